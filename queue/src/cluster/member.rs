@@ -1,0 +1,128 @@
+//! A node as the rest of the cluster sees it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::BarrierNumber;
+use crate::job::{JobId, NodeName, PartitionName, PluginName, Progress, Queue, Task};
+use crate::time::Timestamp;
+
+/// Names one lease on one shard. A node whose lease is revoked joins again under a new one.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+pub struct MemberId(Arc<str>);
+
+impl MemberId {
+    /// The `count`th lease of the process `node`.
+    pub fn new(node: &str, count: u64) -> Self {
+        format!("{node}.{count}").into()
+    }
+
+    /// The id of the process that holds this lease.
+    pub fn node(&self) -> &str {
+        self.0.split_once('.').map_or(&self.0, |(node, _)| node)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<String> for MemberId {
+    fn from(id: String) -> Self {
+        Self(id.into())
+    }
+}
+
+impl From<MemberId> for String {
+    fn from(id: MemberId) -> Self {
+        id.0.to_string()
+    }
+}
+
+impl fmt::Display for MemberId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Member {
+    pub id: MemberId,
+    /// When others may revoke the lease; `None` once one has. Only revocation ends a lease.
+    pub expires: Option<Timestamp>,
+    pub stance: Stance,
+}
+
+impl Member {
+    pub fn is_live(&self) -> bool {
+        self.expires.is_some()
+    }
+}
+
+/// What other nodes need to know of a member. Every heartbeat reads every stance, so it is small.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stance {
+    pub name: NodeName,
+    pub lease: Duration,
+    pub prefers_lead: bool,
+    /// It starts no jobs and stands for no election.
+    pub draining: bool,
+    /// The standing barriers under which it has drained.
+    pub acknowledged: Vec<BarrierNumber>,
+    /// The revision of the controls that it obeys.
+    pub obeys: u64,
+}
+
+/// What operators want to know of a node. Only they read it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Report {
+    pub version: String,
+    pub pid: u32,
+    pub started_at: Timestamp,
+    pub memory_bytes: u64,
+    pub plugins: Vec<PluginReport>,
+    pub pools: Vec<PoolReport>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PluginReport {
+    pub name: PluginName,
+    /// The version that serves, if one does.
+    pub digest: Option<String>,
+    pub tasks: Vec<Task>,
+    /// Why the file in the folder did not load.
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PoolReport {
+    pub partition: PartitionName,
+    pub queues: Vec<Queue>,
+    pub concurrency: usize,
+    pub running: usize,
+    /// Why it starts no jobs, if it does not.
+    pub held: Option<String>,
+    /// Attempts that ended since the node started.
+    pub finished: u64,
+    /// When a job last started, ended or reported progress.
+    pub last_progress_at: Option<Timestamp>,
+    /// Running jobs that have reported progress.
+    pub progress: BTreeMap<JobId, Progress>,
+}
+
+/// A job that a barrier waits for.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct RunningJob {
+    pub id: JobId,
+    pub task: Task,
+    pub queue: Queue,
+    pub node: Option<NodeName>,
+    pub started_at: Option<Timestamp>,
+}

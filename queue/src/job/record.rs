@@ -1,0 +1,224 @@
+//! What a store keeps of a job: a [`Spec`] that never changes, and the [`Trail`] of its attempts.
+//!
+//! These are stored as bincode, so the order of fields and variants is part of the format.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::{Digest, Group, Invalid, JobId, NodeName, Queue, State, Task};
+use crate::time::Timestamp;
+
+/// A job as its producer sent it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spec {
+    /// The handler, with `.main` spelled out.
+    pub task: Task,
+    /// The queue.
+    pub queue: Queue,
+    /// What the handler receives.
+    pub payload: Bytes,
+    /// When it was sent, on the store's clock.
+    pub enqueued_at: Timestamp,
+    /// Everything optional.
+    pub options: Options,
+}
+
+/// A job's optional settings.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Vec<Setting>", into = "Vec<Setting>")]
+pub struct Options {
+    /// Jobs of one queue with the same group run one at a time, in order.
+    pub group: Option<Group>,
+    /// Higher goes first, never within a group.
+    pub priority: i32,
+    /// Overrides the partition's `max_attempts`.
+    pub max_attempts: Option<u32>,
+    /// Overrides the partition's `timeout`.
+    pub timeout: Option<Duration>,
+    /// Text for the handler, beside the payload.
+    pub headers: BTreeMap<String, String>,
+    /// Nothing else runs in this scope while the job does.
+    pub exclusive: Option<Scope>,
+}
+
+/// One stored option. An absent one takes no bytes, and a new variant leaves old records readable.
+#[derive(Serialize, Deserialize)]
+enum Setting {
+    Group(Group),
+    Priority(i32),
+    MaxAttempts(u32),
+    Timeout(Duration),
+    Headers(BTreeMap<String, String>),
+    Exclusive(Scope),
+}
+
+impl From<Options> for Vec<Setting> {
+    fn from(options: Options) -> Self {
+        let settings = [
+            options.group.map(Setting::Group),
+            (options.priority != 0).then_some(Setting::Priority(options.priority)),
+            options.max_attempts.map(Setting::MaxAttempts),
+            options.timeout.map(Setting::Timeout),
+            (!options.headers.is_empty()).then_some(Setting::Headers(options.headers)),
+            options.exclusive.map(Setting::Exclusive),
+        ];
+        settings.into_iter().flatten().collect()
+    }
+}
+
+impl From<Vec<Setting>> for Options {
+    fn from(settings: Vec<Setting>) -> Self {
+        let mut options = Self::default();
+        for setting in settings {
+            match setting {
+                Setting::Group(group) => options.group = Some(group),
+                Setting::Priority(priority) => options.priority = priority,
+                Setting::MaxAttempts(count) => options.max_attempts = Some(count),
+                Setting::Timeout(timeout) => options.timeout = Some(timeout),
+                Setting::Headers(headers) => options.headers = headers,
+                Setting::Exclusive(scope) => options.exclusive = Some(scope),
+            }
+        }
+        options
+    }
+}
+
+/// What stands still while an exclusive job runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase", try_from = "String", into = "&'static str")]
+pub enum Scope {
+    /// Every partition on every node.
+    Cluster,
+    /// The job's partition on every node.
+    Partition,
+}
+
+impl FromStr for Scope {
+    type Err = Invalid;
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        match text.to_ascii_lowercase().as_str() {
+            "cluster" => Ok(Self::Cluster),
+            "partition" => Ok(Self::Partition),
+            _ => Err(Invalid(format!("exclusive is \"cluster\" or \"partition\", not {text:?}"))),
+        }
+    }
+}
+
+impl TryFrom<String> for Scope {
+    type Error = Invalid;
+    fn try_from(text: String) -> Result<Self, Invalid> {
+        text.parse()
+    }
+}
+
+impl From<Scope> for &'static str {
+    fn from(scope: Scope) -> Self {
+        match scope {
+            Scope::Cluster => "cluster",
+            Scope::Partition => "partition",
+        }
+    }
+}
+
+/// The counters that a manual retry resets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    /// Attempts spent.
+    pub attempts: u32,
+    /// Nodes that died while they held the job.
+    pub crashes: u8,
+}
+
+/// What a job's attempts left behind.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Trail {
+    /// The node of the last attempt.
+    pub node: Option<NodeName>,
+    /// The plugin version of the last attempt.
+    pub digest: Option<Digest>,
+    /// When the last attempt started.
+    pub started_at: Option<Timestamp>,
+    /// What the handler returned.
+    pub result: Option<Bytes>,
+    /// Why the job last failed or was parked.
+    pub error: Option<String>,
+    /// The latest failed attempts, oldest first.
+    pub failures: Vec<Failure>,
+    /// The latest log lines of all attempts, oldest first.
+    pub log: Vec<LogLine>,
+    /// The last progress that the handler reported.
+    pub progress: Option<Progress>,
+}
+
+/// One failed attempt.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    /// Which attempt, from 1.
+    pub attempt: u32,
+    /// When it ended.
+    pub at: Timestamp,
+    /// Why it failed.
+    pub error: String,
+}
+
+/// One line of a job's log.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LogLine {
+    /// Which attempt wrote it, from 1.
+    pub attempt: u32,
+    /// When.
+    pub at: Timestamp,
+    /// How serious it is.
+    pub level: LogLevel,
+    /// The text.
+    pub message: String,
+}
+
+/// How serious a log line is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[allow(missing_docs)]
+pub enum LogLevel {
+    Error,
+    Warn,
+    Info,
+    Debug,
+    Trace,
+}
+
+/// How far a handler says it has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Progress {
+    /// Units of work done.
+    pub done: u64,
+    /// Units of work in all.
+    pub total: u64,
+}
+
+/// A stored job at one moment. It serializes as the JSON that `thallo job show --json` prints.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Job {
+    /// Its id.
+    pub id: JobId,
+    /// What was sent.
+    pub spec: Spec,
+    /// Where it stands.
+    pub state: State,
+    /// When it is due, if scheduled or retrying; when it was claimed, if running; when it ended.
+    pub at: Option<Timestamp>,
+    /// Its counters.
+    pub tally: Tally,
+    /// What its attempts left behind.
+    pub trail: Trail,
+}
+
+impl Job {
+    /// The number of the attempt that is running, or else of the last one spent.
+    pub fn attempt(&self) -> u32 {
+        self.tally.attempts.saturating_add(u32::from(self.state == State::Running))
+    }
+}

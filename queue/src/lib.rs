@@ -1,0 +1,14 @@
+//! Thallo's job model, its stores, and the client that producers and operators call.
+//!
+//! This crate does not depend on wasmtime. Each store is a Cargo feature: `redis`, `sqlite`.
+
+pub mod job;
+pub mod time;
+
+// What the `thallo` daemon needs beyond the client. These change with the daemon, in any release.
+#[doc(hidden)]
+pub mod cluster;
+#[doc(hidden)]
+pub mod hint;
+#[doc(hidden)]
+pub mod store;

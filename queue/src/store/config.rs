@@ -1,0 +1,284 @@
+//! Where a store is, and how to reach it.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Error, Result};
+
+/// The `[store]` table. It prints, and serializes, without its passwords.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct StoreConfig {
+    #[serde(serialize_with = "without_password")]
+    pub url: String,
+    /// Prefixes every Redis key, and is their hash tag. `thallo` if unset.
+    pub namespace: Option<String>,
+    /// How many replicas must have a write before it counts.
+    pub min_replicas: u32,
+    pub username: Option<String>,
+    #[serde(skip_serializing)]
+    pub password: Option<Secret>,
+    /// The name by which Sentinel knows the primary.
+    pub master: Option<String>,
+    #[serde(skip_serializing)]
+    pub sentinel_password: Option<Secret>,
+    pub tls: Option<Tls>,
+}
+
+/// PEM files. With no `ca`, the system's roots are trusted.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Tls {
+    pub ca: Option<PathBuf>,
+    pub cert: Option<PathBuf>,
+    pub key: Option<PathBuf>,
+}
+
+/// Text that is never printed.
+#[derive(Clone, PartialEq)]
+pub struct Secret(pub String);
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("***")
+    }
+}
+
+impl<'de> Deserialize<'de> for Secret {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        // serde's own message would quote a password that was written as a number.
+        String::deserialize(deserializer).map(Self).map_err(|_| serde::de::Error::custom("expected a string in quotes"))
+    }
+}
+
+/// A parsed store URL.
+#[derive(Clone, Debug)]
+pub enum Location {
+    Sqlite { path: PathBuf, sync_all: bool },
+    Redis(Servers),
+}
+
+/// A Redis URL, with the settings beside it applied.
+#[derive(Clone, Debug)]
+pub struct Servers {
+    pub(super) topology: Topology,
+    /// The server, the sentinels, or some nodes of the cluster. None for a socket.
+    pub(super) hosts: Vec<(String, u16)>,
+    pub(super) tls: bool,
+    pub(super) db: i64,
+    pub(super) username: Option<String>,
+    pub(super) password: Option<Secret>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Topology {
+    Single,
+    Socket(PathBuf),
+    Sentinel { master: String },
+    Cluster,
+}
+
+impl Default for StoreConfig {
+    fn default() -> Self {
+        Self::from("sqlite:thallo.db")
+    }
+}
+
+impl From<&str> for StoreConfig {
+    fn from(url: &str) -> Self {
+        Self {
+            url: url.to_owned(),
+            namespace: None,
+            min_replicas: 0,
+            username: None,
+            password: None,
+            master: None,
+            sentinel_password: None,
+            tls: None,
+        }
+    }
+}
+
+impl fmt::Display for StoreConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&redact(&self.url))
+    }
+}
+
+impl fmt::Debug for StoreConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self} ({})", self.namespace())
+    }
+}
+
+impl StoreConfig {
+    pub fn namespace(&self) -> &str {
+        self.namespace.as_deref().unwrap_or("thallo")
+    }
+
+    /// Parses the URL, and checks the settings against it.
+    pub fn location(&self) -> Result<Location> {
+        let location = match self.url.strip_prefix("sqlite:") {
+            Some(rest) => sqlite(rest),
+            None => self.servers().map(Location::Redis),
+        };
+        location.map_err(|why| Error::Config(format!("store {:?}: {why}", self.to_string())))
+    }
+
+    /// Resolves relative paths against `folder`.
+    pub fn rebase(&mut self, folder: &Path) {
+        if let Ok(Location::Sqlite { path, sync_all }) = self.location() {
+            let query = if sync_all { "?sync=full" } else { "" };
+            self.url = format!("sqlite:{}{query}", folder.join(path).display());
+        }
+        for path in self.tls.iter_mut().flat_map(|tls| [&mut tls.ca, &mut tls.cert, &mut tls.key]).flatten() {
+            *path = folder.join(&path);
+        }
+    }
+
+    /// As a node publishes it to producers.
+    pub fn published(&self) -> Self {
+        let username = self.servers().ok().and_then(|servers| servers.username);
+        Self { url: redact(&self.url), username, password: None, sentinel_password: None, ..self.clone() }
+    }
+
+    /// Whether both name one shard.
+    pub fn same_shard(&self, other: &Self) -> bool {
+        (redact(&self.url), self.namespace(), &self.master) == (redact(&other.url), other.namespace(), &other.master)
+    }
+
+    /// A published store, with the credentials of `own`, which the producer was given.
+    pub(crate) fn with_credentials_of(&self, own: &Self) -> Self {
+        let servers = own.servers().ok();
+        let (username, password) = servers.map_or((None, None), |servers| (servers.username, servers.password));
+        Self {
+            username,
+            password,
+            sentinel_password: own.sentinel_password.clone(),
+            tls: self.tls.as_ref().map(|tls| own.tls.as_ref().unwrap_or(tls).clone()),
+            ..self.clone()
+        }
+    }
+
+    fn servers(&self) -> std::result::Result<Servers, String> {
+        const SCHEMES: &str =
+            "expected sqlite:FILE, redis://, rediss://, redis+unix://, redis+sentinel:// or redis+cluster://";
+        let namespace = self.namespace();
+        let allowed = |c: char| c.is_ascii_alphanumeric() || "_-.:".contains(c);
+        if namespace.is_empty() || namespace.len() > crate::job::MAX_NAME || !namespace.chars().all(allowed) {
+            return Err(format!("the namespace {namespace:?} must be 1 to 256 letters, digits and `_-.:`"));
+        }
+        let (scheme, rest) = self.url.split_once("://").ok_or(SCHEMES)?;
+        let (credentials, rest) = rest.rsplit_once('@').unwrap_or(("", rest));
+        let (username, password) = credentials.split_once(':').unwrap_or((credentials, ""));
+        let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let (hosts, path) = rest.split_once('/').unwrap_or((rest, ""));
+        let scheme = scheme.to_ascii_lowercase();
+        let (topology, port, db) = match scheme.as_str() {
+            "redis" | "rediss" => (Topology::Single, 6379, path),
+            "redis+cluster" | "rediss+cluster" => (Topology::Cluster, 6379, path),
+            "redis+unix" if hosts.is_empty() => (Topology::Socket(decode(rest)?.into()), 0, ""),
+            "redis+unix" => return Err("a socket's path is absolute, as in redis+unix:///run/redis.sock".into()),
+            "redis+sentinel" | "rediss+sentinel" => {
+                let master =
+                    self.master.clone().ok_or("set `master` to the name by which Sentinel knows the primary")?;
+                (Topology::Sentinel { master }, 26379, path)
+            }
+            _ => return Err(SCHEMES.into()),
+        };
+        let db = match query.strip_prefix("db=") {
+            None if query.is_empty() => db,
+            None => return Err("the only parameter is `db`; other settings go in the `[store]` table".into()),
+            Some(db) => db,
+        };
+        let hosts = match topology {
+            Topology::Socket(_) => Vec::new(),
+            Topology::Single if hosts.contains(',') => {
+                return Err("several hosts need redis+sentinel:// or redis+cluster://".into());
+            }
+            _ => hosts.split(',').map(|text| host(text, port)).collect::<std::result::Result<_, _>>()?,
+        };
+        let given = |text: &str| (!text.is_empty()).then(|| decode(text)).transpose();
+        Ok(Servers {
+            topology,
+            hosts,
+            tls: scheme.starts_with("rediss") || self.tls.is_some(),
+            db: if db.is_empty() { 0 } else { db.parse().map_err(|_| "the database is not a number")? },
+            username: given(username)?.or_else(|| self.username.clone()),
+            password: given(password)?.map(Secret).or_else(|| self.password.clone()),
+        })
+    }
+}
+
+fn sqlite(rest: &str) -> std::result::Result<Location, String> {
+    let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
+    let path = path.strip_prefix("//").unwrap_or(path);
+    if path.is_empty() || path == ":memory:" {
+        return Err("name a file, as in sqlite:thallo.db".into());
+    }
+    match query {
+        "" | "sync=full" => Ok(Location::Sqlite { path: path.into(), sync_all: !query.is_empty() }),
+        _ => Err("the only parameter is `sync=full`".into()),
+    }
+}
+
+fn host(text: &str, default_port: u16) -> std::result::Result<(String, u16), String> {
+    let url = url::Url::parse(&format!("redis://{text}")).map_err(|error| format!("bad host: {error}"))?;
+    let name = url.host_str().ok_or("the host is missing")?.trim_matches(['[', ']']);
+    Ok((name.to_owned(), url.port().unwrap_or(default_port)))
+}
+
+fn decode(text: &str) -> std::result::Result<String, String> {
+    let decoded = percent_encoding::percent_decode_str(text).decode_utf8();
+    decoded.map(Into::into).map_err(|_| "a percent-escape is not UTF-8".into())
+}
+
+/// Cuts by position, not by parsing, so that a URL which is being refused leaks nothing either.
+fn redact(url: &str) -> String {
+    if url.starts_with("sqlite:") {
+        return url.to_owned();
+    }
+    let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + 3));
+    let rest = rest.rsplit_once('@').map_or(rest, |(_, rest)| rest);
+    let rest = match rest.split_once('?') {
+        Some((_, query)) if query.strip_prefix("db=").is_some_and(|db| db.parse::<u32>().is_ok()) => rest,
+        Some((rest, _)) => rest,
+        None => rest,
+    };
+    format!("{scheme}{rest}")
+}
+
+fn without_password<S: serde::Serializer>(url: &str, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+    serializer.serialize_str(&redact(url))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_is_never_shown() {
+        for url in [
+            "redis://u:hunter2@h/0",
+            "redis://:hunter2#/@h",
+            "rdis://:hunter2@h",
+            "redis://h?password=hunter2",
+            ":hunter2@h",
+        ] {
+            let config = StoreConfig { password: Some(Secret("hunter2".into())), ..url.into() };
+            let shown =
+                format!("{config} {config:?} {:?} {}", config.location(), serde_json::to_string(&config).unwrap());
+            assert!(!shown.contains("hunter2"), "{shown}");
+        }
+    }
+
+    #[test]
+    fn several_hosts_and_escaped_credentials_parse() {
+        let servers = StoreConfig::from("rediss+cluster://app:p%40ss@a:7000,[::1]:7001,c").servers().unwrap();
+        assert_eq!(servers.hosts, [("a".into(), 7000), ("::1".into(), 7001), ("c".into(), 6379)]);
+        assert_eq!((servers.username.unwrap(), servers.password.unwrap().0), ("app".into(), "p@ss".into()));
+        assert!(servers.tls);
+    }
+}

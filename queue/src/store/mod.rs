@@ -1,0 +1,53 @@
+//! The contract of a store, split by who calls it, and its implementations.
+//!
+//! One [`Store`] is one shard: what a single transaction can touch. A store decides nothing; it
+//! applies each request atomically. After [`Error::Unavailable`] the request may have been applied,
+//! or may yet be, so every write can be sent again or is fenced.
+
+mod codec;
+mod config;
+mod error;
+mod feed;
+mod jobs;
+mod members;
+mod work;
+
+use std::sync::Arc;
+
+pub use self::config::{Location, Secret, StoreConfig, Tls};
+pub use self::error::{Error, Result};
+pub use self::feed::{EventCursor, Feed, Signal};
+pub use self::jobs::{Amendment, Cursor, Enqueue, Enqueued, Jobs, Loaded, Page, REQUEST_MEMORY};
+pub use self::members::{Beat, Lease, Members, Swap, View};
+pub use self::work::{Claim, Claimed, Exchange, Exchanged, Holder, Lane, Retention, Settlement, Step, Work};
+use crate::time::Timestamp;
+
+/// The most jobs that one request moves, so that no step keeps others waiting.
+pub const BATCH: usize = 1000;
+/// A request or reply takes no further job once it holds this many bytes.
+pub const BATCH_BYTES: usize = 4 << 20;
+
+#[async_trait::async_trait]
+pub trait Store: Jobs + Work + Members + Feed + Send + Sync {
+    /// The store's clock, as estimated from its latest replies.
+    fn now(&self) -> Timestamp;
+
+    /// Settings of the server that put accepted jobs at risk, each as a sentence.
+    async fn risks(&self) -> Result<Vec<String>>;
+}
+
+/// What to do if an embedded store's file does not exist.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IfMissing {
+    Create,
+    Fail,
+}
+
+/// Connects, and checks that this build can read what is stored.
+#[allow(unused_variables, reason = "each store is a feature")]
+pub async fn open(config: &StoreConfig, if_missing: IfMissing) -> Result<Arc<dyn Store>> {
+    match config.location()? {
+        #[allow(unreachable_patterns, reason = "each store is a feature")]
+        _ => Err(Error::Config(format!("{config}: thallo-queue was built without the feature for this store"))),
+    }
+}
