@@ -1,1 +1,169 @@
+//! A plugin with a task for each behaviour that tests need. Payloads are JSON unless a task says otherwise.
+//!
+//! `wasm32-unknown-unknown` has no clock, so there a task panics if it has to measure or pass time.
 
+use std::hint::black_box;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use serde::Deserialize;
+use thallo_sdk::{Bincode, Context, Error, Job, Raw, Result};
+
+/// Returns `"main"`.
+fn main(_: &Context, _: Raw) -> Result<&'static str> {
+    Ok("main")
+}
+
+/// Returns any bytes as they came.
+fn echo(_: &Context, bytes: Raw) -> Result<Raw> {
+    Ok(bytes)
+}
+
+/// Takes a bincode `(u64, String)` and returns it as `(String, u64)`.
+fn bincode(_: &Context, Bincode((number, text)): Bincode<(u64, String)>) -> Result<Bincode<(String, u64)>> {
+    Ok(Bincode((text, number)))
+}
+
+/// `N`: fails before attempt N, then returns the attempt's number.
+fn fail(ctx: &Context, until: u32) -> Result<u32> {
+    match ctx.job().attempt {
+        attempt if attempt < until => Err(format!("attempt {attempt} failed").into()),
+        attempt => Ok(attempt),
+    }
+}
+
+/// `"message"`: ends as dead.
+fn fatal(_: &Context, message: String) -> Result {
+    Err(Error::fatal(message))
+}
+
+/// `MS`: the first attempt asks for a retry after that long; a later one returns its number.
+fn retry_after(ctx: &Context, ms: u64) -> Result<u32> {
+    match ctx.job().attempt {
+        1 => Err(Error::retry_after(Duration::from_millis(ms), "not yet")),
+        attempt => Ok(attempt),
+    }
+}
+
+#[derive(Deserialize)]
+struct Snooze {
+    ms: u64,
+    times: Option<u64>,
+}
+
+/// `{"ms": MS, "times": N}`: snoozes the first N calls on this instance, or every call without
+/// `times`, then returns the attempt's number.
+fn snooze(ctx: &Context, Snooze { ms, times }: Snooze) -> Result<u32> {
+    static SNOOZED: AtomicU64 = AtomicU64::new(0);
+    if times.is_none_or(|times| SNOOZED.fetch_add(1, Ordering::Relaxed) < times) {
+        return Err(Error::snooze(Duration::from_millis(ms)));
+    }
+    Ok(ctx.job().attempt)
+}
+
+/// `"message"`: panics.
+fn panic(_: &Context, message: String) -> Result {
+    panic!("{message}")
+}
+
+/// `MS`: computes for that long. With no payload, for ever and with no host call.
+fn spin(_: &Context, ms: Option<u64>) -> Result {
+    let end = ms.map(|ms| Instant::now() + Duration::from_millis(ms));
+    while end.is_none_or(|end| Instant::now() < end) {
+        std::hint::spin_loop();
+    }
+    Ok(())
+}
+
+/// `MS`: sleeps.
+fn sleep(_: &Context, ms: u64) -> Result {
+    std::thread::sleep(Duration::from_millis(ms));
+    Ok(())
+}
+
+/// `N`: fills N MiB, frees them and returns N.
+fn allocate(_: &Context, mib: usize) -> Result<usize> {
+    Ok(black_box(vec![1_u8; mib << 20]).len() >> 20)
+}
+
+/// Returns how many times this instance has run it, from 1.
+fn count(_: &Context, _: Raw) -> Result<u64> {
+    static CALLS: AtomicU64 = AtomicU64::new(0);
+    Ok(CALLS.fetch_add(1, Ordering::Relaxed) + 1)
+}
+
+/// `N`: logs `line 1` to `line N`.
+fn log(_: &Context, lines: u64) -> Result {
+    (1..=lines).for_each(|line| thallo_sdk::info!("line {line}"));
+    Ok(())
+}
+
+/// `"text"`: prints it to stderr as a line, then to stdout with no line break.
+fn print(_: &Context, text: String) -> Result {
+    eprintln!("{text}");
+    print!("{text}");
+    Ok(())
+}
+
+#[derive(Deserialize)]
+struct Progress {
+    done: u64,
+    total: u64,
+    sleep_ms: Option<u64>,
+}
+
+/// `{"done": N, "total": N, "sleep_ms": MS}`: reports, then sleeps if asked to.
+fn progress(ctx: &Context, Progress { done, total, sleep_ms }: Progress) -> Result {
+    ctx.progress(done, total);
+    sleep_ms.map_or(Ok(()), |ms| sleep(ctx, ms))
+}
+
+/// `N`: reports 1 to N of N, as fast as it can.
+fn tick(ctx: &Context, total: u64) -> Result {
+    (1..=total).for_each(|done| ctx.progress(done, total));
+    Ok(())
+}
+
+/// `N`: returns N bytes of `x`.
+fn big(_: &Context, size: usize) -> Result<Raw> {
+    Ok(Raw(vec![b'x'; size]))
+}
+
+/// Returns the job as the handler sees it.
+fn info(ctx: &Context, _: Raw) -> Result<Job> {
+    Ok(ctx.job().clone())
+}
+
+/// `"path"`: returns the file's text, or ends as dead.
+fn read_file(_: &Context, path: String) -> Result<String> {
+    std::fs::read_to_string(path).map_err(Error::fatal)
+}
+
+/// `"NAME"`: returns the variable's value, or `null`.
+fn env(_: &Context, name: String) -> Result<Option<String>> {
+    Ok(std::env::var(name).ok())
+}
+
+/// `PORT`: connects to it on loopback, or ends as dead.
+#[cfg(not(target_env = "p2"))]
+fn connect(_: &Context, port: u16) -> Result {
+    std::net::TcpStream::connect((std::net::Ipv4Addr::LOCALHOST, port)).map(drop).map_err(Error::fatal)
+}
+
+/// The same on WASI's own interface, since an older wasi-libc has no sockets for `std` to link.
+#[cfg(target_env = "p2")]
+fn connect(_: &Context, port: u16) -> Result {
+    use wasip2::sockets::network::{IpAddressFamily, IpSocketAddress, Ipv4SocketAddress};
+    use wasip2::sockets::{instance_network::instance_network, tcp_create_socket::create_tcp_socket};
+
+    let address = IpSocketAddress::Ipv4(Ipv4SocketAddress { port, address: (127, 0, 0, 1) });
+    let socket = create_tcp_socket(IpAddressFamily::Ipv4).map_err(Error::fatal)?;
+    socket.start_connect(&instance_network(), address).map_err(Error::fatal)?;
+    socket.subscribe().block();
+    socket.finish_connect().map(drop).map_err(Error::fatal)
+}
+
+thallo_sdk::plugin! {
+    main, echo, bincode, fail, fatal, retry_after, snooze, panic, spin, sleep, allocate, count, log, print, progress,
+    tick, big, info, read_file, env, connect,
+}

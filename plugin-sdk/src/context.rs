@@ -1,0 +1,50 @@
+//! What a handler can ask of its node.
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::sys;
+
+/// A handler's link to its job and its node.
+#[derive(Debug)]
+pub struct Context {
+    job: OnceCell<Job>,
+}
+
+impl Context {
+    pub(crate) fn new() -> Self {
+        Self { job: OnceCell::new() }
+    }
+
+    /// The job that is running.
+    pub fn job(&self) -> &Job {
+        self.job.get_or_init(sys::job)
+    }
+
+    /// Tells operators that `done` of `total` units of work are finished. Cheap enough for a loop.
+    pub fn progress(&self, done: u64, total: u64) {
+        sys::progress(done, total);
+    }
+}
+
+/// A job, without its payload.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Job {
+    /// The same on every attempt, so it can serve as an idempotency key.
+    pub id: String,
+    /// In full: `plugin.task`.
+    pub task: String,
+    /// The queue it came from.
+    pub queue: String,
+    /// Which attempt this is, from 1.
+    pub attempt: u32,
+    /// The job is dead if this attempt fails.
+    pub max_attempts: u32,
+    /// Its group, if it has one.
+    pub group: Option<String>,
+    /// Text that the producer sent beside the payload.
+    pub headers: BTreeMap<String, String>,
+}

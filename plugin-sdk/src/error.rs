@@ -1,0 +1,93 @@
+//! How a handler ends without a result.
+
+use std::fmt::{self, Display};
+use std::iter::successors;
+use std::time::Duration;
+
+/// What a handler returns.
+pub type Result<T = (), E = Error> = std::result::Result<T, E>;
+
+/// Why a job did not succeed, and what happens to it next.
+///
+/// `?` turns any other error into [`Error::Retry`], with its chain of sources in the message.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Error {
+    /// The attempt failed. The job runs again if it has attempts left.
+    Retry {
+        /// The job's error.
+        message: String,
+        /// Overrides the partition's backoff.
+        after: Option<Duration>,
+    },
+    /// The job is dead, whatever attempts it has left.
+    Fatal(String),
+    /// The job runs again after this long, with no attempt spent.
+    Snooze(Duration),
+}
+
+impl Error {
+    /// Fails the attempt. The next one follows the partition's backoff.
+    pub fn retry(message: impl Display) -> Self {
+        Self::Retry { message: message.to_string(), after: None }
+    }
+
+    /// Fails the attempt. The next one starts after `delay`.
+    pub fn retry_after(delay: Duration, message: impl Display) -> Self {
+        Self::Retry { message: message.to_string(), after: Some(delay) }
+    }
+
+    /// Ends the job as dead.
+    pub fn fatal(message: impl Display) -> Self {
+        Self::Fatal(message.to_string())
+    }
+
+    /// Runs the job again after `delay`, with no attempt spent.
+    pub fn snooze(delay: Duration) -> Self {
+        Self::Snooze(delay)
+    }
+}
+
+// This conversion would overlap with `From<T> for T` if `Error` were a `std::error::Error` itself.
+impl<E: Into<Box<dyn std::error::Error>>> From<E> for Error {
+    fn from(error: E) -> Self {
+        let error = error.into();
+        let chain: Vec<_> = successors(Some(&*error), |error| error.source()).map(ToString::to_string).collect();
+        Self::retry(chain.join(": "))
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Retry { message, .. } | Self::Fatal(message) => f.write_str(message),
+            Self::Snooze(delay) => write!(f, "snoozed for {delay:?}"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Debug)]
+    struct Outer(fmt::Error);
+
+    impl Display for Outer {
+        fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("could not render")
+        }
+    }
+
+    impl std::error::Error for Outer {
+        fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+            Some(&self.0)
+        }
+    }
+
+    #[test]
+    fn another_error_retries_with_its_sources() {
+        assert_eq!(Error::from(Outer(fmt::Error)), Error::retry(format!("could not render: {}", fmt::Error)));
+        assert_eq!(Error::from("plain text"), Error::retry("plain text"));
+    }
+}
