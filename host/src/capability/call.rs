@@ -1,0 +1,24 @@
+//! One attempt at a job, as its pool and its guest share it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use thallo_queue::job::{JobId, Progress, Spec};
+
+use super::Gate;
+
+pub struct Call {
+    pub id: JobId,
+    pub spec: Spec,
+    /// From 1.
+    pub attempt: u32,
+    pub max_attempts: u32,
+    /// Counts only the time that `gate` is open.
+    pub timeout: Duration,
+    /// The largest result, in bytes.
+    pub max_result: usize,
+    pub gate: Arc<Gate>,
+    /// The guest's last report, and the `uptime()` when it was made.
+    pub progress: Mutex<Option<(Progress, Duration)>>,
+}

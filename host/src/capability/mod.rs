@@ -1,0 +1,63 @@
+//! What a guest can ask of its node: one file for each interface that the world imports.
+
+mod call;
+mod crash;
+mod gate;
+mod job;
+mod log;
+mod progress;
+mod stdio;
+
+use std::sync::Arc;
+
+pub use call::Call;
+pub use gate::Gate;
+pub use log::JobLog;
+
+pub mod bindings {
+    wasmtime::component::bindgen!({
+        world: "plugin",
+        imports: { "thallo:plugin/job": trappable },
+        exports: { default: async },
+    });
+}
+
+/// The state behind one instance's imports.
+pub struct Capabilities {
+    /// The job that the instance is running. There is none while it idles or lists its tasks.
+    call: Option<Arc<Call>>,
+    log: JobLog,
+    panic: Option<String>,
+}
+
+impl Capabilities {
+    pub fn new(log: JobLog) -> Self {
+        Self { call: None, log, panic: None }
+    }
+
+    pub fn begin(&mut self, call: &Arc<Call>) {
+        self.log.begin(call);
+        self.call = Some(call.clone());
+    }
+
+    /// Lets go of the job, and returns the message of the guest's panic if it announced one.
+    pub fn end(&mut self) -> Option<String> {
+        self.call = None;
+        self.panic.take()
+    }
+
+    pub fn log(&self) -> &JobLog {
+        &self.log
+    }
+
+    /// The gate that the guest must wait at, if it is shut now.
+    pub fn shut_gate(&self) -> Option<Arc<Gate>> {
+        self.call.as_ref().map(|call| &call.gate).filter(|gate| !gate.is_open()).cloned()
+    }
+}
+
+/// Cuts a guest's `text` to at most `limit` bytes, marks the cut, and frees the rest.
+pub fn clip(text: String, limit: usize) -> String {
+    const MARK: &str = "…";
+    if text.len() <= limit { text } else { [&text[..text.floor_char_boundary(limit - MARK.len())], MARK].concat() }
+}

@@ -1,0 +1,16 @@
+//! The clock that leases are measured on.
+
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
+
+#[cfg(target_os = "linux")]
+const CLOCK: ClockId = ClockId::Boottime;
+#[cfg(not(target_os = "linux"))]
+const CLOCK: ClockId = ClockId::Monotonic;
+
+/// The time since boot. Unlike `Instant`, it goes on while the machine sleeps, as a lease does.
+pub fn uptime() -> Duration {
+    let time = clock_gettime(CLOCK);
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}

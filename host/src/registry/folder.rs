@@ -1,0 +1,80 @@
+//! Lists and reads plugin files. These calls block.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use bytesize::ByteSize;
+
+const MAX_FILE: ByteSize = ByteSize::mib(256);
+/// The coarsest that file systems keep their times.
+const TIME_GRAIN: Duration = Duration::from_secs(2);
+
+pub struct PluginFile {
+    pub stem: String,
+    pub path: PathBuf,
+    pub stamp: Stamp,
+    /// It was written so lately that another write might leave `stamp` the same.
+    pub recent: bool,
+}
+
+/// Changes when a file is written or replaced, or when a link to it is pointed elsewhere.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Stamp {
+    inode: u64,
+    size: u64,
+    modified: (i64, i64),
+    changed: (i64, i64),
+}
+
+impl From<&Metadata> for Stamp {
+    fn from(file: &Metadata) -> Self {
+        let (modified, changed) = ((file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec()));
+        Self { inode: file.ino(), size: file.len(), modified, changed }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("it is past the limit of {MAX_FILE} for a plugin file")]
+    TooLarge,
+    #[error("it cannot be read: {0}")]
+    Io(#[from] io::Error),
+}
+
+/// The visible `*.wasm` files in `dir`, through any symbolic links.
+pub fn list(dir: &Path) -> io::Result<Vec<PluginFile>> {
+    let entries = match fs::read_dir(dir) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries?,
+    };
+    let mut files = Vec::new();
+    for entry in entries {
+        let entry = entry?;
+        let (name, path) = (entry.file_name(), entry.path());
+        let name = name.to_string_lossy();
+        let Some(stem) = name.strip_suffix(".wasm").filter(|_| !name.starts_with('.')) else { continue };
+        // A link that leads nowhere is listed as itself: reading it then fails, and replaces nothing.
+        let Ok(metadata) = fs::metadata(&path).or_else(|_| entry.metadata()) else { continue };
+        if metadata.is_file() || metadata.is_symlink() {
+            let recent = metadata.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age < TIME_GRAIN));
+            files.push(PluginFile { stem: stem.to_owned(), path, stamp: (&metadata).into(), recent });
+        }
+    }
+    Ok(files)
+}
+
+/// Reads a plugin file, unless it is past the size limit.
+pub fn read(path: &Path) -> Result<Vec<u8>, ReadError> {
+    let file = File::open(path)?;
+    let size = file.metadata()?.len();
+    if size > MAX_FILE.0 {
+        return Err(ReadError::TooLarge);
+    }
+    // The file may be growing. What is added now belongs to the next scan.
+    let mut bytes = Vec::with_capacity(size as usize);
+    file.take(size).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}

@@ -1,0 +1,61 @@
+//! wasmtime's settings.
+
+use std::path::Path;
+
+use wasmtime::{Cache, CacheConfig, Config, Enabled, Engine, PoolingAllocationConfig};
+
+/// Each instance reserves over 4 GiB of the 128 TiB that a process can address.
+const MAX_INSTANCES: usize = 16_384;
+const MAX_TABLE_ELEMENTS: usize = 200_000;
+/// These two keep one instance from taking the whole pool.
+const MAX_MEMORIES: u32 = 8;
+const MAX_TABLES: u32 = 16;
+/// Up to this much of a used slot is reset by copying, which is cheaper than faulting it in again.
+const KEEP_RESIDENT: usize = 256 << 10;
+
+/// An engine with a pool for `instances`, or with none where the address space is too small for it.
+pub fn build(cache_dir: Option<&Path>, instances: usize) -> wasmtime::Result<Engine> {
+    let mut config = Config::new();
+    config.epoch_interruption(true);
+    // Guests run one call at a time, and support for more slows every call.
+    config.concurrency_support(false);
+    config.cache(cache_dir.and_then(|dir| {
+        cache(dir)
+            .inspect_err(|error| tracing::warn!("compiled plugins will not be cached in {}: {error:#}", dir.display()))
+            .ok()
+    }));
+    Engine::new(config.clone().allocation_strategy(pool(instances))).or_else(|error| {
+        tracing::warn!("no room for an instance pool, so new instances will start more slowly: {error:#}");
+        Engine::new(&config)
+    })
+}
+
+fn cache(dir: &Path) -> wasmtime::Result<Cache> {
+    // wasmtime deletes the files that it does not know from its folder, so it gets one of its own.
+    let mut config = CacheConfig::new();
+    config.with_directory(std::path::absolute(dir)?.join("compiled"));
+    Cache::new(config)
+}
+
+fn pool(instances: usize) -> PoolingAllocationConfig {
+    let instances = instances.min(MAX_INSTANCES) as u32;
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_component_instances(instances)
+        .total_memories(instances)
+        .total_stacks(instances)
+        // A component has a table of its own beside its module's, and many small core instances.
+        .total_tables(instances * 3)
+        .total_core_instances(instances * 64)
+        .max_core_instances_per_component(256)
+        .max_memories_per_component(MAX_MEMORIES)
+        .max_memories_per_module(MAX_MEMORIES)
+        .max_tables_per_component(MAX_TABLES)
+        .max_tables_per_module(MAX_TABLES)
+        .table_elements(MAX_TABLE_ELEMENTS)
+        .max_component_instance_size(16 << 20)
+        .max_core_instance_size(16 << 20)
+        .linear_memory_keep_resident(KEEP_RESIDENT)
+        .table_keep_resident(KEEP_RESIDENT)
+        .pagemap_scan(Enabled::Auto);
+    pool
+}

@@ -1,0 +1,62 @@
+//! Why a plugin did not load, and why a guest did not finish.
+
+use std::time::Duration;
+
+use thallo_queue::job::Invalid;
+use thallo_queue::time::Period;
+
+use super::memory::OutOfMemory;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error("it is not a WebAssembly file")]
+    NotWasm,
+    #[error("it is damaged or not yet whole: {}", .0.message())]
+    Malformed(#[from] wasmparser::BinaryReaderError),
+    #[error("it is not yet whole: it ends after its code, where its data should begin")]
+    Truncated,
+    #[error("it exports neither tasks (`thallo_sdk::plugin!`) nor the entry point of a WASI command")]
+    NoEntry,
+    #[error("it does not fit the world `thallo:plugin@1.0.0`: {0:#}")]
+    World(anyhow::Error),
+    #[error("it does not compile: {0:#}")]
+    Compile(wasmtime::Error),
+    #[error("its imports or exports are not those that this node knows: {0:#}")]
+    Link(wasmtime::Error),
+    #[error(transparent)]
+    Memory(#[from] OutOfMemory),
+    #[error("it did not list its tasks: {0}")]
+    Listing(#[from] Fault),
+    #[error("it lists {0} tasks; a plugin has from 1 to {max}", max = super::handlers::MAX_TASKS)]
+    TaskCount(usize),
+    #[error(transparent)]
+    TaskName(#[from] Invalid),
+    #[error("the compiler stopped: {0}")]
+    Interrupted(#[from] tokio::task::JoinError),
+}
+
+/// An end that the guest did not choose. Its instance is not used again.
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error("timed out after {}", Period(*.0))]
+    Timeout(Duration),
+    #[error(transparent)]
+    Memory(OutOfMemory),
+    /// The guest's own words.
+    #[error("{0}")]
+    Panic(String),
+    #[error("trapped: {}", .0.root_cause())]
+    Trap(wasmtime::Error),
+    #[error("could not be instantiated: {}", .0.root_cause())]
+    Instantiation(wasmtime::Error),
+}
+
+impl Fault {
+    pub(super) fn while_instantiating(error: wasmtime::Error) -> Self {
+        error.downcast().map_or_else(Self::Instantiation, Self::Memory)
+    }
+
+    pub(super) fn while_running(error: wasmtime::Error, panic: Option<String>) -> Self {
+        error.downcast().map_or_else(|error| panic.map_or(Self::Trap(error), Self::Panic), Self::Memory)
+    }
+}

@@ -1,0 +1,78 @@
+//! Tells the kinds of plugin file apart, and compiles them.
+
+use wasi_preview1_component_adapter_provider::{
+    WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
+};
+use wasmparser::{Parser, Payload};
+use wasmtime::component::Component;
+use wasmtime::{Engine, Module};
+use wit_component::ComponentEncoder;
+
+use super::LoadError;
+
+/// Compilers emit data or a custom section after any more code than this.
+const MAX_BARE_CODE: u32 = 1 << 10;
+
+pub enum Compiled {
+    /// A component of the world `thallo:plugin`.
+    Handlers(Component),
+    Preview1Command(Module),
+    Preview2Command(Component),
+}
+
+/// Blocks, for seconds if the file is large and not in the cache.
+pub fn compile(engine: &Engine, bytes: &[u8]) -> Result<Compiled, LoadError> {
+    if Parser::is_component(bytes) {
+        return component(engine, bytes);
+    }
+    if !Parser::is_core_wasm(bytes) {
+        return Err(LoadError::NotWasm);
+    }
+    let exports = exports(bytes)?;
+    if exports.contains(&"tasks") && exports.contains(&"run") {
+        component(engine, &wrap(bytes).map_err(LoadError::World)?)
+    } else if exports.contains(&"_start") {
+        // Wrapped as a component, it would lose its exit status.
+        Module::from_binary(engine, bytes).map(Compiled::Preview1Command).map_err(LoadError::Compile)
+    } else {
+        Err(LoadError::NoEntry)
+    }
+}
+
+fn component(engine: &Engine, bytes: &[u8]) -> Result<Compiled, LoadError> {
+    Parser::new(0).parse_all(bytes).try_for_each(|section| section.map(drop))?;
+    let component = Component::from_binary(engine, bytes).map_err(LoadError::Compile)?;
+    if component.get_export_index(None, "tasks").is_some() {
+        Ok(Compiled::Handlers(component))
+    } else if component.component_type().exports(engine).any(|(name, _)| name.starts_with("wasi:cli/run@")) {
+        Ok(Compiled::Preview2Command(component))
+    } else {
+        Err(LoadError::NoEntry)
+    }
+}
+
+/// The names that a core module exports.
+fn exports(module: &[u8]) -> Result<Vec<&str>, LoadError> {
+    let mut names = Vec::new();
+    for section in Parser::new(0).parse_all(module) {
+        match section? {
+            Payload::ExportSection(exports) => {
+                names = exports.into_iter().map(|export| Ok(export?.name)).collect::<Result<_, LoadError>>()?;
+            }
+            // A module that is cut off here still validates, and would run with its constants all zero.
+            Payload::CodeSectionStart { range, size, .. } if range.end == module.len() && size > MAX_BARE_CODE => {
+                return Err(LoadError::Truncated);
+            }
+            _ => {}
+        }
+    }
+    Ok(names)
+}
+
+/// Makes a component of a module that carries its world. The adapter is left out unless it is needed.
+fn wrap(module: &[u8]) -> anyhow::Result<Vec<u8>> {
+    ComponentEncoder::default()
+        .module(module)?
+        .adapter(WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER)?
+        .encode()
+}

@@ -1,0 +1,109 @@
+//! An instance's store, with every limit that binds it.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use thallo_queue::job::PluginName;
+use wasmtime::{CallHook, CallHookHandler, Store, StoreContextMut, UpdateDeadline};
+use wasmtime_wasi::p1::WasiP1Ctx;
+use wasmtime_wasi::{WasiCtxBuilder, WasiCtxView, WasiView};
+
+use super::error::Fault;
+use super::memory::MemoryBudget;
+use super::{Gate, Sandbox};
+use crate::capability::{Capabilities, JobLog};
+use crate::config::PluginConfig;
+
+/// Streams, timers and the like, which live in the node's memory and not the guest's.
+const MAX_HANDLES: usize = 10_000;
+const MAX_RANDOM_BYTES: u64 = 1 << 20;
+
+/// The node's side of one instance.
+pub struct Guest {
+    /// Serves both previews of WASI.
+    pub wasi: WasiP1Ctx,
+    pub capabilities: Capabilities,
+    pub memory: MemoryBudget,
+}
+
+impl WasiView for Guest {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        self.wasi.ctx()
+    }
+}
+
+/// What every instance of one plugin is made from, beside its code.
+pub struct Template {
+    pub sandbox: Arc<Sandbox>,
+    pub name: PluginName,
+    pub config: PluginConfig,
+}
+
+impl Template {
+    pub fn memory(&self) -> MemoryBudget {
+        MemoryBudget::new(self.name.clone(), self.config.memory)
+    }
+
+    /// A store with no files, environment or network. Its output goes to `log` unless `customize` redirects it.
+    pub fn store(&self, log: &JobLog, customize: impl FnOnce(&mut WasiCtxBuilder)) -> Store<Guest> {
+        let mut wasi = WasiCtxBuilder::new();
+        wasi.arg(&*self.name).stdout(log.clone()).stderr(log.clone()).max_random_size(MAX_RANDOM_BYTES);
+        wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+        customize(&mut wasi);
+        let mut wasi = wasi.build_p1();
+        wasi.ctx().table.set_max_capacity(MAX_HANDLES);
+
+        let guest = Guest { wasi, capabilities: Capabilities::new(log.clone()), memory: self.memory() };
+        let mut store = Store::new(&self.sandbox.engine, guest);
+        store.limiter(|guest| &mut guest.memory);
+        store.set_max_component_handles(MAX_HANDLES);
+        // One call makes the node copy no more than the guest itself may hold.
+        store.set_hostcall_fuel(self.config.memory);
+        store.call_hook_async(GateKeeper);
+        store.set_epoch_deadline(1);
+        store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
+        store
+    }
+}
+
+/// Holds a guest at its gate before each host call. wasmtime counts the epoch callback as one, so
+/// a guest that only computes is held within a tick.
+struct GateKeeper;
+
+impl CallHookHandler<Guest> for GateKeeper {
+    // Spelled out, since `async_trait` would allocate on every crossing between guest and node.
+    fn handle_call_event<'keeper: 'future, 'store: 'future, 'future>(
+        &'keeper self,
+        store: StoreContextMut<'store, Guest>,
+        crossing: CallHook,
+    ) -> BoxFuture<'future, wasmtime::Result<()>> {
+        if matches!(crossing, CallHook::CallingHost)
+            && let Some(gate) = store.data().capabilities.shut_gate()
+        {
+            return Box::pin(async move {
+                gate.passed().await;
+                Ok(())
+            });
+        }
+        // This future has no size, so its box is free.
+        Box::pin(poll_fn(|_| Poll::Ready(Ok(()))))
+    }
+}
+
+/// Runs `work` once `gate` is open, and drops it when the gate has been open for `timeout`.
+pub async fn within<T>(
+    gate: &Gate,
+    timeout: Duration,
+    work: impl Future<Output = Result<T, Fault>> + Unpin,
+) -> Result<T, Fault> {
+    gate.passed().await;
+    tokio::select! {
+        // Most jobs end in their first poll, and so never set a timer.
+        biased;
+        result = work => result,
+        () = gate.sleep(timeout) => Err(Fault::Timeout(timeout)),
+    }
+}

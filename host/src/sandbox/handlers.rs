@@ -1,0 +1,102 @@
+//! Runs plugins of the world `thallo:plugin`.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use wasmtime::Store;
+use wasmtime::component::Component;
+
+use super::error::Fault;
+use super::guest::{Guest, Template, within};
+use super::idle::Shelf;
+use super::{Attempt, Call, Gate, LoadError, Outcome, Sandbox};
+use crate::capability::JobLog;
+use crate::capability::bindings::{Plugin, PluginPre};
+use crate::config::Isolation;
+
+/// Every task is named in each of the node's reports.
+pub const MAX_TASKS: usize = 1000;
+const LISTING_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Handlers {
+    linked: PluginPre<Guest>,
+    idle: Arc<Shelf<Instance>>,
+}
+
+pub struct Instance {
+    store: Store<Guest>,
+    exports: Plugin,
+}
+
+impl Handlers {
+    pub fn link(sandbox: &Sandbox, component: &Component) -> Result<Self, LoadError> {
+        let linked = sandbox.components.instantiate_pre(component).and_then(PluginPre::new).map_err(LoadError::Link)?;
+        Ok(Self { linked, idle: sandbox.idle.add() })
+    }
+
+    /// Asks an instance for the handlers' names.
+    pub async fn names(&self, template: &Template) -> Result<Vec<String>, LoadError> {
+        let listing = pin!(async {
+            let Instance { mut store, exports } = self.instantiate(template, &JobLog::default(), None).await?;
+            let names = exports.call_tasks(&mut store).await;
+            names.map_err(|error| Fault::while_running(error, store.data_mut().capabilities.end()))
+        });
+        let names = within(&Gate::always_open(), LISTING_TIMEOUT, listing).await?;
+        if (1..=MAX_TASKS).contains(&names.len()) { Ok(names) } else { Err(LoadError::TaskCount(names.len())) }
+    }
+
+    pub async fn run(&self, template: &Template, call: &Arc<Call>) -> Attempt {
+        let warm = self.idle.take();
+        let log = warm.as_ref().map_or_else(JobLog::default, |warm| warm.store.data().capabilities.log().clone());
+        let work = pin!(async {
+            let mut instance = match warm {
+                Some(instance) => instance,
+                // Boxed, to keep its large state out of every warm job's future.
+                None => Box::pin(self.instantiate(template, &log, Some(call))).await?,
+            };
+            Ok((instance.run(call).await?, instance))
+        });
+        let ended = within(&call.gate, call.timeout, work).await;
+        // The log is the instance's, so it is emptied before another job can take that.
+        let log = log.take();
+        let outcome = ended.map_or_else(Outcome::from, |(outcome, instance)| {
+            if template.config.isolation == Isolation::Warm && !instance.store.data().memory.is_half_spent() {
+                self.idle.put(instance);
+            }
+            outcome
+        });
+        Attempt { outcome, log }
+    }
+
+    async fn instantiate(
+        &self,
+        template: &Template,
+        log: &JobLog,
+        call: Option<&Arc<Call>>,
+    ) -> Result<Instance, Fault> {
+        let instantiate = || async {
+            let mut store = template.store(log, |_| {});
+            // A guest's start-up code can make host calls, so the job's gate binds it too.
+            if let Some(call) = call {
+                store.data_mut().capabilities.begin(call);
+            }
+            let exports = self.linked.instantiate_async(&mut store).await?;
+            Ok(Instance { store, exports })
+        };
+        template.sandbox.find_room(instantiate).await.map_err(Fault::while_instantiating)
+    }
+}
+
+impl Instance {
+    async fn run(&mut self, call: &Arc<Call>) -> Result<Outcome, Fault> {
+        self.store.data_mut().capabilities.begin(call);
+        self.store.set_epoch_deadline(1);
+        let returned = self.exports.call_run(&mut self.store, call.spec.task.handler(), &call.spec.payload).await;
+        let panic = self.store.data_mut().capabilities.end();
+        Ok(match returned.map_err(|error| Fault::while_running(error, panic))? {
+            Ok(result) => Outcome::returned(result.into(), call.max_result),
+            Err(failure) => failure.into(),
+        })
+    }
+}

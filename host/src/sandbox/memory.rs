@@ -1,0 +1,80 @@
+//! The cap on an instance's memory. wasmtime's own limits apply to each memory, not to their sum.
+
+use bytesize::ByteSize;
+use thallo_queue::job::PluginName;
+use wasmtime::ResourceLimiter;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("out of memory: it needs more than the {} that `plugin.{plugin}.memory` allows", ByteSize(*cap as u64))]
+pub struct OutOfMemory {
+    plugin: PluginName,
+    cap: usize,
+}
+
+pub struct MemoryBudget {
+    plugin: PluginName,
+    cap: usize,
+    used: usize,
+}
+
+impl MemoryBudget {
+    pub fn new(plugin: PluginName, cap: usize) -> Self {
+        Self { plugin, cap, used: 0 }
+    }
+
+    /// Memory never shrinks, so past this point a leak in one job could fail the next.
+    pub fn is_half_spent(&self) -> bool {
+        self.used > self.cap / 2
+    }
+
+    pub fn spend(&mut self, bytes: usize) -> Result<(), OutOfMemory> {
+        let used = self.used.checked_add(bytes).filter(|&used| used <= self.cap);
+        self.used = used.ok_or_else(|| OutOfMemory { plugin: self.plugin.clone(), cap: self.cap })?;
+        Ok(())
+    }
+
+    /// Passing the cap traps: a guest that is only refused aborts without saying why.
+    fn grow(&mut self, current: usize, desired: usize, maximum: Option<usize>, unit: usize) -> wasmtime::Result<bool> {
+        if maximum.is_some_and(|maximum| desired > maximum) {
+            return Ok(false);
+        }
+        self.spend(desired.saturating_sub(current).saturating_mul(unit))?;
+        Ok(true)
+    }
+}
+
+impl ResourceLimiter for MemoryBudget {
+    fn memory_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
+        self.grow(current, desired, maximum, 1)
+    }
+
+    fn table_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
+        self.grow(current, desired, maximum, size_of::<usize>())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn budget(cap: usize) -> MemoryBudget {
+        MemoryBudget::new("mailer".parse().unwrap(), cap)
+    }
+
+    #[test]
+    fn memories_and_tables_share_one_cap() {
+        let mut budget = budget(1000);
+        assert!(budget.memory_growing(0, 400, None).unwrap());
+        assert!(budget.memory_growing(0, 400, None).unwrap());
+        assert!(budget.table_growing(0, 200 / size_of::<usize>(), None).unwrap());
+        let error = budget.memory_growing(400, 401, None).unwrap_err();
+        assert!(error.to_string().contains("`plugin.mailer.memory`"));
+    }
+
+    #[test]
+    fn growth_past_a_declared_maximum_spends_nothing() {
+        let mut budget = budget(1000);
+        assert!(!budget.memory_growing(0, 900, Some(100)).unwrap());
+        assert!(!budget.is_half_spent());
+    }
+}

@@ -1,0 +1,66 @@
+//! How an attempt ended.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use bytes::Bytes;
+use thallo_queue::job::LogLine;
+use thallo_queue::time::LONGEST;
+
+use super::error::Fault;
+use crate::capability::bindings::{Failure, Retry};
+use crate::capability::clip;
+
+const MAX_ERROR: usize = 4 << 10;
+
+#[derive(Debug)]
+pub struct Attempt {
+    pub outcome: Outcome,
+    /// The newest lines, oldest first.
+    pub log: Vec<LogLine>,
+}
+
+/// Whatever the guest sent, an error is at most a few KiB and a delay at most [`LONGEST`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Succeeded(Bytes),
+    Failed { error: String, retry_after: Option<Duration> },
+    Fatal(String),
+    Snoozed(Duration),
+}
+
+impl Outcome {
+    pub(super) fn returned(result: Bytes, max_result: usize) -> Self {
+        if result.len() > max_result {
+            return Self::Fatal(format!("the result is past the limit of {max_result} bytes (`limits.payload`)"));
+        }
+        Self::Succeeded(result)
+    }
+
+    pub(super) fn failed(error: impl Display) -> Self {
+        Self::Failed { error: clip(error.to_string(), MAX_ERROR), retry_after: None }
+    }
+
+    pub(super) fn fatal(error: String) -> Self {
+        Self::Fatal(clip(error, MAX_ERROR))
+    }
+}
+
+impl From<Fault> for Outcome {
+    fn from(fault: Fault) -> Self {
+        Self::failed(fault)
+    }
+}
+
+impl From<Failure> for Outcome {
+    fn from(failure: Failure) -> Self {
+        let delay = |ms| Duration::from_millis(ms).min(LONGEST);
+        match failure {
+            Failure::Retry(Retry { message, after_ms }) => {
+                Self::Failed { error: clip(message, MAX_ERROR), retry_after: after_ms.map(delay) }
+            }
+            Failure::Fatal(message) => Self::fatal(message),
+            Failure::Snooze(ms) => Self::Snoozed(delay(ms)),
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! One version of a plugin, ready to run jobs.
+
+use std::sync::Arc;
+
+use thallo_queue::job::{Digest, PluginName, Task};
+use wasmtime::ResourcesRequired;
+
+use super::command::Command;
+use super::format::{self, Compiled};
+use super::guest::Template;
+use super::handlers::Handlers;
+use super::{Attempt, Call, LoadError, Outcome};
+
+const WASM_PAGE: u64 = 64 << 10;
+
+pub struct Plugin {
+    code: Code,
+    template: Template,
+    digest: Digest,
+    /// Sorted.
+    tasks: Vec<Task>,
+}
+
+enum Code {
+    Handlers(Handlers),
+    Command(Command),
+}
+
+impl Plugin {
+    pub(super) async fn load(template: Template, bytes: Vec<u8>) -> Result<Self, LoadError> {
+        let sandbox = &template.sandbox;
+        let engine = sandbox.engine.clone();
+        let compile = move || format::compile(&engine, &bytes).map(|compiled| (compiled, super::digest(&bytes)));
+        let (compiled, digest) = tokio::task::spawn_blocking(compile).await??;
+
+        let (code, needs) = match compiled {
+            Compiled::Handlers(component) => {
+                (Code::Handlers(Handlers::link(sandbox, &component)?), component.resources_required())
+            }
+            Compiled::Preview1Command(module) => {
+                (Code::Command(Command::link_module(sandbox, &module)?), Some(module.resources_required()))
+            }
+            Compiled::Preview2Command(component) => {
+                (Code::Command(Command::link_component(sandbox, &component)?), component.resources_required())
+            }
+        };
+        template.memory().spend(needs.map_or(0, initial_memory))?;
+
+        let names = match &code {
+            Code::Handlers(handlers) => {
+                let _ticking = sandbox.ticker.keep_ticking();
+                handlers.names(&template).await?
+            }
+            Code::Command(_) => vec!["main".to_owned()],
+        };
+        let in_full = names.iter().map(|name| format!("{}.{name}", template.name).parse());
+        let mut tasks = in_full.collect::<Result<Vec<Task>, _>>()?;
+        tasks.sort();
+        tasks.dedup();
+        Ok(Self { code, template, digest, tasks })
+    }
+
+    pub fn name(&self) -> &PluginName {
+        &self.template.name
+    }
+
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
+
+    /// In full: `plugin.task`.
+    pub fn tasks(&self) -> &[Task] {
+        &self.tasks
+    }
+
+    /// Runs one attempt. Dropping the future stops the guest and discards its instance.
+    pub async fn run(&self, call: Arc<Call>) -> Attempt {
+        let _ticking = self.template.sandbox.ticker.keep_ticking();
+        match &self.code {
+            Code::Handlers(handlers) => handlers.run(&self.template, &call).await,
+            Code::Command(command) if call.spec.task.handler() == "main" => {
+                // Boxed, to keep its large state out of every handler's future.
+                Box::pin(command.run(&self.template, &call)).await
+            }
+            Code::Command(_) => {
+                let error = format!("a WASI command has only the task `main`, not {:?}", call.spec.task.handler());
+                Attempt { outcome: Outcome::Fatal(error), log: Vec::new() }
+            }
+        }
+    }
+}
+
+fn initial_memory(needs: ResourcesRequired) -> usize {
+    needs.max_initial_memory_size.unwrap_or(0).saturating_mul(WASM_PAGE).try_into().unwrap_or(usize::MAX)
+}

@@ -1,0 +1,66 @@
+use wasmparser::{Parser, Payload};
+
+use super::*;
+
+async fn load_wat(text: &str, memory: usize) -> Result<Plugin, LoadError> {
+    try_load(wat::parse_str(text).unwrap(), PluginConfig { memory, ..PluginConfig::default() }).await
+}
+
+#[tokio::test]
+async fn a_large_plugin_loads_or_the_error_names_the_setting() {
+    let large = r#"(module (memory (export "memory") 480) (table 25000 funcref) (func (export "_start")))"#;
+    assert_eq!(run(&load_wat(large, 256 << 20).await.unwrap(), "main", "").await, succeeded(""));
+    let error = load_wat(large, 16 << 20).await.err().unwrap();
+    assert!(error.to_string().contains("`plugin.p.memory`"), "{error}");
+}
+
+#[tokio::test]
+async fn the_cap_is_on_the_sum_of_memories() {
+    let plugin = load_wat(r#"(module (memory 100) (memory 100) (func (export "_start")))"#, 8 << 20).await.unwrap();
+    assert_failed(run(&plugin, "main", "").await, "`plugin.p.memory`");
+}
+
+#[tokio::test]
+async fn a_trap_and_a_failed_instantiation_read_differently() {
+    for (module, cause) in [
+        (r#"(module (func (export "_start") unreachable))"#, "trapped: "),
+        (r#"(module (func $f (export "_start") (call $f)))"#, "call stack exhausted"),
+        (r#"(module (func $f unreachable) (start $f) (func (export "_start")))"#, "could not be instantiated: "),
+    ] {
+        assert_failed(run(&load_wat(module, 1 << 20).await.unwrap(), "main", "").await, cause);
+    }
+}
+
+#[tokio::test]
+async fn a_refusal_says_what_is_wrong() {
+    assert!(matches!(try_load(b"#!/bin/sh".into(), PluginConfig::default()).await, Err(LoadError::NotWasm)));
+    for (module, cause) in [
+        ("(module)", "exports neither"),
+        ("(component)", "exports neither"),
+        (r#"(module (import "env" "missing" (func)) (func (export "_start")))"#, "env::missing"),
+    ] {
+        let error = load_wat(module, 1 << 20).await.err().unwrap();
+        assert!(error.to_string().contains(cause), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_module_cut_off_between_sections_is_refused() {
+    for name in ["math", "command-wasip1"] {
+        let bytes = guest(name);
+        let sections = Parser::new(0).parse_all(&bytes).map(Result::unwrap);
+        let before_data = sections.take_while(|section| !matches!(section, Payload::DataSection(_)));
+        for (_, range) in before_data.filter_map(|section| section.as_section()) {
+            assert!(try_load(bytes[..range.end].into(), PluginConfig::default()).await.is_err(), "{name} {range:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn compiled_code_is_cached_on_disk() {
+    let dir = tempfile::tempdir().unwrap();
+    let sandbox = Sandbox::with_room(Some(dir.path()), 1).unwrap();
+    let command = wat::parse_str(r#"(module (func (export "_start")))"#).unwrap();
+    sandbox.load("p".parse().unwrap(), command, PluginConfig::default()).await.unwrap();
+    assert_eq!(dir.path().join("compiled/modules").read_dir().unwrap().count(), 1);
+}
