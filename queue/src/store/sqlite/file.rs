@@ -1,0 +1,114 @@
+//! Opens the file, checks its format, and creates the tables in a new one.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+
+use super::fault::{Result, foreign};
+use crate::store::{Error, IfMissing};
+
+const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Thlo");
+const FORMAT: u8 = 1;
+
+/// SQLite's own backoff grows to 100 ms, in which a busy process takes the lock again and again.
+const BUSY_PAUSE: Duration = Duration::from_micros(250);
+/// About five seconds of pauses.
+const BUSY_TRIES: i32 = 16_000;
+
+/// The first connection, which makes sure that the file is a store that this build can read.
+pub(super) fn open(path: &Path, if_missing: IfMissing) -> Result<Connection> {
+    let mut connection = match if_missing {
+        IfMissing::Create => connect_with(path, OpenFlags::SQLITE_OPEN_CREATE)?,
+        IfMissing::Fail if matches!(path.try_exists(), Ok(false)) => return Err(missing(path).into()),
+        IfMissing::Fail => connect(path)?,
+    };
+    let blank = is_blank(&connection, path)?;
+    if blank && if_missing == IfMissing::Fail {
+        return Err(missing(path).into());
+    }
+    // Also for a file that has its tables: a backup made by `VACUUM INTO` is not in WAL mode.
+    enter_wal_mode(&connection)?;
+    if blank {
+        create(&mut connection, path)?;
+    }
+    Ok(connection)
+}
+
+/// A further connection to a file that [`open`] has checked.
+pub(super) fn connect(path: &Path) -> Result<Connection> {
+    connect_with(path, OpenFlags::empty())
+}
+
+fn connect_with(path: &Path, flags: OpenFlags) -> Result<Connection> {
+    let flags = flags | OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let mut connection = Connection::open_with_flags(path, flags)?;
+    connection.busy_handler(Some(pause_while_busy))?;
+    connection.set_prepared_statement_cache_capacity(64);
+    // Otherwise SQLite plans some cached statements anew whenever a bound value changes.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+    connection.execute_batch(
+        "PRAGMA cache_size = -16384;
+         PRAGMA temp_store = MEMORY;
+         PRAGMA wal_autocheckpoint = 4000;
+         PRAGMA journal_size_limit = 67108864;",
+    )?;
+    Ok(connection)
+}
+
+fn pause_while_busy(tries: i32) -> bool {
+    std::thread::sleep(BUSY_PAUSE);
+    tries < BUSY_TRIES
+}
+
+/// Whether the file is empty. It fails for anything else but a store of a known format.
+fn is_blank(connection: &Connection, path: &Path) -> Result<bool> {
+    let header: (i32, i64, i64) = connection.query_row(
+        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+         FROM pragma_application_id, pragma_user_version",
+        [],
+        |row| row.try_into(),
+    )?;
+    match header {
+        (0, 0, 0) => Ok(true),
+        (APPLICATION_ID, format, _) if format == i64::from(FORMAT) => Ok(false),
+        (APPLICATION_ID, format, _) if format > i64::from(FORMAT) => {
+            Err(Error::newer(&format!("the SQLite store {}", path.display()), format, FORMAT).into())
+        }
+        _ => Err(foreign(path).into()),
+    }
+}
+
+/// When two processes switch at once, SQLite fails one of them without calling its busy handler.
+fn enter_wal_mode(connection: &Connection) -> Result<()> {
+    let deadline = Instant::now() + BUSY_PAUSE * BUSY_TRIES.unsigned_abs();
+    loop {
+        match connection.pragma_update(None, "journal_mode", "WAL") {
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && Instant::now() < deadline => {
+                std::thread::sleep(BUSY_PAUSE);
+            }
+            result => return Ok(result?),
+        }
+    }
+}
+
+fn create(connection: &mut Connection, path: &Path) -> Result<()> {
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    // Another process may have won the lock first.
+    if is_blank(&transaction, path)? {
+        transaction.execute_batch(include_str!("schema.sql"))?;
+        transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+        transaction.pragma_update(None, "user_version", FORMAT)?;
+        transaction.commit()?;
+        tracing::info!("created the embedded store at {}", path.display());
+    }
+    Ok(())
+}
+
+fn missing(path: &Path) -> Error {
+    Error::Config(format!(
+        "there is no store at {}: `thallo run` or `thallo enqueue` creates it, and `--store` names another",
+        path.display()
+    ))
+}

@@ -1,0 +1,235 @@
+//! The steps from which every change to a queue's jobs is made. They keep its counts, its groups
+//! and its signals right.
+
+use rusqlite::params;
+
+use super::fault::Result;
+use super::line::{Entry, Line, Spot, select_entry};
+use super::tx::{Tx, value};
+use crate::job::{JobId, Queue, Spec, State};
+use crate::store::codec::encode_record;
+use crate::store::{BATCH, Lane, Signal};
+use crate::time::Timestamp;
+
+/// One queue within a write transaction.
+pub(super) struct QueueTx<'a> {
+    pub(super) tx: &'a Tx<'a>,
+    pub(super) key: i64,
+    name: &'a Queue,
+    ticket: i64,
+    /// By state.
+    count_changes: [i64; State::ALL.len()],
+    /// Spares each job that ends a look-up while nobody waits for one.
+    any_watch: bool,
+    /// A job became claimable, and no claim of this transaction has taken all there was.
+    pub(super) left_claimable: bool,
+}
+
+impl<'a> QueueTx<'a> {
+    /// Runs `work`, then writes what the steps have kept in memory.
+    pub(super) fn change<T>(tx: &'a Tx<'a>, name: &'a Queue, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        tx.run("INSERT INTO queues (name) VALUES (?) ON CONFLICT DO NOTHING", [&**name])?;
+        let (key, ticket) =
+            tx.one("SELECT key, ticket FROM queues WHERE name = ?", [&**name], |row| Ok(row.try_into()?))?;
+        let any_watch = tx.exists("SELECT 1 FROM watches WHERE expires > ?", [tx.now.0])?;
+        let mut queue =
+            Self { tx, key, name, ticket, count_changes: Default::default(), any_watch, left_claimable: false };
+        let answer = work(&mut queue)?;
+        queue.finish()?;
+        Ok(answer)
+    }
+
+    fn finish(self) -> Result<()> {
+        self.tx.run("UPDATE queues SET ticket = ?2 WHERE key = ?1 AND ticket != ?2", (self.key, self.ticket))?;
+        for (state, change) in State::ALL.into_iter().zip(self.count_changes).filter(|(_, change)| *change != 0) {
+            self.tx.run(
+                "INSERT INTO counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET count = count + excluded.count",
+                (self.key, state.name(), change),
+            )?;
+        }
+        if self.left_claimable {
+            self.signal_work();
+        }
+        Ok(())
+    }
+
+    pub(super) fn signal_work(&self) {
+        self.tx.signal(Signal::Work(self.name.clone()));
+    }
+
+    /// A number above all that this queue has given out.
+    pub(super) fn ticket(&mut self) -> i64 {
+        self.ticket += 1;
+        self.ticket
+    }
+
+    /// The first of `count` rising places, all ahead of every job that waits.
+    pub(super) fn front_places(&mut self, count: usize) -> i64 {
+        self.ticket += count as i64;
+        -self.ticket
+    }
+
+    pub(super) fn count(&self, state: State) -> Result<i64> {
+        let sql = "SELECT count FROM counts WHERE queue = ? AND state = ?";
+        Ok(self.tx.first(sql, (self.key, state.name()), value)?.unwrap_or(0) + self.count_changes[state as usize])
+    }
+
+    pub(super) fn recount(&mut self, line: Line, change: i64) {
+        self.count_changes[line.state() as usize] += change;
+    }
+
+    pub(super) fn find(&self, id: &JobId) -> Result<Option<Entry>> {
+        let sql = select_entry!("FROM specs JOIN jobs USING (seq) WHERE id = ? AND queue = ?");
+        self.tx.first(sql, (&**id, self.key), Entry::read)
+    }
+
+    fn entry(&self, seq: i64) -> Result<Entry> {
+        self.tx.one(select_entry!("FROM jobs WHERE seq = ?"), [seq], Entry::read)
+    }
+
+    /// Adds a job. False if the store knows its id.
+    pub(super) fn insert(&mut self, id: &JobId, spec: &Spec, due: Option<Timestamp>) -> Result<bool> {
+        let mut record = Vec::with_capacity(spec.payload.len() + 64);
+        encode_record(spec, &mut record);
+        let sql = "INSERT INTO specs (id, spec) VALUES (?, ?) ON CONFLICT DO NOTHING";
+        let Some(seq) = self.tx.insert(sql, (&**id, record))? else { return Ok(false) };
+
+        let lane = Lane::of(&spec.options);
+        let group = spec.options.group.as_ref().map(|group| group.as_bytes());
+        let (spot, turn) = match due.filter(|due| *due > self.tx.now) {
+            Some(due) => (Spot::timed(Line::Scheduled, due, self.ticket()), None),
+            None => self.arrive(seq, lane, group)?,
+        };
+        let Spot { line, rank, place, at } = spot;
+        self.tx.run(
+            "INSERT INTO jobs (seq, queue, line, rank, place, at, priority, alone, grp, turn)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (seq, self.key, line, rank, place, at.map(|at| at.0), lane.priority, lane.alone, group, turn),
+        )?;
+        self.recount(line, 1);
+        self.signal_work();
+        Ok(true)
+    }
+
+    /// Joins the tail of `group`, if there is one. Gives where the job waits, and its turn.
+    fn arrive(&mut self, seq: i64, lane: Lane, group: Option<&[u8]>) -> Result<(Spot, Option<i64>)> {
+        let ticket = self.ticket();
+        let Some(group) = group else { return Ok((Spot::in_lane(lane, ticket), None)) };
+        let spot = match self.head_of(group)? {
+            Some(_) => Spot { line: Line::Behind, rank: 0, place: ticket, at: None },
+            None => Spot::in_lane(lane, ticket),
+        };
+        self.tx.run("INSERT INTO turns VALUES (?, ?, ?, ?)", (self.key, group, ticket, seq))?;
+        Ok((spot, Some(ticket)))
+    }
+
+    fn head_of(&self, group: &[u8]) -> Result<Option<i64>> {
+        self.tx.first("SELECT seq FROM turns WHERE queue = ? AND grp = ? ORDER BY turn", (self.key, group), value)
+    }
+
+    /// Takes a job out of its line, and writes it at `spot`.
+    pub(super) fn put(&mut self, entry: Entry, spot: Spot) -> Result<()> {
+        let (Entry { seq, lane, tally, .. }, Spot { line, rank, place, at }) = (&entry, spot);
+        self.tx.run(
+            "UPDATE jobs SET line = ?, rank = ?, place = ?, at = ?, priority = ?, alone = ?, grp = ?, turn = ?,
+                attempts = ?, crashes = ?, trail = coalesce(?, trail)
+             WHERE seq = ?",
+            params![
+                line,
+                rank,
+                place,
+                at.map(|at| at.0),
+                lane.priority,
+                lane.alone,
+                entry.group,
+                entry.turn,
+                tally.attempts,
+                tally.crashes,
+                entry.new_trail,
+                seq
+            ],
+        )?;
+        self.recount(entry.line, -1);
+        self.recount(line, 1);
+        match line {
+            Line::Ready => self.left_claimable = true,
+            // These concern other nodes even if this transaction claims all that it can.
+            Line::Scheduled | Line::Retrying | Line::Alone | Line::Parked => self.signal_work(),
+            Line::Behind | Line::Running | Line::Doomed | Line::Succeeded | Line::Dead | Line::Cancelled => {}
+        }
+        Ok(())
+    }
+
+    /// Sends the head of a group to the back of its lane. Any other job arrives as a new one does.
+    pub(super) fn make_ready(&mut self, mut entry: Entry) -> Result<()> {
+        let spot;
+        (spot, entry.turn) = match entry.turn {
+            Some(turn) => (Spot::in_lane(entry.lane, self.ticket()), Some(turn)),
+            None => self.arrive(entry.seq, entry.lane, entry.group.as_deref())?,
+        };
+        self.put(entry, spot)
+    }
+
+    /// Makes ready the first [`BATCH`] jobs that are due.
+    pub(super) fn promote_due(&mut self) -> Result<()> {
+        let due: Vec<i64> = self.tx.all(
+            "SELECT seq, rank, place FROM jobs WHERE queue = ?1 AND line = ?2 AND rank <= ?4 UNION ALL
+             SELECT seq, rank, place FROM jobs WHERE queue = ?1 AND line = ?3 AND rank <= ?4
+             ORDER BY rank, place LIMIT ?5",
+            (self.key, Line::Scheduled, Line::Retrying, self.tx.now.0, BATCH as i64),
+            value,
+        )?;
+        due.into_iter().try_for_each(|seq| self.make_ready(self.entry(seq)?))
+    }
+
+    /// If the job was the head, the next one becomes claimable.
+    pub(super) fn leave_group(&mut self, entry: &mut Entry) -> Result<()> {
+        let (Some(group), Some(turn)) = (&entry.group, entry.turn.take()) else { return Ok(()) };
+        self.tx.run("DELETE FROM turns WHERE queue = ? AND grp = ? AND turn = ?", (self.key, group, turn))?;
+        if entry.line != Line::Behind
+            && let Some(next) = self.head_of(group)?
+        {
+            self.make_ready(self.entry(next)?)?;
+        }
+        Ok(())
+    }
+
+    /// Ends a job, and lets its group go on.
+    pub(super) fn end(&mut self, mut entry: Entry, line: Line, at: Timestamp) -> Result<()> {
+        self.leave_group(&mut entry)?;
+        self.end_in_group(entry, line, at)
+    }
+
+    /// Ends a job, which keeps the head of its group if it has it.
+    pub(super) fn end_in_group(&mut self, entry: Entry, line: Line, at: Timestamp) -> Result<()> {
+        self.signal_if_watched(entry.seq)?;
+        let spot = Spot::timed(line, at, self.ticket());
+        self.put(entry, spot)
+    }
+
+    pub(super) fn delete(&mut self, mut entry: Entry) -> Result<()> {
+        self.leave_group(&mut entry)?;
+        self.signal_if_watched(entry.seq)?;
+        self.erase(entry.seq, entry.line)
+    }
+
+    /// Removes a job that is in no group.
+    pub(super) fn erase(&mut self, seq: i64, line: Line) -> Result<()> {
+        self.tx.run("DELETE FROM jobs WHERE seq = ?", [seq])?;
+        self.tx.run("DELETE FROM specs WHERE seq = ?", [seq])?;
+        self.recount(line, -1);
+        Ok(())
+    }
+
+    pub(super) fn is_watched(&self, seq: i64) -> Result<bool> {
+        let sql = "SELECT 1 FROM specs JOIN watches USING (id) WHERE seq = ? AND expires > ?";
+        Ok(self.any_watch && self.tx.exists(sql, (seq, self.tx.now.0))?)
+    }
+
+    fn signal_if_watched(&self, seq: i64) -> Result<()> {
+        if self.is_watched(seq)? {
+            self.tx.signal(Signal::Ended);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,122 @@
+//! A real Redis server on a free loopback port, for one test.
+
+#![allow(dead_code, reason = "each test binary uses a part")]
+
+use std::fs::{self, File};
+use std::net::TcpListener;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use tempfile::TempDir;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Killed when dropped. `THALLO_TEST_REDIS` names another program to run, such as `valkey-server`.
+pub struct RedisServer {
+    process: Option<Child>,
+    port: u16,
+    args: Vec<String>,
+    dir: TempDir,
+}
+
+impl RedisServer {
+    /// It saves nothing unless `args` say so, as `["--appendonly", "yes"]` does.
+    pub fn start(args: &[&str]) -> Self {
+        Self::start_in(TempDir::new().expect("a temporary folder"), args)
+    }
+
+    /// Starts on the files in `dir`, such as a `dump.rdb`.
+    pub fn start_in(dir: TempDir, args: &[&str]) -> Self {
+        let mut server = Self { process: None, port: 0, args: args.iter().map(|&arg| arg.into()).collect(), dir };
+        server.launch(|_| free_port());
+        server
+    }
+
+    /// As a crash does.
+    pub fn kill(&mut self) {
+        if let Some(mut process) = self.process.take() {
+            let _ = process.kill();
+            let _ = process.wait();
+        }
+    }
+
+    /// Kills it if it runs, and starts it on the same port and files.
+    pub fn restart(&mut self) {
+        self.kill();
+        self.launch(|port| port);
+    }
+
+    pub fn url(&self) -> String {
+        format!("redis://127.0.0.1:{}", self.port)
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    pub fn connection(&self) -> ::redis::Connection {
+        let connection = ::redis::Client::open(self.url()).and_then(|client| client.get_connection());
+        connection.expect("the test's Redis takes a connection")
+    }
+
+    /// Runs one command, as in `server.query::<u64>(&["DBSIZE"])`.
+    pub fn query<T: ::redis::FromRedisValue>(&self, words: &[&str]) -> T {
+        let reply = ::redis::Cmd::new().arg(words).query(&mut self.connection());
+        reply.unwrap_or_else(|error| panic!("{words:?}: {error}"))
+    }
+
+    /// Tries again for as long as another socket has taken the port first.
+    fn launch(&mut self, next_port: impl Fn(u16) -> u16) {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            self.port = next_port(self.port);
+            match self.spawn_and_wait(deadline) {
+                Ok(()) => return,
+                Err(log) if log.contains("already in use") && Instant::now() < deadline => self.kill(),
+                Err(log) => panic!("Redis did not start:\n{log}"),
+            }
+        }
+    }
+
+    /// Reads the log, since whatever answers on the port may be another test's server.
+    fn spawn_and_wait(&mut self, deadline: Instant) -> Result<(), String> {
+        let program = std::env::var("THALLO_TEST_REDIS").unwrap_or_else(|_| "redis-server".into());
+        let log_path = self.dir.path().join("redis.log");
+        let log = File::create(&log_path).expect("a log file");
+        let spawned = Command::new(&program)
+            .args(["--bind", "127.0.0.1", "--port", &self.port.to_string(), "--save", ""])
+            .args(&self.args)
+            .current_dir(self.dir.path())
+            .stdin(Stdio::null())
+            .stderr(log.try_clone().expect("a log file"))
+            .stdout(log)
+            .spawn();
+        let process = self.process.insert(spawned.map_err(|error| format!("cannot run {program}: {error}"))?);
+        loop {
+            let exited = !matches!(process.try_wait(), Ok(None));
+            let log = fs::read_to_string(&log_path).unwrap_or_default();
+            if exited || Instant::now() > deadline {
+                return Err(log);
+            }
+            if log.contains("Ready to accept connections") {
+                return Ok(());
+            }
+            std::thread::sleep(Duration::from_millis(5));
+        }
+    }
+}
+
+impl Drop for RedisServer {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").and_then(|listener| listener.local_addr()).expect("a free port").port()
+}
