@@ -165,6 +165,11 @@ impl Task {
         self.split_once('.').map_or("main", |(_, handler)| handler)
     }
 
+    /// As a filter: whether this is `task`, or the name of its plugin.
+    pub(crate) fn covers(&self, task: &Self) -> bool {
+        self == task || **self == *task.plugin()
+    }
+
     /// The same task with `.main` spelled out, as stores keep it.
     pub fn in_full(self) -> Result<Self, Invalid> {
         if self.contains('.') { Ok(self) } else { format!("{self}.main").parse() }

@@ -27,6 +27,13 @@ pub struct Spec {
     pub options: Options,
 }
 
+impl Spec {
+    /// About how many bytes it adds to a request.
+    pub(crate) fn weight(&self) -> usize {
+        self.payload.len() + self.options.headers.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>()
+    }
+}
+
 /// A job's optional settings.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Vec<Setting>", into = "Vec<Setting>")]
@@ -217,6 +224,12 @@ pub struct Job {
 }
 
 impl Job {
+    /// When it was enqueued, started or ended, whichever is latest.
+    pub(crate) fn last_changed(&self) -> Timestamp {
+        let at = self.at.filter(|_| !matches!(self.state, State::Scheduled | State::Retrying));
+        at.or(self.trail.started_at).unwrap_or(self.spec.enqueued_at)
+    }
+
     /// The number of the attempt that is running, or else of the last one spent.
     pub fn attempt(&self) -> u32 {
         self.tally.attempts.saturating_add(u32::from(self.state == State::Running))

@@ -54,8 +54,6 @@ pub enum Start {
 #[derive(Clone, Debug)]
 pub struct NewJob {
     pub(crate) id: JobId,
-    /// The producer chose the id, so the store may know it already.
-    pub(crate) named: bool,
     pub(crate) start: Start,
     pub(crate) spec: Spec,
 }
@@ -128,7 +126,7 @@ impl JobRequest {
             enqueued_at: Timestamp::default(),
             options,
         };
-        Ok(NewJob { named: self.id.is_some(), id: self.id.unwrap_or_else(JobId::generate), start, spec })
+        Ok(NewJob { id: self.id.unwrap_or_else(JobId::generate), start, spec })
     }
 }
 

@@ -12,6 +12,11 @@ mod jobs;
 mod members;
 mod work;
 
+#[cfg(feature = "redis")]
+mod redis;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+
 use std::sync::Arc;
 
 pub use self::config::{Location, Secret, StoreConfig, Tls};
@@ -47,6 +52,10 @@ pub enum IfMissing {
 #[allow(unused_variables, reason = "each store is a feature")]
 pub async fn open(config: &StoreConfig, if_missing: IfMissing) -> Result<Arc<dyn Store>> {
     match config.location()? {
+        #[cfg(feature = "sqlite")]
+        Location::Sqlite { path, sync_all } => Ok(Arc::new(sqlite::Sqlite::open(path, sync_all, if_missing).await?)),
+        #[cfg(feature = "redis")]
+        Location::Redis(servers) => Ok(Arc::new(redis::Redis::open(config, servers).await?)),
         #[allow(unreachable_patterns, reason = "each store is a feature")]
         _ => Err(Error::Config(format!("{config}: thallo-queue was built without the feature for this store"))),
     }

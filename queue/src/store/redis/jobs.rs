@@ -1,0 +1,106 @@
+//! Requests of producers and operators.
+
+use std::time::Duration;
+
+use super::wire::{self, StoredJob};
+use super::{Redis, SHARD_ONLY, scripts};
+use crate::job::{Counts, JobId, NewJob, Queue, State};
+use crate::store::{Amendment, Cursor, Enqueue, Enqueued, Error, Jobs, Lane, Loaded, Page, Result};
+use crate::time::millis;
+
+#[async_trait::async_trait]
+impl Jobs for Redis {
+    async fn enqueue(&self, request: &Enqueue) -> Result<Enqueued> {
+        let (now, known, listening): (i64, String, bool) = self
+            .run(&scripts::ENQUEUE, (&request.queue, &request.id), |command| {
+                command.arg(&*request.queue).arg(request.expires().0);
+                let mut record = Vec::new();
+                for job in &request.jobs {
+                    record.clear();
+                    wire::encode_spec(&job.spec, &mut record);
+                    command.arg(&*job.id).arg(&record[..]).arg(seat(request, job));
+                }
+                command
+            })
+            .await?;
+        self.clock.observe(now);
+        Ok(Enqueued { known: known.split(' ').filter_map(|position| position.parse().ok()).collect(), listening })
+    }
+
+    async fn locate(&self, id: &JobId) -> Result<Option<Queue>> {
+        let stored: Option<Vec<u8>> = self.read("HGET", (self.keys.of_shard("jobs"), &**id)).await?;
+        stored.as_deref().map(wire::queue_of).transpose()
+    }
+
+    async fn load(&self, queue: &Queue, ids: &[JobId]) -> Result<Vec<Option<Loaded>>> {
+        let asked: Vec<&str> = ids.iter().take(crate::store::BATCH).map(|id| &**id).collect();
+        let stored: Vec<Option<StoredJob>> =
+            self.run(&scripts::LOAD, (queue, ""), |command| command.arg(&**queue).arg(asked)).await?;
+        ids.iter().zip(stored).map(|(id, job)| job.map(|job| wire::loaded(id, job)).transpose()).collect()
+    }
+
+    async fn scan(&self, queue: &Queue, state: State, from: Option<&Cursor>) -> Result<Page> {
+        // A job moves from behind its group's head into a line, so the lines are read last.
+        let structures: &[&str] = match state {
+            State::Ready => &["links", "lanes", "ready"],
+            State::Running => &["held"],
+            State::Succeeded | State::Cancelled => &["done"],
+            State::Scheduled | State::Retrying | State::Parked | State::Dead => &[state.name()],
+        };
+        let (structure, position) = from.and_then(|from| from.0.split_once(' ')).unwrap_or((structures[0], ""));
+        let (ids, position): (Vec<String>, Option<String>) = self
+            .run(&scripts::SCAN, (queue, ""), |command| command.arg(structure).arg(position).arg(&state.name()[..1]))
+            .await?;
+        let next = match position {
+            Some(position) => Some(format!("{structure} {position}")),
+            None => structures.iter().skip_while(|name| **name != structure).nth(1).map(|name| format!("{name} ")),
+        };
+        Ok(Page { ids: wire::ids(ids)?, next: next.map(Cursor) })
+    }
+
+    async fn amend(&self, queue: &Queue, amendments: &[(JobId, Amendment)]) -> Result<Vec<Option<State>>> {
+        let states: Vec<Option<String>> = self
+            .run(&scripts::AMEND, (queue, ""), |command| {
+                amendments.iter().fold(command.arg(&**queue), |command, (id, amendment)| {
+                    command.arg(&**id).arg(match amendment {
+                        Amendment::Cancel => "c".into(),
+                        Amendment::Delete => "d".into(),
+                        Amendment::Retry { lane, group } => {
+                            format!("r{}{}", wire::lane(*lane), group.as_deref().unwrap_or(""))
+                        }
+                    })
+                })
+            })
+            .await?;
+        states.into_iter().map(|state| Ok(state.map(|state| state.parse()).transpose()?)).collect()
+    }
+
+    async fn counts(&self) -> Result<Vec<(Queue, Counts)>> {
+        let mut names: Vec<String> = self.read("SMEMBERS", self.keys.of_shard("queues")).await?;
+        names.sort();
+        let count = async |name: &String| {
+            let counts = self.run(&scripts::COUNTS, (name, ""), |command| command).await?;
+            Ok::<_, Error>((name.parse()?, Counts(counts)))
+        };
+        let mut all = Vec::new();
+        for some in names.chunks(64) {
+            all.extend(futures_util::future::try_join_all(some.iter().map(&count)).await?);
+        }
+        Ok(all)
+    }
+
+    async fn watch(&self, id: &JobId, period: Duration) -> Result<()> {
+        self.run(&scripts::WATCH, SHARD_ONLY, |command| command.arg(&**id).arg(millis(period))).await
+    }
+}
+
+/// Where a new job goes. Empty for most, which go straight to the plain lane.
+fn seat(request: &Enqueue, job: &NewJob) -> String {
+    match (Lane::of(&job.spec.options), request.due(job), job.spec.options.group.as_deref()) {
+        (Lane { priority: 0, alone: false }, None, None) => String::new(),
+        (lane, due, group) => {
+            let due = due.map_or_else(String::new, |due| due.0.to_string());
+            format!("{}{due}\n{}", wire::lane(lane), group.unwrap_or(""))
+        }
+    }
+}

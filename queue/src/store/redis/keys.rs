@@ -1,0 +1,50 @@
+//! The names of Redis keys. They share the namespace as their hash tag, so a shard is one slot.
+//!
+//! A key is `{namespace}:kind`, then `:name` for a queue, a member or a request. No kind holds a
+//! colon, so no name can reach another kind's key.
+
+/// The shard's keys, which Lua knows as `S`.
+pub(super) const SHARD: [&str; 9] =
+    ["meta", "jobs", "status", "queues", "watches", "leases", "stances", "reports", "events"];
+
+/// One queue's keys, which Lua knows as `Q`.
+pub(super) const QUEUE: [&str; 15] = [
+    "counts",
+    "ready",
+    "ready_skips",
+    "lanes",
+    "parked",
+    "scheduled",
+    "retrying",
+    "seats",
+    "held",
+    "doomed",
+    "done",
+    "done_skips",
+    "dead",
+    "tails",
+    "links",
+];
+
+pub(super) struct Keys {
+    prefix: String,
+}
+
+impl Keys {
+    pub fn new(namespace: &str) -> Self {
+        Self { prefix: format!("{{{namespace}}}:") }
+    }
+
+    pub fn of_shard(&self, kind: &str) -> String {
+        [&self.prefix, kind].concat()
+    }
+
+    pub fn named(&self, kind: &str, name: &str) -> String {
+        [&self.prefix, kind, ":", name].concat()
+    }
+
+    /// Where scripts publish signals.
+    pub fn channel(&self) -> String {
+        self.of_shard("meta")
+    }
+}

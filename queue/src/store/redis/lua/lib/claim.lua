@@ -1,0 +1,81 @@
+-- Takes claimable jobs out of their lines.
+local Claim = { ids = {} }
+
+do
+  local ids, wanted, room, full = Claim.ids, 0, nil, false
+
+  -- Adds a job to the claim, unless the reply is full.
+  local function take(id)
+    if room then
+      room = room - redis.call('HSTRLEN', S.jobs, id) - redis.call('HSTRLEN', S.status, id)
+      full = room < 0 and #ids > 0
+      if full then return false end
+    end
+    ids[#ids + 1] = id
+    return true
+  end
+
+  local function from_set(set, min, max)
+    if full or #ids >= wanted then return end
+    local taken = {}
+    for _, entry in ipairs(redis.call('ZRANGEBYLEX', set, min, max, 'LIMIT', 0, wanted - #ids)) do
+      local id = Lines.id_of(entry)
+      if not take(id) then break end
+      taken[#taken + 1] = entry
+      Lines.seats:set(id, false)
+    end
+    Base.each('ZREM', set, taken)
+  end
+
+  local function from_list()
+    if full or #ids >= wanted then return end
+    local stale = Lines.counts:number('ready_stale')
+    local asked = wanted - #ids + math.min(stale, BATCH)
+    local entries, passed = redis.call('LRANGE', Q.ready, 0, asked - 1), 0
+    if stale > 0 then Lines.skips:fetch(entries) end
+    for _, id in ipairs(entries) do
+      if stale > 0 and Lines.skips:get(id) then
+        Lines.skips:add(id, -1)
+        Lines.counts:add('ready_stale', -1)
+      elseif #ids >= wanted or not take(id) then
+        break
+      end
+      passed = passed + 1
+    end
+    if passed > 0 then redis.call('LTRIM', Q.ready, passed, -1) end
+    -- More may wait beyond the skipped entries, and they go before any lower lane.
+    full = full or #entries == asked
+  end
+
+  -- Claims at most `count` jobs. `tasks` holds one a line. Says whether that was all there was.
+  function Claim.up_to(count, tasks)
+    wanted = count
+    if 2 * count * Lines.counts:number('largest') > BATCH_BYTES then room = BATCH_BYTES end
+    local seated = redis.call('EXISTS', Q.lanes, Q.parked) > 0
+    if seated then
+      from_set(Q.lanes, '[h', '(i')
+      for task in string.gmatch(redis.call('EXISTS', Q.parked) == 1 and tasks or '', '[^\n]+') do
+        from_set(Q.parked, '[' .. task .. '\0', '(' .. task .. '\1')
+      end
+    end
+    from_list()
+    if seated then from_set(Q.lanes, '[l', '(m') end
+    return not full and #ids < wanted
+  end
+
+  -- Claims one job from the lane of those that run alone.
+  function Claim.alone(id)
+    if Base.starts(Lines.seats:get(id), 'qx') then
+      Lines.unseat(id)
+      ids[1] = id
+    end
+  end
+
+  -- Records who holds the claimed jobs. The padding makes Redis keep `Q.held` as a hash table,
+  -- where a short value would leave it a list that each lookup walks.
+  function Claim.hold(member, partition)
+    local hold, fields = member .. '\n' .. partition .. '\n' .. string.format('%064d', Base.now), {}
+    for i = 1, #ids do fields[2 * i - 1], fields[2 * i] = ids[i], hold end
+    Base.each('HSET', Q.held, fields)
+  end
+end

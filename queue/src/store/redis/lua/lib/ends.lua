@@ -1,0 +1,54 @@
+-- How jobs end.
+--
+-- A status is a stamp (a letter for the end, or '-', and 8 bytes of time), then what Lua only
+-- carries. A job that has never been settled has none. `Q.done` lists succeeded and cancelled
+-- jobs, oldest first, many to an entry: a stamp, then ids.
+local Ends = { counters = { s = 'succeeded', c = 'cancelled' }, skips = Hash.new(Q.done_skips) }
+
+function Ends.stamp(letter, time)
+  return struct.pack('>c1i8', letter, time)
+end
+
+-- Gives the letter and the time.
+function Ends.read(stamp)
+  return struct.unpack('>c1i8', stamp)
+end
+
+-- The job's status under a new stamp.
+function Ends.restamped(id, stamp)
+  return stamp .. string.sub(redis.call('HGET', S.status, id) or '', 10)
+end
+
+do
+  local batches, batch = {}, nil
+
+  -- Lists a succeeded or cancelled job for retention.
+  function Ends.list(id, status)
+    local letter, time = Ends.read(status)
+    if not batch or batch.letter ~= letter or math.abs(time - batch.first) > 1000 then
+      batch = { letter = letter, first = time, last = time }
+      batches[#batches + 1] = batch
+    end
+    if time > batch.last then batch.last = time end
+    batch[#batch + 1] = id
+  end
+
+  -- Tells whoever waits for one of `ids`.
+  function Ends.announce(ids)
+    if #ids == 0 or redis.call('EXISTS', S.watches) == 0 then return end
+    for _, watched in ipairs(Base.each('ZMSCORE', S.watches, ids)) do
+      if watched then return Base.signal('d') end
+    end
+  end
+
+  -- Call it before `Lines.save`, which writes the counts.
+  function Ends.save()
+    for _, ids in ipairs(batches) do
+      redis.call('RPUSH', Q.done, Ends.stamp(ids.letter, ids.last) .. table.concat(ids, '\n'))
+      Lines.counts:add(Ends.counters[ids.letter], #ids)
+      Lines.counts:add('done_pushed', 1)
+    end
+    batches, batch = {}, nil
+    Ends.skips:save()
+  end
+end

@@ -1,0 +1,64 @@
+-- A hash behind a write-back cache, so that code written job by job costs a few variadic commands.
+local Hash = {}
+Hash.__index = Hash
+
+function Hash.new(key)
+  return setmetatable({ key = key, known = {}, changed = {} }, Hash)
+end
+
+-- Whether the hash was empty when it was last saved. Most queues leave most of theirs so.
+function Hash:unused()
+  if self.empty == nil then self.empty = redis.call('EXISTS', self.key) == 0 end
+  return self.empty
+end
+
+function Hash:fetch(fields)
+  if #fields == 0 or self:unused() then return end
+  local known, values = self.known, Base.each('HMGET', self.key, fields)
+  for i = 1, #fields do
+    if known[fields[i]] == nil then known[fields[i]] = values[i] end
+  end
+end
+
+function Hash:get(field)
+  local value = self.known[field]
+  if value == nil and not self:unused() then
+    value = redis.call('HGET', self.key, field)
+    self.known[field] = value
+  end
+  return value
+end
+
+-- `false` deletes.
+function Hash:set(field, value)
+  self.known[field] = value
+  self.changed[field] = true
+end
+
+function Hash:number(field)
+  return tonumber(self:get(field) or 0)
+end
+
+-- A counter at zero takes no room.
+function Hash:add(field, amount)
+  local sum = self:number(field) + amount
+  self:set(field, sum ~= 0 and Base.digits(sum))
+  return sum
+end
+
+function Hash:save()
+  if not next(self.changed) then return end
+  local written, deleted = {}, {}
+  for field in pairs(self.changed) do
+    local value = self.known[field]
+    if value then
+      local n = #written
+      written[n + 1], written[n + 2] = field, value
+    else
+      deleted[#deleted + 1] = field
+    end
+  end
+  Base.each('HSET', self.key, written)
+  Base.each('HDEL', self.key, deleted)
+  self.changed, self.empty = {}, nil
+end

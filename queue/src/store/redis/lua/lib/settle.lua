@@ -1,0 +1,58 @@
+-- Applies settlements.
+local Settle = {}
+
+-- Reads triples from ARGV[first] on: an id; a step (a letter, the lane, then a delay or a task);
+-- a status, which is a stamp alone if the rest stays. Gives the ids that `member` did not hold.
+function Settle.all(member, first)
+  local ids, refused = {}, {}
+  for i = first, #ARGV, 3 do ids[#ids + 1] = ARGV[i] end
+  if #ids == 0 then return refused end
+  local holds, prefix = Base.each('HMGET', Q.held, ids), member .. '\n'
+  local doomed = redis.call('EXISTS', Q.doomed) == 1 and Base.each('SMISMEMBER', Q.doomed, ids)
+  local settled, seen, statuses, ended, leaving, released, own = {}, {}, {}, {}, {}, {}, nil
+  for n, id in ipairs(ids) do
+    local hold = holds[n]
+    if not seen[id] and (hold == own or Base.starts(hold, prefix)) then
+      own, seen[id], settled[#settled + 1] = hold, true, id
+      local step, status = ARGV[first + 3 * n - 2], ARGV[first + 3 * n - 1]
+      if #status == 9 then status = Ends.restamped(id, status) end
+      if step == 's' then
+        Ends.list(id, status)
+        ended[#ended + 1], leaving[#leaving + 1] = id, id
+      else
+        local letter, lane, detail = string.sub(step, 1, 1), string.sub(step, 2, 10), string.sub(step, 11)
+        if letter == 'd' or letter == 'h' then
+          Lines.seat(id, 'd', lane, select(2, Ends.read(status)), '')
+          ended[#ended + 1], leaving[#leaving + 1] = id, letter == 'd' and id or nil
+        elseif doomed and doomed[n] == 1 then
+          status = 'c' .. string.sub(status, 2)
+          Ends.list(id, status)
+          ended[#ended + 1], leaving[#leaving + 1] = id, id
+        else
+          Lines.note_size(#status)
+          if letter == 'f' then
+            released[#released + 1] = { id, lane }
+          elseif letter == 'p' then
+            Lines.urgent = true
+            Lines.seat(id, 'p', lane, 0, detail)
+          else
+            Lines.delay(id, letter == 'r' and 'r' or 's', lane, Base.now + tonumber(detail), '')
+          end
+        end
+      end
+      local count = #statuses
+      statuses[count + 1], statuses[count + 2] = id, status
+    else
+      refused[#refused + 1] = id
+    end
+  end
+  for i = #released, 1, -1 do Lines.push(released[i][1], released[i][2], true) end
+  Base.each('HDEL', Q.held, settled)
+  Base.each('HSET', S.status, statuses)
+  if doomed then Base.each('SREM', Q.doomed, settled) end
+  Groups.advance(leaving)
+  Ends.announce(ended)
+  Ends.save()
+  Lines.flush()
+  return refused
+end

@@ -1,0 +1,114 @@
+//! The Redis store. Each request is one Lua script; docs/architecture.md draws the layout.
+
+mod clock;
+mod feed;
+mod jobs;
+mod keys;
+mod link;
+mod members;
+mod scripts;
+mod topology;
+mod wire;
+mod work;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use redis::{Cmd, FromRedisValue, InfoDict};
+use tokio::task::JoinSet;
+
+use self::clock::RemoteClock;
+use self::keys::Keys;
+use self::link::Link;
+use self::scripts::Script;
+use self::topology::Finder;
+use super::config::Servers;
+use super::{Members, Result, Store, StoreConfig};
+use crate::time::Timestamp;
+
+/// The layout of keys and values.
+const FORMAT: u8 = 1;
+/// How long a request may take, connecting included.
+const DEADLINE: Duration = Duration::from_secs(5);
+
+pub(super) struct Redis {
+    keys: Keys,
+    link: Link,
+    /// Heartbeats never wait behind a large request.
+    pulse: Link,
+    clock: RemoteClock,
+    subscription: feed::Subscription,
+    /// Dropping them stops them.
+    _tasks: JoinSet<()>,
+}
+
+impl Redis {
+    pub async fn open(config: &StoreConfig, servers: Servers) -> Result<Self> {
+        let keys = Keys::new(config.namespace());
+        let finder = Arc::new(Finder::new(config, servers, keys.channel())?);
+        let link = || Link::new(finder.clone(), config.to_string(), config.min_replicas);
+        let mut tasks = JoinSet::new();
+        let store = Self {
+            link: link(),
+            pulse: link(),
+            clock: RemoteClock::default(),
+            subscription: feed::Subscription::new(finder.clone(), keys.channel(), &mut tasks),
+            keys,
+            _tasks: {
+                tasks.spawn(async move { finder.follow_sentinel().await });
+                tasks
+            },
+        };
+        store.view().await?;
+        Ok(store)
+    }
+
+    /// Runs a script. `queue` and `own` name its keys; `arguments` adds the rest.
+    async fn run<T: FromRedisValue>(
+        &self,
+        script: &Script,
+        (queue, own): (&str, &str),
+        arguments: impl FnOnce(&mut Cmd) -> &mut Cmd,
+    ) -> Result<T> {
+        let mut command = script.command(&self.keys, queue, own);
+        arguments(&mut command);
+        self.link.send(command, Some(script), DEADLINE).await
+    }
+
+    async fn read<T: FromRedisValue>(&self, name: &str, arguments: impl redis::ToRedisArgs) -> Result<T> {
+        let mut command = redis::cmd(name);
+        command.arg(arguments);
+        self.link.send(command, None, DEADLINE).await
+    }
+}
+
+/// For a script that has only the shard's keys.
+const SHARD_ONLY: (&str, &str) = ("", "");
+
+#[async_trait::async_trait]
+impl Store for Redis {
+    fn now(&self) -> Timestamp {
+        self.clock.now()
+    }
+
+    /// From INFO, which hosted servers allow where they disable CONFIG.
+    async fn risks(&self) -> Result<Vec<String>> {
+        let Ok(info) = self.read::<InfoDict>("INFO", ("memory", "persistence")).await else {
+            return Ok(vec![
+                "Redis does not answer INFO, so its settings are unchecked: an evicting \
+                `maxmemory-policy` would lose jobs, and so would a restart without `appendonly yes`"
+                    .into(),
+            ]);
+        };
+        let mut risks = Vec::new();
+        if let Some(policy) = info.get::<String>("maxmemory_policy").filter(|policy| policy != "noeviction") {
+            risks.push(format!(
+                "Redis has `maxmemory-policy {policy}`, so it may evict Thallo's keys and lose jobs: set `noeviction`"
+            ));
+        }
+        if info.get("aof_enabled") == Some(0) {
+            risks.push("Redis has `appendonly no`, so a crash loses the jobs since its last snapshot".into());
+        }
+        Ok(risks)
+    }
+}

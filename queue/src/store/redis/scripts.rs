@@ -1,0 +1,104 @@
+//! The Lua scripts, each put together from its file, its includes and the names of its keys.
+
+use std::sync::LazyLock;
+
+use redis::Cmd;
+
+use super::FORMAT;
+use super::keys::{self, Keys};
+use crate::store::{BATCH, BATCH_BYTES};
+
+/// What a script may do.
+#[derive(Clone, Copy, PartialEq)]
+enum Access {
+    Read,
+    /// It writes, even when Redis is full: that is how a full Redis gets drained.
+    Drain,
+    /// It adds data, so a full Redis refuses it before it starts.
+    Grow,
+}
+
+pub(super) struct Script {
+    pub source: String,
+    sha: String,
+    access: Access,
+    per_queue: bool,
+    /// The kind of its one further key, which Lua knows as a field of `K`.
+    own_key: Option<&'static str>,
+}
+
+impl Script {
+    fn new(access: Access, per_queue: bool, own_key: Option<&'static str>, parts: &[&str]) -> Self {
+        let flags = match access {
+            Access::Read => " flags=no-writes",
+            Access::Drain => " flags=allow-oom",
+            Access::Grow => "",
+        };
+        let mut source = format!("#!lua{flags}\nlocal FORMAT, BATCH, BATCH_BYTES = {FORMAT}, {BATCH}, {BATCH_BYTES}\n");
+        let queue: &[&str] = if per_queue { &keys::QUEUE } else { &[] };
+        let mut positions = 1..;
+        for (table, kinds) in [("S", &keys::SHARD[..]), ("Q", queue), ("K", own_key.as_slice())] {
+            let fields: Vec<_> =
+                kinds.iter().zip(&mut positions).map(|(kind, at)| format!("{kind} = KEYS[{at}]")).collect();
+            source += &format!("local {table} = {{ {} }}\n", fields.join(", "));
+        }
+        source.extend(parts.iter().copied());
+        let sha = redis::Script::new(&source).get_hash().to_owned();
+        Self { source, sha, access, per_queue, own_key }
+    }
+
+    pub fn writes(&self) -> bool {
+        self.access != Access::Read
+    }
+
+    /// The command with all its keys declared, ready for arguments. `queue` and `own` name the keys
+    /// of a script that has such.
+    pub fn command(&self, keys: &Keys, queue: &str, own: &str) -> Cmd {
+        let mut names = Vec::from(keys::SHARD.map(|kind| keys.of_shard(kind)));
+        if self.per_queue {
+            names.extend(keys::QUEUE.map(|kind| keys.named(kind, queue)));
+        }
+        names.extend(self.own_key.map(|kind| keys.named(kind, own)));
+        let mut command = redis::cmd("EVALSHA");
+        command.arg(&self.sha).arg(names.len()).arg(names);
+        command
+    }
+}
+
+macro_rules! scripts {
+    ($($name:ident = $file:literal, $access:ident, $per_queue:expr, $own:expr, [$($include:literal),*];)*) => {$(
+        pub(super) static $name: LazyLock<Script> = LazyLock::new(|| {
+            let parts = [
+                include_str!("lua/lib/base.lua"),
+                $(include_str!(concat!("lua/lib/", $include, ".lua")),)*
+                include_str!(concat!("lua/", $file, ".lua")),
+            ];
+            Script::new(Access::$access, $per_queue, $own, &parts)
+        });
+    )*};
+}
+
+const QUEUE: bool = true;
+const SHARD: bool = false;
+
+scripts! {
+    ENQUEUE = "enqueue", Grow, QUEUE, Some("request"), ["hash", "lines", "groups", "due"];
+    EXCHANGE = "exchange", Drain, QUEUE, Some("sequences"),
+        ["hash", "lines", "groups", "due", "ends", "settle", "claim", "leases", "board"];
+    HOLDINGS = "holdings", Drain, QUEUE, Some("sequences"), ["leases"];
+    STRAYS = "strays", Read, QUEUE, None, ["leases"];
+    RECOVER = "recover", Drain, QUEUE, None, ["hash", "lines", "groups", "ends", "settle", "leases"];
+    TRIM = "trim", Drain, QUEUE, None, ["hash", "lines", "ends"];
+    LOAD = "load", Read, QUEUE, None, [];
+    SCAN = "scan", Read, QUEUE, None, [];
+    AMEND = "amend", Drain, QUEUE, None, ["hash", "lines", "groups", "ends"];
+    COUNTS = "counts", Read, QUEUE, None, [];
+    WATCH = "watch", Drain, SHARD, None, [];
+    BEAT = "beat", Drain, SHARD, None, ["leases", "board"];
+    VIEW = "view", Read, SHARD, None, ["board"];
+    SWAP = "swap", Drain, SHARD, None, ["board"];
+    FORGET = "forget", Drain, SHARD, Some("sequences"), ["leases"];
+    LISTEN = "listen", Drain, SHARD, None, [];
+    PUBLISH = "publish", Grow, SHARD, None, [];
+    EVENTS = "events", Read, SHARD, None, [];
+}

@@ -1,0 +1,180 @@
+//! Finds the server that holds a shard now: the one named, Sentinel's primary, or the slot's owner.
+
+use std::time::Duration;
+
+use redis::aio::MultiplexedConnection;
+use redis::{
+    AsyncConnectionConfig, Client, ClientTlsConfig, ConnectionAddr, ErrorKind, IntoConnectionInfo, RedisConnectionInfo,
+    RedisError, RedisResult, TlsCertificates, Value,
+};
+use tokio::sync::watch;
+
+use crate::store::config::{Servers, Topology};
+use crate::store::{Error, Result, Secret, StoreConfig, Tls};
+
+/// How long one server may take to accept a connection, or to say where the shard is.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+type Host = (String, u16);
+
+pub(super) struct Finder {
+    servers: Servers,
+    sentinel_password: Option<Secret>,
+    certificates: Option<TlsCertificates>,
+    /// A key of the shard.
+    key: String,
+    /// The hosts to ask, the last one that answered first. A cluster adds the nodes that it names.
+    guides: std::sync::Mutex<Vec<Host>>,
+    found: watch::Sender<Option<Host>>,
+}
+
+impl Finder {
+    pub fn new(config: &StoreConfig, servers: Servers, key: String) -> Result<Self> {
+        if servers.tls {
+            // It fails only if the program has chosen a provider already, and then that one serves.
+            #[allow(deprecated, reason = "ring builds with only a C compiler")]
+            let _ = rustls::crypto::ring::default_provider().install_default();
+        }
+        Ok(Self {
+            guides: servers.hosts.clone().into(),
+            servers,
+            sentinel_password: config.sentinel_password.clone(),
+            certificates: config.tls.as_ref().map(certificates).transpose()?,
+            key,
+            found: watch::Sender::new(None),
+        })
+    }
+
+    /// Changes when the shard is found on another server.
+    pub fn moves(&self) -> watch::Receiver<Option<Host>> {
+        self.found.subscribe()
+    }
+
+    /// A deposed primary goes on taking writes until Sentinel reaches it, so it is not waited for.
+    pub async fn follow_sentinel(&self) {
+        while matches!(self.servers.topology, Topology::Sentinel { .. }) {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            let _ = self.primary().await;
+        }
+    }
+
+    /// A client for the server that holds the shard.
+    pub async fn primary(&self) -> RedisResult<Client> {
+        let address = match &self.servers.topology {
+            Topology::Socket(path) => ConnectionAddr::Unix(path.clone()),
+            Topology::Single => self.address(&self.servers.hosts[0]),
+            Topology::Sentinel { .. } | Topology::Cluster => {
+                let host = self.ask_around().await?;
+                self.found.send_if_modified(|found| found.replace(host.clone()).is_some_and(|before| before != host));
+                self.address(&host)
+            }
+        };
+        self.client(address, self.credentials().set_db(self.servers.db))
+    }
+
+    async fn ask_around(&self) -> RedisResult<Host> {
+        let mut failure = unknown("no host is given".into());
+        let guides = self.guides().clone();
+        for guide in guides {
+            match self.ask(&guide).await {
+                Ok(host) => {
+                    self.guides().sort_by_key(|other| *other != guide);
+                    return Ok(host);
+                }
+                Err(error) => failure = error,
+            }
+        }
+        Err(failure)
+    }
+
+    async fn ask(&self, guide: &Host) -> RedisResult<Host> {
+        if let Topology::Sentinel { master } = &self.servers.topology {
+            let mut settings = RedisConnectionInfo::default();
+            if let Some(password) = &self.sentinel_password {
+                settings = settings.set_password(&password.0);
+            }
+            let mut sentinel = connect(&self.client(self.address(guide), settings)?, Some(PATIENCE)).await?;
+            let query = redis::cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(master).clone();
+            let host: Option<Host> = query.query_async(&mut sentinel).await?;
+            return host.ok_or_else(|| unknown(format!("Sentinel knows no primary named {master:?}")));
+        }
+        let mut node = connect(&self.client(self.address(guide), self.credentials())?, Some(PATIENCE)).await?;
+        let query = redis::pipe().cmd("CLUSTER").arg("KEYSLOT").arg(&self.key).cmd("CLUSTER").arg("SLOTS").clone();
+        let (slot, ranges): (i64, Vec<Vec<Value>>) = query.query_async(&mut node).await?;
+        let mut owner = None;
+        for range in &ranges {
+            let [Value::Int(first), Value::Int(last), nodes @ ..] = &range[..] else { continue };
+            let hosts: Vec<Host> = nodes.iter().filter_map(|node| cluster_host(node, guide)).collect();
+            if (first..=last).contains(&&slot) {
+                owner = hosts.first().cloned();
+            }
+            let mut guides = self.guides();
+            let new: Vec<_> = hosts.into_iter().filter(|host| !guides.contains(host)).collect();
+            guides.extend(new);
+        }
+        owner.ok_or_else(|| unknown(format!("no node of the cluster serves slot {slot}")))
+    }
+
+    fn guides(&self) -> std::sync::MutexGuard<'_, Vec<Host>> {
+        self.guides.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    }
+
+    fn address(&self, (host, port): &Host) -> ConnectionAddr {
+        if self.servers.tls {
+            ConnectionAddr::TcpTls { host: host.clone(), port: *port, insecure: false, tls_params: None }
+        } else {
+            ConnectionAddr::Tcp(host.clone(), *port)
+        }
+    }
+
+    fn credentials(&self) -> RedisConnectionInfo {
+        let mut settings = RedisConnectionInfo::default();
+        if let Some(username) = &self.servers.username {
+            settings = settings.set_username(username);
+        }
+        if let Some(password) = &self.servers.password {
+            settings = settings.set_password(&password.0);
+        }
+        settings
+    }
+
+    fn client(&self, address: ConnectionAddr, settings: RedisConnectionInfo) -> RedisResult<Client> {
+        let tcp = redis::io::tcp::TcpSettings::default().set_nodelay(true);
+        let info = address.into_connection_info()?.set_redis_settings(settings).set_tcp_settings(tcp);
+        match &self.certificates {
+            Some(certificates) => Client::build_with_tls(info, certificates.clone()),
+            None => Client::open(info),
+        }
+    }
+}
+
+pub(super) async fn connect(client: &Client, replies_within: Option<Duration>) -> RedisResult<MultiplexedConnection> {
+    let config =
+        AsyncConnectionConfig::new().set_connection_timeout(Some(PATIENCE)).set_response_timeout(replies_within);
+    client.get_multiplexed_async_connection_with_config(&config).await
+}
+
+/// A node with no address of its own is at the address by which it was asked.
+fn cluster_host(node: &Value, asked: &Host) -> Option<Host> {
+    let [host, Value::Int(port), ..] = node.as_sequence()? else { return None };
+    let host = redis::from_redis_value_ref::<String>(host).ok().filter(|host| !host.is_empty());
+    Some((host.unwrap_or_else(|| asked.0.clone()), u16::try_from(*port).ok()?))
+}
+
+fn unknown(why: String) -> RedisError {
+    (ErrorKind::Io, "cannot find the primary", why).into()
+}
+
+fn certificates(tls: &Tls) -> Result<TlsCertificates> {
+    let read = |key: &str, path: &std::path::PathBuf| {
+        std::fs::read(path).map_err(|error| Error::Config(format!("`tls.{key}`: {}: {error}", path.display())))
+    };
+    let client_tls = match (&tls.cert, &tls.key) {
+        (Some(cert), Some(key)) => {
+            Some(ClientTlsConfig { client_cert: read("cert", cert)?, client_key: read("key", key)? })
+        }
+        (None, None) => None,
+        _ => return Err(Error::Config("give both `tls.cert` and `tls.key`, or neither".into())),
+    };
+    Ok(TlsCertificates { client_tls, root_cert: tls.ca.as_ref().map(|ca| read("ca", ca)).transpose()? })
+}

@@ -1,0 +1,88 @@
+//! Requests of nodes that run jobs.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::wire::{self, Status};
+use super::{Redis, scripts};
+use crate::cluster::MemberId;
+use crate::job::{JobId, Queue};
+use crate::store::{Claim, Claimed, Exchange, Exchanged, Holder, Result, Retention, Settlement, Work};
+use crate::time::millis;
+
+type Ids = Vec<String>;
+type Records = Vec<Option<Vec<u8>>>;
+/// As exchange.lua gives it.
+type Reply = (i64, Ids, Ids, Records, Records, bool, Option<u64>, Option<String>, Ids);
+
+#[async_trait::async_trait]
+impl Work for Redis {
+    async fn exchange(&self, request: &Exchange) -> Result<Exchanged> {
+        let Exchange { holder, queue, sequence, settlements, claim, leader } = request;
+        let reply: Reply = self
+            .run(&scripts::EXCHANGE, (queue, holder.member.as_str()), |command| {
+                command.arg(&**queue).arg(holder.member.as_str()).arg(&*holder.partition).arg(sequence);
+                match leader {
+                    Some(leader) => command.arg(leader.term.0).arg(leader.member.as_str()),
+                    None => command.arg("").arg(""),
+                };
+                match claim {
+                    Claim::Nothing => command.arg("").arg("").arg(""),
+                    Claim::UpTo { count, tasks } => command.arg(count).arg(tasks.join("\n")).arg(""),
+                    Claim::Alone(id) => command.arg("").arg("").arg(&**id),
+                };
+                wire::add_settlements(command, settlements);
+                command
+            })
+            .await?;
+        let (now, refused, ids, specs, statuses, exhausted, next_due, alone, doomed) = reply;
+        self.clock.observe(now);
+        let claimed = wire::ids(ids)?.into_iter().zip(specs).zip(statuses).map(|((id, spec), status)| {
+            let status = Status(status.as_deref().unwrap_or_default());
+            let spec = spec.ok_or_else(|| wire::damaged("it is gone from Redis, which may have evicted it"));
+            let record = spec.and_then(|spec| Ok((wire::decode_spec(&spec)?, status.trail()?)));
+            Claimed { id, tally: status.tally(), record }
+        });
+        Ok(Exchanged {
+            refused: wire::ids(refused)?,
+            claimed: claimed.collect(),
+            exhausted,
+            next_due: next_due.map(Duration::from_millis),
+            alone: alone.map(|id| id.parse()).transpose()?,
+            doomed: wire::ids(doomed)?,
+        })
+    }
+
+    async fn holdings(&self, holder: &Holder, queue: &Queue, sequence: u64) -> Result<Vec<JobId>> {
+        let member = holder.member.as_str();
+        let arguments = (&**queue, member, &*holder.partition, sequence);
+        wire::ids(self.run(&scripts::HOLDINGS, (queue, member), |command| command.arg(arguments)).await?)
+    }
+
+    async fn strays(&self, member: &MemberId) -> Result<Vec<(Queue, Vec<JobId>)>> {
+        let pools: Vec<String> = self.read("HKEYS", self.keys.named("sequences", member.as_str())).await?;
+        let queues: BTreeSet<&str> = pools.iter().filter_map(|pool| Some(pool.split_once('\n')?.1)).collect();
+        let mut strays = Vec::new();
+        for queue in queues {
+            let ids: Ids = self.run(&scripts::STRAYS, (queue, ""), |command| command.arg(member.as_str())).await?;
+            if !ids.is_empty() {
+                strays.push((queue.parse()?, wire::ids(ids)?));
+            }
+        }
+        Ok(strays)
+    }
+
+    async fn recover(&self, member: &MemberId, queue: &Queue, settlements: &[Settlement]) -> Result<Vec<JobId>> {
+        let refused: Option<Ids> = self
+            .run(&scripts::RECOVER, (queue, ""), |command| {
+                wire::add_settlements(command.arg(&**queue).arg(member.as_str()), settlements);
+                command
+            })
+            .await?;
+        refused.map_or_else(|| Ok(settlements.iter().map(|settlement| settlement.id.clone()).collect()), wire::ids)
+    }
+
+    async fn trim(&self, queue: &Queue, keep: Retention) -> Result<bool> {
+        self.run(&scripts::TRIM, (queue, ""), |command| command.arg(keep.count).arg(millis(keep.age))).await
+    }
+}
