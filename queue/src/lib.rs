@@ -2,10 +2,13 @@
 //!
 //! This crate does not depend on wasmtime. Each store is a Cargo feature: `redis`, `sqlite`.
 
+pub mod client;
 pub mod job;
 pub mod time;
 
 // What the `thallo` daemon needs beyond the client. These change with the daemon, in any release.
+#[doc(hidden)]
+pub mod admin;
 #[doc(hidden)]
 pub mod cluster;
 #[doc(hidden)]

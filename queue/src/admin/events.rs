@@ -1,0 +1,87 @@
+//! Follows the cluster's events.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::broadcast;
+use tokio::time::Instant;
+
+use super::Admin;
+use crate::client::persist;
+use crate::cluster::{Event, EventKind};
+use crate::job::{Group, JobId, NodeName, Queue, Task};
+use crate::store::{EventCursor, Result, Signal, Store};
+
+/// How long nodes go on publishing after their last listener has gone.
+const LISTEN: Duration = Duration::from_secs(10);
+
+/// Which events. One must match every part that is given.
+#[derive(Clone, Debug, Default)]
+pub struct EventFilter {
+    /// Any of these, or any at all.
+    pub kinds: Vec<EventKind>,
+    /// What happened: any of these, or anything.
+    pub events: Vec<String>,
+    pub id: Option<JobId>,
+    pub queue: Option<Queue>,
+    pub task: Option<Task>,
+    pub group: Option<Group>,
+    pub node: Option<NodeName>,
+}
+
+impl EventFilter {
+    fn matches(&self, event: &Event) -> bool {
+        fn same<T: PartialEq>(wanted: &Option<T>, found: &Option<T>) -> bool {
+            wanted.is_none() || wanted == found
+        }
+        (self.kinds.is_empty() || self.kinds.contains(&event.kind))
+            && (self.events.is_empty() || self.events.iter().any(|name| name.eq_ignore_ascii_case(&event.event)))
+            && self.task.as_ref().is_none_or(|task| event.task.as_ref().is_some_and(|found| task.covers(found)))
+            && same(&self.id, &event.id)
+            && same(&self.queue, &event.queue)
+            && same(&self.group, &event.group)
+            && same(&self.node, &event.node)
+    }
+}
+
+pub struct Follower {
+    store: Arc<dyn Store>,
+    filter: EventFilter,
+    signals: broadcast::Receiver<Signal>,
+    cursor: EventCursor,
+    renew: Instant,
+}
+
+impl Admin {
+    /// Starts to follow. Nodes publish from their next heartbeat, which this brings forward.
+    pub async fn follow(&self, filter: EventFilter) -> Result<Follower> {
+        let store = self.client.store().clone();
+        let (signals, cursor) = (store.signals(), store.listen(LISTEN).await?);
+        Ok(Follower { store, filter, signals, cursor, renew: Instant::now() + LISTEN / 3 })
+    }
+}
+
+impl Follower {
+    /// Waits for events. Also says whether some before them were dropped unread.
+    pub async fn next(&mut self) -> Result<(Vec<Event>, bool)> {
+        loop {
+            if self.renew <= Instant::now() {
+                // A store that lost its latest writes numbers batches from further back.
+                self.cursor = self.cursor.min(persist(|| self.store.listen(LISTEN)).await?);
+                self.renew = Instant::now() + LISTEN / 3;
+            }
+            let batches = persist(|| self.store.events(self.cursor)).await?;
+            let (Some((first, _)), Some((last, _))) = (batches.first(), batches.last()) else {
+                Signal::wait(&mut self.signals, Signal::Events, Duration::from_secs(1)).await;
+                continue;
+            };
+            let missed = first.0 > self.cursor.0 + 1;
+            self.cursor = *last;
+            let events: Vec<_> =
+                batches.into_iter().flat_map(|(_, events)| events).filter(|event| self.filter.matches(event)).collect();
+            if missed || !events.is_empty() {
+                return Ok((events, missed));
+            }
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! What operators do, written once for every front end.
+
+mod control;
+mod events;
+mod jobs;
+mod live;
+mod status;
+
+pub use self::control::Control;
+pub use self::events::{EventFilter, Follower};
+pub use self::jobs::{Action, Filter, Selection};
+pub use self::status::{BarrierStatus, NodeStatus, QueueStatus, Status};
+use crate::client::Client;
+
+#[derive(Clone)]
+pub struct Admin {
+    client: Client,
+}
+
+impl From<Client> for Admin {
+    fn from(client: Client) -> Self {
+        Self { client }
+    }
+}

@@ -1,0 +1,181 @@
+//! The cluster at a glance.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::Admin;
+use crate::cluster::{Barrier, Controls, Member, Reach, Report, RunningJob, Term};
+use crate::job::{Counts, JobId, NodeName, PartitionName, Queue, State};
+use crate::store::{Result, View};
+use crate::time::Timestamp;
+
+/// The most jobs that a barrier is shown to wait for.
+const SHOWN: usize = 20;
+
+#[derive(Debug, Serialize)]
+pub struct Status {
+    pub now: Timestamp,
+    pub leader: Option<NodeName>,
+    pub term: Term,
+    pub nodes: Vec<NodeStatus>,
+    pub queues: Vec<QueueStatus>,
+    pub barriers: Vec<BarrierStatus>,
+    #[serde(skip)]
+    pub controls: Controls,
+}
+
+#[derive(Debug, Serialize)]
+pub struct NodeStatus {
+    pub name: NodeName,
+    /// New at each start.
+    pub id: String,
+    pub leader: bool,
+    pub draining: bool,
+    pub heartbeat_at: Timestamp,
+    #[serde(flatten)]
+    pub report: Report,
+}
+
+#[derive(Debug, Serialize)]
+pub struct QueueStatus {
+    pub name: Queue,
+    /// The live nodes that serve it.
+    pub consumers: usize,
+    pub paused: bool,
+    /// Where it lives, if not in the main shard.
+    pub store: Option<String>,
+    /// Why that store's jobs are not counted.
+    pub error: Option<String>,
+    #[serde(flatten)]
+    pub counts: Counts,
+}
+
+#[derive(Debug, Serialize)]
+pub struct BarrierStatus {
+    pub job: JobId,
+    pub scope: Reach,
+    pub partition: PartitionName,
+    pub node: Option<NodeName>,
+    pub raised_at: Timestamp,
+    /// The nodes that have not drained yet.
+    pub waiting_for_nodes: Vec<NodeName>,
+    /// The longest-running of the jobs that must end first.
+    pub waiting_for: Vec<RunningJob>,
+}
+
+impl Admin {
+    /// The nodes whose leases have not run out, by name.
+    pub async fn nodes(&self) -> Result<Vec<NodeStatus>> {
+        self.nodes_in(&self.client.store().view().await?).await
+    }
+
+    pub async fn status(&self) -> Result<Status> {
+        let view = self.client.store().view().await?;
+        let nodes = self.nodes_in(&view).await?;
+        let queues = self.queues(&view, &nodes).await?;
+        let mut barriers = Vec::new();
+        for barrier in view.barriers() {
+            barriers.push(self.barrier(&view, barrier, &nodes).await?);
+        }
+        let leader = nodes.iter().find(|node| node.leader).map(|node| node.name.clone());
+        Ok(Status {
+            now: view.now,
+            leader,
+            term: view.board.term,
+            nodes,
+            queues,
+            barriers,
+            controls: view.board.controls,
+        })
+    }
+
+    async fn nodes_in(&self, view: &View) -> Result<Vec<NodeStatus>> {
+        let mut reports: BTreeMap<_, _> = self.client.store().reports().await?.into_iter().collect();
+        let node = |member: &Member| {
+            let expires = member.expires.filter(|expires| *expires > view.now)?;
+            Some(NodeStatus {
+                name: member.stance.name.clone(),
+                id: member.id.node().to_owned(),
+                leader: view.board.leader.as_ref() == Some(&member.id),
+                draining: member.stance.draining,
+                heartbeat_at: expires - member.stance.lease,
+                report: reports.remove(&member.id).unwrap_or_default(),
+            })
+        };
+        let mut nodes: Vec<_> = view.members.iter().filter_map(node).collect();
+        nodes.sort_by(|a, b| (&a.name, a.heartbeat_at).cmp(&(&b.name, b.heartbeat_at)));
+        Ok(nodes)
+    }
+
+    async fn queues(&self, view: &View, nodes: &[NodeStatus]) -> Result<Vec<QueueStatus>> {
+        let board = &view.board;
+        let served =
+            |node: &NodeStatus| node.report.pools.iter().flat_map(|pool| pool.queues.clone()).collect::<Vec<_>>();
+        let mut counts: BTreeMap<Queue, Counts> = self.client.store().counts().await?.into_iter().collect();
+        let named = board.routes.keys().chain(&board.controls.paused_queues).cloned();
+        for queue in nodes.iter().flat_map(served).chain(named) {
+            counts.entry(queue).or_default();
+        }
+        let mut queues = Vec::new();
+        for (name, mut counts) in counts {
+            let mut error = None;
+            if board.routes.contains_key(&name) {
+                match async { self.client.shards.of(&name).await?.counts().await }.await {
+                    Ok(all) => all.into_iter().filter(|(queue, _)| *queue == name).for_each(|(_, more)| counts += more),
+                    Err(cause) => error = Some(cause.to_string()),
+                }
+            }
+            queues.push(QueueStatus {
+                consumers: nodes.iter().filter(|node| served(node).contains(&name)).count(),
+                paused: board.controls.paused_queues.contains(&name),
+                store: board.routes.get(&name).map(ToString::to_string),
+                name,
+                error,
+                counts,
+            });
+        }
+        Ok(queues)
+    }
+
+    async fn barrier(&self, view: &View, barrier: &Barrier, nodes: &[NodeStatus]) -> Result<BarrierStatus> {
+        let name_of = |id| view.member(id).map(|member| member.stance.name.clone());
+        let pending: Vec<_> =
+            view.live().filter(|member| !member.stance.acknowledged.contains(&barrier.number)).collect();
+        let pools = nodes.iter().flat_map(|node| &node.report.pools);
+        let covered = pools.filter(|pool| barrier.reach != Reach::Partition || pool.partition == barrier.partition);
+        let queues: std::collections::BTreeSet<_> = covered.flat_map(|pool| &pool.queues).collect();
+        let mut waiting_for = Vec::new();
+        for queue in queues {
+            // A shard that is down shows in its queue's row.
+            let Ok(store) = self.client.shards.of(queue).await else { continue };
+            let Ok(running) = store.scan(queue, State::Running, None).await else { continue };
+            for loaded in store.load(queue, &running.ids).await.unwrap_or_default().into_iter().flatten() {
+                let holder = pending
+                    .iter()
+                    .find(|member| loaded.holder.as_ref().is_some_and(|id| id.node() == member.id.node()));
+                if let Some(holder) = holder.filter(|_| loaded.job.id != barrier.job) {
+                    let (job, node) = (loaded.job, Some(holder.stance.name.clone()));
+                    waiting_for.push(RunningJob {
+                        id: job.id,
+                        task: job.spec.task,
+                        queue: queue.clone(),
+                        node,
+                        started_at: job.at,
+                    });
+                }
+            }
+        }
+        waiting_for.sort_by_key(|job| job.started_at);
+        waiting_for.truncate(SHOWN);
+        Ok(BarrierStatus {
+            job: barrier.job.clone(),
+            scope: barrier.reach,
+            partition: barrier.partition.clone(),
+            node: name_of(&barrier.holder),
+            raised_at: barrier.raised_at,
+            waiting_for_nodes: pending.iter().map(|member| member.stance.name.clone()).collect(),
+            waiting_for,
+        })
+    }
+}

@@ -1,0 +1,42 @@
+//! Waits for a job to end.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{Client, Result, persist};
+use crate::job::{Job, JobId, NewJob};
+use crate::store::Signal;
+
+/// How long a watch keeps a job from retention if its waiter is gone.
+const WATCH: Duration = Duration::from_secs(60);
+/// How often to look when no signal comes.
+const POLL: Duration = Duration::from_secs(1);
+
+impl Client {
+    /// Waits until the job has ended. Gives `None` if it does not exist, or is deleted meanwhile.
+    ///
+    /// Drop the future, as `tokio::time::timeout` does, to stop waiting.
+    pub async fn wait(&self, id: &JobId) -> Result<Option<Job>> {
+        let Some((store, queue)) = persist(|| self.shards.locate(id)).await? else { return Ok(None) };
+        let mut signals = store.signals();
+        let mut renew = Instant::now();
+        loop {
+            if renew <= Instant::now() {
+                persist(|| store.watch(id, WATCH)).await?;
+                renew = Instant::now() + WATCH / 4;
+            }
+            match persist(|| store.load(&queue, std::slice::from_ref(id))).await?.pop().flatten() {
+                Some(loaded) if !loaded.job.state.has_ended() => Signal::wait(&mut signals, Signal::Ended, POLL).await,
+                ended => return Ok(ended.map(|loaded| loaded.job)),
+            }
+        }
+    }
+
+    /// Keeps a job that is about to be enqueued from retention, so that a [`wait`](Self::wait)
+    /// which starts within a minute gets its result however few finished jobs its queue keeps.
+    pub async fn reserve_result(&self, job: &NewJob) -> Result<()> {
+        let store = persist(|| self.shards.of(&job.spec.queue)).await?;
+        persist(|| store.watch(&job.id, WATCH)).await
+    }
+}
