@@ -28,13 +28,19 @@ local function withdraw(id, state)
   Groups.advance({ id })
 end
 
-local function retry(id, state, lane, group)
+-- It keeps its lane, which is that of jobs that run alone if nodes have died under it.
+local function make_due(id)
+  local seat = Lines.seats:get(id)
+  if tonumber(string.sub(seat, 11, 22), 16) <= Base.now then return end
+  Lines.unseat(id)
+  Lines.delay(id, 'r', string.sub(seat, 2, 10), Base.now, '')
+end
+
+local function revive(id, state, lane, group)
   if state == 'cancelled' then withdraw(id, state) else Lines.unseat(id) end
-  if state ~= 'retrying' then
-    local trail = string.sub(redis.call('HGET', S.status, id), 15)
-    redis.call('HSET', S.status, id, Ends.stamp('-', 0) .. '\0\0\0\0\0' .. trail)
-    Lines.note_size(math.max(#trail, redis.call('HSTRLEN', S.jobs, id)))
-  end
+  local trail = string.sub(redis.call('HGET', S.status, id), 15)
+  redis.call('HSET', S.status, id, Ends.stamp('-', 0) .. '\0\0\0\0\0' .. trail)
+  Lines.note_size(math.max(#trail, redis.call('HSTRLEN', S.jobs, id)))
   -- A job that still has its link is the head of its group.
   Groups.join(id, lane, Groups.links:get(id) and '' or group)
 end
@@ -62,8 +68,10 @@ for i = 2, #ARGV, 2 do
     redis.call('HDEL', S.status, id)
     Lines.counts:add('total', -1)
     ended[#ended + 1] = id
-  elseif action == 'r' and (state == 'dead' or state == 'cancelled' or state == 'retrying') then
-    retry(id, state, string.sub(ARGV[i + 1], 2, 10), string.sub(ARGV[i + 1], 11))
+  elseif action == 'r' and state == 'retrying' then
+    make_due(id)
+  elseif action == 'r' and (state == 'dead' or state == 'cancelled') then
+    revive(id, state, string.sub(ARGV[i + 1], 2, 10), string.sub(ARGV[i + 1], 11))
   end
   -- The next amendment may concern a job that this one has just moved.
   Lines.flush()

@@ -37,7 +37,7 @@ local function store()
     end
   end
   Base.each('HSET', S.jobs, records)
-  redis.call('SADD', S.queues, queue)
+  if #records > 0 then redis.call('SADD', S.queues, queue) end
   Lines.note_size(largest)
   Lines.counts:add('total', #records / 2)
   Groups.save()
