@@ -20,7 +20,7 @@ impl QueueTx<'_> {
                 Amendment::Retry { .. } if state == State::Retrying => self.make_due(entry)?,
                 Amendment::Retry { lane, group } => {
                     let given = group.as_ref().map(|group| group.as_bytes().to_vec());
-                    let group = if entry.turn.is_some() { entry.group } else { given };
+                    let group = if entry.linked { entry.group } else { given };
                     self.make_ready(Entry { lane: *lane, group, tally: Tally::default(), ..entry })?;
                 }
             }

@@ -116,8 +116,8 @@ pub(super) struct Entry {
     pub(super) rank: i64,
     pub(super) lane: Lane,
     pub(super) group: Option<Vec<u8>>,
-    /// Set while it is a member of its group. Every member but the head is in [`Line::Behind`].
-    pub(super) turn: Option<i64>,
+    /// It is a member of its group. Every member but the head is in [`Line::Behind`].
+    pub(super) linked: bool,
     pub(super) tally: Tally,
     /// Replaces the stored trail.
     pub(super) new_trail: Option<Vec<u8>>,
@@ -126,7 +126,7 @@ pub(super) struct Entry {
 /// A query whose rows [`Entry::read`] reads.
 macro_rules! select_entry {
     ($rest:literal) => {
-        concat!("SELECT seq, line, rank, priority, alone, grp, turn, attempts, crashes ", $rest)
+        concat!("SELECT seq, line, rank, priority, alone, grp, linked, attempts, crashes ", $rest)
     };
 }
 pub(super) use select_entry;
@@ -139,7 +139,7 @@ impl Entry {
             rank: row.get(2)?,
             lane: Lane { priority: row.get(3)?, alone: row.get(4)? },
             group: row.get(5)?,
-            turn: row.get(6)?,
+            linked: row.get(6)?,
             tally: Tally { attempts: row.get(7)?, crashes: row.get(8)? },
             new_trail: None,
         })

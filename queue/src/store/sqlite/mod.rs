@@ -9,6 +9,7 @@ mod enqueue;
 mod fault;
 mod feed;
 mod file;
+mod groups;
 mod jobs;
 mod line;
 mod link;

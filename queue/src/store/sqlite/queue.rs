@@ -4,6 +4,7 @@
 use rusqlite::params;
 
 use super::fault::Result;
+use super::groups;
 use super::line::{Entry, Line, Spot, select_entry};
 use super::tx::{Tx, value};
 use crate::job::{JobId, Queue, Spec, State};
@@ -96,42 +97,37 @@ impl<'a> QueueTx<'a> {
 
         let lane = Lane::of(&spec.options);
         let group = spec.options.group.as_ref().map(|group| group.as_bytes());
-        let (spot, turn) = match due.filter(|due| *due > self.tx.now) {
-            Some(due) => (Spot::timed(Line::Scheduled, due, self.ticket()), None),
-            None => self.arrive(seq, lane, group)?,
+        let (spot, linked) = match due.filter(|due| *due > self.tx.now) {
+            Some(due) => (Spot::timed(Line::Scheduled, due, self.ticket()), false),
+            None => (self.arrive(seq, lane, group)?, group.is_some()),
         };
         let Spot { line, rank, place, at } = spot;
         self.tx.run(
-            "INSERT INTO jobs (seq, queue, line, rank, place, at, priority, alone, grp, turn)
+            "INSERT INTO jobs (seq, queue, line, rank, place, at, priority, alone, grp, linked)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (seq, self.key, line, rank, place, at.map(|at| at.0), lane.priority, lane.alone, group, turn),
+            (seq, self.key, line, rank, place, at.map(|at| at.0), lane.priority, lane.alone, group, linked),
         )?;
         self.recount(line, 1);
         self.signal_work();
         Ok(true)
     }
 
-    /// Joins the tail of `group`, if there is one. Gives where the job waits, and its turn.
-    fn arrive(&mut self, seq: i64, lane: Lane, group: Option<&[u8]>) -> Result<(Spot, Option<i64>)> {
-        let ticket = self.ticket();
-        let Some(group) = group else { return Ok((Spot::in_lane(lane, ticket), None)) };
-        let spot = match self.head_of(group)? {
-            Some(_) => Spot { line: Line::Behind, rank: 0, place: ticket, at: None },
-            None => Spot::in_lane(lane, ticket),
-        };
-        self.tx.run("INSERT INTO turns VALUES (?, ?, ?, ?)", (self.key, group, ticket, seq))?;
-        Ok((spot, Some(ticket)))
-    }
-
-    fn head_of(&self, group: &[u8]) -> Result<Option<i64>> {
-        self.tx.first("SELECT seq FROM turns WHERE queue = ? AND grp = ? ORDER BY turn", (self.key, group), value)
+    /// Joins the tail of `group`, if there is one. Gives where the job waits.
+    fn arrive(&mut self, seq: i64, lane: Lane, group: Option<&[u8]>) -> Result<Spot> {
+        let place = self.ticket();
+        Ok(match group {
+            Some(group) if !groups::join(self.tx, self.key, group, seq)? => {
+                Spot { line: Line::Behind, rank: 0, place, at: None }
+            }
+            _ => Spot::in_lane(lane, place),
+        })
     }
 
     /// Takes a job out of its line, and writes it at `spot`.
     pub(super) fn put(&mut self, entry: Entry, spot: Spot) -> Result<()> {
         let (Entry { seq, lane, tally, .. }, Spot { line, rank, place, at }) = (&entry, spot);
         self.tx.run(
-            "UPDATE jobs SET line = ?, rank = ?, place = ?, at = ?, priority = ?, alone = ?, grp = ?, turn = ?,
+            "UPDATE jobs SET line = ?, rank = ?, place = ?, at = ?, priority = ?, alone = ?, grp = ?, linked = ?,
                 attempts = ?, crashes = ?, trail = coalesce(?, trail)
              WHERE seq = ?",
             params![
@@ -142,7 +138,7 @@ impl<'a> QueueTx<'a> {
                 lane.priority,
                 lane.alone,
                 entry.group,
-                entry.turn,
+                entry.linked,
                 tally.attempts,
                 tally.crashes,
                 entry.new_trail,
@@ -162,11 +158,9 @@ impl<'a> QueueTx<'a> {
 
     /// Sends the head of a group to the back of its lane. Any other job arrives as a new one does.
     pub(super) fn make_ready(&mut self, mut entry: Entry) -> Result<()> {
-        let spot;
-        (spot, entry.turn) = match entry.turn {
-            Some(turn) => (Spot::in_lane(entry.lane, self.ticket()), Some(turn)),
-            None => self.arrive(entry.seq, entry.lane, entry.group.as_deref())?,
-        };
+        let to_join = entry.group.as_deref().filter(|_| !entry.linked);
+        let spot = self.arrive(entry.seq, entry.lane, to_join)?;
+        entry.linked = entry.group.is_some();
         self.put(entry, spot)
     }
 
@@ -184,10 +178,9 @@ impl<'a> QueueTx<'a> {
 
     /// If the job was the head, the next one becomes claimable.
     pub(super) fn leave_group(&mut self, entry: &mut Entry) -> Result<()> {
-        let (Some(group), Some(turn)) = (&entry.group, entry.turn.take()) else { return Ok(()) };
-        self.tx.run("DELETE FROM turns WHERE queue = ? AND grp = ? AND turn = ?", (self.key, group, turn))?;
-        if entry.line != Line::Behind
-            && let Some(next) = self.head_of(group)?
+        if std::mem::take(&mut entry.linked)
+            && let Some(group) = &entry.group
+            && let Some(next) = groups::leave(self.tx, self.key, group, entry.seq)?
         {
             self.make_ready(self.entry(next)?)?;
         }

@@ -3,7 +3,7 @@
 CREATE TABLE queues (
     key INTEGER PRIMARY KEY,
     name TEXT NOT NULL UNIQUE,
-    -- The last number given out as a place in a line or as a turn in a group.
+    -- The last number given out as a place in a line.
     ticket INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
@@ -32,20 +32,25 @@ CREATE TABLE jobs (
     priority INTEGER NOT NULL,
     alone INTEGER NOT NULL,
     grp BLOB,
-    turn INTEGER,
+    linked INTEGER NOT NULL,
     attempts INTEGER NOT NULL DEFAULT 0,
     crashes INTEGER NOT NULL DEFAULT 0,
     trail BLOB
 ) STRICT;
 CREATE INDEX lines ON jobs (queue, line, rank, place);
 
--- The members of each group. The lowest turn is the head.
-CREATE TABLE turns (
+-- Groups are linked lists. An index by group would cost each job of a batch a page of its own.
+CREATE TABLE links (
+    seq INTEGER PRIMARY KEY,
+    previous INTEGER,
+    next INTEGER
+) STRICT;
+
+CREATE TABLE tails (
     queue INTEGER NOT NULL,
     grp BLOB NOT NULL,
-    turn INTEGER NOT NULL,
     seq INTEGER NOT NULL,
-    PRIMARY KEY (queue, grp, turn)
+    PRIMARY KEY (queue, grp)
 ) STRICT, WITHOUT ROWID;
 
 -- The tasks that jobs have been parked for.
