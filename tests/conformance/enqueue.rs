@@ -1,0 +1,162 @@
+//! Accepting jobs, and reading them back.
+
+use thallo_queue::job::{NewJob, State, Tally, Trail};
+use thallo_queue::store::{BATCH, BATCH_BYTES, Enqueue, Error, REQUEST_MEMORY, Settlement, Step};
+
+use crate::harness::*;
+
+async fn an_accepted_job_is_there_for_another_process(shard: Shard) {
+    let fields = json!({"payload": [1], "group": "g", "priority": -3, "timeout": "2s", "headers": {"k": "v"}});
+    let (sent, now) = (shard.job("a", fields), shard.now());
+    shard.enqueue(&Enqueue::new(shard.queue.clone(), vec![sent.clone()], now)).await.unwrap();
+
+    let other = shard.reopened().await;
+    let job = other.get("a").await;
+    assert_eq!(job.spec, thallo_queue::job::Spec { enqueued_at: now, ..sent.spec().clone() });
+    assert_eq!((job.state, job.at, job.tally, job.trail), (State::Ready, None, Tally::default(), Trail::default()));
+    assert_eq!(other.locate(&name("a")).await.unwrap(), Some(shard.queue.clone()));
+    assert_eq!(other.locate(&name("b")).await.unwrap(), None);
+}
+
+async fn a_known_id_is_reported_and_changes_nothing(shard: Shard) {
+    shard.add_with("a", json!({"payload": "first"})).await;
+    shard.on("other").add("b").await;
+    let jobs = ["a", "c", "b", "c"].map(|id| shard.job(id, json!({"payload": "second"})));
+    assert_eq!(shard.enqueue(&shard.request(jobs.into())).await.unwrap().known, [0, 2, 3]);
+    assert_eq!(shard.get("a").await.spec.payload, r#""first""#);
+    assert_eq!(shard.states("a b c").await, "ready gone ready");
+    assert_eq!(shard.census().await, "2 ready");
+}
+
+async fn a_resent_request_adds_nothing_even_after_its_jobs_are_trimmed(shard: Shard) {
+    shard.add("a").await;
+    let request = shard.request(vec![shard.job("b", json!({})), shard.job("a", json!({}))]);
+    for _ in 0..2 {
+        assert_eq!(shard.enqueue(&request).await.unwrap().known, [1]);
+    }
+    assert_eq!(shard.node("n").await.drain().await, "a b");
+    shard.trim_all(KEEP_NONE).await;
+    assert_eq!(shard.enqueue(&request).await.unwrap().known, [1]);
+    assert_eq!(shard.census().await, "");
+}
+
+async fn a_request_too_old_to_be_remembered_is_refused(shard: Shard) {
+    let sent_at = shard.now() - REQUEST_MEMORY * 2;
+    let request = Enqueue::new(shard.queue.clone(), vec![shard.job("a", json!({}))], sent_at);
+    assert!(matches!(shard.enqueue(&request).await, Err(Error::Stale)));
+    assert_eq!(shard.states("a").await, "gone");
+}
+
+async fn bytes_stay_bytes_through_a_delay_a_retry_death_and_a_manual_retry(shard: Shard) {
+    let exact = r#"{"id":9007199254740993,"a":[],"b":{}}"#;
+    let every_byte: Vec<u8> = (0..=255).collect();
+    let base64 = base64::Engine::encode(&base64::prelude::BASE64_STANDARD, &every_byte);
+    let mut node = shard.node("n").await;
+    for (id, field, bytes) in [
+        ("json", format!(r#""payload":{exact}"#), exact.as_bytes()),
+        ("binary", format!(r#""payload_base64":"{base64}""#), &every_byte),
+        ("empty", r#""payload_text":"""#.into(), b""),
+    ] {
+        let text = format!(r#"{{"id":"{id}","task":"{TASK}","delay":"20ms",{field}}}"#);
+        shard.add_all(vec![NewJob::from_json(&text, 1024).unwrap()]).await;
+        let trail = Trail { result: Some(bytes.to_vec().into()), ..Trail::default() };
+        for step in [Step::Retry(std::time::Duration::ZERO), Step::Die { halt: false }, Step::Succeed] {
+            eventually("the job is claimed", async || {
+                let job = node.exchange(vec![], up_to(1)).await.claimed.pop();
+                job.map(|job| assert_eq!(job.record.unwrap().0.payload, bytes)).is_some()
+            })
+            .await;
+            let record = Some((Tally::default(), trail.clone()));
+            node.settle_all(vec![Settlement { record, ..settlement(&name(id), step) }]).await;
+            shard.apply(id, retry_in(None)).await;
+        }
+        let job = shard.get(id).await;
+        assert_eq!((job.state, &job.spec.payload[..], job.trail), (State::Succeeded, bytes, trail));
+    }
+}
+
+async fn awkward_names_are_kept_apart(shard: Shard) {
+    let names =
+        ["a", "a b", " a", "a:ready", "{a}", "}{", "'\"\\", "*", "%s%d", "-1", "0", "ü日本🦀", &"x".repeat(250)];
+    for (number, text) in names.into_iter().enumerate() {
+        let queue = shard.on(text);
+        let mut node = queue.node(&format!("n{number}")).await;
+        node.holder.partition = name(text);
+        let groups = [text, "\n", "\0", "\0a", "a\n", "a\nb\n", "a\0b", "a\0c"];
+        let round = |round: &str| (0..groups.len()).map(|n| name(&format!("{text}{round}{n}"))).collect::<Vec<_>>();
+        let (heads, tails) = (round(" "), round(":"));
+        for (ids, fields) in [(&heads, json!({})), (&tails, json!({"priority": 1}))] {
+            let jobs = ids.iter().zip(groups).map(|(id, group): (&thallo_queue::job::JobId, _)| {
+                let mut fields = fields.clone();
+                fields["group"] = group.into();
+                queue.job(id, fields)
+            });
+            queue.add_all(jobs.collect()).await;
+        }
+        assert_eq!(node.claim(100).await, listed(&heads));
+        assert_eq!(sorted(node.holdings().await), listed(&heads));
+        node.settle_all(heads.iter().map(|id| settlement(id, Step::Succeed)).collect()).await;
+        assert_eq!(sorted(queue.list(State::Ready).await), listed(&tails));
+        assert_eq!(node.drain().await, listed(&tails));
+        assert_eq!(queue.get(&tails[2]).await.spec.options.group, Some(name("\0")));
+        assert_eq!(shard.locate(&heads[0]).await.unwrap(), Some(name(text)));
+        queue.trim_all(KEEP_NONE).await;
+        assert_eq!(queue.census().await, "");
+    }
+}
+
+async fn counts_name_every_queue_that_has_held_a_job(shard: Shard) {
+    shard.on("b").add("1").await;
+    shard.on("a").add("2").await;
+    shard.on("a").apply("2", thallo_queue::store::Amendment::Delete).await;
+    let unused = shard.on("unused");
+    unused.node("n").await.claim(1).await;
+    unused.enqueue(&unused.request(vec![unused.job("1", json!({}))])).await.unwrap();
+    let counts = shard.counts().await.unwrap();
+    let ready: Vec<_> = counts.iter().map(|(queue, counts)| (&**queue, counts[State::Ready])).collect();
+    assert_eq!(ready, [("a", 0), ("b", 1)]);
+}
+
+async fn a_scan_pages_through_each_state_newest_first(shard: Shard) {
+    let all = numbered("j", 2 * BATCH + 7);
+    let newest_first = listed(ids(&all).iter().rev());
+    shard.add(&all).await;
+    assert_eq!(listed(&shard.list(State::Ready).await), newest_first);
+    shard.node("n").await.drain().await;
+    assert_eq!(listed(&shard.list(State::Succeeded).await), newest_first);
+    assert_eq!(shard.list(State::Cancelled).await, []);
+}
+
+async fn a_scan_misses_no_job_while_others_move(shard: Shard) {
+    shard.add(&numbered("plain", 2 * BATCH)).await;
+    shard.add_to_group("g", &numbered("grouped", BATCH + 50)).await;
+    let mut node = shard.node("n").await;
+    let (mut seen, mut cursor) = (std::collections::HashSet::new(), None);
+    loop {
+        let page = shard.scan(&shard.queue, State::Ready, cursor.as_ref()).await.unwrap();
+        seen.extend(page.ids);
+        let Some(next) = page.next else { break };
+        cursor = Some(next);
+        let batch = node.claim(100).await;
+        node.settle(&batch, Step::Succeed).await;
+    }
+    assert!(shard.list(State::Ready).await.iter().all(|id| seen.contains(id)));
+}
+
+async fn a_load_stops_when_its_reply_is_full(shard: Shard) {
+    shard.add_with("a b c", json!({"payload_text": "x".repeat(BATCH_BYTES)})).await;
+    assert_eq!(shard.states("z a b c").await, "gone ready");
+}
+
+on_both_stores![
+    an_accepted_job_is_there_for_another_process,
+    a_known_id_is_reported_and_changes_nothing,
+    a_resent_request_adds_nothing_even_after_its_jobs_are_trimmed,
+    a_request_too_old_to_be_remembered_is_refused,
+    bytes_stay_bytes_through_a_delay_a_retry_death_and_a_manual_retry,
+    awkward_names_are_kept_apart,
+    counts_name_every_queue_that_has_held_a_job,
+    a_scan_pages_through_each_state_newest_first,
+    a_scan_misses_no_job_while_others_move,
+    a_load_stops_when_its_reply_is_full,
+];

@@ -1,0 +1,117 @@
+//! Stores written by an earlier release still open, and those of a later one are refused.
+//!
+//! A released fixture never changes. To write those of a new format, raise `FORMAT` and run
+//! `cargo test -p thallo-queue write_fixtures -- --ignored`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+use thallo_queue::cluster::{Board, Event, EventKind, MemberId, Report, Term};
+use thallo_queue::job::State;
+use thallo_queue::store::{self, Beat, Error, EventCursor, IfMissing, Lease, Swap};
+use thallo_queue::time::Timestamp;
+
+use crate::amend::{EVERY_STATE, add_one_in_every_state, record};
+use crate::harness::*;
+use crate::redis_server::RedisServer;
+
+const FORMAT: u8 = 1;
+
+fn fixture(extension: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../tests/fixtures/format-{FORMAT}.{extension}"))
+}
+
+fn sqlite_fixture() -> (TempDir, PathBuf) {
+    let dir = TempDir::new().unwrap();
+    let path = dir.path().join("thallo.db");
+    fs::copy(fixture("sqlite"), &path).unwrap();
+    (dir, path)
+}
+
+fn redis_fixture() -> RedisServer {
+    let dir = TempDir::new().unwrap();
+    fs::copy(fixture("rdb"), dir.path().join("dump.rdb")).unwrap();
+    RedisServer::start_in(dir, &[])
+}
+
+async fn fill(shard: Shard) {
+    let mut node = Node::join(&shard, "old", std::time::Duration::from_millis(1)).await;
+    add_one_in_every_state(&mut node).await;
+    shard.add_with("g0 g1", json!({"group": "g", "priority": 2, "payload": {"a": 1}, "headers": {"k": "v"}})).await;
+    shard.add_with("alone", json!({"exclusive": "cluster"})).await;
+    let swap = Some(Swap { revision: 0, board: Board { term: Term(3), leader: Some(node.id()), ..Board::default() } });
+    shard.beat(&Beat { swap, ..node.beat(Lease::Renew) }, Some(&Report::default())).await.unwrap();
+    shard.publish(&[Event::new(Timestamp(0), EventKind::Node, "joined")]).await.unwrap();
+}
+
+async fn carry_on(shard: Shard) {
+    assert_eq!(shard.states(EVERY_STATE).await, EVERY_STATE);
+    assert_eq!(shard.count(State::Ready).await, 4);
+    let (done, grouped) = (shard.get("succeeded").await, shard.get("g1").await.spec);
+    assert_eq!((done.tally, done.trail), record());
+    assert_eq!((&grouped.payload[..], &*grouped.options.headers["k"]), (&br#"{"a":1}"#[..], "v"));
+    assert_eq!(shard.listen(HOUR).await.unwrap(), EventCursor(1));
+
+    let (old, mut node) = (MemberId::new("old", 1), shard.node("new").await);
+    assert_eq!(shard.reports().await.unwrap(), [(old.clone(), Report::default())]);
+    let view = node.send(Beat { revoke: vec![old.clone()], ..node.beat(Lease::Renew) }).await;
+    assert_eq!((view.revision, view.board.term), (1, Term(3)));
+    node.reap(&old).await;
+    assert_eq!(node.drain().await, "g0 running ready g1");
+    assert_eq!(node.look().await.alone, Some(name("alone")));
+    shard.trim_all(KEEP_NONE).await;
+    assert_eq!(shard.census().await, "1 scheduled, 1 ready, 1 retrying, 1 parked, 1 dead");
+}
+
+async fn assert_refused_as_newer(url: &str) {
+    match store::open(&url.into(), IfMissing::Create).await.err() {
+        Some(Error::Unreadable(why)) => assert!(why.contains("format 2") && why.contains("upgrade"), "{why}"),
+        other => panic!("{other:?}"),
+    }
+}
+
+#[tokio::test]
+async fn work_goes_on_in_a_sqlite_file_of_format_1() {
+    let (_dir, path) = sqlite_fixture();
+    carry_on(Shard::at(&format!("sqlite:{}", path.display())).await).await;
+}
+
+#[tokio::test]
+async fn work_goes_on_in_a_redis_dump_of_format_1() {
+    let server = redis_fixture();
+    carry_on(Shard::at(&server.url()).await).await;
+}
+
+#[tokio::test]
+async fn a_newer_sqlite_file_is_refused_untouched() {
+    let (_dir, path) = sqlite_fixture();
+    rusqlite::Connection::open(&path).unwrap().pragma_update(None, "user_version", FORMAT + 1).unwrap();
+    let before = fs::read(&path).unwrap();
+    assert_refused_as_newer(&format!("sqlite:{}", path.display())).await;
+    assert!(fs::read(&path).unwrap() == before);
+}
+
+#[tokio::test]
+async fn a_newer_redis_layout_is_refused() {
+    let server = redis_fixture();
+    server.query::<()>(&["HSET", "{thallo}:meta", "format", &(FORMAT + 1).to_string()]);
+    assert_refused_as_newer(&server.url()).await;
+}
+
+#[tokio::test]
+#[ignore = "it overwrites the fixtures"]
+async fn write_fixtures() {
+    let dir = TempDir::new().unwrap();
+    let (path, copy) = (dir.path().join("thallo.db"), dir.path().join("copy.db"));
+    fill(Shard::at(&format!("sqlite:{}", path.display())).await).await;
+    let file = rusqlite::Connection::open(&path).unwrap();
+    file.execute_batch(&format!("PRAGMA page_size = 512; VACUUM INTO '{}'", copy.display())).unwrap();
+    fs::copy(copy, fixture("sqlite")).unwrap();
+
+    // Use the oldest Redis that Thallo supports: none reads a later one's dump.
+    let server = RedisServer::start(&[]);
+    fill(Shard::at(&server.url()).await).await;
+    server.query::<()>(&["SAVE"]);
+    fs::copy(server.dir().join("dump.rdb"), fixture("rdb")).unwrap();
+}

@@ -1,0 +1,78 @@
+//! What the cases are written in. A list of ids is one string, such as `"a b c"`.
+
+mod node;
+mod shard;
+
+use std::time::{Duration, Instant};
+
+pub use serde_json::json;
+use thallo_queue::job::{DEFAULT_MAX_PAYLOAD, JobId, NewJob};
+use thallo_queue::store::{Amendment, Claim, Exchanged, Lane, Retention, Settlement, Step};
+use thallo_queue::time::Timestamp;
+
+pub use self::node::Node;
+pub use self::shard::Shard;
+
+pub const TASK: &str = "math.add";
+/// Longer than any test.
+pub const HOUR: Duration = Duration::from_secs(3600);
+pub const KEEP_NONE: Retention = Retention { count: 0, age: HOUR };
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Parses a name of any kind.
+pub fn name<T: std::str::FromStr<Err: std::fmt::Debug>>(text: &str) -> T {
+    text.parse().unwrap()
+}
+
+pub fn ids(list: &str) -> Vec<JobId> {
+    list.split_whitespace().map(name).collect()
+}
+
+/// `"j0 j1 j2"` for `"j"` and 3.
+pub fn numbered(prefix: &str, count: usize) -> String {
+    (0..count).map(|number| format!("{prefix}{number}")).collect::<Vec<_>>().join(" ")
+}
+
+pub fn listed<'a>(ids: impl IntoIterator<Item = &'a JobId>) -> String {
+    ids.into_iter().map(|id| &**id).collect::<Vec<_>>().join(" ")
+}
+
+pub fn sorted(mut ids: Vec<JobId>) -> String {
+    ids.sort();
+    listed(&ids)
+}
+
+pub fn claimed(reply: &Exchanged) -> String {
+    listed(reply.claimed.iter().map(|job| &job.id))
+}
+
+/// A job with these JSON fields.
+pub fn job(id: &str, mut fields: serde_json::Value) -> NewJob {
+    fields["id"] = id.into();
+    fields["task"] = TASK.into();
+    NewJob::from_json(&fields.to_string(), 2 * DEFAULT_MAX_PAYLOAD).unwrap()
+}
+
+pub fn settlement(id: &JobId, step: Step) -> Settlement {
+    Settlement { id: id.clone(), step, lane: Lane::default(), at: Timestamp::now(), record: None }
+}
+
+pub fn settlements(list: &str, step: Step) -> Vec<Settlement> {
+    ids(list).iter().map(|id| settlement(id, step.clone())).collect()
+}
+
+pub fn up_to(count: usize) -> Claim {
+    Claim::UpTo { count, tasks: [name(TASK)].into() }
+}
+
+pub fn retry_in(group: Option<&str>) -> Amendment {
+    Amendment::Retry { lane: Lane::default(), group: group.map(name) }
+}
+
+pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !holds().await {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+}

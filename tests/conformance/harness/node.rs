@@ -1,0 +1,102 @@
+//! A member with one pool, as a store sees it.
+
+use std::time::Duration;
+
+use thallo_queue::cluster::{MemberId, Stance};
+use thallo_queue::job::{JobId, PartitionName};
+use thallo_queue::store::{BATCH, Beat, Claim, Exchange, Exchanged, Holder, Lease, Settlement, Step, View};
+
+use super::{Shard, claimed, listed, name, settlement, settlements, up_to};
+
+#[derive(Clone)]
+pub struct Node {
+    pub shard: Shard,
+    pub holder: Holder,
+    pub sequence: u64,
+    stance: Stance,
+}
+
+impl Node {
+    pub async fn join(shard: &Shard, node: &str, lease: Duration) -> Self {
+        let stance =
+            Stance { name: name(node), lease, prefers_lead: false, draining: false, acknowledged: vec![], obeys: 0 };
+        let holder = Holder { member: MemberId::new(node, 1), partition: PartitionName::default() };
+        let node = Self { shard: shard.clone(), holder, sequence: 0, stance };
+        node.send(node.beat(Lease::Take)).await;
+        node
+    }
+
+    pub fn id(&self) -> MemberId {
+        self.holder.member.clone()
+    }
+
+    pub fn beat(&self, lease: Lease) -> Beat {
+        Beat { member: self.id(), lease, stance: self.stance.clone(), revoke: Vec::new(), swap: None }
+    }
+
+    pub async fn send(&self, beat: Beat) -> View {
+        self.shard.beat(&beat, None).await.unwrap()
+    }
+
+    /// Its lease is revoked, and it still holds its jobs.
+    pub async fn die(&self) {
+        self.send(self.beat(Lease::GiveUp)).await;
+    }
+
+    /// Releases all that a revoked `member` holds.
+    pub async fn reap(&self, member: &MemberId) {
+        for (queue, ids) in self.shard.strays(member).await.unwrap() {
+            for some in ids.chunks(BATCH) {
+                let releases: Vec<_> = some.iter().map(|id| settlement(id, Step::Release)).collect();
+                assert_eq!(self.shard.recover(member, &queue, &releases).await.unwrap(), []);
+            }
+        }
+    }
+
+    /// The next exchange, not yet sent.
+    pub fn request(&mut self, settlements: Vec<Settlement>, claim: Claim) -> Exchange {
+        self.sequence += 1;
+        let (holder, queue) = (self.holder.clone(), self.shard.queue.clone());
+        Exchange { holder, queue, sequence: self.sequence, settlements, claim, leader: None }
+    }
+
+    pub async fn exchange(&mut self, settlements: Vec<Settlement>, claim: Claim) -> Exchanged {
+        let request = self.request(settlements, claim);
+        self.shard.exchange(&request).await.unwrap()
+    }
+
+    /// An exchange that neither settles nor claims.
+    pub async fn look(&mut self) -> Exchanged {
+        self.exchange(Vec::new(), Claim::Nothing).await
+    }
+
+    pub async fn claim(&mut self, count: usize) -> String {
+        claimed(&self.exchange(Vec::new(), up_to(count)).await)
+    }
+
+    pub async fn settle(&mut self, list: &str, step: Step) {
+        self.settle_all(settlements(list, step)).await;
+    }
+
+    pub async fn settle_all(&mut self, settlements: Vec<Settlement>) {
+        assert_eq!(self.exchange(settlements, Claim::Nothing).await.refused, []);
+    }
+
+    pub async fn holdings(&mut self) -> Vec<JobId> {
+        self.sequence += 1;
+        self.shard.holdings(&self.holder, &self.shard.queue, self.sequence).await.unwrap()
+    }
+
+    /// Runs every claimable job to success. Gives them in the order of their claims.
+    pub async fn drain(&mut self) -> String {
+        let (mut order, mut finished) = (Vec::new(), Vec::new());
+        loop {
+            let reply = self.exchange(finished, up_to(BATCH)).await;
+            if reply.claimed.is_empty() && reply.exhausted {
+                return listed(&order);
+            }
+            finished = reply.claimed.iter().map(|job| settlement(&job.id, Step::Succeed)).collect();
+            order.extend(reply.claimed.into_iter().map(|job| job.id));
+        }
+    }
+}

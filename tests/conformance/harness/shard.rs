@@ -1,0 +1,173 @@
+//! A store of one test's own, as producers and operators see it.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+use tempfile::TempDir;
+use thallo_queue::job::{Counts, Job, JobId, NewJob, Queue, State};
+use thallo_queue::store::{self, Amendment, BATCH, Enqueue, IfMissing, Retention, Store};
+use thallo_queue::time::Timestamp;
+
+use super::{Node, eventually, ids, job, json, name};
+use crate::redis_server::RedisServer;
+
+/// Its helpers act on one queue; it derefs to the store for the rest.
+#[derive(Clone)]
+pub struct Shard {
+    store: Arc<dyn Store>,
+    pub queue: Queue,
+    url: String,
+    /// The folder or the server, if it goes when the test ends.
+    _home: Option<Arc<dyn Send + Sync>>,
+}
+
+impl Deref for Shard {
+    type Target = dyn Store;
+    fn deref(&self) -> &Self::Target {
+        &*self.store
+    }
+}
+
+impl Shard {
+    pub async fn sqlite() -> Self {
+        let dir = TempDir::new().unwrap();
+        let shard = Self::at(&format!("sqlite:{}", dir.path().join("thallo.db").display())).await;
+        Self { _home: Some(Arc::new(dir)), ..shard }
+    }
+
+    pub async fn redis() -> Self {
+        let server = RedisServer::start(&[]);
+        let shard = Self::at(&server.url()).await;
+        Self { _home: Some(Arc::new(server)), ..shard }
+    }
+
+    pub async fn at(url: &str) -> Self {
+        let store = store::open(&url.into(), IfMissing::Create).await.unwrap();
+        Self { store, queue: Queue::default(), url: url.into(), _home: None }
+    }
+
+    /// The same data on new connections, as another process sees it.
+    pub async fn reopened(&self) -> Self {
+        Self { store: Self::at(&self.url).await.store, ..self.clone() }
+    }
+
+    pub fn on(&self, queue: &str) -> Self {
+        Self { queue: name(queue), ..self.clone() }
+    }
+
+    /// A member whose lease outlasts the test.
+    pub async fn node(&self, name: &str) -> Node {
+        Node::join(self, name, super::HOUR).await
+    }
+
+    pub fn request(&self, jobs: Vec<NewJob>) -> Enqueue {
+        Enqueue::new(self.queue.clone(), jobs, self.now())
+    }
+
+    pub fn job(&self, id: &str, mut fields: Value) -> NewJob {
+        fields["queue"] = json!(self.queue);
+        job(id, fields)
+    }
+
+    pub async fn add(&self, list: &str) {
+        self.add_with(list, json!({})).await;
+    }
+
+    pub async fn add_to_group(&self, group: &str, list: &str) {
+        self.add_with(list, json!({"group": group})).await;
+    }
+
+    pub async fn add_with(&self, list: &str, fields: Value) {
+        self.add_all(ids(list).iter().map(|id| self.job(id, fields.clone())).collect()).await;
+    }
+
+    pub async fn add_all(&self, jobs: Vec<NewJob>) {
+        for some in jobs.chunks(BATCH) {
+            assert!(self.enqueue(&self.request(some.to_vec())).await.unwrap().known.is_empty());
+        }
+    }
+
+    /// Leaves jobs due but not yet moved. `jobs` makes them for a time just ahead; if storing them
+    /// takes longer than that, it is asked again for a later one.
+    pub async fn add_overdue(&self, jobs: impl Fn(Timestamp) -> Vec<NewJob>) {
+        let mut margin = Duration::from_millis(100);
+        loop {
+            let jobs = jobs(self.now() + margin);
+            let ids: Vec<JobId> = jobs.iter().map(|job| job.id().clone()).collect();
+            self.add_all(jobs).await;
+            if self.count(State::Scheduled).await == ids.len() {
+                break;
+            }
+            for some in ids.chunks(BATCH) {
+                self.apply(&super::listed(some), Amendment::Delete).await;
+            }
+            margin *= 4;
+        }
+        let latest = self.scan(&self.queue, State::Scheduled, None).await.unwrap().ids.remove(0);
+        self.wait_until(self.get(&latest).await.at.unwrap()).await;
+    }
+
+    pub async fn wait_until(&self, time: Timestamp) {
+        eventually("the store's clock passes a time", async || self.view().await.unwrap().now > time).await;
+    }
+
+    pub async fn find(&self, id: &str) -> Option<Job> {
+        self.load(&self.queue, &[name(id)]).await.unwrap().remove(0).map(|loaded| loaded.job)
+    }
+
+    pub async fn get(&self, id: &str) -> Job {
+        self.find(id).await.unwrap_or_else(|| panic!("{id} is gone"))
+    }
+
+    /// Such as `"ready dead gone"`.
+    pub async fn states(&self, list: &str) -> String {
+        let loaded = self.load(&self.queue, &ids(list)).await.unwrap();
+        describe(loaded.into_iter().map(|loaded| Some(loaded?.job.state)))
+    }
+
+    /// Gives the states in which the jobs were.
+    pub async fn apply(&self, list: &str, amendment: Amendment) -> String {
+        let amendments: Vec<_> = ids(list).into_iter().map(|id| (id, amendment.clone())).collect();
+        describe(self.amend(&self.queue, &amendments).await.unwrap())
+    }
+
+    async fn own_counts(&self) -> Counts {
+        let all = self.counts().await.unwrap();
+        all.into_iter().find(|(queue, _)| *queue == self.queue).map(|(_, counts)| counts).unwrap_or_default()
+    }
+
+    pub async fn count(&self, state: State) -> usize {
+        self.own_counts().await[state] as usize
+    }
+
+    /// Such as `"2 ready, 1 dead"`.
+    pub async fn census(&self) -> String {
+        let counts = self.own_counts().await;
+        let present = State::ALL.into_iter().filter(|&state| counts[state] > 0);
+        present.map(|state| format!("{} {state}", counts[state])).collect::<Vec<_>>().join(", ")
+    }
+
+    /// The jobs in `state`, each once, in the order of a scan.
+    pub async fn list(&self, state: State) -> Vec<JobId> {
+        let (mut found, mut seen, mut cursor) = (Vec::new(), std::collections::HashSet::new(), None);
+        loop {
+            let page = self.scan(&self.queue, state, cursor.as_ref()).await.unwrap();
+            for some in page.ids.chunks(BATCH) {
+                let jobs = self.load(&self.queue, some).await.unwrap().into_iter().flatten().map(|loaded| loaded.job);
+                found.extend(jobs.filter(|job| job.state == state && seen.insert(job.id.clone())).map(|job| job.id));
+            }
+            let Some(next) = page.next else { return found };
+            cursor = Some(next);
+        }
+    }
+
+    pub async fn trim_all(&self, keep: Retention) {
+        while self.trim(&self.queue, keep).await.unwrap() {}
+    }
+}
+
+fn describe(states: impl IntoIterator<Item = Option<State>>) -> String {
+    states.into_iter().map(|state| state.map_or("gone", State::name)).collect::<Vec<_>>().join(" ")
+}

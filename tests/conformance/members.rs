@@ -1,0 +1,108 @@
+//! Leases, reports and the board.
+
+use std::time::Duration;
+
+use thallo_queue::cluster::{Board, Report, Term};
+use thallo_queue::store::{Beat, Lease, Swap, View};
+
+use crate::harness::*;
+
+fn swap(revision: u64, term: i64) -> Swap {
+    Swap { revision, board: Board { term: Term(term), ..Board::default() } }
+}
+
+fn live(view: &View) -> Vec<&str> {
+    view.live().map(|member| member.id.node()).collect()
+}
+
+async fn expired(shard: &Shard, name: &str) -> Node {
+    let node = Node::join(shard, name, Duration::from_millis(1)).await;
+    shard.wait_until(shard.view().await.unwrap().member(&node.id()).unwrap().expires.unwrap()).await;
+    node
+}
+
+async fn a_beat_extends_the_lease_from_now_even_an_expired_one(shard: Shard) {
+    let node = expired(&shard, "n").await;
+    let mut beat = node.beat(Lease::Renew);
+    beat.stance.lease = HOUR;
+    let view = node.send(beat.clone()).await;
+    assert_eq!((view.members[0].expires, &view.members[0].stance), (Some(view.now + HOUR), &beat.stance));
+    assert_eq!(shard.view().await.unwrap().members, view.members);
+}
+
+async fn only_an_expired_lease_can_be_revoked(shard: Shard) {
+    let (reaper, well, lapsed) =
+        (shard.node("reaper").await, shard.node("well").await, expired(&shard, "lapsed").await);
+    let revoke = vec![well.id(), lapsed.id(), "unknown.1".to_owned().into()];
+    let view = reaper.send(Beat { revoke, ..reaper.beat(Lease::Renew) }).await;
+    assert_eq!((live(&view), view.members.len()), (vec!["reaper", "well"], 3));
+}
+
+async fn the_beat_of_a_revoked_or_forgotten_member_only_reads(shard: Shard) {
+    let (node, lapsed) = (shard.node("n").await, expired(&shard, "lapsed").await);
+    let meddle = |lease| Beat { revoke: vec![lapsed.id()], swap: Some(swap(0, 1)), ..node.beat(lease) };
+    node.die().await;
+    for lease in [Lease::Take, Lease::Renew, Lease::GiveUp] {
+        let view = node.send(meddle(lease)).await;
+        assert_eq!((live(&view), view.revision), (vec!["lapsed"], 0));
+    }
+    shard.forget(&node.id()).await.unwrap();
+    let view = node.send(meddle(Lease::Renew)).await;
+    assert_eq!((live(&view), view.members.len(), view.revision), (vec!["lapsed"], 1, 0));
+}
+
+async fn a_member_that_gives_up_revokes_and_swaps_first(shard: Shard) {
+    let (node, lapsed) = (shard.node("n").await, expired(&shard, "lapsed").await);
+    let view = node.send(Beat { revoke: vec![lapsed.id()], swap: Some(swap(0, 4)), ..node.beat(Lease::GiveUp) }).await;
+    assert_eq!((live(&view), view.revision, view.board.term), (vec![], 1, Term(4)));
+}
+
+async fn the_board_is_swapped_only_at_its_revision(shard: Shard) {
+    let view = shard.view().await.unwrap();
+    assert_eq!((view.revision, view.board), (0, Board::default()));
+    assert!(shard.swap(&swap(0, 1)).await.unwrap());
+    assert!(!shard.swap(&swap(0, 2)).await.unwrap());
+    let node = shard.node("n").await;
+    for (swap, revision, term) in [(swap(5, 3), 1, 1), (swap(1, 4), 2, 4)] {
+        let view = node.send(Beat { swap: Some(swap), ..node.beat(Lease::Renew) }).await;
+        assert_eq!((view.revision, view.board.term), (revision, Term(term)));
+    }
+}
+
+async fn a_member_is_forgotten_only_once_it_is_revoked_and_holds_nothing(shard: Shard) {
+    let mut node = shard.node("n").await;
+    let known_after_forget = async |id| {
+        shard.forget(&id).await.unwrap();
+        !shard.view().await.unwrap().members.is_empty()
+    };
+    assert!(known_after_forget(node.id()).await);
+    shard.add("a").await;
+    node.claim(1).await;
+    node.die().await;
+    assert!(known_after_forget(node.id()).await);
+    node.reap(&node.id()).await;
+    assert!(!known_after_forget(node.id()).await);
+    assert_eq!(shard.states("a").await, "ready");
+}
+
+async fn the_latest_report_stays_until_its_member_is_forgotten(shard: Shard) {
+    let (node, _silent) = (shard.node("n").await, shard.node("silent").await);
+    let report = |pid| Report { pid, ..Report::default() };
+    for report in [Some(report(1)), Some(report(2)), None] {
+        shard.beat(&node.beat(Lease::Renew), report.as_ref()).await.unwrap();
+    }
+    assert_eq!(shard.reports().await.unwrap(), [(node.id(), report(2))]);
+    node.die().await;
+    shard.forget(&node.id()).await.unwrap();
+    assert_eq!(shard.reports().await.unwrap(), []);
+}
+
+on_both_stores![
+    a_beat_extends_the_lease_from_now_even_an_expired_one,
+    only_an_expired_lease_can_be_revoked,
+    the_beat_of_a_revoked_or_forgotten_member_only_reads,
+    a_member_that_gives_up_revokes_and_swaps_first,
+    the_board_is_swapped_only_at_its_revision,
+    a_member_is_forgotten_only_once_it_is_revoked_and_holds_nothing,
+    the_latest_report_stays_until_its_member_is_forgotten,
+];

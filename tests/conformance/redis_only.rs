@@ -1,0 +1,90 @@
+//! What a Redis server can do to its clients.
+
+use thallo_queue::job::State;
+use thallo_queue::store::{self, Error, IfMissing, Lease, Step, StoreConfig};
+
+use crate::harness::*;
+use crate::redis_server::RedisServer;
+
+#[tokio::test]
+async fn work_goes_on_after_script_flush() {
+    let server = RedisServer::start(&[]);
+    let shard = Shard::at(&server.url()).await;
+    let mut node = shard.node("n").await;
+    for id in ["a", "b", "c"] {
+        shard.add(id).await;
+        node.send(node.beat(Lease::Renew)).await;
+        assert_eq!(node.drain().await, id);
+        server.query::<()>(&["SCRIPT", "FLUSH"]);
+    }
+}
+
+#[tokio::test]
+async fn work_goes_on_after_a_persistent_server_is_killed() {
+    let mut server = RedisServer::start(&["--appendonly", "yes", "--appendfsync", "always"]);
+    let shard = Shard::at(&server.url()).await;
+    let mut node = shard.node("n").await;
+    assert_eq!(shard.risks().await.unwrap(), [""; 0]);
+    shard.add_to_group("g", "a b c").await;
+    node.claim(10).await;
+    server.kill();
+    assert!(matches!(shard.view().await, Err(Error::Unavailable(_))));
+    server.restart();
+    eventually("the store answers", async || shard.view().await.is_ok()).await;
+    assert_eq!(node.holdings().await, ids("a"));
+    node.settle("a", Step::Succeed).await;
+    assert_eq!(node.drain().await, "b c");
+}
+
+#[tokio::test]
+async fn a_full_server_refuses_new_jobs_and_can_be_drained() {
+    let server = RedisServer::start(&[]);
+    let shard = Shard::at(&server.url()).await;
+    shard.add_to_group("g", "a b c").await;
+    server.query::<()>(&["CONFIG", "SET", "maxmemory", "1"]);
+    let refusal = shard.enqueue(&shard.request(vec![shard.job("d", json!({}))])).await;
+    assert!(matches!(&refusal, Err(Error::Refused(why)) if why.contains("maxmemory")), "{refusal:?}");
+    assert_eq!(shard.node("n").await.drain().await, "a b c");
+    shard.trim_all(KEEP_NONE).await;
+    assert_eq!(shard.census().await, "");
+}
+
+#[tokio::test]
+async fn an_evicting_policy_is_named_as_a_risk_even_with_config_disabled() {
+    let server = RedisServer::start(&["--maxmemory-policy", "allkeys-lru", "--rename-command", "CONFIG", ""]);
+    let risks = Shard::at(&server.url()).await.risks().await.unwrap();
+    assert!(risks.iter().any(|risk| risk.contains("allkeys-lru") && risk.contains("noeviction")), "{risks:?}");
+}
+
+#[tokio::test]
+async fn keys_and_memory_level_off_with_many_distinct_groups() {
+    let server = RedisServer::start(&[]);
+    let shard = Shard::at(&server.url()).await;
+    let mut node = shard.node("n").await;
+    let mut sizes = Vec::new();
+    for round in 0..3 {
+        let ids = ids(&numbered(&format!("r{round}-"), 3000));
+        shard.add_all(ids.iter().map(|id| shard.job(id, json!({"group": id}))).collect()).await;
+        node.drain().await;
+        assert_eq!(shard.count(State::Succeeded).await, ids.len());
+        shard.trim_all(KEEP_NONE).await;
+        let mut keys: Vec<String> = server.query(&["KEYS", "*"]);
+        keys.retain(|key| server.query::<i64>(&["PTTL", key]) == -1);
+        let bytes: u64 = keys.iter().map(|key| server.query::<u64>(&["MEMORY", "USAGE", key])).sum();
+        assert!(bytes < 10_000, "{bytes} bytes stay in {keys:?}");
+        sizes.push(keys.len());
+    }
+    assert_eq!(sizes, [sizes[0]; 3]);
+}
+
+#[tokio::test]
+async fn namespaces_share_nothing() {
+    let server = RedisServer::start(&[]);
+    let shard = Shard::at(&server.url()).await;
+    shard.add("a").await;
+    shard.node("n").await;
+    let config = StoreConfig { namespace: Some("other".into()), ..server.url().as_str().into() };
+    let other = store::open(&config, IfMissing::Fail).await.unwrap();
+    assert_eq!(other.locate(&name("a")).await.unwrap(), None);
+    assert!(other.counts().await.unwrap().is_empty() && other.view().await.unwrap().members.is_empty());
+}

@@ -1,0 +1,90 @@
+//! Which ended jobs a trim deletes.
+
+use std::time::Duration;
+
+use thallo_queue::job::State;
+use thallo_queue::store::{Amendment, BATCH, Retention, Settlement, Step};
+
+use crate::amend::{EVERY_STATE, add_one_in_every_state};
+use crate::harness::*;
+
+async fn only_succeeded_and_cancelled_jobs_are_trimmed(shard: Shard) {
+    add_one_in_every_state(&mut shard.node("n").await).await;
+    shard.trim_all(Retention { count: 0, age: Duration::ZERO }).await;
+    assert_eq!(shard.states(EVERY_STATE).await, "scheduled ready running retrying parked gone dead gone");
+    assert_eq!(shard.census().await, "1 scheduled, 1 ready, 1 running, 1 retrying, 1 parked, 1 dead");
+}
+
+async fn the_count_keeps_the_newest_of_both_ends_together(shard: Shard) {
+    let mut node = shard.node("n").await;
+    shard.add("a b d e c").await;
+    node.claim(4).await;
+    node.settle("a b", Step::Succeed).await;
+    shard.apply("c", Amendment::Cancel).await;
+    node.settle("d e", Step::Succeed).await;
+    shard.trim_all(Retention { count: 4, age: HOUR }).await;
+    assert_eq!(shard.states("a b c d e").await, "gone succeeded cancelled succeeded succeeded");
+    shard.trim_all(Retention { count: 1, age: HOUR }).await;
+    assert_eq!(shard.states("a b c d e").await, "gone gone gone gone succeeded");
+}
+
+async fn age_counts_from_the_time_in_the_settlement(shard: Shard) {
+    let mut node = shard.node("n").await;
+    shard.add("old new").await;
+    node.claim(2).await;
+    let old = Settlement { at: shard.now() - HOUR * 2, ..settlement(&name("old"), Step::Succeed) };
+    node.settle_all(vec![old, settlement(&name("new"), Step::Succeed)]).await;
+    shard.trim_all(Retention { count: u64::MAX, age: HOUR }).await;
+    assert_eq!(shard.states("old new").await, "gone succeeded");
+}
+
+async fn a_watched_job_is_kept_and_no_newer_one_goes_in_its_stead(shard: Shard) {
+    shard.watch(&name("a"), HOUR).await.unwrap();
+    shard.watch(&name("a"), Duration::ZERO).await.unwrap();
+    shard.add("a b c").await;
+    shard.node("n").await.drain().await;
+    for _ in 0..2 {
+        shard.trim_all(Retention { count: 1, age: HOUR }).await;
+        assert_eq!(shard.states("a b c").await, "succeeded gone succeeded");
+    }
+}
+
+async fn a_watch_runs_out(shard: Shard) {
+    shard.add("a").await;
+    shard.node("n").await.drain().await;
+    shard.watch(&name("a"), Duration::from_millis(30)).await.unwrap();
+    eventually("the job is trimmed", async || {
+        shard.trim_all(KEEP_NONE).await;
+        shard.find("a").await.is_none()
+    })
+    .await;
+}
+
+async fn a_job_that_lives_again_is_not_trimmed_for_its_former_end(shard: Shard) {
+    shard.add("retried reused other").await;
+    shard.apply("retried reused other", Amendment::Cancel).await;
+    shard.apply("retried", retry_in(None)).await;
+    shard.apply("reused", Amendment::Delete).await;
+    shard.add("reused").await;
+    shard.trim_all(KEEP_NONE).await;
+    assert_eq!(shard.states("retried reused other").await, "ready ready gone");
+}
+
+async fn a_large_trim_goes_in_bounded_steps(shard: Shard) {
+    shard.add(&numbered("j", 3 * BATCH)).await;
+    shard.node("n").await.drain().await;
+    assert!(shard.trim(&shard.queue, KEEP_NONE).await.unwrap());
+    assert!(shard.count(State::Succeeded).await >= BATCH);
+    shard.trim_all(KEEP_NONE).await;
+    assert_eq!(shard.census().await, "");
+}
+
+on_both_stores![
+    only_succeeded_and_cancelled_jobs_are_trimmed,
+    the_count_keeps_the_newest_of_both_ends_together,
+    age_counts_from_the_time_in_the_settlement,
+    a_watched_job_is_kept_and_no_newer_one_goes_in_its_stead,
+    a_watch_runs_out,
+    a_job_that_lives_again_is_not_trimmed_for_its_former_end,
+    a_large_trim_goes_in_bounded_steps,
+];
