@@ -52,7 +52,8 @@ impl Finder {
 
     /// A deposed primary goes on taking writes until Sentinel reaches it, so it is not waited for.
     pub async fn follow_sentinel(&self) {
-        while matches!(self.servers.topology, Topology::Sentinel { .. }) {
+        let Topology::Sentinel { .. } = self.servers.topology else { return };
+        loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
             let _ = self.primary().await;
         }
