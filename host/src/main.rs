@@ -1,1 +1,19 @@
-fn main() {}
+//! Thallo's daemon and command line. A module imports only those listed before it in docs/architecture.md.
+
+mod capability;
+mod cli;
+mod clock;
+mod cluster;
+mod config;
+mod daemon;
+mod partition;
+mod registry;
+mod sandbox;
+
+/// Jobs are allocated on one thread and freed on another, which the system's allocator does slowly.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

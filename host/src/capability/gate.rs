@@ -39,10 +39,6 @@ impl Gate {
         self.opened.notify_waiters();
     }
 
-    pub fn close(&self) {
-        self.open_until(Duration::ZERO);
-    }
-
     pub fn is_open(&self) -> bool {
         uptime() < self.deadline()
     }
@@ -96,14 +92,14 @@ mod tests {
         assert!(!gate.is_open());
         let time_open = gate.time_open();
         assert!(time_open <= STRETCH);
-        gate.close();
+        gate.open_until(Duration::ZERO);
         assert_eq!(gate.time_open(), time_open);
     }
 
     #[test]
     fn a_waiter_passes_only_once_it_opens() {
         let gate = Gate::always_open();
-        gate.close();
+        gate.open_until(Duration::ZERO);
         let mut passed = pin!(gate.passed());
         assert!(passed.as_mut().now_or_never().is_none());
         gate.open_until(uptime());

@@ -1,3 +1,140 @@
-mod plugin;
+//! `thallo.toml`: its tables, their defaults, and errors that name the file, line and key.
 
-pub use plugin::{Isolation, PluginConfig};
+mod check;
+mod partition;
+mod plugin;
+mod read;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Deserialize;
+use thallo_queue::job::{DEFAULT_MAX_PAYLOAD, NodeName, PartitionName, PluginName};
+use thallo_queue::store::StoreConfig;
+use thallo_queue::time::Period;
+
+pub use self::partition::{Backoff, MAX_CONCURRENCY, OnDead, PartitionConfig, RunOn};
+pub use self::plugin::{Isolation, PluginConfig};
+
+/// The file that is read, if it exists, when none is named.
+const DEFAULT_FILE: &str = "thallo.toml";
+
+/// The configuration, or the way that a command was used, is wrong. The exit status is 2.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Mistake(pub String);
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub store: StoreConfig,
+    pub node: NodeConfig,
+    pub loader: LoaderConfig,
+    pub limits: Limits,
+    #[serde(rename = "partition")]
+    pub partitions: BTreeMap<PartitionName, PartitionConfig>,
+    #[serde(rename = "plugin")]
+    pub plugins: BTreeMap<PluginName, PluginConfig>,
+    /// Where it was read from, if anywhere.
+    #[serde(skip)]
+    pub file: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct NodeConfig {
+    /// The machine's name if unset.
+    pub name: Option<NodeName>,
+    pub heartbeat: Period,
+    pub lease: Period,
+    pub drain: Period,
+    pub prefer_leader: bool,
+}
+
+impl Default for NodeConfig {
+    fn default() -> Self {
+        Self { name: None, heartbeat: seconds(1), lease: seconds(5), drain: seconds(25), prefer_leader: false }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LoaderConfig {
+    pub dir: PathBuf,
+    cache_dir: Option<PathBuf>,
+}
+
+impl Default for LoaderConfig {
+    fn default() -> Self {
+        Self { dir: "plugins".into(), cache_dir: None }
+    }
+}
+
+impl LoaderConfig {
+    /// Where compiled code is kept.
+    pub fn cache_dir(&self) -> Option<PathBuf> {
+        self.cache_dir.clone().or_else(|| Some(dirs::cache_dir()?.join("thallo")))
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    /// The largest payload or result, in bytes.
+    #[serde(deserialize_with = "plugin::size")]
+    pub payload: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { payload: DEFAULT_MAX_PAYLOAD }
+    }
+}
+
+impl Config {
+    /// Reads `file`, or `thallo.toml` if there is one. `store` replaces the store's URL.
+    pub fn load(file: Option<&Path>, store: Option<&str>) -> Result<Self, Mistake> {
+        let file = file.or_else(|| Some(Path::new(DEFAULT_FILE)).filter(|file| file.exists()));
+        let mut config = file.map_or_else(|| Ok(Self::default()), read::file)?;
+        if let Some(url) = store {
+            config.store.url = url.to_owned();
+            config.store.location().map_err(|error| Mistake(error.to_string()))?;
+        }
+        if config.partitions.is_empty() {
+            config.partitions.insert(PartitionName::default(), PartitionConfig::default());
+        }
+        for partition in config.partitions.values_mut() {
+            partition.store.take_if(|own| own.same_shard(&config.store));
+        }
+        Ok(config)
+    }
+
+    /// The stores of partitions that have their own.
+    pub fn other_shards(&self) -> Vec<StoreConfig> {
+        self.partitions.values().filter_map(|partition| partition.store.clone()).collect()
+    }
+
+    /// Resolves paths against the file's folder, and fills in what depends on other keys.
+    fn complete(&mut self, file: &Path) {
+        let folder = file.parent().unwrap_or(Path::new(""));
+        self.file = Some(file.to_owned());
+        self.store.rebase(folder);
+        for path in std::iter::once(&mut self.loader.dir).chain(&mut self.loader.cache_dir) {
+            *path = folder.join(&path);
+        }
+        for (name, partition) in &mut self.partitions {
+            let Some(own) = &mut partition.store else { continue };
+            // Producers learn of it from the main shard, wherever they run.
+            own.rebase(&std::path::absolute(folder.join(".")).unwrap_or_default());
+            // A hash tag of its own, so that on a Redis Cluster it is on a slot of its own.
+            if own.url.starts_with("redis") {
+                own.namespace.get_or_insert_with(|| format!("{}.{name}", self.store.namespace()));
+            }
+        }
+    }
+}
+
+fn seconds(count: u64) -> Period {
+    Period(Duration::from_secs(count))
+}

@@ -32,6 +32,8 @@ pub fn size<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<usize, 
     let text = String::deserialize(deserializer)?;
     match text.parse::<ByteSize>() {
         Ok(size) if size.0 > 0 => Ok(size.0 as usize),
-        _ => Err(serde::de::Error::custom(format!("{text:?} is not a size above zero, such as \"64KiB\" or \"256MiB\""))),
+        _ => {
+            Err(serde::de::Error::custom(format!("{text:?} is not a size above zero, such as \"64KiB\" or \"256MiB\"")))
+        }
     }
 }

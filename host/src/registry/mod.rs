@@ -20,6 +20,7 @@ use tokio::sync::{Mutex, broadcast};
 use tokio_util::sync::CancellationToken;
 
 use self::catalog::Published;
+pub use self::folder::read;
 use self::loader::Loader;
 use crate::config::PluginConfig;
 use crate::sandbox::{Plugin, Sandbox};

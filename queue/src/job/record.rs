@@ -161,6 +161,15 @@ pub struct Trail {
     pub progress: Option<Progress>,
 }
 
+impl Trail {
+    /// About how many bytes it adds to a request.
+    #[doc(hidden)]
+    pub fn weight(&self) -> usize {
+        let texts = self.log.iter().map(|line| &line.message).chain(self.failures.iter().map(|failure| &failure.error));
+        self.result.as_ref().map_or(0, Bytes::len) + texts.map(|text| text.len() + 16).sum::<usize>()
+    }
+}
+
 /// One failed attempt.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Failure {

@@ -24,7 +24,7 @@ async fn a_guest_makes_no_host_call_while_the_gate_is_shut() {
     while reported().is_none() {
         assert!(poll!(&mut running).is_pending());
     }
-    call.gate.close();
+    call.gate.open_until(Duration::ZERO);
     let before = reported();
     assert!(timeout(SHORT, &mut running).await.is_err());
     assert_eq!(reported(), before);
@@ -41,7 +41,7 @@ async fn a_computing_guest_is_held_and_its_timeout_waits() {
     let call = Arc::new(Call { timeout: SHORT * 5, ..call("spin", "") });
     let mut running = pin!(plugin.run(call.clone()));
     assert!(poll!(&mut running).is_pending());
-    call.gate.close();
+    call.gate.open_until(Duration::ZERO);
 
     // A guest that still ran would yield, and so be polled, on every tick.
     let mut polls = 0;

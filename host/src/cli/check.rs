@@ -1,0 +1,75 @@
+//! `thallo check`
+
+use anyhow::bail;
+use serde::Serialize;
+use thallo_queue::store::{self, IfMissing, Location, StoreConfig};
+
+use super::{Context, output, plugin};
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Level {
+    Ok,
+    Warning,
+    Error,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    level: Level,
+    subject: String,
+    message: String,
+}
+
+pub(super) async fn run(context: &Context) -> anyhow::Result<()> {
+    let (config, mut findings) = (&context.config, Vec::new());
+    let mut note = |level, subject: String, message| findings.push(Finding { level, subject, message });
+    let file =
+        config.file.as_ref().map_or_else(|| "no file, so the defaults".into(), |file| file.display().to_string());
+    note(Level::Ok, "configuration".into(), file);
+    for shard in std::iter::once(config.store.clone()).chain(config.other_shards()) {
+        probe(&shard).await.into_iter().for_each(|(level, message)| note(level, format!("store {shard}"), message));
+    }
+    let plugins = plugin::in_folder(config, config.loader.dir.clone()).await?;
+    if plugins.is_empty() {
+        note(Level::Warning, "plugins".into(), format!("there is no .wasm file in {}", config.loader.dir.display()));
+    }
+    for name in config.plugins.keys().filter(|name| !plugins.iter().any(|plugin| plugin.name == **name)) {
+        note(Level::Warning, format!("plugin {name}"), format!("it has settings, and there is no {name}.wasm"));
+    }
+    for plugin in plugins {
+        let (level, message) =
+            plugin.error.map_or_else(|| (Level::Ok, plugin.tasks.join(", ")), |error| (Level::Error, error));
+        note(level, format!("plugin {}", plugin.name), message);
+    }
+
+    for finding in &findings {
+        if context.json {
+            output::print_json(finding)?;
+        } else {
+            let level = serde_json::to_value(finding.level)?;
+            output::print(format_args!(
+                "{:8}{}: {}",
+                level.as_str().unwrap_or_default(),
+                finding.subject,
+                output::line(&finding.message)
+            ))?;
+        }
+    }
+    match findings.iter().filter(|finding| finding.level == Level::Error).count() {
+        0 => Ok(()),
+        count => bail!("{count} of the checks failed"),
+    }
+}
+
+async fn probe(config: &StoreConfig) -> Vec<(Level, String)> {
+    if matches!(config.location(), Ok(Location::Sqlite { path, .. }) if !path.exists()) {
+        return vec![(Level::Ok, "`thallo run` or `thallo enqueue` will create it".into())];
+    }
+    match async { store::open(config, IfMissing::Fail).await?.risks().await }.await {
+        Ok(risks) => std::iter::once((Level::Ok, "it answers".into()))
+            .chain(risks.into_iter().map(|risk| (Level::Warning, risk)))
+            .collect(),
+        Err(error) => vec![(Level::Error, error.to_string())],
+    }
+}

@@ -1,0 +1,243 @@
+//! `thallo enqueue`
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context as _, bail};
+use clap::Args;
+use serde_json::value::RawValue;
+use thallo_queue::admin::Admin;
+use thallo_queue::client::Client;
+use thallo_queue::hint::did_you_mean;
+use thallo_queue::job::{Group, Job, JobId, JobRequest, NewJob, Queue, Scope, State, Task};
+use thallo_queue::store::IfMissing;
+use thallo_queue::time::{Period, Timestamp};
+
+use super::job_file::JobFile;
+use super::{Context, TimedOut, output};
+use crate::config::Mistake;
+
+#[derive(Args)]
+pub struct Enqueue {
+    /// The handler: plugin.task, or plugin for its task `main`
+    #[arg(required_unless_present = "file")]
+    task: Option<Task>,
+    /// What the handler receives, as JSON
+    #[arg(allow_negative_numbers = true)]
+    payload: Option<String>,
+    /// Store a file of jobs instead, one JSON object a line; `-` is stdin
+    #[arg(long, value_name = "JOBS.jsonl", conflicts_with_all = ["task", "Fields", "wait"])]
+    file: Option<PathBuf>,
+    /// Wait for the job to end, and print its result
+    #[arg(long)]
+    wait: bool,
+    /// Stop waiting after this long, with exit status 3. The job stays
+    #[arg(long, value_name = "DURATION", requires = "wait")]
+    wait_timeout: Option<Period>,
+    #[command(flatten)]
+    fields: Fields,
+}
+
+/// A flag for each field of a job.
+#[derive(Args, Default)]
+#[command(next_help_heading = "The job")]
+pub struct Fields {
+    /// A payload of plain text
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub payload_text: Option<String>,
+    /// A payload of any bytes
+    #[arg(long, value_name = "BASE64")]
+    pub payload_base64: Option<String>,
+    /// The job's id. Sending a known one again changes nothing
+    #[arg(long)]
+    id: Option<JobId>,
+    /// [default: default]
+    #[arg(long)]
+    queue: Option<Queue>,
+    /// Jobs of one queue with the same group run one at a time, in order
+    #[arg(long)]
+    group: Option<Group>,
+    /// Run no sooner than after this long, such as 10s
+    #[arg(long, value_name = "DURATION")]
+    delay: Option<Period>,
+    /// Run no sooner than at this RFC 3339 time
+    #[arg(long, value_name = "TIME")]
+    run_at: Option<Timestamp>,
+    /// Higher goes first, never within a group [default: 0]
+    #[arg(long, allow_negative_numbers = true)]
+    priority: Option<i32>,
+    /// Run while nothing else does in the `cluster`, or in the job's `partition`
+    #[arg(long, value_name = "SCOPE")]
+    exclusive: Option<Scope>,
+    /// [default: the partition's]
+    #[arg(long, value_name = "COUNT")]
+    max_attempts: Option<u32>,
+    /// How long one attempt may take [default: the partition's]
+    #[arg(long, value_name = "DURATION")]
+    pub timeout: Option<Period>,
+    /// Text for the handler, beside the payload. May be repeated
+    #[arg(long = "header", value_name = "NAME=VALUE", value_parser = header)]
+    headers: Vec<(String, String)>,
+}
+
+fn header(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("expected NAME=VALUE")
+}
+
+impl Fields {
+    pub fn job(self, task: Task, json: Option<String>, max_payload: usize) -> Result<NewJob, Mistake> {
+        let not_json = |error| {
+            Mistake(format!(
+                "the payload is not JSON ({error}); for other bytes use --payload-text or --payload-base64"
+            ))
+        };
+        let Self {
+            payload_text,
+            payload_base64,
+            id,
+            queue,
+            group,
+            delay,
+            run_at,
+            priority,
+            exclusive,
+            max_attempts,
+            timeout,
+            headers,
+        } = self;
+        let request = JobRequest {
+            payload: json.map(RawValue::from_string).transpose().map_err(not_json)?,
+            headers: Some(headers.into_iter().collect()),
+            task,
+            id,
+            payload_text,
+            payload_base64,
+            queue,
+            group,
+            delay,
+            run_at,
+            priority,
+            exclusive,
+            max_attempts,
+            timeout,
+        };
+        request.check(max_payload).map_err(|invalid| Mistake(invalid.to_string()))
+    }
+}
+
+impl Enqueue {
+    pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
+        let Some(task) = self.task else { return from_file(context, &self.file.unwrap_or_default()).await };
+        let job = self.fields.job(task, self.payload, context.config.limits.payload)?;
+        let client = context.client(IfMissing::Create).await?;
+        let wanted = BTreeSet::from([(job.spec().queue.clone(), job.spec().task.clone())]);
+        if self.wait {
+            client.reserve_result(&job).await?;
+        }
+        let receipt = client.enqueue(job).await.context("the job may not be stored")?;
+        if receipt.duplicate && !context.json {
+            tracing::info!("the store has this job already");
+        }
+        warn_if_unserved(&client, &wanted).await;
+        match (self.wait, context.json) {
+            (true, _) => wait(context, &client, &receipt.id, self.wait_timeout).await,
+            (false, true) => output::print_json(&receipt),
+            (false, false) => Ok(output::print(&receipt.id)?),
+        }
+    }
+}
+
+async fn from_file(context: &Context, path: &Path) -> anyhow::Result<()> {
+    let mut file = JobFile::check(path, context.config.limits.payload)?;
+    let client = context.client(IfMissing::Create).await?;
+    let (bar, mut duplicates) = (output::progress("storing", Some(file.count)), 0);
+    let mut out = std::io::BufWriter::new(std::io::stdout());
+    while let Some((line, jobs)) = file.next_batch()? {
+        let stopped = || format!("the jobs before line {line} are stored, and a few from there on may be");
+        let receipts = client.enqueue_all(jobs).await.with_context(stopped)?;
+        duplicates += receipts.iter().filter(|receipt| receipt.duplicate).count() as u64;
+        bar.inc(receipts.len() as u64);
+        // The rest is stored even if nobody reads the ids.
+        let _ = bar.suspend(|| {
+            for receipt in &receipts {
+                if context.json {
+                    writeln!(out, "{}", serde_json::to_string(receipt)?)?
+                } else {
+                    writeln!(out, "{}", receipt.id)?
+                }
+            }
+            out.flush()
+        });
+    }
+    drop(bar);
+    tracing::info!("stored {} jobs; {duplicates} were there already", file.count - duplicates);
+    warn_if_unserved(&client, &file.wanted).await;
+    Ok(())
+}
+
+async fn wait(context: &Context, client: &Client, id: &JobId, limit: Option<Period>) -> anyhow::Result<()> {
+    let admin = Admin::from(client.clone());
+    let ended = tokio::select! {
+        ended = client.wait(id) => ended?,
+        never = show_progress(&admin, id) => never,
+        () = tokio::time::sleep(limit.map_or(Duration::MAX, |limit| limit.0)) => {
+            let state = admin.job(id).await.ok().flatten().map_or_else(String::new, |job| format!("; it is {}", standing(&job)));
+            return Err(TimedOut(format!("job {id} has not ended after {}{state}", limit.unwrap_or_default())).into());
+        }
+    };
+    let Some(job) = ended else { bail!("job {id} was deleted") };
+    if context.json {
+        output::print_json(&job)?;
+    } else if job.state == State::Succeeded {
+        output::print_result(job.trail.result.as_deref().unwrap_or_default())?;
+    }
+    if job.state != State::Succeeded {
+        bail!("job {id} is {}", standing(&job));
+    }
+    Ok(())
+}
+
+fn standing(job: &Job) -> String {
+    job.trail.error.as_ref().map_or_else(|| job.state.to_string(), |error| format!("{}: {error}", job.state))
+}
+
+/// On a terminal, shows how a job that takes a while is doing. It never returns.
+async fn show_progress(admin: &Admin, id: &JobId) -> Option<Job> {
+    const EVERY: Duration = Duration::from_millis(500);
+    tokio::time::sleep(EVERY).await;
+    let mut bar = output::progress("waiting", None).with_style(indicatif::ProgressStyle::default_spinner());
+    while !bar.is_hidden() {
+        if let Ok(Some(job)) = admin.job(id).await {
+            if let Some(progress) = job.trail.progress {
+                if bar.length() != Some(progress.total) {
+                    bar = output::progress("running", Some(progress.total));
+                }
+                bar.set_position(progress.done);
+            }
+            bar.set_message(output::short(&standing(&job), 70));
+        }
+        tokio::time::sleep(EVERY).await;
+    }
+    std::future::pending().await
+}
+
+async fn warn_if_unserved(client: &Client, wanted: &BTreeSet<(Queue, Task)>) {
+    let Ok(nodes) = Admin::from(client.clone()).nodes().await else { return };
+    let mut warnings = BTreeSet::new();
+    for (queue, task) in wanted {
+        let serving: Vec<_> =
+            nodes.iter().filter(|node| node.report.pools.iter().any(|pool| pool.queues.contains(queue))).collect();
+        let tasks = || serving.iter().flat_map(|node| &node.report.plugins).flat_map(|plugin| &plugin.tasks);
+        if serving.is_empty() {
+            let queues = nodes.iter().flat_map(|node| &node.report.pools).flat_map(|pool| &pool.queues);
+            let hint = did_you_mean(queue, queues.map(|queue| &**queue));
+            warnings.insert(format!("no live node serves queue {queue:?}, so its jobs wait for `thallo run`{hint}"));
+        } else if !tasks().any(|served| served == task) {
+            let hint = did_you_mean(task, tasks().map(|task| &**task));
+            warnings.insert(format!("no live node has the task {task}, so its jobs are parked until one does{hint}"));
+        }
+    }
+    warnings.iter().take(10).for_each(|warning| tracing::warn!("{warning}"));
+}

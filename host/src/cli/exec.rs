@@ -1,0 +1,100 @@
+//! `thallo exec`
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context as _, bail};
+use clap::Args;
+use thallo_queue::job::{Job, PluginName, State, Tally, Task, Trail};
+use thallo_queue::store::Step;
+use thallo_queue::time::{Period, Timestamp};
+
+use super::enqueue::Fields;
+use super::{Context, output};
+use crate::config::{Mistake, PartitionConfig};
+use crate::partition::decide::{Policy, Run};
+use crate::sandbox::{Call, Gate, Plugin, Sandbox};
+
+#[derive(Args)]
+pub struct Exec {
+    /// The plugin. It gets the settings of `[plugin.NAME]`, where NAME is the file's stem
+    #[arg(value_name = "FILE.wasm")]
+    file: PathBuf,
+    /// The task [default: `main`, or the plugin's only task]
+    task: Option<String>,
+    /// What the handler receives
+    #[arg(long, value_name = "JSON", allow_negative_numbers = true)]
+    payload: Option<String>,
+    #[command(flatten)]
+    fields: Fields,
+}
+
+impl Exec {
+    pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
+        let (config, shown) = (&context.config, self.file.display());
+        let stem = self.file.file_stem().unwrap_or_default().to_string_lossy();
+        let name: PluginName = stem.parse().map_err(|invalid| Mistake(format!("{shown}: {invalid}")))?;
+        let bytes = crate::registry::read(&self.file).map_err(|error| Mistake(format!("{shown}: {error}")))?;
+        let settings = config.plugins.get(&name).cloned().unwrap_or_default();
+        let sandbox = Sandbox::new(config.loader.cache_dir().as_deref(), 1)?;
+        let plugin = sandbox.load(name, bytes, settings).await.with_context(|| format!("cannot load {shown}"))?;
+
+        let new = self.fields.job(choose(&plugin, self.task.as_deref())?, self.payload, config.limits.payload)?;
+        let (id, mut spec) = (new.id().clone(), new.spec().clone());
+        let serves = config.partitions.iter().find(|(name, partition)| partition.queues_or(name).contains(&spec.queue));
+        let partition = serves.map_or_else(PartitionConfig::default, |(_, partition)| partition.clone());
+        (spec.enqueued_at, spec.options.max_attempts) = (Timestamp::now(), Some(1));
+        let call = Arc::new(Call {
+            id: id.clone(),
+            spec: spec.clone(),
+            attempt: 1,
+            max_attempts: 1,
+            timeout: spec.options.timeout.unwrap_or(partition.timeout.0),
+            max_result: config.limits.payload,
+            gate: Gate::always_open(),
+            progress: None.into(),
+        });
+        let attempt = plugin.run(call.clone()).await;
+
+        let progress = call.progress.lock().map(|(progress, _)| progress);
+        let run = Run {
+            attempt,
+            digest: plugin.digest(),
+            progress,
+            started_at: spec.enqueued_at,
+            ended_at: Timestamp::now(),
+        };
+        let policy = Policy { node: "exec".parse()?, config: partition };
+        let settled = policy.after_run(id.clone(), &spec.options, Tally::default(), Trail::default(), run, 0.0);
+        let (state, at) = match settled.step {
+            Step::Succeed => (State::Succeeded, settled.at),
+            Step::Snooze(delay) => (State::Scheduled, settled.at + delay),
+            _ => (State::Dead, settled.at),
+        };
+        let (tally, trail) = settled.record.unwrap_or_default();
+        let job = Job { id, spec, state, at: Some(at), tally, trail };
+        if context.json {
+            output::print_json(&job)?;
+        } else {
+            job.trail.log.iter().for_each(|line| eprintln!("{}", super::job::log_line(line)));
+            output::print_result(job.trail.result.as_deref().unwrap_or_default())?;
+        }
+        match job.trail.error {
+            Some(error) => bail!("the job failed: {error}"),
+            None if state == State::Scheduled => bail!("the job snoozed for {}", Period(at - settled.at)),
+            None => Ok(()),
+        }
+    }
+}
+
+fn choose(plugin: &Plugin, asked: Option<&str>) -> Result<Task, Mistake> {
+    let tasks = plugin.tasks();
+    let found = match (asked, tasks) {
+        (None, [only]) => Some(only),
+        _ => tasks.iter().find(|task| task.handler() == asked.unwrap_or("main") || Some(&***task) == asked),
+    };
+    found.cloned().ok_or_else(|| {
+        let names: Vec<_> = tasks.iter().map(Task::handler).collect();
+        Mistake(format!("{} has no task `{}`; it has {}", plugin.name(), asked.unwrap_or("main"), names.join(", ")))
+    })
+}

@@ -1,0 +1,232 @@
+//! `thallo job`
+
+use anyhow::bail;
+use clap::{Args, Subcommand};
+use indexmap::IndexMap;
+use serde_json::value::RawValue;
+use thallo_queue::admin::{Action, Admin, Filter};
+use thallo_queue::job::{Group, Job, JobId, LogLine, Queue, State, Task};
+use thallo_queue::store::BATCH;
+use thallo_queue::time::{Period, Timestamp};
+
+use super::{Context, output};
+use crate::config::Mistake;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List jobs by state, newest first
+    List {
+        #[command(flatten)]
+        filters: Filters,
+        /// Stop after this many
+        #[arg(long, default_value_t = 50)]
+        limit: usize,
+        /// List every match
+        #[arg(long, conflicts_with = "limit")]
+        all: bool,
+    },
+    /// Show a job, or every match, in full
+    Show {
+        #[arg(conflicts_with = "Filters", required_unless_present = "Filters")]
+        id: Option<JobId>,
+        #[command(flatten)]
+        filters: Filters,
+    },
+    /// Run dead or cancelled jobs again, or retrying ones now. With no --state, only dead ones
+    Retry(Targets),
+    /// End jobs that have not ended, also running ones
+    Cancel(Targets),
+    /// Remove jobs that are not running
+    Delete(Targets),
+}
+
+#[derive(Args)]
+pub struct Targets {
+    /// One job. Without it, every match
+    #[arg(conflicts_with = "Filters", required_unless_present = "Filters")]
+    id: Option<JobId>,
+    /// Print the jobs, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Which jobs")]
+pub struct Filters {
+    /// scheduled, ready, running, retrying, parked, succeeded, dead or cancelled; several with commas
+    #[arg(long, value_delimiter = ',')]
+    state: Vec<State>,
+    #[arg(long)]
+    queue: Option<Queue>,
+    /// A task, or a plugin's name for all its tasks
+    #[arg(long)]
+    task: Option<Task>,
+    #[arg(long)]
+    group: Option<Group>,
+    /// Last run by the plugin version whose digest starts so
+    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    digest: Option<String>,
+    /// Enqueued, started or ended since then: an RFC 3339 time, or an age such as 2h
+    #[arg(long, value_name = "WHEN", value_parser = since)]
+    since: Option<Timestamp>,
+}
+
+fn since(text: &str) -> Result<Timestamp, String> {
+    let age = text.parse::<Period>().map(|age| Timestamp::now() - age.0);
+    age.or_else(|_| text.parse())
+        .map_err(|_: String| "expected an age such as 2h, or a time such as 2027-01-31T09:00:00Z".into())
+}
+
+impl From<Filters> for Filter {
+    fn from(Filters { state, queue, task, group, digest, since }: Filters) -> Self {
+        Self { states: state, queue, task, group, digest, since }
+    }
+}
+
+impl Command {
+    pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
+        let admin = context.admin().await?;
+        match self {
+            Self::List { filters, limit, all } => {
+                list(context, &admin, filters.into(), if all { usize::MAX } else { limit }).await
+            }
+            Self::Show { id: Some(id), .. } => show(context, &find(&admin, &id).await?),
+            Self::Show { filters, .. } => {
+                let mut selection = admin.select(filters.into()).await?;
+                while let Some(jobs) = selection.next(BATCH).await? {
+                    jobs.iter().try_for_each(|job| show(context, job))?;
+                }
+                Ok(())
+            }
+            Self::Retry(targets) => targets.amend(context, &admin, Action::Retry).await,
+            Self::Cancel(targets) => targets.amend(context, &admin, Action::Cancel).await,
+            Self::Delete(targets) => targets.amend(context, &admin, Action::Delete).await,
+        }
+    }
+}
+
+async fn find(admin: &Admin, id: &JobId) -> anyhow::Result<Job> {
+    admin.job(id).await?.ok_or_else(|| missing(id))
+}
+
+fn missing(id: &JobId) -> anyhow::Error {
+    anyhow::anyhow!("there is no job {id}; finished jobs are kept as long as `keep_finished` says")
+}
+
+async fn list(context: &Context, admin: &Admin, filter: Filter, limit: usize) -> anyhow::Result<()> {
+    let (mut selection, mut left, mut rows) = (admin.select(filter).await?, limit, Vec::new());
+    while left > 0
+        && let Some(jobs) = selection.next(left.min(BATCH)).await?
+    {
+        left -= jobs.len();
+        if context.json {
+            jobs.iter().try_for_each(output::print_json)?;
+        } else {
+            rows.extend(jobs.iter().map(row));
+        }
+    }
+    if !rows.is_empty() {
+        output::print_table(["ID", "STATE", "TASK", "QUEUE", "GROUP", "ATTEMPT", "ENQUEUED", "RESULT OR ERROR"], rows)?;
+    }
+    if left == 0 && selection.next(1).await?.is_some() {
+        tracing::info!("more jobs match: use --limit or --all");
+    } else if left == limit && !context.json {
+        tracing::info!("no job matches");
+    }
+    Ok(())
+}
+
+fn row(job: &Job) -> [String; 8] {
+    let result = job.trail.result.as_deref().map(String::from_utf8_lossy);
+    [
+        job.id.to_string(),
+        job.state.to_string(),
+        job.spec.task.to_string(),
+        job.spec.queue.to_string(),
+        output::or_dash(job.spec.options.group.as_ref()),
+        job.attempt().to_string(),
+        output::ago(Timestamp::now(), job.spec.enqueued_at),
+        output::short(result.as_deref().or(job.trail.error.as_deref()).unwrap_or_default(), 60),
+    ]
+}
+
+/// The same fields as the JSON has, one a line.
+fn show(context: &Context, job: &Job) -> anyhow::Result<()> {
+    if context.json {
+        return output::print_json(job);
+    }
+    let fields: IndexMap<String, Box<RawValue>> = serde_json::from_str(&serde_json::to_string(job)?)?;
+    for (name, value) in fields {
+        let text = serde_json::from_str::<String>(value.get()).ok().filter(|_| !matches!(&*name, "payload" | "result"));
+        if !matches!((&*name, value.get()), ("log" | "failures", _) | ("headers", "{}"))
+            && (value.get() != "null" || name == "result")
+        {
+            let text = output::lines(text.as_deref().unwrap_or(value.get()));
+            output::print(format_args!("{name:15}{}", text.replace('\n', &format!("\n{:15}", ""))))?;
+        }
+    }
+    for failure in &job.trail.failures {
+        output::print(format_args!(
+            "{:15}{} attempt {}: {}",
+            "failed",
+            failure.at,
+            failure.attempt,
+            output::short(&failure.error, 200)
+        ))?;
+    }
+    for line in &job.trail.log {
+        output::print(format_args!("{:15}{} attempt {}: {}", "log", line.at, line.attempt, log_line(line)))?;
+    }
+    Ok(output::print("")?)
+}
+
+pub(super) fn log_line(line: &LogLine) -> String {
+    format!("{} {}", format!("{:?}", line.level).to_uppercase(), output::line(&line.message))
+}
+
+impl Targets {
+    async fn amend(self, context: &Context, admin: &Admin, action: Action) -> anyhow::Result<()> {
+        let done = action.past_tense();
+        let print = |id: &JobId| {
+            if context.json { output::print_json(&serde_json::json!({ "id": id })) } else { Ok(output::print(id)?) }
+        };
+        if let Some(id) = &self.id {
+            let state = if self.dry_run { Some(find(admin, id).await?.state) } else { admin.amend(id, action).await? };
+            match state.ok_or_else(|| missing(id))? {
+                state if action.applies_to(state) => return print(id),
+                State::Running if action == Action::Delete => bail!("job {id} is running: cancel it first"),
+                state => bail!("job {id} is {state}, so it cannot be {done}"),
+            }
+        }
+        let mut filter = Filter::from(self.filters);
+        if let Some(state) = filter.states.iter().find(|state| !action.applies_to(**state)) {
+            return Err(Mistake(format!("a job that is {state} cannot be {done}")).into());
+        }
+        if filter.states.is_empty() {
+            let usual =
+                |state: &State| if action == Action::Retry { *state == State::Dead } else { action.applies_to(*state) };
+            filter.states = State::ALL.into_iter().filter(usual).collect();
+        }
+        let (mut selection, mut count) = (admin.select(filter).await?, 0);
+        if self.dry_run {
+            while let Some(jobs) = selection.next(BATCH).await? {
+                count += jobs.len();
+                jobs.iter().try_for_each(|job| print(&job.id))?;
+            }
+            tracing::info!("{count} jobs would be {done}");
+            return Ok(());
+        }
+        let bar = output::progress(done, None);
+        let changed = |ids: &[JobId]| {
+            // The rest is amended even if nobody reads the ids.
+            let _ = bar.suspend(|| ids.iter().try_for_each(print));
+            bar.inc(ids.len() as u64);
+        };
+        count = admin.amend_all(selection, action, changed).await?;
+        drop(bar);
+        tracing::info!("{count} jobs {done}");
+        Ok(())
+    }
+}

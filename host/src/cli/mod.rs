@@ -1,0 +1,153 @@
+//! The command line: one file for each command.
+
+mod check;
+mod control;
+mod enqueue;
+mod events;
+mod exec;
+mod job;
+mod job_file;
+mod output;
+mod plugin;
+mod run;
+mod status;
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+use thallo_queue::admin::Admin;
+use thallo_queue::client::Client;
+use thallo_queue::store::{self, IfMissing};
+use tracing_subscriber::EnvFilter;
+
+use crate::config::{Config, Mistake};
+
+/// A job runner whose handlers are WebAssembly plugins.
+#[derive(Parser)]
+#[command(
+    name = "thallo",
+    version,
+    after_help = "Exit status: 0 done, 1 failed, 2 bad usage or configuration, 3 a wait timed out."
+)]
+struct Cli {
+    #[command(flatten)]
+    global: Global,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "For every command")]
+struct Global {
+    /// The configuration [default: thallo.toml, if there is one]
+    #[arg(long, global = true, value_name = "FILE", env = "THALLO_CONFIG")]
+    config: Option<PathBuf>,
+    /// The store, such as sqlite:thallo.db or redis://localhost
+    #[arg(long, global = true, value_name = "URL", env = "THALLO_STORE", hide_env_values = true)]
+    store: Option<String>,
+    /// Print one JSON object a line
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a node: load plugins, and run jobs until stopped
+    Run(run::Run),
+    /// Store a job, or a file of jobs
+    Enqueue(Box<enqueue::Enqueue>),
+    /// Run one job here and now, with no node and no store
+    Exec(exec::Exec),
+    /// List, show, retry, cancel or delete jobs
+    #[command(subcommand)]
+    Job(job::Command),
+    /// Show the nodes, the queues and any barrier
+    Status,
+    /// Pause or resume a queue on every node
+    #[command(subcommand)]
+    Queue(control::QueueCommand),
+    /// Drain, resume or stop a node
+    #[command(subcommand)]
+    Node(control::NodeCommand),
+    /// Change a partition's concurrency or queues on every node
+    #[command(subcommand)]
+    Partition(control::PartitionCommand),
+    /// Look after plugins
+    #[command(subcommand)]
+    Plugin(plugin::Command),
+    /// Follow what happens to jobs, nodes, the leader and plugins
+    Events(events::Events),
+    /// Check the configuration, its stores and its plugins
+    Check,
+}
+
+/// What every command is given.
+struct Context {
+    config: Config,
+    json: bool,
+}
+
+impl Context {
+    async fn client(&self, if_missing: IfMissing) -> anyhow::Result<Client> {
+        Ok(Client::open(self.config.store.clone(), self.config.other_shards(), if_missing).await?)
+    }
+
+    async fn admin(&self) -> anyhow::Result<Admin> {
+        Ok(self.client(IfMissing::Fail).await?.into())
+    }
+}
+
+/// A wait ran out. The exit status is 3.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct TimedOut(String);
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let filter = EnvFilter::builder().with_default_directive(tracing::Level::INFO.into()).with_env_var("THALLO_LOG");
+    let logs = tracing_subscriber::fmt().with_env_filter(filter.from_env_lossy()).with_target(false);
+    let logs = logs.with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal());
+    if matches!(cli.command, Command::Run(_)) {
+        logs.init()
+    } else {
+        logs.without_time().init()
+    }
+
+    let outcome = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
+        let outcome = runtime.block_on(dispatch(cli));
+        // A plugin may still be compiling, and that cannot be interrupted.
+        runtime.shutdown_background();
+        outcome
+    });
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    eprintln!("error: {}", output::lines(&format!("{error:#}")));
+    ExitCode::from(match error.downcast_ref() {
+        Some(store::Error::Config(_)) => 2,
+        _ if error.is::<Mistake>() => 2,
+        _ if error.is::<TimedOut>() => 3,
+        _ => 1,
+    })
+}
+
+async fn dispatch(Cli { global, command }: Cli) -> anyhow::Result<()> {
+    let context =
+        Context { config: Config::load(global.config.as_deref(), global.store.as_deref())?, json: global.json };
+    match command {
+        Command::Run(run) => run.run(context).await,
+        Command::Enqueue(enqueue) => enqueue.run(&context).await,
+        Command::Exec(exec) => exec.run(&context).await,
+        Command::Job(job) => job.run(&context).await,
+        Command::Status => status::run(&context).await,
+        Command::Queue(queue) => control::order(&context, queue.into()).await,
+        Command::Node(node) => control::order(&context, node.into()).await,
+        Command::Partition(partition) => control::order(&context, partition.into()).await,
+        Command::Plugin(plugin) => plugin.run(&context).await,
+        Command::Events(events) => events.run(&context).await,
+        Command::Check => check::run(&context).await,
+    }
+}

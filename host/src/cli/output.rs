@@ -1,0 +1,77 @@
+//! Writes to stdout. What users, guests and servers wrote is shown as text, never as control codes.
+
+use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
+
+use comfy_table::{Table, presets};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+use thallo_queue::time::Timestamp;
+
+/// Fails, where `println!` would panic, once the reader has gone.
+pub fn print(text: impl std::fmt::Display) -> io::Result<()> {
+    writeln!(io::stdout(), "{text}")
+}
+
+pub fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
+    Ok(print(serde_json::to_string(value)?)?)
+}
+
+/// A result, byte for byte unless a terminal would obey it. Text gets a final line break.
+pub fn print_result(bytes: &[u8]) -> io::Result<()> {
+    match (io::stdout().is_terminal(), str::from_utf8(bytes)) {
+        (true, _) => print(lines(String::from_utf8_lossy(bytes).trim_end_matches('\n'))),
+        (false, Ok(text)) if !text.is_empty() && !text.ends_with('\n') => print(text),
+        (false, _) => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
+    }
+}
+
+/// `text` on one line.
+pub fn line(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
+}
+
+/// `text` with its line breaks kept.
+pub fn lines(text: &str) -> String {
+    text.split('\n').map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// The start of `text`, on one line.
+pub fn short(text: &str, width: usize) -> String {
+    match text.char_indices().nth(width) {
+        Some((end, _)) => line(&text[..end]) + "…",
+        None => line(text),
+    }
+}
+
+pub fn print_table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> io::Result<()> {
+    let mut table = Table::new();
+    table
+        .load_preset(presets::NOTHING)
+        .set_header(header)
+        .add_rows(rows.into_iter().map(|row| row.map(|cell| line(&cell))));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    print(table.trim_fmt())
+}
+
+/// How long before `now`, in its largest unit.
+pub fn ago(now: Timestamp, then: Timestamp) -> String {
+    let rounded = humantime::format_duration(Duration::from_secs((now - then).as_secs())).to_string();
+    format!("{} ago", rounded.split(' ').next().unwrap_or_default())
+}
+
+pub fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| "-".into(), |value| value.to_string())
+}
+
+/// A bar on stderr, if that is a terminal. With no `total`, it only counts.
+pub fn progress(what: &'static str, total: Option<u64>) -> ProgressBar {
+    let template = if total.is_some() {
+        "{msg} {wide_bar} {human_pos}/{human_len}, {eta} left"
+    } else {
+        "{spinner} {msg} {human_pos}"
+    };
+    let style = ProgressStyle::with_template(template).expect("the templates are valid");
+    let bar = total.map_or_else(ProgressBar::no_length, ProgressBar::new);
+    bar.with_style(style).with_message(what).with_finish(indicatif::ProgressFinish::AndClear)
+}

@@ -1,0 +1,33 @@
+//! `thallo run`
+
+use std::path::PathBuf;
+
+use anyhow::Context as _;
+use clap::Args;
+use thallo_queue::job::NodeName;
+
+use super::Context;
+
+#[derive(Args)]
+pub struct Run {
+    /// The folder to load plugins from, and to watch [default: plugins]
+    #[arg(long, value_name = "DIR", env = "THALLO_PLUGINS")]
+    plugins: Option<PathBuf>,
+    /// What operators call this node [default: the machine's name]
+    #[arg(long, env = "THALLO_NAME")]
+    name: Option<NodeName>,
+    /// Exit once nothing is running, claimable or waiting for a retry
+    #[arg(long)]
+    until_idle: bool,
+}
+
+impl Run {
+    pub(super) async fn run(self, Context { mut config, .. }: Context) -> anyhow::Result<()> {
+        config.loader.dir = self.plugins.unwrap_or(config.loader.dir);
+        let name = match self.name.or(config.node.name.take()) {
+            Some(name) => name,
+            None => rustix::system::uname().nodename().to_string_lossy().parse().context("give the node a `--name`")?,
+        };
+        crate::daemon::run(config, name, self.until_idle).await
+    }
+}

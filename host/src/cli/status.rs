@@ -1,0 +1,98 @@
+//! `thallo status`
+
+use bytesize::ByteSize;
+use thallo_queue::admin::{BarrierStatus, Status};
+use thallo_queue::cluster::Reach;
+use thallo_queue::job::State;
+
+use super::Context;
+use super::output::{self, ago, line, or_dash, print, print_table};
+
+pub(super) async fn run(context: &Context) -> anyhow::Result<()> {
+    let status = context.admin().await?.status().await?;
+    if context.json {
+        return output::print_json(&status);
+    }
+    if status.nodes.is_empty() {
+        print("No node is running. Start one with `thallo run`.")?;
+    } else {
+        nodes(&status)?;
+    }
+    if !status.queues.is_empty() {
+        print("")?;
+        queues(&status)?;
+    }
+    Ok(status.barriers.iter().try_for_each(|standing| barrier(&status, standing))?)
+}
+
+fn nodes(status: &Status) -> std::io::Result<()> {
+    let nodes = status.nodes.iter().map(|node| {
+        let role = if node.draining {
+            "draining"
+        } else if node.leader {
+            "leader"
+        } else {
+            "member"
+        };
+        let report = &node.report;
+        let plugins = report.plugins.iter().filter(|plugin| plugin.digest.is_some()).count();
+        let (memory, started) = (ByteSize(report.memory_bytes).to_string(), ago(status.now, report.started_at));
+        [node.name.to_string(), role.into(), report.version.clone(), plugins.to_string(), memory, started]
+    });
+    print_table(["NODE", "ROLE", "VERSION", "PLUGINS", "MEMORY", "STARTED"], nodes)?;
+    print("")?;
+    let pools = status.nodes.iter().flat_map(|node| node.report.pools.iter().map(move |pool| (node, pool))).map(
+        |(node, pool)| {
+            [
+                pool.partition.to_string(),
+                node.name.to_string(),
+                pool.queues.join(", "),
+                format!("{}/{}", pool.running, pool.concurrency),
+                pool.finished.to_string(),
+                or_dash(pool.last_progress_at.map(|at| ago(status.now, at))),
+                or_dash(pool.held.as_ref()),
+            ]
+        },
+    );
+    print_table(["PARTITION", "NODE", "QUEUES", "RUNNING", "FINISHED", "LAST PROGRESS", "HELD"], pools)
+}
+
+fn queues(status: &Status) -> std::io::Result<()> {
+    let rows = status.queues.iter().map(|queue| {
+        let name = if queue.paused { format!("{} (paused)", queue.name) } else { queue.name.to_string() };
+        let [a, b, c, d, e, f, g, h] = State::ALL.map(|state| queue.counts[state].to_string());
+        [name, queue.consumers.to_string(), a, b, c, d, e, f, g, h]
+    });
+    print_table(
+        ["QUEUE", "CONSUMERS", "SCHEDULED", "READY", "RUNNING", "RETRYING", "PARKED", "SUCCEEDED", "DEAD", "CANCELLED"],
+        rows,
+    )?;
+    let mut uncounted = status.queues.iter().filter_map(|queue| Some((&queue.name, queue.error.as_ref()?)));
+    uncounted.try_for_each(|(name, error)| print(format_args!("Queue {name} is not counted: {}", line(error))))
+}
+
+fn barrier(status: &Status, barrier: &BarrierStatus) -> std::io::Result<()> {
+    let node = or_dash(barrier.node.as_ref());
+    let scope = match barrier.scope {
+        Reach::Cluster => "the cluster".into(),
+        Reach::Partition => format!("partition {}", barrier.partition),
+        Reach::Node => format!("node {node}"),
+    };
+    let raised = ago(status.now, barrier.raised_at);
+    print(format_args!("\nA barrier holds {scope} for job {}, raised by {node} {raised}.", barrier.job))?;
+    if !barrier.waiting_for_nodes.is_empty() {
+        print(format_args!("It waits for {}.", barrier.waiting_for_nodes.join(", ")))?;
+    }
+    if barrier.waiting_for.is_empty() {
+        return Ok(());
+    }
+    let jobs = barrier.waiting_for.iter().map(|job| {
+        [
+            job.id.to_string(),
+            job.task.to_string(),
+            or_dash(job.node.as_ref()),
+            or_dash(job.started_at.map(|at| ago(status.now, at))),
+        ]
+    });
+    print_table(["WAITING FOR", "TASK", "NODE", "STARTED"], jobs)
+}

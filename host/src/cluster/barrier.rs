@@ -1,0 +1,136 @@
+//! Barriers, which make jobs run alone.
+//!
+//! ```text
+//!        every live member acknowledges it,          its pool is done
+//! raised ──── and no earlier one conflicts ─► granted ────────────────► lowered, then a rest
+//!    └──────────── `exclusive_wait` passes, or its job is gone ───────────┘
+//! ```
+//!
+//! Numbers are never used twice, so a late acknowledgement can vouch for no other barrier.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use thallo_queue::cluster::{Barrier, BarrierNumber, Board, MemberId, Reach};
+use thallo_queue::store::View;
+use thallo_queue::time::Timestamp;
+
+use super::PoolState;
+
+/// Ordinary jobs get as long as the barrier stood, within these bounds.
+const SHORTEST_REST: Duration = Duration::from_millis(50);
+const LONGEST_REST: Duration = Duration::from_secs(2);
+/// After a barrier over the cluster, narrower ones get this head start on the next.
+const HEAD_START: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+pub(super) struct Barriers {
+    /// The standing barriers under which this node has drained.
+    acknowledged: Vec<BarrierNumber>,
+    own: BTreeMap<BarrierNumber, Phase>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Raised {
+        patience: Option<Duration>,
+    },
+    Granted,
+    /// For good: the swap that lowers it may be applied long after it is sent.
+    Lowered {
+        rest: Duration,
+    },
+}
+
+impl Barriers {
+    pub fn acknowledged(&self) -> Vec<BarrierNumber> {
+        self.acknowledged.clone()
+    }
+
+    pub fn granted(&self) -> Vec<BarrierNumber> {
+        self.own.iter().filter(|(_, phase)| **phase == Phase::Granted).map(|(number, _)| *number).collect()
+    }
+
+    /// Moves each barrier on, given the latest view and the pools. `now` is on the store's clock.
+    pub fn advance(&mut self, me: &MemberId, now: Timestamp, view: &View, pools: &[PoolState]) {
+        let drained = |barrier: &&Barrier| {
+            let mut covered = pools.iter().filter(|pool| barrier.covers(me, &pool.partition));
+            self.acknowledged.contains(&barrier.number)
+                || covered.all(|pool| pool.drained_under.contains(&barrier.number))
+        };
+        self.acknowledged = view.barriers().filter(drained).map(|barrier| barrier.number).collect();
+
+        let own = view.barriers().filter(|barrier| barrier.holder == *me).map(|barrier| {
+            let pool = pools.iter().find(|pool| pool.partition == barrier.partition);
+            let stood = now - barrier.raised_at;
+            let phase = match self.own.get(&barrier.number).copied().unwrap_or(Phase::Raised { patience: None }) {
+                lowered @ Phase::Lowered { .. } => lowered,
+                _ if pool.is_none_or(|pool| pool.done_with >= barrier.number) => {
+                    Phase::Lowered { rest: stood.clamp(SHORTEST_REST, LONGEST_REST) }
+                }
+                Phase::Granted => Phase::Granted,
+                Phase::Raised { .. } if is_due(barrier, view) => Phase::Granted,
+                Phase::Raised { patience } => {
+                    match patience.or(pool.and_then(|pool| Some(pool.want.as_ref()?.patience))) {
+                        Some(patience) if stood >= patience => Phase::Lowered { rest: patience },
+                        patience => Phase::Raised { patience },
+                    }
+                }
+            };
+            (barrier.number, phase)
+        });
+        self.own = own.collect();
+    }
+
+    /// Lowers this node's finished barriers, and raises those that its pools want.
+    pub fn edit(&self, me: &MemberId, now: Timestamp, view: &View, pools: &[PoolState], board: &mut Board) {
+        board.barriers.clear();
+        for barrier in view.barriers() {
+            let Some(Phase::Lowered { rest }) = self.own.get(&barrier.number) else {
+                board.barriers.push(barrier.clone());
+                continue;
+            };
+            board.rests.partitions.retain(|_, until| *until > now);
+            if barrier.reach == Reach::Cluster {
+                board.rests.all = now + (*rest).min(LONGEST_REST);
+                board.rests.cluster = now + *rest + HEAD_START;
+            } else {
+                board.rests.partitions.insert(barrier.partition.clone(), now + *rest);
+            }
+        }
+        for pool in pools {
+            let Some(want) = &pool.want else { continue };
+            let rest = match want.reach {
+                Reach::Cluster => Some(&board.rests.cluster),
+                Reach::Partition | Reach::Node => board.rests.partitions.get(&pool.partition),
+            };
+            // The board's as it was read too: a want may be for the job of a barrier just lowered.
+            let in_the_way = |other: &Barrier| other.reach == Reach::Cluster || other.partition == pool.partition;
+            let taken = view.barriers().any(in_the_way) || board.barriers.iter().any(in_the_way);
+            if !taken && board.rests.all <= now && rest.is_none_or(|until| *until <= now) {
+                board.last_barrier = BarrierNumber((board.last_barrier.0 + 1).max(now.0));
+                board.barriers.push(Barrier {
+                    number: board.last_barrier,
+                    holder: me.clone(),
+                    reach: want.reach,
+                    partition: pool.partition.clone(),
+                    job: want.job.clone(),
+                    raised_at: now,
+                });
+            }
+        }
+    }
+}
+
+/// Whether the barrier's job may start.
+fn is_due(barrier: &Barrier, view: &View) -> bool {
+    let concerned = |member: &MemberId| barrier.reach != Reach::Node || *member == barrier.holder;
+    let drained =
+        view.live().all(|member| !concerned(&member.id) || member.stance.acknowledged.contains(&barrier.number));
+    drained && !view.barriers().any(|other| other.number < barrier.number && conflict(other, barrier))
+}
+
+/// Whether either one's job would run where the other forbids it.
+fn conflict(a: &Barrier, b: &Barrier) -> bool {
+    a.covers(&b.holder, &b.partition) || b.covers(&a.holder, &a.partition)
+}

@@ -1,0 +1,164 @@
+//! Drives the [`Protocol`] against one shard. It runs on the node's own threads, never a pool's.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use thallo_queue::cluster::{EventKind, MemberId, Report};
+use thallo_queue::store::{Beat, Signal, Store, View};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::{Announcer, Identity, PoolState, Protocol, Standing, reaper};
+use crate::clock::uptime;
+
+/// How soon a failed heartbeat is sent again.
+const RETRY: Duration = Duration::from_millis(200);
+/// How often to look at the time while a barrier stands or is wanted.
+const TICK: Duration = Duration::from_millis(20);
+
+/// What the rest of the node has to say.
+#[async_trait::async_trait]
+pub trait Source: Send + Sync {
+    fn pools(&self) -> Vec<PoolState>;
+    fn report(&self) -> Report;
+    fn is_stopping(&self) -> bool;
+    /// Waits until the pools or the plugins have changed in a way that others should hear of at once.
+    async fn changed(&self);
+}
+
+pub struct Heartbeat {
+    pub store: Arc<dyn Store>,
+    pub identity: Identity,
+    /// Given for the main shard only.
+    pub source: Option<Arc<dyn Source>>,
+    pub standing: watch::Sender<Standing>,
+    pub announcer: Arc<Announcer>,
+}
+
+impl Heartbeat {
+    /// Holds a lease until `leave`, and recovers the jobs of members that lose theirs.
+    pub async fn run(self, leave: CancellationToken) {
+        let mut protocol = Protocol::new(self.identity.clone(), self.source.is_some());
+        let (revoked, to_reap) = watch::channel(Vec::new());
+        tokio::select! {
+            () = leave.cancelled() => {}
+            () = self.beat(&mut protocol, revoked) => {}
+            () = reaper::run(&*self.store, to_reap) => {}
+        }
+        let Some(farewell) = protocol.farewell(uptime()) else { return };
+        let left = async {
+            self.store.beat(&farewell, None).await?;
+            self.store.forget(&farewell.member).await
+        };
+        if let Err(error) = left.await {
+            tracing::warn!("cannot give up the lease, so it ends when it runs out: {error}");
+        }
+    }
+
+    async fn beat(&self, protocol: &mut Protocol, revoked: watch::Sender<Vec<MemberId>>) {
+        let mut signals = self.store.signals();
+        let (mut due, mut failure) = (Duration::ZERO, None);
+        loop {
+            let pools = self.source.as_ref().map_or_else(Vec::new, |source| source.pools());
+            let stopping = self.source.as_ref().is_some_and(|source| source.is_stopping());
+            let sent = uptime();
+            let (beat, pressing) = protocol.plan(sent, &pools, stopping);
+            self.publish(protocol.standing());
+            if sent >= due || (pressing && failure.is_none()) {
+                let report = self.source.as_ref().map(|source| source.report());
+                let reply = self.store.beat(&beat, report.as_ref()).await;
+                due = sent + if reply.is_ok() { self.identity.heartbeat } else { RETRY.min(self.identity.heartbeat) };
+                match &reply {
+                    Ok(view) => {
+                        if failure.take().is_some() {
+                            tracing::info!("the store answers again");
+                        }
+                        self.tell_of(&beat, view);
+                        let gone = view.members.iter().filter(|member| !member.is_live());
+                        revoked.send_replace(gone.map(|member| member.id.clone()).collect());
+                    }
+                    Err(error) => {
+                        if failure.replace(error.to_string()) != Some(error.to_string()) {
+                            tracing::warn!("a heartbeat failed; jobs pause once the lease is in doubt: {error}");
+                        }
+                    }
+                }
+                protocol.answered(sent, uptime(), reply.ok());
+                continue;
+            }
+            let timed = pools.iter().any(|pool| pool.want.is_some()) || !protocol.standing().barriers.is_empty();
+            let pause = due.saturating_sub(uptime()).min(if timed { TICK } else { Duration::MAX });
+            let changed = async {
+                match &self.source {
+                    Some(source) => source.changed().await,
+                    None => std::future::pending().await,
+                }
+            };
+            let signalled = async {
+                loop {
+                    match Signal::next(&mut signals).await {
+                        Signal::Leader(leader) => protocol.heard(leader, uptime()),
+                        Signal::Cluster | Signal::Missed => break,
+                        _ => {}
+                    }
+                }
+            };
+            let at_once = tokio::select! {
+                () = tokio::time::sleep(pause) => false,
+                () = changed => true,
+                () = signalled => true,
+            };
+            if at_once && failure.is_none() {
+                due = Duration::ZERO;
+            }
+        }
+    }
+
+    fn publish(&self, new: Standing) {
+        self.standing.send_if_modified(|old| {
+            if *old == new {
+                return false;
+            }
+            if self.source.is_some() {
+                self.tell(old, &new);
+            }
+            *old = new;
+            true
+        });
+    }
+
+    /// Logs and announces the revocations that a heartbeat made.
+    fn tell_of(&self, beat: &Beat, view: &View) {
+        if self.source.is_none() {
+            return;
+        }
+        self.announcer.set_listening(view.listening);
+        for lost in view.members.iter().filter(|member| !member.is_live() && beat.revoke.contains(&member.id)) {
+            tracing::warn!(node = %lost.stance.name, "a node is lost; its jobs go back to their queues");
+            self.announcer.say(EventKind::Node, "lost", |event| event.node = Some(lost.stance.name.clone()));
+        }
+    }
+
+    /// Logs and announces what has changed.
+    fn tell(&self, old: &Standing, new: &Standing) {
+        let announcer = &self.announcer;
+        match (&old.tenure, &new.tenure) {
+            (None, Some(_)) => announcer.say(EventKind::Node, "joined", |_| {}),
+            (Some(_), None) => tracing::warn!("this node's lease was revoked; it drops its jobs and joins again"),
+            _ => {}
+        }
+        if old.leader != new.leader {
+            let (event, line) =
+                if new.leader.is_some() { ("elected", "leads") } else { ("resigned", "no longer leads") };
+            tracing::info!("this node {line}");
+            let term = new.leader.as_ref().or(old.leader.as_ref()).map(|leader| format!("term {}", leader.term.0));
+            announcer.say(EventKind::Leader, event, |event| event.detail = term);
+        }
+        for (event, here, not_there) in [("raised", new, old), ("lowered", old, new)] {
+            let own = here.barriers.iter().filter(|barrier| barrier.holder.node() == self.identity.id);
+            for barrier in own.filter(|barrier| !not_there.barriers.contains(barrier)) {
+                announcer.say(EventKind::Barrier, event, |event| event.id = Some(barrier.job.clone()));
+            }
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Returns the jobs of revoked members to their queues. Any number of nodes may do so at once.
+
+use thallo_queue::cluster::MemberId;
+use thallo_queue::job::{JobId, Queue};
+use thallo_queue::store::{BATCH, Error, Result, Store};
+use tokio::sync::watch;
+
+use crate::partition::decide;
+
+/// `revoked` is sent after each heartbeat, so a recovery that fails is soon tried again.
+pub(super) async fn run(store: &dyn Store, mut revoked: watch::Receiver<Vec<MemberId>>) {
+    while revoked.changed().await.is_ok() {
+        let members = revoked.borrow_and_update().clone();
+        for member in members {
+            if let Err(error) = reap(store, &member).await {
+                tracing::warn!("cannot recover a lost node's jobs yet: {error}");
+            }
+        }
+    }
+}
+
+async fn reap(store: &dyn Store, member: &MemberId) -> Result<()> {
+    for (queue, ids) in store.strays(member).await? {
+        for ids in ids.chunks(BATCH) {
+            match recover(store, member, &queue, ids).await {
+                Err(Error::Unreadable(_)) => {
+                    // Whoever claims a damaged record next puts it among the dead, with the reason.
+                    let released: Vec<_> =
+                        ids.iter().map(|id| decide::hand_back_unread(id.clone(), store.now())).collect();
+                    store.recover(member, &queue, &released).await?;
+                }
+                other => other?,
+            }
+        }
+    }
+    // Last, so that a reaper that dies midway leaves the rest to be found.
+    store.forget(member).await
+}
+
+async fn recover(store: &dyn Store, member: &MemberId, queue: &Queue, mut ids: &[JobId]) -> Result<()> {
+    while !ids.is_empty() {
+        let loaded = store.load(queue, ids).await?;
+        ids = &ids[loaded.len()..];
+        let held = loaded.into_iter().flatten().filter(|loaded| loaded.holder.as_ref() == Some(member));
+        let settlements: Vec<_> = held.map(|loaded| decide::after_crash(loaded.job, store.now())).collect();
+        store.recover(member, queue, &settlements).await?;
+    }
+    Ok(())
+}

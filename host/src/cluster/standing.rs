@@ -1,0 +1,53 @@
+//! What the cluster protocol and a node's pools tell each other.
+
+use std::time::Duration;
+
+use thallo_queue::cluster::{Barrier, BarrierNumber, Controls, Leader, MemberId, Reach};
+use thallo_queue::job::{JobId, PartitionName};
+
+/// Where this node stands on one shard. Only the main shard has more than a tenure.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Standing {
+    pub tenure: Option<Tenure>,
+    /// Set while this node leads.
+    pub leader: Option<Leader>,
+    /// Oldest first.
+    pub barriers: Vec<Barrier>,
+    /// This node's barriers under which every node has drained.
+    pub granted: Vec<BarrierNumber>,
+    pub controls: Controls,
+    /// An operator has told this node to take no jobs.
+    pub drained: bool,
+}
+
+/// A lease that the store has confirmed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tenure {
+    pub member: MemberId,
+    /// On the node's uptime clock. Nobody can have revoked the lease before then.
+    pub until: Duration,
+}
+
+/// What one pool needs from the cluster, and what it vouches for.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PoolState {
+    pub partition: PartitionName,
+    /// It has seen these barriers, has nothing running, and starts nothing while they stand.
+    pub drained_under: Vec<BarrierNumber>,
+    pub want: Option<Want>,
+    /// It has no more use for its barriers up to this one.
+    pub done_with: BarrierNumber,
+    /// It has jobs that only a leader may run.
+    pub needs_lead: bool,
+    /// The revision of the controls that it obeys.
+    pub obeys: u64,
+}
+
+/// A job that needs a barrier.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Want {
+    pub job: JobId,
+    pub reach: Reach,
+    /// The partition's `exclusive_wait`.
+    pub patience: Duration,
+}

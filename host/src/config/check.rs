@@ -1,0 +1,47 @@
+//! The rules that no single value can break alone.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::{Config, MAX_CONCURRENCY};
+
+/// Records are bounded when they are decoded, and Redis blocks for as long as it copies one.
+const LARGEST_PAYLOAD: usize = 128 << 20;
+
+/// The path of the key at fault, and why.
+pub(super) struct Broken(pub Vec<String>, pub String);
+
+fn require(holds: bool, key: &[&str], why: impl Into<String>) -> Result<(), Broken> {
+    if holds { Ok(()) } else { Err(Broken(key.iter().map(|part| (*part).to_owned()).collect(), why.into())) }
+}
+
+pub(super) fn rules(config: &Config) -> Result<(), Broken> {
+    let located = |store: &thallo_queue::store::StoreConfig, key: &[&str]| match store.location() {
+        Ok(_) => Ok(()),
+        Err(error) => require(false, key, error.to_string()),
+    };
+    located(&config.store, &["store", "url"])?;
+    let node = &config.node;
+    require(node.heartbeat.0 >= Duration::from_millis(10), &["node", "heartbeat"], "must be at least 10ms")?;
+    let why = format!("a lease of {} must be at least three heartbeats of {}", node.lease, node.heartbeat);
+    require(node.lease.0 >= node.heartbeat.0 * 3, &["node", "lease"], why)?;
+    require(config.limits.payload <= LARGEST_PAYLOAD, &["limits", "payload"], "is past the limit of 128MiB")?;
+
+    let mut owners = BTreeMap::new();
+    for (name, partition) in &config.partitions {
+        let key = |key| ["partition", name, key];
+        let why = format!("is past the limit of {MAX_CONCURRENCY}");
+        require(partition.concurrency.get() <= MAX_CONCURRENCY, &key("concurrency"), why)?;
+        require(!partition.timeout.0.is_zero(), &key("timeout"), "must be longer than zero")?;
+        require(!partition.exclusive_wait.0.is_zero(), &key("exclusive_wait"), "must be longer than zero")?;
+        if let Some(store) = &partition.store {
+            located(store, &key("store"))?;
+        }
+        for queue in partition.queues_or(name) {
+            if let Some(other) = owners.insert(queue.clone(), name) {
+                require(false, &key("queues"), format!("queue {queue:?} is in partition {other:?} already"))?;
+            }
+        }
+    }
+    Ok(())
+}

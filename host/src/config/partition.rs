@@ -1,0 +1,98 @@
+//! The `[partition.NAME]` table.
+
+use std::num::{NonZeroU32, NonZeroUsize};
+
+use serde::Deserialize;
+use thallo_queue::job::{PartitionName, Queue};
+use thallo_queue::store::{Retention, StoreConfig};
+use thallo_queue::time::Period;
+
+use super::seconds;
+
+pub const MAX_CONCURRENCY: usize = 100_000;
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PartitionConfig {
+    pub queues: Option<Vec<Queue>>,
+    pub concurrency: NonZeroUsize,
+    pub run_on: RunOn,
+    pub timeout: Period,
+    pub max_attempts: NonZeroU32,
+    pub backoff: Backoff,
+    pub keep_finished: KeepFinished,
+    pub on_dead: OnDead,
+    pub exclusive_wait: Period,
+    pub store: Option<StoreConfig>,
+}
+
+impl Default for PartitionConfig {
+    fn default() -> Self {
+        Self {
+            queues: None,
+            concurrency: const { NonZeroUsize::new(64).unwrap() },
+            run_on: RunOn::All,
+            timeout: seconds(300),
+            max_attempts: const { NonZeroU32::new(25).unwrap() },
+            backoff: Backoff::default(),
+            keep_finished: KeepFinished::default(),
+            on_dead: OnDead::Continue,
+            exclusive_wait: seconds(300),
+            store: None,
+        }
+    }
+}
+
+impl PartitionConfig {
+    /// Its configured queues, or the one that has its name.
+    pub fn queues_or(&self, name: &PartitionName) -> Vec<Queue> {
+        self.queues.clone().unwrap_or_else(|| vec![name.into()])
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RunOn {
+    All,
+    Leader,
+}
+
+/// What a job's death does to its group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnDead {
+    Continue,
+    Halt,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Backoff {
+    pub initial: Period,
+    pub max: Period,
+}
+
+impl Default for Backoff {
+    fn default() -> Self {
+        Self { initial: seconds(1), max: seconds(3600) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct KeepFinished {
+    count: u64,
+    age: Period,
+}
+
+impl Default for KeepFinished {
+    fn default() -> Self {
+        Self { count: 100_000, age: seconds(86_400) }
+    }
+}
+
+impl From<KeepFinished> for Retention {
+    fn from(keep: KeepFinished) -> Self {
+        Self { count: keep.count, age: keep.age.0 }
+    }
+}

@@ -1,0 +1,120 @@
+//! Reads the file. An error never quotes a line of it, since a line may hold a password.
+
+use std::ops::Range;
+use std::path::Path;
+
+use thallo_queue::hint::with_suggestion;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue, Deserializer};
+
+use super::check::{self, Broken};
+use super::{Config, Mistake};
+
+/// Where in the text, under which key, and why.
+struct Fault(Option<Range<usize>>, String, String);
+
+pub(super) fn file(path: &Path) -> Result<Config, Mistake> {
+    let text = std::fs::read_to_string(path).map_err(|error| Mistake(format!("{}: {error}", path.display())))?;
+    parse(&text, path, &|name| std::env::var(name).ok()).map_err(|Fault(span, key, why)| {
+        let line = span.map_or_else(String::new, |span| format!(":{}", text[..span.start].matches('\n').count() + 1));
+        let key = if key.is_empty() { key } else { format!("`{key}`: ") };
+        Mistake(format!("{}{line}: {key}{why}", path.display()))
+    })
+}
+
+fn parse(text: &str, path: &Path, env: &dyn Fn(&str) -> Option<String>) -> Result<Config, Fault> {
+    let mut table = DeTable::parse(text).map_err(|error| Fault(error.span(), String::new(), error.message().into()))?;
+    for (key, value) in table.get_mut().iter_mut() {
+        expand(key.get_ref(), value, env)?;
+    }
+    let mut config: Config = serde_path_to_error::deserialize(Deserializer::from(table.clone())).map_err(|error| {
+        let why = with_suggestion(error.inner().message()).replace("unknown field", "unknown key");
+        Fault(error.inner().span(), error.path().to_string(), why)
+    })?;
+    config.complete(path);
+    check::rules(&config).map_err(|Broken(key, why)| Fault(span_of(table.get_ref(), &key), key.join("."), why))?;
+    Ok(config)
+}
+
+/// Replaces each `${NAME}` in strings. `$${` stands for `${`.
+fn expand(key: &str, value: &mut Spanned<DeValue<'_>>, env: &dyn Fn(&str) -> Option<String>) -> Result<(), Fault> {
+    let span = value.span();
+    let fault = |why: String| Fault(Some(span.clone()), key.to_owned(), why);
+    match value.get_mut() {
+        DeValue::Table(table) => {
+            table.iter_mut().try_for_each(|(name, value)| expand(&format!("{key}.{}", name.get_ref()), value, env))
+        }
+        DeValue::Array(array) => array.iter_mut().try_for_each(|value| expand(key, value, env)),
+        DeValue::String(text) => {
+            let (mut expanded, mut rest) = (String::new(), &**text);
+            while let Some((before, after)) = rest.split_once("${") {
+                if let Some(before) = before.strip_suffix('$') {
+                    expanded += &[before, "${"].concat();
+                    rest = after;
+                    continue;
+                }
+                let (name, after) = after
+                    .split_once('}')
+                    .ok_or_else(|| fault("`${` has no `}`; write `$${` for the text itself".into()))?;
+                expanded += before;
+                expanded += &env(name).ok_or_else(|| fault(format!("the environment variable {name} is not set")))?;
+                rest = after;
+            }
+            *text = (expanded + rest).into();
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Where the key is, or else the nearest table around it.
+fn span_of(table: &DeTable<'_>, key: &[String]) -> Option<Range<usize>> {
+    let (first, rest) = key.split_first()?;
+    let value = table.get(first.as_str())?;
+    value.get_ref().as_table().and_then(|inner| span_of(inner, rest)).or(Some(value.span()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(text: &str) -> Result<Config, String> {
+        let env = |name: &str| (name == "HOST").then(|| "db${1}".to_owned());
+        parse(text, Path::new("etc/thallo.toml"), &env).map_err(|Fault(span, key, why)| {
+            format!("{} {key}: {why}", text[..span.unwrap().start].matches('\n').count() + 1)
+        })
+    }
+
+    #[test]
+    fn variables_are_read_once_and_paths_follow_the_file() {
+        let config = read("\u{feff}[store]\r\nurl = \"sqlite:${HOST}-$${x}.db\"\r\n").unwrap();
+        assert_eq!(config.store.url, "sqlite:etc/db${1}-${x}.db");
+        assert_eq!(config.loader.dir, Path::new("etc/plugins"));
+    }
+
+    #[test]
+    fn each_mistake_names_its_line_and_key() {
+        for (text, expected) in [
+            (
+                "[partition.a]\nconcurency = 1",
+                "2 partition.a.concurency: unknown key `concurency`; did you mean `concurrency`?",
+            ),
+            (
+                "[partition.a]\n\nrun_on = \"leadr\"",
+                "3 partition.a.run_on: unknown variant `leadr`; did you mean `leader`?",
+            ),
+            ("[node]\nlease = 5", "2 node.lease: invalid type"),
+            ("[node]\nlease = \"1s\"", "2 node.lease: a lease of 1s must be at least three heartbeats"),
+            ("[store]\nurl = \"${NOPE}\"", "2 store.url: the environment variable NOPE is not set"),
+            ("[store]\nurl = \"mysql://x\"", "2 store.url: store \"mysql://x\": expected sqlite:"),
+            (
+                "[partition.a]\n[partition.b]\nqueues = [\"a\"]",
+                "3 partition.b.queues: queue \"a\" is in partition \"a\"",
+            ),
+            ("[plugin.a]\nmemory = \"lots\"", "2 plugin.a.memory: \"lots\" is not a size"),
+        ] {
+            let error = read(text).unwrap_err();
+            assert!(error.starts_with(expected), "{error}");
+        }
+    }
+}

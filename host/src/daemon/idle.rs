@@ -1,0 +1,48 @@
+//! `--until-idle`: notices when nothing is running, claimable or waiting for a retry.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use thallo_queue::job::{Counts, State};
+use thallo_queue::store::Result;
+
+use super::shards::Shards;
+use crate::partition::Pool;
+
+const PAUSE: Duration = Duration::from_millis(50);
+
+/// Ready jobs may be stuck behind a parked or halted one, so only a pool's claim can tell whether
+/// any is claimable. Equal counts before and after show that no other node moved one meanwhile.
+pub(super) async fn wait(shards: &Shards, pools: &[Arc<Pool>]) {
+    let mut before = None;
+    loop {
+        let mut counts = Vec::new();
+        for pool in pools {
+            let could_claim = pool.idle().await;
+            let count = count(shards, pool).await.ok();
+            counts.push(count.filter(|count| {
+                count[State::Running] + count[State::Retrying] == 0 && (could_claim || count[State::Ready] == 0)
+            }));
+        }
+        let counts: Option<Vec<Counts>> = counts.into_iter().collect();
+        if counts.is_none() {
+            tokio::time::sleep(PAUSE).await;
+        } else if counts == before {
+            return;
+        }
+        before = counts;
+    }
+}
+
+async fn count(shards: &Shards, pool: &Pool) -> Result<Counts> {
+    let (queues, mut sum) = (pool.queues(), Counts::default());
+    for store in std::iter::once(shards.main()).chain(shards.of(&pool.state().partition)) {
+        store
+            .counts()
+            .await?
+            .into_iter()
+            .filter(|(queue, _)| queues.contains(queue))
+            .for_each(|(_, counts)| sum += counts);
+    }
+    Ok(sum)
+}

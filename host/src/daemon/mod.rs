@@ -1,0 +1,151 @@
+//! A node: its wiring, and the order in which it starts and stops.
+
+mod idle;
+mod node;
+mod shards;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use thallo_queue::job::{JobId, NodeName};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use self::node::Node;
+use self::shards::Shards;
+use crate::cluster::{Announcer, Heartbeat, Identity, Source, Standing};
+use crate::config::Config;
+use crate::partition::decide::Policy;
+use crate::partition::{Driver, OwnShard, Phase, Wiring};
+use crate::registry::Registry;
+use crate::sandbox::Sandbox;
+
+/// How long a stopping node waits for its store at each step.
+const GRACE: Duration = Duration::from_secs(3);
+
+/// Runs until a signal or an operator stops it or, with `until_idle`, until there is nothing to do.
+pub async fn run(config: Config, name: NodeName, until_idle: bool) -> anyhow::Result<()> {
+    let mut signals = Signals::install()?;
+    let (shards, registry) = tokio::select! {
+        opened = open(&config) => opened?,
+        () = signals.next() => return Ok(()),
+    };
+    let node_config = &config.node;
+    let identity = Identity {
+        id: JobId::generate().to_string(),
+        name: name.clone(),
+        heartbeat: node_config.heartbeat.0,
+        lease: node_config.lease.0,
+        prefers_lead: node_config.prefer_leader,
+    };
+    let (phase, standing) = (watch::Sender::new(Phase::Running), watch::Sender::new(Standing::default()));
+    let announcer = Announcer::new(shards.main().clone(), name.clone());
+    let wiring = Wiring {
+        main: shards.main().clone(),
+        standing: standing.subscribe(),
+        phase: phase.subscribe(),
+        registry: registry.clone(),
+        announcer: announcer.clone(),
+        changed: Arc::default(),
+        max_result: config.limits.payload,
+    };
+    let heartbeat = |store, source, standing| Heartbeat {
+        store,
+        identity: identity.clone(),
+        source,
+        standing,
+        announcer: announcer.clone(),
+    };
+
+    let (mut heartbeats, mut drivers) = (Vec::new(), Vec::new());
+    for (partition, settings) in &config.partitions {
+        let own = shards.of(partition).map(|store| {
+            let (sender, standing) = watch::channel(Standing::default());
+            heartbeats.push((partition, store.clone(), sender));
+            OwnShard { store: store.clone(), standing }
+        });
+        drivers.push(Driver::new(
+            partition.clone(),
+            Policy { node: name.clone(), config: settings.clone() },
+            wiring.clone(),
+            own,
+        )?);
+    }
+    let node = Arc::new(Node::new(wiring, drivers.iter().map(|driver| driver.pool.clone()).collect()));
+
+    let (leave, mut chores) = (CancellationToken::new(), JoinSet::new());
+    for (partition, store, sender) in heartbeats {
+        // Partitions may share a shard, and each holds a lease of its own there.
+        let mut own = heartbeat(store, None, sender);
+        own.identity.id += &format!(".{}", config.partitions.keys().take_while(|other| *other != partition).count());
+        chores.spawn(own.run(leave.clone()));
+    }
+    chores.spawn(
+        heartbeat(shards.main().clone(), Some(node.clone() as Arc<dyn Source>), standing.clone()).run(leave.clone()),
+    );
+    chores.spawn(registry.watch(leave.clone()));
+    chores.spawn(node.clone().announce(leave.clone()));
+    let mut pools: JoinSet<()> = drivers.into_iter().map(Driver::run).collect();
+    tracing::info!(node = &*name, store = %config.store, plugins = %config.loader.dir.display(), "ready");
+
+    let mut orders = standing.subscribe();
+    let told_to_stop = async { drop(orders.wait_for(|now| now.controls.stopping_nodes.contains(&identity.id)).await) };
+    let why = tokio::select! {
+        () = signals.next() => "a signal came; a second one hands running jobs back at once",
+        () = told_to_stop => "an operator asked",
+        () = idle::wait(&shards, &node.pools), if until_idle => "there is nothing left to do",
+        () = shards.follow_assignments(standing.subscribe()) => "it lost its standing",
+        Some(failed) = pools.join_next() => return failed.context("a pool failed"),
+        Some(failed) = chores.join_next() => return failed.context("a part of the node failed"),
+    };
+    tracing::info!("stopping: {why}");
+    drain(&mut pools, &phase, node_config.drain.0, &mut signals).await;
+    node.say_goodbye();
+    leave.cancel();
+    let _ = tokio::time::timeout(GRACE, chores.join_all()).await;
+    tracing::info!("stopped");
+    Ok(())
+}
+
+/// Plugins are compiled before the node joins, so that it parks no job that it could run.
+async fn open(config: &Config) -> anyhow::Result<(Shards, Arc<Registry>)> {
+    let shards = Shards::open(config).await?;
+    let slots = config.partitions.values().map(|partition| partition.concurrency.get()).sum();
+    let sandbox = Sandbox::new(config.loader.cache_dir().as_deref(), slots)?;
+    let registry = Registry::open(sandbox, config.loader.dir.clone(), config.plugins.clone()).await?;
+    Ok((shards, registry))
+}
+
+/// Lets running jobs finish for `patience`, or until another signal, then hands the rest back.
+async fn drain(pools: &mut JoinSet<()>, phase: &watch::Sender<Phase>, patience: Duration, signals: &mut Signals) {
+    for (next, patience) in [(Phase::Draining, patience), (Phase::Aborting, GRACE)] {
+        phase.send_replace(next);
+        tokio::select! {
+            () = async { while pools.join_next().await.is_some() {} } => return,
+            () = tokio::time::sleep(patience) => {}
+            () = signals.next() => {}
+        }
+    }
+    tracing::warn!("the store does not answer; other nodes recover this one's jobs once its lease ends");
+    pools.shutdown().await;
+}
+
+/// SIGTERM and SIGINT.
+struct Signals([tokio::signal::unix::Signal; 2]);
+
+impl Signals {
+    fn install() -> anyhow::Result<Self> {
+        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
+    }
+
+    async fn next(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}

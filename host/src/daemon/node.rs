@@ -1,0 +1,82 @@
+//! What a node tells the cluster about itself.
+
+use std::sync::Arc;
+
+use thallo_queue::cluster::{EventKind, Report};
+use thallo_queue::time::Timestamp;
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use crate::cluster::{PoolState, Source};
+use crate::partition::{Phase, Pool, Wiring};
+use crate::registry::{Change, What};
+
+pub(super) struct Node {
+    pub pools: Vec<Arc<Pool>>,
+    wiring: Wiring,
+    started_at: Timestamp,
+    plugins_changed: Notify,
+}
+
+impl Node {
+    pub fn new(wiring: Wiring, pools: Vec<Arc<Pool>>) -> Self {
+        Self { pools, started_at: wiring.main.now(), wiring, plugins_changed: Notify::new() }
+    }
+
+    /// Publishes the node's events until `stop`.
+    pub async fn announce(self: Arc<Self>, stop: CancellationToken) {
+        let announcer = &self.wiring.announcer;
+        let mut changes = self.wiring.registry.changes();
+        let plugins = async {
+            loop {
+                let change = changes.recv().await;
+                self.plugins_changed.notify_one();
+                let Ok(Change { plugin, what }) = change else { continue };
+                let (what, detail) = match what {
+                    What::Loaded(digest) => ("loaded", Some(digest.to_string())),
+                    What::Removed => ("removed", None),
+                    What::Refused(why) => ("refused", Some(why)),
+                };
+                announcer.say(EventKind::Plugin, what, |event| (event.plugin, event.detail) = (Some(plugin), detail));
+            }
+        };
+        tokio::select! {
+            () = announcer.run(stop) => {}
+            () = plugins => {}
+        }
+    }
+
+    pub fn say_goodbye(&self) {
+        self.wiring.announcer.say(EventKind::Node, "left", |_| {});
+    }
+}
+
+#[async_trait::async_trait]
+impl Source for Node {
+    fn pools(&self) -> Vec<PoolState> {
+        self.pools.iter().map(|pool| pool.state()).collect()
+    }
+
+    fn report(&self) -> Report {
+        let now = self.wiring.main.now();
+        Report {
+            version: env!("CARGO_PKG_VERSION").into(),
+            pid: std::process::id(),
+            started_at: self.started_at,
+            memory_bytes: memory_stats::memory_stats().map_or(0, |memory| memory.physical_mem as u64),
+            plugins: self.wiring.registry.reports(),
+            pools: self.pools.iter().map(|pool| pool.report(now)).collect(),
+        }
+    }
+
+    fn is_stopping(&self) -> bool {
+        *self.wiring.phase.borrow() != Phase::Running
+    }
+
+    async fn changed(&self) {
+        tokio::select! {
+            () = self.wiring.changed.notified() => {}
+            () = self.plugins_changed.notified() => {}
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Runs one job: find its plugin, call it, and decide what follows.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use thallo_queue::cluster::Event;
+use thallo_queue::job::{Progress, Tally, Task, Trail};
+use thallo_queue::store::{Settlement, Step, Store};
+
+use super::appetite::QUICK;
+use super::decide::{self, Held, Policy, Run};
+use super::dispatch::{Assignment, Finished, Ticket};
+use crate::clock::uptime;
+use crate::cluster::Announcer;
+use crate::registry::Registry;
+use crate::sandbox::{Call, Gate};
+
+pub struct Executor {
+    pub policy: Policy,
+    pub max_result: usize,
+    pub registry: Arc<Registry>,
+    pub gate: Arc<Gate>,
+    /// Only its clock is read.
+    pub store: Arc<dyn Store>,
+    pub announcer: Arc<Announcer>,
+}
+
+/// What others may know of a running job.
+#[derive(Clone)]
+pub struct Started {
+    pub ticket: Ticket,
+    pub call: Arc<Call>,
+    tally: Tally,
+}
+
+/// What its worker needs to run it.
+pub struct Ready {
+    job: Started,
+    trail: Trail,
+    since: Duration,
+}
+
+impl Executor {
+    pub fn prepare(&self, Assignment { ticket, job, .. }: Assignment, now: Duration) -> (Started, Ready) {
+        let Held { id, spec, tally, trail } = job;
+        let call = Arc::new(Call {
+            id,
+            attempt: tally.attempts.saturating_add(1),
+            max_attempts: self.policy.max_attempts(&spec.options),
+            timeout: spec.options.timeout.unwrap_or(self.policy.config.timeout.0),
+            max_result: self.max_result,
+            gate: self.gate.clone(),
+            progress: None.into(),
+            spec,
+        });
+        let job = Started { ticket, call, tally };
+        (job.clone(), Ready { job, trail, since: now })
+    }
+
+    /// Also gives the uptime at which it ended.
+    pub async fn run(&self, Ready { job, trail, since }: Ready) -> (Finished, Duration) {
+        let (call, tally) = (&job.call, job.tally);
+        let Some(plugin) = self.registry.find(&call.spec.task) else {
+            let held = Held { id: call.id.clone(), spec: call.spec.clone(), tally, trail };
+            let parked = self.policy.park(held, self.why_missing(&call.spec.task), self.store.now());
+            return (self.finish(&job, parked, true), uptime());
+        };
+        self.announcer.add(self.event(call, "started"));
+        let attempt = plugin.run(call.clone()).await;
+        let (now, ended_at) = (uptime(), self.store.now());
+        let took = now.saturating_sub(since);
+        let progress = call.progress.lock().map(|(progress, _)| progress);
+        let started_at = ended_at - Duration::from_millis(took.as_millis() as u64);
+        let run = Run { attempt, digest: plugin.digest(), progress, started_at, ended_at };
+        let settlement = self.policy.after_run(call.id.clone(), &call.spec.options, tally, trail, run, fastrand::f64());
+        (self.finish(&job, settlement, took < QUICK), now)
+    }
+
+    /// For a job whose worker was aborted, or panicked.
+    pub fn cut_short(&self, job: Started, panicked: bool) -> Finished {
+        let (id, at) = (job.call.id.clone(), self.store.now());
+        let settlement = if panicked {
+            self.policy.condemn(
+                id,
+                job.tally,
+                Trail::default(),
+                "Thallo itself failed on this job: see the node's log".into(),
+                at,
+            )
+        } else {
+            decide::hand_back(id, &job.call.spec.options, job.tally, at)
+        };
+        self.finish(&job, settlement, false)
+    }
+
+    pub fn announce_progress(&self, call: &Call, progress: Progress) {
+        self.announcer.add(self.event(call, "progress").map(|event| Event { progress: Some(progress), ..event }));
+    }
+
+    fn finish(&self, Started { ticket, call, .. }: &Started, settlement: Settlement, quick: bool) -> Finished {
+        let error = settlement.record.as_ref().and_then(|(_, trail)| trail.error.as_deref());
+        let (id, task, attempt) = (&*call.id, &*call.spec.task, call.attempt);
+        let what = match settlement.step {
+            Step::Succeed => "succeeded",
+            Step::Die { .. } => "dead",
+            Step::Retry(_) => "retrying",
+            Step::Snooze(_) => "snoozed",
+            Step::Park(_) => "parked",
+            Step::Release => "released",
+        };
+        match settlement.step {
+            Step::Die { .. } => tracing::warn!(id, task, attempt, error, "a job is dead"),
+            Step::Retry(_) => tracing::info!(id, task, attempt, error, "a job failed, and will be tried again"),
+            _ => tracing::debug!(id, task, attempt, error, "a job is {what}"),
+        }
+        let event = self.event(call, what).map(|event| Box::new(Event { detail: error.map(Into::into), ..event }));
+        Finished { ticket: *ticket, settlement, quick, event }
+    }
+
+    fn event(&self, call: &Call, what: &str) -> Option<Event> {
+        let event =
+            || Event { attempt: Some(call.attempt), ..Event::of_job(self.store.now(), what, &call.id, &call.spec) };
+        self.announcer.is_heard().then(event)
+    }
+
+    fn why_missing(&self, task: &Task) -> String {
+        let name = task.plugin();
+        match self.registry.reports().into_iter().find(|plugin| *plugin.name == *name) {
+            None => format!("there is no plugin {name}.wasm"),
+            Some(plugin) => match plugin.error.filter(|_| plugin.digest.is_none()) {
+                Some(error) => format!("{name}.wasm did not load: {error}"),
+                None => format!("{name}.wasm has no task `{}`; it has {}", task.handler(), plugin.tasks.join(", ")),
+            },
+        }
+    }
+}
