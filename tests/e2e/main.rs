@@ -1,1 +1,6 @@
+//! End-to-end tests: the real binary, real plugins and real servers. They need `make guests`.
 
+#[macro_use]
+mod harness;
+
+mod first_job;

@@ -10,6 +10,8 @@ mod stdio;
 
 use std::sync::Arc;
 
+use wasmtime::component::{HasSelf, Linker};
+
 pub use call::Call;
 pub use gate::Gate;
 pub use log::JobLog;
@@ -17,9 +19,24 @@ pub use log::JobLog;
 pub mod bindings {
     wasmtime::component::bindgen!({
         world: "plugin",
-        imports: { "thallo:plugin/job": trappable },
+        imports: {
+            "thallo:plugin/job": trappable,
+            "thallo:plugin/follow-ups.awaited": async,
+            "thallo:plugin/state.get": async,
+            "thallo:plugin/steps": async,
+        },
         exports: { default: async },
     });
+}
+
+/// Defines the world's imports.
+pub fn link<T: Send>(linker: &mut Linker<T>, get: fn(&mut T) -> &mut Capabilities) -> wasmtime::Result<()> {
+    use bindings::thallo::plugin as world;
+    type Data = HasSelf<Capabilities>;
+    world::job::add_to_linker::<T, Data>(linker, get)?;
+    world::progress::add_to_linker::<T, Data>(linker, get)?;
+    world::log::add_to_linker::<T, Data>(linker, get)?;
+    world::crash::add_to_linker::<T, Data>(linker, get)
 }
 
 /// The state behind one instance's imports.

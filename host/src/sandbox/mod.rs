@@ -20,7 +20,6 @@ use std::time::Duration;
 
 use sha2::{Digest as _, Sha256};
 use thallo_queue::job::{Digest, PluginName};
-use wasmtime::component::HasSelf;
 use wasmtime::{Engine, PoolConcurrencyLimitError, component};
 
 pub use self::error::LoadError;
@@ -29,7 +28,6 @@ use self::idle::Shelves;
 pub use self::outcome::{Attempt, Outcome};
 pub use self::plugin::Plugin;
 use self::ticker::Ticker;
-use crate::capability::bindings;
 pub use crate::capability::{Call, Gate};
 use crate::config::PluginConfig;
 
@@ -57,7 +55,7 @@ impl Sandbox {
         let engine = engine::build(cache_dir, instances)?;
         let mut components = component::Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut components)?;
-        bindings::Plugin::add_to_linker::<Guest, HasSelf<_>>(&mut components, |guest| &mut guest.capabilities)?;
+        crate::capability::link(&mut components, |guest: &mut Guest| &mut guest.capabilities)?;
         let mut modules = wasmtime::Linker::new(&engine);
         wasmtime_wasi::p1::add_to_linker_async(&mut modules, |guest: &mut Guest| &mut guest.wasi)?;
         let ticker = Ticker::start(engine.clone())?;

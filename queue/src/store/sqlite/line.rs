@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use rusqlite::Row;
-use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
+use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSql, ToSqlOutput, ValueRef};
 
 use super::fault::Result;
 use super::tx::blob;
@@ -68,8 +68,8 @@ impl Line {
 }
 
 impl ToSql for Line {
-    fn to_sql(&self, parameter: Assign<'_>) -> rusqlite::Result<()> {
-        (*self as i64).to_sql(parameter)
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        Ok((*self as i64).into())
     }
 }
 

@@ -1,0 +1,70 @@
+//! What end-to-end tests, chaos runs and benchmarks stand on.
+
+#![allow(dead_code, unused_imports, unused_macros, reason = "each test binary uses a part")]
+
+mod process;
+#[path = "../../support/proxy.rs"]
+mod proxy;
+#[path = "../../support/redis.rs"]
+mod redis;
+mod site;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub use self::process::{Process, Ran, Signal};
+pub use self::proxy::{Flow, Proxy};
+pub use self::redis::{RedisServer, free_port};
+pub use self::site::{SHORT_LEASE, Site, Store};
+
+/// Only a failing test waits this long, so it is generous to a busy machine.
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Makes the tests `NAME::sqlite` and `NAME::redis` of each `fn NAME(store: Store)`.
+macro_rules! on_both_stores {
+    ($($name:ident),* $(,)?) => {$(
+        mod $name {
+            #[test]
+            fn sqlite() {
+                super::$name($crate::harness::Store::Sqlite);
+            }
+
+            #[test]
+            fn redis() {
+                super::$name($crate::harness::Store::Redis);
+            }
+        }
+    )*};
+}
+
+/// Waits until `look` finds something.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let (deadline, mut pause) = (Instant::now() + PATIENCE, Duration::from_millis(5));
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "waited in vain until {what}");
+        std::thread::sleep(pause);
+        pause = (pause * 3 / 2).min(Duration::from_millis(200));
+    }
+}
+
+/// Waits until `holds`.
+#[track_caller]
+pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    eventually(what, || holds().then_some(()));
+}
+
+/// The project's root.
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// A plugin that `make guests` has built, such as `math` or `probe-wasip1`.
+pub fn guest(name: &str) -> PathBuf {
+    let path = root().join(format!("target/guests/{name}.wasm"));
+    assert!(path.exists(), "{} is missing: run `make guests`", path.display());
+    path
+}

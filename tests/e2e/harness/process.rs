@@ -1,0 +1,101 @@
+//! A program that a test has started: a node, a command or a server.
+
+use std::fs::{self, File};
+use std::process::{Child, Command, Stdio};
+
+pub use rustix::process::Signal;
+use rustix::process::{Pid, kill_process};
+use tempfile::TempDir;
+
+use super::{eventually, until};
+
+/// Killed when dropped. A failing test prints the end of its log.
+pub struct Process {
+    child: Child,
+    name: String,
+    outputs: TempDir,
+}
+
+/// What a program left behind.
+#[derive(Debug)]
+pub struct Ran {
+    /// None if a signal ended it.
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Process {
+    pub fn start(command: &mut Command) -> Self {
+        let (name, outputs) = (format!("{:?}", command.get_args().collect::<Vec<_>>()), TempDir::new().unwrap());
+        let file = |name| Stdio::from(File::create(outputs.path().join(name)).unwrap());
+        let child = command.stdout(file("stdout")).stderr(file("stderr")).spawn();
+        let child = child.unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.get_program()));
+        Self { child, name, outputs }
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub fn is_alive(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_none()
+    }
+
+    pub fn stdout(&self) -> String {
+        self.read("stdout")
+    }
+
+    /// Its stderr so far.
+    pub fn log(&self) -> String {
+        self.read("stderr")
+    }
+
+    #[track_caller]
+    pub fn await_log(&mut self, text: &str) {
+        until(&format!("the log has {text:?}"), || {
+            let (alive, found) = (self.is_alive(), self.log().contains(text));
+            assert!(found || alive, "it exited before it logged {text:?}");
+            found
+        });
+    }
+
+    /// Waits until it exits.
+    #[track_caller]
+    pub fn finish(mut self) -> Ran {
+        let status = eventually(&format!("{} exits", self.name), || self.child.try_wait().unwrap());
+        Ran { code: status.code(), stdout: self.stdout(), stderr: self.log() }
+    }
+
+    /// Sends SIGTERM, and expects a clean exit.
+    #[track_caller]
+    pub fn stop(self) -> Ran {
+        self.signal(Signal::TERM);
+        let ran = self.finish();
+        assert_eq!(ran.code, Some(0), "{}", ran.stderr);
+        ran
+    }
+
+    /// As a crash does.
+    pub fn kill(self) {}
+
+    fn read(&self, name: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.outputs.path().join(name)).unwrap()).into_owned()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+        if std::thread::panicking() {
+            let log = self.log();
+            let lines: Vec<_> = log.lines().collect();
+            eprintln!("--- the log of {}\n{}", self.name, lines[lines.len().saturating_sub(30)..].join("\n"));
+        }
+    }
+}

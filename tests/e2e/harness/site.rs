@@ -1,0 +1,178 @@
+//! A folder with a configuration, plugins and a store, in which a test runs `thallo` as a user would.
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+use tempfile::{NamedTempFile, TempDir};
+
+use super::{Process, Ran, RedisServer, eventually, guest, until};
+
+/// A `[node]` table for tests that wait for a lease to run out.
+pub const SHORT_LEASE: &str = "[node]\nheartbeat = \"200ms\"\nlease = \"1500ms\"\n";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Store {
+    Sqlite,
+    Redis,
+}
+
+pub struct Site {
+    /// The store's server, if the site started one.
+    pub redis: Option<RedisServer>,
+    pub url: String,
+    dir: TempDir,
+}
+
+impl Site {
+    pub fn new(store: Store) -> Self {
+        match store {
+            Store::Sqlite => Self::at("sqlite:thallo.db"),
+            Store::Redis => Self::on(RedisServer::start(&[])),
+        }
+    }
+
+    pub fn on(redis: RedisServer) -> Self {
+        let mut site = Self::at(&redis.url());
+        site.redis = Some(redis);
+        site
+    }
+
+    pub fn at(url: &str) -> Self {
+        let site = Self { redis: None, url: url.into(), dir: TempDir::new().unwrap() };
+        fs::create_dir(site.path("plugins")).unwrap();
+        site.configure("");
+        site
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.dir.path().join(name)
+    }
+
+    /// Writes `thallo.toml`: the `[store]` table with its URL, and then `rest`.
+    pub fn configure(&self, rest: &str) {
+        self.write("thallo.toml", format!("[store]\nurl = {:?}\n{rest}\n", self.url));
+    }
+
+    /// Replaces a file in one step.
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        let mut file = NamedTempFile::new_in(self.dir.path()).unwrap();
+        file.write_all(bytes.as_ref()).unwrap();
+        file.persist(self.path(name)).unwrap();
+    }
+
+    /// Drops the built plugin `built` into the watched folder as `name`.
+    pub fn plugin(&self, name: &str, built: &str) {
+        self.write(&format!("plugins/{name}.wasm"), fs::read(guest(built)).unwrap());
+    }
+
+    /// `thallo ARGS`, with none of the caller's settings, and one cache of compiled code for all tests.
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_thallo"));
+        for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"THALLO_")) {
+            command.env_remove(name);
+        }
+        command.env("XDG_CACHE_HOME", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
+        command.args(args).current_dir(self.dir.path()).stdin(Stdio::null());
+        command
+    }
+
+    pub fn start(&self, args: &[&str]) -> Process {
+        Process::start(&mut self.command(args))
+    }
+
+    #[track_caller]
+    pub fn run(&self, args: &[&str]) -> Ran {
+        self.start(args).finish()
+    }
+
+    /// The output of a command that must succeed.
+    #[track_caller]
+    pub fn ok(&self, args: &[&str]) -> String {
+        let ran = self.run(args);
+        assert_eq!(ran.code, Some(0), "{args:?}: {}", ran.stderr);
+        ran.stdout
+    }
+
+    /// The objects that a command prints with `--json`.
+    #[track_caller]
+    pub fn json(&self, args: &[&str]) -> Vec<Value> {
+        self.ok(&[args, &["--json"]].concat()).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// Starts a node, and waits until it has joined.
+    #[track_caller]
+    pub fn node(&self, name: &str) -> Process {
+        self.node_with(name, &[])
+    }
+
+    #[track_caller]
+    pub fn node_with(&self, name: &str, args: &[&str]) -> Process {
+        let mut node = self.start(&[&["run", "--name", name], args].concat());
+        node.await_log(" ready ");
+        let has_joined = |status: &Value| status["nodes"].as_array().unwrap().iter().any(|it| it["pid"] == node.pid());
+        until("the node has joined", || has_joined(&self.status()));
+        node
+    }
+
+    /// Runs a node until there is nothing left to do. Gives its log.
+    #[track_caller]
+    pub fn drain(&self) -> String {
+        let ran = self.run(&["run", "--name", "drain", "--until-idle"]);
+        assert_eq!(ran.code, Some(0), "{}", ran.stderr);
+        ran.stderr
+    }
+
+    /// Gives the job's id.
+    #[track_caller]
+    pub fn enqueue(&self, job: Value) -> String {
+        self.enqueue_all([job]).remove(0)
+    }
+
+    #[track_caller]
+    pub fn enqueue_all(&self, jobs: impl IntoIterator<Item = Value>) -> Vec<String> {
+        let file = NamedTempFile::new_in(self.dir.path()).unwrap();
+        fs::write(&file, jobs.into_iter().map(|job| format!("{job}\n")).collect::<String>()).unwrap();
+        let receipts = self.json(&["enqueue", "--file", file.path().to_str().unwrap()]);
+        receipts.iter().map(|receipt| receipt["id"].as_str().unwrap().to_owned()).collect()
+    }
+
+    #[track_caller]
+    pub fn job(&self, id: &str) -> Value {
+        self.json(&["job", "show", id]).remove(0)
+    }
+
+    /// Every job that `filters`, such as `["--state", "dead"]`, select.
+    #[track_caller]
+    pub fn jobs(&self, filters: &[&str]) -> Vec<Value> {
+        self.json(&[&["job", "list", "--limit", "10000000"], filters].concat())
+    }
+
+    #[track_caller]
+    pub fn status(&self) -> Value {
+        self.json(&["status"]).remove(0)
+    }
+
+    /// How many jobs of all queues are in `state`.
+    #[track_caller]
+    pub fn count(&self, state: &str) -> u64 {
+        self.status()["queues"].as_array().unwrap().iter().map(|queue| queue[state].as_u64().unwrap()).sum()
+    }
+
+    /// Waits until the job is in `state`, and gives it.
+    #[track_caller]
+    pub fn await_state(&self, id: &str, state: &str) -> Value {
+        eventually(&format!("job {id} is {state}"), || {
+            let job = self.job(id);
+            assert!(job["state"] == state || job["finished_at"].is_null(), "it ended, and not as {state}: {job}");
+            (job["state"] == state).then_some(job)
+        })
+    }
+
+    #[track_caller]
+    pub fn await_count(&self, state: &str, count: u64) {
+        until(&format!("{count} jobs are {state}"), || self.count(state) == count);
+    }
+}

@@ -1,0 +1,97 @@
+//! A TCP proxy between two loopback ports, which a test can break in the ways that networks break.
+
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+
+/// What becomes of traffic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    Open,
+    /// Connections are closed, new ones too.
+    Cut,
+    /// Sockets stay open and nothing gets through. A connection that lost bytes stays silent for good.
+    Swallowed,
+    /// The same for replies alone: the server still gets every request.
+    RepliesLost,
+}
+
+/// Stops when dropped.
+pub struct Proxy {
+    port: u16,
+    shared: Arc<Mutex<Shared>>,
+}
+
+struct Shared {
+    flow: Flow,
+    target: u16,
+    sockets: Vec<TcpStream>,
+    stopped: bool,
+}
+
+impl Proxy {
+    pub fn to(target: u16) -> Self {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        let shared = Arc::new(Mutex::new(Shared { flow: Flow::Open, target, sockets: Vec::new(), stopped: false }));
+        let proxy = Self { port: listener.local_addr().unwrap().port(), shared: shared.clone() };
+        std::thread::spawn(move || {
+            for client in listener.incoming().flatten().take_while(|_| !shared.lock().unwrap().stopped) {
+                let _ = join(client, &shared);
+            }
+        });
+        proxy
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    pub fn set(&self, flow: Flow) {
+        let mut shared = self.shared.lock().unwrap();
+        shared.flow = flow;
+        if flow == Flow::Cut {
+            shared.sockets.drain(..).for_each(|socket| _ = socket.shutdown(Shutdown::Both));
+        }
+    }
+
+    /// Sends new connections to another port.
+    pub fn retarget(&self, target: u16) {
+        self.shared.lock().unwrap().target = target;
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.shared.lock().unwrap().stopped = true;
+        self.set(Flow::Cut);
+        let _ = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port));
+    }
+}
+
+fn join(client: TcpStream, shared: &Arc<Mutex<Shared>>) -> std::io::Result<()> {
+    let mut state = shared.lock().unwrap();
+    if state.flow == Flow::Cut {
+        return Ok(());
+    }
+    let server = TcpStream::connect((Ipv4Addr::LOCALHOST, state.target))?;
+    state.sockets.retain(|socket| socket.peer_addr().is_ok());
+    for (from, to, is_reply) in [(&client, &server, false), (&server, &client, true)] {
+        to.set_nodelay(true)?;
+        state.sockets.push(from.try_clone()?);
+        let (from, to, shared) = (from.try_clone()?, to.try_clone()?, shared.clone());
+        std::thread::spawn(move || pump(from, to, is_reply, &shared));
+    }
+    Ok(())
+}
+
+fn pump(mut from: TcpStream, mut to: TcpStream, is_reply: bool, shared: &Mutex<Shared>) {
+    let (mut buffer, mut silent) = (vec![0; 64 << 10], false);
+    while let Ok(count @ 1..) = from.read(&mut buffer) {
+        let flow = shared.lock().unwrap().flow;
+        silent |= flow == Flow::Swallowed || (flow == Flow::RepliesLost && is_reply);
+        if !silent && to.write_all(&buffer[..count]).is_err() {
+            break;
+        }
+    }
+    let _ = to.shutdown(Shutdown::Both);
+}
