@@ -4,10 +4,34 @@ GUESTS := $(EXAMPLES) probe-unknown probe-wasip1 probe-wasip2 command-wasip1 com
 sources = Cargo.toml Cargo.lock $(shell find $(1) -name '*.rs' -o -name '*.wit' -o -name Cargo.toml)
 SDK := $(call sources,plugin-sdk)
 
+# Where scripts/test-tools puts the programs that it installs.
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+
 # Guests share one toolchain, which the first of them may have to install.
 .NOTPARALLEL:
 .SECONDEXPANSION:
-.PHONY: plugins guests
+.PHONY: demo test lint bench plugins guests
+
+## Replaces a plugin on a running node while jobs flow. It needs no server.
+demo: target/guests/greet.wasm target/guests/greet-french.wasm
+	@# Building through a test target resolves features as `make test` does, so the two share one build.
+	cargo test --workspace --no-run --test e2e
+	scripts/demo target/debug/thallo $^
+
+## Runs every test. ARGS go to cargo, as in `make test ARGS="--test e2e reload"`.
+test: guests
+	scripts/test-tools test
+	cargo test --workspace --no-fail-fast $(ARGS)
+
+## Runs each language's linter.
+lint:
+	scripts/test-tools lint
+	scripts/lint
+
+## Measures a release build beside BullMQ. `make bench ARGS=--help` lists the options.
+bench: target/guests/math.wasm
+	scripts/test-tools bench
+	cargo bench --package thallo --bench drain -- $(ARGS)
 
 ## Builds each example to plugins/NAME.wasm.
 plugins: $(EXAMPLES:%=plugins/%.wasm)
@@ -20,6 +44,9 @@ plugins/%.wasm: $(SDK) $$(call sources,plugins/$$*)
 
 $(EXAMPLES:%=target/guests/%.wasm): target/guests/%.wasm: $(SDK) $$(call sources,plugins/$$*)
 	scripts/build-guest lib $* wasm32-unknown-unknown $@
+
+target/guests/greet-french.wasm: $(SDK) $(call sources,plugins/greet)
+	GREETING=Bonjour scripts/build-guest lib greet wasm32-unknown-unknown $@
 
 target/guests/probe-%.wasm: $(SDK) $(call sources,tests/guests/probe)
 	scripts/build-guest lib probe wasm32-$(subst unknown,unknown-unknown,$*) $@

@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # Finds or installs a Rust that builds for WebAssembly. Source it from the project's root.
 
+# shellcheck source=scripts/apt.sh
+source scripts/apt.sh
+
 conda_rust=$PWD/.tools/rust
 conda_version=1.96.0
 wasi_libc=/usr/lib/wasm32-wasi
@@ -49,9 +52,7 @@ use_conda_rust() {
 
 install_wasi_libc() {
     [[ -f $wasi_libc/libc.a ]] && return
-    local as_root=()
-    ((EUID == 0)) || as_root=(sudo)
-    if ! { "${as_root[@]}" apt-get update -qq && "${as_root[@]}" apt-get install -qq --yes wasi-libc; }; then
+    if ! apt_install wasi-libc; then
         echo "WASI guests need the package wasi-libc, or \`rustup target add wasm32-wasip1 wasm32-wasip2\`." >&2
         return 1
     fi
