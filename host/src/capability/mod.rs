@@ -2,7 +2,9 @@
 
 mod call;
 mod crash;
+mod env;
 mod gate;
+mod grants;
 mod job;
 mod log;
 mod progress;
@@ -12,8 +14,10 @@ use std::sync::Arc;
 
 use wasmtime::component::{HasSelf, Linker};
 
+pub use bindings::thallo::plugin::errors::Error;
 pub use call::Call;
 pub use gate::Gate;
+pub use grants::Grants;
 pub use log::JobLog;
 
 pub mod bindings {
@@ -24,6 +28,9 @@ pub mod bindings {
             "thallo:plugin/follow-ups.awaited": async,
             "thallo:plugin/state.get": async,
             "thallo:plugin/steps": async,
+            "thallo:plugin/http": async,
+            "thallo:plugin/sql": async,
+            "thallo:plugin/redis": async,
         },
         exports: { default: async },
     });
@@ -36,20 +43,25 @@ pub fn link<T: Send>(linker: &mut Linker<T>, get: fn(&mut T) -> &mut Capabilitie
     world::job::add_to_linker::<T, Data>(linker, get)?;
     world::progress::add_to_linker::<T, Data>(linker, get)?;
     world::log::add_to_linker::<T, Data>(linker, get)?;
+    world::errors::add_to_linker::<T, Data>(linker, get)?;
+    world::env::add_to_linker::<T, Data>(linker, get)?;
     world::crash::add_to_linker::<T, Data>(linker, get)
 }
 
 /// The state behind one instance's imports.
 pub struct Capabilities {
+    grants: Arc<Grants>,
     /// The job that the instance is running. There is none while it idles or lists its tasks.
     call: Option<Arc<Call>>,
     log: JobLog,
     panic: Option<String>,
 }
 
+impl bindings::thallo::plugin::errors::Host for Capabilities {}
+
 impl Capabilities {
-    pub fn new(log: JobLog) -> Self {
-        Self { call: None, log, panic: None }
+    pub fn new(grants: Arc<Grants>, log: JobLog) -> Self {
+        Self { grants, call: None, log, panic: None }
     }
 
     pub fn begin(&mut self, call: &Arc<Call>) {

@@ -13,7 +13,7 @@ use super::enqueue::Fields;
 use super::{Context, output};
 use crate::config::{Mistake, PartitionConfig};
 use crate::partition::decide::{Policy, Run};
-use crate::sandbox::{Call, Gate, Plugin, Sandbox};
+use crate::sandbox::{Call, Gate, Grants, Plugin, Sandbox};
 
 #[derive(Args)]
 pub struct Exec {
@@ -37,7 +37,8 @@ impl Exec {
         let bytes = crate::registry::read(&self.file).map_err(|error| Mistake(format!("{shown}: {error}")))?;
         let settings = config.plugins.get(&name).cloned().unwrap_or_default();
         let sandbox = Sandbox::new(config.loader.cache_dir().as_deref(), 1)?;
-        let plugin = sandbox.load(name, bytes, settings).await.with_context(|| format!("cannot load {shown}"))?;
+        let plugin =
+            sandbox.load(Grants::new(name, settings), bytes).await.with_context(|| format!("cannot load {shown}"))?;
 
         let new = self.fields.job(choose(&plugin, self.task.as_deref())?, self.payload, config.limits.payload)?;
         let (id, mut spec) = (new.id().clone(), new.spec().clone());

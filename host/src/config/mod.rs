@@ -1,6 +1,8 @@
 //! `thallo.toml`: its tables, their defaults, and errors that name the file, line and key.
 
 mod check;
+mod grant;
+mod origin;
 mod partition;
 mod plugin;
 mod read;
@@ -123,6 +125,7 @@ impl Config {
         for path in std::iter::once(&mut self.loader.dir).chain(&mut self.loader.cache_dir) {
             *path = folder.join(&path);
         }
+        self.plugins.values_mut().for_each(|plugin| plugin.rebase(folder));
         for (name, partition) in &mut self.partitions {
             let Some(own) = &mut partition.store else { continue };
             // Producers learn of it from the main shard, wherever they run.

@@ -1,7 +1,15 @@
 //! The `[plugin.NAME]` table.
 
+use std::collections::BTreeMap;
+use std::num::NonZeroU16;
+use std::path::{Path, PathBuf};
+
 use bytesize::ByteSize;
 use serde::Deserialize;
+use thallo_queue::store::Secret;
+
+use super::grant::{self, Database, EnvName, Folder, RedisUrl};
+use super::origin::HttpRule;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -10,11 +18,53 @@ pub struct PluginConfig {
     #[serde(deserialize_with = "size")]
     pub memory: usize,
     pub isolation: Isolation,
+    #[serde(deserialize_with = "grant::secrets")]
+    pub env: BTreeMap<EnvName, Secret>,
+    pub http: Vec<HttpRule>,
+    /// A PEM file of authorities that HTTPS and `rediss://` trust beside the system's.
+    pub ca: Option<PathBuf>,
+    pub dirs: Vec<Folder>,
+    #[serde(deserialize_with = "grant::secrets")]
+    pub sql: BTreeMap<String, Database>,
+    #[serde(deserialize_with = "grant::secrets")]
+    pub redis: BTreeMap<String, RedisUrl>,
+    /// The tasks of other plugins that its follow-ups may have.
+    pub enqueue: Vec<String>,
+    /// The most connections to each server of `sql` and `redis`.
+    pub connections: NonZeroU16,
+    /// Caps one HTTP body, one query's rows and one Redis reply.
+    #[serde(deserialize_with = "size")]
+    pub max_reply: usize,
 }
 
 impl Default for PluginConfig {
     fn default() -> Self {
-        Self { memory: 256 << 20, isolation: Isolation::Warm }
+        Self {
+            memory: 256 << 20,
+            isolation: Isolation::Warm,
+            env: BTreeMap::new(),
+            http: Vec::new(),
+            ca: None,
+            dirs: Vec::new(),
+            sql: BTreeMap::new(),
+            redis: BTreeMap::new(),
+            enqueue: Vec::new(),
+            connections: const { NonZeroU16::new(10).unwrap() },
+            max_reply: 16 << 20,
+        }
+    }
+}
+
+impl PluginConfig {
+    /// Resolves relative paths against `folder`.
+    pub(super) fn rebase(&mut self, folder: &Path) {
+        let databases = self.sql.values_mut().filter_map(|database| match database {
+            Database::Sqlite { path, .. } => Some(path),
+            _ => None,
+        });
+        for path in databases.chain(self.dirs.iter_mut().map(|dir| &mut dir.host)).chain(&mut self.ca) {
+            *path = folder.join(&path);
+        }
     }
 }
 

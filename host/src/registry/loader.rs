@@ -13,7 +13,7 @@ use super::catalog::{Published, Standing};
 use super::folder::{self, PluginFile, ReadError, Stamp};
 use super::{Change, What};
 use crate::config::PluginConfig;
-use crate::sandbox::{self, Sandbox};
+use crate::sandbox::{self, Grants, Sandbox};
 
 /// Many tools replace a file by deleting it first, so one counts as removed only after this long.
 pub const REMOVAL_GRACE: Duration = Duration::from_millis(500);
@@ -21,7 +21,8 @@ pub const REMOVAL_GRACE: Duration = Duration::from_millis(500);
 pub struct Loader {
     pub sandbox: Arc<Sandbox>,
     pub dir: PathBuf,
-    configs: BTreeMap<PluginName, PluginConfig>,
+    /// They outlive a plugin's versions, so that a reload keeps its connections.
+    grants: BTreeMap<PluginName, Arc<Grants>>,
     published: Arc<Published>,
     plugins: BTreeMap<PluginName, Tracked>,
     /// Files whose stem is not a plugin name, and that have been reported.
@@ -45,7 +46,8 @@ impl Loader {
         configs: BTreeMap<PluginName, PluginConfig>,
         published: Arc<Published>,
     ) -> Self {
-        Self { sandbox, dir, configs, published, plugins: BTreeMap::new(), misnamed: BTreeSet::new() }
+        let grants = configs.into_iter().map(|(name, config)| (name.clone(), Grants::new(name, config))).collect();
+        Self { sandbox, dir, grants, published, plugins: BTreeMap::new(), misnamed: BTreeSet::new() }
     }
 
     /// If the folder cannot be listed, nothing changes.
@@ -121,8 +123,9 @@ impl Loader {
         if !touched && tracked.digest == Some(digest) {
             return None;
         }
-        let config = self.configs.get(name).cloned().unwrap_or_default();
-        match self.sandbox.load(name.clone(), bytes, config).await {
+        let grants =
+            self.grants.get(name).cloned().unwrap_or_else(|| Grants::new(name.clone(), PluginConfig::default()));
+        match self.sandbox.load(grants, bytes).await {
             Ok(plugin) => {
                 tracked.standing = Standing { serving: Some(Arc::new(plugin)), error: None };
                 tracked.digest = Some(digest);

@@ -6,16 +6,14 @@ use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use thallo_queue::job::PluginName;
 use wasmtime::{CallHook, CallHookHandler, Store, StoreContextMut, UpdateDeadline};
 use wasmtime_wasi::p1::WasiP1Ctx;
 use wasmtime_wasi::{WasiCtxBuilder, WasiCtxView, WasiView};
 
 use super::error::Fault;
 use super::memory::MemoryBudget;
-use super::{Gate, Sandbox};
+use super::{Gate, Grants, Sandbox};
 use crate::capability::{Capabilities, JobLog};
-use crate::config::PluginConfig;
 
 /// Streams, timers and the like, which live in the node's memory and not the guest's.
 const MAX_HANDLES: usize = 10_000;
@@ -38,30 +36,30 @@ impl WasiView for Guest {
 /// What every instance of one plugin is made from, beside its code.
 pub struct Template {
     pub sandbox: Arc<Sandbox>,
-    pub name: PluginName,
-    pub config: PluginConfig,
+    pub grants: Arc<Grants>,
 }
 
 impl Template {
     pub fn memory(&self) -> MemoryBudget {
-        MemoryBudget::new(self.name.clone(), self.config.memory)
+        MemoryBudget::new(self.grants.plugin.clone(), self.grants.config.memory)
     }
 
     /// A store with no files, environment or network. Its output goes to `log` unless `customize` redirects it.
     pub fn store(&self, log: &JobLog, customize: impl FnOnce(&mut WasiCtxBuilder)) -> Store<Guest> {
         let mut wasi = WasiCtxBuilder::new();
-        wasi.arg(&*self.name).stdout(log.clone()).stderr(log.clone()).max_random_size(MAX_RANDOM_BYTES);
+        wasi.arg(&*self.grants.plugin).stdout(log.clone()).stderr(log.clone()).max_random_size(MAX_RANDOM_BYTES);
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
         customize(&mut wasi);
         let mut wasi = wasi.build_p1();
         wasi.ctx().table.set_max_capacity(MAX_HANDLES);
 
-        let guest = Guest { wasi, capabilities: Capabilities::new(log.clone()), memory: self.memory() };
+        let guest =
+            Guest { wasi, capabilities: Capabilities::new(self.grants.clone(), log.clone()), memory: self.memory() };
         let mut store = Store::new(&self.sandbox.engine, guest);
         store.limiter(|guest| &mut guest.memory);
         store.set_max_component_handles(MAX_HANDLES);
         // One call makes the node copy no more than the guest itself may hold.
-        store.set_hostcall_fuel(self.config.memory);
+        store.set_hostcall_fuel(self.grants.config.memory);
         store.call_hook_async(GateKeeper);
         store.set_epoch_deadline(1);
         store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));

@@ -61,7 +61,7 @@ impl Handlers {
         // The log is the instance's, so it is emptied before another job can take that.
         let log = log.take();
         let outcome = ended.map_or_else(Outcome::from, |(outcome, instance)| {
-            if template.config.isolation == Isolation::Warm && !instance.store.data().memory.is_half_spent() {
+            if template.grants.config.isolation == Isolation::Warm && !instance.store.data().memory.is_half_spent() {
                 self.idle.put(instance);
             }
             outcome

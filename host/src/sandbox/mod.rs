@@ -19,7 +19,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sha2::{Digest as _, Sha256};
-use thallo_queue::job::{Digest, PluginName};
+use thallo_queue::job::Digest;
 use wasmtime::{Engine, PoolConcurrencyLimitError, component};
 
 pub use self::error::LoadError;
@@ -28,8 +28,7 @@ use self::idle::Shelves;
 pub use self::outcome::{Attempt, Outcome};
 pub use self::plugin::Plugin;
 use self::ticker::Ticker;
-pub use crate::capability::{Call, Gate};
-use crate::config::PluginConfig;
+pub use crate::capability::{Call, Gate, Grants};
 
 /// Room costs only address space, and pools may be scaled up while the node runs.
 const MIN_INSTANCES: usize = 1024;
@@ -63,13 +62,8 @@ impl Sandbox {
     }
 
     /// Compiles a plugin file and asks it for its tasks.
-    pub async fn load(
-        self: &Arc<Self>,
-        name: PluginName,
-        bytes: Vec<u8>,
-        config: PluginConfig,
-    ) -> Result<Plugin, LoadError> {
-        Plugin::load(guest::Template { sandbox: self.clone(), name, config }, bytes).await
+    pub async fn load(self: &Arc<Self>, grants: Arc<Grants>, bytes: Vec<u8>) -> Result<Plugin, LoadError> {
+        Plugin::load(guest::Template { sandbox: self.clone(), grants }, bytes).await
     }
 
     /// Drops the warm instances that no job has needed since the last call.

@@ -53,7 +53,7 @@ impl Plugin {
             }
             Code::Command(_) => vec!["main".to_owned()],
         };
-        let in_full = names.iter().map(|name| format!("{}.{name}", template.name).parse());
+        let in_full = names.iter().map(|name| format!("{}.{name}", template.grants.plugin).parse());
         let mut tasks = in_full.collect::<Result<Vec<Task>, _>>()?;
         tasks.sort();
         tasks.dedup();
@@ -61,7 +61,7 @@ impl Plugin {
     }
 
     pub fn name(&self) -> &PluginName {
-        &self.template.name
+        &self.template.grants.plugin
     }
 
     pub fn digest(&self) -> Digest {

@@ -67,7 +67,7 @@ async fn a_full_pool_evicts_idle_instances_or_waits() {
     let sandbox = sandbox_with_room(2);
     let mut kept = Vec::new();
     for _ in 0..2 {
-        let plugin = sandbox.load("p".parse().unwrap(), guest("probe-wasip2"), PluginConfig::default()).await.unwrap();
+        let plugin = sandbox.load(grants(PluginConfig::default()), guest("probe-wasip2")).await.unwrap();
         let outcomes = join_all((0..5).map(|_| run(&plugin, "sleep", "10"))).await;
         assert_eq!(outcomes, vec![succeeded("null"); 5]);
         kept.push(plugin);

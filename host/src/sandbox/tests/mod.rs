@@ -13,7 +13,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use thallo_queue::job::Spec;
 
-use super::{Call, Gate, LoadError, Outcome, Plugin, Sandbox};
+use super::{Call, Gate, Grants, LoadError, Outcome, Plugin, Sandbox};
 use crate::config::PluginConfig;
 
 /// Long enough that only a hang reaches it.
@@ -39,8 +39,12 @@ pub fn sandbox() -> Arc<Sandbox> {
     SHARED.clone()
 }
 
+fn grants(config: PluginConfig) -> Arc<Grants> {
+    Grants::new("p".parse().unwrap(), config)
+}
+
 async fn try_load(bytes: Vec<u8>, config: PluginConfig) -> Result<Plugin, LoadError> {
-    sandbox().load("p".parse().unwrap(), bytes, config).await
+    sandbox().load(grants(config), bytes).await
 }
 
 async fn load(name: &str) -> Plugin {

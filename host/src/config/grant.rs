@@ -1,0 +1,158 @@
+//! The values of a plugin's `env`, `dirs`, `sql` and `redis`. No error here quotes what may be a secret.
+
+use std::borrow::Borrow;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::marker::PhantomData;
+use std::path::PathBuf;
+
+use serde::de::value::MapAccessDeserializer;
+use serde::{Deserialize, Deserializer, de};
+use sqlx::mysql::MySqlConnectOptions;
+use sqlx::postgres::PgConnectOptions;
+use thallo_queue::store::Secret;
+use url::Url;
+
+const POSTGRES_PARAMETERS: &str =
+    "sslmode sslrootcert sslcert sslkey host port dbname user password application_name options";
+const MYSQL_PARAMETERS: &str = "ssl-mode ssl-ca ssl-cert ssl-key socket charset collation";
+const ESCAPES: &str = "in a password, write `/` as %2F, `?` as %3F and `#` as %23";
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
+pub struct EnvName(pub String);
+
+impl TryFrom<String> for EnvName {
+    type Error = &'static str;
+
+    fn try_from(name: String) -> Result<Self, Self::Error> {
+        if name.is_empty() || name.contains(['=', '\0']) {
+            Err("a variable's name is not empty, and has no `=`")
+        } else if name.starts_with("THALLO_") {
+            Err("names that start with THALLO_ are the node's")
+        } else {
+            Ok(Self(name))
+        }
+    }
+}
+
+impl Borrow<str> for EnvName {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Folder {
+    pub host: PathBuf,
+    #[serde(deserialize_with = "guest_path")]
+    pub guest: String,
+    #[serde(default)]
+    pub write: bool,
+}
+
+fn guest_path<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    let path = String::deserialize(deserializer)?;
+    let parts: Vec<_> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+    if !path.starts_with('/') || parts.contains(&"..") {
+        return Err(de::Error::custom(format!("{path:?} is not an absolute path without `..`, such as \"/out\"")));
+    }
+    Ok(format!("/{}", parts.join("/")))
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "Secret")]
+pub enum Database {
+    Postgres(Secret),
+    MySql(Secret),
+    Sqlite { path: PathBuf, write: bool },
+}
+
+impl TryFrom<Secret> for Database {
+    type Error = String;
+
+    fn try_from(url: Secret) -> Result<Self, String> {
+        let (scheme, rest) = url.0.split_once(':').unwrap_or_default();
+        match scheme.to_ascii_lowercase().as_str() {
+            "postgres" | "postgresql" => server::<PgConnectOptions>(url, POSTGRES_PARAMETERS).map(Self::Postgres),
+            "mysql" | "mariadb" => server::<MySqlConnectOptions>(url, MYSQL_PARAMETERS).map(Self::MySql),
+            "sqlite" => {
+                let rest = rest.strip_prefix("//").unwrap_or(rest);
+                match rest.split_once('?').unwrap_or((rest, "")) {
+                    ("" | ":memory:", _) => Err("name a file, as in sqlite:app.db".into()),
+                    (path, query @ ("" | "mode=ro")) => Ok(Self::Sqlite { path: path.into(), write: query.is_empty() }),
+                    _ => Err("the only parameter is `mode=ro`".into()),
+                }
+            }
+            _ => Err("expected postgres://, mysql:// or sqlite:FILE".into()),
+        }
+    }
+}
+
+/// sqlx ignores a parameter that it does not know, such as a mistyped `sslmode`, and logs its value.
+fn server<Options: sqlx::ConnectOptions>(text: Secret, parameters: &str) -> Result<Secret, String> {
+    let url = parse(&text)?;
+    if !url.query_pairs().all(|(name, _)| parameters.split(' ').any(|known| known == name)) {
+        return Err(format!("the URL has a parameter that is none of these: {}", parameters.replace(' ', ", ")));
+    }
+    Options::from_url(&url).map_err(|error| error.to_string())?;
+    Ok(text)
+}
+
+fn parse(text: &Secret) -> Result<Url, String> {
+    let url = Url::parse(&text.0).map_err(|error| format!("the URL does not parse ({error}); {ESCAPES}"))?;
+    if url.cannot_be_a_base() {
+        Err("the URL has no `//` after its scheme".into())
+    } else if url.fragment().is_some() || (url.has_host() && url.path().contains('@')) {
+        Err(ESCAPES.into())
+    } else {
+        Ok(url)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "Secret")]
+pub struct RedisUrl(pub Secret);
+
+impl TryFrom<Secret> for RedisUrl {
+    type Error = String;
+
+    fn try_from(text: Secret) -> Result<Self, String> {
+        let url = parse(&text)?;
+        if !["redis", "rediss", "redis+unix"].contains(&url.scheme()) {
+            return Err("expected redis://, rediss:// or redis+unix://".into());
+        }
+        match redis::IntoConnectionInfo::into_connection_info(url) {
+            Ok(_) => Ok(Self(text)),
+            Err(_) => Err("expected redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE], or redis+unix:///PATH".into()),
+        }
+    }
+}
+
+/// Reads a table. serde's own error would quote a secret that was written in the table's place.
+pub(super) fn secrets<'de, D, K, V>(deserializer: D) -> Result<BTreeMap<K, V>, D::Error>
+where
+    D: Deserializer<'de>,
+    BTreeMap<K, V>: Deserialize<'de>,
+{
+    struct Table<T>(PhantomData<T>);
+
+    impl<'de, T: Deserialize<'de>> de::Visitor<'de> for Table<T> {
+        type Value = T;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a table, as in { name = \"...\" }")
+        }
+
+        fn visit_str<E: de::Error>(self, _: &str) -> Result<T, E> {
+            Err(E::invalid_type(de::Unexpected::Other("string"), &self))
+        }
+
+        fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<T, A::Error> {
+            T::deserialize(MapAccessDeserializer::new(map))
+        }
+    }
+
+    deserializer.deserialize_map(Table(PhantomData))
+}
