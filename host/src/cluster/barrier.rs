@@ -53,15 +53,16 @@ impl Barriers {
 
     /// Moves each barrier on, given the latest view and the pools. `now` is on the store's clock.
     pub fn advance(&mut self, me: &MemberId, now: Timestamp, view: &View, pools: &[PoolState]) {
+        let pools = || pools.iter().filter(|pool| !pool.retired);
         let drained = |barrier: &&Barrier| {
-            let mut covered = pools.iter().filter(|pool| barrier.covers(me, &pool.partition));
+            let mut covered = pools().filter(|pool| barrier.covers(me, &pool.partition));
             self.acknowledged.contains(&barrier.number)
                 || covered.all(|pool| pool.drained_under.contains(&barrier.number))
         };
         self.acknowledged = view.barriers().filter(drained).map(|barrier| barrier.number).collect();
 
         let own = view.barriers().filter(|barrier| barrier.holder == *me).map(|barrier| {
-            let pool = pools.iter().find(|pool| pool.partition == barrier.partition);
+            let pool = pools().find(|pool| pool.partition == barrier.partition);
             let stood = now - barrier.raised_at;
             let phase = match self.own.get(&barrier.number).copied().unwrap_or(Phase::Raised { patience: None }) {
                 lowered @ Phase::Lowered { .. } => lowered,
@@ -98,8 +99,10 @@ impl Barriers {
                 board.rests.partitions.insert(barrier.partition.clone(), now + *rest);
             }
         }
-        for pool in pools {
-            let Some(want) = &pool.want else { continue };
+        // The longest wait first, or one pool's stream of exclusive jobs would keep out the others'.
+        let mut wants: Vec<_> = pools.iter().filter_map(|pool| Some((pool, pool.want.as_ref()?))).collect();
+        wants.sort_by_key(|(_, want)| want.since);
+        for (pool, want) in wants {
             let rest = match want.reach {
                 Reach::Cluster => Some(&board.rests.cluster),
                 Reach::Partition | Reach::Node => board.rests.partitions.get(&pool.partition),

@@ -37,6 +37,8 @@ pub struct PoolState {
     pub want: Option<Want>,
     /// It has no more use for its barriers up to this one.
     pub done_with: BarrierNumber,
+    /// It has stopped for good, and may never look at a barrier again.
+    pub retired: bool,
     /// It has jobs that only a leader may run.
     pub needs_lead: bool,
     /// The revision of the controls that it obeys.
@@ -47,6 +49,8 @@ pub struct PoolState {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Want {
     pub job: JobId,
+    /// Since when it has been first in its lane, on the node's uptime clock.
+    pub since: Duration,
     pub reach: Reach,
     /// The partition's `exclusive_wait`.
     pub patience: Duration,

@@ -190,7 +190,11 @@ impl Crew for Workers {
     }
 
     fn allow_until(&self, until: Duration) {
-        self.0.executor.gate.open_until(until);
+        // An aborted worker stops only when it next waits, so an open gate would let its guest go on.
+        let gate = &self.0.executor.gate;
+        if gate.is_open() || !self.0.floor.lock().desks.values().any(|desk| desk.interrupted) {
+            gate.open_until(until);
+        }
     }
 
     fn tasks(&self) -> Arc<[Task]> {

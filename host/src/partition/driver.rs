@@ -12,10 +12,9 @@ use tokio::sync::{Notify, mpsc, oneshot, watch};
 
 use super::crew::Workers;
 use super::decide::Policy;
-use super::dispatch::{Ask, Dispatcher, Now, Orders, Phase, Reply, Request};
+use super::dispatch::{Ask, Dispatcher, Now, Orders, Phase, Reply, Request, Shard};
 use super::executor::Executor;
 use super::janitor::Janitor;
-use super::line::Shard;
 use super::{Pool, Snapshot};
 use crate::clock::uptime;
 use crate::cluster::{Announcer, Standing};
@@ -199,10 +198,7 @@ async fn send(store: Arc<dyn Store>, request: Request) -> (Request, Result<Reply
         Ask::Holdings { holder, queue, sequence } => {
             store.holdings(holder, queue, *sequence).await.map(Reply::Holdings)
         }
-        Ask::Inspect { queue, id } => {
-            let loaded = store.load(queue, std::slice::from_ref(id)).await;
-            loaded.map(|mut jobs| Reply::Inspected(jobs.pop().flatten().map(Box::new)))
-        }
+        Ask::Inspect { queue, ids } => store.load(queue, ids).await.map(Reply::Inspected),
     };
     (request, reply)
 }

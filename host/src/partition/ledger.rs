@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
-use thallo_queue::job::JobId;
+use thallo_queue::job::{Job, JobId};
 use thallo_queue::store::{BATCH, BATCH_BYTES, Settlement};
 use thallo_queue::time::Timestamp;
 
@@ -20,6 +20,8 @@ pub struct Ledger {
     unsent: VecDeque<Settlement>,
     /// How many settlements are on their way.
     sent: usize,
+    /// Claimed by a request whose reply never came. Only their records tell which lane they go back to.
+    unread: Vec<JobId>,
     in_doubt: bool,
 }
 
@@ -31,7 +33,7 @@ impl Ledger {
 
     /// Whether no job is with the crew or waits to be settled.
     pub fn is_empty(&self) -> bool {
-        self.working.is_empty() && self.unsent.is_empty() && self.sent == 0
+        self.working.is_empty() && self.unsent.is_empty() && self.sent == 0 && self.unread.is_empty()
     }
 
     pub fn unsent(&self) -> usize {
@@ -100,15 +102,27 @@ impl Ledger {
     ///
     /// A settlement whose job is still held is sent again. If it was applied after all, and the job
     /// claimed anew by the same request, applying it twice does no harm: its counters are absolute.
-    pub fn reconcile(&mut self, held: Vec<JobId>, at: Timestamp) -> HashSet<u64> {
+    pub fn reconcile(&mut self, held: Vec<JobId>) -> HashSet<u64> {
         let mut unknown: HashSet<&JobId> = held.iter().collect();
         self.unsent.retain(|settlement| unknown.remove(&settlement.id));
         let lost = self.working.extract_if(|id, _| !unknown.remove(id)).map(|(_, claim)| claim).collect();
-        // Claimed by a request whose reply never came. One that runs alone is moved on by its next claim.
-        let unknown = held.iter().filter(|id| unknown.contains(id));
-        self.unsent.extend(unknown.map(|id| decide::hand_back_unread(id.clone(), at)));
+        self.unread = held.iter().filter(|id| unknown.contains(id)).cloned().collect();
         self.in_doubt = false;
         lost
+    }
+
+    /// The next jobs whose records are needed.
+    pub fn unread(&self) -> &[JobId] {
+        &self.unread[..self.unread.len().min(BATCH)]
+    }
+
+    /// Hands back the first unread jobs, given the records that could be read.
+    pub fn read(&mut self, jobs: Vec<Option<Job>>, at: Timestamp) {
+        let ids = self.unread.drain(..jobs.len().min(self.unread.len()));
+        self.unsent.extend(ids.zip(jobs).map(|(id, job)| match job {
+            Some(job) => decide::hand_back(id, &job.spec.options, job.tally, at),
+            None => decide::hand_back_unread(id, at),
+        }));
     }
 
     /// Forgets every job, when the lease is gone.

@@ -49,6 +49,7 @@ pub struct Line {
 
 pub struct Head {
     pub id: JobId,
+    /// When the pool first saw it there. The head that has waited longest goes first.
     pub since: Duration,
     /// None until its record has been read.
     pub needs: Option<Needs>,

@@ -15,9 +15,11 @@ use thallo_queue::job::{JobId, PartitionName, Queue, Task};
 use thallo_queue::store::{Exchange, Exchanged, Holder, Loaded, Result, Settlement};
 use thallo_queue::time::Timestamp;
 
+use self::alone::Grant;
 use super::appetite::Appetite;
 use super::decide::{Held, Policy};
-use super::line::{Line, Shard};
+use super::line::Line;
+pub use super::line::Shard;
 use crate::cluster::{PoolState, Standing, Tenure};
 use crate::config::RunOn;
 
@@ -52,7 +54,7 @@ pub trait Crew {
     fn interrupt(&self, chosen: &dyn Fn(Ticket) -> bool);
     /// When the oldest assignment that has not started was claimed.
     fn waiting_since(&self) -> Option<Duration>;
-    /// Lets guests run until this uptime. Zero suspends them.
+    /// Lets guests run until this uptime. Zero suspends them. None resumes before the interrupted have stopped.
     fn allow_until(&self, until: Duration);
     fn tasks(&self) -> Arc<[Task]>;
 }
@@ -98,10 +100,10 @@ pub enum Ask {
         queue: Queue,
         sequence: u64,
     },
-    /// The record of a job that runs alone.
+    /// The records of the ledger's unread jobs, or else of a job that runs alone.
     Inspect {
         queue: Queue,
-        id: JobId,
+        ids: Vec<JobId>,
     },
 }
 
@@ -109,7 +111,7 @@ pub enum Ask {
 pub enum Reply {
     Exchanged(Exchanged),
     Holdings(Vec<JobId>),
-    Inspected(Option<Box<Loaded>>),
+    Inspected(Vec<Option<Loaded>>),
 }
 
 /// Why a pool starts no ordinary job.
@@ -140,8 +142,9 @@ pub struct Dispatcher<C> {
     leader: Option<Leader>,
     /// The standing barriers that cover it.
     barriers: Vec<Barrier>,
-    /// The one of those that is granted to it, and when it started a job under that.
-    grant: Option<(Barrier, Option<Duration>)>,
+    grant: Option<Grant>,
+    /// When some node last had a barrier for a job of this partition.
+    barred_at: Duration,
     done_with: BarrierNumber,
     /// The revision of the controls that it has applied.
     obeys: Option<u64>,
@@ -165,6 +168,7 @@ impl<C: Crew> Dispatcher<C> {
             leader: None,
             barriers: Vec::new(),
             grant: None,
+            barred_at: Duration::ZERO,
             done_with: BarrierNumber::default(),
             obeys: None,
             events: Vec::new(),
@@ -201,6 +205,7 @@ impl<C: Crew> Dispatcher<C> {
             drained_under: drained.map(|barrier| barrier.number).collect(),
             want: self.want(),
             done_with: self.done_with,
+            retired: self.hold == Some(Hold::Stopping) && self.is_empty(),
             needs_lead: self.policy.config.run_on == RunOn::Leader
                 && !(self.is_empty() && matches!(self.hold, Some(Hold::Stopping | Hold::Drained))),
             obeys: self.obeys.unwrap_or(0),

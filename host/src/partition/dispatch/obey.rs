@@ -19,7 +19,7 @@ impl<C: Crew> Dispatcher<C> {
             self.apply(&standing.controls);
         }
         let confirmed = self.follow_leases(now, orders);
-        let barred = self.follow_barriers(standing);
+        let barred = self.follow_barriers(now, standing);
         self.leader = standing.leader.clone().filter(|_| self.policy.config.run_on == RunOn::Leader);
         let hold = match () {
             () if orders.phase != Phase::Running => Some(Hold::Stopping),

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use thallo_queue::job::{State, Trail};
 use thallo_queue::store::{Claim, Claimed, Error, Exchange, Exchanged, Loaded, Result, Step};
 
-use super::alone::suffices;
+use super::alone::{Grant, suffices};
 use super::{Ask, Assignment, Crew, Dispatcher, Finished, Hold, Now, Reply, Request, Ticket};
 use crate::partition::decide::{self, Held};
 use crate::partition::line::{Head, Line, Needs};
@@ -53,12 +53,18 @@ impl<C: Crew> Dispatcher<C> {
             (_, Ok(Reply::Holdings(held))) => {
                 let still_held: HashSet<_> = held.iter().collect();
                 self.events.extend(line.events.extract_if(|id, _| !still_held.contains(id)).map(|(_, event)| event));
-                let lost = line.ledger.reconcile(held, now.store);
+                let lost = line.ledger.reconcile(held);
                 line.unconfirmed = false;
                 line.wake();
                 self.drop_jobs(now, &|ticket| ticket.line == index && lost.contains(&ticket.claim));
             }
-            (_, Ok(Reply::Inspected(loaded))) => inspected(line, loaded),
+            (_, Ok(Reply::Inspected(loaded))) if !line.ledger.unread().is_empty() => {
+                line.ledger.read(loaded.into_iter().map(|loaded| Some(loaded?.job)).collect(), now.store);
+            }
+            (Ask::Inspect { ids, .. }, Err(Error::Unreadable(_))) if !line.ledger.unread().is_empty() => {
+                line.ledger.read(vec![None; ids.len()], now.store);
+            }
+            (_, Ok(Reply::Inspected(mut loaded))) => inspected(line, loaded.pop().flatten()),
             (Ask::Inspect { .. }, Err(Error::Unreadable(_))) => {
                 line.head.iter_mut().for_each(|head| head.needs = Some(Needs::Disposal))
             }
@@ -124,7 +130,7 @@ impl<C: Crew> Dispatcher<C> {
                 let reach = decide::reach(&spec.options, tally);
                 let may_run = match (reach, self.hold, &self.grant) {
                     (None, None, _) => true,
-                    (Some(reach), Some(Hold::Barrier), Some((barrier, Some(_)))) => {
+                    (Some(reach), Some(Hold::Barrier), Some(Grant { barrier, used: true, .. })) => {
                         suffices(barrier, reach) && matches!(claim, Claim::Alone(_))
                     }
                     _ => false,
@@ -146,7 +152,7 @@ impl<C: Crew> Dispatcher<C> {
     }
 }
 
-fn inspected(line: &mut Line, loaded: Option<Box<Loaded>>) {
+fn inspected(line: &mut Line, loaded: Option<Loaded>) {
     match (&mut line.head, loaded.map(|loaded| loaded.job)) {
         (Some(head), Some(job)) if job.id == head.id && job.state == State::Ready => {
             let reach = decide::reach(&job.spec.options, job.tally).filter(|_| !decide::kills_nodes(job.tally));

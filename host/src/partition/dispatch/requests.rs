@@ -67,8 +67,10 @@ impl<C: Crew> Dispatcher<C> {
         let unread = line.head.as_ref().filter(|head| cares && head.needs.is_none());
         let (ask, asked) = if line.ledger.is_in_doubt() {
             (Ask::Holdings { holder, queue, sequence: line.ledger.next_sequence() }, 0)
+        } else if !line.ledger.unread().is_empty() {
+            (Ask::Inspect { queue, ids: line.ledger.unread().to_vec() }, 0)
         } else if let Some(head) = unread {
-            (Ask::Inspect { queue, id: head.id.clone() }, 0)
+            (Ask::Inspect { queue, ids: vec![head.id.clone()] }, 0)
         } else if claim != Claim::Nothing || line.ledger.unsent() > 0 || (line.stale && cares) {
             let asked = match &claim {
                 Claim::Nothing => 0,
