@@ -9,6 +9,8 @@ mod daemon;
 mod partition;
 mod registry;
 mod sandbox;
+#[cfg(test)]
+mod simulation;
 
 /// Jobs are allocated on one thread and freed on another, which the system's allocator does slowly.
 #[global_allocator]

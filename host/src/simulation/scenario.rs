@@ -1,0 +1,165 @@
+//! What a seed sets up. Each seed uses only some features and faults, so that rare ones meet often.
+
+use std::num::NonZeroUsize;
+
+use fastrand::Rng;
+use thallo_queue::job::{Options, PartitionName, Queue, Scope, Task};
+use thallo_queue::time::Period;
+
+use super::faults::Fault;
+use super::{MS, SECOND, Time, duration};
+use crate::config::{Backoff, PartitionConfig, RunOn};
+
+/// Every node has the first. Only the first node has the second.
+pub const TASKS: [&str; 2] = ["common.main", "rare.main"];
+
+#[derive(Debug)]
+pub struct Scenario {
+    pub seed: u64,
+    pub nodes: usize,
+    pub heartbeat: Time,
+    pub lease: Time,
+    /// The longest that a healthy network takes, one way.
+    pub latency: Time,
+    /// The share of requests that meet trouble while faults last.
+    pub noise: f32,
+    /// At most the last has a shard of its own.
+    pub partitions: Vec<(PartitionName, PartitionConfig)>,
+    pub jobs: Vec<Script>,
+    pub faults: Vec<(Time, Fault)>,
+    /// No fault begins after this.
+    pub calm: Time,
+    pub flaw: Option<Flaw>,
+}
+
+/// One job, and what its guest does. A job's payload is the index of its script.
+#[derive(Debug)]
+pub struct Script {
+    pub at: Time,
+    pub partition: usize,
+    pub queue: Queue,
+    pub task: Task,
+    pub options: Options,
+    pub takes: Time,
+    /// Attempts that fail before one succeeds.
+    pub failures: u32,
+    pub kills_its_node: bool,
+    /// A flood: whenever such a job ends, another is enqueued. Others must get their turn all the same.
+    pub endless: bool,
+}
+
+/// A safety rule taken out, to show that the checks notice.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Flaw {
+    GuestsIgnoreTheGate,
+    AnyMemberSettles,
+    LateRequestsApply,
+    BusyPoolsAcknowledge,
+    SwapsIgnoreTheRevision,
+}
+
+impl Scenario {
+    pub fn new(seed: u64) -> Self {
+        let rng = &mut Rng::with_seed(seed);
+        let heartbeat = pick(rng, &[500 * MS, SECOND]);
+        let lease = heartbeat * rng.u64(3..=4);
+        let count = rng.usize(1..=2);
+        let mut scenario = Self {
+            seed,
+            nodes: rng.usize(2..=3),
+            heartbeat,
+            lease,
+            latency: pick(rng, &[MS, 5 * MS, 15 * MS]),
+            noise: pick(rng, &[0.0, 0.0, 0.05, 0.2]),
+            partitions: (0..count).map(|index| partition(rng, index, index + 1 == count)).collect(),
+            jobs: Vec::new(),
+            faults: Vec::new(),
+            calm: lease * 2,
+            flaw: None,
+        };
+        scenario.add_jobs(rng);
+        scenario.add_faults(rng);
+        scenario
+    }
+
+    /// Which of the two shards has a script's jobs.
+    pub fn shard(&self, script: &Script) -> usize {
+        usize::from(self.partitions[script.partition].1.store.is_some())
+    }
+
+    /// Whether nothing but `faults` troubles the nodes.
+    pub fn has_only(&self, faults: &[Fault]) -> bool {
+        self.noise == 0.0 && self.faults.iter().all(|(_, fault)| faults.contains(fault))
+    }
+
+    fn add_jobs(&mut self, rng: &mut Rng) {
+        let bursts = [(); 2].map(|()| rng.u64(..self.calm));
+        let (exclusive, rare) = (pick(rng, &[0.0, 0.2, 0.5]), pick(rng, &[0.0, 0.0, 0.3]));
+        for _ in 0..rng.usize(4..=10) {
+            let mut script = self.script(rng, exclusive);
+            script.at = pick(rng, &bursts) + rng.u64(..20 * MS);
+            let longest = pick(rng, &[2 * MS, 2 * MS, 400 * MS, 400 * MS, 400 * MS, self.lease * 3 / 2]);
+            script.takes = rng.u64(..longest);
+            (script.options.priority, script.failures) = (pick(rng, &[0, 0, 5]), pick(rng, &[0, 0, 0, 1, 2]));
+            if rng.f32() < rare && self.partitions[script.partition].1.run_on == RunOn::All {
+                script.task = TASKS[1].parse().unwrap();
+            }
+            self.jobs.push(script);
+        }
+        self.jobs[0].kills_its_node = rng.u8(..40) == 0;
+        for _ in 0..pick(rng, &[0, 0, 0, 0, 0, 0, 1, 2]) {
+            let script = self.script(rng, 0.6);
+            self.jobs.push(Script { at: bursts[0], takes: rng.u64(260 * MS..500 * MS), endless: true, ..script });
+        }
+    }
+
+    fn script(&self, rng: &mut Rng, exclusive: f32) -> Script {
+        let partition = rng.usize(..self.partitions.len());
+        let (name, config) = &self.partitions[partition];
+        let exclusive = (rng.f32() < exclusive).then(|| pick(rng, &[Scope::Cluster, Scope::Partition]));
+        Script {
+            at: 0,
+            partition,
+            queue: pick(rng, &config.queues_or(name)),
+            task: TASKS[0].parse().unwrap(),
+            options: Options { exclusive, ..Options::default() },
+            takes: 0,
+            failures: 0,
+            kills_its_node: false,
+            endless: false,
+        }
+    }
+
+    /// Each fault comes soon after some job, where it has most to break.
+    fn add_faults(&mut self, rng: &mut Rng) {
+        let kinds: Vec<_> = (0..rng.usize(1..=3)).map(|_| pick(rng, &Fault::ALL)).collect();
+        for _ in 0..rng.usize(1..=4) {
+            let soon = pick(rng, &[10 * self.latency, 500 * MS, self.lease]);
+            let at = self.jobs[rng.usize(..self.jobs.len())].at + rng.u64(..soon);
+            self.faults.push((at.min(self.calm), pick(rng, &kinds)));
+        }
+        // Clocks are trusted not to step while a revocation is on its way.
+        if !self.has_only(&Fault::OF_THE_STORE) || self.jobs[0].kills_its_node {
+            self.faults.retain(|(_, fault)| *fault != Fault::ClockStep);
+        }
+    }
+}
+
+fn partition(rng: &mut Rng, index: usize, may_have_a_shard: bool) -> (PartitionName, PartitionConfig) {
+    let queues = (0..pick(rng, &[1, 1, 2])).map(|queue| format!("q{index}{queue}").parse().unwrap());
+    let backoff = Period(duration(pick(rng, &[0, 100 * MS])));
+    let config = PartitionConfig {
+        queues: Some(queues.collect()),
+        concurrency: NonZeroUsize::new(rng.usize(1..=2)).unwrap(),
+        run_on: pick(rng, &[RunOn::All, RunOn::All, RunOn::Leader]),
+        backoff: Backoff { initial: backoff, max: backoff },
+        exclusive_wait: Period(duration(pick(rng, &[SECOND, 300 * SECOND]))),
+        store: (may_have_a_shard && rng.u8(..4) == 0).then(Default::default),
+        ..PartitionConfig::default()
+    };
+    (format!("p{index}").parse().unwrap(), config)
+}
+
+pub fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())].clone()
+}
