@@ -12,6 +12,9 @@ use tempfile::TempDir;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
+/// An argument that stands for a further free port, such as the value of `--tls-port`.
+pub const ANY_PORT: &str = "ANY_PORT";
+
 /// Killed when dropped. `THALLO_TEST_REDIS` names another program to run, such as `valkey-server`.
 pub struct RedisServer {
     process: Option<Child>,
@@ -24,6 +27,13 @@ impl RedisServer {
     /// It saves nothing unless `args` say so, as `["--appendonly", "yes"]` does.
     pub fn start(args: &[&str]) -> Self {
         Self::start_in(TempDir::new().expect("a temporary folder"), args)
+    }
+
+    /// Starts a Sentinel with these lines of configuration.
+    pub fn sentinel(config: &str) -> Self {
+        let dir = TempDir::new().expect("a temporary folder");
+        fs::write(dir.path().join("sentinel.conf"), config).expect("a configuration file");
+        Self::start_in(dir, &["sentinel.conf", "--sentinel"])
     }
 
     /// Starts on the files in `dir`, such as a `dump.rdb`.
@@ -88,9 +98,11 @@ impl RedisServer {
         let program = std::env::var("THALLO_TEST_REDIS").unwrap_or_else(|_| "redis-server".into());
         let log_path = self.dir.path().join("redis.log");
         let log = File::create(&log_path).expect("a log file");
+        let (file, args) = self.args.split_at(self.args.iter().take_while(|arg| !arg.starts_with("--")).count());
         let spawned = Command::new(&program)
+            .args(file)
             .args(["--bind", "127.0.0.1", "--port", &self.port.to_string(), "--save", ""])
-            .args(&self.args)
+            .args(args.iter().map(|arg| if arg == ANY_PORT { free_port().to_string() } else { arg.clone() }))
             .current_dir(self.dir.path())
             .stdin(Stdio::null())
             .stderr(log.try_clone().expect("a log file"))
@@ -103,7 +115,7 @@ impl RedisServer {
             if exited || Instant::now() > deadline {
                 return Err(log);
             }
-            if log.contains("Ready to accept connections") {
+            if log.contains("Ready to accept connections") || log.contains("+monitor") {
                 return Ok(());
             }
             std::thread::sleep(Duration::from_millis(5));

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 pub use self::process::{Process, Ran, Signal};
 pub use self::proxy::{Flow, Proxy};
-pub use self::redis::{RedisServer, free_port};
+pub use self::redis::{ANY_PORT, RedisServer, free_port};
 pub use self::site::{SHORT_LEASE, Site, Store};
 
 /// Only a failing test waits this long, so it is generous to a busy machine.

@@ -23,6 +23,8 @@ pub struct Site {
     /// The store's server, if the site started one.
     pub redis: Option<RedisServer>,
     pub url: String,
+    /// Variables for every command.
+    pub env: Vec<(&'static str, String)>,
     dir: TempDir,
 }
 
@@ -41,7 +43,7 @@ impl Site {
     }
 
     pub fn at(url: &str) -> Self {
-        let site = Self { redis: None, url: url.into(), dir: TempDir::new().unwrap() };
+        let site = Self { redis: None, url: url.into(), env: Vec::new(), dir: TempDir::new().unwrap() };
         fs::create_dir(site.path("plugins")).unwrap();
         site.configure("");
         site
@@ -75,7 +77,7 @@ impl Site {
             command.env_remove(name);
         }
         command.env("XDG_CACHE_HOME", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
-        command.args(args).current_dir(self.dir.path()).stdin(Stdio::null());
+        command.envs(self.env.clone()).args(args).current_dir(self.dir.path()).stdin(Stdio::null());
         command
     }
 

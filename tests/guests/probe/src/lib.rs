@@ -4,7 +4,7 @@
 
 use std::hint::black_box;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use serde::Deserialize;
 use thallo_sdk::{Bincode, Context, Error, Job, Raw, Result};
@@ -124,6 +124,24 @@ fn tick(ctx: &Context, total: u64) -> Result {
     Ok(())
 }
 
+#[derive(Deserialize)]
+struct Pace {
+    steps: u64,
+    ms: u64,
+}
+
+/// `{"steps": N, "ms": MS}`: N times, logs `step K`, reports it and sleeps. Returns when it began
+/// and ended, in microseconds of the machine's clock.
+fn pace(ctx: &Context, Pace { steps, ms }: Pace) -> Result<[u128; 2]> {
+    let began = UNIX_EPOCH.elapsed()?;
+    for step in 1..=steps {
+        thallo_sdk::info!("step {step}");
+        ctx.progress(step, steps);
+        sleep(ctx, ms)?;
+    }
+    Ok([began.as_micros(), UNIX_EPOCH.elapsed()?.as_micros()])
+}
+
 /// `N`: returns N bytes of `x`.
 fn big(_: &Context, size: usize) -> Result<Raw> {
     Ok(Raw(vec![b'x'; size]))
@@ -165,5 +183,5 @@ fn connect(_: &Context, port: u16) -> Result {
 
 thallo_sdk::plugin! {
     main, echo, bincode, fail, fatal, retry_after, snooze, panic, spin, sleep, allocate, count, log, print, progress,
-    tick, big, info, read_file, env, connect,
+    tick, pace, big, info, read_file, env, connect,
 }
