@@ -2,20 +2,31 @@
 
 #![allow(dead_code, unused_imports, unused_macros, reason = "each test binary uses a part")]
 
+#[path = "../../support/database.rs"]
+mod database;
+#[path = "../../support/mysql.rs"]
+mod mysql;
+#[path = "../../support/postgres.rs"]
+mod postgres;
 mod process;
 #[path = "../../support/proxy.rs"]
 mod proxy;
 #[path = "../../support/redis.rs"]
 mod redis;
 mod site;
+#[path = "../../support/web.rs"]
+mod web;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use self::mysql::MysqlServer;
+pub use self::postgres::PostgresServer;
 pub use self::process::{Process, Ran, Signal};
 pub use self::proxy::{Flow, Proxy};
 pub use self::redis::{ANY_PORT, RedisServer, free_port};
 pub use self::site::{SHORT_LEASE, Site, Store};
+pub use self::web::{WebReply, WebRequest, WebServer};
 
 /// Only a failing test waits this long, so it is generous to a busy machine.
 pub const PATIENCE: Duration = Duration::from_secs(120);

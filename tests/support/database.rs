@@ -1,0 +1,102 @@
+//! What the PostgreSQL and MySQL servers of tests have in common.
+
+#![allow(dead_code, reason = "each test binary uses a part")]
+
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, geteuid, kill_process};
+use tempfile::TempDir;
+
+const PATIENCE: Duration = Duration::from_secs(120);
+const NOBODY: u32 = 65534;
+
+/// A server's process, port and folder. Stopped when dropped.
+pub struct Daemon {
+    pub port: u16,
+    process: Option<Child>,
+    /// Ends the server at once, with its children.
+    signal: Signal,
+    dir: TempDir,
+}
+
+impl Daemon {
+    pub fn new(signal: Signal) -> Self {
+        let dir = TempDir::new().expect("a temporary folder");
+        if geteuid().is_root() {
+            std::os::unix::fs::chown(&dir, Some(NOBODY), Some(NOBODY)).expect("root can give a folder away");
+        }
+        Self { port: 0, process: None, signal, dir }
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    /// Runs in the server's folder, and never as root, which both servers refuse.
+    pub fn command(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command.current_dir(self.dir()).stdin(Stdio::null()).env("LC_ALL", "C");
+        if geteuid().is_root() {
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        command
+    }
+
+    /// Starts the server, on the port that it had before if any, and waits until it logs `ready`.
+    pub fn launch(&mut self, ready: &str, command: impl Fn(&Self) -> Command) {
+        let (deadline, is_first) = (Instant::now() + PATIENCE, self.port == 0);
+        let log_path = self.dir().join("server.log");
+        loop {
+            self.stop();
+            if is_first {
+                self.port = super::redis::free_port();
+            }
+            let (mut command, log) = (command(self), File::create(&log_path).expect("a log file"));
+            let spawned = command.stderr(log.try_clone().expect("a log file")).stdout(log).spawn();
+            let process = self.process.insert(spawned.unwrap_or_else(|error| missing(&command, &error)));
+            let log = loop {
+                let exited = !matches!(process.try_wait(), Ok(None));
+                let log = fs::read_to_string(&log_path).unwrap_or_default();
+                if exited || Instant::now() > deadline {
+                    break log;
+                } else if log.contains(ready) {
+                    return;
+                }
+                std::thread::sleep(Duration::from_millis(10));
+            };
+            // Another socket may have taken the port first.
+            assert!(log.contains("already in use") && Instant::now() < deadline, "the server did not start:\n{log}");
+        }
+    }
+
+    pub fn stop(&mut self) {
+        if let Some(mut process) = self.process.take()
+            && let Ok(None) = process.try_wait()
+        {
+            let _ = kill_process(Pid::from_child(&process), self.signal);
+            let _ = process.wait();
+        }
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+/// What a program that must succeed prints, without the last line break.
+#[track_caller]
+pub fn output(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|error| missing(command, &error));
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').to_owned()
+}
+
+fn missing(command: &Command, error: &std::io::Error) -> ! {
+    panic!("cannot run {:?}, which scripts/test-tools installs: {error}", command.get_program())
+}

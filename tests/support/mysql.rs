@@ -1,0 +1,60 @@
+//! A real MariaDB server on a free loopback port, for one test.
+
+#![allow(dead_code, reason = "each test binary uses a part")]
+
+use std::path::Path;
+
+use rustix::process::Signal;
+
+use super::database::{Daemon, output};
+
+/// Stopped when dropped. It has no accounts, which take seconds to install, and an empty database `test`.
+pub struct MysqlServer(Daemon);
+
+impl MysqlServer {
+    pub fn start() -> Self {
+        let mut server = Self(Daemon::new(Signal::KILL));
+        server.restart();
+        server.run(&["-e", "CREATE DATABASE test CHARACTER SET utf8mb4"]);
+        server
+    }
+
+    /// As a crash does. What was committed is kept.
+    pub fn stop(&mut self) {
+        self.0.stop();
+    }
+
+    /// Stops it if it runs, and starts it on the same port and files.
+    pub fn restart(&mut self) {
+        self.0.launch("ready for connections", |daemon| {
+            // A user's PATH often lacks /usr/sbin.
+            let program = Some(Path::new("/usr/sbin/mariadbd")).filter(|path| path.exists());
+            let mut command = daemon.command(program.unwrap_or(Path::new("mariadbd")));
+            let dir = daemon.dir().display();
+            command.args(["--no-defaults", "--skip-grant-tables", "--skip-name-resolve", "--bind-address=127.0.0.1"]);
+            command.args([format!("--port={}", daemon.port), format!("--datadir={dir}"), format!("--tmpdir={dir}")]);
+            command.args(["--socket=socket", "--innodb-log-file-size=8M", "--innodb-flush-log-at-trx-commit=2"]);
+            command
+        });
+    }
+
+    pub fn port(&self) -> u16 {
+        self.0.port
+    }
+
+    pub fn url(&self) -> String {
+        format!("mysql://root@127.0.0.1:{}/test", self.port())
+    }
+
+    /// Runs statements. Gives a line for each row, with tabs between its values.
+    #[track_caller]
+    pub fn query(&self, sql: &str) -> String {
+        self.run(&["-e", sql, "test"])
+    }
+
+    #[track_caller]
+    fn run(&self, args: &[&str]) -> String {
+        let options = "--no-defaults --default-character-set=utf8mb4 -NBr -u root -h 127.0.0.1 -P";
+        output(self.0.command("mariadb").args(options.split(' ')).arg(self.port().to_string()).args(args))
+    }
+}

@@ -1,0 +1,161 @@
+//! An HTTP server on a free loopback port, which answers as a test tells it to and remembers what it was asked.
+
+#![allow(dead_code, reason = "each test binary uses a part")]
+
+use std::convert::Infallible;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full, StreamBody};
+use hyper::body::{Frame, Incoming};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpSocket;
+use tokio::runtime::{Builder, Runtime};
+use tokio_util::sync::CancellationToken;
+
+/// Stops when dropped.
+pub struct WebServer {
+    port: u16,
+    shared: Arc<Shared>,
+    runtime: Option<Runtime>,
+}
+
+struct Shared {
+    answer: Box<dyn Fn(&WebRequest) -> WebReply + Send + Sync>,
+    requests: Mutex<Vec<WebRequest>>,
+    accepted: AtomicUsize,
+    closed: AtomicUsize,
+    released: CancellationToken,
+}
+
+#[derive(Clone, Debug)]
+pub struct WebRequest {
+    pub method: String,
+    /// With the query.
+    pub path: String,
+    pub headers: http::HeaderMap,
+    pub body: Vec<u8>,
+}
+
+impl WebRequest {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name).map(|value| value.to_str().unwrap())
+    }
+}
+
+pub struct WebReply {
+    head: http::response::Builder,
+    body: Bytes,
+    held: bool,
+    endless: bool,
+}
+
+impl WebReply {
+    pub fn new(status: u16, body: impl Into<Bytes>) -> Self {
+        Self { head: http::Response::builder().status(status), body: body.into(), held: false, endless: false }
+    }
+
+    pub fn header(self, name: &str, value: &str) -> Self {
+        Self { head: self.head.header(name, value), ..self }
+    }
+
+    /// Not sent until `WebServer::release`.
+    pub fn held(self) -> Self {
+        Self { held: true, ..self }
+    }
+
+    /// Its body is repeated for as long as the client reads.
+    pub fn endless(self) -> Self {
+        Self { endless: true, ..self }
+    }
+}
+
+impl WebServer {
+    pub fn start(answer: impl Fn(&WebRequest) -> WebReply + Send + Sync + 'static) -> Self {
+        let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let shared = Arc::new(Shared {
+            answer: Box::new(answer),
+            requests: Mutex::default(),
+            accepted: AtomicUsize::new(0),
+            closed: AtomicUsize::new(0),
+            released: CancellationToken::new(),
+        });
+        let listener = {
+            let (_entered, socket) = (runtime.enter(), TcpSocket::new_v4().unwrap());
+            socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+            socket.listen(8192).unwrap()
+        };
+        let (port, state) = (listener.local_addr().unwrap().port(), shared.clone());
+        runtime.spawn(async move {
+            loop {
+                let (socket, _) = listener.accept().await.unwrap();
+                socket.set_nodelay(true).unwrap();
+                tokio::spawn(serve(socket, state.clone()));
+            }
+        });
+        Self { port, shared, runtime: Some(runtime) }
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// Its origin, with no slash at the end.
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port)
+    }
+
+    /// In the order in which they arrived, answered or not.
+    pub fn requests(&self) -> Vec<WebRequest> {
+        self.shared.requests.lock().unwrap().clone()
+    }
+
+    /// How many connections it has accepted in all.
+    pub fn connections(&self) -> usize {
+        self.shared.accepted.load(SeqCst)
+    }
+
+    pub fn open_connections(&self) -> usize {
+        let closed = self.shared.closed.load(SeqCst);
+        self.connections() - closed
+    }
+
+    /// Sends the held replies, and holds none from now on.
+    pub fn release(&self) {
+        self.shared.released.cancel();
+    }
+}
+
+impl Drop for WebServer {
+    fn drop(&mut self) {
+        // A plain drop panics inside an async test.
+        self.runtime.take().unwrap().shutdown_background();
+    }
+}
+
+async fn serve(socket: impl AsyncRead + AsyncWrite + Unpin, shared: Arc<Shared>) {
+    let respond = |request: http::Request<Incoming>| async {
+        let (head, body) = request.into_parts();
+        let (method, path) = (head.method.to_string(), head.uri.to_string());
+        let request = WebRequest { method, path, headers: head.headers, body: body.collect().await?.to_bytes().into() };
+        shared.requests.lock().unwrap().push(request.clone());
+        let WebReply { head, body, held, endless } = (shared.answer)(&request);
+        if held {
+            shared.released.cancelled().await;
+        }
+        let body = if endless {
+            let frames = futures_util::stream::repeat_with(move || Ok::<_, Infallible>(Frame::data(body.clone())));
+            StreamBody::new(frames).boxed()
+        } else {
+            Full::new(body).boxed()
+        };
+        Ok::<_, hyper::Error>(head.body(body).unwrap())
+    };
+    shared.accepted.fetch_add(1, SeqCst);
+    let _ = http1::Builder::new().serve_connection(TokioIo::new(socket), service_fn(respond)).await;
+    shared.closed.fetch_add(1, SeqCst);
+}
