@@ -2,20 +2,23 @@
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 
-use crate::sys;
+use crate::capability::Steps;
+use crate::{HostError, sys};
 
 /// A handler's link to its job and its node.
 #[derive(Debug)]
 pub struct Context {
     job: OnceCell<Job>,
+    pub(crate) steps: Steps,
 }
 
 impl Context {
     pub(crate) fn new() -> Self {
-        Self { job: OnceCell::new() }
+        Self { job: OnceCell::new(), steps: Steps::default() }
     }
 
     /// The job that is running.
@@ -26,6 +29,16 @@ impl Context {
     /// Tells operators that `done` of `total` units of work are finished. Cheap enough for a loop.
     pub fn progress(&self, done: u64, total: u64) {
         sys::progress(done, total);
+    }
+
+    /// The time by the store's clock. Unlike [`SystemTime::now`], it works on every target.
+    pub fn now(&self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::from_millis(sys::now_ms())
+    }
+
+    /// A value of the plugin's `env` table.
+    pub fn env(&self, name: &str) -> Result<String, HostError> {
+        sys::env(name)
     }
 }
 

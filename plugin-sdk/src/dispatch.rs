@@ -1,11 +1,11 @@
 //! From a task's name and bytes to a typed handler, and back.
 
-use crate::{Context, Decode, Result};
+use crate::{Context, Decode, Encode, Error, Result};
 
 /// Exports handlers as the plugin's tasks, each under its function's name.
 ///
 /// A handler is a `fn(&Context, P) -> Result<R>`, where `P` is [`Decode`] and `R` is
-/// [`Encode`](crate::Encode). The one named `main` also serves jobs that name only the plugin.
+/// [`Encode`]. The one named `main` also serves jobs that name only the plugin.
 #[macro_export]
 macro_rules! plugin {
     ($($handler:ident),+ $(,)?) => {
@@ -13,7 +13,7 @@ macro_rules! plugin {
             #[cfg_attr(not(target_family = "wasm"), used)]
             static TASKS: &[$crate::__private::Task] = &[$($crate::__private::Task {
                 name: stringify!($handler),
-                run: |payload| $crate::Encode::encode($crate::__private::call($handler, payload)?),
+                run: |payload| $crate::__private::serve($handler, payload),
             }),+];
 
             #[cfg(target_family = "wasm")]
@@ -48,5 +48,14 @@ pub struct Task {
 
 /// Decodes `payload` and hands it to `handler`.
 pub fn call<P: Decode, R>(handler: impl FnOnce(&Context, P) -> Result<R>, payload: Vec<u8>) -> Result<R> {
-    handler(&Context::new(), P::decode(payload)?)
+    let payload = P::decode(payload).map_err(|why| Error::fatal(format_args!("the payload does not decode: {why}")))?;
+    handler(&Context::new(), payload)
+}
+
+/// The same, and encodes the result.
+pub fn serve<P: Decode, R: Encode>(
+    handler: impl FnOnce(&Context, P) -> Result<R>,
+    payload: Vec<u8>,
+) -> Result<Vec<u8>> {
+    call(handler, payload)?.encode().map_err(|why| Error::fatal(format_args!("the result does not encode: {why}")))
 }

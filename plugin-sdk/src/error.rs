@@ -4,12 +4,15 @@ use std::fmt::{self, Display};
 use std::iter::successors;
 use std::time::Duration;
 
+use crate::HostError;
+
 /// What a handler returns.
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 
 /// Why a job did not succeed, and what happens to it next.
 ///
-/// `?` turns any other error into [`Error::Retry`], with its chain of sources in the message.
+/// `?` turns any other error into [`Error::Retry`], with its chain of sources in the message. A
+/// [`HostError`] that no later attempt could mend becomes [`Error::Fatal`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Error {
@@ -52,8 +55,12 @@ impl Error {
 impl<E: Into<Box<dyn std::error::Error>>> From<E> for Error {
     fn from(error: E) -> Self {
         let error = error.into();
-        let chain: Vec<_> = successors(Some(&*error), |error| error.source()).map(ToString::to_string).collect();
-        Self::retry(chain.join(": "))
+        let chain = || successors(Some(&*error), |error| error.source());
+        let message = chain().map(ToString::to_string).collect::<Vec<_>>().join(": ");
+        match chain().find_map(|error| error.downcast_ref()) {
+            Some(HostError::Invalid(_) | HostError::TooLarge(_)) => Self::Fatal(message),
+            _ => Self::Retry { message, after: None },
+        }
     }
 }
 
@@ -89,5 +96,13 @@ mod tests {
     fn another_error_retries_with_its_sources() {
         assert_eq!(Error::from(Outer(fmt::Error)), Error::retry(format!("could not render: {}", fmt::Error)));
         assert_eq!(Error::from("plain text"), Error::retry("plain text"));
+    }
+
+    #[test]
+    fn a_host_error_retries_only_if_a_later_attempt_could_go_better() {
+        assert_eq!(Error::from(HostError::Denied("a".into())), Error::retry("a"));
+        assert_eq!(Error::from(HostError::Failed("b".into())), Error::retry("b"));
+        assert_eq!(Error::from(HostError::Invalid("c".into())), Error::fatal("c"));
+        assert_eq!(Error::from(HostError::TooLarge("d".into())), Error::fatal("d"));
     }
 }

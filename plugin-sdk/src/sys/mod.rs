@@ -9,3 +9,8 @@ mod wasm;
 pub use native::*;
 #[cfg(target_family = "wasm")]
 pub use wasm::*;
+
+/// Whole milliseconds, rounded up so that nothing happens early.
+pub fn millis(duration: std::time::Duration) -> u64 {
+    duration.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(u64::MAX)
+}

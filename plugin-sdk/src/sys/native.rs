@@ -4,27 +4,205 @@ use std::cell::RefCell;
 
 use log::Level;
 
-use crate::Job;
+use crate::redis::Reply;
+use crate::testing::{Activity, TestJob, TestNode};
+use crate::{HostError, Job, http};
 
-#[derive(Default)]
-pub struct FakeNode {
-    pub job: Option<Job>,
-    pub log: Vec<(Level, String)>,
-    pub progress: Vec<(u64, u64)>,
+type Result<T> = std::result::Result<T, HostError>;
+
+pub struct Run {
+    pub node: TestNode,
+    pub job: TestJob,
+    pub did: Activity,
 }
 
 thread_local! {
-    pub static NODE: RefCell<FakeNode> = RefCell::default();
+    pub static RUN: RefCell<Option<Run>> = RefCell::default();
+}
+
+/// A test's fakes may log, so they are called outside `act`.
+fn with<T>(act: impl FnOnce(&mut Run) -> T) -> T {
+    RUN.with_borrow_mut(|run| act(run.as_mut().expect("a Context exists only while a test runs its handler")))
+}
+
+fn denied(what: &str, grant: &str) -> HostError {
+    HostError::Denied(format!("{what} is not granted: add it with `TestNode::{grant}`"))
 }
 
 pub fn job() -> Job {
-    NODE.with_borrow(|node| node.job.clone()).expect("a Context exists only while a test runs its handler")
+    with(|run| run.job.job.clone())
 }
 
 pub fn progress(done: u64, total: u64) {
-    NODE.with_borrow_mut(|node| node.progress.push((done, total)));
+    with(|run| run.did.progress.push((done, total)));
 }
 
 pub fn log(level: Level, message: &str) {
-    NODE.with_borrow_mut(|node| node.log.push((level, message.to_owned())));
+    // Any thread may log, at any time.
+    RUN.with_borrow_mut(|run| run.as_mut().map(|run| run.did.log.push((level, message.to_owned()))));
+}
+
+pub fn now_ms() -> u64 {
+    with(|run| run.node.now_ms())
+}
+
+pub fn env(name: &str) -> Result<String> {
+    with(|run| run.node.env.get(name).cloned()).ok_or_else(|| denied(name, "env"))
+}
+
+pub fn http(request: http::Request) -> Result<http::Response> {
+    let server = with(|run| run.node.http.clone()).ok_or_else(|| denied(&request.url, "http"))?;
+    with(|run| run.did.requests.push(request.clone()));
+    let mut response = server.borrow_mut()(&request)?;
+    if response.url.is_empty() {
+        response.url = request.url;
+    }
+    Ok(response)
+}
+
+pub fn redis(name: &str, words: &[Vec<u8>]) -> Result<Reply> {
+    let server = with(|run| run.node.redis.get(name).cloned()).ok_or_else(|| denied(name, "redis"))?;
+    with(|run| run.did.commands.push(words.iter().map(|word| String::from_utf8_lossy(word).into()).collect()));
+    server.borrow_mut()(words)
+}
+
+pub mod state {
+    use super::{Result, with};
+
+    pub fn get(key: &str) -> Result<Option<Vec<u8>>> {
+        Ok(with(|run| run.did.writes.get(key).cloned().unwrap_or_else(|| run.node.state.get(key).cloned())))
+    }
+
+    pub fn set(key: &str, value: &[u8]) -> Result<()> {
+        with(|run| run.did.writes.insert(key.into(), Some(value.into())));
+        Ok(())
+    }
+
+    pub fn delete(key: &str) -> Result<()> {
+        with(|run| run.did.writes.insert(key.into(), None));
+        Ok(())
+    }
+}
+
+pub mod steps {
+    use super::{Result, with};
+
+    pub fn load(name: &str) -> Result<Option<Vec<u8>>> {
+        Ok(with(|run| run.job.steps.get(name).cloned()))
+    }
+
+    pub fn save(name: &str, value: &[u8]) -> Result<()> {
+        with(|run| run.job.steps.insert(name.into(), value.into()));
+        Ok(())
+    }
+}
+
+pub mod follow_ups {
+    use super::{Result, Run, denied, with};
+    use crate::testing::FollowUp;
+    use crate::{Ends, HostError};
+
+    pub fn enqueue(job: &str, payload: &[u8]) -> Result<String> {
+        with(|run| {
+            let follow_up = check(run, run.did.follow_ups.len() + 1, job, payload)?;
+            run.did.follow_ups.push(follow_up.clone());
+            Ok(follow_up.id)
+        })
+    }
+
+    pub fn then(job: &str, payload: &[u8]) -> Result<String> {
+        with(|run| {
+            if run.did.then.is_some() {
+                return Err(HostError::Invalid("a job has only one `then`".into()));
+            }
+            let follow_up = check(run, "then", job, payload)?;
+            Ok(run.did.then.insert(follow_up).id.clone())
+        })
+    }
+
+    pub fn parent() -> Option<String> {
+        with(|run| run.job.parent.clone())
+    }
+
+    pub fn awaited() -> Result<Option<Ends>> {
+        Ok(with(|run| run.job.awaited))
+    }
+
+    fn check(run: &Run, place: impl std::fmt::Display, job: &str, payload: &[u8]) -> Result<FollowUp> {
+        let job: serde_json::Value = serde_json::from_str(job).expect("the SDK wrote it");
+        let task = job["task"].as_str().unwrap_or_default();
+        let covers = |pattern: &String| pattern.strip_suffix('*').map_or(pattern == task, |all| task.starts_with(all));
+        let is_own = task.split('.').next() == run.job.job.task.split('.').next();
+        if !is_own && !run.node.enqueue.iter().any(covers) {
+            return Err(denied(task, "enqueue"));
+        }
+        let id = job["id"].as_str().map_or_else(|| format!("{}-{place}", run.job.job.id), Into::into);
+        Ok(FollowUp { id, job, payload: payload.into() })
+    }
+}
+
+pub mod sql {
+    use std::cell::Cell;
+
+    use super::{Result, denied, with};
+    use crate::sql::{Rows, Value};
+    use crate::testing::SqlReply;
+
+    fn record(statement: &str, parameters: &[Value]) {
+        with(|run| run.did.statements.push((statement.into(), parameters.into())));
+    }
+
+    fn ask(name: &str, statement: &str, parameters: &[Value]) -> Result<SqlReply> {
+        let database = with(|run| run.node.sql.get(name).cloned()).ok_or_else(|| denied(name, "sql"))?;
+        record(statement, parameters);
+        database.borrow_mut()(statement, parameters)
+    }
+
+    pub fn query(name: &str, statement: &str, parameters: &[Value]) -> Result<Rows> {
+        Ok(ask(name, statement, parameters)?.rows)
+    }
+
+    pub fn execute(name: &str, statement: &str, parameters: &[Value]) -> Result<u64> {
+        Ok(ask(name, statement, parameters)?.changed)
+    }
+
+    pub fn begin(name: &str) -> Result<Transaction> {
+        if !with(|run| run.node.sql.contains_key(name)) {
+            return Err(denied(name, "sql"));
+        }
+        record("BEGIN", &[]);
+        Ok(Transaction { database: name.into(), ending: Cell::new("ROLLBACK") })
+    }
+
+    #[derive(Debug)]
+    pub struct Transaction {
+        database: String,
+        /// Recorded when it is dropped, which follows at once on `commit` or `rollback`.
+        ending: Cell<&'static str>,
+    }
+
+    impl Transaction {
+        pub fn query(&self, statement: &str, parameters: &[Value]) -> Result<Rows> {
+            query(&self.database, statement, parameters)
+        }
+
+        pub fn execute(&self, statement: &str, parameters: &[Value]) -> Result<u64> {
+            execute(&self.database, statement, parameters)
+        }
+
+        pub fn commit(&self) -> Result<()> {
+            self.ending.set("COMMIT");
+            Ok(())
+        }
+
+        pub fn rollback(&self) -> Result<()> {
+            Ok(())
+        }
+    }
+
+    impl Drop for Transaction {
+        fn drop(&mut self) {
+            record(self.ending.get(), &[]);
+        }
+    }
 }

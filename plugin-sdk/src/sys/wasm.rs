@@ -1,18 +1,32 @@
 //! The imports and exports of the world `thallo:plugin`.
 
 use std::sync::Once;
-use std::time::Duration;
 
 use log::Level;
 
 use self::bindings::thallo::plugin as host;
+pub use self::bindings::thallo::plugin::clock::now_ms;
+pub use self::bindings::thallo::plugin::env::get as env;
+pub use self::bindings::thallo::plugin::{follow_ups, sql, state, steps};
 use self::bindings::{Failure, Retry};
+use super::millis;
 use crate::dispatch::Task;
-use crate::{Error, Job, logger};
+use crate::redis::Reply;
+use crate::{Error, HostError, Job, http, logger};
 
 #[allow(missing_docs, clippy::undocumented_unsafe_blocks)]
 pub mod bindings {
-    wit_bindgen::generate!({ world: "plugin", pub_export_macro: true });
+    wit_bindgen::generate!({
+        world: "plugin",
+        pub_export_macro: true,
+        with: {
+            "thallo:plugin/errors@1.0.0/error": crate::HostError,
+            "thallo:plugin/follow-ups@1.0.0/ends": crate::Ends,
+            "thallo:plugin/http@1.0.0/response": crate::http::Response,
+            "thallo:plugin/sql@1.0.0/value": crate::sql::Value,
+            "thallo:plugin/sql@1.0.0/rows": crate::sql::Rows,
+        },
+    });
 }
 
 pub fn job() -> Job {
@@ -33,6 +47,25 @@ pub fn log(level: Level, message: &str) {
         Level::Trace => host::log::Level::Trace,
     };
     host::log::write(level, message);
+}
+
+pub fn http(request: http::Request) -> Result<http::Response, HostError> {
+    let http::Request { method, url, headers, body, timeout } = request;
+    host::http::send(&host::http::Request { method, url, headers, body, timeout_ms: timeout.map(millis) })
+}
+
+pub fn redis(server: &str, words: &[Vec<u8>]) -> Result<Reply, HostError> {
+    use host::redis::Item;
+
+    fn nest(items: &mut impl Iterator<Item = Item>) -> Reply {
+        match items.next() {
+            None | Some(Item::Nil) => Reply::Nil,
+            Some(Item::Integer(number)) => Reply::Integer(number),
+            Some(Item::Bytes(bytes)) => Reply::Bytes(bytes),
+            Some(Item::Array(length)) => Reply::Array((0..length).map(|_| nest(items)).collect()),
+        }
+    }
+    Ok(nest(&mut host::redis::command(server, words)?.into_iter()))
 }
 
 /// The export `tasks`.
@@ -61,7 +94,6 @@ fn name(task: &Task) -> &'static str {
 }
 
 fn failure(error: Error) -> Failure {
-    let millis = |delay: Duration| delay.as_millis().try_into().unwrap_or(u64::MAX);
     match error {
         Error::Retry { message, after } => Failure::Retry(Retry { message, after_ms: after.map(millis) }),
         Error::Fatal(message) => Failure::Fatal(message),

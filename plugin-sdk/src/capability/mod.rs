@@ -1,0 +1,26 @@
+//! What a [`Context`](crate::Context) offers beyond its job: one file for each capability.
+
+mod follow_ups;
+pub mod http;
+mod new_job;
+pub mod redis;
+pub mod sql;
+mod state;
+mod steps;
+
+use std::fmt::Arguments;
+
+pub use follow_ups::Ends;
+pub use new_job::{Exclusive, NewJob};
+pub use state::State;
+pub use steps::Steps;
+
+use crate::{Decode, Encode, HostError};
+
+fn encode(value: impl Encode, what: Arguments) -> Result<Vec<u8>, HostError> {
+    value.encode().map_err(|why| HostError::Invalid(format!("{what} does not encode: {why}")))
+}
+
+fn decode<T: Decode>(bytes: Vec<u8>, what: Arguments) -> Result<T, HostError> {
+    T::decode(bytes).map_err(|why| HostError::Invalid(format!("{what} does not decode: {why}")))
+}

@@ -1,0 +1,64 @@
+//! Parameters and cells.
+
+/// A statement's parameters, from anything that converts into [`sql::Value`](crate::sql::Value).
+#[macro_export]
+macro_rules! params {
+    ($($value:expr),* $(,)?) => {
+        &[$($crate::sql::Value::from($value)),*]
+    };
+}
+
+/// A parameter, or a cell of a row.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Value {
+    /// `NULL`, from `None`.
+    Null,
+    /// True or false.
+    Boolean(bool),
+    /// A whole number.
+    Integer(i64),
+    /// A floating-point number.
+    Real(f64),
+    /// Text, and also decimals, UUIDs, dates and times.
+    Text(String),
+    /// Binary data.
+    Bytes(Vec<u8>),
+    /// JSON text, and also arrays. From a `serde_json::Value`.
+    Json(String),
+}
+
+macro_rules! from {
+    ($variant:ident: $($type:ty),+) => {$(
+        impl From<$type> for Value {
+            fn from(value: $type) -> Self {
+                Self::$variant(value.into())
+            }
+        }
+    )+};
+}
+
+from!(Boolean: bool);
+from!(Integer: i8, i16, i32, i64, u8, u16, u32);
+from!(Real: f32, f64);
+from!(Text: &str, &String, String);
+from!(Bytes: &[u8], Vec<u8>);
+
+/// Past `i64::MAX` it goes as a decimal.
+impl From<u64> for Value {
+    fn from(number: u64) -> Self {
+        number.try_into().map_or_else(|_| Self::Text(number.to_string()), Self::Integer)
+    }
+}
+
+impl From<serde_json::Value> for Value {
+    fn from(json: serde_json::Value) -> Self {
+        Self::Json(json.to_string())
+    }
+}
+
+impl<T: Into<Value>> From<Option<T>> for Value {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Null, Into::into)
+    }
+}

@@ -1,0 +1,44 @@
+//! Runs handlers natively, under `cargo test`, with no node and no WebAssembly.
+//!
+//! ```
+//! use thallo_sdk::testing::TestJob;
+//! use thallo_sdk::{Context, Result};
+//!
+//! fn greet(ctx: &Context, name: String) -> Result<String> {
+//!     thallo_sdk::info!("attempt {}", ctx.job().attempt);
+//!     Ok(format!("Hello, {name}"))
+//! }
+//!
+//! let report = TestJob::new(r#""Ada""#).attempt(3).run(greet);
+//! assert_eq!(report.result.unwrap(), "Hello, Ada");
+//! assert_eq!(report.log[0].1, "attempt 3");
+//! ```
+//!
+//! A [`TestNode`] adds grants, and keeps state from one run to the next.
+//!
+//! ```
+//! use thallo_sdk::testing::{TestJob, TestNode};
+//! use thallo_sdk::{Context, Result, http::Response};
+//!
+//! fn check(ctx: &Context, url: String) -> Result {
+//!     let status = ctx.http().get(url).send()?.status;
+//!     Ok(ctx.state().set("status", status)?)
+//! }
+//!
+//! let mut node = TestNode::new().http(|_| Ok(Response::new(204, "")));
+//! let report = node.run(&mut TestJob::new(r#""https://example.com""#), check);
+//! assert_eq!(report.requests[0].method, "GET");
+//! assert_eq!(node.get("status"), Some(204));
+//! ```
+
+mod job;
+mod node;
+mod report;
+#[cfg(test)]
+mod tests;
+
+pub use job::TestJob;
+pub use node::{SqlReply, TestNode};
+pub use report::{FollowUp, Report};
+
+pub(crate) use report::Activity;

@@ -1,0 +1,146 @@
+//! A node under test: its state, its clock and its grants.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::mem::take;
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::{Activity, Report, TestJob};
+use crate::http::{Request, Response};
+use crate::redis::Reply;
+use crate::sql::{Rows, Value};
+use crate::sys::{self, RUN, Run};
+use crate::{Context, Decode, Encode, Error, HostError, Result, dispatch, logger};
+
+/// 2030-01-01T00:00:00Z.
+const START_MS: u64 = 1_893_456_000_000;
+
+type Shared<F> = Rc<RefCell<F>>;
+type HttpFake = dyn FnMut(&Request) -> Result<Response, HostError>;
+type SqlFake = dyn FnMut(&str, &[Value]) -> Result<SqlReply, HostError>;
+type RedisFake = dyn FnMut(&[Vec<u8>]) -> Result<Reply, HostError>;
+
+/// A node that runs handlers on this thread. It grants nothing until told to.
+#[derive(Default)]
+#[must_use]
+pub struct TestNode {
+    pub(crate) state: BTreeMap<String, Vec<u8>>,
+    pub(crate) elapsed: Duration,
+    pub(crate) enqueue: Vec<String>,
+    pub(crate) env: BTreeMap<String, String>,
+    pub(crate) http: Option<Shared<HttpFake>>,
+    pub(crate) sql: BTreeMap<String, Shared<SqlFake>>,
+    pub(crate) redis: BTreeMap<String, Shared<RedisFake>>,
+}
+
+impl TestNode {
+    /// A node with no state, whose clock stands at the start of 2030.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Grants follow-ups for another plugin: `plugin.task`, `plugin.*` or `*`.
+    pub fn enqueue(mut self, pattern: impl Into<String>) -> Self {
+        self.enqueue.push(pattern.into());
+        self
+    }
+
+    /// Grants an environment value.
+    pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.env.insert(name.into(), value.into());
+        self
+    }
+
+    /// Grants HTTP. `server` answers every request.
+    pub fn http(mut self, server: impl FnMut(&Request) -> Result<Response, HostError> + 'static) -> Self {
+        self.http = Some(Rc::new(RefCell::new(server)));
+        self
+    }
+
+    /// Grants a database. `database` answers every `query` and `execute`.
+    pub fn sql(
+        mut self,
+        name: impl Into<String>,
+        database: impl FnMut(&str, &[Value]) -> Result<SqlReply, HostError> + 'static,
+    ) -> Self {
+        self.sql.insert(name.into(), Rc::new(RefCell::new(database)));
+        self
+    }
+
+    /// Grants a Redis server. `server` answers every command.
+    pub fn redis(
+        mut self,
+        name: impl Into<String>,
+        server: impl FnMut(&[Vec<u8>]) -> Result<Reply, HostError> + 'static,
+    ) -> Self {
+        self.redis.insert(name.into(), Rc::new(RefCell::new(server)));
+        self
+    }
+
+    /// Reads committed state. Panics if it does not decode.
+    #[track_caller]
+    pub fn get<T: Decode>(&self, key: &str) -> Option<T> {
+        self.state.get(key).cloned().map(T::decode).transpose().expect("the state decodes")
+    }
+
+    /// Writes state, as an earlier job might have. Panics if it does not encode.
+    #[track_caller]
+    pub fn set(&mut self, key: impl Into<String>, value: impl Encode) {
+        self.state.insert(key.into(), value.encode().expect("the state encodes"));
+    }
+
+    /// Moves the clock on.
+    pub fn advance(&mut self, duration: Duration) {
+        self.elapsed = self.elapsed.saturating_add(duration);
+    }
+
+    /// Runs `job` once. A panic in `handler` fails the test.
+    ///
+    /// State writes and follow-ups count only if it succeeds. Steps stay with `job` either way, and
+    /// a retry raises its attempt, so running it again is its next turn.
+    pub fn run<P: Decode, R>(
+        &mut self,
+        job: &mut TestJob,
+        handler: impl FnOnce(&Context, P) -> Result<R>,
+    ) -> Report<R> {
+        logger::install();
+        RUN.set(Some(Run { node: take(self), job: job.clone(), did: Activity::default() }));
+        let result = dispatch::call(handler, job.payload.clone());
+        let mut run = RUN.take().expect("a handler does not run a test job of its own");
+        (*self, *job) = (run.node, run.job);
+        match result {
+            Ok(_) => take(&mut run.did.writes).into_iter().for_each(|(key, value)| match value {
+                Some(value) => _ = self.state.insert(key, value),
+                None => _ = self.state.remove(&key),
+            }),
+            Err(Error::Retry { .. }) => job.job.attempt += 1,
+            Err(_) => {}
+        }
+        run.did.report(result)
+    }
+
+    pub(crate) fn now_ms(&self) -> u64 {
+        START_MS.saturating_add(sys::millis(self.elapsed))
+    }
+}
+
+/// What a fake database answers.
+#[derive(Clone, Debug)]
+pub struct SqlReply {
+    pub(crate) rows: Rows,
+    pub(crate) changed: u64,
+}
+
+impl SqlReply {
+    /// For `execute`: how many rows changed.
+    pub fn changed(changed: u64) -> Self {
+        Self { rows: Rows::default(), changed }
+    }
+
+    /// For `query`, such as `SqlReply::rows(["id", "name"], [params![1, "Ada"]])`.
+    pub fn rows<'a, const N: usize>(columns: [&str; N], rows: impl IntoIterator<Item = &'a [Value; N]>) -> Self {
+        let rows: Vec<_> = rows.into_iter().map(|row| row.to_vec()).collect();
+        Self { changed: rows.len() as u64, rows: Rows { columns: columns.map(Into::into).into(), rows } }
+    }
+}
