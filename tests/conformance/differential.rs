@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use thallo_queue::job::{JobId, State, Tally, Trail};
+use thallo_queue::job::{JobId, NewJob, State, Tally, Trail};
 use thallo_queue::store::{Amendment, Claim, Lane, Retention, Settlement, Step};
 
 use crate::harness::*;
@@ -40,7 +40,8 @@ impl Player {
     /// Makes one operation. Gives its answer, and all that can be seen afterwards.
     async fn play(&mut self) -> String {
         let answer = match self.rng.u8(..20) {
-            0..5 => self.enqueue().await,
+            0..4 => self.enqueue().await,
+            4 => self.relay().await,
             5..13 => self.exchange().await,
             13..18 => self.amend().await,
             18 => self.replace_node().await,
@@ -49,7 +50,14 @@ impl Player {
         let loaded = self.shard.load(&self.shard.queue, &ids(&numbered("j", IDS))).await.unwrap();
         let jobs = loaded.into_iter().flatten().map(|loaded| {
             let job = loaded.job;
-            format!("{} {} {:?} {:?} {:?}", job.id, job.state, job.tally.attempts, job.trail.error, loaded.holder)
+            format!(
+                "{} {} {:?} {:?} {:?}",
+                job.id,
+                job.state,
+                job.tally.attempts,
+                (job.trail.error, job.trail.awaited),
+                loaded.holder
+            )
         });
         let state = self.pick(State::ALL);
         let listed = sorted(self.shard.list(state).await);
@@ -64,16 +72,31 @@ impl Player {
         name(&format!("j{}", self.rng.usize(..IDS)))
     }
 
+    fn any_job(&mut self) -> NewJob {
+        let group = self.pick([None, None, Some("g"), Some("g"), Some("h")]);
+        let exclusive = (group.is_none() && self.rng.u8(..6) == 0).then_some("cluster");
+        let delay = (self.rng.u8(..10) == 0).then_some("1h");
+        let priority = self.pick([0, 0, 0, 0, 1, 2, -1]);
+        let unique = self.pick([None, None, None, Some("u"), Some("v")]);
+        let fields =
+            json!({"group": group, "exclusive": exclusive, "delay": delay, "priority": priority, "unique": unique});
+        job(&self.any_id(), fields)
+    }
+
+    async fn relay(&mut self) -> String {
+        relay(&self.shard, &self.shard).await;
+        format!("relay; state: {:?}", self.shard.list_state(&name(PLUGIN), "", None).await.unwrap())
+    }
+
+    async fn success_with_effects(&mut self, id: &JobId) -> Settlement {
+        let (reads, write) = (self.pick(["", "k", "k l"]), (self.pick(["k", "l"]), self.pick([None, Some(&**id)])));
+        let jobs = (0..self.rng.usize(..3)).map(|_| self.any_job()).collect();
+        let then = self.rng.bool().then(|| self.any_job());
+        self.shard.followed(self.shard.writing(id, reads, &[write]).await, jobs, then)
+    }
+
     async fn enqueue(&mut self) -> String {
-        let mut jobs = Vec::new();
-        for _ in 0..self.rng.usize(1..6) {
-            let group = self.pick([None, None, Some("g"), Some("g"), Some("h")]);
-            let exclusive = (group.is_none() && self.rng.u8(..6) == 0).then_some("cluster");
-            let delay = (self.rng.u8(..10) == 0).then_some("1h");
-            let priority = self.pick([0, 0, 0, 0, 1, 2, -1]);
-            let fields = json!({"group": group, "exclusive": exclusive, "delay": delay, "priority": priority});
-            jobs.push(job(&self.any_id(), fields));
-        }
+        let jobs = (0..self.rng.usize(1..6)).map(|_| self.any_job()).collect();
         format!("enqueue {:?}", self.shard.enqueue(&self.shard.request(jobs)).await.unwrap())
     }
 
@@ -98,7 +121,8 @@ impl Player {
             let attempts = self.rng.u32(..9);
             let trail = Trail { error: Some(attempts.to_string()), ..Trail::default() };
             let record = self.rng.bool().then_some((Tally { attempts, crashes: 0 }, trail));
-            settlements.push(Settlement { lane, record, ..settlement(&id, step) });
+            let effects = if self.rng.u8(..3) == 0 { self.success_with_effects(&id).await.effects } else { None };
+            settlements.push(Settlement { lane, record, effects, ..settlement(&id, step) });
         }
         settlements
     }
@@ -115,7 +139,7 @@ impl Player {
         };
         let reply = self.nodes[node].exchange(settlements, claim).await;
         let facts = (claimed(&reply), reply.refused, reply.exhausted, reply.next_due.is_some(), reply.alone);
-        format!("exchange {facts:?} {}", sorted(reply.doomed))
+        format!("exchange {facts:?} {} {:?}", sorted(reply.doomed), reply.conflicted)
     }
 
     async fn amend(&mut self) -> String {
@@ -135,7 +159,8 @@ impl Player {
         lost.die().await;
         let mut refused = Vec::new();
         while let Some((queue, held)) = self.shard.strays(&lost.id()).await.unwrap().pop() {
-            let settlements = self.settlements(held).await;
+            let mut settlements = self.settlements(held).await;
+            settlements.iter_mut().for_each(|settlement| settlement.effects = None);
             refused.extend(self.shard.recover(&lost.id(), &queue, &settlements).await.unwrap());
         }
         self.shard.forget(&lost.id()).await.unwrap();

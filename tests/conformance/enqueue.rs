@@ -3,6 +3,8 @@
 use thallo_queue::job::{NewJob, State, Tally, Trail};
 use thallo_queue::store::{BATCH, BATCH_BYTES, Enqueue, Error, REQUEST_MEMORY, Settlement, Step};
 
+use thallo_queue::store::Marks;
+
 use crate::harness::*;
 
 async fn an_accepted_job_is_there_for_another_process(shard: Shard) {
@@ -22,21 +24,51 @@ async fn a_known_id_is_reported_and_changes_nothing(shard: Shard) {
     shard.add_with("a", json!({"payload": "first"})).await;
     shard.on("other").add("b").await;
     let jobs = ["a", "c", "b", "c"].map(|id| shard.job(id, json!({"payload": "second"})));
-    assert_eq!(shard.enqueue(&shard.request(jobs.into())).await.unwrap().known, [0, 2, 3]);
+    assert_eq!(
+        shard.enqueue(&shard.request(jobs.into())).await.unwrap().known,
+        [(0, name("a")), (2, name("b")), (3, name("c"))]
+    );
     assert_eq!(shard.get("a").await.spec.payload, r#""first""#);
     assert_eq!(shard.states("a b c").await, "ready gone ready");
     assert_eq!(shard.census().await, "2 ready");
+}
+
+async fn a_marked_id_is_known_until_its_mark_is_forgotten(shard: Shard) {
+    let send = async |list: &str, forget: &str| {
+        let mut request = shard.request(ids(list).iter().map(|id| shard.job(id, json!({}))).collect());
+        request.marks = Some(Marks { fence: None, forget: ids(forget) });
+        listed(shard.enqueue(&request).await.unwrap().known.iter().map(|(_, id)| id))
+    };
+    assert_eq!(send("a b", "").await, "");
+    assert_eq!(shard.node("n").await.drain().await, "a b");
+    shard.trim_all(KEEP_NONE).await;
+    assert_eq!(send("", "a").await, "");
+    assert_eq!(send("a b c", "").await, "b");
+    assert_eq!(shard.states("a b c").await, "ready gone ready");
+}
+
+async fn a_fenced_request_needs_its_members_lease(shard: Shard) {
+    let node = shard.node("n").await;
+    let send = async |id: &str| {
+        let mut request = shard.request(vec![shard.job(id, json!({}))]);
+        request.marks = Some(Marks { fence: Some(node.id()), forget: Vec::new() });
+        shard.enqueue(&request).await
+    };
+    send("a").await.unwrap();
+    node.die().await;
+    assert!(matches!(send("b").await, Err(Error::Revoked)));
+    assert_eq!(shard.states("a b").await, "ready gone");
 }
 
 async fn a_resent_request_adds_nothing_even_after_its_jobs_are_trimmed(shard: Shard) {
     shard.add("a").await;
     let request = shard.request(vec![shard.job("b", json!({})), shard.job("a", json!({}))]);
     for _ in 0..2 {
-        assert_eq!(shard.enqueue(&request).await.unwrap().known, [1]);
+        assert_eq!(shard.enqueue(&request).await.unwrap().known, [(1, name("a"))]);
     }
     assert_eq!(shard.node("n").await.drain().await, "a b");
     shard.trim_all(KEEP_NONE).await;
-    assert_eq!(shard.enqueue(&request).await.unwrap().known, [1]);
+    assert_eq!(shard.enqueue(&request).await.unwrap().known, [(1, name("a"))]);
     assert_eq!(shard.census().await, "");
 }
 
@@ -149,6 +181,8 @@ async fn a_load_stops_when_its_reply_is_full(shard: Shard) {
 }
 
 on_both_stores![
+    a_marked_id_is_known_until_its_mark_is_forgotten,
+    a_fenced_request_needs_its_members_lease,
     an_accepted_job_is_there_for_another_process,
     a_known_id_is_reported_and_changes_nothing,
     a_resent_request_adds_nothing_even_after_its_jobs_are_trimmed,

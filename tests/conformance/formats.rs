@@ -40,9 +40,33 @@ async fn fill(shard: Shard) {
     add_one_in_every_state(&mut node).await;
     shard.add_with("g0 g1", json!({"group": "g", "priority": 2, "payload": {"a": 1}, "headers": {"k": "v"}})).await;
     shard.add_with("alone", json!({"exclusive": "cluster"})).await;
+    fill_with_effects(&shard.on("effects")).await;
     let swap = Some(Swap { revision: 0, board: Board { term: Term(3), leader: Some(node.id()), ..Board::default() } });
     shard.beat(&Beat { swap, ..node.beat(Lease::Renew) }, Some(&Report::default())).await.unwrap();
     shard.publish(&[Event::new(Timestamp(0), EventKind::Node, "joined")]).await.unwrap();
+}
+
+async fn fill_with_effects(shard: &Shard) {
+    let mut node = shard.node("gone").await;
+    shard.add("parent").await;
+    node.claim(1).await;
+    shard.save_step(&node.id(), &shard.queue, &name("parent"), &name("pay"), "7".into()).await.unwrap();
+    let jobs = vec![shard.job("near", json!({"unique": "u"})), shard.on("far").job("far", json!({}))];
+    let success = shard.writing("parent", "", &[("k", Some("v"))]).await;
+    node.settle_all(vec![shard.followed(success, jobs, Some(shard.job("then", json!({}))))]).await;
+    node.die().await;
+    shard.forget(&node.id()).await.unwrap();
+}
+
+async fn carry_on_with_effects(shard: &Shard) {
+    assert_eq!(shard.state("k").await.as_deref(), Some("v"));
+    assert_eq!(shard.read_step(&name("parent"), &name("pay")).await.unwrap(), Some("7".into()));
+    let twin = shard.request(vec![shard.job("twin", json!({"unique": "u"}))]);
+    assert_eq!(shard.enqueue(&twin).await.unwrap().known, [(0, name("near"))]);
+    for (number, (queue, ran)) in [("effects", "near"), ("far", "far"), ("effects", "then")].into_iter().enumerate() {
+        relay(shard, shard).await;
+        assert_eq!(shard.on(queue).node(&number.to_string()).await.drain().await, ran);
+    }
 }
 
 async fn carry_on(shard: Shard) {
@@ -62,6 +86,7 @@ async fn carry_on(shard: Shard) {
     assert_eq!(node.look().await.alone, Some(name("alone")));
     shard.trim_all(KEEP_NONE).await;
     assert_eq!(shard.census().await, "1 scheduled, 1 ready, 1 retrying, 1 parked, 1 dead");
+    carry_on_with_effects(&shard.on("effects")).await;
 }
 
 async fn assert_refused_as_newer(url: &str) {

@@ -42,7 +42,7 @@ pub fn hand_back(id: JobId, options: &Options, tally: Tally, at: Timestamp) -> S
 
 /// The same, for a job whose record is not at hand.
 pub fn hand_back_unread(id: JobId, at: Timestamp) -> Settlement {
-    Settlement { id, step: Step::Release, lane: Lane::default(), at, record: None }
+    Settlement::new(id, Step::Release, at)
 }
 
 /// For a job whose node was lost. It spends no attempt.
@@ -115,7 +115,7 @@ impl Policy {
             trail.failures.push(Failure { attempt, at, error: error.clone() });
         }
         trail.error = error;
-        Settlement { id, step, lane: lane(options, tally), at, record: Some((tally, trail)) }
+        Settlement { id, step, lane: lane(options, tally), at, record: Some((tally, trail)), effects: None }
     }
 
     /// For a job whose task this node lacks.
@@ -127,13 +127,14 @@ impl Policy {
             step: Step::Park(spec.task),
             at,
             record: Some((tally, trail)),
+            effects: None,
         }
     }
 
     /// For a job that cannot be run at all.
     pub fn condemn(&self, id: JobId, tally: Tally, trail: Trail, why: String, at: Timestamp) -> Settlement {
         let trail = Trail { error: Some(why), ..trail };
-        Settlement { id, step: self.die(), lane: Lane::default(), at, record: Some((tally, trail)) }
+        Settlement { record: Some((tally, trail)), ..Settlement::new(id, self.die(), at) }
     }
 
     fn die(&self) -> Step {

@@ -13,9 +13,9 @@ use crate::store::{BATCH, BATCH_BYTES, Enqueue};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Receipt {
-    /// The job's id.
+    /// The job's id, or that of the job that it duplicates.
     pub id: JobId,
-    /// The store had this job already, and kept that one.
+    /// The store had a job with this id or unique key, and kept that one.
     pub duplicate: bool,
 }
 
@@ -54,15 +54,18 @@ impl Client {
         let store = persist(|| self.shards.of(&queue)).await?;
         let request = Enqueue::new(queue, jobs, store.now());
         let enqueued = persist(|| store.enqueue(&request)).await?;
-        let is_new = |position: &usize| enqueued.known.binary_search(position).is_err();
-        let jobs = || request.jobs.iter().enumerate();
+        let mut receipts: Vec<_> =
+            request.jobs.iter().map(|job| Receipt { id: job.id.clone(), duplicate: false }).collect();
+        for (position, id) in enqueued.known.into_iter().filter(|(position, _)| *position < request.jobs.len()) {
+            receipts[position] = Receipt { id, duplicate: true };
+        }
         if enqueued.listening || self.shards.view().await.is_ok_and(|view| view.listening) {
-            let new = jobs().filter(|(position, _)| is_new(position));
+            let new = request.jobs.iter().zip(&receipts).filter(|(_, receipt)| !receipt.duplicate);
             let events: Vec<_> =
-                new.map(|(_, job)| Event::of_job(request.sent_at, "enqueued", &job.id, &job.spec)).collect();
+                new.map(|(job, _)| Event::of_job(request.sent_at, "enqueued", &job.id, &job.spec)).collect();
             // The jobs are stored, whatever becomes of the news.
             let _ = self.shards.main.publish(&events).await;
         }
-        Ok(jobs().map(|(position, job)| Receipt { id: job.id.clone(), duplicate: !is_new(&position) }).collect())
+        Ok(receipts)
     }
 }

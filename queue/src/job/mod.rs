@@ -3,13 +3,15 @@
 mod name;
 mod record;
 mod request;
-mod shown;
+pub(crate) mod shown;
 mod state;
+mod trail;
 
-pub use name::{Digest, Group, JobId, NodeName, PartitionName, PluginName, Queue, Task};
-pub use record::{Failure, Job, LogLevel, LogLine, Options, Progress, Scope, Spec, Tally, Trail};
+pub use name::{Digest, Group, JobId, NodeName, PartitionName, PluginName, Queue, StateKey, StepName, Task, UniqueKey};
+pub use record::{Job, Options, Scope, Spec, Tally};
 pub use request::{JobRequest, NewJob, Start};
 pub use state::{Counts, State};
+pub use trail::{Ends, Failure, LogLevel, LogLine, Offspring, Progress, Trail};
 
 /// The longest name or key, in bytes.
 pub const MAX_NAME: usize = 256;

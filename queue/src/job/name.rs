@@ -113,6 +113,18 @@ name!(
     Group, "group", |_| Ok(())
 );
 name!(
+    /// A key that one job of a queue holds at a time. Any text.
+    UniqueKey, "unique key", |_| Ok(())
+);
+name!(
+    /// A key of a plugin's state. Any text.
+    StateKey, "state key", |_| Ok(())
+);
+name!(
+    /// Names one step of a job.
+    StepName, "step name", printable
+);
+name!(
     /// A handler: `plugin.task`.
     Task, "task", task
 );

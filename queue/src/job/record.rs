@@ -1,4 +1,4 @@
-//! What a store keeps of a job: a [`Spec`] that never changes, and the [`Trail`] of its attempts.
+//! What a store keeps of a job: a [`Spec`] that never changes, its counters, and its [`Trail`].
 //!
 //! These are stored as bincode, so the order of fields and variants is part of the format.
 
@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Group, Invalid, JobId, NodeName, Queue, State, Task};
+use super::{Group, Invalid, JobId, Queue, State, Task, Trail, UniqueKey};
 use crate::time::Timestamp;
 
 /// A job as its producer sent it.
@@ -28,6 +28,11 @@ pub struct Spec {
 }
 
 impl Spec {
+    /// Until when its unique key is held even if the job has ended.
+    pub(crate) fn unique_until(&self) -> Timestamp {
+        self.options.unique_for.map_or_else(Timestamp::default, |period| self.enqueued_at + period)
+    }
+
     /// About how many bytes it adds to a request.
     pub(crate) fn weight(&self) -> usize {
         self.payload.len() + self.options.headers.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>()
@@ -50,6 +55,14 @@ pub struct Options {
     pub headers: BTreeMap<String, String>,
     /// Nothing else runs in this scope while the job does.
     pub exclusive: Option<Scope>,
+    /// Its queue takes no other job with this key until this one ends.
+    pub unique: Option<UniqueKey>,
+    /// Nor for this long after this one was enqueued.
+    pub unique_for: Option<Duration>,
+    /// The job that enqueued it.
+    pub parent: Option<JobId>,
+    /// Why the message that it stands for is not a job. It dies with this as its error.
+    pub malformed: Option<String>,
 }
 
 /// One stored option. An absent one takes no bytes, and a new variant leaves old records readable.
@@ -61,6 +74,10 @@ enum Setting {
     Timeout(Duration),
     Headers(BTreeMap<String, String>),
     Exclusive(Scope),
+    Unique(UniqueKey),
+    UniqueFor(Duration),
+    Parent(JobId),
+    Malformed(String),
 }
 
 impl From<Options> for Vec<Setting> {
@@ -72,6 +89,10 @@ impl From<Options> for Vec<Setting> {
             options.timeout.map(Setting::Timeout),
             (!options.headers.is_empty()).then_some(Setting::Headers(options.headers)),
             options.exclusive.map(Setting::Exclusive),
+            options.unique.map(Setting::Unique),
+            options.unique_for.map(Setting::UniqueFor),
+            options.parent.map(Setting::Parent),
+            options.malformed.map(Setting::Malformed),
         ];
         settings.into_iter().flatten().collect()
     }
@@ -88,6 +109,10 @@ impl From<Vec<Setting>> for Options {
                 Setting::Timeout(timeout) => options.timeout = Some(timeout),
                 Setting::Headers(headers) => options.headers = headers,
                 Setting::Exclusive(scope) => options.exclusive = Some(scope),
+                Setting::Unique(key) => options.unique = Some(key),
+                Setting::UniqueFor(period) => options.unique_for = Some(period),
+                Setting::Parent(id) => options.parent = Some(id),
+                Setting::Malformed(why) => options.malformed = Some(why),
             }
         }
         options
@@ -140,81 +165,6 @@ pub struct Tally {
     pub crashes: u8,
 }
 
-/// What a job's attempts left behind.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Trail {
-    /// The node of the last attempt.
-    pub node: Option<NodeName>,
-    /// The plugin version of the last attempt.
-    pub digest: Option<Digest>,
-    /// When the last attempt started.
-    pub started_at: Option<Timestamp>,
-    /// What the handler returned.
-    pub result: Option<Bytes>,
-    /// Why the job last failed or was parked.
-    pub error: Option<String>,
-    /// The latest failed attempts, oldest first.
-    pub failures: Vec<Failure>,
-    /// The latest log lines of all attempts, oldest first.
-    pub log: Vec<LogLine>,
-    /// The last progress that the handler reported.
-    pub progress: Option<Progress>,
-}
-
-impl Trail {
-    /// About how many bytes it adds to a request.
-    #[doc(hidden)]
-    pub fn weight(&self) -> usize {
-        let texts = self.log.iter().map(|line| &line.message).chain(self.failures.iter().map(|failure| &failure.error));
-        self.result.as_ref().map_or(0, Bytes::len) + texts.map(|text| text.len() + 16).sum::<usize>()
-    }
-}
-
-/// One failed attempt.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Failure {
-    /// Which attempt, from 1.
-    pub attempt: u32,
-    /// When it ended.
-    pub at: Timestamp,
-    /// Why it failed.
-    pub error: String,
-}
-
-/// One line of a job's log.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct LogLine {
-    /// Which attempt wrote it, from 1.
-    pub attempt: u32,
-    /// When.
-    pub at: Timestamp,
-    /// How serious it is.
-    pub level: LogLevel,
-    /// The text.
-    pub message: String,
-}
-
-/// How serious a log line is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[allow(missing_docs)]
-pub enum LogLevel {
-    Error,
-    Warn,
-    Info,
-    Debug,
-    Trace,
-}
-
-/// How far a handler says it has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Progress {
-    /// Units of work done.
-    pub done: u64,
-    /// Units of work in all.
-    pub total: u64,
-}
-
 /// A stored job at one moment. It serializes as the JSON that `thallo job show --json` prints.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Job {
@@ -233,6 +183,11 @@ pub struct Job {
 }
 
 impl Job {
+    /// When it is due, if it waits for a time.
+    pub fn run_at(&self) -> Option<Timestamp> {
+        self.at.filter(|at| matches!(self.state, State::Scheduled | State::Retrying) && *at != crate::store::NEVER)
+    }
+
     /// When it was enqueued, started or ended, whichever is latest.
     pub(crate) fn last_changed(&self) -> Timestamp {
         let at = self.at.filter(|_| !matches!(self.state, State::Scheduled | State::Retrying));

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::{Group, Invalid, JobId, MAX_HEADERS, MAX_NAME, Options, Queue, Scope, Spec, Task};
+use super::{Group, Invalid, JobId, MAX_HEADERS, MAX_NAME, Options, Queue, Scope, Spec, Task, UniqueKey};
 use crate::hint::with_suggestion;
 use crate::time::{LONGEST, Period, Timestamp};
 
@@ -29,6 +29,8 @@ pub struct JobRequest {
     pub delay: Option<Period>,
     pub run_at: Option<Timestamp>,
     pub priority: Option<i32>,
+    pub unique: Option<UniqueKey>,
+    pub unique_for: Option<Period>,
     pub exclusive: Option<Scope>,
     pub max_attempts: Option<u32>,
     pub timeout: Option<Period>,
@@ -61,16 +63,25 @@ pub struct NewJob {
 impl NewJob {
     /// Reads and checks one job written as JSON.
     pub fn from_json(json: &str, max_payload: usize) -> Result<Self, Invalid> {
-        // serde would take an array's elements for the fields, in order.
-        if json.trim_start().starts_with('[') {
-            return Err(Invalid("found an array, expected a job: an object with a `task`".into()));
+        JobRequest::from_json(json)?.check(max_payload)
+    }
+
+    /// Stands for a message that is not a job: it dies with `reason`, and keeps `bytes` as its payload.
+    #[doc(hidden)]
+    pub fn malformed(id: JobId, queue: Queue, bytes: Bytes, reason: String) -> Self {
+        let task = "thallo.malformed".parse().expect("a valid name");
+        let options = Options { malformed: Some(reason), ..Options::default() };
+        let spec = Spec { task, queue, payload: bytes, enqueued_at: Timestamp::default(), options };
+        Self { id, start: Start::Now, spec }
+    }
+
+    /// When it is due if it is stored at `now`, unless that is at once.
+    pub(crate) fn due(&self, now: Timestamp) -> Option<Timestamp> {
+        match self.start {
+            Start::Now => None,
+            Start::After(delay) => Some(now + delay),
+            Start::At(time) => Some(time),
         }
-        let request: JobRequest = serde_json::from_str(json).map_err(|error| {
-            let text = error.to_string();
-            let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
-            Invalid(format!("column {}: {}", error.column(), with_suggestion(cause)))
-        })?;
-        request.check(max_payload)
     }
 
     /// The id that the job has once it is enqueued.
@@ -85,10 +96,29 @@ impl NewJob {
 }
 
 impl JobRequest {
+    /// Reads one job written as JSON.
+    pub fn from_json(json: &str) -> Result<Self, Invalid> {
+        // serde would take an array's elements for the fields, in order.
+        if json.trim_start().starts_with('[') {
+            return refuse("found an array, expected a job: an object with a `task`");
+        }
+        serde_json::from_str(json).map_err(|error| {
+            let text = error.to_string();
+            let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
+            Invalid(format!("column {}: {}", error.column(), with_suggestion(cause)))
+        })
+    }
+
     /// Applies the rules and limits that a job must meet.
     pub fn check(self, max_payload: usize) -> Result<NewJob, Invalid> {
+        self.check_with(Bytes::new(), max_payload)
+    }
+
+    /// The same, with `payload` unless the request has one of its own.
+    #[doc(hidden)]
+    pub fn check_with(self, payload: Bytes, max_payload: usize) -> Result<NewJob, Invalid> {
         let payload: Bytes = match (self.payload, self.payload_text, self.payload_base64) {
-            (None, None, None) => Bytes::new(),
+            (None, None, None) => payload,
             (Some(json), None, None) => String::from(Box::<str>::from(json)).into(),
             (None, Some(text), None) => text.into(),
             (None, None, Some(text)) => BASE64_STANDARD
@@ -117,6 +147,10 @@ impl JobRequest {
             timeout: self.timeout.map(|period| period.0),
             headers: self.headers.unwrap_or_default(),
             exclusive: self.exclusive,
+            unique: self.unique,
+            unique_for: self.unique_for.map(|period| period.0),
+            parent: None,
+            malformed: None,
         };
         check_options(&options)?;
         let spec = Spec {
@@ -133,6 +167,9 @@ impl JobRequest {
 fn check_options(options: &Options) -> Result<(), Invalid> {
     if options.exclusive.is_some() && options.group.is_some() {
         return refuse("an exclusive job has no group: give `exclusive` or `group`, not both");
+    }
+    if options.unique_for.is_some() && options.unique.is_none() {
+        return refuse("`unique_for` needs a `unique` key");
     }
     if options.max_attempts == Some(0) {
         return refuse("`max_attempts` must be at least 1");
@@ -187,6 +224,7 @@ mod tests {
             (r#""payload_base64":"!""#.to_owned(), "not base64"),
             (r#""exclusive":"cluster","group":"g""#.to_owned(), "has no group"),
             (r#""exclusive":"node""#.to_owned(), "\"cluster\" or \"partition\""),
+            (r#""unique_for":"1h""#.to_owned(), "needs a `unique` key"),
             (r#""max_attempts":0"#.to_owned(), "at least 1"),
             (r#""id":"a\nb""#.to_owned(), "control character"),
             (format!(r#""group":"{long}""#), "limit of 256"),

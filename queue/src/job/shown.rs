@@ -24,15 +24,20 @@ impl Serialize for Job {
         map.serialize_entry("error", &trail.error)?;
         map.serialize_entry("group", &options.group)?;
         map.serialize_entry("priority", &options.priority)?;
+        map.serialize_entry("unique", &options.unique)?;
+        map.serialize_entry("unique_for", &options.unique_for.map(Period))?;
         map.serialize_entry("exclusive", &options.exclusive)?;
         map.serialize_entry("max_attempts", &options.max_attempts)?;
         map.serialize_entry("timeout", &options.timeout.map(Period))?;
         map.serialize_entry("headers", &options.headers)?;
         map.serialize_entry("node", &trail.node)?;
         map.serialize_entry("plugin_digest", &trail.digest.map(|digest| digest.to_string()))?;
+        map.serialize_entry("parent", &options.parent)?;
+        map.serialize_entry("follow_ups", &trail.follow_ups)?;
+        map.serialize_entry("awaited", &trail.awaited)?;
         map.serialize_entry("progress", &trail.progress)?;
         map.serialize_entry("enqueued_at", &spec.enqueued_at)?;
-        map.serialize_entry("run_at", &at_if(matches!(self.state, State::Scheduled | State::Retrying)))?;
+        map.serialize_entry("run_at", &self.run_at())?;
         map.serialize_entry("started_at", &at_if(self.state == State::Running).or(trail.started_at))?;
         map.serialize_entry("finished_at", &at_if(self.state.has_ended()))?;
         map.serialize_entry("failures", &trail.failures)?;
@@ -42,7 +47,7 @@ impl Serialize for Job {
 }
 
 /// Writes `bytes` under `name` if they are JSON, else under `name_text` or `name_base64`.
-fn bytes<M: SerializeMap>(map: &mut M, name: &str, bytes: &[u8]) -> Result<(), M::Error> {
+pub(crate) fn bytes<M: SerializeMap>(map: &mut M, name: &str, bytes: &[u8]) -> Result<(), M::Error> {
     let Ok(text) = str::from_utf8(bytes) else {
         return map.serialize_entry(&format!("{name}_base64"), &BASE64_STANDARD.encode(bytes));
     };

@@ -41,6 +41,8 @@ pub enum Signal {
     /// A watched job ended.
     Ended,
     Events,
+    /// The outbox has letters.
+    Post,
     /// Signals may have been lost.
     Missed,
 }
@@ -54,6 +56,7 @@ impl Signal {
             ("l", member) => Self::Leader(member.to_owned().into()),
             ("d", _) => Self::Ended,
             ("e", _) => Self::Events,
+            ("o", _) => Self::Post,
             _ => return None,
         })
     }

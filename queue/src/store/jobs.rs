@@ -2,13 +2,16 @@
 
 use std::time::Duration;
 
+use super::effects::Arrival;
 use super::{Lane, Result};
 use crate::cluster::MemberId;
-use crate::job::{Counts, Group, Job, JobId, NewJob, Queue, Start, State};
+use crate::job::{Counts, Group, Job, JobId, NewJob, Queue, State};
 use crate::time::Timestamp;
 
 /// How long a store remembers an [`Enqueue`], whatever the retention. It refuses an older one.
 pub const REQUEST_MEMORY: Duration = Duration::from_secs(120);
+/// How long a store keeps a mark that nobody tells it to forget.
+pub(super) const MARK_MEMORY: Duration = Duration::from_secs(7 * 86_400);
 
 #[async_trait::async_trait]
 pub trait Jobs {
@@ -41,36 +44,37 @@ pub struct Enqueue {
     pub(crate) id: JobId,
     pub(crate) queue: Queue,
     pub(crate) sent_at: Timestamp,
-    pub(crate) jobs: Vec<NewJob>,
+    pub(crate) jobs: Vec<Arrival>,
+    pub marks: Option<Marks>,
+}
+
+/// For a sender that may send the same jobs again much later, in another request. The store marks
+/// their ids, and a marked id counts as known even after its job is deleted.
+#[derive(Clone, Debug, Default)]
+pub struct Marks {
+    /// The request fails with `Revoked` unless this member's lease stands.
+    pub fence: Option<MemberId>,
+    /// Marks to drop first: their jobs will not be sent again.
+    pub forget: Vec<JobId>,
 }
 
 impl Enqueue {
-    pub fn new(queue: Queue, mut jobs: Vec<NewJob>, now: Timestamp) -> Self {
-        for job in &mut jobs {
-            job.spec.enqueued_at = now;
-        }
-        Self { id: JobId::generate(), queue, sent_at: now, jobs }
+    pub fn new(queue: Queue, jobs: Vec<NewJob>, now: Timestamp) -> Self {
+        let jobs = jobs.into_iter().map(|job| Arrival::new(job, now)).collect();
+        Self { id: JobId::generate(), queue, sent_at: now, jobs, marks: None }
     }
 
     /// When the store forgets this request.
     pub(super) fn expires(&self) -> Timestamp {
         self.sent_at + REQUEST_MEMORY
     }
-
-    /// When `job` is due, if it has a delay.
-    pub(super) fn due(&self, job: &NewJob) -> Option<Timestamp> {
-        match job.start {
-            Start::Now => None,
-            Start::After(delay) => Some(self.sent_at + delay),
-            Start::At(time) => Some(time),
-        }
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Enqueued {
-    /// The positions of the jobs whose id the store knew already.
-    pub known: Vec<usize>,
+    /// The positions of the jobs that were not stored, each with the id of the job that had its id
+    /// or its unique key.
+    pub known: Vec<(usize, JobId)>,
     /// Somebody follows events.
     pub listening: bool,
 }

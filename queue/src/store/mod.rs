@@ -6,10 +6,13 @@
 
 mod codec;
 mod config;
+mod effects;
 mod error;
 mod feed;
 mod jobs;
 mod members;
+mod outbox;
+mod values;
 mod work;
 
 #[cfg(feature = "redis")]
@@ -20,10 +23,13 @@ mod sqlite;
 use std::sync::Arc;
 
 pub use self::config::{Location, Secret, StoreConfig, Tls};
+pub use self::effects::{Effects, FollowUps};
 pub use self::error::{Error, Result};
 pub use self::feed::{EventCursor, Feed, Signal};
-pub use self::jobs::{Amendment, Cursor, Enqueue, Enqueued, Jobs, Loaded, Page, REQUEST_MEMORY};
+pub use self::jobs::{Amendment, Cursor, Enqueue, Enqueued, Jobs, Loaded, Marks, Page, REQUEST_MEMORY};
 pub use self::members::{Beat, Lease, Members, Swap, View};
+pub use self::outbox::{Address, Outbox, Parcel};
+pub use self::values::{Values, Version, Versioned};
 pub use self::work::{Claim, Claimed, Exchange, Exchanged, Holder, Lane, Retention, Settlement, Step, Work};
 use crate::time::Timestamp;
 
@@ -31,9 +37,11 @@ use crate::time::Timestamp;
 pub const BATCH: usize = 1000;
 /// A request or reply takes no further job once it holds this many bytes.
 pub const BATCH_BYTES: usize = 4 << 20;
+/// When a job that waits for other jobs is due, until they have ended.
+pub(crate) const NEVER: Timestamp = Timestamp(250_000_000_000_000);
 
 #[async_trait::async_trait]
-pub trait Store: Jobs + Work + Members + Feed + Send + Sync {
+pub trait Store: Jobs + Work + Values + Outbox + Members + Feed + Send + Sync {
     /// The store's clock, as estimated from its latest replies.
     fn now(&self) -> Timestamp;
 

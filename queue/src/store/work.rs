@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Result;
+use super::{Effects, Result};
 use crate::cluster::{Leader, MemberId};
 use crate::job::{JobId, Options, PartitionName, Queue, Spec, Tally, Task, Trail};
 use crate::time::Timestamp;
@@ -23,10 +23,11 @@ pub trait Work {
     /// The jobs that a revoked member still holds.
     async fn strays(&self, member: &MemberId) -> Result<Vec<(Queue, Vec<JobId>)>>;
 
-    /// Settles jobs that a revoked member holds. Gives those that it did not hold.
+    /// Settles jobs that a revoked member holds, with no effects. Gives those that it did not hold.
     async fn recover(&self, member: &MemberId, queue: &Queue, settlements: &[Settlement]) -> Result<Vec<JobId>>;
 
-    /// Deletes some of the succeeded and cancelled jobs past `keep`. True if there may be more.
+    /// Deletes some of the succeeded and cancelled jobs past `keep`, and unique keys that have
+    /// lapsed. True if there may be more.
     async fn trim(&self, queue: &Queue, keep: Retention) -> Result<bool>;
 }
 
@@ -47,7 +48,12 @@ pub struct Exchange {
     pub claim: Claim,
     /// Claim only if no later leader has written to this shard.
     pub leader: Option<Leader>,
+    /// Spaces the claims of all pools of the holder's partition: one job for each such period.
+    pub pace: Option<Duration>,
 }
+
+/// How far claims may run ahead of their pace, so that a pool which asks a little late loses nothing.
+pub(super) const PACE_SLACK: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Claim {
@@ -65,7 +71,11 @@ pub enum Claim {
 pub struct Exchanged {
     /// Settlements that changed nothing, because the holder did not have the job.
     pub refused: Vec<JobId>,
+    /// Successes that were released instead, because state that they read has changed.
+    pub conflicted: Vec<JobId>,
     pub claimed: Vec<Claimed>,
+    /// The pace cut the claim short. How long until it allows more.
+    pub throttled: Option<Duration>,
     /// The claim took all there was. The store signals when that changes.
     pub exhausted: bool,
     /// How long until a scheduled or retrying job is due.
@@ -99,7 +109,7 @@ impl Lane {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Settlement {
     pub id: JobId,
     pub step: Step,
@@ -109,6 +119,21 @@ pub struct Settlement {
     pub at: Timestamp,
     /// The new counters and trail, unless they stay as they are.
     pub record: Option<(Tally, Trail)>,
+    /// They count only with [`Step::Succeed`].
+    pub effects: Option<Arc<Effects>>,
+}
+
+impl Settlement {
+    /// In the plain lane, with its record unchanged.
+    pub fn new(id: JobId, step: Step, at: Timestamp) -> Self {
+        Self { id, step, lane: Lane::default(), at, record: None, effects: None }
+    }
+
+    /// About how many bytes it adds to a request.
+    pub fn weight(&self) -> usize {
+        let trail = self.record.as_ref().map_or(0, |(_, trail)| trail.weight());
+        trail + self.effects.as_deref().map_or(0, Effects::weight)
+    }
 }
 
 /// Where a held job goes. Until it ends, it keeps the head of its group.

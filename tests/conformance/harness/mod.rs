@@ -1,5 +1,6 @@
 //! What the cases are written in. A list of ids is one string, such as `"a b c"`.
 
+mod effects;
 mod node;
 mod shard;
 
@@ -10,6 +11,7 @@ use thallo_queue::job::{DEFAULT_MAX_PAYLOAD, JobId, NewJob};
 use thallo_queue::store::{Amendment, Claim, Exchanged, Lane, Retention, Settlement, Step};
 use thallo_queue::time::Timestamp;
 
+pub use self::effects::{PLUGIN, relay};
 pub use self::node::Node;
 pub use self::shard::Shard;
 
@@ -54,7 +56,7 @@ pub fn job(id: &str, mut fields: serde_json::Value) -> NewJob {
 }
 
 pub fn settlement(id: &JobId, step: Step) -> Settlement {
-    Settlement { id: id.clone(), step, lane: Lane::default(), at: Timestamp::now(), record: None }
+    Settlement::new(id.clone(), step, Timestamp::now())
 }
 
 pub fn settlements(list: &str, step: Step) -> Vec<Settlement> {

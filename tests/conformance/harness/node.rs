@@ -57,7 +57,7 @@ impl Node {
     pub fn request(&mut self, settlements: Vec<Settlement>, claim: Claim) -> Exchange {
         self.sequence += 1;
         let (holder, queue) = (self.holder.clone(), self.shard.queue.clone());
-        Exchange { holder, queue, sequence: self.sequence, settlements, claim, leader: None }
+        Exchange { holder, queue, sequence: self.sequence, settlements, claim, leader: None, pace: None }
     }
 
     pub async fn exchange(&mut self, settlements: Vec<Settlement>, claim: Claim) -> Exchanged {

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use super::wire::{self, StoredJob};
 use super::{Redis, SHARD_ONLY, scripts};
-use crate::job::{Counts, JobId, NewJob, Queue, State};
-use crate::store::{Amendment, Cursor, Enqueue, Enqueued, Error, Jobs, Lane, Loaded, Page, Result};
+use crate::cluster::MemberId;
+use crate::job::{Counts, JobId, Queue, State};
+use crate::store::jobs::MARK_MEMORY;
+use crate::store::{Amendment, Cursor, Enqueue, Enqueued, Error, Jobs, Loaded, Marks, Page, Result};
 use crate::time::millis;
 
 #[async_trait::async_trait]
@@ -14,17 +16,22 @@ impl Jobs for Redis {
         let (now, known, listening): (i64, String, bool) = self
             .run(&scripts::ENQUEUE, (&request.queue, &request.id), |command| {
                 command.arg(&*request.queue).arg(request.expires().0);
-                let mut record = Vec::new();
-                for job in &request.jobs {
-                    record.clear();
-                    wire::encode_spec(&job.spec, &mut record);
-                    command.arg(&*job.id).arg(&record[..]).arg(seat(request, job));
-                }
-                command
+                match &request.marks {
+                    Some(Marks { fence, forget }) => command
+                        .arg((request.sent_at + MARK_MEMORY).0)
+                        .arg(fence.as_ref().map_or("", MemberId::as_str))
+                        .arg(forget.join("\n")),
+                    None => command.arg(&[""; 3][..]),
+                };
+                wire::add_jobs(command, &request.jobs)
             })
             .await?;
         self.clock.observe(now);
-        Ok(Enqueued { known: known.split(' ').filter_map(|position| position.parse().ok()).collect(), listening })
+        let known = known.lines().filter_map(|line| {
+            let (position, id) = line.split_once(' ')?;
+            Some((position.parse().ok()?, id.parse().ok()?))
+        });
+        Ok(Enqueued { known: known.collect(), listening })
     }
 
     async fn locate(&self, id: &JobId) -> Result<Option<Queue>> {
@@ -91,16 +98,5 @@ impl Jobs for Redis {
 
     async fn watch(&self, id: &JobId, period: Duration) -> Result<()> {
         self.run(&scripts::WATCH, SHARD_ONLY, |command| command.arg(&**id).arg(millis(period))).await
-    }
-}
-
-/// Where a new job goes. Empty for most, which go straight to the plain lane.
-fn seat(request: &Enqueue, job: &NewJob) -> String {
-    match (Lane::of(&job.spec.options), request.due(job), job.spec.options.group.as_deref()) {
-        (Lane { priority: 0, alone: false }, None, None) => String::new(),
-        (lane, due, group) => {
-            let due = due.map_or_else(String::new, |due| due.0.to_string());
-            format!("{}{due}\n{}", wire::lane(lane), group.unwrap_or(""))
-        }
     }
 }

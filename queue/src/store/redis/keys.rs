@@ -4,11 +4,26 @@
 //! colon, so no name can reach another kind's key.
 
 /// The shard's keys, which Lua knows as `S`.
-pub(super) const SHARD: [&str; 9] =
-    ["meta", "jobs", "status", "queues", "watches", "leases", "stances", "reports", "events"];
+pub(super) const SHARD: [&str; 15] = [
+    "meta",
+    "jobs",
+    "status",
+    "queues",
+    "watches",
+    "leases",
+    "stances",
+    "reports",
+    "events",
+    "state",
+    "state_keys",
+    "steps",
+    "awaited",
+    "waits",
+    "outbox",
+];
 
 /// One queue's keys, which Lua knows as `Q`.
-pub(super) const QUEUE: [&str; 15] = [
+pub(super) const QUEUE: [&str; 19] = [
     "counts",
     "ready",
     "ready_skips",
@@ -24,6 +39,10 @@ pub(super) const QUEUE: [&str; 15] = [
     "dead",
     "tails",
     "links",
+    "marks",
+    "uniques",
+    "unique_keys",
+    "lapses",
 ];
 
 pub(super) struct Keys {

@@ -1,13 +1,16 @@
 //! The Redis store. Each request is one Lua script; docs/architecture.md draws the layout.
 
 mod clock;
+mod effects;
 mod feed;
 mod jobs;
 mod keys;
 mod link;
 mod members;
+mod outbox;
 mod scripts;
 mod topology;
+mod values;
 mod wire;
 mod work;
 

@@ -82,18 +82,28 @@ const QUEUE: bool = true;
 const SHARD: bool = false;
 
 scripts! {
-    ENQUEUE = "enqueue", Grow, QUEUE, Some("request"), ["hash", "lines", "groups", "due"];
+    ENQUEUE = "enqueue", Grow, QUEUE, Some("request"),
+        ["hash", "lines", "groups", "due", "uniques", "outbox", "waits", "intake", "leases"];
     EXCHANGE = "exchange", Drain, QUEUE, Some("sequences"),
-        ["hash", "lines", "groups", "due", "ends", "settle", "claim", "leases", "board"];
+        ["hash", "lines", "groups", "due", "uniques", "outbox", "waits", "intake", "state", "effects", "ends",
+         "settle", "claim", "pace", "leases", "board"];
     HOLDINGS = "holdings", Drain, QUEUE, Some("sequences"), ["leases"];
     STRAYS = "strays", Read, QUEUE, None, ["leases"];
-    RECOVER = "recover", Drain, QUEUE, None, ["hash", "lines", "groups", "ends", "settle", "leases"];
-    TRIM = "trim", Drain, QUEUE, None, ["hash", "lines", "ends"];
+    RECOVER = "recover", Drain, QUEUE, None,
+        ["hash", "lines", "groups", "uniques", "outbox", "waits", "ends", "settle", "leases"];
+    TRIM = "trim", Drain, QUEUE, None, ["hash", "lines", "uniques", "outbox", "waits", "ends"];
     LOAD = "load", Read, QUEUE, None, [];
     SCAN = "scan", Read, QUEUE, None, [];
-    AMEND = "amend", Drain, QUEUE, None, ["hash", "lines", "groups", "ends"];
+    AMEND = "amend", Drain, QUEUE, None, ["hash", "lines", "groups", "uniques", "outbox", "waits", "ends"];
     COUNTS = "counts", Read, QUEUE, None, [];
     WATCH = "watch", Drain, SHARD, None, [];
+    WRITE_STATE = "write_state", Drain, SHARD, None, ["hash", "state"];
+    LIST_STATE = "list_state", Read, SHARD, None, [];
+    SAVE_STEP = "save_step", Drain, QUEUE, None, ["leases"];
+    ADDRESSES = "addresses", Read, SHARD, None, [];
+    OUTGOING = "outgoing", Read, SHARD, None, [];
+    DELIVER = "deliver", Drain, QUEUE, None, ["hash", "lines", "groups", "due", "uniques", "outbox", "waits", "intake"];
+    DISCARD = "discard", Drain, SHARD, None, [];
     BEAT = "beat", Drain, SHARD, None, ["leases", "board"];
     VIEW = "view", Read, SHARD, None, ["board"];
     SWAP = "swap", Drain, SHARD, None, ["board"];

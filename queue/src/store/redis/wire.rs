@@ -2,8 +2,11 @@
 
 use std::io::Write;
 
+use redis::Cmd;
+
 use crate::job::{JobId, Queue, Spec, State, Tally, Trail};
 use crate::store::codec::{decode_record, encode_record};
+use crate::store::effects::Arrival;
 use crate::store::{Error, Lane, Loaded, Result, Settlement, Step};
 use crate::time::{Timestamp, millis};
 
@@ -22,7 +25,7 @@ pub(super) fn lane(lane: Lane) -> String {
 }
 
 /// The queue, a line break, the record.
-pub(super) fn encode_spec(spec: &Spec, out: &mut Vec<u8>) {
+fn encode_spec(spec: &Spec, out: &mut Vec<u8>) {
     out.extend_from_slice(spec.queue.as_bytes());
     out.push(b'\n');
     encode_record(spec, out);
@@ -41,14 +44,41 @@ fn split_spec(stored: &[u8]) -> Result<(&[u8], &[u8])> {
     Ok((&stored[..at], &stored[at + 1..]))
 }
 
-/// Adds the three arguments of each settlement.
-pub(super) fn add_settlements(command: &mut redis::Cmd, settlements: &[Settlement]) {
-    let (mut step, mut status) = (Vec::new(), Vec::new());
+/// Adds the three arguments of each new job.
+pub(super) fn add_jobs<'a>(command: &'a mut Cmd, jobs: &[Arrival]) -> &'a mut Cmd {
+    let mut record = Vec::new();
+    for job in jobs {
+        record.clear();
+        encode_spec(&job.spec, &mut record);
+        command.arg(&*job.id).arg(&record[..]).arg(route(job));
+    }
+    command
+}
+
+/// Where a new job goes. Empty for most, which go straight to the plain lane.
+fn route(Arrival { due, spec, .. }: &Arrival) -> String {
+    let options = &spec.options;
+    match (Lane::of(options), due, options.unique.as_deref(), options.group.as_deref()) {
+        (Lane { priority: 0, alone: false }, None, None, None) => String::new(),
+        (its_lane, due, unique, group) => {
+            let (due, unique) = (due.map_or_else(String::new, |due| due.0.to_string()), unique.unwrap_or(""));
+            let until = spec.unique_until().0.max(0);
+            format!("{}{due}\n{until}\n{}\n{unique}{}", lane(its_lane), unique.len(), group.unwrap_or(""))
+        }
+    }
+}
+
+/// Adds the three arguments of each settlement. `effects` says where those of each success stand in ARGV.
+pub(super) fn add_settlements(command: &mut Cmd, settlements: &[Settlement], effects: &[usize]) {
+    let (mut step, mut status, mut effects) = (Vec::new(), Vec::new(), effects.iter());
     for settlement in settlements {
         step.clear();
         let lane = || lane(settlement.lane);
         let (written, end) = match &settlement.step {
-            Step::Succeed => (write!(step, "s"), b's'),
+            Step::Succeed => match settlement.effects.as_ref().and_then(|_| effects.next()) {
+                Some(at) => (write!(step, "e{}{at}", lane()), b's'),
+                None => (write!(step, "s"), b's'),
+            },
             Step::Die { halt } => (write!(step, "{}{}", if *halt { 'h' } else { 'd' }, lane()), b'd'),
             Step::Retry(delay) => (write!(step, "r{}{}", lane(), millis(*delay)), b'-'),
             Step::Snooze(delay) => (write!(step, "z{}{}", lane(), millis(*delay)), b'-'),
@@ -57,14 +87,18 @@ pub(super) fn add_settlements(command: &mut redis::Cmd, settlements: &[Settlemen
         };
         written.expect("a Vec takes any write");
         status.clear();
-        status.push(end);
-        status.extend(settlement.at.0.to_be_bytes());
-        if let Some((tally, trail)) = &settlement.record {
-            status.extend(tally.attempts.to_be_bytes());
-            status.push(tally.crashes);
-            encode_record(trail, &mut status);
-        }
+        encode_status(end, settlement.at, settlement.record.as_ref(), &mut status);
         command.arg(&*settlement.id).arg(&step[..]).arg(&status[..]);
+    }
+}
+
+pub(super) fn encode_status(end: u8, at: Timestamp, record: Option<&(Tally, Trail)>, out: &mut Vec<u8>) {
+    out.push(end);
+    out.extend(at.0.to_be_bytes());
+    if let Some((tally, trail)) = record {
+        out.extend(tally.attempts.to_be_bytes());
+        out.push(tally.crashes);
+        encode_record(trail, out);
     }
 }
 

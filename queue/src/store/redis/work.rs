@@ -4,21 +4,24 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::wire::{self, Status};
-use super::{Redis, scripts};
+use super::{Redis, effects, scripts};
 use crate::cluster::MemberId;
 use crate::job::{JobId, Queue};
+use crate::store::work::PACE_SLACK;
 use crate::store::{Claim, Claimed, Exchange, Exchanged, Holder, Result, Retention, Settlement, Work};
 use crate::time::millis;
 
 type Ids = Vec<String>;
 type Records = Vec<Option<Vec<u8>>>;
 /// As exchange.lua gives it.
-type Reply = (i64, Ids, Ids, Records, Records, bool, Option<u64>, Option<String>, Ids);
+type Reply = (i64, Ids, Ids, Ids, Records, Records, bool, Option<u64>, Option<u64>, Option<String>, Ids);
+/// Where in ARGV the effects of an exchange start.
+const EFFECTS_AT: usize = 13;
 
 #[async_trait::async_trait]
 impl Work for Redis {
     async fn exchange(&self, request: &Exchange) -> Result<Exchanged> {
-        let Exchange { holder, queue, sequence, settlements, claim, leader } = request;
+        let Exchange { holder, queue, sequence, settlements, claim, leader, pace } = request;
         let reply: Reply = self
             .run(&scripts::EXCHANGE, (queue, holder.member.as_str()), |command| {
                 command.arg(&**queue).arg(holder.member.as_str()).arg(&*holder.partition).arg(sequence);
@@ -31,11 +34,16 @@ impl Work for Redis {
                     Claim::UpTo { count, tasks } => command.arg(count).arg(tasks.join("\n")).arg(""),
                     Claim::Alone(id) => command.arg("").arg("").arg(&**id),
                 };
-                wire::add_settlements(command, settlements);
+                command.arg(pace.map_or_else(String::new, |pace| (pace.as_nanos() as f64 / 1e3).to_string()));
+                command.arg(PACE_SLACK.as_micros() as u64);
+                let (arguments, places) = effects::arguments(settlements, EFFECTS_AT);
+                command.arg(EFFECTS_AT + arguments.args_iter().len());
+                effects::append(command, &arguments);
+                wire::add_settlements(command, settlements, &places);
                 command
             })
             .await?;
-        let (now, refused, ids, specs, statuses, exhausted, next_due, alone, doomed) = reply;
+        let (now, refused, conflicted, ids, specs, statuses, exhausted, throttled, next_due, alone, doomed) = reply;
         self.clock.observe(now);
         let claimed = wire::ids(ids)?.into_iter().zip(specs).zip(statuses).map(|((id, spec), status)| {
             let status = Status(status.as_deref().unwrap_or_default());
@@ -45,7 +53,9 @@ impl Work for Redis {
         });
         Ok(Exchanged {
             refused: wire::ids(refused)?,
+            conflicted: wire::ids(conflicted)?,
             claimed: claimed.collect(),
+            throttled: throttled.map(Duration::from_micros),
             exhausted,
             next_due: next_due.map(Duration::from_millis),
             alone: alone.map(|id| id.parse()).transpose()?,
@@ -75,7 +85,7 @@ impl Work for Redis {
     async fn recover(&self, member: &MemberId, queue: &Queue, settlements: &[Settlement]) -> Result<Vec<JobId>> {
         let refused: Option<Ids> = self
             .run(&scripts::RECOVER, (queue, ""), |command| {
-                wire::add_settlements(command.arg(&**queue).arg(member.as_str()), settlements);
+                wire::add_settlements(command.arg(&**queue).arg(member.as_str()), settlements, &[]);
                 command
             })
             .await?;

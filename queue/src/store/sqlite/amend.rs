@@ -3,6 +3,7 @@
 use super::fault::Result;
 use super::line::{Entry, Line, Spot};
 use super::queue::QueueTx;
+use super::uniques;
 use crate::job::{JobId, State, Tally};
 use crate::store::{Amendment, BATCH, Retention};
 use crate::time::Timestamp;
@@ -66,6 +67,6 @@ impl QueueTx<'_> {
             },
         )?;
         past.iter().try_for_each(|&(seq, line)| self.erase(seq, line))?;
-        Ok(past.len() == BATCH)
+        Ok(uniques::sweep(self.tx, self.key)? || past.len() == BATCH)
     }
 }

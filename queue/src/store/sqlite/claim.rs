@@ -11,7 +11,7 @@ use super::line::{Line, Record, Spot};
 use super::queue::QueueTx;
 use super::tx::{name, value};
 use crate::job::{JobId, State, Tally, Task};
-use crate::store::{BATCH, BATCH_BYTES, Claim, Claimed};
+use crate::store::{BATCH_BYTES, Claim, Claimed};
 use crate::time::Timestamp;
 
 /// The jobs that one claim has chosen.
@@ -51,11 +51,11 @@ impl Haul {
 }
 
 impl QueueTx<'_> {
-    /// Gives the jobs that `holder` now has, and whether they were all there was.
-    pub(super) fn claim(&mut self, holder: i64, claim: &Claim) -> Result<(Vec<Claimed>, bool)> {
+    /// Gives the jobs that `holder` now has, no more than `most`, and whether they were all there was.
+    pub(super) fn claim(&mut self, holder: i64, claim: &Claim, most: usize) -> Result<(Vec<Claimed>, bool)> {
         let haul = match claim {
             Claim::Nothing => Haul::new(0),
-            Claim::UpTo { count, tasks } => self.choose(BATCH.min(*count), tasks)?,
+            Claim::UpTo { count, tasks } => self.choose(most.min(*count), tasks)?,
             Claim::Alone(id) => self.choose_alone(id)?,
         };
         for &(seq, line) in &haul.origins {

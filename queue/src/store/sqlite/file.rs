@@ -43,7 +43,7 @@ pub(super) fn connect(path: &Path) -> Result<Connection> {
 
 fn connect_with(path: &Path, flags: OpenFlags) -> Result<Connection> {
     let flags = flags | OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let mut connection = Connection::open_with_flags(path, flags)?;
+    let connection = Connection::open_with_flags(path, flags)?;
     connection.busy_handler(Some(pause_while_busy))?;
     connection.set_prepared_statement_cache_capacity(64);
     // Otherwise SQLite plans some cached statements anew whenever a bound value changes.

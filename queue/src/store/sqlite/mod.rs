@@ -5,6 +5,7 @@
 
 mod amend;
 mod claim;
+mod effects;
 mod enqueue;
 mod fault;
 mod feed;
@@ -14,10 +15,15 @@ mod jobs;
 mod line;
 mod link;
 mod members;
+mod outbox;
+mod pace;
 mod queue;
 mod settle;
 mod signals;
 mod tx;
+mod uniques;
+mod values;
+mod waits;
 mod work;
 
 use std::path::{Path, PathBuf};

@@ -4,11 +4,13 @@
 use rusqlite::params;
 
 use super::fault::Result;
-use super::groups;
 use super::line::{Entry, Line, Spot, select_entry};
 use super::tx::{Tx, value};
-use crate::job::{JobId, Queue, Spec, State};
+use super::{groups, uniques, waits};
+use crate::job::{JobId, Queue, State};
 use crate::store::codec::encode_record;
+use crate::store::effects::{Arrival, Link};
+use crate::store::outbox::End;
 use crate::store::{BATCH, Lane, Signal};
 use crate::time::Timestamp;
 
@@ -20,8 +22,11 @@ pub(super) struct QueueTx<'a> {
     ticket: i64,
     /// By state.
     count_changes: [i64; State::ALL.len()],
-    /// Spares each job that ends a look-up while nobody waits for one.
+    /// These spare each job a look-up in a table that was empty when the transaction began.
     any_watch: bool,
+    any_unique: bool,
+    any_awaited: bool,
+    any_step: bool,
     /// A job became claimable, and no claim of this transaction has taken all there was.
     pub(super) left_claimable: bool,
 }
@@ -32,9 +37,15 @@ impl<'a> QueueTx<'a> {
         tx.run("INSERT INTO queues (name) VALUES (?) ON CONFLICT DO NOTHING", [&**name])?;
         let (key, ticket) =
             tx.one("SELECT key, ticket FROM queues WHERE name = ?", [&**name], |row| Ok(row.try_into()?))?;
-        let any_watch = tx.exists("SELECT 1 FROM watches WHERE expires > ?", [tx.now.0])?;
+        let (any_watch, any_unique, any_awaited, any_step) = tx.one(
+            "SELECT EXISTS (SELECT 1 FROM watches WHERE expires > ?), EXISTS (SELECT 1 FROM uniques WHERE queue = ?),
+                EXISTS (SELECT 1 FROM awaited), EXISTS (SELECT 1 FROM steps)",
+            (tx.now.0, key),
+            |row| Ok(row.try_into()?),
+        )?;
+        let (count_changes, left_claimable) = Default::default();
         let mut queue =
-            Self { tx, key, name, ticket, count_changes: Default::default(), any_watch, left_claimable: false };
+            Self { tx, key, name, ticket, count_changes, any_watch, any_unique, any_awaited, any_step, left_claimable };
         let answer = work(&mut queue)?;
         queue.finish()?;
         Ok(answer)
@@ -88,12 +99,24 @@ impl<'a> QueueTx<'a> {
         self.tx.one(select_entry!("FROM jobs WHERE seq = ?"), [seq], Entry::read)
     }
 
-    /// Adds a job. False if the store knows its id.
-    pub(super) fn insert(&mut self, id: &JobId, spec: &Spec, due: Option<Timestamp>) -> Result<bool> {
+    /// Adds a job, or else gives the job that has its id or its unique key.
+    pub(super) fn insert(&mut self, Arrival { id, due, spec }: &Arrival, link: Option<&Link>) -> Result<Option<JobId>> {
+        if let Some(key) = &spec.options.unique
+            && let Some(holder) = uniques::holder(self.tx, self.key, key)?
+        {
+            let is_known = self.tx.exists("SELECT 1 FROM specs WHERE id = ?", [&**id])?;
+            return Ok(Some(if is_known { id.clone() } else { holder }));
+        }
         let mut record = Vec::with_capacity(spec.payload.len() + 64);
         encode_record(spec, &mut record);
         let sql = "INSERT INTO specs (id, spec) VALUES (?, ?) ON CONFLICT DO NOTHING";
-        let Some(seq) = self.tx.insert(sql, (&**id, record))? else { return Ok(false) };
+        let Some(seq) = self.tx.insert(sql, (&**id, record))? else { return Ok(Some(id.clone())) };
+        if let Some(key) = &spec.options.unique {
+            uniques::take(self.tx, self.key, key, (id, seq), spec.unique_until())?;
+        }
+        if let Some(link) = link {
+            waits::link(self.tx, seq, link)?;
+        }
 
         let lane = Lane::of(&spec.options);
         let group = spec.options.group.as_ref().map(|group| group.as_bytes());
@@ -109,7 +132,7 @@ impl<'a> QueueTx<'a> {
         )?;
         self.recount(line, 1);
         self.signal_work();
-        Ok(true)
+        Ok(None)
     }
 
     /// Joins the tail of `group`, if there is one. Gives where the job waits.
@@ -195,14 +218,19 @@ impl<'a> QueueTx<'a> {
 
     /// Ends a job, which keeps the head of its group if it has it.
     pub(super) fn end_in_group(&mut self, entry: Entry, line: Line, at: Timestamp) -> Result<()> {
-        self.signal_if_watched(entry.seq)?;
+        let end = match line {
+            Line::Succeeded => End::Succeeded,
+            Line::Dead => End::Dead,
+            _ => End::Cancelled,
+        };
+        self.announce(entry.seq, end)?;
         let spot = Spot::timed(line, at, self.ticket());
         self.put(entry, spot)
     }
 
     pub(super) fn delete(&mut self, mut entry: Entry) -> Result<()> {
         self.leave_group(&mut entry)?;
-        self.signal_if_watched(entry.seq)?;
+        self.announce(entry.seq, End::Cancelled)?;
         self.erase(entry.seq, entry.line)
     }
 
@@ -210,6 +238,9 @@ impl<'a> QueueTx<'a> {
     pub(super) fn erase(&mut self, seq: i64, line: Line) -> Result<()> {
         self.tx.run("DELETE FROM jobs WHERE seq = ?", [seq])?;
         self.tx.run("DELETE FROM specs WHERE seq = ?", [seq])?;
+        if self.any_step {
+            self.tx.run("DELETE FROM steps WHERE seq = ?", [seq])?;
+        }
         self.recount(line, -1);
         Ok(())
     }
@@ -219,7 +250,14 @@ impl<'a> QueueTx<'a> {
         Ok(self.any_watch && self.tx.exists(sql, (seq, self.tx.now.0))?)
     }
 
-    fn signal_if_watched(&self, seq: i64) -> Result<()> {
+    /// Frees the unique key of a job that has ended, and tells whoever waits for it.
+    fn announce(&self, seq: i64, end: End) -> Result<()> {
+        if self.any_unique {
+            uniques::release(self.tx, self.key, seq)?;
+        }
+        if self.any_awaited {
+            waits::ended(self.tx, seq, end)?;
+        }
         if self.is_watched(seq)? {
             self.tx.signal(Signal::Ended);
         }

@@ -67,6 +67,83 @@ CREATE TABLE requests (
     PRIMARY KEY (expires, id)
 ) STRICT, WITHOUT ROWID;
 
+-- Ids that count as known, whatever has become of their jobs.
+CREATE TABLE marks (
+    queue INTEGER NOT NULL,
+    id TEXT NOT NULL,
+    expires INTEGER NOT NULL,
+    PRIMARY KEY (queue, id)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX marks_by_expiry ON marks (expires);
+
+-- A key is held while its job has not ended, and in any case until `expires`.
+CREATE TABLE uniques (
+    queue INTEGER NOT NULL,
+    key BLOB NOT NULL,
+    id TEXT NOT NULL,
+    -- NULL once the job has ended.
+    seq INTEGER,
+    expires INTEGER NOT NULL,
+    PRIMARY KEY (queue, key)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX uniques_by_job ON uniques (queue, seq, expires);
+
+CREATE TABLE state (
+    plugin TEXT NOT NULL,
+    key BLOB NOT NULL,
+    version INTEGER NOT NULL,
+    value BLOB NOT NULL,
+    UNIQUE (plugin, key)
+) STRICT;
+
+CREATE TABLE steps (
+    number INTEGER PRIMARY KEY,
+    seq INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    value BLOB NOT NULL,
+    UNIQUE (seq, name)
+) STRICT;
+
+-- Counts the ends of the follow-ups that the job `id` waits for.
+CREATE TABLE waits (
+    key TEXT PRIMARY KEY,
+    queue TEXT NOT NULL,
+    id TEXT NOT NULL,
+    remaining INTEGER NOT NULL,
+    succeeded INTEGER NOT NULL DEFAULT 0,
+    dead INTEGER NOT NULL DEFAULT 0,
+    cancelled INTEGER NOT NULL DEFAULT 0,
+    duplicates INTEGER NOT NULL DEFAULT 0
+) STRICT, WITHOUT ROWID;
+
+-- Follow-ups whose ends are yet to be counted, with the address of their wait's shard.
+CREATE TABLE awaited (
+    seq INTEGER PRIMARY KEY,
+    wait TEXT NOT NULL,
+    home TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE outbox (
+    number INTEGER PRIMARY KEY,
+    address TEXT NOT NULL,
+    letter BLOB NOT NULL
+) STRICT;
+CREATE INDEX outbox_by_address ON outbox (address);
+
+-- The last letter taken from each origin for each address.
+CREATE TABLE deliveries (
+    origin TEXT NOT NULL,
+    address TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    PRIMARY KEY (origin, address)
+) STRICT, WITHOUT ROWID;
+
+-- When the jobs that a partition has claimed would all have had their turns, in microseconds.
+CREATE TABLE paces (
+    pool TEXT PRIMARY KEY,
+    booked INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
 CREATE TABLE watches (
     id TEXT PRIMARY KEY,
     expires INTEGER NOT NULL
@@ -97,9 +174,13 @@ CREATE TABLE shard (
     fence_term INTEGER NOT NULL,
     fence_member TEXT,
     listened_until INTEGER NOT NULL,
+    -- Names this shard in its letters.
+    origin TEXT NOT NULL,
+    -- The number of its last letter.
+    posted INTEGER NOT NULL,
     board BLOB
 ) STRICT;
-INSERT INTO shard VALUES (0, 0, NULL, 0, NULL);
+INSERT INTO shard VALUES (0, 0, NULL, 0, hex(randomblob(8)), 0, NULL);
 
 -- Two rings. The newest row of each is never deleted, so their numbers are consecutive.
 CREATE TABLE events (

@@ -7,25 +7,45 @@ use super::tx::value;
 use crate::cluster::MemberId;
 use crate::job::{JobId, State, Task};
 use crate::store::codec::encode_record;
-use crate::store::{Settlement, Step};
+use crate::store::{FollowUps, Settlement, Step};
+
+#[derive(Default)]
+pub(super) struct Settled<'s> {
+    /// The jobs that the member did not hold.
+    pub refused: Vec<JobId>,
+    pub conflicted: Vec<JobId>,
+    /// They are yet to be stored.
+    pub follow_ups: Vec<&'s FollowUps>,
+}
 
 impl QueueTx<'_> {
-    /// Gives the ids of the jobs that `member` did not hold.
-    pub(super) fn settle(&mut self, member: &MemberId, settlements: &[Settlement]) -> Result<Vec<JobId>> {
+    pub(super) fn settle<'s>(&mut self, member: &MemberId, settlements: &'s [Settlement]) -> Result<Settled<'s>> {
         let holders: Vec<i64> = self.tx.all(
             "SELECT key FROM holders WHERE member = ? AND queue = ?",
             (member.as_str(), self.key),
             value,
         )?;
         let is_held = |entry: &Entry| entry.line.state() == State::Running && holders.contains(&entry.rank);
-        let mut refused = Vec::new();
+        let mut settled = Settled::default();
         for (front_place, settlement) in (self.front_places(settlements.len())..).zip(settlements) {
-            match self.find(&settlement.id)?.filter(is_held) {
-                Some(entry) => self.apply(entry, settlement, front_place)?,
-                None => refused.push(settlement.id.clone()),
+            let Settlement { id, step, lane, at, effects, .. } = settlement;
+            let Some(entry) = self.find(id)?.filter(is_held) else {
+                settled.refused.push(id.clone());
+                continue;
+            };
+            match effects.as_deref().filter(|_| *step == Step::Succeed) {
+                Some(effects) if !self.commit(effects)? => {
+                    settled.conflicted.push(id.clone());
+                    let release = Settlement { lane: *lane, ..Settlement::new(id.clone(), Step::Release, *at) };
+                    self.apply(entry, &release, front_place)?;
+                }
+                committed => {
+                    settled.follow_ups.extend(committed.map(|effects| &effects.follow_ups));
+                    self.apply(entry, settlement, front_place)?;
+                }
             }
         }
-        Ok(refused)
+        Ok(settled)
     }
 
     fn apply(&mut self, mut entry: Entry, settlement: &Settlement, front_place: i64) -> Result<()> {

@@ -53,6 +53,7 @@ fn carried(signal: &Signal) -> Option<String> {
         Signal::Leader(member) => format!("l{member}"),
         Signal::Ended => "d".into(),
         Signal::Events => "e".into(),
+        Signal::Post => "o".into(),
         Signal::Missed => return None,
     })
 }

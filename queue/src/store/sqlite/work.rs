@@ -2,12 +2,14 @@
 
 use super::line::Line;
 use super::members::{Standing, standing};
+use super::pace::Pace;
 use super::queue::QueueTx;
+use super::settle::Settled;
 use super::tx::{Tx, name, value};
 use super::{Sqlite, fault};
 use crate::cluster::{Leader, MemberId};
 use crate::job::{JobId, Queue};
-use crate::store::{Claim, Error, Exchange, Exchanged, Holder, Result, Retention, Settlement, Work};
+use crate::store::{BATCH, Claim, Error, Exchange, Exchanged, Holder, Result, Retention, Settlement, Work};
 
 #[async_trait::async_trait]
 impl Work for Sqlite {
@@ -34,7 +36,7 @@ impl Work for Sqlite {
     async fn recover(&self, member: &MemberId, queue: &Queue, settlements: &[Settlement]) -> Result<Vec<JobId>> {
         let (member, settlements) = (member.clone(), settlements.to_vec());
         self.change_queue(queue, move |queue| match standing(queue.tx, &member)? {
-            Standing::Revoked => queue.settle(&member, &settlements),
+            Standing::Revoked => Ok(queue.settle(&member, &settlements)?.refused),
             Standing::Live | Standing::Unknown => Ok(settlements.into_iter().map(|settlement| settlement.id).collect()),
         })
         .await
@@ -47,15 +49,21 @@ impl Work for Sqlite {
 
 fn exchange(queue: &mut QueueTx, request: &Exchange) -> fault::Result<Exchanged> {
     let holder = admit(queue, &request.holder, request.sequence)?;
-    let refused = queue.settle(&request.holder.member, &request.settlements)?;
+    let Settled { refused, conflicted, follow_ups } = queue.settle(&request.holder.member, &request.settlements)?;
     queue.promote_due()?;
+    follow_ups.into_iter().try_for_each(|jobs| queue.follow(jobs))?;
     let claim = match &request.leader {
         Some(leader) if !passes_fence(queue.tx, leader)? => &Claim::Nothing,
         _ => &request.claim,
     };
-    let (claimed, exhausted) = queue.claim(holder, claim)?;
+    let period = request.pace.filter(|_| matches!(claim, Claim::UpTo { .. }));
+    let pace = period.map(|period| Pace::read(queue.tx, &request.holder.partition, period)).transpose()?;
+    let (claimed, exhausted) =
+        queue.claim(holder, claim, pace.as_ref().map_or(BATCH, |pace| pace.allowed.min(BATCH)))?;
     Ok(Exchanged {
         refused,
+        conflicted,
+        throttled: pace.map_or(Ok(None), |pace| pace.book(queue.tx, claimed.len()))?,
         claimed,
         exhausted,
         next_due: queue.next_due()?,

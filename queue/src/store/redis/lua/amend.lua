@@ -45,7 +45,7 @@ local function revive(id, state, lane, group)
   Groups.join(id, lane, Groups.links:get(id) and '' or group)
 end
 
-local states, ended = {}, {}
+local states, ended, letters = {}, {}, {}
 for i = 2, #ARGV, 2 do
   local id, action = ARGV[i], string.sub(ARGV[i + 1], 1, 1)
   local state = state_of(id)
@@ -61,13 +61,11 @@ for i = 2, #ARGV, 2 do
     local status = Ends.restamped(id, Ends.stamp('c', Base.now))
     redis.call('HSET', S.status, id, status)
     Ends.list(id, status)
-    ended[#ended + 1] = id
+    ended[#ended + 1], letters[id] = id, 'c'
   elseif state and action == 'd' then
     withdraw(id, state)
-    redis.call('HDEL', S.jobs, id)
-    redis.call('HDEL', S.status, id)
-    Lines.counts:add('total', -1)
-    ended[#ended + 1] = id
+    Ends.erase({ id })
+    ended[#ended + 1], letters[id] = id, 'c'
   elseif action == 'r' and state == 'retrying' then
     make_due(id)
   elseif action == 'r' and (state == 'dead' or state == 'cancelled') then
@@ -76,7 +74,9 @@ for i = 2, #ARGV, 2 do
   -- The next amendment may concern a job that this one has just moved.
   Lines.flush()
 end
-Ends.announce(ended)
+Ends.announce(ended, letters)
+Uniques.save()
+Waits.save()
 Ends.save()
 Groups.save()
 Lines.save(queue)

@@ -1,21 +1,33 @@
 -- Settles what a pool has finished, moves due jobs, and claims more.
 -- Keys: shard, queue, K.sequences.
 -- ARGV: queue, member, partition, sequence, the leader's term and member or '', how many to claim,
---       the tasks whose parked jobs to claim, a job to claim alone or '', then settlements.
--- Gives: now, refused ids, claimed ids, their records, their statuses, whether the claim took all,
---        milliseconds until a job is due, the first job that runs alone, cancelled running jobs.
-local queue, member, partition, sequence, term, leader, count, tasks, alone = unpack(ARGV, 1, 9)
+--       the tasks whose parked jobs to claim, a job to claim alone or '', the pace or '' and its slack,
+--       where the settlements start, their effects, then the settlements.
+-- Gives: now, refused ids, conflicted ids, claimed ids, their records, their statuses, whether the claim took all,
+--        microseconds until the pace allows more, milliseconds until a job is due, the first job that runs alone,
+--        cancelled running jobs.
+local queue, member, partition, sequence, term, leader, count, tasks, alone, pace, slack, first = unpack(ARGV, 1, 12)
 local refusal = Leases.refuse(member, partition, queue, sequence)
 if refusal then return refusal end
 
 Lines.counts:fetch({ 'largest', 'signalled', 'ready_stale', 'succeeded', 'done_pushed' })
-local refused = Settle.all(member, 10)
+local refused, conflicted = Settle.all(member, tonumber(first), Effects.commit)
 local next_due = Due.promote()
+Effects.follow(queue)
 Lines.flush()
 
-local exhausted = false
+local function claim(most)
+  local all = Claim.up_to(most, tasks)
+  return #Claim.ids, all
+end
+
+local exhausted, throttled = false, false
 if term == '' or Board.admits(term, leader) then
-  if count ~= '' then exhausted = Claim.up_to(tonumber(count), tasks) end
+  if count ~= '' and pace ~= '' then
+    exhausted, throttled = Pace.within(partition, tonumber(pace), tonumber(slack), tonumber(count), claim)
+  elseif count ~= '' then
+    exhausted = Claim.up_to(tonumber(count), tasks)
+  end
   if alone ~= '' then Claim.alone(alone) end
   Claim.hold(member, partition)
 end
@@ -23,6 +35,8 @@ if exhausted and Lines.counts:get('largest')
   and redis.call('EXISTS', Q.held, Q.seats, Q.links, Q.lanes, Q.parked, Q.scheduled, Q.retrying) == 0 then
   Lines.counts:set('largest', false)
 end
+Uniques.save()
+Waits.save()
 Groups.save()
 Lines.save(queue, exhausted)
 
@@ -30,10 +44,12 @@ local first_alone = redis.call('ZRANGEBYLEX', Q.lanes, '[x', '+', 'LIMIT', 0, 1)
 return {
   Base.now,
   refused,
+  conflicted,
   Claim.ids,
   Base.each('HMGET', S.jobs, Claim.ids),
   Base.each('HMGET', S.status, Claim.ids),
   exhausted and 1 or 0,
+  throttled,
   next_due,
   first_alone and Lines.id_of(first_alone) or false,
   redis.call('SMEMBERS', Q.doomed),

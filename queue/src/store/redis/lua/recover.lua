@@ -4,6 +4,8 @@
 local queue, member = ARGV[1], ARGV[2]
 if not Leases.is_revoked(member) then return false end
 local refused = Settle.all(member, 3)
+Uniques.save()
+Waits.save()
 Groups.save()
 Lines.save(queue)
 return refused

@@ -1,4 +1,4 @@
--- Deletes the oldest succeeded and cancelled jobs, but none that somebody waits for.
+-- Deletes the oldest succeeded and cancelled jobs, but none that somebody waits for, and lapsed unique keys.
 -- Keys: shard, queue. ARGV: how many to keep, and for how many milliseconds.
 -- Gives: 1 if there may be more to delete.
 local counts = Lines.counts
@@ -35,9 +35,9 @@ while steps < BATCH do
 end
 for i = #kept, 1, -1 do redis.call('LPUSH', Q.done, kept[i]) end
 
-Base.each('HDEL', S.jobs, deleted)
-Base.each('HDEL', S.status, deleted)
-if #deleted > 0 then counts:add('total', -#deleted) end
+Ends.erase(deleted)
+local more_keys = Uniques.sweep()
+Uniques.save()
 Ends.skips:save()
 counts:save()
-return steps >= BATCH and 1 or 0
+return (steps >= BATCH or more_keys) and 1 or 0

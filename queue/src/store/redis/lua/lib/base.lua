@@ -2,7 +2,8 @@
 local Base = {}
 
 local clock = redis.call('TIME')
-Base.now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+Base.micros = clock[1] * 1000000 + clock[2]
+Base.now = math.floor(Base.micros / 1000)
 
 -- Calls a variadic command in chunks that fit Lua's stack. Joins the replies if they are lists.
 function Base.each(command, key, values)
@@ -22,6 +23,16 @@ end
 -- Lua would print a large number in exponent form.
 function Base.digits(number)
   return string.format('%d', number)
+end
+
+-- Gives a function that reads the next argument, from ARGV[first] on, and passes over `skip` more.
+-- It also gives where that argument stood.
+function Base.reader(first)
+  return function(skip)
+    local at = first
+    first = first + 1 + (skip or 0)
+    return ARGV[at], at
+  end
 end
 
 function Base.starts(text, prefix)

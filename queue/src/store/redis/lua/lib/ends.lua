@@ -33,12 +33,30 @@ do
     batch[#batch + 1] = id
   end
 
-  -- Tells whoever waits for one of `ids`.
-  function Ends.announce(ids)
-    if #ids == 0 or redis.call('EXISTS', S.watches) == 0 then return end
+  -- Frees the unique keys of `ids`, and tells whoever waits for one. `letters` has those that did not succeed.
+  function Ends.announce(ids, letters)
+    if #ids == 0 or redis.call('EXISTS', S.watches, S.awaited, Q.unique_keys) == 0 then return end
+    Uniques.release(ids)
+    Waits.ended(ids, letters)
+    if redis.call('EXISTS', S.watches) == 0 then return end
     for _, watched in ipairs(Base.each('ZMSCORE', S.watches, ids)) do
       if watched then return Base.signal('d') end
     end
+  end
+
+  -- Removes what is stored of jobs that are in no line.
+  function Ends.erase(ids)
+    if #ids == 0 then return end
+    Base.each('HDEL', S.jobs, ids)
+    Base.each('HDEL', S.status, ids)
+    Lines.counts:add('total', -#ids)
+    if redis.call('EXISTS', S.steps) == 0 then return end
+    local fields = {}
+    for n, names in ipairs(Base.each('HMGET', S.steps, ids)) do
+      fields[#fields + 1] = names and ids[n] or nil
+      for name in string.gmatch(names or '', '\n[^\n]+') do fields[#fields + 1] = ids[n] .. name end
+    end
+    Base.each('HDEL', S.steps, fields)
   end
 
   -- Call it before `Lines.save`, which writes the counts.

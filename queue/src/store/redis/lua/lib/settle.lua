@@ -1,12 +1,13 @@
 -- Applies settlements.
 local Settle = {}
 
--- Reads triples from ARGV[first] on: an id; a step (a letter, the lane, then a delay or a task);
--- a status, which is a stamp alone if the rest stays. Gives the ids that `member` did not hold.
-function Settle.all(member, first)
-  local ids, refused = {}, {}
+-- Reads triples from ARGV[first] on: an id; a step (a letter, the lane, then a delay, a task
+-- or where its effects stand); a status, which is a stamp alone if the rest stays.
+-- Gives the ids that `member` did not hold, and those whose effects `commit` turned down.
+function Settle.all(member, first, commit)
+  local ids, refused, conflicted, letters = {}, {}, {}, {}
   for i = first, #ARGV, 3 do ids[#ids + 1] = ARGV[i] end
-  if #ids == 0 then return refused end
+  if #ids == 0 then return refused, conflicted end
   local holds, prefix = Base.each('HMGET', Q.held, ids), member .. '\n'
   local doomed = redis.call('EXISTS', Q.doomed) == 1 and Base.each('SMISMEMBER', Q.doomed, ids)
   local settled, seen, statuses, ended, leaving, released, own = {}, {}, {}, {}, {}, {}, nil
@@ -15,6 +16,14 @@ function Settle.all(member, first)
     if not seen[id] and (hold == own or Base.starts(hold, prefix)) then
       own, seen[id], settled[#settled + 1] = hold, true, id
       local step, status = ARGV[first + 3 * n - 2], ARGV[first + 3 * n - 1]
+      if step ~= 's' and Base.starts(step, 'e') then
+        if commit and commit(tonumber(string.sub(step, 11))) then
+          step = 's'
+        else
+          step, status = 'f' .. string.sub(step, 2, 10), '-' .. string.sub(status, 2, 9)
+          conflicted[#conflicted + 1] = id
+        end
+      end
       if #status == 9 then status = Ends.restamped(id, status) end
       if step == 's' then
         Ends.list(id, status)
@@ -23,11 +32,11 @@ function Settle.all(member, first)
         local letter, lane, detail = string.sub(step, 1, 1), string.sub(step, 2, 10), string.sub(step, 11)
         if letter == 'd' or letter == 'h' then
           Lines.seat(id, 'd', lane, select(2, Ends.read(status)), '')
-          ended[#ended + 1], leaving[#leaving + 1] = id, letter == 'd' and id or nil
+          ended[#ended + 1], leaving[#leaving + 1], letters[id] = id, letter == 'd' and id or nil, 'd'
         elseif doomed and doomed[n] == 1 then
           status = 'c' .. string.sub(status, 2)
           Ends.list(id, status)
-          ended[#ended + 1], leaving[#leaving + 1] = id, id
+          ended[#ended + 1], leaving[#leaving + 1], letters[id] = id, id, 'c'
         else
           Lines.note_size(#status)
           if letter == 'f' then
@@ -51,8 +60,8 @@ function Settle.all(member, first)
   Base.each('HSET', S.status, statuses)
   if doomed then Base.each('SREM', Q.doomed, settled) end
   Groups.advance(leaving)
-  Ends.announce(ended)
+  Ends.announce(ended, letters)
   Ends.save()
   Lines.flush()
-  return refused
+  return refused, conflicted
 end
