@@ -16,7 +16,7 @@ use thallo_queue::job::{DEFAULT_MAX_PAYLOAD, NodeName, PartitionName, PluginName
 use thallo_queue::store::StoreConfig;
 use thallo_queue::time::Period;
 
-pub use self::partition::{Backoff, MAX_CONCURRENCY, OnDead, PartitionConfig, RunOn};
+pub use self::partition::{Backoff, MAX_CONCURRENCY, OnDead, PartitionConfig, Rate, RunOn};
 pub use self::plugin::{Isolation, PluginConfig};
 
 /// The file that is read, if it exists, when none is named.

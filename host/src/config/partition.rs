@@ -1,6 +1,7 @@
 //! The `[partition.NAME]` table.
 
 use std::num::{NonZeroU32, NonZeroUsize};
+use std::time::Duration;
 
 use serde::Deserialize;
 use thallo_queue::job::{PartitionName, Queue};
@@ -23,6 +24,7 @@ pub struct PartitionConfig {
     pub keep_finished: KeepFinished,
     pub on_dead: OnDead,
     pub exclusive_wait: Period,
+    pub rate: Option<Rate>,
     pub store: Option<StoreConfig>,
 }
 
@@ -38,6 +40,7 @@ impl Default for PartitionConfig {
             keep_finished: KeepFinished::default(),
             on_dead: OnDead::Continue,
             exclusive_wait: seconds(300),
+            rate: None,
             store: None,
         }
     }
@@ -55,6 +58,31 @@ impl PartitionConfig {
 pub enum RunOn {
     All,
     Leader,
+}
+
+/// How many jobs may start in a period: `100/s`, `30/m`, `5/10s`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Rate(Duration);
+
+impl Rate {
+    /// The time from one start to the next.
+    pub fn period(self) -> Duration {
+        self.0
+    }
+}
+
+impl TryFrom<String> for Rate {
+    type Error = String;
+    fn try_from(text: String) -> Result<Self, String> {
+        let period = text.split_once('/').and_then(|(count, per)| {
+            let per = per.trim();
+            let per: Period =
+                if per.starts_with(char::is_alphabetic) { format!("1{per}").parse() } else { per.parse() }.ok()?;
+            per.0.checked_div(count.trim().parse().ok()?).filter(|period| !period.is_zero())
+        });
+        period.map(Self).ok_or_else(|| format!("{text:?} is not a rate above zero, such as \"100/s\" or \"5/10m\""))
+    }
 }
 
 /// What a job's death does to its group.

@@ -82,7 +82,7 @@ impl Ledger {
         let mut bytes = 0;
         let fit = self.unsent.iter().take(BATCH).take_while(|settlement| {
             let has_room = bytes < BATCH_BYTES;
-            bytes += settlement.record.as_ref().map_or(0, |(_, trail)| trail.weight());
+            bytes += settlement.weight();
             has_room
         });
         self.sent = fit.count();

@@ -134,6 +134,8 @@ pub struct Dispatcher<C> {
     /// Assignments that the crew has, also those whose claims are lost.
     load: usize,
     appetite: Appetite,
+    /// The partition's `rate` allows no claim before then.
+    throttled_until: Duration,
     turns: u64,
     hold: Option<Hold>,
     tenure: Option<Tenure>,
@@ -161,6 +163,7 @@ impl<C: Crew> Dispatcher<C> {
             lines: Vec::new(),
             load: 0,
             appetite: Appetite::default(),
+            throttled_until: Duration::ZERO,
             turns: 0,
             hold: Some(Hold::Suspended),
             tenure: None,

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use thallo_queue::job::{State, Trail};
+use thallo_queue::job::{Options, Spec, State, Trail};
 use thallo_queue::store::{Claim, Claimed, Error, Exchange, Exchanged, Loaded, Result, Step};
 
 use super::alone::{Grant, suffices};
@@ -78,12 +78,16 @@ impl<C: Crew> Dispatcher<C> {
         line.promising |= line.failures > 0;
         line.answered(now.uptime, reply.next_due);
         if !line.events.is_empty() {
-            reply.refused.iter().for_each(|id| _ = line.events.remove(id));
+            reply.refused.iter().chain(&reply.conflicted).for_each(|id| _ = line.events.remove(id));
             self.events.extend(request.settlements.iter().filter_map(|settlement| line.events.remove(&settlement.id)));
         }
         if matches!(request.claim, Claim::UpTo { .. }) && !reply.exhausted {
             line.promising = true;
-            if reply.claimed.is_empty() {
+            if let Some(wait) = reply.throttled {
+                self.throttled_until = now.uptime + wait;
+                // Another node took what there was, so this queue keeps its turn.
+                line.turn = if reply.claimed.is_empty() { 0 } else { line.turn };
+            } else if reply.claimed.is_empty() {
                 // Fenced out by a later leader, or passing over cancelled jobs.
                 line.retry_at = now.uptime + std::time::Duration::from_millis(5);
             }
@@ -119,6 +123,9 @@ impl<C: Crew> Dispatcher<C> {
         let (line, policy) = (&mut self.lines[index], &self.policy);
         let settlement = match record {
             Err(error) => policy.condemn(id, tally, Trail::default(), error.to_string(), now.store),
+            Ok((Spec { options: Options { malformed: Some(why), .. }, .. }, trail)) => {
+                policy.condemn(id, tally, trail, why, now.store)
+            }
             Ok((_, trail)) if decide::kills_nodes(tally) => {
                 let why = format!(
                     "{} nodes died while they held this job, the last three with nothing else running",

@@ -6,6 +6,7 @@ use thallo_queue::store::{BATCH, Claim, Exchange, Holder};
 
 use super::obey::HOARDED;
 use super::{Ask, Crew, Dispatcher, Hold, Now, Request};
+use crate::config::Rate;
 use crate::partition::line::Line;
 
 impl<C: Crew> Dispatcher<C> {
@@ -22,19 +23,25 @@ impl<C: Crew> Dispatcher<C> {
     pub fn next_step(&self, now: Duration) -> Duration {
         let lines =
             self.lines.iter().filter(|line| line.asked.is_none()).flat_map(|line| [line.poll_at, line.retry_at]);
-        let times = lines.chain(self.crew.waiting_since().map(|since| since + HOARDED)).chain([self.safe_until]);
+        let times = lines
+            .chain(self.crew.waiting_since().map(|since| since + HOARDED))
+            .chain([self.safe_until, self.throttled_until]);
         times.filter(|time| *time > now).fold(now + Duration::from_secs(1), Duration::min)
     }
 
     /// Divides the free slots among the queues that may have jobs, in turns.
     fn shares(&mut self, now: Now) -> Vec<Claim> {
         let mut claims = vec![Claim::Nothing; self.lines.len()];
-        if self.hold.is_some() {
+        let asked: usize = self.lines.iter().filter_map(|line| line.asked).sum();
+        // Under a rate, one queue asks at a time, or the first to ask would always take all that is allowed.
+        let paced = self.policy.config.rate.is_some();
+        if self.hold.is_some() || now.uptime < self.throttled_until || paced && asked > 0 {
             return claims;
         }
-        let asked: usize = self.lines.iter().filter_map(|line| line.asked).sum();
+        // A job that was claimed ahead would start later than its turn.
+        let ahead = if paced { 0 } else { self.appetite.ahead(now.uptime) };
         let unsent: usize = self.lines.iter().map(|line| line.ledger.unsent().saturating_sub(BATCH)).sum();
-        let mut room = (self.concurrency + self.appetite.ahead(now.uptime)).saturating_sub(self.load + asked + unsent);
+        let mut room = (self.concurrency + ahead).saturating_sub(self.load + asked + unsent);
         // A queue that is only settling keeps its turn: its share waits for it.
         let hungry = |line: &Line| {
             line.is_open()
@@ -45,6 +52,7 @@ impl<C: Crew> Dispatcher<C> {
         };
         let mut turns: Vec<usize> = (0..self.lines.len()).filter(|index| hungry(&self.lines[*index])).collect();
         turns.sort_by_key(|index| self.lines[*index].turn);
+        turns.truncate(if paced { 1 } else { turns.len() });
         for (served, index) in turns.iter().enumerate() {
             let count = room.div_ceil(turns.len() - served).min(BATCH);
             room -= count;
@@ -83,10 +91,8 @@ impl<C: Crew> Dispatcher<C> {
             };
             line.stale = false;
             let (sequence, settlements) = (line.ledger.next_sequence(), line.ledger.send());
-            (
-                Ask::Exchange(Exchange { holder, queue, sequence, settlements, claim, leader: self.leader.clone() }),
-                asked,
-            )
+            let (leader, pace) = (self.leader.clone(), self.policy.config.rate.map(Rate::period));
+            (Ask::Exchange(Exchange { holder, queue, sequence, settlements, claim, leader, pace }), asked)
         } else {
             return None;
         };

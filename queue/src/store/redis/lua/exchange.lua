@@ -12,7 +12,7 @@ if refusal then return refusal end
 
 Lines.counts:fetch({ 'largest', 'signalled', 'ready_stale', 'succeeded', 'done_pushed' })
 local refused, conflicted = Settle.all(member, tonumber(first), Effects.commit)
-local next_due = Due.promote()
+local any_delayed = Due.promote()
 Effects.follow(queue)
 Lines.flush()
 
@@ -50,7 +50,7 @@ return {
   Base.each('HMGET', S.status, Claim.ids),
   exhausted and 1 or 0,
   throttled,
-  next_due,
+  (any_delayed or Lines.delayed or false) and Due.soonest(),
   first_alone and Lines.id_of(first_alone) or false,
   redis.call('SMEMBERS', Q.doomed),
 }

@@ -1,7 +1,7 @@
 -- Moves scheduled and retrying jobs to their lanes once they are due.
 local Due = {}
 
--- Moves at most `BATCH`. Gives the milliseconds until the next one is due, or false if none waits.
+-- Moves at most `BATCH`. Says whether any job was waiting, due or not.
 function Due.promote()
   if redis.call('EXISTS', Q.scheduled, Q.retrying) == 0 then return false end
   local sets, bound = { Q.scheduled, Q.retrying }, string.format('(%012x', Base.now + 1)
@@ -21,9 +21,16 @@ function Due.promote()
     Lines.seats:set(id, false)
     Groups.join(id, string.sub(seat, 2, 10), string.sub(seat, 37))
   end
-  local soonest = false
   for i, set in ipairs(sets) do
     if taken[i] > 0 then redis.call('ZREMRANGEBYRANK', set, 0, taken[i] - 1) end
+  end
+  return true
+end
+
+-- The milliseconds until the next job is due, or false if none waits.
+function Due.soonest()
+  local soonest = false
+  for _, set in ipairs({ Q.scheduled, Q.retrying }) do
     local first = redis.call('ZRANGE', set, 0, 0)[1]
     if first then
       soonest = math.min(soonest or math.huge, math.max(tonumber(string.sub(first, 1, 12), 16) - Base.now, 0))
