@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use thallo_queue::admin::Admin;
 use thallo_queue::client::Client;
 use thallo_queue::hint::did_you_mean;
-use thallo_queue::job::{Group, Job, JobId, JobRequest, NewJob, Queue, Scope, State, Task};
+use thallo_queue::job::{Group, Job, JobId, JobRequest, NewJob, Queue, Scope, State, Task, UniqueKey};
 use thallo_queue::store::IfMissing;
 use thallo_queue::time::{Period, Timestamp};
 
@@ -68,6 +68,12 @@ pub struct Fields {
     /// Higher goes first, never within a group [default: 0]
     #[arg(long, allow_negative_numbers = true)]
     priority: Option<i32>,
+    /// Store nothing while the queue has a job with this key that has not ended
+    #[arg(long, value_name = "KEY")]
+    unique: Option<UniqueKey>,
+    /// Nor for this long after that job was enqueued
+    #[arg(long, value_name = "DURATION")]
+    unique_for: Option<Period>,
     /// Run while nothing else does in the `cluster`, or in the job's `partition`
     #[arg(long, value_name = "SCOPE")]
     exclusive: Option<Scope>,
@@ -93,35 +99,23 @@ impl Fields {
                 "the payload is not JSON ({error}); for other bytes use --payload-text or --payload-base64"
             ))
         };
-        let Self {
-            payload_text,
-            payload_base64,
-            id,
-            queue,
-            group,
-            delay,
-            run_at,
-            priority,
-            exclusive,
-            max_attempts,
-            timeout,
-            headers,
-        } = self;
         let request = JobRequest {
             payload: json.map(RawValue::from_string).transpose().map_err(not_json)?,
-            headers: Some(headers.into_iter().collect()),
+            headers: Some(self.headers.into_iter().collect()),
             task,
-            id,
-            payload_text,
-            payload_base64,
-            queue,
-            group,
-            delay,
-            run_at,
-            priority,
-            exclusive,
-            max_attempts,
-            timeout,
+            id: self.id,
+            payload_text: self.payload_text,
+            payload_base64: self.payload_base64,
+            queue: self.queue,
+            group: self.group,
+            delay: self.delay,
+            run_at: self.run_at,
+            priority: self.priority,
+            unique: self.unique,
+            unique_for: self.unique_for,
+            exclusive: self.exclusive,
+            max_attempts: self.max_attempts,
+            timeout: self.timeout,
         };
         request.check(max_payload).map_err(|invalid| Mistake(invalid.to_string()))
     }
