@@ -27,13 +27,20 @@ fn parse(text: &str, path: &Path, env: &dyn Fn(&str) -> Option<String>) -> Resul
     for (key, value) in table.get_mut().iter_mut() {
         expand(key.get_ref(), value, env)?;
     }
-    let mut config: Config = serde_path_to_error::deserialize(Deserializer::from(table.clone())).map_err(|error| {
-        let why = with_suggestion(error.inner().message()).replace("unknown field", "unknown key");
-        Fault(error.inner().span(), error.path().to_string(), why)
-    })?;
+    let mut config: Config = serde_path_to_error::deserialize(Deserializer::from(table.clone()))
+        .map_err(|error| Fault(error.inner().span(), error.path().to_string(), explain(error.inner().message())))?;
     config.complete(path);
     check::rules(&config).map_err(|Broken(key, why)| Fault(span_of(table.get_ref(), &key), key.join("."), why))?;
     Ok(config)
+}
+
+/// serde's message in TOML's words. It would quote a misplaced string, which may be a URL with a password.
+fn explain(message: &str) -> String {
+    match message.strip_prefix("invalid type: string ").and_then(|rest| rest.rsplit_once(", expected ")) {
+        Some((_, kind)) if kind.starts_with("struct ") || kind == "a map" => "expected a table, not a string".into(),
+        Some((_, kind)) => format!("expected {kind}, not a string"),
+        None => with_suggestion(message).replace("unknown field", "unknown key"),
+    }
 }
 
 /// Replaces each `${NAME}` in strings. `$${` stands for `${`.
