@@ -160,7 +160,7 @@ fn show(context: &Context, job: &Job) -> anyhow::Result<()> {
     let fields: IndexMap<String, Box<RawValue>> = serde_json::from_str(&serde_json::to_string(job)?)?;
     for (name, value) in fields {
         let text = serde_json::from_str::<String>(value.get()).ok().filter(|_| !matches!(&*name, "payload" | "result"));
-        if !matches!((&*name, value.get()), ("log" | "failures", _) | ("headers", "{}"))
+        if !matches!((&*name, value.get()), ("log" | "failures", _) | ("headers", "{}") | ("payload_text", r#""""#))
             && (value.get() != "null" || name == "result")
         {
             let text = output::lines(text.as_deref().unwrap_or(value.get()));
