@@ -6,6 +6,8 @@ SDK := $(call sources,plugin-sdk)
 
 # Where scripts/test-tools puts the programs that it installs.
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
+# Most tests wait for a lease or a server, so two share each core.
+export RUST_TEST_THREADS ?= $(shell expr 2 \* $$(getconf _NPROCESSORS_ONLN))
 
 # Guests share one toolchain, which the first of them may have to install.
 .NOTPARALLEL:

@@ -3,4 +3,6 @@
 #[macro_use]
 mod harness;
 
+mod cli;
 mod first_job;
+mod jobs;

@@ -14,6 +14,8 @@ pub enum Flow {
     Swallowed,
     /// The same for replies alone: the server still gets every request.
     RepliesLost,
+    /// Traffic waits until the flow changes, and then arrives, even if its sender has hung up.
+    Delayed,
 }
 
 /// Stops when dropped.
@@ -24,6 +26,7 @@ pub struct Proxy {
 
 struct Shared {
     flow: Flow,
+    delay_from: Option<Vec<u8>>,
     target: u16,
     sockets: Vec<TcpStream>,
     stopped: bool,
@@ -32,7 +35,8 @@ struct Shared {
 impl Proxy {
     pub fn to(target: u16) -> Self {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
-        let shared = Arc::new(Mutex::new(Shared { flow: Flow::Open, target, sockets: Vec::new(), stopped: false }));
+        let shared = Shared { flow: Flow::Open, delay_from: None, target, sockets: Vec::new(), stopped: false };
+        let shared = Arc::new(Mutex::new(shared));
         let proxy = Self { port: listener.local_addr().unwrap().port(), shared: shared.clone() };
         std::thread::spawn(move || {
             for client in listener.incoming().flatten().take_while(|_| !shared.lock().unwrap().stopped) {
@@ -52,6 +56,11 @@ impl Proxy {
         if flow == Flow::Cut {
             shared.sockets.drain(..).for_each(|socket| _ = socket.shutdown(Shutdown::Both));
         }
+    }
+
+    /// Turns to [`Flow::Delayed`] at the first request that holds `text`, which is delayed too.
+    pub fn delay_from(&self, text: &str) {
+        self.shared.lock().unwrap().delay_from = Some(text.into());
     }
 
     /// Sends new connections to another port.
@@ -87,11 +96,25 @@ fn join(client: TcpStream, shared: &Arc<Mutex<Shared>>) -> std::io::Result<()> {
 fn pump(mut from: TcpStream, mut to: TcpStream, is_reply: bool, shared: &Mutex<Shared>) {
     let (mut buffer, mut silent) = (vec![0; 64 << 10], false);
     while let Ok(count @ 1..) = from.read(&mut buffer) {
-        let flow = shared.lock().unwrap().flow;
+        let flow = admit(&buffer[..count], is_reply, shared);
         silent |= flow == Flow::Swallowed || (flow == Flow::RepliesLost && is_reply);
         if !silent && to.write_all(&buffer[..count]).is_err() {
             break;
         }
     }
     let _ = to.shutdown(Shutdown::Both);
+}
+
+/// Waits out a delay, and gives the flow that applies to `bytes`.
+fn admit(bytes: &[u8], is_reply: bool, shared: &Mutex<Shared>) -> Flow {
+    let mut state = shared.lock().unwrap();
+    if state.delay_from.take_if(|text| !is_reply && bytes.windows(text.len()).any(|part| part == *text)).is_some() {
+        state.flow = Flow::Delayed;
+    }
+    while state.flow == Flow::Delayed {
+        drop(state);
+        std::thread::sleep(std::time::Duration::from_millis(10));
+        state = shared.lock().unwrap();
+    }
+    state.flow
 }

@@ -23,6 +23,8 @@ pub struct Site {
     /// The store's server, if the site started one.
     pub redis: Option<RedisServer>,
     pub url: String,
+    /// The `thallo` to run: by default, the one built with the tests.
+    pub program: PathBuf,
     /// Variables for every command.
     pub env: Vec<(&'static str, String)>,
     dir: TempDir,
@@ -43,7 +45,8 @@ impl Site {
     }
 
     pub fn at(url: &str) -> Self {
-        let site = Self { redis: None, url: url.into(), env: Vec::new(), dir: TempDir::new().unwrap() };
+        let program = env!("CARGO_BIN_EXE_thallo").into();
+        let site = Self { redis: None, url: url.into(), program, env: Vec::new(), dir: TempDir::new().unwrap() };
         fs::create_dir(site.path("plugins")).unwrap();
         site.configure("");
         site
@@ -72,7 +75,7 @@ impl Site {
 
     /// `thallo ARGS`, with none of the caller's settings, and one cache of compiled code for all tests.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_thallo"));
+        let mut command = Command::new(&self.program);
         for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"THALLO_")) {
             command.env_remove(name);
         }

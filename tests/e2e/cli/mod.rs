@@ -1,0 +1,20 @@
+//! The command line, as people and scripts use it.
+
+mod configuration;
+mod enqueue;
+mod exec;
+mod job;
+mod job_files;
+mod secrets;
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+/// Checks the exit status of a command, and that its stderr holds `message`.
+#[track_caller]
+fn expect(site: &Site, args: &[&str], code: i32, message: &str) -> Ran {
+    let ran = site.run(args);
+    assert!(ran.code == Some(code) && ran.stderr.contains(message), "{ran:?}");
+    ran
+}

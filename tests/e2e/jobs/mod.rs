@@ -1,0 +1,83 @@
+//! What nodes promise about jobs and plugins.
+
+mod bytes;
+mod containment;
+mod crashes;
+mod groups;
+mod memory;
+mod outages;
+mod parking;
+mod partitions;
+mod readmes;
+mod reload;
+mod retention;
+mod retries;
+mod stopping;
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+/// A site whose plugin `probe` has a clock.
+fn probed(store: Store, configuration: &str) -> Site {
+    let site = Site::new(store);
+    site.configure(configuration);
+    site.plugin("probe", "probe-wasip1");
+    site
+}
+
+/// A job that runs for minutes after [`make_work_slow`], and ends at once after [`make_work_quick`].
+fn work() -> Value {
+    json!({"task": "work", "payload_text": "sleep 600000"})
+}
+
+fn make_work_slow(site: &Site) {
+    site.plugin("work", "command-wasip1");
+}
+
+fn make_work_quick(site: &Site) {
+    site.plugin("work", "probe-wasip1");
+}
+
+/// `job` with more fields.
+fn with(mut job: Value, fields: Value) -> Value {
+    job.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    job
+}
+
+fn time(value: &Value) -> jiff::Timestamp {
+    value.as_str().unwrap().parse().unwrap()
+}
+
+/// Waits until the store's clock has moved on, for a test that something does not happen meanwhile.
+fn let_pass(site: &Site, seconds: i64) {
+    let end = time(&site.status()["now"]) + jiff::SignedDuration::from_secs(seconds);
+    until("the time has passed", || time(&site.status()["now"]) >= end);
+}
+
+/// Waits until `count` jobs have succeeded, and checks that none needed a second attempt.
+#[track_caller]
+fn await_flawless(site: &Site, count: usize) -> Vec<Value> {
+    until("every job has succeeded, or one has failed", || {
+        site.count("succeeded") == count as u64 || site.count("dead") + site.count("retrying") > 0
+    });
+    let jobs = site.jobs(&[]);
+    assert_eq!(jobs.len(), count);
+    jobs.iter().for_each(|job| assert!(job["state"] == "succeeded" && job["attempt"] == 1, "{job}"));
+    jobs
+}
+
+/// What the only node, or else the folder, says of a plugin.
+fn listed(site: &Site, plugin: &str) -> Option<Value> {
+    site.json(&["plugin", "list"]).into_iter().find(|listed| listed["name"] == plugin)
+}
+
+/// Drops a built plugin in as `name`, and waits until the only node serves it. Gives its digest.
+#[track_caller]
+fn replace(site: &Site, name: &str, built: &str) -> String {
+    use sha2::Digest;
+    let digest = format!("{:x}", sha2::Sha256::digest(std::fs::read(guest(built)).unwrap()));
+    site.plugin(name, built);
+    until("the node serves the new file", || listed(site, name).is_some_and(|listed| listed["digest"] == *digest));
+    digest
+}

@@ -1,0 +1,59 @@
+//! Work goes on unaided when Redis, or the way to it, fails.
+
+use super::*;
+
+/// Enough to keep two slots busy for a second.
+fn load(site: &Site) {
+    site.enqueue_all(vec![json!({"task": "probe.sleep", "payload": 5}); 400]);
+    until("jobs flow", || site.count("succeeded") > 0);
+}
+
+const TWO_SLOTS: &str = "[partition.default]\nconcurrency = 2";
+
+#[test]
+fn work_goes_on_through_script_flush_and_a_restart() {
+    let mut site = Site::on(RedisServer::start(&["--appendonly", "yes", "--appendfsync", "always"]));
+    site.configure(TWO_SLOTS);
+    site.plugin("probe", "probe-wasip1");
+    let node = site.node("a");
+    load(&site);
+    site.redis.as_ref().unwrap().query::<()>(&["SCRIPT", "FLUSH"]);
+    await_flawless(&site, 400);
+    load(&site);
+    site.redis.as_mut().unwrap().restart();
+    await_flawless(&site, 800);
+    node.stop();
+}
+
+fn work_goes_on_after(flow: Flow) {
+    let site = probed(Store::Redis, &format!("{SHORT_LEASE}{TWO_SLOTS}"));
+    let proxy = Proxy::to(site.redis.as_ref().unwrap().port());
+    let mut node = site.node_with("a", &["--store", &format!("redis://127.0.0.1:{}", proxy.port())]);
+    load(&site);
+    proxy.set(flow);
+    load(&site);
+    node.await_log("a heartbeat failed");
+    proxy.set(Flow::Open);
+    await_flawless(&site, 800);
+    node.stop();
+}
+
+#[test]
+fn work_goes_on_after_a_proxy_swallowed_traffic_on_open_sockets() {
+    work_goes_on_after(Flow::Swallowed);
+}
+
+#[test]
+fn work_goes_on_after_replies_were_lost() {
+    work_goes_on_after(Flow::RepliesLost);
+}
+
+#[test]
+fn a_node_warns_of_an_evicting_policy_and_starts_though_config_is_disabled() {
+    let site = Site::on(RedisServer::start(&["--maxmemory-policy", "allkeys-lru", "--rename-command", "CONFIG", ""]));
+    site.plugin("probe", "probe-wasip1");
+    site.enqueue(json!({"task": "probe"}));
+    let log = site.drain();
+    assert!(log.contains("allkeys-lru") && log.contains("lose jobs"), "{log}");
+    assert_eq!(site.count("succeeded"), 1);
+}

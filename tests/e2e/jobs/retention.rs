@@ -1,0 +1,43 @@
+//! Finished jobs go as `keep_finished` says, and dead ones stay.
+
+use super::*;
+
+fn the_newest_of_each_queue_are_kept_and_so_are_the_dead(store: Store) {
+    let site =
+        probed(store, "[partition.default]\nqueues = [\"a\", \"b\"]\nconcurrency = 1\nkeep_finished = { count = 3 }");
+    site.enqueue(json!({"id": "dead", "task": "probe.fatal", "payload": "no", "queue": "a"}));
+    let job = |queue: &'static str| {
+        (1..=9).map(move |n| json!({"id": format!("{queue}{n}"), "task": "probe", "queue": queue}))
+    };
+    site.enqueue_all(job("a").chain(job("b")));
+    let _node = site.node("a");
+    site.await_count("ready", 0);
+    until("the rest are gone", || site.count("running") == 0 && site.count("succeeded") == 6);
+    let mut kept: Vec<_> = site.jobs(&[]).iter().map(|job| job["id"].as_str().unwrap().to_owned()).collect();
+    kept.sort();
+    assert_eq!(kept, ["a7", "a8", "a9", "b7", "b8", "b9", "dead"]);
+}
+
+fn an_idle_node_deletes_jobs_as_they_age(store: Store) {
+    let site = probed(store, "[partition.default]\nkeep_finished = { age = \"1s\" }");
+    site.enqueue_all([json!({"task": "probe"}), json!({"task": "probe.fatal", "payload": "no"})]);
+    let _node = site.node("a");
+    until("only the dead job is left", || site.jobs(&[]).iter().map(|job| &job["state"]).eq(["dead"].iter()));
+}
+
+fn a_wait_gets_its_result_though_nothing_is_kept(store: Store) {
+    let site = probed(store, "[partition.default]\nkeep_finished = { count = 0 }");
+    let waiter = site.start(&["enqueue", "probe", "--wait"]);
+    until("it has stored its job", || waiter.log().contains("no live node"));
+    waiter.signal(Signal::STOP);
+    site.enqueue(json!({"task": "probe"}));
+    site.drain();
+    waiter.signal(Signal::CONT);
+    assert_eq!(waiter.finish().stdout, "\"main\"\n");
+}
+
+on_both_stores!(
+    the_newest_of_each_queue_are_kept_and_so_are_the_dead,
+    an_idle_node_deletes_jobs_as_they_age,
+    a_wait_gets_its_result_though_nothing_is_kept,
+);
