@@ -16,7 +16,8 @@ pub fn did_you_mean<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -
     nearest(typed, known).map_or_else(String::new, |name| format!("; did you mean `{name}`?"))
 }
 
-/// Shortens serde's list of expected fields or variants to the near one, where there is one.
+/// Shortens serde's list of expected fields or variants to the near one, where there is one,
+/// and names numbers in plain words.
 pub fn with_suggestion(message: &str) -> String {
     let suggest = || {
         let (unknown, expected) = message.split_once(", expected ")?;
@@ -24,7 +25,18 @@ pub fn with_suggestion(message: &str) -> String {
         let name = nearest(typed, expected.split('`').skip(1).step_by(2))?;
         Some(format!("{unknown}; did you mean `{name}`?"))
     };
-    suggest().unwrap_or_else(|| message.to_owned())
+    suggest().or_else(|| plain_number(message)).unwrap_or_else(|| message.to_owned())
+}
+
+fn plain_number(message: &str) -> Option<String> {
+    let (found, expected) = message.rsplit_once("expected ")?;
+    let number = match expected {
+        "i32" => "a whole number within ±2 billion",
+        "u32" | "u64" | "usize" => "a whole number from zero up",
+        _ if expected.starts_with("a nonzero u") => "a whole number above zero",
+        _ => return None,
+    };
+    Some(format!("{found}expected {number}"))
 }
 
 #[cfg(test)]

@@ -36,10 +36,11 @@ fn parse(text: &str, path: &Path, env: &dyn Fn(&str) -> Option<String>) -> Resul
 
 /// serde's message in TOML's words. It would quote a misplaced string, which may be a URL with a password.
 fn explain(message: &str) -> String {
+    let message = with_suggestion(message);
     match message.strip_prefix("invalid type: string ").and_then(|rest| rest.rsplit_once(", expected ")) {
         Some((_, kind)) if kind.starts_with("struct ") || kind == "a map" => "expected a table, not a string".into(),
         Some((_, kind)) => format!("expected {kind}, not a string"),
-        None => with_suggestion(message).replace("unknown field", "unknown key"),
+        None => message.replace("unknown field", "unknown key"),
     }
 }
 
@@ -110,6 +111,7 @@ mod tests {
                 "[partition.a]\n\nrun_on = \"leadr\"",
                 "3 partition.a.run_on: unknown variant `leadr`; did you mean `leader`?",
             ),
+            ("[partition.a]\nconcurrency = \"9\"", "2 partition.a.concurrency: expected a whole number above zero"),
             ("[node]\nlease = 5", "2 node.lease: invalid type"),
             ("[node]\nlease = \"1s\"", "2 node.lease: a lease of 1s must be at least three heartbeats"),
             ("[store]\nurl = \"${NOPE}\"", "2 store.url: the environment variable NOPE is not set"),

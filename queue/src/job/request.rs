@@ -101,11 +101,14 @@ impl JobRequest {
         // serde would take an array's elements for the fields, in order.
         if json.trim_start().starts_with('[') {
             return refuse("found an array, expected a job: an object with a `task`");
+        } else if !json.trim_start().starts_with('{') {
+            return refuse("expected a job: a JSON object with a `task`");
         }
         serde_json::from_str(json).map_err(|error| {
             let text = error.to_string();
             let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
-            Invalid(format!("column {}: {}", error.column(), with_suggestion(cause)))
+            let cause = cause.replace("trailing characters", "more follows the job, where its line should end");
+            Invalid(format!("column {}: {}", error.column(), with_suggestion(&cause)))
         })
     }
 
@@ -225,6 +228,8 @@ mod tests {
             (r#""exclusive":"cluster","group":"g""#.to_owned(), "has no group"),
             (r#""exclusive":"node""#.to_owned(), "\"cluster\" or \"partition\""),
             (r#""unique_for":"1h""#.to_owned(), "needs a `unique` key"),
+            (r#""priority":3.0"#.to_owned(), "expected a whole number"),
+            (r#""priority":3}{"#.to_owned(), "more follows the job"),
             (r#""max_attempts":0"#.to_owned(), "at least 1"),
             (r#""id":"a\nb""#.to_owned(), "control character"),
             (format!(r#""group":"{long}""#), "limit of 256"),
@@ -233,6 +238,7 @@ mod tests {
             let error = parse(&format!(r#"{{"task":"a.b",{fields}}}"#)).unwrap_err();
             assert!(error.contains(cause), "{fields}: {error}");
         }
+        assert!(parse("// jobs").unwrap_err().contains("expected a job"));
         assert!(parse("{}").unwrap_err().contains("missing field `task`"));
         assert!(parse(r#"[{"task":"a.b"}]"#).unwrap_err().contains("an array"));
         assert!(parse(r#"{"task":"a."}"#).unwrap_err().contains("plugin.task"));
