@@ -20,7 +20,8 @@ use super::PoolState;
 /// Ordinary jobs get as long as the barrier stood, within these bounds.
 const SHORTEST_REST: Duration = Duration::from_millis(50);
 const LONGEST_REST: Duration = Duration::from_secs(2);
-/// After a barrier over the cluster, narrower ones get this head start on the next.
+/// After a barrier over the cluster, narrower ones get this head start on the next, and other
+/// partitions as much again on the one that raised it.
 const HEAD_START: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
@@ -92,21 +93,20 @@ impl Barriers {
                 continue;
             };
             board.rests.partitions.retain(|_, until| *until > now);
+            let mut until = now + *rest;
             if barrier.reach == Reach::Cluster {
                 board.rests.all = now + (*rest).min(LONGEST_REST);
-                board.rests.cluster = now + *rest + HEAD_START;
-            } else {
-                board.rests.partitions.insert(barrier.partition.clone(), now + *rest);
+                board.rests.cluster = until + HEAD_START;
+                until = board.rests.cluster + HEAD_START;
             }
+            board.rests.partitions.insert(barrier.partition.clone(), until);
         }
         // The longest wait first, or one pool's stream of exclusive jobs would keep out the others'.
         let mut wants: Vec<_> = pools.iter().filter_map(|pool| Some((pool, pool.want.as_ref()?))).collect();
         wants.sort_by_key(|(_, want)| want.since);
         for (pool, want) in wants {
-            let rest = match want.reach {
-                Reach::Cluster => Some(&board.rests.cluster),
-                Reach::Partition | Reach::Node => board.rests.partitions.get(&pool.partition),
-            };
+            let wide = (want.reach == Reach::Cluster).then_some(&board.rests.cluster);
+            let rest = board.rests.partitions.get(&pool.partition).max(wide);
             // The board's as it was read too: a want may be for the job of a barrier just lowered.
             let in_the_way = |other: &Barrier| other.reach == Reach::Cluster || other.partition == pool.partition;
             let taken = view.barriers().any(in_the_way) || board.barriers.iter().any(in_the_way);

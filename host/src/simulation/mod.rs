@@ -22,7 +22,7 @@ type Time = u64;
 
 const MS: Time = 1000;
 const SECOND: Time = 1000 * MS;
-const SEEDS: u64 = 2000;
+const SEEDS: u64 = 4000;
 
 fn duration(time: Time) -> Duration {
     Duration::from_micros(time)

@@ -84,7 +84,7 @@ pub struct Rests {
     pub all: Timestamp,
     /// None for the whole cluster.
     pub cluster: Timestamp,
-    /// None for these partitions alone.
+    /// None for a job of these partitions.
     pub partitions: BTreeMap<PartitionName, Timestamp>,
 }
 
