@@ -15,10 +15,12 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpSocket;
 use tokio::runtime::{Builder, Runtime};
+use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 /// Stops when dropped.
 pub struct WebServer {
+    scheme: &'static str,
     port: u16,
     shared: Arc<Shared>,
     runtime: Option<Runtime>,
@@ -76,6 +78,15 @@ impl WebReply {
 
 impl WebServer {
     pub fn start(answer: impl Fn(&WebRequest) -> WebReply + Send + Sync + 'static) -> Self {
+        Self::start_with(None, answer)
+    }
+
+    /// With `tls`, it speaks HTTPS.
+    pub fn start_with(
+        tls: Option<rustls::ServerConfig>,
+        answer: impl Fn(&WebRequest) -> WebReply + Send + Sync + 'static,
+    ) -> Self {
+        let (scheme, tls) = (if tls.is_some() { "https" } else { "http" }, tls.map(Arc::new).map(TlsAcceptor::from));
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let shared = Arc::new(Shared {
             answer: Box::new(answer),
@@ -94,10 +105,16 @@ impl WebServer {
             loop {
                 let (socket, _) = listener.accept().await.unwrap();
                 socket.set_nodelay(true).unwrap();
-                tokio::spawn(serve(socket, state.clone()));
+                let (tls, state) = (tls.clone(), state.clone());
+                tokio::spawn(async move {
+                    let Some(tls) = tls else { return serve(socket, state).await };
+                    if let Ok(socket) = tls.accept(socket).await {
+                        serve(socket, state).await;
+                    }
+                });
             }
         });
-        Self { port, shared, runtime: Some(runtime) }
+        Self { scheme, port, shared, runtime: Some(runtime) }
     }
 
     pub fn port(&self) -> u16 {
@@ -106,7 +123,7 @@ impl WebServer {
 
     /// Its origin, with no slash at the end.
     pub fn url(&self) -> String {
-        format!("http://127.0.0.1:{}", self.port)
+        format!("{}://127.0.0.1:{}", self.scheme, self.port)
     }
 
     /// In the order in which they arrived, answered or not.

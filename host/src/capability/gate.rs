@@ -1,7 +1,10 @@
 //! Suspends guests while their node's lease is in doubt.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::task::Poll;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -54,6 +57,19 @@ impl Gate {
         }
     }
 
+    /// Runs `work` only while the gate is open, so that a call which waits for a connection is not sent once it shuts.
+    pub async fn hold<T>(&self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        loop {
+            self.passed().await;
+            let stretch =
+                poll_fn(|cx| if self.is_open() { work.as_mut().poll(cx).map(Some) } else { Poll::Ready(None) });
+            if let Some(output) = stretch.await {
+                return output;
+            }
+        }
+    }
+
     /// Waits until the gate has been open for `duration` more, in any number of stretches.
     pub async fn sleep(&self, duration: Duration) {
         let end = self.time_open().saturating_add(duration);
@@ -76,8 +92,6 @@ impl Gate {
 
 #[cfg(test)]
 mod tests {
-    use std::pin::pin;
-
     use futures_util::FutureExt;
 
     use super::*;

@@ -37,6 +37,11 @@ impl JobLog {
         lines.attempt = call.attempt;
     }
 
+    /// Adds a line of the node's own.
+    pub(super) fn warn(&self, message: String) {
+        self.0.lock().push(LogLevel::Warn, message);
+    }
+
     /// Adds bytes from a standard stream, which may end in mid-line or mid-character.
     pub(super) fn print(&self, bytes: &[u8]) {
         let mut lines = self.0.lock();

@@ -3,12 +3,21 @@
 mod call;
 mod crash;
 mod env;
+mod errors;
 mod gate;
 mod grants;
+mod http;
 mod job;
 mod log;
+mod pool;
 mod progress;
+mod redis;
+mod sql;
 mod stdio;
+#[cfg(test)]
+mod tests;
+mod tls;
+mod wasi;
 
 use std::sync::Arc;
 
@@ -45,6 +54,9 @@ pub fn link<T: Send>(linker: &mut Linker<T>, get: fn(&mut T) -> &mut Capabilitie
     world::log::add_to_linker::<T, Data>(linker, get)?;
     world::errors::add_to_linker::<T, Data>(linker, get)?;
     world::env::add_to_linker::<T, Data>(linker, get)?;
+    world::http::add_to_linker::<T, Data>(linker, get)?;
+    world::sql::add_to_linker::<T, Data>(linker, get)?;
+    world::redis::add_to_linker::<T, Data>(linker, get)?;
     world::crash::add_to_linker::<T, Data>(linker, get)
 }
 
@@ -55,13 +67,22 @@ pub struct Capabilities {
     call: Option<Arc<Call>>,
     log: JobLog,
     panic: Option<String>,
+    fetches: http::Fetches,
+    sql: sql::Transactions,
+    redis: redis::Transactions,
 }
-
-impl bindings::thallo::plugin::errors::Host for Capabilities {}
 
 impl Capabilities {
     pub fn new(grants: Arc<Grants>, log: JobLog) -> Self {
-        Self { grants, call: None, log, panic: None }
+        Self {
+            grants,
+            call: None,
+            log,
+            panic: None,
+            fetches: Default::default(),
+            sql: Default::default(),
+            redis: Default::default(),
+        }
     }
 
     pub fn begin(&mut self, call: &Arc<Call>) {
@@ -72,7 +93,18 @@ impl Capabilities {
     /// Lets go of the job, and returns the message of the guest's panic if it announced one.
     pub fn end(&mut self) -> Option<String> {
         self.call = None;
+        self.sql.abandon(&self.log);
+        self.redis.clear();
         self.panic.take()
+    }
+
+    /// Whether the instance should run no further job.
+    pub fn is_spent(&self) -> bool {
+        self.fetches.is_spent()
+    }
+
+    fn running(&self) -> Result<Arc<Call>, Error> {
+        self.call.clone().ok_or_else(|| Error::Invalid("no job is running".into()))
     }
 
     pub fn log(&self) -> &JobLog {

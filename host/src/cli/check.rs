@@ -5,6 +5,7 @@ use serde::Serialize;
 use thallo_queue::store::{self, IfMissing, Location, StoreConfig};
 
 use super::{Context, output, plugin};
+use crate::capability::Grants;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -41,6 +42,11 @@ pub(super) async fn run(context: &Context) -> anyhow::Result<()> {
         let (level, message) =
             plugin.error.map_or_else(|| (Level::Ok, plugin.tasks.join(", ")), |error| (Level::Error, error));
         note(level, format!("plugin {}", plugin.name), message);
+    }
+    for (name, settings) in &config.plugins {
+        for (key, found) in Grants::new(name.clone(), settings.clone()).check().await {
+            note(if found.is_ok() { Level::Ok } else { Level::Error }, key, found.unwrap_or_else(|why| why));
+        }
     }
 
     for finding in &findings {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Context as _;
 use clap::Args;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use thallo_queue::job::NodeName;
 
 use super::Context;
@@ -28,6 +29,9 @@ impl Run {
             Some(name) => name,
             None => rustix::system::uname().nodename().to_string_lossy().parse().context("give the node a `--name`")?,
         };
+        // A job that waits on a server holds a socket, and the usual soft limit is 1,024.
+        let files = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
         crate::daemon::run(config, name, self.until_idle).await
     }
 }

@@ -1,9 +1,11 @@
 //! The rules that no single value can break alone.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::{Config, MAX_CONCURRENCY};
+use thallo_queue::store::Location;
+
+use super::{Config, Database, MAX_CONCURRENCY};
 
 /// Records are bounded when they are decoded, and Redis blocks for as long as it copies one.
 const LARGEST_PAYLOAD: usize = 128 << 20;
@@ -26,6 +28,23 @@ pub(super) fn rules(config: &Config) -> Result<(), Broken> {
     let why = format!("a lease of {} must be at least three heartbeats of {}", node.lease, node.heartbeat);
     require(node.lease.0 >= node.heartbeat.0 * 3, &["node", "lease"], why)?;
     require(config.limits.payload <= LARGEST_PAYLOAD, &["limits", "payload"], "is past the limit of 128MiB")?;
+
+    for (name, plugin) in &config.plugins {
+        for (database, address) in &plugin.sql {
+            let Database::Sqlite { path, .. } = address else { continue };
+            let stores = config.partitions.values().flat_map(|partition| &partition.store).chain([&config.store]);
+            let mut files = stores.filter_map(|store| match store.location() {
+                Ok(Location::Sqlite { path, .. }) => std::path::absolute(path).ok(),
+                _ => None,
+            });
+            let is_store = std::path::absolute(path).is_ok_and(|path| files.any(|file| file == path));
+            require(!is_store, &["plugin", name, "sql", database], "is the store; give the plugin a file of its own")?;
+        }
+        let mut seen = BTreeSet::new();
+        for guest in plugin.dirs.iter().map(|folder| &folder.guest) {
+            require(seen.insert(guest), &["plugin", name, "dirs"], format!("two folders are at {guest:?}"))?;
+        }
+    }
 
     let mut owners = BTreeMap::new();
     for (name, partition) in &config.partitions {

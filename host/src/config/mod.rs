@@ -16,6 +16,8 @@ use thallo_queue::job::{DEFAULT_MAX_PAYLOAD, NodeName, PartitionName, PluginName
 use thallo_queue::store::StoreConfig;
 use thallo_queue::time::Period;
 
+pub use self::grant::{Database, Folder, RedisUrl};
+pub use self::origin::HttpRule;
 pub use self::partition::{Backoff, MAX_CONCURRENCY, OnDead, PartitionConfig, Rate, RunOn};
 pub use self::plugin::{Isolation, PluginConfig};
 

@@ -54,7 +54,7 @@ impl Command {
         // The extra byte tells a result that is too large from one that just fits.
         let stdout = MemoryOutputPipe::new(call.max_result.saturating_add(1));
         let work = pin!(async {
-            let instantiate = || self.instantiate(store(template, call, &log, &stdout));
+            let instantiate = || async { self.instantiate(store(template, call, &log, &stdout)?).await };
             let (store, entry) = template.sandbox.find_room(instantiate).await.map_err(Fault::while_instantiating)?;
             entry.exit_status(store).await
         });
@@ -96,16 +96,19 @@ impl Entry {
     }
 }
 
-fn store(template: &Template, call: &Arc<Call>, log: &JobLog, stdout: &MemoryOutputPipe) -> Store<Guest> {
-    let mut store = template.store(log, |wasi| {
+fn store(
+    template: &Template,
+    call: &Arc<Call>,
+    log: &JobLog,
+    stdout: &MemoryOutputPipe,
+) -> wasmtime::Result<Store<Guest>> {
+    template.store(log, Some(call), |wasi| {
         wasi.stdin(MemoryInputPipe::new(call.spec.payload.clone())).stdout(stdout.clone());
         wasi.env("THALLO_JOB_ID", &*call.id).env("THALLO_ATTEMPT", call.attempt.to_string());
         if let Some(group) = call.spec.options.group.as_deref() {
             wasi.env("THALLO_GROUP", group);
         }
-    });
-    store.data_mut().capabilities.begin(call);
-    store
+    })
 }
 
 fn explain(ending: String, log: &[LogLine]) -> String {

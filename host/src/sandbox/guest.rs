@@ -9,10 +9,11 @@ use futures_util::future::BoxFuture;
 use wasmtime::{CallHook, CallHookHandler, Store, StoreContextMut, UpdateDeadline};
 use wasmtime_wasi::p1::WasiP1Ctx;
 use wasmtime_wasi::{WasiCtxBuilder, WasiCtxView, WasiView};
+use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use super::error::Fault;
 use super::memory::MemoryBudget;
-use super::{Gate, Grants, Sandbox};
+use super::{Call, Gate, Grants, Sandbox};
 use crate::capability::{Capabilities, JobLog};
 
 /// Streams, timers and the like, which live in the node's memory and not the guest's.
@@ -23,6 +24,7 @@ const MAX_RANDOM_BYTES: u64 = 1 << 20;
 pub struct Guest {
     /// Serves both previews of WASI.
     pub wasi: WasiP1Ctx,
+    http: WasiHttpCtx,
     pub capabilities: Capabilities,
     pub memory: MemoryBudget,
 }
@@ -30,6 +32,12 @@ pub struct Guest {
 impl WasiView for Guest {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         self.wasi.ctx()
+    }
+}
+
+impl WasiHttpView for Guest {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        WasiHttpCtxView { hooks: &mut self.capabilities, table: self.wasi.ctx().table, ctx: &mut self.http }
     }
 }
 
@@ -44,17 +52,28 @@ impl Template {
         MemoryBudget::new(self.grants.plugin.clone(), self.grants.config.memory)
     }
 
-    /// A store with no files, environment or network. Its output goes to `log` unless `customize` redirects it.
-    pub fn store(&self, log: &JobLog, customize: impl FnOnce(&mut WasiCtxBuilder)) -> Store<Guest> {
+    /// A store with no sockets, and with folders only for a `call`. Output goes to `log` unless `customize` redirects it.
+    pub fn store(
+        &self,
+        log: &JobLog,
+        call: Option<&Arc<Call>>,
+        customize: impl FnOnce(&mut WasiCtxBuilder),
+    ) -> wasmtime::Result<Store<Guest>> {
         let mut wasi = WasiCtxBuilder::new();
         wasi.arg(&*self.grants.plugin).stdout(log.clone()).stderr(log.clone()).max_random_size(MAX_RANDOM_BYTES);
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+        self.grants.set_environment(&mut wasi);
+        let mut capabilities = Capabilities::new(self.grants.clone(), log.clone());
+        if let Some(call) = call {
+            self.grants.open_folders(&mut wasi)?;
+            // A guest's start-up code can make host calls, so the job's gate binds it too.
+            capabilities.begin(call);
+        }
         customize(&mut wasi);
         let mut wasi = wasi.build_p1();
         wasi.ctx().table.set_max_capacity(MAX_HANDLES);
 
-        let guest =
-            Guest { wasi, capabilities: Capabilities::new(self.grants.clone(), log.clone()), memory: self.memory() };
+        let guest = Guest { wasi, http: WasiHttpCtx::new(), capabilities, memory: self.memory() };
         let mut store = Store::new(&self.sandbox.engine, guest);
         store.limiter(|guest| &mut guest.memory);
         store.set_max_component_handles(MAX_HANDLES);
@@ -63,7 +82,7 @@ impl Template {
         store.call_hook_async(GateKeeper);
         store.set_epoch_deadline(1);
         store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
-        store
+        Ok(store)
     }
 }
 

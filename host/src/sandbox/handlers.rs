@@ -61,7 +61,7 @@ impl Handlers {
         // The log is the instance's, so it is emptied before another job can take that.
         let log = log.take();
         let outcome = ended.map_or_else(Outcome::from, |(outcome, instance)| {
-            if template.grants.config.isolation == Isolation::Warm && !instance.store.data().memory.is_half_spent() {
+            if template.grants.config.isolation == Isolation::Warm && !instance.is_spent() {
                 self.idle.put(instance);
             }
             outcome
@@ -76,11 +76,7 @@ impl Handlers {
         call: Option<&Arc<Call>>,
     ) -> Result<Instance, Fault> {
         let instantiate = || async {
-            let mut store = template.store(log, |_| {});
-            // A guest's start-up code can make host calls, so the job's gate binds it too.
-            if let Some(call) = call {
-                store.data_mut().capabilities.begin(call);
-            }
+            let mut store = template.store(log, call, |_| {})?;
             let exports = self.linked.instantiate_async(&mut store).await?;
             Ok(Instance { store, exports })
         };
@@ -89,6 +85,11 @@ impl Handlers {
 }
 
 impl Instance {
+    fn is_spent(&self) -> bool {
+        let guest = self.store.data();
+        guest.memory.is_half_spent() || guest.capabilities.is_spent()
+    }
+
     async fn run(&mut self, call: &Arc<Call>) -> Result<Outcome, Fault> {
         self.store.data_mut().capabilities.begin(call);
         self.store.set_epoch_deadline(1);

@@ -54,6 +54,7 @@ impl Sandbox {
         let engine = engine::build(cache_dir, instances)?;
         let mut components = component::Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut components)?;
+        wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut components)?;
         crate::capability::link(&mut components, |guest: &mut Guest| &mut guest.capabilities)?;
         let mut modules = wasmtime::Linker::new(&engine);
         wasmtime_wasi::p1::add_to_linker_async(&mut modules, |guest: &mut Guest| &mut guest.wasi)?;

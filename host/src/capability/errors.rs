@@ -1,0 +1,20 @@
+//! `thallo:plugin/errors`: why the node did not do what a guest asked.
+
+use super::bindings::thallo::plugin::errors::Host;
+use super::{Capabilities, Error};
+
+impl Host for Capabilities {}
+
+impl Error {
+    pub(super) fn into_text(self) -> String {
+        let (Self::Denied(text) | Self::Invalid(text) | Self::TooLarge(text) | Self::Failed(text)) = self;
+        text
+    }
+
+    /// Puts `subject` before its text.
+    pub(super) fn about(mut self, subject: &str) -> Self {
+        let (Self::Denied(text) | Self::Invalid(text) | Self::TooLarge(text) | Self::Failed(text)) = &mut self;
+        *text = format!("{subject}: {text}");
+        self
+    }
+}

@@ -1,0 +1,142 @@
+//! `wasi:http`, on the same grants and connections. Its requests run in tasks that end with their instance.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Request, Response};
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::{Frame, Incoming};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use url::Url;
+use wasmtime_wasi_http::{Error as Code, RequestOptions, WasiBody, WasiHttpHooks};
+
+use super::{client, next_chunk};
+use crate::capability::{Call, Capabilities, Error, Grants, JobLog};
+
+/// Further requests of the job wait, so that one guest cannot use up the node's sockets.
+const REQUESTS_AT_ONCE: usize = 64;
+/// Guests that collect garbage drop their handles late or never, and an instance has only so many.
+const REQUESTS_PER_INSTANCE: usize = 200;
+/// What an unread chunk takes beside its bytes.
+const CHUNK_OVERHEAD: usize = 128;
+
+/// An instance's requests.
+#[derive(Default)]
+pub struct Fetches {
+    made: usize,
+    limits: Option<Limits>,
+}
+
+#[derive(Clone)]
+struct Limits {
+    turns: Arc<Semaphore>,
+    /// A permit for each byte that may wait for the guest to read it.
+    room: Arc<Semaphore>,
+}
+
+impl Fetches {
+    /// Whether the instance should run no further job. Dropping it ends what its last job left under way or unread.
+    pub fn is_spent(&self) -> bool {
+        let is_in_use = |limits: &Limits| Arc::strong_count(&limits.room) > 1;
+        self.made >= REQUESTS_PER_INSTANCE || self.limits.as_ref().is_some_and(is_in_use)
+    }
+}
+
+type Task = Box<dyn Future<Output = Result<(), Code>> + Send>;
+type Chunk = Result<(Bytes, OwnedSemaphorePermit), Code>;
+
+impl WasiHttpHooks for Capabilities {
+    fn send_request(
+        &mut self,
+        request: Request<WasiBody>,
+        options: Option<RequestOptions>,
+        _: Task,
+    ) -> Box<dyn Future<Output = Result<(Response<WasiBody>, Task), Code>> + Send> {
+        let Ok(call) = self.running() else { return Box::new(async { Err(Code::HttpRequestDenied) }) };
+        let Ok(url) = request.uri().to_string().parse() else {
+            return Box::new(async { Err(Code::HttpRequestUriInvalid) });
+        };
+        self.fetches.made += 1;
+        let limits = self.fetches.limits.get_or_insert_with(|| Limits {
+            turns: Arc::new(Semaphore::new(REQUESTS_AT_ONCE)),
+            room: Arc::new(Semaphore::new(self.grants.config.memory.min(Semaphore::MAX_PERMITS))),
+        });
+        let (grants, log, options) = (self.grants.clone(), self.log.clone(), options.unwrap_or_default());
+        Box::new(Fetch { grants, call, log, limits: limits.clone(), url, options }.start(request))
+    }
+}
+
+struct Fetch {
+    grants: Arc<Grants>,
+    call: Arc<Call>,
+    log: JobLog,
+    limits: Limits,
+    url: Url,
+    options: RequestOptions,
+}
+
+impl Fetch {
+    async fn start(self, request: Request<WasiBody>) -> Result<(Response<WasiBody>, Task), Code> {
+        let turn = self.limits.turns.clone().acquire_owned().await;
+        // The pool does not say when it has connected, so the two limits run as one.
+        let RequestOptions { connect_timeout, first_byte_timeout, .. } = self.options;
+        let timeout = first_byte_timeout.map(|first| first.saturating_add(connect_timeout.unwrap_or_default()));
+        let sent = client::send(&self.grants, &self.call, &self.url, request);
+        let (head, incoming) = self.within(timeout, sent).await?.into_parts();
+
+        // The body is read ahead of the guest, which may wait for every response before it reads any.
+        // `room` bounds the channel.
+        let (sender, mut chunks) = mpsc::unbounded_channel::<Chunk>();
+        let frames = futures_util::stream::poll_fn(move |context| {
+            chunks.poll_recv(context).map(|chunk| chunk.map(|chunk| chunk.map(|(bytes, _room)| Frame::data(bytes))))
+        });
+        let download = async move {
+            if let Err(code) = self.download(incoming, &sender).await {
+                let _ = sender.send(Err(code));
+            }
+            // Before the guest sees the end, and so before `is_spent` looks.
+            drop((self, turn));
+            Ok(())
+        };
+        Ok((Response::from_parts(head, StreamBody::new(frames).boxed_unsync()), Box::new(download)))
+    }
+
+    async fn download(&self, mut body: Incoming, sender: &mpsc::UnboundedSender<Chunk>) -> Result<(), Code> {
+        let (mut received, timeout) = (0, self.options.between_bytes_timeout);
+        while let Some(chunk) = self.within(timeout, next_chunk(&self.grants, &self.url, &mut body, received)).await? {
+            received += chunk.len();
+            let room = self.limits.room.clone().try_acquire_many_owned((chunk.len() + CHUNK_OVERHEAD) as u32);
+            let full = || format!("the job's unread HTTP responses are past {}", self.grants.key("memory"));
+            let room = room.map_err(|_| self.report(Error::TooLarge(full())))?;
+            if sender.send(Ok((chunk, room))).is_err() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn within<T>(
+        &self,
+        timeout: Option<Duration>,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Code> {
+        tokio::select! {
+            biased;
+            result = self.call.gate.hold(work) => result.map_err(|error| self.report(error)),
+            () = self.call.gate.sleep(timeout.unwrap_or(Duration::MAX)) => Err(Code::ConnectionReadTimeout),
+        }
+    }
+
+    /// WASI's codes mostly carry no text, and `fetch` shows none, so the reason goes to the job's log.
+    fn report(&self, error: Error) -> Code {
+        let (code, reason) = match error {
+            Error::Denied(reason) => (Code::HttpRequestDenied, reason),
+            Error::Invalid(reason) => (Code::HttpRequestUriInvalid, reason),
+            Error::TooLarge(reason) => (Code::HttpResponseBodySize(None), reason),
+            Error::Failed(reason) => (Code::InternalError(Some(reason.clone())), reason),
+        };
+        self.log.warn(reason);
+        code
+    }
+}

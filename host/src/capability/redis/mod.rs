@@ -1,0 +1,138 @@
+//! `thallo:plugin/redis`: commands on the servers of the plugin's `redis` table.
+//!
+//! A command has its connection to itself, and from WATCH or MULTI until EXEC a job keeps it.
+
+mod wire;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use self::wire::{Connection, Reply};
+use super::bindings::thallo::plugin::redis::{Host, Item};
+use super::pool::{Lease, Pool};
+use super::{Capabilities, Error, Grants};
+use crate::config::RedisUrl;
+
+/// They would change a connection for the jobs that use it later, or never end their reply.
+const REFUSED: &str = "ASKING AUTH CLIENT HELLO MONITOR PSUBSCRIBE PSYNC PUNSUBSCRIBE QUIT READONLY READWRITE REPLCONF \
+    RESET SELECT SSUBSCRIBE SUBSCRIBE SUNSUBSCRIBE SYNC UNSUBSCRIBE";
+/// They take no turn in the pool, or jobs that wait in them could keep out the job that they wait for.
+const BLOCKING: &str = "BLMOVE BLMPOP BLPOP BRPOP BRPOPLPUSH BZMPOP BZPOPMAX BZPOPMIN WAIT WAITAOF";
+/// Replies that no later attempt would change.
+const MISTAKES: [&str; 3] = ["ERR unknown command", "ERR wrong number of arguments", "ERR syntax error"];
+
+pub struct Server {
+    url: RedisUrl,
+    pool: Arc<Pool<Connection>>,
+}
+
+/// A job's unfinished transactions, by server. Dropping one closes its connection, which discards it.
+pub type Transactions = BTreeMap<String, Transaction>;
+
+#[derive(Default)]
+pub struct Transaction {
+    /// None once it is lost. The transaction's further commands then fail, and do not run by themselves.
+    lease: Option<Lease<Connection>>,
+    is_queuing: bool,
+}
+
+impl Host for Capabilities {
+    async fn command(&mut self, server: String, words: Vec<Vec<u8>>) -> Result<Vec<Item>, Error> {
+        let (call, grants) = (self.running()?, &self.grants);
+        let Some(granted) = grants.redis.get(&server) else {
+            return Err(grants.deny(&format!("the Redis {server:?}"), "redis", &format!("{server} = \"redis://...\"")));
+        };
+        let reply = call.gate.hold(granted.command(grants, &server, &mut self.redis, &words)).await;
+        reply.map_err(|error| error.about(&format!("Redis {server:?}")))
+    }
+}
+
+impl Server {
+    pub fn new(url: RedisUrl, connections: usize) -> Self {
+        Self { url, pool: Pool::new(connections) }
+    }
+
+    pub async fn check(&self, grants: &Grants) -> Result<String, Error> {
+        self.command(grants, "", &mut Transactions::new(), &[b"PING".into()]).await.map(|_| "it answers".into())
+    }
+
+    async fn command(
+        &self,
+        grants: &Grants,
+        server: &str,
+        transactions: &mut Transactions,
+        words: &[Vec<u8>],
+    ) -> Result<Vec<Item>, Error> {
+        let name = name_of(words)?;
+        let unfinished = transactions.remove(server);
+        let was_open = unfinished.is_some();
+        let mut transaction = match unfinished {
+            Some(transaction) => transaction,
+            None => {
+                let turn = if blocks(&name, words) { None } else { self.pool.turn().await };
+                let lease = self.pool.lease(turn, Box::pin(Connection::open(grants, &self.url))).await?;
+                Transaction { lease: Some(lease), is_queuing: false }
+            }
+        };
+        let reply = transaction.ask(grants, words).await;
+        let is_open = match name.as_str() {
+            "WATCH" => was_open || reply.is_ok(),
+            "MULTI" => {
+                transaction.is_queuing |= reply.is_ok();
+                was_open || reply.is_ok()
+            }
+            "EXEC" | "DISCARD" => was_open && !transaction.is_queuing && transaction.lease.is_some(),
+            "UNWATCH" => transaction.is_queuing,
+            _ => was_open,
+        };
+        if is_open {
+            transactions.insert(server.into(), transaction);
+        } else if let Some(lease) = transaction.lease {
+            // After a refused EXEC or DISCARD, the server may still be queuing.
+            if !(was_open && reply.is_err()) {
+                lease.give_back();
+            }
+        }
+        reply
+    }
+}
+
+impl Transaction {
+    async fn ask(&mut self, grants: &Grants, words: &[Vec<u8>]) -> Result<Vec<Item>, Error> {
+        let lost = || Error::Failed("the connection was lost since WATCH or MULTI; end with DISCARD".into());
+        let mut lease = self.lease.take().ok_or_else(lost)?;
+        let reply = match lease.connection.ask(words, grants.config.max_reply).await {
+            Ok(Reply::Items(items)) => Ok(items),
+            Ok(Reply::TooLarge) => return Err(grants.too_large("the reply")),
+            Ok(Reply::Refused(why)) if MISTAKES.iter().any(|start| why.starts_with(start)) => Err(Error::Invalid(why)),
+            // After a failover, the URL may lead to another server than this connection does.
+            Ok(Reply::Refused(why)) if why.starts_with("READONLY") => {
+                lease.condemn();
+                return Err(Error::Failed(why));
+            }
+            Ok(Reply::Refused(why)) => Err(Error::Failed(why)),
+            Err(error) => {
+                lease.condemn();
+                return Err(Error::Failed(error.to_string()));
+            }
+        };
+        self.lease = Some(lease);
+        reply
+    }
+}
+
+/// In upper case.
+fn name_of(words: &[Vec<u8>]) -> Result<String, Error> {
+    let word = |index: usize| words.get(index).map(|word| word[..word.len().min(32)].to_ascii_uppercase());
+    let name = word(0).ok_or_else(|| Error::Invalid("the command is empty".into()))?;
+    let name = String::from_utf8_lossy(&name).into_owned();
+    if REFUSED.split(' ').any(|refused| refused == name) || (name == "SCRIPT" && word(1) == Some(b"DEBUG".into())) {
+        return Err(Error::Invalid(format!("{name} is refused, since jobs share their connections")));
+    }
+    Ok(name)
+}
+
+fn blocks(name: &str, words: &[Vec<u8>]) -> bool {
+    BLOCKING.split(' ').any(|blocking| blocking == name)
+        || (name.starts_with("XREAD") && words.iter().any(|word| word.eq_ignore_ascii_case(b"BLOCK")))
+}

@@ -1,0 +1,125 @@
+//! One connection to Redis. It reads replies itself: the `redis` crate holds a whole one before it shows any.
+
+use std::io;
+
+use futures_util::future::BoxFuture;
+use redis::{ConnectionAddr, ConnectionInfo, IntoConnectionInfo};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::net::{TcpStream, UnixStream};
+
+use super::Item;
+use crate::capability::pool::Ping;
+use crate::capability::{Error, Grants};
+use crate::config::RedisUrl;
+
+/// Enough for the answer to AUTH, SELECT or PING.
+const SHORT_REPLY: usize = 4 << 10;
+
+trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
+
+impl<S: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for S {}
+
+pub struct Connection(BufReader<Box<dyn Stream>>);
+
+pub enum Reply {
+    Items(Vec<Item>),
+    /// The first error in it. The connection can go on.
+    Refused(String),
+    /// The rest is unread, so the connection cannot go on.
+    TooLarge,
+}
+
+impl Connection {
+    pub async fn open(grants: &Grants, url: &RedisUrl) -> Result<Box<Self>, Error> {
+        let opened = async {
+            let info = url.0.0.as_str().into_connection_info()?;
+            let mut connection = Box::new(Self(BufReader::new(connect(grants, info.addr()).await?)));
+            connection.log_in(&info).await.map(|()| connection)
+        };
+        opened.await.map_err(|error| Error::Failed(format!("cannot connect: {error}")))
+    }
+
+    async fn log_in(&mut self, info: &ConnectionInfo) -> anyhow::Result<()> {
+        let settings = info.redis_settings();
+        if let Some(password) = settings.password() {
+            let words: Vec<_> = ["AUTH"].into_iter().chain(settings.username()).chain([password]).collect();
+            // The server's own words may quote the password.
+            let accepted = matches!(self.ask(&words, SHORT_REPLY).await?, Reply::Items(_));
+            anyhow::ensure!(accepted, "the server refuses the user or password");
+        }
+        if settings.db() != 0
+            && let Reply::Refused(why) = self.ask(&["SELECT", &settings.db().to_string()], SHORT_REPLY).await?
+        {
+            anyhow::bail!(why);
+        }
+        Ok(())
+    }
+
+    /// Sends a command, and reads its reply for as long as that fits in `room` bytes.
+    pub async fn ask(&mut self, words: &[impl AsRef<[u8]>], room: usize) -> io::Result<Reply> {
+        let mut command = redis::Cmd::new();
+        words.iter().for_each(|word| _ = command.arg(word.as_ref()));
+        self.0.write_all(&command.get_packed_command()).await?;
+        self.0.flush().await?;
+        read(&mut self.0, room).await
+    }
+}
+
+impl Ping for Connection {
+    fn ping(&mut self) -> BoxFuture<'_, bool> {
+        Box::pin(async { matches!(self.ask(&["PING"], SHORT_REPLY).await, Ok(Reply::Items(_) | Reply::Refused(_))) })
+    }
+}
+
+async fn connect(grants: &Grants, address: &ConnectionAddr) -> anyhow::Result<Box<dyn Stream>> {
+    let tcp = async |host: &str, port: u16| {
+        let stream = TcpStream::connect((host, port)).await?;
+        stream.set_nodelay(true).map(|()| stream)
+    };
+    Ok(match address {
+        ConnectionAddr::Unix(path) => Box::new(UnixStream::connect(path).await?),
+        ConnectionAddr::Tcp(host, port) => Box::new(tcp(host, *port).await?),
+        ConnectionAddr::TcpTls { host, port, .. } => {
+            let tls = grants.tls().await.map_err(|error| anyhow::Error::msg(error.into_text()))?;
+            let stream = tcp(host, *port).await?;
+            Box::new(tokio_rustls::TlsConnector::from(tls).connect(host.clone().try_into()?, stream).await?)
+        }
+        _ => anyhow::bail!("this kind of address is not supported"),
+    })
+}
+
+/// RESP2 is flat already: an array's length is followed by its elements.
+async fn read(stream: &mut BufReader<Box<dyn Stream>>, mut room: usize) -> io::Result<Reply> {
+    let garbled = || io::Error::other("the server does not speak Redis's protocol");
+    let (mut items, mut refusal, mut awaited, mut line) = (Vec::new(), None, 1_u64, Vec::new());
+    while awaited > 0 {
+        line.clear();
+        (&mut *stream).take(room as u64).read_until(b'\n', &mut line).await?;
+        let Some(left) = room.checked_sub(line.len() + size_of::<Item>()) else { return Ok(Reply::TooLarge) };
+        (room, awaited) = (left, awaited - 1);
+        let Some([kind, text @ ..]) = line.strip_suffix(b"\r\n") else {
+            return Err(io::Error::other("the server closed the connection"));
+        };
+        let number = str::from_utf8(text).ok().and_then(|text| text.parse::<i64>().ok());
+        match (kind, number) {
+            (b'+', _) => items.push(Item::Bytes(text.into())),
+            (b'-', _) => _ = refusal.get_or_insert_with(|| String::from_utf8_lossy(text).into_owned()),
+            (b':', Some(number)) => items.push(Item::Integer(number)),
+            (b'$' | b'*', Some(..0)) => items.push(Item::Nil),
+            (b'$' | b'*', Some(length)) if length as u64 > room as u64 => return Ok(Reply::TooLarge),
+            (b'*', Some(length)) => {
+                awaited += length as u64;
+                items.push(Item::Array(length.try_into().map_err(|_| garbled())?));
+            }
+            (b'$', Some(length)) => {
+                let mut bytes = vec![0; length as usize];
+                stream.read_exact(&mut bytes).await?;
+                stream.read_exact(&mut [0; 2]).await?;
+                room -= bytes.len();
+                items.push(Item::Bytes(bytes));
+            }
+            _ => return Err(garbled()),
+        }
+    }
+    Ok(refusal.map_or(Reply::Items(items), Reply::Refused))
+}

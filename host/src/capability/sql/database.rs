@@ -1,0 +1,88 @@
+//! One granted database and its pool.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::driver::{Driver, Fault, Reply};
+use super::statement::{self, Kind};
+use super::transaction::Transaction;
+use super::{Value, mysql, postgres, sqlite};
+use crate::capability::pool::{Lease, Pool};
+use crate::capability::{Error, Grants};
+use crate::config::Database as Address;
+
+/// Jobs that each hold a connection and want another may be waiting for each other.
+const WAIT_WHILE_HOLDING: Duration = Duration::from_secs(10);
+
+pub struct Database {
+    address: Address,
+    pool: Arc<Pool<dyn Driver>>,
+}
+
+impl Database {
+    pub fn new(address: Address, connections: usize) -> Self {
+        Self { address, pool: Pool::new(connections) }
+    }
+
+    /// For `thallo check`, which creates nothing.
+    pub async fn check(&self, grants: &Grants) -> Result<String, Error> {
+        let statement = match &self.address {
+            Address::Sqlite { path, write: true } if !path.exists() && sqlite::has_folder(path) => {
+                return Ok(format!("{} will be created", path.display()));
+            }
+            Address::Sqlite { .. } => "SELECT count(*) FROM sqlite_schema",
+            _ => "SELECT 1",
+        };
+        self.run(grants, false, statement, Vec::new(), Reply::count(grants)).await.map(|_| "it answers".into())
+    }
+
+    /// Runs a statement outside any transaction. `holds_one` says that the job has one open beside it.
+    pub(super) async fn run(
+        &self,
+        grants: &Grants,
+        holds_one: bool,
+        statement: &str,
+        parameters: Vec<Value>,
+        reply: Reply,
+    ) -> Result<Reply, Error> {
+        let kind = statement::kind(statement, self.is_postgres());
+        if !matches!(kind, Kind::Plain | Kind::Unknown) {
+            return Err(Error::Invalid("each statement gets any connection; start a transaction with `begin`".into()));
+        }
+        let mut lease = self.lease(grants, holds_one).await?;
+        let result = lease.connection.run(statement, parameters, reply).await;
+        match &result {
+            Ok(_) | Err(Fault::Refused(_)) if kind == Kind::Plain => lease.give_back(),
+            Err(Fault::Lost(_)) => lease.condemn(),
+            _ => {}
+        }
+        result.map_err(|fault| fault.explain(grants))
+    }
+
+    pub(super) async fn begin(&self, grants: &Grants, holds_one: bool) -> Result<Transaction, Error> {
+        Transaction::begin(self.lease(grants, holds_one).await?, self.is_postgres()).await
+    }
+
+    fn is_postgres(&self) -> bool {
+        matches!(self.address, Address::Postgres(_))
+    }
+
+    async fn lease(&self, grants: &Grants, holds_one: bool) -> Result<Lease<dyn Driver>, Error> {
+        let patience = if holds_one { WAIT_WHILE_HOLDING } else { Duration::MAX };
+        let turn = tokio::time::timeout(patience, self.pool.turn()).await.map_err(|_| {
+            let key = grants.key("connections");
+            Error::Failed(format!("no connection came free while the job held a transaction; use that, or raise {key}"))
+        })?;
+        // Boxed, to keep a handshake's large state out of every statement's future.
+        self.pool.lease(turn, Box::pin(self.connect(grants))).await
+    }
+
+    async fn connect(&self, grants: &Grants) -> Result<Box<dyn Driver>, Error> {
+        let connected = match &self.address {
+            Address::Postgres(url) => postgres::connect(&url.0).await,
+            Address::MySql(url) => mysql::connect(&url.0).await,
+            Address::Sqlite { path, write } => sqlite::open(path.clone(), *write, grants.config.max_reply).await,
+        };
+        connected.map_err(|fault| Error::Failed(format!("cannot connect: {}", Error::from(fault).into_text())))
+    }
+}

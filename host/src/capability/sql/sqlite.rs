@@ -1,0 +1,161 @@
+//! SQLite. It runs inside the node, so a guest is kept to its one file and from what the whole process shares.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures_util::future::BoxFuture;
+use rusqlite::config::DbConfig;
+use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
+use rusqlite::limits::Limit;
+use rusqlite::types::{Value as Stored, ValueRef};
+use rusqlite::{Connection, ErrorCode, OpenFlags};
+use tokio::task::spawn_blocking;
+
+use super::Value;
+use super::driver::{Driver, Fault, Reply, check_count};
+use crate::capability::Error;
+use crate::capability::pool::Ping;
+
+const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
+const STEPS_BETWEEN_CHECKS: i32 = 100;
+/// Others can move files, size the process's heap or corrupt the schema.
+const PRAGMAS: &str = "application_id data_version defer_foreign_keys foreign_key_check foreign_key_list \
+    incremental_vacuum index_info index_list index_xinfo integrity_check journal_mode optimize page_count page_size \
+    quick_check table_info table_list table_xinfo user_version wal_checkpoint";
+
+struct Sqlite {
+    /// None while a blocking thread has it.
+    connection: Option<Connection>,
+    write: bool,
+    is_abandoned: Arc<AtomicBool>,
+}
+
+pub fn has_folder(path: &Path) -> bool {
+    path.with_file_name(".").is_dir()
+}
+
+pub async fn open(path: PathBuf, write: bool, max_value: usize) -> Result<Box<dyn Driver>, Fault> {
+    let is_abandoned = Arc::new(AtomicBool::new(false));
+    let flag = is_abandoned.clone();
+    let connection = blocking(move || {
+        let read_write = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE;
+        let mode = if write { read_write } else { OpenFlags::SQLITE_OPEN_READ_ONLY };
+        let connection = Connection::open_with_flags(path, mode | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+        connection.busy_timeout(BUSY_TIMEOUT)?;
+        // VACUUM INTO attaches its file too.
+        connection.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
+        connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, max_value.try_into().unwrap_or(i32::MAX))?;
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
+        connection.authorizer(Some(authorize))?;
+        // The hook stops a short statement that was waiting for a lock when its job ended.
+        let is_abandoned = move || flag.load(SeqCst);
+        connection.progress_handler(STEPS_BETWEEN_CHECKS, Some(is_abandoned.clone()))?;
+        connection.commit_hook(Some(is_abandoned))?;
+        Ok(connection)
+    });
+    Ok(Box::new(Sqlite { connection: Some(connection.await?.map_err(fault)?), write, is_abandoned }))
+}
+
+fn authorize(context: AuthContext<'_>) -> Authorization {
+    let is_allowed = match context.action {
+        AuthAction::Pragma { pragma_name, .. } => PRAGMAS.split(' ').any(|name| name.eq_ignore_ascii_case(pragma_name)),
+        // The first takes and gives addresses in the node's memory.
+        AuthAction::Function { function_name } => !matches!(function_name, "fts3_tokenizer" | "load_extension"),
+        AuthAction::Attach { .. } => false,
+        _ => true,
+    };
+    if is_allowed { Authorization::Allow } else { Authorization::Deny }
+}
+
+#[async_trait]
+impl Driver for Sqlite {
+    async fn run(&mut self, statement: &str, parameters: Vec<Value>, reply: Reply) -> Result<Reply, Fault> {
+        let statement = statement.to_owned();
+        self.with(move |connection| fetch(connection, &statement, parameters, reply)).await
+    }
+
+    async fn control(&mut self, word: &'static str) -> Result<(), Fault> {
+        // A transaction that reads before it takes the write lock fails if another wrote in between.
+        let statement = if word == "BEGIN" && self.write { "BEGIN IMMEDIATE" } else { word };
+        self.with(move |connection| connection.execute_batch(statement).map_err(fault)).await
+    }
+}
+
+impl Ping for Sqlite {
+    fn ping(&mut self) -> BoxFuture<'_, bool> {
+        Box::pin(async { true })
+    }
+}
+
+impl Drop for Sqlite {
+    fn drop(&mut self) {
+        self.is_abandoned.store(true, SeqCst);
+    }
+}
+
+impl Sqlite {
+    async fn with<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(&Connection) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T, Fault> {
+        let connection = self.connection.take().ok_or_else(|| Fault::Lost("the connection is closed".into()))?;
+        let (result, connection) = blocking(move || (work(&connection), connection)).await?;
+        self.connection = Some(connection);
+        result
+    }
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Fault> {
+    spawn_blocking(work).await.map_err(|error| Fault::Lost(error.to_string()))
+}
+
+fn fetch(connection: &Connection, statement: &str, parameters: Vec<Value>, mut reply: Reply) -> Result<Reply, Fault> {
+    let mut prepared = connection.prepare_cached(statement).map_err(fault)?;
+    check_count(prepared.parameter_count(), &parameters)?;
+    let changes_before = connection.total_changes();
+    let parameters = parameters.into_iter().map(|value| match value {
+        Value::Null => Stored::Null,
+        Value::Boolean(value) => value.into(),
+        Value::Integer(value) => value.into(),
+        Value::Real(value) => value.into(),
+        Value::Text(text) | Value::Json(text) => text.into(),
+        Value::Bytes(bytes) => bytes.into(),
+    });
+    reply.name(prepared.column_names().into_iter());
+    let mut rows = prepared.query(rusqlite::params_from_iter(parameters)).map_err(fault)?;
+    while let Some(row) = rows.next().map_err(fault)? {
+        reply.name((0..).map_while(|index| row.as_ref().column_name(index).ok()));
+        reply.push(|index| {
+            Ok(match row.get_ref(index)? {
+                ValueRef::Null => Value::Null,
+                ValueRef::Integer(value) => Value::Integer(value),
+                ValueRef::Real(value) => Value::Real(value),
+                ValueRef::Text(text) => Value::Text(String::from_utf8_lossy(text).into()),
+                ValueRef::Blob(bytes) => Value::Bytes(bytes.into()),
+            })
+        })?;
+    }
+    // `changes` is that of the last statement that made any.
+    reply.changed = if connection.total_changes() == changes_before { 0 } else { connection.changes() };
+    Ok(reply)
+}
+
+fn fault(error: rusqlite::Error) -> Fault {
+    let (code, why) = match error {
+        // Its own text quotes the whole statement.
+        rusqlite::Error::SqlInputError { error, msg, .. } => (Some(error.code), msg),
+        error => (error.sqlite_error_code(), error.to_string()),
+    };
+    let is_fenced = why.starts_with("too many attached") || why.starts_with("not authorized");
+    Fault::Refused(match code {
+        Some(ErrorCode::TooBig) => return Fault::TooLarge,
+        code if is_fenced || code == Some(ErrorCode::AuthorizationForStatementDenied) => {
+            Error::Invalid("ATTACH, VACUUM, and pragmas and functions that reach beyond the file are refused".into())
+        }
+        Some(_) if !why.ends_with("syntax error") => Error::Failed(why),
+        _ => Error::Invalid(why),
+    })
+}

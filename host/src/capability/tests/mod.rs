@@ -1,0 +1,78 @@
+//! The capabilities against real servers, called as a guest would call them, with no Wasm.
+
+#[path = "../../../../tests/support/database.rs"]
+mod database;
+mod grants;
+mod http;
+mod http_streams;
+#[path = "../../../../tests/support/mysql.rs"]
+mod mysql;
+#[path = "../../../../tests/support/postgres.rs"]
+mod postgres;
+#[path = "../../../../tests/support/redis.rs"]
+mod redis;
+mod redis_commands;
+mod sql;
+mod sql_types;
+mod tls;
+#[path = "../../../../tests/support/web.rs"]
+mod web;
+
+use std::fmt::Debug;
+use std::sync::Arc;
+use std::time::Duration;
+
+use self::web::{WebReply, WebServer};
+use super::{Call, Capabilities, Error, Grants, JobLog};
+use crate::sandbox::tests::{PATIENCE, call};
+
+/// `table` is the text of `[plugin.p]`.
+fn grants(table: &str) -> Arc<Grants> {
+    Grants::new("p".parse().unwrap(), toml::from_str(table).unwrap())
+}
+
+/// An instance that is running a job.
+fn job(grants: &Arc<Grants>) -> Capabilities {
+    job_of(grants, call("main", ""))
+}
+
+fn job_of(grants: &Arc<Grants>, call: Call) -> Capabilities {
+    let mut capabilities = Capabilities::new(grants.clone(), JobLog::default());
+    capabilities.begin(&Arc::new(call));
+    capabilities
+}
+
+fn logged(job: &Capabilities) -> String {
+    job.log.take().into_iter().map(|line| line.message + "\n").collect()
+}
+
+/// `kind` is the variant's name.
+#[track_caller]
+fn assert_error(result: Result<impl Debug, Error>, kind: &str, cause: &str) {
+    let error = result.unwrap_err();
+    assert!(format!("{error:?}").contains(&format!("{kind}(")), "{error:?} is not {kind}");
+    let text = error.into_text();
+    assert!(text.contains(cause) && !text.contains("hunter2"), "{text}");
+}
+
+async fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    let waited = tokio::time::timeout(PATIENCE, async {
+        while !holds() {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    });
+    waited.await.unwrap_or_else(|_| panic!("waited in vain until {what}"));
+}
+
+/// Drops `work` once `has_started`, as a timeout or a cancellation does.
+async fn cut_short(work: impl Future<Output = impl Debug>, has_started: impl FnMut() -> bool) {
+    tokio::select! {
+        ended = work => panic!("it ended by itself: {ended:?}"),
+        () = until("it has started", has_started) => {}
+    }
+}
+
+/// For what must not happen. On a busy machine this proves less, and never fails.
+async fn stays_pending(work: impl Future<Output = impl Debug>) {
+    tokio::time::timeout(Duration::from_millis(200), work).await.unwrap_err();
+}

@@ -1,0 +1,80 @@
+//! A plugin for tests of what a guest can reach. It is built for `wasm32-wasip2`.
+
+#[cfg(target_env = "p2")]
+mod wasi_http;
+
+use std::fs;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use thallo_sdk::{Context, Error, Result, params};
+
+static FORGOTTEN: AtomicU32 = AtomicU32::new(0);
+
+/// Gives the status and the body.
+fn get(ctx: &Context, url: String) -> Result<(u16, String)> {
+    let response = ctx.http().get(url).send()?;
+    Ok((response.status, response.text().into()))
+}
+
+/// The same through `wasi:http`.
+#[cfg(target_env = "p2")]
+fn fetch(_: &Context, url: String) -> Result<(u16, String)> {
+    wasi_http::finish(wasi_http::start(&url)?)
+}
+
+/// Starts a request to the first URL, gets the second, and ends with the first still under way.
+#[cfg(target_env = "p2")]
+fn forget(ctx: &Context, (forgotten, awaited): (String, String)) -> Result<(u16, String)> {
+    FORGOTTEN.fetch_add(1, Relaxed);
+    std::mem::forget(wasi_http::start(&forgotten)?);
+    get(ctx, awaited)
+}
+
+/// How many requests this instance has forgotten.
+fn forgotten(_: &Context, (): ()) -> Result<u32> {
+    Ok(FORGOTTEN.load(Relaxed))
+}
+
+/// By the SDK, and from WASI's environment.
+fn env(ctx: &Context, name: String) -> Result<(String, Option<String>)> {
+    Ok((ctx.env(&name)?, std::env::var(name).ok()))
+}
+
+/// Each step is `read`, `write`, `remove` or `link` and a path. Gives what each read, or null if it failed.
+fn files(_: &Context, steps: Vec<(String, String)>) -> Result<Vec<Option<String>>> {
+    let run = |(action, path): (String, String)| match &*action {
+        "read" => fs::read_to_string(path),
+        "write" => fs::write(path, "written").map(|()| String::new()),
+        "remove" => fs::remove_file(path).map(|()| String::new()),
+        _ => fs::hard_link(path, "/out/link").map(|()| String::new()),
+    };
+    Ok(steps.into_iter().map(|step| run(step).ok()).collect())
+}
+
+/// Inserts `ending` in a transaction, which it then ends in that way.
+fn insert(ctx: &Context, ending: String) -> Result {
+    ctx.sql("main").execute("CREATE TABLE IF NOT EXISTS endings (ending TEXT)", &[])?;
+    let transaction = ctx.sql("main").begin()?;
+    transaction.execute("INSERT INTO endings VALUES ($1)", params![ending])?;
+    match &*ending {
+        "commit" => transaction.commit()?,
+        "forget" => std::mem::forget(transaction),
+        "trap" => panic!("in a transaction"),
+        "fail" => return Err(Error::fatal("in a transaction")),
+        url => drop(ctx.http().get(url).send()?),
+    }
+    Ok(())
+}
+
+fn query(ctx: &Context, statement: String) -> Result<Vec<String>> {
+    Ok(ctx.sql("main").query(&statement, &[])?)
+}
+
+fn redis(ctx: &Context, words: Vec<String>) -> Result<Option<i64>> {
+    Ok(ctx.redis("cache").command(words)?.as_integer())
+}
+
+#[cfg(target_env = "p2")]
+thallo_sdk::plugin!(get, fetch, forget, forgotten, env, files, insert, query, redis);
+#[cfg(not(target_env = "p2"))]
+thallo_sdk::plugin!(get, forgotten, env, files, insert, query, redis);
