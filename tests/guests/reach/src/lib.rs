@@ -55,7 +55,7 @@ fn files(_: &Context, steps: Vec<(String, String)>) -> Result<Vec<Option<String>
 fn insert(ctx: &Context, ending: String) -> Result {
     ctx.sql("main").execute("CREATE TABLE IF NOT EXISTS endings (ending TEXT)", &[])?;
     let transaction = ctx.sql("main").begin()?;
-    transaction.execute("INSERT INTO endings VALUES ($1)", params![ending])?;
+    transaction.execute("INSERT INTO endings VALUES ($1)", params![&*ending])?;
     match &*ending {
         "commit" => transaction.commit()?,
         "forget" => std::mem::forget(transaction),
