@@ -108,10 +108,10 @@ impl<'a> Network<'a> {
     }
 
     pub fn call(&mut self, from: Address, shard: usize, call: Call) {
-        let (latency, deadline) = (self.scenario.latency, self.scenario.lease / 3);
+        let deadline = self.scenario.lease / 3;
         let trouble = self.trouble(from, shard, matches!(call, Call::Beat(_)));
-        let longest = if trouble == Some(Trouble::Slow) { deadline / 2 } else { latency };
-        let (there, back) = (self.rng.u64(1..longest), self.rng.u64(1..longest));
+        let [there, back] = [(); 2]
+            .map(|()| if trouble == Some(Trouble::Slow) { self.rng.u64(1..deadline / 2) } else { self.latency() });
         match trouble {
             None | Some(Trouble::Slow) => self.after(there, Event::Arrive(shard, call, Some((from, back)))),
             Some(Trouble::Repeated) => {
@@ -138,9 +138,13 @@ impl<'a> Network<'a> {
 
     pub fn signal(&mut self, to: Address, shard: usize, signal: Signal) {
         if self.trouble(to, shard, false).is_none() {
-            let delay = self.rng.u64(1..self.scenario.latency);
+            let delay = self.latency();
             self.after(delay, Event::Deliver(to, Input::Signal(shard, signal)));
         }
+    }
+
+    fn latency(&mut self) -> Time {
+        if self.scenario.is_even { self.scenario.latency } else { self.rng.u64(1..self.scenario.latency) }
     }
 
     fn trouble(&mut self, node: Address, shard: usize, is_heartbeat: bool) -> Option<Trouble> {

@@ -21,6 +21,8 @@ pub struct Scenario {
     pub lease: Time,
     /// The longest that a healthy network takes, one way.
     pub latency: Time,
+    /// A healthy network always takes that long, so the same party wins each race.
+    pub is_even: bool,
     /// The share of requests that meet trouble while faults last.
     pub noise: f32,
     /// At most the last has a shard of its own.
@@ -70,6 +72,7 @@ impl Scenario {
             heartbeat,
             lease,
             latency: pick(rng, &[MS, 5 * MS, 15 * MS]),
+            is_even: rng.u8(..3) == 0,
             noise: pick(rng, &[0.0, 0.0, 0.05, 0.2]),
             partitions: (0..count).map(|index| partition(rng, index, index + 1 == count)).collect(),
             jobs: Vec::new(),
@@ -107,8 +110,14 @@ impl Scenario {
             self.jobs.push(script);
         }
         self.jobs[0].kills_its_node = rng.u8(..40) == 0;
+        // Such a job is still running when its node loses one of its two leases and takes it again.
+        let on_own_shard = self.jobs.iter().position(|script| self.shard(script) == 1);
+        on_own_shard.into_iter().for_each(|index| self.jobs[index].takes = self.lease * 2);
         for _ in 0..pick(rng, &[0, 0, 0, 0, 0, 0, 1, 2]) {
             let script = self.script(rng, 0.6);
+            // Each flood has a job of its own kind to starve, which may be in any queue.
+            let rival = Script { options: script.options.clone(), ..self.script(rng, 0.0) };
+            self.jobs.push(Script { at: bursts[0] + SECOND, ..rival });
             self.jobs.push(Script { at: bursts[0], takes: rng.u64(260 * MS..500 * MS), endless: true, ..script });
         }
     }
@@ -137,6 +146,9 @@ impl Scenario {
             let soon = pick(rng, &[10 * self.latency, 500 * MS, self.lease]);
             let at = self.jobs[rng.usize(..self.jobs.len())].at + rng.u64(..soon);
             self.faults.push((at.min(self.calm), pick(rng, &kinds)));
+        }
+        if let Some(script) = self.jobs.iter().find(|script| self.shard(script) == 1) {
+            self.faults.push((script.at + 200 * MS, Fault::Link));
         }
         // Clocks are trusted not to step while a revocation is on its way.
         if !self.has_only(&Fault::OF_THE_STORE) || self.jobs[0].kills_its_node {
