@@ -13,9 +13,11 @@ fn resident_mib(site: &Site) -> u64 {
 
 fn memory_levels_off_through_distinct_groups_traps_host_calls_and_reloads(store: Store) {
     let total: usize = std::env::var("THALLO_TEST_JOBS").map_or(20_000, |count| count.parse().unwrap());
-    let (jobs, reloads) = (total / ROUNDS, (total / 5000).clamp(ROUNDS, 200) / ROUNDS);
-    let site = probed(store, "[node]\nheartbeat = \"100ms\"\n[partition.default]\nmax_attempts = 1");
-    let node = Process::start(site.command(&["run"]).env("THALLO_LOG", "error"));
+    let (jobs, reloads) = (total / ROUNDS, (total / 5000).clamp(3 * ROUNDS, 200) / ROUNDS);
+    let site = probed(store, "[node]\nheartbeat = \"100ms\"\n[partition.default]\nmax_attempts = 1\nconcurrency = 4");
+    // Freed memory must leave the process at once, or it would drown the readings.
+    let settings = [("MIMALLOC_PURGE_DELAY", "0"), ("MIMALLOC_ALLOW_THP", "0"), ("THALLO_LOG", "error")];
+    let node = Process::start(site.command(&["run"]).envs(settings));
     let (mut versions, mut sizes) = (["probe-unknown", "probe-wasip1"].into_iter().cycle(), Vec::new());
     for round in 0..ROUNDS {
         site.enqueue_all((0..jobs).map(|n| {
@@ -34,7 +36,7 @@ fn memory_levels_off_through_distinct_groups_traps_host_calls_and_reloads(store:
         sizes.push(resident_mib(&site));
     }
     println!("resident MiB after each round: {sizes:?}");
-    // The allocator gives memory back late, so each part is judged by its lowest reading.
+    // The margin is for caches that are still filling, such as SQLite's.
     let (early, late) = (sizes[1..4].iter().max().unwrap(), sizes[ROUNDS - 3..].iter().min().unwrap());
     assert!(*late <= early + 10, "{sizes:?}");
     until("retention has caught up", || site.count("succeeded") <= 100_000);

@@ -4,13 +4,13 @@ use super::*;
 
 fn jobs_that_spin_or_sleep_for_ten_leases_start_once_and_stall_nothing(store: Store) {
     let lease = "[node]\nheartbeat = \"100ms\"\nlease = \"1s\"\n";
-    let site = probed(store, &format!("{lease}[partition.default]\n[partition.heavy]\nconcurrency = 16"));
+    let site = probed(store, &format!("{lease}[partition.default]\n[partition.heavy]\nconcurrency = 300"));
     let _busy = site.node("busy");
     let (spin, sleep) = (json!({"task": "probe.spin"}), json!({"task": "probe.sleep", "payload": 600_000}));
     site.enqueue_all(
-        [vec![sleep], vec![spin; 20]].concat().into_iter().map(|job| with(job, json!({"queue": "heavy"}))),
+        [vec![sleep], vec![spin; 310]].concat().into_iter().map(|job| with(job, json!({"queue": "heavy"}))),
     );
-    site.await_count("running", 16);
+    until("the pool is full", || site.status()["nodes"][0]["pools"][1]["running"] == 300);
     let running = site.jobs(&["--state", "running"]);
     assert_eq!(site.ok(&["enqueue", "probe", "--wait", "--wait-timeout", "1m"]), "\"main\"\n");
 
