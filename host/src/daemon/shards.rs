@@ -33,13 +33,13 @@ impl Shards {
             own: BTreeMap::new(),
             partitions: config.partitions.clone(),
         };
-        warn_of_risks(&config.store, shards.main()).await;
+        warn_of_risks(&config.store, shards.main()).await?;
         for (name, own) in
             config.partitions.iter().filter_map(|(name, partition)| Some((name, partition.store.as_ref()?)))
         {
             let store = patiently(|| store::open(own, IfMissing::Create)).await;
             let store = store.with_context(|| format!("cannot open the store of partition {name}"))?;
-            warn_of_risks(own, &store).await;
+            warn_of_risks(own, &store).await?;
             shards.own.insert(name.clone(), store);
         }
         patiently(|| shards.publish_routes()).await.context("cannot publish where the queues live")?;
@@ -91,10 +91,11 @@ impl Shards {
     }
 }
 
-async fn warn_of_risks(config: &StoreConfig, store: &Arc<dyn Store>) {
-    for risk in store.risks().await.unwrap_or_default() {
+async fn warn_of_risks(config: &StoreConfig, store: &Arc<dyn Store>) -> anyhow::Result<()> {
+    for risk in patiently(|| store.risks()).await.with_context(|| format!("cannot use the store {config}"))? {
         tracing::warn!(store = %config, "{risk}");
     }
+    Ok(())
 }
 
 async fn patiently<T, F: Future<Output = store::Result<T>>>(attempt: impl Fn() -> F) -> store::Result<T> {

@@ -7,7 +7,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use crate::job::{JobId, Queue};
-use crate::store::{self, IfMissing, Result, Store, StoreConfig, View};
+use crate::store::{self, Error, IfMissing, Result, Store, StoreConfig, View};
 
 /// How long a reading of the board serves.
 const FRESH: Duration = Duration::from_secs(1);
@@ -79,9 +79,14 @@ impl Shards {
         if let Some((_, store)) = self.opened.lock().await.iter().find(|(opened, _)| opened.same_shard(route)) {
             return Ok(store.clone());
         }
-        let known = self.known.iter().find(|known| known.same_shard(route)).cloned();
-        let store =
-            store::open(&known.unwrap_or_else(|| route.with_credentials_of(&self.config)), self.if_missing).await?;
+        let known = self.known.iter().find(|known| known.same_shard(route));
+        let config = known.cloned().unwrap_or_else(|| route.with_credentials_of(&self.config));
+        let store = store::open(&config, self.if_missing).await.map_err(|error| match error {
+            Error::Refused(why) if known.is_none() => Error::Refused(format!(
+                "{why}; the main store's credentials were tried, and the partition's `store` table can give others"
+            )),
+            other => other,
+        })?;
         self.opened.lock().await.push((route.clone(), store.clone()));
         Ok(store)
     }

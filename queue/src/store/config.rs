@@ -22,6 +22,7 @@ pub struct StoreConfig {
     pub password: Option<Secret>,
     /// The name by which Sentinel knows the primary.
     pub master: Option<String>,
+    pub sentinel_username: Option<String>,
     #[serde(skip_serializing)]
     pub sentinel_password: Option<Secret>,
     pub tls: Option<Tls>,
@@ -68,9 +69,11 @@ pub struct Servers {
     pub(super) hosts: Vec<(String, u16)>,
     pub(super) tls: bool,
     pub(super) db: i64,
-    pub(super) username: Option<String>,
-    pub(super) password: Option<Secret>,
+    pub(super) login: Login,
 }
+
+/// A user's name, and a password.
+pub(super) type Login = (Option<String>, Option<Secret>);
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Topology {
@@ -95,6 +98,7 @@ impl From<&str> for StoreConfig {
             username: None,
             password: None,
             master: None,
+            sentinel_username: None,
             sentinel_password: None,
             tls: None,
         }
@@ -138,10 +142,17 @@ impl StoreConfig {
         }
     }
 
-    /// As a node publishes it to producers.
+    /// As a node publishes it to producers. A user's name stands wherever a password is needed.
     pub fn published(&self) -> Self {
-        let username = self.servers().ok().and_then(|servers| servers.username);
-        Self { url: redact(&self.url), username, password: None, sentinel_password: None, ..self.clone() }
+        let user = |(name, password): Login| password.map(|_| name.unwrap_or_else(|| "default".into()));
+        Self {
+            url: redact(&self.url),
+            username: user(self.login()),
+            password: None,
+            sentinel_username: user(self.sentinel_login()),
+            sentinel_password: None,
+            ..self.clone()
+        }
     }
 
     /// Whether both name one shard.
@@ -149,17 +160,21 @@ impl StoreConfig {
         (redact(&self.url), self.namespace(), &self.master) == (redact(&other.url), other.namespace(), &other.master)
     }
 
-    /// A published store, with the credentials of `own`, which the producer was given.
+    /// A published store, with those that it needs of the credentials that the producer was given.
     pub(crate) fn with_credentials_of(&self, own: &Self) -> Self {
-        let servers = own.servers().ok();
-        let (username, password) = servers.map_or((None, None), |servers| (servers.username, servers.password));
-        Self {
-            username,
-            password,
-            sentinel_password: own.sentinel_password.clone(),
-            tls: self.tls.as_ref().map(|tls| own.tls.as_ref().unwrap_or(tls).clone()),
-            ..self.clone()
-        }
+        let (username, password) = self.username.as_ref().map(|_| own.login()).unwrap_or_default();
+        let (sentinel_username, sentinel_password) =
+            self.sentinel_username.as_ref().map(|_| own.sentinel_login()).unwrap_or_default();
+        let tls = self.tls.as_ref().map(|tls| own.tls.as_ref().unwrap_or(tls).clone());
+        Self { username, password, sentinel_username, sentinel_password, tls, ..self.clone() }
+    }
+
+    fn login(&self) -> Login {
+        self.servers().map(|servers| servers.login).unwrap_or_default()
+    }
+
+    pub(super) fn sentinel_login(&self) -> Login {
+        (self.sentinel_username.clone(), self.sentinel_password.clone())
     }
 
     fn servers(&self) -> std::result::Result<Servers, String> {
@@ -201,13 +216,17 @@ impl StoreConfig {
             _ => hosts.split(',').map(|text| host(text, port)).collect::<std::result::Result<_, _>>()?,
         };
         let given = |text: &str| (!text.is_empty()).then(|| decode(text)).transpose();
+        let username = given(username)?.or_else(|| self.username.clone());
+        let password = given(password)?.map(Secret).or_else(|| self.password.clone());
+        if username.is_some() && password.is_none() {
+            return Err("a user has no password: write redis://USER:PASSWORD@HOST, or redis://:PASSWORD@HOST".into());
+        }
         Ok(Servers {
             topology,
             hosts,
             tls: scheme.starts_with("rediss") || self.tls.is_some(),
             db: if db.is_empty() { 0 } else { db.parse().map_err(|_| "the database is not a number")? },
-            username: given(username)?.or_else(|| self.username.clone()),
-            password: given(password)?.map(Secret).or_else(|| self.password.clone()),
+            login: (username, password),
         })
     }
 }
@@ -278,7 +297,7 @@ mod tests {
     fn several_hosts_and_escaped_credentials_parse() {
         let servers = StoreConfig::from("rediss+cluster://app:p%40ss@a:7000,[::1]:7001,c").servers().unwrap();
         assert_eq!(servers.hosts, [("a".into(), 7000), ("::1".into(), 7001), ("c".into(), 6379)]);
-        assert_eq!((servers.username.unwrap(), servers.password.unwrap().0), ("app".into(), "p@ss".into()));
+        assert_eq!(servers.login, (Some("app".into()), Some(Secret("p@ss".into()))));
         assert!(servers.tls);
     }
 }

@@ -7,17 +7,21 @@ use redis::aio::MultiplexedConnection;
 use redis::{Cmd, ErrorKind, FromRedisValue, RedisError, RedisResult, Value};
 use tokio::runtime::Handle;
 use tokio::sync::{Mutex, watch};
+use tokio::time::Instant;
 
 use super::FORMAT;
 use super::scripts::Script;
-use super::topology::{Finder, connect};
+use super::topology::{Finder, connect, is_denial};
 use crate::store::{Error, Result};
+
+/// Between two sendings of a command that the server did not run.
+const PAUSE: Duration = Duration::from_millis(100);
 
 pub(super) struct Link {
     finder: Arc<Finder>,
     /// The store's URL without its password.
     name: String,
-    min_replicas: u32,
+    pub min_replicas: u32,
     /// Drives the connection, so that a caller's busy runtime cannot stall the other callers.
     home: Handle,
     current: Mutex<Current>,
@@ -36,6 +40,21 @@ impl Link {
 
     /// Sends `command`, which runs `script` if there is one, and waits for replicas if that writes.
     pub async fn send<T: FromRedisValue>(&self, command: Cmd, script: Option<&Script>, within: Duration) -> Result<T> {
+        let (started, mut left) = (Instant::now(), within);
+        let reply = loop {
+            match self.send_once(&command, script, left).await {
+                Err(error) if self.is_passing(&error) && started.elapsed() + 2 * PAUSE < within => {
+                    left = within.saturating_sub(started.elapsed() + PAUSE);
+                    tokio::time::sleep(PAUSE).await;
+                }
+                reply => break reply.map_err(|error| self.classify(&error))?,
+            }
+        };
+        T::from_redis_value(reply)
+            .map_err(|_| Error::Unreadable(format!("{}: a reply is not what Thallo stores there", self.name)))
+    }
+
+    async fn send_once(&self, command: &Cmd, script: Option<&Script>, within: Duration) -> RedisResult<Value> {
         let mut used = None;
         let exchange = async {
             let shared = used.insert(self.connection().await?);
@@ -51,17 +70,19 @@ impl Link {
             }
             Ok(reply)
         };
-        let silent = || (ErrorKind::Io, "no reply", format!("waited {}", humantime::format_duration(within))).into();
-        match tokio::time::timeout(within, exchange).await.unwrap_or_else(|_| Err(silent())) {
-            Ok(reply) => T::from_redis_value(reply)
-                .map_err(|_| Error::Unreadable(format!("{}: a reply is not what Thallo stores there", self.name))),
-            Err(error) => {
-                let error = self.classify(&error);
-                if let (Error::Unavailable(_), Some(used)) = (&error, used) {
-                    self.current.lock().await.connection.take_if(|current| Arc::ptr_eq(current, &used));
-                }
-                Err(error)
-            }
+        let silent = || (ErrorKind::Io, "no reply", format!("waited {within:.1?}")).into();
+        let reply = tokio::time::timeout(within, exchange).await.unwrap_or_else(|_| Err(silent()));
+        if let (Err(Error::Unavailable(_)), Some(used)) = (reply.as_ref().map_err(|error| self.classify(error)), used) {
+            self.current.lock().await.connection.take_if(|current| Arc::ptr_eq(current, &used));
+        }
+        reply
+    }
+
+    /// Whether the command did not run, and soon can: its slot is on the move, or its server is starting.
+    fn is_passing(&self, error: &RedisError) -> bool {
+        match error.code() {
+            Some("MOVED" | "ASK" | "TRYAGAIN" | "CLUSTERDOWN") => self.finder.is_cluster(),
+            code => code == Some("LOADING"),
         }
     }
 
@@ -84,7 +105,9 @@ impl Link {
         current.moves.mark_unchanged();
         let finder = self.finder.clone();
         let connecting = self.home.spawn(async move { connect(&finder.primary().await?, None).await });
-        let connection = connecting.await.map_err(std::io::Error::other)??;
+        let mut connection = connecting.await.map_err(std::io::Error::other)??;
+        // A server that wants a password says so to a short command. At a script's keys it only hangs up.
+        redis::cmd("PING").exec_async(&mut connection).await?;
         Ok(current.connection.insert(Arc::new(connection)).clone())
     }
 
@@ -93,11 +116,17 @@ impl Link {
         match error.code() {
             Some("REVOKED") => Error::Revoked,
             Some("STALE") => Error::Stale,
+            Some("BEHIND") => Error::Unavailable(format!("{}: Redis has lost its latest writes", self.name)),
             Some("NEWER") => Error::newer(&self.name, error.detail().unwrap_or("?"), FORMAT),
             Some("WRONGTYPE") => Error::Unreadable(format!("{text}: other data is using Thallo's `namespace`")),
             Some("OOM") => Error::Refused(format!("{}: Redis is at its `maxmemory` and takes no more jobs", self.name)),
-            Some("NOAUTH" | "WRONGPASS" | "NOPERM") => Error::Refused(text),
-            _ if error.kind() == ErrorKind::AuthenticationFailed => Error::Refused(text),
+            Some("MOVED") if !self.finder.is_cluster() => {
+                Error::Config(format!("{}: this is a node of a Redis Cluster, so write redis+cluster://", self.name))
+            }
+            _ if is_denial(error) => Error::Refused(text),
+            _ if text.contains("CertificateRequired") => {
+                Error::Config(format!("{}: the server wants a certificate: set `tls.cert` and `tls.key`", self.name))
+            }
             _ if error.kind() == ErrorKind::InvalidClientConfig => Error::Config(text),
             Some("ERR") if text.contains("Error compiling script") => {
                 Error::Config(format!("{}: Thallo needs Redis 7.0 or later, or Valkey", self.name))

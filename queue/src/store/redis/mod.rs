@@ -8,6 +8,7 @@ mod keys;
 mod link;
 mod members;
 mod outbox;
+mod risks;
 mod scripts;
 mod topology;
 mod values;
@@ -17,7 +18,7 @@ mod work;
 use std::sync::Arc;
 use std::time::Duration;
 
-use redis::{Cmd, FromRedisValue, InfoDict};
+use redis::{Cmd, FromRedisValue};
 use tokio::task::JoinSet;
 
 use self::clock::RemoteClock;
@@ -94,24 +95,8 @@ impl Store for Redis {
         self.clock.now()
     }
 
-    /// From INFO, which hosted servers allow where they disable CONFIG.
     async fn risks(&self) -> Result<Vec<String>> {
-        let Ok(info) = self.read::<InfoDict>("INFO", ("memory", "persistence")).await else {
-            return Ok(vec![
-                "Redis does not answer INFO, so its settings are unchecked: an evicting \
-                `maxmemory-policy` would lose jobs, and so would a restart without `appendonly yes`"
-                    .into(),
-            ]);
-        };
-        let mut risks = Vec::new();
-        if let Some(policy) = info.get::<String>("maxmemory_policy").filter(|policy| policy != "noeviction") {
-            risks.push(format!(
-                "Redis has `maxmemory-policy {policy}`, so it may evict Thallo's keys and lose jobs: set `noeviction`"
-            ));
-        }
-        if info.get("aof_enabled") == Some(0) {
-            risks.push("Redis has `appendonly no`, so a crash loses the jobs since its last snapshot".into());
-        }
-        Ok(risks)
+        self.check_acl().await?;
+        Ok(self.risky_settings().await)
     }
 }

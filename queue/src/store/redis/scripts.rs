@@ -66,16 +66,17 @@ impl Script {
 }
 
 macro_rules! scripts {
-    ($($name:ident = $file:literal, $access:ident, $per_queue:expr, $own:expr, [$($include:literal),*];)*) => {$(
-        pub(super) static $name: LazyLock<Script> = LazyLock::new(|| {
+    ($($name:ident = $file:literal, $access:ident, $per_queue:expr, $own:expr, [$($include:literal),*];)*) => {
+        pub(super) static ALL: &[&LazyLock<Script>] = &[$(&$name),*];
+        $(pub(super) static $name: LazyLock<Script> = LazyLock::new(|| {
             let parts = [
                 include_str!("lua/lib/base.lua"),
                 $(include_str!(concat!("lua/lib/", $include, ".lua")),)*
                 include_str!(concat!("lua/", $file, ".lua")),
             ];
             Script::new(Access::$access, $per_queue, $own, &parts)
-        });
-    )*};
+        });)*
+    };
 }
 
 const QUEUE: bool = true;
@@ -110,5 +111,6 @@ scripts! {
     FORGET = "forget", Drain, SHARD, Some("sequences"), ["leases"];
     LISTEN = "listen", Drain, SHARD, None, [];
     PUBLISH = "publish", Grow, SHARD, None, [];
+    DENIED = "denied", Read, SHARD, None, [];
     EVENTS = "events", Read, SHARD, None, [];
 }

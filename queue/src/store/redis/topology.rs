@@ -7,10 +7,12 @@ use redis::{
     AsyncConnectionConfig, Client, ClientTlsConfig, ConnectionAddr, ErrorKind, IntoConnectionInfo, RedisConnectionInfo,
     RedisError, RedisResult, TlsCertificates, Value,
 };
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use tokio::sync::watch;
 
-use crate::store::config::{Servers, Topology};
-use crate::store::{Error, Result, Secret, StoreConfig, Tls};
+use crate::store::config::{Login, Servers, Topology};
+use crate::store::{Error, Result, StoreConfig, Tls};
 
 /// How long one server may take to accept a connection, or to say where the shard is.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -19,7 +21,7 @@ type Host = (String, u16);
 
 pub(super) struct Finder {
     servers: Servers,
-    sentinel_password: Option<Secret>,
+    sentinel_login: Login,
     certificates: Option<TlsCertificates>,
     /// A key of the shard.
     key: String,
@@ -38,7 +40,7 @@ impl Finder {
         Ok(Self {
             guides: servers.hosts.clone().into(),
             servers,
-            sentinel_password: config.sentinel_password.clone(),
+            sentinel_login: config.sentinel_login(),
             certificates: config.tls.as_ref().map(certificates).transpose()?,
             key,
             found: watch::Sender::new(None),
@@ -48,6 +50,10 @@ impl Finder {
     /// Changes when the shard is found on another server.
     pub fn moves(&self) -> watch::Receiver<Option<Host>> {
         self.found.subscribe()
+    }
+
+    pub fn is_cluster(&self) -> bool {
+        self.servers.topology == Topology::Cluster
     }
 
     /// A deposed primary goes on taking writes until Sentinel reaches it, so it is not waited for.
@@ -70,7 +76,7 @@ impl Finder {
                 self.address(&host)
             }
         };
-        self.client(address, self.credentials().set_db(self.servers.db))
+        self.client(address, credentials(&self.servers.login).set_db(self.servers.db))
     }
 
     async fn ask_around(&self) -> RedisResult<Host> {
@@ -89,17 +95,21 @@ impl Finder {
     }
 
     async fn ask(&self, guide: &Host) -> RedisResult<Host> {
-        if let Topology::Sentinel { master } = &self.servers.topology {
-            let mut settings = RedisConnectionInfo::default();
-            if let Some(password) = &self.sentinel_password {
-                settings = settings.set_password(&password.0);
+        let Topology::Sentinel { master } = &self.servers.topology else { return self.ask_cluster(guide).await };
+        let query = redis::cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(master).clone();
+        match async { query.query_async(&mut self.reach(guide, &self.sentinel_login).await?).await }.await {
+            Ok(Some(host)) => Ok(host),
+            Ok(None) => Err(unknown(format!("Sentinel knows no primary named {master:?}"))),
+            Err(error) if is_denial(&error) => {
+                let hint = "Sentinel does not accept `sentinel_username` and `sentinel_password`";
+                Err((ErrorKind::AuthenticationFailed, hint, error.to_string()).into())
             }
-            let mut sentinel = connect(&self.client(self.address(guide), settings)?, Some(PATIENCE)).await?;
-            let query = redis::cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(master).clone();
-            let host: Option<Host> = query.query_async(&mut sentinel).await?;
-            return host.ok_or_else(|| unknown(format!("Sentinel knows no primary named {master:?}")));
+            Err(error) => Err(error),
         }
-        let mut node = connect(&self.client(self.address(guide), self.credentials())?, Some(PATIENCE)).await?;
+    }
+
+    async fn ask_cluster(&self, guide: &Host) -> RedisResult<Host> {
+        let mut node = self.reach(guide, &self.servers.login).await?;
         let query = redis::pipe().cmd("CLUSTER").arg("KEYSLOT").arg(&self.key).cmd("CLUSTER").arg("SLOTS").clone();
         let (slot, ranges): (i64, Vec<Vec<Value>>) = query.query_async(&mut node).await?;
         let mut owner = None;
@@ -128,15 +138,8 @@ impl Finder {
         }
     }
 
-    fn credentials(&self) -> RedisConnectionInfo {
-        let mut settings = RedisConnectionInfo::default();
-        if let Some(username) = &self.servers.username {
-            settings = settings.set_username(username);
-        }
-        if let Some(password) = &self.servers.password {
-            settings = settings.set_password(&password.0);
-        }
-        settings
+    async fn reach(&self, guide: &Host, login: &Login) -> RedisResult<MultiplexedConnection> {
+        connect(&self.client(self.address(guide), credentials(login))?, Some(PATIENCE)).await
     }
 
     fn client(&self, address: ConnectionAddr, settings: RedisConnectionInfo) -> RedisResult<Client> {
@@ -153,6 +156,23 @@ pub(super) async fn connect(client: &Client, replies_within: Option<Duration>) -
     let config =
         AsyncConnectionConfig::new().set_connection_timeout(Some(PATIENCE)).set_response_timeout(replies_within);
     client.get_multiplexed_async_connection_with_config(&config).await
+}
+
+/// Whether the server turned down the user, or what the user asked for.
+pub(super) fn is_denial(error: &RedisError) -> bool {
+    error.kind() == ErrorKind::AuthenticationFailed || matches!(error.code(), Some("NOAUTH" | "WRONGPASS" | "NOPERM"))
+}
+
+fn credentials((username, password): &Login) -> RedisConnectionInfo {
+    // No ACL can allow `CLIENT SETINFO` on both Redis 7.0 and later ones.
+    let mut settings = RedisConnectionInfo::default().set_skip_set_lib_name();
+    if let Some(username) = username {
+        settings = settings.set_username(username);
+    }
+    if let Some(password) = password {
+        settings = settings.set_password(&password.0);
+    }
+    settings
 }
 
 /// A node with no address of its own is at the address by which it was asked.
@@ -177,5 +197,9 @@ fn certificates(tls: &Tls) -> Result<TlsCertificates> {
         (None, None) => None,
         _ => return Err(Error::Config("give both `tls.cert` and `tls.key`, or neither".into())),
     };
-    Ok(TlsCertificates { client_tls, root_cert: tls.ca.as_ref().map(|ca| read("ca", ca)).transpose()? })
+    let root_cert = tls.ca.as_ref().map(|ca| read("ca", ca)).transpose()?;
+    if root_cert.as_ref().is_some_and(|pem| CertificateDer::from_pem_slice(pem).is_err()) {
+        return Err(Error::Config("`tls.ca` holds no certificate in PEM".into()));
+    }
+    Ok(TlsCertificates { client_tls, root_cert })
 }
