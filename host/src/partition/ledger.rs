@@ -127,6 +127,6 @@ impl Ledger {
 
     /// Forgets every job, when the lease is gone.
     pub fn clear(&mut self) {
-        *self = Self { sequence: self.sequence, claims: self.claims, ..Self::default() };
+        *self = Self { claims: self.claims, ..Self::default() };
     }
 }

@@ -14,6 +14,9 @@ pub trait Work {
     ///
     /// Fails with `Revoked` or `Stale`, having changed nothing, unless the holder's lease stands
     /// and `sequence` is above every one that it has sent for this queue.
+    ///
+    /// Numbers start at 1 under each lease, and only `holdings` may skip any. By a gap, a store
+    /// that can lose writes while its nodes live knows that it has, and fails the exchange.
     async fn exchange(&self, request: &Exchange) -> Result<Exchanged>;
 
     /// The jobs that `holder` has in `queue`. It counts as an exchange, so none sent earlier can

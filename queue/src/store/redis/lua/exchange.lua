@@ -7,7 +7,7 @@
 --        microseconds until the pace allows more, milliseconds until a job is due, the first job that runs alone,
 --        cancelled running jobs.
 local queue, member, partition, sequence, term, leader, count, tasks, alone, pace, slack, first = unpack(ARGV, 1, 12)
-local refusal = Leases.refuse(member, partition, queue, sequence)
+local refusal = Leases.refuse(member, partition, queue, sequence, true)
 if refusal then return refusal end
 
 Lines.counts:fetch({ 'largest', 'signalled', 'ready_stale', 'succeeded', 'done_pushed' })
