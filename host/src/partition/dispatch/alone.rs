@@ -9,8 +9,9 @@ use super::{Crew, Dispatcher, Hold, Now};
 use crate::cluster::{Standing, Want};
 use crate::partition::line::{Head, Line, Needs};
 
-/// Further jobs start under the same barrier for this long, so that short ones share a drain.
-const SLICE: Duration = Duration::from_millis(250);
+/// Further jobs start under the same barrier for as long as its drain took, within these bounds.
+const SHORTEST_SLICE: Duration = Duration::from_millis(250);
+const LONGEST_SLICE: Duration = Duration::from_secs(2);
 /// A pool that cannot start its job this soon, as when its own shard is down, lets the others go on.
 const TIME_TO_START: Duration = Duration::from_secs(2);
 /// How long a job whose task this node lacks is left for a node that has it, before it is parked.
@@ -87,7 +88,8 @@ impl<C: Crew> Dispatcher<C> {
             let (index, head, _) = self.runnable_heads().find(|(.., reach)| suffices(barrier, *reach))?;
             let next = is_free(&self.lines[index]).then(|| (index, head.id.clone()))?;
             if let Some(grant) = self.grant.as_mut().filter(|grant| !grant.used) {
-                (grant.used, grant.until) = (true, now.uptime + SLICE);
+                let slice = (now.store - grant.barrier.raised_at).clamp(SHORTEST_SLICE, LONGEST_SLICE);
+                (grant.used, grant.until) = (true, now.uptime + slice);
             }
             return Some(next);
         }
