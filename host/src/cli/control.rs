@@ -4,7 +4,7 @@ use anyhow::bail;
 use clap::{ArgGroup, Subcommand, builder::RangedU64ValueParser};
 use thallo_queue::admin::{Control, Status};
 use thallo_queue::hint::did_you_mean;
-use thallo_queue::job::{NodeName, PartitionName, Queue};
+use thallo_queue::job::{NodeName, PartitionName, Queue, State};
 
 use super::{Context, output};
 use crate::config::MAX_CONCURRENCY;
@@ -83,7 +83,9 @@ impl From<PartitionCommand> for Control {
 
 pub(super) async fn order(context: &Context, control: Control) -> anyhow::Result<()> {
     let admin = context.admin().await?;
-    match (stranger(&control, &admin.status().await?), &control) {
+    let status = admin.status().await?;
+    warn_of_stranded_jobs(&control, &status);
+    match (stranger(&control, &status), &control) {
         (Some(why), Control::StopNode(_)) => bail!(why),
         (Some(why), _) => tracing::warn!("{why}"),
         (None, _) => {}
@@ -96,6 +98,27 @@ pub(super) async fn order(context: &Context, control: Control) -> anyhow::Result
         return output::print_json(&serde_json::json!({ "done": control.to_string(), "unconfirmed": late }));
     }
     Ok(output::print(control)?)
+}
+
+/// A queue that changes partitions may change stores, and its jobs do not go with it.
+fn warn_of_stranded_jobs(control: &Control, status: &Status) {
+    let moves = |queue: &Queue| match control {
+        Control::Assign { add, .. } => add.contains(queue),
+        Control::ResetQueues(partition) => {
+            status.controls.partitions.get(partition).is_some_and(|own| own.added.contains(queue))
+        }
+        _ => false,
+    };
+    for queue in status.queues.iter().filter(|queue| moves(&queue.name)) {
+        let count: u64 =
+            State::ALL.into_iter().filter(|state| !state.has_ended()).map(|state| queue.counts[state]).sum();
+        if let (Some(store), 1..) = (&queue.store, count) {
+            let name = &queue.name;
+            tracing::warn!(
+                "queue {name} has {count} unfinished jobs in {store}; they run only while its partition has that store"
+            );
+        }
+    }
 }
 
 /// Says so if the order is about a name that the cluster does not know. It may be for a node to come.

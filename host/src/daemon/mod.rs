@@ -103,6 +103,7 @@ pub async fn run(config: Config, name: NodeName, until_idle: bool) -> anyhow::Re
     };
     tracing::info!("stopping: {why}");
     drain(&mut pools, &phase, node_config.drain.0, &mut signals).await;
+    let _ = tokio::time::timeout(GRACE / 3, node.resigned()).await;
     node.say_goodbye();
     leave.cancel();
     let _ = tokio::time::timeout(GRACE, chores.join_all()).await;

@@ -46,6 +46,11 @@ impl Node {
         }
     }
 
+    /// Waits until a stopping node no longer leads, and has said so.
+    pub async fn resigned(&self) {
+        let _ = self.wiring.standing.clone().wait_for(|standing| standing.leader.is_none()).await;
+    }
+
     pub fn say_goodbye(&self) {
         self.wiring.announcer.say(EventKind::Node, "left", |_| {});
     }

@@ -162,7 +162,8 @@ impl Driver {
             Orders { standing: &standing, own_tenure: own_tenure.as_ref(), phase: *self.wiring.phase.borrow() };
         let requests = self.dispatcher.step(now, &orders, reply);
         drop(standing);
-        self.wiring.announcer.add(self.dispatcher.take_events());
+        let announcer = &self.wiring.announcer;
+        announcer.add(self.dispatcher.take_events().into_iter().filter(|_| announcer.is_heard()));
         let (new, mut old) = (snapshot(&self.dispatcher), self.pool.snapshot.lock());
         if new != *old {
             *old = new;

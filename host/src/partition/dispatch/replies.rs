@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use thallo_queue::cluster::{Event, EventKind};
 use thallo_queue::job::{Options, Spec, State, Trail};
 use thallo_queue::store::{Claim, Claimed, Error, Exchange, Exchanged, Loaded, Result, Step};
 
@@ -121,6 +122,7 @@ impl<C: Crew> Dispatcher<C> {
         Claimed { id, tally, record }: Claimed,
     ) -> Option<Assignment> {
         let (line, policy) = (&mut self.lines[index], &self.policy);
+        let task = record.as_ref().ok().map(|(spec, _)| spec.task.clone());
         let settlement = match record {
             Err(error) => policy.condemn(id, tally, Trail::default(), error.to_string(), now.store),
             Ok((Spec { options: Options { malformed: Some(why), .. }, .. }, trail)) => {
@@ -154,6 +156,12 @@ impl<C: Crew> Dispatcher<C> {
                 }
             }
         };
+        if let Some((_, trail)) = &settlement.record {
+            let state = if matches!(settlement.step, Step::Park(_)) { State::Parked } else { State::Dead };
+            let (id, queue, detail) = (Some(settlement.id.clone()), Some(line.queue.clone()), trail.error.clone());
+            let event = Event { id, task, queue, detail, ..Event::new(now.store, EventKind::Job, state.name()) };
+            line.events.insert(settlement.id.clone(), event);
+        }
         line.ledger.settle(settlement);
         None
     }
