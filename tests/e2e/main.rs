@@ -4,5 +4,7 @@
 mod harness;
 
 mod cli;
+mod cluster;
+mod deployments;
 mod first_job;
 mod jobs;

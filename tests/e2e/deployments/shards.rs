@@ -1,0 +1,96 @@
+//! A partition on a store of its own.
+
+use super::servers::*;
+use crate::cluster::rig::*;
+use crate::harness::{RedisServer, Site, Store, until};
+
+fn bulk_at(url: &str) -> String {
+    format!("[partition.default]\n[partition.bulk]\nstore = {{ url = {url:?} }}\n")
+}
+
+/// A site that knows the main store, and nothing else.
+fn producer_for(site: &Site) -> Site {
+    Site::at(&site.url.replace("sqlite:", &format!("sqlite:{}", site.path("").display())))
+}
+
+fn producers_and_operators_find_it_unaided(store: Store) {
+    let own = RedisServer::start(&[]);
+    let url = if store == Store::Redis { own.url() } else { "sqlite:bulk.db".into() };
+    let site = site(store, &bulk_at(&url));
+    let early = site.enqueue(with(pace(1, 0), "queue", "bulk"));
+    let node = site.node("a");
+    let producer = producer_for(&site);
+    producer.await_state(&early, "succeeded");
+
+    let long = producer.enqueue(with(endless(), "queue", "bulk"));
+    await_next_step(&node, &long);
+    assert!(find(&producer.status()["queues"], "name", "bulk")["store"].is_string());
+    let alone = producer.enqueue(with(pace(1, 0), "exclusive", "cluster"));
+    until("the barrier waits for it", || producer.status()["barriers"][0]["waiting_for"][0]["id"] == long);
+    producer.ok(&["job", "cancel", &long]);
+    producer.await_state(&alone, "succeeded");
+
+    site.write("own.toml", format!("[store]\nurl = {url:?}\nnamespace = \"thallo.bulk\""));
+    let kept: Vec<_> = site.jobs(&["--config", "own.toml"]).iter().map(|job| job["id"].clone()).collect();
+    assert_eq!(kept, [long]);
+}
+
+on_both_stores!(producers_and_operators_find_it_unaided);
+
+#[test]
+fn its_outage_holds_up_no_other_partition_and_a_lost_nodes_jobs_return_there() {
+    let mut own = RedisServer::start(&["--appendonly", "yes"]);
+    let site = site(Store::Redis, &[LEASE, &bulk_at(&own.url())].concat());
+    let nodes = [site.node("a")];
+    let long = site.enqueue(with(endless(), "queue", "bulk"));
+    assert_goes_on(&nodes, &long);
+    own.kill();
+    await_pool(&site, "a", "bulk", "held", "suspended");
+    served_by(&site, "default");
+    assert!(site.ok(&["status"]).contains("Queue bulk is not counted"));
+    own.restart();
+    assert_goes_on(&nodes, &long);
+
+    let b = site.node("b");
+    drop(nodes);
+    await_next_step(&b, &long);
+}
+
+#[test]
+fn its_password_is_not_published_and_the_main_stores_goes_only_where_one_is_needed() {
+    let (main, same, open) = (server(&[]), server(&[]), RedisServer::start(&[]));
+    let other = RedisServer::start(&["--requirepass", "hunter2-other"]);
+    let url = |credentials: &str, server| format!("redis://{credentials}{}", hosts([server]));
+    let stores =
+        [("same", url("thallo:hunter2@", &same)), ("open", open.url()), ("other", url(":hunter2-other@", &other))];
+    let config: String =
+        stores.iter().map(|(name, url)| format!("[partition.{name}.store]\nurl = {url:?}\n")).collect();
+    let site = equip(Site::at(&url("thallo:hunter2@", &main)), &config);
+    let node = site.node("a");
+    assert_eq!(served_by(&site, "other"), "a");
+
+    let producer = producer_for(&site);
+    for queue in ["same", "open"] {
+        site.await_state(&producer.enqueue(with(pace(1, 0), "queue", queue)), "succeeded");
+    }
+    assert_refused(&producer, &["enqueue", "probe", "--queue", "other"], "`store` table");
+    let board = main.query::<Vec<u8>>(&["HGET", "{thallo}:meta", "board"]);
+    let shown =
+        [String::from_utf8_lossy(&board).into(), site.status().to_string(), site.ok(&["check"]), node.stop().stderr];
+    assert!(shown[0].contains(&open.url()) && !shown.concat().contains(PASSWORD), "{shown:?}");
+}
+
+#[test]
+fn moving_a_queue_off_its_store_warns_of_the_jobs_left_there() {
+    let site = site(Store::Sqlite, &bulk_at("sqlite:bulk.db"));
+    let _node = site.node("a");
+    site.ok(&["queue", "pause", "bulk"]);
+    let left = site.enqueue(with(pace(1, 0), "queue", "bulk"));
+    let moved = site.run(&["partition", "assign", "default", "--add", "bulk"]);
+    assert!(moved.stderr.contains("1 unfinished"), "{moved:?}");
+    site.ok(&["queue", "resume", "bulk"]);
+    until("producers are told", || find(&site.status()["queues"], "name", "bulk")["store"].is_null());
+    served_by(&site, "bulk");
+    site.ok(&["partition", "assign", "default", "--reset"]);
+    until("the job is found again", || site.run(&["job", "show", &left]).stdout.contains("succeeded"));
+}
