@@ -23,7 +23,7 @@ async fn a_partition_shares_one_pace(shard: Shard) {
     let reply = claim(&mut second, HOUR).await;
     assert_eq!((&*claimed(&reply), reply.exhausted), ("", false));
     assert!(reply.throttled.is_some_and(|wait| wait > HOUR - PATIENCE && wait < HOUR));
-    second.holder.partition = name("another");
+    (second.holder.partition, second.sequence) = (name("another"), 0);
     assert_eq!(claimed(&claim(&mut second, HOUR).await), "c");
     eventually("a faster pace frees it", async || claimed(&claim(&mut first, Duration::from_millis(1)).await) == "b")
         .await;
