@@ -6,5 +6,6 @@ mod harness;
 mod cli;
 mod cluster;
 mod deployments;
+mod effects;
 mod first_job;
 mod jobs;

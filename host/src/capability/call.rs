@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use thallo_queue::job::{JobId, Progress, Spec};
 
-use super::Gate;
+use super::{Draft, Error, Gate};
 
 pub struct Call {
     pub id: JobId,
@@ -21,4 +22,18 @@ pub struct Call {
     pub gate: Arc<Gate>,
     /// The guest's last report, and the `uptime()` when it was made.
     pub progress: Mutex<Option<(Progress, Duration)>>,
+    pub draft: Draft,
+}
+
+impl Call {
+    /// Refuses `bytes` that are larger than a payload may be.
+    pub(super) fn bounded(&self, what: &str, bytes: Vec<u8>) -> Result<Bytes, Error> {
+        let (size, limit) = (bytes.len(), self.max_result);
+        if size > limit {
+            return Err(Error::TooLarge(format!(
+                "{what} is {size} bytes, past the limit of {limit} (`limits.payload`)"
+            )));
+        }
+        Ok(bytes.into())
+    }
 }

@@ -18,3 +18,9 @@ impl Error {
         self
     }
 }
+
+impl From<thallo_queue::job::Invalid> for Error {
+    fn from(invalid: thallo_queue::job::Invalid) -> Self {
+        Self::Invalid(super::clip(invalid.to_string(), 1024))
+    }
+}

@@ -1,9 +1,13 @@
 //! What a guest can ask of its node: one file for each interface that the world imports.
 
 mod call;
+mod clock;
 mod crash;
+mod custody;
+mod draft;
 mod env;
 mod errors;
+mod follow_ups;
 mod gate;
 mod grants;
 mod http;
@@ -13,10 +17,13 @@ mod pool;
 mod progress;
 mod redis;
 mod sql;
+mod state;
 mod stdio;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod turns;
 mod wasi;
 
 use std::sync::Arc;
@@ -25,6 +32,8 @@ use wasmtime::component::{HasSelf, Linker};
 
 pub use bindings::thallo::plugin::errors::Error;
 pub use call::Call;
+pub use custody::{Custody, Keeper};
+pub use draft::Draft;
 pub use gate::Gate;
 pub use grants::Grants;
 pub use log::JobLog;
@@ -34,7 +43,6 @@ pub mod bindings {
         world: "plugin",
         imports: {
             "thallo:plugin/job": trappable,
-            "thallo:plugin/follow-ups.awaited": async,
             "thallo:plugin/state.get": async,
             "thallo:plugin/steps": async,
             "thallo:plugin/http": async,
@@ -57,6 +65,10 @@ pub fn link<T: Send>(linker: &mut Linker<T>, get: fn(&mut T) -> &mut Capabilitie
     world::http::add_to_linker::<T, Data>(linker, get)?;
     world::sql::add_to_linker::<T, Data>(linker, get)?;
     world::redis::add_to_linker::<T, Data>(linker, get)?;
+    world::clock::add_to_linker::<T, Data>(linker, get)?;
+    world::follow_ups::add_to_linker::<T, Data>(linker, get)?;
+    world::state::add_to_linker::<T, Data>(linker, get)?;
+    world::steps::add_to_linker::<T, Data>(linker, get)?;
     world::crash::add_to_linker::<T, Data>(linker, get)
 }
 

@@ -54,6 +54,7 @@ impl Exec {
             max_result: config.limits.payload,
             gate: Gate::always_open(),
             progress: None.into(),
+            draft: Default::default(),
         });
         let attempt = plugin.run(call.clone()).await;
 
@@ -66,7 +67,13 @@ impl Exec {
             ended_at: Timestamp::now(),
         };
         let policy = Policy { node: "exec".parse()?, config: partition };
-        let settled = policy.after_run(id.clone(), &spec.options, Tally::default(), Trail::default(), run, 0.0);
+        let mut settled = policy.after_run(id.clone(), &spec.options, Tally::default(), Trail::default(), run, 0.0);
+        call.attach_effects(&mut settled);
+        if settled.effects.is_some() {
+            tracing::info!(
+                "`exec` has no store: the job found no state or steps, and its writes and follow-ups are dropped"
+            );
+        }
         let (state, at) = match settled.step {
             Step::Succeed => (State::Succeeded, settled.at),
             Step::Snooze(delay) => (State::Scheduled, settled.at + delay),

@@ -4,7 +4,7 @@ use anyhow::bail;
 use clap::{Args, Subcommand};
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
-use thallo_queue::admin::{Action, Admin, Filter};
+use thallo_queue::admin::{Action, Admin, Filter, WholeJob};
 use thallo_queue::job::{Group, Job, JobId, LogLine, Queue, State, Task};
 use thallo_queue::store::BATCH;
 use thallo_queue::time::{Period, Timestamp};
@@ -92,11 +92,13 @@ impl Command {
             Self::List { filters, limit, all } => {
                 list(context, &admin, filters.into(), if all { usize::MAX } else { limit }).await
             }
-            Self::Show { id: Some(id), .. } => show(context, &find(&admin, &id).await?),
+            Self::Show { id: Some(id), .. } => show(context, &admin.whole(find(&admin, &id).await?).await?),
             Self::Show { filters, .. } => {
                 let mut selection = admin.select(filters.into()).await?;
                 while let Some(jobs) = selection.next(BATCH).await? {
-                    jobs.iter().try_for_each(|job| show(context, job))?;
+                    for job in jobs {
+                        show(context, &admin.whole(job).await?)?;
+                    }
                 }
                 Ok(())
             }
@@ -153,19 +155,26 @@ fn row(job: &Job) -> [String; 8] {
 }
 
 /// The same fields as the JSON has, one a line.
-fn show(context: &Context, job: &Job) -> anyhow::Result<()> {
+fn show(context: &Context, whole: &WholeJob) -> anyhow::Result<()> {
+    let job = &whole.job;
     if context.json {
-        return output::print_json(job);
+        return output::print_json(whole);
     }
-    let fields: IndexMap<String, Box<RawValue>> = serde_json::from_str(&serde_json::to_string(job)?)?;
+    let fields: IndexMap<String, Box<RawValue>> = serde_json::from_str(&serde_json::to_string(whole)?)?;
     for (name, value) in fields {
         let text = serde_json::from_str::<String>(value.get()).ok().filter(|_| !matches!(&*name, "payload" | "result"));
-        if !matches!((&*name, value.get()), ("log" | "failures", _) | ("headers", "{}") | ("payload_text", r#""""#))
-            && (value.get() != "null" || name == "result")
+        if !matches!(
+            (&*name, value.get()),
+            ("log" | "failures" | "steps", _) | ("headers", "{}") | ("payload_text", r#""""#)
+        ) && (value.get() != "null" || name == "result")
         {
             let text = output::lines(text.as_deref().unwrap_or(value.get()));
             output::print(format_args!("{name:15}{}", text.replace('\n', &format!("\n{:15}", ""))))?;
         }
+    }
+    for step in &whole.steps {
+        let result = output::short(&String::from_utf8_lossy(&step.result), 200);
+        output::print(format_args!("{:15}{}: {result}", "step", step.name))?;
     }
     for failure in &job.trail.failures {
         output::print(format_args!(

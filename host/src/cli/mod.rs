@@ -10,6 +10,7 @@ mod job_file;
 mod output;
 mod plugin;
 mod run;
+mod state;
 mod status;
 
 use std::io::IsTerminal;
@@ -77,6 +78,9 @@ enum Command {
     /// Look after plugins
     #[command(subcommand)]
     Plugin(plugin::Command),
+    /// Read or change a plugin's state
+    #[command(subcommand)]
+    State(state::Command),
     /// Follow what happens to jobs, nodes, the leader and plugins
     Events(events::Events),
     /// Check the configuration, its stores and its plugins
@@ -147,6 +151,7 @@ async fn dispatch(Cli { global, command }: Cli) -> anyhow::Result<()> {
         Command::Node(node) => control::order(&context, node.into()).await,
         Command::Partition(partition) => control::order(&context, partition.into()).await,
         Command::Plugin(plugin) => plugin.run(&context).await,
+        Command::State(state) => state.run(&context).await,
         Command::Events(events) => events.run(&context).await,
         Command::Check => check::run(&context).await,
     }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use serde::Deserialize;
+use thallo_queue::job::{Invalid, PluginName, Task};
 use thallo_queue::store::Secret;
 
 use super::grant::{self, Database, EnvName, Folder, RedisUrl};
@@ -29,7 +30,7 @@ pub struct PluginConfig {
     #[serde(deserialize_with = "grant::secrets")]
     pub redis: BTreeMap<String, RedisUrl>,
     /// The tasks of other plugins that its follow-ups may have.
-    pub enqueue: Vec<String>,
+    pub enqueue: Vec<TaskRule>,
     /// The most connections to each server of `sql` and `redis`.
     pub connections: NonZeroU16,
     /// Caps one HTTP body, one query's rows and one Redis reply.
@@ -85,5 +86,38 @@ pub fn size<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<usize, 
         _ => {
             Err(serde::de::Error::custom(format!("{text:?} is not a size above zero, such as \"64KiB\" or \"256MiB\"")))
         }
+    }
+}
+
+/// An entry of `enqueue`.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub enum TaskRule {
+    /// `*`
+    Any,
+    /// `plugin.*`
+    Plugin(PluginName),
+    Task(Task),
+}
+
+impl TaskRule {
+    pub fn covers(&self, task: &Task) -> bool {
+        match self {
+            Self::Any => true,
+            Self::Plugin(plugin) => task.plugin() == &**plugin,
+            Self::Task(only) => task == only,
+        }
+    }
+}
+
+impl TryFrom<String> for TaskRule {
+    type Error = String;
+    fn try_from(text: String) -> Result<Self, String> {
+        let rule = match text.strip_suffix(".*") {
+            _ if text == "*" => Ok(Self::Any),
+            Some(plugin) => plugin.parse().map(Self::Plugin),
+            None => text.parse().and_then(Task::in_full).map(Self::Task),
+        };
+        rule.map_err(|_: Invalid| format!("{text:?} is not `plugin.task`, `plugin.*` or `*`"))
     }
 }

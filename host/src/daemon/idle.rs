@@ -16,7 +16,8 @@ const PAUSE: Duration = Duration::from_millis(50);
 pub(super) async fn wait(shards: &Shards, pools: &[Arc<Pool>]) {
     let mut before = None;
     loop {
-        let mut counts = Vec::new();
+        // A letter that is posted after this changes the counts before the next round's end.
+        let mut counts = if has_no_letters(shards).await { Vec::new() } else { vec![None] };
         for pool in pools {
             let could_claim = pool.idle().await;
             let count = count(shards, pool).await.ok();
@@ -32,6 +33,11 @@ pub(super) async fn wait(shards: &Shards, pools: &[Arc<Pool>]) {
         }
         before = counts;
     }
+}
+
+async fn has_no_letters(shards: &Shards) -> bool {
+    let looks = shards.all().map(|store| store.addresses());
+    futures_util::future::try_join_all(looks).await.is_ok_and(|addresses| addresses.iter().all(Vec::is_empty))
 }
 
 async fn count(shards: &Shards, pool: &Pool) -> Result<Counts> {

@@ -2,6 +2,7 @@
 
 mod idle;
 mod node;
+mod relay;
 mod shards;
 
 use std::sync::Arc;
@@ -86,6 +87,9 @@ pub async fn run(config: Config, name: NodeName, until_idle: bool) -> anyhow::Re
     chores.spawn(
         heartbeat(shards.main().clone(), Some(node.clone() as Arc<dyn Source>), standing.clone()).run(leave.clone()),
     );
+    for store in shards.all() {
+        chores.spawn(relay::run(shards.client.clone(), store.clone(), leave.clone()));
+    }
     chores.spawn(registry.watch(leave.clone()));
     chores.spawn(node.clone().announce(leave.clone()));
     let mut pools: JoinSet<()> = drivers.into_iter().map(Driver::run).collect();

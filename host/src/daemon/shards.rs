@@ -20,14 +20,14 @@ const PATIENCE: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_millis(250);
 
 pub(super) struct Shards {
-    client: Client,
+    pub client: Client,
     own: BTreeMap<PartitionName, Arc<dyn Store>>,
     partitions: BTreeMap<PartitionName, PartitionConfig>,
 }
 
 impl Shards {
     pub async fn open(config: &Config) -> anyhow::Result<Self> {
-        let main = patiently(|| Client::open(config.store.clone(), Vec::new(), IfMissing::Create)).await;
+        let main = patiently(|| Client::open(config.store.clone(), config.other_shards(), IfMissing::Create)).await;
         let mut shards = Self {
             client: main.context("cannot open the store")?,
             own: BTreeMap::new(),
@@ -48,6 +48,10 @@ impl Shards {
 
     pub fn main(&self) -> &Arc<dyn Store> {
         self.client.store()
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Arc<dyn Store>> {
+        std::iter::once(self.main()).chain(self.own.values())
     }
 
     pub fn of(&self, partition: &PartitionName) -> Option<&Arc<dyn Store>> {

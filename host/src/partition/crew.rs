@@ -10,8 +10,9 @@ use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 
-use super::dispatch::{Assignment, Crew, Finished, Ticket};
+use super::dispatch::{Assignment, Crew, Finished, Shard, Ticket};
 use super::executor::{Executor, Started};
+use crate::capability::Keeper;
 use crate::clock::uptime;
 
 /// Jobs that never wait would otherwise keep a thread from those that do.
@@ -61,6 +62,10 @@ impl Workers {
     /// Waits until a job may have finished.
     pub async fn news(&self) {
         self.0.finished.notified().await;
+    }
+
+    pub fn keeper(&self, shard: Shard) -> &Keeper {
+        self.0.executor.keeper(shard)
     }
 
     pub fn take_finished(&self) -> Vec<Finished> {

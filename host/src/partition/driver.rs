@@ -16,6 +16,7 @@ use super::dispatch::{Ask, Dispatcher, Now, Orders, Phase, Reply, Request, Shard
 use super::executor::Executor;
 use super::janitor::Janitor;
 use super::{Pool, Snapshot};
+use crate::capability::Keeper;
 use crate::clock::uptime;
 use crate::cluster::{Announcer, Standing};
 use crate::registry::Registry;
@@ -74,7 +75,8 @@ impl Driver {
             max_result: wiring.max_result,
             registry: wiring.registry.clone(),
             gate: Gate::closed(),
-            store: own.store.clone(),
+            main: Keeper::new(wiring.main.clone(), true),
+            own: Keeper::new(own.store.clone(), Arc::ptr_eq(&own.store, &wiring.main)),
             announcer: wiring.announcer.clone(),
         };
         let workers = Workers::new(executor, runtime.handle().clone());
@@ -153,6 +155,9 @@ impl Driver {
     fn step(&mut self, reply: Option<(Request, Result<Reply>)>) -> (Duration, Vec<Request>) {
         if let Some((_, reply)) = &reply {
             self.log(reply.as_ref().err());
+        }
+        if let Some((Request { shard, ask: Ask::Exchange(sent), .. }, Ok(Reply::Exchanged(reply)))) = &reply {
+            self.pool.workers.keeper(*shard).turns.learn(&sent.settlements, &reply.conflicted);
         }
         let now = Now { uptime: uptime(), store: self.own.store.now() };
         self.dispatcher.finished(now, self.pool.workers.take_finished());

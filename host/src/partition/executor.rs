@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use thallo_queue::cluster::Event;
 use thallo_queue::job::{Progress, Tally, Task, Trail};
-use thallo_queue::store::{Settlement, Step, Store};
+use thallo_queue::store::{Settlement, Step};
 
 use super::appetite::QUICK;
 use super::decide::{self, Held, Policy, Run};
-use super::dispatch::{Assignment, Finished, Ticket};
+use super::dispatch::{Assignment, Finished, Shard, Ticket};
+use crate::capability::{Custody, Draft, Keeper};
 use crate::clock::uptime;
 use crate::cluster::Announcer;
 use crate::registry::Registry;
@@ -20,8 +21,9 @@ pub struct Executor {
     pub max_result: usize,
     pub registry: Arc<Registry>,
     pub gate: Arc<Gate>,
-    /// Only its clock is read.
-    pub store: Arc<dyn Store>,
+    pub main: Arc<Keeper>,
+    /// The partition's own shard, or else the main one again. Its clock is the pool's.
+    pub own: Arc<Keeper>,
     pub announcer: Arc<Announcer>,
 }
 
@@ -41,8 +43,13 @@ pub struct Ready {
 }
 
 impl Executor {
-    pub fn prepare(&self, Assignment { ticket, job, .. }: Assignment, now: Duration) -> (Started, Ready) {
+    pub fn prepare(
+        &self,
+        Assignment { ticket, job, custody: (shard, member), .. }: Assignment,
+        now: Duration,
+    ) -> (Started, Ready) {
         let Held { id, spec, tally, trail } = job;
+        let custody = Custody { keeper: self.keeper(shard).clone(), member };
         let call = Arc::new(Call {
             id,
             attempt: tally.attempts.saturating_add(1),
@@ -51,6 +58,7 @@ impl Executor {
             max_result: self.max_result,
             gate: self.gate.clone(),
             progress: None.into(),
+            draft: Draft::new(custody, trail.awaited.clone()),
             spec,
         });
         let job = Started { ticket, call, tally };
@@ -62,23 +70,29 @@ impl Executor {
         let (call, tally) = (&job.call, job.tally);
         let Some(plugin) = self.registry.find(&call.spec.task) else {
             let held = Held { id: call.id.clone(), spec: call.spec.clone(), tally, trail };
-            let parked = self.policy.park(held, self.why_missing(&call.spec.task), self.store.now());
+            let parked = self.policy.park(held, self.why_missing(&call.spec.task), self.own.store.now());
             return (self.finish(&job, parked, true), uptime());
         };
         self.announcer.add(self.event(call, "started"));
         let attempt = plugin.run(call.clone()).await;
-        let (now, ended_at) = (uptime(), self.store.now());
+        let (now, ended_at) = (uptime(), self.own.store.now());
         let took = now.saturating_sub(since);
         let progress = call.progress.lock().map(|(progress, _)| progress);
         let started_at = ended_at - Duration::from_millis(took.as_millis() as u64);
         let run = Run { attempt, digest: plugin.digest(), progress, started_at, ended_at };
-        let settlement = self.policy.after_run(call.id.clone(), &call.spec.options, tally, trail, run, fastrand::f64());
+        let mut settlement =
+            self.policy.after_run(call.id.clone(), &call.spec.options, tally, trail, run, fastrand::f64());
+        call.attach_effects(&mut settlement);
         (self.finish(&job, settlement, took < QUICK), now)
+    }
+
+    pub fn keeper(&self, shard: Shard) -> &Arc<Keeper> {
+        if shard == Shard::Main { &self.main } else { &self.own }
     }
 
     /// For a job whose worker was aborted, or panicked.
     pub fn cut_short(&self, job: Started, panicked: bool) -> Finished {
-        let (id, at) = (job.call.id.clone(), self.store.now());
+        let (id, at) = (job.call.id.clone(), self.own.store.now());
         let settlement = if panicked {
             self.policy.condemn(
                 id,
@@ -119,7 +133,7 @@ impl Executor {
 
     fn event(&self, call: &Call, what: &str) -> Option<Event> {
         let event =
-            || Event { attempt: Some(call.attempt), ..Event::of_job(self.store.now(), what, &call.id, &call.spec) };
+            || Event { attempt: Some(call.attempt), ..Event::of_job(self.own.store.now(), what, &call.id, &call.spec) };
         self.announcer.is_heard().then(event)
     }
 

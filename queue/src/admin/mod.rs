@@ -5,11 +5,13 @@ mod events;
 mod jobs;
 mod live;
 mod status;
+mod values;
 
 pub use self::control::Control;
 pub use self::events::{EventFilter, Follower};
 pub use self::jobs::{Action, Filter, Selection};
 pub use self::status::{BarrierStatus, NodeStatus, QueueStatus, Status};
+pub use self::values::{PluginState, SavedStep, StateEntry, WholeJob};
 use crate::client::Client;
 
 #[derive(Clone)]

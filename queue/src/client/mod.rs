@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 pub use self::enqueue::Receipt;
 use self::shards::Shards;
-use crate::job::{Job, JobId};
+use crate::job::{Job, JobId, Queue};
 pub use crate::store::{Error, Result, StoreConfig};
 use crate::store::{IfMissing, Store};
 
@@ -40,6 +40,15 @@ impl Client {
     #[doc(hidden)]
     pub fn store(&self) -> &Arc<dyn Store> {
         &self.shards.main
+    }
+
+    /// The shard where new jobs of `queue` go, or else the main one.
+    #[doc(hidden)]
+    pub async fn shard(&self, queue: Option<&Queue>) -> Result<Arc<dyn Store>> {
+        match queue {
+            Some(queue) => self.shards.of(queue).await,
+            None => Ok(self.shards.main.clone()),
+        }
     }
 
     /// The job as it stands now, if the store has it.

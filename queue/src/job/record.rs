@@ -34,7 +34,8 @@ impl Spec {
     }
 
     /// About how many bytes it adds to a request.
-    pub(crate) fn weight(&self) -> usize {
+    #[doc(hidden)]
+    pub fn weight(&self) -> usize {
         self.payload.len() + self.options.headers.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>()
     }
 }

@@ -10,7 +10,7 @@ mod requests;
 use std::sync::Arc;
 use std::time::Duration;
 
-use thallo_queue::cluster::{Barrier, BarrierNumber, Event, Leader};
+use thallo_queue::cluster::{Barrier, BarrierNumber, Event, Leader, MemberId};
 use thallo_queue::job::{JobId, PartitionName, Queue, Task};
 use thallo_queue::store::{Exchange, Exchanged, Holder, Loaded, Result, Settlement};
 use thallo_queue::time::Timestamp;
@@ -33,6 +33,8 @@ pub struct Ticket {
 pub struct Assignment {
     pub ticket: Ticket,
     pub job: Held,
+    /// Where it is held, and under which lease.
+    pub custody: (Shard, MemberId),
     pub claimed_at: Duration,
 }
 

@@ -145,9 +145,9 @@ impl<C: Crew> Dispatcher<C> {
                     _ => false,
                 };
                 let job = Held { id, spec, tally, trail };
-                if may_run && line.is_open() {
+                if let Some(member) = line.member.clone().filter(|_| may_run && line.is_open()) {
                     let ticket = Ticket { line: index, claim: line.ledger.admit(job.id.clone()) };
-                    return Some(Assignment { ticket, job, claimed_at: now.uptime });
+                    return Some(Assignment { ticket, job, custody: (line.shard, member), claimed_at: now.uptime });
                 } else if reach.is_some() && !self.crew.tasks().contains(&job.spec.task) {
                     let why = format!("no plugin has the task {}", job.spec.task);
                     policy.park(job, why, now.store)

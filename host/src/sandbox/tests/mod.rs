@@ -68,6 +68,7 @@ pub fn call(handler: &str, payload: impl AsRef<[u8]>) -> Call {
         max_result: MAX_RESULT,
         gate: Gate::always_open(),
         progress: Default::default(),
+        draft: Default::default(),
     }
 }
 

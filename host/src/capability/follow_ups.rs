@@ -1,0 +1,74 @@
+//! `thallo:plugin/follow-ups`: jobs that are stored with this job's success.
+
+use thallo_queue::job::{JobRequest, NewJob};
+
+use super::bindings::thallo::plugin::follow_ups::{Ends, Host};
+use super::draft::OVERHEAD;
+use super::{Capabilities, Error};
+
+const MAX_FOLLOW_UPS: usize = 100_000;
+/// The header that follow-ups inherit, so that one trace covers them all.
+const TRACE: &str = "traceparent";
+
+impl Host for Capabilities {
+    fn enqueue(&mut self, job: String, payload: Vec<u8>) -> Result<String, Error> {
+        let job = self.follow_up(JobRequest::from_json(&job)?, payload)?;
+        self.running()?.draft.edit(&self.grants.plugin, |pending| {
+            if pending.jobs.len() == MAX_FOLLOW_UPS {
+                return Err(Error::TooLarge(format!("the job is past the limit of {MAX_FOLLOW_UPS} follow-ups")));
+            }
+            pending.spend(size(&job), 0)?;
+            Ok(pending.jobs.push_mut(job).id().to_string())
+        })
+    }
+
+    fn then(&mut self, job: String, payload: Vec<u8>) -> Result<String, Error> {
+        let request = JobRequest::from_json(&job)?;
+        if request.delay.is_some() || request.run_at.is_some() {
+            return Err(Error::Invalid("a `then` job takes no `delay` or `run_at`: it can snooze".into()));
+        }
+        let job = self.follow_up(request, payload)?;
+        self.running()?.draft.edit(&self.grants.plugin, |pending| {
+            if pending.then.is_some() {
+                return Err(Error::Invalid("a job has one `then` at most".into()));
+            }
+            pending.spend(size(&job), 0)?;
+            Ok(pending.then.insert(job).id().to_string())
+        })
+    }
+
+    fn parent(&mut self) -> Option<String> {
+        self.call.as_ref()?.spec.options.parent.as_deref().map(Into::into)
+    }
+
+    fn awaited(&mut self) -> Result<Option<Ends>, Error> {
+        Ok(self.running()?.draft.awaited.as_deref().map(|ends| Ends {
+            succeeded: ends.succeeded,
+            dead: ends.dead,
+            cancelled: ends.cancelled,
+            duplicates: ends.duplicates,
+        }))
+    }
+}
+
+impl Capabilities {
+    fn follow_up(&self, mut request: JobRequest, payload: Vec<u8>) -> Result<NewJob, Error> {
+        let call = self.running()?;
+        request.queue.get_or_insert_with(|| call.spec.queue.clone());
+        if let Some(trace) = call.spec.options.headers.get(TRACE) {
+            request.headers.get_or_insert_default().entry(TRACE.into()).or_insert_with(|| trace.clone());
+        }
+        let job = request.check_with(call.bounded("the payload", payload)?, call.max_result)?;
+        let task = &job.spec().task;
+        if task.plugin() != &*self.grants.plugin && !self.grants.config.enqueue.iter().any(|rule| rule.covers(task)) {
+            return Err(self.grants.deny(&format!("a follow-up of the task {task}"), "enqueue", &format!("{task:?}")));
+        }
+        Ok(job)
+    }
+}
+
+fn size(job: &NewJob) -> usize {
+    let (spec, options) = (job.spec(), &job.spec().options);
+    let names = [Some(&**job.id()), Some(&spec.task), options.group.as_deref(), options.unique.as_deref()];
+    spec.weight() + names.into_iter().flatten().map(str::len).sum::<usize>() + OVERHEAD
+}
