@@ -1,0 +1,180 @@
+// What a handler can ask of its node.
+
+import { text, toBytes } from "./codec.js";
+import { millis, Snooze } from "./errors.js";
+import { jobJson } from "./follow-ups.js";
+import { Http } from "./http.js";
+import { Redis } from "./redis.js";
+import { Database } from "./sql.js";
+import { State } from "./state.js";
+import { Steps } from "./steps.js";
+
+/** @import { Options } from "./follow-ups.js" */
+
+/**
+ * A job, without its payload.
+ * @typedef {object} Job
+ * @property {string} id The same on every attempt, so it can serve as an idempotency key.
+ * @property {string} task
+ * @property {string} queue
+ * @property {number} attempt From 1.
+ * @property {number} maxAttempts
+ * @property {string} [group]
+ * @property {Record<string, string>} headers
+ */
+
+/** A handler's link to its job and its node. Only `step` and a database's `transaction` give promises. */
+export class Context {
+  #link;
+  #steps;
+  /** @type {Job | undefined} */
+  #job;
+
+  /** @param {import("./link.js").Link} link */
+  constructor(link) {
+    this.#link = link;
+    this.#steps = new Steps(link);
+    /** The plugin's keys and values. */
+    this.state = new State(link, this.#steps);
+    /** Makes HTTP requests. */
+    this.http = new Http(link);
+  }
+
+  /**
+   * The job that is running.
+   * @returns {Job}
+   */
+  get job() {
+    return (this.#job ??= this.#link.call((host) => {
+      const job = host.job.current();
+      return { ...job, headers: Object.fromEntries(job.headers) };
+    }));
+  }
+
+  /**
+   * The id of the job that enqueued this one.
+   * @returns {string | undefined}
+   */
+  get parent() {
+    return this.#link.call((host) => host.followUps.parent());
+  }
+
+  /**
+   * In a job that `then` made, how many of the follow-ups ended in each way.
+   * @returns {{ succeeded: number, dead: number, cancelled: number, duplicates: number } | undefined}
+   */
+  get awaited() {
+    const ends = this.#link.call((host) => host.followUps.awaited());
+    if (!ends) return undefined;
+    return {
+      succeeded: Number(ends.succeeded),
+      dead: Number(ends.dead),
+      cancelled: Number(ends.cancelled),
+      duplicates: Number(ends.duplicates),
+    };
+  }
+
+  /**
+   * The database with this name in the plugin's `sql` table.
+   * @param {string} name
+   */
+  sql(name) {
+    return new Database(this.#link, name);
+  }
+
+  /**
+   * The server with this name in the plugin's `redis` table.
+   * @param {string} name
+   */
+  redis(name) {
+    return new Redis(this.#link, name);
+  }
+
+  /**
+   * A value of the plugin's `env` table.
+   * @param {string} name
+   * @returns {string}
+   */
+  env(name) {
+    return this.#link.call((host) => host.env.get(text(name, "a variable's name")));
+  }
+
+  /**
+   * Tells operators that `done` of `total` units of work are finished.
+   * @param {number} done
+   * @param {number} total
+   */
+  progress(done, total) {
+    this.#link.call((host) => host.progress.report(BigInt(Math.trunc(done)), BigInt(Math.trunc(total))));
+  }
+
+  /** The time by the store's clock. */
+  now() {
+    return new Date(Number(this.#link.call((host) => host.clock.nowMs())));
+  }
+
+  /**
+   * Adds a job that is stored when this one succeeds, and gives its id. Refused inside a step.
+   * @param {string} task `plugin.task`, or `.task` for this plugin's.
+   * @param {unknown} [payload] JSON, unless it is a `Uint8Array`.
+   * @param {Options} [options]
+   */
+  enqueue(task, payload, options = {}) {
+    this.#steps.refuseInside("enqueue");
+    return this.#followUp("enqueue", task, payload, options);
+  }
+
+  /**
+   * Adds the one job that runs once all of this job's follow-ups have ended, and gives its id.
+   * @param {string} task
+   * @param {unknown} [payload]
+   * @param {Omit<Options, "delay" | "runAt">} [options]
+   */
+  // oxlint-disable-next-line no-thenable -- It has this name in every language. Awaiting a context throws `Invalid`.
+  then(task, payload, options = {}) {
+    this.#steps.refuseInside("call `then`");
+    return this.#followUp("then", task, payload, options);
+  }
+
+  /**
+   * Runs `work` and saves its result at once, as JSON. Later attempts get that result, and skip `work`.
+   * @template T
+   * @param {string} name
+   * @param {() => T | Promise<T>} work
+   * @returns {Promise<T>}
+   */
+  step(name, work) {
+    return this.#steps.run(name, work);
+  }
+
+  /**
+   * Snoozes the job until `duration` has passed since it first came here. It is a step, named `name`.
+   * @param {string} name
+   * @param {number} duration In milliseconds.
+   */
+  wait(name, duration) {
+    this.waitUntil(new Date(this.#steps.keepFirst(name, this.now().getTime() + millis(duration, "a wait"))));
+  }
+
+  /**
+   * Snoozes the job unless `time` has come.
+   * @param {Date} time
+   */
+  waitUntil(time) {
+    const left = millis(time.getTime() - this.now().getTime(), "the time left to wait");
+    if (left > 0) throw new Snooze(left);
+  }
+
+  /**
+   * @param {"enqueue" | "then"} kind
+   * @param {string} task
+   * @param {unknown} payload
+   * @param {Options} options
+   * @returns {string}
+   */
+  #followUp(kind, task, payload, options) {
+    const inFull = text(task, "a follow-up's task").startsWith(".") ? this.job.task.split(".")[0] + task : task;
+    const bytes = payload === undefined ? new Uint8Array() : toBytes(payload, `the payload for ${inFull}`);
+    return this.#link.call((host) => host.followUps[kind](jobJson(inFull, options), bytes));
+  }
+}

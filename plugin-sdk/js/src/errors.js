@@ -1,0 +1,66 @@
+// How a handler ends without a result, and why a call on the node failed.
+
+/** Ends the job as dead, whatever attempts it has left. */
+export class Fatal extends Error {
+  name = "Fatal";
+}
+
+/** Fails the attempt. */
+export class Retry extends Error {
+  name = "Retry";
+
+  /**
+   * @param {string} message
+   * @param {{ after?: number }} [options] `after`: milliseconds until the next attempt, in place of the backoff.
+   */
+  constructor(message, { after } = {}) {
+    super(message);
+    this.after = after === undefined ? undefined : millis(after, "`after`");
+  }
+}
+
+/** Runs the job again later, with no attempt spent. A `catch` around `ctx.wait` must throw it on. */
+export class Snooze extends Error {
+  name = "Snooze";
+
+  /** @param {number} delay In milliseconds. */
+  constructor(delay) {
+    super(`snoozed for ${delay} ms`);
+    this.delay = millis(delay, "a snooze");
+  }
+}
+
+/** The node did not do what the handler asked. */
+export class HostError extends Error {}
+
+/** The configuration does not grant it, and the message names the key to add. Uncaught, the job retries. */
+export class Denied extends HostError {
+  name = "Denied";
+}
+
+/** The request is wrong, and would be on any attempt. Uncaught, the job is dead. */
+export class Invalid extends HostError {
+  name = "Invalid";
+}
+
+/** It is past a limit, which the message names. Uncaught, the job is dead. */
+export class TooLarge extends HostError {
+  name = "TooLarge";
+}
+
+/** A server failed or refused. Uncaught, the job retries. */
+export class Failed extends HostError {
+  name = "Failed";
+}
+
+/**
+ * Whole milliseconds, rounded up so that nothing happens early.
+ * @param {unknown} duration
+ * @param {string} what
+ */
+export function millis(duration, what) {
+  if (typeof duration !== "number" || Number.isNaN(duration)) {
+    throw new Invalid(`${what} must be a number of milliseconds, not ${JSON.stringify(duration)}`);
+  }
+  return Math.min(Math.max(Math.ceil(duration), 0), Number.MAX_SAFE_INTEGER);
+}

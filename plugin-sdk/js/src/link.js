@@ -1,0 +1,34 @@
+// One job's way to the node.
+
+import { Denied, Failed, Invalid, TooLarge } from "./errors.js";
+
+const ERRORS = { denied: Denied, invalid: Invalid, "too-large": TooLarge, failed: Failed };
+
+export class Link {
+  /** @type {import("./host.js").Host | undefined} */
+  #host;
+
+  /** @param {import("./host.js").Host} host */
+  constructor(host) {
+    this.#host = host;
+  }
+
+  /**
+   * @template T
+   * @param {(host: import("./host.js").Host) => T} ask
+   */
+  call(ask) {
+    if (!this.#host) throw new Invalid("this context's job has ended: await all work before the handler returns");
+    try {
+      return ask(this.#host);
+    } catch (error) {
+      const { payload } = /** @type {{ payload?: { tag: keyof typeof ERRORS, val: string } }} */ (error);
+      throw payload ? new ERRORS[payload.tag](payload.val) : error;
+    }
+  }
+
+  /** Work that the handler left behind must not act for the instance's next job. */
+  close() {
+    this.#host = undefined;
+  }
+}

@@ -1,0 +1,47 @@
+// The plugin's keys and values.
+
+import { encoder, fromJson, text, toJson } from "./codec.js";
+
+/** The plugin's keys, with JSON values. Writes commit with the job's success. */
+export class State {
+  #link;
+  #steps;
+
+  /**
+   * @param {import("./link.js").Link} link
+   * @param {import("./steps.js").Steps} steps
+   */
+  constructor(link, steps) {
+    this.#link = link;
+    this.#steps = steps;
+  }
+
+  /**
+   * Reads a key, or gives `undefined`. A job sees its own writes.
+   * @param {string} key
+   */
+  get(key) {
+    const saved = this.#link.call((host) => host.state.get(text(key, "a key")));
+    return saved ? fromJson(saved, `the state at ${JSON.stringify(key)}`) : undefined;
+  }
+
+  /**
+   * Writes a key. Refused inside a step.
+   * @param {string} key
+   * @param {unknown} value
+   */
+  set(key, value) {
+    this.#steps.refuseInside("write state");
+    const bytes = encoder.encode(toJson(value, `the state for ${JSON.stringify(key)}`));
+    this.#link.call((host) => host.state.set(text(key, "a key"), bytes));
+  }
+
+  /**
+   * Removes a key, if it is there. Refused inside a step.
+   * @param {string} key
+   */
+  delete(key) {
+    this.#steps.refuseInside("delete state");
+    this.#link.call((host) => host.state.delete(text(key, "a key")));
+  }
+}

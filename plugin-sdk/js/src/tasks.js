@@ -1,0 +1,59 @@
+// From a module's exports to tasks, and from bytes to a handler and back.
+
+import { fromJson, toBytes } from "./codec.js";
+import { Fatal } from "./errors.js";
+
+/** @typedef {(ctx: import("./context.js").Context, payload: any) => unknown} Handler */
+
+/** @type {WeakSet<Handler>} */
+const takesBytes = new WeakSet();
+
+/**
+ * Marks a handler whose payload is its exact bytes, and not JSON.
+ * @template {(ctx: import("./context.js").Context, payload: Uint8Array) => unknown} H
+ * @param {H} handler
+ */
+export function raw(handler) {
+  takesBytes.add(handler);
+  return handler;
+}
+
+/**
+ * The exported functions, but for classes. The default export is `main`.
+ * @param {Record<string, unknown>} module
+ */
+export function findTasks(module) {
+  /** @type {Map<string, Handler>} */
+  const tasks = new Map();
+  for (const [exported, value] of Object.entries(module)) {
+    if (typeof value !== "function" || /^class\b/.test(String(value))) continue;
+    const name = exported === "default" ? "main" : exported;
+    if (tasks.has(name)) throw new TypeError("the plugin exports both `main` and a default, which is `main` too");
+    tasks.set(name, /** @type {Handler} */ (value));
+  }
+  if (tasks.size === 0) throw new TypeError("the plugin has no tasks: export a function");
+  return tasks;
+}
+
+/**
+ * @param {Handler} handler
+ * @param {import("./context.js").Context} ctx
+ * @param {Uint8Array} bytes
+ */
+export async function serve(handler, ctx, bytes) {
+  const result = await handler(ctx, takesBytes.has(handler) ? bytes : orFatal(() => fromJson(bytes, "the payload")));
+  return orFatal(() => toBytes(result, "the result"));
+}
+
+/**
+ * A node knows these errors by their first words, so they get no class name and no stack.
+ * @template T
+ * @param {() => T} convert
+ */
+function orFatal(convert) {
+  try {
+    return convert();
+  } catch (error) {
+    throw new Fatal(/** @type {Error} */ (error).message);
+  }
+}

@@ -1,0 +1,121 @@
+"""What a handler can ask of its node."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import Any, TypeVar, Unpack, cast
+
+from ._errors import Duration, Invalid, Snooze
+from ._follow_ups import Ends, Options, ThenOptions, job_json
+from ._host import call, interface, millis, text, to_bytes, unsigned
+from ._http import Http
+from ._redis import Redis
+from ._sql import Database
+from ._state import State
+from ._steps import Steps
+
+T = TypeVar("T")
+
+_clock, _env, _follow_ups, _job, _progress = map(interface, ["clock", "env", "follow_ups", "job", "progress"])
+_1970 = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class Job:
+    """A job, without its payload."""
+
+    id: str
+    """The same on every attempt, so it can serve as an idempotency key."""
+    task: str
+    queue: str
+    attempt: int
+    """From 1."""
+    max_attempts: int
+    group: str | None
+    headers: Mapping[str, str]
+
+
+class Context:
+    """A handler's link to its job and its node."""
+
+    def __init__(self) -> None:
+        self._steps = Steps()
+
+    @cached_property
+    def job(self) -> Job:
+        """The job that is running."""
+        job = _job.current()
+        return Job(job.id, job.task, job.queue, job.attempt, job.max_attempts, job.group, dict(job.headers))
+
+    @property
+    def parent(self) -> str | None:
+        """The id of the job that enqueued this one."""
+        return cast("str | None", _follow_ups.parent())
+
+    @property
+    def awaited(self) -> Ends | None:
+        """In a job that `then` made, how the follow-ups ended."""
+        ends = call(_follow_ups.awaited)
+        return None if ends is None else Ends(**vars(ends))
+
+    @property
+    def state(self) -> State:
+        """The plugin's keys and values."""
+        return State(self._steps)
+
+    @property
+    def http(self) -> Http:
+        """Makes HTTP requests."""
+        return Http()
+
+    def sql(self, name: str) -> Database:
+        """The database with this name in the plugin's `sql` table."""
+        return Database(name)
+
+    def redis(self, name: str) -> Redis:
+        """The server with this name in the plugin's `redis` table."""
+        return Redis(name)
+
+    def env(self, name: str) -> str:
+        """A value of the plugin's `env` table."""
+        return str(call(_env.get, text(name, "a variable's name")))
+
+    def progress(self, done: int, total: int) -> None:
+        """Tells operators that `done` of `total` units of work are finished."""
+        _progress.report(unsigned(done), unsigned(total))
+
+    def now(self) -> datetime:
+        """The time by the store's clock, in UTC."""
+        return _1970 + timedelta(milliseconds=_clock.now_ms())
+
+    def enqueue(self, task: str, payload: object = b"", **options: Unpack[Options]) -> str:
+        """Adds a job that is stored when this one succeeds, and gives its id. `.task` is this plugin's."""
+        self._steps.refuse_inside("enqueue")
+        return self._follow_up(_follow_ups.enqueue, task, payload, options)
+
+    def then(self, task: str, payload: object = b"", **options: Unpack[ThenOptions]) -> str:
+        """Adds the one job that runs once all of this job's follow-ups have ended, and gives its id."""
+        self._steps.refuse_inside("call `then`")
+        return self._follow_up(_follow_ups.then, task, payload, options)
+
+    def step(self, name: str, work: Callable[[], T]) -> T:
+        """Runs `work` and saves its result at once, as JSON. Later attempts get that result, and skip `work`."""
+        return cast("T", self._steps.run(name, work))
+
+    def wait(self, name: str, duration: Duration) -> None:
+        """Snoozes the job until `duration` has passed since it first came here. It is a step, named `name`."""
+        end = self.step(name, lambda: _clock.now_ms() + millis(duration))
+        self.wait_until(_1970 + timedelta(milliseconds=end))
+
+    def wait_until(self, time: datetime) -> None:
+        """Snoozes the job unless `time` has come."""
+        if time.utcoffset() is None:
+            raise Invalid("the time to wait until needs a time zone")
+        if (left := time - self.now()) > timedelta(0):
+            raise Snooze(left)
+
+    def _follow_up(self, add: Callable[..., str], task: str, payload: object, options: Mapping[str, Any]) -> str:
+        if text(task, "a task").startswith("."):
+            task = self.job.task.partition(".")[0] + task
+        return str(call(add, job_json(task, options), to_bytes(payload, f"the payload for {task}")))

@@ -1,0 +1,50 @@
+"""How a handler ends without a result, and why a call on the node failed."""
+
+from datetime import timedelta
+
+Duration = float | timedelta
+"""Seconds, or a `timedelta`."""
+
+
+def to_timedelta(duration: Duration) -> timedelta:
+    return duration if isinstance(duration, timedelta) else timedelta(seconds=duration)
+
+
+class Fatal(Exception):
+    """Ends the job as dead, whatever attempts it has left."""
+
+
+class Retry(Exception):
+    """Fails the attempt. The next starts `after` this long, or follows the partition's backoff."""
+
+    def __init__(self, message: str, *, after: Duration | None = None) -> None:
+        super().__init__(message)
+        self.after = None if after is None else to_timedelta(after)
+
+
+class Snooze(BaseException):
+    """Runs the job again after `delay`, with no attempt spent. `except Exception` lets it pass."""
+
+    def __init__(self, delay: Duration) -> None:
+        super().__init__(delay)
+        self.delay = to_timedelta(delay)
+
+
+class HostError(Exception):
+    """The node did not do what the handler asked."""
+
+
+class Denied(HostError):
+    """The configuration does not grant it, and the text names the key to add. Uncaught, the job retries."""
+
+
+class Invalid(HostError):
+    """The request is wrong, and would be on any attempt. Uncaught, the job is dead."""
+
+
+class TooLarge(HostError):
+    """It is past a limit, which the text names. Uncaught, the job is dead."""
+
+
+class Failed(HostError):
+    """A server failed or refused. Uncaught, the job retries."""

@@ -1,0 +1,75 @@
+"""The way to the node. Its bindings trap on a value of the wrong type, so values are checked here first."""
+
+import json
+import sys
+from collections.abc import Callable
+from datetime import timedelta
+from importlib import import_module
+from typing import Any
+
+from ._errors import Denied, Duration, Failed, Invalid, TooLarge, to_timedelta
+
+_ERRORS = {"Error_Denied": Denied, "Error_Invalid": Invalid, "Error_TooLarge": TooLarge, "Error_Failed": Failed}
+_U64_MAX = 2**64 - 1
+
+
+def generated(module: str) -> Any:
+    """A module that componentize-py makes. Outside a plugin there is none, but handlers still import, for tests."""
+    return import_module(module) if sys.platform == "wasi" else None
+
+
+def interface(name: str) -> Any:
+    return generated(f"wit_world.imports.{name}")
+
+
+_types = generated("componentize_py_types")
+
+
+def call(function: Callable[..., Any], *arguments: object) -> Any:
+    try:
+        return function(*arguments)
+    except _types.Err as error:
+        raise _ERRORS[type(error.value).__name__](error.value.value) from None
+
+
+def text(value: object, what: str) -> str:
+    if not isinstance(value, str):
+        raise Invalid(f"{what} must be a str, not {type(value).__name__}")
+    try:
+        value.encode()
+    except UnicodeEncodeError as error:
+        raise Invalid(f"{what} is not valid text: {error.reason}") from None
+    return value
+
+
+def printable(message: str) -> str:
+    """`message` with its lone surrogates spelled out."""
+    return message.encode(errors="backslashreplace").decode()
+
+
+def unsigned(number: float) -> int:
+    return int(min(max(number, 0), _U64_MAX))
+
+
+def millis(duration: Duration) -> int:
+    """Whole milliseconds, rounded up so that nothing happens early."""
+    return unsigned(-(-to_timedelta(duration) // timedelta(milliseconds=1)))
+
+
+def to_json(value: object, what: str) -> bytes:
+    try:
+        return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
+    except (TypeError, ValueError) as error:
+        raise Invalid(f"{what} does not encode: {error}") from None
+
+
+def from_json(data: bytes, what: str) -> Any:
+    try:
+        return json.loads(data or b"null")
+    except ValueError as error:
+        raise Invalid(f"{what} does not decode: {error}") from None
+
+
+def to_bytes(value: object, what: str) -> bytes:
+    """Bytes as they are, and anything else as JSON."""
+    return bytes(value) if isinstance(value, bytes | bytearray) else to_json(value, what)

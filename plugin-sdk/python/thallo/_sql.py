@@ -1,0 +1,87 @@
+"""Statements on the databases of the plugin's `sql` table."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date, time
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+from ._errors import Invalid
+from ._host import call, interface, text, to_json
+
+_sql = interface("sql")
+
+
+class _Statements:
+    def query(self, statement: str, *parameters: object) -> list[dict[str, Any]]:
+        """Runs a statement, and gives its rows. Placeholders are the database's own: `$1` or `?`."""
+        found = self._send("query", text(statement, "a statement"), [_parameter(value) for value in parameters])
+        return [dict(zip(found.columns, map(_cell, row), strict=True)) for row in found.rows]
+
+    def execute(self, statement: str, *parameters: object) -> int:
+        """Runs a statement, and gives how many rows changed."""
+        return int(self._send("execute", text(statement, "a statement"), [_parameter(value) for value in parameters]))
+
+    def _send(self, function: str, *arguments: object) -> Any:
+        raise NotImplementedError
+
+
+class Transaction(_Statements):
+    """Statements that commit together."""
+
+    def __init__(self, handle: Any) -> None:
+        self._handle = handle
+
+    def _send(self, function: str, *arguments: object) -> Any:
+        if self._handle is None:
+            raise Invalid("the transaction has ended with its `with` block")
+        return call(getattr(self._handle, function), *arguments)
+
+
+class Database(_Statements):
+    """A database. Outside a transaction, each statement commits on its own."""
+
+    def __init__(self, name: str) -> None:
+        self._name = text(name, "a database's name")
+
+    @contextmanager
+    def transaction(self) -> Iterator[Transaction]:
+        """Commits at the end of the `with` block, or rolls back if that raises."""
+        with self._send("begin") as handle:
+            transaction = Transaction(handle)
+            try:
+                yield transaction
+                call(handle.commit)
+            finally:
+                transaction._handle = None
+
+    def _send(self, function: str, *arguments: object) -> Any:
+        return call(getattr(_sql, function), self._name, *arguments)
+
+
+def _parameter(value: object) -> Any:
+    match value:
+        case None:
+            return _sql.Value_Null()
+        case bool():
+            return _sql.Value_Boolean(value)
+        case int() if -(2**63) <= value < 2**63:
+            return _sql.Value_Integer(value)
+        case float():
+            return _sql.Value_Real(value)
+        case bytes() | bytearray():
+            return _sql.Value_Bytes(bytes(value))
+        case str():
+            return _sql.Value_Text(text(value, "a parameter"))
+        case int() | Decimal() | UUID():
+            return _sql.Value_Text(str(value))
+        case date() | time():
+            return _sql.Value_Text(value.isoformat())
+        case _:
+            return _sql.Value_Json(to_json(value, "a parameter").decode())
+
+
+def _cell(cell: Any) -> Any:
+    return json.loads(cell.value) if isinstance(cell, _sql.Value_Json) else getattr(cell, "value", None)
