@@ -4,6 +4,10 @@ GUESTS := $(EXAMPLES) effects probe-unknown probe-wasip1 probe-wasip2 command-wa
 sources = Cargo.toml Cargo.lock $(shell find $(1) -name '*.rs' -o -name '*.wit' -o -name Cargo.toml)
 SDK := $(call sources,plugin-sdk)
 
+# The quickest target to build for. An example that uses files needs WASI.
+EXAMPLE_TARGET := wasm32-unknown-unknown
+plugins/report.wasm target/guests/report.wasm: EXAMPLE_TARGET := wasm32-wasip2
+
 # Where scripts/test-tools puts the programs that it installs.
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 # Most tests wait for a lease or a server, so two share each core.
@@ -35,17 +39,17 @@ bench: target/guests/math.wasm
 	scripts/test-tools bench
 	cargo bench --package thallo --bench drain -- $(ARGS)
 
-## Builds each example to plugins/NAME.wasm.
+## Builds each Rust example to plugins/NAME.wasm.
 plugins: $(EXAMPLES:%=plugins/%.wasm)
 
 ## Builds the plugins that tests load, to target/guests/.
 guests: $(GUESTS:%=target/guests/%.wasm)
 
 plugins/%.wasm: $(SDK) $$(call sources,plugins/$$*)
-	scripts/build-guest lib $* wasm32-unknown-unknown $@
+	scripts/build-guest lib $* $(EXAMPLE_TARGET) $@
 
 $(EXAMPLES:%=target/guests/%.wasm): target/guests/%.wasm: $(SDK) $$(call sources,plugins/$$*)
-	scripts/build-guest lib $* wasm32-unknown-unknown $@
+	scripts/build-guest lib $* $(EXAMPLE_TARGET) $@
 
 target/guests/greet-french.wasm: $(SDK) $(call sources,plugins/greet)
 	GREETING=Bonjour scripts/build-guest lib greet wasm32-unknown-unknown $@

@@ -7,6 +7,7 @@ mod cluster;
 mod config;
 mod daemon;
 mod partition;
+mod project;
 mod registry;
 mod sandbox;
 #[cfg(test)]
