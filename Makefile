@@ -1,5 +1,5 @@
 EXAMPLES := $(patsubst plugins/%/Cargo.toml,%,$(wildcard plugins/*/Cargo.toml))
-GUESTS := $(EXAMPLES) effects probe-unknown probe-wasip1 probe-wasip2 command-wasip1 command-wasip2
+GUESTS := $(EXAMPLES) effects reach probe-unknown probe-wasip1 probe-wasip2 command-wasip1 command-wasip2
 
 sources = Cargo.toml Cargo.lock $(shell find $(1) -name '*.rs' -o -name '*.wit' -o -name Cargo.toml)
 SDK := $(call sources,plugin-sdk)
@@ -59,6 +59,9 @@ target/guests/effects.wasm: $(SDK) $(call sources,tests/guests/effects)
 
 target/guests/probe-%.wasm: $(SDK) $(call sources,tests/guests/probe)
 	scripts/build-guest lib probe wasm32-$(subst unknown,unknown-unknown,$*) $@
+
+target/guests/reach.wasm: $(SDK) $(call sources,tests/guests/reach)
+	scripts/build-guest lib reach wasm32-wasip2 $@
 
 target/guests/command-%.wasm: $(call sources,tests/guests/command)
 	scripts/build-guest bin command wasm32-$* $@
