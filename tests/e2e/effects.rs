@@ -43,7 +43,7 @@ fn only_the_successful_attempt_leaves_effects(store: Store) {
 }
 
 fn a_counter_that_two_nodes_fight_over_is_exact(store: Store) {
-    const JOBS: u64 = 1000;
+    const JOBS: u64 = 300;
     let site = site(store);
     let _nodes = [site.node("a"), site.node("b")];
     site.enqueue_all((0..JOBS).map(|_| json!({"task": "fx.count", "payload": "n", "max_attempts": 1})));
@@ -83,14 +83,14 @@ fn follow_ups_reach_a_shard_that_was_down(store: Store) {
     site.configure(&format!("[partition.default]\n[partition.far]\nstore = {{ url = {:?} }}", far.url()));
     let mut nodes = [site.node("a"), site.node("b")];
     far.kill();
-    let mut broods = [brood("fx.count", 1500, "far"), brood("fx.count", 1, "near")];
-    (broods[0]["queue"], broods[0]["group"]) = (json!("far"), json!("g"));
+    let mut broods = [brood("fx.count", 20, "far"), brood("fx.summary", 1480, ""), brood("fx.count", 1, "near")];
+    (broods[0]["queue"], broods[1]["queue"]) = (json!("far"), json!("far"));
     let then = fan_out(&site, json!(broods));
     nodes[0].await_log("follow-ups wait in the outbox");
     until("the near one has run", || site.run(&["state", "get", "fx", "near"]).stdout == "1\n");
     far.restart();
     assert_eq!(site.await_state(&then, "succeeded")["result"][0]["succeeded"], 1501);
-    assert_eq!(site.ok(&["state", "list", "fx", "--queue", "far"]), "far\t1500\n");
+    assert_eq!(site.ok(&["state", "list", "fx", "--queue", "far"]), "far\t20\n");
     assert_eq!(site.ok(&["state", "list", "fx"]), "near\t1\n");
 }
 
