@@ -31,8 +31,11 @@ fn memory_levels_off_through_distinct_groups_traps_host_calls_and_reloads(store:
         }));
         until("the node has joined", || site.status()["nodes"] != json!([]));
         versions.by_ref().take(reloads).for_each(|built| drop(replace(&site, "probe", built)));
+        // A round at full size may outlast one wait.
+        for left in (0..jobs).step_by(5000).rev() {
+            until("the round goes on", || site.count("ready") + site.count("running") <= left as u64);
+        }
         site.await_count("dead", (jobs.div_ceil(10) * (round + 1)) as u64);
-        until("the round has ended", || site.count("ready") + site.count("running") == 0);
         sizes.push(resident_mib(&site));
     }
     println!("resident MiB after each round: {sizes:?}");
