@@ -1,5 +1,5 @@
 EXAMPLES := $(patsubst plugins/%/Cargo.toml,%,$(wildcard plugins/*/Cargo.toml))
-GUESTS := $(EXAMPLES) effects reach probe-unknown probe-wasip1 probe-wasip2 command-wasip1 command-wasip2
+GUESTS := $(EXAMPLES) effects reach probe-unknown probe-wasip1 probe-wasip2 command-wasip1 command-wasip2 witness
 
 sources = Cargo.toml Cargo.lock $(shell find $(1) -name '*.rs' -o -name '*.wit' -o -name Cargo.toml)
 SDK := $(call sources,plugin-sdk)
@@ -16,7 +16,7 @@ export RUST_TEST_THREADS ?= $(shell expr 2 \* $$(getconf _NPROCESSORS_ONLN))
 # Guests share one toolchain, which the first of them may have to install.
 .NOTPARALLEL:
 .SECONDEXPANSION:
-.PHONY: demo test lint bench plugins guests
+.PHONY: demo test simulate chaos lint bench plugins guests
 
 ## Replaces a plugin on a running node while jobs flow. It needs no server.
 demo: target/guests/greet.wasm target/guests/greet-french.wasm
@@ -28,6 +28,17 @@ demo: target/guests/greet.wasm target/guests/greet-french.wasm
 test: guests
 	scripts/test-tools test
 	cargo test --workspace --no-fail-fast $(ARGS)
+
+## Runs the cluster's protocol in simulated time. SIM_SEED replays a seed, and SIM_SEEDS runs that many.
+simulate:
+	cargo test --workspace --bin thallo simulation::every_promise -- --nocapture
+
+## Runs three nodes and a Redis through faults, and checks what they did. CHAOS_SEED picks the schedule.
+chaos: export CHAOS_JOBS ?= 200000
+chaos: export CHAOS_FAULTS ?= 100
+chaos: target/guests/witness.wasm
+	scripts/test-tools test
+	cargo test --workspace --test e2e chaos::no_fault -- --nocapture
 
 ## Runs each language's linter.
 lint:
@@ -65,3 +76,6 @@ target/guests/reach.wasm: $(SDK) $(call sources,tests/guests/reach)
 
 target/guests/command-%.wasm: $(call sources,tests/guests/command)
 	scripts/build-guest bin command wasm32-$* $@
+
+target/guests/witness.wasm: $(SDK) $(call sources,tests/guests/witness)
+	scripts/build-guest lib witness wasm32-wasip2 $@

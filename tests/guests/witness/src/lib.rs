@@ -1,0 +1,58 @@
+//! The chaos run's plugin. It follows a script, and writes down in `/journal` when it was running.
+
+mod script;
+
+use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
+use std::io::Write;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, SystemTime};
+
+use thallo_sdk::{Context, Error, NewJob, Result};
+
+use self::script::{Answer, Script};
+
+const MARK_EVERY_MS: u64 = 50;
+
+static INSTANCE: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(0));
+static JOURNAL: LazyLock<File> = LazyLock::new(|| File::create_new(format!("/journal/{:x}", *INSTANCE)).unwrap());
+static RUNS: AtomicU64 = AtomicU64::new(0);
+
+fn main(ctx: &Context, script: Script) -> Result<Answer> {
+    let run = format!("{:x}-{}", *INSTANCE, RUNS.fetch_add(1, Ordering::Relaxed));
+    mark(ctx, &run)?;
+    // Before the attempt can fail, so that effects which must not commit are there to leak.
+    let awaited = make_effects(ctx, &script)?;
+    for slept in (0..script.ms).step_by(MARK_EVERY_MS as usize) {
+        std::thread::sleep(Duration::from_millis(MARK_EVERY_MS.min(script.ms - slept)));
+        mark(ctx, &run)?;
+    }
+    match ctx.job().attempt {
+        2 if script.failures >= 2 => panic!("as scripted"),
+        attempt if attempt <= script.failures => Err("as scripted".into()),
+        _ if script.fatal => Err(Error::fatal("as scripted")),
+        _ => Ok(Answer { run, awaited }),
+    }
+}
+
+/// The write is a later host call than the reading of the clock. So a line in the journal proves that
+/// the node let this guest go on after that time, wherever the node was frozen.
+fn mark(ctx: &Context, run: &str) -> Result {
+    let micros = SystemTime::UNIX_EPOCH.elapsed()?.as_micros();
+    Ok((&*JOURNAL).write_all(format!("{} {run} {micros}\n", ctx.job().id).as_bytes())?)
+}
+
+fn make_effects(ctx: &Context, script: &Script) -> Result<Option<(u64, u64)>> {
+    let count: u64 = ctx.state().get(&script.counter)?.unwrap_or(0);
+    ctx.state().set(&script.counter, count + 1)?;
+    for child in script.follow_ups() {
+        ctx.enqueue(NewJob::new(".main").queue("everyone").payload(child))?;
+    }
+    if let Some(then) = script.then() {
+        ctx.then(NewJob::new(".main").payload(then))?;
+    }
+    Ok(ctx.awaited()?.map(|ends| (ends.succeeded, ends.dead)))
+}
+
+thallo_sdk::plugin!(main);
