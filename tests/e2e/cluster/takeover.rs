@@ -21,9 +21,9 @@ fn measure() {
 }
 
 fn report(store: Store, what: &str, measure: impl FnMut(u32) -> Duration) {
-    let mut times: Vec<_> = (0..ROUNDS).map(measure).collect();
+    let mut times: Vec<_> = (0..ROUNDS).map(measure).map(|time| time.as_millis()).collect();
     times.sort();
-    println!("{store:?}, {what}: median {:.0?}, worst {:.0?}", times[times.len() / 2], times[times.len() - 1]);
+    println!("{store:?}, {what}: median {} ms, worst {} ms", times[times.len() / 2], times[times.len() - 1]);
 }
 
 /// From the signal to the leader until a guest starts on the standby.
