@@ -18,7 +18,7 @@ const NOBODY: u32 = 65534;
 pub struct Daemon {
     pub port: u16,
     process: Option<Child>,
-    /// Ends the server at once, with its children.
+    /// Ends the server and its children, without waiting for clients.
     signal: Signal,
     dir: TempDir,
 }

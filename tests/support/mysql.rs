@@ -13,13 +13,14 @@ pub struct MysqlServer(Daemon);
 
 impl MysqlServer {
     pub fn start() -> Self {
-        let mut server = Self(Daemon::new(Signal::KILL));
+        // Killed in its first seconds, InnoDB cannot recover its new files.
+        let mut server = Self(Daemon::new(Signal::TERM));
         server.restart();
         server.run(&["-e", "CREATE DATABASE test CHARACTER SET utf8mb4"]);
         server
     }
 
-    /// As a crash does. What was committed is kept.
+    /// It closes its connections first. What was committed is kept.
     pub fn stop(&mut self) {
         self.0.stop();
     }
