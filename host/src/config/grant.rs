@@ -1,12 +1,8 @@
 //! The values of a plugin's `env`, `dirs`, `sql` and `redis`. No error here quotes what may be a secret.
 
 use std::borrow::Borrow;
-use std::collections::BTreeMap;
-use std::fmt;
-use std::marker::PhantomData;
 use std::path::PathBuf;
 
-use serde::de::value::MapAccessDeserializer;
 use serde::{Deserialize, Deserializer, de};
 use sqlx::mysql::MySqlConnectOptions;
 use sqlx::postgres::PgConnectOptions;
@@ -128,31 +124,4 @@ impl TryFrom<Secret> for RedisUrl {
             Err(_) => Err("expected redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE], or redis+unix:///PATH".into()),
         }
     }
-}
-
-/// Reads a table. serde's own error would quote a secret that was written in the table's place.
-pub(super) fn secrets<'de, D, K, V>(deserializer: D) -> Result<BTreeMap<K, V>, D::Error>
-where
-    D: Deserializer<'de>,
-    BTreeMap<K, V>: Deserialize<'de>,
-{
-    struct Table<T>(PhantomData<T>);
-
-    impl<'de, T: Deserialize<'de>> de::Visitor<'de> for Table<T> {
-        type Value = T;
-
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("a table, as in { name = \"...\" }")
-        }
-
-        fn visit_str<E: de::Error>(self, _: &str) -> Result<T, E> {
-            Err(E::invalid_type(de::Unexpected::Other("string"), &self))
-        }
-
-        fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<T, A::Error> {
-            T::deserialize(MapAccessDeserializer::new(map))
-        }
-    }
-
-    deserializer.deserialize_map(Table(PhantomData))
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use thallo_queue::job::{Invalid, PluginName, Task};
 use thallo_queue::store::Secret;
 
-use super::grant::{self, Database, EnvName, Folder, RedisUrl};
+use super::grant::{Database, EnvName, Folder, RedisUrl};
 use super::origin::HttpRule;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -19,15 +19,12 @@ pub struct PluginConfig {
     #[serde(deserialize_with = "size")]
     pub memory: usize,
     pub isolation: Isolation,
-    #[serde(deserialize_with = "grant::secrets")]
     pub env: BTreeMap<EnvName, Secret>,
     pub http: Vec<HttpRule>,
     /// A PEM file of authorities that HTTPS and `rediss://` trust beside the system's.
     pub ca: Option<PathBuf>,
     pub dirs: Vec<Folder>,
-    #[serde(deserialize_with = "grant::secrets")]
     pub sql: BTreeMap<String, Database>,
-    #[serde(deserialize_with = "grant::secrets")]
     pub redis: BTreeMap<String, RedisUrl>,
     /// The tasks of other plugins that its follow-ups may have.
     pub enqueue: Vec<TaskRule>,

@@ -26,6 +26,8 @@ struct Postgres {
 pub async fn connect(url: &str) -> Result<Box<dyn Driver>, Fault> {
     let options: PgConnectOptions = url.parse().map_err(fault)?;
     let mut connection = options.disable_statement_logging().connect().await.map_err(fault)?;
+    // sqlx would copy each notice to the node's log, and a guest decides their number and text.
+    connection.execute("SET client_min_messages = error").await.map_err(fault)?;
     // With this the server stops a statement whose connection was dropped. Before version 14, it refuses.
     let _ = connection.execute("SET client_connection_check_interval = 1000").await;
     Ok(Box::new(Postgres { connection, type_names: HashMap::new() }))

@@ -21,8 +21,8 @@ async fn nothing_is_granted_by_default_and_each_denial_names_its_key() {
 #[test]
 fn a_bad_grant_is_refused_by_line_and_key_and_shows_no_secret() {
     for (line, key, why) in [
-        ("sql = 'postgres://u:hunter2@h'", "sql", "invalid type"),
-        ("env = 'hunter2'", "env", "invalid type"),
+        ("sql = 'postgres://u:hunter2@h'", "sql", "expected a table"),
+        ("env = 'hunter2'", "env", "expected a table"),
         ("env.KEY = 20242024", "env.KEY", "in quotes"),
         ("env.THALLO_GROUP = 'hunter2'", "env", "the node's"),
         ("sql.a = 'oracle://u:hunter2@h'", "sql.a", "expected postgres://"),

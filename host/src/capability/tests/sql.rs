@@ -222,6 +222,19 @@ async fn an_sqlite_statement_that_is_cut_short_stops_and_frees_its_lock() {
     assert_eq!(count(&mut job).await, 0);
 }
 
+#[test]
+fn an_sqlite_write_that_is_cut_short_while_it_waits_for_the_lock_is_not_made() {
+    let (folder, url) = sqlite_file();
+    let other = rusqlite::Connection::open(folder.path().join("app.db")).unwrap();
+    other.execute_batch("CREATE TABLE t (a INT); BEGIN IMMEDIATE").unwrap();
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    runtime.block_on(stays_pending(execute(&mut job(&one_connection(&url)), "INSERT INTO t VALUES (1)")));
+    other.execute_batch("ROLLBACK").unwrap();
+    // This waits for the statement's thread.
+    drop(runtime);
+    assert_eq!(other.query_row("SELECT count(*) FROM t", [], |row| row.get(0)), Ok(0));
+}
+
 #[tokio::test]
 async fn sqlite_reaches_no_other_file() {
     let (folder, url) = sqlite_file();
