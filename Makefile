@@ -1,5 +1,5 @@
 EXAMPLES := $(patsubst plugins/%/Cargo.toml,%,$(wildcard plugins/*/Cargo.toml))
-GUESTS := $(EXAMPLES) effects reach probe-unknown probe-wasip1 probe-wasip2 command-wasip1 command-wasip2 witness
+GUESTS := $(EXAMPLES) effects flawed reach probe-unknown probe-wasip1 probe-wasip2 command-wasip1 command-wasip2 witness
 
 sources = Cargo.toml Cargo.lock $(shell find $(1) -name '*.rs' -o -name '*.wit' -o -name Cargo.toml)
 SDK := $(call sources,plugin-sdk)
@@ -64,6 +64,9 @@ $(EXAMPLES:%=target/guests/%.wasm): target/guests/%.wasm: $(SDK) $$(call sources
 
 target/guests/greet-french.wasm: $(SDK) $(call sources,plugins/greet)
 	GREETING=Bonjour scripts/build-guest lib greet wasm32-unknown-unknown $@
+
+target/guests/flawed.wasm: $(SDK) $(call sources,tests/guests/flawed)
+	scripts/build-guest lib flawed wasm32-unknown-unknown $@
 
 target/guests/effects.wasm: $(SDK) $(call sources,tests/guests/effects)
 	scripts/build-guest lib effects wasm32-unknown-unknown $@
