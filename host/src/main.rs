@@ -6,6 +6,7 @@ mod clock;
 mod cluster;
 mod config;
 mod daemon;
+mod feeder;
 mod partition;
 mod project;
 mod registry;

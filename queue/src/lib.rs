@@ -1,6 +1,7 @@
 //! Thallo's job model, its stores, and the client that producers and operators call.
 //!
-//! This crate does not depend on wasmtime. Each store is a Cargo feature: `redis`, `sqlite`.
+//! This crate does not depend on wasmtime. Each store is a Cargo feature, `redis` and `sqlite`,
+//! and so is each source: `amqp`, `disque`, `list` and `outbox`.
 
 pub mod client;
 pub mod job;
@@ -13,5 +14,7 @@ pub mod admin;
 pub mod cluster;
 #[doc(hidden)]
 pub mod hint;
+#[doc(hidden)]
+pub mod source;
 #[doc(hidden)]
 pub mod store;

@@ -9,3 +9,5 @@ mod deployments;
 mod effects;
 mod first_job;
 mod jobs;
+mod producers;
+mod sources;

@@ -6,16 +6,18 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context as _, bail};
+use bytesize::ByteSize;
 use clap::Args;
 use serde_json::value::RawValue;
 use thallo_queue::admin::Admin;
-use thallo_queue::client::Client;
+use thallo_queue::client::{Client, Publisher};
 use thallo_queue::hint::did_you_mean;
 use thallo_queue::job::{Group, Job, JobId, JobRequest, NewJob, Queue, Scope, State, Task, UniqueKey};
 use thallo_queue::store::IfMissing;
 use thallo_queue::time::{Period, Timestamp};
 
 use super::job_file::JobFile;
+use super::relay::Way;
 use super::{Context, TimedOut, output};
 use crate::config::Mistake;
 
@@ -31,11 +33,16 @@ pub struct Enqueue {
     #[arg(long, value_name = "JOBS.jsonl", conflicts_with_all = ["task", "Fields", "wait"])]
     file: Option<PathBuf>,
     /// Wait for the job to end, and print its result
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["source", "spool"])]
     wait: bool,
     /// Stop waiting after this long, with exit status 3. The job stays
     #[arg(long, value_name = "DURATION", requires = "wait")]
     wait_timeout: Option<Period>,
+    #[command(flatten)]
+    way: Way,
+    /// Refuse jobs that would take the spool past this size [default: 256MiB]
+    #[arg(long, value_name = "SIZE", requires = "spool")]
+    spool_limit: Option<ByteSize>,
     #[command(flatten)]
     fields: Fields,
 }
@@ -123,34 +130,51 @@ impl Fields {
 
 impl Enqueue {
     pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
-        let Some(task) = self.task else { return from_file(context, &self.file.unwrap_or_default()).await };
+        let limit = self.spool_limit.map(|limit| limit.0);
+        let open = async {
+            let (publisher, client) = self.way.open(context, limit, IfMissing::Create).await?;
+            // New jobs go behind any that cannot be forwarded yet.
+            match publisher.flush().await {
+                Ok(0) => {}
+                Ok(count) => tracing::info!("forwarded {count} jobs from the spool"),
+                Err(error) => tracing::warn!("jobs go to the spool: {error}"),
+            }
+            Ok((publisher, client))
+        };
+        let Some(task) = self.task else { return from_file(context, &self.file.unwrap_or_default(), open).await };
         let job = self.fields.job(task, self.payload, context.config.limits.payload)?;
-        let client = context.client(IfMissing::Create).await?;
+        let (publisher, client) = open.await?;
         let wanted = BTreeSet::from([(job.spec().queue.clone(), job.spec().task.clone())]);
-        if self.wait {
+        let waiter = client.as_ref().filter(|_| self.wait);
+        if let Some(client) = waiter {
             client.reserve_result(&job).await?;
         }
-        let receipt = client.enqueue(job).await.context("the job may not be stored")?;
+        let receipt = publisher.enqueue(job).await.context("the job may not be stored")?;
         if receipt.duplicate && !context.json {
             tracing::info!("the store has this job already");
         }
-        warn_if_unserved(&client, &wanted).await;
-        match (self.wait, context.json) {
-            (true, _) => wait(context, &client, &receipt.id, self.wait_timeout).await,
-            (false, true) => output::print_json(&receipt),
-            (false, false) => Ok(output::print(&receipt.id)?),
+        conclude(&publisher, client.as_ref(), receipt.spooled, &wanted).await;
+        match (waiter, context.json) {
+            (Some(client), _) => wait(context, client, &receipt.id, self.wait_timeout).await,
+            (None, true) => output::print_json(&receipt),
+            (None, false) => Ok(output::print(&receipt.id)?),
         }
     }
 }
 
-async fn from_file(context: &Context, path: &Path) -> anyhow::Result<()> {
+async fn from_file(
+    context: &Context,
+    path: &Path,
+    open: impl Future<Output = anyhow::Result<(Publisher, Option<Client>)>>,
+) -> anyhow::Result<()> {
     let mut file = JobFile::check(path, context.config.limits.payload)?;
-    let client = context.client(IfMissing::Create).await?;
+    let ((publisher, client), mut spooled) = (open.await?, false);
     let (bar, mut duplicates) = (output::progress("storing", Some(file.count)), 0);
     let mut out = std::io::BufWriter::new(std::io::stdout());
     while let Some((line, jobs)) = file.next_batch()? {
         let stopped = || format!("the jobs before line {line} are stored, and a few from there on may be");
-        let receipts = client.enqueue_all(jobs).await.with_context(stopped)?;
+        let receipts = publisher.enqueue_all(jobs).await.with_context(stopped)?;
+        spooled |= receipts.iter().any(|receipt| receipt.spooled);
         duplicates += receipts.iter().filter(|receipt| receipt.duplicate).count() as u64;
         bar.inc(receipts.len() as u64);
         // The rest is stored even if nobody reads the ids.
@@ -167,8 +191,19 @@ async fn from_file(context: &Context, path: &Path) -> anyhow::Result<()> {
     }
     drop(bar);
     tracing::info!("stored {} jobs; {duplicates} were there already", file.count - duplicates);
-    warn_if_unserved(&client, &file.wanted).await;
+    conclude(&publisher, client.as_ref(), spooled, &file.wanted).await;
     Ok(())
+}
+
+/// Says what else must happen for the jobs to run.
+async fn conclude(publisher: &Publisher, client: Option<&Client>, spooled: bool, wanted: &BTreeSet<(Queue, Task)>) {
+    if spooled {
+        tracing::warn!("jobs wait in the spool for `thallo relay`, or for the next `thallo enqueue` with it");
+    } else if let Some(client) = client {
+        // With a spool, this drops the store's marks.
+        let _ = publisher.flush().await;
+        warn_if_unserved(client, wanted).await;
+    }
 }
 
 async fn wait(context: &Context, client: &Client, id: &JobId, limit: Option<Period>) -> anyhow::Result<()> {

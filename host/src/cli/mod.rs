@@ -7,8 +7,10 @@ mod events;
 mod exec;
 mod job;
 mod job_file;
+mod outbox;
 mod output;
 mod plugin;
+mod relay;
 mod run;
 mod state;
 mod status;
@@ -81,9 +83,14 @@ enum Command {
     /// Read or change a plugin's state
     #[command(subcommand)]
     State(state::Command),
+    /// Look after SQL outboxes
+    #[command(subcommand)]
+    Outbox(outbox::Command),
+    /// Forward the jobs of a spool to the store or a source
+    Relay(relay::Relay),
     /// Follow what happens to jobs, nodes, the leader and plugins
     Events(events::Events),
-    /// Check the configuration, its stores and its plugins
+    /// Check the configuration, its stores, its sources and its plugins
     Check,
 }
 
@@ -111,9 +118,11 @@ struct TimedOut(String);
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let filter = EnvFilter::builder().with_default_directive(tracing::Level::INFO.into()).with_env_var("THALLO_LOG");
-    let logs = tracing_subscriber::fmt().with_env_filter(filter.from_env_lossy()).with_target(false);
+    // lapin logs each error that it also returns, and some that are expected.
+    let filter = filter.from_env_lossy().add_directive("lapin=off".parse().expect("a valid directive"));
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
     let logs = logs.with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal());
-    if matches!(cli.command, Command::Run(_)) {
+    if matches!(cli.command, Command::Run(_) | Command::Relay(_)) {
         logs.init()
     } else {
         logs.without_time().init()
@@ -152,6 +161,8 @@ async fn dispatch(Cli { global, command }: Cli) -> anyhow::Result<()> {
         Command::Partition(partition) => control::order(&context, partition.into()).await,
         Command::Plugin(plugin) => plugin.run(&context).await,
         Command::State(state) => state.run(&context).await,
+        Command::Outbox(outbox) => outbox.run(&context),
+        Command::Relay(relay) => relay.run(&context).await,
         Command::Events(events) => events.run(&context).await,
         Command::Check => check::run(&context).await,
     }

@@ -22,6 +22,7 @@ pub(super) async fn run(context: &Context) -> anyhow::Result<()> {
         print("")?;
         queues(&status)?;
     }
+    sources(&status)?;
     Ok(status.barriers.iter().try_for_each(|standing| barrier(&status, standing))?)
 }
 
@@ -69,6 +70,23 @@ fn queues(status: &Status) -> std::io::Result<()> {
     )?;
     let mut uncounted = status.queues.iter().filter_map(|queue| Some((&queue.name, queue.error.as_ref()?)));
     uncounted.try_for_each(|(name, error)| print(format_args!("Queue {name} is not counted: {}", line(error))))
+}
+
+fn sources(status: &Status) -> std::io::Result<()> {
+    let fed = || status.nodes.iter().flat_map(|node| node.report.sources.iter().map(move |source| (node, source)));
+    if fed().next().is_none() {
+        return Ok(());
+    }
+    let rows = fed().map(|(node, source)| {
+        let waiting = if source.error.is_some() { "down".into() } else { source.waiting.to_string() };
+        let [held, taken, duplicates] =
+            [source.held as u64, source.taken, source.duplicates].map(|count| count.to_string());
+        [source.queue.to_string(), source.url.clone(), node.name.to_string(), waiting, held, taken, duplicates]
+    });
+    print("")?;
+    print_table(["QUEUE", "SOURCE", "FEEDER", "WAITING", "HELD", "TAKEN", "DUPLICATES"], rows)?;
+    let mut down = fed().filter_map(|(_, source)| Some((&source.queue, source.error.as_ref()?)));
+    down.try_for_each(|(queue, error)| print(format_args!("Queue {queue} is not fed: {}", line(error))))
 }
 
 fn barrier(status: &Status, barrier: &BarrierStatus) -> std::io::Result<()> {

@@ -96,7 +96,10 @@ impl Protocol {
     /// Read it after [`plan`](Self::plan), which is what grants a barrier.
     pub fn standing(&self) -> Standing {
         let (Some(tenure), Some(view)) = (self.lease.tenure(), self.view()) else { return Standing::default() };
+        let mut feeders = view.board.feeders.clone();
+        feeders.retain(|_, holder| view.member(holder).is_some());
         Standing {
+            feeders,
             leader: self.election.leader(&tenure.member, view),
             barriers: view.barriers().cloned().collect(),
             granted: self.barriers.granted(),

@@ -1,9 +1,10 @@
 //! What the cluster protocol and a node's pools tell each other.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use thallo_queue::cluster::{Barrier, BarrierNumber, Controls, Leader, MemberId, Reach};
-use thallo_queue::job::{JobId, PartitionName};
+use thallo_queue::job::{JobId, PartitionName, Queue};
 
 /// Where this node stands on one shard. Only the main shard has more than a tenure.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -16,6 +17,8 @@ pub struct Standing {
     /// This node's barriers under which every node has drained.
     pub granted: Vec<BarrierNumber>,
     pub controls: Controls,
+    /// The feeders whose leases stand.
+    pub feeders: BTreeMap<Queue, MemberId>,
     /// An operator has told this node to take no jobs.
     pub drained: bool,
 }

@@ -5,6 +5,9 @@ use std::time::Duration;
 
 use thallo_queue::store::Location;
 
+use thallo_queue::source::{Dialect, Kind, SourceConfig};
+use thallo_queue::store::Secret;
+
 use super::{Config, Database, MAX_CONCURRENCY};
 
 /// Records are bounded when they are decoded, and Redis blocks for as long as it copies one.
@@ -56,6 +59,9 @@ pub(super) fn rules(config: &Config) -> Result<(), Broken> {
         if let Some(store) = &partition.store {
             located(store, &key("store"))?;
         }
+        if let Some(Err(why)) = partition.source.as_ref().map(source) {
+            require(false, &key("source"), why)?;
+        }
         for queue in partition.queues_or(name) {
             if let Some(other) = owners.insert(queue.clone(), name) {
                 require(false, &key("queues"), format!("queue {queue:?} is in partition {other:?} already"))?;
@@ -63,4 +69,11 @@ pub(super) fn rules(config: &Config) -> Result<(), Broken> {
         }
     }
     Ok(())
+}
+
+pub fn source(source: &SourceConfig) -> Result<(), String> {
+    match source.kind().map_err(|error| error.to_string())? {
+        Kind::Outbox(Dialect::Postgres | Dialect::Mysql) => Database::try_from(Secret(source.url.clone())).map(drop),
+        _ => Ok(()),
+    }
 }

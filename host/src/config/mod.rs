@@ -16,6 +16,7 @@ use thallo_queue::job::{DEFAULT_MAX_PAYLOAD, NodeName, PartitionName, PluginName
 use thallo_queue::store::StoreConfig;
 use thallo_queue::time::Period;
 
+pub use self::check::source as check_source;
 pub use self::grant::{Database, Folder, RedisUrl};
 pub use self::origin::HttpRule;
 pub use self::partition::{Backoff, MAX_CONCURRENCY, OnDead, PartitionConfig, Rate, RunOn};
@@ -129,6 +130,7 @@ impl Config {
         }
         self.plugins.values_mut().for_each(|plugin| plugin.rebase(folder));
         for (name, partition) in &mut self.partitions {
+            partition.source.iter_mut().for_each(|source| source.rebase(folder));
             let Some(own) = &mut partition.store else { continue };
             // Producers learn of it from the main shard, wherever they run.
             own.rebase(&std::path::absolute(folder.join(".")).unwrap_or_default());

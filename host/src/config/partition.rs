@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use thallo_queue::job::{PartitionName, Queue};
+use thallo_queue::source::SourceConfig;
 use thallo_queue::store::{Retention, StoreConfig};
 use thallo_queue::time::Period;
 
@@ -26,6 +27,7 @@ pub struct PartitionConfig {
     pub exclusive_wait: Period,
     pub rate: Option<Rate>,
     pub store: Option<StoreConfig>,
+    pub source: Option<SourceConfig>,
 }
 
 impl Default for PartitionConfig {
@@ -42,6 +44,7 @@ impl Default for PartitionConfig {
             exclusive_wait: seconds(300),
             rate: None,
             store: None,
+            source: None,
         }
     }
 }

@@ -19,6 +19,7 @@ use self::node::Node;
 use self::shards::Shards;
 use crate::cluster::{Announcer, Heartbeat, Identity, Source, Standing};
 use crate::config::Config;
+use crate::feeder::{self, Feeders};
 use crate::partition::decide::Policy;
 use crate::partition::{Driver, OwnShard, Phase, Wiring};
 use crate::registry::Registry;
@@ -61,13 +62,15 @@ pub async fn run(config: Config, name: NodeName, until_idle: bool) -> anyhow::Re
         announcer: announcer.clone(),
     };
 
-    let (mut heartbeats, mut drivers) = (Vec::new(), Vec::new());
+    let (mut heartbeats, mut drivers, mut feeders) = (Vec::new(), Vec::new(), Vec::new());
     for (partition, settings) in &config.partitions {
         let own = shards.of(partition).map(|store| {
             let (sender, standing) = watch::channel(Standing::default());
             heartbeats.push((partition, store.clone(), sender));
             OwnShard { store: store.clone(), standing }
         });
+        let pace = if until_idle { feeder::BRISK_PACE } else { feeder::PACE };
+        feeders.extend(Feeders::new(partition, settings, &wiring, own.clone(), shards.admin(), pace));
         drivers.push(Driver::new(
             partition.clone(),
             Policy { node: name.clone(), config: settings.clone() },
@@ -75,7 +78,7 @@ pub async fn run(config: Config, name: NodeName, until_idle: bool) -> anyhow::Re
             own,
         )?);
     }
-    let node = Arc::new(Node::new(wiring, drivers.iter().map(|driver| driver.pool.clone()).collect()));
+    let node = Arc::new(Node::new(wiring, drivers.iter().map(|driver| driver.pool.clone()).collect(), feeders));
 
     let (leave, mut chores) = (CancellationToken::new(), JoinSet::new());
     for (partition, store, sender) in heartbeats {
@@ -93,6 +96,7 @@ pub async fn run(config: Config, name: NodeName, until_idle: bool) -> anyhow::Re
     chores.spawn(registry.watch(leave.clone()));
     chores.spawn(node.clone().announce(leave.clone()));
     let mut pools: JoinSet<()> = drivers.into_iter().map(Driver::run).collect();
+    node.feeders.iter().for_each(|feeders| _ = pools.spawn(feeders.clone().run()));
     tracing::info!(node = &*name, store = %config.store, plugins = %config.loader.dir.display(), "ready");
 
     let mut orders = standing.subscribe();
@@ -100,7 +104,7 @@ pub async fn run(config: Config, name: NodeName, until_idle: bool) -> anyhow::Re
     let why = tokio::select! {
         () = signals.next() => "a signal came; a second one hands running jobs back at once",
         () = told_to_stop => "an operator asked",
-        () = idle::wait(&shards, &node.pools), if until_idle => "there is nothing left to do",
+        () = idle::wait(&shards, &node.pools, &node.feeders), if until_idle => "there is nothing left to do",
         () = shards.follow_assignments(standing.subscribe()) => "it lost its standing",
         Some(failed) = pools.join_next() => return failed.context("a pool failed"),
         Some(failed) = chores.join_next() => return failed.context("a part of the node failed"),
@@ -139,14 +143,14 @@ async fn drain(pools: &mut JoinSet<()>, phase: &watch::Sender<Phase>, patience: 
 }
 
 /// SIGTERM and SIGINT.
-struct Signals([tokio::signal::unix::Signal; 2]);
+pub struct Signals([tokio::signal::unix::Signal; 2]);
 
 impl Signals {
-    fn install() -> anyhow::Result<Self> {
+    pub fn install() -> anyhow::Result<Self> {
         Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
     }
 
-    async fn next(&mut self) {
+    pub async fn next(&mut self) {
         let [terminate, interrupt] = &mut self.0;
         tokio::select! {
             _ = terminate.recv() => {}

@@ -8,19 +8,21 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::{PoolState, Source};
+use crate::feeder::Feeders;
 use crate::partition::{Phase, Pool, Wiring};
 use crate::registry::{Change, What};
 
 pub(super) struct Node {
     pub pools: Vec<Arc<Pool>>,
+    pub feeders: Vec<Arc<Feeders>>,
     wiring: Wiring,
     started_at: Timestamp,
     plugins_changed: Notify,
 }
 
 impl Node {
-    pub fn new(wiring: Wiring, pools: Vec<Arc<Pool>>) -> Self {
-        Self { pools, started_at: wiring.main.now(), wiring, plugins_changed: Notify::new() }
+    pub fn new(wiring: Wiring, pools: Vec<Arc<Pool>>, feeders: Vec<Arc<Feeders>>) -> Self {
+        Self { pools, feeders, started_at: wiring.main.now(), wiring, plugins_changed: Notify::new() }
     }
 
     /// Publishes the node's events until `stop`.
@@ -71,6 +73,7 @@ impl Source for Node {
             memory_bytes: memory_stats::memory_stats().map_or(0, |memory| memory.physical_mem as u64),
             plugins: self.wiring.registry.reports(),
             pools: self.pools.iter().map(|pool| pool.report(now)).collect(),
+            sources: self.feeders.iter().flat_map(|feeders| feeders.reports()).collect(),
         }
     }
 

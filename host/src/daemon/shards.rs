@@ -54,6 +54,10 @@ impl Shards {
         std::iter::once(self.main()).chain(self.own.values())
     }
 
+    pub fn admin(&self) -> Admin {
+        self.client.clone().into()
+    }
+
     pub fn of(&self, partition: &PartitionName) -> Option<&Arc<dyn Store>> {
         self.own.get(partition)
     }
@@ -74,7 +78,7 @@ impl Shards {
 
     /// Where nodes disagree about a queue, the last to start decides.
     async fn publish_routes(&self) -> store::Result<()> {
-        let edit = Admin::from(self.client.clone());
+        let edit = self.admin();
         let routed = edit.edit_board(|board, _| {
             for (name, partition) in &self.partitions {
                 for queue in board.controls.queues_of(name, &partition.queues_or(name)) {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::Admin;
-use crate::cluster::{Barrier, Controls, Member, Reach, Report, RunningJob, Term};
+use crate::cluster::{Barrier, Controls, Member, Reach, Report, RunningJob, SourceReport, Term};
 use crate::job::{Counts, JobId, NodeName, PartitionName, Queue, State};
 use crate::store::{Result, View};
 use crate::time::Timestamp;
@@ -47,6 +47,8 @@ pub struct QueueStatus {
     pub store: Option<String>,
     /// Why that store's jobs are not counted.
     pub error: Option<String>,
+    /// What feeds it, if a live node does.
+    pub source: Option<SourceReport>,
     #[serde(flatten)]
     pub counts: Counts,
 }
@@ -130,6 +132,7 @@ impl Admin {
                 consumers: nodes.iter().filter(|node| served(node).contains(&name)).count(),
                 paused: board.controls.paused_queues.contains(&name),
                 store: board.routes.get(&name).map(ToString::to_string),
+                source: nodes.iter().flat_map(|node| &node.report.sources).find(|source| source.queue == name).cloned(),
                 name,
                 error,
                 counts,

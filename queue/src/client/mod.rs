@@ -1,7 +1,12 @@
 //! What a producer calls: enqueue jobs, look at them, and wait for them to end.
 
-mod enqueue;
+mod batch;
+mod destination;
+mod events;
+mod publisher;
 pub(crate) mod shards;
+#[cfg(feature = "sqlite")]
+mod spool;
 mod wait;
 
 use std::sync::Arc;
@@ -9,10 +14,17 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-pub use self::enqueue::Receipt;
+pub use self::batch::Batch;
+use self::destination::Destination;
+pub use self::events::Events;
+pub use self::publisher::{Publisher, Receipt, batches};
 use self::shards::Shards;
-use crate::job::{Job, JobId, Queue};
-pub use crate::store::{Error, Result, StoreConfig};
+#[cfg(feature = "sqlite")]
+pub use self::spool::Spool;
+pub use crate::cluster::{Event, EventKind};
+use crate::job::{Job, JobId, NewJob, Queue};
+pub use crate::source::SourceConfig;
+pub use crate::store::{Error, Result, Secret, StoreConfig, Tls};
 use crate::store::{IfMissing, Store};
 
 /// How long a request is sent again while its store cannot be reached: long enough for a failover.
@@ -22,6 +34,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 #[derive(Clone)]
 pub struct Client {
     pub(crate) shards: Arc<Shards>,
+    publisher: Publisher,
 }
 
 impl Client {
@@ -30,10 +43,50 @@ impl Client {
         Self::open(store.into(), Vec::new(), IfMissing::Create).await
     }
 
+    /// The same, with a spool for the times when the store cannot be reached, of which this may be one.
+    #[cfg(feature = "sqlite")]
+    pub async fn with_spool(store: impl Into<StoreConfig>, spool: Spool) -> Result<Self> {
+        Self::open_with_spool(store.into(), Vec::new(), spool).await
+    }
+
     /// `known` holds the other shards whose credentials the caller has.
     #[doc(hidden)]
     pub async fn open(main: StoreConfig, known: Vec<StoreConfig>, if_missing: IfMissing) -> Result<Self> {
-        Ok(Self { shards: Arc::new(Shards::open(main, known, if_missing).await?) })
+        let shards = Arc::new(Shards::open(main, known, if_missing).await?);
+        shards.main.view().await?;
+        Ok(Self { publisher: Publisher(Arc::new(Destination::Store(shards.clone()))), shards })
+    }
+
+    #[cfg(feature = "sqlite")]
+    #[doc(hidden)]
+    pub async fn open_with_spool(main: StoreConfig, known: Vec<StoreConfig>, spool: Spool) -> Result<Self> {
+        let shards = Arc::new(Shards::open(main, known, spool.if_missing).await?);
+        Ok(Self { publisher: spool.in_front_of(Destination::Store(shards.clone())).await?, shards })
+    }
+
+    /// Stores one job. While there is no answer and no spool, it tries for 30 seconds.
+    pub async fn enqueue(&self, job: NewJob) -> Result<Receipt> {
+        self.publisher.enqueue(job).await
+    }
+
+    /// Stores jobs, as [`Publisher::enqueue_all`] sends them.
+    pub async fn enqueue_all(&self, jobs: impl IntoIterator<Item = NewJob>) -> Result<Vec<Receipt>> {
+        self.publisher.enqueue_all(jobs).await
+    }
+
+    /// Starts a batch, whose jobs are stored only when it is committed.
+    pub fn batch(&self) -> Batch {
+        self.publisher.batch()
+    }
+
+    /// Empties the spool, as [`Publisher::flush`] does.
+    pub async fn flush(&self) -> Result<u64> {
+        self.publisher.flush().await
+    }
+
+    /// The part that sends jobs, for code that may as well be given a source.
+    pub fn publisher(&self) -> &Publisher {
+        &self.publisher
     }
 
     /// The main shard.
@@ -51,8 +104,11 @@ impl Client {
         }
     }
 
-    /// The job as it stands now, if the store has it.
+    /// The job as it stands now, if the spool or the store has it.
     pub async fn job(&self, id: &JobId) -> Result<Option<Job>> {
+        if let Some(job) = self.publisher.0.spooled(id).await? {
+            return Ok(Some(job));
+        }
         let Some((store, queue)) = self.shards.locate(id).await? else { return Ok(None) };
         let loaded = store.load(&queue, std::slice::from_ref(id)).await?;
         Ok(loaded.into_iter().flatten().next().map(|loaded| loaded.job))

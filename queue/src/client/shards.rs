@@ -14,7 +14,7 @@ const FRESH: Duration = Duration::from_secs(1);
 
 pub(crate) struct Shards {
     pub main: Arc<dyn Store>,
-    config: StoreConfig,
+    pub(super) config: StoreConfig,
     known: Vec<StoreConfig>,
     if_missing: IfMissing,
     opened: Mutex<Vec<(StoreConfig, Arc<dyn Store>)>>,
@@ -22,8 +22,9 @@ pub(crate) struct Shards {
 }
 
 impl Shards {
+    /// A server is not asked anything yet.
     pub async fn open(config: StoreConfig, known: Vec<StoreConfig>, if_missing: IfMissing) -> Result<Self> {
-        let main = store::open(&config, if_missing).await?;
+        let main = store::open_lazily(&config, if_missing).await?;
         Ok(Self { main, config, known, if_missing, opened: Mutex::default(), view: Mutex::default() })
     }
 

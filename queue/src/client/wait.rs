@@ -18,6 +18,12 @@ impl Client {
     ///
     /// Drop the future, as `tokio::time::timeout` does, to stop waiting.
     pub async fn wait(&self, id: &JobId) -> Result<Option<Job>> {
+        while let Some(job) = self.publisher.0.spooled(id).await? {
+            if job.state.has_ended() {
+                return Ok(Some(job));
+            }
+            tokio::time::sleep(POLL / 10).await;
+        }
         let Some((store, queue)) = persist(|| self.shards.locate(id)).await? else { return Ok(None) };
         let mut signals = store.signals();
         let mut renew = Instant::now();

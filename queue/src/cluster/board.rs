@@ -27,6 +27,8 @@ pub struct Board {
     pub controls: Controls,
     /// The queues that live outside the main shard. Never with a password.
     pub routes: BTreeMap<Queue, StoreConfig>,
+    /// Who feeds each queue from its source. Each counts only while that member's lease stands.
+    pub feeders: BTreeMap<Queue, MemberId>,
 }
 
 /// Rises with each election.

@@ -88,6 +88,8 @@ pub struct Report {
     pub memory_bytes: u64,
     pub plugins: Vec<PluginReport>,
     pub pools: Vec<PoolReport>,
+    /// Of the queues that it feeds.
+    pub sources: Vec<SourceReport>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -115,6 +117,26 @@ pub struct PoolReport {
     pub last_progress_at: Option<Timestamp>,
     /// Running jobs that have reported progress.
     pub progress: BTreeMap<JobId, Progress>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SourceReport {
+    pub queue: Queue,
+    /// Without its password.
+    pub url: String,
+    /// Why it cannot be read.
+    pub error: Option<String>,
+    /// Messages at the source, when they were last counted.
+    pub waiting: u64,
+    /// Messages that stay at the source until their jobs end.
+    pub held: usize,
+    /// Messages that have become jobs since this node took the seat.
+    pub taken: u64,
+    /// And those whose job the store had already.
+    pub duplicates: u64,
+    /// When it last had nothing that could be taken.
+    pub dry_at: Option<Timestamp>,
 }
 
 /// A job that a barrier waits for.

@@ -6,4 +6,4 @@ mod member;
 
 pub use board::{Barrier, BarrierNumber, Board, Controls, Leader, PartitionControl, Reach, Rests, Term};
 pub use event::{Event, EventKind};
-pub use member::{Member, MemberId, PluginReport, PoolReport, Report, RunningJob, Stance};
+pub use member::{Member, MemberId, PluginReport, PoolReport, Report, RunningJob, SourceReport, Stance};

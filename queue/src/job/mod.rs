@@ -1,12 +1,15 @@
 //! A job: what a producer asks for, what a store keeps, and what an operator sees.
 
+mod builder;
 mod name;
 mod record;
 mod request;
 pub(crate) mod shown;
 mod state;
 mod trail;
+mod written;
 
+pub use builder::JobBuilder;
 pub use name::{Digest, Group, JobId, NodeName, PartitionName, PluginName, Queue, StateKey, StepName, Task, UniqueKey};
 pub use record::{Job, Options, Scope, Spec, Tally};
 pub use request::{JobRequest, NewJob, Start};

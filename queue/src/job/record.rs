@@ -184,6 +184,12 @@ pub struct Job {
 }
 
 impl Job {
+    /// What its handler returned, read as JSON. `None` unless it has succeeded.
+    pub fn result<T: serde::de::DeserializeOwned>(&self) -> Option<serde_json::Result<T>> {
+        let result = self.trail.result.as_deref().filter(|bytes| !bytes.is_empty());
+        (self.state == State::Succeeded).then(|| serde_json::from_slice(result.unwrap_or(b"null")))
+    }
+
     /// When it is due, if it waits for a time.
     pub fn run_at(&self) -> Option<Timestamp> {
         self.at.filter(|at| matches!(self.state, State::Scheduled | State::Retrying) && *at != crate::store::NEVER)

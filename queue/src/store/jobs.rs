@@ -34,6 +34,10 @@ pub trait Jobs {
     /// Every queue that has ever held a job, by name.
     async fn counts(&self) -> Result<Vec<(Queue, Counts)>>;
 
+    /// How many ready jobs wait only for a worker, and not behind their group's head or for a
+    /// barrier. It counts no further than `up_to`.
+    async fn claimable(&self, queue: &Queue, up_to: usize) -> Result<usize>;
+
     /// For `period`, keeps the job from retention and signals its end. It need not exist yet.
     async fn watch(&self, id: &JobId, period: Duration) -> Result<()>;
 }

@@ -12,6 +12,8 @@ mod feed;
 mod jobs;
 mod members;
 mod outbox;
+#[cfg(any(feature = "amqp", feature = "redis"))]
+mod tls;
 mod values;
 mod work;
 
@@ -29,6 +31,12 @@ pub use self::feed::{EventCursor, Feed, Signal};
 pub use self::jobs::{Amendment, Cursor, Enqueue, Enqueued, Jobs, Loaded, Marks, Page, REQUEST_MEMORY};
 pub use self::members::{Beat, Lease, Members, Swap, View};
 pub use self::outbox::{Address, Outbox, Parcel};
+#[cfg(feature = "list")]
+pub(crate) use self::redis::reach;
+#[cfg(feature = "sqlite")]
+pub(crate) use self::sqlite::SpoolFile;
+#[cfg(feature = "amqp")]
+pub(crate) use self::tls::choose_cryptography;
 pub use self::values::{Values, Version, Versioned};
 pub use self::work::{Claim, Claimed, Exchange, Exchanged, Holder, Lane, Retention, Settlement, Step, Work};
 use crate::time::Timestamp;
@@ -57,13 +65,20 @@ pub enum IfMissing {
 }
 
 /// Connects, and checks that this build can read what is stored.
-#[allow(unused_variables, reason = "each store is a feature")]
 pub async fn open(config: &StoreConfig, if_missing: IfMissing) -> Result<Arc<dyn Store>> {
+    let store = open_lazily(config, if_missing).await?;
+    store.view().await?;
+    Ok(store)
+}
+
+/// Connects to a server only at the first request, so it works during an outage.
+#[allow(unused_variables, reason = "each store is a feature")]
+pub(crate) async fn open_lazily(config: &StoreConfig, if_missing: IfMissing) -> Result<Arc<dyn Store>> {
     match config.location()? {
         #[cfg(feature = "sqlite")]
         Location::Sqlite { path, sync_all } => Ok(Arc::new(sqlite::Sqlite::open(path, sync_all, if_missing).await?)),
         #[cfg(feature = "redis")]
-        Location::Redis(servers) => Ok(Arc::new(redis::Redis::open(config, servers).await?)),
+        Location::Redis(servers) => Ok(Arc::new(redis::Redis::new(config, servers)?)),
         #[allow(unreachable_patterns, reason = "each store is a feature")]
         _ => Err(Error::Config(format!("{config}: thallo-queue was built without the feature for this store"))),
     }

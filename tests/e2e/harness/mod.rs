@@ -4,6 +4,9 @@
 
 #[path = "../../support/database.rs"]
 mod database;
+#[path = "../../support/disque.rs"]
+mod disque;
+mod feed;
 #[path = "../../support/mysql.rs"]
 mod mysql;
 #[path = "../../support/postgres.rs"]
@@ -11,21 +14,30 @@ mod postgres;
 mod process;
 #[path = "../../support/proxy.rs"]
 mod proxy;
+#[path = "../../support/rabbitmq.rs"]
+mod rabbitmq;
 #[path = "../../support/redis.rs"]
 mod redis;
 mod site;
+#[path = "../../support/tls.rs"]
+mod tls;
 #[path = "../../support/web.rs"]
 mod web;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use self::database::output;
+pub use self::disque::DisqueServer;
+pub use self::feed::{Feed, Kind, Server, block_on};
 pub use self::mysql::MysqlServer;
 pub use self::postgres::PostgresServer;
 pub use self::process::{Process, Ran, Signal};
 pub use self::proxy::{Flow, Proxy};
+pub use self::rabbitmq::RabbitServer;
 pub use self::redis::{ANY_PORT, RedisServer, free_port};
 pub use self::site::{SHORT_LEASE, Site, Store};
+pub use self::tls::certify;
 pub use self::web::{WebReply, WebRequest, WebServer};
 
 /// Only a failing test waits this long, so it is generous to a busy machine.
@@ -78,4 +90,9 @@ pub fn guest(name: &str) -> PathBuf {
     let path = root().join(format!("target/guests/{name}.wasm"));
     assert!(path.exists(), "{} is missing: run `make guests`", path.display());
     path
+}
+
+/// The Python that has `pika` and `redis`, from scripts/test-tools.
+pub fn python() -> std::process::Command {
+    std::process::Command::new(root().join(".tools/python-producers/bin/python"))
 }

@@ -96,6 +96,10 @@ impl Jobs for Redis {
         Ok(all)
     }
 
+    async fn claimable(&self, queue: &Queue, up_to: usize) -> Result<usize> {
+        Ok(up_to.min(self.run(&scripts::CLAIMABLE, (queue, ""), |command| command).await?))
+    }
+
     async fn watch(&self, id: &JobId, period: Duration) -> Result<()> {
         self.run(&scripts::WATCH, SHARD_ONLY, |command| command.arg(&**id).arg(millis(period))).await
     }

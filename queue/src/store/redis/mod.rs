@@ -26,8 +26,10 @@ use self::keys::Keys;
 use self::link::Link;
 use self::scripts::Script;
 use self::topology::Finder;
+#[cfg(feature = "list")]
+pub(crate) use self::topology::reach;
 use super::config::Servers;
-use super::{Members, Result, Store, StoreConfig};
+use super::{Result, Store, StoreConfig};
 use crate::time::Timestamp;
 
 /// The layout of keys and values.
@@ -47,12 +49,12 @@ pub(super) struct Redis {
 }
 
 impl Redis {
-    pub async fn open(config: &StoreConfig, servers: Servers) -> Result<Self> {
+    pub fn new(config: &StoreConfig, servers: Servers) -> Result<Self> {
         let keys = Keys::new(config.namespace());
         let finder = Arc::new(Finder::new(config, servers, keys.channel())?);
         let link = || Link::new(finder.clone(), config.to_string(), config.min_replicas);
         let mut tasks = JoinSet::new();
-        let store = Self {
+        Ok(Self {
             link: link(),
             pulse: link(),
             clock: RemoteClock::default(),
@@ -62,9 +64,7 @@ impl Redis {
                 tasks.spawn(async move { finder.follow_sentinel().await });
                 tasks
             },
-        };
-        store.view().await?;
-        Ok(store)
+        })
     }
 
     /// Runs a script. `queue` and `own` name its keys; `arguments` adds the rest.

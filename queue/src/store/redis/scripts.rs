@@ -97,6 +97,7 @@ scripts! {
     SCAN = "scan", Read, QUEUE, None, [];
     AMEND = "amend", Drain, QUEUE, None, ["hash", "lines", "groups", "uniques", "outbox", "waits", "ends"];
     COUNTS = "counts", Read, QUEUE, None, [];
+    CLAIMABLE = "claimable", Read, QUEUE, None, [];
     WATCH = "watch", Drain, SHARD, None, [];
     WRITE_STATE = "write_state", Drain, SHARD, None, ["hash", "state"];
     LIST_STATE = "list_state", Read, SHARD, None, [];

@@ -7,12 +7,11 @@ use redis::{
     AsyncConnectionConfig, Client, ClientTlsConfig, ConnectionAddr, ErrorKind, IntoConnectionInfo, RedisConnectionInfo,
     RedisError, RedisResult, TlsCertificates, Value,
 };
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 use tokio::sync::watch;
 
 use crate::store::config::{Login, Servers, Topology};
-use crate::store::{Error, Result, StoreConfig, Tls};
+use crate::store::tls::Pem;
+use crate::store::{Result, StoreConfig, Tls};
 
 /// How long one server may take to accept a connection, or to say where the shard is.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -33,9 +32,7 @@ pub(super) struct Finder {
 impl Finder {
     pub fn new(config: &StoreConfig, servers: Servers, key: String) -> Result<Self> {
         if servers.tls {
-            // It fails only if the program has chosen a provider already, and then that one serves.
-            #[allow(deprecated, reason = "ring builds with only a C compiler")]
-            let _ = rustls::crypto::ring::default_provider().install_default();
+            crate::store::tls::choose_cryptography();
         }
         Ok(Self {
             guides: servers.hosts.clone().into(),
@@ -152,6 +149,17 @@ impl Finder {
     }
 }
 
+/// A connection to the server that holds `key`, for data that is not a store's.
+#[cfg(feature = "list")]
+pub(crate) async fn reach(
+    config: &StoreConfig,
+    servers: Servers,
+    key: String,
+) -> Result<RedisResult<MultiplexedConnection>> {
+    let finder = Finder::new(config, servers, key)?;
+    Ok(async { connect(&finder.primary().await?, None).await }.await)
+}
+
 pub(super) async fn connect(client: &Client, replies_within: Option<Duration>) -> RedisResult<MultiplexedConnection> {
     let config =
         AsyncConnectionConfig::new().set_connection_timeout(Some(PATIENCE)).set_response_timeout(replies_within);
@@ -187,19 +195,7 @@ fn unknown(why: String) -> RedisError {
 }
 
 fn certificates(tls: &Tls) -> Result<TlsCertificates> {
-    let read = |key: &str, path: &std::path::PathBuf| {
-        std::fs::read(path).map_err(|error| Error::Config(format!("`tls.{key}`: {}: {error}", path.display())))
-    };
-    let client_tls = match (&tls.cert, &tls.key) {
-        (Some(cert), Some(key)) => {
-            Some(ClientTlsConfig { client_cert: read("cert", cert)?, client_key: read("key", key)? })
-        }
-        (None, None) => None,
-        _ => return Err(Error::Config("give both `tls.cert` and `tls.key`, or neither".into())),
-    };
-    let root_cert = tls.ca.as_ref().map(|ca| read("ca", ca)).transpose()?;
-    if root_cert.as_ref().is_some_and(|pem| CertificateDer::from_pem_slice(pem).is_err()) {
-        return Err(Error::Config("`tls.ca` holds no certificate in PEM".into()));
-    }
-    Ok(TlsCertificates { client_tls, root_cert })
+    let Pem { ca, identity } = tls.read()?;
+    let client_tls = identity.map(|(client_cert, client_key)| ClientTlsConfig { client_cert, client_key });
+    Ok(TlsCertificates { client_tls, root_cert: ca })
 }

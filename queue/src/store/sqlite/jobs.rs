@@ -47,6 +47,16 @@ impl Jobs for Sqlite {
         self.reader.read(counts).await
     }
 
+    async fn claimable(&self, queue: &Queue, up_to: usize) -> Result<usize> {
+        let sql = "SELECT count(*) FROM (
+                       SELECT 1 FROM jobs WHERE queue = (SELECT key FROM queues WHERE name = ?) AND line = ? LIMIT ?
+                   )";
+        let (queue, up_to) = (queue.clone(), u32::try_from(up_to).unwrap_or(u32::MAX));
+        self.reader
+            .read(move |tx| tx.one(sql, (&*queue, Line::Ready, up_to), |row| Ok(row.get::<_, u32>(0)? as usize)))
+            .await
+    }
+
     async fn watch(&self, id: &JobId, period: Duration) -> Result<()> {
         let id = id.clone();
         self.writer.write(self.durability, move |tx| watch(tx, &id, period)).await

@@ -1,0 +1,79 @@
+//! `thallo relay`, and the flags that say where it and `enqueue` send jobs.
+
+use std::path::PathBuf;
+
+use anyhow::Context as _;
+use clap::Args;
+use thallo_queue::client::{Client, Publisher, SourceConfig, Spool};
+use thallo_queue::store::IfMissing;
+
+use super::Context;
+use crate::config::{Mistake, check_source};
+use crate::daemon::Signals;
+
+#[derive(Args)]
+pub struct Way {
+    /// Send jobs to this source, and not to the store: a URL, or the name of a partition that has one
+    #[arg(long, value_name = "URL")]
+    source: Option<String>,
+    /// The local file that keeps jobs while the store or source cannot be reached
+    #[arg(long, value_name = "FILE")]
+    pub spool: Option<PathBuf>,
+}
+
+#[derive(Args)]
+#[command(mut_arg("spool", |spool| spool.required(true)))]
+pub struct Relay {
+    #[command(flatten)]
+    way: Way,
+    /// Forward what the spool holds and exit, with status 1 if that cannot be done now
+    #[arg(long)]
+    once: bool,
+}
+
+impl Way {
+    /// Also gives the store's client, if jobs go there.
+    pub(super) async fn open(
+        &self,
+        context: &Context,
+        spool_limit: Option<u64>,
+        if_missing: IfMissing,
+    ) -> anyhow::Result<(Publisher, Option<Client>)> {
+        let spool = self.spool.as_ref().map(|path| Spool::at(path).if_missing(if_missing));
+        let spool = spool.map(|spool| spool_limit.into_iter().fold(spool, Spool::limit));
+        let client = match (self.source(context)?, spool) {
+            (Some(source), Some(spool)) => return Ok((Publisher::with_spool(source, spool).await?, None)),
+            (Some(source), None) => return Ok((Publisher::new(source)?, None)),
+            (None, Some(spool)) => {
+                let config = &context.config;
+                Client::open_with_spool(config.store.clone(), config.other_shards(), spool).await?
+            }
+            (None, None) => context.client(if_missing).await?,
+        };
+        Ok((client.publisher().clone(), Some(client)))
+    }
+
+    fn source(&self, context: &Context) -> Result<Option<SourceConfig>, Mistake> {
+        let Some(name) = self.source.as_deref() else { return Ok(None) };
+        match context.config.partitions.get(name).and_then(|partition| partition.source.clone()) {
+            Some(source) => Ok(Some(source)),
+            None if name.contains(':') => check_source(&name.into()).map(|()| Some(name.into())).map_err(Mistake),
+            None => Err(Mistake(format!("--source: {name:?} is neither a URL nor a partition that has a source"))),
+        }
+    }
+}
+
+impl Relay {
+    pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
+        let mut signals = Signals::install()?;
+        let (publisher, _) = self.way.open(context, None, IfMissing::Fail).await?;
+        if self.once {
+            let count = publisher.flush().await.context("jobs stay in the spool")?;
+            tracing::info!("forwarded {count} jobs from the spool");
+            return Ok(());
+        }
+        tracing::info!("forwarding the spool's jobs until stopped");
+        signals.next().await;
+        Ok(())
+    }
+}

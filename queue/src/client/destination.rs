@@ -1,0 +1,96 @@
+//! Where jobs are sent: to the shard of their queue, or to a source.
+
+use std::sync::Arc;
+
+use tokio::sync::{Mutex, Semaphore};
+
+use super::publisher::Outlet;
+use super::shards::Shards;
+use super::{Error, Receipt, Result, persist};
+use crate::cluster::Event;
+use crate::job::{NewJob, Queue};
+use crate::source::{Source, SourceConfig};
+use crate::store::{Enqueue, Enqueued};
+
+/// The most requests that are on their way to a source at once, each on a connection of its own.
+const CONNECTIONS: usize = 8;
+
+pub(super) enum Destination {
+    Store(Arc<Shards>),
+    Source(Box<Connections>),
+}
+
+pub(super) struct Connections {
+    config: SourceConfig,
+    turns: Semaphore,
+    /// The last used last.
+    idle: Mutex<Vec<(Queue, Source)>>,
+}
+
+impl Destination {
+    pub fn source(config: SourceConfig) -> Result<Self> {
+        config.kind()?;
+        if config.task.is_some() {
+            return Err(Error::Config(format!("source {config} has a `task`, so it takes bare payloads and not jobs")));
+        }
+        Ok(Self::Source(Box::new(Connections { config, turns: Semaphore::new(CONNECTIONS), idle: Mutex::default() })))
+    }
+}
+
+#[async_trait::async_trait]
+impl Outlet for Destination {
+    async fn send(&self, queue: Queue, jobs: Vec<NewJob>) -> Result<Vec<Receipt>> {
+        match self {
+            Self::Store(shards) => {
+                let store = persist(|| shards.of(&queue)).await?;
+                let request = Enqueue::new(queue, jobs, store.now());
+                Ok(conclude(shards, &request, persist(|| store.enqueue(&request)).await?).await)
+            }
+            Self::Source(connections) => persist(|| connections.publish(&queue, &jobs)).await,
+        }
+    }
+}
+
+impl Connections {
+    pub async fn publish(&self, queue: &Queue, jobs: &[NewJob]) -> Result<Vec<Receipt>> {
+        let json = |job| serde_json::to_string(job).expect("a job is plain data with string keys");
+        let messages: Vec<_> = jobs.iter().map(json).collect();
+        let _turn = self.turns.acquire().await;
+        let idle = self.idle.lock().await.extract_if(.., |(served, _)| served == queue).next();
+        let mut source = match idle {
+            Some((_, source)) => source,
+            None => Source::open(&self.config, queue).await?,
+        };
+        let published = source.publish(&messages).await;
+        let mut idle = self.idle.lock().await;
+        // The others are most likely broken too.
+        published.inspect_err(|_| idle.clear())?;
+        idle.push((queue.clone(), source));
+        if idle.len() > 2 * CONNECTIONS {
+            idle.remove(0);
+        }
+        Ok(jobs.iter().map(|job| Receipt { id: job.id.clone(), duplicate: false, spooled: false }).collect())
+    }
+}
+
+pub(super) fn receipts(request: &Enqueue, enqueued: &Enqueued) -> Vec<Receipt> {
+    let new = request.jobs.iter().map(|job| Receipt { id: job.id.clone(), duplicate: false, spooled: false });
+    let mut receipts: Vec<_> = new.collect();
+    for (position, id) in enqueued.known.iter().filter(|(position, _)| *position < request.jobs.len()) {
+        receipts[*position] = Receipt { id: id.clone(), duplicate: true, spooled: false };
+    }
+    receipts
+}
+
+/// Announces the new jobs, and gives the receipts.
+pub(super) async fn conclude(shards: &Shards, request: &Enqueue, enqueued: Enqueued) -> Vec<Receipt> {
+    let receipts = receipts(request, &enqueued);
+    if enqueued.listening || shards.view().await.is_ok_and(|view| view.listening) {
+        let new = request.jobs.iter().zip(&receipts).filter(|(_, receipt)| !receipt.duplicate);
+        let events: Vec<_> =
+            new.map(|(job, _)| Event::of_job(request.sent_at, "enqueued", &job.id, &job.spec)).collect();
+        // The jobs are stored, whatever becomes of the news.
+        let _ = shards.main.publish(&events).await;
+    }
+    receipts
+}

@@ -1,0 +1,42 @@
+//! The application's SQLite file. It is never created, and its settings stay as they are.
+
+use std::sync::Arc;
+
+use rusqlite::{Connection, OpenFlags};
+use tokio::sync::Mutex;
+
+use super::{Database, Row, no_table};
+use crate::source::SourceConfig;
+use crate::store::{Error, Location, Result};
+
+pub(super) struct Sqlite(Arc<Mutex<Connection>>);
+
+impl Sqlite {
+    pub fn open(config: &SourceConfig) -> Result<Self> {
+        let Location::Sqlite { path, .. } = config.server().location()? else {
+            return Err(Error::Config("expected sqlite:FILE".into()));
+        };
+        let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE).map_err(failed)?;
+        Ok(Self(Arc::new(Mutex::new(connection))))
+    }
+}
+
+#[async_trait::async_trait]
+impl Database for Sqlite {
+    async fn run(&mut self, sql: String, parameters: &[&str]) -> Result<Vec<Row>> {
+        let parameters: Vec<String> = parameters.iter().map(|&text| text.into()).collect();
+        let connection = self.0.clone().lock_owned().await;
+        let rows = tokio::task::spawn_blocking(move || {
+            connection.prepare(&sql)?.query_map(rusqlite::params_from_iter(parameters), |row| row.try_into())?.collect()
+        });
+        let rows: rusqlite::Result<_> = rows.await.map_err(|error| Error::Unavailable(error.to_string()))?;
+        rows.map_err(failed)
+    }
+}
+
+fn failed(error: rusqlite::Error) -> Error {
+    match error.to_string() {
+        text if text.starts_with("no such table") => no_table(text),
+        text => Error::Unavailable(text),
+    }
+}
