@@ -10,4 +10,5 @@ mod effects;
 mod first_job;
 mod jobs;
 mod producers;
+mod reach;
 mod sources;
