@@ -1,0 +1,168 @@
+//! Reads a history for broken promises.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use super::history::{History, Run, Stored, Time};
+use super::script::Script;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    /// An accepted job is gone, or has not ended as its script says.
+    Lost,
+    /// A job ended twice, or a node went on with one that it had lost.
+    DoubleSettlement,
+    GroupDisorder,
+    ExclusiveOverlap,
+    /// A counter differs from the number of succeeded jobs that added to it.
+    Miscount,
+    /// A follow-up or `then` job is missing, doubled or early.
+    FollowUp,
+}
+
+#[derive(Debug)]
+pub struct Violation {
+    pub kind: Kind,
+    /// A job's name, or a counter's key.
+    pub subject: String,
+    #[allow(dead_code, reason = "it is printed")]
+    how: String,
+}
+
+struct Checker<'a> {
+    history: &'a History,
+    by_name: HashMap<&'a str, Vec<&'a Stored>>,
+}
+
+type Found = Vec<Violation>;
+
+fn note(found: &mut Found, kind: Kind, subject: &str, how: String) {
+    found.push(Violation { kind, subject: subject.into(), how });
+}
+
+pub fn all(history: &History) -> Found {
+    let (mut checker, mut found) = (Checker { history, by_name: HashMap::new() }, Found::new());
+    history.stored.iter().for_each(|job| checker.by_name.entry(&job.payload.name).or_default().push(job));
+    checker.ends(&mut found);
+    checker.settlements(&mut found);
+    checker.groups(&mut found);
+    checker.exclusive_jobs(&mut found);
+    checker.counters(&mut found);
+    checker.follow_ups(&mut found);
+    found
+}
+
+impl Checker<'_> {
+    fn copies(&self, script: &Script) -> &[&Stored] {
+        self.by_name.get(&*script.name).map_or(&[], Vec::as_slice)
+    }
+
+    /// From the first sign of life of any of these jobs to the last.
+    fn span<'a>(&self, ids: impl IntoIterator<Item = &'a String>) -> Option<(Time, Time)> {
+        let runs = ids.into_iter().flat_map(|id| self.history.runs(id));
+        runs.map(|run| (run.first, run.last)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+    }
+
+    /// No fault may cost a job an attempt, either.
+    fn ends(&self, found: &mut Found) {
+        for order in self.history.orders.iter().filter(|order| self.copies(&order.script).is_empty()) {
+            note(found, Kind::Lost, &order.script.name, "the store accepted it, and does not have it".into());
+        }
+        for job in &self.history.stored {
+            let (script, runs) = (&job.payload, self.history.runs(&job.id));
+            let ended = match &job.result {
+                Some(answer) => job.state == "succeeded" && runs.iter().any(|run| run.name == answer.run),
+                None => job.state == "dead" && script.fatal,
+            };
+            let as_scripted = ended && job.attempt == script.failures + 1 && runs.len() >= job.attempt as usize;
+            let claims = self.history.traces.get(&job.id).map_or(0, |trace| trace.claims.len());
+            if !(as_scripted || job.was_blamed() && claims > 5) {
+                note(found, Kind::Lost, &script.name, format!("after {runs:?} it is {job:?}"));
+            }
+        }
+    }
+
+    fn settlements(&self, found: &mut Found) {
+        for job in self.history.stored.iter().filter(|job| matches!(&*job.state, "succeeded" | "dead")) {
+            let Some(trace) = self.history.traces.get(&job.id) else { continue };
+            let mut broken = |how| note(found, Kind::DoubleSettlement, &job.payload.name, how);
+            if trace.ends != 1 || trace.runs.len() > trace.claims.len() {
+                broken(format!("{} ends, claims at {:?}, and {:?}", trace.ends, trace.claims, trace.runs));
+            }
+            for run in &trace.runs {
+                let Some(taken) = trace.claims.iter().find(|claim| **claim > run.first) else { continue };
+                if run.last > taken + 1000 {
+                    broken(format!("{run:?} went on after the job was claimed again at {taken}"));
+                } else if job.result.as_ref().is_some_and(|answer| answer.run == run.name) {
+                    broken(format!("{run:?} settled it, though it was claimed again at {taken}"));
+                }
+            }
+        }
+    }
+
+    fn groups(&self, found: &mut Found) {
+        let mut before = HashMap::new();
+        for order in &self.history.orders {
+            let name = &order.script.name;
+            let (Some(group), Some((first, last))) = (&order.group, self.span([name])) else { continue };
+            if let Some((other, until)) = before.insert((order.queue, group), (name, last))
+                && until > first
+            {
+                note(found, Kind::GroupDisorder, name, format!("it ran at {first}, and {other} until {until}"));
+            }
+        }
+    }
+
+    fn exclusive_jobs(&self, found: &mut Found) {
+        let jobs = self.history.stored.iter();
+        let mut runs: Vec<(&Run, &Stored)> =
+            jobs.flat_map(|job| self.history.runs(&job.id).iter().map(move |run| (run, job))).collect();
+        runs.sort_by_key(|(run, _)| run.first);
+        let orders = self.history.orders.iter();
+        let scopes: HashMap<_, _> = orders.filter_map(|order| Some((&order.script.name, order.exclusive?))).collect();
+        let mut running: Vec<(&Run, &Stored)> = Vec::new();
+        for (run, job) in runs {
+            running.retain(|(other, _)| other.last > run.first);
+            for (alone, other) in running.iter().flat_map(|(_, other)| [(job, *other), (*other, job)]) {
+                if scopes.get(&alone.id).is_some_and(|scope| *scope == "cluster" || alone.queue == other.queue) {
+                    note(found, Kind::ExclusiveOverlap, &alone.id, format!("{} ran too at {}", other.id, run.first));
+                }
+            }
+            running.push((run, job));
+        }
+    }
+
+    fn counters(&self, found: &mut Found) {
+        let mut expected = BTreeMap::<_, u64>::new();
+        for job in self.history.stored.iter().filter(|job| job.state == "succeeded") {
+            *expected.entry(&job.payload.counter).or_default() += 1;
+        }
+        for key in expected.keys().copied().chain(self.history.counters.keys()).collect::<BTreeSet<_>>() {
+            let (counted, succeeded) = (self.history.counters.get(key), expected.get(key));
+            if counted != succeeded {
+                note(found, Kind::Miscount, key, format!("it is {counted:?}, and {succeeded:?} jobs succeeded"));
+            }
+        }
+    }
+
+    fn follow_ups(&self, found: &mut Found) {
+        for script in self.history.orders.iter().map(|order| &order.script) {
+            let Some(then) = script.then() else { continue };
+            let expected = self.copies(script).iter().filter(|job| job.state == "succeeded").count();
+            for heir in script.follow_ups().chain(script.then()).filter(|heir| self.copies(heir).len() != expected) {
+                let how = format!("it exists {} times, not {expected}", self.copies(&heir).len());
+                note(found, Kind::FollowUp, &heir.name, how);
+            }
+            let children: Vec<_> =
+                script.follow_ups().filter_map(|child| self.copies(&child).first().copied()).collect();
+            let ended = |state| children.iter().filter(|child| child.state == state).count() as u64;
+            let until = self.span(children.iter().map(|child| &child.id)).map_or(0, |(_, last)| last);
+            for job in self.copies(&then) {
+                let is_early = self.span([&job.id]).is_some_and(|(first, _)| first < until);
+                let ends = Some((ended("succeeded"), ended("dead")));
+                if is_early || job.result.as_ref().is_some_and(|answer| answer.awaited != ends) {
+                    note(found, Kind::FollowUp, &then.name, format!("{job:?} follows {ends:?}, the last at {until}"));
+                }
+            }
+        }
+    }
+}

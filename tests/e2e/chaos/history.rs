@@ -1,0 +1,155 @@
+//! What happened, from witnesses other than the nodes: the producer, the guests and Redis's append-only file.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fmt;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+
+use serde::Deserialize;
+
+use super::script::{Answer, Script};
+use super::workload::Order;
+use crate::harness::Site;
+
+/// Microseconds since 1970. Guests and Redis read the same clock.
+pub type Time = u64;
+
+#[derive(Default)]
+pub struct History {
+    /// What the store acknowledged, in order.
+    pub orders: Vec<Order>,
+    /// By job id.
+    pub traces: HashMap<String, Trace>,
+    /// What `job list` shows in the end.
+    pub stored: Vec<Stored>,
+    /// What `state list` shows in the end.
+    pub counters: BTreeMap<String, u64>,
+    leases_ended: usize,
+}
+
+#[derive(Default)]
+pub struct Trace {
+    pub runs: Vec<Run>,
+    /// When Redis gave the job to a node, rounded down to a millisecond.
+    pub claims: Vec<Time>,
+    /// How often Redis recorded its end.
+    pub ends: usize,
+}
+
+/// A guest's first and last line in the journal.
+#[derive(Debug)]
+pub struct Run {
+    pub name: String,
+    pub first: Time,
+    pub last: Time,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Stored {
+    pub id: String,
+    pub queue: String,
+    pub state: String,
+    pub attempt: u32,
+    pub payload: Script,
+    pub result: Option<Answer>,
+    pub error: Option<String>,
+    plugin_digest: Option<String>,
+}
+
+impl Stored {
+    /// Whether it was on so many dying nodes that it was taken for their killer.
+    pub fn was_blamed(&self) -> bool {
+        self.state == "dead" && self.error.as_ref().is_some_and(|error| error.contains("nodes died"))
+    }
+}
+
+impl History {
+    pub fn read(site: &Site, orders: Vec<Order>) -> Self {
+        let listed = site.ok(&["job", "list", "--limit", "1000000000", "--json"]);
+        let stored = listed.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        let counters = site.json(&["state", "list", "witness"]).into_iter();
+        let counters = counters.map(|it| (it["key"].as_str().unwrap().into(), it["value"].as_u64().unwrap())).collect();
+        let mut history = Self { orders, stored, counters, ..Self::default() };
+        for journal in fs::read_dir(site.path("journal")).unwrap() {
+            fs::read_to_string(journal.unwrap().path()).unwrap().lines().for_each(|line| history.add_mark(line));
+        }
+        let writes = site.redis.as_ref().unwrap().dir().join("appendonlydir/appendonly.aof.1.incr.aof");
+        let mut writes = BufReader::new(File::open(writes).unwrap());
+        while let Some(command) = next_command(&mut writes) {
+            history.add_write(&command);
+        }
+        history
+    }
+
+    pub fn runs(&self, id: &str) -> &[Run] {
+        self.traces.get(id).map_or(&[], |trace| &trace.runs)
+    }
+
+    fn add_mark(&mut self, line: &str) {
+        let [id, name, time] = line.split(' ').collect::<Vec<_>>()[..] else { panic!("a torn line: {line:?}") };
+        let (runs, time) = (&mut self.traces.entry(id.into()).or_default().runs, time.parse().unwrap());
+        match runs.last_mut().filter(|run| run.name == name) {
+            Some(run) => run.last = time,
+            None => runs.push(Run { name: name.into(), first: time, last: time }),
+        }
+    }
+
+    /// The file has each script's effects. A claim sets a field of `held`, and an end one of `status`.
+    fn add_write(&mut self, command: &[Vec<u8>]) {
+        let [verb, key, fields @ ..] = command else { return };
+        let text = |bytes| str::from_utf8(bytes).unwrap();
+        for pair in fields.chunks(2).filter(|_| verb.eq_ignore_ascii_case(b"HSET")) {
+            let (id, value) = (&pair[0], &pair[1]);
+            match text(key).split(':').nth(1) {
+                Some("held") => {
+                    let millis: Time = text(value).rsplit('\n').next().unwrap().parse().unwrap();
+                    self.traces.entry(text(id).into()).or_default().claims.push(millis * 1000);
+                }
+                Some("status") if b"sdc".contains(&value[0]) => {
+                    self.traces.entry(text(id).into()).or_default().ends += 1
+                }
+                Some("leases") if value == b"revoked" => self.leases_ended += 1,
+                _ => {}
+            }
+        }
+    }
+}
+
+/// `*COUNT`, then for each word `$LENGTH` and its bytes, each with a CRLF.
+fn next_command(file: &mut impl BufRead) -> Option<Vec<Vec<u8>>> {
+    let number = |file: &mut dyn BufRead| Some(file.lines().next()?.unwrap()[1..].parse::<usize>().unwrap());
+    let words = (0..number(file)?).map(|_| {
+        let mut word = vec![0; number(file)? + 2];
+        file.read_exact(&mut word).ok()?;
+        word.truncate(word.len() - 2);
+        Some(word)
+    });
+    words.collect()
+}
+
+/// The figures that show how much there was to check, and how hard the faults struck.
+impl fmt::Display for History {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let orders = |which: fn(&Order) -> bool| self.orders.iter().filter(|order| which(order)).count();
+        let stored = |which: fn(&Stored) -> bool| self.stored.iter().filter(|job| which(job)).count();
+        let total = |count: fn(&Trace) -> usize| self.traces.values().map(count).sum::<usize>();
+        let versions: HashSet<_> = self.stored.iter().filter_map(|job| job.plugin_digest.as_ref()).collect();
+        let figures = [
+            ("jobs sent", self.orders.len()),
+            ("  in groups", orders(|order| order.group.is_some())),
+            ("  exclusive", orders(|order| order.exclusive.is_some())),
+            ("  with retries", orders(|order| order.script.failures > 0)),
+            ("follow-ups and `then` jobs", stored(|job| job.id != job.payload.name)),
+            ("succeeded", stored(|job| job.state == "succeeded")),
+            ("sum of the counters in state", self.counters.values().sum::<u64>() as usize),
+            ("dead", stored(|job| job.state == "dead")),
+            ("  for being on five dying nodes", stored(Stored::was_blamed)),
+            ("claims", total(|trace| trace.claims.len())),
+            ("runs", total(|trace| trace.runs.len())),
+            ("attempts spent", self.stored.iter().map(|job| job.attempt as usize).sum()),
+            ("leases revoked or given up", self.leases_ended),
+            ("plugin versions", versions.len()),
+        ];
+        f.write_str(&figures.map(|(what, count)| format!("{count:>8} {what}")).join("\n"))
+    }
+}

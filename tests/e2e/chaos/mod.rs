@@ -1,0 +1,67 @@
+//! Three real nodes and a persistent Redis under a seeded schedule of faults, and a checker of what they did.
+
+mod check;
+mod history;
+mod planted;
+mod rig;
+mod schedule;
+#[path = "../../guests/witness/src/script.rs"]
+mod script;
+mod workload;
+
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+
+use self::history::History;
+use self::rig::Rig;
+
+/// Faults begin and end, and jobs are sent, at this pace.
+const TICK: Duration = Duration::from_millis(100);
+
+fn setting(name: &str, default: usize) -> usize {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a whole number")))
+}
+
+#[test]
+fn no_fault_breaks_a_promise() {
+    let (seed, jobs, faults) = (setting("CHAOS_SEED", 1), setting("CHAOS_JOBS", 3000), setting("CHAOS_FAULTS", 8));
+    println!("CHAOS_SEED={seed} CHAOS_JOBS={jobs} CHAOS_FAULTS={faults}");
+    let rng = &mut Rng::with_seed(seed as u64);
+    let schedule = schedule::draw(rng, faults);
+    let ticks = schedule.iter().map(|fault| fault.ends + 1).max().unwrap_or(1);
+    let orders = workload::draw(rng, jobs, ticks);
+
+    let mut rig = Rig::new();
+    rig.start_nodes();
+    let mut keeps_up = true;
+    let (began, url) = (Instant::now(), rig.site.url.clone());
+    std::thread::scope(|scope| {
+        // The producer has a thread of its own, since it waits while Redis is down.
+        let (batches, to_send) = mpsc::channel();
+        scope.spawn(|| workload::send(&url, to_send));
+        for tick in 0..ticks {
+            batches.send(&orders[jobs * tick / ticks..jobs * (tick + 1) / ticks]).unwrap();
+            schedule.iter().filter(|fault| fault.ends == tick).for_each(|fault| rig.mend(fault));
+            // On a slow machine the faults wait for the jobs, or most jobs would run after the last fault.
+            let current = schedule.iter().find(|fault| fault.ends > tick);
+            if current.is_some_and(|fault| fault.begins == tick) {
+                keeps_up = keeps_up && rig.catch_up(2 * jobs / faults);
+            }
+            schedule.iter().filter(|fault| fault.begins == tick).for_each(|fault| rig.inflict(fault));
+            rig.supervise();
+            std::thread::sleep(TICK);
+        }
+    });
+    // The checker names any job that is left.
+    rig.catch_up(0);
+    rig.kill_nodes();
+    let took = began.elapsed();
+
+    let history = History::read(&rig.site, orders);
+    println!("{}\n{history}\n{took:.0?} until the last job ended", schedule::summary(&schedule));
+    let violations = check::all(&history);
+    println!("{} violations", violations.len());
+    assert!(violations.is_empty(), "{:#?}", &violations[..violations.len().min(20)]);
+}

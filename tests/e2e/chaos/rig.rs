@@ -1,0 +1,126 @@
+//! The cluster under test, and what a fault does to it.
+
+use std::time::{Duration, Instant};
+
+use super::schedule::{Fault, Kind};
+use crate::harness::{Flow, PATIENCE, Process, Proxy, RedisServer, SHORT_LEASE, Signal, Site, guest};
+
+pub const NODES: usize = 3;
+
+/// Every write is on disk before its reply. The file is never rewritten, so it is also a record of them all.
+const DURABLE: [&str; 6] = ["--appendonly", "yes", "--appendfsync", "always", "--auto-aof-rewrite-percentage", "0"];
+
+const PARTITION: &str = r#"
+concurrency = 16
+backoff = { initial = "10ms", max = "50ms" }
+keep_finished = { count = 1000000000 }
+"#;
+
+const GRANTS: &str = r#"
+[plugin.witness]
+dirs = [{ host = "journal", guest = "/journal", write = true }]
+"#;
+
+pub struct Rig {
+    nodes: [Node; NODES],
+    pub site: Site,
+    reloads: u8,
+}
+
+struct Node {
+    /// None while a fault keeps it down.
+    process: Option<Process>,
+    /// One that has been told to stop.
+    leaving: Option<Process>,
+    proxy: Proxy,
+}
+
+impl Rig {
+    pub fn new() -> Self {
+        let redis = RedisServer::start(&DURABLE);
+        let nodes = [(); NODES].map(|()| Node { process: None, leaving: None, proxy: Proxy::to(redis.port()) });
+        let mut rig = Self { nodes, site: Site::on(redis), reloads: 0 };
+        let partitions = format!("[partition.everyone]{PARTITION}[partition.leader]\nrun_on = \"leader\"{PARTITION}");
+        rig.site.configure(&[SHORT_LEASE, &partitions, GRANTS].concat());
+        rig.reload();
+        rig
+    }
+
+    /// One after the other, so that only the first compiles the plugin.
+    pub fn start_nodes(&mut self) {
+        for index in 0..NODES {
+            self.start(index).await_log(" ready ");
+        }
+    }
+
+    pub fn inflict(&mut self, fault: &Fault) {
+        let node = &mut self.nodes[fault.node];
+        match fault.kind {
+            Kind::Kill => node.process.take().unwrap().kill(),
+            Kind::Freeze => node.process.as_ref().unwrap().signal(Signal::STOP),
+            Kind::Stop => node.leaving.insert(node.process.take().unwrap()).signal(Signal::TERM),
+            Kind::Network(flow) => node.proxy.set(flow),
+            Kind::RedisRestart => self.site.redis.as_mut().unwrap().kill(),
+            Kind::Reload => self.reload(),
+        }
+    }
+
+    pub fn mend(&mut self, fault: &Fault) {
+        let node = &self.nodes[fault.node];
+        match fault.kind {
+            Kind::Kill | Kind::Stop => _ = self.start(fault.node),
+            Kind::Freeze => node.process.as_ref().unwrap().signal(Signal::CONT),
+            Kind::Network(_) => node.proxy.set(Flow::Open),
+            Kind::RedisRestart => self.site.redis.as_mut().unwrap().restart(),
+            Kind::Reload => {}
+        }
+    }
+
+    /// Starts again a node that could not reach its store as it started. No other may exit.
+    pub fn supervise(&mut self) {
+        for index in 0..NODES {
+            if let Some(exited) = self.nodes[index].process.take_if(|process| !process.is_alive()) {
+                assert!(!exited.log().contains(" ready "), "a node exited by itself");
+                self.start(index);
+            }
+        }
+    }
+
+    /// Waits until at most `backlog` jobs have not ended. False if none ends for a long time.
+    pub fn catch_up(&mut self, backlog: usize) -> bool {
+        let (mut before, mut deadline) = (0, Instant::now() + PATIENCE);
+        while Instant::now() < deadline {
+            self.supervise();
+            let status = self.site.status();
+            let count = |states: &[&str]| -> u64 {
+                let queues = status["queues"].as_array().unwrap().iter();
+                queues.flat_map(|queue| states.iter().map(|state| queue[state].as_u64().unwrap())).sum()
+            };
+            if count(&["scheduled", "ready", "running", "retrying", "parked"]) <= backlog as u64 {
+                return true;
+            }
+            if std::mem::replace(&mut before, count(&["succeeded", "dead"])) != before {
+                deadline = Instant::now() + PATIENCE;
+            }
+            std::thread::sleep(Duration::from_millis(300));
+        }
+        false
+    }
+
+    pub fn kill_nodes(&mut self) {
+        self.nodes.iter_mut().for_each(|node| (node.process, node.leaving) = (None, None));
+    }
+
+    fn start(&mut self, index: usize) -> &mut Process {
+        let node = &mut self.nodes[index];
+        let (name, store) = (format!("n{index}"), format!("redis://127.0.0.1:{}", node.proxy.port()));
+        node.process.insert(self.site.start(&["run", "--name", &name, "--store", &store]))
+    }
+
+    /// Swaps between two versions, which differ in the name of an empty custom section.
+    fn reload(&mut self) {
+        self.reloads ^= 1;
+        let plugin = [std::fs::read(guest("witness")).unwrap(), vec![0, 2, 1, b'a' + self.reloads]].concat();
+        self.site.write("plugins/witness.wasm", plugin);
+    }
+}
