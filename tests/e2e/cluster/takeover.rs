@@ -9,7 +9,7 @@ use crate::harness::{Signal, Site, Store, eventually};
 const ROUNDS: u32 = 10;
 
 #[test]
-#[ignore = "a measurement that takes four minutes"]
+#[ignore = "a measurement that takes six minutes"]
 fn measure() {
     for store in [Store::Sqlite, Store::Redis] {
         report(store, "SIGKILL", |round| takeover(store, Signal::KILL, round));
