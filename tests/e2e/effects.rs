@@ -8,6 +8,7 @@ on_both_stores!(
     only_the_successful_attempt_leaves_effects,
     a_counter_that_two_nodes_fight_over_is_exact,
     then_runs_once_after_follow_ups_end_in_any_way,
+    then_runs_for_a_job_that_came_before_its_queue_had_a_shard,
     follow_ups_reach_a_shard_that_was_down,
     another_plugins_tasks_and_state_are_out_of_reach,
     a_retry_skips_finished_steps_and_a_wait_holds_no_slot,
@@ -76,6 +77,15 @@ fn then_runs_once_after_follow_ups_end_in_any_way(store: Store) {
     let sums: Vec<_> =
         site.jobs(&["--queue", "other"]).into_iter().map(|job| (job["id"].clone(), job["result"].clone())).collect();
     assert!(in_order.into_iter().zip(1..).all(|(id, sum)| sums.contains(&(id, json!(sum)))), "{sums:?}");
+}
+
+fn then_runs_for_a_job_that_came_before_its_queue_had_a_shard(store: Store) {
+    let site = site(store);
+    let parent = site.enqueue(json!({"task": "fx.fan_out", "queue": "far", "payload": [brood("fx.count", 2, "n")]}));
+    site.configure("[partition.far]\nstore = { url = \"sqlite:far.db\" }");
+    site.drain();
+    let then = site.job(site.job(&parent)["result"].as_str().unwrap());
+    assert_eq!((&then["state"], &then["awaited"]["succeeded"]), (&json!("succeeded"), &json!(2)));
 }
 
 fn follow_ups_reach_a_shard_that_was_down(store: Store) {

@@ -37,7 +37,7 @@ async fn serve(client: Client, from: Arc<dyn Store>) {
 async fn carry(client: Client, from: Arc<dyn Store>, to: Address) -> Address {
     let mut told = false;
     loop {
-        match carry_parcel(&client, &*from, &to).await {
+        match carry_parcel(&client, &from, &to).await {
             Ok(false) => return to,
             Ok(true) => told = false,
             Err(error) => {
@@ -51,11 +51,20 @@ async fn carry(client: Client, from: Arc<dyn Store>, to: Address) -> Address {
 }
 
 /// Says whether there was one.
-async fn carry_parcel(client: &Client, from: &dyn Store, to: &Address) -> Result<bool> {
+async fn carry_parcel(client: &Client, from: &Arc<dyn Store>, to: &Address) -> Result<bool> {
     let parcel = from.outgoing(to).await?;
-    if !parcel.is_empty() {
-        client.shard(to.0.as_ref()).await?.deliver(&parcel).await?;
-        from.discard(&parcel).await?;
+    if parcel.is_empty() {
+        return Ok(false);
     }
-    Ok(!parcel.is_empty())
+    let target = client.shard(to.0.as_ref()).await?;
+    target.deliver(&parcel).await?;
+    // A `then` job may lie where its queue used to be: beside its parent, or on the main shard.
+    let releases = parcel.releases();
+    for former in [from, client.store()] {
+        if !releases.is_empty() && !Arc::ptr_eq(former, &target) {
+            former.deliver(&releases).await?;
+        }
+    }
+    from.discard(&parcel).await?;
+    Ok(true)
 }

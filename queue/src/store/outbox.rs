@@ -54,6 +54,12 @@ impl Parcel {
         self.letters.is_empty()
     }
 
+    /// Its letters that release `then` jobs. They do nothing on a shard that lacks the job.
+    pub fn releases(&self) -> Self {
+        let letters = self.letters.iter().filter(|(_, letter)| matches!(letter, Letter::Release { .. }));
+        Self { origin: self.origin.clone(), to: self.to.clone(), letters: letters.cloned().collect() }
+    }
+
     pub(super) fn last(&self) -> i64 {
         self.letters.last().map_or(0, |(number, _)| *number)
     }
