@@ -7,12 +7,14 @@ use super::draft::OVERHEAD;
 use super::{Capabilities, Error};
 
 const MAX_FOLLOW_UPS: usize = 100_000;
+/// Parsed, a job's JSON can take many times its own size.
+const MAX_JSON: usize = 1 << 20;
 /// The header that follow-ups inherit, so that one trace covers them all.
 const TRACE: &str = "traceparent";
 
 impl Host for Capabilities {
     fn enqueue(&mut self, job: String, payload: Vec<u8>) -> Result<String, Error> {
-        let job = self.follow_up(JobRequest::from_json(&job)?, payload)?;
+        let job = self.follow_up(parse(&job)?, payload)?;
         self.running()?.draft.edit(&self.grants.plugin, |pending| {
             if pending.jobs.len() == MAX_FOLLOW_UPS {
                 return Err(Error::TooLarge(format!("the job is past the limit of {MAX_FOLLOW_UPS} follow-ups")));
@@ -23,9 +25,13 @@ impl Host for Capabilities {
     }
 
     fn then(&mut self, job: String, payload: Vec<u8>) -> Result<String, Error> {
-        let request = JobRequest::from_json(&job)?;
+        let request = parse(&job)?;
         if request.delay.is_some() || request.run_at.is_some() {
             return Err(Error::Invalid("a `then` job takes no `delay` or `run_at`: it can snooze".into()));
+        }
+        // It is released by its id, which would start another parent's job early if that had the same.
+        if request.id.is_some() {
+            return Err(Error::Invalid("a `then` job takes no `id`: `unique` keeps it from being stored twice".into()));
         }
         let job = self.follow_up(request, payload)?;
         self.running()?.draft.edit(&self.grants.plugin, |pending| {
@@ -67,8 +73,15 @@ impl Capabilities {
     }
 }
 
+fn parse(job: &str) -> Result<JobRequest, Error> {
+    if job.len() > MAX_JSON {
+        return Err(Error::TooLarge("the follow-up, without its payload, is past the limit of 1 MiB".into()));
+    }
+    Ok(JobRequest::from_json(job)?)
+}
+
 fn size(job: &NewJob) -> usize {
     let (spec, options) = (job.spec(), &job.spec().options);
     let names = [Some(&**job.id()), Some(&spec.task), options.group.as_deref(), options.unique.as_deref()];
-    spec.weight() + names.into_iter().flatten().map(str::len).sum::<usize>() + OVERHEAD
+    spec.weight() + names.into_iter().flatten().map(str::len).sum::<usize>() + (1 + options.headers.len()) * OVERHEAD
 }

@@ -2,6 +2,7 @@
 
 #[path = "../../../../tests/support/database.rs"]
 mod database;
+mod follow_ups;
 mod grants;
 mod http;
 mod http_streams;
