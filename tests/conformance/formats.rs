@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 use thallo_queue::cluster::{Board, Event, EventKind, MemberId, Report, Term};
-use thallo_queue::job::State;
+use thallo_queue::job::{Digest, State};
 use thallo_queue::store::{self, Beat, Error, EventCursor, IfMissing, Lease, Swap};
 use thallo_queue::time::Timestamp;
 
@@ -44,6 +44,7 @@ async fn fill(shard: Shard) {
     let swap = Some(Swap { revision: 0, board: Board { term: Term(3), leader: Some(node.id()), ..Board::default() } });
     shard.beat(&Beat { swap, ..node.beat(Lease::Renew) }, Some(&Report::default())).await.unwrap();
     shard.publish(&[Event::new(Timestamp(0), EventKind::Node, "joined")]).await.unwrap();
+    shard.admin().await.push_plugin(&name("p"), Digest([7; 32]), "code".into()).await.unwrap();
 }
 
 async fn fill_with_effects(shard: &Shard) {
@@ -80,7 +81,9 @@ async fn carry_on(shard: Shard) {
     let (old, mut node) = (MemberId::new("old", 1), shard.node("new").await);
     assert_eq!(shard.reports().await.unwrap(), [(old.clone(), Report::default())]);
     let view = node.send(Beat { revoke: vec![old.clone()], ..node.beat(Lease::Renew) }).await;
-    assert_eq!((view.revision, view.board.term), (1, Term(3)));
+    assert_eq!((view.revision, view.board.term), (2, Term(3)));
+    let pushed = view.board.controls.plugins["p"].find(Digest([7; 32])).unwrap();
+    assert_eq!(shard.admin().await.fetch_plugin(pushed).await.unwrap(), b"code");
     node.reap(&old).await;
     assert_eq!(node.drain().await, "g0 running ready g1");
     assert_eq!(node.look().await.alone, Some(name("alone")));

@@ -21,6 +21,7 @@ mod harness;
 mod redis_server;
 
 mod amend;
+mod blobs;
 mod claim;
 mod differential;
 mod enqueue;

@@ -64,6 +64,11 @@ impl Draft {
 }
 
 impl Call {
+    /// Drops what a run has left, so that another can take its place in the same attempt.
+    pub fn start_over(&self) {
+        (*self.draft.pending.lock(), *self.progress.lock()) = (None, None);
+    }
+
     /// Adds the attempt's effects to its settlement if that is a success, and drops them if not.
     pub fn attach_effects(&self, settlement: &mut Settlement) {
         let Some(pending) = self.draft.pending.lock().take().filter(|_| settlement.step == Step::Succeed) else {

@@ -44,10 +44,11 @@ pub(super) async fn run(context: &Context) -> anyhow::Result<()> {
         }
     }
     let plugins = plugin::in_folder(config, config.loader.dir.clone()).await?;
-    if plugins.is_empty() {
+    let pushed_to = config.loader.accept_pushed;
+    if plugins.is_empty() && !pushed_to {
         note(Level::Warning, "plugins".into(), format!("there is no .wasm file in {}", config.loader.dir.display()));
     }
-    for name in config.plugins.keys().filter(|name| !plugins.iter().any(|plugin| plugin.name == **name)) {
+    for name in config.plugins.keys().filter(|name| !pushed_to && !plugins.iter().any(|plugin| plugin.name == **name)) {
         note(Level::Warning, format!("plugin {name}"), format!("it has settings, and there is no {name}.wasm"));
     }
     for plugin in plugins {

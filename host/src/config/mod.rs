@@ -2,6 +2,7 @@
 
 mod check;
 mod grant;
+mod loader;
 mod origin;
 mod partition;
 mod plugin;
@@ -18,6 +19,7 @@ use thallo_queue::time::Period;
 
 pub use self::check::source as check_source;
 pub use self::grant::{Database, Folder, RedisUrl};
+pub use self::loader::{LoaderConfig, ProbationConfig};
 pub use self::origin::HttpRule;
 pub use self::partition::{Backoff, MAX_CONCURRENCY, OnDead, PartitionConfig, Rate, RunOn};
 pub use self::plugin::{Isolation, PluginConfig};
@@ -65,26 +67,6 @@ impl Default for NodeConfig {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct LoaderConfig {
-    pub dir: PathBuf,
-    cache_dir: Option<PathBuf>,
-}
-
-impl Default for LoaderConfig {
-    fn default() -> Self {
-        Self { dir: "plugins".into(), cache_dir: None }
-    }
-}
-
-impl LoaderConfig {
-    /// Where compiled code is kept.
-    pub fn cache_dir(&self) -> Option<PathBuf> {
-        self.cache_dir.clone().or_else(|| Some(dirs::cache_dir()?.join("thallo")))
-    }
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
 pub struct Limits {
     /// The largest payload or result, in bytes.
     #[serde(deserialize_with = "plugin::size")]
@@ -125,9 +107,7 @@ impl Config {
         let folder = file.parent().unwrap_or(Path::new(""));
         self.file = Some(file.to_owned());
         self.store.rebase(folder);
-        for path in std::iter::once(&mut self.loader.dir).chain(&mut self.loader.cache_dir) {
-            *path = folder.join(&path);
-        }
+        self.loader.rebase(folder);
         self.plugins.values_mut().for_each(|plugin| plugin.rebase(folder));
         for (name, partition) in &mut self.partitions {
             partition.source.iter_mut().for_each(|source| source.rebase(folder));

@@ -32,7 +32,7 @@ const GRACE: Duration = Duration::from_secs(3);
 pub async fn run(config: Config, name: NodeName, until_idle: bool) -> anyhow::Result<()> {
     let mut signals = Signals::install()?;
     let (shards, registry) = tokio::select! {
-        opened = open(&config) => opened?,
+        opened = open(&config, &name) => opened?,
         () = signals.next() => return Ok(()),
     };
     let node_config = &config.node;
@@ -120,11 +120,11 @@ pub async fn run(config: Config, name: NodeName, until_idle: bool) -> anyhow::Re
 }
 
 /// Plugins are compiled before the node joins, so that it parks no job that it could run.
-async fn open(config: &Config) -> anyhow::Result<(Shards, Arc<Registry>)> {
+async fn open(config: &Config, name: &NodeName) -> anyhow::Result<(Shards, Arc<Registry>)> {
     let shards = Shards::open(config).await?;
     let slots = config.partitions.values().map(|partition| partition.concurrency.get()).sum();
     let sandbox = Sandbox::new(config.loader.cache_dir().as_deref(), slots)?;
-    let registry = Registry::open(sandbox, config.loader.dir.clone(), config.plugins.clone()).await?;
+    let registry = Registry::of_node(sandbox, config, name, shards.admin()).await?;
     Ok((shards, registry))
 }
 

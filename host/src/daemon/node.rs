@@ -4,48 +4,54 @@ use std::sync::Arc;
 
 use thallo_queue::cluster::{EventKind, Report};
 use thallo_queue::time::Timestamp;
-use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::{PoolState, Source};
 use crate::feeder::Feeders;
 use crate::partition::{Phase, Pool, Wiring};
-use crate::registry::{Change, What};
+use crate::registry::Change;
 
 pub(super) struct Node {
     pub pools: Vec<Arc<Pool>>,
     pub feeders: Vec<Arc<Feeders>>,
     wiring: Wiring,
     started_at: Timestamp,
-    plugins_changed: Notify,
 }
 
 impl Node {
     pub fn new(wiring: Wiring, pools: Vec<Arc<Pool>>, feeders: Vec<Arc<Feeders>>) -> Self {
-        Self { pools, feeders, started_at: wiring.main.now(), wiring, plugins_changed: Notify::new() }
+        Self { pools, feeders, started_at: wiring.main.now(), wiring }
     }
 
-    /// Publishes the node's events until `stop`.
+    /// Publishes the node's events, and brings its plugins their orders, until `stop`.
     pub async fn announce(self: Arc<Self>, stop: CancellationToken) {
         let announcer = &self.wiring.announcer;
         let mut changes = self.wiring.registry.changes();
         let plugins = async {
             loop {
-                let change = changes.recv().await;
-                self.plugins_changed.notify_one();
-                let Ok(Change { plugin, what }) = change else { continue };
-                let (what, detail) = match what {
-                    What::Loaded(digest) => ("loaded", Some(digest.to_string())),
-                    What::Removed => ("removed", None),
-                    What::Refused(why) => ("refused", Some(why)),
-                };
-                announcer.say(EventKind::Plugin, what, |event| (event.plugin, event.detail) = (Some(plugin), detail));
+                let Ok(Change { plugin, what }) = changes.recv().await else { continue };
+                announcer.say(EventKind::Plugin, what.name(), |event| {
+                    (event.plugin, event.detail) = (Some(plugin), what.detail())
+                });
             }
         };
         tokio::select! {
             () = announcer.run(stop) => {}
             () = plugins => {}
+            () = self.pass_on_orders() => {}
         }
+    }
+
+    /// A node with no lease has heard no orders, so the last ones stand.
+    async fn pass_on_orders(&self) {
+        let mut standing = self.wiring.standing.clone();
+        while standing.changed().await.is_ok() {
+            let now = standing.borrow_and_update();
+            if now.tenure.is_some() {
+                self.wiring.registry.obey(&now.controls);
+            }
+        }
+        std::future::pending().await
     }
 
     /// Waits until a stopping node no longer leads, and has said so.
@@ -71,6 +77,9 @@ impl Source for Node {
             pid: std::process::id(),
             started_at: self.started_at,
             memory_bytes: memory_stats::memory_stats().map_or(0, |memory| memory.physical_mem as u64),
+            accepts_pushed: self.wiring.registry.accepts_pushed,
+            // First, so that the reports are at least as new.
+            plugins_obey: self.wiring.registry.obeys(),
             plugins: self.wiring.registry.reports(),
             pools: self.pools.iter().map(|pool| pool.report(now)).collect(),
             sources: self.feeders.iter().flat_map(|feeders| feeders.reports()).collect(),
@@ -84,7 +93,7 @@ impl Source for Node {
     async fn changed(&self) {
         tokio::select! {
             () = self.wiring.changed.notified() => {}
-            () = self.plugins_changed.notified() => {}
+            () = self.wiring.registry.news() => {}
         }
     }
 }

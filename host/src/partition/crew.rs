@@ -205,4 +205,8 @@ impl Crew for Workers {
     fn tasks(&self) -> Arc<[Task]> {
         self.0.executor.registry.tasks()
     }
+
+    fn why_missing(&self, task: &Task) -> String {
+        self.0.executor.registry.why_missing(task)
+    }
 }

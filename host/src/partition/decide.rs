@@ -111,8 +111,7 @@ impl Policy {
             tally.attempts = attempt;
         }
         if let Some(error) = &error {
-            trail.failures.drain(..trail.failures.len().saturating_sub(KEPT_FAILURES - 1));
-            trail.failures.push(Failure { attempt, at, error: error.clone() });
+            note_failure(&mut trail, Failure { attempt, at, error: error.clone() });
         }
         trail.error = error;
         Settlement { id, step, lane: lane(options, tally), at, record: Some((tally, trail)), effects: None }
@@ -140,6 +139,11 @@ impl Policy {
     fn die(&self) -> Step {
         Step::Die { halt: self.config.on_dead == OnDead::Halt }
     }
+}
+
+pub fn note_failure(trail: &mut Trail, failure: Failure) {
+    trail.failures.drain(..trail.failures.len().saturating_sub(KEPT_FAILURES - 1));
+    trail.failures.push(failure);
 }
 
 /// Doubles with each attempt. Jitter takes off up to a quarter, so `max` is never passed.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use thallo_queue::cluster::Event;
-use thallo_queue::job::{Progress, Tally, Task, Trail};
+use thallo_queue::job::{Failure, Progress, Tally, Trail};
 use thallo_queue::store::{Settlement, Step};
 
 use super::appetite::QUICK;
@@ -13,7 +13,7 @@ use super::dispatch::{Assignment, Finished, Shard, Ticket};
 use crate::capability::{Custody, Draft, Keeper};
 use crate::clock::uptime;
 use crate::cluster::Announcer;
-use crate::registry::Registry;
+use crate::registry::{Registry, Served};
 use crate::sandbox::{Call, Gate};
 
 pub struct Executor {
@@ -66,20 +66,23 @@ impl Executor {
     }
 
     /// Also gives the uptime at which it ended.
-    pub async fn run(&self, Ready { job, trail, since }: Ready) -> (Finished, Duration) {
+    pub async fn run(&self, Ready { job, mut trail, since }: Ready) -> (Finished, Duration) {
         let (call, tally) = (&job.call, job.tally);
-        let Some(plugin) = self.registry.find(&call.spec.task) else {
+        let Some(serving) = self.registry.find(&call.spec.task) else {
             let held = Held { id: call.id.clone(), spec: call.spec.clone(), tally, trail };
-            let parked = self.policy.park(held, self.why_missing(&call.spec.task), self.own.store.now());
+            let parked = self.policy.park(held, self.registry.why_missing(&call.spec.task), self.own.store.now());
             return (self.finish(&job, parked, true), uptime());
         };
         self.announcer.add(self.event(call, "started"));
-        let attempt = plugin.run(call.clone()).await;
+        let Served { attempt, digest, set_aside } = serving.run(call).await;
         let (now, ended_at) = (uptime(), self.own.store.now());
         let took = now.saturating_sub(since);
         let progress = call.progress.lock().map(|(progress, _)| progress);
         let started_at = ended_at - Duration::from_millis(took.as_millis() as u64);
-        let run = Run { attempt, digest: plugin.digest(), progress, started_at, ended_at };
+        if let Some(error) = set_aside {
+            decide::note_failure(&mut trail, Failure { attempt: call.attempt, at: ended_at, error });
+        }
+        let run = Run { attempt, digest, progress, started_at, ended_at };
         let mut settlement =
             self.policy.after_run(call.id.clone(), &call.spec.options, tally, trail, run, fastrand::f64());
         call.attach_effects(&mut settlement);
@@ -135,16 +138,5 @@ impl Executor {
         let event =
             || Event { attempt: Some(call.attempt), ..Event::of_job(self.own.store.now(), what, &call.id, &call.spec) };
         self.announcer.is_heard().then(event)
-    }
-
-    fn why_missing(&self, task: &Task) -> String {
-        let name = task.plugin();
-        match self.registry.reports().into_iter().find(|plugin| *plugin.name == *name) {
-            None => format!("there is no plugin {name}.wasm"),
-            Some(plugin) => match plugin.error.filter(|_| plugin.digest.is_none()) {
-                Some(error) => format!("{name}.wasm did not load: {error}"),
-                None => format!("{name}.wasm has no task `{}`; it has {}", task.handler(), plugin.tasks.join(", ")),
-            },
-        }
     }
 }

@@ -1,74 +1,140 @@
-//! What the rest of the node sees of its plugins.
+//! What the rest of the node sees of its plugins, and the orders that it brings them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use arc_swap::ArcSwap;
-use thallo_queue::cluster::PluginReport;
+use parking_lot::Mutex;
+use thallo_queue::cluster::{Controls, PluginControl, PluginReport};
 use thallo_queue::job::{PluginName, Task};
-use tokio::sync::broadcast;
+use tokio::sync::{Notify, broadcast};
 
+use super::serving::Serving;
 use super::{Change, What};
-use crate::sandbox::Plugin;
 
 const CHANGE_BACKLOG: usize = 256;
 
 /// Where one plugin stands.
-#[derive(Default)]
-pub struct Standing {
-    pub serving: Option<Arc<Plugin>>,
-    /// Why the file that is now in the folder did not load.
-    pub error: Option<String>,
+pub struct Entry {
+    pub serving: Option<Arc<Serving>>,
+    pub report: PluginReport,
 }
 
-/// Every plugin at one moment.
+/// The tasks that may run at one moment.
 #[derive(Default)]
 pub struct Catalog {
-    pub by_task: HashMap<Task, Arc<Plugin>>,
+    pub by_task: HashMap<Task, Arc<Serving>>,
     pub tasks: Arc<[Task]>,
-    pub reports: Vec<PluginReport>,
 }
 
-impl<'a> FromIterator<(&'a PluginName, &'a Standing)> for Catalog {
-    fn from_iter<I: IntoIterator<Item = (&'a PluginName, &'a Standing)>>(plugins: I) -> Self {
-        let (mut by_task, mut reports) = (HashMap::new(), Vec::new());
-        for (name, Standing { serving, error }) in plugins {
-            let mut report = PluginReport { name: name.clone(), digest: None, tasks: Vec::new(), error: error.clone() };
-            if let Some(plugin) = serving {
-                by_task.extend(plugin.tasks().iter().map(|task| (task.clone(), plugin.clone())));
-                report.digest = Some(plugin.digest().to_string());
-                report.tasks = plugin.tasks().to_vec();
-            }
-            reports.push(report);
-        }
-        let tasks = reports.iter().flat_map(|report| report.tasks.clone()).collect();
-        Self { by_task, tasks, reports }
+#[derive(Clone, Default, PartialEq)]
+pub struct Orders {
+    pub revision: u64,
+    pub plugins: BTreeMap<PluginName, PluginControl>,
+}
+
+impl Orders {
+    fn is_paused(&self, plugin: &str) -> bool {
+        self.plugins.get(plugin).is_some_and(|control| control.paused)
     }
 }
 
 pub struct Published {
     pub catalog: ArcSwap<Catalog>,
     pub changes: broadcast::Sender<Change>,
+    /// Told when the loader has something to do.
+    pub rescan: Arc<Notify>,
+    /// Told when the node has something new to report.
+    pub news: Notify,
+    /// The revision of the orders that the loader has carried out.
+    pub obeys: AtomicU64,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    entries: BTreeMap<PluginName, Entry>,
+    orders: Orders,
 }
 
 impl Default for Published {
     fn default() -> Self {
-        Self { catalog: ArcSwap::default(), changes: broadcast::Sender::new(CHANGE_BACKLOG) }
+        let (catalog, rescan, news, obeys, state) = Default::default();
+        Self { catalog, changes: broadcast::Sender::new(CHANGE_BACKLOG), rescan, news, obeys, state }
     }
 }
 
 impl Published {
-    pub fn replace(&self, catalog: Catalog, change: Change) {
-        self.catalog.store(Arc::new(catalog));
-        let plugin = &change.plugin;
-        match &change.what {
-            What::Loaded(digest) => {
-                tracing::info!(%plugin, %digest, "plugin loaded")
-            }
-            What::Removed => tracing::info!(%plugin, "plugin removed"),
+    pub fn orders(&self) -> Orders {
+        self.state.lock().orders.clone()
+    }
+
+    pub fn is_paused(&self, plugin: &str) -> bool {
+        self.state.lock().orders.is_paused(plugin)
+    }
+
+    /// A pause holds at once, though the loader may be compiling.
+    pub fn obey(&self, controls: &Controls) {
+        let state = &mut *self.state.lock();
+        if (state.orders.revision, &state.orders.plugins) == (controls.revision, &controls.plugins) {
+            return;
+        }
+        let orders = Orders { revision: controls.revision, plugins: controls.plugins.clone() };
+        let before = std::mem::replace(&mut state.orders, orders);
+        self.catalog.store(state.catalog());
+        for name in state.entries.keys().filter(|name| before.is_paused(name) != state.orders.is_paused(name)) {
+            self.announce(name, if before.is_paused(name) { What::Resumed } else { What::Paused });
+        }
+        self.rescan.notify_one();
+    }
+
+    pub fn update(&self, name: &PluginName, entry: Option<Entry>, news: Vec<What>) {
+        let state = &mut *self.state.lock();
+        let is_same = |(old, new): (&Entry, &Entry)| {
+            old.report == new.report
+                && old.serving.as_deref().map(Serving::parts) == new.serving.as_deref().map(Serving::parts)
+        };
+        if !state.entries.get(name).zip(entry.as_ref()).is_some_and(is_same) {
+            match entry {
+                Some(entry) => state.entries.insert(name.clone(), entry),
+                None => state.entries.remove(name),
+            };
+            self.catalog.store(state.catalog());
+            self.news.notify_one();
+        }
+        news.into_iter().for_each(|what| self.announce(name, what));
+    }
+
+    pub fn reports(&self) -> Vec<PluginReport> {
+        let state = self.state.lock();
+        let complete = |Entry { serving, report }: &Entry| PluginReport {
+            paused: state.orders.is_paused(&report.name),
+            probation: serving.as_ref().and_then(|serving| Some(serving.probation.as_ref()?.0.report())),
+            ..report.clone()
+        };
+        state.entries.values().map(complete).collect()
+    }
+
+    pub fn announce(&self, plugin: &PluginName, what: What) {
+        match &what {
+            What::Loaded(digest) => tracing::info!(%plugin, %digest, "plugin loaded"),
+            What::Passed(digest) => tracing::info!(%plugin, %digest, "plugin passed its probation"),
             What::Refused(error) => tracing::error!(%plugin, error, "plugin refused"),
+            What::RolledBack(why) => tracing::error!(%plugin, why, "plugin rolled back"),
+            What::Removed | What::Paused | What::Resumed => tracing::info!(%plugin, "plugin {}", what.name()),
         }
         // It is no fault that nobody listens.
-        let _ = self.changes.send(change);
+        let _ = self.changes.send(Change { plugin: plugin.clone(), what });
+    }
+}
+
+impl State {
+    fn catalog(&self) -> Arc<Catalog> {
+        let running = self.entries.iter().filter(|(name, _)| !self.orders.is_paused(name));
+        let serving = running.filter_map(|(_, entry)| entry.serving.as_ref());
+        let routes =
+            serving.flat_map(|serving| serving.plugin.tasks().iter().map(move |task| (task.clone(), serving.clone())));
+        Arc::new(Catalog { tasks: routes.clone().map(|(task, _)| task).collect(), by_task: routes.collect() })
     }
 }

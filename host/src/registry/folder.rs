@@ -1,4 +1,4 @@
-//! Lists and reads plugin files. These calls block.
+//! Lists and reads plugin files.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind, Read};
@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use thallo_queue::job::Digest;
 
 const MAX_FILE: ByteSize = ByteSize::mib(256);
 /// The coarsest that file systems keep their times.
@@ -44,7 +45,7 @@ pub enum ReadError {
     Io(#[from] io::Error),
 }
 
-/// The visible `*.wasm` files in `dir`, through any symbolic links.
+/// The visible `*.wasm` files in `dir`, through any symbolic links. It blocks.
 pub fn list(dir: &Path) -> io::Result<Vec<PluginFile>> {
     let entries = match fs::read_dir(dir) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
@@ -66,7 +67,7 @@ pub fn list(dir: &Path) -> io::Result<Vec<PluginFile>> {
     Ok(files)
 }
 
-/// Reads a plugin file, unless it is past the size limit.
+/// Reads a plugin file, unless it is past the size limit. It blocks.
 pub fn read(path: &Path) -> Result<Vec<u8>, ReadError> {
     let file = File::open(path)?;
     let size = file.metadata()?.len();
@@ -77,4 +78,13 @@ pub fn read(path: &Path) -> Result<Vec<u8>, ReadError> {
     let mut bytes = Vec::with_capacity(size as usize);
     file.take(size).read_to_end(&mut bytes)?;
     Ok(bytes)
+}
+
+pub async fn read_with_digest(path: PathBuf) -> Result<(Vec<u8>, Digest), ReadError> {
+    let read = tokio::task::spawn_blocking(move || {
+        let bytes = read(&path)?;
+        let digest = crate::sandbox::digest(&bytes);
+        Ok((bytes, digest))
+    });
+    read.await.map_err(io::Error::from)?
 }

@@ -9,35 +9,42 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use notify::{Config, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
-use tokio::sync::Notify;
+use tokio::sync::{Mutex, Notify};
 use tokio::time::{Instant, timeout};
 
-use super::loader::{Loader, REMOVAL_GRACE};
+use super::dropped::REMOVAL_GRACE;
+use super::loader::Loader;
 
 const POLL: Duration = Duration::from_secs(1);
 /// A writer is taken to have finished after this long with no event.
 const QUIET: Duration = Duration::from_millis(50);
-const SHED_IDLE: Duration = Duration::from_secs(60);
+const TIDY: Duration = Duration::from_secs(60);
 
-pub async fn follow(loader: &mut Loader) {
-    let mut events = Events::default();
+/// `asked` hastens a scan too.
+pub async fn follow(loader: &Mutex<Loader>, asked: &Notify) {
+    let (mut events, dir) = (Events::default(), loader.lock().await.supply.dir.clone());
     let mut readable = true;
-    let mut last_shed = Instant::now();
+    let mut last_tidied = Instant::now();
     loop {
-        events.subscribe(&loader.dir).await;
+        events.subscribe(&dir).await;
+        let mut loader = loader.lock().await;
         let scanned = loader.rescan().await;
         if let Err(error) = &scanned
             && readable
         {
-            tracing::error!("cannot read {}, so the plugins stay as they are: {error}", loader.dir.display());
+            tracing::error!("cannot read {}, so its plugins stay as they are: {error}", dir.display());
         }
         readable = scanned.is_ok();
-        if last_shed.elapsed() >= SHED_IDLE {
-            loader.sandbox.shed_idle();
-            last_shed = Instant::now();
+        if last_tidied.elapsed() >= TIDY {
+            loader.tidy().await;
+            last_tidied = Instant::now();
         }
         let patience = if loader.awaits_removal() { REMOVAL_GRACE } else { POLL };
-        let _ = timeout(patience, events.burst()).await;
+        drop(loader);
+        tokio::select! {
+            _ = timeout(patience, events.burst()) => {}
+            () = asked.notified() => {}
+        }
     }
 }
 

@@ -20,6 +20,7 @@ const FATAL_STATUS: i32 = 65;
 /// How many of stderr's last lines explain a failure.
 const LAST_WORDS: usize = 3;
 
+#[derive(Clone)]
 pub enum Command {
     Preview1(InstancePre<Guest>),
     Preview2(CommandPre<Guest>),

@@ -35,6 +35,11 @@ impl Handlers {
         Ok(Self { linked, idle: sandbox.idle.add() })
     }
 
+    /// The same code, with no warm instances.
+    pub fn anew(&self, sandbox: &Sandbox) -> Self {
+        Self { linked: self.linked.clone(), idle: sandbox.idle.add() }
+    }
+
     /// Asks an instance for the handlers' names.
     pub async fn names(&self, template: &Template) -> Result<Vec<String>, LoadError> {
         let listing = pin!(async {

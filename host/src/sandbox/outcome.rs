@@ -12,6 +12,9 @@ use crate::capability::bindings::{Failure, Retry};
 use crate::capability::clip;
 
 const MAX_ERROR: usize = 4 << 10;
+/// How the fatal errors start that an SDK or the node raises, and no handler.
+const NOT_DELIBERATE: [&str; 3] =
+    ["the payload does not decode", "the result does not encode", "the result is past the limit"];
 
 #[derive(Debug)]
 pub struct Attempt {
@@ -30,6 +33,19 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    pub fn error(&self) -> Option<&str> {
+        match self {
+            Self::Failed { error, .. } | Self::Fatal(error) => Some(error),
+            Self::Succeeded(_) | Self::Snoozed(_) => None,
+        }
+    }
+
+    /// The error, unless the handler chose to end the job with it.
+    pub fn fault(&self) -> Option<&str> {
+        let unmeant = |error: &str| NOT_DELIBERATE.iter().any(|start| error.starts_with(start));
+        self.error().filter(|error| matches!(self, Self::Failed { .. }) || unmeant(error))
+    }
+
     pub(super) fn returned(result: Bytes, max_result: usize) -> Self {
         if result.len() > max_result {
             return Self::Fatal(format!("the result is past the limit of {max_result} bytes (`limits.payload`)"));

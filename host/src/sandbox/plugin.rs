@@ -9,7 +9,7 @@ use super::command::Command;
 use super::format::{self, Compiled};
 use super::guest::Template;
 use super::handlers::Handlers;
-use super::{Attempt, Call, LoadError, Outcome};
+use super::{Attempt, Call, Grants, LoadError, Outcome};
 
 const WASM_PAGE: u64 = 64 << 10;
 
@@ -17,6 +17,7 @@ pub struct Plugin {
     code: Code,
     template: Template,
     digest: Digest,
+    initial_memory: usize,
     /// Sorted.
     tasks: Vec<Task>,
 }
@@ -44,11 +45,29 @@ impl Plugin {
                 (Code::Command(Command::link_component(sandbox, &component)?), component.resources_required())
             }
         };
-        template.memory().spend(needs.map_or(0, initial_memory))?;
+        Self::assemble(template, code, digest, needs.map_or(0, initial_memory)).await
+    }
 
+    /// The same code under other settings. It shares no instance with this one.
+    pub async fn with_grants(&self, grants: Arc<Grants>) -> Result<Self, LoadError> {
+        let sandbox = self.template.sandbox.clone();
+        let code = match &self.code {
+            Code::Handlers(handlers) => Code::Handlers(handlers.anew(&sandbox)),
+            Code::Command(command) => Code::Command(command.clone()),
+        };
+        Self::assemble(Template { sandbox, grants }, code, self.digest, self.initial_memory).await
+    }
+
+    async fn assemble(
+        template: Template,
+        code: Code,
+        digest: Digest,
+        initial_memory: usize,
+    ) -> Result<Self, LoadError> {
+        template.memory().spend(initial_memory)?;
         let names = match &code {
             Code::Handlers(handlers) => {
-                let _ticking = sandbox.ticker.keep_ticking();
+                let _ticking = template.sandbox.ticker.keep_ticking();
                 handlers.names(&template).await?
             }
             Code::Command(_) => vec!["main".to_owned()],
@@ -57,7 +76,7 @@ impl Plugin {
         let mut tasks = in_full.collect::<Result<Vec<Task>, _>>()?;
         tasks.sort();
         tasks.dedup();
-        Ok(Self { code, template, digest, tasks })
+        Ok(Self { code, template, digest, initial_memory, tasks })
     }
 
     pub fn name(&self) -> &PluginName {

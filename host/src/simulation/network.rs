@@ -30,6 +30,7 @@ pub enum Event {
 }
 
 #[derive(Clone, Debug)]
+#[allow(clippy::large_enum_variant, reason = "few are on their way at a time")]
 pub enum Call {
     Beat(Beat),
     Pool(usize, Request),

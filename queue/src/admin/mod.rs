@@ -4,14 +4,19 @@ mod control;
 mod events;
 mod jobs;
 mod live;
+mod plugins;
+mod push;
 mod status;
 mod values;
+mod versions;
 
 pub use self::control::Control;
 pub use self::events::{EventFilter, Follower};
 pub use self::jobs::{Action, Filter, Selection};
+pub use self::plugins::{Compliance, OrderError, Ordered, PluginOnNode, PluginOrder, PluginStatus};
 pub use self::status::{BarrierStatus, NodeStatus, QueueStatus, Status};
 pub use self::values::{PluginState, SavedStep, StateEntry, WholeJob};
+pub use self::versions::PluginVersion;
 use crate::client::Client;
 
 #[derive(Clone)]

@@ -92,7 +92,7 @@ impl Admin {
         })
     }
 
-    async fn nodes_in(&self, view: &View) -> Result<Vec<NodeStatus>> {
+    pub(super) async fn nodes_in(&self, view: &View) -> Result<Vec<NodeStatus>> {
         let mut reports: BTreeMap<_, _> = self.client.store().reports().await?.into_iter().collect();
         let node = |member: &Member| {
             let expires = member.expires.filter(|expires| *expires > view.now)?;

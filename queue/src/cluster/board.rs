@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::MemberId;
-use crate::job::{JobId, NodeName, PartitionName, Queue};
+use super::{MemberId, PluginControl};
+use crate::job::{JobId, NodeName, PartitionName, PluginName, Queue};
 use crate::store::StoreConfig;
 use crate::time::Timestamp;
 
@@ -102,6 +102,7 @@ pub struct Controls {
     pub drained_nodes: BTreeSet<NodeName>,
     /// By process id, so that a node told to stop can be started again.
     pub stopping_nodes: BTreeSet<String>,
+    pub plugins: BTreeMap<PluginName, PluginControl>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

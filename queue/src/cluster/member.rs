@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::BarrierNumber;
-use crate::job::{JobId, NodeName, PartitionName, PluginName, Progress, Queue, Task};
+use super::{BarrierNumber, PluginReport};
+use crate::job::{JobId, NodeName, PartitionName, Progress, Queue, Task};
 use crate::time::Timestamp;
 
 /// Names one lease on one shard. A node whose lease is revoked joins again under a new one.
@@ -87,19 +87,12 @@ pub struct Report {
     pub started_at: Timestamp,
     pub memory_bytes: u64,
     pub plugins: Vec<PluginReport>,
+    pub accepts_pushed: bool,
+    /// The revision of the controls that `plugins` reflects.
+    pub plugins_obey: u64,
     pub pools: Vec<PoolReport>,
     /// Of the queues that it feeds.
     pub sources: Vec<SourceReport>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct PluginReport {
-    pub name: PluginName,
-    /// The version that serves, if one does.
-    pub digest: Option<String>,
-    pub tasks: Vec<Task>,
-    /// Why the file in the folder did not load.
-    pub error: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -4,6 +4,7 @@
 //! applies each request atomically. After [`Error::Unavailable`] the request may have been applied,
 //! or may yet be, so every write can be sent again or is fenced.
 
+mod blobs;
 mod codec;
 mod config;
 mod effects;
@@ -24,6 +25,7 @@ mod sqlite;
 
 use std::sync::Arc;
 
+pub use self::blobs::{Blob, BlobId, Blobs, CHUNK};
 pub use self::config::{Location, Secret, StoreConfig, Tls};
 pub use self::effects::{Effects, FollowUps};
 pub use self::error::{Error, Result};
@@ -49,7 +51,7 @@ pub const BATCH_BYTES: usize = 4 << 20;
 pub(crate) const NEVER: Timestamp = Timestamp(250_000_000_000_000);
 
 #[async_trait::async_trait]
-pub trait Store: Jobs + Work + Values + Outbox + Members + Feed + Send + Sync {
+pub trait Store: Jobs + Work + Values + Outbox + Blobs + Members + Feed + Send + Sync {
     /// The store's clock, as estimated from its latest replies.
     fn now(&self) -> Timestamp;
 

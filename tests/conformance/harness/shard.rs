@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 use tempfile::TempDir;
+use thallo_queue::admin::Admin;
+use thallo_queue::client::Client;
 use thallo_queue::job::{Counts, Job, JobId, NewJob, Queue, State};
 use thallo_queue::store::{self, Amendment, BATCH, Enqueue, IfMissing, Retention, Store};
 use thallo_queue::time::Timestamp;
@@ -41,6 +43,10 @@ impl Shard {
         let server = RedisServer::start(&[]);
         let shard = Self::at(&server.url()).await;
         Self { _home: Some(Arc::new(server)), ..shard }
+    }
+
+    pub async fn admin(&self) -> Admin {
+        Client::connect(&*self.url).await.unwrap().into()
     }
 
     pub async fn at(url: &str) -> Self {

@@ -59,6 +59,10 @@ pub trait Crew {
     /// Lets guests run until this uptime. Zero suspends them. None resumes before the interrupted have stopped.
     fn allow_until(&self, until: Duration);
     fn tasks(&self) -> Arc<[Task]>;
+    /// Why `task` is not among its tasks.
+    fn why_missing(&self, task: &Task) -> String {
+        format!("no plugin has the task {task}")
+    }
 }
 
 /// How far a node has come in stopping.

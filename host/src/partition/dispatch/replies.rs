@@ -149,7 +149,7 @@ impl<C: Crew> Dispatcher<C> {
                     let ticket = Ticket { line: index, claim: line.ledger.admit(job.id.clone()) };
                     return Some(Assignment { ticket, job, custody: (line.shard, member), claimed_at: now.uptime });
                 } else if reach.is_some() && !self.crew.tasks().contains(&job.spec.task) {
-                    let why = format!("no plugin has the task {}", job.spec.task);
+                    let why = self.crew.why_missing(&job.spec.task);
                     policy.park(job, why, now.store)
                 } else {
                     decide::hand_back(job.id, &job.spec.options, tally, now.store)

@@ -1,10 +1,10 @@
 //! The names of Redis keys. They share the namespace as their hash tag, so a shard is one slot.
 //!
-//! A key is `{namespace}:kind`, then `:name` for a queue, a member or a request. No kind holds a
-//! colon, so no name can reach another kind's key.
+//! A key is `{namespace}:kind`, then `:name` for a queue, a member, a request or a blob. No kind
+//! holds a colon, so no name can reach another kind's key.
 
 /// The shard's keys, which Lua knows as `S`.
-pub(super) const SHARD: [&str; 15] = [
+pub(super) const SHARD: [&str; 16] = [
     "meta",
     "jobs",
     "status",
@@ -20,6 +20,7 @@ pub(super) const SHARD: [&str; 15] = [
     "awaited",
     "waits",
     "outbox",
+    "blobs",
 ];
 
 /// One queue's keys, which Lua knows as `Q`.

@@ -1,5 +1,6 @@
 //! The Redis store. Each request is one Lua script; docs/architecture.md draws the layout.
 
+mod blobs;
 mod clock;
 mod effects;
 mod feed;

@@ -106,6 +106,8 @@ scripts! {
     OUTGOING = "outgoing", Read, SHARD, None, [];
     DELIVER = "deliver", Drain, QUEUE, None, ["hash", "lines", "groups", "due", "uniques", "outbox", "waits", "intake"];
     DISCARD = "discard", Drain, SHARD, None, [];
+    WRITE_CHUNK = "write_chunk", Grow, SHARD, Some("blob"), [];
+    DELETE_BLOB = "delete_blob", Drain, SHARD, Some("blob"), [];
     BEAT = "beat", Drain, SHARD, None, ["leases", "board"];
     VIEW = "view", Read, SHARD, None, ["board"];
     SWAP = "swap", Drain, SHARD, None, ["board"];

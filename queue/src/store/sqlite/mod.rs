@@ -4,6 +4,7 @@
 //! `schema.sql`.
 
 mod amend;
+mod blobs;
 mod claim;
 mod effects;
 mod enqueue;

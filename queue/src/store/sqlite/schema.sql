@@ -144,6 +144,15 @@ CREATE TABLE paces (
     booked INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 
+-- Pushed plugin files.
+CREATE TABLE chunks (
+    blob TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    at INTEGER NOT NULL,
+    bytes BLOB NOT NULL,
+    UNIQUE (blob, number)
+) STRICT;
+
 CREATE TABLE watches (
     id TEXT PRIMARY KEY,
     expires INTEGER NOT NULL

@@ -1,3 +1,11 @@
+//! The registry with real files.
+
+#[path = "../../../../tests/support/flawed.rs"]
+mod flawed;
+mod node;
+mod probation;
+mod versions;
+
 use std::fs;
 use std::os::unix::fs::symlink;
 
@@ -5,8 +13,8 @@ use tempfile::TempDir;
 use tokio_util::sync::DropGuard;
 
 use super::*;
-use crate::sandbox::digest;
 use crate::sandbox::tests::{PATIENCE, guest, run, sandbox, succeeded};
+use crate::sandbox::{Plugin, digest};
 
 /// A watched folder that does not exist at first.
 struct Folder {
@@ -53,7 +61,7 @@ impl Folder {
     }
 
     fn find(&self, task: &str) -> Option<Arc<Plugin>> {
-        self.registry.find(&task.parse().unwrap())
+        Some(self.registry.find(&task.parse().unwrap())?.plugin.clone())
     }
 }
 

@@ -1,0 +1,89 @@
+//! `thallo plugin list` and `thallo plugin versions`
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+use thallo_queue::admin::PluginStatus;
+use thallo_queue::cluster::{Origin, PluginReport, Verdict};
+use thallo_queue::job::{NodeName, PluginName, Task};
+use thallo_queue::store::Error;
+
+use super::in_folder;
+use crate::cli::{Context, output};
+
+#[derive(Serialize)]
+struct Listed {
+    #[serde(flatten)]
+    plugin: PluginReport,
+    node: Option<NodeName>,
+}
+
+pub(super) async fn plugins(context: &Context, dir: Option<PathBuf>) -> anyhow::Result<()> {
+    let (known, any_node) = match dir {
+        Some(_) => Default::default(),
+        None => match context.admin().await {
+            Ok(admin) => (admin.plugins().await?, !admin.nodes().await?.is_empty()),
+            // An embedded store that nothing has created yet.
+            Err(error) if matches!(error.downcast_ref(), Some(Error::Config(_))) => Default::default(),
+            Err(error) => return Err(error),
+        },
+    };
+    let mut listed = Vec::new();
+    if !any_node {
+        let dir = dir.unwrap_or_else(|| context.config.loader.dir.clone());
+        tracing::info!("listing the folder {}", dir.display());
+        listed.extend(in_folder(&context.config, dir).await?.into_iter().map(|plugin| Listed { plugin, node: None }));
+    }
+    for status in known {
+        listed.extend(waiting(&status).map(|plugin| Listed { plugin, node: None }));
+        listed.extend(status.nodes.into_iter().map(|on| Listed { plugin: on.report, node: Some(on.node) }));
+    }
+    listed.sort_by(|a, b| a.plugin.name.cmp(&b.plugin.name));
+    if context.json {
+        return listed.iter().try_for_each(output::print_json);
+    }
+    let rows = listed.into_iter().map(|Listed { plugin, node }| {
+        let tasks: Vec<_> = plugin.tasks.iter().map(Task::handler).collect();
+        let digest = output::or_dash(plugin.digest.map(|digest| digest.short()));
+        let (state, why) = (state(&plugin), plugin.error.or(plugin.refused.map(|refused| refused.why)));
+        [plugin.name.to_string(), output::or_dash(node), digest, state, tasks.join(", "), why.unwrap_or_default()]
+    });
+    Ok(output::print_table(["PLUGIN", "NODE", "DIGEST", "STATE", "TASKS", "ERROR"], rows)?)
+}
+
+/// What the store holds for a plugin that no live node has.
+fn waiting(status: &PluginStatus) -> Option<PluginReport> {
+    let digest = status.pinned.or(status.pushed.last().map(|pushed| pushed.digest));
+    status.nodes.is_empty().then(|| PluginReport {
+        digest,
+        origin: status.pushed.iter().any(|pushed| Some(pushed.digest) == digest).then_some(Origin::Pushed),
+        pinned: status.pinned.is_some(),
+        paused: status.paused,
+        ..PluginReport::new(status.name.clone())
+    })
+}
+
+fn state(plugin: &PluginReport) -> String {
+    let words = [
+        plugin.origin.map(|origin| if origin == Origin::File { "file" } else { "pushed" }.into()),
+        plugin.pinned.then(|| "pinned".into()),
+        plugin.paused.then(|| "paused".into()),
+        plugin.probation.as_ref().map(|it| format!("on probation {}/{}", it.successes, it.needed)),
+        plugin.refused.as_ref().map(|it| format!("rolled back from {}", it.digest.short())),
+    ];
+    words.into_iter().flatten().collect::<Vec<String>>().join(", ")
+}
+
+pub(super) async fn versions(context: &Context, plugin: &PluginName) -> anyhow::Result<()> {
+    let versions = context.admin().await?.plugin(plugin).await?.versions();
+    if context.json {
+        return versions.iter().try_for_each(output::print_json);
+    }
+    let rows = versions.into_iter().map(|version| {
+        let verdict = version.verdict.map(|verdict| if verdict == Verdict::Passed { "passed" } else { "refused" });
+        let state: Vec<_> = verdict.into_iter().chain(version.pinned.then_some("pinned")).collect();
+        let pushed = output::or_dash(version.pushed_at);
+        [version.digest.short(), pushed, state.join(", "), version.serves_on.join(", "), version.kept_on.join(", ")]
+    });
+    Ok(output::print_table(["DIGEST", "PUSHED", "STATE", "SERVES ON", "KEPT ON"], rows)?)
+}

@@ -1,0 +1,60 @@
+//! The `[loader]` table.
+
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LoaderConfig {
+    pub dir: PathBuf,
+    cache_dir: Option<PathBuf>,
+    /// Where the node keeps its plugins' earlier versions, and which it has refused.
+    pub state_dir: PathBuf,
+    pub accept_pushed: bool,
+    pub auto_rollback: bool,
+    pub probation: ProbationConfig,
+}
+
+impl Default for LoaderConfig {
+    fn default() -> Self {
+        Self {
+            dir: "plugins".into(),
+            cache_dir: None,
+            state_dir: ".thallo".into(),
+            accept_pushed: false,
+            auto_rollback: true,
+            probation: ProbationConfig::default(),
+        }
+    }
+}
+
+impl LoaderConfig {
+    /// Where compiled code is kept.
+    pub fn cache_dir(&self) -> Option<PathBuf> {
+        self.cache_dir.clone().or_else(|| Some(dirs::cache_dir()?.join("thallo")))
+    }
+
+    /// Resolves relative paths against `folder`.
+    pub(super) fn rebase(&mut self, folder: &Path) {
+        for path in [&mut self.dir, &mut self.state_dir].into_iter().chain(&mut self.cache_dir) {
+            *path = folder.join(&path);
+        }
+    }
+}
+
+/// What ends a version's probation on one node.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProbationConfig {
+    pub successes: NonZeroU32,
+    /// Jobs that fail on it, and succeed on the version before.
+    pub failures: NonZeroU32,
+}
+
+impl Default for ProbationConfig {
+    fn default() -> Self {
+        const { Self { successes: NonZeroU32::new(100).unwrap(), failures: NonZeroU32::new(3).unwrap() } }
+    }
+}

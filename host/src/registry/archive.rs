@@ -1,0 +1,116 @@
+//! A node's own record of its plugins, so that it can go back to a file that has been overwritten.
+//!
+//! Each plugin has a folder with `history-1.json`, where 1 is the format, and a `DIGEST.wasm` for each version.
+//! A node that cannot write there goes on with what it has in memory.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use tempfile::NamedTempFile;
+use thallo_queue::job::{Digest, NodeName, PluginName};
+use tokio::task::spawn_blocking;
+
+use super::folder;
+use super::history::History;
+
+const HISTORY: &str = "history-1.json";
+/// A temporary file this old was left by a crash.
+const STALE: Duration = Duration::from_secs(3600);
+
+/// The default keeps nothing.
+#[derive(Default)]
+pub struct Archive {
+    dir: Option<PathBuf>,
+    failing: AtomicBool,
+}
+
+impl Archive {
+    pub fn new(state_dir: &Path, node: &NodeName) -> Self {
+        let node: String = url::form_urlencoded::byte_serialize(node.as_bytes()).collect();
+        Self { dir: Some(state_dir.join(format!("node-{node}"))), failing: false.into() }
+    }
+
+    /// What the node knew when it last ran.
+    pub async fn recall(&self) -> BTreeMap<PluginName, History> {
+        let Some(dir) = self.dir.clone() else { return BTreeMap::new() };
+        let recall = |entry: fs::DirEntry| {
+            let (plugin, path) = (entry.file_name().to_str()?.parse().ok()?, entry.path().join(HISTORY));
+            let history = fs::read(&path).and_then(|json| Ok(serde_json::from_slice(&json)?));
+            let warn = |error: &_| tracing::warn!(%plugin, "its history starts anew: {}: {error}", path.display());
+            let history = history.inspect_err(warn).unwrap_or_default();
+            Some((plugin, history))
+        };
+        let all = move || fs::read_dir(dir).into_iter().flatten().flatten().filter_map(recall).collect();
+        spawn_blocking(all).await.unwrap_or_default()
+    }
+
+    /// A damaged copy is deleted.
+    pub async fn read(&self, plugin: &PluginName, digest: Digest) -> Option<Vec<u8>> {
+        let path = self.dir.as_ref()?.join(&**plugin).join(file_name(digest));
+        let (bytes, found) = folder::read_with_digest(path.clone()).await.ok()?;
+        if found != digest {
+            self.change(plugin, |_| fs::remove_file(path)).await;
+        }
+        (found == digest).then_some(bytes)
+    }
+
+    pub async fn keep(&self, plugin: &PluginName, digest: Digest, bytes: Vec<u8>) {
+        let name = file_name(digest);
+        self.change(plugin, move |dir| if dir.join(&name).exists() { Ok(()) } else { replace(dir, &name, &bytes) })
+            .await;
+    }
+
+    /// Also deletes the files of versions that are neither in `history` nor `pinned`.
+    pub async fn save(&self, plugin: &PluginName, history: History, pinned: Option<Digest>) {
+        let kept: Vec<_> = history.digests().into_iter().chain(pinned).map(file_name).collect();
+        let save = move |dir: &Path| {
+            if history.is_empty() {
+                return if dir.exists() { fs::remove_dir_all(dir) } else { Ok(()) };
+            }
+            replace(dir, HISTORY, &serde_json::to_vec_pretty(&history)?)?;
+            for entry in fs::read_dir(dir)? {
+                let (entry, is_stale) = (entry?, |age| age > STALE);
+                let name = entry.file_name().to_string_lossy().into_owned();
+                let abandoned = name.starts_with(".tmp") && entry.metadata()?.modified()?.elapsed().is_ok_and(is_stale);
+                if abandoned || name.ends_with(".wasm") && !kept.contains(&name) {
+                    fs::remove_file(entry.path())?;
+                }
+            }
+            Ok(())
+        };
+        self.change(plugin, save).await;
+    }
+
+    async fn change(&self, plugin: &PluginName, change: impl FnOnce(&Path) -> io::Result<()> + Send + 'static) {
+        let Some(root) = &self.dir else { return };
+        let dir = root.join(&**plugin);
+        let changed = spawn_blocking(move || change(&dir)).await.unwrap_or_else(|error| Err(error.into()));
+        // Nodes of one name share a folder, so another may have deleted a file first.
+        if let Some(error) = changed.err().filter(|error| error.kind() != ErrorKind::NotFound)
+            && !self.failing.swap(true, Ordering::Relaxed)
+        {
+            tracing::warn!(
+                "cannot write to {}, so a restart forgets earlier versions of dropped plugins, and which were \
+                rolled back; `loader.state_dir` names another folder: {error}",
+                root.display()
+            );
+        }
+    }
+}
+
+fn file_name(digest: Digest) -> String {
+    format!("{digest}.wasm")
+}
+
+fn replace(dir: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
+    fs::create_dir_all(dir)?;
+    let mut file = NamedTempFile::new_in(dir)?;
+    file.write_all(bytes)?;
+    file.as_file().sync_all()?;
+    file.persist(dir.join(name))?;
+    Ok(())
+}

@@ -1,0 +1,88 @@
+//! Runs a job on the version that serves and, if that is on probation and fails, again on its fallback.
+//!
+//! Both runs happen under one claim, so the second spends no attempt and the job keeps its place in its group.
+
+use std::sync::Arc;
+
+use thallo_queue::job::Digest;
+
+use super::trial::Trial;
+use crate::sandbox::{Attempt, Call, Outcome, Plugin};
+
+pub struct Serving {
+    pub plugin: Arc<Plugin>,
+    /// With the fallback.
+    pub(super) probation: Option<(Arc<Trial>, Arc<Plugin>)>,
+}
+
+/// The run that counts.
+pub struct Served {
+    pub attempt: Attempt,
+    pub digest: Digest,
+    /// How the other run failed, if there were two.
+    pub set_aside: Option<String>,
+}
+
+impl Serving {
+    pub async fn run(&self, call: &Arc<Call>) -> Served {
+        match &self.probation {
+            None => run(&self.plugin, call).await,
+            // Boxed, to keep its state out of every other job's future.
+            Some((trial, fallback)) => Box::pin(self.try_out(trial, fallback, call)).await,
+        }
+    }
+
+    /// The same for two that do the same.
+    pub(super) fn parts(&self) -> impl PartialEq {
+        (Arc::as_ptr(&self.plugin), self.probation.as_ref().map(|(trial, to)| (Arc::as_ptr(trial), Arc::as_ptr(to))))
+    }
+
+    async fn try_out(&self, trial: &Trial, fallback: &Plugin, call: &Arc<Call>) -> Served {
+        let (task, can_fall_back) = (&call.spec.task, fallback.tasks().contains(&call.spec.task));
+        let Some(round) = trial.begin() else {
+            return run(if can_fall_back { fallback } else { &self.plugin }, call).await;
+        };
+        let mut first = run(&self.plugin, call).await;
+        if matches!(first.attempt.outcome, Outcome::Succeeded(_)) {
+            trial.succeeded();
+        }
+        let Some(error) = first.attempt.outcome.fault().filter(|_| can_fall_back).map(str::to_owned) else {
+            return first;
+        };
+        let appeal = trial.appeal(round);
+        call.start_over();
+        let mut second = run(fallback, call).await;
+        // Of two failures, the one that lets the job be retried counts, and else the serving version's.
+        let second_counts = match &second.attempt.outcome {
+            Outcome::Succeeded(_) => {
+                tracing::warn!(
+                    id = &*call.id,
+                    task = &**task,
+                    error,
+                    "a job failed on probation, and succeeded on the previous version"
+                );
+                appeal.upheld(task, &error);
+                true
+            }
+            Outcome::Snoozed(_) => true,
+            Outcome::Failed { .. } => {
+                appeal.failed_too();
+                matches!(first.attempt.outcome, Outcome::Fatal(_))
+            }
+            Outcome::Fatal(_) => false,
+        };
+        first.attempt.log.append(&mut second.attempt.log);
+        if !second_counts {
+            let set_aside = second.attempt.outcome.error();
+            let set_aside =
+                set_aside.map(|error| format!("on the previous version {}: {error}", second.digest.short()));
+            return Served { set_aside, ..first };
+        }
+        second.attempt.log = first.attempt.log;
+        Served { set_aside: Some(format!("on probation, on version {}: {error}", first.digest.short())), ..second }
+    }
+}
+
+async fn run(plugin: &Plugin, call: &Arc<Call>) -> Served {
+    Served { attempt: plugin.run(call.clone()).await, digest: plugin.digest(), set_aside: None }
+}

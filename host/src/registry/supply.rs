@@ -1,0 +1,92 @@
+//! Where a node's versions come from, and what it compiles them with.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use thallo_queue::admin::Admin;
+use thallo_queue::cluster::Pushed;
+use thallo_queue::job::{Digest, PluginName};
+use thallo_queue::store::Error;
+use tokio::task::spawn_blocking;
+
+use super::archive::Archive;
+use super::folder;
+use crate::config::{PluginConfig, ProbationConfig};
+use crate::sandbox::{self, Grants, Plugin, Sandbox};
+
+pub struct Supply {
+    pub sandbox: Arc<Sandbox>,
+    pub dir: PathBuf,
+    pub archive: Archive,
+    /// Set if the node accepts pushed versions.
+    pub store: Option<Admin>,
+    /// Set if it rolls back by itself.
+    pub probation: Option<ProbationConfig>,
+    /// They outlive a plugin's versions, so that a reload keeps its connections.
+    pub grants: BTreeMap<PluginName, Arc<Grants>>,
+}
+
+/// Why a version is not to be had.
+pub struct Lack {
+    pub why: String,
+    /// Trying again is of no use until something changes.
+    pub lasting: bool,
+}
+
+impl From<String> for Lack {
+    fn from(why: String) -> Self {
+        Self { why, lasting: true }
+    }
+}
+
+impl Supply {
+    /// Those of `configs`, which are the ones that it has where the settings are the same.
+    pub fn grants_for(&self, configs: BTreeMap<PluginName, PluginConfig>) -> BTreeMap<PluginName, Arc<Grants>> {
+        let grant = |(name, config): (PluginName, PluginConfig)| {
+            let same = self.grants.get(&name).filter(|grants| grants.config == config).cloned();
+            (name.clone(), same.unwrap_or_else(|| Grants::new(name, config)))
+        };
+        configs.into_iter().map(grant).collect()
+    }
+
+    /// Compiles a file, and keeps a copy meanwhile.
+    pub async fn load(&self, name: &PluginName, digest: Digest, bytes: Vec<u8>) -> Result<Arc<Plugin>, String> {
+        let kept = self.archive.keep(name, digest, bytes.clone());
+        let ((), loaded) = tokio::join!(kept, self.sandbox.load(grants_of(&self.grants, name), bytes));
+        loaded.map(Arc::new).map_err(|error| error.to_string())
+    }
+
+    /// Loads a version from the archive, the folder or the store.
+    pub async fn obtain(
+        &self,
+        name: &PluginName,
+        digest: Digest,
+        pushed: Option<&Pushed>,
+    ) -> Result<Arc<Plugin>, Lack> {
+        let bytes = match self.archive.read(name, digest).await {
+            Some(bytes) => bytes,
+            None => match folder::read_with_digest(self.dir.join(format!("{name}.wasm"))).await {
+                Ok((bytes, found)) if found == digest => bytes,
+                _ => self.fetch(pushed).await?,
+            },
+        };
+        Ok(self.load(name, digest, bytes).await?)
+    }
+
+    async fn fetch(&self, pushed: Option<&Pushed>) -> Result<Vec<u8>, Lack> {
+        let (store, pushed) =
+            self.store.as_ref().zip(pushed).ok_or_else(|| "this node has no copy of it".to_owned())?;
+        let fetched = store.fetch_plugin(pushed).await;
+        let bytes =
+            fetched.map_err(|error| Lack { lasting: matches!(error, Error::Unreadable(_)), why: error.to_string() })?;
+        let digest = pushed.digest;
+        let whole = spawn_blocking(move || (sandbox::digest(&bytes) == digest).then_some(bytes)).await;
+        Ok(whole.ok().flatten().ok_or_else(|| "the store's copy has another digest: push it again".to_owned())?)
+    }
+}
+
+/// A plugin with no settings is granted nothing.
+pub fn grants_of(all: &BTreeMap<PluginName, Arc<Grants>>, name: &PluginName) -> Arc<Grants> {
+    all.get(name).cloned().unwrap_or_else(|| Grants::new(name.clone(), PluginConfig::default()))
+}

@@ -1,0 +1,123 @@
+//! Which failures count against a new version, and which run stands.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::flawed::version as flawed;
+use super::node::{Node, broken};
+use super::version;
+use crate::registry::What;
+use crate::sandbox::tests::{call, guest, succeeded};
+use crate::sandbox::{Call, Outcome, digest};
+
+async fn upgraded(old: &[u8], new: &[u8]) -> Node {
+    let node = Node::start().await;
+    node.drop_in(old).await;
+    node.drop_in(new).await;
+    node.assert_serves(new, Some(old)).await;
+    node
+}
+
+#[tokio::test]
+async fn the_third_job_that_only_the_previous_version_can_run_rolls_back() {
+    let node = upgraded(&version(1), &broken(2)).await;
+    let mut changes = node.registry.changes();
+    assert_eq!(node.run_jobs(2).await, digest(&version(1)));
+    node.assert_serves(&broken(2), Some(&version(1))).await;
+    assert!(node.run("main", "").await.set_aside.unwrap().contains("trapped"));
+    // No job meets it again, though the loader has yet to hear.
+    assert_eq!(node.run("main", "").await.set_aside, None);
+
+    node.assert_serves(&version(1), None).await;
+    assert!(matches!(changes.try_recv().unwrap().what, What::RolledBack(why) if why.contains("p.main: trapped")));
+    assert_eq!(changes.try_recv().unwrap().what, What::Loaded(digest(&version(1))));
+}
+
+#[tokio::test]
+async fn after_enough_successes_a_failure_is_the_jobs_own() {
+    let node = upgraded(&guest("probe-wasip1"), &guest("probe-unknown")).await;
+    let mut changes = node.registry.changes();
+    // Only the older one has a clock.
+    assert_eq!(node.run("sleep", "1").await.attempt.outcome, succeeded("null"));
+    node.run_jobs(99).await;
+    assert!(changes.is_empty());
+    node.run_jobs(1).await;
+    assert_eq!(changes.try_recv().unwrap().what, What::Passed(digest(&guest("probe-unknown"))));
+    assert!(matches!(node.run("sleep", "1").await.attempt.outcome, Outcome::Failed { .. }));
+}
+
+#[tokio::test]
+async fn jobs_that_fail_on_both_cause_no_rollback() {
+    let (old, new) = (flawed(1, "errs"), flawed(2, "traps"));
+    let node = upgraded(&old, &new).await;
+    assert_eq!(node.run_jobs(10).await, digest(&new));
+    assert!(node.run("main", "0").await.set_aside.unwrap().contains("the database is down"));
+    for _ in 0..10 {
+        assert!(matches!(node.run("main", "{").await.attempt.outcome, Outcome::Fatal(_)));
+    }
+    node.assert_serves(&new, Some(&old)).await;
+}
+
+#[tokio::test]
+async fn of_two_failures_the_one_that_retries_counts() {
+    let (errs, deaf) = (flawed(1, "errs"), flawed(2, "decodes nothing"));
+    for (old, new) in [(&errs, &deaf), (&deaf, &errs)] {
+        assert_eq!(upgraded(old, new).await.run_jobs(1).await, digest(&errs));
+    }
+}
+
+#[tokio::test]
+async fn a_deliberate_fatal_or_snooze_stands() {
+    for new in [flawed(2, "fatal"), flawed(2, "snoozes")] {
+        let node = upgraded(&flawed(1, "none"), &new).await;
+        assert_eq!(node.run_jobs(5).await, digest(&new));
+        node.assert_serves(&new, Some(&flawed(1, "none"))).await;
+    }
+}
+
+#[tokio::test]
+async fn a_version_that_cannot_decode_its_payloads_is_rolled_back() {
+    let node = upgraded(&flawed(1, "none"), &flawed(2, "decodes nothing")).await;
+    assert_eq!(node.run_jobs(3).await, digest(&flawed(1, "none")));
+    node.assert_serves(&flawed(1, "none"), None).await;
+}
+
+#[tokio::test]
+async fn a_job_that_times_out_has_its_whole_time_again() {
+    let node = upgraded(&flawed(1, "none"), &flawed(2, "hangs")).await;
+    let call = Arc::new(Call { timeout: Duration::from_secs(1), ..call("main", "0") });
+    let served = node.registry.find(&call.spec.task).unwrap().run(&call).await;
+    assert_eq!(served.attempt.outcome, succeeded("1"));
+    assert!(served.set_aside.unwrap().contains("timed out"));
+}
+
+#[tokio::test]
+async fn a_task_that_only_the_new_version_has_fails_by_itself() {
+    let node = upgraded(&version(1), &guest("probe-unknown")).await;
+    for _ in 0..5 {
+        let served = node.run("panic", r#""no""#).await;
+        assert!(served.attempt.outcome.error().is_some() && served.set_aside.is_none());
+    }
+    node.assert_serves(&guest("probe-unknown"), Some(&version(1))).await;
+}
+
+#[tokio::test]
+async fn the_fallback_is_the_last_version_that_did_well() {
+    let node = upgraded(&version(1), &version(2)).await;
+    node.run_jobs(1).await;
+    for number in 3..10 {
+        node.drop_in(&broken(number)).await;
+        node.assert_serves(&broken(number), Some(&version(2))).await;
+    }
+    node.run_jobs(3).await;
+    assert_eq!(node.scan().await.unwrap().digest, Some(digest(&version(2))));
+}
+
+#[tokio::test]
+async fn without_auto_rollback_a_job_runs_once() {
+    let node = Node::with("auto_rollback = false", None).await;
+    node.drop_in(&version(1)).await;
+    node.drop_in(&broken(2)).await;
+    assert_eq!(node.run_jobs(5).await, digest(&broken(2)));
+    assert_eq!(node.scan().await.unwrap().previous, Some(digest(&version(1))));
+}
