@@ -1,6 +1,6 @@
 // Whole HTTP requests, to the origins of the plugin's `http` grant.
 
-import { decoder, encoder, text, toJson } from "./codec.js";
+import { adopt, decoder, encoder, text, toJson } from "./codec.js";
 import { Invalid, millis } from "./errors.js";
 
 /**
@@ -76,7 +76,7 @@ class HttpResponse {
     for (const [name, value] of headers) {
       this.headers[name] = name in this.headers ? `${this.headers[name]}, ${value}` : value;
     }
-    this.body = body;
+    this.body = adopt(body);
     /** Where it came from, after any redirects. */
     this.url = url;
   }

@@ -1,6 +1,7 @@
 // Statements on the databases of the plugin's `sql` table.
 
-import { narrow, text, toJson } from "./codec.js";
+import { adopt, narrow, text, toJson } from "./codec.js";
+import { Invalid } from "./errors.js";
 
 /** @import { Rows, Value } from "thallo:plugin/sql@1.0.0" */
 /** @import { Link } from "./link.js" */
@@ -72,11 +73,17 @@ export class Database extends Statements {
    */
   async transaction(work) {
     const handle = this.#link.call((host) => host.sql.begin(this.#name));
+    let isOpen = true;
+    const whileOpen = () => {
+      if (!isOpen) throw new Invalid("the transaction has ended: await its statements inside its function");
+      return handle;
+    };
     try {
-      const result = await work(new Statements(this.#link, () => handle));
+      const result = await work(new Statements(this.#link, whileOpen));
       this.#link.call(() => handle.commit());
       return result;
     } finally {
+      isOpen = false;
       // Left to the garbage collector, it would keep its locks.
       handle[Symbol.dispose ?? Symbol.for("dispose")]();
     }
@@ -117,6 +124,7 @@ function toParameter(value) {
 /** @param {Value} cell */
 function fromCell(cell) {
   if (cell.tag === "integer") return narrow(cell.val);
+  if (cell.tag === "bytes") return adopt(cell.val);
   if (cell.tag === "json") return JSON.parse(cell.val);
   return cell.tag === "null" ? null : cell.val;
 }

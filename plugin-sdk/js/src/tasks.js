@@ -1,6 +1,6 @@
 // From a module's exports to tasks, and from bytes to a handler and back.
 
-import { fromJson, toBytes } from "./codec.js";
+import { adopt, fromJson, toBytes } from "./codec.js";
 import { Fatal } from "./errors.js";
 
 /** @typedef {(ctx: import("./context.js").Context, payload: any) => unknown} Handler */
@@ -41,7 +41,8 @@ export function findTasks(module) {
  * @param {Uint8Array} bytes
  */
 export async function serve(handler, ctx, bytes) {
-  const result = await handler(ctx, takesBytes.has(handler) ? bytes : orFatal(() => fromJson(bytes, "the payload")));
+  const payload = takesBytes.has(handler) ? adopt(bytes) : orFatal(() => fromJson(bytes, "the payload"));
+  const result = await handler(ctx, payload);
   return orFatal(() => toBytes(result, "the result"));
 }
 
