@@ -1,0 +1,61 @@
+//! `plugin push`, and what it leaves when it goes wrong.
+
+use super::*;
+
+/// The same plugin, with a custom section of 5 MiB.
+fn padded(mut file: Vec<u8>) -> Vec<u8> {
+    file.extend([0, 0x80, 0x80, 0xc0, 0x02, 1, b'x']);
+    file.resize(file.len() + (5 << 20) - 2, 7);
+    file
+}
+
+#[test]
+fn only_a_plugin_that_loads_is_pushed_and_only_to_nodes_that_accept_it() {
+    let site = Site::new(Store::Sqlite);
+    site.write("plugins/p.wasm", version(1, "none"));
+    let _deaf = site.node("deaf");
+    let new = version(2, "none");
+    for (file, cause) in [(&b"junk"[..], "not a WebAssembly file"), (&new[..new.len() / 2], "not yet whole")] {
+        let ran = push(&site, file);
+        assert!(ran.code == Some(1) && ran.stderr.contains(cause), "{ran:?}");
+    }
+    assert_eq!(site.json(&["plugin", "versions", "p"]).len(), 1);
+    assert!(push(&site, &new).stderr.contains("ignore it: deaf"));
+    assert_eq!(answer(&site), 1);
+
+    // Its own settings bind a pushed plugin, and it needs no folder.
+    site.configure(&format!("{ACCEPTS}dir = \"nowhere\"\n[plugin.p]\nmemory = \"1KiB\""));
+    let _small = site.node("small");
+    site.configure("");
+    let ran = push(&site, &new);
+    assert!(ran.code == Some(1) && ran.stderr.contains("small: ") && ran.stderr.contains("plugin.p.memory"), "{ran:?}");
+}
+
+#[test]
+fn a_large_file_goes_in_chunks_and_a_push_that_is_cut_off_changes_nothing() {
+    let site = Site::on(RedisServer::start(&["--proto-max-bulk-len", "1mb"]));
+    site.configure(ACCEPTS);
+    let (redis, _node) = (site.redis.as_ref().unwrap(), site.node("a"));
+    pushed(&site, &version(1, "none"));
+
+    let (mut large, proxy) = (padded(version(2, "none")), Proxy::to(redis.port()));
+    let at = large.len() - (2 << 20);
+    large[at..at + 8].copy_from_slice(b"cut here");
+    proxy.delay_from("cut here");
+    site.write("p.wasm", &large);
+    let cut = site.start(&["plugin", "push", "p.wasm", "--store", &format!("redis://127.0.0.1:{}", proxy.port())]);
+    until("a part has arrived", || redis.query::<u32>(&["HLEN", "{thallo}:blobs"]) == 2);
+    cut.kill();
+    assert_eq!((site.json(&["plugin", "versions", "p"]).len(), answer(&site)), (1, json!(1)));
+
+    pushed(&site, &large);
+    assert_eq!(answer(&site), 2);
+}
+
+#[test]
+fn a_full_redis_refuses_a_push_and_keeps_none_of_it() {
+    let site = Site::on(RedisServer::start(&["--maxmemory", "5mb"]));
+    let ran = push(&site, &padded(version(2, "none")));
+    assert!(ran.code == Some(1) && ran.stderr.contains("maxmemory"), "{ran:?}");
+    assert_eq!(site.redis.as_ref().unwrap().query::<Vec<String>>(&["KEYS", "*blob*"]), [] as [String; 0]);
+}
