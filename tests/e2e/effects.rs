@@ -165,6 +165,18 @@ fn operators_read_and_write_state(store: Store) {
 }
 
 #[test]
+fn an_exclusive_follow_up_needs_a_grant_even_for_the_plugins_own_task() {
+    let site = site(Store::Sqlite);
+    let id = site.enqueue(json!({"task": "fx.bar", "max_attempts": 1}));
+    site.drain();
+    assert!(site.job(&id)["error"].as_str().unwrap().contains("an exclusive follow-up of the task fx.summary is not"));
+    site.configure("[plugin.fx]\nenqueue = [\"fx.summary\"]");
+    site.ok(&["job", "retry", &id]);
+    site.drain();
+    assert_eq!(site.count("succeeded"), 2);
+}
+
+#[test]
 fn each_limit_on_effects_is_named_and_nothing_commits() {
     let site = site(Store::Sqlite);
     let limits = [

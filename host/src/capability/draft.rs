@@ -30,6 +30,8 @@ pub(super) struct Pending {
     plugin: PluginName,
     /// The first version seen of each key.
     pub reads: HashMap<StateKey, Version>,
+    /// Another version of one of those keys. The store cannot find both, so the job runs again.
+    pub reread: Option<(StateKey, Version)>,
     pub writes: HashMap<StateKey, Option<Bytes>>,
     pub turn: Option<Turn>,
     pub jobs: Vec<NewJob>,
@@ -57,8 +59,8 @@ impl Draft {
 
     pub(super) fn edit<T>(&self, plugin: &PluginName, edit: impl FnOnce(&mut Pending) -> T) -> T {
         edit(self.pending.lock().get_or_insert_with(|| {
-            let (reads, writes, turn, jobs, then) = Default::default();
-            Box::new(Pending { plugin: plugin.clone(), reads, writes, turn, jobs, then, steps: 0, bytes: 0 })
+            let (reads, reread, writes, turn, jobs, then) = Default::default();
+            Box::new(Pending { plugin: plugin.clone(), reads, reread, writes, turn, jobs, then, steps: 0, bytes: 0 })
         }))
     }
 }
@@ -74,7 +76,7 @@ impl Call {
         let Some(pending) = self.draft.pending.lock().take().filter(|_| settlement.step == Step::Succeed) else {
             return;
         };
-        let Pending { plugin, reads, writes, turn, jobs, then, .. } = *pending;
+        let Pending { plugin, reads, reread, writes, turn, jobs, then, .. } = *pending;
         if let Some((_, trail)) = settlement.record.as_mut().filter(|_| !jobs.is_empty() || then.is_some()) {
             let first = jobs.iter().take(LISTED_FOLLOW_UPS).map(|job| job.id().clone()).collect();
             let then = then.as_ref().map(|job| job.id().clone());
@@ -88,7 +90,7 @@ impl Call {
         if let Some(turn) = turn {
             effects.keepsake = Some(Box::new(turn.until_settled(&writes)));
         }
-        (effects.reads, effects.writes) = (reads.into_iter().collect(), writes.into_iter().collect());
+        (effects.reads, effects.writes) = (reads.into_iter().chain(reread).collect(), writes.into_iter().collect());
         settlement.effects = Some(Arc::new(effects));
     }
 }

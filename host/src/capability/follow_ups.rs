@@ -65,9 +65,16 @@ impl Capabilities {
             request.headers.get_or_insert_default().entry(TRACE.into()).or_insert_with(|| trace.clone());
         }
         let job = request.check_with(call.bounded("the payload", payload)?, call.max_result)?;
-        let task = &job.spec().task;
-        if task.plugin() != &*self.grants.plugin && !self.grants.config.enqueue.iter().any(|rule| rule.covers(task)) {
-            return Err(self.grants.deny(&format!("a follow-up of the task {task}"), "enqueue", &format!("{task:?}")));
+        // An exclusive job holds up every other plugin's, so even the plugin's own needs a grant.
+        let (task, exclusive) = (&job.spec().task, job.spec().options.exclusive.is_some());
+        let needs_grant = exclusive || task.plugin() != &*self.grants.plugin;
+        if needs_grant && !self.grants.config.enqueue.iter().any(|rule| rule.covers(task)) {
+            let kind = if exclusive { "an exclusive" } else { "a" };
+            return Err(self.grants.deny(
+                &format!("{kind} follow-up of the task {task}"),
+                "enqueue",
+                &format!("{task:?}"),
+            ));
         }
         Ok(job)
     }

@@ -29,9 +29,14 @@ impl Host for Capabilities {
         });
         let (version, value) = read.await?.map(|stored| (stored.version, stored.value.into())).unzip();
         call.draft.edit(&plugin, |pending| {
-            if !pending.reads.contains_key(&key) {
-                pending.spend(key.len() + OVERHEAD, 0)?;
-                pending.reads.insert(key, version.unwrap_or_default());
+            let version = version.unwrap_or_default();
+            match pending.reads.get(&key) {
+                Some(first) if *first == version => {}
+                Some(_) => pending.reread = Some((key, version)),
+                None => {
+                    pending.spend(key.len() + OVERHEAD, 0)?;
+                    pending.reads.insert(key, version);
+                }
             }
             Ok(value)
         })

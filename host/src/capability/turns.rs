@@ -69,12 +69,12 @@ impl Turns {
         let mut sent = sent.iter();
         for id in conflicted {
             let effects = sent.find(|settlement| settlement.id == *id).and_then(|found| found.effects.as_deref());
-            effects.into_iter().for_each(|effects| self.conflicted(effects));
+            effects.into_iter().for_each(|effects| self.conflicted(id, effects));
         }
     }
 
     /// The store does not say which key had changed. Most likely it is one that the job wrote too.
-    fn conflicted(&self, effects: &Effects) {
+    fn conflicted(&self, id: &JobId, effects: &Effects) {
         let written: HashSet<_> = effects.writes.iter().map(|(key, _)| key).collect();
         let reads = || effects.reads.iter().map(|(key, _)| key);
         let rewrote = reads().any(|key| written.contains(key));
@@ -82,6 +82,8 @@ impl Turns {
         if keys.tidied_at + CALM < uptime() {
             keys.contended.retain(|_, contended| !contended.is_calm());
             keys.tidied_at = uptime();
+            // No more often than this, since a hot key makes thousands.
+            tracing::info!(id = &**id, plugin = &*effects.plugin, "a job runs again: state that it read has changed");
         }
         for key in reads().filter(|key| !rewrote || written.contains(key)) {
             keys.contended.entry((effects.plugin.clone(), key.clone())).or_default().prolong(CALM);

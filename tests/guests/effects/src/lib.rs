@@ -47,6 +47,11 @@ fn summary(ctx: &Context, _: Raw) -> Result<(Option<Ends>, Option<String>, Job)>
     Ok((ctx.awaited()?, ctx.parent(), ctx.job().clone()))
 }
 
+/// Enqueues an exclusive job of its own.
+fn bar(ctx: &Context, _: Raw) -> Result<String> {
+    Ok(ctx.enqueue(NewJob::new(".summary").exclusive(thallo_sdk::Exclusive::Cluster))?)
+}
+
 fn fatal(_: &Context, why: String) -> Result {
     Err(Error::fatal(why))
 }
@@ -80,4 +85,4 @@ fn exceed(ctx: &Context, limit: String) -> Result {
     })
 }
 
-thallo_sdk::plugin!(count, flaky, fan_out, summary, fatal, stepwise, outlast, exceed);
+thallo_sdk::plugin!(bar, count, flaky, fan_out, summary, fatal, stepwise, outlast, exceed);
