@@ -16,7 +16,7 @@ export RUST_TEST_THREADS ?= $(shell expr 2 \* $$(getconf _NPROCESSORS_ONLN))
 # Guests share one toolchain, which the first of them may have to install.
 .NOTPARALLEL:
 .SECONDEXPANSION:
-.PHONY: demo test simulate chaos lint bench plugins guests
+.PHONY: demo test simulate chaos lint bench dist plugins guests
 
 ## Replaces a plugin on a running node while jobs flow. It needs no server.
 demo: target/guests/greet.wasm target/guests/greet-french.wasm
@@ -49,6 +49,11 @@ lint:
 bench: target/guests/math.wasm
 	scripts/test-tools bench
 	cargo bench --package thallo --bench drain -- $(ARGS)
+
+## Packs a release build, the manual and the sample configurations in target/dist/.
+dist:
+	cargo build --release --locked --package thallo
+	scripts/dist target/release/thallo
 
 ## Builds each Rust example to plugins/NAME.wasm.
 plugins: $(EXAMPLES:%=plugins/%.wasm)

@@ -11,6 +11,7 @@ mod partition;
 mod project;
 mod registry;
 mod sandbox;
+mod schedule;
 #[cfg(test)]
 mod simulation;
 

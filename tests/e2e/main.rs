@@ -12,4 +12,6 @@ mod first_job;
 mod jobs;
 mod producers;
 mod reach;
+mod reload;
 mod sources;
+mod timing;

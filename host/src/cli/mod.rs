@@ -1,6 +1,7 @@
 //! The command line: one file for each command.
 
 mod check;
+mod completions;
 mod control;
 mod enqueue;
 mod events;
@@ -12,6 +13,7 @@ mod output;
 mod plugin;
 mod relay;
 mod run;
+mod schedule;
 mod state;
 mod status;
 
@@ -88,10 +90,15 @@ enum Command {
     Outbox(outbox::Command),
     /// Forward the jobs of a spool to the store or a source
     Relay(relay::Relay),
+    /// Look at schedules
+    #[command(subcommand)]
+    Schedule(schedule::Command),
     /// Follow what happens to jobs, nodes, the leader and plugins
     Events(events::Events),
     /// Check the configuration, its stores, its sources and its plugins
     Check,
+    /// Print a script that completes commands in a shell
+    Completions(completions::Completions),
 }
 
 /// What every command is given.
@@ -148,6 +155,10 @@ pub fn main() -> ExitCode {
 }
 
 async fn dispatch(Cli { global, command }: Cli) -> anyhow::Result<()> {
+    // A shell runs this as it starts, in whatever folder.
+    if let Command::Completions(completions) = command {
+        return completions.run();
+    }
     let context =
         Context { config: Config::load(global.config.as_deref(), global.store.as_deref())?, json: global.json };
     match command {
@@ -163,7 +174,9 @@ async fn dispatch(Cli { global, command }: Cli) -> anyhow::Result<()> {
         Command::State(state) => state.run(&context).await,
         Command::Outbox(outbox) => outbox.run(&context),
         Command::Relay(relay) => relay.run(&context).await,
+        Command::Schedule(schedule) => schedule.run(&context).await,
         Command::Events(events) => events.run(&context).await,
+        Command::Completions(completions) => completions.run(),
         Command::Check => check::run(&context).await,
     }
 }

@@ -49,6 +49,12 @@ pub(super) fn rules(config: &Config) -> Result<(), Broken> {
         }
     }
 
+    for (name, schedule) in &config.schedules {
+        if let Err(invalid) = schedule.job(name, Default::default(), config.limits.payload) {
+            require(false, &["schedule", name, "job"], invalid.to_string())?;
+        }
+    }
+
     let mut owners = BTreeMap::new();
     for (name, partition) in &config.partitions {
         let key = |key| ["partition", name, key];

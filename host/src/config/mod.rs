@@ -7,13 +7,15 @@ mod origin;
 mod partition;
 mod plugin;
 mod read;
+mod reload;
+mod schedule;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
-use thallo_queue::job::{DEFAULT_MAX_PAYLOAD, NodeName, PartitionName, PluginName};
+use thallo_queue::job::{DEFAULT_MAX_PAYLOAD, NodeName, PartitionName, PluginName, ScheduleName};
 use thallo_queue::store::StoreConfig;
 use thallo_queue::time::Period;
 
@@ -23,6 +25,7 @@ pub use self::loader::{LoaderConfig, ProbationConfig};
 pub use self::origin::HttpRule;
 pub use self::partition::{Backoff, MAX_CONCURRENCY, OnDead, PartitionConfig, Rate, RunOn};
 pub use self::plugin::{Isolation, PluginConfig};
+pub use self::schedule::{Missed, Overlap, Pattern, ScheduleConfig, Zone};
 
 /// The file that is read, if it exists, when none is named.
 const DEFAULT_FILE: &str = "thallo.toml";
@@ -43,9 +46,13 @@ pub struct Config {
     pub partitions: BTreeMap<PartitionName, PartitionConfig>,
     #[serde(rename = "plugin")]
     pub plugins: BTreeMap<PluginName, PluginConfig>,
+    #[serde(rename = "schedule")]
+    pub schedules: BTreeMap<ScheduleName, ScheduleConfig>,
     /// Where it was read from, if anywhere.
     #[serde(skip)]
     pub file: Option<PathBuf>,
+    #[serde(skip)]
+    fixed: reload::Fixed,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -94,6 +101,7 @@ impl Config {
         for partition in config.partitions.values_mut() {
             partition.store.take_if(|own| own.same_shard(&config.store));
         }
+        config.fixed.note_stores(&config.partitions);
         Ok(config)
     }
 

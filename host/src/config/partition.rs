@@ -26,6 +26,9 @@ pub struct PartitionConfig {
     pub on_dead: OnDead,
     pub exclusive_wait: Period,
     pub rate: Option<Rate>,
+    /// A reload has taken it out of the configuration, so it serves no queue.
+    #[serde(skip)]
+    pub retired: bool,
     pub store: Option<StoreConfig>,
     pub source: Option<SourceConfig>,
 }
@@ -43,6 +46,7 @@ impl Default for PartitionConfig {
             on_dead: OnDead::Continue,
             exclusive_wait: seconds(300),
             rate: None,
+            retired: false,
             store: None,
             source: None,
         }

@@ -3,11 +3,13 @@
 use std::ops::Range;
 use std::path::Path;
 
+use serde::Deserialize;
 use thallo_queue::hint::with_suggestion;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
 use super::check::{self, Broken};
+use super::reload::Fixed;
 use super::{Config, Mistake};
 
 /// Where in the text, under which key, and why.
@@ -29,6 +31,7 @@ fn parse(text: &str, path: &Path, env: &dyn Fn(&str) -> Option<String>) -> Resul
     }
     let mut config: Config = serde_path_to_error::deserialize(Deserializer::from(table.clone()))
         .map_err(|error| Fault(error.inner().span(), error.path().to_string(), explain(error.inner().message())))?;
+    config.fixed = Fixed::of(&toml::Table::deserialize(Deserializer::from(table.clone())).unwrap_or_default());
     config.complete(path);
     check::rules(&config).map_err(|Broken(key, why)| Fault(span_of(table.get_ref(), &key), key.join("."), why))?;
     Ok(config)

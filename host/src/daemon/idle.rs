@@ -1,27 +1,26 @@
 //! `--until-idle`: notices when nothing is running, claimable or waiting for a retry, and the
 //! sources have nothing more.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use thallo_queue::job::{Counts, State};
 use thallo_queue::store::Result;
 
+use super::partitions::Partitions;
 use super::shards::Shards;
-use crate::feeder::Feeders;
 use crate::partition::Pool;
 
 const PAUSE: Duration = Duration::from_millis(50);
 
 /// Ready jobs may be stuck behind a parked or halted one, so only a pool's claim can tell whether
 /// any is claimable. Equal counts before and after show that no other node moved one meanwhile.
-pub(super) async fn wait(shards: &Shards, pools: &[Arc<Pool>], feeders: &[Arc<Feeders>]) {
+pub(super) async fn wait(shards: &Shards, partitions: &Partitions) {
     let mut before = None;
     loop {
         // A letter that is posted after this changes the counts before the next round's end.
         let mut counts = if has_no_letters(shards).await { Vec::new() } else { vec![None] };
-        for pool in pools {
+        for pool in &partitions.pools() {
             let could_claim = pool.idle().await;
             let count = count(shards, pool).await.ok();
             counts.push(count.filter(|count| {
@@ -34,7 +33,7 @@ pub(super) async fn wait(shards: &Shards, pools: &[Arc<Pool>], feeders: &[Arc<Fe
         } else if counts == before {
             return;
         } else {
-            join_all(feeders.iter().map(|feeders| feeders.run_dry())).await;
+            join_all(partitions.feeders().iter().map(|feeders| feeders.run_dry())).await;
         }
         before = counts;
     }

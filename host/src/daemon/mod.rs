@@ -2,13 +2,20 @@
 
 mod idle;
 mod node;
+mod partitions;
 mod relay;
+mod reload;
 mod shards;
+mod signals;
 
+use std::collections::BTreeMap;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use futures_util::FutureExt;
+use sd_notify::NotifyState;
 use thallo_queue::job::{JobId, NodeName};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
@@ -16,21 +23,23 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use self::node::Node;
+use self::partitions::Partitions;
 use self::shards::Shards;
+pub use self::signals::Signals;
 use crate::cluster::{Announcer, Heartbeat, Identity, Source, Standing};
 use crate::config::Config;
-use crate::feeder::{self, Feeders};
-use crate::partition::decide::Policy;
-use crate::partition::{Driver, OwnShard, Phase, Wiring};
+use crate::feeder;
+use crate::partition::{OwnShard, Phase, Wiring};
 use crate::registry::Registry;
 use crate::sandbox::Sandbox;
+use crate::schedule::Scheduler;
 
 /// How long a stopping node waits for its store at each step.
 const GRACE: Duration = Duration::from_secs(3);
 
 /// Runs until a signal or an operator stops it or, with `until_idle`, until there is nothing to do.
 pub async fn run(config: Config, name: NodeName, until_idle: bool) -> anyhow::Result<()> {
-    let mut signals = Signals::install()?;
+    let (mut signals, hangups) = (Signals::install()?, signal(SignalKind::hangup())?);
     let (shards, registry) = tokio::select! {
         opened = open(&config, &name) => opened?,
         () = signals.next() => return Ok(()),
@@ -62,31 +71,32 @@ pub async fn run(config: Config, name: NodeName, until_idle: bool) -> anyhow::Re
         announcer: announcer.clone(),
     };
 
-    let (mut heartbeats, mut drivers, mut feeders) = (Vec::new(), Vec::new(), Vec::new());
-    for (partition, settings) in &config.partitions {
-        let own = shards.of(partition).map(|store| {
-            let (sender, standing) = watch::channel(Standing::default());
-            heartbeats.push((partition, store.clone(), sender));
-            OwnShard { store: store.clone(), standing }
-        });
-        let pace = if until_idle { feeder::BRISK_PACE } else { feeder::PACE };
-        feeders.extend(Feeders::new(partition, settings, &wiring, own.clone(), shards.admin(), pace));
-        drivers.push(Driver::new(
-            partition.clone(),
-            Policy { node: name.clone(), config: settings.clone() },
-            wiring.clone(),
-            own,
-        )?);
-    }
-    let node = Arc::new(Node::new(wiring, drivers.iter().map(|driver| driver.pool.clone()).collect(), feeders));
-
-    let (leave, mut chores) = (CancellationToken::new(), JoinSet::new());
-    for (partition, store, sender) in heartbeats {
+    let (leave, mut chores, mut own_shards) = (CancellationToken::new(), JoinSet::new(), BTreeMap::new());
+    for (number, partition) in config.partitions.keys().enumerate() {
+        let Some(store) = shards.of(partition) else { continue };
+        let (sender, standing) = watch::channel(Standing::default());
         // Partitions may share a shard, and each holds a lease of its own there.
-        let mut own = heartbeat(store, None, sender);
-        own.identity.id += &format!(".{}", config.partitions.keys().take_while(|other| *other != partition).count());
+        let mut own = heartbeat(store.clone(), None, sender);
+        own.identity.id += &format!(".{number}");
         chores.spawn(own.run(leave.clone()));
+        own_shards.insert(partition.clone(), OwnShard { store: store.clone(), standing });
     }
+    let (reloaded, mut configs) = watch::channel(Arc::new(config.clone()));
+    let partitions = Arc::new(Partitions {
+        node: name.clone(),
+        wiring: wiring.clone(),
+        own_shards,
+        admin: shards.admin(),
+        feeder_pace: if until_idle { feeder::BRISK_PACE } else { feeder::PACE },
+        config: configs.clone(),
+        pools: Default::default(),
+        feeders: Default::default(),
+    });
+    let mut pools = JoinSet::new();
+    partitions.apply(&mut pools)?;
+    let node = Arc::new(Node::new(wiring.clone(), partitions.clone()));
+    let scheduler = Scheduler::new(shards.client.clone(), announcer.clone(), standing.subscribe(), configs.clone());
+
     chores.spawn(
         heartbeat(shards.main().clone(), Some(node.clone() as Arc<dyn Source>), standing.clone()).run(leave.clone()),
     );
@@ -95,20 +105,34 @@ pub async fn run(config: Config, name: NodeName, until_idle: bool) -> anyhow::Re
     }
     chores.spawn(registry.watch(leave.clone()));
     chores.spawn(node.clone().announce(leave.clone()));
-    let mut pools: JoinSet<()> = drivers.into_iter().map(Driver::run).collect();
-    node.feeders.iter().for_each(|feeders| _ = pools.spawn(feeders.clone().run()));
+    chores.spawn(leave.clone().run_until_cancelled_owned(scheduler.clone().run()).map(drop));
     tracing::info!(node = &*name, store = %config.store, plugins = %config.loader.dir.display(), "ready");
+    let _ = sd_notify::notify(&[NotifyState::Ready]);
 
     let mut orders = standing.subscribe();
     let told_to_stop = async { drop(orders.wait_for(|now| now.controls.stopping_nodes.contains(&identity.id)).await) };
-    let why = tokio::select! {
-        () = signals.next() => "a signal came; a second one hands running jobs back at once",
-        () = told_to_stop => "an operator asked",
-        () = idle::wait(&shards, &node.pools, &node.feeders), if until_idle => "there is nothing left to do",
-        () = shards.follow_assignments(standing.subscribe()) => "it lost its standing",
-        Some(failed) = pools.join_next() => return failed.context("a pool failed"),
-        Some(failed) = chores.join_next() => return failed.context("a part of the node failed"),
+    let (routes, reloads) =
+        (shards.follow_assignments(standing.subscribe(), configs.clone()), reload::on(hangups, reloaded, wiring));
+    let idle = scheduler.caught_up().then(|()| idle::wait(&shards, &partitions));
+    let why = {
+        let mut reason = pin!(async {
+            tokio::select! {
+                () = signals.next() => "a signal came; a second one hands running jobs back at once",
+                () = told_to_stop => "an operator asked",
+                () = idle, if until_idle => "there is nothing left to do",
+                _ = async { tokio::join!(routes, reloads) } => "it lost its standing",
+            }
+        });
+        loop {
+            tokio::select! {
+                why = &mut reason => break why,
+                Ok(()) = configs.changed() => partitions.apply(&mut pools)?,
+                Some(failed) = pools.join_next() => return failed.context("a pool failed"),
+                Some(failed) = chores.join_next() => return failed.context("a part of the node failed"),
+            }
+        }
     };
+    let _ = sd_notify::notify(&[NotifyState::Stopping]);
     tracing::info!("stopping: {why}");
     drain(&mut pools, &phase, node_config.drain.0, &mut signals).await;
     let _ = tokio::time::timeout(GRACE / 3, node.resigned()).await;
@@ -140,21 +164,4 @@ async fn drain(pools: &mut JoinSet<()>, phase: &watch::Sender<Phase>, patience: 
     }
     tracing::warn!("the store does not answer; other nodes recover this one's jobs once its lease ends");
     pools.shutdown().await;
-}
-
-/// SIGTERM and SIGINT.
-pub struct Signals([tokio::signal::unix::Signal; 2]);
-
-impl Signals {
-    pub fn install() -> anyhow::Result<Self> {
-        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
-    }
-
-    pub async fn next(&mut self) {
-        let [terminate, interrupt] = &mut self.0;
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    }
 }

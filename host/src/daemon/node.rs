@@ -6,21 +6,20 @@ use thallo_queue::cluster::{EventKind, Report};
 use thallo_queue::time::Timestamp;
 use tokio_util::sync::CancellationToken;
 
+use super::partitions::Partitions;
 use crate::cluster::{PoolState, Source};
-use crate::feeder::Feeders;
-use crate::partition::{Phase, Pool, Wiring};
+use crate::partition::{Phase, Wiring};
 use crate::registry::Change;
 
 pub(super) struct Node {
-    pub pools: Vec<Arc<Pool>>,
-    pub feeders: Vec<Arc<Feeders>>,
+    partitions: Arc<Partitions>,
     wiring: Wiring,
     started_at: Timestamp,
 }
 
 impl Node {
-    pub fn new(wiring: Wiring, pools: Vec<Arc<Pool>>, feeders: Vec<Arc<Feeders>>) -> Self {
-        Self { pools, feeders, started_at: wiring.main.now(), wiring }
+    pub fn new(wiring: Wiring, partitions: Arc<Partitions>) -> Self {
+        Self { partitions, started_at: wiring.main.now(), wiring }
     }
 
     /// Publishes the node's events, and brings its plugins their orders, until `stop`.
@@ -67,11 +66,12 @@ impl Node {
 #[async_trait::async_trait]
 impl Source for Node {
     fn pools(&self) -> Vec<PoolState> {
-        self.pools.iter().map(|pool| pool.state()).collect()
+        self.partitions.pools().iter().map(|pool| pool.state()).collect()
     }
 
     fn report(&self) -> Report {
         let now = self.wiring.main.now();
+        let pools = self.partitions.pools().into_iter().map(|pool| (pool.report(now), pool.is_retired()));
         Report {
             version: env!("CARGO_PKG_VERSION").into(),
             pid: std::process::id(),
@@ -81,8 +81,8 @@ impl Source for Node {
             // First, so that the reports are at least as new.
             plugins_obey: self.wiring.registry.obeys(),
             plugins: self.wiring.registry.reports(),
-            pools: self.pools.iter().map(|pool| pool.report(now)).collect(),
-            sources: self.feeders.iter().flat_map(|feeders| feeders.reports()).collect(),
+            pools: pools.filter(|(report, retired)| report.running > 0 || !retired).map(|(report, _)| report).collect(),
+            sources: self.partitions.feeders().iter().flat_map(|feeders| feeders.reports()).collect(),
         }
     }
 

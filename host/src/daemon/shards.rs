@@ -13,7 +13,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use crate::cluster::Standing;
-use crate::config::{Config, PartitionConfig};
+use crate::config::Config;
 
 /// How long a starting node waits for a store that may be starting too.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -22,17 +22,12 @@ const PAUSE: Duration = Duration::from_millis(250);
 pub(super) struct Shards {
     pub client: Client,
     own: BTreeMap<PartitionName, Arc<dyn Store>>,
-    partitions: BTreeMap<PartitionName, PartitionConfig>,
 }
 
 impl Shards {
     pub async fn open(config: &Config) -> anyhow::Result<Self> {
         let main = patiently(|| Client::open(config.store.clone(), config.other_shards(), IfMissing::Create)).await;
-        let mut shards = Self {
-            client: main.context("cannot open the store")?,
-            own: BTreeMap::new(),
-            partitions: config.partitions.clone(),
-        };
+        let mut shards = Self { client: main.context("cannot open the store")?, own: BTreeMap::new() };
         warn_of_risks(&config.store, shards.main()).await?;
         for (name, own) in
             config.partitions.iter().filter_map(|(name, partition)| Some((name, partition.store.as_ref()?)))
@@ -42,7 +37,7 @@ impl Shards {
             warn_of_risks(own, &store).await?;
             shards.own.insert(name.clone(), store);
         }
-        patiently(|| shards.publish_routes()).await.context("cannot publish where the queues live")?;
+        patiently(|| shards.publish_routes(config)).await.context("cannot publish where the queues live")?;
         Ok(shards)
     }
 
@@ -62,25 +57,32 @@ impl Shards {
         self.own.get(partition)
     }
 
-    /// Publishes again whenever an operator may have moved a queue, or the store may have lost its data.
-    pub async fn follow_assignments(&self, mut standing: watch::Receiver<Standing>) {
+    /// Publishes again whenever an operator or a reload may have moved a queue, or the store may have lost its data.
+    pub async fn follow_assignments(
+        &self,
+        mut standing: watch::Receiver<Standing>,
+        config: watch::Receiver<Arc<Config>>,
+    ) {
         let mut published = None;
         while standing.changed().await.is_ok() {
+            let config = config.borrow().clone();
             let current = {
                 let now = standing.borrow();
-                now.tenure.as_ref().map(|tenure| (tenure.member.clone(), now.controls.partitions.clone()))
+                now.tenure
+                    .as_ref()
+                    .map(|tenure| (tenure.member.clone(), now.controls.partitions.clone(), config.partitions.clone()))
             };
-            if current.is_some() && current != published && self.publish_routes().await.is_ok() {
+            if current.is_some() && current != published && self.publish_routes(&config).await.is_ok() {
                 published = current;
             }
         }
     }
 
     /// Where nodes disagree about a queue, the last to start decides.
-    async fn publish_routes(&self) -> store::Result<()> {
+    async fn publish_routes(&self, config: &Config) -> store::Result<()> {
         let edit = self.admin();
         let routed = edit.edit_board(|board, _| {
-            for (name, partition) in &self.partitions {
+            for (name, partition) in &config.partitions {
                 for queue in board.controls.queues_of(name, &partition.queues_or(name)) {
                     let route = partition.store.as_ref().map(StoreConfig::published);
                     let before = board.routes.remove(&queue);

@@ -4,12 +4,14 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use thallo_queue::job::{JobId, Progress, Task};
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 
+use super::decide::Policy;
 use super::dispatch::{Assignment, Crew, Finished, Shard, Ticket};
 use super::executor::{Executor, Started};
 use crate::capability::Keeper;
@@ -62,6 +64,10 @@ impl Workers {
     /// Waits until a job may have finished.
     pub async fn news(&self) {
         self.0.finished.notified().await;
+    }
+
+    pub fn policy(&self) -> &ArcSwap<Policy> {
+        &self.0.executor.policy
     }
 
     pub fn keeper(&self, shard: Shard) -> &Keeper {

@@ -68,10 +68,10 @@ impl Driver {
         let runtime = tokio::runtime::Builder::new_multi_thread().thread_name("thallo-pool").enable_all().build();
         let runtime = runtime.with_context(|| format!("cannot start the threads of partition {name}"))?;
         let stores = std::iter::once(&wiring.main).chain(own.as_ref().map(|own| &own.store)).cloned().collect();
-        let janitor = Arc::new(Janitor { stores, keep: policy.config.keep_finished.into() });
+        let janitor = Arc::new(Janitor { stores });
         let own = own.unwrap_or_else(|| OwnShard { store: wiring.main.clone(), standing: wiring.standing.clone() });
         let executor = Executor {
-            policy: policy.clone(),
+            policy: Arc::new(policy.clone()).into(),
             max_result: wiring.max_result,
             registry: wiring.registry.clone(),
             gate: Gate::closed(),
@@ -82,8 +82,13 @@ impl Driver {
         let workers = Workers::new(executor, runtime.handle().clone());
         let dispatcher = Dispatcher::new(name, policy, workers.clone());
         let (waiters, idle_waiters) = mpsc::channel(1);
-        let pool =
-            Pool { workers, snapshot: snapshot(&dispatcher).into(), reported: uptime().into(), idle_waiters: waiters };
+        let pool = Pool {
+            workers,
+            snapshot: snapshot(&dispatcher).into(),
+            reported: uptime().into(),
+            idle_waiters: waiters,
+            retuned: Notify::new(),
+        };
         Ok(Self {
             pool: Arc::new(pool),
             dispatcher,
@@ -103,7 +108,7 @@ impl Driver {
             () = self.work() => {}
             () = janitor.run(&pool) => {}
         }
-        let _ = tokio::time::timeout(Duration::from_secs(1), janitor.sweep(&pool.queues())).await;
+        let _ = tokio::time::timeout(Duration::from_secs(1), janitor.sweep(&pool)).await;
     }
 
     async fn work(&mut self) {
@@ -133,6 +138,10 @@ impl Driver {
                 Ok(()) = self.wiring.standing.changed() => continue,
                 Ok(()) = self.own.standing.changed(), if has_own => continue,
                 Ok(()) = self.wiring.phase.changed() => continue,
+                () = self.pool.retuned.notified() => {
+                    self.dispatcher.retune(Policy::clone(&self.pool.workers.policy().load()));
+                    continue;
+                }
                 () = tokio::time::sleep(self.dispatcher.next_step(now) - now) => continue,
                 signal = Signal::next(&mut main_signals) => signal,
                 signal = Signal::next(&mut own_signals), if has_own => signal,

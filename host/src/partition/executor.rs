@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use thallo_queue::cluster::Event;
 use thallo_queue::job::{Failure, Progress, Tally, Trail};
 use thallo_queue::store::{Settlement, Step};
@@ -17,7 +18,7 @@ use crate::registry::{Registry, Served};
 use crate::sandbox::{Call, Gate};
 
 pub struct Executor {
-    pub policy: Policy,
+    pub policy: ArcSwap<Policy>,
     pub max_result: usize,
     pub registry: Arc<Registry>,
     pub gate: Arc<Gate>,
@@ -53,8 +54,8 @@ impl Executor {
         let call = Arc::new(Call {
             id,
             attempt: tally.attempts.saturating_add(1),
-            max_attempts: self.policy.max_attempts(&spec.options),
-            timeout: spec.options.timeout.unwrap_or(self.policy.config.timeout.0),
+            max_attempts: self.policy.load().max_attempts(&spec.options),
+            timeout: spec.options.timeout.unwrap_or(self.policy.load().config.timeout.0),
             max_result: self.max_result,
             gate: self.gate.clone(),
             progress: None.into(),
@@ -70,7 +71,8 @@ impl Executor {
         let (call, tally) = (&job.call, job.tally);
         let Some(serving) = self.registry.find(&call.spec.task) else {
             let held = Held { id: call.id.clone(), spec: call.spec.clone(), tally, trail };
-            let parked = self.policy.park(held, self.registry.why_missing(&call.spec.task), self.own.store.now());
+            let parked =
+                self.policy.load().park(held, self.registry.why_missing(&call.spec.task), self.own.store.now());
             return (self.finish(&job, parked, true), uptime());
         };
         self.announcer.add(self.event(call, "started"));
@@ -84,7 +86,7 @@ impl Executor {
         }
         let run = Run { attempt, digest, progress, started_at, ended_at };
         let mut settlement =
-            self.policy.after_run(call.id.clone(), &call.spec.options, tally, trail, run, fastrand::f64());
+            self.policy.load().after_run(call.id.clone(), &call.spec.options, tally, trail, run, fastrand::f64());
         call.attach_effects(&mut settlement);
         (self.finish(&job, settlement, took < QUICK), now)
     }
@@ -97,7 +99,7 @@ impl Executor {
     pub fn cut_short(&self, job: Started, panicked: bool) -> Finished {
         let (id, at) = (job.call.id.clone(), self.own.store.now());
         let settlement = if panicked {
-            self.policy.condemn(
+            self.policy.load().condemn(
                 id,
                 job.tally,
                 Trail::default(),

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use thallo_queue::job::Queue;
 use thallo_queue::store::{Retention, Store};
 use tokio::time::Instant;
 
@@ -15,7 +14,6 @@ const IDLE_ROUND: Duration = Duration::from_secs(30);
 
 pub(super) struct Janitor {
     pub stores: Vec<Arc<dyn Store>>,
-    pub keep: Retention,
 }
 
 impl Janitor {
@@ -24,20 +22,21 @@ impl Janitor {
         loop {
             let now_attempts = pool.workers.load(Duration::MAX).attempts;
             if now_attempts != attempts || due <= Instant::now() {
-                (attempts, due) = (now_attempts, Instant::now() + self.keep.age.min(IDLE_ROUND));
-                self.sweep(&pool.queues()).await;
+                (attempts, due) = (now_attempts, Instant::now() + retention(pool).age.min(IDLE_ROUND));
+                self.sweep(pool).await;
             }
             tokio::time::sleep(ROUND).await;
         }
     }
 
     /// Trims in turns, so that one busy queue does not keep the others waiting.
-    pub async fn sweep(&self, queues: &[Queue]) {
+    pub async fn sweep(&self, pool: &Pool) {
+        let (queues, keep) = (pool.queues(), retention(pool));
         let mut untidy: Vec<_> =
             self.stores.iter().flat_map(|store| queues.iter().map(move |queue| (store, queue))).collect();
         while !untidy.is_empty() {
             for (store, queue) in std::mem::take(&mut untidy) {
-                match store.trim(queue, self.keep).await {
+                match store.trim(queue, keep).await {
                     Ok(true) => untidy.push((store, queue)),
                     Ok(false) => {}
                     Err(error) => tracing::debug!(queue = &**queue, "cannot delete finished jobs yet: {error}"),
@@ -45,4 +44,8 @@ impl Janitor {
             }
         }
     }
+}
+
+fn retention(pool: &Pool) -> Retention {
+    pool.workers.policy().load().config.keep_finished.into()
 }

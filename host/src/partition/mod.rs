@@ -19,14 +19,16 @@ use parking_lot::Mutex;
 use thallo_queue::cluster::PoolReport;
 use thallo_queue::job::Queue;
 use thallo_queue::time::Timestamp;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Notify, mpsc, oneshot};
 
 use self::crew::Workers;
+use self::decide::Policy;
 use self::dispatch::Hold;
 pub use self::dispatch::Phase;
 pub use self::driver::{Driver, OwnShard, Wiring};
 use crate::clock::uptime;
 use crate::cluster::PoolState;
+use crate::config::{PartitionConfig, RunOn};
 
 /// The rest of the node's view of a pool.
 pub struct Pool {
@@ -35,6 +37,7 @@ pub struct Pool {
     /// When it last reported, on the uptime clock.
     reported: Mutex<Duration>,
     idle_waiters: mpsc::Sender<oneshot::Sender<bool>>,
+    retuned: Notify,
 }
 
 #[derive(Clone, PartialEq)]
@@ -48,6 +51,21 @@ struct Snapshot {
 impl Pool {
     pub fn state(&self) -> PoolState {
         self.snapshot.lock().state.clone()
+    }
+
+    /// Applies new settings to the jobs that start or end from now on. With none, it takes no more jobs.
+    pub fn retune(&self, config: Option<&PartitionConfig>) {
+        let old = self.workers.policy().load();
+        let retired = || PartitionConfig { retired: true, run_on: RunOn::All, ..old.config.clone() };
+        let config = config.cloned().unwrap_or_else(retired);
+        if config != old.config {
+            self.workers.policy().store(Policy { node: old.node.clone(), config }.into());
+            self.retuned.notify_one();
+        }
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.workers.policy().load().config.retired
     }
 
     pub fn queues(&self) -> Vec<Queue> {

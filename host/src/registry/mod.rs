@@ -152,7 +152,6 @@ impl Registry {
 
     /// Gives later jobs these settings, and compiles nothing again. Running jobs keep theirs.
     /// If a version that serves does not load under them, it fails and changes nothing.
-    #[cfg_attr(not(test), expect(dead_code, reason = "nothing reloads the configuration yet"))]
     pub async fn reconfigure(&self, plugins: BTreeMap<PluginName, PluginConfig>) -> anyhow::Result<()> {
         self.loader.lock().await.reconfigure(plugins).await
     }

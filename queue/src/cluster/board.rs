@@ -7,7 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::ScheduleState;
 use super::{MemberId, PluginControl};
+use crate::job::ScheduleName;
 use crate::job::{JobId, NodeName, PartitionName, PluginName, Queue};
 use crate::store::StoreConfig;
 use crate::time::Timestamp;
@@ -29,6 +31,8 @@ pub struct Board {
     pub routes: BTreeMap<Queue, StoreConfig>,
     /// Who feeds each queue from its source. Each counts only while that member's lease stands.
     pub feeders: BTreeMap<Queue, MemberId>,
+    /// The leader's, or the last one's.
+    pub schedules: BTreeMap<ScheduleName, ScheduleState>,
 }
 
 /// Rises with each election.

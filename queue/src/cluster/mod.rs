@@ -4,8 +4,10 @@ mod board;
 mod event;
 mod member;
 mod plugin;
+mod schedule;
 
 pub use board::{Barrier, BarrierNumber, Board, Controls, Leader, PartitionControl, Reach, Rests, Term};
 pub use event::{Event, EventKind};
 pub use member::{Member, MemberId, PoolReport, Report, RunningJob, SourceReport, Stance};
 pub use plugin::{KEPT_VERSIONS, Origin, PluginControl, PluginReport, Probation, Pushed, Refusal, Verdict};
+pub use schedule::{ScheduleState, ScheduledRun};

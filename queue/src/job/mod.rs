@@ -10,7 +10,9 @@ mod trail;
 mod written;
 
 pub use builder::JobBuilder;
-pub use name::{Digest, Group, JobId, NodeName, PartitionName, PluginName, Queue, StateKey, StepName, Task, UniqueKey};
+pub use name::{
+    Digest, Group, JobId, NodeName, PartitionName, PluginName, Queue, ScheduleName, StateKey, StepName, Task, UniqueKey,
+};
 pub use record::{Job, Options, Scope, Spec, Tally};
 pub use request::{JobRequest, NewJob, Start};
 pub use state::{Counts, State};

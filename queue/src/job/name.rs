@@ -137,6 +137,10 @@ name!(
     PartitionName, "partition name", printable
 );
 name!(
+    /// Names a schedule.
+    ScheduleName, "schedule name", printable
+);
+name!(
     /// What operators call a node. It outlives restarts, and need not be unique.
     NodeName, "node name", printable
 );

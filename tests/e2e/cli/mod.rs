@@ -1,6 +1,7 @@
 //! The command line, as people and scripts use it.
 
 mod configuration;
+mod deployment;
 mod enqueue;
 mod exec;
 mod job;

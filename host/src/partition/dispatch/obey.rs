@@ -6,7 +6,7 @@ use thallo_queue::cluster::Controls;
 
 use super::{Assignment, Crew, Dispatcher, Hold, Now, Orders, Phase, Ticket};
 use crate::config::RunOn;
-use crate::partition::decide;
+use crate::partition::decide::{self, Policy};
 use crate::partition::line::{Line, Shard};
 
 /// A job that was claimed ahead and has not started by then goes back, for other nodes to take.
@@ -49,9 +49,15 @@ impl<C: Crew> Dispatcher<C> {
     }
 
     /// Takes the operators' choice of queues and of concurrency.
+    /// Takes new settings, from the next step on. Its `store` stays.
+    pub fn retune(&mut self, policy: Policy) {
+        (self.policy, self.obeys, self.throttled_until) = (policy, None, Duration::ZERO);
+    }
+
     pub(super) fn apply(&mut self, controls: &Controls) {
         let config = &self.policy.config;
-        let queues = controls.queues_of(&self.partition, &config.queues_or(&self.partition));
+        let mut queues = controls.queues_of(&self.partition, &config.queues_or(&self.partition));
+        queues.retain(|_| !config.retired);
         let shards: &[Shard] = if config.store.is_some() { &[Shard::Main, Shard::Own] } else { &[Shard::Main] };
         for queue in &queues {
             if !self.lines.iter().any(|line| line.queue == *queue) {

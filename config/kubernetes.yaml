@@ -1,0 +1,86 @@
+# Three nodes on a Redis that you run. Plugins arrive by `thallo plugin push`. See docs/install.md.
+#
+#   kubectl create secret generic thallo --from-literal=REDIS_URL=... --from-literal=THALLO_TOKEN=...
+
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: thallo
+data:
+  thallo.toml: |
+    [store]
+    url = "${REDIS_URL}"
+
+    [http]
+    listen = "0.0.0.0:7420"
+    token = "${THALLO_TOKEN}"
+
+    [loader]
+    accept_pushed = true
+    dir = "/var/lib/thallo/plugins"
+    state_dir = "/var/lib/thallo/state"
+    cache_dir = "/var/lib/thallo/cache"
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: thallo
+spec:
+  replicas: 3
+  selector:
+    matchLabels: { app: thallo }
+  template:
+    metadata:
+      labels: { app: thallo }
+    spec:
+      # Longer than `node.drain`.
+      terminationGracePeriodSeconds: 40
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        fsGroup: 10001
+        seccompProfile: { type: RuntimeDefault }
+      containers:
+        - name: thallo
+          # Built from config/Dockerfile.
+          image: thallo:0.1.0
+          envFrom:
+            - secretRef: { name: thallo }
+          ports:
+            - { name: http, containerPort: 7420 }
+          # A node listens once its plugins are compiled.
+          startupProbe:
+            httpGet: { path: /healthz, port: http }
+            periodSeconds: 2
+            failureThreshold: 150
+          livenessProbe:
+            httpGet: { path: /healthz, port: http }
+          readinessProbe:
+            httpGet: { path: /readyz, port: http }
+            periodSeconds: 2
+          resources:
+            requests: { cpu: 500m, memory: 512Mi }
+            limits: { memory: 2Gi }
+          securityContext:
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: { drop: [ALL] }
+          volumeMounts:
+            - { name: config, mountPath: /etc/thallo, readOnly: true }
+            - { name: scratch, mountPath: /var/lib/thallo }
+      volumes:
+        - name: config
+          configMap: { name: thallo }
+        - name: scratch
+          emptyDir: {}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: thallo
+spec:
+  selector: { app: thallo }
+  ports:
+    - { name: http, port: 7420, targetPort: http }

@@ -1,0 +1,78 @@
+//! `thallo schedule`
+
+use clap::Subcommand;
+use serde::Serialize;
+use thallo_queue::admin::ScheduleStatus;
+use thallo_queue::store;
+use thallo_queue::time::Timestamp;
+
+use super::{Context, output};
+use crate::config::{Pattern, Zone};
+
+const SHOWN_RUNS: usize = 3;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List the leader's schedules and this configuration's, with their next runs
+    List,
+}
+
+#[derive(Serialize)]
+struct Shown {
+    #[serde(flatten)]
+    status: ScheduleStatus,
+    next_runs: Vec<Timestamp>,
+}
+
+impl Command {
+    pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
+        let mut schedules = match context.admin().await {
+            Ok(admin) => admin.schedules().await?,
+            // There is no embedded store yet.
+            Err(error) if matches!(error.downcast_ref(), Some(store::Error::Config(_))) => Vec::new(),
+            Err(error) => return Err(error),
+        };
+        let now = Timestamp::now();
+        for (name, own) in &context.config.schedules {
+            let known = schedules.iter_mut().find(|known| known.name == *name);
+            let state = own.resume(known.as_ref().map(|known| known.state.clone()), now);
+            match known {
+                Some(known) if known.active && known.state != state => {
+                    tracing::warn!("the leader's schedule {name} differs from this configuration's, and it holds");
+                }
+                Some(known) => known.state = state,
+                None => schedules.push(ScheduleStatus { name: name.clone(), active: false, state }),
+            }
+        }
+        let shown: Vec<_> =
+            schedules.into_iter().map(|status| Shown { next_runs: next_runs(&status, now), status }).collect();
+        if context.json {
+            return shown.iter().try_for_each(output::print_json);
+        }
+        if shown.is_empty() {
+            tracing::info!("there is no schedule: add a [schedule.NAME] table to the configuration");
+            return Ok(());
+        }
+        let header = ["SCHEDULE", "CRON", "ZONE", "TASK", "ACTIVE", "LAST RUN", "NEXT RUNS"];
+        Ok(output::print_table(header, shown.into_iter().map(|shown| row(shown, now)))?)
+    }
+}
+
+fn next_runs(ScheduleStatus { state, .. }: &ScheduleStatus, now: Timestamp) -> Vec<Timestamp> {
+    let (Ok(cron), Ok(zone)) = (Pattern::try_from(state.cron.clone()), Zone::try_from(state.zone.clone())) else {
+        return Vec::from_iter(state.next_run);
+    };
+    std::iter::successors(Some(now), |time| cron.tick_after(&zone, *time)).skip(1).take(SHOWN_RUNS).collect()
+}
+
+fn row(Shown { status: ScheduleStatus { name, active, state }, next_runs }: Shown, now: Timestamp) -> [String; 7] {
+    [
+        name.to_string(),
+        state.cron,
+        state.zone,
+        state.task.to_string(),
+        if active { "yes" } else { "no leader runs it" }.into(),
+        output::or_dash(state.last_run.map(|run| output::ago(now, run.tick))),
+        next_runs.iter().map(|run| run.to_string().replace(".000", "")).collect::<Vec<_>>().join("  "),
+    ]
+}

@@ -1,0 +1,58 @@
+//! Which parts of a changed file a running node can take up.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use thallo_queue::job::PartitionName;
+use thallo_queue::store::StoreConfig;
+
+use super::{Config, Mistake, PartitionConfig};
+
+/// The tables that a reload applies.
+const LIVE: [&str; 3] = ["partition", "plugin", "schedule"];
+
+/// What only a start applies.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Fixed {
+    /// The digest of each value, by its key. A value itself may be a secret.
+    digests: BTreeMap<String, u64>,
+    stores: BTreeMap<PartitionName, StoreConfig>,
+}
+
+impl Fixed {
+    pub(super) fn of(file: &toml::Table) -> Self {
+        let tables = file.iter().filter(|(name, _)| !LIVE.contains(&name.as_str()));
+        let values = tables.flat_map(|(name, table)| {
+            table.as_table().into_iter().flatten().map(move |(key, value)| (format!("{name}.{key}"), value.to_string()))
+        });
+        let digests = values.map(|(key, value)| (key, BuildHasherDefault::<DefaultHasher>::new().hash_one(value)));
+        Self { digests: digests.collect(), stores: BTreeMap::new() }
+    }
+
+    pub(super) fn note_stores(&mut self, partitions: &BTreeMap<PartitionName, PartitionConfig>) {
+        self.stores = partitions.iter().filter_map(|(name, own)| Some((name.clone(), own.store.clone()?))).collect();
+    }
+}
+
+impl Config {
+    /// Reads the file again. Gives what a running node makes of it, and the changed keys that need a restart.
+    pub fn reloaded(&self) -> Result<(Self, Vec<String>), Mistake> {
+        let Self { mut partitions, plugins, schedules, fixed, .. } =
+            Self::load(self.file.as_deref(), Some(&self.store.url))?;
+        let (old, new) = (&self.fixed.digests, &fixed.digests);
+        let keys: BTreeSet<_> = old.keys().chain(new.keys()).collect();
+        let changed = keys.into_iter().filter(|key| old.get(*key) != new.get(*key));
+        let mut need_restart: Vec<_> = changed.cloned().collect();
+        partitions.retain(|name, partition| {
+            let running = self.fixed.stores.get(name);
+            if partition.store.as_ref() == running {
+                return true;
+            }
+            need_restart.push(format!("partition.{name}.store"));
+            partition.store = running.cloned();
+            // A new partition would put its jobs in the wrong store.
+            self.partitions.contains_key(name)
+        });
+        Ok((Self { partitions, plugins, schedules, ..self.clone() }, need_restart))
+    }
+}

@@ -1,0 +1,99 @@
+//! A node's pools and feeders, kept in line with its configuration.
+//!
+//! A pool stays when its partition leaves the configuration, and serves no queue. So its running jobs
+//! finish, and the store never sees two pools of one name under one lease.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use thallo_queue::admin::Admin;
+use thallo_queue::job::{NodeName, PartitionName};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use crate::config::{Config, PartitionConfig};
+use crate::feeder::Feeders;
+use crate::partition::decide::Policy;
+use crate::partition::{Driver, OwnShard, Phase, Pool, Wiring};
+
+pub(super) struct Partitions {
+    pub node: NodeName,
+    pub wiring: Wiring,
+    pub own_shards: BTreeMap<PartitionName, OwnShard>,
+    pub admin: Admin,
+    pub feeder_pace: Duration,
+    pub config: watch::Receiver<Arc<Config>>,
+    pub pools: Mutex<BTreeMap<PartitionName, Arc<Pool>>>,
+    pub feeders: Mutex<BTreeMap<PartitionName, Arc<Feeders>>>,
+}
+
+impl Partitions {
+    pub fn pools(&self) -> Vec<Arc<Pool>> {
+        self.pools.lock().values().cloned().collect()
+    }
+
+    pub fn feeders(&self) -> Vec<Arc<Feeders>> {
+        self.feeders.lock().values().cloned().collect()
+    }
+
+    /// Applies the current configuration. What it starts goes in `tasks`, and ends when the node stops.
+    pub fn apply(self: &Arc<Self>, tasks: &mut JoinSet<()>) -> anyhow::Result<()> {
+        let (config, mut pools) = (self.config.borrow().clone(), self.pools.lock());
+        for (name, pool) in pools.iter() {
+            pool.retune(config.partitions.get(name));
+        }
+        for (name, settings) in &config.partitions {
+            if !pools.contains_key(name) {
+                let policy = Policy { node: self.node.clone(), config: settings.clone() };
+                let driver =
+                    Driver::new(name.clone(), policy, self.wiring.clone(), self.own_shards.get(name).cloned())?;
+                // It is listed before it runs, so the node acknowledges no barrier without it.
+                pools.insert(name.clone(), driver.pool.clone());
+                tasks.spawn(driver.run());
+                let shift = self.next_shift(name);
+                tasks.spawn(self.clone().feed(name.clone(), shift));
+            }
+        }
+        Ok(())
+    }
+
+    /// Lists the feeders that the partition's settings call for now.
+    fn next_shift(&self, name: &PartitionName) -> Shift {
+        let (settings, phase) =
+            (self.config.borrow().partitions.get(name).cloned(), watch::Sender::new(Phase::Running));
+        let (wiring, own) =
+            (Wiring { phase: phase.subscribe(), ..self.wiring.clone() }, self.own_shards.get(name).cloned());
+        let new = |settings| Feeders::new(name, settings, &wiring, own, self.admin.clone(), self.feeder_pace);
+        let feeders = settings.as_ref().and_then(new);
+        match &feeders {
+            Some(feeders) => self.feeders.lock().insert(name.clone(), feeders.clone()),
+            None => self.feeders.lock().remove(name),
+        };
+        Shift { settings, phase, feeders }
+    }
+
+    /// Runs the partition's feeders, and new ones in their place whenever its settings change.
+    async fn feed(self: Arc<Self>, name: PartitionName, mut shift: Shift) {
+        let (mut config, mut phase) = (self.config.clone(), self.wiring.phase.clone());
+        while *phase.borrow() == Phase::Running {
+            let end = async {
+                tokio::select! {
+                    _ = config.wait_for(|config| config.partitions.get(&name) != shift.settings.as_ref()) => {}
+                    _ = phase.wait_for(|phase| *phase != Phase::Running) => {}
+                }
+                shift.phase.send_replace(Phase::Draining);
+            };
+            tokio::join!(end, futures_util::future::OptionFuture::from(shift.feeders.map(Feeders::run)));
+            shift = self.next_shift(&name);
+        }
+    }
+}
+
+/// A partition's feeders under one set of settings.
+struct Shift {
+    settings: Option<PartitionConfig>,
+    phase: watch::Sender<Phase>,
+    feeders: Option<Arc<Feeders>>,
+}

@@ -1,0 +1,115 @@
+//! Makes a job of each tick of the leader's schedules.
+//!
+//! A tick's job is stored first, under an id that the store remembers, and then the board moves past
+//! that tick. So a leader that is lost in between leaves a tick that its heir makes again, to no effect.
+
+mod round;
+mod ticks;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use thallo_queue::client::Client;
+use thallo_queue::time::Timestamp;
+use tokio::sync::watch;
+
+use self::round::{Marked, Round};
+use crate::clock::uptime;
+use crate::cluster::{Announcer, Standing};
+use crate::config::Config;
+
+/// The longest sleep, which bounds the harm of a clock that jumps.
+const LONGEST_SLEEP: Duration = Duration::from_secs(30);
+const PAUSE: Duration = Duration::from_millis(250);
+
+pub struct Scheduler {
+    client: Client,
+    announcer: Arc<Announcer>,
+    standing: watch::Receiver<Standing>,
+    config: watch::Receiver<Arc<Config>>,
+    /// Set once a round has made every job that was due.
+    caught_up: watch::Sender<bool>,
+}
+
+/// Since when this node has held a lease with no gap, on the store's clock.
+#[derive(Clone, Copy)]
+struct Presence {
+    since: Timestamp,
+    /// It has had no gap since it started.
+    unbroken: bool,
+}
+
+impl Scheduler {
+    pub fn new(
+        client: Client,
+        announcer: Arc<Announcer>,
+        standing: watch::Receiver<Standing>,
+        config: watch::Receiver<Arc<Config>>,
+    ) -> Arc<Self> {
+        Arc::new(Self { client, announcer, standing, config, caught_up: watch::Sender::new(false) })
+    }
+
+    pub async fn run(self: Arc<Self>) {
+        let presence = watch::Sender::new(None);
+        tokio::join!(self.follow_lease(&presence), self.lead(presence.subscribe()));
+    }
+
+    /// Waits until this node has no overdue tick to make a job of.
+    pub async fn caught_up(&self) {
+        let me = || self.standing.borrow().tenure.as_ref().map(|tenure| tenure.member.clone());
+        while !*self.caught_up.borrow() && !self.config.borrow().schedules.is_empty() {
+            let view = self.client.store().view().await.unwrap_or_default();
+            if view.leader().is_some_and(|leader| leader.expires > Some(view.now) && Some(&leader.id) != me().as_ref())
+            {
+                return;
+            }
+            tokio::time::sleep(PAUSE / 10).await;
+        }
+    }
+
+    /// Publishes the node's presence while it leads.
+    async fn follow_lease(&self, leading: &watch::Sender<Option<Presence>>) {
+        let (mut standing, mut until, mut presence) = (self.standing.clone(), Duration::ZERO, None::<Presence>);
+        loop {
+            let Standing { tenure, leader, .. } = standing.borrow_and_update().clone();
+            let mut was_away = false;
+            if let Some(tenure) = tenure.filter(|tenure| uptime() < tenure.until) {
+                was_away = std::mem::replace(&mut until, tenure.until) <= uptime();
+                if was_away {
+                    presence = Some(Presence { since: self.client.store().now(), unbroken: presence.is_none() });
+                }
+            }
+            let new = leader.and(presence);
+            leading.send_if_modified(|old| std::mem::replace(old, new).is_some() != new.is_some() || was_away);
+            if standing.changed().await.is_err() {
+                return;
+            }
+        }
+    }
+
+    async fn lead(&self, mut leading: watch::Receiver<Option<Presence>>) {
+        let (mut configs, marked, mut failure) = (self.config.clone(), Marked::default(), None);
+        loop {
+            let (config, presence) = (configs.borrow_and_update().clone(), *leading.borrow_and_update());
+            let leader = self.standing.borrow().leader.clone();
+            let mut sleep = LONGEST_SLEEP;
+            if let Some((leader, presence)) = leader.zip(presence) {
+                let round =
+                    Round { scheduler: self, config: &config, leader, presence, leading: &leading, marked: &marked };
+                let (next, error) = round.run().await;
+                if let Some(error) = error.as_ref().filter(|_| failure != error) {
+                    tracing::warn!("a schedule is held up: {error}");
+                }
+                self.caught_up.send_modify(|caught_up| *caught_up |= error.is_none());
+                let until_next = next.map_or(LONGEST_SLEEP, |next| next - self.client.store().now());
+                sleep = if error.is_some() { PAUSE } else { until_next.min(LONGEST_SLEEP) + Duration::from_millis(1) };
+                failure = error;
+            }
+            tokio::select! {
+                () = tokio::time::sleep(sleep) => {}
+                Ok(()) = leading.changed() => {}
+                Ok(()) = configs.changed() => {}
+            }
+        }
+    }
+}

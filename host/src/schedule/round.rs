@@ -1,0 +1,140 @@
+//! One look at every schedule, by the leader.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use parking_lot::Mutex;
+use thallo_queue::admin::Admin;
+use thallo_queue::cluster::{Event, Leader, ScheduleState, ScheduledRun};
+use thallo_queue::job::{JobId, NewJob, Queue, ScheduleName};
+use thallo_queue::store::{Enqueue, Marks, REQUEST_MEMORY, Store};
+use thallo_queue::time::Timestamp;
+use tokio::sync::watch;
+
+use super::{Presence, Scheduler, ticks};
+use crate::clock::uptime;
+use crate::config::{Config, Overlap, ScheduleConfig};
+
+/// A job that was made this shortly before a tick was made late, and has not had its time to run.
+const TIME_TO_RUN: Duration = Duration::from_millis(500);
+
+/// The ids that this node has had each queue mark, oldest first, each with the uptime at which it did.
+#[derive(Default)]
+pub(super) struct Marked(Mutex<BTreeMap<Queue, VecDeque<(Duration, JobId)>>>);
+
+pub(super) struct Round<'a> {
+    pub scheduler: &'a Scheduler,
+    pub config: &'a Config,
+    pub leader: Leader,
+    pub presence: Presence,
+    pub leading: &'a watch::Receiver<Option<Presence>>,
+    pub marked: &'a Marked,
+}
+
+impl Round<'_> {
+    /// Gives the next tick, and what went wrong. One schedule's failure holds up no other.
+    pub async fn run(&self) -> (Option<Timestamp>, Option<String>) {
+        let mut failure = None;
+        let next = self.advance_all(&mut failure).await.map_err(|error| failure = Some(error));
+        (next.ok().flatten(), failure.map(|error| format!("{error:#}")))
+    }
+
+    async fn advance_all(&self, failure: &mut Option<anyhow::Error>) -> anyhow::Result<Option<Timestamp>> {
+        let admin = Admin::from(self.scheduler.client.clone());
+        let view = self.scheduler.client.store().view().await?;
+        let (before, now) = (&view.board.schedules, view.now);
+        let mut up_since = self.presence.since;
+        if self.presence.unbroken && before.values().any(|state| state.next_run.is_some_and(|next| next <= up_since)) {
+            // A tick from before this node's start was not missed if another node was there for it.
+            up_since = admin.nodes().await?.iter().map(|node| node.report.started_at).fold(up_since, Timestamp::min);
+        }
+        let advances = self.config.schedules.iter().map(async |(name, schedule)| {
+            let mut state = schedule.resume(before.get(name).cloned(), now);
+            let advanced = self.advance(name, schedule, &mut state, (up_since, now)).await;
+            (name.clone(), state, advanced.with_context(|| format!("schedule {name}")))
+        });
+        let mut after = BTreeMap::new();
+        for (name, state, advanced) in futures_util::future::join_all(advances).await {
+            after.insert(name, state);
+            *failure = advanced.err().or(failure.take());
+        }
+        if after != *before {
+            let Leader { term, member } = &self.leader;
+            let recorded = admin.edit_board(|board, view| {
+                if board.term == *term && view.leader().is_some_and(|leader| leader.id == *member) {
+                    board.schedules = after.clone();
+                }
+            });
+            ensure!(recorded.await?.board.schedules == after, "this node no longer leads");
+        }
+        Ok(after.values().filter_map(|state| state.next_run).min())
+    }
+
+    /// Changes `state` only once the jobs are stored.
+    async fn advance(
+        &self,
+        name: &ScheduleName,
+        schedule: &ScheduleConfig,
+        state: &mut ScheduleState,
+        (up_since, now): (Timestamp, Timestamp),
+    ) -> anyhow::Result<()> {
+        let mut next = state.next_run;
+        let ticks = ticks::take_due(schedule, &mut next, up_since, now);
+        if let (Some(&first), Some(&tick)) = (ticks.first(), ticks.last()) {
+            let store = self.scheduler.client.shard(Some(&state.queue)).await?;
+            if schedule.overlap == Overlap::Skip && is_busy(&*store, state, first).await? {
+                tracing::info!(schedule = &**name, %tick, "a tick is skipped: the last one's job has not ended");
+                state.skipped += ticks.len() as u64;
+            } else {
+                let jobs = ticks.iter().map(|tick| schedule.job(name, *tick, self.config.limits.payload));
+                let job = self.enqueue(&*store, &state.queue, jobs.collect::<Result<_, _>>()?).await?;
+                state.last_run = job.map(|job| ScheduledRun { tick, enqueued_at: store.now(), job });
+            }
+        }
+        state.next_run = next;
+        Ok(())
+    }
+
+    /// Gives the id of the last job.
+    async fn enqueue(&self, store: &dyn Store, queue: &Queue, jobs: Vec<NewJob>) -> anyhow::Result<Option<JobId>> {
+        let ids: Vec<JobId> = jobs.iter().map(|job| job.id().clone()).collect();
+        let heard = jobs.iter().filter(|_| self.scheduler.announcer.is_heard());
+        let events: Vec<_> = heard.map(|job| Event::of_job(store.now(), "enqueued", job.id(), job.spec())).collect();
+        let mut request = Enqueue::new(queue.clone(), jobs, store.now());
+        // The request expires, so it cannot arrive much later than a moment at which this node led.
+        let has_lease = self.scheduler.standing.borrow().tenure.as_ref().is_some_and(|tenure| uptime() < tenure.until);
+        ensure!(has_lease && self.leading.has_changed().is_ok_and(|changed| !changed), "this node's lead is in doubt");
+        request.marks = Some(Marks { fence: None, forget: self.marked.take_old(queue, &ids) });
+        let mut known = store.enqueue(&request).await?.known;
+        let is_new = |position| known.iter().all(|(other, _)| *other != position);
+        self.scheduler.announcer.add(events.into_iter().zip(0..).filter(|(_, at)| is_new(*at)).map(|(event, _)| event));
+        let last = known.pop().filter(|(position, _)| position + 1 == ids.len()).map(|(_, twin)| twin);
+        let last = last.or_else(|| ids.last().cloned());
+        self.marked.add(queue, ids);
+        Ok(last)
+    }
+}
+
+/// Whether the last job has had time to run before `tick`, and has not ended.
+async fn is_busy(store: &dyn Store, state: &ScheduleState, tick: Timestamp) -> anyhow::Result<bool> {
+    let Some(last) = state.last_run.as_ref().filter(|last| last.enqueued_at + TIME_TO_RUN <= tick) else {
+        return Ok(false);
+    };
+    let loaded = store.load(&state.queue, std::slice::from_ref(&last.job)).await?;
+    Ok(loaded.iter().flatten().any(|loaded| !loaded.job.state.has_ended()))
+}
+
+impl Marked {
+    fn add(&self, queue: &Queue, ids: Vec<JobId>) {
+        self.0.lock().entry(queue.clone()).or_default().extend(ids.into_iter().map(|id| (uptime(), id)));
+    }
+
+    /// The marks that no request can need any more, but for those that are being `sent` again.
+    fn take_old(&self, queue: &Queue, sent: &[JobId]) -> Vec<JobId> {
+        let mut all = self.0.lock();
+        let marks = all.entry(queue.clone()).or_default();
+        let old = marks.partition_point(|(at, _)| *at + REQUEST_MEMORY * 2 < uptime());
+        marks.drain(..old).map(|(_, id)| id).filter(|id| !sent.contains(id)).collect()
+    }
+}

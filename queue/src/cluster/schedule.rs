@@ -1,0 +1,26 @@
+//! How far a schedule has come, as the leader keeps it on the board.
+
+use serde::{Deserialize, Serialize};
+
+use crate::job::{JobId, Queue, Task};
+use crate::time::Timestamp;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ScheduleState {
+    pub cron: String,
+    pub zone: String,
+    pub task: Task,
+    pub queue: Queue,
+    /// The first tick that has not been dealt with. None if there will be no other.
+    pub next_run: Option<Timestamp>,
+    pub last_run: Option<ScheduledRun>,
+    /// Ticks that made no job, because the last one had not ended.
+    pub skipped: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ScheduledRun {
+    pub tick: Timestamp,
+    pub enqueued_at: Timestamp,
+    pub job: JobId,
+}

@@ -1,0 +1,177 @@
+use std::process::Command;
+
+use serde_json::{Value, json};
+use thallo_queue::time::Timestamp;
+
+use super::millis;
+use crate::harness::*;
+
+on_both_stores!(
+    no_tick_is_lost_or_doubled_when_the_leader_dies,
+    an_outage_makes_one_catch_up_or_none_or_all,
+    a_tick_is_skipped_or_queued_while_the_last_job_runs,
+    the_leaders_schedules_hold,
+);
+
+const LEASE: &str = "[node]\nheartbeat = \"200ms\"\nlease = \"3s\"\n";
+
+fn every_second(name: &str, keys: &str) -> String {
+    format!("[schedule.{name}]\ncron = \"* * * * * *\"\n{keys}\njob = {{ task = \"probe\", queue = \"{name}\" }}\n")
+}
+
+/// The seconds of the ticks that have jobs in `queue`, in order.
+fn ticks(site: &Site, queue: &str) -> Vec<i64> {
+    let jobs = site.jobs(&["--queue", queue]);
+    let mut ticks: Vec<_> = jobs.iter().map(|job| millis(&job["headers"]["scheduled_for"]) / 1000).collect();
+    ticks.sort();
+    ticks
+}
+
+/// Waits for a tick that has yet to come.
+fn await_tick(site: &Site, queue: &str) {
+    let now = Timestamp::now().0 / 1000;
+    until("another tick has its job", || ticks(site, queue).last() > Some(&now));
+}
+
+#[track_caller]
+fn assert_consecutive(ticks: &[i64]) {
+    assert!(ticks.windows(2).all(|pair| pair[1] == pair[0] + 1), "{ticks:?}");
+}
+
+fn no_tick_is_lost_or_doubled_when_the_leader_dies(store: Store) {
+    let mut site = Site::new(store);
+    site.configure(&format!("{LEASE}{}", every_second("beat", "overlap = \"allow\"\nmissed = \"all\"")));
+    // SQLite's clock is its machine's, so only Redis can have nodes that disagree with it.
+    let faketime = Command::new("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"]).output();
+    let library = String::from_utf8(faketime.expect("scripts/test-tools installs faketime").stdout).unwrap();
+    let mut nodes = Vec::from([("a", "+20"), ("b", "-20"), ("c", "+0")].map(|(name, offset)| {
+        if store == Store::Redis {
+            site.env.extend([("LD_PRELOAD", library.trim().into()), ("FAKETIME", offset.into())]);
+            site.env.push(("FAKETIME_DONT_FAKE_MONOTONIC", "1".into()));
+        }
+        let node = site.node(name);
+        site.env.retain(|(name, _)| *name != "LD_PRELOAD");
+        (name, node)
+    }));
+    for clean in [false, true] {
+        await_tick(&site, "beat");
+        let leader = eventually("a node leads", || nodes.iter().position(|(name, _)| site.status()["leader"] == *name));
+        let (_, leader) = nodes.remove(leader);
+        if clean { drop(leader.stop()) } else { leader.kill() }
+    }
+    await_tick(&site, "beat");
+    let ticks = ticks(&site, "beat");
+    assert_consecutive(&ticks);
+    assert!(ticks.last() <= Some(&(Timestamp::now().0 / 1000)), "a fast clock made a tick early");
+}
+
+#[test]
+fn ticks_that_a_standby_was_there_for_are_not_missed() {
+    let site = Site::new(Store::Redis);
+    site.configure(&every_second("beat", "overlap = \"allow\""));
+    let (leader, _standby) = (site.node("a"), site.node("b"));
+    await_tick(&site, "beat");
+    assert_eq!(site.status()["leader"], "a");
+    leader.kill();
+    await_tick(&site, "beat");
+    assert_consecutive(&ticks(&site, "beat"));
+}
+
+fn an_outage_makes_one_catch_up_or_none_or_all(store: Store) {
+    let site = Site::new(store);
+    let policies = ["once", "skip", "all"];
+    site.configure(
+        &policies.map(|missed| every_second(missed, &format!("overlap = \"allow\"\nmissed = \"{missed}\""))).concat(),
+    );
+    let node = site.node("a");
+    await_tick(&site, "all");
+    node.stop();
+    let (stopped, before) = (Timestamp::now().0 / 1000, policies.map(|queue| ticks(&site, queue).len()));
+    until("three ticks have been missed", || Timestamp::now().0 / 1000 >= stopped + 3);
+    let restarted = Timestamp::now().0 / 1000;
+    site.drain();
+    let caught_up =
+        [0, 1].map(|at| ticks(&site, policies[at])[before[at]..].iter().filter(|tick| **tick <= restarted).count());
+    assert_eq!(caught_up, [1, 0]);
+    assert_consecutive(&ticks(&site, "all"));
+    assert!(ticks(&site, "all").contains(&restarted));
+}
+
+#[test]
+fn a_tick_whose_reply_is_lost_makes_one_job_though_none_is_kept() {
+    let redis = RedisServer::start(&[]);
+    let (proxy, watcher) = (Proxy::to(redis.port()), Site::on(redis));
+    let site = Site::at(&format!("redis://127.0.0.1:{}", proxy.port()));
+    let counting = "[schedule.beat]\ncron = \"* * * * * *\"\nmissed = \"all\"\noverlap = \"queue\"\njob = { task = \"fx.count\", payload = \"ticks\" }";
+    site.configure(&format!("{LEASE}[partition.default]\nkeep_finished = {{ count = 0 }}\n{counting}"));
+    site.plugin("fx", "effects");
+    let (started, mut node) = (Timestamp::now().0 / 1000, site.node("a"));
+    let counted = || watcher.run(&["state", "get", "fx", "ticks"]).stdout.trim().parse::<i64>().unwrap_or(0);
+    until("a tick is counted", || counted() > 0);
+    proxy.delay_from("beat@");
+    node.await_log("a schedule is held up");
+    proxy.set(Flow::Open);
+    let resumed = Timestamp::now().0 / 1000;
+    let last_tick = || millis(&watcher.json(&["schedule", "list"])[0]["last_run"]["tick"]) / 1000;
+    until("the schedule goes on", || last_tick() > resumed + 1);
+    node.stop();
+    site.configure("");
+    let last = last_tick();
+    site.drain();
+    assert!((last - resumed..=last - started).contains(&counted()), "{} jobs in {} s", counted(), last - started);
+}
+
+fn a_tick_is_skipped_or_queued_while_the_last_job_runs(store: Store) {
+    let site = Site::new(store);
+    // No partition serves these queues, so no job ends.
+    site.configure(&[every_second("skip", ""), every_second("queue", "overlap = \"queue\"")].concat());
+    let _node = site.node("a");
+    until("ticks are skipped", || site.json(&["schedule", "list"])[1]["skipped"].as_u64() >= Some(2));
+    let (kept, queued) = (ticks(&site, "skip"), site.jobs(&["--queue", "queue"]));
+    assert!(queued.len() >= kept.len() + 2 && queued.iter().all(|job| job["group"] == "schedule:queue"), "{queued:?}");
+    site.ok(&["job", "cancel", "--queue", "skip"]);
+    until("the schedule goes on", || ticks(&site, "skip").len() > kept.len());
+}
+
+fn the_leaders_schedules_hold(store: Store) {
+    let site = Site::new(store);
+    let nightly = |name| {
+        format!("[schedule.{name}]\ncron = \"30 2 * * *\"\nzone = \"Asia/Tokyo\"\njob = {{ task = \"probe\" }}\n")
+    };
+    let active =
+        || site.json(&["schedule", "list"]).iter().map(|it| json!([it["name"], it["active"]])).collect::<Value>();
+    site.configure(&nightly("old"));
+    let runs = site.json(&["schedule", "list"])[0]["next_runs"].clone();
+    assert!(
+        runs[2].as_str().unwrap().ends_with("T17:30:00.000Z") && millis(&runs[1]) - millis(&runs[0]) == 86_400_000,
+        "{runs}"
+    );
+
+    let leader = site.node("a");
+    until("the leader runs it", || active() == json!([["old", true]]));
+    site.configure(&nightly("new"));
+    let _standby = site.node("b");
+    assert_eq!(active(), json!([["old", true], ["new", false]]));
+    leader.stop();
+    until("the heir runs its own", || active() == json!([["new", true]]));
+}
+
+#[test]
+fn a_wrong_schedule_is_named_with_its_line() {
+    let site = Site::new(Store::Sqlite);
+    for (keys, expected) in [
+        (
+            "cron = '61 * * * *'\njob = { task = 'a' }",
+            "toml:4: `schedule.s.cron`: \"61 * * * *\" is not a cron pattern",
+        ),
+        ("cron = '0 0 30 2 *'\njob = { task = 'a' }", "matches no time"),
+        ("cron = '@daily'\nzone = 'Mars/Base'\njob = { task = 'a' }", "toml:5: `schedule.s.zone`"),
+        ("cron = '@daily'\njob = { task = 'a', qeue = 'b' }", "did you mean `queue`?"),
+        ("cron = '@daily'\njob = { task = 'a', id = 'b' }", "takes no `id`"),
+        ("cron = '@daily'\njob = { task = 'a', max_attempts = 0 }", "toml:5: `schedule.s.job`: `max_attempts` must be"),
+    ] {
+        site.configure(&format!("[schedule.s]\n{keys}"));
+        let ran = site.run(&["check"]);
+        assert!(ran.code == Some(2) && ran.stderr.contains(expected), "{keys}: {}", ran.stderr);
+    }
+}
