@@ -104,7 +104,69 @@ async fn queues_do_not_share_groups(shard: Shard) {
     assert_eq!(shard.on("other").node("n").await.claim(10).await, "b");
 }
 
+async fn a_group_is_measured_from_its_tail_up_to_a_bound(shard: Shard) {
+    let mut node = shard.node("n").await;
+    let walk = async |group, most| {
+        let chain = shard.chain(&shard.queue, &name(group), most).await.unwrap();
+        (chain.length, listed(&chain.head))
+    };
+    shard.add_to_group("g", "a b c d").await;
+    assert_eq!((walk("g", 4).await, walk("g", 3).await), ((4, "a".into()), (3, "".into())));
+    assert_eq!(walk("none", 9).await, (0, "".into()));
+    node.claim(1).await;
+    node.settle("a", Step::Die { halt: false }).await;
+    shard.apply("c", Amendment::Cancel).await;
+    assert_eq!(walk("g", 9).await, (2, "b".into()));
+    shard.apply("a", retry_in(Some("g"))).await;
+    assert_eq!(walk("g", 9).await, (3, "b".into()));
+}
+
+async fn of_dead_jobs_only_one_that_halts_keeps_its_place(shard: Shard) {
+    let mut node = shard.node("n").await;
+    shard.add_to_group("g", "halts behind").await;
+    shard.add_to_group("h", "leaves").await;
+    node.claim(10).await;
+    node.settle("halts", Step::Die { halt: true }).await;
+    node.settle("leaves", Step::Die { halt: false }).await;
+    assert_eq!(shard.linked(&shard.queue, &ids("halts leaves unknown")).await.unwrap(), [true, false, false]);
+    assert_eq!(shard.linked(&shard.queue, &ids("halts")).await.unwrap(), [true]);
+}
+
+async fn a_scan_goes_on_after_any_job_while_newer_ones_arrive(shard: Shard) {
+    let mut node = shard.node("n").await;
+    shard.add("s0 s1 s2 s3 d0 d1 d2 r0 r1 r2").await;
+    node.claim(10).await;
+    node.settle("s0 s1", Step::Succeed).await;
+    node.settle("s2 s3", Step::Succeed).await;
+    node.settle("d0 d1 d2", Step::Die { halt: false }).await;
+    shard.add_to_group("g", "g0 g1 g2").await;
+    shard.add("w0 w1").await;
+    for (state, all) in [
+        (State::Succeeded, "s0 s1 s2 s3"),
+        (State::Dead, "d0 d1 d2"),
+        (State::Running, "r0 r1 r2"),
+        (State::Ready, "g0 g1 g2 w0 w1"),
+    ] {
+        let (mut found, mut cursor) = (Vec::new(), None);
+        loop {
+            let page = shard.scan(&shard.queue, state, cursor.as_ref()).await.unwrap();
+            found.extend(page.ids.first().cloned());
+            if page.ids.first().is_some_and(|id| &**id == "w1") {
+                shard.add("newer").await;
+            }
+            cursor = page.after.into_iter().next().or(page.next);
+            if cursor.is_none() {
+                break;
+            }
+        }
+        assert_eq!(sorted(found), all);
+    }
+}
+
 on_both_stores![
+    a_group_is_measured_from_its_tail_up_to_a_bound,
+    of_dead_jobs_only_one_that_halts_keeps_its_place,
+    a_scan_goes_on_after_any_job_while_newer_ones_arrive,
     only_the_head_is_claimable_though_all_count_as_ready,
     a_failing_head_holds_up_its_own_group_and_no_other,
     a_retrying_snoozed_or_parked_job_keeps_the_head,

@@ -28,6 +28,12 @@ pub trait Jobs {
     /// is listed at least once; others may be too, so callers check what they load.
     async fn scan(&self, queue: &Queue, state: State, from: Option<&Cursor>) -> Result<Page>;
 
+    /// Walks a group from its tail, past at most `most` jobs.
+    async fn chain(&self, queue: &Queue, group: &Group, most: usize) -> Result<Chain>;
+
+    /// Whether each job has a place in its group. A dead job that does has halted it.
+    async fn linked(&self, queue: &Queue, ids: &[JobId]) -> Result<Vec<bool>>;
+
     /// Applies each amendment whose job's state allows it. Gives the state in which each job was.
     async fn amend(&self, queue: &Queue, amendments: &[(JobId, Amendment)]) -> Result<Vec<Option<State>>>;
 
@@ -91,13 +97,28 @@ pub struct Loaded {
 }
 
 /// Where a scan goes on. Only the store that made it can read it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Cursor(pub(super) String);
+
+impl Cursor {
+    pub(super) fn foreign() -> super::Error {
+        super::Error::Config("the cursor was made by another store".into())
+    }
+}
 
 #[derive(Debug)]
 pub struct Page {
     pub ids: Vec<JobId>,
+    /// For each id, where to go on after it.
+    pub after: Vec<Cursor>,
     pub next: Option<Cursor>,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Chain {
+    pub length: usize,
+    /// None if the group is empty, or longer than was walked.
+    pub head: Option<JobId>,
 }
 
 /// What an operator does to a job.

@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::wire::{self, StoredJob};
 use super::{Redis, SHARD_ONLY, scripts};
 use crate::cluster::MemberId;
-use crate::job::{Counts, JobId, Queue, State};
-use crate::store::jobs::MARK_MEMORY;
+use crate::job::{Counts, Group, JobId, Queue, State};
+use crate::store::jobs::{Chain, MARK_MEMORY};
 use crate::store::{Amendment, Cursor, Enqueue, Enqueued, Error, Jobs, Loaded, Marks, Page, Result};
 use crate::time::millis;
 
@@ -54,15 +54,32 @@ impl Jobs for Redis {
             State::Succeeded | State::Cancelled => &["done"],
             State::Scheduled | State::Retrying | State::Parked | State::Dead => &[state.name()],
         };
-        let (structure, position) = from.and_then(|from| from.0.split_once(' ')).unwrap_or((structures[0], ""));
-        let (ids, position): (Vec<String>, Option<String>) = self
+        let from = from.map_or(Some((structures[0], "")), |from| from.0.split_once(' '));
+        let (structure, position) = from.filter(|(name, _)| structures.contains(name)).ok_or_else(Cursor::foreign)?;
+        let (ids, after, position): (Vec<String>, Vec<String>, Option<String>) = self
             .run(&scripts::SCAN, (queue, ""), |command| command.arg(structure).arg(position).arg(&state.name()[..1]))
             .await?;
         let next = match position {
             Some(position) => Some(format!("{structure} {position}")),
             None => structures.iter().skip_while(|name| **name != structure).nth(1).map(|name| format!("{name} ")),
         };
-        Ok(Page { ids: wire::ids(ids)?, next: next.map(Cursor) })
+        let after = after.into_iter().map(|position| Cursor(format!("{structure} {position}"))).collect();
+        Ok(Page { ids: wire::ids(ids)?, after, next: next.map(Cursor) })
+    }
+
+    async fn chain(&self, queue: &Queue, group: &Group, most: usize) -> Result<Chain> {
+        let (length, head): (usize, Option<String>) =
+            self.run(&scripts::CHAIN, (queue, ""), |command| command.arg(&**group).arg(most)).await?;
+        Ok(Chain { length, head: head.map(|id| id.parse()).transpose()? })
+    }
+
+    async fn linked(&self, queue: &Queue, ids: &[JobId]) -> Result<Vec<bool>> {
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        let fields: Vec<&str> = ids.iter().map(|id| &**id).collect();
+        let links: Vec<Option<String>> = self.read("HMGET", (self.keys.named("links", queue), fields)).await?;
+        Ok(links.iter().map(Option::is_some).collect())
     }
 
     async fn amend(&self, queue: &Queue, amendments: &[(JobId, Amendment)]) -> Result<Vec<Option<State>>> {

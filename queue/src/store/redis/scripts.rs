@@ -95,6 +95,7 @@ scripts! {
     TRIM = "trim", Drain, QUEUE, None, ["hash", "lines", "uniques", "outbox", "waits", "ends"];
     LOAD = "load", Read, QUEUE, None, [];
     SCAN = "scan", Read, QUEUE, None, [];
+    CHAIN = "chain", Read, QUEUE, None, [];
     AMEND = "amend", Drain, QUEUE, None, ["hash", "lines", "groups", "uniques", "outbox", "waits", "ends"];
     COUNTS = "counts", Read, QUEUE, None, [];
     CLAIMABLE = "claimable", Read, QUEUE, None, [];

@@ -1,7 +1,8 @@
 //! The members of each group, as a linked list from its head to its tail.
 
 use super::fault::Result;
-use super::tx::{Tx, value};
+use super::tx::{Tx, name, value};
+use crate::store::jobs::Chain;
 
 /// Appends a job. True if it is the only member, and so the head.
 pub(super) fn join(tx: &Tx, queue: i64, group: &[u8], seq: i64) -> Result<bool> {
@@ -27,6 +28,23 @@ pub(super) fn leave(tx: &Tx, queue: i64, group: &[u8], seq: i64) -> Result<Optio
         None => set_tail(tx, queue, group, previous)?,
     };
     Ok(next.filter(|_| previous.is_none()))
+}
+
+/// Walks from the tail, past at most `most` members.
+pub(super) fn walk(tx: &Tx, queue: &str, group: &[u8], most: usize) -> Result<Chain> {
+    let sql = "WITH RECURSIVE walk (seq, previous, length) AS (
+                   SELECT seq, previous, 1 FROM tails JOIN links USING (seq)
+                   WHERE queue = (SELECT key FROM queues WHERE name = ?1) AND grp = ?2
+                   UNION ALL
+                   SELECT links.seq, links.previous, length + 1 FROM walk JOIN links ON links.seq = walk.previous
+                   WHERE length < ?3
+               )
+               SELECT id, length, previous IS NULL
+               FROM (SELECT * FROM walk WHERE previous IS NULL OR length >= ?3) JOIN specs USING (seq)";
+    let end = tx.first(sql, (queue, group, most as i64), |row| {
+        Ok(Chain { length: row.get::<_, i64>(1)? as usize, head: row.get::<_, bool>(2)?.then_some(name(row, 0)?) })
+    })?;
+    Ok(end.unwrap_or_default())
 }
 
 fn set_next(tx: &Tx, seq: i64, next: Option<i64>) -> Result<usize> {

@@ -7,9 +7,10 @@ use super::enqueue::enqueue;
 use super::line::{Line, Record};
 use super::link::Durability;
 use super::tx::{Tx, name};
-use super::{Sqlite, fault};
-use crate::job::{Counts, Job, JobId, Queue, State, Tally};
-use crate::store::{Amendment, BATCH, BATCH_BYTES, Cursor, Enqueue, Enqueued, Error, Jobs, Loaded, Page, Result};
+use super::{Sqlite, fault, groups};
+use crate::job::{Counts, Group, Job, JobId, Queue, State, Tally};
+use crate::store::jobs::Chain;
+use crate::store::{Amendment, BATCH, BATCH_BYTES, Cursor, Enqueue, Enqueued, Jobs, Loaded, Page, Result};
 use crate::time::Timestamp;
 
 #[async_trait::async_trait]
@@ -33,6 +34,16 @@ impl Jobs for Sqlite {
     async fn scan(&self, queue: &Queue, state: State, from: Option<&Cursor>) -> Result<Page> {
         let (queue, from) = (queue.clone(), from.map(Bookmark::parse).transpose()?);
         self.reader.read(move |tx| scan(tx, &queue, state, from)).await
+    }
+
+    async fn chain(&self, queue: &Queue, group: &Group, most: usize) -> Result<Chain> {
+        let (queue, group) = (queue.clone(), group.clone());
+        self.reader.read(move |tx| groups::walk(tx, &queue, group.as_bytes(), most)).await
+    }
+
+    async fn linked(&self, _: &Queue, ids: &[JobId]) -> Result<Vec<bool>> {
+        let (ids, sql) = (ids.to_vec(), "SELECT 1 FROM specs JOIN links USING (seq) WHERE id = ?");
+        self.reader.read(move |tx| ids.iter().map(|id| tx.exists(sql, [&**id])).collect()).await
     }
 
     async fn amend(&self, queue: &Queue, amendments: &[(JobId, Amendment)]) -> Result<Vec<Option<State>>> {
@@ -99,7 +110,7 @@ impl Bookmark {
         let numbers: Option<Vec<i64>> = cursor.0.split(' ').map(|number| number.parse().ok()).collect();
         match numbers.as_deref() {
             Some(&[line, rank, place]) => Ok(Self { line, rank, place }),
-            _ => Err(Error::Config("the cursor was made by another store".into())),
+            _ => Err(Cursor::foreign()),
         }
     }
 
@@ -116,7 +127,7 @@ fn scan(tx: &Tx, queue: &Queue, state: State, from: Option<Bookmark>) -> fault::
                SELECT id, rank, place FROM jobs JOIN specs USING (seq)
                WHERE queue = (SELECT key FROM queues WHERE name = ?1) AND line = ?2 AND rank < ?3
                ORDER BY rank DESC, place DESC";
-    let mut ids = Vec::new();
+    let (mut ids, mut after) = (Vec::new(), Vec::new());
     for line in Line::ALL.into_iter().filter(|line| line.state() == state).map(|line| line as i64) {
         let mut last = match from {
             Some(from) if from.line > line => continue,
@@ -126,13 +137,14 @@ fn scan(tx: &Tx, queue: &Queue, state: State, from: Option<Bookmark>) -> fault::
         tx.visit(sql, (&**queue, line, last.rank, last.place), |row| {
             ids.push(name(row, 0)?);
             last = Bookmark { line, rank: row.get(1)?, place: row.get(2)? };
+            after.push(last.cursor());
             Ok(ids.len() < BATCH)
         })?;
         if ids.len() == BATCH {
-            return Ok(Page { ids, next: Some(last.cursor()) });
+            return Ok(Page { ids, after, next: Some(last.cursor()) });
         }
     }
-    Ok(Page { ids, next: None })
+    Ok(Page { ids, after, next: None })
 }
 
 fn counts(tx: &Tx) -> fault::Result<Vec<(Queue, Counts)>> {
