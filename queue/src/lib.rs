@@ -18,3 +18,6 @@ pub mod hint;
 pub mod source;
 #[doc(hidden)]
 pub mod store;
+
+#[cfg(feature = "openapi")]
+mod openapi;

@@ -17,6 +17,7 @@ use crate::time::Timestamp;
 const LOOK_AGAIN: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct PluginStatus {
     pub name: PluginName,
     pub paused: bool,
@@ -28,6 +29,7 @@ pub struct PluginStatus {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct PluginOnNode {
     pub node: NodeName,
     #[serde(flatten)]

@@ -29,6 +29,7 @@ pub struct SavedStep {
 
 /// A job with all that is stored beside it.
 #[derive(serde::Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct WholeJob {
     #[serde(flatten)]
     pub job: Job,

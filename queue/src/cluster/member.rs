@@ -80,6 +80,7 @@ pub struct Stance {
 
 /// What operators want to know of a node. Only they read it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 pub struct Report {
     pub version: String,
@@ -96,6 +97,7 @@ pub struct Report {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 pub struct PoolReport {
     pub partition: PartitionName,
@@ -113,6 +115,7 @@ pub struct PoolReport {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 pub struct SourceReport {
     pub queue: Queue,
@@ -134,6 +137,7 @@ pub struct SourceReport {
 
 /// A job that a barrier waits for.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct RunningJob {
     pub id: JobId,
     pub task: Task,

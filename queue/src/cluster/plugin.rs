@@ -22,11 +22,13 @@ pub struct PluginControl {
 
 /// A version whose file is whole in the store.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Pushed {
     pub digest: Digest,
     pub size: u64,
     /// Later than every push before it.
     pub at: Timestamp,
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
     pub blob: BlobId,
     /// The best that any node has found, for nodes that come later.
     pub verdict: Option<Verdict>,
@@ -34,6 +36,7 @@ pub struct Pushed {
 
 /// How a version's probation ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
     Refused,
@@ -65,6 +68,7 @@ impl PluginControl {
 
 /// One plugin on one node.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct PluginReport {
     pub name: PluginName,
     /// The version that serves, if one does.
@@ -106,6 +110,7 @@ impl PluginReport {
 
 /// How a version came to a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Origin {
     File,
@@ -113,6 +118,7 @@ pub enum Origin {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Probation {
     /// The version that runs a job again if it fails.
     pub fallback: Digest,
@@ -124,6 +130,7 @@ pub struct Probation {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Refusal {
     pub digest: Digest,
     pub why: String,

@@ -64,6 +64,8 @@ pub struct Options {
     pub parent: Option<JobId>,
     /// Why the message that it stands for is not a job. It dies with this as its error.
     pub malformed: Option<String>,
+    /// When it was first due, if it was stored with a delay or a time.
+    pub due: Option<Timestamp>,
 }
 
 /// One stored option. An absent one takes no bytes, and a new variant leaves old records readable.
@@ -79,6 +81,7 @@ enum Setting {
     UniqueFor(Duration),
     Parent(JobId),
     Malformed(String),
+    Due(Timestamp),
 }
 
 impl From<Options> for Vec<Setting> {
@@ -94,6 +97,7 @@ impl From<Options> for Vec<Setting> {
             options.unique_for.map(Setting::UniqueFor),
             options.parent.map(Setting::Parent),
             options.malformed.map(Setting::Malformed),
+            options.due.map(Setting::Due),
         ];
         settings.into_iter().flatten().collect()
     }
@@ -113,6 +117,7 @@ impl From<Vec<Setting>> for Options {
                 Setting::Unique(key) => options.unique = Some(key),
                 Setting::UniqueFor(period) => options.unique_for = Some(period),
                 Setting::Parent(id) => options.parent = Some(id),
+                Setting::Due(time) => options.due = Some(time),
                 Setting::Malformed(why) => options.malformed = Some(why),
             }
         }
@@ -122,6 +127,7 @@ impl From<Vec<Setting>> for Options {
 
 /// What stands still while an exclusive job runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "lowercase", try_from = "String", into = "&'static str")]
 pub enum Scope {
     /// Every partition on every node.

@@ -14,6 +14,7 @@ use crate::time::{LONGEST, Period, Timestamp};
 
 /// The JSON form of a new job. Only `task` is required.
 #[derive(Debug, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields, expecting = "a job: an object with a `task`")]
 #[allow(missing_docs)]
 pub struct JobRequest {
@@ -21,6 +22,7 @@ pub struct JobRequest {
     pub id: Option<JobId>,
     /// Reaches the handler as its exact text.
     #[serde(default, deserialize_with = "even_if_null")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<serde_json::Value>))]
     pub payload: Option<Box<RawValue>>,
     pub payload_text: Option<String>,
     pub payload_base64: Option<String>,
@@ -32,6 +34,7 @@ pub struct JobRequest {
     pub unique: Option<UniqueKey>,
     pub unique_for: Option<Period>,
     pub exclusive: Option<Scope>,
+    #[cfg_attr(feature = "openapi", schema(minimum = 1))]
     pub max_attempts: Option<u32>,
     pub timeout: Option<Period>,
     pub headers: Option<BTreeMap<String, String>>,
@@ -152,8 +155,7 @@ impl JobRequest {
             exclusive: self.exclusive,
             unique: self.unique,
             unique_for: self.unique_for.map(|period| period.0),
-            parent: None,
-            malformed: None,
+            ..Options::default()
         };
         check_options(&options)?;
         let spec = Spec {

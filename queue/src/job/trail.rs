@@ -42,6 +42,7 @@ impl Trail {
 
 /// One failed attempt.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Failure {
     /// Which attempt, from 1.
     pub attempt: u32,
@@ -53,6 +54,7 @@ pub struct Failure {
 
 /// One line of a job's log.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct LogLine {
     /// Which attempt wrote it, from 1.
     pub attempt: u32,
@@ -66,6 +68,7 @@ pub struct LogLine {
 
 /// How serious a log line is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "lowercase")]
 #[allow(missing_docs)]
 pub enum LogLevel {
@@ -78,6 +81,7 @@ pub enum LogLevel {
 
 /// How far a handler says it has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Progress {
     /// Units of work done.
     pub done: u64,
@@ -87,6 +91,7 @@ pub struct Progress {
 
 /// The jobs that a job enqueued.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Offspring {
     /// How many follow-ups it has.
     pub count: u64,
@@ -98,6 +103,7 @@ pub struct Offspring {
 
 /// How the follow-ups that a job waited for ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[allow(missing_docs)]
 pub struct Ends {
     pub succeeded: u64,

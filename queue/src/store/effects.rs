@@ -126,7 +126,8 @@ pub(crate) struct Arrival {
 }
 
 impl Arrival {
-    pub(super) fn new(job: NewJob, now: Timestamp) -> Self {
-        Self { due: job.due(now), id: job.id, spec: Spec { enqueued_at: now, ..job.spec } }
+    pub(super) fn new(mut job: NewJob, now: Timestamp) -> Self {
+        job.spec.options.due = job.due(now);
+        Self { due: job.spec.options.due, id: job.id, spec: Spec { enqueued_at: now, ..job.spec } }
     }
 }
