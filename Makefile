@@ -21,29 +21,30 @@ export RUST_TEST_THREADS ?= $(shell expr 2 \* $$(getconf _NPROCESSORS_ONLN))
 ## Replaces a plugin on a running node while jobs flow. It needs no server.
 demo: target/guests/greet.wasm target/guests/greet-french.wasm
 	@# Building through a test target resolves features as `make test` does, so the two share one build.
-	cargo test --workspace --no-run --test e2e
+	cargo $(CARGO_FLAGS) test --workspace --no-run --test e2e
 	scripts/demo target/debug/thallo $^
 
 ## Runs every test. ARGS go to cargo, as in `make test ARGS="--test e2e reload"`.
 test: guests
 	scripts/test-tools test
-	cargo test --workspace --no-fail-fast $(ARGS)
+	cargo $(CARGO_FLAGS) test --workspace --no-fail-fast $(ARGS)
 
 ## Runs the cluster's protocol in simulated time. SIM_SEED replays a seed, and SIM_SEEDS runs that many.
 simulate:
-	cargo test --workspace --bin thallo simulation::every_promise -- --nocapture
+	cargo $(CARGO_FLAGS) test --workspace --bin thallo simulation::every_promise -- --nocapture
 
 ## Runs three nodes and a Redis through faults, and checks what they did. CHAOS_SEED picks the schedule.
 chaos: export CHAOS_JOBS ?= 200000
 chaos: export CHAOS_FAULTS ?= 100
 chaos: target/guests/witness.wasm
 	scripts/test-tools test
-	cargo test --workspace --test e2e chaos::no_fault -- --nocapture
+	cargo $(CARGO_FLAGS) test --workspace --test e2e chaos::no_fault -- --nocapture
 
 ## Runs each language's linter.
 lint:
 	scripts/test-tools lint
 	scripts/lint
+	cargo clippy --workspace --all-targets -- -D warnings
 
 ## Measures a release build beside BullMQ. `make bench ARGS=--help` lists the options.
 bench: target/guests/math.wasm

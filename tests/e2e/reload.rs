@@ -94,6 +94,8 @@ fn a_bad_file_changes_nothing_and_a_key_that_needs_a_restart_is_named() {
     {
         let log = reload(&site, &node, &format!("[partition.default]\nconcurrency = 3\n{more}"));
         assert!(log.contains("stays as it was") && log.contains(why), "{log}");
+        // Commands read the file too.
+        site.configure("");
         assert_eq!(site.ok(&["enqueue", "probe", "--wait"]), "\"main\"\n");
         await_pools(&site, json!([["default", 2, ["default"]]]));
     }
