@@ -50,11 +50,6 @@ spec:
             - secretRef: { name: thallo }
           ports:
             - { name: http, containerPort: 7420 }
-          # A node listens once its plugins are compiled.
-          startupProbe:
-            httpGet: { path: /healthz, port: http }
-            periodSeconds: 2
-            failureThreshold: 150
           livenessProbe:
             httpGet: { path: /healthz, port: http }
           readinessProbe:

@@ -1,5 +1,6 @@
 //! Thallo's daemon and command line. A module imports only those listed before it in docs/architecture.md.
 
+mod api;
 mod capability;
 mod cli;
 mod clock;

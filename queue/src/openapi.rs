@@ -40,7 +40,7 @@ macro_rules! describe {
 }
 
 describe! {
-    JobId, Queue, PartitionName, NodeName, StepName => name().pattern(Some(r"^[^\x00-\x1f\x7f-\x9f]+$"));
+    JobId, Queue, PartitionName, NodeName, ScheduleName, StepName => name().pattern(Some(r"^[^\x00-\x1f\x7f-\x9f]+$"));
     Group, UniqueKey, StateKey => name();
     Task => name().description(Some("`plugin.task`, made of letters, digits, `_` and `-`")).examples(["mailer.send"]);
     PluginName => name().description(Some("Letters, digits, `_` and `-`")).examples(["mailer"]);

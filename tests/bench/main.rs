@@ -3,6 +3,7 @@
 mod bullmq;
 #[path = "../e2e/harness/mod.rs"]
 mod harness;
+mod sources;
 mod thallo;
 mod workload;
 
@@ -19,7 +20,7 @@ use self::workload::{WORKLOADS, Workload};
 #[derive(Parser)]
 struct Options {
     /// The workloads to run [default: all]
-    #[arg(value_parser = PossibleValuesParser::new(WORKLOADS.iter().map(|workload| workload.name)))]
+    #[arg(value_parser = PossibleValuesParser::new(WORKLOADS.iter().map(|workload| workload.name).chain([sources::NAME])))]
     workloads: Vec<String>,
     /// The `thallo` to measure [default: the one built with the benchmark]
     #[arg(long, value_name = "FILE")]
@@ -51,9 +52,8 @@ fn main() {
     let cores = std::thread::available_parallelism().unwrap();
     println!("{cores} cores, Redis {version} with appendonly {}, {}", options.appendonly, bullmq::version());
 
-    let chosen =
-        |workload: &&Workload| options.workloads.is_empty() || options.workloads.iter().any(|it| it == workload.name);
-    for workload in WORKLOADS.iter().filter(chosen) {
+    let chosen = |name: &str| options.workloads.is_empty() || options.workloads.iter().any(|it| it == name);
+    for workload in WORKLOADS.iter().filter(|workload| chosen(workload.name)) {
         println!("\n{}: {} jobs", workload.name, options.jobs);
         let concurrency = best_concurrency(&redis, workload, options.jobs.min(TRIAL_JOBS));
         let (mut ours, mut theirs) = (Vec::new(), Vec::new());
@@ -65,6 +65,9 @@ fn main() {
         let (ours, theirs) = (median(ours), median(theirs));
         println!("  median: Thallo {ours:.0} jobs/s, BullMQ {theirs:.0} at concurrency {concurrency}");
         println!("  ratio: {:.1}", ours / theirs);
+    }
+    if chosen(sources::NAME) {
+        sources::compare(&binary, &redis, options.jobs, options.runs);
     }
 }
 

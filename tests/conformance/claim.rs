@@ -1,7 +1,7 @@
 //! What a claim takes, and what a settlement leaves.
 
 use thallo_queue::job::{State, Tally, Trail};
-use thallo_queue::store::{BATCH_BYTES, Claim, Lane, Settlement, Step};
+use thallo_queue::store::{Amendment, BATCH_BYTES, Claim, Lane, Settlement, Step};
 
 use crate::harness::*;
 
@@ -135,7 +135,21 @@ async fn processes_that_claim_at_once_never_share_a_job(shard: Shard) {
     assert_eq!(sorted(futures_util::future::join_all(claims).await.concat()), sorted(ids(&all)));
 }
 
+async fn only_jobs_that_wait_for_a_worker_count_as_claimable(shard: Shard) {
+    let claimable = async |up_to| shard.claimable(&shard.queue, up_to).await.unwrap();
+    shard.add("plain deleted").await;
+    shard.add_with("head behind", json!({"group": "g", "priority": 1})).await;
+    shard.add_with("low", json!({"priority": -1})).await;
+    shard.add_with("alone", json!({"exclusive": "cluster"})).await;
+    shard.add_with("later", json!({"delay": "1h"})).await;
+    shard.amend(&shard.queue, &[(name("deleted"), Amendment::Delete)]).await.unwrap();
+    assert_eq!((claimable(10).await, claimable(2).await), (3, 2));
+    shard.node("n").await.claim(10).await;
+    assert_eq!(claimable(10).await, 0);
+}
+
 on_both_stores![
+    only_jobs_that_wait_for_a_worker_count_as_claimable,
     claims_go_by_priority_with_parked_jobs_before_plain_ones,
     a_claim_is_exhausted_only_if_it_took_all_there_was,
     a_claim_is_capped_by_bytes_but_takes_at_least_one_job,

@@ -2,7 +2,6 @@
 
 #![allow(dead_code, reason = "each test binary uses a part")]
 
-use std::io::Write;
 use std::process::Command;
 
 use rustix::process::Signal;
@@ -16,9 +15,7 @@ impl DisqueServer {
     /// None, and a notice that the test is skipped, if there is no `disque-server` on PATH.
     pub fn start() -> Option<Self> {
         if Command::new("disque-server").arg("--version").output().is_err() {
-            let what = std::thread::current().name().unwrap_or_default().to_owned();
-            // Past the capture of a test's output.
-            let _ = writeln!(std::io::stderr(), "SKIPPED, since there is no disque-server on PATH: {what}");
+            super::skip("there is no disque-server on PATH");
             return None;
         }
         let mut server = Self(Daemon::new(Signal::KILL));

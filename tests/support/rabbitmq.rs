@@ -73,6 +73,15 @@ impl RabbitServer {
         self.launch(|[amqp, amqps, ..]| [amqp, amqps, free_port(), free_port()]);
     }
 
+    /// Debian's 3.10 has only one for the whole broker.
+    pub fn has_timeouts_by_queue(&self) -> bool {
+        !self.log().contains("RabbitMQ 3.10.")
+    }
+
+    fn log(&self) -> String {
+        fs::read_to_string(self.dir.path().join("server.log")).unwrap_or_default()
+    }
+
     pub fn port(&self) -> u16 {
         self.ports[0]
     }
@@ -98,7 +107,7 @@ impl RabbitServer {
             self.ports = next_ports(self.ports);
             self.spawn();
             let log = loop {
-                let log = fs::read_to_string(self.dir.path().join("server.log")).unwrap_or_default();
+                let log = self.log();
                 if log.contains("Server startup complete") {
                     return;
                 } else if log.contains("EXITED") || Instant::now() > deadline {
@@ -148,6 +157,8 @@ impl RabbitServer {
                 sh.env("RABBITMQ_NODENAME", "test@localhost").env("RABBITMQ_DIST_PORT", distribution.to_string())
             })
         };
-        (self.epmd, self.broker) = (Some(start("epmd")), Some(start("rabbitmq-server")));
+        // The one that Debian puts on PATH runs only as root, on the system's files.
+        let debian = Some("/usr/lib/rabbitmq/bin/rabbitmq-server").filter(|path| Path::new(path).exists());
+        (self.epmd, self.broker) = (Some(start("epmd")), Some(start(debian.unwrap_or("rabbitmq-server"))));
     }
 }

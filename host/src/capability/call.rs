@@ -9,6 +9,9 @@ use thallo_queue::job::{JobId, Progress, Spec};
 
 use super::{Draft, Error, Gate};
 
+/// The W3C trace context, which a job passes on to its requests and follow-ups.
+pub(super) const TRACE_HEADERS: [&str; 2] = ["traceparent", "tracestate"];
+
 pub struct Call {
     pub id: JobId,
     pub spec: Spec,
@@ -26,6 +29,13 @@ pub struct Call {
 }
 
 impl Call {
+    /// Those of its headers that are [`TRACE_HEADERS`], in whatever letter case.
+    pub(super) fn trace(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        self.spec.options.headers.iter().filter_map(|(name, value)| {
+            Some((TRACE_HEADERS.into_iter().find(|known| name.eq_ignore_ascii_case(known))?, value.as_str()))
+        })
+    }
+
     /// Refuses `bytes` that are larger than a payload may be.
     pub(super) fn bounded(&self, what: &str, bytes: Vec<u8>) -> Result<Bytes, Error> {
         let (size, limit) = (bytes.len(), self.max_result);

@@ -9,8 +9,6 @@ use super::{Capabilities, Error};
 const MAX_FOLLOW_UPS: usize = 100_000;
 /// Parsed, a job's JSON can take many times its own size.
 const MAX_JSON: usize = 1 << 20;
-/// The header that follow-ups inherit, so that one trace covers them all.
-const TRACE: &str = "traceparent";
 
 impl Host for Capabilities {
     fn enqueue(&mut self, job: String, payload: Vec<u8>) -> Result<String, Error> {
@@ -61,8 +59,10 @@ impl Capabilities {
     fn follow_up(&self, mut request: JobRequest, payload: Vec<u8>) -> Result<NewJob, Error> {
         let call = self.running()?;
         request.queue.get_or_insert_with(|| call.spec.queue.clone());
-        if let Some(trace) = call.spec.options.headers.get(TRACE) {
-            request.headers.get_or_insert_default().entry(TRACE.into()).or_insert_with(|| trace.clone());
+        // One trace covers a job and all its follow-ups, but for those that start their own.
+        let headers = request.headers.get_or_insert_default();
+        if !headers.keys().any(|name| name.eq_ignore_ascii_case("traceparent")) {
+            headers.extend(call.trace().map(|(name, value)| (name.into(), value.into())));
         }
         let job = request.check_with(call.bounded("the payload", payload)?, call.max_result)?;
         // An exclusive job holds up every other plugin's, so even the plugin's own needs a grant.

@@ -5,7 +5,7 @@ use std::mem;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use thallo_queue::job::{JobId, LogLevel, LogLine};
+use thallo_queue::job::{LogLevel, LogLine};
 use thallo_queue::time::Timestamp;
 
 use super::bindings::thallo::plugin::log::{Host, Level};
@@ -22,8 +22,7 @@ pub struct JobLog(Arc<Mutex<Lines>>);
 
 #[derive(Default)]
 struct Lines {
-    job: Option<JobId>,
-    attempt: u32,
+    call: Option<Arc<Call>>,
     kept: VecDeque<LogLine>,
     size: usize,
     /// Standard output since its last line break.
@@ -31,10 +30,8 @@ struct Lines {
 }
 
 impl JobLog {
-    pub(super) fn begin(&self, call: &Call) {
-        let mut lines = self.0.lock();
-        lines.job = Some(call.id.clone());
-        lines.attempt = call.attempt;
+    pub(super) fn begin(&self, call: &Arc<Call>) {
+        self.0.lock().call = Some(call.clone());
     }
 
     /// Adds a line of the node's own.
@@ -75,10 +72,12 @@ impl Lines {
 
     fn push(&mut self, level: LogLevel, message: String) {
         let message = clip(message, MAX_LINE);
+        let (call, attempt) = (self.call.as_deref(), self.call.as_ref().map_or(0, |call| call.attempt));
+        let (id, task) = (call.map(|call| &*call.id), call.map(|call| &*call.spec.task));
         // Escaped, so that a guest cannot forge a line of the node's log or drive a terminal.
-        tracing::debug!(job = self.job.as_deref(), ?level, "{}", message.escape_debug());
+        tracing::debug!(id, task, attempt, severity = ?level, "{}", message.escape_debug());
         self.size += message.len() + LINE_OVERHEAD;
-        self.kept.push_back(LogLine { attempt: self.attempt, at: Timestamp::now(), level, message });
+        self.kept.push_back(LogLine { attempt, at: Timestamp::now(), level, message });
         while self.size > MAX_LOG
             && let Some(oldest) = self.kept.pop_front()
         {

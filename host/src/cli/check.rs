@@ -30,6 +30,9 @@ pub(super) async fn run(context: &Context) -> anyhow::Result<()> {
     let file =
         config.file.as_ref().map_or_else(|| "no file, so the defaults".into(), |file| file.display().to_string());
     note(Level::Ok, "configuration".into(), file);
+    if let Err(why) = config.http.overridden(None) {
+        note(Level::Error, "http".into(), why);
+    }
     for shard in std::iter::once(config.store.clone()).chain(config.other_shards()) {
         probe(&shard).await.into_iter().for_each(|(level, message)| note(level, format!("store {shard}"), message));
     }

@@ -1,10 +1,8 @@
 //! `thallo queue`, `thallo node` and `thallo partition`
 
-use anyhow::bail;
 use clap::{ArgGroup, Subcommand, builder::RangedU64ValueParser};
-use thallo_queue::admin::{Control, Status};
-use thallo_queue::hint::did_you_mean;
-use thallo_queue::job::{NodeName, PartitionName, Queue, State};
+use thallo_queue::admin::Control;
+use thallo_queue::job::{NodeName, PartitionName, Queue};
 
 use super::{Context, output};
 use crate::config::MAX_CONCURRENCY;
@@ -82,58 +80,10 @@ impl From<PartitionCommand> for Control {
 }
 
 pub(super) async fn order(context: &Context, control: Control) -> anyhow::Result<()> {
-    let admin = context.admin().await?;
-    let status = admin.status().await?;
-    warn_of_stranded_jobs(&control, &status);
-    match (stranger(&control, &status), &control) {
-        (Some(why), Control::StopNode(_)) => bail!(why),
-        (Some(why), _) => tracing::warn!("{why}"),
-        (None, _) => {}
+    let obeyed = context.admin().await?.order(&control).await?.map_err(anyhow::Error::msg)?;
+    obeyed.warning.iter().for_each(|warning| tracing::warn!("{warning}"));
+    if !obeyed.unconfirmed.is_empty() {
+        tracing::warn!("the order is stored, and these nodes have yet to confirm it: {}", obeyed.unconfirmed.join(", "));
     }
-    let late = admin.control(&control).await?;
-    if !late.is_empty() {
-        tracing::warn!("the order is stored, and these nodes have yet to confirm it: {}", late.join(", "));
-    }
-    if context.json {
-        return output::print_json(&serde_json::json!({ "done": control.to_string(), "unconfirmed": late }));
-    }
-    Ok(output::print(control)?)
-}
-
-/// A queue that changes partitions may change stores, and its jobs do not go with it.
-fn warn_of_stranded_jobs(control: &Control, status: &Status) {
-    let moves = |queue: &Queue| match control {
-        Control::Assign { add, .. } => add.contains(queue),
-        Control::ResetQueues(partition) => {
-            status.controls.partitions.get(partition).is_some_and(|own| own.added.contains(queue))
-        }
-        _ => false,
-    };
-    for queue in status.queues.iter().filter(|queue| moves(&queue.name)) {
-        let count: u64 =
-            State::ALL.into_iter().filter(|state| !state.has_ended()).map(|state| queue.counts[state]).sum();
-        if let (Some(store), 1..) = (&queue.store, count) {
-            let name = &queue.name;
-            tracing::warn!(
-                "queue {name} has {count} unfinished jobs in {store}; they run only while its partition has that store"
-            );
-        }
-    }
-}
-
-/// Says so if the order is about a name that the cluster does not know. It may be for a node to come.
-fn stranger(control: &Control, status: &Status) -> Option<String> {
-    let (what, name, known): (_, &str, Vec<&str>) = match control {
-        Control::PauseQueue(queue) | Control::ResumeQueue(queue) => {
-            ("queue", queue, status.queues.iter().map(|queue| &*queue.name).collect())
-        }
-        Control::DrainNode(name) | Control::ResumeNode(name) | Control::StopNode(name) => {
-            ("live node", name, status.nodes.iter().map(|node| &*node.name).collect())
-        }
-        Control::Scale(partition, _) | Control::Assign { partition, .. } | Control::ResetQueues(partition) => {
-            let pools = status.nodes.iter().flat_map(|node| &node.report.pools);
-            ("partition of a live node", partition, pools.map(|pool| &*pool.partition).collect())
-        }
-    };
-    (!known.contains(&name)).then(|| format!("no {what} is named {name:?}{}", did_you_mean(name, known)))
+    if context.json { output::print_json(&obeyed) } else { Ok(output::print(obeyed.done)?) }
 }

@@ -1,13 +1,12 @@
 //! `thallo job`
 
-use anyhow::bail;
 use clap::{Args, Subcommand};
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
-use thallo_queue::admin::{Action, Admin, Filter, WholeJob};
+use thallo_queue::admin::{Action, Admin, Filter, WholeJob, no_such_job};
 use thallo_queue::job::{Group, Job, JobId, LogLine, Queue, State, Task};
 use thallo_queue::store::BATCH;
-use thallo_queue::time::{Period, Timestamp};
+use thallo_queue::time::Timestamp;
 
 use super::{Context, output};
 use crate::config::Mistake;
@@ -69,19 +68,16 @@ pub struct Filters {
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     digest: Option<String>,
     /// Enqueued, started or ended since then: an RFC 3339 time, or an age such as 2h
-    #[arg(long, value_name = "WHEN", value_parser = since)]
+    #[arg(long, value_name = "WHEN", value_parser = Filter::since)]
     since: Option<Timestamp>,
-}
-
-fn since(text: &str) -> Result<Timestamp, String> {
-    let age = text.parse::<Period>().map(|age| Timestamp::now() - age.0);
-    age.or_else(|_| text.parse())
-        .map_err(|_: String| "expected an age such as 2h, or a time such as 2027-01-31T09:00:00Z".into())
+    /// With this text in the id, payload, result or error
+    #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    contains: Option<String>,
 }
 
 impl From<Filters> for Filter {
-    fn from(Filters { state, queue, task, group, digest, since }: Filters) -> Self {
-        Self { states: state, queue, task, group, digest, since }
+    fn from(Filters { state, queue, task, group, digest, since, contains }: Filters) -> Self {
+        Self { states: state, queue, task, group, digest, since, contains, cause: None }
     }
 }
 
@@ -114,7 +110,7 @@ async fn find(admin: &Admin, id: &JobId) -> anyhow::Result<Job> {
 }
 
 fn missing(id: &JobId) -> anyhow::Error {
-    anyhow::anyhow!("there is no job {id}; finished jobs are kept as long as `keep_finished` says")
+    anyhow::anyhow!(no_such_job(id))
 }
 
 async fn list(context: &Context, admin: &Admin, filter: Filter, limit: usize) -> anyhow::Result<()> {
@@ -203,21 +199,10 @@ impl Targets {
         };
         if let Some(id) = &self.id {
             let state = if self.dry_run { Some(find(admin, id).await?.state) } else { admin.amend(id, action).await? };
-            match state.ok_or_else(|| missing(id))? {
-                state if action.applies_to(state) => return print(id),
-                State::Running if action == Action::Delete => bail!("job {id} is running: cancel it first"),
-                state => bail!("job {id} is {state}, so it cannot be {done}"),
-            }
+            action.check(id, state.ok_or_else(|| missing(id))?).map_err(anyhow::Error::msg)?;
+            return print(id);
         }
-        let mut filter = Filter::from(self.filters);
-        if let Some(state) = filter.states.iter().find(|state| !action.applies_to(**state)) {
-            return Err(Mistake(format!("a job that is {state} cannot be {done}")).into());
-        }
-        if filter.states.is_empty() {
-            let usual =
-                |state: &State| if action == Action::Retry { *state == State::Dead } else { action.applies_to(*state) };
-            filter.states = State::ALL.into_iter().filter(usual).collect();
-        }
+        let filter = action.narrow(self.filters.into()).map_err(Mistake)?;
         let (mut selection, mut count) = (admin.select(filter).await?, 0);
         if self.dry_run {
             while let Some(jobs) = selection.next(BATCH).await? {

@@ -8,6 +8,7 @@ mod events;
 mod exec;
 mod job;
 mod job_file;
+mod logs;
 mod outbox;
 mod output;
 mod plugin;
@@ -17,7 +18,6 @@ mod schedule;
 mod state;
 mod status;
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -25,7 +25,6 @@ use clap::{Args, Parser, Subcommand};
 use thallo_queue::admin::Admin;
 use thallo_queue::client::Client;
 use thallo_queue::store::{self, IfMissing};
-use tracing_subscriber::EnvFilter;
 
 use crate::config::{Config, Mistake};
 
@@ -55,6 +54,9 @@ struct Global {
     /// Print one JSON object a line
     #[arg(long, global = true)]
     json: bool,
+    /// The form of the log on stderr
+    #[arg(long, global = true, value_name = "FORMAT", env = "THALLO_LOG_FORMAT", default_value = "text", ignore_case = true)]
+    log_format: logs::Format,
 }
 
 #[derive(Subcommand)]
@@ -124,16 +126,8 @@ struct TimedOut(String);
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    let filter = EnvFilter::builder().with_default_directive(tracing::Level::INFO.into()).with_env_var("THALLO_LOG");
-    // lapin logs each error that it also returns, and some that are expected.
-    let filter = filter.from_env_lossy().add_directive("lapin=off".parse().expect("a valid directive"));
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
-    let logs = logs.with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal());
-    if matches!(cli.command, Command::Run(_) | Command::Relay(_)) {
-        logs.init()
-    } else {
-        logs.without_time().init()
-    }
+    let log_format = cli.global.log_format;
+    logs::start(log_format, matches!(cli.command, Command::Run(_) | Command::Relay(_)));
 
     let outcome = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(cli));
@@ -145,7 +139,10 @@ pub fn main() -> ExitCode {
     if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
-    eprintln!("error: {}", output::lines(&format!("{error:#}")));
+    match log_format {
+        logs::Format::Text => eprintln!("error: {}", output::lines(&format!("{error:#}"))),
+        logs::Format::Json => tracing::error!("{error:#}"),
+    }
     ExitCode::from(match error.downcast_ref() {
         Some(store::Error::Config(_)) => 2,
         _ if error.is::<Mistake>() => 2,

@@ -8,6 +8,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use thallo_queue::job::NodeName;
 
 use super::Context;
+use crate::config::{Listen, Mistake};
 
 #[derive(Args)]
 pub struct Run {
@@ -17,6 +18,9 @@ pub struct Run {
     /// What operators call this node [default: the machine's name]
     #[arg(long, env = "THALLO_NAME")]
     name: Option<NodeName>,
+    /// Where to serve the HTTP API and the dashboard, or `off` [default: 127.0.0.1:7420]
+    #[arg(long, value_name = "ADDR", env = "THALLO_LISTEN")]
+    listen: Option<Listen>,
     /// Exit once nothing is running, claimable or waiting for a retry
     #[arg(long)]
     until_idle: bool,
@@ -25,6 +29,7 @@ pub struct Run {
 impl Run {
     pub(super) async fn run(self, Context { mut config, .. }: Context) -> anyhow::Result<()> {
         config.loader.dir = self.plugins.unwrap_or(config.loader.dir);
+        config.http = config.http.overridden(self.listen).map_err(Mistake)?;
         let name = match self.name.or(config.node.name.take()) {
             Some(name) => name,
             None => rustix::system::uname().nodename().to_string_lossy().parse().context("give the node a `--name`")?,

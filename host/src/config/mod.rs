@@ -2,6 +2,7 @@
 
 mod check;
 mod grant;
+mod http;
 mod loader;
 mod origin;
 mod partition;
@@ -21,6 +22,7 @@ use thallo_queue::time::Period;
 
 pub use self::check::source as check_source;
 pub use self::grant::{Database, Folder, RedisUrl};
+pub use self::http::{HttpConfig, Listen, Token};
 pub use self::loader::{LoaderConfig, ProbationConfig};
 pub use self::origin::HttpRule;
 pub use self::partition::{Backoff, MAX_CONCURRENCY, OnDead, PartitionConfig, Rate, RunOn};
@@ -40,6 +42,7 @@ pub struct Mistake(pub String);
 pub struct Config {
     pub store: StoreConfig,
     pub node: NodeConfig,
+    pub http: HttpConfig,
     pub loader: LoaderConfig,
     pub limits: Limits,
     #[serde(rename = "partition")]

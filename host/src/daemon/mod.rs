@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use futures_util::FutureExt;
+use futures_util::future::{FutureExt, OptionFuture};
 use sd_notify::NotifyState;
 use thallo_queue::job::{JobId, NodeName};
 use tokio::signal::unix::{SignalKind, signal};
@@ -26,6 +26,7 @@ use self::node::Node;
 use self::partitions::Partitions;
 use self::shards::Shards;
 pub use self::signals::Signals;
+use crate::api::Api;
 use crate::cluster::{Announcer, Heartbeat, Identity, Source, Standing};
 use crate::config::Config;
 use crate::feeder;
@@ -40,6 +41,7 @@ const GRACE: Duration = Duration::from_secs(3);
 /// Runs until a signal or an operator stops it or, with `until_idle`, until there is nothing to do.
 pub async fn run(config: Config, name: NodeName, until_idle: bool) -> anyhow::Result<()> {
     let (mut signals, hangups) = (Signals::install()?, signal(SignalKind::hangup())?);
+    let mut api = Api::start(&config.http, config.limits.payload).await?;
     let (shards, registry) = tokio::select! {
         opened = open(&config, &name) => opened?,
         () = signals.next() => return Ok(()),
@@ -106,6 +108,7 @@ pub async fn run(config: Config, name: NodeName, until_idle: bool) -> anyhow::Re
     chores.spawn(registry.watch(leave.clone()));
     chores.spawn(node.clone().announce(leave.clone()));
     chores.spawn(leave.clone().run_until_cancelled_owned(scheduler.clone().run()).map(drop));
+    api.iter_mut().for_each(|api| api.attach(shards.client.clone(), node.clone()));
     tracing::info!(node = &*name, store = %config.store, plugins = %config.loader.dir.display(), "ready");
     let _ = sd_notify::notify(&[NotifyState::Ready]);
 
@@ -138,7 +141,7 @@ pub async fn run(config: Config, name: NodeName, until_idle: bool) -> anyhow::Re
     let _ = tokio::time::timeout(GRACE / 3, node.resigned()).await;
     node.say_goodbye();
     leave.cancel();
-    let _ = tokio::time::timeout(GRACE, chores.join_all()).await;
+    let _ = tokio::join!(tokio::time::timeout(GRACE, chores.join_all()), OptionFuture::from(api.map(Api::stop)));
     tracing::info!("stopped");
     Ok(())
 }

@@ -1,14 +1,17 @@
-//! What a node tells the cluster about itself.
+//! What a node tells the cluster, and its HTTP listener, about itself.
 
 use std::sync::Arc;
 
-use thallo_queue::cluster::{EventKind, Report};
+use thallo_queue::cluster::{EventKind, PluginReport, Report};
+use thallo_queue::job::{Digest, PluginName};
 use thallo_queue::time::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use super::partitions::Partitions;
+use crate::api::Local;
+use crate::clock::uptime;
 use crate::cluster::{PoolState, Source};
-use crate::partition::{Phase, Wiring};
+use crate::partition::{Phase, Pool, Wiring};
 use crate::registry::Change;
 
 pub(super) struct Node {
@@ -95,5 +98,35 @@ impl Source for Node {
             () = self.wiring.changed.notified() => {}
             () = self.wiring.registry.news() => {}
         }
+    }
+}
+
+#[async_trait::async_trait]
+impl Local for Node {
+    fn pools(&self) -> Vec<Arc<Pool>> {
+        self.partitions.pools()
+    }
+
+    fn plugins(&self) -> Vec<PluginReport> {
+        self.wiring.registry.reports()
+    }
+
+    fn leads(&self) -> bool {
+        self.wiring.standing.borrow().leader.is_some()
+    }
+
+    fn unready(&self) -> Option<&'static str> {
+        let standing = self.wiring.standing.borrow();
+        if self.is_stopping() {
+            Some("the node is stopping")
+        } else if standing.tenure.as_ref().is_none_or(|tenure| tenure.until <= uptime()) {
+            Some("the store has not confirmed the node's lease")
+        } else {
+            standing.drained.then_some("the node is drained")
+        }
+    }
+
+    async fn check(&self, plugin: &PluginName, file: Vec<u8>) -> anyhow::Result<Digest> {
+        self.wiring.registry.check(plugin, file).await
     }
 }

@@ -14,6 +14,7 @@ use tokio::task::AbortHandle;
 use super::decide::Policy;
 use super::dispatch::{Assignment, Crew, Finished, Shard, Ticket};
 use super::executor::{Executor, Started};
+use super::meter::Meter;
 use crate::capability::Keeper;
 use crate::clock::uptime;
 
@@ -68,6 +69,10 @@ impl Workers {
 
     pub fn policy(&self) -> &ArcSwap<Policy> {
         &self.0.executor.policy
+    }
+
+    pub fn meter(&self) -> &Meter {
+        &self.0.executor.meter
     }
 
     pub fn keeper(&self, shard: Shard) -> &Keeper {

@@ -78,6 +78,7 @@ impl Driver {
             main: Keeper::new(wiring.main.clone(), true),
             own: Keeper::new(own.store.clone(), Arc::ptr_eq(&own.store, &wiring.main)),
             announcer: wiring.announcer.clone(),
+            meter: Default::default(),
         };
         let workers = Workers::new(executor, runtime.handle().clone());
         let dispatcher = Dispatcher::new(name, policy, workers.clone());

@@ -11,6 +11,7 @@ use thallo_queue::store::{Settlement, Step};
 use super::appetite::QUICK;
 use super::decide::{self, Held, Policy, Run};
 use super::dispatch::{Assignment, Finished, Shard, Ticket};
+use super::meter::Meter;
 use crate::capability::{Custody, Draft, Keeper};
 use crate::clock::uptime;
 use crate::cluster::Announcer;
@@ -26,6 +27,7 @@ pub struct Executor {
     /// The partition's own shard, or else the main one again. Its clock is the pool's.
     pub own: Arc<Keeper>,
     pub announcer: Arc<Announcer>,
+    pub meter: Meter,
 }
 
 /// What others may know of a running job.
@@ -84,10 +86,13 @@ impl Executor {
         if let Some(error) = set_aside {
             decide::note_failure(&mut trail, Failure { attempt: call.attempt, at: ended_at, error });
         }
+        let due = call.spec.options.due.unwrap_or(call.spec.enqueued_at);
+        let waited = trail.started_at.is_none().then(|| started_at - due);
         let run = Run { attempt, digest, progress, started_at, ended_at };
         let mut settlement =
             self.policy.load().after_run(call.id.clone(), &call.spec.options, tally, trail, run, fastrand::f64());
         call.attach_effects(&mut settlement);
+        self.meter.count(&call.spec.task, &settlement.step, took, waited);
         (self.finish(&job, settlement, took < QUICK), now)
     }
 

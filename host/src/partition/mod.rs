@@ -12,6 +12,7 @@ mod executor;
 mod janitor;
 mod ledger;
 mod line;
+mod meter;
 
 use std::time::Duration;
 
@@ -26,6 +27,7 @@ use self::decide::Policy;
 use self::dispatch::Hold;
 pub use self::dispatch::Phase;
 pub use self::driver::{Driver, OwnShard, Wiring};
+pub use self::meter::Reading;
 use crate::clock::uptime;
 use crate::cluster::PoolState;
 use crate::config::{PartitionConfig, RunOn};
@@ -90,9 +92,14 @@ impl Pool {
             running: load.running,
             held: held.map(Into::into),
             finished: load.attempts,
+            totals: self.workers.meter().sum(),
             last_progress_at: load.last_progress.map(|at| now - uptime().saturating_sub(at)),
             progress: load.progress.into_iter().collect(),
         }
+    }
+
+    pub fn reading(&self) -> Reading {
+        self.workers.meter().read()
     }
 
     /// Has the pool look at its queues, and waits until it has found nothing to run.

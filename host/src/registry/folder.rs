@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use thallo_queue::job::Digest;
 
-const MAX_FILE: ByteSize = ByteSize::mib(256);
+pub const MAX_FILE: ByteSize = ByteSize::mib(256);
 /// The coarsest that file systems keep their times.
 const TIME_GRAIN: Duration = Duration::from_secs(2);
 

@@ -97,14 +97,15 @@ impl History {
         file.into_iter().for_each(|digest| self.arrive(digest, Origin::File, None));
     }
 
-    pub fn obey(&mut self, control: &PluginControl) {
+    /// Only a node that is `starting` takes the verdicts of others. A running one tries each version itself.
+    pub fn obey(&mut self, control: &PluginControl, starting: bool) {
         if control.unpinned_at > self.unpinned_at {
             self.unpinned_at = control.unpinned_at;
             self.versions.iter_mut().filter(|it| it.status.is_refused()).for_each(|it| it.status = Status::Untried);
         }
         let seen = std::mem::replace(&mut self.last_push, control.pushed.last().map(|it| it.at).unwrap_or_default());
         for pushed in control.pushed.iter().filter(|pushed| pushed.at > seen) {
-            self.arrive(pushed.digest, Origin::Pushed, pushed.verdict);
+            self.arrive(pushed.digest, Origin::Pushed, pushed.verdict.filter(|_| starting));
         }
         let file = self.file;
         if control.pushed.is_empty() {

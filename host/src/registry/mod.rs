@@ -30,7 +30,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::archive::Archive;
 use self::catalog::Published;
-pub use self::folder::read;
+pub use self::folder::{MAX_FILE, read};
 use self::loader::Loader;
 pub use self::serving::{Served, Serving};
 use self::supply::Supply;
@@ -154,6 +154,14 @@ impl Registry {
     /// If a version that serves does not load under them, it fails and changes nothing.
     pub async fn reconfigure(&self, plugins: BTreeMap<PluginName, PluginConfig>) -> anyhow::Result<()> {
         self.loader.lock().await.reconfigure(plugins).await
+    }
+
+    /// Compiles a file under that plugin's settings, and serves nothing with it.
+    pub async fn check(&self, name: &PluginName, file: Vec<u8>) -> anyhow::Result<Digest> {
+        let loader = self.loader.lock().await;
+        let (sandbox, grants) = (loader.supply.sandbox.clone(), supply::grants_of(&loader.supply.grants, name));
+        drop(loader);
+        Ok(sandbox.load(grants, file).await?.digest())
     }
 
     /// What serves `task`, which is in full. Nothing does while its plugin is paused.

@@ -58,6 +58,7 @@ impl Serving {
                 tracing::warn!(
                     id = &*call.id,
                     task = &**task,
+                    attempt = call.attempt,
                     error,
                     "a job failed on probation, and succeeded on the previous version"
                 );

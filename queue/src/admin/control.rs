@@ -86,7 +86,7 @@ impl fmt::Display for Control {
 
 impl Admin {
     /// Stores the order, then waits a little for the live nodes to obey. Gives those that have not yet.
-    pub async fn control(&self, control: &Control) -> Result<Vec<NodeName>> {
+    pub(super) async fn control(&self, control: &Control) -> Result<Vec<NodeName>> {
         let store = self.client.store();
         let mut signals = store.signals();
         let ordered = self.edit_board(|board, view| control.apply(&mut board.controls, view)).await?;

@@ -1,43 +1,18 @@
-//! Finds jobs, and retries, cancels or deletes them.
+//! Retries, cancels or deletes jobs.
 
-use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 
-use super::Admin;
+use serde::Deserialize;
+
 use super::live::Live;
+use super::{Admin, Filter, Selection};
 use crate::cluster::Event;
-use crate::job::{Group, Job, JobId, Queue, State, Task};
-use crate::store::{Amendment, Cursor, Lane, Result, Store};
-use crate::time::Timestamp;
+use crate::job::{Job, JobId, Queue, State, Task};
+use crate::store::{Amendment, Lane, Result, Store};
 
-/// Which jobs. A job must match every part that is given.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Filter {
-    /// Any of these, or any at all.
-    pub states: Vec<State>,
-    pub queue: Option<Queue>,
-    /// A task, or a plugin's name for all its tasks.
-    pub task: Option<Task>,
-    pub group: Option<Group>,
-    /// The start of the digest of the plugin that made the last attempt.
-    pub digest: Option<String>,
-    /// Enqueued, started or ended at this time or later.
-    pub since: Option<Timestamp>,
-}
-
-impl Filter {
-    fn matches(&self, job: &Job) -> bool {
-        let ran_on = |start: &String| {
-            job.trail.digest.is_some_and(|digest| digest.to_string().starts_with(&start.to_lowercase()))
-        };
-        self.task.as_ref().is_none_or(|task| task.covers(&job.spec.task))
-            && self.group.as_ref().is_none_or(|group| job.spec.options.group.as_ref() == Some(group))
-            && self.digest.as_ref().is_none_or(ran_on)
-            && self.since.is_none_or(|since| job.last_changed() >= since)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "lowercase")]
 pub enum Action {
     Retry,
     Cancel,
@@ -46,12 +21,33 @@ pub enum Action {
 
 impl Action {
     /// Whether it changes a job in `state`.
-    pub fn applies_to(self, state: State) -> bool {
+    fn applies_to(self, state: State) -> bool {
         match self {
             Self::Retry => Amendment::Retry { lane: Lane::default(), group: None }.applies_to(state),
             Self::Cancel => Amendment::Cancel.applies_to(state),
             Self::Delete => Amendment::Delete.applies_to(state),
         }
+    }
+
+    /// Says why it does not change a job in `state`, if it does not.
+    pub fn check(self, id: &JobId, state: State) -> std::result::Result<(), String> {
+        match state {
+            _ if self.applies_to(state) => Ok(()),
+            State::Running if self == Self::Delete => Err(format!("job {id} is running: cancel it first")),
+            _ => Err(format!("job {id} is {state}, so it cannot be {}", self.past_tense())),
+        }
+    }
+
+    /// Gives a filter with no states the usual ones: for a retry, only dead jobs.
+    pub fn narrow(self, mut filter: Filter) -> std::result::Result<Filter, String> {
+        if let Some(state) = filter.states.iter().find(|state| !self.applies_to(**state)) {
+            return Err(format!("a job that is {state} cannot be {}", self.past_tense()));
+        }
+        if filter.states.is_empty() {
+            let usual = |state: &State| if self == Self::Retry { *state == State::Dead } else { self.applies_to(*state) };
+            filter.states = State::ALL.into_iter().filter(usual).collect();
+        }
+        Ok(filter)
     }
 
     pub fn past_tense(self) -> &'static str {
@@ -73,51 +69,8 @@ impl Action {
     }
 }
 
-/// The jobs that match a filter, a page at a time: by state, then by queue, then newest first.
-pub struct Selection {
-    admin: Admin,
-    filter: Filter,
-    /// What is left to scan, and how far the first has come.
-    scans: VecDeque<(Arc<dyn Store>, Queue, State)>,
-    cursor: Option<Cursor>,
-    unread: VecDeque<JobId>,
-    scanned: bool,
-    /// A job that moves while it is scanned may be met twice.
-    seen: HashSet<JobId>,
-}
-
-impl Selection {
-    /// The next matches, at most `most` and all of one queue. None once there are no more.
-    pub async fn next(&mut self, most: usize) -> Result<Option<Vec<Job>>> {
-        while let Some((store, queue, state)) = self.scans.front() {
-            if !self.unread.is_empty() {
-                let ids = &self.unread.make_contiguous()[..];
-                let loaded = store.load(queue, &ids[..ids.len().min(most.max(100))]).await?;
-                let live = Live::read(&self.admin, *state == State::Running).await?;
-                let mut jobs = Vec::new();
-                for job in loaded {
-                    if jobs.len() == most {
-                        break;
-                    }
-                    self.unread.pop_front();
-                    let job = job
-                        .map(|loaded| live.complete(loaded))
-                        .filter(|job| job.state == *state && self.filter.matches(job));
-                    jobs.extend(job.filter(|job| self.seen.insert(job.id.clone())));
-                }
-                if !jobs.is_empty() || most == 0 {
-                    return Ok(Some(jobs));
-                }
-            } else if self.scanned {
-                self.scans.pop_front();
-                self.scanned = false;
-            } else {
-                let page = store.scan(queue, *state, self.cursor.as_ref()).await?;
-                (self.unread, self.scanned, self.cursor) = (page.ids.into(), page.next.is_none(), page.next);
-            }
-        }
-        Ok(None)
-    }
+pub fn no_such_job(id: &JobId) -> String {
+    format!("there is no job {id}; finished jobs are kept as long as `keep_finished` says")
 }
 
 impl Admin {
@@ -126,40 +79,6 @@ impl Admin {
         let Some((store, queue)) = self.client.shards.locate(id).await? else { return Ok(None) };
         let Some(loaded) = store.load(&queue, std::slice::from_ref(id)).await?.pop().flatten() else { return Ok(None) };
         Ok(Some(Live::read(self, loaded.holder.is_some()).await?.complete(loaded)))
-    }
-
-    pub async fn select(&self, filter: Filter) -> Result<Selection> {
-        const ORDER: [State; 8] = [
-            State::Running,
-            State::Retrying,
-            State::Parked,
-            State::Dead,
-            State::Ready,
-            State::Scheduled,
-            State::Succeeded,
-            State::Cancelled,
-        ];
-        let mut queues = Vec::new();
-        for store in self.client.shards.all().await? {
-            let counts = store.counts().await?.into_iter();
-            let wanted = counts.filter(|(queue, _)| filter.queue.as_ref().is_none_or(|only| only == queue));
-            queues.extend(wanted.map(|(queue, counts)| (store.clone(), queue, counts)));
-        }
-        let states = ORDER.into_iter().filter(|state| filter.states.is_empty() || filter.states.contains(state));
-        let scans = states.flat_map(|state| {
-            let occupied = queues.iter().filter(move |(.., counts)| counts[state] > 0);
-            occupied.map(move |(store, queue, _)| (store.clone(), queue.clone(), state))
-        });
-        let scans = scans.collect();
-        Ok(Selection {
-            admin: self.clone(),
-            filter,
-            scans,
-            cursor: None,
-            unread: VecDeque::new(),
-            scanned: false,
-            seen: HashSet::new(),
-        })
     }
 
     /// Applies `action` to one job. Gives the state in which it was, or None if there is no such job.
@@ -187,7 +106,7 @@ impl Admin {
         // All are found first, so that they can go oldest first: retried jobs keep their order.
         let mut found: Vec<(Arc<dyn Store>, Vec<Target>)> = Vec::new();
         while let Some(jobs) = selection.next(crate::store::BATCH).await? {
-            if let Some((store, ..)) = selection.scans.front() {
+            if let Some(store) = selection.store() {
                 found.push((store.clone(), jobs.iter().rev().map(|job| Target::new(job, action)).collect()));
             }
         }

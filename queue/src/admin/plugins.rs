@@ -82,6 +82,24 @@ pub struct Compliance {
     pub plugin: Option<PluginReport>,
 }
 
+impl Compliance {
+    /// Why it does not serve `digest` after the order, if it does not and has a say.
+    pub fn astray(&self, ordered: &Ordered, digest: Digest) -> Option<String> {
+        let (name, control, report) = (&ordered.plugin, &ordered.control, self.plugin.as_ref());
+        if report.is_some_and(|report| report.digest == Some(digest)) {
+            return None;
+        }
+        let refused = report.and_then(|report| report.refused.as_ref()).filter(|it| it.digest == digest);
+        let deaf = !self.accepts_pushed && control.find(digest).is_some();
+        refused
+            .map(|it| format!("it is refused until `thallo plugin unpin {name}`: {}", it.why))
+            .or_else(|| report?.error.clone())
+            .or_else(|| deaf.then(|| "it does not have `loader.accept_pushed`".into()))
+            .or_else(|| Some(format!("it is pinned to {}", control.pinned.filter(|it| *it != digest)?.short())))
+            .or_else(|| report.map(|_| "another version has come since".into()))
+    }
+}
+
 impl Admin {
     pub async fn controls(&self) -> Result<Controls> {
         Ok(self.client.store().view().await?.board.controls)

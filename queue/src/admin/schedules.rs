@@ -8,6 +8,7 @@ use crate::job::ScheduleName;
 use crate::store::Result;
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct ScheduleStatus {
     pub name: ScheduleName,
     /// A live leader runs it.

@@ -14,6 +14,7 @@ use crate::time::Timestamp;
 const SHOWN: usize = 20;
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Status {
     pub now: Timestamp,
     pub leader: Option<NodeName>,
@@ -26,6 +27,7 @@ pub struct Status {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct NodeStatus {
     pub name: NodeName,
     /// New at each start.
@@ -38,6 +40,7 @@ pub struct NodeStatus {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct QueueStatus {
     pub name: Queue,
     /// The live nodes that serve it.
@@ -54,6 +57,7 @@ pub struct QueueStatus {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct BarrierStatus {
     pub job: JobId,
     pub scope: Reach,

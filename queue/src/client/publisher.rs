@@ -13,6 +13,7 @@ use crate::store::{BATCH, BATCH_BYTES};
 /// The answer for one job that is safely kept.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Receipt {
     /// The job's id, or that of the job that it duplicates.
     pub id: JobId,
@@ -20,6 +21,7 @@ pub struct Receipt {
     pub duplicate: bool,
     /// It is in the spool, and has yet to be forwarded.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[cfg_attr(feature = "openapi", schema(ignore))]
     pub spooled: bool,
 }
 
@@ -110,3 +112,8 @@ pub fn batches<T>(items: Vec<T>, weight: impl Fn(&T) -> usize) -> impl Iterator<
         (!batch.is_empty()).then_some(batch)
     })
 }
+
+/// Compiles the manual's example.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/producers.md")]
+struct Manual;

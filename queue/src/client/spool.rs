@@ -106,7 +106,10 @@ impl Relay {
             tokio::time::sleep(ROUND).await;
             match self.flush().await.map_err(|error| error.to_string()) {
                 Ok(0) => failure = None,
-                Ok(count) => tracing::info!("forwarded {count} jobs from the spool"),
+                Ok(count) => {
+                    failure = None;
+                    tracing::info!("forwarded {count} jobs from the spool");
+                }
                 Err(why) if failure.as_ref() == Some(&why) => {}
                 Err(why) => tracing::warn!("jobs stay in the spool: {}", failure.insert(why)),
             }

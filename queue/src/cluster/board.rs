@@ -37,6 +37,7 @@ pub struct Board {
 
 /// Rises with each election.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Term(pub i64);
 
 /// Rises with each barrier.
@@ -53,6 +54,7 @@ pub struct Leader {
 /// What must stand still for a job to run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum Reach {
     Cluster,
     Partition,

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BarrierNumber, PluginReport};
+use super::{BarrierNumber, PluginReport, Totals};
 use crate::job::{JobId, NodeName, PartitionName, Progress, Queue, Task};
 use crate::time::Timestamp;
 
@@ -108,6 +108,8 @@ pub struct PoolReport {
     pub held: Option<String>,
     /// Attempts that ended since the node started.
     pub finished: u64,
+    /// Those of them that a plugin made.
+    pub totals: Totals,
     /// When a job last started, ended or reported progress.
     pub last_progress_at: Option<Timestamp>,
     /// Running jobs that have reported progress.

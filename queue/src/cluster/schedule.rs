@@ -6,6 +6,7 @@ use crate::job::{JobId, Queue, Task};
 use crate::time::Timestamp;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct ScheduleState {
     pub cron: String,
     pub zone: String,
@@ -19,6 +20,7 @@ pub struct ScheduleState {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct ScheduledRun {
     pub tick: Timestamp,
     pub enqueued_at: Timestamp,

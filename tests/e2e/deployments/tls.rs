@@ -1,29 +1,14 @@
 //! TLS, with certificates on both sides.
 
-use std::process::Command;
-
 use super::servers::*;
 use crate::cluster::rig::*;
-use crate::harness::{ANY_PORT, Process, Site};
-
-/// Makes `NAME.crt` and `NAME.key`: an authority, or a certificate for 127.0.0.1 that `issuer` signs.
-fn certify(site: &Site, name: &str, issuer: Option<&str>) {
-    let mut arguments = format!(
-        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} -keyout {name}.key -out {name}.crt"
-    );
-    if let Some(issuer) = issuer {
-        arguments += &format!(" -CA {issuer}.crt -CAkey {issuer}.key");
-        arguments += " -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1";
-    }
-    let ran = Process::start(Command::new("openssl").args(arguments.split(' ')).current_dir(site.path(""))).finish();
-    assert_eq!(ran.code, Some(0), "{}", ran.stderr);
-}
+use crate::harness::{ANY_PORT, Site, certify};
 
 #[test]
 fn both_sides_are_verified() {
     let mut site = equip(Site::at("unset"), "");
     for (name, issuer) in [("ca", None), ("other", None), ("server", Some("ca")), ("client", Some("ca"))] {
-        certify(&site, name, issuer);
+        certify(&site.path(""), name, issuer);
     }
     let [ca, cert, key] = ["ca.crt", "server.crt", "server.key"].map(|name| site.path(name).display().to_string());
     let redis =

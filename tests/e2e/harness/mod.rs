@@ -2,6 +2,7 @@
 
 #![allow(dead_code, unused_imports, unused_macros, reason = "each test binary uses a part")]
 
+mod api;
 #[path = "../../support/database.rs"]
 mod database;
 #[path = "../../support/disque.rs"]
@@ -27,6 +28,7 @@ mod web;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use self::api::{Answer, Api};
 pub use self::database::output;
 pub use self::disque::DisqueServer;
 pub use self::feed::{Feed, Kind, Server, block_on};
@@ -95,4 +97,10 @@ pub fn guest(name: &str) -> PathBuf {
 /// The Python that has `pika` and `redis`, from scripts/test-tools.
 pub fn python() -> std::process::Command {
     std::process::Command::new(root().join(".tools/python-producers/bin/python"))
+}
+
+/// Says that the running test is skipped, past the capture of its output.
+pub fn skip(why: &str) {
+    let line = format!("SKIPPED {}: {why}\n", std::thread::current().name().unwrap_or_default());
+    let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
 }

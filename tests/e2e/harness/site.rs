@@ -73,12 +73,13 @@ impl Site {
         self.write(&format!("plugins/{name}.wasm"), fs::read(guest(built)).unwrap());
     }
 
-    /// `thallo ARGS`, with none of the caller's settings, and one cache of compiled code for all tests.
+    /// `thallo ARGS`, with none of the caller's settings, no listener unless a flag asks, and one cache of compiled code for all tests.
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(&self.program);
         for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"THALLO_")) {
             command.env_remove(name);
         }
+        command.env("THALLO_LISTEN", "off");
         command.env("XDG_CACHE_HOME", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
         command.envs(self.env.clone()).args(args).current_dir(self.dir.path()).stdin(Stdio::null());
         command

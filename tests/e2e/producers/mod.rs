@@ -1,1 +1,5 @@
 //! The ways in which applications enqueue.
+
+mod client;
+mod snippets;
+mod spool;

@@ -23,7 +23,6 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const KEEP_IDLE: Duration = Duration::from_secs(15);
 /// For each connection. It bounds a response's headers too.
 const READ_BUFFER: usize = 128 << 10;
-pub const TRACE_HEADERS: [&str; 2] = ["traceparent", "tracestate"];
 
 type Pooled = Client<HttpsConnector<HttpConnector<Resolver>>, WasiBody>;
 
@@ -75,10 +74,8 @@ fn complete(headers: &mut HeaderMap, call: &Call) {
     if headers.contains_key("traceparent") {
         return;
     }
-    for (name, value) in &call.spec.options.headers {
-        if let Some(name) = TRACE_HEADERS.iter().find(|known| name.eq_ignore_ascii_case(known))
-            && let Ok(value) = HeaderValue::from_str(value)
-        {
+    for (name, value) in call.trace() {
+        if let Ok(value) = HeaderValue::from_str(value) {
             headers.entry(HeaderName::from_static(name)).or_insert(value);
         }
     }

@@ -19,6 +19,7 @@ use wasmtime_wasi_http::DEFAULT_FORBIDDEN_HEADERS;
 pub use self::client::Clients;
 pub use self::wasi::Fetches;
 use super::bindings::thallo::plugin::http::{Host, Request, Response};
+use super::call::TRACE_HEADERS;
 use super::{Call, Capabilities, Error, Grants};
 
 const MAX_REDIRECTS: usize = 10;
@@ -129,7 +130,7 @@ impl Hop {
         let next = self.url.join(location).ok().filter(|next| matches!(next.scheme(), "http" | "https"));
         let next = next.ok_or_else(|| client::failure(&self.url, anyhow::anyhow!("it redirects to no HTTP URL")))?;
         if next.origin() != self.url.origin() {
-            let is_harmless = |name: &str| HARMLESS_HEADERS.contains(&name) || client::TRACE_HEADERS.contains(&name);
+            let is_harmless = |name: &str| HARMLESS_HEADERS.contains(&name) || TRACE_HEADERS.contains(&name);
             let kept = self.headers.iter().filter(|(name, _)| is_harmless(name.as_str()));
             self.headers = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
         }

@@ -127,14 +127,7 @@ fn conclude(
     } else {
         output::print(&ordered.done)?;
     }
-    let astray = |node: &Compliance| {
-        let report = node.plugin.as_ref().filter(|it| digest.is_some() && it.digest != digest)?;
-        let refused = report.refused.as_ref().filter(|it| Some(it.digest) == digest);
-        let refused =
-            refused.map(|it| format!("it is refused until `thallo plugin unpin {}`: {}", report.name, it.why));
-        let why = refused.or_else(|| report.error.clone()).unwrap_or_else(|| "another version has come since".into());
-        Some(format!("\n  {}: {why}", node.node))
-    };
+    let astray = |node: &Compliance| Some(format!("\n  {}: {}", node.node, node.astray(ordered, digest?)?));
     let astray: String = nodes.iter().filter(|node| node.confirmed && concerned(node)).filter_map(astray).collect();
     if !astray.is_empty() {
         bail!("it is stored, but these nodes do not serve it:{astray}");

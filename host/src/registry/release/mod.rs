@@ -25,6 +25,8 @@ pub struct Release {
     /// What the archive has, unless files have been added there since.
     saved: Option<History>,
     control: PluginControl,
+    /// It has not been settled yet.
+    starting: bool,
     /// The version that serves, its fallback, and the one that a rollback would pin.
     loaded: Loaded,
     lacking: HashMap<Digest, Lack>,
@@ -38,7 +40,7 @@ pub type Loaded = HashMap<Digest, Arc<Plugin>>;
 impl Release {
     pub fn new(name: PluginName, history: History) -> Self {
         let (file, control, loaded, lacking, trial, told) = Default::default();
-        Self { name, file, history, saved: None, control, loaded, lacking, trial, told }
+        Self { name, file, history, saved: None, control, starting: true, loaded, lacking, trial, told }
     }
 
     /// A file counts as a version only once it has loaded, so one that is half written replaces nothing.
@@ -70,7 +72,7 @@ impl Release {
         let mut news = Vec::from_iter(self.judge());
         let reordered = std::mem::replace(&mut self.control, control) != self.control;
         self.lacking.retain(|_, lack| lack.lasting && !reordered);
-        self.history.obey(&self.control);
+        self.history.obey(&self.control, std::mem::take(&mut self.starting));
         let (serving, fallback) = loop {
             let (serving, fallback) = self.choose(supply);
             let Some(digest) = [serving, fallback].into_iter().flatten().find(|it| !self.loaded.contains_key(it))

@@ -83,11 +83,13 @@ async fn a_node_that_cannot_write_rolls_back_from_memory() {
 }
 
 #[tokio::test]
-async fn a_new_node_goes_by_what_others_found() {
+async fn only_a_starting_node_goes_by_what_others_found() {
     let first = Node::with("accept_pushed = true\nprobation = { successes = 2, failures = 1 }", None).await;
     first.push(&version(1)).await;
+    let running = Node::with(ACCEPTS, Some(&first)).await;
     first.push(&version(2)).await;
     first.run_jobs(2).await;
+    running.assert_serves(&version(2), Some(&version(1))).await;
     for number in 3..10 {
         first.push(&broken(number)).await;
         first.run_jobs(1).await;

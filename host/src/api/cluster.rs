@@ -1,0 +1,51 @@
+//! Reads the cluster: its nodes and queues, its groups and its schedules.
+
+use axum::Json;
+use serde::{Deserialize, Serialize};
+use thallo_queue::admin::{GroupList, ScheduleStatus, Status};
+use thallo_queue::job::Queue;
+use utoipa::{IntoParams, ToSchema};
+
+use super::Node;
+use super::error::Result;
+use super::extract::Params;
+
+/// Show the nodes, the queues and any barrier
+#[utoipa::path(get, path = "/v1/status", tag = "cluster",
+    responses((status = 200, body = Status, description = "As `thallo status --json` prints it")))]
+pub(super) async fn status(node: Node) -> Result<Json<Status>> {
+    Ok(Json(node.admin.status().await?))
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct ScheduleList {
+    schedules: Vec<ScheduleStatus>,
+}
+
+/// List the schedules, each with its last and its next run
+#[utoipa::path(get, path = "/v1/schedules", tag = "cluster",
+    responses((status = 200, body = ScheduleList, description = "By name")))]
+pub(super) async fn list_schedules(node: Node) -> Result<Json<ScheduleList>> {
+    Ok(Json(ScheduleList { schedules: node.admin.schedules().await? }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct InQueue {
+    /// Only this queue's.
+    queue: Option<Queue>,
+}
+
+/// List the ten longest groups
+#[utoipa::path(get, path = "/v1/groups/longest", tag = "cluster", params(InQueue),
+    responses((status = 200, body = GroupList, description = "Longest first")))]
+pub(super) async fn longest_groups(node: Node, Params(only): Params<InQueue>) -> Result<Json<GroupList>> {
+    Ok(Json(node.admin.longest_groups(only.queue).await?))
+}
+
+/// List up to a hundred groups that wait behind a dead job
+#[utoipa::path(get, path = "/v1/groups/halted", tag = "cluster", params(InQueue),
+    responses((status = 200, body = GroupList, description = "Longest first")))]
+pub(super) async fn halted_groups(node: Node, Params(only): Params<InQueue>) -> Result<Json<GroupList>> {
+    Ok(Json(node.admin.halted_groups(only.queue).await?))
+}

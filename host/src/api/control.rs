@@ -1,0 +1,107 @@
+//! Orders to queues, nodes and partitions. They bind the whole cluster until they are reset.
+
+use axum::Json;
+use serde::Deserialize;
+use thallo_queue::admin::{Control, Obeyed};
+use thallo_queue::job::{NodeName, PartitionName, Queue};
+use utoipa::ToSchema;
+
+use super::Node;
+use super::error::{Code, Error, Result};
+use super::extract::{Body, Named};
+use crate::config::MAX_CONCURRENCY;
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum QueueOrder {
+    Pause,
+    Resume,
+}
+
+/// Pause or resume a queue
+#[utoipa::path(post, path = "/v1/queues/{queue}/{order}", tag = "control",
+    params(("queue" = Queue, Path), ("order" = inline(QueueOrder), Path)),
+    responses((status = 200, body = Obeyed, description = "The order is stored")))]
+pub(super) async fn steer_queue(node: Node, Named((queue, what)): Named<(Queue, QueueOrder)>) -> Result<Json<Obeyed>> {
+    let control = match what {
+        QueueOrder::Pause => Control::PauseQueue(queue),
+        QueueOrder::Resume => Control::ResumeQueue(queue),
+    };
+    order(node, control).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum NodeOrder {
+    Drain,
+    Resume,
+    Stop,
+}
+
+/// Drain, resume or stop a node
+#[utoipa::path(post, path = "/v1/nodes/{name}/{order}", tag = "control",
+    params(("name" = NodeName, Path), ("order" = inline(NodeOrder), Path)),
+    responses((status = 200, body = Obeyed, description = "The order is stored")))]
+pub(super) async fn steer_node(node: Node, Named((name, what)): Named<(NodeName, NodeOrder)>) -> Result<Json<Obeyed>> {
+    let control = match what {
+        NodeOrder::Drain => Control::DrainNode(name),
+        NodeOrder::Resume => Control::ResumeNode(name),
+        NodeOrder::Stop => Control::StopNode(name),
+    };
+    order(node, control).await
+}
+
+/// One of the two.
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Scale {
+    #[schema(minimum = 1, maximum = 100000)]
+    concurrency: Option<usize>,
+    /// Go back to each node's configuration.
+    reset: bool,
+}
+
+/// Set how many of a partition's jobs each node runs at once
+#[utoipa::path(post, path = "/v1/partitions/{partition}/scale", tag = "control", request_body = Scale,
+    params(("partition" = PartitionName, Path)),
+    responses((status = 200, body = Obeyed, description = "The order is stored")))]
+pub(super) async fn scale_partition(node: Node, Named(name): Named<PartitionName>, body: Body) -> Result<Json<Obeyed>> {
+    match body.object()? {
+        Scale { concurrency: concurrency @ Some(1..=MAX_CONCURRENCY), reset: false }
+        | Scale { concurrency: concurrency @ None, reset: true } => order(node, Control::Scale(name, concurrency)).await,
+        _ => Err(Error::invalid(format!("give a `concurrency` from 1 to {MAX_CONCURRENCY}, or `reset`"))),
+    }
+}
+
+/// Queues to add or remove, or `reset`.
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Assign {
+    /// They leave every other partition.
+    add: Vec<Queue>,
+    remove: Vec<Queue>,
+    /// Go back to each node's configuration.
+    reset: bool,
+}
+
+/// Add or remove a partition's queues
+#[utoipa::path(post, path = "/v1/partitions/{partition}/assign", tag = "control", request_body = Assign,
+    params(("partition" = PartitionName, Path)),
+    responses((status = 200, body = Obeyed, description = "The order is stored")))]
+pub(super) async fn assign_partition(
+    node: Node,
+    Named(partition): Named<PartitionName>,
+    body: Body,
+) -> Result<Json<Obeyed>> {
+    let Assign { add, remove, reset } = body.object()?;
+    match (add.len() + remove.len(), reset) {
+        (0, true) => order(node, Control::ResetQueues(partition)).await,
+        // Every heartbeat reads the board, so it must stay small.
+        (1..=100, false) => order(node, Control::Assign { partition, add, remove }).await,
+        _ => Err(Error::invalid("give from 1 to 100 queues to `add` or `remove`, or `reset`")),
+    }
+}
+
+async fn order(node: Node, control: Control) -> Result<Json<Obeyed>> {
+    node.admin.order(&control).await?.map(Json).map_err(|why| Error::new(Code::NotFound, why))
+}

@@ -1,0 +1,87 @@
+//! How a request fails: `{"error": {"code", "message"}}`.
+
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use http::StatusCode;
+use serde::Serialize;
+use thallo_queue::store;
+use utoipa::ToSchema;
+
+pub(super) type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, Serialize, ToSchema)]
+pub(super) struct Error {
+    #[schema(inline)]
+    error: Detail,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+struct Detail {
+    #[schema(inline)]
+    code: Code,
+    /// The cause, for people. Its wording may change.
+    message: String,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Code {
+    Invalid,
+    Unauthorized,
+    Forbidden,
+    NotFound,
+    MethodNotAllowed,
+    TooSlow,
+    Conflict,
+    TooLarge,
+    Unreadable,
+    Busy,
+    NotReady,
+    StoreRefused,
+    StoreUnavailable,
+}
+
+impl Error {
+    pub fn new(code: Code, message: impl ToString) -> Self {
+        Self { error: Detail { code, message: message.to_string() } }
+    }
+
+    pub fn invalid(message: impl ToString) -> Self {
+        Self::new(Code::Invalid, message)
+    }
+
+    pub fn saying(mut self, more: &str) -> Self {
+        self.error.message += &format!("; {more}");
+        self
+    }
+}
+
+impl From<store::Error> for Error {
+    fn from(error: store::Error) -> Self {
+        let code = match error {
+            store::Error::Refused(_) => Code::StoreRefused,
+            store::Error::Unreadable(_) => Code::Unreadable,
+            store::Error::Config(_) => Code::Invalid,
+            _ => Code::StoreUnavailable,
+        };
+        Self::new(code, error)
+    }
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let status = match self.error.code {
+            Code::Invalid => StatusCode::BAD_REQUEST,
+            Code::Unauthorized => StatusCode::UNAUTHORIZED,
+            Code::Forbidden => StatusCode::FORBIDDEN,
+            Code::NotFound => StatusCode::NOT_FOUND,
+            Code::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
+            Code::TooSlow => StatusCode::REQUEST_TIMEOUT,
+            Code::Conflict => StatusCode::CONFLICT,
+            Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Code::Unreadable => StatusCode::INTERNAL_SERVER_ERROR,
+            Code::Busy | Code::NotReady | Code::StoreRefused | Code::StoreUnavailable => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        (status, Json(self)).into_response()
+    }
+}

@@ -1,0 +1,150 @@
+//! Reads jobs: one, a page, or grouped by their errors.
+
+use axum::Json;
+use axum::extract::State;
+use http::StatusCode;
+use serde::{Deserialize, Serialize};
+use thallo_queue::admin::{Admin, Cause, Filter, Selection, WholeJob, no_such_job};
+use thallo_queue::job::{self, Group, Job, JobId, Queue, Task};
+use thallo_queue::store::BATCH;
+use utoipa::{IntoParams, ToSchema};
+
+use super::Node;
+use super::error::{Code, Error, Result};
+use super::extract::{App, Named, Params, Wait, each};
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Filters {
+    /// Any of these states, with commas between them.
+    #[param(value_type = Option<Vec<job::State>>, style = Form, explode = false, min_items = 1, inline)]
+    state: Option<String>,
+    queue: Option<Queue>,
+    /// A task, or a plugin's name for all its tasks.
+    task: Option<Task>,
+    group: Option<Group>,
+    /// Last run by the plugin version whose digest starts so.
+    #[param(min_length = 1)]
+    digest: Option<String>,
+    /// Enqueued, started or ended since an RFC 3339 time, or within an age such as `2h`.
+    since: Option<String>,
+    /// Text in the id, payload, result or error.
+    #[param(min_length = 1)]
+    contains: Option<String>,
+    /// A `cause` that `/v1/errors` gave.
+    cause: Option<String>,
+}
+
+impl Filters {
+    pub fn read(self) -> Result<Filter> {
+        let Self { state, queue, task, group, digest, since, contains, cause } = self;
+        // An empty one matches every job, and is most likely a variable that was not set.
+        if [&digest, &contains].into_iter().flatten().any(String::is_empty) {
+            return Err(Error::invalid("`digest` and `contains` cannot be empty"));
+        }
+        let since = since.as_deref().map(Filter::since).transpose();
+        let since = since.map_err(|why| Error::invalid(format!("the parameter since: {why}")))?;
+        Ok(Filter { states: each(state.as_deref())?, queue, task, group, digest, since, contains, cause })
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Resume {
+    /// The `next` of the answer before, to go on from there with the same filters.
+    cursor: Option<String>,
+}
+
+impl Resume {
+    async fn select(self, admin: &Admin, filter: Filter) -> Result<Selection> {
+        let bookmark = self.cursor.map(|cursor| cursor.parse()).transpose();
+        let bookmark = bookmark.map_err(|why| Error::invalid(format!("the parameter cursor: {why}")))?;
+        Ok(admin.select(filter).await?.bounded(bookmark))
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Limit {
+    #[param(minimum = 1, maximum = 1000, default = 50)]
+    limit: Option<usize>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct JobPage {
+    jobs: Vec<Job>,
+    /// Null at the end. A page may be short or empty before then.
+    next: Option<String>,
+}
+
+/// List jobs by state, then by queue, newest first
+#[utoipa::path(get, path = "/v1/jobs", tag = "jobs", params(Filters, Limit, Resume),
+    responses((status = 200, body = JobPage, description = "A page")))]
+pub(super) async fn list_jobs(
+    Node { admin, .. }: Node,
+    Params(filters): Params<Filters>,
+    Params(Limit { limit }): Params<Limit>,
+    Params(resume): Params<Resume>,
+) -> Result<Json<JobPage>> {
+    let limit = Some(limit.unwrap_or(50)).filter(|limit| (1..=BATCH).contains(limit));
+    let limit = limit.ok_or_else(|| Error::invalid(format!("`limit` is from 1 to {BATCH}")))?;
+    let mut selection = resume.select(&admin, filters.read()?).await?;
+    Ok(Json(JobPage { jobs: selection.page(limit).await?, next: next(&selection) }))
+}
+
+/// Show a job with its steps
+#[utoipa::path(get, path = "/v1/jobs/{id}", tag = "jobs", params(("id" = JobId, Path), Wait), responses(
+    (status = 200, body = WholeJob, description = "The job. With `wait`, it has ended"),
+    (status = 202, body = WholeJob, description = "With `wait`: the job, which has not ended yet")))]
+pub(super) async fn show_job(
+    State(shared): App,
+    Node { admin, client, .. }: Node,
+    Named(id): Named<JobId>,
+    Params(wait): Params<Wait>,
+) -> Result<(StatusCode, Json<WholeJob>)> {
+    let waiting = wait.begin(&shared, 1)?;
+    let ended = match &waiting {
+        Some(waiting) => waiting.on(client.wait(&id)).await,
+        None => None,
+    };
+    let job = match ended {
+        Some(ended) => ended?,
+        None => admin.job(&id).await?,
+    };
+    let job = job.ok_or_else(|| missing(&id))?;
+    let status = if waiting.is_some() && !job.state.has_ended() { StatusCode::ACCEPTED } else { StatusCode::OK };
+    Ok((status, Json(admin.whole(job).await?)))
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct ErrorPage {
+    errors: Vec<Cause>,
+    /// Null unless jobs are left uncounted.
+    next: Option<String>,
+}
+
+/// Group jobs by task and error
+///
+/// With no `state`, the dead ones.
+#[utoipa::path(get, path = "/v1/errors", tag = "jobs", params(Filters, Resume),
+    responses((status = 200, body = ErrorPage, description = "Most frequent first")))]
+pub(super) async fn list_errors(
+    Node { admin, .. }: Node,
+    Params(filters): Params<Filters>,
+    Params(resume): Params<Resume>,
+) -> Result<Json<ErrorPage>> {
+    let mut filter = filters.read()?;
+    if filter.states.is_empty() {
+        filter.states.push(job::State::Dead);
+    }
+    let mut selection = resume.select(&admin, filter).await?;
+    Ok(Json(ErrorPage { errors: selection.causes().await?, next: next(&selection) }))
+}
+
+pub(super) fn missing(id: &JobId) -> Error {
+    Error::new(Code::NotFound, no_such_job(id))
+}
+
+fn next(selection: &Selection) -> Option<String> {
+    selection.bookmark().map(|bookmark| bookmark.to_string())
+}

@@ -1,0 +1,154 @@
+//! `GET /metrics`. Nothing is kept for it but the pools' meters: the rest is read at each scrape.
+
+use std::fmt;
+use std::time::Duration;
+
+use axum::response::IntoResponse;
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, prometheus_text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::registry::Registry;
+use thallo_queue::admin::{QueueStatus, Status};
+use thallo_queue::cluster::{Histogram, PluginReport, PoolReport};
+use thallo_queue::job::{Counts, State};
+
+use super::Node;
+use super::error::{Code, Error, Result};
+use crate::partition::Reading;
+
+/// How long a scrape waits for the store before it goes without.
+const PATIENCE: Duration = Duration::from_secs(3);
+/// Producers can name any queue. Past this many, the rest are summed under the empty name.
+const MOST_QUEUES: usize = 200;
+
+type Labels<'a> = Vec<(&'static str, &'a str)>;
+
+#[derive(Debug)]
+struct Scrape {
+    ready: bool,
+    leads: bool,
+    plugins: Vec<PluginReport>,
+    pools: Vec<(PoolReport, Reading)>,
+    status: Option<Status>,
+}
+
+/// Metrics for Prometheus
+#[utoipa::path(get, path = "/metrics", tag = "monitoring",
+    responses((status = 200, body = String, description = "In Prometheus' text format")))]
+pub(super) async fn metrics(Node { admin, client, local }: Node) -> Result<impl IntoResponse> {
+    let status = tokio::time::timeout(PATIENCE, admin.status()).await.ok().and_then(|status| status.ok());
+    let pools = local.pools().iter().map(|pool| (pool.report(client.store().now()), pool.reading())).collect();
+    let scrape = Scrape { ready: local.unready().is_none(), leads: local.leads(), plugins: local.plugins(), pools, status };
+    let (mut registry, mut text) = (Registry::with_prefix("thallo"), String::new());
+    registry.register_collector(Box::new(scrape));
+    prometheus_text::encode(&mut text, &registry).map_err(|error| Error::new(Code::Unreadable, error))?;
+    Ok(([(http::header::CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text))
+}
+
+impl Collector for Scrape {
+    fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
+        let mut out = Out(encoder);
+        self.node(&mut out)?;
+        self.jobs(&mut out)?;
+        self.status.as_ref().map_or(Ok(()), |status| cluster(status, &mut out))
+    }
+}
+
+impl Scrape {
+    fn node(&self, out: &mut Out) -> fmt::Result {
+        out.gauges("build_info", "Always 1.", [(vec![("version", env!("CARGO_PKG_VERSION"))], 1)])?;
+        out.gauge("ready", "Whether this node can take work.", self.ready.into())?;
+        out.gauge("leader", "Whether this node leads.", self.leads.into())?;
+        out.gauge("store_up", "Whether the store answered this scrape.", self.status.is_some().into())?;
+        let memory = memory_stats::memory_stats().map_or(0, |memory| memory.physical_mem as u64);
+        out.gauge("memory_bytes", "This node's resident memory.", memory)?;
+        let plugins = |value: fn(&PluginReport) -> bool| {
+            self.plugins.iter().map(move |plugin| (vec![("plugin", &*plugin.name)], value(plugin).into()))
+        };
+        out.gauges("plugin_loaded", "Whether a version serves.", plugins(|plugin| plugin.digest.is_some()))?;
+        let refused = plugins(|plugin| plugin.error.is_some() || plugin.refused.is_some());
+        out.gauges("plugin_refused", "Whether its newest version did not load, or was rolled back.", refused)
+    }
+
+    fn jobs(&self, out: &mut Out) -> fmt::Result {
+        let pools = || self.pools.iter().map(|(pool, reading)| (vec![("partition", &*pool.partition)], pool, reading));
+        out.gauges("running_jobs", "Jobs that run now.", pools().map(|(labels, pool, _)| (labels, pool.running as u64)))?;
+        let slots = pools().map(|(labels, pool, _)| (labels, pool.concurrency as u64));
+        out.gauges("concurrency", "Jobs that may run at once.", slots)?;
+        let tasks = || {
+            pools().flat_map(|(labels, _, reading)| {
+                reading.tasks.iter().map(move |(task, totals)| {
+                    ([&labels[..], &[("task", task.as_deref().unwrap_or_default())]].concat(), totals)
+                })
+            })
+        };
+        let attempts = tasks().flat_map(|(labels, task)| {
+            [("succeeded", task.succeeded), ("failed", task.failed), ("dead", task.dead), ("deferred", task.deferred)]
+                .map(|(outcome, count)| ([&labels[..], &[("outcome", outcome)]].concat(), count))
+        });
+        out.family("attempts", "Attempts that have ended.", MetricType::Counter, attempts, |one, count| {
+            one.encode_counter::<NoLabelSet, _, u64>(&count, None)
+        })?;
+        out.histograms("run_seconds", "How long attempts took.", tasks().map(|(labels, task)| (labels, &task.run)))?;
+        let waits = pools().map(|(labels, pool, _)| (labels, &pool.totals.wait));
+        out.histograms("wait_seconds", "How long jobs waited from being due to their first attempt.", waits)
+    }
+}
+
+fn cluster(status: &Status, out: &mut Out) -> fmt::Result {
+    out.gauge("cluster_nodes", "Live nodes.", status.nodes.len() as u64)?;
+    let barrier = status.barriers.iter().map(|barrier| (status.now - barrier.raised_at).as_secs()).max();
+    out.gauge("barrier_age_seconds", "How long the oldest barrier has stood, or 0.", barrier.unwrap_or(0))?;
+    let mut queues: Vec<_> = status.queues.iter().collect();
+    queues.sort_by_key(|queue| queue.consumers == 0);
+    let (queues, others) = queues.split_at(queues.len().min(MOST_QUEUES));
+    let mut rest = Counts::default();
+    others.iter().for_each(|queue| rest += queue.counts);
+    let counted = queues.iter().filter(|queue| queue.error.is_none()).map(|queue| (&*queue.name, queue.counts));
+    let jobs = counted.chain((!others.is_empty()).then_some(("", rest))).flat_map(|(queue, counts)| {
+        State::ALL.map(|state| (vec![("queue", queue), ("state", state.name())], counts[state]))
+    });
+    out.gauges("queue_jobs", "Stored jobs.", jobs)?;
+    let each = |value: fn(&QueueStatus) -> u64| {
+        queues.iter().map(move |queue| (vec![("queue", &*queue.name)], value(queue)))
+    };
+    out.gauges("queue_consumers", "Live nodes that serve it.", each(|queue| queue.consumers as u64))?;
+    out.gauges("queue_paused", "Whether an operator has paused it.", each(|queue| queue.paused.into()))?;
+    out.gauges("queue_store_up", "Whether its store answered this scrape.", each(|queue| queue.error.is_none().into()))
+}
+
+struct Out<'a>(DescriptorEncoder<'a>);
+
+impl Out<'_> {
+    fn gauge(&mut self, name: &str, help: &str, value: u64) -> fmt::Result {
+        self.0.encode_descriptor(name, help, None, MetricType::Gauge)?.encode_gauge(&value)
+    }
+
+    fn gauges<'l>(&mut self, name: &str, help: &str, all: impl IntoIterator<Item = (Labels<'l>, u64)>) -> fmt::Result {
+        self.family(name, help, MetricType::Gauge, all, |one, value| one.encode_gauge(&value))
+    }
+
+    fn histograms<'l>(
+        &mut self,
+        name: &str,
+        help: &str,
+        all: impl Iterator<Item = (Labels<'l>, &'l Histogram)>,
+    ) -> fmt::Result {
+        self.family(name, help, MetricType::Histogram, all, |one, histogram| {
+            let buckets: Vec<_> = histogram.buckets().collect();
+            one.encode_histogram::<NoLabelSet>(histogram.seconds(), histogram.count(), &buckets, None)
+        })
+    }
+
+    fn family<'l, T>(
+        &mut self,
+        name: &str,
+        help: &str,
+        kind: MetricType,
+        all: impl IntoIterator<Item = (Labels<'l>, T)>,
+        encode: impl Fn(&mut MetricEncoder, T) -> fmt::Result,
+    ) -> fmt::Result {
+        let mut family = self.0.encode_descriptor(name, help, None, kind)?;
+        all.into_iter().try_for_each(|(labels, value)| encode(&mut family.encode_family(&labels)?, value))
+    }
+}

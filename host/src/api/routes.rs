@@ -1,0 +1,122 @@
+//! Every route, once: the router is built from the OpenAPI document, and that from the handlers.
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::handler::Handler;
+use axum::middleware::{Next, from_fn, from_fn_with_state, map_response};
+use axum::response::Response;
+use axum::routing::{MethodFilter, get, on};
+use axum::{Json, Router};
+use thallo_queue::hint::did_you_mean;
+use utoipa::OpenApi;
+use utoipa::openapi::path::{Operation, ParameterIn, PathItem};
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
+use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
+
+use super::error::{Code, Error, Result};
+use super::guard::{self, Key};
+use super::{Shared, amend, cluster, control, dashboard, enqueue, events, health, history, jobs, metrics, plugins, state};
+use crate::config::Token;
+
+type Routes = Router<Arc<Shared>>;
+
+macro_rules! routes {
+    (open: [$($open_in:ident::$open:ident),*], guarded: [$($module:ident::$handler:ident),* $(,)?]) => {
+        #[derive(OpenApi)]
+        #[openapi(info(title = "Thallo"), paths($($open_in::$open,)* $($module::$handler),*), components(schemas(Error)))]
+        struct Document;
+
+        /// Those that need no token, and the rest.
+        fn routes(document: &mut openapi::OpenApi) -> (Routes, Routes) {
+            (
+                Router::new()$(.merge(route(document, stringify!($open), $open_in::$open)))*,
+                Router::new()$(.merge(route(document, stringify!($handler), $module::$handler)))*,
+            )
+        }
+    };
+}
+
+routes! {
+    open: [health::healthz, health::readyz],
+    guarded: [
+        enqueue::enqueue,
+        jobs::list_jobs,
+        jobs::show_job,
+        jobs::list_errors,
+        amend::retry_job,
+        amend::cancel_job,
+        amend::delete_job,
+        amend::amend_jobs,
+        cluster::status,
+        cluster::list_schedules,
+        cluster::longest_groups,
+        cluster::halted_groups,
+        history::history,
+        events::events,
+        control::steer_queue,
+        control::steer_node,
+        control::scale_partition,
+        control::assign_partition,
+        plugins::list_plugins,
+        plugins::steer_plugin,
+        plugins::push_plugin,
+        state::list_state,
+        state::get_state,
+        state::set_state,
+        state::delete_state,
+        metrics::metrics,
+    ]
+}
+
+pub(super) fn router(token: Option<&Token>) -> Routes {
+    let mut document = Document::openapi();
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme("token", bearer);
+    document.security = token.map(|_| vec![SecurityRequirement::new("token", [""; 0])]);
+    let (open, guarded) = routes(&mut document);
+    let guarded = guarded.route("/openapi.json", get(Json(document)));
+    let all = |guarded| {
+        open.merge(dashboard::routes()).merge(guarded)
+            .fallback(async || Error::new(Code::NotFound, "there is no such route; /openapi.json lists them"))
+            .method_not_allowed_fallback(async || Error::new(Code::MethodNotAllowed, "see the Allow header"))
+    };
+    let router = match token {
+        Some(token) => all(guarded.route_layer(from_fn_with_state(Key::from(token), guard::require_token))),
+        None => all(guarded).layer(from_fn(guard::refuse_other_sites)),
+    };
+    router.layer(map_response(guard::harden))
+}
+
+/// Routes the operation `name` to `handler`, and describes its errors.
+fn route<T: 'static>(document: &mut openapi::OpenApi, name: &str, handler: impl Handler<T, Arc<Shared>>) -> Routes {
+    let mut all = document.paths.paths.iter_mut().flat_map(|(path, item)| operations(item).map(move |one| (path, one)));
+    let found = all.find(|(_, (_, operation))| operation.operation_id.as_deref() == Some(name));
+    let (path, (method, operation)) = found.expect("the document is made from the same list");
+    for (statuses, meaning) in [("4XX", "The request is at fault"), ("5XX", "The node or its store is at fault")] {
+        let error = Content::new(Some(Ref::from_schema_name("Error")));
+        let response = ResponseBuilder::new().description(meaning).content("application/json", error).build();
+        operation.responses.responses.insert(statuses.into(), response.into());
+    }
+    let query = operation.parameters.iter().flatten().filter(|parameter| parameter.parameter_in == ParameterIn::Query);
+    let known: Arc<[String]> = query.map(|parameter| parameter.name.clone()).collect();
+    Router::new().route(path, on(method, handler.layer(from_fn_with_state(known, refuse_unknown))))
+}
+
+fn operations(item: &mut PathItem) -> impl Iterator<Item = (MethodFilter, &mut Operation)> {
+    let PathItem { get, post, put, delete, .. } = item;
+    [(MethodFilter::GET, get), (MethodFilter::POST, post), (MethodFilter::PUT, put), (MethodFilter::DELETE, delete)]
+        .into_iter()
+        .filter_map(|(method, operation)| Some((method, operation.as_mut()?)))
+}
+
+/// A mistyped filter would widen a bulk change.
+async fn refuse_unknown(State(known): State<Arc<[String]>>, request: Request, next: Next) -> Result<Response> {
+    for (name, _) in url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes()) {
+        if !known.iter().any(|known| *known == name) {
+            let hint = did_you_mean(&name, known.iter().map(String::as_str));
+            return Err(Error::invalid(format!("unknown parameter `{name}`{hint}")));
+        }
+    }
+    Ok(next.run(request).await)
+}

@@ -1,0 +1,98 @@
+//! Accepts connections, up to a bound, and ends those that stand still.
+
+use std::io::ErrorKind;
+use std::time::Duration;
+
+use anyhow::Context;
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use rustix::process::{Resource, getrlimit};
+use tokio::io::AsyncWriteExt;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::stall::Impatient;
+use crate::config::Listen;
+
+const MOST_CONNECTIONS: u64 = 4096;
+/// How long a connection may be idle, take to send a request, or leave an answer unread.
+pub(super) const PATIENCE: Duration = Duration::from_secs(30);
+const LONGEST_HEAD: usize = 64 << 10;
+/// How many connections past the bound are told so at once. Further ones are just closed.
+const TURNED_AWAY: usize = 16;
+
+pub(super) async fn bind(listen: Listen) -> anyhow::Result<Option<TcpListener>> {
+    let (Listen::At(address) | Listen::IfFree(address)) = listen else { return Ok(None) };
+    match TcpListener::bind(address).await {
+        Err(error) if error.kind() == ErrorKind::AddrInUse && listen == Listen::IfFree(address) => {
+            tracing::warn!("{address} is taken, perhaps by another node, so this one serves no HTTP; see `--listen`");
+            Ok(None)
+        }
+        bound => {
+            let listener = bound.with_context(|| format!("cannot listen on {address}"))?;
+            tracing::info!("the dashboard and the API are at http://{}", listener.local_addr()?);
+            Ok(Some(listener))
+        }
+    }
+}
+
+/// Half of the process's files stay free for its stores and plugins.
+pub(super) fn most_connections() -> usize {
+    getrlimit(Resource::Nofile).current.map_or(MOST_CONNECTIONS, |files| MOST_CONNECTIONS.min(files / 2)) as usize
+}
+
+pub(super) async fn serve(mut listener: TcpListener, router: Router, most: usize, stopping: CancellationToken) {
+    let (mut connections, mut refusals) = (JoinSet::new(), JoinSet::new());
+    while let Some((stream, _)) = stopping.run_until_cancelled(axum::serve::Listener::accept(&mut listener)).await {
+        while connections.try_join_next().or_else(|| refusals.try_join_next()).is_some() {}
+        if connections.len() < most {
+            connections.spawn(converse(stream, router.clone(), stopping.clone()));
+        } else if refusals.len() < TURNED_AWAY {
+            refusals.spawn(turn_away(stream, most));
+        }
+    }
+    drop(listener);
+    while connections.join_next().await.is_some() {}
+}
+
+async fn converse(stream: TcpStream, router: Router, stopping: CancellationToken) {
+    let _ = stream.set_nodelay(true);
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(PATIENCE)
+        .max_buf_size(LONGEST_HEAD)
+        .serve_connection(TokioIo::new(Impatient::new(stream, PATIENCE)), TowerToHyperService::new(router));
+    let mut connection = std::pin::pin!(connection);
+    if stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        let _ = connection.await;
+    }
+}
+
+async fn turn_away(mut stream: TcpStream, most: usize) {
+    let body = format!(r#"{{"error":{{"code":"busy","message":"this node is at its limit of {most} connections"}}}}"#);
+    let head = "HTTP/1.1 503 Service Unavailable\r\ncontent-type: application/json\r\nconnection: close";
+    let answer = async {
+        stream.write_all(format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes()).await?;
+        // Closing with the request unread would reset the connection, and lose the answer.
+        tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+    };
+    let _ = tokio::time::timeout(Duration::from_secs(1), answer).await;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_taken_address_is_an_error_only_if_somebody_chose_it() {
+        let holder = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = holder.local_addr().unwrap();
+        assert!(bind(Listen::IfFree(address)).await.unwrap().is_none());
+        let error = bind(Listen::At(address)).await.unwrap_err();
+        assert_eq!(error.to_string(), format!("cannot listen on {address}"));
+    }
+}

@@ -1,0 +1,101 @@
+//! Plugins' state.
+
+use axum::Json;
+use axum::extract::State;
+use http::StatusCode;
+use serde::{Deserialize, Serialize};
+use thallo_queue::admin::StateEntry;
+use thallo_queue::job::{PluginName, Queue, StateKey};
+use utoipa::{IntoParams, ToSchema};
+
+use super::Node;
+use super::error::{Code, Error, Result};
+use super::extract::{App, Body, Named, Params};
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Whose {
+    /// The state that this queue's jobs see, if its partition has a store of its own.
+    queue: Option<Queue>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Keys {
+    /// Only keys that start so.
+    prefix: Option<String>,
+    /// The `next` of the answer before.
+    cursor: Option<StateKey>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct StatePage {
+    entries: Vec<StateEntry>,
+    /// Null at the end.
+    next: Option<StateKey>,
+}
+
+/// List a plugin's state, in the order of the keys
+#[utoipa::path(get, path = "/v1/state/{plugin}", tag = "state", params(("plugin" = PluginName, Path), Whose, Keys),
+    responses((status = 200, body = StatePage, description = "A page")))]
+pub(super) async fn list_state(
+    Node { admin, .. }: Node,
+    Named(plugin): Named<PluginName>,
+    Params(Whose { queue }): Params<Whose>,
+    Params(Keys { prefix, cursor }): Params<Keys>,
+) -> Result<Json<StatePage>> {
+    let state = admin.state(plugin, queue.as_ref()).await?;
+    let entries = state.list(&prefix.unwrap_or_default(), cursor.as_ref()).await?;
+    Ok(Json(StatePage { next: entries.last().map(|entry| entry.key.clone()), entries }))
+}
+
+/// Read a value
+#[utoipa::path(get, path = "/v1/state/{plugin}/{key}", tag = "state",
+    params(("plugin" = PluginName, Path), ("key" = StateKey, Path), Whose),
+    responses((status = 200, body = StateEntry, description = "The value")))]
+pub(super) async fn get_state(
+    Node { admin, .. }: Node,
+    Named((plugin, key)): Named<(PluginName, StateKey)>,
+    Params(Whose { queue }): Params<Whose>,
+) -> Result<Json<StateEntry>> {
+    admin.state(plugin, queue.as_ref()).await?.get(key.clone()).await?.map(Json).ok_or_else(|| missing(&key))
+}
+
+/// Write a value
+///
+/// The body is stored byte for byte. Handlers read it as JSON unless they ask for raw bytes.
+#[utoipa::path(put, path = "/v1/state/{plugin}/{key}", tag = "state",
+    request_body(content((serde_json::Value = "application/json"), ("application/octet-stream"))),
+    params(("plugin" = PluginName, Path), ("key" = StateKey, Path), Whose),
+    responses((status = 204, description = "Done. Running jobs that have read the key run again")))]
+pub(super) async fn set_state(
+    State(shared): App,
+    Node { admin, .. }: Node,
+    Named((plugin, key)): Named<(PluginName, StateKey)>,
+    Params(Whose { queue }): Params<Whose>,
+    body: Body,
+) -> Result<StatusCode> {
+    if body.bytes.len() > shared.max_payload {
+        let why = format!("the value is past the limit of {} bytes (`limits.payload`)", shared.max_payload);
+        return Err(Error::new(Code::TooLarge, why));
+    }
+    admin.state(plugin, queue.as_ref()).await?.write(&key, Some(body.bytes.into())).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Remove a key
+#[utoipa::path(delete, path = "/v1/state/{plugin}/{key}", tag = "state",
+    params(("plugin" = PluginName, Path), ("key" = StateKey, Path), Whose),
+    responses((status = 204, description = "Done")))]
+pub(super) async fn delete_state(
+    Node { admin, .. }: Node,
+    Named((plugin, key)): Named<(PluginName, StateKey)>,
+    Params(Whose { queue }): Params<Whose>,
+) -> Result<StatusCode> {
+    let was_there = admin.state(plugin, queue.as_ref()).await?.write(&key, None).await?;
+    was_there.then_some(StatusCode::NO_CONTENT).ok_or_else(|| missing(&key))
+}
+
+fn missing(key: &StateKey) -> Error {
+    Error::new(Code::NotFound, format!("the plugin's state has no key {key:?}"))
+}
