@@ -47,7 +47,7 @@ async fn only_a_claim_that_names_its_task_takes_a_parked_job(shard: Shard) {
     let parked = shard.get("a").await;
     assert_eq!((parked.state, parked.at), (State::Parked, None));
     assert_eq!(node.claim(10).await, "");
-    let claim = Claim::UpTo { count: 10, tasks: ["mail.send", TASK, "mail.send"].map(name).into() };
+    let claim = Claim::UpTo { count: 10, tasks: ["mail.send", TASK, "mail.send"].map(name).into(), followers: 0 };
     assert_eq!(claimed(&node.exchange(vec![], claim).await), "a");
     assert_eq!(shard.census().await, "1 running, 1 parked");
 }

@@ -134,11 +134,13 @@ impl Player {
         let claim = match self.rng.u8(..8) {
             0 => Claim::Nothing,
             1 => Claim::Alone(self.nodes[node].look().await.alone.unwrap_or_else(|| self.any_id())),
-            2 => Claim::UpTo { count: 9, tasks: ["rare.task", TASK].map(name).into() },
+            2 => Claim::UpTo { count: 9, tasks: ["rare.task", TASK].map(name).into(), followers: 9 },
+            3 | 4 => with_followers(self.rng.usize(5..20), self.rng.usize(1..6)),
             _ => up_to(self.rng.usize(1..5)),
         };
         let reply = self.nodes[node].exchange(settlements, claim).await;
-        let facts = (claimed(&reply), reply.refused, reply.exhausted, reply.next_due.is_some(), reply.alone);
+        let after: Vec<_> = reply.claimed.iter().map(|job| job.after).collect();
+        let facts = (claimed(&reply), after, reply.refused, reply.exhausted, reply.next_due.is_some(), reply.alone);
         format!("exchange {facts:?} {} {:?}", sorted(reply.doomed), reply.conflicted)
     }
 

@@ -28,6 +28,7 @@ mod enqueue;
 mod feed;
 mod fencing;
 mod follow_ups;
+mod followers;
 mod formats;
 mod groups;
 mod members;

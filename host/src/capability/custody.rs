@@ -47,6 +47,9 @@ impl Call {
         F: Future<Output = store::Result<T>> + Send + 'static,
     {
         let Some(Custody { keeper, member }) = &self.draft.custody else { return Ok(T::default()) };
+        if self.draft.ahead {
+            return Err(Error::Failed("the job ran ahead of its turn, and will run again".into()));
+        }
         loop {
             let answer = keeper.runtime.spawn(request(keeper.store.clone(), member)).await;
             match answer.map_err(|error| Error::Failed(error.to_string()))? {

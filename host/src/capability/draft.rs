@@ -22,6 +22,8 @@ pub struct Draft {
     /// None for a job that no store holds: it finds nothing stored, and stores nothing.
     pub(super) custody: Option<Custody>,
     pub(super) awaited: Option<Box<Ends>>,
+    /// The job before it in its group is not settled yet, so it must not reach the store.
+    pub ahead: bool,
     /// Most jobs have none, and pay for no more than this pointer.
     pending: Mutex<Option<Box<Pending>>>,
 }
@@ -53,8 +55,8 @@ impl Pending {
 }
 
 impl Draft {
-    pub fn new(custody: Custody, awaited: Option<Box<Ends>>) -> Self {
-        Self { custody: Some(custody), awaited, pending: Mutex::default() }
+    pub fn new(custody: Custody, awaited: Option<Box<Ends>>, ahead: bool) -> Self {
+        Self { custody: Some(custody), awaited, ahead, pending: Mutex::default() }
     }
 
     pub(super) fn edit<T>(&self, plugin: &PluginName, edit: impl FnOnce(&mut Pending) -> T) -> T {

@@ -54,6 +54,13 @@ impl Default for PluginConfig {
 }
 
 impl PluginConfig {
+    /// Whether it is granted a server or a folder.
+    pub fn reaches_out(&self) -> bool {
+        // Spelled out, so that a new grant must be sorted here.
+        let Self { http, dirs, sql, redis, memory: _, isolation: _, env: _, ca: _, enqueue: _, connections: _, max_reply: _ } = self;
+        !(http.is_empty() && dirs.is_empty() && sql.is_empty() && redis.is_empty())
+    }
+
     /// Resolves relative paths against `folder`.
     pub(super) fn rebase(&mut self, folder: &Path) {
         let databases = self.sql.values_mut().filter_map(|database| match database {

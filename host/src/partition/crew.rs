@@ -35,6 +35,8 @@ struct Shared {
 struct Floor {
     concurrency: usize,
     waiting: VecDeque<Assignment>,
+    /// Each by the job that it waits for.
+    followers: HashMap<Ticket, Assignment>,
     desks: HashMap<u64, Desk>,
     hired: u64,
     finished: Vec<Finished>,
@@ -144,10 +146,23 @@ impl Workers {
         if let Some(seat) = floor.desks.get_mut(&desk) {
             seat.job = None;
         }
-        floor.finished.push(finished);
         (floor.attempts, floor.last_progress) = (floor.attempts + 1, Some(now));
-        if floor.finished.len() == 1 {
+        self.record(floor, finished);
+    }
+
+    /// Lets the job's follower start, or else hands back the rest of the run.
+    fn record(&self, floor: &mut Floor, finished: Finished) {
+        if floor.finished.is_empty() {
             self.0.finished.notify_one();
+        }
+        let (mut ticket, traceless) = (finished.ticket, finished.traceless);
+        floor.finished.push(finished);
+        while let Some(next) = floor.followers.remove(&ticket) {
+            if traceless {
+                return floor.waiting.push_front(next);
+            }
+            ticket = next.ticket;
+            floor.finished.push(self.0.executor.put_back(ticket, next.job.id, &next.job.spec.options, next.job.tally));
         }
     }
 }
@@ -164,7 +179,9 @@ impl Drop for Leaving<'_> {
         let shared = &self.workers.0;
         let floor = &mut *shared.floor.lock();
         let Some(desk) = floor.desks.remove(&self.desk) else { return };
-        floor.finished.extend(desk.job.map(|job| shared.executor.cut_short(job, !desk.interrupted)));
+        if let Some(job) = desk.job {
+            self.workers.record(floor, shared.executor.cut_short(job, !desk.interrupted));
+        }
         shared.finished.notify_one();
         self.workers.hire(floor);
     }
@@ -179,14 +196,20 @@ impl Crew for Workers {
 
     fn admit(&self, assignments: Vec<Assignment>) {
         let floor = &mut *self.0.floor.lock();
-        floor.waiting.extend(assignments);
+        for assignment in assignments {
+            match assignment.after {
+                Some(before) => _ = floor.followers.insert(before, assignment),
+                None => floor.waiting.push_back(assignment),
+            }
+        }
         self.hire(floor);
     }
 
     fn recall(&self, chosen: &dyn Fn(&Assignment) -> bool) -> Vec<Assignment> {
-        let waiting = &mut self.0.floor.lock().waiting;
-        let (recalled, kept): (Vec<_>, Vec<_>) = waiting.drain(..).partition(chosen);
+        let Floor { waiting, followers, .. } = &mut *self.0.floor.lock();
+        let (mut recalled, kept): (Vec<_>, Vec<_>) = waiting.drain(..).partition(chosen);
         waiting.extend(kept);
+        recalled.extend(followers.extract_if(|_, follower| chosen(follower)).map(|(_, follower)| follower));
         recalled
     }
 
@@ -202,7 +225,8 @@ impl Crew for Workers {
     }
 
     fn waiting_since(&self) -> Option<Duration> {
-        self.0.floor.lock().waiting.front().map(|assignment| assignment.claimed_at)
+        let floor = self.0.floor.lock();
+        floor.waiting.front().into_iter().chain(floor.followers.values()).map(|assignment| assignment.claimed_at).min()
     }
 
     fn allow_until(&self, until: Duration) {

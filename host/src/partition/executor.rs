@@ -1,11 +1,16 @@
 //! Runs one job: find its plugin, call it, and decide what follows.
+//!
+//! A follower runs ahead: before the store has the outcome of the job before it in its group. After a
+//! crash that job runs again, so the follower must leave no trace of having run. It starts only on a
+//! plugin that can reach nothing outside, and only a plain success counts. Any other run is dropped,
+//! and the job goes back to wait for its turn.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use thallo_queue::cluster::Event;
-use thallo_queue::job::{Failure, Progress, Tally, Trail};
+use thallo_queue::job::{Failure, JobId, Options, Progress, Tally, Trail};
 use thallo_queue::store::{Settlement, Step};
 
 use super::appetite::QUICK;
@@ -17,6 +22,9 @@ use crate::clock::uptime;
 use crate::cluster::Announcer;
 use crate::registry::{Registry, Served};
 use crate::sandbox::{Call, Gate};
+
+/// A follower that needs longer gains nothing by running ahead.
+const LONGEST_AHEAD: Duration = Duration::from_millis(50);
 
 pub struct Executor {
     pub policy: ArcSwap<Policy>,
@@ -48,20 +56,22 @@ pub struct Ready {
 impl Executor {
     pub fn prepare(
         &self,
-        Assignment { ticket, job, custody: (shard, member), .. }: Assignment,
+        Assignment { ticket, job, custody: (shard, member), after, .. }: Assignment,
         now: Duration,
     ) -> (Started, Ready) {
         let Held { id, spec, tally, trail } = job;
         let custody = Custody { keeper: self.keeper(shard).clone(), member };
+        let policy = self.policy.load();
+        let timeout = spec.options.timeout.unwrap_or(policy.config.timeout.0);
         let call = Arc::new(Call {
             id,
             attempt: tally.attempts.saturating_add(1),
-            max_attempts: self.policy.load().max_attempts(&spec.options),
-            timeout: spec.options.timeout.unwrap_or(self.policy.load().config.timeout.0),
+            max_attempts: policy.max_attempts(&spec.options),
+            timeout: if after.is_some() { timeout.min(LONGEST_AHEAD) } else { timeout },
             max_result: self.max_result,
             gate: self.gate.clone(),
             progress: None.into(),
-            draft: Draft::new(custody, trail.awaited.clone()),
+            draft: Draft::new(custody, trail.awaited.clone(), after.is_some()),
             spec,
         });
         let job = Started { ticket, call, tally };
@@ -71,13 +81,20 @@ impl Executor {
     /// Also gives the uptime at which it ended.
     pub async fn run(&self, Ready { job, mut trail, since }: Ready) -> (Finished, Duration) {
         let (call, tally) = (&job.call, job.tally);
-        let Some(serving) = self.registry.find(&call.spec.task) else {
+        let (serving, ahead) = (self.registry.find(&call.spec.task), call.draft.ahead);
+        let sealed = call.spec.options.group.is_some() && serving.as_ref().is_some_and(|serving| serving.is_sealed());
+        let put_back = || self.put_back(job.ticket, call.id.clone(), &call.spec.options, tally);
+        if ahead && !sealed {
+            return (put_back(), since);
+        }
+        let Some(serving) = serving else {
             let held = Held { id: call.id.clone(), spec: call.spec.clone(), tally, trail };
             let parked =
                 self.policy.load().park(held, self.registry.why_missing(&call.spec.task), self.own.store.now());
             return (self.finish(&job, parked, true), uptime());
         };
-        self.announcer.add(self.event(call, "started"));
+        let mut started = self.event(call, "started");
+        self.announcer.add(started.take_if(|_| !ahead));
         let Served { attempt, digest, set_aside } = serving.run(call).await;
         let (now, ended_at) = (uptime(), self.own.store.now());
         let took = now.saturating_sub(since);
@@ -92,8 +109,20 @@ impl Executor {
         let mut settlement =
             self.policy.load().after_run(call.id.clone(), &call.spec.options, tally, trail, run, fastrand::f64());
         call.attach_effects(&mut settlement);
+        let is_plain = settlement.step == Step::Succeed && settlement.effects.is_none();
+        if ahead && !is_plain {
+            return (put_back(), now);
+        }
+        self.announcer.add(started);
         self.meter.count(&call.spec.task, &settlement.step, took, waited);
-        (self.finish(&job, settlement, took < QUICK), now)
+        let quick = took < QUICK;
+        (Finished { traceless: sealed && is_plain && quick, ..self.finish(&job, settlement, quick) }, now)
+    }
+
+    /// For a follower that is not to run ahead, or whose run does not count.
+    pub fn put_back(&self, ticket: Ticket, id: JobId, options: &Options, tally: Tally) -> Finished {
+        let settlement = decide::hand_back(id, options, tally, self.own.store.now());
+        Finished { ticket, settlement, quick: false, traceless: false, event: None }
     }
 
     pub fn keeper(&self, shard: Shard) -> &Arc<Keeper> {
@@ -138,7 +167,7 @@ impl Executor {
             _ => tracing::debug!(id, task, attempt, error, "a job is {what}"),
         }
         let event = self.event(call, what).map(|event| Box::new(Event { detail: error.map(Into::into), ..event }));
-        Finished { ticket: *ticket, settlement, quick, event }
+        Finished { ticket: *ticket, settlement, quick, traceless: false, event }
     }
 
     fn event(&self, call: &Call, what: &str) -> Option<Event> {

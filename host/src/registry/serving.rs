@@ -32,6 +32,11 @@ impl Serving {
         }
     }
 
+    /// Whether a run changes nothing but what is settled with its job. One on probation is scored.
+    pub fn is_sealed(&self) -> bool {
+        self.probation.is_none() && !self.plugin.config().reaches_out()
+    }
+
     /// The same for two that do the same.
     pub(super) fn parts(&self) -> impl PartialEq {
         (Arc::as_ptr(&self.plugin), self.probation.as_ref().map(|(trial, to)| (Arc::as_ptr(trial), Arc::as_ptr(to))))

@@ -10,6 +10,7 @@ use super::format::{self, Compiled};
 use super::guest::Template;
 use super::handlers::Handlers;
 use super::{Attempt, Call, Grants, LoadError, Outcome};
+use crate::config::PluginConfig;
 
 const WASM_PAGE: u64 = 64 << 10;
 
@@ -81,6 +82,10 @@ impl Plugin {
 
     pub fn name(&self) -> &PluginName {
         &self.template.grants.plugin
+    }
+
+    pub fn config(&self) -> &PluginConfig {
+        &self.template.grants.config
     }
 
     pub fn digest(&self) -> Digest {

@@ -74,7 +74,7 @@ impl Floor {
                 let run = Run { attempt, digest: Digest([0; 32]), progress, started_at: at, ended_at: at };
                 policy.after_run(id, &spec.options, tally, trail, run, 0.0)
             };
-            self.finished.push(Finished { ticket, settlement, quick: takes < 10 * MS, event: None });
+            self.finished.push(Finished { ticket, settlement, quick: takes < 10 * MS, traceless: false, event: None });
         }
         while self.running.len() < self.concurrency
             && let Some(Assignment { ticket, job, .. }) = self.waiting.pop_front()
@@ -84,7 +84,7 @@ impl Floor {
                 self.running.push(Guest { job, member: member.cloned(), ticket, ends, interrupted: false });
             } else {
                 let settlement = policy.park(job, String::new(), at);
-                self.finished.push(Finished { ticket, settlement, quick: true, event: None });
+                self.finished.push(Finished { ticket, settlement, quick: true, traceless: false, event: None });
             }
         }
         Some(self.running.iter().map(|guest| guest.ends).filter(|ends| *ends > net.now).min().unwrap_or(Time::MAX))

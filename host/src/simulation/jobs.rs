@@ -99,7 +99,7 @@ impl Jobs {
             let wanted = match &request.claim {
                 Claim::Nothing => false,
                 Claim::Alone(id) => is_ready && row.lane.alone && row.job.id == *id,
-                Claim::UpTo { count, tasks } => {
+                Claim::UpTo { count, tasks, .. } => {
                     let unparks = row.job.state == State::Parked && tasks.contains(&row.job.spec.task);
                     reply.claimed.len() < *count && (unparks || is_ready && !row.lane.alone)
                 }
@@ -108,7 +108,7 @@ impl Jobs {
             if wanted && may_claim {
                 row.claims += 1;
                 let trail = Trail { progress: Some(Progress { done: row.claims, total: 0 }), ..trail.clone() };
-                reply.claimed.push(Claimed { id: id.clone(), tally: *tally, record: Ok((spec.clone(), trail)) });
+                reply.claimed.push(Claimed { id: id.clone(), tally: *tally, record: Ok((spec.clone(), trail)), after: None });
                 (row.holder, row.job.state) = (Some(request.holder.member.clone()), State::Running);
             } else if is_ready && row.lane.alone {
                 reply.alone.get_or_insert_with(|| id.clone());

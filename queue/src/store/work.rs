@@ -65,6 +65,9 @@ pub enum Claim {
     UpTo {
         count: usize,
         tasks: Arc<[Task]>,
+        /// If those are fewer than `count`, up to this many of the jobs behind them in their
+        /// groups, one of each group in turn. A group's run ends before a job that is held or runs alone.
+        followers: usize,
     },
     /// This job, if it waits in the lane of those that run alone.
     Alone(JobId),
@@ -74,7 +77,8 @@ pub enum Claim {
 pub struct Exchanged {
     /// Settlements that changed nothing, because the holder did not have the job.
     pub refused: Vec<JobId>,
-    /// Successes that were released instead, because state that they read has changed.
+    /// Outcomes that were releases instead: state that the job read has changed, or it is a
+    /// follower, and the job before it has not left the group.
     pub conflicted: Vec<JobId>,
     pub claimed: Vec<Claimed>,
     /// The pace cut the claim short. How long until it allows more.
@@ -95,6 +99,8 @@ pub struct Claimed {
     pub tally: Tally,
     /// One unreadable record does not fail the jobs claimed with it.
     pub record: Result<(Spec, Trail)>,
+    /// For a follower, the position in the same claim of the job before it in its group.
+    pub after: Option<usize>,
 }
 
 /// Where a claimable job waits.
@@ -151,7 +157,7 @@ pub enum Step {
     Snooze(Duration),
     /// Only a claim that names this task takes it.
     Park(Task),
-    /// To the front of its lane. Jobs released together keep their order.
+    /// To the front of its lane, or behind the job before it in its group. Jobs released together keep their order.
     Release,
 }
 

@@ -64,7 +64,11 @@ pub fn settlements(list: &str, step: Step) -> Vec<Settlement> {
 }
 
 pub fn up_to(count: usize) -> Claim {
-    Claim::UpTo { count, tasks: [name(TASK)].into() }
+    with_followers(count, 0)
+}
+
+pub fn with_followers(count: usize, followers: usize) -> Claim {
+    Claim::UpTo { count, tasks: [name(TASK)].into(), followers }
 }
 
 pub fn retry_in(group: Option<&str>) -> Amendment {

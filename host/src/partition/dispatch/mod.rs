@@ -24,7 +24,7 @@ use crate::cluster::{PoolState, Standing, Tenure};
 use crate::config::RunOn;
 
 /// One claim of one job.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Ticket {
     line: usize,
     claim: u64,
@@ -36,12 +36,16 @@ pub struct Assignment {
     /// Where it is held, and under which lease.
     pub custody: (Shard, MemberId),
     pub claimed_at: Duration,
+    /// For a follower, the job before it in its group. It starts only once that one has ended as `traceless`.
+    pub after: Option<Ticket>,
 }
 
 pub struct Finished {
     pub ticket: Ticket,
     pub settlement: Settlement,
     pub quick: bool,
+    /// A quick success in a group, which nothing but its settlement can tell from no run at all.
+    pub traceless: bool,
     /// What to announce once it is settled.
     pub event: Option<Box<Event>>,
 }
@@ -140,6 +144,8 @@ pub struct Dispatcher<C> {
     /// Assignments that the crew has, also those whose claims are lost.
     load: usize,
     appetite: Appetite,
+    /// The same for followers, fed by traceless jobs alone.
+    streak: Appetite,
     /// The partition's `rate` allows no claim before then.
     throttled_until: Duration,
     turns: u64,
@@ -169,6 +175,7 @@ impl<C: Crew> Dispatcher<C> {
             lines: Vec::new(),
             load: 0,
             appetite: Appetite::default(),
+            streak: Appetite::default(),
             throttled_until: Duration::ZERO,
             turns: 0,
             hold: Some(Hold::Suspended),

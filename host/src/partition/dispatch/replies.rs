@@ -15,6 +15,7 @@ impl<C: Crew> Dispatcher<C> {
     pub fn finished(&mut self, now: Now, jobs: Vec<Finished>) {
         self.load -= jobs.len();
         self.appetite.finished(now.uptime, jobs.iter().filter(|job| job.quick).count());
+        self.streak.finished(now.uptime, jobs.iter().filter(|job| job.traceless).count());
         for Finished { ticket, settlement, event, .. } in jobs {
             let line = &mut self.lines[ticket.line];
             let event = event.map(|mut event| {
@@ -44,7 +45,8 @@ impl<C: Crew> Dispatcher<C> {
         }
         match (request.ask, reply) {
             (Ask::Exchange(exchange), Ok(Reply::Exchanged(reply))) => {
-                self.appetite.answered(now.uptime.saturating_sub(request.sent));
+                let took = now.uptime.saturating_sub(request.sent);
+                [&mut self.appetite, &mut self.streak].into_iter().for_each(|appetite| appetite.answered(took));
                 self.exchanged(now, index, &exchange, reply);
             }
             (Ask::Exchange(exchange), _) => {
@@ -100,8 +102,12 @@ impl<C: Crew> Dispatcher<C> {
             .filter(|head| Some(&head.id) == reply.alone.as_ref() && !matches!(request.claim, Claim::Alone(_)));
         line.head = known.or_else(|| reply.alone.map(|id| Head { id, since: now.uptime, needs: None }));
 
-        let admitted: Vec<_> =
-            reply.claimed.into_iter().filter_map(|job| self.triage(now, index, &request.claim, job)).collect();
+        let mut admitted: Vec<Option<Assignment>> = Vec::with_capacity(reply.claimed.len());
+        for job in reply.claimed {
+            let after = job.after.and_then(|position| Some(admitted.get(position)?.as_ref()?.ticket));
+            admitted.push(self.triage(now, index, &request.claim, job, after));
+        }
+        let admitted: Vec<_> = admitted.into_iter().flatten().collect();
         self.load += admitted.len();
         self.crew.admit(admitted);
 
@@ -113,13 +119,14 @@ impl<C: Crew> Dispatcher<C> {
         }
     }
 
-    /// Gives a claimed job to the crew, or settles it at once.
+    /// Gives a claimed job to the crew, or settles it at once. `after` is what it follows, if the crew gets that.
     fn triage(
         &mut self,
         now: Now,
         index: usize,
         claim: &Claim,
-        Claimed { id, tally, record }: Claimed,
+        Claimed { id, tally, record, after: position }: Claimed,
+        after: Option<Ticket>,
     ) -> Option<Assignment> {
         let (line, policy) = (&mut self.lines[index], &self.policy);
         let task = record.as_ref().ok().map(|(spec, _)| spec.task.clone());
@@ -138,7 +145,7 @@ impl<C: Crew> Dispatcher<C> {
             Ok((spec, trail)) => {
                 let reach = decide::reach(&spec.options, tally);
                 let may_run = match (reach, self.hold, &self.grant) {
-                    (None, None, _) => true,
+                    (None, None, _) => after.is_some() == position.is_some(),
                     (Some(reach), Some(Hold::Barrier), Some(Grant { barrier, used: true, .. })) => {
                         suffices(barrier, reach) && matches!(claim, Claim::Alone(_))
                     }
@@ -147,7 +154,7 @@ impl<C: Crew> Dispatcher<C> {
                 let job = Held { id, spec, tally, trail };
                 if let Some(member) = line.member.clone().filter(|_| may_run && line.is_open()) {
                     let ticket = Ticket { line: index, claim: line.ledger.admit(job.id.clone()) };
-                    return Some(Assignment { ticket, job, custody: (line.shard, member), claimed_at: now.uptime });
+                    return Some(Assignment { ticket, job, custody: (line.shard, member), claimed_at: now.uptime, after });
                 } else if reach.is_some() && !self.crew.tasks().contains(&job.spec.task) {
                     let why = self.crew.why_missing(&job.spec.task);
                     policy.park(job, why, now.store)

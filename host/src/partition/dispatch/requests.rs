@@ -39,7 +39,7 @@ impl<C: Crew> Dispatcher<C> {
             return claims;
         }
         // A job that was claimed ahead would start later than its turn.
-        let ahead = if paced { 0 } else { self.appetite.ahead(now.uptime) };
+        let [ahead, followers] = [&self.appetite, &self.streak].map(|it| if paced { 0 } else { it.ahead(now.uptime) });
         let unsent: usize = self.lines.iter().map(|line| line.ledger.unsent().saturating_sub(BATCH)).sum();
         let mut room = (self.concurrency + ahead).saturating_sub(self.load + asked + unsent);
         // A queue that is only settling keeps its turn: its share waits for it.
@@ -57,7 +57,7 @@ impl<C: Crew> Dispatcher<C> {
             let count = room.div_ceil(turns.len() - served).min(BATCH);
             room -= count;
             if count > 0 {
-                claims[*index] = Claim::UpTo { count, tasks: self.crew.tasks() };
+                claims[*index] = Claim::UpTo { count, tasks: self.crew.tasks(), followers };
             }
         }
         claims

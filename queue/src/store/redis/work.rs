@@ -14,9 +14,9 @@ use crate::time::millis;
 type Ids = Vec<String>;
 type Records = Vec<Option<Vec<u8>>>;
 /// As exchange.lua gives it.
-type Reply = (i64, Ids, Ids, Ids, Records, Records, bool, Option<u64>, Option<u64>, Option<String>, Ids);
+type Reply = (i64, Ids, Ids, Ids, Records, Records, Vec<usize>, bool, Option<u64>, Option<u64>, Option<String>, Ids);
 /// Where in ARGV the effects of an exchange start.
-const EFFECTS_AT: usize = 13;
+const EFFECTS_AT: usize = 14;
 
 #[async_trait::async_trait]
 impl Work for Redis {
@@ -30,9 +30,9 @@ impl Work for Redis {
                     None => command.arg("").arg(""),
                 };
                 match claim {
-                    Claim::Nothing => command.arg("").arg("").arg(""),
-                    Claim::UpTo { count, tasks } => command.arg(count).arg(tasks.join("\n")).arg(""),
-                    Claim::Alone(id) => command.arg("").arg("").arg(&**id),
+                    Claim::Nothing => command.arg(&[""; 4][..]),
+                    Claim::UpTo { count, tasks, followers } => command.arg(count).arg(tasks.join("\n")).arg(followers).arg(""),
+                    Claim::Alone(id) => command.arg(&[""; 3][..]).arg(&**id),
                 };
                 command.arg(pace.map_or_else(String::new, |pace| (pace.as_nanos() as f64 / 1e3).to_string()));
                 command.arg(PACE_SLACK.as_micros() as u64);
@@ -43,13 +43,15 @@ impl Work for Redis {
                 command
             })
             .await?;
-        let (now, refused, conflicted, ids, specs, statuses, exhausted, throttled, next_due, alone, doomed) = reply;
+        let (now, refused, conflicted, ids, specs, statuses, before, exhausted, throttled, next_due, alone, doomed) = reply;
         self.clock.observe(now);
-        let claimed = wire::ids(ids)?.into_iter().zip(specs).zip(statuses).map(|((id, spec), status)| {
+        let heads = std::iter::repeat_n(None, ids.len().saturating_sub(before.len()));
+        let jobs = wire::ids(ids)?.into_iter().zip(heads.chain(before.into_iter().map(Some)));
+        let claimed = jobs.zip(specs.into_iter().zip(statuses)).map(|((id, after), (spec, status))| {
             let status = Status(status.as_deref().unwrap_or_default());
             let spec = spec.ok_or_else(|| wire::damaged("it is gone from Redis, which may have evicted it"));
             let record = spec.and_then(|spec| Ok((wire::decode_spec(&spec)?, status.trail()?)));
-            Claimed { id, tally: status.tally(), record }
+            Claimed { id, tally: status.tally(), record, after }
         });
         Ok(Exchanged {
             refused: wire::ids(refused)?,

@@ -40,11 +40,11 @@ impl Haul {
     }
 
     /// Gives whether there is room for more.
-    fn add(&mut self, row: &Row) -> Result<bool> {
+    fn add(&mut self, row: &Row, after: Option<usize>) -> Result<bool> {
         let record = Record::read(row)?;
         let tally = Tally { attempts: row.get(3)?, crashes: row.get(4)? };
         self.bytes += record.size();
-        self.jobs.push(Claimed { id: name(row, 2)?, tally, record: record.decode() });
+        self.jobs.push(Claimed { id: name(row, 2)?, tally, record: record.decode(), after });
         self.origins.push((row.get(5)?, row.get(6)?));
         Ok(self.has_room())
     }
@@ -53,11 +53,15 @@ impl Haul {
 impl QueueTx<'_> {
     /// Gives the jobs that `holder` now has, no more than `most`, and whether they were all there was.
     pub(super) fn claim(&mut self, holder: i64, claim: &Claim, most: usize) -> Result<(Vec<Claimed>, bool)> {
-        let haul = match claim {
+        let mut haul = match claim {
             Claim::Nothing => Haul::new(0),
-            Claim::UpTo { count, tasks } => self.choose(most.min(*count), tasks)?,
+            Claim::UpTo { count, tasks, .. } => self.choose(most.min(*count), tasks)?,
             Claim::Alone(id) => self.choose_alone(id)?,
         };
+        let exhausted = matches!(claim, Claim::UpTo { .. }) && haul.has_room();
+        if let Claim::UpTo { followers, .. } = claim {
+            self.choose_followers(*followers, &mut haul)?;
+        }
         for &(seq, line) in &haul.origins {
             let place = self.ticket();
             self.tx.run(
@@ -67,7 +71,6 @@ impl QueueTx<'_> {
             self.recount(line, -1);
             self.recount(Line::Running, 1);
         }
-        let exhausted = matches!(claim, Claim::UpTo { .. }) && haul.has_room();
         self.left_claimable &= !exhausted;
         Ok((haul.jobs, exhausted))
     }
@@ -92,13 +95,25 @@ impl QueueTx<'_> {
             return Ok(());
         }
         let sql = select_claimable!("WHERE queue = ? AND line = ? AND rank BETWEEN ? AND ? ORDER BY rank, place");
-        self.tx.visit(sql, (self.key, line, ranks.start(), ranks.end()), |row| haul.add(row))
+        self.tx.visit(sql, (self.key, line, ranks.start(), ranks.end()), |row| haul.add(row, None))
+    }
+
+    /// The haul is its own queue of jobs to look behind, so groups take turns.
+    fn choose_followers(&self, most: usize, haul: &mut Haul) -> Result<()> {
+        haul.room = haul.room.min(haul.jobs.len() + most);
+        let sql = select_claimable!("WHERE seq = (SELECT next FROM links WHERE seq = ?) AND line = ? AND NOT alone");
+        let mut before = 0;
+        while let Some(&(seq, _)) = haul.origins.get(before).filter(|_| haul.has_room()) {
+            self.tx.visit(sql, (seq, Line::Behind), |row| haul.add(row, Some(before)))?;
+            before += 1;
+        }
+        Ok(())
     }
 
     fn choose_alone(&self, id: &JobId) -> Result<Haul> {
         let mut haul = Haul::new(1);
         let sql = select_claimable!("WHERE id = ? AND queue = ? AND line = ?");
-        self.tx.visit(sql, (&**id, self.key, Line::Alone), |row| haul.add(row))?;
+        self.tx.visit(sql, (&**id, self.key, Line::Alone), |row| haul.add(row, None))?;
         Ok(haul)
     }
 

@@ -30,6 +30,10 @@ pub(super) fn leave(tx: &Tx, queue: i64, group: &[u8], seq: i64) -> Result<Optio
     Ok(next.filter(|_| previous.is_none()))
 }
 
+pub(super) fn is_behind(tx: &Tx, seq: i64) -> Result<bool> {
+    tx.exists("SELECT 1 FROM links WHERE seq = ? AND previous IS NOT NULL", [seq])
+}
+
 /// Walks from the tail, past at most `most` members.
 pub(super) fn walk(tx: &Tx, queue: &str, group: &[u8], most: usize) -> Result<Chain> {
     let sql = "WITH RECURSIVE walk (seq, previous, length) AS (

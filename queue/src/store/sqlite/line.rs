@@ -95,6 +95,10 @@ impl Spot {
         Self { line, rank: -i64::from(lane.priority), place, at: None }
     }
 
+    pub(super) fn behind(place: i64) -> Self {
+        Self { line: Line::Behind, rank: 0, place, at: None }
+    }
+
     pub(super) fn parked(task: i64, priority: i32, place: i64) -> Self {
         Self { line: Line::Parked, rank: task << 32 | i64::from(i32::MAX.abs_diff(priority)), place, at: None }
     }
@@ -116,7 +120,7 @@ pub(super) struct Entry {
     pub(super) rank: i64,
     pub(super) lane: Lane,
     pub(super) group: Option<Vec<u8>>,
-    /// It is a member of its group. Every member but the head is in [`Line::Behind`].
+    /// It is a member of its group. Every member but the head is in [`Line::Behind`], or held as a follower.
     pub(super) linked: bool,
     pub(super) tally: Tally,
     /// Replaces the stored trail.

@@ -139,9 +139,7 @@ impl<'a> QueueTx<'a> {
     fn arrive(&mut self, seq: i64, lane: Lane, group: Option<&[u8]>) -> Result<Spot> {
         let place = self.ticket();
         Ok(match group {
-            Some(group) if !groups::join(self.tx, self.key, group, seq)? => {
-                Spot { line: Line::Behind, rank: 0, place, at: None }
-            }
+            Some(group) if !groups::join(self.tx, self.key, group, seq)? => Spot::behind(place),
             _ => Spot::in_lane(lane, place),
         })
     }
@@ -199,13 +197,14 @@ impl<'a> QueueTx<'a> {
         due.into_iter().try_for_each(|seq| self.make_ready(self.entry(seq)?))
     }
 
-    /// If the job was the head, the next one becomes claimable.
+    /// If the job was the head, the next one becomes claimable, unless it is held already.
     pub(super) fn leave_group(&mut self, entry: &mut Entry) -> Result<()> {
         if std::mem::take(&mut entry.linked)
             && let Some(group) = &entry.group
             && let Some(next) = groups::leave(self.tx, self.key, group, entry.seq)?
+            && let next @ Entry { line: Line::Behind, .. } = self.entry(next)?
         {
-            self.make_ready(self.entry(next)?)?;
+            self.make_ready(next)?;
         }
         Ok(())
     }

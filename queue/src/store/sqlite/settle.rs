@@ -1,6 +1,7 @@
 //! Applies the outcomes of held jobs.
 
 use super::fault::Result;
+use super::groups;
 use super::line::{Entry, Line, Spot};
 use super::queue::QueueTx;
 use super::tx::value;
@@ -33,22 +34,28 @@ impl QueueTx<'_> {
                 settled.refused.push(id.clone());
                 continue;
             };
-            match effects.as_deref().filter(|_| *step == Step::Succeed) {
-                Some(effects) if !self.commit(effects)? => {
-                    settled.conflicted.push(id.clone());
-                    let release = Settlement { lane: *lane, ..Settlement::new(id.clone(), Step::Release, *at) };
-                    self.apply(entry, &release, front_place)?;
-                }
-                committed => {
-                    settled.follow_ups.extend(committed.map(|effects| &effects.follow_ups));
-                    self.apply(entry, settlement, front_place)?;
-                }
+            let is_behind = entry.linked && groups::is_behind(self.tx, entry.seq)?;
+            let effects = effects.as_deref().filter(|_| *step == Step::Succeed);
+            let counts = match effects {
+                _ if is_behind => *step == Step::Release,
+                Some(effects) => self.commit(effects)?,
+                None => true,
+            };
+            let back = if is_behind { Spot::behind(self.ticket()) } else { Spot::in_lane(*lane, front_place) };
+            if counts {
+                settled.follow_ups.extend(effects.map(|effects| &effects.follow_ups));
+                self.apply(entry, settlement, back)?;
+            } else {
+                settled.conflicted.push(id.clone());
+                let lane = if is_behind { entry.lane } else { *lane };
+                self.apply(entry, &Settlement { lane, ..Settlement::new(id.clone(), Step::Release, *at) }, back)?;
             }
         }
         Ok(settled)
     }
 
-    fn apply(&mut self, mut entry: Entry, settlement: &Settlement, front_place: i64) -> Result<()> {
+    /// A release puts the job at `back`.
+    fn apply(&mut self, mut entry: Entry, settlement: &Settlement, back: Spot) -> Result<()> {
         entry.lane = settlement.lane;
         if let Some((tally, trail)) = &settlement.record {
             entry.tally = *tally;
@@ -65,7 +72,7 @@ impl QueueTx<'_> {
             Step::Park(task) => Spot::parked(self.task_key(task)?, entry.lane.priority, self.ticket()),
             Step::Release => {
                 self.signal_work();
-                Spot::in_lane(entry.lane, front_place)
+                back
             }
         };
         self.put(entry, spot)

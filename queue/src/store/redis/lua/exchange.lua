@@ -1,12 +1,13 @@
 -- Settles what a pool has finished, moves due jobs, and claims more.
 -- Keys: shard, queue, K.sequences.
 -- ARGV: queue, member, partition, sequence, the leader's term and member or '', how many to claim,
---       the tasks whose parked jobs to claim, a job to claim alone or '', the pace or '' and its slack,
---       where the settlements start, their effects, then the settlements.
--- Gives: now, refused ids, conflicted ids, claimed ids, their records, their statuses, whether the claim took all,
---        microseconds until the pace allows more, milliseconds until a job is due, the first job that runs alone,
---        cancelled running jobs.
-local queue, member, partition, sequence, term, leader, count, tasks, alone, pace, slack, first = unpack(ARGV, 1, 12)
+--       the tasks whose parked jobs to claim, how many followers, a job to claim alone or '', the pace or ''
+--       and its slack, where the settlements start, their effects, then the settlements.
+-- Gives: now, refused ids, conflicted ids, claimed ids, their records, their statuses, what each follower follows,
+--        whether the claim took all, microseconds until the pace allows more, milliseconds until a job is due,
+--        the first job that runs alone, cancelled running jobs.
+local queue, member, partition, sequence, term, leader, count, tasks, followers, alone, pace, slack, first =
+  unpack(ARGV, 1, 13)
 local refusal = Leases.refuse(member, partition, queue, sequence, true)
 if refusal then return refusal end
 
@@ -18,6 +19,7 @@ Lines.flush()
 
 local function claim(most)
   local all = Claim.up_to(most, tasks)
+  Claim.followers(tonumber(followers))
   return #Claim.ids, all
 end
 
@@ -26,7 +28,7 @@ if term == '' or Board.admits(term, leader) then
   if count ~= '' and pace ~= '' then
     exhausted, throttled = Pace.within(partition, tonumber(pace), tonumber(slack), tonumber(count), claim)
   elseif count ~= '' then
-    exhausted = Claim.up_to(tonumber(count), tasks)
+    exhausted = select(2, claim(tonumber(count)))
   end
   if alone ~= '' then Claim.alone(alone) end
   Claim.hold(member, partition)
@@ -48,6 +50,7 @@ return {
   Claim.ids,
   Base.each('HMGET', S.jobs, Claim.ids),
   Base.each('HMGET', S.status, Claim.ids),
+  Claim.after,
   exhausted and 1 or 0,
   throttled,
   (any_delayed or Lines.delayed or false) and Due.soonest(),

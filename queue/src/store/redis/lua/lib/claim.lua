@@ -1,5 +1,6 @@
 -- Takes claimable jobs out of their lines.
-local Claim = { ids = {} }
+-- Followers come last in `ids`. `after` has the position, from 0, of the job before each.
+local Claim = { ids = {}, after = {} }
 
 do
   local ids, wanted, room, full = Claim.ids, 0, nil, false
@@ -61,6 +62,29 @@ do
     from_list()
     if seated then from_set(Q.lanes, '[l', '(m') end
     return not full and #ids < wanted
+  end
+
+  -- Fills the claim with at most `most` jobs that wait behind those in it, one of each group in turn.
+  function Claim.followers(most)
+    local first, seats = 1, Lines.seats
+    wanted = math.min(wanted, #ids + most)
+    while first <= #ids and #ids < wanted do
+      local round, before = {}, {}
+      Groups.links:fetch({ unpack(ids, first) })
+      for n = first, #ids do
+        local following = Groups.following(ids[n])
+        round[#round + 1], before[#round + 1] = following, n - 1
+      end
+      first = #ids + 1
+      seats:fetch(round)
+      for n, id in ipairs(round) do
+        local lane = string.match(seats:get(id) or 'b' .. Lines.PLAIN, '^b([^x].*)')
+        if lane and #ids < wanted and take(id) then
+          seats:set(id, 'a' .. lane)
+          Claim.after[#Claim.after + 1] = before[n]
+        end
+      end
+    end
   end
 
   -- Claims one job from the lane of those that run alone.

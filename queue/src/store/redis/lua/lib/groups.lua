@@ -2,6 +2,7 @@
 --
 -- A link is `next \n previous \n group`, where only the tail names the group. When a head leaves,
 -- its successor's link is not rewritten: `previous` counts only if that job points back.
+-- A job behind the head has the seat 'a' and its lane while it is held, and else 'b' and its lane unless that is plain.
 local Groups = { tails = Hash.new(Q.tails), links = Hash.new(Q.links) }
 
 do
@@ -14,6 +15,16 @@ do
 
   local function write(id, following, previous, group)
     links:set(id, following .. '\n' .. previous .. '\n' .. group)
+  end
+
+  -- The next job of the same group, if there is one.
+  function Groups.following(id)
+    local following = read(id)
+    return following ~= '' and following or nil
+  end
+
+  function Groups.wait_behind(id, lane)
+    if lane ~= Lines.PLAIN then Lines.seats:set(id, 'b' .. lane) end
   end
 
   -- Reads ahead what joining these groups needs.
@@ -33,7 +44,7 @@ do
     if not tail then return Lines.push(id, lane) end
     local _, previous = read(tail)
     write(tail, id, previous, '')
-    if lane ~= Lines.PLAIN then Lines.seats:set(id, 'b' .. lane) end
+    Groups.wait_behind(id, lane)
   end
 
   -- Takes each of `ids` that is in a group off its head, and lets the next job go.
@@ -52,7 +63,7 @@ do
     for _, id in ipairs(heads) do
       local seat = Lines.seats:get(id)
       if seat then Lines.seats:set(id, false) end
-      Lines.push(id, seat and string.sub(seat, 2, 10) or Lines.PLAIN)
+      if not Base.starts(seat, 'a') then Lines.push(id, seat and string.sub(seat, 2, 10) or Lines.PLAIN) end
     end
   end
 

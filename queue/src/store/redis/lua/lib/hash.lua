@@ -14,10 +14,13 @@ end
 
 function Hash:fetch(fields)
   if #fields == 0 or self:unused() then return end
-  local known, values = self.known, Base.each('HMGET', self.key, fields)
+  local known, missing, count = self.known, {}, 0
   for i = 1, #fields do
-    if known[fields[i]] == nil then known[fields[i]] = values[i] end
+    if known[fields[i]] == nil then count, missing[count + 1] = count + 1, fields[i] end
   end
+  if count == 0 then return end
+  local values = Base.each('HMGET', self.key, missing)
+  for i = 1, count do known[missing[i]] = values[i] end
 end
 
 function Hash:get(field)

@@ -3,7 +3,8 @@ local Settle = {}
 
 -- Reads triples from ARGV[first] on: an id; a step (a letter, the lane, then a delay, a task
 -- or where its effects stand); a status, which is a stamp alone if the rest stays.
--- Gives the ids that `member` did not hold, and those whose effects `commit` turned down.
+-- Gives the ids that `member` did not hold, and those whose outcomes do not count: `commit` turned
+-- their effects down, or they are still behind another job.
 function Settle.all(member, first, commit)
   local ids, refused, conflicted, letters = {}, {}, {}, {}
   for i = first, #ARGV, 3 do ids[#ids + 1] = ARGV[i] end
@@ -11,12 +12,28 @@ function Settle.all(member, first, commit)
   local holds, prefix = Base.each('HMGET', Q.held, ids), member .. '\n'
   local doomed = redis.call('EXISTS', Q.doomed) == 1 and Base.each('SMISMEMBER', Q.doomed, ids)
   local settled, seen, statuses, ended, leaving, released, own = {}, {}, {}, {}, {}, {}, nil
+  local any_follower = not Groups.links:unused() and not Lines.seats:unused()
+  if any_follower then
+    Groups.links:fetch(ids)
+    Lines.seats:fetch(ids)
+  end
   for n, id in ipairs(ids) do
     local hold = holds[n]
     if not seen[id] and (hold == own or Base.starts(hold, prefix)) then
       own, seen[id], settled[#settled + 1] = hold, true, id
       local step, status = ARGV[first + 3 * n - 2], ARGV[first + 3 * n - 1]
-      if step ~= 's' and Base.starts(step, 'e') then
+      local behind = any_follower and Lines.seats:get(id)
+      if behind then
+        Groups.advance(leaving)
+        behind, leaving = Lines.seats:get(id), {}
+      end
+      if behind then
+        Lines.seats:set(id, false)
+        if not Base.starts(step, 'f') then
+          step, status = behind, '-' .. string.sub(status, 2, 9)
+          conflicted[#conflicted + 1] = id
+        end
+      elseif step ~= 's' and Base.starts(step, 'e') then
         if commit and commit(tonumber(string.sub(step, 11))) then
           step = 's'
         else
@@ -34,12 +51,15 @@ function Settle.all(member, first, commit)
           Lines.seat(id, 'd', lane, select(2, Ends.read(status)), '')
           ended[#ended + 1], leaving[#leaving + 1], letters[id] = id, letter == 'd' and id or nil, 'd'
         elseif doomed and doomed[n] == 1 then
+          if behind then Groups.leave_from_behind(id) end
           status = 'c' .. string.sub(status, 2)
           Ends.list(id, status)
           ended[#ended + 1], leaving[#leaving + 1], letters[id] = id, id, 'c'
         else
           Lines.note_size(#status)
-          if letter == 'f' then
+          if behind then
+            Groups.wait_behind(id, lane)
+          elseif letter == 'f' then
             released[#released + 1] = { id, lane }
           elseif letter == 'p' then
             Lines.urgent = true
