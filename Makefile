@@ -16,7 +16,7 @@ export RUST_TEST_THREADS ?= $(shell expr 2 \* $$(getconf _NPROCESSORS_ONLN))
 # Guests share one toolchain, which the first of them may have to install.
 .NOTPARALLEL:
 .SECONDEXPANSION:
-.PHONY: demo test simulate chaos lint bench dist plugins guests
+.PHONY: demo test simulate chaos soak lint bench dist plugins guests
 
 ## Replaces a plugin on a running node while jobs flow. It needs no server.
 demo: target/guests/greet.wasm target/guests/greet-french.wasm
@@ -34,11 +34,17 @@ simulate:
 	cargo $(CARGO_FLAGS) test --workspace --bin thallo simulation::every_promise -- --nocapture
 
 ## Runs three nodes and a Redis through faults, and checks what they did. CHAOS_SEED picks the schedule.
-chaos: export CHAOS_JOBS ?= 200000
+chaos: export CHAOS_JOBS ?= 1000000
 chaos: export CHAOS_FAULTS ?= 100
 chaos: target/guests/witness.wasm
 	scripts/test-tools test
-	cargo $(CARGO_FLAGS) test --workspace --test e2e chaos::no_fault -- --nocapture
+	cargo test --release --package thallo --test e2e chaos::no_fault -- --nocapture
+
+## Keeps a node busy for SOAK_MINUTES, and checks that its memory, its descriptors and Redis's keys level off.
+soak: export SOAK_MINUTES ?= 20
+soak: guests
+	scripts/test-tools test
+	cargo test --release --package thallo --test e2e soak -- --ignored --nocapture
 
 ## Runs each language's linter.
 lint:
@@ -47,9 +53,9 @@ lint:
 	cargo clippy --workspace --all-targets -- -D warnings
 
 ## Measures a release build beside BullMQ. `make bench ARGS=--help` lists the options.
-bench: target/guests/math.wasm
+bench: $(patsubst %,target/guests/%.wasm,math markdown reach probe-wasip1)
 	scripts/test-tools bench
-	cargo bench --package thallo --bench drain -- $(ARGS)
+	cargo bench --package thallo --bench bench -- $(ARGS)
 
 ## Packs a release build, the manual and the sample configurations in target/dist/.
 dist:

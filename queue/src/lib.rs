@@ -2,12 +2,16 @@
 //!
 //! This crate does not depend on wasmtime. Each store is a Cargo feature, `redis` and `sqlite`,
 //! and so is each source: `amqp`, `disque`, `list` and `outbox`.
+//!
+//! Start at [`client::Client`]. What these pages show keeps working in later releases. Items that are
+//! hidden from them serve the `thallo` daemon, and may change in any release.
+
+#![warn(missing_docs)]
 
 pub mod client;
 pub mod job;
 pub mod time;
 
-// What the `thallo` daemon needs beyond the client. These change with the daemon, in any release.
 #[doc(hidden)]
 pub mod admin;
 #[doc(hidden)]
@@ -19,5 +23,7 @@ pub mod source;
 #[doc(hidden)]
 pub mod store;
 
+#[cfg(test)]
+mod fuzz;
 #[cfg(feature = "openapi")]
 mod openapi;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// The longest delay, timeout or age. Sums of these stay exact in a Lua number.
+#[doc(hidden)]
 pub const LONGEST: Duration = Duration::from_secs(100 * 365 * 86_400);
 
 /// Milliseconds since 1970. RFC 3339 in JSON.
@@ -22,6 +23,7 @@ impl Timestamp {
 }
 
 /// `duration` in whole milliseconds, rounded up and capped at [`LONGEST`].
+#[doc(hidden)]
 pub fn millis(duration: Duration) -> i64 {
     duration.min(LONGEST).as_micros().div_ceil(1000) as i64
 }
@@ -85,6 +87,7 @@ impl<'de> Deserialize<'de> for Timestamp {
 
 /// A duration written as `"250ms"`, `"10s"` or `"1h 30m"`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct Period(pub Duration);
 
 impl FromStr for Period {

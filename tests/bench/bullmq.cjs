@@ -1,40 +1,75 @@
-// BullMQ's side of the benchmark: node bullmq.cjs STEP PORT JOBS CONCURRENCY
+// BullMQ's side of the benchmark: node bullmq.cjs STEP PORT JOBS SETTING
 
+const { setTimeout } = require("node:timers/promises");
 const { Queue, Worker } = require("bullmq");
+const Redis = require("ioredis");
 
 const step = process.argv[2];
-const [port, jobs, concurrency] = process.argv.slice(3).map(Number);
+const [port, jobs, setting] = process.argv.slice(3).map(Number);
 const connection = { host: "127.0.0.1", port };
 const BATCH = 1000;
 
-async function inBatches(each) {
-  const queue = new Queue("bench", { connection });
+// This clock is the same in every process.
+const micros = () => Number(process.hrtime.bigint() / 1000n);
+
+function* batches() {
   for (let first = 0; first < jobs; first += BATCH) {
-    await each(queue, first, Math.min(BATCH, jobs - first));
+    yield Array.from({ length: Math.min(BATCH, jobs - first) }, (_, n) => first + n);
   }
+}
+
+// It exits at the last job, so closing is not timed. By default BullMQ keeps every result.
+function work(handler, concurrency) {
+  let left = jobs;
+  return new Worker("bench", handler, { connection, concurrency })
+    .on("completed", () => --left === 0 && process.exit(0))
+    .on("failed", (_, error) => { throw error; });
+}
+
+async function produce(send) {
+  const queue = new Queue("bench", { connection });
+  await queue.waitUntilReady();
+  await send(queue);
   await queue.close();
 }
 
 const steps = {
   version: () => console.log(`BullMQ ${require("bullmq/package.json").version} on Node.js ${process.version}`),
 
+  // The setting is the padding of each payload. Prints the microseconds taken.
   enqueue: () =>
-    inBatches((queue, first, length) =>
-      queue.addBulk(Array.from({ length }, (_, n) => ({ name: "add", data: { a: first + n, b: 1 } }))),
-    ),
+    produce(async (queue) => {
+      const [pad, start] = [setting ? "x".repeat(setting) : undefined, micros()];
+      for (const batch of batches()) await queue.addBulk(batch.map((a) => ({ name: "add", data: { a, b: 1, pad } })));
+      console.log(micros() - start);
+    }),
 
-  // By default BullMQ keeps every result. It exits at the last one, so closing is not timed.
-  drain() {
-    let left = jobs;
-    new Worker("bench", async ({ data }) => data.a + data.b, { connection, concurrency })
-      .on("completed", () => --left === 0 && process.exit(0))
-      .on("failed", (_, error) => { throw error; });
+  // The setting is the concurrency.
+  drain: () => work(async ({ data }) => data.a + data.b, setting),
+
+  // A job's id is its number, from 1.
+  async results() {
+    const redis = new Redis(connection);
+    for (const batch of batches()) {
+      const replies = await redis.pipeline(batch.map((a) => ["hget", `bull:bench:${a + 1}`, "returnvalue"])).exec();
+      console.log(replies.map(([, result], n) => `[${batch[n]},${result}]`).join("\n"));
+    }
+    await redis.quit();
   },
 
-  results: () =>
-    inBatches(async (queue, first, length) => {
-      const done = await queue.getCompleted(first, first + length - 1);
-      console.log(done.map((job) => JSON.stringify([job.data.a, job.returnvalue])).join("\n"));
+  // Prints each job's wait.
+  async listen() {
+    await work(async ({ data }) => console.log(micros() - data), setting).waitUntilReady();
+    console.error("ready");
+  },
+
+  // The setting is the pause between jobs, in milliseconds.
+  trickle: () =>
+    produce(async (queue) => {
+      for (let sent = 0; sent < jobs; sent++) {
+        await setTimeout(setting);
+        await queue.add("wait", micros());
+      }
     }),
 };
 

@@ -1,28 +1,39 @@
 //! BullMQ's turn, through `bullmq.cjs`.
 
 use std::process::Command;
+use std::time::Duration;
 
-use crate::harness::{RedisServer, root};
-use crate::{check, output, rate};
+use crate::harness::{Process, RedisServer, root};
+use crate::measure::{self, Drain, Fill, output};
 
-fn script(step: &str) -> Command {
+fn script(step: &str, arguments: &[u64]) -> Command {
     let mut command = Command::new("node");
     command.env("NODE_PATH", root().join(".tools/bullmq/node_modules"));
-    command.arg(root().join("tests/bench/bullmq.cjs")).arg(step);
+    command.arg(root().join("tests/bench/bullmq.cjs")).arg(step).args(arguments.iter().map(u64::to_string));
     command
 }
 
 pub fn version() -> String {
-    output(&mut script("version")).trim().into()
+    output(&mut script("version", &[])).trim().into()
 }
 
-/// Gives jobs a second.
-pub fn drain(redis: &RedisServer, concurrency: u32, jobs: u64) -> f64 {
-    redis.query::<()>(&["FLUSHALL", "SYNC"]);
-    let args = [redis.port().to_string(), jobs.to_string(), concurrency.to_string()];
-    output(script("enqueue").args(&args));
-    let rate = rate(jobs, script("drain").args(&args));
-    let results = output(script("results").args(&args));
-    check(results.lines().map(|line| serde_json::from_str(line).unwrap()).collect(), jobs);
-    rate
+/// Stores additions with `padding` more bytes each, runs them, and checks the results.
+pub fn additions(redis: &RedisServer, jobs: u64, padding: u64, concurrency: u64) -> (Fill, Drain) {
+    measure::empty(redis);
+    let step = |name, setting| script(name, &[redis.port().into(), jobs, setting]);
+    let send = || Duration::from_micros(output(&mut step("enqueue", padding)).trim().parse().unwrap());
+    let costs = (measure::fill(redis, jobs, send), measure::drain(redis, jobs, &mut step("drain", concurrency)));
+    let results = output(&mut step("results", 0));
+    measure::check_sums(results.lines().map(|line| serde_json::from_str(line).unwrap()).collect(), jobs);
+    costs
+}
+
+/// The microseconds from each enqueue to its handler's start, in the order of sending.
+pub fn waits(redis: &RedisServer, jobs: u64, pause: Duration, concurrency: u64) -> Vec<f64> {
+    measure::empty(redis);
+    let step = |name, setting| script(name, &[redis.port().into(), jobs, setting]);
+    let mut worker = Process::start(&mut step("listen", concurrency));
+    worker.await_log("ready");
+    output(&mut step("trickle", pause.as_millis() as u64));
+    worker.finish().stdout.lines().map(|line| line.parse().unwrap()).collect()
 }

@@ -1,33 +1,27 @@
 //! Each source's backlog, run as jobs by a node and read by a bare consumer that only acknowledges.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::harness::{Feed, Kind, RedisServer, block_on};
-use crate::{median, thallo};
+use crate::Bench;
+use crate::harness::{Feed, Kind, Site, block_on};
+use crate::thallo::Turn;
 
-pub const NAME: &str = "sources";
-
-pub fn compare(binary: &Path, redis: &RedisServer, jobs: u64, runs: u8) {
+pub fn run(bench: &Bench) {
+    let (redis, jobs) = (&bench.redis, bench.options.jobs / 10);
     for kind in [Kind::Rabbitmq, Kind::Disque, Kind::List, Kind::Postgres, Kind::Mysql, Kind::Sqlite] {
         let Some(feed) = Feed::new(kind) else { continue };
-        println!("\n{NAME}, {kind:?}: {jobs} jobs");
         let fill = || feed.push((0..jobs).map(|n| json!({"task": "math.add", "payload": {"a": n, "b": 1}})));
-        let (mut ours, mut bare) = (Vec::new(), Vec::new());
-        for run in 1..=runs {
-            let partition = feed.partition("");
-            ours.push(thallo::run(binary, redis, &partition, "", jobs, |_| fill()));
+        bench.report([&format!("from {kind:?}, jobs/s"), "  a bare consumer", "  share"], || {
+            let turn = Turn::with(redis, Site::at(&redis.url()), &feed.partition(""), "");
             fill();
-            bare.push(block_on(consume(&feed, jobs)));
-            println!("  run {run}: Thallo {:.0} jobs/s, bare {:.0}", ours[ours.len() - 1], bare[bare.len() - 1]);
-        }
-        let (ours, bare) = (median(ours), median(bare));
-        println!(
-            "  median: Thallo {ours:.0} jobs/s, a bare consumer {bare:.0} messages/s\n  ratio: {:.2}",
-            ours / bare
-        );
+            let ours = turn.drain(jobs).rate;
+            turn.check_sums(jobs);
+            fill();
+            let bare = block_on(consume(&feed, jobs));
+            [ours, bare, ours / bare]
+        });
     }
 }
 

@@ -1,60 +1,117 @@
 //! Thallo's turn.
 
-use std::path::Path;
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use serde::Deserialize;
-use serde_json::json;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use thallo_queue::client::Client;
+use thallo_queue::job::{JobBuilder, NewJob};
 
-use crate::harness::{RedisServer, Site};
-use crate::workload::Workload;
-use crate::{check, output, rate};
+use crate::harness::{RedisServer, Site, block_on};
+use crate::measure::{self, BATCH, Drain, Fill, output};
 
-#[derive(Deserialize)]
-struct Done {
-    payload: Pair,
-    result: u64,
-}
-
-#[derive(Deserialize)]
-struct Pair {
+#[derive(Serialize, Deserialize)]
+pub struct Pair<Text> {
     a: u64,
+    b: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none", skip_deserializing)]
+    pad: Option<Text>,
 }
 
-/// Gives jobs a second.
-pub fn drain(binary: &Path, redis: &RedisServer, workload: &Workload, jobs: u64) -> f64 {
-    run(binary, redis, "[partition.default]\n", workload.configuration, jobs, |site| {
-        let line = |n| {
-            let mut job = (workload.fields)(n);
-            (job["task"], job["payload"]) = (json!("math.add"), json!({"a": n, "b": 1}));
-            format!("{job}\n")
+#[derive(Deserialize)]
+pub struct Done<Payload, Answer> {
+    pub payload: Payload,
+    pub result: Answer,
+}
+
+/// Job N of a backlog of additions.
+pub fn addition(a: u64, pad: &str) -> JobBuilder {
+    NewJob::builder("math.add").payload(&Pair { a, b: 1, pad: (!pad.is_empty()).then_some(pad) })
+}
+
+/// An empty store with a node's folder, on the defaults but that it keeps every result.
+pub struct Turn<'a> {
+    redis: &'a RedisServer,
+    pub site: Site,
+}
+
+impl<'a> Turn<'a> {
+    /// `rest` follows the open table `[partition.default]`.
+    pub fn new(redis: &'a RedisServer, rest: &str) -> Self {
+        Self::with(redis, Site::at(&redis.url()), "[partition.default]\n", rest)
+    }
+
+    pub fn embedded(redis: &'a RedisServer) -> Self {
+        let mut site = Site::at("");
+        site.url = format!("sqlite:{}", site.path("thallo.db").display());
+        Self::with(redis, site, "[partition.default]\n", "")
+    }
+
+    pub fn with(redis: &'a RedisServer, site: Site, partition: &str, rest: &str) -> Self {
+        measure::empty(redis);
+        site.configure(&format!("{partition}keep_finished = {{ count = 1000000000 }}\n{rest}"));
+        site.plugin("math", "math");
+        Self { redis, site }
+    }
+
+    /// The time includes making each job.
+    pub fn fill(&self, jobs: u64, job: impl Fn(u64) -> JobBuilder) -> Fill {
+        let send = async {
+            let (client, start) = (Client::connect(&*self.site.url).await.unwrap(), Instant::now());
+            for first in (0..jobs).step_by(BATCH as usize) {
+                client.enqueue_all((first..jobs.min(first + BATCH)).map(|n| job(n).build().unwrap())).await.unwrap();
+            }
+            start.elapsed()
         };
-        site.write("jobs.jsonl", (0..jobs).map(line).collect::<String>());
-        output(&mut site.command(&["enqueue", "--file", "jobs.jsonl"]));
-    })
+        measure::fill(self.redis, jobs, || block_on(send))
+    }
+
+    pub fn drain(&self, jobs: u64) -> Drain {
+        // This fills the cache of compiled code.
+        output(&mut self.site.command(&["check"]));
+        measure::drain(self.redis, jobs, &mut self.site.command(&["run", "--until-idle"]))
+    }
+
+    /// Newest first.
+    pub fn results<Payload: DeserializeOwned, Answer: DeserializeOwned>(&self) -> Vec<Done<Payload, Answer>> {
+        let listed = output(&mut self.site.command(&["job", "list", "--state", "succeeded", "--all", "--json"]));
+        listed.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    pub fn check_sums(&self, jobs: u64) {
+        let results = self.results::<Pair<()>, u64>().into_iter();
+        measure::check_sums(results.map(|job| (job.payload.a, job.result)).collect(), jobs);
+    }
+
+    /// Stores additions, runs them, and checks the results.
+    pub fn additions(&self, jobs: u64, job: impl Fn(u64) -> JobBuilder) -> (Fill, Drain) {
+        let costs = (self.fill(jobs, job), self.drain(jobs));
+        self.check_sums(jobs);
+        costs
+    }
 }
 
-/// Times the backlog that `fill` makes. The configuration is the open table `partition`, and then `rest`.
-pub fn run(
-    binary: &Path,
-    redis: &RedisServer,
-    partition: &str,
-    rest: &str,
-    jobs: u64,
-    fill: impl FnOnce(&Site),
-) -> f64 {
-    redis.query::<()>(&["FLUSHALL", "SYNC"]);
-    let mut site = Site::at(&redis.url());
-    site.program = binary.into();
-    site.configure(&format!("{partition}keep_finished = {{ count = {jobs} }}\n{rest}"));
-    site.plugin("math", "math");
-    // This fills the cache of compiled code.
-    site.ok(&["check"]);
-    fill(&site);
+/// The microseconds from each enqueue to its handler's start, in the order of sending.
+pub fn waits(redis: &RedisServer, jobs: u64, pause: Duration) -> Vec<f64> {
+    #[derive(Serialize, Deserialize)]
+    struct Stamp {
+        steps: u8,
+        ms: u8,
+        sent: u64,
+    }
 
-    let rate = rate(jobs, &mut site.command(&["run", "--until-idle"]));
-
-    let listed = output(&mut site.command(&["job", "list", "--state", "succeeded", "--all", "--json"]));
-    let done = listed.lines().map(|line| serde_json::from_str::<Done>(line).unwrap());
-    check(done.map(|job| (job.payload.a, job.result)).collect(), jobs);
-    rate
+    let turn = Turn::new(redis, "");
+    turn.site.plugin("probe", "probe-wasip1");
+    let node = turn.site.node("a");
+    block_on(async {
+        let client = Client::connect(&*turn.site.url).await.unwrap();
+        for _ in 0..jobs {
+            tokio::time::sleep(pause).await;
+            let stamp = Stamp { steps: 0, ms: 0, sent: UNIX_EPOCH.elapsed().unwrap().as_micros() as u64 };
+            client.enqueue(NewJob::builder("probe.pace").payload(&stamp).build().unwrap()).await.unwrap();
+        }
+    });
+    turn.site.await_count("succeeded", jobs);
+    node.stop();
+    turn.results::<Stamp, [u64; 2]>().iter().rev().map(|job| (job.result[0] - job.payload.sent) as f64).collect()
 }

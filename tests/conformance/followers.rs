@@ -67,7 +67,8 @@ async fn a_cancelled_follower_leaves_from_the_middle(shard: Shard) {
 
 async fn a_run_ends_before_a_job_that_must_run_alone(shard: Shard) {
     let mut node = holding_a_run(&shard).await;
-    let (lane, record) = (Lane { priority: 0, alone: true }, Some((Tally { attempts: 0, crashes: 2 }, Trail::default())));
+    let (lane, record) =
+        (Lane { priority: 0, alone: true }, Some((Tally { attempts: 0, crashes: 2 }, Trail::default())));
     node.settle_all(vec![Settlement { lane, record, ..settlement(&name("c"), Step::Release) }]).await;
     assert_eq!(claimed(&node.exchange(settlements("a b", Step::Release), with_followers(10, 10)).await), "a b");
     let reply = node.exchange(settlements("a b", Step::Succeed), with_followers(10, 10)).await;

@@ -83,7 +83,8 @@ async fn namespaces_share_nothing() {
     let shard = Shard::at(&server.url()).await;
     shard.add("a").await;
     shard.node("n").await;
-    let config = StoreConfig { namespace: Some("other".into()), ..server.url().as_str().into() };
+    let mut config = StoreConfig::from(&*server.url());
+    config.namespace = Some("other".into());
     let other = store::open(&config, IfMissing::Fail).await.unwrap();
     assert_eq!(other.locate(&name("a")).await.unwrap(), None);
     assert!(other.counts().await.unwrap().is_empty() && other.view().await.unwrap().members.is_empty());

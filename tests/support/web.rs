@@ -5,6 +5,7 @@
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, StreamBody};
@@ -53,12 +54,19 @@ pub struct WebReply {
     head: http::response::Builder,
     body: Bytes,
     held: bool,
+    delay: Option<Duration>,
     endless: bool,
 }
 
 impl WebReply {
     pub fn new(status: u16, body: impl Into<Bytes>) -> Self {
-        Self { head: http::Response::builder().status(status), body: body.into(), held: false, endless: false }
+        Self {
+            head: http::Response::builder().status(status),
+            body: body.into(),
+            held: false,
+            delay: None,
+            endless: false,
+        }
     }
 
     pub fn header(self, name: &str, value: &str) -> Self {
@@ -68,6 +76,10 @@ impl WebReply {
     /// Not sent until `WebServer::release`.
     pub fn held(self) -> Self {
         Self { held: true, ..self }
+    }
+
+    pub fn after(self, delay: Duration) -> Self {
+        Self { delay: Some(delay), ..self }
     }
 
     /// Its body is repeated for as long as the client reads.
@@ -160,7 +172,10 @@ async fn serve(socket: impl AsyncRead + AsyncWrite + Unpin, shared: Arc<Shared>)
         let (method, path) = (head.method.to_string(), head.uri.to_string());
         let request = WebRequest { method, path, headers: head.headers, body: body.collect().await?.to_bytes().into() };
         shared.requests.lock().unwrap().push(request.clone());
-        let WebReply { head, body, held, endless } = (shared.answer)(&request);
+        let WebReply { head, body, held, delay, endless } = (shared.answer)(&request);
+        if let Some(delay) = delay {
+            tokio::time::sleep(delay).await;
+        }
         if held {
             shared.released.cancelled().await;
         }

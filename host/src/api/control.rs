@@ -68,7 +68,9 @@ struct Scale {
 pub(super) async fn scale_partition(node: Node, Named(name): Named<PartitionName>, body: Body) -> Result<Json<Obeyed>> {
     match body.object()? {
         Scale { concurrency: concurrency @ Some(1..=MAX_CONCURRENCY), reset: false }
-        | Scale { concurrency: concurrency @ None, reset: true } => order(node, Control::Scale(name, concurrency)).await,
+        | Scale { concurrency: concurrency @ None, reset: true } => {
+            order(node, Control::Scale(name, concurrency)).await
+        }
         _ => Err(Error::invalid(format!("give a `concurrency` from 1 to {MAX_CONCURRENCY}, or `reset`"))),
     }
 }

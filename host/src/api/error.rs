@@ -80,7 +80,9 @@ impl IntoResponse for Error {
             Code::Conflict => StatusCode::CONFLICT,
             Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Code::Unreadable => StatusCode::INTERNAL_SERVER_ERROR,
-            Code::Busy | Code::NotReady | Code::StoreRefused | Code::StoreUnavailable => StatusCode::SERVICE_UNAVAILABLE,
+            Code::Busy | Code::NotReady | Code::StoreRefused | Code::StoreUnavailable => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
         };
         (status, Json(self)).into_response()
     }

@@ -120,7 +120,8 @@ impl Body {
                 let frame = frame.map_err(|error| Error::invalid(format!("the body broke off: {error}")))?;
                 let data = frame.into_data().unwrap_or_default();
                 let more = shared.bodies.clone().try_acquire_many_owned(data.len() as u32);
-                let more = more.map_err(|_| Error::new(Code::Busy, "this node holds as many large bodies as it can"))?;
+                let more =
+                    more.map_err(|_| Error::new(Code::Busy, "this node holds as many large bodies as it can"))?;
                 match &mut room {
                     Some(room) => room.merge(more),
                     None => room = Some(more),
@@ -135,7 +136,8 @@ impl Body {
     }
 
     pub fn text(&self) -> Result<&str> {
-        let text = str::from_utf8(&self.bytes).map_err(|error| Error::invalid(format!("the body is not UTF-8: {error}")));
+        let text =
+            str::from_utf8(&self.bytes).map_err(|error| Error::invalid(format!("the body is not UTF-8: {error}")));
         Ok(text?.trim_start_matches('\u{feff}'))
     }
 
@@ -143,7 +145,8 @@ impl Body {
     pub fn object<T: DeserializeOwned>(&self) -> Result<T> {
         let refuse = |why: String| Error::invalid(with_suggestion(&why));
         // serde would take an array's elements for the fields, in order.
-        let object: serde_json::Map<_, _> = serde_json::from_str(self.text()?).map_err(|error| refuse(error.to_string()))?;
+        let object: serde_json::Map<_, _> =
+            serde_json::from_str(self.text()?).map_err(|error| refuse(error.to_string()))?;
         T::deserialize(object).map_err(|error| refuse(error.to_string()))
     }
 }

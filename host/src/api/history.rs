@@ -71,7 +71,8 @@ impl History {
         let nodes = status.nodes.iter().map(|node| {
             let mut now = Seen { at: node.heartbeat_at, ..Seen::default() };
             node.report.pools.iter().for_each(|pool| now.totals += &pool.totals);
-            let started = (node.report.started_at > then).then(|| Seen { at: node.report.started_at, ..Seen::default() });
+            let started =
+                (node.report.started_at > then).then(|| Seen { at: node.report.started_at, ..Seen::default() });
             if let Some(old) = seen.remove(&node.id).or(started) {
                 let (new, elapsed) = (now.totals.since(&old.totals), (now.at - old.at).as_secs_f64());
                 let rates = [new.succeeded, new.failed, new.dead].map(|count| count as f64 / elapsed);
@@ -128,7 +129,11 @@ struct Point {
 /// It reaches back no further than this node's start.
 #[utoipa::path(get, path = "/v1/history", tag = "monitoring", params(Span),
     responses((status = 200, body = Chart, description = "About 150 points at most")))]
-pub(super) async fn history(State(shared): App, node: Node, Params(Span { span }): Params<Span>) -> Result<Json<Chart>> {
+pub(super) async fn history(
+    State(shared): App,
+    node: Node,
+    Params(Span { span }): Params<Span>,
+) -> Result<Json<Chart>> {
     let span = span.map_or(Duration::from_secs(300), |span| span.0);
     if span > KEPT {
         return Err(Error::invalid(format!("`span` is past the limit of {}", Period(KEPT))));

@@ -38,7 +38,8 @@ struct Scrape {
 pub(super) async fn metrics(Node { admin, client, local }: Node) -> Result<impl IntoResponse> {
     let status = tokio::time::timeout(PATIENCE, admin.status()).await.ok().and_then(|status| status.ok());
     let pools = local.pools().iter().map(|pool| (pool.report(client.store().now()), pool.reading())).collect();
-    let scrape = Scrape { ready: local.unready().is_none(), leads: local.leads(), plugins: local.plugins(), pools, status };
+    let scrape =
+        Scrape { ready: local.unready().is_none(), leads: local.leads(), plugins: local.plugins(), pools, status };
     let (mut registry, mut text) = (Registry::with_prefix("thallo"), String::new());
     registry.register_collector(Box::new(scrape));
     prometheus_text::encode(&mut text, &registry).map_err(|error| Error::new(Code::Unreadable, error))?;
@@ -72,7 +73,11 @@ impl Scrape {
 
     fn jobs(&self, out: &mut Out) -> fmt::Result {
         let pools = || self.pools.iter().map(|(pool, reading)| (vec![("partition", &*pool.partition)], pool, reading));
-        out.gauges("running_jobs", "Jobs that run now.", pools().map(|(labels, pool, _)| (labels, pool.running as u64)))?;
+        out.gauges(
+            "running_jobs",
+            "Jobs that run now.",
+            pools().map(|(labels, pool, _)| (labels, pool.running as u64)),
+        )?;
         let slots = pools().map(|(labels, pool, _)| (labels, pool.concurrency as u64));
         out.gauges("concurrency", "Jobs that may run at once.", slots)?;
         let tasks = || {
@@ -109,9 +114,8 @@ fn cluster(status: &Status, out: &mut Out) -> fmt::Result {
         State::ALL.map(|state| (vec![("queue", queue), ("state", state.name())], counts[state]))
     });
     out.gauges("queue_jobs", "Stored jobs.", jobs)?;
-    let each = |value: fn(&QueueStatus) -> u64| {
-        queues.iter().map(move |queue| (vec![("queue", &*queue.name)], value(queue)))
-    };
+    let each =
+        |value: fn(&QueueStatus) -> u64| queues.iter().map(move |queue| (vec![("queue", &*queue.name)], value(queue)));
     out.gauges("queue_consumers", "Live nodes that serve it.", each(|queue| queue.consumers as u64))?;
     out.gauges("queue_paused", "Whether an operator has paused it.", each(|queue| queue.paused.into()))?;
     out.gauges("queue_store_up", "Whether its store answered this scrape.", each(|queue| queue.error.is_none().into()))

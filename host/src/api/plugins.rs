@@ -89,7 +89,12 @@ pub(super) async fn push_plugin(
 }
 
 /// Warns of the nodes that do not serve `digest`, if the order is about one.
-async fn conclude(admin: &Admin, ordered: Ordered, digest: Option<Digest>, warning: Option<String>) -> Result<Json<Obeyed>> {
+async fn conclude(
+    admin: &Admin,
+    ordered: Ordered,
+    digest: Option<Digest>,
+    warning: Option<String>,
+) -> Result<Json<Obeyed>> {
     let nodes = admin.await_plugin(&ordered, PATIENCE).await?;
     let astray = nodes.iter().filter(|node| node.confirmed).filter_map(|node| {
         let why = node.astray(&ordered, digest?)?;

@@ -16,7 +16,9 @@ use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 
 use super::error::{Code, Error, Result};
 use super::guard::{self, Key};
-use super::{Shared, amend, cluster, control, dashboard, enqueue, events, health, history, jobs, metrics, plugins, state};
+use super::{
+    Shared, amend, cluster, control, dashboard, enqueue, events, health, history, jobs, metrics, plugins, state,
+};
 use crate::config::Token;
 
 type Routes = Router<Arc<Shared>>;
@@ -77,7 +79,8 @@ pub(super) fn router(token: Option<&Token>) -> Routes {
     let (open, guarded) = routes(&mut document);
     let guarded = guarded.route("/openapi.json", get(Json(document)));
     let all = |guarded| {
-        open.merge(dashboard::routes()).merge(guarded)
+        open.merge(dashboard::routes())
+            .merge(guarded)
             .fallback(async || Error::new(Code::NotFound, "there is no such route; /openapi.json lists them"))
             .method_not_allowed_fallback(async || Error::new(Code::MethodNotAllowed, "see the Allow header"))
     };

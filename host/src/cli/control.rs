@@ -83,7 +83,10 @@ pub(super) async fn order(context: &Context, control: Control) -> anyhow::Result
     let obeyed = context.admin().await?.order(&control).await?.map_err(anyhow::Error::msg)?;
     obeyed.warning.iter().for_each(|warning| tracing::warn!("{warning}"));
     if !obeyed.unconfirmed.is_empty() {
-        tracing::warn!("the order is stored, and these nodes have yet to confirm it: {}", obeyed.unconfirmed.join(", "));
+        tracing::warn!(
+            "the order is stored, and these nodes have yet to confirm it: {}",
+            obeyed.unconfirmed.join(", ")
+        );
     }
     if context.json { output::print_json(&obeyed) } else { Ok(output::print(obeyed.done)?) }
 }

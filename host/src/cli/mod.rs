@@ -9,6 +9,8 @@ mod exec;
 mod job;
 mod job_file;
 mod logs;
+#[cfg(test)]
+mod manual;
 mod outbox;
 mod output;
 mod plugin;
@@ -55,7 +57,14 @@ struct Global {
     #[arg(long, global = true)]
     json: bool,
     /// The form of the log on stderr
-    #[arg(long, global = true, value_name = "FORMAT", env = "THALLO_LOG_FORMAT", default_value = "text", ignore_case = true)]
+    #[arg(
+        long,
+        global = true,
+        value_name = "FORMAT",
+        env = "THALLO_LOG_FORMAT",
+        default_value = "text",
+        ignore_case = true
+    )]
     log_format: logs::Format,
 }
 

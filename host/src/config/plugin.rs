@@ -57,7 +57,19 @@ impl PluginConfig {
     /// Whether it is granted a server or a folder.
     pub fn reaches_out(&self) -> bool {
         // Spelled out, so that a new grant must be sorted here.
-        let Self { http, dirs, sql, redis, memory: _, isolation: _, env: _, ca: _, enqueue: _, connections: _, max_reply: _ } = self;
+        let Self {
+            http,
+            dirs,
+            sql,
+            redis,
+            memory: _,
+            isolation: _,
+            env: _,
+            ca: _,
+            enqueue: _,
+            connections: _,
+            max_reply: _,
+        } = self;
         !(http.is_empty() && dirs.is_empty() && sql.is_empty() && redis.is_empty())
     }
 

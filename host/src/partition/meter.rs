@@ -49,7 +49,9 @@ impl Meter {
     pub fn read(&self) -> Reading {
         let Counted { tasks, others } = &*self.0.lock();
         let others = (others.run.count() > 0).then(|| (None, others.clone()));
-        Reading { tasks: tasks.iter().map(|(task, totals)| (Some(task.clone()), totals.clone())).chain(others).collect() }
+        Reading {
+            tasks: tasks.iter().map(|(task, totals)| (Some(task.clone()), totals.clone())).chain(others).collect(),
+        }
     }
 
     pub fn sum(&self) -> Totals {

@@ -108,7 +108,12 @@ impl Jobs {
             if wanted && may_claim {
                 row.claims += 1;
                 let trail = Trail { progress: Some(Progress { done: row.claims, total: 0 }), ..trail.clone() };
-                reply.claimed.push(Claimed { id: id.clone(), tally: *tally, record: Ok((spec.clone(), trail)), after: None });
+                reply.claimed.push(Claimed {
+                    id: id.clone(),
+                    tally: *tally,
+                    record: Ok((spec.clone(), trail)),
+                    after: None,
+                });
                 (row.holder, row.job.state) = (Some(request.holder.member.clone()), State::Running);
             } else if is_ready && row.lane.alone {
                 reply.alone.get_or_insert_with(|| id.clone());

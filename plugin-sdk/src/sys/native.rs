@@ -116,6 +116,9 @@ pub mod follow_ups {
                 return Err(HostError::Invalid("a job has only one `then`".into()));
             }
             let follow_up = check(run, "then", job, payload)?;
+            if let Some(field) = ["id", "delay", "run_at"].into_iter().find(|field| !follow_up.job[field].is_null()) {
+                return Err(HostError::Invalid(format!("a `then` job takes no `{field}`")));
+            }
             Ok(run.did.then.insert(follow_up).id.clone())
         })
     }

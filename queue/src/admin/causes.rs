@@ -39,17 +39,19 @@ impl Selection {
         {
             for job in jobs {
                 let (at, error) = (job.last_changed(), job.trail.error.as_deref().unwrap_or_default());
-                let found = causes.entry((job.spec.task.clone(), cause(error))).or_insert_with_key(|(task, cause)| Cause {
-                    task: task.clone(),
-                    cause: cause.clone(),
-                    count: 0,
-                    first_at: at,
-                    last_at: at,
-                    last_job: job.id.clone(),
-                    last_error: String::new(),
-                });
+                let found =
+                    causes.entry((job.spec.task.clone(), cause(error))).or_insert_with_key(|(task, cause)| Cause {
+                        task: task.clone(),
+                        cause: cause.clone(),
+                        count: 0,
+                        first_at: at,
+                        last_at: at,
+                        last_job: job.id.clone(),
+                        last_error: String::new(),
+                    });
                 if found.count == 0 || at > found.last_at {
-                    (found.last_at, found.last_job, found.last_error) = (at, job.id, error.chars().take(1000).collect());
+                    (found.last_at, found.last_job, found.last_error) =
+                        (at, job.id, error.chars().take(1000).collect());
                 }
                 (found.count, found.first_at) = (found.count + 1, found.first_at.min(at));
             }

@@ -60,7 +60,8 @@ impl Admin {
         let (mut met, mut partial) = (BTreeMap::new(), false);
         for mut stretch in selection.split() {
             while let (Some(jobs), Some(store)) = (stretch.next(BATCH).await?, stretch.store()) {
-                for (queue, group) in jobs.into_iter().filter_map(|job| Some((job.spec.queue, job.spec.options.group?))) {
+                for (queue, group) in jobs.into_iter().filter_map(|job| Some((job.spec.queue, job.spec.options.group?)))
+                {
                     met.entry((queue, group)).or_insert_with(|| (0, store.clone())).0 += 1;
                 }
             }

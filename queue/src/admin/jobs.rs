@@ -44,7 +44,8 @@ impl Action {
             return Err(format!("a job that is {state} cannot be {}", self.past_tense()));
         }
         if filter.states.is_empty() {
-            let usual = |state: &State| if self == Self::Retry { *state == State::Dead } else { self.applies_to(*state) };
+            let usual =
+                |state: &State| if self == Self::Retry { *state == State::Dead } else { self.applies_to(*state) };
             filter.states = State::ALL.into_iter().filter(usual).collect();
         }
         Ok(filter)

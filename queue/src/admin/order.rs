@@ -44,9 +44,12 @@ fn stranded(control: &Control, status: &Status) -> impl Iterator<Item = String> 
         _ => false,
     };
     status.queues.iter().filter(move |queue| moves(&queue.name)).filter_map(|queue| {
-        let count: u64 = State::ALL.into_iter().filter(|state| !state.has_ended()).map(|state| queue.counts[state]).sum();
+        let count: u64 =
+            State::ALL.into_iter().filter(|state| !state.has_ended()).map(|state| queue.counts[state]).sum();
         let (name, store) = (&queue.name, queue.store.as_ref().filter(|_| count > 0)?);
-        Some(format!("queue {name} has {count} unfinished jobs in {store}; they run only while its partition has that store"))
+        Some(format!(
+            "queue {name} has {count} unfinished jobs in {store}; they run only while its partition has that store"
+        ))
     })
 }
 

@@ -138,7 +138,8 @@ impl Selection {
                     }
                 }
                 Some((unread, _)) => {
-                    let ids: Vec<_> = unread.iter().take(most.max(200).min(self.budget.0)).map(|(id, _)| id.clone()).collect();
+                    let ids: Vec<_> =
+                        unread.iter().take(most.max(200).min(self.budget.0)).map(|(id, _)| id.clone()).collect();
                     let loaded = store.load(queue, &ids).await?;
                     let live = Live::read(&self.admin, state == State::Running).await?;
                     let mut jobs = Vec::new();
@@ -178,7 +179,8 @@ impl Admin {
                         && (filter.states.is_empty() || filter.states.contains(state))
                 };
                 let states = ORDER.into_iter().enumerate().filter(wanted);
-                stretches.extend(states.map(|(state, _)| (Stretch { state, queue: queue.clone(), shard }, store.clone())));
+                stretches
+                    .extend(states.map(|(state, _)| (Stretch { state, queue: queue.clone(), shard }, store.clone())));
             }
         }
         stretches.sort_by(|a, b| a.0.cmp(&b.0));

@@ -17,13 +17,15 @@ use tokio::time::Instant;
 pub use self::batch::Batch;
 use self::destination::Destination;
 pub use self::events::Events;
-pub use self::publisher::{Publisher, Receipt, batches};
+#[doc(hidden)]
+pub use self::publisher::batches;
+pub use self::publisher::{Publisher, Receipt};
 use self::shards::Shards;
 #[cfg(feature = "sqlite")]
 pub use self::spool::Spool;
 pub use crate::cluster::{Event, EventKind};
 use crate::job::{Job, JobId, NewJob, Queue};
-pub use crate::source::SourceConfig;
+pub use crate::source::{SourceConfig, Table};
 pub use crate::store::{Error, Result, Secret, StoreConfig, Tls};
 use crate::store::{IfMissing, Store};
 

@@ -112,8 +112,3 @@ pub fn batches<T>(items: Vec<T>, weight: impl Fn(&T) -> usize) -> impl Iterator<
         (!batch.is_empty()).then_some(batch)
     })
 }
-
-/// Compiles the manual's example.
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/producers.md")]
-struct Manual;

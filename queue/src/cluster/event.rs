@@ -10,12 +10,19 @@ use crate::time::Timestamp;
 /// What an event is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum EventKind {
+    /// A job was stored, started or settled, or reported progress.
     Job,
+    /// A node joined, left or was lost.
     Node,
+    /// A leader was elected, or resigned.
     Leader,
+    /// A version was pushed, loaded or rolled back.
     Plugin,
+    /// An exclusive job's barrier rose or fell.
     Barrier,
+    /// An operator gave an order.
     Control,
 }
 
@@ -30,31 +37,46 @@ impl FromStr for EventKind {
 /// One change in the cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
+    /// When, on the store's clock.
     pub at: Timestamp,
+    /// What it is about.
     pub kind: EventKind,
     /// What happened. Text, so that an older reader can show a newer node's events.
     pub event: String,
+    /// The node that it happened on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node: Option<NodeName>,
+    /// The job's id.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<JobId>,
+    /// The job's task.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<Task>,
+    /// The job's queue.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queue: Option<Queue>,
+    /// The job's group.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<Group>,
+    /// The job's attempt, from 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attempt: Option<u32>,
+    /// What the job reported.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub progress: Option<Progress>,
+    /// The plugin that it is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plugin: Option<PluginName>,
     /// An error, a digest, a term: whatever else there is to say.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
+    /// Leaves room for more fields. `#[non_exhaustive]` would keep the daemon from making events too.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub more: (),
 }
 
+#[doc(hidden)]
 impl Event {
     pub fn new(at: Timestamp, kind: EventKind, event: &str) -> Self {
         Self {
@@ -70,6 +92,7 @@ impl Event {
             progress: None,
             plugin: None,
             detail: None,
+            more: (),
         }
     }
 

@@ -10,19 +10,27 @@ mod trail;
 mod written;
 
 pub use builder::JobBuilder;
-pub use name::{
-    Digest, Group, JobId, NodeName, PartitionName, PluginName, Queue, ScheduleName, StateKey, StepName, Task, UniqueKey,
+pub use name::{Group, JobId, NodeName, PluginName, Queue, Task};
+pub use record::{Job, Scope};
+pub use request::NewJob;
+pub use state::State;
+pub use trail::Progress;
+// The daemon's, like every hidden item.
+#[doc(hidden)]
+pub use {
+    name::{Digest, PartitionName, ScheduleName, StateKey, StepName, UniqueKey},
+    record::{Options, Spec, Tally},
+    request::{JobRequest, Start},
+    state::Counts,
+    trail::{Ends, Failure, LogLevel, LogLine, Offspring, Trail},
 };
-pub use record::{Job, Options, Scope, Spec, Tally};
-pub use request::{JobRequest, NewJob, Start};
-pub use state::{Counts, State};
-pub use trail::{Ends, Failure, LogLevel, LogLine, Offspring, Progress, Trail};
 
 /// The longest name or key, in bytes.
-pub const MAX_NAME: usize = 256;
+pub(crate) const MAX_NAME: usize = 256;
 /// The largest payload or result unless `[limits]` says otherwise, in bytes.
 pub const DEFAULT_MAX_PAYLOAD: usize = 4 << 20;
 /// The most that a job's header names and values take together, in bytes.
+#[doc(hidden)]
 pub const MAX_HEADERS: usize = 64 << 10;
 
 /// Why a job or a name was refused.

@@ -187,6 +187,7 @@ impl Task {
     }
 
     /// The same task with `.main` spelled out, as stores keep it.
+    #[doc(hidden)]
     pub fn in_full(self) -> Result<Self, Invalid> {
         if self.contains('.') { Ok(self) } else { format!("{self}.main").parse() }
     }

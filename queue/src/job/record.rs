@@ -177,23 +177,43 @@ pub struct Tally {
 pub struct Job {
     /// Its id.
     pub id: JobId,
-    /// What was sent.
+    #[doc(hidden)]
     pub spec: Spec,
     /// Where it stands.
     pub state: State,
     /// When it is due, if scheduled or retrying; when it was claimed, if running; when it ended.
+    #[doc(hidden)]
     pub at: Option<Timestamp>,
-    /// Its counters.
+    #[doc(hidden)]
     pub tally: Tally,
-    /// What its attempts left behind.
+    #[doc(hidden)]
     pub trail: Trail,
 }
 
 impl Job {
+    /// Its handler, with `.main` spelled out.
+    pub fn task(&self) -> &Task {
+        &self.spec.task
+    }
+
+    /// What its handler receives.
+    pub fn payload(&self) -> &[u8] {
+        &self.spec.payload
+    }
+
+    /// Why it last failed, or is parked.
+    pub fn error(&self) -> Option<&str> {
+        self.trail.error.as_deref()
+    }
+
+    /// The exact bytes that its handler returned. `None` unless it has succeeded.
+    pub fn result_bytes(&self) -> Option<&[u8]> {
+        (self.state == State::Succeeded).then(|| self.trail.result.as_deref().unwrap_or_default())
+    }
+
     /// What its handler returned, read as JSON. `None` unless it has succeeded.
     pub fn result<T: serde::de::DeserializeOwned>(&self) -> Option<serde_json::Result<T>> {
-        let result = self.trail.result.as_deref().filter(|bytes| !bytes.is_empty());
-        (self.state == State::Succeeded).then(|| serde_json::from_slice(result.unwrap_or(b"null")))
+        self.result_bytes().map(|bytes| serde_json::from_slice(if bytes.is_empty() { b"null" } else { bytes }))
     }
 
     /// When it is due, if it waits for a time.

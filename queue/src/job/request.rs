@@ -64,7 +64,7 @@ pub struct NewJob {
 }
 
 impl NewJob {
-    /// Reads and checks one job written as JSON.
+    /// Reads and checks one job written as JSON. `max_payload` is the nodes' `limits.payload`.
     pub fn from_json(json: &str, max_payload: usize) -> Result<Self, Invalid> {
         JobRequest::from_json(json)?.check(max_payload)
     }
@@ -92,7 +92,7 @@ impl NewJob {
         &self.id
     }
 
-    /// What will be stored.
+    #[doc(hidden)]
     pub fn spec(&self) -> &Spec {
         &self.spec
     }

@@ -64,4 +64,17 @@ mod tests {
             assert_eq!((read.id, read.start, read.spec), (job.id, job.start, job.spec));
         }
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::fuzz::seeded())]
+
+        #[test]
+        fn damaged_json_is_refused_or_is_a_job_that_reads_back(damage in crate::fuzz::damage()) {
+            let json = damage.of(crate::fuzz::JOB.as_bytes());
+            if let Ok(job) = NewJob::from_json(&String::from_utf8_lossy(&json), 256) {
+                let read = NewJob::from_json(&serde_json::to_string(&job).unwrap(), 256).unwrap();
+                proptest::prop_assert_eq!((read.id, read.start, read.spec), (job.id, job.start, job.spec));
+            }
+        }
+    }
 }

@@ -49,10 +49,9 @@ fn body<'a>(what: &str, bytes: &'a [u8]) -> Result<&'a [u8]> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::job::{NewJob, Spec, Trail};
+    use crate::job::{Digest, Failure, NewJob, Spec, Trail};
 
     #[test]
     fn a_newer_record_is_refused_by_name() {
@@ -61,7 +60,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(crate::fuzz::seeded())]
 
         #[test]
         fn any_payload_and_group_survive(payload: Vec<u8>, group in "(?s).{1,60}", priority: i32) {
@@ -71,6 +70,18 @@ mod tests {
             let mut bytes = Vec::new();
             encode_record(&spec, &mut bytes);
             prop_assert_eq!(decode_record::<Spec>(&bytes).unwrap(), spec);
+        }
+
+        #[test]
+        fn a_damaged_record_is_refused_or_read_and_never_panics(damage in crate::fuzz::damage()) {
+            let (mut spec, mut trail) = (Vec::new(), Vec::new());
+            encode_record(&NewJob::from_json(crate::fuzz::JOB, 64).unwrap().spec, &mut spec);
+            let failures = vec![Failure { attempt: 1, at: Default::default(), error: "no".into() }];
+            let (digest, awaited) = (Some(Digest([7; 32])), Some(Box::default()));
+            encode_record(&Trail { digest, failures, awaited, result: Some("3".into()), ..Trail::default() }, &mut trail);
+            for error in [decode_record::<Spec>(&damage.of(&spec)).err(), decode_record::<Trail>(&damage.of(&trail)).err()] {
+                prop_assert!(matches!(error, None | Some(Error::Unreadable(_))));
+            }
         }
 
         #[test]

@@ -1,5 +1,6 @@
 //! Why a store request failed.
 
+/// What a request to a store or a source gives.
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// A failure of the store or of the way to it. A job's own failure is never one of these.
@@ -19,6 +20,7 @@ pub enum Error {
     #[error("{0}")]
     Unreadable(String),
     /// The caller's lease was revoked.
+    #[doc(hidden)]
     #[error("this node's lease was revoked")]
     Revoked,
     /// A later request of the same caller was applied first, or this one arrived too late.

@@ -73,7 +73,8 @@ impl Checker<'_> {
                 Some(answer) => job.state == "succeeded" && runs.iter().any(|run| run.name == answer.run),
                 None => job.state == "dead" && script.fatal,
             };
-            let as_scripted = ended && job.attempt == script.failures + 1 && runs.len() >= job.attempt as usize;
+            let witnessed = script.is_quiet() || runs.len() >= job.attempt as usize;
+            let as_scripted = ended && job.attempt == script.failures + 1 && witnessed;
             let claims = self.history.traces.get(&job.id).map_or(0, |trace| trace.claims.len());
             if !(as_scripted || job.was_blamed() && claims > 5) {
                 note(found, Kind::Lost, &script.name, format!("after {runs:?} it is {job:?}"));
@@ -133,7 +134,7 @@ impl Checker<'_> {
 
     fn counters(&self, found: &mut Found) {
         let mut expected = BTreeMap::<_, u64>::new();
-        for job in self.history.stored.iter().filter(|job| job.state == "succeeded") {
+        for job in self.history.stored.iter().filter(|job| job.state == "succeeded" && !job.payload.is_quiet()) {
             *expected.entry(&job.payload.counter).or_default() += 1;
         }
         for key in expected.keys().copied().chain(self.history.counters.keys()).collect::<BTreeSet<_>>() {

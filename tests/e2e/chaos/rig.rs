@@ -42,6 +42,8 @@ impl Rig {
         let mut rig = Self { nodes, site: Site::on(redis), reloads: 0 };
         let partitions = format!("[partition.everyone]{PARTITION}[partition.leader]\nrun_on = \"leader\"{PARTITION}");
         rig.site.configure(&[SHORT_LEASE, &partitions, GRANTS].concat());
+        // The same code with no grant.
+        rig.site.plugin("quiet", "witness");
         rig.reload();
         rig
     }

@@ -94,6 +94,16 @@ pub fn guest(name: &str) -> PathBuf {
     path
 }
 
+/// The one block of `language` that mentions `word`, in a page of the manual.
+pub fn snippet(page: &str, language: &str, word: &str) -> String {
+    let page = std::fs::read_to_string(root().join(format!("docs/{page}.md"))).unwrap();
+    let blocks = page.split("```").filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'));
+    let [only] = blocks.filter(|block| block.contains(word)).collect::<Vec<_>>()[..] else {
+        panic!("{language}, {word}")
+    };
+    only.into()
+}
+
 /// The Python that has `pika` and `redis`, from scripts/test-tools.
 pub fn python() -> std::process::Command {
     std::process::Command::new(root().join(".tools/python-producers/bin/python"))

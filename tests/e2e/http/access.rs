@@ -56,7 +56,8 @@ fn with_a_token_only_the_probes_and_the_dashboards_files_are_open() {
 fn a_node_does_not_start_on_an_address_that_is_taken_or_open_to_all() {
     let (mut site, holder) = (Site::new(Store::Sqlite), TcpListener::bind("127.0.0.1:0").unwrap());
     let taken = holder.local_addr().unwrap().to_string();
-    for (listen, code, cause) in [(&*taken, 1, "cannot listen on"), ("0.0.0.0:0", 2, "`http.token`"), ("80", 2, "off")] {
+    for (listen, code, cause) in [(&*taken, 1, "cannot listen on"), ("0.0.0.0:0", 2, "`http.token`"), ("80", 2, "off")]
+    {
         let ran = site.run(&["run", "--listen", listen]);
         assert!(ran.code == Some(code) && ran.stderr.contains(cause), "{listen}: {ran:?}");
     }

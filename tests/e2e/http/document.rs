@@ -13,7 +13,9 @@ fn properties(document: &Value, schema: &Value) -> Vec<String> {
 
 fn references(value: &Value) -> Vec<&str> {
     match value {
-        Value::Object(map) => map.get("$ref").and_then(Value::as_str).into_iter().chain(map.values().flat_map(references)).collect(),
+        Value::Object(map) => {
+            map.get("$ref").and_then(Value::as_str).into_iter().chain(map.values().flat_map(references)).collect()
+        }
         Value::Array(list) => list.iter().flat_map(references).collect(),
         _ => Vec::new(),
     }

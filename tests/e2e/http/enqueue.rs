@@ -12,7 +12,8 @@ fn every_waiting_caller_gets_its_exact_result_though_no_finished_job_is_kept(sto
             scope.spawn(move || {
                 for round in 0..10 {
                     let payload = format!(r#"{{"id":9007199254740993,"a":[ ],"n":{}}}"#, caller * 100 + round);
-                    let answer = api.post("/v1/jobs?wait=2m", format!(r#"{{"task":"probe.echo","payload":{payload}}}"#));
+                    let answer =
+                        api.post("/v1/jobs?wait=2m", format!(r#"{{"task":"probe.echo","payload":{payload}}}"#));
                     assert_eq!(answer.json(200)["state"], "succeeded");
                     assert!(answer.body.contains(&format!(r#""result":{payload}"#)), "{}", answer.body);
                 }
@@ -29,7 +30,10 @@ on_both_stores!(every_waiting_caller_gets_its_exact_result_though_no_finished_jo
 fn each_job_gets_a_receipt_and_a_known_one_is_a_duplicate() {
     let (site, _node, api) = served(Store::Sqlite, "");
     let job = json!({"task": "probe", "id": "a/b ?"});
-    assert_eq!(api.post("/v1/jobs", format!("\u{feff}{job}\r\n")).json(202), json!({"id": "a/b ?", "duplicate": false}));
+    assert_eq!(
+        api.post("/v1/jobs", format!("\u{feff}{job}\r\n")).json(202),
+        json!({"id": "a/b ?", "duplicate": false})
+    );
     let receipts = api.post("/v1/jobs", json!([{"task": "probe", "id": "new", "queue": "z"}, job])).json(202);
     assert_eq!(receipts, json!([{"id": "new", "duplicate": false}, {"id": "a/b ?", "duplicate": true}]));
     assert_eq!(api.post("/v1/jobs", "[]").json(202), json!([]));

@@ -35,7 +35,10 @@ fn a_node_is_not_ready_while_it_is_drained_or_stopping() {
     await_readiness(&api, "drained");
     api.post("/v1/nodes/a/resume", "").json(200);
     await_readiness(&api, "ok\n");
-    api.post("/v1/jobs", json!({"task": "probe.progress", "payload": {"done": 1, "total": 2, "sleep_ms": 600_000}, "id": "slow"}));
+    api.post(
+        "/v1/jobs",
+        json!({"task": "probe.progress", "payload": {"done": 1, "total": 2, "sleep_ms": 600_000}, "id": "slow"}),
+    );
     until("the job runs", || api.get("/v1/jobs/slow").json(200)["progress"]["done"] == 1);
     api.post("/v1/nodes/a/stop", "").json(200);
     await_readiness(&api, "stopping");

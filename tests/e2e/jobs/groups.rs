@@ -63,6 +63,39 @@ fn order_holds_across_two_nodes_a_reload_and_a_crash(store: Store) {
     }
 }
 
+/// Quick jobs of one group are claimed many at once. Failures, state and a crash break those runs.
+fn a_hot_group_keeps_its_order_through_failures_state_and_a_crash(store: Store) {
+    const JOBS: usize = 3000;
+    let site = probed(store, &format!("{SHORT_LEASE}[partition.default]\nbackoff = {{ initial = \"5ms\" }}"));
+    site.plugin("effects", "effects");
+    let (first, _second) = (site.node("a"), site.node("b"));
+    let job = |n: usize| match n % 100 {
+        33 => json!({"task": "probe.fail", "payload": 2}),
+        66 => json!({"task": "effects.count", "payload": "key"}),
+        _ => json!({"task": "probe.pace", "payload": {"steps": 0, "ms": 0}}),
+    };
+    site.enqueue_all((0..JOBS).map(|n| with(job(n), json!({"id": format!("{n:04}"), "group": "g"}))));
+    until("jobs flow", || site.count("succeeded") > 100);
+    first.kill();
+    site.await_count("succeeded", JOBS as u64);
+
+    let mut jobs = site.jobs(&[]);
+    jobs.sort_by_key(|job| job["id"].to_string());
+    let (mut ended, mut failed_until) = (0, 0);
+    for (n, job) in jobs.iter().enumerate() {
+        assert_eq!(job["attempt"], if n % 100 == 33 { 2 } else { 1 }, "{job}");
+        match n % 100 {
+            33 => failed_until = time(&job["failures"][0]["at"]).as_millisecond(),
+            66 => assert_eq!(job["result"], n / 100 + 1),
+            _ => {
+                let [start, end] = [0, 1].map(|index| job["result"][index].as_u64().unwrap());
+                assert!(std::mem::replace(&mut ended, end) <= start, "it overtook or overlapped: {job}");
+                assert!(time(&job["finished_at"]).as_millisecond() >= failed_until, "it overtook a failure: {job}");
+            }
+        }
+    }
+}
+
 fn dying_head(site: &Site) {
     site.enqueue_all([
         json!({"id": "head", "task": "probe.fatal", "payload": "no", "group": "g"}),
@@ -93,6 +126,7 @@ on_both_stores!(
     a_failing_head_holds_up_its_own_group_alone,
     a_group_goes_on_in_order_after_the_node_with_its_head_is_killed,
     order_holds_across_two_nodes_a_reload_and_a_crash,
+    a_hot_group_keeps_its_order_through_failures_state_and_a_crash,
     a_group_goes_on_past_a_dead_job,
     a_halted_group_waits_until_its_dead_job_is_gone,
 );

@@ -8,14 +8,16 @@ use serde_json::{Value, json};
 
 use super::context::Stage;
 use super::{append, assert_has, build, copy, refusal, succeed};
-use crate::harness::{Site, Store, root};
+use crate::harness::{Site, Store, root, snippet};
 
-/// The template's tasks, context.js and the crawler in one plugin, since each takes long to build and compile.
+/// The template's tasks, context.js, the manual's snippet and the crawler in one plugin, since each takes long to build and compile.
 pub static PLUGIN: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let site = project();
     copy(&site, "tests/e2e/languages/context.js", "hello/context.js");
     copy(&site, "plugins/crawler/plugin.js", "hello/crawler.js");
     append(&site, "hello/plugin.js", "export * from './context.js';\nexport { default, page } from './crawler.js';\n");
+    site.write("hello/manual.js", snippet("languages", "js", "trial"));
+    append(&site, "hello/plugin.js", "export * from './manual.js';\n");
     build(site.command(&["plugin", "build"]).current_dir(site.path("hello")));
     fs::read(site.path("hello/hello.wasm")).unwrap()
 });

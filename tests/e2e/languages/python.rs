@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::context::Stage;
 use super::{append, assert_has, build, copy, succeed};
-use crate::harness::{Site, Store, root};
+use crate::harness::{Site, Store, root, snippet};
 
 fn project() -> Site {
     let site = Site::new(Store::Sqlite);
@@ -20,7 +20,8 @@ fn project() -> Site {
 fn a_python_plugin_has_the_whole_context_and_its_libraries() {
     let site = project();
     copy(&site, "tests/e2e/languages/context.py", "hello/context.py");
-    append(&site, "hello/plugin.py", "import context\n");
+    site.write("hello/manual.py", snippet("languages", "python", "trial"));
+    append(&site, "hello/plugin.py", "import context, manual\n");
     assert_eq!(build(&mut site.command(&["plugin", "build", "hello"])), "hello/hello.wasm\n");
 
     let stage = Stage::new(Store::Redis, &fs::read(site.path("hello/hello.wasm")).unwrap());

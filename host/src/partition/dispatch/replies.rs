@@ -154,7 +154,13 @@ impl<C: Crew> Dispatcher<C> {
                 let job = Held { id, spec, tally, trail };
                 if let Some(member) = line.member.clone().filter(|_| may_run && line.is_open()) {
                     let ticket = Ticket { line: index, claim: line.ledger.admit(job.id.clone()) };
-                    return Some(Assignment { ticket, job, custody: (line.shard, member), claimed_at: now.uptime, after });
+                    return Some(Assignment {
+                        ticket,
+                        job,
+                        custody: (line.shard, member),
+                        claimed_at: now.uptime,
+                        after,
+                    });
                 } else if reach.is_some() && !self.crew.tasks().contains(&job.spec.task) {
                     let why = self.crew.why_missing(&job.spec.task);
                     policy.park(job, why, now.store)

@@ -11,33 +11,44 @@ pub use self::location::{Location, Servers};
 pub(super) use self::location::{Login, Topology};
 use super::{Error, Result};
 
-/// The `[store]` table. It prints, and serializes, without its passwords.
+/// The `[store]` table. Make one from a URL, and then set its fields. It prints and serializes without its passwords.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
 pub struct StoreConfig {
+    /// `sqlite:FILE`, or a Redis URL.
     #[serde(serialize_with = "without_password")]
     pub url: String,
     /// Prefixes every Redis key, and is their hash tag. `thallo` if unset.
     pub namespace: Option<String>,
     /// How many replicas must have a write before it counts.
     pub min_replicas: u32,
+    /// The user, unless the URL has one.
     pub username: Option<String>,
+    /// The password, unless the URL has one.
     #[serde(skip_serializing)]
     pub password: Option<Secret>,
     /// The name by which Sentinel knows the primary.
     pub master: Option<String>,
+    /// Sentinel's own user.
     pub sentinel_username: Option<String>,
+    /// Sentinel's own password.
     #[serde(skip_serializing)]
     pub sentinel_password: Option<Secret>,
+    /// Turns TLS on, whatever the scheme.
     pub tls: Option<Tls>,
 }
 
 /// PEM files. With no `ca`, the system's roots are trusted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Tls {
+    /// The authorities to trust.
     pub ca: Option<PathBuf>,
+    /// The client's certificate, for a server that asks for one.
     pub cert: Option<PathBuf>,
+    /// Its private key.
     pub key: Option<PathBuf>,
 }
 
@@ -92,6 +103,7 @@ impl fmt::Debug for StoreConfig {
     }
 }
 
+#[doc(hidden)]
 impl StoreConfig {
     pub fn namespace(&self) -> &str {
         self.namespace.as_deref().unwrap_or("thallo")

@@ -31,7 +31,9 @@ impl Work for Redis {
                 };
                 match claim {
                     Claim::Nothing => command.arg(&[""; 4][..]),
-                    Claim::UpTo { count, tasks, followers } => command.arg(count).arg(tasks.join("\n")).arg(followers).arg(""),
+                    Claim::UpTo { count, tasks, followers } => {
+                        command.arg(count).arg(tasks.join("\n")).arg(followers).arg("")
+                    }
                     Claim::Alone(id) => command.arg(&[""; 3][..]).arg(&**id),
                 };
                 command.arg(pace.map_or_else(String::new, |pace| (pace.as_nanos() as f64 / 1e3).to_string()));
@@ -43,7 +45,8 @@ impl Work for Redis {
                 command
             })
             .await?;
-        let (now, refused, conflicted, ids, specs, statuses, before, exhausted, throttled, next_due, alone, doomed) = reply;
+        let (now, refused, conflicted, ids, specs, statuses, before, exhausted, throttled, next_due, alone, doomed) =
+            reply;
         self.clock.observe(now);
         let heads = std::iter::repeat_n(None, ids.len().saturating_sub(before.len()));
         let jobs = wire::ids(ids)?.into_iter().zip(heads.chain(before.into_iter().map(Some)));

@@ -1,0 +1,98 @@
+//! What other kinds of job cost, and a node that has none.
+
+use std::fs;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use serde::de::IgnoredAny;
+use thallo_queue::job::NewJob;
+
+use crate::Bench;
+use crate::harness::{Site, Store, WebReply, WebServer, root};
+use crate::measure::{self, output};
+use crate::thallo::{Turn, addition};
+
+pub fn http(bench: &Bench) {
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
+    bench.report(["5,000 at once that wait 100 ms on HTTP, jobs/s", "  peak MiB"], || {
+        let server = WebServer::start(|_| WebReply::new(200, "ok").after(Duration::from_millis(100)));
+        let (url, jobs) = (server.url(), bench.options.jobs / 10);
+        let turn = Turn::new(&bench.redis, &format!("concurrency = 5000\n[plugin.reach]\nhttp = ['{url}']"));
+        turn.site.plugin("reach", "reach");
+        turn.fill(jobs, |_| NewJob::builder("reach.get").payload(&url));
+        let drain = turn.drain(jobs);
+        let answers = turn.results::<IgnoredAny, (u16, String)>();
+        assert_eq!(answers.iter().filter(|job| job.result == (200, "ok".into())).count() as u64, jobs);
+        [drain.rate, drain.peak_mib]
+    });
+}
+
+/// One job at a time, beside one native thread that also decodes and encodes the JSON.
+pub fn markdown(bench: &Bench) {
+    let (page, jobs) = (fs::read_to_string(root().join("docs/plugins.md")).unwrap(), bench.options.jobs / 100);
+    let (payload, html) = (serde_json::to_vec(&page).unwrap(), markdown::to_html(&page));
+    let name = format!("markdown.render of {} bytes, jobs/s", page.len());
+    bench.report([&name, "  natively", "  times slower"], || {
+        let turn = Turn::new(&bench.redis, "concurrency = 1");
+        turn.site.plugin("markdown", "markdown");
+        turn.fill(jobs, |_| NewJob::builder("markdown.render").payload(&page));
+        let ours = turn.drain(jobs).rate;
+        assert_eq!(turn.results::<IgnoredAny, String>().iter().filter(|job| job.result == html).count() as u64, jobs);
+
+        let start = Instant::now();
+        for _ in 0..jobs {
+            let page: String = serde_json::from_slice(&payload).unwrap();
+            std::hint::black_box(serde_json::to_vec(&markdown::to_html(&page)).unwrap());
+        }
+        let native = jobs as f64 / start.elapsed().as_secs_f64();
+        [ours, native, native / ours]
+    });
+}
+
+pub fn languages(bench: &Bench) {
+    let python = "from thallo import task\n\n@task\ndef add(ctx, pair):\n    return pair['a'] + pair['b']\n";
+    let js = "export const add = (ctx, { a, b }) => a + b;\n";
+    for (language, file, code, tools, link) in [
+        ("python", "plugin.py", python, ".tools/python", ".venv"),
+        ("js", "plugin.js", js, ".tools/js/node_modules", "node_modules"),
+    ] {
+        let project = Site::new(Store::Sqlite);
+        project.ok(&["plugin", "new", "math", "--lang", language]);
+        std::os::unix::fs::symlink(root().join(tools), project.path("math").join(link)).unwrap();
+        project.write(&format!("math/{file}"), code);
+        output(&mut project.command(&["plugin", "build", "math"]));
+        bench.report([&format!("additions in {language}, jobs/s"), "  peak MiB", "  start and stop, ms"], || {
+            let turn = Turn::new(&bench.redis, "");
+            turn.site.write("plugins/math.wasm", fs::read(project.path("math/math.wasm")).unwrap());
+            let (_, drain) = turn.additions(bench.options.jobs / 5, |n| addition(n, ""));
+            [drain.rate, drain.peak_mib, start_and_stop(&turn)]
+        });
+    }
+}
+
+pub fn idle(bench: &Bench) {
+    const SECONDS: u64 = 10;
+    let names = ["start and stop, ms", "an idle node's CPU, % of a core", "  requests to Redis a second", "  peak MiB"];
+    bench.report(names, || {
+        let turn = Turn::new(&bench.redis, "");
+        let (took, node) = (start_and_stop(&turn), turn.site.node("a"));
+        let threads = || fs::read_dir(format!("/proc/{}/task", node.pid())).unwrap();
+        let nanos = |thread: fs::DirEntry| -> Option<f64> {
+            fs::read_to_string(thread.path().join("schedstat")).ok()?.split(' ').next()?.parse().ok()
+        };
+        let cpu = || threads().filter_map(|thread| nanos(thread.ok()?)).sum::<f64>() / 1e9;
+        let requests = || measure::info::<f64>(&bench.redis, "total_reads_processed");
+        // Threads that served the start have ended by then.
+        std::thread::sleep(Duration::from_secs(SECONDS + 2));
+        let before = [cpu(), requests()];
+        std::thread::sleep(Duration::from_secs(SECONDS));
+        let [cpu, requests] = [cpu() - before[0], requests() - before[1]].map(|spent| spent / SECONDS as f64);
+        [took, cpu * 100.0, requests, measure::peak_mib(node.pid()).unwrap()]
+    });
+}
+
+/// The milliseconds of `run --until-idle` with nothing to do.
+fn start_and_stop(turn: &Turn<'_>) -> f64 {
+    1000.0 / turn.drain(1).rate
+}
