@@ -64,7 +64,8 @@ function form(status, filter) {
   const onsubmit = async (event) => {
     event.preventDefault();
     const entered = [...new FormData(/** @type {HTMLFormElement} */ (event.target))].filter(([, value]) => value);
-    const wanted = Object.fromEntries(entered.map(([name, value]) => [name, String(value)]));
+    // A control named `contains` would hide the form's own method of that name.
+    const wanted = Object.fromEntries(entered.map(([name, value]) => [name === "text" ? "contains" : name, String(value)]));
     // An id is found at once, however many jobs there are.
     const known = wanted.contains && (await request("GET", path`jobs/${wanted.contains.trim()}`).catch(() => null));
     const address = known?.id ? withQuery("#/job", { id: known.id }) : withQuery("#/jobs", wanted);
@@ -82,7 +83,7 @@ function form(status, filter) {
     return h("label.field", null, label, h("select", { name }, options));
   };
   return h("form.search", { role: "search", "data-key": JSON.stringify(filter), onsubmit },
-    field("Id, or text in the payload, result or error", { name: "contains", type: "search", value: filter.contains }),
+    field("Id, or text in the payload, result or error", { name: "text", type: "search", value: filter.contains }),
     select("State", "state", Object.keys(STATES)),
     select("Queue", "queue", status.queues.map((queue) => queue.name)),
     field("Task", { name: "task", value: filter.task }),

@@ -86,7 +86,9 @@ impl Checker<'_> {
         for job in self.history.stored.iter().filter(|job| matches!(&*job.state, "succeeded" | "dead")) {
             let Some(trace) = self.history.traces.get(&job.id) else { continue };
             let mut broken = |how| note(found, Kind::DoubleSettlement, &job.payload.name, how);
-            if trace.ends != 1 || trace.runs.len() > trace.claims.len() {
+            // A run that fails on a version on probation is repeated on the one before, under the same claim.
+            let runs_a_claim = if job.payload.failures > 0 { 2 } else { 1 };
+            if trace.ends != 1 || trace.runs.len() > runs_a_claim * trace.claims.len() {
                 broken(format!("{} ends, claims at {:?}, and {:?}", trace.ends, trace.claims, trace.runs));
             }
             for run in &trace.runs {

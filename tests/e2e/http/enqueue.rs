@@ -65,7 +65,7 @@ fn a_bad_request_names_its_cause_and_stores_nothing() {
         ("", json!({"task": "probe", "qeue": "a"}).to_string(), "did you mean `queue`?"),
         ("", json!({"task": "probe", "payload": "x".repeat(2000)}).to_string(), "`limits.payload`"),
         ("", format!("[{good},"), "EOF"),
-        ("", String::new(), "EOF"),
+        ("", String::new(), "expected a job"),
         ("?wiat=1s", good.to_string(), "did you mean `wait`?"),
         ("?wait=30", good.to_string(), "not a duration"),
         ("?wait=1h", good.to_string(), "limit of 5m"),
