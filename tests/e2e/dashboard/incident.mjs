@@ -56,7 +56,7 @@ await browse(async (page) => {
   await api("jobs?wait=2m", { task: "probe.fatal", payload: MARKUP, id: MARKUP, group: MARKUP, headers: { [MARKUP]: MARKUP } });
   await api("jobs", `{"task": "probe.echo", "payload": {"id": 9007199254740993}, "id": "behind", "group": ${JSON.stringify(MARKUP)}}`);
   await page.keyboard.press("/");
-  await page.locator("input[name=contains]:focus").fill("9007199254740993");
+  await page.locator("input[name=text]:focus").fill("9007199254740993");
   await page.keyboard.press("Enter");
   await page.waitForURL(/contains/);
   await page.getByRole("link", { name: "behind" }).click();
