@@ -22,6 +22,11 @@ impl Appetite {
         (self.recent, self.at) = (self.decayed(now) + quick_jobs as f64, now);
     }
 
+    /// For jobs that were claimed in vain.
+    pub fn wasted(&mut self, jobs: usize) {
+        self.recent = (self.recent - jobs as f64).max(0.0);
+    }
+
     pub fn answered(&mut self, took: Duration) {
         self.round_trip = (self.round_trip * 3 + took.min(Duration::from_millis(20))) / 4;
     }

@@ -210,7 +210,16 @@ impl Crew for Workers {
         let (mut recalled, kept): (Vec<_>, Vec<_>) = waiting.drain(..).partition(chosen);
         waiting.extend(kept);
         recalled.extend(followers.extract_if(|_, follower| chosen(follower)).map(|(_, follower)| follower));
+        let mut before = 0;
+        while let Some(assignment) = recalled.get(before) {
+            recalled.extend(followers.remove(&assignment.ticket));
+            before += 1;
+        }
         recalled
+    }
+
+    fn following(&self) -> usize {
+        self.0.floor.lock().followers.len()
     }
 
     fn interrupt(&self, chosen: &dyn Fn(Ticket) -> bool) {

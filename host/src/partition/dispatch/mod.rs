@@ -54,10 +54,14 @@ pub struct Finished {
 pub trait Crew {
     fn resize(&self, concurrency: usize);
     fn admit(&self, assignments: Vec<Assignment>);
-    /// Takes back those chosen of the assignments that have not started.
+    /// Takes back those chosen of the assignments that have not started, and their followers.
     fn recall(&self, chosen: &dyn Fn(&Assignment) -> bool) -> Vec<Assignment>;
     /// Stops the chosen running jobs. Each is finished, as handed back, once it has really stopped.
     fn interrupt(&self, chosen: &dyn Fn(Ticket) -> bool);
+    /// How many assignments wait for the job before them.
+    fn following(&self) -> usize {
+        0
+    }
     /// When the oldest assignment that has not started was claimed.
     fn waiting_since(&self) -> Option<Duration>;
     /// Lets guests run until this uptime. Zero suspends them. None resumes before the interrupted have stopped.

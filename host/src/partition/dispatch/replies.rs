@@ -16,6 +16,7 @@ impl<C: Crew> Dispatcher<C> {
         self.load -= jobs.len();
         self.appetite.finished(now.uptime, jobs.iter().filter(|job| job.quick).count());
         self.streak.finished(now.uptime, jobs.iter().filter(|job| job.traceless).count());
+        self.streak.wasted(jobs.iter().filter(|job| job.settlement.step == Step::Release).count());
         for Finished { ticket, settlement, event, .. } in jobs {
             let line = &mut self.lines[ticket.line];
             let event = event.map(|mut event| {

@@ -40,8 +40,11 @@ impl<C: Crew> Dispatcher<C> {
         }
         // A job that was claimed ahead would start later than its turn.
         let [ahead, followers] = [&self.appetite, &self.streak].map(|it| if paced { 0 } else { it.ahead(now.uptime) });
+        // Followers take no slot from other jobs, since the job before them may be slow.
+        let following = self.crew.following();
+        let followers = followers.saturating_sub(following);
         let unsent: usize = self.lines.iter().map(|line| line.ledger.unsent().saturating_sub(BATCH)).sum();
-        let mut room = (self.concurrency + ahead).saturating_sub(self.load + asked + unsent);
+        let mut room = (self.concurrency + ahead).saturating_sub(self.load - following + asked + unsent);
         // A queue that is only settling keeps its turn: its share waits for it.
         let hungry = |line: &Line| {
             line.is_open()
