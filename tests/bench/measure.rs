@@ -22,6 +22,7 @@ pub struct Fill {
 pub struct Drain {
     pub rate: f64,
     pub peak_mib: f64,
+    pub micros_a_job: f64,
     pub redis_micros_a_job: f64,
 }
 
@@ -35,7 +36,7 @@ pub fn fill(redis: &RedisServer, jobs: u64, send: impl FnOnce() -> Duration) -> 
 /// From the start of a worker's process to its exit.
 pub fn drain(redis: &RedisServer, jobs: u64, worker: &mut Command) -> Drain {
     let cpu = || info::<f64>(redis, "used_cpu_sys") + info::<f64>(redis, "used_cpu_user");
-    let (cpu_before, start) = (cpu(), Instant::now());
+    let (cpu_before, children_before, start) = (cpu(), children_seconds(), Instant::now());
     let child = worker.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
     let (pid, (running, ended)) = (child.id(), mpsc::channel::<()>());
     let watcher = std::thread::spawn(move || {
@@ -51,8 +52,16 @@ pub fn drain(redis: &RedisServer, jobs: u64, worker: &mut Command) -> Drain {
     Drain {
         rate: jobs as f64 / took.as_secs_f64(),
         peak_mib: watcher.join().unwrap(),
+        micros_a_job: (children_seconds() - children_before) * 1e6 / jobs as f64,
         redis_micros_a_job: (cpu() - cpu_before) * 1e6 / jobs as f64,
     }
+}
+
+/// The CPU time of this process's children that have ended. Linux counts it in hundredths of a second.
+fn children_seconds() -> f64 {
+    let stat = std::fs::read_to_string("/proc/self/stat").unwrap();
+    let fields = stat.rsplit_once(')').unwrap().1.split_whitespace();
+    fields.skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / 100.0
 }
 
 /// The most that a live process has had resident.

@@ -70,6 +70,7 @@ fn backlogs(bench: &Bench, concurrency: u64, table: &mut Table) {
         table.add("drain", RATE, drain.rate, theirs.1.rate);
         table.add("bulk enqueue", RATE, fill.rate, theirs.0.rate);
         table.add("the worker's peak memory", "MiB", drain.peak_mib, theirs.1.peak_mib);
+        table.add("the worker's CPU for a job", "µs", drain.micros_a_job, theirs.1.micros_a_job);
         table.add("Redis memory for a waiting job", "bytes", fill.bytes_a_job, theirs.0.bytes_a_job);
         table.add("Redis CPU to run a job", "µs", drain.redis_micros_a_job, theirs.1.redis_micros_a_job);
     }
@@ -89,14 +90,19 @@ fn backlogs(bench: &Bench, concurrency: u64, table: &mut Table) {
 fn others(bench: &Bench, concurrency: u64, table: &mut Table) {
     let (redis, jobs) = (&bench.redis, bench.options.jobs);
     if bench.has(Workload::Hot) {
-        let (_, drain) = Turn::new(redis, "").additions(jobs / 4, |n| addition(n, "").group("hot"));
-        table.add("one hot group", RATE, drain.rate, peer(bench, jobs / 20, 0, 1).1.rate);
+        let (jobs, hot) = (jobs / 10, |n| addition(n, "").group("hot"));
+        let theirs = peer(bench, jobs, 0, 1).1.rate;
+        table.add("one hot group", RATE, Turn::new(redis, "").additions(jobs, hot).1.rate, theirs);
+        // With a grant, even an unused one, no job runs ahead.
+        let granted = Turn::new(redis, "[plugin.math]\nhttp = ['https://example.invalid']");
+        table.add("one hot group, with a grant", RATE, granted.additions(jobs / 2, hot).1.rate, theirs);
     }
     if bench.has(Workload::Payloads) {
-        for (name, size, jobs) in [("1 KB payloads", 1000, jobs / 5), ("100 KB payloads", 100_000, jobs / 200)] {
+        for (name, size, jobs) in [("1 KB payloads", 1000, jobs / 10), ("100 KB payloads", 100_000, jobs / 200)] {
             let pad = "x".repeat(size);
             let (_, drain) = Turn::new(redis, "").additions(jobs, |n| addition(n, &pad));
-            table.add(name, RATE, drain.rate, peer(bench, jobs, size as u64, concurrency).1.rate);
+            let theirs = |concurrency| peer(bench, jobs, size as u64, concurrency).1.rate;
+            table.add(name, RATE, drain.rate, theirs(concurrency).max(theirs(CONCURRENCIES[0])));
         }
     }
     if bench.has(Workload::Latency) {
