@@ -67,7 +67,8 @@ function few(all, noun, page) {
 export function ofCause(found, state, partial, status, plugins) {
   const filter = { state, task: found.task, cause: found.cause };
   const jobs = `${number(found.count)}${partial ? "+" : ""} ${found.task} ${found.count === 1 ? "job is" : "jobs are"} ${state}`;
-  const plugin = plugins.find(({ name }) => found.task.startsWith(`${name}.`));
+  // Once another version serves, a rollback could bring back the one that failed.
+  const plugin = plugins.find(({ name, nodes }) => found.task.startsWith(`${name}.`) && nodes.some((node) => node.digest === found.last_digest));
   return {
     key: JSON.stringify(filter),
     tone: state === "dead" ? "bad" : "warn",
@@ -136,7 +137,7 @@ function ofPlugin(plugin) {
     tried && {
       tone: "info",
       title: "has a new version on probation",
-      detail: `${tried.successes} of ${tried.needed} jobs have succeeded on it, and ${tried.failures} failed.`,
+      detail: `${tried.successes} of ${tried.needed} jobs have succeeded on it, and ${tried.failures} only on the version before.`,
       actions: rollBack(plugin),
     },
   ];

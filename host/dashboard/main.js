@@ -90,7 +90,11 @@ function navigation(page, dead) {
     const badge = name === "failures" && dead > 0 && h("span.pill.bad", null, compact(dead));
     return h("a", { href: `#/${name}`, "aria-current": current && "page" }, title, badge);
   });
-  show(byId("pages"), links);
+  const [bar, current] = [byId("pages"), () => document.querySelector("#pages [aria-current]")];
+  const before = current()?.getAttribute("href");
+  show(bar, links);
+  // On a phone, the bar scrolls sideways.
+  if (current()?.getAttribute("href") !== before) current()?.scrollIntoView({ block: "nearest", inline: "nearest" });
 }
 
 /**

@@ -9,7 +9,6 @@ type View = (status: Status, query: URLSearchParams) => Promise<Child>;
 interface Status {
   now: string;
   leader: string | null;
-  term: number;
   nodes: NodeStatus[];
   queues: QueueStatus[];
   barriers: Barrier[];
@@ -120,6 +119,7 @@ interface Cause {
   last_at: string;
   last_job: string;
   last_error: string;
+  last_digest: string | null;
 }
 
 interface ErrorPage {

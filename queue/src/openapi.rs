@@ -43,7 +43,7 @@ describe! {
     JobId, Queue, PartitionName, NodeName, ScheduleName, StepName => name().pattern(Some(r"^[^\x00-\x1f\x7f-\x9f]+$"));
     Group, UniqueKey, StateKey => name();
     Task => name().description(Some("`plugin.task`, made of letters, digits, `_` and `-`")).examples(["mailer.send"]);
-    PluginName => name().description(Some("Letters, digits, `_` and `-`")).examples(["mailer"]);
+    PluginName => name().description(Some("Letters, digits, `_` and `-`")).pattern(Some(r"^[\w\xaa-\uffff-]+$")).examples(["mailer"]);
     Digest => string().pattern(Some("^[0-9a-f]{64}$"));
     Timestamp => string().format(Some(SchemaFormat::KnownFormat(KnownFormat::DateTime)));
     Period => string().description(Some("A duration with its unit")).examples(["10s", "1h 30m"]);

@@ -7,7 +7,7 @@ import { card, empty, facts, gauge, heading, jobLink, pill, table, time } from "
 
 /** @type {View} */
 export async function nodes(status) {
-  const lead = status.leader ? `${status.leader} leads, in term ${status.term}.` : "No node leads.";
+  const lead = status.leader ? `${status.leader} leads.` : "No node leads.";
   return [
     heading("Nodes", `${lead} ${status.barriers.length ? "" : "No barrier stands."}`),
     status.barriers.map((standing) => barrier(standing, status)),

@@ -52,12 +52,14 @@ pub(super) async fn steer_node(node: Node, Named((name, what)): Named<(NodeName,
 }
 
 /// One of the two.
-#[derive(Default, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(examples(json!({"concurrency": 8})))]
 struct Scale {
     #[schema(minimum = 1, maximum = 100000)]
     concurrency: Option<usize>,
     /// Go back to each node's configuration.
+    #[serde(default)]
     reset: bool,
 }
 
@@ -76,13 +78,17 @@ pub(super) async fn scale_partition(node: Node, Named(name): Named<PartitionName
 }
 
 /// Queues to add or remove, or `reset`.
-#[derive(Default, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(examples(json!({"add": ["mail"]})))]
 struct Assign {
     /// They leave every other partition.
+    #[serde(default)]
     add: Vec<Queue>,
+    #[serde(default)]
     remove: Vec<Queue>,
     /// Go back to each node's configuration.
+    #[serde(default)]
     reset: bool,
 }
 

@@ -27,6 +27,7 @@ pub(super) struct Filters {
     #[param(min_length = 1)]
     digest: Option<String>,
     /// Enqueued, started or ended since an RFC 3339 time, or within an age such as `2h`.
+    #[param(min_length = 1, example = "2h")]
     since: Option<String>,
     /// Text in the id, payload, result or error.
     #[param(min_length = 1)]

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Selection;
 use super::filter::cause;
-use crate::job::{JobId, Task};
+use crate::job::{Digest, JobId, Task};
 use crate::store::{BATCH, Result};
 use crate::time::Timestamp;
 
@@ -28,6 +28,8 @@ pub struct Cause {
     pub last_job: JobId,
     /// The start of that job's error.
     pub last_error: String,
+    /// The plugin version that last ran that job.
+    pub last_digest: Option<Digest>,
 }
 
 impl Selection {
@@ -48,10 +50,12 @@ impl Selection {
                         last_at: at,
                         last_job: job.id.clone(),
                         last_error: String::new(),
+                        last_digest: None,
                     });
                 if found.count == 0 || at > found.last_at {
                     (found.last_at, found.last_job, found.last_error) =
                         (at, job.id, error.chars().take(1000).collect());
+                    found.last_digest = job.trail.digest;
                 }
                 (found.count, found.first_at) = (found.count + 1, found.first_at.min(at));
             }

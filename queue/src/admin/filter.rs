@@ -59,7 +59,9 @@ pub(super) fn cause(error: &str) -> String {
     for piece in start.split_whitespace() {
         for part in piece.split_inclusive(|c: char| !c.is_alphanumeric() && c != '-') {
             let word = part.trim_end_matches(|c: char| !c.is_alphanumeric() && c != '-');
-            let is_code = ["http", "status", "code", "exit"].iter().any(|name| name.eq_ignore_ascii_case(before));
+            let follows = |names: &[&str]| names.iter().any(|name| name.eq_ignore_ascii_case(before));
+            let is_code = follows(&["http", "status", "code", "exit"])
+                || follows(&["answered", "responded", "returned", "got"]) && matches!(word.parse(), Ok(300..600));
             cause += if !is_code && word.contains(|c: char| c.is_ascii_digit()) { "#" } else { word };
             cause += &part[word.len()..];
             before = if word.is_empty() { before } else { word };
@@ -77,6 +79,7 @@ mod tests {
     fn errors_that_differ_only_in_ids_have_one_cause() {
         assert_eq!(cause("user 17 has no\n  order \"01JB-x9\"."), "user # has no order \"#\".");
         assert_eq!(cause("GET /users/17/orders: HTTP 503"), "GET /users/#/orders: HTTP 503");
+        assert_eq!(cause("it answered 410, and returned 12 rows"), "it answered 410, and returned # rows");
         assert_eq!(cause("exit status: 65"), "exit status: 65");
         assert_eq!(cause(&"é".repeat(5000)), "é".repeat(CAUSE_CHARS));
     }

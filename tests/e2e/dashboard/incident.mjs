@@ -37,6 +37,7 @@ await browse(async (page) => {
   await press("Roll back: plugin shop");
   await confirm("Roll back");
   await see("Plugin shop is pinned");
+  await page.getByRole("button", { name: "Roll back: plugin shop" }).waitFor({ state: "detached" });
   await press("Retry all");
   await confirm("Retry 3 jobs");
   await see("All is well");
