@@ -2,6 +2,7 @@
 
 use anyhow::bail;
 use serde::Serialize;
+use thallo_queue::hint::did_you_mean;
 use thallo_queue::job::Queue;
 use thallo_queue::source::{Source, SourceConfig};
 use thallo_queue::store::{self, IfMissing, Location, StoreConfig};
@@ -53,6 +54,17 @@ pub(super) async fn run(context: &Context) -> anyhow::Result<()> {
     }
     for name in config.plugins.keys().filter(|name| !pushed_to && !plugins.iter().any(|plugin| plugin.name == **name)) {
         note(Level::Warning, format!("plugin {name}"), format!("it has settings, and there is no {name}.wasm"));
+    }
+    for (name, schedule) in &config.schedules {
+        let (queue, task) = schedule.target();
+        if !config.partitions.iter().any(|(name, partition)| partition.queues_or(name).contains(queue)) {
+            note(Level::Warning, format!("schedule {name}"), format!("no partition here serves its queue {queue:?}"));
+        }
+        let tasks = || plugins.iter().flat_map(|plugin| &plugin.tasks).map(|task| &**task);
+        if !pushed_to && !tasks().any(|known| known == &**task) {
+            let hint = did_you_mean(task, tasks());
+            note(Level::Warning, format!("schedule {name}"), format!("no plugin here has its task {task}{hint}"));
+        }
     }
     for plugin in plugins {
         let (level, message) =

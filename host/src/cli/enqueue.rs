@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context as _, bail};
@@ -10,7 +10,7 @@ use bytesize::ByteSize;
 use clap::Args;
 use serde_json::value::RawValue;
 use thallo_queue::admin::Admin;
-use thallo_queue::client::{Client, Publisher};
+use thallo_queue::client::{Client, Error, Publisher};
 use thallo_queue::hint::did_you_mean;
 use thallo_queue::job::{Group, Job, JobId, JobRequest, NewJob, Queue, Scope, State, Task, UniqueKey};
 use thallo_queue::store::IfMissing;
@@ -129,8 +129,11 @@ impl Fields {
 }
 
 impl Enqueue {
-    pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
-        let limit = self.spool_limit.map(|limit| limit.0);
+    pub(super) async fn run(mut self, context: &Context) -> anyhow::Result<()> {
+        let (limit, fed) = (self.spool_limit.map(|limit| limit.0), self.way.queues(context));
+        if let Some([only]) = fed.as_deref() {
+            self.fields.queue.get_or_insert_with(|| only.clone());
+        }
         let open = async {
             let (publisher, client) = self.way.open(context, limit, IfMissing::Create).await?;
             // New jobs go behind any that cannot be forwarded yet.
@@ -139,19 +142,31 @@ impl Enqueue {
                 Ok(count) => tracing::info!("forwarded {count} jobs from the spool"),
                 Err(error) => tracing::warn!("jobs go to the spool: {error}"),
             }
-            Ok((publisher, client))
+            anyhow::Ok((publisher, client))
         };
-        let Some(task) = self.task else { return from_file(context, &self.file.unwrap_or_default(), open).await };
+        let Some(task) = self.task else {
+            let file = JobFile::check(&self.file.unwrap_or_default(), context.config.limits.payload)?;
+            refuse_unread(fed, &file.wanted)?;
+            return from_file(context, file, open.await?).await;
+        };
         let job = self.fields.job(task, self.payload, context.config.limits.payload)?;
+        let (id, wanted) = (job.id().clone(), BTreeSet::from([(job.spec().queue.clone(), job.spec().task.clone())]));
+        refuse_unread(fed, &wanted)?;
         let (publisher, client) = open.await?;
-        let wanted = BTreeSet::from([(job.spec().queue.clone(), job.spec().task.clone())]);
         let waiter = client.as_ref().filter(|_| self.wait);
         if let Some(client) = waiter {
             client.reserve_result(&job).await?;
         }
-        let receipt = publisher.enqueue(job).await.context("the job may not be stored")?;
-        if receipt.duplicate && !context.json {
-            tracing::info!("the store has this job already");
+        let receipt = publisher.enqueue(job).await.map_err(|error| {
+            let fate = if matches!(error, Error::Refused(_)) { "is not" } else { "may not be" };
+            anyhow::Error::new(error).context(format!("the job {fate} stored"))
+        })?;
+        match (receipt.duplicate && !context.json, receipt.id == id) {
+            (true, true) => {
+                tracing::info!("the {} has this job already", if receipt.spooled { "spool" } else { "store" })
+            }
+            (true, false) => tracing::info!("job {} has that unique key, and stands in for this one", receipt.id),
+            (false, _) => {}
         }
         conclude(&publisher, client.as_ref(), receipt.spooled, &wanted).await;
         match (waiter, context.json) {
@@ -162,13 +177,21 @@ impl Enqueue {
     }
 }
 
+/// A message for a queue that is not `fed` would lie at the source unseen.
+fn refuse_unread(fed: Option<Vec<Queue>>, wanted: &BTreeSet<(Queue, Task)>) -> Result<(), Mistake> {
+    let Some(fed) = fed else { return Ok(()) };
+    wanted.iter().find(|(queue, _)| !fed.contains(queue)).map_or(Ok(()), |(queue, _)| {
+        let fed = fed.iter().map(|queue| &**queue).collect::<Vec<_>>().join(", ");
+        Err(Mistake(format!("--source: that partition does not read queue {queue:?}; give the job one of: {fed}")))
+    })
+}
+
 async fn from_file(
     context: &Context,
-    path: &Path,
-    open: impl Future<Output = anyhow::Result<(Publisher, Option<Client>)>>,
+    mut file: JobFile,
+    (publisher, client): (Publisher, Option<Client>),
 ) -> anyhow::Result<()> {
-    let mut file = JobFile::check(path, context.config.limits.payload)?;
-    let ((publisher, client), mut spooled) = (open.await?, false);
+    let mut spooled = false;
     let (bar, mut duplicates) = (output::progress("storing", Some(file.count)), 0);
     let mut out = std::io::BufWriter::new(std::io::stdout());
     while let Some((line, jobs)) = file.next_batch()? {

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use anyhow::Context as _;
+use anyhow::{Context as _, bail};
 use clap::Args;
 use thallo_queue::client::{Client, Publisher, SourceConfig, Spool};
+use thallo_queue::job::Queue;
 use thallo_queue::store::IfMissing;
 
 use super::Context;
@@ -53,6 +54,12 @@ impl Way {
         Ok((client.publisher().clone(), Some(client)))
     }
 
+    /// The queues that are read from the source, if it is named by its partition.
+    pub(super) fn queues(&self, context: &Context) -> Option<Vec<Queue>> {
+        let (name, partition) = context.config.partitions.get_key_value(self.source.as_deref()?)?;
+        partition.source.is_some().then(|| partition.queues_or(name))
+    }
+
     fn source(&self, context: &Context) -> Result<Option<SourceConfig>, Mistake> {
         let Some(name) = self.source.as_deref() else { return Ok(None) };
         match context.config.partitions.get(name).and_then(|partition| partition.source.clone()) {
@@ -66,6 +73,9 @@ impl Way {
 impl Relay {
     pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
         let mut signals = Signals::install()?;
+        if let Some(spool) = self.way.spool.as_ref().filter(|spool| !spool.exists()) {
+            bail!(Mistake(format!("there is no spool at {}: `thallo enqueue --spool` creates it", spool.display())));
+        }
         let (publisher, _) = self.way.open(context, None, IfMissing::Fail).await?;
         if self.once {
             let count = publisher.flush().await.context("jobs stay in the spool")?;

@@ -69,7 +69,7 @@ pub enum RunOn {
 
 /// How many jobs may start in a period: `100/s`, `30/m`, `5/10s`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "String")]
+#[serde(try_from = "toml::Value")]
 pub struct Rate(Duration);
 
 impl Rate {
@@ -79,16 +79,16 @@ impl Rate {
     }
 }
 
-impl TryFrom<String> for Rate {
+impl TryFrom<toml::Value> for Rate {
     type Error = String;
-    fn try_from(text: String) -> Result<Self, String> {
-        let period = text.split_once('/').and_then(|(count, per)| {
+    fn try_from(value: toml::Value) -> Result<Self, String> {
+        let period = value.as_str().and_then(|text| text.split_once('/')).and_then(|(count, per)| {
             let per = per.trim();
             let per: Period =
                 if per.starts_with(char::is_alphabetic) { format!("1{per}").parse() } else { per.parse() }.ok()?;
             per.0.checked_div(count.trim().parse().ok()?).filter(|period| !period.is_zero())
         });
-        period.map(Self).ok_or_else(|| format!("{text:?} is not a rate above zero, such as \"100/s\" or \"5/10m\""))
+        period.map(Self).ok_or_else(|| format!("{value} is not a rate above zero, such as \"100/s\" or \"5/10m\""))
     }
 }
 

@@ -43,6 +43,7 @@ fn explain(message: &str) -> String {
     match message.strip_prefix("invalid type: string ").and_then(|rest| rest.rsplit_once(", expected ")) {
         Some((_, kind)) if kind.starts_with("struct ") || kind == "a map" => "expected a table, not a string".into(),
         Some((_, kind)) => format!("expected {kind}, not a string"),
+        None if message == "wanted string or table" => "expected the name of a choice, in quotes".into(),
         None => message.replace("unknown field", "unknown key"),
     }
 }
@@ -115,6 +116,8 @@ mod tests {
                 "3 partition.a.run_on: unknown variant `leadr`; did you mean `leader`?",
             ),
             ("[partition.a]\nconcurrency = \"9\"", "2 partition.a.concurrency: expected a whole number above zero"),
+            ("[partition.a]\nrun_on = true", "2 partition.a.run_on: expected the name of a choice"),
+            ("[partition.a]\nrate = 100", "2 partition.a.rate: 100 is not a rate above zero, such as \"100/s\""),
             ("[node]\nlease = 5", "2 node.lease: invalid type"),
             ("[node]\nlease = \"1s\"", "2 node.lease: a lease of 1s must be at least three heartbeats"),
             ("[store]\nurl = \"${NOPE}\"", "2 store.url: the environment variable NOPE is not set"),

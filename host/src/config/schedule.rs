@@ -48,6 +48,10 @@ impl ScheduleConfig {
         self.cron.tick_after(&self.zone, time)
     }
 
+    pub fn target(&self) -> (&Queue, &Task) {
+        (&self.job.queue, &self.job.task)
+    }
+
     /// The job of one tick. Whichever node makes it, it has the same id.
     pub fn job(&self, name: &ScheduleName, tick: Timestamp, max_payload: usize) -> Result<NewJob, Invalid> {
         let mut job = JobRequest::from_json(&self.job.json)?;
@@ -91,7 +95,7 @@ impl TryFrom<String> for Pattern {
         let parser = CronParser::builder().year(Year::Disallowed).fixed_time_rule(FixedTimeRule::NoWildcard).build();
         let cron = parser
             .parse(&text)
-            .map_err(|error| format!("{text:?} is not a cron pattern of five or six fields: {error}"))?;
+            .map_err(|error| format!("{text:?} is not a cron pattern such as \"30 2 * * *\" or \"@daily\": {error}"))?;
         let pattern = Self { text, cron: Box::new(cron) };
         match pattern.tick_after(&Zone::default(), Timestamp::now()) {
             Some(_) => Ok(pattern),

@@ -42,7 +42,14 @@ pub enum ReadError {
     #[error("it is past the limit of {MAX_FILE} for a plugin file")]
     TooLarge,
     #[error("it cannot be read: {0}")]
-    Io(#[from] io::Error),
+    Io(io::Error),
+}
+
+// With `#[from]` it would be a source too, and so be printed twice.
+impl From<io::Error> for ReadError {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
 }
 
 /// The visible `*.wasm` files in `dir`, through any symbolic links. It blocks.

@@ -64,12 +64,21 @@ impl PluginStatus {
                 found.push(digest);
             }
         }
+        // Nodes that had no job for a bad version did not refuse it, and count it as their previous one.
+        let versions = self.versions();
+        let is_sound =
+            |digest: &Digest| !versions.iter().any(|it| it.digest == *digest && it.verdict == Some(Verdict::Refused));
+        if to.is_none() && found.iter().any(is_sound) {
+            found.retain(is_sound);
+        }
         let listed = || found.iter().map(Digest::short).collect::<Vec<_>>().join(", ");
         match (&found[..], to) {
             ([digest], _) => Ok(*digest),
             ([], None) => Err(format!("plugin {name} has no earlier version to go back to")),
             ([], Some(to)) => Err(format!("plugin {name} has no version whose digest starts with {to:?}")),
-            (_, None) => Err(format!("nodes had different versions of {name} before; name one of {}", listed())),
+            (_, None) => {
+                Err(format!("nodes had different versions of {name} before; roll back `--to` one of {}", listed()))
+            }
             (_, Some(to)) => Err(format!("several versions of {name} start with {to:?}: {}", listed())),
         }
     }
@@ -79,5 +88,29 @@ impl PluginStatus {
         let current = self.pinned.or(self.pushed.last().map(|pushed| pushed.digest))?;
         let earlier = self.pushed.iter().rev().skip_while(|pushed| pushed.digest != current).skip(1);
         earlier.filter(|pushed| pushed.verdict != Some(Verdict::Refused)).map(|pushed| pushed.digest).next()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::admin::PluginOnNode;
+    use crate::cluster::Pushed;
+    use crate::store::BlobId;
+
+    #[test]
+    fn where_nodes_disagree_a_rollback_passes_over_a_refused_version() {
+        let [good, bad] = [1, 2].map(|number| Digest([number; 32]));
+        let status = |verdict| {
+            let name: crate::job::PluginName = "p".parse().unwrap();
+            let on = |node: &str, previous| PluginOnNode {
+                node: node.parse().unwrap(),
+                report: PluginReport { previous: Some(previous), ..PluginReport::new(name.clone()) },
+            };
+            let pushed = vec![Pushed { digest: bad, size: 1, at: Timestamp(0), blob: BlobId::generate(bad), verdict }];
+            PluginStatus { nodes: vec![on("a", good), on("b", bad)], name, paused: false, pinned: None, pushed }
+        };
+        assert_eq!(status(Some(Verdict::Refused)).choose(None), Ok(good));
+        assert!(status(None).choose(None).unwrap_err().contains("`--to`"));
     }
 }

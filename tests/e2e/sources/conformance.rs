@@ -116,7 +116,9 @@ fn a_source_that_is_down_shows_in_status_and_is_retried(feed: Feed) {
     };
     assert!(site.ok(&["check"]).contains("answers, and has 0 messages"));
     let node = site.node("a");
-    site.ok(&["enqueue", "probe.echo", "1", "--queue", &feed.queue, "--source", &feed.queue]);
+    let astray = site.run(&["enqueue", "probe.echo", "--queue", "other", "--source", &feed.queue]);
+    assert!(astray.code == Some(2) && astray.stderr.contains("does not read queue \"other\""), "{astray:?}");
+    site.ok(&["enqueue", "probe.echo", "1", "--source", &feed.queue]);
     site.await_count("succeeded", 1);
 
     set_up(false);

@@ -175,3 +175,14 @@ fn a_wrong_schedule_is_named_with_its_line() {
         assert!(ran.code == Some(2) && ran.stderr.contains(expected), "{keys}: {}", ran.stderr);
     }
 }
+
+#[test]
+fn check_warns_of_a_schedule_whose_jobs_cannot_run() {
+    let site = Site::new(Store::Sqlite);
+    site.plugin("math", "math");
+    site.configure("[partition.mail]\n[schedule.s]\ncron = '@daily'\njob = { task = 'math.ad' }");
+    let report = site.ok(&["check"]);
+    assert!(report.contains("serves its queue \"default\"") && report.contains("did you mean `math.add`?"), "{report}");
+    site.configure("[schedule.s]\ncron = '@daily'\njob = { task = 'math.add' }");
+    assert!(!site.ok(&["check"]).contains("schedule s"));
+}

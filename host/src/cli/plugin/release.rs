@@ -97,16 +97,24 @@ async fn push(
     let ordered = admin.push_plugin(&name, digest, bytes.into()).await?;
     let nodes = admin.await_plugin(&ordered, wait.wait_timeout.0).await?;
     let deaf: Vec<_> = nodes.iter().filter(|node| !node.accepts_pushed).map(|node| &*node.node).collect();
+    let all_deaf = deaf.len() == nodes.len();
     if nodes.is_empty() {
         tracing::warn!("no node is running; those with `loader.accept_pushed` load it when they start");
-    } else if !deaf.is_empty() {
+    } else if !deaf.is_empty() && !all_deaf {
         tracing::warn!("these nodes do not have `loader.accept_pushed`, and ignore it: {}", deaf.join(", "));
     }
     let pinned = ordered.control.pinned.filter(|pinned| *pinned != digest);
     if let Some(pinned) = pinned {
         tracing::warn!("{name} stays pinned to {} until `thallo plugin unpin {name}`", pinned.short());
     }
-    conclude(context, &ordered, &nodes, Some(digest), |node| node.accepts_pushed && pinned.is_none(), &wait)
+    conclude(
+        context,
+        &ordered,
+        &nodes,
+        Some(digest),
+        |node| (node.accepts_pushed || all_deaf) && pinned.is_none(),
+        &wait,
+    )
 }
 
 /// Prints what was done. Fails unless the nodes that are `concerned` serve `digest`, if the order is about one.

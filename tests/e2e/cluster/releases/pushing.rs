@@ -20,7 +20,8 @@ fn only_a_plugin_that_loads_is_pushed_and_only_to_nodes_that_accept_it() {
         assert!(ran.code == Some(1) && ran.stderr.contains(cause), "{ran:?}");
     }
     assert_eq!(site.json(&["plugin", "versions", "p"]).len(), 1);
-    assert!(push(&site, &new).stderr.contains("ignore it: deaf"));
+    let ran = push(&site, &new);
+    assert!(ran.code == Some(1) && ran.stderr.contains("deaf: it does not have `loader.accept_pushed`"), "{ran:?}");
     assert_eq!(answer(&site), 1);
 
     // Its own settings bind a pushed plugin, and it needs no folder.
@@ -29,6 +30,7 @@ fn only_a_plugin_that_loads_is_pushed_and_only_to_nodes_that_accept_it() {
     site.configure("");
     let ran = push(&site, &new);
     assert!(ran.code == Some(1) && ran.stderr.contains("small: ") && ran.stderr.contains("plugin.p.memory"), "{ran:?}");
+    assert!(ran.stderr.contains("ignore it: deaf"), "{ran:?}");
 }
 
 #[test]
