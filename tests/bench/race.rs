@@ -11,7 +11,7 @@ use crate::{Bench, Workload, bullmq, chart};
 const CONCURRENCIES: [u64; 5] = [10, 30, 100, 300, 1000];
 const TRIAL_JOBS: u64 = 50_000;
 /// For latency: how many jobs, how many of them warm the runner up, and the pause before each.
-const TRICKLE: (u64, usize, Duration) = (1200, 200, Duration::from_millis(5));
+const TRICKLE: (u64, usize, Duration) = (2200, 200, Duration::from_millis(5));
 
 /// Each figure's name and unit, with Thallo's and BullMQ's value in each round.
 #[derive(Default)]

@@ -37,6 +37,8 @@ pub struct Line {
     pub unconfirmed: bool,
     /// When it last claimed, by the pool's count, for taking turns.
     pub turn: u64,
+    /// How many jobs its recent claims have found without followers.
+    pub breadth: usize,
     pub poll_at: Duration,
     pub retry_at: Duration,
     pub failures: u32,
@@ -76,6 +78,7 @@ impl Line {
             stale: true,
             unconfirmed: false,
             turn: 0,
+            breadth: 0,
             poll_at: Duration::ZERO,
             retry_at: Duration::ZERO,
             failures: 0,

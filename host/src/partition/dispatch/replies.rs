@@ -96,6 +96,7 @@ impl<C: Crew> Dispatcher<C> {
                 line.retry_at = now.uptime + std::time::Duration::from_millis(5);
             }
         }
+        line.breadth = reply.claimed.iter().filter(|job| job.after.is_none()).count().max(line.breadth * 3 / 4);
         // After a claim from that lane, the same id at its head is a job with a new record.
         let known = line
             .head

@@ -9,6 +9,9 @@ use super::{Ask, Crew, Dispatcher, Hold, Now, Request};
 use crate::config::Rate;
 use crate::partition::line::Line;
 
+/// A claim of this many jobs has paid for its round trip, and followers cost the store more than other jobs.
+const BROAD: usize = 64;
+
 impl<C: Crew> Dispatcher<C> {
     pub(super) fn requests(&mut self, now: Now) -> Vec<Request> {
         self.lines.iter_mut().for_each(|line| line.poll(now.uptime));
@@ -60,6 +63,7 @@ impl<C: Crew> Dispatcher<C> {
             let count = room.div_ceil(turns.len() - served).min(BATCH);
             room -= count;
             if count > 0 {
+                let followers = if self.lines[*index].breadth < BROAD { followers } else { 0 };
                 claims[*index] = Claim::UpTo { count, tasks: self.crew.tasks(), followers };
             }
         }

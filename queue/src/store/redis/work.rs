@@ -14,7 +14,7 @@ use crate::time::millis;
 type Ids = Vec<String>;
 type Records = Vec<Option<Vec<u8>>>;
 /// As exchange.lua gives it.
-type Reply = (i64, Ids, Ids, Ids, Records, Records, Vec<usize>, bool, Option<u64>, Option<u64>, Option<String>, Ids);
+type Reply = (i64, Ids, Ids, String, Records, Records, Vec<usize>, bool, Option<u64>, Option<u64>, Option<String>, Ids);
 /// Where in ARGV the effects of an exchange start.
 const EFFECTS_AT: usize = 14;
 
@@ -48,8 +48,10 @@ impl Work for Redis {
         let (now, refused, conflicted, ids, specs, statuses, before, exhausted, throttled, next_due, alone, doomed) =
             reply;
         self.clock.observe(now);
-        let heads = std::iter::repeat_n(None, ids.len().saturating_sub(before.len()));
-        let jobs = wire::ids(ids)?.into_iter().zip(heads.chain(before.into_iter().map(Some)));
+        let heads = std::iter::repeat_n(None, specs.len().saturating_sub(before.len()));
+        let ids = ids.lines().map(str::parse).collect::<std::result::Result<Vec<JobId>, _>>()?;
+        let statuses = statuses.into_iter().chain(std::iter::repeat(None));
+        let jobs = ids.into_iter().zip(heads.chain(before.into_iter().map(Some)));
         let claimed = jobs.zip(specs.into_iter().zip(statuses)).map(|((id, after), (spec, status))| {
             let status = Status(status.as_deref().unwrap_or_default());
             let spec = spec.ok_or_else(|| wire::damaged("it is gone from Redis, which may have evicted it"));

@@ -3,7 +3,8 @@
 -- ARGV: queue, member, partition, sequence, the leader's term and member or '', how many to claim,
 --       the tasks whose parked jobs to claim, how many followers, a job to claim alone or '', the pace or ''
 --       and its slack, where the settlements start, their effects, then the settlements.
--- Gives: now, refused ids, conflicted ids, claimed ids, their records, their statuses, what each follower follows,
+-- Gives: now, refused ids, conflicted ids, claimed ids (one a line), their records, their statuses up to the last
+--        that has one, what each follower follows,
 --        whether the claim took all, microseconds until the pace allows more, milliseconds until a job is due,
 --        the first job that runs alone, cancelled running jobs.
 local queue, member, partition, sequence, term, leader, count, tasks, followers, alone, pace, slack, first =
@@ -43,13 +44,18 @@ Groups.save()
 Lines.save(queue, exhausted)
 
 local first_alone = redis.call('ZRANGEBYLEX', Q.lanes, '[x', '+', 'LIMIT', 0, 1)[1]
+local statuses = Base.each('HMGET', S.status, Claim.ids)
+for n = #statuses, 1, -1 do
+  if statuses[n] then break end
+  statuses[n] = nil
+end
 return {
   Base.now,
   refused,
   conflicted,
-  Claim.ids,
+  table.concat(Claim.ids, '\n'),
   Base.each('HMGET', S.jobs, Claim.ids),
-  Base.each('HMGET', S.status, Claim.ids),
+  statuses,
   Claim.after,
   exhausted and 1 or 0,
   throttled,

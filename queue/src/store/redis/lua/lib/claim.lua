@@ -33,15 +33,21 @@ do
     local stale = Lines.counts:number('ready_stale')
     local asked = wanted - #ids + math.min(stale, BATCH)
     local entries, passed = redis.call('LRANGE', Q.ready, 0, asked - 1), 0
-    if stale > 0 then Lines.skips:fetch(entries) end
-    for _, id in ipairs(entries) do
-      if stale > 0 and Lines.skips:get(id) then
-        Lines.skips:add(id, -1)
-        Lines.counts:add('ready_stale', -1)
-      elseif #ids >= wanted or not take(id) then
-        break
+    if stale == 0 and not room then
+      local before = #ids
+      passed = #entries
+      for n = 1, passed do ids[before + n] = entries[n] end
+    else
+      if stale > 0 then Lines.skips:fetch(entries) end
+      for _, id in ipairs(entries) do
+        if stale > 0 and Lines.skips:get(id) then
+          Lines.skips:add(id, -1)
+          Lines.counts:add('ready_stale', -1)
+        elseif #ids >= wanted or not take(id) then
+          break
+        end
+        passed = passed + 1
       end
-      passed = passed + 1
     end
     if passed > 0 then redis.call('LTRIM', Q.ready, passed, -1) end
     -- More may wait beyond the skipped entries, and they go before any lower lane.
@@ -98,7 +104,8 @@ do
   -- Records who holds the claimed jobs. The padding makes Redis keep `Q.held` as a hash table,
   -- where a short value would leave it a list that each lookup walks.
   function Claim.hold(member, partition)
-    local hold, fields = member .. '\n' .. partition .. '\n' .. string.format('%064d', Base.now), {}
+    local holder, now, fields = member .. '\n' .. partition .. '\n', Base.digits(Base.now), {}
+    local hold = holder .. string.rep('0', 65 - #holder - #now) .. now
     for i = 1, #ids do fields[2 * i - 1], fields[2 * i] = ids[i], hold end
     Base.each('HSET', Q.held, fields)
   end

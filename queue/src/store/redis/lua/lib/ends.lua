@@ -20,17 +20,22 @@ function Ends.restamped(id, stamp)
 end
 
 do
-  local batches, batch = {}, nil
+  local batches, batch, size, stamp, sub = {}, nil, 0, nil, string.sub
 
   -- Lists a succeeded or cancelled job for retention.
   function Ends.list(id, status)
-    local letter, time = Ends.read(status)
-    if not batch or batch.letter ~= letter or math.abs(time - batch.first) > 1000 then
-      batch = { letter = letter, first = time, last = time }
-      batches[#batches + 1] = batch
+    -- Most jobs ended in the same millisecond as the one before.
+    local its_stamp = sub(status, 1, 9)
+    if its_stamp ~= stamp then
+      local letter, time = Ends.read(status)
+      if not batch or batch.letter ~= letter or math.abs(time - batch.first) > 1000 then
+        batch, size = { letter = letter, first = time, last = time }, 0
+        batches[#batches + 1] = batch
+      end
+      stamp, batch.last = its_stamp, math.max(time, batch.last)
     end
-    if time > batch.last then batch.last = time end
-    batch[#batch + 1] = id
+    size = size + 1
+    batch[size] = id
   end
 
   -- Frees the unique keys of `ids`, and tells whoever waits for one. `letters` has those that did not succeed.
@@ -66,7 +71,7 @@ do
       Lines.counts:add(Ends.counters[ids.letter], #ids)
       Lines.counts:add('done_pushed', 1)
     end
-    batches, batch = {}, nil
+    batches, batch, stamp = {}, nil, nil
     Ends.skips:save()
   end
 end

@@ -6,7 +6,7 @@
 local Groups = { tails = Hash.new(Q.tails), links = Hash.new(Q.links) }
 
 do
-  local links = Groups.links
+  local links, find, sub = Groups.links, string.find, string.sub
 
   local function read(id)
     local link = id ~= '' and links:get(id)
@@ -19,8 +19,9 @@ do
 
   -- The next job of the same group, if there is one.
   function Groups.following(id)
-    local following = read(id)
-    return following ~= '' and following or nil
+    local link = links:get(id)
+    local length = link and find(link, '\n', 1, true) - 1
+    return length and length > 0 and sub(link, 1, length) or nil
   end
 
   function Groups.wait_behind(id, lane)
@@ -51,19 +52,29 @@ do
   function Groups.advance(ids)
     links:fetch(ids)
     if not next(links.known) then return end
-    local heads = {}
-    for _, id in ipairs(ids) do
-      local following, _, group = read(id)
+    local heads, count, seats = {}, 0, Lines.seats
+    for n = 1, #ids do
+      local id = ids[n]
+      local following = Groups.following(id)
       if following then
+        count = count + 1
+        heads[count] = following
         links:set(id, false)
-        if following == '' then Groups.tails:set(group, false) else heads[#heads + 1] = following end
+      elseif links:get(id) then
+        Groups.tails:set(select(3, read(id)), false)
+        links:set(id, false)
       end
     end
-    Lines.seats:fetch(heads)
-    for _, id in ipairs(heads) do
-      local seat = Lines.seats:get(id)
-      if seat then Lines.seats:set(id, false) end
-      if not Base.starts(seat, 'a') then Lines.push(id, seat and string.sub(seat, 2, 10) or Lines.PLAIN) end
+    seats:fetch(heads)
+    for n = 1, count do
+      local id = heads[n]
+      local seat = seats:get(id)
+      if not seat then
+        Lines.push(id, Lines.PLAIN)
+      else
+        seats:set(id, false)
+        if not Base.starts(seat, 'a') then Lines.push(id, string.sub(seat, 2, 10)) end
+      end
     end
   end
 

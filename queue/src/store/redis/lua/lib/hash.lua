@@ -51,14 +51,16 @@ end
 
 function Hash:save()
   if not next(self.changed) then return end
-  local written, deleted = {}, {}
+  local known, written, deleted, writes, deletions = self.known, {}, {}, 0, 0
   for field in pairs(self.changed) do
-    local value = self.known[field]
+    local value = known[field]
     if value then
-      local n = #written
-      written[n + 1], written[n + 2] = field, value
+      writes = writes + 2
+      written[writes - 1] = field
+      written[writes] = value
     else
-      deleted[#deleted + 1] = field
+      deletions = deletions + 1
+      deleted[deletions] = field
     end
   end
   Base.each('HSET', self.key, written)

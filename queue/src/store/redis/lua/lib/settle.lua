@@ -7,25 +7,33 @@ local Settle = {}
 -- their effects down, or they are still behind another job.
 function Settle.all(member, first, commit)
   local ids, refused, conflicted, letters = {}, {}, {}, {}
-  for i = first, #ARGV, 3 do ids[#ids + 1] = ARGV[i] end
+  for n = 1, (#ARGV - first + 1) / 3 do ids[n] = ARGV[first + 3 * n - 3] end
   if #ids == 0 then return refused, conflicted end
   local holds, prefix = Base.each('HMGET', Q.held, ids), member .. '\n'
   local doomed = redis.call('EXISTS', Q.doomed) == 1 and Base.each('SMISMEMBER', Q.doomed, ids)
   local settled, seen, statuses, ended, leaving, released, own = {}, {}, {}, {}, {}, {}, nil
+  -- The lengths of the lists that every job joins, since `#` searches for a table's end.
+  local settles, ends, leaves = 0, 0, 0
+  local function finish(id, leaves_group)
+    ends = ends + 1
+    ended[ends] = id
+    if leaves_group then leaves, leaving[leaves + 1] = leaves + 1, id end
+  end
   local any_follower = not Groups.links:unused() and not Lines.seats:unused()
   if any_follower then
     Groups.links:fetch(ids)
     Lines.seats:fetch(ids)
   end
-  for n, id in ipairs(ids) do
-    local hold = holds[n]
+  for n = 1, #ids do
+    local id, hold = ids[n], holds[n]
     if not seen[id] and (hold == own or Base.starts(hold, prefix)) then
-      own, seen[id], settled[#settled + 1] = hold, true, id
+      settles = settles + 1
+      own, seen[id], settled[settles] = hold, true, id
       local step, status = ARGV[first + 3 * n - 2], ARGV[first + 3 * n - 1]
       local behind = any_follower and Lines.seats:get(id)
       if behind then
         Groups.advance(leaving)
-        behind, leaving = Lines.seats:get(id), {}
+        behind, leaving, leaves = Lines.seats:get(id), {}, 0
       end
       if behind then
         Lines.seats:set(id, false)
@@ -44,17 +52,19 @@ function Settle.all(member, first, commit)
       if #status == 9 then status = Ends.restamped(id, status) end
       if step == 's' then
         Ends.list(id, status)
-        ended[#ended + 1], leaving[#leaving + 1] = id, id
+        finish(id, true)
       else
         local letter, lane, detail = string.sub(step, 1, 1), string.sub(step, 2, 10), string.sub(step, 11)
         if letter == 'd' or letter == 'h' then
           Lines.seat(id, 'd', lane, select(2, Ends.read(status)), '')
-          ended[#ended + 1], leaving[#leaving + 1], letters[id] = id, letter == 'd' and id or nil, 'd'
+          finish(id, letter == 'd')
+          letters[id] = 'd'
         elseif doomed and doomed[n] == 1 then
           if behind then Groups.leave_from_behind(id) end
           status = 'c' .. string.sub(status, 2)
           Ends.list(id, status)
-          ended[#ended + 1], leaving[#leaving + 1], letters[id] = id, id, 'c'
+          finish(id, true)
+          letters[id] = 'c'
         else
           Lines.note_size(#status)
           if behind then
@@ -69,8 +79,8 @@ function Settle.all(member, first, commit)
           end
         end
       end
-      local count = #statuses
-      statuses[count + 1], statuses[count + 2] = id, status
+      statuses[2 * settles - 1] = id
+      statuses[2 * settles] = status
     else
       refused[#refused + 1] = id
     end
