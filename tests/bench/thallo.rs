@@ -103,7 +103,8 @@ pub fn waits(redis: &RedisServer, jobs: u64, pause: Duration) -> Vec<f64> {
     let turn = Turn::new(redis, "");
     turn.site.plugin("probe", "probe-wasip1");
     let node = turn.site.node("a");
-    block_on(async {
+    // One thread, as BullMQ's producer has. From outside a runtime's workers, each request would first wake one.
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
         let client = Client::connect(&*turn.site.url).await.unwrap();
         for _ in 0..jobs {
             tokio::time::sleep(pause).await;
