@@ -78,7 +78,8 @@ impl Bench {
 fn main() {
     let options = Options::parse();
     // A rewrite in the background would fall on some runs and not on others.
-    let redis = RedisServer::start(&["--appendonly", &options.appendonly, "--auto-aof-rewrite-percentage", "0"]);
+    let settings = ["--appendfsync", "everysec", "--auto-aof-rewrite-percentage", "0"];
+    let redis = RedisServer::start(&[&["--appendonly", &options.appendonly], &settings[..]].concat());
     let (version, cores) = (measure::info::<String>(&redis, "redis_version"), std::thread::available_parallelism());
     println!("{} cores, Redis {version} with appendonly {}, {}", cores.unwrap(), options.appendonly, bullmq::version());
 

@@ -32,7 +32,10 @@ fn sqlite_fixture() -> (TempDir, PathBuf) {
 fn redis_fixture() -> RedisServer {
     let dir = TempDir::new().unwrap();
     fs::copy(fixture("rdb"), dir.path().join("dump.rdb")).unwrap();
-    RedisServer::start_in(dir, &[])
+    let server = RedisServer::start_in(dir, &[]);
+    // Only now, since a Redis that starts with an append-only file does not read its dump.
+    server.query::<()>(&["CONFIG", "SET", "appendonly", "yes"]);
+    server
 }
 
 async fn fill(shard: Shard) {

@@ -24,9 +24,10 @@ pub struct RedisServer {
 }
 
 impl RedisServer {
-    /// It saves nothing unless `args` say so, as `["--appendonly", "yes"]` does.
+    /// It keeps an append-only file, as a store must, but never waits for the disk. `args` override that.
     pub fn start(args: &[&str]) -> Self {
-        Self::start_in(TempDir::new().expect("a temporary folder"), args)
+        let args = [&["--appendonly", "yes", "--appendfsync", "no"], args].concat();
+        Self::start_in(TempDir::new().expect("a temporary folder"), &args)
     }
 
     /// Starts a Sentinel with these lines of configuration.
@@ -36,7 +37,7 @@ impl RedisServer {
         Self::start_in(dir, &["sentinel.conf", "--sentinel"])
     }
 
-    /// Starts on the files in `dir`, such as a `dump.rdb`.
+    /// Starts on the files in `dir`, such as a `dump.rdb`. It saves nothing unless `args` say so.
     pub fn start_in(dir: TempDir, args: &[&str]) -> Self {
         let mut server = Self { process: None, port: 0, args: args.iter().map(|&arg| arg.into()).collect(), dir };
         server.launch(|_| free_port());

@@ -66,7 +66,7 @@ fn check_reports_each_store_and_plugin_and_fails_if_one_does() {
     let mut site = Site::new(Store::Redis);
     site.plugin("math", "math");
     let report = site.ok(&["check"]);
-    assert!(report.contains("plugin math: math.add") && report.contains("appendonly no"), "{report}");
+    assert!(report.contains("plugin math: math.add") && report.contains("it answers"), "{report}");
 
     site.write("plugins/broken.wasm", "text");
     // Its port stays this test's, and refuses to talk.
