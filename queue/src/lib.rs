@@ -19,6 +19,8 @@ pub mod cluster;
 #[doc(hidden)]
 pub mod hint;
 #[doc(hidden)]
+pub mod redact;
+#[doc(hidden)]
 pub mod source;
 #[doc(hidden)]
 pub mod store;

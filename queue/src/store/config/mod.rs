@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 pub use self::location::{Location, Servers};
 pub(super) use self::location::{Login, Topology};
 use super::{Error, Result};
+use crate::redact;
 
 /// The `[store]` table. Make one from a URL, and then set its fields. It prints and serializes without its passwords.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -93,7 +94,7 @@ impl From<&str> for StoreConfig {
 
 impl fmt::Display for StoreConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&redact(&self.url))
+        f.write_str(&redact::url(&self.url))
     }
 }
 
@@ -133,7 +134,7 @@ impl StoreConfig {
     pub fn published(&self) -> Self {
         let user = |(name, password): Login| password.map(|_| name.unwrap_or_else(|| "default".into()));
         Self {
-            url: redact(&self.url),
+            url: redact::url(&self.url),
             username: user(self.login()),
             password: None,
             sentinel_username: user(self.sentinel_login()),
@@ -144,7 +145,8 @@ impl StoreConfig {
 
     /// Whether both name one shard.
     pub fn same_shard(&self, other: &Self) -> bool {
-        (redact(&self.url), self.namespace(), &self.master) == (redact(&other.url), other.namespace(), &other.master)
+        (redact::url(&self.url), self.namespace(), &self.master)
+            == (redact::url(&other.url), other.namespace(), &other.master)
     }
 
     /// A published store, with those that it needs of the credentials that the producer was given.
@@ -165,23 +167,8 @@ impl StoreConfig {
     }
 }
 
-/// Cuts by position, not by parsing, so that a URL which is being refused leaks nothing either.
-fn redact(url: &str) -> String {
-    if url.starts_with("sqlite:") {
-        return url.to_owned();
-    }
-    let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + 3));
-    let rest = rest.rsplit_once('@').map_or(rest, |(_, rest)| rest);
-    let rest = match rest.split_once('?') {
-        Some((_, query)) if query.strip_prefix("db=").is_some_and(|db| db.parse::<u32>().is_ok()) => rest,
-        Some((rest, _)) => rest,
-        None => rest,
-    };
-    format!("{scheme}{rest}")
-}
-
 fn without_password<S: serde::Serializer>(url: &str, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-    serializer.serialize_str(&redact(url))
+    serializer.serialize_str(&redact::url(url))
 }
 
 #[cfg(test)]
