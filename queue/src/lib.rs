@@ -16,6 +16,9 @@ pub mod time;
 pub mod admin;
 #[doc(hidden)]
 pub mod cluster;
+#[cfg(feature = "database")]
+#[doc(hidden)]
+pub mod database;
 #[doc(hidden)]
 pub mod hint;
 #[doc(hidden)]

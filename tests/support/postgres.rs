@@ -49,8 +49,13 @@ impl PostgresServer {
     /// Runs statements. Gives a line for each row, with tabs between its values.
     #[track_caller]
     pub fn query(&self, sql: &str) -> String {
-        output(self.0.command(program("psql")).args(["-XAtq", "-F", "\t", "-c", sql, &self.url()]))
+        psql(&self.0, &self.url(), sql)
     }
+}
+
+#[track_caller]
+pub fn psql(daemon: &Daemon, url: &str, sql: &str) -> String {
+    output(daemon.command(program("psql")).args(["-XAtq", "-F", "\t", "-c", sql, url]))
 }
 
 /// Debian keeps the server's programs off the PATH.

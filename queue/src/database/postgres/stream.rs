@@ -1,0 +1,128 @@
+//! The socket as tokio-postgres sees it: with TLS already set up, and with a bound on each incoming message.
+
+use std::convert::Infallible;
+use std::future::{Ready, ready};
+use std::io;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll};
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio_postgres::tls::{ChannelBinding, TlsConnect, TlsStream};
+
+use super::socket::Socket;
+
+/// The bound while logging in, when messages are short.
+const MAX_LOGIN_MESSAGE: usize = 1 << 20;
+
+/// Clones share the socket, so that it can be taken back from the driver after the login.
+#[derive(Clone)]
+pub struct Stream {
+    shared: Arc<Mutex<(Socket, Framing)>>,
+    certificate_hash: Option<Vec<u8>>,
+}
+
+impl Stream {
+    /// `certificate_hash` is what SCRAM binds the login to.
+    pub fn new(socket: Socket, certificate_hash: Option<Vec<u8>>) -> Self {
+        let framing = Framing { max_message: MAX_LOGIN_MESSAGE, header: Vec::new(), body_left: 0 };
+        Self { shared: Arc::new(Mutex::new((socket, framing))), certificate_hash }
+    }
+
+    pub fn limit_messages(&self, max_message: usize) {
+        self.lock().1.max_message = max_message;
+    }
+
+    /// None while a clone exists.
+    pub fn into_socket(self) -> Option<Socket> {
+        Some(Arc::into_inner(self.shared)?.into_inner().unwrap_or_else(PoisonError::into_inner).0)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, (Socket, Framing)> {
+        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Follows the incoming messages. Each starts with a tag and a length that counts its own four bytes.
+struct Framing {
+    max_message: usize,
+    header: Vec<u8>,
+    body_left: usize,
+}
+
+impl Framing {
+    fn follow(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+        loop {
+            let skipped = self.body_left.min(bytes.len());
+            self.body_left -= skipped;
+            let Some((byte, rest)) = bytes[skipped..].split_first() else { return Ok(()) };
+            bytes = rest;
+            self.header.push(*byte);
+            if let [_tag, a, b, c, d] = self.header[..] {
+                self.header.clear();
+                self.body_left = (u32::from_be_bytes([a, b, c, d]) as usize).saturating_sub(4);
+                if self.body_left > self.max_message {
+                    return Err(io::ErrorKind::FileTooLarge.into());
+                }
+            }
+        }
+    }
+}
+
+impl AsyncRead for Stream {
+    fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let (socket, framing) = &mut *self.lock();
+        let before = buffer.filled().len();
+        std::task::ready!(Pin::new(socket).poll_read(cx, buffer))?;
+        Poll::Ready(framing.follow(&buffer.filled()[before..]))
+    }
+}
+
+impl AsyncWrite for Stream {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.lock().0).poll_write(cx, bytes)
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.lock().0).poll_flush(cx)
+    }
+
+    /// The socket closes when it is dropped. A pooler forgets a cancel request whose sender hangs up first.
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.poll_flush(cx)
+    }
+}
+
+impl TlsStream for Stream {
+    fn channel_binding(&self) -> ChannelBinding {
+        self.certificate_hash.clone().map_or_else(ChannelBinding::none, ChannelBinding::tls_server_end_point)
+    }
+}
+
+/// Takes the place of the driver's TLS handshake, which is the only way to give it a channel binding.
+pub struct AlreadyNegotiated;
+
+impl TlsConnect<Stream> for AlreadyNegotiated {
+    type Stream = Stream;
+    type Error = Infallible;
+    type Future = Ready<Result<Stream, Infallible>>;
+
+    fn connect(self, stream: Stream) -> Self::Future {
+        ready(Ok(stream))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_is_refused_by_its_header_however_the_bytes_are_split() {
+        let bytes = b"D\0\0\0\x07abcZ\0\0\0\x04D\0\0\0\x08";
+        for size in 1..=bytes.len() {
+            let mut framing = Framing { max_message: 3, header: Vec::new(), body_left: 0 };
+            let refused = bytes.chunks(size).position(|chunk| framing.follow(chunk).is_err());
+            assert_eq!(refused, Some((bytes.len() - 1) / size));
+        }
+    }
+}
