@@ -8,6 +8,7 @@ mod cluster;
 mod config;
 mod daemon;
 mod feeder;
+mod log_buffer;
 mod partition;
 mod project;
 mod registry;

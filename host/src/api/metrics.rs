@@ -63,6 +63,8 @@ impl Scrape {
         out.gauge("store_up", "Whether the store answered this scrape.", self.status.is_some().into())?;
         let memory = memory_stats::memory_stats().map_or(0, |memory| memory.physical_mem as u64);
         out.gauge("memory_bytes", "This node's resident memory.", memory)?;
+        let dropped = [(Vec::new(), crate::log_buffer::dropped())];
+        out.counters("log_lines_dropped", "Lines of the log that stderr did not take.", dropped)?;
         let plugins = |value: fn(&PluginReport) -> bool| {
             self.plugins.iter().map(move |plugin| (vec![("plugin", &*plugin.name)], value(plugin).into()))
         };
@@ -91,9 +93,7 @@ impl Scrape {
             [("succeeded", task.succeeded), ("failed", task.failed), ("dead", task.dead), ("deferred", task.deferred)]
                 .map(|(outcome, count)| ([&labels[..], &[("outcome", outcome)]].concat(), count))
         });
-        out.family("attempts", "Attempts that have ended.", MetricType::Counter, attempts, |one, count| {
-            one.encode_counter::<NoLabelSet, _, u64>(&count, None)
-        })?;
+        out.counters("attempts", "Attempts that have ended.", attempts)?;
         out.histograms("run_seconds", "How long attempts took.", tasks().map(|(labels, task)| (labels, &task.run)))?;
         let waits = pools().map(|(labels, pool, _)| (labels, &pool.totals.wait));
         out.histograms("wait_seconds", "How long jobs waited from being due to their first attempt.", waits)
@@ -130,6 +130,17 @@ impl Out<'_> {
 
     fn gauges<'l>(&mut self, name: &str, help: &str, all: impl IntoIterator<Item = (Labels<'l>, u64)>) -> fmt::Result {
         self.family(name, help, MetricType::Gauge, all, |one, value| one.encode_gauge(&value))
+    }
+
+    fn counters<'l>(
+        &mut self,
+        name: &str,
+        help: &str,
+        all: impl IntoIterator<Item = (Labels<'l>, u64)>,
+    ) -> fmt::Result {
+        self.family(name, help, MetricType::Counter, all, |one, count| {
+            one.encode_counter::<NoLabelSet, _, u64>(&count, None)
+        })
     }
 
     fn histograms<'l>(

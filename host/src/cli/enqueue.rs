@@ -1,7 +1,6 @@
 //! `thallo enqueue`
 
 use std::collections::BTreeSet;
-use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,7 +9,7 @@ use bytesize::ByteSize;
 use clap::Args;
 use serde_json::value::RawValue;
 use thallo_queue::admin::Admin;
-use thallo_queue::client::{Client, Error, Publisher};
+use thallo_queue::client::{Client, Error, Publisher, Receipt};
 use thallo_queue::hint::did_you_mean;
 use thallo_queue::job::{Group, Job, JobId, JobRequest, NewJob, Queue, Scope, State, Task, UniqueKey};
 use thallo_queue::store::IfMissing;
@@ -29,7 +28,7 @@ pub struct Enqueue {
     /// What the handler receives, as JSON
     #[arg(allow_negative_numbers = true)]
     payload: Option<String>,
-    /// Store a file of jobs instead, one JSON object a line; `-` is stdin
+    /// Store a file of jobs instead, one JSON object a line or a JSON array; `-` is stdin
     #[arg(long, value_name = "JOBS.jsonl", conflicts_with_all = ["task", "Fields", "wait"])]
     file: Option<PathBuf>,
     /// Wait for the job to end, and print its result
@@ -169,10 +168,9 @@ impl Enqueue {
             (false, _) => {}
         }
         conclude(&publisher, client.as_ref(), receipt.spooled, &wanted).await;
-        match (waiter, context.json) {
-            (Some(client), _) => wait(context, client, &receipt.id, self.wait_timeout).await,
-            (None, true) => output::print_json(&receipt),
-            (None, false) => Ok(output::print(&receipt.id)?),
+        match waiter {
+            Some(client) => wait(context, client, &receipt.id, self.wait_timeout).await,
+            None => print_receipts(context, &[receipt]),
         }
     }
 }
@@ -193,29 +191,26 @@ async fn from_file(
 ) -> anyhow::Result<()> {
     let mut spooled = false;
     let (bar, mut duplicates) = (output::progress("storing", Some(file.count)), 0);
-    let mut out = std::io::BufWriter::new(std::io::stdout());
-    while let Some((line, jobs)) = file.next_batch()? {
-        let stopped = || format!("the jobs before line {line} are stored, and a few from there on may be");
+    let mut printed = Ok(());
+    while let Some((place, jobs)) = file.next_batch()? {
+        let stopped = || format!("the jobs before {place} are stored, and a few from there on may be");
         let receipts = publisher.enqueue_all(jobs).await.with_context(stopped)?;
         spooled |= receipts.iter().any(|receipt| receipt.spooled);
         duplicates += receipts.iter().filter(|receipt| receipt.duplicate).count() as u64;
         bar.inc(receipts.len() as u64);
-        // The rest is stored even if nobody reads the ids.
-        let _ = bar.suspend(|| {
-            for receipt in &receipts {
-                if context.json {
-                    writeln!(out, "{}", serde_json::to_string(receipt)?)?
-                } else {
-                    writeln!(out, "{}", receipt.id)?
-                }
-            }
-            out.flush()
-        });
+        // The rest is stored even if the ids cannot be written.
+        printed = printed.and_then(|()| bar.suspend(|| print_receipts(context, &receipts)));
     }
     drop(bar);
     tracing::info!("stored {} jobs; {duplicates} were there already", file.count - duplicates);
     conclude(&publisher, client.as_ref(), spooled, &file.wanted).await;
-    Ok(())
+    printed
+}
+
+fn print_receipts(context: &Context, receipts: &[Receipt]) -> anyhow::Result<()> {
+    let line = |receipt: &Receipt| if context.json { serde_json::to_string(receipt) } else { Ok(receipt.id.to_string()) };
+    let lines = receipts.iter().map(line).collect::<Result<Vec<_>, _>>()?;
+    output::print(lines.join("\n")).context("the jobs are stored")
 }
 
 /// Says what else must happen for the jobs to run.

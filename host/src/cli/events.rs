@@ -39,7 +39,7 @@ impl Events {
         let mut follower = context.admin().await?.follow(filter).await?;
         tracing::info!("following events");
         let mut left = limit.unwrap_or(usize::MAX);
-        while left > 0 {
+        while left > 0 && !output::reader_has_gone() {
             let (events, missed) = follower.next().await?;
             if missed {
                 tracing::warn!("events came faster than they were read, and some are missing here");

@@ -1,5 +1,6 @@
 //! `thallo exec`
 
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -84,7 +85,8 @@ impl Exec {
         if context.json {
             output::print_json(&job)?;
         } else {
-            job.trail.log.iter().for_each(|line| eprintln!("{}", super::job::log_line(line)));
+            // A closed stderr does not change how the job went.
+            let _ = job.trail.log.iter().try_for_each(|line| writeln!(io::stderr(), "{}", super::job::log_line(line)));
             output::print_result(job.trail.result.as_deref().unwrap_or_default())?;
         }
         match job.trail.error {

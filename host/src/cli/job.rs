@@ -91,7 +91,9 @@ impl Command {
             Self::Show { id: Some(id), .. } => show(context, &admin.whole(find(&admin, &id).await?).await?),
             Self::Show { filters, .. } => {
                 let mut selection = admin.select(filters.into()).await?;
-                while let Some(jobs) = selection.next(BATCH).await? {
+                while !output::reader_has_gone()
+                    && let Some(jobs) = selection.next(BATCH).await?
+                {
                     for job in jobs {
                         show(context, &admin.whole(job).await?)?;
                     }
@@ -116,6 +118,7 @@ fn missing(id: &JobId) -> anyhow::Error {
 async fn list(context: &Context, admin: &Admin, filter: Filter, limit: usize) -> anyhow::Result<()> {
     let (mut selection, mut left, mut rows) = (admin.select(filter).await?, limit, Vec::new());
     while left > 0
+        && !output::reader_has_gone()
         && let Some(jobs) = selection.next(left.min(BATCH)).await?
     {
         left -= jobs.len();
@@ -212,15 +215,17 @@ impl Targets {
             tracing::info!("{count} jobs would be {done}");
             return Ok(());
         }
-        let bar = output::progress(done, None);
+        let (bar, mut printed) = (output::progress(done, None), Ok(()));
         let changed = |ids: &[JobId]| {
-            // The rest is amended even if nobody reads the ids.
-            let _ = bar.suspend(|| ids.iter().try_for_each(print));
+            // The rest is amended even if the ids cannot be written.
+            if printed.is_ok() {
+                printed = bar.suspend(|| ids.iter().try_for_each(print));
+            }
             bar.inc(ids.len() as u64);
         };
         count = admin.amend_all(selection, action, changed).await?;
         drop(bar);
         tracing::info!("{count} jobs {done}");
-        Ok(())
+        printed
     }
 }

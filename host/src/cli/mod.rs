@@ -47,7 +47,7 @@ struct Cli {
 #[derive(Args)]
 #[command(next_help_heading = "For every command")]
 struct Global {
-    /// The configuration [default: thallo.toml, if there is one]
+    /// The configuration [default: the nearest thallo.toml, here or in a folder above]
     #[arg(long, global = true, value_name = "FILE", env = "THALLO_CONFIG")]
     config: Option<PathBuf>,
     /// The store, such as sqlite:thallo.db or redis://localhost
@@ -135,8 +135,7 @@ struct TimedOut(String);
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    let log_format = cli.global.log_format;
-    logs::start(log_format, matches!(cli.command, Command::Run(_) | Command::Relay(_)));
+    let log = logs::Log::start(cli.global.log_format, matches!(cli.command, Command::Run(_) | Command::Relay(_)));
 
     let outcome = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(cli));
@@ -145,13 +144,7 @@ pub fn main() -> ExitCode {
         outcome
     });
     let Err(error) = outcome else { return ExitCode::SUCCESS };
-    if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
-        return ExitCode::SUCCESS;
-    }
-    match log_format {
-        logs::Format::Text => eprintln!("error: {}", output::lines(&format!("{error:#}"))),
-        logs::Format::Json => tracing::error!("{error:#}"),
-    }
+    log.fail(&error);
     ExitCode::from(match error.downcast_ref() {
         Some(store::Error::Config(_)) => 2,
         _ if error.is::<Mistake>() => 2,

@@ -1,6 +1,7 @@
 //! Writes to stdout. What users, guests and servers wrote is shown as text, never as control codes.
 
 use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use comfy_table::{Table, presets};
@@ -8,9 +9,26 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use thallo_queue::time::Timestamp;
 
-/// Fails, where `println!` would panic, once the reader has gone.
+static READER_HAS_GONE: AtomicBool = AtomicBool::new(false);
+
+/// Whether stdout is a pipe that was closed, as by `head`. A command that only lists can then stop.
+pub fn reader_has_gone() -> bool {
+    READER_HAS_GONE.load(Ordering::Relaxed)
+}
+
+/// A closed pipe is no error: the command goes on, and its exit status says how the work went.
+fn write(bytes: &[u8]) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => READER_HAS_GONE.store(true, Ordering::Relaxed),
+        Err(error) => return Err(io::Error::new(error.kind(), format!("cannot write to stdout: {error}"))),
+        Ok(()) => {}
+    }
+    Ok(())
+}
+
 pub fn print(text: impl std::fmt::Display) -> io::Result<()> {
-    writeln!(io::stdout(), "{text}")
+    write(format!("{text}\n").as_bytes())
 }
 
 pub fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
@@ -22,7 +40,7 @@ pub fn print_result(bytes: &[u8]) -> io::Result<()> {
     match (io::stdout().is_terminal(), str::from_utf8(bytes)) {
         (true, _) => print(lines(String::from_utf8_lossy(bytes).trim_end_matches('\n'))),
         (false, Ok(text)) if !text.is_empty() && !text.ends_with('\n') => print(text),
-        (false, _) => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
+        (false, _) => write(bytes),
     }
 }
 

@@ -29,6 +29,8 @@ pub struct Run {
 impl Run {
     pub(super) async fn run(self, Context { mut config, .. }: Context) -> anyhow::Result<()> {
         config.loader.dir = self.plugins.unwrap_or(config.loader.dir);
+        // A reload may move the working folder to another release, and the node keeps its history where it started.
+        config.loader.state_dir = std::path::absolute(&config.loader.state_dir)?;
         config.http = config.http.overridden(self.listen).map_err(Mistake)?;
         let name = match self.name.or(config.node.name.take()) {
             Some(name) => name,

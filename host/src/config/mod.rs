@@ -7,6 +7,7 @@ mod loader;
 mod origin;
 mod partition;
 mod plugin;
+mod project;
 mod read;
 mod reload;
 mod schedule;
@@ -28,9 +29,6 @@ pub use self::origin::HttpRule;
 pub use self::partition::{Backoff, MAX_CONCURRENCY, OnDead, PartitionConfig, Rate, RunOn};
 pub use self::plugin::{Isolation, PluginConfig};
 pub use self::schedule::{Missed, Overlap, Pattern, ScheduleConfig, Zone};
-
-/// The file that is read, if it exists, when none is named.
-const DEFAULT_FILE: &str = "thallo.toml";
 
 /// The configuration, or the way that a command was used, is wrong. The exit status is 2.
 #[derive(Debug, thiserror::Error)]
@@ -90,10 +88,9 @@ impl Default for Limits {
 }
 
 impl Config {
-    /// Reads `file`, or `thallo.toml` if there is one. `store` replaces the store's URL.
+    /// Reads `file`, or else the configuration of the project around the working folder. `store` replaces the store's URL.
     pub fn load(file: Option<&Path>, store: Option<&str>) -> Result<Self, Mistake> {
-        let file = file.or_else(|| Some(Path::new(DEFAULT_FILE)).filter(|file| file.exists()));
-        let mut config = file.map_or_else(|| Ok(Self::default()), read::file)?;
+        let mut config = file.map_or_else(Self::of_project, read::file)?;
         if let Some(url) = store {
             config.store.url = url.to_owned();
             config.store.location().map_err(|error| Mistake(error.to_string()))?;
@@ -108,15 +105,24 @@ impl Config {
         Ok(config)
     }
 
+    fn of_project() -> Result<Self, Mistake> {
+        let folder = project::folder();
+        let file = folder.join(project::DEFAULT_FILE);
+        if file.exists() {
+            return read::file(&file);
+        }
+        let mut defaults = Self::default();
+        defaults.complete(&folder);
+        Ok(defaults)
+    }
+
     /// The stores of partitions that have their own.
     pub fn other_shards(&self) -> Vec<StoreConfig> {
         self.partitions.values().filter_map(|partition| partition.store.clone()).collect()
     }
 
-    /// Resolves paths against the file's folder, and fills in what depends on other keys.
-    fn complete(&mut self, file: &Path) {
-        let folder = file.parent().unwrap_or(Path::new(""));
-        self.file = Some(file.to_owned());
+    /// Resolves paths against `folder`, and fills in what depends on other keys.
+    fn complete(&mut self, folder: &Path) {
         self.store.rebase(folder);
         self.loader.rebase(folder);
         self.plugins.values_mut().for_each(|plugin| plugin.rebase(folder));

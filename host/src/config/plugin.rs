@@ -73,6 +73,12 @@ impl PluginConfig {
         !(http.is_empty() && dirs.is_empty() && sql.is_empty() && redis.is_empty())
     }
 
+    /// Whether it names a file or a folder, which may be replaced while the settings stay the same.
+    pub fn names_files(&self) -> bool {
+        let has_sqlite = self.sql.values().any(|database| matches!(database, Database::Sqlite { .. }));
+        has_sqlite || !self.dirs.is_empty() || self.ca.is_some()
+    }
+
     /// Resolves relative paths against `folder`.
     pub(super) fn rebase(&mut self, folder: &Path) {
         let databases = self.sql.values_mut().filter_map(|database| match database {

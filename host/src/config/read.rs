@@ -32,7 +32,8 @@ fn parse(text: &str, path: &Path, env: &dyn Fn(&str) -> Option<String>) -> Resul
     let mut config: Config = serde_path_to_error::deserialize(Deserializer::from(table.clone()))
         .map_err(|error| Fault(error.inner().span(), error.path().to_string(), explain(error.inner().message())))?;
     config.fixed = Fixed::of(&toml::Table::deserialize(Deserializer::from(table.clone())).unwrap_or_default());
-    config.complete(path);
+    config.file = Some(path.to_owned());
+    config.complete(path.parent().unwrap_or(Path::new("")));
     check::rules(&config).map_err(|Broken(key, why)| Fault(span_of(table.get_ref(), &key), key.join("."), why))?;
     Ok(config)
 }

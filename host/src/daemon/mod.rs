@@ -7,6 +7,7 @@ mod relay;
 mod reload;
 mod shards;
 mod signals;
+mod working_dir;
 
 use std::collections::BTreeMap;
 use std::pin::pin;
@@ -26,6 +27,7 @@ use self::node::Node;
 use self::partitions::Partitions;
 use self::shards::Shards;
 pub use self::signals::Signals;
+use self::working_dir::WorkingDir;
 use crate::api::Api;
 use crate::cluster::{Announcer, Heartbeat, Identity, Source, Standing};
 use crate::config::Config;
@@ -41,6 +43,7 @@ const GRACE: Duration = Duration::from_secs(3);
 /// Runs until a signal or an operator stops it or, with `until_idle`, until there is nothing to do.
 pub async fn run(config: Config, name: NodeName, until_idle: bool) -> anyhow::Result<()> {
     let (mut signals, hangups) = (Signals::install()?, signal(SignalKind::hangup())?);
+    let working_dir = WorkingDir::at_start();
     let mut api = Api::start(&config.http, config.limits.payload).await?;
     let (shards, registry) = tokio::select! {
         opened = open(&config, &name) => opened?,
@@ -115,7 +118,7 @@ pub async fn run(config: Config, name: NodeName, until_idle: bool) -> anyhow::Re
     let mut orders = standing.subscribe();
     let told_to_stop = async { drop(orders.wait_for(|now| now.controls.stopping_nodes.contains(&identity.id)).await) };
     let (routes, reloads) =
-        (shards.follow_assignments(standing.subscribe(), configs.clone()), reload::on(hangups, reloaded, wiring));
+        (shards.follow_assignments(standing.subscribe(), configs.clone()), reload::on(hangups, working_dir, reloaded, wiring));
     let idle = scheduler.caught_up().then(|()| idle::wait(&shards, &partitions));
     let why = {
         let mut reason = pin!(async {

@@ -7,15 +7,16 @@ use thallo_queue::cluster::EventKind;
 use tokio::signal::unix::Signal;
 use tokio::sync::watch;
 
+use super::working_dir::WorkingDir;
 use crate::config::Config;
 use crate::partition::Wiring;
 
 /// Publishes the new configuration on `config` after each signal, unless it is bad.
-pub(super) async fn on(mut hangups: Signal, config: watch::Sender<Arc<Config>>, wiring: Wiring) {
+pub(super) async fn on(mut hangups: Signal, working_dir: WorkingDir, config: watch::Sender<Arc<Config>>, wiring: Wiring) {
     while hangups.recv().await.is_some() {
         let _ = NotifyState::monotonic_usec_now().and_then(|now| sd_notify::notify(&[NotifyState::Reloading, now]));
         let running = config.borrow().clone();
-        let (what, detail) = match reload(&running, &wiring).await {
+        let (what, detail) = match working_dir.reenter(reload(&running, &wiring)).await {
             Ok((new, need_restart)) => {
                 config.send_replace(Arc::new(new));
                 let rest = (!need_restart.is_empty())

@@ -67,7 +67,7 @@ impl Loader {
         let (grants, mut regranted) = (self.supply.grants_for(configs), Vec::new());
         for (name, release) in &mut self.plugins {
             let new = grants_of(&grants, name);
-            if new.config != grants_of(&self.supply.grants, name).config {
+            if new.config != grants_of(&self.supply.grants, name).config || new.config.names_files() {
                 let loaded = release.regranted(&new).await;
                 regranted.push((
                     release,

@@ -41,10 +41,11 @@ impl From<String> for Lack {
 }
 
 impl Supply {
-    /// Those of `configs`, which are the ones that it has where the settings are the same.
+    /// The grants for `configs`. A plugin keeps its grants if its settings are the same and name no file to open anew.
     pub fn grants_for(&self, configs: BTreeMap<PluginName, PluginConfig>) -> BTreeMap<PluginName, Arc<Grants>> {
         let grant = |(name, config): (PluginName, PluginConfig)| {
-            let same = self.grants.get(&name).filter(|grants| grants.config == config).cloned();
+            let same =
+                self.grants.get(&name).filter(|grants| grants.config == config && !config.names_files()).cloned();
             (name.clone(), same.unwrap_or_else(|| Grants::new(name, config)))
         };
         configs.into_iter().map(grant).collect()

@@ -1,8 +1,6 @@
 //! wasmtime's settings.
 
-use std::path::Path;
-
-use wasmtime::{Cache, CacheConfig, Config, Enabled, Engine, PoolingAllocationConfig};
+use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 
 /// Each instance reserves over 4 GiB of the 128 TiB that a process can address.
 const MAX_INSTANCES: usize = 16_384;
@@ -14,27 +12,15 @@ const MAX_TABLES: u32 = 16;
 const KEEP_RESIDENT: usize = 256 << 10;
 
 /// An engine with a pool for `instances`, or with none where the address space is too small for it.
-pub fn build(cache_dir: Option<&Path>, instances: usize) -> wasmtime::Result<Engine> {
+pub fn build(instances: usize) -> wasmtime::Result<Engine> {
     let mut config = Config::new();
     config.epoch_interruption(true);
     // Guests run one call at a time, and support for more slows every call.
     config.concurrency_support(false);
-    config.cache(cache_dir.and_then(|dir| {
-        cache(dir)
-            .inspect_err(|error| tracing::warn!("compiled plugins will not be cached in {}: {error:#}", dir.display()))
-            .ok()
-    }));
     Engine::new(config.clone().allocation_strategy(pool(instances))).or_else(|error| {
         tracing::warn!("no room for an instance pool, so new instances will start more slowly: {error:#}");
         Engine::new(&config)
     })
-}
-
-fn cache(dir: &Path) -> wasmtime::Result<Cache> {
-    // wasmtime deletes the files that it does not know from its folder, so it gets one of its own.
-    let mut config = CacheConfig::new();
-    config.with_directory(std::path::absolute(dir)?.join("compiled"));
-    Cache::new(config)
 }
 
 fn pool(instances: usize) -> PoolingAllocationConfig {

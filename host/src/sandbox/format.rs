@@ -5,10 +5,11 @@ use wasi_preview1_component_adapter_provider::{
 };
 use wasmparser::{Parser, Payload};
 use wasmtime::component::Component;
-use wasmtime::{Engine, Module};
+use wasmtime::Module;
 use wit_component::ComponentEncoder;
 
 use super::LoadError;
+use super::cache::CodeCache;
 
 /// Compilers emit data or a custom section after any more code than this.
 const MAX_BARE_CODE: u32 = 1 << 10;
@@ -21,30 +22,30 @@ pub enum Compiled {
 }
 
 /// Blocks, for seconds if the file is large and not in the cache.
-pub fn compile(engine: &Engine, bytes: &[u8]) -> Result<Compiled, LoadError> {
+pub fn compile(cache: &CodeCache, bytes: &[u8]) -> Result<Compiled, LoadError> {
     if Parser::is_component(bytes) {
-        return component(engine, bytes);
+        return component(cache, bytes);
     }
     if !Parser::is_core_wasm(bytes) {
         return Err(LoadError::NotWasm);
     }
     let exports = exports(bytes)?;
     if exports.contains(&"tasks") && exports.contains(&"run") {
-        component(engine, &wrap(bytes).map_err(LoadError::World)?)
+        component(cache, &wrap(bytes).map_err(LoadError::World)?)
     } else if exports.contains(&"_start") {
         // Wrapped as a component, it would lose its exit status.
-        Module::from_binary(engine, bytes).map(Compiled::Preview1Command).map_err(LoadError::Compile)
+        cache.module(bytes).map(Compiled::Preview1Command).map_err(LoadError::Compile)
     } else {
         Err(LoadError::NoEntry)
     }
 }
 
-fn component(engine: &Engine, bytes: &[u8]) -> Result<Compiled, LoadError> {
+fn component(cache: &CodeCache, bytes: &[u8]) -> Result<Compiled, LoadError> {
     Parser::new(0).parse_all(bytes).try_for_each(|section| section.map(drop))?;
-    let component = Component::from_binary(engine, bytes).map_err(LoadError::Compile)?;
+    let component = cache.component(bytes).map_err(LoadError::Compile)?;
     if component.get_export_index(None, "tasks").is_some() {
         Ok(Compiled::Handlers(component))
-    } else if component.component_type().exports(engine).any(|(name, _)| name.starts_with("wasi:cli/run@")) {
+    } else if component.component_type().exports(component.engine()).any(|(name, _)| name.starts_with("wasi:cli/run@")) {
         Ok(Compiled::Preview2Command(component))
     } else {
         Err(LoadError::NoEntry)

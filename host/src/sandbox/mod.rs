@@ -1,5 +1,6 @@
 //! Compiles plugins and runs their jobs, within limits of time, memory and reach.
 
+mod cache;
 mod command;
 mod engine;
 mod error;
@@ -22,6 +23,7 @@ use sha2::{Digest as _, Sha256};
 use thallo_queue::job::Digest;
 use wasmtime::{Engine, PoolConcurrencyLimitError, component};
 
+use self::cache::CodeCache;
 pub use self::error::LoadError;
 use self::guest::Guest;
 use self::idle::Shelves;
@@ -38,6 +40,7 @@ const FULL_POOL_PAUSE: Duration = Duration::from_millis(10);
 /// What all of a node's plugins share.
 pub struct Sandbox {
     engine: Engine,
+    cache: CodeCache,
     components: component::Linker<Guest>,
     modules: wasmtime::Linker<Guest>,
     ticker: Ticker,
@@ -51,7 +54,8 @@ impl Sandbox {
     }
 
     fn with_room(cache_dir: Option<&Path>, instances: usize) -> anyhow::Result<Arc<Self>> {
-        let engine = engine::build(cache_dir, instances)?;
+        let engine = engine::build(instances)?;
+        let cache = CodeCache::new(engine.clone(), cache_dir);
         let mut components = component::Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut components)?;
         wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut components)?;
@@ -59,7 +63,7 @@ impl Sandbox {
         let mut modules = wasmtime::Linker::new(&engine);
         wasmtime_wasi::p1::add_to_linker_async(&mut modules, |guest: &mut Guest| &mut guest.wasi)?;
         let ticker = Ticker::start(engine.clone())?;
-        Ok(Arc::new(Self { engine, components, modules, ticker, idle: Shelves::default() }))
+        Ok(Arc::new(Self { engine, cache, components, modules, ticker, idle: Shelves::default() }))
     }
 
     /// Compiles a plugin file and asks it for its tasks.

@@ -31,8 +31,8 @@ enum Code {
 impl Plugin {
     pub(super) async fn load(template: Template, bytes: Vec<u8>) -> Result<Self, LoadError> {
         let sandbox = &template.sandbox;
-        let engine = sandbox.engine.clone();
-        let compile = move || format::compile(&engine, &bytes).map(|compiled| (compiled, super::digest(&bytes)));
+        let cache = sandbox.cache.clone();
+        let compile = move || format::compile(&cache, &bytes).map(|compiled| (compiled, super::digest(&bytes)));
         let (compiled, digest) = tokio::task::spawn_blocking(compile).await??;
 
         let (code, needs) = match compiled {

@@ -6,6 +6,8 @@ mod enqueue;
 mod exec;
 mod job;
 mod job_files;
+mod pipes;
+mod projects;
 mod secrets;
 
 use serde_json::{Value, json};

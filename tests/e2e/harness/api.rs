@@ -40,6 +40,10 @@ impl Api {
         node.await_log(ANNOUNCEMENT);
         let log = node.log();
         let address = log.split_once(ANNOUNCEMENT).unwrap().1.split(['\n', '"']).next().unwrap();
+        Self::at(address)
+    }
+
+    pub fn at(address: &str) -> Self {
         Self { address: address.into(), headers: Vec::new() }
     }
 

@@ -90,5 +90,6 @@ async fn compiled_code_is_cached_on_disk() {
     let sandbox = Sandbox::with_room(Some(dir.path()), 1).unwrap();
     let command = wat::parse_str(r#"(module (func (export "_start")))"#).unwrap();
     sandbox.load(grants(PluginConfig::default()), command).await.unwrap();
-    assert_eq!(dir.path().join("compiled/modules").read_dir().unwrap().count(), 1);
+    let folder = dir.path().join(format!("compiled-{}", rustix::process::geteuid().as_raw()));
+    assert_eq!(folder.read_dir().unwrap().count(), 1);
 }

@@ -1,0 +1,34 @@
+//! The working folder as the shell named it, which may lead through a link such as `/srv/app/current`.
+//!
+//! The system resolves such a link once, when the folder is entered. A reload enters it again, so that
+//! relative paths lead to the release that the link names by then.
+
+use std::env;
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+
+pub(super) struct WorkingDir(Option<PathBuf>);
+
+impl WorkingDir {
+    /// A program that changes folder and then starts the node leaves a `PWD` that names another, which is ignored.
+    pub fn at_start() -> Self {
+        let identity = |path: &Path| path.metadata().ok().map(|folder| (folder.dev(), folder.ino()));
+        let named = env::var_os("PWD").map(PathBuf::from);
+        Self(named.filter(|named| named.is_absolute() && identity(named) == identity(Path::new("."))))
+    }
+
+    /// Enters the folder anew and runs `reload`. If that fails, the node goes back to where it was.
+    pub async fn reenter<T>(&self, reload: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+        let Some(named) = &self.0 else { return reload.await };
+        let previous = File::open(".");
+        env::set_current_dir(named).with_context(|| format!("cannot enter {}", named.display()))?;
+        let reloaded = reload.await;
+        if let (Err(_), Ok(previous)) = (&reloaded, previous) {
+            rustix::process::fchdir(previous).context("cannot go back to the earlier working folder")?;
+        }
+        reloaded
+    }
+}

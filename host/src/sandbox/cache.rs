@@ -1,0 +1,165 @@
+//! Keeps compiled code on disk, so that a restart compiles nothing.
+//!
+//! The node runs these files as machine code, and one wrong bit can crash it. So each file starts with a
+//! checksum, and one that is damaged, or that another user could have written, is compiled again.
+
+use std::fs::{self, DirBuilder, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use rustix::process::geteuid;
+use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
+use wasmtime::component::Component;
+use wasmtime::{Engine, Module};
+
+/// Past this many bytes, the files that were used longest ago are deleted.
+const CAPACITY: u64 = 1 << 30;
+const CHECKSUM_LENGTH: usize = 32;
+
+/// Compiles WebAssembly, unless it has the result already. Its methods block.
+#[derive(Clone)]
+pub struct CodeCache {
+    engine: Engine,
+    /// None if nothing is to be kept.
+    folder: Option<PathBuf>,
+}
+
+impl CodeCache {
+    /// Each user has a folder of their own in `cache_dir`, so a command run by root leaves nothing in a service's way.
+    pub fn new(engine: Engine, cache_dir: Option<&Path>) -> Self {
+        Self { engine, folder: cache_dir.map(|dir| dir.join(format!("compiled-{}", geteuid().as_raw()))) }
+    }
+
+    pub fn component(&self, wasm: &[u8]) -> wasmtime::Result<Component> {
+        let code = self.code(wasm, Engine::precompile_component)?;
+        // SAFETY: `code` is what wasmtime made of `wasm`: just now, or earlier and unchanged since.
+        unsafe { Component::deserialize(&self.engine, code) }
+    }
+
+    pub fn module(&self, wasm: &[u8]) -> wasmtime::Result<Module> {
+        let code = self.code(wasm, Engine::precompile_module)?;
+        // SAFETY: as for a component.
+        unsafe { Module::deserialize(&self.engine, code) }
+    }
+
+    fn code(&self, wasm: &[u8], compile: fn(&Engine, &[u8]) -> wasmtime::Result<Vec<u8>>) -> wasmtime::Result<Vec<u8>> {
+        let Some(folder) = &self.folder else { return compile(&self.engine, wasm) };
+        let name = self.file_name(wasm);
+        match read(folder, &name) {
+            Ok(code) => return Ok(code),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) => tracing::warn!("compiling again, since {} is of no use: {error}", folder.join(&name).display()),
+        }
+        let code = compile(&self.engine, wasm)?;
+        if let Err(error) = write(folder, &name, &code).and_then(|()| evict(folder, CAPACITY)) {
+            tracing::warn!("compiled code cannot be cached in {}: {error}", folder.display());
+        }
+        Ok(code)
+    }
+
+    /// It differs for each version of wasmtime, its settings and the processor's features.
+    fn file_name(&self, wasm: &[u8]) -> String {
+        let mut compiler = DefaultHasher::new();
+        self.engine.precompile_compatibility_hash().hash(&mut compiler);
+        format!("{}-{:016x}", super::digest(wasm), compiler.finish())
+    }
+}
+
+/// It covers the name too, so one plugin's code cannot pass for another's.
+fn checksum(name: &str, code: &[u8]) -> [u8; CHECKSUM_LENGTH] {
+    Sha256::new().chain_update(name).chain_update(code).finalize().into()
+}
+
+fn read(folder: &Path, name: &str) -> io::Result<Vec<u8>> {
+    let mut file = File::open(folder.join(name))?;
+    let metadata = file.metadata()?;
+    if metadata.uid() != geteuid().as_raw() || metadata.mode() & 0o022 != 0 {
+        return Err(io::Error::other("another user can write it"));
+    }
+    let (mut expected, mut code) = ([0; CHECKSUM_LENGTH], Vec::new());
+    file.read_exact(&mut expected)?;
+    file.read_to_end(&mut code)?;
+    if checksum(name, &code) != expected {
+        return Err(io::Error::other("it is damaged"));
+    }
+    // `evict` goes by this time. A read-only cache cannot note it, and evicts nothing either.
+    let _ = file.set_modified(SystemTime::now());
+    Ok(code)
+}
+
+fn write(folder: &Path, name: &str, code: &[u8]) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let mut file = NamedTempFile::new_in(folder)?;
+    file.write_all(&checksum(name, code))?;
+    file.write_all(code)?;
+    file.persist(folder.join(name))?;
+    Ok(())
+}
+
+/// Keeps the most recently used files that fit in `capacity`, and always the latest one.
+fn evict(folder: &Path, capacity: u64) -> io::Result<()> {
+    let describe = |entry: fs::DirEntry| {
+        let metadata = entry.metadata().ok()?;
+        Some((metadata.modified().ok()?, metadata.len(), entry.path()))
+    };
+    // Another process may delete a file at any moment, so one that has gone is no error.
+    let mut files: Vec<_> = fs::read_dir(folder)?.flatten().filter_map(describe).collect();
+    files.sort();
+    let mut total = 0;
+    for (rank, (_, size, path)) in files.into_iter().rev().enumerate() {
+        total += size;
+        if total > capacity && rank > 0 {
+            let _ = fs::remove_file(path);
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    #[test]
+    fn a_file_that_is_damaged_renamed_or_open_to_others_is_not_used() {
+        let folder = tempfile::tempdir().unwrap();
+        let (folder, path) = (folder.path(), folder.path().join("a"));
+        write(folder, "a", b"code").unwrap();
+        assert_eq!(read(folder, "a").unwrap(), b"code");
+
+        let whole = fs::read(&path).unwrap();
+        for at in 0..whole.len() {
+            let mut flipped = whole.clone();
+            flipped[at] ^= 1;
+            for damaged in [&flipped[..], &whole[..at]] {
+                fs::write(&path, damaged).unwrap();
+                assert!(read(folder, "a").is_err());
+            }
+        }
+        fs::write(&path, &whole).unwrap();
+        fs::copy(&path, folder.join("b")).unwrap();
+        assert_eq!(read(folder, "b").unwrap_err().to_string(), "it is damaged");
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o620)).unwrap();
+        assert_eq!(read(folder, "a").unwrap_err().to_string(), "another user can write it");
+    }
+
+    #[test]
+    fn the_files_that_were_used_longest_ago_are_evicted() {
+        let folder = tempfile::tempdir().unwrap();
+        let folder = folder.path();
+        for (name, second) in [("a", 1), ("b", 2), ("c", 3)] {
+            write(folder, name, &[0; 68]).unwrap();
+            let written = SystemTime::UNIX_EPOCH + std::time::Duration::from_secs(second);
+            File::open(folder.join(name)).unwrap().set_modified(written).unwrap();
+        }
+        read(folder, "a").unwrap();
+        let kept = |capacity| evict(folder, capacity).map(|()| ["a", "b", "c"].map(|name| folder.join(name).exists()));
+        assert_eq!(kept(250).unwrap(), [true, false, true]);
+        assert_eq!(kept(1).unwrap(), [true, false, false]);
+    }
+}
