@@ -8,6 +8,7 @@ from typing import Any
 
 from thallo import Fatal, Invalid, Retry, Snooze, TooLarge
 from thallo._host import generated, millis, printable
+from thallo._random import reseed_generators, tracking_generators
 from thallo._report import JobLog, explain, keep_sources
 from thallo._tasks import TASKS
 
@@ -21,7 +22,9 @@ _world, _types = generated("wit_world"), generated("componentize_py_types")
 _log = JobLog()
 logging.basicConfig(handlers=[_log], level=logging.INFO, format="%(message)s")
 
-keep_sources(Path(str(import_module("plugin").__file__)).parent)
+with tracking_generators():
+    _plugin = import_module("plugin")
+keep_sources(Path(str(_plugin.__file__)).parent)
 if not TASKS:
     raise TypeError("plugin.py has no tasks: put `@task` on a function")
 
@@ -33,6 +36,7 @@ class WitWorld:
     def run(self, task: str, payload: bytes) -> bytes:
         _log.has_node = True
         try:
+            reseed_generators()
             return TASKS[task](payload)
         except BaseException as error:  # noqa: BLE001 - `sys.exit()` too must fail the job, and not the instance.
             raise _types.Err(_failure(error)) from None

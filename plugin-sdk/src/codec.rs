@@ -32,7 +32,7 @@ pub struct Raw(pub Vec<u8>);
 /// A job with no payload reads as `null`, which suits `()` and `Option`.
 impl<T: DeserializeOwned> Decode for T {
     fn decode(bytes: Vec<u8>) -> Result<Self, CodecError> {
-        Ok(serde_json::from_slice(if bytes.is_empty() { b"null" } else { &bytes })?)
+        Ok(crate::json::from_slice(if bytes.is_empty() { b"null" } else { &bytes })?)
     }
 }
 
@@ -80,6 +80,13 @@ mod tests {
     #[test]
     fn an_empty_payload_is_json_null() {
         assert_eq!(Option::<u8>::decode(Vec::new()).unwrap(), None);
+    }
+
+    #[test]
+    fn every_float_comes_back_the_same() {
+        for float in (1..=1000).map(|n| 1.0 / f64::from(n)) {
+            assert_eq!(f64::decode(float.encode().unwrap()).unwrap(), float);
+        }
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::iter::successors;
 use std::time::Duration;
 
-use crate::HostError;
+use crate::host_error::Permanent;
 
 /// What a handler returns.
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
@@ -12,7 +12,7 @@ pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 /// Why a job did not succeed, and what happens to it next.
 ///
 /// `?` turns any other error into [`Error::Retry`], with its chain of sources in the message. A
-/// [`HostError`] that no later attempt could mend becomes [`Error::Fatal`].
+/// [`HostError`](crate::HostError) that no later attempt could mend becomes [`Error::Fatal`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Error {
@@ -56,11 +56,9 @@ impl<E: Into<Box<dyn std::error::Error>>> From<E> for Error {
     fn from(error: E) -> Self {
         let error = error.into();
         let chain = || successors(Some(&*error), |error| error.source());
-        let message = chain().map(ToString::to_string).collect::<Vec<_>>().join(": ");
-        match chain().find_map(|error| error.downcast_ref()) {
-            Some(HostError::Invalid(_) | HostError::TooLarge(_)) => Self::Fatal(message),
-            _ => Self::Retry { message, after: None },
-        }
+        let causes = chain().filter(|error| !error.is::<Permanent>());
+        let message = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
+        if chain().any(|error| error.is::<Permanent>()) { Self::Fatal(message) } else { Self::retry(message) }
     }
 }
 
@@ -76,6 +74,7 @@ impl Display for Error {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::HostError;
 
     #[derive(Debug)]
     struct Outer(fmt::Error);
@@ -104,5 +103,13 @@ mod tests {
         assert_eq!(Error::from(HostError::Failed("b".into())), Error::retry("b"));
         assert_eq!(Error::from(HostError::Invalid("c".into())), Error::fatal("c"));
         assert_eq!(Error::from(HostError::TooLarge("d".into())), Error::fatal("d"));
+    }
+
+    #[test]
+    fn a_host_error_keeps_its_kind_through_anyhow() {
+        let wrapped = |error: HostError| anyhow::Error::from(error);
+        assert_eq!(Error::from(wrapped(HostError::Invalid("a".into()))), Error::fatal("a"));
+        assert_eq!(Error::from(wrapped(HostError::TooLarge("b".into())).context("saving")), Error::fatal("saving: b"));
+        assert_eq!(Error::from(wrapped(HostError::Failed("c".into()))), Error::retry("c"));
     }
 }

@@ -23,4 +23,22 @@ impl Display for HostError {
     }
 }
 
-impl std::error::Error for HostError {}
+impl std::error::Error for HostError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        matches!(self, Self::Invalid(_) | Self::TooLarge(_)).then_some(&Permanent)
+    }
+}
+
+/// The source of a [`HostError`] that ends its job.
+///
+/// Wrappers such as `anyhow::Error` hide the type of the error that they hold, but pass its source on.
+#[derive(Debug)]
+pub(crate) struct Permanent;
+
+impl Display for Permanent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("no later attempt would go better")
+    }
+}
+
+impl std::error::Error for Permanent {}

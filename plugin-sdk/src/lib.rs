@@ -29,6 +29,7 @@ mod context;
 mod dispatch;
 mod error;
 mod host_error;
+mod json;
 mod logger;
 mod sys;
 #[cfg(not(target_family = "wasm"))]

@@ -22,7 +22,7 @@ export function text(value, what) {
 export function toJson(value, what) {
   if (value instanceof Promise) throw new Invalid(`${what} is a promise: await it first`);
   try {
-    return JSON.stringify(value) ?? "null";
+    return JSON.stringify(value, writeBigInt) ?? "null";
   } catch (error) {
     throw new Invalid(`${what} does not encode: ${error}`);
   }
@@ -35,10 +35,37 @@ export function toJson(value, what) {
  */
 export function fromJson(bytes, what) {
   try {
-    return bytes.length === 0 ? null : JSON.parse(strictDecoder.decode(bytes));
+    return bytes.length === 0 ? null : parseJson(strictDecoder.decode(bytes));
   } catch (error) {
     throw new Invalid(`${what} does not decode: ${error}`);
   }
+}
+
+/**
+ * As `JSON.parse`, but an integer that a number cannot hold exactly becomes a `BigInt`.
+ * @param {string} json
+ * @returns {any}
+ */
+export function parseJson(json) {
+  // A reviver is slow, and every such integer has at least 16 digits.
+  return /\d{16}/.test(json) ? JSON.parse(json, readBigInt) : JSON.parse(json);
+}
+
+/**
+ * @param {string} _
+ * @param {unknown} value
+ * @param {{ source?: string }} [context]
+ */
+function readBigInt(_, value, { source = "" } = {}) {
+  return typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? BigInt(source) : value;
+}
+
+/**
+ * @param {string} _
+ * @param {unknown} value
+ */
+function writeBigInt(_, value) {
+  return typeof value === "bigint" ? JSON.rawJSON(String(value)) : value;
 }
 
 /**

@@ -1,6 +1,6 @@
 // Whole HTTP requests, to the origins of the plugin's `http` grant.
 
-import { adopt, decoder, encoder, text, toJson } from "./codec.js";
+import { adopt, decoder, encoder, parseJson, text, toJson } from "./codec.js";
 import { Invalid, millis } from "./errors.js";
 
 /**
@@ -88,6 +88,6 @@ class HttpResponse {
 
   /** The body as JSON. */
   json() {
-    return JSON.parse(this.text());
+    return parseJson(this.text());
   }
 }

@@ -1,6 +1,6 @@
 // Statements on the databases of the plugin's `sql` table.
 
-import { adopt, narrow, text, toJson } from "./codec.js";
+import { adopt, narrow, parseJson, text, toJson } from "./codec.js";
 import { Invalid } from "./errors.js";
 
 /** @import { Rows, Value } from "thallo:plugin/sql@1.0.0" */
@@ -125,6 +125,6 @@ function toParameter(value) {
 function fromCell(cell) {
   if (cell.tag === "integer") return narrow(cell.val);
   if (cell.tag === "bytes") return adopt(cell.val);
-  if (cell.tag === "json") return JSON.parse(cell.val);
+  if (cell.tag === "json") return parseJson(cell.val);
   return cell.tag === "null" ? null : cell.val;
 }

@@ -1,6 +1,6 @@
 // Results that later attempts reuse.
 
-import { encoder, fromJson, text, toJson } from "./codec.js";
+import { encoder, fromJson, parseJson, text, toJson } from "./codec.js";
 import { Invalid } from "./errors.js";
 
 /** The steps of one attempt. */
@@ -69,7 +69,7 @@ export class Steps {
     const json = toJson(value, describe(name));
     this.#link.call((host) => host.steps.save(name, encoder.encode(json)));
     // The first attempt decodes too, so that every attempt sees the same value.
-    return JSON.parse(json);
+    return parseJson(json);
   }
 }
 

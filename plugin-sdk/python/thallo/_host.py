@@ -58,7 +58,9 @@ def millis(duration: Duration) -> int:
 
 def to_json(value: object, what: str) -> bytes:
     try:
-        return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
+        encoded = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+        # UTF-8 cannot hold half of a surrogate pair. Its backslash form is the JSON escape that it came as.
+        return encoded.encode(errors="backslashreplace")
     except (TypeError, ValueError) as error:
         raise Invalid(f"{what} does not encode: {error}") from None
 

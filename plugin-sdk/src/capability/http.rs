@@ -164,7 +164,7 @@ impl Response {
 
     /// The body as JSON. A body that does not fit is [`HostError::Failed`], since the next may.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, HostError> {
-        serde_json::from_slice(&self.body)
+        crate::json::from_slice(&self.body)
             .map_err(|why| HostError::Failed(format!("the response does not decode: {why}")))
     }
 }

@@ -86,7 +86,9 @@ impl Cell {
             Value::Boolean(truth) => truth.into(),
             Value::Integer(number) => number.into(),
             Value::Real(number) => number.into(),
-            Value::Text(text) | Value::Json(text) => serde_json::from_str(&text).unwrap_or(Json::String(text)),
+            Value::Text(text) | Value::Json(text) => {
+                crate::json::from_slice(text.as_bytes()).unwrap_or(Json::String(text))
+            }
             Value::Bytes(bytes) => bytes.into(),
         })
     }
