@@ -1,6 +1,7 @@
 //! One attempt at a job, as its pool and its guest share it.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -15,8 +16,8 @@ pub(super) const TRACE_HEADERS: [&str; 2] = ["traceparent", "tracestate"];
 pub struct Call {
     pub id: JobId,
     pub spec: Spec,
-    /// From 1.
-    pub attempt: u32,
+    /// From 1. It rises if a version on probation spends it, and the job runs again under the same claim.
+    pub attempt: AtomicU32,
     pub max_attempts: u32,
     /// Counts only the time that `gate` is open.
     pub timeout: Duration,
@@ -29,6 +30,25 @@ pub struct Call {
 }
 
 impl Call {
+    pub fn attempt(&self) -> u32 {
+        self.attempt.load(Ordering::Relaxed)
+    }
+
+    /// Moves on to the next attempt, unless this was the last.
+    pub fn spend_attempt(&self) -> bool {
+        let next = |attempt| (attempt < self.max_attempts).then(|| attempt + 1);
+        self.attempt.fetch_update(Ordering::Relaxed, Ordering::Relaxed, next).is_ok()
+    }
+
+    /// Notes that the guest is sending something to a server, which no second run could take back.
+    pub(super) fn reach_outside(&self) {
+        self.draft.reached_outside.store(true, Ordering::Relaxed);
+    }
+
+    pub fn has_reached_outside(&self) -> bool {
+        self.draft.reached_outside.load(Ordering::Relaxed)
+    }
+
     /// Those of its headers that are [`TRACE_HEADERS`], in whatever letter case.
     pub(super) fn trace(&self) -> impl Iterator<Item = (&'static str, &str)> {
         self.spec.options.headers.iter().filter_map(|(name, value)| {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -24,6 +25,7 @@ pub struct Draft {
     pub(super) awaited: Option<Box<Ends>>,
     /// The job before it in its group is not settled yet, so it must not reach the store.
     pub ahead: bool,
+    pub(super) reached_outside: AtomicBool,
     /// Most jobs have none, and pay for no more than this pointer.
     pending: Mutex<Option<Box<Pending>>>,
 }
@@ -56,7 +58,7 @@ impl Pending {
 
 impl Draft {
     pub fn new(custody: Custody, awaited: Option<Box<Ends>>, ahead: bool) -> Self {
-        Self { custody: Some(custody), awaited, ahead, pending: Mutex::default() }
+        Self { custody: Some(custody), awaited, ahead, ..Self::default() }
     }
 
     pub(super) fn edit<T>(&self, plugin: &PluginName, edit: impl FnOnce(&mut Pending) -> T) -> T {
@@ -68,7 +70,7 @@ impl Draft {
 }
 
 impl Call {
-    /// Drops what a run has left, so that another can take its place in the same attempt.
+    /// Drops what a run has left, so that another can take its place.
     pub fn start_over(&self) {
         (*self.draft.pending.lock(), *self.progress.lock()) = (None, None);
     }

@@ -11,7 +11,7 @@ impl Host for Capabilities {
             id: call.id.to_string(),
             task: call.spec.task.to_string(),
             queue: call.spec.queue.to_string(),
-            attempt: call.attempt,
+            attempt: call.attempt(),
             max_attempts: call.max_attempts,
             group: options.group.as_deref().map(str::to_owned),
             headers: options.headers.clone().into_iter().collect(),

@@ -72,7 +72,7 @@ impl Lines {
 
     fn push(&mut self, level: LogLevel, message: String) {
         let message = clip(message, MAX_LINE);
-        let (call, attempt) = (self.call.as_deref(), self.call.as_ref().map_or(0, |call| call.attempt));
+        let (call, attempt) = (self.call.as_deref(), self.call.as_ref().map_or(0, |call| call.attempt()));
         let (id, task) = (call.map(|call| &*call.id), call.map(|call| &*call.spec.task));
         // Escaped, so that a guest cannot forge a line of the node's log or drive a terminal.
         tracing::debug!(id, task, attempt, severity = ?level, "{}", message.escape_debug());

@@ -49,7 +49,7 @@ impl Exec {
         let call = Arc::new(Call {
             id: id.clone(),
             spec: spec.clone(),
-            attempt: 1,
+            attempt: 1.into(),
             max_attempts: 1,
             timeout: spec.options.timeout.unwrap_or(partition.timeout.0),
             max_result: config.limits.payload,

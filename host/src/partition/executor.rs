@@ -65,7 +65,7 @@ impl Executor {
         let timeout = spec.options.timeout.unwrap_or(policy.config.timeout.0);
         let call = Arc::new(Call {
             id,
-            attempt: tally.attempts.saturating_add(1),
+            attempt: tally.attempts.saturating_add(1).into(),
             max_attempts: policy.max_attempts(&spec.options),
             timeout: if after.is_some() { timeout.min(LONGEST_AHEAD) } else { timeout },
             max_result: self.max_result,
@@ -101,8 +101,11 @@ impl Executor {
         let progress = call.progress.lock().map(|(progress, _)| progress);
         let started_at = ended_at - Duration::from_millis(took.as_millis() as u64);
         if let Some(error) = set_aside {
-            decide::note_failure(&mut trail, Failure { attempt: call.attempt, at: ended_at, error });
+            let attempt = tally.attempts.saturating_add(1);
+            decide::note_failure(&mut trail, Failure { attempt, at: ended_at, error });
         }
+        // A first run on probation may have spent an attempt.
+        let tally = Tally { attempts: call.attempt() - 1, ..tally };
         let due = call.spec.options.due.unwrap_or(call.spec.enqueued_at);
         let waited = trail.started_at.is_none().then(|| started_at - due);
         let run = Run { attempt, digest, progress, started_at, ended_at };
@@ -152,7 +155,7 @@ impl Executor {
 
     fn finish(&self, Started { ticket, call, .. }: &Started, settlement: Settlement, quick: bool) -> Finished {
         let error = settlement.record.as_ref().and_then(|(_, trail)| trail.error.as_deref());
-        let (id, task, attempt) = (&*call.id, &*call.spec.task, call.attempt);
+        let (id, task, attempt) = (&*call.id, &*call.spec.task, call.attempt());
         let what = match settlement.step {
             Step::Succeed => "succeeded",
             Step::Die { .. } => "dead",
@@ -171,8 +174,10 @@ impl Executor {
     }
 
     fn event(&self, call: &Call, what: &str) -> Option<Event> {
-        let event =
-            || Event { attempt: Some(call.attempt), ..Event::of_job(self.own.store.now(), what, &call.id, &call.spec) };
+        let event = || Event {
+            attempt: Some(call.attempt()),
+            ..Event::of_job(self.own.store.now(), what, &call.id, &call.spec)
+        };
         self.announcer.is_heard().then(event)
     }
 }

@@ -1,6 +1,7 @@
 //! Runs a job on the version that serves and, if that is on probation and fails, again on its fallback.
 //!
-//! Both runs happen under one claim, so the second spends no attempt and the job keeps its place in its group.
+//! Both runs happen under one claim, so the job keeps its place in its group. They share one attempt too, unless
+//! the first has reached outside: others may have seen that run, so it counts toward `max_attempts`.
 
 use std::sync::Arc;
 
@@ -47,23 +48,40 @@ impl Serving {
         let Some(round) = trial.begin() else {
             return run(if can_fall_back { fallback } else { &self.plugin }, call).await;
         };
+        if let Some(error) = trial.take_unconfirmed(task) {
+            let (appeal, control) = (trial.appeal(round), run(fallback, call).await);
+            match control.attempt.outcome {
+                Outcome::Succeeded(_) => appeal.upheld(task, &error),
+                Outcome::Failed { .. } => appeal.failed_too(),
+                Outcome::Snoozed(_) | Outcome::Fatal(_) => {}
+            }
+            return control;
+        }
         let mut first = run(&self.plugin, call).await;
         if matches!(first.attempt.outcome, Outcome::Succeeded(_)) {
-            trial.succeeded();
+            trial.succeeded(task);
         }
         let Some(error) = first.attempt.outcome.fault().filter(|_| can_fall_back).map(str::to_owned) else {
             return first;
         };
+        // The host does not see single writes to a folder, so a plugin that may write is taken to have written.
+        let was_seen = call.has_reached_outside() || self.plugin.config().dirs.iter().any(|folder| folder.write);
+        let asks_for_delay = matches!(first.attempt.outcome, Outcome::Failed { retry_after: Some(_), .. });
+        if was_seen && (asks_for_delay || !call.spend_attempt()) {
+            trial.failed_unconfirmed(task, error);
+            return first;
+        }
         let appeal = trial.appeal(round);
         call.start_over();
         let mut second = run(fallback, call).await;
         // Of two failures, the one that lets the job be retried counts, and else the serving version's.
+        // Of two attempts, the later one always does.
         let second_counts = match &second.attempt.outcome {
             Outcome::Succeeded(_) => {
                 tracing::warn!(
                     id = &*call.id,
                     task = &**task,
-                    attempt = call.attempt,
+                    attempt = call.attempt(),
                     error,
                     "a job failed on probation, and succeeded on the previous version"
                 );
@@ -78,7 +96,7 @@ impl Serving {
             Outcome::Fatal(_) => false,
         };
         first.attempt.log.append(&mut second.attempt.log);
-        if !second_counts {
+        if !second_counts && !was_seen {
             let set_aside = second.attempt.outcome.error();
             let set_aside =
                 set_aside.map(|error| format!("on the previous version {}: {error}", second.digest.short()));

@@ -1,5 +1,6 @@
 //! Keeps the score of a version on probation.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -26,6 +27,10 @@ struct Score {
     appeals: u32,
     /// A job has failed on both versions, so something that both depend on may have been down.
     outage: bool,
+    /// The tasks that have succeeded on the version.
+    proven: BTreeSet<Task>,
+    /// For each task, the error of a job that failed on the version and could not be run again on the fallback.
+    unconfirmed: BTreeMap<Task, String>,
     /// None until there is something to say.
     status: Option<Status>,
 }
@@ -54,8 +59,25 @@ impl Trial {
         (!matches!(score.status, Some(Status::Refused(_)))).then_some(Round(score.strikes))
     }
 
-    pub fn succeeded(&self) {
-        self.update(|score| score.successes = score.successes.saturating_add(1));
+    pub fn succeeded(&self, task: &Task) {
+        self.update(|score| {
+            score.successes = score.successes.saturating_add(1);
+            score.proven.insert(task.clone());
+            score.unconfirmed.remove(task);
+        });
+    }
+
+    /// Notes a failure whose job cannot run again. The task's next job then tries the fallback in its place.
+    /// If the task has succeeded on the version, the job itself is the likelier cause, and nothing is noted.
+    pub fn failed_unconfirmed(&self, task: &Task, error: String) {
+        let mut score = self.score.lock();
+        if !score.proven.contains(task) {
+            score.unconfirmed.insert(task.clone(), error);
+        }
+    }
+
+    pub fn take_unconfirmed(&self, task: &Task) -> Option<String> {
+        self.score.lock().unconfirmed.remove(task)
     }
 
     pub fn appeal(&self, round: Round) -> Appeal<'_> {
@@ -105,7 +127,7 @@ impl Appeal<'_> {
             if score.strikes >= trial.rules.failures.get() {
                 let (version, fallback, count) = (trial.version.short(), trial.fallback.short(), score.strikes);
                 let why =
-                    format!("{count} jobs failed on {version} and succeeded on {fallback}; the last, {task}: {error}");
+                    format!("{count} jobs failed on {version} where {fallback} succeeded; the last, {task}: {error}");
                 score.status = Some(Status::Refused(why));
             }
         });
@@ -156,7 +178,7 @@ mod tests {
         for (upheld, passes) in [(2, true), (3, false)] {
             let trial = trial();
             let mut appeals = failing(&trial, 3);
-            (0..200).for_each(|_| trial.succeeded());
+            (0..200).for_each(|_| trial.succeeded(&"p.main".parse().unwrap()));
             assert_eq!(trial.status(), Some(Status::Promising));
             uphold(appeals.drain(..upheld).collect());
             drop(appeals);

@@ -52,7 +52,9 @@ impl CodeCache {
         match read(folder, &name) {
             Ok(code) => return Ok(code),
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            Err(error) => tracing::warn!("compiling again, since {} is of no use: {error}", folder.join(&name).display()),
+            Err(error) => {
+                tracing::warn!("compiling again, since {} is of no use: {error}", folder.join(&name).display())
+            }
         }
         let code = compile(&self.engine, wasm)?;
         if let Err(error) = write(folder, &name, &code).and_then(|()| evict(folder, CAPACITY)) {

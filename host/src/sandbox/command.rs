@@ -105,7 +105,7 @@ fn store(
 ) -> wasmtime::Result<Store<Guest>> {
     template.store(log, Some(call), |wasi| {
         wasi.stdin(MemoryInputPipe::new(call.spec.payload.clone())).stdout(stdout.clone());
-        wasi.env("THALLO_JOB_ID", &*call.id).env("THALLO_ATTEMPT", call.attempt.to_string());
+        wasi.env("THALLO_JOB_ID", &*call.id).env("THALLO_ATTEMPT", call.attempt().to_string());
         if let Some(group) = call.spec.options.group.as_deref() {
             wasi.env("THALLO_GROUP", group);
         }

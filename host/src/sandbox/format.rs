@@ -4,8 +4,8 @@ use wasi_preview1_component_adapter_provider::{
     WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
 };
 use wasmparser::{Parser, Payload};
-use wasmtime::component::Component;
 use wasmtime::Module;
+use wasmtime::component::Component;
 use wit_component::ComponentEncoder;
 
 use super::LoadError;
@@ -45,7 +45,8 @@ fn component(cache: &CodeCache, bytes: &[u8]) -> Result<Compiled, LoadError> {
     let component = cache.component(bytes).map_err(LoadError::Compile)?;
     if component.get_export_index(None, "tasks").is_some() {
         Ok(Compiled::Handlers(component))
-    } else if component.component_type().exports(component.engine()).any(|(name, _)| name.starts_with("wasi:cli/run@")) {
+    } else if component.component_type().exports(component.engine()).any(|(name, _)| name.starts_with("wasi:cli/run@"))
+    {
         Ok(Compiled::Preview2Command(component))
     } else {
         Err(LoadError::NoEntry)

@@ -2,6 +2,7 @@
 
 mod feeds;
 mod grants;
+mod probation;
 mod waiting;
 mod webhook;
 

@@ -83,6 +83,21 @@ async fn a_version_that_cannot_decode_its_payloads_is_rolled_back() {
 }
 
 #[tokio::test]
+async fn a_version_whose_jobs_cannot_run_twice_is_rolled_back_by_the_jobs_that_follow() {
+    let (old, new) = (flawed(1, "none"), flawed(2, "errs"));
+    let node = Node::with("[plugin.p]\ndirs = [{ host = 'out', guest = '/out', write = true }]", None).await;
+    node.drop_in(&old).await;
+    node.drop_in(&new).await;
+    for version in [&new, &old, &new, &old, &new, &old] {
+        node.assert_serves(&new, Some(&old)).await;
+        let call = Arc::new(Call { max_attempts: 1, ..call("main", "0") });
+        let served = node.registry.find(&call.spec.task).unwrap().run(&call).await;
+        assert_eq!((served.digest, served.set_aside), (digest(version), None));
+    }
+    node.assert_serves(&old, None).await;
+}
+
+#[tokio::test]
 async fn a_job_that_times_out_has_its_whole_time_again() {
     let node = upgraded(&flawed(1, "none"), &flawed(2, "hangs")).await;
     let call = Arc::new(Call { timeout: Duration::from_secs(1), ..call("main", "0") });

@@ -34,7 +34,7 @@ async fn every_target_reports_every_outcome() {
 
 #[tokio::test]
 async fn a_handler_sees_its_job() {
-    let mut call = Call { attempt: 2, ..call("info", "") };
+    let mut call = Call { attempt: 2.into(), ..call("info", "") };
     call.spec.options.group = Some("club-12".parse().unwrap());
     call.spec.options.headers.insert("k".into(), "v".into());
     let Outcome::Succeeded(info) = load("probe-unknown").await.run(call.into()).await.outcome else { panic!() };

@@ -62,7 +62,7 @@ pub fn call(handler: &str, payload: impl AsRef<[u8]>) -> Call {
     Call {
         id: "job-1".parse().unwrap(),
         spec,
-        attempt: 1,
+        attempt: 1.into(),
         max_attempts: 3,
         timeout: PATIENCE,
         max_result: MAX_RESULT,
