@@ -7,24 +7,31 @@ use http::header::{HOST, HeaderName, HeaderValue, USER_AGENT};
 use http::{HeaderMap, Method, Request, Response};
 use hyper::body::Incoming;
 use hyper_rustls::HttpsConnector;
-use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::{self, Client};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rustls::ClientConfig;
 use tokio::sync::OnceCell;
 use url::Url;
 use wasmtime_wasi_http::WasiBody;
 
+use super::MAX_HEADERS;
 use super::address::{Private, Resolver};
+use super::connection::{self, Connector};
+use super::replay::Replayable;
 use super::rules::{self, Reach};
 use crate::capability::{Call, Error, Grants};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const KEEP_IDLE: Duration = Duration::from_secs(15);
-/// For each connection. It bounds a response's headers too.
-const READ_BUFFER: usize = 128 << 10;
+/// The most that a connection buffers. It bounds a response's head, at the size that curl allows.
+const READ_BUFFER: usize = 300 << 10;
 
-type Pooled = Client<HttpsConnector<HttpConnector<Resolver>>, WasiBody>;
+struct Pooled {
+    reusing: Client<Connector, Replayable>,
+    /// Opens a connection for each request.
+    fresh: Client<Connector, Replayable>,
+}
 
 /// A pool for each reach, so that a connection to a named host never serves a request that `"public"` allowed.
 #[derive(Default)]
@@ -52,13 +59,14 @@ pub async fn send(
     };
     let reach = rules::reach(&grants.config.http, url).ok_or_else(|| deny(""))?;
     let pool = if reach == Reach::Public { &grants.http.public } else { &grants.http.anywhere };
-    let client = pool.get_or_try_init(|| async { grants.tls().await.map(|tls| pooled(reach, tls)) }).await?;
+    let client = pool.get_or_try_init(|| async { grants.tls().await.map(|tls| Pooled::new(reach, tls)) }).await?;
 
     // What is sent is the URL as it was parsed and judged, not as the guest wrote it.
     let target = url[..url::Position::AfterQuery].parse();
     *request.uri_mut() = target.map_err(|error| Error::Invalid(format!("the URL cannot be sent: {error}")))?;
     complete(request.headers_mut(), call);
-    client.request(request).await.map_err(|error| match anyhow::Error::new(error) {
+    call.reach_outside();
+    client.send(request).await.map_err(|error| match anyhow::Error::new(error) {
         error if error.root_cause().is::<Private>() => deny(", whose address is private,"),
         error => failure(url, error),
     })
@@ -81,14 +89,35 @@ fn complete(headers: &mut HeaderMap, call: &Call) {
     }
 }
 
-fn pooled(reach: Reach, tls: Arc<ClientConfig>) -> Pooled {
-    let mut tcp = HttpConnector::new_with_resolver(Resolver::new(reach));
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-    Client::builder(TokioExecutor::new())
-        .pool_timer(TokioTimer::new())
-        .pool_idle_timeout(KEEP_IDLE)
-        .http1_max_buf_size(READ_BUFFER)
-        .build(HttpsConnector::from((tcp, tls)))
+impl Pooled {
+    fn new(reach: Reach, tls: Arc<ClientConfig>) -> Self {
+        let mut tcp = HttpConnector::new_with_resolver(Resolver::new(reach));
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+        let connector = Connector(HttpsConnector::from((tcp, tls)));
+        let mut builder = Client::builder(TokioExecutor::new());
+        builder.pool_timer(TokioTimer::new()).pool_idle_timeout(KEEP_IDLE);
+        builder.http1_max_buf_size(READ_BUFFER).http1_max_headers(MAX_HEADERS);
+        // Browsers and curl read such heads, so servers go on sending them.
+        builder
+            .http1_allow_spaces_after_header_name_in_responses(true)
+            .http1_allow_obsolete_multiline_headers_in_responses(true)
+            .http1_ignore_invalid_headers_in_responses(true);
+        Self { reusing: builder.build(connector.clone()), fresh: builder.pool_max_idle_per_host(0).build(connector) }
+    }
+
+    /// A request that meets a stale connection is sent once more on a new one, as curl and browsers do.
+    async fn send(&self, request: Request<WasiBody>) -> Result<Response<Incoming>, legacy::Error> {
+        let request = request.map(Replayable::new);
+        let (head, body) = request.clone().into_parts();
+        let response = match self.reusing.request(request).await {
+            Err(error) if connection::was_stale(&error) => {
+                self.fresh.request(Request::from_parts(head, body.rewound().ok_or(error)?)).await?
+            }
+            response => response?,
+        };
+        connection::note_response(response.extensions());
+        Ok(response)
+    }
 }

@@ -2,6 +2,8 @@
 
 mod address;
 mod client;
+mod connection;
+mod replay;
 mod rules;
 mod wasi;
 
@@ -12,6 +14,7 @@ use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderName, HeaderValue, LOCATI
 use http::{HeaderMap, Method};
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Incoming};
+use percent_encoding::{CONTROLS, percent_encode};
 use thallo_queue::time::Period;
 use url::Url;
 use wasmtime_wasi_http::DEFAULT_FORBIDDEN_HEADERS;
@@ -23,6 +26,7 @@ use super::call::TRACE_HEADERS;
 use super::{Call, Capabilities, Error, Grants};
 
 const MAX_REDIRECTS: usize = 10;
+/// For a request, and for a response.
 const MAX_HEADERS: usize = 1000;
 /// Any other header may be a credential, whatever its name, and so does not follow a redirect to another origin.
 const HARMLESS_HEADERS: [&str; 7] =
@@ -53,7 +57,8 @@ async fn follow(grants: &Grants, call: &Call, mut hop: Hop) -> Result<Response, 
         let is_followed =
             matches!(status, 303 | 307 | 308) || (matches!(status, 301 | 302) && hop.method != Method::POST);
         if is_followed && let Some(location) = head.headers.get(LOCATION) {
-            hop.redirect(status, &text(location))?;
+            // Its bytes may be in any encoding, and the server expects the same ones back.
+            hop.redirect(status, &percent_encode(location.as_bytes(), CONTROLS).to_string())?;
             continue;
         }
         let headers = head.headers.iter().map(|(name, value)| (name.to_string(), text(value))).collect();

@@ -1,10 +1,13 @@
 //! The capabilities against real servers, called as a guest would call them, with no Wasm.
 
+#[path = "../../../../tests/support/tls.rs"]
+mod certificates;
 #[path = "../../../../tests/support/database.rs"]
 mod database;
 mod follow_ups;
 mod grants;
 mod http;
+mod http_servers;
 mod http_streams;
 #[path = "../../../../tests/support/mysql.rs"]
 mod mysql;

@@ -1,0 +1,111 @@
+//! The connections of the HTTP client, which note enough to tell a stale one from a server that failed a request.
+
+use std::io;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Poll, ready};
+
+use futures_util::future::BoxFuture;
+use http::{Extensions, Uri};
+use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
+use hyper_util::client::legacy::connect::{Connected, Connection, HttpConnector};
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tower_service::Service;
+
+use super::address::Resolver;
+
+#[derive(Clone)]
+pub struct Connector(pub HttpsConnector<HttpConnector<Resolver>>);
+
+impl Service<Uri> for Connector {
+    type Response = TokioIo<Stream>;
+    type Error = Box<dyn std::error::Error + Send + Sync>;
+    type Future = BoxFuture<'static, Result<Self::Response, Self::Error>>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
+        self.0.poll_ready(cx)
+    }
+
+    fn call(&mut self, uri: Uri) -> Self::Future {
+        let connecting = self.0.call(uri);
+        Box::pin(async { Ok(TokioIo::new(Stream { io: TokioIo::new(connecting.await?), usage: Arc::default() })) })
+    }
+}
+
+/// How a connection has been used. hyper attaches it to each response and to each error.
+#[derive(Default)]
+struct Usage {
+    has_served: AtomicBool,
+    /// Nothing has been read since the last write.
+    is_unanswered: AtomicBool,
+}
+
+/// Notes that the connection behind a response's `extensions` has served a request.
+pub fn note_response(extensions: &Extensions) {
+    if let Some(usage) = extensions.get::<Arc<Usage>>() {
+        usage.has_served.store(true, Relaxed);
+    }
+}
+
+/// Whether a request failed on a kept-alive connection that ended before a byte of the answer came.
+/// That is how it looks when a server closes an idle connection just as the client reuses it.
+pub fn was_stale(error: &hyper_util::client::legacy::Error) -> bool {
+    let mut extensions = Extensions::new();
+    error.connect_info().inspect(|connected| connected.get_extras(&mut extensions));
+    extensions.get::<Arc<Usage>>().is_some_and(|it| it.has_served.load(Relaxed) && it.is_unanswered.load(Relaxed))
+}
+
+pub struct Stream {
+    io: TokioIo<MaybeHttpsStream<TokioIo<TcpStream>>>,
+    usage: Arc<Usage>,
+}
+
+impl Connection for Stream {
+    fn connected(&self) -> Connected {
+        self.io.inner().connected().extra(self.usage.clone())
+    }
+}
+
+impl AsyncRead for Stream {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let before = buffer.filled().len();
+        let read = ready!(Pin::new(&mut self.io).poll_read(cx, buffer));
+        if buffer.filled().len() > before {
+            self.usage.is_unanswered.store(false, Relaxed);
+        }
+        // Many servers close TLS without `close_notify`. hyper still fails a body that is shorter than its framing says.
+        Poll::Ready(
+            read.or_else(|error| if error.kind() == io::ErrorKind::UnexpectedEof { Ok(()) } else { Err(error) }),
+        )
+    }
+}
+
+impl AsyncWrite for Stream {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[io::IoSlice::new(bytes)])
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[io::IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        self.usage.is_unanswered.store(true, Relaxed);
+        Pin::new(&mut self.io).poll_write_vectored(cx, slices)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.io.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.io).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.io).poll_shutdown(cx)
+    }
+}
