@@ -2,6 +2,7 @@
 
 mod builder;
 mod name;
+mod numbers;
 mod record;
 mod request;
 pub(crate) mod shown;

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::{Group, Invalid, JobId, MAX_HEADERS, MAX_NAME, Options, Queue, Scope, Spec, Task, UniqueKey};
+use super::{Group, Invalid, JobId, MAX_HEADERS, MAX_NAME, Options, Queue, Scope, Spec, Task, UniqueKey, numbers};
 use crate::hint::with_suggestion;
 use crate::time::{LONGEST, Period, Timestamp};
 
@@ -19,6 +19,7 @@ use crate::time::{LONGEST, Period, Timestamp};
 #[allow(missing_docs)]
 pub struct JobRequest {
     pub task: Task,
+    #[serde(default, deserialize_with = "numbers::name")]
     pub id: Option<JobId>,
     /// Reaches the handler as its exact text.
     #[serde(default, deserialize_with = "even_if_null")]
@@ -26,17 +27,21 @@ pub struct JobRequest {
     pub payload: Option<Box<RawValue>>,
     pub payload_text: Option<String>,
     pub payload_base64: Option<String>,
+    #[serde(default, deserialize_with = "numbers::name")]
     pub queue: Option<Queue>,
+    #[serde(default, deserialize_with = "numbers::name")]
     pub group: Option<Group>,
     pub delay: Option<Period>,
     pub run_at: Option<Timestamp>,
     pub priority: Option<i32>,
+    #[serde(default, deserialize_with = "numbers::name")]
     pub unique: Option<UniqueKey>,
     pub unique_for: Option<Period>,
     pub exclusive: Option<Scope>,
     #[cfg_attr(feature = "openapi", schema(minimum = 1))]
     pub max_attempts: Option<u32>,
     pub timeout: Option<Period>,
+    #[serde(default, deserialize_with = "numbers::headers")]
     pub headers: Option<BTreeMap<String, String>>,
 }
 
@@ -218,6 +223,20 @@ mod tests {
     }
 
     #[test]
+    fn a_number_stands_for_its_digits_in_a_name_or_a_header() {
+        let numbers =
+            r#""id":7,"queue":0,"group":-12,"unique":123456789012345678901234,"headers":{"a":1.50,"b":"\u00e9"}"#;
+        let NewJob { id, spec, .. } = parse(&format!(r#"{{"task":"a",{numbers}}}"#)).unwrap();
+        let Options { group, unique, headers, .. } = spec.options;
+        assert_eq!(
+            [&*id, &*spec.queue, &*group.unwrap(), &*unique.unwrap()],
+            ["7", "0", "-12", "123456789012345678901234"]
+        );
+        assert_eq!(Vec::from_iter(headers.into_values()), ["1.50", "é"]);
+        assert_eq!(parse(r#"{"task":"a","group":null,"headers":null}"#).unwrap().spec.options, Options::default());
+    }
+
+    #[test]
     fn each_refusal_names_its_cause() {
         let long = "x".repeat(257);
         for (fields, cause) in [
@@ -232,6 +251,9 @@ mod tests {
             (r#""unique_for":"1h""#.to_owned(), "needs a `unique` key"),
             (r#""priority":3.0"#.to_owned(), "expected a whole number"),
             (r#""priority":3}{"#.to_owned(), "more follows the job"),
+            (r#""group":12.0"#.to_owned(), "a whole number"),
+            (r#""group":"\ud83d""#.to_owned(), "half of a surrogate pair"),
+            (r#""headers":{"a":true}"#.to_owned(), "a string or a number"),
             (r#""max_attempts":0"#.to_owned(), "at least 1"),
             (r#""id":"a\nb""#.to_owned(), "control character"),
             (format!(r#""group":"{long}""#), "limit of 256"),

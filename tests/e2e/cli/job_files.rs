@@ -11,6 +11,8 @@ fn a_file_reads_the_same_however_it_was_saved() {
         format!("{FIRST}\n{SECOND}"),
         format!("\u{feff}{FIRST}\r\n{SECOND}\r\n"),
         format!("\n  {FIRST}  \n \t\n\n{SECOND}\n\n"),
+        format!("[{FIRST},{SECOND}]"),
+        format!("\u{feff}\r\n[\r\n  {},\r\n  {SECOND}\r\n]\r\n", FIRST.replace(", ", ",\r\n")),
     ] {
         let site = Site::new(Store::Sqlite);
         site.write("jobs.jsonl", &text);
@@ -47,4 +49,28 @@ on_both_stores!(a_bad_line_is_named_and_nothing_is_stored);
 fn a_line_with_no_end_is_refused() {
     let site = Site::new(Store::Sqlite);
     expect(&site, &["enqueue", "--file", "/dev/zero"], 2, "line 1: it is past the limit");
+}
+
+#[test]
+fn an_array_is_checked_whole_and_keeps_each_payloads_text() {
+    let site = Site::new(Store::Sqlite);
+    site.plugin("probe", "probe-wasip1");
+    site.configure("[limits]\npayload = '1KiB'");
+    let good = "{\"task\": \"a.b\"},\n".repeat(50_000);
+    for (end, message) in [
+        (r#"{"task": "a.b", "qeue": 1}, {"task": "a.b"}]"#.to_owned(), "job 50001: column 22: unknown field `qeue`"),
+        (r#"{"task": "a.b""#.to_owned(), "job 50001: EOF while parsing an object at line 50001"),
+        (format!("{SECOND}]\n{FIRST}"), "trailing characters at line 50002"),
+        (format!("\"{}", "x".repeat(1 << 20)), "job 50001: it is past the limit"),
+    ] {
+        site.write("jobs.json", format!("[{good}{end}"));
+        expect(&site, &["enqueue", "--file", "jobs.json"], 2, message);
+    }
+    assert!(!site.path("thallo.db").exists());
+
+    site.write("jobs.json", "[{\"id\": 7, \"task\": \"probe.echo\", \"group\": 12, \"payload\": [1,\n 2.0]}]");
+    assert_eq!(site.ok(&["enqueue", "--file", "jobs.json"]), "7\n");
+    site.drain();
+    assert_eq!(site.job("7")["group"], "12");
+    assert_eq!(site.ok(&["enqueue", "probe.echo", "--id", "7", "--wait"]), "[1,\n 2.0]\n");
 }
