@@ -3,8 +3,8 @@
 //! This crate does not depend on wasmtime. Each store is a Cargo feature, `redis` and `sqlite`,
 //! and so is each source: `amqp`, `disque`, `list` and `outbox`.
 //!
-//! Start at [`client::Client`]. What these pages show keeps working in later releases. Items that are
-//! hidden from them serve the `thallo` daemon, and may change in any release.
+//! Start at [`client::Client`]. A program that follows Thallo's manual keeps working in later releases,
+//! unless the changelog gives an upgrade step. Names that the manual does not show may change in any release.
 
 #![warn(missing_docs)]
 

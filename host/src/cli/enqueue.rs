@@ -9,7 +9,7 @@ use bytesize::ByteSize;
 use clap::Args;
 use serde_json::value::RawValue;
 use thallo_queue::admin::Admin;
-use thallo_queue::client::{Client, Error, Publisher, Receipt};
+use thallo_queue::client::{Client, Error, Publisher, Receipt, Spool};
 use thallo_queue::hint::did_you_mean;
 use thallo_queue::job::{Group, Job, JobId, JobRequest, NewJob, Queue, Scope, State, Task, UniqueKey};
 use thallo_queue::store::IfMissing;
@@ -134,7 +134,8 @@ impl Enqueue {
             self.fields.queue.get_or_insert_with(|| only.clone());
         }
         let open = async {
-            let (publisher, client) = self.way.open(context, limit, IfMissing::Create).await?;
+            let limited = |spool| limit.into_iter().fold(spool, Spool::limit);
+            let (publisher, client) = self.way.open(context, limited, IfMissing::Create).await?;
             // New jobs go behind any that cannot be forwarded yet.
             match publisher.flush().await {
                 Ok(0) => {}
@@ -208,7 +209,8 @@ async fn from_file(
 }
 
 fn print_receipts(context: &Context, receipts: &[Receipt]) -> anyhow::Result<()> {
-    let line = |receipt: &Receipt| if context.json { serde_json::to_string(receipt) } else { Ok(receipt.id.to_string()) };
+    let line =
+        |receipt: &Receipt| if context.json { serde_json::to_string(receipt) } else { Ok(receipt.id.to_string()) };
     let lines = receipts.iter().map(line).collect::<Result<Vec<_>, _>>()?;
     output::print(lines.join("\n")).context("the jobs are stored")
 }

@@ -30,18 +30,20 @@ pub struct Relay {
     /// Forward what the spool holds and exit, with status 1 if that cannot be done now
     #[arg(long)]
     once: bool,
+    /// Forward the jobs here, though they were spooled for another store or source
+    #[arg(long)]
+    redirect: bool,
 }
 
 impl Way {
-    /// Also gives the store's client, if jobs go there.
+    /// Also gives the store's client, if jobs go there. `adjust` applies the command's own flags to the spool.
     pub(super) async fn open(
         &self,
         context: &Context,
-        spool_limit: Option<u64>,
+        adjust: impl FnOnce(Spool) -> Spool,
         if_missing: IfMissing,
     ) -> anyhow::Result<(Publisher, Option<Client>)> {
-        let spool = self.spool.as_ref().map(|path| Spool::at(path).if_missing(if_missing));
-        let spool = spool.map(|spool| spool_limit.into_iter().fold(spool, Spool::limit));
+        let spool = self.spool.as_ref().map(|path| adjust(Spool::at(path).if_missing(if_missing)));
         let client = match (self.source(context)?, spool) {
             (Some(source), Some(spool)) => return Ok((Publisher::with_spool(source, spool).await?, None)),
             (Some(source), None) => return Ok((Publisher::new(source)?, None)),
@@ -76,7 +78,7 @@ impl Relay {
         if let Some(spool) = self.way.spool.as_ref().filter(|spool| !spool.exists()) {
             bail!(Mistake(format!("there is no spool at {}: `thallo enqueue --spool` creates it", spool.display())));
         }
-        let (publisher, _) = self.way.open(context, None, IfMissing::Fail).await?;
+        let (publisher, _) = self.way.open(context, |spool| spool.redirect(self.redirect), IfMissing::Fail).await?;
         if self.once {
             let count = publisher.flush().await.context("jobs stay in the spool")?;
             tracing::info!("forwarded {count} jobs from the spool");

@@ -50,7 +50,7 @@ pub(super) fn rules(config: &Config) -> Result<(), Broken> {
     }
 
     for (name, schedule) in &config.schedules {
-        if let Err(invalid) = schedule.job(name, Default::default(), config.limits.payload) {
+        if let Err(invalid) = schedule.job(name, Default::default(), None, config.limits.payload) {
             require(false, &["schedule", name, "job"], invalid.to_string())?;
         }
     }

@@ -1,6 +1,7 @@
 //! `thallo.toml`: its tables, their defaults, and errors that name the file, line and key.
 
 mod check;
+mod cron;
 mod grant;
 mod http;
 mod loader;
@@ -22,13 +23,14 @@ use thallo_queue::store::StoreConfig;
 use thallo_queue::time::Period;
 
 pub use self::check::source as check_source;
+pub use self::cron::{Pattern, Zone};
 pub use self::grant::{Database, Folder, RedisUrl};
 pub use self::http::{HttpConfig, Listen, Token};
 pub use self::loader::{LoaderConfig, ProbationConfig};
 pub use self::origin::HttpRule;
 pub use self::partition::{Backoff, MAX_CONCURRENCY, OnDead, PartitionConfig, Rate, RunOn};
 pub use self::plugin::{Isolation, PluginConfig};
-pub use self::schedule::{Missed, Overlap, Pattern, ScheduleConfig, Zone};
+pub use self::schedule::{Missed, Overlap, ScheduleConfig};
 
 /// The configuration, or the way that a command was used, is wrong. The exit status is 2.
 #[derive(Debug, thiserror::Error)]
@@ -101,7 +103,7 @@ impl Config {
         for partition in config.partitions.values_mut() {
             partition.store.take_if(|own| own.same_shard(&config.store));
         }
-        config.fixed.note_stores(&config.partitions);
+        config.fixed.note_stores(&config.store, &config.partitions);
         Ok(config)
     }
 

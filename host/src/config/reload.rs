@@ -17,6 +17,8 @@ pub(super) struct Fixed {
     /// The digest of each value, by its key. A value itself may be a secret.
     digests: BTreeMap<String, u64>,
     stores: BTreeMap<PartitionName, StoreConfig>,
+    /// The main store's identity. An unchanged path leads to another file if a link on the way has moved.
+    main_store: String,
 }
 
 impl Fixed {
@@ -26,10 +28,11 @@ impl Fixed {
             table.as_table().into_iter().flatten().map(move |(key, value)| (format!("{name}.{key}"), value.to_string()))
         });
         let digests = values.map(|(key, value)| (key, BuildHasherDefault::<DefaultHasher>::new().hash_one(value)));
-        Self { digests: digests.collect(), stores: BTreeMap::new() }
+        Self { digests: digests.collect(), ..Self::default() }
     }
 
-    pub(super) fn note_stores(&mut self, partitions: &BTreeMap<PartitionName, PartitionConfig>) {
+    pub(super) fn note_stores(&mut self, main: &StoreConfig, partitions: &BTreeMap<PartitionName, PartitionConfig>) {
+        self.main_store = main.identity();
         self.stores = partitions.iter().filter_map(|(name, own)| Some((name.clone(), own.store.clone()?))).collect();
     }
 }
@@ -43,6 +46,9 @@ impl Config {
         let keys: BTreeSet<_> = old.keys().chain(new.keys()).collect();
         let changed = keys.into_iter().filter(|key| old.get(*key) != new.get(*key));
         let mut need_restart: Vec<_> = changed.cloned().collect();
+        if fixed.main_store != self.fixed.main_store && !need_restart.iter().any(|key| key.starts_with("store.")) {
+            need_restart.push("store.url".into());
+        }
         partitions.retain(|name, partition| {
             let running = self.fixed.stores.get(name);
             if partition.store.as_ref() == running {

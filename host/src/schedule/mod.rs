@@ -3,6 +3,7 @@
 //! A tick's job is stored first, under an id that the store remembers, and then the board moves past
 //! that tick. So a leader that is lost in between leaves a tick that its heir makes again, to no effect.
 
+mod clock;
 mod round;
 mod ticks;
 
@@ -13,6 +14,7 @@ use thallo_queue::client::Client;
 use thallo_queue::time::Timestamp;
 use tokio::sync::watch;
 
+use self::clock::Reading;
 use self::round::{Marked, Round};
 use crate::clock::uptime;
 use crate::cluster::{Announcer, Standing};
@@ -31,12 +33,14 @@ pub struct Scheduler {
     caught_up: watch::Sender<bool>,
 }
 
-/// Since when this node has held a lease with no gap, on the store's clock.
+/// Since when this node has held a lease with no gap, and the store's clock has made no step.
 #[derive(Clone, Copy)]
 struct Presence {
     since: Timestamp,
     /// It has had no gap since it started.
     unbroken: bool,
+    /// The clock at the latest heartbeat.
+    clock: Reading,
 }
 
 impl Scheduler {
@@ -74,10 +78,16 @@ impl Scheduler {
             let Standing { tenure, leader, .. } = standing.borrow_and_update().clone();
             let mut was_away = false;
             if let Some(tenure) = tenure.filter(|tenure| uptime() < tenure.until) {
-                was_away = std::mem::replace(&mut until, tenure.until) <= uptime();
-                if was_away {
-                    presence = Some(Presence { since: self.client.store().now(), unbroken: presence.is_none() });
-                }
+                let clock = Reading { time: self.client.store().now(), uptime: uptime() };
+                // A slow reply makes the store's clock seem to step too, but by less than a lease.
+                let lease = self.config.borrow().node.lease.0;
+                let has_stepped =
+                    presence.is_some_and(|it| clock.ahead_of(it.clock).max(clock.behind(it.clock)) > lease);
+                was_away = std::mem::replace(&mut until, tenure.until) <= clock.uptime || has_stepped;
+                presence = Some(match presence {
+                    Some(presence) if !was_away => Presence { clock, ..presence },
+                    _ => Presence { since: clock.time, unbroken: presence.is_none(), clock },
+                });
             }
             let new = leader.and(presence);
             leading.send_if_modified(|old| std::mem::replace(old, new).is_some() != new.is_some() || was_away);

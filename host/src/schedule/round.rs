@@ -12,6 +12,7 @@ use thallo_queue::store::{Enqueue, Marks, REQUEST_MEMORY, Store};
 use thallo_queue::time::Timestamp;
 use tokio::sync::watch;
 
+use super::clock::{self, Reading};
 use super::{Presence, Scheduler, ticks};
 use crate::clock::uptime;
 use crate::config::{Config, Overlap, ScheduleConfig};
@@ -45,12 +46,18 @@ impl Round<'_> {
         let view = self.scheduler.client.store().view().await?;
         let (before, now) = (&view.board.schedules, view.now);
         let mut up_since = self.presence.since;
-        if self.presence.unbroken && before.values().any(|state| state.next_run.is_some_and(|next| next <= up_since)) {
+        if (Reading { time: now, uptime: uptime() }).ahead_of(self.presence.clock) > self.config.node.lease.0 {
+            // The clock was set forward since the last heartbeat, and no node was there for the ticks that it passed.
+            up_since = now;
+        } else if self.presence.unbroken
+            && before.values().any(|state| state.next_run.is_some_and(|next| next <= up_since))
+        {
             // A tick from before this node's start was not missed if another node was there for it.
             up_since = admin.nodes().await?.iter().map(|node| node.report.started_at).fold(up_since, Timestamp::min);
         }
         let advances = self.config.schedules.iter().map(async |(name, schedule)| {
             let mut state = schedule.resume(before.get(name).cloned(), now);
+            clock::rewind(schedule, &mut state, now);
             let advanced = self.advance(name, schedule, &mut state, (up_since, now)).await;
             (name.clone(), state, advanced.with_context(|| format!("schedule {name}")))
         });
@@ -87,7 +94,7 @@ impl Round<'_> {
                 tracing::info!(schedule = &**name, %tick, "a tick is skipped: the last one's job has not ended");
                 state.skipped += ticks.len() as u64;
             } else {
-                let jobs = ticks.iter().map(|tick| schedule.job(name, *tick, self.config.limits.payload));
+                let jobs = ticks.iter().map(|tick| schedule.job(name, *tick, state.replay, self.config.limits.payload));
                 let job = self.enqueue(&*store, &state.queue, jobs.collect::<Result<_, _>>()?).await?;
                 state.last_run = job.map(|job| ScheduledRun { tick, enqueued_at: store.now(), job });
             }

@@ -35,6 +35,15 @@ impl Destination {
         }
         Ok(Self::Source(Box::new(Connections { config, turns: Semaphore::new(CONNECTIONS), idle: Mutex::default() })))
     }
+
+    /// What a spool records, so that its jobs are never forwarded elsewhere.
+    #[cfg(feature = "sqlite")]
+    pub fn identity(&self) -> String {
+        match self {
+            Self::Store(shards) => format!("the store {}", shards.config.identity()),
+            Self::Source(connections) => format!("the source {}", connections.config.identity()),
+        }
+    }
 }
 
 #[async_trait::async_trait]

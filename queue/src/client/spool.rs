@@ -14,7 +14,7 @@ use tokio::task::JoinSet;
 
 use super::destination::{Destination, conclude, receipts};
 use super::publisher::{Outlet, requests};
-use super::{Error, Publisher, Receipt, Result};
+use super::{Error, Publisher, Receipt, Result, StoreConfig};
 use crate::job::{Job, JobId, NewJob, Queue};
 use crate::store::{BATCH, Enqueue, IfMissing, Location, Marks, SpoolFile};
 
@@ -24,17 +24,20 @@ const PATIENCE: Duration = Duration::from_secs(5);
 const ROUND: Duration = Duration::from_millis(500);
 
 /// A local file for jobs that cannot be sent yet. The processes of one machine may share it.
+///
+/// While it holds jobs for one store or source, a client of any other is refused.
 #[derive(Clone, Debug)]
 pub struct Spool {
     path: PathBuf,
     limit: u64,
     pub(super) if_missing: IfMissing,
+    redirect: bool,
 }
 
 impl Spool {
     /// It is created if it does not exist.
     pub fn at(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), limit: 256 << 20, if_missing: IfMissing::Create }
+        Self { path: path.into(), limit: 256 << 20, if_missing: IfMissing::Create, redirect: false }
     }
 
     /// Jobs that would take it past this size are refused. 256 MiB if unset.
@@ -47,8 +50,27 @@ impl Spool {
         Self { if_missing, ..self }
     }
 
+    /// Whether to take over the jobs that it holds for another destination.
+    #[doc(hidden)]
+    pub fn redirect(self, redirect: bool) -> Self {
+        Self { redirect, ..self }
+    }
+
+    /// A store would know each of its own jobs already, and the one copy would be deleted as forwarded.
+    fn refuse_as_store(&self, store: &StoreConfig) -> Result<()> {
+        match store.location()? {
+            Location::Sqlite { path, .. } if path.canonicalize().ok() == self.path.canonicalize().ok() => {
+                Err(Error::Config(format!("{} cannot be both the spool and the store", path.display())))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub(super) async fn in_front_of(self, destination: Destination) -> Result<Publisher> {
-        let file = SpoolFile::open(self.path.clone(), self.if_missing).await?;
+        if let Destination::Store(shards) = &destination {
+            self.refuse_as_store(&shards.config)?;
+        }
+        let file = SpoolFile::open(self.path.clone(), self.if_missing, destination.identity(), self.redirect).await?;
         let relay = Arc::new(Relay { settings: self, file, destination, marked: Mutex::default() });
         let mut forwarder = JoinSet::new();
         forwarder.spawn(relay.clone().run());
@@ -75,7 +97,7 @@ impl Outlet for Spooling {
     async fn send(&self, queue: Queue, jobs: Vec<NewJob>) -> Result<Vec<Receipt>> {
         let relay = &self.relay;
         // No job overtakes one that is spooled.
-        if relay.file.oldest(1).await?.is_empty() {
+        if relay.file.is_empty().await? {
             match tokio::time::timeout(PATIENCE, relay.deliver(&queue, &jobs)).await {
                 Ok(Err(Error::Unavailable(why))) => tracing::warn!("jobs go to the spool: {why}"),
                 Err(_) => tracing::warn!("jobs go to the spool: their destination does not answer"),
@@ -125,7 +147,7 @@ impl Relay {
             )));
         }
         let request = Enqueue::new(queue, jobs, store.now());
-        let receipts = receipts(&request, &store.enqueue(&request).await?);
+        let receipts = receipts(&request, &self.file.add(request.clone()).await?);
         Ok(receipts.into_iter().map(|receipt| Receipt { spooled: true, ..receipt }).collect())
     }
 
@@ -133,7 +155,7 @@ impl Relay {
         let mut count = 0;
         loop {
             self.forget().await;
-            if self.file.oldest(1).await?.is_empty() {
+            if self.file.is_empty().await? {
                 return Ok(count);
             }
             let _turn = self.take_turn().await?;
@@ -158,12 +180,8 @@ impl Relay {
             Destination::Source(connections) => return connections.publish(queue, jobs).await,
         };
         let store = shards.of(queue).await?;
-        // It would know each job already, and the one copy would be deleted as forwarded.
-        if let Location::Sqlite { path, .. } =
-            shards.view().await?.board.routes.get(queue).unwrap_or(&shards.config).location()?
-            && path.canonicalize().ok() == self.settings.path.canonicalize().ok()
-        {
-            return Err(Error::Config(format!("{} cannot be both the spool and the store", path.display())));
+        if let Some(own_store) = shards.view().await?.board.routes.get(queue) {
+            self.settings.refuse_as_store(own_store)?;
         }
         let mut request = Enqueue::new(queue.clone(), jobs.to_vec(), store.now());
         request.marks = Some(Marks::default());

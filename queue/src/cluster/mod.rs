@@ -11,5 +11,5 @@ pub use board::{Barrier, BarrierNumber, Board, Controls, Leader, PartitionContro
 pub use event::{Event, EventKind};
 pub use member::{Member, MemberId, PoolReport, Report, RunningJob, SourceReport, Stance};
 pub use plugin::{KEPT_VERSIONS, Origin, PluginControl, PluginReport, Probation, Pushed, Refusal, Verdict};
-pub use schedule::{ScheduleState, ScheduledRun};
+pub use schedule::{Replay, ScheduleState, ScheduledRun};
 pub use totals::{Histogram, Totals};

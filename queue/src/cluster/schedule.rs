@@ -17,6 +17,19 @@ pub struct ScheduleState {
     pub last_run: Option<ScheduledRun>,
     /// Ticks that made no job, because the last one had not ended.
     pub skipped: u64,
+    /// Set once the store's clock has gone back over ticks that had made their jobs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replay: Option<Replay>,
+}
+
+/// Times that come again. The ids of their ticks' jobs end in `#COUNT`, since the plain ids are taken.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Replay {
+    /// How often the clock has gone back.
+    pub count: u32,
+    /// The latest tick that had made its job.
+    pub until: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

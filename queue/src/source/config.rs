@@ -161,6 +161,12 @@ impl SourceConfig {
         self.hold.map_or(default, |hold| hold.0)
     }
 
+    /// As [`StoreConfig::identity`], with an outbox's table.
+    pub fn identity(&self) -> String {
+        let table = self.table.as_ref().filter(|table| **table != Table::default());
+        self.server().identity() + &table.map(|table| format!(", table {}", table.0)).unwrap_or_default()
+    }
+
     /// Resolves relative paths against `folder`.
     pub fn rebase(&mut self, folder: &Path) {
         let mut server = self.server();

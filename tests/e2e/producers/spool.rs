@@ -5,7 +5,7 @@ use thallo_queue::client::{Client, Error, Spool};
 use thallo_queue::job::{NewJob, State};
 
 use super::client::echo;
-use crate::harness::{Feed, Flow, Kind, Proxy, RedisServer, SHORT_LEASE, Site, Store, block_on, until};
+use crate::harness::{Feed, Flow, Kind, Proxy, RedisServer, SHORT_LEASE, Site, Store, block_on, root, until};
 use crate::sources::{echoed, echoes, site_for};
 
 const IN_PLACE: &str = "--store=sqlite:spool.db";
@@ -132,6 +132,42 @@ fn a_spool_is_never_forwarded_to_itself() {
     assert!(ran.code == Some(2) && ran.stderr.contains("both the spool and the store"), "{ran:?}");
     assert_eq!(outage.spooled("ready"), 1);
     assert_eq!(outage.site.run(&["relay", "--spool", "mistyped.db"]).code, Some(2));
+}
+
+#[test]
+fn a_spool_is_forwarded_only_to_the_destination_of_its_jobs() {
+    let outage = Outage::new();
+    let site = &outage.site;
+    site.ok(&["enqueue", "probe.main", "--store=sqlite:staging.db"]);
+    let staged = || site.jobs(&["--store=sqlite:staging.db"]).len();
+    // This client opens the spool while that is empty, and so is refused only later.
+    let url = format!("sqlite:{}", site.path("staging.db").display());
+    let staging = block_on(Client::with_spool(&*url, Spool::at(site.path("spool.db")))).unwrap();
+    outage.spool(echoes([1]));
+    assert!(matches!(block_on(staging.flush()), Err(Error::Config(_))));
+    assert!(matches!(block_on(staging.enqueue(echo(2))), Err(Error::Config(_))));
+    drop(staging);
+    for command in [&["relay", "--once"][..], &["enqueue", "probe.main"]] {
+        for elsewhere in ["--store=sqlite:staging.db", &format!("--source={}", outage.redis.url())] {
+            let ran = site.run(&[command, &["--spool", "spool.db", elsewhere]].concat());
+            assert!(ran.code == Some(2) && ran.stderr.contains("--redirect"), "{ran:?}");
+        }
+    }
+    assert_eq!((outage.spooled("ready"), staged()), (1, 1));
+
+    site.ok(&["relay", "--once", "--spool", "spool.db", "--store=sqlite:staging.db", "--redirect"]);
+    assert_eq!((outage.spooled("ready"), staged()), (0, 2));
+    // An empty spool serves any destination.
+    outage.spool(echoes([3]));
+}
+
+#[test]
+fn a_spool_of_the_first_release_is_forwarded() {
+    let site = Site::new(Store::Sqlite);
+    site.enqueue(json!({"task": "a.b"}));
+    site.write("spool.db", std::fs::read(root().join("tests/fixtures/spool-1.sqlite")).unwrap());
+    site.ok(&["relay", "--once", "--spool", "spool.db"]);
+    assert_eq!(site.job("spooled")["payload"], json!({"to": "ada@example.com"}));
 }
 
 #[test]

@@ -167,6 +167,7 @@ fn a_wrong_schedule_is_named_with_its_line() {
         ("cron = '0 0 30 2 *'\njob = { task = 'a' }", "matches no time"),
         ("cron = '@daily'\nzone = 'Mars/Base'\njob = { task = 'a' }", "toml:5: `schedule.s.zone`"),
         ("cron = '@daily'\njob = { task = 'a', qeue = 'b' }", "did you mean `queue`?"),
+        ("cron = '@daily'\njob = { task = 'a', payload = { limit = [inf] } }", "has no number inf"),
         ("cron = '@daily'\njob = { task = 'a', id = 'b' }", "takes no `id`"),
         ("cron = '@daily'\njob = { task = 'a', max_attempts = 0 }", "toml:5: `schedule.s.job`: `max_attempts` must be"),
     ] {
@@ -185,4 +186,19 @@ fn check_warns_of_a_schedule_whose_jobs_cannot_run() {
     assert!(report.contains("serves its queue \"default\"") && report.contains("did you mean `math.add`?"), "{report}");
     site.configure("[schedule.s]\ncron = '@daily'\njob = { task = 'math.add' }");
     assert!(!site.ok(&["check"]).contains("schedule s"));
+    site.plugin("probe", "probe-wasip1");
+    site.configure("[schedule.s]\ncron = '@daily'\njob = { task = 'probe' }");
+    assert!(!site.ok(&["check"]).contains("schedule s"));
+}
+
+#[test]
+fn a_date_in_a_schedules_payload_becomes_its_text() {
+    let site = Site::new(Store::Sqlite);
+    let payload = "{ day = 2027-01-31, times = [09:30:00, 2027-01-31T09:30:00+01:00] }";
+    site.configure(&format!(
+        "[schedule.s]\ncron = '* * * * * *'\njob = {{ task = 'a', group = 12, payload = {payload} }}"
+    ));
+    let _node = site.node("a");
+    let job = eventually("a tick has its job", || site.jobs(&["--group", "12"]).pop());
+    assert_eq!(job["payload"], json!({"day": "2027-01-31", "times": ["09:30:00", "2027-01-31T09:30:00+01:00"]}));
 }

@@ -1,5 +1,6 @@
 //! Where a store is, and how to reach it.
 
+mod identity;
 mod location;
 
 use std::fmt;
