@@ -1,4 +1,4 @@
-//! Runs the manual's Rust snippets as they are printed.
+//! Runs the manual's Rust snippets as they are printed, today and in each release.
 
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/effects.md")]
@@ -6,3 +6,10 @@
 #[doc = include_str!("../../docs/producers.md")]
 #[cfg(doctest)]
 struct Manual;
+
+#[doc = include_str!("../fixtures/manual-0.1.0/README.md")]
+#[doc = include_str!("../fixtures/manual-0.1.0/effects.md")]
+#[doc = include_str!("../fixtures/manual-0.1.0/plugins.md")]
+#[doc = include_str!("../fixtures/manual-0.1.0/producers.md")]
+#[cfg(doctest)]
+struct Released;

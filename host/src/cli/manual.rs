@@ -1,4 +1,7 @@
-//! The manual's commands parse, its configurations load, and its links lead somewhere.
+//! The manual's commands parse and its configurations load, also those of each release. Its links lead somewhere.
+
+#[path = "../../../tests/support/manual.rs"]
+mod frozen;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -46,14 +49,16 @@ fn pages() -> Vec<Page> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let files = |folder| fs::read_dir(root.join(folder)).unwrap().map(|entry| entry.unwrap().path());
     let paths = files("docs").chain(files("plugins").chain([root.clone()]).map(|folder| folder.join("README.md")));
+    let paths = paths.chain([root.join("CHANGELOG.md")]);
     paths.filter(|path| path.is_file() && path.extension().is_some_and(|it| it == "md")).map(read).collect()
 }
 
 fn blocks(language: &str) -> Vec<String> {
     let blocks = pages().into_iter().flat_map(|page| page.blocks);
     let found: Vec<_> = blocks.filter(|block| block.0 == language).map(|block| block.1).collect();
-    assert!(found.len() > 10);
-    found
+    let released = frozen::released_blocks(None, language);
+    assert!(found.len() > 10 && released.len() > 10);
+    [found, released].concat()
 }
 
 #[test]

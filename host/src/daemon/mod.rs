@@ -117,8 +117,10 @@ pub async fn run(config: Config, name: NodeName, until_idle: bool) -> anyhow::Re
 
     let mut orders = standing.subscribe();
     let told_to_stop = async { drop(orders.wait_for(|now| now.controls.stopping_nodes.contains(&identity.id)).await) };
-    let (routes, reloads) =
-        (shards.follow_assignments(standing.subscribe(), configs.clone()), reload::on(hangups, working_dir, reloaded, wiring));
+    let (routes, reloads) = (
+        shards.follow_assignments(standing.subscribe(), configs.clone()),
+        reload::on(hangups, working_dir, reloaded, wiring),
+    );
     let idle = scheduler.caught_up().then(|()| idle::wait(&shards, &partitions));
     let why = {
         let mut reason = pin!(async {

@@ -12,7 +12,12 @@ use crate::config::Config;
 use crate::partition::Wiring;
 
 /// Publishes the new configuration on `config` after each signal, unless it is bad.
-pub(super) async fn on(mut hangups: Signal, working_dir: WorkingDir, config: watch::Sender<Arc<Config>>, wiring: Wiring) {
+pub(super) async fn on(
+    mut hangups: Signal,
+    working_dir: WorkingDir,
+    config: watch::Sender<Arc<Config>>,
+    wiring: Wiring,
+) {
     while hangups.recv().await.is_some() {
         let _ = NotifyState::monotonic_usec_now().and_then(|now| sd_notify::notify(&[NotifyState::Reloading, now]));
         let running = config.borrow().clone();

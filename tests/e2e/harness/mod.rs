@@ -8,6 +8,8 @@ mod database;
 #[path = "../../support/disque.rs"]
 mod disque;
 mod feed;
+#[path = "../../support/manual.rs"]
+pub mod manual;
 #[path = "../../support/mysql.rs"]
 mod mysql;
 #[path = "../../support/postgres.rs"]
@@ -32,6 +34,7 @@ pub use self::api::{Answer, Api};
 pub use self::database::output;
 pub use self::disque::DisqueServer;
 pub use self::feed::{Feed, Kind, Server, block_on};
+pub use self::manual::snippets;
 pub use self::mysql::MysqlServer;
 pub use self::postgres::PostgresServer;
 pub use self::process::{Process, Ran, Signal};
@@ -92,16 +95,6 @@ pub fn guest(name: &str) -> PathBuf {
     let path = root().join(format!("target/guests/{name}.wasm"));
     assert!(path.exists(), "{} is missing: run `make guests`", path.display());
     path
-}
-
-/// The one block of `language` that mentions `word`, in a page of the manual.
-pub fn snippet(page: &str, language: &str, word: &str) -> String {
-    let page = std::fs::read_to_string(root().join(format!("docs/{page}.md"))).unwrap();
-    let blocks = page.split("```").filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'));
-    let [only] = blocks.filter(|block| block.contains(word)).collect::<Vec<_>>()[..] else {
-        panic!("{language}, {word}")
-    };
-    only.into()
 }
 
 /// The Python that has `pika` and `redis`, from scripts/test-tools.

@@ -30,7 +30,8 @@ export async function end(ctx, how) {
   if (how === "unknown option") ctx.enqueue(".echo", null, { qeue: "a" });
   if (how === "late statement") (await ctx.sql("main").transaction((tx) => tx)).query("SELECT 1");
   if (how === "denied") ctx.env("UNSET");
-  return 1n;
+  const cycle = {};
+  return Object.assign(cycle, { cycle });
 }
 
 export function denials(ctx, url) {
@@ -87,7 +88,15 @@ export function done(ctx) {
   return { ends: ctx.awaited, parent: ctx.parent, state: [ctx.state.get("writes"), ctx.state.get("gone")] };
 }
 
-export const dice = () => Math.random();
+export const dice = () => [Math.random()];
+
+export const same = (ctx, value) => value;
+
+export async function carry(ctx, value) {
+  if (value.map((part) => typeof part).join() !== "bigint,bigint,number,number,number,string") throw new Fatal("types");
+  ctx.state.set("carried", await ctx.step("s", () => value));
+  return ctx.enqueue(".same", ctx.state.get("carried"));
+}
 
 let earlier;
 

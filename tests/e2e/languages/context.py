@@ -122,9 +122,25 @@ def done(ctx):
     return {"ends": vars(ctx.awaited), "parent": ctx.parent, "state": [ctx.state.get("writes"), ctx.state.get("gone")]}
 
 
+GENERATOR, SEEDED = random.Random(), random.Random(42)
+
+
 @task
 def dice(ctx):
-    return random.random()
+    if SEEDED.random() != random.Random(42).random():
+        raise Fatal("a generator lost the seed that it was given")
+    return [random.random(), GENERATOR.random()]
+
+
+@task
+def same(ctx, value):
+    return value
+
+
+@task
+def carry(ctx, value):
+    ctx.state.set("carried", ctx.step("s", lambda: value))
+    return ctx.enqueue(".same", ctx.state.get("carried"))
 
 
 @task

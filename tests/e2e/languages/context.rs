@@ -3,7 +3,16 @@
 use serde_json::{Value, json};
 
 use super::{assert_has, succeed};
-use crate::harness::{Process, RedisServer, Site, Store, WebReply, WebServer};
+use crate::harness::{Process, RedisServer, Site, Store, WebReply, WebServer, snippets};
+
+/// The manual's handler in each of its wordings, as the tasks `trial0`, `trial1`, and so on. They call the test's server.
+pub fn trials(language: &str) -> Vec<String> {
+    let adapt = |(number, source): (usize, String)| {
+        let source = source.replace(" trial(", &format!(" trial{number}("));
+        source.replace(r#""https://api.example.com/accounts""#, r#"ctx.env("API") + "/accounts""#)
+    };
+    snippets("languages", language, "trial").into_iter().enumerate().map(adapt).collect()
+}
 
 /// A node with the plugin as `p`, and one of each kind of grant.
 pub struct Stage {
@@ -16,12 +25,15 @@ pub struct Stage {
 impl Stage {
     pub fn new(store: Store, plugin: &[u8]) -> Self {
         let web = WebServer::start(|request| {
+            if request.path == "/accounts" {
+                return WebReply::new(201, request.body.clone());
+            }
             let key = format!("{} {}", request.header("x-key").unwrap(), request.header("content-type").unwrap());
             WebReply::new(201, request.body.clone()).header("X-Key", &key)
         });
         let (site, cache) = (Site::new(store), RedisServer::start(&[]));
         site.configure(&format!(
-            "[plugin.p]\nenv = {{ KEY = 'secret' }}\nhttp = [{:?}]\nsql = {{ main = 'sqlite:app.db' }}\nredis = {{ cache = {:?} }}",
+            "[plugin.p]\nenv = {{ KEY = 'secret', API = {0:?} }}\nhttp = [{0:?}]\nsql = {{ main = 'sqlite:app.db' }}\nredis = {{ cache = {1:?} }}",
             web.url(),
             cache.url()
         ));
@@ -31,15 +43,18 @@ impl Stage {
     }
 
     /// `crash` is the error and the frame that its first lines must show.
-    pub fn check_everything(&self, crash: [&str; 2]) {
+    pub fn check_everything(&self, language: &str, crash: [&str; 2]) {
         self.payloads_and_results();
         self.the_job_and_its_log();
         self.outcomes(crash);
         self.grants();
         self.effects();
         // Each `exec` starts from the memory that the build saved.
-        let roll = || self.site.ok(&["exec", "plugins/p.wasm", "dice"]);
-        assert_ne!(roll(), roll());
+        let roll = || serde_json::from_str::<Vec<f64>>(&self.site.ok(&["exec", "plugins/p.wasm", "dice"])).unwrap();
+        let (first, second) = (roll(), roll());
+        assert!(!first.is_empty() && first.iter().all(|number| !second.contains(number)), "{first:?} {second:?}");
+        self.exact_values();
+        self.the_manuals_handler(language);
     }
 
     fn payloads_and_results(&self) {
@@ -49,6 +64,26 @@ impl Stage {
         assert_eq!(site.await_state(&echo, "succeeded")["result_base64"], "AP8=");
         let garbled = site.await_state(&site.enqueue(json!({"task": "p.greet", "payload_text": "{"})), "dead");
         assert!(garbled["error"].as_str().unwrap().starts_with("the payload does not decode"), "{garbled}");
+    }
+
+    /// They pass through a payload, state, a step, a follow-up and its result.
+    fn exact_values(&self) {
+        let values = r#"[1234567890123456789,-9007199254740993,9007199254740991,0.09090909090909091,1e+300,"a\ud83d"]"#;
+        let id = self.site.ok(&["enqueue", "p.carry", values, "--wait"]);
+        let result = self.site.ok(&["enqueue", "p.same", "--id", id.trim().trim_matches('"'), "--wait"]);
+        assert_eq!(result.trim(), values);
+    }
+
+    fn the_manuals_handler(&self, language: &str) {
+        let users = "CREATE TABLE users (id INTEGER, email TEXT); INSERT INTO users VALUES (1, 'ada@example.com')";
+        rusqlite::Connection::open(self.site.path("app.db")).unwrap().execute_batch(users).unwrap();
+        for number in 0..trials(language).len() {
+            let start = |id| self.site.enqueue(json!({"task": format!("p.trial{number}"), "payload": {"id": id}}));
+            assert_eq!(self.site.await_state(&start(2), "dead")["error"], "there is no such user");
+            let waiting = self.site.await_state(&start(1), "scheduled");
+            assert!(between(&waiting, "enqueued_at", "run_at").as_hours() == 14 * 24, "{waiting}");
+            assert_has(&waiting["steps"].to_string(), "ada@example.com");
+        }
     }
 
     fn the_job_and_its_log(&self) {

@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use super::context::Stage;
+use super::context::{Stage, trials};
 use super::{append, assert_has, build, copy, refusal, succeed};
-use crate::harness::{Site, Store, root, snippet};
+use crate::harness::{Site, Store, root};
 
 /// The template's tasks, context.js, the manual's snippet and the crawler in one plugin, since each takes long to build and compile.
 pub static PLUGIN: LazyLock<Vec<u8>> = LazyLock::new(|| {
@@ -16,8 +16,10 @@ pub static PLUGIN: LazyLock<Vec<u8>> = LazyLock::new(|| {
     copy(&site, "tests/e2e/languages/context.js", "hello/context.js");
     copy(&site, "plugins/crawler/plugin.js", "hello/crawler.js");
     append(&site, "hello/plugin.js", "export * from './context.js';\nexport { default, page } from './crawler.js';\n");
-    site.write("hello/manual.js", snippet("languages", "js", "trial"));
-    append(&site, "hello/plugin.js", "export * from './manual.js';\n");
+    for (number, source) in trials("js").into_iter().enumerate() {
+        site.write(&format!("hello/manual{number}.js"), source);
+        append(&site, "hello/plugin.js", &format!("export * from './manual{number}.js';\n"));
+    }
     build(site.command(&["plugin", "build"]).current_dir(site.path("hello")));
     fs::read(site.path("hello/hello.wasm")).unwrap()
 });
@@ -32,7 +34,7 @@ fn project() -> Site {
 #[test]
 fn a_javascript_plugin_has_the_whole_context() {
     let stage = Stage::new(Store::Sqlite, &PLUGIN);
-    stage.check_everything(["RangeError: boom", "at explode (context.js:16)"]);
+    stage.check_everything("js", ["RangeError: boom", "at explode (context.js:16)"]);
 }
 
 #[test]

@@ -5,9 +5,9 @@ use std::os::unix::fs::symlink;
 
 use serde_json::Value;
 
-use super::context::Stage;
+use super::context::{Stage, trials};
 use super::{append, assert_has, build, copy, succeed};
-use crate::harness::{Site, Store, root, snippet};
+use crate::harness::{Site, Store, root};
 
 fn project() -> Site {
     let site = Site::new(Store::Sqlite);
@@ -20,12 +20,15 @@ fn project() -> Site {
 fn a_python_plugin_has_the_whole_context_and_its_libraries() {
     let site = project();
     copy(&site, "tests/e2e/languages/context.py", "hello/context.py");
-    site.write("hello/manual.py", snippet("languages", "python", "trial"));
+    site.write("hello/manual.py", trials("python").concat());
     append(&site, "hello/plugin.py", "import context, manual\n");
     assert_eq!(build(&mut site.command(&["plugin", "build", "hello"])), "hello/hello.wasm\n");
 
     let stage = Stage::new(Store::Redis, &fs::read(site.path("hello/hello.wasm")).unwrap());
-    stage.check_everything(["ValueError: boom", "File \"context.py\", line 26, in explode\n    raise ValueError"]);
+    stage.check_everything(
+        "python",
+        ["ValueError: boom", "File \"context.py\", line 26, in explode\n    raise ValueError"],
+    );
     assert_eq!(succeed(&stage.site, "p.library", Value::Null)["result"], "&lt;b&gt; 2");
 }
 

@@ -1,8 +1,15 @@
-//! Runs the manual's snippets for producers as they are printed.
+//! Runs the manual's snippets for producers as they are printed, today and in each release.
 
 use std::process::Command;
 
-use crate::harness::{Feed, Kind, Server, Site, Store, output, python, root, snippet};
+use crate::harness::{Feed, Kind, Server, Site, Store, output, python, root, snippets};
+
+/// Node.js, with `ioredis` and `amqplib`.
+fn node(script: &str) -> Command {
+    let mut node = Command::new("node");
+    node.args(["--input-type=module", "-e", script]).current_dir(root().join(".tools/node-producers"));
+    node
+}
 
 /// Each snippet sends `mailer.send` for Ada to the queue `mail`.
 fn assert_jobs_arrive(site: &Site, feed: &Feed, count: usize) {
@@ -16,11 +23,14 @@ fn assert_jobs_arrive(site: &Site, feed: &Feed, count: usize) {
 fn python_and_node_reach_a_list_and_rabbitmq() {
     for (kind, variable) in [(Kind::List, "REDIS_URL"), (Kind::Rabbitmq, "AMQP_URL")] {
         let (feed, site) = (Feed::new(kind).unwrap(), Site::new(Store::Sqlite));
-        output(python().args(["-c", &snippet("producers", "python", variable)]).env(variable, &feed.url));
-        let mut node = Command::new("node");
-        node.args(["--input-type=module", "-e", &snippet("producers", "js", variable)]).env(variable, &feed.url);
-        output(node.current_dir(root().join(".tools/node-producers")));
-        assert_jobs_arrive(&site, &feed, 2);
+        let (for_python, for_node) = (snippets("producers", "python", variable), snippets("producers", "js", variable));
+        for script in &for_python {
+            output(python().args(["-c", script]).env(variable, &feed.url));
+        }
+        for script in &for_node {
+            output(node(script).env(variable, &feed.url));
+        }
+        assert_jobs_arrive(&site, &feed, for_python.len() + for_node.len());
     }
 }
 
@@ -30,12 +40,12 @@ fn sql_reaches_each_outbox() {
         let (feed, site) = (Feed::new(kind).unwrap(), Site::new(Store::Sqlite));
         feed.sql(&site.ok(&["outbox", "schema", database]));
         feed.sql("CREATE TABLE users (email text)");
-        feed.sql(&snippet("producers", "sql", "BEGIN"));
-        let is_postgres = matches!(feed.server, Server::Postgres(_));
-        if is_postgres {
-            feed.sql(&snippet("producers", "sql", "json_build_object"));
-        }
-        assert_jobs_arrive(&site, &feed, 1 + usize::from(is_postgres));
+        let transactions = snippets("producers", "sql", "BEGIN");
+        let mut selections = snippets("producers", "sql", "json_build_object");
+        selections.retain(|_| matches!(feed.server, Server::Postgres(_)));
+        transactions.iter().chain(&selections).for_each(|statements| feed.sql(statements));
+        // Each transaction adds a user, and each selection makes a job for every user.
+        assert_jobs_arrive(&site, &feed, transactions.len() * (1 + selections.len()));
     }
 }
 
@@ -44,6 +54,8 @@ fn node_gets_a_result_over_http() {
     let site = Site::new(Store::Sqlite);
     site.plugin("math", "math");
     let (_node, api) = site.serve("a");
-    let script = snippet("http", "js", "fetch").replace("127.0.0.1:7420", &api.address) + "console.log(state, result);";
-    assert_eq!(output(Command::new("node").args(["--input-type=module", "-e", &script])).trim(), "succeeded 5");
+    for script in snippets("http", "js", "fetch") {
+        let script = script.replace("127.0.0.1:7420", &api.address) + "console.log(state, result);";
+        assert_eq!(output(&mut node(&script)).trim(), "succeeded 5");
+    }
 }

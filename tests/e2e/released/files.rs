@@ -1,4 +1,4 @@
-//! A built plugin and a configuration of the first release still work. Neither file ever changes.
+//! A built plugin and a configuration of the first release.
 
 use serde_json::json;
 
