@@ -83,3 +83,8 @@ declare module "thallo:plugin/steps@1.0.0" {
   export function load(name: string): Uint8Array | undefined;
   export function save(name: string, value: Uint8Array): void;
 }
+
+// The engine has it, and TypeScript's library does not yet.
+interface JSON {
+  rawJSON(text: string): object;
+}
