@@ -150,7 +150,10 @@ impl Player {
             let id = self.any_id();
             let options = self.shard.find(&id).await.map(|job| job.spec.options).unwrap_or_default();
             let retry = Amendment::Retry { lane: Lane::of(&options), group: options.group };
-            amendments.push((id, self.pick([Amendment::Cancel, Amendment::Delete, retry.clone(), retry])));
+            amendments.push((
+                id,
+                self.pick([Amendment::Cancel, Amendment::Delete, Amendment::MakeDue, retry.clone(), retry]),
+            ));
         }
         format!("{amendments:?} {:?}", self.shard.amend(&self.shard.queue, &amendments).await.unwrap())
     }

@@ -83,7 +83,7 @@ async fn carry_on(shard: Shard) {
 
     let (old, mut node) = (MemberId::new("old", 1), shard.node("new").await);
     assert_eq!(shard.reports().await.unwrap(), [(old.clone(), Report::default())]);
-    let view = node.send(Beat { revoke: vec![old.clone()], ..node.beat(Lease::Renew) }).await;
+    let view = node.send(Beat { revoke: vec![shard.lease_of(&old).await], ..node.beat(Lease::Renew) }).await;
     assert_eq!((view.revision, view.board.term), (2, Term(3)));
     let pushed = view.board.controls.plugins["p"].find(Digest([7; 32])).unwrap();
     assert_eq!(shard.admin().await.fetch_plugin(pushed).await.unwrap(), b"code");

@@ -30,17 +30,20 @@ async fn a_beat_extends_the_lease_from_now_even_an_expired_one(shard: Shard) {
     assert_eq!(shard.view().await.unwrap().members, view.members);
 }
 
-async fn only_an_expired_lease_can_be_revoked(shard: Shard) {
-    let (reaper, well, lapsed) =
-        (shard.node("reaper").await, shard.node("well").await, expired(&shard, "lapsed").await);
-    let revoke = vec![well.id(), lapsed.id(), "unknown.1".to_owned().into()];
+async fn a_lease_is_revoked_only_if_it_has_not_been_renewed_since_it_was_seen(shard: Shard) {
+    let (reaper, well, silent) =
+        (shard.node("reaper").await, expired(&shard, "well").await, shard.node("silent").await);
+    let unknown = ("unknown.1".to_owned().into(), shard.now());
+    let revoke = vec![shard.lease_of(&well.id()).await, shard.lease_of(&silent.id()).await, unknown];
+    well.send(well.beat(Lease::Renew)).await;
     let view = reaper.send(Beat { revoke, ..reaper.beat(Lease::Renew) }).await;
     assert_eq!((live(&view), view.members.len()), (vec!["reaper", "well"], 3));
 }
 
 async fn the_beat_of_a_revoked_or_forgotten_member_only_reads(shard: Shard) {
     let (node, lapsed) = (shard.node("n").await, expired(&shard, "lapsed").await);
-    let meddle = |lease| Beat { revoke: vec![lapsed.id()], swap: Some(swap(0, 1)), ..node.beat(lease) };
+    let revoke = vec![shard.lease_of(&lapsed.id()).await];
+    let meddle = |lease| Beat { revoke: revoke.clone(), swap: Some(swap(0, 1)), ..node.beat(lease) };
     node.die().await;
     for lease in [Lease::Take, Lease::Renew, Lease::GiveUp] {
         let view = node.send(meddle(lease)).await;
@@ -53,7 +56,8 @@ async fn the_beat_of_a_revoked_or_forgotten_member_only_reads(shard: Shard) {
 
 async fn a_member_that_gives_up_revokes_and_swaps_first(shard: Shard) {
     let (node, lapsed) = (shard.node("n").await, expired(&shard, "lapsed").await);
-    let view = node.send(Beat { revoke: vec![lapsed.id()], swap: Some(swap(0, 4)), ..node.beat(Lease::GiveUp) }).await;
+    let revoke = vec![shard.lease_of(&lapsed.id()).await];
+    let view = node.send(Beat { revoke, swap: Some(swap(0, 4)), ..node.beat(Lease::GiveUp) }).await;
     assert_eq!((live(&view), view.revision, view.board.term), (vec![], 1, Term(4)));
 }
 
@@ -99,7 +103,7 @@ async fn the_latest_report_stays_until_its_member_is_forgotten(shard: Shard) {
 
 on_both_stores![
     a_beat_extends_the_lease_from_now_even_an_expired_one,
-    only_an_expired_lease_can_be_revoked,
+    a_lease_is_revoked_only_if_it_has_not_been_renewed_since_it_was_seen,
     the_beat_of_a_revoked_or_forgotten_member_only_reads,
     a_member_that_gives_up_revokes_and_swaps_first,
     the_board_is_swapped_only_at_its_revision,

@@ -11,7 +11,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use thallo_queue::cluster::{Barrier, BarrierNumber, Board, MemberId, Reach};
+use thallo_queue::cluster::{Barrier, BarrierNumber, Board, MemberId, Reach, Rests};
 use thallo_queue::store::View;
 use thallo_queue::time::Timestamp;
 
@@ -28,7 +28,8 @@ const HEAD_START: Duration = Duration::from_millis(100);
 pub(super) struct Barriers {
     /// The standing barriers under which this node has drained.
     acknowledged: Vec<BarrierNumber>,
-    own: BTreeMap<BarrierNumber, Phase>,
+    /// Each with the uptime at which this node first saw it standing.
+    own: BTreeMap<BarrierNumber, (Phase, Duration)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -49,11 +50,11 @@ impl Barriers {
     }
 
     pub fn granted(&self) -> Vec<BarrierNumber> {
-        self.own.iter().filter(|(_, phase)| **phase == Phase::Granted).map(|(number, _)| *number).collect()
+        self.own.iter().filter(|(_, (phase, _))| *phase == Phase::Granted).map(|(number, _)| *number).collect()
     }
 
-    /// Moves each barrier on, given the latest view and the pools. `now` is on the store's clock.
-    pub fn advance(&mut self, me: &MemberId, now: Timestamp, view: &View, pools: &[PoolState]) {
+    /// Moves each barrier on, given the latest view and the pools.
+    pub fn advance(&mut self, me: &MemberId, uptime: Duration, view: &View, pools: &[PoolState]) {
         let pools = || pools.iter().filter(|pool| !pool.retired);
         let drained = |barrier: &&Barrier| {
             let mut covered = pools().filter(|pool| barrier.covers(me, &pool.partition));
@@ -64,8 +65,10 @@ impl Barriers {
 
         let own = view.barriers().filter(|barrier| barrier.holder == *me).map(|barrier| {
             let pool = pools().find(|pool| pool.partition == barrier.partition);
-            let stood = now - barrier.raised_at;
-            let phase = match self.own.get(&barrier.number).copied().unwrap_or(Phase::Raised { patience: None }) {
+            let new = (Phase::Raised { patience: None }, uptime);
+            let (phase, raised) = self.own.get(&barrier.number).copied().unwrap_or(new);
+            let stood = uptime.saturating_sub(raised);
+            let phase = match phase {
                 lowered @ Phase::Lowered { .. } => lowered,
                 _ if pool.is_none_or(|pool| pool.done_with >= barrier.number) => {
                     Phase::Lowered { rest: stood.clamp(SHORTEST_REST, LONGEST_REST) }
@@ -79,19 +82,23 @@ impl Barriers {
                     }
                 }
             };
-            (barrier.number, phase)
+            (barrier.number, (phase, raised))
         });
         self.own = own.collect();
     }
 
-    /// Lowers this node's finished barriers, and raises those that its pools want.
+    /// Lowers this node's finished barriers, and raises those that its pools want. `now` is on the store's clock.
     pub fn edit(&self, me: &MemberId, now: Timestamp, view: &View, pools: &[PoolState], board: &mut Board) {
+        if view.now < board.rests.began {
+            board.rests = Rests::default();
+        }
         board.barriers.clear();
         for barrier in view.barriers() {
-            let Some(Phase::Lowered { rest }) = self.own.get(&barrier.number) else {
+            let Some((Phase::Lowered { rest }, _)) = self.own.get(&barrier.number) else {
                 board.barriers.push(barrier.clone());
                 continue;
             };
+            board.rests.began = view.now;
             board.rests.partitions.retain(|_, until| *until > now);
             let mut until = now + *rest;
             if barrier.reach == Reach::Cluster {

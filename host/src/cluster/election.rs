@@ -44,7 +44,7 @@ impl Election {
     /// Takes a vacant seat, or leaves a resigned one.
     pub fn edit(&self, me: &MemberId, stance: &Stance, view: &View, board: &mut Board) {
         let goes_first =
-            |other: &Member| other.stance.prefers_lead && !other.stance.draining && other.expires > Some(view.now);
+            |other: &Member| other.stance.prefers_lead && !other.stance.draining && other.is_present(view.now);
         match view.leader() {
             Some(leader) if leader.id == *me && board.term <= self.resigned => board.leader = None,
             None if !stance.draining && (stance.prefers_lead || !view.live().any(goes_first)) => {

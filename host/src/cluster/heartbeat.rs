@@ -8,7 +8,7 @@ use thallo_queue::store::{Beat, Signal, Store, View};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{Announcer, Identity, PoolState, Protocol, Standing, reaper};
+use super::{Announcer, Identity, PoolState, Protocol, Standing, backoff, reaper};
 use crate::clock::uptime;
 
 /// How soon a failed heartbeat is sent again.
@@ -44,6 +44,7 @@ impl Heartbeat {
             () = leave.cancelled() => {}
             () = self.beat(&mut protocol, revoked) => {}
             () = reaper::run(&*self.store, to_reap) => {}
+            () = backoff::run(&*self.store) => {}
         }
         let Some(farewell) = protocol.farewell(uptime()) else { return };
         let left = async {
@@ -87,7 +88,8 @@ impl Heartbeat {
                 continue;
             }
             let timed = pools.iter().any(|pool| pool.want.is_some()) || !protocol.standing().barriers.is_empty();
-            let pause = due.saturating_sub(uptime()).min(if timed { TICK } else { Duration::MAX });
+            let wake = protocol.next_lapse(sent).map_or(due, |lapse| lapse.min(due));
+            let pause = wake.saturating_sub(uptime()).min(if timed { TICK } else { Duration::MAX });
             let changed = async {
                 match &self.source {
                     Some(source) => source.changed().await,
@@ -133,7 +135,8 @@ impl Heartbeat {
             return;
         }
         self.announcer.set_listening(view.listening);
-        for lost in view.members.iter().filter(|member| !member.is_live() && beat.revoke.contains(&member.id)) {
+        let was_named = |id| beat.revoke.iter().any(|(named, _)| named == id);
+        for lost in view.members.iter().filter(|member| !member.is_live() && was_named(&member.id)) {
             tracing::warn!(node = %lost.stance.name, "a node is lost; its jobs go back to their queues");
             self.announcer.say(EventKind::Node, "lost", |event| event.node = Some(lost.stance.name.clone()));
         }

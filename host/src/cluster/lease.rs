@@ -6,10 +6,15 @@
 //! ```
 //!
 //! Only revocation ends a lease. One that has merely expired is renewed, with all its jobs.
+//!
+//! The store's clock decides nothing here, since it may step either way. Each renewal changes the lease's end in the
+//! store. A node times, on its own uptime, for how long that value stays the same, and the store revokes
+//! the lease only if it still has that value.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use thallo_queue::cluster::MemberId;
+use thallo_queue::cluster::{Member, MemberId};
 use thallo_queue::store::{self, View};
 use thallo_queue::time::Timestamp;
 
@@ -29,7 +34,8 @@ pub(super) struct Lease {
 struct Run {
     began: Duration,
     last_sent: Duration,
-    last_stamp: Timestamp,
+    /// The end of each member's lease, and when this node first saw that value.
+    seen: BTreeMap<MemberId, (Option<Timestamp>, Duration)>,
 }
 
 impl Lease {
@@ -56,12 +62,13 @@ impl Lease {
         }
         // Counted from the sending, less a margin for drift and for a guest to reach its next check.
         self.tenure = Some(Tenure { member, until: sent + self.length - self.length / 10 });
-        let unbroken = self.run.take().filter(|run| {
-            let gap = now.saturating_sub(run.last_sent);
-            let store_clock_jumped = view.now - run.last_stamp > gap + self.length / 20;
-            gap <= self.heartbeat + self.length / 3 && !store_clock_jumped
+        let unbroken = self.run.take().filter(|run| self.is_on_time(run, now));
+        let (began, before) = unbroken.map_or((now, BTreeMap::new()), |run| (run.began, run.seen));
+        let seen = view.live().map(|member| {
+            let unchanged = before.get(&member.id).filter(|(expires, _)| *expires == member.expires);
+            (member.id.clone(), unchanged.copied().unwrap_or((member.expires, now)))
         });
-        self.run = Some(Run { began: unbroken.map_or(now, |run| run.began), last_sent: sent, last_stamp: view.now });
+        self.run = Some(Run { began, last_sent: sent, seen: seen.collect() });
     }
 
     pub fn failed(&mut self) {
@@ -73,11 +80,25 @@ impl Lease {
 
     /// The members whose leases have run out although the store was there to renew them: this node
     /// has reached it on time for a whole lease. So an outage of the store costs nobody their jobs.
-    pub fn lapsed<'a>(&self, now: Duration, view: &'a View) -> impl Iterator<Item = &'a thallo_queue::cluster::Member> {
-        let current =
-            self.run.as_ref().filter(|run| now.saturating_sub(run.last_sent) <= self.heartbeat + self.length / 3);
-        let steady = current.map_or(Duration::ZERO, |run| run.last_sent.saturating_sub(run.began));
-        let length = self.length;
-        view.live().filter(move |member| member.expires <= Some(view.now) && steady >= length.max(member.stance.lease))
+    pub fn lapsed<'a>(&'a self, now: Duration, view: &'a View) -> impl Iterator<Item = &'a Member> {
+        let steady = self.run.as_ref().filter(|run| self.is_on_time(run, now));
+        let steady = steady.map_or(Duration::ZERO, |run| run.last_sent.saturating_sub(run.began));
+        view.live().filter(move |member| {
+            steady >= self.length.max(member.stance.lease) && self.lapses_at(member).is_some_and(|lapse| lapse <= now)
+        })
+    }
+
+    /// The first time after `now` at which a lease runs out, unless it is renewed.
+    pub fn next_lapse(&self, now: Duration, view: &View) -> Option<Duration> {
+        view.live().filter_map(|member| self.lapses_at(member)).filter(|lapse| *lapse > now).min()
+    }
+
+    /// The member sent its last renewal before this node saw it, so by then it has suspended its guests.
+    fn lapses_at(&self, member: &Member) -> Option<Duration> {
+        self.run.as_ref()?.seen.get(&member.id).map(|(_, since)| *since + member.stance.lease)
+    }
+
+    fn is_on_time(&self, run: &Run, now: Duration) -> bool {
+        now.saturating_sub(run.last_sent) <= self.heartbeat + self.length / 3
     }
 }

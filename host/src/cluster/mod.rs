@@ -3,6 +3,7 @@
 //! [`Protocol`] and its parts do no I/O and read no clock, so a seeded simulation can drive them.
 
 mod announcer;
+mod backoff;
 mod barrier;
 mod election;
 mod heartbeat;
@@ -12,6 +13,8 @@ mod reaper;
 mod standing;
 
 pub use announcer::Announcer;
+#[cfg(test)]
+pub use backoff::is_held_up;
 pub use heartbeat::{Heartbeat, Source};
 pub use protocol::{Identity, Protocol};
 pub use standing::{PoolState, Standing, Tenure, Want};

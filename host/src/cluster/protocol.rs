@@ -50,13 +50,13 @@ impl Protocol {
         let Some((view, arrived)) = &self.view else { return (beat, true) };
 
         let lapsed = self.lease.lapsed(now, view).filter(|member| !self.election.hears(member, now));
-        beat.revoke = lapsed.map(|member| member.id.clone()).collect();
+        beat.revoke = lapsed.filter_map(|member| Some((member.id.clone(), member.expires?))).collect();
         if self.is_main {
             let (me, store_now) = (&beat.member, view.now + now.saturating_sub(*arrived));
             if draining && !pools.iter().any(|pool| pool.needs_lead) {
                 self.election.resign(me, view);
             }
-            self.barriers.advance(me, store_now, view, pools);
+            self.barriers.advance(me, now, view, pools);
             beat.stance.acknowledged = self.barriers.acknowledged();
             let mut board = view.board.clone();
             self.election.edit(me, &beat.stance, view, &mut board);
@@ -82,6 +82,11 @@ impl Protocol {
         if self.view.is_none() {
             self.barriers = Barriers::default();
         }
+    }
+
+    /// When some silent member's lease runs out, if that is still to come.
+    pub fn next_lapse(&self, now: Duration) -> Option<Duration> {
+        self.lease.next_lapse(now, self.view()?)
     }
 
     /// Takes the leader's published heartbeat.

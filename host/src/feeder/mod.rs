@@ -92,9 +92,11 @@ impl Feeders {
 
     /// Waits until each queue's feeder, on whichever node, has found nothing more that it could take.
     pub async fn run_dry(&self) {
-        let asked = self.wiring.main.now();
+        let mut asked = self.wiring.main.now();
         while !self.are_dry_since(asked).await {
             tokio::time::sleep(self.pace).await;
+            // The store's clock may step back meanwhile.
+            asked = asked.min(self.wiring.main.now());
         }
     }
 

@@ -63,8 +63,7 @@ impl Scheduler {
         let me = || self.standing.borrow().tenure.as_ref().map(|tenure| tenure.member.clone());
         while !*self.caught_up.borrow() && !self.config.borrow().schedules.is_empty() {
             let view = self.client.store().view().await.unwrap_or_default();
-            if view.leader().is_some_and(|leader| leader.expires > Some(view.now) && Some(&leader.id) != me().as_ref())
-            {
+            if view.leader().is_some_and(|leader| leader.is_present(view.now) && Some(&leader.id) != me().as_ref()) {
                 return;
             }
             tokio::time::sleep(PAUSE / 10).await;

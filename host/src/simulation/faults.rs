@@ -19,7 +19,7 @@ pub enum Fault {
     Link,
     /// A shard answers nobody.
     Outage,
-    /// The store's clock leaps ahead.
+    /// The store's clock steps forward or back, by about a lease or by an hour.
     ClockStep,
     /// An operator pauses a queue, drains a node or scales a partition.
     Control,
@@ -67,7 +67,10 @@ impl World<'_> {
                 let (slots, until) = (0..scenario.nodes, now + 2 * scenario.heartbeat + span);
                 self.net.breaks.push(Break { slots, shards, heartbeats: None, trouble: Trouble::RequestLost, until });
             }
-            (Fault::ClockStep, _) => self.net.stepped += scenario.lease + span,
+            (Fault::ClockStep, _) => {
+                self.net.stepped +=
+                    pick(rng, &[span, scenario.lease + span, 3600 * SECOND]) as i64 * pick(rng, &[-1, 1]);
+            }
             (Fault::Control, _) => {
                 let (script, choice) = (&scenario.jobs[rng.usize(..scenario.jobs.len())], rng.u8(..3));
                 let partition = scenario.partitions[script.partition].0.clone();

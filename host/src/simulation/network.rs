@@ -74,8 +74,8 @@ pub struct Network<'a> {
     pub rng: Rng,
     pub now: Time,
     pub breaks: Vec<Break>,
-    /// How far the store's clock has been stepped.
-    pub stepped: Time,
+    /// How far the store's clock has been stepped, in either direction.
+    pub stepped: i64,
     /// The next one last.
     events: Vec<(Time, Box<Event>)>,
 }
@@ -87,7 +87,7 @@ impl<'a> Network<'a> {
     }
 
     pub fn store_time(&self) -> Timestamp {
-        Timestamp(1_000_000 + ((self.now + self.stepped) / MS) as i64)
+        Timestamp(1_000_000_000 + (self.now as i64 + self.stepped) / MS as i64)
     }
 
     pub fn after(&mut self, delay: Time, event: Event) {

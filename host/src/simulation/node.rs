@@ -153,7 +153,9 @@ impl Node {
             net.call(self.address, shard, Call::Beat(beat));
         } else {
             let timed = pools.iter().any(|pool| pool.want.is_some()) || !standing.barriers.is_empty();
-            self.alarms[HEARTS + shard] = heart.due.min(if timed { net.now + net.rng.u64(MS..200 * MS) } else { !0 });
+            let lapse = heart.protocol.next_lapse(uptime).map(|lapse| (lapse - uptime).as_micros() as Time);
+            let wake = lapse.map_or(heart.due, |pause| heart.due.min(net.now + pause * 1000 / self.rate + 10));
+            self.alarms[HEARTS + shard] = wake.min(if timed { net.now + net.rng.u64(MS..200 * MS) } else { !0 });
         }
         if heart.standing != standing {
             heart.standing = standing;

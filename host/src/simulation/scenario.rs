@@ -150,10 +150,6 @@ impl Scenario {
         if let Some(script) = self.jobs.iter().find(|script| self.shard(script) == 1) {
             self.faults.push((script.at + 200 * MS, Fault::Link));
         }
-        // Clocks are trusted not to step while a revocation is on its way.
-        if !self.has_only(&Fault::OF_THE_STORE) || self.jobs[0].kills_its_node {
-            self.faults.retain(|(_, fault)| *fault != Fault::ClockStep);
-        }
     }
 }
 

@@ -9,6 +9,7 @@ use thallo_queue::time::Timestamp;
 
 use super::jobs::Jobs;
 use super::scenario::Flaw;
+use crate::cluster::is_held_up;
 use crate::partition::decide;
 use crate::partition::dispatch::{Ask, Reply};
 
@@ -33,6 +34,10 @@ impl Shard {
         let Beat { member: id, lease, stance, revoke, swap } = beat;
         let (view, expires) = (&mut self.view, Some(now + stance.lease));
         view.now = now;
+        // What `cluster::backoff` does after a step of the clock.
+        for row in self.jobs.rows.iter_mut().filter(|row| is_held_up(&row.job, now)) {
+            row.job.at = Some(now);
+        }
         let mut changed = lease == Lease::Take && !view.members.iter().any(|member| member.id == id);
         if changed {
             view.members.push(Member { id: id.clone(), expires, stance: stance.clone() });
@@ -42,8 +47,8 @@ impl Shard {
         };
         changed |= lease == Lease::GiveUp || member.stance != stance;
         (member.expires, member.stance) = (expires.filter(|_| lease != Lease::GiveUp), stance);
-        for member in view.members.iter_mut().filter(|member| revoke.contains(&member.id)) {
-            if member.expires.take_if(|expires| *expires <= now).is_some() {
+        for member in &mut view.members {
+            if member.expires.take_if(|expires| revoke.contains(&(member.id.clone(), *expires))).is_some() {
                 changed = true;
                 self.revocations += 1;
             }

@@ -95,13 +95,14 @@ impl Admin {
                 Event { detail: Some(control.to_string()), ..Event::new(store.now(), EventKind::Control, "ordered") };
             let _ = store.publish(&[event]).await;
         }
+        let began = std::time::Instant::now();
         loop {
             let view = store.view().await?;
-            let late = view.live().filter(|member| {
-                member.expires > Some(view.now) && member.stance.obeys < ordered.board.controls.revision
-            });
+            let late = view
+                .live()
+                .filter(|member| member.is_present(view.now) && member.stance.obeys < ordered.board.controls.revision);
             let late: Vec<_> = late.map(|member| member.stance.name.clone()).collect();
-            if late.is_empty() || view.now - ordered.now > Duration::from_secs(3) {
+            if late.is_empty() || began.elapsed() > Duration::from_secs(3) {
                 return Ok(late);
             }
             Signal::wait(&mut signals, Signal::Cluster, Duration::from_millis(100)).await;

@@ -21,7 +21,7 @@ impl Admin {
     /// Those of the leader, or of the last one, by name.
     pub async fn schedules(&self) -> Result<Vec<ScheduleStatus>> {
         let view = self.client.store().view().await?;
-        let active = view.leader().is_some_and(|leader| leader.expires > Some(view.now));
+        let active = view.leader().is_some_and(|leader| leader.is_present(view.now));
         Ok(view.board.schedules.into_iter().map(|(name, state)| ScheduleStatus { name, active, state }).collect())
     }
 }

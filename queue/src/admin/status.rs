@@ -99,7 +99,7 @@ impl Admin {
     pub(super) async fn nodes_in(&self, view: &View) -> Result<Vec<NodeStatus>> {
         let mut reports: BTreeMap<_, _> = self.client.store().reports().await?.into_iter().collect();
         let node = |member: &Member| {
-            let expires = member.expires.filter(|expires| *expires > view.now)?;
+            let expires = member.expires.filter(|_| member.is_present(view.now))?;
             Some(NodeStatus {
                 name: member.stance.name.clone(),
                 id: member.id.node().to_owned(),

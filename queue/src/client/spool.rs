@@ -100,6 +100,7 @@ impl Outlet for Spooling {
         if relay.file.is_empty().await? {
             match tokio::time::timeout(PATIENCE, relay.deliver(&queue, &jobs)).await {
                 Ok(Err(Error::Unavailable(why))) => tracing::warn!("jobs go to the spool: {why}"),
+                Ok(Err(why @ Error::Stale)) => tracing::warn!("jobs go to the spool: {why}"),
                 Err(_) => tracing::warn!("jobs go to the spool: their destination does not answer"),
                 Ok(answer) => {
                     relay.done_with(queue, &jobs).await;
@@ -160,7 +161,7 @@ impl Relay {
             }
             let _turn = self.take_turn().await?;
             let view = self.file.store().view().await?;
-            if let Some(node) = view.live().find(|member| member.expires > Some(view.now)) {
+            if let Some(node) = view.live().find(|member| member.is_present(view.now)) {
                 return Err(Error::Unavailable(format!("node {} is running the spool's jobs", node.stance.name)));
             }
             for (queue, request) in requests(self.file.oldest(BATCH).await?) {

@@ -88,6 +88,8 @@ impl Barrier {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Rests {
+    /// When the latest of them began. An earlier time on the store's clock shows that it has stepped back.
+    pub began: Timestamp,
     /// No barrier of any reach.
     pub all: Timestamp,
     /// None for the whole cluster.

@@ -53,7 +53,7 @@ impl fmt::Display for MemberId {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Member {
     pub id: MemberId,
-    /// When others may revoke the lease; `None` once one has. Only revocation ends a lease.
+    /// One lease after its last heartbeat, on the store's clock; `None` once it is revoked. Only revocation ends a lease.
     pub expires: Option<Timestamp>,
     pub stance: Stance,
 }
@@ -61,6 +61,12 @@ pub struct Member {
 impl Member {
     pub fn is_live(&self) -> bool {
         self.expires.is_some()
+    }
+
+    /// Whether it has sent a heartbeat within a lease of `now`. One that is dated much later is as old:
+    /// the store's clock has stepped back since.
+    pub fn is_present(&self, now: Timestamp) -> bool {
+        self.expires.is_some_and(|expires| expires > now && expires - now <= 2 * self.stance.lease)
     }
 }
 

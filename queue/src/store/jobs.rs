@@ -132,6 +132,8 @@ pub enum Amendment {
     /// A dead or cancelled job gets fresh counters and joins its group at the tail, or goes on at
     /// the head if it halted the group. A retrying job becomes due now.
     Retry { lane: Lane, group: Option<Group> },
+    /// A retrying job becomes due now.
+    MakeDue,
 }
 
 impl Amendment {
@@ -141,6 +143,7 @@ impl Amendment {
             Self::Cancel => !state.has_ended(),
             Self::Delete => state != State::Running,
             Self::Retry { .. } => matches!(state, State::Dead | State::Cancelled | State::Retrying),
+            Self::MakeDue => state == State::Retrying,
         }
     }
 }

@@ -28,8 +28,8 @@ pub struct Beat {
     pub member: MemberId,
     pub lease: Lease,
     pub stance: Stance,
-    /// Leases to revoke, each only if it has expired by the store's clock.
-    pub revoke: Vec<MemberId>,
+    /// Leases to revoke, each with the end that the sender saw. One that has been renewed since then stands.
+    pub revoke: Vec<(MemberId, Timestamp)>,
     pub swap: Option<Swap>,
 }
 

@@ -8,6 +8,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use thallo_queue::admin::Admin;
 use thallo_queue::client::Client;
+use thallo_queue::cluster::MemberId;
 use thallo_queue::job::{Counts, Job, JobId, NewJob, Queue, State};
 use thallo_queue::store::{self, Amendment, BATCH, Enqueue, IfMissing, Retention, Store};
 use thallo_queue::time::Timestamp;
@@ -167,6 +168,11 @@ impl Shard {
             let Some(next) = page.next else { return found };
             cursor = Some(next);
         }
+    }
+
+    /// As a heartbeat names a lease to revoke.
+    pub async fn lease_of(&self, member: &MemberId) -> (MemberId, Timestamp) {
+        (member.clone(), self.view().await.unwrap().member(member).unwrap().expires.unwrap())
     }
 
     pub async fn trim_all(&self, keep: Retention) {

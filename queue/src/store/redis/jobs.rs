@@ -89,6 +89,7 @@ impl Jobs for Redis {
                     command.arg(&**id).arg(match amendment {
                         Amendment::Cancel => "c".into(),
                         Amendment::Delete => "d".into(),
+                        Amendment::MakeDue => "m".into(),
                         Amendment::Retry { lane, group } => {
                             format!("r{}{}", wire::lane(*lane), group.as_deref().unwrap_or(""))
                         }

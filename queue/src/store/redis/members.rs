@@ -28,10 +28,14 @@ impl Members for Redis {
             Some(swap) => add_swap(&mut command, swap),
             None => command.arg(&[""; 4][..]),
         };
-        command.arg(beat.revoke.iter().map(MemberId::as_str).collect::<Vec<_>>());
+        for (member, expires) in &beat.revoke {
+            command.arg(member.as_str()).arg(expires.0);
+        }
         // A swallowed heartbeat must leave time for another, on a new connection, within the lease.
         let within = (beat.stance.lease / 3).clamp(DEADLINE / 20, DEADLINE);
-        self.viewed(self.pulse.send(command, Some(&scripts::BEAT), within).await?)
+        let reply = self.pulse.send(&command, Some(&scripts::BEAT), within).await?;
+        self.log_changes_of_health().await;
+        self.viewed(reply)
     }
 
     async fn view(&self) -> Result<View> {

@@ -18,6 +18,7 @@ impl QueueTx<'_> {
                 Amendment::Cancel if state == State::Running => self.doom(&entry)?,
                 Amendment::Cancel => self.end(entry, Line::Cancelled, self.tx.now)?,
                 Amendment::Delete => self.delete(entry)?,
+                Amendment::MakeDue => self.make_due(entry)?,
                 Amendment::Retry { .. } if state == State::Retrying => self.make_due(entry)?,
                 Amendment::Retry { lane, group } => {
                     let given = group.as_ref().map(|group| group.as_bytes().to_vec());

@@ -57,14 +57,14 @@ fn apply(tx: &Tx, beat: &Beat, report: Option<Vec<u8>>) -> fault::Result<()> {
         (Standing::Live, _) | (Standing::Unknown, Lease::Take) => extend(tx, beat, report)?,
         (Standing::Revoked | Standing::Unknown, _) => return Ok(()),
     }
-    for member in &beat.revoke {
-        revoke(tx, member, tx.now)?;
+    for (member, expires) in &beat.revoke {
+        revoke(tx, member, *expires)?;
     }
     if let Some(swap) = &beat.swap {
         swap_board(tx, swap)?;
     }
     if beat.lease == Lease::GiveUp {
-        revoke(tx, &beat.member, Timestamp(i64::MAX))?;
+        revoke(tx, &beat.member, tx.now + beat.stance.lease)?;
     } else if tx.exists("SELECT 1 FROM shard WHERE fence_member = ?", [beat.member.as_str()])? {
         tx.signal(Signal::Leader(beat.member.clone()));
     }
@@ -84,10 +84,9 @@ fn extend(tx: &Tx, beat: &Beat, report: Option<Vec<u8>>) -> fault::Result<()> {
     Ok(())
 }
 
-fn revoke(tx: &Tx, member: &MemberId, if_expired_by: Timestamp) -> fault::Result<()> {
-    if tx.run("UPDATE members SET expires = NULL WHERE id = ? AND expires <= ?", (member.as_str(), if_expired_by.0))?
-        > 0
-    {
+/// Revokes the lease if it still ends at `expires`.
+fn revoke(tx: &Tx, member: &MemberId, expires: Timestamp) -> fault::Result<()> {
+    if tx.run("UPDATE members SET expires = NULL WHERE id = ? AND expires = ?", (member.as_str(), expires.0))? > 0 {
         tx.signal(Signal::Cluster);
     }
     Ok(())

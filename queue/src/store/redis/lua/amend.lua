@@ -1,5 +1,5 @@
--- Cancels, deletes or retries jobs, each only if its state allows it.
--- Keys: shard, queue. ARGV: queue, then for each job: id, and 'c', 'd', or 'r' with its lane and group.
+-- Cancels, deletes, makes due or retries jobs, each only if its state allows it.
+-- Keys: shard, queue. ARGV: queue, then for each job: id, and 'c', 'd', 'm', or 'r' with its lane and group.
 -- Gives: the state in which each job was, or nothing if the queue has no such job.
 local queue = ARGV[1]
 local ENDS = { s = 'succeeded', c = 'cancelled', d = 'dead' }
@@ -66,7 +66,7 @@ for i = 2, #ARGV, 2 do
     withdraw(id, state)
     Ends.erase({ id })
     ended[#ended + 1], letters[id] = id, 'c'
-  elseif action == 'r' and state == 'retrying' then
+  elseif (action == 'r' or action == 'm') and state == 'retrying' then
     make_due(id)
   elseif action == 'r' and (state == 'dead' or state == 'cancelled') then
     revive(id, state, string.sub(ARGV[i + 1], 2, 10), string.sub(ARGV[i + 1], 11))

@@ -1,7 +1,7 @@
 -- A member's heartbeat, with its revocations and its change to the board.
 -- Keys: shard.
 -- ARGV: member, 'take' or 'renew' or 'give up', the lease in milliseconds, stance, report or '',
---       the board's revision or '', board, term, leader, then members to revoke.
+--       the board's revision or '', board, term, leader, then members to revoke, each with its lease's end.
 -- Gives: the view.
 local member, action, lease, stance, report, revision, board, term, leader = unpack(ARGV, 1, 9)
 local newer = Base.refuse_newer()
@@ -15,8 +15,8 @@ local changed = action == 'give up' or redis.call('HGET', S.stances, member) ~= 
 redis.call('HSET', S.leases, member, action == 'give up' and 'revoked' or expires)
 redis.call('HSET', S.stances, member, stance)
 if report ~= '' then redis.call('HSET', S.reports, member, report) end
-for i = 10, #ARGV do
-  if (tonumber(redis.call('HGET', S.leases, ARGV[i]) or '') or math.huge) <= Base.now then
+for i = 10, #ARGV, 2 do
+  if redis.call('HGET', S.leases, ARGV[i]) == ARGV[i + 1] then
     redis.call('HSET', S.leases, ARGV[i], 'revoked')
     changed = true
   end

@@ -1,0 +1,78 @@
+//! Keeps a step back of the store's clock from holding up retries.
+//!
+//! A retry is stored with the time at which it is due. After the clock has gone back an hour, a job with
+//! a backoff of one second would wait for that hour, and its whole group with it.
+
+use std::time::Duration;
+
+use thallo_queue::job::{Job, Queue, State};
+use thallo_queue::store::{Amendment, Error, Result, Store};
+use thallo_queue::time::Timestamp;
+
+use crate::clock::uptime;
+
+const ROUND: Duration = Duration::from_secs(1);
+/// A smaller difference may come from the delay of the reply by which the store's clock was read.
+const SMALLEST_STEP: Duration = Duration::from_secs(5);
+
+/// Looks once at the start, since the clock may have stepped while no node ran, and then after each step.
+pub(super) async fn run(store: &dyn Store) {
+    let (mut must_look, mut before) = (true, (store.now(), uptime()));
+    loop {
+        tokio::time::sleep(ROUND).await;
+        let expected = before.0 + uptime().saturating_sub(before.1);
+        before = (store.now(), uptime());
+        if expected - before.0 >= SMALLEST_STEP {
+            tracing::warn!("the store's clock has stepped back {} s", (expected - before.0).as_secs());
+            must_look = true;
+        }
+        if must_look {
+            match hasten_all(store).await {
+                Ok(()) => must_look = false,
+                Err(error) => {
+                    tracing::debug!("cannot look at the retrying jobs: {error}");
+                    must_look = matches!(error, Error::Unavailable(_));
+                }
+            }
+        }
+    }
+}
+
+/// Whether the job's last failure is dated so far ahead of `now` that it would wait for more than twice its backoff.
+pub fn is_held_up(job: &Job, now: Timestamp) -> bool {
+    let times = job.trail.failures.last().map(|failure| failure.at).zip(job.at);
+    job.state == State::Retrying && times.is_some_and(|(failed, due)| failed - now > SMALLEST_STEP.max(due - failed))
+}
+
+async fn hasten_all(store: &dyn Store) -> Result<()> {
+    for (queue, counts) in store.counts().await? {
+        if counts[State::Retrying] > 0 {
+            hasten(store, &queue).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Goes from the latest due to the earliest, for as long as it meets jobs that failed before a step.
+async fn hasten(store: &dyn Store, queue: &Queue) -> Result<()> {
+    let mut cursor = None;
+    loop {
+        let page = store.scan(queue, State::Retrying, cursor.as_ref()).await?;
+        let (mut ids, mut has_stepped) = (&page.ids[..], false);
+        while !ids.is_empty() {
+            let loaded = store.load(queue, ids).await?;
+            ids = &ids[loaded.len()..];
+            let (now, jobs) = (store.now(), || loaded.iter().flatten().map(|loaded| &loaded.job));
+            has_stepped |= jobs().any(|job| job.trail.failures.last().is_some_and(|failure| failure.at > now));
+            let held_up: Vec<_> =
+                jobs().filter(|job| is_held_up(job, now)).map(|job| (job.id.clone(), Amendment::MakeDue)).collect();
+            if !held_up.is_empty() {
+                store.amend(queue, &held_up).await?;
+            }
+        }
+        cursor = page.next.filter(|_| has_stepped);
+        if cursor.is_none() {
+            return Ok(());
+        }
+    }
+}
