@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use crate::Bench;
-use crate::harness::{Feed, Kind, Site, block_on};
-use crate::thallo::Turn;
+use crate::harness::{Feed, Kind, block_on};
+use crate::thallo::{Turn, site_on};
 
 pub fn run(bench: &Bench) {
     let (redis, jobs) = (&bench.redis, bench.options.jobs / 10);
@@ -14,7 +14,7 @@ pub fn run(bench: &Bench) {
         let Some(feed) = Feed::new(kind) else { continue };
         let fill = || feed.push((0..jobs).map(|n| json!({"task": "math.add", "payload": {"a": n, "b": 1}})));
         bench.report([&format!("from {kind:?}, jobs/s"), "  a bare consumer", "  share"], || {
-            let turn = Turn::with(redis, Site::at(&redis.url()), &feed.partition(""), "");
+            let turn = Turn::with(redis, site_on(redis), &feed.partition(""), "");
             fill();
             let ours = turn.drain(jobs).rate;
             turn.check_sums(jobs);

@@ -38,7 +38,7 @@ pub struct Turn<'a> {
 impl<'a> Turn<'a> {
     /// `rest` follows the open table `[partition.default]`.
     pub fn new(redis: &'a RedisServer, rest: &str) -> Self {
-        Self::with(redis, Site::at(&redis.url()), "[partition.default]\n", rest)
+        Self::with(redis, site_on(redis), "[partition.default]\n", rest)
     }
 
     pub fn embedded(redis: &'a RedisServer) -> Self {
@@ -115,4 +115,9 @@ pub fn waits(redis: &RedisServer, jobs: u64, pause: Duration) -> Vec<f64> {
     turn.site.await_count("succeeded", jobs);
     node.stop();
     turn.results::<Stamp, [u64; 2]>().iter().rev().map(|job| (job.result[0] - job.payload.sent) as f64).collect()
+}
+
+/// The benchmark's Redis may be told to keep nothing.
+pub fn site_on(redis: &RedisServer) -> Site {
+    Site::at(&format!("{}?allow_data_loss=true", redis.url()))
 }

@@ -50,10 +50,36 @@ async fn a_full_server_refuses_new_jobs_and_can_be_drained() {
 }
 
 #[tokio::test]
-async fn an_evicting_policy_is_named_as_a_risk_even_with_config_disabled() {
-    let server = RedisServer::start(&["--maxmemory-policy", "allkeys-lru", "--rename-command", "CONFIG", ""]);
-    let risks = Shard::at(&server.url()).await.risks().await.unwrap();
-    assert!(risks.iter().any(|risk| risk.contains("allkeys-lru") && risk.contains("noeviction")), "{risks:?}");
+async fn only_a_policy_that_can_evict_jobs_is_refused_and_config_is_not_needed_to_tell() {
+    for (policy, is_refused) in [("allkeys-lfu", true), ("allkeys-random", true), ("volatile-lru", false)] {
+        let server = RedisServer::start(&["--maxmemory-policy", policy, "--rename-command", "CONFIG", ""]);
+        let shard = Shard::at(&server.url()).await;
+        let enqueued = shard.enqueue(&shard.request(vec![shard.job("a", json!({}))])).await;
+        let risks = shard.risks().await;
+        assert_eq!((matches!(enqueued, Err(Error::Refused(_))), risks.is_err()), (is_refused, is_refused), "{policy}");
+        let said = risks.map_or_else(|error| error.to_string(), |warnings| warnings.concat());
+        assert!(said.contains(policy) && said.contains("noeviction"), "{said}");
+    }
+}
+
+#[tokio::test]
+async fn a_full_server_deletes_its_oldest_finished_jobs_for_a_new_one_but_no_dead_or_awaited_one() {
+    let server = RedisServer::start(&[]);
+    let shard = Shard::at(&server.url()).await;
+    let mut node = shard.node("n").await;
+    shard.add("dead").await;
+    node.claim(1).await;
+    node.settle("dead", Step::Die { halt: false }).await;
+    shard.watch(&name("j0"), HOUR).await.unwrap();
+    let large = |id: &str| shard.job(id, json!({"payload": "x".repeat(100_000)}));
+    for number in 0..80 {
+        shard.add_all(vec![large(&format!("j{number}"))]).await;
+        node.drain().await;
+    }
+    let used: u64 = server.query::<redis::InfoDict>(&["INFO", "memory"]).get("used_memory").unwrap();
+    server.query::<()>(&["CONFIG", "SET", "maxmemory", &(used - 2_000_000).to_string()]);
+    shard.add_all(vec![large("new")]).await;
+    assert_eq!(shard.states("dead j0 j1 j79 new").await, "dead succeeded gone succeeded ready");
 }
 
 #[tokio::test]

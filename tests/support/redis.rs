@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 const PATIENCE: Duration = Duration::from_secs(60);
+const KEEPS_ITS_DATA: [&str; 4] = ["--appendonly", "yes", "--appendfsync", "no"];
 
 /// An argument that stands for a further free port, such as the value of `--tls-port`.
 pub const ANY_PORT: &str = "ANY_PORT";
@@ -20,14 +21,21 @@ pub struct RedisServer {
     process: Option<Child>,
     port: u16,
     args: Vec<String>,
+    env: Vec<(&'static str, String)>,
+    /// The line of its log that a start waits for.
+    awaited: &'static str,
     dir: TempDir,
 }
 
 impl RedisServer {
     /// It keeps an append-only file, as a store must, but never waits for the disk. `args` override that.
     pub fn start(args: &[&str]) -> Self {
-        let args = [&["--appendonly", "yes", "--appendfsync", "no"], args].concat();
-        Self::start_in(TempDir::new().expect("a temporary folder"), &args)
+        Self::start_in(TempDir::new().expect("a temporary folder"), &[&KEEPS_ITS_DATA, args].concat())
+    }
+
+    /// The same, with variables in its environment.
+    pub fn start_with_env(env: Vec<(&'static str, String)>) -> Self {
+        Self::new(TempDir::new().expect("a temporary folder"), &KEEPS_ITS_DATA, env)
     }
 
     /// Starts a Sentinel with these lines of configuration.
@@ -39,7 +47,12 @@ impl RedisServer {
 
     /// Starts on the files in `dir`, such as a `dump.rdb`. It saves nothing unless `args` say so.
     pub fn start_in(dir: TempDir, args: &[&str]) -> Self {
-        let mut server = Self { process: None, port: 0, args: args.iter().map(|&arg| arg.into()).collect(), dir };
+        Self::new(dir, args, Vec::new())
+    }
+
+    fn new(dir: TempDir, args: &[&str], env: Vec<(&'static str, String)>) -> Self {
+        let args = args.iter().map(|&arg| arg.into()).collect();
+        let mut server = Self { process: None, port: 0, args, env, awaited: "Ready to accept connections", dir };
         server.launch(|_| free_port());
         server
     }
@@ -56,6 +69,13 @@ impl RedisServer {
     pub fn restart(&mut self) {
         self.kill();
         self.launch(|port| port);
+    }
+
+    /// Restarts it with further arguments, and returns while it may still be loading its data.
+    pub fn begin_loading(&mut self, args: &[&str]) {
+        self.args.extend(args.iter().map(|&arg| arg.into()));
+        self.awaited = "Server initialized";
+        self.restart();
     }
 
     pub fn url(&self) -> String {
@@ -104,6 +124,7 @@ impl RedisServer {
             .args(file)
             .args(["--bind", "127.0.0.1", "--port", &self.port.to_string(), "--save", ""])
             .args(args.iter().map(|arg| if arg == ANY_PORT { free_port().to_string() } else { arg.clone() }))
+            .envs(self.env.clone())
             .current_dir(self.dir.path())
             .stdin(Stdio::null())
             .stderr(log.try_clone().expect("a log file"))
@@ -116,7 +137,7 @@ impl RedisServer {
             if exited || Instant::now() > deadline {
                 return Err(log);
             }
-            if log.contains("Ready to accept connections") || log.contains("+monitor") {
+            if log.contains(self.awaited) || log.contains("+monitor") {
                 return Ok(());
             }
             std::thread::sleep(Duration::from_millis(5));

@@ -94,7 +94,7 @@ impl Config {
     pub fn load(file: Option<&Path>, store: Option<&str>) -> Result<Self, Mistake> {
         let mut config = file.map_or_else(Self::of_project, read::file)?;
         if let Some(url) = store {
-            config.store.url = url.to_owned();
+            config.store.replace_url(url);
             config.store.location().map_err(|error| Mistake(error.to_string()))?;
         }
         if config.partitions.is_empty() {

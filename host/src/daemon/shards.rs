@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use sd_notify::NotifyState;
 use thallo_queue::admin::Admin;
 use thallo_queue::client::Client;
 use thallo_queue::job::PartitionName;
@@ -15,9 +16,11 @@ use tokio::time::Instant;
 use crate::cluster::Standing;
 use crate::config::Config;
 
-/// How long a starting node waits for a store that may be starting too.
-const PATIENCE: Duration = Duration::from_secs(5);
-const PAUSE: Duration = Duration::from_millis(250);
+/// The pauses between two tries of a store that is not there yet.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// How often a node says again that it waits.
+const REMINDER: Duration = Duration::from_secs(30);
 
 pub(super) struct Shards {
     pub client: Client,
@@ -25,19 +28,26 @@ pub(super) struct Shards {
 }
 
 impl Shards {
+    /// Waits for as long as a store is away. It fails on what waiting does not cure, such as a wrong password.
     pub async fn open(config: &Config) -> anyhow::Result<Self> {
-        let main = patiently(|| Client::open(config.store.clone(), config.other_shards(), IfMissing::Create)).await;
-        let mut shards = Self { client: main.context("cannot open the store")?, own: BTreeMap::new() };
-        warn_of_risks(&config.store, shards.main()).await?;
-        for (name, own) in
-            config.partitions.iter().filter_map(|(name, partition)| Some((name, partition.store.as_ref()?)))
-        {
-            let store = patiently(|| store::open(own, IfMissing::Create)).await;
-            let store = store.with_context(|| format!("cannot open the store of partition {name}"))?;
-            warn_of_risks(own, &store).await?;
+        let open_main = async || {
+            let client = Client::open(config.store.clone(), config.other_shards(), IfMissing::Create).await?;
+            check(&config.store, client.store()).await.map(|()| client)
+        };
+        let client = wait_for("the store", open_main).await.context("cannot open the store")?;
+        let mut shards = Self { client, own: BTreeMap::new() };
+        for (name, partition) in &config.partitions {
+            let Some(own) = &partition.store else { continue };
+            let open_own = async || {
+                let store = store::open(own, IfMissing::Create).await?;
+                check(own, &store).await.map(|()| store)
+            };
+            let what = format!("the store of partition {name}");
+            let store = wait_for(&what, open_own).await.with_context(|| format!("cannot open {what}"))?;
             shards.own.insert(name.clone(), store);
         }
-        patiently(|| shards.publish_routes(config)).await.context("cannot publish where the queues live")?;
+        let published = wait_for("the store", async || shards.publish_routes(config).await).await;
+        published.context("cannot publish where the queues live")?;
         Ok(shards)
     }
 
@@ -101,19 +111,31 @@ impl Shards {
     }
 }
 
-async fn warn_of_risks(config: &StoreConfig, store: &Arc<dyn Store>) -> anyhow::Result<()> {
-    for risk in patiently(|| store.risks()).await.with_context(|| format!("cannot use the store {config}"))? {
-        tracing::warn!(store = %config, "{risk}");
-    }
+/// Fails for a store that would lose jobs, and logs what else there is to know of it.
+async fn check(config: &StoreConfig, store: &Arc<dyn Store>) -> store::Result<()> {
+    store.risks().await?.iter().for_each(|risk| tracing::warn!(store = %config, "{risk}"));
     Ok(())
 }
 
-async fn patiently<T, F: Future<Output = store::Result<T>>>(attempt: impl Fn() -> F) -> store::Result<T> {
-    let deadline = Instant::now() + PATIENCE;
+/// Tries until `what` answers, since Compose and Kubernetes start a node and its store in any order.
+async fn wait_for<T>(what: &str, attempt: impl AsyncFn() -> store::Result<T>) -> store::Result<T> {
+    let (mut pause, mut logged) = (SHORTEST_PAUSE, None::<(String, Instant)>);
     loop {
-        match attempt().await {
-            Err(Error::Unavailable(_)) if Instant::now() < deadline => tokio::time::sleep(PAUSE).await,
-            settled => return settled,
+        let why = match attempt().await {
+            Err(Error::Unavailable(why)) => why,
+            settled => {
+                let _ = sd_notify::notify(&[NotifyState::Status("")]);
+                return settled;
+            }
+        };
+        if logged.as_ref().is_none_or(|(said, at)| *said != why || at.elapsed() >= REMINDER) {
+            tracing::warn!("waiting for {what}: {why}");
+            // systemd would otherwise end a node that is not ready within `TimeoutStartSec`.
+            let more_time = NotifyState::ExtendTimeoutUsec(3 * REMINDER.as_micros() as u32);
+            let _ = sd_notify::notify(&[NotifyState::Status(&format!("waiting for {what}")), more_time]);
+            logged = Some((why, Instant::now()));
         }
+        tokio::time::sleep(pause).await;
+        pause = (pause * 2).min(LONGEST_PAUSE);
     }
 }

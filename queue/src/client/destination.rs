@@ -52,8 +52,15 @@ impl Outlet for Destination {
         match self {
             Self::Store(shards) => {
                 let store = persist(|| shards.of(&queue)).await?;
-                let request = Enqueue::new(queue, jobs, store.now());
-                Ok(conclude(shards, &request, persist(|| store.enqueue(&request)).await?).await)
+                let send = async |jobs| {
+                    let request = Enqueue::new(queue.clone(), jobs, store.now());
+                    Ok(conclude(shards, &request, persist(|| store.enqueue(&request)).await?).await)
+                };
+                match send(jobs.clone()).await {
+                    // The store's clock has stepped forward since the request was dated.
+                    Err(Error::Stale) => send(jobs).await,
+                    sent => sent,
+                }
             }
             Self::Source(connections) => persist(|| connections.publish(&queue, &jobs)).await,
         }

@@ -17,8 +17,16 @@ pub(crate) struct Shards {
     pub(super) config: StoreConfig,
     known: Vec<StoreConfig>,
     if_missing: IfMissing,
-    opened: Mutex<Vec<(StoreConfig, Arc<dyn Store>)>>,
+    opened: Mutex<Vec<Opened>>,
     view: Mutex<Option<(Instant, Arc<View>)>>,
+}
+
+/// A shard other than the main one.
+struct Opened {
+    route: StoreConfig,
+    store: Arc<dyn Store>,
+    /// When it last showed its clock.
+    viewed: Instant,
 }
 
 impl Shards {
@@ -40,12 +48,17 @@ impl Shards {
         }
     }
 
-    /// Where new jobs of `queue` go.
+    /// Where new jobs of `queue` go. Its clock, by which they are dated, was read at most [`FRESH`] ago.
     pub async fn of(&self, queue: &Queue) -> Result<Arc<dyn Store>> {
-        match self.view().await?.board.routes.get(queue) {
-            Some(route) => self.reach(route).await,
-            None => Ok(self.main.clone()),
+        let view = self.view().await?;
+        let Some(route) = view.board.routes.get(queue) else { return Ok(self.main.clone()) };
+        let store = self.reach(route).await?;
+        let is_due = |opened: &Opened| Arc::ptr_eq(&opened.store, &store) && opened.viewed.elapsed() >= FRESH;
+        if self.opened.lock().await.iter().any(is_due) {
+            store.view().await?;
+            self.opened.lock().await.iter_mut().filter(|it| is_due(it)).for_each(|it| it.viewed = Instant::now());
         }
+        Ok(store)
     }
 
     /// Every shard, the main one first.
@@ -77,18 +90,18 @@ impl Shards {
         if route.same_shard(&self.config) {
             return Ok(self.main.clone());
         }
-        if let Some((_, store)) = self.opened.lock().await.iter().find(|(opened, _)| opened.same_shard(route)) {
-            return Ok(store.clone());
+        if let Some(opened) = self.opened.lock().await.iter().find(|opened| opened.route.same_shard(route)) {
+            return Ok(opened.store.clone());
         }
         let known = self.known.iter().find(|known| known.same_shard(route));
-        let config = known.cloned().unwrap_or_else(|| route.with_credentials_of(&self.config));
+        let config = known.cloned().map_or_else(|| route.with_credentials_of(&self.config), Ok)?;
         let store = store::open(&config, self.if_missing).await.map_err(|error| match error {
-            Error::Refused(why) if known.is_none() => Error::Refused(format!(
-                "{why}; the main store's credentials were tried, and the partition's `store` table can give others"
-            )),
+            Error::Refused(why) if known.is_none() => {
+                Error::Refused(format!("{why}; give this program the partition's `store` table"))
+            }
             other => other,
         })?;
-        self.opened.lock().await.push((route.clone(), store.clone()));
+        self.opened.lock().await.push(Opened { route: route.clone(), store: store.clone(), viewed: Instant::now() });
         Ok(store)
     }
 }

@@ -1,7 +1,7 @@
 //! Why a store request failed.
 
 /// What a request to a store or a source gives.
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure of the store or of the way to it. A job's own failure is never one of these.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -10,7 +10,7 @@ pub enum Error {
     /// The store may come back. The request may have been applied, or may yet be.
     #[error("{0}")]
     Unavailable(String),
-    /// The store said no, and changed nothing: wrong credentials, or no room.
+    /// The store said no, and changed nothing: wrong credentials, no room, or settings that would lose jobs.
     #[error("{0}")]
     Refused(String),
     /// The address or a setting is wrong.

@@ -55,7 +55,7 @@ pub trait Store: Jobs + Work + Values + Outbox + Blobs + Members + Feed + Send +
     /// The store's clock, as estimated from its latest replies.
     fn now(&self) -> Timestamp;
 
-    /// Settings of the server that put accepted jobs at risk, each as a sentence.
+    /// Fails if the server would lose accepted jobs. Otherwise gives what an operator should know of it, as sentences.
     async fn risks(&self) -> Result<Vec<String>>;
 }
 

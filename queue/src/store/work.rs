@@ -30,7 +30,7 @@ pub trait Work {
     async fn recover(&self, member: &MemberId, queue: &Queue, settlements: &[Settlement]) -> Result<Vec<JobId>>;
 
     /// Deletes some of the succeeded and cancelled jobs past `keep`, and unique keys that have
-    /// lapsed. True if there may be more.
+    /// lapsed. A store that is nearly full deletes more. True if there may be more.
     async fn trim(&self, queue: &Queue, keep: Retention) -> Result<bool>;
 }
 

@@ -1,5 +1,6 @@
 //! Several nodes as one: the election, exclusive jobs, suspension, control, events and releases.
 
+mod clock;
 mod control;
 mod election;
 mod events;

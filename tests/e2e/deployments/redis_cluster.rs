@@ -1,18 +1,54 @@
-//! A real Redis Cluster, which moves a slot and replaces a primary under load.
+//! A real Redis Cluster: its redirections, its failovers, and TLS through it.
 
 use std::time::Duration;
+
+use thallo_queue::client::{Client, Secret, StoreConfig};
 
 use super::load::under_load;
 use super::servers::*;
 use crate::cluster::rig::*;
-use crate::harness::{ANY_PORT, RedisServer, Site, until};
+use crate::harness::{ANY_PORT, RedisServer, Site, block_on, until};
 
 fn member() -> RedisServer {
+    member_from(server)
+}
+
+fn member_from(start: impl Fn(&[&str]) -> RedisServer) -> RedisServer {
     let settings =
         "--cluster-enabled yes --cluster-node-timeout 2000 --cluster-allow-replica-migration no --cluster-port";
-    let member = server(&settings.split(' ').chain([ANY_PORT]).collect::<Vec<_>>());
-    allow(&member, &["+wait", "+cluster|keyslot", "+cluster|slots"]);
+    let member = start(&settings.split(' ').chain([ANY_PORT]).collect::<Vec<_>>());
+    allow(&member, &["+cluster|keyslot", "+cluster|slots", "+asking"]);
     member
+}
+
+/// Two primaries, of which the first has the store's slot. `port` is the setting by which they reach each other.
+fn pair(members: [RedisServer; 2], port: &str) -> [RedisServer; 2] {
+    for (primary, [epoch, first, last]) in members.iter().zip([["1", "1", "16383"], ["2", "0", "0"]]) {
+        primary.query::<()>(&["CLUSTER", "SET-CONFIG-EPOCH", epoch]);
+        primary.query::<()>(&["CLUSTER", "ADDSLOTSRANGE", first, last]);
+    }
+    meet(&members, port);
+    members
+}
+
+fn meet([first, second]: &[RedisServer; 2], port: &str) {
+    first.query::<()>(&["CLUSTER", "MEET", "127.0.0.1", &setting(second, port), &setting(second, "cluster-port")]);
+    [first, second].into_iter().for_each(|member| await_cluster_info(member, "cluster_state:ok"));
+}
+
+#[track_caller]
+fn await_cluster_info(member: &RedisServer, text: &str) {
+    until(&format!("CLUSTER INFO has {text}"), || member.query::<String>(&["CLUSTER", "INFO"]).contains(text));
+}
+
+fn store_slot(member: &RedisServer) -> String {
+    member.query::<u16>(&["CLUSTER", "KEYSLOT", "thallo"]).to_string()
+}
+
+fn connect(seed: &RedisServer) -> Client {
+    let mut config = StoreConfig::from(&*format!("redis+cluster://{}", hosts([seed])));
+    (config.username, config.password) = (Some("thallo".into()), Some(Secret(PASSWORD.into())));
+    block_on(Client::connect(config)).unwrap()
 }
 
 fn id(member: &RedisServer) -> String {
@@ -48,9 +84,10 @@ fn form() -> [RedisServer; 6] {
 fn migrate(slot: &str, from: &RedisServer, to: &RedisServer, midway: impl FnOnce()) {
     to.query::<()>(&["CLUSTER", "SETSLOT", slot, "IMPORTING", &id(from)]);
     from.query::<()>(&["CLUSTER", "SETSLOT", slot, "MIGRATING", &id(to)]);
+    let port = setting(to, if setting(to, "tls-cluster") == "yes" { "tls-port" } else { "port" });
     let mut midway = Some(midway);
     while let Some(key) = from.query::<Vec<String>>(&["CLUSTER", "GETKEYSINSLOT", slot, "1"]).pop() {
-        from.query::<()>(&["MIGRATE", "127.0.0.1", &to.port().to_string(), &key, "0", "60000"]);
+        from.query::<()>(&["MIGRATE", "127.0.0.1", &port, &key, "0", "60000"]);
         midway.take().into_iter().for_each(|midway| midway());
     }
     for member in [to, from] {
@@ -63,9 +100,9 @@ fn work_survives_a_slot_migration_and_the_loss_of_a_primary() {
     let mut members = form();
     let url = format!("redis+cluster://{}", hosts(&members[1..3]));
     let own = format!("[partition.default]\n[partition.bulk.store]\nurl = {url:?}\n{CREDENTIALS}");
-    let site = equip(Site::at(&url), &format!("{CREDENTIALS}min_replicas = 1\n{own}"));
+    let site = equip(Site::at(&url), &format!("{CREDENTIALS}{own}"));
     assert_refused(&site, &["status", "--store", &members[2].url()], "redis+cluster://");
-    let slot = members[0].query::<u16>(&["CLUSTER", "KEYSLOT", "thallo"]).to_string();
+    let slot = store_slot(&members[0]);
     under_load(&site, |await_work| {
         migrate(&slot, &members[0], &members[1], || {
             await_info(&members[0], "errorstat_TRYAGAIN");
@@ -80,4 +117,85 @@ fn work_survives_a_slot_migration_and_the_loss_of_a_primary() {
     served_by(&site, "bulk");
     let keys: Vec<String> = members[0].query(&["KEYS", "*"]);
     assert!(!keys.is_empty() && keys.iter().all(|key| key.starts_with("{thallo.bulk}:")), "{keys:?}");
+}
+
+#[test]
+fn a_client_follows_moved_with_every_kind_of_endpoint_and_ask_and_waits_out_clusterdown() {
+    let members = pair([member(), member()], "port");
+    let (slot, client) = (store_slot(&members[0]), connect(&members[1]));
+    let first = block_on(client.enqueue(probe())).unwrap().id;
+    let set = |name, value| members.iter().for_each(|member| member.query::<()>(&["CONFIG", "SET", name, value]));
+
+    // With no hostname announced, the second kind makes the cluster give `?` for every node.
+    for (round, kind) in ["unknown-endpoint", "hostname", "ip"].into_iter().enumerate() {
+        let (from, to) = (&members[round % 2], &members[1 - round % 2]);
+        set("cluster-preferred-endpoint-type", kind);
+        from.query::<()>(&["CONFIG", "RESETSTAT"]);
+        migrate(&slot, from, to, || {});
+        block_on(client.enqueue(probe())).unwrap();
+        assert!(from.query::<String>(&["INFO"]).contains("errorstat_MOVED"), "{kind}");
+        assert!(block_on(connect(from).job(&first)).unwrap().is_some(), "{kind}");
+    }
+
+    let (from, to) = (&members[1], &members[0]);
+    migrate(&slot, from, to, || {
+        from.query::<()>(&["MIGRATE", "127.0.0.1", &to.port().to_string(), "{thallo}:jobs", "0", "60000"]);
+        assert!(block_on(client.store().locate(&first)).unwrap().is_some());
+        assert!(from.query::<String>(&["INFO"]).contains("errorstat_ASK"));
+    });
+
+    // Without one slot of its own, the owner takes the whole cluster for down.
+    to.query::<()>(&["CLUSTER", "DELSLOTS", "1"]);
+    await_cluster_info(to, "cluster_state:fail");
+    std::thread::scope(|scope| {
+        let producer = scope.spawn(|| block_on(client.enqueue(probe())));
+        await_info(to, "errorstat_CLUSTERDOWN");
+        to.query::<()>(&["CLUSTER", "ADDSLOTS", "1"]);
+        producer.join().unwrap().unwrap();
+    });
+    assert_eq!(to.query::<u64>(&["HLEN", "{thallo}:jobs"]), 5);
+}
+
+#[test]
+fn a_primary_that_is_cut_off_from_its_replica_accepts_nothing() {
+    let members = [member(), member()];
+    let [primary, replica] = &members;
+    primary.query::<()>(&["CLUSTER", "ADDSLOTSRANGE", "0", "16383"]);
+    meet(&members, "port");
+    replica.query::<()>(&["CLUSTER", "REPLICATE", &id(primary)]);
+    await_info(primary, "state=online");
+    let site = equip(Site::at(&format!("redis+cluster://{}", hosts([primary]))), CREDENTIALS);
+    site.enqueue(pace(1, 0));
+    until("the cluster lists the replica", || {
+        primary.query::<Vec<Vec<redis::Value>>>(&["CLUSTER", "SLOTS"])[0].len() == 4
+    });
+
+    stop_replication(primary);
+    let mut producer = site.start(&["enqueue", "probe", "--id", "late"]);
+    until("the primary has the job", || primary.query::<bool>(&["HEXISTS", "{thallo}:jobs", "late"]));
+    assert!(producer.is_alive());
+    replica.query::<()>(&["CLUSTER", "FAILOVER", "TAKEOVER"]);
+    assert_eq!(producer.finish().code, Some(0));
+    assert!(replica.query::<bool>(&["HEXISTS", "{thallo}:jobs", "late"]));
+}
+
+#[test]
+fn a_slot_moves_between_nodes_that_are_reached_by_hostname_over_tls() {
+    let mut site = equip(Site::at("unset"), "");
+    let tls = TlsFiles::for_localhost(&site);
+    let settings = "--tls-cluster yes --cluster-announce-hostname localhost --cluster-preferred-endpoint-type hostname";
+    let settings: Vec<_> = settings.split(' ').collect();
+    let members = pair([(); 2].map(|()| member_from(|args| tls.server(&[args, &settings].concat()))), "tls-port");
+    for member in &members {
+        until("it knows both names", || {
+            member.query::<String>(&["CLUSTER", "NODES"]).matches("localhost").count() == 2
+        });
+    }
+    site.url = format!("rediss+cluster://localhost:{}", setting(&members[1], "tls-port"));
+    site.configure(&[CREDENTIALS, TlsFiles::CLIENT].concat());
+    let _node = site.node("a");
+    served_by(&site, "default");
+    migrate(&store_slot(&members[0]), &members[0], &members[1], || {});
+    served_by(&site, "default");
+    assert_eq!(members[1].query::<u64>(&["HLEN", "{thallo}:jobs"]), 2);
 }

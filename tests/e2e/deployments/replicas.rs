@@ -10,7 +10,6 @@ use crate::harness::{Flow, Proxy, Site, until};
 #[test]
 fn no_job_is_accepted_or_started_until_enough_replicas_have_it() {
     let primary = server(&[]);
-    allow(&primary, &["+wait"]);
     let link = Proxy::to(primary.port());
     let replica = server(&["--replicaof", "127.0.0.1", &link.port().to_string()]);
     await_info(&replica, "master_link_status:up");
@@ -33,6 +32,28 @@ fn no_job_is_accepted_or_started_until_enough_replicas_have_it() {
     assert_eq!(producer.finish().stdout, "held\n");
     assert_eq!(site.await_state("held", "succeeded")["attempt"], 1);
     assert_eq!(steps(&node, "held"), [1]);
+}
+
+#[test]
+fn beside_one_server_a_job_waits_for_a_replica_that_is_there_unless_the_user_may_not_wait() {
+    let primary = server(&[]);
+    let link = Proxy::to(primary.port());
+    let replica = server(&["--replicaof", "127.0.0.1", &link.port().to_string()]);
+    await_info(&replica, "master_link_status:up");
+    await_info(&primary, "state=online");
+    let site = equip(Site::on(primary), CREDENTIALS);
+    let primary = site.redis.as_ref().unwrap();
+
+    link.set(Flow::Delayed);
+    let mut producer = site.start(&["enqueue", "probe"]);
+    await_info(primary, "blocked_clients:1");
+    assert!(producer.is_alive());
+    link.set(Flow::Open);
+    assert_eq!(producer.finish().code, Some(0));
+
+    allow(primary, &["-wait"]);
+    assert!(site.ok(&["check"]).contains("`+wait`"));
+    site.ok(&["enqueue", "probe"]);
 }
 
 #[test]

@@ -57,12 +57,12 @@ fn its_outage_holds_up_no_other_partition_and_a_lost_nodes_jobs_return_there() {
 }
 
 #[test]
-fn its_password_is_not_published_and_the_main_stores_goes_only_where_one_is_needed() {
-    let (main, same, open) = (server(&[]), server(&[]), RedisServer::start(&[]));
+fn its_password_is_not_published_and_the_main_stores_goes_to_no_other_server() {
+    let (main, open) = (server(&[]), RedisServer::start(&[]));
     let other = RedisServer::start(&["--requirepass", "hunter2-other"]);
     let url = |credentials: &str, server| format!("redis://{credentials}{}", hosts([server]));
     let stores =
-        [("same", url("thallo:hunter2@", &same)), ("open", open.url()), ("other", url(":hunter2-other@", &other))];
+        [("same", url("thallo:hunter2@", &main)), ("open", open.url()), ("other", url(":hunter2-other@", &other))];
     let config: String =
         stores.iter().map(|(name, url)| format!("[partition.{name}.store]\nurl = {url:?}\n")).collect();
     let site = equip(Site::at(&url("thallo:hunter2@", &main)), &config);
@@ -74,6 +74,14 @@ fn its_password_is_not_published_and_the_main_stores_goes_only_where_one_is_need
         site.await_state(&producer.enqueue(with(pace(1, 0), "queue", queue)), "succeeded");
     }
     assert_refused(&producer, &["enqueue", "probe", "--queue", "other"], "`store` table");
+    producer.ok(&["status"]);
+    let operator = Site::at(&main.url());
+    operator.configure(CREDENTIALS);
+    assert_refused(&operator, &["status", "--store", &other.url()], "NOAUTH");
+    let mut admin = redis::Client::open(url(":hunter2-other@", &other)).unwrap();
+    let failed_logins: Vec<redis::Value> = redis::cmd("ACL").arg("LOG").query(&mut admin).unwrap();
+    assert_eq!(failed_logins, []);
+
     let board = main.query::<Vec<u8>>(&["HGET", "{thallo}:meta", "board"]);
     let shown =
         [String::from_utf8_lossy(&board).into(), site.status().to_string(), site.ok(&["check"]), node.stop().stderr];

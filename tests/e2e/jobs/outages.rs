@@ -47,13 +47,3 @@ fn work_goes_on_after_a_proxy_swallowed_traffic_on_open_sockets() {
 fn work_goes_on_after_replies_were_lost() {
     work_goes_on_after(Flow::RepliesLost);
 }
-
-#[test]
-fn a_node_warns_of_an_evicting_policy_and_starts_though_config_is_disabled() {
-    let site = Site::on(RedisServer::start(&["--maxmemory-policy", "allkeys-lru", "--rename-command", "CONFIG", ""]));
-    site.plugin("probe", "probe-wasip1");
-    site.enqueue(json!({"task": "probe"}));
-    let log = site.drain();
-    assert!(log.contains("allkeys-lru") && log.contains("lose jobs"), "{log}");
-    assert_eq!(site.count("succeeded"), 1);
-}

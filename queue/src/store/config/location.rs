@@ -20,6 +20,7 @@ pub struct Servers {
     pub(in crate::store) tls: bool,
     pub(in crate::store) db: i64,
     pub(in crate::store) login: Login,
+    pub(in crate::store) allow_data_loss: bool,
 }
 
 /// A user's name, and a password.
@@ -48,7 +49,7 @@ impl StoreConfig {
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (hosts, path) = rest.split_once('/').unwrap_or((rest, ""));
         let scheme = scheme.to_ascii_lowercase();
-        let (topology, port, db) = match scheme.as_str() {
+        let (topology, port, mut db) = match scheme.as_str() {
             "redis" | "rediss" => (Topology::Single, 6379, path),
             "redis+cluster" | "rediss+cluster" => (Topology::Cluster, 6379, path),
             "redis+unix" if hosts.is_empty() => (Topology::Socket(decode(rest)?.into()), 0, ""),
@@ -60,11 +61,20 @@ impl StoreConfig {
             }
             _ => return Err(SCHEMES.into()),
         };
-        let db = match query.strip_prefix("db=") {
-            None if query.is_empty() => db,
-            None => return Err("the only parameter is `db`; other settings go in the `[store]` table".into()),
-            Some(db) => db,
-        };
+        let mut allow_data_loss = self.allow_data_loss;
+        for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
+            match parameter.split_once('=') {
+                Some(("db", number)) => db = number,
+                Some(("allow_data_loss", value)) => {
+                    allow_data_loss = value.parse().map_err(|_| "`allow_data_loss` is `true` or `false`")?;
+                }
+                _ => {
+                    return Err(
+                        "the parameters are `db` and `allow_data_loss`; others go in the `[store]` table".into()
+                    );
+                }
+            }
+        }
         let hosts = match topology {
             Topology::Socket(_) => Vec::new(),
             Topology::Single if hosts.contains(',') => {
@@ -84,6 +94,7 @@ impl StoreConfig {
             tls: scheme.starts_with("rediss") || self.tls.is_some(),
             db: if db.is_empty() { 0 } else { db.parse().map_err(|_| "the database is not a number")? },
             login: (username, password),
+            allow_data_loss,
         })
     }
 }

@@ -1,5 +1,6 @@
 //! Where a store is, and how to reach it.
 
+mod credentials;
 mod identity;
 mod location;
 
@@ -23,8 +24,12 @@ pub struct StoreConfig {
     pub url: String,
     /// Prefixes every Redis key, and is their hash tag. `thallo` if unset.
     pub namespace: Option<String>,
-    /// How many replicas must have a write before it counts.
-    pub min_replicas: u32,
+    /// How many replicas must have a write before it counts. If unset, one wherever one could be promoted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_replicas: Option<u32>,
+    /// Accepts a Redis that evicts jobs, or keeps them in memory alone.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub allow_data_loss: bool,
     /// The user, unless the URL has one.
     pub username: Option<String>,
     /// The password, unless the URL has one.
@@ -82,7 +87,8 @@ impl From<&str> for StoreConfig {
         Self {
             url: url.to_owned(),
             namespace: None,
-            min_replicas: 0,
+            min_replicas: None,
+            allow_data_loss: false,
             username: None,
             password: None,
             master: None,
@@ -140,6 +146,7 @@ impl StoreConfig {
             password: None,
             sentinel_username: user(self.sentinel_login()),
             sentinel_password: None,
+            allow_data_loss: self.servers().is_ok_and(|servers| servers.allow_data_loss),
             ..self.clone()
         }
     }
@@ -148,15 +155,6 @@ impl StoreConfig {
     pub fn same_shard(&self, other: &Self) -> bool {
         (redact::url(&self.url), self.namespace(), &self.master)
             == (redact::url(&other.url), other.namespace(), &other.master)
-    }
-
-    /// A published store, with those that it needs of the credentials that the producer was given.
-    pub(crate) fn with_credentials_of(&self, own: &Self) -> Self {
-        let (username, password) = self.username.as_ref().map(|_| own.login()).unwrap_or_default();
-        let (sentinel_username, sentinel_password) =
-            self.sentinel_username.as_ref().map(|_| own.sentinel_login()).unwrap_or_default();
-        let tls = self.tls.as_ref().map(|tls| own.tls.as_ref().unwrap_or(tls).clone());
-        Self { username, password, sentinel_username, sentinel_password, tls, ..self.clone() }
     }
 
     fn login(&self) -> Login {

@@ -11,7 +11,8 @@ use crate::time::Timestamp;
 #[async_trait::async_trait]
 impl Blobs for Redis {
     async fn write_chunk(&self, BlobId(blob): &BlobId, number: u32, chunk: Bytes) -> Result<()> {
-        self.run(&scripts::WRITE_CHUNK, ("", blob), |command| command.arg(blob).arg(number).arg(&chunk[..])).await
+        self.run_making_room(&scripts::WRITE_CHUNK, ("", blob), |command| command.arg(blob).arg(number).arg(&chunk[..]))
+            .await
     }
 
     async fn read_chunk(&self, BlobId(blob): &BlobId, number: u32) -> Result<Option<Bytes>> {

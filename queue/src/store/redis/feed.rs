@@ -29,24 +29,23 @@ impl Subscription {
         tasks.spawn(async move {
             wanted.notified().await;
             loop {
-                let mut moves = finder.moves();
-                tokio::select! {
-                    _ = relay(&finder, &channel, &signals) => tokio::time::sleep(Duration::from_millis(250)).await,
-                    _ = moves.changed() => {}
-                }
+                relay(&finder, &channel, &signals).await;
+                tokio::time::sleep(Duration::from_millis(250)).await;
             }
         });
         subscription
     }
 }
 
-/// Passes signals on until the connection fails. Why it did shows in the requests that fail with it.
-async fn relay(finder: &Finder, channel: &str, signals: &broadcast::Sender<Signal>) -> Option<()> {
+/// Passes signals on until the connection fails or the shard moves. A failure shows in the requests that fail with it.
+async fn relay(finder: &Arc<Finder>, channel: &str, signals: &broadcast::Sender<Signal>) -> Option<()> {
     let subscribe = async {
-        let mut pubsub = finder.primary().await?.get_async_pubsub().await?;
-        pubsub.subscribe(channel).await.map(|()| pubsub.split())
+        let (client, route) = finder.client().await?;
+        let mut pubsub = client.get_async_pubsub().await?;
+        pubsub.subscribe(channel).await.map(|()| (pubsub.split(), route))
     };
-    let (mut sink, mut messages) = timeout(DEADLINE, subscribe).await.ok()?.ok()?;
+    let ((mut sink, messages), route) = timeout(DEADLINE, subscribe).await.ok()?.ok()?;
+    let mut messages = std::pin::pin!(messages.take_until(finder.moved_from(route.as_ref())));
     let _ = signals.send(Signal::Missed);
     loop {
         let Ok(message) = timeout(DEADLINE, messages.next()).await else {

@@ -7,25 +7,29 @@ use super::{Redis, SHARD_ONLY, scripts};
 use crate::cluster::MemberId;
 use crate::job::{Counts, Group, JobId, Queue, State};
 use crate::store::jobs::{Chain, MARK_MEMORY};
-use crate::store::{Amendment, Cursor, Enqueue, Enqueued, Error, Jobs, Loaded, Marks, Page, Result};
+use crate::store::{Amendment, Cursor, Enqueue, Enqueued, Error, Jobs, Loaded, Marks, Members, Page, Result};
 use crate::time::millis;
 
 #[async_trait::async_trait]
 impl Jobs for Redis {
     async fn enqueue(&self, request: &Enqueue) -> Result<Enqueued> {
-        let (now, known, listening): (i64, String, bool) = self
-            .run(&scripts::ENQUEUE, (&request.queue, &request.id), |command| {
-                command.arg(&*request.queue).arg(request.expires().0);
-                match &request.marks {
-                    Some(Marks { fence, forget }) => command
-                        .arg((request.sent_at + MARK_MEMORY).0)
-                        .arg(fence.as_ref().map_or("", MemberId::as_str))
-                        .arg(forget.join("\n")),
-                    None => command.arg(&[""; 3][..]),
-                };
-                wire::add_jobs(command, &request.jobs)
-            })
-            .await?;
+        let reply = self.run_making_room(&scripts::ENQUEUE, (&request.queue, &request.id), |command| {
+            command.arg(&*request.queue).arg(request.expires().0);
+            match &request.marks {
+                Some(Marks { fence, forget }) => command
+                    .arg((request.sent_at + MARK_MEMORY).0)
+                    .arg(fence.as_ref().map_or("", MemberId::as_str))
+                    .arg(forget.join("\n")),
+                None => command.arg(&[""; 3][..]),
+            };
+            wire::add_jobs(command, &request.jobs)
+        });
+        let reply = reply.await;
+        if matches!(reply, Err(Error::Stale)) {
+            // The server's clock may have stepped forward. A view reads it, so that the next request is dated right.
+            self.view().await?;
+        }
+        let (now, known, listening): (i64, String, bool) = reply?;
         self.clock.observe(now);
         let known = known.lines().filter_map(|line| {
             let (position, id) = line.split_once(' ')?;

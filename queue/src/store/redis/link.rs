@@ -4,134 +4,244 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use redis::aio::MultiplexedConnection;
-use redis::{Cmd, ErrorKind, FromRedisValue, RedisError, RedisResult, Value};
-use tokio::runtime::Handle;
-use tokio::sync::{Mutex, watch};
+use redis::{Cmd, FromRedisValue, RedisError, RedisResult, Value};
+use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::FORMAT;
+use super::cluster::redirection;
+use super::errors::{classify, describe, is_disabled, outage};
+use super::health::{Health, Info, Policy};
 use super::scripts::Script;
-use super::topology::{Finder, connect, is_denial};
+use super::topology::{Finder, Route};
 use crate::store::{Error, Result};
 
 /// Between two sendings of a command that the server did not run.
-const PAUSE: Duration = Duration::from_millis(100);
+const PAUSE: Duration = Duration::from_millis(200);
+/// How long a reading of the server's settings and replicas serves.
+const FRESH: Duration = Duration::from_secs(1);
 
 pub(super) struct Link {
     finder: Arc<Finder>,
     /// The store's URL without its password.
     name: String,
-    pub min_replicas: u32,
-    /// Drives the connection, so that a caller's busy runtime cannot stall the other callers.
-    home: Handle,
-    current: Mutex<Current>,
+    policy: Policy,
+    session: Mutex<Option<Arc<Session>>>,
 }
 
-struct Current {
-    connection: Option<Arc<MultiplexedConnection>>,
-    moves: watch::Receiver<Option<(String, u16)>>,
+/// A connection, with what is known of its server. None of that carries over to the next, which may be another server.
+struct Session {
+    connection: MultiplexedConnection,
+    route: Option<Route>,
+    health: Mutex<Option<(Instant, Arc<Health>)>>,
+}
+
+/// Why a request failed.
+pub(super) enum Failure {
+    Redis(RedisError),
+    /// It was not sent, since the server would not keep it.
+    Unsafe(String),
+}
+
+impl From<RedisError> for Failure {
+    fn from(error: RedisError) -> Self {
+        Self::Redis(error)
+    }
+}
+
+impl Failure {
+    pub fn is_out_of_memory(&self) -> bool {
+        matches!(self, Self::Redis(error) if error.code() == Some("OOM"))
+    }
 }
 
 impl Link {
-    pub fn new(finder: Arc<Finder>, name: String, min_replicas: u32) -> Self {
-        let current = Mutex::new(Current { connection: None, moves: finder.moves() });
-        Self { finder, name, min_replicas, home: Handle::current(), current }
+    pub fn new(finder: Arc<Finder>, name: String, policy: Policy) -> Self {
+        Self { finder, name, policy, session: Mutex::default() }
     }
 
     /// Sends `command`, which runs `script` if there is one, and waits for replicas if that writes.
-    pub async fn send<T: FromRedisValue>(&self, command: Cmd, script: Option<&Script>, within: Duration) -> Result<T> {
-        let (started, mut left) = (Instant::now(), within);
-        let reply = loop {
-            match self.send_once(&command, script, left).await {
-                Err(error) if self.is_passing(&error) && started.elapsed() + 2 * PAUSE < within => {
-                    left = within.saturating_sub(started.elapsed() + PAUSE);
-                    tokio::time::sleep(PAUSE).await;
-                }
-                reply => break reply.map_err(|error| self.classify(&error))?,
+    pub async fn send<T: FromRedisValue>(&self, command: &Cmd, script: Option<&Script>, within: Duration) -> Result<T> {
+        self.decode(self.try_send(command, script, within).await)
+    }
+
+    /// The same, for a caller that looks at the failure before it calls [`decode`](Self::decode).
+    pub async fn try_send(&self, command: &Cmd, script: Option<&Script>, within: Duration) -> Result<Value, Failure> {
+        self.with_session(within, |session| async move {
+            match script {
+                Some(script) => self.run(&session, command, script, within).await,
+                None => Ok(self.read(&session, command).await?),
             }
-        };
-        T::from_redis_value(reply)
+        })
+        .await
+    }
+
+    pub fn decode<T: FromRedisValue>(&self, reply: Result<Value, Failure>) -> Result<T> {
+        T::from_redis_value(reply.map_err(|failure| self.explain(failure))?)
             .map_err(|_| Error::Unreadable(format!("{}: a reply is not what Thallo stores there", self.name)))
     }
 
-    async fn send_once(&self, command: &Cmd, script: Option<&Script>, within: Duration) -> RedisResult<Value> {
-        let mut used = None;
-        let exchange = async {
-            let shared = used.insert(self.connection().await?);
-            let mut connection = MultiplexedConnection::clone(shared);
-            let mut reply = command.query_async::<Value>(&mut connection).await;
-            if let (Some(script), Some("NOSCRIPT")) = (script, reply.as_ref().err().and_then(RedisError::code)) {
-                redis::cmd("SCRIPT").arg("LOAD").arg(&script.source).exec_async(&mut connection).await?;
-                reply = command.query_async(&mut connection).await;
-            }
-            let reply = reply?;
-            if self.min_replicas > 0 && script.is_some_and(Script::writes) {
-                self.await_replicas(&mut connection, within / 2).await?;
-            }
-            Ok(reply)
-        };
-        let silent = || (ErrorKind::Io, "no reply", format!("waited {within:.1?}")).into();
-        let reply = tokio::time::timeout(within, exchange).await.unwrap_or_else(|_| Err(silent()));
-        if let (Err(Error::Unavailable(_)), Some(used)) = (reply.as_ref().map_err(|error| self.classify(error)), used) {
-            self.current.lock().await.connection.take_if(|current| Arc::ptr_eq(current, &used));
+    pub fn explain(&self, failure: Failure) -> Error {
+        match failure {
+            Failure::Redis(error) => classify(&self.name, self.finder.is_cluster(), &error),
+            Failure::Unsafe(why) => Error::Refused(format!("{}: {why}", self.name)),
         }
-        reply
     }
 
-    /// Whether the command did not run, and soon can: its slot is on the move, or its server is starting.
+    /// The server as it was at most [`FRESH`] ago.
+    pub async fn health(&self, within: Duration) -> Result<Arc<Health>> {
+        let health = self.with_session(within, |session| async move { Ok(self.health_of(&session).await?) });
+        health.await.map_err(|failure| self.explain(failure))
+    }
+
+    /// The last reading, however old. It asks the server nothing.
+    pub async fn last_health(&self) -> Option<Arc<Health>> {
+        let session = self.session.lock().await.clone()?;
+        session.health.lock().await.as_ref().map(|(_, health)| health.clone())
+    }
+
+    /// Has the next write look at the server anew.
+    pub async fn forget_health(&self) {
+        let session = self.session.lock().await.clone();
+        if let Some(session) = session {
+            *session.health.lock().await = None;
+        }
+    }
+
+    /// Does `work`, and again for as long as the server did not run it and soon can.
+    async fn with_session<T, F: Future<Output = Result<T, Failure>>>(
+        &self,
+        within: Duration,
+        work: impl Fn(Arc<Session>) -> F,
+    ) -> Result<T, Failure> {
+        let deadline = Instant::now() + within;
+        loop {
+            let mut used = None;
+            let attempt = async {
+                let session = used.insert(self.session().await?);
+                tokio::select! {
+                    biased;
+                    () = self.finder.moved_from(session.route.as_ref()) => {
+                        Err(outage("no reply", "another server has become the primary".into()).into())
+                    }
+                    done = work(session.clone()) => done,
+                }
+            };
+            let error = match tokio::time::timeout_at(deadline, attempt).await {
+                Ok(Err(Failure::Redis(error))) => error,
+                Ok(settled) => return settled,
+                Err(_) => outage("no reply", format!("waited {within:.1?}")),
+            };
+            if let Some(session) = used {
+                self.drop_if_unfit(&session, &error).await;
+            }
+            if !self.is_passing(&error) || Instant::now() + 2 * PAUSE >= deadline {
+                return Err(error.into());
+            }
+            tokio::time::sleep(PAUSE).await;
+        }
+    }
+
+    /// Whether the command did not run, and soon can: its slot is on the move, or its server is starting or replaced.
     fn is_passing(&self, error: &RedisError) -> bool {
         match error.code() {
             Some("MOVED" | "ASK" | "TRYAGAIN" | "CLUSTERDOWN") => self.finder.is_cluster(),
+            Some("READONLY") => self.finder.has_seeds(),
             code => code == Some("LOADING"),
         }
     }
 
-    async fn await_replicas(&self, connection: &mut MultiplexedConnection, within: Duration) -> RedisResult<()> {
-        let wait = crate::time::millis(within.min(Duration::from_secs(1))).max(1);
-        let copies: u32 = redis::cmd("WAIT").arg(self.min_replicas).arg(wait).query_async(connection).await?;
-        if copies < self.min_replicas {
-            let detail = format!("{copies} have the write, and `min_replicas` is {}", self.min_replicas);
-            return Err((ErrorKind::Io, "too few replicas", detail).into());
+    /// After an outage the primary is looked for anew. A slot that is migrating has not moved yet.
+    async fn drop_if_unfit(&self, session: &Arc<Session>, error: &RedisError) {
+        let is_outage = matches!(classify(&self.name, self.finder.is_cluster(), error), Error::Unavailable(_));
+        if !is_outage || matches!(error.code(), Some("ASK" | "TRYAGAIN")) {
+            return;
         }
-        Ok(())
+        let dropped = self.session.lock().await.take_if(|current| Arc::ptr_eq(current, session));
+        let Some(route) = dropped.as_ref().and_then(|session| session.route.as_ref()) else { return };
+        match redirection(error, &route.primary).filter(|_| error.code() == Some("MOVED")) {
+            Some(owner) => self.finder.prefer(owner),
+            None if self.finder.has_moved_from(Some(route)) => {}
+            None => self.finder.distrust(route),
+        }
     }
 
-    async fn connection(&self) -> RedisResult<Arc<MultiplexedConnection>> {
-        let mut current = self.current.lock().await;
-        if let (Some(connection), Ok(false)) = (&current.connection, current.moves.has_changed()) {
-            return Ok(connection.clone());
+    async fn session(&self) -> RedisResult<Arc<Session>> {
+        let mut current = self.session.lock().await;
+        current.take_if(|session| self.finder.has_moved_from(session.route.as_ref()));
+        if let Some(session) = &*current {
+            return Ok(session.clone());
         }
-        current.connection = None;
-        current.moves.mark_unchanged();
-        let finder = self.finder.clone();
-        let connecting = self.home.spawn(async move { connect(&finder.primary().await?, None).await });
-        let mut connection = connecting.await.map_err(std::io::Error::other)??;
-        // A server that wants a password says so to a short command. At a script's keys it only hangs up.
-        redis::cmd("PING").exec_async(&mut connection).await?;
-        Ok(current.connection.insert(Arc::new(connection)).clone())
+        let (connection, route) = self.finder.connect().await?;
+        Ok(current.insert(Arc::new(Session { connection, route, health: Mutex::default() })).clone())
     }
 
-    fn classify(&self, error: &RedisError) -> Error {
-        let text = format!("{}: {error}", self.name);
-        match error.code() {
-            Some("REVOKED") => Error::Revoked,
-            Some("STALE") => Error::Stale,
-            Some("BEHIND") => Error::Unavailable(format!("{}: Redis has lost its latest writes", self.name)),
-            Some("NEWER") => Error::newer(&self.name, error.detail().unwrap_or("?"), FORMAT),
-            Some("WRONGTYPE") => Error::Unreadable(format!("{text}: other data is using Thallo's `namespace`")),
-            Some("OOM") => Error::Refused(format!("{}: Redis is at its `maxmemory` and takes no more jobs", self.name)),
-            Some("MOVED") if !self.finder.is_cluster() => {
-                Error::Config(format!("{}: this is a node of a Redis Cluster, so write redis+cluster://", self.name))
-            }
-            _ if is_denial(error) => Error::Refused(text),
-            _ if text.contains("CertificateRequired") => {
-                Error::Config(format!("{}: the server wants a certificate: set `tls.cert` and `tls.key`", self.name))
-            }
-            _ if error.kind() == ErrorKind::InvalidClientConfig => Error::Config(text),
-            Some("ERR") if text.contains("Error compiling script") => {
-                Error::Config(format!("{}: Thallo needs Redis 7.0 or later, or Valkey", self.name))
-            }
-            _ => Error::Unavailable(text),
+    /// A read of one key follows that key while its slot migrates.
+    async fn read(&self, session: &Session, command: &Cmd) -> RedisResult<Value> {
+        let error = match command.query_async(&mut session.connection.clone()).await {
+            Err(error) if error.code() == Some("ASK") => error,
+            reply => return reply,
+        };
+        let Some(target) = session.route.as_ref().and_then(|route| redirection(&error, &route.primary)) else {
+            return Err(error);
+        };
+        let redirected = async {
+            let mut connection = self.finder.connect_to(&target).await?;
+            redis::cmd("ASKING").exec_async(&mut connection).await?;
+            command.query_async(&mut connection).await
+        };
+        // If that fails, as it does for a user without `ASKING`, the read waits for the migration's end.
+        redirected.await.or(Err(error))
+    }
+
+    /// A script follows no `ASK`. Some of its keys never exist, so no node runs it while the slot migrates.
+    async fn run(&self, session: &Session, command: &Cmd, script: &Script, within: Duration) -> Result<Value, Failure> {
+        let health = if script.writes() { self.health_of(session).await? } else { Arc::default() };
+        let job_refusal = health.job_refusal.as_ref().filter(|_| script.accepts_jobs());
+        if let Some(why) = job_refusal.or(health.write_refusal.as_ref()) {
+            return Err(Failure::Unsafe(why.clone()));
         }
+        let mut connection = session.connection.clone();
+        let mut reply = command.query_async::<Value>(&mut connection).await;
+        if reply.as_ref().is_err_and(|error| error.code() == Some("NOSCRIPT")) {
+            redis::cmd("SCRIPT").arg("LOAD").arg(&script.source).exec_async(&mut connection).await?;
+            reply = command.query_async(&mut connection).await;
+        }
+        let reply = reply?;
+        if health.wait_for > 0 {
+            let wait = crate::time::millis((within / 2).min(Duration::from_secs(1))).max(1);
+            let copies: u32 = redis::cmd("WAIT").arg(health.wait_for).arg(wait).query_async(&mut connection).await?;
+            if copies < health.wait_for {
+                let detail = format!("{copies} have the write, and {}", health.wait_reason);
+                return Err(outage("too few replicas", detail).into());
+            }
+        }
+        Ok(reply)
+    }
+
+    async fn health_of(&self, session: &Session) -> RedisResult<Arc<Health>> {
+        let mut cached = session.health.lock().await;
+        if let Some((_, health)) = cached.as_ref().filter(|(read, _)| read.elapsed() < FRESH) {
+            return Ok(health.clone());
+        }
+        let mut connection = session.connection.clone();
+        let info = Info::read(&mut connection).await?;
+        let promotable = match &session.route {
+            Some(route) if self.policy.min_replicas.is_none() && info.online_replicas() == 0 => {
+                Some(self.finder.promotable(route).await)
+            }
+            _ => None,
+        };
+        let mut health = Health::judge(self.policy, &info, promotable);
+        // Found out before a write, so that a refusal still means that nothing has changed.
+        if health.wait_for > 0 {
+            match redis::cmd("WAIT").arg(0).arg(1).exec_async(&mut connection).await {
+                // A primary that has just been demoted says that a replica cannot wait.
+                Err(error) if is_disabled(&error) && !error.to_string().contains("replica") => {
+                    health.without_wait(self.policy, &info, session.route.is_some(), &describe(&error));
+                }
+                reply => reply?,
+            }
+        }
+        Ok(cached.insert((Instant::now(), Arc::new(health))).1.clone())
     }
 }

@@ -2,15 +2,21 @@
 
 mod blobs;
 mod clock;
+mod cluster;
+mod dial;
 mod effects;
+mod errors;
 mod feed;
+mod health;
 mod jobs;
 mod keys;
 mod link;
 mod members;
+mod memory;
 mod outbox;
 mod risks;
 mod scripts;
+mod sentinel;
 mod topology;
 mod values;
 mod wire;
@@ -20,11 +26,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use redis::{Cmd, FromRedisValue};
+use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
 use self::clock::RemoteClock;
+use self::health::{Health, Policy};
 use self::keys::Keys;
 use self::link::Link;
+use self::memory::EarlyDeletions;
 use self::scripts::Script;
 use self::topology::Finder;
 #[cfg(feature = "list")]
@@ -39,12 +48,16 @@ const FORMAT: u8 = 1;
 const DEADLINE: Duration = Duration::from_secs(5);
 
 pub(super) struct Redis {
+    /// The URL without its password.
+    name: String,
     keys: Keys,
     link: Link,
     /// Heartbeats never wait behind a large request.
     pulse: Link,
     clock: RemoteClock,
     subscription: feed::Subscription,
+    early_deletions: EarlyDeletions,
+    logged_health: Mutex<Option<Arc<Health>>>,
     /// Dropping them stops them.
     _tasks: JoinSet<()>,
 }
@@ -52,19 +65,21 @@ pub(super) struct Redis {
 impl Redis {
     pub fn new(config: &StoreConfig, servers: Servers) -> Result<Self> {
         let keys = Keys::new(config.namespace());
-        let finder = Arc::new(Finder::new(config, servers, keys.channel())?);
-        let link = || Link::new(finder.clone(), config.to_string(), config.min_replicas);
+        let policy = Policy { min_replicas: config.min_replicas, allow_data_loss: servers.allow_data_loss };
+        let finder = Finder::new(config, servers, keys.channel())?;
+        let link = || Link::new(finder.clone(), config.to_string(), policy);
         let mut tasks = JoinSet::new();
+        tasks.spawn(finder.clone().follow_sentinel());
         Ok(Self {
+            name: config.to_string(),
             link: link(),
             pulse: link(),
             clock: RemoteClock::default(),
             subscription: feed::Subscription::new(finder.clone(), keys.channel(), &mut tasks),
+            early_deletions: EarlyDeletions::default(),
+            logged_health: Mutex::default(),
             keys,
-            _tasks: {
-                tasks.spawn(async move { finder.follow_sentinel().await });
-                tasks
-            },
+            _tasks: tasks,
         })
     }
 
@@ -77,13 +92,13 @@ impl Redis {
     ) -> Result<T> {
         let mut command = script.command(&self.keys, queue, own);
         arguments(&mut command);
-        self.link.send(command, Some(script), DEADLINE).await
+        self.link.send(&command, Some(script), DEADLINE).await
     }
 
     async fn read<T: FromRedisValue>(&self, name: &str, arguments: impl redis::ToRedisArgs) -> Result<T> {
         let mut command = redis::cmd(name);
         command.arg(arguments);
-        self.link.send(command, None, DEADLINE).await
+        self.link.send(&command, None, DEADLINE).await
     }
 }
 
@@ -98,6 +113,6 @@ impl Store for Redis {
 
     async fn risks(&self) -> Result<Vec<String>> {
         self.check_acl().await?;
-        Ok(self.risky_settings().await)
+        self.check_health().await
     }
 }

@@ -27,6 +27,13 @@ impl Outbox for Redis {
     }
 
     async fn deliver(&self, Parcel { origin, to, letters }: &Parcel) -> Result<()> {
+        // Follow-ups stay in another shard's outbox while this one would lose them. Its own are at risk either way.
+        if let Err(refusal) = self.check_health().await {
+            let own: Option<String> = self.read("HGET", (self.keys.of_shard("meta"), "origin")).await?;
+            if own.as_ref() != Some(origin) {
+                return Err(refusal);
+            }
+        }
         self.run(&scripts::DELIVER, (to.text(), ""), |command| {
             command.arg(to.text()).arg(origin).arg(NEVER.0).arg(letters.len());
             letters.iter().fold(command, |command, (number, letter)| match letter {

@@ -1,10 +1,9 @@
-//! What is wrong with the way that a server is set up.
+//! Refuses a server that would lose jobs, and tells a running node's log when that changes.
 
 use std::collections::BTreeSet;
 
-use redis::InfoDict;
-
-use super::{Redis, SHARD_ONLY, scripts};
+use super::link::Failure;
+use super::{DEADLINE, Redis, SHARD_ONLY, scripts};
 use crate::store::{Error, Result};
 
 impl Redis {
@@ -20,31 +19,27 @@ impl Redis {
         Err(Error::Refused(format!("the Redis user's ACL denies what Thallo's scripts call: {}", denied.join(", "))))
     }
 
-    /// From INFO, which hosted servers allow where they disable CONFIG.
-    pub(super) async fn risky_settings(&self) -> Vec<String> {
-        let Ok(info) = self.read::<InfoDict>("INFO", ("memory", "persistence", "replication")).await else {
-            return vec![
-                "Redis does not answer INFO, so its settings are unchecked: an evicting \
-                `maxmemory-policy` would lose jobs, and so would a restart without `appendonly yes`"
-                    .into(),
-            ];
-        };
-        let mut risks = Vec::new();
-        if let Some(policy) = info.get::<String>("maxmemory_policy").filter(|policy| policy != "noeviction") {
-            risks.push(format!(
-                "Redis has `maxmemory-policy {policy}`, so it may evict Thallo's keys and lose jobs: set `noeviction`"
-            ));
+    /// Fails if the server may not be given jobs. Otherwise gives what an operator should know of it.
+    pub(super) async fn check_health(&self) -> Result<Vec<String>> {
+        let health = self.link.health(DEADLINE).await?;
+        match health.job_refusal.as_ref().or(health.write_refusal.as_ref()) {
+            Some(why) => Err(self.link.explain(Failure::Unsafe(why.clone()))),
+            None => Ok(health.warnings.clone()),
         }
-        if info.get("aof_enabled") == Some(0) {
-            risks.push("Redis has `appendonly no`, so a crash loses the jobs since its last snapshot".into());
+    }
+
+    /// Logs what the latest heartbeat has found changed. What the first one finds was logged as the node started.
+    pub(super) async fn log_changes_of_health(&self) {
+        let Some(now) = self.pulse.last_health().await else { return };
+        let Some(before) = self.logged_health.lock().await.replace(now.clone()) else { return };
+        let store = &self.name;
+        for warning in now.warnings.iter().filter(|warning| !before.warnings.contains(warning)) {
+            tracing::warn!(%store, "{warning}");
         }
-        if info.contains_key(&"master_host") {
-            risks.push("this Redis is a replica, so no job is accepted or run until it is promoted".into());
+        match &now.job_refusal {
+            unchanged if *unchanged == before.job_refusal => {}
+            Some(why) => tracing::error!(%store, "new jobs are refused, and those in the store still run: {why}"),
+            None => tracing::info!(%store, "new jobs are accepted again"),
         }
-        let wanted = self.link.min_replicas;
-        if let Some(count) = info.get::<u32>("connected_slaves").filter(|count| *count < wanted) {
-            risks.push(format!("`min_replicas` is {wanted} and Redis has {count}, so no job is accepted or run"));
-        }
-        risks
     }
 }

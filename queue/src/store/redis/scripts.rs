@@ -16,6 +16,8 @@ enum Access {
     Drain,
     /// It adds data, so a full Redis refuses it before it starts.
     Grow,
+    /// It adds new jobs, so it is not sent to a server that would lose them either.
+    Accept,
 }
 
 pub(super) struct Script {
@@ -32,7 +34,7 @@ impl Script {
         let flags = match access {
             Access::Read => " flags=no-writes",
             Access::Drain => " flags=allow-oom",
-            Access::Grow => "",
+            Access::Grow | Access::Accept => "",
         };
         let mut source = format!("#!lua{flags}\nlocal FORMAT, BATCH, BATCH_BYTES = {FORMAT}, {BATCH}, {BATCH_BYTES}\n");
         let queue: &[&str] = if per_queue { &keys::QUEUE } else { &[] };
@@ -49,6 +51,10 @@ impl Script {
 
     pub fn writes(&self) -> bool {
         self.access != Access::Read
+    }
+
+    pub fn accepts_jobs(&self) -> bool {
+        self.access == Access::Accept
     }
 
     /// The command with all its keys declared, ready for arguments. `queue` and `own` name the keys
@@ -83,7 +89,7 @@ const QUEUE: bool = true;
 const SHARD: bool = false;
 
 scripts! {
-    ENQUEUE = "enqueue", Grow, QUEUE, Some("request"),
+    ENQUEUE = "enqueue", Accept, QUEUE, Some("request"),
         ["hash", "lines", "groups", "due", "uniques", "outbox", "waits", "intake", "leases"];
     EXCHANGE = "exchange", Drain, QUEUE, Some("sequences"),
         ["hash", "lines", "groups", "due", "uniques", "outbox", "waits", "intake", "state", "effects", "ends",

@@ -9,7 +9,6 @@ use crate::cluster::MemberId;
 use crate::job::{JobId, Queue};
 use crate::store::work::PACE_SLACK;
 use crate::store::{Claim, Claimed, Exchange, Exchanged, Holder, Result, Retention, Settlement, Work};
-use crate::time::millis;
 
 type Ids = Vec<String>;
 type Records = Vec<Option<Vec<u8>>>;
@@ -100,6 +99,7 @@ impl Work for Redis {
     }
 
     async fn trim(&self, queue: &Queue, keep: Retention) -> Result<bool> {
-        self.run(&scripts::TRIM, (queue, ""), |command| command.arg(keep.count).arg(millis(keep.age))).await
+        let (more, _) = self.trim_once(queue, keep).await?;
+        Ok(more || self.relieve(queue).await?)
     }
 }

@@ -1,6 +1,6 @@
 -- Deletes the oldest succeeded and cancelled jobs, but none that somebody waits for, and lapsed unique keys.
 -- Keys: shard, queue. ARGV: how many to keep, and for how many milliseconds.
--- Gives: 1 if there may be more to delete.
+-- Gives: 1 if there may be more to delete, and how many jobs it deleted.
 local counts = Lines.counts
 local excess = counts:number('succeeded') + counts:number('cancelled') - tonumber(ARGV[1])
 local oldest = Base.now - tonumber(ARGV[2])
@@ -40,4 +40,4 @@ local more_keys = Uniques.sweep()
 Uniques.save()
 Ends.skips:save()
 counts:save()
-return (steps >= BATCH or more_keys) and 1 or 0
+return { (steps >= BATCH or more_keys) and 1 or 0, #deleted }

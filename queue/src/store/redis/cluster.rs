@@ -1,0 +1,79 @@
+//! Asks one node of a Redis Cluster who serves a key, and reads its redirections.
+
+use redis::aio::MultiplexedConnection;
+use redis::{RedisError, RedisResult, Value};
+
+use super::dial::Host;
+use super::errors::{mistake, outage};
+use super::topology::{Answer, Promotable};
+
+/// The endpoint of a node that is to be known by its hostname, and has announced none.
+const UNKNOWN: &str = "?";
+
+/// `asked` is the address of `node`.
+pub(super) async fn ask(node: &mut MultiplexedConnection, asked: &Host, key: &str) -> RedisResult<Answer> {
+    let slot: i64 = redis::cmd("CLUSTER").arg("KEYSLOT").arg(key).query_async(node).await?;
+    let ranges: Vec<Vec<Value>> = redis::cmd("CLUSTER").arg("SLOTS").query_async(node).await?;
+    let (mut owner, mut peers) = (None, Vec::new());
+    for range in &ranges {
+        // A range lists its primary, and then the replicas that most primaries have not agreed to be down.
+        let [Value::Int(first), Value::Int(last), nodes @ ..] = &range[..] else { continue };
+        if (first..=last).contains(&&slot) {
+            let promotable = if nodes.len() > 1 { Promotable::Some } else { Promotable::None };
+            owner = nodes.first().and_then(|primary| endpoint(primary, asked)).zip(Some(promotable));
+        }
+        peers.extend(nodes.iter().filter_map(|node| endpoint(node, asked)));
+    }
+    let unserved = || outage("the cluster is not complete", format!("no node serves slot {slot}"));
+    owner.map(|(primary, promotable)| Answer { primary, promotable, peers }).ok_or_else(unserved)
+}
+
+pub(super) fn explain(error: RedisError) -> RedisError {
+    if error.to_string().contains("cluster support disabled") {
+        return mistake("this is not a Redis Cluster", "write redis://".into());
+    }
+    error
+}
+
+/// Where `MOVED` or `ASK` points, as in `MOVED 3999 10.0.0.7:6381`. `sender` gave that reply.
+pub(super) fn redirection(error: &RedisError, sender: &Host) -> Option<Host> {
+    let (_slot, endpoint) = error.detail()?.split_once(' ')?;
+    let (host, port) = endpoint.rsplit_once(':').filter(|(host, _)| *host != UNKNOWN)?;
+    Some((if host.is_empty() { &sender.0 } else { host }.into(), port.parse().ok()?))
+}
+
+/// A node with a null or empty endpoint is at the address by which the cluster was asked.
+fn endpoint(node: &Value, asked: &Host) -> Option<Host> {
+    let [host, Value::Int(port), rest @ ..] = node.as_sequence()? else { return None };
+    let text = |value: &Value| redis::from_redis_value_ref::<String>(value).ok();
+    let host = match text(host).filter(|host| !host.is_empty()) {
+        None => asked.0.clone(),
+        // Its address stands among the further names that follow its id.
+        Some(host) if host == UNKNOWN => {
+            text(rest.get(1)?.as_map_iter()?.find(|(name, _)| text(name).is_some_and(|name| name == "ip"))?.1)?
+        }
+        Some(host) => host,
+    };
+    Some((host, u16::try_from(*port).ok()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_redirection_names_an_address_a_hostname_or_only_a_port() {
+        for (reply, expected) in [
+            ("MOVED 3999 10.0.0.7:6381", Some(("10.0.0.7", 6381))),
+            ("ASK 3999 redis-2.internal:6381", Some(("redis-2.internal", 6381))),
+            ("MOVED 3999 fd00::7:6381", Some(("fd00::7", 6381))),
+            ("MOVED 3999 :6381", Some(("sender", 6381))),
+            ("MOVED 3999 ?:6381", None),
+        ] {
+            let value = redis::parse_redis_value(format!("-{reply}\r\n").as_bytes());
+            let error = value.and_then(Value::extract_error).unwrap_err();
+            let expected = expected.map(|(host, port)| (host.to_owned(), port));
+            assert_eq!(redirection(&error, &("sender".into(), 1)), expected, "{reply}");
+        }
+    }
+}

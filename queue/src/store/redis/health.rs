@@ -1,0 +1,157 @@
+//! Whether a server keeps the jobs that it accepts, and how many replicas each write must reach.
+
+use redis::aio::MultiplexedConnection;
+use redis::{InfoDict, RedisResult};
+
+use super::errors::{describe, is_disabled};
+use super::topology::Promotable;
+
+/// From this share of `maxmemory` on, finished jobs are deleted early.
+const NEARLY_FULL: f64 = 0.9;
+
+/// What the store's configuration asks for.
+#[derive(Clone, Copy)]
+pub(super) struct Policy {
+    pub min_replicas: Option<u32>,
+    pub allow_data_loss: bool,
+}
+
+/// One server as it was a moment ago, judged by a [`Policy`].
+#[derive(Default)]
+pub(super) struct Health {
+    /// How many replicas must have a write before it counts.
+    pub wait_for: u32,
+    /// Why that many, for the error when fewer have it.
+    pub wait_reason: String,
+    /// Why nothing may be written.
+    pub write_refusal: Option<String>,
+    /// Why no job may be accepted.
+    pub job_refusal: Option<String>,
+    pub warnings: Vec<String>,
+    pub is_nearly_full: bool,
+}
+
+/// What `INFO` says, which hosted servers allow where they disable `CONFIG`.
+pub(super) struct Info(Result<InfoDict, String>);
+
+impl Info {
+    pub async fn read(server: &mut MultiplexedConnection) -> RedisResult<Self> {
+        match redis::cmd("INFO").arg(("memory", "persistence", "replication")).query_async(server).await {
+            Err(error) if is_disabled(&error) => Ok(Self(Err(describe(&error)))),
+            info => Ok(Self(Ok(info?))),
+        }
+    }
+
+    /// Replicas that are still loading their first copy confirm no write, and are not counted.
+    pub fn online_replicas(&self) -> u32 {
+        let states =
+            (0..self.get("connected_slaves").unwrap_or(0u32)).map(|n| self.get::<String>(&format!("slave{n}")));
+        // A hosted server may count its replicas and not describe them.
+        states.map(|state| u32::from(state.is_none_or(|state| state.contains("state=online")))).sum()
+    }
+
+    fn get<T: redis::FromRedisValue>(&self, field: &str) -> Option<T> {
+        self.0.as_ref().ok()?.get(field)
+    }
+
+    fn is_replica(&self) -> bool {
+        self.get::<String>("role").is_some_and(|role| role != "master")
+    }
+
+    fn has_append_only_file(&self) -> bool {
+        self.get("aof_enabled") == Some(1)
+    }
+
+    fn is_nearly_full(&self) -> bool {
+        let bytes = |field| self.get::<f64>(field).unwrap_or(0.0);
+        let limit = bytes("maxmemory");
+        limit > 0.0 && bytes("used_memory") - bytes("mem_not_counted_for_evict") >= NEARLY_FULL * limit
+    }
+
+    /// How the server would lose jobs, each with its cure.
+    fn losses(&self, has_replica: bool) -> Vec<String> {
+        if let Err(why) = &self.0 {
+            return vec![format!(
+                "Redis refuses INFO ({why}), so it may evict or keep nothing: allow its user `+info`"
+            )];
+        }
+        let mut losses = Vec::new();
+        match self.get::<String>("maxmemory_policy") {
+            // Such a policy evicts only keys that expire, and no job is in one.
+            Some(policy) if policy == "noeviction" || policy.starts_with("volatile-") => {}
+            Some(policy) => losses.push(format!(
+                "Redis has `maxmemory-policy {policy}`, so it would lose jobs when it is full: set that to `noeviction`"
+            )),
+            None => losses.push("Redis does not show its `maxmemory-policy`: make sure that it is `noeviction`".into()),
+        }
+        if !self.has_append_only_file() && !has_replica {
+            let cure = "set `appendonly yes`, or add a replica";
+            losses.push(format!("Redis has `appendonly no` and no replica, so it would lose jobs in a crash: {cure}"));
+        }
+        losses
+    }
+}
+
+impl Health {
+    /// `promotable` is given under Sentinel or Cluster, unless a replica is online or `min_replicas` is set.
+    pub fn judge(policy: Policy, info: &Info, promotable: Option<Promotable>) -> Self {
+        let mut health = Self { is_nearly_full: info.is_nearly_full(), ..Self::default() };
+        if info.is_replica() {
+            health.warnings.push("this Redis is a replica, so no job is accepted or run until it is promoted".into());
+            return health;
+        }
+        let online = info.online_replicas();
+        (health.wait_for, health.wait_reason) = match (policy.min_replicas, promotable) {
+            (Some(count), _) => (count, format!("`min_replicas` is {count}")),
+            (None, Some(Promotable::Unknown(why))) => (1, format!("a write needs a replica while {why}")),
+            (None, Some(Promotable::Some)) => (1, "a write needs a replica while one could be promoted".into()),
+            (None, _) if online > 0 => (1, "a write needs a replica while one could be promoted".into()),
+            (None, Some(Promotable::None)) => {
+                health.warnings.push("no replica could be promoted, so jobs are kept on the primary alone".into());
+                (0, String::new())
+            }
+            (None, None) => (0, String::new()),
+        };
+        if online < health.wait_for {
+            health
+                .warnings
+                .push(format!("{} and Redis has {online}, so no job is accepted or run", health.wait_reason));
+        }
+
+        let losses = info.losses(online > 0 || health.wait_for > 0);
+        if policy.allow_data_loss {
+            health.warnings.extend(losses);
+        } else if !losses.is_empty() {
+            health.job_refusal = Some(format!(
+                "{}. To accept such losses, set `allow_data_loss = true` in the store's table, \
+                or add `?allow_data_loss=true` to its URL",
+                losses.join("; ")
+            ));
+        }
+        if !info.has_append_only_file() && online > 0 {
+            let risk =
+                "Redis has `appendonly no`, so if it restarts before it is replaced, its replicas are emptied too";
+            health.warnings.push(risk.into());
+        }
+        if let Some(policy) = info.get::<String>("maxmemory_policy").filter(|policy| policy.starts_with("volatile-")) {
+            health.warnings.push(format!(
+                "Redis has `maxmemory-policy {policy}`, so when it is full it forgets which enqueues it has answered, \
+                and a job that is sent again may run again: set that to `noeviction`"
+            ));
+        }
+        health
+    }
+
+    /// Takes the news that the server does not run `WAIT`. `is_managed` says that Sentinel or Cluster promotes replicas.
+    pub fn without_wait(&mut self, policy: Policy, info: &Info, is_managed: bool, error: &str) {
+        let problem = format!("Redis has replicas and refuses WAIT ({error}), so a failover would lose jobs");
+        let cure = "allow its user `+wait`, or set `min_replicas = 0` to accept that";
+        // Beside one server that keeps its own file, a replica may well be one that nothing ever promotes.
+        if is_managed || policy.min_replicas.is_some() || !info.has_append_only_file() {
+            self.write_refusal = Some(format!("{problem}: {cure}"));
+        } else {
+            self.wait_for = 0;
+            self.warnings.push(format!("{problem}: {cure}"));
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! The store's clock steps back or forward by an hour.
+
+use std::process::Command;
+use std::time::Duration;
+
+use serde_json::json;
+use tempfile::TempDir;
+use thallo_queue::client::Client;
+use thallo_queue::job::{NewJob, State};
+
+use super::rig::*;
+use crate::harness::{RedisServer, Site, Store, block_on, until};
+
+const HOUR: i64 = 3600;
+
+/// A wall clock that the test sets, for the programs that get its variables.
+struct Clock(TempDir);
+
+impl Clock {
+    fn new() -> Self {
+        let clock = Self(TempDir::new().unwrap());
+        clock.set(0);
+        clock
+    }
+
+    /// Puts it this many seconds from the true time.
+    fn set(&self, offset: i64) {
+        std::fs::write(self.0.path().join("next"), format!("{offset:+}")).unwrap();
+        std::fs::rename(self.0.path().join("next"), self.0.path().join("offset")).unwrap();
+    }
+
+    fn variables(&self) -> Vec<(&'static str, String)> {
+        let faketime = Command::new("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"]).output();
+        let library = String::from_utf8(faketime.expect("scripts/test-tools installs faketime").stdout).unwrap();
+        vec![
+            ("LD_PRELOAD", library.trim().into()),
+            ("FAKETIME_TIMESTAMP_FILE", self.0.path().join("offset").display().to_string()),
+            ("FAKETIME_NO_CACHE", "1".into()),
+            ("FAKETIME_DONT_FAKE_MONOTONIC", "1".into()),
+        ]
+    }
+
+    /// SQLite's clock is that of the programs which use it. Redis has its own, and they keep the true one.
+    fn site(&self, store: Store, config: &str) -> Site {
+        let mut site = match store {
+            Store::Sqlite => Site::new(store),
+            Store::Redis => Site::on(RedisServer::start_with_env(self.variables())),
+        };
+        site.env.extend(self.variables().into_iter().filter(|_| store == Store::Sqlite));
+        equip(site, config)
+    }
+}
+
+fn a_dead_node_loses_its_jobs_and_the_lead_and_a_live_one_keeps_them(store: Store) {
+    let clock = Clock::new();
+    let site = clock.site(store, LEASE);
+    let first = site.node("a");
+    let long = site.enqueue(endless());
+    await_next_step(&first, &long);
+    await_leader(&site, "a");
+    let second = [site.node("b")];
+    first.kill();
+    clock.set(-HOUR);
+    await_leader(&site, "b");
+    assert_goes_on(&second, &long);
+
+    let third = site.node("c");
+    for offset in [HOUR, -2 * HOUR] {
+        clock.set(offset);
+        until("both nodes have renewed", || site.status()["nodes"].as_array().unwrap().len() == 2);
+        assert_goes_on(&second, &long);
+    }
+    assert!(steps(&third, &long).is_empty() && !third.log().contains("is lost"));
+    drop(second);
+    clock.set(0);
+    await_leader(&site, "c");
+    await_next_step(&third, &long);
+
+    third.kill();
+    clock.set(-HOUR);
+    assert_eq!(site.status()["nodes"], json!([]));
+}
+
+fn barriers_rates_and_retries_do_not_wait_for_the_clock_to_catch_up(store: Store) {
+    let clock = Clock::new();
+    let partitions = "[partition.default]\nexclusive_wait = \"2s\"\n[partition.paced]\nrate = \"2/s\"\n";
+    let site = clock.site(store, partitions);
+    let _node = site.node("a");
+    let alone = || site.enqueue(with(pace(1, 0), "exclusive", "cluster"));
+    site.await_state(&alone(), "succeeded");
+    served_by(&site, "paced");
+    let retried = site.enqueue(json!({"task": "probe.retry_after", "payload": 600_000}));
+    site.await_state(&retried, "retrying");
+
+    clock.set(-HOUR);
+    site.await_state(&alone(), "succeeded");
+    served_by(&site, "paced");
+    site.await_state(&retried, "succeeded");
+
+    let long = site.enqueue(endless());
+    site.await_state(&long, "running");
+    let waiting = alone();
+    until("a barrier stands", || site.status()["barriers"][0]["job"] == waiting);
+    clock.set(-2 * HOUR);
+    // It runs only if the barrier drops after `exclusive_wait`.
+    served_by(&site, "default");
+    site.ok(&["job", "cancel", &long]);
+    site.await_state(&waiting, "succeeded");
+}
+
+on_both_stores!(
+    a_dead_node_loses_its_jobs_and_the_lead_and_a_live_one_keeps_them,
+    barriers_rates_and_retries_do_not_wait_for_the_clock_to_catch_up,
+);
+
+#[test]
+fn a_producer_that_stays_connected_follows_the_clock_of_a_partitions_store() {
+    let clock = Clock::new();
+    let own = RedisServer::start_with_env(clock.variables());
+    let site = site(Store::Redis, &format!("[partition.bulk.store]\nurl = {:?}", own.url()));
+    let _node = site.node("a");
+    let client = block_on(Client::connect(&*site.url)).unwrap();
+    let enqueue = |delay| {
+        let job = NewJob::builder("probe").queue("bulk").delay(delay).build().unwrap();
+        block_on(client.enqueue(job)).unwrap().id
+    };
+    enqueue(Duration::ZERO);
+    clock.set(HOUR);
+    enqueue(Duration::ZERO);
+
+    clock.set(0);
+    // A reading of the store's clock serves for a second.
+    std::thread::sleep(Duration::from_secs(1));
+    let delayed = enqueue(Duration::from_millis(100));
+    until("it has run", || block_on(client.job(&delayed)).unwrap().unwrap().state == State::Succeeded);
+}
