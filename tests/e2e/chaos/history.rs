@@ -1,15 +1,14 @@
-//! What happened, from witnesses other than the nodes: the producer, the guests and Redis's append-only file.
+//! What happened, from witnesses other than the nodes: the producer, the guests and Redis's append-only files.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
+use std::fs;
 
 use serde::Deserialize;
 
+use super::rig::Rig;
 use super::script::{Answer, Script};
 use super::workload::Order;
-use crate::harness::Site;
 
 /// Microseconds since 1970. Guests and Redis read the same clock.
 pub type Time = u64;
@@ -65,7 +64,7 @@ impl Stored {
 }
 
 impl History {
-    pub fn read(site: &Site, orders: Vec<Order>) -> Self {
+    pub fn read(Rig { site, redis, .. }: &Rig, orders: Vec<Order>) -> Self {
         let listed = site.ok(&["job", "list", "--limit", "1000000000", "--json"]);
         let stored = listed.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
         let counters = site.json(&["state", "list", "witness"]).into_iter();
@@ -79,11 +78,7 @@ impl History {
             let (name, time) = (run.clone(), run.parse().unwrap());
             history.traces.entry(job.id.clone()).or_default().runs.push(Run { name, first: time, last: time });
         }
-        let writes = site.redis.as_ref().unwrap().dir().join("appendonlydir/appendonly.aof.1.incr.aof");
-        let mut writes = BufReader::new(File::open(writes).unwrap());
-        while let Some(command) = next_command(&mut writes) {
-            history.add_write(&command);
-        }
+        redis.replay(|command| history.add_write(command));
         history
     }
 
@@ -120,18 +115,6 @@ impl History {
             }
         }
     }
-}
-
-/// `*COUNT`, then for each word `$LENGTH` and its bytes, each with a CRLF.
-fn next_command(file: &mut impl BufRead) -> Option<Vec<Vec<u8>>> {
-    let number = |file: &mut dyn BufRead| Some(file.lines().next()?.unwrap()[1..].parse::<usize>().unwrap());
-    let words = (0..number(file)?).map(|_| {
-        let mut word = vec![0; number(file)? + 2];
-        file.read_exact(&mut word).ok()?;
-        word.truncate(word.len() - 2);
-        Some(word)
-    });
-    words.collect()
 }
 
 /// The figures that show how much there was to check, and how hard the faults struck.

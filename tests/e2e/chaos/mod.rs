@@ -1,8 +1,9 @@
-//! Three real nodes and a persistent Redis under a seeded schedule of faults, and a checker of what they did.
+//! Three real nodes and a persistent Redis with a replica under a seeded schedule of faults, and a checker of what they did.
 
 mod check;
 mod history;
 mod planted;
+mod replication;
 mod rig;
 mod schedule;
 #[path = "../../guests/witness/src/script.rs"]
@@ -26,7 +27,7 @@ fn setting(name: &str, default: usize) -> usize {
 
 #[test]
 fn no_fault_breaks_a_promise() {
-    let (seed, jobs, faults) = (setting("CHAOS_SEED", 1), setting("CHAOS_JOBS", 3000), setting("CHAOS_FAULTS", 8));
+    let (seed, jobs, faults) = (setting("CHAOS_SEED", 1), setting("CHAOS_JOBS", 3000), setting("CHAOS_FAULTS", 9));
     println!("CHAOS_SEED={seed} CHAOS_JOBS={jobs} CHAOS_FAULTS={faults}");
     let rng = &mut Rng::with_seed(seed as u64);
     let schedule = schedule::draw(rng, faults);
@@ -59,7 +60,7 @@ fn no_fault_breaks_a_promise() {
     rig.kill_nodes();
     let took = began.elapsed();
 
-    let history = History::read(&rig.site, orders);
+    let history = History::read(&rig, orders);
     println!("{}\n{history}\n{took:.0?} until the last job ended", schedule::summary(&schedule));
     let violations = check::all(&history);
     println!("{} violations", violations.len());

@@ -31,7 +31,7 @@ fn the_checker_catches_a_planted_fault_of_each_kind() {
     site.drain();
 
     let orders = vec![lost, twice, first, second, Order { exclusive: Some("cluster"), ..alone }, intruder, parent];
-    let violations = check::all(&History::read(site, orders));
+    let violations = check::all(&History::read(&rig, orders));
     let mut caught: Vec<_> = violations.iter().map(|violation| (violation.kind, &*violation.subject)).collect();
     caught.dedup();
     // The twin may also make the `then` job look early.

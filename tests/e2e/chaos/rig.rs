@@ -2,13 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use super::replication::Replication;
 use super::schedule::{Fault, Kind};
-use crate::harness::{Flow, PATIENCE, Process, Proxy, RedisServer, SHORT_LEASE, Signal, Site, guest};
+use crate::harness::{Flow, PATIENCE, Process, Proxy, SHORT_LEASE, Signal, Site, guest};
 
 pub const NODES: usize = 3;
-
-/// Every write is on disk before its reply. The file is never rewritten, so it is also a record of them all.
-const DURABLE: [&str; 6] = ["--appendonly", "yes", "--appendfsync", "always", "--auto-aof-rewrite-percentage", "0"];
 
 const PARTITION: &str = r#"
 concurrency = 16
@@ -23,6 +21,9 @@ dirs = [{ host = "journal", guest = "/journal", write = true }]
 
 pub struct Rig {
     nodes: [Node; NODES],
+    pub redis: Replication,
+    /// The producer's and the checker's way to the primary.
+    proxy: Proxy,
     pub site: Site,
     reloads: u8,
 }
@@ -37,11 +38,13 @@ struct Node {
 
 impl Rig {
     pub fn new() -> Self {
-        let redis = RedisServer::start(&DURABLE);
+        let redis = Replication::start();
         let nodes = [(); NODES].map(|()| Node { process: None, leaving: None, proxy: Proxy::to(redis.port()) });
-        let mut rig = Self { nodes, site: Site::on(redis), reloads: 0 };
+        let proxy = Proxy::to(redis.port());
+        let site = Site::at(&format!("redis://127.0.0.1:{}", proxy.port()));
+        let mut rig = Self { nodes, redis, proxy, site, reloads: 0 };
         let partitions = format!("[partition.everyone]{PARTITION}[partition.leader]\nrun_on = \"leader\"{PARTITION}");
-        rig.site.configure(&[SHORT_LEASE, &partitions, GRANTS].concat());
+        rig.site.configure(&["min_replicas = 1\n", SHORT_LEASE, &partitions, GRANTS].concat());
         // The same code with no grant.
         rig.site.plugin("quiet", "witness");
         rig.reload();
@@ -62,7 +65,8 @@ impl Rig {
             Kind::Freeze => node.process.as_ref().unwrap().signal(Signal::STOP),
             Kind::Stop => node.leaving.insert(node.process.take().unwrap()).signal(Signal::TERM),
             Kind::Network(flow) => node.proxy.set(flow),
-            Kind::RedisRestart => self.site.redis.as_mut().unwrap().kill(),
+            Kind::RedisRestart => self.redis.primary.kill(),
+            Kind::Promotion => self.redis.cut_off_primary(),
             Kind::Reload => self.reload(),
         }
     }
@@ -73,18 +77,18 @@ impl Rig {
             Kind::Kill | Kind::Stop => _ = self.start(fault.node),
             Kind::Freeze => node.process.as_ref().unwrap().signal(Signal::CONT),
             Kind::Network(_) => node.proxy.set(Flow::Open),
-            Kind::RedisRestart => self.site.redis.as_mut().unwrap().restart(),
+            Kind::RedisRestart => self.redis.primary.restart(),
+            Kind::Promotion => self.redis.promote(|port| {
+                self.nodes.iter().map(|node| &node.proxy).chain([&self.proxy]).for_each(|proxy| proxy.retarget(port));
+            }),
             Kind::Reload => {}
         }
     }
 
-    /// Starts again a node that could not reach its store as it started. No other may exit.
+    /// No node may exit, not even one that starts while it cannot reach the store.
     pub fn supervise(&mut self) {
-        for index in 0..NODES {
-            if let Some(exited) = self.nodes[index].process.take_if(|process| !process.is_alive()) {
-                assert!(!exited.log().contains(" ready "), "a node exited by itself");
-                self.start(index);
-            }
+        for process in self.nodes.iter_mut().filter_map(|node| node.process.as_mut()) {
+            assert!(process.is_alive(), "a node exited by itself");
         }
     }
 

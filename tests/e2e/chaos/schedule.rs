@@ -1,4 +1,4 @@
-//! Which fault strikes when. Faults overlap, though never on one node.
+//! Which fault strikes when. Faults overlap, though never on one node, nor two on Redis.
 
 use fastrand::Rng;
 
@@ -12,10 +12,11 @@ pub enum Kind {
     Stop,
     Network(Flow),
     RedisRestart,
+    Promotion,
     Reload,
 }
 
-const KINDS: [Kind; 8] = [
+const KINDS: [Kind; 9] = [
     Kind::Kill,
     Kind::Freeze,
     Kind::Stop,
@@ -23,6 +24,7 @@ const KINDS: [Kind; 8] = [
     Kind::Network(Flow::Swallowed),
     Kind::Network(Flow::RepliesLost),
     Kind::RedisRestart,
+    Kind::Promotion,
     Kind::Reload,
 ];
 
@@ -38,13 +40,17 @@ pub struct Fault {
 
 /// Every kind comes once before any comes again.
 pub fn draw(rng: &mut Rng, count: usize) -> Vec<Fault> {
-    let (mut kinds, mut free_at, mut begins) = (KINDS, [0; NODES], 0);
+    let (mut kinds, mut free_at, mut redis_free_at, mut begins) = (KINDS, [0; NODES], 0, 0);
     let fault = |index| {
         if index % KINDS.len() == 0 {
             rng.shuffle(&mut kinds);
         }
         let (kind, node) = (kinds[index % KINDS.len()], rng.usize(..NODES));
         begins = free_at[node].max(begins + rng.usize(5..40));
+        let strikes_redis = matches!(kind, Kind::RedisRestart | Kind::Promotion);
+        if strikes_redis {
+            begins = begins.max(redis_free_at);
+        }
         let lasts = match kind {
             Kind::Reload => 1,
             Kind::RedisRestart => rng.usize(1..25),
@@ -52,6 +58,9 @@ pub fn draw(rng: &mut Rng, count: usize) -> Vec<Fault> {
             _ => rng.usize(3..45),
         };
         free_at[node] = begins + lasts;
+        if strikes_redis {
+            redis_free_at = begins + lasts;
+        }
         Fault { kind, node, begins, ends: begins + lasts }
     };
     (0..count).map(fault).collect()

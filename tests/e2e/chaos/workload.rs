@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use serde_json::json;
-use thallo_queue::client::Client;
+use thallo_queue::client::{Client, StoreConfig};
 use thallo_queue::job::NewJob;
 
 use super::script::Script;
@@ -68,7 +68,9 @@ pub fn draw(rng: &mut Rng, jobs: usize, ticks: usize) -> Vec<Order> {
 /// Sends each batch once the store has accepted the one before. So the order of `batches` is the store's.
 pub fn send<'a>(url: &str, batches: impl IntoIterator<Item = &'a [Order]>) {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let client = runtime.block_on(Client::connect(url)).unwrap();
+    let mut store = StoreConfig::from(url);
+    store.min_replicas = Some(1);
+    let client = runtime.block_on(Client::connect(store)).unwrap();
     for batch in batches {
         let jobs: Vec<_> = batch.iter().map(Order::job).collect();
         crate::harness::eventually("the store accepts jobs", || {
