@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "each test binary uses a part")]
 
 use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -34,6 +35,16 @@ impl Daemon {
 
     pub fn dir(&self) -> &Path {
         self.dir.path()
+    }
+
+    /// Copies a file into the server's folder, where only the server may read it.
+    pub fn install(&self, from: &Path, name: &str) {
+        let to = self.dir().join(name);
+        fs::copy(from, &to).expect("a copy of the file");
+        fs::set_permissions(&to, fs::Permissions::from_mode(0o600)).expect("the copy is ours");
+        if geteuid().is_root() {
+            std::os::unix::fs::chown(&to, Some(NOBODY), Some(NOBODY)).expect("root can give a file away");
+        }
     }
 
     /// Runs in the server's folder, and never as root, which both servers refuse.

@@ -2,7 +2,7 @@
 
 #![allow(dead_code, reason = "each test binary uses a part")]
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::process::Signal;
 
@@ -35,8 +35,30 @@ impl MysqlServer {
             command.args(["--no-defaults", "--skip-grant-tables", "--skip-name-resolve", "--bind-address=127.0.0.1"]);
             command.args([format!("--port={}", daemon.port), format!("--datadir={dir}"), format!("--tmpdir={dir}")]);
             command.args(["--socket=socket", "--innodb-log-file-size=8M", "--innodb-flush-log-at-trx-commit=2"]);
+            if daemon.dir().join("server.crt").exists() {
+                command.args([format!("--ssl-cert={dir}/server.crt"), format!("--ssl-key={dir}/server.key")]);
+            }
             command
         });
+    }
+
+    /// Restarts it with the certificate `name` of `dir`.
+    pub fn serve_tls(&mut self, dir: &Path, name: &str) {
+        self.0.install(&dir.join(format!("{name}.crt")), "server.crt");
+        self.0.install(&dir.join(format!("{name}.key")), "server.key");
+        self.restart();
+    }
+
+    /// Makes the one system table that stored functions and procedures need, as the server's own script does.
+    pub fn allow_routines(&self) {
+        let scripts = ["/usr/share/mysql/mysql_system_tables.sql", "/usr/share/mariadb/mariadb_system_tables.sql"];
+        let script = scripts.iter().find_map(|path| std::fs::read_to_string(path).ok()).expect("MariaDB's scripts");
+        let table = script.lines().find(|line| line.starts_with("CREATE TABLE IF NOT EXISTS proc "));
+        self.query(&format!("CREATE DATABASE mysql; USE mysql; {}", table.expect("the table of routines")));
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.0.dir().join("socket")
     }
 
     pub fn port(&self) -> u16 {

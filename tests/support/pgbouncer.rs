@@ -25,7 +25,8 @@ impl PgBouncer {
 
     /// `settings` are more lines for the section `[pgbouncer]`.
     pub fn with(server: &PostgresServer, settings: &str) -> Self {
-        let mut pooler = Self { daemon: Daemon::new(Signal::KILL), server_port: server.port(), settings: settings.into() };
+        let mut pooler =
+            Self { daemon: Daemon::new(Signal::KILL), server_port: server.port(), settings: settings.into() };
         let users = format!("\"thallo\" \"{}\"\n", PostgresServer::PASSWORD);
         fs::write(pooler.daemon.dir().join("users"), users).expect("a file of users");
         pooler.restart();

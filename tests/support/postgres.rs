@@ -3,7 +3,7 @@
 #![allow(dead_code, reason = "each test binary uses a part")]
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rustix::process::Signal;
 
@@ -33,9 +33,37 @@ impl PostgresServer {
     pub fn restart(&mut self) {
         self.0.launch("ready to accept connections", |daemon| {
             let mut command = daemon.command(program("postgres"));
-            command.args(["-D", "data", "-h", "127.0.0.1", "-p", &daemon.port.to_string(), "-k", "", "-F"]);
+            command
+                .args(["-D", "data", "-h", "127.0.0.1", "-p", &daemon.port.to_string(), "-F", "-k"])
+                .arg(daemon.dir());
             command
         });
+    }
+
+    /// Restarts it with the certificate `name` of `dir`, and with `ca` as the authority of its clients.
+    pub fn serve_tls(&mut self, dir: &Path, name: &str) {
+        self.0.install(&dir.join(format!("{name}.crt")), "data/server.crt");
+        self.0.install(&dir.join(format!("{name}.key")), "data/server.key");
+        self.0.install(&dir.join("ca.crt"), "data/ca.crt");
+        let settings = "ssl = on\nssl_ca_file = 'ca.crt'\n";
+        fs::write(self.0.dir().join("data/postgresql.auto.conf"), settings).expect("a file of settings");
+        self.restart();
+    }
+
+    /// Replaces pg_hba.conf, from the next restart on.
+    pub fn set_rules(&self, rules: &str) {
+        fs::write(self.0.dir().join("data/pg_hba.conf"), rules).expect("a file of rules");
+    }
+
+    pub fn socket_folder(&self) -> &Path {
+        self.0.dir()
+    }
+
+    /// What psql prints when it connects to `url`, as the user who runs the tests, or None if it fails.
+    pub fn try_psql(&self, url: &str, sql: &str) -> Option<String> {
+        let mut psql = std::process::Command::new(program("psql"));
+        let output = psql.args(["-XAtqw", "-c", sql, url]).output().expect("psql runs");
+        output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
     }
 
     pub fn port(&self) -> u16 {

@@ -4,14 +4,10 @@ use std::borrow::Borrow;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Deserializer, de};
-use sqlx::mysql::MySqlConnectOptions;
-use sqlx::postgres::PgConnectOptions;
+use thallo_queue::database::{mysql, postgres};
 use thallo_queue::store::Secret;
 use url::Url;
 
-const POSTGRES_PARAMETERS: &str =
-    "sslmode sslrootcert sslcert sslkey host port dbname user password application_name options";
-const MYSQL_PARAMETERS: &str = "ssl-mode ssl-ca ssl-cert ssl-key socket charset collation";
 const ESCAPES: &str = "in a password, write `/` as %2F, `?` as %3F and `#` as %23";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -71,8 +67,10 @@ impl TryFrom<Secret> for Database {
     fn try_from(url: Secret) -> Result<Self, String> {
         let (scheme, rest) = url.0.split_once(':').unwrap_or_default();
         match scheme.to_ascii_lowercase().as_str() {
-            "postgres" | "postgresql" => server::<PgConnectOptions>(url, POSTGRES_PARAMETERS).map(Self::Postgres),
-            "mysql" | "mariadb" => server::<MySqlConnectOptions>(url, MYSQL_PARAMETERS).map(Self::MySql),
+            "postgres" | "postgresql" => {
+                postgres::Config::parse(&url.0).map(|_| Self::Postgres(url)).map_err(|it| it.to_string())
+            }
+            "mysql" | "mariadb" => mysql::Config::parse(&url.0).map(|_| Self::MySql(url)).map_err(|it| it.to_string()),
             "sqlite" => {
                 let rest = rest.strip_prefix("//").unwrap_or(rest);
                 match rest.split_once('?').unwrap_or((rest, "")) {
@@ -84,16 +82,6 @@ impl TryFrom<Secret> for Database {
             _ => Err("expected postgres://, mysql:// or sqlite:FILE".into()),
         }
     }
-}
-
-/// sqlx ignores a parameter that it does not know, such as a mistyped `sslmode`, and logs its value.
-fn server<Options: sqlx::ConnectOptions>(text: Secret, parameters: &str) -> Result<Secret, String> {
-    let url = parse(&text)?;
-    if !url.query_pairs().all(|(name, _)| parameters.split(' ').any(|known| known == name)) {
-        return Err(format!("the URL has a parameter that is none of these: {}", parameters.replace(' ', ", ")));
-    }
-    Options::from_url(&url).map_err(|error| error.to_string())?;
-    Ok(text)
 }
 
 fn parse(text: &Secret) -> Result<Url, String> {

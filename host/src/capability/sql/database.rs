@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::driver::{Driver, Fault, Reply};
-use super::statement::{self, Kind};
+use super::driver::{Cleanup, Driver, Fault, Reply, needs_transaction};
+use super::statement::{Kind, Statement};
+use super::tokens::Dialect;
 use super::transaction::Transaction;
 use super::{Value, mysql, postgres, sqlite};
 use crate::capability::pool::{Lease, Pool};
@@ -33,7 +34,7 @@ impl Database {
             Address::Sqlite { .. } => "SELECT count(*) FROM sqlite_schema",
             _ => "SELECT 1",
         };
-        self.run(grants, false, statement, Vec::new(), Reply::count(grants)).await.map(|_| "it answers".into())
+        self.run(grants, false, statement, Vec::new(), Reply::count(grants), &mut 0).await.map(|_| "it answers".into())
     }
 
     /// Runs a statement outside any transaction. `holds_one` says that the job has one open beside it.
@@ -44,27 +45,40 @@ impl Database {
         statement: &str,
         parameters: Vec<Value>,
         reply: Reply,
+        last_insert_id: &mut i64,
     ) -> Result<Reply, Error> {
-        let kind = statement::kind(statement, self.is_postgres());
-        if !matches!(kind, Kind::Plain | Kind::Unknown) {
+        let statement = Statement::new(statement, self.dialect());
+        if matches!(statement.kind, Kind::Control | Kind::Savepoint | Kind::RollbackTo) {
             return Err(Error::Invalid("each statement gets any connection; start a transaction with `begin`".into()));
+        } else if let Some(what) = statement.session_use() {
+            return Err(needs_transaction(what));
         }
         let mut lease = self.lease(grants, holds_one).await?;
-        let result = lease.connection.run(statement, parameters, reply).await;
-        match &result {
-            Ok(_) | Err(Fault::Refused(_)) if kind == Kind::Plain => lease.give_back(),
-            Err(Fault::Lost(_)) => lease.condemn(),
+        let result = lease.connection.run_alone(&statement, parameters, reply, last_insert_id).await;
+        match (&result, lease.connection.cleanup()) {
+            (Ok(_) | Err(Fault::Refused(_)), Cleanup::Nothing) => lease.give_back(),
+            (Ok(_) | Err(Fault::Refused(_)), Cleanup::Reset) => lease.give_back_after(|connection| connection.reset()),
+            (Err(Fault::Lost(_)), _) => lease.condemn(),
             _ => {}
         }
         result.map_err(|fault| fault.explain(grants))
     }
 
-    pub(super) async fn begin(&self, grants: &Grants, holds_one: bool) -> Result<Transaction, Error> {
-        Transaction::begin(self.lease(grants, holds_one).await?, self.is_postgres()).await
+    pub(super) async fn begin(
+        &self,
+        grants: &Grants,
+        holds_one: bool,
+        last_insert_id: i64,
+    ) -> Result<Transaction, Error> {
+        Transaction::begin(self.lease(grants, holds_one).await?, self.dialect(), last_insert_id).await
     }
 
-    fn is_postgres(&self) -> bool {
-        matches!(self.address, Address::Postgres(_))
+    fn dialect(&self) -> Dialect {
+        match self.address {
+            Address::Postgres(_) => Dialect::Postgres,
+            Address::MySql(_) => Dialect::MySql,
+            Address::Sqlite { .. } => Dialect::Sqlite,
+        }
     }
 
     async fn lease(&self, grants: &Grants, holds_one: bool) -> Result<Lease<dyn Driver>, Error> {
@@ -74,13 +88,13 @@ impl Database {
             Error::Failed(format!("no connection came free while the job held a transaction; use that, or raise {key}"))
         })?;
         // Boxed, to keep a handshake's large state out of every statement's future.
-        self.pool.lease(turn, Box::pin(self.connect(grants))).await
+        self.pool.lease_untimed(turn, Box::pin(self.connect(grants))).await
     }
 
     async fn connect(&self, grants: &Grants) -> Result<Box<dyn Driver>, Error> {
         let connected = match &self.address {
-            Address::Postgres(url) => postgres::connect(&url.0).await,
-            Address::MySql(url) => mysql::connect(&url.0).await,
+            Address::Postgres(url) => postgres::connect(&url.0, grants.config.max_reply).await,
+            Address::MySql(url) => mysql::connect(&url.0, grants.config.max_reply).await,
             Address::Sqlite { path, write } => sqlite::open(path.clone(), *write, grants.config.max_reply).await,
         };
         connected.map_err(|fault| Error::Failed(format!("cannot connect: {}", Error::from(fault).into_text())))

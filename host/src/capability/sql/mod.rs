@@ -4,9 +4,9 @@ mod database;
 mod driver;
 mod mysql;
 mod postgres;
-mod postgres_types;
 mod sqlite;
 mod statement;
+mod tokens;
 mod transaction;
 
 use std::collections::BTreeMap;
@@ -21,18 +21,21 @@ use super::{Capabilities, Error, Grants, JobLog};
 
 type Handle = Resource<wit::Transaction>;
 
-/// The transactions of an instance's current job.
+/// The transactions of an instance's current job, and the ids of its last rows.
 #[derive(Default)]
 pub struct Transactions {
     /// With the database's name.
     open: BTreeMap<u32, (String, Transaction)>,
     /// Counts on across jobs, so that a handle which a guest has kept names no later transaction.
     last: u32,
+    /// By database, what `last_insert_rowid()` or `LAST_INSERT_ID()` gives the job on whichever connection it gets.
+    last_insert_ids: BTreeMap<String, i64>,
 }
 
 impl Transactions {
     /// Closes their connections, which rolls them back.
     pub(super) fn abandon(&mut self, log: &JobLog) {
+        self.last_insert_ids.clear();
         while let Some((_, (name, _))) = self.open.pop_first() {
             log.warn(format!("a transaction on the database {name:?} was still open, and is rolled back"));
         }
@@ -50,7 +53,8 @@ impl Host for Capabilities {
 
     async fn begin(&mut self, database: String) -> Result<Handle, Error> {
         let (call, granted) = (self.running()?, granted(&self.grants, &database)?);
-        let begun = call.gate.hold(granted.begin(&self.grants, !self.sql.open.is_empty())).await;
+        let last_insert_id = self.sql.last_insert_ids.get(&database).copied().unwrap_or_default();
+        let begun = call.gate.hold(granted.begin(&self.grants, !self.sql.open.is_empty(), last_insert_id)).await;
         let transaction = begun.map_err(about(&database))?;
         self.sql.last = self.sql.last.wrapping_add(1);
         self.sql.open.insert(self.sql.last, (database, transaction));
@@ -69,7 +73,9 @@ impl HostTransaction for Capabilities {
 
     async fn commit(&mut self, handle: Handle) -> Result<(), Error> {
         let (name, transaction) = self.sql.open.remove(&handle.rep()).ok_or_else(ended)?;
-        self.running()?.gate.hold(transaction.commit()).await.map_err(about(&name))
+        let call = self.running()?;
+        let last_insert_id = self.sql.last_insert_ids.entry(name.clone()).or_default();
+        call.gate.hold(transaction.commit(last_insert_id)).await.map_err(about(&name))
     }
 
     async fn rollback(&mut self, handle: Handle) -> Result<(), Error> {
@@ -93,7 +99,9 @@ impl Capabilities {
         wanted: fn(&Grants) -> Reply,
     ) -> Result<Reply, Error> {
         let (call, grants, holds_one) = (self.running()?, &self.grants, !self.sql.open.is_empty());
-        let work = granted(grants, name)?.run(grants, holds_one, statement, parameters, wanted(grants));
+        let database = granted(grants, name)?;
+        let last_insert_id = self.sql.last_insert_ids.entry(name.into()).or_default();
+        let work = database.run(grants, holds_one, statement, parameters, wanted(grants), last_insert_id);
         call.gate.hold(work).await.map_err(about(name))
     }
 

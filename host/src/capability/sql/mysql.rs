@@ -1,176 +1,257 @@
-//! MySQL and MariaDB.
+//! MySQL and MariaDB. The protocol's own reset ends each session.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures_util::TryStreamExt;
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use sqlx::error::BoxDynError;
-use sqlx::mysql::types::MySqlTime;
-use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlDatabaseError, MySqlValueRef};
-use sqlx::types::chrono::{NaiveDate, NaiveDateTime};
-use sqlx::{
-    AssertSqlSafe, Column, ConnectOptions, Connection, Decode, Either, Executor, MySql, Row, SqlSafeStr, Statement,
-    Type, TypeInfo, ValueRef,
-};
+use mysql_async::consts::ColumnType;
+use mysql_async::prelude::{Protocol, Queryable};
+use mysql_async::{Column, Conn, QueryResult, Value as Stored};
+use thallo_queue::database::{self, mysql::Config};
 
 use super::Value;
-use super::driver::{Driver, Fault, Reply, check_count};
-use crate::capability::Error;
+use super::driver::{BoxDynError, Cleanup, Driver, Fault, Reply, check_count, time_text};
+use super::statement::{Kind, Statement};
+use super::tokens::{Dialect, Token, Tokens};
 use crate::capability::pool::Ping;
 
-const SYNTAX_ERROR: u16 = 1064;
 const CANNOT_BE_PREPARED: u16 = 1295;
-/// Shutting down, killed, or read-only. After a failover, the URL may lead to another server.
-const CONNECTION_ERRORS: [u16; 5] = [1053, 1290, 1836, 1927, 4031];
+const BINARY_CHARSET: u16 = 63;
+/// For the node's own statements, which find a connection and kill it.
 const KILL_TIMEOUT: Duration = Duration::from_secs(10);
 
-struct Session {
-    connection: MySqlConnection,
-    options: MySqlConnectOptions,
+struct MySql {
+    /// None only while it is dropped.
+    connection: Option<Conn>,
+    config: Config,
     /// Its id and client address, as the server lists them. A restarted server gives the id alone to another.
     listed_as: Option<(u64, String)>,
     is_busy: bool,
+    /// Whether the session may have changed `LAST_INSERT_ID()`.
+    has_inserted: bool,
+    cleanup: Cleanup,
 }
 
-pub async fn connect(url: &str) -> Result<Box<dyn Driver>, Fault> {
-    let options = url.parse::<MySqlConnectOptions>().map_err(fault)?.disable_statement_logging();
-    let mut connection = options.connect().await.map_err(fault)?;
+pub async fn connect(url: &str, max_reply: usize) -> Result<Box<dyn Driver>, Fault> {
+    let config = Config::parse(url)?;
+    let mut connection = config.connect(max_reply).await?;
     let own = "SELECT CAST(id AS UNSIGNED), host FROM information_schema.processlist WHERE id = CONNECTION_ID()";
-    let listed_as = sqlx::query_as(own).fetch_one(&mut connection).await.ok();
-    Ok(Box::new(Session { connection, options, listed_as, is_busy: false }))
+    let listed = tokio::time::timeout(KILL_TIMEOUT, connection.query_first::<mysql_async::Row, _>(own)).await;
+    let listed = listed.map_err(|_| Fault::Lost(format!("no answer in {KILL_TIMEOUT:?}")))?.ok().flatten();
+    let listed_as = listed.and_then(|row| mysql_async::from_row_opt(row).ok());
+    let connection = Some(connection);
+    Ok(Box::new(MySql { connection, config, listed_as, is_busy: false, has_inserted: false, cleanup: Cleanup::Reset }))
 }
 
 #[async_trait]
-impl Driver for Session {
-    async fn run(&mut self, statement: &str, parameters: Vec<Value>, reply: Reply) -> Result<Reply, Fault> {
+impl Driver for MySql {
+    async fn run_alone(
+        &mut self,
+        statement: &Statement<'_>,
+        parameters: Vec<Value>,
+        reply: Reply,
+        last_insert_id: &mut i64,
+    ) -> Result<Reply, Fault> {
+        // Giving the session the job's id takes a round trip, so only a statement that may read it gets it.
+        let may_read_id = statement.calls("last_insert_id") || statement.kind != Kind::Plain;
+        if may_read_id && *last_insert_id != 0 {
+            self.connection()?.query_drop(restore_id(*last_insert_id)).await?;
+        }
+        let reply = self.run(statement, parameters, reply).await?;
+        match self.changed_insert_id().await {
+            Some(Ok(0)) if !may_read_id => {}
+            changed => *last_insert_id = changed.map_or(*last_insert_id, Result::unwrap_or_default),
+        }
+        Ok(reply)
+    }
+
+    async fn begin(&mut self, last_insert_id: i64) -> Result<(), Fault> {
+        let begin = if last_insert_id == 0 { "BEGIN".into() } else { restore_id(last_insert_id) + "; BEGIN" };
+        Ok(self.connection()?.query_drop(begin).await?)
+    }
+
+    async fn run(&mut self, statement: &Statement<'_>, parameters: Vec<Value>, reply: Reply) -> Result<Reply, Fault> {
+        // A reset keeps the default database and the role, which such a statement may change.
+        if matches!(statement.kind, Kind::Call | Kind::Other) {
+            self.cleanup = Cleanup::Close;
+        }
         self.is_busy = true;
-        let result = fetch(&mut self.connection, statement, parameters, reply).await;
-        self.is_busy = false;
-        result
+        let result = fetch(self.connection()?, statement.text, parameters, reply).await;
+        self.is_busy = matches!(result, Err(Fault::TooLarge | Fault::Unreadable(..)));
+        // The server's answer has an id also where the statement gave one itself, and has none after RETURNING.
+        let has_rows = result.as_ref().is_ok_and(|(_, has_rows)| *has_rows);
+        self.has_inserted |= self.connection()?.last_insert_id().is_some()
+            || (has_rows && statement.starts_with("INSERT REPLACE"))
+            || statement.kind != Kind::Plain
+            || statement.calls("last_insert_id");
+        result.map(|(reply, _)| reply)
     }
 
-    async fn control(&mut self, word: &'static str) -> Result<(), Fault> {
-        self.connection.execute(word).await.map(drop).map_err(fault)
+    async fn end(&mut self, word: &'static str, last_insert_id: &mut i64) -> Result<(), Fault> {
+        self.connection()?.query_drop(word).await?;
+        if let Some(changed) = self.changed_insert_id().await {
+            *last_insert_id = changed.unwrap_or_default();
+        }
+        Ok(())
+    }
+
+    fn cleanup(&self) -> Cleanup {
+        self.cleanup
+    }
+
+    async fn reset(&mut self) -> bool {
+        self.has_inserted = false;
+        let Some(connection) = &mut self.connection else { return false };
+        matches!(connection.reset().await, Ok(true))
     }
 }
 
-impl Ping for Session {
+impl MySql {
+    fn connection(&mut self) -> Result<&mut Conn, Fault> {
+        self.connection.as_mut().ok_or_else(|| Fault::Lost("the connection is closed".into()))
+    }
+
+    /// None if the session cannot have changed it. Its work is committed, so an error only leaves the job with no id.
+    async fn changed_insert_id(&mut self) -> Option<Result<i64, mysql_async::Error>> {
+        let connection = self.connection.as_mut().filter(|_| self.has_inserted)?;
+        let id = connection.query_first::<Stored, _>("SELECT LAST_INSERT_ID()").await;
+        Some(id.map(|id| id.and_then(|id| mysql_async::from_value_opt::<u64>(id).ok()).unwrap_or(0).cast_signed()))
+    }
+}
+
+fn restore_id(last_insert_id: i64) -> String {
+    format!("DO LAST_INSERT_ID({})", last_insert_id.cast_unsigned())
+}
+
+impl Ping for MySql {
     fn ping(&mut self) -> BoxFuture<'_, bool> {
-        Box::pin(async { self.connection.ping().await.is_ok() })
+        Box::pin(async {
+            if let Some(connection) = &mut self.connection { connection.ping().await.is_ok() } else { false }
+        })
     }
 }
 
-/// The server would finish a statement whose client has gone, and keep its locks until then.
-impl Drop for Session {
+impl Drop for MySql {
     fn drop(&mut self) {
-        let (true, Some((id, host)), Ok(runtime)) =
-            (self.is_busy, self.listed_as.take(), tokio::runtime::Handle::try_current())
-        else {
-            return;
-        };
-        let options = self.options.clone();
-        let kill = async move {
-            let mut other = options.connect().await?;
-            let listed = sqlx::query("SELECT 1 FROM information_schema.processlist WHERE id = ? AND host = ?");
-            if listed.bind(id).bind(host).fetch_optional(&mut other).await?.is_some() {
-                other.execute(AssertSqlSafe(format!("KILL {id}"))).await?;
-            }
-            other.close().await
-        };
-        runtime.spawn(async { tokio::time::timeout(KILL_TIMEOUT, kill).await });
+        // Left to itself, the driver would go on to read the whole of an unfinished result.
+        let _ = self.connection.take().map(|connection| connection.disconnect().now_or_never());
+        // The server would finish a statement whose client has gone, and keep its locks until then.
+        if self.is_busy
+            && let Some(listed_as) = self.listed_as.take()
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            runtime.spawn(tokio::time::timeout(KILL_TIMEOUT, kill(self.config.clone(), listed_as)));
+        }
     }
 }
 
+async fn kill(config: Config, (id, address): (u64, String)) -> Result<(), database::Error> {
+    let mut other = config.connect(0).await?;
+    let listed = "SELECT 1 FROM information_schema.processlist WHERE id = ? AND host = ?";
+    if other.exec_first::<Stored, _, _>(listed, (id, address)).await?.is_some() {
+        other.query_drop(format!("KILL {id}")).await?;
+    }
+    Ok(other.disconnect().await?)
+}
+
+/// Also tells whether the statement gave rows.
 async fn fetch(
-    connection: &mut MySqlConnection,
+    connection: &mut Conn,
     statement: &str,
     parameters: Vec<Value>,
-    mut reply: Reply,
-) -> Result<Reply, Fault> {
-    let statement = AssertSqlSafe(statement).into_sql_str();
-    let mut results = match connection.prepare(statement.clone()).await {
-        Ok(prepared) => {
-            check_count(prepared.parameters().and_then(Either::right).unwrap_or_default(), &parameters)?;
-            reply.name(prepared.columns().iter().map(Column::name));
-            connection.fetch_many(parameters.into_iter().fold(sqlx::query(statement), |query, value| match value {
-                Value::Null => query.bind(None::<String>),
-                Value::Boolean(value) => query.bind(value),
-                Value::Integer(value) => query.bind(value),
-                Value::Real(value) => query.bind(value),
-                Value::Text(text) | Value::Json(text) => query.bind(text),
-                Value::Bytes(bytes) => query.bind(bytes),
-            }))
-        }
+    reply: Reply,
+) -> Result<(Reply, bool), Fault> {
+    let prepared = match connection.prep(space_after_colons(statement)).await {
+        Ok(prepared) => prepared,
         // Such as SAVEPOINT and CREATE TRIGGER on MySQL. It did parse, so it is one statement.
-        Err(error) if parameters.is_empty() && refusal(&error).is_some_and(|it| it.number() == CANNOT_BE_PREPARED) => {
-            connection.fetch_many(statement)
+        Err(mysql_async::Error::Server(error)) if error.code == CANNOT_BE_PREPARED && parameters.is_empty() => {
+            return read(connection.query_iter(statement).await?, reply).await;
         }
-        Err(error) => return Err(fault(error)),
+        Err(error) => return Err(error.into()),
     };
-    // A procedure may give several results. The first is the guest's.
-    let mut is_first = true;
-    while let Some(result) = results.try_next().await.map_err(fault)? {
-        match result {
-            Either::Left(done) => (reply.changed, is_first) = (reply.changed + done.rows_affected(), false),
-            Either::Right(row) if is_first => {
-                reply.name(row.columns().iter().map(Column::name));
-                reply.push(|index| decode(row.try_get_raw(index)?))?;
-            }
-            Either::Right(_) => {}
-        }
-    }
-    Ok(reply)
+    check_count(prepared.num_params().into(), parameters.len())?;
+    let parameters = parameters.into_iter().map(|value| match value {
+        Value::Null => Stored::NULL,
+        Value::Boolean(value) => Stored::Int(value.into()),
+        Value::Integer(value) => Stored::Int(value),
+        Value::Real(value) => Stored::Double(value),
+        Value::Text(text) | Value::Json(text) => Stored::Bytes(text.into()),
+        Value::Bytes(bytes) => Stored::Bytes(bytes),
+    });
+    read(connection.exec_iter(prepared, parameters.collect::<Vec<_>>()).await?, reply).await
 }
 
-fn decode(value: MySqlValueRef<'_>) -> Result<Value, BoxDynError> {
-    fn read<'a, T: Decode<'a, MySql>>(value: MySqlValueRef<'a>) -> Result<T, BoxDynError> {
-        T::decode(value)
-    }
-    if value.is_null() {
-        return Ok(Value::Null);
-    }
-    let info = value.type_info().into_owned();
-    Ok(match info.name() {
-        // It is TINYINT(1), which holds other numbers too.
-        "BOOLEAN" => match read(value)? {
-            number @ (0 | 1) => Value::Boolean(number == 1),
-            number => Value::Integer(number),
-        },
-        "TINYINT" | "SMALLINT" | "MEDIUMINT" | "INT" | "BIGINT" => Value::Integer(read(value)?),
-        name if name.ends_with("UNSIGNED") || matches!(name, "YEAR" | "BIT") => {
-            let number: u64 = read(value)?;
-            number.try_into().map_or_else(|_| Value::Text(number.to_string()), Value::Integer)
+/// The driver takes the `:loop` of a label such as `again:loop` for a parameter.
+fn space_after_colons(statement: &str) -> Cow<'_, str> {
+    let (mut tokens, mut spaced, mut copied) = (Tokens::new(statement, Dialect::MySql), String::new(), 0);
+    while let Some(token) = tokens.next() {
+        if token == Token::Symbol(':') && tokens.rest.starts_with(|c: char| c.is_ascii_lowercase() || c == '_') {
+            let end = statement.len() - tokens.rest.len();
+            spaced.extend([&statement[copied..end], " "]);
+            copied = end;
         }
+    }
+    if copied == 0 { statement.into() } else { (spaced + &statement[copied..]).into() }
+}
+
+/// A procedure may give several results. The first is the guest's.
+async fn read(mut results: QueryResult<'_, '_, impl Protocol>, mut reply: Reply) -> Result<(Reply, bool), Fault> {
+    let columns = results.columns().unwrap_or_default();
+    reply.name(columns.iter().map(Column::name_str));
+    reply.changed = if columns.is_empty() { results.affected_rows() } else { 0 };
+    while let Some(mut row) = results.next().await? {
+        reply.push(|index| decode(&columns[index], row.take(index).ok_or("the row is too short")?))?;
+    }
+    while let Some(columns) = results.columns() {
+        reply.changed += if columns.is_empty() { results.affected_rows() } else { 0 };
+        while results.next().await?.is_some() {}
+    }
+    // The error of a later result comes to light here.
+    results.drop_result().await?;
+    Ok((reply, !columns.is_empty()))
+}
+
+fn decode(column: &Column, value: Stored) -> Result<Value, BoxDynError> {
+    use ColumnType::*;
+    let unsigned = |number: u64| number.try_into().map_or_else(|_| Value::Text(number.to_string()), Value::Integer);
+    let microseconds = |hours: u64, minutes: u8, seconds: u8, fraction: u32| {
+        ((hours * 60 + u64::from(minutes)) * 60 + u64::from(seconds)) * 1_000_000 + u64::from(fraction)
+    };
+    Ok(match (value, column.column_type()) {
+        (Stored::NULL, _) => Value::Null,
+        // BOOLEAN is TINYINT(1), which holds other numbers too.
+        (Stored::Int(number @ (0 | 1)), MYSQL_TYPE_TINY) if column.column_length() == 1 => Value::Boolean(number == 1),
+        (Stored::Int(number), _) => Value::Integer(number),
+        (Stored::UInt(number), _) => unsigned(number),
         // By way of its digits, so that 0.1 stays 0.1.
-        "FLOAT" => Value::Real(read::<f32>(value)?.to_string().parse()?),
-        "DOUBLE" => Value::Real(read(value)?),
-        "JSON" => Value::Json(read(value)?),
-        "DATE" => Value::Text(read::<NaiveDate>(value)?.to_string()),
-        "DATETIME" | "TIMESTAMP" => Value::Text(read::<NaiveDateTime>(value)?.format("%FT%T%.f").to_string()),
-        "TIME" => {
-            let time: MySqlTime = read(value)?;
-            let padding = if time.hours() < 10 && time.sign().is_positive() { "0" } else { "" };
-            Value::Text(format!("{padding}{time}"))
+        (Stored::Float(number), _) => Value::Real(number.to_string().parse()?),
+        (Stored::Double(number), _) => Value::Real(number),
+        (Stored::Date(year, month, day, ..), MYSQL_TYPE_DATE | MYSQL_TYPE_NEWDATE) => {
+            Value::Text(format!("{year:04}-{month:02}-{day:02}"))
         }
-        name if matches!(name, "DECIMAL" | "SET") || <str as Type<MySql>>::compatible(&info) => {
-            Value::Text(read(value)?)
+        (Stored::Date(year, month, day, hours, minutes, seconds, fraction), _) => {
+            let time = time_text(microseconds(hours.into(), minutes, seconds, fraction));
+            Value::Text(format!("{year:04}-{month:02}-{day:02}T{time}"))
         }
-        _ => Value::Bytes(read(value)?),
+        (Stored::Time(is_negative, days, hours, minutes, seconds, fraction), _) => {
+            let time = time_text(microseconds(u64::from(days) * 24 + u64::from(hours), minutes, seconds, fraction));
+            let time = if fraction == 0 { &time } else { time.trim_end_matches('0') };
+            Value::Text(format!("{}{time}", if is_negative { "-" } else { "" }))
+        }
+        (Stored::Bytes(bits), MYSQL_TYPE_BIT) => {
+            unsigned(bits.iter().fold(0, |number, byte| number << 8 | u64::from(*byte)))
+        }
+        (Stored::Bytes(json), MYSQL_TYPE_JSON) => Value::Json(String::from_utf8(json)?),
+        (Stored::Bytes(digits), MYSQL_TYPE_DECIMAL | MYSQL_TYPE_NEWDECIMAL) => Value::Text(String::from_utf8(digits)?),
+        (Stored::Bytes(bytes), _) if column.character_set() == BINARY_CHARSET => Value::Bytes(bytes),
+        (Stored::Bytes(text), _) => Value::Text(String::from_utf8(text)?),
     })
 }
 
-fn refusal(error: &sqlx::Error) -> Option<&MySqlDatabaseError> {
-    error.as_database_error()?.try_downcast_ref()
-}
-
-fn fault(error: sqlx::Error) -> Fault {
-    let Some(refusal) = refusal(&error) else { return Fault::Lost(error.to_string()) };
-    let (number, state) = (refusal.number(), refusal.code().unwrap_or("HY000"));
-    let why = format!("{} (error {number}) (SQLSTATE {state})", refusal.message());
-    match number {
-        SYNTAX_ERROR => Fault::Refused(Error::Invalid(why)),
-        _ if CONNECTION_ERRORS.contains(&number) || state.starts_with("08") => Fault::Lost(why),
-        _ => Fault::Refused(Error::Failed(why)),
+impl From<mysql_async::Error> for Fault {
+    fn from(error: mysql_async::Error) -> Self {
+        database::Error::from(error).into()
     }
 }

@@ -15,7 +15,8 @@ use rusqlite::{Connection, ErrorCode, OpenFlags};
 use tokio::task::spawn_blocking;
 
 use super::Value;
-use super::driver::{Driver, Fault, Reply, check_count};
+use super::driver::{Cleanup, Driver, Fault, Reply, check_count};
+use super::statement::{Kind, Statement};
 use crate::capability::Error;
 use crate::capability::pool::Ping;
 
@@ -31,6 +32,10 @@ struct Sqlite {
     connection: Option<Connection>,
     write: bool,
     is_abandoned: Arc<AtomicBool>,
+    /// Whether this session has run an INSERT, UPDATE or DELETE. Until then, `changes()` is another job's.
+    has_written: bool,
+    /// SQLite cannot reset a connection, so one that may have a temporary table or a pragma set is closed.
+    cleanup: Cleanup,
 }
 
 pub fn has_folder(path: &Path) -> bool {
@@ -56,7 +61,8 @@ pub async fn open(path: PathBuf, write: bool, max_value: usize) -> Result<Box<dy
         connection.commit_hook(Some(is_abandoned))?;
         Ok(connection)
     });
-    Ok(Box::new(Sqlite { connection: Some(connection.await?.map_err(fault)?), write, is_abandoned }))
+    let connection = Some(connection.await?.map_err(fault)?);
+    Ok(Box::new(Sqlite { connection, write, is_abandoned, has_written: false, cleanup: Cleanup::Nothing }))
 }
 
 fn authorize(context: AuthContext<'_>) -> Authorization {
@@ -72,15 +78,47 @@ fn authorize(context: AuthContext<'_>) -> Authorization {
 
 #[async_trait]
 impl Driver for Sqlite {
-    async fn run(&mut self, statement: &str, parameters: Vec<Value>, reply: Reply) -> Result<Reply, Fault> {
-        let statement = statement.to_owned();
-        self.with(move |connection| fetch(connection, &statement, parameters, reply)).await
+    async fn run_alone(
+        &mut self,
+        statement: &Statement<'_>,
+        parameters: Vec<Value>,
+        reply: Reply,
+        last_insert_id: &mut i64,
+    ) -> Result<Reply, Fault> {
+        self.start_session(*last_insert_id);
+        let result = self.run(statement, parameters, reply).await;
+        *last_insert_id = self.last_insert_id();
+        result
     }
 
-    async fn control(&mut self, word: &'static str) -> Result<(), Fault> {
+    async fn begin(&mut self, last_insert_id: i64) -> Result<(), Fault> {
+        self.start_session(last_insert_id);
         // A transaction that reads before it takes the write lock fails if another wrote in between.
-        let statement = if word == "BEGIN" && self.write { "BEGIN IMMEDIATE" } else { word };
+        let statement = if self.write { "BEGIN IMMEDIATE" } else { "BEGIN" };
         self.with(move |connection| connection.execute_batch(statement).map_err(fault)).await
+    }
+
+    async fn run(&mut self, statement: &Statement<'_>, parameters: Vec<Value>, reply: Reply) -> Result<Reply, Fault> {
+        if statement.calls("total_changes") || (statement.calls("changes") && !self.has_written) {
+            let why = "changes() and total_changes() would count other jobs' rows; use the count that `execute` gives";
+            return Err(Fault::Refused(Error::Invalid(why.into())));
+        } else if statement.kind == Kind::Other {
+            self.cleanup = Cleanup::Close;
+        }
+        let text = statement.text.to_owned();
+        let (reply, writes) = self.with(move |connection| fetch(connection, &text, parameters, reply)).await?;
+        self.has_written |= writes && statement.kind == Kind::Plain;
+        Ok(reply)
+    }
+
+    async fn end(&mut self, word: &'static str, last_insert_id: &mut i64) -> Result<(), Fault> {
+        self.with(move |connection| connection.execute_batch(word).map_err(fault)).await?;
+        *last_insert_id = self.last_insert_id();
+        Ok(())
+    }
+
+    fn cleanup(&self) -> Cleanup {
+        self.cleanup
     }
 }
 
@@ -97,6 +135,18 @@ impl Drop for Sqlite {
 }
 
 impl Sqlite {
+    fn start_session(&mut self, last_insert_id: i64) {
+        self.has_written = false;
+        if let Some(connection) = &self.connection {
+            // SAFETY: the handle is open while `connection` lives, and no other thread has it. The call sets one field.
+            unsafe { rusqlite::ffi::sqlite3_set_last_insert_rowid(connection.handle(), last_insert_id) };
+        }
+    }
+
+    fn last_insert_id(&self) -> i64 {
+        self.connection.as_ref().map_or(0, Connection::last_insert_rowid)
+    }
+
     async fn with<T: Send + 'static>(
         &mut self,
         work: impl FnOnce(&Connection) -> Result<T, Fault> + Send + 'static,
@@ -112,10 +162,16 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) 
     spawn_blocking(work).await.map_err(|error| Fault::Lost(error.to_string()))
 }
 
-fn fetch(connection: &Connection, statement: &str, parameters: Vec<Value>, mut reply: Reply) -> Result<Reply, Fault> {
+/// Also tells whether the statement is one that writes.
+fn fetch(
+    connection: &Connection,
+    statement: &str,
+    parameters: Vec<Value>,
+    mut reply: Reply,
+) -> Result<(Reply, bool), Fault> {
     let mut prepared = connection.prepare_cached(statement).map_err(fault)?;
-    check_count(prepared.parameter_count(), &parameters)?;
-    let changes_before = connection.total_changes();
+    check_count(prepared.parameter_count(), parameters.len())?;
+    let (changes_before, writes) = (connection.total_changes(), !prepared.readonly());
     let parameters = parameters.into_iter().map(|value| match value {
         Value::Null => Stored::Null,
         Value::Boolean(value) => value.into(),
@@ -140,7 +196,7 @@ fn fetch(connection: &Connection, statement: &str, parameters: Vec<Value>, mut r
     }
     // `changes` is that of the last statement that made any.
     reply.changed = if connection.total_changes() == changes_before { 0 } else { connection.changes() };
-    Ok(reply)
+    Ok((reply, writes))
 }
 
 fn fault(error: rusqlite::Error) -> Fault {

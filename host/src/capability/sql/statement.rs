@@ -1,70 +1,277 @@
-//! What a statement does to its connection, judged by its first words.
+//! What a statement does to its transaction and its session, judged by its text.
+//!
+//! A session lasts for one transaction, or else for one statement. The drivers see to that whatever the text says.
+//! The text is read so that a statement which counts on a longer session is refused, and does not fail in silence.
+
+use std::collections::BTreeSet;
+
+use super::tokens::{Dialect, Token, Tokens};
+
+/// How many names of a statement's functions and variables are kept.
+const MAX_NAMES: usize = 256;
+/// How far the end of a call is looked for, in tokens.
+const MAX_ARGUMENTS: usize = 256;
+const SESSION_LOCKS: &str = "pg_advisory_lock pg_advisory_lock_shared pg_try_advisory_lock pg_try_advisory_lock_shared";
+const SESSION_UNLOCKS: &str = "pg_advisory_unlock pg_advisory_unlock_shared pg_advisory_unlock_all";
+const NO_TOKEN: Token<'static> = Token::Symbol(';');
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// It leaves the connection as it was.
+    /// It reads or changes rows.
     Plain,
-    /// It may leave a setting, a lock or a transaction behind, so no other job gets the connection.
-    Unknown,
+    /// It calls a procedure, or runs a block of code.
+    Call,
     /// It starts or ends a transaction.
     Control,
     Savepoint,
     RollbackTo,
+    Other,
 }
 
-/// Elsewhere than in PostgreSQL, SET LOCAL outlasts a transaction, and a procedure can leave one open.
-pub fn kind(statement: &str, is_postgres: bool) -> Kind {
-    let mut rest = statement;
-    let words = [(); 3].map(|()| next_word(&mut rest).unwrap_or_default().to_ascii_uppercase());
-    match words.each_ref().map(String::as_str) {
-        ["SELECT" | "INSERT" | "UPDATE" | "DELETE" | "WITH" | "VALUES" | "MERGE" | "REPLACE" | "SHOW", ..] => {
-            Kind::Plain
-        }
-        ["CALL" | "NOTIFY", ..] | ["SET", "LOCAL" | "TRANSACTION" | "CONSTRAINTS", _] if is_postgres => Kind::Plain,
-        ["ROLLBACK", "TO", _] | ["ROLLBACK", _, "TO"] => Kind::RollbackTo,
-        ["SAVEPOINT" | "RELEASE", ..] => Kind::Savepoint,
-        ["BEGIN" | "COMMIT" | "ROLLBACK" | "END" | "ABORT" | "XA", ..] => Kind::Control,
-        ["START" | "PREPARE", "TRANSACTION", _] => Kind::Control,
-        _ => Kind::Unknown,
-    }
+pub struct Statement<'a> {
+    pub text: &'a str,
+    pub kind: Kind,
+    /// The first four, after any opening brackets.
+    words: [Token<'a>; 4],
+    dialect: Dialect,
+    /// Every name before a `(`, in lower case. Empty for a definition, whose calls do not run yet.
+    pub functions: BTreeSet<String>,
 }
 
-/// Gives up at a comment that databases read differently: a nested one, or one that MySQL runs.
-fn next_word<'a>(rest: &mut &'a str) -> Option<&'a str> {
-    loop {
-        *rest = rest.trim_start_matches(|c: char| c.is_whitespace() || "(;\u{feff}".contains(c));
-        if rest.starts_with("--") || rest.starts_with('#') {
-            *rest = rest.split_once(['\n', '\r'])?.1;
-        } else if let Some(inside) = rest.strip_prefix("/*") {
-            let is_plain =
-                |comment: &str| !(comment.contains("/*") || comment.trim_start_matches('M').starts_with('!'));
-            *rest = inside.split_once("*/").filter(|(comment, _)| is_plain(comment))?.1;
+impl<'a> Statement<'a> {
+    pub fn new(text: &'a str, dialect: Dialect) -> Self {
+        let mut tokens = Tokens::new(text, dialect).skip_while(|token| matches!(token, Token::Symbol('(' | ';')));
+        let words = [(); 4].map(|()| tokens.find(|token| *token != Token::VersionComment).unwrap_or(NO_TOKEN));
+        let [first, second, third, _] = words;
+        let kind = if first.is("SELECT INSERT UPDATE DELETE WITH VALUES MERGE REPLACE SHOW TABLE") {
+            // A server that skips the comment runs another statement than this one.
+            let is_certain =
+                Tokens::new(text, dialect).take_while(|it| *it != first).all(|it| it != Token::VersionComment);
+            if is_certain { Kind::Plain } else { Kind::Other }
+        } else if first.is("CALL DO") {
+            Kind::Call
+        } else if first.is("ROLLBACK") && (second.is("TO") || third.is("TO")) {
+            Kind::RollbackTo
+        } else if first.is("SAVEPOINT RELEASE") {
+            Kind::Savepoint
+        } else if first.is("BEGIN COMMIT ROLLBACK END ABORT XA")
+            || (first.is("START PREPARE") && second.is("TRANSACTION"))
+        {
+            Kind::Control
         } else {
-            let word;
-            (word, *rest) = rest.split_at(rest.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(rest.len()));
-            return Some(word);
+            Kind::Other
+        };
+        let functions =
+            if matches!(kind, Kind::Plain | Kind::Call) { functions(text, dialect) } else { BTreeSet::new() };
+        Self { text, kind, words, dialect, functions }
+    }
+
+    pub fn starts_with(&self, words: &str) -> bool {
+        self.words[0].is(words)
+    }
+
+    /// Whether it calls one of `names`, which have spaces between them.
+    pub fn calls(&self, names: &str) -> bool {
+        names.split(' ').any(|name| self.functions.contains(name))
+    }
+
+    pub fn takes_session_lock(&self) -> bool {
+        self.calls(SESSION_LOCKS)
+    }
+
+    /// What it leaves for a later statement, or needs from an earlier one. If anything, it needs a transaction.
+    pub fn session_use(&self) -> Option<&'static str> {
+        let [first, second, third, _] = self.words;
+        if first.is("CREATE") && self.creates_temporary() {
+            return Some("a temporary table");
+        }
+        match self.dialect {
+            Dialect::Postgres if first.is("SET LOAD") => Some("a setting"),
+            Dialect::Postgres if first.is("PREPARE DECLARE LISTEN") => Some("a prepared statement, cursor or listener"),
+            Dialect::Postgres if first.is("DO") => self.tokens().find_map(|token| match token {
+                Token::Text(body) => routine_session_use(body),
+                _ => None,
+            }),
+            Dialect::Postgres if first.is("SELECT") && self.has_pair("INTO", "TEMP TEMPORARY") => {
+                Some("a temporary table")
+            }
+            Dialect::Postgres if self.calls("set_config") && sets_config(self.text) => Some("a setting"),
+            Dialect::Postgres if self.takes_session_lock() && !self.calls(SESSION_UNLOCKS) => Some("a lock"),
+            Dialect::MySql if first.is("SET") => {
+                let outlives_session = second.is("GLOBAL PERSIST PERSIST_ONLY PASSWORD DEFAULT STATEMENT");
+                (!outlives_session).then_some("a setting or a variable")
+            }
+            Dialect::MySql if first.is("USE") => Some("a setting"),
+            Dialect::MySql if first.is("PREPARE HANDLER") => Some("a prepared statement or a handler"),
+            Dialect::MySql if first.is("LOCK") || (self.calls("get_lock") && !self.calls("release_lock")) => {
+                Some("a lock")
+            }
+            Dialect::MySql if self.calls("row_count found_rows") => Some("an earlier statement's count of rows"),
+            Dialect::MySql
+                if self.calls("lastval") || (self.kind == Kind::Plain && self.has_pair("PREVIOUS", "VALUE")) =>
+            {
+                Some("a sequence's last value")
+            }
+            Dialect::MySql if first.is("SHOW") && (second.is("WARNINGS ERRORS COUNT") || third.is("WARNINGS")) => {
+                Some("an earlier statement's warnings")
+            }
+            Dialect::MySql if self.kind == Kind::Plain && !first.is("SHOW") && self.reads_unset_variable() => {
+                Some("a variable")
+            }
+            _ => None,
         }
     }
+
+    fn tokens(&self) -> Tokens<'a> {
+        Tokens::new(self.text, self.dialect)
+    }
+
+    fn has_pair(&self, first: &str, second: &str) -> bool {
+        self.tokens().zip(self.tokens().skip(1)).any(|pair| pair.0.is(first) && pair.1.is(second))
+    }
+
+    /// As `CREATE TEMP TABLE t` and `CREATE TABLE temp.t` do.
+    fn creates_temporary(&self) -> bool {
+        let modifier = self.words[1..].iter().find(|word| !word.is("OR REPLACE GLOBAL LOCAL"));
+        let schema = match self.dialect {
+            Dialect::Postgres => "pg_temp",
+            Dialect::Sqlite => "temp",
+            Dialect::MySql => return modifier.is_some_and(|word| word.is("TEMPORARY")),
+        };
+        let mut name = self.tokens().skip(2).skip_while(|word| word.is("IF NOT EXISTS"));
+        modifier.is_some_and(|word| word.is("TEMP TEMPORARY"))
+            || (name.next().is_some_and(|word| word.is(schema)) && name.next() == Some(Token::Symbol('.')))
+    }
+
+    /// Whether it has a user variable that it nowhere assigns with `:=`.
+    fn reads_unset_variable(&self) -> bool {
+        let (mut tokens, mut read, mut assigned) = (self.tokens(), BTreeSet::new(), BTreeSet::new());
+        while let Some(token) = tokens.next() {
+            let Token::Variable(name) = token else { continue };
+            let names = if tokens.peek() == Some(Token::Symbol(':')) { &mut assigned } else { &mut read };
+            if names.len() < MAX_NAMES {
+                names.insert(name.to_lowercase());
+            }
+        }
+        !read.is_subset(&assigned)
+    }
+}
+
+pub fn functions(text: &str, dialect: Dialect) -> BTreeSet<String> {
+    let (mut names, mut before, mut last) = (BTreeSet::new(), NO_TOKEN, NO_TOKEN);
+    for token in Tokens::new(text, dialect) {
+        if let (Token::Word(name), Token::Symbol('(')) = (last, token)
+            && !before.is("INTO")
+            && names.len() < MAX_NAMES
+        {
+            names.insert(name.to_ascii_lowercase());
+        }
+        (before, last) = (last, token);
+    }
+    names
+}
+
+/// Whether it calls PostgreSQL's `set_config` for the session, rather than for the transaction.
+fn sets_config(text: &str) -> bool {
+    let mut tokens = Tokens::new(text, Dialect::Postgres);
+    while let Some(token) = tokens.next() {
+        if !token.is("set_config") || tokens.peek() != Some(Token::Symbol('(')) {
+            continue;
+        }
+        let mut depth = 0;
+        let arguments = tokens.clone().take(MAX_ARGUMENTS).take_while(|token| {
+            depth += i32::from(*token == Token::Symbol('(')) - i32::from(*token == Token::Symbol(')'));
+            depth > 0
+        });
+        if !arguments.last().is_some_and(|last| last.is("true") || matches!(last, Token::Text("t" | "true" | "on"))) {
+            return true;
+        }
+    }
+    false
+}
+
+/// What the body of a PostgreSQL routine leaves in its session for the caller.
+///
+/// One that commits cannot be called in a transaction, and one that resets cleans up after itself, so neither counts.
+/// Nor does a setting such as `work_mem`, which changes no later statement's result.
+pub fn routine_session_use(body: &str) -> Option<&'static str> {
+    let tokens = Tokens::new(body, Dialect::Postgres);
+    let has = |words| tokens.clone().any(|token| token.is(words));
+    if has("COMMIT RESET") {
+        None
+    } else if has(SESSION_LOCKS) && !has(SESSION_UNLOCKS) {
+        Some("a lock")
+    } else {
+        let executes_set =
+            has("EXECUTE") && tokens.clone().any(|token| matches!(token, Token::Text(text) if has_set(text)));
+        (executes_set || has_set(body) || sets_config(body)).then_some("a setting")
+    }
+}
+
+fn has_set(text: &str) -> bool {
+    let (mut tokens, mut last) = (Tokens::new(text, Dialect::Postgres), NO_TOKEN);
+    while let Some(token) = tokens.next() {
+        if token.is("SET") && (last == NO_TOKEN || last.is("BEGIN THEN ELSE LOOP")) {
+            let mut name = tokens.clone().skip_while(|word| word.is("SESSION"));
+            if name.next().is_some_and(|word| word.is("search_path SCHEMA ROLE AUTHORIZATION TIME timezone"))
+                || name.next() == Some(Token::Symbol('.'))
+            {
+                return true;
+            }
+        }
+        last = token;
+    }
+    false
 }
 
 #[cfg(test)]
 mod tests {
+    use super::Dialect::{MySql, Postgres, Sqlite};
     use super::*;
 
     #[test]
     fn comments_and_letter_case_hide_nothing() {
-        for (statement, expected) in [
-            ("-- begin\r\n (select 1)", Kind::Plain),
-            ("/* select */ ; Begin", Kind::Control),
-            ("# x\nstart/**/transaction", Kind::Control),
-            ("rollback work", Kind::Control),
-            ("rollback work to savepoint a", Kind::RollbackTo),
-            ("/* /* */ SELECT */ BEGIN", Kind::Unknown),
-            ("/*!SET autocommit = */ (SELECT 0)", Kind::Unknown),
-            ("SET LOCAL autocommit = 0", Kind::Unknown),
-            ("-- nothing", Kind::Unknown),
+        for (dialect, statement, expected) in [
+            (Sqlite, "-- begin\r\n (select 1)", Kind::Plain),
+            (Sqlite, "/* select */ ; Begin", Kind::Control),
+            (MySql, "# x\nstart/**/transaction", Kind::Control),
+            (MySql, "rollback work", Kind::Control),
+            (MySql, "rollback work to savepoint a", Kind::RollbackTo),
+            (Postgres, "/* /* */ SELECT */ BEGIN", Kind::Control),
+            (MySql, "/*!SET autocommit = */ (SELECT 0)", Kind::Other),
+            (MySql, "/*!99999 SELECT */ USE other", Kind::Other),
+            (MySql, "SET LOCAL autocommit = 0", Kind::Other),
+            (Postgres, "-- nothing", Kind::Other),
         ] {
-            assert_eq!(kind(statement, false), expected, "{statement}");
+            assert_eq!(Statement::new(statement, dialect).kind, expected, "{statement}");
+        }
+    }
+
+    #[test]
+    fn only_a_statement_that_counts_on_its_session_needs_a_transaction() {
+        for (dialect, statement, needs) in [
+            (Postgres, "SELECT pg_catalog.SET_CONFIG('a.b', lower($1), false)", true),
+            (Postgres, "SELECT set_config('a.b', lower($1), true), f()", false),
+            (Postgres, "SELECT 'set_config(a, b, false)' -- pg_advisory_lock(1)", false),
+            (Postgres, "SELECT pg_advisory_xact_lock(1)", false),
+            (Postgres, "UPDATE t SET role = 1", false),
+            (Postgres, "ALTER ROLE r SET search_path = a", false),
+            (Postgres, "SELECT 1 INTO TEMP t", true),
+            (Postgres, "INSERT INTO temp VALUES (1)", false),
+            (Postgres, "CREATE TABLE IF NOT EXISTS pg_temp.t (a int)", true),
+            (Postgres, "CREATE FUNCTION f() RETURNS text RETURN set_config('a.b', 'c', false)", false),
+            (Postgres, "DO $$ BEGIN EXECUTE format('SET search_path TO %I', 'a'); END $$", true),
+            (Postgres, "DO $$ BEGIN SET work_mem = '1GB'; UPDATE t SET role = 1; END $$", false),
+            (MySql, "SET @@global.max_connections = 9", false),
+            (MySql, "/*!40101 SET NAMES latin1 */", true),
+            (MySql, "SELECT @n := @N + 1, @@version, 'a@b' FROM t, (SELECT @n := 0) n", false),
+            (MySql, "SELECT 1 INTO @n", true),
+            (MySql, "SELECT PREVIOUS VALUE FOR s", true),
+            (MySql, "SHOW GRANTS FOR app@localhost", false),
+            (Sqlite, "CREATE TABLE temp (a)", false),
+            (Sqlite, "CREATE TABLE temp.t (a)", true),
+        ] {
+            assert_eq!(Statement::new(statement, dialect).session_use().is_some(), needs, "{statement}");
         }
     }
 }

@@ -3,23 +3,25 @@
 //! MySQL and SQLite undo a whole transaction on some errors, and would then commit each later statement by itself.
 
 use super::Value;
-use super::driver::{Driver, Fault, Reply};
-use super::statement::{self, Kind};
+use super::driver::{Cleanup, Driver, Fault, Reply};
+use super::statement::{Kind, Statement};
+use super::tokens::Dialect;
 use crate::capability::pool::Lease;
 use crate::capability::{Error, Grants};
 
 pub struct Transaction {
     /// None once the connection is closed, which has rolled it back.
     lease: Option<Lease<dyn Driver>>,
-    is_postgres: bool,
+    dialect: Dialect,
     has_failed: bool,
-    is_plain: bool,
 }
 
 impl Transaction {
-    pub async fn begin(lease: Lease<dyn Driver>, is_postgres: bool) -> Result<Self, Error> {
-        let lease = control(lease, "BEGIN").await?;
-        Ok(Self { lease: Some(lease), is_postgres, has_failed: false, is_plain: true })
+    pub async fn begin(mut lease: Lease<dyn Driver>, dialect: Dialect, last_insert_id: i64) -> Result<Self, Error> {
+        match lease.connection.begin(last_insert_id).await {
+            Ok(()) => Ok(Self { lease: Some(lease), dialect, has_failed: false }),
+            Err(fault) => Err(close(lease, fault)),
+        }
     }
 
     pub async fn run(
@@ -29,15 +31,14 @@ impl Transaction {
         parameters: Vec<Value>,
         reply: Reply,
     ) -> Result<Reply, Error> {
-        let kind = statement::kind(statement, self.is_postgres);
-        if kind == Kind::Control {
+        let statement = Statement::new(statement, self.dialect);
+        if statement.kind == Kind::Control {
             return Err(Error::Invalid("end a transaction with its `commit` or `rollback`".into()));
         }
-        let may_go_on = !self.has_failed || kind == Kind::RollbackTo;
+        let may_go_on = !self.has_failed || statement.kind == Kind::RollbackTo;
         let mut lease = self.lease.take_if(|_| may_go_on).ok_or_else(doomed)?;
-        let result = lease.connection.run(statement, parameters, reply).await;
+        let result = lease.connection.run(&statement, parameters, reply).await;
         self.has_failed = result.is_err();
-        self.is_plain &= kind != Kind::Unknown;
         match &result {
             Ok(_) | Err(Fault::Refused(_)) => self.lease = Some(lease),
             Err(Fault::Lost(_)) => lease.condemn(),
@@ -46,34 +47,38 @@ impl Transaction {
         result.map_err(|fault| fault.explain(grants))
     }
 
-    pub async fn commit(self) -> Result<(), Error> {
+    pub async fn commit(self, last_insert_id: &mut i64) -> Result<(), Error> {
         if self.has_failed {
             self.rollback().await;
             return Err(doomed());
         }
-        self.end("COMMIT").await
+        self.end("COMMIT", last_insert_id).await
     }
 
     /// If the server does not confirm it, the connection is closed, to the same effect.
     pub async fn rollback(self) {
-        let _ = self.end("ROLLBACK").await;
+        let _ = self.end("ROLLBACK", &mut 0).await;
     }
 
-    async fn end(self, word: &'static str) -> Result<(), Error> {
-        let lease = control(self.lease.ok_or_else(doomed)?, word).await?;
-        if self.is_plain {
+    /// It waits for the reset, so the transaction's locks are free when it returns.
+    async fn end(self, word: &'static str, last_insert_id: &mut i64) -> Result<(), Error> {
+        let mut lease = self.lease.ok_or_else(doomed)?;
+        if let Err(fault) = lease.connection.end(word, last_insert_id).await {
+            return Err(close(lease, fault));
+        }
+        let cleanup = lease.connection.cleanup();
+        if cleanup == Cleanup::Nothing || (cleanup == Cleanup::Reset && lease.connection.reset().await) {
             lease.give_back();
         }
         Ok(())
     }
 }
 
-async fn control(mut lease: Lease<dyn Driver>, word: &'static str) -> Result<Lease<dyn Driver>, Error> {
-    let Err(fault) = lease.connection.control(word).await else { return Ok(lease) };
+fn close(lease: Lease<dyn Driver>, fault: Fault) -> Error {
     if let Fault::Lost(_) = fault {
         lease.condemn();
     }
-    Err(fault.into())
+    fault.into()
 }
 
 fn doomed() -> Error {

@@ -1,5 +1,10 @@
 //! What holds on every database. A server takes seconds to start, so each runs all of it in one test.
 
+#[path = "../../../../tests/support/pgbouncer.rs"]
+mod pgbouncer;
+mod sessions;
+mod urls;
+
 use wasmtime::component::Resource;
 
 use super::mysql::MysqlServer;
@@ -114,7 +119,12 @@ async fn a_bare_begin_is_refused(job: &mut Capabilities) {
     for statement in ["BEGIN", "/* a */ start transaction", "SAVEPOINT s", "COMMIT"] {
         assert_error(execute(job, statement).await, "Invalid", "with `begin`");
     }
-    execute(job, "CREATE TEMPORARY TABLE own (a INT)").await.unwrap();
+    let temporary = "CREATE TEMPORARY TABLE own (a INT)";
+    assert_error(execute(job, temporary).await, "Invalid", "with `begin`");
+    let id = job.begin_transaction().await;
+    within(job, id, temporary).await.unwrap();
+    within(job, id, "SELECT * FROM own").await.unwrap();
+    job.commit(handle(id)).await.unwrap();
     assert_error(execute(job, "SELECT * FROM own").await, "Failed", "own");
 }
 
@@ -145,6 +155,25 @@ async fn work_goes_on_after(restart: impl FnOnce(), grants: &Arc<Grants>) {
     assert_eq!(count(&mut job(grants)).await, 0);
 }
 
+/// The server's answer is cut off after a megabyte, so a client that waited for the whole row would wait forever.
+async fn a_huge_row_is_refused_by_its_header(server: &PostgresServer) {
+    use tokio::io::{AsyncReadExt, copy};
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let mut job = job(&one_connection(&format!("{}?port={port}", server.url())));
+    let relay = async {
+        let (mut from_client, mut to_client) = listener.accept().await.unwrap().0.into_split();
+        let (from_server, mut to_server) =
+            tokio::net::TcpStream::connect(("127.0.0.1", server.port())).await.unwrap().into_split();
+        let mut from_server = from_server.take(1 << 20);
+        tokio::join!(copy(&mut from_client, &mut to_server), copy(&mut from_server, &mut to_client))
+    };
+    tokio::select! {
+        result = row(&mut job, "SELECT repeat('a', 10000000)", &[]) => assert_error(result, "TooLarge", "max_reply"),
+        ended = tokio::time::timeout(PATIENCE, relay) => panic!("the row was not refused: {ended:?}"),
+    }
+}
+
 #[tokio::test]
 async fn postgres() {
     let mut server = PostgresServer::start();
@@ -162,6 +191,13 @@ async fn postgres() {
     let sleeps = || server.query("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'") == "1";
     cut_short(execute(&mut job, "INSERT INTO t SELECT 1 FROM pg_sleep(1000)"), sleeps).await;
     until("the statement stops", || !sleeps()).await;
+    let pooler = pgbouncer::PgBouncer::start(&server);
+    for url in [server.url(), pooler.url()] {
+        cut_short(execute(&mut self::job(&one_connection(&url)), "DO 'BEGIN PERFORM pg_sleep(1000); END'"), sleeps)
+            .await;
+        until("the block stops", || !sleeps()).await;
+    }
+    a_huge_row_is_refused_by_its_header(&server).await;
 
     let mut stranger = self::job(&one_connection(&server.url().replace("hunter2", "hunter22")));
     assert_error(execute(&mut stranger, "SELECT 1").await, "Failed", "cannot connect: password authentication failed");
@@ -171,16 +207,34 @@ async fn postgres() {
 #[tokio::test]
 async fn mysql() {
     let mut server = MysqlServer::start();
+    server.allow_routines();
     let grants = one_connection(&server.url());
     the_contract_holds(&grants).await;
     sql_types::mysql(&mut job(&grants)).await;
 
     let mut job = job(&grants);
-    for disguised in ["SET autocommit = 0", "/*! BEGIN */", "EXECUTE IMMEDIATE 'BEGIN'"] {
+    for refused in ["SET autocommit = 0", "/*! BEGIN */"] {
+        assert_error(execute(&mut job, refused).await, "Invalid", "with `begin`");
+    }
+    execute(&mut job, "CREATE PROCEDURE opens() BEGIN SET autocommit = 0; START TRANSACTION; END").await.unwrap();
+    for disguised in ["CALL opens()", "EXECUTE IMMEDIATE 'BEGIN'"] {
         execute(&mut job, disguised).await.unwrap();
         execute(&mut job, "INSERT INTO t VALUES (1)").await.unwrap();
         assert_eq!(server.query("SELECT count(*) FROM t; DELETE FROM t"), "1", "{disguised}");
     }
+
+    let results =
+        "CREATE PROCEDURE results(fails BOOL) BEGIN SELECT 1; SELECT 2; IF fails THEN SELECT absent; END IF; END";
+    execute(&mut job, results).await.unwrap();
+    assert_eq!(number(&mut job, "CALL results(false)").await, 1);
+    assert_error(execute(&mut job, "CALL results(true)").await, "Failed", "absent");
+
+    server.query("SET GLOBAL max_allowed_packet = 64 * 1024 * 1024");
+    let mut roomy = self::job(&one_connection(&server.url()));
+    let sent = row(&mut roomy, "SELECT LENGTH(?)", &[Value::Bytes(vec![1; 20 << 20])]).await.unwrap();
+    assert!(matches!(sent[..], [Value::Integer(length)] if length == 20 << 20));
+    // `execute` keeps no rows, so only the connection's own bound can refuse this one.
+    assert_error(execute(&mut roomy, "SELECT REPEAT('a', 40000000)").await, "TooLarge", "max_reply");
 
     let endless = "DO BENCHMARK(1e15, md5(1))";
     let runs = || server.query("SHOW PROCESSLIST").contains(endless);

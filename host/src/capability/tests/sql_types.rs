@@ -54,13 +54,25 @@ pub async fn postgres(job: &mut Capabilities) {
         ("float8", Real(f64::NEG_INFINITY), None),
         ("numeric", text("-12345678901234567890.012300"), None),
         ("numeric", text("NaN"), None),
+        ("numeric", text("Infinity"), None),
+        ("numeric", text("-Infinity"), None),
+        ("numeric", text("0.000000012"), None),
+        ("numeric", text("100000000.00001"), None),
         ("numeric", Integer(1_000_000), Some(text("1000000"))),
         ("numeric(5, 2)", Integer(0), Some(text("0.00"))),
         ("price", Real(1.5), Some(text("1.50"))),
         ("text", text(AWKWARD), None),
         ("char(3)", Integer(12), Some(text("12 "))),
         ("bytea", Bytes(vec![0, 255]), None),
+        ("bytea", text("\\x00"), Some(Bytes("\\x00".into()))),
         ("uuid", text(UUID), None),
+        ("time", text("24:00:00"), None),
+        ("date", text("0044-03-15 BC"), Some(text("-0043-03-15"))),
+        ("date", text("5874897-12-31"), Some(text("+5874897-12-31"))),
+        ("timestamp", text("294276-12-31 23:59:59.5"), Some(text("+294276-12-31T23:59:59.500"))),
+        ("interval", text("P0M0DT-0.5S"), None),
+        ("interval", text("P1M0DT0S"), None),
+        ("price[]", json("[\"1.50\"]"), None),
         ("\"Mood\"", text("glad"), None),
         ("date", text("2024-02-29"), None),
         ("time", text("03:04:05.250"), None),
@@ -89,7 +101,9 @@ pub async fn postgres(job: &mut Capabilities) {
     assert_error(row(job, "SELECT point(1, 2) AS at", &[]).await, "Invalid", "column \"at\": a guest has no value");
     assert_error(row(job, "SELECT $1::uuid", &[text("no")]).await, "Failed", "parameter $1: invalid input syntax");
 
-    // The connection has prepared the statement for the column's old type.
+    assert_error(row(job, "SELECT $1::int", &[Bytes(vec![0; 4])]).await, "Failed", "bytes fit only bytea");
+
+    // A statement follows its column's type when another connection changes that.
     execute(job, "CREATE TABLE grows (a int4)").await.unwrap();
     let (insert, large) = ("INSERT INTO grows VALUES ($1) RETURNING 1", [Integer(1 << 40)]);
     assert_error(row(job, insert, &large).await, "Failed", "out of range");
@@ -100,7 +114,7 @@ pub async fn postgres(job: &mut Capabilities) {
     )
     .await
     .unwrap();
-    assert!(row(job, insert, &large).await.is_ok() || row(job, insert, &large).await.is_ok());
+    row(job, insert, &large).await.unwrap();
 }
 
 pub async fn mysql(job: &mut Capabilities) {
@@ -127,6 +141,12 @@ pub async fn mysql(job: &mut Capabilities) {
         ("TIME", text("03:04:05"), None),
         ("TIME", text("00:00:00"), None),
         ("TIME", text("-100:04:05"), None),
+        ("TIME", text("24:00:00"), None),
+        ("TIME", text("-00:30:00"), None),
+        ("TIME(3)", text("838:59:58.25"), None),
+        ("DATE", text("0000-00-00"), None),
+        ("DATE", text("2024-00-00"), None),
+        ("DATETIME", text("0000-00-00T00:00:00"), None),
         ("DATETIME(3)", text("1969-01-02T03:04:05.250"), None),
         ("TIMESTAMP NULL", text("2024-01-02 00:00:00"), Some(text("2024-01-02T00:00:00"))),
     ];

@@ -1,0 +1,258 @@
+//! PostgreSQL, directly or through a pooler.
+//!
+//! A transaction pooler lends its server only until that is idle, so each session is a transaction, and the script that
+//! ends the transaction also resets the session. A statement, its commit and its reset take one round trip.
+
+mod catalog;
+mod types;
+mod wire;
+
+use async_trait::async_trait;
+use fallible_iterator::FallibleIterator;
+use futures_util::future::BoxFuture;
+use postgres_protocol::Oid;
+use postgres_protocol::message::backend::{DataRowBody, Message};
+use thallo_queue::database::postgres::Config;
+use tokio_postgres::types::Type;
+
+use self::catalog::Catalog;
+use self::wire::{Parameter, Request, Wire};
+use super::Value;
+use super::driver::{Cleanup, Driver, Fault, Reply, check_count, needs_transaction};
+use super::statement::{Kind, Statement};
+use crate::capability::Error;
+use crate::capability::pool::Ping;
+
+/// What DISCARD ALL does, which cannot be part of a script.
+const DISCARD: &str = "RESET ALL; SET SESSION AUTHORIZATION DEFAULT; RESET ROLE; CLOSE ALL; DEALLOCATE ALL; UNLISTEN *; \
+    SELECT pg_catalog.pg_advisory_unlock_all(); DISCARD TEMP; DISCARD SEQUENCES";
+/// Poolers keep these for each client, so they reach no other.
+const SETTINGS: &str = "SET client_encoding = 'UTF8'; SET TimeZone = 'UTC'; SET DateStyle = 'ISO, MDY'";
+/// With this the server stops a statement whose node has died. Before version 14, and on Windows, it refuses.
+const WATCH_CLIENT: &str = "SET LOCAL client_connection_check_interval = 1000";
+/// A COMMIT that fails ends its script before the reset, so what could fail it is checked first.
+const CHECK_CONSTRAINTS: &str = "SET CONSTRAINTS ALL IMMEDIATE";
+const MIN_MESSAGE_LIMIT: usize = 1 << 20;
+const SETUP_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
+
+struct Postgres {
+    wire: Wire,
+    catalog: Catalog,
+    /// It is a transaction, so that if it fails, a pooler closes the server's connection with ours.
+    reset: String,
+    can_watch_client: bool,
+    holds_session_lock: bool,
+    is_reset: bool,
+}
+
+pub async fn connect(url: &str, max_reply: usize) -> Result<Box<dyn Driver>, Fault> {
+    let config = Config::parse(url)?;
+    let mut settings = SETTINGS.to_owned();
+    if let Some(name) = config.application_name() {
+        settings += &format!("; SET application_name = {}", postgres_protocol::escape::escape_literal(name));
+    }
+    let mut wire = Wire::connect(&config, max_unread_bytes(max_reply)).await?;
+    let set_up = async {
+        wire.send(Request::default().script(&settings)?).await?;
+        wire.outcome().await?;
+        wire.send(Request::default().script(&format!("SELECT 1; {WATCH_CLIENT}"))?).await?;
+        match wire.outcome().await {
+            Err(Fault::Refused(_)) => Ok(false),
+            outcome => outcome.map(|()| true),
+        }
+    };
+    let late = |_| Fault::Lost(format!("no answer in {SETUP_TIMEOUT:?}"));
+    let can_watch_client = tokio::time::timeout(SETUP_TIMEOUT, set_up).await.map_err(late)??;
+    let reset = format!("BEGIN; {DISCARD}; {settings}; COMMIT");
+    let catalog = Catalog::new();
+    Ok(Box::new(Postgres { wire, catalog, reset, can_watch_client, holds_session_lock: false, is_reset: true }))
+}
+
+/// A bound on rows as they are sent. It is wider than the reply's, since an array of numbers is shorter as JSON.
+fn max_unread_bytes(max_reply: usize) -> usize {
+    max_reply.saturating_mul(2).max(MIN_MESSAGE_LIMIT)
+}
+
+#[async_trait]
+impl Driver for Postgres {
+    async fn run_alone(
+        &mut self,
+        statement: &Statement<'_>,
+        parameters: Vec<Value>,
+        reply: Reply,
+        _: &mut i64,
+    ) -> Result<Reply, Fault> {
+        self.catalog.forget_if_old();
+        if let Some((function, what)) = self.catalog.session_use(&mut self.wire, &statement.functions).await? {
+            return Err(Fault::Refused(needs_transaction(what).about(&format!("the function {function:?}"))));
+        }
+        let parameters = self.encode(statement, parameters).await?;
+        let request = if statement.kind == Kind::Plain {
+            self.begin_request()?.describe(statement.text)?.execute(&parameters)?
+        } else {
+            // VACUUM, CREATE INDEX CONCURRENTLY and a procedure that commits cannot follow a BEGIN.
+            Request::default().describe(statement.text)?.execute(&parameters)?.command("BEGIN")?
+        };
+        let request = request.command(CHECK_CONSTRAINTS)?.sync().script(&format!("COMMIT; {}", self.reset))?;
+        self.is_reset = false;
+        self.wire.send(request).await?;
+        let answer = self.read_answer(statement, parameters.len(), reply).await;
+        if let Ok(_) | Err(Fault::Refused(_)) = answer {
+            // After a failed statement, COMMIT rolls back.
+            self.read_end().await?;
+        }
+        self.finish(answer?).await
+    }
+
+    async fn begin(&mut self, _: i64) -> Result<(), Fault> {
+        self.catalog.forget_if_old();
+        (self.is_reset, self.holds_session_lock) = (false, false);
+        self.wire.send(self.begin_request()?.sync()).await?;
+        self.wire.outcome().await
+    }
+
+    async fn run(&mut self, statement: &Statement<'_>, parameters: Vec<Value>, reply: Reply) -> Result<Reply, Fault> {
+        self.holds_session_lock |= statement.takes_session_lock();
+        let parameters = self.encode(statement, parameters).await?;
+        self.wire.send(Request::default().describe(statement.text)?.execute(&parameters)?.sync()).await?;
+        let answer = self.read_answer(statement, parameters.len(), reply).await?;
+        self.finish(answer).await
+    }
+
+    async fn end(&mut self, word: &'static str, _: &mut i64) -> Result<(), Fault> {
+        let commits = word == "COMMIT";
+        let request = if commits { Request::default().script(CHECK_CONSTRAINTS)? } else { Request::default() };
+        let mut request = request.script(&format!("{word}; {}", self.reset))?;
+        // A serializable transaction can still fail at COMMIT. PgBouncer keeps the server for what is already sent.
+        if self.holds_session_lock {
+            request = request.script(&self.reset)?;
+        }
+        self.wire.send(request).await?;
+        let checked = if commits { self.wire.outcome().await } else { Ok(()) };
+        if let Ok(()) | Err(Fault::Refused(_)) = checked {
+            self.read_end().await?;
+        }
+        checked
+    }
+
+    fn cleanup(&self) -> Cleanup {
+        if self.is_reset && self.wire.is_idle() { Cleanup::Nothing } else { Cleanup::Close }
+    }
+}
+
+impl Ping for Postgres {
+    fn ping(&mut self) -> BoxFuture<'_, bool> {
+        let ping = async {
+            self.wire.send(Request::default().script("")?).await?;
+            self.wire.outcome().await
+        };
+        Box::pin(async { ping.await.is_ok() })
+    }
+}
+
+/// A statement's answer, whose rows may still wait for the types of their columns.
+struct Answer {
+    reply: Reply,
+    column_oids: Vec<Oid>,
+    unread_rows: Vec<DataRowBody>,
+}
+
+impl Postgres {
+    fn begin_request(&self) -> Result<Request, Fault> {
+        let request = Request::default().command("BEGIN")?;
+        if self.can_watch_client { request.command(WATCH_CLIENT) } else { Ok(request) }
+    }
+
+    /// The server infers each parameter's type and parses its text. Only some values need a trip to learn that type.
+    async fn encode(&mut self, statement: &Statement<'_>, values: Vec<Value>) -> Result<Vec<Parameter>, Fault> {
+        let mut wanted = vec![Type::TEXT; values.len()];
+        if values.iter().any(types::depends_on_type) {
+            self.wire.send(Request::default().describe(statement.text)?.sync()).await?;
+            let mut oids = Vec::new();
+            let take = |message| {
+                if let Message::ParameterDescription(description) = message {
+                    oids = description.parameters().collect()?;
+                }
+                Ok(())
+            };
+            self.wire.answer(false, take).await?;
+            check_count(oids.len(), values.len())?;
+            wanted = self.catalog.types(&mut self.wire, &oids).await?;
+        }
+        let encode = |(number, (value, wanted)): (usize, _)| {
+            types::encode(value, wanted)
+                .map_err(|why| Fault::Refused(Error::Failed(format!("parameter ${number}: {why}"))))
+        };
+        (1..).zip(values.into_iter().zip(&wanted)).map(encode).collect()
+    }
+
+    async fn read_answer(
+        &mut self,
+        statement: &Statement<'_>,
+        parameters: usize,
+        reply: Reply,
+    ) -> Result<Answer, Fault> {
+        if statement.kind == Kind::Other {
+            self.catalog = Catalog::new();
+        }
+        let (wants_rows, mut room) = (reply.room().is_some(), max_unread_bytes(reply.room().unwrap_or_default()));
+        let mut answer = Answer { reply, column_oids: Vec::new(), unread_rows: Vec::new() };
+        let (catalog, mut types) = (&self.catalog, None::<Vec<Type>>);
+        let take = |message| {
+            match message {
+                Message::ParameterDescription(description) => {
+                    check_count(description.parameters().count()?, parameters)?
+                }
+                Message::RowDescription(description) => {
+                    let columns: Vec<_> = description.fields().collect()?;
+                    answer.reply.name(columns.iter().map(|column| column.name()));
+                    answer.column_oids = columns.iter().map(|column| column.type_oid()).collect();
+                    types = answer.column_oids.iter().map(|oid| catalog.known_type(*oid)).collect();
+                }
+                Message::DataRow(row) if let Some(types) = &types => push(&mut answer.reply, types, &row)?,
+                Message::DataRow(row) => {
+                    room = room.checked_sub(size_of_val(&row) + row.buffer().len()).ok_or(Fault::TooLarge)?;
+                    answer.unread_rows.push(row);
+                }
+                Message::CommandComplete(done) => {
+                    answer.reply.changed += done.tag()?.rsplit(' ').next().and_then(|n| n.parse().ok()).unwrap_or(0);
+                }
+                _ => {}
+            }
+            Ok(())
+        };
+        self.wire.answer(wants_rows, take).await?;
+        Ok(answer)
+    }
+
+    async fn finish(&mut self, Answer { mut reply, column_oids, unread_rows }: Answer) -> Result<Reply, Fault> {
+        if !unread_rows.is_empty() {
+            let types = self.catalog.types(&mut self.wire, &column_oids).await?;
+            unread_rows.into_iter().try_for_each(|row| push(&mut reply, &types, &row))?;
+        }
+        Ok(reply)
+    }
+
+    /// Reads the answer to the script that ends a session. Only a failure of its first statement is the job's.
+    async fn read_end(&mut self) -> Result<(), Fault> {
+        let mut has_ended = false;
+        let take = |message| {
+            has_ended |= matches!(message, Message::CommandComplete(_));
+            Ok(())
+        };
+        let outcome = self.wire.answer(false, take).await;
+        self.is_reset = outcome.is_ok();
+        if matches!(outcome, Ok(()) | Err(Fault::Refused(_))) && !self.wire.is_idle() {
+            self.is_reset = self.wire.outcome().await.is_ok();
+        }
+        if has_ended { Ok(()) } else { outcome }
+    }
+}
+
+fn push(reply: &mut Reply, types: &[Type], row: &DataRowBody) -> Result<(), Fault> {
+    let (mut ranges, room) = (row.ranges(), reply.room().unwrap_or_default());
+    reply.push(|index| match ranges.next()?.ok_or("the row is too short")? {
+        Some(range) => types::decode(&types[index], &row.buffer()[range], room),
+        None => Ok(Value::Null),
+    })
+}
