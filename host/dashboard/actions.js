@@ -152,19 +152,23 @@ export function amend(action, id) {
 }
 
 /**
- * Counts the matches first, so that the question says how many there are.
+ * Finds the matches first, and acts on no job that comes to match while the question is open.
  * @param {Action} action
  * @param {Query} filter
  */
 export function amendAll(action, filter) {
   const parts = Object.entries(filter).map(([name, value]) => `${name} ${value}`);
   return button(`${verb(action)} all`, parts.join(", "), async () => {
-    const found = await request("POST", withQuery(`bulk/${action}`, { ...filter, dry_run: "true" }));
+    const found = await request("POST", withQuery(`bulk/${action}`, { ...filter, dry_run: "true", list: "true" }));
     if (!found.count) return "no job matches any more";
-    const body = [h("ul", null, parts.map((part) => h("li", null, part))), action === "delete" && h("p", null, "This cannot be undone.")];
-    const confirm = `${verb(action)} ${count(found.count, "job")}`;
+    const body = [
+      h("ul", null, parts.map((part) => h("li", null, part))),
+      found.ids.length < found.count && h("p", null, `${count(found.count, "job")} match. Repeat this for the rest.`),
+      action === "delete" && h("p", null, "This cannot be undone."),
+    ];
+    const confirm = `${verb(action)} ${count(found.ids.length, "job")}`;
     if (!(await ask({ title: `${confirm}?`, body, confirm, danger: action !== "retry" }))) return null;
-    const changed = await request("POST", withQuery(`bulk/${action}`, filter));
+    const changed = await request("POST", withQuery(`bulk/${action}`, filter), { ids: found.ids });
     return `${count(changed.count, "job")} ${PAST[action]}`;
   }, action === "retry");
 }

@@ -1,17 +1,22 @@
 //! Retries, cancels or deletes one job, or every match.
 
+use std::collections::VecDeque;
+
 use axum::Json;
 use axum::extract::State;
 use serde::{Deserialize, Serialize};
-use thallo_queue::admin::{Action, Filter};
+use thallo_queue::admin::{Action, Filter, Selection};
 use thallo_queue::job::{self, JobId};
 use thallo_queue::store::BATCH;
 use utoipa::{IntoParams, ToSchema};
 
-use super::Node;
 use super::error::{Code, Error, Result};
-use super::extract::{App, Named, Params};
+use super::extract::{App, Body, Named, Params};
 use super::jobs::{Filters, missing};
+use super::{Node, SMALLEST_BODY_LIMIT};
+
+/// The ids that a dry run lists must fit in the request that acts on them.
+const LISTED_BYTES: usize = SMALLEST_BODY_LIMIT / 2;
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Amended {
@@ -53,37 +58,79 @@ pub(super) struct DryRun {
     /// Count the matches, and change nothing.
     #[serde(default)]
     dry_run: bool,
+    /// With `dry_run`: also give the matches' `ids`.
+    #[serde(default)]
+    list: bool,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Among {
+    /// Only these jobs, and only those of them that still match.
+    ids: Vec<JobId>,
 }
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Count {
     count: usize,
+    /// With `list`: the ids of the matches, or of the oldest ones if they take more than 8 MiB.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Vec<JobId>>)]
+    ids: Option<VecDeque<JobId>>,
 }
 
 /// Retry, cancel or delete every match
 ///
-/// It needs a filter. With no `state`, `retry` takes only dead jobs.
+/// It needs a filter. With no `state`, `retry` takes only dead jobs. To change just the jobs that a
+/// dry run has found, send their `ids` with the same filters.
 #[utoipa::path(post, path = "/v1/bulk/{action}", tag = "jobs", params(("action" = inline(Action), Path), Filters, DryRun),
-    responses((status = 200, body = Count, description = "How many jobs were changed")))]
+    request_body = Option<Among>, responses((status = 200, body = Count, description = "How many jobs were changed")))]
 pub(super) async fn amend_jobs(
     State(shared): App,
     Node { admin, .. }: Node,
     Named(action): Named<Action>,
     Params(filters): Params<Filters>,
-    Params(DryRun { dry_run }): Params<DryRun>,
+    Params(DryRun { dry_run, list }): Params<DryRun>,
+    body: Body,
 ) -> Result<Json<Count>> {
     let filter = filters.read()?;
     if filter == Filter::default() {
         return Err(Error::invalid("say which jobs, as in ?state=dead"));
+    } else if list && !dry_run {
+        return Err(Error::invalid("`list` needs `dry_run=true`"));
     }
     let filter = action.narrow(filter).map_err(Error::invalid)?;
+    let among = match body.text()?.trim() {
+        "" | "{}" | "null" => None,
+        _ => Some(body.object::<Among>()?),
+    };
     let _turn = shared.bulk.lock().await;
-    let (mut selection, mut count) = (admin.select(filter).await?, 0);
-    if !dry_run {
-        return Ok(Json(Count { count: admin.amend_all(selection, action, |_| {}).await? }));
+    let mut selection = admin.select(filter).await?;
+    if let Some(Among { ids }) = among {
+        selection = selection.among(ids);
     }
+    if dry_run {
+        count(selection, list).await.map(Json)
+    } else {
+        Ok(Json(Count { count: admin.amend_all(selection, action, |_| {}).await?, ids: None }))
+    }
+}
+
+async fn count(mut selection: Selection, list: bool) -> Result<Count> {
+    let size = |id: &JobId| serde_json::Value::from(&**id).to_string().len() + 1;
+    let (mut count, mut ids, mut bytes) = (0, VecDeque::new(), 0);
     while let Some(jobs) = selection.next(BATCH).await? {
         count += jobs.len();
+        for job in jobs.into_iter().filter(|_| list) {
+            bytes += size(&job.id);
+            ids.push_back(job.id);
+        }
+        // The newest come first and are dropped first, so that jobs retried in several rounds keep their order.
+        while bytes > LISTED_BYTES
+            && let Some(newest) = ids.pop_front()
+        {
+            bytes -= size(&newest);
+        }
     }
-    Ok(Json(Count { count }))
+    Ok(Count { count, ids: list.then_some(ids) })
 }

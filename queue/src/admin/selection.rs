@@ -60,6 +60,8 @@ type Unread = VecDeque<(JobId, Cursor)>;
 pub struct Selection {
     admin: Admin,
     filter: Filter,
+    /// If it is set, no other job is read.
+    among: Option<HashSet<JobId>>,
     /// What is left to scan.
     stretches: VecDeque<(Stretch, Arc<dyn Store>)>,
     /// How far the first has been read.
@@ -74,7 +76,12 @@ pub struct Selection {
 impl Selection {
     fn new(admin: &Admin, filter: Filter, stretches: Vec<(Stretch, Arc<dyn Store>)>, budget: (usize, usize)) -> Self {
         let (admin, stretches) = (admin.clone(), stretches.into());
-        Self { admin, filter, stretches, cursor: None, listed: None, seen: HashSet::new(), budget }
+        Self { admin, filter, among: None, stretches, cursor: None, listed: None, seen: HashSet::new(), budget }
+    }
+
+    /// Leaves out every job but these.
+    pub fn among(self, ids: impl IntoIterator<Item = JobId>) -> Self {
+        Self { among: Some(ids.into_iter().collect()), ..self }
     }
 
     /// Goes on from `bookmark`, and ends early once it has read its budget.
@@ -128,7 +135,8 @@ impl Selection {
             match &mut self.listed {
                 None => {
                     let page = store.scan(queue, state, self.cursor.as_ref()).await?;
-                    self.listed = Some((page.ids.into_iter().zip(page.after).collect(), page.next));
+                    let is_wanted = |(id, _): &(JobId, _)| self.among.as_ref().is_none_or(|ids| ids.contains(id));
+                    self.listed = Some((page.ids.into_iter().zip(page.after).filter(is_wanted).collect(), page.next));
                     self.budget.0 = self.budget.0.saturating_sub(SCAN_COST);
                 }
                 Some((unread, next)) if unread.is_empty() => {

@@ -37,3 +37,10 @@ fn it_asks_for_the_token_and_says_when_the_node_is_gone() {
     assert_eq!(node.finish().code, Some(0));
     assert_eq!(site.status()["nodes"], json!([]));
 }
+
+#[test]
+fn a_bulk_action_changes_only_the_jobs_that_its_question_counted() {
+    let site = Site::new(Store::Sqlite);
+    let (_node, api) = site.serve("a");
+    browse("bulk.mjs", &site, &api);
+}

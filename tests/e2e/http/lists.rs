@@ -82,6 +82,26 @@ fn dead_jobs_are_grouped_by_error_and_retried_by_it(store: Store) {
     await_count(&api, "dead", 1);
 }
 
+fn a_bulk_change_with_ids_takes_only_those_of_them_that_still_match(store: Store) {
+    let (site, _node, api) = served(store, "");
+    let add = |ids: &[&str]| {
+        let jobs = ids.iter().map(|id| json!({"task": "probe", "queue": "idle", "id": id}));
+        api.post("/v1/jobs", Value::from_iter(jobs)).json(202);
+    };
+    let delete = "/v1/bulk/delete?state=ready";
+    add(&["a", "b", "c"]);
+    let found = api.post(&format!("{delete}&dry_run=true&list=true"), "").json(200);
+    assert_eq!(found, json!({"count": 3, "ids": ["c", "b", "a"]}));
+    add(&["d"]);
+    api.post("/v1/jobs/b/cancel", "").json(200);
+    for wrong in [json!({"ids": null}), json!({"id": ["a"]}), json!(["a"])] {
+        api.post(delete, wrong).refuses(400, "invalid", "");
+    }
+    assert_eq!(api.post(delete, json!({"ids": []})).json(200), json!({"count": 0}));
+    assert_eq!(api.post(delete, json!({"ids": found["ids"]})).json(200), json!({"count": 2}));
+    assert_eq!(column(&site.jobs(&[]).into(), "id"), ["d", "b"]);
+}
+
 fn the_halted_and_the_longest_groups_are_listed_with_their_heads(store: Store) {
     let (_site, _node, api) = served(store, "[partition.default]\non_dead = \"halt\"");
     let mut jobs = vec![
@@ -108,5 +128,6 @@ on_both_stores!(
     pages_hold_each_job_once_while_newer_ones_arrive,
     a_search_reads_a_bounded_stretch_and_says_where_to_go_on,
     dead_jobs_are_grouped_by_error_and_retried_by_it,
+    a_bulk_change_with_ids_takes_only_those_of_them_that_still_match,
     the_halted_and_the_longest_groups_are_listed_with_their_heads,
 );
