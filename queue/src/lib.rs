@@ -22,6 +22,8 @@ pub mod database;
 #[doc(hidden)]
 pub mod hint;
 #[doc(hidden)]
+pub mod private;
+#[doc(hidden)]
 pub mod redact;
 #[doc(hidden)]
 pub mod source;

@@ -19,7 +19,7 @@ impl Grants {
         for Folder { host, guest, write } in &self.config.dirs {
             let mut open = || -> wasmtime::Result<()> {
                 if *write && !host.exists() {
-                    std::fs::create_dir_all(host)?;
+                    thallo_queue::private::create_folder(host)?;
                 }
                 let permissions = if *write { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
                 wasi.preopened_dir(host, guest, permissions).map(drop)

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use tempfile::NamedTempFile;
 use thallo_queue::job::{Digest, NodeName, PluginName};
+use thallo_queue::private;
 use tokio::task::spawn_blocking;
 
 use super::folder;
@@ -44,7 +45,10 @@ impl Archive {
             let history = history.inspect_err(warn).unwrap_or_default();
             Some((plugin, history))
         };
-        let all = move || fs::read_dir(dir).into_iter().flatten().flatten().filter_map(recall).collect();
+        let all = move || {
+            private::restrict_folder(outermost_own(&dir));
+            fs::read_dir(dir).into_iter().flatten().flatten().filter_map(recall).collect()
+        };
         spawn_blocking(all).await.unwrap_or_default()
     }
 
@@ -102,12 +106,21 @@ impl Archive {
     }
 }
 
+/// The state folder, unless it also holds something that is not a node's. Then only this node's folder in it.
+fn outermost_own(node_dir: &Path) -> &Path {
+    let holds_only_nodes = |dir: &&Path| {
+        let is_a_nodes = |entry: fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b"node-");
+        fs::read_dir(dir).is_ok_and(|mut entries| entries.all(|entry| entry.is_ok_and(is_a_nodes)))
+    };
+    node_dir.parent().filter(holds_only_nodes).unwrap_or(node_dir)
+}
+
 fn file_name(digest: Digest) -> String {
     format!("{digest}.wasm")
 }
 
 fn replace(dir: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
-    fs::create_dir_all(dir)?;
+    private::create_folder(dir)?;
     let mut file = NamedTempFile::new_in(dir)?;
     file.write_all(bytes)?;
     file.as_file().sync_all()?;

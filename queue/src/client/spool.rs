@@ -16,6 +16,7 @@ use super::destination::{Destination, conclude, receipts};
 use super::publisher::{Outlet, requests};
 use super::{Error, Publisher, Receipt, Result, StoreConfig};
 use crate::job::{Job, JobId, NewJob, Queue};
+use crate::private;
 use crate::store::{BATCH, Enqueue, IfMissing, Location, Marks, SpoolFile};
 
 /// How long a new job waits for its destination before it is spooled.
@@ -66,11 +67,22 @@ impl Spool {
         }
     }
 
+    /// Whether its file is a spool already, or an embedded store, which has the same form. It blocks.
+    #[doc(hidden)]
+    pub fn exists(&self) -> bool {
+        SpoolFile::exists(&self.path)
+    }
+
+    fn lock_path(&self) -> PathBuf {
+        self.path.with_added_extension("lock")
+    }
+
     pub(super) async fn in_front_of(self, destination: Destination) -> Result<Publisher> {
         if let Destination::Store(shards) = &destination {
             self.refuse_as_store(&shards.config)?;
         }
         let file = SpoolFile::open(self.path.clone(), self.if_missing, destination.identity(), self.redirect).await?;
+        private::restrict_file(&self.path, &[self.lock_path()]);
         let relay = Arc::new(Relay { settings: self, file, destination, marked: Mutex::default() });
         let mut forwarder = JoinSet::new();
         forwarder.spawn(relay.clone().run());
@@ -212,9 +224,9 @@ impl Relay {
     /// One forwards at a time. The lock is on a file of its own, since closing any handle to a
     /// database drops the locks that SQLite holds on it.
     async fn take_turn(&self) -> Result<File> {
-        let path = self.settings.path.with_added_extension("lock");
+        let path = self.settings.lock_path();
         let failed = |error| Error::Unavailable(format!("{}: {error}", path.display()));
-        let lock = File::create(&path).map_err(failed)?;
+        let lock = private::open_lock(&path, &self.settings.path).map_err(failed)?;
         loop {
             match lock.try_lock() {
                 Ok(()) => return Ok(lock),

@@ -4,6 +4,7 @@ mod configuration;
 mod deployment;
 mod enqueue;
 mod exec;
+mod file_modes;
 mod job;
 mod job_files;
 mod pipes;

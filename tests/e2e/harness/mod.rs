@@ -24,6 +24,7 @@ mod redis;
 mod site;
 #[path = "../../support/tls.rs"]
 mod tls;
+mod users;
 #[path = "../../support/web.rs"]
 mod web;
 
@@ -43,6 +44,7 @@ pub use self::rabbitmq::RabbitServer;
 pub use self::redis::{ANY_PORT, RedisServer, free_port};
 pub use self::site::{SHORT_LEASE, Site, Store};
 pub use self::tls::certify;
+pub use self::users::{User, can_switch_users};
 pub use self::web::{WebReply, WebRequest, WebServer};
 
 /// Only a failing test waits this long, so it is generous to a busy machine.

@@ -50,7 +50,7 @@ impl Fault {
         match error.sqlite_error_code() {
             Some(ErrorCode::NotADatabase) => foreign(path),
             Some(ErrorCode::CannotOpen) => Error::Config(format!(
-                "cannot open the SQLite store {}: it must be a file, in a folder that exists and is writable",
+                "cannot open the SQLite store {}: it must be a file, in a folder that exists, and this user must be allowed to write both",
                 path.display()
             )),
             _ => self.in_file(path),

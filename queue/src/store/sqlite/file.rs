@@ -1,12 +1,15 @@
 //! Opens the file, checks its format, and creates the tables in a new one.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, MAIN_DB, OpenFlags, TransactionBehavior};
+use rustix::fs::{Access, AtFlags, CWD, accessat};
+use rustix::io::Errno;
 
 use super::fault::{Result, foreign};
+use crate::private;
 use crate::store::{Error, IfMissing};
 
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Thlo");
@@ -20,7 +23,11 @@ const BUSY_TRIES: i32 = 16_000;
 /// The first connection, which makes sure that the file is a store that this build can read.
 pub(super) fn open(path: &Path, if_missing: IfMissing) -> Result<Connection> {
     let mut connection = match if_missing {
-        IfMissing::Create => connect_with(path, OpenFlags::SQLITE_OPEN_CREATE)?,
+        IfMissing::Create => {
+            // If this fails SQLite fails too, and its error is the one to report.
+            let _ = private::create_file(path);
+            connect_with(path, OpenFlags::SQLITE_OPEN_CREATE)?
+        }
         IfMissing::Fail if matches!(path.try_exists(), Ok(false)) => return Err(missing(path).into()),
         IfMissing::Fail => connect(path)?,
     };
@@ -33,7 +40,31 @@ pub(super) fn open(path: &Path, if_missing: IfMissing) -> Result<Connection> {
     if blank {
         create(&mut connection, path)?;
     }
+    // Only after the checks, since another program's file is left as it is.
+    protect(path)?;
     Ok(connection)
+}
+
+/// Closes the file to other users, and gives the files beside it the same access.
+fn protect(path: &Path) -> Result<()> {
+    // SQLite keeps its other files beside the target of a link.
+    let file = path.canonicalize().unwrap_or_else(|_| path.into());
+    let beside = ["-wal", "-shm", "-journal"].map(|suffix| {
+        let mut name = file.clone().into_os_string();
+        name.push(suffix);
+        PathBuf::from(name)
+    });
+    private::restrict_file(&file, &beside);
+    // SQLite would open these for reading, and fail every write with an error that names none of them.
+    let is_denied = |file: &&PathBuf| accessat(CWD, *file, Access::WRITE_OK, AtFlags::EACCESS) == Err(Errno::ACCESS);
+    beside.iter().find(is_denied).map_or(Ok(()), |file| Err(read_only(file).into()))
+}
+
+/// Whether `path` is a store or a spool. It changes nothing, and a file that cannot be read is neither.
+pub(super) fn is_store(path: &Path) -> bool {
+    // Through SQLite, since closing a plain handle would drop the locks that this process has on the file.
+    let id = connect(path).and_then(|it| Ok(it.pragma_query_value(None, "application_id", |row| row.get(0))?));
+    id.is_ok_and(|id: i32| id == APPLICATION_ID)
 }
 
 /// A further connection to a file that [`open`] has checked.
@@ -44,12 +75,18 @@ pub(super) fn connect(path: &Path) -> Result<Connection> {
 fn connect_with(path: &Path, flags: OpenFlags) -> Result<Connection> {
     let flags = flags | OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let connection = Connection::open_with_flags(path, flags)?;
+    // Even a read would create a -wal and a -shm, and leave them where the store's owner cannot write them.
+    if connection.is_readonly(MAIN_DB)? {
+        return Err(read_only(path).into());
+    }
     connection.busy_handler(Some(pause_while_busy))?;
     connection.set_prepared_statement_cache_capacity(64);
     // Otherwise SQLite plans some cached statements anew whenever a bound value changes.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+    // On macOS, a sync without `fullfsync` leaves the write in the drive's cache. Other systems ignore it.
     connection.execute_batch(
         "PRAGMA cache_size = -16384;
+         PRAGMA fullfsync = ON;
          PRAGMA temp_store = MEMORY;
          PRAGMA wal_autocheckpoint = 4000;
          PRAGMA journal_size_limit = 67108864;",
@@ -111,4 +148,26 @@ fn missing(path: &Path) -> Error {
         "there is no store at {}: `thallo run` or `thallo enqueue` creates it, and `--store` names another",
         path.display()
     ))
+}
+
+fn read_only(path: &Path) -> Error {
+    Error::Config(format!(
+        "this user cannot write {}, which every use of an SQLite store needs: run as the store's owner, \
+         or give the file a group that both users are in, and `chmod g+rw` it",
+        path.display()
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_connection_asks_for_a_full_sync() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("thallo.db");
+        for connection in [open(&path, IfMissing::Create).unwrap(), connect(&path).unwrap()] {
+            assert!(connection.pragma_query_value(None, "fullfsync", |row| row.get::<_, bool>(0)).unwrap());
+        }
+    }
 }

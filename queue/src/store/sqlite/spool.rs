@@ -3,7 +3,7 @@
 //! Beside a store's tables, it has one that names the destination of its jobs. A spool with no such table
 //! takes the destination of whoever opens it first.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::enqueue::enqueue;
@@ -11,7 +11,7 @@ use super::line::{Line, Record};
 use super::link::Durability;
 use super::queue::QueueTx;
 use super::tx::{Tx, name, value};
-use super::{Sqlite, fault};
+use super::{Sqlite, fault, file};
 use crate::job::{NewJob, Queue, Start};
 use crate::store::{BATCH_BYTES, Enqueue, Enqueued, Error, IfMissing, Result, Store};
 use crate::time::Timestamp;
@@ -46,6 +46,10 @@ impl SpoolFile {
         };
         file.store.writer.write(Durability::PowerLoss, create).await?;
         Ok(file)
+    }
+
+    pub fn exists(path: &Path) -> bool {
+        file::is_store(path)
     }
 
     pub fn store(&self) -> &dyn Store {
