@@ -10,9 +10,9 @@ FROM debian:bookworm-slim
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates tzdata \
     && rm -rf /var/lib/apt/lists/* \
-    && install --directory --owner 10001 --group 10001 /var/lib/thallo /var/lib/thallo/plugins /var/cache/thallo
+    && install --directory --owner 10001 --group 10001 --mode 0700 /var/lib/thallo /var/lib/thallo/plugins /var/cache/thallo
 COPY --from=build /source/target/release/thallo /usr/local/bin/thallo
-COPY config/server.toml /etc/thallo/thallo.toml
+COPY --chown=10001:10001 config/container.toml /etc/thallo/thallo.toml
 ENV THALLO_CONFIG=/etc/thallo/thallo.toml
 USER 10001:10001
 WORKDIR /var/lib/thallo

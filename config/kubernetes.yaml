@@ -33,13 +33,14 @@ spec:
     metadata:
       labels: { app: thallo }
     spec:
-      # Longer than `node.drain`.
-      terminationGracePeriodSeconds: 40
+      # Longer than `preStop`, `node.drain`, and the 7 seconds that a node may take to hand jobs back and leave.
+      terminationGracePeriodSeconds: 45
       automountServiceAccountToken: false
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
         runAsUser: 10001
+        runAsGroup: 10001
         fsGroup: 10001
         seccompProfile: { type: RuntimeDefault }
       containers:
@@ -50,11 +51,18 @@ spec:
             - secretRef: { name: thallo }
           ports:
             - { name: http, containerPort: 7420 }
+          # A Service goes on sending to a pod for a moment after it is told to stop, and an idle node exits at once.
+          lifecycle:
+            preStop:
+              exec: { command: [sleep, "5"] }
+          # A probe's default timeout is 1 second, which a node can miss while its plugins use every core.
           livenessProbe:
             httpGet: { path: /healthz, port: http }
+            timeoutSeconds: 5
           readinessProbe:
             httpGet: { path: /readyz, port: http }
             periodSeconds: 2
+            timeoutSeconds: 2
           resources:
             requests: { cpu: 500m, memory: 512Mi }
             limits: { memory: 2Gi }

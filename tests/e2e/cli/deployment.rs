@@ -45,3 +45,24 @@ fn the_kubernetes_examples_configuration_runs_a_pushed_plugin() {
     site.ok(&["plugin", "push", guest("math").to_str().unwrap()]);
     assert_eq!(site.ok(&["enqueue", "math.add", r#"{"a": 2, "b": 3}"#, "--wait"]), "5\n");
 }
+
+#[test]
+fn each_sample_lets_its_node_drain_before_it_is_killed() {
+    let number_after = |file: &str, key: &str| -> u32 {
+        let text = std::fs::read_to_string(root().join("config").join(file)).unwrap();
+        let rest = text.split_once(key).unwrap_or_else(|| panic!("{file} lacks {key}")).1;
+        rest.split(|c: char| !c.is_ascii_digit()).next().unwrap().parse().unwrap()
+    };
+    let dockerfile = std::fs::read_to_string(root().join("config/Dockerfile")).unwrap();
+    assert!(dockerfile.contains("config/container.toml /etc/thallo/thallo.toml"));
+    let (default_drain, pre_stop) =
+        (number_after("defaults.toml", "drain = \""), number_after("kubernetes.yaml", "sleep, \""));
+    let (docker_stop, handing_back) = (10, 4);
+    for (needed, allowed) in [
+        (number_after("container.toml", "drain = \""), docker_stop),
+        (default_drain, number_after("thallo.service", "TimeoutStopSec=")),
+        (pre_stop + default_drain, number_after("kubernetes.yaml", "terminationGracePeriodSeconds: ")),
+    ] {
+        assert!(needed + handing_back < allowed, "{needed} of {allowed} seconds");
+    }
+}
