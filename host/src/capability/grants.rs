@@ -11,6 +11,7 @@ use rustls::ClientConfig;
 use thallo_queue::job::PluginName;
 use tokio::sync::OnceCell;
 
+use super::secrets::Secrets;
 use super::{Error, clip, http, redis, sql, tls, wasi};
 use crate::config::PluginConfig;
 
@@ -20,6 +21,7 @@ const CHECK_TIMEOUT: Duration = Duration::from_secs(15);
 pub struct Grants {
     pub plugin: PluginName,
     pub config: PluginConfig,
+    pub secrets: Arc<Secrets>,
     pub(super) http: http::Clients,
     pub(super) sql: BTreeMap<String, sql::Database>,
     pub(super) redis: BTreeMap<String, redis::Server>,
@@ -33,7 +35,8 @@ impl Grants {
         let sql = config.sql.iter().map(|(name, url)| (name.clone(), sql::Database::new(url.clone(), size))).collect();
         let redis =
             config.redis.iter().map(|(name, url)| (name.clone(), redis::Server::new(url.clone(), size))).collect();
-        Arc::new(Self { plugin, config, http: http::Clients::default(), sql, redis, tls: OnceCell::new() })
+        let secrets = Arc::new(Secrets::new(&config.secrets));
+        Arc::new(Self { plugin, config, secrets, http: http::Clients::default(), sql, redis, tls: OnceCell::new() })
     }
 
     /// Tries each grant that can be tried. Gives its key, and what was found.

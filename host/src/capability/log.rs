@@ -9,6 +9,7 @@ use thallo_queue::job::{LogLevel, LogLine};
 use thallo_queue::time::Timestamp;
 
 use super::bindings::thallo::plugin::log::{Host, Level};
+use super::secrets::Secrets;
 use super::{Call, Capabilities, clip};
 
 const MAX_LOG: usize = 64 << 10;
@@ -22,6 +23,7 @@ pub struct JobLog(Arc<Mutex<Lines>>);
 
 #[derive(Default)]
 struct Lines {
+    secrets: Arc<Secrets>,
     call: Option<Arc<Call>>,
     kept: VecDeque<LogLine>,
     size: usize,
@@ -30,6 +32,11 @@ struct Lines {
 }
 
 impl JobLog {
+    /// Masks these in every later line.
+    pub(super) fn mask(&self, secrets: Arc<Secrets>) {
+        self.0.lock().secrets = secrets;
+    }
+
     pub(super) fn begin(&self, call: &Arc<Call>) {
         self.0.lock().call = Some(call.clone());
     }
@@ -59,7 +66,8 @@ impl JobLog {
         if !lines.unfinished.is_empty() {
             lines.finish_line();
         }
-        mem::take(&mut *lines).kept.into()
+        let next = Lines { secrets: lines.secrets.clone(), ..Lines::default() };
+        mem::replace(&mut *lines, next).kept.into()
     }
 }
 
@@ -71,7 +79,7 @@ impl Lines {
     }
 
     fn push(&mut self, level: LogLevel, message: String) {
-        let message = clip(message, MAX_LINE);
+        let message = self.secrets.mask(clip(message, MAX_LINE));
         let (call, attempt) = (self.call.as_deref(), self.call.as_ref().map_or(0, |call| call.attempt()));
         let (id, task) = (call.map(|call| &*call.id), call.map(|call| &*call.spec.task));
         // Escaped, so that a guest cannot forge a line of the node's log or drive a terminal.

@@ -16,6 +16,7 @@ mod log;
 mod pool;
 mod progress;
 mod redis;
+mod secrets;
 mod sql;
 mod state;
 mod stdio;
@@ -37,6 +38,11 @@ pub use draft::Draft;
 pub use gate::Gate;
 pub use grants::Grants;
 pub use log::JobLog;
+
+/// Names the plugin in each of its requests to this machine. A node with no token refuses such a request.
+pub const PLUGIN_HEADER: &str = "thallo-plugin";
+/// Ends a text that [`clip`] has cut.
+const CLIP_MARK: &str = "…";
 
 pub mod bindings {
     wasmtime::component::bindgen!({
@@ -86,6 +92,7 @@ pub struct Capabilities {
 
 impl Capabilities {
     pub fn new(grants: Arc<Grants>, log: JobLog) -> Self {
+        log.mask(grants.secrets.clone());
         Self {
             grants,
             call: None,
@@ -131,6 +138,9 @@ impl Capabilities {
 
 /// Cuts a guest's `text` to at most `limit` bytes, marks the cut, and frees the rest.
 pub fn clip(text: String, limit: usize) -> String {
-    const MARK: &str = "…";
-    if text.len() <= limit { text } else { [&text[..text.floor_char_boundary(limit - MARK.len())], MARK].concat() }
+    if text.len() <= limit {
+        text
+    } else {
+        [&text[..text.floor_char_boundary(limit - CLIP_MARK.len())], CLIP_MARK].concat()
+    }
 }

@@ -158,8 +158,12 @@ async fn dispatch(Cli { global, command }: Cli) -> anyhow::Result<()> {
     if let Command::Completions(completions) = command {
         return completions.run();
     }
-    let context =
+    let mut context =
         Context { config: Config::load(global.config.as_deref(), global.store.as_deref())?, json: global.json };
+    // `run` does this itself, after its own flags.
+    if matches!(command, Command::Exec(_) | Command::Check) {
+        context.config.confine_grants()?;
+    }
     match command {
         Command::Run(run) => run.run(context).await,
         Command::Enqueue(enqueue) => enqueue.run(&context).await,

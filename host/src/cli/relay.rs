@@ -6,6 +6,7 @@ use anyhow::{Context as _, bail};
 use clap::Args;
 use thallo_queue::client::{Client, Publisher, SourceConfig, Spool};
 use thallo_queue::job::Queue;
+use thallo_queue::redact;
 use thallo_queue::store::IfMissing;
 
 use super::Context;
@@ -43,6 +44,7 @@ impl Way {
         adjust: impl FnOnce(Spool) -> Spool,
         if_missing: IfMissing,
     ) -> anyhow::Result<(Publisher, Option<Client>)> {
+        self.spool.iter().try_for_each(|path| context.config.check_spool(path))?;
         let spool = self.spool.as_ref().map(|path| adjust(Spool::at(path).if_missing(if_missing)));
         let client = match (self.source(context)?, spool) {
             (Some(source), Some(spool)) => return Ok((Publisher::with_spool(source, spool).await?, None)),
@@ -67,7 +69,10 @@ impl Way {
         match context.config.partitions.get(name).and_then(|partition| partition.source.clone()) {
             Some(source) => Ok(Some(source)),
             None if name.contains(':') => check_source(&name.into()).map(|()| Some(name.into())).map_err(Mistake),
-            None => Err(Mistake(format!("--source: {name:?} is neither a URL nor a partition that has a source"))),
+            None => Err(Mistake(format!(
+                "--source: {:?} is neither a URL nor a partition that has a source",
+                redact::url(name)
+            ))),
         }
     }
 }

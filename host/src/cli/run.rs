@@ -32,6 +32,7 @@ impl Run {
         // A reload may move the working folder to another release, and the node keeps its history where it started.
         config.loader.state_dir = std::path::absolute(&config.loader.state_dir)?;
         config.http = config.http.overridden(self.listen).map_err(Mistake)?;
+        config.confine_grants()?;
         let name = match self.name.or(config.node.name.take()) {
             Some(name) => name,
             None => rustix::system::uname().nodename().to_string_lossy().parse().context("give the node a `--name`")?,

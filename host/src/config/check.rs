@@ -3,8 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use thallo_queue::store::Location;
-
 use thallo_queue::source::{Dialect, Kind, SourceConfig};
 use thallo_queue::store::Secret;
 
@@ -32,17 +30,8 @@ pub(super) fn rules(config: &Config) -> Result<(), Broken> {
     require(node.lease.0 >= node.heartbeat.0 * 3, &["node", "lease"], why)?;
     require(config.limits.payload <= LARGEST_PAYLOAD, &["limits", "payload"], "is past the limit of 128MiB")?;
 
+    super::protected::check(config)?;
     for (name, plugin) in &config.plugins {
-        for (database, address) in &plugin.sql {
-            let Database::Sqlite { path, .. } = address else { continue };
-            let stores = config.partitions.values().flat_map(|partition| &partition.store).chain([&config.store]);
-            let mut files = stores.filter_map(|store| match store.location() {
-                Ok(Location::Sqlite { path, .. }) => std::path::absolute(path).ok(),
-                _ => None,
-            });
-            let is_store = std::path::absolute(path).is_ok_and(|path| files.any(|file| file == path));
-            require(!is_store, &["plugin", name, "sql", database], "is the store; give the plugin a file of its own")?;
-        }
         let mut seen = BTreeSet::new();
         for guest in plugin.dirs.iter().map(|folder| &folder.guest) {
             require(seen.insert(guest), &["plugin", name, "dirs"], format!("two folders are at {guest:?}"))?;

@@ -33,7 +33,11 @@ impl HttpConfig {
     /// `listen` is the flag's. `THALLO_TOKEN` has no flag, since anybody can read a command line.
     pub fn overridden(&self, listen: Option<Listen>) -> Result<Self, String> {
         let token = std::env::var("THALLO_TOKEN").ok().map(|token| Token::try_from(Secret(token)));
-        let token = token.transpose().map_err(|why| format!("THALLO_TOKEN: {why}"))?.or_else(|| self.token.clone());
+        let token = token.transpose().map_err(|why| format!("THALLO_TOKEN: {why}"))?;
+        if token.is_some() && self.token.is_some() && token != self.token {
+            tracing::warn!("THALLO_TOKEN is the node's token, so `http.token` has no effect");
+        }
+        let token = token.or_else(|| self.token.clone());
         match listen.unwrap_or(self.listen) {
             Listen::At(address) if token.is_none() && !address.ip().to_canonical().is_loopback() => {
                 Err(format!("other machines can reach {address}, so it needs `http.token` or THALLO_TOKEN"))

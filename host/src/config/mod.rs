@@ -9,9 +9,11 @@ mod origin;
 mod partition;
 mod plugin;
 mod project;
+mod protected;
 mod read;
 mod reload;
 mod schedule;
+mod secrets;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -30,6 +32,7 @@ pub use self::loader::{LoaderConfig, ProbationConfig};
 pub use self::origin::HttpRule;
 pub use self::partition::{Backoff, MAX_CONCURRENCY, OnDead, PartitionConfig, Rate, RunOn};
 pub use self::plugin::{Isolation, PluginConfig};
+pub use self::protected::RedisStore;
 pub use self::schedule::{Missed, Overlap, ScheduleConfig};
 
 /// The configuration, or the way that a command was used, is wrong. The exit status is 2.
@@ -54,6 +57,9 @@ pub struct Config {
     /// Where it was read from, if anywhere.
     #[serde(skip)]
     pub file: Option<PathBuf>,
+    /// The private keys and password files that its URLs name.
+    #[serde(skip)]
+    key_files: Vec<PathBuf>,
     #[serde(skip)]
     fixed: reload::Fixed,
 }

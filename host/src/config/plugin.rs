@@ -11,6 +11,7 @@ use thallo_queue::store::Secret;
 
 use super::grant::{Database, EnvName, Folder, RedisUrl};
 use super::origin::HttpRule;
+use super::protected::RedisStore;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -33,6 +34,12 @@ pub struct PluginConfig {
     /// Caps one HTTP body, one query's rows and one Redis reply.
     #[serde(deserialize_with = "size")]
     pub max_reply: usize,
+    /// What is masked in its log and errors.
+    #[serde(skip)]
+    pub secrets: Vec<Secret>,
+    /// What its `redis` grants are kept away from.
+    #[serde(skip)]
+    pub redis_stores: Vec<RedisStore>,
 }
 
 impl Default for PluginConfig {
@@ -49,6 +56,8 @@ impl Default for PluginConfig {
             enqueue: Vec::new(),
             connections: const { NonZeroU16::new(10).unwrap() },
             max_reply: 16 << 20,
+            secrets: Vec::new(),
+            redis_stores: Vec::new(),
         }
     }
 }
@@ -69,6 +78,8 @@ impl PluginConfig {
             enqueue: _,
             connections: _,
             max_reply: _,
+            secrets: _,
+            redis_stores: _,
         } = self;
         !(http.is_empty() && dirs.is_empty() && sql.is_empty() && redis.is_empty())
     }

@@ -10,7 +10,7 @@ use toml::de::{DeTable, DeValue, Deserializer};
 
 use super::check::{self, Broken};
 use super::reload::Fixed;
-use super::{Config, Mistake};
+use super::{Config, Mistake, secrets};
 
 /// Where in the text, under which key, and why.
 struct Fault(Option<Range<usize>>, String, String);
@@ -26,12 +26,17 @@ pub(super) fn file(path: &Path) -> Result<Config, Mistake> {
 
 fn parse(text: &str, path: &Path, env: &dyn Fn(&str) -> Option<String>) -> Result<Config, Fault> {
     let mut table = DeTable::parse(text).map_err(|error| Fault(error.span(), String::new(), error.message().into()))?;
+    let plain =
+        |table: &Spanned<DeTable<'_>>| toml::Table::deserialize(Deserializer::from(table.clone())).unwrap_or_default();
+    let written = plain(&table);
     for (key, value) in table.get_mut().iter_mut() {
         expand(key.get_ref(), value, env)?;
     }
     let mut config: Config = serde_path_to_error::deserialize(Deserializer::from(table.clone()))
         .map_err(|error| Fault(error.inner().span(), error.path().to_string(), explain(error.inner().message())))?;
-    config.fixed = Fixed::of(&toml::Table::deserialize(Deserializer::from(table.clone())).unwrap_or_default());
+    let expanded = plain(&table);
+    config.fixed = Fixed::of(&expanded);
+    secrets::note(&mut config, &written, &expanded, env);
     config.file = Some(path.to_owned());
     config.complete(path.parent().unwrap_or(Path::new("")));
     check::rules(&config).map_err(|Broken(key, why)| Fault(span_of(table.get_ref(), &key), key.join("."), why))?;

@@ -8,7 +8,7 @@ use thallo_queue::store::StoreConfig;
 
 use super::{Config, Mistake, PartitionConfig};
 
-/// The tables that a reload applies.
+/// The tables that a reload applies. It applies `http.token` too.
 const LIVE: [&str; 3] = ["partition", "plugin", "schedule"];
 
 /// What only a start applies.
@@ -28,7 +28,7 @@ impl Fixed {
             table.as_table().into_iter().flatten().map(move |(key, value)| (format!("{name}.{key}"), value.to_string()))
         });
         let digests = values.map(|(key, value)| (key, BuildHasherDefault::<DefaultHasher>::new().hash_one(value)));
-        Self { digests: digests.collect(), ..Self::default() }
+        Self { digests: digests.filter(|(key, _)| key != "http.token").collect(), ..Self::default() }
     }
 
     pub(super) fn note_stores(&mut self, main: &StoreConfig, partitions: &BTreeMap<PartitionName, PartitionConfig>) {
@@ -40,7 +40,7 @@ impl Fixed {
 impl Config {
     /// Reads the file again. Gives what a running node makes of it, and the changed keys that need a restart.
     pub fn reloaded(&self) -> Result<(Self, Vec<String>), Mistake> {
-        let Self { mut partitions, plugins, schedules, fixed, .. } =
+        let Self { mut partitions, plugins, schedules, fixed, http, mut key_files, .. } =
             Self::load(self.file.as_deref(), Some(&self.store.url))?;
         let (old, new) = (&self.fixed.digests, &fixed.digests);
         let keys: BTreeSet<_> = old.keys().chain(new.keys()).collect();
@@ -59,6 +59,14 @@ impl Config {
             // A new partition would put its jobs in the wrong store.
             self.partitions.contains_key(name)
         });
-        Ok((Self { partitions, plugins, schedules, ..self.clone() }, need_restart))
+        // The node goes on listening where it does, and that address may need a token.
+        let http = http.overridden(Some(self.http.listen)).map_err(Mistake)?;
+        // The stores keep their settings, and with them their keys.
+        key_files.extend(self.key_files.iter().cloned());
+        key_files.sort();
+        key_files.dedup();
+        let mut config = Self { partitions, plugins, schedules, http, key_files, ..self.clone() };
+        config.confine_grants()?;
+        Ok((config, need_restart))
     }
 }

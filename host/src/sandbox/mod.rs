@@ -11,6 +11,7 @@ mod idle;
 mod memory;
 mod outcome;
 mod plugin;
+mod symlinks;
 #[cfg(test)]
 pub mod tests;
 mod ticker;
@@ -62,6 +63,7 @@ impl Sandbox {
         crate::capability::link(&mut components, |guest: &mut Guest| &mut guest.capabilities)?;
         let mut modules = wasmtime::Linker::new(&engine);
         wasmtime_wasi::p1::add_to_linker_async(&mut modules, |guest: &mut Guest| &mut guest.wasi)?;
+        symlinks::forbid(&mut components, &mut modules)?;
         let ticker = Ticker::start(engine.clone())?;
         Ok(Arc::new(Self { engine, cache, components, modules, ticker, idle: Shelves::default() }))
     }

@@ -6,6 +6,7 @@ use thallo_queue::job::{Digest, PluginName, Task};
 use wasmtime::ResourcesRequired;
 
 use super::command::Command;
+use super::error::Fault;
 use super::format::{self, Compiled};
 use super::guest::Template;
 use super::handlers::Handlers;
@@ -69,7 +70,11 @@ impl Plugin {
         let names = match &code {
             Code::Handlers(handlers) => {
                 let _ticking = template.sandbox.ticker.keep_ticking();
-                handlers.names(&template).await?
+                handlers.names(&template).await.map_err(|error| match error {
+                    // A guest has its variables while it starts, too.
+                    LoadError::Listing(Fault::Panic(words)) => Fault::Panic(template.grants.secrets.mask(words)).into(),
+                    other => other,
+                })?
             }
             Code::Command(_) => vec!["main".to_owned()],
         };
@@ -100,7 +105,7 @@ impl Plugin {
     /// Runs one attempt. Dropping the future stops the guest and discards its instance.
     pub async fn run(&self, call: Arc<Call>) -> Attempt {
         let _ticking = self.template.sandbox.ticker.keep_ticking();
-        match &self.code {
+        let mut attempt = match &self.code {
             Code::Handlers(handlers) => handlers.run(&self.template, &call).await,
             Code::Command(command) if call.spec.task.handler() == "main" => {
                 // Boxed, to keep its large state out of every handler's future.
@@ -110,7 +115,11 @@ impl Plugin {
                 let error = format!("a WASI command has only the task `main`, not {:?}", call.spec.task.handler());
                 Attempt { outcome: Outcome::Fatal(error), log: Vec::new() }
             }
+        };
+        if let Outcome::Failed { error, .. } | Outcome::Fatal(error) = &mut attempt.outcome {
+            *error = self.template.grants.secrets.mask(std::mem::take(error));
         }
+        attempt
     }
 }
 

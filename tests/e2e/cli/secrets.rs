@@ -44,3 +44,31 @@ fn a_password_in_a_mistaken_setting_is_not_printed() {
     let help = Process::start(site.command(&["--help"]).env("THALLO_STORE", "redis://:hunter2@db.invalid")).finish();
     assert!(help.stdout.contains("THALLO_STORE") && !help.stdout.contains(PASSWORD));
 }
+
+#[test]
+fn a_password_in_a_parameter_is_not_printed_whatever_stands_before_it() {
+    let site = Site::new(Store::Sqlite);
+    let redis = RedisServer::start(&[]);
+    let down = Proxy::to(redis.port());
+    down.set(Flow::Cut);
+    let address = format!("127.0.0.1:{}", down.port());
+    for query in ["user=app@shop&password=hunter2", "user=app&password=a@hunter2"] {
+        let url = format!("postgres://{address}/db?{query}");
+        site.configure(&format!("[partition.default]\nsource = {{ url = {url:?} }}\n[plugin.a]\nsql.main = {url:?}"));
+        assert!(printed(&site, &["check"]).stdout.contains(&format!("postgres://{address}/db")));
+        let (node, api) = site.serve("a");
+        until("status has the source's error", || site.status()["queues"][0]["source"]["error"].is_string());
+        let shown = [printed(&site, &["status"]).stdout, api.get("/v1/status").body, node.stop().stderr].concat();
+        assert!(shown.contains(&address) && !shown.contains(PASSWORD), "{shown}");
+        let stored = std::fs::read(site.path("thallo.db")).unwrap();
+        assert!(!String::from_utf8_lossy(&stored).contains(PASSWORD));
+    }
+    site.configure("");
+    for url in ["redis://h?password=a@hunter2", "redis://:hunter2", "host=h password=hunter2", "sqlite:a?key=hunter2"] {
+        site.write("thallo.toml", format!("[partition.a]\nsource = {{ url = \"kafka{url}\" }}"));
+        assert_eq!(printed(&site, &["check"]).code, Some(2), "{url}");
+        site.configure("");
+        let source = format!("kafka{url}");
+        assert_eq!(printed(&site, &["enqueue", "a.b", "--source", &source]).code, Some(2), "{url}");
+    }
+}

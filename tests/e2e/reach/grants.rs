@@ -118,12 +118,13 @@ fn check_tries_each_grant_creates_nothing_and_shows_no_password() {
     stopped.set(Flow::Cut);
     let site = site(&format!(
         "redis = {{ good = '{}', bad = 'redis://u:hunter2@127.0.0.1:{}' }}\nca = 'absent.pem'\n\
-         sql = {{ new = 'sqlite:app.db', junk = 'sqlite:thallo.toml', down = 'mysql://u:hunter2@127.0.0.1:{}' }}\n\
+         sql = {{ new = 'sqlite:app.db', junk = 'sqlite:notes.txt', down = 'mysql://u:hunter2@127.0.0.1:{}' }}\n\
          dirs = [{{ host = 'out', guest = '/out', write = true }}, {{ host = 'in', guest = '/in' }}]",
         redis.url(),
         redis.port(),
         stopped.port(),
     ));
+    site.write("notes.txt", "These words are not a database, and there are enough of them for a header. ".repeat(2));
     let ran = site.run(&["check"]);
     for start in [
         "ok      plugin.reach.redis.good: it answers",

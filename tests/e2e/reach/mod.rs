@@ -3,6 +3,8 @@
 mod feeds;
 mod grants;
 mod probation;
+mod protected;
+mod secrets;
 mod waiting;
 mod webhook;
 

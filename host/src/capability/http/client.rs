@@ -12,7 +12,7 @@ use hyper_util::client::legacy::{self, Client};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rustls::ClientConfig;
 use tokio::sync::OnceCell;
-use url::Url;
+use url::{Host, Url};
 use wasmtime_wasi_http::WasiBody;
 
 use super::MAX_HEADERS;
@@ -20,7 +20,7 @@ use super::address::{Private, Resolver};
 use super::connection::{self, Connector};
 use super::replay::Replayable;
 use super::rules::{self, Reach};
-use crate::capability::{Call, Error, Grants};
+use crate::capability::{Call, Error, Grants, PLUGIN_HEADER};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const KEEP_IDLE: Duration = Duration::from_secs(15);
@@ -65,6 +65,11 @@ pub async fn send(
     let target = url[..url::Position::AfterQuery].parse();
     *request.uri_mut() = target.map_err(|error| Error::Invalid(format!("the URL cannot be sent: {error}")))?;
     complete(request.headers_mut(), call);
+    if is_loopback(url)
+        && let Ok(plugin) = HeaderValue::from_str(&grants.plugin)
+    {
+        request.headers_mut().insert(PLUGIN_HEADER, plugin);
+    }
     call.reach_outside();
     client.send(request).await.map_err(|error| match anyhow::Error::new(error) {
         error if error.root_cause().is::<Private>() => deny(", whose address is private,"),
@@ -74,6 +79,15 @@ pub async fn send(
 
 pub fn failure(url: &Url, error: anyhow::Error) -> Error {
     Error::Failed(format!("HTTP to {}: {}", url.origin().ascii_serialization(), error.root_cause()))
+}
+
+/// A node with no token answers to no other `Host`, and a guest cannot set that header.
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    }
 }
 
 fn complete(headers: &mut HeaderMap, call: &Call) {

@@ -2,6 +2,7 @@
 //!
 //! A command has its connection to itself, and from WATCH or MULTI until EXEC a job keeps it.
 
+mod fence;
 mod wire;
 
 use std::collections::BTreeMap;
@@ -74,7 +75,7 @@ impl Server {
                 Transaction { lease: Some(lease), is_queuing: false }
             }
         };
-        let reply = transaction.ask(grants, words).await;
+        let reply = transaction.ask(grants, &name, words).await;
         let is_open = match name.as_str() {
             "WATCH" => was_open || reply.is_ok(),
             "MULTI" => {
@@ -98,11 +99,12 @@ impl Server {
 }
 
 impl Transaction {
-    async fn ask(&mut self, grants: &Grants, words: &[Vec<u8>]) -> Result<Vec<Item>, Error> {
+    async fn ask(&mut self, grants: &Grants, name: &str, words: &[Vec<u8>]) -> Result<Vec<Item>, Error> {
         let lost = || Error::Failed("the connection was lost since WATCH or MULTI; end with DISCARD".into());
+        self.lease.as_ref().ok_or_else(lost)?.connection.fence.check(name, words, self.is_queuing)?;
         let mut lease = self.lease.take().ok_or_else(lost)?;
         let reply = match lease.connection.ask(words, grants.config.max_reply).await {
-            Ok(Reply::Items(items)) => Ok(items),
+            Ok(Reply::Items(items)) => Ok(lease.connection.fence.hide_keys(name, items)),
             Ok(Reply::TooLarge) => return Err(grants.too_large("the reply")),
             Ok(Reply::Refused(why)) if MISTAKES.iter().any(|start| why.starts_with(start)) => Err(Error::Invalid(why)),
             // After a failover, the URL may lead to another server than this connection does.

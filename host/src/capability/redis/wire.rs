@@ -8,18 +8,22 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWrite
 use tokio::net::{TcpStream, UnixStream};
 
 use super::Item;
+use super::fence::Fence;
 use crate::capability::pool::Ping;
 use crate::capability::{Error, Grants};
 use crate::config::RedisUrl;
 
 /// Enough for the answer to AUTH, SELECT or PING.
-const SHORT_REPLY: usize = 4 << 10;
+pub const SHORT_REPLY: usize = 4 << 10;
 
 trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 
 impl<S: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for S {}
 
-pub struct Connection(BufReader<Box<dyn Stream>>);
+pub struct Connection {
+    stream: BufReader<Box<dyn Stream>>,
+    pub fence: Fence,
+}
 
 pub enum Reply {
     Items(Vec<Item>),
@@ -33,8 +37,12 @@ impl Connection {
     pub async fn open(grants: &Grants, url: &RedisUrl) -> Result<Box<Self>, Error> {
         let opened = async {
             let info = url.0.0.as_str().into_connection_info()?;
-            let mut connection = Box::new(Self(BufReader::new(connect(grants, info.addr()).await?)));
-            connection.log_in(&info).await.map(|()| connection)
+            let stream = BufReader::new(connect(grants, info.addr()).await?);
+            let mut connection = Box::new(Self { stream, fence: Fence::default() });
+            connection.log_in(&info).await?;
+            connection.fence =
+                Fence::find(&mut connection, info.redis_settings().db(), &grants.config.redis_stores).await?;
+            anyhow::Ok(connection)
         };
         opened.await.map_err(|error| Error::Failed(format!("cannot connect: {error}")))
     }
@@ -59,9 +67,9 @@ impl Connection {
     pub async fn ask(&mut self, words: &[impl AsRef<[u8]>], room: usize) -> io::Result<Reply> {
         let mut command = redis::Cmd::new();
         words.iter().for_each(|word| _ = command.arg(word.as_ref()));
-        self.0.write_all(&command.get_packed_command()).await?;
-        self.0.flush().await?;
-        read(&mut self.0, room).await
+        self.stream.write_all(&command.get_packed_command()).await?;
+        self.stream.flush().await?;
+        read(&mut self.stream, room).await
     }
 }
 

@@ -16,6 +16,7 @@ mod postgres;
 #[path = "../../../../tests/support/redis.rs"]
 mod redis;
 mod redis_commands;
+mod redis_fence;
 mod sql;
 mod sql_types;
 mod tls;

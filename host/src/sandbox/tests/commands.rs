@@ -40,3 +40,32 @@ async fn output_past_the_limit_is_fatal() {
         assert_fatal(run(&plugin, "main", format!("big {}", MAX_RESULT * 2)).await, "`limits.payload`");
     }
 }
+
+#[tokio::test]
+async fn a_guest_makes_folders_and_no_symbolic_links() {
+    use wasi_preview1_component_adapter_provider::{
+        WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME as NAME, WASI_SNAPSHOT_PREVIEW1_COMMAND_ADAPTER as ADAPTER,
+    };
+    // In its first granted folder, it makes the folder `dir`, and the link `link` to `..`.
+    let module = wat::parse_str(
+        r#"(module
+            (import "wasi_snapshot_preview1" "path_create_directory" (func $mkdir (param i32 i32 i32) (result i32)))
+            (import "wasi_snapshot_preview1" "path_symlink" (func $link (param i32 i32 i32 i32 i32) (result i32)))
+            (memory (export "memory") 1)
+            (data (i32.const 16) "dir..link")
+            (func (export "_start")
+                (drop (call $mkdir (i32.const 3) (i32.const 16) (i32.const 3)))
+                (drop (call $link (i32.const 19) (i32.const 2) (i32.const 3) (i32.const 21) (i32.const 4)))))"#,
+    )
+    .unwrap();
+    let encoder = wit_component::ComponentEncoder::default().module(&module).unwrap();
+    let component = encoder.adapter(NAME, ADAPTER).unwrap().encode().unwrap();
+    for file in [module, component] {
+        let folder = tempfile::tempdir().unwrap();
+        let granted = crate::config::Folder { host: folder.path().into(), guest: "/out".into(), write: true };
+        let plugin = try_load(file, PluginConfig { dirs: vec![granted], ..PluginConfig::default() }).await.unwrap();
+        assert_eq!(run(&plugin, "main", "").await, succeeded(""));
+        let made: Vec<_> = std::fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().file_name()).collect();
+        assert_eq!(made, ["dir"]);
+    }
+}

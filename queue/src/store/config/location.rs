@@ -23,6 +23,13 @@ pub struct Servers {
     pub(in crate::store) allow_data_loss: bool,
 }
 
+impl Servers {
+    /// The number of the database.
+    pub fn db(&self) -> i64 {
+        self.db
+    }
+}
+
 /// A user's name, and a password.
 pub(in crate::store) type Login = (Option<String>, Option<Secret>);
 
