@@ -107,7 +107,8 @@ function complain(page, error) {
     byId("page").replaceChildren();
     navigation(page, 0);
   }
-  const title = error instanceof Refusal ? "The node cannot read the cluster." : "The node does not answer.";
+  const refusal = error instanceof Refusal && (error.code === "forbidden" ? "The node refuses this browser." : "The node cannot read the cluster.");
+  const title = refusal || "The node does not answer.";
   const since = page === shown?.page ? `This page is as of ${clock(shown.at)}. ` : "";
   show(byId("trouble"), [h("strong", null, title), ` ${since}Trying again.`, h("code", null, error instanceof Error && error.message)]);
   show(byId("pulse"), "Offline");

@@ -1,5 +1,6 @@
 //! `GET /v1/events`
 
+use axum::Extension;
 use axum::extract::State;
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
@@ -12,6 +13,7 @@ use utoipa::IntoParams;
 use super::Node;
 use super::error::{Code, Error, Result};
 use super::extract::{App, Params, each};
+use super::guard::Admission;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -31,11 +33,12 @@ pub(super) struct Filters {
 /// Follow the cluster's events
 ///
 /// Each message's data is an event as `thallo events --json` prints it. A message of the type
-/// `missed` stands where events came faster than they were read.
+/// `missed` stands where events came faster than they were read. The stream ends when the node's token changes.
 #[utoipa::path(get, path = "/v1/events", tag = "cluster", params(Filters),
     responses((status = 200, content_type = "text/event-stream", description = "Server-sent events")))]
 pub(super) async fn events(
     State(shared): App,
+    Extension(admission): Extension<Admission>,
     Node { admin, .. }: Node,
     Params(Filters { kind, event, id, queue, task, group, node }): Params<Filters>,
 ) -> Result<impl IntoResponse> {
@@ -51,6 +54,6 @@ pub(super) async fn events(
         Some((stream::iter(messages), (follower, place)))
     });
     let messages = stream::iter([Ok(Event::default().comment("following"))]).chain(batches.flatten());
-    let messages = messages.take_until(shared.stopping.clone().cancelled_owned());
+    let messages = messages.take_until(shared.stopping.clone().run_until_cancelled_owned(admission.revoked()));
     Ok(([("x-accel-buffering", "no")], Sse::new(messages).keep_alive(KeepAlive::new())))
 }

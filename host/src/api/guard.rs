@@ -1,42 +1,97 @@
-//! Who may ask. With a token, whoever has it. Without one, programs on this machine and the
-//! dashboard's own page, but no other site that is open in a browser here.
+//! Who may ask. With a token, whoever has it. Without one, the programs of the node's own user and of
+//! root, asking for themselves: no proxy, no plugin, and no other site that is open in a browser.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
+use axum::Extension;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use http::header::{self, HeaderMap, HeaderValue};
+use http::Version;
+use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
+use tokio::sync::watch;
 
-use super::error::{Code, Error};
-use crate::config::Token;
+use super::error::{Code, Error, Result};
+use super::peer::Peer;
+use crate::capability::PLUGIN_HEADER;
+use crate::config::{Config, Token};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
 
-/// Digests have one length, so comparing them tells nothing of the token's.
-#[derive(Clone)]
-pub(super) struct Key([u8; 32]);
+/// Proxies and tunnels add these, or headers that start with `x-forwarded-`.
+const PROXY_HEADERS: [&str; 6] =
+    ["forwarded", "via", "x-real-ip", "x-client-ip", "cf-connecting-ip", "x-envoy-external-address"];
 
-impl From<&Token> for Key {
-    fn from(token: &Token) -> Self {
-        Self(Sha256::digest(&token.0.0).into())
+/// The node's token, which a reload may change.
+#[derive(Clone)]
+pub(super) struct Access(pub watch::Receiver<Arc<Config>>);
+
+/// The token that the node had when it let a request in.
+#[derive(Clone)]
+pub(super) struct Admission {
+    access: Access,
+    token: Option<Token>,
+}
+
+impl Access {
+    pub fn token(&self) -> Option<Token> {
+        self.0.borrow().http.token.clone()
     }
 }
 
-pub(super) async fn require_token(State(key): State<Key>, request: Request, next: Next) -> Response {
-    let sent = text(request.headers(), "authorization").and_then(|value| value.split_once(' '));
+impl Admission {
+    /// Waits until a reload has changed the token, or the node has stopped.
+    pub async fn revoked(mut self) {
+        let _ = self.access.0.wait_for(|config| config.http.token != self.token).await;
+    }
+}
+
+/// Guards every route that reads or changes something.
+pub(super) async fn admit(
+    State(access): State<Access>,
+    Extension(peer): Extension<Peer>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response> {
+    let token = access.token();
+    if let Some(token) = &token {
+        if let Err(error) = check_token(request.headers(), token) {
+            return Ok(([(header::WWW_AUTHENTICATE, "Bearer")], error).into_response());
+        }
+    } else {
+        check_site(&request)?;
+        check_direct(&request)?;
+        check_user(&peer).await?;
+    }
+    request.extensions_mut().insert(Admission { access, token });
+    Ok(next.run(request).await)
+}
+
+/// Guards the dashboard's files, which hold no data. A caller who is refused the API reads why on the page.
+pub(super) async fn admit_to_files(State(access): State<Access>, request: Request, next: Next) -> Result<Response> {
+    if access.token().is_none() {
+        check_site(&request)?;
+    }
+    Ok(next.run(request).await)
+}
+
+fn check_token(headers: &HeaderMap, token: &Token) -> Result<()> {
+    let sent = text(headers, "authorization").and_then(|value| value.split_once(' '));
+    // Digests have one length, so comparing them tells nothing of the token's.
+    let is_right = |sent: &str| Sha256::digest(sent.trim())[..].ct_eq(&Sha256::digest(&token.0.0)[..]).into();
     let why = match sent.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
-        Some((_, token)) if Sha256::digest(token.trim())[..].ct_eq(&key.0).into() => return next.run(request).await,
+        Some((_, sent)) if is_right(sent) => return Ok(()),
         Some(_) => "the token is wrong",
         None => "this node needs its token, as `Authorization: Bearer TOKEN`",
     };
-    ([(header::WWW_AUTHENTICATE, "Bearer")], Error::new(Code::Unauthorized, why)).into_response()
+    Err(Error::new(Code::Unauthorized, why))
 }
 
-pub(super) async fn refuse_other_sites(request: Request, next: Next) -> Response {
+fn check_site(request: &Request) -> Result<()> {
     let headers = request.headers();
     let host = text(headers, "host");
     let own_origin = |origin: &str| {
@@ -46,14 +101,45 @@ pub(super) async fn refuse_other_sites(request: Request, next: Next) -> Response
     let opens_dashboard = request.uri().path() == "/" && text(headers, "sec-fetch-dest") == Some("document");
     let embedded = matches!(text(headers, "sec-fetch-site"), Some("cross-site" | "same-site")) && !opens_dashboard;
     // Another site can point a name of its own at 127.0.0.1.
-    let why = if host.is_some_and(|host| !is_loopback(host)) {
-        "with no token, a node answers only to the Host localhost or a loopback address: set `http.token`"
+    if host.is_some_and(|host| !is_loopback(host)) {
+        Err(needs_token("answers only to the Host localhost or a loopback address"))
     } else if embedded || text(headers, "origin").is_some_and(|origin| !own_origin(origin)) {
-        "a page of another site sent this request"
+        Err(Error::new(Code::Forbidden, "a page of another site sent this request"))
     } else {
-        return next.run(request).await;
+        Ok(())
+    }
+}
+
+/// A proxy may run as the node's user, and a plugin's requests come from a node, so the socket's owner says nothing here.
+fn check_direct(request: &Request) -> Result<()> {
+    let is_from_proxy =
+        |name: &&HeaderName| PROXY_HEADERS.contains(&name.as_str()) || name.as_str().starts_with("x-forwarded-");
+    if let Some(name) = request.headers().keys().find(is_from_proxy) {
+        Err(needs_token(&format!("serves no forwarded request, and this one has the header `{name}`")))
+    } else if request.version() < Version::HTTP_11 {
+        // On its defaults nginx adds no header, and only this shows it.
+        Err(needs_token("serves no forwarded request, and this one is in HTTP/1.0, as nginx forwards them"))
+    } else if request.headers().contains_key(PLUGIN_HEADER) {
+        Err(needs_token("serves no plugin"))
+    } else {
+        Ok(())
+    }
+}
+
+async fn check_user(peer: &Peer) -> Result<()> {
+    let own = rustix::process::geteuid().as_raw();
+    let found = match peer.user().await {
+        Ok(Some(user)) if user == own || user == 0 => return Ok(()),
+        Ok(Some(user)) => format!("this request is from user {user}"),
+        Ok(None) => "this request is from no program of theirs that it can see".into(),
+        Err(error) => format!("it cannot tell whose this request is ({error})"),
     };
-    Error::new(Code::Forbidden, why).into_response()
+    Err(needs_token(&format!("serves only its own user ({own}) and root, and {found}")))
+}
+
+fn needs_token(rule: &str) -> Error {
+    let way_out = "set `http.token` or THALLO_TOKEN, and send it as `Authorization: Bearer TOKEN`";
+    Error::new(Code::Forbidden, format!("with no token, a node {rule}: {way_out}"))
 }
 
 pub(super) async fn harden(mut response: Response) -> Response {

@@ -13,6 +13,7 @@ mod health;
 mod history;
 mod jobs;
 mod metrics;
+mod peer;
 mod plugins;
 mod routes;
 mod server;
@@ -26,12 +27,13 @@ use thallo_queue::admin::Admin;
 use thallo_queue::client::Client;
 use thallo_queue::cluster::PluginReport;
 use thallo_queue::job::{Digest, PluginName};
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::{Mutex, Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use self::guard::Access;
 use self::history::History;
-use crate::config::HttpConfig;
+use crate::config::Config;
 use crate::partition::Pool;
 
 /// How long open requests have to end once the node has drained.
@@ -85,8 +87,10 @@ struct Node {
 
 impl Api {
     /// None if it is off, or the default address is taken.
-    pub async fn start(config: &HttpConfig, max_payload: usize) -> anyhow::Result<Option<Self>> {
-        let Some(listener) = server::bind(config.listen).await? else { return Ok(None) };
+    pub async fn start(configs: watch::Receiver<Arc<Config>>) -> anyhow::Result<Option<Self>> {
+        let config = configs.borrow().clone();
+        let max_payload = config.limits.payload;
+        let Some(listener) = server::bind(config.http.listen).await? else { return Ok(None) };
         let (connections, max_body) = (server::most_connections(), SMALLEST_BODY_LIMIT.max(2 * max_payload));
         let shared = Arc::new(Shared {
             node: OnceLock::new(),
@@ -100,7 +104,7 @@ impl Api {
             pushes: Mutex::new(()),
             stopping: CancellationToken::new(),
         });
-        let router = routes::router(config.token.as_ref()).with_state(shared.clone());
+        let router = routes::router(Access(configs)).with_state(shared.clone());
         let mut tasks = JoinSet::new();
         tasks.spawn(server::serve(listener, router, connections, shared.stopping.clone()));
         Ok(Some(Self { shared, tasks }))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::handler::Handler;
-use axum::middleware::{Next, from_fn, from_fn_with_state, map_response};
+use axum::middleware::{Next, from_fn_with_state, map_response};
 use axum::response::Response;
 use axum::routing::{MethodFilter, get, on};
 use axum::{Json, Router};
@@ -15,11 +15,10 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, Secur
 use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 
 use super::error::{Code, Error, Result};
-use super::guard::{self, Key};
+use super::guard::{self, Access};
 use super::{
     Shared, amend, cluster, control, dashboard, enqueue, events, health, history, jobs, metrics, plugins, state,
 };
-use crate::config::Token;
 
 type Routes = Router<Arc<Shared>>;
 
@@ -71,24 +70,23 @@ routes! {
     ]
 }
 
-pub(super) fn router(token: Option<&Token>) -> Routes {
+pub(super) fn router(access: Access) -> Routes {
     let mut document = Document::openapi();
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", bearer);
-    document.security = token.map(|_| vec![SecurityRequirement::new("token", [""; 0])]);
     let (open, guarded) = routes(&mut document);
-    let guarded = guarded.route("/openapi.json", get(Json(document)));
-    let all = |guarded| {
-        open.merge(dashboard::routes())
-            .merge(guarded)
-            .fallback(async || Error::new(Code::NotFound, "there is no such route; /openapi.json lists them"))
-            .method_not_allowed_fallback(async || Error::new(Code::MethodNotAllowed, "see the Allow header"))
+    let (document, current) = (Arc::new(document), access.clone());
+    let describe = async move || {
+        let mut document = openapi::OpenApi::clone(&document);
+        document.security = current.token().map(|_| vec![SecurityRequirement::new("token", [""; 0])]);
+        Json(document)
     };
-    let router = match token {
-        Some(token) => all(guarded.route_layer(from_fn_with_state(Key::from(token), guard::require_token))),
-        None => all(guarded).layer(from_fn(guard::refuse_other_sites)),
-    };
-    router.layer(map_response(guard::harden))
+    let guarded = guarded.route("/openapi.json", get(describe));
+    open.merge(dashboard::routes().route_layer(from_fn_with_state(access.clone(), guard::admit_to_files)))
+        .merge(guarded.route_layer(from_fn_with_state(access, guard::admit)))
+        .fallback(async || Error::new(Code::NotFound, "there is no such route; /openapi.json lists them"))
+        .method_not_allowed_fallback(async || Error::new(Code::MethodNotAllowed, "see the Allow header"))
+        .layer(map_response(guard::harden))
 }
 
 /// Routes the operation `name` to `handler`, and describes its errors.

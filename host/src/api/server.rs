@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use anyhow::Context;
 use axum::Router;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use rustix::process::{Resource, getrlimit};
@@ -14,11 +16,15 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use super::peer::Peer;
 use super::stall::Impatient;
 use crate::config::Listen;
 
 const MOST_CONNECTIONS: u64 = 4096;
-/// How long a connection may be idle, take to send a request, or leave an answer unread.
+/// How long a connection may wait for the whole head of its next request. Load balancers keep an idle
+/// connection for 60 seconds, and answer 502 if the server closes it just as they use it again.
+const IDLE: Duration = Duration::from_secs(75);
+/// How long a caller may take to send a body, or leave an answer unread.
 pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 const LONGEST_HEAD: usize = 64 << 10;
 /// How many connections past the bound are told so at once. Further ones are just closed.
@@ -60,11 +66,18 @@ pub(super) async fn serve(mut listener: TcpListener, router: Router, most: usize
 
 async fn converse(stream: TcpStream, router: Router, stopping: CancellationToken) {
     let _ = stream.set_nodelay(true);
+    // It fails only if the caller has left.
+    let Ok(peer) = Peer::of(&stream) else { return };
+    let router = TowerToHyperService::new(router);
+    let service = service_fn(move |mut request: http::Request<Incoming>| {
+        request.extensions_mut().insert(peer.clone());
+        router.call(request)
+    });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(PATIENCE)
+        .header_read_timeout(IDLE)
         .max_buf_size(LONGEST_HEAD)
-        .serve_connection(TokioIo::new(Impatient::new(stream, PATIENCE)), TowerToHyperService::new(router));
+        .serve_connection(TokioIo::new(Impatient::new(stream, PATIENCE)), service);
     let mut connection = std::pin::pin!(connection);
     if stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
         connection.as_mut().graceful_shutdown();

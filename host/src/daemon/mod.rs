@@ -44,7 +44,8 @@ const GRACE: Duration = Duration::from_secs(3);
 pub async fn run(config: Config, name: NodeName, until_idle: bool) -> anyhow::Result<()> {
     let (mut signals, hangups) = (Signals::install()?, signal(SignalKind::hangup())?);
     let working_dir = WorkingDir::at_start();
-    let mut api = Api::start(&config.http, config.limits.payload).await?;
+    let (reloaded, mut configs) = watch::channel(Arc::new(config.clone()));
+    let mut api = Api::start(configs.clone()).await?;
     let (shards, registry) = tokio::select! {
         opened = open(&config, &name) => opened?,
         () = signals.next() => return Ok(()),
@@ -86,7 +87,6 @@ pub async fn run(config: Config, name: NodeName, until_idle: bool) -> anyhow::Re
         chores.spawn(own.run(leave.clone()));
         own_shards.insert(partition.clone(), OwnShard { store: store.clone(), standing });
     }
-    let (reloaded, mut configs) = watch::channel(Arc::new(config.clone()));
     let partitions = Arc::new(Partitions {
         node: name.clone(),
         wiring: wiring.clone(),

@@ -1,5 +1,6 @@
 //! Where a node listens, and whom it answers.
 
+use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Command, Stdio};
 
@@ -30,6 +31,80 @@ fn with_no_token_a_page_of_another_site_can_neither_read_nor_change() {
     let followed_link = api.with("sec-fetch-site: cross-site").with("sec-fetch-dest: document").get("/");
     assert_eq!(followed_link.status, 200);
     assert!(followed_link.head.contains("content-security-policy: default-src 'none'"));
+}
+
+#[test]
+fn with_no_token_only_the_nodes_own_user_and_root_are_served() {
+    if !can_switch_users() {
+        return;
+    }
+    let (owner, superuser) = (User { id: 61000, member_of: None }, User { id: 0, member_of: None });
+    let mut site = Site::at("sqlite:data/thallo.db");
+    site.open_to_all();
+    std::fs::create_dir(site.path("data")).unwrap();
+    std::os::unix::fs::chown(site.path("data"), Some(owner.id), None).unwrap();
+    for listen in ["127.0.0.1:0", "[::1]:0"] {
+        if TcpListener::bind(listen).is_err() {
+            return skip("this machine has no IPv6");
+        }
+        let mut node = Process::start(&mut site.command_as(owner, "022", &["run", "--listen", listen]));
+        let api = Api::of(&mut node);
+        until("the node is ready", || api.get("/readyz").status == 200);
+        let curl = |user: User, path: &str, args: &[&str]| {
+            let mut curl = user.command("curl");
+            curl.args(["--disable", "--silent", "--globoff", "--noproxy", "*", "--write-out", " %{http_code}"]);
+            Process::start(curl.args(args).arg(format!("http://{}{path}", api.address))).finish().stdout
+        };
+        let job = ["--data", r#"{"task": "probe", "queue": "idle"}"#];
+        for (path, args) in [("/v1/jobs", &job[..]), ("/v1/jobs", &[]), ("/v1/events", &[]), ("/metrics", &[])] {
+            let answer = curl(User::NOBODY, path, args);
+            let names_the_way_out = answer.contains("from user 65534") && answer.contains("`http.token`");
+            assert!(answer.ends_with(" 403") && names_the_way_out, "{answer}");
+        }
+        for path in ["/healthz", "/readyz", "/"] {
+            assert!(curl(User::NOBODY, path, &[]).ends_with(" 200"), "{path}");
+        }
+        for user in [owner, superuser] {
+            assert!(curl(user, "/v1/jobs", &job).ends_with(" 202"));
+        }
+        assert_eq!(api.post("/v1/bulk/delete?queue=idle", "").json(200)["count"], 2);
+        node.stop();
+    }
+}
+
+#[test]
+fn with_no_token_a_forwarded_request_is_refused_unless_it_is_a_probe() {
+    let (_site, _node, api) = served(Store::Sqlite, "");
+    for header in ["forwarded: for=192.0.2.1", "x-forwarded-for: 192.0.2.1", "x-forwarded-proto: https", "via: 1.1 a"] {
+        api.with(header).get("/v1/status").refuses(403, "forbidden", "no forwarded request");
+        assert_eq!(api.with(header).with("host: jobs.example").get("/healthz").status, 200);
+    }
+    // As nginx forwards on its defaults.
+    let mut stream = TcpStream::connect(&api.address).unwrap();
+    write!(stream, "GET /v1/status HTTP/1.0\r\nhost: {}\r\nconnection: close\r\n\r\n", api.address).unwrap();
+    Answer::read(stream).refuses(403, "forbidden", "`http.token`");
+}
+
+#[test]
+fn a_reload_replaces_the_token_and_ends_the_streams_that_the_old_one_opened() {
+    let (site, mut node, api) = served(Store::Sqlite, "");
+    let bearer = |token: &str| api.with(&format!("authorization: Bearer {token}"));
+    for (old, new) in [("none", "first"), ("first", "second")] {
+        let mut events = bearer(old).open("GET", "/v1/events", 0);
+        let mut status = [0; 12];
+        events.read_exact(&mut status).unwrap();
+        assert_eq!(&status, b"HTTP/1.1 200");
+        site.configure(&format!("[http]\ntoken = {new:?}"));
+        node.signal(Signal::HUP);
+        events.read_to_end(&mut Vec::new()).unwrap();
+        bearer(old).get("/v1/status").refuses(401, "unauthorized", "wrong");
+        assert!(bearer(new).get("/openapi.json").json(200)["security"].is_array());
+    }
+    site.configure("[http]\ntoken = ' '");
+    node.signal(Signal::HUP);
+    node.await_log("the configuration stays as it was");
+    bearer("second").get("/v1/status").json(200);
+    assert!(!node.stop().stderr.contains("only a restart"));
 }
 
 #[test]
