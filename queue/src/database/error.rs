@@ -68,6 +68,10 @@ impl From<Error> for store::Error {
             Error::Config(why) => Self::Config(why),
             Error::TooLarge => Self::Refused(error.to_string()),
             Error::Server(refusal) if is_refusal(&refusal.sqlstate) => Self::Refused(refusal.to_string()),
+            // PgBouncer has one SQLSTATE for every error of its own.
+            Error::Server(refusal) if refusal.message.contains("authentication failed") => {
+                Self::Refused(refusal.to_string())
+            }
             Error::Server(_) | Error::Unavailable(_) => Self::Unavailable(error.to_string()),
         }
     }

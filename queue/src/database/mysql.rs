@@ -8,7 +8,7 @@ use super::{CONNECT_TIMEOUT, Error, KEEPALIVE_IDLE, Result, ServerError, blockin
 /// The driver has one bound for both directions, and sends a large parameter in packets of this size.
 const LARGEST_PACKET: usize = 16 << 20;
 /// Shutting down, read-only, killed, or idle for too long.
-const CONNECTION_ERRORS: [u16; 6] = [1053, 1290, 1792, 1836, 1927, 4031];
+const CONNECTION_ERRORS: [u16; 5] = [1053, 1290, 1836, 1927, 4031];
 /// To skip the check of the host's name, the driver looks for this word in the text of rustls's error.
 /// That text has the word only if it is the name that was expected.
 const UNCHECKED_NAME: &str = "NotValidForName";

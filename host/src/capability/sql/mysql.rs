@@ -19,8 +19,7 @@ use crate::capability::pool::Ping;
 
 const CANNOT_BE_PREPARED: u16 = 1295;
 const BINARY_CHARSET: u16 = 63;
-/// For the node's own statements, which find a connection and kill it.
-const KILL_TIMEOUT: Duration = Duration::from_secs(10);
+const OWN_STATEMENT_TIMEOUT: Duration = Duration::from_secs(10);
 
 struct MySql {
     /// None only while it is dropped.
@@ -28,6 +27,8 @@ struct MySql {
     config: Config,
     /// Its id and client address, as the server lists them. A restarted server gives the id alone to another.
     listed_as: Option<(u64, String)>,
+    /// What the server set when the connection opened. A reset undoes that too.
+    initial_settings: Option<String>,
     is_busy: bool,
     /// Whether the session may have changed `LAST_INSERT_ID()`.
     has_inserted: bool,
@@ -37,12 +38,48 @@ struct MySql {
 pub async fn connect(url: &str, max_reply: usize) -> Result<Box<dyn Driver>, Fault> {
     let config = Config::parse(url)?;
     let mut connection = config.connect(max_reply).await?;
+    let inquiries = async { (listed_as(&mut connection).await, initial_settings(&mut connection).await) };
+    let late = |_| Fault::Lost(format!("no answer in {OWN_STATEMENT_TIMEOUT:?}"));
+    let (listed_as, initial_settings) = tokio::time::timeout(OWN_STATEMENT_TIMEOUT, inquiries).await.map_err(late)?;
+    Ok(Box::new(MySql {
+        connection: Some(connection),
+        config,
+        listed_as,
+        initial_settings,
+        is_busy: false,
+        has_inserted: false,
+        cleanup: Cleanup::Reset,
+    }))
+}
+
+async fn listed_as(connection: &mut Conn) -> Option<(u64, String)> {
     let own = "SELECT CAST(id AS UNSIGNED), host FROM information_schema.processlist WHERE id = CONNECTION_ID()";
-    let listed = tokio::time::timeout(KILL_TIMEOUT, connection.query_first::<mysql_async::Row, _>(own)).await;
-    let listed = listed.map_err(|_| Fault::Lost(format!("no answer in {KILL_TIMEOUT:?}")))?.ok().flatten();
-    let listed_as = listed.and_then(|row| mysql_async::from_row_opt(row).ok());
-    let connection = Some(connection);
-    Ok(Box::new(MySql { connection, config, listed_as, is_busy: false, has_inserted: false, cleanup: Cleanup::Reset }))
+    mysql_async::from_row_opt(connection.query_first(own).await.ok()??).ok()
+}
+
+/// The SET statements of the server's `init_connect`, and then ours, which override them.
+async fn initial_settings(connection: &mut Conn) -> Option<String> {
+    let text = |value| mysql_async::from_value_opt::<String>(value).ok();
+    let script = text(connection.query_first("SELECT @@init_connect").await.ok()??)?;
+    let (mut tokens, mut start, mut settings) = (Tokens::new(&script, Dialect::MySql), 0, Vec::new());
+    while start < script.len() {
+        let has_more = tokens.any(|token| token == Token::Symbol(';'));
+        let end = script.len() - tokens.rest.len();
+        let statement = &script[start..end - usize::from(has_more)];
+        settings.extend(Statement::new(statement, Dialect::MySql).starts_with("SET").then_some(statement));
+        start = end;
+    }
+    if settings.is_empty() {
+        return None;
+    }
+    // The server does not run it for an administrator.
+    let privileges = ["SUPER", "CONNECTION_ADMIN", "CONNECTION ADMIN", "ALL PRIVILEGES ON *.*"];
+    let grants: Vec<Stored> = connection.query("SHOW GRANTS").await.unwrap_or_default();
+    if grants.into_iter().filter_map(text).any(|grant| privileges.iter().any(|it| grant.contains(it))) {
+        return None;
+    }
+    settings.extend(connection.opts().setup().iter().map(String::as_str));
+    Some(settings.join("\n;"))
 }
 
 #[async_trait]
@@ -104,7 +141,11 @@ impl Driver for MySql {
     async fn reset(&mut self) -> bool {
         self.has_inserted = false;
         let Some(connection) = &mut self.connection else { return false };
-        matches!(connection.reset().await, Ok(true))
+        let is_reset = matches!(connection.reset().await, Ok(true));
+        match &self.initial_settings {
+            Some(settings) if is_reset => connection.query_drop(settings).await.is_ok(),
+            _ => is_reset,
+        }
     }
 }
 
@@ -142,7 +183,7 @@ impl Drop for MySql {
             && let Some(listed_as) = self.listed_as.take()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
-            runtime.spawn(tokio::time::timeout(KILL_TIMEOUT, kill(self.config.clone(), listed_as)));
+            runtime.spawn(tokio::time::timeout(OWN_STATEMENT_TIMEOUT, kill(self.config.clone(), listed_as)));
         }
     }
 }

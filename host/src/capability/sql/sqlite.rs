@@ -99,7 +99,9 @@ impl Driver for Sqlite {
     }
 
     async fn run(&mut self, statement: &Statement<'_>, parameters: Vec<Value>, reply: Reply) -> Result<Reply, Fault> {
-        if statement.calls("total_changes") || (statement.calls("changes") && !self.has_written) {
+        if statement.calls_without_arguments("total_changes")
+            || (statement.calls_without_arguments("changes") && !self.has_written)
+        {
             let why = "changes() and total_changes() would count other jobs' rows; use the count that `execute` gives";
             return Err(Fault::Refused(Error::Invalid(why.into())));
         } else if statement.kind == Kind::Other {

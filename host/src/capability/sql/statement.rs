@@ -13,6 +13,7 @@ const MAX_NAMES: usize = 256;
 const MAX_ARGUMENTS: usize = 256;
 const SESSION_LOCKS: &str = "pg_advisory_lock pg_advisory_lock_shared pg_try_advisory_lock pg_try_advisory_lock_shared";
 const SESSION_UNLOCKS: &str = "pg_advisory_unlock pg_advisory_unlock_shared pg_advisory_unlock_all";
+const TRANSACTION_LOCKS: &str = "pg_advisory_xact_lock pg_advisory_xact_lock_shared";
 const NO_TOKEN: Token<'static> = Token::Symbol(';');
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,6 +76,12 @@ impl<'a> Statement<'a> {
         names.split(' ').any(|name| self.functions.contains(name))
     }
 
+    /// Unlike `calls`, this is not misled by a name with a list of columns, as in `WITH changes (id) AS`.
+    pub fn calls_without_arguments(&self, names: &str) -> bool {
+        self.calls(names)
+            && self.tokens().zip(self.tokens().skip(2)).any(|(name, end)| name.is(names) && end == Token::Symbol(')'))
+    }
+
     pub fn takes_session_lock(&self) -> bool {
         self.calls(SESSION_LOCKS)
     }
@@ -97,6 +104,8 @@ impl<'a> Statement<'a> {
             }
             Dialect::Postgres if self.calls("set_config") && sets_config(self.text) => Some("a setting"),
             Dialect::Postgres if self.takes_session_lock() && !self.calls(SESSION_UNLOCKS) => Some("a lock"),
+            Dialect::Postgres if self.only_calls("set_config") => Some("a setting"),
+            Dialect::Postgres if self.only_calls(TRANSACTION_LOCKS) => Some("a lock"),
             Dialect::MySql if first.is("SET") => {
                 let outlives_session = second.is("GLOBAL PERSIST PERSIST_ONLY PASSWORD DEFAULT STATEMENT");
                 (!outlives_session).then_some("a setting or a variable")
@@ -106,7 +115,9 @@ impl<'a> Statement<'a> {
             Dialect::MySql if first.is("LOCK") || (self.calls("get_lock") && !self.calls("release_lock")) => {
                 Some("a lock")
             }
-            Dialect::MySql if self.calls("row_count found_rows") => Some("an earlier statement's count of rows"),
+            Dialect::MySql if self.calls_without_arguments("row_count found_rows") => {
+                Some("an earlier statement's count of rows")
+            }
             Dialect::MySql
                 if self.calls("lastval") || (self.kind == Kind::Plain && self.has_pair("PREVIOUS", "VALUE")) =>
             {
@@ -124,6 +135,14 @@ impl<'a> Statement<'a> {
 
     fn tokens(&self) -> Tokens<'a> {
         Tokens::new(self.text, self.dialect)
+    }
+
+    /// Whether it is a SELECT of `names` that does nothing else, which would see their effect.
+    fn only_calls(&self, names: &str) -> bool {
+        self.starts_with("SELECT")
+            && self.calls(names)
+            && self.functions.iter().all(|name| Token::Word(name).is(names) || name == "hashtext")
+            && !self.tokens().any(|token| token.is("FROM"))
     }
 
     fn has_pair(&self, first: &str, second: &str) -> bool {
@@ -253,7 +272,10 @@ mod tests {
             (Postgres, "SELECT pg_catalog.SET_CONFIG('a.b', lower($1), false)", true),
             (Postgres, "SELECT set_config('a.b', lower($1), true), f()", false),
             (Postgres, "SELECT 'set_config(a, b, false)' -- pg_advisory_lock(1)", false),
-            (Postgres, "SELECT pg_advisory_xact_lock(1)", false),
+            (Postgres, "SELECT set_config('a.b', $1, true)", true),
+            (Postgres, "SELECT pg_advisory_xact_lock(hashtext($1))", true),
+            (Postgres, "SELECT pg_advisory_xact_lock(1), f()", false),
+            (MySql, "WITH row_count (n) AS (SELECT 1) SELECT n FROM row_count", false),
             (Postgres, "UPDATE t SET role = 1", false),
             (Postgres, "ALTER ROLE r SET search_path = a", false),
             (Postgres, "SELECT 1 INTO TEMP t", true),

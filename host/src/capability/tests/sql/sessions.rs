@@ -166,6 +166,9 @@ async fn nothing_outlives_its_session_on_postgres_or_behind_a_pooler() {
     }
     let mut with_options = job(&one_connection(&format!("{}?options=-c%20search_path%3Dacme", pooler.url())));
     assert_error(execute(&mut with_options, "SELECT 1").await, "Failed", "ALTER ROLE");
+    let stranger = thallo_queue::database::postgres::Config::parse(&pooler.url().replace("hunter2", "other")).unwrap();
+    let error = stranger.connect(1000).await.map(drop).unwrap_err().into();
+    assert!(matches!(error, thallo_queue::store::Error::Refused(_)), "{error:?}");
 }
 
 #[tokio::test]
@@ -202,6 +205,13 @@ async fn nothing_outlives_its_session_on_mysql() {
     execute(&mut job, "INSERT INTO ids (job) VALUES (0)").await.unwrap();
     execute(&mut job, "INSERT INTO ids VALUES (1000, 0)").await.unwrap();
     assert_eq!(number(&mut job, "SELECT LAST_INSERT_ID()").await, 303);
+
+    server.query("SET GLOBAL init_connect = 'DELETE FROM ids; SET group_concat_max_len = 777, time_zone = \"+09:00\"'");
+    let mut job = self::job(&one_connection(&server.url()));
+    execute(&mut job, "INSERT INTO ids (job) VALUES (7)").await.unwrap();
+    let after_a_reset =
+        "SELECT CONCAT_WS(' ', @@group_concat_max_len, @@time_zone, COUNT(*)) FROM ids WHERE job = 7 AND id > 1000";
+    assert_eq!(text(&mut job, after_a_reset).await, "777 +00:00 1");
 }
 
 #[tokio::test]
