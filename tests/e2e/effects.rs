@@ -104,6 +104,24 @@ fn follow_ups_reach_a_shard_that_was_down(store: Store) {
     assert_eq!(site.ok(&["state", "list", "fx"]), "near\t1\n");
 }
 
+#[test]
+fn follow_ups_wait_while_their_shard_would_lose_them() {
+    let (site, far) = (site(Store::Sqlite), RedisServer::start(&[]));
+    site.configure(&format!("[partition.default]\n[partition.far]\nstore = {{ url = {:?} }}", far.url()));
+    let mut node = site.node("a");
+    far.query::<()>(&["CONFIG", "SET", "maxmemory-policy", "allkeys-lru"]);
+    node.await_log("new jobs are refused");
+    // The node's other connection reads the settings again within a second.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    let mut follow_ups = brood("fx.count", 3, "far");
+    follow_ups["queue"] = json!("far");
+    let then = fan_out(&site, json!([follow_ups]));
+    node.await_log("follow-ups wait in the outbox");
+    assert!(!far.query::<bool>(&["EXISTS", "{thallo.far}:jobs"]));
+    far.query::<()>(&["CONFIG", "SET", "maxmemory-policy", "noeviction"]);
+    assert_eq!(site.await_state(&then, "succeeded")["result"][0]["succeeded"], 3);
+}
+
 fn another_plugins_tasks_and_state_are_out_of_reach(store: Store) {
     let site = site(store);
     site.plugin("twin", "effects");

@@ -52,15 +52,14 @@ impl Outlet for Destination {
         match self {
             Self::Store(shards) => {
                 let store = persist(|| shards.of(&queue)).await?;
-                let send = async |jobs| {
-                    let request = Enqueue::new(queue.clone(), jobs, store.now());
-                    Ok(conclude(shards, &request, persist(|| store.enqueue(&request)).await?).await)
-                };
-                match send(jobs.clone()).await {
+                let mut request = Enqueue::new(queue, jobs, store.now());
+                let mut enqueued = persist(|| store.enqueue(&request)).await;
+                if matches!(enqueued, Err(Error::Stale)) {
                     // The store's clock has stepped forward since the request was dated.
-                    Err(Error::Stale) => send(jobs).await,
-                    sent => sent,
+                    request.sent_at = store.now();
+                    enqueued = persist(|| store.enqueue(&request)).await;
                 }
+                Ok(conclude(shards, &request, enqueued?).await)
             }
             Self::Source(connections) => persist(|| connections.publish(&queue, &jobs)).await,
         }

@@ -67,6 +67,19 @@ fn a_replica_stands_in_for_the_append_only_file_for_as_long_as_it_is_there() {
 }
 
 #[test]
+fn a_producer_waits_for_a_replica_that_is_still_getting_its_first_copy() {
+    let primary = server(&["--appendonly", "no", "--repl-diskless-sync-delay", "600"]);
+    let _replica = server(&["--replicaof", "127.0.0.1", &primary.port().to_string()]);
+    await_info(&primary, "connected_slaves:1");
+    let site = equip(Site::at(&primary.url()), CREDENTIALS);
+    assert!(site.ok(&["check"]).contains("still loading its copy"));
+    let producer = site.start(&["enqueue", "probe"]);
+    await_info(&primary, "blocked_clients:1");
+    set(&primary, "repl-diskless-sync-delay", "0");
+    assert_eq!(producer.finish().code, Some(0));
+}
+
+#[test]
 fn a_running_node_takes_no_job_from_http_or_a_source_while_its_store_evicts() {
     let feed = Feed::new(Kind::List).unwrap();
     let site = site(Store::Redis, &format!("[partition.local]\n{}", feed.partition("")));

@@ -1,22 +1,36 @@
 //! An estimate of a server's clock, so that times in records agree whatever a node's own says.
 
 use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Instant;
 
 use crate::time::Timestamp;
 
-#[derive(Default)]
+/// Between two replies it runs on the monotonic clock, so setting this machine's time does not move it.
 pub(super) struct RemoteClock {
-    offset: AtomicI64,
+    origin: Instant,
+    /// What the server's clock said at `origin`.
+    at_origin: AtomicI64,
+}
+
+impl Default for RemoteClock {
+    /// This machine's time stands in until the first reply.
+    fn default() -> Self {
+        Self { origin: Instant::now(), at_origin: Timestamp::now().0.into() }
+    }
 }
 
 impl RemoteClock {
     /// Takes the time in a reply that has just arrived. The estimate lags by that reply's journey.
     pub fn observe(&self, millis: i64) -> Timestamp {
-        self.offset.store(millis - Timestamp::now().0, Ordering::Relaxed);
+        self.at_origin.store(millis - self.elapsed(), Ordering::Relaxed);
         Timestamp(millis)
     }
 
     pub fn now(&self) -> Timestamp {
-        Timestamp(Timestamp::now().0 + self.offset.load(Ordering::Relaxed))
+        Timestamp(self.at_origin.load(Ordering::Relaxed) + self.elapsed())
+    }
+
+    fn elapsed(&self) -> i64 {
+        self.origin.elapsed().as_millis() as i64
     }
 }

@@ -106,6 +106,9 @@ impl Health {
             (None, Some(Promotable::Unknown(why))) => (1, format!("a write needs a replica while {why}")),
             (None, Some(Promotable::Some)) => (1, "a write needs a replica while one could be promoted".into()),
             (None, _) if online > 0 => (1, "a write needs a replica while one could be promoted".into()),
+            (None, _) if !info.has_append_only_file() && info.get("connected_slaves") > Some(0) => {
+                (1, "a write needs the replica that is still loading its copy".into())
+            }
             (None, Some(Promotable::None)) => {
                 health.warnings.push("no replica could be promoted, so jobs are kept on the primary alone".into());
                 (0, String::new())

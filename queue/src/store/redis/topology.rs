@@ -253,9 +253,10 @@ impl Finder {
                     self.record(&seed, connection, &answer);
                     return Ok((seed, answer));
                 }
-                Ok(Some((unanswered, _))) => failures.push(unanswered.err()),
+                Ok(Some((unanswered, seed))) if self.servers.hosts.contains(&seed) => failures.push(unanswered.err()),
                 Ok(None) => return Err(self.most_telling(failures)),
-                Err(_slow) => {}
+                // What is wrong with a seed that was only learned says nothing about the configuration.
+                Ok(Some(_)) | Err(_) => {}
             }
         }
     }
