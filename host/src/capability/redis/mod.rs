@@ -18,7 +18,7 @@ use crate::config::RedisUrl;
 const REFUSED: &str = "ASKING AUTH CLIENT HELLO MONITOR PSUBSCRIBE PSYNC PUNSUBSCRIBE QUIT READONLY READWRITE REPLCONF \
     RESET SELECT SSUBSCRIBE SUBSCRIBE SUNSUBSCRIBE SYNC UNSUBSCRIBE";
 /// They take no turn in the pool, or jobs that wait in them could keep out the job that they wait for.
-const BLOCKING: &str = "BLMOVE BLMPOP BLPOP BRPOP BRPOPLPUSH BZMPOP BZPOPMAX BZPOPMIN WAIT WAITAOF";
+const BLOCKING: &str = "BLMOVE BLMPOP BLPOP BRPOP BRPOPLPUSH BZMPOP BZPOPMAX BZPOPMIN";
 /// Replies that no later attempt would change.
 const MISTAKES: [&str; 3] = ["ERR unknown command", "ERR wrong number of arguments", "ERR syntax error"];
 
@@ -69,6 +69,12 @@ impl Server {
         let was_open = unfinished.is_some();
         let mut transaction = match unfinished {
             Some(transaction) => transaction,
+            // On another connection than the job's writes had, it would confirm them without waiting.
+            None if matches!(name.as_str(), "WAIT" | "WAITAOF") => {
+                let why =
+                    "counts only its own connection's writes; keep one with WATCH before them, and UNWATCH after it";
+                return Err(Error::Invalid(format!("{name} {why}")));
+            }
             None => {
                 let turn = if blocks(&name, words) { None } else { self.pool.turn().await };
                 let lease = self.pool.lease(turn, Box::pin(Connection::open(grants, &self.url))).await?;

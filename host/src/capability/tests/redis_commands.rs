@@ -97,6 +97,15 @@ async fn a_job_keeps_its_connection_from_watch_until_exec() {
 }
 
 #[tokio::test]
+async fn wait_runs_only_on_the_connection_that_wrote() {
+    let (_server, grants) = start();
+    let mut job = job(&grants);
+    script(&mut job, "SET a 1").await;
+    assert_error(ask(&mut job, "wait 0 0").await, "Invalid", "WATCH");
+    assert_eq!(script(&mut job, "WATCH a; SET a 2; WAIT 0 0").await, ":0");
+}
+
+#[tokio::test]
 async fn a_lost_transaction_runs_none_of_its_commands() {
     let (mut server, grants) = start();
     let mut job = job(&grants);
