@@ -78,6 +78,10 @@ impl RabbitServer {
         !self.log().contains("RabbitMQ 3.10.")
     }
 
+    pub fn is_version_3(&self) -> bool {
+        self.log().contains("RabbitMQ 3.")
+    }
+
     fn log(&self) -> String {
         fs::read_to_string(self.dir.path().join("server.log")).unwrap_or_default()
     }

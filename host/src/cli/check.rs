@@ -1,10 +1,10 @@
 //! `thallo check`
 
+mod sources;
+
 use anyhow::bail;
 use serde::Serialize;
 use thallo_queue::hint::did_you_mean;
-use thallo_queue::job::Queue;
-use thallo_queue::source::{Source, SourceConfig};
 use thallo_queue::store::{self, IfMissing, Location, StoreConfig};
 
 use super::{Context, output, plugin};
@@ -37,15 +37,8 @@ pub(super) async fn run(context: &Context) -> anyhow::Result<()> {
     for shard in std::iter::once(config.store.clone()).chain(config.other_shards()) {
         probe(&shard).await.into_iter().for_each(|(level, message)| note(level, format!("store {shard}"), message));
     }
-    for (name, partition) in &config.partitions {
-        let Some(source) = &partition.source else { continue };
-        for queue in partition.queues_or(name) {
-            let (level, message) = match count(source, &queue).await {
-                Ok(count) => (Level::Ok, format!("{source} answers, and has {count} messages")),
-                Err(error) => (Level::Error, error.to_string()),
-            };
-            note(level, format!("source of queue {queue}"), message);
-        }
+    for (queue, level, message) in sources::check(config).await {
+        note(level, format!("source of queue {queue}"), message);
     }
     let plugins = plugin::in_folder(config, config.loader.dir.clone()).await?;
     let pushed_to = config.loader.accept_pushed;
@@ -106,11 +99,4 @@ async fn probe(config: &StoreConfig) -> Vec<(Level, String)> {
             .collect(),
         Err(error) => vec![(Level::Error, error.to_string())],
     }
-}
-
-async fn count(config: &SourceConfig, queue: &Queue) -> store::Result<u64> {
-    let mut source = Source::open(config, queue).await?;
-    let waiting = source.waiting().await;
-    source.close().await;
-    waiting
 }

@@ -29,8 +29,7 @@ impl Log {
     pub fn start(format: Format, keeps_running: bool) -> Self {
         let is_buffered = keeps_running && log_buffer::start().is_ok();
         let filter = EnvFilter::builder().with_default_directive(Level::INFO.into()).with_env_var("THALLO_LOG");
-        // lapin logs each error that it also returns, and some that are expected.
-        let filter = filter.from_env_lossy().add_directive("lapin=off".parse().expect("a valid directive"));
+        let filter = filter.from_env_lossy();
         // It would report a failed write with `eprintln!`, which panics when that fails too.
         let logs = tracing_subscriber::fmt().log_internal_errors(false).with_env_filter(filter).with_target(false);
         let logs = logs.with_writer(move || writer(is_buffered));

@@ -1,7 +1,7 @@
 //! `thallo status`
 
 use bytesize::ByteSize;
-use thallo_queue::admin::{BarrierStatus, Status};
+use thallo_queue::admin::{BarrierStatus, Status, UnfedRows};
 use thallo_queue::cluster::Reach;
 use thallo_queue::job::State;
 
@@ -86,7 +86,14 @@ fn sources(status: &Status) -> std::io::Result<()> {
     print("")?;
     print_table(["QUEUE", "SOURCE", "FEEDER", "WAITING", "HELD", "TAKEN", "DUPLICATES"], rows)?;
     let mut down = fed().filter_map(|(_, source)| Some((&source.queue, source.error.as_ref()?)));
-    down.try_for_each(|(queue, error)| print(format_args!("Queue {queue} is not fed: {}", line(error))))
+    down.try_for_each(|(queue, error)| print(format_args!("Queue {queue} is not fed: {}", line(error))))?;
+    for (_, source) in fed().filter(|(_, source)| source.oversized > 0) {
+        let (queue, rows) = (&source.queue, source.oversized);
+        print(format_args!("Queue {queue} leaves {rows} rows in its outbox, which are too large for jobs."))?;
+    }
+    status.unfed.iter().try_for_each(|UnfedRows { url, table, queue, rows }| {
+        print(format_args!("Table {table} of {url} has {rows} rows for queue {queue:?}, which no node feeds from it."))
+    })
 }
 
 fn barrier(status: &Status, barrier: &BarrierStatus) -> std::io::Result<()> {

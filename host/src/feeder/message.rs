@@ -4,11 +4,19 @@ use sha2::{Digest, Sha256};
 use thallo_queue::job::{JobId, JobRequest, NewJob, Queue, Task};
 use thallo_queue::source::Message;
 
-/// How much is kept of a message that is too large, unless payloads may be larger.
-const KEPT: usize = 32 << 20;
+/// The most bytes of a message that one dead job holds. Every store takes that many in one request.
+const PART: usize = 64 << 20;
 
-/// With a `task`, the message is its payload. Also says whether a second delivery would get the same id.
-pub(super) fn job_of(message: &Message, queue: &Queue, task: Option<&Task>, max_payload: usize) -> (NewJob, bool) {
+pub(super) struct ReadMessage {
+    pub job: NewJob,
+    /// Dead jobs with the rest of the bytes, of a message that is too large even for one of those.
+    pub further_parts: Vec<NewJob>,
+    /// Whether a second delivery would get the same id.
+    pub is_named: bool,
+}
+
+/// With a `task`, the message is its payload.
+pub(super) fn job_of(message: &Message, queue: &Queue, task: Option<&Task>, max_payload: usize) -> ReadMessage {
     let id = message.id.as_ref().map_or_else(JobId::generate, |id| id_of(queue, id));
     let read = || {
         let (mut request, payload) = match task {
@@ -22,15 +30,23 @@ pub(super) fn job_of(message: &Message, queue: &Queue, task: Option<&Task>, max_
         request.id.get_or_insert_with(|| id.clone());
         request.check_with(payload, max_payload).map_err(|invalid| invalid.to_string())
     };
-    let job = read().unwrap_or_else(|why| {
-        let (size, kept) = (message.body.len(), KEPT.max(max_payload));
-        let cut = if size > kept { format!("; these are the first {kept} of its {size} bytes") } else { String::new() };
-        // The cause may quote the message.
-        let why = format!("the message is not a job: {}{cut}", &why[..why.floor_char_boundary(1000)]);
-        NewJob::malformed(id.clone(), queue.clone(), message.body.slice(..size.min(kept)), why)
-    });
-    let is_named = message.id.is_some() || *job.id() != id;
-    (job, is_named)
+    let (job, further_parts) = match read() {
+        Ok(job) => (job, Vec::new()),
+        Err(why) => {
+            let (size, parts) = (message.body.len(), message.body.len().div_ceil(PART));
+            // The cause may quote the message.
+            let why = format!("the message is not a job: {}", &why[..why.floor_char_boundary(1000)]);
+            let part = |number: usize| {
+                let bytes = message.body.slice((number - 1) * PART..size.min(number * PART));
+                let why =
+                    if parts > 1 { format!("{why}; this is part {number} of {parts} of {id}") } else { why.clone() };
+                let id = if number == 1 { id.clone() } else { valid_id(format!("{id}:part-{number}")) };
+                NewJob::malformed(id, queue.clone(), bytes, why)
+            };
+            (part(1), (2..=parts).map(part).collect())
+        }
+    };
+    ReadMessage { is_named: message.id.is_some() || *job.id() != id, job, further_parts }
 }
 
 fn parse(body: &[u8]) -> Result<JobRequest, String> {
@@ -40,7 +56,11 @@ fn parse(body: &[u8]) -> Result<JobRequest, String> {
 
 /// With the queue, since an exchange may copy one message to several.
 fn id_of(queue: &Queue, message: &str) -> JobId {
-    let id = format!("{queue}:{message}");
+    valid_id(format!("{queue}:{message}"))
+}
+
+/// Text that cannot be an id stands as its hash.
+fn valid_id(id: String) -> JobId {
     id.parse().unwrap_or_else(|_| format!("{:x}", Sha256::digest(&id)).parse().expect("64 digits are an id"))
 }
 

@@ -72,9 +72,19 @@ impl<'a> Seat<'a> {
             && !self.feeders.wiring.standing.borrow().controls.paused_queues.contains(&self.queue)
     }
 
+    /// Every queue of the seat's partition.
+    pub fn partition_queues(&self) -> Vec<Queue> {
+        self.feeders.queues(&self.feeders.wiring.standing.borrow())
+    }
+
     pub fn report<T>(&self, edit: impl FnOnce(&mut SourceReport) -> T) -> T {
-        let new =
-            || SourceReport { queue: self.queue.clone(), url: self.feeders.source.to_string(), ..Default::default() };
+        let source = &self.feeders.source;
+        let new = || SourceReport {
+            queue: self.queue.clone(),
+            url: source.to_string(),
+            table: source.outbox_table(),
+            ..Default::default()
+        };
         edit(self.feeders.reports.lock().entry(self.queue.clone()).or_insert_with(new))
     }
 
@@ -125,13 +135,14 @@ impl<'a> Seat<'a> {
     /// Otherwise a slow job's message would come again and again.
     fn shorten_hold(&mut self, held: Duration) {
         let shorter = Duration::from_secs(held.min(self.hold).as_secs() / 2).max(SHORTEST_HOLD);
-        if self.feeders.source.ack == Ack::Finished && shorter < self.hold {
+        if shorter < self.hold {
             self.hold = shorter;
-            tracing::warn!(
-                queue = &*self.queue,
-                "the broker took back a message that was held too long, so `hold` is now {}; set it below `consumer_timeout`",
-                humantime::format_duration(shorter)
-            );
+            let shorter = humantime::format_duration(shorter);
+            let cure = match self.feeders.source.ack {
+                Ack::Finished => format!("`hold` is now {shorter}; set it below `consumer_timeout`"),
+                Ack::Stored => format!("none is left waiting for more than {shorter}"),
+            };
+            tracing::warn!(queue = &*self.queue, "the broker took back a message that was held too long, so {cure}");
         }
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use thallo_queue::cluster::MemberId;
 use thallo_queue::job::JobId;
-use thallo_queue::source::{Ack, Message, Source, Tag};
+use thallo_queue::source::{Ack, Leftovers, Message, Source, Tag};
 use thallo_queue::store::{BATCH, BATCH_BYTES, Result};
 use thallo_queue::time::Timestamp;
 
@@ -18,8 +18,13 @@ use crate::clock::uptime;
 const FIRST_BATCH: usize = 16;
 /// How many messages may be held for each that may be ahead.
 const HELD_PER_AHEAD: usize = 10;
-/// After this long with no room, the broker is told to send nothing ahead, or that would time out.
-const REST_AFTER: Duration = Duration::from_secs(1);
+/// While there is no room, what the broker has sent ahead is still stored, or it would time out: first
+/// after this long, and then ever less often.
+const SHORTEST_WAIT_AHEAD: Duration = Duration::from_secs(1);
+/// Half of the shortest `consumer_timeout` that RabbitMQ supports.
+const LONGEST_WAIT_AHEAD: Duration = Duration::from_secs(30);
+const LOOK_FOR_ROOM: Duration = Duration::from_millis(100);
+const SURVEY_PAUSE: Duration = Duration::from_secs(2);
 
 pub(super) struct Session<'a> {
     seat: &'a Seat<'a>,
@@ -29,6 +34,8 @@ pub(super) struct Session<'a> {
     batch: usize,
     /// When the source's messages are next counted.
     next_count: Duration,
+    /// When the messages that it leaves at the source are next counted.
+    next_survey: Duration,
     /// When the source last had none, if none has come since.
     empty_at: Option<Timestamp>,
     warned: bool,
@@ -41,6 +48,7 @@ impl<'a> Session<'a> {
             holds: Holds::new(seat.hold),
             batch: FIRST_BATCH.min(seat.feeders.source.ahead()),
             next_count: Duration::ZERO,
+            next_survey: Duration::ZERO,
             empty_at: None,
             warned: false,
             seat,
@@ -50,11 +58,14 @@ impl<'a> Session<'a> {
 
     /// Ends well once the seat is no longer wanted. An error leaves the connection unusable.
     pub async fn run(mut self) -> Result<()> {
+        self.source.limit_payloads(self.seat.feeders.wiring.max_result);
         while self.seat.is_wanted() && !self.source.take_over().await? {}
         let (feeders, mut last_room, mut last_unheld) = (self.seat.feeders, uptime(), uptime());
+        let mut next_slow_down = uptime() + SHORTEST_WAIT_AHEAD;
         while self.seat.is_wanted() {
             self.sweep(uptime()).await?;
             self.count().await?;
+            self.survey().await?;
             let may_hold = self.holds.has_room(HELD_PER_AHEAD.saturating_mul(feeders.source.ahead()));
             if may_hold {
                 last_unheld = uptime();
@@ -66,17 +77,20 @@ impl<'a> Session<'a> {
             if may_hold && self.intake.has_room().await? && self.seat.may_take() {
                 self.receive(wait).await?;
                 last_room = uptime();
+                next_slow_down = last_room + SHORTEST_WAIT_AHEAD;
             } else {
                 let stalled = uptime() - last_room;
-                if stalled > REST_AFTER {
-                    let sent = self.source.rest().await?;
+                if uptime() > next_slow_down {
+                    let pause = (stalled / 2).min(self.seat.hold).clamp(SHORTEST_WAIT_AHEAD, LONGEST_WAIT_AHEAD);
+                    next_slow_down = uptime() + pause;
+                    let sent = self.source.slow_down().await?;
                     self.accept(sent).await?;
                 }
-                tokio::time::sleep((stalled / 4).min(wait).clamp(Duration::from_millis(1), REST_AFTER / 10)).await;
+                tokio::time::sleep((stalled / 4).min(wait).clamp(Duration::from_millis(1), LOOK_FOR_ROOM)).await;
             }
             self.seat.tell(None);
         }
-        let sent = self.source.rest().await?;
+        let sent = self.source.stop().await?;
         self.accept(sent).await?;
         self.sweep(Duration::MAX).await?;
         // Its answer shows that the broker has read the acknowledgements.
@@ -101,15 +115,21 @@ impl<'a> Session<'a> {
             return Ok(());
         }
         let (source, max_payload) = (&self.seat.feeders.source, self.seat.feeders.wiring.max_result);
-        let read = |message| job_of(message, &self.seat.queue, source.task.as_ref(), max_payload);
-        let (jobs, named): (Vec<_>, Vec<_>) = messages.iter().map(read).unzip();
-        if source.ack == Ack::Finished && named.contains(&false) && !std::mem::replace(&mut self.warned, true) {
+        let (mut jobs, mut further_parts, mut are_named) = (Vec::new(), Vec::new(), true);
+        for message in &messages {
+            let read = job_of(message, &self.seat.queue, source.task.as_ref(), max_payload);
+            jobs.push(read.job);
+            further_parts.extend(read.further_parts);
+            are_named &= read.is_named;
+        }
+        if source.ack == Ack::Finished && !are_named && !std::mem::replace(&mut self.warned, true) {
             tracing::warn!(
                 queue = &*self.seat.queue,
                 "a message has no `message_id`, so it becomes a second job if its feeder stops before the first ends"
             );
         }
         let twins = self.intake.enqueue(jobs.clone()).await?;
+        self.intake.enqueue(further_parts).await?;
         let (duplicates, now) = (twins.iter().flatten().count(), uptime());
         self.empty_at = None;
         self.seat.report(|report| {
@@ -158,6 +178,17 @@ impl<'a> Session<'a> {
         self.source.acknowledge(&tags).await?;
         self.intake.acknowledged(ids);
         self.seat.report(|report| report.held = self.holds.len());
+        Ok(())
+    }
+
+    /// Now and then counts the messages that this feeder leaves at the source.
+    async fn survey(&mut self) -> Result<()> {
+        let began = uptime();
+        if began >= self.next_survey {
+            let Leftovers { oversized, other_queues } = self.source.leftovers(&self.seat.partition_queues()).await?;
+            self.seat.report(|report| (report.oversized, report.other_queues) = (oversized, other_queues));
+            self.next_survey = uptime() + SURVEY_PAUSE.max((uptime() - began) * 50);
+        }
         Ok(())
     }
 

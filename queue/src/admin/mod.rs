@@ -26,7 +26,7 @@ pub use self::order::Obeyed;
 pub use self::plugins::{Compliance, OrderError, Ordered, PluginOnNode, PluginOrder, PluginStatus};
 pub use self::schedules::ScheduleStatus;
 pub use self::selection::Selection;
-pub use self::status::{BarrierStatus, NodeStatus, QueueStatus, Status};
+pub use self::status::{BarrierStatus, NodeStatus, QueueStatus, Status, UnfedRows};
 pub use self::values::{PluginState, SavedStep, StateEntry, WholeJob};
 pub use self::versions::PluginVersion;
 use crate::client::Client;

@@ -22,6 +22,7 @@ pub struct Status {
     pub nodes: Vec<NodeStatus>,
     pub queues: Vec<QueueStatus>,
     pub barriers: Vec<BarrierStatus>,
+    pub unfed: Vec<UnfedRows>,
     #[serde(skip)]
     pub controls: Controls,
 }
@@ -70,6 +71,40 @@ pub struct BarrierStatus {
     pub waiting_for: Vec<RunningJob>,
 }
 
+/// Rows of an outbox whose queue no live node feeds from it.
+#[derive(Debug, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct UnfedRows {
+    /// The database's URL, without its password.
+    pub url: String,
+    pub table: String,
+    pub queue: String,
+    /// Counted up to 10,000.
+    pub rows: u64,
+}
+
+impl UnfedRows {
+    fn among(nodes: &[NodeStatus]) -> Vec<Self> {
+        let outboxes = nodes.iter().flat_map(|node| &node.report.sources);
+        let outboxes = outboxes.filter_map(|source| Some((source, source.table.as_ref()?)));
+        let mut counts = BTreeMap::new();
+        for (source, table) in outboxes.clone() {
+            for (queue, rows) in &source.other_queues {
+                let most: &mut u64 = counts.entry((&source.url, table, queue.as_str())).or_default();
+                *most = (*most).max(*rows);
+            }
+        }
+        outboxes.for_each(|(source, table)| _ = counts.remove(&(&source.url, table, &*source.queue)));
+        let rows = |((url, table, queue), rows): ((&String, &String, &str), u64)| Self {
+            url: url.clone(),
+            table: table.clone(),
+            queue: queue.into(),
+            rows,
+        };
+        counts.into_iter().map(rows).collect()
+    }
+}
+
 impl Admin {
     /// The nodes whose leases have not run out, by name.
     pub async fn nodes(&self) -> Result<Vec<NodeStatus>> {
@@ -89,6 +124,7 @@ impl Admin {
             now: view.now,
             leader,
             term: view.board.term,
+            unfed: UnfedRows::among(&nodes),
             nodes,
             queues,
             barriers,

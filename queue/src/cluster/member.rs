@@ -129,6 +129,8 @@ pub struct SourceReport {
     pub queue: Queue,
     /// Without its password.
     pub url: String,
+    /// An outbox's table.
+    pub table: Option<String>,
     /// Why it cannot be read.
     pub error: Option<String>,
     /// Messages at the source, when they were last counted.
@@ -139,6 +141,10 @@ pub struct SourceReport {
     pub taken: u64,
     /// And those whose job the store had already.
     pub duplicates: u64,
+    /// Rows that stay in an outbox, because they are too large to read.
+    pub oversized: u64,
+    /// An outbox's rows for queues outside the feeder's partition, by queue.
+    pub other_queues: BTreeMap<String, u64>,
     /// When it last had nothing that could be taken.
     pub dry_at: Option<Timestamp>,
 }

@@ -33,6 +33,9 @@ pub struct SourceConfig {
     pub sentinel_username: Option<String>,
     /// Sentinel's own password.
     pub sentinel_password: Option<Secret>,
+    /// Sends jobs to a list even if its Redis evicts or keeps nothing.
+    #[serde(default)]
+    pub allow_data_loss: bool,
     #[doc(hidden)]
     #[serde(default)]
     pub ack: Ack,
@@ -123,6 +126,7 @@ impl From<&str> for SourceConfig {
             master: None,
             sentinel_username: None,
             sentinel_password: None,
+            allow_data_loss: false,
             ack: Ack::Stored,
             task: None,
             hold: None,
@@ -167,6 +171,11 @@ impl SourceConfig {
         self.server().identity() + &table.map(|table| format!(", table {}", table.0)).unwrap_or_default()
     }
 
+    /// The name of its table, if it is an outbox.
+    pub fn outbox_table(&self) -> Option<String> {
+        matches!(self.kind(), Ok(Kind::Outbox(_))).then(|| self.table.clone().unwrap_or_default().0)
+    }
+
     /// Resolves relative paths against `folder`.
     pub fn rebase(&mut self, folder: &Path) {
         let mut server = self.server();
@@ -176,8 +185,16 @@ impl SourceConfig {
 
     /// A list's server and an outbox's file are named as a store's are.
     pub(super) fn server(&self) -> StoreConfig {
-        let Self { url, tls, master, sentinel_username, sentinel_password, .. } = self.clone();
-        StoreConfig { url, tls, master, sentinel_username, sentinel_password, ..StoreConfig::default() }
+        let Self { url, tls, master, sentinel_username, sentinel_password, allow_data_loss, .. } = self.clone();
+        StoreConfig {
+            url,
+            tls,
+            master,
+            sentinel_username,
+            sentinel_password,
+            allow_data_loss,
+            ..StoreConfig::default()
+        }
     }
 
     fn check(&self) -> std::result::Result<Kind, String> {
@@ -199,6 +216,7 @@ impl SourceConfig {
             (self.table.is_some() && !matches!(kind, Kind::Outbox(_)), "`table` is for an outbox"),
             (self.tls.is_some() && kind != Kind::List && scheme != "amqps", "`tls` is for amqps:// and Redis"),
             (self.master.is_some() && !scheme.ends_with("+sentinel"), "`master` is for redis+sentinel://"),
+            (self.allow_data_loss && kind != Kind::List, "`allow_data_loss` is for Redis"),
             (self.hold.is_some() && self.ack == Ack::Stored, "`hold` is for ack = \"finished\""),
         ];
         misplaced.into_iter().find(|(wrong, _)| *wrong).map_or(Ok(kind), |(_, why)| Err(why.into()))

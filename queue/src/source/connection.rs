@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Broker, Kind, Message, SourceConfig, Tag};
+use super::{Broker, Kind, Leftovers, Message, SourceConfig, Tag};
 use crate::job::Queue;
 use crate::store::{Error, Result};
 
@@ -34,9 +34,30 @@ impl Source {
         within(&self.name, DEADLINE + wait, self.broker.receive(most, wait)).await
     }
 
-    /// Has the broker send nothing until the next `receive`. Gives what it had sent already.
-    pub async fn rest(&mut self) -> Result<Vec<Message>> {
-        within(&self.name, DEADLINE, self.broker.rest()).await
+    /// Has the broker send as little as it can until the next `receive`. Gives what it has sent,
+    /// which would time out if it waited there. Call it at least twice a minute while there is no room.
+    pub async fn slow_down(&mut self) -> Result<Vec<Message>> {
+        within(&self.name, DEADLINE, self.broker.slow_down()).await
+    }
+
+    /// Has the broker send nothing more. Gives what it has sent.
+    pub async fn stop(&mut self) -> Result<Vec<Message>> {
+        within(&self.name, DEADLINE, self.broker.stop()).await
+    }
+
+    /// Lets the broker keep a message that is far too large for a payload of `most` bytes.
+    pub fn limit_payloads(&mut self, most: usize) {
+        self.broker.limit_payloads(most);
+    }
+
+    /// What stays at the source, but for the messages of the queues `fed`.
+    pub async fn leftovers(&mut self, fed: &[Queue]) -> Result<Leftovers> {
+        within(&self.name, DEADLINE, self.broker.leftovers(fed)).await
+    }
+
+    /// Fails if the queue cannot be fed from, and gives advice on what should change. It takes nothing.
+    pub async fn check(&mut self) -> Result<Vec<String>> {
+        within(&self.name, DEADLINE, self.broker.check()).await
     }
 
     /// Removes exactly these messages from the source.
@@ -58,7 +79,7 @@ impl Source {
         within(&self.name, DEADLINE, self.broker.publish(messages)).await
     }
 
-    /// How many messages have yet to be sent to this connection.
+    /// How many messages this connection has yet to give.
     pub async fn waiting(&mut self) -> Result<u64> {
         within(&self.name, DEADLINE, self.broker.waiting()).await
     }
@@ -91,9 +112,10 @@ async fn connect(kind: Kind, config: &SourceConfig, queue: &Queue) -> Result<Box
 
 async fn within<T>(name: &str, limit: Duration, request: impl Future<Output = Result<T>>) -> Result<T> {
     let silent = || Error::Unavailable(format!("no reply in {}", humantime::format_duration(limit)));
+    let named = |why: String| if why.starts_with(name) { why } else { format!("{name}: {why}") };
     tokio::time::timeout(limit, request).await.unwrap_or_else(|_| Err(silent())).map_err(|error| match error {
-        Error::Refused(why) => Error::Refused(format!("{name}: {why}")),
-        Error::Config(why) => Error::Config(format!("{name}: {why}")),
-        other => Error::Unavailable(format!("{name}: {other}")),
+        Error::Refused(why) | Error::Unreadable(why) => Error::Refused(named(why)),
+        Error::Config(why) => Error::Config(named(why)),
+        other => Error::Unavailable(named(other.to_string())),
     })
 }

@@ -11,10 +11,11 @@ use redis::{Cmd, FromRedisValue};
 use super::resp::{failed, message};
 use super::{Broker, Message, SourceConfig, Tag};
 use crate::job::Queue;
-use crate::store::{BATCH_BYTES, Error, Location, Result};
+use crate::store::{BATCH_BYTES, Error, ListWriter, Location, Result};
 
 pub(super) struct List {
     connection: MultiplexedConnection,
+    writer: ListWriter,
     list: Queue,
     taken: String,
     /// The id of the last message received.
@@ -28,18 +29,20 @@ impl List {
         let Location::Redis(servers) = server.location()? else {
             return Err(Error::Config("expected a Redis URL".into()));
         };
+        let writer = ListWriter::new(&server, servers.clone(), queue.to_string())?;
         let connection = crate::store::reach(&server, servers, queue.to_string()).await?.map_err(failed)?;
-        Ok(Self { connection, list: queue.clone(), taken: stream_of(queue), last: "0".into(), unacknowledged: 0 })
+        Ok(Self {
+            connection,
+            writer,
+            list: queue.clone(),
+            taken: stream_of(queue),
+            last: "0".into(),
+            unacknowledged: 0,
+        })
     }
 
     async fn ask<T: FromRedisValue>(&mut self, command: Cmd) -> Result<T> {
         command.query_async(&mut self.connection).await.map_err(failed)
-    }
-
-    fn command(&self, name: &str, arguments: impl redis::ToRedisArgs) -> Cmd {
-        let mut command = redis::cmd(name);
-        command.arg(&*self.list).arg(arguments);
-        command
     }
 
     async fn take(&mut self, most: usize) -> Result<Vec<Message>> {
@@ -56,14 +59,34 @@ impl List {
 
 #[async_trait::async_trait]
 impl Broker for List {
+    /// A feeder refuses no server: the sooner it takes a message, the less can be lost.
+    async fn take_over(&mut self) -> Result<bool> {
+        if let Some(why) = self.writer.refusal().await? {
+            tracing::warn!(queue = &*self.list, "the source may lose messages before they are taken: {why}");
+        }
+        Ok(true)
+    }
+
+    async fn check(&mut self) -> Result<Vec<String>> {
+        self.writer.refusal().await?.map_or(Ok(Vec::new()), |why| Err(Error::Refused(why)))
+    }
+
     async fn receive(&mut self, most: usize, wait: Duration) -> Result<Vec<Message>> {
         let messages = self.take(most).await?;
         if !messages.is_empty() || wait.is_zero() {
             return Ok(messages);
         }
         // From its end to its end: this moves nothing, and returns once the list has a message.
-        let wait = self.command("BLMOVE", (&*self.list, "RIGHT", "RIGHT", wait.as_secs_f64().max(0.01)));
-        if self.ask::<Option<Vec<u8>>>(wait).await?.is_some() { self.take(most).await } else { Ok(messages) }
+        let mut block = redis::cmd("BLMOVE");
+        block.arg((&*self.list, &*self.list, "RIGHT", "RIGHT", wait.as_secs_f64().max(0.01)));
+        match block.query_async::<Option<Vec<u8>>>(&mut self.connection).await {
+            Ok(Some(_)) => return self.take(most).await,
+            Ok(None) => {}
+            // A full Redis refuses even this move.
+            Err(error) if error.code() == Some("OOM") => tokio::time::sleep(wait).await,
+            Err(error) => return Err(failed(error)),
+        }
+        Ok(messages)
     }
 
     async fn acknowledge(&mut self, tags: &[Tag]) -> Result<()> {
@@ -74,7 +97,7 @@ impl Broker for List {
     }
 
     async fn publish(&mut self, messages: &[String]) -> Result<()> {
-        self.ask(self.command("LPUSH", messages)).await
+        self.writer.push(messages).await
     }
 
     async fn waiting(&mut self) -> Result<u64> {

@@ -17,12 +17,14 @@ pub mod outbox;
 #[cfg(any(feature = "disque", feature = "list"))]
 mod resp;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
 
 pub use self::config::{Ack, Dialect, Kind, SourceConfig, Table};
 pub use self::connection::Source;
+use crate::job::Queue;
 use crate::store::Result;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -36,6 +38,15 @@ pub struct Message {
 /// Names a delivery to the connection that made it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Tag(String);
+
+/// The messages at a source that a feeder leaves there.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Leftovers {
+    /// How many of its own are too large to read.
+    pub oversized: u64,
+    /// How many each other queue has.
+    pub other_queues: BTreeMap<String, u64>,
+}
 
 /// One connection to one queue. [`Source`] describes each operation, and gives it a deadline.
 #[async_trait::async_trait]
@@ -51,7 +62,25 @@ trait Broker: Send {
     }
 
     /// For a broker that sends ahead.
-    async fn rest(&mut self) -> Result<Vec<Message>> {
+    async fn slow_down(&mut self) -> Result<Vec<Message>> {
+        Ok(Vec::new())
+    }
+
+    /// For a broker that sends ahead.
+    async fn stop(&mut self) -> Result<Vec<Message>> {
+        Ok(Vec::new())
+    }
+
+    /// For a broker at which a message can stay without holding up others.
+    fn limit_payloads(&mut self, _most: usize) {}
+
+    /// For a broker that keeps several queues in one place.
+    async fn leftovers(&mut self, _fed: &[Queue]) -> Result<Leftovers> {
+        Ok(Leftovers::default())
+    }
+
+    /// For a broker that can be set up wrongly.
+    async fn check(&mut self) -> Result<Vec<String>> {
         Ok(Vec::new())
     }
 

@@ -10,8 +10,13 @@ pub(super) fn message(id: String, body: Vec<u8>) -> Message {
 }
 
 pub(super) fn failed(error: RedisError) -> Error {
+    if error.to_string().contains("Error compiling script") {
+        return Error::Config("a list needs Redis 7.0 or later, or Valkey".into());
+    }
     let refused = matches!(error.code(), Some("NOAUTH" | "WRONGPASS" | "NOPERM" | "WRONGTYPE" | "OOM" | "ERR"));
-    if refused || error.kind() == ErrorKind::AuthenticationFailed {
+    // This one has the general code `ERR`, and passes by itself.
+    let is_crowded = error.detail().is_some_and(|text| text.starts_with("max number of clients"));
+    if (refused && !is_crowded) || error.kind() == ErrorKind::AuthenticationFailed {
         Error::Refused(error.to_string())
     } else {
         Error::Unavailable(error.to_string())

@@ -34,7 +34,7 @@ pub use self::jobs::{Amendment, Cursor, Enqueue, Enqueued, Jobs, Loaded, Marks, 
 pub use self::members::{Beat, Lease, Members, Swap, View};
 pub use self::outbox::{Address, Outbox, Parcel};
 #[cfg(feature = "list")]
-pub(crate) use self::redis::reach;
+pub(crate) use self::redis::{ListWriter, reach};
 #[cfg(feature = "sqlite")]
 pub(crate) use self::sqlite::SpoolFile;
 #[cfg(feature = "amqp")]

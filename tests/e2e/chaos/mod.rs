@@ -3,6 +3,7 @@
 mod check;
 mod history;
 mod planted;
+mod pooler;
 mod replication;
 mod rig;
 mod schedule;
@@ -27,7 +28,7 @@ fn setting(name: &str, default: usize) -> usize {
 
 #[test]
 fn no_fault_breaks_a_promise() {
-    let (seed, jobs, faults) = (setting("CHAOS_SEED", 1), setting("CHAOS_JOBS", 3000), setting("CHAOS_FAULTS", 9));
+    let (seed, jobs, faults) = (setting("CHAOS_SEED", 1), setting("CHAOS_JOBS", 3000), setting("CHAOS_FAULTS", 10));
     println!("CHAOS_SEED={seed} CHAOS_JOBS={jobs} CHAOS_FAULTS={faults}");
     let rng = &mut Rng::with_seed(seed as u64);
     let schedule = schedule::draw(rng, faults);
@@ -37,11 +38,11 @@ fn no_fault_breaks_a_promise() {
     let mut rig = Rig::new();
     rig.start_nodes();
     let mut keeps_up = true;
-    let (began, url) = (Instant::now(), rig.site.url.clone());
+    let (began, url, outbox) = (Instant::now(), rig.site.url.clone(), rig.outbox.config());
     std::thread::scope(|scope| {
-        // The producer has a thread of its own, since it waits while Redis is down.
+        // The producer has a thread of its own, since it waits while Redis or the pooler is down.
         let (batches, to_send) = mpsc::channel();
-        scope.spawn(|| workload::send(&url, to_send));
+        scope.spawn(|| workload::send(&url, outbox, to_send));
         for tick in 0..ticks {
             batches.send(&orders[jobs * tick / ticks..jobs * (tick + 1) / ticks]).unwrap();
             schedule.iter().filter(|fault| fault.ends == tick).for_each(|fault| rig.mend(fault));

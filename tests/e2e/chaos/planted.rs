@@ -21,12 +21,12 @@ fn the_checker_catches_a_planted_fault_of_each_kind() {
 
     // The store gets the group's jobs in the wrong order, and is not told that one job is exclusive.
     let sent = [&lost, &twice, &second, &first, &alone, &intruder, &parent].map(Order::clone);
-    send(&site.url, [&sent[..]]);
+    send(&site.url, rig.outbox.config(), [&sent[..]]);
     site.ok(&["job", "delete", "lost"]);
     site.drain();
     // One job ends again under its id, and so counts twice. One follow-up gets a twin.
     site.ok(&["job", "delete", "twice"]);
-    send(&site.url, [std::slice::from_ref(&twice)]);
+    send(&site.url, rig.outbox.config(), [std::slice::from_ref(&twice)]);
     site.enqueue(json!({"task": "witness", "queue": "everyone", "payload": parent.script.follow_ups().next()}));
     site.drain();
 

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::pooler::PooledOutbox;
 use super::replication::Replication;
 use super::schedule::{Fault, Kind};
 use crate::harness::{Flow, PATIENCE, Process, Proxy, SHORT_LEASE, Signal, Site, guest};
@@ -22,6 +23,7 @@ dirs = [{ host = "journal", guest = "/journal", write = true }]
 pub struct Rig {
     nodes: [Node; NODES],
     pub redis: Replication,
+    pub outbox: PooledOutbox,
     /// The producer's and the checker's way to the primary.
     proxy: Proxy,
     pub site: Site,
@@ -42,9 +44,11 @@ impl Rig {
         let nodes = [(); NODES].map(|()| Node { process: None, leaving: None, proxy: Proxy::to(redis.port()) });
         let proxy = Proxy::to(redis.port());
         let site = Site::at(&format!("redis://127.0.0.1:{}", proxy.port()));
-        let mut rig = Self { nodes, redis, proxy, site, reloads: 0 };
+        let mut rig = Self { nodes, redis, outbox: PooledOutbox::start(), proxy, site, reloads: 0 };
         let partitions = format!("[partition.everyone]{PARTITION}[partition.leader]\nrun_on = \"leader\"{PARTITION}");
-        rig.site.configure(&["min_replicas = 1\n", SHORT_LEASE, &partitions, GRANTS].concat());
+        rig.site.configure(
+            &["min_replicas = 1\n", SHORT_LEASE, &partitions, &rig.outbox.partition(), PARTITION, GRANTS].concat(),
+        );
         // The same code with no grant.
         rig.site.plugin("quiet", "witness");
         rig.reload();
@@ -67,6 +71,7 @@ impl Rig {
             Kind::Network(flow) => node.proxy.set(flow),
             Kind::RedisRestart => self.redis.primary.kill(),
             Kind::Promotion => self.redis.cut_off_primary(),
+            Kind::PoolerRestart => self.outbox.kill_pooler(),
             Kind::Reload => self.reload(),
         }
     }
@@ -81,6 +86,7 @@ impl Rig {
             Kind::Promotion => self.redis.promote(|port| {
                 self.nodes.iter().map(|node| &node.proxy).chain([&self.proxy]).for_each(|proxy| proxy.retarget(port));
             }),
+            Kind::PoolerRestart => self.outbox.restart_pooler(),
             Kind::Reload => {}
         }
     }
@@ -97,12 +103,13 @@ impl Rig {
         let (mut before, mut deadline) = (0, Instant::now() + PATIENCE);
         while Instant::now() < deadline {
             self.supervise();
-            let status = self.site.status();
+            // Rows first, since a row is deleted only after its job is stored.
+            let (rows, status) = (self.outbox.rows(), self.site.status());
             let count = |states: &[&str]| -> u64 {
                 let queues = status["queues"].as_array().unwrap().iter();
                 queues.flat_map(|queue| states.iter().map(|state| queue[state].as_u64().unwrap())).sum()
             };
-            if count(&["scheduled", "ready", "running", "retrying", "parked"]) <= backlog as u64 {
+            if rows + count(&["scheduled", "ready", "running", "retrying", "parked"]) <= backlog as u64 {
                 return true;
             }
             if std::mem::replace(&mut before, count(&["succeeded", "dead"])) != before {

@@ -13,10 +13,11 @@ pub enum Kind {
     Network(Flow),
     RedisRestart,
     Promotion,
+    PoolerRestart,
     Reload,
 }
 
-const KINDS: [Kind; 9] = [
+const KINDS: [Kind; 10] = [
     Kind::Kill,
     Kind::Freeze,
     Kind::Stop,
@@ -25,6 +26,7 @@ const KINDS: [Kind; 9] = [
     Kind::Network(Flow::RepliesLost),
     Kind::RedisRestart,
     Kind::Promotion,
+    Kind::PoolerRestart,
     Kind::Reload,
 ];
 
@@ -53,7 +55,7 @@ pub fn draw(rng: &mut Rng, count: usize) -> Vec<Fault> {
         }
         let lasts = match kind {
             Kind::Reload => 1,
-            Kind::RedisRestart => rng.usize(1..25),
+            Kind::RedisRestart | Kind::PoolerRestart => rng.usize(1..25),
             // Shorter than the lease of 15 ticks, about as long, or much longer.
             _ => rng.usize(3..45),
         };

@@ -2,13 +2,14 @@
 
 use fastrand::Rng;
 use serde_json::json;
-use thallo_queue::client::{Client, StoreConfig};
+use thallo_queue::client::{Client, Publisher, SourceConfig, StoreConfig};
 use thallo_queue::job::NewJob;
 
+use super::pooler;
 use super::script::Script;
 
-/// Each is the one queue of a partition. The second runs on the leader alone.
-pub const QUEUES: [&str; 2] = ["everyone", "leader"];
+/// Each is the one queue of a partition. The second runs on the leader alone, and the third is fed from the outbox.
+pub const QUEUES: [&str; 3] = ["everyone", "leader", pooler::QUEUE];
 
 /// A job as the producer means it. Its id is its script's name.
 #[derive(Clone, Debug)]
@@ -42,7 +43,7 @@ pub fn draw(rng: &mut Rng, jobs: usize, ticks: usize) -> Vec<Order> {
     let order = |index| {
         let mut order = Order::plain(&format!("j{index}"));
         let script = &mut order.script;
-        order.queue = QUEUES[usize::from(rng.u8(..5) == 0)];
+        order.queue = QUEUES[[0, 0, 0, 1, 2][rng.usize(..5)]];
         order.priority = [0, 0, 0, 0, 0, 0, 3, -3][rng.usize(..8)];
         script.counter = format!("shared-{}", rng.usize(..1000));
         script.ms = if rng.usize(..2 * per_tick) == 0 { rng.u64(200..800) } else { rng.u64(1..10) };
@@ -65,14 +66,19 @@ pub fn draw(rng: &mut Rng, jobs: usize, ticks: usize) -> Vec<Order> {
     (0..jobs).map(order).collect()
 }
 
-/// Sends each batch once the store has accepted the one before. So the order of `batches` is the store's.
-pub fn send<'a>(url: &str, batches: impl IntoIterator<Item = &'a [Order]>) {
+/// Sends each batch once the one before is accepted. So the order of `batches` is that of each queue.
+pub fn send<'a>(url: &str, outbox: SourceConfig, batches: impl IntoIterator<Item = &'a [Order]>) {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let mut store = StoreConfig::from(url);
     store.min_replicas = Some(1);
     let client = runtime.block_on(Client::connect(store)).unwrap();
+    let outbox = Publisher::new(outbox).unwrap();
     for batch in batches {
-        let jobs: Vec<_> = batch.iter().map(Order::job).collect();
+        let (rows, jobs): (Vec<_>, Vec<_>) =
+            batch.iter().map(Order::job).partition(|job| *job.spec().queue == *pooler::QUEUE);
+        crate::harness::eventually("the outbox accepts jobs", || {
+            runtime.block_on(outbox.enqueue_all(rows.clone())).ok()
+        });
         crate::harness::eventually("the store accepts jobs", || {
             runtime.block_on(client.enqueue_all(jobs.clone())).ok()
         });

@@ -1,5 +1,8 @@
 //! A source of any kind with a real server behind it, and a queue that no other test uses.
 
+#[path = "../../support/pgbouncer.rs"]
+mod pgbouncer;
+
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
 
@@ -8,7 +11,8 @@ use tempfile::TempDir;
 use thallo_queue::source::{Source, SourceConfig};
 use tokio::runtime::Runtime;
 
-use super::{DisqueServer, MysqlServer, PostgresServer, RabbitServer, RedisServer, Site};
+use self::pgbouncer::PgBouncer;
+use super::{DisqueServer, MysqlServer, PostgresServer, RabbitServer, RedisServer, Site, database, postgres};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -30,6 +34,8 @@ pub enum Server {
 }
 
 pub struct Feed {
+    /// What `url` leads to, if not the server itself.
+    pub pooler: Option<PgBouncer>,
     pub server: Server,
     pub url: String,
     /// Also the name of its partition, and of an outbox's table.
@@ -72,11 +78,19 @@ impl Feed {
             Server::Mysql(server) => (server.url(), Some("mysql")),
             Server::Sqlite(dir) => (format!("sqlite:{}/app.db", dir.path().display()), Some("sqlite")),
         };
-        let feed = Self { server, url, queue: format!("q{}", QUEUES.fetch_add(1, Ordering::Relaxed)) };
+        let feed = Self { pooler: None, server, url, queue: format!("q{}", QUEUES.fetch_add(1, Ordering::Relaxed)) };
         if let Some(database) = database {
             feed.sql(&Site::at("sqlite:none").ok(&["outbox", "schema", database, "--table", &feed.queue]));
         }
         Some(feed)
+    }
+
+    /// An outbox on PostgreSQL. `settings` are more lines of PgBouncer's configuration.
+    pub fn behind_pooler(settings: &str) -> Self {
+        let feed = Self::new(Kind::Postgres).unwrap();
+        let Server::Postgres(server) = &feed.server else { unreachable!() };
+        let pooler = PgBouncer::with(server, settings);
+        Self { url: pooler.url(), pooler: Some(pooler), ..feed }
     }
 
     pub fn is_outbox(&self) -> bool {

@@ -88,5 +88,5 @@ fn a_publisher_sends_whole_jobs_to_a_source_and_a_resend_adds_none() {
 fn the_client_does_not_depend_on_wasmtime() {
     let tree = "tree --offline --package thallo-queue --all-features --edges no-dev";
     let tree = output(Command::new(env!("CARGO")).args(tree.split(' ')).current_dir(root()));
-    assert!(tree.contains("lapin") && !tree.contains("wasm"), "{tree}");
+    assert!(tree.contains("tokio-postgres") && !tree.contains("wasm"), "{tree}");
 }

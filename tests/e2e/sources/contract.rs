@@ -59,7 +59,6 @@ fn what_is_not_acknowledged_comes_again_first_and_unchanged(feed: Feed) {
     }
 }
 
-/// PostgreSQL is not polled while it is waited for, so there this shows that a commit wakes the feeder.
 fn a_new_message_ends_the_wait(feed: Feed) {
     block_on(async {
         let (mut feeder, mut producer) = (feed.take_over().await, feed.open().await);

@@ -148,7 +148,7 @@ fn a_mistake_in_the_source_names_its_line_and_no_password() {
     for (source, cause) in [
         ("'amqp://u:hunter2@h'", "expected a table"),
         ("{ url = 'kafka://u:hunter2@h' }", "expected amqp://"),
-        ("{ url = 'postgres://h/db?pasword=hunter2' }", "a parameter that is none of these"),
+        ("{ url = 'postgres://h/db?pasword=hunter2' }", "a parameter that is unknown; did you mean `password`?"),
         ("{ url = 'amqp://u:hunter2@h', ack = 'finishd' }", "did you mean `finished`?"),
     ] {
         site.configure(&format!("[partition.a]\nsource = {source}"));

@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
+use thallo_queue::job::State;
+use thallo_queue::store::{self, IfMissing};
+
 use super::{echoed, echoes, site_for};
-use crate::harness::{Feed, Kind, Store, block_on};
+use crate::harness::{Feed, Flow, Kind, Proxy, RedisServer, Store, block_on, until};
 
 #[test]
 fn bytes_that_are_not_text_are_kept_in_a_dead_job() {
@@ -14,6 +17,29 @@ fn bytes_that_are_not_text_are_kept_in_a_dead_job() {
     let dead = site.jobs(&["--state", "dead"]).remove(0);
     assert_eq!(dead["payload_base64"], "/wA=");
     assert!(dead["error"].as_str().unwrap().contains("utf-8"), "{dead}");
+}
+
+#[test]
+fn every_byte_of_an_oversized_message_is_kept_in_dead_jobs() {
+    let feed = Feed::new(Kind::List).unwrap();
+    let site = site_for(Store::Sqlite, &feed, "", "");
+    let message = "0123456789".repeat(7 << 20);
+    feed.push([&message]);
+    feed.push(echoes([1]));
+    site.drain();
+    assert_eq!((echoed(&site), site.count("dead"), feed.left()), (vec![1], 2, 0));
+
+    let parts = block_on(async {
+        let config = format!("sqlite:{}", site.path("thallo.db").display()).as_str().into();
+        let (store, queue) = (store::open(&config, IfMissing::Fail).await.unwrap(), feed.queue.parse().unwrap());
+        let (mut ids, mut parts) = (store.scan(&queue, State::Dead, None).await.unwrap().ids, Vec::new());
+        ids.sort();
+        for id in ids {
+            parts.push(store.load(&queue, &[id]).await.unwrap().remove(0).unwrap().job.spec.payload.clone());
+        }
+        parts
+    });
+    assert!(parts.concat() == message.as_bytes());
 }
 
 #[test]
@@ -37,6 +63,45 @@ fn a_full_redis_is_drained() {
     let site = site_for(Store::Sqlite, &feed, "", "");
     feed.push(echoes(0..100));
     feed.redis().query::<()>(&["CONFIG", "SET", "maxmemory", "1"]);
-    site.drain();
+    assert!(!site.drain().contains("cannot feed"));
     assert_eq!(echoed(&site).len(), 100);
+}
+
+#[test]
+fn a_redis_that_would_lose_messages_is_sent_none_and_is_still_drained() {
+    for (setting, value) in [("maxmemory-policy", "allkeys-lru"), ("appendonly", "no")] {
+        let feed = Feed::new(Kind::List).unwrap();
+        let site = site_for(Store::Sqlite, &feed, "", "");
+        feed.push(echoes([1]));
+        feed.redis().query::<()>(&["CONFIG", "SET", setting, value]);
+        let (enqueue, cause) = (["enqueue", "probe.echo", "2", "--source", &feed.queue], format!("{setting} {value}"));
+        for ran in [site.run(&["check"]), site.run(&enqueue)] {
+            let said = format!("{}{}", ran.stdout, ran.stderr);
+            assert!(ran.code == Some(1) && said.contains(&cause) && said.contains("allow_data_loss"), "{ran:?}");
+        }
+        assert!(site.drain().contains(&cause));
+
+        site.configure(&feed.partition(", allow_data_loss = true"));
+        site.ok(&["check"]);
+        site.ok(&enqueue);
+        let url = format!("{}?allow_data_loss=true", feed.url);
+        site.ok(&["enqueue", "probe.echo", "3", "--queue", &feed.queue, "--source", &url]);
+        assert!(!site.drain().contains(&cause));
+        assert_eq!(echoed(&site), [1, 2, 3]);
+    }
+}
+
+#[test]
+fn a_message_is_accepted_only_once_a_replica_has_it() {
+    let feed = Feed::new(Kind::List).unwrap();
+    feed.redis().query::<()>(&["CONFIG", "SET", "repl-diskless-sync-delay", "0"]);
+    let proxy = Proxy::to(feed.redis().port());
+    let replica = RedisServer::start(&["--replicaof", "127.0.0.1", &proxy.port().to_string()]);
+    until("the replica is online", || feed.redis().query::<String>(&["INFO", "replication"]).contains("state=online"));
+    until("it confirms a message", || block_on(async { feed.open().await.publish(&["kept".into()]).await.is_ok() }));
+    assert_eq!(replica.query::<String>(&["LINDEX", &feed.queue, "0"]), "kept");
+
+    proxy.set(Flow::Swallowed);
+    let error = block_on(async { feed.open().await.publish(&["unconfirmed".into()]).await.unwrap_err() });
+    assert!(error.to_string().contains("too few replicas"), "{error}");
 }

@@ -34,7 +34,9 @@ mod disque;
 mod feeder;
 mod list;
 mod outbox;
+mod outbox_postgres;
 mod rabbitmq;
+mod rabbitmq_queues;
 mod together;
 
 /// A site that has the probe, and the feed's partition as the last table of its configuration.

@@ -1,6 +1,9 @@
 //! RabbitMQ, with `pika` as the outside client.
 
 use std::fs;
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
 
 use serde_json::json;
 
@@ -8,7 +11,7 @@ use super::{echoed, echoes, paced, site_for, spans};
 use crate::harness::{Feed, Kind, Process, RabbitServer, Server, Signal, Site, Store, python, skip, until};
 
 /// Starts a script that has a confirming `channel`, the `queue`'s name, and `send(body, id)`.
-fn pika(url: &str, queue: &str, script: &str) -> Process {
+pub fn pika(url: &str, queue: &str, script: &str) -> Process {
     let prelude = "import json, pika, sys, time
 url, queue = sys.argv[1:]
 def connect():
@@ -23,14 +26,14 @@ connect()
 }
 
 #[track_caller]
-fn run_pika(feed: &Feed, script: &str) -> String {
+pub fn run_pika(feed: &Feed, script: &str) -> String {
     let ran = pika(&feed.url, &feed.queue, script).finish();
     assert_eq!(ran.code, Some(0), "{}", ran.stderr);
     ran.stdout
 }
 
 /// A feed whose queue somebody else has declared.
-fn declared(arguments: &str) -> Feed {
+pub fn declared(arguments: &str) -> Feed {
     let feed = Feed::new(Kind::Rabbitmq).unwrap();
     run_pika(&feed, &format!("channel.queue_declare(queue, durable=True, arguments={arguments})"));
     feed
@@ -46,6 +49,126 @@ fn existing_queues_are_used_as_they_are_and_message_ids_deduplicate() {
         assert_eq!((echoed(&site), feed.left()), ((0..50).collect(), 0));
         assert_eq!(site.job(&format!("{}:m7", feed.queue))["result"], 7);
     }
+}
+
+#[test]
+fn no_property_or_header_stops_the_feeder() {
+    let script = r"
+import datetime, decimal
+noise = bytes(range(240, 256))
+nested = {}
+for _ in range(15): nested = {'in': [nested]}
+texts = 'correlation_id reply_to type app_id cluster_id content_type content_encoding message_id'.split()
+odd = [{name: noise} for name in texts] + [
+    {'message_id': noise[::-1], 'correlation_id': noise, 'priority': 255, 'timestamp': 2**64 - 1, 'expiration': '999999'},
+    {'message_id': 'a\0b'},
+    {'headers': {noise: noise, 'decimal': decimal.Decimal('1.5'), 'time': datetime.datetime.now(), 'none': None}},
+    {'headers': nested},
+    {'message_id': 'last', 'headers': {'longer than a frame': 'x' * 100_000}},
+]
+for n in range(100): send(str(n))
+for n, properties in enumerate(odd, 100):
+    channel.basic_publish('', queue, str(n), pika.BasicProperties(**properties))
+channel.exchange_declare(queue, 'fanout')
+channel.queue_bind(queue, queue)
+channel.basic_publish(queue, noise, str(100 + len(odd)))
+for n in range(101 + len(odd), 201): send(str(n))";
+    for arguments in ["{}", "{'x-queue-type': 'quorum', 'x-delivery-limit': 0}"] {
+        let mut feed = declared(arguments);
+        run_pika(&feed, script);
+        feed.url += "?frame_max=8192";
+        let site = site_for(Store::Sqlite, &feed, ", task = 'probe.echo'", "");
+        assert!(!site.drain().contains("cannot feed"));
+        assert_eq!((echoed(&site), feed.left()), ((0..201).collect(), 0));
+        assert_eq!(site.job(&format!("{}:last", feed.queue))["result"], 112);
+    }
+}
+
+#[test]
+fn a_refused_login_names_its_cause_and_no_password() {
+    let mut feed = Feed::new(Kind::Rabbitmq).unwrap();
+    let (site, url) = (Site::new(Store::Sqlite), feed.url.clone());
+    let Server::Rabbitmq(server) = feed.server else { unreachable!() };
+    for (url, code, said) in [
+        (url.replace("hunter2", "hunter22"), 1, "ACCESS_REFUSED"),
+        (format!("{url}elsewhere"), 1, "vhost elsewhere not found"),
+        (server.tls_url().replace("amqps:", "amqp:"), 1, "whether it needs amqps://"),
+        (format!("{url}%2f?auth_mechanism=amqplain"), 0, "answers"),
+    ] {
+        feed.url = url;
+        site.configure(&feed.partition(""));
+        let check = site.run(&["check"]);
+        assert!(check.code == Some(code) && check.stdout.contains(said), "{check:?}");
+        assert!(!check.stdout.contains("hunter2"), "{check:?}");
+    }
+}
+
+#[test]
+fn the_feeder_goes_on_after_its_queue_is_deleted_and_made_again() {
+    let feed = declared("{'x-queue-type': 'quorum'}");
+    let site = site_for(Store::Sqlite, &feed, ", task = 'probe.echo', ack = 'finished'", "");
+    let mut node = site.node("a");
+    run_pika(&feed, "send('1')");
+    site.await_count("succeeded", 1);
+    run_pika(&feed, "channel.queue_delete(queue)");
+    node.await_log("feeds again");
+    run_pika(&feed, "send('2')");
+    site.await_count("succeeded", 2);
+    assert!(!node.stop().stderr.contains("held too long"));
+}
+
+/// A proxy that makes the broker pass for 4.3, which no package has. Gives its port, and a function that
+/// cancels the latest connection's consumer, as that version does on a timeout.
+fn as_version_4_3(broker: u16) -> (u16, impl Fn()) {
+    const CANCEL: &[u8] = b"\x01\0\x01\0\0\0\x07\0\x3c\0\x1e\x011\x01\xce";
+    const VERSION: &[u8] = b"\x07versionS";
+    let relay_frames = |mut from: TcpStream, to: &Mutex<TcpStream>| -> std::io::Result<()> {
+        loop {
+            let mut frame = vec![0; 7];
+            from.read_exact(&mut frame)?;
+            frame.resize(8 + u32::from_be_bytes(frame[3..].try_into().unwrap()) as usize, 0);
+            from.read_exact(&mut frame[7..])?;
+            if let Some(at) = frame.windows(VERSION.len()).position(|bytes| bytes == VERSION) {
+                frame[at + VERSION.len() + 4..][..3].copy_from_slice(b"4.3");
+            }
+            to.lock().unwrap().write_all(&frame)?;
+        }
+    };
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (port, (connected, clients)) = (listener.local_addr().unwrap().port(), std::sync::mpsc::channel());
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let mut server = TcpStream::connect(("127.0.0.1", broker)).unwrap();
+            let (replies, to_client) = (server.try_clone().unwrap(), Arc::new(Mutex::new(client.try_clone().unwrap())));
+            connected.send(to_client.clone()).unwrap();
+            std::thread::spawn(move || relay_frames(replies, &to_client));
+            std::thread::spawn(move || (std::io::copy(&mut client, &mut server), server.shutdown(Shutdown::Both)));
+        }
+    });
+    (port, move || clients.try_iter().last().unwrap().lock().unwrap().write_all(CANCEL).unwrap())
+}
+
+#[test]
+fn the_feeder_goes_on_with_a_shorter_hold_after_a_timeout_cancels_its_consumer() {
+    let mut feed = declared("{'x-queue-type': 'quorum'}");
+    let (direct, broker) = (feed.url.clone(), feed.port().unwrap());
+    let (proxy, cancel) = as_version_4_3(broker);
+    feed.url = direct.replace(&format!(":{broker}"), &format!(":{proxy}"));
+    let site = site_for(Store::Sqlite, &feed, ", ack = 'finished'", "");
+    feed.url = direct;
+    feed.push([paced("slow", 600_000, json!({}))]);
+    let mut node = site.node("a");
+    until("the message is held", || feed.shown(&site)["held"] == 1);
+
+    cancel();
+    node.await_log("`hold` is now");
+    feed.push(echoes(0..50));
+    site.await_count("succeeded", 50);
+    until("the message has come again, and is released", || {
+        let shown = feed.shown(&site);
+        shown["duplicates"] == 1 && shown["held"] == 0 && shown["error"].is_null()
+    });
+    assert_eq!(site.jobs(&[]).len(), 51);
 }
 
 #[test]

@@ -2,175 +2,219 @@
 //!
 //! Ids commit out of order, so there is no cursor: each reading starts at the oldest visible row.
 
+mod misrouted;
 mod servers;
 mod sqlite;
+mod table;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Broker, Dialect, Message, SourceConfig, Table, Tag};
+use self::misrouted::{Misrouted, queue_named_by};
+use self::table::{Entry, OutboxTable};
+use super::{Broker, Dialect, Leftovers, Message, SourceConfig, Table, Tag};
 use crate::job::Queue;
-use crate::store::{BATCH_BYTES, Error, Result};
+use crate::store::{BATCH_BYTES, Result};
 
-/// How often a database that cannot announce a commit is read.
+/// How often the table is read while it has nothing new.
 const POLL: Duration = Duration::from_millis(100);
 /// Counting rows means reading them, so it stops here.
-const COUNTED: u64 = 100_000;
-/// MariaDB turns a list of 1,000 into a join, which would wait for the rows of open transactions.
-const DELETED_AT_ONCE: usize = 500;
+const COUNTED: usize = 100_000;
+const COUNTED_OF_OTHER_QUEUES: usize = 10_000;
+/// The most routes that are looked at for rows which no feeder takes.
+const ROUTES: usize = 100;
+/// A row up to this size is read whatever the limit on payloads, and becomes a dead job if it is past that.
+const ALWAYS_READ: usize = 32 << 20;
 
 /// The SQL that creates an outbox. Running it again changes nothing.
-pub fn schema(dialect: Dialect, table: &Table) -> String {
+pub fn schema(dialect: Dialect, Table(table): &Table) -> String {
     let template = match dialect {
         Dialect::Postgres => include_str!("postgres.sql"),
         Dialect::Mysql => include_str!("mysql.sql"),
         Dialect::Sqlite => include_str!("sqlite.sql"),
     };
-    template.replace("{table}", &table.0).replace("{name}", unqualified(table))
-}
-
-fn unqualified(table: &Table) -> &str {
-    table.0.rsplit('.').next().unwrap_or_default()
-}
-
-/// Two numbers and some bytes: every query here has that shape.
-type Row = (i64, i64, Vec<u8>);
-
-#[async_trait::async_trait]
-trait Database: Send {
-    async fn run(&mut self, sql: String, parameters: &[&str]) -> Result<Vec<Row>>;
-
-    /// Returns once rows may have been committed since it last did, or else at `deadline`.
-    async fn changed(&mut self, deadline: Instant) -> Result<()> {
-        tokio::time::sleep_until(deadline.min(Instant::now() + POLL)).await;
-        Ok(())
-    }
+    template.replace("{table}", table).replace("{name}", table.rsplit('.').next().unwrap_or_default())
 }
 
 pub(super) struct Outbox {
-    database: Box<dyn Database>,
-    dialect: Dialect,
-    table: String,
+    table: OutboxTable,
     queue: Queue,
-    unacknowledged: HashSet<i64>,
+    /// The size of the largest row that is read.
+    largest: usize,
+    misrouted: Misrouted,
+    /// The id and stamp of each.
+    unacknowledged: HashSet<(i64, i64)>,
+    /// Those of them that have another route.
+    unacknowledged_misrouted: HashSet<(i64, i64)>,
+    /// Rows of the queue's route that stay in the table, by id.
+    skipped: HashMap<i64, (Entry, Skip)>,
+}
+
+enum Skip {
+    TooLarge,
+    ForQueue(Queue),
 }
 
 impl Outbox {
     pub async fn open(dialect: Dialect, config: &SourceConfig, queue: &Queue) -> Result<Self> {
-        let table = config.table.clone().unwrap_or_default();
-        let database: Box<dyn Database> = match dialect {
-            Dialect::Postgres => Box::new(servers::Postgres::open(&config.url, unqualified(&table)).await?),
-            Dialect::Mysql => Box::new(servers::Mysql::open(&config.url).await?),
-            Dialect::Sqlite => Box::new(sqlite::Sqlite::open(config)?),
-        };
-        Ok(Self { database, dialect, table: table.0, queue: queue.clone(), unacknowledged: HashSet::new() })
+        Ok(Self {
+            table: OutboxTable::open(dialect, config).await?,
+            queue: queue.clone(),
+            largest: ALWAYS_READ,
+            misrouted: Misrouted::new(queue.clone()),
+            unacknowledged: HashSet::new(),
+            unacknowledged_misrouted: HashSet::new(),
+            skipped: HashMap::new(),
+        })
     }
 
-    fn parameter(&self, number: usize) -> String {
-        if self.dialect == Dialect::Postgres { format!("${number}") } else { "?".into() }
+    fn skipped_ids(&self) -> Vec<i64> {
+        self.skipped.keys().copied().collect()
     }
 
-    /// `columns` of the queue's oldest rows.
-    fn oldest(&self, columns: &str, limit: u64) -> String {
-        format!("SELECT {columns} FROM {} WHERE route = {} ORDER BY id LIMIT {limit}", self.table, self.parameter(1))
-    }
-
-    async fn select(&mut self, sql: String) -> Result<Vec<Row>> {
-        self.database.run(sql, &[&self.queue]).await
-    }
-
-    /// Sizes first, so that a reply is bounded however large the jobs are.
-    async fn read(&mut self, most: usize) -> Result<Vec<Message>> {
-        let (size, stamp, bytes) = match self.dialect {
-            Dialect::Postgres => (
-                "id, octet_length(job)::bigint, ''::bytea",
-                "(extract(epoch FROM created_at) * 1000000)::bigint",
-                "convert_to(job, 'UTF8')",
-            ),
-            Dialect::Mysql => {
-                ("id, CAST(LENGTH(job) AS SIGNED), ''", "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', created_at)", "job")
-            }
-            Dialect::Sqlite => (
-                "id, octet_length(job), x''",
-                "CAST(unixepoch(created_at, 'subsec') * 1000 AS INTEGER)",
-                "CAST(job AS BLOB)",
-            ),
-        };
-        let sizes = self.select(self.oldest(size, (self.unacknowledged.len() + most) as u64)).await?;
-        let mut room = BATCH_BYTES as i64;
-        let fitting = sizes.iter().filter(|(id, ..)| !self.unacknowledged.contains(id)).take(most);
-        let ids = list(fitting.map_while(|(id, size, _)| (room > 0).then(|| room -= size).map(|()| *id)));
-        if ids.is_empty() {
-            return Ok(Vec::new());
+    /// The next rows to read. Their sizes come first, so that a reply is bounded however large the jobs are.
+    async fn next_entries(&mut self, most: usize) -> Result<Vec<Entry>> {
+        let limit = self.unacknowledged.len() + most;
+        let mut entries = self.table.oldest(&self.queue, &self.skipped_ids(), limit).await?;
+        let read_up_to = entries.get(limit - 1).map_or(i64::MAX, |entry| entry.id);
+        // After the queue's own rows, so that it sees each row that was committed before one of those.
+        self.misrouted.search(&mut self.table, self.largest).await?;
+        let is_new = |entry: &Entry| !self.unacknowledged.contains(&(entry.id, entry.stamp));
+        self.misrouted.found.retain(|_, entry| is_new(entry));
+        entries.retain(is_new);
+        entries.extend(self.misrouted.found.range(..=read_up_to).map(|(_, entry)| *entry));
+        entries.sort_by_key(|entry| entry.id);
+        for entry in entries.extract_if(.., |entry| entry.size > self.largest) {
+            let Entry { id, size, .. } = entry;
+            tracing::warn!(
+                queue = &*self.queue,
+                "outbox row {id} has {size} bytes, too many for a job, so it stays there"
+            );
+            self.skipped.insert(id, (entry, Skip::TooLarge));
         }
-        let sql =
-            format!("SELECT id, coalesce({stamp}, 0), {bytes} FROM {} WHERE id IN ({ids}) ORDER BY id", self.table);
-        let rows = self.database.run(sql, &[]).await?;
-        self.unacknowledged.extend(rows.iter().map(|(id, ..)| id));
-        // A table that is emptied or made again uses its ids again, but not with the same time.
-        let message = |(id, stamp, body): Row| Message {
-            id: Some(format!("{stamp}-{id}")),
-            tag: Tag(id.to_string()),
-            body: body.into(),
-        };
-        Ok(rows.into_iter().map(message).collect())
+        entries.truncate(most.min(within_batch(&entries).len()));
+        Ok(entries)
+    }
+
+    async fn read(&mut self, most: usize) -> Result<Vec<Message>> {
+        let (entries, mut messages) = (self.next_entries(most.max(1)).await?, Vec::new());
+        for job in self.table.jobs(&entries).await? {
+            let (id, stamp) = (job.id, job.stamp);
+            if let Some(other) = queue_named_by(&job).filter(|named| *named != self.queue) {
+                let entry = entries.iter().find(|entry| entry.id == id);
+                self.skipped.extend(entry.map(|entry| (id, (*entry, Skip::ForQueue(other)))));
+                continue;
+            }
+            self.unacknowledged.insert((id, stamp));
+            if self.misrouted.found.contains_key(&id) {
+                self.unacknowledged_misrouted.insert((id, stamp));
+            }
+            let tag = Tag(format!("{id} {stamp}"));
+            messages.push(Message { id: Some(format!("{stamp}-{id}")), tag, body: job.text.into() });
+        }
+        entries.iter().for_each(|entry| _ = self.misrouted.found.remove(&entry.id));
+        Ok(messages)
     }
 }
 
 #[async_trait::async_trait]
 impl Broker for Outbox {
+    fn limit_payloads(&mut self, most: usize) {
+        // A payload in base64, or with its escapes, is longer than its bytes.
+        self.largest = ALWAYS_READ.max(most.saturating_mul(2));
+    }
+
+    async fn take_over(&mut self) -> Result<bool> {
+        if !self.misrouted.search(&mut self.table, self.largest).await? {
+            return Ok(false);
+        }
+        for advice in self.check().await? {
+            tracing::warn!(queue = &*self.queue, "{advice}");
+        }
+        Ok(true)
+    }
+
     async fn receive(&mut self, most: usize, wait: Duration) -> Result<Vec<Message>> {
         let deadline = Instant::now() + wait;
         loop {
             let messages = self.read(most).await?;
-            if !messages.is_empty() || deadline <= Instant::now() {
-                return Ok(messages);
+            if messages.is_empty() {
+                tokio::time::sleep_until(deadline.min(Instant::now() + POLL)).await;
             }
-            self.database.changed(deadline).await?;
-            if deadline <= Instant::now() {
+            if !messages.is_empty() || deadline <= Instant::now() {
                 return Ok(messages);
             }
         }
     }
 
     async fn acknowledge(&mut self, tags: &[Tag]) -> Result<()> {
-        let ids: Vec<i64> = tags.iter().filter_map(|tag| tag.0.parse().ok()).collect();
-        let rows = match self.dialect {
-            // A scan, which a small table invites, would wait for the rows of open transactions.
-            Dialect::Mysql => format!("{0} FROM {0} FORCE INDEX (PRIMARY)", self.table),
-            Dialect::Postgres | Dialect::Sqlite => format!("FROM {}", self.table),
-        };
-        for some in ids.chunks(DELETED_AT_ONCE) {
-            self.database.run(format!("DELETE {rows} WHERE id IN ({})", list(some.iter().copied())), &[]).await?;
+        let row = |Tag(tag): &Tag| tag.split_once(' ').and_then(|(id, stamp)| id.parse().ok().zip(stamp.parse().ok()));
+        let rows: Vec<(i64, i64)> = tags.iter().filter_map(row).collect();
+        self.table.delete(&rows).await?;
+        for row in &rows {
+            self.unacknowledged.remove(row);
+            self.unacknowledged_misrouted.remove(row);
         }
-        ids.iter().for_each(|id| _ = self.unacknowledged.remove(id));
         Ok(())
     }
 
     async fn publish(&mut self, messages: &[String]) -> Result<()> {
-        let row = |index| format!("({}, {})", self.parameter(2 * index + 1), self.parameter(2 * index + 2));
-        let rows: Vec<_> = (0..messages.len()).map(row).collect();
-        let sql = format!("INSERT INTO {} (queue, job) VALUES {}", self.table, rows.join(", "));
-        let values: Vec<&str> = messages.iter().flat_map(|job| [&*self.queue, job]).collect();
-        self.database.run(sql, &values).await.map(drop)
+        self.table.insert(&self.queue, messages).await
     }
 
     async fn waiting(&mut self) -> Result<u64> {
-        let nothing = if self.dialect == Dialect::Postgres { "''::bytea" } else { "x''" };
-        let held = self.unacknowledged.len() as u64;
-        let sql =
-            format!("SELECT count(*), count(*), {nothing} FROM ({}) AS oldest", self.oldest("id", COUNTED + held));
-        let rows = self.select(sql).await?;
-        Ok(rows.first().map_or(0, |(count, ..)| count.unsigned_abs().saturating_sub(held)))
+        let held = self.unacknowledged.len() - self.unacknowledged_misrouted.len();
+        let rows = self.table.count(&self.queue, &self.skipped_ids(), COUNTED + held).await?;
+        Ok(rows.saturating_sub(held as u64) + self.misrouted.found.len() as u64)
+    }
+
+    async fn leftovers(&mut self, fed: &[Queue]) -> Result<Leftovers> {
+        self.table.check_format().await?;
+        // A skipped row that has been changed is read again.
+        let current: HashMap<_, _> =
+            self.table.find(&self.skipped_ids()).await?.into_iter().map(|it| (it.id, it)).collect();
+        self.skipped.retain(|id, (entry, _)| current.get(id) == Some(entry));
+
+        let is_fed = |name: &str| fed.iter().any(|queue| **queue == *name);
+        let (mut oversized, mut other_queues, mut route) = (0, BTreeMap::new(), None);
+        for (_, skip) in self.skipped.values() {
+            match skip {
+                Skip::TooLarge => oversized += 1,
+                Skip::ForQueue(queue) if is_fed(queue) => {}
+                Skip::ForQueue(queue) => *other_queues.entry(queue.to_string()).or_default() += 1,
+            }
+        }
+        for _ in 0..ROUTES {
+            let Some(next) = self.table.next_route(route.as_deref()).await? else { break };
+            if !is_fed(&next) {
+                *other_queues.entry(next.clone()).or_default() +=
+                    self.table.count(&next, &[], COUNTED_OF_OTHER_QUEUES).await?;
+            }
+            route = Some(next);
+        }
+        other_queues.retain(|_, rows| *rows > 0);
+        Ok(Leftovers { oversized, other_queues })
+    }
+
+    async fn check(&mut self) -> Result<Vec<String>> {
+        let advice = |removal| {
+            format!(
+                "the outbox has the trigger of Thallo 0.1, which makes the application's commits wait for each other \
+                 and breaks PREPARE TRANSACTION; remove it with: {removal}"
+            )
+        };
+        Ok(self.table.trigger_removal().await?.map(advice).into_iter().collect())
     }
 }
 
-fn list(ids: impl Iterator<Item = i64>) -> String {
-    ids.map(|id| id.to_string()).collect::<Vec<_>>().join(",")
-}
-
-fn no_table(error: impl std::fmt::Display) -> Error {
-    Error::Refused(format!("{error}; `thallo outbox schema` prints the SQL that creates the table"))
+/// As many of the first rows as one reply should hold, which is at least one.
+fn within_batch(entries: &[Entry]) -> &[Entry] {
+    let mut bytes = 0;
+    let last = entries.iter().position(|entry| {
+        bytes += entry.size;
+        bytes >= BATCH_BYTES
+    });
+    last.map_or(entries, |last| &entries[..=last])
 }

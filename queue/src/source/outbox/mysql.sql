@@ -1,4 +1,4 @@
--- Thallo's outbox, format 1. Insert `job`, and `queue` unless the job names it or it is `default`.
+-- Thallo's outbox. Insert `job`, and `queue` unless the job names it or it is `default`.
 CREATE TABLE IF NOT EXISTS {table} (
     id BIGINT AUTO_INCREMENT PRIMARY KEY,
     job LONGTEXT NOT NULL,
@@ -12,4 +12,4 @@ CREATE TABLE IF NOT EXISTS {table} (
     ) STORED,
     created_at DATETIME(6) NOT NULL DEFAULT CURRENT_TIMESTAMP(6),
     INDEX {name}_order (route, id)
-) ENGINE = InnoDB, CHARACTER SET utf8mb4, COLLATE utf8mb4_bin;
+) ENGINE = InnoDB, CHARACTER SET utf8mb4, COLLATE utf8mb4_bin, COMMENT 'Thallo outbox, format 1';

@@ -1,4 +1,4 @@
--- Thallo's outbox, format 1. Insert `job`, and `queue` unless the job names it or it is `default`.
+-- Thallo's outbox. Insert `job`, and `queue` unless the job names it or it is `default`.
 CREATE OR REPLACE FUNCTION {table}_route(job text) RETURNS text LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
     RETURN job::json ->> 'queue';
@@ -17,11 +17,11 @@ CREATE TABLE IF NOT EXISTS {table} (
 );
 CREATE INDEX IF NOT EXISTS {name}_order ON {table} (route, id);
 
--- Wakes the feeder at the commit. Without it, the feeder finds a row within a second.
-CREATE OR REPLACE FUNCTION {table}_wake() RETURNS trigger LANGUAGE plpgsql AS $$
-BEGIN
-    PERFORM pg_notify(TG_TABLE_NAME, '');
-    RETURN NULL;
+DO $$ BEGIN
+    IF obj_description('{table}'::regclass, 'pg_class') IS NULL THEN
+        COMMENT ON TABLE {table} IS 'Thallo outbox, format 1';
+    END IF;
 END $$;
-DROP TRIGGER IF EXISTS wake ON {table};
-CREATE TRIGGER wake AFTER INSERT ON {table} FOR EACH STATEMENT EXECUTE FUNCTION {table}_wake();
+
+-- Thallo 0.1 made this function and a trigger, which slow every commit that inserts a job.
+DROP FUNCTION IF EXISTS {table}_wake() CASCADE;

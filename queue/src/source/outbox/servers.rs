@@ -1,79 +1,46 @@
 //! PostgreSQL and MySQL.
 
-use sqlx::mysql::{MySqlConnectOptions, MySqlConnection};
-use sqlx::postgres::{PgConnectOptions, PgConnection, PgListener, PgPoolOptions};
-use sqlx::{AssertSqlSafe, ConnectOptions};
-use tokio::time::Instant;
+use mysql_async::prelude::Queryable;
+use mysql_async::{Value, from_value_opt};
+use tokio_postgres::types::{ToSql, Type};
 
-use super::{Database, Row, no_table};
+use super::table::{Database, Row, no_table, unexpected_reply};
+use crate::database::{self, mysql, postgres};
 use crate::store::{Error, Result};
 
-/// Statements differ in their numbers, so none is kept. Users' text is only ever in parameters.
-macro_rules! run {
-    ($connection:expr, $sql:expr, $parameters:expr) => {{
-        let query = sqlx::query_as(AssertSqlSafe($sql)).persistent(false);
-        $parameters.iter().fold(query, |query, text| query.bind(*text)).fetch_all($connection).await.map_err(failed)
-    }};
-}
+/// More than any row that the outbox asks for, since it reads each row's size first.
+const MAX_MESSAGE: usize = 512 << 20;
 
-pub(super) struct Postgres {
-    connection: PgConnection,
-    options: PgConnectOptions,
-    channel: String,
-    listener: Option<PgListener>,
-}
+pub(super) struct Postgres(postgres::Connection);
 
 impl Postgres {
-    pub async fn open(url: &str, table: &str) -> Result<Self> {
-        let options = url.parse::<PgConnectOptions>().map_err(failed)?.disable_statement_logging();
-        let connection = options.connect().await.map_err(failed)?;
-        Ok(Self { connection, options, channel: table.to_ascii_lowercase(), listener: None })
-    }
-
-    async fn listen(&mut self) -> sqlx::Result<PgListener> {
-        let pool = PgPoolOptions::new().max_connections(1).max_lifetime(None).idle_timeout(None);
-        let mut listener = PgListener::connect_with(&pool.connect_lazy_with(self.options.clone())).await?;
-        listener.eager_reconnect(false);
-        listener.listen(&self.channel).await?;
-        Ok(listener)
+    pub async fn open(url: &str) -> Result<Self> {
+        Ok(Self(postgres::Config::parse(url)?.connect(MAX_MESSAGE).await?))
     }
 }
 
 #[async_trait::async_trait]
 impl Database for Postgres {
+    /// The statement is parsed, bound and run in one trip, so a pooler cannot put another client's in its place.
     async fn run(&mut self, sql: String, parameters: &[&str]) -> Result<Vec<Row>> {
-        // The server keeps every notification until each listener has read it.
-        if let Some(listener) = &mut self.listener {
-            while let Some(notified) = futures_util::FutureExt::now_or_never(listener.try_recv()) {
-                notified.map_err(failed)?.ok_or_else(deaf)?;
-            }
-        }
-        run!(&mut self.connection, sql, parameters)
-    }
-
-    async fn changed(&mut self, deadline: Instant) -> Result<()> {
-        match &mut self.listener {
-            // It returns at once, for what was committed before it listened.
-            None => self.listener = Some(self.listen().await.map_err(failed)?),
-            Some(listener) => {
-                if let Ok(notified) = tokio::time::timeout_at(deadline, listener.try_recv()).await {
-                    notified.map_err(failed)?.ok_or_else(deaf)?;
-                }
-            }
-        }
-        Ok(())
+        let parameters: Vec<_> = parameters.iter().map(|text| (text as &(dyn ToSql + Sync), Type::TEXT)).collect();
+        let rows = self.0.query_typed(&sql, &parameters).await.map_err(|error| failed(self.0.explain(error)))?;
+        let read = |row: &tokio_postgres::Row| {
+            let last = row.len().checked_sub(1)?;
+            let integers = (0..last).map(|column| row.try_get(column).ok()).collect::<Option<_>>()?;
+            Some((integers, row.try_get(last).ok()?))
+        };
+        rows.iter().map(read).collect::<Option<_>>().ok_or_else(unexpected_reply)
     }
 }
 
-pub(super) struct Mysql(MySqlConnection);
+pub(super) struct Mysql(mysql_async::Conn);
 
 impl Mysql {
     pub async fn open(url: &str) -> Result<Self> {
-        let options = url.parse::<MySqlConnectOptions>().map_err(failed)?.disable_statement_logging();
-        let mut connection = options.connect().await.map_err(failed)?;
+        let mut connection = mysql::Config::parse(url)?.connect(MAX_MESSAGE).await?;
         // So that deleting locks no gap into which the application inserts.
-        let settings = "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED; SET autocommit = 1";
-        sqlx::raw_sql(settings).execute(&mut connection).await.map_err(failed)?;
+        connection.query_drop("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED").await.map_err(failed)?;
         Ok(Self(connection))
     }
 }
@@ -81,21 +48,19 @@ impl Mysql {
 #[async_trait::async_trait]
 impl Database for Mysql {
     async fn run(&mut self, sql: String, parameters: &[&str]) -> Result<Vec<Row>> {
-        run!(&mut self.0, sql, parameters)
+        // Those without parameters differ in their lists of ids, so preparing them would gain nothing.
+        let rows: mysql_async::Result<Vec<mysql_async::Row>> =
+            if parameters.is_empty() { self.0.query(sql).await } else { self.0.exec(sql, parameters.to_vec()).await };
+        let read = |row: mysql_async::Row| {
+            let mut values = row.unwrap();
+            let Value::Bytes(bytes) = values.pop()? else { return None };
+            Some((values.into_iter().map(|value| from_value_opt(value).ok()).collect::<Option<_>>()?, bytes))
+        };
+        rows.map_err(failed)?.into_iter().map(read).collect::<Option<_>>().ok_or_else(unexpected_reply)
     }
 }
 
-fn deaf() -> Error {
-    Error::Unavailable("the connection that listens for commits was closed".into())
-}
-
-fn failed(error: sqlx::Error) -> Error {
-    let state = error.as_database_error().and_then(|error| error.code()).unwrap_or_default();
-    match (&error, &*state) {
-        (sqlx::Error::Configuration(_), _) => Error::Config(error.to_string()),
-        (_, "42P01" | "42S02") => no_table(&error),
-        // The classes of SQLSTATE for bad data, credentials, databases, and statements or rights.
-        _ if ["22", "28", "3D", "42"].iter().any(|class| state.starts_with(class)) => Error::Refused(error.to_string()),
-        _ => Error::Unavailable(error.to_string()),
-    }
+fn failed(error: impl Into<database::Error>) -> Error {
+    let error = error.into();
+    if matches!(error.sqlstate(), Some("42P01" | "42S02")) { no_table(error) } else { error.into() }
 }

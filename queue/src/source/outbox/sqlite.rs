@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rusqlite::{Connection, OpenFlags};
 use tokio::sync::Mutex;
 
-use super::{Database, Row, no_table};
+use super::table::{Database, Row, no_table};
 use crate::source::SourceConfig;
 use crate::store::{Error, Location, Result};
 
@@ -27,11 +27,18 @@ impl Database for Sqlite {
         let parameters: Vec<String> = parameters.iter().map(|&text| text.into()).collect();
         let connection = self.0.clone().lock_owned().await;
         let rows = tokio::task::spawn_blocking(move || {
-            connection.prepare(&sql)?.query_map(rusqlite::params_from_iter(parameters), |row| row.try_into())?.collect()
+            connection.prepare(&sql)?.query_map(rusqlite::params_from_iter(parameters), read)?.collect()
         });
         let rows: rusqlite::Result<_> = rows.await.map_err(|error| Error::Unavailable(error.to_string()))?;
         rows.map_err(failed)
     }
+}
+
+/// The last column may be text, in the file's encoding, or a blob.
+fn read(row: &rusqlite::Row) -> rusqlite::Result<Row> {
+    let last = row.as_ref().column_count() - 1;
+    let integers = (0..last).map(|column| row.get(column)).collect::<rusqlite::Result<_>>()?;
+    Ok((integers, row.get_ref(last)?.as_bytes()?.to_vec()))
 }
 
 fn failed(error: rusqlite::Error) -> Error {

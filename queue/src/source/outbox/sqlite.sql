@@ -1,5 +1,5 @@
--- Thallo's outbox, format 1. Insert `job`, and `queue` unless the job names it or it is `default`.
-CREATE TABLE IF NOT EXISTS {table} (
+-- Thallo's outbox. Insert `job`, and `queue` unless the job names it or it is `default`.
+CREATE TABLE IF NOT EXISTS {table} ( /* Thallo outbox, format 1 */
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     job TEXT NOT NULL,
     queue TEXT,

@@ -75,6 +75,20 @@ impl Link {
         .await
     }
 
+    /// Sends a command that adds jobs and is no script.
+    #[cfg(feature = "list")]
+    pub async fn send_jobs(&self, command: &Cmd, within: Duration) -> Result<()> {
+        let sent = self.with_session(within, |session| async move {
+            let (health, mut connection) = (self.health_of(&session).await?, session.connection.clone());
+            if let Some(why) = health.job_refusal.as_ref().or(health.write_refusal.as_ref()) {
+                return Err(Failure::Unsafe(why.clone()));
+            }
+            command.exec_async(&mut connection).await?;
+            Ok(wait_for_replicas(&mut connection, &health, within).await?)
+        });
+        sent.await.map_err(|failure| self.explain(failure))
+    }
+
     pub fn decode<T: FromRedisValue>(&self, reply: Result<Value, Failure>) -> Result<T> {
         T::from_redis_value(reply.map_err(|failure| self.explain(failure))?)
             .map_err(|_| Error::Unreadable(format!("{}: a reply is not what Thallo stores there", self.name)))
@@ -207,14 +221,7 @@ impl Link {
             reply = command.query_async(&mut connection).await;
         }
         let reply = reply?;
-        if health.wait_for > 0 {
-            let wait = crate::time::millis((within / 2).min(Duration::from_secs(1))).max(1);
-            let copies: u32 = redis::cmd("WAIT").arg(health.wait_for).arg(wait).query_async(&mut connection).await?;
-            if copies < health.wait_for {
-                let detail = format!("{copies} have the write, and {}", health.wait_reason);
-                return Err(outage("too few replicas", detail).into());
-            }
-        }
+        wait_for_replicas(&mut connection, &health, within).await?;
         Ok(reply)
     }
 
@@ -244,4 +251,20 @@ impl Link {
         }
         Ok(cached.insert((Instant::now(), Arc::new(health))).1.clone())
     }
+}
+
+/// Waits until as many replicas as `health` asks for have the connection's writes.
+async fn wait_for_replicas(
+    connection: &mut MultiplexedConnection,
+    health: &Health,
+    within: Duration,
+) -> RedisResult<()> {
+    if health.wait_for > 0 {
+        let wait = crate::time::millis((within / 2).min(Duration::from_secs(1))).max(1);
+        let copies: u32 = redis::cmd("WAIT").arg(health.wait_for).arg(wait).query_async(connection).await?;
+        if copies < health.wait_for {
+            return Err(outage("too few replicas", format!("{copies} have the write, and {}", health.wait_reason)));
+        }
+    }
+    Ok(())
 }

@@ -11,6 +11,8 @@ mod health;
 mod jobs;
 mod keys;
 mod link;
+#[cfg(feature = "list")]
+mod list_writer;
 mod members;
 mod memory;
 mod outbox;
@@ -37,7 +39,7 @@ use self::memory::EarlyDeletions;
 use self::scripts::Script;
 use self::topology::Finder;
 #[cfg(feature = "list")]
-pub(crate) use self::topology::reach;
+pub(crate) use self::{list_writer::ListWriter, topology::reach};
 use super::config::Servers;
 use super::{Result, Store, StoreConfig};
 use crate::time::Timestamp;

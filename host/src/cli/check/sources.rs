@@ -1,0 +1,48 @@
+//! What `thallo check` finds at each source.
+
+use thallo_queue::job::Queue;
+use thallo_queue::source::{Source, SourceConfig};
+use thallo_queue::store::Result;
+
+use super::Level;
+use crate::config::Config;
+
+/// Each finding, with the queue at whose source it was made. One that several queues share comes once.
+pub(super) async fn check(config: &Config) -> Vec<(Queue, Level, String)> {
+    let mut fed = Vec::new();
+    for (name, partition) in &config.partitions {
+        let Some(source) = &partition.source else { continue };
+        fed.extend(partition.queues_or(name).into_iter().map(|queue| (source, queue)));
+    }
+    let mut findings: Vec<(Queue, Level, String)> = Vec::new();
+    for (source, queue) in &fed {
+        let place = |source: &SourceConfig| (source.to_string(), source.outbox_table());
+        let neighbours = fed.iter().filter(|(other, _)| place(other) == place(source)).map(|(_, queue)| queue.clone());
+        match inspect(source, queue, &neighbours.collect::<Vec<_>>()).await {
+            Ok((waiting, mut warnings)) => {
+                warnings.retain(|warning| !findings.iter().any(|(.., said)| said == warning));
+                findings.push((queue.clone(), Level::Ok, format!("{source} answers, and has {waiting} messages")));
+                findings.extend(warnings.into_iter().map(|warning| (queue.clone(), Level::Warning, warning)));
+            }
+            Err(error) => findings.push((queue.clone(), Level::Error, error.to_string())),
+        }
+    }
+    findings
+}
+
+/// Gives how many messages wait, and warnings. `fed` are the queues that are fed from the same place.
+async fn inspect(config: &SourceConfig, queue: &Queue, fed: &[Queue]) -> Result<(u64, Vec<String>)> {
+    let mut source = Source::open(config, queue).await?;
+    let found = async {
+        let (mut warnings, table) = (source.check().await?, config.outbox_table().unwrap_or_default());
+        for (other, rows) in source.leftovers(fed).await?.other_queues {
+            warnings.push(format!(
+                "table {table} has {rows} rows for queue {other:?}, which no partition here feeds from it"
+            ));
+        }
+        Ok((source.waiting().await?, warnings))
+    };
+    let found = found.await;
+    source.close().await;
+    found
+}
