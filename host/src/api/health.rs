@@ -1,13 +1,19 @@
 //! Probes. Neither waits for the store.
 
-use super::Node;
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::response::IntoResponse;
+
+use super::default_port::STORE_HEADER;
 use super::error::{Code, Error, Result};
+use super::{Node, Shared};
 
 /// Whether the process is alive, whatever becomes of its store
 #[utoipa::path(get, path = "/healthz", tag = "monitoring", security(()),
     responses((status = 200, body = String, description = "It is")))]
-pub(super) async fn healthz() -> &'static str {
-    "ok\n"
+pub(super) async fn healthz(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
+    ([(STORE_HEADER, shared.store_header.clone())], "ok\n")
 }
 
 /// Whether the node can take work

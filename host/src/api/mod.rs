@@ -4,6 +4,7 @@ mod amend;
 mod cluster;
 mod control;
 mod dashboard;
+mod default_port;
 mod enqueue;
 mod error;
 mod events;
@@ -23,6 +24,7 @@ mod state;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use http::HeaderValue;
 use thallo_queue::admin::Admin;
 use thallo_queue::client::Client;
 use thallo_queue::cluster::PluginReport;
@@ -64,6 +66,8 @@ pub struct Api {
 struct Shared {
     node: OnceLock<Node>,
     history: History,
+    /// Names the store to a node that finds the default port taken.
+    store_header: HeaderValue,
     max_payload: usize,
     max_body: usize,
     /// In bytes.
@@ -90,11 +94,12 @@ impl Api {
     pub async fn start(configs: watch::Receiver<Arc<Config>>) -> anyhow::Result<Option<Self>> {
         let config = configs.borrow().clone();
         let max_payload = config.limits.payload;
-        let Some(listener) = server::bind(config.http.listen).await? else { return Ok(None) };
+        let Some(listener) = server::bind(config.http.listen, &config.store).await? else { return Ok(None) };
         let (connections, max_body) = (server::most_connections(), SMALLEST_BODY_LIMIT.max(2 * max_payload));
         let shared = Arc::new(Shared {
             node: OnceLock::new(),
             history: History::default(),
+            store_header: default_port::store_header(&config.store),
             max_payload,
             max_body,
             bodies: Arc::new(Semaphore::new(BODIES)),

@@ -11,11 +11,13 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use rustix::process::{Resource, getrlimit};
+use thallo_queue::store::StoreConfig;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use super::default_port;
 use super::peer::Peer;
 use super::stall::Impatient;
 use crate::config::Listen;
@@ -30,10 +32,11 @@ const LONGEST_HEAD: usize = 64 << 10;
 /// How many connections past the bound are told so at once. Further ones are just closed.
 const TURNED_AWAY: usize = 16;
 
-pub(super) async fn bind(listen: Listen) -> anyhow::Result<Option<TcpListener>> {
+pub(super) async fn bind(listen: Listen, store: &StoreConfig) -> anyhow::Result<Option<TcpListener>> {
     let (Listen::At(address) | Listen::IfFree(address)) = listen else { return Ok(None) };
     match TcpListener::bind(address).await {
         Err(error) if error.kind() == ErrorKind::AddrInUse && listen == Listen::IfFree(address) => {
+            default_port::refuse_other_store(address, store).await?;
             tracing::warn!("{address} is taken, perhaps by another node, so this one serves no HTTP; see `--listen`");
             Ok(None)
         }
@@ -102,10 +105,14 @@ mod tests {
 
     #[tokio::test]
     async fn a_taken_address_is_an_error_only_if_somebody_chose_it() {
-        let holder = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (holder, store) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), StoreConfig::default());
         let address = holder.local_addr().unwrap();
-        assert!(bind(Listen::IfFree(address)).await.unwrap().is_none());
-        let error = bind(Listen::At(address)).await.unwrap_err();
+        let _not_thallo = JoinSet::from_iter([async move {
+            drop(holder.accept().await);
+            std::future::pending::<()>().await
+        }]);
+        assert!(bind(Listen::IfFree(address), &store).await.unwrap().is_none());
+        let error = bind(Listen::At(address), &store).await.unwrap_err();
         assert_eq!(error.to_string(), format!("cannot listen on {address}"));
     }
 }
