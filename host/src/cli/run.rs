@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Context as _;
 use clap::Args;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use thallo_queue::client::Spool;
 use thallo_queue::job::NodeName;
 
 use super::Context;
@@ -33,6 +34,12 @@ impl Run {
         config.loader.state_dir = std::path::absolute(&config.loader.state_dir)?;
         config.http = config.http.overridden(self.listen).map_err(Mistake)?;
         config.confine_grants()?;
+        if Spool::is_spool(&config.store).await {
+            tracing::info!(
+                "the store is a spool, so this node runs its jobs alone: no source, schedule or other store"
+            );
+            config.keep_to_spool();
+        }
         let name = match self.name.or(config.node.name.take()) {
             Some(name) => name,
             None => rustix::system::uname().nodename().to_string_lossy().parse().context("give the node a `--name`")?,

@@ -60,6 +60,9 @@ pub struct Config {
     /// The private keys and password files that its URLs name.
     #[serde(skip)]
     key_files: Vec<PathBuf>,
+    /// The store is a spool, whose jobs this node runs in place.
+    #[serde(skip)]
+    is_on_spool: bool,
     #[serde(skip)]
     fixed: reload::Fixed,
 }
@@ -122,6 +125,14 @@ impl Config {
         let mut defaults = Self::default();
         defaults.complete(&folder);
         Ok(defaults)
+    }
+
+    /// Leaves out the sources, schedules and other stores. They are the real cluster's: a node on a spool
+    /// would take their jobs out of order, or make them a second time.
+    pub fn keep_to_spool(&mut self) {
+        self.is_on_spool = true;
+        self.schedules.clear();
+        self.partitions.values_mut().for_each(|partition| (partition.source, partition.store) = (None, None));
     }
 
     /// The stores of partitions that have their own.

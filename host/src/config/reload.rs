@@ -67,6 +67,9 @@ impl Config {
         key_files.dedup();
         let mut config = Self { partitions, plugins, schedules, http, key_files, ..self.clone() };
         config.confine_grants()?;
+        if self.is_on_spool {
+            config.keep_to_spool();
+        }
         Ok((config, need_restart))
     }
 }

@@ -57,6 +57,13 @@ impl Spool {
         Self { redirect, ..self }
     }
 
+    /// Whether `store` is a spool, in which a node is to run the jobs in place.
+    #[doc(hidden)]
+    pub async fn is_spool(store: &StoreConfig) -> bool {
+        let Ok(Location::Sqlite { path, .. }) = store.location() else { return false };
+        SpoolFile::has_been_used(path).await
+    }
+
     /// A store would know each of its own jobs already, and the one copy would be deleted as forwarded.
     fn refuse_as_store(&self, store: &StoreConfig) -> Result<()> {
         match store.location()? {

@@ -125,6 +125,22 @@ fn a_local_node_runs_the_spool_in_place_and_the_relay_forwards_the_rest() {
 }
 
 #[test]
+fn a_node_on_a_spool_leaves_the_clusters_sources_schedules_and_stores_alone() {
+    let Outage { site, redis, .. } = &Outage::new();
+    let schedule = "[schedule.s]\ncron = '* * * * * *'\njob = { task = 'probe' }";
+    let partitions = format!("[partition.default]\nsource.url = {:?}\nstore.url = 'sqlite:own.db'", redis.url());
+    site.configure(&format!("{schedule}\n{partitions}"));
+    redis.query::<u32>(&["LPUSH", "default", r#"{"task": "probe"}"#]);
+    site.ok(&["enqueue", "probe", "--spool", "spool.db"]);
+
+    site.ok(&["run", IN_PLACE, "--until-idle"]);
+    assert_eq!(site.jobs(&[IN_PLACE, "--state", "succeeded"]).len(), 1);
+    assert_eq!(redis.query::<u32>(&["LLEN", "default"]), 1);
+    assert_eq!(site.json(&["schedule", "list", IN_PLACE])[0]["active"], false);
+    assert!(!site.path("own.db").exists());
+}
+
+#[test]
 fn a_spool_is_never_forwarded_to_itself() {
     let outage = Outage::new();
     outage.spool(echoes([1]));

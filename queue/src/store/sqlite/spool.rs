@@ -52,6 +52,13 @@ impl SpoolFile {
         file::is_store(path)
     }
 
+    /// Whether a sender has used the store at `path` as its spool.
+    pub async fn has_been_used(path: PathBuf) -> bool {
+        let Ok(store) = Sqlite::open(path, true, IfMissing::Fail).await else { return false };
+        let has_table = |tx: &Tx| tx.exists("SELECT 1 FROM sqlite_schema WHERE name = 'spool'", []);
+        store.reader.read(has_table).await.unwrap_or(false)
+    }
+
     pub fn store(&self) -> &dyn Store {
         &self.store
     }
