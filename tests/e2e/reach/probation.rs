@@ -37,6 +37,10 @@ fn a_run_on_probation_that_has_reached_outside_spends_an_attempt(store: Store) {
     assert_eq!(run("reach.get", json!(web.url() + "/always"), 1, "dead"), json!([1, [1]]));
     assert_eq!(requests("/always"), 1);
 
+    let counts_and_fails = json!(["EVAL", "redis.call('INCR', 'runs'); error('no')", "0"]);
+    assert_eq!(run("reach.redis", counts_and_fails, 2, "dead"), json!([2, [1, 2]]));
+    assert_eq!(redis.query::<u32>(&["GET", "runs"]), 2);
+    assert_eq!(run("reach.insert", json!("trap"), 1, "dead"), json!([1, [1]]));
     // Nothing left the node, so both versions run in the one attempt.
     assert_eq!(run("reach.env", json!("UNSET"), 1, "dead"), json!([1, [1, 1]]));
 }

@@ -43,6 +43,7 @@ impl Host for Capabilities {
         let Some(granted) = grants.redis.get(&server) else {
             return Err(grants.deny(&format!("the Redis {server:?}"), "redis", &format!("{server} = \"redis://...\"")));
         };
+        call.reach_outside();
         let reply = call.gate.hold(granted.command(grants, &server, &mut self.redis, &words)).await;
         reply.map_err(|error| error.about(&format!("Redis {server:?}")))
     }

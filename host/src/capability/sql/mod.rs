@@ -100,6 +100,7 @@ impl Capabilities {
     ) -> Result<Reply, Error> {
         let (call, grants, holds_one) = (self.running()?, &self.grants, !self.sql.open.is_empty());
         let database = granted(grants, name)?;
+        call.reach_outside();
         let last_insert_id = self.sql.last_insert_ids.entry(name.into()).or_default();
         let work = database.run(grants, holds_one, statement, parameters, wanted(grants), last_insert_id);
         call.gate.hold(work).await.map_err(about(name))
@@ -114,6 +115,7 @@ impl Capabilities {
     ) -> Result<Reply, Error> {
         let call = self.running()?;
         let (name, transaction) = self.sql.open.get_mut(&handle.rep()).ok_or_else(ended)?;
+        call.reach_outside();
         call.gate
             .hold(transaction.run(&self.grants, statement, parameters, wanted(&self.grants)))
             .await
