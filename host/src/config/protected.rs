@@ -96,9 +96,15 @@ fn check_against(config: &Config, protected: &[Protected]) -> Result<(), Broken>
 
 /// A spool, or another project's store, is known only by what it holds.
 fn refuse_other_stores(config: &Config) -> Result<(), Broken> {
+    // A plugin can put any bytes there, and must not be able to keep its node from starting.
+    let is_in_writable_folder = |path: &Path| {
+        let mut folders = config.plugins.values().flat_map(|plugin| &plugin.dirs);
+        folders.any(|folder| folder.write && holds(&resolve(&folder.host).target, &resolve(path).target))
+    };
     for (name, plugin) in &config.plugins {
         for (database, address) in &plugin.sql {
             if let Database::Sqlite { path, .. } = address
+                && !is_in_writable_folder(path)
                 && Spool::at(path).exists()
             {
                 let why = format!("{path:?} is a Thallo store or spool; give the plugin a file of its own");

@@ -46,7 +46,10 @@ impl Archive {
             Some((plugin, history))
         };
         let all = move || {
-            private::restrict_folder(outermost_own(&dir));
+            // The state folder may be reached through a link.
+            if let Ok(real) = dir.canonicalize() {
+                private::restrict_folder(outermost_own(&real));
+            }
             fs::read_dir(dir).into_iter().flatten().flatten().filter_map(recall).collect()
         };
         spawn_blocking(all).await.unwrap_or_default()

@@ -1,7 +1,7 @@
 //! No grant reaches the store, the configuration or the plugins.
 
 use std::fs;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{MetadataExt, symlink};
 
 use super::*;
 use crate::harness::{Proxy, RedisServer, Signal};
@@ -126,4 +126,21 @@ fn a_plugin_needs_the_token_to_call_its_nodes_api() {
             assert_has(&job["result"][1], "serves no plugin");
         }
     }
+}
+
+#[test]
+fn what_a_grant_creates_is_closed_to_others_and_cannot_be_made_to_pass_for_a_store() {
+    let site = site("sql.main = 'sqlite:app.db'\ndirs = [{ host = 'new/out', guest = '/out', write = true }]");
+    assert_eq!(exec(&site, "insert", "commit")["state"], "succeeded");
+    let mode = |name| fs::metadata(site.path(name)).unwrap().mode() & 0o777;
+    assert_eq!(["app.db", "new", "new/out"].map(mode), [0o600, 0o700, 0o700]);
+
+    let as_a_store = format!("PRAGMA application_id = {}", i32::from_be_bytes(*b"Thlo"));
+    assert_eq!(exec(&site, "query", as_a_store)["state"], "dead");
+    site.drain();
+    site.configure(
+        "[plugin.reach]\nsql.main = 'sqlite:new/a.db'\ndirs = [{ host = 'new', guest = '/a', write = true }]",
+    );
+    fs::copy(site.path("thallo.db"), site.path("new/a.db")).unwrap();
+    site.drain();
 }

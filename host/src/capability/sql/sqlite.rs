@@ -48,7 +48,13 @@ pub async fn open(path: PathBuf, write: bool, max_value: usize) -> Result<Box<dy
     let connection = blocking(move || {
         let read_write = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE;
         let mode = if write { read_write } else { OpenFlags::SQLITE_OPEN_READ_ONLY };
+        if write {
+            // If this fails SQLite fails too, and its error is the one to report.
+            let _ = thallo_queue::private::create_file(&path);
+        }
         let connection = Connection::open_with_flags(path, mode | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+        // On macOS, a commit without it stays in the drive's cache.
+        connection.pragma_update(None, "fullfsync", true)?;
         connection.busy_timeout(BUSY_TIMEOUT)?;
         // VACUUM INTO attaches its file too.
         connection.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
@@ -67,6 +73,12 @@ pub async fn open(path: PathBuf, write: bool, max_value: usize) -> Result<Box<dy
 
 fn authorize(context: AuthContext<'_>) -> Authorization {
     let is_allowed = match context.action {
+        // A file with a store's id passes for a store, and the node would refuse to start with its grant.
+        AuthAction::Pragma { pragma_name, pragma_value: Some(_) }
+            if pragma_name.eq_ignore_ascii_case("application_id") =>
+        {
+            false
+        }
         AuthAction::Pragma { pragma_name, .. } => PRAGMAS.split(' ').any(|name| name.eq_ignore_ascii_case(pragma_name)),
         // The first takes and gives addresses in the node's memory.
         AuthAction::Function { function_name } => !matches!(function_name, "fts3_tokenizer" | "load_extension"),
