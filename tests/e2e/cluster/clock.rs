@@ -1,59 +1,19 @@
 //! The store's clock steps back or forward by an hour.
 
-use std::process::Command;
 use std::time::Duration;
 
 use serde_json::json;
-use tempfile::TempDir;
 use thallo_queue::client::Client;
 use thallo_queue::job::{NewJob, State};
 
 use super::rig::*;
-use crate::harness::{RedisServer, Site, Store, block_on, until};
+use crate::harness::{Clock, RedisServer, Store, block_on, until};
 
 const HOUR: i64 = 3600;
 
-/// A wall clock that the test sets, for the programs that get its variables.
-struct Clock(TempDir);
-
-impl Clock {
-    fn new() -> Self {
-        let clock = Self(TempDir::new().unwrap());
-        clock.set(0);
-        clock
-    }
-
-    /// Puts it this many seconds from the true time.
-    fn set(&self, offset: i64) {
-        std::fs::write(self.0.path().join("next"), format!("{offset:+}")).unwrap();
-        std::fs::rename(self.0.path().join("next"), self.0.path().join("offset")).unwrap();
-    }
-
-    fn variables(&self) -> Vec<(&'static str, String)> {
-        let faketime = Command::new("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"]).output();
-        let library = String::from_utf8(faketime.expect("scripts/test-tools installs faketime").stdout).unwrap();
-        vec![
-            ("LD_PRELOAD", library.trim().into()),
-            ("FAKETIME_TIMESTAMP_FILE", self.0.path().join("offset").display().to_string()),
-            ("FAKETIME_NO_CACHE", "1".into()),
-            ("FAKETIME_DONT_FAKE_MONOTONIC", "1".into()),
-        ]
-    }
-
-    /// SQLite's clock is that of the programs which use it. Redis has its own, and they keep the true one.
-    fn site(&self, store: Store, config: &str) -> Site {
-        let mut site = match store {
-            Store::Sqlite => Site::new(store),
-            Store::Redis => Site::on(RedisServer::start_with_env(self.variables())),
-        };
-        site.env.extend(self.variables().into_iter().filter(|_| store == Store::Sqlite));
-        equip(site, config)
-    }
-}
-
 fn a_dead_node_loses_its_jobs_and_the_lead_and_a_live_one_keeps_them(store: Store) {
     let clock = Clock::new();
-    let site = clock.site(store, LEASE);
+    let site = equip(clock.site(store), LEASE);
     let first = site.node("a");
     let long = site.enqueue(endless());
     await_next_step(&first, &long);
@@ -84,7 +44,7 @@ fn a_dead_node_loses_its_jobs_and_the_lead_and_a_live_one_keeps_them(store: Stor
 fn barriers_rates_and_retries_do_not_wait_for_the_clock_to_catch_up(store: Store) {
     let clock = Clock::new();
     let partitions = "[partition.default]\nexclusive_wait = \"2s\"\n[partition.paced]\nrate = \"2/s\"\n";
-    let site = clock.site(store, partitions);
+    let site = equip(clock.site(store), partitions);
     let _node = site.node("a");
     let alone = || site.enqueue(with(pace(1, 0), "exclusive", "cluster"));
     site.await_state(&alone(), "succeeded");

@@ -3,6 +3,7 @@
 #![allow(dead_code, unused_imports, unused_macros, reason = "each test binary uses a part")]
 
 mod api;
+mod clock;
 #[path = "../../support/database.rs"]
 mod database;
 #[path = "../../support/disque.rs"]
@@ -32,6 +33,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use self::api::{Answer, Api};
+pub use self::clock::Clock;
 pub use self::database::output;
 pub use self::disque::DisqueServer;
 pub use self::feed::{Feed, Kind, Server, block_on};

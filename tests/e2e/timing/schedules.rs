@@ -11,6 +11,7 @@ on_both_stores!(
     an_outage_makes_one_catch_up_or_none_or_all,
     a_tick_is_skipped_or_queued_while_the_last_job_runs,
     the_leaders_schedules_hold,
+    a_step_forward_misses_its_ticks_and_a_step_back_does_not_stall_a_schedule,
 );
 
 const LEASE: &str = "[node]\nheartbeat = \"200ms\"\nlease = \"3s\"\n";
@@ -95,6 +96,31 @@ fn an_outage_makes_one_catch_up_or_none_or_all(store: Store) {
     assert_eq!(caught_up, [1, 0]);
     assert_consecutive(&ticks(&site, "all"));
     assert!(ticks(&site, "all").contains(&restarted));
+}
+
+fn a_step_forward_misses_its_ticks_and_a_step_back_does_not_stall_a_schedule(store: Store) {
+    const HOUR: i64 = 3600;
+    let (clock, policies) = (Clock::new(), ["once", "skip"]);
+    let site = clock.site(store);
+    site.configure(
+        &policies.map(|missed| every_second(missed, &format!("overlap = \"allow\"\nmissed = \"{missed}\""))).concat(),
+    );
+    let _node = site.node("a");
+    await_tick(&site, "skip");
+    let first_tick = ticks(&site, "skip")[0];
+
+    clock.set(6 * HOUR);
+    for queue in policies {
+        until("it goes on at the new time", || ticks(&site, queue).last() > Some(&(first_tick + 6 * HOUR)));
+        let passed_over = Timestamp::now().0 / 1000 + 2..first_tick + 6 * HOUR;
+        assert_eq!(ticks(&site, queue).into_iter().find(|tick| passed_over.contains(tick)), None);
+    }
+
+    // The clock comes back to just before the first tick, and so to ticks that have their jobs already.
+    clock.set(first_tick - 5 - Timestamp::now().0 / 1000);
+    let replayed = || site.jobs(&["--queue", "skip", "--contains", "#1"]).len();
+    until("the schedule goes on", || replayed() >= 2);
+    until("a repeated time makes a job again", || ticks(&site, "skip").windows(2).any(|pair| pair[0] == pair[1]));
 }
 
 #[test]

@@ -1,0 +1,45 @@
+//! A wall clock that a test can set, through faketime.
+
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::{RedisServer, Site, Store};
+
+/// A wall clock that the test sets, for the programs that get its variables.
+pub struct Clock(TempDir);
+
+impl Clock {
+    pub fn new() -> Self {
+        let clock = Self(TempDir::new().unwrap());
+        clock.set(0);
+        clock
+    }
+
+    /// Puts it this many seconds from the true time.
+    pub fn set(&self, offset: i64) {
+        std::fs::write(self.0.path().join("next"), format!("{offset:+}")).unwrap();
+        std::fs::rename(self.0.path().join("next"), self.0.path().join("offset")).unwrap();
+    }
+
+    pub fn variables(&self) -> Vec<(&'static str, String)> {
+        let faketime = Command::new("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"]).output();
+        let library = String::from_utf8(faketime.expect("scripts/test-tools installs faketime").stdout).unwrap();
+        vec![
+            ("LD_PRELOAD", library.trim().into()),
+            ("FAKETIME_TIMESTAMP_FILE", self.0.path().join("offset").display().to_string()),
+            ("FAKETIME_NO_CACHE", "1".into()),
+            ("FAKETIME_DONT_FAKE_MONOTONIC", "1".into()),
+        ]
+    }
+
+    /// SQLite's clock is that of the programs which use it. Redis has its own, and they keep the true one.
+    pub fn site(&self, store: Store) -> Site {
+        let mut site = match store {
+            Store::Sqlite => Site::new(store),
+            Store::Redis => Site::on(RedisServer::start_with_env(self.variables())),
+        };
+        site.env.extend(self.variables().into_iter().filter(|_| store == Store::Sqlite));
+        site
+    }
+}
