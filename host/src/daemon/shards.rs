@@ -124,7 +124,9 @@ async fn wait_for<T>(what: &str, attempt: impl AsyncFn() -> store::Result<T>) ->
         let why = match attempt().await {
             Err(Error::Unavailable(why)) => why,
             settled => {
-                let _ = sd_notify::notify(&[NotifyState::Status("")]);
+                if logged.is_some() {
+                    let _ = sd_notify::notify(&[NotifyState::Status("")]);
+                }
                 return settled;
             }
         };
