@@ -49,16 +49,18 @@ mod tests {
     use crate::config::{Config, Listen, Mistake};
 
     #[tokio::test]
-    async fn the_default_port_is_shared_only_with_a_node_of_the_same_store() {
+    async fn the_default_port_is_shared_only_with_a_node_of_the_same_store_or_of_a_spool() {
         let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         let start = |store: &str| {
             let mut config = Config::default();
             (config.store, config.http.listen) = (store.into(), Listen::IfFree(address));
+            config.is_on_spool = store.contains("spool");
             Api::start(watch::channel(Arc::new(config)).1)
         };
         let _first = start("sqlite:shop.db").await.unwrap().unwrap();
         assert!(start("sqlite:./shop.db").await.unwrap().is_none());
         let error = start("sqlite:blog.db").await.err().unwrap();
         assert!(error.is::<Mistake>() && error.to_string().contains("`--listen`"), "{error}");
+        assert!(start("sqlite:spool.db").await.unwrap().is_none());
     }
 }

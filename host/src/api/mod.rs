@@ -94,7 +94,7 @@ impl Api {
     pub async fn start(configs: watch::Receiver<Arc<Config>>) -> anyhow::Result<Option<Self>> {
         let config = configs.borrow().clone();
         let max_payload = config.limits.payload;
-        let Some(listener) = server::bind(config.http.listen, &config.store).await? else { return Ok(None) };
+        let Some(listener) = server::bind(&config).await? else { return Ok(None) };
         let (connections, max_body) = (server::most_connections(), SMALLEST_BODY_LIMIT.max(2 * max_payload));
         let shared = Arc::new(Shared {
             node: OnceLock::new(),

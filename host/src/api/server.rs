@@ -11,7 +11,6 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use rustix::process::{Resource, getrlimit};
-use thallo_queue::store::StoreConfig;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
@@ -20,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 use super::default_port;
 use super::peer::Peer;
 use super::stall::Impatient;
-use crate::config::Listen;
+use crate::config::{Config, Listen};
 
 const MOST_CONNECTIONS: u64 = 4096;
 /// How long a connection may wait for the whole head of its next request. Load balancers keep an idle
@@ -32,11 +31,15 @@ const LONGEST_HEAD: usize = 64 << 10;
 /// How many connections past the bound are told so at once. Further ones are just closed.
 const TURNED_AWAY: usize = 16;
 
-pub(super) async fn bind(listen: Listen, store: &StoreConfig) -> anyhow::Result<Option<TcpListener>> {
+pub(super) async fn bind(config: &Config) -> anyhow::Result<Option<TcpListener>> {
+    let listen = config.http.listen;
     let (Listen::At(address) | Listen::IfFree(address)) = listen else { return Ok(None) };
     match TcpListener::bind(address).await {
         Err(error) if error.kind() == ErrorKind::AddrInUse && listen == Listen::IfFree(address) => {
-            default_port::refuse_other_store(address, store).await?;
+            // A spool stands in for its project's store, whose own node may well have the port.
+            if !config.is_on_spool {
+                default_port::refuse_other_store(address, &config.store).await?;
+            }
             tracing::warn!("{address} is taken, perhaps by another node, so this one serves no HTTP; see `--listen`");
             Ok(None)
         }
@@ -105,14 +108,16 @@ mod tests {
 
     #[tokio::test]
     async fn a_taken_address_is_an_error_only_if_somebody_chose_it() {
-        let (holder, store) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), StoreConfig::default());
+        let (holder, mut config) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), Config::default());
         let address = holder.local_addr().unwrap();
         let _not_thallo = JoinSet::from_iter([async move {
             drop(holder.accept().await);
             std::future::pending::<()>().await
         }]);
-        assert!(bind(Listen::IfFree(address), &store).await.unwrap().is_none());
-        let error = bind(Listen::At(address), &store).await.unwrap_err();
+        config.http.listen = Listen::IfFree(address);
+        assert!(bind(&config).await.unwrap().is_none());
+        config.http.listen = Listen::At(address);
+        let error = bind(&config).await.unwrap_err();
         assert_eq!(error.to_string(), format!("cannot listen on {address}"));
     }
 }

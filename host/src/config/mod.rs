@@ -62,7 +62,7 @@ pub struct Config {
     key_files: Vec<PathBuf>,
     /// The store is a spool, whose jobs this node runs in place.
     #[serde(skip)]
-    is_on_spool: bool,
+    pub is_on_spool: bool,
     #[serde(skip)]
     fixed: reload::Fixed,
 }
