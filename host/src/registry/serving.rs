@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use thallo_queue::job::Digest;
 
-use super::trial::Trial;
+use super::trial::{Appeal, Trial};
 use crate::sandbox::{Attempt, Call, Outcome, Plugin};
 
 pub struct Serving {
@@ -49,13 +49,7 @@ impl Serving {
             return run(if can_fall_back { fallback } else { &self.plugin }, call).await;
         };
         if let Some(error) = trial.take_unconfirmed(task) {
-            let (appeal, control) = (trial.appeal(round), run(fallback, call).await);
-            match control.attempt.outcome {
-                Outcome::Succeeded(_) => appeal.upheld(task, &error),
-                Outcome::Failed { .. } => appeal.failed_too(),
-                Outcome::Snoozed(_) | Outcome::Fatal(_) => {}
-            }
-            return control;
+            return self.confirm_failure(trial, trial.appeal(round), fallback, call, &error).await;
         }
         let mut first = run(&self.plugin, call).await;
         if matches!(first.attempt.outcome, Outcome::Succeeded(_)) {
@@ -64,10 +58,8 @@ impl Serving {
         let Some(error) = first.attempt.outcome.fault().filter(|_| can_fall_back).map(str::to_owned) else {
             return first;
         };
-        // The host does not see single writes to a folder, so a plugin that may write is taken to have written.
-        let was_seen = call.has_reached_outside() || self.plugin.config().dirs.iter().any(|folder| folder.write);
-        let asks_for_delay = matches!(first.attempt.outcome, Outcome::Failed { retry_after: Some(_), .. });
-        if was_seen && (asks_for_delay || !call.spend_attempt()) {
+        let was_seen = self.has_reached_outside(call);
+        if !self.may_run_again(call, &first) {
             trial.failed_unconfirmed(task, error);
             return first;
         }
@@ -95,6 +87,10 @@ impl Serving {
             }
             Outcome::Fatal(_) => false,
         };
+        // A fallback that does not know this kind of job must not end it while the serving version would retry.
+        if let (Outcome::Failed { .. }, Outcome::Fatal(error)) = (&first.attempt.outcome, &second.attempt.outcome) {
+            second.attempt.outcome = Outcome::Failed { error: error.clone(), retry_after: None };
+        }
         first.attempt.log.append(&mut second.attempt.log);
         if !second_counts && !was_seen {
             let set_aside = second.attempt.outcome.error();
@@ -104,6 +100,47 @@ impl Serving {
         }
         second.attempt.log = first.attempt.log;
         Served { set_aside: Some(format!("on probation, on version {}: {error}", first.digest.short())), ..second }
+    }
+
+    /// An earlier job of this task failed with `error` and could not run again, so this one tries the fallback first.
+    /// If it fails there, the serving version still gets its turn.
+    async fn confirm_failure(
+        &self,
+        trial: &Trial,
+        appeal: Appeal<'_>,
+        fallback: &Plugin,
+        call: &Arc<Call>,
+        error: &str,
+    ) -> Served {
+        let mut first = run(fallback, call).await;
+        match first.attempt.outcome {
+            Outcome::Succeeded(_) => appeal.upheld(&call.spec.task, error),
+            Outcome::Failed { .. } => appeal.failed_too(),
+            Outcome::Snoozed(_) | Outcome::Fatal(_) => drop(appeal),
+        }
+        let Some(error) = first.attempt.outcome.error().filter(|_| self.may_run_again(call, &first)) else {
+            return first;
+        };
+        let set_aside = Some(format!("on the previous version {}: {error}", first.digest.short()));
+        call.start_over();
+        let mut second = run(&self.plugin, call).await;
+        if matches!(second.attempt.outcome, Outcome::Succeeded(_)) {
+            trial.succeeded(&call.spec.task);
+        }
+        first.attempt.log.append(&mut second.attempt.log);
+        second.attempt.log = first.attempt.log;
+        Served { set_aside, ..second }
+    }
+
+    /// The host does not see single writes to a folder, so a plugin that may write is taken to have written.
+    fn has_reached_outside(&self, call: &Call) -> bool {
+        call.has_reached_outside() || self.plugin.config().dirs.iter().any(|folder| folder.write)
+    }
+
+    /// Whether the job can run at once after `failed`. It spends an attempt if that run has reached outside.
+    fn may_run_again(&self, call: &Call, failed: &Served) -> bool {
+        let asks_for_delay = matches!(failed.attempt.outcome, Outcome::Failed { retry_after: Some(_), .. });
+        !self.has_reached_outside(call) || (!asks_for_delay && call.spend_attempt())
     }
 }
 
