@@ -71,7 +71,9 @@ pub async fn send(
         request.headers_mut().insert(PLUGIN_HEADER, plugin);
     }
     call.reach_outside();
-    client.send(request).await.map_err(|error| match anyhow::Error::new(error) {
+    // A server that closes with no answer may have acted first. A job that has no retry left must not repeat that.
+    let may_repeat = request.method().is_idempotent() || call.attempt() < call.max_attempts;
+    client.send(request, may_repeat).await.map_err(|error| match anyhow::Error::new(error) {
         error if error.root_cause().is::<Private>() => deny(", whose address is private,"),
         error => failure(url, error),
     })
@@ -122,8 +124,12 @@ impl Pooled {
     }
 
     /// A request that meets a stale connection is sent once more on a new one, as curl and browsers do.
-    async fn send(&self, request: Request<WasiBody>) -> Result<Response<Incoming>, legacy::Error> {
+    /// One that may not be repeated gets a new connection to begin with, which cannot be stale.
+    async fn send(&self, request: Request<WasiBody>, may_repeat: bool) -> Result<Response<Incoming>, legacy::Error> {
         let request = request.map(Replayable::new);
+        if !may_repeat {
+            return self.fresh.request(request).await;
+        }
         let (head, body) = request.clone().into_parts();
         let response = match self.reusing.request(request).await {
             Err(error) if connection::was_stale(&error) => {

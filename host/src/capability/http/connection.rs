@@ -94,7 +94,8 @@ impl AsyncWrite for Stream {
         slices: &[io::IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         self.usage.is_unanswered.store(true, Relaxed);
-        Pin::new(&mut self.io).poll_write_vectored(cx, slices)
+        let written = ready!(Pin::new(&mut self.io).poll_write_vectored(cx, slices));
+        Poll::Ready(discard_if_closed(written, slices.iter().map(|slice| slice.len()).sum()))
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -102,10 +103,18 @@ impl AsyncWrite for Stream {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.io).poll_flush(cx)
+        Pin::new(&mut self.io).poll_flush(cx).map(|flushed| discard_if_closed(flushed, ()))
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.io).poll_shutdown(cx)
     }
+}
+
+/// A server may answer, as with a 413, and close before it has read the whole body. The failed write
+/// then counts as `done`, so that hyper goes on to read that answer, or else the end of the connection.
+fn discard_if_closed<T>(written: io::Result<T>, done: T) -> io::Result<T> {
+    let is_closed =
+        |error: &io::Error| matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset);
+    written.or_else(|error| if is_closed(&error) { Ok(done) } else { Err(error) })
 }

@@ -85,6 +85,46 @@ async fn no_other_failure_sends_a_request_twice() {
 }
 
 #[tokio::test]
+async fn a_last_attempt_sends_its_post_once_and_on_a_new_connection() {
+    let web = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", web.local_addr().unwrap());
+    let mut job = job_of(&grants(&format!("http = ['{url}']")), Call { max_attempts: 1, ..call("main", "") });
+    // The first connection stays open, and would take the POST if that were sent on it.
+    let server = std::thread::spawn(move || {
+        [OK, NO_ANSWER].map(|answer| {
+            let mut stream = web.accept().unwrap().0;
+            let mut lines = BufReader::new(&stream).lines().map(Result::unwrap);
+            let request = lines.next().unwrap();
+            lines.find(String::is_empty);
+            stream.write_all(answer).unwrap();
+            if answer == NO_ANSWER {
+                stream.shutdown(std::net::Shutdown::Write).unwrap();
+            }
+            (request, stream)
+        })
+    });
+    job.send(get(&url)).await.unwrap();
+    assert_error(job.send(post(&url)).await, "Failed", "closed");
+    assert_eq!(server.join().unwrap().map(|(request, _)| request), ["GET / HTTP/1.1", "POST / HTTP/1.1"]);
+}
+
+#[tokio::test]
+async fn an_answer_that_comes_before_the_body_is_read_counts() {
+    let web = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", web.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut stream in web.incoming().flatten() {
+            stream.read_exact(&mut [0; 16]).unwrap();
+            stream.write_all(b"HTTP/1.1 413 Too Large\r\ncontent-length: 0\r\nconnection: close\r\n\r\n").unwrap();
+        }
+    });
+    let mut job = job(&grants(&format!("http = ['{url}']")));
+    for _ in 0..20 {
+        assert_eq!(job.send(Request { body: vec![0; 8 << 20], ..post(&url) }).await.unwrap().status, 413);
+    }
+}
+
+#[tokio::test]
 async fn a_long_or_untidy_head_is_read() {
     let many: String = (0..120).map(|n| format!("set-cookie: c{n}={}\r\n", "x".repeat(2000))).collect();
     let head = format!("HTTP/1.1 200 OK\r\n{many}x-spaced : a\r\nx-folded: b\r\n c\r\nbad name: d\r\n\r\nok");
