@@ -19,10 +19,10 @@ export function text(value, what) {
  * @param {unknown} value
  * @param {string} what
  */
-export function toJson(value, what) {
+export function toJson(value, what, replacer = writeBigInt) {
   if (value instanceof Promise) throw new Invalid(`${what} is a promise: await it first`);
   try {
-    return JSON.stringify(value, writeBigInt) ?? "null";
+    return JSON.stringify(value, replacer) ?? "null";
   } catch (error) {
     throw new Invalid(`${what} does not encode: ${error}`);
   }
@@ -66,6 +66,18 @@ function readBigInt(_, value, { source = "" } = {}) {
  */
 function writeBigInt(_, value) {
   return typeof value === "bigint" ? JSON.rawJSON(String(value)) : value;
+}
+
+/**
+ * JSON that the plugin reads back itself. A large number gets an exponent, since its digits would read as a `BigInt`.
+ * @param {unknown} value
+ * @param {string} what
+ */
+export function toSavedJson(value, what) {
+  return toJson(value, what, (key, part) => {
+    const isLarge = typeof part === "number" && Number.isInteger(part) && !Number.isSafeInteger(part);
+    return isLarge ? JSON.rawJSON(part.toExponential()) : writeBigInt(key, part);
+  });
 }
 
 /**

@@ -1,6 +1,6 @@
 // The plugin's keys and values.
 
-import { encoder, fromJson, text, toJson } from "./codec.js";
+import { encoder, fromJson, text, toSavedJson } from "./codec.js";
 
 /** The plugin's keys, with JSON values. Writes commit with the job's success. */
 export class State {
@@ -32,7 +32,7 @@ export class State {
    */
   set(key, value) {
     this.#steps.refuseInside("write state");
-    const bytes = encoder.encode(toJson(value, `the state for ${JSON.stringify(key)}`));
+    const bytes = encoder.encode(toSavedJson(value, `the state for ${JSON.stringify(key)}`));
     this.#link.call((host) => host.state.set(text(key, "a key"), bytes));
   }
 

@@ -1,6 +1,6 @@
 // Results that later attempts reuse.
 
-import { encoder, fromJson, parseJson, text, toJson } from "./codec.js";
+import { encoder, fromJson, parseJson, text, toSavedJson } from "./codec.js";
 import { Invalid } from "./errors.js";
 
 /** The steps of one attempt. */
@@ -66,7 +66,7 @@ export class Steps {
    * @param {unknown} value
    */
   #save(name, value) {
-    const json = toJson(value, describe(name));
+    const json = toSavedJson(value, describe(name));
     this.#link.call((host) => host.steps.save(name, encoder.encode(json)));
     // The first attempt decodes too, so that every attempt sees the same value.
     return parseJson(json);

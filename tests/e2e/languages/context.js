@@ -94,6 +94,8 @@ export const same = (ctx, value) => value;
 
 export async function carry(ctx, value) {
   if (value.map((part) => typeof part).join() !== "bigint,bigint,number,number,number,string") throw new Fatal("types");
+  ctx.state.set("large", await ctx.step("large", () => 2 ** 60));
+  if (ctx.state.get("large") !== 2 ** 60) throw new Fatal("a number came back as another");
   ctx.state.set("carried", await ctx.step("s", () => value));
   return ctx.enqueue(".same", ctx.state.get("carried"));
 }
