@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use thallo_queue::redact::MASK;
 use thallo_queue::store::Secret;
 
@@ -9,6 +10,14 @@ use super::CLIP_MARK;
 
 /// A shorter value, such as `1` or `eu`, is no secret, and masking it would garble every line.
 const SHORTEST: usize = 4;
+const ALWAYS_ESCAPED: AsciiSet = NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+/// What is escaped in a form, by Python's `urlencode` and `quote`, and by JavaScript's `encodeURIComponent`.
+static URL_ESCAPES: [AsciiSet; 4] = [
+    ALWAYS_ESCAPED.remove(b'*'),
+    ALWAYS_ESCAPED.remove(b'~'),
+    ALWAYS_ESCAPED.remove(b'~').remove(b'/'),
+    ALWAYS_ESCAPED.remove(b'~').remove(b'*').remove(b'!').remove(b'\'').remove(b'(').remove(b')'),
+];
 
 /// Each secret in each form in which a handler is likely to quote it.
 #[derive(Default)]
@@ -44,12 +53,17 @@ impl Secrets {
     }
 }
 
-/// As it is, as JSON and Rust quote it, and as a URL carries it.
-fn forms(secret: &str) -> [String; 5] {
+/// As it is, as JSON, Rust and Python quote it, and as each language's functions put it in a URL.
+fn forms(secret: &str) -> Vec<String> {
     let unquoted = |quoted: String| quoted[1..quoted.len() - 1].to_owned();
-    let in_form: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
     let in_json = unquoted(serde_json::Value::from(secret).to_string());
-    [secret.to_owned(), in_json, unquoted(format!("{secret:?}")), in_form.replace('+', "%20"), in_form]
+    let escape = |unit: u16| if unit < 0x80 { char::from(unit as u8).to_string() } else { format!("\\u{unit:04x}") };
+    let in_ascii_json = in_json.encode_utf16().map(escape).collect();
+    let in_single_quotes = secret.replace('\\', "\\\\").replace('\'', "\\'");
+    let in_urls = URL_ESCAPES.iter().map(|escapes| utf8_percent_encode(secret, escapes).to_string());
+    let in_urls = in_urls.flat_map(|encoded| [encoded.replace("%20", "+"), encoded]);
+    let quoted = [secret.to_owned(), in_json, in_ascii_json, in_single_quotes, unquoted(format!("{secret:?}"))];
+    quoted.into_iter().chain(in_urls).collect()
 }
 
 /// Where a text that was cut ends in the start of `secret`.
@@ -66,13 +80,15 @@ mod tests {
 
     #[test]
     fn a_secret_is_masked_when_quoted_escaped_overlapped_or_cut() {
-        let secrets = ["a \"key\"/1", "abcdef", "defghi", "line one\nline two\n", "eu", ""].map(|it| Secret(it.into()));
+        let secrets = ["a \"key\"/1", "abcdef", "defghi", "line one\nline two\n", "eu", "", "pä~'/+"];
+        let secrets = secrets.map(|it| Secret(it.into()));
         let secrets = Secrets::new(&secrets);
         for (text, masked) in [
             ("1 in eu", "1 in eu"),
             ("a \"key\"/1, twice: a \"key\"/1", "***, twice: ***"),
             (r#"{"k": "a \"key\"/1"}"#, r#"{"k": "***"}"#),
             ("?k=a+%22key%22%2F1&k=a%20%22key%22%2F1", "?k=***&k=***"),
+            (r"p\u00e4~'/+ pä~\'/+ p%C3%A4~'%2F%2B p%C3%A4~%27/%2B", "*** *** *** ***"),
             ("<abcdefghi>", "<***>"),
             ("line two", "***"),
             (&clip("é abcdef and more".into(), 11), "é ***…"),

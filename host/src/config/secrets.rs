@@ -8,14 +8,28 @@ use toml::{Table, Value};
 
 use super::Config;
 
+/// How the name of a secret ends, in any letter case.
+const SECRET_ENDINGS: [&str; 7] = ["key", "token", "secret", "password", "pass", "credentials", "dsn"];
+/// A shorter value under another name, such as `prod`, is more likely a word than a secret.
+const SHORTEST_UNNAMED: usize = 8;
+
 /// `written` is the file as it stands, and `expanded` has each `${NAME}` replaced from `env`.
 pub(super) fn note(config: &mut Config, written: &Table, expanded: &Table, env: &dyn Fn(&str) -> Option<String>) {
     for (name, plugin) in &mut config.plugins {
         let values = |file: &Table, key| strings(file.get("plugin").and_then(|all| all.get(&**name)?.get(key)));
-        let from_variables = values(written, "env").iter().flat_map(|text| variables(text, env)).collect::<Vec<_>>();
+        let mut found: Vec<_> = values(written, "env").iter().flat_map(|text| variables(text, env)).collect();
+        found.retain(|(name, value)| names_secret(name) || value.len() >= SHORTEST_UNNAMED);
+        let table = expanded.get("plugin").and_then(|all| all.get(&**name)?.get("env")?.as_table());
+        for (key, value) in table.into_iter().flatten().filter_map(|(key, value)| Some((key, value.as_str()?))) {
+            // Credentials often come as a JSON object, and a handler quotes one field of it.
+            let fields: serde_json::Map<_, _> = serde_json::from_str(value).unwrap_or_default();
+            let fields = fields.iter().filter_map(|(key, value)| Some((key, value.as_str()?)));
+            let named = fields.chain([(key, value)]).filter(|(key, _)| names_secret(key));
+            found.extend(named.map(|(key, value)| (key.clone(), value.to_owned())));
+        }
         let urls = ["env", "sql", "redis"].into_iter().flat_map(|key| values(expanded, key));
         let passwords = urls.filter(|text| text.contains("://")).flat_map(|url| redact::passwords(&url));
-        plugin.secrets = from_variables.into_iter().chain(passwords).map(Secret).collect();
+        plugin.secrets = found.into_iter().map(|(_, value)| value).chain(passwords).map(Secret).collect();
     }
     let everything = expanded.values().flat_map(|value| strings(Some(value)));
     config.key_files = everything.flat_map(|text| key_files(&text)).collect();
@@ -30,9 +44,16 @@ fn strings(value: Option<&Value>) -> Vec<String> {
     }
 }
 
-/// The value of each `${NAME}` in `text`.
-fn variables(text: &str, env: &dyn Fn(&str) -> Option<String>) -> Vec<String> {
-    text.replace("$${", "").split("${").skip(1).filter_map(|rest| env(rest.split_once('}')?.0)).collect()
+fn names_secret(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending))
+}
+
+/// The name and value of each `${NAME}` in `text`.
+fn variables(text: &str, env: &dyn Fn(&str) -> Option<String>) -> Vec<(String, String)> {
+    let text = text.replace("$${", "");
+    let names = text.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
+    names.filter_map(|name| Some((name.to_owned(), env(name)?))).collect()
 }
 
 fn key_files(url: &str) -> Vec<PathBuf> {

@@ -39,3 +39,17 @@ fn a_secret_is_masked_in_logs_errors_and_events_and_stays_in_results() {
         assert!(shown.contains(masked) && !shown.contains(KEY) && !shown.contains(PASSWORD), "{shown}");
     }
 }
+
+#[test]
+fn a_value_is_a_secret_by_its_name_or_by_coming_from_a_variable() {
+    let mut site = Site::new(Store::Sqlite);
+    site.plugin("probe", "probe-wasip2");
+    site.configure(
+        "[plugin.probe.env]\nAPI_KEY = 'literal'\nSTAGE = '${STAGE}'\nHOOK = '${HOOK}'\nACCOUNT = '${JSON}'",
+    );
+    let account = json!({"client_secret": "inner", "type": "service"}).to_string();
+    site.env.extend([("STAGE", "prod".into()), ("HOOK", "a1b2c3d4".into()), ("JSON", account)]);
+    let ran =
+        site.run(&["exec", "plugins/probe.wasm", "fatal", "--payload", r#""literal a1b2c3d4 inner product service""#]);
+    assert!(ran.stderr.contains("*** *** *** product service"), "{ran:?}");
+}
