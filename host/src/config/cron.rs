@@ -60,8 +60,9 @@ impl TryFrom<String> for Pattern {
 fn spell_out_wrapping_ranges(pattern: &str) -> String {
     let mut fields: Vec<String> = pattern.split_whitespace().map(Into::into).collect();
     for (text, field) in fields.iter_mut().rev().zip(FIELDS.iter().rev()) {
-        let parts = text.split(',').map(|part| field.wrapping_range(part).unwrap_or_else(|| part.into()));
-        *text = parts.collect::<Vec<_>>().join(",");
+        let (prefix, list) = text.split_at(text.starts_with('+').into());
+        let parts = list.split(',').map(|part| field.wrapping_range(part).unwrap_or_else(|| part.into()));
+        *text = prefix.to_owned() + &parts.collect::<Vec<_>>().join(",");
     }
     fields.join(" ")
 }
@@ -130,6 +131,7 @@ mod tests {
             ("0 6 1 Nov-Mar *", "0 6 1 1,2,3,11,12 *"),
             ("0 6 * * sat-sun", "0 6 * * 0,6"),
             ("0 6 * * FRI-mon,3", "0 6 * * 0,1,3,5,6"),
+            ("0 0 1-7 * +fri-mon", "0 0 1-7 * +0,1,5,6"),
             ("0 6 * * 7-2", "0 6 * * 0,1,2"),
             ("0 22-4/2 * * *", "0 0,2,4,22 * * *"),
             ("0 0 0 30-2 * *", "0 0 1,2,30,31 * *"),

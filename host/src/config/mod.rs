@@ -60,6 +60,9 @@ pub struct Config {
     /// The private keys and password files that its URLs name.
     #[serde(skip)]
     key_files: Vec<PathBuf>,
+    /// Where the embedded stores were when the node started. After a reload through a link, their URLs may lead elsewhere.
+    #[serde(skip)]
+    open_store_files: Vec<PathBuf>,
     /// The store is a spool, whose jobs this node runs in place.
     #[serde(skip)]
     pub is_on_spool: bool,
@@ -101,7 +104,7 @@ impl Default for Limits {
 impl Config {
     /// Reads `file`, or else the configuration of the project around the working folder. `store` replaces the store's URL.
     pub fn load(file: Option<&Path>, store: Option<&str>) -> Result<Self, Mistake> {
-        let mut config = file.map_or_else(Self::of_project, read::file)?;
+        let mut config = file.map_or_else(|| project::config(store.is_some()), read::file)?;
         if let Some(url) = store {
             config.store.replace_url(url);
             config.store.location().map_err(|error| Mistake(error.to_string()))?;
@@ -114,17 +117,6 @@ impl Config {
         }
         config.fixed.note_stores(&config.store, &config.partitions);
         Ok(config)
-    }
-
-    fn of_project() -> Result<Self, Mistake> {
-        let folder = project::folder();
-        let file = folder.join(project::DEFAULT_FILE);
-        if file.exists() {
-            return read::file(&file);
-        }
-        let mut defaults = Self::default();
-        defaults.complete(&folder);
-        Ok(defaults)
     }
 
     /// Leaves out the sources, schedules and other stores. They are the real cluster's: a node on a spool

@@ -2,20 +2,65 @@
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use super::{Config, Mistake, read};
 
 /// The file that is read, if it exists, when none is named.
-pub(super) const DEFAULT_FILE: &str = "thallo.toml";
+const DEFAULT_FILE: &str = "thallo.toml";
 /// The store of a project that has no configuration.
 const DEFAULT_STORE: &str = "thallo.db";
+/// The mode of a folder such as /tmp: sticky, and writable by everybody. What lies in it belongs to no one project.
+const SHARED_BY_ALL: u32 = 0o1002;
 
-/// The nearest folder that has a configuration or an embedded store, as a path such as `../..`.
-/// The path is empty for the working folder, which is also the answer if no folder has either.
-pub(super) fn folder() -> PathBuf {
+/// The configuration of the nearest folder that has one or has an embedded store, or else the working folder's defaults.
+pub(super) fn config(is_store_named: bool) -> Result<Config, Mistake> {
+    let files = folders().flat_map(|folder| [DEFAULT_FILE, DEFAULT_STORE].map(|name| folder.join(name)));
+    let mut files = files.filter(|file| file.exists());
+    let Some(nearest) = files.next() else { return Ok(defaults(Path::new(""))) };
+    refuse_another_users(&nearest)?;
+    if nearest.ends_with(DEFAULT_FILE) {
+        return read::file(&nearest);
+    }
+    let bare = defaults(nearest.parent().unwrap_or(&nearest));
+    let Some(outer_file) = files.find(|file| file.ends_with(DEFAULT_FILE) && !is_store_named) else { return Ok(bare) };
+    // The store is the outer project's own, or a nested project's, or was left by a command in the wrong folder.
+    refuse_another_users(&outer_file)?;
+    let outer = read::file(&outer_file)?;
+    if outer.store.identity() == bare.store.identity() {
+        return Ok(outer);
+    }
+    Err(Mistake(format!(
+        "{} is not the store of the project {}. If it is a project of its own, put an empty {DEFAULT_FILE} beside it; \
+         if not, move it away",
+        nearest.display(),
+        outer_file.display()
+    )))
+}
+
+/// The working folder as an empty path, and then `..`, `../..` and so on.
+fn folders() -> impl Iterator<Item = PathBuf> {
     let depth = std::env::current_dir().map_or(0, |working| working.ancestors().skip(1).count());
     let above = (1..=depth).map(|levels| std::iter::repeat_n("..", levels).collect::<PathBuf>());
-    // Anybody can leave a file in a folder such as /tmp, and would then be sent our jobs.
-    let above = above.take_while(|folder| fs::metadata(folder).is_ok_and(|folder| folder.mode() & 0o002 == 0));
-    let is_project = |folder: &PathBuf| [DEFAULT_FILE, DEFAULT_STORE].iter().any(|name| folder.join(name).exists());
-    std::iter::once(PathBuf::new()).chain(above).find(is_project).unwrap_or_default()
+    let is_open = |folder: &PathBuf| fs::metadata(folder).is_ok_and(|it| it.mode() & SHARED_BY_ALL != SHARED_BY_ALL);
+    std::iter::once(PathBuf::new()).chain(above.take_while(is_open))
+}
+
+/// Whoever owns a file above the working folder would be sent this user's jobs, and choose its plugins.
+fn refuse_another_users(file: &Path) -> Result<(), Mistake> {
+    let is_trusted = |found: fs::Metadata| [0, rustix::process::geteuid().as_raw()].contains(&found.uid());
+    if !file.starts_with("..") || fs::symlink_metadata(file).is_ok_and(is_trusted) {
+        return Ok(());
+    }
+    Err(Mistake(format!(
+        "{} belongs to another user. To use that project, run the command in its folder; \
+         to start one here, create an empty {DEFAULT_FILE}",
+        file.display()
+    )))
+}
+
+fn defaults(folder: &Path) -> Config {
+    let mut config = Config::default();
+    config.complete(folder);
+    config
 }

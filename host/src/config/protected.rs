@@ -47,6 +47,9 @@ impl Config {
     pub fn confine_grants(&mut self) -> Result<(), Mistake> {
         let checked = check(self).and_then(|()| refuse_other_stores(self));
         checked.map_err(|Broken(key, why)| Mistake(format!("`{}`: {why}", key.join("."))))?;
+        if self.open_store_files.is_empty() {
+            self.open_store_files = self.store_files().map(|path| resolve(&path).target).collect();
+        }
         let on_redis = |store: &StoreConfig| match store.location() {
             Ok(Location::Redis(servers)) => Some(RedisStore { db: servers.db(), namespace: store.namespace().into() }),
             _ => None,
@@ -61,6 +64,13 @@ impl Config {
         let spool: Vec<_> =
             with_companions(path).map(|path| Protected::new("the spool", path, Kind::Private)).collect();
         check_against(self, &spool).map_err(|Broken(key, why)| Mistake(format!("--spool: `{}`: {why}", key.join("."))))
+    }
+
+    fn store_files(&self) -> impl Iterator<Item = PathBuf> {
+        self.stores().filter_map(|store| match store.location() {
+            Ok(Location::Sqlite { path, .. }) => Some(path),
+            _ => None,
+        })
     }
 
     fn stores(&self) -> impl Iterator<Item = &StoreConfig> {
@@ -139,10 +149,8 @@ fn protected(config: &Config) -> Vec<Protected> {
     let mut all = Vec::new();
     let mut add =
         |what, kind, paths: Vec<PathBuf>| all.extend(paths.into_iter().map(|it| Protected::new(what, it, kind)));
-    for store in config.stores() {
-        if let Ok(Location::Sqlite { path, .. }) = store.location() {
-            add("the store", Kind::Private, with_companions(&path).collect());
-        }
+    for path in config.store_files().chain(config.open_store_files.iter().cloned()) {
+        add("the store", Kind::Private, with_companions(&path).collect());
     }
     add("the configuration", Kind::Private, config.file.iter().cloned().collect());
 
@@ -162,6 +170,13 @@ fn protected(config: &Config) -> Vec<Protected> {
         add("a certificate", Kind::Trusted, tls.ca.iter().chain(&tls.cert).cloned().collect());
     }
     add("a private key", Kind::Private, config.key_files.clone());
+    let in_home = |name| std::env::home_dir().map(|home| home.join(name));
+    let libpq_files = [in_home(".pgpass"), in_home(".postgresql"), std::env::var_os("PGPASSFILE").map(PathBuf::from)];
+    add(
+        "PostgreSQL's credentials",
+        Kind::Private,
+        libpq_files.into_iter().flatten().filter(|it| it.exists()).collect(),
+    );
     add("a certificate", Kind::Trusted, config.plugins.values().filter_map(|plugin| plugin.ca.clone()).collect());
     all
 }

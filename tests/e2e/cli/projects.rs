@@ -45,3 +45,29 @@ fn the_nearest_project_wins_and_a_folder_that_all_can_write_ends_the_search() {
     assert!(enqueue_makes_a_store_in(&site, "shared/mine"));
     assert!(!site.path("thallo.db").exists() && !site.path("shared/thallo.db").exists());
 }
+
+#[test]
+fn a_store_below_a_configuration_is_used_only_if_that_names_it() {
+    let site = Site::new(Store::Sqlite);
+    fs::create_dir(site.path("data")).unwrap();
+    site.ok(&["enqueue", "a.b", "--store", "sqlite:data/thallo.db"]);
+    let enqueue = || Process::start(site.command(&["enqueue", "a.b"]).current_dir(site.path("data"))).finish();
+    let ran = enqueue();
+    assert!(ran.code == Some(2) && ran.stderr.contains("put an empty thallo.toml beside it"), "{ran:?}");
+
+    site.write("thallo.toml", "store.url = 'sqlite:data/thallo.db'");
+    assert_eq!(enqueue().code, Some(0));
+    assert_eq!(site.count("ready"), 2);
+}
+
+#[test]
+fn a_project_that_all_can_write_is_found_and_another_users_is_refused() {
+    let site = Site::new(Store::Sqlite);
+    fs::set_permissions(site.path(""), Permissions::from_mode(0o777)).unwrap();
+    assert!(!enqueue_makes_a_store_in(&site, "src"));
+    if std::os::unix::fs::chown(site.path("thallo.toml"), Some(65534), None).is_err() {
+        return eprintln!("skipped the second half: only root can give a file to another user");
+    }
+    let ran = Process::start(site.command(&["enqueue", "a.b"]).current_dir(site.path("src"))).finish();
+    assert!(ran.code == Some(2) && ran.stderr.contains("belongs to another user"), "{ran:?}");
+}

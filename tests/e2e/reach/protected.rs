@@ -144,3 +144,11 @@ fn what_a_grant_creates_is_closed_to_others_and_cannot_be_made_to_pass_for_a_sto
     fs::copy(site.path("thallo.db"), site.path("new/a.db")).unwrap();
     site.drain();
 }
+
+#[test]
+fn a_granted_name_is_a_files_and_never_a_uri() {
+    let site = site("sql.main = 'sqlite:file:thallo.db'");
+    let _node = site.node("a");
+    let tables = site.ok(&["enqueue", "reach.query", r#""SELECT name FROM sqlite_schema""#, "--wait"]);
+    assert!(!tables.contains("jobs") && site.path("file:thallo.db").exists(), "{tables}");
+}

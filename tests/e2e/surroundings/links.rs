@@ -46,3 +46,28 @@ fn a_reload_follows_the_link_that_the_node_was_started_in() {
     until("it obeys the new file", || site.status()["nodes"][0]["pools"][0]["concurrency"] == 3);
     assert!(!node.log().contains("only a restart"), "{}", node.log());
 }
+
+#[test]
+fn a_store_that_stays_behind_in_an_old_release_is_protected_and_takes_no_job_once_deleted() {
+    let site = Site::new(Store::Sqlite);
+    let release = |name: &str, settings: &str| {
+        deploy(&site, name, "math", "");
+        site.write(&format!("{name}/thallo.toml"), format!("loader.state_dir = {:?}\n{settings}", site.path("state")));
+    };
+    release("one", "");
+    let mut run = site.command(&["run", "--listen", "127.0.0.1:0"]);
+    let mut node = Process::start(run.current_dir(site.path("current")).env("PWD", site.path("current")));
+    let api = Api::of(&mut node);
+
+    release("greedy", "[plugin.reach]\ndirs = [{ host = '../one', guest = '/old', write = true }]");
+    node.signal(Signal::HUP);
+    node.await_log("holds the store");
+
+    release("two", "");
+    node.signal(Signal::HUP);
+    node.await_log("only a restart applies `store.url`");
+    api.post("/v1/jobs", json!({"task": "math.add"})).json(202);
+    fs::remove_dir_all(site.path("one")).unwrap();
+    let refusal = api.post("/v1/jobs", json!({"task": "math.add"})).json(503);
+    assert!(refusal.to_string().contains("was deleted or moved"), "{refusal}");
+}

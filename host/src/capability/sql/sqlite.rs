@@ -52,6 +52,8 @@ pub async fn open(path: PathBuf, write: bool, max_value: usize) -> Result<Box<dy
             // If this fails SQLite fails too, and its error is the one to report.
             let _ = thallo_queue::private::create_file(&path);
         }
+        // SQLite would read a name that starts with `file:` as a URI, which names another file than was granted.
+        let path = std::path::Path::new(".").join(path);
         let connection = Connection::open_with_flags(path, mode | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
         // On macOS, a commit without it stays in the drive's cache.
         connection.pragma_update(None, "fullfsync", true)?;

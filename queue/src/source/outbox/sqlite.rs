@@ -16,6 +16,8 @@ impl Sqlite {
         let Location::Sqlite { path, .. } = config.server().location()? else {
             return Err(Error::Config("expected sqlite:FILE".into()));
         };
+        // SQLite would read a name that starts with `file:` as a URI.
+        let path = std::path::Path::new(".").join(path);
         let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE).map_err(failed)?;
         Ok(Self(Arc::new(Mutex::new(connection))))
     }

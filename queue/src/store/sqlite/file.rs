@@ -1,6 +1,8 @@
 //! Opens the file, checks its format, and creates the tables in a new one.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rusqlite::config::DbConfig;
@@ -58,6 +60,34 @@ fn protect(path: &Path) -> Result<()> {
     // SQLite would open these for reading, and fail every write with an error that names none of them.
     let is_denied = |file: &&PathBuf| accessat(CWD, *file, Access::WRITE_OK, AtFlags::EACCESS) == Err(Errno::ACCESS);
     beside.iter().find(is_denied).map_or(Ok(()), |file| Err(read_only(file).into()))
+}
+
+/// Where an open file was found. Its connections go on writing to it after it is deleted, and nothing would ever read that.
+#[derive(Clone)]
+pub(super) struct Place {
+    path: Arc<Path>,
+    inode: Option<u64>,
+}
+
+impl Place {
+    pub(super) fn of(path: &Path) -> Self {
+        let path: Arc<Path> = path.canonicalize().unwrap_or_else(|_| path.into()).into();
+        Self { inode: inode(&path), path }
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        if inode(&self.path) == self.inode {
+            return Ok(());
+        }
+        let path = self.path.display();
+        let why =
+            format!("{path} was deleted or moved while it was open, so it takes no more jobs; restart this process");
+        Err(Error::Refused(why).into())
+    }
+}
+
+fn inode(path: &Path) -> Option<u64> {
+    path.metadata().ok().map(|file| file.ino())
 }
 
 /// Whether `path` is a store or a spool. It changes nothing, and a file that cannot be read is neither.

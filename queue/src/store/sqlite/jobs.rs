@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use super::enqueue::enqueue;
 use super::line::{Line, Record};
-use super::link::Durability;
 use super::tx::{Tx, name};
 use super::{Sqlite, fault, groups};
 use crate::job::{Counts, Group, Job, JobId, Queue, State, Tally};
@@ -17,7 +16,7 @@ use crate::time::Timestamp;
 impl Jobs for Sqlite {
     async fn enqueue(&self, request: &Enqueue) -> Result<Enqueued> {
         let request = request.clone();
-        self.writer.write(Durability::PowerLoss, move |tx| enqueue(tx, &request)).await
+        self.accept(move |tx| enqueue(tx, &request)).await
     }
 
     async fn locate(&self, id: &JobId) -> Result<Option<Queue>> {

@@ -35,6 +35,7 @@ use self::link::{Durability, Link};
 use self::queue::QueueTx;
 use self::signals::{Announcer, Signals};
 pub(crate) use self::spool::SpoolFile;
+use self::tx::Tx;
 use super::{Error, IfMissing, Result, Store};
 use crate::job::Queue;
 use crate::time::Timestamp;
@@ -45,6 +46,7 @@ pub(super) struct Sqlite {
     cluster: Link,
     reader: Link,
     signals: Signals,
+    place: file::Place,
     /// Of every write but an enqueue, which is always synced.
     durability: Durability,
 }
@@ -64,8 +66,18 @@ impl Sqlite {
             cluster: link(file::connect(path)?),
             reader: link(file::connect(path)?),
             signals: Signals::new(path.clone(), announcer),
+            place: file::Place::of(path),
             durability: if sync_all { Durability::PowerLoss } else { Durability::Crash },
         })
+    }
+
+    /// A write that takes in jobs whose sender then forgets them.
+    async fn accept<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Tx) -> fault::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let place = self.place.clone();
+        self.writer.write(Durability::PowerLoss, move |tx| place.check().and_then(|()| work(tx))).await
     }
 
     async fn change_queue<T: Send + 'static>(

@@ -1,7 +1,6 @@
 //! [`Outbox`].
 
 use super::line::Line;
-use super::link::Durability;
 use super::queue::QueueTx;
 use super::tx::{Tx, blob, value};
 use super::{Sqlite, fault, waits};
@@ -30,8 +29,8 @@ impl Outbox for Sqlite {
         let parcel = parcel.clone();
         // Another shard drops these letters next, and a power loss would not bring them back there.
         let is_own = self.reader.read(origin).await? == parcel.origin;
-        let durability = if is_own { self.durability } else { Durability::PowerLoss };
-        self.writer.write(durability, move |tx| deliver(tx, &parcel)).await
+        let work = move |tx: &Tx| deliver(tx, &parcel);
+        if is_own { self.writer.write(self.durability, work).await } else { self.accept(work).await }
     }
 
     async fn discard(&self, parcel: &Parcel) -> Result<()> {

@@ -83,7 +83,7 @@ impl SpoolFile {
         work: impl FnOnce(&Tx) -> fault::Result<T> + Send + 'static,
     ) -> Result<T> {
         let sender = self.sender.clone();
-        self.store.writer.write(Durability::PowerLoss, move |tx| sender.claim(tx).and_then(|()| work(tx))).await
+        self.store.accept(move |tx| sender.claim(tx).and_then(|()| work(tx))).await
     }
 
     /// About how many bytes would be in use with `jobs` added.
