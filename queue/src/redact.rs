@@ -111,6 +111,11 @@ fn is_secret(name: &str) -> bool {
     SECRET.iter().any(|word| name.contains(word))
 }
 
+/// Redis's error for an unknown command quotes its arguments, which for `AUTH` are the password.
+pub fn redis_error(text: &str) -> &str {
+    text.split_once(", with args beginning").map_or(text, |(start, _)| start)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -66,8 +66,8 @@ impl Spool {
 
     /// A store would know each of its own jobs already, and the one copy would be deleted as forwarded.
     fn refuse_as_store(&self, store: &StoreConfig) -> Result<()> {
-        match store.location()? {
-            Location::Sqlite { path, .. } if path.canonicalize().ok() == self.path.canonicalize().ok() => {
+        match store.location() {
+            Ok(Location::Sqlite { path, .. }) if path.canonicalize().ok() == self.path.canonicalize().ok() => {
                 Err(Error::Config(format!("{} cannot be both the spool and the store", path.display())))
             }
             _ => Ok(()),

@@ -36,6 +36,8 @@ pub struct SourceConfig {
     /// Sends jobs to a list even if its Redis evicts or keeps nothing.
     #[serde(default)]
     pub allow_data_loss: bool,
+    /// How many replicas of a list's Redis must have a write. If unset, one, where there are any.
+    pub min_replicas: Option<u32>,
     #[doc(hidden)]
     #[serde(default)]
     pub ack: Ack,
@@ -127,6 +129,7 @@ impl From<&str> for SourceConfig {
             sentinel_username: None,
             sentinel_password: None,
             allow_data_loss: false,
+            min_replicas: None,
             ack: Ack::Stored,
             task: None,
             hold: None,
@@ -193,6 +196,7 @@ impl SourceConfig {
             sentinel_username,
             sentinel_password,
             allow_data_loss,
+            min_replicas: self.min_replicas,
             ..StoreConfig::default()
         }
     }
@@ -209,6 +213,9 @@ impl SourceConfig {
         if matches!(kind, Kind::List | Kind::Outbox(Dialect::Sqlite)) {
             let prefix = format!("store {:?}: ", self.to_string());
             self.server().location().map_err(|error| error.to_string().replacen(&prefix, "", 1))?;
+        } else if kind == Kind::Outbox(Dialect::Postgres) {
+            // Its own parser reads it, since several hosts or none make no URL by the general rules.
+            self.url.contains("://").then_some(()).ok_or(SCHEMES)?;
         } else if !url::Url::parse(&self.url).map_err(|error| format!("bad URL: {error}"))?.has_authority() {
             return Err(SCHEMES.into());
         }
@@ -217,6 +224,7 @@ impl SourceConfig {
             (self.tls.is_some() && kind != Kind::List && scheme != "amqps", "`tls` is for amqps:// and Redis"),
             (self.master.is_some() && !scheme.ends_with("+sentinel"), "`master` is for redis+sentinel://"),
             (self.allow_data_loss && kind != Kind::List, "`allow_data_loss` is for Redis"),
+            (self.min_replicas.is_some() && kind != Kind::List, "`min_replicas` is for Redis"),
             (self.hold.is_some() && self.ack == Ack::Stored, "`hold` is for ack = \"finished\""),
         ];
         misplaced.into_iter().find(|(wrong, _)| *wrong).map_or(Ok(kind), |(_, why)| Err(why.into()))

@@ -20,6 +20,12 @@ while wanted() > 0 do
   for _, entry in ipairs(entries) do give(entry[1], entry[2][2]) end
   after = entries[#entries][1]
 end
+-- No replica may have those yet, and the caller's WAIT covers only what came before a write of its own.
+-- This is such a write, and changes nothing.
+if #reply > 0 and ARGV[1] == '0' then
+  redis.pcall('XGROUP', 'CREATE', taken, 'thallo', '$')
+  redis.pcall('XGROUP', 'DESTROY', taken, 'thallo')
+end
 
 -- A script has no rollback, so a message leaves the list only once the stream has it.
 while wanted() > 0 do

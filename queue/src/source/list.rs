@@ -48,7 +48,7 @@ impl List {
     async fn take(&mut self, most: usize) -> Result<Vec<Message>> {
         let mut take = redis::cmd("EVAL");
         take.arg((include_str!("list.lua"), 2, &*self.list, &self.taken, &self.last, most, BATCH_BYTES));
-        let taken: Vec<(String, Vec<u8>)> = self.ask(take).await?;
+        let taken = self.writer.take(&take).await?;
         if let Some((id, _)) = taken.last() {
             self.last.clone_from(id);
         }
@@ -101,8 +101,8 @@ impl Broker for List {
     }
 
     async fn waiting(&mut self) -> Result<u64> {
-        let lengths = redis::pipe().llen(&*self.list).cmd("XLEN").arg(&self.taken).clone();
-        let (listed, taken): (u64, u64) = lengths.query_async(&mut self.connection).await.map_err(failed)?;
+        let listed: u64 = self.ask(redis::cmd("LLEN").arg(&*self.list).clone()).await?;
+        let taken: u64 = self.ask(redis::cmd("XLEN").arg(&self.taken).clone()).await?;
         Ok(listed + taken.saturating_sub(self.unacknowledged))
     }
 }

@@ -16,9 +16,10 @@ pub(super) fn failed(error: RedisError) -> Error {
     let refused = matches!(error.code(), Some("NOAUTH" | "WRONGPASS" | "NOPERM" | "WRONGTYPE" | "OOM" | "ERR"));
     // This one has the general code `ERR`, and passes by itself.
     let is_crowded = error.detail().is_some_and(|text| text.starts_with("max number of clients"));
+    let text = crate::redact::redis_error(&error.to_string()).to_owned();
     if (refused && !is_crowded) || error.kind() == ErrorKind::AuthenticationFailed {
-        Error::Refused(error.to_string())
+        Error::Refused(text)
     } else {
-        Error::Unavailable(error.to_string())
+        Error::Unavailable(text)
     }
 }

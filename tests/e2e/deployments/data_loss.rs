@@ -62,7 +62,10 @@ fn a_replica_stands_in_for_the_append_only_file_for_as_long_as_it_is_there() {
     COMMANDS.iter().for_each(|command| assert_refused(&site, command, "`+wait`"));
     replica.kill();
     await_info(primary, "connected_slaves:0");
-    assert_refused(&site, &["enqueue", "probe"], "no replica");
+    assert_refused(&site, &["check"], "no replica");
+    // The replica may only be restarting, so this is an outage, which a spool rides out.
+    let ran = site.run(&["enqueue", "probe", "--spool", "spool.db"]);
+    assert!(ran.code == Some(0) && ran.stderr.contains("no replica"), "{ran:?}");
     assert_eq!(site.count("ready"), 1);
 }
 

@@ -17,7 +17,7 @@ fn member_from(start: impl Fn(&[&str]) -> RedisServer) -> RedisServer {
     let settings =
         "--cluster-enabled yes --cluster-node-timeout 2000 --cluster-allow-replica-migration no --cluster-port";
     let member = start(&settings.split(' ').chain([ANY_PORT]).collect::<Vec<_>>());
-    allow(&member, &["+cluster|keyslot", "+cluster|slots", "+asking"]);
+    allow(&member, &["+cluster|keyslot", "+cluster|slots", "+cluster|nodes", "+asking"]);
     member
 }
 
@@ -177,6 +177,23 @@ fn a_primary_that_is_cut_off_from_its_replica_accepts_nothing() {
     replica.query::<()>(&["CLUSTER", "FAILOVER", "TAKEOVER"]);
     assert_eq!(producer.finish().code, Some(0));
     assert!(replica.query::<bool>(&["HEXISTS", "{thallo}:jobs", "late"]));
+}
+
+#[test]
+fn a_primary_that_restarts_while_it_is_cut_off_still_waits_for_its_replica() {
+    let mut members = [member(), member()];
+    members[0].query::<()>(&["CLUSTER", "ADDSLOTSRANGE", "0", "16383"]);
+    meet(&members, "port");
+    let [primary, replica] = &mut members;
+    replica.query::<()>(&["CLUSTER", "REPLICATE", &id(primary)]);
+    until("the primary knows its replica", || primary.query::<String>(&["CLUSTER", "NODES"]).contains(" slave "));
+    primary.query::<()>(&["CLUSTER", "SAVECONFIG"]);
+    replica.kill();
+    primary.restart();
+    until("it serves", || primary.query::<String>(&["CLUSTER", "INFO"]).contains("cluster_state:ok"));
+    assert_eq!(primary.query::<Vec<Vec<redis::Value>>>(&["CLUSTER", "SLOTS"])[0].len(), 3);
+    let site = equip(Site::at(&format!("redis+cluster://{}", hosts([&*primary]))), "");
+    assert!(site.ok(&["check"]).contains("a write needs a replica while one could be promoted"));
 }
 
 #[test]

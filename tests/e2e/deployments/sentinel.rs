@@ -107,6 +107,7 @@ fn users_that_may_do_less_still_work_or_are_told_what_to_add() {
     let site = site_through([&sentinel]);
     site.ok(&["enqueue", "probe"]);
     site.drain();
+    assert!(site.ok(&["check"]).contains("work would stop with the last replica"));
 
     allow(&primary, &["-wait"]);
     for command in [&["run"][..], &["enqueue", "probe"], &["check"]] {

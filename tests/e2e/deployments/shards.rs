@@ -69,6 +69,9 @@ fn its_password_is_not_published_and_the_main_stores_goes_to_no_other_server() {
     let node = site.node("a");
     assert_eq!(served_by(&site, "other"), "a");
 
+    let through_spool = site.ok(&["enqueue", "probe", "--queue", "other", "--spool", "spool.db"]);
+    site.await_state(through_spool.trim(), "succeeded");
+
     let producer = producer_for(&site);
     for queue in ["same", "open"] {
         site.await_state(&producer.enqueue(with(pace(1, 0), "queue", queue)), "succeeded");

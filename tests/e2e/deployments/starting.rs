@@ -63,6 +63,24 @@ fn what_waiting_cannot_cure_ends_a_node_that_waits() {
 }
 
 #[test]
+fn a_server_that_is_no_redis_or_has_no_auth_ends_a_node_and_shows_no_password() {
+    let redis = RedisServer::start(&["--rename-command", "AUTH", ""]);
+    let ran = Site::at(&format!("redis://:{PASSWORD}@{}", hosts([&redis]))).run(&["run"]);
+    assert!(ran.code != Some(0) && ran.stderr.contains("AUTH") && !ran.stderr.contains(PASSWORD), "{ran:?}");
+
+    let web = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let site = Site::at(&format!("redis://{}", web.local_addr().unwrap()));
+    std::thread::spawn(move || {
+        for mut stream in web.incoming().flatten() {
+            let _ = std::io::Read::read(&mut stream, &mut [0; 1024]);
+            let _ = std::io::Write::write_all(&mut stream, b"HTTP/1.1 400 Bad Request\r\n\r\n");
+            let _ = std::io::copy(&mut stream, &mut std::io::sink());
+        }
+    });
+    assert_refused(&site, &["run"], "the reply is not Redis's");
+}
+
+#[test]
 fn a_node_waits_for_a_name_to_resolve() {
     // No resolver is asked for a label this long, and none could answer.
     waiting_node(&Site::at(&format!("redis://{}.invalid", "a".repeat(64))), "lookup").stop();

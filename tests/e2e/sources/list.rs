@@ -92,7 +92,7 @@ fn a_redis_that_would_lose_messages_is_sent_none_and_is_still_drained() {
 }
 
 #[test]
-fn a_message_is_accepted_only_once_a_replica_has_it() {
+fn a_message_is_accepted_or_taken_only_once_a_replica_has_it() {
     let feed = Feed::new(Kind::List).unwrap();
     feed.redis().query::<()>(&["CONFIG", "SET", "repl-diskless-sync-delay", "0"]);
     let proxy = Proxy::to(feed.redis().port());
@@ -104,4 +104,14 @@ fn a_message_is_accepted_only_once_a_replica_has_it() {
     proxy.set(Flow::Swallowed);
     let error = block_on(async { feed.open().await.publish(&["unconfirmed".into()]).await.unwrap_err() });
     assert!(error.to_string().contains("too few replicas"), "{error}");
+
+    // Neither the feeder that takes it nor the next one, which finds it taken, may go on before the replica knows.
+    for _ in 0..2 {
+        let error = block_on(async { feed.open().await.receive(10, std::time::Duration::ZERO).await.err().unwrap() });
+        assert!(error.to_string().contains("too few replicas"), "{error}");
+    }
+    let mut alone = feed.config();
+    alone.min_replicas = Some(0);
+    let job = thallo_queue::job::NewJob::builder("a.b").queue(&feed.queue).build().unwrap();
+    block_on(async { thallo_queue::client::Publisher::new(alone).unwrap().enqueue(job).await.unwrap() });
 }

@@ -4,7 +4,7 @@ use redis::aio::MultiplexedConnection;
 use redis::{RedisError, RedisResult, Value};
 
 use super::dial::Host;
-use super::errors::{mistake, outage};
+use super::errors::{is_disabled, mistake, outage};
 use super::topology::{Answer, Promotable};
 
 /// The endpoint of a node that is to be known by its hostname, and has announced none.
@@ -16,16 +16,37 @@ pub(super) async fn ask(node: &mut MultiplexedConnection, asked: &Host, key: &st
     let ranges: Vec<Vec<Value>> = redis::cmd("CLUSTER").arg("SLOTS").query_async(node).await?;
     let (mut owner, mut peers) = (None, Vec::new());
     for range in &ranges {
-        // A range lists its primary, and then the replicas that most primaries have not agreed to be down.
+        // A range lists its primary first.
         let [Value::Int(first), Value::Int(last), nodes @ ..] = &range[..] else { continue };
         if (first..=last).contains(&&slot) {
-            let promotable = if nodes.len() > 1 { Promotable::Some } else { Promotable::None };
+            let promotable = match nodes {
+                [primary] => unlisted_replicas(node, primary).await?,
+                _ => Promotable::Some,
+            };
             owner = nodes.first().and_then(|primary| endpoint(primary, asked)).zip(Some(promotable));
         }
         peers.extend(nodes.iter().filter_map(|node| endpoint(node, asked)));
     }
     let unserved = || outage("the cluster is not complete", format!("no node serves slot {slot}"));
     owner.map(|(primary, promotable)| Answer { primary, promotable, peers }).ok_or_else(unserved)
+}
+
+/// `CLUSTER SLOTS` leaves out a replica that has failed, but also one whose offset this node has not heard, as after
+/// its own restart. That one can be promoted.
+async fn unlisted_replicas(node: &mut MultiplexedConnection, primary: &Value) -> RedisResult<Promotable> {
+    let id = primary.as_sequence().and_then(|fields| redis::from_redis_value_ref::<String>(fields.get(2)?).ok());
+    let nodes: String = match redis::cmd("CLUSTER").arg("NODES").query_async(node).await {
+        Err(error) if is_disabled(&error) => {
+            let why = "the cluster does not say whether it could promote one: allow its user `+cluster|nodes`";
+            return Ok(Promotable::Unknown(why.into()));
+        }
+        nodes => nodes?,
+    };
+    let may_be_promoted = |line: &str| match line.split(' ').collect::<Vec<_>>()[..] {
+        [_, _, flags, primary, ..] => Some(primary) == id.as_deref() && !flags.split(',').any(|flag| flag == "fail"),
+        _ => false,
+    };
+    Ok(if nodes.lines().any(may_be_promoted) { Promotable::Some } else { Promotable::None })
 }
 
 pub(super) fn explain(error: RedisError) -> RedisError {

@@ -5,6 +5,9 @@ use redis::{ErrorKind, RedisError};
 use super::FORMAT;
 use crate::store::Error;
 
+/// The TLS alerts with which a server turns down a client's certificate for good.
+const CERTIFICATE_ALERTS: [&str; 4] = ["UnknownCA", "BadCertificate", "UnsupportedCertificate", "CertificateUnknown"];
+
 /// Whether the server turned down the user, or what the user asked for.
 pub(super) fn is_denial(error: &RedisError) -> bool {
     // A server with no room for a client says so in reply to `AUTH`, which the library takes for a wrong password.
@@ -29,7 +32,8 @@ pub(super) fn mistake(what: &'static str, detail: String) -> RedisError {
 
 /// The error's text, without the name that the library gives its kind.
 pub(super) fn describe(error: &RedisError) -> String {
-    error.to_string().replacen(&format!(" - {:?}", error.kind()), "", 1)
+    let text = error.to_string().replacen(&format!(" - {:?}", error.kind()), "", 1);
+    crate::redact::redis_error(&text).to_owned()
 }
 
 /// `store` is the store's URL without its password.
@@ -52,6 +56,10 @@ pub(super) fn classify(store: &str, is_cluster: bool, error: &RedisError) -> Err
         _ if text.contains("CertificateRequired") => {
             config("the server wants a certificate: set `tls.cert` and `tls.key`")
         }
+        _ if CERTIFICATE_ALERTS.iter().any(|alert| text.ends_with(alert)) => {
+            Error::Config(format!("{text}: the server does not accept `tls.cert`"))
+        }
+        _ if error.kind() == ErrorKind::Parse => config("the reply is not Redis's; check the port, and rediss://"),
         // A certificate that has expired may be renewed at any moment.
         _ if text.contains("invalid peer certificate") && !text.to_lowercase().contains("expired") => {
             Error::Config(text)

@@ -27,6 +27,8 @@ pub(super) struct Health {
     pub write_refusal: Option<String>,
     /// Why no job may be accepted.
     pub job_refusal: Option<String>,
+    /// The refusal is only for want of a replica that was there a while ago, and so may be back soon.
+    pub awaits_replica: bool,
     pub warnings: Vec<String>,
     pub is_nearly_full: bool,
 }
@@ -125,8 +127,10 @@ impl Health {
         if policy.allow_data_loss {
             health.warnings.extend(losses);
         } else if !losses.is_empty() {
+            // Redis keeps a backlog from its first replica on, and for an hour after its last.
+            health.awaits_replica = info.losses(true).is_empty() && info.get("repl_backlog_active") == Some(1);
             health.job_refusal = Some(format!(
-                "{}. To accept such losses, set `allow_data_loss = true` in the store's table, \
+                "{}. To accept such losses, set `allow_data_loss = true` in the table that has its `url`, \
                 or add `?allow_data_loss=true` to its URL",
                 losses.join("; ")
             ));

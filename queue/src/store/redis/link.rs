@@ -12,7 +12,7 @@ use super::cluster::redirection;
 use super::errors::{classify, describe, is_disabled, outage};
 use super::health::{Health, Info, Policy};
 use super::scripts::Script;
-use super::topology::{Finder, Route};
+use super::topology::{Finder, Promotable, Route};
 use crate::store::{Error, Result};
 
 /// Between two sendings of a command that the server did not run.
@@ -40,6 +40,8 @@ pub(super) enum Failure {
     Redis(RedisError),
     /// It was not sent, since the server would not keep it.
     Unsafe(String),
+    /// The same, until a replica is back.
+    NoReplica(String),
 }
 
 impl From<RedisError> for Failure {
@@ -49,6 +51,14 @@ impl From<RedisError> for Failure {
 }
 
 impl Failure {
+    /// Why a write may not be sent to a server in this state, if it may not.
+    pub fn of_write(health: &Health, adds_jobs: bool) -> Option<Self> {
+        match health.job_refusal.clone().filter(|_| adds_jobs) {
+            Some(why) if health.awaits_replica => Some(Self::NoReplica(why)),
+            why => why.or_else(|| health.write_refusal.clone()).map(Self::Unsafe),
+        }
+    }
+
     pub fn is_out_of_memory(&self) -> bool {
         matches!(self, Self::Redis(error) if error.code() == Some("OOM"))
     }
@@ -80,13 +90,26 @@ impl Link {
     pub async fn send_jobs(&self, command: &Cmd, within: Duration) -> Result<()> {
         let sent = self.with_session(within, |session| async move {
             let (health, mut connection) = (self.health_of(&session).await?, session.connection.clone());
-            if let Some(why) = health.job_refusal.as_ref().or(health.write_refusal.as_ref()) {
-                return Err(Failure::Unsafe(why.clone()));
-            }
+            Failure::of_write(&health, true).map_or(Ok(()), Err)?;
             command.exec_async(&mut connection).await?;
             Ok(wait_for_replicas(&mut connection, &health, within).await?)
         });
         sent.await.map_err(|failure| self.explain(failure))
+    }
+
+    /// Sends a command that takes messages for a feeder. No server is refused for that, but if it takes any, it waits
+    /// for the replicas.
+    #[cfg(feature = "list")]
+    pub async fn take_messages(&self, command: &Cmd, within: Duration) -> Result<Value, Failure> {
+        self.with_session(within, |session| async move {
+            let (health, mut connection) = (self.health_of(&session).await?, session.connection.clone());
+            let taken: Value = command.query_async(&mut connection).await?;
+            if health.write_refusal.is_none() && taken.as_sequence().is_some_and(|messages| !messages.is_empty()) {
+                wait_for_replicas(&mut connection, &health, within).await?;
+            }
+            Ok(taken)
+        })
+        .await
     }
 
     pub fn decode<T: FromRedisValue>(&self, reply: Result<Value, Failure>) -> Result<T> {
@@ -98,7 +121,15 @@ impl Link {
         match failure {
             Failure::Redis(error) => classify(&self.name, self.finder.is_cluster(), &error),
             Failure::Unsafe(why) => Error::Refused(format!("{}: {why}", self.name)),
+            Failure::NoReplica(why) => Error::Unavailable(format!("{}: {why}", self.name)),
         }
+    }
+
+    /// Why Sentinel or Cluster cannot say whether a replica could be promoted, where writes will depend on that.
+    pub async fn doubt_about_replicas(&self) -> Option<String> {
+        let session = self.session.lock().await.clone().filter(|_| self.policy.min_replicas.is_none())?;
+        let Promotable::Unknown(why) = self.finder.promotable(session.route.as_ref()?).await else { return None };
+        Some(why)
     }
 
     /// The server as it was at most [`FRESH`] ago.
@@ -210,10 +241,7 @@ impl Link {
     /// A script follows no `ASK`. Some of its keys never exist, so no node runs it while the slot migrates.
     async fn run(&self, session: &Session, command: &Cmd, script: &Script, within: Duration) -> Result<Value, Failure> {
         let health = if script.writes() { self.health_of(session).await? } else { Arc::default() };
-        let job_refusal = health.job_refusal.as_ref().filter(|_| script.accepts_jobs());
-        if let Some(why) = job_refusal.or(health.write_refusal.as_ref()) {
-            return Err(Failure::Unsafe(why.clone()));
-        }
+        Failure::of_write(&health, script.accepts_jobs()).map_or(Ok(()), Err)?;
         let mut connection = session.connection.clone();
         let mut reply = command.query_async::<Value>(&mut connection).await;
         if reply.as_ref().is_err_and(|error| error.code() == Some("NOSCRIPT")) {

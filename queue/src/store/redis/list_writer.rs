@@ -1,4 +1,4 @@
-//! Sends jobs to a list that is a source, with the care that a store's jobs get.
+//! Writes to a list that is a source, with the care that a store's jobs get.
 
 use super::DEADLINE;
 use super::health::Policy;
@@ -15,13 +15,19 @@ pub(crate) struct ListWriter {
 
 impl ListWriter {
     pub fn new(config: &StoreConfig, servers: Servers, list: String) -> Result<Self> {
-        let policy = Policy { min_replicas: None, allow_data_loss: servers.allow_data_loss };
+        let policy = Policy { min_replicas: config.min_replicas, allow_data_loss: servers.allow_data_loss };
         Ok(Self { link: Link::new(Finder::new(config, servers, list.clone())?, config.to_string(), policy), list })
     }
 
     /// Refuses a server that would lose the messages, and waits for a replica if there is one.
     pub async fn push(&self, messages: &[String]) -> Result<()> {
         self.link.send_jobs(redis::cmd("LPUSH").arg(&self.list).arg(messages), DEADLINE).await
+    }
+
+    /// Runs the script that takes messages. It returns once a replica knows of that, since otherwise a
+    /// promoted replica would give them again, under new ids.
+    pub async fn take(&self, script: &redis::Cmd) -> Result<Vec<(String, Vec<u8>)>> {
+        self.link.decode(self.link.take_messages(script, DEADLINE).await)
     }
 
     /// Why [`push`](Self::push) would refuse the server.

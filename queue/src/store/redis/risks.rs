@@ -22,10 +22,12 @@ impl Redis {
     /// Fails if the server may not be given jobs. Otherwise gives what an operator should know of it.
     pub(super) async fn check_health(&self) -> Result<Vec<String>> {
         let health = self.link.health(DEADLINE).await?;
-        match health.job_refusal.as_ref().or(health.write_refusal.as_ref()) {
-            Some(why) => Err(self.link.explain(Failure::Unsafe(why.clone()))),
-            None => Ok(health.warnings.clone()),
+        if let Some(refusal) = Failure::of_write(&health, true) {
+            return Err(self.link.explain(refusal));
         }
+        let doubt = self.link.doubt_about_replicas().await.filter(|why| !health.wait_reason.contains(why));
+        let doubt = doubt.map(|why| format!("work would stop with the last replica, since {why}"));
+        Ok(health.warnings.iter().cloned().chain(doubt).collect())
     }
 
     /// Logs what the latest heartbeat has found changed. What the first one finds was logged as the node started.
@@ -33,6 +35,9 @@ impl Redis {
         let Some(now) = self.pulse.last_health().await else { return };
         let Some(before) = self.logged_health.lock().await.replace(now.clone()) else { return };
         let store = &self.name;
+        if before.wait_for > 0 && now.wait_for == 0 && now.warnings == before.warnings && now.job_refusal.is_none() {
+            tracing::warn!(%store, "the last replica is gone, so jobs are kept on the primary alone");
+        }
         for warning in now.warnings.iter().filter(|warning| !before.warnings.contains(warning)) {
             tracing::warn!(%store, "{warning}");
         }
