@@ -4,6 +4,7 @@ mod database;
 mod driver;
 mod mysql;
 mod postgres;
+mod routine;
 mod sqlite;
 mod statement;
 mod tokens;

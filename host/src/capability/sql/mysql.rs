@@ -91,22 +91,18 @@ impl Driver for MySql {
         reply: Reply,
         last_insert_id: &mut i64,
     ) -> Result<Reply, Fault> {
-        // Giving the session the job's id takes a round trip, so only a statement that may read it gets it.
-        let may_read_id = statement.calls("last_insert_id") || statement.kind != Kind::Plain;
-        if may_read_id && *last_insert_id != 0 {
+        // Any statement may read it, through a trigger or a function.
+        if *last_insert_id != 0 {
             self.connection()?.query_drop(restore_id(*last_insert_id)).await?;
         }
         let reply = self.run(statement, parameters, reply).await?;
-        match self.changed_insert_id().await {
-            Some(Ok(0)) if !may_read_id => {}
-            changed => *last_insert_id = changed.map_or(*last_insert_id, Result::unwrap_or_default),
-        }
+        self.note_insert_id(last_insert_id).await;
         Ok(reply)
     }
 
     async fn begin(&mut self, last_insert_id: i64) -> Result<(), Fault> {
-        let begin = if last_insert_id == 0 { "BEGIN".into() } else { restore_id(last_insert_id) + "; BEGIN" };
-        Ok(self.connection()?.query_drop(begin).await?)
+        // After BEGIN no isolation level could be chosen, and after LOCK TABLES each statement would commit by itself.
+        Ok(self.connection()?.query_drop(restore_id(last_insert_id) + "; SET autocommit = 0").await?)
     }
 
     async fn run(&mut self, statement: &Statement<'_>, parameters: Vec<Value>, reply: Reply) -> Result<Reply, Fault> {
@@ -128,9 +124,7 @@ impl Driver for MySql {
 
     async fn end(&mut self, word: &'static str, last_insert_id: &mut i64) -> Result<(), Fault> {
         self.connection()?.query_drop(word).await?;
-        if let Some(changed) = self.changed_insert_id().await {
-            *last_insert_id = changed.unwrap_or_default();
-        }
+        self.note_insert_id(last_insert_id).await;
         Ok(())
     }
 
@@ -154,11 +148,11 @@ impl MySql {
         self.connection.as_mut().ok_or_else(|| Fault::Lost("the connection is closed".into()))
     }
 
-    /// None if the session cannot have changed it. Its work is committed, so an error only leaves the job with no id.
-    async fn changed_insert_id(&mut self) -> Option<Result<i64, mysql_async::Error>> {
-        let connection = self.connection.as_mut().filter(|_| self.has_inserted)?;
-        let id = connection.query_first::<Stored, _>("SELECT LAST_INSERT_ID()").await;
-        Some(id.map(|id| id.and_then(|id| mysql_async::from_value_opt::<u64>(id).ok()).unwrap_or(0).cast_signed()))
+    /// The session's work is committed by now, so an error only leaves the job with no id.
+    async fn note_insert_id(&mut self, last_insert_id: &mut i64) {
+        let Some(connection) = self.connection.as_mut().filter(|_| self.has_inserted) else { return };
+        let id = connection.query_first::<Stored, _>("SELECT LAST_INSERT_ID()").await.ok().flatten();
+        *last_insert_id = id.and_then(|id| mysql_async::from_value_opt::<u64>(id).ok()).unwrap_or(0).cast_signed();
     }
 }
 
@@ -228,7 +222,7 @@ async fn fetch(
 fn space_after_colons(statement: &str) -> Cow<'_, str> {
     let (mut tokens, mut spaced, mut copied) = (Tokens::new(statement, Dialect::MySql), String::new(), 0);
     while let Some(token) = tokens.next() {
-        if token == Token::Symbol(':') && tokens.rest.starts_with(|c: char| c.is_ascii_lowercase() || c == '_') {
+        if token == Token::Symbol(':') && tokens.peek().is_some_and(|word| word.is("BEGIN LOOP REPEAT WHILE FOR")) {
             let end = statement.len() - tokens.rest.len();
             spaced.extend([&statement[copied..end], " "]);
             copied = end;

@@ -188,7 +188,7 @@ fn fetch(
     let mut prepared = connection.prepare_cached(statement).map_err(fault)?;
     check_count(prepared.parameter_count(), parameters.len())?;
     let (changes_before, writes) = (connection.total_changes(), !prepared.readonly());
-    let parameters = parameters.into_iter().map(|value| match value {
+    let parameters = in_sqlites_order(&prepared, parameters)?.into_iter().map(|value| match value {
         Value::Null => Stored::Null,
         Value::Boolean(value) => value.into(),
         Value::Integer(value) => value.into(),
@@ -215,6 +215,18 @@ fn fetch(
     Ok((reply, writes))
 }
 
+/// To SQLite `$2` is a name, which it numbers by where it first stands. Here it means the second value.
+fn in_sqlites_order(prepared: &rusqlite::Statement<'_>, values: Vec<Value>) -> Result<Vec<Value>, Fault> {
+    let mut values: Vec<_> = values.into_iter().map(Some).collect();
+    let take = |position: usize| {
+        let number = prepared.parameter_name(position).and_then(|name| name.strip_prefix('$')?.parse().ok());
+        values.get_mut(number.unwrap_or(position).checked_sub(1)?)?.take()
+    };
+    let ordered: Option<_> = (1..=prepared.parameter_count()).map(take).collect();
+    let why = "number the parameters from $1 with no gap, and do not mix them with `?`";
+    ordered.ok_or_else(|| Fault::Refused(Error::Invalid(why.into())))
+}
+
 fn fault(error: rusqlite::Error) -> Fault {
     let (code, why) = match error {
         // Its own text quotes the whole statement.
@@ -227,7 +239,9 @@ fn fault(error: rusqlite::Error) -> Fault {
         code if is_fenced || code == Some(ErrorCode::AuthorizationForStatementDenied) => {
             Error::Invalid("ATTACH, VACUUM, and pragmas and functions that reach beyond the file are refused".into())
         }
-        Some(_) if !why.ends_with("syntax error") => Error::Failed(why),
+        Some(code) if code != ErrorCode::ApiMisuse && !why.ends_with("syntax error") && why != "incomplete input" => {
+            Error::Failed(why)
+        }
         _ => Error::Invalid(why),
     })
 }

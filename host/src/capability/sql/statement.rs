@@ -5,15 +5,16 @@
 
 use std::collections::BTreeSet;
 
+use super::routine::{Routine, Scope, set_config_scopes};
 use super::tokens::{Dialect, Token, Tokens};
 
 /// How many names of a statement's functions and variables are kept.
 const MAX_NAMES: usize = 256;
-/// How far the end of a call is looked for, in tokens.
-const MAX_ARGUMENTS: usize = 256;
-const SESSION_LOCKS: &str = "pg_advisory_lock pg_advisory_lock_shared pg_try_advisory_lock pg_try_advisory_lock_shared";
-const SESSION_UNLOCKS: &str = "pg_advisory_unlock pg_advisory_unlock_shared pg_advisory_unlock_all";
-const TRANSACTION_LOCKS: &str = "pg_advisory_xact_lock pg_advisory_xact_lock_shared";
+pub const SESSION_LOCKS: &str =
+    "pg_advisory_lock pg_advisory_lock_shared pg_try_advisory_lock pg_try_advisory_lock_shared";
+pub const SESSION_UNLOCKS: &str = "pg_advisory_unlock pg_advisory_unlock_shared pg_advisory_unlock_all";
+const TRANSACTION_LOCKS: &str = "pg_advisory_xact_lock pg_advisory_xact_lock_shared \
+    pg_try_advisory_xact_lock pg_try_advisory_xact_lock_shared";
 const NO_TOKEN: Token<'static> = Token::Symbol(';');
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,8 +83,8 @@ impl<'a> Statement<'a> {
             && self.tokens().zip(self.tokens().skip(2)).any(|(name, end)| name.is(names) && end == Token::Symbol(')'))
     }
 
-    pub fn takes_session_lock(&self) -> bool {
-        self.calls(SESSION_LOCKS)
+    pub fn releases_session_lock(&self) -> bool {
+        self.calls(SESSION_UNLOCKS)
     }
 
     /// What it leaves for a later statement, or needs from an earlier one. If anything, it needs a transaction.
@@ -96,14 +97,16 @@ impl<'a> Statement<'a> {
             Dialect::Postgres if first.is("SET LOAD") => Some("a setting"),
             Dialect::Postgres if first.is("PREPARE DECLARE LISTEN") => Some("a prepared statement, cursor or listener"),
             Dialect::Postgres if first.is("DO") => self.tokens().find_map(|token| match token {
-                Token::Text(body) => routine_session_use(body),
+                Token::Text(body) => Routine::read(body).session_use(),
                 _ => None,
             }),
             Dialect::Postgres if first.is("SELECT") && self.has_pair("INTO", "TEMP TEMPORARY") => {
                 Some("a temporary table")
             }
-            Dialect::Postgres if self.calls("set_config") && sets_config(self.text) => Some("a setting"),
-            Dialect::Postgres if self.takes_session_lock() && !self.calls(SESSION_UNLOCKS) => Some("a lock"),
+            Dialect::Postgres if self.calls("set_config") && set_config_scopes(self.text).contains(&Scope::Session) => {
+                Some("a setting")
+            }
+            Dialect::Postgres if self.calls(SESSION_LOCKS) && !self.releases_session_lock() => Some("a lock"),
             Dialect::Postgres if self.only_calls("set_config") => Some("a setting"),
             Dialect::Postgres if self.only_calls(TRANSACTION_LOCKS) => Some("a lock"),
             Dialect::MySql if first.is("SET") => {
@@ -111,6 +114,7 @@ impl<'a> Statement<'a> {
                 (!outlives_session).then_some("a setting or a variable")
             }
             Dialect::MySql if first.is("USE") => Some("a setting"),
+            Dialect::MySql if first.is("FLUSH") && self.has_pair("READ", "LOCK") => Some("a lock"),
             Dialect::MySql if first.is("PREPARE HANDLER") => Some("a prepared statement or a handler"),
             Dialect::MySql if first.is("LOCK") || (self.calls("get_lock") && !self.calls("release_lock")) => {
                 Some("a lock")
@@ -137,12 +141,18 @@ impl<'a> Statement<'a> {
         Tokens::new(self.text, self.dialect)
     }
 
-    /// Whether it is a SELECT of `names` that does nothing else, which would see their effect.
-    fn only_calls(&self, names: &str) -> bool {
-        self.starts_with("SELECT")
-            && self.calls(names)
-            && self.functions.iter().all(|name| Token::Word(name).is(names) || name == "hashtext")
-            && !self.tokens().any(|token| token.is("FROM"))
+    /// Whether it calls `names` and does nothing else, which would see their effect. Their arguments do not count.
+    pub fn only_calls(&self, names: &str) -> bool {
+        let (mut depth, mut last) = (0, NO_TOKEN);
+        let is_other_work = |token: Token<'a>| {
+            let calls_another = token == Token::Symbol('(') && matches!(last, Token::Word(_)) && !last.is(names);
+            let is_outermost = depth == 0;
+            depth += i32::from(token == Token::Symbol('(')) - i32::from(token == Token::Symbol(')'));
+            let reads_table = last.is("FROM") && !token.is(names);
+            last = token;
+            is_outermost && (calls_another || reads_table)
+        };
+        self.starts_with("SELECT CALL") && self.calls(names) && !self.tokens().any(is_other_work)
     }
 
     fn has_pair(&self, first: &str, second: &str) -> bool {
@@ -157,7 +167,7 @@ impl<'a> Statement<'a> {
             Dialect::Sqlite => "temp",
             Dialect::MySql => return modifier.is_some_and(|word| word.is("TEMPORARY")),
         };
-        let mut name = self.tokens().skip(2).skip_while(|word| word.is("IF NOT EXISTS"));
+        let mut name = self.tokens().skip(2).skip_while(|word| word.is("TABLE IF NOT EXISTS"));
         modifier.is_some_and(|word| word.is("TEMP TEMPORARY"))
             || (name.next().is_some_and(|word| word.is(schema)) && name.next() == Some(Token::Symbol('.')))
     }
@@ -177,70 +187,19 @@ impl<'a> Statement<'a> {
 }
 
 pub fn functions(text: &str, dialect: Dialect) -> BTreeSet<String> {
-    let (mut names, mut before, mut last) = (BTreeSet::new(), NO_TOKEN, NO_TOKEN);
+    let (mut names, mut is_table, mut last) = (BTreeSet::new(), false, NO_TOKEN);
     for token in Tokens::new(text, dialect) {
-        if let (Token::Word(name), Token::Symbol('(')) = (last, token)
-            && !before.is("INTO")
-            && names.len() < MAX_NAMES
-        {
-            names.insert(name.to_ascii_lowercase());
-        }
-        (before, last) = (last, token);
-    }
-    names
-}
-
-/// Whether it calls PostgreSQL's `set_config` for the session, rather than for the transaction.
-fn sets_config(text: &str) -> bool {
-    let mut tokens = Tokens::new(text, Dialect::Postgres);
-    while let Some(token) = tokens.next() {
-        if !token.is("set_config") || tokens.peek() != Some(Token::Symbol('(')) {
-            continue;
-        }
-        let mut depth = 0;
-        let arguments = tokens.clone().take(MAX_ARGUMENTS).take_while(|token| {
-            depth += i32::from(*token == Token::Symbol('(')) - i32::from(*token == Token::Symbol(')'));
-            depth > 0
-        });
-        if !arguments.last().is_some_and(|last| last.is("true") || matches!(last, Token::Text("t" | "true" | "on"))) {
-            return true;
-        }
-    }
-    false
-}
-
-/// What the body of a PostgreSQL routine leaves in its session for the caller.
-///
-/// One that commits cannot be called in a transaction, and one that resets cleans up after itself, so neither counts.
-/// Nor does a setting such as `work_mem`, which changes no later statement's result.
-pub fn routine_session_use(body: &str) -> Option<&'static str> {
-    let tokens = Tokens::new(body, Dialect::Postgres);
-    let has = |words| tokens.clone().any(|token| token.is(words));
-    if has("COMMIT RESET") {
-        None
-    } else if has(SESSION_LOCKS) && !has(SESSION_UNLOCKS) {
-        Some("a lock")
-    } else {
-        let executes_set =
-            has("EXECUTE") && tokens.clone().any(|token| matches!(token, Token::Text(text) if has_set(text)));
-        (executes_set || has_set(body) || sets_config(body)).then_some("a setting")
-    }
-}
-
-fn has_set(text: &str) -> bool {
-    let (mut tokens, mut last) = (Tokens::new(text, Dialect::Postgres), NO_TOKEN);
-    while let Some(token) = tokens.next() {
-        if token.is("SET") && (last == NO_TOKEN || last.is("BEGIN THEN ELSE LOOP")) {
-            let mut name = tokens.clone().skip_while(|word| word.is("SESSION"));
-            if name.next().is_some_and(|word| word.is("search_path SCHEMA ROLE AUTHORIZATION TIME timezone"))
-                || name.next() == Some(Token::Symbol('.'))
-            {
-                return true;
+        match (last, token) {
+            (Token::Word(name), Token::Symbol('(')) if !is_table && names.len() < MAX_NAMES => {
+                names.insert(name.to_ascii_lowercase());
             }
+            // What follows INTO is a table, with or without its schema, and then its columns.
+            (Token::Symbol('.'), _) | (_, Token::Symbol('.')) => {}
+            _ => is_table = last.is("INTO"),
         }
         last = token;
     }
-    false
+    names
 }
 
 #[cfg(test)]
@@ -275,6 +234,14 @@ mod tests {
             (Postgres, "SELECT set_config('a.b', $1, true)", true),
             (Postgres, "SELECT pg_advisory_xact_lock(hashtext($1))", true),
             (Postgres, "SELECT pg_advisory_xact_lock(1), f()", false),
+            (Postgres, "SELECT pg_try_advisory_xact_lock(hashtextextended($1, 0))", true),
+            (Postgres, "SELECT id FROM t WHERE pg_try_advisory_xact_lock(id)", false),
+            (Postgres, "SELECT set_config('search_path', quote_ident(CAST($1 AS text)), true)", true),
+            (Postgres, "SELECT set_config('a.b', (SELECT c FROM t), 'TRUE')", true),
+            (Postgres, "SELECT set_config('a.b', 'c', true::boolean), f()", false),
+            (Postgres, "DO $$ BEGIN PERFORM set_config('statement_timeout', '0', false); END $$", false),
+            (MySql, "FLUSH TABLES WITH READ LOCK", true),
+            (Sqlite, "CREATE VIRTUAL TABLE temp.v USING fts5(a)", true),
             (MySql, "WITH row_count (n) AS (SELECT 1) SELECT n FROM row_count", false),
             (Postgres, "UPDATE t SET role = 1", false),
             (Postgres, "ALTER ROLE r SET search_path = a", false),

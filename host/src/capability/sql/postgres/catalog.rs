@@ -11,14 +11,15 @@ use tokio_postgres::types::{Kind, Type};
 
 use super::wire::{Parameter, Request, Wire};
 use crate::capability::sql::driver::Fault;
-use crate::capability::sql::statement::{functions, routine_session_use};
-use crate::capability::sql::tokens::Dialect;
+use crate::capability::sql::routine::Routine;
+use crate::capability::sql::statement::Statement;
 
 const TYPE: &str = "SELECT typname::text, typtype::text, typbasetype::text, typelem::text, typcategory::text \
     FROM pg_catalog.pg_type WHERE oid = $1";
 /// The functions of PostgreSQL and of its extensions know what they do with a session.
-const FUNCTIONS: &str = "SELECT lower(proname), prosrc FROM pg_catalog.pg_proc p \
-    WHERE proname = ANY ($1) AND p.oid >= 16384 AND provolatile = 'v' AND NOT EXISTS \
+/// A body in standard SQL is stored parsed, and has no `prosrc`.
+const FUNCTIONS: &str = "SELECT lower(proname), CASE prosrc WHEN '' THEN pg_get_functiondef(p.oid) ELSE prosrc END \
+    FROM pg_catalog.pg_proc p WHERE lower(proname) = ANY ($1) AND p.oid >= 16384 AND NOT EXISTS \
     (SELECT FROM pg_catalog.pg_depend WHERE classid = p.tableoid AND objid = p.oid AND deptype = 'e')";
 /// After this long, a function may have been replaced.
 const KEPT_FOR: Duration = Duration::from_secs(60);
@@ -31,14 +32,9 @@ const MAX_NAME: usize = 63;
 pub struct Catalog {
     /// A domain is kept as the type that it is based on.
     types: HashMap<Oid, Type>,
-    functions: HashMap<String, Function>,
+    /// Every function of each name, whatever its schema and parameters.
+    functions: HashMap<String, Vec<Routine>>,
     since: Instant,
-}
-
-#[derive(Default)]
-struct Function {
-    session_use: Option<&'static str>,
-    calls: BTreeSet<String>,
 }
 
 impl Catalog {
@@ -81,27 +77,32 @@ impl Catalog {
         Ok(found)
     }
 
-    /// A function among `names` and those that they call which leaves something in its session, and what that is.
+    /// A function that the statement calls, directly or not, which leaves something in its session, and what that is.
     ///
     /// The server cannot be asked what a statement left: it lists no setting such as `app.tenant`.
     pub async fn session_use(
         &mut self,
         wire: &mut Wire,
-        names: &BTreeSet<String>,
+        statement: &Statement<'_>,
     ) -> Result<Option<(String, &'static str)>, Fault> {
-        let mut names = Cow::Borrowed(names);
+        let (mut names, mut lock) = (Cow::Borrowed(&statement.functions), None);
+        let mut unlocks = statement.releases_session_lock();
         for _ in 0..MAX_DEPTH {
             self.read_functions(wire, &names).await?;
             let mut called = BTreeSet::new();
-            for (name, function) in names.iter().filter_map(|name| self.functions.get_key_value(name)) {
-                if let Some(what) = function.session_use {
-                    return Ok(Some((name.clone(), what)));
+            for (name, routines) in names.iter().filter_map(|name| self.functions.get_key_value(name)) {
+                for routine in routines {
+                    if routine.sets || (routine.only_sets_locally && statement.only_calls(name)) {
+                        return Ok(Some((name.clone(), "a setting")));
+                    }
+                    lock = lock.or_else(|| routine.locks.then(|| (name.clone(), "a lock")));
+                    unlocks |= routine.unlocks;
+                    called.extend(routine.calls.iter().cloned());
                 }
-                called.extend(function.calls.iter().cloned());
             }
             names = Cow::Owned(called);
         }
-        Ok(None)
+        Ok(lock.filter(|_| !unlocks))
     }
 
     async fn read_functions(&mut self, wire: &mut Wire, names: &BTreeSet<String>) -> Result<(), Fault> {
@@ -116,11 +117,9 @@ impl Catalog {
             Err(Fault::Refused(_)) => Vec::new(),
             rows => rows?,
         };
-        self.functions.extend(new.into_iter().map(|name| (name.clone(), Function::default())));
+        self.functions.extend(new.into_iter().map(|name| (name.clone(), Vec::new())));
         for [name, body] in rows.into_iter().filter_map(|row| <[String; 2]>::try_from(row).ok()) {
-            let function = self.functions.entry(name).or_default();
-            function.session_use = function.session_use.or(routine_session_use(&body));
-            function.calls.extend(functions(&body, Dialect::Postgres));
+            self.functions.entry(name).or_default().push(Routine::read(&body));
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! PostgreSQL, directly or through a pooler.
 //!
-//! A transaction pooler lends its server only until that is idle, so each session is a transaction, and the script that
-//! ends the transaction also resets the session. A statement, its commit and its reset take one round trip.
+//! A transaction pooler lends its server only until that is idle, so each session is a transaction, and the server is
+//! not idle again until the session is reset. A statement, its commit and its reset take one round trip.
 
 mod catalog;
 mod types;
@@ -30,18 +30,15 @@ const DISCARD: &str = "RESET ALL; SET SESSION AUTHORIZATION DEFAULT; RESET ROLE;
 const SETTINGS: &str = "SET client_encoding = 'UTF8'; SET TimeZone = 'UTC'; SET DateStyle = 'ISO, MDY'";
 /// With this the server stops a statement whose node has died. Before version 14, and on Windows, it refuses.
 const WATCH_CLIENT: &str = "SET LOCAL client_connection_check_interval = 1000";
-/// A COMMIT that fails ends its script before the reset, so what could fail it is checked first.
-const CHECK_CONSTRAINTS: &str = "SET CONSTRAINTS ALL IMMEDIATE";
 const MIN_MESSAGE_LIMIT: usize = 1 << 20;
 const SETUP_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
 
 struct Postgres {
     wire: Wire,
     catalog: Catalog,
-    /// It is a transaction, so that if it fails, a pooler closes the server's connection with ours.
+    /// It ends a transaction, so that if it fails, a pooler closes the server's connection with ours.
     reset: String,
     can_watch_client: bool,
-    holds_session_lock: bool,
     is_reset: bool,
 }
 
@@ -63,9 +60,9 @@ pub async fn connect(url: &str, max_reply: usize) -> Result<Box<dyn Driver>, Fau
     };
     let late = |_| Fault::Lost(format!("no answer in {SETUP_TIMEOUT:?}"));
     let can_watch_client = tokio::time::timeout(SETUP_TIMEOUT, set_up).await.map_err(late)??;
-    let reset = format!("BEGIN; {DISCARD}; {settings}; COMMIT");
+    let reset = format!("{DISCARD}; {settings}; COMMIT");
     let catalog = Catalog::new();
-    Ok(Box::new(Postgres { wire, catalog, reset, can_watch_client, holds_session_lock: false, is_reset: true }))
+    Ok(Box::new(Postgres { wire, catalog, reset, can_watch_client, is_reset: true }))
 }
 
 /// A bound on rows as they are sent. It is wider than the reply's, since an array of numbers is shorter as JSON.
@@ -83,7 +80,7 @@ impl Driver for Postgres {
         _: &mut i64,
     ) -> Result<Reply, Fault> {
         self.catalog.forget_if_old();
-        if let Some((function, what)) = self.catalog.session_use(&mut self.wire, &statement.functions).await? {
+        if let Some((function, what)) = self.catalog.session_use(&mut self.wire, statement).await? {
             return Err(Fault::Refused(needs_transaction(what).about(&format!("the function {function:?}"))));
         }
         let parameters = self.encode(statement, parameters).await?;
@@ -93,7 +90,7 @@ impl Driver for Postgres {
             // VACUUM, CREATE INDEX CONCURRENTLY and a procedure that commits cannot follow a BEGIN.
             Request::default().describe(statement.text)?.execute(&parameters)?.command("BEGIN")?
         };
-        let request = request.command(CHECK_CONSTRAINTS)?.sync().script(&format!("COMMIT; {}", self.reset))?;
+        let request = self.with_end(request.sync(), "COMMIT")?;
         self.is_reset = false;
         self.wire.send(request).await?;
         let answer = self.read_answer(statement, parameters.len(), reply).await;
@@ -106,13 +103,12 @@ impl Driver for Postgres {
 
     async fn begin(&mut self, _: i64) -> Result<(), Fault> {
         self.catalog.forget_if_old();
-        (self.is_reset, self.holds_session_lock) = (false, false);
+        self.is_reset = false;
         self.wire.send(self.begin_request()?.sync()).await?;
         self.wire.outcome().await
     }
 
     async fn run(&mut self, statement: &Statement<'_>, parameters: Vec<Value>, reply: Reply) -> Result<Reply, Fault> {
-        self.holds_session_lock |= statement.takes_session_lock();
         let parameters = self.encode(statement, parameters).await?;
         self.wire.send(Request::default().describe(statement.text)?.execute(&parameters)?.sync()).await?;
         let answer = self.read_answer(statement, parameters.len(), reply).await?;
@@ -120,19 +116,8 @@ impl Driver for Postgres {
     }
 
     async fn end(&mut self, word: &'static str, _: &mut i64) -> Result<(), Fault> {
-        let commits = word == "COMMIT";
-        let request = if commits { Request::default().script(CHECK_CONSTRAINTS)? } else { Request::default() };
-        let mut request = request.script(&format!("{word}; {}", self.reset))?;
-        // A serializable transaction can still fail at COMMIT. PgBouncer keeps the server for what is already sent.
-        if self.holds_session_lock {
-            request = request.script(&self.reset)?;
-        }
-        self.wire.send(request).await?;
-        let checked = if commits { self.wire.outcome().await } else { Ok(()) };
-        if let Ok(()) | Err(Fault::Refused(_)) = checked {
-            self.read_end().await?;
-        }
-        checked
+        self.wire.send(self.with_end(Request::default(), word)?).await?;
+        self.read_end().await
     }
 
     fn cleanup(&self) -> Cleanup {
@@ -161,6 +146,12 @@ impl Postgres {
     fn begin_request(&self) -> Result<Request, Fault> {
         let request = Request::default().command("BEGIN")?;
         if self.can_watch_client { request.command(WATCH_CLIENT) } else { Ok(request) }
+    }
+
+    /// Adds the end of the session. The BEGIN keeps a pooler from lending the server before the reset. A COMMIT that
+    /// fails skips it, and then PgBouncer still keeps the server for the reset, which it has been sent already.
+    fn with_end(&self, request: Request, word: &str) -> Result<Request, Fault> {
+        request.script(&format!("{word}; BEGIN"))?.script(&self.reset)
     }
 
     /// The server infers each parameter's type and parses its text. Only some values need a trip to learn that type.
@@ -233,7 +224,7 @@ impl Postgres {
         Ok(reply)
     }
 
-    /// Reads the answer to the script that ends a session. Only a failure of its first statement is the job's.
+    /// Reads the answers to [`with_end`](Self::with_end). Only a failure of its first statement is the job's.
     async fn read_end(&mut self) -> Result<(), Fault> {
         let mut has_ended = false;
         let take = |message| {
@@ -241,8 +232,7 @@ impl Postgres {
             Ok(())
         };
         let outcome = self.wire.answer(false, take).await;
-        self.is_reset = outcome.is_ok();
-        if matches!(outcome, Ok(()) | Err(Fault::Refused(_))) && !self.wire.is_idle() {
+        if let Ok(()) | Err(Fault::Refused(_)) = outcome {
             self.is_reset = self.wire.outcome().await.is_ok();
         }
         if has_ended { Ok(()) } else { outcome }

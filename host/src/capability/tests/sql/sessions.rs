@@ -70,6 +70,17 @@ const POSTGRES_SCHEMA: &str = "
     CREATE TABLE late (a int);
     CREATE CONSTRAINT TRIGGER litter AFTER INSERT ON late INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION litter();
     CREATE PROCEDURE insert_early(a int) LANGUAGE plpgsql AS $$ BEGIN COMMIT; INSERT INTO early VALUES (a); END $$;
+    CREATE FUNCTION \"SetTenant\"(name text) RETURNS text LANGUAGE sql STABLE RETURN set_config('app.tenant', name, false);
+    CREATE FUNCTION set_locally(name text) RETURNS text LANGUAGE sql AS $$ SELECT set_config('app.tenant', name, true) $$;
+    CREATE PROCEDURE in_batches() LANGUAGE plpgsql AS $$ BEGIN PERFORM set_tenant('acme'); COMMIT; END $$;
+    CREATE FUNCTION take() RETURNS void LANGUAGE sql AS 'SELECT pg_advisory_lock(8)';
+    CREATE FUNCTION give() RETURNS bool LANGUAGE sql AS 'SELECT pg_advisory_unlock(8)';
+    CREATE TABLE log_in (a int);
+    CREATE TABLE parent (id int PRIMARY KEY); CREATE TABLE child (id int REFERENCES parent INITIALLY DEFERRED);
+    CREATE FUNCTION adopt() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        INSERT INTO child VALUES (1); INSERT INTO parent VALUES (1) ON CONFLICT DO NOTHING; RETURN NEW;
+    END $$;
+    CREATE CONSTRAINT TRIGGER adopt AFTER INSERT ON log_in INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION adopt();
     ALTER DATABASE postgres SET TimeZone = 'Europe/Paris'";
 const POSTGRES_SESSION: &str = "SELECT concat_ws(' ', current_setting('TimeZone'), current_user, (TABLE owner),
     nullif(current_setting('app.tenant', true), ''), to_regclass('pg_temp.own'),
@@ -105,6 +116,18 @@ async fn nothing_outlives_a_postgres_session(url: &str, other_client: impl Fn() 
     let (set, lock) = ("SET search_path TO acme", "SELECT pg_advisory_lock(7)");
     let functions = ["SELECT set_config('app.tenant', 'acme', false)", "SELECT set_tenant('acme')", "SELECT log_in()"];
     need_a_transaction(&grants, &[&[set, lock, "SELECT currval('serials')"][..], &functions].concat()).await;
+    need_a_transaction(&grants, &[r#"SELECT "SetTenant"('acme')"#, "SELECT set_locally(lower('A'))", "SELECT take()"])
+        .await;
+    let self_contained = [
+        "CALL in_batches()",
+        "SELECT take(), give()",
+        "SELECT set_locally('acme'), name FROM owner",
+        "INSERT INTO public.log_in (a) VALUES (1)",
+    ];
+    for statement in self_contained {
+        execute(&mut job(&grants), statement).await.unwrap();
+        is_clean(statement).await;
+    }
     for statements in [&[lock, set, "TABLE owner"][..], &["SELECT log_in()", "SHOW app.tenant"]] {
         assert_eq!(in_transaction(&mut job(&grants), statements).await.unwrap(), value(Value::Text("acme".into())));
         is_clean(statements[0]).await;
@@ -140,7 +163,7 @@ async fn a_commit_that_fails_leaves_no_lock(server: &PostgresServer, url: &str) 
     let id = job.begin_transaction().await;
     let (serializable, skew) =
         ("SET TRANSACTION ISOLATION LEVEL SERIALIZABLE", "INSERT INTO even SELECT count(*) FROM even");
-    for statement in [serializable, "SELECT pg_advisory_lock(7)", skew] {
+    for statement in [serializable, "SELECT take()", skew] {
         within(&mut job, id, statement).await.unwrap();
     }
     server.query(&format!("BEGIN; {serializable}; {skew}; COMMIT"));
@@ -200,11 +223,21 @@ async fn nothing_outlives_its_session_on_mysql() {
     let makers = ["USE acme", "SET @tenant = 1", "SELECT GET_LOCK('own', 0)", "LOCK TABLES ids READ"];
     need_a_transaction(&grants, &[&makers[..], &["SELECT @tenant", "SELECT ROW_COUNT()"]].concat()).await;
 
+    let mut locker = job(&grants);
+    let id = locker.begin_transaction().await;
+    for statement in ["SET TRANSACTION ISOLATION LEVEL SERIALIZABLE", "LOCK TABLES ids WRITE", "DELETE FROM ids"] {
+        within(&mut locker, id, statement).await.unwrap();
+    }
+    locker.rollback(handle(id)).await.unwrap();
+    assert_eq!(number(&mut locker, "SELECT count(*) FROM ids").await, 302);
+    assert_eq!(number(&mut locker, "SELECT @@autocommit + 0").await, 1);
+
     // An id that the statement gives itself is not one that was generated.
     let mut job = job(&grants);
     execute(&mut job, "INSERT INTO ids (job) VALUES (0)").await.unwrap();
     execute(&mut job, "INSERT INTO ids VALUES (1000, 0)").await.unwrap();
     assert_eq!(number(&mut job, "SELECT LAST_INSERT_ID()").await, 303);
+    assert_eq!(number(&mut job, "SELECT @@identity").await, 303);
 
     server.query("SET GLOBAL init_connect = 'DELETE FROM ids; SET group_concat_max_len = 777, time_zone = \"+09:00\"'");
     let mut job = self::job(&one_connection(&server.url()));
@@ -242,4 +275,17 @@ async fn a_job_holds_no_connection_between_its_statements() {
     for (id, mut job) in waiting {
         assert_eq!(number(&mut job, "SELECT last_insert_rowid()").await, id as i64);
     }
+}
+
+#[tokio::test]
+async fn a_numbered_parameter_on_sqlite_is_the_value_of_that_number() {
+    let (_folder, url) = sqlite_file();
+    let mut job = job(&one_connection(&url));
+    let values = [1, 2].map(Value::Integer);
+    let found = row(&mut job, "SELECT $2, $1, $2", &values).await.unwrap();
+    assert_eq!(format!("{found:?}"), format!("{:?}", [2, 1, 2].map(Value::Integer)));
+    for unclear in ["SELECT $1, $3", "SELECT $2, ?"] {
+        assert_error(row(&mut job, unclear, &values).await, "Invalid", "with no gap");
+    }
+    assert_error(execute(&mut job, "SELECT (").await, "Invalid", "incomplete");
 }

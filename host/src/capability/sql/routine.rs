@@ -1,0 +1,102 @@
+//! What the body of a PostgreSQL function, procedure or DO block leaves in its session for the caller.
+
+use std::collections::BTreeSet;
+
+use super::statement::{SESSION_LOCKS, SESSION_UNLOCKS, functions};
+use super::tokens::{Dialect, Token, Tokens};
+
+/// How far the end of a call is looked for, in tokens.
+const MAX_ARGUMENTS: usize = 256;
+/// These settings, and custom ones such as `app.tenant`, change later results. Others, such as `work_mem`, do not.
+const MEANINGFUL: &str = "search_path schema role authorization session_authorization time timezone";
+
+#[derive(Default)]
+pub struct Routine {
+    /// It changes a setting for the rest of the session.
+    pub sets: bool,
+    /// It changes one for the rest of the transaction, and touches no table itself.
+    pub only_sets_locally: bool,
+    pub locks: bool,
+    pub unlocks: bool,
+    pub calls: BTreeSet<String>,
+}
+
+/// How long a setting lasts.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scope {
+    Session,
+    Transaction,
+}
+
+impl Routine {
+    /// One that commits cannot be called in a transaction, and one that resets cleans up after itself. Both count as
+    /// leaving nothing, whatever they call.
+    pub fn read(body: &str) -> Self {
+        let tokens = Tokens::new(body, Dialect::Postgres);
+        let has = |words| tokens.clone().any(|token| token.is(words));
+        if has("COMMIT RESET") {
+            return Self::default();
+        }
+        let mut scopes = [set_scopes(body), set_config_scopes(body)].concat();
+        if has("EXECUTE") {
+            let texts =
+                tokens.clone().filter_map(|token| if let Token::Text(text) = token { Some(text) } else { None });
+            scopes.extend(texts.flat_map(set_scopes));
+        }
+        Self {
+            sets: scopes.contains(&Scope::Session),
+            only_sets_locally: scopes.contains(&Scope::Transaction) && !has("FROM INSERT UPDATE DELETE MERGE CALL"),
+            locks: has(SESSION_LOCKS),
+            unlocks: has(SESSION_UNLOCKS),
+            calls: functions(body, Dialect::Postgres),
+        }
+    }
+
+    pub fn session_use(&self) -> Option<&'static str> {
+        if self.sets { Some("a setting") } else { (self.locks && !self.unlocks).then_some("a lock") }
+    }
+}
+
+/// The scope of each call of `set_config` whose setting is meaningful, or is not given as plain text.
+pub fn set_config_scopes(text: &str) -> Vec<Scope> {
+    let (mut tokens, mut scopes) = (Tokens::new(text, Dialect::Postgres), Vec::new());
+    while let Some(token) = tokens.next() {
+        if !token.is("set_config") || tokens.peek() != Some(Token::Symbol('(')) {
+            continue;
+        }
+        let mut depth = 0;
+        let is_inside = |token: &Token<'_>| {
+            depth += i32::from(*token == Token::Symbol('(')) - i32::from(*token == Token::Symbol(')'));
+            depth > 0
+        };
+        let arguments: Vec<_> = tokens.clone().take(MAX_ARGUMENTS).take_while(is_inside).skip(1).collect();
+        if let [Token::Text(name), Token::Symbol(',' | ':'), ..] = arguments[..]
+            && !name.contains('.')
+            && !Token::Word(name).is(MEANINGFUL)
+        {
+            continue;
+        }
+        let is_local = match arguments.rsplit(|token| *token == Token::Symbol(',')).next() {
+            Some([Token::Word(word) | Token::Text(word), ..]) => Token::Word(word).is("true t on yes"),
+            _ => false,
+        };
+        scopes.push(if is_local { Scope::Transaction } else { Scope::Session });
+    }
+    scopes
+}
+
+/// The scope of each SET statement whose setting is meaningful.
+fn set_scopes(text: &str) -> Vec<Scope> {
+    let (mut tokens, mut starts_statement, mut scopes) = (Tokens::new(text, Dialect::Postgres), true, Vec::new());
+    while let Some(token) = tokens.next() {
+        if starts_statement && token.is("SET") {
+            let is_local = tokens.peek().is_some_and(|word| word.is("LOCAL"));
+            let mut name = tokens.clone().skip_while(|word| word.is("SESSION LOCAL"));
+            if name.next().is_some_and(|word| word.is(MEANINGFUL)) || name.next() == Some(Token::Symbol('.')) {
+                scopes.push(if is_local { Scope::Transaction } else { Scope::Session });
+            }
+        }
+        starts_statement = token == Token::Symbol(';') || token.is("BEGIN THEN ELSE LOOP");
+    }
+    scopes
+}
