@@ -82,6 +82,13 @@ impl RabbitServer {
         self.log().contains("RabbitMQ 3.")
     }
 
+    /// The broker saves a new quorum queue's name a second after it has confirmed the declaration. If it is killed
+    /// before that, the queue never comes back.
+    pub fn has_saved_quorum_queue(&self, queue: &str) -> bool {
+        let names = fs::read(self.dir().join("data/test@localhost/quorum/test@localhost/names.dets"));
+        String::from_utf8_lossy(&names.unwrap_or_default()).contains(&format!("%2F_{queue}"))
+    }
+
     fn log(&self) -> String {
         fs::read_to_string(self.dir.path().join("server.log")).unwrap_or_default()
     }

@@ -89,10 +89,10 @@ fn sources(status: &Status) -> std::io::Result<()> {
     down.try_for_each(|(queue, error)| print(format_args!("Queue {queue} is not fed: {}", line(error))))?;
     for (_, source) in fed().filter(|(_, source)| source.oversized > 0) {
         let (queue, rows) = (&source.queue, source.oversized);
-        print(format_args!("Queue {queue} leaves {rows} rows in its outbox, which are too large for jobs."))?;
+        print(format_args!("Rows that are too large for jobs, and stay in the outbox of queue {queue}: {rows}"))?;
     }
     status.unfed.iter().try_for_each(|UnfedRows { url, table, queue, rows }| {
-        print(format_args!("Table {table} of {url} has {rows} rows for queue {queue:?}, which no node feeds from it."))
+        print(format_args!("Rows in table {table} of {url} for queue {queue:?}, which no node feeds from it: {rows}"))
     })
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use thallo_queue::cluster::{MemberId, SourceReport};
 use thallo_queue::job::Queue;
 use thallo_queue::source::{Ack, Source};
-use thallo_queue::store::Result;
+use thallo_queue::store::{Error, Result};
 
 use super::Feeders;
 use super::session::Session;
@@ -16,6 +16,9 @@ use crate::partition::Phase;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(5);
 const SHORTEST_HOLD: Duration = Duration::from_secs(1);
+
+/// Owners change a queue's type or arguments by deleting and declaring it, which fails if a feeder declares it first.
+const WAIT_FOR_DECLARATION: Duration = Duration::from_secs(60);
 
 /// This node's leases on the main shard and on the partition's.
 #[derive(Clone, PartialEq)]
@@ -103,17 +106,24 @@ impl<'a> Seat<'a> {
     async fn feed(&mut self, leases: &Leases) {
         tracing::info!(queue = &*self.queue, source = %self.feeders.source, "this node feeds");
         self.report(|_| self.feeders.wiring.changed.notify_one());
-        let mut pause = FIRST_RETRY;
+        let (mut pause, mut last_connected) = (FIRST_RETRY, None);
         while self.is_wanted() && !self.is_lost(leases) {
-            let (mut source, began) = (None, uptime());
+            let (mut source, mut has_connected, began) = (None, false, uptime());
             let session = async {
                 let source = source.insert(Source::open(&self.feeders.source, &self.queue).await?);
+                if source.is_missing() && last_connected.is_some_and(|at| began - at < WAIT_FOR_DECLARATION) {
+                    return Err(Error::Unavailable(
+                        "the queue is gone; its owner has a minute to declare it again".into(),
+                    ));
+                }
+                has_connected = true;
                 Session::new(self, source, leases.shard.clone()).run().await
             };
             let ended = tokio::select! {
                 ended = session => ended,
                 () = self.until(|| self.is_lost(leases).then_some(())) => Ok(()),
             };
+            last_connected = has_connected.then(uptime).or(last_connected);
             if let Some(source) = source {
                 source.timed_out().into_iter().for_each(|held| self.shorten_hold(held));
                 source.close().await;

@@ -84,6 +84,11 @@ impl Source {
         within(&self.name, DEADLINE, self.broker.waiting()).await
     }
 
+    /// Whether the queue does not exist, so that [`take_over`](Self::take_over) would make it.
+    pub fn is_missing(&self) -> bool {
+        self.broker.is_missing()
+    }
+
     /// After an error: how long a message had been held, if the broker found that too long.
     pub fn timed_out(&self) -> Option<Duration> {
         self.broker.timed_out()

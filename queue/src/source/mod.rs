@@ -89,6 +89,10 @@ trait Broker: Send {
         Ok(Vec::new())
     }
 
+    fn is_missing(&self) -> bool {
+        false
+    }
+
     /// For a broker that ends a connection whose messages are not acknowledged in time.
     fn timed_out(&self) -> Option<Duration> {
         None

@@ -200,7 +200,11 @@ fn rows_that_no_feeder_takes_show_in_status_and_check(feed: Feed) {
     site.ok(&["queue", "pause", "paused"]);
     feed.sql(&format!("INSERT INTO {table} (queue, job) VALUES ('mial', ''), ('mial', ''), ('', ''), ('paused', '')"));
     let check = site.ok(&["check"]);
-    assert!(check.contains("2 rows for queue \"mial\"") && !check.contains("rows for queue \"paused\""), "{check}");
+    assert!(
+        check.contains("for queue \"mial\", which no partition here feeds from it: 2")
+            && !check.contains("for queue \"paused\""),
+        "{check}"
+    );
 
     session.add(&feed, &in_order(0, "absent", r#""\u0000\ud83d""#));
     let _node = site.node("a");
@@ -209,7 +213,7 @@ fn rows_that_no_feeder_takes_show_in_status_and_check(feed: Feed) {
         json!(status["unfed"].as_array().unwrap().iter().map(|it| [&it["queue"], &it["rows"]]).collect::<Vec<_>>())
     };
     until("they are counted", || unfed() == json!([["", 1], ["absent", 1], ["mial", 2]]));
-    assert!(site.ok(&["status"]).contains("has 2 rows for queue \"mial\", which no node feeds from it"));
+    assert!(site.ok(&["status"]).contains("for queue \"mial\", which no node feeds from it: 2"));
     feed.sql(&format!("DELETE FROM {table}"));
     until("they are gone", || unfed() == json!([]));
 }
@@ -231,7 +235,7 @@ fn a_row_too_large_to_read_stays_whole_and_blocks_nothing(feed: Feed) {
     assert_eq!(number(&feed, &format!("SELECT sum(octet_length(job)) FROM {table}")), SIZE);
 
     let _node = site.node("a");
-    until("status has it", || site.ok(&["status"]).contains("leaves 1 rows in its outbox"));
+    until("status has it", || site.ok(&["status"]).contains(&format!("stay in the outbox of queue {}: 1", feed.queue)));
     feed.sql(&format!("UPDATE {table} SET job = 'corrected'"));
     site.await_count("succeeded", 4);
     until("it is gone", || feed.shown(&site)["oversized"] == 0 && rows(&feed) == 0);

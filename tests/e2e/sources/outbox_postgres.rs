@@ -7,7 +7,7 @@ use tokio_postgres::types::Type;
 
 use super::outbox::make_released_table;
 use super::{echoed, echoes, site_for};
-use crate::harness::{Feed, Kind, PostgresServer, Server, Store, block_on};
+use crate::harness::{Feed, Kind, PostgresServer, Server, Site, Store, block_on, until};
 
 /// The application leaves an unnamed `INSERT` on each server connection. It takes one text, as the feeder's
 /// statements do, so a feeder that bound its parameters in a trip of their own would run it.
@@ -101,4 +101,31 @@ fn a_row_that_is_not_utf_8_in_a_sql_ascii_database_blocks_nothing() {
     feed.push(echoes([1]));
     site.drain();
     assert_eq!((echoed(&site), &site.jobs(&["--state", "dead"])[0]["payload_base64"]), (vec![1], &"Y2Fm6Q==".into()));
+}
+
+#[test]
+fn a_user_that_cannot_delete_is_told_so_and_runs_no_row_twice() {
+    let server = PostgresServer::start();
+    let site = Site::new(Store::Sqlite);
+    server.query(&site.ok(&["outbox", "schema", "postgres"]));
+    server.query(
+        "CREATE ROLE feeder LOGIN PASSWORD 'other'; GRANT SELECT ON thallo_outbox TO feeder;
+         ALTER TABLE thallo_outbox ENABLE ROW LEVEL SECURITY; CREATE POLICY reads ON thallo_outbox FOR SELECT USING (true);
+         INSERT INTO thallo_outbox (job) VALUES ('1')",
+    );
+    // Only libpq's rules take a URL with several hosts.
+    let address = server.url().rsplit_once('@').unwrap().1.to_owned();
+    let url = format!("postgres://feeder:other@{},{address}", address.split('/').next().unwrap());
+    site.configure(&format!("[partition.default]\nsource = {{ url = '{url}', task = 'probe.echo' }}"));
+    site.plugin("probe", "probe-unknown");
+    let ran = site.run(&["check"]);
+    assert!(ran.code == Some(1) && ran.stdout.contains("permission denied"), "{ran:?}");
+
+    server.query("GRANT DELETE ON thallo_outbox TO feeder");
+    let mut node = site.node("a");
+    node.await_log("DELETE leaves row 1");
+    server.query("CREATE POLICY deletes ON thallo_outbox FOR DELETE USING (true)");
+    until("the row is deleted", || server.query("SELECT count(*) FROM thallo_outbox") == "0");
+    site.await_count("succeeded", 1);
+    assert_eq!(site.jobs(&[]).len(), 1);
 }

@@ -111,6 +111,11 @@ fn the_feeder_goes_on_after_its_queue_is_deleted_and_made_again() {
     run_pika(&feed, "send('1')");
     site.await_count("succeeded", 1);
     run_pika(&feed, "channel.queue_delete(queue)");
+    node.await_log("its owner has a minute");
+    run_pika(
+        &feed,
+        "channel.queue_declare(queue, durable=True, arguments={'x-queue-type': 'quorum', 'x-max-length': 9})",
+    );
     node.await_log("feeds again");
     run_pika(&feed, "send('2')");
     site.await_count("succeeded", 2);
@@ -295,6 +300,7 @@ while not os.path.exists({stop:?}):
     until("both queues are declared", || confirmed().iter().all(|count| *count > 0));
     let _node = site.node("a");
     until("jobs flow", || site.count("succeeded") > 200);
+    until("the broker has saved its queue", || server.has_saved_quorum_queue("quorum"));
 
     server.restart();
     let before = confirmed();

@@ -37,7 +37,7 @@ async fn inspect(config: &SourceConfig, queue: &Queue, fed: &[Queue]) -> Result<
         let (mut warnings, table) = (source.check().await?, config.outbox_table().unwrap_or_default());
         for (other, rows) in source.leftovers(fed).await?.other_queues {
             warnings.push(format!(
-                "table {table} has {rows} rows for queue {other:?}, which no partition here feeds from it"
+                "rows in table {table} for queue {other:?}, which no partition here feeds from it: {rows}"
             ));
         }
         Ok((source.waiting().await?, warnings))

@@ -46,6 +46,7 @@ impl Amqp {
     async fn create(&mut self) -> Result<()> {
         if !std::mem::replace(&mut self.exists, true) {
             self.channel.declare().await?;
+            tracing::info!(queue = &*self.channel.queue, "declared the RabbitMQ queue");
         }
         Ok(())
     }
@@ -140,6 +141,10 @@ impl Broker for Amqp {
             self.channel.refuse_stream().await?;
         }
         Ok(Vec::new())
+    }
+
+    fn is_missing(&self) -> bool {
+        !self.exists
     }
 
     fn timed_out(&self) -> Option<Duration> {

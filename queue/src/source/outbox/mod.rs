@@ -199,6 +199,7 @@ impl Broker for Outbox {
     }
 
     async fn check(&mut self) -> Result<Vec<String>> {
+        self.table.check_may_delete().await?;
         let advice = |removal| {
             format!(
                 "the outbox has the trigger of Thallo 0.1, which makes the application's commits wait for each other \

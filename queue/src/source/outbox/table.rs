@@ -165,10 +165,20 @@ impl OutboxTable {
             Dialect::Postgres | Dialect::Sqlite => format!("FROM {}", self.name),
         };
         for some in rows.chunks(DELETED_AT_ONCE) {
-            let sql = format!("DELETE {table} WHERE {}", self.is_among(some.iter().copied()));
-            self.database.run(sql, &[]).await?;
+            let these = self.is_among(some.iter().copied());
+            self.database.run(format!("DELETE {table} WHERE {these}"), &[]).await?;
+            // A row that stays would be read again, and would run again once its job is forgotten.
+            if let Some(Entry { id, .. }) = self.entries(&format!("{these} LIMIT 1"), &[]).await?.first() {
+                let cure = "check the table's row-level security, rules and triggers";
+                return Err(Error::Refused(format!("DELETE leaves row {id} in {}; {cure}", self.name)));
+            }
         }
         Ok(())
+    }
+
+    /// Fails for a user without the privilege, and on a standby.
+    pub async fn check_may_delete(&mut self) -> Result<()> {
+        self.database.run(format!("DELETE FROM {} WHERE 1 = 0", self.name), &[]).await.map(drop)
     }
 
     pub async fn insert(&mut self, queue: &str, jobs: &[String]) -> Result<()> {
