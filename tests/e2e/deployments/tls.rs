@@ -29,6 +29,10 @@ fn both_sides_are_verified() {
         assert_refused(&site, &["status"], cause);
     }
 
+    // The alert may be lost in a reset, and then the node tries again.
+    site.configure(&[CREDENTIALS, &good.replace("client.", "other.")].concat());
+    assert_refused(&site, &["run"], "does not accept `tls.cert`");
+
     site.configure(&[CREDENTIALS, good].concat());
     let _node = site.node("a");
     assert_eq!(served_by(&site, "default"), "a");

@@ -6,7 +6,7 @@ use thallo_queue::job::State;
 use thallo_queue::store::{self, IfMissing};
 
 use super::{echoed, echoes, site_for};
-use crate::harness::{Feed, Flow, Kind, Proxy, RedisServer, Store, block_on, until};
+use crate::harness::{Feed, Flow, Kind, Proxy, RedisServer, Site, Store, block_on, root, until};
 
 #[test]
 fn bytes_that_are_not_text_are_kept_in_a_dead_job() {
@@ -107,11 +107,24 @@ fn a_message_is_accepted_or_taken_only_once_a_replica_has_it() {
 
     // Neither the feeder that takes it nor the next one, which finds it taken, may go on before the replica knows.
     for _ in 0..2 {
-        let error = block_on(async { feed.open().await.receive(10, std::time::Duration::ZERO).await.err().unwrap() });
+        let error = block_on(async { feed.open().await.receive(10, Duration::ZERO).await.err().unwrap() });
         assert!(error.to_string().contains("too few replicas"), "{error}");
     }
     let mut alone = feed.config();
     alone.min_replicas = Some(0);
     let job = thallo_queue::job::NewJob::builder("a.b").queue(&feed.queue).build().unwrap();
     block_on(async { thallo_queue::client::Publisher::new(alone).unwrap().enqueue(job).await.unwrap() });
+}
+
+#[test]
+fn the_manuals_user_can_publish_and_feed() {
+    let (redis, site) = (RedisServer::start(&[]), Site::new(Store::Sqlite));
+    let manual = std::fs::read_to_string(root().join("docs/sources.md")).unwrap();
+    let rule = manual.lines().find(|line| line.starts_with("ACL SETUSER")).unwrap();
+    redis.query::<()>(&rule.split(' ').collect::<Vec<_>>());
+    site.configure(&format!("[partition.mail]\nsource.url = 'redis://feeder:PASSWORD@127.0.0.1:{}'", redis.port()));
+    site.plugin("probe", "probe-unknown");
+    site.ok(&["enqueue", "probe", "--source", "mail"]);
+    site.drain();
+    assert_eq!((site.count("succeeded"), redis.query::<Vec<redis::Value>>(&["ACL", "LOG"])), (1, Vec::new()));
 }
