@@ -87,10 +87,7 @@ impl Serving {
             }
             Outcome::Fatal(_) => false,
         };
-        // A fallback that does not know this kind of job must not end it while the serving version would retry.
-        if let (Outcome::Failed { .. }, Outcome::Fatal(error)) = (&first.attempt.outcome, &second.attempt.outcome) {
-            second.attempt.outcome = Outcome::Failed { error: error.clone(), retry_after: None };
-        }
+        keep_retrying(&first, &mut second);
         first.attempt.log.append(&mut second.attempt.log);
         if !second_counts && !was_seen {
             let set_aside = second.attempt.outcome.error();
@@ -126,6 +123,8 @@ impl Serving {
         let mut second = run(&self.plugin, call).await;
         if matches!(second.attempt.outcome, Outcome::Succeeded(_)) {
             trial.succeeded(&call.spec.task);
+        } else if second.attempt.outcome.fault().is_some() {
+            keep_retrying(&first, &mut second);
         }
         first.attempt.log.append(&mut second.attempt.log);
         second.attempt.log = first.attempt.log;
@@ -141,6 +140,13 @@ impl Serving {
     fn may_run_again(&self, call: &Call, failed: &Served) -> bool {
         let asks_for_delay = matches!(failed.attempt.outcome, Outcome::Failed { retry_after: Some(_), .. });
         !self.has_reached_outside(call) || (!asks_for_delay && call.spend_attempt())
+    }
+}
+
+/// One version may be unable to read a job that the other would retry, and must not end it.
+fn keep_retrying(first: &Served, second: &mut Served) {
+    if let (Outcome::Failed { .. }, Outcome::Fatal(error)) = (&first.attempt.outcome, &second.attempt.outcome) {
+        second.attempt.outcome = Outcome::Failed { error: error.clone(), retry_after: None };
     }
 }
 

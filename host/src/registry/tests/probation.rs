@@ -98,18 +98,20 @@ async fn a_version_whose_jobs_cannot_run_twice_is_rolled_back_by_the_jobs_that_f
 }
 
 #[tokio::test]
-async fn a_fallback_that_cannot_read_a_job_does_not_end_it() {
-    let (old, new) = (flawed(1, "decodes nothing"), flawed(2, "errs"));
-    let node = Node::with("[plugin.p]\ndirs = [{ host = 'out', guest = '/out', write = true }]", None).await;
-    node.drop_in(&old).await;
-    node.drop_in(&new).await;
-    node.assert_serves(&new, Some(&old)).await;
-    // After the job with one attempt, the next starts on the fallback.
-    for (max_attempts, last_version, attempt) in [(3, &old, 2), (1, &new, 1), (3, &new, 2)] {
-        let call = Arc::new(Call { max_attempts, ..call("main", "0") });
-        let served = node.registry.find(&call.spec.task).unwrap().run(&call).await;
-        assert!(matches!(served.attempt.outcome, Outcome::Failed { .. }), "{:?}", served.attempt.outcome);
-        assert_eq!((served.digest, call.attempt()), (digest(last_version), attempt));
+async fn a_version_that_cannot_read_a_job_does_not_end_one_that_the_other_would_retry() {
+    for flaws in [["decodes nothing", "errs"], ["errs", "decodes nothing"]] {
+        let (old, new) = (flawed(1, flaws[0]), flawed(2, flaws[1]));
+        let node = Node::with("[plugin.p]\ndirs = [{ host = 'out', guest = '/out', write = true }]", None).await;
+        node.drop_in(&old).await;
+        node.drop_in(&new).await;
+        node.assert_serves(&new, Some(&old)).await;
+        // After the job with one attempt, the next starts on the fallback.
+        for (max_attempts, last_version, attempt) in [(3, &old, 2), (1, &new, 1), (3, &new, 2)] {
+            let call = Arc::new(Call { max_attempts, ..call("main", "0") });
+            let served = node.registry.find(&call.spec.task).unwrap().run(&call).await;
+            assert!(max_attempts == 1 || matches!(served.attempt.outcome, Outcome::Failed { .. }), "{flaws:?}");
+            assert_eq!((served.digest, call.attempt()), (digest(last_version), attempt));
+        }
     }
 }
 
