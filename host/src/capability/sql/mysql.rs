@@ -15,6 +15,7 @@ use super::Value;
 use super::driver::{BoxDynError, Cleanup, Driver, Fault, Reply, check_count, time_text};
 use super::statement::{Kind, Statement};
 use super::tokens::{Dialect, Token, Tokens};
+use crate::capability::Error;
 use crate::capability::pool::Ping;
 
 const CANNOT_BE_PREPARED: u16 = 1295;
@@ -32,7 +33,18 @@ struct MySql {
     is_busy: bool,
     /// Whether the session may have changed `LAST_INSERT_ID()`.
     has_inserted: bool,
+    phase: Phase,
     cleanup: Cleanup,
+}
+
+/// The server takes `SET TRANSACTION` only before BEGIN, and a guest can send it only after `begin`.
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    /// BEGIN has been sent, and nothing since.
+    Begun,
+    /// That was rolled back for `SET TRANSACTION`, and BEGIN is due again before any other statement.
+    Configuring,
+    Running,
 }
 
 pub async fn connect(url: &str, max_reply: usize) -> Result<Box<dyn Driver>, Fault> {
@@ -48,6 +60,7 @@ pub async fn connect(url: &str, max_reply: usize) -> Result<Box<dyn Driver>, Fau
         initial_settings,
         is_busy: false,
         has_inserted: false,
+        phase: Phase::Running,
         cleanup: Cleanup::Reset,
     }))
 }
@@ -101,11 +114,18 @@ impl Driver for MySql {
     }
 
     async fn begin(&mut self, last_insert_id: i64) -> Result<(), Fault> {
-        // After BEGIN no isolation level could be chosen, and after LOCK TABLES each statement would commit by itself.
-        Ok(self.connection()?.query_drop(restore_id(last_insert_id) + "; SET autocommit = 0").await?)
+        self.phase = Phase::Begun;
+        // A statement such as LOCK TABLES commits, and with autocommit each later one would commit by itself.
+        Ok(self.connection()?.query_drop(restore_id(last_insert_id) + "; SET autocommit = 0; BEGIN").await?)
     }
 
     async fn run(&mut self, statement: &Statement<'_>, parameters: Vec<Value>, reply: Reply) -> Result<Reply, Fault> {
+        if statement.sets("autocommit") {
+            return Err(Fault::Refused(Error::Invalid(
+                "`autocommit` cannot be set: a statement commits by itself unless it follows `begin`".into(),
+            )));
+        }
+        self.advance_phase(statement.sets("TRANSACTION")).await?;
         // A reset keeps the default database and the role, which such a statement may change.
         if matches!(statement.kind, Kind::Call | Kind::Other) {
             self.cleanup = Cleanup::Close;
@@ -133,7 +153,7 @@ impl Driver for MySql {
     }
 
     async fn reset(&mut self) -> bool {
-        self.has_inserted = false;
+        (self.has_inserted, self.phase) = (false, Phase::Running);
         let Some(connection) = &mut self.connection else { return false };
         let is_reset = matches!(connection.reset().await, Ok(true));
         match &self.initial_settings {
@@ -146,6 +166,16 @@ impl Driver for MySql {
 impl MySql {
     fn connection(&mut self) -> Result<&mut Conn, Fault> {
         self.connection.as_mut().ok_or_else(|| Fault::Lost("the connection is closed".into()))
+    }
+
+    async fn advance_phase(&mut self, configures: bool) -> Result<(), Fault> {
+        let before = self.phase;
+        self.phase = if configures && before != Phase::Running { Phase::Configuring } else { Phase::Running };
+        match (before, self.phase) {
+            (Phase::Begun, Phase::Configuring) => Ok(self.connection()?.query_drop("ROLLBACK").await?),
+            (Phase::Configuring, Phase::Running) => Ok(self.connection()?.query_drop("BEGIN").await?),
+            _ => Ok(()),
+        }
     }
 
     /// The session's work is committed by now, so an error only leaves the job with no id.

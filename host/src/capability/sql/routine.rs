@@ -14,7 +14,7 @@ const MEANINGFUL: &str = "search_path schema role authorization session_authoriz
 pub struct Routine {
     /// It changes a setting for the rest of the session.
     pub sets: bool,
-    /// It changes one for the rest of the transaction, and touches no table itself.
+    /// It changes one for the rest of the transaction, and does no work that would see it.
     pub only_sets_locally: bool,
     pub locks: bool,
     pub unlocks: bool,
@@ -43,12 +43,15 @@ impl Routine {
                 tokens.clone().filter_map(|token| if let Token::Text(text) = token { Some(text) } else { None });
             scopes.extend(texts.flat_map(set_scopes));
         }
+        let calls = functions(body, Dialect::Postgres);
+        let does_work = calls.iter().any(|name| name != "set_config")
+            || has("FROM INSERT UPDATE DELETE MERGE CALL CREATE ALTER DROP TRUNCATE EXECUTE");
         Self {
             sets: scopes.contains(&Scope::Session),
-            only_sets_locally: scopes.contains(&Scope::Transaction) && !has("FROM INSERT UPDATE DELETE MERGE CALL"),
+            only_sets_locally: scopes.contains(&Scope::Transaction) && !does_work,
             locks: has(SESSION_LOCKS),
             unlocks: has(SESSION_UNLOCKS),
-            calls: functions(body, Dialect::Postgres),
+            calls,
         }
     }
 
@@ -76,10 +79,12 @@ pub fn set_config_scopes(text: &str) -> Vec<Scope> {
         {
             continue;
         }
-        let is_local = match arguments.rsplit(|token| *token == Token::Symbol(',')).next() {
-            Some([Token::Word(word) | Token::Text(word), ..]) => Token::Word(word).is("true t on yes"),
-            _ => false,
-        };
+        // It may have a name or a cast, as in `is_local => true` and `'t'::boolean`.
+        let last = arguments.rsplit(|token| *token == Token::Symbol(',')).next().unwrap_or_default();
+        let is_local = last.iter().any(|token| match token {
+            Token::Text(text) => Token::Word(text).is("true t on yes"),
+            word => word.is("true"),
+        });
         scopes.push(if is_local { Scope::Transaction } else { Scope::Session });
     }
     scopes

@@ -83,6 +83,11 @@ impl<'a> Statement<'a> {
             && self.tokens().zip(self.tokens().skip(2)).any(|(name, end)| name.is(names) && end == Token::Symbol(')'))
     }
 
+    /// Whether it is a SET statement that has `word`, as `SET SESSION TRANSACTION READ ONLY` has `TRANSACTION`.
+    pub fn sets(&self, word: &str) -> bool {
+        self.starts_with("SET") && self.tokens().any(|token| token.is(word))
+    }
+
     pub fn releases_session_lock(&self) -> bool {
         self.calls(SESSION_UNLOCKS)
     }
@@ -143,14 +148,15 @@ impl<'a> Statement<'a> {
 
     /// Whether it calls `names` and does nothing else, which would see their effect. Their arguments do not count.
     pub fn only_calls(&self, names: &str) -> bool {
+        // The depth of brackets within one of those calls.
         let (mut depth, mut last) = (0, NO_TOKEN);
         let is_other_work = |token: Token<'a>| {
-            let calls_another = token == Token::Symbol('(') && matches!(last, Token::Word(_)) && !last.is(names);
-            let is_outermost = depth == 0;
-            depth += i32::from(token == Token::Symbol('(')) - i32::from(token == Token::Symbol(')'));
-            let reads_table = last.is("FROM") && !token.is(names);
-            last = token;
-            is_outermost && (calls_another || reads_table)
+            let (opens, before) = (token == Token::Symbol('('), std::mem::replace(&mut last, token));
+            if depth > 0 || (opens && before.is(names)) {
+                depth += i32::from(opens) - i32::from(token == Token::Symbol(')'));
+                return false;
+            }
+            opens || (before.is("FROM") && !token.is(names))
         };
         self.starts_with("SELECT CALL") && self.calls(names) && !self.tokens().any(is_other_work)
     }
@@ -235,6 +241,8 @@ mod tests {
             (Postgres, "SELECT pg_advisory_xact_lock(hashtext($1))", true),
             (Postgres, "SELECT pg_advisory_xact_lock(1), f()", false),
             (Postgres, "SELECT pg_try_advisory_xact_lock(hashtextextended($1, 0))", true),
+            (Postgres, "SELECT pg_advisory_xact_lock(1), (SELECT f())", false),
+            (Postgres, "SELECT set_config('a.b', 'c', is_local => true), (SELECT count(*) FROM t)", false),
             (Postgres, "SELECT id FROM t WHERE pg_try_advisory_xact_lock(id)", false),
             (Postgres, "SELECT set_config('search_path', quote_ident(CAST($1 AS text)), true)", true),
             (Postgres, "SELECT set_config('a.b', (SELECT c FROM t), 'TRUE')", true),

@@ -72,6 +72,9 @@ const POSTGRES_SCHEMA: &str = "
     CREATE PROCEDURE insert_early(a int) LANGUAGE plpgsql AS $$ BEGIN COMMIT; INSERT INTO early VALUES (a); END $$;
     CREATE FUNCTION \"SetTenant\"(name text) RETURNS text LANGUAGE sql STABLE RETURN set_config('app.tenant', name, false);
     CREATE FUNCTION set_locally(name text) RETURNS text LANGUAGE sql AS $$ SELECT set_config('app.tenant', name, true) $$;
+    CREATE FUNCTION as_tenant() RETURNS text LANGUAGE plpgsql AS $$ BEGIN
+        PERFORM set_config('app.tenant', 'acme', true); RETURN current_setting('app.tenant');
+    END $$;
     CREATE PROCEDURE in_batches() LANGUAGE plpgsql AS $$ BEGIN PERFORM set_tenant('acme'); COMMIT; END $$;
     CREATE FUNCTION take() RETURNS void LANGUAGE sql AS 'SELECT pg_advisory_lock(8)';
     CREATE FUNCTION give() RETURNS bool LANGUAGE sql AS 'SELECT pg_advisory_unlock(8)';
@@ -120,6 +123,7 @@ async fn nothing_outlives_a_postgres_session(url: &str, other_client: impl Fn() 
         .await;
     let self_contained = [
         "CALL in_batches()",
+        "SELECT as_tenant()",
         "SELECT take(), give()",
         "SELECT set_locally('acme'), name FROM owner",
         "INSERT INTO public.log_in (a) VALUES (1)",
@@ -223,6 +227,13 @@ async fn nothing_outlives_its_session_on_mysql() {
     let makers = ["USE acme", "SET @tenant = 1", "SELECT GET_LOCK('own', 0)", "LOCK TABLES ids READ"];
     need_a_transaction(&grants, &[&makers[..], &["SELECT @tenant", "SELECT ROW_COUNT()"]].concat()).await;
 
+    for first in ["DO 1", "SET TRANSACTION READ ONLY"] {
+        let is_open = in_transaction(&mut job(&grants), &[first, "SELECT @@in_transaction + 0"]).await;
+        assert_eq!(is_open.unwrap(), value(Value::Integer(1)));
+    }
+    let read_only = in_transaction(&mut job(&grants), &["SET TRANSACTION READ ONLY", "DELETE FROM ids"]).await;
+    assert_error(read_only, "Failed", "READ ONLY");
+    assert_error(in_transaction(&mut job(&grants), &["SET autocommit = 1"]).await, "Invalid", "cannot be set");
     let mut locker = job(&grants);
     let id = locker.begin_transaction().await;
     for statement in ["SET TRANSACTION ISOLATION LEVEL SERIALIZABLE", "LOCK TABLES ids WRITE", "DELETE FROM ids"] {
