@@ -18,7 +18,10 @@ pub(super) fn config(is_store_named: bool) -> Result<Config, Mistake> {
     let files = folders().flat_map(|folder| [DEFAULT_FILE, DEFAULT_STORE].map(|name| folder.join(name)));
     let mut files = files.filter(|file| file.exists());
     let Some(nearest) = files.next() else { return Ok(defaults(Path::new(""))) };
-    refuse_another_users(&nearest)?;
+    match refuse_another_users(&nearest) {
+        Err(_) if is_store_named => return Ok(defaults(Path::new(""))),
+        checked => checked?,
+    }
     if nearest.ends_with(DEFAULT_FILE) {
         return read::file(&nearest);
     }
@@ -27,7 +30,7 @@ pub(super) fn config(is_store_named: bool) -> Result<Config, Mistake> {
     // The store is the outer project's own, or a nested project's, or was left by a command in the wrong folder.
     refuse_another_users(&outer_file)?;
     let outer = read::file(&outer_file)?;
-    if outer.store.identity() == bare.store.identity() {
+    if outer.other_shards().iter().chain([&outer.store]).any(|store| store.identity() == bare.store.identity()) {
         return Ok(outer);
     }
     Err(Mistake(format!(

@@ -19,7 +19,7 @@ fn no_job_is_accepted_or_started_until_enough_replicas_have_it() {
 
     link.set(Flow::Cut);
     await_info(site.redis.as_ref().unwrap(), "connected_slaves:0");
-    assert!(site.ok(&["check"]).contains("`min_replicas` is 1 and Redis has 0"));
+    assert!(site.ok(&["check"]).contains("Redis has 0 replicas and `min_replicas` is 1"));
     assert!(site.ok(&["check", "--store", &replica.url()]).contains("is a replica"));
     let mut producer = site.start(&["enqueue", "probe.pace", r#"{"steps": 1, "ms": 0}"#, "--id", "held"]);
     until("the primary has the job", || site.run(&["job", "show", "held"]).code == Some(0));

@@ -75,7 +75,9 @@ fn a_primary_that_is_cut_off_from_its_replica_accepts_nothing_and_the_promoted_o
     node.await_log("jobs are kept on the primary alone");
 
     site.configure(&(settings("jobs", "hunter2-s") + "min_replicas = 1"));
-    assert!(site.ok(&["check"]).contains("`min_replicas` is 1 and Redis has 0, so no job is accepted"));
+    assert!(
+        site.ok(&["check"]).contains("no job is accepted or run, since Redis has 0 replicas and `min_replicas` is 1")
+    );
 }
 
 #[test]

@@ -19,8 +19,10 @@ pub(super) async fn ask(node: &mut MultiplexedConnection, asked: &Host, key: &st
         // A range lists its primary first.
         let [Value::Int(first), Value::Int(last), nodes @ ..] = &range[..] else { continue };
         if (first..=last).contains(&&slot) {
-            let promotable = match nodes {
-                [primary] => unlisted_replicas(node, primary).await?,
+            // A replica that was reset or replaced stays listed, with the port 0.
+            let has_replica = nodes.iter().skip(1).any(|it| endpoint(it, asked).is_some_and(|(_, port)| port != 0));
+            let promotable = match nodes.first() {
+                Some(primary) if !has_replica => unlisted_replicas(node, primary).await?,
                 _ => Promotable::Some,
             };
             owner = nodes.first().and_then(|primary| endpoint(primary, asked)).zip(Some(promotable));
@@ -43,7 +45,9 @@ async fn unlisted_replicas(node: &mut MultiplexedConnection, primary: &Value) ->
         nodes => nodes?,
     };
     let may_be_promoted = |line: &str| match line.split(' ').collect::<Vec<_>>()[..] {
-        [_, _, flags, primary, ..] => Some(primary) == id.as_deref() && !flags.split(',').any(|flag| flag == "fail"),
+        [_, _, flags, primary, ..] => {
+            Some(primary) == id.as_deref() && !flags.split(',').any(|flag| matches!(flag, "fail" | "noaddr"))
+        }
         _ => false,
     };
     Ok(if nodes.lines().any(may_be_promoted) { Promotable::Some } else { Promotable::None })

@@ -118,9 +118,8 @@ impl Health {
             (None, None) => (0, String::new()),
         };
         if online < health.wait_for {
-            health
-                .warnings
-                .push(format!("{} and Redis has {online}, so no job is accepted or run", health.wait_reason));
+            let reason = &health.wait_reason;
+            health.warnings.push(format!("no job is accepted or run, since Redis has {online} replicas and {reason}"));
         }
 
         let losses = info.losses(online > 0 || health.wait_for > 0);
