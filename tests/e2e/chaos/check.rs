@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::history::{History, Run, Stored, Time};
+use super::history::{History, Run, Stored, Time, Trace};
 use super::script::Script;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -74,8 +74,12 @@ impl Checker<'_> {
                 None => job.state == "dead" && script.fatal,
             };
             let witnessed = script.is_quiet() || runs.len() >= job.attempt as usize;
-            let as_scripted = ended && job.attempt == script.failures + 1 && witnessed;
-            let claims = self.history.traces.get(&job.id).map_or(0, |trace| trace.claims.len());
+            let trace = self.history.traces.get(&job.id);
+            // On probation, a job that fails and is then fatal on the fallback is retried once more.
+            let may_run_once_more = script.fatal && trace.is_some_and(Trace::ran_on_fallback);
+            let attempts = script.failures + 1..=script.failures + 1 + u32::from(may_run_once_more);
+            let as_scripted = ended && attempts.contains(&job.attempt) && witnessed;
+            let claims = trace.map_or(0, |trace| trace.claims.len());
             if !(as_scripted || job.was_blamed() && claims > 5) {
                 note(found, Kind::Lost, &script.name, format!("after {runs:?} it is {job:?}"));
             }

@@ -36,6 +36,14 @@ pub struct Trace {
     pub ends: usize,
 }
 
+impl Trace {
+    /// Whether two runs share a claim, as they do when the first fails on a version on probation.
+    pub fn ran_on_fallback(&self) -> bool {
+        let claims_before = |run: &Run| self.claims.iter().filter(|claim| **claim <= run.first).count();
+        self.runs.iter().map(claims_before).collect::<HashSet<_>>().len() < self.runs.len()
+    }
+}
+
 /// A guest's first and last line in the journal.
 #[derive(Debug)]
 pub struct Run {

@@ -6,6 +6,8 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::Command;
 
 use crate::harness::{Flow, Proxy, RedisServer, until};
 
@@ -37,6 +39,19 @@ impl Replication {
         self.primary.port()
     }
 
+    /// A kill can cut the file off inside a script's writes. Redis would keep the first of them in the file, and
+    /// apply them at the start after this one. So the file is repaired first, as the manual advises.
+    pub fn restart_primary(&mut self) {
+        let mut repair = Command::new("sh");
+        repair.args(["-c", r#"echo y | redis-check-aof --fix "$0""#]).arg(append_only_file(&self.primary));
+        let repair = repair.output().unwrap();
+        assert!(repair.status.success(), "{repair:?}");
+        if String::from_utf8_lossy(&repair.stdout).contains("Successfully truncated") {
+            println!("a kill cut off Redis's last write");
+        }
+        self.primary.restart();
+    }
+
     /// From here on the replica gets no write, while nodes and the producer still reach the primary.
     pub fn cut_off_primary(&self) {
         self.await_replica();
@@ -60,10 +75,7 @@ impl Replication {
     /// Gives `visit` each write that survived, in order.
     pub fn replay(&self, mut visit: impl FnMut(&[Vec<u8>])) {
         for (number, server) in self.deposed.iter().chain([&self.primary]).enumerate() {
-            let files = fs::read_dir(server.dir().join("appendonlydir")).unwrap().map(|file| file.unwrap().path());
-            let increments: Vec<_> = files.filter(|path| path.to_string_lossy().ends_with(".incr.aof")).collect();
-            let [path] = &increments[..] else { panic!("the file was being rewritten: {increments:?}") };
-            let mut file = BufReader::new(File::open(path).unwrap());
+            let mut file = BufReader::new(File::open(append_only_file(server)).unwrap());
             let mut writes = std::iter::from_fn(|| next_command(&mut file));
             let is_mark = |command: &[Vec<u8>], number: usize| matches!(command, [_, key, value] if key == MARK.as_bytes() && value == number.to_string().as_bytes());
             if let Some(before) = number.checked_sub(1) {
@@ -84,6 +96,14 @@ impl Replication {
 
 fn start_server() -> RedisServer {
     RedisServer::start(&SETTINGS.split(' ').collect::<Vec<_>>())
+}
+
+/// The part that holds commands, as opposed to the snapshot that they follow.
+fn append_only_file(server: &RedisServer) -> PathBuf {
+    let files = fs::read_dir(server.dir().join("appendonlydir")).unwrap().map(|file| file.unwrap().path());
+    let increments: Vec<_> = files.filter(|path| path.to_string_lossy().ends_with(".incr.aof")).collect();
+    let [path] = &increments[..] else { panic!("the file was being rewritten: {increments:?}") };
+    path.clone()
 }
 
 /// By a command, so that a promoted replica is still a primary after a restart.

@@ -82,7 +82,7 @@ impl Rig {
             Kind::Kill | Kind::Stop => _ = self.start(fault.node),
             Kind::Freeze => node.process.as_ref().unwrap().signal(Signal::CONT),
             Kind::Network(_) => node.proxy.set(Flow::Open),
-            Kind::RedisRestart => self.redis.primary.restart(),
+            Kind::RedisRestart => self.redis.restart_primary(),
             Kind::Promotion => self.redis.promote(|port| {
                 self.nodes.iter().map(|node| &node.proxy).chain([&self.proxy]).for_each(|proxy| proxy.retarget(port));
             }),
