@@ -9,7 +9,7 @@ use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::harness::{Flow, Proxy, RedisServer, until};
+use crate::harness::{Flow, Proxy, RedisServer, output, until};
 
 /// Every write is on disk before its reply, and a primary's file is never rewritten.
 const SETTINGS: &str =
@@ -44,9 +44,7 @@ impl Replication {
     pub fn restart_primary(&mut self) {
         let mut repair = Command::new("sh");
         repair.args(["-c", r#"echo y | redis-check-aof --fix "$0""#]).arg(append_only_file(&self.primary));
-        let repair = repair.output().unwrap();
-        assert!(repair.status.success(), "{repair:?}");
-        if String::from_utf8_lossy(&repair.stdout).contains("Successfully truncated") {
+        if output(&mut repair).contains("Successfully truncated") {
             println!("a kill cut off Redis's last write");
         }
         self.primary.restart();
