@@ -2,17 +2,17 @@
 
 /// <reference path="./world.d.ts" />
 
-import * as clock from "thallo:plugin/clock@1.0.0";
-import * as env from "thallo:plugin/env@1.0.0";
-import * as followUps from "thallo:plugin/follow-ups@1.0.0";
-import * as http from "thallo:plugin/http@1.0.0";
-import * as job from "thallo:plugin/job@1.0.0";
-import * as log from "thallo:plugin/log@1.0.0";
-import * as progress from "thallo:plugin/progress@1.0.0";
-import * as redis from "thallo:plugin/redis@1.0.0";
-import * as sql from "thallo:plugin/sql@1.0.0";
-import * as state from "thallo:plugin/state@1.0.0";
-import * as steps from "thallo:plugin/steps@1.0.0";
+import * as clock from "thallo:plugin/clock@1.1.0";
+import * as env from "thallo:plugin/env@1.1.0";
+import * as followUps from "thallo:plugin/follow-ups@1.1.0";
+import * as http from "thallo:plugin/http@1.1.0";
+import * as job from "thallo:plugin/job@1.1.0";
+import * as log from "thallo:plugin/log@1.1.0";
+import * as progress from "thallo:plugin/progress@1.1.0";
+import * as redis from "thallo:plugin/redis@1.1.0";
+import * as sql from "thallo:plugin/sql@1.1.0";
+import * as state from "thallo:plugin/state@1.1.0";
+import * as steps from "thallo:plugin/steps@1.1.0";
 
 export const host = { clock, env, followUps, http, job, log, progress, redis, sql, state, steps };
 

@@ -2,27 +2,27 @@
 
 declare module "thallo-plugin" {}
 
-declare module "thallo:plugin/clock@1.0.0" {
+declare module "thallo:plugin/clock@1.1.0" {
   export function nowMs(): bigint;
 }
 
-declare module "thallo:plugin/env@1.0.0" {
+declare module "thallo:plugin/env@1.1.0" {
   export function get(name: string): string;
 }
 
-declare module "thallo:plugin/follow-ups@1.0.0" {
+declare module "thallo:plugin/follow-ups@1.1.0" {
   export function enqueue(job: string, payload: Uint8Array): string;
   export function then(job: string, payload: Uint8Array): string;
   export function parent(): string | undefined;
   export function awaited(): Record<"succeeded" | "dead" | "cancelled" | "duplicates", bigint> | undefined;
 }
 
-declare module "thallo:plugin/http@1.0.0" {
+declare module "thallo:plugin/http@1.1.0" {
   type Message = { url: string; headers: [string, string][]; body: Uint8Array };
   export function send(request: Message & { method: string; timeoutMs?: bigint }): Message & { status: number };
 }
 
-declare module "thallo:plugin/job@1.0.0" {
+declare module "thallo:plugin/job@1.1.0" {
   export function current(): {
     id: string;
     task: string;
@@ -34,15 +34,15 @@ declare module "thallo:plugin/job@1.0.0" {
   };
 }
 
-declare module "thallo:plugin/log@1.0.0" {
+declare module "thallo:plugin/log@1.1.0" {
   export function write(level: "error" | "warn" | "info" | "debug" | "trace", message: string): void;
 }
 
-declare module "thallo:plugin/progress@1.0.0" {
+declare module "thallo:plugin/progress@1.1.0" {
   export function report(done: bigint, total: bigint): void;
 }
 
-declare module "thallo:plugin/redis@1.0.0" {
+declare module "thallo:plugin/redis@1.1.0" {
   type Item =
     | { tag: "nil" }
     | { tag: "integer"; val: bigint }
@@ -51,7 +51,7 @@ declare module "thallo:plugin/redis@1.0.0" {
   export function command(server: string, words: Uint8Array[]): Item[];
 }
 
-declare module "thallo:plugin/sql@1.0.0" {
+declare module "thallo:plugin/sql@1.1.0" {
   export type Value =
     | { tag: "null" }
     | { tag: "boolean"; val: boolean }
@@ -72,14 +72,14 @@ declare module "thallo:plugin/sql@1.0.0" {
   export function begin(database: string): Transaction;
 }
 
-declare module "thallo:plugin/state@1.0.0" {
+declare module "thallo:plugin/state@1.1.0" {
   export function get(key: string): Uint8Array | undefined;
   export function set(key: string, value: Uint8Array): void;
   function remove(key: string): void;
   export { remove as delete };
 }
 
-declare module "thallo:plugin/steps@1.0.0" {
+declare module "thallo:plugin/steps@1.1.0" {
   export function load(name: string): Uint8Array | undefined;
   export function save(name: string, value: Uint8Array): void;
 }

@@ -20,11 +20,11 @@ pub mod bindings {
         world: "plugin",
         pub_export_macro: true,
         with: {
-            "thallo:plugin/errors@1.0.0/error": crate::HostError,
-            "thallo:plugin/follow-ups@1.0.0/ends": crate::Ends,
-            "thallo:plugin/http@1.0.0/response": crate::http::Response,
-            "thallo:plugin/sql@1.0.0/value": crate::sql::Value,
-            "thallo:plugin/sql@1.0.0/rows": crate::sql::Rows,
+            "thallo:plugin/errors@1.1.0/error": crate::HostError,
+            "thallo:plugin/follow-ups@1.1.0/ends": crate::Ends,
+            "thallo:plugin/http@1.1.0/response": crate::http::Response,
+            "thallo:plugin/sql@1.1.0/value": crate::sql::Value,
+            "thallo:plugin/sql@1.1.0/rows": crate::sql::Rows,
         },
     });
 }
