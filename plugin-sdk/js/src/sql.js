@@ -3,7 +3,7 @@
 import { adopt, narrow, parseJson, text, toJson } from "./codec.js";
 import { Invalid } from "./errors.js";
 
-/** @import { Rows, Value } from "thallo:plugin/sql@1.0.0" */
+/** @import { Rows, Value } from "thallo:plugin/sql@1.1.0" */
 /** @import { Link } from "./link.js" */
 
 /**
