@@ -1,0 +1,2 @@
+export * from "unenv/node/constants";
+export { default } from "unenv/node/constants";

@@ -1,0 +1,4 @@
+import { promises } from "../stream.js";
+
+export const { pipeline, finished } = promises;
+export default promises;
