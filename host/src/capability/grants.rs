@@ -12,6 +12,7 @@ use thallo_queue::job::PluginName;
 use tokio::sync::OnceCell;
 
 use super::secrets::Secrets;
+use super::streams::{ErrorKind, StreamError};
 use super::{Error, clip, http, redis, sql, tls, wasi};
 use crate::config::PluginConfig;
 
@@ -23,9 +24,10 @@ pub struct Grants {
     pub config: PluginConfig,
     pub secrets: Arc<Secrets>,
     pub(super) http: http::Clients,
+    pub(super) resolver: http::Resolver,
     pub(super) sql: BTreeMap<String, sql::Database>,
     pub(super) redis: BTreeMap<String, redis::Server>,
-    tls: OnceCell<Arc<ClientConfig>>,
+    trust: OnceCell<tls::Trust>,
 }
 
 impl Grants {
@@ -36,7 +38,8 @@ impl Grants {
         let redis =
             config.redis.iter().map(|(name, url)| (name.clone(), redis::Server::new(url.clone(), size))).collect();
         let secrets = Arc::new(Secrets::new(&config.secrets));
-        Arc::new(Self { plugin, config, secrets, http: http::Clients::default(), sql, redis, tls: OnceCell::new() })
+        let (http, resolver) = Default::default();
+        Arc::new(Self { plugin, config, secrets, http, resolver, sql, redis, trust: OnceCell::new() })
     }
 
     /// Tries each grant that can be tried. Gives its key, and what was found.
@@ -71,12 +74,23 @@ impl Grants {
         format!("`plugin.{}.{key}`", self.plugin)
     }
 
+    /// Adds the way out to an error about a certificate whose signer is not trusted.
+    pub(super) fn suggest_ca(&self, error: &mut StreamError) {
+        if error.kind == ErrorKind::Certificate && error.message.contains("UnknownIssuer") {
+            error.message += &format!("; if its authority is your own, name its file in {}", self.key("ca"));
+        }
+    }
+
     pub(super) async fn tls(&self) -> Result<Arc<ClientConfig>, Error> {
+        Ok(self.trust().await?.client.clone())
+    }
+
+    pub(super) async fn trust(&self) -> Result<&tls::Trust, Error> {
         let load = || async {
             let ca = self.config.ca.clone();
             tokio::task::spawn_blocking(move || tls::trusting(ca.as_deref())).await?
         };
-        let loaded = self.tls.get_or_try_init(load).await;
-        loaded.cloned().map_err(|error| Error::Failed(format!("{}: {error:#}", self.key("ca"))))
+        let loaded = self.trust.get_or_try_init(load).await;
+        loaded.map_err(|error| Error::Failed(format!("{}: {error:#}", self.key("ca"))))
     }
 }

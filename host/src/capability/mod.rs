@@ -1,6 +1,8 @@
 //! What a guest can ask of its node: one file for each interface that the world imports.
 
+mod budget;
 mod call;
+mod calls;
 mod clock;
 mod crash;
 mod custody;
@@ -11,8 +13,10 @@ mod follow_ups;
 mod gate;
 mod grants;
 mod http;
+mod instance;
 mod job;
 mod log;
+mod poll;
 mod pool;
 mod progress;
 mod redis;
@@ -21,6 +25,8 @@ mod sql;
 mod state;
 mod stdio;
 mod steps;
+mod streams;
+mod task;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -32,6 +38,7 @@ use std::sync::Arc;
 use wasmtime::component::{HasSelf, Linker};
 
 pub use bindings::thallo::plugin::errors::Error;
+pub use budget::{Budget, Charge};
 pub use call::Call;
 pub use custody::{Custody, Keeper};
 pub use draft::Draft;
@@ -54,6 +61,8 @@ pub mod bindings {
             "thallo:plugin/http": async,
             "thallo:plugin/sql": async,
             "thallo:plugin/redis": async,
+            "thallo:plugin/poll.wait": async,
+            "thallo:plugin/calls.finish": async,
         },
         exports: { default: async },
     });
@@ -71,6 +80,10 @@ pub fn link<T: Send>(linker: &mut Linker<T>, get: fn(&mut T) -> &mut Capabilitie
     world::http::add_to_linker::<T, Data>(linker, get)?;
     world::sql::add_to_linker::<T, Data>(linker, get)?;
     world::redis::add_to_linker::<T, Data>(linker, get)?;
+    world::instance::add_to_linker::<T, Data>(linker, get)?;
+    world::poll::add_to_linker::<T, Data>(linker, get)?;
+    world::streams::add_to_linker::<T, Data>(linker, get)?;
+    world::calls::add_to_linker::<T, Data>(linker, get)?;
     world::clock::add_to_linker::<T, Data>(linker, get)?;
     world::follow_ups::add_to_linker::<T, Data>(linker, get)?;
     world::state::add_to_linker::<T, Data>(linker, get)?;
@@ -85,7 +98,9 @@ pub struct Capabilities {
     call: Option<Arc<Call>>,
     log: JobLog,
     panic: Option<String>,
+    is_retired: bool,
     fetches: http::Fetches,
+    pending: poll::Pending,
     sql: sql::Transactions,
     redis: redis::Transactions,
 }
@@ -98,7 +113,9 @@ impl Capabilities {
             call: None,
             log,
             panic: None,
+            is_retired: false,
             fetches: Default::default(),
+            pending: Default::default(),
             sql: Default::default(),
             redis: Default::default(),
         }
@@ -112,6 +129,7 @@ impl Capabilities {
     /// Lets go of the job, and returns the message of the guest's panic if it announced one.
     pub fn end(&mut self) -> Option<String> {
         self.call = None;
+        self.pending.clear();
         self.sql.abandon(&self.log);
         self.redis.clear();
         self.panic.take()
@@ -119,7 +137,7 @@ impl Capabilities {
 
     /// Whether the instance should run no further job.
     pub fn is_spent(&self) -> bool {
-        self.fetches.is_spent()
+        self.is_retired || self.fetches.is_spent() || self.pending.is_short_of_ids()
     }
 
     fn running(&self) -> Result<Arc<Call>, Error> {

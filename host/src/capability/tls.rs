@@ -1,11 +1,12 @@
-//! Whom a plugin's HTTPS and `rediss://` connections trust.
+//! Whom a plugin's TLS connections trust.
 
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
+use anyhow::Context as _;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, RootCertStore};
+use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
 
 static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
     let mut roots = RootCertStore::empty();
@@ -13,21 +14,34 @@ static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
     roots
 });
 
-/// The system's authorities, and those in the PEM file `ca`. It reads files.
-pub fn trusting(ca: Option<&Path>) -> anyhow::Result<Arc<ClientConfig>> {
-    let mut roots = SYSTEM_ROOTS.clone();
-    if let Some(ca) = ca {
-        add(&mut roots, ca).map_err(|error| error.context(ca.display().to_string()))?;
-    }
-    #[allow(deprecated, reason = "ring builds with only a C compiler")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-    Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()))
+pub struct Trust {
+    pub roots: Arc<RootCertStore>,
+    /// Verifies servers against `roots`.
+    pub client: Arc<ClientConfig>,
 }
 
-fn add(roots: &mut RootCertStore, file: &Path) -> anyhow::Result<()> {
-    let pem = std::fs::read_to_string(file)?;
+/// The system's authorities, and those in the PEM file `ca`. It reads files.
+pub fn trusting(ca: Option<&Path>) -> anyhow::Result<Trust> {
+    let mut roots = SYSTEM_ROOTS.clone();
+    if let Some(ca) = ca {
+        let add = || with_authorities(roots, &std::fs::read_to_string(ca)?);
+        roots = add().with_context(|| ca.display().to_string())?;
+    }
+    let roots = Arc::new(roots);
+    Ok(Trust { client: Arc::new(builder()?.with_root_certificates(roots.clone()).with_no_client_auth()), roots })
+}
+
+pub fn builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, rustls::Error> {
+    #[allow(deprecated, reason = "ring builds with only a C compiler")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()
+}
+
+pub fn with_authorities(mut roots: RootCertStore, pem: &str) -> anyhow::Result<RootCertStore> {
     let certificates: Vec<_> = CertificateDer::pem_slice_iter(pem.trim_start_matches('\u{feff}').as_bytes()).collect();
     anyhow::ensure!(!certificates.is_empty(), "it holds no PEM certificate");
-    certificates.into_iter().try_for_each(|certificate| Ok(roots.add(certificate?)?))
+    for certificate in certificates {
+        roots.add(certificate?)?;
+    }
+    Ok(roots)
 }

@@ -2,6 +2,7 @@
 
 mod check;
 mod cron;
+mod endpoint;
 mod grant;
 mod http;
 mod loader;
@@ -26,6 +27,7 @@ use thallo_queue::time::Period;
 
 pub use self::check::source as check_source;
 pub use self::cron::{Pattern, Zone};
+pub use self::endpoint::{Endpoint, host_covers};
 pub use self::grant::{Database, Folder, RedisUrl};
 pub use self::http::{HttpConfig, Listen, Token};
 pub use self::loader::{LoaderConfig, ProbationConfig};

@@ -1,6 +1,7 @@
 //! The `[plugin.NAME]` table.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
@@ -9,6 +10,7 @@ use serde::Deserialize;
 use thallo_queue::job::{Invalid, PluginName, Task};
 use thallo_queue::store::Secret;
 
+use super::endpoint::{Endpoint, ProxyUrl};
 use super::grant::{Database, EnvName, Folder, RedisUrl};
 use super::origin::HttpRule;
 use super::protected::RedisStore;
@@ -22,7 +24,12 @@ pub struct PluginConfig {
     pub isolation: Isolation,
     pub env: BTreeMap<EnvName, Secret>,
     pub http: Vec<HttpRule>,
-    /// A PEM file of authorities that HTTPS and `rediss://` trust beside the system's.
+    pub tcp: Vec<Endpoint>,
+    /// Carries the requests of the `http` grant.
+    pub proxy: Option<ProxyUrl>,
+    /// The hosts and networks that are reached without `proxy`, as in `NO_PROXY`.
+    pub no_proxy: Vec<String>,
+    /// A PEM file of authorities that HTTPS, `tcp` and `rediss://` trust beside the system's.
     pub ca: Option<PathBuf>,
     pub dirs: Vec<Folder>,
     pub sql: BTreeMap<String, Database>,
@@ -37,9 +44,12 @@ pub struct PluginConfig {
     /// What is masked in its log and errors.
     #[serde(skip)]
     pub secrets: Vec<Secret>,
-    /// What its `redis` grants are kept away from.
+    /// What its `redis` and `tcp` grants are kept away from.
     #[serde(skip)]
     pub redis_stores: Vec<RedisStore>,
+    /// Where the node's API listens, which its `tcp` grant is kept away from too.
+    #[serde(skip)]
+    pub node_api: Option<SocketAddr>,
 }
 
 impl Default for PluginConfig {
@@ -49,6 +59,9 @@ impl Default for PluginConfig {
             isolation: Isolation::Warm,
             env: BTreeMap::new(),
             http: Vec::new(),
+            tcp: Vec::new(),
+            proxy: None,
+            no_proxy: Vec::new(),
             ca: None,
             dirs: Vec::new(),
             sql: BTreeMap::new(),
@@ -58,6 +71,7 @@ impl Default for PluginConfig {
             max_reply: 16 << 20,
             secrets: Vec::new(),
             redis_stores: Vec::new(),
+            node_api: None,
         }
     }
 }
@@ -68,20 +82,24 @@ impl PluginConfig {
         // Spelled out, so that a new grant must be sorted here.
         let Self {
             http,
+            tcp,
             dirs,
             sql,
             redis,
             memory: _,
             isolation: _,
             env: _,
+            proxy: _,
+            no_proxy: _,
             ca: _,
             enqueue: _,
             connections: _,
             max_reply: _,
             secrets: _,
             redis_stores: _,
+            node_api: _,
         } = self;
-        !(http.is_empty() && dirs.is_empty() && sql.is_empty() && redis.is_empty())
+        !(http.is_empty() && tcp.is_empty() && dirs.is_empty() && sql.is_empty() && redis.is_empty())
     }
 
     /// Whether it names a file or a folder, which may be replaced while the settings stay the same.

@@ -10,16 +10,18 @@ use thallo_queue::client::Spool;
 use thallo_queue::store::{Location, StoreConfig};
 
 use super::check::Broken;
-use super::{Config, Database, Folder, Mistake};
+use super::{Config, Database, Folder, Listen, Mistake};
 
 /// Linux's own limit on the links in one path.
 const MOST_LINKS: usize = 40;
 
-/// A store on Redis, as a `redis` grant needs to know it.
+/// A store on Redis, as the `redis` and `tcp` grants need to know it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RedisStore {
     pub db: i64,
     pub namespace: String,
+    /// The server, or the Sentinels or Cluster nodes, that its URL names.
+    pub hosts: Vec<(String, u16)>,
 }
 
 struct Protected {
@@ -42,7 +44,7 @@ enum Kind {
 }
 
 impl Config {
-    /// Refuses the grants that reach what is protected, and tells each plugin's `redis` grants of the stores.
+    /// Refuses the grants that reach what is protected, and tells each plugin where the stores and the API are.
     /// Whatever runs plugins calls it, once the flags are applied.
     pub fn confine_grants(&mut self) -> Result<(), Mistake> {
         let checked = check(self).and_then(|()| refuse_other_stores(self));
@@ -51,11 +53,19 @@ impl Config {
             self.open_store_files = self.store_files().map(|path| resolve(&path).target).collect();
         }
         let on_redis = |store: &StoreConfig| match store.location() {
-            Ok(Location::Redis(servers)) => Some(RedisStore { db: servers.db(), namespace: store.namespace().into() }),
+            Ok(Location::Redis(servers)) => Some(RedisStore {
+                db: servers.db(),
+                namespace: store.namespace().into(),
+                hosts: servers.hosts().into(),
+            }),
             _ => None,
         };
         let stores: Vec<_> = self.stores().filter_map(on_redis).collect();
-        self.plugins.values_mut().for_each(|plugin| plugin.redis_stores = stores.clone());
+        let api = match self.http.listen {
+            Listen::At(address) | Listen::IfFree(address) => Some(address),
+            Listen::Off => None,
+        };
+        self.plugins.values_mut().for_each(|plugin| (plugin.redis_stores, plugin.node_api) = (stores.clone(), api));
         Ok(())
     }
 

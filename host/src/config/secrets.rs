@@ -27,7 +27,7 @@ pub(super) fn note(config: &mut Config, written: &Table, expanded: &Table, env: 
             let named = fields.chain([(key, value)]).filter(|(key, _)| names_secret(key));
             found.extend(named.map(|(key, value)| (key.clone(), value.to_owned())));
         }
-        let urls = ["env", "sql", "redis"].into_iter().flat_map(|key| values(expanded, key));
+        let urls = ["env", "sql", "redis", "proxy"].into_iter().flat_map(|key| values(expanded, key));
         let passwords = urls.filter(|text| text.contains("://")).flat_map(|url| redact::passwords(&url));
         plugin.secrets = found.into_iter().map(|(_, value)| value).chain(passwords).map(Secret).collect();
     }

@@ -10,11 +10,19 @@ const MAX_MEMORIES: u32 = 8;
 const MAX_TABLES: u32 = 16;
 /// Up to this much of a used slot is reset by copying, which is cheaper than faulting it in again.
 const KEEP_RESIDENT: usize = 256 << 10;
+/// An interpreter must reach its own limit on recursion, and raise an exception, before this one traps.
+/// Only the pages that a guest touches take memory.
+const GUEST_STACK: usize = 16 << 20;
+/// For the node's own functions, which run on the guest's stack.
+const HOST_STACK: usize = 2 << 20;
+const KEEP_STACK_RESIDENT: usize = 32 << 10;
 
 /// An engine with a pool for `instances`, or with none where the address space is too small for it.
 pub fn build(instances: usize) -> wasmtime::Result<Engine> {
     let mut config = Config::new();
     config.epoch_interruption(true);
+    // Zeroing gives a used stack's pages back to the system. Otherwise one runaway recursion would keep them for good.
+    config.max_wasm_stack(GUEST_STACK).async_stack_size(GUEST_STACK + HOST_STACK).async_stack_zeroing(true);
     // Guests run one call at a time, and support for more slows every call.
     config.concurrency_support(false);
     Engine::new(config.clone().allocation_strategy(pool(instances))).or_else(|error| {
@@ -42,6 +50,7 @@ fn pool(instances: usize) -> PoolingAllocationConfig {
         .max_core_instance_size(16 << 20)
         .linear_memory_keep_resident(KEEP_RESIDENT)
         .table_keep_resident(KEEP_RESIDENT)
+        .async_stack_keep_resident(KEEP_STACK_RESIDENT)
         .pagemap_scan(Enabled::Auto);
     pool
 }

@@ -17,8 +17,10 @@ pub enum LoadError {
     Truncated,
     #[error("it exports neither tasks (`thallo_sdk::plugin!`) nor the entry point of a WASI command")]
     NoEntry,
-    #[error("it does not fit the world `thallo:plugin@1.0.0`: {0:#}")]
+    #[error("it does not fit the world `thallo:plugin`: {0:#}")]
     World(anyhow::Error),
+    #[error("the files that it carries cannot be read: {0:#}")]
+    Files(anyhow::Error),
     #[error("it does not compile: {0:#}")]
     Compile(wasmtime::Error),
     #[error("its imports or exports are not those that this node knows: {0:#}")]

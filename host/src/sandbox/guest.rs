@@ -12,6 +12,7 @@ use wasmtime_wasi::{WasiCtxBuilder, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use super::error::Fault;
+use super::files::{Files, Packed};
 use super::memory::MemoryBudget;
 use super::{Call, Gate, Grants, Sandbox};
 use crate::capability::{Capabilities, JobLog};
@@ -26,6 +27,7 @@ pub struct Guest {
     pub wasi: WasiP1Ctx,
     http: WasiHttpCtx,
     pub capabilities: Capabilities,
+    pub files: Files,
     pub memory: MemoryBudget,
 }
 
@@ -45,6 +47,7 @@ impl WasiHttpView for Guest {
 pub struct Template {
     pub sandbox: Arc<Sandbox>,
     pub grants: Arc<Grants>,
+    pub packed: Option<Arc<Packed>>,
 }
 
 impl Template {
@@ -52,7 +55,7 @@ impl Template {
         MemoryBudget::new(self.grants.plugin.clone(), self.grants.config.memory)
     }
 
-    /// A store with no sockets, and with folders only for a `call`. Output goes to `log` unless `customize` redirects it.
+    /// A store with none of WASI's sockets, and with granted folders only for a `call`. Output goes to `log` unless `customize` redirects it.
     pub fn store(
         &self,
         log: &JobLog,
@@ -73,7 +76,8 @@ impl Template {
         let mut wasi = wasi.build_p1();
         wasi.ctx().table.set_max_capacity(MAX_HANDLES);
 
-        let guest = Guest { wasi, http: WasiHttpCtx::new(), capabilities, memory: self.memory() };
+        let files = Files::new(self.grants.clone(), self.packed.clone());
+        let guest = Guest { wasi, http: WasiHttpCtx::new(), capabilities, files, memory: self.memory() };
         let mut store = Store::new(&self.sandbox.engine, guest);
         store.limiter(|guest| &mut guest.memory);
         store.set_max_component_handles(MAX_HANDLES);

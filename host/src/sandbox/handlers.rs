@@ -12,7 +12,7 @@ use super::guest::{Guest, Template, within};
 use super::idle::Shelf;
 use super::{Attempt, Call, Gate, LoadError, Outcome, Sandbox};
 use crate::capability::JobLog;
-use crate::capability::bindings::{Plugin, PluginPre};
+use crate::capability::bindings::{Failure, Plugin, PluginPre};
 use crate::config::Isolation;
 
 /// Every task is named in each of the node's reports.
@@ -92,17 +92,29 @@ impl Handlers {
 impl Instance {
     fn is_spent(&self) -> bool {
         let guest = self.store.data();
-        guest.memory.is_half_spent() || guest.capabilities.is_spent()
+        guest.memory.is_half_spent() || guest.capabilities.is_spent() || guest.files.is_spent()
     }
 
     async fn run(&mut self, call: &Arc<Call>) -> Result<Outcome, Fault> {
         self.store.data_mut().capabilities.begin(call);
+        self.store.data_mut().memory.refuse_past_cap();
         self.store.set_epoch_deadline(1);
         let returned = self.exports.call_run(&mut self.store, call.spec.task.handler(), &call.spec.payload).await;
-        let panic = self.store.data_mut().capabilities.end();
-        Ok(match returned.map_err(|error| Fault::while_running(error, panic))? {
-            Ok(result) => Outcome::returned(result.into(), call.max_result),
-            Err(failure) => failure.into(),
-        })
+        let Guest { capabilities, memory, .. } = self.store.data_mut();
+        if returned.is_ok() && capabilities.has_unsent() {
+            // Boxed, to keep its state out of every job's future.
+            Box::pin(capabilities.flush_streams()).await;
+        }
+        let panic = capabilities.end();
+        match (returned, memory.refusal()) {
+            (Ok(Ok(result)), _) => Ok(Outcome::returned(result.into(), call.max_result)),
+            (Ok(Err(Failure::Retry(mut retry))), Some(refusal)) => {
+                retry.message = format!("{refusal}\n{}", retry.message);
+                Ok(Failure::Retry(retry).into())
+            }
+            (Ok(Err(failure)), _) => Ok(failure.into()),
+            (Err(_), Some(refusal)) => Err(Fault::Memory(refusal.clone())),
+            (Err(error), None) => Err(Fault::while_running(error, panic)),
+        }
     }
 }

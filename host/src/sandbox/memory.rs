@@ -15,16 +15,30 @@ pub struct MemoryBudget {
     plugin: PluginName,
     cap: usize,
     used: usize,
+    /// Whether growth past the cap is refused, and does not trap.
+    is_refusing: bool,
+    refusal: Option<OutOfMemory>,
 }
 
 impl MemoryBudget {
     pub fn new(plugin: PluginName, cap: usize) -> Self {
-        Self { plugin, cap, used: 0 }
+        Self { plugin, cap, used: 0, is_refusing: false, refusal: None }
+    }
+
+    /// From now on the guest is told when it cannot have more, so that Python can raise `MemoryError`.
+    /// A command traps instead, since a C program that ignores a failed `malloc` would go on with wrong data.
+    pub fn refuse_past_cap(&mut self) {
+        self.is_refusing = true;
+    }
+
+    /// Set once the guest has been refused. A guest that then aborts does not say why itself.
+    pub fn refusal(&self) -> Option<&OutOfMemory> {
+        self.refusal.as_ref()
     }
 
     /// Memory never shrinks, so past this point a leak in one job could fail the next.
     pub fn is_half_spent(&self) -> bool {
-        self.used > self.cap / 2
+        self.used > self.cap / 2 || self.refusal.is_some()
     }
 
     pub fn spend(&mut self, bytes: usize) -> Result<(), OutOfMemory> {
@@ -33,13 +47,18 @@ impl MemoryBudget {
         Ok(())
     }
 
-    /// Passing the cap traps: a guest that is only refused aborts without saying why.
     fn grow(&mut self, current: usize, desired: usize, maximum: Option<usize>, unit: usize) -> wasmtime::Result<bool> {
         if maximum.is_some_and(|maximum| desired > maximum) {
             return Ok(false);
         }
-        self.spend(desired.saturating_sub(current).saturating_mul(unit))?;
-        Ok(true)
+        match self.spend(desired.saturating_sub(current).saturating_mul(unit)) {
+            Ok(()) => Ok(true),
+            Err(refusal) if self.is_refusing => {
+                self.refusal = Some(refusal);
+                Ok(false)
+            }
+            Err(error) => Err(error.into()),
+        }
     }
 }
 

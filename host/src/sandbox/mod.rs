@@ -4,6 +4,7 @@ mod cache;
 mod command;
 mod engine;
 mod error;
+mod files;
 mod format;
 mod guest;
 mod handlers;
@@ -59,18 +60,19 @@ impl Sandbox {
         let cache = CodeCache::new(engine.clone(), cache_dir);
         let mut components = component::Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut components)?;
+        files::link(&mut components)?;
         wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut components)?;
         crate::capability::link(&mut components, |guest: &mut Guest| &mut guest.capabilities)?;
         let mut modules = wasmtime::Linker::new(&engine);
         wasmtime_wasi::p1::add_to_linker_async(&mut modules, |guest: &mut Guest| &mut guest.wasi)?;
-        symlinks::forbid(&mut components, &mut modules)?;
+        symlinks::forbid(&mut modules)?;
         let ticker = Ticker::start(engine.clone())?;
         Ok(Arc::new(Self { engine, cache, components, modules, ticker, idle: Shelves::default() }))
     }
 
     /// Compiles a plugin file and asks it for its tasks.
     pub async fn load(self: &Arc<Self>, grants: Arc<Grants>, bytes: Vec<u8>) -> Result<Plugin, LoadError> {
-        Plugin::load(guest::Template { sandbox: self.clone(), grants }, bytes).await
+        Plugin::load(self.clone(), grants, bytes).await
     }
 
     /// Drops the warm instances that no job has needed since the last call.

@@ -7,10 +7,11 @@ use wasmtime::ResourcesRequired;
 
 use super::command::Command;
 use super::error::Fault;
+use super::files::Packed;
 use super::format::{self, Compiled};
 use super::guest::Template;
 use super::handlers::Handlers;
-use super::{Attempt, Call, Grants, LoadError, Outcome};
+use super::{Attempt, Call, Grants, LoadError, Outcome, Sandbox};
 use crate::config::PluginConfig;
 
 const WASM_PAGE: u64 = 64 << 10;
@@ -30,11 +31,15 @@ enum Code {
 }
 
 impl Plugin {
-    pub(super) async fn load(template: Template, bytes: Vec<u8>) -> Result<Self, LoadError> {
-        let sandbox = &template.sandbox;
+    pub(super) async fn load(sandbox: Arc<Sandbox>, grants: Arc<Grants>, bytes: Vec<u8>) -> Result<Self, LoadError> {
         let cache = sandbox.cache.clone();
-        let compile = move || format::compile(&cache, &bytes).map(|compiled| (compiled, super::digest(&bytes)));
-        let (compiled, digest) = tokio::task::spawn_blocking(compile).await??;
+        let compile = move || -> Result<_, LoadError> {
+            let (code, packed) = Packed::split(&bytes).map_err(LoadError::Files)?;
+            Ok((format::compile(&cache, code)?, packed, super::digest(&bytes)))
+        };
+        let (compiled, packed, digest) = tokio::task::spawn_blocking(compile).await??;
+        let template = Template { sandbox, grants, packed };
+        let sandbox = &template.sandbox;
 
         let (code, needs) = match compiled {
             Compiled::Handlers(component) => {
@@ -57,7 +62,8 @@ impl Plugin {
             Code::Handlers(handlers) => Code::Handlers(handlers.anew(&sandbox)),
             Code::Command(command) => Code::Command(command.clone()),
         };
-        Self::assemble(Template { sandbox, grants }, code, self.digest, self.initial_memory).await
+        let template = Template { sandbox, grants, packed: self.template.packed.clone() };
+        Self::assemble(template, code, self.digest, self.initial_memory).await
     }
 
     async fn assemble(

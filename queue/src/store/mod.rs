@@ -33,6 +33,8 @@ pub use self::feed::{EventCursor, Feed, Signal};
 pub use self::jobs::{Amendment, Cursor, Enqueue, Enqueued, Jobs, Loaded, Marks, Page, REQUEST_MEMORY};
 pub use self::members::{Beat, Lease, Members, Swap, View};
 pub use self::outbox::{Address, Outbox, Parcel};
+#[cfg(feature = "redis")]
+pub use self::redis::primaries as redis_primaries;
 #[cfg(feature = "list")]
 pub(crate) use self::redis::{ListWriter, reach};
 #[cfg(feature = "sqlite")]

@@ -10,6 +10,7 @@ use hyper_util::client::legacy::connect::dns::Name;
 use tokio::sync::Semaphore;
 
 use super::rules::Reach;
+use crate::capability::streams::UnknownHost;
 
 /// Each lookup takes one of the node's blocking threads.
 const LOOKUPS_AT_ONCE: usize = 64;
@@ -64,19 +65,41 @@ pub struct Private;
 /// The client connects to the addresses that this gives, so a name cannot change between check and use.
 #[derive(Clone)]
 pub struct Resolver {
-    reach: Reach,
+    pub(super) reach: Reach,
     turns: Arc<Semaphore>,
 }
 
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+impl Default for Resolver {
+    fn default() -> Self {
+        Self { reach: Reach::Anywhere, turns: Arc::new(Semaphore::new(LOOKUPS_AT_ONCE)) }
+    }
+}
+
 impl Resolver {
-    pub fn new(reach: Reach) -> Self {
-        Self { reach, turns: Arc::new(Semaphore::new(LOOKUPS_AT_ONCE)) }
+    /// It shares this one's limit on lookups.
+    pub(super) fn with_reach(&self, reach: Reach) -> Self {
+        Self { reach, turns: self.turns.clone() }
+    }
+
+    /// The addresses have no port.
+    pub async fn resolve(&self, name: String) -> Result<Vec<SocketAddr>, BoxError> {
+        let turn = self.turns.clone().acquire_owned().await?;
+        // The thread keeps the turn, since a lookup goes on when its job has ended.
+        let lookup = tokio::task::spawn_blocking(move || -> io::Result<Vec<SocketAddr>> {
+            let _turn = turn;
+            std::net::ToSocketAddrs::to_socket_addrs(&(name.as_str(), 0)).map(Iterator::collect)
+        });
+        let mut addresses = lookup.await?.map_err(UnknownHost)?;
+        addresses.retain(|address| self.reach == Reach::Anywhere || is_public(address.ip()));
+        if addresses.is_empty() { Err(Private.into()) } else { Ok(addresses) }
     }
 }
 
 impl tower_service::Service<Name> for Resolver {
     type Response = std::vec::IntoIter<SocketAddr>;
-    type Error = Box<dyn std::error::Error + Send + Sync>;
+    type Error = BoxError;
     type Future = BoxFuture<'static, Result<Self::Response, Self::Error>>;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
@@ -84,18 +107,8 @@ impl tower_service::Service<Name> for Resolver {
     }
 
     fn call(&mut self, name: Name) -> Self::Future {
-        let Self { reach, turns } = self.clone();
-        Box::pin(async move {
-            let turn = turns.acquire_owned().await?;
-            // The thread keeps the turn, since a lookup goes on when its job has ended.
-            let lookup = tokio::task::spawn_blocking(move || -> io::Result<Vec<SocketAddr>> {
-                let _turn = turn;
-                std::net::ToSocketAddrs::to_socket_addrs(&(name.as_str(), 0)).map(Iterator::collect)
-            });
-            let mut addresses = lookup.await??;
-            addresses.retain(|address| reach == Reach::Anywhere || is_public(address.ip()));
-            if addresses.is_empty() { Err(Private.into()) } else { Ok(addresses.into_iter()) }
-        })
+        let resolver = self.clone();
+        Box::pin(async move { Ok(resolver.resolve(name.as_str().into()).await?.into_iter()) })
     }
 }
 

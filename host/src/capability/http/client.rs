@@ -1,33 +1,31 @@
 //! Sends one request of a job, if it is granted. Errors name only the origin, since a path may hold a token.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{HOST, HeaderName, HeaderValue, USER_AGENT};
+use http::header::{HOST, HeaderName, HeaderValue, PROXY_AUTHORIZATION, USER_AGENT};
 use http::{HeaderMap, Method, Request, Response};
 use hyper::body::Incoming;
-use hyper_rustls::HttpsConnector;
-use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::{self, Client};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use rustls::ClientConfig;
 use tokio::sync::OnceCell;
 use url::{Host, Url};
 use wasmtime_wasi_http::WasiBody;
 
 use super::MAX_HEADERS;
-use super::address::{Private, Resolver};
+use super::address::Private;
 use super::connection::{self, Connector};
+use super::proxy::Dialer;
 use super::replay::Replayable;
 use super::rules::{self, Reach};
+use crate::capability::streams::StreamError;
 use crate::capability::{Call, Error, Grants, PLUGIN_HEADER};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const KEEP_IDLE: Duration = Duration::from_secs(15);
 /// The most that a connection buffers. It bounds a response's head, at the size that curl allows.
 const READ_BUFFER: usize = 300 << 10;
 
 struct Pooled {
+    dialer: Dialer,
     reusing: Client<Connector, Replayable>,
     /// Opens a connection for each request.
     fresh: Client<Connector, Replayable>,
@@ -45,13 +43,14 @@ pub async fn send(
     call: &Call,
     url: &Url,
     mut request: Request<WasiBody>,
-) -> Result<Response<Incoming>, Error> {
+) -> Result<Response<Incoming>, StreamError> {
+    let invalid = |why: &str| Err(Error::Invalid(why.into()).into());
     if !matches!(url.scheme(), "http" | "https") {
-        return Err(Error::Invalid("the URL starts with neither http:// nor https://".into()));
+        return invalid("the URL starts with neither http:// nor https://");
     } else if !url.username().is_empty() || url.password().is_some() {
-        return Err(Error::Invalid("the URL holds credentials; send them in an `authorization` header".into()));
+        return invalid("the URL holds credentials; send them in an `authorization` header");
     } else if request.method() == Method::CONNECT {
-        return Err(Error::Invalid("a plugin cannot open a tunnel with CONNECT".into()));
+        return invalid("a plugin cannot open a tunnel with CONNECT");
     }
     let deny = |note| {
         let origin = url.origin().ascii_serialization();
@@ -59,7 +58,7 @@ pub async fn send(
     };
     let reach = rules::reach(&grants.config.http, url).ok_or_else(|| deny(""))?;
     let pool = if reach == Reach::Public { &grants.http.public } else { &grants.http.anywhere };
-    let client = pool.get_or_try_init(|| async { grants.tls().await.map(|tls| Pooled::new(reach, tls)) }).await?;
+    let client = pool.get_or_try_init(|| Pooled::new(grants, reach)).await?;
 
     // What is sent is the URL as it was parsed and judged, not as the guest wrote it.
     let target = url[..url::Position::AfterQuery].parse();
@@ -70,17 +69,24 @@ pub async fn send(
     {
         request.headers_mut().insert(PLUGIN_HEADER, plugin);
     }
+    if let Some(credentials) = client.dialer.authorization(request.uri()) {
+        request.headers_mut().insert(PROXY_AUTHORIZATION, credentials);
+    }
     call.reach_outside();
     // A server that closes with no answer may have acted first. A job that has no retry left must not repeat that.
     let may_repeat = request.method().is_idempotent() || call.attempt() < call.max_attempts;
     client.send(request, may_repeat).await.map_err(|error| match anyhow::Error::new(error) {
-        error if error.root_cause().is::<Private>() => deny(", whose address is private,"),
-        error => failure(url, error),
+        error if error.root_cause().is::<Private>() => deny(", whose address is private,").into(),
+        error => {
+            let mut error = failure(url, error);
+            grants.suggest_ca(&mut error);
+            error
+        }
     })
 }
 
-pub fn failure(url: &Url, error: anyhow::Error) -> Error {
-    Error::Failed(format!("HTTP to {}: {}", url.origin().ascii_serialization(), error.root_cause()))
+pub fn failure(url: &Url, error: anyhow::Error) -> StreamError {
+    StreamError::caused_by(&format!("HTTP to {}", url.origin().ascii_serialization()), error)
 }
 
 /// A node with no token answers to no other `Host`, and a guest cannot set that header.
@@ -106,12 +112,9 @@ fn complete(headers: &mut HeaderMap, call: &Call) {
 }
 
 impl Pooled {
-    fn new(reach: Reach, tls: Arc<ClientConfig>) -> Self {
-        let mut tcp = HttpConnector::new_with_resolver(Resolver::new(reach));
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-        let connector = Connector(HttpsConnector::from((tcp, tls)));
+    async fn new(grants: &Grants, reach: Reach) -> Result<Self, Error> {
+        let dialer = Dialer::new(grants.resolver.with_reach(reach), &grants.config);
+        let connector = Connector { dialer: dialer.clone(), tls: grants.tls().await? };
         let mut builder = Client::builder(TokioExecutor::new());
         builder.pool_timer(TokioTimer::new()).pool_idle_timeout(KEEP_IDLE);
         builder.http1_max_buf_size(READ_BUFFER).http1_max_headers(MAX_HEADERS);
@@ -120,7 +123,8 @@ impl Pooled {
             .http1_allow_spaces_after_header_name_in_responses(true)
             .http1_allow_obsolete_multiline_headers_in_responses(true)
             .http1_ignore_invalid_headers_in_responses(true);
-        Self { reusing: builder.build(connector.clone()), fresh: builder.pool_max_idle_per_host(0).build(connector) }
+        let reusing = builder.build(connector.clone());
+        Ok(Self { dialer, reusing, fresh: builder.pool_max_idle_per_host(0).build(connector) })
     }
 
     /// A request that meets a stale connection is sent once more on a new one, as curl and browsers do.

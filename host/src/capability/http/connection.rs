@@ -9,29 +9,35 @@ use std::task::{Context, Poll, ready};
 use futures_util::future::BoxFuture;
 use http::{Extensions, Uri};
 use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
-use hyper_util::client::legacy::connect::{Connected, Connection, HttpConnector};
+use hyper_util::client::legacy::connect::{Connected, Connection};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tower_service::Service;
 
-use super::address::Resolver;
+use super::proxy::Dialer;
 
 #[derive(Clone)]
-pub struct Connector(pub HttpsConnector<HttpConnector<Resolver>>);
+pub struct Connector {
+    pub dialer: Dialer,
+    pub tls: Arc<rustls::ClientConfig>,
+}
 
 impl Service<Uri> for Connector {
     type Response = TokioIo<Stream>;
     type Error = Box<dyn std::error::Error + Send + Sync>;
     type Future = BoxFuture<'static, Result<Self::Response, Self::Error>>;
 
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
-        self.0.poll_ready(cx)
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
+        Poll::Ready(Ok(()))
     }
 
     fn call(&mut self, uri: Uri) -> Self::Future {
-        let connecting = self.0.call(uri);
-        Box::pin(async { Ok(TokioIo::new(Stream { io: TokioIo::new(connecting.await?), usage: Arc::default() })) })
+        let is_proxy = self.dialer.is_forwarded(&uri);
+        let connecting = HttpsConnector::from((self.dialer.clone(), self.tls.clone())).call(uri);
+        Box::pin(async move {
+            Ok(TokioIo::new(Stream { io: TokioIo::new(connecting.await?), is_proxy, usage: Arc::default() }))
+        })
     }
 }
 
@@ -60,12 +66,14 @@ pub fn was_stale(error: &hyper_util::client::legacy::Error) -> bool {
 
 pub struct Stream {
     io: TokioIo<MaybeHttpsStream<TokioIo<TcpStream>>>,
+    /// The other end is a proxy, which needs each request's whole URL.
+    is_proxy: bool,
     usage: Arc<Usage>,
 }
 
 impl Connection for Stream {
     fn connected(&self) -> Connected {
-        self.io.inner().connected().extra(self.usage.clone())
+        self.io.inner().connected().proxy(self.is_proxy).extra(self.usage.clone())
     }
 }
 

@@ -3,7 +3,7 @@
 use url::{Host, Url};
 
 use super::address::is_public;
-use crate::config::HttpRule;
+use crate::config::{Endpoint, HttpRule, host_covers};
 
 /// Which addresses a request may connect to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,21 +17,31 @@ pub fn reach(rules: &[HttpRule], url: &Url) -> Option<Reach> {
     if rules.iter().any(|rule| matches!(rule, HttpRule::Named(named) if covers(named, url))) {
         return Some(Reach::Anywhere);
     }
-    // A name is judged once it is resolved, and an address is never resolved.
-    let may_be_public = match url.host()? {
+    (may_be_public(&url.host()?) && rules.contains(&HttpRule::Public)).then_some(Reach::Public)
+}
+
+/// Whether some request to `endpoint` could be allowed.
+pub fn may_reach(rules: &[HttpRule], endpoint: &Endpoint) -> bool {
+    rules.iter().any(|rule| match rule {
+        HttpRule::Public => may_be_public(&endpoint.host),
+        HttpRule::Named(rule) => {
+            rule.port_or_known_default() == Some(endpoint.port)
+                && host_covers(rule.host_str().unwrap_or_default(), &endpoint.host.to_string())
+        }
+    })
+}
+
+/// A name is judged once it is resolved, and an address is never resolved.
+fn may_be_public<S>(host: &Host<S>) -> bool {
+    match host {
         Host::Domain(_) => true,
-        Host::Ipv4(address) => is_public(address.into()),
-        Host::Ipv6(address) => is_public(address.into()),
-    };
-    (may_be_public && rules.contains(&HttpRule::Public)).then_some(Reach::Public)
+        Host::Ipv4(address) => is_public((*address).into()),
+        Host::Ipv6(address) => is_public((*address).into()),
+    }
 }
 
 fn covers(rule: &Url, url: &Url) -> bool {
-    let same_host = match (rule.domain().and_then(|host| host.strip_prefix('*')), url.domain()) {
-        (Some(parent), Some(host)) => host.strip_suffix(parent).is_some_and(|labels| !labels.is_empty()),
-        _ => rule.host() == url.host(),
-    };
-    same_host
+    host_covers(rule.host_str().unwrap_or_default(), url.host_str().unwrap_or_default())
         && (rule.scheme(), rule.port_or_known_default()) == (url.scheme(), url.port_or_known_default())
         && is_beneath(url.path(), rule.path().trim_end_matches('/'))
 }

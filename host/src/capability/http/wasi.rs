@@ -11,7 +11,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use url::Url;
 use wasmtime_wasi_http::{Error as Code, RequestOptions, WasiBody, WasiHttpHooks};
 
-use super::{client, next_chunk};
+use super::{ResponseBody, client};
+use crate::capability::streams::StreamError;
 use crate::capability::{Call, Capabilities, Error, Grants, JobLog};
 
 /// Further requests of the job wait, so that one guest cannot use up the node's sockets.
@@ -102,10 +103,9 @@ impl Fetch {
         Ok((Response::from_parts(head, StreamBody::new(frames).boxed_unsync()), Box::new(download)))
     }
 
-    async fn download(&self, mut body: Incoming, sender: &mpsc::UnboundedSender<Chunk>) -> Result<(), Code> {
-        let (mut received, timeout) = (0, self.options.between_bytes_timeout);
-        while let Some(chunk) = self.within(timeout, next_chunk(&self.grants, &self.url, &mut body, received)).await? {
-            received += chunk.len();
+    async fn download(&self, body: Incoming, sender: &mpsc::UnboundedSender<Chunk>) -> Result<(), Code> {
+        let mut body = ResponseBody::new(self.grants.clone(), &self.url, body).map_err(|it| self.report(it.into()))?;
+        while let Some(chunk) = self.within(self.options.between_bytes_timeout, body.next()).await? {
             let room = self.limits.room.clone().try_acquire_many_owned((chunk.len() + CHUNK_OVERHEAD) as u32);
             let full = || format!("the job's unread HTTP responses are past {}", self.grants.key("memory"));
             let room = room.map_err(|_| self.report(Error::TooLarge(full())))?;
@@ -119,11 +119,11 @@ impl Fetch {
     async fn within<T>(
         &self,
         timeout: Option<Duration>,
-        work: impl Future<Output = Result<T, Error>>,
+        work: impl Future<Output = Result<T, StreamError>>,
     ) -> Result<T, Code> {
         tokio::select! {
             biased;
-            result = self.call.gate.hold(work) => result.map_err(|error| self.report(error)),
+            result = self.call.gate.hold(work) => result.map_err(|error| self.report(error.into())),
             () = self.call.gate.sleep(timeout.unwrap_or(Duration::MAX)) => Err(Code::ConnectionReadTimeout),
         }
     }

@@ -8,6 +8,8 @@ mod wire;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use tokio::sync::Mutex;
+
 use self::wire::{Connection, Reply};
 use super::bindings::thallo::plugin::redis::{Host, Item};
 use super::pool::{Lease, Pool};
@@ -27,8 +29,9 @@ pub struct Server {
     pool: Arc<Pool<Connection>>,
 }
 
-/// A job's unfinished transactions, by server. Dropping one closes its connection, which discards it.
-pub type Transactions = BTreeMap<String, Transaction>;
+/// By server, a job's unfinished transaction. Dropping one closes its connection, which discards it.
+/// Each command holds the lock while it runs, which keeps the job's commands in order.
+pub type Transactions = BTreeMap<String, Arc<Mutex<Option<Transaction>>>>;
 
 #[derive(Default)]
 pub struct Transaction {
@@ -39,13 +42,27 @@ pub struct Transaction {
 
 impl Host for Capabilities {
     async fn command(&mut self, server: String, words: Vec<Vec<u8>>) -> Result<Vec<Item>, Error> {
-        let (call, grants) = (self.running()?, &self.grants);
-        let Some(granted) = grants.redis.get(&server) else {
+        self.run_command(server, words)?.await
+    }
+}
+
+impl Capabilities {
+    pub(super) fn run_command(
+        &mut self,
+        server: String,
+        words: Vec<Vec<u8>>,
+    ) -> Result<impl Future<Output = Result<Vec<Item>, Error>> + use<>, Error> {
+        let (call, grants) = (self.running()?, self.grants.clone());
+        if !grants.redis.contains_key(&server) {
             return Err(grants.deny(&format!("the Redis {server:?}"), "redis", &format!("{server} = \"redis://...\"")));
-        };
+        }
         call.reach_outside();
-        let reply = call.gate.hold(granted.command(grants, &server, &mut self.redis, &words)).await;
-        reply.map_err(|error| error.about(&format!("Redis {server:?}")))
+        let unfinished = self.redis.entry(server.clone()).or_default().clone();
+        Ok(async move {
+            let mut unfinished = unfinished.lock().await;
+            let reply = call.gate.hold(grants.redis[&server].command(&grants, &mut unfinished, &words)).await;
+            reply.map_err(|error| error.about(&format!("Redis {server:?}")))
+        })
     }
 }
 
@@ -55,20 +72,21 @@ impl Server {
     }
 
     pub async fn check(&self, grants: &Grants) -> Result<String, Error> {
-        self.command(grants, "", &mut Transactions::new(), &[b"PING".into()]).await.map(|_| "it answers".into())
+        self.command(grants, &mut None, &[b"PING".into()]).await.map(|_| "it answers".into())
     }
 
     async fn command(
         &self,
         grants: &Grants,
-        server: &str,
-        transactions: &mut Transactions,
+        unfinished: &mut Option<Transaction>,
         words: &[Vec<u8>],
     ) -> Result<Vec<Item>, Error> {
         let name = name_of(words)?;
-        let unfinished = transactions.remove(server);
         let was_open = unfinished.is_some();
-        let mut transaction = match unfinished {
+        // If the command is cancelled, this placeholder stays, so the rest of the transaction does not run without it.
+        let lost = |open: &mut Transaction| Transaction { lease: None, is_queuing: open.is_queuing };
+        let placeholder = unfinished.as_mut().map(lost);
+        let mut transaction = match std::mem::replace(unfinished, placeholder) {
             Some(transaction) => transaction,
             // On another connection than the job's writes had, it would confirm them without waiting.
             None if matches!(name.as_str(), "WAIT" | "WAITAOF") => {
@@ -93,8 +111,9 @@ impl Server {
             "UNWATCH" => transaction.is_queuing,
             _ => was_open,
         };
+        *unfinished = None;
         if is_open {
-            transactions.insert(server.into(), transaction);
+            *unfinished = Some(transaction);
         } else if let Some(lease) = transaction.lease {
             // After a refused EXEC or DISCARD, the server may still be queuing.
             if !(was_open && reply.is_err()) {

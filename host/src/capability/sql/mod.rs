@@ -1,4 +1,6 @@
 //! `thallo:plugin/sql`: statements and transactions on the databases of the plugin's `sql` table.
+//!
+//! Each operation is a future that owns what it needs, so `calls` can run the same one in the background.
 
 mod database;
 mod driver;
@@ -11,11 +13,14 @@ mod tokens;
 mod transaction;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
+use tokio::sync::Mutex;
 use wasmtime::component::Resource;
 
 pub use self::database::Database;
-use self::driver::Reply;
+pub use self::driver::Reply;
 use self::transaction::Transaction;
 use super::bindings::thallo::plugin::sql::{self as wit, Host, HostTransaction, Rows, Value};
 use super::{Capabilities, Error, Grants, JobLog};
@@ -25,62 +30,79 @@ type Handle = Resource<wit::Transaction>;
 /// The transactions of an instance's current job, and the ids of its last rows.
 #[derive(Default)]
 pub struct Transactions {
-    /// With the database's name.
-    open: BTreeMap<u32, (String, Transaction)>,
+    open: BTreeMap<u32, Begun>,
     /// Counts on across jobs, so that a handle which a guest has kept names no later transaction.
     last: u32,
     /// By database, what `last_insert_rowid()` or `LAST_INSERT_ID()` gives the job on whichever connection it gets.
-    last_insert_ids: BTreeMap<String, i64>,
+    last_insert_ids: BTreeMap<String, Arc<AtomicI64>>,
+}
+
+/// A transaction that has begun. Each statement holds the lock while it runs, which keeps them in order.
+#[derive(Clone)]
+pub struct Begun {
+    database: String,
+    /// None once it has ended.
+    transaction: Arc<Mutex<Option<Transaction>>>,
+}
+
+/// What the guest wants back from a statement.
+#[derive(Clone, Copy)]
+pub enum Wanted {
+    Rows,
+    Count,
 }
 
 impl Transactions {
+    pub(super) fn insert(&mut self, begun: Begun) -> Handle {
+        self.last = self.last.wrapping_add(1);
+        self.open.insert(self.last, begun);
+        Resource::new_own(self.last)
+    }
+
     /// Closes their connections, which rolls them back.
     pub(super) fn abandon(&mut self, log: &JobLog) {
         self.last_insert_ids.clear();
-        while let Some((_, (name, _))) = self.open.pop_first() {
-            log.warn(format!("a transaction on the database {name:?} was still open, and is rolled back"));
+        while let Some((_, Begun { database, .. })) = self.open.pop_first() {
+            log.warn(format!("a transaction on the database {database:?} was still open, and is rolled back"));
         }
+    }
+
+    fn last_insert_id(&mut self, database: &str) -> Arc<AtomicI64> {
+        self.last_insert_ids.entry(database.into()).or_default().clone()
     }
 }
 
 impl Host for Capabilities {
     async fn query(&mut self, database: String, statement: String, parameters: Vec<Value>) -> Result<Rows, Error> {
-        Ok(self.run_alone(&database, &statement, parameters, Reply::rows).await?.rows)
+        Ok(self.run_alone(database, statement, parameters, Wanted::Rows)?.await?.rows)
     }
 
     async fn execute(&mut self, database: String, statement: String, parameters: Vec<Value>) -> Result<u64, Error> {
-        Ok(self.run_alone(&database, &statement, parameters, Reply::count).await?.changed)
+        Ok(self.run_alone(database, statement, parameters, Wanted::Count)?.await?.changed)
     }
 
     async fn begin(&mut self, database: String) -> Result<Handle, Error> {
-        let (call, granted) = (self.running()?, granted(&self.grants, &database)?);
-        let last_insert_id = self.sql.last_insert_ids.get(&database).copied().unwrap_or_default();
-        let begun = call.gate.hold(granted.begin(&self.grants, !self.sql.open.is_empty(), last_insert_id)).await;
-        let transaction = begun.map_err(about(&database))?;
-        self.sql.last = self.sql.last.wrapping_add(1);
-        self.sql.open.insert(self.sql.last, (database, transaction));
-        Ok(Resource::new_own(self.sql.last))
+        let begun = self.begin_transaction(database)?.await?;
+        Ok(self.sql.insert(begun))
     }
 }
 
 impl HostTransaction for Capabilities {
     async fn query(&mut self, handle: Handle, statement: String, parameters: Vec<Value>) -> Result<Rows, Error> {
-        Ok(self.run_within(&handle, &statement, parameters, Reply::rows).await?.rows)
+        Ok(self.run_within(&handle, statement, parameters, Wanted::Rows)?.await?.rows)
     }
 
     async fn execute(&mut self, handle: Handle, statement: String, parameters: Vec<Value>) -> Result<u64, Error> {
-        Ok(self.run_within(&handle, &statement, parameters, Reply::count).await?.changed)
+        Ok(self.run_within(&handle, statement, parameters, Wanted::Count)?.await?.changed)
     }
 
     async fn commit(&mut self, handle: Handle) -> Result<(), Error> {
-        let (name, transaction) = self.sql.open.remove(&handle.rep()).ok_or_else(ended)?;
-        let call = self.running()?;
-        let last_insert_id = self.sql.last_insert_ids.entry(name.clone()).or_default();
-        call.gate.hold(transaction.commit(last_insert_id)).await.map_err(about(&name))
+        self.commit_transaction(&handle)?.await
     }
 
     async fn rollback(&mut self, handle: Handle) -> Result<(), Error> {
-        self.sql.open.remove(&handle.rep()).ok_or_else(ended)?.1.rollback().await;
+        let begun = self.sql.open.remove(&handle.rep()).ok_or_else(ended)?;
+        begun.transaction.lock().await.take().ok_or_else(ended)?.rollback().await;
         Ok(())
     }
 
@@ -92,41 +114,94 @@ impl HostTransaction for Capabilities {
 }
 
 impl Capabilities {
-    async fn run_alone(
+    pub(super) fn run_alone(
         &mut self,
-        name: &str,
-        statement: &str,
+        name: String,
+        statement: String,
         parameters: Vec<Value>,
-        wanted: fn(&Grants) -> Reply,
-    ) -> Result<Reply, Error> {
-        let (call, grants, holds_one) = (self.running()?, &self.grants, !self.sql.open.is_empty());
-        let database = granted(grants, name)?;
+        wanted: Wanted,
+    ) -> Result<impl Future<Output = Result<Reply, Error>> + use<>, Error> {
+        let (call, grants, holds_one) = (self.running()?, self.grants.clone(), !self.sql.open.is_empty());
+        check_granted(&grants, &name)?;
         call.reach_outside();
-        let last_insert_id = self.sql.last_insert_ids.entry(name.into()).or_default();
-        let work = database.run(grants, holds_one, statement, parameters, wanted(grants), last_insert_id);
-        call.gate.hold(work).await.map_err(about(name))
+        let last_insert_id = self.sql.last_insert_id(&name);
+        Ok(async move {
+            let work = tracking(&last_insert_id, async |id| {
+                grants.sql[&name].run(&grants, holds_one, &statement, parameters, wanted.reply(&grants), id).await
+            });
+            call.gate.hold(work).await.map_err(about(&name))
+        })
     }
 
-    async fn run_within(
+    pub(super) fn begin_transaction(
+        &mut self,
+        database: String,
+    ) -> Result<impl Future<Output = Result<Begun, Error>> + use<>, Error> {
+        let (call, grants, holds_one) = (self.running()?, self.grants.clone(), !self.sql.open.is_empty());
+        check_granted(&grants, &database)?;
+        let last_insert_id = self.sql.last_insert_id(&database).load(Relaxed);
+        Ok(async move {
+            let begun = call.gate.hold(grants.sql[&database].begin(&grants, holds_one, last_insert_id)).await;
+            let transaction = Arc::new(Mutex::new(Some(begun.map_err(about(&database))?)));
+            Ok(Begun { database, transaction })
+        })
+    }
+
+    pub(super) fn run_within(
         &mut self,
         handle: &Handle,
-        statement: &str,
+        statement: String,
         parameters: Vec<Value>,
-        wanted: fn(&Grants) -> Reply,
-    ) -> Result<Reply, Error> {
-        let call = self.running()?;
-        let (name, transaction) = self.sql.open.get_mut(&handle.rep()).ok_or_else(ended)?;
+        wanted: Wanted,
+    ) -> Result<impl Future<Output = Result<Reply, Error>> + use<>, Error> {
+        let (call, grants) = (self.running()?, self.grants.clone());
+        let Begun { database, transaction } = self.sql.open.get(&handle.rep()).ok_or_else(ended)?.clone();
         call.reach_outside();
-        call.gate
-            .hold(transaction.run(&self.grants, statement, parameters, wanted(&self.grants)))
-            .await
-            .map_err(about(name))
+        Ok(async move {
+            let mut transaction = transaction.lock().await;
+            let work =
+                transaction.as_mut().ok_or_else(ended)?.run(&grants, &statement, parameters, wanted.reply(&grants));
+            call.gate.hold(work).await.map_err(about(&database))
+        })
+    }
+
+    pub(super) fn commit_transaction(
+        &mut self,
+        handle: &Handle,
+    ) -> Result<impl Future<Output = Result<(), Error>> + use<>, Error> {
+        let Begun { database, transaction } = self.sql.open.remove(&handle.rep()).ok_or_else(ended)?;
+        let (call, last_insert_id) = (self.running()?, self.sql.last_insert_id(&database));
+        Ok(async move {
+            let transaction = transaction.lock().await.take().ok_or_else(ended)?;
+            let work = tracking(&last_insert_id, async |id| transaction.commit(id).await);
+            call.gate.hold(work).await.map_err(about(&database))
+        })
     }
 }
 
-fn granted<'a>(grants: &'a Grants, name: &str) -> Result<&'a Database, Error> {
+impl Wanted {
+    fn reply(self, grants: &Grants) -> Reply {
+        match self {
+            Self::Rows => Reply::rows(grants),
+            Self::Count => Reply::count(grants),
+        }
+    }
+}
+
+/// Lends `work` the job's last inserted id. Only a new id is stored, since another statement may have run meanwhile.
+async fn tracking<T>(last_insert_id: &AtomicI64, work: impl AsyncFnOnce(&mut i64) -> T) -> T {
+    let before = last_insert_id.load(Relaxed);
+    let mut after = before;
+    let output = work(&mut after).await;
+    if after != before {
+        last_insert_id.store(after, Relaxed);
+    }
+    output
+}
+
+fn check_granted(grants: &Grants, name: &str) -> Result<(), Error> {
     let deny = || grants.deny(&format!("the database {name:?}"), "sql", &format!("{name} = \"URL\""));
-    grants.sql.get(name).ok_or_else(deny)
+    grants.sql.contains_key(name).then_some(()).ok_or_else(deny)
 }
 
 fn about(name: &str) -> impl FnOnce(Error) -> Error {

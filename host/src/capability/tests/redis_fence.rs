@@ -15,7 +15,7 @@ fn start() -> RedisServer {
 
 fn job_on(url: &str) -> Capabilities {
     let mut config: PluginConfig = toml::from_str(&format!("redis.r = '{url}'")).unwrap();
-    config.redis_stores = vec![RedisStore { db: 0, namespace: "shop".into() }];
+    config.redis_stores = vec![RedisStore { db: 0, namespace: "shop".into(), hosts: Vec::new() }];
     job(&Grants::new("p".parse().unwrap(), config))
 }
 

@@ -40,13 +40,13 @@ async fn within(job: &mut Capabilities, id: u32, statement: &str) -> Result<u64,
 
 /// Begins a transaction that inserts `value`.
 async fn begin(job: &mut Capabilities, value: u32) -> u32 {
-    let id = job.begin_transaction().await;
+    let id = job.begin_on_d().await;
     assert_eq!(within(job, id, &format!("INSERT INTO t VALUES ({value})")).await.unwrap(), 1);
     id
 }
 
 impl Capabilities {
-    async fn begin_transaction(&mut self) -> u32 {
+    async fn begin_on_d(&mut self) -> u32 {
         Host::begin(self, "d".into()).await.unwrap().rep()
     }
 }
@@ -121,7 +121,7 @@ async fn a_bare_begin_is_refused(job: &mut Capabilities) {
     }
     let temporary = "CREATE TEMPORARY TABLE own (a INT)";
     assert_error(execute(job, temporary).await, "Invalid", "with `begin`");
-    let id = job.begin_transaction().await;
+    let id = job.begin_on_d().await;
     within(job, id, temporary).await.unwrap();
     within(job, id, "SELECT * FROM own").await.unwrap();
     job.commit(handle(id)).await.unwrap();
@@ -183,7 +183,7 @@ async fn postgres() {
 
     let mut job = job(&grants);
     let backend = number(&mut job, "SELECT pg_backend_pid()").await;
-    let id = job.begin_transaction().await;
+    let id = job.begin_on_d().await;
     within(&mut job, id, "SET LOCAL search_path = nowhere").await.unwrap();
     job.commit(handle(id)).await.unwrap();
     assert_eq!(number(&mut job, "SELECT pg_backend_pid()").await, backend);

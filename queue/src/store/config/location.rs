@@ -28,6 +28,11 @@ impl Servers {
     pub fn db(&self) -> i64 {
         self.db
     }
+
+    /// The names and ports in the URL.
+    pub fn hosts(&self) -> &[(String, u16)] {
+        &self.hosts
+    }
 }
 
 /// A user's name, and a password.

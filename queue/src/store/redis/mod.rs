@@ -38,6 +38,7 @@ use self::link::Link;
 use self::memory::EarlyDeletions;
 use self::scripts::Script;
 use self::topology::Finder;
+pub use self::topology::primaries;
 #[cfg(feature = "list")]
 pub(crate) use self::{list_writer::ListWriter, topology::reach};
 use super::config::Servers;

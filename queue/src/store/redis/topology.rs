@@ -3,6 +3,7 @@
 //! A Sentinel, or a node of a Redis Cluster, that can be asked where the primary is, is called a seed here.
 //! The URL gives the first seeds, and each answer names the others.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -26,6 +27,13 @@ const HEAD_START: Duration = Duration::from_millis(300);
 const POLL: Duration = Duration::from_secs(1);
 /// How many seeds are asked in turn while the primary that each names does not serve.
 const OPINIONS: usize = 3;
+
+static PRIMARIES: Mutex<BTreeSet<Host>> = Mutex::new(BTreeSet::new());
+
+/// Each server that Sentinel or a Cluster has named to this process as a store's primary. A URL need not name those.
+pub fn primaries() -> BTreeSet<(String, u16)> {
+    PRIMARIES.lock().unwrap_or_else(PoisonError::into_inner).clone()
+}
 
 /// What one seed says.
 #[derive(Clone)]
@@ -112,6 +120,7 @@ impl Finder {
             Topology::Single => (self.dialer.address(&self.servers.hosts[0]), None),
             Topology::Sentinel { .. } | Topology::Cluster => {
                 let (seed, Answer { primary, .. }) = self.locate().await?;
+                PRIMARIES.lock().unwrap_or_else(PoisonError::into_inner).insert(primary.clone());
                 (self.dialer.address(&primary), Some(Route { primary, seed }))
             }
         };

@@ -10,7 +10,7 @@ async fn text(job: &mut Capabilities, statement: &str) -> String {
 
 /// Runs `statements` in a transaction, and gives the first value of the last.
 async fn in_transaction(job: &mut Capabilities, statements: &[&str]) -> Result<String, Error> {
-    let (id, mut last) = (job.begin_transaction().await, String::new());
+    let (id, mut last) = (job.begin_on_d().await, String::new());
     for statement in statements {
         match HostTransaction::query(job, handle(id), (*statement).into(), Vec::new()).await {
             Ok(found) => last = format!("{:?}", found.rows.first().map(|row| &row[0])),
@@ -110,7 +110,7 @@ async fn nothing_outlives_a_postgres_session(url: &str, other_client: impl Fn() 
         is_clean("a procedure").await;
     }
     let mut abandoned = job(&grants);
-    let id = abandoned.begin_transaction().await;
+    let id = abandoned.begin_on_d().await;
     within(&mut abandoned, id, "INSERT INTO early VALUES (1)").await.unwrap();
     abandoned.end();
     until("the server has seen the connection close", || other_client().ends_with("0 0 0")).await;
@@ -164,7 +164,7 @@ async fn rows_reach_their_own_table(server: &PostgresServer, url: &str) {
 /// Each of the two reads what the other writes, so the second COMMIT fails.
 async fn a_commit_that_fails_leaves_no_lock(server: &PostgresServer, url: &str) {
     let mut job = job(&one_connection(url));
-    let id = job.begin_transaction().await;
+    let id = job.begin_on_d().await;
     let (serializable, skew) =
         ("SET TRANSACTION ISOLATION LEVEL SERIALIZABLE", "INSERT INTO even SELECT count(*) FROM even");
     for statement in [serializable, "SELECT take()", skew] {
@@ -235,7 +235,7 @@ async fn nothing_outlives_its_session_on_mysql() {
     assert_error(read_only, "Failed", "READ ONLY");
     assert_error(in_transaction(&mut job(&grants), &["SET autocommit = 1"]).await, "Invalid", "cannot be set");
     let mut locker = job(&grants);
-    let id = locker.begin_transaction().await;
+    let id = locker.begin_on_d().await;
     for statement in ["SET TRANSACTION ISOLATION LEVEL SERIALIZABLE", "LOCK TABLES ids WRITE", "DELETE FROM ids"] {
         within(&mut locker, id, statement).await.unwrap();
     }

@@ -1,0 +1,176 @@
+//! `thallo:plugin/streams`: connections under the `tcp` and `http` grants.
+//!
+//! Each stream is a [`Pipe`] and a task. The guest reads and writes the pipe without blocking. The task moves
+//! the bytes: to a socket (`tcp`), or to an HTTP server inside the node (`gateway`).
+
+mod error;
+mod gateway;
+mod handshake;
+mod pipe;
+mod tcp;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use url::Host as HostName;
+
+pub use self::error::UnknownHost;
+pub use self::pipe::Pipe;
+pub use super::bindings::thallo::plugin::streams::{ErrorKind, StreamError};
+use super::bindings::thallo::plugin::streams::{Host, Id, TlsOptions, TlsSession};
+use super::task::OwnedTask;
+use super::{Call, Capabilities, Error, clip, http};
+use crate::config::Endpoint;
+
+/// For one job. Each of these holds one of the node's sockets.
+const MAX_SOCKETS: usize = 64;
+/// For one job. These hold a socket only while a request is under way.
+const MAX_HTTP_STREAMS: usize = 256;
+/// How long the end of a job waits for a server to take what the job wrote last.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Stream {
+    pub pipe: Arc<Pipe>,
+    kind: Kind,
+    task: OwnedTask<()>,
+    has_logged_error: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Socket,
+    Gateway,
+    /// The body of a response.
+    Download,
+}
+
+impl Stream {
+    /// Runs `work` whenever the job is not suspended. How it ends is how the stream ends.
+    pub fn spawn(
+        kind: Kind,
+        pipe: Arc<Pipe>,
+        call: Arc<Call>,
+        work: impl Future<Output = Result<(), StreamError>> + Send + 'static,
+    ) -> Self {
+        let task_side = pipe.clone();
+        let task = OwnedTask::spawn(async move { task_side.finish(call.gate.hold(work).await) });
+        Self { pipe, kind, task, has_logged_error: false }
+    }
+}
+
+impl Host for Capabilities {
+    fn connect(&mut self, host: String, port: u16) -> Result<Id, StreamError> {
+        let (call, grants) = (self.running()?, self.grants.clone());
+        let endpoint = Endpoint { host: parse_host(&host)?, port };
+        let limits = self.pending.limits(&grants);
+        let pipe = Pipe::new(&limits.buffers).map_err(|_| grants.buffers_full())?;
+        let stream = if grants.config.tcp.iter().any(|rule| rule.covers(&endpoint)) {
+            self.check_count(Kind::Socket, MAX_SOCKETS, "`tcp` connections")?;
+            call.reach_outside();
+            Stream::spawn(Kind::Socket, pipe.clone(), call, tcp::run(grants, endpoint, pipe))
+        } else if http::may_reach(&grants.config.http, &endpoint) {
+            self.check_count(Kind::Gateway, MAX_HTTP_STREAMS, "HTTP connections")?;
+            pipe.set_connected(None);
+            let gateway = gateway::Gateway { grants, call: call.clone(), limits, endpoint, pipe: pipe.clone() };
+            Stream::spawn(Kind::Gateway, pipe, call, gateway.run())
+        } else {
+            let denial = StreamError::from(gateway::deny_connection(&grants, &endpoint));
+            self.log.warn(denial.message.clone());
+            return Err(denial);
+        };
+        let id = self.pending.next_id();
+        self.pending.streams.insert(id, stream);
+        Ok(id)
+    }
+
+    fn start_tls(&mut self, id: Id, options: TlsOptions) -> Result<(), StreamError> {
+        self.with_pipe(id, |pipe| pipe.start_tls(options)).unwrap_or_else(|| Err(StreamError::closed()))
+    }
+
+    fn is_connected(&mut self, id: Id) -> Result<bool, StreamError> {
+        self.with_pipe(id, Pipe::is_connected).unwrap_or(Ok(true))
+    }
+
+    fn session(&mut self, id: Id) -> Option<TlsSession> {
+        self.pending.streams.get(&id)?.pipe.session()
+    }
+
+    fn read(&mut self, id: Id, limit: u32) -> Result<Option<Vec<u8>>, StreamError> {
+        self.with_pipe(id, |pipe| pipe.read(limit as usize)).unwrap_or(Ok(Some(Vec::new())))
+    }
+
+    fn write(&mut self, id: Id, bytes: Vec<u8>) -> Result<u32, StreamError> {
+        let taken = self.with_pipe(id, |pipe| pipe.write(&bytes)).unwrap_or_else(|| Err(StreamError::closed()))?;
+        Ok(taken as u32)
+    }
+
+    fn shutdown(&mut self, id: Id) {
+        if let Some(stream) = self.pending.streams.get(&id) {
+            stream.pipe.shutdown();
+        }
+    }
+
+    fn close(&mut self, id: Id) {
+        let Some(stream) = self.pending.streams.remove(&id) else { return };
+        if stream.kind == Kind::Socket && (stream.pipe.has_unsent() || matches!(stream.pipe.is_connected(), Ok(true))) {
+            stream.pipe.close();
+            self.pending.closing.retain(|stream| !stream.task.is_finished());
+            self.pending.closing.push(stream);
+        }
+    }
+}
+
+impl Capabilities {
+    pub fn has_unsent(&self) -> bool {
+        self.sockets().any(|socket| socket.pipe.has_unsent())
+    }
+
+    /// Waits until what the job wrote to its sockets has left, as the system sends it after a program's exit.
+    pub async fn flush_streams(&mut self) {
+        let Some(call) = self.call.clone() else { return };
+        let pipes: Vec<_> = self.sockets().map(|socket| socket.pipe.clone()).collect();
+        tokio::select! {
+            _ = join_all(pipes.iter().map(|pipe| pipe.sent())) => {}
+            () = call.gate.sleep(FLUSH_TIMEOUT) => {
+                self.log.warn(format!("a server did not take the job's last bytes within {FLUSH_TIMEOUT:?}"));
+            }
+        }
+    }
+
+    fn sockets(&self) -> impl Iterator<Item = &Stream> {
+        self.pending.streams.values().chain(&self.pending.closing).filter(|stream| stream.kind == Kind::Socket)
+    }
+
+    /// Gives none if `id` names no stream.
+    fn with_pipe<T>(
+        &mut self,
+        id: Id,
+        action: impl FnOnce(&Pipe) -> Result<T, StreamError>,
+    ) -> Option<Result<T, StreamError>> {
+        let stream = self.pending.streams.get_mut(&id)?;
+        let result = action(&stream.pipe);
+        // Libraries often replace an error's text with their own, and these are errors that only an operator can mend.
+        if let Err(error) = &result
+            && matches!(error.kind, ErrorKind::Denied | ErrorKind::TooLarge | ErrorKind::Certificate)
+            && !std::mem::replace(&mut stream.has_logged_error, true)
+        {
+            self.log.warn(error.message.clone());
+        }
+        Some(result)
+    }
+
+    fn check_count(&mut self, kind: Kind, limit: usize, what: &str) -> Result<(), Error> {
+        let all = self.pending.streams.values().chain(&self.pending.closing);
+        if all.filter(|stream| stream.kind == kind && !stream.task.is_finished()).count() >= limit {
+            return Err(Error::TooLarge(format!("a job has at most {limit} {what} open at once")));
+        }
+        Ok(())
+    }
+}
+
+/// Takes an IPv6 address with or without brackets.
+fn parse_host(text: &str) -> Result<HostName, Error> {
+    let parsed = text.parse().map(HostName::Ipv6).or_else(|_| HostName::parse(text));
+    parsed.map_err(|_| Error::Invalid(clip(format!("{text:?} is neither a host's name nor an address"), 512)))
+}

@@ -1,0 +1,64 @@
+//! The folders that exist only in the node's memory: those that a plugin's file carries, and `/tmp`.
+//!
+//! A guest finds them through WASI, beside the folders of its `dirs` grant.
+
+mod descriptor;
+mod packed;
+mod volume;
+mod wasi;
+
+use std::sync::Arc;
+
+pub use self::packed::Packed;
+use self::volume::Volume;
+pub use self::wasi::link;
+use super::Grants;
+use crate::capability::Budget;
+
+const TMP: &str = "/tmp";
+/// An instance that ends a job with more than this in `/tmp` is dropped, so that leftovers cannot fail a later job.
+const MOST_LEFT_OVER: usize = 8 << 20;
+
+/// One instance's view of them.
+pub struct Files {
+    grants: Arc<Grants>,
+    packed: Option<Arc<Packed>>,
+    /// Made when the guest first asks for its folders.
+    scratch: Option<Scratch>,
+}
+
+struct Scratch {
+    tmp: Arc<Volume>,
+    /// For `/tmp`, and for the packed files that are open.
+    budget: Budget,
+}
+
+impl Files {
+    pub fn new(grants: Arc<Grants>, packed: Option<Arc<Packed>>) -> Self {
+        Self { grants, packed, scratch: None }
+    }
+
+    pub fn is_spent(&self) -> bool {
+        let most = MOST_LEFT_OVER.min(self.grants.config.memory / 2);
+        self.scratch.as_ref().is_some_and(|scratch| scratch.budget.used() > most)
+    }
+
+    /// Each folder with its path in the guest. A granted folder keeps its place.
+    fn roots(&mut self) -> Vec<(descriptor::Descriptor, String)> {
+        let config = &self.grants.config;
+        let Scratch { tmp, budget } = self.scratch.get_or_insert_with(|| {
+            let budget = Budget::new(config.memory);
+            Scratch { tmp: Arc::new(Volume::new(budget.clone(), true)), budget }
+        });
+        let is_granted = |path: &str| config.dirs.iter().any(|folder| folder.guest == path);
+        let mut roots = Vec::new();
+        if !is_granted(TMP) && !is_granted("/") {
+            roots.push((descriptor::Descriptor::root(tmp.clone(), budget.clone()), TMP.to_owned()));
+        }
+        let packed = self.packed.iter().flat_map(|packed| packed.folders());
+        for (path, volume) in packed.filter(|(path, _)| !is_granted(path) && *path != TMP) {
+            roots.push((descriptor::Descriptor::root(volume.clone(), budget.clone()), path.clone()));
+        }
+        roots
+    }
+}

@@ -1,0 +1,102 @@
+//! The files that a plugin carries: a format's number and then a zip archive, in a custom section of the component.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::sync::Arc;
+
+use anyhow::{Context as _, bail, ensure};
+use bytes::Bytes;
+use flate2::bufread::DeflateDecoder;
+use rawzip::{CompressionMethod, ZipArchive, ZipArchiveEntryWayfinder, ZipSliceArchive};
+use wasmparser::{Parser, Payload};
+
+use super::volume::{Content, Volume};
+use crate::capability::Budget;
+
+const SECTION: &str = "thallo:files";
+const FORMAT: u8 = 1;
+/// Bounds the memory that the files' names take. It holds about 150,000 files.
+const INDEX_BUDGET: usize = 64 << 20;
+/// Every instance opens each of them.
+const MAX_TOP_FOLDERS: usize = 64;
+
+/// Shared by every instance of one version of a plugin.
+pub struct Packed {
+    /// The archive's top-level folders, by their paths in the guest.
+    folders: BTreeMap<String, Arc<Volume>>,
+}
+
+/// A file of the archive. It stays compressed until a guest reads it.
+pub struct PackedFile {
+    archive: Arc<ZipSliceArchive<Vec<u8>>>,
+    place: ZipArchiveEntryWayfinder,
+    is_deflated: bool,
+    pub size: usize,
+}
+
+impl Packed {
+    /// Gives what there is to compile, and the files if `plugin` carries any. Where those come last they are
+    /// cut off, so a build that changes only them finds its compiled code in the cache.
+    pub fn split(plugin: &[u8]) -> anyhow::Result<(&[u8], Option<Arc<Self>>)> {
+        let mut code_end = 0;
+        // The compiler reports a file that is damaged.
+        for payload in Parser::new(0).parse_all(plugin).map_while(Result::ok) {
+            if let Payload::CustomSection(section) = &payload
+                && section.name() == SECTION
+            {
+                let code = if section.range().end == plugin.len() { &plugin[..code_end] } else { plugin };
+                return match section.data() {
+                    [FORMAT, archive @ ..] => Ok((code, Some(Arc::new(Self::index(archive.to_vec())?)))),
+                    [format, ..] => bail!("they are in format {format}, and this node reads {FORMAT}: upgrade it"),
+                    [] => bail!("their section is empty"),
+                };
+            }
+            code_end = payload.as_section().map_or(0, |(_, range)| range.end).max(code_end).min(plugin.len());
+        }
+        Ok((plugin, None))
+    }
+
+    pub(super) fn folders(&self) -> &BTreeMap<String, Arc<Volume>> {
+        &self.folders
+    }
+
+    fn index(bytes: Vec<u8>) -> anyhow::Result<Self> {
+        let archive = Arc::new(ZipArchive::from_slice(bytes)?);
+        let (budget, mut folders) = (Budget::new(INDEX_BUDGET), BTreeMap::new());
+        for entry in archive.entries() {
+            let entry = entry?;
+            let name = str::from_utf8(entry.file_path().as_bytes()).context("a file's name is not UTF-8")?;
+            let is_plain = |part: &str| !matches!(part, "" | "." | "..");
+            ensure!(name.trim_end_matches('/').split('/').all(is_plain), "`{name:.200}` is not a plain relative path");
+            let (top, path) = name.split_once('/').with_context(|| format!("`{name:.200}` is in no folder"))?;
+            let is_deflated = match entry.compression_method() {
+                CompressionMethod::STORE => false,
+                CompressionMethod::DEFLATE => true,
+                other => bail!("`{name:.200}` is compressed with {other}, and not with deflate"),
+            };
+            let (place, size) = (entry.wayfinder(), entry.uncompressed_size_hint().try_into()?);
+            let file = PackedFile { archive: archive.clone(), place, is_deflated, size };
+            let new_volume = || Arc::new(Volume::new(budget.clone(), false));
+            let volume = folders.entry(format!("/{top}")).or_insert_with(new_volume);
+            let added =
+                volume.add_with_parents(path.trim_end_matches('/'), (!entry.is_dir()).then_some(Content::Packed(file)));
+            added.with_context(|| format!("there are too many, or `{name:.200}` clashes with another"))?;
+            ensure!(folders.len() <= MAX_TOP_FOLDERS, "they are in more than {MAX_TOP_FOLDERS} top-level folders");
+        }
+        Ok(Self { folders })
+    }
+}
+
+impl PackedFile {
+    /// Gives exactly `size` bytes, whatever the compressed data would expand to.
+    pub fn unpack(&self) -> anyhow::Result<Bytes> {
+        let entry = self.archive.get_entry(self.place)?;
+        let data: Box<dyn Read> =
+            if self.is_deflated { Box::new(DeflateDecoder::new(entry.data())) } else { Box::new(entry.data()) };
+        let mut bytes = Vec::with_capacity(self.size);
+        // The extra byte makes the reader reach the end, where it checks the checksum.
+        entry.verifying_reader(data).take(self.size as u64 + 1).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() == self.size, "it is not of its stated size");
+        Ok(bytes.into())
+    }
+}
