@@ -16,7 +16,7 @@ export RUST_TEST_THREADS ?= $(shell expr 2 \* $$(getconf _NPROCESSORS_ONLN))
 # Guests share one toolchain, which the first of them may have to install.
 .NOTPARALLEL:
 .SECONDEXPANSION:
-.PHONY: demo test simulate chaos soak lint bench dist plugins guests
+.PHONY: demo test simulate chaos soak lint bench libraries dist plugins guests
 
 ## Replaces a plugin on a running node while jobs flow. It needs no server.
 demo: target/guests/greet.wasm target/guests/greet-french.wasm
@@ -56,6 +56,12 @@ lint:
 bench: $(patsubst %,target/guests/%.wasm,math markdown reach probe-wasip1)
 	scripts/test-tools bench
 	cargo bench --package thallo --bench bench -- $(ARGS)
+
+## Runs real Python, JavaScript and Rust libraries in plugins, and prints a table. `ARGS=--help` lists the options.
+libraries:
+	scripts/test-tools libraries
+	$(if $(findstring --thallo,$(ARGS)),,cargo $(CARGO_FLAGS) test --workspace --no-run --test e2e)
+	PYTHONPATH=tests/libraries .tools/libraries/bin/python -m runner $(ARGS)
 
 ## Packs a release build, the manual and the sample configurations in target/dist/.
 dist:

@@ -1,0 +1,10 @@
+// package: sharp@0.35.6
+// work: make a thumbnail
+// result: [32, 24]
+import sharp from "sharp";
+
+export async function run() {
+  const png = await sharp({ create: { width: 640, height: 480, channels: 3, background: "teal" } }).png().toBuffer();
+  const { info } = await sharp(png).resize(32).toBuffer({ resolveWithObject: true });
+  return [info.width, info.height];
+}

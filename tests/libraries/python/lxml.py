@@ -1,0 +1,8 @@
+# package: lxml==6.2.1
+# work: query XML with XPath
+# result: ["Tea"]
+from lxml import etree
+
+
+def run(job):
+    return etree.fromstring("<order><item>Tea</item></order>").xpath("//item/text()")

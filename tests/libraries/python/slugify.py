@@ -1,0 +1,9 @@
+# package: python-slugify==10.0.1
+# work: make a slug from Cyrillic and accents
+# plugin: text
+# result: "moskva-cafe"
+from slugify import slugify
+
+
+def run(job):
+    return slugify("Москва Café")
