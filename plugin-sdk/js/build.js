@@ -1,69 +1,76 @@
-// Bundles a project's plugin with the SDK, and makes a component of that: node build.js FOLDER OUTPUT
-// `thallo plugin build` runs it in the project's root. FOLDER is for its own files.
+// Builds a project's plugin: node build.js OUTPUT
+// `thallo plugin build` runs it in the project's root.
+//
+// It bundles the code, loads the bundle into QuickJS, and writes a component that starts from the engine's memory.
 
-import { readFile, writeFile } from "node:fs/promises";
-import { SourceMap } from "node:module";
-import { dirname, join, resolve } from "node:path";
+import { writeFileSync } from "node:fs";
 import { argv, exit } from "node:process";
-import { fileURLToPath } from "node:url";
 
-import { componentize } from "@bytecodealliance/componentize-js";
-import { build } from "esbuild";
+import { formatMessages } from "esbuild";
 
-const sdk = dirname(fileURLToPath(import.meta.url));
-const [folder, output] = argv.slice(2);
-const bundle = resolve(folder, "bundle.js");
+import { bundle, isOwnFile } from "./build/bundle.js";
+import { writeComponent } from "./build/component.js";
+import { Engine } from "./build/engine.js";
+import { link } from "./build/link.js";
+import { findWarnings } from "./build/warnings.js";
+import { exports, importsOf, interfaces } from "./build/world.js";
 
-/** Gives the bundle and its source map. esbuild has printed the errors if there are any. */
-async function link() {
-  const { outputFiles } = await build({
-    entryPoints: [join(sdk, "src/entry.js")],
-    alias: { thallo: join(sdk, "src/index.js"), "thallo-plugin": "./plugin" },
-    external: ["thallo:*"],
-    bundle: true,
-    format: "esm",
-    // The engine has the web's APIs, but no DOM and nothing of Node.js.
-    platform: "browser",
-    conditions: ["worker", "module"],
-    target: "es2022",
-    // Nothing is written there, but the source map's paths start from it.
-    outfile: "bundle.js",
-    sourcemap: "external",
-    write: false,
-  }).catch(() => exit(1));
-  const [map, code] = outputFiles;
-  return { code: code.text, map: new SourceMap(JSON.parse(map.text)) };
+/** @type {Record<string, string>} */
+const NEEDS = {
+  "wasi:cli": "environment variables",
+  "wasi:clocks": "the time",
+  "wasi:filesystem": "files",
+  "wasi:random": "random numbers",
+  "thallo:plugin/poll": "the time",
+};
+
+/**
+ * Runs top-level code now if that is sound, and gives the memory that instances start from. src/load.js has the rule.
+ * @param {Engine} engine
+ */
+function runTopLevel(engine) {
+  const before = engine.save();
+  engine.called.clear();
+  /** @type {import("./src/load.js").Trial} */
+  const trial = engine.ask("tryTopLevel");
+  const needs = new Set([...engine.called].map((id) => NEEDS[id] ?? NEEDS[id.split("/")[0]] ?? "the network"));
+  if (needs.size === 0) for (const line of trial.output) console.error(line);
+  if (trial.error && (trial.isCertain || needs.size === 0)) throw new Error(`the plugin cannot load: ${trial.error}`);
+  if (needs.size > 0) {
+    console.error(
+      `note: top-level code uses ${new Intl.ListFormat("en").format(needs)}, so it will run in each instance's first job`,
+    );
+    if (trial.error) console.error(`note: with no variables, files or network, it stopped at ${trial.error}`);
+    engine.restore(before);
+  } else if (!trial.hasRun) {
+    throw new Error("the plugin cannot load: its top-level code waits for a promise that can never settle");
+  }
+  engine.ask("finish", trial.tasks);
+  return engine.save();
 }
 
 /**
- * Where each line came from, for stack traces. The SDK's own lines have no origin.
- * @param {string} code
- * @param {SourceMap} map
- * @returns {import("./src/report.js").Origins}
+ * @param {import("esbuild").Message[]} messages
+ * @param {"error" | "warning"} kind
  */
-function origins(code, map) {
-  const files = map.payload.sources;
-  const indices = new Map(files.map((file, index) => [resolve(file).startsWith(sdk) ? "" : file, index]));
-  return {
-    files,
-    lines: code.split("\n").map((line, number) => {
-      const entry = map.findEntry(number, line.length - line.trimStart().length);
-      if (!("originalSource" in entry)) return 0;
-      const file = indices.get(entry.originalSource);
-      return file === undefined ? 0 : [file, entry.originalLine + 1];
-    }),
-  };
+async function print(messages, kind) {
+  const plain = messages.map((message) => ({ ...message, pluginName: "" }));
+  for (const text of await formatMessages(plain, { kind })) console.error(text.trimEnd());
 }
 
-const { code, map } = await link();
-await writeFile(bundle, `${code}\nglobalThis.thalloOrigins = ${JSON.stringify(origins(code, map))};\n`);
 try {
-  // As text, since `witPath` is read through a WASI shim whose newer versions show it no files.
-  const witWorld = await readFile(join(sdk, "wit/plugin.wit"), "utf8");
-  const inputs = { sourcePath: bundle, witWorld };
-  const { component } = await componentize({ ...inputs, disableFeatures: ["fetch-event"] });
-  await writeFile(output, component);
-} catch (error) {
-  console.error(error instanceof Error ? error.message : error);
+  const bundled = await bundle();
+  await print(
+    bundled.warnings.filter(({ location }) => location && isOwnFile(location.file)),
+    "warning",
+  );
+  for (const warning of findWarnings(bundled)) console.error(`note: ${warning}`);
+  const plan = link(bundled.extensions, importsOf(bundled.interfaces), exports);
+  const engine = new Engine(plan);
+  engine.start(bundled.code, bundled.origins);
+  writeFileSync(argv[2], writeComponent(plan, interfaces, runTopLevel(engine)));
+} catch (/** @type {any} */ error) {
+  if (error.errors) await print(error.errors, "error");
+  else console.error(`error: ${error.message}`);
   exit(1);
 }

@@ -25,13 +25,13 @@ export default async function start(ctx, { url, depth = 5 }) {
  * @param {{ url: string, depth: number }} page
  */
 export async function page(ctx, { url, depth }) {
-  const response = await fetch(url);
+  const response = await fetch(url, { redirect: "manual" });
   const { status, headers } = response;
   if (status === 429 || status >= 500) throw new Error(`the server answered ${status}`);
 
   const isHtml = response.ok && headers.get("content-type")?.startsWith("text/html");
   const { title, links } = read(isHtml ? await response.text() : "");
-  // `fetch` follows no redirects here, so one counts as a link.
+  // A redirect counts as a link, so that its target too is fetched only once.
   links.push(headers.get("location") ?? url);
 
   const { origin } = new URL(url);

@@ -90,14 +90,6 @@ export function toBytes(value, what) {
 }
 
 /**
- * The bindings live in a realm of their own, so `instanceof Uint8Array` is false of their bytes.
- * @param {Uint8Array} bytes
- */
-export function adopt(bytes) {
-  return new Uint8Array(bytes);
-}
-
-/**
  * A number, if that holds it exactly.
  * @param {bigint} integer
  */

@@ -1,48 +1,47 @@
 // The exports of the world `thallo:plugin`.
 
-import { clearTimers } from "./timers.js";
-// After the timers, in case a library keeps `setTimeout` in a variable.
-import * as plugin from "thallo-plugin";
+import "./globals.js";
+import "thallo-globals";
+import { signatures } from "thallo-exports";
 import { Context } from "./context.js";
+import { bindExports } from "./engine/bindings.js";
 import { Fatal, Invalid, Retry, Snooze, TooLarge } from "./errors.js";
 import { host } from "./host.js";
 import { Link } from "./link.js";
-import { captureConsole, explain } from "./report.js";
-import { findTasks, serve } from "./tasks.js";
+import { findHandler, isLoaded, load, taskNames } from "./load.js";
+import { endJob, runJob } from "./loop.js";
+import { explain } from "./report.js";
+import { serve } from "./tasks.js";
 
-const handlers = findTasks(plugin);
-let isFirstJob = true;
-
-export function tasks() {
-  return [...handlers.keys()];
-}
+bindExports(signatures, { tasks: taskNames, run });
 
 /**
  * @param {string} task
  * @param {Uint8Array} payload
  */
-export async function run(task, payload) {
-  if (isFirstJob) captureConsole(host);
-  isFirstJob = false;
+function run(task, payload) {
   const link = new Link(host);
-  try {
-    const handler = handlers.get(task);
-    if (!handler) throw new Fatal(`the plugin has no task ${JSON.stringify(task)}`);
-    return await serve(handler, new Context(link), payload);
-  } catch (error) {
-    throw Object.assign(new Error("the job failed"), { payload: failure(error) });
-  } finally {
-    link.close();
-    clearTimers();
-  }
+  const handle = () => serve(findHandler(task), new Context(link), payload);
+  const outcome = runJob(async () => {
+    if (!isLoaded()) await load();
+    return await handle();
+  });
+  link.close();
+  // Top-level code cannot run twice, so only a new instance can try it again.
+  if (!isLoaded()) host.instance.retire();
+  endJob();
+  if ("value" in outcome) return { tag: "ok", val: outcome.value };
+  return { tag: "err", val: failure(outcome.error, outcome.origin ? `${outcome.origin}: ` : "") };
 }
 
-/** @param {unknown} error */
-function failure(error) {
-  if (error instanceof Snooze) return { tag: "snooze", val: BigInt(error.delay) };
+/**
+ * @param {unknown} error
+ * @param {string} prefix
+ */
+function failure(error, prefix) {
+  if (error instanceof Snooze) return { tag: "snooze", val: error.delay };
   if (error instanceof Fatal) return { tag: "fatal", val: error.message };
-  if (error instanceof Invalid || error instanceof TooLarge) return { tag: "fatal", val: explain(error) };
-  if (!(error instanceof Retry)) return { tag: "retry", val: { message: explain(error) } };
-  const afterMs = error.after === undefined ? undefined : BigInt(error.after);
-  return { tag: "retry", val: { message: error.message, afterMs } };
+  if (error instanceof Invalid || error instanceof TooLarge) return { tag: "fatal", val: prefix + explain(error) };
+  if (error instanceof Retry) return { tag: "retry", val: { message: error.message, afterMs: error.after } };
+  return { tag: "retry", val: { message: prefix + explain(error) } };
 }

@@ -2,18 +2,38 @@
 
 /// <reference path="./world.d.ts" />
 
+import * as calls from "thallo:plugin/calls@1.1.0";
 import * as clock from "thallo:plugin/clock@1.1.0";
 import * as env from "thallo:plugin/env@1.1.0";
 import * as followUps from "thallo:plugin/follow-ups@1.1.0";
 import * as http from "thallo:plugin/http@1.1.0";
+import * as instance from "thallo:plugin/instance@1.1.0";
 import * as job from "thallo:plugin/job@1.1.0";
 import * as log from "thallo:plugin/log@1.1.0";
+import * as poll from "thallo:plugin/poll@1.1.0";
 import * as progress from "thallo:plugin/progress@1.1.0";
 import * as redis from "thallo:plugin/redis@1.1.0";
 import * as sql from "thallo:plugin/sql@1.1.0";
 import * as state from "thallo:plugin/state@1.1.0";
 import * as steps from "thallo:plugin/steps@1.1.0";
+import * as streams from "thallo:plugin/streams@1.1.0";
 
-export const host = { clock, env, followUps, http, job, log, progress, redis, sql, state, steps };
+export const host = {
+  calls,
+  clock,
+  env,
+  followUps,
+  http,
+  instance,
+  job,
+  log,
+  poll,
+  progress,
+  redis,
+  sql,
+  state,
+  steps,
+  streams,
+};
 
 /** @typedef {typeof host} Host */

@@ -1,6 +1,6 @@
 // Whole HTTP requests, to the origins of the plugin's `http` grant.
 
-import { adopt, decoder, encoder, parseJson, text, toJson } from "./codec.js";
+import { decoder, encoder, parseJson, text, toJson } from "./codec.js";
 import { Invalid, millis } from "./errors.js";
 
 /**
@@ -11,7 +11,7 @@ import { Invalid, millis } from "./errors.js";
  * @property {number} [timeout] In milliseconds.
  */
 
-/** Unlike `fetch`, it follows redirects, and throws a `HostError` that says why. Any status is a response. */
+/** Unlike `fetch`, it blocks, and throws a `HostError` that says why. Any status is a response. */
 export class Http {
   #link;
 
@@ -76,7 +76,7 @@ class HttpResponse {
     for (const [name, value] of headers) {
       this.headers[name] = name in this.headers ? `${this.headers[name]}, ${value}` : value;
     }
-    this.body = adopt(body);
+    this.body = body;
     /** Where it came from, after any redirects. */
     this.url = url;
   }

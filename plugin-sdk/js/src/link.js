@@ -4,6 +4,12 @@ import { Denied, Failed, Invalid, TooLarge } from "./errors.js";
 
 const ERRORS = { denied: Denied, invalid: Invalid, "too-large": TooLarge, failed: Failed };
 
+/** @param {unknown} error What a function of the node threw. */
+export function toHostError(error) {
+  const { payload } = /** @type {{ payload?: { tag: keyof typeof ERRORS, val: string } }} */ (error);
+  return payload ? new ERRORS[payload.tag](payload.val) : error;
+}
+
 export class Link {
   /** @type {import("./host.js").Host | undefined} */
   #host;
@@ -22,8 +28,7 @@ export class Link {
     try {
       return ask(this.#host);
     } catch (error) {
-      const { payload } = /** @type {{ payload?: { tag: keyof typeof ERRORS, val: string } }} */ (error);
-      throw payload ? new ERRORS[payload.tag](payload.val) : error;
+      throw toHostError(error);
     }
   }
 

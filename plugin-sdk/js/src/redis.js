@@ -1,6 +1,6 @@
 // Commands on the servers of the plugin's `redis` table.
 
-import { adopt, decoder, encoder, narrow, text } from "./codec.js";
+import { decoder, encoder, narrow, text } from "./codec.js";
 
 /** @typedef {string | number | bigint | Uint8Array} Word */
 
@@ -31,7 +31,7 @@ export class Redis {
    * @param {...Word} words
    */
   commandBytes(...words) {
-    return this.#send(words, adopt);
+    return this.#send(words, (bytes) => bytes);
   }
 
   /**

@@ -1,6 +1,6 @@
 // Statements on the databases of the plugin's `sql` table.
 
-import { adopt, narrow, parseJson, text, toJson } from "./codec.js";
+import { narrow, parseJson, text, toJson } from "./codec.js";
 import { Invalid } from "./errors.js";
 
 /** @import { Rows, Value } from "thallo:plugin/sql@1.1.0" */
@@ -85,7 +85,7 @@ export class Database extends Statements {
     } finally {
       isOpen = false;
       // Left to the garbage collector, it would keep its locks.
-      handle[Symbol.dispose ?? Symbol.for("dispose")]();
+      handle[Symbol.dispose]();
     }
   }
 }
@@ -124,7 +124,6 @@ function toParameter(value) {
 /** @param {Value} cell */
 function fromCell(cell) {
   if (cell.tag === "integer") return narrow(cell.val);
-  if (cell.tag === "bytes") return adopt(cell.val);
   if (cell.tag === "json") return parseJson(cell.val);
   return cell.tag === "null" ? null : cell.val;
 }

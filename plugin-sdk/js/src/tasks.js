@@ -1,6 +1,6 @@
 // From a module's exports to tasks, and from bytes to a handler and back.
 
-import { adopt, fromJson, toBytes } from "./codec.js";
+import { fromJson, toBytes } from "./codec.js";
 import { Fatal } from "./errors.js";
 
 /** @typedef {(ctx: import("./context.js").Context, payload: any) => unknown} Handler */
@@ -19,17 +19,19 @@ export function raw(handler) {
 }
 
 /**
- * The exported functions, but for classes. The default export is `main`.
+ * The name of the export behind each task. Tasks are the exported functions, but for classes, and the default export is `main`.
  * @param {Record<string, unknown>} module
+ * @param {boolean} hasRun False if top-level code stopped early, so that an export with no value yet may be a function.
  */
-export function findTasks(module) {
-  /** @type {Map<string, Handler>} */
+export function findTasks(module, hasRun) {
+  /** @type {Map<string, string>} */
   const tasks = new Map();
   for (const [exported, value] of Object.entries(module)) {
-    if (typeof value !== "function" || /^class\b/.test(String(value))) continue;
+    const isTask = typeof value === "function" ? !/^class\b/.test(String(value)) : value === undefined && !hasRun;
+    if (!isTask) continue;
     const name = exported === "default" ? "main" : exported;
     if (tasks.has(name)) throw new TypeError("the plugin exports both `main` and a default, which is `main` too");
-    tasks.set(name, /** @type {Handler} */ (value));
+    tasks.set(name, exported);
   }
   if (tasks.size === 0) throw new TypeError("the plugin has no tasks: export a function");
   return tasks;
@@ -41,7 +43,7 @@ export function findTasks(module) {
  * @param {Uint8Array} bytes
  */
 export async function serve(handler, ctx, bytes) {
-  const payload = takesBytes.has(handler) ? adopt(bytes) : orFatal(() => fromJson(bytes, "the payload"));
+  const payload = takesBytes.has(handler) ? bytes : orFatal(() => fromJson(bytes, "the payload"));
   const result = await handler(ctx, payload);
   return orFatal(() => toBytes(result, "the result"));
 }

@@ -1,6 +1,51 @@
-// plugin.wit, as componentize-js presents it. A function that gives a WIT `result` throws its error.
+// plugin.wit, as engine/values.js presents it. A function that gives a WIT `result` throws its error.
 
+// The build writes these three.
+declare module "thallo-globals" {}
 declare module "thallo-plugin" {}
+declare module "thallo-exports" {
+  export const signatures: [string, import("./engine/layout.js").Signature][];
+}
+
+declare module "thallo:plugin/calls@1.1.0" {
+  type Message = { url: string; headers: [string, string][]; body: Uint8Array };
+  export type Download = { head: Message & { status: number }; body: number; redirected: boolean };
+  export function startDownload(
+    request: Message & { method: string },
+    redirects: "follow-as-browser" | "manual",
+  ): number;
+  export function finish(id: number): { tag: "download"; val: Download };
+  export function cancel(id: number): void;
+}
+
+declare module "thallo:plugin/instance@1.1.0" {
+  export function retire(): void;
+}
+
+declare module "thallo:plugin/poll@1.1.0" {
+  type Events = { id: number; readable: boolean; writable: boolean };
+  export function wait(wanted: Events[], timeoutNs?: bigint): Events[];
+  export function monotonicNs(): bigint;
+}
+
+declare module "thallo:plugin/streams@1.1.0" {
+  export type TlsOptions = {
+    serverName?: string;
+    verification: "full" | "authority" | "none";
+    authorities?: string;
+    identity?: string;
+    alpn: string[];
+  };
+  export type TlsSession = { version: string; cipher: string; alpn?: string; certificate: Uint8Array };
+  export function connect(host: string, port: number): number;
+  export function startTls(id: number, options: TlsOptions): void;
+  export function isConnected(id: number): boolean;
+  export function session(id: number): TlsSession | undefined;
+  export function read(id: number, limit: number): Uint8Array | undefined;
+  export function write(id: number, bytes: Uint8Array): number;
+  export function shutdown(id: number): void;
+  export function close(id: number): void;
+}
 
 declare module "thallo:plugin/clock@1.1.0" {
   export function nowMs(): bigint;
@@ -12,6 +57,7 @@ declare module "thallo:plugin/env@1.1.0" {
 
 declare module "thallo:plugin/follow-ups@1.1.0" {
   export function enqueue(job: string, payload: Uint8Array): string;
+  // oxlint-disable-next-line no-thenable -- It has this name in the WIT.
   export function then(job: string, payload: Uint8Array): string;
   export function parent(): string | undefined;
   export function awaited(): Record<"succeeded" | "dead" | "cancelled" | "duplicates", bigint> | undefined;
@@ -87,4 +133,8 @@ declare module "thallo:plugin/steps@1.1.0" {
 // The engine has it, and TypeScript's library does not yet.
 interface JSON {
   rawJSON(text: string): object;
+}
+
+declare module "wasi:random/random@0.2.6" {
+  export function getRandomBytes(length: bigint): Uint8Array;
 }

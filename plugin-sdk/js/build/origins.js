@@ -1,0 +1,29 @@
+// Shrinks the bundle's source map to what src/stack.js needs.
+
+import { relative, resolve } from "node:path";
+
+import { decode } from "@jridgewell/sourcemap-codec";
+
+/**
+ * The table has three numbers for each place where the bundle goes on to another source line: the bundle's line
+ * and column, and the index of the file above 18 bits of its line.
+ * @param {{ sources: string[], mappings: string }} map
+ * @param {string} sdk The SDK's folder.
+ */
+export function origins({ sources, mappings }, sdk) {
+  /** @type {number[]} */
+  const table = [];
+  decode(mappings).forEach((segments, line) => {
+    for (const [column, file = 0, sourceLine = 0] of segments) {
+      const origin = file * 2 ** 18 + Math.min(sourceLine + 1, 2 ** 18 - 1);
+      if (origin !== table.at(-1)) table.push(line + 1, column + 1, origin);
+    }
+  });
+  const files = sources.map((file) => {
+    if (file.startsWith("thallo:")) return "";
+    // A path into another folder would tell where the plugin was built.
+    if (file.includes("node_modules/")) return file.slice(file.indexOf("node_modules/"));
+    return resolve(file).startsWith(sdk) ? `thallo:${relative(sdk, file)}` : file;
+  });
+  return { files, table: Buffer.from(Uint32Array.from(table).buffer).toString("base64") };
+}
