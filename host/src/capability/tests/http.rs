@@ -5,7 +5,7 @@ pub fn get(url: impl Into<String>) -> Request {
     Request { method: "GET".into(), url: url.into(), headers: Vec::new(), body: Vec::new(), timeout_ms: None }
 }
 
-fn with_headers(request: Request, headers: &[(&str, &str)]) -> Request {
+pub fn with_headers(request: Request, headers: &[(&str, &str)]) -> Request {
     Request { headers: headers.iter().map(|&(name, value)| (name.into(), value.into())).collect(), ..request }
 }
 

@@ -1,5 +1,6 @@
 //! The capabilities against real servers, called as a guest would call them, with no Wasm.
 
+mod calls;
 #[path = "../../../../tests/support/tls.rs"]
 mod certificates;
 #[path = "../../../../tests/support/database.rs"]
@@ -7,6 +8,8 @@ mod database;
 mod follow_ups;
 mod grants;
 mod http;
+mod http_gzip;
+mod http_proxy;
 mod http_servers;
 mod http_streams;
 #[path = "../../../../tests/support/mysql.rs"]
@@ -19,6 +22,7 @@ mod redis_commands;
 mod redis_fence;
 mod sql;
 mod sql_types;
+mod streams;
 mod tls;
 #[path = "../../../../tests/support/web.rs"]
 mod web;

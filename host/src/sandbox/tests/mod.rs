@@ -1,6 +1,7 @@
 //! The sandbox with real guests, which `make guests` builds.
 
 mod commands;
+mod files;
 mod handlers;
 mod limits;
 mod loading;

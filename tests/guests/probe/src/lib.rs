@@ -157,6 +157,34 @@ fn read_file(_: &Context, path: String) -> Result<String> {
     std::fs::read_to_string(path).map_err(Error::fatal)
 }
 
+/// Runs one operation on files, such as `write /tmp/a text`. Gives what it read, or its error's text.
+fn file(_: &Context, operation: String) -> Result<String> {
+    use std::fs::{self, File};
+    use std::io::Write;
+
+    let done = |()| String::new();
+    let result = match operation.split(' ').collect::<Vec<_>>()[..] {
+        ["read", path] => fs::read_to_string(path),
+        ["size", path] => fs::metadata(path).map(|found| found.len().to_string()),
+        ["list", path] => fs::read_dir(path).map(|entries| {
+            let mut names: Vec<_> = entries.flatten().map(|entry| entry.file_name().display().to_string()).collect();
+            names.sort();
+            names.join(" ")
+        }),
+        ["write", path, text] => fs::write(path, text).map(done),
+        ["append", path, text] => {
+            File::options().append(true).open(path).and_then(|mut it| write!(it, "{text}")).map(done)
+        }
+        ["grow", path, size] => File::create(path)?.set_len(size.parse()?).map(done),
+        ["mkdir", path] => fs::create_dir_all(path).map(done),
+        ["rmdir", path] => fs::remove_dir(path).map(done),
+        ["remove", path] => fs::remove_file(path).map(done),
+        ["rename", from, to] => fs::rename(from, to).map(done),
+        _ => return Err(Error::fatal("there is no such operation")),
+    };
+    Ok(result.unwrap_or_else(|error| error.to_string().split(" (os").take(1).collect()))
+}
+
 /// `"NAME"`: returns the variable's value, or `null`.
 fn env(_: &Context, name: String) -> Result<Option<String>> {
     Ok(std::env::var(name).ok())
@@ -183,5 +211,5 @@ fn connect(_: &Context, port: u16) -> Result {
 
 thallo_sdk::plugin! {
     main, echo, bincode, fail, fatal, retry_after, snooze, panic, spin, sleep, allocate, count, log, print, progress,
-    tick, pace, big, info, read_file, env, connect,
+    tick, pace, big, info, read_file, file, env, connect,
 }
