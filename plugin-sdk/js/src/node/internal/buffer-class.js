@@ -1,4 +1,4 @@
-// npm's `buffer`, with faster encodings and what Node has gained since.
+// npm's `buffer`, with the engine's own routines in place of its loops, and what Node has gained since.
 
 import npm from "buffer/index.js";
 
@@ -9,7 +9,7 @@ import { checkInteger, invalidType } from "./errors.js";
 const Base = npm.Buffer;
 export const kMaxLength = 2 ** 31 - 1;
 const { from, byteLength } = Base;
-const { indexOf, lastIndexOf } = Base.prototype;
+const Bytes = Uint8Array.prototype;
 
 /** @param {Uint8Array} bytes Becomes the Buffer, so nothing else may hold it. */
 const adopt = (bytes) => Object.setPrototypeOf(bytes, Base.prototype);
@@ -103,21 +103,43 @@ function write(text, offset, length, encoding) {
 }
 
 /**
- * npm's search takes no plain Uint8Array, and does not find the empty string.
- * @param {Function} search
- * @param {number} defaultOffset
+ * @this {Uint8Array}
+ * @param {any} value
+ * @param {any[]} rest A start, an end and an encoding, each of which may be left out.
  */
-function searching(search, defaultOffset) {
-  /** @type {(this: Uint8Array, value: any, offset?: any, encoding?: string) => number} */
+function fill(value, ...rest) {
+  const encoding = typeof rest.at(-1) === "string" ? rest.pop() : undefined;
+  const [start, end] = [checkInteger("offset", rest[0] ?? 0, 0, kMaxLength), checkInteger("end", rest[1] ?? this.length, 0, this.length)];
+  const pattern = typeof value === "string" ? encodingNamed(encoding).encode(value) : value;
+  if (!(pattern instanceof Uint8Array) || pattern.length < 2) return Bytes.fill.call(this, pattern?.[0] ?? pattern, start, end);
+  if (start < end) this.set(pattern.subarray(0, end - start), start);
+  for (let filled = pattern.length; start + filled < end; filled *= 2) this.copyWithin(start + filled, start, end - filled);
+  return this;
+}
+
+/**
+ * @param {1 | -1} step Forwards or backwards.
+ * @returns {(this: Uint8Array, value: any, offset?: any, encoding?: string) => number}
+ */
+function searching(step) {
+  const findByte = step > 0 ? Bytes.indexOf : Bytes.lastIndexOf;
   return function (value, offset, encoding) {
-    if (value?.length !== 0) return search.call(this, value instanceof Uint8Array ? view(value) : value, offset, encoding);
-    const at = typeof offset === "number" ? offset : defaultOffset;
-    return Math.min(Math.max(at < 0 ? this.length + at : at, 0), this.length);
+    if (typeof offset === "string") [encoding, offset] = [offset, undefined];
+    const wanted = typeof value === "string" ? encodingNamed(encoding).encode(value) : typeof value === "number" ? [value & 0xff] : value;
+    if (typeof wanted?.length !== "number") throw invalidType("value", "one of type number or string or an instance of Buffer", value);
+    let at = Number.isNaN(+offset) ? (step > 0 ? 0 : this.length) : Math.trunc(offset < 0 ? this.length + offset : offset);
+    if (wanted.length === 0) return Math.min(Math.max(at, 0), this.length);
+    for (at = step > 0 ? Math.max(at, 0) : at; at >= 0 && (at = findByte.call(this, wanted[0], at)) >= 0; at += step) {
+      let matched = 1;
+      while (matched < wanted.length && this[at + matched] === wanted[matched]) matched++;
+      if (matched === wanted.length) return at;
+    }
+    return -1;
   };
 }
 
-Object.assign(Base.prototype, { subarray, slice: subarray, toString, toLocaleString: toString, write });
-Object.assign(Base.prototype, { indexOf: searching(indexOf, 0), lastIndexOf: searching(lastIndexOf, Infinity) });
+Object.assign(Base.prototype, { subarray, slice: subarray, toString, toLocaleString: toString, write, fill });
+Object.assign(Base.prototype, { indexOf: searching(1), lastIndexOf: searching(-1) });
 for (const name of Object.keys(Base.prototype)) {
   if (name.includes("UInt")) Base.prototype[name.replace("UInt", "Uint")] = Base.prototype[name];
 }

@@ -125,6 +125,9 @@ function fromDer(der) {
   return KeyObject.from(subtle.importKey(isPrivate ? "pkcs8" : "spki", der, algorithm, true, [isPrivate ? "sign" : "verify"]));
 }
 
+/** @type {{ der: Buffer, key: KeyObject } | undefined} Libraries read the same PEM again for each signature. */
+let lastRead;
+
 /** @type {(input: any, wanted: RegExp) => KeyObject} `wanted` picks among the labels of PEM blocks. */
 function readKey(input, wanted) {
   const { key = input, format = "pem", type, encoding } = input ?? {};
@@ -140,7 +143,8 @@ function readKey(input, wanted) {
   if (/(BEGIN |4,)ENCRYPTED/.test(text)) throw unsupported("An encrypted key");
   const block = pemBlocks(text).find(({ label }) => label in LABELS && wanted.test(label));
   if (!block) throw coded("ERR_OSSL_UNSUPPORTED", "The text holds no key of the right kind in PEM");
-  return fromDer(wrap(block.der, LABELS[block.label]));
+  if (!lastRead?.der.equals(block.der)) lastRead = { der: block.der, key: fromDer(wrap(block.der, LABELS[block.label])) };
+  return lastRead.key;
 }
 
 /** @type {(key: KeyObject, expected: string) => Error} */
@@ -157,6 +161,7 @@ export function createPrivateKey(input) {
 export function createPublicKey(input) {
   const key = readKey(input, /./);
   if (key.type === "secret") throw wrongType(key, "private or public");
+  if (key.type === "public") return key;
   return new KeyObject(Object.fromEntries(Object.entries(jwks.get(key)).filter(([name]) => !PRIVATE_MEMBERS.includes(name))));
 }
 

@@ -32,9 +32,16 @@ function algorithmsOf(digest, key, { padding, saltLength }) {
   return lengths.map((length) => ({ name: "RSA-PSS", hash, saltLength: length }));
 }
 
-/** @type {(method: string, algorithm: object, key: import("./crypto-keys.js").KeyObject, ...data: Uint8Array[]) => any} */
+/** @type {WeakMap<object, Record<string, CryptoKey>>} An imported key keeps what its first use computes, which is most of the work. */
+const imported = new WeakMap();
+
+/** @type {(method: string, algorithm: any, key: import("./crypto-keys.js").KeyObject, ...data: Uint8Array[]) => any} */
 function use(method, algorithm, key, ...data) {
-  return subtle[method](algorithm, subtle.importKey("jwk", key.export({ format: "jwk" }), algorithm, false, [method]), ...data);
+  const forms = imported.get(key) ?? {};
+  imported.set(key, forms);
+  const form = `${method} ${algorithm.name} ${algorithm.hash}`;
+  forms[form] ??= subtle.importKey("jwk", key.export({ format: "jwk" }), algorithm, false, [method]);
+  return subtle[method](algorithm, forms[form], ...data);
 }
 
 /** @param {Buffer} pair ECDSA's two numbers side by side, as the web has them. Node has them in DER. */

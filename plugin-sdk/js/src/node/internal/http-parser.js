@@ -53,7 +53,7 @@ export class ResponseParser {
         this.#readBody();
         continue;
       }
-      const end = Uint8Array.prototype.indexOf.call(this.rest, 0x0a);
+      const end = this.rest.indexOf(0x0a);
       if (this.#headSize + (end < 0 ? this.rest.length : end) > MAX_HEAD_SIZE) return parseError("HPE_HEADER_OVERFLOW", "Header overflow");
       if (end < 0) break;
       const line = this.rest.toString("latin1", 0, this.rest[end - 1] === 0x0d ? end - 1 : end);
