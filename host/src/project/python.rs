@@ -1,4 +1,4 @@
-//! Builds a Python project with componentize-py.
+//! Builds a Python project with the SDK's package `thallo_build`, which runs componentize-py.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -22,12 +22,12 @@ pub fn componentizer(dir: &Path) -> Result<PathBuf, Missing> {
 
 /// `output` is relative to `dir`.
 pub fn build(dir: &Path, output: &Path) -> anyhow::Result<()> {
-    let mut command = Command::new(componentizer(dir)?);
-    command.args(["--quiet", "--wit-path", &format!("{SDK}/wit"), "--world", "plugin", "componentize", "thallo_entry"]);
-    command.args(["--python-path", SDK, "--python-path", ".", "--output"]).arg(output).stdout(std::io::stderr());
-    // That is where it finds libraries.
-    if let Ok(venv) = dir.join(".venv").canonicalize() {
-        command.env("VIRTUAL_ENV", venv);
-    }
-    tool::run(&mut command, dir).map(drop)
+    let (componentizer, dir) = (componentizer(dir)?, std::path::absolute(dir)?);
+    // The plugin's libraries are those that this Python has installed.
+    let own = dir.join(".venv/bin/python");
+    let mut command = Command::new(if own.exists() { own } else { "python3".into() });
+    command.args(["-B", "-m", "thallo_build", "--componentize-py"]).arg(componentizer);
+    command.arg("--project").arg(&dir).arg("--output").arg(dir.join(output)).stdout(std::io::stderr());
+    // In the project's own folder, its modules could hide those that the build imports.
+    tool::run(&mut command, &dir.join(SDK)).map(drop)
 }

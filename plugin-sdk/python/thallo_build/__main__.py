@@ -1,0 +1,101 @@
+"""Builds a project into one file."""
+
+import argparse
+import hashlib
+import json
+import sys
+from pathlib import Path
+
+from thallo_loader.late_imports import Problem
+
+from . import archive
+from .bytecode import Bytecode
+from .componentize import SDK, Componentizer
+from .explain import explain
+from .libraries import Libraries
+from .project import Project
+from .snapshot import Snapshot
+from .stage import Stage
+from .tools import BuildError, locked, say, walk
+
+# How many names of a kind the build lists.
+_LISTED = 12
+
+
+def build(folder: Path, componentizer: Componentizer, output: Path) -> None:
+    """Keeps what a later build can use beside `output`."""
+    scratch = output.parent
+    project = Project(folder)
+    libraries = Libraries(project, scratch)
+    _tell_contents(project, libraries)
+    sdk = {name: SDK / name for name in walk(SDK) if name.endswith(".py") and not name.startswith("thallo_build/")}
+    bytecode = Bytecode(componentizer)
+    stage = Stage(scratch / "stage", sdk, project.files, libraries, bytecode)
+
+    tools = [*sdk.values(), *(componentizer.wit / name for name in walk(componentizer.wit))]
+    inputs = hashlib.sha256(b"".join(file.read_bytes() for file in tools)).hexdigest()
+    snapshot = Snapshot(scratch / "snapshot", f"{inputs} {bytecode.folder.name} {libraries.fingerprint}", project.files)
+    edited = snapshot.edits() if stage.has_libraries() else None
+    if edited is None:
+        _make_snapshot(componentizer, snapshot, stage, bytecode, libraries)
+    else:
+        say("keeping the last snapshot, since no top-level code has changed")
+    stage.pack(edited or [], scratch / "files.zip")
+    archive.attach(snapshot.component, scratch / "files.zip", output)
+    (scratch / "files.zip").unlink()
+    libraries.note_success()
+
+
+def _make_snapshot(
+    componentizer: Componentizer, snapshot: Snapshot, stage: Stage, bytecode: Bytecode, libraries: Libraries
+) -> None:
+    snapshot.discard()
+    stage.lay_out()
+    error = componentizer.snapshot("thallo_loader.main", stage.folders, snapshot.component)
+    report = json.loads(stage.report.read_bytes()) if stage.report.exists() else {"problems": []}
+    if stage.report.exists():
+        bytecode.keep(stage.uncompiled)
+    problems: list[Problem] = report["problems"]
+    for problem in problems:
+        if not problem["is_fatal"]:
+            say(f"warning: an import failed during the build, so a job will try it:\n{explain(problem, libraries)}")
+    if fatal := [explain(problem, libraries) for problem in problems if problem["is_fatal"]]:
+        raise BuildError("\n\n".join(["the plugin's code does not import:", *fatal]))
+    if error is not None:
+        raise BuildError(f"componentize-py failed:\n{error}")
+    stage.pack_libraries(set(report["always_loaded"]))
+    snapshot.record(report["ran"])
+
+
+def _tell_contents(project: Project, libraries: Libraries) -> None:
+    _tell("packages", [package.name for package in libraries.packed])
+    _tell("data files", [name for name in project.files if not name.endswith(".py")])
+    _tell("left out, since their native code cannot run in a plugin", libraries.left_out)
+    _tell("packed without their native code", [it.name for it in libraries.packed if it.extensions and not it.is_rust])
+    _tell("packed without their Rust extensions, which did not build", list(libraries.unbuilt))
+    left_out = [f"{name} ({reason})" for name, reason in project.left_out.items()]
+    _tell("left out, unless tool.thallo.include in pyproject.toml names them", left_out)
+
+
+def _tell(what: str, names: list[str]) -> None:
+    if names:
+        more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
+        say(f"{what}: {', '.join(names[:_LISTED])}{more}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="thallo_build", description=__doc__)
+    parser.add_argument("--project", type=Path, default=Path.cwd())
+    parser.add_argument("--componentize-py", type=Path, default=Path(sys.executable).with_name("componentize-py"))
+    parser.add_argument("--wit", type=Path, default=SDK / "wit")
+    parser.add_argument("--output", type=Path, default=Path(".thallo/build/plugin.wasm"))
+    arguments = parser.parse_args()
+    try:
+        with locked(arguments.output.with_name("lock")):
+            build(arguments.project, Componentizer(arguments.componentize_py, arguments.wit), arguments.output)
+    except (BuildError, OSError) as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,45 @@
+"""Makes bytecode for thallo_build.bytecode, which says why."""
+
+import marshal
+import os
+import warnings
+from importlib.util import MAGIC_NUMBER
+
+# The flags of bytecode that is never checked against its source, and room for the hash that would check it.
+_HEADER = MAGIC_NUMBER + b"\1\0\0\0" + bytes(8)
+# Windows, terminals and installers, none of which a plugin has.
+_UNUSED = {"__pycache__", "_pyrepl", "curses", "ensurepip", "idlelib", "pydoc_data", "site-packages", "test"}
+_UNUSED |= {"tkinter", "turtle.py", "turtledemo", "venv", "config-3.14-wasm32-wasi"}
+
+
+def compile_folder(folder: str) -> None:
+    """Writes NAME.pyc beside each NAME.py. It is empty if the source does not compile."""
+    for name in sorted(os.listdir(folder)):
+        if name.endswith(".py"):
+            with open(f"{folder}/{name}", "rb") as source, open(f"{folder}/{name}c", "wb") as bytecode:
+                bytecode.write(_compile(source.read()))
+
+
+def _compile(source: bytes) -> bytes:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            # An import gives the code the name of its file.
+            return _HEADER + marshal.dumps(compile(source, "", "exec", dont_inherit=True))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return b""
+
+
+def copy_standard_library(folder: str) -> None:
+    """Copies it to `folder`/stdlib, and each module to `folder` too, under the hash of its source."""
+    from hashlib import sha256
+
+    for parent, folders, names in os.walk("/python"):
+        folders[:] = set(folders) - _UNUSED
+        copy = f"{folder}/stdlib{parent.removeprefix('/python')}"
+        os.makedirs(copy)
+        for name in set(names) - _UNUSED:
+            with open(f"{parent}/{name}", "rb") as file:
+                content = file.read()
+            for path in [f"{copy}/{name}"] + [f"{folder}/{sha256(content).hexdigest()}.py"] * name.endswith(".py"):
+                with open(path, "wb") as file:
+                    file.write(content)
