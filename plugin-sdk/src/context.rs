@@ -1,7 +1,8 @@
 //! What a handler can ask of its node.
 
-use std::cell::OnceCell;
 use std::collections::BTreeMap;
+use std::ops::Deref;
+use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
@@ -12,13 +13,13 @@ use crate::{HostError, sys};
 /// A handler's link to its job and its node.
 #[derive(Debug)]
 pub struct Context {
-    job: OnceCell<Job>,
+    job: OnceLock<Job>,
     pub(crate) steps: Steps,
 }
 
 impl Context {
     pub(crate) fn new() -> Self {
-        Self { job: OnceCell::new(), steps: Steps::default() }
+        Self { job: OnceLock::new(), steps: Steps::default() }
     }
 
     /// The job that is running.
@@ -41,6 +42,29 @@ impl Context {
         sys::env(name)
     }
 }
+
+/// The context of an `async` handler.
+///
+/// Its `http`, `sql`, `redis`, `step`, `connect` and `sleep` give futures, which overlap when they are
+/// joined. It dereferences to a [`Context`] for all else, so it also serves helpers that block.
+#[derive(Debug)]
+pub struct AsyncContext(pub(crate) Context);
+
+impl Deref for AsyncContext {
+    type Target = Context;
+
+    fn deref(&self) -> &Context {
+        &self.0
+    }
+}
+
+/// Marks a client that came from a [`Context`]: its calls block.
+#[derive(Clone, Copy, Debug)]
+pub enum Blocking {}
+
+/// Marks a client that came from an [`AsyncContext`]: its calls give futures.
+#[derive(Clone, Copy, Debug)]
+pub enum Async {}
 
 /// A job, without its payload.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

@@ -1,11 +1,10 @@
 //! From a task's name and bytes to a typed handler, and back.
 
-use crate::{Context, Decode, Encode, Error, Result};
+use crate::{Async, AsyncContext, Blocking, Context, Decode, Encode, Error, Result, executor};
 
 /// Exports handlers as the plugin's tasks, each under its function's name.
 ///
-/// A handler is a `fn(&Context, P) -> Result<R>`, where `P` is [`Decode`] and `R` is
-/// [`Encode`]. The one named `main` also serves jobs that name only the plugin.
+/// Each is a [`Handler`]. The one named `main` also serves jobs that name only the plugin.
 #[macro_export]
 macro_rules! plugin {
     ($($handler:ident),+ $(,)?) => {
@@ -46,16 +45,60 @@ pub struct Task {
     pub run: fn(Vec<u8>) -> Result<Vec<u8>>,
 }
 
-/// Decodes `payload` and hands it to `handler`.
-pub fn call<P: Decode, R>(handler: impl FnOnce(&Context, P) -> Result<R>, payload: Vec<u8>) -> Result<R> {
-    let payload = P::decode(payload).map_err(|why| Error::fatal(format_args!("the payload does not decode: {why}")))?;
-    handler(&Context::new(), payload)
+/// A `fn(&Context, P) -> Result<R, E>`, or an `async fn(&AsyncContext, P) -> Result<R, E>`.
+///
+/// `P` is [`Decode`]. `E` is the SDK's [`Error`], `anyhow::Error`, or anything else that converts into
+/// `Box<dyn std::error::Error>`. `Signature` only keeps the two implementations apart, and is inferred.
+#[diagnostic::on_unimplemented(
+    message = "this function is not a Thallo handler",
+    label = "not a handler",
+    note = "write `fn name(ctx: &Context, payload: P) -> Result<R, E>`",
+    note = "or `async fn name(ctx: &AsyncContext, payload: P) -> Result<R, E>`, with `AsyncContext` and not `Context`",
+    note = "`P` must be `Deserialize`, `Bincode<T>` or `Raw`, and `E` must convert into `Box<dyn std::error::Error>`"
+)]
+pub trait Handler<Signature> {
+    /// What it gives when it succeeds: `R`.
+    type Output;
+
+    /// Decodes `payload`, and runs the handler to its end.
+    #[doc(hidden)]
+    fn handle(self, payload: Vec<u8>) -> Result<Self::Output>;
+}
+
+impl<F, P: Decode, R, E: Into<Box<dyn std::error::Error>>> Handler<(Blocking, P, R, E)> for F
+where
+    F: FnOnce(&Context, P) -> Result<R, E>,
+{
+    type Output = R;
+
+    fn handle(self, payload: Vec<u8>) -> Result<R> {
+        self(&Context::new(), decode(payload)?).map_err(Error::new)
+    }
+}
+
+impl<F, P: Decode, R, E: Into<Box<dyn std::error::Error>>> Handler<(Async, P, R, E)> for F
+where
+    F: AsyncFnOnce(&AsyncContext, P) -> Result<R, E>,
+{
+    type Output = R;
+
+    fn handle(self, payload: Vec<u8>) -> Result<R> {
+        executor::block_on(self(&AsyncContext(Context::new()), decode(payload)?))?.map_err(Error::new)
+    }
+}
+
+fn decode<P: Decode>(payload: Vec<u8>) -> Result<P> {
+    P::decode(payload).map_err(|why| Error::fatal(format_args!("the payload does not decode: {why}")))
+}
+
+/// Hands `payload` to `handler`, with `tracing`'s events going to the job's log.
+pub fn call<Signature, H: Handler<Signature>>(handler: H, payload: Vec<u8>) -> Result<H::Output> {
+    #[cfg(any(feature = "tracing-spans", not(target_family = "wasm")))]
+    let _subscriber = crate::tracing_log::install();
+    handler.handle(payload)
 }
 
 /// The same, and encodes the result.
-pub fn serve<P: Decode, R: Encode>(
-    handler: impl FnOnce(&Context, P) -> Result<R>,
-    payload: Vec<u8>,
-) -> Result<Vec<u8>> {
+pub fn serve<Signature, H: Handler<Signature, Output: Encode>>(handler: H, payload: Vec<u8>) -> Result<Vec<u8>> {
     call(handler, payload)?.encode().map_err(|why| Error::fatal(format_args!("the result does not encode: {why}")))
 }

@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::iter::successors;
 use std::time::Duration;
 
-use crate::host_error::Permanent;
+use crate::outcome::{Permanent, RetryAfter, Snooze};
 
 /// What a handler returns.
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
@@ -13,6 +13,9 @@ pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 ///
 /// `?` turns any other error into [`Error::Retry`], with its chain of sources in the message. A
 /// [`HostError`](crate::HostError) that no later attempt could mend becomes [`Error::Fatal`].
+///
+/// It is a `std::error::Error` too, and keeps its meaning inside `anyhow::Error`, `Box<dyn Error>` or
+/// any other error that has it as a source.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Error {
@@ -30,6 +33,26 @@ pub enum Error {
 }
 
 impl Error {
+    /// Converts any error as `?` does. Unlike `?`, it also takes one that is not `Unpin`.
+    pub fn new(error: impl Into<Box<dyn std::error::Error>>) -> Self {
+        Self::from_chain(&*error.into())
+    }
+
+    fn from_chain(error: &(dyn std::error::Error + 'static)) -> Self {
+        let mut message = String::new();
+        for (depth, error) in successors(Some(error), |error| error.source()).enumerate() {
+            if error.is::<Permanent>() {
+                return Self::Fatal(message);
+            } else if let Some(delay) = error.downcast_ref::<RetryAfter>() {
+                return Self::Retry { message, after: Some(delay.0) };
+            } else if let Some(delay) = error.downcast_ref::<Snooze>() {
+                return Self::Snooze(delay.0);
+            }
+            message.extend([if depth == 0 { "" } else { ": " }, &error.to_string()]);
+        }
+        Self::Retry { message, after: None }
+    }
+
     /// Fails the attempt. The next one follows the partition's backoff.
     pub fn retry(message: impl Display) -> Self {
         Self::Retry { message: message.to_string(), after: None }
@@ -51,14 +74,32 @@ impl Error {
     }
 }
 
-// This conversion would overlap with `From<T> for T` if `Error` were a `std::error::Error` itself.
-impl<E: Into<Box<dyn std::error::Error>>> From<E> for Error {
+impl<E: Into<Box<dyn std::error::Error>> + Unpin> From<E> for Error {
     fn from(error: E) -> Self {
-        let error = error.into();
-        let chain = || successors(Some(&*error), |error| error.source());
-        let causes = chain().filter(|error| !error.is::<Permanent>());
-        let message = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
-        if chain().any(|error| error.is::<Permanent>()) { Self::Fatal(message) } else { Self::retry(message) }
+        Self::new(error)
+    }
+}
+
+// `Error` is a `std::error::Error`, so the conversion above would cover `Error` itself, and overlap with the standard
+// `From<T> for T`. The bound `Unpin` keeps them apart: nearly every type has it, and this impl, whose condition never
+// holds, takes it away from `Error`. The `for<'a>` keeps the compiler from refusing a condition that is always false.
+impl Unpin for Error where for<'a> &'a Self: Unimplemented {}
+
+/// No type has this trait. Its message is what the compiler shows when `?` meets a type that holds an [`Error`].
+#[diagnostic::on_unimplemented(
+    message = "an error that holds a `thallo_sdk::Error` is not `Unpin`, which `?` needs to convert it",
+    note = "add `impl Unpin for YourError {{}}`, or use `.map_err(thallo_sdk::Error::new)`"
+)]
+pub trait Unimplemented {}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match self {
+            Self::Retry { after: None, .. } => None,
+            Self::Retry { after: Some(delay), .. } => Some(RetryAfter::from_ref(delay)),
+            Self::Fatal(_) => Some(&Permanent),
+            Self::Snooze(delay) => Some(Snooze::from_ref(delay)),
+        }
     }
 }
 
@@ -111,5 +152,36 @@ mod tests {
         assert_eq!(Error::from(wrapped(HostError::Invalid("a".into()))), Error::fatal("a"));
         assert_eq!(Error::from(wrapped(HostError::TooLarge("b".into())).context("saving")), Error::fatal("saving: b"));
         assert_eq!(Error::from(wrapped(HostError::Failed("c".into()))), Error::retry("c"));
+    }
+
+    #[test]
+    fn every_outcome_keeps_its_kind_through_any_wrapper() {
+        #[derive(Debug, thiserror::Error)]
+        enum Wrapper {
+            #[error(transparent)]
+            Transparent(#[from] Error),
+            #[error("billing")]
+            Named(#[source] Error),
+            #[error(transparent)]
+            Other(anyhow::Error),
+        }
+        impl Unpin for Wrapper {}
+
+        const DELAY: Duration = Duration::from_secs(7);
+        let outcomes: [fn(&'static str) -> Error; 4] =
+            [Error::retry, Error::fatal, |why| Error::retry_after(DELAY, why), |_| Error::snooze(DELAY)];
+        for outcome in outcomes {
+            let error = || outcome("why");
+            assert_eq!(Error::new(error()), error());
+            assert_eq!(Error::from(anyhow::anyhow!(error())), error());
+            assert_eq!(Error::from(Box::<dyn std::error::Error>::from(error())), error());
+            assert_eq!(Error::from(std::io::Error::other(error())), error());
+            assert_eq!(Error::from(Wrapper::from(error())), error());
+            assert_eq!(Error::from(Wrapper::Named(error())), outcome("billing: why"));
+
+            let with_context = anyhow::Context::context(Err::<(), _>(error()), "inner").unwrap_err();
+            let nested = anyhow::Error::from(Wrapper::Other(with_context)).context("outer");
+            assert_eq!(Error::from(nested), outcome("outer: inner: why"));
+        }
     }
 }

@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Display};
 
+use crate::outcome::Permanent;
+
 /// Why the node did not do what a handler asked. Match it, or pass it up with `?`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -28,17 +30,3 @@ impl std::error::Error for HostError {
         matches!(self, Self::Invalid(_) | Self::TooLarge(_)).then_some(&Permanent)
     }
 }
-
-/// The source of a [`HostError`] that ends its job.
-///
-/// Wrappers such as `anyhow::Error` hide the type of the error that they hold, but pass its source on.
-#[derive(Debug)]
-pub(crate) struct Permanent;
-
-impl Display for Permanent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("no later attempt would go better")
-    }
-}
-
-impl std::error::Error for Permanent {}

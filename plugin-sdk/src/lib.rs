@@ -17,8 +17,9 @@
 //! `math.wasm` in a node's plugin folder, it serves the task `math.add`.
 //!
 //! Payloads and results are JSON unless wrapped in [`Bincode`] or [`Raw`]. An [`Error`] says
-//! whether the job runs again. The [`Context`] gives follow-up jobs, state, steps, HTTP, SQL and
-//! Redis. The [`log`] macros write to the job's log. Under `cargo test`, the `testing` module runs
+//! whether the job runs again. The [`Context`] gives follow-up jobs, state, steps, HTTP, SQL,
+//! Redis and streams. An `async fn` takes an [`AsyncContext`], whose calls overlap. The [`log`] macros
+//! and `tracing`'s events write to the job's log. Under `cargo test`, the `testing` module runs
 //! handlers natively.
 
 #![warn(missing_docs)]
@@ -28,16 +29,23 @@ mod codec;
 mod context;
 mod dispatch;
 mod error;
+mod executor;
 mod host_error;
 mod json;
 mod logger;
+mod outcome;
 mod sys;
 #[cfg(not(target_family = "wasm"))]
 pub mod testing;
+#[cfg(any(feature = "tracing-spans", not(target_family = "wasm")))]
+mod tracing_log;
 
-pub use capability::{Ends, Exclusive, NewJob, State, http, redis, sql};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use capability::{Call, Ends, Exclusive, NewJob, State, http, net, redis, sql};
 pub use codec::{Bincode, CodecError, Decode, Encode, Raw};
-pub use context::{Context, Job};
+pub use context::{Async, AsyncContext, Blocking, Context, Job};
+pub use dispatch::Handler;
 pub use error::{Error, Result};
 pub use host_error::HostError;
 pub use log::{self, debug, error, info, trace, warn};
@@ -45,7 +53,13 @@ pub use log::{self, debug, error, info, trace, warn};
 /// What [`plugin!`] expands to. Not part of the API.
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::capability::sql::parameter::{Parameter, SerializedParameter};
     pub use crate::dispatch::{Task, serve};
     #[cfg(target_family = "wasm")]
     pub use crate::sys::{bindings, run, tasks};
+}
+
+/// A job has one thread. The SDK's locks exist to make its futures `Send`, which `async_trait` and others demand.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

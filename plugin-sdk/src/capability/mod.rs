@@ -1,15 +1,19 @@
 //! What a [`Context`](crate::Context) offers beyond its job: one file for each capability.
 
+mod call;
 mod follow_ups;
 pub mod http;
+pub mod net;
 mod new_job;
 pub mod redis;
 pub mod sql;
 mod state;
 mod steps;
+mod time;
 
 use std::fmt::Arguments;
 
+pub use call::Call;
 pub use follow_ups::Ends;
 pub use new_job::{Exclusive, NewJob};
 pub use state::State;

@@ -7,24 +7,48 @@
 //! }
 //! ```
 
-use crate::{Context, HostError, sys};
+use std::marker::PhantomData;
+
+use super::call;
+use crate::sys::calls;
+use crate::{Async, AsyncContext, Blocking, Call, Context, HostError, sys};
 
 impl Context {
     /// The server with this name in the plugin's `redis` table.
     pub fn redis<'a>(&'a self, name: &'a str) -> Server<'a> {
-        Server(name)
+        Server(name, PhantomData)
+    }
+}
+
+impl AsyncContext {
+    /// The server with this name in the plugin's `redis` table. Its commands run in the order they are started.
+    pub fn redis<'a>(&'a self, name: &'a str) -> Server<'a, Async> {
+        Server(name, PhantomData)
     }
 }
 
 /// A Redis server.
 #[derive(Clone, Copy, Debug)]
-pub struct Server<'a>(&'a str);
+pub struct Server<'a, Mode = Blocking>(&'a str, PhantomData<Mode>);
 
 impl Server<'_> {
     /// Sends one command. Each word is one argument, whatever it holds.
     pub fn command(&self, words: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<Reply, HostError> {
-        sys::redis(self.0, &words.into_iter().map(|word| word.as_ref().to_vec()).collect::<Vec<_>>())
+        sys::redis(self.0, &copy(words))
     }
+}
+
+impl<'a> Server<'a, Async> {
+    /// Sends one command. Each word is one argument, whatever it holds.
+    pub fn command(&self, words: impl IntoIterator<Item: AsRef<[u8]>>) -> Call<'a, Reply> {
+        let (server, words) = (self.0, copy(words));
+        let pick = |reply| if let calls::Reply::Redis(reply) = reply { Some(calls::redis_reply(reply)) } else { None };
+        Box::pin(async move { call::finish(calls::start_redis(server, &words), pick).await })
+    }
+}
+
+fn copy(words: impl IntoIterator<Item: AsRef<[u8]>>) -> Vec<Vec<u8>> {
+    words.into_iter().map(|word| word.as_ref().to_vec()).collect()
 }
 
 /// What a server answered.

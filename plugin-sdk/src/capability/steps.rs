@@ -1,11 +1,13 @@
 //! Results that later attempts reuse, and waits that hold no slot.
 
-use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
 use super::{decode, encode};
-use crate::{Context, Decode, Encode, Error, HostError, Result, sys};
+use crate::{AsyncContext, Context, Decode, Encode, Error, HostError, Result, lock, sys};
 
 impl Context {
     /// Runs `work` and saves its result at once. Later attempts get that result, and skip `work`.
@@ -13,22 +15,10 @@ impl Context {
     /// Each step of a job needs its own name. `work` may not write state or enqueue: those commit
     /// with the job's success, which may come in an attempt that skips it.
     pub fn step<T: Encode + Decode>(&self, name: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        if !self.steps.used.borrow_mut().insert(name.into()) {
-            return Err(Error::fatal(format_args!("the step name {name:?} is used twice: give each step its own")));
+        match self.steps.begin(name)? {
+            Some(saved) => Ok(saved),
+            None => save(name, self.steps.inside(name, work)?),
         }
-        let bytes = match sys::steps::load(name)? {
-            Some(bytes) => bytes,
-            None => {
-                let outer = self.steps.running.replace(Some(name.into()));
-                let result = work();
-                self.steps.running.replace(outer);
-                let bytes = encode(result?, format_args!("the result of the step {name:?}"))?;
-                sys::steps::save(name, &bytes)?;
-                bytes
-            }
-        };
-        // The first attempt decodes too, so that every attempt sees the same value.
-        Ok(decode(bytes, format_args!("the result of the step {name:?}"))?)
     }
 
     /// Snoozes the job until `duration` has passed since it first came here. It is a step, named `name`.
@@ -48,18 +38,66 @@ impl Context {
     }
 }
 
+impl AsyncContext {
+    /// Awaits `work` and saves its result at once. Later attempts get that result, and never poll `work`.
+    ///
+    /// The rules of [`Context::step`] hold. Steps may overlap, and only `work` itself is kept from
+    /// writing state and enqueueing. A step that is dropped before its end saves nothing.
+    pub fn step<'a, T: Encode + Decode, Work: Future<Output = Result<T>>>(
+        &'a self,
+        name: &str,
+        work: Work,
+    ) -> impl Future<Output = Result<T>> + use<'a, T, Work> {
+        let name = name.to_owned();
+        async move {
+            if let Some(saved) = self.steps.begin(&name)? {
+                return Ok(saved);
+            }
+            let mut work = pin!(work);
+            save(&name, poll_fn(|task| self.steps.inside(&name, || work.as_mut().poll(task))).await?)
+        }
+    }
+}
+
+/// Gives the result as it reads back, so that every attempt sees the same value.
+fn save<T: Encode + Decode>(name: &str, result: T) -> Result<T> {
+    let bytes = encode(result, format_args!("the result of the step {name:?}"))?;
+    sys::steps::save(name, &bytes)?;
+    read(name, bytes)
+}
+
+fn read<T: Decode>(name: &str, bytes: Vec<u8>) -> Result<T> {
+    Ok(decode(bytes, format_args!("the result of the step {name:?}"))?)
+}
+
 /// The steps of this attempt.
 #[derive(Debug, Default)]
 pub struct Steps {
-    used: RefCell<BTreeSet<String>>,
+    used: Mutex<BTreeSet<String>>,
     /// The innermost, if they nest.
-    running: RefCell<Option<String>>,
+    running: Mutex<Option<String>>,
 }
 
 impl Steps {
+    /// Marks `name` as used, and gives the result that an earlier attempt saved.
+    fn begin<T: Decode>(&self, name: &str) -> Result<Option<T>> {
+        if !lock(&self.used).insert(name.into()) {
+            return Err(Error::fatal(format_args!("the step name {name:?} is used twice: give each step its own")));
+        }
+        sys::steps::load(name)?.map(|bytes| read(name, bytes)).transpose()
+    }
+
+    /// Runs `work` as part of the step `name`.
+    fn inside<T>(&self, name: &str, work: impl FnOnce() -> T) -> T {
+        let outer = lock(&self.running).replace(name.into());
+        let output = work();
+        *lock(&self.running) = outer;
+        output
+    }
+
     /// Guards an effect that commits with the job's success.
     pub fn refuse_inside(&self, effect: &str) -> Result<(), HostError> {
-        self.running.borrow().as_ref().map_or(Ok(()), |step| {
+        lock(&self.running).as_ref().map_or(Ok(()), |step| {
             Err(HostError::Invalid(format!(
                 "cannot {effect} inside the step {step:?}: a later attempt would skip it. Do that after the step"
             )))

@@ -14,3 +14,8 @@ pub use wasm::*;
 pub fn millis(duration: std::time::Duration) -> u64 {
     duration.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(u64::MAX)
 }
+
+/// Nanoseconds, or 584 years if it is longer.
+pub fn nanos(duration: std::time::Duration) -> u64 {
+    duration.as_nanos().try_into().unwrap_or(u64::MAX)
+}

@@ -7,7 +7,7 @@ use log::Level;
 use self::bindings::thallo::plugin as host;
 pub use self::bindings::thallo::plugin::clock::now_ms;
 pub use self::bindings::thallo::plugin::env::get as env;
-pub use self::bindings::thallo::plugin::{follow_ups, sql, state, steps};
+pub use self::bindings::thallo::plugin::{follow_ups, poll, sql, state, steps, streams};
 use self::bindings::{Failure, Retry};
 use super::millis;
 use crate::dispatch::Task;
@@ -25,6 +25,8 @@ pub mod bindings {
             "thallo:plugin/http@1.1.0/response": crate::http::Response,
             "thallo:plugin/sql@1.1.0/value": crate::sql::Value,
             "thallo:plugin/sql@1.1.0/rows": crate::sql::Rows,
+            "thallo:plugin/streams@1.1.0/tls-session": crate::net::TlsSession,
+            "thallo:plugin/streams@1.1.0/verification": crate::net::Verification,
         },
     });
 }
@@ -50,22 +52,42 @@ pub fn log(level: Level, message: &str) {
 }
 
 pub fn http(request: http::Request) -> Result<http::Response, HostError> {
+    host::http::send(&host_request(request))
+}
+
+fn host_request(request: http::Request) -> host::http::Request {
     let http::Request { method, url, headers, body, timeout } = request;
-    host::http::send(&host::http::Request { method, url, headers, body, timeout_ms: timeout.map(millis) })
+    host::http::Request { method, url, headers, body, timeout_ms: timeout.map(millis) }
 }
 
 pub fn redis(server: &str, words: &[Vec<u8>]) -> Result<Reply, HostError> {
-    use host::redis::Item;
+    host::redis::command(server, words).map(calls::redis_reply)
+}
 
-    fn nest(items: &mut impl Iterator<Item = Item>) -> Reply {
-        match items.next() {
-            None | Some(Item::Nil) => Reply::Nil,
-            Some(Item::Integer(number)) => Reply::Integer(number),
-            Some(Item::Bytes(bytes)) => Reply::Bytes(bytes),
-            Some(Item::Array(length)) => Reply::Array((0..length).map(|_| nest(items)).collect()),
-        }
+pub mod calls {
+    pub use super::host::calls::{
+        Reply, cancel, finish, start_begin, start_commit, start_execute, start_execute_in, start_query, start_query_in,
+        start_redis,
+    };
+    use super::host::redis::Item;
+    use crate::{http, redis};
+
+    pub fn start_http(request: http::Request) -> u32 {
+        super::host::calls::start_http(&super::host_request(request))
     }
-    Ok(nest(&mut host::redis::command(server, words)?.into_iter()))
+
+    /// Turns the node's flat list into nested arrays.
+    pub fn redis_reply(items: Vec<Item>) -> redis::Reply {
+        fn nest(items: &mut impl Iterator<Item = Item>) -> redis::Reply {
+            match items.next() {
+                None | Some(Item::Nil) => redis::Reply::Nil,
+                Some(Item::Integer(number)) => redis::Reply::Integer(number),
+                Some(Item::Bytes(bytes)) => redis::Reply::Bytes(bytes),
+                Some(Item::Array(length)) => redis::Reply::Array((0..length).map(|_| nest(items)).collect()),
+            }
+        }
+        nest(&mut items.into_iter())
+    }
 }
 
 /// The export `tasks`.

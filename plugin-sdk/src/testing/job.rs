@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Report, TestNode};
-use crate::{Context, Decode, Ends, Job, Result};
+use crate::{Context, Decode, Ends, Handler, Job, Result};
 
 /// A job to hand to a handler. It keeps its steps from one attempt to the next.
 #[derive(Clone, Debug)]
@@ -88,5 +88,10 @@ impl TestJob {
     /// Runs `handler` once, on a node with no state and no grants.
     pub fn run<P: Decode, R>(mut self, handler: impl FnOnce(&Context, P) -> Result<R>) -> Report<R> {
         TestNode::new().run(&mut self, handler)
+    }
+
+    /// The same for any [`Handler`]: also an `async` one, or one that returns `anyhow::Result`.
+    pub fn run_any<Signature, H: Handler<Signature>>(mut self, handler: H) -> Report<H::Output> {
+        TestNode::new().run_any(&mut self, handler)
     }
 }

@@ -30,13 +30,20 @@
 //! assert_eq!(report.requests[0].method, "GET");
 //! assert_eq!(node.get("status"), Some(204));
 //! ```
+//!
+//! `run` takes a function or a closure that returns the SDK's `Result`. `run_any` also takes an
+//! `async fn`, and a handler with another type of error.
 
+#[cfg(test)]
+mod async_tests;
+mod connection;
 mod job;
 mod node;
 mod report;
 #[cfg(test)]
 mod tests;
 
+pub use connection::Connection;
 pub use job::TestJob;
 pub use node::{SqlReply, TestNode};
 pub use report::{FollowUp, Report};

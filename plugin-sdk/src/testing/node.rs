@@ -6,12 +6,12 @@ use std::mem::take;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::{Activity, Report, TestJob};
+use super::{Connection, Report, TestJob};
 use crate::http::{Request, Response};
 use crate::redis::Reply;
 use crate::sql::{Rows, Value};
 use crate::sys::{self, RUN, Run};
-use crate::{Context, Decode, Encode, Error, HostError, Result, dispatch, logger};
+use crate::{Context, Decode, Encode, Error, Handler, HostError, Result, dispatch, logger};
 
 /// 2030-01-01T00:00:00Z.
 const START_MS: u64 = 1_893_456_000_000;
@@ -19,6 +19,7 @@ const START_MS: u64 = 1_893_456_000_000;
 type Shared<F> = Rc<RefCell<F>>;
 type HttpFake = dyn FnMut(&Request) -> Result<Response, HostError>;
 type SqlFake = dyn FnMut(&str, &[Value]) -> Result<SqlReply, HostError>;
+type TcpFake = dyn FnMut(&mut Connection);
 type RedisFake = dyn FnMut(&[Vec<u8>]) -> Result<Reply, HostError>;
 
 /// A node that runs handlers on this thread. It grants nothing until told to.
@@ -32,6 +33,7 @@ pub struct TestNode {
     pub(crate) http: Option<Shared<HttpFake>>,
     pub(crate) sql: BTreeMap<String, Shared<SqlFake>>,
     pub(crate) redis: BTreeMap<String, Shared<RedisFake>>,
+    pub(crate) tcp: BTreeMap<String, Shared<TcpFake>>,
 }
 
 impl TestNode {
@@ -78,6 +80,13 @@ impl TestNode {
         self
     }
 
+    /// Grants streams to `host:port`. `server` is called when one connects, and after each write,
+    /// start of TLS and shutdown.
+    pub fn tcp(mut self, address: impl Into<String>, server: impl FnMut(&mut Connection) + 'static) -> Self {
+        self.tcp.insert(address.into(), Rc::new(RefCell::new(server)));
+        self
+    }
+
     /// Reads committed state. Panics if it does not decode.
     #[track_caller]
     pub fn get<T: Decode>(&self, key: &str) -> Option<T> {
@@ -90,7 +99,7 @@ impl TestNode {
         self.state.insert(key.into(), value.encode().expect("the state encodes"));
     }
 
-    /// Moves the clock on.
+    /// Moves the clock on. A handler that sleeps moves it too, and takes no real time.
     pub fn advance(&mut self, duration: Duration) {
         self.elapsed = self.elapsed.saturating_add(duration);
     }
@@ -104,8 +113,15 @@ impl TestNode {
         job: &mut TestJob,
         handler: impl FnOnce(&Context, P) -> Result<R>,
     ) -> Report<R> {
+        self.run_any(job, handler)
+    }
+
+    /// The same for any [`Handler`]: also an `async` one, or one that returns `anyhow::Result`.
+    ///
+    /// Unlike `run`, it cannot tell the compiler a closure's types.
+    pub fn run_any<Signature, H: Handler<Signature>>(&mut self, job: &mut TestJob, handler: H) -> Report<H::Output> {
         logger::install();
-        RUN.set(Some(Run { node: take(self), job: job.clone(), did: Activity::default() }));
+        RUN.set(Some(Run::new(take(self), job.clone())));
         let result = dispatch::call(handler, job.payload.clone());
         let mut run = RUN.take().expect("a handler does not run a test job of its own");
         (*self, *job) = (run.node, run.job);

@@ -17,6 +17,8 @@
 //! Placeholders are the database's own: `$1` or `?`. A row reads as a struct or map by the columns'
 //! names, as a tuple by their order, or as a plain value if there is one column.
 
+mod background;
+pub(crate) mod parameter;
 mod row;
 mod value;
 
@@ -26,18 +28,18 @@ use serde::de::DeserializeOwned;
 
 pub(crate) use self::row::Rows;
 pub use self::value::Value;
-use crate::{Context, HostError, sys};
+use crate::{Blocking, Context, HostError, sys};
 
 impl Context {
     /// The database with this name in the plugin's `sql` table.
     pub fn sql<'a>(&'a self, name: &'a str) -> Database<'a> {
-        Database(name)
+        Database(name, PhantomData)
     }
 }
 
 /// A database. Each statement commits on its own.
 #[derive(Clone, Copy, Debug)]
-pub struct Database<'a>(&'a str);
+pub struct Database<'a, Mode = Blocking>(&'a str, PhantomData<Mode>);
 
 impl<'a> Database<'a> {
     /// Runs a statement, and gives its rows.
@@ -59,7 +61,7 @@ impl<'a> Database<'a> {
 /// Statements that commit together. Dropped with no commit, it rolls back.
 #[derive(Debug)]
 #[must_use = "a transaction rolls back unless it is committed"]
-pub struct Transaction<'a>(sys::sql::Transaction, PhantomData<&'a Context>);
+pub struct Transaction<'a, Mode = Blocking>(sys::sql::Transaction, PhantomData<(&'a Context, Mode)>);
 
 impl Transaction<'_> {
     /// Runs a statement, and gives its rows.

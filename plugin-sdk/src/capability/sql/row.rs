@@ -17,9 +17,38 @@ pub struct Rows {
 impl Rows {
     pub fn decode<T: DeserializeOwned>(self) -> Result<Vec<T>, HostError> {
         let columns = &self.columns;
-        let rows: Result<_, _> = self.rows.into_iter().map(|cells| T::deserialize(Row { columns, cells })).collect();
+        let rows: Result<_, _> = self.rows.into_iter().map(|cells| decode_row(columns, cells)).collect();
         rows.map_err(|why| HostError::Invalid(format!("a row of ({}) does not decode: {why}", columns.join(", "))))
     }
+}
+
+/// MySQL and SQLite give times with no zone, and SQLite puts a space before the hour. The types of chrono and jiff
+/// do not say which spelling they want, so a time that one of them refuses is offered again in the next spelling.
+fn decode_row<T: DeserializeOwned>(columns: &[String], mut cells: Vec<Value>) -> Result<T, Error> {
+    loop {
+        let mut taken = 0;
+        if !cells.iter().any(|cell| time_without_zone(cell).is_some()) {
+            return T::deserialize(Row { columns, cells, taken: &mut taken });
+        }
+        let decoded = T::deserialize(Row { columns, cells: cells.clone(), taken: &mut taken });
+        let last = taken.saturating_sub(1);
+        let Some(time) = time_without_zone(&cells[last]).filter(|_| decoded.is_err()) else { return decoded };
+        // Sessions are in UTC.
+        cells[last] = Value::Text(if time.contains(' ') { time.replace(' ', "T") } else { format!("{time}Z") });
+    }
+}
+
+/// The cell's text, if it is like `2024-01-02T03:04:05.678` or `2024-01-02 03:04:05`.
+fn time_without_zone(cell: &Value) -> Option<&str> {
+    const PATTERN: &[u8] = b"0000-00-00T00:00:00.000000000";
+    let Value::Text(text) = cell else { return None };
+    let fits = |(byte, wanted): (u8, &u8)| match wanted {
+        b'0' => byte.is_ascii_digit(),
+        b'T' => byte == b'T' || byte == b' ',
+        _ => byte == *wanted,
+    };
+    let has_length = ("0000-00-00T00:00:00".len()..=PATTERN.len()).contains(&text.len());
+    (has_length && text.bytes().zip(PATTERN).all(fits)).then_some(text)
 }
 
 /// Defines `Deserializer` methods that hand over to what `$inner` makes of `self`.
@@ -36,9 +65,15 @@ type Names = &'static [&'static str];
 struct Row<'a> {
     columns: &'a [String],
     cells: Vec<Value>,
+    /// How many cells have been handed out. After an error, the last of them is the one that was refused.
+    taken: &'a mut usize,
 }
 
 impl Row<'_> {
+    fn into_cells(self) -> impl Iterator<Item = Cell> {
+        self.cells.into_iter().map(Cell).inspect(move |_| *self.taken += 1)
+    }
+
     fn only_cell(self) -> Result<Cell, Error> {
         let [value] = self.cells.try_into().map_err(|_| Error::custom("several columns need a struct or a tuple"))?;
         Ok(Cell(value))
@@ -50,11 +85,11 @@ impl<'de> Deserializer<'de> for Row<'_> {
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         let names = self.columns.iter().map(String::as_str);
-        MapDeserializer::new(names.zip(self.cells.into_iter().map(Cell))).deserialize_any(visitor)
+        MapDeserializer::new(names.zip(self.into_cells())).deserialize_any(visitor)
     }
 
     fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, Error> {
-        SeqDeserializer::new(self.cells.into_iter().map(Cell)).deserialize_any(visitor)
+        SeqDeserializer::new(self.into_cells()).deserialize_any(visitor)
     }
 
     fn deserialize_tuple_struct<V: Visitor<'de>>(self, _: &str, length: usize, visitor: V) -> Result<V::Value, Error> {
@@ -189,6 +224,23 @@ mod tests {
         assert_eq!(read("a b", params![json!([1, 2]), "[3]"]), Ok((vec![1, 2], vec![3])));
         assert_eq!(read("a b", params![vec![0_u8, 255], "Glad"]), Ok((vec![0_u8, 255], Mood::Glad)));
         assert_eq!(read("a b", params![u64::MAX, f64::INFINITY]), Ok((u64::MAX, f64::INFINITY)));
+    }
+
+    #[test]
+    fn a_time_with_no_zone_reads_as_utc_and_stays_as_it_is_for_a_string() {
+        #[derive(Debug, PartialEq, Deserialize)]
+        struct Times {
+            text: String,
+            mysql: jiff::Timestamp,
+            sqlite: Option<jiff::Timestamp>,
+        }
+        let (sqlite, mysql) = ("2024-01-02 03:04:05.5", "2024-01-02T03:04:05.500000");
+        let time: jiff::Timestamp = "2024-01-02T03:04:05.5Z".parse().unwrap();
+        let wanted = Times { text: sqlite.into(), mysql: time, sqlite: Some(time) };
+        assert_eq!(read("text mysql sqlite", params![sqlite, mysql, sqlite]), Ok(wanted));
+        assert_eq!(read("a b", params![mysql, vec![time]]), Ok((time, vec![time])));
+        assert_eq!(read("a", params![sqlite]), Ok(time));
+        assert!(read::<jiff::Timestamp>("a", params!["2024-13-02 03:04:05"]).is_err());
     }
 
     #[test]

@@ -1,12 +1,6 @@
 //! Parameters and cells.
 
-/// A statement's parameters, from anything that converts into [`sql::Value`](crate::sql::Value).
-#[macro_export]
-macro_rules! params {
-    ($($value:expr),* $(,)?) => {
-        &[$($crate::sql::Value::from($value)),*]
-    };
-}
+use std::borrow::Cow;
 
 /// A parameter, or a cell of a row.
 #[derive(Clone, Debug, PartialEq)]
@@ -41,8 +35,33 @@ macro_rules! from {
 from!(Boolean: bool);
 from!(Integer: i8, i16, i32, i64, u8, u16, u32);
 from!(Real: f32, f64);
-from!(Text: &str, &String, String);
-from!(Bytes: &[u8], Vec<u8>);
+from!(Text: &str, String);
+from!(Bytes: &[u8], Vec<u8>, Box<[u8]>, Cow<'_, [u8]>);
+
+impl<const N: usize> From<[u8; N]> for Value {
+    fn from(bytes: [u8; N]) -> Self {
+        Self::Bytes(bytes.into())
+    }
+}
+
+// `params!` serializes other vectors. Without these three, Rust would infer `u8` for `vec![1, 2]`, and send bytes.
+impl From<&[i32]> for Value {
+    fn from(numbers: &[i32]) -> Self {
+        serde_json::Value::from(numbers).into()
+    }
+}
+
+impl From<Vec<i32>> for Value {
+    fn from(numbers: Vec<i32>) -> Self {
+        numbers.as_slice().into()
+    }
+}
+
+impl<const N: usize> From<[i32; N]> for Value {
+    fn from(numbers: [i32; N]) -> Self {
+        numbers.as_slice().into()
+    }
+}
 
 /// Past `i64::MAX` it goes as a decimal.
 impl From<u64> for Value {
@@ -60,5 +79,11 @@ impl From<serde_json::Value> for Value {
 impl<T: Into<Value>> From<Option<T>> for Value {
     fn from(value: Option<T>) -> Self {
         value.map_or(Self::Null, Into::into)
+    }
+}
+
+impl<T: Clone + Into<Value>> From<&T> for Value {
+    fn from(value: &T) -> Self {
+        value.clone().into()
     }
 }

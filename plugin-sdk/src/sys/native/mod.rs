@@ -1,11 +1,16 @@
 //! A node for one thread, which records what a handler under test does.
 
+pub mod calls;
+pub mod poll;
+pub mod streams;
+
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 
 use log::Level;
 
 use crate::redis::Reply;
-use crate::testing::{Activity, TestJob, TestNode};
+use crate::testing::{Activity, Connection, TestJob, TestNode};
 use crate::{HostError, Job, http};
 
 type Result<T> = std::result::Result<T, HostError>;
@@ -14,6 +19,16 @@ pub struct Run {
     pub node: TestNode,
     pub job: TestJob,
     pub did: Activity,
+    /// The open streams, by id.
+    connections: BTreeMap<u32, Connection>,
+    /// The background calls that are not yet finished, by id.
+    replies: BTreeMap<u32, Result<calls::Reply>>,
+}
+
+impl Run {
+    pub fn new(node: TestNode, job: TestJob) -> Self {
+        Self { node, job, did: Activity::default(), connections: BTreeMap::new(), replies: BTreeMap::new() }
+    }
 }
 
 thread_local! {
@@ -22,7 +37,12 @@ thread_local! {
 
 /// A test's fakes may log, so they are called outside `act`.
 fn with<T>(act: impl FnOnce(&mut Run) -> T) -> T {
-    RUN.with_borrow_mut(|run| act(run.as_mut().expect("a Context exists only while a test runs its handler")))
+    try_with(act).expect("a Context works only on the thread where a test runs its handler")
+}
+
+/// For what may happen on any thread and at any time, such as a log line or a drop.
+fn try_with<T>(act: impl FnOnce(&mut Run) -> T) -> Option<T> {
+    RUN.try_with(|run| run.borrow_mut().as_mut().map(act)).ok().flatten()
 }
 
 fn denied(what: &str, grant: &str) -> HostError {
@@ -38,8 +58,7 @@ pub fn progress(done: u64, total: u64) {
 }
 
 pub fn log(level: Level, message: &str) {
-    // Any thread may log, at any time.
-    RUN.with_borrow_mut(|run| run.as_mut().map(|run| run.did.log.push((level, message.to_owned()))));
+    try_with(|run| run.did.log.push((level, message.to_owned())));
 }
 
 pub fn now_ms() -> u64 {
@@ -145,14 +164,14 @@ pub mod follow_ups {
 }
 
 pub mod sql {
-    use std::cell::Cell;
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-    use super::{Result, denied, with};
+    use super::{Result, denied, try_with, with};
     use crate::sql::{Rows, Value};
     use crate::testing::SqlReply;
 
     fn record(statement: &str, parameters: &[Value]) {
-        with(|run| run.did.statements.push((statement.into(), parameters.into())));
+        try_with(|run| run.did.statements.push((statement.into(), parameters.into())));
     }
 
     fn ask(name: &str, statement: &str, parameters: &[Value]) -> Result<SqlReply> {
@@ -174,14 +193,14 @@ pub mod sql {
             return Err(denied(name, "sql"));
         }
         record("BEGIN", &[]);
-        Ok(Transaction { database: name.into(), ending: Cell::new("ROLLBACK") })
+        Ok(Transaction { database: name.into(), is_committed: AtomicBool::new(false) })
     }
 
     #[derive(Debug)]
     pub struct Transaction {
         database: String,
         /// Recorded when it is dropped, which follows at once on `commit` or `rollback`.
-        ending: Cell<&'static str>,
+        is_committed: AtomicBool,
     }
 
     impl Transaction {
@@ -194,7 +213,7 @@ pub mod sql {
         }
 
         pub fn commit(&self) -> Result<()> {
-            self.ending.set("COMMIT");
+            self.is_committed.store(true, Relaxed);
             Ok(())
         }
 
@@ -205,7 +224,7 @@ pub mod sql {
 
     impl Drop for Transaction {
         fn drop(&mut self) {
-            record(self.ending.get(), &[]);
+            record(if self.is_committed.load(Relaxed) { "COMMIT" } else { "ROLLBACK" }, &[]);
         }
     }
 }
