@@ -25,6 +25,13 @@ use_guest_toolchain() {
     fi
 }
 
+# Sets the environment so that `thallo plugin build` builds for wasm32-wasip2.
+use_wasi_for_projects() {
+    use_guest_toolchain wasm32-wasip2 lib
+    export CARGO_BUILD_TARGET=wasm32-wasip2
+    has_target wasm32-wasip2 || export CARGO_UNSTABLE_BUILD_STD=std,panic_abort
+}
+
 has_target() {
     local libraries
     libraries=$(rustc --print target-libdir --target "$1" 2>/dev/null) && [[ -d $libraries ]]

@@ -4,6 +4,7 @@
 #[doc = include_str!("../../docs/effects.md")]
 #[doc = include_str!("../../docs/plugins.md")]
 #[doc = include_str!("../../docs/producers.md")]
+#[doc = include_str!("../../docs/rust.md")]
 #[cfg(doctest)]
 struct Manual;
 
