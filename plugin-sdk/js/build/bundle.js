@@ -6,7 +6,6 @@ import { fileURLToPath } from "node:url";
 
 import { build } from "esbuild";
 
-import { restoreEmptyAsyncFunctions } from "../src/node/lowering.js";
 import { BASIC_EXTENSIONS, findFeatures, globalsModule } from "./features.js";
 import { intlModule } from "./intl.js";
 import { origins } from "./origins.js";
@@ -56,20 +55,19 @@ const OPTIONS = {
 
 /** What the bundle mentions decides what goes into it, so this bundles again until nothing more is needed. */
 export async function bundle() {
-  const packages = resolver(SDK);
+  /** @type {Set<string>} */
+  const lenient = new Set();
+  const packages = resolver(SDK, lenient);
   /** @type {string | undefined} */
   let intl;
-  let needs = { globals: globalsModule([]), tracksAwait: false, callCreateRequire: /** @type {string[]} */ ([]) };
+  let needs = { globals: globalsModule([]), callCreateRequire: /** @type {string[]} */ ([]) };
   for (;;) {
-    // AsyncLocalStorage follows `then`, which the engine's own `await` does not call.
-    const lowered = needs.tracksAwait && { "async-await": false, "async-generator": false, "for-await": false };
     const { outputFiles, metafile, warnings } = await build({
       ...OPTIONS,
-      supported: { "dynamic-import": false, ...lowered },
+      supported: { "dynamic-import": false },
       plugins: [generated(needs.globals), plainRequire(needs.callCreateRequire), packages],
     });
-    const [map, { text }] = outputFiles;
-    const code = lowered ? restoreEmptyAsyncFunctions(text) : text;
+    const [map, { text: code }] = outputFiles;
     const files = includedFiles(metafile);
     const ownCode = files
       .filter(isOwnFile)
@@ -80,7 +78,6 @@ export async function bundle() {
     intl ??= intlModule(code, ownCode);
     const found = {
       globals: `${globalsModule(features)}\n${intl}`,
-      tracksAwait: files.some((file) => file.endsWith("node/internal/async-storage.js")),
       callCreateRequire: [...new Set([...needs.callCreateRequire, ...importersOf("/src/node/module.js", metafile)])],
     };
     if (JSON.stringify(found) === JSON.stringify(needs)) {

@@ -16,7 +16,7 @@ const wabt = await loadWabt();
 const TEMPLATE = readFileSync(new URL("glue.wat", import.meta.url), "utf8");
 const MAX_FLAT_PARAMS = 16;
 
-export const NATIVES = ["malloc", "free", "runMicrotasks", "promiseState", "promiseResult"];
+export const NATIVES = ["malloc", "free", "runMicrotasks", "runMicrotask", "promiseState", "promiseResult"];
 
 /** @param {string[]} fields */
 function assemble(fields) {

@@ -36,6 +36,9 @@
     (br_if $next (i32.gt_s (local.tee $status (call $run_microtask)) (i32.const 0))))
   (select (global.get $exception) (global.get $undefined) (local.get $status)))
 
+(func $native.runMicrotask (type $native)
+  (select (global.get $exception) (global.get $undefined) (i32.lt_s (call $run_microtask) (i32.const 0))))
+
 (func $native.promiseState (type $native)
   (i64.extend_i32_u (call $promise_state (local.get 0) (i64.load (local.get 3)))))
 

@@ -8,6 +8,7 @@
  * @property {(size: number) => number} malloc
  * @property {(address: number) => void} free
  * @property {() => void} runMicrotasks Throws what a microtask throws.
+ * @property {() => void} runMicrotask The same, for only the next one.
  * @property {(promise: Promise<unknown>) => number} promiseState 0 if pending, 1 if fulfilled, 2 if rejected.
  * @property {(promise: Promise<unknown>) => any} promiseResult
  * @property {{ files: string[], table: string }} origins See build/origins.js.

@@ -9,6 +9,8 @@ import { env } from "./process.js";
 /** @type {(value: any) => string} Takes text, bytes, `{ pem }` or a list of those. */
 const pemOf = (value) => [value].flat().map((part) => Buffer.from(part.pem ?? part).toString()).join("\n");
 
+const notASocket = () => unavailableError("TLS on a stream that is not a socket", "the node does TLS, on its own connections");
+
 export class SecureContext {
   /** @param {any} [options] */
   constructor({ ca, cert, key, pfx, passphrase } = {}) {
@@ -41,12 +43,14 @@ export class TLSSocket extends Socket {
     this.#context = (options.secureContext ?? new SecureContext(options)).context;
     this.#isUpgrade = Boolean(plain);
     this.servername = options.servername || false;
-    if (plain) this.#upgrade(plain);
+    // http2-wrapper, which got imports, reads this while it loads, from a TLS socket on a plain stream.
+    this._handle = { _parentWrap: plain };
+    if (plain instanceof Socket) this.#upgrade(plain);
+    else if (plain) this._write = (/** @type {any[]} */ ...values) => values[2](notASocket());
   }
 
   /** @param {Socket} plain */
   #upgrade(plain) {
-    if (!(plain instanceof Socket)) throw unavailableError("TLS on a stream that is not a socket", "the node does TLS, on its own connections");
     this.connecting = plain.connecting;
     plain.on("error", (/** @type {Error} */ error) => this.destroy(error));
     plain.on("close", () => this.destroy());
@@ -114,6 +118,7 @@ export class TLSSocket extends Socket {
 /** @param {any[]} values */
 export function connect(...values) {
   const [options, listener] = connectArguments(values);
+  if (options.socket && !(options.socket instanceof Socket)) throw notASocket();
   const socket = new TLSSocket(options.socket, options).setTimeout(options.timeout);
   if (listener) socket.once("secureConnect", listener);
   return options.socket ? socket : socket.connect(options);

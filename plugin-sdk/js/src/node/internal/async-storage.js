@@ -1,39 +1,13 @@
-// AsyncLocalStorage. The engine does not tell when an `await` resumes, so the build turns each `await` into a call
-// of `then` in a plugin that holds this file, and `then` carries the stores.
+// AsyncLocalStorage. A plugin's promises get slower only once it has made one.
 
-import { onJobEnd } from "../../loop.js";
-import { bindContext, context, runWith } from "./context.js";
-
-let isCarrying = false;
-
-function startCarrying() {
-  isCarrying = true;
-  // `enterWith` has no end of its own.
-  onJobEnd(() => void (context.stores = undefined));
-  /** @param {any} callback Also without stores, so that an `enterWith` in it ends with it. */
-  const isolate = (callback) => {
-    const { stores } = context;
-    return typeof callback === "function" ? (/** @type {unknown} */ value) => runWith(stores, callback, undefined, [value]) : callback;
-  };
-  const { then } = Promise.prototype;
-  /** @type {(this: Promise<unknown>, fulfilled: unknown, rejected: unknown) => Promise<unknown>} */
-  const carryingThen = function (fulfilled, rejected) {
-    return then.call(this, isolate(fulfilled), isolate(rejected));
-  };
-  Reflect.set(Promise.prototype, "then", carryingThen);
-  for (const name of ["setTimeout", "setInterval", "setImmediate", "queueMicrotask"]) {
-    const start = Reflect.get(globalThis, name);
-    /** @type {(callback: unknown, ...values: unknown[]) => unknown} */
-    const carrying = (callback, ...values) => start(bindContext(callback), ...values);
-    Reflect.set(globalThis, name, Object.defineProperties(carrying, Object.getOwnPropertyDescriptors(start)));
-  }
-}
+import { carryStores } from "./async-carrying.js";
+import { context, enter, runWith } from "./context.js";
 
 export class AsyncLocalStorage {
   /** @param {{ defaultValue?: unknown }} [options] */
   constructor(options) {
     this.defaultValue = options?.defaultValue;
-    if (!isCarrying) startCarrying();
+    carryStores();
   }
 
   /** @param {Function} work */
@@ -67,7 +41,7 @@ export class AsyncLocalStorage {
 
   /** @param {unknown} store */
   enterWith(store) {
-    context.stores = new Map(context.stores).set(this, store);
+    enter(new Map(context.stores).set(this, store));
   }
 
   disable() {

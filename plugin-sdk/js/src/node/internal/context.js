@@ -2,17 +2,24 @@
 
 /** @typedef {Map<object, unknown> | undefined} Stores A map is never changed, only replaced. */
 
-/** @type {{ stores: Stores }} */
+/** @type {{ stores: Stores, beforeChange?: () => void }} */
 export const context = { stores: undefined };
+
+/** @param {Stores} stores */
+export function enter(stores) {
+  if (stores === context.stores) return;
+  context.beforeChange?.();
+  context.stores = stores;
+}
 
 /** @type {(stores: Stores, work: Function, self: unknown, values: unknown[]) => any} */
 export function runWith(stores, work, self, values) {
   const outer = context.stores;
-  context.stores = stores;
+  enter(stores);
   try {
     return work.apply(self, values);
   } finally {
-    context.stores = outer;
+    enter(outer);
   }
 }
 
