@@ -144,8 +144,9 @@ impl Capabilities {
         prepare: impl FnOnce(&mut Self, Limits) -> Result<Work, Error>,
     ) -> Result<PendingCall, Error> {
         let (grants, limits) = (self.grants.clone(), self.pending.limits(&self.grants));
+        // Prepared first, so that a transaction learns of a statement that the budget refuses.
+        let work = prepare(self, limits.clone())?;
         let mut charge = limits.buffers.charge(CALL_OVERHEAD + size).map_err(|_| grants.buffers_full())?;
-        let work = prepare(self, limits)?;
         let mut work = Box::pin(async move {
             let answer = work.await?;
             charge.set(CALL_OVERHEAD + answer.size()).map_err(|_| grants.buffers_full())?;
@@ -185,7 +186,7 @@ impl Answer {
 }
 
 fn request_size(request: &Request) -> usize {
-    request.url.len() + headers_size(&request.headers) + request.body.len()
+    request.method.len() + request.url.len() + headers_size(&request.headers) + request.body.len()
 }
 
 fn headers_size(headers: &[(String, String)]) -> usize {

@@ -80,7 +80,7 @@ impl Gate {
     }
 
     /// A clock that stands still while the gate is shut.
-    fn time_open(&self) -> Duration {
+    pub fn time_open(&self) -> Duration {
         let time_shut = self.time_shut.lock();
         uptime().min(self.deadline()).saturating_sub(*time_shut)
     }

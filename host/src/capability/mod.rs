@@ -101,6 +101,7 @@ pub struct Capabilities {
     is_retired: bool,
     fetches: http::Fetches,
     pending: poll::Pending,
+    timer_clock: poll::TimerClock,
     sql: sql::Transactions,
     redis: redis::Transactions,
 }
@@ -116,6 +117,7 @@ impl Capabilities {
             is_retired: false,
             fetches: Default::default(),
             pending: Default::default(),
+            timer_clock: Default::default(),
             sql: Default::default(),
             redis: Default::default(),
         }

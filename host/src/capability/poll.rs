@@ -12,7 +12,7 @@ use super::bindings::thallo::plugin::poll::{Events, Host, Id};
 use super::budget::Budget;
 use super::calls::PendingCall;
 use super::streams::Stream;
-use super::{Capabilities, Error, Grants};
+use super::{Capabilities, Error, Gate, Grants};
 use crate::clock::uptime;
 
 /// Further requests of the job wait, so that one guest cannot use up the node's sockets.
@@ -86,6 +86,7 @@ impl Grants {
 
 impl Host for Capabilities {
     async fn wait(&mut self, wanted: Vec<Events>, timeout_ns: Option<u64>) -> Vec<Events> {
+        let gate = self.gate();
         let ready = poll_fn(|cx| {
             let found: Vec<_> = wanted.iter().filter_map(|wanted| self.pending.poll(wanted, cx)).collect();
             if found.is_empty() { Poll::Pending } else { Poll::Ready(found) }
@@ -94,7 +95,8 @@ impl Host for Capabilities {
             match timeout_ns {
                 // A timer would round up to a millisecond. Yielding still lets the job's own tasks run.
                 Some(0) => tokio::task::yield_now().await,
-                Some(nanoseconds) => tokio::time::sleep(Duration::from_nanos(nanoseconds)).await,
+                // A suspended job's streams stand still, so that time must not count toward their timeouts.
+                Some(nanoseconds) => gate.sleep(Duration::from_nanos(nanoseconds)).await,
                 None => std::future::pending().await,
             }
         };
@@ -106,6 +108,34 @@ impl Host for Capabilities {
     }
 
     fn monotonic_ns(&mut self) -> u64 {
-        uptime().as_nanos().try_into().unwrap_or(u64::MAX)
+        let gate = self.gate();
+        self.timer_clock.read(gate).as_nanos().try_into().unwrap_or(u64::MAX)
+    }
+}
+
+impl Capabilities {
+    fn gate(&self) -> Arc<Gate> {
+        self.call.as_ref().map_or_else(Gate::always_open, |call| call.gate.clone())
+    }
+}
+
+/// An instance's clock for timers. It stands still while the instance's job is suspended.
+#[derive(Default)]
+pub struct TimerClock {
+    now: Duration,
+    /// At the last reading: the job's gate, how long that had been open, and the node's uptime.
+    last: Option<(Arc<Gate>, Duration, Duration)>,
+}
+
+impl TimerClock {
+    fn read(&mut self, gate: Arc<Gate>) -> Duration {
+        let (time_open, uptime) = (gate.time_open(), uptime());
+        self.now += match &self.last {
+            Some((last_gate, last_open, _)) if Arc::ptr_eq(last_gate, &gate) => time_open.saturating_sub(*last_open),
+            Some((_, _, last_uptime)) => uptime.saturating_sub(*last_uptime),
+            None => uptime,
+        };
+        self.last = Some((gate, time_open, uptime));
+        self.now
     }
 }

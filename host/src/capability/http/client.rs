@@ -24,6 +24,11 @@ const KEEP_IDLE: Duration = Duration::from_secs(15);
 /// The most that a connection buffers. It bounds a response's head, at the size that curl allows.
 const READ_BUFFER: usize = 300 << 10;
 
+/// A request's path and query as the guest wrote them. Parsing would resolve `./` and `../`, and so break the
+/// signature of an S3 key that holds those.
+#[derive(Clone)]
+pub struct ExactTarget(pub http::uri::PathAndQuery);
+
 struct Pooled {
     dialer: Dialer,
     reusing: Client<Connector, Replayable>,
@@ -60,8 +65,12 @@ pub async fn send(
     let pool = if reach == Reach::Public { &grants.http.public } else { &grants.http.anywhere };
     let client = pool.get_or_try_init(|| Pooled::new(grants, reach)).await?;
 
-    // What is sent is the URL as it was parsed and judged, not as the guest wrote it.
-    let target = url[..url::Position::AfterQuery].parse();
+    // What is sent is the URL as it was parsed and judged, unless the grant allows every path anyway.
+    let allows_any_path = || url.join("/").is_ok_and(|root| rules::reach(&grants.config.http, &root) == Some(reach));
+    let target = match request.extensions_mut().remove::<Option<ExactTarget>>().flatten() {
+        Some(ExactTarget(path)) if allows_any_path() => format!("{}{path}", &url[..url::Position::BeforePath]).parse(),
+        _ => url[..url::Position::AfterQuery].parse(),
+    };
     *request.uri_mut() = target.map_err(|error| Error::Invalid(format!("the URL cannot be sent: {error}")))?;
     complete(request.headers_mut(), call);
     if is_loopback(url)

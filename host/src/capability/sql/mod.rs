@@ -13,10 +13,11 @@ mod tokens;
 mod transaction;
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, MutexGuard};
 use wasmtime::component::Resource;
 
 pub use self::database::Database;
@@ -43,6 +44,28 @@ pub struct Begun {
     database: String,
     /// None once it has ended.
     transaction: Arc<Mutex<Option<Transaction>>>,
+    /// One of its statements was started, and then cancelled or refused.
+    has_gap: Arc<AtomicBool>,
+}
+
+/// Marks a transaction as having a gap, if it is dropped before its statement has run.
+struct Unfinished(Option<Arc<AtomicBool>>);
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        self.0.take().inspect(|has_gap| has_gap.store(true, Relaxed));
+    }
+}
+
+impl Begun {
+    /// Waits for the statements before this one.
+    async fn lock(&self) -> Result<MutexGuard<'_, Option<Transaction>>, Error> {
+        let transaction = self.transaction.lock().await;
+        if self.has_gap.load(Relaxed) {
+            return Err(Error::Failed("a statement of the transaction was cancelled, so it can only roll back".into()));
+        }
+        Ok(transaction)
+    }
 }
 
 /// What the guest wants back from a statement.
@@ -143,7 +166,7 @@ impl Capabilities {
         Ok(async move {
             let begun = call.gate.hold(grants.sql[&database].begin(&grants, holds_one, last_insert_id)).await;
             let transaction = Arc::new(Mutex::new(Some(begun.map_err(about(&database))?)));
-            Ok(Begun { database, transaction })
+            Ok(Begun { database, transaction, has_gap: Arc::default() })
         })
     }
 
@@ -155,13 +178,20 @@ impl Capabilities {
         wanted: Wanted,
     ) -> Result<impl Future<Output = Result<Reply, Error>> + use<>, Error> {
         let (call, grants) = (self.running()?, self.grants.clone());
-        let Begun { database, transaction } = self.sql.open.get(&handle.rep()).ok_or_else(ended)?.clone();
+        let begun = self.sql.open.get(&handle.rep()).ok_or_else(ended)?.clone();
         call.reach_outside();
+        let unfinished = Unfinished(Some(begun.has_gap.clone()));
         Ok(async move {
-            let mut transaction = transaction.lock().await;
-            let work =
-                transaction.as_mut().ok_or_else(ended)?.run(&grants, &statement, parameters, wanted.reply(&grants));
-            call.gate.hold(work).await.map_err(about(&database))
+            let work = pin!(async {
+                let mut transaction = begun.lock().await?;
+                let transaction = transaction.as_mut().ok_or_else(ended)?;
+                call.gate.hold(transaction.run(&grants, &statement, parameters, wanted.reply(&grants))).await
+            });
+            // Declared after `work`, so that on a cancellation it is dropped before the next statement gets the lock.
+            let mut unfinished = unfinished;
+            let reply = work.await;
+            unfinished.0 = None;
+            reply.map_err(about(&begun.database))
         })
     }
 
@@ -169,12 +199,12 @@ impl Capabilities {
         &mut self,
         handle: &Handle,
     ) -> Result<impl Future<Output = Result<(), Error>> + use<>, Error> {
-        let Begun { database, transaction } = self.sql.open.remove(&handle.rep()).ok_or_else(ended)?;
-        let (call, last_insert_id) = (self.running()?, self.sql.last_insert_id(&database));
+        let begun = self.sql.open.remove(&handle.rep()).ok_or_else(ended)?;
+        let (call, last_insert_id) = (self.running()?, self.sql.last_insert_id(&begun.database));
         Ok(async move {
-            let transaction = transaction.lock().await.take().ok_or_else(ended)?;
+            let transaction = begun.lock().await?.take().ok_or_else(ended)?;
             let work = tracking(&last_insert_id, async |id| transaction.commit(id).await);
-            call.gate.hold(work).await.map_err(about(&database))
+            call.gate.hold(work).await.map_err(about(&begun.database))
         })
     }
 }

@@ -61,15 +61,18 @@ pub fn deny_connection(grants: &Grants, endpoint: &Endpoint) -> Error {
 
 impl Gateway {
     pub async fn run(self) -> Result<(), StreamError> {
-        let (scheme, unread) = match self.first_move().await? {
-            Outgoing::Bytes(bytes) => ("http", bytes.into()),
-            Outgoing::StartTls(options) if options.identity.is_some() => {
-                return Err(self.needs_tcp("a client certificate"));
+        let mut scheme = "http";
+        let unread = loop {
+            match self.next_move().await? {
+                Outgoing::Bytes(bytes) => break bytes.into(),
+                Outgoing::StartTls(options) if options.identity.is_some() => {
+                    return Err(self.needs_tcp("a client certificate"));
+                }
+                Outgoing::StartTls(_) => scheme = "https",
+                Outgoing::Shutdown => return Ok(()),
             }
-            Outgoing::StartTls(_) => ("https", Bytes::new()),
-            Outgoing::Shutdown => return Ok(()),
+            self.pipe.set_connected(None);
         };
-        self.pipe.set_connected(None);
         let has_request = AtomicBool::new(false);
         let service = service_fn(|request| {
             has_request.store(true, Relaxed);
@@ -88,7 +91,8 @@ impl Gateway {
         }
     }
 
-    async fn first_move(&self) -> Result<Outgoing, StreamError> {
+    /// What the guest does before its first request.
+    async fn next_move(&self) -> Result<Outgoing, StreamError> {
         let silence = async {
             self.pipe.awaited().await;
             self.call.gate.sleep(SILENCE).await;
@@ -107,6 +111,7 @@ impl Gateway {
         // hyper has told the guest to go on already.
         head.headers.remove(EXPECT);
         head.version = Version::HTTP_11;
+        head.extensions.insert(head.uri.path_and_query().cloned().map(client::ExactTarget));
         let request = Request::from_parts(head, body.map_err(Into::into).boxed_unsync());
 
         let turn = self.limits.requests.acquire().await;

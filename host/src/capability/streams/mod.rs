@@ -20,13 +20,15 @@ pub use self::pipe::Pipe;
 pub use super::bindings::thallo::plugin::streams::{ErrorKind, StreamError};
 use super::bindings::thallo::plugin::streams::{Host, Id, TlsOptions, TlsSession};
 use super::task::OwnedTask;
-use super::{Call, Capabilities, Error, clip, http};
+use super::{Call, Capabilities, Error, http};
 use crate::config::Endpoint;
 
 /// For one job. Each of these holds one of the node's sockets.
 const MAX_SOCKETS: usize = 64;
 /// For one job. These hold a socket only while a request is under way.
 const MAX_HTTP_STREAMS: usize = 256;
+/// DNS's limit, with a last dot.
+const MAX_HOST: usize = 254;
 /// How long the end of a job waits for a server to take what the job wrote last.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -127,8 +129,11 @@ impl Capabilities {
     }
 
     /// Waits until what the job wrote to its sockets has left, as the system sends it after a program's exit.
+    /// All else that the job has under way stops first.
     pub async fn flush_streams(&mut self) {
         let Some(call) = self.call.clone() else { return };
+        self.pending.calls.clear();
+        self.pending.streams.retain(|_, stream| stream.kind == Kind::Socket);
         let pipes: Vec<_> = self.sockets().map(|socket| socket.pipe.clone()).collect();
         tokio::select! {
             _ = join_all(pipes.iter().map(|pipe| pipe.sent())) => {}
@@ -171,6 +176,9 @@ impl Capabilities {
 
 /// Takes an IPv6 address with or without brackets.
 fn parse_host(text: &str) -> Result<HostName, Error> {
+    if text.len() > MAX_HOST {
+        return Err(Error::Invalid(format!("a host's name has at most {MAX_HOST} bytes")));
+    }
     let parsed = text.parse().map(HostName::Ipv6).or_else(|_| HostName::parse(text));
-    parsed.map_err(|_| Error::Invalid(clip(format!("{text:?} is neither a host's name nor an address"), 512)))
+    parsed.map_err(|_| Error::Invalid(format!("{text:?} is neither a host's name nor an address")))
 }

@@ -14,6 +14,8 @@ use crate::capability::budget::{Budget, Charge, Exhausted};
 const CAPACITY: usize = 256 << 10;
 /// What a stream takes of the node's memory beside the bytes in its pipe.
 const OVERHEAD: usize = 16 << 10;
+/// A bundle of every public authority takes about a quarter of this.
+const MAX_TLS_OPTIONS: usize = 1 << 20;
 
 pub struct Pipe(Mutex<State>);
 
@@ -110,8 +112,10 @@ impl Pipe {
         let from_front = length.min(front.len());
         let bytes = [&front[..from_front], &back[..length - from_front]].concat();
         state.incoming.drain(..length);
-        if state.incoming.is_empty() {
-            state.incoming = VecDeque::new();
+        // Only what is left is charged, so the buffer must not stay much larger.
+        let left = state.incoming.len();
+        if left <= state.incoming.capacity() / 4 {
+            state.incoming.shrink_to(left * 2);
         }
         let _ = state.recharge(0);
         wake(&mut state.task_waker);
@@ -132,7 +136,10 @@ impl Pipe {
     pub fn start_tls(&self, options: TlsOptions) -> Result<(), StreamError> {
         let mut state = self.0.lock();
         state.check_writable()?;
-        if std::mem::replace(&mut state.has_asked_for_tls, true) {
+        let texts = [&options.server_name, &options.authorities, &options.identity].into_iter().flatten();
+        if texts.chain(&options.alpn).map(|text| size_of_val(text) + text.len()).sum::<usize>() > MAX_TLS_OPTIONS {
+            return Err(StreamError::new(ErrorKind::TooLarge, "a connection's certificates are past 1 MiB"));
+        } else if std::mem::replace(&mut state.has_asked_for_tls, true) {
             return Err(StreamError::new(ErrorKind::Invalid, "the connection has TLS already"));
         }
         (state.tls_request, state.is_connected) = (Some(Box::new(options)), false);
@@ -234,6 +241,7 @@ impl Pipe {
     pub fn finish(&self, end: Result<(), StreamError>) {
         self.end_input(end.clone());
         self.refuse_writes(end.err().unwrap_or_else(StreamError::closed));
+        self.0.lock().tls_request = None;
     }
 
     fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {

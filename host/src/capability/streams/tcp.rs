@@ -59,8 +59,8 @@ async fn refuse_own_servers(grants: &Grants, peer: SocketAddr, subject: &str) ->
     for (host, port) in
         configured.chain(thallo_queue::store::redis_primaries()).filter(|(_, port)| *port == peer.port())
     {
-        // A name that does not resolve now may still be this server's.
-        let addresses = grants.resolver.resolve(host).await.unwrap_or_else(|_| vec![peer]);
+        // The name of a seed or a former primary goes with its container, and then matches nothing.
+        let addresses = grants.resolver.resolve(host).await.unwrap_or_default();
         if addresses.iter().any(|address| is_same_server(SocketAddr::new(address.ip(), port), peer)) {
             return deny("that server holds a store: use another server, or a `redis` grant and `ctx.redis`");
         }

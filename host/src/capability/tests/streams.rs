@@ -88,13 +88,13 @@ impl Certificates {
     }
 
     /// It asks for a client's certificate, and does not insist.
+    #[allow(deprecated, reason = "the build has only one provider")]
     pub fn server(&self) -> rustls::ServerConfig {
         use rustls::pki_types::pem::PemObject;
         let roots = crate::capability::tls::with_authorities(rustls::RootCertStore::empty(), &self.pem("ca.crt"));
         let clients = rustls::server::WebPkiClientVerifier::builder(roots.unwrap().into()).allow_unauthenticated();
         let chain = vec![PemObject::from_pem_slice(self.pem("server.crt").as_bytes()).unwrap()];
         let key = PemObject::from_pem_slice(self.pem("server.key").as_bytes()).unwrap();
-        #[allow(deprecated, reason = "the build has only one provider")]
         rustls::ServerConfig::builder()
             .with_client_cert_verifier(clients.build().unwrap())
             .with_single_cert(chain, key)

@@ -86,7 +86,8 @@ impl Descriptor {
     /// The folder's entries, and the charge for holding them.
     pub fn list(&self) -> Result<(Vec<DirectoryEntry>, Charge)> {
         let nodes = self.volume.list(&self.resolve(".")?).into_iter();
-        let entries: Vec<_> = nodes.map(|(name, node)| DirectoryEntry { type_: stat(&node).type_, name }).collect();
+        let entries: Vec<_> =
+            nodes.map(|(name, node)| DirectoryEntry { type_: self.stat(&node).type_, name }).collect();
         let size = entries.iter().map(|entry| size_of_val(entry) + entry.name.len()).sum();
         Ok((entries, self.budget.charge(size).map_err(|_| ErrorCode::InsufficientMemory)?))
     }
@@ -116,6 +117,32 @@ impl Descriptor {
         if self.flags.contains(DescriptorFlags::WRITE) { written(&self.node) } else { Err(ErrorCode::BadDescriptor) }
     }
 
+    /// Describes a node of the same volume.
+    pub fn stat(&self, node: &Node) -> DescriptorStat {
+        let datetime = |time: SystemTime| {
+            let since = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+            Datetime { seconds: since.as_secs(), nanoseconds: since.subsec_nanos() }
+        };
+        let (type_, size, time) = match &node.content {
+            // A folder that can change always looks as if it just had, since Python caches listings by this time.
+            None if self.volume.is_writable => (DescriptorType::Directory, 0, datetime(SystemTime::now())),
+            None => (DescriptorType::Directory, 0, PACKED_TIME),
+            Some(Content::Packed(file)) => (DescriptorType::RegularFile, file.size, PACKED_TIME),
+            Some(Content::Written(written)) => {
+                let written = written.lock();
+                (DescriptorType::RegularFile, written.bytes.len(), datetime(written.modified))
+            }
+        };
+        DescriptorStat {
+            type_,
+            link_count: 1,
+            size: size as u64,
+            data_access_timestamp: Some(time),
+            data_modification_timestamp: Some(time),
+            status_change_timestamp: Some(time),
+        }
+    }
+
     /// Only a file's time of change is kept.
     pub fn set_modified(&self, node: &Node, time: NewTimestamp) -> Result<()> {
         self.volume.check_writable()?;
@@ -141,27 +168,6 @@ fn written(node: &Node) -> Result<MutexGuard<'_, Written>> {
         Some(Content::Written(written)) => Ok(written.lock()),
         Some(Content::Packed(_)) => Err(ErrorCode::ReadOnly),
         None => Err(ErrorCode::IsDirectory),
-    }
-}
-
-pub fn stat(node: &Node) -> DescriptorStat {
-    let (type_, size, time) = match &node.content {
-        None => (DescriptorType::Directory, 0, PACKED_TIME),
-        Some(Content::Packed(file)) => (DescriptorType::RegularFile, file.size, PACKED_TIME),
-        Some(Content::Written(written)) => {
-            let written = written.lock();
-            let since = written.modified.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-            let time = Datetime { seconds: since.as_secs(), nanoseconds: since.subsec_nanos() };
-            (DescriptorType::RegularFile, written.bytes.len(), time)
-        }
-    };
-    DescriptorStat {
-        type_,
-        link_count: 1,
-        size: size as u64,
-        data_access_timestamp: Some(time),
-        data_modification_timestamp: Some(time),
-        status_change_timestamp: Some(time),
     }
 }
 

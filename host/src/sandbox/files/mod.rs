@@ -29,7 +29,9 @@ pub struct Files {
 
 struct Scratch {
     tmp: Arc<Volume>,
-    /// For `/tmp`, and for the packed files that are open.
+    /// For what `/tmp` holds.
+    space: Budget,
+    /// For the packed files and the listings that are open.
     budget: Budget,
 }
 
@@ -40,15 +42,15 @@ impl Files {
 
     pub fn is_spent(&self) -> bool {
         let most = MOST_LEFT_OVER.min(self.grants.config.memory / 2);
-        self.scratch.as_ref().is_some_and(|scratch| scratch.budget.used() > most)
+        self.scratch.as_ref().is_some_and(|scratch| scratch.space.used() > most)
     }
 
     /// Each folder with its path in the guest. A granted folder keeps its place.
     fn roots(&mut self) -> Vec<(descriptor::Descriptor, String)> {
         let config = &self.grants.config;
-        let Scratch { tmp, budget } = self.scratch.get_or_insert_with(|| {
-            let budget = Budget::new(config.memory);
-            Scratch { tmp: Arc::new(Volume::new(budget.clone(), true)), budget }
+        let Scratch { tmp, budget, .. } = self.scratch.get_or_insert_with(|| {
+            let space = Budget::new(config.memory);
+            Scratch { tmp: Arc::new(Volume::new(space.clone(), true)), space, budget: Budget::new(config.memory) }
         });
         let is_granted = |path: &str| config.dirs.iter().any(|folder| folder.guest == path);
         let mut roots = Vec::new();

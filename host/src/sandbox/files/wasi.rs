@@ -12,7 +12,7 @@ use wasmtime_wasi::p2::bindings::filesystem::types::{
 };
 use wasmtime_wasi::p2::{DynInputStream, DynOutputStream, FsError, FsResult};
 
-use super::descriptor::{Descriptor, FileStream, stat};
+use super::descriptor::{Descriptor, FileStream};
 use super::volume::Node;
 use crate::capability::Charge;
 use crate::sandbox::guest::Guest;
@@ -97,9 +97,11 @@ impl HostDescriptor for View<'_> {
         fn sync(this, _) -> () { Ok(()) }
         fn sync_data(this, _) -> () { Ok(()) }
         fn get_flags(this, found) -> DescriptorFlags { Ok(found.flags) }
-        fn get_type(this, found) -> DescriptorType { Ok(stat(&found.node).type_) }
-        fn stat(this, found) -> DescriptorStat { Ok(stat(&found.node)) }
-        fn stat_at(this, folder, flags: PathFlags, path: String) -> DescriptorStat { Ok(stat(&*folder.find(&path)?)) }
+        fn get_type(this, found) -> DescriptorType { Ok(found.stat(&found.node).type_) }
+        fn stat(this, found) -> DescriptorStat { Ok(found.stat(&found.node)) }
+        fn stat_at(this, folder, flags: PathFlags, path: String) -> DescriptorStat {
+            Ok(folder.stat(&*folder.find(&path)?))
+        }
         fn metadata_hash(this, found) -> MetadataHashValue { Ok(identity(&found.node)) }
         fn metadata_hash_at(this, folder, flags: PathFlags, path: String) -> MetadataHashValue {
             Ok(identity(&*folder.find(&path)?))

@@ -19,7 +19,7 @@ async fn one_stream_carries_several_requests_with_any_kind_of_body() {
     assert!(!job.running().unwrap().has_reached_outside());
 
     let large = "x".repeat(3 << 20) + "end";
-    let head = format!("PUT /a%2Fb HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: {}\r\n\r\n", large.len());
+    let head = format!("PUT /./a/../b%2F HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: {}\r\n\r\n", large.len());
     send_all(&mut job, id, head).await.unwrap();
     assert_eq!(read_until(&mut job, id, "\r\n\r\n").await.unwrap(), "HTTP/1.1 100 Continue\r\n\r\n");
     send_all(&mut job, id, &large).await.unwrap();
@@ -32,7 +32,7 @@ async fn one_stream_carries_several_requests_with_any_kind_of_body() {
     assert!(read_until(&mut job, id, "").await.unwrap().ends_with("\r\n\r\nabc"));
 
     let seen = server.requests();
-    assert_eq!((&*seen[0].path, seen[0].header("expect"), seen[1].header("x-hop")), ("/a%2Fb", None, None));
+    assert_eq!((&*seen[0].path, seen[0].header("expect"), seen[1].header("x-hop")), ("/./a/../b%2F", None, None));
     assert_eq!(seen[0].header("content-length").unwrap(), large.len().to_string());
     assert_eq!((seen[1].header("thallo-plugin"), server.connections()), (Some("p"), 1));
 }
@@ -42,7 +42,7 @@ async fn each_request_is_held_to_the_granted_scheme_and_path() {
     let server = server();
     let (mut job, port) = (job(&grants(&format!("http = ['{}/v1']", server.url()))), server.port());
     let id = open(&mut job, "127.0.0.1", port).await.unwrap();
-    send_all(&mut job, id, "GET /v1/a HTTP/1.1\r\n\r\nGET /v1/../admin HTTP/1.1\r\n\r\n").await.unwrap();
+    send_all(&mut job, id, "GET /admin/../v1/a HTTP/1.1\r\n\r\nGET /v1/../admin HTTP/1.1\r\n\r\n").await.unwrap();
     assert_fails(read_until(&mut job, id, "").await, ErrorKind::Denied, "`plugin.p.http`");
     assert!(logged(&job).contains("`plugin.p.http`"));
 
@@ -50,7 +50,7 @@ async fn each_request_is_held_to_the_granted_scheme_and_path() {
     encrypt(&mut job, id, verified()).await.unwrap();
     send_all(&mut job, id, "GET /v1/a HTTP/1.1\r\n\r\n").await.unwrap();
     assert_fails(read_until(&mut job, id, "").await, ErrorKind::Denied, "add \"https://127.0.0.1");
-    assert_eq!(server.requests().len(), 1);
+    assert_eq!(server.requests().iter().map(|request| &request.path).collect::<Vec<_>>(), ["/v1/a"]);
 }
 
 #[tokio::test]
@@ -71,8 +71,12 @@ async fn whatever_is_not_plain_http_needs_the_tcp_grant() {
             "`plugin.p.tcp`",
         );
     }
-    let id = open(&mut job, "127.0.0.1", server.port()).await.unwrap();
-    assert_fails(read_until(&mut job, id, "").await, ErrorKind::Denied, "the server speaks first");
+    let [plain, encrypted] = [(); 2].map(|()| job.connect("127.0.0.1".into(), server.port()).unwrap());
+    encrypt(&mut job, encrypted, verified()).await.unwrap();
+    job.wait(vec![readable(encrypted)], Some(0)).await;
+    for id in [plain, encrypted] {
+        assert_fails(read_until(&mut job, id, "").await, ErrorKind::Denied, "the server speaks first");
+    }
     assert_eq!(server.connections(), 0);
 }
 

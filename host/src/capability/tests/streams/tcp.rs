@@ -1,5 +1,6 @@
 //! Streams under the `tcp` grant.
 
+use futures_util::FutureExt;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
@@ -90,12 +91,17 @@ async fn a_job_sends_its_last_bytes_and_the_next_finds_the_stream_closed() {
 }
 
 #[tokio::test]
-async fn a_suspended_job_sends_nothing() {
+async fn a_suspended_job_sends_nothing_and_its_timers_stand_still() {
     let (mut job, id, mut server) = pair("").await;
     let gate = job.running().unwrap().gate.clone();
     job.write(id, vec![7]).unwrap();
     gate.open_until(Duration::ZERO);
-    stays_pending(server.read_u8()).await;
+    let time = job.monotonic_ns();
+    stays_pending(
+        futures_util::future::select(Box::pin(server.read_u8()), Box::pin(job.wait(Vec::new(), Some(1)))).map(drop),
+    )
+    .await;
+    assert_eq!(job.monotonic_ns(), time);
     gate.open_until(Duration::MAX);
     assert_eq!(server.read_u8().await.unwrap(), 7);
 }
