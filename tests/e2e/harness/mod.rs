@@ -37,7 +37,7 @@ pub use self::clock::Clock;
 pub use self::database::output;
 pub use self::disque::DisqueServer;
 pub use self::feed::{Feed, Kind, Server, block_on};
-pub use self::manual::snippets;
+pub use self::manual::{released_blocks, snippets};
 pub use self::mysql::MysqlServer;
 pub use self::postgres::PostgresServer;
 pub use self::process::{Process, Ran, Signal};

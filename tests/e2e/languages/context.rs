@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{assert_has, succeed};
-use crate::harness::{Process, RedisServer, Site, Store, WebReply, WebServer, snippets};
+use crate::harness::{Process, RedisServer, Site, Store, WebReply, WebServer, released_blocks, snippets};
 
 /// The manual's handler in each of its wordings, as the tasks `trial0`, `trial1`, and so on. They call the test's server.
 pub fn trials(language: &str) -> Vec<String> {
@@ -11,7 +11,9 @@ pub fn trials(language: &str) -> Vec<String> {
         let source = source.replace(" trial(", &format!(" trial{number}("));
         source.replace(r#""https://api.example.com/accounts""#, r#"ctx.env("API") + "/accounts""#)
     };
-    snippets("languages", language, "trial").into_iter().enumerate().map(adapt).collect()
+    let today = snippets(if language == "js" { "javascript" } else { language }, language, "trial");
+    let released = released_blocks(Some("languages"), language).into_iter().filter(|block| block.contains("trial"));
+    today.into_iter().chain(released).enumerate().map(adapt).collect()
 }
 
 /// A node with the plugin as `p`, and one of each kind of grant.

@@ -5,6 +5,7 @@ mod grants;
 mod probation;
 mod protected;
 mod secrets;
+mod sockets;
 mod waiting;
 mod webhook;
 

@@ -4,6 +4,7 @@
 mod wasi_http;
 
 use std::fs;
+use std::io::{BufRead, BufReader, Write};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use thallo_sdk::{Context, Error, Result, params};
@@ -74,7 +75,14 @@ fn redis(ctx: &Context, words: Vec<String>) -> Result<Option<i64>> {
     Ok(ctx.redis("cache").command(words)?.as_integer())
 }
 
+/// Sends `text` to a port of this machine. Gives the first line of the answer, or with `listens` false, returns at once.
+fn talk(ctx: &Context, (port, text, listens): (u16, String, bool)) -> Result<Option<String>> {
+    let mut stream = ctx.connect("127.0.0.1", port)?;
+    stream.write_all(text.as_bytes())?;
+    Ok(if listens { BufReader::new(stream).lines().next().transpose()? } else { None })
+}
+
 #[cfg(target_env = "p2")]
-thallo_sdk::plugin!(get, fetch, forget, forgotten, env, files, insert, query, redis);
+thallo_sdk::plugin!(get, fetch, forget, forgotten, env, files, insert, query, redis, talk);
 #[cfg(not(target_env = "p2"))]
-thallo_sdk::plugin!(get, forgotten, env, files, insert, query, redis);
+thallo_sdk::plugin!(get, forgotten, env, files, insert, query, redis, talk);
