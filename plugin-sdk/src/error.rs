@@ -82,15 +82,12 @@ impl<E: Into<Box<dyn std::error::Error>> + Unpin> From<E> for Error {
 
 // `Error` is a `std::error::Error`, so the conversion above would cover `Error` itself, and overlap with the standard
 // `From<T> for T`. The bound `Unpin` keeps them apart: nearly every type has it, and this impl, whose condition never
-// holds, takes it away from `Error`. The `for<'a>` keeps the compiler from refusing a condition that is always false.
-impl Unpin for Error where for<'a> &'a Self: Unimplemented {}
+// holds, takes it away from `Error`. The lifetime keeps the compiler from refusing a condition that is always false.
+// Do not write it as `for<'a>`, on which rustc 1.95 crashes while it reports an error of `?`.
+impl<'a> Unpin for Error where &'a Self: AddImplUnpinForYourErrorType {}
 
-/// No type has this trait. Its message is what the compiler shows when `?` meets a type that holds an [`Error`].
-#[diagnostic::on_unimplemented(
-    message = "an error that holds a `thallo_sdk::Error` is not `Unpin`, which `?` needs to convert it",
-    note = "add `impl Unpin for YourError {{}}`, or use `.map_err(thallo_sdk::Error::new)`"
-)]
-pub trait Unimplemented {}
+/// No type has this trait. The compiler shows its name when `?` meets a type that holds an [`Error`], so it is the cure.
+pub trait AddImplUnpinForYourErrorType {}
 
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
