@@ -67,7 +67,7 @@ try {
   for (const warning of findWarnings(bundled)) console.error(`note: ${warning}`);
   const plan = link(bundled.extensions, importsOf(bundled.interfaces), exports);
   const engine = new Engine(plan);
-  engine.start(bundled.code, bundled.origins);
+  engine.start(new Engine(plan).compile(bundled.code), bundled.origins);
   writeFileSync(argv[2], writeComponent(plan, interfaces, runTopLevel(engine)));
 } catch (/** @type {any} */ error) {
   if (error.errors) await print(error.errors, "error");

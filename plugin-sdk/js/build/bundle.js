@@ -39,8 +39,9 @@ const OPTIONS = {
       dirname: "/plugin",
     }),
   },
+  supported: { "dynamic-import": false },
   keepNames: true,
-  // The engine keeps the text of every function, and comments would count as mentions of features.
+  // Comments would count as mentions of features.
   minifyWhitespace: true,
   legalComments: "none",
   lineLimit: 500,
@@ -62,11 +63,8 @@ export async function bundle() {
   let intl;
   let needs = { globals: globalsModule([]), callCreateRequire: /** @type {string[]} */ ([]) };
   for (;;) {
-    const { outputFiles, metafile, warnings } = await build({
-      ...OPTIONS,
-      supported: { "dynamic-import": false },
-      plugins: [generated(needs.globals), plainRequire(needs.callCreateRequire), packages],
-    });
+    const plugins = [generated(needs.globals), plainRequire(needs.callCreateRequire), packages];
+    const { outputFiles, metafile, warnings } = await buildLeniently(plugins, lenient);
     const [map, { text: code }] = outputFiles;
     const files = includedFiles(metafile);
     const ownCode = files
@@ -92,6 +90,26 @@ export async function bundle() {
       };
     }
     needs = found;
+  }
+}
+
+/**
+ * A library does not stop the build by importing a function of Node's that the SDK lacks, since it may never call it.
+ * @param {Plugin[]} plugins
+ * @param {Set<string>} lenient Gets the files that do so.
+ */
+async function buildLeniently(plugins, lenient) {
+  try {
+    return await build({ ...OPTIONS, plugins });
+  } catch (error) {
+    const { errors = [] } = /** @type {Partial<import("esbuild").BuildFailure>} */ (error);
+    const lacking = errors.filter(({ text }) => /^No matching export in ".*src\/node\//.test(text));
+    const files = lacking.flatMap(({ location }) =>
+      location && !isOwnFile(location.file) ? resolve(location.file) : [],
+    );
+    if (files.length === 0) throw error;
+    for (const file of files) lenient.add(file);
+    return build({ ...OPTIONS, plugins });
   }
 }
 

@@ -20,6 +20,8 @@ const STACK_END = 1 << 20;
 const FIRST_COLLECTION = 4 << 20;
 const EXCEPTION = 6n << 32n;
 const UNDEFINED = 3n << 32n;
+/** Flags of QuickJS's API. */
+const [BYTECODE, STRIP_SOURCE, COMPILE_ONLY] = [1, 16, 32];
 
 export class Engine {
   /**
@@ -32,6 +34,7 @@ export class Engine {
   #context = 0;
   #runtime = 0;
   #scratch;
+  #rejectionSlot;
   /** The object that src/engine/native.js describes. */
   #native;
 
@@ -61,21 +64,43 @@ export class Engine {
       if (failed) throw new Error(`the engine's extension ${name} did not start`);
     }
     this.#native = this.#defineNative(plan);
-    this.rejectionSlot = plan.rejectionSlot;
+    this.#rejectionSlot = plan.rejectionSlot;
+  }
+
+  /**
+   * Gives bytecode for another engine to `start`, so that the saved memory has none of the parser's garbage.
+   * It is without the functions' source text, which would be over half of a plugin's size.
+   * @param {string} code
+   */
+  compile(code) {
+    const lengthAt = this.#scratch + SCRATCH.arguments;
+    const script = this.#evaluate(code, "bundle.js", COMPILE_ONLY);
+    const start = this.#api.JS_WriteObject(this.#context, lengthAt, script, BYTECODE | STRIP_SOURCE);
+    if (start === 0) this.#check(EXCEPTION);
+    return this.#memory.subarray(start, start + this.#memory.readUInt32LE(lengthAt));
   }
 
   /**
    * Runs the bundle, which loads the SDK but not yet the plugin.
-   * @param {string} code
-   * @param {unknown} origins
+   * @param {Buffer} bytecode
+   * @param {{ files: string[], table: Buffer }} origins
    */
-  start(code, origins) {
-    this.#evaluate(`thalloNative.origins = ${JSON.stringify(origins)}; 0`, "origins.js");
-    this.#evaluate(code, "bundle.js");
+  start(bytecode, { files, table }) {
+    const [api, context] = [this.#api, this.#context];
+    this.#set(this.#native, "files", this.#evaluate(JSON.stringify(files), "files.js"));
+    this.#set(
+      this.#native,
+      "origins",
+      this.#withBytes(table, (start, length) => api.JS_NewArrayBufferCopy(context, start, length)),
+    );
+    const script = this.#check(
+      this.#withBytes(bytecode, (start, length) => api.JS_ReadObject(context, start, length, BYTECODE)),
+    );
+    this.#check(api.JS_EvalFunction(context, script));
     for (const name of /** @type {const} */ (["onExport", "onRejection"])) {
       this.#memory.writeBigInt64LE(this.#get(this.#native, name), this.#scratch + SCRATCH[name]);
     }
-    this.#api.JS_SetHostPromiseRejectionTracker(this.#runtime, this.rejectionSlot, 0);
+    this.#api.JS_SetHostPromiseRejectionTracker(this.#runtime, this.#rejectionSlot, 0);
   }
 
   /**
@@ -143,7 +168,7 @@ export class Engine {
     );
     const imports = this.#get(native, "imports");
     [...NATIVES, ...plan.imports.keys()].forEach((name, index) => {
-      const value = this.#withString(name, (text) =>
+      const value = this.#withBytes(name, (text) =>
         api.JS_NewCFunction2(context, plan.firstSlot + index, text, 1, 0, 0),
       );
       this.#set(index < NATIVES.length ? native : imports, name, value);
@@ -158,18 +183,18 @@ export class Engine {
    * @param {string} file
    * @returns {bigint}
    */
-  #evaluate(code, file) {
+  #evaluate(code, file, flags = 0) {
     const run = (/** @type {number} */ name) =>
-      this.#withString(code, (text, length) => this.#api.JS_Eval(this.#context, text, length, name, 0));
-    return this.#check(this.#withString(file, run));
+      this.#withBytes(code, (text, length) => this.#api.JS_Eval(this.#context, text, length, name, flags));
+    return this.#check(this.#withBytes(file, run));
   }
 
   /** @type {(object: bigint, name: string) => bigint} */
-  #get = (object, name) => this.#withString(name, (text) => this.#api.JS_GetPropertyStr(this.#context, object, text));
+  #get = (object, name) => this.#withBytes(name, (text) => this.#api.JS_GetPropertyStr(this.#context, object, text));
 
   /** @type {(object: bigint, name: string, value: bigint) => void} */
   #set = (object, name, value) =>
-    this.#withString(name, (text) => this.#api.JS_SetPropertyStr(this.#context, object, text, value));
+    this.#withBytes(name, (text) => this.#api.JS_SetPropertyStr(this.#context, object, text, value));
 
   /** @param {bigint} value */
   #check(value) {
@@ -186,12 +211,13 @@ export class Engine {
   }
 
   /**
+   * Lends the engine a copy, which ends with a zero as C's strings do.
    * @template T
-   * @param {string} text
+   * @param {string | Buffer} content
    * @param {(address: number, length: number) => T} use
    */
-  #withString(text, use) {
-    const bytes = Buffer.from(`${text}\0`);
+  #withBytes(content, use) {
+    const bytes = Buffer.concat([Buffer.from(content), Buffer.of(0)]);
     const address = this.#api.malloc(bytes.length);
     this.#memory.set(bytes, address);
     const result = use(address, bytes.length - 1);

@@ -15,6 +15,7 @@ const WEB = [
   { mention: /\bstructuredClone\b/, extension: "structured-clone" },
   { mention: /\bTextDecoder(Stream)?\((?!\)|.utf-?8\b)/i, module: "web/encodings.js" },
   { mention: /\b(Event|CustomEvent|EventTarget)\b/, module: "web/events.js" },
+  { mention: /\bMessage(Channel|Event|Port)\b/, module: "web/message-channel.js" },
   { mention: /\bAbort(Controller|Signal)\b/, module: "web/abort.js" },
   { mention: /\b(Readable|Writable|Transform|Text..coder)Stream|QueuingStrategy\b/, module: "web/streams.js" },
   { mention: /\b(C|Dec)ompressionStream\b/, module: "web/compression.js" },

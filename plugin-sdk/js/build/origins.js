@@ -4,9 +4,11 @@ import { relative, resolve } from "node:path";
 
 import { decode } from "@jridgewell/sourcemap-codec";
 
+import { LINES, place } from "../src/engine/places.js";
+
 /**
- * The table has three numbers for each place where the bundle goes on to another source line: the bundle's line
- * and column, and the index of the file above 18 bits of its line.
+ * The table has two numbers for each place where the bundle goes on to another source line: that place,
+ * and the file's index and line.
  * @param {{ sources: string[], mappings: string }} map
  * @param {string} sdk The SDK's folder.
  */
@@ -15,8 +17,8 @@ export function origins({ sources, mappings }, sdk) {
   const table = [];
   decode(mappings).forEach((segments, line) => {
     for (const [column, file = 0, sourceLine = 0] of segments) {
-      const origin = file * 2 ** 18 + Math.min(sourceLine + 1, 2 ** 18 - 1);
-      if (origin !== table.at(-1)) table.push(line + 1, column + 1, origin);
+      const origin = file * LINES + Math.min(sourceLine + 1, LINES - 1);
+      if (origin !== table.at(-1)) table.push(place(line + 1, column + 1), origin);
     }
   });
   const files = sources.map((file) => {
@@ -25,5 +27,5 @@ export function origins({ sources, mappings }, sdk) {
     if (file.includes("node_modules/")) return file.slice(file.indexOf("node_modules/"));
     return resolve(file).startsWith(sdk) ? `thallo:${relative(sdk, file)}` : file;
   });
-  return { files, table: Buffer.from(Uint32Array.from(table).buffer).toString("base64") };
+  return { files, table: Buffer.from(Uint32Array.from(table).buffer) };
 }

@@ -11,9 +11,10 @@ import { MODULES, NATIVE_ADDON, packageOf, PACKAGES, WEBASSEMBLY, whyNative } fr
 /**
  * A library may import anything, since it may never use it. What is not there throws when it is loaded, as in Node.
  * @param {string} sdk The SDK's folder.
+ * @param {Set<string>} lenient Files that may import names which Node's modules lack here. Those are `undefined`.
  * @returns {Plugin}
  */
-export function resolver(sdk) {
+export function resolver(sdk, lenient) {
   /** @type {Map<string, Promise<OnResolveResult>>} */
   const resolved = new Map();
   /** @param {OnResolveArgs} wanted */
@@ -28,6 +29,7 @@ export function resolver(sdk) {
         const isOwn = isOwnImport(wanted);
         if (locate(wanted.path) || isBuiltin(wanted.path) || wanted.path.startsWith("node:"))
           return resolveBuiltin(wanted, isOwn);
+        if (wanted.path === "undici") return { path: "web/undici.js", namespace: "required" };
         const key = `${wanted.kind} ${wanted.resolveDir} ${wanted.path}`;
         if (!resolved.has(key)) resolved.set(key, resolvePackage(build, wanted, isOwn));
         return resolved.get(key);
@@ -43,7 +45,7 @@ export function resolver(sdk) {
       build.onLoad({ filter: /^/, namespace: "missing" }, ({ path }) => ({ contents: throwing(path) }));
       // `require` gives the default export, so that `require("events")` is the class.
       build.onLoad({ filter: /^/, namespace: "required" }, ({ path }) => {
-        return { contents: `module.exports = require("./src/node/${path}").default;`, resolveDir: sdk };
+        return { contents: `module.exports = require("./src/${path}").default;`, resolveDir: sdk };
       });
       build.onLoad({ filter: /^/, namespace: "empty" }, () => ({ contents: "module.exports = {};" }));
     },
@@ -54,15 +56,15 @@ export function resolver(sdk) {
    * @param {boolean} isOwn
    * @returns {OnResolveResult}
    */
-  function resolveBuiltin({ path, kind }, isOwn) {
+  function resolveBuiltin({ path, kind, importer }, isOwn) {
     const file = locate(path);
     const why =
       MODULES[packageOf(path.replace("node:", ""))] ??
       (file ? undefined : "the SDK does not have this module of Node.js");
     if (why && isOwn) return refuse(path, why, true);
     if (!file) return kind === "import-statement" ? { path, namespace: "empty" } : refuse(path, why ?? "", false);
-    if (kind !== "require-call") return { path: file };
-    return { path: file.slice(join(sdk, "src/node/").length), namespace: "required" };
+    if (kind !== "require-call" && !lenient.has(importer)) return { path: file };
+    return { path: file.slice(join(sdk, "src/").length), namespace: "required" };
   }
 }
 

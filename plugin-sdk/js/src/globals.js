@@ -38,3 +38,13 @@ Math.random = function random() {
   if (counter === 0) [a, b, c, counter] = new Int32Array(getRandomBytes(16n).buffer);
   return ((next() >>> 5) * 2 ** 26 + (next() >>> 6)) / 2 ** 53;
 };
+
+// The build leaves out the functions' text, so the engine would call them all native. Libraries look for that, and for `class`.
+const { toString: sourceOf } = Function.prototype;
+Function.prototype.toString = function toString() {
+  if (typeof this !== "function" || Reflect.get(this, "fileName") !== "bundle.js" || this === toString)
+    return sourceOf.call(this);
+  if (Object.getOwnPropertyDescriptor(this, "prototype")?.writable === false) return `class ${this.name} { [code] }`;
+  const kind = String(Reflect.get(this, Symbol.toStringTag));
+  return `${kind.startsWith("Async") ? "async " : ""}function${kind.includes("Generator") ? "*" : ""} ${this.name}() { [code] }`;
+};

@@ -1,38 +1,35 @@
 // Gives `error.stack` the form that it has in Node, with the files and lines that the bundle was made from.
 
 import { native } from "./engine/native.js";
+import { LINES, place } from "./engine/places.js";
 
 /** How the names of the SDK's own files start. */
 export const SDK_FILE = "thallo:";
 
-const { files } = native.origins;
-/** build/origins.js describes it. */
-const table = new Uint32Array(Uint8Array.fromBase64(native.origins.table).buffer);
-native.origins.table = "";
+const table = new Uint32Array(native.origins);
 
 Error.stackTraceLimit = 30;
 Error.prepareStackTrace = (error, sites) => {
   let stack = Error.prototype.toString.call(error);
   for (const site of sites) {
     if (site.getFileName() !== "bundle.js") continue;
-    const origin = locate(site.getLineNumber() ?? 0, site.getColumnNumber() ?? 0);
-    if (origin) stack += `\n    at ${site.getFunctionName() || "<anonymous>"} (${origin})`;
+    const origin = locate(place(site.getLineNumber() ?? 0, site.getColumnNumber() ?? 0));
+    // The bundle wraps each module in a function that is named after its file.
+    const name = site.getFunctionName()?.replace(/.*\.[cm]?[jt]sx?$/, "<top level>");
+    if (origin) stack += `\n    at ${name || "<anonymous>"} (${origin})`;
   }
   return stack;
 };
 
-/**
- * @param {number} line
- * @param {number} column
- */
-function locate(line, column) {
+/** @param {number} wanted */
+function locate(wanted) {
   let low = 0;
-  for (let high = table.length / 3; low < high;) {
+  for (let high = table.length / 2; low < high;) {
     const middle = (low + high) >> 1;
-    if ((table[middle * 3] - line || table[middle * 3 + 1] - column) <= 0) low = middle + 1;
+    if (table[middle * 2] <= wanted) low = middle + 1;
     else high = middle;
   }
-  const origin = table[low * 3 - 1];
-  const file = low > 0 && files[origin >>> 18];
-  return file && `${file}:${origin & 0x3ffff}`;
+  const origin = table[low * 2 - 1];
+  const file = native.files[Math.floor(origin / LINES)];
+  return file && `${file}:${origin % LINES}`;
 }

@@ -11,7 +11,8 @@
  * @property {() => void} runMicrotask The same, for only the next one.
  * @property {(promise: Promise<unknown>) => number} promiseState 0 if pending, 1 if fulfilled, 2 if rejected.
  * @property {(promise: Promise<unknown>) => any} promiseResult
- * @property {{ files: string[], table: string }} origins See build/origins.js.
+ * @property {string[]} files Those that the bundle was made from.
+ * @property {ArrayBuffer} origins See build/origins.js.
  * @property {(index: number) => void} onExport The SDK sets this and those below.
  * @property {(promise: Promise<unknown>, reason: unknown, isHandled: number) => void} onRejection
  * @property {Record<string, (argument: any) => unknown>} build What the build calls before it saves the memory.
