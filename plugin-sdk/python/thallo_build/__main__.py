@@ -1,14 +1,13 @@
 """Builds a project into one file."""
 
 import argparse
-import hashlib
 import json
 import sys
 from pathlib import Path
 
 from thallo_loader.late_imports import Problem
 
-from . import archive
+from . import advice, archive
 from .bytecode import Bytecode
 from .componentize import SDK, Componentizer
 from .explain import explain
@@ -16,7 +15,7 @@ from .libraries import Libraries
 from .project import Project
 from .snapshot import Snapshot
 from .stage import Stage
-from .tools import BuildError, locked, say, walk
+from .tools import BuildError, digest, locked, say, walk
 
 # How many names of a kind the build lists.
 _LISTED = 12
@@ -32,9 +31,8 @@ def build(folder: Path, componentizer: Componentizer, output: Path) -> None:
     bytecode = Bytecode(componentizer)
     stage = Stage(scratch / "stage", sdk, project.files, libraries, bytecode)
 
-    tools = [*sdk.values(), *(componentizer.wit / name for name in walk(componentizer.wit))]
-    inputs = hashlib.sha256(b"".join(file.read_bytes() for file in tools)).hexdigest()
-    snapshot = Snapshot(scratch / "snapshot", f"{inputs} {bytecode.folder.name} {libraries.fingerprint}", project.files)
+    inputs = f"{digest(SDK)} {digest(componentizer.wit)} {bytecode.folder.name} {libraries.fingerprint}"
+    snapshot = Snapshot(scratch / "snapshot", inputs, project.files)
     edited = snapshot.edits() if stage.has_libraries() else None
     if edited is None:
         _make_snapshot(componentizer, snapshot, stage, bytecode, libraries)
@@ -50,11 +48,13 @@ def _make_snapshot(
     componentizer: Componentizer, snapshot: Snapshot, stage: Stage, bytecode: Bytecode, libraries: Libraries
 ) -> None:
     snapshot.discard()
-    stage.lay_out()
-    error = componentizer.snapshot("thallo_loader.main", stage.folders, snapshot.component)
-    report = json.loads(stage.report.read_bytes()) if stage.report.exists() else {"problems": []}
-    if stage.report.exists():
+    while True:
+        stage.lay_out()
+        error = componentizer.snapshot("thallo_loader.main", stage.folders, snapshot.component)
         bytecode.keep(stage.uncompiled)
+        if not bytecode.has_trapped(stage.uncompiled):
+            break
+    report = json.loads(stage.report.read_bytes()) if stage.report.exists() else {"problems": []}
     problems: list[Problem] = report["problems"]
     for problem in problems:
         if not problem["is_fatal"]:
@@ -64,13 +64,14 @@ def _make_snapshot(
     if error is not None:
         raise BuildError(f"componentize-py failed:\n{error}")
     stage.pack_libraries(set(report["always_loaded"]))
-    snapshot.record(report["ran"])
+    snapshot.record(report["ran"], stage.unread())
 
 
 def _tell_contents(project: Project, libraries: Libraries) -> None:
     _tell("packages", [package.name for package in libraries.packed])
     _tell("data files", [name for name in project.files if not name.endswith(".py")])
-    _tell("left out, since their native code cannot run in a plugin", libraries.left_out)
+    for name in libraries.left_out:
+        say(f"{name} is left out, since a plugin cannot run its native code. {advice.PACKAGES[name]}.")
     _tell("packed without their native code", [it.name for it in libraries.packed if it.extensions and not it.is_rust])
     _tell("packed without their Rust extensions, which did not build", list(libraries.unbuilt))
     left_out = [f"{name} ({reason})" for name, reason in project.left_out.items()]
@@ -95,6 +96,8 @@ def main() -> None:
             build(arguments.project, Componentizer(arguments.componentize_py, arguments.wit), arguments.output)
     except (BuildError, OSError) as error:
         sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit("the build was interrupted")
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ class Bytecode:
         """Fills the cache with the standard library, and with the bytecode of `sources` unless little is missing."""
         if self._lacks_much(sources):
             with locked(self.folder / "lock"):
-                if self._lacks_much(sources):
+                while self._lacks_much(sources):
                     self._compile_apart(self.missing(sources))
 
     def missing(self, sources: Mapping[str, Path]) -> dict[str, Path]:
@@ -47,8 +47,12 @@ class Bytecode:
             for file in Path(near).iterdir():
                 file.replace(self.folder / "bytecode" / file.name)
 
+    def has_trapped(self, folder: Path) -> bool:
+        """Whether a source in `folder` stopped the guest, as one that is nested too deeply does."""
+        return any(file.with_suffix(".pyc").exists() for file in folder.glob("*.py"))
+
     def of(self, sources: Mapping[str, Path]) -> dict[str, Path]:
-        """The bytecode that there is, by its path below `sys.pycache_prefix`. An empty file marks a syntax error."""
+        """The bytecode that there is, by its path below `sys.pycache_prefix`. An empty file marks a source with none."""
         cached = {name: self._path(file) for name, file in sources.items() if name.endswith(".py")}
         usable = {name: path for name, path in cached.items() if path.exists() and path.stat().st_size}
         return {f"{name.removesuffix('.py')}.cpython-314.pyc": path for name, path in usable.items()}
@@ -72,8 +76,9 @@ class Bytecode:
             lines = ["import compiler", "compiler.copy_standard_library('/1')" * lacks_library]
             lines += ["compiler.compile_folder('/1')", "class WitWorld: tasks = run = None"]
             (code / "app.py").write_text("\n".join(lines))
-            if error := self._componentizer.snapshot("app", [code, work], Path(scratch, "unused.wasm")):
+            error = self._componentizer.snapshot("app", [code, work], Path(scratch, "unused.wasm"))
+            if error and not self.has_trapped(work):
                 raise BuildError(f"componentize-py failed:\n{error}")
             self.keep(work)
-            if lacks_library:
+            if lacks_library and not error:
                 (work / "stdlib").rename(self.folder / "stdlib")

@@ -13,9 +13,8 @@ from .tools import BuildError, write_whole
 class Libraries:
     def __init__(self, project: Project, scratch: Path) -> None:
         self.installed = installed = Installed()
-        declared = [installed.by_name[name] for name in project.dependencies if name in installed.by_name]
         imported = installed.providing(project.imports - {"thallo"})
-        needed = installed.with_requirements(imported + declared)
+        needed = installed.with_requirements(imported + installed.declared(project.dependencies))
         self.packed = sorted(installed.with_optional(needed, project.named), key=lambda package: package.name)
         # The errors of the Rust extensions that did not build, by package. They matter only if an import fails.
         self.unbuilt: dict[str, str] = {}
@@ -23,13 +22,13 @@ class Libraries:
         self._tolerated = scratch / "unbuilt.json"
         self._errors: dict[str, str] = json.loads(self._tolerated.read_bytes()) if self._tolerated.exists() else {}
         self._tolerated.unlink(missing_ok=True)
-        self.left_out = sorted(package.name for package in needed if package.cannot_run)
+        modules = project.imports.union(project.named, *(package.imports for package in self.packed))
+        self.left_out = sorted(it.name for it in {*needed, *installed.providing(modules)} if it.cannot_run)
 
         made: dict[str, Path] = {}
         for package in self.packed:
             if package.is_rust:
                 made |= self._build_extension(package)
-        modules = project.imports.union(project.named, *(package.imports for package in self.packed))
         if "zoneinfo" in modules:
             if tzdata := installed.by_name.get("tzdata"):
                 self.packed += [tzdata] if tzdata not in self.packed else []

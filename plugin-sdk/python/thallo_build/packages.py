@@ -102,7 +102,14 @@ class Package:
 
     @cached_property
     def is_rust(self) -> bool:
-        return len(self.extensions) == 1 and "Generator: maturin" in (self._distribution.read_text("WHEEL") or "")
+        """Whether it has one extension, and that was made with PyO3."""
+        if len(self.extensions) != 1:
+            return False
+        [stem] = self.extensions.values()
+        native = [file for name, file in self._all_files.items() if name.startswith(stem) and name not in self.files]
+        return (
+            "Generator: maturin" in (self._distribution.read_text("WHEEL") or "") or b"pyo3" in native[0].read_bytes()
+        )
 
     @cached_property
     def cannot_run(self) -> bool:
@@ -147,6 +154,9 @@ class Installed:
 
     def providing(self, modules: set[str]) -> list[Package]:
         return [package for package in self.by_name.values() if package.modules & modules]
+
+    def declared(self, names: list[str]) -> list[Package]:
+        return [self.by_name[name] for name in names if name in self.by_name and name not in _TOOLS]
 
     def with_requirements(self, packages: Iterable[Package]) -> set[Package]:
         found, left = set(), list(packages)

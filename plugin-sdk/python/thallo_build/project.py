@@ -18,7 +18,7 @@ class Project:
             raise BuildError(f"{folder} has no plugin.py")
         self._folder = folder
         manifest = tomllib.loads((folder / "pyproject.toml").read_text(encoding="utf-8-sig"))
-        self.dependencies = [requirement_name(it) for it in manifest.get("project", {}).get("dependencies", [])]
+        self.dependencies = [requirement_name(str(it)) for it in manifest.get("project", {}).get("dependencies", [])]
         settings = _settings(manifest.get("tool", {}).get("thallo", {}))
         included = self._matching(settings.get("include", []), must_match=True)
         excluded = self._matching(settings.get("exclude", []), must_match=False)
@@ -69,10 +69,16 @@ class Project:
     def _reach_data(self, names: list[str], code: set[str]) -> list[str]:
         """The files within the code's packages, and the files and folders that its strings name."""
         packages = {_top(name) for name in code if "/" in name}
-        patterns = [pattern for text in self._strings | _USUAL_FOLDERS if (pattern := _path_pattern(text))]
-        mentioned = re.compile(f"(^|/)({'|'.join(patterns)})(/|$)")
-        names = [name for name in names if not name.endswith(".py") and not unsafe.is_junk(name)]
-        found = [name for name in names if mentioned.search(name) or ("/" in name and _top(name) in packages)]
+        paths = {path for text in self._strings | _USUAL_FOLDERS if (path := _path_in(text))}
+        patterns = ["[^/]*".join(map(re.escape, path.split("*"))) for path in paths if "*" in path]
+        wildcards = re.compile(f"(^|/)({'|'.join(patterns)})(/|$)")
+        found = [
+            name
+            for name in names
+            if not name.endswith(".py")
+            and (("/" in name and _top(name) in packages) or _subpaths(name) & paths or wildcards.search(name))
+            and not unsafe.is_junk(name)
+        ]
         hidden = [text for text in self._strings if re.fullmatch(r"\.\w[\w.-]{,99}", text)]
         return found + sorted(name for name in hidden if (self._folder / name).is_file())
 
@@ -97,13 +103,21 @@ def _top(name: str) -> str:
     return name.partition("/")[0] if "/" in name else name.partition(".")[0]
 
 
-def _path_pattern(text: str) -> str | None:
-    """A regular expression for the paths that a string such as "rates.csv", "*.sql" or f"{here}/{name}.txt" names."""
+def _subpaths(name: str) -> set[str]:
+    """For a/b, these are a, a/b and b."""
+    parts = name.split("/")
+    return {"/".join(parts[start : end + 1]) for start in range(len(parts)) for end in range(start, len(parts))}
+
+
+def _path_in(text: str) -> str | None:
+    """The path that a string such as "rates.csv", "*.sql" or f"{here}/{name}.txt" names, with `*` for what varies."""
     path = re.sub(r"\{[^{}]*\}|%s|\*+", "*", text)
     path = re.sub(r"^(\*/|\.{0,2}/)+", "", path).rstrip("/")
-    last = path.rpartition("/")[2]
-    # A wildcard needs a folder or an extension beside it, or f"{count}s" would name half of the project.
-    is_vague = "*" in path and "/" not in path and not re.search(r"\.\w+$", last)
-    if is_vague or len(path) > 200 or path.count("*") > 3 or not re.search(r"\w", path):
+    has_extension, varies = bool(re.search(r"\.\w+$", path)), "*" in path
+    # "/data" is a granted folder, though `here + "/rates.csv"` is the project's file.
+    if text.startswith("/") and (varies or not has_extension):
         return None
-    return "[^/]*".join(map(re.escape, path.split("*")))
+    # f"{count}s" would name half of the project.
+    if varies and "/" not in path and not has_extension:
+        return None
+    return path if re.search(r"\w", path) and path.count("*") <= 3 else None

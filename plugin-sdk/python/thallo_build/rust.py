@@ -7,6 +7,7 @@ import tarfile
 import tempfile
 import tomllib
 from pathlib import Path
+from typing import Any
 
 from .tools import BuildError, cache_folder, locked, pip, run, say, write_whole
 
@@ -30,6 +31,9 @@ _RUSTC_FLAGS = [
     "-Clink-arg=--shared",
     "-Clink-arg=--unresolved-symbols=import-dynamic",
 ]
+# For crates that hold some C, as orjson does. An older clang makes position-independent code only for Emscripten.
+_CLANG_FLAGS = "--target=wasm32-wasi -fPIC -D__wasi__"
+_CLANG_FLAGS += " -Xclang -triple -Xclang wasm32-unknown-emscripten -U__EMSCRIPTEN__"
 # Every build of a plugin compiles the library to machine code twice, so small code saves the most time.
 _PROFILE = {"OPT_LEVEL": "s", "LTO": "fat", "CODEGEN_UNITS": "1", "PANIC": "abort", "DEBUG": "false", "STRIP": "true"}
 
@@ -51,7 +55,7 @@ def _build(name: str, version: str, cache: Path) -> bytes:
     say(f"building {name} {version} from its Rust source. This can take minutes, and is done once on this machine")
     with tempfile.TemporaryDirectory() as scratch:
         source = _download(name, version, Path(scratch), env["PATH"])
-        settings = tomllib.loads((source / "pyproject.toml").read_text()).get("tool", {}).get("maturin", {})
+        settings = _settings(source)
         command: list[str | Path] = [programs / "cargo", "rustc", "--release", "--lib", "--crate-type=cdylib"]
         command += ["--manifest-path", source / settings.get("manifest-path", "Cargo.toml"), f"--target={_TARGET}"]
         command += ["-Zbuild-std=std,panic_abort", "--message-format=json-render-diagnostics"]
@@ -69,6 +73,15 @@ def _build(name: str, version: str, cache: Path) -> bytes:
     return Path(made[-1]).read_bytes()
 
 
+def _settings(source: Path) -> dict[str, Any]:
+    """The package's settings for maturin, or the same from those for setuptools-rust."""
+    manifest = source / "pyproject.toml"
+    tools = tomllib.loads(manifest.read_text(encoding="utf-8")).get("tool", {}) if manifest.exists() else {}
+    for module in tools.get("setuptools-rust", {}).get("ext-modules", []):
+        return {"manifest-path": module.get("path", "Cargo.toml"), "features": module.get("features", [])}
+    return dict(tools.get("maturin", {}))
+
+
 def _download(name: str, version: str, folder: Path, path: str) -> Path:
     """Unpacks the package's source. pip runs cargo to read its metadata, so `path` must lead to one."""
     options = ["--quiet", "--no-deps", f"--no-binary={name}", f"--dest={folder}"]
@@ -78,9 +91,9 @@ def _download(name: str, version: str, folder: Path, path: str) -> Path:
             # Python before 3.11.4 has no filters. pip has already run this archive's own code by now.
             tar.extraction_filter = getattr(tarfile, "data_filter", None)
             tar.extractall(folder)
-    for manifest in folder.glob("*/pyproject.toml"):
+    for manifest in folder.glob("*/PKG-INFO"):
         return manifest.parent
-    raise BuildError("its source package has no pyproject.toml")
+    raise BuildError("pip gave no source package")
 
 
 def _environment(programs: Path, folder: Path) -> dict[str, str]:
@@ -93,7 +106,7 @@ def _environment(programs: Path, folder: Path) -> dict[str, str]:
     flags = [*_RUSTC_FLAGS, f"-L{libc.parent}", f"--remap-path-prefix={Path.home()}=~"]
     return {
         "CC_wasm32_wasip1": "clang",
-        "CFLAGS_wasm32_wasip1": "--target=wasm32-wasi -fPIC",
+        "CFLAGS_wasm32_wasip1": _CLANG_FLAGS,
         **os.environ,
         **{f"CARGO_PROFILE_RELEASE_{key}": value for key, value in _PROFILE.items()},
         "PATH": f"{programs}{os.pathsep}{os.environ.get('PATH', '')}",

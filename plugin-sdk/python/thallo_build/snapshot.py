@@ -7,7 +7,7 @@ and the new files, and each instance takes the edited functions from those: see 
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from thallo_loader import layout
@@ -22,24 +22,25 @@ class Snapshot:
         self._folder = folder
         self.component = folder / "component.wasm"
         self._sources = {name: file.read_bytes() for name, file in project.items() if name.endswith(".py")}
-        data = [(name, _hash(file.read_bytes())) for name, file in project.items() if name not in self._sources]
-        self._key = _hash(repr((inputs, data, list(self._sources))).encode())
+        self._data = {name: _hash(file.read_bytes()) for name, file in project.items() if name not in self._sources}
+        self._key = _hash(repr((inputs, list(project))).encode())
 
     def discard(self) -> None:
         clear(self._folder)
 
-    def record(self, ran: Mapping[str, object]) -> None:
-        """Notes what the new component was made from."""
+    def record(self, ran: Mapping[str, object], unread: Collection[str]) -> None:
+        """Notes what the new component was made from. `unread` are the project's files that played no part."""
         for name, source in self._sources.items():
             write_whole(self._folder / "sources" / name, source)
-        state = {"key": self._key, "ran": ran}
+        data = {name: digest for name, digest in self._data.items() if name not in unread}
+        state = {"key": self._key, "ran": ran, "data": data}
         write_whole(self._folder / "state.json", json.dumps(state).encode())
 
     def edits(self) -> list[str] | None:
         """The loaded files that have been edited since the last snapshot, or None if a new one is needed."""
         try:
             state = json.loads((self._folder / "state.json").read_bytes())
-            if state["key"] != self._key or not self.component.exists():
+            if state["key"] != self._key or not self.component.exists() or state["data"].items() - self._data.items():
                 return None
             before = {name: (self._folder / "sources" / name).read_bytes() for name in self._sources}
         except (OSError, ValueError):

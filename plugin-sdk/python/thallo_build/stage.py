@@ -3,7 +3,9 @@
 The libraries are most of the files and seldom change, so both forms of them are kept from one build to the next.
 """
 
+import os
 import shutil
+import time
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
@@ -12,7 +14,7 @@ from thallo_loader import layout
 from . import archive
 from .bytecode import Bytecode
 from .libraries import Libraries
-from .tools import clear, place, write_whole
+from .tools import clear, digest, place, write_whole
 
 # Python imports this as it starts, so even the SDK is loaded from bytecode.
 _STARTUP = f"import sys\nsys.pycache_prefix = {layout.BYTECODE!r}\nsys.dont_write_bytecode = True\n"
@@ -27,9 +29,10 @@ class Stage:
     def __init__(self, folder: Path, sdk: Files, project: Files, libraries: Libraries, bytecode: Bytecode) -> None:
         self._folder = folder
         self._bytecode = bytecode
+        self._project = project
         self._own = _below(layout.SDK, sdk) | _below(layout.PROJECT, project)
         self._packages = _below(layout.PACKAGES, libraries.files)
-        self._key = f"{bytecode.folder.name} {libraries.fingerprint}"
+        self._key = f"{bytecode.folder.name} {libraries.fingerprint} {digest(Path(__file__).parent)}"
         self._archive = folder / "libraries.zip"
         self.folders = [self._path(it) for it in (layout.SDK, layout.PROJECT, layout.PACKAGES, layout.BYTECODE)]
         self.report = self._path(layout.BYTECODE) / layout.REPORT
@@ -49,11 +52,21 @@ class Stage:
             clear(self._path(layout.BYTECODE + guest))
         # Copies, so that top-level code cannot change the project.
         place(self._own, self._folder, link=False)
+        for name in self._own:
+            os.utime(self._folder / name, (0, time.time()))
         place(_below(layout.BYTECODE, self._bytecode.of(self._own)), self._folder)
         place(self._bytecode.missing(sources), clear(self.uncompiled))
         self._path(layout.PACKAGES).mkdir(exist_ok=True)
         (self._path(layout.SDK) / "sitecustomize.py").write_text(_STARTUP)
         self.report.unlink(missing_ok=True)
+
+    def unread(self) -> set[str]:
+        """The project's files that nothing has read since `lay_out`, which set their times of access to 0."""
+        folder = self._path(layout.PROJECT)
+        files = {name: folder / name for name in self._project}
+        unread = {name for name, file in files.items() if file.exists() and file.stat().st_atime == 0}
+        # The guest always reads the plugin's module. If that left no trace, this file system keeps no such times.
+        return set() if unread & {"plugin.py", "plugin/__init__.py"} else unread
 
     def pack_libraries(self, always_loaded: Collection[str]) -> None:
         """`always_loaded` are the files of modules that are in every snapshot, and so need no bytecode."""

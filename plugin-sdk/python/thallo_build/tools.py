@@ -1,6 +1,7 @@
 """What every step of the build needs: its errors, its messages, its cache and other programs."""
 
 import fcntl
+import hashlib
 import os
 import shutil
 import subprocess
@@ -108,3 +109,8 @@ def clear(folder: Path) -> Path:
         shutil.rmtree(folder)
     folder.mkdir(parents=True)
     return folder
+
+
+def digest(folder: Path) -> str:
+    """Changes when a file below `folder` does."""
+    return hashlib.sha256(repr([(name, (folder / name).read_bytes()) for name in walk(folder)]).encode()).hexdigest()

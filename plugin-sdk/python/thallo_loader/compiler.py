@@ -3,6 +3,7 @@
 import marshal
 import os
 import warnings
+from contextlib import suppress
 from importlib.util import MAGIC_NUMBER
 
 # The flags of bytecode that is never checked against its source, and room for the hash that would check it.
@@ -13,11 +14,16 @@ _UNUSED |= {"tkinter", "turtle.py", "turtledemo", "venv", "config-3.14-wasm32-wa
 
 
 def compile_folder(folder: str) -> None:
-    """Writes NAME.pyc beside each NAME.py. It is empty if the source does not compile."""
+    """Replaces each NAME.py with NAME.pyc, which is empty if the source does not compile."""
     for name in sorted(os.listdir(folder)):
         if name.endswith(".py"):
-            with open(f"{folder}/{name}", "rb") as source, open(f"{folder}/{name}c", "wb") as bytecode:
+            path = f"{folder}/{name}"
+            # If the compiler traps, this empty file stays, and the next run goes on with the others.
+            open(f"{path}c", "wb").close()
+            with open(path, "rb") as source, open(f"{path}.partial", "wb") as bytecode:
                 bytecode.write(_compile(source.read()))
+            os.replace(f"{path}.partial", f"{path}c")
+            os.remove(path)
 
 
 def _compile(source: bytes) -> bytes:
@@ -40,6 +46,12 @@ def copy_standard_library(folder: str) -> None:
         for name in set(names) - _UNUSED:
             with open(f"{parent}/{name}", "rb") as file:
                 content = file.read()
-            for path in [f"{copy}/{name}"] + [f"{folder}/{sha256(content).hexdigest()}.py"] * name.endswith(".py"):
-                with open(path, "wb") as file:
-                    file.write(content)
+            _create(f"{copy}/{name}", content)
+            if name.endswith(".py"):
+                _create(f"{folder}/{sha256(content).hexdigest()}.py", content)
+
+
+def _create(path: str, content: bytes) -> None:
+    """A file that is there already has the same content, and may be a link to a package's own."""
+    with suppress(FileExistsError), open(path, "xb") as file:
+        file.write(content)

@@ -2,12 +2,15 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
+use std::process::Command;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::context::{Stage, trials};
 use super::{append, assert_has, build, copy, succeed};
-use crate::harness::{Site, Store, root};
+use crate::harness::{Site, Store, WebReply, WebServer, root, snippets};
+
+const SECRET: &str = "not for the plugin's file";
 
 fn project() -> Site {
     let site = Site::new(Store::Sqlite);
@@ -16,28 +19,147 @@ fn project() -> Site {
     site
 }
 
+/// A build takes long, so one plugin serves all of these checks.
 #[test]
 fn a_python_plugin_has_the_whole_context_and_its_libraries() {
     let site = project();
     copy(&site, "tests/e2e/languages/context.py", "hello/context.py");
     site.write("hello/manual.py", trials("python").concat());
     append(&site, "hello/plugin.py", "import context, manual\n");
+    add_files(&site);
+    add_the_manuals_snippets(&site);
     assert_eq!(build(&mut site.command(&["plugin", "build", "hello"])), "hello/hello.wasm\n");
 
-    let stage = Stage::new(Store::Redis, &fs::read(site.path("hello/hello.wasm")).unwrap());
+    let plugin = fs::read(site.path("hello/hello.wasm")).unwrap();
+    let stage = Stage::new(Store::Redis, &plugin);
     stage.check_everything(
         "python",
         ["ValueError: boom", "File \"context.py\", line 26, in explode\n    raise ValueError"],
     );
     assert_eq!(succeed(&stage.site, "p.library", Value::Null)["result"], "&lt;b&gt; 2");
+    late_imports_find_their_files(&stage.site);
+    only_what_the_code_can_reach_is_packed(&stage.site, &plugin);
+    the_manuals_snippets_run(&site);
+    an_edit_to_a_function_keeps_the_snapshot(&site, &plugin);
+}
+
+/// Adds the package `shop`, with files that it needs and files that must stay out.
+fn add_files(site: &Site) {
+    for folder in ["shop/templates", "sql"] {
+        fs::create_dir_all(site.path("hello").join(folder)).unwrap();
+    }
+    copy(site, "tests/e2e/languages/python_files.py", "hello/shop/__init__.py");
+    site.write("hello/shop/post.py", "NAME = 'post'");
+    site.write("hello/shop/rates.json", "[1]");
+    site.write("hello/shop/templates/mail.txt", "Dear {{ name }}");
+    site.write("hello/sql/orders.sql", "SELECT 1");
+    for file in [".env", "notes.txt", "shop/app.db", "shop/server.key", "shop/old.wasm"] {
+        site.write(&format!("hello/{file}"), SECRET);
+    }
+    append(site, "hello/plugin.py", "import shop\n");
+}
+
+fn add_the_manuals_snippets(site: &Site) {
+    let page = fs::read_to_string(root().join("docs/python.md")).unwrap();
+    // `trials` has the one that mentions "trial".
+    assert_eq!(page.matches("```python\n").count(), 4, "docs/python.md has a snippet that no test runs");
+    for word in ["statuses", "receipt"] {
+        site.write(&format!("hello/{word}.py"), snippets("python", "python", word).concat());
+        append(site, "hello/plugin.py", &format!("import {word}\n"));
+    }
+    site.write("hello/test_plugin.py", snippets("python", "python", "create_autospec").concat());
+    append(site, "hello/pyproject.toml", &snippets("python", "toml pyproject.toml", "include").concat());
+    for folder in ["templates/drafts", "data"] {
+        fs::create_dir_all(site.path("hello").join(folder)).unwrap();
+    }
+    site.write("hello/templates/receipt.txt", "{{ name }} paid at {{ time }}");
+    site.write("hello/templates/drafts/next.txt", SECRET);
+    site.write("hello/data/postcodes.db", "");
+}
+
+fn late_imports_find_their_files(site: &Site) {
+    let expected = json!({
+        "email": "Subject: =?utf-8?q?Zo=C3=AB?=",
+        "zipfile": "packed",
+        "encoding": "93fa967b",
+        "version": true,
+        "resource": "[1]",
+        "beside": "SELECT 1",
+        "template": "Dear Ada",
+        "summer": "2030-07-01T00:00:00+02:00",
+        "own": "post",
+    });
+    assert_eq!(succeed(site, "p.late", Value::Null)["result"], expected);
+    assert_eq!(succeed(site, "p.optional", Value::Null)["result"], "no Pillow");
+}
+
+fn only_what_the_code_can_reach_is_packed(site: &Site, plugin: &[u8]) {
+    let data =
+        ["data/postcodes.db", "shop/rates.json", "shop/templates/mail.txt", "sql/orders.sql", "templates/receipt.txt"];
+    let expected = json!({"data": data, "packages": ["jinja2", "markupsafe", "tzdata"]});
+    assert_eq!(succeed(site, "p.packed", Value::Null)["result"], expected);
+    assert!(!String::from_utf8_lossy(plugin).contains(SECRET));
+}
+
+fn the_manuals_snippets_run(site: &Site) {
+    let web = WebServer::start(|request| WebReply::new(if request.path == "/" { 200 } else { 404 }, ""));
+    site.configure(&format!("[plugin.hello]\nhttp = [{:?}]", web.url()));
+    let exec = |task, payload: Value| site.ok(&["exec", "hello/hello.wasm", task, "--payload", &payload.to_string()]);
+    assert_eq!(exec("statuses", json!([web.url(), format!("{}/gone", web.url())])).trim(), "[200,404]");
+    let order = json!({"name": "Ada", "paid_at": "2030-01-02T03:04:00Z"});
+    assert_eq!(exec("receipt", order).trim(), r#""Ada paid at 12:04""#);
+
+    let mut python = Command::new(site.path("hello/.venv/bin/python"));
+    python.args(["-B", "-c", "import test_plugin; test_plugin.test_greet()"]);
+    // The other modules of this project work only in a plugin.
+    let native = project();
+    fs::copy(site.path("hello/test_plugin.py"), native.path("hello/test_plugin.py")).unwrap();
+    build(python.current_dir(native.path("hello")).env("PYTHONPATH", ".thallo/sdk"));
+}
+
+fn an_edit_to_a_function_keeps_the_snapshot(site: &Site, plugin: &[u8]) {
+    let rebuild = || {
+        let output = site.command(&["plugin", "build", "hello"]).output().unwrap();
+        let log = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success() && log.contains("keeping the last snapshot"), "{log}");
+    };
+    rebuild();
+    assert!(fs::read(site.path("hello/hello.wasm")).unwrap() == plugin, "the same project gave another plugin");
+
+    let source = fs::read_to_string(site.path("hello/shop/__init__.py")).unwrap();
+    let source = source.replace(r#"return "before""#, "word = 'after'\n    return word");
+    site.write("hello/shop/__init__.py", &source);
+    rebuild();
+    assert_eq!(site.ok(&["exec", "hello/hello.wasm", "edited"]).trim(), r#""after""#);
+    let frame = format!("line {}, in moved\n    raise ValueError", source.lines().count());
+    assert_has(&site.run(&["exec", "hello/hello.wasm", "moved"]).stderr, &frame);
 }
 
 #[test]
 fn a_python_module_that_does_not_import_fails_the_build() {
     let site = project();
-    append(&site, "hello/plugin.py", "import not_installed\n");
+    site.write("hello/reports.py", "def draw():\n    from PIL import Image\n");
+    let late = "def late():\n    import reports, bitarray, misspelt, imghdr, lzma\n";
+    append(&site, "hello/plugin.py", &format!("import not_installed\n{late}"));
     let output = site.command(&["plugin", "build", "hello", "--install"]).output().unwrap();
     assert_eq!(output.status.code(), Some(1));
-    assert_has(&String::from_utf8_lossy(&output.stderr), "No module named 'not_installed'");
+    for part in [
+        "No module named 'not_installed'",
+        "misspelt is not installed",
+        "File \"reports.py\", line 2",
+        "cannot run in a plugin: it needs native code, which is not WebAssembly. Use pypng",
+        "Install a WASI wheel of it",
+        "no longer has imghdr. Install standard-imghdr",
+        "has no module _lzma. Use `gzip`",
+    ] {
+        assert_has(&String::from_utf8_lossy(&output.stderr), part);
+    }
     assert!(!site.path("plugins/hello.wasm").exists());
+}
+
+#[test]
+fn the_python_build_chooses_files_packages_and_when_to_keep_a_snapshot() {
+    let mut python = Command::new(root().join(".tools/python/bin/python"));
+    python.args(["-B", "tests/e2e/languages/python_build.py"]).current_dir(root());
+    build(python.env("PYTHONPATH", root().join("plugin-sdk/python")));
 }

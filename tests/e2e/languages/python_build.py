@@ -44,7 +44,7 @@ class ProjectFiles(InFolder):
         wanted = ["de.po", "fonts/a/b.ttf", "q/one.sql", "rates.csv", "static/logo.png", "templates/a.html"]
         others = ["data/customers.csv", "notes.txt", "static/other.png", "orders"]
         source = """'rates.csv', 'fonts', '*.sql', f'{here}/static/logo.png', f'{lang}.po', f'{n}s'
-row['data'], row.get('data'), {'data': 1}"""
+row['data'], row.get('data'), {'data': 1}, '/data', f'/data/{n}.csv'"""
         project = self.project(source, dict.fromkeys(wanted + others, ""))
         self.assertEqual(sorted(set(project.files) - {"plugin.py"}), wanted)
 
@@ -98,7 +98,7 @@ class Packages(InFolder):
         self.install("fast", {"fast/fast.abi3.so": ELF}, info={"WHEEL": "Generator: maturin (1.0)"})
         for name in ("base_lib", "driver", "pytest", "unused", "declared"):
             self.install(name, {f"{name}.py": ""})
-        libraries = self.libraries("import orm", "[project]\ndependencies = ['Declared[a] ~= 1.0']")
+        libraries = self.libraries("import orm", "[project]\ndependencies = ['Declared[a] ~= 1.0', 'pytest']")
         self.assertEqual([it.name for it in libraries.packed], ["base-lib", "declared", "dialect", "driver", "orm"])
         self.assertEqual(libraries.left_out, ["pillow"])
 
