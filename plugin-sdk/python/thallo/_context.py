@@ -1,6 +1,6 @@
 """What a handler can ask of its node."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -102,6 +102,10 @@ class Context:
     def step(self, name: str, work: Callable[[], T]) -> T:
         """Runs `work` and saves its result at once, as JSON. Later attempts get that result, and skip `work`."""
         return cast("T", self._steps.run(name, work))
+
+    async def step_async(self, name: str, work: Callable[[], Awaitable[T]]) -> T:
+        """`step`, for work that is awaited."""
+        return cast("T", await self._steps.run_async(name, work))
 
     def wait(self, name: str, duration: Duration) -> None:
         """Snoozes the job until `duration` has passed since it first came here. It is a step, named `name`."""

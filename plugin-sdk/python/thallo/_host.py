@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from ._errors import Denied, Duration, Failed, Invalid, TooLarge, to_timedelta
+from ._models import to_plain
 
 _ERRORS = {"Error_Denied": Denied, "Error_Invalid": Invalid, "Error_TooLarge": TooLarge, "Error_Failed": Failed}
 _U64_MAX = 2**64 - 1
@@ -30,6 +31,14 @@ def call(function: Callable[..., Any], *arguments: object) -> Any:
         return function(*arguments)
     except _types.Err as error:
         raise _ERRORS[type(error.value).__name__](error.value.value) from None
+
+
+async def call_async(function: str, *arguments: object) -> Any:
+    """The same for `start-FUNCTION` of the interface `calls`, while other tasks go on."""
+    # Only a plugin that awaits something loads asyncio.
+    from ._calls import start_and_finish
+
+    return await start_and_finish(function, *arguments)
 
 
 def text(value: object, what: str) -> str:
@@ -58,17 +67,17 @@ def millis(duration: Duration) -> int:
 
 def to_json(value: object, what: str) -> bytes:
     try:
-        encoded = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+        encoded = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=to_plain)
         # UTF-8 cannot hold half of a surrogate pair. Its backslash form is the JSON escape that it came as.
         return encoded.encode(errors="backslashreplace")
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RecursionError) as error:
         raise Invalid(f"{what} does not encode: {error}") from None
 
 
 def from_json(data: bytes, what: str) -> Any:
     try:
         return json.loads(data or b"null")
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise Invalid(f"{what} does not decode: {error}") from None
 
 

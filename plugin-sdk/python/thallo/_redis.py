@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ._host import call, interface, text
+from ._host import call, call_async, interface, text
 
 _redis = interface("redis")
 
@@ -17,6 +17,10 @@ class Redis:
     def command(self, *words: str | bytes | float) -> Any:
         """Sends one command. The reply is `None`, an `int`, `bytes`, or a list of those."""
         return _nest(iter(call(_redis.command, self._name, [_word(word) for word in words])))
+
+    async def command_async(self, *words: str | bytes | float) -> Any:
+        """`command`, while other tasks go on."""
+        return _nest(iter(await call_async("redis", self._name, [_word(word) for word in words])))
 
 
 def _word(word: object) -> bytes:

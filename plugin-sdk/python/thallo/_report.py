@@ -1,19 +1,24 @@
 """Logs and tracebacks, as the node wants them."""
 
-import linecache
 import logging
 import re
 import sys
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
 
+from . import _project
 from ._host import interface, printable
 
 _log = interface("log")
 
 # The node keeps 4 KiB of an error.
-_MAX_FRAMES = 12
-_SDK = str(Path(__file__).parent)
+_MAX_SUMMARY = 1500
+_MAX_OWN_FRAMES, _MAX_LIBRARY_FRAMES = 10, 2
+_SDK = f"{Path(__file__).parent.parent}/"
+
+refusals: list[str] = []
+"""Why the node last refused this job a connection. Libraries often put words of their own in place of that."""
 
 
 class JobLog(logging.Handler):
@@ -33,30 +38,47 @@ class JobLog(logging.Handler):
         _log.write(_log.Level(sum(record.levelno < floor for floor in floors)), message)
 
 
-def keep_sources(folder: Path) -> None:
-    """Holds on to the source of the modules in `folder`, for tracebacks. A built plugin has no files."""
-    for module in list(sys.modules.values()):
-        file = getattr(module, "__file__", None)
-        if isinstance(file, str) and Path(file).is_relative_to(folder):
-            # An entry with no time of change is never checked against its file.
-            linecache.cache[file] = (0, None, linecache.getlines(file), file)
+def note_refusal(message: str) -> None:
+    refusals[:] = [message]
+
+
+def with_refusal(error: str) -> str:
+    """Puts the job's refusal on the first line, since lists show only that."""
+    first, newline, rest = error.partition("\n")
+    if not refusals or refusals[0] in first:
+        return error
+    return f"{first} (the node refused a connection: {refusals[0]}){newline}{rest}"
 
 
 def explain(error: BaseException) -> str:
     """The error on the first line, since lists show only that, and then its traceback without the SDK's frames."""
-    lines = []
+    lines: list[str] = []
+    for link in _chain(error):
+        summary = "".join(traceback.format_exception_only(link))
+        summary = re.sub(r"^thallo\.[\w.]*\.(Socket)?", "", summary)
+        if len(summary) > _MAX_SUMMARY:
+            summary = f"{summary[:_MAX_SUMMARY]}...\n"
+        lines.append(f"Caused by {summary}" if lines else summary)
+        lines += traceback.format_list(_frames(link))
+    # componentize-py shows each folder of modules as a number.
+    return re.sub(r'(?m)^  File "/(\d+|python)/', '  File "', "".join(lines)).rstrip()
+
+
+def _chain(error: BaseException) -> Iterator[BaseException]:
     seen: set[int] = set()
     link: BaseException | None = error
     while link is not None and id(link) not in seen:
-        summary = "".join(traceback.format_exception_only(link)).removeprefix("thallo._errors.")
-        lines.append(f"Caused by {summary}" if seen else summary)
         seen.add(id(link))
-        frames = [it for it in traceback.extract_tb(link.__traceback__) if not _is_ours(it.filename)]
-        lines += traceback.format_list(frames[-_MAX_FRAMES:])
-        link = link.__cause__ or (None if link.__suppress_context__ else link.__context__)
-    # componentize-py shows each folder of modules as a number.
-    return re.sub(r'(?m)^  File "/\d+/', '  File "', "".join(lines)).rstrip()
+        yield link
+        if isinstance(link, BaseExceptionGroup):
+            link = link.exceptions[0]
+        else:
+            link = link.__cause__ or (None if link.__suppress_context__ else link.__context__)
 
 
-def _is_ours(file: str) -> bool:
-    return file.startswith(_SDK) or file.endswith("/thallo_entry.py")
+def _frames(error: BaseException) -> list[traceback.FrameSummary]:
+    """The project's frames, and the last of the libraries', which would otherwise crowd those out."""
+    frames = [it for it in traceback.extract_tb(error.__traceback__) if not it.filename.startswith((_SDK, "<frozen"))]
+    own = [index for index, it in enumerate(frames) if _project.holds(it.filename)]
+    last = range(own[-1] + 1 if own else 0, len(frames))
+    return [frames[index] for index in (*own[-_MAX_OWN_FRAMES:], *last[-_MAX_LIBRARY_FRAMES:])]

@@ -1,15 +1,15 @@
 """Statements on the databases of the plugin's `sql` table."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from datetime import date, time
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
 from ._errors import Invalid
-from ._host import call, interface, text, to_json
+from ._host import call, call_async, interface, text, to_json
 
 _sql = interface("sql")
 
@@ -17,14 +17,24 @@ _sql = interface("sql")
 class _Statements:
     def query(self, statement: str, *parameters: object) -> list[dict[str, Any]]:
         """Runs a statement, and gives its rows. Placeholders are the database's own: `$1` or `?`."""
-        found = self._send("query", text(statement, "a statement"), [_parameter(value) for value in parameters])
-        return [dict(zip(found.columns, map(_cell, row), strict=True)) for row in found.rows]
+        return _rows(self._send("query", *_statement(statement, parameters)))
 
     def execute(self, statement: str, *parameters: object) -> int:
         """Runs a statement, and gives how many rows changed."""
-        return int(self._send("execute", text(statement, "a statement"), [_parameter(value) for value in parameters]))
+        return int(self._send("execute", *_statement(statement, parameters)))
+
+    async def query_async(self, statement: str, *parameters: object) -> list[dict[str, Any]]:
+        """`query`, while other tasks go on."""
+        return _rows(await self._send_async("query", *_statement(statement, parameters)))
+
+    async def execute_async(self, statement: str, *parameters: object) -> int:
+        """`execute`, while other tasks go on."""
+        return int(await self._send_async("execute", *_statement(statement, parameters)))
 
     def _send(self, function: str, *arguments: object) -> Any:
+        raise NotImplementedError
+
+    async def _send_async(self, function: str, *arguments: object) -> Any:
         raise NotImplementedError
 
 
@@ -35,9 +45,15 @@ class Transaction(_Statements):
         self._handle = handle
 
     def _send(self, function: str, *arguments: object) -> Any:
+        return call(getattr(self._open_handle(), function), *arguments)
+
+    async def _send_async(self, function: str, *arguments: object) -> Any:
+        return await call_async(f"{function}_in", self._open_handle(), *arguments)
+
+    def _open_handle(self) -> Any:
         if self._handle is None:
             raise Invalid("the transaction has ended with its `with` block")
-        return call(getattr(self._handle, function), *arguments)
+        return self._handle
 
 
 class Database(_Statements):
@@ -57,8 +73,30 @@ class Database(_Statements):
             finally:
                 transaction._handle = None
 
+    @asynccontextmanager
+    async def transaction_async(self) -> AsyncIterator[Transaction]:
+        """`transaction`, for `async with`."""
+        with await self._send_async("begin") as handle:
+            transaction = Transaction(handle)
+            try:
+                yield transaction
+                await call_async("commit", handle)
+            finally:
+                transaction._handle = None
+
     def _send(self, function: str, *arguments: object) -> Any:
         return call(getattr(_sql, function), self._name, *arguments)
+
+    async def _send_async(self, function: str, *arguments: object) -> Any:
+        return await call_async(function, self._name, *arguments)
+
+
+def _statement(statement: str, parameters: tuple[object, ...]) -> tuple[str, list[Any]]:
+    return text(statement, "a statement"), [_parameter(value) for value in parameters]
+
+
+def _rows(found: Any) -> list[dict[str, Any]]:
+    return [dict(zip(found.columns, map(_cell, row), strict=True)) for row in found.rows]
 
 
 def _parameter(value: object) -> Any:

@@ -2,8 +2,11 @@
 
 import inspect
 from collections.abc import Callable
+from functools import cache
+from importlib import import_module
 from typing import Any, Concatenate, TypeVar
 
+from . import _models
 from ._context import Context
 from ._errors import Fatal, Invalid
 from ._host import from_json, to_bytes
@@ -15,23 +18,35 @@ TASKS: dict[str, Callable[[bytes], bytes]] = {}
 
 
 def task(handler: Handler) -> Handler:
-    """Makes `handler(ctx)` or `handler(ctx, payload)` a task, under its own name.
+    """Makes `handler(ctx)` or `handler(ctx, payload)` a task, under its own name. It may be `async`.
 
     The payload is JSON unless its parameter is annotated `bytes`. So is the result, unless it is `bytes`.
+    A payload that is annotated with a pydantic model is validated, and comes as that model.
     """
     name = handler.__name__
-    parameters = list(inspect.signature(handler).parameters.values())
+    parameters = _models.parameters(handler)
     if name in TASKS:
         raise TypeError(f"two tasks are named {name}")
-    if inspect.iscoroutinefunction(handler):
-        raise TypeError(f"the task {name} is async, but a plugin has no event loop: make it a plain `def`")
     if len(parameters) not in (1, 2):
         raise TypeError(f"the task {name} must take (ctx) or (ctx, payload)")
+    if inspect.iscoroutinefunction(inspect.unwrap(handler)):
+        # What the build imports is in every instance from its start.
+        import_module("._event_loop", __package__)
     is_raw = parameters[-1].annotation in (bytes, "bytes")
 
+    @cache
+    def decoder() -> Callable[[bytes, str], Any]:
+        # Not before the first job, since a model may be defined below its handler.
+        return _models.validator(handler) or from_json
+
     def serve(payload: bytes) -> bytes:
-        arguments = [payload if is_raw else _or_fatal(from_json, payload, "the payload") for _ in parameters[1:]]
-        return _or_fatal(to_bytes, handler(Context(), *arguments), "the result")
+        arguments = [payload if is_raw else _or_fatal(decoder(), payload, "the payload") for _ in parameters[1:]]
+        result = handler(Context(), *arguments)
+        if inspect.iscoroutine(result):
+            from ._event_loop import run
+
+            result = run(result)
+        return _or_fatal(to_bytes, result, "the result")
 
     TASKS[name] = serve
     return handler

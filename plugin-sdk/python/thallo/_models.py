@@ -1,0 +1,76 @@
+"""pydantic's models, as payloads and results. Nothing here imports pydantic: the plugin has, if it has a model."""
+
+import inspect
+import sys
+import typing
+from collections.abc import Callable
+from typing import Any
+
+from ._errors import Invalid
+
+_MAX_FAULTS = 10
+
+
+def parameters(handler: Callable[..., object]) -> list[inspect.Parameter]:
+    """The handler's parameters. An annotation may name what is not defined yet, or only for a type checker."""
+    options: dict[str, Any] = {}
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        options["annotation_format"] = Format.FORWARDREF
+    return list(inspect.signature(handler, **options).parameters.values())
+
+
+def validator(handler: Callable[..., object]) -> Callable[[bytes, str], Any] | None:
+    """Gives what decodes the payload, if its annotation is a model, or holds one as `list[Order]` does."""
+    if "pydantic.main" not in sys.modules:
+        return None
+    annotation = _evaluate(parameters(handler)[-1].annotation, handler)
+    if not _holds_model(annotation):
+        return None
+    pydantic: Any = sys.modules["pydantic"]
+    validate = (
+        annotation.model_validate_json if _is_model(annotation) else pydantic.TypeAdapter(annotation).validate_json
+    )
+
+    def decode(data: bytes, what: str) -> Any:
+        try:
+            return validate(data or b"null")
+        except pydantic.ValidationError as error:
+            # pydantic's own text quotes the values, which may be private.
+            faults = [_describe(fault) for fault in error.errors()[:_MAX_FAULTS]]
+            raise Invalid(f"{what} does not decode as {error.title}: {'; '.join(faults)}") from None
+
+    return decode
+
+
+def to_plain(value: Any) -> object:
+    """`json.dumps` calls this for what it does not know. Aliases are used, since validation asks for those."""
+    if not _is_model(type(value)):
+        raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
+    return value.model_dump(mode="json", by_alias=True)
+
+
+def _evaluate(annotation: object, handler: Callable[..., object]) -> Any:
+    def holder() -> None:
+        pass
+
+    holder.__annotations__ = {"payload": annotation}
+    try:
+        names = getattr(inspect.unwrap(handler), "__globals__", {})
+        return typing.get_type_hints(holder, names, include_extras=True)["payload"]
+    except (NameError, TypeError, SyntaxError):
+        return None
+
+
+def _is_model(annotation: object) -> bool:
+    base = getattr(sys.modules.get("pydantic.main"), "BaseModel", ())
+    return isinstance(annotation, type) and issubclass(annotation, base) and hasattr(annotation, "model_dump")
+
+
+def _holds_model(annotation: object) -> bool:
+    return _is_model(annotation) or any(map(_holds_model, typing.get_args(annotation)))
+
+
+def _describe(fault: Any) -> str:
+    return ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]]))

@@ -1,0 +1,71 @@
+"""`os`: a plugin is an ordinary user's process, and each instance is a fork of the build."""
+
+import errno
+import os
+from collections.abc import Callable
+from typing import NoReturn
+
+__all__ = [
+    "getegid", "geteuid", "getgid", "getgroups", "getlogin", "getpid", "getppid", "getuid", "register_at_fork",
+    "umask",
+]  # fmt: skip
+
+USER, USER_ID, HOME = "plugin", 1000, "/tmp"
+
+_pid, _mask = os.getpid(), 0o022
+_fork_hooks: list[Callable[[], object]] = []
+
+
+def become_new_process() -> None:
+    """Libraries watch for a fork in these two ways, and then renew their random state, threads and connections."""
+    global _pid
+    _pid = 100 + int.from_bytes(os.urandom(3))
+    for hook in _fork_hooks.copy():
+        hook()
+
+
+def register_at_fork(
+    *, before: object = None, after_in_parent: object = None, after_in_child: Callable[[], object] | None = None
+) -> None:
+    # The hook of `threading` would forget the threads that top-level code started, which do go on.
+    if after_in_child is not None and getattr(after_in_child, "__module__", None) != "threading":
+        _fork_hooks.append(after_in_child)
+
+
+def getpid() -> int:
+    return _pid
+
+
+def getppid() -> int:
+    return 1
+
+
+def getuid() -> int:
+    return USER_ID
+
+
+def getgroups() -> list[int]:
+    return [USER_ID]
+
+
+def getlogin() -> str:
+    return USER
+
+
+def umask(mask: int, /) -> int:
+    """WASI's files have no permissions, so the mask is only remembered."""
+    global _mask
+    previous, _mask = _mask, mask & 0o777
+    return previous
+
+
+def unsupported(what: str) -> Callable[..., NoReturn]:
+    """A function that fails as a system call does on a system that lacks it."""
+
+    def fail(*args: object, **kwargs: object) -> NoReturn:
+        raise OSError(errno.ENOSYS, f"a plugin cannot {what}")
+
+    return fail
+
+
+geteuid = getgid = getegid = getuid
