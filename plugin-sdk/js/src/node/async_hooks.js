@@ -44,4 +44,6 @@ export const executionAsyncId = () => 0;
 export const triggerAsyncId = () => 0;
 export const { createHook, executionAsyncResource } = unavailable("async_hooks", "use AsyncLocalStorage");
 
-export default { AsyncLocalStorage, AsyncResource, executionAsyncId, triggerAsyncId, createHook, executionAsyncResource };
+export default {
+  AsyncLocalStorage, AsyncResource, executionAsyncId, triggerAsyncId, createHook, executionAsyncResource,
+};

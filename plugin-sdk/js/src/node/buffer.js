@@ -28,6 +28,6 @@ const [webBlob, webFile, webAtob, webBtoa] = [Blob, File, atob, btoa];
 export { webBlob as Blob, webFile as File, webAtob as atob, webBtoa as btoa };
 
 export default {
-  Buffer, SlowBuffer, INSPECT_MAX_BYTES, kMaxLength, kStringMaxLength, constants, isAscii, isUtf8, transcode,
-  Blob, File, atob, btoa,
+  Buffer, SlowBuffer, INSPECT_MAX_BYTES, kMaxLength, kStringMaxLength, constants, isAscii, isUtf8, transcode, Blob,
+  File, atob, btoa,
 };

@@ -2,6 +2,9 @@
 
 import { unavailable } from "./internal/errors.js";
 
-export const { ChildProcess, exec, execFile, execFileSync, execSync, fork, spawn, spawnSync } = unavailable("child_process", "it cannot start programs");
+export const { ChildProcess, exec, execFile, execFileSync, execSync, fork, spawn, spawnSync } = unavailable(
+  "child_process",
+  "it cannot start programs",
+);
 
 export default { ChildProcess, exec, execFile, execFileSync, execSync, fork, spawn, spawnSync };

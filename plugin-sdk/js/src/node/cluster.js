@@ -2,7 +2,10 @@
 
 import { unavailable } from "./internal/errors.js";
 
-export const { Worker, disconnect, fork, setupMaster, setupPrimary } = unavailable("cluster", "it cannot start processes");
+export const { Worker, disconnect, fork, setupMaster, setupPrimary } = unavailable(
+  "cluster",
+  "it cannot start processes",
+);
 export const [isPrimary, isMaster, isWorker, workers] = [true, true, false, {}];
 
 export default {

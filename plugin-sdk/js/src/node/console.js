@@ -8,14 +8,20 @@ export class Console {
    */
   constructor(stdout, stderr = stdout.stderr ?? stdout.stdout ?? stdout) {
     /** @type {(stream: any) => (...values: unknown[]) => void} */
-    const printer = (stream) => (...values) => stream.write(`${format(...values)}\n`);
+    const printer =
+      (stream) =>
+      (...values) =>
+        stream.write(`${format(...values)}\n`);
     this.log = this.info = this.debug = printer(stdout.stdout ?? stdout);
     this.error = this.warn = this.trace = printer(stderr);
   }
 }
 
 /** @type {(method: "log" | "info" | "debug" | "warn" | "error" | "trace") => (...values: unknown[]) => void} */
-const forward = (method) => (...values) => console[method](...values);
+const forward =
+  (method) =>
+  (...values) =>
+    console[method](...values);
 export const [log, info, debug] = [forward("log"), forward("info"), forward("debug")];
 export const [warn, error, trace] = [forward("warn"), forward("error"), forward("trace")];
 

@@ -5,35 +5,51 @@ import { withCallback } from "./internal/callbacks.js";
 import { Cipheriv, Decipheriv, getCiphers } from "./internal/crypto-cipher.js";
 import { hkdfSync, pbkdf2Sync, scryptSync } from "./internal/crypto-derive.js";
 import { getHashes, Hash, hash, Hmac } from "./internal/crypto-hash.js";
-import { createPrivateKey, createPublicKey, createSecretKey, generateKeyPairSync, KeyObject } from "./internal/crypto-keys.js";
+import {
+  createPrivateKey,
+  createPublicKey,
+  createSecretKey,
+  generateKeyPairSync,
+  KeyObject,
+} from "./internal/crypto-keys.js";
 import { randomBytes, randomFill, randomFillSync, randomInt } from "./internal/crypto-random.js";
 import { privateDecrypt, publicEncrypt, Sign, signSync, Verify, verifySync } from "./internal/crypto-sign.js";
 import { coded, invalidType, unavailable } from "./internal/errors.js";
 
 /** @type {(Kind: new (...values: any[]) => unknown) => (...values: unknown[]) => any} */
-const creating = (Kind) => (...values) => new Kind(...values);
+const creating =
+  (Kind) =>
+  (...values) =>
+    new Kind(...values);
 
 export const [createHash, createHmac, createSign, createVerify] = [Hash, Hmac, Sign, Verify].map(creating);
 export const [createCipheriv, createDecipheriv] = [Cipheriv, Decipheriv].map(creating);
 export const [pbkdf2, scrypt, hkdf] = [withCallback(pbkdf2Sync), withCallback(scryptSync), withCallback(hkdfSync)];
 
 /** @param {any[]} values */
-export const sign = (...values) => (values[3] ? withCallback(signSync)(...values) : signSync(values[0], values[1], values[2]));
+export const sign = (...values) =>
+  values[3] ? withCallback(signSync)(...values) : signSync(values[0], values[1], values[2]);
 /** @param {any[]} values */
-export const verify = (...values) => (values[4] ? withCallback(verifySync)(...values) : verifySync(values[0], values[1], values[2], values[3]));
+export const verify = (...values) =>
+  values[4] ? withCallback(verifySync)(...values) : verifySync(values[0], values[1], values[2], values[3]);
 
-export const generateKeyPair = Object.assign(withCallback(generateKeyPairSync, (pair) => [pair.publicKey, pair.privateKey]), {
-  /** @type {(type: string, options: object) => Promise<object>} */
-  [Symbol.for("nodejs.util.promisify.custom")]: async (type, options) => generateKeyPairSync(type, options),
-});
+export const generateKeyPair = Object.assign(
+  withCallback(generateKeyPairSync, (pair) => [pair.publicKey, pair.privateKey]),
+  {
+    /** @type {(type: string, options: object) => Promise<object>} */
+    [Symbol.for("nodejs.util.promisify.custom")]: async (type, options) => generateKeyPairSync(type, options),
+  },
+);
 
 /** @type {(left: unknown, right: unknown) => boolean} */
 export function timingSafeEqual(left, right) {
   const [a, b] = [left, right].map((value) => {
-    if (typeof value === "string") throw invalidType("buf", "an instance of ArrayBuffer, Buffer, TypedArray, or DataView", value);
+    if (typeof value === "string")
+      throw invalidType("buf", "an instance of ArrayBuffer, Buffer, TypedArray, or DataView", value);
     return toBytes(value);
   });
-  if (a.length !== b.length) throw coded("ERR_CRYPTO_TIMING_SAFE_EQUAL_LENGTH", "Input buffers must have the same byte length", RangeError);
+  if (a.length !== b.length)
+    throw coded("ERR_CRYPTO_TIMING_SAFE_EQUAL_LENGTH", "Input buffers must have the same byte length", RangeError);
   return a.reduce((difference, byte, at) => difference | (byte ^ b[at]), 0) === 0;
 }
 
@@ -50,15 +66,15 @@ export const { X509Certificate, createDiffieHellman, createECDH, diffieHellman, 
 
 export {
   Cipheriv, Decipheriv, getCiphers, hkdfSync, pbkdf2Sync, scryptSync, getHashes, Hash, hash, Hmac, createPrivateKey,
-  createPublicKey, createSecretKey, generateKeyPairSync, KeyObject, randomBytes, randomFill, randomFillSync,
-  randomInt, privateDecrypt, publicEncrypt, Sign, Verify, randomBytes as pseudoRandomBytes,
+  createPublicKey, createSecretKey, generateKeyPairSync, KeyObject, randomBytes, randomFill, randomFillSync, randomInt,
+  privateDecrypt, publicEncrypt, Sign, Verify, randomBytes as pseudoRandomBytes,
 };
 
 export default {
   Cipheriv, Decipheriv, getCiphers, hkdfSync, pbkdf2Sync, scryptSync, getHashes, Hash, hash, Hmac, createPrivateKey,
-  createPublicKey, createSecretKey, generateKeyPairSync, KeyObject, randomBytes, randomFill, randomFillSync,
-  randomInt, privateDecrypt, publicEncrypt, Sign, Verify, pseudoRandomBytes: randomBytes, createHash, createHmac,
-  createSign, createVerify, createCipheriv, createDecipheriv, pbkdf2, scrypt, hkdf, sign, verify, generateKeyPair,
-  timingSafeEqual, webcrypto, subtle, randomUUID, getRandomValues, getCurves, getFips, constants, X509Certificate,
-  createDiffieHellman, createECDH, diffieHellman, privateEncrypt, publicDecrypt,
+  createPublicKey, createSecretKey, generateKeyPairSync, KeyObject, randomBytes, randomFill, randomFillSync, randomInt,
+  privateDecrypt, publicEncrypt, Sign, Verify, pseudoRandomBytes: randomBytes, createHash, createHmac, createSign,
+  createVerify, createCipheriv, createDecipheriv, pbkdf2, scrypt, hkdf, sign, verify, generateKeyPair, timingSafeEqual,
+  webcrypto, subtle, randomUUID, getRandomValues, getCurves, getFips, constants, X509Certificate, createDiffieHellman,
+  createECDH, diffieHellman, privateEncrypt, publicDecrypt,
 };

@@ -64,7 +64,9 @@ class TracingChannel {
   /** @param {any} source A name, or the five channels. */
   constructor(source) {
     /** @type {Channel[]} */
-    const stages = STAGES.map((stage) => (typeof source === "string" ? channel(`tracing:${source}:${stage}`) : source[stage]));
+    const stages = STAGES.map((stage) =>
+      typeof source === "string" ? channel(`tracing:${source}:${stage}`) : source[stage],
+    );
     this.start = stages[0];
     this.end = stages[1];
     this.asyncStart = stages[2];

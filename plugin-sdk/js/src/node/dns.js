@@ -10,7 +10,10 @@ function withCallback(query, spread = (/** @type {unknown} */ result) => [result
   /** @param {any[]} values */
   const call = (...values) => {
     const done = values.pop();
-    query(...values).then((result) => nextTick(done, null, ...spread(result)), (error) => nextTick(done, error));
+    query(...values).then(
+      (result) => nextTick(done, null, ...spread(result)),
+      (error) => nextTick(done, error),
+    );
   };
   return Object.assign(call, { [Symbol.for("nodejs.util.promisify.custom")]: query });
 }
@@ -20,9 +23,13 @@ const methods = Object.fromEntries(Object.entries(queries).map(([name, query]) =
 export class Resolver extends promises.Resolver {}
 Object.assign(Resolver.prototype, methods);
 
-export const lookup = withCallback(promises.lookup, (found) => (Array.isArray(found) ? [found] : [found.address, found.family]));
+export const lookup = withCallback(promises.lookup, (found) =>
+  Array.isArray(found) ? [found] : [found.address, found.family],
+);
 export const lookupService = withCallback(promises.lookupService);
-export const { resolve, resolve4, resolve6, resolveAny, resolveCname, resolveMx, resolveNs, resolveSrv, resolveTxt, reverse } = methods;
+export const {
+  resolve, resolve4, resolve6, resolveAny, resolveCname, resolveMx, resolveNs, resolveSrv, resolveTxt, reverse,
+} = methods;
 export const { getServers, setServers, setDefaultResultOrder, getDefaultResultOrder } = promises;
 export * from "unenv/node/internal/dns/constants";
 export { promises };

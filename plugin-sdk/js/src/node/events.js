@@ -66,7 +66,8 @@ export function on(source, name, { signal, close = [] } = {}) {
   /** @type {unknown[]} Holds the error until a reader takes it. */
   const failures = [];
   let isDone = false;
-  const last = () => (failures.length > 0 ? Promise.reject(failures.pop()) : Promise.resolve({ value: undefined, done: true }));
+  const last = () =>
+    failures.length > 0 ? Promise.reject(failures.pop()) : Promise.resolve({ value: undefined, done: true });
   const finish = () => {
     isDone = true;
     for (const stop of stops) stop();
@@ -77,7 +78,11 @@ export function on(source, name, { signal, close = [] } = {}) {
     finish();
   });
   stops.push(...close.map((closing) => listen(source, closing, finish)));
-  stops.push(listen(source, name, (...value) => (readers.length > 0 ? readers.shift()?.({ value, done: false }) : events.push(value))));
+  stops.push(
+    listen(source, name, (...value) =>
+      readers.length > 0 ? readers.shift()?.({ value, done: false }) : events.push(value),
+    ),
+  );
   return /** @type {any} */ ({
     next() {
       if (events.length > 0) return Promise.resolve({ value: events.shift(), done: false });
@@ -112,5 +117,14 @@ export const getMaxListeners = (source) => source.getMaxListeners?.() ?? npm.def
 export const getEventListeners = (source, name) => source.listeners?.(name) ?? [];
 
 export default /** @type {typeof EventEmitter} */ (
-  Object.assign(npm, { errorMonitor, captureRejectionSymbol, once, on, addAbortListener, setMaxListeners, getMaxListeners, getEventListeners })
+  Object.assign(npm, {
+    errorMonitor,
+    captureRejectionSymbol,
+    once,
+    on,
+    addAbortListener,
+    setMaxListeners,
+    getMaxListeners,
+    getEventListeners,
+  })
 );

@@ -22,7 +22,10 @@ for (const name of Object.keys(fs)) fs[name.replace(/Sync$/, "")] = withCallback
 function transferring(work, count) {
   /** @param {any[]} values */
   const promised = async (...values) => ({ [count]: work(...values), buffer: values[1] });
-  return Object.assign(withCallback(work, (result, values) => [result, values[1]]), { [PROMISIFIED]: promised });
+  return Object.assign(
+    withCallback(work, (result, values) => [result, values[1]]),
+    { [PROMISIFIED]: promised },
+  );
 }
 
 const readInto = transferring(files.readSync, "bytesRead");
@@ -39,11 +42,18 @@ Object.assign(fs, unavailableFunctions(), {
   writev: transferring(files.writevSync, "bytesWritten"),
   /** @type {(fd: number, done?: Function) => void} */
   close: (fd, done = () => {}) => closeLater(fd, done),
-  exists: Object.assign((/** @type {unknown} */ path, /** @type {Function} */ done) => void setImmediate(() => done(paths.existsSync(path))), {
-    [PROMISIFIED]: async (/** @type {unknown} */ path) => paths.existsSync(path),
-  }),
+  exists: Object.assign(
+    (/** @type {unknown} */ path, /** @type {Function} */ done) =>
+      void setImmediate(() => done(paths.existsSync(path))),
+    {
+      [PROMISIFIED]: async (/** @type {unknown} */ path) => paths.existsSync(path),
+    },
+  ),
   constants: { ...numbers },
-  F_OK: numbers.F_OK, R_OK: numbers.R_OK, W_OK: numbers.W_OK, X_OK: numbers.X_OK,
+  F_OK: numbers.F_OK,
+  R_OK: numbers.R_OK,
+  W_OK: numbers.W_OK,
+  X_OK: numbers.X_OK,
   promises, Dirent, Stats, ReadStream, WriteStream, createReadStream, createWriteStream,
 });
 for (const resolver of [fs.realpath, fs.realpathSync]) resolver.native = resolver;
@@ -56,13 +66,12 @@ function unavailableFunctions() {
 
 export const {
   access, accessSync, appendFile, appendFileSync, chmod, chmodSync, chown, chownSync, close, closeSync, copyFile,
-  copyFileSync, cp, cpSync, exists, existsSync, fchmod, fchmodSync, fchown, fchownSync, fdatasync, fdatasyncSync,
-  fstat, fstatSync, fsync, fsyncSync, ftruncate, ftruncateSync, futimes, futimesSync, link, linkSync, lstat,
-  lstatSync, mkdir, mkdirSync, mkdtemp, mkdtempSync, open, openSync, read, readSync, readFile, readFileSync, readdir,
-  readdirSync, readlink, readlinkSync, realpath, realpathSync, rename, renameSync, rm, rmSync, rmdir, rmdirSync,
-  stat, statSync, symlink, symlinkSync, truncate, truncateSync, unlink, unlinkSync, utimes, utimesSync, write,
-  writeSync, writeFile, writeFileSync, writev, writevSync, constants, watch, watchFile, unwatchFile, opendir,
-  opendirSync,
+  copyFileSync, cp, cpSync, exists, existsSync, fchmod, fchmodSync, fchown, fchownSync, fdatasync, fdatasyncSync, fstat,
+  fstatSync, fsync, fsyncSync, ftruncate, ftruncateSync, futimes, futimesSync, link, linkSync, lstat, lstatSync, mkdir,
+  mkdirSync, mkdtemp, mkdtempSync, open, openSync, read, readSync, readFile, readFileSync, readdir, readdirSync,
+  readlink, readlinkSync, realpath, realpathSync, rename, renameSync, rm, rmSync, rmdir, rmdirSync, stat, statSync,
+  symlink, symlinkSync, truncate, truncateSync, unlink, unlinkSync, utimes, utimesSync, write, writeSync, writeFile,
+  writeFileSync, writev, writevSync, constants, watch, watchFile, unwatchFile, opendir, opendirSync,
 } = fs;
 export { promises, Dirent, Stats, ReadStream, WriteStream, createReadStream, createWriteStream };
 export default fs;

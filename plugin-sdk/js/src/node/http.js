@@ -20,7 +20,10 @@ export function request(...values) {
 /** @param {any[]} values */
 export const get = (...values) => request(...values).end();
 
-export { Agent, ClientRequest, IncomingMessage, OutgoingMessage, METHODS, STATUS_CODES, validateHeaderName, validateHeaderValue };
+export {
+  Agent, ClientRequest, IncomingMessage, OutgoingMessage, METHODS, STATUS_CODES, validateHeaderName,
+  validateHeaderValue,
+};
 export const maxHeaderSize = MAX_HEAD_SIZE;
 export const { Server, ServerResponse, createServer } = unavailable("http", "it cannot listen for connections");
 

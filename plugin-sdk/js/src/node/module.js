@@ -12,7 +12,10 @@ export const isBuiltin = (name) => builtinModules.includes(name.replace(/^node:/
 export function createRequire() {
   /** @param {string} name */
   const require = (name) => {
-    throw coded("MODULE_NOT_FOUND", `Cannot find module '${name}': a plugin has only the modules that it imports by name`);
+    throw coded(
+      "MODULE_NOT_FOUND",
+      `Cannot find module '${name}': a plugin has only the modules that it imports by name`,
+    );
   };
   return Object.assign(require, { resolve: require, cache: {}, extensions: {} });
 }

@@ -21,7 +21,8 @@ const FILES = new Map([
  */
 export function locate(specifier) {
   // The Brotli decoder of zlib.js has its dictionary in two forms. The one that it picks for Node would add 8 MB.
-  if (specifier === "#dictionary-data") return fileURLToPath(new URL("dec/dictionary-browser.js", import.meta.resolve("brotli")));
+  if (specifier === "#dictionary-data")
+    return fileURLToPath(new URL("dec/dictionary-browser.js", import.meta.resolve("brotli")));
   const file = FILES.get(specifier.replace(/^node:|\/$/g, ""));
   return file && fileURLToPath(new URL(`${file}.js`, import.meta.url));
 }

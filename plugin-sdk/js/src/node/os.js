@@ -27,7 +27,16 @@ export const userInfo = () => ({ uid: -1, gid: -1, username: "thallo", homedir: 
 
 /** It lists an outward interface, since libraries that find none take the machine to be offline. */
 export const networkInterfaces = () => ({
-  node: [{ address: "0.0.0.0", netmask: "0.0.0.0", family: "IPv4", mac: "00:00:00:00:00:00", internal: false, cidr: "0.0.0.0/0" }],
+  node: [
+    {
+      address: "0.0.0.0",
+      netmask: "0.0.0.0",
+      family: "IPv4",
+      mac: "00:00:00:00:00:00",
+      internal: false,
+      cidr: "0.0.0.0/0",
+    },
+  ],
 });
 
 export default {

@@ -19,7 +19,9 @@ const windows = unavailable("path.win32", "its paths are POSIX paths");
 // Archivers ask about Windows paths on every system, to refuse the absolute ones.
 Object.assign(path, {
   win32: {
-    ...Object.fromEntries(["dirname", "format", "join", "normalize", "relative", "resolve"].map((name) => [name, windows[name]])),
+    ...Object.fromEntries(
+      ["dirname", "format", "join", "normalize", "relative", "resolve"].map((name) => [name, windows[name]]),
+    ),
     sep: "\\",
     delimiter: ";",
     /** @param {string} name */

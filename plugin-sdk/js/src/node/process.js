@@ -38,7 +38,10 @@ hrtime.bigint = () => BigInt(Math.round(performance.now() * 1e6));
 /** @type {(warning: string | Error, type?: any, code?: string) => void} */
 export function emitWarning(warning, type, code) {
   const options = typeof type === "object" ? type : { type, code };
-  const error = typeof warning === "string" ? Object.assign(new Error(warning), { name: options?.type ?? "Warning", code: options?.code }) : warning;
+  const error =
+    typeof warning === "string"
+      ? Object.assign(new Error(warning), { name: options?.type ?? "Warning", code: options?.code })
+      : warning;
   console.warn(`${error.name}: ${error.message}`);
   nextTick(() => process.emit("warning", error));
 }
@@ -56,18 +59,24 @@ export const version = `v${NODE_VERSION}`;
 export const versions = { node: NODE_VERSION };
 export const release = { name: "node" };
 export const features = {};
+export const config = { variables: {} };
+/** It never has data. */
+export const stdin = Object.assign(new EventEmitter(), { fd: 0, isTTY: false });
 export const cwd = () => "/";
 export const umask = () => 0o22;
 export const uptime = () => performance.now() / 1000;
 /** The engine reports neither its memory nor its processor time. */
-export const memoryUsage = Object.assign(() => ({ rss: 0, heapTotal: 0, heapUsed: 0, external: 0, arrayBuffers: 0 }), { rss: () => 0 });
+export const memoryUsage = Object.assign(() => ({ rss: 0, heapTotal: 0, heapUsed: 0, external: 0, arrayBuffers: 0 }), {
+  rss: () => 0,
+});
 export const cpuUsage = () => ({ user: 0, system: 0 });
 export const { abort, binding, chdir, dlopen, kill } = unavailable("process", "it is not a process of its own");
 
 const process = Object.assign(new EventEmitter(), {
-  env, stdout, stderr, platform, arch, pid, ppid, title, execPath, argv, execArgv, version, versions, release,
-  features, cwd, umask, uptime, memoryUsage, cpuUsage, abort, binding, chdir, dlopen, kill, nextTick, hrtime,
-  emitWarning, exit, [Symbol.toStringTag]: "process",
+  env, config, stdin, stdout, stderr, platform, arch, pid, ppid, title, execPath, argv, execArgv, version, versions,
+  release, features, cwd, umask, uptime, memoryUsage, cpuUsage, abort, binding, chdir, dlopen, kill, nextTick, hrtime,
+  emitWarning, exit,
+  [Symbol.toStringTag]: "process",
 });
 
 hooks.uncaught = (error) => process.emit("uncaughtException", error, "uncaughtException");

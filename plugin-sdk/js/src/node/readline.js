@@ -80,6 +80,9 @@ export class Interface extends EventEmitter {
 
 /** @param {unknown} options */
 export const createInterface = (options) => new Interface(options);
-export const { clearLine, clearScreenDown, cursorTo, emitKeypressEvents, moveCursor } = unavailable("readline", "it has no terminal");
+export const { clearLine, clearScreenDown, cursorTo, emitKeypressEvents, moveCursor } = unavailable(
+  "readline",
+  "it has no terminal",
+);
 
 export default { Interface, createInterface, clearLine, clearScreenDown, cursorTo, emitKeypressEvents, moveCursor };

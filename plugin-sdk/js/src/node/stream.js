@@ -8,7 +8,9 @@ addWebStreams(npm);
 
 /** @type {typeof import("node:stream")} */
 const stream = npm;
-export const { Stream, Readable, Writable, Duplex, Transform, PassThrough, pipeline, finished, addAbortSignal, promises } = stream;
+export const {
+  Stream, Readable, Writable, Duplex, Transform, PassThrough, pipeline, finished, addAbortSignal, promises,
+} = stream;
 export const { compose, destroy, isDestroyed, isDisturbed, isErrored, isReadable, isWritable } = npm;
 export const { getDefaultHighWaterMark, setDefaultHighWaterMark } = stream;
 export default stream;

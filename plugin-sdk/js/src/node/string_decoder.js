@@ -18,7 +18,9 @@ function Decoder(encoding) {
   /** @param {string | ArrayBufferView} chunk */
   this.write = (chunk) => {
     if (typeof chunk === "string") return chunk;
-    return finish(write.call(this, Buffer.isBuffer(chunk) ? chunk : Buffer.from(chunk.buffer, chunk.byteOffset, chunk.byteLength)));
+    return finish(
+      write.call(this, Buffer.isBuffer(chunk) ? chunk : Buffer.from(chunk.buffer, chunk.byteOffset, chunk.byteLength)),
+    );
   };
   /** @param {string | ArrayBufferView} [chunk] */
   this.end = (chunk) => (chunk ? this.write(chunk) : "") + finish(end.call(this));
@@ -26,5 +28,7 @@ function Decoder(encoding) {
 }
 Decoder.prototype = npm.StringDecoder.prototype;
 
-export const StringDecoder = /** @type {typeof import("node:string_decoder").StringDecoder} */ (/** @type {unknown} */ (Decoder));
+export const StringDecoder = /** @type {typeof import("node:string_decoder").StringDecoder} */ (
+  /** @type {unknown} */ (Decoder)
+);
 export default { StringDecoder };

@@ -7,9 +7,14 @@ import { CONNECTED, CONNECTION, connectArguments, OPENED, Socket, TAKE_OVER } fr
 import { env } from "./process.js";
 
 /** @type {(value: any) => string} Takes text, bytes, `{ pem }` or a list of those. */
-const pemOf = (value) => [value].flat().map((part) => Buffer.from(part.pem ?? part).toString()).join("\n");
+const pemOf = (value) =>
+  [value]
+    .flat()
+    .map((part) => Buffer.from(part.pem ?? part).toString())
+    .join("\n");
 
-const notASocket = () => unavailableError("TLS on a stream that is not a socket", "the node does TLS, on its own connections");
+const notASocket = () =>
+  unavailableError("TLS on a stream that is not a socket", "the node does TLS, on its own connections");
 
 export class SecureContext {
   /** @param {any} [options] */
@@ -17,7 +22,10 @@ export class SecureContext {
     if (pfx || (passphrase && key && pemOf(key).includes("ENCRYPTED"))) {
       throw unavailableError("An encrypted key for TLS", "give `key` and `cert` as PEM without a passphrase");
     }
-    this.context = { authorities: (ca && pemOf(ca)) || undefined, identity: cert && key ? pemOf([cert, key].flat()) : undefined };
+    this.context = {
+      authorities: (ca && pemOf(ca)) || undefined,
+      identity: cert && key ? pemOf([cert, key].flat()) : undefined,
+    };
   }
 }
 
@@ -57,7 +65,9 @@ export class TLSSocket extends Socket {
     plain.once("connect", () => this.emit("connect"));
     this.on("close", () => plain.destroy());
     // An empty write ends once the socket is connected and has sent all that came before.
-    plain.write("", (/** @type {Error} */ error) => (error || this.destroyed || plain.destroyed ? this.destroy(error) : this[TAKE_OVER](plain)));
+    plain.write("", (/** @type {Error} */ error) =>
+      error || this.destroyed || plain.destroyed ? this.destroy(error) : this[TAKE_OVER](plain),
+    );
   }
 
   get #serverName() {

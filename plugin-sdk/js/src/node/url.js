@@ -13,6 +13,9 @@ export function parse(url, parsesQuery, slashesDenoteHost) {
 }
 
 /** @type {(base: string, relative: string) => string} */
-export const resolve = (base, relative) => parse(base, false, true).resolveObject(parse(relative, false, true)).format();
+export const resolve = (base, relative) =>
+  parse(base, false, true)
+    .resolveObject(parse(relative, false, true))
+    .format();
 
 export default { ...npm, parse, resolve };

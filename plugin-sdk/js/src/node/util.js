@@ -22,7 +22,9 @@ export function promisify(original) {
   /** @type {(this: unknown, ...values: unknown[]) => Promise<unknown>} */
   const promised = function (...values) {
     return new Promise((resolve, reject) => {
-      original.call(this, ...values, (/** @type {unknown} */ error, /** @type {unknown} */ value) => (error ? reject(error) : resolve(value)));
+      original.call(this, ...values, (/** @type {unknown} */ error, /** @type {unknown} */ value) =>
+        error ? reject(error) : resolve(value),
+      );
     });
   };
   Object.defineProperties(promised, Object.getOwnPropertyDescriptors(original));
@@ -39,7 +41,11 @@ export function callbackify(original) {
     const falsy = { code: "ERR_FALSY_VALUE_REJECTION" };
     original.apply(this, values).then(
       (value) => process.nextTick(done, null, value),
-      (reason) => process.nextTick(done, reason || Object.assign(new Error("Promise was rejected with falsy value"), falsy, { reason })),
+      (reason) =>
+        process.nextTick(
+          done,
+          reason || Object.assign(new Error("Promise was rejected with falsy value"), falsy, { reason }),
+        ),
     );
   };
 }
@@ -85,7 +91,8 @@ export function getSystemErrorName(number) {
 /** @type {(style: unknown, text: string) => string} A job's log has no colours. */
 export const styleText = (_, text) => text;
 /** @param {unknown} text */
-export const toUSVString = (text) => new TextDecoder("utf-8", { ignoreBOM: true }).decode(new TextEncoder().encode(`${text}`));
+export const toUSVString = (text) =>
+  new TextDecoder("utf-8", { ignoreBOM: true }).decode(new TextEncoder().encode(`${text}`));
 export const debug = debuglog;
 export const { isArray } = Array;
 export const { MIMEParams, MIMEType, parseArgs } = unavailable("util", "use a package from npm");
@@ -111,5 +118,7 @@ const checks = {
 export default {
   format, formatWithOptions, inspect, stripVTControlCharacters, isDeepStrictEqual, types, TextDecoder, TextEncoder,
   promisify, callbackify, inherits, deprecate, debuglog, debug, aborted, getSystemErrorName, styleText, toUSVString,
-  isArray, MIMEParams, MIMEType, parseArgs, _extend: Object.assign, ...checks,
+  isArray, MIMEParams, MIMEType, parseArgs,
+  _extend: Object.assign,
+  ...checks,
 };

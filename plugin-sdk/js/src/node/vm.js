@@ -2,7 +2,10 @@
 
 import { unavailable } from "./internal/errors.js";
 
-export const { Script, compileFunction, createContext, runInContext, runInNewContext } = unavailable("vm", "it has only one context");
+export const { Script, compileFunction, createContext, runInContext, runInNewContext } = unavailable(
+  "vm",
+  "it has only one context",
+);
 export const isContext = () => false;
 
 /** @param {string} code */

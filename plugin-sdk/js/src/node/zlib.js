@@ -107,11 +107,19 @@ function forms(makeCodec) {
   const convert = (input, options = {}) => {
     const chunks = [];
     let size = 0;
-    for (const chunk of makeCodec(options).convert(toBytes(input, undefined, "buffer"), options.finishFlush ?? Z_FINISH, true)) {
+    for (const chunk of makeCodec(options).convert(
+      toBytes(input, undefined, "buffer"),
+      options.finishFlush ?? Z_FINISH,
+      true,
+    )) {
       chunks.push(chunk);
       size += chunk.length;
       if (size > options.maxOutputLength) {
-        throw coded("ERR_BUFFER_TOO_LARGE", `Cannot create a Buffer larger than ${options.maxOutputLength} bytes`, RangeError);
+        throw coded(
+          "ERR_BUFFER_TOO_LARGE",
+          `Cannot create a Buffer larger than ${options.maxOutputLength} bytes`,
+          RangeError,
+        );
       }
     }
     return Buffer.concat(chunks);
@@ -121,13 +129,22 @@ function forms(makeCodec) {
 
 export const [Deflate, createDeflate, deflate, deflateSync] = forms((options) => new ZlibCodec(true, "zlib", options));
 export const [Inflate, createInflate, inflate, inflateSync] = forms((options) => new ZlibCodec(false, "zlib", options));
-export const [DeflateRaw, createDeflateRaw, deflateRaw, deflateRawSync] = forms((options) => new ZlibCodec(true, "raw", options));
-export const [InflateRaw, createInflateRaw, inflateRaw, inflateRawSync] = forms((options) => new ZlibCodec(false, "raw", options));
+export const [DeflateRaw, createDeflateRaw, deflateRaw, deflateRawSync] = forms(
+  (options) => new ZlibCodec(true, "raw", options),
+);
+export const [InflateRaw, createInflateRaw, inflateRaw, inflateRawSync] = forms(
+  (options) => new ZlibCodec(false, "raw", options),
+);
 export const [Gzip, createGzip, gzip, gzipSync] = forms((options) => new ZlibCodec(true, "gzip", options));
 export const [Gunzip, createGunzip, gunzip, gunzipSync] = forms((options) => new ZlibCodec(false, "gzip", options));
 export const [Unzip, createUnzip, unzip, unzipSync] = forms((options) => new ZlibCodec(false, "any", options));
-export const [BrotliDecompress, createBrotliDecompress, brotliDecompress, brotliDecompressSync] = forms(() => new BrotliDecoder());
-export const { BrotliCompress, createBrotliCompress, brotliCompress, brotliCompressSync } = unavailable("zlib", "use gzip");
+export const [BrotliDecompress, createBrotliDecompress, brotliDecompress, brotliDecompressSync] = forms(
+  () => new BrotliDecoder(),
+);
+export const { BrotliCompress, createBrotliCompress, brotliCompress, brotliCompressSync } = unavailable(
+  "zlib",
+  "use gzip",
+);
 export { codes };
 
 /** @type {Int32Array | undefined} */
@@ -139,9 +156,9 @@ export function crc32(data, previous = 0) {
     for (let bit = 0; bit < 8; bit++) value = value & 1 ? 0xedb88320 ^ (value >>> 1) : value >>> 1;
     return value;
   });
-  const bytes = toBytes(data);
+  const [table, bytes] = [crcTable, toBytes(data)];
   let crc = ~previous;
-  for (let at = 0; at < bytes.length; at++) crc = crcTable[(crc ^ bytes[at]) & 0xff] ^ (crc >>> 8);
+  for (let at = 0, end = bytes.length; at < end; at++) crc = table[(crc ^ bytes[at]) & 0xff] ^ (crc >>> 8);
   return ~crc >>> 0;
 }
 

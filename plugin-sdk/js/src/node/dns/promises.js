@@ -14,18 +14,25 @@ export const resolve4 = async (name, options) => [options?.ttl ? { address: name
 
 /** @param {string} name */
 export async function resolve6(name) {
-  throw Object.assign(new Error(`queryAaaa ENODATA ${name}`), { code: "ENODATA", syscall: "queryAaaa", hostname: name });
+  throw Object.assign(new Error(`queryAaaa ENODATA ${name}`), {
+    code: "ENODATA",
+    syscall: "queryAaaa",
+    hostname: name,
+  });
 }
 
 /** @param {string} method */
-const refusal = (method) => () => Promise.reject(unavailableError(`dns.${method}`, "it has no resolver; connect to a host by its name"));
+const refusal = (method) => () =>
+  Promise.reject(unavailableError(`dns.${method}`, "it has no resolver; connect to a host by its name"));
 
 /** @type {(name: string, type?: string) => Promise<unknown>} */
-export const resolve = (name, type = "A") => (type === "A" ? resolve4(name) : type === "AAAA" ? resolve6(name) : refusal("resolve")());
+export const resolve = (name, type = "A") =>
+  type === "A" ? resolve4(name) : type === "AAAA" ? resolve6(name) : refusal("resolve")();
 
 /** @type {Record<string, (...values: any[]) => Promise<any>>} */
 export const queries = { resolve, resolve4, resolve6, reverse: refusal("reverse") };
-for (const type of ["Any", "Caa", "Cname", "Mx", "Naptr", "Ns", "Ptr", "Soa", "Srv", "Txt"]) queries[`resolve${type}`] = refusal(`resolve${type}`);
+for (const type of ["Any", "Caa", "Cname", "Mx", "Naptr", "Ns", "Ptr", "Soa", "Srv", "Txt"])
+  queries[`resolve${type}`] = refusal(`resolve${type}`);
 
 export class Resolver {
   cancel() {}
@@ -42,4 +49,6 @@ export const lookupService = refusal("lookupService");
 export const setDefaultResultOrder = () => {};
 export const getDefaultResultOrder = () => "verbatim";
 
-export default { ...queries, lookup, lookupService, Resolver, getServers, setServers, setDefaultResultOrder, getDefaultResultOrder };
+export default {
+  ...queries, lookup, lookupService, Resolver, getServers, setServers, setDefaultResultOrder, getDefaultResultOrder,
+};

@@ -87,8 +87,15 @@ class FileHandle {
 }
 
 const BY_NUMBER = {
-  appendFile: "appendFile", chmod: "fchmod", chown: "fchmod", datasync: "fsync", readFile: "readFile", stat: "fstat",
-  sync: "fsync", truncate: "ftruncate", utimes: "futimes",
+  appendFile: "appendFile",
+  chmod: "fchmod",
+  chown: "fchmod",
+  datasync: "fsync",
+  readFile: "readFile",
+  stat: "fstat",
+  sync: "fsync",
+  truncate: "ftruncate",
+  utimes: "futimes",
 };
 for (const [method, name] of Object.entries(BY_NUMBER)) {
   const work = promised(name);

@@ -21,7 +21,10 @@ export const isIP = (text) => (isIPv4(text) ? 4 : isIPv6(text) ? 6 : 0);
  */
 export function addressValue(address) {
   const { hostname } = new URL(`http://[${isIPv4(address) ? "::ffff:" : ""}${address.split("%")[0]}]`);
-  const [head, tail = []] = hostname.slice(1, -1).split("::").map((half) => half.split(":").filter(Boolean));
+  const [head, tail = []] = hostname
+    .slice(1, -1)
+    .split("::")
+    .map((half) => half.split(":").filter(Boolean));
   const groups = [...head, ...Array(8 - head.length - tail.length).fill("0"), ...tail];
   return BigInt(`0x${groups.map((group) => group.padStart(4, "0")).join("")}`);
 }

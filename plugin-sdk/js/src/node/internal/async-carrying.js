@@ -27,7 +27,7 @@ function onMarker() {
   markersPassed++;
   if (isStepping) return;
   isStepping = true;
-  for (mark(); marked.length > 0; ) {
+  for (mark(); marked.length > 0;) {
     const before = markersPassed;
     context.stores = marked[0];
     try {
@@ -44,7 +44,9 @@ function onMarker() {
 /** @param {any} callback Also without stores, since the code that settles the promise may have some. */
 function keepStores(callback) {
   const { stores } = context;
-  return typeof callback === "function" ? (/** @type {unknown} */ value) => runWith(stores, callback, undefined, [value]) : callback;
+  return typeof callback === "function"
+    ? (/** @type {unknown} */ value) => runWith(stores, callback, undefined, [value])
+    : callback;
 }
 
 export function carryStores() {

@@ -51,12 +51,15 @@ Object.assign(Base, {
   },
   /** @type {(value: any, encoding?: string) => number} */
   byteLength(value, encoding) {
-    return typeof value === "string" ? (findEncoding(encoding) ?? ENCODINGS[0]).encode(value).length : byteLength(value);
+    return typeof value === "string"
+      ? (findEncoding(encoding) ?? ENCODINGS[0]).encode(value).length
+      : byteLength(value);
   },
   /** @param {unknown} name */
   isEncoding: (name) => typeof name === "string" && findEncoding(name) !== undefined,
   /** @param {number} size */
-  allocUnsafe: (size) => adopt(new Uint8Array(checkInteger("size", size === +size ? Math.trunc(size) : size, 0, kMaxLength))),
+  allocUnsafe: (size) =>
+    adopt(new Uint8Array(checkInteger("size", size === +size ? Math.trunc(size) : size, 0, kMaxLength))),
   /** @type {(array: Uint8Array, offset?: number, length?: number) => Buffer} */
   copyBytesFrom(array, offset = 0, length = Infinity) {
     const part = array.subarray(offset, offset + length);
@@ -109,12 +112,23 @@ function write(text, offset, length, encoding) {
  */
 function fill(value, ...rest) {
   const encoding = typeof rest.at(-1) === "string" ? rest.pop() : undefined;
-  const [start, end] = [checkInteger("offset", rest[0] ?? 0, 0, kMaxLength), checkInteger("end", rest[1] ?? this.length, 0, this.length)];
+  const [start, end] = [
+    checkInteger("offset", rest[0] ?? 0, 0, kMaxLength),
+    checkInteger("end", rest[1] ?? this.length, 0, this.length),
+  ];
   const pattern = typeof value === "string" ? encodingNamed(encoding).encode(value) : value;
-  if (!(pattern instanceof Uint8Array) || pattern.length < 2) return Bytes.fill.call(this, pattern?.[0] ?? pattern, start, end);
+  if (!(pattern instanceof Uint8Array) || pattern.length < 2)
+    return Bytes.fill.call(this, pattern?.[0] ?? pattern, start, end);
   if (start < end) this.set(pattern.subarray(0, end - start), start);
-  for (let filled = pattern.length; start + filled < end; filled *= 2) this.copyWithin(start + filled, start, end - filled);
+  for (let filled = pattern.length; start + filled < end; filled *= 2)
+    this.copyWithin(start + filled, start, end - filled);
   return this;
+}
+
+/** @type {(this: Uint8Array, other: unknown) => boolean} The engine compares strings far faster than a loop compares bytes. */
+function equals(other) {
+  if (!(other instanceof Uint8Array)) throw invalidType("otherBuffer", "an instance of Buffer or Uint8Array", other);
+  return this.length === other.length && this.toBase64() === other.toBase64();
 }
 
 /**
@@ -125,9 +139,19 @@ function searching(step) {
   const findByte = step > 0 ? Bytes.indexOf : Bytes.lastIndexOf;
   return function (value, offset, encoding) {
     if (typeof offset === "string") [encoding, offset] = [offset, undefined];
-    const wanted = typeof value === "string" ? encodingNamed(encoding).encode(value) : typeof value === "number" ? [value & 0xff] : value;
-    if (typeof wanted?.length !== "number") throw invalidType("value", "one of type number or string or an instance of Buffer", value);
-    let at = Number.isNaN(+offset) ? (step > 0 ? 0 : this.length) : Math.trunc(offset < 0 ? this.length + offset : offset);
+    const wanted =
+      typeof value === "string"
+        ? encodingNamed(encoding).encode(value)
+        : typeof value === "number"
+          ? [value & 0xff]
+          : value;
+    if (typeof wanted?.length !== "number")
+      throw invalidType("value", "one of type number or string or an instance of Buffer", value);
+    let at = Number.isNaN(+offset)
+      ? step > 0
+        ? 0
+        : this.length
+      : Math.trunc(offset < 0 ? this.length + offset : offset);
     if (wanted.length === 0) return Math.min(Math.max(at, 0), this.length);
     for (at = step > 0 ? Math.max(at, 0) : at; at >= 0 && (at = findByte.call(this, wanted[0], at)) >= 0; at += step) {
       let matched = 1;
@@ -138,7 +162,7 @@ function searching(step) {
   };
 }
 
-Object.assign(Base.prototype, { subarray, slice: subarray, toString, toLocaleString: toString, write, fill });
+Object.assign(Base.prototype, { subarray, slice: subarray, toString, toLocaleString: toString, write, fill, equals });
 Object.assign(Base.prototype, { indexOf: searching(1), lastIndexOf: searching(-1) });
 for (const name of Object.keys(Base.prototype)) {
   if (name.includes("UInt")) Base.prototype[name.replace("UInt", "Uint")] = Base.prototype[name];

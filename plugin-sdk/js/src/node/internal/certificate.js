@@ -16,7 +16,9 @@ const [EXTENSIONS, DNS_NAME, IP_ADDRESS, UTC_TIME] = [0xa3, 0x82, 0x87, 0x17];
 /** @param {Element} name */
 function readName(name) {
   const parts = elements(name.body).map((part) => members(part.body));
-  return Object.fromEntries(parts.map(([id, value]) => [NAME_PARTS[id.body.toString("hex")], value.body.toString()]).filter(([key]) => key));
+  return Object.fromEntries(
+    parts.map(([id, value]) => [NAME_PARTS[id.body.toString("hex")], value.body.toString()]).filter(([key]) => key),
+  );
 }
 
 /** @param {Element} time */
@@ -30,13 +32,30 @@ function readTime({ tag, body }) {
 /** @param {Element[]} fields */
 function readAlternativeNames(fields) {
   const extensions = fields.filter(({ tag }) => tag === EXTENSIONS).flatMap(({ body }) => members(body));
-  const found = extensions.map(({ body }) => elements(body)).find(([id]) => id.body.toString("hex") === ALTERNATIVE_NAMES);
-  return found && members(found[found.length - 1].body).flatMap(({ tag, body }) => {
-    // A comma in a name must not pass for the start of another name.
-    if (tag === DNS_NAME) return [`DNS:${body.toString("latin1").replaceAll(",", "\\u002c")}`];
-    if (tag !== IP_ADDRESS) return [];
-    return [`IP Address:${body.length === 4 ? body.join(".") : body.toString("hex").toUpperCase().replace(/0{0,3}(.{1,4}?)(?=(....)*$)/g, ":$1").slice(1)}`];
-  }).join(", ");
+  const found = extensions
+    .map(({ body }) => elements(body))
+    .find(([id]) => id.body.toString("hex") === ALTERNATIVE_NAMES);
+  return (
+    found &&
+    members(found[found.length - 1].body)
+      .flatMap(({ tag, body }) => {
+        // A comma in a name must not pass for the start of another name.
+        if (tag === DNS_NAME) return [`DNS:${body.toString("latin1").replaceAll(",", "\\u002c")}`];
+        if (tag !== IP_ADDRESS) return [];
+        return [
+          `IP Address:${
+            body.length === 4
+              ? body.join(".")
+              : body
+                  .toString("hex")
+                  .toUpperCase()
+                  .replace(/0{0,3}(.{1,4}?)(?=(....)*$)/g, ":$1")
+                  .slice(1)
+          }`,
+        ];
+      })
+      .join(", ")
+  );
 }
 
 /** @param {Uint8Array} der */
@@ -46,7 +65,8 @@ export function readCertificate(der) {
   const [serial, , issuer, validity, subject, key] = fields;
   const [from, to] = elements(validity.body).map(readTime);
   /** @param {string} hash */
-  const fingerprint = (hash) => Buffer.from(digestSync(hash, raw)).toString("hex").toUpperCase().replace(/..\B/g, "$&:");
+  const fingerprint = (hash) =>
+    Buffer.from(digestSync(hash, raw)).toString("hex").toUpperCase().replace(/..\B/g, "$&:");
   return {
     subject: readName(subject),
     issuer: readName(issuer),
@@ -69,7 +89,10 @@ export function checkServerIdentity(name, certificate) {
   const matches = (entry) => {
     const value = entry.slice(entry.indexOf(":") + 1).toLowerCase();
     if (isIP(wanted)) return entry.startsWith("IP Address:") && addressValue(value) === addressValue(wanted);
-    return entry.startsWith("DNS:") && (value === wanted || (/^\*\..+\./.test(value) && value === wanted.replace(/^[^.]+/, "*")));
+    return (
+      entry.startsWith("DNS:") &&
+      (value === wanted || (/^\*\..+\./.test(value) && value === wanted.replace(/^[^.]+/, "*")))
+    );
   };
   if (certificate.subjectaltname?.split(", ").some(matches)) return undefined;
   const reason = `Host: ${name} is not in the cert's altnames: ${certificate.subjectaltname ?? ""}`;

@@ -7,6 +7,7 @@ import { bindContext } from "./context.js";
 const READ_SIZE = 64 * 1024;
 /** The most that the host takes at once. */
 const WRITE_SIZE = 256 * 1024;
+const GOODBYE_WAIT_NS = 20_000_000n;
 
 /** @type {Record<string, [string, number]>} Node's code and errno for each of the host's errors. */
 const CODES = {
@@ -58,6 +59,13 @@ export class Connection {
   /** Whether a library seems to be waiting for the server. */
   get isBusy() {
     return !this.#isConnected || this.#awaitsReply;
+  }
+
+  /** A client's last command may be a goodbye, which the server answers by closing. This drops what it reads. */
+  closesSoon() {
+    if (!this.#isConnected) return false;
+    host.poll.wait([{ id: this.#id, readable: true, writable: false }], GOODBYE_WAIT_NS);
+    return this.#call("read", () => host.streams.read(this.#id, 1))?.length === 0;
   }
 
   get session() {
@@ -166,7 +174,8 @@ export class Connection {
   /** @type {(syscall: string, kind: string, message: string) => Error} */
   #nodeError(syscall, kind, message) {
     const { name, port } = this;
-    if (kind === "certificate") return Object.assign(new Error(message), { code: certificateCode(message), host: name });
+    if (kind === "certificate")
+      return Object.assign(new Error(message), { code: certificateCode(message), host: name });
     const [code, errno] = CODES[kind];
     // Under the `http` grant, a failure to connect shows only when the reply is read.
     const step = { "unknown-host": "getaddrinfo", refused: "connect" }[kind] ?? syscall;

@@ -9,7 +9,8 @@ const BLOCK = 16;
 const NOTHING = Buffer.alloc(0);
 
 /** @type {(method: string, key: Buffer, algorithm: { name: string, [more: string]: unknown }, data: Uint8Array) => Buffer} */
-const run = (method, key, algorithm, data) => toBytes(subtle[method](algorithm, rawKey(key, algorithm.name, method), data));
+const run = (method, key, algorithm, data) =>
+  toBytes(subtle[method](algorithm, rawKey(key, algorithm.name, method), data));
 
 /** @type {(key: Buffer, iv: Uint8Array, blocks: Buffer) => Buffer} The web always pads, so this drops the last block. */
 const encryptBlocks = (key, iv, blocks) => run("encrypt", key, { name: "AES-CBC", iv }, blocks).subarray(0, -BLOCK);
@@ -45,7 +46,9 @@ export class BlockMode {
     if (blocks.length === 0) return NOTHING;
     const convert = this.#encrypts ? encryptBlocks : decryptBlocks;
     if (this.#iv.length === 0) {
-      const each = Array.from({ length: blocks.length / BLOCK }, (_, at) => blocks.subarray(at * BLOCK, (at + 1) * BLOCK));
+      const each = Array.from({ length: blocks.length / BLOCK }, (_, at) =>
+        blocks.subarray(at * BLOCK, (at + 1) * BLOCK),
+      );
       return Buffer.concat(each.map((block) => convert(this.#key, new Uint8Array(BLOCK), block)));
     }
     const output = convert(this.#key, this.#iv, blocks);
@@ -65,11 +68,13 @@ export class BlockMode {
   finish() {
     const missing = BLOCK - this.#held.length;
     if (this.pads && this.#encrypts) return this.#convert(Buffer.concat([this.#held, Buffer.alloc(missing, missing)]));
-    if (missing !== (this.pads ? 0 : BLOCK)) throw coded("ERR_OSSL_WRONG_FINAL_BLOCK_LENGTH", "wrong final block length");
+    if (missing !== (this.pads ? 0 : BLOCK))
+      throw coded("ERR_OSSL_WRONG_FINAL_BLOCK_LENGTH", "wrong final block length");
     if (!this.pads) return NOTHING;
     const last = this.#convert(this.#held);
     const count = last[BLOCK - 1];
-    if (count < 1 || count > BLOCK || last.subarray(-count).some((byte) => byte !== count)) throw coded("ERR_OSSL_BAD_DECRYPT", "bad decrypt");
+    if (count < 1 || count > BLOCK || last.subarray(-count).some((byte) => byte !== count))
+      throw coded("ERR_OSSL_BAD_DECRYPT", "bad decrypt");
     return last.subarray(0, -count);
   }
 }
@@ -95,7 +100,11 @@ export class CounterMode {
   update(bytes) {
     const mask = (1n << BigInt(this.#bits)) - 1n;
     const value = (this.#first & ~mask) | ((this.#first + BigInt(Math.floor(this.#position / BLOCK))) & mask);
-    const algorithm = { name: "AES-CTR", counter: Buffer.from(value.toString(16).padStart(32, "0"), "hex"), length: this.#bits };
+    const algorithm = {
+      name: "AES-CTR",
+      counter: Buffer.from(value.toString(16).padStart(32, "0"), "hex"),
+      length: this.#bits,
+    };
     const skipped = this.#position % BLOCK;
     this.#position += bytes.length;
     return run("encrypt", this.#key, algorithm, Buffer.concat([new Uint8Array(skipped), bytes])).subarray(skipped);
@@ -128,8 +137,14 @@ export class GaloisMode {
     const keystream = run("encrypt", key, { name: "AES-GCM", iv }, new Uint8Array(BLOCK)).subarray(0, BLOCK);
     this.#counter = new CounterMode(key, decryptBlocks(key, new Uint8Array(BLOCK), keystream), 32);
     this.#seal = () => {
-      const algorithm = { name: "AES-GCM", iv, additionalData: Buffer.concat(this.associated), tagLength: (this.tag?.length ?? tagSize) * 8 };
-      if (encrypts) return void (this.tag = run("encrypt", key, algorithm, Buffer.concat(this.#input)).subarray(-tagSize));
+      const algorithm = {
+        name: "AES-GCM",
+        iv,
+        additionalData: Buffer.concat(this.associated),
+        tagLength: (this.tag?.length ?? tagSize) * 8,
+      };
+      if (encrypts)
+        return void (this.tag = run("encrypt", key, algorithm, Buffer.concat(this.#input)).subarray(-tagSize));
       try {
         run("decrypt", key, algorithm, Buffer.concat([...this.#input, /** @type {Buffer} */ (this.tag)]));
       } catch {

@@ -9,12 +9,14 @@ import { BlockMode, CounterMode, GaloisMode } from "./crypto-aes.js";
 import { secretBytes } from "./crypto-keys.js";
 import { coded } from "./errors.js";
 
-export const getCiphers = () => [128, 192, 256].flatMap((bits) => ["cbc", "ctr", "ecb", "gcm"].map((mode) => `aes-${bits}-${mode}`));
+export const getCiphers = () =>
+  [128, 192, 256].flatMap((bits) => ["cbc", "ctr", "ecb", "gcm"].map((mode) => `aes-${bits}-${mode}`));
 
 /** @type {(name: string, key: Buffer, iv: Buffer, encrypts: boolean, tagSize?: number) => any} */
 function modeOf(name, key, iv, encrypts, tagSize) {
   const [, bits, mode = "cbc"] = /^aes-?(128|192|256)(?:-(cbc|ctr|ecb|gcm))?$/.exec(name.toLowerCase()) ?? [];
-  if (!bits) throw coded("ERR_CRYPTO_UNKNOWN_CIPHER", `Unknown cipher ${name}. A plugin has AES in CBC, CTR, ECB and GCM`);
+  if (!bits)
+    throw coded("ERR_CRYPTO_UNKNOWN_CIPHER", `Unknown cipher ${name}. A plugin has AES in CBC, CTR, ECB and GCM`);
   if (key.length * 8 !== Number(bits)) throw coded("ERR_CRYPTO_INVALID_KEYLEN", "Invalid key length", RangeError);
   if (mode === "gcm" ? iv.length === 0 : iv.length !== (mode === "ecb" ? 0 : 16)) {
     throw coded("ERR_CRYPTO_INVALID_IV", "Invalid initialization vector", TypeError);
@@ -42,7 +44,13 @@ class Stage extends Transform {
   constructor(name, key, iv, options) {
     super();
     this.#tagSize = options?.authTagLength;
-    this.#mode = modeOf(name, Buffer.from(secretBytes(key)), Buffer.from(toBytes(iv ?? "")), this instanceof Cipheriv, this.#tagSize);
+    this.#mode = modeOf(
+      name,
+      Buffer.from(secretBytes(key)),
+      Buffer.from(toBytes(iv ?? "")),
+      this instanceof Cipheriv,
+      this.#tagSize,
+    );
   }
 
   /** @type {(bytes: Buffer, encoding?: any) => any} A character may be split between two chunks. */

@@ -36,9 +36,16 @@ export const getHashes = () => Object.keys(ALGORITHMS);
 
 /** @param {unknown} name Such as `sha256`, `SHA-256` or `RSA-SHA256`. */
 export function hashNamed(name) {
-  const key = String(name).toLowerCase().replace(/^rsa-|withrsaencryption$/, "").replace(/^sha-/, "sha");
+  const key = String(name)
+    .toLowerCase()
+    .replace(/^rsa-|withrsaencryption$/, "")
+    .replace(/^sha-/, "sha");
   if (Object.hasOwn(ALGORITHMS, key)) return ALGORITHMS[key];
-  throw coded("ERR_CRYPTO_INVALID_DIGEST", `Invalid digest: ${name}. A plugin has ${getHashes().join(", ")}`, TypeError);
+  throw coded(
+    "ERR_CRYPTO_INVALID_DIGEST",
+    `Invalid digest: ${name}. A plugin has ${getHashes().join(", ")}`,
+    TypeError,
+  );
 }
 
 /** @type {(algorithm: Algorithm, bytes: Uint8Array) => Buffer} */
@@ -71,7 +78,11 @@ class Digest {
   }
 
   copy() {
-    return Object.assign(new Digest(this.algorithm), { held: [...this.held], size: this.size, streaming: this.streaming?.clone() });
+    return Object.assign(new Digest(this.algorithm), {
+      held: [...this.held],
+      size: this.size,
+      streaming: this.streaming?.clone(),
+    });
   }
 }
 

@@ -2,7 +2,9 @@
 
 import { Buffer } from "./buffer-class.js";
 import { toBytes } from "./bytes.js";
-import { BIT_STRING, certificateFields, element, elements, INTEGER, members, OCTET_STRING, pemBlocks, SEQUENCE, toPem } from "./der.js";
+import {
+  BIT_STRING, certificateFields, element, elements, INTEGER, members, OCTET_STRING, pemBlocks, SEQUENCE, toPem,
+} from "./der.js";
 import { coded, unavailableError } from "./errors.js";
 import { subtle } from "./subtle.js";
 
@@ -28,11 +30,13 @@ const LABELS = {
 };
 
 /** @param {string} what */
-const unsupported = (what) => unavailableError(what, "it has RSA keys, and EC keys on P-256, P-384 and P-521, without a passphrase");
+const unsupported = (what) =>
+  unavailableError(what, "it has RSA keys, and EC keys on P-256, P-384 and P-521, without a passphrase");
 /** @param {string} hex */
 const identifier = (hex) => element(SEQUENCE, Buffer.from(hex, "hex"));
 /** @param {any} jwk */
-const signingAlgorithm = (jwk) => (jwk.kty === "RSA" ? { name: "RSASSA-PKCS1-v1_5", hash: "SHA-256" } : { name: "ECDSA", namedCurve: jwk.crv });
+const signingAlgorithm = (jwk) =>
+  jwk.kty === "RSA" ? { name: "RSASSA-PKCS1-v1_5", hash: "SHA-256" } : { name: "ECDSA", namedCurve: jwk.crv };
 
 /** @type {WeakMap<KeyObject, any>} Kept apart from the objects, so that logging one shows no secret. */
 const jwks = new WeakMap();
@@ -87,8 +91,11 @@ export class KeyObject {
     if (cipher) throw unsupported("An encrypted key");
     const [outer, usage] = jwk.d ? ["pkcs8", "sign"] : ["spki", "verify"];
     const inner = jwk.kty === "RSA" ? "pkcs1" : jwk.d && "sec1";
-    if (!type || (type !== outer && type !== inner)) throw coded("ERR_INVALID_ARG_VALUE", `The property 'options.type' is invalid. Received ${type}`, TypeError);
-    const wrapped = toBytes(subtle.exportKey(outer, subtle.importKey("jwk", jwk, signingAlgorithm(jwk), true, [usage])));
+    if (!type || (type !== outer && type !== inner))
+      throw coded("ERR_INVALID_ARG_VALUE", `The property 'options.type' is invalid. Received ${type}`, TypeError);
+    const wrapped = toBytes(
+      subtle.exportKey(outer, subtle.importKey("jwk", jwk, signingAlgorithm(jwk), true, [usage])),
+    );
     const der = type === outer ? wrapped : unwrap(wrapped, jwk);
     return format === "der" ? der : toPem(`${type === outer ? "" : `${jwk.kty} `}${this.type.toUpperCase()} KEY`, der);
   }
@@ -100,7 +107,9 @@ function unwrap(wrapped, { d, crv }) {
   const key = members(wrapped)[2].body;
   const curve = CURVES.find(({ name }) => name === crv);
   if (!curve) return key;
-  const [version, secret, ...rest] = members(key).filter(({ tag }) => tag !== CURVE_PARAMETER).map(({ whole }) => whole);
+  const [version, secret, ...rest] = members(key)
+    .filter(({ tag }) => tag !== CURVE_PARAMETER)
+    .map(({ whole }) => whole);
   return element(SEQUENCE, version, secret, element(CURVE_PARAMETER, Buffer.from(curve.id, "hex")), ...rest);
 }
 
@@ -109,7 +118,8 @@ function wrap(der, type) {
   if (type === "certificate") return certificateFields(der)[5].whole;
   if (type !== "pkcs1" && type !== "sec1") return der;
   const parts = members(der);
-  if (type === "pkcs1" && parts.length === 2) return element(SEQUENCE, identifier(RSA_ID), element(BIT_STRING, Uint8Array.of(0), der));
+  if (type === "pkcs1" && parts.length === 2)
+    return element(SEQUENCE, identifier(RSA_ID), element(BIT_STRING, Uint8Array.of(0), der));
   const id = type === "pkcs1" ? RSA_ID : EC_ID + parts.find(({ tag }) => tag === CURVE_PARAMETER)?.body.toString("hex");
   return element(SEQUENCE, element(INTEGER, Uint8Array.of(0)), identifier(id), element(OCTET_STRING, der));
 }
@@ -118,11 +128,15 @@ function wrap(der, type) {
 function fromDer(der) {
   const [first, second] = members(der);
   const isPrivate = first.tag === INTEGER;
-  const id = elements((isPrivate ? second : first).body).map(({ whole }) => whole.toString("hex")).join("");
+  const id = elements((isPrivate ? second : first).body)
+    .map(({ whole }) => whole.toString("hex"))
+    .join("");
   const curve = CURVES.find((known) => id === EC_ID + known.id);
   if (!curve && id !== RSA_ID) throw unsupported("This kind of key");
   const algorithm = signingAlgorithm({ kty: curve ? "EC" : "RSA", crv: curve?.name });
-  return KeyObject.from(subtle.importKey(isPrivate ? "pkcs8" : "spki", der, algorithm, true, [isPrivate ? "sign" : "verify"]));
+  return KeyObject.from(
+    subtle.importKey(isPrivate ? "pkcs8" : "spki", der, algorithm, true, [isPrivate ? "sign" : "verify"]),
+  );
 }
 
 /** @type {{ der: Buffer, key: KeyObject } | undefined} Libraries read the same PEM again for each signature. */
@@ -135,7 +149,9 @@ function readKey(input, wanted) {
   if (key?.[Symbol.toStringTag] === "CryptoKey") return KeyObject.from(key);
   if (format === "jwk") {
     if (key.kty !== "RSA" && key.kty !== "EC") throw unsupported("This kind of key");
-    return KeyObject.from(subtle.importKey("jwk", jwks.get(new KeyObject(key)), signingAlgorithm(key), true, [key.d ? "sign" : "verify"]));
+    return KeyObject.from(
+      subtle.importKey("jwk", jwks.get(new KeyObject(key)), signingAlgorithm(key), true, [key.d ? "sign" : "verify"]),
+    );
   }
   const bytes = toBytes(key, encoding, "key");
   if (format === "der") return fromDer(wrap(bytes, type));
@@ -143,12 +159,14 @@ function readKey(input, wanted) {
   if (/(BEGIN |4,)ENCRYPTED/.test(text)) throw unsupported("An encrypted key");
   const block = pemBlocks(text).find(({ label }) => label in LABELS && wanted.test(label));
   if (!block) throw coded("ERR_OSSL_UNSUPPORTED", "The text holds no key of the right kind in PEM");
-  if (!lastRead?.der.equals(block.der)) lastRead = { der: block.der, key: fromDer(wrap(block.der, LABELS[block.label])) };
+  if (!lastRead?.der.equals(block.der))
+    lastRead = { der: block.der, key: fromDer(wrap(block.der, LABELS[block.label])) };
   return lastRead.key;
 }
 
 /** @type {(key: KeyObject, expected: string) => Error} */
-const wrongType = (key, expected) => coded("ERR_CRYPTO_INVALID_KEY_OBJECT_TYPE", `Invalid key object type ${key.type}, expected ${expected}.`, TypeError);
+const wrongType = (key, expected) =>
+  coded("ERR_CRYPTO_INVALID_KEY_OBJECT_TYPE", `Invalid key object type ${key.type}, expected ${expected}.`, TypeError);
 
 /** @param {unknown} input */
 export function createPrivateKey(input) {
@@ -162,11 +180,14 @@ export function createPublicKey(input) {
   const key = readKey(input, /./);
   if (key.type === "secret") throw wrongType(key, "private or public");
   if (key.type === "public") return key;
-  return new KeyObject(Object.fromEntries(Object.entries(jwks.get(key)).filter(([name]) => !PRIVATE_MEMBERS.includes(name))));
+  return new KeyObject(
+    Object.fromEntries(Object.entries(jwks.get(key)).filter(([name]) => !PRIVATE_MEMBERS.includes(name))),
+  );
 }
 
 /** @type {(key: unknown, encoding?: string) => KeyObject} */
-export const createSecretKey = (key, encoding) => new KeyObject({ kty: "oct", k: toBytes(key, encoding, "key").toString("base64url") });
+export const createSecretKey = (key, encoding) =>
+  new KeyObject({ kty: "oct", k: toBytes(key, encoding, "key").toString("base64url") });
 
 /** @type {(key: unknown, encoding?: string) => Buffer} */
 export function secretBytes(key, encoding) {
@@ -179,9 +200,16 @@ export function secretBytes(key, encoding) {
 export function generateKeyPairSync(type, { modulusLength, namedCurve, publicKeyEncoding, privateKeyEncoding } = {}) {
   const curve = CURVES.find(({ name, openssl }) => namedCurve === name || namedCurve === openssl);
   if (type !== "rsa" && !(type === "ec" && curve)) throw unsupported(`A key of type ${namedCurve ?? type}`);
-  const algorithm = { ...signingAlgorithm({ kty: type.toUpperCase(), crv: curve?.name }), modulusLength, publicExponent: Uint8Array.of(1, 0, 1) };
+  const algorithm = {
+    ...signingAlgorithm({ kty: type.toUpperCase(), crv: curve?.name }),
+    modulusLength,
+    publicExponent: Uint8Array.of(1, 0, 1),
+  };
   const pair = subtle.generateKey(algorithm, true, ["sign", "verify"]);
   /** @type {(key: CryptoKey, encoding?: object) => unknown} */
   const finish = (key, encoding) => (encoding ? KeyObject.from(key).export(encoding) : KeyObject.from(key));
-  return { publicKey: finish(pair.publicKey, publicKeyEncoding), privateKey: finish(pair.privateKey, privateKeyEncoding) };
+  return {
+    publicKey: finish(pair.publicKey, publicKeyEncoding),
+    privateKey: finish(pair.privateKey, privateKeyEncoding),
+  };
 }

@@ -21,9 +21,14 @@ export function randomFillSync(buffer, offset = 0, size) {
 export const randomFill = withCallback(randomFillSync);
 
 /** @type {(work: (...values: any[]) => unknown) => (...values: any[]) => any} */
-const withOptionalCallback = (work) => (...values) => (typeof values.at(-1) === "function" ? withCallback(work) : work)(...values);
+const withOptionalCallback =
+  (work) =>
+  (...values) =>
+    (typeof values.at(-1) === "function" ? withCallback(work) : work)(...values);
 
-export const randomBytes = withOptionalCallback((size) => randomFillSync(Buffer.alloc(checkInteger("size", size, 0, 2 ** 31 - 1))));
+export const randomBytes = withOptionalCallback((size) =>
+  randomFillSync(Buffer.alloc(checkInteger("size", size, 0, 2 ** 31 - 1))),
+);
 
 export const randomInt = withOptionalCallback((first, second) => {
   const [min, max] = second === undefined ? [0, first] : [first, second];

@@ -1,6 +1,10 @@
 // Signatures with RSA and ECDSA, and encryption with RSA-OAEP.
 
-import { RSA_PKCS1_OAEP_PADDING, RSA_PKCS1_PSS_PADDING, RSA_PSS_SALTLEN_DIGEST } from "unenv/node/internal/crypto/constants";
+import {
+  RSA_PKCS1_OAEP_PADDING,
+  RSA_PKCS1_PSS_PADDING,
+  RSA_PSS_SALTLEN_DIGEST,
+} from "unenv/node/internal/crypto/constants";
 
 import { Buffer } from "./buffer-class.js";
 import { Writable } from "../stream.js";
@@ -28,7 +32,8 @@ function algorithmsOf(digest, key, { padding, saltLength }) {
   if (padding !== RSA_PKCS1_PSS_PADDING) return [{ name: "RSASSA-PKCS1-v1_5", hash }];
   const hashLength = hashNamed(hash).portable.outputLen;
   const longest = Math.ceil((key.asymmetricKeyDetails.modulusLength - 1) / 8) - hashLength - 2;
-  const lengths = saltLength >= 0 ? [saltLength] : saltLength === RSA_PSS_SALTLEN_DIGEST ? [hashLength] : [longest, hashLength];
+  const lengths =
+    saltLength >= 0 ? [saltLength] : saltLength === RSA_PSS_SALTLEN_DIGEST ? [hashLength] : [longest, hashLength];
   return lengths.map((length) => ({ name: "RSA-PSS", hash, saltLength: length }));
 }
 
@@ -56,7 +61,9 @@ function pairToDer(pair) {
 /** @type {(der: Buffer, size: number) => Buffer} Gives no bytes if the signature is malformed. */
 function derToPair(der, size) {
   try {
-    const pair = Buffer.concat(members(der).map(({ body }) => Buffer.concat([new Uint8Array(size), body]).subarray(-size)));
+    const pair = Buffer.concat(
+      members(der).map(({ body }) => Buffer.concat([new Uint8Array(size), body]).subarray(-size)),
+    );
     return pairToDer(pair).equals(der) ? pair : Buffer.alloc(0);
   } catch {
     return Buffer.alloc(0);
@@ -77,7 +84,9 @@ export function signSync(digest, data, input) {
 export function verifySync(digest, data, input, signature) {
   const key = createPublicKey(input);
   const given = toBytes(signature, undefined, "signature");
-  const bytes = isDer(key, input) ? derToPair(given, Buffer.byteLength(key.export({ format: "jwk" }).x, "base64")) : given;
+  const bytes = isDer(key, input)
+    ? derToPair(given, Buffer.byteLength(key.export({ format: "jwk" }).x, "base64"))
+    : given;
   return algorithmsOf(digest, key, input).some((algorithm) => use("verify", algorithm, key, bytes, toBytes(data)));
 }
 
@@ -121,7 +130,8 @@ export class Verify extends Message {
 
 /** @param {any} options */
 function oaep({ padding = RSA_PKCS1_OAEP_PADDING, oaepHash = "sha1", oaepLabel }) {
-  if (padding !== RSA_PKCS1_OAEP_PADDING) throw unavailableError("RSA encryption with this padding", "use RSA_PKCS1_OAEP_PADDING");
+  if (padding !== RSA_PKCS1_OAEP_PADDING)
+    throw unavailableError("RSA encryption with this padding", "use RSA_PKCS1_OAEP_PADDING");
   return { name: "RSA-OAEP", hash: nativeHash(oaepHash), ...(oaepLabel && { label: toBytes(oaepLabel) }) };
 }
 

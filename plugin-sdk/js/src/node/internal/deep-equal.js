@@ -3,7 +3,8 @@
 import { isAnyArrayBuffer, isBoxedPrimitive } from "../util/types.js";
 
 /** @param {object} value */
-const keysOf = (value) => Reflect.ownKeys(value).filter((key) => Object.prototype.propertyIsEnumerable.call(value, key));
+const keysOf = (value) =>
+  Reflect.ownKeys(value).filter((key) => Object.prototype.propertyIsEnumerable.call(value, key));
 
 /**
  * What an object holds besides its enumerable properties.

@@ -14,7 +14,7 @@ export const [INTEGER, BIT_STRING, OCTET_STRING, SEQUENCE] = [0x02, 0x03, 0x04, 
 export function elements(bytes) {
   /** @type {Element[]} */
   const found = [];
-  for (let at = 0; at < bytes.length; ) {
+  for (let at = 0; at < bytes.length;) {
     const lengthSize = bytes[at + 1] > 0x80 ? bytes[at + 1] - 0x80 : 0;
     const start = at + 2 + lengthSize;
     const end = start + (lengthSize ? bytes.readUIntBE(at + 2, lengthSize) : bytes[at + 1]);
@@ -31,7 +31,12 @@ export const members = (bytes) => elements(elements(bytes)[0].body);
 /** @type {(tag: number, ...parts: Uint8Array[]) => Buffer} */
 export function element(tag, ...parts) {
   const body = Buffer.concat(parts);
-  const length = body.length < 0x80 ? [body.length] : body.length < 0x100 ? [0x81, body.length] : [0x82, body.length >> 8, body.length];
+  const length =
+    body.length < 0x80
+      ? [body.length]
+      : body.length < 0x100
+        ? [0x81, body.length]
+        : [0x82, body.length >> 8, body.length];
   return Buffer.concat([Buffer.from([tag, ...length]), body]);
 }
 
@@ -44,7 +49,8 @@ export function pemBlocks(text) {
 }
 
 /** @type {(label: string, der: Buffer) => string} */
-export const toPem = (label, der) => `-----BEGIN ${label}-----\n${der.toString("base64").replace(/.{1,64}/g, "$&\n")}-----END ${label}-----\n`;
+export const toPem = (label, der) =>
+  `-----BEGIN ${label}-----\n${der.toString("base64").replace(/.{1,64}/g, "$&\n")}-----END ${label}-----\n`;
 
 /** @param {Buffer} certificate Gives its serial number, algorithm, issuer, validity, subject, key and extensions. */
 export function certificateFields(certificate) {

@@ -8,77 +8,80 @@ import { coded } from "./errors.js";
 const BATCH = 8192;
 const encoder = new TextEncoder();
 const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
-/** @type {any} Older engines lack `toHex`, `toBase64` and their opposites. */
-const Bytes = Uint8Array;
 
-/** @param {Uint8Array | Uint16Array} codes */
+/** @param {Uint16Array} codes */
 function fromCodes(codes) {
   let text = "";
-  for (let at = 0; at < codes.length; at += BATCH) {
-    const batch = codes.length <= BATCH ? codes : codes.subarray(at, at + BATCH);
-    text += Reflect.apply(String.fromCharCode, null, batch);
-  }
+  for (let at = 0; at < codes.length; at += BATCH)
+    text += Reflect.apply(String.fromCharCode, null, codes.subarray(at, at + BATCH));
   return text;
 }
 
-/**
- * @template {Uint8Array | Uint16Array} Codes
- * @param {string} text
- * @param {Codes} codes
- */
-function toCodes(text, codes) {
-  for (let at = 0; at < text.length; at++) codes[at] = text.charCodeAt(at);
+/** @param {string} text */
+function toCodes(text) {
+  const codes = new Uint16Array(text.length);
+  for (let at = text.length; at-- > 0;) codes[at] = text.charCodeAt(at);
   return codes;
 }
 
-/** @param {string} text */
-const toLatin1 = (text) => toCodes(text, new Uint8Array(text.length));
+/**
+ * The engine's routines refuse what Node lets pass, so such text goes the slower way.
+ * @type {(strict: (text: string) => Uint8Array, lenient: (text: string) => Uint8Array) => Encoding["encode"]}
+ */
+const either = (strict, lenient) => (text) => {
+  try {
+    return strict(text);
+  } catch {
+    return lenient(text);
+  }
+};
+
+const toLatin1 = either(
+  (text) => Uint8Array.fromBase64(btoa(text)),
+  (text) => new Uint8Array(toCodes(text)),
+);
+/** @param {Uint8Array} bytes */
+const fromLatin1 = (bytes) => atob(bytes.toBase64());
 
 /**
  * Node takes both alphabets, skips other characters, and stops at the padding.
  * @param {string} text
  */
-function fromBase64(text) {
-  let digits = text.split("=", 1)[0];
-  if (/[^A-Za-z0-9+/]/.test(digits)) digits = digits.replaceAll("-", "+").replaceAll("_", "/").replace(/[^A-Za-z0-9+/]+/g, "");
-  if (digits.length % 4 === 1) digits = digits.slice(0, -1);
-  return Bytes.fromBase64 ? Bytes.fromBase64(digits) : toLatin1(atob(digits));
+function fromAnyBase64(text) {
+  const digits = text
+    .split("=", 1)[0]
+    .replaceAll("-", "+")
+    .replaceAll("_", "/")
+    .replace(/[^A-Za-z0-9+/]+/g, "");
+  return Uint8Array.fromBase64(digits.length % 4 === 1 ? digits.slice(0, -1) : digits);
 }
-
-/** @param {Uint8Array} bytes */
-const toBase64 = (bytes) => Bytes.prototype.toBase64?.call(bytes) ?? btoa(fromCodes(bytes));
 
 /**
  * Node stops at the first pair that is not hexadecimal.
  * @param {string} text
  */
-function fromHex(text) {
-  const bad = text.search(/[^0-9a-fA-F]/);
-  const length = (bad < 0 ? text.length : bad) >>> 1;
-  if (Bytes.fromHex) return Bytes.fromHex(text.slice(0, length * 2));
-  return Uint8Array.from({ length }, (_, at) => parseInt(text.slice(at * 2, at * 2 + 2), 16));
-}
-
-/** @param {Uint8Array} bytes */
-function toHex(bytes) {
-  return Bytes.prototype.toHex?.call(bytes) ?? Array.from(bytes, (byte) => (byte + 256).toString(16).slice(1)).join("");
-}
+const fromAnyHex = (text) => Uint8Array.fromHex(text.slice(0, text.search(/[^0-9a-fA-F]|$/) & ~1));
 
 /** @type {Encoding[]} */
 export const ENCODINGS = [
   { name: "utf8", encode: (text) => encoder.encode(text), decode: (bytes) => decoder.decode(bytes) },
-  { name: "latin1", encode: toLatin1, decode: fromCodes },
-  { name: "ascii", encode: toLatin1, decode: (bytes) => fromCodes(bytes.map((byte) => byte & 0x7f)) },
-  { name: "hex", encode: fromHex, decode: toHex },
-  { name: "base64", encode: fromBase64, decode: toBase64 },
+  { name: "latin1", encode: toLatin1, decode: fromLatin1 },
+  {
+    name: "ascii",
+    encode: toLatin1,
+    decode: (bytes) =>
+      fromLatin1(bytes).replace(/[\x80-\xff]/g, (high) => String.fromCharCode(high.charCodeAt(0) & 0x7f)),
+  },
+  { name: "hex", encode: either(Uint8Array.fromHex, fromAnyHex), decode: (bytes) => bytes.toHex() },
+  { name: "base64", encode: either(Uint8Array.fromBase64, fromAnyBase64), decode: (bytes) => bytes.toBase64() },
   {
     name: "base64url",
-    encode: fromBase64,
-    decode: (bytes) => toBase64(bytes).replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", ""),
+    encode: fromAnyBase64,
+    decode: (bytes) => bytes.toBase64({ alphabet: "base64url", omitPadding: true }),
   },
   {
     name: "ucs2",
-    encode: (text) => new Uint8Array(toCodes(text, new Uint16Array(text.length)).buffer),
+    encode: (text) => new Uint8Array(toCodes(text).buffer),
     decode: (bytes) => fromCodes(new Uint16Array(new Uint8Array(bytes).buffer, 0, bytes.length >>> 1)),
   },
 ];

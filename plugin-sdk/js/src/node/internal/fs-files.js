@@ -32,15 +32,23 @@ function modeOf(flags) {
   if (typeof flags === "number") return flags;
   const letters = String(flags);
   const base = { r: 0, w: O_CREAT | O_TRUNC, a: O_CREAT | O_APPEND }[letters.replace(/[sx+]/g, "")];
-  if (base === undefined) throw coded("ERR_INVALID_ARG_VALUE", `The argument 'flags' is invalid. Received '${letters}'`, TypeError);
+  if (base === undefined)
+    throw coded("ERR_INVALID_ARG_VALUE", `The argument 'flags' is invalid. Received '${letters}'`, TypeError);
   return base | (letters.includes("+") ? O_RDWR : base && O_WRONLY) | (letters.includes("x") ? O_EXCL : 0);
 }
 
 /** @type {(path: unknown, mode: number) => unknown} */
 function openDescriptor(path, mode) {
   const [folder, name] = locate(path);
-  const creation = { create: Boolean(mode & O_CREAT), exclusive: Boolean(mode & O_EXCL), truncate: Boolean(mode & O_TRUNC) };
-  return folder.openAt({ symlinkFollow: true }, name, creation, { read: !(mode & O_WRONLY), write: Boolean(mode & (O_WRONLY | O_RDWR)) });
+  const creation = {
+    create: Boolean(mode & O_CREAT),
+    exclusive: Boolean(mode & O_EXCL),
+    truncate: Boolean(mode & O_TRUNC),
+  };
+  return folder.openAt({ symlinkFollow: true }, name, creation, {
+    read: !(mode & O_WRONLY),
+    write: Boolean(mode & (O_WRONLY | O_RDWR)),
+  });
 }
 
 /** @type {<T>(syscall: string, fd: number, work: (file: OpenFile) => T) => T} */
@@ -56,7 +64,12 @@ export function withFile(syscall, fd, work) {
 /** @type {(path: unknown, flags?: unknown) => number} */
 export function openSync(path, flags) {
   const mode = modeOf(flags ?? "r");
-  files.set(lastNumber + 1, { path, mode, position: 0, descriptor: attempt("open", [path], () => openDescriptor(path, mode)) });
+  files.set(lastNumber + 1, {
+    path,
+    mode,
+    position: 0,
+    descriptor: attempt("open", [path], () => openDescriptor(path, mode)),
+  });
   return ++lastNumber;
 }
 
@@ -75,7 +88,9 @@ const isGiven = (position) => (typeof position === "number" || typeof position =
 /** @type {(fd: number, buffer: ArrayBufferView, offset?: any, length?: number, position?: any) => number} */
 export function readSync(fd, buffer, offset, length, position) {
   if (typeof offset === "object" && offset !== null) ({ offset, length, position } = offset);
-  const target = toBytes(buffer).subarray(offset ?? 0).subarray(0, length ?? Infinity);
+  const target = toBytes(buffer)
+    .subarray(offset ?? 0)
+    .subarray(0, length ?? Infinity);
   return withFile("read", fd, (file) => {
     const start = isGiven(position) ? Number(position) : file.position;
     let count = 0;
@@ -94,21 +109,26 @@ export function readSync(fd, buffer, offset, length, position) {
 export function writeSync(fd, data, offset, length, position) {
   if (typeof data === "string") return writeSync(fd, toBytes(data, length), 0, undefined, offset);
   if (typeof offset === "object" && offset !== null) ({ offset, length, position } = offset);
-  const bytes = toBytes(data).subarray(offset ?? 0).subarray(0, length ?? Infinity);
+  const bytes = toBytes(data)
+    .subarray(offset ?? 0)
+    .subarray(0, length ?? Infinity);
   if (fd in outputs) {
     outputs[fd](bytes);
     return bytes.length;
   }
   return withFile("write", fd, (file) => {
-    const start = file.mode & O_APPEND ? Number(file.descriptor.stat().size) : isGiven(position) ? Number(position) : file.position;
-    for (let at = 0; at < bytes.length; ) at += Number(file.descriptor.write(bytes.subarray(at, at + BATCH), BigInt(start + at)));
+    const start =
+      file.mode & O_APPEND ? Number(file.descriptor.stat().size) : isGiven(position) ? Number(position) : file.position;
+    for (let at = 0; at < bytes.length;)
+      at += Number(file.descriptor.write(bytes.subarray(at, at + BATCH), BigInt(start + at)));
     if (!isGiven(position)) file.position = start + bytes.length;
     return bytes.length;
   });
 }
 
 /** @type {(fd: number, buffers: ArrayBufferView[], position?: number) => number} */
-export const writevSync = (fd, buffers, position) => writeSync(fd, Buffer.concat(buffers.map((part) => toBytes(part))), 0, undefined, position);
+export const writevSync = (fd, buffers, position) =>
+  writeSync(fd, Buffer.concat(buffers.map((part) => toBytes(part))), 0, undefined, position);
 
 /** @type {(fd: number, options?: object) => Stats} */
 export function fstatSync(fd, options) {
@@ -116,7 +136,8 @@ export function fstatSync(fd, options) {
 }
 
 /** @type {(fd: number, size?: number) => void} */
-export const ftruncateSync = (fd, size = 0) => withFile("ftruncate", fd, (file) => file.descriptor.setSize(BigInt(size)));
+export const ftruncateSync = (fd, size = 0) =>
+  withFile("ftruncate", fd, (file) => file.descriptor.setSize(BigInt(size)));
 
 /** @param {number} fd */
 export const fsyncSync = (fd) => void (fd in outputs || withFile("fsync", fd, (file) => file.descriptor.sync()));
@@ -168,7 +189,7 @@ export function copyFileSync(source, destination, mode = 0) {
     // Nothing is cut off before the end, so that copying a file onto itself does no harm.
     using(destination, O_WRONLY | O_CREAT | (mode & 1 ? O_EXCL : 0), (to) => {
       let size = 0;
-      for (let count; (count = readSync(from, bytes)) > 0; ) size += writeSync(to, bytes, 0, count);
+      for (let count; (count = readSync(from, bytes)) > 0;) size += writeSync(to, bytes, 0, count);
       ftruncateSync(to, size);
     });
   });

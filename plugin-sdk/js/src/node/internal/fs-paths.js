@@ -12,10 +12,13 @@ const at = (syscall, path, work) => attempt(syscall, [path], () => work(...locat
 /** @type {(syscall: string, symlinkFollow: boolean) => (path: unknown, options?: any) => Stats} */
 const statting = (syscall, symlinkFollow) => (path, options) => {
   try {
-    const stat = namesOnTheWay(path) ? { type: "directory" } : at(syscall, path, (folder, name) => folder.statAt({ symlinkFollow }, name));
+    const stat = namesOnTheWay(path)
+      ? { type: "directory" }
+      : at(syscall, path, (folder, name) => folder.statAt({ symlinkFollow }, name));
     return new Stats(stat, options);
   } catch (/** @type {any} */ error) {
-    if (options?.throwIfNoEntry === false && ["ENOENT", "ENOTDIR"].includes(error.code)) return /** @type {any} */ (undefined);
+    if (options?.throwIfNoEntry === false && ["ENOENT", "ENOTDIR"].includes(error.code))
+      return /** @type {any} */ (undefined);
     throw error;
   }
 };
@@ -56,18 +59,20 @@ export function mkdtempSync(prefix) {
 
 /** @param {string} path */
 function entriesOf(path) {
-  const entries = namesOnTheWay(path)?.map((name) => ({ name, type: "directory" })) ?? at("scandir", path, (parent, name) => {
-    const folder = parent.openAt({ symlinkFollow: true }, name, { directory: true }, { read: true });
-    const reader = folder.readDirectory();
-    const found = [];
-    try {
-      for (let entry; (entry = reader.readDirectoryEntry()); ) found.push(entry);
-    } finally {
-      reader[Symbol.dispose]();
-      folder[Symbol.dispose]();
-    }
-    return found;
-  });
+  const entries =
+    namesOnTheWay(path)?.map((name) => ({ name, type: "directory" })) ??
+    at("scandir", path, (parent, name) => {
+      const folder = parent.openAt({ symlinkFollow: true }, name, { directory: true }, { read: true });
+      const reader = folder.readDirectory();
+      const found = [];
+      try {
+        for (let entry; (entry = reader.readDirectoryEntry());) found.push(entry);
+      } finally {
+        reader[Symbol.dispose]();
+        folder[Symbol.dispose]();
+      }
+      return found;
+    });
   return entries.map((entry) => new Dirent(entry, path)).sort((a, b) => (a.name < b.name ? -1 : 1));
 }
 
@@ -76,15 +81,20 @@ export function readdirSync(path, options) {
   const { recursive, withFileTypes } = optionsOf(options);
   const root = pathText(path);
   const entries = entriesOf(root);
-  if (recursive) for (const entry of entries) if (entry.isDirectory()) entries.push(...entriesOf(join(entry.parentPath, entry.name)));
-  return withFileTypes ? entries : entries.map(({ parentPath, name }) => (recursive ? relative(root, join(parentPath, name)) : name));
+  if (recursive)
+    for (const entry of entries)
+      if (entry.isDirectory()) entries.push(...entriesOf(join(entry.parentPath, entry.name)));
+  return withFileTypes
+    ? entries
+    : entries.map(({ parentPath, name }) => (recursive ? relative(root, join(parentPath, name)) : name));
 }
 
 /** @param {unknown} path */
 export const unlinkSync = (path) => at("unlink", path, (folder, name) => folder.unlinkFileAt(name));
 
 /** @type {(path: unknown, options?: any) => void} */
-export const rmdirSync = (path, options) => (options?.recursive ? rmSync(path, options) : at("rmdir", path, (folder, name) => folder.removeDirectoryAt(name)));
+export const rmdirSync = (path, options) =>
+  options?.recursive ? rmSync(path, options) : at("rmdir", path, (folder, name) => folder.removeDirectoryAt(name));
 
 /** @type {(path: unknown, options?: { force?: boolean, recursive?: boolean }) => void} */
 export function rmSync(path, { force, recursive } = {}) {
@@ -108,10 +118,12 @@ export function renameSync(source, destination) {
 export function cpSync(source, destination, options = {}) {
   const [from, to] = [pathText(source), pathText(destination)];
   if (options.filter?.(from, to) === false) return;
-  if (`${resolve(to)}/`.startsWith(`${resolve(from)}/`)) throw coded("ERR_FS_CP_EINVAL", `Cannot copy ${from} to itself: ${to}`);
+  if (`${resolve(to)}/`.startsWith(`${resolve(from)}/`))
+    throw coded("ERR_FS_CP_EINVAL", `Cannot copy ${from} to itself: ${to}`);
   if (!statSync(from).isDirectory()) {
     mkdirSync(dirname(to), { recursive: true });
-    if (options.force !== false || options.errorOnExist || !existsSync(to)) copyFileSync(from, to, options.force === false ? 1 : 0);
+    if (options.force !== false || options.errorOnExist || !existsSync(to))
+      copyFileSync(from, to, options.force === false ? 1 : 0);
     return;
   }
   if (!options.recursive) throw coded("ERR_FS_EISDIR", `Path is a directory: ${from} is a directory (not copied)`);
@@ -123,12 +135,14 @@ export function cpSync(source, destination, options = {}) {
 export const readlinkSync = (path) => at("readlink", path, (folder, name) => folder.readlinkAt(name));
 
 /** @type {(target: unknown, path: unknown) => void} */
-export const symlinkSync = (target, path) => at("symlink", path, (folder, name) => folder.symlinkAt(pathText(target), name));
+export const symlinkSync = (target, path) =>
+  at("symlink", path, (folder, name) => folder.symlinkAt(pathText(target), name));
 
 /** @type {(source: unknown, path: unknown) => void} */
-export const linkSync = (source, path) => attempt("link", [source, path], () => {
-  throw wasiError("unsupported");
-});
+export const linkSync = (source, path) =>
+  attempt("link", [source, path], () => {
+    throw wasiError("unsupported");
+  });
 
 /** @type {(path: unknown) => string} */
 export function realpathSync(path) {
@@ -137,14 +151,19 @@ export function realpathSync(path) {
   // This also fails on a loop of links.
   statSync(whole);
   const parent = realpathSync(dirname(whole));
-  return lstatSync(whole).isSymbolicLink() ? realpathSync(resolve(parent, readlinkSync(whole))) : join(parent, basename(whole));
+  return lstatSync(whole).isSymbolicLink()
+    ? realpathSync(resolve(parent, readlinkSync(whole)))
+    : join(parent, basename(whole));
 }
 
 /** @type {(path: unknown, ...times: (Date | number | string)[]) => void} */
 export function utimesSync(path, ...times) {
   const stamps = times.map((time) => {
     const milliseconds = Math.round(time instanceof Date ? time.getTime() : Number(time) * 1000);
-    return { tag: "timestamp", val: { seconds: BigInt(Math.floor(milliseconds / 1000)), nanoseconds: (milliseconds % 1000) * 1e6 } };
+    return {
+      tag: "timestamp",
+      val: { seconds: BigInt(Math.floor(milliseconds / 1000)), nanoseconds: (milliseconds % 1000) * 1e6 },
+    };
   });
   at("utime", path, (folder, name) => folder.setTimesAt({ symlinkFollow: true }, name, ...stamps));
 }

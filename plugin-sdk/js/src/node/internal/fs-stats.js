@@ -78,6 +78,7 @@ export class Stats extends Entry {
       Object.assign(this, { [`${name}Ms`]: milliseconds, [name]: new Date(Math.round(milliseconds)) });
     }
     if (!options?.bigint) return;
-    for (const [name, value] of Object.entries(this)) if (typeof value === "number") Reflect.set(this, name, BigInt(Math.floor(value)));
+    for (const [name, value] of Object.entries(this))
+      if (typeof value === "number") Reflect.set(this, name, BigInt(Math.floor(value)));
   }
 }

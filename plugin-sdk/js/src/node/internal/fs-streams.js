@@ -7,25 +7,36 @@ import { closeSync, openSync, optionsOf, readSync, writeSync } from "./fs-files.
 
 /** @type {(stream: any, path: unknown, options: any, flags: string) => void} */
 function setUp(stream, path, options, flags) {
-  Object.assign(stream, { path, flags: options.flags ?? flags, fd: options.fd?.fd ?? options.fd ?? null, pos: options.start });
+  Object.assign(stream, {
+    path,
+    flags: options.flags ?? flags,
+    fd: options.fd?.fd ?? options.fd ?? null,
+    pos: options.start,
+  });
 }
 
 const shared = {
   /** @type {(this: any, done: (error?: unknown) => void) => void} */
   _construct(done) {
     if (this.fd !== null) return done();
-    report(() => (this.fd = openSync(this.path, this.flags)), (error) => {
-      done(error);
-      if (error) return;
-      this.emit("open", this.fd);
-      this.emit("ready");
-    });
+    report(
+      () => (this.fd = openSync(this.path, this.flags)),
+      (error) => {
+        done(error);
+        if (error) return;
+        this.emit("open", this.fd);
+        this.emit("ready");
+      },
+    );
   },
   /** @type {(this: any, error: unknown, done: (error: unknown) => void) => void} */
   _destroy(error, done) {
     const { fd } = this;
     this.fd = null;
-    report(() => fd === null || closeSync(fd), (failure) => done(error ?? failure));
+    report(
+      () => fd === null || closeSync(fd),
+      (failure) => done(error ?? failure),
+    );
   },
 };
 
@@ -50,12 +61,15 @@ Object.assign(ReadStream.prototype, shared, {
       if (this.destroyed) return;
       const bytes = Buffer.alloc(Math.max(Math.min(size, this.end + 1 - (this.pos ?? this.bytesRead)), 0));
       let count = 0;
-      report(() => (count = readSync(this.fd, bytes, 0, bytes.length, this.pos)), (error) => {
-        if (error) return void this.destroy(error);
-        this.bytesRead += count;
-        if (this.pos !== undefined) this.pos += count;
-        this.push(count > 0 ? bytes.subarray(0, count) : null);
-      });
+      report(
+        () => (count = readSync(this.fd, bytes, 0, bytes.length, this.pos)),
+        (error) => {
+          if (error) return void this.destroy(error);
+          this.bytesRead += count;
+          if (this.pos !== undefined) this.pos += count;
+          this.push(count > 0 ? bytes.subarray(0, count) : null);
+        },
+      );
     });
   },
   /** @type {(this: any, done?: () => void) => void} */
@@ -74,7 +88,9 @@ export function WriteStream(path, given) {
   const options = optionsOf(given);
   setUp(this, path, options, "w");
   this.bytesWritten = 0;
-  Reflect.apply(Writable, this, [{ ...options, defaultEncoding: options.encoding, autoDestroy: options.autoClose ?? true }]);
+  Reflect.apply(Writable, this, [
+    { ...options, defaultEncoding: options.encoding, autoDestroy: options.autoClose ?? true },
+  ]);
 }
 Object.setPrototypeOf(WriteStream, Writable);
 Object.setPrototypeOf(WriteStream.prototype, Writable.prototype);

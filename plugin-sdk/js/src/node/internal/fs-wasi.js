@@ -62,7 +62,9 @@ export function locate(path) {
 export function namesOnTheWay(path) {
   const prefix = resolve(pathText(path)).replace(/\/?$/, "/");
   if (path === "" || grantedFolders().some(([, root]) => prefix.startsWith(root))) return undefined;
-  const names = grantedFolders().filter(([, root]) => root.startsWith(prefix)).map(([, root]) => root.slice(prefix.length).split("/")[0]);
+  const names = grantedFolders()
+    .filter(([, root]) => root.startsWith(prefix))
+    .map(([, root]) => root.slice(prefix.length).split("/")[0]);
   return names.length > 0 ? [...new Set(names)] : undefined;
 }
 

@@ -5,12 +5,20 @@ import { EventEmitter } from "../events.js";
 import { connect } from "../net.js";
 import { isIP } from "./addresses.js";
 
+/** The node allows a job 256 HTTP streams at once. This leaves some for other clients, and further requests wait. */
+const MAX_SOCKETS = 200;
+
 /** @type {Set<Agent>} Those that have queued a request in this job. */
 const queueing = new Set();
+/** @type {Map<any, () => boolean>} The sockets of all agents, each with whether it is free. */
+const tracked = new Map();
+/** @type {(() => void)[]} Requests that wait for there to be fewer of those. */
+const waiting = [];
 
 onJobEnd(() => {
   for (const agent of queueing) agent.requests = {};
   queueing.clear();
+  waiting.length = 0;
 });
 
 /** @type {(lists: Record<string, any[]>, name: string, item: unknown) => void} */
@@ -69,12 +77,15 @@ export class Agent extends EventEmitter {
       (this.sockets[name] ??= []).push(socket);
       this.reuseSocket(socket, request);
       request.onSocket(socket);
-    } else if ((this.sockets[name]?.length ?? 0) < this.maxSockets) {
-      this.#connect(request, options);
-    } else {
+    } else if ((this.sockets[name]?.length ?? 0) >= this.maxSockets) {
       queueing.add(this);
       queuedOptions.set(request, options);
       (this.requests[name] ??= []).push(request);
+    } else if (tracked.size < MAX_SOCKETS) {
+      this.#connect(request, options);
+    } else {
+      waiting.push(() => request.destroyed || Agent.prototype.addRequest.call(this, request, requestOptions));
+      [...tracked].find(([other, isFree]) => !other.destroyed && isFree())?.[0].destroy();
     }
   }
 
@@ -107,9 +118,12 @@ export class Agent extends EventEmitter {
     const forget = () => {
       for (const [event, listener] of Object.entries(listeners)) socket.removeListener(event, listener);
       this.totalSocketCount--;
+      tracked.delete(socket);
       this.removeSocket(socket, options);
+      while (waiting.length > 0 && tracked.size < MAX_SOCKETS) waiting.shift()?.();
     };
     const isFree = () => this.freeSockets[name]?.includes(socket);
+    tracked.set(socket, isFree);
     const listeners = {
       free: () => this.emit("free", socket, options),
       close: forget,
@@ -127,7 +141,7 @@ export class Agent extends EventEmitter {
     if (!socket.writable) return socket.destroy();
     const next = this.#dequeue(name);
     if (next) return next.onSocket(socket);
-    const hasRoom = (this.freeSockets[name]?.length ?? 0) < this.maxFreeSockets;
+    const hasRoom = waiting.length === 0 && (this.freeSockets[name]?.length ?? 0) < this.maxFreeSockets;
     if (!this.keepAlive || !hasRoom || !this.keepSocketAlive(socket)) return socket.destroy();
     remove(this.sockets, name, socket);
     (this.freeSockets[name] ??= []).push(socket);

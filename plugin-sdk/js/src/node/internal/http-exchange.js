@@ -117,7 +117,9 @@ export class Exchange {
 
   /** @param {string[]} trailers */
   #onEnd(trailers) {
-    Object.assign(this.#request.res, { complete: true, rawTrailers: trailers, trailers: joinedHeaders(trailers) }).push(null);
+    Object.assign(this.#request.res, { complete: true, rawTrailers: trailers, trailers: joinedHeaders(trailers) }).push(
+      null,
+    );
     this.#socket.resume();
   }
 

@@ -19,8 +19,11 @@ export function distinctHeaders(fields) {
 /** @param {string[]} fields */
 export function joinedHeaders(fields) {
   /** @type {(name: string, values: string[]) => string | string[]} */
-  const join = (name, values) => (name === "set-cookie" ? values : SINGLE.has(name) ? values[0] : values.join(name === "cookie" ? "; " : ", "));
-  return Object.fromEntries(Object.entries(distinctHeaders(fields)).map(([name, values]) => [name, join(name, values)]));
+  const join = (name, values) =>
+    name === "set-cookie" ? values : SINGLE.has(name) ? values[0] : values.join(name === "cookie" ? "; " : ", ");
+  return Object.fromEntries(
+    Object.entries(distinctHeaders(fields)).map(([name, values]) => [name, join(name, values)]),
+  );
 }
 
 export class IncomingMessage extends /** @type {new () => any} */ (Readable) {

@@ -13,7 +13,8 @@ export function validateHeaderName(name) {
 
 /** @type {(name: string, value: unknown) => void} */
 export function validateHeaderValue(name, value) {
-  if (value === undefined) throw coded("ERR_HTTP_INVALID_HEADER_VALUE", `Invalid value "undefined" for header "${name}"`, TypeError);
+  if (value === undefined)
+    throw coded("ERR_HTTP_INVALID_HEADER_VALUE", `Invalid value "undefined" for header "${name}"`, TypeError);
   if (/[^\t\x20-\x7e\x80-\xff]/.test(String(value))) {
     throw coded("ERR_INVALID_CHAR", `Invalid character in header content ["${name}"]`, TypeError);
   }
@@ -30,7 +31,8 @@ export class OutgoingMessage extends /** @type {new (options: object) => any} */
 
   /** @param {string} verb */
   #checkUnsent(verb) {
-    if (this.headersSent) throw coded("ERR_HTTP_HEADERS_SENT", `Cannot ${verb} headers after they are sent to the client`);
+    if (this.headersSent)
+      throw coded("ERR_HTTP_HEADERS_SENT", `Cannot ${verb} headers after they are sent to the client`);
   }
 
   /** @type {(name: string, value: unknown) => this} */
@@ -70,7 +72,10 @@ export class OutgoingMessage extends /** @type {new (options: object) => any} */
   }
 
   getHeaders() {
-    return Object.assign(Object.create(null), Object.fromEntries([...this.#headers].map(([key, [, value]]) => [key, value])));
+    return Object.assign(
+      Object.create(null),
+      Object.fromEntries([...this.#headers].map(([key, [, value]]) => [key, value])),
+    );
   }
 
   getHeaderNames() {

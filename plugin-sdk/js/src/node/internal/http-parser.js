@@ -20,7 +20,10 @@ const parseError = (code, reason) => Object.assign(coded(code, `Parse Error: ${r
 
 /** @type {(fields: string[], name: string) => string} All the values of a header, in lower case. */
 export function fieldValue(fields, name) {
-  return fields.filter((_, at) => at % 2 === 1 && fields[at - 1].toLowerCase() === name).join(",").toLowerCase();
+  return fields
+    .filter((_, at) => at % 2 === 1 && fields[at - 1].toLowerCase() === name)
+    .join(",")
+    .toLowerCase();
 }
 
 export class ResponseParser {
@@ -54,7 +57,8 @@ export class ResponseParser {
         continue;
       }
       const end = this.rest.indexOf(0x0a);
-      if (this.#headSize + (end < 0 ? this.rest.length : end) > MAX_HEAD_SIZE) return parseError("HPE_HEADER_OVERFLOW", "Header overflow");
+      if (this.#headSize + (end < 0 ? this.rest.length : end) > MAX_HEAD_SIZE)
+        return parseError("HPE_HEADER_OVERFLOW", "Header overflow");
       if (end < 0) break;
       const line = this.rest.toString("latin1", 0, this.rest[end - 1] === 0x0d ? end - 1 : end);
       this.rest = this.rest.subarray(end + 1);
@@ -92,7 +96,8 @@ export class ResponseParser {
       this.#head = { version, status: Number(status), reason, fields: [] };
       this.state = "fields";
     } else if (this.state === "chunk size") {
-      if (!/^[\da-f]{1,12}\s*(;|$)/i.test(line)) return parseError("HPE_INVALID_CHUNK_SIZE", "Invalid character in chunk size");
+      if (!/^[\da-f]{1,12}\s*(;|$)/i.test(line))
+        return parseError("HPE_INVALID_CHUNK_SIZE", "Invalid character in chunk size");
       this.#remaining = parseInt(line, 16);
       this.state = this.#remaining > 0 ? "chunk" : "trailers";
     } else if (this.state === "chunk end") {
@@ -101,7 +106,10 @@ export class ResponseParser {
     } else if (line) {
       const colon = line.indexOf(":");
       if (colon < 1) return parseError("HPE_INVALID_HEADER_TOKEN", "Invalid header token");
-      (this.state === "fields" ? this.#head.fields : this.#trailers).push(line.slice(0, colon), line.slice(colon + 1).trim());
+      (this.state === "fields" ? this.#head.fields : this.#trailers).push(
+        line.slice(0, colon),
+        line.slice(colon + 1).trim(),
+      );
     } else {
       return this.state === "fields" ? this.#startBody() : this.#end();
     }

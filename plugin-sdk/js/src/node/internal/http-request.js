@@ -33,7 +33,17 @@ export function requestArguments(values) {
   if (typeof first !== "string" && !(first instanceof URL)) return [{ ...first, ...second }, listener];
   const { protocol, hostname, port, pathname, search, username, password } = new URL(first);
   const auth = username || password ? `${decodeURIComponent(username)}:${decodeURIComponent(password)}` : undefined;
-  return [{ protocol, hostname: hostname.replace(/^\[|\]$/g, ""), port: Number(port) || undefined, path: pathname + search, auth, ...second }, listener];
+  return [
+    {
+      protocol,
+      hostname: hostname.replace(/^\[|\]$/g, ""),
+      port: Number(port) || undefined,
+      path: pathname + search,
+      auth,
+      ...second,
+    },
+    listener,
+  ];
 }
 
 export class ClientRequest extends OutgoingMessage {
@@ -53,19 +63,28 @@ export class ClientRequest extends OutgoingMessage {
   constructor(options, listener) {
     super();
     const { _defaultAgent: usual, createConnection } = options;
-    const agent = options.agent === false ? new usual.constructor() : (options.agent ?? (createConnection ? undefined : usual));
+    const agent =
+      options.agent === false ? new usual.constructor() : (options.agent ?? (createConnection ? undefined : usual));
     const protocol = options.protocol || usual.protocol;
     const defaultPort = options.defaultPort || agent?.defaultPort || usual.defaultPort;
     const [host, port] = [options.hostname || options.host || "localhost", options.port || defaultPort];
     const [method, path] = [String(options.method || "GET").toUpperCase(), options.path || "/"];
     // An agent that serves both protocols, as proxies' agents do, learns which is meant only in `addRequest`.
-    const expected = agent && !agent.isSecureEndpoint && !agent.callback && agent.protocol ? agent.protocol : usual.protocol;
-    if (protocol !== expected) throw coded("ERR_INVALID_PROTOCOL", `Protocol "${protocol}" not supported. Expected "${expected}"`, TypeError);
-    if (/[^\x21-\xff]/.test(path)) throw coded("ERR_UNESCAPED_CHARACTERS", "Request path contains unescaped characters", TypeError);
-    if (!TOKEN.test(method)) throw coded("ERR_INVALID_HTTP_TOKEN", `Method must be a valid HTTP token ["${method}"]`, TypeError);
+    const expected =
+      agent && !agent.isSecureEndpoint && !agent.callback && agent.protocol ? agent.protocol : usual.protocol;
+    if (protocol !== expected)
+      throw coded("ERR_INVALID_PROTOCOL", `Protocol "${protocol}" not supported. Expected "${expected}"`, TypeError);
+    if (/[^\x21-\xff]/.test(path))
+      throw coded("ERR_UNESCAPED_CHARACTERS", "Request path contains unescaped characters", TypeError);
+    if (!TOKEN.test(method))
+      throw coded("ERR_INVALID_HTTP_TOKEN", `Method must be a valid HTTP token ["${method}"]`, TypeError);
 
     Object.assign(this, { agent, protocol, host, method, path, timeout: options.timeout, socket: null, res: null });
-    Object.assign(this, { aborted: false, reusedSocket: false, shouldKeepAlive: Boolean(agent?.keepAlive || agent?.maxSockets < Infinity) });
+    Object.assign(this, {
+      aborted: false,
+      reusedSocket: false,
+      shouldKeepAlive: Boolean(agent?.keepAlive || agent?.maxSockets < Infinity),
+    });
     this.#setFirstHeaders(options, Number(port) === Number(defaultPort) ? "" : `:${port}`);
     if (listener) this.once("response", bindContext(listener));
     if (options.signal) this.#abortOn(options.signal);
@@ -84,8 +103,10 @@ export class ClientRequest extends OutgoingMessage {
     } else {
       this.setHeaders(Object.entries(headers ?? {}));
     }
-    if (setHost && !this.hasHeader("host")) this.setHeader("Host", (/^[^[].*:.*:|^::/.test(this.host) ? `[${this.host}]` : this.host) + portSuffix);
-    if (auth && !this.hasHeader("authorization")) this.setHeader("Authorization", `Basic ${Buffer.from(auth).toString("base64")}`);
+    if (setHost && !this.hasHeader("host"))
+      this.setHeader("Host", (/^[^[].*:.*:|^::/.test(this.host) ? `[${this.host}]` : this.host) + portSuffix);
+    if (auth && !this.hasHeader("authorization"))
+      this.setHeader("Authorization", `Basic ${Buffer.from(auth).toString("base64")}`);
   }
 
   /** @param {AbortSignal} signal */
@@ -188,13 +209,18 @@ export class ClientRequest extends OutgoingMessage {
     if (!this.socket) return void (this.#whenAssigned = () => this.#send(bytes, done));
     /** @type {Buffer[]} */
     const parts = [Buffer.from(this.#takeHead(), "latin1")];
-    if (this.#isChunked && bytes?.length) parts.push(Buffer.from(`${bytes.length.toString(16)}\r\n`), bytes, Buffer.from("\r\n"));
+    if (this.#isChunked && bytes?.length)
+      parts.push(Buffer.from(`${bytes.length.toString(16)}\r\n`), bytes, Buffer.from("\r\n"));
     else if (this.#isChunked && !bytes) parts.push(Buffer.from("0\r\n\r\n"));
     else if (bytes) parts.push(bytes);
     const filled = parts.filter((part) => part.length > 0);
     // A socket's failure reaches the request as an event, so these ignore it.
     if (filled.length === 0 || !this.socket.writable) done();
-    else this.socket.write(filled.length === 1 ? filled[0] : Buffer.concat(filled), (/** @type {unknown} */ error) => error || done());
+    else
+      this.socket.write(
+        filled.length === 1 ? filled[0] : Buffer.concat(filled),
+        (/** @type {unknown} */ error) => error || done(),
+      );
   }
 
   /** @type {(bytes: Buffer, encoding: string, done: () => void) => void} */

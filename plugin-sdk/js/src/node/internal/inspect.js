@@ -13,7 +13,10 @@ function load() {
 }
 
 /** @type {(name: string) => (...values: any[]) => string} */
-const lazy = (name) => (...values) => (loaded ?? load())[name](...values);
+const lazy =
+  (name) =>
+  (...values) =>
+    (loaded ?? load())[name](...values);
 
 export const format = lazy("format");
 export const formatWithOptions = lazy("formatWithOptions");

@@ -1,31 +1,18 @@
-// `net.Socket`, and what becomes of sockets between jobs.
+// `net.Socket`.
 
-import { host } from "../../host.js";
-import { isInJob, onJobEnd, onJobStart } from "../../loop.js";
 import { Buffer } from "./buffer-class.js";
 import { nextTick } from "../process.js";
 import { Duplex } from "../stream.js";
 import { isIPv6 } from "./addresses.js";
 import { Connection } from "./connection.js";
 import { coded, unavailableError } from "./errors.js";
+import { hold, release, whenInJob } from "./socket-lifetime.js";
 
 /** These keys are for `TLSSocket`. Libraries put properties of their own on sockets, so names could clash. */
 export const CONNECTION = /** @type {any} */ (Symbol("connection"));
 export const OPENED = Symbol("opened");
 export const CONNECTED = Symbol("connected");
 export const TAKE_OVER = Symbol("takeOver");
-
-/** @type {Set<Socket>} Those that hold a connection. */
-const open = new Set();
-/** @type {(() => void)[]} A library that reconnects as a job ends gets its connection in the next job. */
-const postponed = [];
-
-onJobStart(() => {
-  for (const connect of postponed.splice(0)) connect();
-});
-onJobEnd(() => {
-  for (const socket of open) Socket.hangUp(socket);
-});
 
 /**
  * Takes `(options, listener)`, `(port, host, listener)` and the like.
@@ -65,16 +52,20 @@ export class Socket extends /** @type {new (options: object) => any} */ (Duplex)
     super({ allowHalfOpen, highWaterMark, signal, emitClose: false });
   }
 
-  /**
-   * Ends a socket with its job, as if the server had closed it, so that a pool makes a new one.
-   * @param {Socket} socket
-   */
-  static hangUp(socket) {
-    // The library still holds commands of this job, and would send them in the next. An HTTP request is just dropped.
-    if (socket[CONNECTION].isBusy && !socket._httpMessage && !socket.writableEnded) host.instance.retire();
-    socket[CONNECTION].close();
-    if (socket.#isConnected) socket.#receive(new Uint8Array());
-    nextTick(() => socket.destroy());
+  /** @type {import("./socket-lifetime.js").Held} */
+  #held = {
+    // An HTTP request that is left behind is just dropped.
+    isBusy: () => !this.#isHttp && !this.writableEnded && this[CONNECTION].isBusy,
+    closesSoon: () => this[CONNECTION].closesSoon(),
+    hangUp: () => {
+      this[CONNECTION].close();
+      if (this.#isConnected) this.#receive(new Uint8Array());
+      nextTick(() => this.destroy());
+    },
+  };
+
+  get #isHttp() {
+    return this._httpMessage !== undefined;
   }
 
   get pending() {
@@ -95,14 +86,13 @@ export class Socket extends /** @type {new (options: object) => any} */ (Duplex)
   connect(...values) {
     const [options, listener] = connectArguments(values);
     if (listener) this.once("connect", listener);
-    if (options.path) return this.destroy(unavailableError(`A connection to ${options.path}`, "it has no Unix sockets"));
+    if (options.path)
+      return this.destroy(unavailableError(`A connection to ${options.path}`, "it has no Unix sockets"));
     const port = checkPort(options.port);
     if (this.destroyed) this._undestroy();
     this.connecting = true;
     const name = options.host || "localhost";
-    const start = () => (options.lookup ? this.#lookUp(options.lookup, name, port) : this.#open(name, port));
-    if (isInJob()) start();
-    else postponed.push(start);
+    whenInJob(() => (options.lookup ? this.#lookUp(options.lookup, name, port) : this.#open(name, port)));
     return this;
   }
 
@@ -125,20 +115,24 @@ export class Socket extends /** @type {new (options: object) => any} */ (Duplex)
   /** @param {Connection} connection */
   #own(connection) {
     this[CONNECTION] = connection;
-    open.add(this);
+    hold(this.#held);
     this.setTimeout(this.timeout);
   }
 
   /** @returns {import("./connection.js").Owner} */
   #owner() {
-    return { connected: () => this.#connected(), received: (bytes) => this.#receive(bytes), failed: (error) => this.destroy(error) };
+    return {
+      connected: () => this.#connected(),
+      received: (bytes) => this.#receive(bytes),
+      failed: (error) => this.destroy(error),
+    };
   }
 
   /** @param {Socket} plain Gives up its connection, and carries no more bytes. */
   [TAKE_OVER](plain) {
     const connection = plain[CONNECTION];
     plain[CONNECTION] = undefined;
-    open.delete(plain);
+    release(plain.#held);
     clearTimeout(plain.#timer);
     connection.owner = this.#owner();
     connection.setReading(false);
@@ -155,7 +149,12 @@ export class Socket extends /** @type {new (options: object) => any} */ (Duplex)
 
   #connected() {
     const { name, port } = this[CONNECTION];
-    Object.assign(this, { connecting: false, remoteAddress: name, remotePort: port, remoteFamily: isIPv6(name) ? "IPv6" : "IPv4" });
+    Object.assign(this, {
+      connecting: false,
+      remoteAddress: name,
+      remotePort: port,
+      remoteFamily: isIPv6(name) ? "IPv6" : "IPv4",
+    });
     this.#isConnected = true;
     this.#timer?.refresh();
     this[CONNECTION].setReading(true);
@@ -186,7 +185,8 @@ export class Socket extends /** @type {new (options: object) => any} */ (Duplex)
   _write(bytes, encoding, done) {
     this.#failWrite = done;
     if (!this.#isConnected) return void (this.#whenConnected = () => this._write(bytes, encoding, done));
-    if (!this[CONNECTION]) return done(coded("EPIPE", "write EPIPE: this socket's connection now belongs to a TLS socket"));
+    if (!this[CONNECTION])
+      return done(coded("EPIPE", "write EPIPE: this socket's connection now belongs to a TLS socket"));
     this.#timer?.refresh();
     this.bytesWritten += bytes.length;
     this[CONNECTION].write(bytes, () => {
@@ -210,13 +210,14 @@ export class Socket extends /** @type {new (options: object) => any} */ (Duplex)
   /** @type {(error: Error | null, done: (error: Error | null) => void) => void} */
   _destroy(error, done) {
     const failWrite = this.#failWrite;
+    const loss = error || this.connecting ? "failed" : this.readableEnded ? "closed by the server" : undefined;
+    release(this.#held, this[CONNECTION] && !this.#isHttp ? loss : undefined);
     this.connecting = this.#isConnected = false;
     this.#whenConnected = this.#failWrite = undefined;
     clearTimeout(this.#timer);
     this.#timer = undefined;
     this[CONNECTION]?.close();
     this[CONNECTION] = undefined;
-    open.delete(this);
     done(error);
     failWrite?.(error ?? coded("ERR_SOCKET_CLOSED", "Socket is closed"));
     nextTick(() => this.emit("close", Boolean(error)));
@@ -226,7 +227,8 @@ export class Socket extends /** @type {new (options: object) => any} */ (Duplex)
   setTimeout(milliseconds, listener) {
     this.timeout = milliseconds;
     clearTimeout(this.#timer);
-    this.#timer = milliseconds && this[CONNECTION] ? setTimeout(() => this.emit("timeout"), milliseconds).unref() : undefined;
+    this.#timer =
+      milliseconds && this[CONNECTION] ? setTimeout(() => this.emit("timeout"), milliseconds).unref() : undefined;
     if (listener) this[milliseconds ? "once" : "removeListener"]("timeout", listener);
     return this;
   }

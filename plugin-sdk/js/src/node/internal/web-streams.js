@@ -8,11 +8,17 @@ export function addWebStreams({ Readable, Writable, Duplex, finished }) {
     const stream = new Readable({
       ...options,
       read() {
-        reader.read().then(({ done, value }) => stream.push(done ? null : value), (error) => stream.destroy(error));
+        reader.read().then(
+          ({ done, value }) => stream.push(done ? null : value),
+          (error) => stream.destroy(error),
+        );
       },
       /** @type {(error: unknown, done: Function) => void} */
       destroy(error, done) {
-        reader.cancel(error).then(() => done(error), () => done(error));
+        reader.cancel(error).then(
+          () => done(error),
+          () => done(error),
+        );
       },
     });
     return stream;
@@ -25,7 +31,8 @@ export function addWebStreams({ Readable, Writable, Duplex, finished }) {
       async pull(controller) {
         const { done, value } = await chunks.next();
         if (done) controller.close();
-        else controller.enqueue(value instanceof Uint8Array && !stream.readableObjectMode ? new Uint8Array(value) : value);
+        else
+          controller.enqueue(value instanceof Uint8Array && !stream.readableObjectMode ? new Uint8Array(value) : value);
       },
       cancel: () => void stream.destroy(),
     });
@@ -52,7 +59,8 @@ export function addWebStreams({ Readable, Writable, Duplex, finished }) {
     /** @type {(start: (done: (error?: unknown) => void) => void) => Promise<void>} */
     const promised = (start) => new Promise((resolve, reject) => start((error) => (error ? reject(error) : resolve())));
     return new WritableStream({
-      start: (controller) => void finished(stream, { readable: false }, (/** @type {unknown} */ error) => error && controller.error(error)),
+      start: (controller) =>
+        void finished(stream, { readable: false }, (/** @type {unknown} */ error) => error && controller.error(error)),
       write: (chunk) => promised((done) => stream.write(chunk, done)),
       close: () => promised((done) => stream.end(done)),
       abort: (reason) => void stream.destroy(reason),

@@ -32,7 +32,11 @@ export class ZlibCodec {
    * @param {Format} format
    * @param {any} options
    */
-  constructor(compresses, format, { level = -1, windowBits, memLevel = 8, strategy = 0, dictionary, chunkSize = 16384 }) {
+  constructor(
+    compresses,
+    format,
+    { level = -1, windowBits, memLevel = 8, strategy = 0, dictionary, chunkSize = 16384 },
+  ) {
     this.#compresses = compresses;
     this.#isGzip = format === "gzip" || format === "any";
     this.#dictionary = dictionary && toBytes(dictionary);
@@ -41,7 +45,16 @@ export class ZlibCodec {
     const bits = Math.max(checkInteger("options.windowBits", windowBits || 15, 8, 15), 9);
     const window = { zlib: bits, raw: -bits, gzip: bits + 16, any: bits + 32 }[format];
     if (compresses) {
-      this.#check(pako.zlibDeflateInit2(this.#stream, checkInteger("options.level", level, -1, 9), DEFLATED, window, memLevel, strategy));
+      this.#check(
+        pako.zlibDeflateInit2(
+          this.#stream,
+          checkInteger("options.level", level, -1, 9),
+          DEFLATED,
+          window,
+          memLevel,
+          strategy,
+        ),
+      );
       if (dictionary) pako.zlibDeflateSetDictionary(this.#stream, this.#dictionary);
     } else {
       this.#check(pako.zlibInflateInit2(this.#stream, window));
@@ -57,8 +70,12 @@ export class ZlibCodec {
 
   /** @type {(input: Uint8Array, flush: any) => Generator<Buffer>} */
   *convert(input, flush) {
-    const stream = Object.assign(this.#stream, { input: new Uint8Array(input.buffer, input.byteOffset, input.length), next_in: 0, avail_in: input.length });
-    for (let isFull = true; isFull || stream.avail_in > 0; ) {
+    const stream = Object.assign(this.#stream, {
+      input: new Uint8Array(input.buffer, input.byteOffset, input.length),
+      next_in: 0,
+      avail_in: input.length,
+    });
+    for (let isFull = true; isFull || stream.avail_in > 0;) {
       if (this.#isEnded && !this.#startNextMember()) return;
       Object.assign(stream, { output: new Uint8Array(this.#chunkSize), next_out: 0, avail_out: this.#chunkSize });
       const before = stream.avail_in;
@@ -67,7 +84,10 @@ export class ZlibCodec {
       this.#isEnded = status === pako.Z_STREAM_END;
       isFull = stream.avail_out === 0;
       if (status === pako.Z_NEED_DICT) {
-        this.#check(this.#dictionary ? pako.zlibInflateSetDictionary(stream, this.#dictionary) : status, "Missing dictionary");
+        this.#check(
+          this.#dictionary ? pako.zlibInflateSetDictionary(stream, this.#dictionary) : status,
+          "Missing dictionary",
+        );
       } else if (!this.#isEnded && status !== pako.Z_BUF_ERROR) {
         this.#check(status);
       }

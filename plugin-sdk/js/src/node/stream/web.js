@@ -3,13 +3,13 @@
 export const {
   ReadableStream, ReadableStreamDefaultReader, ReadableStreamBYOBReader, ReadableStreamDefaultController,
   ReadableByteStreamController, WritableStream, WritableStreamDefaultWriter, WritableStreamDefaultController,
-  TransformStream, TransformStreamDefaultController, ByteLengthQueuingStrategy, CountQueuingStrategy,
-  TextEncoderStream, TextDecoderStream,
+  TransformStream, TransformStreamDefaultController, ByteLengthQueuingStrategy, CountQueuingStrategy, TextEncoderStream,
+  TextDecoderStream,
 } = globalThis;
 
 export default {
   ReadableStream, ReadableStreamDefaultReader, ReadableStreamBYOBReader, ReadableStreamDefaultController,
   ReadableByteStreamController, WritableStream, WritableStreamDefaultWriter, WritableStreamDefaultController,
-  TransformStream, TransformStreamDefaultController, ByteLengthQueuingStrategy, CountQueuingStrategy,
-  TextEncoderStream, TextDecoderStream,
+  TransformStream, TransformStreamDefaultController, ByteLengthQueuingStrategy, CountQueuingStrategy, TextEncoderStream,
+  TextDecoderStream,
 };

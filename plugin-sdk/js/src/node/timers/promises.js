@@ -25,14 +25,16 @@ function wait(start, clear, value, { signal, ref = true } = {}) {
 }
 
 /** @type {(delay?: number, value?: unknown, options?: Options) => Promise<unknown>} */
-export const setTimeout = (delay, value, options) => wait((done) => globalThis.setTimeout(done, delay), clearTimeout, value, options);
+export const setTimeout = (delay, value, options) =>
+  wait((done) => globalThis.setTimeout(done, delay), clearTimeout, value, options);
 
 /** @type {(value?: unknown, options?: Options) => Promise<unknown>} */
 export const setImmediate = (value, options) => wait(globalThis.setImmediate, clearImmediate, value, options);
 
 /** @type {(delay?: number, value?: unknown, options?: Options) => AsyncGenerator<unknown>} */
 export async function* setInterval(delay = 1, value, options) {
-  for (let due = performance.now() + delay; ; due += delay) yield await setTimeout(Math.max(due - performance.now(), 0), value, options);
+  for (let due = performance.now() + delay; ; due += delay)
+    yield await setTimeout(Math.max(due - performance.now(), 0), value, options);
 }
 
 export const scheduler = {

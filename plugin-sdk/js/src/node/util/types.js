@@ -2,7 +2,10 @@
 const tagOf = (value) => Object.prototype.toString.call(value).slice(8, -1);
 
 /** @type {(...tags: string[]) => (value: unknown) => boolean} */
-const tagged = (...tags) => (value) => Object(value) === value && tags.includes(tagOf(value));
+const tagged =
+  (...tags) =>
+  (value) =>
+    Object(value) === value && tags.includes(tagOf(value));
 
 /** @type {(Kind: Function) => (value: unknown) => boolean} */
 const instance = (Kind) => (value) => value instanceof Kind;
