@@ -7,13 +7,16 @@ use anyhow::Context as _;
 use async_smtp::authentication::{Credentials, Mechanism};
 use async_smtp::{Envelope, SendableEmail, SmtpClient, SmtpTransport};
 use lettre::message::{Attachment, Message, MultiPart, SinglePart};
-use thallo_sdk::AsyncContext;
 use thallo_sdk::net::Tls;
+use thallo_sdk::{AsyncContext, log};
 use tokio::io::BufStream;
 
 use crate::Job;
 
 pub async fn smtp(ctx: &AsyncContext, job: Job) -> anyhow::Result<String> {
+    // async-smtp logs each command at the level `Debug`, and so the password.
+    log::set_max_level(log::LevelFilter::Info);
+
     let (from, to) = ("shop@example.com", "ada@example.com");
     let invoice = Attachment::new("invoice.pdf".into()).body(b"%PDF-1.4".to_vec(), "application/pdf".parse()?);
     let parts = MultiPart::mixed().singlepart(SinglePart::plain("Grüße".to_owned())).singlepart(invoice);

@@ -38,7 +38,7 @@ pub async fn sql_types(ctx: &AsyncContext, _: Job) -> anyhow::Result<Timestamp> 
         let columns = "id CHAR(36), seen TIMESTAMP(3), paid DATETIME(3), day DATE, guests JSON, scores JSON";
         tx.execute(&format!("CREATE TEMPORARY TABLE events ({columns})"), &[]).await?;
         // MySQL's times have no zone.
-        let (seen, paid) = (event.seen.naive_utc(), event.paid.to_zoned(jiff::tz::TimeZone::UTC).datetime());
+        let (seen, paid) = (event.seen.naive_utc(), jiff::tz::TimeZone::UTC.to_datetime(event.paid));
         let values = params![event.id, seen, paid, event.day, &event.guests, &event.scores];
         tx.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)", values).await?;
         tx.query::<Event>("SELECT * FROM events WHERE id = ?", params![id]).await
