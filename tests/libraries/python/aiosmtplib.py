@@ -1,6 +1,6 @@
 # package: aiosmtplib==5.1.3
 # work: send mail with asyncio, after STARTTLS and AUTH
-# plugin: async_clients
+# plugin: clients
 # result: {}
 # server: mail {id} -> ada@example.com Hello
 import os

@@ -1,6 +1,6 @@
 # package: anthropic==2.25.0
 # work: a message, and one streamed with the async client
-# plugin: models
+# plugin: extensions
 # result: ["GOOD MORNING", ["GOOD ", "MORNING "]]
 # server: web {id} -> POST /v1/messages, POST /v1/messages
 from anthropic import Anthropic, AsyncAnthropic

@@ -1,5 +1,6 @@
 # package: bcrypt==5.1.0
 # work: hash and check a password
+# plugin: extensions
 # result: [true, false]
 import bcrypt
 

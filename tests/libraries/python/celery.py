@@ -1,5 +1,6 @@
 # package: celery==5.6.3 redis==8.2.1 packaging==26.4
 # work: send a task to a Celery worker's queue in Redis
+# plugin: databases
 # result: "{id}"
 # server: redis LLEN {id} -> 1
 import os

@@ -1,6 +1,6 @@
 # package: elasticsearch==9.6.2
 # work: index a document
-# plugin: services
+# plugin: clients
 # result: "created"
 # server: web {id} -> POST /orders/_doc
 import os

@@ -1,6 +1,6 @@
 # package: feedparser==6.0.14
 # work: parse an RSS feed and its dates
-# plugin: formats
+# plugin: utilities
 # result: ["News", [2026, 3, 1, 9, 0]]
 import feedparser
 

@@ -1,6 +1,6 @@
 # package: humanize==4.17.0
 # work: describe a size and a duration
-# plugin: text
+# plugin: documents
 # result: ["3.0 MB", "2 hours"]
 import humanize
 

@@ -1,5 +1,6 @@
 # package: jsonschema==4.26.0
 # work: validate against a schema with a reference
+# plugin: extensions
 # result: ["-1 is less than the minimum of 0"]
 from jsonschema import Draft202012Validator
 

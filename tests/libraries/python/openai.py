@@ -1,6 +1,6 @@
 # package: openai==3.76.1
 # work: a chat completion, whole and streamed
-# plugin: models
+# plugin: extensions
 # result: ["GOOD MORNING", ["GOOD ", "MORNING "]]
 # server: web {id} -> POST /v1/chat/completions, POST /v1/chat/completions
 from openai import OpenAI

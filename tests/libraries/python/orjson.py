@@ -1,5 +1,6 @@
 # package: orjson==3.13.0
 # work: write and read JSON with a date
+# plugin: extensions
 # result: {"due": "2026-03-01"}
 from datetime import date
 

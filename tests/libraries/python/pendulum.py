@@ -1,6 +1,5 @@
 # package: pendulum==3.3.0
 # work: add a day across a change to summer time
-# plugin: utilities
 # result: ["2026-03-29T12:00:00+02:00", 23]
 import pendulum
 

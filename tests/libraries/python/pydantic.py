@@ -1,6 +1,6 @@
 # package: pydantic==2.14.4
 # work: take the payload as a model, validate JSON, and report a bad field
-# plugin: models
+# plugin: extensions
 # result: {"id": "{id}", "line": {"price": "9.90", "due": "2026-03-01T00:00:00Z"}, "errors": ["greater_than"]}
 from datetime import datetime
 from decimal import Decimal

@@ -1,6 +1,6 @@
 # package: pydantic-settings==2.16.4
 # work: read settings from the environment
-# plugin: models
+# plugin: extensions
 # result: ["localhost", "**********"]
 from pydantic import HttpUrl, SecretStr
 from pydantic_settings import BaseSettings

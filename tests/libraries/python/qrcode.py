@@ -1,6 +1,6 @@
 # package: qrcode==8.3.1
 # work: draw a QR code as SVG
-# plugin: text
+# plugin: documents
 # result: "33mm"
 from xml.etree import ElementTree
 

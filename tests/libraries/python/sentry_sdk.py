@@ -1,5 +1,6 @@
 # package: sentry-sdk==3.1.0
 # work: report an exception, and flush
+# plugin: telemetry
 # result: 32
 # server: web {id} -> POST /api/1/envelope/
 import os

@@ -8,13 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from . import servers, table
-from .cases import FOLDER, Case, find
+from . import node, servers, table
+from .cases import ROOT, Case, find
 from .outcome import Outcome
 from .projects import PROJECTS, BuildFailed
 from .trial import Trial
 
-ROOT = FOLDER.parent.parent
 PAGE = ROOT / "docs/languages.md"
 
 Groups = dict[str, list[Case]]
@@ -23,7 +22,7 @@ Groups = dict[str, list[Case]]
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="make libraries ARGS=..", description=__doc__)
     add = parser.add_argument
-    add("filters", nargs="*", help="text in a case's LANGUAGE/NAME or LANGUAGE:PLUGIN, such as js/ or python:http")
+    add("filters", nargs="*", help="text in a case's LANGUAGE/NAME or LANGUAGE:PLUGIN, such as js/ or python:clients")
     add("--thallo", type=Path, default=ROOT / "target/debug/thallo", help="the binary to try")
     add("--native", action="store_true", help="run on ordinary Python and Node.js, to check the cases themselves")
     add("--alone", action="store_true", help="build a plugin for each case")
@@ -65,16 +64,17 @@ def main() -> int:
         raise SystemExit("No case matches the filters.")
     if options.write:
         table.split_page(PAGE)
-    # These would point the binary at the user's own store and configuration.
-    for name in ("THALLO_CONFIG", "THALLO_STORE", "THALLO_PLUGINS", "THALLO_LISTEN", "THALLO_LOG_FORMAT"):
-        os.environ.pop(name, None)
+    node.forget_user_settings()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
-    needed = {"web"} | {check.server for case in cases for check in case.checks}
-    with servers.start(sorted(needed)) as running, ThreadPoolExecutor(options.jobs) as pool:
+    with servers.start(servers.needed_by(cases)) as running, ThreadPoolExecutor(options.jobs) as pool:
         trial = Trial(options.thallo.resolve(), options.work.resolve(), running, options.native)
         results = pool.map(lambda lane: run_lane(trial, lane), lanes(cases, options.alone))
-        outcomes = [outcome for lane in results for outcome in lane]
+        try:
+            outcomes = [outcome for lane in results for outcome in lane]
+        except KeyboardInterrupt:
+            trial.interrupted.set()
+            return 130
 
     markdown = table.render(outcomes, trial.versions)
     print(markdown, end="")

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 FOLDER = Path(__file__).resolve().parent.parent
-PATTERNS = {"python": "python/*.py", "js": "js/*.[jt]s", "rust": "rust/src/*.rs"}
+ROOT = FOLDER.parent.parent
+PATTERNS = {"python": "python/*.py", "js": "js/*.js", "rust": "rust/src/*.rs"}
 HEADER_LINE = re.compile(r"(?:#|//!?) (package|work|plugin|result|server|fails): (.+)")
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import sys
+import threading
 import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -21,9 +22,13 @@ class Trial:
     is_native: bool
     # The versions that each case was tried with, by its label.
     versions: dict[str, dict[str, str]] = field(default_factory=dict)
+    # Set by Ctrl-C, so that a build which it ended is not tried again in two.
+    interrupted: threading.Event = field(default_factory=threading.Event)
 
     def run(self, name: str, cases: list[Case]) -> list[Outcome]:
         """Tries the cases in one plugin. If that fails as a whole, it tries them again in two."""
+        if self.interrupted.is_set():
+            return []
         started = time.monotonic()
         project = PROJECTS[cases[0].language](self.thallo, self.work, name, cases)
         try:

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..cases import Case
+from ..cases import ROOT, Case
 from ..outcome import Failure, Stage
 
 
@@ -27,6 +27,8 @@ class Project(ABC):
     """A plugin's project that holds some cases. It is kept between runs, with its installed packages."""
 
     language: str
+    # A command of scripts/guest-toolchain.sh, if the build needs a Rust that can compile to WebAssembly.
+    toolchain = "true"
 
     def __init__(self, thallo: Path, work: Path, name: str, cases: list[Case]) -> None:
         self.thallo = thallo
@@ -46,7 +48,9 @@ class Project(ABC):
 
     def build(self, plugin: Path) -> None:
         with tempfile.TemporaryDirectory() as output:
-            run_tool(Stage.BUILD, [self.thallo, "plugin", "build", "--plugins", output], self.folder)
+            script = f'source scripts/guest-toolchain.sh && {self.toolchain} && cd "$1" && exec "${{@:2}}"'
+            build = ["plugin", "build", "--plugins", output]
+            run_tool(Stage.BUILD, ["bash", "-c", script, "bash", self.folder, self.thallo, *build], ROOT)
             shutil.move(next(Path(output).glob("*.wasm")), plugin)
 
     def copy_template(self) -> None:

@@ -29,6 +29,7 @@ def task_source(case: Case) -> str:
 
 class PythonProject(Project):
     language = "python"
+    toolchain = "use_guest_toolchain wasm32-unknown-unknown lib"
 
     def prepare(self) -> None:
         self.copy_template()

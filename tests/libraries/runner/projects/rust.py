@@ -9,6 +9,7 @@ from .project import Project
 
 class RustProject(Project):
     language = "rust"
+    toolchain = "use_wasi_for_projects"
 
     def prepare(self) -> None:
         self.copy_template()

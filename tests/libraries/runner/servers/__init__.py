@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..cases import Case
 from .certificates import certify
 from .databases import mariadb, postgres, redis
 from .mail import mail
@@ -26,11 +27,12 @@ class Servers:
     def env(self) -> dict[str, str]:
         return {name: value for server in self.by_name.values() for name, value in server.env.items()}
 
-    def grants(self, plugin: str) -> str:
+    def grants(self, plugin: str, memory: str = "256MiB") -> str:
         """The plugin's table in thallo.toml."""
         servers = self.by_name.values()
         lines = [
             f"[plugin.{plugin}]",
+            f"memory = {json.dumps(memory)}",
             f"ca = {json.dumps(str(self.authority))}",
             f"http = {json.dumps([origin for server in servers for origin in server.http])}",
             f"tcp = {json.dumps([address for server in servers for address in server.tcp])}",
@@ -40,6 +42,13 @@ class Servers:
             *(f"{name} = {json.dumps(value)}" for name, value in self.env.items()),
         ]
         return "\n".join(lines) + "\n"
+
+
+def needed_by(cases: list[Case]) -> list[str]:
+    """The servers that the cases' headers name. Rust's cases also use the `sql` grant, and get all."""
+    if any(case.language == "rust" for case in cases):
+        return list(STARTERS)
+    return sorted({"web"} | {check.server for case in cases for check in case.checks})
 
 
 @contextmanager

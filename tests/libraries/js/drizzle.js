@@ -10,7 +10,7 @@ import { pgTable, text } from "drizzle-orm/pg-core";
 const notes = pgTable("notes", { id: text().primaryKey(), body: text() });
 const db = drizzle({ connection: { connectionString: process.env.POSTGRES_URL, ssl: true } });
 
-export async function run({ id }: { id: string }) {
+export async function run({ id }) {
   await db.insert(notes).values({ id, body: "Grüße" });
   return db.select().from(notes).where(eq(notes.id, id));
 }
