@@ -7,7 +7,7 @@ from pathlib import Path
 
 from thallo_loader.late_imports import Problem
 
-from . import advice, archive
+from . import advice, archive, stack
 from .bytecode import Bytecode
 from .componentize import SDK, Componentizer
 from .explain import explain
@@ -63,6 +63,7 @@ def _make_snapshot(
         raise BuildError("\n\n".join(["the plugin's code does not import:", *fatal]))
     if error is not None:
         raise BuildError(f"componentize-py failed:\n{error}")
+    stack.guard(snapshot.component)
     stage.pack_libraries(set(report["always_loaded"]))
     snapshot.record(report["ran"], stage.unread())
 

@@ -20,13 +20,13 @@ def add(archive: Path, files: Mapping[str, Path]) -> None:
 
 
 def attach(component: Path, archive: Path, output: Path) -> None:
-    head = _leb128(len(_SECTION_NAME)) + _SECTION_NAME + bytes([_FORMAT])
+    head = leb128(len(_SECTION_NAME)) + _SECTION_NAME + bytes([_FORMAT])
     shutil.copyfile(component, output)
     with output.open("ab") as plugin, archive.open("rb") as files:
         # 0 is the id of a custom section.
-        plugin.write(b"\0" + _leb128(len(head) + archive.stat().st_size) + head)
+        plugin.write(b"\0" + leb128(len(head) + archive.stat().st_size) + head)
         shutil.copyfileobj(files, plugin)
 
 
-def _leb128(number: int) -> bytes:
-    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _leb128(number >> 7)
+def leb128(number: int) -> bytes:
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + leb128(number >> 7)

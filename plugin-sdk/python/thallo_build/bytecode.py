@@ -12,6 +12,8 @@ from pathlib import Path
 from .componentize import SDK, Componentizer
 from .tools import BuildError, cache_folder, locked, place, say, walk
 
+# Raise this when thallo_loader.compiler would give other files, so that the cache is filled anew.
+_RECIPE = 1
 # Compiling leaves garbage in memory, which a snapshot would keep. So more than this many bytes of source get a run of
 # componentize-py to themselves, though each run takes seconds to start.
 _COMPILED_IN_PASSING = 400_000
@@ -20,7 +22,7 @@ _COMPILED_IN_PASSING = 400_000
 class Bytecode:
     def __init__(self, componentizer: Componentizer) -> None:
         self._componentizer = componentizer
-        self.folder = cache_folder() / f"componentize-py-{componentizer.version()}"
+        self.folder = cache_folder() / f"componentize-py-{componentizer.version()}-{_RECIPE}"
         self._paths: dict[Path, Path] = {}
 
     def standard_library(self) -> dict[str, Path]:

@@ -4,6 +4,7 @@ import csv
 import hashlib
 import json
 import os
+import pkgutil
 import re
 import sys
 from collections.abc import Iterable
@@ -18,6 +19,7 @@ from .tools import cache_folder, walk, write_whole
 # Libraries import these in their plugins for pytest, mypy and so on. That is no reason to pack them.
 _TOOLS = {"componentize-py", "pip", "setuptools", "wheel", "uv", "pytest", "mypy", "ruff", "black", "hypothesis"}
 _TOOLS |= {"coverage", "ipython", "sphinx", "cython"}
+_FOR_DEVELOPERS = re.compile(r"setup|conftest|noxfile|tests?|test_.*")
 _NATIVE = re.compile(r"\.(so(\.[\d.]+)?|dylib|pyd|dll)$")
 # Files for compilers and type checkers, and those that say where and how a package was installed.
 _UNUSED = re.compile(r"\.(pyc|pyi|pyx|pxd|pth)$|\.dist-info/(direct_url\.json|INSTALLER|REQUESTED|uv_\w+\.json)$")
@@ -70,6 +72,10 @@ class Package:
         if self._recorded and not origin.get("dir_info", {}).get("editable"):
             return {}
         names = (self._distribution.read_text("top_level.txt") or "").split() + [self.name.replace("-", "_")]
+        for listing in (self._info.parent / name for name in self._recorded if name.endswith(".pth")):
+            # Each line is a folder to import from, unless it is code.
+            folders = [line for line in mentions.read(listing).splitlines() if os.path.isdir(line)]
+            names += [it.name for it in pkgutil.iter_modules(folders) if not _FOR_DEVELOPERS.fullmatch(it.name)]
         specs = [spec for name in names if name.isidentifier() and (spec := find_spec(name))]
         places = {spec.name: next(iter(spec.submodule_search_locations or []), spec.origin) for spec in specs}
         return {name: Path(place) for name, place in places.items() if place}

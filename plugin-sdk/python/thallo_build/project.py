@@ -63,7 +63,9 @@ class Project:
             self.named = mentions.modules_in(self._strings)
             wanted = self.imports | self.named
         # A folder with no __init__.py does not hide an installed package of its name.
-        self.imports -= {top for top in reached if {f"{top}.py", f"{top}/__init__.py"} & set(by_top[top])}
+        own = {top for top in reached if {f"{top}.py", f"{top}/__init__.py"} & set(by_top[top])}
+        self.imports -= own
+        self.named -= own
         return {name for top in reached for name in by_top[top]}
 
     def _reach_data(self, names: list[str], code: set[str]) -> list[str]:

@@ -19,7 +19,7 @@ from .tools import clear, digest, place, write_whole
 # Python imports this as it starts, so even the SDK is loaded from bytecode.
 _STARTUP = f"import sys\nsys.pycache_prefix = {layout.BYTECODE!r}\nsys.dont_write_bytecode = True\n"
 # The bytecode of these modules of the standard library is large, and jobs seldom import them late.
-_SELDOM_LATE = {"_pydatetime", "_pydecimal", "_pyio", "bdb", "ctypes", "doctest", "mailbox", "modulefinder"}
+_SELDOM_LATE = {"_pydatetime", "_pydecimal", "_pyio", "_pyrepl", "bdb", "ctypes", "doctest", "mailbox", "modulefinder"}
 _SELDOM_LATE |= {"multiprocessing", "optparse", "pdb", "pickletools", "pstats", "pydoc", "trace", "unittest", "wsgiref"}
 
 Files = Mapping[str, Path]

@@ -9,7 +9,7 @@ from importlib.util import MAGIC_NUMBER
 # The flags of bytecode that is never checked against its source, and room for the hash that would check it.
 _HEADER = MAGIC_NUMBER + b"\1\0\0\0" + bytes(8)
 # Windows, terminals and installers, none of which a plugin has.
-_UNUSED = {"__pycache__", "_pyrepl", "curses", "ensurepip", "idlelib", "pydoc_data", "site-packages", "test"}
+_UNUSED = {"__pycache__", "curses", "ensurepip", "idlelib", "pydoc_data", "site-packages", "test"}
 _UNUSED |= {"tkinter", "turtle.py", "turtledemo", "venv", "config-3.14-wasm32-wasi"}
 
 

@@ -110,7 +110,8 @@ class Packages(InFolder):
 
     def test_an_editable_package_is_taken_from_its_source(self):
         self.write("shared", {"billing/__init__.py": "", "billing/a.json": "", "billing/a.key": "", "notes.txt": ""})
-        self.install("billing", {"_billing.pth": ""}, info={"direct_url.json": '{"dir_info": {"editable": true}}'})
+        origin = {"direct_url.json": '{"dir_info": {"editable": true}}'}
+        self.install("ours", {"_ours.pth": str(self.root / "shared")}, info=origin)
         files = [name for name in self.libraries("import billing").files if "-info/" not in name]
         self.assertEqual(files, ["billing/__init__.py", "billing/a.json"])
 
