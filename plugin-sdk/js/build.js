@@ -8,10 +8,12 @@ import { argv, exit } from "node:process";
 
 import { formatMessages } from "esbuild";
 
-import { bundle, isOwnFile } from "./build/bundle.js";
+import { bundle } from "./build/bundle.js";
 import { writeComponent } from "./build/component.js";
+import { filesSection } from "./build/data-files.js";
 import { Engine } from "./build/engine.js";
 import { link } from "./build/link.js";
+import { isOwnFile } from "./build/sources.js";
 import { findWarnings } from "./build/warnings.js";
 import { exports, importsOf, interfaces } from "./build/world.js";
 
@@ -40,13 +42,23 @@ function runTopLevel(engine) {
     console.error(
       `note: top-level code uses ${new Intl.ListFormat("en").format(needs)}, so it will run in each instance's first job`,
     );
-    if (trial.error) console.error(`note: with no variables, files or network, it stopped at ${trial.error}`);
+    if (trial.error) console.error(`note: with no variables, files or network, it stopped at ${inBrief(trial.error)}`);
     engine.restore(before);
   } else if (!trial.hasRun) {
     throw new Error("the plugin cannot load: its top-level code waits for a promise that can never settle");
   }
   engine.ask("finish", trial.tasks);
   return engine.save();
+}
+
+/**
+ * An error's first line, and the first of the user's own frames.
+ * @param {string} error
+ */
+function inBrief(error) {
+  const [message, ...rest] = error.split("\n");
+  const frame = rest.find((line) => line.startsWith("    at ") && !line.includes("node_modules/"));
+  return frame ? `${message}\n${frame}` : message;
 }
 
 /**
@@ -64,11 +76,12 @@ try {
     bundled.warnings.filter(({ location }) => location && isOwnFile(location.file)),
     "warning",
   );
-  for (const warning of findWarnings(bundled)) console.error(`note: ${warning}`);
+  for (const warning of findWarnings(bundled.sources)) console.error(`note: ${warning}`);
   const plan = link(bundled.extensions, importsOf(bundled.interfaces), exports);
   const engine = new Engine(plan);
   engine.start(new Engine(plan).compile(bundled.code), bundled.origins);
-  writeFileSync(argv[2], writeComponent(plan, interfaces, runTopLevel(engine)));
+  const component = writeComponent(plan, interfaces, runTopLevel(engine));
+  writeFileSync(argv[2], Buffer.concat([component, filesSection(bundled.sources)]));
 } catch (/** @type {any} */ error) {
   if (error.errors) await print(error.errors, "error");
   else console.error(`error: ${error.message}`);

@@ -1,8 +1,6 @@
 // Bundles the project's plugin, its packages and the parts of the SDK that they need into one script.
 
-import { readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { fileURLToPath } from "node:url";
 
 import { build } from "esbuild";
 
@@ -10,17 +8,10 @@ import { BASIC_EXTENSIONS, findFeatures, globalsModule } from "./features.js";
 import { intlModule } from "./intl.js";
 import { origins } from "./origins.js";
 import { resolver } from "./resolve.js";
+import { isOwnFile, namedDependencies, readSources, rewrite, SDK } from "./sources.js";
 import { exports, interfaceModule } from "./world.js";
 
-/** @import { BuildOptions, Metafile, Plugin } from "esbuild" */
-
-const SDK = fileURLToPath(new URL("..", import.meta.url));
-
-/** What Node gives each CommonJS module. This `require` gets only the names that the build could not see. */
-const PRELUDE = `((__filename, __dirname, require) => { "use strict";`;
-const POSTLUDE = `})("/plugin/bundle.js", "/plugin", Object.assign(function require(name) {
-  throw Object.assign(new Error("Cannot find module '" + name + "': a plugin has only the modules that it imports by name"), { code: "MODULE_NOT_FOUND" });
-}, { cache: {} }));`;
+/** @import { BuildOptions, Plugin } from "esbuild" */
 
 /** @satisfies {BuildOptions} */
 const OPTIONS = {
@@ -30,16 +21,10 @@ const OPTIONS = {
   format: "esm",
   platform: "node",
   target: "es2024",
-  banner: { js: PRELUDE },
-  footer: { js: POSTLUDE },
-  define: {
-    "import.meta": JSON.stringify({
-      url: "file:///plugin/bundle.js",
-      filename: "/plugin/bundle.js",
-      dirname: "/plugin",
-    }),
-  },
-  supported: { "dynamic-import": false },
+  banner: { js: `(() => { "use strict";` },
+  footer: { js: "})();" },
+  supported: { "dynamic-import": false, "import-meta": false },
+  logOverride: { "empty-import-meta": "silent" },
   keepNames: true,
   // Comments would count as mentions of features.
   minifyWhitespace: true,
@@ -54,42 +39,40 @@ const OPTIONS = {
   logLevel: "silent",
 };
 
-/** What the bundle mentions decides what goes into it, so this bundles again until nothing more is needed. */
+/** What the bundle has decides what else it needs, so this bundles again until nothing more is found. */
 export async function bundle() {
   /** @type {Set<string>} */
   const lenient = new Set();
   const packages = resolver(SDK, lenient);
+  /** @type {Map<string, string>} */
+  const rewritten = new Map();
   /** @type {string | undefined} */
   let intl;
-  let needs = { globals: globalsModule([]), callCreateRequire: /** @type {string[]} */ ([]) };
+  let modules = { globals: globalsModule([]), named: "" };
   for (;;) {
-    const plugins = [generated(needs.globals), plainRequire(needs.callCreateRequire), packages];
+    const plugins = [generated(modules), replaced(rewritten), packages];
     const { outputFiles, metafile, warnings } = await buildLeniently(plugins, lenient);
     const [map, { text: code }] = outputFiles;
-    const files = includedFiles(metafile);
-    const ownCode = files
-      .filter(isOwnFile)
-      .map((file) => readFileSync(file, "utf8"))
-      .join("\n");
+    const sources = readSources(metafile);
+    const ownCode = sources.flatMap(({ owner, text }) => (owner ? [] : text)).join("\n");
     const features = findFeatures(code, ownCode);
     // Only the first bundle is searched for `Intl`, since each of its parts mentions the others.
     intl ??= intlModule(code, ownCode);
-    const found = {
-      globals: `${globalsModule(features)}\n${intl}`,
-      callCreateRequire: [...new Set([...needs.callCreateRequire, ...importersOf("/src/node/module.js", metafile)])],
-    };
-    if (JSON.stringify(found) === JSON.stringify(needs)) {
+    const named = namedDependencies(sources).map((name) => `named.set("${name}", () => require("${name}"));`);
+    const needed = { globals: `${globalsModule(features)}\n${intl}`, named: named.join("\n") };
+    const changed = sources.filter((source) => !rewritten.has(resolve(source.file)) && rewrite(source) !== source.text);
+    if (changed.length === 0 && JSON.stringify(needed) === JSON.stringify(modules)) {
       return {
         code,
-        metafile,
-        files,
+        sources,
         warnings,
         origins: origins(JSON.parse(map.text), SDK),
         extensions: [...BASIC_EXTENSIONS, ...features.flatMap(({ extension }) => extension ?? [])],
         interfaces: Object.keys(metafile.inputs).flatMap((input) => /^thallo:(.*@.*)/.exec(input)?.[1] ?? []),
       };
     }
-    needs = found;
+    for (const source of changed) rewritten.set(resolve(source.file), rewrite(source));
+    modules = needed;
   }
 }
 
@@ -113,40 +96,16 @@ async function buildLeniently(plugins, lenient) {
   }
 }
 
-/** @param {string} file */
-export const isOwnFile = (file) => !file.includes("node_modules/") && !resolve(file).startsWith(SDK);
-
-/**
- * The files of which something is left in the bundle.
- * @param {Metafile} metafile
- */
-function includedFiles(metafile) {
-  const inputs = Object.entries(metafile.outputs["bundle.js"].inputs);
-  return inputs
-    .filter(([file, { bytesInOutput }]) => bytesInOutput > 0 && !/^(\w+:|<)|\*/.test(file))
-    .map(([file]) => file);
-}
-
-/**
- * @param {string} ending Of a file's path.
- * @param {Metafile} metafile
- */
-function importersOf(ending, metafile) {
-  const importers = Object.entries(metafile.inputs).filter(([, { imports }]) =>
-    imports.some(({ path }) => path.endsWith(ending)),
-  );
-  return importers.map(([file]) => file).filter((file) => !/^\w+:/.test(file));
-}
-
 /**
  * The modules that have no file.
- * @param {string} globals
+ * @param {{ globals: string, named: string }} modules
  * @returns {Plugin}
  */
-function generated(globals) {
+function generated({ globals, named }) {
   /** @type {Record<string, string>} */
   const sources = {
     "thallo-globals": globals,
+    "thallo-named": `import { named } from ${JSON.stringify(join(SDK, "src/require.js"))};\n${named}`,
     "thallo-exports": `export const signatures = ${JSON.stringify([...exports])};`,
   };
   return {
@@ -157,35 +116,32 @@ function generated(globals) {
         const { path, errors } = await build.resolve("./plugin", { kind, resolveDir: resolve() });
         return errors.length > 0 ? { errors: [{ text: "the project has no plugin.js or plugin.ts" }] } : { path };
       });
-      build.onResolve({ filter: /^(thallo:|wasi:|thallo-globals$|thallo-exports$)/ }, ({ path }) => ({
+      build.onResolve({ filter: /^(thallo:|wasi:|thallo-(globals|named|exports)$)/ }, ({ path }) => ({
         path,
         namespace: "thallo",
       }));
       build.onLoad({ filter: /^/, namespace: "thallo" }, ({ path }) => {
-        return { contents: sources[path] ?? interfaceModule(path), resolveDir: join(SDK, "src") };
+        return {
+          contents: sources[path] ?? interfaceModule(path),
+          resolveDir: path === "thallo-named" ? resolve() : join(SDK, "src"),
+        };
       });
     },
   };
 }
 
 /**
- * esbuild bundles what `require` names only if the module has not declared that name itself.
- * @param {string[]} files ES modules that may do so with `createRequire`.
+ * @param {Map<string, string>} texts What to bundle in place of each of these files.
  * @returns {Plugin}
  */
-function plainRequire(files) {
+function replaced(texts) {
   return {
-    name: "plain-require",
+    name: "replaced",
     setup(build) {
-      for (const file of files) {
-        const source = readFileSync(file, "utf8");
-        const contents = source.replace(
-          /\b(const|let|var) require = [\w.]*createRequire\(import\.meta\.url\)(?=;|$)/m,
-          "",
-        );
-        const filter = new RegExp(`^${resolve(file).replace(/[^\w/-]/g, "\\$&")}$`);
-        if (contents !== source) build.onLoad({ filter }, () => ({ contents, loader: "default" }));
-      }
+      const filter = new RegExp(
+        `^(${[...texts.keys()].map((path) => path.replace(/[$()*+.?[\\\]^{|}]/g, "\\$&")).join("|")})$`,
+      );
+      build.onLoad({ filter, namespace: "file" }, ({ path }) => ({ contents: texts.get(path), loader: "default" }));
     },
   };
 }

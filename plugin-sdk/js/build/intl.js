@@ -7,6 +7,7 @@ import { dirname } from "node:path";
 import { versions } from "node:process";
 
 import { dateData } from "./date-data.js";
+import { setting } from "./manifest.js";
 
 const ZONES = "moment-timezone/data/packed/latest.json";
 const DATES = /\bDateTimeFormat\b|\bsupportedValuesOf\b|\.toLocale(Date|Time)?String\(/;
@@ -89,12 +90,8 @@ function cachedDateData(locale, hasZones) {
   return json;
 }
 
-/** @returns {string[]} */
 function listedLocales() {
-  const manifest = existsSync("package.json") ? JSON.parse(readFileSync("package.json", "utf8").trimStart()) : {};
-  const locales = manifest.thallo?.locales ?? [];
-  if (!Array.isArray(locales))
-    throw new Error(`package.json: \`thallo.locales\` must be a list, such as ["de", "pt-BR"]`);
+  const locales = setting("locales");
   const unknown = locales.find((locale) => !localeData("numberformat", locale));
   if (unknown !== undefined)
     throw new Error(`package.json: \`thallo.locales\` has ${JSON.stringify(unknown)}, which is not a known locale`);

@@ -22,7 +22,8 @@ export function origins({ sources, mappings }, sdk) {
     }
   });
   const files = sources.map((file) => {
-    if (file.startsWith("thallo:")) return "";
+    // The build has written this module itself.
+    if (/^\w+:/.test(file)) return "";
     // A path into another folder would tell where the plugin was built.
     if (file.includes("node_modules/")) return file.slice(file.indexOf("node_modules/"));
     return resolve(file).startsWith(sdk) ? `thallo:${relative(sdk, file)}` : file;

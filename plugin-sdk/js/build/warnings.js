@@ -1,26 +1,16 @@
 // Tells which parts of the bundled packages cannot run. They do not stop the build, since the plugin may never call them.
 
-import { readFileSync } from "node:fs";
+import { MODULES, WEBASSEMBLY } from "./unsupported.js";
 
-import { isOwnFile } from "./bundle.js";
-import { MODULES, packageOf, WEBASSEMBLY } from "./unsupported.js";
-
-/**
- * @param {{ code: string, files: string[], metafile: import("esbuild").Metafile }} bundle
- * @returns {string[]}
- */
-export function findWarnings({ code, files, metafile }) {
+/** @param {import("./sources.js").Source[]} sources */
+export function findWarnings(sources) {
   /** @type {Map<string, Set<string>>} Who needs each thing. */
   const users = new Map();
-  const usesWasm = (/** @type {string} */ text) => /\bWebAssembly\.(instantiate|compile|Module\()/.test(text);
-  const mayUseWasm = usesWasm(code);
-  for (const file of files.filter((each) => isOwnFile(each) || each.includes("node_modules/"))) {
-    const needed = metafile.inputs[file].imports
-      .map(({ original = "" }) => original.replace("node:", ""))
-      .filter((name) => MODULES[name]);
-    if (mayUseWasm && usesWasm(readFileSync(file, "utf8"))) needed.push("WebAssembly");
-    for (const name of needed)
-      users.set(name, (users.get(name) ?? new Set()).add(isOwnFile(file) ? file : packageOf(file)));
+  for (const { file, text, owner, imports } of sources) {
+    const needed = imports.filter((name) => Object.hasOwn(MODULES, name));
+    const hasFallback = /typeof WebAssembly|\btry\s*\{[^}]{0,80}WebAssembly/.test(text);
+    if (!hasFallback && /\bWebAssembly\.(instantiate|compile|Module\()/.test(text)) needed.push("WebAssembly");
+    for (const name of needed) users.set(name, (users.get(name) ?? new Set()).add(owner ?? file));
   }
   return [...users].map(([name, who]) => {
     return `the parts of ${[...who].join(", ")} that use ${name} will fail if they are called: ${MODULES[name] ?? WEBASSEMBLY}`;

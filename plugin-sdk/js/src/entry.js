@@ -2,6 +2,7 @@
 
 import "./globals.js";
 import "thallo-globals";
+import "thallo-named";
 import { signatures } from "thallo-exports";
 import { Context } from "./context.js";
 import { bindExports } from "./engine/bindings.js";
@@ -9,7 +10,7 @@ import { Fatal, Invalid, Retry, Snooze, TooLarge } from "./errors.js";
 import { host } from "./host.js";
 import { Link } from "./link.js";
 import { findHandler, isLoaded, load, taskNames } from "./load.js";
-import { endJob, runJob } from "./loop.js";
+import { endJob, hooks, runJob } from "./loop.js";
 import { explain } from "./report.js";
 import { serve } from "./tasks.js";
 
@@ -24,6 +25,7 @@ function run(task, payload) {
   const handle = () => serve(findHandler(task), new Context(link), payload);
   const outcome = runJob(async () => {
     if (!isLoaded()) await load();
+    if (hooks.beforeHandler) await hooks.beforeHandler();
     return await handle();
   });
   link.close();

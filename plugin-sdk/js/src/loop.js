@@ -15,8 +15,12 @@ import { schedule } from "./timers.js";
 const MAX_CLOSING_TURNS = 100;
 
 /**
- * `process.on` sets these. Each gives true if it has handled the error, which then does not fail the job.
- * @type {{ uncaught?: (error: unknown) => boolean, rejected?: (reason: unknown, promise: Promise<unknown>) => boolean }}
+ * `process.on` sets the first two. Each gives true if it has handled the error, which then does not fail the job.
+ * @type {{
+ *   uncaught?: (error: unknown) => boolean,
+ *   rejected?: (reason: unknown, promise: Promise<unknown>) => boolean,
+ *   beforeHandler?: () => Promise<void>,
+ * }}
  */
 export const hooks = {};
 

@@ -1,6 +1,7 @@
 // plugin.wit, as engine/values.js presents it. A function that gives a WIT `result` throws its error.
 
-// The build writes these three.
+// The build writes these four.
+declare module "thallo-named" {}
 declare module "thallo-globals" {}
 declare module "thallo-plugin" {}
 declare module "thallo-exports" {
