@@ -5,7 +5,6 @@ use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use bytes::Bytes;
-use parking_lot::MutexGuard;
 use rustix::io::Errno;
 use wasmtime_wasi::p2::bindings::clocks::wall_clock::Datetime;
 use wasmtime_wasi::p2::bindings::filesystem::types::{
@@ -71,10 +70,7 @@ impl Descriptor {
             found => found?,
         };
         if flags.contains(DescriptorFlags::WRITE) || how.contains(OpenFlags::TRUNCATE) {
-            let mut written = written(&node)?;
-            if how.contains(OpenFlags::TRUNCATE) {
-                written.resize(0)?;
-            }
+            change(&node, |file| if how.contains(OpenFlags::TRUNCATE) { file.resize(0) } else { Ok(()) })?;
         }
         if how.contains(OpenFlags::DIRECTORY) && !node.is_folder() {
             return Err(ErrorCode::NotDirectory);
@@ -99,6 +95,7 @@ impl Descriptor {
             start..start + (size - start).min(length.min(MAX_TRANSFER as u64) as usize)
         };
         match self.node.content.as_ref().ok_or(ErrorCode::IsDirectory)? {
+            Content::Null => Ok(Bytes::new()),
             Content::Written(written) => {
                 let bytes = &written.lock().bytes;
                 Ok(Bytes::copy_from_slice(&bytes[range(bytes.len())]))
@@ -112,9 +109,13 @@ impl Descriptor {
         }
     }
 
-    /// Its content, if it was opened for writing.
-    pub fn for_writing(&self) -> Result<MutexGuard<'_, Written>> {
-        if self.flags.contains(DescriptorFlags::WRITE) { written(&self.node) } else { Err(ErrorCode::BadDescriptor) }
+    /// Changes its content, if it was opened for writing.
+    pub fn change(&self, edit: impl FnOnce(&mut Written) -> Result<()>) -> Result<()> {
+        if self.flags.contains(DescriptorFlags::WRITE) {
+            change(&self.node, edit)
+        } else {
+            Err(ErrorCode::BadDescriptor)
+        }
     }
 
     /// Describes a node of the same volume.
@@ -127,6 +128,7 @@ impl Descriptor {
             // A folder that can change always looks as if it just had, since Python caches listings by this time.
             None if self.volume.is_writable => (DescriptorType::Directory, 0, datetime(SystemTime::now())),
             None => (DescriptorType::Directory, 0, PACKED_TIME),
+            Some(Content::Null) => (DescriptorType::CharacterDevice, 0, PACKED_TIME),
             Some(Content::Packed(file)) => (DescriptorType::RegularFile, file.size, PACKED_TIME),
             Some(Content::Written(written)) => {
                 let written = written.lock();
@@ -146,7 +148,8 @@ impl Descriptor {
     /// Only a file's time of change is kept.
     pub fn set_modified(&self, node: &Node, time: NewTimestamp) -> Result<()> {
         self.volume.check_writable()?;
-        let Ok(mut written) = written(node) else { return Ok(()) };
+        let Some(Content::Written(written)) = &node.content else { return Ok(()) };
+        let mut written = written.lock();
         written.modified = match time {
             NewTimestamp::NoChange => written.modified,
             NewTimestamp::Now => SystemTime::now(),
@@ -163,9 +166,10 @@ fn folder_flags(volume: &Volume) -> DescriptorFlags {
     if volume.is_writable { DescriptorFlags::READ | DescriptorFlags::MUTATE_DIRECTORY } else { DescriptorFlags::READ }
 }
 
-fn written(node: &Node) -> Result<MutexGuard<'_, Written>> {
+fn change(node: &Node, edit: impl FnOnce(&mut Written) -> Result<()>) -> Result<()> {
     match &node.content {
-        Some(Content::Written(written)) => Ok(written.lock()),
+        Some(Content::Written(written)) => edit(&mut written.lock()),
+        Some(Content::Null) => Ok(()),
         Some(Content::Packed(_)) => Err(ErrorCode::ReadOnly),
         None => Err(ErrorCode::IsDirectory),
     }
@@ -199,7 +203,7 @@ impl InputStream for FileStream {
 
 impl OutputStream for FileStream {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
-        self.file.for_writing().and_then(|mut file| file.write(self.offset, &bytes)).map_err(stream_error)?;
+        self.file.change(|file| file.write(self.offset, &bytes)).map_err(stream_error)?;
         self.advance(bytes.len());
         Ok(())
     }

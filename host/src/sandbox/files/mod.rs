@@ -1,4 +1,4 @@
-//! The folders that exist only in the node's memory: those that a plugin's file carries, and `/tmp`.
+//! The folders that exist only in the node's memory: those that a plugin's file carries, `/tmp` and `/dev`.
 //!
 //! A guest finds them through WASI, beside the folders of its `dirs` grant.
 
@@ -7,17 +7,23 @@ mod packed;
 mod volume;
 mod wasi;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 pub use self::packed::Packed;
-use self::volume::Volume;
+use self::volume::{Content, Volume};
 pub use self::wasi::link;
 use super::Grants;
 use crate::capability::Budget;
 
-const TMP: &str = "/tmp";
 /// An instance that ends a job with more than this in `/tmp` is dropped, so that leftovers cannot fail a later job.
 const MOST_LEFT_OVER: usize = 8 << 20;
+
+/// It holds only `null`, where libraries send output that they do not want.
+static DEV: LazyLock<Arc<Volume>> = LazyLock::new(|| {
+    let volume = Volume::new(Budget::new(usize::MAX), false);
+    volume.add_with_parents("null", Some(Content::Null)).expect("an empty volume has room");
+    Arc::new(volume)
+});
 
 /// One instance's view of them.
 pub struct Files {
@@ -53,14 +59,11 @@ impl Files {
             Scratch { tmp: Arc::new(Volume::new(space.clone(), true)), space, budget: Budget::new(config.memory) }
         });
         let is_granted = |path: &str| config.dirs.iter().any(|folder| folder.guest == path);
-        let mut roots = Vec::new();
-        if !is_granted(TMP) && !is_granted("/") {
-            roots.push((descriptor::Descriptor::root(tmp.clone(), budget.clone()), TMP.to_owned()));
-        }
-        let packed = self.packed.iter().flat_map(|packed| packed.folders());
-        for (path, volume) in packed.filter(|(path, _)| !is_granted(path) && *path != TMP) {
-            roots.push((descriptor::Descriptor::root(volume.clone(), budget.clone()), path.clone()));
-        }
-        roots
+        let standard = [("/tmp", &*tmp), ("/dev", &*DEV)].into_iter().filter(|_| !is_granted("/"));
+        let packed = self.packed.iter().flat_map(|packed| packed.folders()).map(|(path, volume)| (&**path, volume));
+        let shown = standard.chain(packed).filter(|(path, _)| !is_granted(path));
+        shown
+            .map(|(path, volume)| (descriptor::Descriptor::root(volume.clone(), budget.clone()), path.into()))
+            .collect()
     }
 }

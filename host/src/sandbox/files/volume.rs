@@ -45,6 +45,8 @@ pub struct Node {
 pub enum Content {
     Packed(PackedFile),
     Written(Mutex<Written>),
+    /// `/dev/null`, which is always empty, and takes any write.
+    Null,
 }
 
 pub struct Written {

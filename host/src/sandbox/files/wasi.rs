@@ -53,7 +53,7 @@ impl View<'_> {
     }
 
     fn writer(&mut self, file: Descriptor, offset: Option<u64>) -> FsResult<Resource<DynOutputStream>> {
-        drop(file.for_writing()?);
+        file.change(|_| Ok(()))?;
         self.push::<DynOutputStream, _>(Box::new(FileStream { file, offset }))
     }
 }
@@ -114,13 +114,13 @@ impl HostDescriptor for View<'_> {
         ) -> () {
             Ok(folder.set_modified(&*folder.find(&path)?, modified)?)
         }
-        fn set_size(this, file, size: u64) -> () { Ok(file.for_writing()?.resize(size)?) }
+        fn set_size(this, file, size: u64) -> () { Ok(file.change(|file| file.resize(size))?) }
         fn read(this, file, length: u64, offset: u64) -> (Vec<u8>, bool) {
             let bytes = file.read(offset, length)?;
             Ok((bytes.to_vec(), bytes.is_empty()))
         }
         fn write(this, file, bytes: Vec<u8>, offset: u64) -> u64 {
-            file.for_writing()?.write(Some(offset), &bytes)?;
+            file.change(|file| file.write(Some(offset), &bytes))?;
             Ok(bytes.len() as u64)
         }
         fn open_at(this, folder, follow: PathFlags, path: String, how: OpenFlags, flags: DescriptorFlags) -> Handle {

@@ -89,6 +89,12 @@ async fn tmp_works_as_a_folder_on_disk_does() {
 }
 
 #[tokio::test]
+async fn dev_null_takes_any_write_and_stays_empty() {
+    check(&load("probe-wasip2").await, "write /dev/null a\nappend /dev/null b\nread /dev/null\nlist /dev -> null")
+        .await;
+}
+
+#[tokio::test]
 async fn tmp_is_bounded_and_belongs_to_one_instance() {
     let config = PluginConfig { memory: 16 << 20, ..PluginConfig::default() };
     let plugin = try_load(guest("probe-wasip2"), config).await.unwrap();
