@@ -1,9 +1,9 @@
 // `http.Agent`, which keeps connections for later requests. Packages extend it, so its methods are Node's.
 
-import { onJobEnd } from "../../loop.js";
 import { EventEmitter } from "../events.js";
 import { connect } from "../net.js";
 import { isIP } from "./addresses.js";
+import { beforeSocketsClose } from "./socket-lifetime.js";
 
 /** The node allows a job 256 HTTP streams at once. This leaves some for other clients, and further requests wait. */
 const MAX_SOCKETS = 200;
@@ -15,7 +15,7 @@ const tracked = new Map();
 /** @type {(() => void)[]} Requests that wait for there to be fewer of those. */
 const waiting = [];
 
-onJobEnd(() => {
+beforeSocketsClose(() => {
   for (const agent of queueing) agent.requests = {};
   queueing.clear();
   waiting.length = 0;

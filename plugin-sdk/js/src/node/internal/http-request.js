@@ -1,12 +1,12 @@
 // `http.ClientRequest`: writes a request to a socket. An exchange then reads the response.
 
-import { onJobEnd } from "../../loop.js";
 import { Buffer } from "./buffer-class.js";
 import { nextTick } from "../process.js";
 import { bindContext } from "./context.js";
 import { abortError, coded } from "./errors.js";
 import { Exchange, hangUpError } from "./http-exchange.js";
 import { OutgoingMessage, TOKEN } from "./http-outgoing.js";
+import { beforeSocketsClose } from "./socket-lifetime.js";
 
 const METHODS_WITHOUT_BODY = ["GET", "HEAD", "DELETE", "OPTIONS", "TRACE", "CONNECT"];
 
@@ -14,7 +14,7 @@ const METHODS_WITHOUT_BODY = ["GET", "HEAD", "DELETE", "OPTIONS", "TRACE", "CONN
 const unfinished = new Set();
 
 // A request that its job left behind tells nobody that it has ended. A library would retry it in the next job.
-onJobEnd(() => {
+beforeSocketsClose(() => {
   for (const request of unfinished) {
     for (const stream of [request, request.res]) if (stream) stream.emit = () => true;
     request.destroy();

@@ -20,6 +20,8 @@ const open = new Set();
 const standing = new WeakSet();
 /** @type {(() => void)[]} */
 const postponed = [];
+/** @type {(() => void)[]} */
+const firstHooks = [];
 let isHandlerRunning = false;
 
 onJobStart(() => {
@@ -37,9 +39,13 @@ hooks.beforeHandler = async () => {
 
 onJobEnd(() => {
   isHandlerRunning = false;
+  for (const hook of firstHooks) hook();
   if ([...open].some((held) => held.isBusy() && !held.closesSoon())) host.instance.retire();
   for (const held of open) held.hangUp();
 });
+
+/** @param {() => void} hook Runs when a job ends, before anything hears that a socket has closed. */
+export const beforeSocketsClose = (hook) => void firstHooks.push(hook);
 
 /** @param {() => void} connect A library that reconnects as a job ends gets its connection in the next job. */
 export function whenInJob(connect) {
