@@ -25,6 +25,7 @@ const OPTIONS = {
   footer: { js: "})();" },
   supported: { "dynamic-import": false, "import-meta": false },
   logOverride: { "empty-import-meta": "silent" },
+  loader: { ".css": "empty" },
   keepNames: true,
   // Comments would count as mentions of features.
   minifyWhitespace: true,
@@ -55,9 +56,11 @@ export async function bundle() {
     const [map, { text: code }] = outputFiles;
     const sources = readSources(metafile);
     const ownCode = sources.flatMap(({ owner, text }) => (owner ? [] : text)).join("\n");
-    const features = findFeatures(code, ownCode);
+    // esbuild breaks long lines, also inside strings.
+    const unbroken = code.replace(/\\\n|(?<=\W)\n|\n(?=\W)/g, "");
+    const features = findFeatures(unbroken, ownCode);
     // Only the first bundle is searched for `Intl`, since each of its parts mentions the others.
-    intl ??= intlModule(code, ownCode);
+    intl ??= intlModule(unbroken, ownCode);
     const named = namedDependencies(sources).map((name) => `named.set("${name}", () => require("${name}"));`);
     const needed = { globals: `${globalsModule(features)}\n${intl}`, named: named.join("\n") };
     const changed = sources.filter((source) => !rewritten.has(resolve(source.file)) && rewrite(source) !== source.text);

@@ -1,9 +1,11 @@
 // Finds what each import stands for: a package as Node would, a module of the SDK, or something that cannot run.
 
+import { readFileSync } from "node:fs";
 import { isBuiltin } from "node:module";
 import { join } from "node:path";
 
 import { locate } from "../src/node/modules.js";
+import { isOwnFile } from "./sources.js";
 import { MODULES, NATIVE_ADDON, packageOf, PACKAGES, WEBASSEMBLY, whyNative } from "./unsupported.js";
 
 /** @import { OnResolveArgs, OnResolveResult, Plugin, PluginBuild } from "esbuild" */
@@ -17,9 +19,14 @@ import { MODULES, NATIVE_ADDON, packageOf, PACKAGES, WEBASSEMBLY, whyNative } fr
 export function resolver(sdk, lenient) {
   /** @type {Map<string, Promise<OnResolveResult>>} */
   const resolved = new Map();
-  /** @param {OnResolveArgs} wanted */
-  const isOwnImport = ({ importer, kind }) =>
-    kind === "import-statement" && !importer.includes("node_modules") && !importer.startsWith(sdk);
+  /**
+   * Whether the user's own code counts on it. A `require` or an `import()` in a file that catches errors may be optional.
+   * @param {OnResolveArgs} wanted
+   */
+  const isOwnImport = ({ importer, kind, namespace }) =>
+    namespace === "file" &&
+    isOwnFile(importer) &&
+    (kind === "import-statement" || !/\bcatch\b/.test(readFileSync(importer, "utf8")));
 
   return {
     name: "thallo",
@@ -30,7 +37,7 @@ export function resolver(sdk, lenient) {
         if (locate(wanted.path) || isBuiltin(wanted.path) || wanted.path.startsWith("node:"))
           return resolveBuiltin(wanted, isOwn);
         if (wanted.path === "undici") return { path: "web/undici.js", namespace: "required" };
-        const key = `${wanted.kind} ${wanted.resolveDir} ${wanted.path}`;
+        const key = `${wanted.kind} ${isOwn} ${wanted.resolveDir} ${wanted.path}`;
         if (!resolved.has(key)) resolved.set(key, resolvePackage(build, wanted, isOwn));
         return resolved.get(key);
       });
@@ -79,7 +86,7 @@ async function resolvePackage(build, { path, kind, importer, resolveDir }, isOwn
   if (isOwn && PACKAGES[name]) return refuse(name, PACKAGES[name], true);
   const found = await build.resolve(path, { kind, importer, resolveDir, pluginData: resolver });
   if (found.errors.length > 0) {
-    if (kind === "import-statement")
+    if (kind === "import-statement" || isOwn)
       return { errors: [{ text: `Could not resolve "${path}". Install it with \`npm install ${name}\`` }] };
     return { path: `Cannot find module '${path}'`, namespace: "missing" };
   }

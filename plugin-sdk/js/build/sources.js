@@ -13,6 +13,7 @@ import { packageOf } from "./unsupported.js";
  * @property {string} text
  * @property {string} [owner] Its package, unless it is the user's own.
  * @property {string[]} imports As it names them, without `node:`.
+ * @property {string[]} missing Why each import that will throw does so.
  */
 
 export const SDK = fileURLToPath(new URL("..", import.meta.url));
@@ -37,7 +38,14 @@ export function readSources({ inputs, outputs }) {
     const isScript = /\.[cm]?[jt]sx?$/.test(file) && !/^\w+:|\*/.test(file);
     if (bytesInOutput === 0 || !isScript || resolve(file).startsWith(`${SDK}src`)) return [];
     const imports = inputs[file].imports.map(({ original = "" }) => original.replace("node:", ""));
-    return { file, text: readFileSync(file, "utf8"), owner: isOwnFile(file) ? undefined : packageOf(file), imports };
+    const missing = inputs[file].imports.flatMap(({ path }) => /^missing:(.*)/.exec(path)?.[1] ?? []);
+    return {
+      file,
+      missing,
+      text: readFileSync(file, "utf8"),
+      owner: isOwnFile(file) ? undefined : packageOf(file),
+      imports,
+    };
   });
 }
 

@@ -22,6 +22,7 @@ export const MODULES = {
 
 /** @type {Record<string, string>} Packages that load, but can do no work. */
 export const PACKAGES = {
+  jsdom: "it needs a second JavaScript context, and undici's internals. Use cheerio or linkedom instead",
   puppeteer: BROWSER,
   playwright: BROWSER,
   "@grpc/grpc-js": MODULES.http2,

@@ -75,9 +75,11 @@ native.build = {
   },
 };
 
-/** @param {any} error */
+/**
+ * Whether the error comes of something that the platform lacks, and not of the build's empty environment.
+ * @param {any} error
+ */
 function isCertain(error) {
-  return (
-    error instanceof ReferenceError || ["MODULE_NOT_FOUND", "ERR_FEATURE_UNAVAILABLE_ON_PLATFORM"].includes(error?.code)
-  );
+  if (["MODULE_NOT_FOUND", "ERR_FEATURE_UNAVAILABLE_ON_PLATFORM"].includes(error?.code)) return true;
+  return error instanceof ReferenceError || error?.message === "parent class must be constructor";
 }

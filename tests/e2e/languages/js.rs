@@ -171,6 +171,7 @@ fn fetch_streams_aborts_overlaps_and_follows_only_granted_redirects() {
     assert_eq!(
         result,
         json!({
+            "statuses": 300,
             "moved": [201, "Created", true, "/here", ["GET", 0]],
             "manual": [302, "/here"],
             "form": ["é", "a\"b.bin", [0, 255]],
@@ -261,7 +262,17 @@ fn the_build_says_what_cannot_run_and_what_to_use_instead() {
         assert_has(&direct, part);
     }
     assert_has(&refused("import 'hasher';"), &format!("{addon}\n    at <top level> (node_modules/hasher/index.js:1)"));
+    assert_has(&refused("export const later = () => import('bcrypt');"), addon);
     assert_has(&refused("\nnull.x;"), "at <top level> (src/uses.js:2)");
+}
+
+#[test]
+fn a_plugin_gets_only_what_it_mentions() {
+    let site = project();
+    // `plugin build` would go on to compile it.
+    build(Command::new("node").args([".thallo/sdk/build.js", "hello.wasm"]).current_dir(site.path("hello")));
+    let size = fs::metadata(site.path("hello/hello.wasm")).unwrap().len();
+    assert!(size < 1_500_000, "the template makes {size} bytes");
 }
 
 #[test]

@@ -17,8 +17,17 @@ const REDIRECTS = [301, 302, 303, 307, 308];
 let waiting = 0;
 let jobsEnded = 0;
 
+/**
+ * Code that wants only a status never reads the body, and a job has a limited number of streams.
+ * So before each request, these take in what has come of such bodies, and close those that have ended.
+ * @type {Set<() => void>}
+ */
+const unread = new Set();
+const MAX_EARLY_CHUNKS = 16;
+
 onJobEnd(() => {
   jobsEnded++;
+  unread.clear();
   // They will never settle, so a library that limits its requests would count them for ever.
   if (waiting > 0) host.instance.retire();
   waiting = 0;
@@ -38,6 +47,7 @@ async function fetch(input, options) {
   if (url.startsWith("data:")) return fromDataUrl(url);
   if (!isInJob()) return new Promise(() => {});
 
+  for (const readEarly of unread) readEarly();
   const headers = [...request.headers];
   if (!request.headers.has("accept")) headers.push(["accept", "*/*"]);
   const id = host.calls.startDownload(
@@ -53,7 +63,7 @@ async function fetch(input, options) {
   if (!hasBody) host.streams.close(download.body);
   if (isRefused) throw new TypeError(`fetch failed: the server answered ${status}, and \`redirect\` is "error"`);
   const response = new Response(hasBody ? streamContent(download.body, signal, callSite) : null, {
-    headers: download.head.headers,
+    headers: download.head.headers.map(([name, value]) => [name, toByteString(value)]),
   });
   const statusText = Reflect.get(STATUS_CODES, status) ?? "";
   return withHead(response, {
@@ -72,16 +82,34 @@ async function fetch(input, options) {
  */
 function streamContent(id, signal, callSite) {
   const job = jobsEnded;
-  const close = () => host.streams.close(id);
+  /** @type {Uint8Array[]} An empty one is the end. */
+  const early = [];
+  const close = () => (unread.delete(readEarly), host.streams.close(id));
+
+  function readEarly() {
+    try {
+      for (let chunk; early.length < MAX_EARLY_CHUNKS && (chunk = host.streams.read(id, CHUNK));) {
+        early.push(chunk);
+        if (chunk.length === 0) return close();
+      }
+    } catch {
+      // The stream keeps its error for whoever reads the body.
+      unread.delete(readEarly);
+    }
+  }
+
   async function read() {
     // The node has closed the stream by then, which would look like the body's end.
     if (job !== jobsEnded) throw new TypeError("this response's job has ended: read a body before the handler returns");
+    unread.delete(readEarly);
     if (signal.aborted) close();
     signal.throwIfAborted();
-    let chunk;
-    while (!(chunk = orTypeError(() => host.streams.read(id, CHUNK), callSite))) await readable(id, signal, close);
+    let chunk = early.shift();
+    while (!(chunk ??= orTypeError(() => host.streams.read(id, CHUNK), callSite))) await readable(id, signal, close);
     return chunk.length > 0 ? chunk : void close();
   }
+
+  unread.add(readEarly);
   return new Content({ read, cancel: close });
 }
 
@@ -118,6 +146,14 @@ function orTypeError(call, callSite) {
     error.stack = callSite.stack?.replace(/.*/, () => String(error));
     throw error;
   }
+}
+
+/**
+ * A header's value has one character for each of its bytes.
+ * @param {string} text
+ */
+function toByteString(text) {
+  return /^[ -~]*$/.test(text) ? text : String.fromCharCode(...new TextEncoder().encode(text));
 }
 
 /** @param {string} url */

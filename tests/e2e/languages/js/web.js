@@ -25,7 +25,12 @@ export async function fetches(ctx, { url, stranger }) {
     while (!(await reader.read()).done);
   };
 
+  // More than a job may have open at once.
+  let statuses = 0;
+  while (statuses < 300 && (await fetch(`${url}/here`)).ok) statuses++;
+
   return {
+    statuses,
     moved: [moved.status, moved.statusText, moved.redirected, moved.url.slice(url.length), await moved.json()],
     manual: [manual.status, manual.headers.get("location")],
     form: [echoed.get("note"), file.name, [...(await file.bytes())]],
