@@ -19,7 +19,7 @@ def explain(problem: Problem, libraries: Libraries) -> str:
         owners = [it for it in libraries.packed if name in it.files and it.extensions and not it.is_rust]
         reasons += [_has_native_code(it) for it in owners if "ImportError" in problem["traceback"]]
     traceback = re.sub(r'(?m)^  File "/\d+/', '  File "', problem["traceback"])
-    return "\n".join([traceback.rstrip(), *reasons[-1:]])
+    return "\n".join([traceback.rstrip(), *reasons[:1]])
 
 
 def _why_missing(module: str, libraries: Libraries) -> str | None:

@@ -14,7 +14,8 @@ from .tools import BuildError
 
 # With how many parameters each has. They free nested objects, compare them, and parse nested JSON.
 _RECURSIVE = {b"_Py_Dealloc": 1, b"PyObject_RichCompare": 3, b"scan_once_unicode": 5}
-_FRAME_BYTES = 16
+# The stack in memory then runs out after 8,000 levels, well before the engine's.
+_FRAME_BYTES = 128
 
 _HEADER_BYTES = 8
 _CORE_MODULE = 1
@@ -73,7 +74,7 @@ def _wrap(sections: Sections) -> Sections:
 def _wrapper(inner: int, parameters: int, stack_pointer: int) -> bytes:
     def move_stack(operation: int) -> list[int]:
         pointer = leb128(stack_pointer)
-        return [_GLOBAL_GET, *pointer, _I32_CONST, _FRAME_BYTES, operation, _GLOBAL_SET, *pointer]
+        return [_GLOBAL_GET, *pointer, _I32_CONST, *leb128(_FRAME_BYTES), operation, _GLOBAL_SET, *pointer]
 
     arguments = [byte for index in range(parameters) for byte in (_LOCAL_GET, index)]
     # The 0 says that it has no variables of its own.

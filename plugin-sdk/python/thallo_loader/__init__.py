@@ -23,6 +23,11 @@ def import_libraries() -> None:
     late_imports.check("plugin")
 
 
+def warn(error: BaseException) -> None:
+    """Has the build show an error of the top-level code, which an instance may not meet."""
+    late_imports.PROBLEMS.append(late_imports.describe(error, is_fatal=False))
+
+
 def start_instance() -> None:
     """Call this before an instance's first job."""
     edits.apply()

@@ -164,7 +164,7 @@ def describe(error: BaseException, is_fatal: bool = True, at: tuple[str, int] | 
     """`at` is the file and line of the import that was tried."""
     frames = [it for it in traceback.extract_tb(error.__traceback__) if not it.filename.startswith(_MACHINERY)]
     frames = [] if isinstance(error, SyntaxError) and at is None else frames
-    frames = [traceback.FrameSummary(*at, "a late import"), *frames] if at else frames
+    frames = [traceback.FrameSummary(*at, "an import that the build tried"), *frames] if at else frames
     lines = [*traceback.format_list(frames), *traceback.format_exception_only(error)]
     missing: list[str] = []
     causes: list[BaseException] = []

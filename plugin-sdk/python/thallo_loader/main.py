@@ -15,16 +15,18 @@ def _report(**fields: object) -> None:
 
 
 compiler.compile_folder(f"{layout.BYTECODE}/{layout.UNCOMPILED}")
+_failure = None
 try:
     with edits.tracking():
         from thallo_entry import WitWorld
 except BaseException as error:  # noqa: BLE001 - `sys.exit()` too must be explained.
-    _first = late_imports.describe(error)
-    if isinstance(error, ImportError):
+    _failure = late_imports.describe(error)
+if _failure:
+    if _failure["missing"]:
         # So that one build names every module that is missing.
         late_imports.check("plugin")
-    _report(problems=[_first, *(it for it in late_imports.PROBLEMS if it["missing"] != _first["missing"])])
-    raise RuntimeError("see the report") from None
+    _report(problems=[_failure, *(it for it in late_imports.PROBLEMS if it["missing"] != _failure["missing"])])
+    raise RuntimeError("see the report")
 _report(problems=late_imports.PROBLEMS, ran=edits.functions_that_ran(), always_loaded=ALWAYS_LOADED)
 
 # These are not in a built plugin, and each late import would look for them.
