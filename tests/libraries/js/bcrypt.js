@@ -1,6 +1,7 @@
 // package: bcrypt@6.0.0
 // work: hash and check a password
 // result: true
+// fails: native addon -> it is a native addon. Use bcryptjs.
 import bcrypt from "bcrypt";
 
 export async function run() {

@@ -1,6 +1,7 @@
 // package: jsdom@29.1.1
 // work: query a page's DOM
 // result: "Café"
+// fails: jsdom cannot run -> it needs a second JavaScript context. Use cheerio.
 import { JSDOM } from "jsdom";
 
 export function run() {

@@ -1,6 +1,6 @@
 # package: aiohttp==3.14.5
 # work: POST JSON over HTTPS, and overlap three requests
-# plugin: clients
+# plugin: network
 # result: [{"id": "{id}"}, [3, 3, 3]]
 # server: web {id} -> POST /echo, GET /meet, GET /meet, GET /meet
 import asyncio

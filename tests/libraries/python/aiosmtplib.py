@@ -1,6 +1,6 @@
 # package: aiosmtplib==5.1.3
 # work: send mail with asyncio, after STARTTLS and AUTH
-# plugin: clients
+# plugin: network
 # result: {}
 # server: mail {id} -> ada@example.com Hello
 import os

@@ -1,6 +1,6 @@
 # package: arrow==1.4.0
 # work: shift a time, and describe it in French
-# plugin: utilities
+# plugin: computing
 # result: ["2026-03-01T18:00:00+09:00", "il y a 2 heures"]
 import arrow
 

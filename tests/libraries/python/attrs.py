@@ -1,6 +1,6 @@
 # package: attrs==26.1.0
 # work: define a class with a converter, and evolve it
-# plugin: utilities
+# plugin: computing
 # result: {"id": "{id}", "count": 3}
 import attrs
 

@@ -1,6 +1,6 @@
 # package: Babel==2.19.0
 # work: format money and a date for two locales
-# plugin: documents
+# plugin: computing
 # result: ["1.234,50\u00a0€", "1 mars 2026"]
 from datetime import date
 

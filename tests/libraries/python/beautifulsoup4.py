@@ -1,6 +1,6 @@
 # package: beautifulsoup4==4.15.0
 # work: select links from a page in Latin-1
-# plugin: documents
+# plugin: computing
 # result: [["/a", "Café"]]
 from bs4 import BeautifulSoup
 

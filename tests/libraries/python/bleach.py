@@ -1,6 +1,6 @@
 # package: bleach==6.4.0
 # work: clean HTML
-# plugin: documents
+# plugin: computing
 # result: "<b>Hello</b> there"
 import bleach
 

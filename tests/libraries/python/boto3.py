@@ -1,6 +1,6 @@
 # package: boto3==1.45.9
 # work: put and get an S3 object over HTTPS, and upload 9 MB in parts
-# plugin: clients
+# plugin: network
 # result: {"text": "hello", "size": 9000000, "missing": "NoSuchKey"}
 # server: s3 {id}/note.txt -> 5 bytes 2cf24dba
 # server: s3 {id}/export.bin -> 9000000 bytes 4f123051

@@ -1,6 +1,6 @@
 # package: cachetools==8.0.5
 # work: cache a function's results for a time
-# plugin: utilities
+# plugin: computing
 # result: [1, 1]
 from cachetools.func import ttl_cache
 

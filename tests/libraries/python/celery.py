@@ -1,7 +1,7 @@
 # package: celery==5.6.3 redis==8.2.1 packaging==26.4
 # work: send a task to a Celery worker's queue in Redis
-# plugin: databases
 # result: "{id}"
+# fails: _ctypes -> it imports `ctypes`. Use `ctx.enqueue`.
 # server: redis LLEN {id} -> 1
 import os
 

@@ -1,6 +1,6 @@
 # package: croniter==8.0.1
 # work: find a pattern's next time
-# plugin: utilities
+# plugin: computing
 # result: "2026-03-02T09:00:00+00:00"
 from datetime import UTC, datetime
 

@@ -1,6 +1,7 @@
 # package: cryptography==51.0.1
 # work: encrypt and decrypt with Fernet
 # result: "{id}"
+# fails: needs native code -> it needs OpenSSL. Use `hashlib` and `hmac`, or rsa and ecdsa.
 from cryptography.fernet import Fernet
 
 

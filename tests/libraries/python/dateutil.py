@@ -1,6 +1,6 @@
 # package: python-dateutil==4.0.0
 # work: parse a date, repeat it monthly, and convert its zone
-# plugin: utilities
+# plugin: computing
 # result: ["2026-03-01T04:00:00-05:00", "2026-04-01T05:00:00-04:00"]
 from dateutil import parser, rrule, tz
 

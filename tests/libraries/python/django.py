@@ -1,6 +1,6 @@
 # package: Django==5.2.20
 # work: render a template in German, with its own translations
-# plugin: documents
+# plugin: computing
 # result: "Ada &amp; Co: 1. März 2026, 1.234,50"
 from datetime import date
 

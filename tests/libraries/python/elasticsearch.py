@@ -1,6 +1,6 @@
 # package: elasticsearch==9.6.2
 # work: index a document
-# plugin: clients
+# plugin: network
 # result: "created"
 # server: web {id} -> POST /orders/_doc
 import os

@@ -1,6 +1,6 @@
 # package: email-validator==2.4.0
 # work: normalize an international address, without a look-up in DNS
-# plugin: utilities
+# plugin: computing
 # result: "ada@xn--bcher-kva.example.com"
 from email_validator import validate_email
 

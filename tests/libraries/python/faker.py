@@ -1,6 +1,6 @@
 # package: Faker==40.83.0
 # work: make a German account number
-# plugin: utilities
+# plugin: computing
 # result: ["DE", 22]
 from faker import Faker
 

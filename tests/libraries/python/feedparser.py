@@ -1,6 +1,6 @@
 # package: feedparser==6.0.14
 # work: parse an RSS feed and its dates
-# plugin: utilities
+# plugin: computing
 # result: ["News", [2026, 3, 1, 9, 0]]
 import feedparser
 

@@ -1,6 +1,6 @@
 # package: fpdf2==2.9.0 pypdf==7.4.2
 # work: write a PDF with a table, and extract its text
-# plugin: documents
+# plugin: computing
 # result: ["Invoice", "{id}", "Tea", "9.50"]
 import io
 

@@ -1,6 +1,6 @@
 # package: httpx==0.29.0
 # work: POST a form over HTTPS, and time out on a slow reply
-# plugin: clients
+# plugin: network
 # result: {"body": {"id": "{id}"}, "slow": "ReadTimeout"}
 # server: web {id} -> POST /echo
 import os

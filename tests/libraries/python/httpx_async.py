@@ -1,6 +1,6 @@
 # package: httpx==0.29.0
 # work: three requests that overlap, with `AsyncClient` and `asyncio.gather`
-# plugin: clients
+# plugin: network
 # result: [3, 3, 3]
 # server: web {id} -> GET /meet, GET /meet, GET /meet
 import asyncio

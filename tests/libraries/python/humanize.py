@@ -1,6 +1,6 @@
 # package: humanize==4.17.0
 # work: describe a size and a duration
-# plugin: documents
+# plugin: computing
 # result: ["3.0 MB", "2 hours"]
 import humanize
 

@@ -1,6 +1,6 @@
 # package: icalendar==7.3.3
 # work: write an invitation with a time zone, and read it back
-# plugin: utilities
+# plugin: computing
 # result: "2026-07-01T09:00:00+02:00"
 from datetime import datetime
 from zoneinfo import ZoneInfo

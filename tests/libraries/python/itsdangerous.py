@@ -1,6 +1,6 @@
 # package: itsdangerous==2.2.0
 # work: sign and verify a link's token
-# plugin: utilities
+# plugin: computing
 # result: {"id": "{id}"}
 import os
 

@@ -1,6 +1,6 @@
 # package: Jinja2==3.1.6
 # work: render a template of the project's own, found by `PackageLoader`
-# plugin: documents
+# plugin: computing
 # result: "<p>Dear Ada &amp; Co, you owe 9.50.</p>"
 from jinja2 import Environment, PackageLoader, select_autoescape
 

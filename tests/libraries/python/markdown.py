@@ -1,6 +1,6 @@
 # package: Markdown==3.11.5
 # work: render with an extension that is found by its entry point
-# plugin: documents
+# plugin: computing
 # result: "<h1 id=\"cafe\">Café</h1>"
 import markdown
 

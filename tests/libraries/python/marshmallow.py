@@ -1,6 +1,6 @@
 # package: marshmallow==4.4.0
 # work: load a record, and report a bad field
-# plugin: utilities
+# plugin: computing
 # result: [{"email": "ada@example.com", "count": 2}, ["email"]]
 from marshmallow import Schema, fields
 

@@ -1,6 +1,6 @@
 # package: mysql-connector-python==26.10.0
 # work: insert and select on MariaDB
-# plugin: databases
+# plugin: network
 # result: ["Grüße"]
 # server: mariadb SELECT body FROM notes WHERE id = '{id}' -> Grüße
 import os

@@ -1,6 +1,6 @@
 # package: networkx==3.6.1
 # work: find the shortest route
-# plugin: documents
+# plugin: computing
 # result: ["a", "b", "c"]
 import networkx
 

@@ -1,6 +1,6 @@
 # package: openpyxl==3.1.5
 # work: write a workbook, and read it back
-# plugin: documents
+# plugin: computing
 # result: [["{id}", 9.5, "=B1*2"], true]
 import io
 

@@ -1,6 +1,7 @@
 # package: pandas==3.1.2
 # work: sum a table by group
 # result: {"a": 3, "b": 5}
+# fails: needs native code -> it needs NumPy, and is written in C. Use `csv` or SQL.
 import pandas
 
 

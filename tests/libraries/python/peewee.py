@@ -1,6 +1,6 @@
 # package: peewee==4.5.5 PyMySQL==1.2.4
 # work: insert and select on MariaDB, with TLS
-# plugin: databases
+# plugin: network
 # result: "Grüße"
 # server: mariadb SELECT body FROM notes WHERE id = '{id}' -> Grüße
 import os

@@ -1,6 +1,6 @@
 # package: phonenumbers==9.0.46
 # work: parse and format a number
-# plugin: utilities
+# plugin: computing
 # result: "+442079460958"
 import phonenumbers
 

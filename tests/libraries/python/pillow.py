@@ -1,6 +1,7 @@
 # package: pillow==13.0.0
 # work: make a thumbnail
 # result: [32, 24]
+# fails: needs native code -> it is written in C. Use the crate image in a Rust plugin.
 from PIL import Image
 
 

@@ -1,6 +1,6 @@
 # package: protobuf==7.37.1
 # work: serialize a message, and parse it back
-# plugin: utilities
+# plugin: computing
 # result: {"id": "{id}", "total": 9.5}
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.struct_pb2 import Struct

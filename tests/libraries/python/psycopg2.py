@@ -1,6 +1,7 @@
 # package: psycopg2-binary==2.9.13
 # work: insert a row
 # result: 1
+# fails: needs native code -> it needs libpq. Use pg8000 or `ctx.sql`.
 # server: postgres SELECT body FROM notes WHERE id = '{id}' -> Grüße
 import os
 

@@ -1,6 +1,6 @@
 # package: Pygments==2.21.1
 # work: highlight SQL, with a lexer that is found by name
-# plugin: documents
+# plugin: computing
 # result: "<span class=\"k\">SELECT</span>\n"
 from pygments import highlight
 from pygments.formatters import get_formatter_by_name

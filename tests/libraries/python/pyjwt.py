@@ -1,6 +1,6 @@
 # package: PyJWT==2.15.1
 # work: sign and verify a token with HS256
-# plugin: utilities
+# plugin: computing
 # result: {"sub": "{id}"}
 import secrets
 

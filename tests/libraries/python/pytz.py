@@ -1,6 +1,6 @@
 # package: pytz==2026.6
 # work: localize a time
-# plugin: utilities
+# plugin: computing
 # result: "2026-07-01T09:00:00+10:00"
 from datetime import datetime
 

@@ -1,6 +1,6 @@
 # package: PyYAML==6.0.5
 # work: load a document with anchors, and dump it
-# plugin: utilities
+# plugin: computing
 # result: "base: {port: 80}\nweb: {name: Zoë, port: 80}\n"
 import yaml
 

@@ -1,6 +1,6 @@
 # package: qrcode==8.3.1
 # work: draw a QR code as SVG
-# plugin: documents
+# plugin: computing
 # result: "33mm"
 from xml.etree import ElementTree
 

@@ -1,6 +1,6 @@
 # package: redis==8.2.1
 # work: a transaction from a pool, and a read over TLS
-# plugin: databases
+# plugin: network
 # result: [[true, 42], "42"]
 # server: redis GET {id} -> 42
 import os

@@ -1,6 +1,6 @@
 # package: redis==8.2.1
 # work: with `redis.asyncio`, a blocking pop that another task's push ends
-# plugin: databases
+# plugin: network
 # result: "done"
 # server: redis GET {id} -> done
 import asyncio

@@ -1,6 +1,7 @@
 # package: reportlab==5.2.0 pypdf==7.4.2
 # work: write a PDF, and extract its text
 # result: "Invoice {id}"
+# fails: No module named 'PIL' -> it imports Pillow. Use fpdf2.
 import io
 
 from pypdf import PdfReader

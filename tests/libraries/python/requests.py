@@ -1,6 +1,6 @@
 # package: requests==2.34.2
 # work: POST JSON over HTTPS from a session, through a redirect, with a gzip reply
-# plugin: clients
+# plugin: network
 # result: {"body": {"id": "{id}", "name": "Zoë"}, "redirects": [307], "missing": 404}
 # server: web {id} -> POST /redirect, POST /echo
 import os

@@ -1,6 +1,6 @@
 # package: rich==15.0.0
 # work: render a table as text
-# plugin: documents
+# plugin: computing
 # result: ["item", "total", "Tea", "9.50"]
 from rich.console import Console
 from rich.table import Table

@@ -1,6 +1,7 @@
 # package: sendgrid==6.12.5
 # work: send mail through its API
 # result: 202
+# fails: No module named 'cryptography' -> it imports cryptography. Call its API with requests.
 # server: web {id} -> POST /v3/mail/send
 import os
 

@@ -1,6 +1,6 @@
 # package: simplejson==4.3.0
 # work: add prices without losing digits
-# plugin: utilities
+# plugin: computing
 # result: "{\"total\": 0.30}"
 import simplejson
 

@@ -1,6 +1,6 @@
 # package: slack-sdk==3.53.0
 # work: post a message
-# plugin: clients
+# plugin: network
 # result: "C1"
 # server: web {id} -> POST /api/chat.postMessage
 import os

@@ -1,6 +1,6 @@
 # package: python-slugify==10.0.1
 # work: make a slug from Cyrillic and accents
-# plugin: documents
+# plugin: computing
 # result: "moskva-cafe"
 from slugify import slugify
 

@@ -1,6 +1,6 @@
 # package: SQLAlchemy==2.1.10 pg8000==1.31.8
 # work: insert and select with the ORM on PostgreSQL, with TLS and SCRAM
-# plugin: databases
+# plugin: network
 # result: "Grüße"
 # server: postgres SELECT body FROM notes WHERE id = '{id}' -> Grüße
 import os

@@ -1,6 +1,6 @@
 # package: SQLAlchemy==2.1.10 PyMySQL==1.2.4
 # work: reflect a table, insert and select on MariaDB
-# plugin: databases
+# plugin: network
 # result: "Grüße"
 # server: mariadb SELECT body FROM notes WHERE id = '{id}' -> Grüße
 import os

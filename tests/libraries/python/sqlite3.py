@@ -1,5 +1,6 @@
 # package: sqlite3
 # work: sum a table in memory
+# plugin: standard
 # result: 3
 import sqlite3
 

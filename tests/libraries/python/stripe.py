@@ -1,6 +1,6 @@
 # package: stripe==17.2.0
 # work: create a customer
-# plugin: clients
+# plugin: network
 # result: ["cus_1", "{id}@example.com"]
 # server: web {id} -> POST /v1/customers
 import os

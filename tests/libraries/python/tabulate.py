@@ -1,6 +1,6 @@
 # package: tabulate==0.10.0
 # work: format rows as text
-# plugin: documents
+# plugin: computing
 # result: "Tea   9.50\nCake  3.00"
 from tabulate import tabulate
 

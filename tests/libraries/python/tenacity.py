@@ -1,6 +1,6 @@
 # package: tenacity==9.2.1
 # work: retry a function, with waits between
-# plugin: utilities
+# plugin: computing
 # result: 3
 from tenacity import retry, stop_after_attempt, wait_random_exponential
 

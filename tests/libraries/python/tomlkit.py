@@ -1,6 +1,6 @@
 # package: tomlkit==0.15.3
 # work: edit a file and keep its comments
-# plugin: utilities
+# plugin: computing
 # result: "port = 81 # public\n"
 import tomlkit
 

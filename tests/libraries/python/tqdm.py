@@ -1,6 +1,6 @@
 # package: tqdm==4.70.2
 # work: show a loop's progress
-# plugin: documents
+# plugin: computing
 # result: [4950, true]
 import io
 

@@ -1,6 +1,6 @@
 # package: twilio==9.14.1
 # work: send a text message
-# plugin: clients
+# plugin: network
 # result: "queued"
 # server: web {id} -> POST /2010-04-01/Accounts/AC1/Messages.json
 import os

@@ -1,6 +1,6 @@
 # package: urllib3==2.8.1
 # work: stream a reply from a pool, over HTTPS
-# plugin: clients
+# plugin: network
 # result: {"id": "{id}"}
 # server: web {id} -> PUT /echo
 import json

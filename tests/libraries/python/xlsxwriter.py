@@ -1,6 +1,6 @@
 # package: XlsxWriter==3.3.7
 # work: write a workbook with a chart, through temporary files
-# plugin: documents
+# plugin: computing
 # result: true
 import io
 import zipfile

@@ -1,6 +1,6 @@
 # package: xmltodict==1.1.1
 # work: parse XML
-# plugin: utilities
+# plugin: computing
 # result: {"order": {"@id": "7", "item": ["Tea", "Café"]}}
 import xmltodict
 

@@ -22,7 +22,7 @@ Groups = dict[str, list[Case]]
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="make libraries ARGS=..", description=__doc__)
     add = parser.add_argument
-    add("filters", nargs="*", help="text in a case's LANGUAGE/NAME or LANGUAGE:PLUGIN, such as js/ or python:clients")
+    add("filters", nargs="*", help="text in a case's LANGUAGE/NAME or LANGUAGE:PLUGIN, such as js/ or python:network")
     add("--thallo", type=Path, default=ROOT / "target/debug/thallo", help="the binary to try")
     add("--native", action="store_true", help="run on ordinary Python and Node.js, to check the cases themselves")
     add("--alone", action="store_true", help="build a plugin for each case")

@@ -22,7 +22,9 @@ def main() -> int:
     for outcome in outcomes:
         if outcome.failure:
             print(f"{outcome.case.label}: {outcome.failure.stage.value}: {outcome.failure.error}", file=sys.stderr)
-    return 1 if any(outcome.failure for outcome in outcomes) else 0
+        elif not outcome.kept_instance:
+            print(f"{outcome.case.label}: the node did not keep its instance", file=sys.stderr)
+    return 0 if all(outcome.failure is None and outcome.kept_instance for outcome in outcomes) else 1
 
 
 if __name__ == "__main__":

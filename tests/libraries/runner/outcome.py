@@ -20,7 +20,7 @@ class Stage(Enum):
     INSTALL = "does not install"
     BUILD = "the build refuses it"
     FIRST_JOB = "the job fails"
-    SECOND_JOB = "an instance's second job fails"
+    SECOND_JOB = "the second job fails"
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class JobFailed(Exception):
 class Outcome:
     case: Case
     failure: Failure | None
+    # False if the first job left something behind, such as a thread, for which the node dropped its instance.
+    kept_instance: bool = True
 
     @property
     def is_known_failure(self) -> bool:
@@ -70,15 +72,14 @@ def check(case: Case, job_id: str, value: object, servers: Servers) -> None:
 
 def run_twice(case: Case, run_job: Callable[[str], Reply], servers: Servers) -> Outcome:
     """The second job finds what the first left in the instance, such as a pool whose connections are closed."""
-    jobs_before = None
+    counts = []
     for stage in (Stage.FIRST_JOB, Stage.SECOND_JOB):
         job_id = f"job-{secrets.token_hex(6)}"
         try:
             reply = run_job(job_id)
             check(case, job_id, reply.value, servers)
-            if jobs_before is not None and reply.jobs != jobs_before + 1:
-                raise JobFailed("the node did not keep the instance")
         except JobFailed as error:
             return Outcome(case, Failure(stage, str(error)))
-        jobs_before = reply.jobs
-    return Outcome(case, None)
+        counts.append(reply.jobs)
+    first, second = counts
+    return Outcome(case, None, kept_instance=first is None or second == first + 1)

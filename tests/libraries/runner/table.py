@@ -9,16 +9,21 @@ TITLES = {"python": "Python", "js": "JavaScript", "rust": "Rust"}
 START, END = "<!-- make libraries: start -->", "<!-- make libraries: end -->"
 
 
+def summary(error: str) -> str:
+    """The build's own explanation, or else the exception, or else the last line."""
+    for pattern in (r"\S+( [\d.]+)? cannot run.*", r"\w*(Error|Exception): .*", r".+$"):
+        if match := re.search(pattern, error.strip()):
+            return match[0]
+    return "no error was given"
+
+
 def result(outcome: Outcome) -> str:
     if outcome.failure is None:
-        return "runs"
+        return "runs" if outcome.kept_instance else "runs, but the next job gets a new instance"
     if outcome.case.fails and outcome.is_known_failure:
         cause = outcome.case.fails.cause
     else:
-        lines = outcome.failure.error.splitlines() or ["no error was given"]
-        # Python names the exception after its traceback, and JavaScript before.
-        line = next((line for line in lines if re.search(r"\w(Error|Exception): ", line)), lines[0])
-        cause = f"`{line.strip()[:160].replace('`', '')}`"
+        cause = f"`{summary(outcome.failure.error)[:160].replace('`', '')}`"
     return f"**no**, {outcome.failure.stage.value}: {cause}"
 
 

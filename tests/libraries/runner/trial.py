@@ -72,8 +72,9 @@ class Trial:
 
 
 def split(cases: list[Case], error: str) -> tuple[list[Case], list[Case]]:
-    """The cases whose files the error names, and the rest. If that does not divide them, two halves."""
+    """The cases whose file or package the error names, and the rest. If that does not divide them, two halves."""
     named = [case for case in cases if f"cases/{case.path.name}" in error]
+    named = named or [case for case in cases if f'"{case.name}/' in error or f"node_modules/{case.name}/" in error]
     first = named if 0 < len(named) < len(cases) else cases[: len(cases) // 2]
     return first, [case for case in cases if case not in first]
 
@@ -87,4 +88,6 @@ def report(name: str, outcomes: list[Outcome], seconds: float) -> None:
             lines.append(f"  {outcome.case.label}: {outcome.failure.stage.value}:\n      {error}")
         elif not outcome.is_expected:
             lines.append(f"  {outcome.case.label} runs now, so remove its `fails` line")
+        elif not outcome.kept_instance:
+            lines.append(f"  {outcome.case.label} ran, but the node did not keep its instance")
     print("\n".join(lines), file=sys.stderr, flush=True)
