@@ -23,7 +23,7 @@ _log = JobLog()
 logging.basicConfig(handlers=[_log], level=logging.INFO, format="%(message)s")
 
 with tracking_generators():
-    _names = _top_level.run_in_build(thallo_loader.import_plugin, thallo_loader.import_libraries)
+    _names = _top_level.run_in_build(thallo_loader.import_plugin, thallo_loader.import_libraries, thallo_loader.warn)
 if not _names:
     raise TypeError("plugin.py has no tasks: put `@task` on a function")
 

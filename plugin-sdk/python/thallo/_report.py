@@ -47,7 +47,7 @@ def with_refusal(error: str) -> str:
     first, newline, rest = error.partition("\n")
     if not refusals or refusals[0] in first:
         return error
-    return f"{first} (the node refused a connection: {refusals[0]}){newline}{rest}"
+    return f"{first} (the node said: {refusals[0]}){newline}{rest}"
 
 
 def explain(error: BaseException) -> str:

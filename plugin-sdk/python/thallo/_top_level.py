@@ -30,7 +30,9 @@ _handlers_before: set[logging.Handler] = set()
 _threads_of_the_build: list[scheduler.Thread] = []
 
 
-def run_in_build(import_plugin: Callable[[], object], import_libraries: Callable[[], object]) -> list[str]:
+def run_in_build(
+    import_plugin: Callable[[], object], import_libraries: Callable[[], object], warn: Callable[[BaseException], object]
+) -> list[str]:
     """Gives the names of the tasks."""
     global _must_run_again
     _handlers_before.update(logging.root.handlers)
@@ -40,8 +42,10 @@ def run_in_build(import_plugin: Callable[[], object], import_libraries: Callable
                 import_plugin()
                 return list(TASKS)
             except (Exception, SystemExit) as error:
-                if not _may_succeed_in_a_node(error):
-                    raise
+                if not _is_a_missing_variable(error):
+                    if not _may_succeed_in_a_node(error):
+                        raise
+                    warn(error)
             _must_run_again = True
             import_libraries()
     finally:
@@ -107,6 +111,10 @@ def _packages() -> list[str]:
     return [
         name for name, file in modules.items() if "." not in name and name not in native and _project.is_packaged(file)
     ]
+
+
+def _is_a_missing_variable(error: BaseException) -> bool:
+    return isinstance(error, KeyError) and any(error.args == (name,) for name in _readers)
 
 
 def _may_succeed_in_a_node(error: BaseException) -> bool:

@@ -27,6 +27,8 @@ fn a_python_plugin_has_the_whole_context_and_its_libraries() {
     site.write("hello/manual.py", trials("python").concat());
     append(&site, "hello/plugin.py", "import context, manual\n");
     add_files(&site);
+    super::python_runtime::add_to(&site);
+    super::libraries::add_python_cases(&site);
     add_the_manuals_snippets(&site);
     assert_eq!(build(&mut site.command(&["plugin", "build", "hello"])), "hello/hello.wasm\n");
 
@@ -40,6 +42,8 @@ fn a_python_plugin_has_the_whole_context_and_its_libraries() {
     late_imports_find_their_files(&stage.site);
     only_what_the_code_can_reach_is_packed(&stage.site, &plugin);
     the_manuals_snippets_run(&site);
+    super::python_runtime::check(&plugin);
+    super::libraries::requests_httpx_and_smtplib_reach_their_servers(&plugin);
     an_edit_to_a_function_keeps_the_snapshot(&site, &plugin);
 }
 
@@ -96,7 +100,9 @@ fn late_imports_find_their_files(site: &Site) {
 fn only_what_the_code_can_reach_is_packed(site: &Site, plugin: &[u8]) {
     let data =
         ["data/postcodes.db", "shop/rates.json", "shop/templates/mail.txt", "sql/orders.sql", "templates/receipt.txt"];
-    let expected = json!({"data": data, "packages": ["jinja2", "markupsafe", "tzdata"]});
+    let mut packages = [&["jinja2", "markupsafe", "tzdata"][..], &super::libraries::PYTHON_PACKAGES].concat();
+    packages.sort_unstable();
+    let expected = json!({"data": data, "packages": packages});
     assert_eq!(succeed(site, "p.packed", Value::Null)["result"], expected);
     assert!(!String::from_utf8_lossy(plugin).contains(SECRET));
 }

@@ -45,6 +45,7 @@ def wait_for(wanted: Mapping[Waitable, int], timeout: float | None) -> dict[Wait
     """Gives those that have some of their wanted events, or none once the time is up."""
     asked = {each.id: each.node_events(events) for each, events in wanted.items() if each.id and events}
     wait = Wait(lambda: any(each.known_events() & events for each, events in wanted.items()), timeout, asked)
+    wait.needs_threads = not asked or len(asked) < len(wanted)
     scheduler.block(wait)
     found = {}
     for each, events in wanted.items():

@@ -14,7 +14,9 @@ from typing import Any
 
 # Each standard module, and the module here that amends or replaces it.
 _AMENDMENTS = {
+    "_bz2": "bz2",
     "_multiprocessing": "multiprocessing",
+    "_posixshmem": "multiprocessing",
     "_queue": "queue",
     "_signal": "signal",
     "_socket": "socket",
@@ -26,10 +28,12 @@ _AMENDMENTS = {
     "grp": "grp",
     "hashlib": "hashlib",
     "mmap": "mmap",
+    "multiprocessing.pool": "thread_pool",
     "os": "os",
     "pwd": "pwd",
     "resource": "resource",
     "select": "select",
+    "termios": "termios",
     "time": "time",
 }
 

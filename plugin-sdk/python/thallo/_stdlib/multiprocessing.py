@@ -1,3 +1,7 @@
-"""`_multiprocessing`, with nothing in it. `ProcessPoolExecutor` then imports, and making one raises an error."""
+"""`_multiprocessing` and `_posixshmem`. With these `multiprocessing` imports, and fails only when it is used."""
 
-__all__: list[str] = []
+from .os import unsupported
+
+__all__ = ["shm_open", "shm_unlink"]
+
+shm_open = shm_unlink = unsupported("share memory with other processes")

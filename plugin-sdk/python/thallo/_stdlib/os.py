@@ -6,11 +6,12 @@ from collections.abc import Callable
 from typing import NoReturn
 
 __all__ = [
-    "getegid", "geteuid", "getgid", "getgroups", "getlogin", "getpid", "getppid", "getuid", "register_at_fork",
-    "umask",
+    "WNOHANG", "fchmod", "getegid", "geteuid", "getgid", "getgroups", "getloadavg", "getlogin", "getpid", "getppid",
+    "getuid", "kill", "pipe", "register_at_fork", "system", "umask", "waitpid", "waitstatus_to_exitcode",
 ]  # fmt: skip
 
 USER, USER_ID, HOME = "plugin", 1000, "/tmp"
+WNOHANG = 1
 
 _pid, _mask = os.getpid(), 0o022
 _fork_hooks: list[Callable[[], object]] = []
@@ -25,11 +26,17 @@ def become_new_process() -> None:
 
 
 def register_at_fork(
-    *, before: object = None, after_in_parent: object = None, after_in_child: Callable[[], object] | None = None
+    *,
+    before: Callable[[], object] | None = None,
+    after_in_parent: object = None,
+    after_in_child: Callable[[], object] | None = None,
 ) -> None:
     # The hook of `threading` would forget the threads that top-level code started, which do go on.
     if after_in_child is not None and getattr(after_in_child, "__module__", None) != "threading":
         _fork_hooks.append(after_in_child)
+        # The child's hook may release locks that this one takes. As in a fork, these run first, the newest first.
+        if before is not None:
+            _fork_hooks.insert(0, before)
 
 
 def getpid() -> int:
@@ -59,6 +66,10 @@ def umask(mask: int, /) -> int:
     return previous
 
 
+def fchmod(fd: int, mode: int) -> None:
+    """Like `chmod`, it changes nothing."""
+
+
 def unsupported(what: str) -> Callable[..., NoReturn]:
     """A function that fails as a system call does on a system that lacks it."""
 
@@ -69,3 +80,6 @@ def unsupported(what: str) -> Callable[..., NoReturn]:
 
 
 geteuid = getgid = getegid = getuid
+kill = pipe = system = waitpid = unsupported("start other processes, signal them, or make pipes")
+waitstatus_to_exitcode = waitpid
+getloadavg = unsupported("see the machine's load")

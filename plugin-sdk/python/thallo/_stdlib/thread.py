@@ -33,39 +33,51 @@ class _Lock:
     __slots__ = ("__weakref__", "_depth", "_owner")
 
     def __init__(self) -> None:
-        self._at_fork_reinit()
+        self._depth = 0
+        self._owner: Thread | None = None
 
     def _at_fork_reinit(self) -> None:
         self._depth = 0
-        self._owner: Thread | None = None
+        self._set_owner(None)
 
     def acquire(self, blocking: bool = True, timeout: float = -1) -> bool:
         if timeout != -1 and not blocking:
             raise ValueError("can't specify a timeout for a non-blocking call")
         if timeout != -1 and timeout < 0:
             raise ValueError("timeout value must be a non-negative number")
+        # `threading.Condition` waits by taking a lock a second time. Such a lock is a signal, which nobody holds.
+        is_signal = self._owner is scheduler.current
+        if is_signal:
+            self._set_owner(None)
         if self._depth and blocking:
             scheduler.block(Wait(lambda: not self._depth, None if timeout == -1 else timeout))
         if self._depth:
             return False
-        self._depth, self._owner = 1, scheduler.current
+        self._depth = 1
+        self._set_owner(None if is_signal else scheduler.current)
         return True
+
+    def _set_owner(self, owner: Thread | None) -> None:
+        if self._owner:
+            self._owner.held_locks -= 1
+        if owner:
+            owner.held_locks += 1
+        self._owner = owner
 
     def release(self) -> None:
         if not self._depth:
             raise RuntimeError("release unlocked lock")
-        self._depth -= 1
+        self._depth = 0
+        self._set_owner(None)
 
     def locked(self) -> bool:
         return self._depth > 0
 
     def __enter__(self) -> bool:
-        self.acquire()
-        scheduler.current.open_locks += 1
-        return True
+        scheduler.give_way()
+        return self.acquire()
 
     def __exit__(self, *error: object) -> None:
-        scheduler.current.open_locks -= 1
         self.release()
 
     def __reduce__(self) -> str:
@@ -89,6 +101,8 @@ class RLock(_Lock):
         if not self._depth or self._owner is not scheduler.current:
             raise RuntimeError("cannot release un-acquired lock")
         self._depth -= 1
+        if not self._depth:
+            self._set_owner(None)
 
     # `threading.Condition` uses the rest.
 
@@ -100,6 +114,7 @@ class RLock(_Lock):
 
     def _release_save(self) -> int:
         depth, self._depth = self._depth, 0
+        self._set_owner(None)
         return depth
 
     def _acquire_restore(self, depth: int) -> None:

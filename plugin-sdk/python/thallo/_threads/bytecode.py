@@ -42,9 +42,11 @@ class _Instruction:
         return self.prefixes() + 1 + _CACHES.get(self.name, 0)
 
 
-def as_generator(code: CodeType, find_twin: Callable[[Any], object]) -> CodeType | None:
-    """Gives `None` for code that calls nothing."""
+def as_generator(code: CodeType, find_twin: Callable[[Any], object], fetch: Callable[[Any], object]) -> CodeType | None:
+    """Gives `None` for code that calls nothing. In code that uses `iter`, each `for` first calls `fetch(iterator)`."""
     original = _decode(code)
+    if "iter" in code.co_names:
+        original = [new for each in original for new in _with_fetch(each, len(code.co_consts) + 2)]
     if not any(_operands(each) for each in original):
         return None
     # A generator turns an escaping `StopIteration` into an error, or its caller would take that for a return.
@@ -63,9 +65,9 @@ def as_generator(code: CodeType, find_twin: Callable[[Any], object]) -> CodeType
         position += each.size()
     return code.replace(
         co_code=b"".join(map(_encode, rewritten)),
-        co_consts=(*code.co_consts, find_twin, None),
+        co_consts=(*code.co_consts, find_twin, None, fetch),
         co_flags=code.co_flags | inspect.CO_GENERATOR,
-        co_stacksize=code.co_stacksize + 4,
+        co_stacksize=code.co_stacksize + 7,
         co_linetable=bytes(_line_table(rewritten, code.co_firstlineno)),
         co_exceptiontable=bytes(_exception_table(rewritten)),
     )
@@ -81,6 +83,18 @@ def _operands(instruction: _Instruction) -> int:
         case "CALL_FUNCTION_EX":
             return 4
     return 0
+
+
+def _with_fetch(loop: _Instruction, constant: int) -> list[_Instruction]:
+    """Turns `loop` itself into the first new instruction, so that jumps to it stay right."""
+    if loop.name != "FOR_ITER":
+        return [loop]
+    new = _Instruction
+    others = [new("PUSH_NULL"), new("COPY", 3), new("CALL", 1), new("POP_TOP"), new("FOR_ITER", target=loop.target)]
+    for each in others:
+        each.line, each.handler = loop.line, loop.handler
+    loop.name, loop.argument, loop.target = "LOAD_CONST", constant, None
+    return [loop, *others]
 
 
 def _expand_call(call: _Instruction, constants: int) -> list[_Instruction]:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator
 from contextvars import Context
 from functools import partial
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType
-from typing import Any
+from typing import Any, Self
 
 from . import bytecode, scheduler
 from .scheduler import Wait
@@ -34,6 +34,8 @@ def find_twin(function: Any) -> Twin | None:
     kind = type(function)
     if kind is FunctionType:
         return _twin_of_function(function)
+    if function is iter:
+        return _iter
     if kind is BuiltinMethodType:
         is_context_run = type(function.__self__) is Context and function.__name__ == "run"
         return partial(_run_in_context, function.__self__) if is_context_run else None
@@ -57,6 +59,8 @@ def find_twin(function: Any) -> Twin | None:
 def _twin_of_function(function: FunctionType) -> Twin | None:
     if function is scheduler.block:
         return scheduler.park
+    if function is scheduler.give_way:
+        return scheduler.end_long_turn
     key = id(function.__code__)
     if (calls := _calls.get(key, 0)) >= _MAX_CALLS:
         return None
@@ -80,7 +84,36 @@ def _rewrite(code: CodeType) -> CodeType | None:
     # `StopIteration` cannot pass through a generator, so a function that handles one calls everything as it is.
     if code.co_flags & _ALREADY_SUSPENDS or "StopIteration" in code.co_names:
         return None
-    return bytecode.as_generator(code, find_twin) if len(code.co_code) <= bytecode.MAX_CODE_BYTES else None
+    return bytecode.as_generator(code, find_twin, _fetch) if len(code.co_code) <= bytecode.MAX_CODE_BYTES else None
+
+
+class _Calls:
+    """`iter(function, end)`, as in the worker loop `for item in iter(queue.get, None)`. The real one calls from C."""
+
+    def __init__(self, function: Callable[[], object], end: object) -> None:
+        self.function, self.end = function, end
+        self.fetched: list[object] = []
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> object:
+        _fetch(self)
+        if self.fetched[0] is self.end or self.end == self.fetched[0]:
+            raise StopIteration
+        return self.fetched.pop()
+
+
+def _iter(*arguments: Any) -> Generator[Wait, None, object]:
+    """The twin of `iter`."""
+    yield from ()
+    return _Calls(*arguments) if len(arguments) == 2 and callable(arguments[0]) else iter(*arguments)
+
+
+def _fetch(iterator: object) -> None:
+    """Gets a loop's next item ahead of time, in a call that has a twin."""
+    if type(iterator) is _Calls and not iterator.fetched:
+        iterator.fetched.append(iterator.function())
 
 
 def _run_in_context(context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Generator[Wait, None, Any]:

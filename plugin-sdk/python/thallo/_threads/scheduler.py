@@ -22,6 +22,8 @@ READ, WRITE = 1, 2
 _MAX_PINNED = 20
 # For how many seconds a pinned thread may sit in waits while a thread below it could go on.
 _PATIENCE = 10.0
+# After how many seconds a thread that never has to wait lets the others have a turn.
+_TURN = 0.005
 _poll = interface("poll")
 
 
@@ -42,6 +44,8 @@ class Wait:
         self.deadline = None if timeout is None else monotonic() + timeout
         self.wanted = wanted or {}
         self.events: dict[int, int] = {}
+        self.needs_threads = True
+        """False if only a server can end it."""
 
     def is_over(self) -> bool:
         if self.events or self.condition():
@@ -59,8 +63,8 @@ class Thread:
     """Set if top-level code started it: what it waited for when that code had ended."""
     has_given_way: bool = False
     """Whether it has let the thread that started it go on."""
-    open_locks: int = 0
-    """How many `with lock:` blocks it is in."""
+    held_locks: int = 0
+    turn_began: float = 0.0
     stalled: float = 0.0
     """For how many seconds of this turn it has been pinned."""
     event_loop: Any = None
@@ -84,9 +88,7 @@ def block(wait: Wait) -> None:
     pinned.append(thread)
     try:
         while True:
-            # A thread that ran on top and needed one of this thread's locks could never get it.
-            must_stay_on_top = wait.wanted and (thread.open_locks or len(pinned) > _MAX_PINNED)
-            others = [] if must_stay_on_top else parked
+            others = [] if _must_stay_on_top(thread, wait) else parked
             _run_ready(others, wait)
             waits = [wait, *(other.wait for other in others)]
             if any(each.is_over() for each in waits):
@@ -109,9 +111,20 @@ def park(wait: Wait) -> Generator[Wait, None, None]:
     yield wait
 
 
+def give_way() -> None:
+    """Marks a good place for a long turn to end. In a resumable frame, `end_long_turn` is called in its place."""
+
+
+def end_long_turn() -> Generator[Wait, None, None]:
+    """Without this, a worker with a full queue would keep the threads below it from reading their replies."""
+    if not current.held_locks and monotonic() - current.turn_began > _TURN:
+        yield Wait(timeout=0)
+
+
 def settle() -> None:
     """Runs the threads that top-level code has started up to their first wait. They belong to no job."""
-    _run_ready(parked, Wait())
+    if parked:
+        block(Wait(lambda: not any(thread.wait.is_over() for thread in parked), timeout=1))
     for thread in parked:
         thread.first_wait = thread.first_wait or thread.wait
 
@@ -122,7 +135,7 @@ def _resume(thread: Thread) -> None:
     assert thread.frames is not None
     parked.remove(thread)
     previous, current = current, thread
-    thread.stalled = 0.0
+    thread.turn_began, thread.stalled = monotonic(), 0.0
     _switch_event_loop(previous, thread)
     try:
         wait = next(thread.frames, None)
@@ -134,12 +147,25 @@ def _resume(thread: Thread) -> None:
         parked.append(thread)
 
 
+def _must_stay_on_top(thread: Thread, wait: Wait) -> bool:
+    """Whether no other thread should run during this wait."""
+    if wait.condition():
+        return True
+    if wait.needs_threads:
+        return False
+    # A request that is not sent yet would be held up until the replies to all threads on top have come.
+    is_sending = thread is not main and all(events == WRITE for events in wait.wanted.values())
+    # A thread on top that needed one of this thread's locks could never get it.
+    return is_sending or thread.held_locks > 0 or len(pinned) > _MAX_PINNED
+
+
 def _run_ready(threads: list[Thread], wait: Wait) -> None:
     for thread in threads.copy():
         # An earlier thread of this round may have run it already, while it was pinned.
         if thread in parked and thread.wait.is_over():
             _resume(thread)
-            if wait.condition():
+            _poll_node([wait], 0)
+            if wait.events or wait.condition():
                 return
 
 
