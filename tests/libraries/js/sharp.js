@@ -1,7 +1,7 @@
 // package: sharp@0.35.6
 // work: make a thumbnail
 // result: [32, 24]
-// fails: native addon -> it is a native addon. Use jimp.
+// fails: native addon -> it is a native addon. Use the crate image in a Rust plugin.
 import sharp from "sharp";
 
 export async function run() {

@@ -39,7 +39,7 @@ class Trial:
 
         failures = {outcome.failure for outcome in outcomes}
         if len(cases) > 1 and len(failures) == 1 and (shared := failures.pop()) and project.language != "rust":
-            print(f"{name} failed as a whole, and is split: {shared.error[-300:]}", file=sys.stderr)
+            print(f"{name} failed as a whole, and is split:\n{shared.error}", file=sys.stderr)
             first, second = split(cases, shared.error)
             return self.run(f"{name}_a", first) + self.run(f"{name}_b", second)
         report(name, outcomes, time.monotonic() - started)
