@@ -14,6 +14,7 @@ const WEB = [
   { mention: /\bcrypto\b|\bCrypto(Key)?\b/, extension: "crypto" },
   { mention: /\bstructuredClone\b/, extension: "structured-clone" },
   { mention: /\bTextDecoder(Stream)?\((?!\)|.utf-?8\b)/i, module: "web/encodings.js" },
+  { mention: /[Pp]erformance\w*\??\.(mark|measure|getEntries|clearM)/, module: "web/user-timing.js" },
   { mention: /\b(Event|CustomEvent|EventTarget)\b/, module: "web/events.js" },
   { mention: /\bMessage(Channel|Event|Port)\b/, module: "web/message-channel.js" },
   { mention: /\bAbort(Controller|Signal)\b/, module: "web/abort.js" },

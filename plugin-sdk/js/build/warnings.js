@@ -1,5 +1,7 @@
 // Tells which parts of the bundled packages cannot run. They do not stop the build, since the plugin may never call them.
 
+import { existsSync, readFileSync } from "node:fs";
+
 import { MODULES, NATIVE_ADDON, WEBASSEMBLY } from "./unsupported.js";
 
 /** @param {import("./sources.js").Source[]} sources */
@@ -21,5 +23,23 @@ export function findWarnings(sources) {
       .filter((why) => !owner || why.includes(NATIVE_ADDON))
       .map((why) => `${owner ?? file} will fail if it needs this: ${why}`),
   );
-  return [...unsupported, ...new Set(missing)];
+  return [...unsupported, ...new Set(missing), ...findSurprises(sources.filter(({ owner }) => !owner))];
+}
+
+/**
+ * What the user's own code counts on, and would miss only in a job.
+ * @param {import("./sources.js").Source[]} own
+ */
+function findSurprises(own) {
+  const notes = [];
+  const settings = existsSync("tsconfig.json") ? readFileSync("tsconfig.json", "utf8") : "";
+  if (/^[^/\n]*"emitDecoratorMetadata"\s*:\s*true/m.test(settings))
+    notes.push("`emitDecoratorMetadata` has no effect, so give each decorator its type, as in `@Type(() => Date)`");
+  for (const { file, text, imports } of own) {
+    if (imports.some((name) => /^dotenv(\/|$)/.test(name)))
+      notes.push(`${file} uses dotenv, but .env is not built in: put the variables in the plugin's \`env\` table`);
+    if (/\bnew WebSocket\(/.test(text) && !/\b(import|const|let|var|class)\b[^;=]*\bWebSocket\b/.test(text))
+      notes.push(`${file} will fail if it needs the global WebSocket: use the package ws, with a \`tcp\` grant`);
+  }
+  return notes;
 }

@@ -122,8 +122,15 @@ export function runJob(work) {
 export function endJob() {
   inJob = false;
   watchers.clear();
-  schedule.dropJob(runCallback);
-  if (endHooks.length === 0) return;
+  const hasFailed = outcome !== undefined && "error" in outcome;
+  const hasLostWork = schedule.dropJob(runCallback);
+  if (endHooks.length > 0) runEndHooks();
+  // When one branch of `Promise.all` fails, the others are cut off. A queue or a lock that outlives the job would wait
+  // for them for ever, or run what is queued behind them in another job. By now, pools have cleared their idle timers.
+  if (hasFailed && hasLostWork()) host.instance.retire();
+}
+
+function runEndHooks() {
   schedule.carryOver(() => {
     for (const hook of endHooks) runCallback(hook);
     for (let turns = 0; turns < MAX_CLOSING_TURNS && schedule.hasImmediates; turns++)
@@ -151,6 +158,8 @@ export function runWithoutWaiting(work) {
 function turn() {
   const wanted = [...watchers].filter((watcher) => watcher.readable || watcher.writable);
   if (!schedule.canWake && !wanted.some((watcher) => watcher.hasRef)) {
+    // It may wait for something that an earlier job left unfinished, and so would every later job.
+    host.instance.retire();
     outcome = {
       error: new Error("the handler waits for a promise that can never settle: no timer, request or socket is left"),
     };

@@ -6,6 +6,8 @@ import { SDK_FILE } from "./stack.js";
 const MAX_FRAMES = 12;
 /** Past these, only the user's own frames are shown. */
 const MAX_LIBRARY_FRAMES = 6;
+/** A socket or a client leads to its objects by so many paths that showing them all would not end. */
+const MAX_OBJECTS = 2000;
 
 /**
  * The error on the first line, since lists show only that, and then its stack without the SDK's frames.
@@ -40,8 +42,34 @@ export function show(value) {
   if (value instanceof Error) return explain(value);
   if (typeof value !== "object") return String(value);
   try {
-    return JSON.stringify(value, (_, part) => (typeof part === "bigint" ? `${part}n` : part));
+    return toText(value, [], { objects: MAX_OBJECTS });
   } catch {
     return Object.prototype.toString.call(value);
   }
+}
+
+/**
+ * JSON, with Node's notation for what JSON would lose or refuse.
+ * @param {any} value
+ * @param {object[]} parents
+ * @param {{ objects: number }} budget How many more may be shown.
+ * @returns {string}
+ */
+function toText(value, parents, budget) {
+  if (typeof value === "string") return JSON.stringify(value);
+  if (typeof value === "bigint") return `${value}n`;
+  if (typeof value === "function") return `[Function: ${value.name}]`;
+  if (typeof value !== "object" || value === null || value instanceof RegExp) return String(value);
+  if (parents.includes(value)) return "[Circular]";
+  if (--budget.objects < 0) return "...";
+  if (value instanceof Error) return JSON.stringify(explain(value));
+  const inner = (/** @type {unknown} */ part) => toText(part, [...parents, value], budget);
+  if (typeof value.toJSON === "function") {
+    const json = value.toJSON();
+    if (json !== value) return inner(json);
+  }
+  if (value instanceof Map) return `Map{${[...value].map((entry) => entry.map(inner).join("=>"))}}`;
+  if (value instanceof Set) return `Set{${[...value].map(inner)}}`;
+  if (Array.isArray(value)) return `[${value.map(inner)}]`;
+  return `{${Object.entries(value).map(([key, part]) => `${JSON.stringify(key)}:${inner(part)}`)}}`;
 }

@@ -189,15 +189,22 @@ export const schedule = {
     owner = isLoading ? "instance" : "job";
   },
 
-  /** @param {Runner} run */
+  /**
+   * Gives a function that tells whether code may still be waiting for one of the dropped callbacks.
+   * @param {Runner} run
+   * @returns {() => boolean}
+   */
   dropJob(run) {
-    if (timeouts.length === 0 && immediates.size === 0) return;
+    if (timeouts.length === 0 && immediates.size === 0) return () => false;
     // Caches forget the time that they have read with such a timer. If it never fired, their entries would never expire.
     const resets = timeouts.filter((timeout) => timeout.delay === 1 && !timeout.repeats && !timeout.hasRef());
     for (const timeout of resets) run(timeout.close().fire);
-    for (const timeout of timeouts) if (timeout.owner === "job") byId.delete(timeout.id);
+    const dropped = timeouts.filter((timeout) => timeout.owner === "job");
+    const hadImmediates = immediates.size > 0;
+    for (const timeout of dropped) byId.delete(timeout.id);
     timeouts = timeouts.filter((timeout) => timeout.owner !== "job");
     immediates = new Set();
+    return () => hadImmediates || dropped.some((timeout) => timeout.hasRef() && !timeout.isCleared);
   },
 
   /**

@@ -1,5 +1,7 @@
 // plugin.wit, as engine/values.js presents it. A function that gives a WIT `result` throws its error.
 
+/// <reference lib="esnext.disposable" />
+
 // The build writes these four.
 declare module "thallo-named" {}
 declare module "thallo-globals" {}

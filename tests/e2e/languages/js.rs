@@ -106,6 +106,34 @@ fn the_event_loop_keeps_nodes_order_and_fails_a_job_that_goes_astray() {
 }
 
 #[test]
+fn work_that_a_job_cut_off_does_not_block_a_top_level_queue_for_good() {
+    let site = site_with("");
+    let _node = site.node("a");
+    let jobs_of_instance = |how: &str| succeed(&site, "p.queued", json!(how))["result"].take();
+    assert_has(&error_of(&site, "p.queued", json!("fails")), "another branch failed");
+    assert_eq!(jobs_of_instance("waits"), 1);
+    assert_eq!(jobs_of_instance("returns early"), 2);
+    assert_has(&error_of(&site, "p.queued", json!("waits")), "can never settle");
+    assert_eq!(jobs_of_instance("waits"), 1);
+}
+
+#[test]
+fn logs_errors_and_measures_keep_their_details() {
+    let site = site_with("");
+    let _node = site.node("a");
+    let log = succeed(&site, "p.logs", Value::Null)["log"].take();
+    assert_eq!(
+        log[0]["message"],
+        r#"Map{"a"=>Set{1}} {"at":"1970-01-01T00:00:00.000Z","total":NaN,"left":undefined} {"id":1n,"self":[Circular]}"#
+    );
+    assert_has(log[1]["message"].as_str().unwrap(), "Error: inner");
+    assert_has(&error_of(&site, "p.notJson", Value::Null), "at notJson (js/web.js:");
+    for _ in 0..2 {
+        assert_eq!(succeed(&site, "p.measures", Value::Null)["result"], json!([3, ["start", "work", "end"]]));
+    }
+}
+
+#[test]
 fn the_engine_has_unicode_a_stack_limit_and_new_secrets_for_each_instance() {
     let site = site_with("isolation = 'fresh'");
     let _node = site.node("a");
@@ -263,7 +291,12 @@ fn the_build_says_what_cannot_run_and_what_to_use_instead() {
     }
     assert_has(&refused("import 'hasher';"), &format!("{addon}\n    at <top level> (node_modules/hasher/index.js:1)"));
     assert_has(&refused("export const later = () => import('bcrypt');"), addon);
-    assert_has(&refused("\nnull.x;"), "at <top level> (src/uses.js:2)");
+    write(&site, "src/node_modules/dotenv/config.js", "globalThis.configured = true;");
+    write(&site, "tsconfig.json", r#"{"compilerOptions": {"emitDecoratorMetadata": true}}"#);
+    let noted = refused("import 'dotenv/config';\nnull.x;\nnew WebSocket('');");
+    for part in ["at <top level> (src/uses.js:2)", ".env is not built in", "package ws", "emitDecoratorMetadata"] {
+        assert_has(&noted, part);
+    }
 }
 
 #[test]

@@ -132,7 +132,15 @@ export class Body {
   }
 
   async json() {
-    return JSON.parse(await this.text());
+    // After an `await`, the stack no longer has the caller.
+    const callSite = new SyntaxError();
+    const text = await this.text();
+    try {
+      return JSON.parse(text);
+    } catch (/** @type {any} */ error) {
+      error.stack = callSite.stack?.replace(/.*/, () => String(error));
+      throw error;
+    }
   }
 
   async blob() {

@@ -34,6 +34,31 @@ export async function stray(ctx, how) {
   if (how === "memory") for (const kept = []; ;) kept.push(new Uint8Array(1 << 24));
 }
 
+let queue = Promise.resolve();
+let queuedJobs = 0;
+
+/** Takes its turn in a queue that outlives the job, as with p-queue or a mutex. */
+export async function queued(ctx, how) {
+  queuedJobs++;
+  const turn = (queue = queue.then(() => pause(1 + Number(how !== "waits") * 100_000)));
+  await (how === "waits" ? turn : pause(1));
+  if (how === "fails") throw new Error("another branch failed");
+  return queuedJobs;
+}
+
+export function logs() {
+  const loop = { id: 1n };
+  loop.self = loop;
+  console.log(new Map([["a", new Set([1])]]), { at: new Date(0), total: NaN, left: undefined }, loop);
+  console.log({ error: new Error("inner") });
+}
+
+export function measures() {
+  performance.mark("start", { startTime: 2 });
+  performance.mark("end", { startTime: 5 });
+  return [performance.measure("work", "start", "end").duration, performance.getEntries().map(({ name }) => name)];
+}
+
 export function recurse() {
   const depth = (left) => (left === 0 ? 0 : 1 + depth(left - 1));
   const tooDeep = [() => depth(Infinity), () => JSON.parse("[".repeat(1e6))].map((call) => {

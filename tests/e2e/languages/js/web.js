@@ -42,6 +42,8 @@ export async function fetches(ctx, { url, stranger }) {
   };
 }
 
+export const notJson = () => new Response("<html>").json();
+
 export async function overlap(ctx, url) {
   const responses = await Promise.all([1, 2, 3].map(() => fetch(`${url}/held`)));
   return responses.map((response) => response.status);

@@ -29,6 +29,7 @@ export async function ask(_ctx, { ports, waits }) {
 export const idle = () => ++counts.jobs;
 
 export async function abandon(_ctx, { ports }) {
+  counts.jobs++;
   const react = () => counts.reactions++;
   const request = http.get({ host, port: ports.http, path: "/never" }).on("error", react).on("close", react);
   await next(request, "finish");

@@ -1,5 +1,6 @@
 // `http.ClientRequest`: writes a request to a socket. An exchange then reads the response.
 
+import { host as thallo } from "../../host.js";
 import { Buffer } from "./buffer-class.js";
 import { nextTick } from "../process.js";
 import { bindContext } from "./context.js";
@@ -15,12 +16,20 @@ const unfinished = new Set();
 
 // A request that its job left behind tells nobody that it has ended. A library would retry it in the next job.
 beforeSocketsClose(() => {
+  // One that limits its requests would count this one for ever, so the instance cannot be used again.
+  if ([...unfinished].some(isAwaited)) thallo.instance.retire();
   for (const request of unfinished) {
     for (const stream of [request, request.res]) if (stream) stream.emit = () => true;
     request.destroy();
   }
   unfinished.clear();
 });
+
+/** @param {any} request Code that wants only a status does not wait for the body. */
+function isAwaited({ destroyed, res }) {
+  if (destroyed) return false;
+  return !res || (!res.complete && res.listenerCount("data") + res.listenerCount("readable") > 0);
+}
 
 /**
  * Takes `(url, options, listener)`, where any may be left out.
