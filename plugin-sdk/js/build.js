@@ -23,6 +23,7 @@ const NEEDS = {
   "wasi:clocks": "the time",
   "wasi:filesystem": "files",
   "wasi:random": "random numbers",
+  "thallo:plugin/codecs": "zlib or MD5",
   "thallo:plugin/poll": "the time",
 };
 

@@ -4,6 +4,7 @@ mod budget;
 mod call;
 mod calls;
 mod clock;
+mod codecs;
 mod crash;
 mod custody;
 mod draft;
@@ -16,6 +17,7 @@ mod http;
 mod instance;
 mod job;
 mod log;
+mod monotonic;
 mod poll;
 mod pool;
 mod progress;
@@ -84,6 +86,7 @@ pub fn link<T: Send>(linker: &mut Linker<T>, get: fn(&mut T) -> &mut Capabilitie
     world::poll::add_to_linker::<T, Data>(linker, get)?;
     world::streams::add_to_linker::<T, Data>(linker, get)?;
     world::calls::add_to_linker::<T, Data>(linker, get)?;
+    world::codecs::add_to_linker::<T, Data>(linker, get)?;
     world::clock::add_to_linker::<T, Data>(linker, get)?;
     world::follow_ups::add_to_linker::<T, Data>(linker, get)?;
     world::state::add_to_linker::<T, Data>(linker, get)?;
@@ -101,7 +104,7 @@ pub struct Capabilities {
     is_retired: bool,
     fetches: http::Fetches,
     pending: poll::Pending,
-    timer_clock: poll::TimerClock,
+    pub monotonic: monotonic::MonotonicClock,
     sql: sql::Transactions,
     redis: redis::Transactions,
 }
@@ -117,7 +120,7 @@ impl Capabilities {
             is_retired: false,
             fetches: Default::default(),
             pending: Default::default(),
-            timer_clock: Default::default(),
+            monotonic: Default::default(),
             sql: Default::default(),
             redis: Default::default(),
         }
@@ -125,6 +128,7 @@ impl Capabilities {
 
     pub fn begin(&mut self, call: &Arc<Call>) {
         self.log.begin(call);
+        self.monotonic.follow(&call.gate);
         self.call = Some(call.clone());
     }
 

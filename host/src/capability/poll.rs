@@ -7,13 +7,14 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
+use wasmtime_wasi::HostMonotonicClock;
 
 use super::bindings::thallo::plugin::poll::{Events, Host, Id};
 use super::budget::Budget;
 use super::calls::PendingCall;
+use super::codecs::Codec;
 use super::streams::Stream;
 use super::{Capabilities, Error, Gate, Grants};
-use crate::clock::uptime;
 
 /// Further requests of the job wait, so that one guest cannot use up the node's sockets.
 const REQUESTS_AT_ONCE: usize = 64;
@@ -25,6 +26,7 @@ pub struct Pending {
     /// Streams that the guest has closed, and whose last bytes are still being sent.
     pub closing: Vec<Stream>,
     pub calls: BTreeMap<Id, PendingCall>,
+    pub codecs: BTreeMap<Id, Codec>,
     /// Counts on across jobs, so that an id which a guest has kept names nothing of a later job.
     last_id: Id,
     /// Made on first use, so that a job which uses none of this pays nothing.
@@ -36,7 +38,7 @@ pub struct Pending {
 pub struct Limits {
     /// A permit for each HTTP request that may be under way.
     pub requests: Arc<Semaphore>,
-    /// For the bytes that wait to be sent, or to be read by the guest.
+    /// For the bytes that wait to be sent or to be read by the guest, and for codecs.
     pub buffers: Budget,
 }
 
@@ -108,34 +110,12 @@ impl Host for Capabilities {
     }
 
     fn monotonic_ns(&mut self) -> u64 {
-        let gate = self.gate();
-        self.timer_clock.read(gate).as_nanos().try_into().unwrap_or(u64::MAX)
+        self.monotonic.now()
     }
 }
 
 impl Capabilities {
     fn gate(&self) -> Arc<Gate> {
         self.call.as_ref().map_or_else(Gate::always_open, |call| call.gate.clone())
-    }
-}
-
-/// An instance's clock for timers. It stands still while the instance's job is suspended.
-#[derive(Default)]
-pub struct TimerClock {
-    now: Duration,
-    /// At the last reading: the job's gate, how long that had been open, and the node's uptime.
-    last: Option<(Arc<Gate>, Duration, Duration)>,
-}
-
-impl TimerClock {
-    fn read(&mut self, gate: Arc<Gate>) -> Duration {
-        let (time_open, uptime) = (gate.time_open(), uptime());
-        self.now += match &self.last {
-            Some((last_gate, last_open, _)) if Arc::ptr_eq(last_gate, &gate) => time_open.saturating_sub(*last_open),
-            Some((_, _, last_uptime)) => uptime.saturating_sub(*last_uptime),
-            None => uptime,
-        };
-        self.last = Some((gate, time_open, uptime));
-        self.now
     }
 }

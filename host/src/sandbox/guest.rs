@@ -67,6 +67,7 @@ impl Template {
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
         self.grants.set_environment(&mut wasi);
         let mut capabilities = Capabilities::new(self.grants.clone(), log.clone());
+        wasi.monotonic_clock(capabilities.monotonic.clone());
         if let Some(call) = call {
             self.grants.open_folders(&mut wasi)?;
             // A guest's start-up code can make host calls, so the job's gate binds it too.

@@ -21,6 +21,17 @@ declare module "thallo:plugin/calls@1.1.0" {
   export function cancel(id: number): void;
 }
 
+declare module "thallo:plugin/codecs@1.1.0" {
+  export type Format = "gzip" | "zlib" | "raw";
+  export type Flush = "none" | "sync" | "full" | "finish";
+  export type Converted = { consumed: number; output: Uint8Array; hasEnded: boolean };
+  export function open(options: { format: Format; level?: number; windowBits: number; dictionary: Uint8Array }): number;
+  export function convert(id: number, input: Uint8Array, flush: Flush, limit: number): Converted;
+  export function close(id: number): void;
+  export function md5(bytes: Uint8Array): Uint8Array;
+  export function crc32(bytes: Uint8Array, previous: number): number;
+}
+
 declare module "thallo:plugin/instance@1.1.0" {
   export function retire(): void;
 }

@@ -19,6 +19,8 @@ from .tools import BuildError, digest, locked, say, walk
 
 # How many names of a kind the build lists.
 _LISTED = 12
+# What componentize-py's engine says when it is asked to copy out too large a memory.
+_SNAPSHOT_TOO_LARGE = "fuel allocated for hostcalls"
 
 
 def build(folder: Path, componentizer: Componentizer, output: Path) -> None:
@@ -61,6 +63,11 @@ def _make_snapshot(
             say(f"warning: an import failed during the build, so a job will try it:\n{explain(problem, libraries)}")
     if fatal := [explain(problem, libraries) for problem in problems if problem["is_fatal"]]:
         raise BuildError("\n\n".join(["the plugin's code does not import:", *fatal]))
+    if error is not None and _SNAPSHOT_TOO_LARGE in error:
+        raise BuildError(
+            "the plugin's imports and top-level code use more than 128 MiB of memory, which is the most that "
+            "componentize-py can save. Split the tasks between plugins, or load large data inside a handler."
+        )
     if error is not None:
         raise BuildError(f"componentize-py failed:\n{error}")
     stack.guard(snapshot.component)

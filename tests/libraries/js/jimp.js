@@ -2,7 +2,6 @@
 // work: resize a PNG into a JPEG
 // plugin: documents
 // result: [32, 24]
-// fails: invoked with 'new' -> its PNG reader calls into the internals of Node's `zlib`.
 import { Jimp } from "jimp";
 
 export async function run() {

@@ -3,6 +3,7 @@
 mod calls;
 #[path = "../../../../tests/support/tls.rs"]
 mod certificates;
+mod codecs;
 #[path = "../../../../tests/support/database.rs"]
 mod database;
 mod follow_ups;

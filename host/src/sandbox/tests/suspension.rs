@@ -56,3 +56,21 @@ async fn a_computing_guest_is_held_and_its_timeout_waits() {
     assert!(timeout(SHORT, &mut running).await.is_err());
     assert_failed(running.await.outcome, "timed out");
 }
+
+#[tokio::test]
+async fn a_guests_own_clock_does_not_count_suspended_time() {
+    let plugin = load("probe-wasip2").await;
+    let wanted = SHORT * 5;
+    let call = Arc::new(call("spin", wanted.as_millis().to_string()));
+    let started = call.gate.time_open();
+    let suspend = async {
+        tokio::time::sleep(SHORT).await;
+        call.gate.open_until(Duration::ZERO);
+        tokio::time::sleep(wanted).await;
+        call.gate.open_until(Duration::MAX);
+    };
+    let run = async { (plugin.run(call.clone()).await.outcome, call.gate.time_open()) };
+    let ((outcome, ended), ()) = tokio::join!(run, suspend);
+    assert!(matches!(outcome, Outcome::Succeeded(_)), "{outcome:?}");
+    assert!(ended - started >= wanted);
+}

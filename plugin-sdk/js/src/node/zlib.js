@@ -1,11 +1,13 @@
+import * as node from "thallo:plugin/codecs@1.1.0";
 import { codes } from "unenv/node/internal/zlib/codes";
 import * as numbers from "unenv/node/internal/zlib/constants";
 
+import { BrotliDecoder } from "./internal/brotli.js";
 import { Buffer } from "./internal/buffer-class.js";
 import { toBytes } from "./internal/bytes.js";
 import { withCallback } from "./internal/callbacks.js";
 import { coded, unavailable } from "./internal/errors.js";
-import { BrotliDecoder, ZlibCodec } from "./internal/zlib-codecs.js";
+import { STEP_BYTES, ZlibCodec } from "./internal/zlib-codecs.js";
 import { Transform } from "./stream.js";
 
 export const constants = { ...numbers };
@@ -16,30 +18,27 @@ const { Z_NO_FLUSH, Z_FULL_FLUSH, Z_FINISH } = constants;
 /** @type {WeakMap<object, number>} The empty chunks that `flush` writes, each with its kind of flush. */
 const flushes = new WeakMap();
 
+/**
+ * The methods of every compression stream. Old libraries extend a stream by calling its constructor as a function,
+ * which a class does not allow. So `forms` makes the constructors, and the fields cannot be private.
+ * `_handle`, `_processChunk` and the fields about output are Node's own names, which pngjs and tar use.
+ */
 class CodecStream extends Transform {
-  #makeCodec;
-  #codec;
-  #options;
+  /** @type {any} */
+  _handle;
+  /** @type {any} */
+  _options;
+  /** @type {any} */
+  _makeCodec;
   /** @type {(() => void) | undefined} Goes on with a chunk whose output did not fit. */
-  #resume;
-
-  /**
-   * @param {MakeCodec} makeCodec
-   * @param {any} options
-   */
-  constructor(makeCodec, options) {
-    super({ highWaterMark: options.highWaterMark });
-    this.#makeCodec = makeCodec;
-    this.#options = options;
-    this.#codec = makeCodec(options);
-  }
+  _resume;
 
   get bytesWritten() {
-    return this.#codec.consumed;
+    return this._handle.consumed;
   }
 
   /** @type {(output: Iterator<Buffer>, done: (error?: any) => void) => void} A small input may make a huge output, so this waits for the reader. */
-  #pump(output, done) {
+  _pump(output, done) {
     while (!this.destroyed) {
       let step;
       try {
@@ -48,28 +47,39 @@ class CodecStream extends Transform {
         return done(error);
       }
       if (step.done) return done();
-      if (!this.push(step.value)) return void (this.#resume = () => this.#pump(output, done));
+      if (!this.push(step.value)) return void (this._resume = () => this._pump(output, done));
     }
   }
 
   /** @param {number} size */
   _read(size) {
-    const resume = this.#resume;
-    this.#resume = undefined;
+    const resume = this._resume;
+    this._resume = undefined;
     if (resume) resume();
     else super._read(size);
   }
 
   /** @type {(chunk: Buffer, encoding: string, done: (error?: any) => void) => void} */
   _transform(chunk, _encoding, done) {
-    const output = this.#codec.convert(chunk, flushes.get(chunk) ?? this.#options.flush ?? Z_NO_FLUSH, false);
+    const output = this._handle.convert(chunk, flushes.get(chunk) ?? this._options.flush ?? Z_NO_FLUSH, false);
     // As in Node, the work is done in a later turn. Libraries count on that when they write from a `data` listener.
-    setImmediate(() => this.#pump(output, done));
+    setImmediate(() => this._pump(output, done));
   }
 
   /** @param {(error?: any) => void} done */
   _flush(done) {
-    this.#pump(this.#codec.convert(new Uint8Array(), this.#options.finishFlush ?? Z_FINISH, true), done);
+    this._pump(this._handle.convert(new Uint8Array(), this._options.finishFlush ?? Z_FINISH, true), done);
+  }
+
+  /** @type {(error: Error | null, done: (error: Error | null) => void) => void} */
+  _destroy(error, done) {
+    this._handle?.close();
+    done(error);
+  }
+
+  /** @type {(chunk: Uint8Array, flush: number) => Buffer} */
+  _processChunk(chunk, flush) {
+    return Buffer.concat([...this._handle.convert(chunk, flush, flush === Z_FINISH)]);
   }
 
   /** @type {(kind?: any, done?: () => void) => void} */
@@ -81,7 +91,8 @@ class CodecStream extends Transform {
   }
 
   reset() {
-    this.#codec = this.#makeCodec(this.#options);
+    this._handle.close();
+    this._handle = this._makeCodec(this._options);
   }
 
   /** @param {() => void} [done] */
@@ -92,38 +103,45 @@ class CodecStream extends Transform {
 }
 
 /**
- * The four forms of one conversion: a class, its `create` function, one with a callback, and one that returns.
+ * @param {import("./internal/zlib-codecs.js").Codec} codec
+ * @param {unknown} input
+ * @param {any} options
+ */
+function convertWhole(codec, input, { finishFlush = Z_FINISH, maxOutputLength }) {
+  const chunks = [];
+  let size = 0;
+  try {
+    for (const chunk of codec.convert(toBytes(input, undefined, "buffer"), finishFlush, true)) {
+      chunks.push(chunk);
+      size += chunk.length;
+      if (size > maxOutputLength)
+        throw coded("ERR_BUFFER_TOO_LARGE", `Cannot create a Buffer larger than ${maxOutputLength} bytes`, RangeError);
+    }
+  } finally {
+    codec.close();
+  }
+  return Buffer.concat(chunks);
+}
+
+/**
+ * The four forms of one conversion: a constructor, its `create` function, one with a callback, and one that returns.
  * @param {MakeCodec} makeCodec
  * @returns {any[]}
  */
 function forms(makeCodec) {
-  class Stream extends CodecStream {
-    /** @param {object} [options] */
-    constructor(options) {
-      super(makeCodec, options ?? {});
-    }
-  }
-  /** @type {(input: unknown, options?: any) => Buffer} */
-  const convert = (input, options = {}) => {
-    const chunks = [];
-    let size = 0;
-    for (const chunk of makeCodec(options).convert(
-      toBytes(input, undefined, "buffer"),
-      options.finishFlush ?? Z_FINISH,
-      true,
-    )) {
-      chunks.push(chunk);
-      size += chunk.length;
-      if (size > options.maxOutputLength) {
-        throw coded(
-          "ERR_BUFFER_TOO_LARGE",
-          `Cannot create a Buffer larger than ${options.maxOutputLength} bytes`,
-          RangeError,
-        );
-      }
-    }
-    return Buffer.concat(chunks);
+  /** @type {any} */
+  const Stream = /** @this {any} */ function (/** @type {any} */ given) {
+    if (!(this instanceof CodecStream)) return new Stream(given);
+    const options = given ?? {};
+    Reflect.apply(Transform, this, [{ highWaterMark: options.highWaterMark }]);
+    const _chunkSize = options.chunkSize ?? constants.Z_DEFAULT_CHUNK;
+    Object.assign(this, { _handle: makeCodec(options), _options: options, _makeCodec: makeCodec, _chunkSize });
+    Object.assign(this, { _outBuffer: Buffer.alloc(_chunkSize), _outOffset: 0, _finishFlushFlag: Z_FINISH });
+    return this;
   };
+  Object.setPrototypeOf(Stream.prototype, CodecStream.prototype);
+  /** @type {(input: unknown, options?: any) => Buffer} */
+  const convert = (input, options) => convertWhole(makeCodec(options ?? {}), input, options ?? {});
   return [Stream, (/** @type {object} */ options) => new Stream(options), withCallback(convert), convert];
 }
 
@@ -147,19 +165,11 @@ export const { BrotliCompress, createBrotliCompress, brotliCompress, brotliCompr
 );
 export { codes };
 
-/** @type {Int32Array | undefined} */
-let crcTable;
-
-/** @type {(data: unknown, previous?: number) => number} pako keeps its own to itself. */
+/** @type {(data: unknown, previous?: number) => number} */
 export function crc32(data, previous = 0) {
-  crcTable ??= new Int32Array(256).map((_, value) => {
-    for (let bit = 0; bit < 8; bit++) value = value & 1 ? 0xedb88320 ^ (value >>> 1) : value >>> 1;
-    return value;
-  });
-  const [table, bytes] = [crcTable, toBytes(data)];
-  let crc = ~previous;
-  for (let at = 0, end = bytes.length; at < end; at++) crc = table[(crc ^ bytes[at]) & 0xff] ^ (crc >>> 8);
-  return ~crc >>> 0;
+  const bytes = toBytes(data);
+  for (let at = 0; at < bytes.length; at += STEP_BYTES) previous = node.crc32(bytes.subarray(at, at + STEP_BYTES), previous);
+  return previous >>> 0;
 }
 
 export default {

@@ -1,31 +1,32 @@
 // `CompressionStream` and `DecompressionStream`.
 
 import "./streams.js";
-import { Deflate, Inflate } from "pako";
+import { FINISH, NO_FLUSH, ZlibCodec } from "../node/internal/zlib-codecs.js";
 import { toBytes } from "./bytes.js";
 import { defineClasses } from "./define.js";
 
-/** @type {Record<string, number>} zlib tells the formats apart by the size of the window. */
-const WINDOW_BITS = { gzip: 31, deflate: 15, "deflate-raw": -15 };
+/** @type {Record<string, import("../node/internal/zlib-codecs.js").Format>} */
+const FORMATS = { gzip: "gzip", deflate: "zlib", "deflate-raw": "raw" };
 
 /**
- * @param {typeof Deflate | typeof Inflate} Codec
+ * @param {boolean} compresses
  * @param {string} format
  */
-function pipe(Codec, format) {
-  if (!Object.hasOwn(WINDOW_BITS, format))
+function pipe(compresses, format) {
+  if (!Object.hasOwn(FORMATS, format))
     throw new TypeError(`the format must be gzip, deflate or deflate-raw, not ${format}`);
-  /** @type {any} Its types leave out `ended`. */
-  const codec = new Codec({ windowBits: WINDOW_BITS[format], raw: format === "deflate-raw" });
-  /** @type {(bytes: Uint8Array, isLast: boolean) => void} */
-  const push = (bytes, isLast) => {
-    if (!codec.ended) codec.push(bytes, isLast);
-    if (codec.err || (isLast && !codec.ended)) throw new TypeError(codec.msg || "the compressed data ends too soon");
+  const codec = new ZlibCodec(compresses, FORMATS[format], {});
+  /** @type {(bytes: Uint8Array, flush: number, controller: TransformStreamDefaultController) => void} */
+  const push = (bytes, flush, controller) => {
+    try {
+      for (const chunk of codec.convert(bytes, flush)) controller.enqueue(new Uint8Array(chunk.buffer));
+    } catch (/** @type {any} */ error) {
+      throw new TypeError(error.message, { cause: error });
+    }
   };
   const { readable, writable } = new TransformStream({
-    start: (controller) => void (codec.onData = (/** @type {Uint8Array} */ chunk) => controller.enqueue(chunk)),
-    transform: (chunk) => push(toBytes(chunk), false),
-    flush: () => push(new Uint8Array(), true),
+    transform: (chunk, controller) => push(toBytes(chunk), NO_FLUSH, controller),
+    flush: (controller) => push(new Uint8Array(), FINISH, controller),
   });
   return { readable, writable };
 }
@@ -33,14 +34,14 @@ function pipe(Codec, format) {
 class CompressionStream {
   /** @param {string} format */
   constructor(format) {
-    Object.assign(this, pipe(Deflate, format));
+    Object.assign(this, pipe(true, format));
   }
 }
 
 class DecompressionStream {
   /** @param {string} format */
   constructor(format) {
-    Object.assign(this, pipe(Inflate, format));
+    Object.assign(this, pipe(false, format));
   }
 }
 

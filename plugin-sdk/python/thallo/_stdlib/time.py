@@ -1,4 +1,4 @@
-"""`time`: other threads run during a sleep, and the CPU clocks count from the instance's start."""
+"""`time`: other threads run during a sleep, and the CPU clocks follow the monotonic one."""
 
 from time import monotonic, monotonic_ns
 

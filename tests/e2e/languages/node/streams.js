@@ -78,3 +78,22 @@ export async function compressionRoundTrips() {
     zlib.gzipSync("").length,
   ];
 }
+
+export async function dataLargerThanOneStepIsCompressedAndSummed() {
+  const data = Buffer.from(Array.from({ length: 60_000 }, (_, number) => (number * 7919) % 100_003).join());
+  const streamed = await buffer(Readable.from([data]).pipe(zlib.createDeflate()).pipe(zlib.createUnzip()));
+  return [
+    zlib.gunzipSync(zlib.gzipSync(data, { level: 0 })).equals(data),
+    zlib.inflateRawSync(zlib.deflateRawSync(data)).equals(data),
+    streamed.equals(data),
+    zlib.crc32(data, zlib.crc32("start")),
+  ];
+}
+
+export async function aCompressionStreamCanBeExtendedInTheOldWay() {
+  function Unpacker() {
+    zlib.Gunzip.call(this);
+  }
+  Object.setPrototypeOf(Unpacker.prototype, zlib.Gunzip.prototype);
+  return text(new Unpacker().end(zlib.gzipSync("old")));
+}

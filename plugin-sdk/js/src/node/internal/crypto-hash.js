@@ -1,8 +1,9 @@
-// Hashes and HMAC. The engine has SHA-1 and SHA-2 natively, and the others come from @noble/hashes.
+// Hashes and HMAC. The engine has compiled code for SHA-1 and SHA-2, and the node for MD5. The others are @noble/hashes.
 
 import { md5, ripemd160, sha1 } from "@noble/hashes/legacy.js";
 import { sha224, sha256, sha384, sha512, sha512_256 } from "@noble/hashes/sha2.js";
 import { sha3_224, sha3_256, sha3_384, sha3_512 } from "@noble/hashes/sha3.js";
+import * as node from "thallo:plugin/codecs@1.1.0";
 
 import { digestSync } from "../../web/crypto.js";
 import { Buffer } from "./buffer-class.js";
@@ -11,20 +12,28 @@ import { encoded, toBytes } from "./bytes.js";
 import { secretBytes } from "./crypto-keys.js";
 import { coded } from "./errors.js";
 
-/** The native hashes take all their input at once. Past this much, the far slower one that streams takes over. */
+/** The compiled hashes take all their input at once. Past this much, the far slower one that streams takes over. */
 const MAX_HELD = 32 * 1024 * 1024;
 
-/** @typedef {{ portable: any, native?: string }} Algorithm */
+/**
+ * @typedef {object} Algorithm
+ * @property {any} portable
+ * @property {(bytes: Uint8Array) => Uint8Array} [compiled]
+ * @property {string} [native] Its name in `crypto.subtle`.
+ */
+
+/** @type {(portable: any, native: string) => Algorithm} */
+const inEngine = (portable, native) => ({ portable, native, compiled: (bytes) => digestSync(native, bytes) });
 
 /** @type {Record<string, Algorithm>} */
 const ALGORITHMS = {
-  md5: { portable: md5 },
+  md5: { portable: md5, compiled: node.md5 },
   ripemd160: { portable: ripemd160 },
-  sha1: { portable: sha1, native: "SHA-1" },
+  sha1: inEngine(sha1, "SHA-1"),
   sha224: { portable: sha224 },
-  sha256: { portable: sha256, native: "SHA-256" },
-  sha384: { portable: sha384, native: "SHA-384" },
-  sha512: { portable: sha512, native: "SHA-512" },
+  sha256: inEngine(sha256, "SHA-256"),
+  sha384: inEngine(sha384, "SHA-384"),
+  sha512: inEngine(sha512, "SHA-512"),
   "sha512-256": { portable: sha512_256 },
   "sha3-224": { portable: sha3_224 },
   "sha3-256": { portable: sha3_256 },
@@ -49,7 +58,8 @@ export function hashNamed(name) {
 }
 
 /** @type {(algorithm: Algorithm, bytes: Uint8Array) => Buffer} */
-const digestOf = ({ native, portable }, bytes) => toBytes(native ? digestSync(native, bytes) : portable(bytes));
+const digestOf = ({ compiled, portable }, bytes) =>
+  toBytes(compiled && bytes.length <= MAX_HELD ? compiled(bytes) : portable(bytes));
 
 /** A hash that is under way. */
 class Digest {
@@ -67,7 +77,7 @@ class Digest {
   /** @param {Uint8Array} bytes */
   update(bytes) {
     this.size += bytes.length;
-    if (this.algorithm.native && this.size <= MAX_HELD) return void this.held.push(new Uint8Array(bytes));
+    if (this.algorithm.compiled && this.size <= MAX_HELD) return void this.held.push(new Uint8Array(bytes));
     this.streaming ??= this.algorithm.portable.create();
     for (const part of [...this.held.splice(0), bytes]) this.streaming.update(part);
   }

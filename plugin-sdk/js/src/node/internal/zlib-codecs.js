@@ -1,30 +1,39 @@
-// Compression a chunk at a time. pako is a port of zlib itself.
+// Compression a chunk at a time. The node does the work of deflate, which is far too slow in an interpreter.
 
-import * as pako from "pako";
+import * as node from "thallo:plugin/codecs@1.1.0";
 import { codes } from "unenv/node/internal/zlib/codes";
 
+import { toHostError } from "../../link.js";
 import { Buffer } from "./buffer-class.js";
 import { toBytes } from "./bytes.js";
 import { checkInteger, coded } from "./errors.js";
 
-const [DEFLATED, GZIP_MAGIC] = [8, 0x1f];
+const GZIP_MAGIC = 0x1f;
+/** The most that the node reads or writes in one call. */
+export const STEP_BYTES = 64 << 10;
+export const [NO_FLUSH, FINISH] = [0, 4];
+/** @type {node.Flush[]} By zlib's number for each kind of flush. */
+const FLUSHES = ["none", "sync", "sync", "full", "finish", "sync"];
 
-/** @typedef {"zlib" | "raw" | "gzip" | "any"} Format */
+/** @typedef {node.Format | "any"} Format "any" reads both gzip and zlib. */
 
 /**
  * @typedef {object} Codec
  * @property {(input: Uint8Array, flush: number, isLast: boolean) => Generator<Buffer>} convert Does its work as its output is taken.
+ * @property {() => void} close
  * @property {number} consumed
  */
 
+/** @type {(code: string, message: string) => Error} */
+const zlibError = (code, message) => Object.assign(coded(code, message), { errno: Reflect.get(codes, code) });
+
 export class ZlibCodec {
   consumed = 0;
-  #isEnded = false;
-  /** @type {any} */
-  #stream = new pako.ZStream();
-  #compresses;
-  #isGzip;
-  #dictionary;
+  /** @type {number | undefined} The node's name for the stream. It is opened at the first step. */
+  #id;
+  #hasEnded = false;
+  #format;
+  #options;
   #chunkSize;
 
   /**
@@ -32,91 +41,73 @@ export class ZlibCodec {
    * @param {Format} format
    * @param {any} options
    */
-  constructor(
-    compresses,
-    format,
-    { level = -1, windowBits, memLevel = 8, strategy = 0, dictionary, chunkSize = 16384 },
-  ) {
-    this.#compresses = compresses;
-    this.#isGzip = format === "gzip" || format === "any";
-    this.#dictionary = dictionary && toBytes(dictionary);
+  constructor(compresses, format, { level = -1, windowBits, dictionary, chunkSize = STEP_BYTES }) {
+    this.#format = format;
     this.#chunkSize = checkInteger("options.chunkSize", chunkSize, 64, Infinity);
-    // zlib learns the format from how the window's size is written.
-    const bits = Math.max(checkInteger("options.windowBits", windowBits || 15, 8, 15), 9);
-    const window = { zlib: bits, raw: -bits, gzip: bits + 16, any: bits + 32 }[format];
-    if (compresses) {
-      this.#check(
-        pako.zlibDeflateInit2(
-          this.#stream,
-          checkInteger("options.level", level, -1, 9),
-          DEFLATED,
-          window,
-          memLevel,
-          strategy,
-        ),
-      );
-      if (dictionary) pako.zlibDeflateSetDictionary(this.#stream, this.#dictionary);
-    } else {
-      this.#check(pako.zlibInflateInit2(this.#stream, window));
-      if (dictionary && format === "raw") pako.zlibInflateSetDictionary(this.#stream, this.#dictionary);
-    }
+    checkInteger("options.level", level, -1, 9);
+    this.#options = {
+      level: compresses ? (level === -1 ? 6 : level) : undefined,
+      windowBits: Math.max(checkInteger("options.windowBits", windowBits || 15, 8, 15), 9),
+      dictionary: dictionary ? toBytes(dictionary).subarray(-STEP_BYTES) : new Uint8Array(),
+    };
   }
 
-  /** @type {(status: number, message?: string) => void} */
-  #check(status, message = this.#stream.msg) {
-    const code = Reflect.get(codes, status);
-    if (status !== pako.Z_OK) throw Object.assign(coded(code, message || code), { errno: status });
-  }
-
-  /** @type {(input: Uint8Array, flush: any) => Generator<Buffer>} */
+  /** @type {(input: Uint8Array, flush: number) => Generator<Buffer>} */
   *convert(input, flush) {
-    const stream = Object.assign(this.#stream, {
-      input: new Uint8Array(input.buffer, input.byteOffset, input.length),
-      next_in: 0,
-      avail_in: input.length,
-    });
-    for (let isFull = true; isFull || stream.avail_in > 0;) {
-      if (this.#isEnded && !this.#startNextMember()) return;
-      Object.assign(stream, { output: new Uint8Array(this.#chunkSize), next_out: 0, avail_out: this.#chunkSize });
-      const before = stream.avail_in;
-      const status = this.#compresses ? pako.zlibDeflate(stream, flush) : pako.zlibInflate(stream, pako.Z_NO_FLUSH);
-      this.consumed += before - stream.avail_in;
-      this.#isEnded = status === pako.Z_STREAM_END;
-      isFull = stream.avail_out === 0;
-      if (status === pako.Z_NEED_DICT) {
-        this.#check(
-          this.#dictionary ? pako.zlibInflateSetDictionary(stream, this.#dictionary) : status,
-          "Missing dictionary",
-        );
-      } else if (!this.#isEnded && status !== pako.Z_BUF_ERROR) {
-        this.#check(status);
-      }
-      if (stream.next_out > 0) yield Buffer.from(stream.output.buffer, 0, stream.next_out);
+    const limit = Math.min(this.#chunkSize, STEP_BYTES);
+    for (let hasMore = input.length > 0 || flush !== NO_FLUSH; hasMore;) {
+      if (this.#hasEnded && !this.#startsNextMember(input)) return;
+      const { consumed, output } = this.#step(input, flush, limit);
+      input = input.subarray(consumed);
+      hasMore = output.length === limit || (input.length > 0 && consumed + output.length > 0);
+      if (output.length > 0) yield Buffer.from(output.buffer);
     }
-    if (flush === pako.Z_FINISH && !this.#isEnded) this.#check(pako.Z_BUF_ERROR, "unexpected end of file");
+    if (flush === FINISH && !this.#hasEnded) throw zlibError("Z_BUF_ERROR", "unexpected end of file");
   }
 
-  /** A gzip file may be several files in a row. Anything else after the end is ignored. */
-  #startNextMember() {
-    const { input, next_in: at } = this.#stream;
-    if (this.#compresses || !this.#isGzip || input[at] !== GZIP_MAGIC) return false;
-    return pako.zlibInflateReset(this.#stream) === pako.Z_OK;
+  /**
+   * The method of Node's native handle, which pngjs calls itself. It converts until `output` has no room.
+   * @type {(flush: number, input: Uint8Array, inputAt: number, inputLength: number, output: Uint8Array, outputAt: number, room: number) => number[]}
+   * @returns How much is left of the input, and of the room.
+   */
+  writeSync(flush, input, inputAt, inputLength, output, outputAt, room) {
+    let rest = input.subarray(inputAt, inputAt + inputLength);
+    for (let hasMoved = true; hasMoved && room > 0 && !this.#hasEnded;) {
+      const step = this.#step(rest, flush, Math.min(room, STEP_BYTES));
+      output.set(step.output, outputAt);
+      [rest, outputAt, room] = [rest.subarray(step.consumed), outputAt + step.output.length, room - step.output.length];
+      hasMoved = step.consumed + step.output.length > 0;
+    }
+    return [rest.length, room];
   }
-}
 
-/** Its library takes only whole input. */
-export class BrotliDecoder {
-  consumed = 0;
-  /** @type {Uint8Array[]} */
-  #input = [];
+  close() {
+    if (this.#id !== undefined && !this.#hasEnded) node.close(this.#id);
+  }
 
-  /** @type {(input: Uint8Array, flush: number, isLast?: boolean) => Generator<Buffer>} */
-  *convert(input, _flush, isLast) {
-    this.#input.push(input);
-    this.consumed += input.length;
-    if (!isLast || this.consumed === 0) return;
-    // Loaded here, since it first unpacks its dictionary, which takes long.
-    const { decompress } = require("brotli/decompress");
-    yield toBytes(decompress(Buffer.concat(this.#input)));
+  /** @type {(input: Uint8Array, flush: number, limit: number) => node.Converted} */
+  #step(input, flush, limit) {
+    if (this.#format === "any" && input.length === 0) return { consumed: 0, output: input, hasEnded: false };
+    if (this.#format === "any") this.#format = input[0] === GZIP_MAGIC ? "gzip" : "zlib";
+    try {
+      this.#id ??= node.open({ ...this.#options, format: this.#format });
+      const kind = input.length > STEP_BYTES ? "none" : FLUSHES[flush];
+      const step = node.convert(this.#id, input.subarray(0, STEP_BYTES), kind, limit);
+      this.consumed += step.consumed;
+      this.#hasEnded = step.hasEnded;
+      return step;
+    } catch (/** @type {any} */ error) {
+      throw error.payload?.tag === "failed" ? zlibError("Z_DATA_ERROR", error.message) : toHostError(error);
+    }
+  }
+
+  /**
+   * A gzip file may be several files in a row. Anything else after the end is ignored.
+   * @param {Uint8Array} input
+   */
+  #startsNextMember(input) {
+    if (this.#options.level !== undefined || this.#format !== "gzip" || input[0] !== GZIP_MAGIC) return false;
+    [this.#id, this.#hasEnded] = [undefined, false];
+    return true;
   }
 }
