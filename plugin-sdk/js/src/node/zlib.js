@@ -55,8 +55,9 @@ class CodecStream extends Transform {
   _read(size) {
     const resume = this._resume;
     this._resume = undefined;
-    if (resume) resume();
-    else super._read(size);
+    resume?.();
+    // If that ended the chunk, the stream is now waiting to be told to take the next one.
+    if (!this._resume) super._read(size);
   }
 
   /** @type {(chunk: Buffer, encoding: string, done: (error?: any) => void) => void} */
