@@ -28,6 +28,7 @@ const WEB = [
 /** @type {Feature[]} */
 const FEATURES = [
   ...WEB,
+  { mention: /\bnew WebSocket\(|\btypeof WebSocket\b|\b(globalThis|global|self)\.WebSocket\b/, module: "web/websocket.js" },
   { mention: /\bprocess\b/, module: "node/process.js", exported: "default as process" },
   { mention: /\bBuffer\b/, module: "node/internal/buffer-class.js", exported: "Buffer" },
 ];

@@ -11,6 +11,8 @@ import { setting } from "./manifest.js";
 
 const ZONES = "moment-timezone/data/packed/latest.json";
 const DATES = /\bDateTimeFormat\b|\bsupportedValuesOf\b|\.toLocale(Date|Time)?String\(/;
+/** A locale that a library passes to `Intl` itself. rrule, for one, asks for "sv-SE" to get dates that it can parse. */
+const LOCALE_ARGUMENT = /(?<=(?:\.toLocale\w*String|Format|PluralRules)\(\[?["'`])[a-z]{2,3}(-[A-Z]\w{1,3})*(?=["'`]|-u-)/g;
 
 /**
  * FormatJS's packages, in the order in which they load.
@@ -37,10 +39,8 @@ export function intlModule(code, ownCode) {
   const [hasDates, compares] = [DATES.test(code), /\bCollator\b|\.localeCompare\(/.test(code)];
   if (wanted.size === 0 && !hasDates && !compares) return "";
 
-  const tags = ["en-US", ...listedLocales(), ...mentionedLocales(ownCode)].filter((tag) =>
-    localeData("numberformat", tag),
-  );
-  const locales = Intl.getCanonicalLocales(tags);
+  const tags = ["en-US", ...listedLocales(), ...mentionedLocales(ownCode), ...(code.match(LOCALE_ARGUMENT) ?? [])];
+  const locales = Intl.getCanonicalLocales(tags.filter((tag) => localeData("numberformat", tag)));
   const modules = PARTS.filter(({ name }) => wanted.has(name)).flatMap(({ name, hasLocales }) => {
     const data = hasLocales ? locales.flatMap((locale) => localeData(name, locale) ?? []) : [];
     return [`@formatjs/intl-${name}/polyfill-force.js`, ...new Set(data)];

@@ -2,7 +2,10 @@
 
 import { existsSync, readFileSync } from "node:fs";
 
+import { locate } from "../src/node/modules.js";
 import { MODULES, NATIVE_ADDON, WEBASSEMBLY } from "./unsupported.js";
+
+const UNAVAILABLE = /\{([\w\s,]+)\} =\s*unavailable\(\s*"(\w+)",\s*"([^"]+)"/g;
 
 /** @param {import("./sources.js").Source[]} sources */
 export function findWarnings(sources) {
@@ -38,8 +41,22 @@ function findSurprises(own) {
   for (const { file, text, imports } of own) {
     if (imports.some((name) => /^dotenv(\/|$)/.test(name)))
       notes.push(`${file} uses dotenv, but .env is not built in: put the variables in the plugin's \`env\` table`);
-    if (/\bnew WebSocket\(/.test(text) && !/\b(import|const|let|var|class)\b[^;=]*\bWebSocket\b/.test(text))
-      notes.push(`${file} will fail if it needs the global WebSocket: use the package ws, with a \`tcp\` grant`);
+    for (const { module, name, reason } of imports.flatMap(unavailableFunctions)) {
+      if (new RegExp(`\\b${name}\\(`).test(text))
+        notes.push(`${file} will fail if it calls ${module}.${name}, which does not work in a plugin: ${reason}`);
+    }
   }
-  return notes;
+  return [...new Set(notes)];
+}
+
+/**
+ * The functions that one of Node's modules has only so that libraries load. They are read from the SDK's source.
+ * @param {string} specifier
+ */
+function unavailableFunctions(specifier) {
+  const file = locate(specifier);
+  const declarations = file ? readFileSync(file, "utf8").matchAll(UNAVAILABLE) : [];
+  return [...declarations].flatMap(([, names, module, reason]) =>
+    (names.match(/\w+/g) ?? []).map((name) => ({ module, name, reason })),
+  );
 }

@@ -293,8 +293,10 @@ fn the_build_says_what_cannot_run_and_what_to_use_instead() {
     assert_has(&refused("export const later = () => import('bcrypt');"), addon);
     write(&site, "src/node_modules/dotenv/config.js", "globalThis.configured = true;");
     write(&site, "tsconfig.json", r#"{"compilerOptions": {"emitDecoratorMetadata": true}}"#);
-    let noted = refused("import 'dotenv/config';\nnull.x;\nnew WebSocket('');");
-    for part in ["at <top level> (src/uses.js:2)", ".env is not built in", "package ws", "emitDecoratorMetadata"] {
+    let noted = refused("import 'dotenv/config';\nnull.x;\nimport net from 'node:net';\nnet.createServer();");
+    for part in
+        ["at <top level> (src/uses.js:2)", ".env is not built in", "calls net.createServer", "emitDecoratorMetadata"]
+    {
         assert_has(&noted, part);
     }
 }

@@ -107,7 +107,8 @@ fn a_pooled_socket_reconnects_in_the_next_job_and_work_left_behind_does_not_go_o
 fn what_a_plugin_cannot_do_fails_with_the_reason() {
     let stage = Stage::new();
     let job = succeed(&stage.site, "p.trespass", json!({"port": free_port()}));
-    let reasons = ["plugin.p.tcp", "the folders of its `dirs`", "it cannot listen for connections", "use gzip"];
+    let reasons =
+        ["plugin.p.tcp", "the folders of its `dirs`", "it cannot listen for connections", "use gzip", "plugin.p."];
     for (index, reason) in reasons.into_iter().enumerate() {
         assert_has(job["result"][index].as_str().unwrap(), reason);
     }

@@ -4,6 +4,7 @@ import { toBytes } from "./internal/bytes.js";
 import { withCallback } from "./internal/callbacks.js";
 import { Cipheriv, Decipheriv, getCiphers } from "./internal/crypto-cipher.js";
 import { hkdfSync, pbkdf2Sync, scryptSync } from "./internal/crypto-derive.js";
+import { ECDH } from "./internal/crypto-ecdh.js";
 import { getHashes, Hash, hash, Hmac } from "./internal/crypto-hash.js";
 import {
   createPrivateKey,
@@ -23,7 +24,7 @@ const creating =
     new Kind(...values);
 
 export const [createHash, createHmac, createSign, createVerify] = [Hash, Hmac, Sign, Verify].map(creating);
-export const [createCipheriv, createDecipheriv] = [Cipheriv, Decipheriv].map(creating);
+export const [createCipheriv, createDecipheriv, createECDH] = [Cipheriv, Decipheriv, ECDH].map(creating);
 export const [pbkdf2, scrypt, hkdf] = [withCallback(pbkdf2Sync), withCallback(scryptSync), withCallback(hkdfSync)];
 
 /** @param {any[]} values */
@@ -61,13 +62,13 @@ export const getRandomValues = (array) => crypto.getRandomValues(array);
 export const getCurves = () => ["prime256v1", "secp384r1", "secp521r1"];
 export const getFips = () => 0;
 export const constants = { ...numbers };
-export const { X509Certificate, createDiffieHellman, createECDH, diffieHellman, privateEncrypt, publicDecrypt } =
+export const { X509Certificate, createDiffieHellman, diffieHellman, privateEncrypt, publicDecrypt } =
   unavailable("crypto", "use crypto.subtle, or a package such as @noble/curves or node-forge");
 
 export {
   Cipheriv, Decipheriv, getCiphers, hkdfSync, pbkdf2Sync, scryptSync, getHashes, Hash, hash, Hmac, createPrivateKey,
   createPublicKey, createSecretKey, generateKeyPairSync, KeyObject, randomBytes, randomFill, randomFillSync, randomInt,
-  privateDecrypt, publicEncrypt, Sign, Verify, randomBytes as pseudoRandomBytes,
+  privateDecrypt, publicEncrypt, Sign, Verify, ECDH, randomBytes as pseudoRandomBytes,
 };
 
 export default {
@@ -76,5 +77,5 @@ export default {
   privateDecrypt, publicEncrypt, Sign, Verify, pseudoRandomBytes: randomBytes, createHash, createHmac, createSign,
   createVerify, createCipheriv, createDecipheriv, pbkdf2, scrypt, hkdf, sign, verify, generateKeyPair, timingSafeEqual,
   webcrypto, subtle, randomUUID, getRandomValues, getCurves, getFips, constants, X509Certificate, createDiffieHellman,
-  createECDH, diffieHellman, privateEncrypt, publicDecrypt,
+  createECDH, ECDH, diffieHellman, privateEncrypt, publicDecrypt,
 };

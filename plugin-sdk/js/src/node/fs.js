@@ -6,6 +6,7 @@ import { Buffer } from "./internal/buffer-class.js";
 import promises from "./fs/promises.js";
 import { withCallback } from "./internal/callbacks.js";
 import { unavailable } from "./internal/errors.js";
+import { Dir, opendirSync as openDirectory } from "./internal/fs-dir.js";
 import * as files from "./internal/fs-files.js";
 import * as paths from "./internal/fs-paths.js";
 import { Dirent, Stats } from "./internal/fs-stats.js";
@@ -16,6 +17,7 @@ const { optionsOf: _optionsOf, withFile: _withFile, ...fileFunctions } = files;
 
 /** @type {Record<string, any>} */
 const fs = { ...fileFunctions, ...paths, fchownSync: paths.fchmodSync, fdatasyncSync: files.fsyncSync };
+fs.opendirSync = openDirectory;
 for (const name of Object.keys(fs)) fs[name.replace(/Sync$/, "")] = withCallback(fs[name]);
 
 /** @type {(work: (...values: any[]) => number, count: string) => Function} Its callback gets the count and the buffer. */
@@ -54,14 +56,13 @@ Object.assign(fs, unavailableFunctions(), {
   R_OK: numbers.R_OK,
   W_OK: numbers.W_OK,
   X_OK: numbers.X_OK,
-  promises, Dirent, Stats, ReadStream, WriteStream, createReadStream, createWriteStream,
+  promises, Dir, Dirent, Stats, ReadStream, WriteStream, createReadStream, createWriteStream,
 });
 for (const resolver of [fs.realpath, fs.realpathSync]) resolver.native = resolver;
 
 function unavailableFunctions() {
   const { watch, watchFile, unwatchFile } = unavailable("fs", "it cannot watch files");
-  const { opendir, opendirSync } = unavailable("fs", "use readdir, or opendir of fs/promises");
-  return { watch, watchFile, unwatchFile, opendir, opendirSync };
+  return { watch, watchFile, unwatchFile };
 }
 
 export const {
@@ -73,5 +74,5 @@ export const {
   symlink, symlinkSync, truncate, truncateSync, unlink, unlinkSync, utimes, utimesSync, write, writeSync, writeFile,
   writeFileSync, writev, writevSync, constants, watch, watchFile, unwatchFile, opendir, opendirSync,
 } = fs;
-export { promises, Dirent, Stats, ReadStream, WriteStream, createReadStream, createWriteStream };
+export { promises, Dir, Dirent, Stats, ReadStream, WriteStream, createReadStream, createWriteStream };
 export default fs;

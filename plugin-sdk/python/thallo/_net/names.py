@@ -3,9 +3,11 @@
 import sys
 from typing import Any
 
+from .addresses import AF_INET, AF_INET6, inet_pton
+
 _native: Any = sys.modules["_socket"]
 
-_LOOPBACK = {_native.AF_INET: "127.0.0.1", _native.AF_INET6: "::1"}
+_LOOPBACK = {AF_INET: "127.0.0.1", AF_INET6: "::1"}
 _SERVICES = {
     "ftp": 21,
     "ssh": 22,
@@ -40,24 +42,24 @@ def _family_of(host: str) -> int | None:
     """That of an address, or `None` for a name."""
     for family in _LOOPBACK:
         try:
-            _native.inet_pton(family, host)
+            inet_pton(family, host)
         except (OSError, ValueError):
             continue
-        return int(family)
+        return family
     return None
 
 
 def getaddrinfo(
     host: object, port: object, family: int = 0, type: int = 0, proto: int = 0, flags: int = 0
 ) -> list[tuple[int, int, int, str, tuple[Any, ...]]]:
-    name = _LOOPBACK[family or _native.AF_INET] if host is None else host_text(host)
+    name = _LOOPBACK[family or AF_INET] if host is None else host_text(host)
     numeric = _family_of(name)
     if not name or (numeric is None and flags & _native.AI_NUMERICHOST):
         raise _native.gaierror(_native.EAI_NONAME, "Name or service not known")
     if numeric and family and numeric != family:
         raise _native.gaierror(_native.EAI_ADDRFAMILY, "Address family for hostname not supported")
-    family = numeric or family or _native.AF_INET
-    address = (name, _port(port), 0, 0) if family == _native.AF_INET6 else (name, _port(port))
+    family = numeric or family or AF_INET
+    address = (name, _port(port), 0, 0) if family == AF_INET6 else (name, _port(port))
     type = type or _native.SOCK_STREAM
     proto = proto or (_native.IPPROTO_TCP if type == _native.SOCK_STREAM else _native.IPPROTO_UDP)
     return [(family, type, proto, name if flags & _native.AI_CANONNAME else "", address)]

@@ -1,4 +1,4 @@
-"""`_socket`: TCP clients, on the node's streams. The constants and `inet_pton` are the real module's."""
+"""`_socket`: TCP clients, on the node's streams. Most constants are the real module's."""
 
 import errno
 import operator
@@ -9,6 +9,7 @@ from time import monotonic
 from typing import Any, Self, TypeVar
 
 from .._net import descriptors
+from .._net.addresses import AF_INET, AF_INET6, AF_UNIX, inet_ntop, inet_pton
 from .._net.channel import Channel, PairEnd, os_error
 from .._net.descriptors import Descriptor, wait_for
 from .._net.names import getaddrinfo, gethostbyname, gethostbyname_ex, gethostname, getnameinfo, getservbyname
@@ -17,15 +18,15 @@ from .._net.stream import Stream
 from .._threads.scheduler import READ, WRITE
 
 __all__ = [
-    "AF_UNIX", "MSG_OOB", "SOCK_RAW", "SO_BROADCAST", "SO_LINGER", "SO_REUSEPORT", "SocketType", "close", "dup",
-    "getaddrinfo", "gethostbyaddr", "gethostbyname", "gethostbyname_ex", "gethostname", "getnameinfo",
-    "getservbyname", "socket", "socketpair",
+    "AF_INET", "AF_INET6", "AF_UNIX", "MSG_OOB", "SOCK_RAW", "SO_BROADCAST", "SO_LINGER", "SO_REUSEPORT", "SocketType",
+    "close", "dup", "getaddrinfo", "gethostbyaddr", "gethostbyname", "gethostbyname_ex", "gethostname", "getnameinfo",
+    "getservbyname", "inet_ntop", "inet_pton", "socket", "socketpair",
 ]  # fmt: skip
 
 T = TypeVar("T")
 
 # Libraries name these, and WASI lacks them. The numbers are ones that it does not use.
-AF_UNIX, SOCK_RAW, MSG_OOB = 3, 3, 0x1000
+SOCK_RAW, MSG_OOB = 3, 0x1000
 SO_BROADCAST, SO_LINGER, SO_REUSEPORT = 1001, 1002, 1003
 
 _native: Any = sys.modules["_socket"]
@@ -70,7 +71,7 @@ class socket:
         if type != -1 and type & _native.SOCK_NONBLOCK:
             self.__timeout = 0.0
         given = (family, type if type == -1 else type & ~(_native.SOCK_NONBLOCK | _native.SOCK_CLOEXEC), proto)
-        usual = (_native.AF_INET, _native.SOCK_STREAM, 0) if fileno is None else _find(fileno).kind
+        usual = (AF_INET, _native.SOCK_STREAM, 0) if fileno is None else _find(fileno).kind
         family, type, proto = (int(usual[index] if value == -1 else value) for index, value in enumerate(given))
         self.__kind: tuple[int, int, int] = (family, type, proto)
         self.__fd: int = _Socket(self.__kind, Channel()).number if fileno is None else fileno
@@ -125,13 +126,13 @@ class socket:
 
     def getsockname(self) -> tuple[object, ...] | str:
         _find(self.__fd)
-        return {AF_UNIX: "", _native.AF_INET6: ("::", 0, 0, 0)}.get(self.__kind[0], ("0.0.0.0", 0))  # type: ignore[return-value]
+        return {AF_UNIX: "", AF_INET6: ("::", 0, 0, 0)}.get(self.__kind[0], ("0.0.0.0", 0))  # type: ignore[return-value]
 
     def getpeername(self) -> tuple[object, ...] | str:
         peer = _find(self.__fd).target.peer
         if peer is None:
             raise os_error(errno.ENOTCONN)
-        return (*peer, 0, 0) if self.__kind[0] == _native.AF_INET6 else peer
+        return (*peer, 0, 0) if self.__kind[0] == AF_INET6 else peer
 
     def bind(self, address: tuple[Any, ...], /) -> None:
         if self.__kind[0] == AF_UNIX or address[1] != 0 or address[0] not in ("", "0.0.0.0", "::"):

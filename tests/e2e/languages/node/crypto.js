@@ -143,3 +143,12 @@ export function signaturesVerifyBothWays({ keys }) {
     String(crypto.privateDecrypt(key, crypto.publicEncrypt(key, Buffer.from("secret")))),
   ];
 }
+
+export function twoPartiesAgreeOnASecret() {
+  return ["prime256v1", "secp521r1"].map((curve) => {
+    const [fixed, fresh] = [crypto.createECDH(curve), crypto.createECDH(curve)];
+    fixed.setPrivateKey("0102030405", "hex");
+    const theirs = fixed.computeSecret(fresh.generateKeys("base64"), "base64");
+    return [theirs.equals(fresh.computeSecret(fixed.getPublicKey())), fixed.computeSecret(fixed.getPublicKey(), null, "hex")];
+  });
+}

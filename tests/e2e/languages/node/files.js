@@ -99,3 +99,12 @@ export const filesStream = inBoth(async (root) => {
     await text(fs.createReadStream(`${root}/log`, { start: 2, end: 7, highWaterMark: 4 })),
   ];
 });
+
+export const aFolderIsOpenedInEachStyle = inBoth(async (root) => {
+  fs.mkdirSync(`${root}/opened/only`, { recursive: true });
+  const blocking = fs.opendirSync(`${root}/opened`);
+  const names = [blocking.readSync().name, blocking.readSync(), blocking.closeSync()];
+  const withCallback = await new Promise((resolve) => fs.opendir(`${root}/opened`, (_, dir) => resolve(dir)));
+  for await (const entry of withCallback) names.push(entry.name, entry.isDirectory());
+  return names;
+});

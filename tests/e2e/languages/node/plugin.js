@@ -43,6 +43,7 @@ export async function trespass(_ctx, { port }) {
     async () => writeFileSync("/elsewhere/file", ""),
     async () => net.createServer(),
     async () => zlib.brotliCompressSync(""),
+    async () => Promise.reject(await next(new WebSocket(`ws://${host}:${port}`), "error")),
   ];
   return Promise.all(attempts.map((attempt) => attempt().catch((error) => error.message)));
 }

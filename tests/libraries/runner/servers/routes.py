@@ -153,6 +153,7 @@ SERVICE_ROUTES: dict[str, Route] = {
     "/2010-04-01/Accounts/AC1/Messages.json": lambda request: as_json({"sid": "SM1", "status": "queued"}, 201),
     "/v3/mail/send": lambda request: Response(b"", status=202),
     "/repos/shop/site/issues": lambda request: as_json({"number": 1, "title": request.fields["title"]}, 201),
+    "/rest/v1/orders": lambda request: as_json([request.fields], 201),
     "/orders/_doc": elasticsearch_index,
 }
 

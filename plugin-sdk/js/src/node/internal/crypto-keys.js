@@ -11,12 +11,12 @@ import { subtle } from "./subtle.js";
 /** The object identifiers in a key's DER, in hexadecimal. */
 const RSA_ID = "06092a864886f70d0101010500";
 const EC_ID = "06072a8648ce3d0201";
-const CURVES = [
-  { name: "P-256", openssl: "prime256v1", id: "06082a8648ce3d030107" },
-  { name: "P-384", openssl: "secp384r1", id: "06052b81040022" },
-  { name: "P-521", openssl: "secp521r1", id: "06052b81040023" },
+export const CURVES = [
+  { name: "P-256", openssl: "prime256v1", id: "06082a8648ce3d030107", bytes: 32 },
+  { name: "P-384", openssl: "secp384r1", id: "06052b81040022", bytes: 48 },
+  { name: "P-521", openssl: "secp521r1", id: "06052b81040023", bytes: 66 },
 ];
-const CURVE_PARAMETER = 0xa0;
+export const CURVE_PARAMETER = 0xa0;
 const PRIVATE_MEMBERS = ["d", "p", "q", "dp", "dq", "qi"];
 
 /** @type {Record<string, string>} */
