@@ -1,6 +1,7 @@
 """pydantic's models, as payloads and results. Nothing here imports pydantic: the plugin has, if it has a model."""
 
 import inspect
+import json
 import sys
 import typing
 from collections.abc import Callable
@@ -29,9 +30,7 @@ def validator(handler: Callable[..., object]) -> Callable[[bytes, str], Any] | N
     if not _holds_model(annotation):
         return None
     pydantic: Any = sys.modules["pydantic"]
-    validate = (
-        annotation.model_validate_json if _is_model(annotation) else pydantic.TypeAdapter(annotation).validate_json
-    )
+    validate = _model_validator(annotation) if _is_model(annotation) else pydantic.TypeAdapter(annotation).validate_json
 
     def decode(data: bytes, what: str) -> Any:
         try:
@@ -40,15 +39,33 @@ def validator(handler: Callable[..., object]) -> Callable[[bytes, str], Any] | N
             # pydantic's own text quotes the values, which may be private.
             faults = [_describe(fault) for fault in error.errors()[:_MAX_FAULTS]]
             raise Invalid(f"{what} does not decode as {error.title}: {'; '.join(faults)}") from None
+        except json.JSONDecodeError as error:
+            raise Invalid(f"{what} does not decode: {error}") from None
 
     return decode
 
 
+def _model_validator(model: Any) -> Callable[[bytes], Any]:
+    # A table of SQLModel checks its fields only in its own `model_validate`.
+    if model.model_config.get("table"):
+        return lambda data: model.model_validate(json.loads(data))
+    return lambda data: model.model_validate_json(data)
+
+
 def to_plain(value: Any) -> object:
     """`json.dumps` calls this for what it does not know. Aliases are used, since validation asks for those."""
-    if not _is_model(type(value)):
-        raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
-    return value.model_dump(mode="json", by_alias=True)
+    if _is_model(type(value)):
+        return value.model_dump(mode="json", by_alias=True)
+    if _is_instance(value, "datetime", "date", "time"):
+        return value.isoformat()
+    if _is_instance(value, "uuid", "UUID") or _is_instance(value, "decimal", "Decimal"):
+        return str(value)
+    raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
+
+
+def _is_instance(value: object, module: str, *classes: str) -> bool:
+    """It does not import the module, since there can be no instance unless the plugin has."""
+    return module in sys.modules and isinstance(value, tuple(getattr(sys.modules[module], name) for name in classes))
 
 
 def _evaluate(annotation: object, handler: Callable[..., object]) -> Any:

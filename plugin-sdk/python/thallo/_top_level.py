@@ -1,7 +1,7 @@
 """Runs the project's top-level code, and runs it again in a node if the build could not do it justice.
 
-The build has no network and none of the plugin's `env`, so no secret can end up in the file. It notes what the code
-asks for. An instance whose grant has one of those variables runs the code again, before its first job.
+The build has no network, no `/tmp`, no granted folder and none of the plugin's `env`, so no secret can end up in
+the file. It notes what the code asks for. An instance that can give it more runs the code again, before its first job.
 """
 
 import logging
@@ -20,6 +20,8 @@ from ._threads import scheduler
 is_building = True
 
 _EVERY_VARIABLE = "="
+# Paths that are the same in a node as in the build: the plugin's own files, and system folders that neither has.
+_SAME_IN_A_NODE = ("/0", "/1", "/2", "/3", "/python", "/etc", "/usr", "/proc", "/sys")
 # Who looked for each variable: a package as it was imported, or `None` for the project's own top-level code.
 _readers: dict[str, set[str | None]] = {}
 # Packages that imported a module of the project, as Django does its settings. They would keep the old copy.
@@ -36,6 +38,8 @@ def run_in_build(
     """Gives the names of the tasks."""
     global _must_run_again
     _handlers_before.update(logging.root.handlers)
+    # As in a worker that is started in the project's folder, a relative path leads to the project's files.
+    os.chdir(_project.FOLDER)
     try:
         with _watching():
             try:
@@ -56,7 +60,7 @@ def run_in_build(
 
 
 def needs_node(thread: scheduler.Thread | None = None) -> None:
-    """Notes that top-level code has asked for a connection, or has started `thread`."""
+    """Notes that top-level code has asked for a connection or a node's file, or has started `thread`."""
     global _must_run_again
     if _importer() is None:
         _must_run_again = True
@@ -65,6 +69,9 @@ def needs_node(thread: scheduler.Thread | None = None) -> None:
 
 def run_in_node() -> None:
     """Call this before an instance's first job."""
+    if os.path.isdir("/"):
+        # The plugin is granted a folder as its root, and relative paths are meant for that.
+        os.chdir("/")
     granted = {*os.environ, _EVERY_VARIABLE} if os.environ else set()
     readers = {reader for name in granted for reader in _readers.get(name, ())}
     # componentize-py empties the environment at the end of the build.
@@ -120,7 +127,16 @@ def _is_a_missing_variable(error: BaseException) -> bool:
 def _may_succeed_in_a_node(error: BaseException) -> bool:
     if isinstance(error, ImportError | NameError | SyntaxError):
         return False
+    if isinstance(error, FileNotFoundError) and _may_exist_in_a_node(error.filename):
+        return True
     return _must_run_again or any(_is_telling(name, readers) for name, readers in _readers.items())
+
+
+def _may_exist_in_a_node(path: object) -> bool:
+    if not isinstance(path, str | os.PathLike):
+        return False
+    top = os.path.abspath(os.fsdecode(path)).split("/")[1]
+    return f"/{top}" not in _SAME_IN_A_NODE
 
 
 def _is_telling(name: str, readers: set[str | None]) -> bool:
@@ -173,12 +189,21 @@ def _watching() -> Iterator[None]:
             note(_EVERY_VARIABLE)
             return super().__iter__()
 
-    before, finder = dict(os.environ), _HolderFinder()
+    before, finder, ordinary_stat = dict(os.environ), _HolderFinder(), os.stat
+
+    def stat(path: Any, **options: Any) -> os.stat_result:
+        """Code that asks whether a file exists gets no error that would show that it is missing here."""
+        if is_building and _may_exist_in_a_node(path):
+            needs_node()
+        return ordinary_stat(path, **options)
+
+    os.stat = stat
     os.environ.__class__ = Watched
     sys.meta_path.insert(1, finder)
     try:
         yield
     finally:
         sys.meta_path.remove(finder)
+        os.stat = ordinary_stat
         os.environ.__class__ = ordinary
         _written.update(os.environ.items() - before.items())

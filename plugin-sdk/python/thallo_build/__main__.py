@@ -80,6 +80,11 @@ def _tell_contents(project: Project, libraries: Libraries) -> None:
     _tell("data files", [name for name in project.files if not name.endswith(".py")])
     for name in libraries.left_out:
         say(f"{name} is left out, since a plugin cannot run its native code. {advice.PACKAGES[name]}.")
+        modules = libraries.installed.by_name[name].modules
+        if users := [package.name for package in libraries.packed if package.imports & modules]:
+            say(f"warning: the parts of {', '.join(users)} that need {name} will fail if a job calls them")
+    if "subprocess" in project.imports:
+        say("warning: the project imports subprocess, but a job that starts a program will fail")
     _tell("packed without their native code", [it.name for it in libraries.packed if it.extensions and not it.is_rust])
     _tell("packed without their Rust extensions, which did not build", list(libraries.unbuilt))
     left_out = [f"{name} ({reason})" for name, reason in project.left_out.items()]

@@ -45,6 +45,20 @@ PACKAGES = {
     "ujson": "Use `json`",
     "uvloop": _LOOP,
 }
+_API = "Call its HTTP API with requests or httpx"
+# Packages in pure Python that import one with native code.
+DEPENDENTS = {
+    "azure-storage-blob": _API,
+    "dateparser": "Use python-dateutil",
+    "google-auth": "Sign its token with the package rsa, and call the HTTP API with requests",
+    "minio": "Use boto3",
+    "pygithub": _API,
+    "python-docx": "Fill a template's XML with `zipfile` and Jinja2",
+    "reportlab": "Use fpdf2",
+    "sendgrid": _API,
+    "weasyprint": "Use fpdf2",
+}
+OTHER_DEPENDENTS = "Use another package, or do this work in a service that the plugin calls"
 PACKAGE_OF_MODULE = {"PIL": "pillow", "cv2": "opencv-python", "sklearn": "scikit-learn", "MySQLdb": "mysqlclient"}
 OTHER_PACKAGES = "Install a WASI wheel of it, or use a package in pure Python"
 

@@ -18,8 +18,21 @@ def explain(problem: Problem, libraries: Libraries) -> str:
         name = problem["raised_in"].removeprefix(f"{layout.PACKAGES}/")
         owners = [it for it in libraries.packed if name in it.files and it.extensions and not it.is_rust]
         reasons += [_has_native_code(it) for it in owners if "ImportError" in problem["traceback"]]
+    importer = _outermost_package(problem, libraries)
+    if reasons and importer and not importer.extensions and "native code" in reasons[0]:
+        instead = advice.DEPENDENTS.get(importer.name, advice.OTHER_DEPENDENTS)
+        needed = reasons[0].partition(" cannot run")[0]
+        reasons = [
+            f"{_release(importer)} cannot run in a plugin: it imports {needed}, which needs native code. {instead}."
+        ]
     traceback = re.sub(r'(?m)^  File "/\d+/', '  File "', problem["traceback"])
     return "\n".join([traceback.rstrip(), *reasons[:1]])
+
+
+def _outermost_package(problem: Problem, libraries: Libraries) -> Package | None:
+    """The package that the project itself imported, if the import failed within one."""
+    found = re.search(rf'(?m)^  File "{layout.PACKAGES}/([^"]+)"', problem["traceback"])
+    return next((package for package in libraries.packed if found and found[1] in package.files), None)
 
 
 def _why_missing(module: str, libraries: Libraries) -> str | None:

@@ -1,7 +1,6 @@
 # package: celery==5.6.3 redis==8.2.1 packaging==26.4
 # work: send a task to a Celery worker's queue in Redis
 # result: "{id}"
-# fails: _ctypes -> it imports `ctypes`. Use `ctx.enqueue`.
 # server: redis LLEN {id} -> 1
 import os
 

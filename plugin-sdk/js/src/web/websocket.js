@@ -10,5 +10,7 @@ Object.defineProperty(globalThis, "WebSocket", {
     defineGlobals({ WebSocket });
     return WebSocket;
   },
-  set: (WebSocket) => defineGlobals({ WebSocket }),
+  set(WebSocket) {
+    defineGlobals({ WebSocket });
+  },
 });

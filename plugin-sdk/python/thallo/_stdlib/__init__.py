@@ -23,6 +23,8 @@ _AMENDMENTS = {
     "_ssl": "ssl",
     "_thread": "thread",
     "asyncio": "asyncio",
+    "ctypes": "ctypes",
+    "ctypes.util": "ctypes_util",
     "errno": "errno",
     "fcntl": "fcntl",
     "grp": "grp",
@@ -36,6 +38,8 @@ _AMENDMENTS = {
     "termios": "termios",
     "time": "time",
 }
+# The real ones of these cannot load.
+_REPLACED = ("ctypes", "ctypes.util")
 
 
 def install() -> None:
@@ -60,9 +64,11 @@ class _Finder:
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name not in _AMENDMENTS:
             return None
-        found = (finder.find_spec(name, path, target) for finder in sys.meta_path if finder is not self)
+        # Some libraries add a finder of the old kind, with no `find_spec`, which Python itself passes over.
+        finders = [finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec")]
+        found = (finder.find_spec(name, path, target) for finder in finders)
         spec = next(filter(None, found), None) or ModuleSpec(name, None)
-        spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
+        spec.loader = _Loader(None if name in _REPLACED else spec.loader)  # type: ignore[assignment]
         return spec
 
 

@@ -1,6 +1,8 @@
 """What CPython does at its limits, and the parts of it that WASI leaves out."""
 
 import copy
+import ctypes
+import fcntl
 import getpass
 import hashlib
 import importlib
@@ -8,9 +10,14 @@ import json
 import os
 import pickle
 import platform
+import socket
+import sys
 import time
 import weakref
+from datetime import UTC, datetime
+from decimal import Decimal
 from pathlib import Path
+from uuid import UUID
 
 from thallo import _declared_tasks, _tasks
 
@@ -73,14 +80,59 @@ def pbkdf2_gives_the_keys_of_rfc_6070():
 
 @check
 def modules_for_other_processes_import_and_fail_only_when_used():
-    for name in ("bz2", "fcntl", "grp", "mmap", "resource", "tty", "concurrent.futures.process"):
+    for name in ("bz2", "grp", "mmap", "resource", "tty", "concurrent.futures.process"):
         importlib.import_module(name)
     with raises(OSError, "processes"):
         importlib.import_module("subprocess").run(["ls"])
     with raises(OSError, "processes"):
         importlib.import_module("multiprocessing").Process(target=int).start()
     with raises(OSError, "cannot lock"):
-        importlib.import_module("fcntl").flock(0, 2)
+        fcntl.flock(0, 2)
+    assert fcntl.fcntl(0, fcntl.F_SETFD, fcntl.fcntl(0, fcntl.F_GETFD) | fcntl.FD_CLOEXEC) == 0
+
+
+@check
+def ctypes_has_integers_and_loads_nothing():
+    assert (ctypes.c_int32(0xFFFFFFFF).value, ctypes.c_ubyte(-1).value, ctypes.sizeof(ctypes.c_long)) == (-1, 255, 4)
+    assert not hasattr(ctypes, "windll") and importlib.import_module("ctypes.util").find_library("c") is None
+    with raises(OSError, "libraries"):
+        ctypes.cdll.LoadLibrary("libc.so.6")
+    with raises(ImportError, "ctypes.Structure"):
+        _ = ctypes.Structure
+
+
+@check
+def strftime_has_the_directives_of_linux():
+    moment = datetime(2030, 3, 4, 17, 6, tzinfo=UTC)
+    assert f"{moment:%b %-d, %l:%M %P|%-l|%k|%^B|%%l|%Q|%Z|%}" == "Mar 4,  5:06 pm|5|17|MARCH|%l|%Q|UTC|%"
+
+
+@check
+def address_families_have_the_numbers_of_linux():
+    assert (socket.AF_UNIX, socket.AF_INET, socket.AF_INET6) == (1, 2, 10)
+    assert socket.inet_ntop(socket.AF_INET6, socket.inet_pton(socket.AF_INET6, "0::1")) == "::1"
+    assert socket.getaddrinfo("::1", 80)[0][0] == socket.AF_INET6
+
+
+@check
+def an_import_passes_over_a_finder_of_the_old_kind():
+    sys.meta_path.insert(0, object())
+    try:
+        sys.modules.pop("grp", None)
+        assert importlib.import_module("grp").getgrgid(1000)
+    finally:
+        del sys.meta_path[0]
+
+
+@check
+def a_relative_path_leads_to_the_projects_files():
+    assert Path("sql/orders.sql").read_text() == "SELECT 1" and Path.cwd().is_dir()
+
+
+@check
+def times_ids_and_decimals_are_written_as_text(ctx):
+    saved = ctx.step("values", lambda: [datetime(2030, 3, 4, tzinfo=UTC), UUID(int=1), Decimal("1.10")])
+    assert saved == ["2030-03-04T00:00:00+00:00", "00000000-0000-0000-0000-000000000001", "1.10"]
 
 
 @check

@@ -7,3 +7,4 @@ declare module "readable-stream/lib/stream.js";
 declare module "readable-stream/lib/stream/promises.js";
 declare module "string_decoder/lib/string_decoder.js";
 declare module "unenv/*";
+declare module "ws";
