@@ -38,7 +38,7 @@ impl Error {
         Self::from_chain(&*error.into())
     }
 
-    fn from_chain(error: &(dyn std::error::Error + 'static)) -> Self {
+    pub(crate) fn from_chain(error: &(dyn std::error::Error + 'static)) -> Self {
         let mut message = String::new();
         for (depth, error) in successors(Some(error), |error| error.source()).enumerate() {
             if error.is::<Permanent>() {

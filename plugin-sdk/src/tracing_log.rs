@@ -12,7 +12,7 @@ use tracing_core::span::{Attributes, Current, Id, Record};
 use tracing_core::subscriber::{Interest, NoSubscriber};
 use tracing_core::{Event, Level, Metadata, Subscriber};
 
-use crate::{lock, sys};
+use crate::{Error, lock, sys};
 
 /// Takes this thread's events until the guard is dropped, unless the plugin has set a subscriber of its own.
 ///
@@ -39,7 +39,7 @@ struct Span {
     metadata: &'static Metadata<'static>,
     /// The spans around it, as they read when it was made.
     outer: String,
-    fields: String,
+    fields: Fields,
     handles: usize,
 }
 
@@ -53,8 +53,8 @@ impl Spans {
         let parent = if is_contextual { self.entered.last() } else { parent }.cloned();
         match parent.and_then(|id| self.get(&id)) {
             None => String::new(),
-            Some(span) if span.fields.is_empty() => format!("{}{}:", span.outer, span.metadata.name()),
-            Some(span) => format!("{}{}{{{}}}:", span.outer, span.metadata.name(), span.fields.trim_start()),
+            Some(span) if span.fields.0.is_empty() => format!("{}{}:", span.outer, span.metadata.name()),
+            Some(span) => format!("{}{}{{{}}}:", span.outer, span.metadata.name(), span.fields.text().trim_start()),
         }
     }
 }
@@ -63,17 +63,35 @@ fn slot_of(id: &Id) -> usize {
     (id.into_u64() - 1) as usize
 }
 
-/// Fields as text, each after a space.
+/// Each field's name, and its text after a space.
 #[derive(Default)]
-struct Fields(String);
+struct Fields(Vec<(&'static str, String)>);
+
+impl Fields {
+    /// A span's field may be recorded again, and then has only its last value.
+    fn set(&mut self, name: &'static str, text: String) {
+        self.0.retain(|(other, _)| *other != name);
+        self.0.push((name, text));
+    }
+
+    fn text(&self) -> String {
+        self.0.iter().map(|(_, text)| text.as_str()).collect()
+    }
+}
 
 impl Visit for Fields {
     fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
         // Only a value's own `Debug` can fail here, and then the line has as much as it wrote.
+        let mut text = String::new();
         let _ = match field.name() {
-            "message" => write!(self.0, " {value:?}"),
-            name => write!(self.0, " {name}={value:?}"),
+            "message" => write!(text, " {value:?}"),
+            name => write!(text, " {name}={value:?}"),
         };
+        self.set(field.name(), text);
+    }
+
+    fn record_error(&mut self, field: &Field, error: &(dyn std::error::Error + 'static)) {
+        self.record_debug(field, &format_args!("{}", Error::from_chain(error)));
     }
 }
 
@@ -92,7 +110,7 @@ impl Subscriber for JobSubscriber {
         let mut fields = Fields::default();
         event.record(&mut fields);
         let path = lock(&self.0).path(event.parent(), event.is_contextual());
-        sys::log(level_of(event.metadata()), (path + &fields.0).trim_start_matches(' '));
+        sys::log(level_of(event.metadata()), (path + &fields.text()).trim_start_matches(' '));
     }
 
     fn new_span(&self, attributes: &Attributes<'_>) -> Id {
@@ -104,7 +122,7 @@ impl Subscriber for JobSubscriber {
             spans.slots.push(None);
             spans.slots.len() - 1
         });
-        spans.slots[slot] = Some(Span { metadata: attributes.metadata(), outer, fields: fields.0, handles: 1 });
+        spans.slots[slot] = Some(Span { metadata: attributes.metadata(), outer, fields, handles: 1 });
         Id::from_u64(slot as u64 + 1)
     }
 
@@ -112,7 +130,7 @@ impl Subscriber for JobSubscriber {
         let mut fields = Fields::default();
         values.record(&mut fields);
         if let Some(span) = lock(&self.0).get(id) {
-            span.fields += &fields.0;
+            fields.0.into_iter().for_each(|(name, text)| span.fields.set(name, text));
         }
     }
 
@@ -179,7 +197,7 @@ mod tests {
     fn an_event_has_its_fields_and_spans_and_no_span_reaches_the_next_job() {
         let report = TestJob::new("").run(|_, ()| {
             let order = tracing::info_span!("order", id = 7, total = Empty).entered();
-            order.record("total", 12.5);
+            order.record("total", 1).record("total", 12.5);
             tracing::debug_span!("charge").in_scope(|| tracing::warn!(card = "visa", tries = 2, "declined {}", 51));
             tracing::info!(parent: None, "alone");
             tracing::trace!("off by default");
@@ -190,10 +208,11 @@ mod tests {
         assert_eq!(report.log, [(Warn, declined.into()), (Info, "alone".into())]);
 
         let next = TestJob::new("").run(|_, ()| {
-            tracing::debug!(n = 1);
+            let error = anyhow::anyhow!("inner").context("outer");
+            tracing::debug!(n = 1, error = &*error as &dyn std::error::Error);
             Ok(())
         });
-        assert_eq!(next.log, [(Debug, "n=1".into())]);
+        assert_eq!(next.log, [(Debug, "n=1 error=outer: inner".into())]);
     }
 
     #[test]

@@ -92,6 +92,7 @@ pub async fn postgres(job: &mut Capabilities) {
         ("\"Mood\"[]", json("[\"glad\"]"), None),
         ("jsonb[]", json("[{\"a\": 1},[2],\"b\"]"), None),
         ("bytea[]", json(r#"["\\x00ff"]"#), None),
+        ("bytea[]", json("[[0,255],[],null]"), Some(json(r#"["\\x00ff","\\x",null]"#))),
     ];
     round_trip(job, |number| format!("${number}"), cases).await;
 
@@ -102,6 +103,7 @@ pub async fn postgres(job: &mut Capabilities) {
     assert_error(row(job, "SELECT $1::uuid", &[text("no")]).await, "Failed", "parameter $1: invalid input syntax");
 
     assert_error(row(job, "SELECT $1::int", &[Bytes(vec![0; 4])]).await, "Failed", "bytes fit only bytea");
+    assert_error(row(job, "SELECT $1::bytea", &[json("[1,2]")]).await, "Failed", "pass the bytes themselves");
 
     // A statement follows its column's type when another connection changes that.
     execute(job, "CREATE TABLE grows (a int4)").await.unwrap();

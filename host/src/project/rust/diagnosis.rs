@@ -121,6 +121,11 @@ impl<'a> Diagnosis<'a> {
             let users = graph.names().filter(|name| !JAVASCRIPT_GLUE.contains(name)).filter(uses_glue);
             users.for_each(|name| self.blame(name, &text));
         }
+        let (threads, others): (Vec<_>, Vec<_>) = others.into_iter().partition(|name| name.contains("pthread_"));
+        if !threads.is_empty() {
+            let text = "starts threads, which the sandbox does not have. Use `join`, or follow-up jobs";
+            self.errors.insert(format!("the plugin or one of its crates {text}"));
+        }
         if !others.is_empty() {
             let shown =
                 others.iter().take(5).map(|name| name.trim_start_matches("env::")).collect::<Vec<_>>().join(", ");
@@ -195,6 +200,8 @@ mod tests {
         let link = failure("rust-lld: error: a.o: undefined symbol: dlopen\nerror: could not compile `app` (lib)");
         assert_start_with(&link, &["`c-sys`, which comes with `a` > `b`, binds a C library", "the plugin or one"]);
         assert!(link.last().unwrap().ends_with("does not have: dlopen"));
+        let threads = failure("rust-lld: error: a.o: undefined symbol: pthread_create");
+        assert_start_with(&threads, &["the plugin or one of its crates starts threads"]);
     }
 
     #[test]

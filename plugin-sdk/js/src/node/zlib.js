@@ -91,6 +91,11 @@ class CodecStream extends Transform {
     else if (callback) setImmediate(callback);
   }
 
+  /** @type {(level: number, strategy: number, done: () => void) => void} A stream keeps its first level, which changes only the size of its output. */
+  params(_level, _strategy, done) {
+    this.flush(constants.Z_SYNC_FLUSH, done);
+  }
+
   reset() {
     this._handle.close();
     this._handle = this._makeCodec(this._options);
@@ -108,7 +113,7 @@ class CodecStream extends Transform {
  * @param {unknown} input
  * @param {any} options
  */
-function convertWhole(codec, input, { finishFlush = Z_FINISH, maxOutputLength }) {
+function convertWhole(codec, input, { finishFlush = Z_FINISH, maxOutputLength, info }) {
   const chunks = [];
   let size = 0;
   try {
@@ -121,7 +126,8 @@ function convertWhole(codec, input, { finishFlush = Z_FINISH, maxOutputLength })
   } finally {
     codec.close();
   }
-  return Buffer.concat(chunks);
+  const buffer = Buffer.concat(chunks);
+  return info ? { buffer, engine: { bytesWritten: codec.consumed } } : buffer;
 }
 
 /**
@@ -141,7 +147,7 @@ function forms(makeCodec) {
     return this;
   };
   Object.setPrototypeOf(Stream.prototype, CodecStream.prototype);
-  /** @type {(input: unknown, options?: any) => Buffer} */
+  /** @type {(input: unknown, options?: any) => any} */
   const convert = (input, options) => convertWhole(makeCodec(options ?? {}), input, options ?? {});
   return [Stream, (/** @type {object} */ options) => new Stream(options), withCallback(convert), convert];
 }

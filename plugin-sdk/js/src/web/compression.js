@@ -24,10 +24,13 @@ function pipe(compresses, format) {
       throw new TypeError(error.message, { cause: error });
     }
   };
-  const { readable, writable } = new TransformStream({
+  /** @type {Transformer & { cancel: () => void }} */
+  const transformer = {
     transform: (chunk, controller) => push(toBytes(chunk), NO_FLUSH, controller),
     flush: (controller) => push(new Uint8Array(), FINISH, controller),
-  });
+    cancel: () => codec.close(),
+  };
+  const { readable, writable } = new TransformStream(transformer);
   return { readable, writable };
 }
 

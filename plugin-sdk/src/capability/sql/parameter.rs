@@ -113,6 +113,15 @@ mod tests {
     }
 
     #[test]
+    fn the_standard_times_go_as_text_and_floats_keep_their_infinities() {
+        let duration = std::time::Duration::from_millis(90_500);
+        assert_eq!(
+            params![std::time::UNIX_EPOCH + duration, duration, vec![f64::NAN, f64::NEG_INFINITY, 1.0], vec![0.5]],
+            &[text("1970-01-01T00:01:30.500000Z"), text("PT90.500000S"), json(r#"["NaN","-inf",1.0]"#), json("[0.5]")]
+        );
+    }
+
+    #[test]
     fn a_vector_goes_as_json_unless_it_holds_bytes() {
         struct Blob;
         impl Serialize for Blob {

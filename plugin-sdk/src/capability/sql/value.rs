@@ -1,6 +1,7 @@
 //! Parameters and cells.
 
 use std::borrow::Cow;
+use std::time::{Duration, SystemTime};
 
 /// A parameter, or a cell of a row.
 #[derive(Clone, Debug, PartialEq)]
@@ -60,6 +61,40 @@ impl From<Vec<i32>> for Value {
 impl<const N: usize> From<[i32; N]> for Value {
     fn from(numbers: [i32; N]) -> Self {
         numbers.as_slice().into()
+    }
+}
+
+/// serde would write NaN and infinity as `null`. These go as text within the array, which is how PostgreSQL gives them.
+macro_rules! from_floats {
+    ($($float:ty),+) => {$(
+        impl From<&[$float]> for Value {
+            fn from(numbers: &[$float]) -> Self {
+                let spell = |it: &$float| if it.is_finite() { format!("{it:?}") } else { format!("\"{it}\"") };
+                Self::Json(format!("[{}]", numbers.iter().map(spell).collect::<Vec<_>>().join(",")))
+            }
+        }
+
+        impl From<Vec<$float>> for Value {
+            fn from(numbers: Vec<$float>) -> Self {
+                numbers.as_slice().into()
+            }
+        }
+    )+};
+}
+
+from_floats!(f32, f64);
+
+/// RFC 3339 in UTC. It panics on a time before 1970 or after 9999.
+impl From<SystemTime> for Value {
+    fn from(time: SystemTime) -> Self {
+        Self::Text(humantime::format_rfc3339_micros(time).to_string())
+    }
+}
+
+/// ISO 8601, which PostgreSQL takes for an `interval`.
+impl From<Duration> for Value {
+    fn from(duration: Duration) -> Self {
+        Self::Text(format!("PT{}.{:06}S", duration.as_secs(), duration.subsec_micros()))
     }
 }
 

@@ -57,6 +57,8 @@ export async function whatNodeCompressedIsRead({ compressed }) {
     await outcome(() => text(pieces(gzip.subarray(0, -1), 9).pipe(zlib.createGunzip()))),
     [
       () => zlib.gunzipSync(deflate),
+      () => zlib.gunzipSync(Buffer.concat([gzip, Buffer.from("\n"), gzip])),
+      () => zlib.inflateSync(deflate, { info: true }).engine.bytesWritten,
       () => zlib.inflateSync(""),
       () => zlib.gunzipSync(gzip, { maxOutputLength: 5 }),
     ].map(outcome),

@@ -32,6 +32,10 @@ pub fn encode(value: Value, wanted: &Type) -> Result<Parameter, String> {
         Value::Null => return Ok(Parameter::Null),
         Value::Bytes(bytes) if *wanted == Type::BYTEA => return Ok(Parameter::Bytes(bytes)),
         Value::Bytes(_) => return Err(format!("bytes fit only bytea, not {}", wanted.name())),
+        // This is how serde writes a type that wraps bytes. Stored as text, it would silently be other bytes.
+        Value::Json(json) if *wanted == Type::BYTEA && as_bytes(&json).is_some_and(|bytes| !bytes.is_empty()) => {
+            return Err("an array of numbers does not fit bytea: pass the bytes themselves".into());
+        }
         Value::Boolean(value) => value.to_string(),
         Value::Integer(value) => value.to_string(),
         Value::Real(value) => value.to_string(),
@@ -39,26 +43,36 @@ pub fn encode(value: Value, wanted: &Type) -> Result<Parameter, String> {
     };
     Ok(match wanted.kind() {
         _ if *wanted == Type::BYTEA => Parameter::Bytes(text.into()),
-        Kind::Array(element) => {
-            let of_json = matches!(*element, Type::JSON | Type::JSONB);
-            Parameter::Text(array_literal(&text, of_json, MAX_DIMENSIONS).unwrap_or(text))
-        }
+        Kind::Array(element) => Parameter::Text(array_literal(&text, element, MAX_DIMENSIONS).unwrap_or(text)),
         _ => Parameter::Text(text),
     })
 }
 
 /// None unless `json` is an array. Numbers keep their digits.
-fn array_literal(json: &str, of_json: bool, dimensions: usize) -> Option<String> {
+fn array_literal(json: &str, of: &Type, dimensions: usize) -> Option<String> {
+    let of_json = matches!(*of, Type::JSON | Type::JSONB);
     let elements: Vec<&RawValue> = serde_json::from_str(json).ok().filter(|_| dimensions > 0)?;
     let elements = elements.iter().map(|element| match element.get() {
         "null" => Some("NULL".into()),
-        raw if !of_json && raw.starts_with('[') => array_literal(raw, of_json, dimensions - 1),
+        raw if !of_json && raw.starts_with('[') => match as_bytes(raw).filter(|_| *of == Type::BYTEA) {
+            Some(bytes) => Some(quote_element(&bytea_text(&bytes))),
+            None => array_literal(raw, of, dimensions - 1),
+        },
         raw if !of_json && raw.starts_with('"') => {
             serde_json::from_str::<String>(raw).ok().map(|text| quote_element(&text))
         }
         raw => Some(quote_element(raw)),
     });
     Some(format!("{{{}}}", elements.collect::<Option<Vec<_>>>()?.join(",")))
+}
+
+/// The bytes that an array of small numbers spells.
+fn as_bytes(json: &str) -> Option<Vec<u8>> {
+    serde_json::from_str(json).ok().filter(|_| json.trim_start().starts_with('['))
+}
+
+fn bytea_text(bytes: &[u8]) -> String {
+    bytes.iter().fold(r"\x".into(), |hex, byte| hex + &format!("{byte:02x}"))
 }
 
 pub fn quote_element(text: &str) -> String {
@@ -182,7 +196,7 @@ fn json_array(of: &Type, bytes: &[u8], room: usize) -> Result<String, BoxDynErro
             Value::Real(value) if value.is_finite() => serde_json::Value::from(value).to_string(),
             Value::Real(value) => string(value.to_string()),
             Value::Text(text) => string(text),
-            Value::Bytes(bytes) => string(bytes.iter().fold(r"\x".into(), |hex, byte| hex + &format!("{byte:02x}"))),
+            Value::Bytes(bytes) => string(bytea_text(&bytes)),
             Value::Json(json) => json,
         };
     }

@@ -102,11 +102,13 @@ export class ZlibCodec {
   }
 
   /**
-   * A gzip file may be several files in a row. Anything else after the end is ignored.
+   * A gzip file may be several files in a row, and may be padded with zeros. Other formats ignore what follows their end.
    * @param {Uint8Array} input
    */
   #startsNextMember(input) {
-    if (this.#options.level !== undefined || this.#format !== "gzip" || input[0] !== GZIP_MAGIC) return false;
+    if (input.length === 0) return false;
+    if (this.#options.level !== undefined) throw zlibError("Z_STREAM_ERROR", "the compressed data is finished already");
+    if (this.#format !== "gzip" || input[0] === 0) return false;
     [this.#id, this.#hasEnded] = [undefined, false];
     return true;
   }
