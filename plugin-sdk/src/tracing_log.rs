@@ -81,8 +81,8 @@ impl Fields {
 
 impl Visit for Fields {
     fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
-        // Only a value's own `Debug` can fail here, and then the line has as much as it wrote.
         let mut text = String::new();
+        // Only a value's own `Debug` can fail here, and then the line has as much as it wrote.
         let _ = match field.name() {
             "message" => write!(text, " {value:?}"),
             name => write!(text, " {name}={value:?}"),

@@ -1,7 +1,6 @@
 """pydantic's models, as payloads and results. Nothing here imports pydantic: the plugin has, if it has a model."""
 
 import inspect
-import json
 import sys
 import typing
 from collections.abc import Callable
@@ -10,6 +9,9 @@ from typing import Any
 from ._errors import Invalid
 
 _MAX_FAULTS = 10
+
+# Takes the bytes, and what to call them in an error.
+Decoder = Callable[[bytes, str], Any]
 
 
 def parameters(handler: Callable[..., object]) -> list[inspect.Parameter]:
@@ -22,34 +24,28 @@ def parameters(handler: Callable[..., object]) -> list[inspect.Parameter]:
     return list(inspect.signature(handler, **options).parameters.values())
 
 
-def validator(handler: Callable[..., object]) -> Callable[[bytes, str], Any] | None:
-    """Gives what decodes the payload, if its annotation is a model, or holds one as `list[Order]` does."""
+def decoder(handler: Callable[..., object], from_json: Decoder) -> Decoder:
+    """Gives what decodes the payload. It validates if the annotation is a model, or holds one as `list[Order]` does."""
     if "pydantic.main" not in sys.modules:
-        return None
+        return from_json
     annotation = _evaluate(parameters(handler)[-1].annotation, handler)
     if not _holds_model(annotation):
-        return None
+        return from_json
     pydantic: Any = sys.modules["pydantic"]
-    validate = _model_validator(annotation) if _is_model(annotation) else pydantic.TypeAdapter(annotation).validate_json
+    is_model = _is_model(annotation)
+    validate = annotation.model_validate_json if is_model else pydantic.TypeAdapter(annotation).validate_json
+    # A table of SQLModel checks its fields only in its own `model_validate`.
+    is_table = is_model and annotation.model_config.get("table")
 
     def decode(data: bytes, what: str) -> Any:
         try:
-            return validate(data or b"null")
+            return annotation.model_validate(from_json(data, what)) if is_table else validate(data or b"null")
         except pydantic.ValidationError as error:
             # pydantic's own text quotes the values, which may be private.
             faults = [_describe(fault) for fault in error.errors()[:_MAX_FAULTS]]
             raise Invalid(f"{what} does not decode as {error.title}: {'; '.join(faults)}") from None
-        except json.JSONDecodeError as error:
-            raise Invalid(f"{what} does not decode: {error}") from None
 
     return decode
-
-
-def _model_validator(model: Any) -> Callable[[bytes], Any]:
-    # A table of SQLModel checks its fields only in its own `model_validate`.
-    if model.model_config.get("table"):
-        return lambda data: model.model_validate(json.loads(data))
-    return lambda data: model.model_validate_json(data)
 
 
 def to_plain(value: Any) -> object:

@@ -2,8 +2,9 @@
 
 import sys
 
-# Where componentize-py shows them to the guest. thallo_loader.layout has the whole list.
+# Where componentize-py shows them to the guest. thallo_loader.layout says what each folder holds.
 FOLDER, _PACKAGES = "/1/", "/2/"
+PACKED_FOLDERS = ("/0", "/1", "/2", "/3", "/python")
 
 
 def holds(file: object) -> bool:

@@ -35,9 +35,9 @@ def task(handler: Handler) -> Handler:
     is_raw = parameters[-1].annotation in (bytes, "bytes")
 
     @cache
-    def decoder() -> Callable[[bytes, str], Any]:
+    def decoder() -> _models.Decoder:
         # Not before the first job, since a model may be defined below its handler.
-        return _models.validator(handler) or from_json
+        return _models.decoder(handler, from_json)
 
     def serve(payload: bytes) -> bytes:
         arguments = [payload if is_raw else _or_fatal(decoder(), payload, "the payload") for _ in parameters[1:]]

@@ -21,7 +21,7 @@ is_building = True
 
 _EVERY_VARIABLE = "="
 # Paths that are the same in a node as in the build: the plugin's own files, and system folders that neither has.
-_SAME_IN_A_NODE = ("/0", "/1", "/2", "/3", "/python", "/etc", "/usr", "/proc", "/sys")
+_SAME_IN_A_NODE = (*_project.PACKED_FOLDERS, "/etc", "/usr", "/proc", "/sys")
 # Who looked for each variable: a package as it was imported, or `None` for the project's own top-level code.
 _readers: dict[str, set[str | None]] = {}
 # Packages that imported a module of the project, as Django does its settings. They would keep the old copy.
@@ -192,7 +192,7 @@ def _watching() -> Iterator[None]:
     before, finder, ordinary_stat = dict(os.environ), _HolderFinder(), os.stat
 
     def stat(path: Any, **options: Any) -> os.stat_result:
-        """Code that asks whether a file exists gets no error that would show that it is missing here."""
+        """`os.path.exists` and its like hide the error, so a file that only a node has must be noticed here."""
         if is_building and _may_exist_in_a_node(path):
             needs_node()
         return ordinary_stat(path, **options)

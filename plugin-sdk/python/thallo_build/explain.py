@@ -12,19 +12,13 @@ from .packages import Package
 
 
 def explain(problem: Problem, libraries: Libraries) -> str:
-    reasons = [reason for module in problem["missing"] if (reason := _why_missing(module, libraries))]
+    importer = _outermost_package(problem, libraries)
+    reasons = [reason for module in problem["missing"] if (reason := _why_missing(module, libraries, importer))]
     if problem["raised_in"].startswith(f"{layout.PACKAGES}/") and not problem["missing"]:
         # It may have caught the ImportError of its extension, and raised an error of its own later.
         name = problem["raised_in"].removeprefix(f"{layout.PACKAGES}/")
         owners = [it for it in libraries.packed if name in it.files and it.extensions and not it.is_rust]
-        reasons += [_has_native_code(it) for it in owners if "ImportError" in problem["traceback"]]
-    importer = _outermost_package(problem, libraries)
-    if reasons and importer and not importer.extensions and "native code" in reasons[0]:
-        instead = advice.DEPENDENTS.get(importer.name, advice.OTHER_DEPENDENTS)
-        needed = reasons[0].partition(" cannot run")[0]
-        reasons = [
-            f"{_release(importer)} cannot run in a plugin: it imports {needed}, which needs native code. {instead}."
-        ]
+        reasons += [_has_native_code(it, importer) for it in owners if "ImportError" in problem["traceback"]]
     traceback = re.sub(r'(?m)^  File "/\d+/', '  File "', problem["traceback"])
     return "\n".join([traceback.rstrip(), *reasons[:1]])
 
@@ -35,7 +29,7 @@ def _outermost_package(problem: Problem, libraries: Libraries) -> Package | None
     return next((package for package in libraries.packed if found and found[1] in package.files), None)
 
 
-def _why_missing(module: str, libraries: Libraries) -> str | None:
+def _why_missing(module: str, libraries: Libraries, importer: Package | None) -> str | None:
     top = module.partition(".")[0]
     packages = libraries.installed.providing({top})
     for package in packages:
@@ -43,7 +37,7 @@ def _why_missing(module: str, libraries: Libraries) -> str | None:
             error = libraries.unbuilt[package.name]
             return f"{_release(package)} cannot run, since its Rust extension did not build for WebAssembly: {error}"
         if package.cannot_run or (module in package.extensions and not package.is_rust):
-            return _has_native_code(package)
+            return _has_native_code(package, importer)
     for package in packages:
         if package not in libraries.packed:
             return f"The build saw no import of {_release(package)}. Add it to `dependencies` in pyproject.toml."
@@ -59,7 +53,12 @@ def _why_missing(module: str, libraries: Libraries) -> str | None:
     return f"{top} is not installed. Install its package into the project's .venv."
 
 
-def _has_native_code(package: Package) -> str:
+def _has_native_code(package: Package, importer: Package | None) -> str:
+    """If a package in pure Python imported `package`, the advice is for that one, since the user chose it."""
+    if importer and not importer.extensions:
+        instead = advice.DEPENDENTS.get(importer.name, advice.OTHER_DEPENDENTS)
+        cause = f"it imports {_release(package)}, which needs native code"
+        return f"{_release(importer)} cannot run in a plugin: {cause}. {instead}."
     instead = advice.PACKAGES.get(package.name, advice.OTHER_PACKAGES)
     return f"{_release(package)} cannot run in a plugin: it needs native code, which is not WebAssembly. {instead}."
 

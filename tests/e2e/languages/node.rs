@@ -108,7 +108,7 @@ fn what_a_plugin_cannot_do_fails_with_the_reason() {
     let stage = Stage::new();
     let job = succeed(&stage.site, "p.trespass", json!({"port": free_port()}));
     let reasons =
-        ["plugin.p.tcp", "the folders of its `dirs`", "it cannot listen for connections", "use gzip", "plugin.p."];
+        ["plugin.p.tcp", "the folders of its `dirs`", "it cannot listen for connections", "use gzip", "plugin.p.tcp"];
     for (index, reason) in reasons.into_iter().enumerate() {
         assert_has(job["result"][index].as_str().unwrap(), reason);
     }

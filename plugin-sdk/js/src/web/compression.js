@@ -1,7 +1,9 @@
 // `CompressionStream` and `DecompressionStream`.
 
+import { Z_FINISH, Z_NO_FLUSH } from "unenv/node/internal/zlib/constants";
+
 import "./streams.js";
-import { FINISH, NO_FLUSH, ZlibCodec } from "../node/internal/zlib-codecs.js";
+import { ZlibCodec } from "../node/internal/zlib-codecs.js";
 import { toBytes } from "./bytes.js";
 import { defineClasses } from "./define.js";
 
@@ -26,8 +28,8 @@ function pipe(compresses, format) {
   };
   /** @type {Transformer & { cancel: () => void }} */
   const transformer = {
-    transform: (chunk, controller) => push(toBytes(chunk), NO_FLUSH, controller),
-    flush: (controller) => push(new Uint8Array(), FINISH, controller),
+    transform: (chunk, controller) => push(toBytes(chunk), Z_NO_FLUSH, controller),
+    flush: (controller) => push(new Uint8Array(), Z_FINISH, controller),
     cancel: () => codec.close(),
   };
   const { readable, writable } = new TransformStream(transformer);

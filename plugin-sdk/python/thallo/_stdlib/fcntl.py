@@ -11,12 +11,12 @@ FD_CLOEXEC = 1
 F_GETFD, F_SETFD, F_GETFL, F_SETFL = 1, 2, 3, 4
 LOCK_SH, LOCK_EX, LOCK_NB, LOCK_UN = 1, 2, 4, 8
 
-ioctl = unsupported("control a file descriptor")
+ioctl = _refuse = unsupported("control a file descriptor")
 flock = lockf = unsupported("lock a file")
 
 
 def fcntl(fd: object, command: int, argument: object = 0, /) -> int:
     """No other program can inherit a descriptor here, so each counts as closed on exec."""
     if command not in (F_GETFD, F_SETFD):
-        ioctl()
+        _refuse()
     return FD_CLOEXEC if command == F_GETFD else 0

@@ -10,7 +10,7 @@ from .._threads import scheduler
 __all__ = ["process_time", "process_time_ns", "sleep", "strftime", "thread_time", "thread_time_ns"]
 
 _DIRECTIVE = r"%([-_0^]*)[EO]?(.?)"
-# WASI lacks these hours, which are the other two padded with a space.
+# WASI lacks %k and %l. They are %H and %I, padded with a space.
 _SPACE_PADDED = {"k": "H", "l": "I"}
 
 

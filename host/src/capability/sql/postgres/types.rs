@@ -54,10 +54,12 @@ fn array_literal(json: &str, of: &Type, dimensions: usize) -> Option<String> {
     let elements: Vec<&RawValue> = serde_json::from_str(json).ok().filter(|_| dimensions > 0)?;
     let elements = elements.iter().map(|element| match element.get() {
         "null" => Some("NULL".into()),
-        raw if !of_json && raw.starts_with('[') => match as_bytes(raw).filter(|_| *of == Type::BYTEA) {
-            Some(bytes) => Some(quote_element(&bytea_text(&bytes))),
-            None => array_literal(raw, of, dimensions - 1),
-        },
+        raw if *of == Type::BYTEA
+            && let Some(bytes) = as_bytes(raw) =>
+        {
+            Some(quote_element(&bytea_text(&bytes)))
+        }
+        raw if !of_json && raw.starts_with('[') => array_literal(raw, of, dimensions - 1),
         raw if !of_json && raw.starts_with('"') => {
             serde_json::from_str::<String>(raw).ok().map(|text| quote_element(&text))
         }
@@ -68,7 +70,7 @@ fn array_literal(json: &str, of: &Type, dimensions: usize) -> Option<String> {
 
 /// The bytes that an array of small numbers spells.
 fn as_bytes(json: &str) -> Option<Vec<u8>> {
-    serde_json::from_str(json).ok().filter(|_| json.trim_start().starts_with('['))
+    serde_json::from_str(json).ok()
 }
 
 fn bytea_text(bytes: &[u8]) -> String {

@@ -2,7 +2,7 @@ import * as numbers from "unenv/node/internal/fs/constants";
 
 import { Buffer } from "../internal/buffer-class.js";
 import { unavailable } from "../internal/errors.js";
-import { Dir } from "../internal/fs-dir.js";
+import { opendirSync } from "../internal/fs-dir.js";
 import * as files from "../internal/fs-files.js";
 import * as paths from "../internal/fs-paths.js";
 import { createReadStream, createWriteStream } from "../internal/fs-streams.js";
@@ -111,7 +111,7 @@ for (const [method, name] of Object.entries(BY_NUMBER)) {
 export const open = async (path, flags) => new FileHandle(files.openSync(path, flags));
 
 /** @type {(path: unknown, options?: object) => Promise<object>} */
-export const opendir = async (path, options) => new Dir(path, options);
+export const opendir = async (path, options) => opendirSync(path, options);
 
 const NAMES = `access appendFile chmod chown copyFile cp link lstat mkdir mkdtemp readFile readdir readlink
   realpath rename rm rmdir stat symlink truncate unlink utimes`.split(/\s+/);

@@ -27,7 +27,8 @@ const inEngine = (portable, native) => ({ portable, native, compiled: (bytes) =>
 
 /** @type {Record<string, Algorithm>} */
 const ALGORITHMS = {
-  md5: { portable: md5, compiled: node.md5 },
+  // The node takes no more than this in one call.
+  md5: { portable: md5, compiled: (bytes) => (bytes.length <= MAX_HELD ? node.md5(bytes) : md5(bytes)) },
   ripemd160: { portable: ripemd160 },
   sha1: inEngine(sha1, "SHA-1"),
   sha224: { portable: sha224 },
@@ -58,8 +59,7 @@ export function hashNamed(name) {
 }
 
 /** @type {(algorithm: Algorithm, bytes: Uint8Array) => Buffer} */
-const digestOf = ({ compiled, portable }, bytes) =>
-  toBytes(compiled && bytes.length <= MAX_HELD ? compiled(bytes) : portable(bytes));
+const digestOf = ({ compiled, portable }, bytes) => toBytes((compiled ?? portable)(bytes));
 
 /** A hash that is under way. */
 class Digest {

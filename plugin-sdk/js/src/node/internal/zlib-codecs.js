@@ -2,6 +2,7 @@
 
 import * as node from "thallo:plugin/codecs@1.1.0";
 import { codes } from "unenv/node/internal/zlib/codes";
+import { Z_FINISH, Z_NO_FLUSH } from "unenv/node/internal/zlib/constants";
 
 import { toHostError } from "../../link.js";
 import { Buffer } from "./buffer-class.js";
@@ -11,7 +12,6 @@ import { checkInteger, coded } from "./errors.js";
 const GZIP_MAGIC = 0x1f;
 /** The most that the node reads or writes in one call. */
 export const STEP_BYTES = 64 << 10;
-export const [NO_FLUSH, FINISH] = [0, 4];
 /** @type {node.Flush[]} By zlib's number for each kind of flush. */
 const FLUSHES = ["none", "sync", "sync", "full", "finish", "sync"];
 
@@ -55,14 +55,14 @@ export class ZlibCodec {
   /** @type {(input: Uint8Array, flush: number) => Generator<Buffer>} */
   *convert(input, flush) {
     const limit = Math.min(this.#chunkSize, STEP_BYTES);
-    for (let hasMore = input.length > 0 || flush !== NO_FLUSH; hasMore;) {
+    for (let hasMore = input.length > 0 || flush !== Z_NO_FLUSH; hasMore;) {
       if (this.#hasEnded && !this.#startsNextMember(input)) return;
       const { consumed, output } = this.#step(input, flush, limit);
       input = input.subarray(consumed);
       hasMore = output.length === limit || (input.length > 0 && consumed + output.length > 0);
       if (output.length > 0) yield Buffer.from(output.buffer);
     }
-    if (flush === FINISH && !this.#hasEnded) throw zlibError("Z_BUF_ERROR", "unexpected end of file");
+    if (flush === Z_FINISH && !this.#hasEnded) throw zlibError("Z_BUF_ERROR", "unexpected end of file");
   }
 
   /**
