@@ -2,9 +2,9 @@
 std = "lua51"
 max_line_length = 120
 read_globals = {
-  "redis", "struct", "KEYS", "ARGV", "S", "Q", "K", "FORMAT", "BATCH", "BATCH_BYTES",
-  "Base", "Hash", "Groups", "Due", "Ends", "Settle", "Claim", "Leases", "Board",
-  "Uniques", "Outbox", "Waits", "Intake", "State", "Effects", "Pace",
+  "redis", "struct", "KEYS", "ARGV", "S", "Q", "K", "FORMAT", "MAX_JOBS", "MAX_BYTES",
+  "Base", "Hash", "Groups", "Due", "Ends", "Settle", "Claim", "Leases", "Cluster",
+  "Uniques", "Outbox", "Waits", "Insert", "State", "Effects", "Rate",
 }
-globals = { "Lines" }
+globals = { "Positions" }
 files["**/lua/lib/*.lua"] = { ignore = { "241/[A-Z].*" } }

@@ -7,6 +7,7 @@ mod clock;
 mod cluster;
 mod config;
 mod daemon;
+mod decide;
 mod feeder;
 mod log_buffer;
 mod partition;

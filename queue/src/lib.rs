@@ -1,36 +1,24 @@
-//! Thallo's job model, its stores, and the client that producers and operators call.
+//! Enqueues jobs for Thallo, and waits for their results.
 //!
-//! This crate does not depend on wasmtime. Each store is a Cargo feature, `redis` and `sqlite`,
-//! and so is each source: `amqp`, `disque`, `list` and `outbox`.
+//! Start at [`client::Client`]. This crate runs on Tokio, and does not depend on wasmtime. Each store is a Cargo
+//! feature, `redis` and `sqlite`, and so is each source: `amqp`, `disque`, `list` and `outbox`.
 //!
-//! Start at [`client::Client`]. A program that follows Thallo's manual keeps working in later releases,
-//! unless the changelog gives an upgrade step. Names that the manual does not show may change in any release.
+//! A program that follows Thallo's manual keeps working in later releases, unless the changelog gives an upgrade step.
+//! Names that the manual does not show may change in any release.
 
 #![warn(missing_docs)]
 
 pub mod client;
-pub mod job;
-pub mod time;
 
-#[doc(hidden)]
-pub mod admin;
-#[doc(hidden)]
-pub mod cluster;
-#[cfg(feature = "database")]
-#[doc(hidden)]
-pub mod database;
-#[doc(hidden)]
-pub mod hint;
-#[doc(hidden)]
-pub mod private;
-#[doc(hidden)]
-pub mod redact;
-#[doc(hidden)]
-pub mod source;
-#[doc(hidden)]
-pub mod store;
+/// A job: what a producer asks for, and what a store gives back.
+pub mod job {
+    pub use thallo_core::job::{
+        DEFAULT_MAX_PAYLOAD, Group, Invalid, Job, JobBuilder, JobId, NewJob, NodeName, PluginName, Progress, Queue,
+        Scope, State, Task, TypedTask,
+    };
+}
 
-#[cfg(test)]
-mod fuzz;
-#[cfg(feature = "openapi")]
-mod openapi;
+/// Instants, as stores keep them.
+pub mod time {
+    pub use thallo_core::time::Timestamp;
+}

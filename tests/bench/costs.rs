@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::de::IgnoredAny;
-use thallo_queue::job::NewJob;
+use thallo_core::job::NewJob;
 
 use crate::Bench;
 use crate::harness::{Site, Store, WebReply, WebServer, root};

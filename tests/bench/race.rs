@@ -93,9 +93,6 @@ fn others(bench: &Bench, concurrency: u64, table: &mut Table) {
         let (jobs, hot) = (jobs / 10, |n| addition(n, "").group("hot"));
         let theirs = peer(bench, jobs, 0, 1).1.rate;
         table.add("one hot group", RATE, Turn::new(redis, "").additions(jobs, hot).1.rate, theirs);
-        // With a grant, even an unused one, no job runs ahead.
-        let granted = Turn::new(redis, "[plugin.math]\nhttp = ['https://example.invalid']");
-        table.add("one hot group, with a grant", RATE, granted.additions(jobs / 2, hot).1.rate, theirs);
     }
     if bench.has(Workload::Payloads) {
         for (name, size, jobs) in [("1 KB payloads", 1000, jobs / 10), ("100 KB payloads", 100_000, jobs / 200)] {

@@ -1,14 +1,14 @@
 //! Blobs keep their chunks exactly, and pushes keep the store to a bound.
 
 use bytes::Bytes;
-use thallo_queue::admin::{Admin, OrderError, PluginOrder};
-use thallo_queue::cluster::KEPT_VERSIONS;
-use thallo_queue::job::Digest;
-use thallo_queue::store::{BlobId, CHUNK};
+use thallo_core::admin::{Admin, OrderError, PluginOrder};
+use thallo_core::cluster::{BlobId, KEPT_VERSIONS};
+use thallo_core::job::Digest;
+use thallo_core::store::MAX_CHUNK_BYTES;
 
 use crate::harness::*;
 
-on_both_stores!(
+on_every_store!(
     chunks_come_back_exactly_and_go_with_their_blob,
     a_pushed_file_comes_back_whole_or_not_at_all,
     old_pushes_are_deleted_but_for_the_pinned_one,
@@ -29,7 +29,8 @@ async fn push(admin: &Admin, number: u8) {
 
 async fn chunks_come_back_exactly_and_go_with_their_blob(shard: Shard) {
     let (a, b) = (BlobId::generate(digest(1)), BlobId::generate(digest(2)));
-    let (full, start): (Bytes, _) = ((0..=255).cycle().take(CHUNK).collect(), shard.view().await.unwrap().now);
+    let (full, start): (Bytes, _) =
+        ((0..=255).cycle().take(MAX_CHUNK_BYTES).collect(), shard.snapshot().await.unwrap().now);
     for number in 0..6 {
         shard.write_chunk(&a, number, "old".into()).await.unwrap();
     }
@@ -39,7 +40,7 @@ async fn chunks_come_back_exactly_and_go_with_their_blob(shard: Shard) {
     assert_eq!(shard.read_chunk(&b, 0).await.unwrap(), None);
     assert_eq!(listed(&shard).await, [(a.clone(), 6), (b.clone(), 1)]);
     let written_at = shard.blobs().await.unwrap()[0].written_at;
-    assert!(start <= written_at && written_at <= shard.view().await.unwrap().now);
+    assert!(start <= written_at && written_at <= shard.snapshot().await.unwrap().now);
 
     for _ in 0..2 {
         shard.delete_blob(&a).await.unwrap();
@@ -49,8 +50,8 @@ async fn chunks_come_back_exactly_and_go_with_their_blob(shard: Shard) {
 }
 
 async fn a_pushed_file_comes_back_whole_or_not_at_all(shard: Shard) {
-    let admin = shard.admin().await;
-    let file: Bytes = (0..251).cycle().take(2 * CHUNK + 1).collect();
+    let admin = shard.admin();
+    let file: Bytes = (0..251).cycle().take(2 * MAX_CHUNK_BYTES + 1).collect();
     let pushed = admin.push_plugin(&name("p"), digest(1), file.clone()).await.unwrap().control.pushed.remove(0);
     assert_eq!(listed(&shard).await, [(pushed.blob.clone(), 3)]);
     assert!(admin.fetch_plugin(&pushed).await.unwrap() == file);
@@ -59,7 +60,7 @@ async fn a_pushed_file_comes_back_whole_or_not_at_all(shard: Shard) {
 }
 
 async fn old_pushes_are_deleted_but_for_the_pinned_one(shard: Shard) {
-    let (admin, plugin) = (shard.admin().await, name("p"));
+    let (admin, plugin) = (shard.admin(), name("p"));
     let rollback = async |to: Option<&str>| {
         let ordered = admin.order_plugin(&plugin, &PluginOrder::Rollback { to: to.map(Into::into) }).await;
         ordered.map(|ordered| ordered.control.pinned.unwrap())
@@ -86,7 +87,7 @@ async fn old_pushes_are_deleted_but_for_the_pinned_one(shard: Shard) {
 async fn an_upload_in_progress_is_not_swept(shard: Shard) {
     let blob = BlobId::generate(digest(1));
     shard.write_chunk(&blob, 0, "half".into()).await.unwrap();
-    shard.admin().await.sweep_uploads().await.unwrap();
+    shard.admin().sweep_uploads().await.unwrap();
     assert_eq!(listed(&shard).await, [(blob, 1)]);
 }
 
@@ -94,12 +95,12 @@ async fn an_upload_in_progress_is_not_swept(shard: Shard) {
 async fn an_abandoned_upload_is_swept_and_an_old_version_is_not() {
     let server = crate::redis_server::RedisServer::start(&[]);
     let shard = Shard::at(&server.url()).await;
-    push(&shard.admin().await, 1).await;
+    push(&shard.admin(), 1).await;
     let pushed = listed(&shard).await;
     shard.write_chunk(&BlobId::generate(digest(2)), 0, "half".into()).await.unwrap();
     for blob in server.query::<Vec<String>>(&["HKEYS", "{thallo}:blobs"]) {
         server.query::<()>(&["HSET", "{thallo}:blobs", &blob, "0"]);
     }
-    shard.admin().await.sweep_uploads().await.unwrap();
+    shard.admin().sweep_uploads().await.unwrap();
     assert_eq!(listed(&shard).await, pushed);
 }

@@ -1,7 +1,7 @@
 //! What a claim takes, and what a settlement leaves.
 
-use thallo_queue::job::{State, Tally, Trail};
-use thallo_queue::store::{Amendment, BATCH_BYTES, Claim, Lane, Settlement, Step, TaskSet};
+use thallo_core::job::{AttemptCounts, AttemptHistory, State};
+use thallo_core::store::{Amendment, Claim, MAX_REQUEST_BYTES, PriorityClass, Settlement, TaskSet, Transition};
 
 use crate::harness::*;
 
@@ -9,7 +9,7 @@ async fn claims_go_by_priority_with_parked_jobs_before_plain_ones(shard: Shard) 
     let mut node = shard.node("n").await;
     shard.add("parked").await;
     node.claim(1).await;
-    node.settle("parked", Step::Park(name(TASK))).await;
+    node.settle("parked", Transition::Park(name(TASK))).await;
     for (list, priority) in [("least", i32::MIN), ("low", -1), ("b a", 0), ("high higher", 1), ("most", i32::MAX)] {
         shard.add_with(list, json!({"priority": priority})).await;
     }
@@ -21,7 +21,7 @@ async fn a_claim_is_exhausted_only_if_it_took_all_there_was(shard: Shard) {
     let mut node = shard.node("n").await;
     assert!(node.exchange(vec![], up_to(1)).await.exhausted);
     assert!(!node.look().await.exhausted);
-    assert!(!node.exchange(vec![], Claim::Alone(name("a"))).await.exhausted);
+    assert!(!node.exchange(vec![], Claim::Exclusive(name("a"))).await.exhausted);
     shard.add("a b c").await;
     assert!(!node.exchange(vec![], up_to(2)).await.exhausted);
     assert!(node.exchange(vec![], up_to(2)).await.exhausted);
@@ -29,7 +29,7 @@ async fn a_claim_is_exhausted_only_if_it_took_all_there_was(shard: Shard) {
 
 async fn a_claim_is_capped_by_bytes_but_takes_at_least_one_job(shard: Shard) {
     let mut node = shard.node("n").await;
-    shard.add_with("a b", json!({"payload_text": "x".repeat(BATCH_BYTES + 1)})).await;
+    shard.add_with("a b", json!({"payload_text": "x".repeat(MAX_REQUEST_BYTES + 1)})).await;
     shard.add_with("c", json!({"priority": -1})).await;
     for expected in ["a", "b"] {
         let reply = node.exchange(vec![], up_to(10)).await;
@@ -42,12 +42,12 @@ async fn only_a_claim_that_names_its_task_takes_a_parked_job(shard: Shard) {
     let mut node = shard.node("n").await;
     shard.add("a b").await;
     node.claim(2).await;
-    node.settle("a", Step::Park(name("mail.send"))).await;
-    node.settle("b", Step::Park(name("mail.send_all"))).await;
+    node.settle("a", Transition::Park(name("mail.send"))).await;
+    node.settle("b", Transition::Park(name("mail.send_all"))).await;
     let parked = shard.get("a").await;
     assert_eq!((parked.state, parked.at), (State::Parked, None));
     assert_eq!(node.claim(10).await, "");
-    let claim = Claim::UpTo { count: 10, tasks: tasks(&["mail.send", TASK, "mail.send"]), followers: 0 };
+    let claim = Claim::UpTo { count: 10, tasks: tasks(&["mail.send", TASK, "mail.send"]) };
     assert_eq!(claimed(&node.exchange(vec![], claim).await), "a");
     assert_eq!(shard.census().await, "1 running, 1 parked");
 }
@@ -58,10 +58,10 @@ async fn a_claim_for_a_whole_plugin_takes_its_parked_jobs_but_for_the_excepted_t
     node.claim(6).await;
     let tasks = ["mail.send", "mail.send_all", "mail.-", "mail-x.send", "mailer.send", "mail.send_all"];
     for (id, task) in ["a", "b", "c", "d", "e", "f"].into_iter().zip(tasks) {
-        node.settle(id, Step::Park(name(task))).await;
+        node.settle(id, Transition::Park(name(task))).await;
     }
     let tasks = TaskSet { named: vec![], plugins: vec![name("mail")], except: vec![name("mail.send")] };
-    let claim = |count| Claim::UpTo { count, tasks: tasks.clone().into(), followers: 0 };
+    let claim = |count| Claim::UpTo { count, tasks: tasks.clone().into() };
     assert_eq!(claimed(&node.exchange(vec![], claim(2)).await), "c b");
     assert_eq!(claimed(&node.exchange(vec![], claim(10)).await), "f");
     assert_eq!(shard.census().await, "3 running, 3 parked");
@@ -70,13 +70,13 @@ async fn a_claim_for_a_whole_plugin_takes_its_parked_jobs_but_for_the_excepted_t
 async fn released_jobs_go_to_the_front_in_their_order(shard: Shard) {
     let mut node = shard.node("n").await;
     for priority in [0, 7] {
-        let lane = Lane { priority, alone: false };
+        let class = PriorityClass { priority, exclusive: false };
         let [a, b, c, d] = ["a", "b", "c", "d"].map(|id| format!("{id}{priority}"));
         shard.add_with(&format!("{a} {b} {c} {d}"), json!({"priority": priority})).await;
         node.claim(3).await;
         for list in [c.clone(), format!("{a} {b}")] {
-            let releases = settlements(&list, Step::Release).into_iter();
-            node.settle_all(releases.map(|release| Settlement { lane, ..release }).collect()).await;
+            let releases = settlements(&list, Transition::Release).into_iter();
+            node.settle_all(releases.map(|release| Settlement { class, ..release }).collect()).await;
         }
         assert_eq!(node.drain().await, format!("{a} {b} {c} {d}"));
     }
@@ -88,13 +88,13 @@ async fn a_job_that_runs_alone_is_announced_and_claimed_only_by_id(shard: Shard)
     shard.add_with("sooner", json!({"exclusive": "partition", "priority": 1})).await;
     shard.add("plain").await;
     assert_eq!(shard.census().await, "3 ready");
-    assert_eq!(claimed(&node.exchange(vec![], Claim::Alone(name("plain"))).await), "");
+    assert_eq!(claimed(&node.exchange(vec![], Claim::Exclusive(name("plain"))).await), "");
 
     let reply = node.exchange(vec![], up_to(10)).await;
-    assert_eq!((&*claimed(&reply), reply.exhausted, reply.alone), ("plain", true, Some(name("sooner"))));
+    assert_eq!((&*claimed(&reply), reply.exhausted, reply.first_exclusive), ("plain", true, Some(name("sooner"))));
     for expected in ["sooner", ""] {
-        let reply = node.exchange(vec![], Claim::Alone(name("sooner"))).await;
-        assert_eq!((&*claimed(&reply), reply.alone), (expected, Some(name("later"))));
+        let reply = node.exchange(vec![], Claim::Exclusive(name("sooner"))).await;
+        assert_eq!((&*claimed(&reply), reply.first_exclusive), (expected, Some(name("later"))));
     }
 }
 
@@ -102,33 +102,38 @@ async fn a_settlement_can_move_a_job_to_the_lane_of_those_that_run_alone(shard: 
     let mut node = shard.node("n").await;
     shard.add("a").await;
     node.claim(1).await;
-    let suspect = Settlement { lane: Lane { priority: 0, alone: true }, ..settlement(&name("a"), Step::Release) };
+    let suspect = Settlement {
+        class: PriorityClass { priority: 0, exclusive: true },
+        ..settlement(&name("a"), Transition::Release)
+    };
     let reply = node.exchange(vec![suspect], up_to(1)).await;
-    assert_eq!((&*claimed(&reply), reply.alone), ("", Some(name("a"))));
+    assert_eq!((&*claimed(&reply), reply.first_exclusive), ("", Some(name("a"))));
 }
 
 async fn a_record_stays_until_a_settlement_replaces_it(shard: Shard) {
     let mut node = shard.node("n").await;
-    let (tally, trail) =
-        (Tally { attempts: 70_000, crashes: 2 }, Trail { error: Some("no".into()), ..Trail::default() });
+    let (counts, history) = (
+        AttemptCounts { attempts: 70_000, crashes: 2 },
+        AttemptHistory { error: Some("no".into()), ..AttemptHistory::default() },
+    );
     shard.add("a").await;
     node.claim(1).await;
-    let release = Settlement { record: Some((tally, trail.clone())), ..settlement(&name("a"), Step::Release) };
+    let release = Settlement { record: Some((counts, history.clone())), ..settlement(&name("a"), Transition::Release) };
     let again = node.exchange(vec![release], up_to(1)).await.claimed.remove(0);
-    assert_eq!((again.tally, &again.record.unwrap().1), (tally, &trail));
+    assert_eq!((again.counts, &again.record.unwrap().1), (counts, &history));
 
     let at = shard.now() - HOUR;
-    node.settle_all(vec![Settlement { at, ..settlement(&name("a"), Step::Succeed) }]).await;
+    node.settle_all(vec![Settlement { at, ..settlement(&name("a"), Transition::Succeed) }]).await;
     let job = shard.get("a").await;
-    assert_eq!((job.state, job.at, job.tally, job.trail), (State::Succeeded, Some(at), tally, trail));
+    assert_eq!((job.state, job.at, job.counts, job.history), (State::Succeeded, Some(at), counts, history));
 }
 
 async fn a_running_job_shows_its_holder_and_when_it_was_claimed(shard: Shard) {
     let mut node = shard.node("n").await;
     shard.add("a b").await;
-    let before = shard.view().await.unwrap().now;
+    let before = shard.snapshot().await.unwrap().now;
     node.claim(1).await;
-    let after = shard.view().await.unwrap().now;
+    let after = shard.snapshot().await.unwrap().now;
     let loaded: Vec<_> = shard.load(&shard.queue, &ids("a b")).await.unwrap().into_iter().flatten().collect();
     assert_eq!((&loaded[0].holder, &loaded[1].holder), (&Some(node.id()), &None));
     assert!((before..=after).contains(&loaded[0].job.at.unwrap()));
@@ -151,19 +156,19 @@ async fn processes_that_claim_at_once_never_share_a_job(shard: Shard) {
 }
 
 async fn only_jobs_that_wait_for_a_worker_count_as_claimable(shard: Shard) {
-    let claimable = async |up_to| shard.claimable(&shard.queue, up_to).await.unwrap();
+    let count_claimable = async |up_to| shard.count_claimable(&shard.queue, up_to).await.unwrap();
     shard.add("plain deleted").await;
     shard.add_with("head behind", json!({"group": "g", "priority": 1})).await;
     shard.add_with("low", json!({"priority": -1})).await;
     shard.add_with("alone", json!({"exclusive": "cluster"})).await;
     shard.add_with("later", json!({"delay": "1h"})).await;
     shard.amend(&shard.queue, &[(name("deleted"), Amendment::Delete)]).await.unwrap();
-    assert_eq!((claimable(10).await, claimable(2).await), (3, 2));
+    assert_eq!((count_claimable(10).await, count_claimable(2).await), (3, 2));
     shard.node("n").await.claim(10).await;
-    assert_eq!(claimable(10).await, 0);
+    assert_eq!(count_claimable(10).await, 0);
 }
 
-on_both_stores![
+on_every_store![
     only_jobs_that_wait_for_a_worker_count_as_claimable,
     claims_go_by_priority_with_parked_jobs_before_plain_ones,
     a_claim_is_exhausted_only_if_it_took_all_there_was,

@@ -1,9 +1,10 @@
 //! Accepting jobs, and reading them back.
 
-use thallo_queue::job::{NewJob, State, Tally, Trail};
-use thallo_queue::store::{BATCH, BATCH_BYTES, Enqueue, Error, REQUEST_MEMORY, Settlement, Step};
-
-use thallo_queue::store::Marks;
+use thallo_core::Error;
+use thallo_core::job::{AttemptCounts, AttemptHistory, NewJob, State};
+use thallo_core::store::{
+    DedupTombstones, Enqueue, MAX_REQUEST_BYTES, MAX_REQUEST_JOBS, REQUEST_MEMORY, Settlement, Store, Transition,
+};
 
 use crate::harness::*;
 
@@ -14,8 +15,11 @@ async fn an_accepted_job_is_there_for_another_process(shard: Shard) {
 
     let other = shard.reopened().await;
     let job = other.get("a").await;
-    assert_eq!(job.spec, thallo_queue::job::Spec { enqueued_at: now, ..sent.spec().clone() });
-    assert_eq!((job.state, job.at, job.tally, job.trail), (State::Ready, None, Tally::default(), Trail::default()));
+    assert_eq!(job.spec, thallo_core::job::Spec { enqueued_at: now, ..sent.spec().clone() });
+    assert_eq!(
+        (job.state, job.at, job.counts, job.history),
+        (State::Ready, None, AttemptCounts::default(), AttemptHistory::default())
+    );
     assert_eq!(other.locate(&name("a")).await.unwrap(), Some(shard.queue.clone()));
     assert_eq!(other.locate(&name("b")).await.unwrap(), None);
 }
@@ -25,7 +29,7 @@ async fn a_known_id_is_reported_and_changes_nothing(shard: Shard) {
     shard.on("other").add("b").await;
     let jobs = ["a", "c", "b", "c"].map(|id| shard.job(id, json!({"payload": "second"})));
     assert_eq!(
-        shard.enqueue(&shard.request(jobs.into())).await.unwrap().known,
+        shard.enqueue(&shard.request(jobs.into())).await.unwrap().duplicates,
         [(0, name("a")), (2, name("b")), (3, name("c"))]
     );
     assert_eq!(shard.get("a").await.spec.payload, r#""first""#);
@@ -36,8 +40,8 @@ async fn a_known_id_is_reported_and_changes_nothing(shard: Shard) {
 async fn a_marked_id_is_known_until_its_mark_is_forgotten(shard: Shard) {
     let send = async |list: &str, forget: &str| {
         let mut request = shard.request(ids(list).iter().map(|id| shard.job(id, json!({}))).collect());
-        request.marks = Some(Marks { fence: None, forget: ids(forget) });
-        listed(shard.enqueue(&request).await.unwrap().known.iter().map(|(_, id)| id))
+        request.tombstones = Some(DedupTombstones { fence: None, forget: ids(forget) });
+        listed(shard.enqueue(&request).await.unwrap().duplicates.iter().map(|(_, id)| id))
     };
     assert_eq!(send("a b", "").await, "");
     assert_eq!(shard.node("n").await.drain().await, "a b");
@@ -51,7 +55,7 @@ async fn a_fenced_request_needs_its_members_lease(shard: Shard) {
     let node = shard.node("n").await;
     let send = async |id: &str| {
         let mut request = shard.request(vec![shard.job(id, json!({}))]);
-        request.marks = Some(Marks { fence: Some(node.id()), forget: Vec::new() });
+        request.tombstones = Some(DedupTombstones { fence: Some(node.id()), forget: Vec::new() });
         shard.enqueue(&request).await
     };
     send("a").await.unwrap();
@@ -64,11 +68,11 @@ async fn a_resent_request_adds_nothing_even_after_its_jobs_are_trimmed(shard: Sh
     shard.add("a").await;
     let request = shard.request(vec![shard.job("b", json!({})), shard.job("a", json!({}))]);
     for _ in 0..2 {
-        assert_eq!(shard.enqueue(&request).await.unwrap().known, [(1, name("a"))]);
+        assert_eq!(shard.enqueue(&request).await.unwrap().duplicates, [(1, name("a"))]);
     }
     assert_eq!(shard.node("n").await.drain().await, "a b");
     shard.trim_all(KEEP_NONE).await;
-    assert_eq!(shard.enqueue(&request).await.unwrap().known, [(1, name("a"))]);
+    assert_eq!(shard.enqueue(&request).await.unwrap().duplicates, [(1, name("a"))]);
     assert_eq!(shard.census().await, "");
 }
 
@@ -91,19 +95,21 @@ async fn bytes_stay_bytes_through_a_delay_a_retry_death_and_a_manual_retry(shard
     ] {
         let text = format!(r#"{{"id":"{id}","task":"{TASK}","delay":"20ms",{field}}}"#);
         shard.add_all(vec![NewJob::from_json(&text, 1024).unwrap()]).await;
-        let trail = Trail { result: Some(bytes.to_vec().into()), ..Trail::default() };
-        for step in [Step::Retry(std::time::Duration::ZERO), Step::Die { halt: false }, Step::Succeed] {
+        let history = AttemptHistory { result: Some(bytes.to_vec().into()), ..AttemptHistory::default() };
+        for transition in
+            [Transition::Retry(std::time::Duration::ZERO), Transition::Die { halt: false }, Transition::Succeed]
+        {
             eventually("the job is claimed", async || {
                 let job = node.exchange(vec![], up_to(1)).await.claimed.pop();
                 job.map(|job| assert_eq!(job.record.unwrap().0.payload, bytes)).is_some()
             })
             .await;
-            let record = Some((Tally::default(), trail.clone()));
-            node.settle_all(vec![Settlement { record, ..settlement(&name(id), step) }]).await;
+            let record = Some((AttemptCounts::default(), history.clone()));
+            node.settle_all(vec![Settlement { record, ..settlement(&name(id), transition) }]).await;
             shard.apply(id, retry_in(None)).await;
         }
         let job = shard.get(id).await;
-        assert_eq!((job.state, &job.spec.payload[..], job.trail), (State::Succeeded, bytes, trail));
+        assert_eq!((job.state, &job.spec.payload[..], job.history), (State::Succeeded, bytes, history));
     }
 }
 
@@ -118,7 +124,7 @@ async fn awkward_names_are_kept_apart(shard: Shard) {
         let round = |round: &str| (0..groups.len()).map(|n| name(&format!("{text}{round}{n}"))).collect::<Vec<_>>();
         let (heads, tails) = (round(" "), round(":"));
         for (ids, fields) in [(&heads, json!({})), (&tails, json!({"priority": 1}))] {
-            let jobs = ids.iter().zip(groups).map(|(id, group): (&thallo_queue::job::JobId, _)| {
+            let jobs = ids.iter().zip(groups).map(|(id, group): (&thallo_core::job::JobId, _)| {
                 let mut fields = fields.clone();
                 fields["group"] = group.into();
                 queue.job(id, fields)
@@ -126,8 +132,8 @@ async fn awkward_names_are_kept_apart(shard: Shard) {
             queue.add_all(jobs.collect()).await;
         }
         assert_eq!(node.claim(100).await, listed(&heads));
-        assert_eq!(sorted(node.holdings().await), listed(&heads));
-        node.settle_all(heads.iter().map(|id| settlement(id, Step::Succeed)).collect()).await;
+        assert_eq!(sorted(node.resync().await), listed(&heads));
+        node.settle_all(heads.iter().map(|id| settlement(id, Transition::Succeed)).collect()).await;
         assert_eq!(sorted(queue.list(State::Ready).await), listed(&tails));
         assert_eq!(node.drain().await, listed(&tails));
         assert_eq!(queue.get(&tails[2]).await.spec.options.group, Some(name("\0")));
@@ -140,7 +146,7 @@ async fn awkward_names_are_kept_apart(shard: Shard) {
 async fn counts_name_every_queue_that_has_held_a_job(shard: Shard) {
     shard.on("b").add("1").await;
     shard.on("a").add("2").await;
-    shard.on("a").apply("2", thallo_queue::store::Amendment::Delete).await;
+    shard.on("a").apply("2", thallo_core::store::Amendment::Delete).await;
     let unused = shard.on("unused");
     unused.node("n").await.claim(1).await;
     unused.enqueue(&unused.request(vec![unused.job("1", json!({}))])).await.unwrap();
@@ -150,7 +156,7 @@ async fn counts_name_every_queue_that_has_held_a_job(shard: Shard) {
 }
 
 async fn a_scan_pages_through_each_state_newest_first(shard: Shard) {
-    let all = numbered("j", 2 * BATCH + 7);
+    let all = numbered("j", 2 * MAX_REQUEST_JOBS + 7);
     let newest_first = listed(ids(&all).iter().rev());
     shard.add(&all).await;
     assert_eq!(listed(&shard.list(State::Ready).await), newest_first);
@@ -160,27 +166,27 @@ async fn a_scan_pages_through_each_state_newest_first(shard: Shard) {
 }
 
 async fn a_scan_misses_no_job_while_others_move(shard: Shard) {
-    shard.add(&numbered("plain", 2 * BATCH)).await;
-    shard.add_to_group("g", &numbered("grouped", BATCH + 50)).await;
+    shard.add(&numbered("plain", 2 * MAX_REQUEST_JOBS)).await;
+    shard.add_to_group("g", &numbered("grouped", MAX_REQUEST_JOBS + 50)).await;
     let mut node = shard.node("n").await;
     let (mut seen, mut cursor) = (std::collections::HashSet::new(), None);
     loop {
-        let page = shard.scan(&shard.queue, State::Ready, cursor.as_ref()).await.unwrap();
+        let page = Store::list(&shard, &shard.queue, State::Ready, cursor).await.unwrap();
         seen.extend(page.ids);
         let Some(next) = page.next else { break };
         cursor = Some(next);
         let batch = node.claim(100).await;
-        node.settle(&batch, Step::Succeed).await;
+        node.settle(&batch, Transition::Succeed).await;
     }
     assert!(shard.list(State::Ready).await.iter().all(|id| seen.contains(id)));
 }
 
 async fn a_load_stops_when_its_reply_is_full(shard: Shard) {
-    shard.add_with("a b c", json!({"payload_text": "x".repeat(BATCH_BYTES)})).await;
+    shard.add_with("a b c", json!({"payload_text": "x".repeat(MAX_REQUEST_BYTES)})).await;
     assert_eq!(shard.states("z a b c").await, "gone ready");
 }
 
-on_both_stores![
+on_every_store![
     a_marked_id_is_known_until_its_mark_is_forgotten,
     a_fenced_request_needs_its_members_lease,
     an_accepted_job_is_there_for_another_process,

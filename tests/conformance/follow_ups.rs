@@ -1,11 +1,11 @@
 //! Follow-ups commit with their parent's success, and `then` waits for them, on any shard.
 
-use thallo_queue::job::{Ends, NewJob, State};
-use thallo_queue::store::{Address, Amendment, Signal, Step};
+use thallo_core::job::{Ends, NewJob, State};
+use thallo_core::store::{Amendment, Notification, ShardAddress, Transition};
 
 use crate::harness::*;
 
-on_both_stores!(
+on_every_store!(
     follow_ups_are_claimable_at_once_in_order,
     then_waits_for_every_end_and_counts_each_once,
     then_runs_at_once_after_no_follow_up,
@@ -19,7 +19,7 @@ async fn run_parent(shard: &Shard, jobs: Vec<NewJob>, then: Option<NewJob>) -> N
     shard.add_to_group("g", "parent").await;
     let mut node = shard.node("n").await;
     assert_eq!(node.claim(1).await, "parent");
-    node.settle_all(vec![shard.followed(settlement(&name("parent"), Step::Succeed), jobs, then)]).await;
+    node.settle_all(vec![shard.followed(settlement(&name("parent"), Transition::Succeed), jobs, then)]).await;
     node
 }
 
@@ -28,7 +28,7 @@ fn plain(shard: &Shard, list: &str) -> Vec<NewJob> {
 }
 
 async fn awaited(shard: &Shard) -> Option<Ends> {
-    shard.get("then").await.trail.awaited.as_deref().copied()
+    shard.get("then").await.history.awaited.as_deref().copied()
 }
 
 async fn follow_ups_are_claimable_at_once_in_order(shard: Shard) {
@@ -37,7 +37,7 @@ async fn follow_ups_are_claimable_at_once_in_order(shard: Shard) {
     jobs.extend(["g1", "g2"].map(|id| shard.job(id, json!({"group": "g", "priority": 1}))));
     jobs.push(shard.job("later", json!({"delay": "1h"})));
     let mut node = run_parent(&shard, jobs, None).await;
-    assert_eq!(shard.addresses().await.unwrap(), []);
+    assert_eq!(shard.outbox_addresses().await.unwrap(), []);
     assert_eq!(shard.get("j7").await.spec.options.parent, Some(name("parent")));
     assert_eq!(node.claim(1).await, "g1");
     assert_eq!(node.drain().await, list);
@@ -50,19 +50,19 @@ async fn then_waits_for_every_end_and_counts_each_once(shard: Shard) {
     assert_eq!(node.claim(3).await, "good bad doomed");
     shard.apply("doomed cancelled", Amendment::Cancel).await;
     shard.apply("deleted cancelled", Amendment::Delete).await;
-    node.settle("good", Step::Succeed).await;
-    node.settle("bad", Step::Die { halt: false }).await;
-    node.settle("doomed", Step::Release).await;
+    node.settle("good", Transition::Succeed).await;
+    node.settle("bad", Transition::Die { halt: false }).await;
+    node.settle("doomed", Transition::Release).await;
     shard.apply("bad", retry_in(None)).await;
     assert_eq!(node.claim(9).await, "last bad");
-    node.settle("bad", Step::Succeed).await;
+    node.settle("bad", Transition::Succeed).await;
     relay(&shard, &shard).await;
     let then = shard.get("then").await;
     assert_eq!((then.state, then.run_at()), (State::Scheduled, None));
 
-    let mut signals = shard.signals();
-    node.settle("last", Step::Succeed).await;
-    while ![Signal::Post, Signal::Missed].contains(&Signal::next(&mut signals).await) {}
+    let mut notifications = shard.notifications();
+    node.settle("last", Transition::Succeed).await;
+    while ![Notification::Outbox, Notification::Missed].contains(&Notification::next(&mut notifications).await) {}
     relay(&shard, &shard).await;
     assert_eq!(node.claim(9).await, "then");
     assert_eq!(awaited(&shard).await, Some(Ends { succeeded: 2, dead: 1, cancelled: 3, duplicates: 1 }));
@@ -85,22 +85,23 @@ async fn a_cancelled_then_stays_cancelled(shard: Shard) {
 }
 
 async fn letters_count_once_however_often_they_are_delivered(shard: Shard) {
-    let (other, address) = (shard.on("other"), Address(Some(name("other"))));
+    let (other, address) = (shard.on("other"), ShardAddress(Some(name("other"))));
     let mut node = run_parent(&shard, [plain(&other, "a"), plain(&shard.on("other 2"), "z")].concat(), None).await;
-    let early = shard.outgoing(&address).await.unwrap();
+    let early = shard.read_outbox(&address).await.unwrap();
     shard.add("second").await;
     node.claim(1).await;
-    node.settle_all(vec![shard.followed(settlement(&name("second"), Step::Succeed), plain(&other, "b"), None)]).await;
-    let (late, mut worker) = (shard.outgoing(&address).await.unwrap(), other.node("m").await);
-    for (parcel, ran) in [(&early, "a"), (&late, "b"), (&early, ""), (&late, "")] {
-        shard.deliver(parcel).await.unwrap();
+    node.settle_all(vec![shard.followed(settlement(&name("second"), Transition::Succeed), plain(&other, "b"), None)])
+        .await;
+    let (late, mut worker) = (shard.read_outbox(&address).await.unwrap(), other.node("m").await);
+    for (batch, ran) in [(&early, "a"), (&late, "b"), (&early, ""), (&late, "")] {
+        shard.deliver(batch).await.unwrap();
         assert_eq!(worker.drain().await, ran);
         other.trim_all(KEEP_NONE).await;
     }
     shard.discard(&early).await.unwrap();
-    assert_eq!(shard.addresses().await.unwrap(), [address, Address(Some(name("other 2")))]);
+    assert_eq!(shard.outbox_addresses().await.unwrap(), [address, ShardAddress(Some(name("other 2")))]);
     shard.discard(&late).await.unwrap();
-    assert_eq!(shard.addresses().await.unwrap(), [Address(Some(name("other 2")))]);
+    assert_eq!(shard.outbox_addresses().await.unwrap(), [ShardAddress(Some(name("other 2")))]);
 }
 
 async fn then_waits_for_follow_ups_on_a_shard_of_either_kind(shard: Shard) {
@@ -111,11 +112,11 @@ async fn then_waits_for_follow_ups_on_a_shard_of_either_kind(shard: Shard) {
         relay(&shard, &far).await;
         let mut worker = far.node("m").await;
         assert_eq!(worker.claim(9).await, "known good bad");
-        worker.settle("known good", Step::Succeed).await;
-        worker.settle("bad", Step::Die { halt: false }).await;
-        shard.deliver(&far.outgoing(&Address(None)).await.unwrap()).await.unwrap();
+        worker.settle("known good", Transition::Succeed).await;
+        worker.settle("bad", Transition::Die { halt: false }).await;
+        shard.deliver(&far.read_outbox(&ShardAddress(None)).await.unwrap()).await.unwrap();
         relay(&far, &shard).await;
-        assert_eq!((shard.addresses().await.unwrap(), node.drain().await), (Vec::new(), "near".into()));
+        assert_eq!((shard.outbox_addresses().await.unwrap(), node.drain().await), (Vec::new(), "near".into()));
         relay(&shard, &shard).await;
         assert_eq!(node.drain().await, "then");
         assert_eq!(awaited(&shard).await, Some(Ends { succeeded: 2, dead: 1, cancelled: 0, duplicates: 1 }));

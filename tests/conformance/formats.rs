@@ -1,16 +1,17 @@
 //! Stores written by an earlier release still open, and those of a later one are refused.
 //!
 //! A released fixture never changes. To write those of a new format, raise `FORMAT` and run
-//! `cargo test -p thallo-queue write_fixtures -- --ignored`.
+//! `cargo test -p thallo-core --all-features write_fixtures -- --ignored`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
-use thallo_queue::cluster::{Board, Event, EventKind, MemberId, Report, Term};
-use thallo_queue::job::{Digest, State};
-use thallo_queue::store::{self, Beat, Error, EventCursor, IfMissing, Lease, Swap};
-use thallo_queue::time::Timestamp;
+use thallo_core::Error;
+use thallo_core::cluster::{ClusterState, Event, EventKind, MemberId, Report, Term};
+use thallo_core::job::{Digest, State};
+use thallo_core::store::{EventCursor, Heartbeat, IfMissing, LeaseAction, StateSwap, Store, Transition};
+use thallo_core::time::Timestamp;
 
 use crate::amend::{EVERY_STATE, add_one_in_every_state, record};
 use crate::harness::*;
@@ -18,20 +19,21 @@ use crate::redis_server::RedisServer;
 
 const FORMAT: u8 = 1;
 
-fn fixture(extension: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../tests/fixtures/format-{FORMAT}.{extension}"))
+/// `suffix` is what follows the format in the file's name.
+fn fixture(suffix: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../tests/fixtures/format-{FORMAT}{suffix}"))
 }
 
-fn sqlite_fixture() -> (TempDir, PathBuf) {
+fn sqlite_fixture(kind: &str) -> (TempDir, PathBuf) {
     let dir = TempDir::new().unwrap();
     let path = dir.path().join("thallo.db");
-    fs::copy(fixture("sqlite"), &path).unwrap();
+    fs::copy(fixture(&format!("{kind}.sqlite")), &path).unwrap();
     (dir, path)
 }
 
-fn redis_fixture() -> RedisServer {
+fn redis_fixture(kind: &str) -> RedisServer {
     let dir = TempDir::new().unwrap();
-    fs::copy(fixture("rdb"), dir.path().join("dump.rdb")).unwrap();
+    fs::copy(fixture(&format!("{kind}.rdb")), dir.path().join("dump.rdb")).unwrap();
     let server = RedisServer::start_in(dir, &[]);
     // Only now, since a Redis that starts with an append-only file does not read its dump.
     server.query::<()>(&["CONFIG", "SET", "appendonly", "yes"]);
@@ -44,10 +46,13 @@ async fn fill(shard: Shard) {
     shard.add_with("g0 g1", json!({"group": "g", "priority": 2, "payload": {"a": 1}, "headers": {"k": "v"}})).await;
     shard.add_with("alone", json!({"exclusive": "cluster"})).await;
     fill_with_effects(&shard.on("effects")).await;
-    let swap = Some(Swap { revision: 0, board: Board { term: Term(3), leader: Some(node.id()), ..Board::default() } });
-    shard.beat(&Beat { swap, ..node.beat(Lease::Renew) }, Some(&Report::default())).await.unwrap();
+    let swap = Some(StateSwap {
+        revision: 0,
+        cluster: ClusterState { term: Term(3), leader: Some(node.id()), ..ClusterState::default() },
+    });
+    shard.heartbeat(&Heartbeat { swap, ..node.beat(LeaseAction::Renew) }, Some(Report::default())).await.unwrap();
     shard.publish(&[Event::new(Timestamp(0), EventKind::Node, "joined")]).await.unwrap();
-    shard.admin().await.push_plugin(&name("p"), Digest([7; 32]), "code".into()).await.unwrap();
+    shard.admin().push_plugin(&name("p"), Digest([7; 32]), "code".into()).await.unwrap();
 }
 
 async fn fill_with_effects(shard: &Shard) {
@@ -66,7 +71,7 @@ async fn carry_on_with_effects(shard: &Shard) {
     assert_eq!(shard.state("k").await.as_deref(), Some("v"));
     assert_eq!(shard.read_step(&name("parent"), &name("pay")).await.unwrap(), Some("7".into()));
     let twin = shard.request(vec![shard.job("twin", json!({"unique": "u"}))]);
-    assert_eq!(shard.enqueue(&twin).await.unwrap().known, [(0, name("near"))]);
+    assert_eq!(shard.enqueue(&twin).await.unwrap().duplicates, [(0, name("near"))]);
     for (number, (queue, ran)) in [("effects", "near"), ("far", "far"), ("effects", "then")].into_iter().enumerate() {
         relay(shard, shard).await;
         assert_eq!(shard.on(queue).node(&number.to_string()).await.drain().await, ran);
@@ -77,26 +82,53 @@ async fn carry_on(shard: Shard) {
     assert_eq!(shard.states(EVERY_STATE).await, EVERY_STATE);
     assert_eq!(shard.count(State::Ready).await, 4);
     let (done, grouped) = (shard.get("succeeded").await, shard.get("g1").await.spec);
-    assert_eq!((done.tally, done.trail), record());
+    assert_eq!((done.counts, done.history), record());
     assert_eq!((&grouped.payload[..], &*grouped.options.headers["k"]), (&br#"{"a":1}"#[..], "v"));
     assert_eq!(shard.listen(HOUR).await.unwrap(), EventCursor(1));
 
     let (old, mut node) = (MemberId::new("old", 1), shard.node("new").await);
     assert_eq!(shard.reports().await.unwrap(), [(old.clone(), Report::default())]);
-    let view = node.send(Beat { revoke: vec![shard.lease_of(&old).await], ..node.beat(Lease::Renew) }).await;
-    assert_eq!((view.revision, view.board.term), (2, Term(3)));
-    let pushed = view.board.controls.plugins["p"].find(Digest([7; 32])).unwrap();
-    assert_eq!(shard.admin().await.fetch_plugin(pushed).await.unwrap(), b"code");
+    let snapshot =
+        node.send(Heartbeat { revoke: vec![shard.lease_of(&old).await], ..node.beat(LeaseAction::Renew) }).await;
+    assert_eq!((snapshot.revision, snapshot.cluster.term), (2, Term(3)));
+    let pushed = snapshot.cluster.controls.plugins["p"].find(Digest([7; 32])).unwrap();
+    assert_eq!(shard.admin().fetch_plugin(pushed).await.unwrap(), b"code");
     node.reap(&old).await;
     assert_eq!(node.drain().await, "g0 running ready g1");
-    assert_eq!(node.look().await.alone, Some(name("alone")));
+    assert_eq!(node.look().await.first_exclusive, Some(name("alone")));
     shard.trim_all(KEEP_NONE).await;
     assert_eq!(shard.census().await, "1 scheduled, 1 ready, 1 retrying, 1 parked, 1 dead");
     carry_on_with_effects(&shard.on("effects")).await;
 }
 
+/// In this fixture the member `old.1` died while it held whole runs of three groups, and not only their heads. It holds
+/// `a b c` of `a b c d`, and all of `x y z` and `p q r`. An operator has cancelled `y` and `p`.
+async fn recover_claimed_groups(shard: Shard) {
+    let (old, mut node) = (MemberId::new("old", 1), shard.node("new").await);
+    node.send(Heartbeat { revoke: vec![shard.lease_of(&old).await], ..node.beat(LeaseAction::Renew) }).await;
+    node.reap(&old).await;
+    assert_eq!(shard.states("p y").await, "cancelled cancelled");
+    for heads in ["a q x", "b r z", "c", "d", ""] {
+        let claimed = ids(&node.claim(10).await);
+        assert_eq!(sorted(claimed), heads);
+        node.settle(heads, Transition::Succeed).await;
+    }
+}
+
+#[tokio::test]
+async fn groups_that_a_dead_node_held_whole_keep_their_order_in_sqlite() {
+    let (_dir, path) = sqlite_fixture("-claimed-groups");
+    recover_claimed_groups(Shard::at(&format!("sqlite:{}", path.display())).await).await;
+}
+
+#[tokio::test]
+async fn groups_that_a_dead_node_held_whole_keep_their_order_in_redis() {
+    let server = redis_fixture("-claimed-groups");
+    recover_claimed_groups(Shard::at(&server.url()).await).await;
+}
+
 async fn assert_refused_as_newer(url: &str) {
-    match store::open(&url.into(), IfMissing::Create).await.err() {
+    match Store::open(&url.into(), IfMissing::Create).await.err() {
         Some(Error::Unreadable(why)) => assert!(why.contains("format 2") && why.contains("upgrade"), "{why}"),
         other => panic!("{other:?}"),
     }
@@ -104,19 +136,19 @@ async fn assert_refused_as_newer(url: &str) {
 
 #[tokio::test]
 async fn work_goes_on_in_a_sqlite_file_of_format_1() {
-    let (_dir, path) = sqlite_fixture();
+    let (_dir, path) = sqlite_fixture("");
     carry_on(Shard::at(&format!("sqlite:{}", path.display())).await).await;
 }
 
 #[tokio::test]
 async fn work_goes_on_in_a_redis_dump_of_format_1() {
-    let server = redis_fixture();
+    let server = redis_fixture("");
     carry_on(Shard::at(&server.url()).await).await;
 }
 
 #[tokio::test]
 async fn a_newer_sqlite_file_is_refused_untouched() {
-    let (_dir, path) = sqlite_fixture();
+    let (_dir, path) = sqlite_fixture("");
     rusqlite::Connection::open(&path).unwrap().pragma_update(None, "user_version", FORMAT + 1).unwrap();
     let before = fs::read(&path).unwrap();
     assert_refused_as_newer(&format!("sqlite:{}", path.display())).await;
@@ -125,7 +157,7 @@ async fn a_newer_sqlite_file_is_refused_untouched() {
 
 #[tokio::test]
 async fn a_newer_redis_layout_is_refused() {
-    let server = redis_fixture();
+    let server = redis_fixture("");
     server.query::<()>(&["HSET", "{thallo}:meta", "format", &(FORMAT + 1).to_string()]);
     assert_refused_as_newer(&server.url()).await;
 }
@@ -138,11 +170,11 @@ async fn write_fixtures() {
     fill(Shard::at(&format!("sqlite:{}", path.display())).await).await;
     let file = rusqlite::Connection::open(&path).unwrap();
     file.execute_batch(&format!("PRAGMA page_size = 512; VACUUM INTO '{}'", copy.display())).unwrap();
-    fs::copy(copy, fixture("sqlite")).unwrap();
+    fs::copy(copy, fixture(".sqlite")).unwrap();
 
     // Use the oldest Redis that Thallo supports: none reads a later one's dump.
     let server = RedisServer::start(&[]);
     fill(Shard::at(&server.url()).await).await;
     server.query::<()>(&["SAVE"]);
-    fs::copy(server.dir().join("dump.rdb"), fixture("rdb")).unwrap();
+    fs::copy(server.dir().join("dump.rdb"), fixture(".rdb")).unwrap();
 }

@@ -1,10 +1,11 @@
-//! What every store must do. `cargo test -p thallo-queue sqlite::` runs one store's cases.
+//! What every store must do. `cargo test -p thallo-core --all-features sqlite::` runs one store's cases.
 
 /// Runs each case, an `async fn(Shard)`, on a fresh store of each kind.
-macro_rules! on_both_stores {
+macro_rules! on_every_store {
     ($($case:ident),* $(,)?) => {
-        on_both_stores!(@on sqlite $($case)*);
-        on_both_stores!(@on redis $($case)*);
+        on_every_store!(@on memory $($case)*);
+        on_every_store!(@on sqlite $($case)*);
+        on_every_store!(@on redis $($case)*);
     };
     (@on $store:ident $($case:ident)*) => {
         mod $store {$(
@@ -25,14 +26,13 @@ mod blobs;
 mod claim;
 mod differential;
 mod enqueue;
-mod feed;
 mod fencing;
 mod follow_ups;
-mod followers;
 mod formats;
 mod groups;
 mod members;
-mod pace;
+mod notifications;
+mod rate;
 mod redis_only;
 mod retention;
 mod sqlite_only;

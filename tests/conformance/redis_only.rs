@@ -1,7 +1,9 @@
 //! What a Redis server can do to its clients.
 
-use thallo_queue::job::State;
-use thallo_queue::store::{self, Error, IfMissing, Lease, Step, StoreConfig};
+use thallo_core::Error;
+use thallo_core::config::StoreConfig;
+use thallo_core::job::State;
+use thallo_core::store::{IfMissing, LeaseAction, Store, Transition};
 
 use crate::harness::*;
 use crate::redis_server::RedisServer;
@@ -13,7 +15,7 @@ async fn work_goes_on_after_script_flush() {
     let mut node = shard.node("n").await;
     for id in ["a", "b", "c"] {
         shard.add(id).await;
-        node.send(node.beat(Lease::Renew)).await;
+        node.send(node.beat(LeaseAction::Renew)).await;
         assert_eq!(node.drain().await, id);
         server.query::<()>(&["SCRIPT", "FLUSH"]);
     }
@@ -28,11 +30,11 @@ async fn work_goes_on_after_a_persistent_server_is_killed() {
     shard.add_to_group("g", "a b c").await;
     node.claim(10).await;
     server.kill();
-    assert!(matches!(shard.view().await, Err(Error::Unavailable(_))));
+    assert!(matches!(shard.snapshot().await, Err(Error::Unavailable(_))));
     server.restart();
-    eventually("the store answers", async || shard.view().await.is_ok()).await;
-    assert_eq!(node.holdings().await, ids("a"));
-    node.settle("a", Step::Succeed).await;
+    eventually("the store answers", async || shard.snapshot().await.is_ok()).await;
+    assert_eq!(node.resync().await, ids("a"));
+    node.settle("a", Transition::Succeed).await;
     assert_eq!(node.drain().await, "b c");
 }
 
@@ -69,7 +71,7 @@ async fn a_full_server_deletes_its_oldest_finished_jobs_for_a_new_one_but_no_dea
     let mut node = shard.node("n").await;
     shard.add("dead").await;
     node.claim(1).await;
-    node.settle("dead", Step::Die { halt: false }).await;
+    node.settle("dead", Transition::Die { halt: false }).await;
     shard.watch(&name("j0"), HOUR).await.unwrap();
     let large = |id: &str| shard.job(id, json!({"payload": "x".repeat(100_000)}));
     for number in 0..80 {
@@ -111,7 +113,7 @@ async fn namespaces_share_nothing() {
     shard.node("n").await;
     let mut config = StoreConfig::from(&*server.url());
     config.namespace = Some("other".into());
-    let other = store::open(&config, IfMissing::Fail).await.unwrap();
+    let other = Store::open(&config, IfMissing::Fail).await.unwrap();
     assert_eq!(other.locate(&name("a")).await.unwrap(), None);
-    assert!(other.counts().await.unwrap().is_empty() && other.view().await.unwrap().members.is_empty());
+    assert!(other.counts().await.unwrap().is_empty() && other.snapshot().await.unwrap().members.is_empty());
 }

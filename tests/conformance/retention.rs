@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use thallo_queue::job::State;
-use thallo_queue::store::{Amendment, BATCH, Retention, Settlement, Step};
+use thallo_core::job::State;
+use thallo_core::store::{Amendment, MAX_REQUEST_JOBS, Retention, Settlement, Transition};
 
 use crate::amend::{EVERY_STATE, add_one_in_every_state};
 use crate::harness::*;
@@ -19,9 +19,9 @@ async fn the_count_keeps_the_newest_of_both_ends_together(shard: Shard) {
     let mut node = shard.node("n").await;
     shard.add("a b d e c").await;
     node.claim(4).await;
-    node.settle("a b", Step::Succeed).await;
+    node.settle("a b", Transition::Succeed).await;
     shard.apply("c", Amendment::Cancel).await;
-    node.settle("d e", Step::Succeed).await;
+    node.settle("d e", Transition::Succeed).await;
     shard.trim_all(Retention { count: 4, age: HOUR }).await;
     assert_eq!(shard.states("a b c d e").await, "gone succeeded cancelled succeeded succeeded");
     shard.trim_all(Retention { count: 1, age: HOUR }).await;
@@ -32,8 +32,8 @@ async fn age_counts_from_the_time_in_the_settlement(shard: Shard) {
     let mut node = shard.node("n").await;
     shard.add("old new").await;
     node.claim(2).await;
-    let old = Settlement { at: shard.now() - HOUR * 2, ..settlement(&name("old"), Step::Succeed) };
-    node.settle_all(vec![old, settlement(&name("new"), Step::Succeed)]).await;
+    let old = Settlement { at: shard.now() - HOUR * 2, ..settlement(&name("old"), Transition::Succeed) };
+    node.settle_all(vec![old, settlement(&name("new"), Transition::Succeed)]).await;
     shard.trim_all(Retention { count: u64::MAX, age: HOUR }).await;
     assert_eq!(shard.states("old new").await, "gone succeeded");
 }
@@ -71,15 +71,15 @@ async fn a_job_that_lives_again_is_not_trimmed_for_its_former_end(shard: Shard) 
 }
 
 async fn a_large_trim_goes_in_bounded_steps(shard: Shard) {
-    shard.add(&numbered("j", 3 * BATCH)).await;
+    shard.add(&numbered("j", 3 * MAX_REQUEST_JOBS)).await;
     shard.node("n").await.drain().await;
     assert!(shard.trim(&shard.queue, KEEP_NONE).await.unwrap());
-    assert!(shard.count(State::Succeeded).await >= BATCH);
+    assert!(shard.count(State::Succeeded).await >= MAX_REQUEST_JOBS);
     shard.trim_all(KEEP_NONE).await;
     assert_eq!(shard.census().await, "");
 }
 
-on_both_stores![
+on_every_store![
     only_succeeded_and_cancelled_jobs_are_trimmed,
     the_count_keeps_the_newest_of_both_ends_together,
     age_counts_from_the_time_in_the_settlement,

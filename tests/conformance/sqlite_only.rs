@@ -6,7 +6,8 @@ use std::time::Instant;
 
 use rusqlite::Connection;
 use tempfile::TempDir;
-use thallo_queue::store::{self, Error, IfMissing, Step};
+use thallo_core::Error;
+use thallo_core::store::{IfMissing, Store, Transition};
 
 use crate::harness::*;
 
@@ -22,7 +23,7 @@ fn url(path: &Path) -> String {
 
 /// Why the path is wrong, in words that name it.
 async fn refusal(path: &Path, if_missing: IfMissing) -> String {
-    match store::open(&url(path).as_str().into(), if_missing).await.err() {
+    match Store::open(&url(path).as_str().into(), if_missing).await.err() {
         Some(Error::Config(why)) if why.contains(path.to_str().unwrap()) => why,
         other => panic!("{other:?}"),
     }
@@ -110,7 +111,7 @@ async fn rate_of_exchanges() {
         let shard = Shard::sqlite().await;
         let jobs = (0..JOBS).map(|number| {
             let group = number.checked_rem(groups).map(|group| group.to_string());
-            job(&thallo_queue::job::JobId::generate(), json!({"payload": {"a": number, "b": 1}, "group": group}))
+            job(&thallo_core::job::JobId::generate(), json!({"payload": {"a": number, "b": 1}, "group": group}))
         });
         let (jobs, start) = (jobs.collect(), Instant::now());
         shard.add_all(jobs).await;
@@ -119,7 +120,7 @@ async fn rate_of_exchanges() {
         let (mut node, start) = (shard.node("n").await, Instant::now());
         let mut reply = node.exchange(vec![], up_to(256)).await;
         while !reply.claimed.is_empty() {
-            let finished = reply.claimed.iter().map(|job| crate::amend::recorded(&job.id, Step::Succeed));
+            let finished = reply.claimed.iter().map(|job| crate::amend::recorded(&job.id, Transition::Succeed));
             reply = node.exchange(finished.collect(), up_to(256)).await;
         }
         let drained = JOBS as f64 / start.elapsed().as_secs_f64();

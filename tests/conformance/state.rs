@@ -1,11 +1,11 @@
 //! A plugin's state commits with a job's success, if what the job read still stands.
 
-use thallo_queue::job::StateKey;
-use thallo_queue::store::{Amendment, Claim, Settlement, Step};
+use thallo_core::job::StateKey;
+use thallo_core::store::{Amendment, Claim, Settlement, Transition};
 
 use crate::harness::*;
 
-on_both_stores!(
+on_every_store!(
     of_two_jobs_that_read_one_version_only_the_first_commits,
     a_key_that_was_deleted_or_written_again_conflicts,
     effects_count_only_with_the_success_of_a_held_job,
@@ -24,7 +24,7 @@ async fn of_two_jobs_that_read_one_version_only_the_first_commits(shard: Shard) 
     let blind = shard.writing("c", "", &[("blind", Some("3"))]).await;
     let reply = node.exchange(vec![first, second, blind], up_to(1)).await;
     assert_eq!((listed(&reply.conflicted), claimed(&reply)), ("b".into(), "b".into()));
-    assert_eq!(reply.claimed[0].tally.attempts, 0);
+    assert_eq!(reply.claimed[0].counts.attempts, 0);
     assert_eq!(shard.states("a c child").await, "succeeded succeeded gone");
     for (key, value) in [("k", Some("1")), ("empty", Some("")), ("other", None), ("blind", Some("3"))] {
         assert_eq!(shard.state(key).await.as_deref(), value, "{key}");
@@ -54,7 +54,7 @@ async fn effects_count_only_with_the_success_of_a_held_job(shard: Shard) {
         shard.followed(shard.writing(id, "", &[("k", Some("1"))]).await, vec![shard.job("child", json!({}))], None)
     };
     assert_eq!(other.exchange(vec![success("a").await], Claim::Nothing).await.refused, ids("a"));
-    holder.settle_all(vec![Settlement { step: Step::Die { halt: false }, ..success("b").await }]).await;
+    holder.settle_all(vec![Settlement { transition: Transition::Die { halt: false }, ..success("b").await }]).await;
     assert_eq!((shard.states("child").await, shard.state("k").await), ("gone".into(), None));
 }
 
@@ -76,7 +76,7 @@ async fn state_is_listed_in_order_and_kept_apart_by_plugin(shard: Shard) {
     }
     let list = async |prefix, after: Option<&str>| {
         let after: Option<StateKey> = after.map(name);
-        let entries = shard.list_state(&name("p"), prefix, after.as_ref()).await.unwrap();
+        let entries = shard.list_state(&name("p"), prefix, after.clone()).await.unwrap();
         assert!(entries.iter().all(|(key, value)| *value == format!("p{key}")));
         entries.into_iter().map(|(key, _)| key.to_string()).collect::<Vec<_>>()
     };

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use thallo_queue::job::State;
-use thallo_queue::store::{BATCH, Step};
+use thallo_core::job::State;
+use thallo_core::store::{MAX_REQUEST_JOBS, Transition};
 
 use crate::harness::*;
 
@@ -40,7 +40,7 @@ async fn a_delayed_job_joins_its_group_when_it_is_due(shard: Shard) {
     shard.add_to_group("g", "tail").await;
     let mut node = shard.node("n").await;
     assert_eq!(node.claim(10).await, "head");
-    node.settle("head", Step::Succeed).await;
+    node.settle("head", Transition::Succeed).await;
     assert_eq!(node.drain().await, "due tail");
 }
 
@@ -49,9 +49,9 @@ async fn a_retry_or_a_snooze_comes_back_no_sooner_than_it_is_due(shard: Shard) {
     let delay = Duration::from_millis(30);
     shard.add_to_group("g", "a b").await;
     node.claim(10).await;
-    for step in [Step::Retry(delay), Step::Snooze(delay)] {
-        let before = shard.view().await.unwrap().now;
-        node.settle("a", step).await;
+    for transition in [Transition::Retry(delay), Transition::Snooze(delay)] {
+        let before = shard.snapshot().await.unwrap().now;
+        node.settle("a", transition).await;
         eventually("it is claimed again", async || node.claim(10).await == "a").await;
         assert!(shard.get("a").await.at.unwrap() >= before + delay);
     }
@@ -62,12 +62,12 @@ async fn twenty_thousand_jobs_due_at_one_instant_move_in_bounded_steps(shard: Sh
     shard.add_overdue(|soon| ids(&all).iter().map(|id| shard.job(id, json!({"run_at": soon}))).collect()).await;
     let mut node = shard.node("n").await;
     assert_eq!(node.look().await.next_due, Some(Duration::ZERO));
-    assert_eq!(shard.count(State::Ready).await, BATCH);
+    assert_eq!(shard.count(State::Ready).await, MAX_REQUEST_JOBS);
     assert_eq!(node.drain().await, all);
     assert_eq!(node.look().await.next_due, None);
 }
 
-on_both_stores![
+on_every_store![
     a_delayed_job_waits_and_shows_when_it_is_due,
     a_time_in_the_past_means_ready_at_once,
     due_jobs_go_to_the_back_by_due_time_and_then_as_accepted,

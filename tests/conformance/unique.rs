@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use serde_json::Value;
-use thallo_queue::store::{Amendment, Step};
+use thallo_core::store::{Amendment, Transition};
 
 use crate::harness::*;
 
-on_both_stores!(
+on_every_store!(
     a_duplicate_gets_the_first_jobs_id,
     a_key_is_held_until_its_job_ends_in_any_way,
     unique_for_outlasts_the_job_and_then_lapses,
@@ -17,13 +17,13 @@ on_both_stores!(
 /// Gives the id of the job that it duplicates, if it does.
 async fn offer(shard: &Shard, id: &str, fields: Value) -> String {
     let enqueued = shard.enqueue(&shard.request(vec![shard.job(id, fields)])).await.unwrap();
-    listed(enqueued.known.iter().map(|(_, id)| id))
+    listed(enqueued.duplicates.iter().map(|(_, id)| id))
 }
 
 async fn a_duplicate_gets_the_first_jobs_id(shard: Shard) {
     let fields = json!({"unique": "1\n2\n\u{0}é", "group": "3\n"});
     let jobs = ["a", "b"].map(|id| shard.job(id, fields.clone()));
-    assert_eq!(shard.enqueue(&shard.request(jobs.into())).await.unwrap().known, [(1, name("a"))]);
+    assert_eq!(shard.enqueue(&shard.request(jobs.into())).await.unwrap().duplicates, [(1, name("a"))]);
     assert_eq!(offer(&shard, "c", fields.clone()).await, "a");
     assert_eq!(offer(&shard.on("other"), "d", fields).await, "");
     assert_eq!(offer(&shard, "e", json!({"unique": "1", "group": "3\n"})).await, "");
@@ -32,12 +32,14 @@ async fn a_duplicate_gets_the_first_jobs_id(shard: Shard) {
 
 async fn a_key_is_held_until_its_job_ends_in_any_way(shard: Shard) {
     let (mut node, key) = (shard.node("n").await, || json!({"unique": "k"}));
-    for (id, end) in [("a", Step::Succeed), ("b", Step::Die { halt: false }), ("c", Step::Die { halt: true })] {
+    for (id, end) in
+        [("a", Transition::Succeed), ("b", Transition::Die { halt: false }), ("c", Transition::Die { halt: true })]
+    {
         assert_eq!(offer(&shard, id, key()).await, "");
-        for step in [Step::Retry(Duration::ZERO), Step::Release, end] {
+        for transition in [Transition::Retry(Duration::ZERO), Transition::Release, end] {
             assert_eq!(node.claim(1).await, id);
             assert_eq!(offer(&shard, "twin", key()).await, id);
-            node.settle(id, step).await;
+            node.settle(id, transition).await;
         }
     }
     for (id, amendment) in [("d", Amendment::Cancel), ("e", Amendment::Delete)] {
@@ -69,6 +71,6 @@ async fn a_follow_up_may_take_its_parents_key(shard: Shard) {
     let mut node = shard.node("n").await;
     node.claim(1).await;
     let next = vec![shard.job("b", json!({"unique": "k"}))];
-    node.settle_all(vec![shard.followed(settlement(&name("a"), Step::Succeed), next, None)]).await;
+    node.settle_all(vec![shard.followed(settlement(&name("a"), Transition::Succeed), next, None)]).await;
     assert_eq!(offer(&shard, "c", json!({"unique": "k"})).await, "b");
 }

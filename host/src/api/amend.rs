@@ -5,9 +5,9 @@ use std::collections::VecDeque;
 use axum::Json;
 use axum::extract::State;
 use serde::{Deserialize, Serialize};
-use thallo_queue::admin::{Action, Filter, Selection};
-use thallo_queue::job::{self, JobId};
-use thallo_queue::store::BATCH;
+use thallo_core::admin::{Action, Filter, Selection};
+use thallo_core::job::{self, JobId};
+use thallo_core::store::MAX_REQUEST_JOBS;
 use utoipa::{IntoParams, ToSchema};
 
 use super::error::{Code, Error, Result};
@@ -119,7 +119,7 @@ pub(super) async fn amend_jobs(
 async fn count(mut selection: Selection, list: bool) -> Result<Count> {
     let size = |id: &JobId| serde_json::Value::from(&**id).to_string().len() + 1;
     let (mut count, mut ids, mut bytes) = (0, VecDeque::new(), 0);
-    while let Some(jobs) = selection.next(BATCH).await? {
+    while let Some(jobs) = selection.next(MAX_REQUEST_JOBS).await? {
         count += jobs.len();
         for job in jobs.into_iter().filter(|_| list) {
             bytes += size(&job.id);

@@ -2,8 +2,8 @@
 
 use axum::Json;
 use serde::{Deserialize, Serialize};
-use thallo_queue::admin::{GroupList, ScheduleStatus, Status};
-use thallo_queue::job::Queue;
+use thallo_core::admin::{GroupList, ScheduleStatus, Status};
+use thallo_core::job::Queue;
 use utoipa::{IntoParams, ToSchema};
 
 use super::Node;

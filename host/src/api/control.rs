@@ -2,8 +2,8 @@
 
 use axum::Json;
 use serde::Deserialize;
-use thallo_queue::admin::{Control, Obeyed};
-use thallo_queue::job::{NodeName, PartitionName, Queue};
+use thallo_core::admin::{Control, Obeyed};
+use thallo_core::job::{NodeName, PartitionName, Queue};
 use utoipa::ToSchema;
 
 use super::Node;

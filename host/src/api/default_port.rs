@@ -11,7 +11,7 @@ use http::{HeaderName, HeaderValue};
 use http_body_util::Empty;
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
-use thallo_queue::store::StoreConfig;
+use thallo_core::config::StoreConfig;
 
 use crate::config::Mistake;
 

@@ -6,8 +6,8 @@ use futures_util::future::{join_all, try_join_all};
 use http::{HeaderMap, StatusCode};
 use serde::Serialize;
 use serde_json::value::RawValue;
-use thallo_queue::client::{KeyReused, Receipt, Submission};
-use thallo_queue::job::{Job, JobRequest, NewJob};
+use thallo_core::job::{Job, JobRequest, NewJob};
+use thallo_core::producer::{KeyReused, Receipt, Submission};
 use utoipa::ToSchema;
 
 use super::Node;
@@ -59,7 +59,7 @@ pub(super) enum Answer {
         (status = 202, body = Answer, description = "The jobs are stored")))]
 pub(super) async fn enqueue(
     State(shared): App,
-    Node { client, .. }: Node,
+    Node { producer, .. }: Node,
     Params(wait): Params<Wait>,
     headers: HeaderMap,
     body: Body,
@@ -77,11 +77,11 @@ pub(super) async fn enqueue(
         if jobs.len() > MOST_AWAITED {
             return Err(Error::new(Code::TooLarge, format!("a request waits for at most {MOST_AWAITED} jobs")));
         }
-        try_join_all(jobs.iter().map(|job| client.reserve_result(job))).await?;
+        try_join_all(jobs.iter().map(|job| producer.reserve_result(job))).await?;
     }
     let stored = match &submission {
-        Some(submission) => client.submit(submission, jobs).await,
-        None => client.enqueue_all(jobs).await.map(Ok),
+        Some(submission) => producer.submit(submission, jobs).await,
+        None => producer.enqueue_all(jobs).await.map(Ok),
     };
     let stored = stored.map_err(|error| Error::from(error).saying("some jobs may be stored all the same"))?;
     let receipts = stored.map_err(|KeyReused| {
@@ -93,7 +93,7 @@ pub(super) async fn enqueue(
     let mut answers = match &waiting {
         None => receipts.into_iter().map(Enqueued::Stored).collect(),
         Some(waiting) => {
-            let answer = async |receipt: Receipt| match waiting.on(client.wait(&receipt.id)).await {
+            let answer = async |receipt: Receipt| match waiting.on(producer.wait(&receipt.id)).await {
                 Some(Ok(Some(job))) => Enqueued::Ended(Box::new(job)),
                 _ => Enqueued::Stored(receipt),
             };

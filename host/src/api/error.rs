@@ -4,7 +4,6 @@ use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use serde::Serialize;
-use thallo_queue::store;
 use utoipa::ToSchema;
 
 pub(super) type Result<T> = std::result::Result<T, Error>;
@@ -56,12 +55,12 @@ impl Error {
     }
 }
 
-impl From<store::Error> for Error {
-    fn from(error: store::Error) -> Self {
+impl From<thallo_core::Error> for Error {
+    fn from(error: thallo_core::Error) -> Self {
         let code = match error {
-            store::Error::Refused(_) => Code::StoreRefused,
-            store::Error::Unreadable(_) => Code::Unreadable,
-            store::Error::Config(_) => Code::Invalid,
+            thallo_core::Error::Refused(_) => Code::StoreRefused,
+            thallo_core::Error::Unreadable(_) => Code::Unreadable,
+            thallo_core::Error::Config(_) => Code::Invalid,
             _ => Code::StoreUnavailable,
         };
         Self::new(code, error)

@@ -6,8 +6,8 @@ use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use futures_util::stream::{self, StreamExt};
 use serde::Deserialize;
-use thallo_queue::admin::EventFilter;
-use thallo_queue::job::{Group, JobId, NodeName, Queue, Task};
+use thallo_core::events::{EventFilter, EventStream};
+use thallo_core::job::{Group, JobId, NodeName, Queue, Task};
 use utoipa::IntoParams;
 
 use super::Node;
@@ -45,7 +45,9 @@ pub(super) async fn events(
     let (kinds, events) = (each(kind.as_deref())?, each(event.as_deref())?);
     let place = shared.streams.clone().try_acquire_owned();
     let place = place.map_err(|_| Error::new(Code::Busy, "this node serves as many event streams as it can"))?;
-    let follower = admin.follow(EventFilter { kinds, events, id, queue, task, group, node }).await?;
+    let follower =
+        EventStream::follow(admin.shards.main.clone(), EventFilter { kinds, events, id, queue, task, group, node })
+            .await?;
     // If the store stays away the stream ends, and the caller connects again.
     let batches = stream::unfold((follower, place), async |(mut follower, place)| {
         let (events, missed) = follower.next().await.ok()?;

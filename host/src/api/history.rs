@@ -7,10 +7,10 @@ use axum::Json;
 use axum::extract::State;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use thallo_queue::admin::{Admin, Status};
-use thallo_queue::cluster::Totals;
-use thallo_queue::job;
-use thallo_queue::time::{Period, Timestamp};
+use thallo_core::admin::{Admin, Status};
+use thallo_core::cluster::Totals;
+use thallo_core::job;
+use thallo_core::time::{Period, Timestamp};
 use tokio::sync::Notify;
 use utoipa::{IntoParams, ToSchema};
 
@@ -139,7 +139,7 @@ pub(super) async fn history(
         return Err(Error::invalid(format!("`span` is past the limit of {}", Period(KEPT))));
     }
     shared.history.asked.notify_one();
-    let (now, width) = (node.client.store().now(), (span / POINTS).as_millis().max(1) as i64);
+    let (now, width) = (node.producer.shards.main.now(), (span / POINTS).as_millis().max(1) as i64);
     let samples = shared.history.samples.lock();
     let shown: Vec<_> = samples.iter().filter(|sample| now - sample.at <= span).collect();
     let points = shown.chunk_by(|a, b| a.at.0 / width == b.at.0 / width).map(point).collect();

@@ -4,9 +4,9 @@ use axum::Json;
 use axum::extract::State;
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
-use thallo_queue::admin::{Admin, Cause, Filter, Selection, WholeJob, no_such_job};
-use thallo_queue::job::{self, Group, Job, JobId, Queue, Task};
-use thallo_queue::store::BATCH;
+use thallo_core::admin::{Admin, Cause, Filter, Selection, WholeJob, no_such_job};
+use thallo_core::job::{self, Group, Job, JobId, Queue, Task};
+use thallo_core::store::MAX_REQUEST_JOBS;
 use utoipa::{IntoParams, ToSchema};
 
 use super::Node;
@@ -87,8 +87,8 @@ pub(super) async fn list_jobs(
     Params(Limit { limit }): Params<Limit>,
     Params(resume): Params<Resume>,
 ) -> Result<Json<JobPage>> {
-    let limit = Some(limit.unwrap_or(50)).filter(|limit| (1..=BATCH).contains(limit));
-    let limit = limit.ok_or_else(|| Error::invalid(format!("`limit` is from 1 to {BATCH}")))?;
+    let limit = Some(limit.unwrap_or(50)).filter(|limit| (1..=MAX_REQUEST_JOBS).contains(limit));
+    let limit = limit.ok_or_else(|| Error::invalid(format!("`limit` is from 1 to {MAX_REQUEST_JOBS}")))?;
     let mut selection = resume.select(&admin, filters.read()?).await?;
     Ok(Json(JobPage { jobs: selection.page(limit).await?, next: next(&selection) }))
 }
@@ -99,13 +99,13 @@ pub(super) async fn list_jobs(
     (status = 202, body = WholeJob, description = "With `wait`: the job, which has not ended yet")))]
 pub(super) async fn show_job(
     State(shared): App,
-    Node { admin, client, .. }: Node,
+    Node { admin, producer, .. }: Node,
     Named(id): Named<JobId>,
     Params(wait): Params<Wait>,
 ) -> Result<(StatusCode, Json<WholeJob>)> {
     let waiting = wait.begin(&shared, 1)?;
     let ended = match &waiting {
-        Some(waiting) => waiting.on(client.wait(&id)).await,
+        Some(waiting) => waiting.on(producer.wait(&id)).await,
         None => None,
     };
     let job = match ended {

@@ -8,13 +8,13 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, prometheus_text};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
-use thallo_queue::admin::{QueueStatus, Status};
-use thallo_queue::cluster::{Histogram, PluginReport, PoolReport};
-use thallo_queue::job::{Counts, State};
+use thallo_core::admin::{QueueStatus, Status};
+use thallo_core::cluster::{Histogram, PluginReport, PoolReport};
+use thallo_core::job::{Counts, State};
 
 use super::Node;
 use super::error::{Code, Error, Result};
-use crate::partition::Reading;
+use crate::partition::TaskTotals;
 
 /// How long a scrape waits for the store before it goes without.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -28,16 +28,17 @@ struct Scrape {
     ready: bool,
     leads: bool,
     plugins: Vec<PluginReport>,
-    pools: Vec<(PoolReport, Reading)>,
+    pools: Vec<(PoolReport, TaskTotals)>,
     status: Option<Status>,
 }
 
 /// Metrics for Prometheus
 #[utoipa::path(get, path = "/metrics", tag = "monitoring",
     responses((status = 200, body = String, description = "In Prometheus' text format")))]
-pub(super) async fn metrics(Node { admin, client, local }: Node) -> Result<impl IntoResponse> {
+pub(super) async fn metrics(Node { admin, producer, local }: Node) -> Result<impl IntoResponse> {
     let status = tokio::time::timeout(PATIENCE, admin.status()).await.ok().and_then(|status| status.ok());
-    let pools = local.pools().iter().map(|pool| (pool.report(client.store().now()), pool.reading())).collect();
+    let pools =
+        local.pools().iter().map(|pool| (pool.report(producer.shards.main.now()), pool.task_totals())).collect();
     let scrape =
         Scrape { ready: local.unready().is_none(), leads: local.leads(), plugins: local.plugins(), pools, status };
     let (mut registry, mut text) = (Registry::with_prefix("thallo"), String::new());
@@ -74,7 +75,8 @@ impl Scrape {
     }
 
     fn jobs(&self, out: &mut Out) -> fmt::Result {
-        let pools = || self.pools.iter().map(|(pool, reading)| (vec![("partition", &*pool.partition)], pool, reading));
+        let pools =
+            || self.pools.iter().map(|(pool, task_totals)| (vec![("partition", &*pool.partition)], pool, task_totals));
         out.gauges(
             "running_jobs",
             "Jobs that run now.",
@@ -83,8 +85,8 @@ impl Scrape {
         let slots = pools().map(|(labels, pool, _)| (labels, pool.concurrency as u64));
         out.gauges("concurrency", "Jobs that may run at once.", slots)?;
         let tasks = || {
-            pools().flat_map(|(labels, _, reading)| {
-                reading.tasks.iter().map(move |(task, totals)| {
+            pools().flat_map(|(labels, _, task_totals)| {
+                task_totals.tasks.iter().map(move |(task, totals)| {
                     ([&labels[..], &[("task", task.as_deref().unwrap_or_default())]].concat(), totals)
                 })
             })

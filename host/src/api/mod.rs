@@ -1,4 +1,4 @@
-//! The HTTP listener: the API, the metrics and the dashboard. Each operation is `thallo_queue::admin`'s.
+//! The HTTP listener: the API, the metrics and the dashboard. Each operation is `thallo_core::admin`'s.
 
 mod amend;
 mod cluster;
@@ -25,10 +25,11 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use http::HeaderValue;
-use thallo_queue::admin::Admin;
-use thallo_queue::client::Client;
-use thallo_queue::cluster::PluginReport;
-use thallo_queue::job::{Digest, PluginName};
+use thallo_core::admin::Admin;
+use thallo_core::cluster::PluginReport;
+use thallo_core::job::{Digest, PluginName};
+use thallo_core::producer::Producer;
+use thallo_core::shards::Shards;
 use tokio::sync::{Mutex, Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -84,7 +85,7 @@ struct Shared {
 
 #[derive(Clone)]
 struct Node {
-    client: Client,
+    producer: Producer,
     admin: Admin,
     local: Arc<dyn Local>,
 }
@@ -116,9 +117,13 @@ impl Api {
     }
 
     /// The node has started.
-    pub fn attach(&mut self, client: Client, local: Arc<dyn Local>) {
+    pub fn attach(&mut self, shards: Arc<Shards>, local: Arc<dyn Local>) {
         let shared = self.shared.clone();
-        let admin = shared.node.get_or_init(|| Node { admin: client.clone().into(), client, local }).admin.clone();
+        let admin = shared
+            .node
+            .get_or_init(|| Node { admin: shards.clone().into(), producer: Producer::new(shards), local })
+            .admin
+            .clone();
         self.tasks.spawn(async move { _ = shared.stopping.run_until_cancelled(shared.history.record(&admin)).await });
     }
 

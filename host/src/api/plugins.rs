@@ -5,8 +5,8 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::{Request, State};
 use serde::{Deserialize, Serialize};
-use thallo_queue::admin::{Admin, Obeyed, OrderError, Ordered, PluginOrder, PluginStatus};
-use thallo_queue::job::{Digest, PluginName};
+use thallo_core::admin::{Admin, Obeyed, OrderError, Ordered, PluginOrder, PluginStatus};
+use thallo_core::job::{Digest, PluginName};
 use utoipa::{IntoParams, ToSchema};
 
 use super::Node;

@@ -8,7 +8,7 @@ use axum::middleware::{Next, from_fn_with_state, map_response};
 use axum::response::Response;
 use axum::routing::{MethodFilter, get, on};
 use axum::{Json, Router};
-use thallo_queue::hint::did_you_mean;
+use thallo_core::hint::did_you_mean;
 use utoipa::OpenApi;
 use utoipa::openapi::path::{Operation, ParameterIn, PathItem};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};

@@ -4,8 +4,8 @@ use axum::Json;
 use axum::extract::State;
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
-use thallo_queue::admin::StateEntry;
-use thallo_queue::job::{PluginName, Queue, StateKey};
+use thallo_core::admin::StateEntry;
+use thallo_core::job::{PluginName, Queue, StateKey};
 use utoipa::{IntoParams, ToSchema};
 
 use super::Node;

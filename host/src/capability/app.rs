@@ -8,8 +8,8 @@ use base64::prelude::*;
 use http::header::{CONNECTION, CONTENT_TYPE, RETRY_AFTER};
 use http_body_util::{BodyExt, Full};
 use ring::hmac;
-use thallo_queue::job::JobId;
-use thallo_queue::time::Timestamp;
+use thallo_core::job::JobId;
+use thallo_core::time::Timestamp;
 
 use self::bindings::thallo::app::delivery::{Error, Host, Response};
 use super::http::ResponseBody;
@@ -34,7 +34,7 @@ impl Host for Capabilities {
 
     fn park(&mut self) {
         if let Some(call) = self.call.as_ref().filter(|_| self.grants.config.app.is_some()) {
-            call.draft.task_is_unknown.store(true, Relaxed);
+            call.effects.task_is_unknown.store(true, Relaxed);
         }
     }
 }

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use thallo_queue::job::{JobId, LogLine, Progress, Spec};
-use thallo_queue::store::Settlement;
+use thallo_core::job::{JobId, LogLine, Progress, Spec};
+use thallo_core::store::Settlement;
 
-use super::{Draft, Error, Gate};
+use super::{Error, Gate, PendingEffects};
 
 /// The W3C trace context, which a job passes on to its requests and follow-ups.
 pub(super) const TRACE_HEADERS: [&str; 2] = ["traceparent", "tracestate"];
@@ -27,7 +27,7 @@ pub struct Call {
     pub gate: Arc<Gate>,
     /// The guest's last report, and the `uptime()` when it was made.
     pub progress: Mutex<Option<(Progress, Duration)>>,
-    pub draft: Draft,
+    pub effects: PendingEffects,
     pub observer: Option<Arc<dyn Observer>>,
 }
 
@@ -52,16 +52,16 @@ impl Call {
 
     /// Notes that the guest is sending something to a server, which no second run could take back.
     pub(super) fn reach_outside(&self) {
-        self.draft.reached_outside.store(true, Ordering::Relaxed);
+        self.effects.reached_outside.store(true, Ordering::Relaxed);
     }
 
     pub fn has_reached_outside(&self) -> bool {
-        self.draft.reached_outside.load(Ordering::Relaxed)
+        self.effects.reached_outside.load(Ordering::Relaxed)
     }
 
     /// Whether the job was delivered to an application that lacks its task.
     pub fn task_is_unknown(&self) -> bool {
-        self.draft.task_is_unknown.load(Ordering::Relaxed)
+        self.effects.task_is_unknown.load(Ordering::Relaxed)
     }
 
     /// Those of its headers that are [`TRACE_HEADERS`], in whatever letter case.

@@ -19,8 +19,8 @@ impl Error {
     }
 }
 
-impl From<thallo_queue::job::Invalid> for Error {
-    fn from(invalid: thallo_queue::job::Invalid) -> Self {
+impl From<thallo_core::job::Invalid> for Error {
+    fn from(invalid: thallo_core::job::Invalid) -> Self {
         Self::Invalid(super::clip(invalid.to_string(), 1024))
     }
 }

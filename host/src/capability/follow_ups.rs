@@ -1,9 +1,9 @@
 //! `thallo:plugin/follow-ups`: jobs that are stored with this job's success.
 
-use thallo_queue::job::{JobRequest, NewJob};
+use thallo_core::job::{JobRequest, NewJob};
 
 use super::bindings::thallo::plugin::follow_ups::{Ends, Host};
-use super::draft::OVERHEAD;
+use super::effects::OVERHEAD;
 use super::{Capabilities, Error};
 
 const MAX_FOLLOW_UPS: usize = 100_000;
@@ -13,7 +13,7 @@ const MAX_JSON: usize = 1 << 20;
 impl Host for Capabilities {
     fn enqueue(&mut self, job: String, payload: Vec<u8>) -> Result<String, Error> {
         let job = self.follow_up(parse(&job)?, payload)?;
-        self.running()?.draft.edit(&self.grants.plugin, |pending| {
+        self.running()?.effects.edit(&self.grants.plugin, |pending| {
             if pending.jobs.len() == MAX_FOLLOW_UPS {
                 return Err(Error::TooLarge(format!("the job is past the limit of {MAX_FOLLOW_UPS} follow-ups")));
             }
@@ -32,7 +32,7 @@ impl Host for Capabilities {
             return Err(Error::Invalid("a `then` job takes no `id`: `unique` keeps it from being stored twice".into()));
         }
         let job = self.follow_up(request, payload)?;
-        self.running()?.draft.edit(&self.grants.plugin, |pending| {
+        self.running()?.effects.edit(&self.grants.plugin, |pending| {
             if pending.then.is_some() {
                 return Err(Error::Invalid("a job has one `then` at most".into()));
             }
@@ -46,7 +46,7 @@ impl Host for Capabilities {
     }
 
     fn awaited(&mut self) -> Result<Option<Ends>, Error> {
-        Ok(self.running()?.draft.awaited.as_deref().map(|ends| Ends {
+        Ok(self.running()?.effects.awaited.as_deref().map(|ends| Ends {
             succeeded: ends.succeeded,
             dead: ends.dead,
             cancelled: ends.cancelled,

@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
 use rustls::ClientConfig;
-use thallo_queue::job::PluginName;
+use thallo_core::job::PluginName;
 use tokio::sync::OnceCell;
 
 use super::secrets::Secrets;

@@ -5,8 +5,8 @@ use std::mem;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use thallo_queue::job::{LogLevel, LogLine};
-use thallo_queue::time::Timestamp;
+use thallo_core::job::{LogLevel, LogLine};
+use thallo_core::time::Timestamp;
 
 use super::bindings::thallo::plugin::log::{Host, Level};
 use super::secrets::Secrets;

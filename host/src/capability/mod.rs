@@ -7,16 +7,17 @@ mod calls;
 mod clock;
 mod codecs;
 mod crash;
-mod custody;
-mod draft;
+mod effects;
 mod env;
 mod errors;
 mod follow_ups;
 mod gate;
 mod grants;
+mod hot_keys;
 mod http;
 mod instance;
 mod job;
+mod lease;
 mod log;
 mod monotonic;
 mod poll;
@@ -33,21 +34,20 @@ mod task;
 #[cfg(test)]
 mod tests;
 mod tls;
-mod turns;
 mod wasi;
 
 use std::sync::Arc;
 
-use wasmtime::component::{HasSelf, Linker};
-
 pub use bindings::thallo::plugin::errors::Error;
 pub use budget::{Budget, Charge};
 pub use call::{Call, Observer};
-pub use custody::{Custody, Keeper};
-pub use draft::Draft;
+pub use effects::PendingEffects;
 pub use gate::Gate;
 pub use grants::Grants;
+pub use hot_keys::HotKeyLock;
+pub use lease::{JobLease, ShardHandle};
 pub use log::JobLog;
+use wasmtime::component::{HasSelf, Linker};
 
 /// Names the plugin in each of its requests to this machine. A node with no token refuses such a request.
 pub const PLUGIN_HEADER: &str = "thallo-plugin";

@@ -1,6 +1,6 @@
 //! `thallo:plugin/progress`: how far the job has come.
 
-use thallo_queue::job::Progress;
+use thallo_core::job::Progress;
 
 use super::Capabilities;
 use super::bindings::thallo::plugin::progress::Host;

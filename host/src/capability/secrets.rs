@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use thallo_queue::redact::MASK;
-use thallo_queue::store::Secret;
+use thallo_core::config::Secret;
+use thallo_core::redact::MASK;
 
 use super::CLIP_MARK;
 

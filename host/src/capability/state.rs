@@ -1,10 +1,10 @@
 //! `thallo:plugin/state`: the plugin's keys and values.
 
 use bytes::Bytes;
-use thallo_queue::job::StateKey;
+use thallo_core::job::StateKey;
 
 use super::bindings::thallo::plugin::state::Host;
-use super::draft::OVERHEAD;
+use super::effects::OVERHEAD;
 use super::{Capabilities, Error};
 
 /// Waiting for a turn takes no more than this part of a job's timeout.
@@ -14,21 +14,21 @@ impl Host for Capabilities {
     async fn get(&mut self, key: String) -> Result<Option<Vec<u8>>, Error> {
         let (call, plugin, key): (_, _, StateKey) = (self.running()?, self.grants.plugin.clone(), key.parse()?);
         let (written, has_turn) =
-            call.draft.edit(&plugin, |pending| (pending.writes.get(&key).cloned(), pending.turn.is_some()));
+            call.effects.edit(&plugin, |pending| (pending.writes.get(&key).cloned(), pending.turn.is_some()));
         if let Some(value) = written {
             return Ok(value.map(Into::into));
         }
         // With one turn each, no two jobs can wait for one another.
-        if let Some(custody) = call.draft.custody.as_ref().filter(|_| !has_turn) {
-            let turn = custody.keeper.turns.take(&plugin, &key, call.timeout / PATIENCE_PART).await;
-            call.draft.edit(&plugin, |pending| pending.turn = turn);
+        if let Some(lease) = call.effects.lease.as_ref().filter(|_| !has_turn) {
+            let turn = lease.shard.hot_keys.take(&plugin, &key, call.timeout / PATIENCE_PART).await;
+            call.effects.edit(&plugin, |pending| pending.turn = turn);
         }
         let read = call.ask(|store, _| {
             let (plugin, key) = (plugin.clone(), key.clone());
             async move { store.read_state(&plugin, &key).await }
         });
         let (version, value) = read.await?.map(|stored| (stored.version, stored.value.into())).unzip();
-        call.draft.edit(&plugin, |pending| {
+        call.effects.edit(&plugin, |pending| {
             let version = version.unwrap_or_default();
             match pending.reads.get(&key) {
                 Some(first) if *first == version => {}
@@ -53,7 +53,7 @@ impl Host for Capabilities {
 
 impl Capabilities {
     fn write_state(&self, key: StateKey, value: Option<Bytes>) -> Result<(), Error> {
-        self.running()?.draft.edit(&self.grants.plugin, |pending| {
+        self.running()?.effects.edit(&self.grants.plugin, |pending| {
             let size = |value: &Option<Bytes>| key.len() + OVERHEAD + value.as_ref().map_or(0, Bytes::len);
             pending.spend(size(&value), pending.writes.get(&key).map_or(0, size))?;
             pending.writes.insert(key, value);

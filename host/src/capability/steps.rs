@@ -1,6 +1,6 @@
 //! `thallo:plugin/steps`: results that are saved at once, for the job's later attempts.
 
-use thallo_queue::job::StepName;
+use thallo_core::job::StepName;
 
 use super::bindings::thallo::plugin::steps::Host;
 use super::{Capabilities, Error};
@@ -34,7 +34,7 @@ impl Host for Capabilities {
 impl Capabilities {
     /// Counts steps that this attempt has found or saved.
     fn count_steps(&self, steps: usize, bytes: usize) -> Result<(), Error> {
-        self.running()?.draft.edit(&self.grants.plugin, |pending| {
+        self.running()?.effects.edit(&self.grants.plugin, |pending| {
             if pending.steps >= MAX_STEPS {
                 return Err(Error::TooLarge(format!("the job is past the limit of {MAX_STEPS} steps")));
             }

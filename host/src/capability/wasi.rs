@@ -19,7 +19,7 @@ impl Grants {
         for Folder { host, guest, write } in &self.config.dirs {
             let mut open = || -> wasmtime::Result<()> {
                 if *write && !host.exists() {
-                    thallo_queue::private::create_folder(host)?;
+                    thallo_core::private::create_folder(host)?;
                 }
                 let permissions = if *write { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
                 wasi.preopened_dir(host, guest, permissions).map(drop)

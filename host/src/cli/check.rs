@@ -4,8 +4,9 @@ mod sources;
 
 use anyhow::bail;
 use serde::Serialize;
-use thallo_queue::hint::did_you_mean;
-use thallo_queue::store::{self, IfMissing, Location, StoreConfig};
+use thallo_core::config::{Location, StoreConfig};
+use thallo_core::hint::did_you_mean;
+use thallo_core::store::{IfMissing, Store};
 
 use super::{Context, output, plugin};
 use crate::capability::Grants;
@@ -93,7 +94,7 @@ async fn probe(config: &StoreConfig) -> Vec<(Level, String)> {
     if matches!(config.location(), Ok(Location::Sqlite { path, .. }) if !path.exists()) {
         return vec![(Level::Ok, "`thallo run` or `thallo enqueue` will create it".into())];
     }
-    match async { store::open(config, IfMissing::Fail).await?.risks().await }.await {
+    match async { Store::open(config, IfMissing::Fail).await?.risks().await }.await {
         Ok(risks) => std::iter::once((Level::Ok, "it answers".into()))
             .chain(risks.into_iter().map(|risk| (Level::Warning, risk)))
             .collect(),

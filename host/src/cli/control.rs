@@ -1,8 +1,8 @@
 //! `thallo queue`, `thallo node` and `thallo partition`
 
 use clap::{ArgGroup, Subcommand, builder::RangedU64ValueParser};
-use thallo_queue::admin::Control;
-use thallo_queue::job::{NodeName, PartitionName, Queue};
+use thallo_core::admin::Control;
+use thallo_core::job::{NodeName, PartitionName, Queue};
 
 use super::{Context, output};
 use crate::config::MAX_CONCURRENCY;

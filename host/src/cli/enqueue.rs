@@ -8,12 +8,13 @@ use anyhow::{Context as _, bail};
 use bytesize::ByteSize;
 use clap::Args;
 use serde_json::value::RawValue;
-use thallo_queue::admin::Admin;
-use thallo_queue::client::{Client, Error, Publisher, Receipt, Spool};
-use thallo_queue::hint::did_you_mean;
-use thallo_queue::job::{Group, Job, JobId, JobRequest, NewJob, Queue, Scope, State, Task, UniqueKey};
-use thallo_queue::store::IfMissing;
-use thallo_queue::time::{Period, Timestamp};
+use thallo_core::Error;
+use thallo_core::admin::Admin;
+use thallo_core::hint::did_you_mean;
+use thallo_core::job::{Group, Job, JobId, JobRequest, NewJob, Queue, Scope, State, Task, UniqueKey};
+use thallo_core::producer::{Producer, Publisher, Receipt, Spool};
+use thallo_core::store::IfMissing;
+use thallo_core::time::{Period, Timestamp};
 
 use super::job_file::JobFile;
 use super::relay::Way;
@@ -135,14 +136,14 @@ impl Enqueue {
         }
         let open = async {
             let limited = |spool| limit.into_iter().fold(spool, Spool::limit);
-            let (publisher, client) = self.way.open(context, limited, IfMissing::Create).await?;
+            let (publisher, producer) = self.way.open(context, limited, IfMissing::Create).await?;
             // New jobs go behind any that cannot be forwarded yet.
             match publisher.flush().await {
                 Ok(0) => {}
                 Ok(count) => tracing::info!("forwarded {count} jobs from the spool"),
                 Err(error) => tracing::warn!("jobs go to the spool: {error}"),
             }
-            anyhow::Ok((publisher, client))
+            anyhow::Ok((publisher, producer))
         };
         let Some(task) = self.task else {
             let file = JobFile::check(&self.file.unwrap_or_default(), context.config.limits.payload)?;
@@ -152,10 +153,10 @@ impl Enqueue {
         let job = self.fields.job(task, self.payload, context.config.limits.payload)?;
         let (id, wanted) = (job.id().clone(), BTreeSet::from([(job.spec().queue.clone(), job.spec().task.clone())]));
         refuse_unread(fed, &wanted)?;
-        let (publisher, client) = open.await?;
-        let waiter = client.as_ref().filter(|_| self.wait);
-        if let Some(client) = waiter {
-            client.reserve_result(&job).await?;
+        let (publisher, producer) = open.await?;
+        let waiter = producer.as_ref().filter(|_| self.wait);
+        if let Some(producer) = waiter {
+            producer.reserve_result(&job).await?;
         }
         let receipt = publisher.enqueue(job).await.map_err(|error| {
             let fate = if matches!(error, Error::Refused(_)) { "is not" } else { "may not be" };
@@ -168,9 +169,9 @@ impl Enqueue {
             (true, false) => tracing::info!("job {} has that unique key, and stands in for this one", receipt.id),
             (false, _) => {}
         }
-        conclude(&publisher, client.as_ref(), receipt.spooled, &wanted).await;
+        conclude(&publisher, producer.as_ref(), receipt.spooled, &wanted).await;
         match waiter {
-            Some(client) => wait(context, client, &receipt.id, self.wait_timeout).await,
+            Some(producer) => wait(context, producer, &receipt.id, self.wait_timeout).await,
             None => print_receipts(context, &[receipt]),
         }
     }
@@ -188,7 +189,7 @@ fn refuse_unread(fed: Option<Vec<Queue>>, wanted: &BTreeSet<(Queue, Task)>) -> R
 async fn from_file(
     context: &Context,
     mut file: JobFile,
-    (publisher, client): (Publisher, Option<Client>),
+    (publisher, producer): (Publisher, Option<Producer>),
 ) -> anyhow::Result<()> {
     let mut spooled = false;
     let (bar, mut duplicates) = (output::progress("storing", Some(file.count)), 0);
@@ -204,7 +205,7 @@ async fn from_file(
     }
     drop(bar);
     tracing::info!("stored {} jobs; {duplicates} were there already", file.count - duplicates);
-    conclude(&publisher, client.as_ref(), spooled, &file.wanted).await;
+    conclude(&publisher, producer.as_ref(), spooled, &file.wanted).await;
     printed
 }
 
@@ -216,20 +217,20 @@ fn print_receipts(context: &Context, receipts: &[Receipt]) -> anyhow::Result<()>
 }
 
 /// Says what else must happen for the jobs to run.
-async fn conclude(publisher: &Publisher, client: Option<&Client>, spooled: bool, wanted: &BTreeSet<(Queue, Task)>) {
+async fn conclude(publisher: &Publisher, producer: Option<&Producer>, spooled: bool, wanted: &BTreeSet<(Queue, Task)>) {
     if spooled {
         tracing::warn!("jobs wait in the spool for `thallo relay`, or for the next `thallo enqueue` with it");
-    } else if let Some(client) = client {
+    } else if let Some(producer) = producer {
         // With a spool, this drops the store's marks.
         let _ = publisher.flush().await;
-        warn_if_unserved(client, wanted).await;
+        warn_if_unserved(producer, wanted).await;
     }
 }
 
-async fn wait(context: &Context, client: &Client, id: &JobId, limit: Option<Period>) -> anyhow::Result<()> {
-    let admin = Admin::from(client.clone());
+async fn wait(context: &Context, producer: &Producer, id: &JobId, limit: Option<Period>) -> anyhow::Result<()> {
+    let admin = Admin::from(producer.shards.clone());
     let ended = tokio::select! {
-        ended = client.wait(id) => ended?,
+        ended = producer.wait(id) => ended?,
         never = show_progress(&admin, id) => never,
         () = tokio::time::sleep(limit.map_or(Duration::MAX, |limit| limit.0)) => {
             let state = admin.job(id).await.ok().flatten().map_or_else(String::new, |job| format!("; it is {}", standing(&job)));
@@ -240,7 +241,7 @@ async fn wait(context: &Context, client: &Client, id: &JobId, limit: Option<Peri
     if context.json {
         output::print_json(&job)?;
     } else if job.state == State::Succeeded {
-        output::print_result(job.trail.result.as_deref().unwrap_or_default())?;
+        output::print_result(job.history.result.as_deref().unwrap_or_default())?;
     }
     if job.state != State::Succeeded {
         bail!("job {id} is {}", standing(&job));
@@ -249,7 +250,7 @@ async fn wait(context: &Context, client: &Client, id: &JobId, limit: Option<Peri
 }
 
 fn standing(job: &Job) -> String {
-    job.trail.error.as_ref().map_or_else(|| job.state.to_string(), |error| format!("{}: {error}", job.state))
+    job.history.error.as_ref().map_or_else(|| job.state.to_string(), |error| format!("{}: {error}", job.state))
 }
 
 /// On a terminal, shows how a job that takes a while is doing. It never returns.
@@ -259,7 +260,7 @@ async fn show_progress(admin: &Admin, id: &JobId) -> Option<Job> {
     let mut bar = output::progress("waiting", None).with_style(indicatif::ProgressStyle::default_spinner());
     while !bar.is_hidden() {
         if let Ok(Some(job)) = admin.job(id).await {
-            if let Some(progress) = job.trail.progress {
+            if let Some(progress) = job.history.progress {
                 if bar.length() != Some(progress.total) {
                     bar = output::progress("running", Some(progress.total));
                 }
@@ -272,8 +273,8 @@ async fn show_progress(admin: &Admin, id: &JobId) -> Option<Job> {
     std::future::pending().await
 }
 
-async fn warn_if_unserved(client: &Client, wanted: &BTreeSet<(Queue, Task)>) {
-    let Ok(nodes) = Admin::from(client.clone()).nodes().await else { return };
+async fn warn_if_unserved(producer: &Producer, wanted: &BTreeSet<(Queue, Task)>) {
+    let Ok(nodes) = Admin::from(producer.shards.clone()).nodes().await else { return };
     let mut warnings = BTreeSet::new();
     for (queue, task) in wanted {
         let serving: Vec<_> =

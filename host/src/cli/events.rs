@@ -1,9 +1,9 @@
 //! `thallo events`
 
 use clap::Args;
-use thallo_queue::admin::EventFilter;
-use thallo_queue::cluster::{Event, EventKind};
-use thallo_queue::job::{Group, JobId, NodeName, Queue, Task};
+use thallo_core::cluster::{Event, EventKind};
+use thallo_core::events::{EventFilter, EventStream};
+use thallo_core::job::{Group, JobId, NodeName, Queue, Task};
 
 use super::{Context, output};
 
@@ -36,7 +36,7 @@ impl Events {
     pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
         let Self { kind, event, id, queue, task, group, node, limit } = self;
         let filter = EventFilter { kinds: kind, events: event, id, queue, task, group, node };
-        let mut follower = context.admin().await?.follow(filter).await?;
+        let mut follower = EventStream::follow(context.admin().await?.shards.main.clone(), filter).await?;
         tracing::info!("following events");
         let mut left = limit.unwrap_or(usize::MAX);
         while left > 0 && !output::reader_has_gone() {

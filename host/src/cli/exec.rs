@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, bail};
 use clap::Args;
-use thallo_queue::job::{Job, PluginName, State, Tally, Task, Trail};
-use thallo_queue::store::Step;
-use thallo_queue::time::{Period, Timestamp};
+use thallo_core::job::{AttemptCounts, AttemptHistory, Job, PluginName, State, Task};
+use thallo_core::store::Transition;
+use thallo_core::time::{Period, Timestamp};
 
 use super::enqueue::Fields;
 use super::{Context, output};
 use crate::config::{Mistake, PartitionConfig};
-use crate::partition::decide::{Policy, Run};
+use crate::decide::{CompletedAttempt, Policy};
 use crate::sandbox::{Call, Gate, Grants, Plugin, Sandbox};
 
 #[derive(Args)]
@@ -51,17 +51,17 @@ impl Exec {
             spec: spec.clone(),
             attempt: 1.into(),
             max_attempts: 1,
-            timeout: spec.options.timeout.unwrap_or(partition.timeout.0),
+            timeout: spec.options.timeout.unwrap_or(partition.timeout).0,
             max_result: config.limits.payload,
             gate: Gate::always_open(),
             progress: None.into(),
-            draft: Default::default(),
+            effects: Default::default(),
             observer: None,
         });
         let attempt = plugin.run(call.clone()).await;
 
         let progress = call.progress.lock().map(|(progress, _)| progress);
-        let run = Run {
+        let run = CompletedAttempt {
             attempt,
             digest: plugin.digest(),
             progress,
@@ -69,28 +69,36 @@ impl Exec {
             ended_at: Timestamp::now(),
         };
         let policy = Policy { node: "exec".parse()?, config: partition };
-        let mut settled = policy.after_run(id.clone(), &spec.options, Tally::default(), Trail::default(), run, 0.0);
+        let mut settled = policy.after_attempt(
+            id.clone(),
+            &spec.options,
+            AttemptCounts::default(),
+            AttemptHistory::default(),
+            run,
+            0.0,
+        );
         call.attach_effects(&mut settled);
         if settled.effects.is_some() {
             tracing::info!(
                 "`exec` has no store: the job found no state or steps, and its writes and follow-ups are dropped"
             );
         }
-        let (state, at) = match settled.step {
-            Step::Succeed => (State::Succeeded, settled.at),
-            Step::Snooze(delay) => (State::Scheduled, settled.at + delay),
+        let (state, at) = match settled.transition {
+            Transition::Succeed => (State::Succeeded, settled.at),
+            Transition::Snooze(delay) => (State::Scheduled, settled.at + delay),
             _ => (State::Dead, settled.at),
         };
-        let (tally, trail) = settled.record.unwrap_or_default();
-        let job = Job { id, spec, state, at: Some(at), tally, trail };
+        let (counts, history) = settled.record.unwrap_or_default();
+        let job = Job { id, spec, state, at: Some(at), counts, history };
         if context.json {
             output::print_json(&job)?;
         } else {
             // A closed stderr does not change how the job went.
-            let _ = job.trail.log.iter().try_for_each(|line| writeln!(io::stderr(), "{}", super::job::log_line(line)));
-            output::print_result(job.trail.result.as_deref().unwrap_or_default())?;
+            let _ =
+                job.history.log.iter().try_for_each(|line| writeln!(io::stderr(), "{}", super::job::log_line(line)));
+            output::print_result(job.history.result.as_deref().unwrap_or_default())?;
         }
-        match job.trail.error {
+        match job.history.error {
             Some(error) => bail!("the job failed: {error}"),
             None if state == State::Scheduled => bail!("the job snoozed for {}", Period(at - settled.at)),
             None => Ok(()),

@@ -3,10 +3,10 @@
 use clap::{Args, Subcommand};
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
-use thallo_queue::admin::{Action, Admin, Filter, WholeJob, no_such_job};
-use thallo_queue::job::{Group, Job, JobId, LogLine, Queue, State, Task};
-use thallo_queue::store::BATCH;
-use thallo_queue::time::Timestamp;
+use thallo_core::admin::{Action, Admin, Filter, WholeJob, no_such_job};
+use thallo_core::job::{Group, Job, JobId, LogLine, Queue, State, Task};
+use thallo_core::store::MAX_REQUEST_JOBS;
+use thallo_core::time::Timestamp;
 
 use super::{Context, output};
 use crate::config::Mistake;
@@ -92,7 +92,7 @@ impl Command {
             Self::Show { filters, .. } => {
                 let mut selection = admin.select(filters.into()).await?;
                 while !output::reader_has_gone()
-                    && let Some(jobs) = selection.next(BATCH).await?
+                    && let Some(jobs) = selection.next(MAX_REQUEST_JOBS).await?
                 {
                     for job in jobs {
                         show(context, &admin.whole(job).await?)?;
@@ -119,7 +119,7 @@ async fn list(context: &Context, admin: &Admin, filter: Filter, limit: usize) ->
     let (mut selection, mut left, mut rows) = (admin.select(filter).await?, limit, Vec::new());
     while left > 0
         && !output::reader_has_gone()
-        && let Some(jobs) = selection.next(left.min(BATCH)).await?
+        && let Some(jobs) = selection.next(left.min(MAX_REQUEST_JOBS)).await?
     {
         left -= jobs.len();
         if context.json {
@@ -140,7 +140,7 @@ async fn list(context: &Context, admin: &Admin, filter: Filter, limit: usize) ->
 }
 
 fn row(job: &Job) -> [String; 8] {
-    let result = job.trail.result.as_deref().map(String::from_utf8_lossy);
+    let result = job.history.result.as_deref().map(String::from_utf8_lossy);
     [
         job.id.to_string(),
         job.state.to_string(),
@@ -149,7 +149,7 @@ fn row(job: &Job) -> [String; 8] {
         output::or_dash(job.spec.options.group.as_ref()),
         job.attempt().to_string(),
         output::ago(Timestamp::now(), job.spec.enqueued_at),
-        output::short(result.as_deref().or(job.trail.error.as_deref()).unwrap_or_default(), 60),
+        output::short(result.as_deref().or(job.history.error.as_deref()).unwrap_or_default(), 60),
     ]
 }
 
@@ -175,7 +175,7 @@ fn show(context: &Context, whole: &WholeJob) -> anyhow::Result<()> {
         let result = output::short(&String::from_utf8_lossy(&step.result), 200);
         output::print(format_args!("{:15}{}: {result}", "step", step.name))?;
     }
-    for failure in &job.trail.failures {
+    for failure in &job.history.failures {
         output::print(format_args!(
             "{:15}{} attempt {}: {}",
             "failed",
@@ -184,7 +184,7 @@ fn show(context: &Context, whole: &WholeJob) -> anyhow::Result<()> {
             output::short(&failure.error, 200)
         ))?;
     }
-    for line in &job.trail.log {
+    for line in &job.history.log {
         output::print(format_args!("{:15}{} attempt {}: {}", "log", line.at, line.attempt, log_line(line)))?;
     }
     Ok(output::print("")?)
@@ -208,7 +208,7 @@ impl Targets {
         let filter = action.narrow(self.filters.into()).map_err(Mistake)?;
         let (mut selection, mut count) = (admin.select(filter).await?, 0);
         if self.dry_run {
-            while let Some(jobs) = selection.next(BATCH).await? {
+            while let Some(jobs) = selection.next(MAX_REQUEST_JOBS).await? {
                 count += jobs.len();
                 jobs.iter().try_for_each(|job| print(&job.id))?;
             }

@@ -11,8 +11,8 @@ use anyhow::Context;
 use indicatif::ProgressBar;
 use serde::de::{self, Deserializer, SeqAccess};
 use serde_json::value::RawValue;
-use thallo_queue::job::{MAX_HEADERS, NewJob, Queue, Task};
-use thallo_queue::store::{BATCH, BATCH_BYTES};
+use thallo_core::job::{MAX_HEADERS, NewJob, Queue, Task};
+use thallo_core::store::split_into_requests;
 
 use super::output;
 use crate::config::Mistake;
@@ -60,16 +60,12 @@ impl JobFile {
 
     /// The next jobs, and where they start, such as `line 7`.
     pub fn next_batch(&mut self) -> anyhow::Result<Option<(String, Vec<NewJob>)>> {
-        let (mut place, mut jobs, mut bytes) = (None, Vec::new(), 0);
-        let mut records = self.copy.by_ref().split(0);
-        while jobs.len() < BATCH
-            && bytes < BATCH_BYTES
-            && let Some(record) = records.next()
-        {
+        let weight = |record: &io::Result<Vec<u8>>| record.as_ref().map_or(0, Vec::len);
+        let (mut place, mut jobs) = (None, Vec::new());
+        for record in split_into_requests(self.copy.by_ref().split(0), weight).next().unwrap_or_default() {
             let record = String::from_utf8(record?)?;
             let (number, json) = record.split_once(' ').context("the temporary copy of the jobs is damaged")?;
             place.get_or_insert_with(|| format!("{} {number}", self.unit));
-            bytes += json.len();
             jobs.push(NewJob::from_json(json, self.max_payload)?);
         }
         Ok(place.map(|place| (place, jobs)))

@@ -23,11 +23,12 @@ mod status;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::{Args, Parser, Subcommand};
-use thallo_queue::admin::Admin;
-use thallo_queue::client::Client;
-use thallo_queue::store::{self, IfMissing};
+use thallo_core::admin::Admin;
+use thallo_core::shards::Shards;
+use thallo_core::store::IfMissing;
 
 use crate::config::{Config, Mistake};
 
@@ -122,12 +123,12 @@ struct Context {
 }
 
 impl Context {
-    async fn client(&self, if_missing: IfMissing) -> anyhow::Result<Client> {
-        Ok(Client::open(self.config.store.clone(), self.config.other_shards(), if_missing).await?)
+    async fn shards(&self, if_missing: IfMissing) -> anyhow::Result<Arc<Shards>> {
+        Ok(Shards::open(self.config.store.clone(), self.config.other_shards(), if_missing).await?)
     }
 
     async fn admin(&self) -> anyhow::Result<Admin> {
-        Ok(self.client(IfMissing::Fail).await?.into())
+        Ok(self.shards(IfMissing::Fail).await?.into())
     }
 }
 
@@ -150,7 +151,7 @@ pub fn main() -> ExitCode {
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     log.fail(&error);
     ExitCode::from(match error.downcast_ref() {
-        Some(store::Error::Config(_)) => 2,
+        Some(thallo_core::Error::Config(_)) => 2,
         _ if error.is::<Mistake>() => 2,
         _ if error.is::<TimedOut>() => 3,
         _ => 1,

@@ -1,7 +1,7 @@
 //! `thallo outbox`
 
 use clap::Subcommand;
-use thallo_queue::source::{Dialect, Kind, Table, outbox};
+use thallo_core::source::{Dialect, Kind, Table, outbox};
 
 use super::{Context, output};
 use crate::config::Mistake;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use comfy_table::{Table, presets};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
-use thallo_queue::time::Timestamp;
+use thallo_core::time::Timestamp;
 
 static READER_HAS_GONE: AtomicBool = AtomicBool::new(false);
 

@@ -7,8 +7,8 @@ mod release;
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use thallo_queue::cluster::PluginReport;
-use thallo_queue::job::PluginName;
+use thallo_core::cluster::PluginReport;
+use thallo_core::job::PluginName;
 
 pub(super) use self::project::{Built, build_into};
 use super::Context;

@@ -4,10 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, bail};
 use clap::Args;
-use thallo_queue::client::{Client, Publisher, SourceConfig, Spool};
-use thallo_queue::job::Queue;
-use thallo_queue::redact;
-use thallo_queue::store::IfMissing;
+use thallo_core::job::Queue;
+use thallo_core::producer::{Producer, Publisher, Spool};
+use thallo_core::redact;
+use thallo_core::shards::Shards;
+use thallo_core::source::SourceConfig;
+use thallo_core::store::IfMissing;
 
 use super::Context;
 use crate::config::{Mistake, check_source};
@@ -37,25 +39,26 @@ pub struct Relay {
 }
 
 impl Way {
-    /// Also gives the store's client, if jobs go there. `adjust` applies the command's own flags to the spool.
+    /// Also gives the store's producer, if jobs go there. `adjust` applies the command's own flags to the spool.
     pub(super) async fn open(
         &self,
         context: &Context,
         adjust: impl FnOnce(Spool) -> Spool,
         if_missing: IfMissing,
-    ) -> anyhow::Result<(Publisher, Option<Client>)> {
+    ) -> anyhow::Result<(Publisher, Option<Producer>)> {
         self.spool.iter().try_for_each(|path| context.config.check_spool(path))?;
         let spool = self.spool.as_ref().map(|path| adjust(Spool::at(path).if_missing(if_missing)));
-        let client = match (self.source(context)?, spool) {
+        let producer = match (self.source(context)?, spool) {
             (Some(source), Some(spool)) => return Ok((Publisher::with_spool(source, spool).await?, None)),
             (Some(source), None) => return Ok((Publisher::new(source)?, None)),
             (None, Some(spool)) => {
                 let config = &context.config;
-                Client::open_with_spool(config.store.clone(), config.other_shards(), spool).await?
+                let shards = Shards::open_lazily(config.store.clone(), config.other_shards(), if_missing).await?;
+                Producer::with_spool(shards, spool).await?
             }
-            (None, None) => context.client(if_missing).await?,
+            (None, None) => Producer::new(context.shards(if_missing).await?),
         };
-        Ok((client.publisher().clone(), Some(client)))
+        Ok((producer.publisher.clone(), Some(producer)))
     }
 
     /// The queues that are read from the source, if it is named by its partition.

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::Context as _;
 use clap::Args;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use thallo_queue::client::Spool;
-use thallo_queue::job::NodeName;
+use thallo_core::job::NodeName;
+use thallo_core::producer::Spool;
 
 use super::Context;
 use crate::config::{Config, Listen, Mistake};

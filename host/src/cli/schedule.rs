@@ -2,9 +2,8 @@
 
 use clap::Subcommand;
 use serde::Serialize;
-use thallo_queue::admin::ScheduleStatus;
-use thallo_queue::store;
-use thallo_queue::time::Timestamp;
+use thallo_core::admin::ScheduleStatus;
+use thallo_core::time::Timestamp;
 
 use super::{Context, output};
 use crate::config::{Pattern, Zone};
@@ -29,7 +28,7 @@ impl Command {
         let mut schedules = match context.admin().await {
             Ok(admin) => admin.schedules().await?,
             // There is no embedded store yet.
-            Err(error) if matches!(error.downcast_ref(), Some(store::Error::Config(_))) => Vec::new(),
+            Err(error) if matches!(error.downcast_ref(), Some(thallo_core::Error::Config(_))) => Vec::new(),
             Err(error) => return Err(error),
         };
         let now = Timestamp::now();

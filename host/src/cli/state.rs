@@ -3,8 +3,8 @@
 use anyhow::{Context as _, ensure};
 use clap::{Args, Subcommand};
 use serde::de::IgnoredAny;
-use thallo_queue::admin::PluginState;
-use thallo_queue::job::{PluginName, Queue, StateKey};
+use thallo_core::admin::PluginState;
+use thallo_core::job::{PluginName, Queue, StateKey};
 
 use super::{Context, output};
 use crate::config::Mistake;

@@ -1,9 +1,9 @@
 //! `thallo status`
 
 use bytesize::ByteSize;
-use thallo_queue::admin::{BarrierStatus, Status, UnfedRows};
-use thallo_queue::cluster::Reach;
-use thallo_queue::job::State;
+use thallo_core::admin::{BarrierStatus, Status, UnfedRows};
+use thallo_core::cluster::BarrierScope;
+use thallo_core::job::State;
 
 use super::Context;
 use super::output::{self, ago, line, or_dash, print, print_table};
@@ -99,9 +99,9 @@ fn sources(status: &Status) -> std::io::Result<()> {
 fn barrier(status: &Status, barrier: &BarrierStatus) -> std::io::Result<()> {
     let node = or_dash(barrier.node.as_ref());
     let scope = match barrier.scope {
-        Reach::Cluster => "the cluster".into(),
-        Reach::Partition => format!("partition {}", barrier.partition),
-        Reach::Node => format!("node {node}"),
+        BarrierScope::Cluster => "the cluster".into(),
+        BarrierScope::Partition => format!("partition {}", barrier.partition),
+        BarrierScope::Node => format!("node {node}"),
     };
     let raised = ago(status.now, barrier.raised_at);
     print(format_args!("\nA barrier holds {scope} for job {}, raised by {node} {raised}.", barrier.job))?;

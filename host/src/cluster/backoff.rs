@@ -5,9 +5,10 @@
 
 use std::time::Duration;
 
-use thallo_queue::job::{Job, Queue, State};
-use thallo_queue::store::{Amendment, Error, Result, Store};
-use thallo_queue::time::Timestamp;
+use thallo_core::job::{Job, Queue, State};
+use thallo_core::store::{Amendment, Store};
+use thallo_core::time::Timestamp;
+use thallo_core::{Error, Result};
 
 use crate::clock::uptime;
 
@@ -16,7 +17,7 @@ const ROUND: Duration = Duration::from_secs(1);
 const SMALLEST_STEP: Duration = Duration::from_secs(5);
 
 /// Looks once at the start, since the clock may have stepped while no node ran, and then after each step.
-pub(super) async fn run(store: &dyn Store) {
+pub(super) async fn run(store: &Store) {
     let (mut must_look, mut before) = (true, (store.now(), uptime()));
     loop {
         tokio::time::sleep(ROUND).await;
@@ -40,11 +41,11 @@ pub(super) async fn run(store: &dyn Store) {
 
 /// Whether the job's last failure is dated so far ahead of `now` that it would wait for more than twice its backoff.
 pub fn is_held_up(job: &Job, now: Timestamp) -> bool {
-    let times = job.trail.failures.last().map(|failure| failure.at).zip(job.at);
+    let times = job.history.failures.last().map(|failure| failure.at).zip(job.at);
     job.state == State::Retrying && times.is_some_and(|(failed, due)| failed - now > SMALLEST_STEP.max(due - failed))
 }
 
-async fn hasten_all(store: &dyn Store) -> Result<()> {
+async fn hasten_all(store: &Store) -> Result<()> {
     for (queue, counts) in store.counts().await? {
         if counts[State::Retrying] > 0 {
             hasten(store, &queue).await?;
@@ -54,16 +55,16 @@ async fn hasten_all(store: &dyn Store) -> Result<()> {
 }
 
 /// Goes from the latest due to the earliest, for as long as it meets jobs that failed before a step.
-async fn hasten(store: &dyn Store, queue: &Queue) -> Result<()> {
+async fn hasten(store: &Store, queue: &Queue) -> Result<()> {
     let mut cursor = None;
     loop {
-        let page = store.scan(queue, State::Retrying, cursor.as_ref()).await?;
+        let page = store.list(queue, State::Retrying, cursor).await?;
         let (mut ids, mut has_stepped) = (&page.ids[..], false);
         while !ids.is_empty() {
             let loaded = store.load(queue, ids).await?;
             ids = &ids[loaded.len()..];
             let (now, jobs) = (store.now(), || loaded.iter().flatten().map(|loaded| &loaded.job));
-            has_stepped |= jobs().any(|job| job.trail.failures.last().is_some_and(|failure| failure.at > now));
+            has_stepped |= jobs().any(|job| job.history.failures.last().is_some_and(|failure| failure.at > now));
             let held_up: Vec<_> =
                 jobs().filter(|job| is_held_up(job, now)).map(|job| (job.id.clone(), Amendment::MakeDue)).collect();
             if !held_up.is_empty() {

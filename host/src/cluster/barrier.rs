@@ -11,11 +11,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use thallo_queue::cluster::{Barrier, BarrierNumber, Board, MemberId, Reach, Rests};
-use thallo_queue::store::View;
-use thallo_queue::time::Timestamp;
+use thallo_core::cluster::{Barrier, BarrierNumber, BarrierScope, ClusterState, Cooldowns, MemberId};
+use thallo_core::store::ClusterSnapshot;
+use thallo_core::time::Timestamp;
 
-use super::PoolState;
+use super::PoolStatus;
 
 /// Ordinary jobs get as long as the barrier stood, within these bounds.
 const SHORTEST_REST: Duration = Duration::from_millis(50);
@@ -35,7 +35,7 @@ pub(super) struct Barriers {
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
     Raised {
-        patience: Option<Duration>,
+        max_wait: Option<Duration>,
     },
     Granted,
     /// For good: the swap that lowers it may be applied long after it is sent.
@@ -54,18 +54,18 @@ impl Barriers {
     }
 
     /// Moves each barrier on, given the latest view and the pools.
-    pub fn advance(&mut self, me: &MemberId, uptime: Duration, view: &View, pools: &[PoolState]) {
+    pub fn advance(&mut self, me: &MemberId, uptime: Duration, snapshot: &ClusterSnapshot, pools: &[PoolStatus]) {
         let pools = || pools.iter().filter(|pool| !pool.retired);
         let drained = |barrier: &&Barrier| {
             let mut covered = pools().filter(|pool| barrier.covers(me, &pool.partition));
             self.acknowledged.contains(&barrier.number)
                 || covered.all(|pool| pool.drained_under.contains(&barrier.number))
         };
-        self.acknowledged = view.barriers().filter(drained).map(|barrier| barrier.number).collect();
+        self.acknowledged = snapshot.barriers().filter(drained).map(|barrier| barrier.number).collect();
 
-        let own = view.barriers().filter(|barrier| barrier.holder == *me).map(|barrier| {
+        let own = snapshot.barriers().filter(|barrier| barrier.holder == *me).map(|barrier| {
             let pool = pools().find(|pool| pool.partition == barrier.partition);
-            let new = (Phase::Raised { patience: None }, uptime);
+            let new = (Phase::Raised { max_wait: None }, uptime);
             let (phase, raised) = self.own.get(&barrier.number).copied().unwrap_or(new);
             let stood = uptime.saturating_sub(raised);
             let phase = match phase {
@@ -74,11 +74,11 @@ impl Barriers {
                     Phase::Lowered { rest: stood.clamp(SHORTEST_REST, LONGEST_REST) }
                 }
                 Phase::Granted => Phase::Granted,
-                Phase::Raised { .. } if is_due(barrier, view) => Phase::Granted,
-                Phase::Raised { patience } => {
-                    match patience.or(pool.and_then(|pool| Some(pool.want.as_ref()?.patience))) {
-                        Some(patience) if stood >= patience => Phase::Lowered { rest: patience },
-                        patience => Phase::Raised { patience },
+                Phase::Raised { .. } if is_due(barrier, snapshot) => Phase::Granted,
+                Phase::Raised { max_wait } => {
+                    match max_wait.or(pool.and_then(|pool| Some(pool.barrier_request.as_ref()?.max_wait))) {
+                        Some(max_wait) if stood >= max_wait => Phase::Lowered { rest: max_wait },
+                        max_wait => Phase::Raised { max_wait },
                     }
                 }
             };
@@ -88,43 +88,51 @@ impl Barriers {
     }
 
     /// Lowers this node's finished barriers, and raises those that its pools want. `now` is on the store's clock.
-    pub fn edit(&self, me: &MemberId, now: Timestamp, view: &View, pools: &[PoolState], board: &mut Board) {
-        if view.now < board.rests.began {
-            board.rests = Rests::default();
+    pub fn edit(
+        &self,
+        me: &MemberId,
+        now: Timestamp,
+        snapshot: &ClusterSnapshot,
+        pools: &[PoolStatus],
+        cluster: &mut ClusterState,
+    ) {
+        if snapshot.now < cluster.cooldowns.began {
+            cluster.cooldowns = Cooldowns::default();
         }
-        board.barriers.clear();
-        for barrier in view.barriers() {
+        cluster.barriers.clear();
+        for barrier in snapshot.barriers() {
             let Some((Phase::Lowered { rest }, _)) = self.own.get(&barrier.number) else {
-                board.barriers.push(barrier.clone());
+                cluster.barriers.push(barrier.clone());
                 continue;
             };
-            board.rests.began = view.now;
-            board.rests.partitions.retain(|_, until| *until > now);
+            cluster.cooldowns.began = snapshot.now;
+            cluster.cooldowns.partitions.retain(|_, until| *until > now);
             let mut until = now + *rest;
-            if barrier.reach == Reach::Cluster {
-                board.rests.all = now + (*rest).min(LONGEST_REST);
-                board.rests.cluster = until + HEAD_START;
-                until = board.rests.cluster + HEAD_START;
+            if barrier.scope == BarrierScope::Cluster {
+                cluster.cooldowns.all = now + (*rest).min(LONGEST_REST);
+                cluster.cooldowns.cluster = until + HEAD_START;
+                until = cluster.cooldowns.cluster + HEAD_START;
             }
-            board.rests.partitions.insert(barrier.partition.clone(), until);
+            cluster.cooldowns.partitions.insert(barrier.partition.clone(), until);
         }
         // The longest wait first, or one pool's stream of exclusive jobs would keep out the others'.
-        let mut wants: Vec<_> = pools.iter().filter_map(|pool| Some((pool, pool.want.as_ref()?))).collect();
-        wants.sort_by_key(|(_, want)| want.since);
-        for (pool, want) in wants {
-            let wide = (want.reach == Reach::Cluster).then_some(&board.rests.cluster);
-            let rest = board.rests.partitions.get(&pool.partition).max(wide);
+        let mut wants: Vec<_> = pools.iter().filter_map(|pool| Some((pool, pool.barrier_request.as_ref()?))).collect();
+        wants.sort_by_key(|(_, barrier_request)| barrier_request.since);
+        for (pool, barrier_request) in wants {
+            let wide = (barrier_request.scope == BarrierScope::Cluster).then_some(&cluster.cooldowns.cluster);
+            let rest = cluster.cooldowns.partitions.get(&pool.partition).max(wide);
             // The board's as it was read too: a want may be for the job of a barrier just lowered.
-            let in_the_way = |other: &Barrier| other.reach == Reach::Cluster || other.partition == pool.partition;
-            let taken = view.barriers().any(in_the_way) || board.barriers.iter().any(in_the_way);
-            if !taken && board.rests.all <= now && rest.is_none_or(|until| *until <= now) {
-                board.last_barrier = BarrierNumber((board.last_barrier.0 + 1).max(now.0));
-                board.barriers.push(Barrier {
-                    number: board.last_barrier,
+            let in_the_way =
+                |other: &Barrier| other.scope == BarrierScope::Cluster || other.partition == pool.partition;
+            let taken = snapshot.barriers().any(in_the_way) || cluster.barriers.iter().any(in_the_way);
+            if !taken && cluster.cooldowns.all <= now && rest.is_none_or(|until| *until <= now) {
+                cluster.last_barrier = BarrierNumber((cluster.last_barrier.0 + 1).max(now.0));
+                cluster.barriers.push(Barrier {
+                    number: cluster.last_barrier,
                     holder: me.clone(),
-                    reach: want.reach,
+                    scope: barrier_request.scope,
                     partition: pool.partition.clone(),
-                    job: want.job.clone(),
+                    job: barrier_request.job.clone(),
                     raised_at: now,
                 });
             }
@@ -133,11 +141,11 @@ impl Barriers {
 }
 
 /// Whether the barrier's job may start.
-fn is_due(barrier: &Barrier, view: &View) -> bool {
-    let concerned = |member: &MemberId| barrier.reach != Reach::Node || *member == barrier.holder;
+fn is_due(barrier: &Barrier, snapshot: &ClusterSnapshot) -> bool {
+    let concerned = |member: &MemberId| barrier.scope != BarrierScope::Node || *member == barrier.holder;
     let drained =
-        view.live().all(|member| !concerned(&member.id) || member.stance.acknowledged.contains(&barrier.number));
-    drained && !view.barriers().any(|other| other.number < barrier.number && conflict(other, barrier))
+        snapshot.live().all(|member| !concerned(&member.id) || member.status.acknowledged.contains(&barrier.number));
+    drained && !snapshot.barriers().any(|other| other.number < barrier.number && conflict(other, barrier))
 }
 
 /// Whether either one's job would run where the other forbids it.

@@ -9,8 +9,8 @@
 
 use std::time::Duration;
 
-use thallo_queue::cluster::{Board, Leader, Member, MemberId, Stance, Term};
-use thallo_queue::store::View;
+use thallo_core::cluster::{ClusterState, Leader, Member, MemberId, MemberStatus, Term};
+use thallo_core::store::ClusterSnapshot;
 
 #[derive(Default)]
 pub(super) struct Election {
@@ -27,30 +27,30 @@ impl Election {
 
     /// A leader is deposed only when its published heartbeat is as stale as its stamped one.
     pub fn hears(&self, member: &Member, now: Duration) -> bool {
-        self.heard.as_ref().is_some_and(|(id, at)| *id == member.id && now.saturating_sub(*at) < member.stance.lease)
+        self.heard.as_ref().is_some_and(|(id, at)| *id == member.id && now.saturating_sub(*at) < member.status.lease)
     }
 
-    pub fn leader(&self, me: &MemberId, view: &View) -> Option<Leader> {
-        let leads = view.board.leader.as_ref() == Some(me) && view.board.term > self.resigned;
-        leads.then(|| Leader { term: view.board.term, member: me.clone() })
+    pub fn leader(&self, me: &MemberId, snapshot: &ClusterSnapshot) -> Option<Leader> {
+        let leads = snapshot.cluster.leader.as_ref() == Some(me) && snapshot.cluster.term > self.resigned;
+        leads.then(|| Leader { term: snapshot.cluster.term, member: me.clone() })
     }
 
-    pub fn resign(&mut self, me: &MemberId, view: &View) {
-        if let Some(leader) = self.leader(me, view) {
+    pub fn resign(&mut self, me: &MemberId, snapshot: &ClusterSnapshot) {
+        if let Some(leader) = self.leader(me, snapshot) {
             self.resigned = leader.term;
         }
     }
 
     /// Takes a vacant seat, or leaves a resigned one.
-    pub fn edit(&self, me: &MemberId, stance: &Stance, view: &View, board: &mut Board) {
+    pub fn edit(&self, me: &MemberId, status: &MemberStatus, snapshot: &ClusterSnapshot, cluster: &mut ClusterState) {
         let goes_first =
-            |other: &Member| other.stance.prefers_lead && !other.stance.draining && other.is_present(view.now);
-        match view.leader() {
-            Some(leader) if leader.id == *me && board.term <= self.resigned => board.leader = None,
-            None if !stance.draining && (stance.prefers_lead || !view.live().any(goes_first)) => {
+            |other: &Member| other.status.prefers_lead && !other.status.draining && other.is_present(snapshot.now);
+        match snapshot.leader() {
+            Some(leader) if leader.id == *me && cluster.term <= self.resigned => cluster.leader = None,
+            None if !status.draining && (status.prefers_lead || !snapshot.live().any(goes_first)) => {
                 // From the clock too, so that terms still rise after a store has lost its data.
-                board.term = Term((board.term.max(self.resigned).0 + 1).max(view.now.0));
-                board.leader = Some(me.clone());
+                cluster.term = Term((cluster.term.max(self.resigned).0 + 1).max(snapshot.now.0));
+                cluster.leader = Some(me.clone());
             }
             _ => {}
         }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use thallo_queue::cluster::{EventKind, MemberId, Report};
-use thallo_queue::store::{Beat, Signal, Store, View};
+use thallo_core::cluster::{EventKind, MemberId, Report};
+use thallo_core::store::{ClusterSnapshot, Heartbeat, Notification, Store};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{Announcer, Identity, PoolState, Protocol, Standing, backoff, reaper};
+use super::{ClusterView, EventPublisher, Identity, PoolStatus, Protocol, backoff, reaper};
 use crate::clock::uptime;
 
 /// How soon a failed heartbeat is sent again.
@@ -19,23 +19,23 @@ const TICK: Duration = Duration::from_millis(20);
 /// What the rest of the node has to say.
 #[async_trait::async_trait]
 pub trait Source: Send + Sync {
-    fn pools(&self) -> Vec<PoolState>;
+    fn pools(&self) -> Vec<PoolStatus>;
     fn report(&self) -> Report;
     fn is_stopping(&self) -> bool;
     /// Waits until the pools or the plugins have changed in a way that others should hear of at once.
     async fn changed(&self);
 }
 
-pub struct Heartbeat {
-    pub store: Arc<dyn Store>,
+pub struct HeartbeatLoop {
+    pub store: Arc<Store>,
     pub identity: Identity,
     /// Given for the main shard only.
     pub source: Option<Arc<dyn Source>>,
-    pub standing: watch::Sender<Standing>,
-    pub announcer: Arc<Announcer>,
+    pub view: watch::Sender<ClusterView>,
+    pub event_publisher: Arc<EventPublisher>,
 }
 
-impl Heartbeat {
+impl HeartbeatLoop {
     /// Holds a lease until `leave`, and recovers the jobs of members that lose theirs.
     pub async fn run(self, leave: CancellationToken) {
         let mut protocol = Protocol::new(self.identity.clone(), self.source.is_some());
@@ -43,13 +43,13 @@ impl Heartbeat {
         tokio::select! {
             () = leave.cancelled() => {}
             () = self.beat(&mut protocol, revoked) => {}
-            () = reaper::run(&*self.store, to_reap) => {}
-            () = backoff::run(&*self.store) => {}
+            () = reaper::run(&self.store, to_reap) => {}
+            () = backoff::run(&self.store) => {}
         }
-        let Some(farewell) = protocol.farewell(uptime()) else { return };
+        let Some(last_heartbeat) = protocol.last_heartbeat(uptime()) else { return };
         let left = async {
-            self.store.beat(&farewell, None).await?;
-            self.store.forget(&farewell.member).await
+            self.store.heartbeat(&last_heartbeat, None).await?;
+            self.store.forget(&last_heartbeat.member).await
         };
         if let Err(error) = left.await {
             tracing::warn!("cannot give up the lease, so it ends when it runs out: {error}");
@@ -57,25 +57,25 @@ impl Heartbeat {
     }
 
     async fn beat(&self, protocol: &mut Protocol, revoked: watch::Sender<Vec<MemberId>>) {
-        let mut signals = self.store.signals();
+        let mut notifications = self.store.notifications();
         let (mut due, mut failure) = (Duration::ZERO, None);
         loop {
             let pools = self.source.as_ref().map_or_else(Vec::new, |source| source.pools());
             let stopping = self.source.as_ref().is_some_and(|source| source.is_stopping());
             let sent = uptime();
             let (beat, pressing) = protocol.plan(sent, &pools, stopping);
-            self.publish(protocol.standing());
+            self.publish(protocol.view());
             if sent >= due || (pressing && failure.is_none()) {
                 let report = self.source.as_ref().map(|source| source.report());
-                let reply = self.store.beat(&beat, report.as_ref()).await;
+                let reply = self.store.heartbeat(&beat, report).await;
                 due = sent + if reply.is_ok() { self.identity.heartbeat } else { RETRY.min(self.identity.heartbeat) };
                 match &reply {
-                    Ok(view) => {
+                    Ok(snapshot) => {
                         if failure.take().is_some() {
                             tracing::info!("the store answers again");
                         }
-                        self.tell_of(&beat, view);
-                        let gone = view.members.iter().filter(|member| !member.is_live());
+                        self.tell_of(&beat, snapshot);
+                        let gone = snapshot.members.iter().filter(|member| !member.is_live());
                         revoked.send_replace(gone.map(|member| member.id.clone()).collect());
                     }
                     Err(error) => {
@@ -87,7 +87,7 @@ impl Heartbeat {
                 protocol.answered(sent, uptime(), reply.ok());
                 continue;
             }
-            let timed = pools.iter().any(|pool| pool.want.is_some()) || !protocol.standing().barriers.is_empty();
+            let timed = pools.iter().any(|pool| pool.barrier_request.is_some()) || !protocol.view().barriers.is_empty();
             let wake = protocol.next_lapse(sent).map_or(due, |lapse| lapse.min(due));
             let pause = wake.saturating_sub(uptime()).min(if timed { TICK } else { Duration::MAX });
             let changed = async {
@@ -98,9 +98,9 @@ impl Heartbeat {
             };
             let signalled = async {
                 loop {
-                    match Signal::next(&mut signals).await {
-                        Signal::Leader(leader) => protocol.heard(leader, uptime()),
-                        Signal::Cluster | Signal::Missed => break,
+                    match Notification::next(&mut notifications).await {
+                        Notification::Leader(leader) => protocol.heard(leader, uptime()),
+                        Notification::Cluster | Notification::Missed => break,
                         _ => {}
                     }
                 }
@@ -116,8 +116,8 @@ impl Heartbeat {
         }
     }
 
-    fn publish(&self, new: Standing) {
-        self.standing.send_if_modified(|old| {
+    fn publish(&self, new: ClusterView) {
+        self.view.send_if_modified(|old| {
             if *old == new {
                 return false;
             }
@@ -130,23 +130,23 @@ impl Heartbeat {
     }
 
     /// Logs and announces the revocations that a heartbeat made.
-    fn tell_of(&self, beat: &Beat, view: &View) {
+    fn tell_of(&self, beat: &Heartbeat, snapshot: &ClusterSnapshot) {
         if self.source.is_none() {
             return;
         }
-        self.announcer.set_listening(view.listening);
+        self.event_publisher.set_listening(snapshot.listening);
         let was_named = |id| beat.revoke.iter().any(|(named, _)| named == id);
-        for lost in view.members.iter().filter(|member| !member.is_live() && was_named(&member.id)) {
-            tracing::warn!(node = %lost.stance.name, "a node is lost; its jobs go back to their queues");
-            self.announcer.say(EventKind::Node, "lost", |event| event.node = Some(lost.stance.name.clone()));
+        for lost in snapshot.members.iter().filter(|member| !member.is_live() && was_named(&member.id)) {
+            tracing::warn!(node = %lost.status.name, "a node is lost; its jobs go back to their queues");
+            self.event_publisher.say(EventKind::Node, "lost", |event| event.node = Some(lost.status.name.clone()));
         }
     }
 
     /// Logs and announces what has changed.
-    fn tell(&self, old: &Standing, new: &Standing) {
-        let announcer = &self.announcer;
-        match (&old.tenure, &new.tenure) {
-            (None, Some(_)) => announcer.say(EventKind::Node, "joined", |_| {}),
+    fn tell(&self, old: &ClusterView, new: &ClusterView) {
+        let event_publisher = &self.event_publisher;
+        match (&old.confirmed_lease, &new.confirmed_lease) {
+            (None, Some(_)) => event_publisher.say(EventKind::Node, "joined", |_| {}),
             (Some(_), None) => tracing::warn!("this node's lease was revoked; it drops its jobs and joins again"),
             _ => {}
         }
@@ -155,12 +155,12 @@ impl Heartbeat {
                 if new.leader.is_some() { ("elected", "leads") } else { ("resigned", "no longer leads") };
             tracing::info!("this node {line}");
             let term = new.leader.as_ref().or(old.leader.as_ref()).map(|leader| format!("term {}", leader.term.0));
-            announcer.say(EventKind::Leader, event, |event| event.detail = term);
+            event_publisher.say(EventKind::Leader, event, |event| event.detail = term);
         }
         for (event, here, not_there) in [("raised", new, old), ("lowered", old, new)] {
             let own = here.barriers.iter().filter(|barrier| barrier.holder.node() == self.identity.id);
             for barrier in own.filter(|barrier| !not_there.barriers.contains(barrier)) {
-                announcer.say(EventKind::Barrier, event, |event| event.id = Some(barrier.job.clone()));
+                event_publisher.say(EventKind::Barrier, event, |event| event.id = Some(barrier.job.clone()));
             }
         }
     }

@@ -2,19 +2,19 @@
 //!
 //! [`Protocol`] and its parts do no I/O and read no clock, so a seeded simulation can drive them.
 
-mod announcer;
 mod backoff;
 mod barrier;
 mod election;
+mod event_publisher;
 mod heartbeat;
 mod lease;
 mod protocol;
 mod reaper;
-mod standing;
+mod view;
 
-pub use announcer::Announcer;
 #[cfg(test)]
 pub use backoff::is_held_up;
-pub use heartbeat::{Heartbeat, Source};
+pub use event_publisher::EventPublisher;
+pub use heartbeat::{HeartbeatLoop, Source};
 pub use protocol::{Identity, Protocol};
-pub use standing::{PoolState, Standing, Tenure, Want};
+pub use view::{BarrierRequest, ClusterView, ConfirmedLease, PoolStatus};

@@ -1,14 +1,15 @@
 //! Returns the jobs of revoked members to their queues. Any number of nodes may do so at once.
 
-use thallo_queue::cluster::MemberId;
-use thallo_queue::job::{JobId, Queue};
-use thallo_queue::store::{BATCH, Error, Result, Store};
+use thallo_core::cluster::MemberId;
+use thallo_core::job::{JobId, Queue};
+use thallo_core::store::{MAX_REQUEST_JOBS, Store};
+use thallo_core::{Error, Result};
 use tokio::sync::watch;
 
-use crate::partition::decide;
+use crate::decide;
 
 /// `revoked` is sent after each heartbeat, so a recovery that fails is soon tried again.
-pub(super) async fn run(store: &dyn Store, mut revoked: watch::Receiver<Vec<MemberId>>) {
+pub(super) async fn run(store: &Store, mut revoked: watch::Receiver<Vec<MemberId>>) {
     while revoked.changed().await.is_ok() {
         let members = revoked.borrow_and_update().clone();
         for member in members {
@@ -19,14 +20,14 @@ pub(super) async fn run(store: &dyn Store, mut revoked: watch::Receiver<Vec<Memb
     }
 }
 
-async fn reap(store: &dyn Store, member: &MemberId) -> Result<()> {
-    for (queue, ids) in store.strays(member).await? {
-        for ids in ids.chunks(BATCH) {
+async fn reap(store: &Store, member: &MemberId) -> Result<()> {
+    for (queue, ids) in store.orphaned(member).await? {
+        for ids in ids.chunks(MAX_REQUEST_JOBS) {
             match recover(store, member, &queue, ids).await {
                 Err(Error::Unreadable(_)) => {
                     // Whoever claims a damaged record next puts it among the dead, with the reason.
                     let released: Vec<_> =
-                        ids.iter().map(|id| decide::hand_back_unread(id.clone(), store.now())).collect();
+                        ids.iter().map(|id| decide::release_unreadable(id.clone(), store.now())).collect();
                     store.recover(member, &queue, &released).await?;
                 }
                 other => other?,
@@ -37,7 +38,7 @@ async fn reap(store: &dyn Store, member: &MemberId) -> Result<()> {
     store.forget(member).await
 }
 
-async fn recover(store: &dyn Store, member: &MemberId, queue: &Queue, mut ids: &[JobId]) -> Result<()> {
+async fn recover(store: &Store, member: &MemberId, queue: &Queue, mut ids: &[JobId]) -> Result<()> {
     while !ids.is_empty() {
         let loaded = store.load(queue, ids).await?;
         ids = &ids[loaded.len()..];

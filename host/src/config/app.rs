@@ -2,7 +2,7 @@
 
 use base64::prelude::*;
 use serde::Deserialize;
-use thallo_queue::store::Secret;
+use thallo_core::config::Secret;
 use url::Url;
 
 /// Standard Webhooks marks a secret in base64 with this.

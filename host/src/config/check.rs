@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use thallo_queue::source::{Dialect, Kind, SourceConfig};
-use thallo_queue::store::Secret;
+use thallo_core::config::Secret;
+use thallo_core::source::{Dialect, Kind, SourceConfig};
 
 use super::{Config, Database, MAX_CONCURRENCY};
 
@@ -19,7 +19,7 @@ fn require(holds: bool, key: &[&str], why: impl Into<String>) -> Result<(), Brok
 }
 
 pub(super) fn rules(config: &Config) -> Result<(), Broken> {
-    let located = |store: &thallo_queue::store::StoreConfig, key: &[&str]| match store.location() {
+    let located = |store: &thallo_core::config::StoreConfig, key: &[&str]| match store.location() {
         Ok(_) => Ok(()),
         Err(error) => require(false, key, error.to_string()),
     };

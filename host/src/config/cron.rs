@@ -4,7 +4,7 @@ use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule, Year};
 use jiff::tz::TimeZone;
 use serde::Deserialize;
-use thallo_queue::time::Timestamp;
+use thallo_core::time::Timestamp;
 
 const MONTHS: &[&str] = &["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 const WEEKDAYS: &[&str] = &["sun", "mon", "tue", "wed", "thu", "fri", "sat"];

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::Deserialize;
-use thallo_queue::store::Secret;
+use thallo_core::config::Secret;
 use url::{Host, Url};
 
 /// A host and a port. In a grant, the host may start with `*.`.

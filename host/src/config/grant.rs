@@ -4,8 +4,8 @@ use std::borrow::Borrow;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Deserializer, de};
-use thallo_queue::database::{mysql, postgres};
-use thallo_queue::store::Secret;
+use thallo_core::config::Secret;
+use thallo_core::database::{mysql, postgres};
 use url::Url;
 
 const ESCAPES: &str = "in a password, write `/` as %2F, `?` as %3F and `#` as %23";

@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::str::FromStr;
 
 use serde::Deserialize;
-use thallo_queue::store::Secret;
+use thallo_core::config::Secret;
 
 const DEFAULT_PORT: u16 = 7420;
 

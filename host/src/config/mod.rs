@@ -22,9 +22,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
-use thallo_queue::job::{DEFAULT_MAX_PAYLOAD, NodeName, PartitionName, PluginName, ScheduleName};
-use thallo_queue::store::StoreConfig;
-use thallo_queue::time::Period;
+use thallo_core::config::StoreConfig;
+use thallo_core::job::{DEFAULT_MAX_PAYLOAD, NodeName, PartitionName, PluginName, ScheduleName};
+use thallo_core::time::Period;
 
 pub use self::app::AppConfig;
 pub use self::check::source as check_source;

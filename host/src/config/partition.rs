@@ -4,10 +4,11 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
 use serde::Deserialize;
-use thallo_queue::job::{PartitionName, Queue};
-use thallo_queue::source::SourceConfig;
-use thallo_queue::store::{Retention, StoreConfig};
-use thallo_queue::time::Period;
+use thallo_core::config::StoreConfig;
+use thallo_core::job::{PartitionName, Queue};
+use thallo_core::source::SourceConfig;
+use thallo_core::store::Retention;
+use thallo_core::time::Period;
 
 use super::seconds;
 

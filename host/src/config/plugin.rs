@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use serde::Deserialize;
-use thallo_queue::job::{Invalid, PluginName, Task};
-use thallo_queue::store::Secret;
+use thallo_core::config::Secret;
+use thallo_core::job::{Invalid, PluginName, Task};
 
 use super::app::AppConfig;
 use super::endpoint::{Endpoint, ProxyUrl};
@@ -81,32 +81,6 @@ impl Default for PluginConfig {
 }
 
 impl PluginConfig {
-    /// Whether it is granted a server or a folder.
-    pub fn reaches_out(&self) -> bool {
-        // Spelled out, so that a new grant must be sorted here.
-        let Self {
-            app: _,
-            http,
-            tcp,
-            dirs,
-            sql,
-            redis,
-            memory: _,
-            isolation: _,
-            env: _,
-            proxy: _,
-            no_proxy: _,
-            ca: _,
-            enqueue: _,
-            connections: _,
-            max_reply: _,
-            secrets: _,
-            redis_stores: _,
-            node_api: _,
-        } = self;
-        !(http.is_empty() && tcp.is_empty() && dirs.is_empty() && sql.is_empty() && redis.is_empty())
-    }
-
     /// Whether it names a file or a folder, which may be replaced while the settings stay the same.
     pub fn names_files(&self) -> bool {
         let has_sqlite = self.sql.values().any(|database| matches!(database, Database::Sqlite { .. }));

@@ -6,8 +6,8 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
-use thallo_queue::client::Spool;
-use thallo_queue::store::{Location, StoreConfig};
+use thallo_core::config::{Location, StoreConfig};
+use thallo_core::producer::Spool;
 
 use super::check::Broken;
 use super::{Config, Database, Folder, Listen, Mistake};

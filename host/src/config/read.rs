@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use serde::Deserialize;
-use thallo_queue::hint::with_suggestion;
+use thallo_core::hint::with_suggestion;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 

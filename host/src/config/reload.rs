@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use thallo_queue::job::PartitionName;
-use thallo_queue::store::StoreConfig;
+use thallo_core::config::StoreConfig;
+use thallo_core::job::PartitionName;
 
 use super::{Config, Mistake, PartitionConfig};
 

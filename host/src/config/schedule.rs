@@ -2,9 +2,9 @@
 
 use serde::Deserialize;
 use serde_json::Value as Json;
-use thallo_queue::cluster::{Replay, ScheduleState};
-use thallo_queue::job::{Invalid, JobRequest, NewJob, Queue, ScheduleName, Task};
-use thallo_queue::time::Timestamp;
+use thallo_core::cluster::{Replay, ScheduleState};
+use thallo_core::job::{Invalid, JobRequest, NewJob, Queue, ScheduleName, Task};
+use thallo_core::time::Timestamp;
 
 use super::cron::{Pattern, Zone};
 

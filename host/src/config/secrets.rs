@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use thallo_queue::redact;
-use thallo_queue::store::Secret;
+use thallo_core::config::Secret;
+use thallo_core::redact;
 use toml::{Table, Value};
 
 use super::Config;

@@ -4,18 +4,18 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use thallo_queue::job::{Counts, State};
-use thallo_queue::store::Result;
+use thallo_core::Result;
+use thallo_core::job::{Counts, State};
 
 use super::partitions::Partitions;
-use super::shards::Shards;
+use super::shards::NodeShards;
 use crate::partition::Pool;
 
 const PAUSE: Duration = Duration::from_millis(50);
 
 /// Ready jobs may be stuck behind a parked or halted one, so only a pool's claim can tell whether
 /// any is claimable. Equal counts before and after show that no other node moved one meanwhile.
-pub(super) async fn wait(shards: &Shards, partitions: &Partitions) {
+pub(super) async fn wait(shards: &NodeShards, partitions: &Partitions) {
     let mut before = None;
     loop {
         // A letter that is posted after this changes the counts before the next round's end.
@@ -39,14 +39,16 @@ pub(super) async fn wait(shards: &Shards, partitions: &Partitions) {
     }
 }
 
-async fn has_no_letters(shards: &Shards) -> bool {
-    let looks = shards.all().map(|store| store.addresses());
-    futures_util::future::try_join_all(looks).await.is_ok_and(|addresses| addresses.iter().all(Vec::is_empty))
+async fn has_no_letters(shards: &NodeShards) -> bool {
+    let looks = shards.all().map(|store| store.outbox_addresses());
+    futures_util::future::try_join_all(looks)
+        .await
+        .is_ok_and(|outbox_addresses| outbox_addresses.iter().all(Vec::is_empty))
 }
 
-async fn count(shards: &Shards, pool: &Pool) -> Result<Counts> {
+async fn count(shards: &NodeShards, pool: &Pool) -> Result<Counts> {
     let (queues, mut sum) = (pool.queues(), Counts::default());
-    for store in std::iter::once(shards.main()).chain(shards.of(&pool.state().partition)) {
+    for store in std::iter::once(shards.main()).chain(shards.of(&pool.status().partition)) {
         store
             .counts()
             .await?

@@ -17,7 +17,7 @@ use std::time::Duration;
 use anyhow::Context;
 use futures_util::future::{FutureExt, OptionFuture};
 use sd_notify::NotifyState;
-use thallo_queue::job::{JobId, NodeName};
+use thallo_core::job::{JobId, NodeName};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -25,12 +25,12 @@ use tokio_util::sync::CancellationToken;
 
 use self::node::Node;
 use self::partitions::Partitions;
-use self::shards::Shards;
+use self::shards::NodeShards;
 pub use self::signals::Signals;
 use self::working_dir::WorkingDir;
 use crate::api::Api;
 use crate::capability::Observer;
-use crate::cluster::{Announcer, Heartbeat, Identity, Source, Standing};
+use crate::cluster::{ClusterView, EventPublisher, HeartbeatLoop, Identity, Source};
 use crate::config::Config;
 use crate::feeder;
 use crate::partition::{OwnShard, Phase, Wiring};
@@ -64,35 +64,35 @@ pub async fn run(
         lease: node_config.lease.0,
         prefers_lead: node_config.prefer_leader,
     };
-    let (phase, standing) = (watch::Sender::new(Phase::Running), watch::Sender::new(Standing::default()));
-    let announcer = Announcer::new(shards.main().clone(), name.clone());
+    let (phase, view) = (watch::Sender::new(Phase::Running), watch::Sender::new(ClusterView::default()));
+    let event_publisher = EventPublisher::new(shards.main().clone(), name.clone());
     let wiring = Wiring {
         main: shards.main().clone(),
-        standing: standing.subscribe(),
+        view: view.subscribe(),
         phase: phase.subscribe(),
         registry: registry.clone(),
-        announcer: announcer.clone(),
+        event_publisher: event_publisher.clone(),
         changed: Arc::default(),
         max_result: config.limits.payload,
         observer,
     };
-    let heartbeat = |store, source, standing| Heartbeat {
+    let heartbeat = |store, source, view| HeartbeatLoop {
         store,
         identity: identity.clone(),
         source,
-        standing,
-        announcer: announcer.clone(),
+        view,
+        event_publisher: event_publisher.clone(),
     };
 
     let (leave, mut chores, mut own_shards) = (CancellationToken::new(), JoinSet::new(), BTreeMap::new());
     for (number, partition) in config.partitions.keys().enumerate() {
         let Some(store) = shards.of(partition) else { continue };
-        let (sender, standing) = watch::channel(Standing::default());
+        let (sender, view) = watch::channel(ClusterView::default());
         // Partitions may share a shard, and each holds a lease of its own there.
         let mut own = heartbeat(store.clone(), None, sender);
         own.identity.id += &format!(".{number}");
         chores.spawn(own.run(leave.clone()));
-        own_shards.insert(partition.clone(), OwnShard { store: store.clone(), standing });
+        own_shards.insert(partition.clone(), OwnShard { store: store.clone(), view });
     }
     let partitions = Arc::new(Partitions {
         node: name.clone(),
@@ -107,25 +107,25 @@ pub async fn run(
     let mut pools = JoinSet::new();
     partitions.apply(&mut pools)?;
     let node = Arc::new(Node::new(wiring.clone(), partitions.clone()));
-    let scheduler = Scheduler::new(shards.client.clone(), announcer.clone(), standing.subscribe(), configs.clone());
+    let scheduler = Scheduler::new(shards.routed.clone(), event_publisher.clone(), view.subscribe(), configs.clone());
 
     chores.spawn(
-        heartbeat(shards.main().clone(), Some(node.clone() as Arc<dyn Source>), standing.clone()).run(leave.clone()),
+        heartbeat(shards.main().clone(), Some(node.clone() as Arc<dyn Source>), view.clone()).run(leave.clone()),
     );
     for store in shards.all() {
-        chores.spawn(relay::run(shards.client.clone(), store.clone(), leave.clone()));
+        chores.spawn(relay::run(shards.routed.clone(), store.clone(), leave.clone()));
     }
     chores.spawn(registry.watch(leave.clone()));
     chores.spawn(node.clone().announce(leave.clone()));
     chores.spawn(leave.clone().run_until_cancelled_owned(scheduler.clone().run()).map(drop));
-    api.iter_mut().for_each(|api| api.attach(shards.client.clone(), node.clone()));
+    api.iter_mut().for_each(|api| api.attach(shards.routed.clone(), node.clone()));
     tracing::info!(node = &*name, store = %config.store, plugins = %config.loader.dir.display(), "ready");
     let _ = sd_notify::notify(&[NotifyState::Ready]);
 
-    let mut orders = standing.subscribe();
+    let mut orders = view.subscribe();
     let told_to_stop = async { drop(orders.wait_for(|now| now.controls.stopping_nodes.contains(&identity.id)).await) };
     let (routes, reloads) = (
-        shards.follow_assignments(standing.subscribe(), configs.clone()),
+        shards.follow_assignments(view.subscribe(), configs.clone()),
         reload::on(hangups, working_dir, reloaded, wiring),
     );
     let idle = scheduler.caught_up().then(|()| idle::wait(&shards, &partitions));
@@ -159,8 +159,8 @@ pub async fn run(
 }
 
 /// Plugins are compiled before the node joins, so that it parks no job that it could run.
-async fn open(config: &Config, name: &NodeName) -> anyhow::Result<(Shards, Arc<Registry>)> {
-    let shards = Shards::open(config).await?;
+async fn open(config: &Config, name: &NodeName) -> anyhow::Result<(NodeShards, Arc<Registry>)> {
+    let shards = NodeShards::open(config).await?;
     let slots = config.partitions.values().map(|partition| partition.concurrency.get()).sum();
     let sandbox = Sandbox::new(config.loader.cache_dir().as_deref(), slots)?;
     let registry = Registry::of_node(sandbox, config, name, shards.admin()).await?;

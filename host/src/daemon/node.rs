@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use thallo_queue::cluster::{EventKind, PluginReport, Report};
-use thallo_queue::job::{Digest, PluginName};
-use thallo_queue::time::Timestamp;
+use thallo_core::cluster::{EventKind, PluginReport, Report};
+use thallo_core::job::{Digest, PluginName};
+use thallo_core::time::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use super::partitions::Partitions;
 use crate::api::Local;
 use crate::clock::uptime;
-use crate::cluster::{PoolState, Source};
+use crate::cluster::{PoolStatus, Source};
 use crate::partition::{Phase, Pool, Wiring};
 use crate::registry::Change;
 
@@ -27,18 +27,18 @@ impl Node {
 
     /// Publishes the node's events, and brings its plugins their orders, until `stop`.
     pub async fn announce(self: Arc<Self>, stop: CancellationToken) {
-        let announcer = &self.wiring.announcer;
+        let event_publisher = &self.wiring.event_publisher;
         let mut changes = self.wiring.registry.changes();
         let plugins = async {
             loop {
                 let Ok(Change { plugin, what }) = changes.recv().await else { continue };
-                announcer.say(EventKind::Plugin, what.name(), |event| {
+                event_publisher.say(EventKind::Plugin, what.name(), |event| {
                     (event.plugin, event.detail) = (Some(plugin), what.detail())
                 });
             }
         };
         tokio::select! {
-            () = announcer.run(stop) => {}
+            () = event_publisher.run(stop) => {}
             () = plugins => {}
             () = self.pass_on_orders() => {}
         }
@@ -46,10 +46,10 @@ impl Node {
 
     /// A node with no lease has heard no orders, so the last ones stand.
     async fn pass_on_orders(&self) {
-        let mut standing = self.wiring.standing.clone();
-        while standing.changed().await.is_ok() {
-            let now = standing.borrow_and_update();
-            if now.tenure.is_some() {
+        let mut view = self.wiring.view.clone();
+        while view.changed().await.is_ok() {
+            let now = view.borrow_and_update();
+            if now.confirmed_lease.is_some() {
                 self.wiring.registry.obey(&now.controls);
             }
         }
@@ -58,18 +58,18 @@ impl Node {
 
     /// Waits until a stopping node no longer leads, and has said so.
     pub async fn resigned(&self) {
-        let _ = self.wiring.standing.clone().wait_for(|standing| standing.leader.is_none()).await;
+        let _ = self.wiring.view.clone().wait_for(|view| view.leader.is_none()).await;
     }
 
     pub fn say_goodbye(&self) {
-        self.wiring.announcer.say(EventKind::Node, "left", |_| {});
+        self.wiring.event_publisher.say(EventKind::Node, "left", |_| {});
     }
 }
 
 #[async_trait::async_trait]
 impl Source for Node {
-    fn pools(&self) -> Vec<PoolState> {
-        self.partitions.pools().iter().map(|pool| pool.state()).collect()
+    fn pools(&self) -> Vec<PoolStatus> {
+        self.partitions.pools().iter().map(|pool| pool.status()).collect()
     }
 
     fn report(&self) -> Report {
@@ -82,7 +82,7 @@ impl Source for Node {
             memory_bytes: memory_stats::memory_stats().map_or(0, |memory| memory.physical_mem as u64),
             accepts_pushed: self.wiring.registry.accepts_pushed,
             // First, so that the reports are at least as new.
-            plugins_obey: self.wiring.registry.obeys(),
+            plugins_obey: self.wiring.registry.applied_revision(),
             plugins: self.wiring.registry.reports(),
             pools: pools.filter(|(report, retired)| report.running > 0 || !retired).map(|(report, _)| report).collect(),
             sources: self.partitions.feeders().iter().flat_map(|feeders| feeders.reports()).collect(),
@@ -112,17 +112,17 @@ impl Local for Node {
     }
 
     fn leads(&self) -> bool {
-        self.wiring.standing.borrow().leader.is_some()
+        self.wiring.view.borrow().leader.is_some()
     }
 
     fn unready(&self) -> Option<&'static str> {
-        let standing = self.wiring.standing.borrow();
+        let view = self.wiring.view.borrow();
         if self.is_stopping() {
             Some("the node is stopping")
-        } else if standing.tenure.as_ref().is_none_or(|tenure| tenure.until <= uptime()) {
+        } else if view.confirmed_lease.as_ref().is_none_or(|confirmed_lease| confirmed_lease.until <= uptime()) {
             Some("the store has not confirmed the node's lease")
         } else {
-            standing.drained.then_some("the node is drained")
+            view.drained.then_some("the node is drained")
         }
     }
 

@@ -8,14 +8,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use thallo_queue::admin::Admin;
-use thallo_queue::job::{NodeName, PartitionName};
+use thallo_core::admin::Admin;
+use thallo_core::job::{NodeName, PartitionName};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::config::{Config, PartitionConfig};
+use crate::decide::Policy;
 use crate::feeder::Feeders;
-use crate::partition::decide::Policy;
 use crate::partition::{Driver, OwnShard, Phase, Pool, Wiring};
 
 pub(super) struct Partitions {
@@ -42,7 +42,7 @@ impl Partitions {
     pub fn apply(self: &Arc<Self>, tasks: &mut JoinSet<()>) -> anyhow::Result<()> {
         let (config, mut pools) = (self.config.borrow().clone(), self.pools.lock());
         for (name, pool) in pools.iter() {
-            pool.retune(config.partitions.get(name));
+            pool.reconfigure(config.partitions.get(name));
         }
         for (name, settings) in &config.partitions {
             if !pools.contains_key(name) {

@@ -4,8 +4,9 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use thallo_queue::client::Client;
-use thallo_queue::store::{Address, Result, Signal, Store};
+use thallo_core::Result;
+use thallo_core::shards::Shards;
+use thallo_core::store::{Notification, ShardAddress, Store};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -13,31 +14,31 @@ use tokio_util::sync::CancellationToken;
 const POLL: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_millis(500);
 
-pub(super) async fn run(client: Client, from: Arc<dyn Store>, stop: CancellationToken) {
-    stop.run_until_cancelled(serve(client, from)).await;
+pub(super) async fn run(shards: Arc<Shards>, from: Arc<Store>, stop: CancellationToken) {
+    stop.run_until_cancelled(serve(shards, from)).await;
 }
 
-async fn serve(client: Client, from: Arc<dyn Store>) {
+async fn serve(shards: Arc<Shards>, from: Arc<Store>) {
     // One carrier for each address, so that a shard which is down holds up no other.
     let (mut served, mut carriers) = (HashSet::new(), JoinSet::new());
     loop {
-        let mut signals = from.signals();
-        let addresses = from.addresses().await;
-        for address in addresses.iter().flatten().filter(|address| served.insert((*address).clone())) {
-            carriers.spawn(carry(client.clone(), from.clone(), address.clone()));
+        let mut notifications = from.notifications();
+        let outbox_addresses = from.outbox_addresses().await;
+        for address in outbox_addresses.iter().flatten().filter(|address| served.insert((*address).clone())) {
+            carriers.spawn(carry(shards.clone(), from.clone(), address.clone()));
         }
         tokio::select! {
             Some(Ok(address)) = carriers.join_next() => drop(served.take(&address)),
-            () = Signal::wait(&mut signals, Signal::Post, if addresses.is_ok() { POLL } else { PAUSE }) => {}
+            () = Notification::wait(&mut notifications, Notification::Outbox, if outbox_addresses.is_ok() { POLL } else { PAUSE }) => {}
         }
     }
 }
 
 /// Works until nothing waits for `to`.
-async fn carry(client: Client, from: Arc<dyn Store>, to: Address) -> Address {
+async fn carry(shards: Arc<Shards>, from: Arc<Store>, to: ShardAddress) -> ShardAddress {
     let mut told = false;
     loop {
-        match carry_parcel(&client, &from, &to).await {
+        match carry_batch(&shards, &from, &to).await {
             Ok(false) => return to,
             Ok(true) => told = false,
             Err(error) => {
@@ -51,20 +52,20 @@ async fn carry(client: Client, from: Arc<dyn Store>, to: Address) -> Address {
 }
 
 /// Says whether there was one.
-async fn carry_parcel(client: &Client, from: &Arc<dyn Store>, to: &Address) -> Result<bool> {
-    let parcel = from.outgoing(to).await?;
-    if parcel.is_empty() {
+async fn carry_batch(shards: &Arc<Shards>, from: &Arc<Store>, to: &ShardAddress) -> Result<bool> {
+    let batch = from.read_outbox(to).await?;
+    if batch.is_empty() {
         return Ok(false);
     }
-    let target = client.shard(to.0.as_ref()).await?;
-    target.deliver(&parcel).await?;
+    let target = shards.of_or_main(to.0.as_ref()).await?;
+    target.deliver(&batch).await?;
     // A `then` job may lie where its queue used to be: beside its parent, or on the main shard.
-    let releases = parcel.releases();
-    for former in [from, client.store()] {
+    let releases = batch.releases();
+    for former in [from, &shards.main] {
         if !releases.is_empty() && !Arc::ptr_eq(former, &target) {
             former.deliver(&releases).await?;
         }
     }
-    from.discard(&parcel).await?;
+    from.discard(&batch).await?;
     Ok(true)
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use sd_notify::NotifyState;
-use thallo_queue::cluster::EventKind;
+use thallo_core::cluster::EventKind;
 use tokio::signal::unix::Signal;
 use tokio::sync::watch;
 
@@ -38,7 +38,7 @@ pub(super) async fn on(
                 ("reload_failed", Some(format!("{error:#}")))
             }
         };
-        wiring.announcer.say(EventKind::Node, what, |event| event.detail = detail);
+        wiring.event_publisher.say(EventKind::Node, what, |event| event.detail = detail);
         let _ = sd_notify::notify(&[NotifyState::Ready]);
     }
 }

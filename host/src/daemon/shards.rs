@@ -6,14 +6,16 @@ use std::time::Duration;
 
 use anyhow::Context;
 use sd_notify::NotifyState;
-use thallo_queue::admin::Admin;
-use thallo_queue::client::Client;
-use thallo_queue::job::PartitionName;
-use thallo_queue::store::{self, Error, IfMissing, Store, StoreConfig};
+use thallo_core::Error;
+use thallo_core::admin::Admin;
+use thallo_core::config::StoreConfig;
+use thallo_core::job::PartitionName;
+use thallo_core::shards::Shards;
+use thallo_core::store::{IfMissing, Store};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use crate::cluster::Standing;
+use crate::cluster::ClusterView;
 use crate::config::Config;
 
 /// The pauses between two tries of a store that is not there yet.
@@ -22,24 +24,25 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// How often a node says again that it waits.
 const REMINDER: Duration = Duration::from_secs(30);
 
-pub(super) struct Shards {
-    pub client: Client,
-    own: BTreeMap<PartitionName, Arc<dyn Store>>,
+pub(super) struct NodeShards {
+    /// Finds each queue's shard by the routes that nodes have published.
+    pub routed: Arc<Shards>,
+    own: BTreeMap<PartitionName, Arc<Store>>,
 }
 
-impl Shards {
+impl NodeShards {
     /// Waits for as long as a store is away. It fails on what waiting does not cure, such as a wrong password.
     pub async fn open(config: &Config) -> anyhow::Result<Self> {
         let open_main = async || {
-            let client = Client::open(config.store.clone(), config.other_shards(), IfMissing::Create).await?;
-            check(&config.store, client.store()).await.map(|()| client)
+            let routed = Shards::open(config.store.clone(), config.other_shards(), IfMissing::Create).await?;
+            check(&config.store, &routed.main).await.map(|()| routed)
         };
-        let client = wait_for("the store", open_main).await.context("cannot open the store")?;
-        let mut shards = Self { client, own: BTreeMap::new() };
+        let routed = wait_for("the store", open_main).await.context("cannot open the store")?;
+        let mut shards = Self { routed, own: BTreeMap::new() };
         for (name, partition) in &config.partitions {
             let Some(own) = &partition.store else { continue };
             let open_own = async || {
-                let store = store::open(own, IfMissing::Create).await?;
+                let store = Store::open(own, IfMissing::Create).await?;
                 check(own, &store).await.map(|()| store)
             };
             let what = format!("the store of partition {name}");
@@ -51,36 +54,36 @@ impl Shards {
         Ok(shards)
     }
 
-    pub fn main(&self) -> &Arc<dyn Store> {
-        self.client.store()
+    pub fn main(&self) -> &Arc<Store> {
+        &self.routed.main
     }
 
-    pub fn all(&self) -> impl Iterator<Item = &Arc<dyn Store>> {
+    pub fn all(&self) -> impl Iterator<Item = &Arc<Store>> {
         std::iter::once(self.main()).chain(self.own.values())
     }
 
     pub fn admin(&self) -> Admin {
-        self.client.clone().into()
+        self.routed.clone().into()
     }
 
-    pub fn of(&self, partition: &PartitionName) -> Option<&Arc<dyn Store>> {
+    pub fn of(&self, partition: &PartitionName) -> Option<&Arc<Store>> {
         self.own.get(partition)
     }
 
     /// Publishes again whenever an operator or a reload may have moved a queue, or the store may have lost its data.
     pub async fn follow_assignments(
         &self,
-        mut standing: watch::Receiver<Standing>,
+        mut view: watch::Receiver<ClusterView>,
         config: watch::Receiver<Arc<Config>>,
     ) {
         let mut published = None;
-        while standing.changed().await.is_ok() {
+        while view.changed().await.is_ok() {
             let config = config.borrow().clone();
             let current = {
-                let now = standing.borrow();
-                now.tenure
-                    .as_ref()
-                    .map(|tenure| (tenure.member.clone(), now.controls.partitions.clone(), config.partitions.clone()))
+                let now = view.borrow();
+                now.confirmed_lease.as_ref().map(|confirmed_lease| {
+                    (confirmed_lease.member.clone(), now.controls.partitions.clone(), config.partitions.clone())
+                })
             };
             if current.is_some() && current != published && self.publish_routes(&config).await.is_ok() {
                 published = current;
@@ -89,13 +92,13 @@ impl Shards {
     }
 
     /// Where nodes disagree about a queue, the last to start decides.
-    async fn publish_routes(&self, config: &Config) -> store::Result<()> {
+    async fn publish_routes(&self, config: &Config) -> thallo_core::Result<()> {
         let edit = self.admin();
-        let routed = edit.edit_board(|board, _| {
+        let routed = edit.edit_cluster_state(|cluster, _| {
             for (name, partition) in &config.partitions {
-                for queue in board.controls.queues_of(name, &partition.queues_or(name)) {
+                for queue in cluster.controls.queues_of(name, &partition.queues_or(name)) {
                     let route = partition.store.as_ref().map(StoreConfig::published);
-                    let before = board.routes.remove(&queue);
+                    let before = cluster.routes.remove(&queue);
                     if let Some(before) =
                         before.filter(|before| !route.as_ref().is_some_and(|route| route.same_shard(before)))
                     {
@@ -103,7 +106,7 @@ impl Shards {
                             "queue {queue} moves from {before}; jobs left there wait until a node serves that store"
                         );
                     }
-                    board.routes.extend(route.map(|route| (queue, route)));
+                    cluster.routes.extend(route.map(|route| (queue, route)));
                 }
             }
         });
@@ -112,13 +115,13 @@ impl Shards {
 }
 
 /// Fails for a store that would lose jobs, and logs what else there is to know of it.
-async fn check(config: &StoreConfig, store: &Arc<dyn Store>) -> store::Result<()> {
+async fn check(config: &StoreConfig, store: &Arc<Store>) -> thallo_core::Result<()> {
     store.risks().await?.iter().for_each(|risk| tracing::warn!(store = %config, "{risk}"));
     Ok(())
 }
 
 /// Tries until `what` answers, since Compose and Kubernetes start a node and its store in any order.
-async fn wait_for<T>(what: &str, attempt: impl AsyncFn() -> store::Result<T>) -> store::Result<T> {
+async fn wait_for<T>(what: &str, attempt: impl AsyncFn() -> thallo_core::Result<T>) -> thallo_core::Result<T> {
     let (mut pause, mut logged) = (SHORTEST_PAUSE, None::<(String, Instant)>);
     loop {
         let why = match attempt().await {

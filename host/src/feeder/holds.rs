@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
-use thallo_queue::job::{JobId, NewJob};
-use thallo_queue::source::Tag;
+use thallo_core::job::{JobId, NewJob};
+use thallo_core::source::Tag;
 
 /// A job is looked at after a quarter of its age, within these bounds.
 const SOONEST: Duration = Duration::from_millis(10);

@@ -4,10 +4,10 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use thallo_queue::client::batches;
-use thallo_queue::cluster::{Event, MemberId};
-use thallo_queue::job::{JobId, NewJob, State};
-use thallo_queue::store::{BATCH, Enqueue, Error, Marks, Result, Store};
+use thallo_core::cluster::{Event, MemberId};
+use thallo_core::job::{JobId, NewJob, State};
+use thallo_core::store::{DedupTombstones, Enqueue, MAX_REQUEST_JOBS, Store, split_into_requests};
+use thallo_core::{Error, Result};
 
 use super::seat::Seat;
 use crate::clock::uptime;
@@ -18,7 +18,7 @@ const RETRY: Duration = Duration::from_millis(200);
 
 pub(super) struct Intake<'a> {
     seat: &'a Seat<'a>,
-    store: &'a dyn Store,
+    store: &'a Store,
     fence: MemberId,
     /// The marks of acknowledged messages, and from when each may be dropped.
     spent: VecDeque<(Duration, JobId)>,
@@ -32,20 +32,20 @@ impl<'a> Intake<'a> {
     /// Jobs behind their group's head do not count, or one waiting group would hold up all others.
     pub async fn has_room(&self) -> Result<bool> {
         let ahead = self.seat.feeders.source.ahead();
-        Ok(self.patiently(|| self.store.claimable(&self.seat.queue, ahead)).await? < ahead)
+        Ok(self.patiently(|| self.store.count_claimable(&self.seat.queue, ahead)).await? < ahead)
     }
 
     /// For each job, the id of the job that the store had in its place, if it had one.
     pub async fn enqueue(&mut self, jobs: Vec<NewJob>) -> Result<Vec<Option<JobId>>> {
-        let (mut twins, announcer) = (Vec::new(), &self.seat.feeders.wiring.announcer);
-        for jobs in batches(jobs, |job| job.spec().payload.len()) {
+        let (mut twins, event_publisher) = (Vec::new(), &self.seat.feeders.wiring.event_publisher);
+        for jobs in split_into_requests(jobs, |job| job.spec().weight()) {
             let forget = self.take_spent(uptime());
             let send = || async { self.store.enqueue(&self.request(jobs.clone(), forget.clone())).await };
-            let mut known = self.patiently(send).await?.known.into_iter().peekable();
+            let mut known = self.patiently(send).await?.duplicates.into_iter().peekable();
             for (position, job) in jobs.iter().enumerate() {
                 let twin = known.next_if(|(known, _)| *known == position).map(|(_, id)| id);
-                if twin.is_none() && announcer.is_heard() {
-                    announcer.add([Event::of_job(self.store.now(), "enqueued", job.id(), job.spec())]);
+                if twin.is_none() && event_publisher.has_listeners() {
+                    event_publisher.add([Event::of_job(self.store.now(), "enqueued", job.id(), job.spec())]);
                 }
                 twins.push(twin);
             }
@@ -55,7 +55,7 @@ impl<'a> Intake<'a> {
 
     /// None for a job that the store does not have.
     pub async fn states(&self, ids: &[JobId]) -> Result<Vec<Option<State>>> {
-        let (mut states, mut step) = (Vec::new(), BATCH);
+        let (mut states, mut step) = (Vec::new(), MAX_REQUEST_JOBS);
         while states.len() < ids.len() {
             let some = &ids[states.len()..ids.len().min(states.len() + step)];
             match self.patiently(|| self.store.load(&self.seat.queue, some)).await {
@@ -85,13 +85,13 @@ impl<'a> Intake<'a> {
     }
 
     fn take_spent(&mut self, time: Duration) -> Vec<JobId> {
-        let count = self.spent.partition_point(|(due, _)| *due <= time).min(BATCH);
+        let count = self.spent.partition_point(|(due, _)| *due <= time).min(MAX_REQUEST_JOBS);
         self.spent.drain(..count).map(|(_, id)| id).collect()
     }
 
     fn request(&self, jobs: Vec<NewJob>, forget: Vec<JobId>) -> Enqueue {
         let mut request = Enqueue::new(self.seat.queue.clone(), jobs, self.store.now());
-        request.marks = Some(Marks { fence: Some(self.fence.clone()), forget });
+        request.tombstones = Some(DedupTombstones { fence: Some(self.fence.clone()), forget });
         request
     }
 

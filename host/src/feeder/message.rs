@@ -1,8 +1,8 @@
 //! Turns a message into a job. One that is not a job becomes a dead one, so it blocks nothing.
 
 use sha2::{Digest, Sha256};
-use thallo_queue::job::{JobId, JobRequest, NewJob, Queue, Task};
-use thallo_queue::source::Message;
+use thallo_core::job::{JobId, JobRequest, NewJob, Queue, Task};
+use thallo_core::source::Message;
 
 /// The most bytes of a message that one dead job holds. Every store takes that many in one request.
 const PART: usize = 64 << 20;

@@ -15,14 +15,14 @@ use std::time::Duration;
 
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use parking_lot::Mutex;
-use thallo_queue::admin::Admin;
-use thallo_queue::cluster::SourceReport;
-use thallo_queue::job::{PartitionName, Queue};
-use thallo_queue::source::SourceConfig;
-use thallo_queue::time::Timestamp;
+use thallo_core::admin::Admin;
+use thallo_core::cluster::SourceReport;
+use thallo_core::job::{PartitionName, Queue};
+use thallo_core::source::SourceConfig;
+use thallo_core::time::Timestamp;
 
 use self::seat::Seat;
-use crate::cluster::Standing;
+use crate::cluster::ClusterView;
 use crate::config::PartitionConfig;
 use crate::partition::{OwnShard, Phase, Wiring};
 
@@ -60,7 +60,7 @@ impl Feeders {
             partition: name.clone(),
             config: config.clone(),
             wiring: wiring.clone(),
-            shard: own.unwrap_or_else(|| OwnShard { store: wiring.main.clone(), standing: wiring.standing.clone() }),
+            shard: own.unwrap_or_else(|| OwnShard { store: wiring.main.clone(), view: wiring.view.clone() }),
             reports: Mutex::default(),
             admin,
             pace,
@@ -69,15 +69,15 @@ impl Feeders {
 
     /// Feeds until the node stops, and every seat is given up.
     pub async fn run(self: Arc<Self>) {
-        let (mut standing, mut phase) = (self.wiring.standing.clone(), self.wiring.phase.clone());
+        let (mut view, mut phase) = (self.wiring.view.clone(), self.wiring.phase.clone());
         let (mut known, mut seats) = (BTreeSet::new(), FuturesUnordered::new());
         while *phase.borrow() == Phase::Running {
-            let queues = self.queues(&standing.borrow_and_update());
+            let queues = self.queues(&view.borrow_and_update());
             for queue in queues.into_iter().filter(|queue| known.insert(queue.clone())) {
                 seats.push(Seat::new(&self, queue).run());
             }
             tokio::select! {
-                Ok(()) = standing.changed() => {}
+                Ok(()) = view.changed() => {}
                 Ok(()) = phase.changed() => {}
                 Some(()) = seats.next() => {}
                 else => break,
@@ -101,9 +101,9 @@ impl Feeders {
     }
 
     async fn are_dry_since(&self, asked: Timestamp) -> bool {
-        let standing = self.wiring.standing.borrow().clone();
-        let mut queues = self.queues(&standing);
-        queues.retain(|queue| !standing.drained && !standing.controls.paused_queues.contains(queue));
+        let view = self.wiring.view.borrow().clone();
+        let mut queues = self.queues(&view);
+        queues.retain(|queue| !view.drained && !view.controls.paused_queues.contains(queue));
         let mut reports = self.reports();
         if reports.len() < queues.len() {
             let others = self.wiring.main.reports().await.unwrap_or_default();
@@ -112,7 +112,7 @@ impl Feeders {
         queues.iter().all(|queue| reports.iter().any(|report| report.queue == *queue && report.dry_at > Some(asked)))
     }
 
-    fn queues(&self, standing: &Standing) -> Vec<Queue> {
-        standing.controls.queues_of(&self.partition, &self.config.queues_or(&self.partition))
+    fn queues(&self, view: &ClusterView) -> Vec<Queue> {
+        view.controls.queues_of(&self.partition, &self.config.queues_or(&self.partition))
     }
 }

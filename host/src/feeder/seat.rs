@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use thallo_queue::cluster::{MemberId, SourceReport};
-use thallo_queue::job::Queue;
-use thallo_queue::source::{Ack, Source};
-use thallo_queue::store::{Error, Result};
+use thallo_core::cluster::{MemberId, SourceReport};
+use thallo_core::job::Queue;
+use thallo_core::source::{Ack, Source};
+use thallo_core::{Error, Result};
 
 use super::Feeders;
 use super::session::Session;
@@ -63,21 +63,22 @@ impl<'a> Seat<'a> {
 
     /// Whether this node should feed the queue, if no other does.
     pub fn is_wanted(&self) -> bool {
-        let standing = self.feeders.wiring.standing.borrow();
-        let runs_here = self.feeders.config.run_on == RunOn::All || standing.leader.is_some();
-        runs_here && !standing.drained && !self.is_stopping() && self.feeders.queues(&standing).contains(&self.queue)
+        let view = self.feeders.wiring.view.borrow();
+        let runs_here = self.feeders.config.run_on == RunOn::All || view.leader.is_some();
+        runs_here && !view.drained && !self.is_stopping() && self.feeders.queues(&view).contains(&self.queue)
     }
 
     /// False while the queue is paused, or another node may have taken the seat.
     pub fn may_take(&self) -> bool {
-        let tenures = [&self.feeders.wiring.standing, &self.feeders.shard.standing];
-        tenures.iter().all(|standing| standing.borrow().tenure.as_ref().is_some_and(|tenure| uptime() < tenure.until))
-            && !self.feeders.wiring.standing.borrow().controls.paused_queues.contains(&self.queue)
+        let tenures = [&self.feeders.wiring.view, &self.feeders.shard.view];
+        tenures.iter().all(|view| {
+            view.borrow().confirmed_lease.as_ref().is_some_and(|confirmed_lease| uptime() < confirmed_lease.until)
+        }) && !self.feeders.wiring.view.borrow().controls.paused_queues.contains(&self.queue)
     }
 
     /// Every queue of the seat's partition.
     pub fn partition_queues(&self) -> Vec<Queue> {
-        self.feeders.queues(&self.feeders.wiring.standing.borrow())
+        self.feeders.queues(&self.feeders.wiring.view.borrow())
     }
 
     pub fn report<T>(&self, edit: impl FnOnce(&mut SourceReport) -> T) -> T {
@@ -157,21 +158,28 @@ impl<'a> Seat<'a> {
     }
 
     async fn take(&self, me: &MemberId) -> Result<bool> {
-        let edited = self.feeders.admin.edit_board(|board, view| {
-            board.feeders.retain(|_, holder| view.member(holder).is_some());
-            board.feeders.entry(self.queue.clone()).or_insert_with(|| me.clone());
+        let edited = self.feeders.admin.edit_cluster_state(|cluster, snapshot| {
+            cluster.feeders.retain(|_, holder| snapshot.member(holder).is_some());
+            cluster.feeders.entry(self.queue.clone()).or_insert_with(|| me.clone());
         });
-        let view = edited.await?;
-        Ok(view.member(me).is_some() && view.board.feeders.get(&self.queue) == Some(me))
+        let snapshot = edited.await?;
+        Ok(snapshot.member(me).is_some() && snapshot.cluster.feeders.get(&self.queue) == Some(me))
     }
 
     /// If this fails while the node stops, the lease ends it.
     async fn give_up(&self, me: &MemberId) {
-        let stands =
-            || self.feeders.wiring.standing.borrow().tenure.as_ref().is_some_and(|tenure| tenure.member == *me);
+        let stands = || {
+            self.feeders
+                .wiring
+                .view
+                .borrow()
+                .confirmed_lease
+                .as_ref()
+                .is_some_and(|confirmed_lease| confirmed_lease.member == *me)
+        };
         while stands() {
-            let vacated = self.feeders.admin.edit_board(|board, _| {
-                board.feeders.retain(|queue, holder| *queue != self.queue || holder != me);
+            let vacated = self.feeders.admin.edit_cluster_state(|cluster, _| {
+                cluster.feeders.retain(|queue, holder| *queue != self.queue || holder != me);
             });
             if vacated.await.is_ok() || self.is_stopping() {
                 return;
@@ -190,19 +198,19 @@ impl<'a> Seat<'a> {
     }
 
     fn holder(&self) -> Option<MemberId> {
-        self.feeders.wiring.standing.borrow().feeders.get(&self.queue).cloned()
+        self.feeders.wiring.view.borrow().feeders.get(&self.queue).cloned()
     }
 
     fn leases(&self) -> Option<Leases> {
-        let [main, shard] = [&self.feeders.wiring.standing, &self.feeders.shard.standing]
-            .map(|standing| standing.borrow().tenure.as_ref().map(|tenure| tenure.member.clone()));
+        let [main, shard] = [&self.feeders.wiring.view, &self.feeders.shard.view]
+            .map(|view| view.borrow().confirmed_lease.as_ref().map(|confirmed_lease| confirmed_lease.member.clone()));
         Some(Leases { main: main?, shard: shard? })
     }
 
     /// Looks again whenever the node's standing or phase changes.
     async fn until<T>(&self, look: impl Fn() -> Option<T>) -> T {
         let Feeders { wiring, shard, .. } = self.feeders;
-        let (mut main, mut shard, mut phase) = (wiring.standing.clone(), shard.standing.clone(), wiring.phase.clone());
+        let (mut main, mut shard, mut phase) = (wiring.view.clone(), shard.view.clone(), wiring.phase.clone());
         loop {
             if let Some(found) = look() {
                 return found;

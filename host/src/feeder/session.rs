@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use thallo_queue::cluster::MemberId;
-use thallo_queue::job::JobId;
-use thallo_queue::source::{Ack, Leftovers, Message, Source, Tag};
-use thallo_queue::store::{BATCH, BATCH_BYTES, Result};
-use thallo_queue::time::Timestamp;
+use thallo_core::Result;
+use thallo_core::cluster::MemberId;
+use thallo_core::job::JobId;
+use thallo_core::source::{Ack, Leftovers, Message, Source, Tag};
+use thallo_core::store::{MAX_REQUEST_BYTES, MAX_REQUEST_JOBS};
+use thallo_core::time::Timestamp;
 
 use super::holds::{self, Held, Holds};
 use super::intake::Intake;
@@ -106,7 +107,7 @@ impl<'a> Session<'a> {
             return Ok(());
         }
         let size = messages.iter().map(|message| message.body.len()).sum::<usize>() / messages.len();
-        self.batch = (BATCH_BYTES / size.max(1)).clamp(1, self.seat.feeders.source.ahead().min(BATCH));
+        self.batch = (MAX_REQUEST_BYTES / size.max(1)).clamp(1, self.seat.feeders.source.ahead().min(MAX_REQUEST_JOBS));
         self.accept(messages).await
     }
 

@@ -1,63 +1,69 @@
-//! Drives a pool's [`Dispatcher`]: carries its requests, and brings it what happens.
+//! Does the I/O of a pool's [`Dispatcher`]: sends its requests, and brings it whatever happens.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use futures_util::stream::{FuturesUnordered, StreamExt};
-use thallo_queue::job::PartitionName;
-use thallo_queue::store::{Result, Signal, Store};
+use thallo_core::job::PartitionName;
+use thallo_core::store::{Notification, Store};
+use thallo_core::{Error, Result};
 use tokio::runtime::Runtime;
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 
-use super::crew::Workers;
-use super::decide::Policy;
-use super::dispatch::{Ask, Dispatcher, Now, Orders, Phase, Reply, Request, Shard};
+use super::Pool;
+use super::dispatch::{DesiredState, Dispatcher, Now, Phase, Reply, Request, RequestKind, Shard};
 use super::executor::Executor;
-use super::janitor::Janitor;
-use super::{Pool, Snapshot};
-use crate::capability::{Keeper, Observer};
+use super::observers::Observers;
+use super::pruner::Pruner;
+use super::workers::Workers;
+use crate::capability::{Observer, ShardHandle};
 use crate::clock::uptime;
-use crate::cluster::{Announcer, Standing};
+use crate::cluster::{ClusterView, EventPublisher};
+use crate::decide::Policy;
 use crate::registry::Registry;
 use crate::sandbox::Gate;
 
-/// What every pool of a node is connected to.
+/// How long a stopping pool may take to delete finished jobs. Whatever is left goes when a node next runs.
+const LAST_PRUNE: Duration = Duration::from_secs(1);
+
+/// The parts of a node that every pool is connected to.
 #[derive(Clone)]
 pub struct Wiring {
-    pub main: Arc<dyn Store>,
-    pub standing: watch::Receiver<Standing>,
+    pub main: Arc<Store>,
+    pub view: watch::Receiver<ClusterView>,
     pub phase: watch::Receiver<Phase>,
     pub registry: Arc<Registry>,
-    pub announcer: Arc<Announcer>,
-    /// Told when a pool's state changes.
+    pub event_publisher: Arc<EventPublisher>,
+    /// Notified when a pool's status changes.
     pub changed: Arc<Notify>,
     pub max_result: usize,
     pub observer: Option<Arc<dyn Observer>>,
 }
 
+/// The store of a partition that has its own.
 #[derive(Clone)]
 pub struct OwnShard {
-    pub store: Arc<dyn Store>,
-    pub standing: watch::Receiver<Standing>,
+    pub store: Arc<Store>,
+    pub view: watch::Receiver<ClusterView>,
 }
 
 pub struct Driver {
     pub pool: Arc<Pool>,
     dispatcher: Dispatcher<Workers>,
     wiring: Wiring,
+    /// The main shard again, if the partition has no store of its own.
     own: OwnShard,
-    janitor: Arc<Janitor>,
     idle_waiters: mpsc::Receiver<oneshot::Sender<bool>>,
-    /// The last error logged, so that an outage is told once.
+    /// The error of the last request, so that an outage is logged once.
     failure: Option<String>,
-    _threads: Threads,
+    _threads: GuestThreads,
 }
 
-/// Does not wait when dropped: guests that are left stop at their next epoch.
-struct Threads(Option<Runtime>);
+/// Dropping it does not wait for the threads. Any guest that is left stops at its next epoch.
+struct GuestThreads(Option<Runtime>);
 
-impl Drop for Threads {
+impl Drop for GuestThreads {
     fn drop(&mut self) {
         self.0.take().into_iter().for_each(Runtime::shutdown_background);
     }
@@ -65,158 +71,142 @@ impl Drop for Threads {
 
 impl Driver {
     pub fn new(name: PartitionName, policy: Policy, wiring: Wiring, own: Option<OwnShard>) -> anyhow::Result<Self> {
-        // As many as there are cores, whatever the concurrency: that can be raised while it runs.
+        // One thread for each core, whatever the concurrency, since an operator can raise that while the node runs.
         let runtime = tokio::runtime::Builder::new_multi_thread().thread_name("thallo-pool").enable_all().build();
         let runtime = runtime.with_context(|| format!("cannot start the threads of partition {name}"))?;
-        let stores = std::iter::once(&wiring.main).chain(own.as_ref().map(|own| &own.store)).cloned().collect();
-        let janitor = Arc::new(Janitor { stores });
-        let own = own.unwrap_or_else(|| OwnShard { store: wiring.main.clone(), standing: wiring.standing.clone() });
+        let own = own.unwrap_or_else(|| OwnShard { store: wiring.main.clone(), view: wiring.view.clone() });
         let executor = Executor {
             policy: Arc::new(policy.clone()).into(),
             max_result: wiring.max_result,
-            observer: wiring.observer.clone(),
             registry: wiring.registry.clone(),
             gate: Gate::closed(),
-            main: Keeper::new(wiring.main.clone(), true),
-            own: Keeper::new(own.store.clone(), Arc::ptr_eq(&own.store, &wiring.main)),
-            announcer: wiring.announcer.clone(),
-            meter: Default::default(),
+            main: ShardHandle::new(wiring.main.clone(), true),
+            own: ShardHandle::new(own.store.clone(), Arc::ptr_eq(&own.store, &wiring.main)),
+            observers: Observers {
+                store: own.store.clone(),
+                events: wiring.event_publisher.clone(),
+                metrics: Default::default(),
+                printer: wiring.observer.clone(),
+            },
         };
         let workers = Workers::new(executor, runtime.handle().clone());
         let dispatcher = Dispatcher::new(name, policy, workers.clone());
         let (waiters, idle_waiters) = mpsc::channel(1);
-        let pool = Pool {
-            workers,
-            snapshot: snapshot(&dispatcher).into(),
-            reported: uptime().into(),
-            idle_waiters: waiters,
-            retuned: Notify::new(),
-        };
-        Ok(Self {
-            pool: Arc::new(pool),
-            dispatcher,
-            wiring,
-            own,
-            janitor,
-            idle_waiters,
-            failure: None,
-            _threads: Threads(Some(runtime)),
-        })
+        let pool = Arc::new(Pool::new(workers, &dispatcher, waiters));
+        Ok(Self { pool, dispatcher, wiring, own, idle_waiters, failure: None, _threads: GuestThreads(Some(runtime)) })
     }
 
     /// Works until the node stops and every job is settled.
     pub async fn run(mut self) {
-        let (pool, janitor) = (self.pool.clone(), self.janitor.clone());
+        let own = self.has_own_shard().then(|| self.own.store.clone());
+        let (pool, mut pruner) =
+            (self.pool.clone(), Pruner::new([self.wiring.main.clone()].into_iter().chain(own).collect()));
         tokio::select! {
-            () = self.work() => {}
-            () = janitor.run(&pool) => {}
+            () = self.dispatch() => {}
+            () = pruner.run(&pool) => {}
         }
-        let _ = tokio::time::timeout(Duration::from_secs(1), janitor.sweep(&pool)).await;
+        if tokio::time::timeout(LAST_PRUNE, pruner.prune(&pool)).await.is_err() {
+            tracing::info!(
+                partition = &*pool.status().partition,
+                "some finished jobs are left for the next node to delete"
+            );
+        }
     }
 
-    async fn work(&mut self) {
-        let (mut main_signals, mut own_signals) = (self.wiring.main.signals(), self.own.store.signals());
-        let has_own = !Arc::ptr_eq(&self.wiring.main, &self.own.store);
-        let mut plugins = self.wiring.registry.changes();
-        let (mut flights, mut idle_waiter) = (FuturesUnordered::new(), None::<oneshot::Sender<bool>>);
+    fn has_own_shard(&self) -> bool {
+        !Arc::ptr_eq(&self.wiring.main, &self.own.store)
+    }
+
+    async fn dispatch(&mut self) {
+        let (mut main_notifications, mut own_notifications) =
+            (self.wiring.main.notifications(), self.own.store.notifications());
+        let (has_own, mut plugins) = (self.has_own_shard(), self.wiring.registry.changes());
+        let (mut pending, mut idle_waiter) = (FuturesUnordered::new(), None::<oneshot::Sender<bool>>);
         let mut reply = None;
         loop {
             let (now, requests) = self.step(reply.take());
             for request in requests {
                 let store = if request.shard == Shard::Main { &self.wiring.main } else { &self.own.store };
-                flights.push(send(store.clone(), request));
+                pending.push(send(store.clone(), request));
             }
             if let Some(waiter) = idle_waiter.take_if(|_| self.dispatcher.is_idle()) {
-                let _ = waiter.send(self.dispatcher.hold().is_none());
+                // Sending fails only if the waiter has given up.
+                let _ = waiter.send(self.dispatcher.pause().is_none());
             }
             if *self.wiring.phase.borrow() != Phase::Running && self.dispatcher.is_settled() {
                 return;
             }
-            let signal = tokio::select! {
-                Some(answer) = flights.next() => {
+            let notification = tokio::select! {
+                Some(answer) = pending.next() => {
                     reply = Some(answer);
                     continue;
                 }
-                () = self.pool.workers.news(), if self.dispatcher.can_use_news() => continue,
-                Ok(()) = self.wiring.standing.changed() => continue,
-                Ok(()) = self.own.standing.changed(), if has_own => continue,
+                () = self.pool.workers.wait_for_finished(), if self.dispatcher.can_use_finished_jobs() => continue,
+                Ok(()) = self.wiring.view.changed() => continue,
+                Ok(()) = self.own.view.changed(), if has_own => continue,
                 Ok(()) = self.wiring.phase.changed() => continue,
-                () = self.pool.retuned.notified() => {
-                    self.dispatcher.retune(Policy::clone(&self.pool.workers.policy().load()));
+                () = self.pool.reconfigured.notified() => {
+                    self.dispatcher.set_policy(Policy::clone(&self.pool.workers.policy().load()));
                     continue;
                 }
                 () = tokio::time::sleep(self.dispatcher.next_step(now) - now) => continue,
-                signal = Signal::next(&mut main_signals) => signal,
-                signal = Signal::next(&mut own_signals), if has_own => signal,
-                // Parked jobs may be claimable now.
-                _ = plugins.recv() => Signal::Missed,
+                notification = Notification::next(&mut main_notifications) => notification,
+                notification = Notification::next(&mut own_notifications), if has_own => notification,
+                // With a new plugin, parked jobs may be claimable.
+                _ = plugins.recv() => Notification::Missed,
                 Some(waiter) = self.idle_waiters.recv() => {
                     idle_waiter = Some(waiter);
-                    Signal::Missed
+                    Notification::Missed
                 }
             };
-            match signal {
-                Signal::Work(queue) => self.dispatcher.wake(Some(&queue)),
-                Signal::Missed => self.dispatcher.wake(None),
+            match notification {
+                Notification::Work(queue) => self.dispatcher.wake(Some(&queue)),
+                Notification::Missed => self.dispatcher.wake(None),
                 _ => {}
             }
         }
     }
 
-    /// Gives the uptime that it went by, and the requests to send.
+    /// Gives the uptime of the step, and the requests to send.
     fn step(&mut self, reply: Option<(Request, Result<Reply>)>) -> (Duration, Vec<Request>) {
-        if let Some((_, reply)) = &reply {
-            self.log(reply.as_ref().err());
-        }
-        if let Some((Request { shard, ask: Ask::Exchange(sent), .. }, Ok(Reply::Exchanged(reply)))) = &reply {
-            self.pool.workers.keeper(*shard).turns.learn(&sent.settlements, &reply.conflicted);
+        if let Some((request, reply)) = &reply {
+            self.log_failure(reply.as_ref().err());
+            if let (RequestKind::Exchange(sent), Ok(Reply::Exchange(reply))) = (&request.kind, reply) {
+                self.pool.workers.shard(request.shard).hot_keys.note_conflicts(&sent.settlements, &reply.conflicted);
+            }
         }
         let now = Now { uptime: uptime(), store: self.own.store.now() };
-        self.dispatcher.finished(now, self.pool.workers.take_finished());
-        let own_tenure = self.own.standing.borrow().tenure.clone();
-        let standing = self.wiring.standing.borrow_and_update();
-        let orders =
-            Orders { standing: &standing, own_tenure: own_tenure.as_ref(), phase: *self.wiring.phase.borrow() };
-        let requests = self.dispatcher.step(now, &orders, reply);
-        drop(standing);
-        let announcer = &self.wiring.announcer;
-        announcer.add(self.dispatcher.take_events().into_iter().filter(|_| announcer.is_heard()));
-        let (new, mut old) = (snapshot(&self.dispatcher), self.pool.snapshot.lock());
-        if new != *old {
-            *old = new;
+        self.dispatcher.take_finished(now, self.pool.workers.take_finished());
+        let (own_lease, phase) = (self.own.view.borrow().confirmed_lease.clone(), *self.wiring.phase.borrow());
+        let view = self.wiring.view.borrow_and_update();
+        let requests =
+            self.dispatcher.step(now, &DesiredState { view: &view, own_lease: own_lease.as_ref(), phase }, reply);
+        drop(view);
+        let publisher = &self.wiring.event_publisher;
+        publisher.add(self.dispatcher.take_events().into_iter().filter(|_| publisher.has_listeners()));
+        if self.pool.update(&self.dispatcher) {
             self.wiring.changed.notify_one();
         }
         (now.uptime, requests)
     }
 
-    fn log(&mut self, error: Option<&thallo_queue::store::Error>) {
+    fn log_failure(&mut self, error: Option<&Error>) {
         let error = error.map(ToString::to_string);
         if let Some(error) = error.as_ref().filter(|_| error != self.failure) {
-            tracing::warn!(
-                partition = &*self.pool.state().partition,
-                "a request to the store failed, and is tried again: {error}"
-            );
+            let partition = self.pool.status().partition;
+            tracing::warn!(partition = &*partition, "a request to the store failed, and is tried again: {error}");
         }
         self.failure = error;
     }
 }
 
-fn snapshot(dispatcher: &Dispatcher<Workers>) -> Snapshot {
-    Snapshot {
-        state: dispatcher.state(),
-        queues: dispatcher.queues(),
-        concurrency: dispatcher.concurrency(),
-        hold: dispatcher.hold(),
-    }
-}
-
-async fn send(store: Arc<dyn Store>, request: Request) -> (Request, Result<Reply>) {
-    let reply = match &request.ask {
-        Ask::Exchange(exchange) => store.exchange(exchange).await.map(Reply::Exchanged),
-        Ask::Holdings { holder, queue, sequence } => {
-            store.holdings(holder, queue, *sequence).await.map(Reply::Holdings)
+async fn send(store: Arc<Store>, request: Request) -> (Request, Result<Reply>) {
+    let reply = match &request.kind {
+        RequestKind::Exchange(exchange) => store.exchange(exchange).await.map(Reply::Exchange),
+        RequestKind::Resync { holder, queue, sequence } => {
+            store.resync(holder, queue, *sequence).await.map(Reply::Resync)
         }
-        Ask::Inspect { queue, ids } => store.load(queue, ids).await.map(Reply::Inspected),
+        RequestKind::Load { queue, ids } => store.load(queue, ids).await.map(Reply::Load),
     };
     (request, reply)
 }

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
 use clap::ValueEnum;
-use thallo_queue::job::PluginName;
+use thallo_core::job::PluginName;
 
 pub use self::tool::quoted;
 use crate::config::Mistake;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use thallo_queue::cluster::PluginReport;
-use thallo_queue::job::PluginName;
+use thallo_core::cluster::PluginReport;
+use thallo_core::job::PluginName;
 
 use super::What;
 use super::catalog::{Entry, Published};

@@ -11,8 +11,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use tempfile::NamedTempFile;
-use thallo_queue::job::{Digest, NodeName, PluginName};
-use thallo_queue::private;
+use thallo_core::job::{Digest, NodeName, PluginName};
+use thallo_core::private;
 use tokio::task::spawn_blocking;
 
 use super::folder;

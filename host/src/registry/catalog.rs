@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
-use thallo_queue::cluster::{Controls, PluginControl, PluginReport};
-use thallo_queue::job::{PluginName, Task};
-use thallo_queue::store::TaskSet;
+use thallo_core::cluster::{Controls, PluginControl, PluginReport};
+use thallo_core::job::{PluginName, Task};
+use thallo_core::store::TaskSet;
 use tokio::sync::{Notify, broadcast};
 
 use super::serving::Serving;
@@ -60,7 +60,7 @@ pub struct Published {
     /// Told when the node has something new to report.
     pub news: Notify,
     /// The revision of the orders that the loader has carried out.
-    pub obeys: AtomicU64,
+    pub applied_revision: AtomicU64,
     state: Mutex<State>,
 }
 
@@ -74,8 +74,8 @@ struct State {
 
 impl Default for Published {
     fn default() -> Self {
-        let (catalog, rescan, news, obeys, state) = Default::default();
-        Self { catalog, changes: broadcast::Sender::new(CHANGE_BACKLOG), rescan, news, obeys, state }
+        let (catalog, rescan, news, applied_revision, state) = Default::default();
+        Self { catalog, changes: broadcast::Sender::new(CHANGE_BACKLOG), rescan, news, applied_revision, state }
     }
 }
 

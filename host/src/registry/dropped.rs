@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use thallo_queue::job::Digest;
+use thallo_core::job::Digest;
 
 use super::folder::{self, PluginFile, Stamp};
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use thallo_queue::job::Digest;
+use thallo_core::job::Digest;
 
 pub const MAX_FILE: ByteSize = ByteSize::mib(256);
 /// The coarsest that file systems keep their times.

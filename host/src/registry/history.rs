@@ -1,9 +1,9 @@
 //! The versions of one plugin that a node has seen, and which of them should serve. It does no I/O.
 
 use serde::{Deserialize, Serialize};
-use thallo_queue::cluster::{KEPT_VERSIONS, Origin, PluginControl, Refusal, Verdict};
-use thallo_queue::job::Digest;
-use thallo_queue::time::Timestamp;
+use thallo_core::cluster::{KEPT_VERSIONS, Origin, PluginControl, Refusal, Verdict};
+use thallo_core::job::Digest;
+use thallo_core::time::Timestamp;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct History {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use anyhow::Context;
-use thallo_queue::job::PluginName;
+use thallo_core::job::PluginName;
 use tokio::task::spawn_blocking;
 
 use super::apps::{self, Apps};
@@ -61,7 +61,7 @@ impl Loader {
                 self.plugins.remove(&name);
             }
         }
-        if self.published.obeys.swap(orders.revision, Ordering::Release) != orders.revision {
+        if self.published.applied_revision.swap(orders.revision, Ordering::Release) != orders.revision {
             self.published.news.notify_one();
         }
         for release in self.plugins.values() {

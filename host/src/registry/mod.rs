@@ -23,10 +23,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use anyhow::{Context, ensure};
-use thallo_queue::admin::Admin;
-use thallo_queue::cluster::{Controls, PluginReport};
-use thallo_queue::job::{Digest, NodeName, PluginName, Task};
-use thallo_queue::store::TaskSet;
+use thallo_core::admin::Admin;
+use thallo_core::cluster::{Controls, PluginReport};
+use thallo_core::job::{Digest, NodeName, PluginName, Task};
+use thallo_core::store::TaskSet;
 use tokio::sync::{Mutex, broadcast};
 use tokio_util::sync::CancellationToken;
 
@@ -150,8 +150,8 @@ impl Registry {
     }
 
     /// The revision of the orders that [`reports`](Self::reports) reflects from now on.
-    pub fn obeys(&self) -> u64 {
-        self.published.obeys.load(Ordering::Acquire)
+    pub fn applied_revision(&self) -> u64 {
+        self.published.applied_revision.load(Ordering::Acquire)
     }
 
     /// Gives later jobs these settings, and compiles nothing again. Running jobs keep theirs.

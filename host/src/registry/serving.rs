@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use thallo_queue::job::Digest;
+use thallo_core::job::Digest;
 
 use super::trial::{Appeal, Trial};
 use crate::sandbox::{Attempt, Call, Outcome, Plugin};
@@ -31,11 +31,6 @@ impl Serving {
             // Boxed, to keep its state out of every other job's future.
             Some((trial, fallback)) => Box::pin(self.try_out(trial, fallback, call)).await,
         }
-    }
-
-    /// Whether a run changes nothing but what is settled with its job. One on probation is scored.
-    pub fn is_sealed(&self) -> bool {
-        self.probation.is_none() && !self.plugin.config().reaches_out()
     }
 
     /// The same for two that do the same.

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use thallo_queue::admin::Admin;
-use thallo_queue::cluster::Pushed;
-use thallo_queue::job::{Digest, PluginName};
-use thallo_queue::store::Error;
+use thallo_core::Error;
+use thallo_core::admin::Admin;
+use thallo_core::cluster::Pushed;
+use thallo_core::job::{Digest, PluginName};
 use tokio::task::spawn_blocking;
 
 use super::archive::Archive;

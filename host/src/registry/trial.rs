@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use thallo_queue::cluster::Probation;
-use thallo_queue::job::{Digest, Task};
+use thallo_core::cluster::Probation;
+use thallo_core::job::{Digest, Task};
 use tokio::sync::Notify;
 
 use super::history::Status;

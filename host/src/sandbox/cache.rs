@@ -32,7 +32,7 @@ impl CodeCache {
     /// Each user has a folder of their own in `cache_dir`, so a command run by root leaves nothing in a service's way.
     pub fn new(engine: Engine, cache_dir: Option<&Path>) -> Self {
         // Release 0.1.0 kept its code here, open to all.
-        cache_dir.inspect(|dir| thallo_queue::private::restrict_folder(&dir.join("compiled")));
+        cache_dir.inspect(|dir| thallo_core::private::restrict_folder(&dir.join("compiled")));
         Self { engine, folder: cache_dir.map(|dir| dir.join(format!("compiled-{}", geteuid().as_raw()))) }
     }
 

@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use thallo_queue::job::LogLine;
+use thallo_core::job::LogLine;
 use wasmtime::component::Component;
 use wasmtime::{InstancePre, Module, Store, TypedFunc};
 use wasmtime_wasi::I32Exit;

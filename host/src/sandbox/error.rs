@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use thallo_queue::job::Invalid;
-use thallo_queue::time::Period;
+use thallo_core::job::Invalid;
+use thallo_core::time::Period;
 
 use super::memory::OutOfMemory;
 

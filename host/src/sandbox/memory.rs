@@ -1,7 +1,7 @@
 //! The cap on an instance's memory. wasmtime's own limits apply to each memory, not to their sum.
 
 use bytesize::ByteSize;
-use thallo_queue::job::PluginName;
+use thallo_core::job::PluginName;
 use wasmtime::ResourceLimiter;
 
 #[derive(Clone, Debug, thiserror::Error)]

@@ -22,7 +22,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sha2::{Digest as _, Sha256};
-use thallo_queue::job::Digest;
+use thallo_core::job::Digest;
 use wasmtime::{Engine, PoolConcurrencyLimitError, component};
 
 use self::cache::CodeCache;

@@ -4,8 +4,8 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use bytes::Bytes;
-use thallo_queue::job::LogLine;
-use thallo_queue::time::LONGEST;
+use thallo_core::job::LogLine;
+use thallo_core::time::LONGEST;
 
 use super::error::Fault;
 use crate::capability::bindings::{Failure, Retry};

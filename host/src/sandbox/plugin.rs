@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use thallo_queue::job::{Digest, PluginName, Task};
+use thallo_core::job::{Digest, PluginName, Task};
 use wasmtime::ResourcesRequired;
 
 use super::command::Command;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use thallo_queue::cluster::{Replay, ScheduleState};
-use thallo_queue::time::Timestamp;
+use thallo_core::cluster::{Replay, ScheduleState};
+use thallo_core::time::Timestamp;
 
 use crate::config::ScheduleConfig;
 
@@ -57,7 +57,7 @@ pub(super) fn rewind(schedule: &ScheduleConfig, state: &mut ScheduleState, now: 
 
 #[cfg(test)]
 mod tests {
-    use thallo_queue::cluster::ScheduledRun;
+    use thallo_core::cluster::ScheduledRun;
 
     use super::*;
 

@@ -10,14 +10,14 @@ mod ticks;
 use std::sync::Arc;
 use std::time::Duration;
 
-use thallo_queue::client::Client;
-use thallo_queue::time::Timestamp;
+use thallo_core::shards::Shards;
+use thallo_core::time::Timestamp;
 use tokio::sync::watch;
 
 use self::clock::Reading;
 use self::round::{Marked, Round};
 use crate::clock::uptime;
-use crate::cluster::{Announcer, Standing};
+use crate::cluster::{ClusterView, EventPublisher};
 use crate::config::Config;
 
 /// The longest sleep, which bounds the harm of a clock that jumps.
@@ -25,9 +25,9 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Scheduler {
-    client: Client,
-    announcer: Arc<Announcer>,
-    standing: watch::Receiver<Standing>,
+    shards: Arc<Shards>,
+    event_publisher: Arc<EventPublisher>,
+    view: watch::Receiver<ClusterView>,
     config: watch::Receiver<Arc<Config>>,
     /// Set once a round has made every job that was due.
     caught_up: watch::Sender<bool>,
@@ -45,12 +45,12 @@ struct Presence {
 
 impl Scheduler {
     pub fn new(
-        client: Client,
-        announcer: Arc<Announcer>,
-        standing: watch::Receiver<Standing>,
+        shards: Arc<Shards>,
+        event_publisher: Arc<EventPublisher>,
+        view: watch::Receiver<ClusterView>,
         config: watch::Receiver<Arc<Config>>,
     ) -> Arc<Self> {
-        Arc::new(Self { client, announcer, standing, config, caught_up: watch::Sender::new(false) })
+        Arc::new(Self { shards, event_publisher, view, config, caught_up: watch::Sender::new(false) })
     }
 
     pub async fn run(self: Arc<Self>) {
@@ -60,10 +60,13 @@ impl Scheduler {
 
     /// Waits until this node has no overdue tick to make a job of.
     pub async fn caught_up(&self) {
-        let me = || self.standing.borrow().tenure.as_ref().map(|tenure| tenure.member.clone());
+        let me = || self.view.borrow().confirmed_lease.as_ref().map(|confirmed_lease| confirmed_lease.member.clone());
         while !*self.caught_up.borrow() && !self.config.borrow().schedules.is_empty() {
-            let view = self.client.store().view().await.unwrap_or_default();
-            if view.leader().is_some_and(|leader| leader.is_present(view.now) && Some(&leader.id) != me().as_ref()) {
+            let snapshot = self.shards.main.snapshot().await.unwrap_or_default();
+            if snapshot
+                .leader()
+                .is_some_and(|leader| leader.is_present(snapshot.now) && Some(&leader.id) != me().as_ref())
+            {
                 return;
             }
             tokio::time::sleep(PAUSE / 10).await;
@@ -72,17 +75,17 @@ impl Scheduler {
 
     /// Publishes the node's presence while it leads.
     async fn follow_lease(&self, leading: &watch::Sender<Option<Presence>>) {
-        let (mut standing, mut until, mut presence) = (self.standing.clone(), Duration::ZERO, None::<Presence>);
+        let (mut view, mut until, mut presence) = (self.view.clone(), Duration::ZERO, None::<Presence>);
         loop {
-            let Standing { tenure, leader, .. } = standing.borrow_and_update().clone();
+            let ClusterView { confirmed_lease, leader, .. } = view.borrow_and_update().clone();
             let mut was_away = false;
-            if let Some(tenure) = tenure.filter(|tenure| uptime() < tenure.until) {
-                let clock = Reading { time: self.client.store().now(), uptime: uptime() };
+            if let Some(confirmed_lease) = confirmed_lease.filter(|confirmed_lease| uptime() < confirmed_lease.until) {
+                let clock = Reading { time: self.shards.main.now(), uptime: uptime() };
                 // A slow reply makes the store's clock seem to step too, but by less than a lease.
                 let lease = self.config.borrow().node.lease.0;
                 let has_stepped =
                     presence.is_some_and(|it| clock.ahead_of(it.clock).max(clock.behind(it.clock)) > lease);
-                was_away = std::mem::replace(&mut until, tenure.until) <= clock.uptime || has_stepped;
+                was_away = std::mem::replace(&mut until, confirmed_lease.until) <= clock.uptime || has_stepped;
                 presence = Some(match presence {
                     Some(presence) if !was_away => Presence { clock, ..presence },
                     _ => Presence { since: clock.time, unbroken: presence.is_none(), clock },
@@ -90,7 +93,7 @@ impl Scheduler {
             }
             let new = leader.and(presence);
             leading.send_if_modified(|old| std::mem::replace(old, new).is_some() != new.is_some() || was_away);
-            if standing.changed().await.is_err() {
+            if view.changed().await.is_err() {
                 return;
             }
         }
@@ -100,7 +103,7 @@ impl Scheduler {
         let (mut configs, marked, mut failure) = (self.config.clone(), Marked::default(), None);
         loop {
             let (config, presence) = (configs.borrow_and_update().clone(), *leading.borrow_and_update());
-            let leader = self.standing.borrow().leader.clone();
+            let leader = self.view.borrow().leader.clone();
             let mut sleep = LONGEST_SLEEP;
             if let Some((leader, presence)) = leader.zip(presence) {
                 let round =
@@ -110,7 +113,7 @@ impl Scheduler {
                     tracing::warn!("a schedule is held up: {error}");
                 }
                 self.caught_up.send_modify(|caught_up| *caught_up |= error.is_none());
-                let until_next = next.map_or(LONGEST_SLEEP, |next| next - self.client.store().now());
+                let until_next = next.map_or(LONGEST_SLEEP, |next| next - self.shards.main.now());
                 sleep = if error.is_some() { PAUSE } else { until_next.min(LONGEST_SLEEP) + Duration::from_millis(1) };
                 failure = error;
             }

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use parking_lot::Mutex;
-use thallo_queue::admin::Admin;
-use thallo_queue::cluster::{Event, Leader, ScheduleState, ScheduledRun};
-use thallo_queue::job::{JobId, NewJob, Queue, ScheduleName};
-use thallo_queue::store::{Enqueue, Marks, REQUEST_MEMORY, Store};
-use thallo_queue::time::Timestamp;
+use thallo_core::admin::Admin;
+use thallo_core::cluster::{Event, Leader, ScheduleState, ScheduledRun};
+use thallo_core::job::{JobId, NewJob, Queue, ScheduleName};
+use thallo_core::store::{DedupTombstones, Enqueue, REQUEST_MEMORY, Store};
+use thallo_core::time::Timestamp;
 use tokio::sync::watch;
 
 use super::clock::{self, Reading};
@@ -42,9 +42,9 @@ impl Round<'_> {
     }
 
     async fn advance_all(&self, failure: &mut Option<anyhow::Error>) -> anyhow::Result<Option<Timestamp>> {
-        let admin = Admin::from(self.scheduler.client.clone());
-        let view = self.scheduler.client.store().view().await?;
-        let (before, now) = (&view.board.schedules, view.now);
+        let admin = Admin::from(self.scheduler.shards.clone());
+        let snapshot = self.scheduler.shards.main.snapshot().await?;
+        let (before, now) = (&snapshot.cluster.schedules, snapshot.now);
         let mut up_since = self.presence.since;
         if (Reading { time: now, uptime: uptime() }).ahead_of(self.presence.clock) > self.config.node.lease.0 {
             // The clock was set forward since the last heartbeat, and no node was there for the ticks that it passed.
@@ -68,12 +68,12 @@ impl Round<'_> {
         }
         if after != *before {
             let Leader { term, member } = &self.leader;
-            let recorded = admin.edit_board(|board, view| {
-                if board.term == *term && view.leader().is_some_and(|leader| leader.id == *member) {
-                    board.schedules = after.clone();
+            let recorded = admin.edit_cluster_state(|cluster, snapshot| {
+                if cluster.term == *term && snapshot.leader().is_some_and(|leader| leader.id == *member) {
+                    cluster.schedules = after.clone();
                 }
             });
-            ensure!(recorded.await?.board.schedules == after, "this node no longer leads");
+            ensure!(recorded.await?.cluster.schedules == after, "this node no longer leads");
         }
         Ok(after.values().filter_map(|state| state.next_run).min())
     }
@@ -89,13 +89,13 @@ impl Round<'_> {
         let mut next = state.next_run;
         let ticks = ticks::take_due(schedule, &mut next, up_since, now);
         if let (Some(&first), Some(&tick)) = (ticks.first(), ticks.last()) {
-            let store = self.scheduler.client.shard(Some(&state.queue)).await?;
-            if schedule.overlap == Overlap::Skip && is_busy(&*store, state, first).await? {
+            let store = self.scheduler.shards.of(&state.queue).await?;
+            if schedule.overlap == Overlap::Skip && is_busy(&store, state, first).await? {
                 tracing::info!(schedule = &**name, %tick, "a tick is skipped: the last one's job has not ended");
                 state.skipped += ticks.len() as u64;
             } else {
                 let jobs = ticks.iter().map(|tick| schedule.job(name, *tick, state.replay, self.config.limits.payload));
-                let job = self.enqueue(&*store, &state.queue, jobs.collect::<Result<_, _>>()?).await?;
+                let job = self.enqueue(&store, &state.queue, jobs.collect::<Result<_, _>>()?).await?;
                 state.last_run = job.map(|job| ScheduledRun { tick, enqueued_at: store.now(), job });
             }
         }
@@ -104,18 +104,26 @@ impl Round<'_> {
     }
 
     /// Gives the id of the last job.
-    async fn enqueue(&self, store: &dyn Store, queue: &Queue, jobs: Vec<NewJob>) -> anyhow::Result<Option<JobId>> {
+    async fn enqueue(&self, store: &Store, queue: &Queue, jobs: Vec<NewJob>) -> anyhow::Result<Option<JobId>> {
         let ids: Vec<JobId> = jobs.iter().map(|job| job.id().clone()).collect();
-        let heard = jobs.iter().filter(|_| self.scheduler.announcer.is_heard());
+        let heard = jobs.iter().filter(|_| self.scheduler.event_publisher.has_listeners());
         let events: Vec<_> = heard.map(|job| Event::of_job(store.now(), "enqueued", job.id(), job.spec())).collect();
         let mut request = Enqueue::new(queue.clone(), jobs, store.now());
         // The request expires, so it cannot arrive much later than a moment at which this node led.
-        let has_lease = self.scheduler.standing.borrow().tenure.as_ref().is_some_and(|tenure| uptime() < tenure.until);
+        let has_lease = self
+            .scheduler
+            .view
+            .borrow()
+            .confirmed_lease
+            .as_ref()
+            .is_some_and(|confirmed_lease| uptime() < confirmed_lease.until);
         ensure!(has_lease && self.leading.has_changed().is_ok_and(|changed| !changed), "this node's lead is in doubt");
-        request.marks = Some(Marks { fence: None, forget: self.marked.take_old(queue, &ids) });
-        let mut known = store.enqueue(&request).await?.known;
+        request.tombstones = Some(DedupTombstones { fence: None, forget: self.marked.take_old(queue, &ids) });
+        let mut known = store.enqueue(&request).await?.duplicates;
         let is_new = |position| known.iter().all(|(other, _)| *other != position);
-        self.scheduler.announcer.add(events.into_iter().zip(0..).filter(|(_, at)| is_new(*at)).map(|(event, _)| event));
+        self.scheduler
+            .event_publisher
+            .add(events.into_iter().zip(0..).filter(|(_, at)| is_new(*at)).map(|(event, _)| event));
         let last = known.pop().filter(|(position, _)| position + 1 == ids.len()).map(|(_, twin)| twin);
         let last = last.or_else(|| ids.last().cloned());
         self.marked.add(queue, ids);
@@ -124,7 +132,7 @@ impl Round<'_> {
 }
 
 /// Whether the last job has had time to run before `tick`, and has not ended.
-async fn is_busy(store: &dyn Store, state: &ScheduleState, tick: Timestamp) -> anyhow::Result<bool> {
+async fn is_busy(store: &Store, state: &ScheduleState, tick: Timestamp) -> anyhow::Result<bool> {
     let Some(last) = state.last_run.as_ref().filter(|last| last.enqueued_at + TIME_TO_RUN <= tick) else {
         return Ok(false);
     };
@@ -140,8 +148,8 @@ impl Marked {
     /// The marks that no request can need any more, but for those that are being `sent` again.
     fn take_old(&self, queue: &Queue, sent: &[JobId]) -> Vec<JobId> {
         let mut all = self.0.lock();
-        let marks = all.entry(queue.clone()).or_default();
-        let old = marks.partition_point(|(at, _)| *at + REQUEST_MEMORY * 2 < uptime());
-        marks.drain(..old).map(|(_, id)| id).filter(|id| !sent.contains(id)).collect()
+        let tombstones = all.entry(queue.clone()).or_default();
+        let old = tombstones.partition_point(|(at, _)| *at + REQUEST_MEMORY * 2 < uptime());
+        tombstones.drain(..old).map(|(_, id)| id).filter(|id| !sent.contains(id)).collect()
     }
 }

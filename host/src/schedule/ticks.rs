@@ -1,7 +1,7 @@
 //! Which of a schedule's ticks make jobs, with no I/O.
 
-use thallo_queue::store::BATCH;
-use thallo_queue::time::Timestamp;
+use thallo_core::store::MAX_REQUEST_JOBS;
+use thallo_core::time::Timestamp;
 
 use crate::config::{Missed, ScheduleConfig};
 
@@ -18,7 +18,7 @@ pub(super) fn take_due(
         ticks.extend((schedule.missed == Missed::Once).then_some(first_missed));
         *next = schedule.tick_after(up_since);
     }
-    while let Some(tick) = next.filter(|tick| *tick <= now && ticks.len() < BATCH) {
+    while let Some(tick) = next.filter(|tick| *tick <= now && ticks.len() < MAX_REQUEST_JOBS) {
         ticks.push(tick);
         *next = schedule.tick_after(tick);
     }

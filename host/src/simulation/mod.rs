@@ -1,75 +1,14 @@
-//! Runs the daemon's own `Protocol` and `Dispatcher` on several nodes, against a model of the store,
-//! in simulated time. A seed decides everything: the set-up, the jobs, the faults and every delay.
+//! Runs the daemon's own `Protocol` and `Dispatcher` on several nodes, against the real state machine on in-memory
+//! tables, in simulated time. A seed decides everything: the set-up, the jobs, the faults and every delay.
 
 mod check;
-mod crew;
-mod faults;
-mod jobs;
+mod clock;
+mod cluster;
 mod network;
 mod node;
+mod promise;
 mod scenario;
 mod shard;
+mod tests;
+mod workers;
 mod world;
-
-use std::time::Duration;
-
-use self::check::Promise;
-use self::scenario::{Flaw, Scenario};
-use self::world::World;
-
-/// Microseconds since a run began.
-type Time = u64;
-
-const MS: Time = 1000;
-const SECOND: Time = 1000 * MS;
-const SEEDS: u64 = 4000;
-
-fn duration(time: Time) -> Duration {
-    Duration::from_micros(time)
-}
-
-fn setting(name: &str) -> Option<u64> {
-    Some(std::env::var(name).ok()?.parse().unwrap_or_else(|_| panic!("{name} must be a whole number")))
-}
-
-/// `SIM_SEED` is the first seed and `SIM_SEEDS` how many. `SIM_SEED` alone replays one, and prints each event.
-#[test]
-fn every_promise_holds_on_every_seed() {
-    let first = setting("SIM_SEED");
-    let count = setting("SIM_SEEDS").unwrap_or(if first.is_some() { 1 } else { SEEDS });
-    let mut events = 0;
-    for seed in (first.unwrap_or(0)..).take(count as usize) {
-        let ran = std::panic::catch_unwind(|| World::new(&Scenario::new(seed), count == 1).run());
-        match ran {
-            Ok(Ok(count)) => events += count,
-            Ok(Err(violation)) => panic!("{violation:?}; replay it with SIM_SEED={seed}"),
-            Err(_) => panic!("replay that panic with SIM_SEED={seed}"),
-        }
-    }
-    println!("{count} seeds, {events} events");
-}
-
-#[test]
-fn a_seed_takes_the_same_course_each_time() {
-    for scenario in (0..10).map(Scenario::new) {
-        assert_eq!(World::new(&scenario, false).run(), World::new(&scenario, false).run());
-    }
-}
-
-#[test]
-fn it_notices_when_a_safety_rule_is_taken_out() {
-    for (flaw, promise) in [
-        (Flaw::GuestsIgnoreTheGate, Promise::OneSettlement),
-        (Flaw::AnyMemberSettles, Promise::OneSettlement),
-        (Flaw::LateRequestsApply, Promise::Progress),
-        (Flaw::BusyPoolsAcknowledge, Promise::Alone),
-        (Flaw::SwapsIgnoreTheRevision, Promise::OneLeader),
-    ] {
-        let breaks = |seed| {
-            let scenario = Scenario { flaw: Some(flaw), ..Scenario::new(seed) };
-            World::new(&scenario, false).run().is_err_and(|violation| violation.promise == promise)
-        };
-        let seed = (0..SEEDS).find(|seed| breaks(*seed)).unwrap_or_else(|| panic!("{flaw:?} went unnoticed"));
-        println!("{flaw:?} breaks {promise:?} on seed {seed}");
-    }
-}

@@ -3,11 +3,10 @@
 use std::num::NonZeroUsize;
 
 use fastrand::Rng;
-use thallo_queue::job::{Options, PartitionName, Queue, Scope, Task};
-use thallo_queue::time::Period;
+use thallo_core::job::{Options, PartitionName, Queue, Scope, Task};
+use thallo_core::time::Period;
 
-use super::faults::Fault;
-use super::{MS, SECOND, Time, duration};
+use super::clock::{MS, SECOND, Time, duration};
 use crate::config::{Backoff, PartitionConfig, RunOn};
 
 /// Every node has the first. Only the first node has the second.
@@ -30,7 +29,7 @@ pub struct Scenario {
     pub jobs: Vec<Script>,
     pub faults: Vec<(Time, Fault)>,
     /// No fault begins after this.
-    pub calm: Time,
+    pub faults_end: Time,
     pub flaw: Option<Flaw>,
 }
 
@@ -50,12 +49,41 @@ pub struct Script {
     pub endless: bool,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    Crash,
+    /// SIGSTOP.
+    Freeze,
+    /// SIGTERM.
+    Stop,
+    /// Trouble between one node and the store.
+    Link,
+    /// A shard answers nobody.
+    Outage,
+    /// The store's clock steps forward or back, by about a lease or by an hour.
+    ClockStep,
+    /// An operator pauses a queue, drains a node or scales a partition.
+    Control,
+    Cancel,
+}
+
+impl Fault {
+    /// The ones that are to be likelier come twice.
+    pub const ALL: [Self; 10] = {
+        use Fault::*;
+        [Crash, Freeze, Freeze, Stop, Link, Link, Outage, ClockStep, Control, Cancel]
+    };
+    /// Those that must cost no node its lease.
+    pub const OF_THE_STORE: [Self; 4] = [Self::Outage, Self::ClockStep, Self::Control, Self::Cancel];
+}
+
 /// A safety rule taken out, to show that the checks notice.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Flaw {
     GuestsIgnoreTheGate,
     AnyMemberSettles,
     LateRequestsApply,
+    GroupsAreIgnored,
     BusyPoolsAcknowledge,
     SwapsIgnoreTheRevision,
 }
@@ -77,7 +105,7 @@ impl Scenario {
             partitions: (0..count).map(|index| partition(rng, index, index + 1 == count)).collect(),
             jobs: Vec::new(),
             faults: Vec::new(),
-            calm: lease * 2,
+            faults_end: lease * 2,
             flaw: None,
         };
         scenario.add_jobs(rng);
@@ -96,14 +124,18 @@ impl Scenario {
     }
 
     fn add_jobs(&mut self, rng: &mut Rng) {
-        let bursts = [(); 2].map(|()| rng.u64(..self.calm));
+        let bursts = [(); 2].map(|()| rng.u64(..self.faults_end));
         let (exclusive, rare) = (pick(rng, &[0.0, 0.2, 0.5]), pick(rng, &[0.0, 0.0, 0.3]));
+        let grouped = pick(rng, &[0.0, 0.0, 0.5, 0.9]);
         for _ in 0..rng.usize(4..=10) {
             let mut script = self.script(rng, exclusive);
             script.at = pick(rng, &bursts) + rng.u64(..20 * MS);
             let longest = pick(rng, &[2 * MS, 2 * MS, 400 * MS, 400 * MS, 400 * MS, self.lease * 3 / 2]);
             script.takes = rng.u64(..longest);
             (script.options.priority, script.failures) = (pick(rng, &[0, 0, 5]), pick(rng, &[0, 0, 0, 1, 2]));
+            if rng.f32() < grouped && script.options.exclusive.is_none() {
+                script.options.group = Some(pick(rng, &["g", "g", "h"]).parse().unwrap());
+            }
             if rng.f32() < rare && self.partitions[script.partition].1.run_on == RunOn::All {
                 script.task = TASKS[1].parse().unwrap();
             }
@@ -145,7 +177,7 @@ impl Scenario {
         for _ in 0..rng.usize(1..=4) {
             let soon = pick(rng, &[10 * self.latency, 500 * MS, self.lease]);
             let at = self.jobs[rng.usize(..self.jobs.len())].at + rng.u64(..soon);
-            self.faults.push((at.min(self.calm), pick(rng, &kinds)));
+            self.faults.push((at.min(self.faults_end), pick(rng, &kinds)));
         }
         if let Some(script) = self.jobs.iter().find(|script| self.shard(script) == 1) {
             self.faults.push((script.at + 200 * MS, Fault::Link));

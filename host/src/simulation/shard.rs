@@ -1,128 +1,244 @@
-//! A model of one shard: leases, the board, and the fences around jobs. It follows `thallo_queue::store`.
+//! One shard: the real state machine on in-memory tables, and what the checks need to know of its jobs.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
-use thallo_queue::cluster::{Board, Leader, Member, MemberId, Term};
-use thallo_queue::job::Queue;
-use thallo_queue::store::{Beat, Error, Exchange, Exchanged, Holder, Lease, Result, Signal, View};
-use thallo_queue::time::Timestamp;
+use thallo_core::Result;
+use thallo_core::cluster::{ClusterState, MemberId};
+use thallo_core::job::{Job, JobId, NewJob, Progress, Queue};
+use thallo_core::store::machine::{HolderRow, Row, Scan, Table, Transaction};
+use thallo_core::store::{
+    Amendment, Claim, ClusterSnapshot, Enqueue, Exchange, ExchangeReply, Heartbeat, Holder, MemoryTables, Notification,
+    Settlement, StateSwap, StoredJob, Transition,
+};
+use thallo_core::time::Timestamp;
 
-use super::jobs::Jobs;
-use super::scenario::Flaw;
+use super::promise::{Verdict, require};
+use super::scenario::{Flaw, Script};
 use crate::cluster::is_held_up;
-use crate::partition::decide;
-use crate::partition::dispatch::{Ask, Reply};
+use crate::decide;
+use crate::partition::dispatch::{Reply, RequestKind};
 
-#[derive(Default)]
 pub struct Shard {
-    pub view: View,
-    pub jobs: Jobs,
-    /// Not yet sent.
-    pub signals: Vec<Signal>,
-    pub revocations: usize,
-    fence: (Term, Option<MemberId>),
-    sequences: HashMap<(MemberId, Queue), u64>,
+    tables: MemoryTables,
     flaw: Option<Flaw>,
+    /// The cluster as the tables have it now.
+    pub snapshot: ClusterSnapshot,
+    /// The jobs that have not ended, in the order in which they were enqueued.
+    pub jobs: Vec<TrackedJob>,
+    /// The jobs that have ended since the world last looked.
+    pub ended: Vec<Job>,
+    /// Not yet sent.
+    pub notifications: Vec<Notification>,
+    /// How many leases other members have revoked.
+    pub revocations: usize,
+    /// The first broken promise that it has seen.
+    pub verdict: Verdict,
+}
+
+pub struct TrackedJob {
+    /// As it was read back after the last request that named it.
+    pub stored: StoredJob,
+    /// The group that its producer gave it.
+    group: Option<(Queue, String)>,
+    /// How often it has been claimed. A claim carries this number as the job's progress, and so does its outcome.
+    claims: u64,
 }
 
 impl Shard {
     pub fn new(flaw: Option<Flaw>) -> Self {
-        Self { flaw, ..Self::default() }
+        let (tables, snapshot, jobs, ended, notifications) = Default::default();
+        Self { tables, flaw, snapshot, jobs, ended, notifications, revocations: 0, verdict: Ok(()) }
     }
 
-    pub fn beat(&mut self, now: Timestamp, beat: Beat) -> View {
-        let Beat { member: id, lease, stance, revoke, swap } = beat;
-        let (view, expires) = (&mut self.view, Some(now + stance.lease));
-        view.now = now;
-        // What `cluster::backoff` does after a step of the clock.
-        for row in self.jobs.rows.iter_mut().filter(|row| is_held_up(&row.job, now)) {
-            row.job.at = Some(now);
+    /// The member that holds a job, if any does.
+    pub fn holder(&self, id: &JobId) -> Option<&MemberId> {
+        self.find(id)?.stored.holder.as_ref()
+    }
+
+    /// The job's payload is `index`, by which its guest finds its script.
+    pub fn enqueue(&mut self, now: Timestamp, id: &str, index: usize, script: &Script) {
+        let mut job = NewJob::builder(&script.task).id(id).queue(&script.queue).priority(script.options.priority);
+        if let Some(scope) = script.options.exclusive {
+            job = job.exclusive(scope);
         }
-        let mut changed = lease == Lease::Take && !view.members.iter().any(|member| member.id == id);
-        if changed {
-            view.members.push(Member { id: id.clone(), expires, stance: stance.clone() });
+        if let Some(group) = script.options.group.as_ref().filter(|_| self.flaw != Some(Flaw::GroupsAreIgnored)) {
+            job = job.group(group);
         }
-        let Some(member) = view.members.iter_mut().find(|member| member.id == id && member.is_live()) else {
-            return view.clone();
-        };
-        changed |= lease == Lease::GiveUp || member.stance != stance;
-        (member.expires, member.stance) = (expires.filter(|_| lease != Lease::GiveUp), stance);
-        for member in &mut view.members {
-            if member.expires.take_if(|expires| revoke.contains(&(member.id.clone(), *expires))).is_some() {
-                changed = true;
-                self.revocations += 1;
+        let request =
+            Enqueue::new(script.queue.clone(), vec![job.payload_bytes(vec![index as u8]).build().unwrap()], now);
+        self.apply(now, |tx| tx.enqueue(&request)).unwrap();
+        let stored = self.load(now, &script.queue, &[id.parse().unwrap()]).remove(0).unwrap();
+        let group = script.options.group.as_ref().map(|group| (script.queue.clone(), group.to_string()));
+        self.jobs.push(TrackedJob { stored, group, claims: 0 });
+    }
+
+    pub fn amend(&mut self, now: Timestamp, index: usize, amendment: Amendment) {
+        let job = &self.jobs[index].stored.job;
+        let (queue, id) = (job.spec.queue.clone(), job.id.clone());
+        self.apply(now, |tx| tx.amend(&queue, &[(id.clone(), amendment)])).unwrap();
+        self.read_back(now, &queue, &[id]);
+    }
+
+    pub fn heartbeat(&mut self, now: Timestamp, mut heartbeat: Heartbeat) -> ClusterSnapshot {
+        // This is what `cluster::backoff` does after a step of the clock.
+        for index in 0..self.jobs.len() {
+            if is_held_up(&self.jobs[index].stored.job, now) {
+                self.amend(now, index, Amendment::MakeDue);
             }
         }
-        let current = view.revision;
-        match swap.filter(|swap| swap.revision == current || self.flaw == Some(Flaw::SwapsIgnoreTheRevision)) {
-            Some(swap) => self.edit(|board| *board = swap.board),
-            None => self.signals.extend(changed.then_some(Signal::Cluster)),
+        if let Some(swap) = heartbeat.swap.as_mut().filter(|_| self.flaw == Some(Flaw::SwapsIgnoreTheRevision)) {
+            swap.revision = self.snapshot.revision;
         }
-        if lease != Lease::GiveUp && self.view.board.leader.as_ref() == Some(&id) {
-            self.signals.push(Signal::Leader(id));
-        }
-        self.view.clone()
+        let after = self.apply(now, |tx| tx.heartbeat(&heartbeat, None)).unwrap();
+        let was_revoked = |member| self.snapshot.member(member).is_some() && after.member(member).is_none();
+        self.revocations += heartbeat.revoke.iter().filter(|(member, _)| was_revoked(member)).count();
+        self.snapshot = after.clone();
+        after
     }
 
-    pub fn edit(&mut self, edit: impl FnOnce(&mut Board)) {
-        edit(&mut self.view.board);
-        self.view.revision += 1;
-        self.fence = (self.view.board.term, self.view.board.leader.clone());
-        self.signals.push(Signal::Cluster);
+    /// An operator's change to the cluster's state.
+    pub fn edit(&mut self, now: Timestamp, edit: impl FnOnce(&mut ClusterState)) {
+        let mut swap = StateSwap { revision: self.snapshot.revision, cluster: self.snapshot.cluster.clone() };
+        edit(&mut swap.cluster);
+        self.snapshot = self.apply(now, |tx| tx.swap_state(&swap).and_then(|_| tx.snapshot())).unwrap();
     }
 
-    pub fn answer(&mut self, now: Timestamp, ask: &Ask) -> Result<Reply> {
-        Ok(match ask {
-            Ask::Exchange(exchange) => Reply::Exchanged(self.exchange(now, exchange)?),
-            Ask::Holdings { holder, queue, sequence } => {
-                self.admit(holder, queue, *sequence)?;
-                let held = self.jobs.held_by(&holder.member).filter(|job| job.spec.queue == *queue);
-                Reply::Holdings(held.map(|job| job.id.clone()).collect())
+    pub fn answer(&mut self, now: Timestamp, request: &RequestKind) -> Result<Reply> {
+        if self.flaw == Some(Flaw::LateRequestsApply) {
+            let forgotten = self.holders().into_iter().map(|(key, row)| (key, Some(HolderRow { sequence: 0, ..row })));
+            self.tables.write(forgotten.collect())?;
+        }
+        Ok(match request {
+            RequestKind::Exchange(exchange) => Reply::Exchange(self.exchange(now, exchange)?),
+            RequestKind::Resync { holder, queue, sequence } => {
+                Reply::Resync(self.apply(now, |tx| tx.resync(holder, queue, *sequence))?)
             }
-            // A reply holds only so many records.
-            Ask::Inspect { ids, .. } => Reply::Inspected(ids.iter().take(2).map(|id| self.jobs.load(id)).collect()),
+            // A real reply holds only so many records, and a pool has to ask again for the rest.
+            RequestKind::Load { queue, ids } => Reply::Load(self.load(now, queue, &ids[..ids.len().min(2)])),
         })
     }
 
-    /// One step of the reaper: it recovers a few jobs, and forgets the member once it has none.
+    /// One step of the reaper: it recovers a few jobs, and forgets the member once that has none.
     pub fn reap(&mut self, now: Timestamp, member: &MemberId) {
-        if self.view.members.iter().any(|it| it.id == *member && !it.is_live()) {
-            let strays: Vec<_> = self.jobs.held_by(member).take(3).cloned().collect();
-            for job in strays {
-                self.jobs.settle(now, Some(member), &decide::after_crash(job, now));
+        if let Some((queue, mut ids)) = self.apply(now, |tx| tx.orphaned(member)).unwrap().pop() {
+            ids.truncate(3);
+            let jobs = self.load(now, &queue, &ids).into_iter().flatten();
+            let settlements: Vec<_> = jobs.map(|stored| decide::after_crash(stored.job, now)).collect();
+            let refused = self.apply(now, |tx| tx.recover(member, &queue, &settlements)).unwrap();
+            self.check_settlements(&settlements, &refused);
+            self.read_back(now, &queue, &ids);
+        }
+        self.snapshot = self.apply(now, |tx| tx.forget(member).and_then(|()| tx.snapshot())).unwrap();
+    }
+
+    fn exchange(&mut self, now: Timestamp, request: &Exchange) -> Result<ExchangeReply> {
+        if self.flaw == Some(Flaw::AnyMemberSettles) {
+            self.settle_as_the_real_holders(now, request);
+        }
+        let mut reply = self.apply(now, |tx| tx.exchange(request))?;
+        self.check_settlements(&request.settlements, &reply.refused);
+        let named = request.settlements.iter().map(|it| &it.id).chain(reply.claimed.iter().map(|it| &it.id));
+        self.read_back(now, &request.queue, &Vec::from_iter(named.cloned()));
+        for claimed in &mut reply.claimed {
+            let index = self.jobs.iter().position(|job| job.stored.job.id == claimed.id).unwrap();
+            self.jobs[index].claims += 1;
+            claimed.record.as_mut().unwrap().1.progress = Some(Progress { done: self.jobs[index].claims, total: 0 });
+            self.note(check_group_order(&self.jobs[..index], &self.jobs[index]));
+        }
+        Ok(reply)
+    }
+
+    /// Plants [`Flaw::AnyMemberSettles`]: each settlement for another member's job is applied in that member's name.
+    fn settle_as_the_real_holders(&mut self, now: Timestamp, request: &Exchange) {
+        for settlement in &request.settlements {
+            let Some(member) = self.holder(&settlement.id).filter(|it| **it != request.holder.member).cloned() else {
+                continue;
+            };
+            let (holder, settlements) = (Holder { member, ..request.holder.clone() }, vec![settlement.clone()]);
+            let forged = Exchange { holder, sequence: u64::MAX, settlements, claim: Claim::Nothing, ..request.clone() };
+            let sequences = self.holders().into_iter().map(|(key, row)| (key, Some(row))).collect();
+            if let Ok(reply) = self.apply(now, |tx| tx.exchange(&forged)) {
+                self.check_settlements(&forged.settlements, &reply.refused);
+                self.read_back(now, &request.queue, std::slice::from_ref(&settlement.id));
+                Table::<HolderRow>::write(&mut self.tables, sequences).unwrap();
             }
-            if self.jobs.held_by(member).next().is_none() {
-                self.view.members.retain(|it| it.id != *member);
+        }
+    }
+
+    fn apply<T>(&mut self, now: Timestamp, request: impl FnOnce(&mut Transaction) -> Result<T>) -> Result<T> {
+        let (reply, notifications) = self.tables.apply(now, request)?;
+        self.notifications.extend(notifications);
+        Ok(reply)
+    }
+
+    fn load(&mut self, now: Timestamp, queue: &Queue, ids: &[JobId]) -> Vec<Option<StoredJob>> {
+        self.apply(now, |tx| tx.load(queue, ids)).unwrap()
+    }
+
+    fn holders(&mut self) -> BTreeMap<<HolderRow as Row>::Key, HolderRow> {
+        self.tables.scan(&Scan::of(..)).unwrap().into_iter().collect()
+    }
+
+    fn find(&self, id: &JobId) -> Option<&TrackedJob> {
+        self.jobs.iter().find(|job| job.stored.job.id == *id)
+    }
+
+    /// Updates these jobs from the tables.
+    fn read_back(&mut self, now: Timestamp, queue: &Queue, ids: &[JobId]) {
+        if ids.is_empty() {
+            return;
+        }
+        for stored in self.load(now, queue, ids).into_iter().flatten() {
+            let Some(index) = self.jobs.iter().position(|job| job.stored.job.id == stored.job.id) else { continue };
+            if stored.job.state.has_ended() {
+                self.jobs.remove(index);
+                self.ended.push(stored.job);
+            } else {
+                self.jobs[index].stored = stored;
             }
         }
     }
 
-    fn exchange(&mut self, now: Timestamp, request: &Exchange) -> Result<Exchanged> {
-        let (member, lax) = (&request.holder.member, self.flaw == Some(Flaw::AnyMemberSettles));
-        if lax {
-            request.settlements.iter().for_each(|settlement| _ = self.jobs.settle(now, None, settlement));
+    /// Call it before the jobs are read back.
+    fn check_settlements(&mut self, settlements: &[Settlement], refused: &[JobId]) {
+        for settlement in settlements.iter().filter(|settlement| !refused.contains(&settlement.id)) {
+            self.note(check_settlement(self.find(&settlement.id).unwrap(), settlement));
         }
-        self.admit(&request.holder, &request.queue, request.sequence)?;
-        let refused = request.settlements.iter().filter(|it| !lax && !self.jobs.settle(now, Some(member), it));
-        let refused = refused.map(|settlement| settlement.id.clone()).collect();
-        let may_claim = request.leader.as_ref().is_none_or(|leader| self.passes_fence(leader));
-        Ok(Exchanged { refused, ..self.jobs.claim(now, request, may_claim) })
     }
 
-    fn admit(&mut self, holder: &Holder, queue: &Queue, sequence: u64) -> Result<()> {
-        self.view.member(&holder.member).ok_or(Error::Revoked)?;
-        let last = self.sequences.entry((holder.member.clone(), queue.clone())).or_default();
-        if sequence <= *last && self.flaw != Some(Flaw::LateRequestsApply) {
-            return Err(Error::Stale);
+    fn note(&mut self, verdict: Verdict) {
+        if self.verdict.is_ok() {
+            self.verdict = verdict;
         }
-        *last = sequence;
-        Ok(())
     }
+}
 
-    fn passes_fence(&mut self, Leader { term, member }: &Leader) -> bool {
-        if *term > self.fence.0 {
-            self.fence = (*term, Some(member.clone()));
-        }
-        self.fence.0 == *term && self.fence.1.as_ref() == Some(member)
+/// `earlier` are the jobs that were enqueued before `claimed`, and have not ended.
+fn check_group_order(earlier: &[TrackedJob], claimed: &TrackedJob) -> Verdict {
+    if let Some(ahead) = earlier.iter().find(|job| job.group.is_some() && job.group == claimed.group) {
+        require!(GroupOrder, false, "{} was claimed before {} had ended", claimed.stored.job.id, ahead.stored.job.id);
     }
+    Ok(())
+}
+
+/// Checks a settlement that the store has applied against the job as it was before.
+fn check_settlement(before: &TrackedJob, settlement: &Settlement) -> Verdict {
+    let (Job { id, spec, counts, .. }, record) = (&before.stored.job, settlement.record.as_ref());
+    if settlement.transition == Transition::Succeed {
+        let claim = record.and_then(|(_, history)| history.progress).map(|progress| progress.done);
+        require!(
+            OneSettlement,
+            claim == Some(before.claims),
+            "{id} was settled by claim {claim:?} of {}",
+            before.claims
+        );
+    }
+    let new = record.map_or(*counts, |(counts, _)| *counts);
+    let never_falls = new.attempts >= counts.attempts && new.crashes >= counts.crashes;
+    require!(OneSettlement, never_falls, "{id} went from {counts:?} back to {new:?}");
+    let class = (spec.options.priority, spec.options.exclusive.is_some() || new.crashes > 1);
+    let keeps_class = (settlement.class.priority, settlement.class.exclusive) == class;
+    let dies = matches!(settlement.transition, Transition::Die { .. });
+    require!(NoHarm, keeps_class || dies, "{id} went to {:?}", settlement.class);
+    Ok(())
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use thallo_queue::job::NewJob;
-use thallo_queue::store::{Address, Effects, FollowUps, Settlement, Step};
+use thallo_core::job::NewJob;
+use thallo_core::store::{Effects, FollowUps, Settlement, ShardAddress, Transition};
 
 use super::{Shard, name, settlement};
 
@@ -23,13 +23,13 @@ impl Shard {
             effects.reads.push((key, stored.map(|stored| stored.version).unwrap_or_default()));
         }
         effects.writes = writes.iter().map(|(key, value)| (name(key), value.map(|it| it.to_owned().into()))).collect();
-        Settlement { effects: Some(Arc::new(effects)), ..settlement(&name(id), Step::Succeed) }
+        Settlement { effects: Some(Arc::new(effects)), ..settlement(&name(id), Transition::Succeed) }
     }
 
     /// Gives a success these follow-ups, on a shard that is the main one.
     pub fn followed(&self, mut success: Settlement, jobs: Vec<NewJob>, then: Option<NewJob>) -> Settlement {
         let effects = success.effects.get_or_insert_with(|| Arc::new(Effects::new(name(PLUGIN))));
-        let parent = (&success.id, &self.queue, Address(None));
+        let parent = (&success.id, &self.queue, ShardAddress(None));
         Arc::get_mut(effects).unwrap().follow_ups = FollowUps::new(parent, jobs, then, self.now());
         success
     }
@@ -37,9 +37,9 @@ impl Shard {
 
 /// Empties the outbox of `from` into `to`.
 pub async fn relay(from: &Shard, to: &Shard) {
-    while let Some(address) = from.addresses().await.unwrap().into_iter().next() {
-        let parcel = from.outgoing(&address).await.unwrap();
-        to.deliver(&parcel).await.unwrap();
-        from.discard(&parcel).await.unwrap();
+    while let Some(address) = from.outbox_addresses().await.unwrap().into_iter().next() {
+        let batch = from.read_outbox(&address).await.unwrap();
+        to.deliver(&batch).await.unwrap();
+        from.discard(&batch).await.unwrap();
     }
 }

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use serde_json::json;
-use thallo_queue::job::{DEFAULT_MAX_PAYLOAD, JobId, NewJob};
-use thallo_queue::store::{Amendment, Claim, Exchanged, Lane, Retention, Settlement, Step, TaskSet};
-use thallo_queue::time::Timestamp;
+use thallo_core::job::{DEFAULT_MAX_PAYLOAD, JobId, NewJob};
+use thallo_core::store::{Amendment, Claim, ExchangeReply, PriorityClass, Retention, Settlement, TaskSet, Transition};
+use thallo_core::time::Timestamp;
 
 pub use self::effects::{PLUGIN, relay};
 pub use self::node::Node;
@@ -45,7 +45,7 @@ pub fn sorted(mut ids: Vec<JobId>) -> String {
     listed(&ids)
 }
 
-pub fn claimed(reply: &Exchanged) -> String {
+pub fn claimed(reply: &ExchangeReply) -> String {
     listed(reply.claimed.iter().map(|job| &job.id))
 }
 
@@ -56,20 +56,16 @@ pub fn job(id: &str, mut fields: serde_json::Value) -> NewJob {
     NewJob::from_json(&fields.to_string(), 2 * DEFAULT_MAX_PAYLOAD).unwrap()
 }
 
-pub fn settlement(id: &JobId, step: Step) -> Settlement {
-    Settlement::new(id.clone(), step, Timestamp::now())
+pub fn settlement(id: &JobId, transition: Transition) -> Settlement {
+    Settlement::new(id.clone(), transition, Timestamp::now())
 }
 
-pub fn settlements(list: &str, step: Step) -> Vec<Settlement> {
-    ids(list).iter().map(|id| settlement(id, step.clone())).collect()
+pub fn settlements(list: &str, transition: Transition) -> Vec<Settlement> {
+    ids(list).iter().map(|id| settlement(id, transition.clone())).collect()
 }
 
 pub fn up_to(count: usize) -> Claim {
-    with_followers(count, 0)
-}
-
-pub fn with_followers(count: usize, followers: usize) -> Claim {
-    Claim::UpTo { count, tasks: tasks(&[TASK]), followers }
+    Claim::UpTo { count, tasks: tasks(&[TASK]) }
 }
 
 pub fn tasks(names: &[&str]) -> Arc<TaskSet> {
@@ -77,7 +73,7 @@ pub fn tasks(names: &[&str]) -> Arc<TaskSet> {
 }
 
 pub fn retry_in(group: Option<&str>) -> Amendment {
-    Amendment::Retry { lane: Lane::default(), group: group.map(name) }
+    Amendment::Retry { class: PriorityClass::default(), group: group.map(name) }
 }
 
 pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {

@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
-use thallo_queue::cluster::{MemberId, Stance};
-use thallo_queue::job::{JobId, PartitionName};
-use thallo_queue::store::{BATCH, Beat, Claim, Exchange, Exchanged, Holder, Lease, Settlement, Step, View};
+use thallo_core::cluster::{MemberId, MemberStatus};
+use thallo_core::job::{JobId, PartitionName};
+use thallo_core::store::{
+    Claim, ClusterSnapshot, Exchange, ExchangeReply, Heartbeat, Holder, LeaseAction, MAX_REQUEST_JOBS, Settlement,
+    Transition,
+};
 
 use super::{Shard, claimed, listed, name, settlement, settlements, up_to};
 
@@ -13,16 +16,22 @@ pub struct Node {
     pub shard: Shard,
     pub holder: Holder,
     pub sequence: u64,
-    stance: Stance,
+    status: MemberStatus,
 }
 
 impl Node {
     pub async fn join(shard: &Shard, node: &str, lease: Duration) -> Self {
-        let stance =
-            Stance { name: name(node), lease, prefers_lead: false, draining: false, acknowledged: vec![], obeys: 0 };
+        let status = MemberStatus {
+            name: name(node),
+            lease,
+            prefers_lead: false,
+            draining: false,
+            acknowledged: vec![],
+            applied_revision: 0,
+        };
         let holder = Holder { member: MemberId::new(node, 1), partition: PartitionName::default() };
-        let node = Self { shard: shard.clone(), holder, sequence: 0, stance };
-        node.send(node.beat(Lease::Take)).await;
+        let node = Self { shard: shard.clone(), holder, sequence: 0, status };
+        node.send(node.beat(LeaseAction::Take)).await;
         node
     }
 
@@ -30,24 +39,24 @@ impl Node {
         self.holder.member.clone()
     }
 
-    pub fn beat(&self, lease: Lease) -> Beat {
-        Beat { member: self.id(), lease, stance: self.stance.clone(), revoke: Vec::new(), swap: None }
+    pub fn beat(&self, lease: LeaseAction) -> Heartbeat {
+        Heartbeat { member: self.id(), lease, status: self.status.clone(), revoke: Vec::new(), swap: None }
     }
 
-    pub async fn send(&self, beat: Beat) -> View {
-        self.shard.beat(&beat, None).await.unwrap()
+    pub async fn send(&self, beat: Heartbeat) -> ClusterSnapshot {
+        self.shard.heartbeat(&beat, None).await.unwrap()
     }
 
     /// Its lease is revoked, and it still holds its jobs.
     pub async fn die(&self) {
-        self.send(self.beat(Lease::GiveUp)).await;
+        self.send(self.beat(LeaseAction::GiveUp)).await;
     }
 
     /// Releases all that a revoked `member` holds.
     pub async fn reap(&self, member: &MemberId) {
-        for (queue, ids) in self.shard.strays(member).await.unwrap() {
-            for some in ids.chunks(BATCH) {
-                let releases: Vec<_> = some.iter().map(|id| settlement(id, Step::Release)).collect();
+        for (queue, ids) in self.shard.orphaned(member).await.unwrap() {
+            for some in ids.chunks(MAX_REQUEST_JOBS) {
+                let releases: Vec<_> = some.iter().map(|id| settlement(id, Transition::Release)).collect();
                 assert_eq!(self.shard.recover(member, &queue, &releases).await.unwrap(), []);
             }
         }
@@ -57,16 +66,16 @@ impl Node {
     pub fn request(&mut self, settlements: Vec<Settlement>, claim: Claim) -> Exchange {
         self.sequence += 1;
         let (holder, queue) = (self.holder.clone(), self.shard.queue.clone());
-        Exchange { holder, queue, sequence: self.sequence, settlements, claim, leader: None, pace: None }
+        Exchange { holder, queue, sequence: self.sequence, settlements, claim, leader: None, rate_period: None }
     }
 
-    pub async fn exchange(&mut self, settlements: Vec<Settlement>, claim: Claim) -> Exchanged {
+    pub async fn exchange(&mut self, settlements: Vec<Settlement>, claim: Claim) -> ExchangeReply {
         let request = self.request(settlements, claim);
         self.shard.exchange(&request).await.unwrap()
     }
 
     /// An exchange that neither settles nor claims.
-    pub async fn look(&mut self) -> Exchanged {
+    pub async fn look(&mut self) -> ExchangeReply {
         self.exchange(Vec::new(), Claim::Nothing).await
     }
 
@@ -74,28 +83,28 @@ impl Node {
         claimed(&self.exchange(Vec::new(), up_to(count)).await)
     }
 
-    pub async fn settle(&mut self, list: &str, step: Step) {
-        self.settle_all(settlements(list, step)).await;
+    pub async fn settle(&mut self, list: &str, transition: Transition) {
+        self.settle_all(settlements(list, transition)).await;
     }
 
     pub async fn settle_all(&mut self, settlements: Vec<Settlement>) {
         assert_eq!(self.exchange(settlements, Claim::Nothing).await.refused, []);
     }
 
-    pub async fn holdings(&mut self) -> Vec<JobId> {
+    pub async fn resync(&mut self) -> Vec<JobId> {
         self.sequence += 1;
-        self.shard.holdings(&self.holder, &self.shard.queue, self.sequence).await.unwrap()
+        self.shard.resync(&self.holder, &self.shard.queue, self.sequence).await.unwrap()
     }
 
     /// Runs every claimable job to success. Gives them in the order of their claims.
     pub async fn drain(&mut self) -> String {
         let (mut order, mut finished) = (Vec::new(), Vec::new());
         loop {
-            let reply = self.exchange(finished, up_to(BATCH)).await;
+            let reply = self.exchange(finished, up_to(MAX_REQUEST_JOBS)).await;
             if reply.claimed.is_empty() && reply.exhausted {
                 return listed(&order);
             }
-            finished = reply.claimed.iter().map(|job| settlement(&job.id, Step::Succeed)).collect();
+            finished = reply.claimed.iter().map(|job| settlement(&job.id, Transition::Succeed)).collect();
             order.extend(reply.claimed.into_iter().map(|job| job.id));
         }
     }

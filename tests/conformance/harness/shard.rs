@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use serde_json::Value;
 use tempfile::TempDir;
-use thallo_queue::admin::Admin;
-use thallo_queue::client::Client;
-use thallo_queue::cluster::MemberId;
-use thallo_queue::job::{Counts, Job, JobId, NewJob, Queue, State};
-use thallo_queue::store::{self, Amendment, BATCH, Enqueue, IfMissing, Retention, Store};
-use thallo_queue::time::Timestamp;
+use thallo_core::admin::Admin;
+use thallo_core::cluster::MemberId;
+use thallo_core::job::{Counts, Job, JobId, NewJob, Queue, State};
+use thallo_core::shards::Shards;
+use thallo_core::store::{Amendment, Enqueue, IfMissing, MAX_REQUEST_JOBS, Retention, Store};
+use thallo_core::time::Timestamp;
 
 use super::{Node, eventually, ids, job, json, name};
 use crate::redis_server::RedisServer;
@@ -19,21 +19,30 @@ use crate::redis_server::RedisServer;
 /// Its helpers act on one queue; it derefs to the store for the rest.
 #[derive(Clone)]
 pub struct Shard {
-    store: Arc<dyn Store>,
+    store: Arc<Store>,
     pub queue: Queue,
-    url: String,
+    /// None for a store in memory.
+    url: Option<String>,
     /// The folder or the server, if it goes when the test ends.
     _home: Option<Arc<dyn Send + Sync>>,
 }
 
 impl Deref for Shard {
-    type Target = dyn Store;
+    type Target = Store;
     fn deref(&self) -> &Self::Target {
-        &*self.store
+        &self.store
     }
 }
 
 impl Shard {
+    pub async fn memory() -> Self {
+        Self::of(Store::in_memory(Arc::new(Timestamp::now)))
+    }
+
+    pub fn of(store: Arc<Store>) -> Self {
+        Self { store, queue: Queue::default(), url: None, _home: None }
+    }
+
     pub async fn sqlite() -> Self {
         let dir = TempDir::new().unwrap();
         let shard = Self::at(&format!("sqlite:{}", dir.path().join("thallo.db").display())).await;
@@ -46,18 +55,31 @@ impl Shard {
         Self { _home: Some(Arc::new(server)), ..shard }
     }
 
-    pub async fn admin(&self) -> Admin {
-        Client::connect(&*self.url).await.unwrap().into()
+    pub fn is_shared_by_processes(&self) -> bool {
+        self.url.is_some()
+    }
+
+    pub fn admin(&self) -> Admin {
+        Shards::with_main(
+            self.store.clone(),
+            self.url.as_deref().unwrap_or_default().into(),
+            Vec::new(),
+            IfMissing::Fail,
+        )
+        .into()
     }
 
     pub async fn at(url: &str) -> Self {
-        let store = store::open(&url.into(), IfMissing::Create).await.unwrap();
-        Self { store, queue: Queue::default(), url: url.into(), _home: None }
+        let store = Store::open(&url.into(), IfMissing::Create).await.unwrap();
+        Self { store, queue: Queue::default(), url: Some(url.into()), _home: None }
     }
 
-    /// The same data on new connections, as another process sees it.
+    /// The same data on new connections, as another process sees it. A store in memory has only the one handle.
     pub async fn reopened(&self) -> Self {
-        Self { store: Self::at(&self.url).await.store, ..self.clone() }
+        match &self.url {
+            Some(url) => Self { store: Self::at(url).await.store, ..self.clone() },
+            None => self.clone(),
+        }
     }
 
     pub fn on(&self, queue: &str) -> Self {
@@ -91,8 +113,8 @@ impl Shard {
     }
 
     pub async fn add_all(&self, jobs: Vec<NewJob>) {
-        for some in jobs.chunks(BATCH) {
-            assert!(self.enqueue(&self.request(some.to_vec())).await.unwrap().known.is_empty());
+        for some in jobs.chunks(MAX_REQUEST_JOBS) {
+            assert!(self.enqueue(&self.request(some.to_vec())).await.unwrap().duplicates.is_empty());
         }
     }
 
@@ -107,17 +129,17 @@ impl Shard {
             if self.count(State::Scheduled).await == ids.len() {
                 break;
             }
-            for some in ids.chunks(BATCH) {
+            for some in ids.chunks(MAX_REQUEST_JOBS) {
                 self.apply(&super::listed(some), Amendment::Delete).await;
             }
             margin *= 4;
         }
-        let latest = self.scan(&self.queue, State::Scheduled, None).await.unwrap().ids.remove(0);
+        let latest = self.store.list(&self.queue, State::Scheduled, None).await.unwrap().ids.remove(0);
         self.wait_until(self.get(&latest).await.at.unwrap()).await;
     }
 
     pub async fn wait_until(&self, time: Timestamp) {
-        eventually("the store's clock passes a time", async || self.view().await.unwrap().now > time).await;
+        eventually("the store's clock passes a time", async || self.snapshot().await.unwrap().now > time).await;
     }
 
     pub async fn find(&self, id: &str) -> Option<Job> {
@@ -160,8 +182,8 @@ impl Shard {
     pub async fn list(&self, state: State) -> Vec<JobId> {
         let (mut found, mut seen, mut cursor) = (Vec::new(), std::collections::HashSet::new(), None);
         loop {
-            let page = self.scan(&self.queue, state, cursor.as_ref()).await.unwrap();
-            for some in page.ids.chunks(BATCH) {
+            let page = self.store.list(&self.queue, state, cursor).await.unwrap();
+            for some in page.ids.chunks(MAX_REQUEST_JOBS) {
                 let jobs = self.load(&self.queue, some).await.unwrap().into_iter().flatten().map(|loaded| loaded.job);
                 found.extend(jobs.filter(|job| job.state == state && seen.insert(job.id.clone())).map(|job| job.id));
             }
@@ -172,7 +194,7 @@ impl Shard {
 
     /// As a heartbeat names a lease to revoke.
     pub async fn lease_of(&self, member: &MemberId) -> (MemberId, Timestamp) {
-        (member.clone(), self.view().await.unwrap().member(member).unwrap().expires.unwrap())
+        (member.clone(), self.snapshot().await.unwrap().member(member).unwrap().expires.unwrap())
     }
 
     pub async fn trim_all(&self, keep: Retention) {

@@ -1,8 +1,7 @@
 //! What happened, from witnesses other than the nodes: the producer, the guests and Redis's append-only files.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::fmt;
-use std::fs;
+use std::{fmt, fs};
 
 use serde::Deserialize;
 

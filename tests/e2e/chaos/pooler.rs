@@ -1,6 +1,6 @@
 //! The outbox of a chaos run: a table in PostgreSQL, which the producer and the nodes reach through PgBouncer.
 
-use thallo_queue::source::SourceConfig;
+use thallo_core::source::SourceConfig;
 
 use crate::harness::{Feed, Server};
 

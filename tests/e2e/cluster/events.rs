@@ -1,8 +1,7 @@
 //! `thallo events`
 
 use serde_json::{Value, json};
-use thallo_queue::client::Client;
-use thallo_queue::store::EventCursor;
+use thallo_core::store::{EventCursor, IfMissing};
 
 use super::rig::*;
 use crate::harness::{Process, Site, Store, until};
@@ -99,9 +98,14 @@ fn no_event_is_stored_until_somebody_listens(store: Store) {
     site.await_count("succeeded", 200);
     let url =
         if site.redis.is_some() { site.url.clone() } else { format!("sqlite:{}", site.path("thallo.db").display()) };
-    let stored = tokio::runtime::Runtime::new()
-        .unwrap()
-        .block_on(async { Client::connect(&*url).await.unwrap().store().events(EventCursor(0)).await.unwrap() });
+    let stored = tokio::runtime::Runtime::new().unwrap().block_on(async {
+        thallo_core::store::Store::open(&url.as_str().into(), IfMissing::Fail)
+            .await
+            .unwrap()
+            .events(EventCursor(0))
+            .await
+            .unwrap()
+    });
     assert_eq!(stored, []);
 
     let follower = follow(&site, &["--event", "succeeded"]);

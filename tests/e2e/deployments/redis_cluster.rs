@@ -140,7 +140,7 @@ fn a_client_follows_moved_with_every_kind_of_endpoint_and_ask_and_waits_out_clus
     let (from, to) = (&members[1], &members[0]);
     migrate(&slot, from, to, || {
         from.query::<()>(&["MIGRATE", "127.0.0.1", &to.port().to_string(), "{thallo}:jobs", "0", "60000"]);
-        assert!(block_on(client.store().locate(&first)).unwrap().is_some());
+        assert!(block_on(client.job(&first)).unwrap().is_some());
         assert!(from.query::<String>(&["INFO"]).contains("errorstat_ASK"));
     });
 

@@ -1,6 +1,6 @@
 //! Redis servers that know the ACL user of docs/reference/stores.md.
 
-use thallo_queue::job::NewJob;
+use thallo_core::job::NewJob;
 
 use crate::harness::{ANY_PORT, RedisServer, Site, certify, output, root, until};
 

@@ -85,9 +85,9 @@ fn its_password_is_not_published_and_the_main_stores_goes_to_no_other_server() {
     let failed_logins: Vec<redis::Value> = redis::cmd("ACL").arg("LOG").query(&mut admin).unwrap();
     assert_eq!(failed_logins, []);
 
-    let board = main.query::<Vec<u8>>(&["HGET", "{thallo}:meta", "board"]);
+    let cluster = main.query::<Vec<u8>>(&["HGET", "{thallo}:meta", "board"]);
     let shown =
-        [String::from_utf8_lossy(&board).into(), site.status().to_string(), site.ok(&["check"]), node.stop().stderr];
+        [String::from_utf8_lossy(&cluster).into(), site.status().to_string(), site.ok(&["check"]), node.stop().stderr];
     assert!(shown[0].contains(&open.url()) && !shown.concat().contains(PASSWORD), "{shown:?}");
 }
 

@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use thallo_queue::source::{Source, SourceConfig};
+use thallo_core::source::{Source, SourceConfig};
 use tokio::runtime::Runtime;
 
 use self::pgbouncer::PgBouncer;

@@ -38,7 +38,7 @@ fn typed_jobs_give_typed_results_and_events(store: Store) {
 
         let mail = client.wait(&receipts[0].id).await.unwrap().unwrap();
         assert_eq!(mail.result::<(String, Vec<u8>)>().unwrap().unwrap(), ("ada".into(), vec![1, 2]));
-        assert_eq!(client.wait(&receipts[2].id).await.unwrap().unwrap().trail.result.unwrap(), &b"\x01x\x07"[..]);
+        assert_eq!(client.wait(&receipts[2].id).await.unwrap().unwrap().history.result.unwrap(), &b"\x01x\x07"[..]);
         let mut seen = Vec::new();
         while !["enqueued", "succeeded"].iter().all(|event| seen.iter().any(|seen| seen == event)) {
             let event = events.next().await.unwrap();

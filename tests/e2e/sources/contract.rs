@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use thallo_queue::source::{Message, Source, Tag};
+use thallo_core::source::{Message, Source, Tag};
 
 use crate::harness::{Feed, Kind, PATIENCE, Server, block_on};
 

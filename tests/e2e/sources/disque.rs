@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use thallo_queue::source::Source;
+use thallo_core::source::Source;
 
 use super::{echoed, echoes, site_for};
 use crate::harness::{DisqueServer, Feed, Kind, Server, Store, block_on, root, until};

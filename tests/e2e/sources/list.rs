@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use thallo_core::store::IfMissing;
 use thallo_queue::job::State;
-use thallo_queue::store::{self, IfMissing};
 
 use super::{echoed, echoes, site_for};
 use crate::harness::{Feed, Flow, Kind, Proxy, RedisServer, Site, Store, block_on, root, until};
@@ -31,8 +31,9 @@ fn every_byte_of_an_oversized_message_is_kept_in_dead_jobs() {
 
     let parts = block_on(async {
         let config = format!("sqlite:{}", site.path("thallo.db").display()).as_str().into();
-        let (store, queue) = (store::open(&config, IfMissing::Fail).await.unwrap(), feed.queue.parse().unwrap());
-        let (mut ids, mut parts) = (store.scan(&queue, State::Dead, None).await.unwrap().ids, Vec::new());
+        let (store, queue) =
+            (thallo_core::store::Store::open(&config, IfMissing::Fail).await.unwrap(), feed.queue.parse().unwrap());
+        let (mut ids, mut parts) = (store.list(&queue, State::Dead, None).await.unwrap().ids, Vec::new());
         ids.sort();
         for id in ids {
             parts.push(store.load(&queue, &[id]).await.unwrap().remove(0).unwrap().job.spec.payload.clone());

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use mysql_async::prelude::Queryable;
 use serde_json::json;
-use thallo_queue::database;
+use thallo_core::database;
 
 use super::{echoed, echoes, site_for};
 use crate::harness::{Feed, Kind, Server, Site, Store, block_on, root, until};

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use thallo_queue::database::postgres;
+use thallo_core::database::postgres;
 use tokio_postgres::types::Type;
 
 use super::outbox::make_released_table;

@@ -4,7 +4,7 @@ mod limits;
 mod schedules;
 
 use serde_json::Value;
-use thallo_queue::time::Timestamp;
+use thallo_core::time::Timestamp;
 
 fn millis(time: &Value) -> i64 {
     time.as_str().unwrap().parse::<Timestamp>().unwrap().0

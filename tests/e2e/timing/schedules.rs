@@ -1,7 +1,7 @@
 use std::process::Command;
 
 use serde_json::{Value, json};
-use thallo_queue::time::Timestamp;
+use thallo_core::time::Timestamp;
 
 use super::millis;
 use crate::harness::*;

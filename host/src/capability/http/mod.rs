@@ -13,7 +13,7 @@ mod wasi;
 use std::sync::Arc;
 use std::time::Duration;
 
-use thallo_queue::time::Period;
+use thallo_core::time::Period;
 use url::Url;
 
 pub use self::address::Resolver;

@@ -1,7 +1,7 @@
 //! What each kind of database implements.
 
 use async_trait::async_trait;
-use thallo_queue::database;
+use thallo_core::database;
 
 use super::statement::Statement;
 use super::{Rows, Value};

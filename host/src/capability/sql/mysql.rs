@@ -9,7 +9,7 @@ use futures_util::future::BoxFuture;
 use mysql_async::consts::ColumnType;
 use mysql_async::prelude::{Protocol, Queryable};
 use mysql_async::{Column, Conn, QueryResult, Value as Stored};
-use thallo_queue::database::{self, mysql::Config};
+use thallo_core::database::{self, mysql::Config};
 
 use super::Value;
 use super::driver::{BoxDynError, Cleanup, Driver, Fault, Reply, check_count, time_text};

@@ -50,7 +50,7 @@ pub async fn open(path: PathBuf, write: bool, max_value: usize) -> Result<Box<dy
         let mode = if write { read_write } else { OpenFlags::SQLITE_OPEN_READ_ONLY };
         if write {
             // If this fails SQLite fails too, and its error is the one to report.
-            let _ = thallo_queue::private::create_file(&path);
+            let _ = thallo_core::private::create_file(&path);
         }
         // SQLite would read a name that starts with `file:` as a URI, which names another file than was granted.
         let path = std::path::Path::new(".").join(path);

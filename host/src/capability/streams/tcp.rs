@@ -56,8 +56,7 @@ async fn refuse_own_servers(grants: &Grants, peer: SocketAddr, subject: &str) ->
         return deny("that is the node's own API: grant it in `http`");
     }
     let configured = grants.config.redis_stores.iter().flat_map(|store| store.hosts.iter().cloned());
-    for (host, port) in
-        configured.chain(thallo_queue::store::redis_primaries()).filter(|(_, port)| *port == peer.port())
+    for (host, port) in configured.chain(thallo_core::store::redis_primaries()).filter(|(_, port)| *port == peer.port())
     {
         // The name of a seed or a former primary goes with its container, and then matches nothing.
         let addresses = grants.resolver.resolve(host).await.unwrap_or_default();

@@ -21,7 +21,7 @@ async fn a_then_job_cannot_take_the_id_of_another() {
 async fn small_headers_count_for_the_memory_that_they_take() {
     let mut job = job(&grants(""));
     assert_error(job.enqueue(with_headers(100_000), Vec::new()), "TooLarge", "1 MiB");
-    job.running().unwrap().draft.edit(&job.grants.plugin, |pending| pending.spend(31 << 20, 0)).unwrap();
+    job.running().unwrap().effects.edit(&job.grants.plugin, |pending| pending.spend(31 << 20, 0)).unwrap();
     let mut enqueue = || job.enqueue(with_headers(10_000), Vec::new());
     enqueue().and(enqueue()).unwrap();
     assert_error(enqueue(), "TooLarge", "32 MiB");

@@ -1,8 +1,8 @@
 //! What `thallo check` finds at each source.
 
-use thallo_queue::job::Queue;
-use thallo_queue::source::{Source, SourceConfig};
-use thallo_queue::store::Result;
+use thallo_core::Result;
+use thallo_core::job::Queue;
+use thallo_core::source::{Source, SourceConfig};
 
 use super::Level;
 use crate::config::Config;

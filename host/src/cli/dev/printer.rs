@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use thallo_queue::job::{JobId, LogLine, PluginName, Trail};
-use thallo_queue::store::{Settlement, Step};
-use thallo_queue::time::{Period, Timestamp};
+use thallo_core::job::{AttemptHistory, JobId, LogLine, PluginName};
+use thallo_core::store::{Settlement, Transition};
+use thallo_core::time::{Period, Timestamp};
 
 use crate::capability::{Call, Observer};
 use crate::cli::job::log_line;
@@ -69,28 +69,28 @@ impl Observer for Printer {
     }
 
     fn ended(&self, call: &Call, settlement: &Settlement) {
-        if !matches!(settlement.step, Step::Park(_)) {
+        if !matches!(settlement.transition, Transition::Park(_)) {
             self.parked.lock().remove(&call.id);
         } else if !self.parked.lock().insert(call.id.clone()) {
             return;
         }
-        let no_trail = Trail::default();
-        let trail = settlement.record.as_ref().map_or(&no_trail, |(_, trail)| trail);
-        let error = indented(trail.error.as_deref().unwrap_or_default());
+        let no_trail = AttemptHistory::default();
+        let history = settlement.record.as_ref().map_or(&no_trail, |(_, history)| history);
+        let error = indented(history.error.as_deref().unwrap_or_default());
         let attempt = format!("attempt {} of {}", call.attempt(), call.max_attempts);
-        let text = match settlement.step {
-            Step::Succeed => {
-                let took = trail.started_at.map_or(0, |started| (settlement.at - started).as_millis());
-                format!("succeeded in {took} ms{}", shown(trail.result.as_deref().unwrap_or_default()))
+        let text = match settlement.transition {
+            Transition::Succeed => {
+                let took = history.started_at.map_or(0, |started| (settlement.at - started).as_millis());
+                format!("succeeded in {took} ms{}", shown(history.result.as_deref().unwrap_or_default()))
             }
-            Step::Retry(delay) => format!("failed in {attempt}, and runs again in {delay:.1?}:{error}"),
-            Step::Die { .. } => format!("is dead after {attempt}:{error}"),
-            Step::Snooze(delay) => format!("is snoozed for {}", Period(delay)),
-            Step::Park(_) => format!("is parked:{error}"),
-            Step::Release => "was stopped".into(),
+            Transition::Retry(delay) => format!("failed in {attempt}, and runs again in {delay:.1?}:{error}"),
+            Transition::Die { .. } => format!("is dead after {attempt}:{error}"),
+            Transition::Snooze(delay) => format!("is snoozed for {}", Period(delay)),
+            Transition::Park(_) => format!("is parked:{error}"),
+            Transition::Release => "was stopped".into(),
         };
-        let mut fields = json!({ "event": settlement.step.name(), "error": trail.error });
-        if let Some(result) = &trail.result {
+        let mut fields = json!({ "event": settlement.transition.name(), "error": history.error });
+        if let Some(result) = &history.result {
             // As text, since parsing JSON into a `Value` would round its large numbers.
             fields["result_text"] = String::from_utf8_lossy(result).into();
         }

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use serde::Serialize;
-use thallo_queue::admin::PluginStatus;
-use thallo_queue::cluster::{Origin, PluginReport, Verdict};
-use thallo_queue::job::{NodeName, PluginName, Task};
-use thallo_queue::store::Error;
+use thallo_core::Error;
+use thallo_core::admin::PluginStatus;
+use thallo_core::cluster::{Origin, PluginReport, Verdict};
+use thallo_core::job::{NodeName, PluginName, Task};
 
 use super::in_folder;
 use crate::cli::{Context, output};

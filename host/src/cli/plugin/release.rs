@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, bail};
 use clap::{Args, Subcommand, builder::NonEmptyStringValueParser};
-use thallo_queue::admin::{Admin, Compliance, OrderError, Ordered, PluginOrder};
-use thallo_queue::job::{Digest, PluginName};
-use thallo_queue::time::Period;
+use thallo_core::admin::{Admin, Compliance, OrderError, Ordered, PluginOrder};
+use thallo_core::job::{Digest, PluginName};
+use thallo_core::time::Period;
 
 use crate::cli::{Context, TimedOut, output};
 use crate::config::Mistake;

@@ -5,8 +5,8 @@ mod shown;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use thallo_queue::cluster::PluginControl;
-use thallo_queue::job::{Digest, PluginName};
+use thallo_core::cluster::PluginControl;
+use thallo_core::job::{Digest, PluginName};
 
 use super::What;
 use super::catalog::{Entry, Published};

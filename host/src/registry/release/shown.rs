@@ -1,7 +1,7 @@
 //! What a node says of one plugin.
 
-use thallo_queue::cluster::{Origin, PluginReport};
-use thallo_queue::job::Digest;
+use thallo_core::cluster::{Origin, PluginReport};
+use thallo_core::job::Digest;
 
 use super::Release;
 use crate::registry::What;

@@ -4,10 +4,11 @@ use std::fs;
 use std::sync::Arc;
 
 use tempfile::TempDir;
-use thallo_queue::admin::{Admin, PluginOrder};
-use thallo_queue::client::Client;
-use thallo_queue::cluster::PluginReport;
-use thallo_queue::job::{Digest, PluginName};
+use thallo_core::admin::{Admin, PluginOrder};
+use thallo_core::cluster::PluginReport;
+use thallo_core::job::{Digest, PluginName};
+use thallo_core::shards::Shards;
+use thallo_core::store::IfMissing;
 
 use crate::config::Config;
 use crate::registry::{Registry, Served};
@@ -17,7 +18,7 @@ use crate::sandbox::tests::{call, sandbox};
 pub struct Node {
     pub root: TempDir,
     pub config: Config,
-    pub client: Client,
+    pub shards: Arc<Shards>,
     pub registry: Arc<Registry>,
 }
 
@@ -42,16 +43,19 @@ impl Node {
         fs::create_dir(root.path().join("plugins")).unwrap();
         fs::write(root.path().join("thallo.toml"), format!("[loader]\n{loader}")).unwrap();
         let config = Config::load(Some(&root.path().join("thallo.toml")), None).unwrap();
-        let client = Client::connect(other.map_or(&config, |other| &other.config).store.clone()).await.unwrap();
-        Self { registry: open(&config, &client).await, root, config, client }
+        let shards =
+            Shards::open(other.map_or(&config, |other| &other.config).store.clone(), Vec::new(), IfMissing::Create)
+                .await
+                .unwrap();
+        Self { registry: open(&config, &shards).await, root, config, shards }
     }
 
     pub async fn restart(&mut self) {
-        self.registry = open(&self.config, &self.client).await;
+        self.registry = open(&self.config, &self.shards).await;
     }
 
     pub async fn scan(&self) -> Option<PluginReport> {
-        self.registry.obey(&self.client.store().view().await.unwrap().board.controls);
+        self.registry.obey(&self.shards.main.snapshot().await.unwrap().cluster.controls);
         self.registry.loader.lock().await.rescan().await.unwrap();
         self.registry.reports().pop()
     }
@@ -66,19 +70,20 @@ impl Node {
     }
 
     pub async fn push(&self, file: &[u8]) {
-        Admin::from(self.client.clone()).push_plugin(&name(), digest(file), file.to_vec().into()).await.unwrap();
+        Admin::from(self.shards.clone()).push_plugin(&name(), digest(file), file.to_vec().into()).await.unwrap();
         self.scan().await;
     }
 
     pub async fn order(&self, order: PluginOrder) {
-        Admin::from(self.client.clone()).order_plugin(&name(), &order).await.unwrap();
+        Admin::from(self.shards.clone()).order_plugin(&name(), &order).await.unwrap();
         self.scan().await;
     }
 
     pub async fn pin(&self, file: &[u8]) {
-        let pin = Admin::from(self.client.clone());
-        let pin =
-            pin.edit_board(|board, _| board.controls.plugins.entry(name()).or_default().pinned = Some(digest(file)));
+        let pin = Admin::from(self.shards.clone());
+        let pin = pin.edit_cluster_state(|cluster, _| {
+            cluster.controls.plugins.entry(name()).or_default().pinned = Some(digest(file))
+        });
         pin.await.unwrap();
         self.scan().await;
     }
@@ -106,6 +111,6 @@ impl Node {
     }
 }
 
-async fn open(config: &Config, client: &Client) -> Arc<Registry> {
-    Registry::of_node(sandbox(), config, &"../n".parse().unwrap(), client.clone().into()).await.unwrap()
+async fn open(config: &Config, shards: &Arc<Shards>) -> Arc<Registry> {
+    Registry::of_node(sandbox(), config, &"../n".parse().unwrap(), shards.clone().into()).await.unwrap()
 }

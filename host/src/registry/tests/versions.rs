@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use thallo_queue::admin::{Admin, PluginOrder};
-use thallo_queue::cluster::KEPT_VERSIONS;
+use thallo_core::admin::{Admin, PluginOrder};
+use thallo_core::cluster::KEPT_VERSIONS;
 
 use super::node::{Node, broken, name};
 use super::version;
@@ -132,7 +132,7 @@ async fn no_code_comes_from_the_store_without_accept_pushed() {
 async fn a_damaged_copy_replaces_nothing() {
     let mut node = Node::start().await;
     node.push(&version(1)).await;
-    let admin = Admin::from(node.client.clone());
+    let admin = Admin::from(node.shards.clone());
     admin.push_plugin(&name(), digest(&version(2)), version(3).into()).await.unwrap();
     fs::write(archived(&node, &format!("{}.wasm", digest(&version(1)))), version(4)).unwrap();
     fs::write(archived(&node, "history-1.json"), "{").unwrap();

@@ -12,7 +12,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use bytes::Bytes;
-use thallo_queue::job::Spec;
+use thallo_core::job::Spec;
 
 use super::{Call, Gate, Grants, LoadError, Outcome, Plugin, Sandbox};
 use crate::config::PluginConfig;
@@ -69,7 +69,7 @@ pub fn call(handler: &str, payload: impl AsRef<[u8]>) -> Call {
         max_result: MAX_RESULT,
         gate: Gate::always_open(),
         progress: Default::default(),
-        draft: Default::default(),
+        effects: Default::default(),
         observer: None,
     }
 }

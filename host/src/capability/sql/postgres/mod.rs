@@ -12,7 +12,7 @@ use fallible_iterator::FallibleIterator;
 use futures_util::future::BoxFuture;
 use postgres_protocol::Oid;
 use postgres_protocol::message::backend::{DataRowBody, Message};
-use thallo_queue::database::postgres::Config;
+use thallo_core::database::postgres::Config;
 use tokio_postgres::types::Type;
 
 use self::catalog::Catalog;

@@ -12,7 +12,7 @@ use futures_util::FutureExt;
 use postgres_protocol::IsNull;
 use postgres_protocol::message::backend::{DATA_ROW_TAG, ErrorResponseBody, Message, NOTICE_RESPONSE_TAG};
 use postgres_protocol::message::frontend;
-use thallo_queue::database::postgres::{Canceller, Config, Socket, server_error};
+use thallo_core::database::postgres::{Canceller, Config, Socket, server_error};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 
 use crate::capability::Error;

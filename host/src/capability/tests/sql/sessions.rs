@@ -193,9 +193,9 @@ async fn nothing_outlives_its_session_on_postgres_or_behind_a_pooler() {
     }
     let mut with_options = job(&one_connection(&format!("{}?options=-c%20search_path%3Dacme", pooler.url())));
     assert_error(execute(&mut with_options, "SELECT 1").await, "Failed", "ALTER ROLE");
-    let stranger = thallo_queue::database::postgres::Config::parse(&pooler.url().replace("hunter2", "other")).unwrap();
+    let stranger = thallo_core::database::postgres::Config::parse(&pooler.url().replace("hunter2", "other")).unwrap();
     let error = stranger.connect(1000).await.map(drop).unwrap_err().into();
-    assert!(matches!(error, thallo_queue::store::Error::Refused(_)), "{error:?}");
+    assert!(matches!(error, thallo_core::Error::Refused(_)), "{error:?}");
 }
 
 #[tokio::test]

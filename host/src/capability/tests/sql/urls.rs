@@ -5,8 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
-use thallo_queue::database::Error::TooLarge;
-use thallo_queue::database::postgres::Config;
+use thallo_core::database::Error::TooLarge;
+use thallo_core::database::postgres::Config;
 
 use super::certificates::certify;
 use super::*;

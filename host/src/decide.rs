@@ -1,0 +1,209 @@
+//! Decides what becomes of a job. Every settlement is made here, with no I/O.
+
+use std::time::Duration;
+
+use thallo_core::cluster::BarrierScope;
+use thallo_core::job::{
+    AttemptCounts, AttemptHistory, Digest, Failure, Job, JobId, NodeName, Options, Progress, Scope, Spec,
+};
+use thallo_core::store::{PriorityClass, Settlement, Transition};
+use thallo_core::time::Timestamp;
+
+use crate::config::{Backoff, OnDead, PartitionConfig};
+use crate::sandbox::{Attempt, Outcome};
+
+/// A job that this many nodes held when they died is suspected of killing them. It then runs with no other job on its
+/// node, so that it takes none with it.
+const SUSPECT_AFTER: u8 = 2;
+/// After this many, the job dies.
+const GUILTY_AFTER: u8 = SUSPECT_AFTER + 3;
+const KEPT_FAILURES: usize = 10;
+const KEPT_LOG_BYTES: usize = 64 << 10;
+/// What a line of the log counts for beside its text, so that the number of empty lines is bounded too.
+const LINE_BYTES: usize = 16;
+
+/// The scope of the barrier that the job needs, if it needs one.
+pub fn barrier_scope(options: &Options, counts: AttemptCounts) -> Option<BarrierScope> {
+    match (options.exclusive, counts.crashes >= SUSPECT_AFTER) {
+        (Some(Scope::Cluster), _) | (Some(Scope::Partition), true) => Some(BarrierScope::Cluster),
+        (Some(Scope::Partition), false) => Some(BarrierScope::Partition),
+        (None, suspect) => suspect.then_some(BarrierScope::Node),
+    }
+}
+
+pub fn kills_nodes(counts: AttemptCounts) -> bool {
+    counts.crashes >= GUILTY_AFTER
+}
+
+fn class(options: &Options, counts: AttemptCounts) -> PriorityClass {
+    PriorityClass { priority: options.priority, exclusive: barrier_scope(options, counts).is_some() }
+}
+
+/// Returns a job that did not start, or was interrupted, to its queue. It spends no attempt.
+pub fn release(id: JobId, options: &Options, counts: AttemptCounts, at: Timestamp) -> Settlement {
+    Settlement { class: class(options, counts), ..release_unreadable(id, at) }
+}
+
+/// Releases a job whose record cannot be read. Its priority is unknown, so it goes to the default class.
+pub fn release_unreadable(id: JobId, at: Timestamp) -> Settlement {
+    Settlement::new(id, Transition::Release, at)
+}
+
+/// Releases a job whose node was lost, and counts that crash against it. It spends no attempt.
+pub fn after_crash(job: Job, at: Timestamp) -> Settlement {
+    let counts = AttemptCounts { crashes: job.counts.crashes.saturating_add(1), ..job.counts };
+    Settlement { record: Some((counts, job.history)), ..release(job.id, &job.spec.options, counts, at) }
+}
+
+/// A job that this node has claimed.
+#[derive(Debug)]
+pub struct HeldJob {
+    pub id: JobId,
+    pub spec: Spec,
+    pub counts: AttemptCounts,
+    pub history: AttemptHistory,
+}
+
+/// One run of a job, as its node saw it.
+pub struct CompletedAttempt {
+    pub attempt: Attempt,
+    pub digest: Digest,
+    pub progress: Option<Progress>,
+    pub started_at: Timestamp,
+    pub ended_at: Timestamp,
+}
+
+/// One partition's rules on one node.
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub node: NodeName,
+    pub config: PartitionConfig,
+}
+
+impl Policy {
+    pub fn max_attempts(&self, options: &Options) -> u32 {
+        options.max_attempts.unwrap_or(self.config.max_attempts.get())
+    }
+
+    /// Decides whether a job has succeeded, snoozes, is retried or dies. `jitter` is between 0 and 1.
+    pub fn after_attempt(
+        &self,
+        id: JobId,
+        options: &Options,
+        mut counts: AttemptCounts,
+        mut history: AttemptHistory,
+        run: CompletedAttempt,
+        jitter: f64,
+    ) -> Settlement {
+        let (attempt, at) = (counts.attempts.saturating_add(1), run.ended_at);
+        (history.node, history.digest) = (Some(self.node.clone()), Some(run.digest));
+        (history.started_at, history.progress) = (Some(run.started_at), run.progress);
+        history.log.extend(run.attempt.log);
+        keep_newest_lines(&mut history);
+        let (transition, error) = match run.attempt.outcome {
+            Outcome::Succeeded(result) => {
+                history.result = Some(result);
+                (Transition::Succeed, None)
+            }
+            Outcome::Snoozed(delay) => (Transition::Snooze(delay), None),
+            Outcome::Failed { error, retry_after } if attempt < self.max_attempts(options) => (
+                Transition::Retry(retry_after.unwrap_or_else(|| backoff(self.config.backoff, attempt, jitter))),
+                Some(error),
+            ),
+            Outcome::Failed { error, .. } | Outcome::Fatal(error) => (self.die(), Some(error)),
+        };
+        if !matches!(transition, Transition::Snooze(_)) {
+            counts.attempts = attempt;
+        }
+        if let Some(error) = &error {
+            add_failure(&mut history, Failure { attempt, at, error: error.clone() });
+        }
+        history.error = error;
+        Settlement { id, transition, class: class(options, counts), at, record: Some((counts, history)), effects: None }
+    }
+
+    /// Parks a job whose task this node lacks.
+    pub fn park(&self, HeldJob { id, spec, counts, mut history }: HeldJob, why: String, at: Timestamp) -> Settlement {
+        history.error = Some(format!("node {}: {why}", self.node));
+        Settlement {
+            id,
+            class: class(&spec.options, counts),
+            transition: Transition::Park(spec.task),
+            at,
+            record: Some((counts, history)),
+            effects: None,
+        }
+    }
+
+    /// Makes a job dead that cannot be run at all.
+    pub fn kill(
+        &self,
+        id: JobId,
+        counts: AttemptCounts,
+        history: AttemptHistory,
+        why: String,
+        at: Timestamp,
+    ) -> Settlement {
+        let history = AttemptHistory { error: Some(why), ..history };
+        Settlement { record: Some((counts, history)), ..Settlement::new(id, self.die(), at) }
+    }
+
+    fn die(&self) -> Transition {
+        Transition::Die { halt: self.config.on_dead == OnDead::Halt }
+    }
+}
+
+/// Keeps the latest few failures.
+pub fn add_failure(history: &mut AttemptHistory, failure: Failure) {
+    history.failures.drain(..history.failures.len().saturating_sub(KEPT_FAILURES - 1));
+    history.failures.push(failure);
+}
+
+/// Doubles with each attempt. Jitter takes off up to a quarter, so `max` is never passed.
+fn backoff(Backoff { initial, max }: Backoff, attempt: u32, jitter: f64) -> Duration {
+    let doubled = initial.0.as_secs_f64() * 2f64.powi(attempt.min(64) as i32 - 1);
+    Duration::from_secs_f64(doubled.min(max.0.as_secs_f64()) * (1.0 - jitter / 4.0))
+}
+
+fn keep_newest_lines(history: &mut AttemptHistory) {
+    let mut bytes = 0;
+    let fit = history.log.iter().rev().take_while(|line| {
+        bytes += line.message.len() + LINE_BYTES;
+        bytes <= KEPT_LOG_BYTES
+    });
+    let dropped = history.log.len() - fit.count().max(1).min(history.log.len());
+    history.log.drain(..dropped);
+}
+
+#[cfg(test)]
+mod tests {
+    use thallo_core::time::Period;
+
+    use super::*;
+
+    fn settle(outcome: Outcome, attempts: u32) -> (Transition, u32) {
+        let policy = Policy { node: "n".parse().unwrap(), config: PartitionConfig::default() };
+        let (attempt, at) = (Attempt { outcome, log: Vec::new() }, Timestamp(0));
+        let run = CompletedAttempt { attempt, digest: Digest([0; 32]), progress: None, started_at: at, ended_at: at };
+        let counts = AttemptCounts { attempts, crashes: 0 };
+        let settled =
+            policy.after_attempt(JobId::generate(), &Options::default(), counts, AttemptHistory::default(), run, 0.0);
+        (settled.transition, settled.record.unwrap().0.attempts)
+    }
+
+    #[test]
+    fn a_failure_retries_until_the_last_attempt_and_a_snooze_spends_none() {
+        let failed = || Outcome::Failed { error: "no".into(), retry_after: None };
+        assert_eq!(settle(failed(), 2), (Transition::Retry(Duration::from_secs(4)), 3));
+        assert_eq!(settle(failed(), 24), (Transition::Die { halt: false }, 25));
+        assert_eq!(settle(Outcome::Fatal("no".into()), 0), (Transition::Die { halt: false }, 1));
+        assert_eq!(settle(Outcome::Snoozed(Duration::ZERO), 24), (Transition::Snooze(Duration::ZERO), 24));
+    }
+
+    #[test]
+    fn backoff_stays_below_its_maximum_at_any_attempt() {
+        let limits = Backoff { initial: Period(Duration::from_secs(1)), max: Period(Duration::from_secs(3600)) };
+        assert_eq!(backoff(limits, u32::MAX, 0.0), Duration::from_secs(3600));
+        assert_eq!(backoff(limits, u32::MAX, 1.0), Duration::from_secs(2700));
+    }
+}

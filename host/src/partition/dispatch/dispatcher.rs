@@ -1,0 +1,339 @@
+//! Takes a pool's inputs to the parts that own its state, and gathers the requests that those want sent.
+
+use std::time::Duration;
+
+use thallo_core::Result;
+use thallo_core::cluster::{Controls, Event};
+use thallo_core::job::{PartitionName, Queue};
+use thallo_core::store::{Claim, ClaimedJob, Exchange, ExchangeReply};
+
+use super::barriers::{PoolBarriers, PoolFacts};
+use super::consumer::QueueConsumer;
+use super::leases::Leases;
+use super::planner::ClaimPlanner;
+use super::settings::Settings;
+use super::triage::{Triage, Verdict};
+use super::{
+    Assignment, DesiredState, Finished, Now, PauseReason, Phase, Reply, Request, RequestKind, Shard, Ticket, WorkerPool,
+};
+use crate::cluster::PoolStatus;
+use crate::decide::{self, Policy};
+
+/// A prefetched job that has not started within this time is released, so that another node can take it.
+const LONGEST_PREFETCH: Duration = Duration::from_millis(100);
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+
+pub struct Dispatcher<W> {
+    settings: Settings,
+    workers: W,
+    /// None is ever removed, so an index names one for good.
+    consumers: Vec<QueueConsumer>,
+    leases: Leases,
+    barriers: PoolBarriers,
+    planner: ClaimPlanner,
+    pause: Option<PauseReason>,
+    /// Events that are ready to be published.
+    events: Vec<Event>,
+}
+
+/// Its inputs.
+impl<W: WorkerPool> Dispatcher<W> {
+    pub fn new(partition: PartitionName, policy: Policy, workers: W) -> Self {
+        let (settings, pause) = (Settings::new(partition, policy), Some(PauseReason::Suspended));
+        let (consumers, leases, barriers, planner, events) = Default::default();
+        let mut dispatcher = Self { settings, workers, consumers, leases, barriers, planner, pause, events };
+        dispatcher.serve_queues(&Controls::default());
+        dispatcher
+    }
+
+    /// Call it after every input, and at the time that [`next_step`](Self::next_step) gives. Each request that it gives
+    /// must come back to it as `reply`.
+    pub fn step(&mut self, now: Now, desired: &DesiredState, reply: Option<(Request, Result<Reply>)>) -> Vec<Request> {
+        // Also before a reply, so that its jobs are judged by the latest state of the cluster.
+        self.reconcile(now, desired);
+        if let Some((request, reply)) = reply {
+            self.take_reply(now, request, reply);
+            self.reconcile(now, desired);
+        }
+        self.next_requests(now)
+    }
+
+    /// Call it before each step, with every job that the workers have finished since the last.
+    pub fn take_finished(&mut self, now: Now, jobs: Vec<Finished>) {
+        self.planner.jobs_finished(now.uptime, &jobs);
+        for Finished { ticket, outcome, .. } in jobs {
+            self.consumers[ticket.consumer].finish(ticket.claim, outcome);
+        }
+    }
+
+    /// Has the pool look at one queue again, or at all.
+    pub fn wake(&mut self, queue: Option<&Queue>) {
+        let woken = self.consumers.iter_mut().filter(|consumer| queue.is_none_or(|queue| consumer.queue() == queue));
+        woken.for_each(QueueConsumer::wake);
+    }
+
+    /// Takes a new configuration, from the next step on. Its `store` must be the same.
+    pub fn set_policy(&mut self, policy: Policy) {
+        self.settings.set_policy(policy);
+        self.planner.forget_throttle();
+    }
+
+    pub fn take_events(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.events)
+    }
+}
+
+/// Following the desired state.
+impl<W: WorkerPool> Dispatcher<W> {
+    fn reconcile(&mut self, now: Now, desired: &DesiredState) {
+        let view = desired.view;
+        if view.confirmed_lease.is_some() && self.settings.applied_revision() != Some(view.controls.revision) {
+            self.settings.set_controls(&view.controls);
+            self.serve_queues(&view.controls);
+        }
+        self.settings.set_leader(view.leader.as_ref());
+        let is_confirmed = self.follow_leases(now, desired);
+        if self.barriers.update(now.uptime, self.settings.partition(), view) {
+            self.consumers.iter_mut().for_each(QueueConsumer::reload_exclusive);
+        }
+        let pause = self.pause_reason(desired, is_confirmed);
+        if std::mem::replace(&mut self.pause, pause) != pause {
+            self.wake(None);
+        }
+        self.with_facts(|barriers, facts| barriers.give_up_if_useless(now.uptime, facts));
+        self.release_jobs_that_may_not_start(now);
+        if desired.phase == Phase::Aborting {
+            self.workers.interrupt(&|_| true);
+        }
+    }
+
+    /// Applies the operators' choice of queues and of concurrency.
+    fn serve_queues(&mut self, controls: &Controls) {
+        let queues = self.settings.queues(controls);
+        for queue in &queues {
+            if !self.consumers.iter().any(|consumer| consumer.queue() == queue) {
+                self.consumers
+                    .extend(self.settings.shards().iter().map(|shard| QueueConsumer::new(*shard, queue.clone())));
+            }
+        }
+        for consumer in &mut self.consumers {
+            consumer.set_controls(queues.contains(consumer.queue()), controls.paused_queues.contains(consumer.queue()));
+        }
+        self.workers.resize(self.settings.concurrency());
+    }
+
+    /// Stops the jobs of lost leases, and suspends the guests while a lease is in doubt. Says whether they may run.
+    fn follow_leases(&mut self, now: Now, desired: &DesiredState) -> bool {
+        let change = self.leases.update(now.uptime, desired, self.settings.shards());
+        if change.main_changed {
+            // Barriers no longer wait for this node, so its jobs on other shards have to stop too.
+            self.stop_jobs(now, &|_| true);
+        }
+        for index in 0..self.consumers.len() {
+            let consumer = &mut self.consumers[index];
+            if consumer.set_lease(self.leases.member(consumer.shard())) {
+                self.stop_jobs(now, &|ticket| ticket.consumer == index);
+            }
+        }
+        if change.resumed {
+            // Meanwhile a failover may have lost a claim, or an operator may have cancelled a job.
+            self.consumers.iter_mut().for_each(QueueConsumer::require_confirmation);
+        }
+        let is_confirmed =
+            self.leases.are_safe(now.uptime) && !self.consumers.iter().any(QueueConsumer::is_unconfirmed);
+        self.workers.allow_until(if is_confirmed { self.leases.safe_until() } else { Duration::ZERO });
+        is_confirmed
+    }
+
+    fn pause_reason(&self, desired: &DesiredState, is_confirmed: bool) -> Option<PauseReason> {
+        let reasons = [
+            (desired.phase != Phase::Running, PauseReason::Stopping),
+            (desired.view.drained, PauseReason::Drained),
+            (!is_confirmed, PauseReason::Suspended),
+            (self.settings.runs_on_leader() && self.settings.leader_fence().is_none(), PauseReason::Standby),
+            (!self.barriers.covering().is_empty(), PauseReason::Barrier),
+        ];
+        reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
+    }
+
+    /// Releases the jobs that wait for a worker if the pool is paused, their queue is closed, or they have waited long.
+    fn release_jobs_that_may_not_start(&mut self, now: Now) {
+        let Some(oldest) = self.workers.oldest_waiting() else { return };
+        // Under a granted barrier, the only job that can be waiting is the exclusive one.
+        let (consumers, is_granted) = (&self.consumers, self.barriers.is_granted());
+        let is_paused = self.pause.is_some_and(|pause| pause != PauseReason::Barrier || !is_granted);
+        let is_overdue = |claimed_at| !is_granted && now.uptime >= claimed_at + LONGEST_PREFETCH;
+        if is_paused || is_overdue(oldest) || !consumers.iter().all(QueueConsumer::is_open) {
+            let recalled = self
+                .workers
+                .recall(&|job| is_paused || is_overdue(job.claimed_at) || !consumers[job.ticket.consumer].is_open());
+            self.release(now, recalled);
+        }
+    }
+
+    /// Stops the chosen jobs, started or not. Those that the pool still holds are released.
+    fn stop_jobs(&mut self, now: Now, chosen: &dyn Fn(Ticket) -> bool) {
+        let recalled = self.workers.recall(&|assignment| chosen(assignment.ticket));
+        self.release(now, recalled);
+        self.workers.interrupt(chosen);
+    }
+
+    fn release(&mut self, now: Now, recalled: Vec<Assignment>) {
+        for Assignment { ticket, job, .. } in recalled {
+            let release = decide::release(job.id, &job.spec.options, job.counts, now.store);
+            self.consumers[ticket.consumer].release_unstarted(ticket.claim, release);
+        }
+    }
+}
+
+/// Talking to the store.
+impl<W: WorkerPool> Dispatcher<W> {
+    fn next_requests(&mut self, now: Now) -> Vec<Request> {
+        self.consumers.iter_mut().for_each(|consumer| consumer.poll(now.uptime));
+        let mut claims = match self.pause {
+            None => self.planner.plan(now.uptime, &self.settings, &self.consumers, &self.workers),
+            Some(_) => vec![Claim::Nothing; self.consumers.len()],
+        };
+        if let Some((index, id)) = self.with_facts(|barriers, facts| barriers.next_claim(now, facts)) {
+            claims[index] = Claim::Exclusive(id);
+        }
+        let may_start_jobs = matches!(self.pause, None | Some(PauseReason::Barrier));
+        let mut requests = Vec::new();
+        for (index, (consumer, claim)) in self.consumers.iter_mut().zip(claims).enumerate() {
+            let Some(kind) = consumer.next_request(now.uptime, &self.settings, claim, may_start_jobs) else { continue };
+            if matches!(kind, RequestKind::Exchange(Exchange { claim: Claim::UpTo { .. }, .. })) {
+                self.planner.claim_sent(index);
+            }
+            requests.push(Request { shard: consumer.shard(), kind, consumer: index, sent_at: now.uptime });
+        }
+        requests
+    }
+
+    fn take_reply(&mut self, now: Now, request: Request, reply: Result<Reply>) {
+        let (index, consumer) = (request.consumer, &mut self.consumers[request.consumer]);
+        if !consumer.accept_reply(&request.kind) {
+            return;
+        }
+        match (request.kind, reply) {
+            (RequestKind::Exchange(exchange), Ok(Reply::Exchange(reply))) => {
+                self.planner.exchanged(now.uptime, index, now.uptime.saturating_sub(request.sent_at), &reply);
+                self.exchanged(now, index, &exchange, reply);
+            }
+            (RequestKind::Exchange(exchange), _) => consumer.exchange_failed(now.uptime, exchange.settlements),
+            (RequestKind::Resync { .. }, Ok(Reply::Resync(held))) => {
+                let resynced = consumer.resynced(held);
+                self.events.extend(resynced.events);
+                self.stop_jobs(now, &|ticket| ticket.consumer == index && resynced.lost_claims.contains(&ticket.claim));
+            }
+            (RequestKind::Load { ids, .. }, Ok(Reply::Load(jobs))) => consumer.loaded(now, ids.len(), Ok(jobs)),
+            (RequestKind::Load { ids, .. }, Err(error)) => consumer.loaded(now, ids.len(), Err(error)),
+            _ => consumer.back_off(now.uptime),
+        }
+    }
+
+    fn exchanged(&mut self, now: Now, index: usize, request: &Exchange, reply: ExchangeReply) {
+        self.events.extend(self.consumers[index].exchanged(now.uptime, request, &reply));
+        self.assign(now, index, &request.claim, reply.claimed);
+        let cancelled = self.consumers[index].cancelled_claims();
+        if !cancelled.is_empty() {
+            self.stop_jobs(now, &|ticket| ticket.consumer == index && cancelled.contains(&ticket.claim));
+        }
+    }
+
+    /// Gives the workers those of the claimed jobs that may run, and settles the others.
+    fn assign(&mut self, now: Now, index: usize, claim: &Claim, jobs: Vec<ClaimedJob>) {
+        let consumer = &mut self.consumers[index];
+        let Some(member) = consumer.member().cloned() else { return };
+        let (shard, queue, is_open) = (consumer.shard(), consumer.queue().clone(), consumer.is_open());
+        let may_start = |scope| match (scope, self.pause, claim) {
+            (None, None, _) => is_open,
+            (Some(scope), Some(PauseReason::Barrier), Claim::Exclusive(_)) => is_open && self.barriers.lets_run(scope),
+            _ => false,
+        };
+        let (policy, workers) = (self.settings.policy(), &self.workers);
+        let triage = Triage { policy, workers, queue: &queue, now: now.store, may_start: &may_start };
+        let mut assignments = Vec::with_capacity(jobs.len());
+        for job in jobs {
+            match triage.decide(job) {
+                Verdict::Run(job) => {
+                    let ticket = Ticket { consumer: index, claim: consumer.assign(job.id.clone()) };
+                    assignments.push(Assignment { ticket, job, shard, member: member.clone(), claimed_at: now.uptime });
+                }
+                Verdict::Settle(outcome) => consumer.settle_unassigned(outcome),
+            }
+        }
+        self.workers.assign(assignments);
+    }
+
+    /// Lends out the barriers, with what they need to know of the other parts.
+    fn with_facts<T>(&mut self, work: impl FnOnce(&mut PoolBarriers, &PoolFacts) -> T) -> T {
+        let (tasks, is_empty) = (self.workers.tasks(), self.is_empty());
+        work(&mut self.barriers, &PoolFacts { consumers: &self.consumers, tasks: &tasks, pause: self.pause, is_empty })
+    }
+}
+
+/// What others ask about it.
+impl<W: WorkerPool> Dispatcher<W> {
+    /// The uptime at which to step again if nothing happens before.
+    pub fn next_step(&self, now: Duration) -> Duration {
+        let timers = self.consumers.iter().flat_map(QueueConsumer::timers);
+        let timers = timers.chain(self.workers.oldest_waiting().map(|claimed_at| claimed_at + LONGEST_PREFETCH));
+        let timers = timers.chain([self.leases.safe_until(), self.planner.throttled_until()]);
+        timers.filter(|time| *time > now).fold(now + LONGEST_SLEEP, Duration::min)
+    }
+
+    /// What the pool tells the cluster.
+    pub fn status(&self) -> PoolStatus {
+        let (is_empty, tasks) = (self.is_empty(), self.workers.tasks());
+        let facts = PoolFacts { consumers: &self.consumers, tasks: &tasks, pause: self.pause, is_empty };
+        let has_stopped = is_empty && matches!(self.pause, Some(PauseReason::Stopping | PauseReason::Drained));
+        PoolStatus {
+            partition: self.settings.partition().clone(),
+            drained_under: self.barriers.covering().iter().filter(|_| is_empty).map(|barrier| barrier.number).collect(),
+            barrier_request: self.barriers.request(&facts, self.settings.policy().config.exclusive_wait.0),
+            done_with: self.barriers.done_with(),
+            retired: is_empty && self.pause == Some(PauseReason::Stopping),
+            needs_lead: self.settings.runs_on_leader() && !has_stopped,
+            applied_revision: self.settings.applied_revision().unwrap_or(0),
+        }
+    }
+
+    /// Whether it holds no job, and none can be on its way.
+    fn is_empty(&self) -> bool {
+        self.workers.load() == 0 && self.consumers.iter().all(QueueConsumer::is_empty)
+    }
+
+    /// Whether it is empty, and the store has confirmed that.
+    pub fn is_settled(&self) -> bool {
+        self.is_empty() && !self.consumers.iter().any(QueueConsumer::is_in_doubt)
+    }
+
+    /// Whether it has looked since it was last woken, and found nothing that it may run.
+    pub fn is_idle(&self) -> bool {
+        let has_nothing = |consumer: &QueueConsumer| match self.pause {
+            None => consumer.has_found_nothing(),
+            Some(pause) => matches!(pause, PauseReason::Standby | PauseReason::Drained),
+        };
+        let mut open = self.consumers.iter().filter(|consumer| consumer.is_open());
+        self.leases.member(Shard::Main).is_some() && self.is_empty() && open.all(has_nothing)
+    }
+
+    /// Whether a finished job could lead to a request now. If not, it can wait for the next reply.
+    pub fn can_use_finished_jobs(&self) -> bool {
+        !self.consumers.iter().any(QueueConsumer::awaits_reply)
+            || self.consumers.iter().any(QueueConsumer::can_use_finished_jobs)
+    }
+
+    pub fn pause(&self) -> Option<PauseReason> {
+        self.pause
+    }
+
+    pub fn concurrency(&self) -> usize {
+        self.settings.concurrency()
+    }
+
+    pub fn queues(&self) -> Vec<Queue> {
+        let served = self.consumers.iter().filter(|consumer| consumer.is_served() && consumer.shard() == Shard::Main);
+        served.map(|consumer| consumer.queue().clone()).collect()
+    }
+}

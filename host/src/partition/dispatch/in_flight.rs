@@ -1,0 +1,150 @@
+//! Tracks the jobs that one pool holds in one queue, although replies get lost and requests arrive late.
+//!
+//! Each request has a higher sequence number than the last. When an exchange fails, the pool cannot know whether the
+//! store applied it. So its next request is a resync, which asks what the store holds for this pool. That request's
+//! number also makes the store refuse the failed exchange, should it arrive later.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+
+use thallo_core::cluster::Event;
+use thallo_core::job::{Job, JobId};
+use thallo_core::store::{ExchangeReply, MAX_REQUEST_JOBS, Settlement, split_into_requests};
+use thallo_core::time::Timestamp;
+
+use super::Outcome;
+use crate::capability::HotKeyLock;
+use crate::decide;
+
+#[derive(Default)]
+pub(super) struct InFlightJobs {
+    last_sequence: u64,
+    last_claim: u64,
+    /// The jobs that the workers have, each with the number of its claim.
+    assigned: HashMap<JobId, u64>,
+    unsent: VecDeque<Outcome>,
+    /// The rest of each outcome whose settlement is on its way, in the same order.
+    sent: Vec<(Option<Box<Event>>, Option<HotKeyLock>)>,
+    /// Jobs that were claimed by a request whose reply never came. They are released, but first their records must be
+    /// loaded, since those give the priority class that each goes back to.
+    unexpected: Vec<JobId>,
+    needs_resync: bool,
+}
+
+/// What a resync has shown.
+pub(super) struct Resynced {
+    /// The claims of assigned jobs that the store no longer holds for this pool.
+    pub lost_claims: HashSet<u64>,
+    /// The events of the settlements that the store did apply.
+    pub events: Vec<Event>,
+}
+
+impl InFlightJobs {
+    pub fn next_sequence(&mut self) -> u64 {
+        self.last_sequence += 1;
+        self.last_sequence
+    }
+
+    /// Whether no job is with the workers or waits to be settled.
+    pub fn is_empty(&self) -> bool {
+        self.assigned.is_empty() && self.unsent.is_empty() && self.sent.is_empty() && self.unexpected.is_empty()
+    }
+
+    pub fn unsent(&self) -> usize {
+        self.unsent.len()
+    }
+
+    pub fn needs_resync(&self) -> bool {
+        self.needs_resync
+    }
+
+    pub fn request_resync(&mut self) {
+        self.needs_resync = true;
+    }
+
+    /// Records that a job goes to the workers. Gives the number of this claim of it.
+    pub fn assign(&mut self, id: JobId) -> u64 {
+        self.last_claim += 1;
+        self.assigned.insert(id, self.last_claim);
+        self.last_claim
+    }
+
+    pub fn claim_of(&self, id: &JobId) -> Option<u64> {
+        self.assigned.get(id).copied()
+    }
+
+    /// Queues the outcome of an assigned job. If that claim was lost meanwhile, it drops the outcome and gives false.
+    pub fn finish(&mut self, claim: u64, outcome: Outcome) -> bool {
+        match self.assigned.remove_entry(&outcome.settlement.id) {
+            Some((_, current)) if current == claim => {
+                self.unsent.push_back(outcome);
+                return true;
+            }
+            Some((id, later)) => _ = self.assigned.insert(id, later),
+            None => {}
+        }
+        false
+    }
+
+    /// Queues the outcome of a job that was never assigned.
+    pub fn add_outcome(&mut self, outcome: Outcome) {
+        self.unsent.push_back(outcome);
+    }
+
+    /// The settlements for the next exchange.
+    pub fn take_settlements(&mut self) -> Vec<Settlement> {
+        let unsent = std::iter::from_fn(|| self.unsent.pop_front());
+        let outcomes = split_into_requests(unsent, |outcome| outcome.settlement.weight()).next().unwrap_or_default();
+        let settlements;
+        (settlements, self.sent) = outcomes.into_iter().map(|it| (it.settlement, (it.event, it.hot_key))).unzip();
+        settlements
+    }
+
+    /// The store has answered the exchange that carried `settlements`. Gives the events of those that it applied.
+    pub fn settled(&mut self, settlements: &[Settlement], reply: &ExchangeReply) -> Vec<Event> {
+        let not_applied: HashSet<_> = reply.refused.iter().chain(&reply.conflicted).collect();
+        let events = self.sent.drain(..).zip(settlements).filter_map(|((event, _), sent)| Some((event?, &sent.id)));
+        events.filter(|(_, id)| !not_applied.contains(id)).map(|(event, _)| *event).collect()
+    }
+
+    /// The exchange that carried `settlements` has failed, so they may or may not have been applied.
+    pub fn exchange_failed(&mut self, settlements: Vec<Settlement>) {
+        for (settlement, (event, hot_key)) in settlements.into_iter().zip(self.sent.drain(..)).rev() {
+            self.unsent.push_front(Outcome { settlement, event, hot_key });
+        }
+        self.needs_resync = true;
+    }
+
+    /// Adopts the store's list of the jobs that this pool holds.
+    ///
+    /// A settlement whose job is still held is sent again. It may have been applied after all, and the job claimed anew
+    /// by the same exchange. Applying it twice then does no harm, since it sets the job's counts and does not add to them.
+    pub fn resync(&mut self, held: Vec<JobId>) -> Resynced {
+        let mut unexpected: HashSet<&JobId> = held.iter().collect();
+        let (unsent, applied): (_, VecDeque<_>) =
+            self.unsent.drain(..).partition(|outcome| unexpected.remove(&outcome.settlement.id));
+        self.unsent = unsent;
+        let lost_claims = self.assigned.extract_if(|id, _| !unexpected.remove(id)).map(|(_, claim)| claim).collect();
+        self.unexpected = held.iter().filter(|id| unexpected.contains(id)).cloned().collect();
+        self.needs_resync = false;
+        Resynced { lost_claims, events: applied.into_iter().filter_map(|outcome| Some(*outcome.event?)).collect() }
+    }
+
+    /// The next unexpected jobs whose records are to be loaded.
+    pub fn unexpected(&self) -> &[JobId] {
+        &self.unexpected[..self.unexpected.len().min(MAX_REQUEST_JOBS)]
+    }
+
+    /// Releases the first unexpected jobs, one for each of `records`. A record is `None` if it could not be read.
+    pub fn release_unexpected(&mut self, records: Vec<Option<Job>>, at: Timestamp) {
+        let ids = self.unexpected.drain(..records.len().min(self.unexpected.len()));
+        self.unsent.extend(ids.zip(records).map(|(id, record)| match record {
+            Some(job) => decide::release(id, &job.spec.options, job.counts, at).into(),
+            None => Outcome::from(decide::release_unreadable(id, at)),
+        }));
+    }
+
+    /// Forgets every job, because the lease is gone. Claims keep their count, so that no old ticket matches a new claim.
+    pub fn clear(&mut self) {
+        *self = Self { last_claim: self.last_claim, ..Self::default() };
+    }
+}

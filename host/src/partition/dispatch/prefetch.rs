@@ -1,0 +1,40 @@
+//! Estimates how many jobs to claim beyond the free workers: as many as the pool will start within milliseconds.
+
+use std::time::Duration;
+
+use thallo_core::store::MAX_REQUEST_JOBS;
+
+/// Only a job that ends within this time counts. A slower one says nothing about how soon a worker will be free.
+pub const QUICK: Duration = Duration::from_millis(10);
+/// The pool should be able to work for two round trips and this long without a reply from the store.
+const SLACK: Duration = Duration::from_millis(5);
+/// A slower reply counts as this slow, so that one stall of the store does not make the pool hoard jobs.
+const LONGEST_ROUND_TRIP: Duration = Duration::from_millis(20);
+
+#[derive(Default)]
+pub(super) struct PrefetchEstimator {
+    /// A count of quick jobs that decays exponentially. At a steady rate it equals the number of them that finish
+    /// within two round trips and [`SLACK`].
+    quick_jobs: f64,
+    counted_at: Duration,
+    /// A moving average.
+    round_trip: Duration,
+}
+
+impl PrefetchEstimator {
+    pub fn add_quick_jobs(&mut self, now: Duration, count: usize) {
+        (self.quick_jobs, self.counted_at) = (self.decayed(now) + count as f64, now);
+    }
+
+    pub fn add_round_trip(&mut self, took: Duration) {
+        self.round_trip = (self.round_trip * 3 + took.min(LONGEST_ROUND_TRIP)) / 4;
+    }
+
+    pub fn estimate(&self, now: Duration) -> usize {
+        (self.decayed(now) as usize).min(2 * MAX_REQUEST_JOBS)
+    }
+
+    fn decayed(&self, now: Duration) -> f64 {
+        self.quick_jobs * (-now.saturating_sub(self.counted_at).div_duration_f64(SLACK + self.round_trip * 2)).exp()
+    }
+}

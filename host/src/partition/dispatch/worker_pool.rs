@@ -1,0 +1,81 @@
+//! What the dispatcher needs of the workers that run its jobs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use thallo_core::cluster::{Event, MemberId};
+use thallo_core::job::Task;
+use thallo_core::store::{Settlement, TaskSet};
+
+use super::Shard;
+use crate::capability::HotKeyLock;
+use crate::decide::HeldJob;
+
+/// Runs a pool's jobs. Each assignment comes back exactly once: from [`recall`](Self::recall), or as a [`Finished`].
+pub trait WorkerPool {
+    fn resize(&self, concurrency: usize);
+
+    /// Queues jobs, which start in this order as workers become free.
+    fn assign(&self, assignments: Vec<Assignment>);
+
+    /// Takes back the chosen ones among the assignments that have not started.
+    fn recall(&self, chosen: &dyn Fn(&Assignment) -> bool) -> Vec<Assignment>;
+
+    /// Stops the chosen running jobs. Each is finished, as released, once its guest has really stopped.
+    fn interrupt(&self, chosen: &dyn Fn(Ticket) -> bool);
+
+    /// How many assignments it has had and not given back, whether they have started or not.
+    fn load(&self) -> usize;
+
+    /// When the oldest assignment that has not started was claimed.
+    fn oldest_waiting(&self) -> Option<Duration>;
+
+    /// Lets guests run until this uptime. Zero suspends them. Suspended guests resume only after every interrupted one
+    /// has stopped.
+    fn allow_until(&self, until: Duration);
+
+    /// The tasks that this node can run.
+    fn tasks(&self) -> Arc<TaskSet>;
+
+    /// Why `task` is not among them.
+    fn why_missing(&self, task: &Task) -> String;
+}
+
+/// Names one claim of one job. A job that is lost and claimed again gets another ticket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Ticket {
+    /// The index of the consumer that claimed it.
+    pub(super) consumer: usize,
+    pub(super) claim: u64,
+}
+
+pub struct Assignment {
+    pub ticket: Ticket,
+    pub job: HeldJob,
+    /// The shard that has the job, and the lease under which it is held there.
+    pub shard: Shard,
+    pub member: MemberId,
+    pub claimed_at: Duration,
+}
+
+pub struct Finished {
+    pub ticket: Ticket,
+    pub outcome: Outcome,
+    /// It took less than [`QUICK`](super::QUICK).
+    pub quick: bool,
+}
+
+/// A settlement, with what has to wait until the store has taken it.
+pub struct Outcome {
+    pub settlement: Settlement,
+    /// It is published only then, since the store may refuse the settlement.
+    pub event: Option<Box<Event>>,
+    /// It is held until then, so that the next job reads what this one wrote.
+    pub hot_key: Option<HotKeyLock>,
+}
+
+impl From<Settlement> for Outcome {
+    fn from(settlement: Settlement) -> Self {
+        Self { settlement, event: None, hot_key: None }
+    }
+}

@@ -1,0 +1,59 @@
+//! Tells the log, the events and the metrics what the executor does. Nothing here changes what becomes of a job.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use thallo_core::cluster::Event;
+use thallo_core::job::Progress;
+use thallo_core::store::{Settlement, Store, Transition};
+
+use super::metrics::AttemptMetrics;
+use crate::capability::{Call, Observer};
+use crate::cluster::EventPublisher;
+
+pub(super) struct Observers {
+    /// The store whose clock dates the events.
+    pub store: Arc<Store>,
+    pub events: Arc<EventPublisher>,
+    pub metrics: AttemptMetrics,
+    /// If set, it is told of each job's end in place of the node's log.
+    pub printer: Option<Arc<dyn Observer>>,
+}
+
+impl Observers {
+    pub fn started(&self, call: &Call) {
+        self.events.add(self.event(call, "started"));
+    }
+
+    pub fn progressed(&self, call: &Call, progress: Progress) {
+        self.events.add(self.event(call, "progress").map(|event| Event { progress: Some(progress), ..event }));
+    }
+
+    /// A plugin has run the job. If that was the job's first run, `waited` says how long after it was due.
+    pub fn ran(&self, call: &Call, settlement: &Settlement, took: Duration, waited: Option<Duration>) {
+        self.metrics.count(&call.spec.task, &settlement.transition, took, waited);
+    }
+
+    /// The node has decided what becomes of the job. Gives the event to publish once the store has agreed.
+    pub fn decided(&self, call: &Call, settlement: &Settlement) -> Option<Box<Event>> {
+        let error = settlement.record.as_ref().and_then(|(_, history)| history.error.as_deref());
+        let (id, task, attempt) = (&*call.id, &*call.spec.task, call.attempt());
+        let what = settlement.transition.name();
+        match (&self.printer, &settlement.transition) {
+            (Some(printer), _) => printer.ended(call, settlement),
+            (None, Transition::Die { .. }) => tracing::warn!(id, task, attempt, error, "a job is dead"),
+            (None, Transition::Retry(_)) => {
+                tracing::info!(id, task, attempt, error, "a job failed, and will be tried again")
+            }
+            _ => tracing::debug!(id, task, attempt, error, "a job is {what}"),
+        }
+        self.event(call, what).map(|event| Box::new(Event { detail: error.map(Into::into), ..event }))
+    }
+
+    /// None while nobody follows events.
+    fn event(&self, call: &Call, what: &str) -> Option<Event> {
+        let event =
+            || Event { attempt: Some(call.attempt()), ..Event::of_job(self.store.now(), what, &call.id, &call.spec) };
+        self.events.has_listeners().then(event)
+    }
+}

@@ -1,0 +1,31 @@
+//! What operators do, written once for every front end.
+
+mod causes;
+mod control;
+mod filter;
+mod groups;
+mod handle;
+mod jobs;
+mod live;
+mod order;
+mod plugins;
+mod push;
+mod schedules;
+mod selection;
+mod status;
+mod values;
+mod versions;
+
+pub use self::causes::Cause;
+pub use self::control::Control;
+pub use self::filter::Filter;
+pub use self::groups::GroupList;
+pub use self::handle::Admin;
+pub use self::jobs::{Action, no_such_job};
+pub use self::order::Obeyed;
+pub use self::plugins::{Compliance, OrderError, Ordered, PluginOnNode, PluginOrder, PluginStatus};
+pub use self::schedules::ScheduleStatus;
+pub use self::selection::Selection;
+pub use self::status::{BarrierStatus, NodeStatus, QueueStatus, Status, UnfedRows};
+pub use self::values::{PluginState, SavedStep, StateEntry, WholeJob};
+pub use self::versions::PluginVersion;

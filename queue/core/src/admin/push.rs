@@ -1,0 +1,96 @@
+//! Plugin files in the store. One counts only once the board names it, so a push that is cut off changes nothing.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::{Admin, Ordered};
+use crate::cluster::{BlobId, Event, EventKind, Pushed, Verdict};
+use crate::job::{Digest, PluginName};
+use crate::retry::retry;
+use crate::store::MAX_CHUNK_BYTES;
+use crate::time::Timestamp;
+use crate::{Error, Result};
+
+/// An upload that has been silent for this long was cut off.
+const ABANDONED: Duration = Duration::from_secs(600);
+
+impl Admin {
+    /// Stores a file that the caller has checked, and makes it the plugin's latest version.
+    pub async fn push_plugin(&self, plugin: &PluginName, digest: Digest, file: Bytes) -> Result<Ordered> {
+        let (store, blob, size) = (&self.shards.main, BlobId::generate(digest), file.len() as u64);
+        self.sweep_uploads().await?;
+        if let Err(error) = self.upload(&blob, file).await {
+            let _ = store.delete_blob(&blob).await;
+            return Err(error);
+        }
+        let pushed = Pushed { digest, size, at: store.now(), blob, verdict: None };
+        let event = Event { detail: Some(digest.to_string()), ..Event::new(store.now(), EventKind::Plugin, "pushed") };
+        let done = format!("plugin {plugin} has the new version {}", digest.short());
+        self.edit_plugin(plugin, done, event, |control, _| control.push(pushed.clone())).await
+    }
+
+    async fn upload(&self, blob: &BlobId, file: Bytes) -> Result<()> {
+        let store = &self.shards.main;
+        for (number, chunk) in (0..).zip(file.chunks(MAX_CHUNK_BYTES)) {
+            retry(|| store.write_chunk(blob, number, file.slice_ref(chunk))).await?;
+        }
+        // A failover may have lost some, or a sweep have taken a stalled upload for a dead one.
+        let stored = retry(|| store.blobs()).await?.into_iter().find(|stored| stored.id == *blob);
+        if stored.map_or(0, |stored| stored.chunks as usize) != file.len().div_ceil(MAX_CHUNK_BYTES) {
+            return Err(Error::Refused("the store lost a part of the file on the way: push it again".into()));
+        }
+        Ok(())
+    }
+
+    /// The file of a pushed version. The caller checks its digest.
+    pub async fn fetch_plugin(&self, pushed: &Pushed) -> Result<Vec<u8>> {
+        let mut file = Vec::new();
+        for number in 0..pushed.size.div_ceil(MAX_CHUNK_BYTES as u64) as u32 {
+            let chunk = self.shards.main.read_chunk(&pushed.blob, number).await?;
+            let lost = || Error::Unreadable("the store has lost a part of it: push it again".into());
+            file.extend_from_slice(&chunk.ok_or_else(lost)?);
+        }
+        Ok(file)
+    }
+
+    /// Notes what a node has found, unless the version has been pushed again, or the plugin pinned or unpinned.
+    pub async fn judge_plugin(
+        &self,
+        plugin: &PluginName,
+        judged: &Pushed,
+        unpinned_at: Timestamp,
+        verdict: Verdict,
+    ) -> Result<()> {
+        let noted = self.edit_cluster_state(|cluster, _| {
+            let control = cluster
+                .controls
+                .plugins
+                .get_mut(plugin)
+                .filter(|it| it.pinned.is_none() && it.unpinned_at == unpinned_at);
+            if let Some(pushed) = control.and_then(|it| it.pushed.iter_mut().find(|it| it.blob == judged.blob)) {
+                pushed.verdict = pushed.verdict.max(Some(verdict));
+            }
+        });
+        noted.await.map(drop)
+    }
+
+    /// Deletes what pushes that were cut off have left behind.
+    pub async fn sweep_uploads(&self) -> Result<()> {
+        let store = &self.shards.main;
+        let (blobs, snapshot) = (store.blobs().await?, store.snapshot().await?);
+        let is_named = |id: &BlobId| {
+            snapshot
+                .cluster
+                .controls
+                .plugins
+                .values()
+                .flat_map(|control| &control.pushed)
+                .any(|pushed| pushed.blob == *id)
+        };
+        for blob in blobs.iter().filter(|blob| blob.written_at + ABANDONED < snapshot.now && !is_named(&blob.id)) {
+            store.delete_blob(&blob.id).await?;
+        }
+        Ok(())
+    }
+}

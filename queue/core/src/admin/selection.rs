@@ -1,0 +1,198 @@
+//! Finds the jobs that match a filter: by state, then by queue, then newest first.
+
+use std::collections::{HashSet, VecDeque};
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use base64::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::live::Live;
+use super::{Admin, Filter};
+use crate::Result;
+use crate::job::{Job, JobId, Queue, State};
+use crate::store::{Cursor, MAX_REQUEST_BYTES, Store};
+
+const ORDER: [State; 8] = [
+    State::Running,
+    State::Retrying,
+    State::Parked,
+    State::Dead,
+    State::Ready,
+    State::Scheduled,
+    State::Succeeded,
+    State::Cancelled,
+];
+/// The most that a bounded selection reads: so many jobs, or so many bytes of them.
+const BUDGET: (usize, usize) = (10_000, 64 << 20);
+/// What listing ids counts against that, so that thousands of empty pages end a request too.
+const SCAN_COST: usize = 20;
+
+/// One state of one queue on one shard, in the order in which they are scanned.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Stretch {
+    state: usize,
+    queue: Queue,
+    shard: usize,
+}
+
+/// Where a selection goes on, as text that a later request can bring to any node.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Bookmark(Stretch, Option<Cursor>);
+
+impl fmt::Display for Bookmark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "1{}", BASE64_URL_SAFE_NO_PAD.encode(serde_json::to_vec(self).map_err(|_| fmt::Error)?))
+    }
+}
+
+impl FromStr for Bookmark {
+    type Err = &'static str;
+    fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
+        let read = || serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(text.strip_prefix('1')?).ok()?).ok();
+        read().ok_or("this is not the `next` of an earlier answer")
+    }
+}
+
+/// Ids, each with where the scan goes on after it.
+type Unread = VecDeque<(JobId, Cursor)>;
+
+pub struct Selection {
+    admin: Admin,
+    filter: Filter,
+    /// If it is set, no other job is read.
+    among: Option<HashSet<JobId>>,
+    /// What is left to scan.
+    stretches: VecDeque<(Stretch, Arc<Store>)>,
+    /// How far the first has been read.
+    cursor: Option<Cursor>,
+    /// The ids that the store listed last, and where it goes on after them.
+    listed: Option<(Unread, Option<Cursor>)>,
+    /// A job that moves while it is scanned may be met twice.
+    seen: HashSet<JobId>,
+    budget: (usize, usize),
+}
+
+impl Selection {
+    fn new(admin: &Admin, filter: Filter, stretches: Vec<(Stretch, Arc<Store>)>, budget: (usize, usize)) -> Self {
+        let (admin, stretches) = (admin.clone(), stretches.into());
+        Self { admin, filter, among: None, stretches, cursor: None, listed: None, seen: HashSet::new(), budget }
+    }
+
+    /// Leaves out every job but these.
+    pub fn among(self, ids: impl IntoIterator<Item = JobId>) -> Self {
+        Self { among: Some(ids.into_iter().collect()), ..self }
+    }
+
+    /// Goes on from `bookmark`, and ends early once it has read its budget.
+    pub fn bounded(mut self, bookmark: Option<Bookmark>) -> Self {
+        if let Some(Bookmark(stretch, cursor)) = bookmark {
+            self.stretches.retain(|(other, _)| *other >= stretch);
+            self.cursor = cursor.filter(|_| self.stretches.front().is_some_and(|(first, _)| *first == stretch));
+        }
+        Self { budget: BUDGET, ..self }
+    }
+
+    /// One selection for each queue and state, with an even share of the budget.
+    pub(super) fn split(self) -> Vec<Self> {
+        let parts = self.stretches.len().clamp(1, BUDGET.0 / (2 * SCAN_COST));
+        let part = |(index, stretch)| {
+            let budget = if index < parts { (BUDGET.0 / parts, BUDGET.1 / parts) } else { (0, 0) };
+            Self::new(&self.admin, self.filter.clone(), vec![stretch], budget)
+        };
+        self.stretches.into_iter().enumerate().map(part).collect()
+    }
+
+    /// None once nothing is left to read.
+    pub fn bookmark(&self) -> Option<Bookmark> {
+        let read_out = self.listed.as_ref().is_some_and(|(ids, next)| ids.is_empty() && next.is_none());
+        let (stretch, _) = self.stretches.get(usize::from(read_out))?;
+        Some(Bookmark(stretch.clone(), self.cursor.clone().filter(|_| !read_out)))
+    }
+
+    /// The shard of the jobs that `next` gave last.
+    pub(super) fn store(&self) -> Option<&Arc<Store>> {
+        self.stretches.front().map(|(_, store)| store)
+    }
+
+    /// Up to `most` matches, and fewer if they are large.
+    pub async fn page(&mut self, most: usize) -> Result<Vec<Job>> {
+        let (mut page, mut bytes) = (Vec::new(), 0);
+        while page.len() < most
+            && bytes < MAX_REQUEST_BYTES
+            && let Some(jobs) = self.next(most - page.len()).await?
+        {
+            bytes += jobs.iter().map(weight).sum::<usize>();
+            page.extend(jobs);
+        }
+        Ok(page)
+    }
+
+    /// The next matches, at most `most` and all of one queue. None once there are no more.
+    pub async fn next(&mut self, most: usize) -> Result<Option<Vec<Job>>> {
+        while let Some((stretch, store)) = self.stretches.front().filter(|_| self.budget.0 > 0 && self.budget.1 > 0) {
+            let (queue, state) = (&stretch.queue, ORDER[stretch.state]);
+            match &mut self.listed {
+                None => {
+                    let page = store.list(queue, state, self.cursor.clone()).await?;
+                    let is_wanted = |(id, _): &(JobId, _)| self.among.as_ref().is_none_or(|ids| ids.contains(id));
+                    self.listed = Some((page.ids.into_iter().zip(page.after).filter(is_wanted).collect(), page.next));
+                    self.budget.0 = self.budget.0.saturating_sub(SCAN_COST);
+                }
+                Some((unread, next)) if unread.is_empty() => {
+                    (self.cursor, self.listed) = (next.take(), None);
+                    if self.cursor.is_none() {
+                        self.stretches.pop_front();
+                    }
+                }
+                Some((unread, _)) => {
+                    let ids: Vec<_> =
+                        unread.iter().take(most.max(200).min(self.budget.0)).map(|(id, _)| id.clone()).collect();
+                    let loaded = store.load(queue, &ids).await?;
+                    let live = Live::read(&self.admin, state == State::Running).await?;
+                    let mut jobs = Vec::new();
+                    for job in loaded {
+                        if jobs.len() == most {
+                            break;
+                        }
+                        let job = job.map(|loaded| live.complete(loaded));
+                        let size = job.as_ref().map_or(0, weight);
+                        self.cursor = unread.pop_front().map(|(_, after)| after);
+                        self.budget = (self.budget.0.saturating_sub(1), self.budget.1.saturating_sub(size));
+                        let job = job.filter(|job| job.state == state && self.filter.matches(job));
+                        jobs.extend(job.filter(|job| self.seen.insert(job.id.clone())));
+                    }
+                    if !jobs.is_empty() || most == 0 {
+                        return Ok(Some(jobs));
+                    }
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn weight(job: &Job) -> usize {
+    job.spec.weight() + job.history.weight()
+}
+
+impl Admin {
+    pub async fn select(&self, filter: Filter) -> Result<Selection> {
+        let mut stretches = Vec::new();
+        for (shard, store) in self.shards.all().await?.into_iter().enumerate() {
+            for (queue, counts) in store.counts().await? {
+                let wanted = |(_, state): &(usize, State)| {
+                    counts[*state] > 0
+                        && filter.queue.as_ref().is_none_or(|only| *only == queue)
+                        && (filter.states.is_empty() || filter.states.contains(state))
+                };
+                let states = ORDER.into_iter().enumerate().filter(wanted);
+                stretches
+                    .extend(states.map(|(state, _)| (Stretch { state, queue: queue.clone(), shard }, store.clone())));
+            }
+        }
+        stretches.sort_by(|a, b| a.0.cmp(&b.0));
+        Ok(Selection::new(self, filter, stretches, (usize::MAX, usize::MAX)))
+    }
+}

@@ -1,0 +1,231 @@
+//! The cluster at a glance.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::Admin;
+use crate::Result;
+use crate::cluster::{Barrier, BarrierScope, Controls, Member, Report, RunningJob, SourceReport, Term};
+use crate::job::{Counts, JobId, NodeName, PartitionName, Queue, State};
+use crate::store::ClusterSnapshot;
+use crate::time::Timestamp;
+
+/// The most jobs that a barrier is shown to wait for.
+const SHOWN: usize = 20;
+
+#[derive(Debug, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Status {
+    pub now: Timestamp,
+    pub leader: Option<NodeName>,
+    pub term: Term,
+    pub nodes: Vec<NodeStatus>,
+    pub queues: Vec<QueueStatus>,
+    pub barriers: Vec<BarrierStatus>,
+    pub unfed: Vec<UnfedRows>,
+    #[serde(skip)]
+    pub controls: Controls,
+}
+
+#[derive(Debug, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct NodeStatus {
+    pub name: NodeName,
+    /// New at each start.
+    pub id: String,
+    pub leader: bool,
+    pub draining: bool,
+    pub heartbeat_at: Timestamp,
+    #[serde(flatten)]
+    pub report: Report,
+}
+
+#[derive(Debug, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct QueueStatus {
+    pub name: Queue,
+    /// The live nodes that serve it.
+    pub consumers: usize,
+    pub paused: bool,
+    /// Where it lives, if not in the main shard.
+    pub store: Option<String>,
+    /// Why that store's jobs are not counted.
+    pub error: Option<String>,
+    /// What feeds it, if a live node does.
+    pub source: Option<SourceReport>,
+    #[serde(flatten)]
+    pub counts: Counts,
+}
+
+#[derive(Debug, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct BarrierStatus {
+    pub job: JobId,
+    pub scope: BarrierScope,
+    pub partition: PartitionName,
+    pub node: Option<NodeName>,
+    pub raised_at: Timestamp,
+    /// The nodes that have not drained yet.
+    pub waiting_for_nodes: Vec<NodeName>,
+    /// The longest-running of the jobs that must end first.
+    pub waiting_for: Vec<RunningJob>,
+}
+
+/// Rows of an outbox whose queue no live node feeds from it.
+#[derive(Debug, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct UnfedRows {
+    /// The database's URL, without its password.
+    pub url: String,
+    pub table: String,
+    pub queue: String,
+    /// Counted up to 10,000.
+    pub rows: u64,
+}
+
+impl UnfedRows {
+    fn among(nodes: &[NodeStatus]) -> Vec<Self> {
+        let outboxes = nodes.iter().flat_map(|node| &node.report.sources);
+        let outboxes = outboxes.filter_map(|source| Some((source, source.table.as_ref()?)));
+        let mut counts = BTreeMap::new();
+        for (source, table) in outboxes.clone() {
+            for (queue, rows) in &source.other_queues {
+                let most: &mut u64 = counts.entry((&source.url, table, queue.as_str())).or_default();
+                *most = (*most).max(*rows);
+            }
+        }
+        outboxes.for_each(|(source, table)| _ = counts.remove(&(&source.url, table, &*source.queue)));
+        let rows = |((url, table, queue), rows): ((&String, &String, &str), u64)| Self {
+            url: url.clone(),
+            table: table.clone(),
+            queue: queue.into(),
+            rows,
+        };
+        counts.into_iter().map(rows).collect()
+    }
+}
+
+impl Admin {
+    /// The nodes whose leases have not run out, by name.
+    pub async fn nodes(&self) -> Result<Vec<NodeStatus>> {
+        self.nodes_in(&self.shards.main.snapshot().await?).await
+    }
+
+    pub async fn status(&self) -> Result<Status> {
+        let snapshot = self.shards.main.snapshot().await?;
+        let nodes = self.nodes_in(&snapshot).await?;
+        let queues = self.queues(&snapshot, &nodes).await?;
+        let mut barriers = Vec::new();
+        for barrier in snapshot.barriers() {
+            barriers.push(self.barrier(&snapshot, barrier, &nodes).await?);
+        }
+        let leader = nodes.iter().find(|node| node.leader).map(|node| node.name.clone());
+        Ok(Status {
+            now: snapshot.now,
+            leader,
+            term: snapshot.cluster.term,
+            unfed: UnfedRows::among(&nodes),
+            nodes,
+            queues,
+            barriers,
+            controls: snapshot.cluster.controls,
+        })
+    }
+
+    pub(super) async fn nodes_in(&self, snapshot: &ClusterSnapshot) -> Result<Vec<NodeStatus>> {
+        let mut reports: BTreeMap<_, _> = self.shards.main.reports().await?.into_iter().collect();
+        let node = |member: &Member| {
+            let expires = member.expires.filter(|_| member.is_present(snapshot.now))?;
+            Some(NodeStatus {
+                name: member.status.name.clone(),
+                id: member.id.node().to_owned(),
+                leader: snapshot.cluster.leader.as_ref() == Some(&member.id),
+                draining: member.status.draining,
+                heartbeat_at: expires - member.status.lease,
+                report: reports.remove(&member.id).unwrap_or_default(),
+            })
+        };
+        let mut nodes: Vec<_> = snapshot.members.iter().filter_map(node).collect();
+        nodes.sort_by(|a, b| (&a.name, a.heartbeat_at).cmp(&(&b.name, b.heartbeat_at)));
+        Ok(nodes)
+    }
+
+    async fn queues(&self, snapshot: &ClusterSnapshot, nodes: &[NodeStatus]) -> Result<Vec<QueueStatus>> {
+        let cluster = &snapshot.cluster;
+        let served =
+            |node: &NodeStatus| node.report.pools.iter().flat_map(|pool| pool.queues.clone()).collect::<Vec<_>>();
+        let mut counts: BTreeMap<Queue, Counts> = self.shards.main.counts().await?.into_iter().collect();
+        let named = cluster.routes.keys().chain(&cluster.controls.paused_queues).cloned();
+        for queue in nodes.iter().flat_map(served).chain(named) {
+            counts.entry(queue).or_default();
+        }
+        let mut queues = Vec::new();
+        for (name, mut counts) in counts {
+            let mut error = None;
+            if cluster.routes.contains_key(&name) {
+                match async { self.shards.of(&name).await?.counts().await }.await {
+                    Ok(all) => all.into_iter().filter(|(queue, _)| *queue == name).for_each(|(_, more)| counts += more),
+                    Err(cause) => error = Some(cause.to_string()),
+                }
+            }
+            queues.push(QueueStatus {
+                consumers: nodes.iter().filter(|node| served(node).contains(&name)).count(),
+                paused: cluster.controls.paused_queues.contains(&name),
+                store: cluster.routes.get(&name).map(ToString::to_string),
+                source: nodes.iter().flat_map(|node| &node.report.sources).find(|source| source.queue == name).cloned(),
+                name,
+                error,
+                counts,
+            });
+        }
+        Ok(queues)
+    }
+
+    async fn barrier(
+        &self,
+        snapshot: &ClusterSnapshot,
+        barrier: &Barrier,
+        nodes: &[NodeStatus],
+    ) -> Result<BarrierStatus> {
+        let name_of = |id| snapshot.member(id).map(|member| member.status.name.clone());
+        let pending: Vec<_> =
+            snapshot.live().filter(|member| !member.status.acknowledged.contains(&barrier.number)).collect();
+        let pools = nodes.iter().flat_map(|node| &node.report.pools);
+        let covered =
+            pools.filter(|pool| barrier.scope != BarrierScope::Partition || pool.partition == barrier.partition);
+        let queues: std::collections::BTreeSet<_> = covered.flat_map(|pool| &pool.queues).collect();
+        let mut waiting_for = Vec::new();
+        for queue in queues {
+            // A shard that is down shows in its queue's row.
+            let Ok(store) = self.shards.of(queue).await else { continue };
+            let Ok(running) = store.list(queue, State::Running, None).await else { continue };
+            for loaded in store.load(queue, &running.ids).await.unwrap_or_default().into_iter().flatten() {
+                let holder = pending
+                    .iter()
+                    .find(|member| loaded.holder.as_ref().is_some_and(|id| id.node() == member.id.node()));
+                if let Some(holder) = holder.filter(|_| loaded.job.id != barrier.job) {
+                    let (job, node) = (loaded.job, Some(holder.status.name.clone()));
+                    waiting_for.push(RunningJob {
+                        id: job.id,
+                        task: job.spec.task,
+                        queue: queue.clone(),
+                        node,
+                        started_at: job.at,
+                    });
+                }
+            }
+        }
+        waiting_for.sort_by_key(|job| job.started_at);
+        waiting_for.truncate(SHOWN);
+        Ok(BarrierStatus {
+            job: barrier.job.clone(),
+            scope: barrier.scope,
+            partition: barrier.partition.clone(),
+            node: name_of(&barrier.holder),
+            raised_at: barrier.raised_at,
+            waiting_for_nodes: pending.iter().map(|member| member.status.name.clone()).collect(),
+            waiting_for,
+        })
+    }
+}

@@ -1,0 +1,17 @@
+//! What nodes and operators tell each other through a store.
+
+mod blob;
+mod event;
+mod member;
+mod plugin;
+mod schedule;
+mod state;
+mod totals;
+
+pub use blob::BlobId;
+pub use event::{Event, EventKind};
+pub use member::{BarrierNumber, Member, MemberId, MemberStatus, PoolReport, Report, RunningJob, SourceReport};
+pub use plugin::{KEPT_VERSIONS, Origin, PluginControl, PluginReport, Probation, Pushed, Refusal, Verdict};
+pub use schedule::{Replay, ScheduleState, ScheduledRun};
+pub use state::{Barrier, BarrierScope, ClusterState, Controls, Cooldowns, Leader, PartitionControl, Term};
+pub use totals::{Histogram, Totals};

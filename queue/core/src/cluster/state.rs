@@ -1,0 +1,132 @@
+//! The board: the one document of cluster state, kept in the main shard.
+//!
+//! A store only swaps it whole, against its revision. So the rules of election and of barriers are
+//! written once, in the daemon, and not once per store.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{BarrierNumber, MemberId, PluginControl, ScheduleState};
+use crate::config::StoreConfig;
+use crate::job::{JobId, NodeName, PartitionName, PluginName, Queue, ScheduleName};
+use crate::time::Timestamp;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ClusterState {
+    /// The last term given out. It stays when its leader goes.
+    pub term: Term,
+    /// It counts only while that member's lease stands.
+    pub leader: Option<MemberId>,
+    /// The last barrier number given out.
+    pub last_barrier: BarrierNumber,
+    /// Oldest first. Each counts only while its holder's lease stands.
+    pub barriers: Vec<Barrier>,
+    #[serde(rename = "rests")]
+    pub cooldowns: Cooldowns,
+    pub controls: Controls,
+    /// The queues that live outside the main shard. Never with a password.
+    pub routes: BTreeMap<Queue, StoreConfig>,
+    /// Who feeds each queue from its source. Each counts only while that member's lease stands.
+    pub feeders: BTreeMap<Queue, MemberId>,
+    /// The leader's, or the last one's.
+    pub schedules: BTreeMap<ScheduleName, ScheduleState>,
+}
+
+/// Rises with each election.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Term(pub i64);
+
+/// What a store fences a leader's writes by.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Leader {
+    pub term: Term,
+    pub member: MemberId,
+}
+
+/// What must stand still for a job to run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub enum BarrierScope {
+    Cluster,
+    Partition,
+    /// Every partition of the holder: for a job that is suspected of killing nodes.
+    Node,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Barrier {
+    pub number: BarrierNumber,
+    pub holder: MemberId,
+    #[serde(rename = "reach")]
+    pub scope: BarrierScope,
+    /// The partition and job that it was raised for.
+    pub partition: PartitionName,
+    pub job: JobId,
+    pub raised_at: Timestamp,
+}
+
+impl Barrier {
+    /// Whether it stills `partition` on `member`.
+    pub fn covers(&self, member: &MemberId, partition: &PartitionName) -> bool {
+        match self.scope {
+            BarrierScope::Cluster => true,
+            BarrierScope::Partition => self.partition == *partition,
+            BarrierScope::Node => self.holder == *member,
+        }
+    }
+}
+
+/// Until when no barrier is raised, so that ordinary jobs get their turn.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cooldowns {
+    /// When the latest of them began. An earlier time on the store's clock shows that it has stepped back.
+    pub began: Timestamp,
+    /// No barrier of any reach.
+    pub all: Timestamp,
+    /// None for the whole cluster.
+    pub cluster: Timestamp,
+    /// None for a job of these partitions.
+    pub partitions: BTreeMap<PartitionName, Timestamp>,
+}
+
+/// What operators have set. It beats each node's configuration until it is reset.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Controls {
+    /// Rises with each change.
+    pub revision: u64,
+    pub paused_queues: BTreeSet<Queue>,
+    pub partitions: BTreeMap<PartitionName, PartitionControl>,
+    /// By name, so that a node stays drained when it restarts.
+    pub drained_nodes: BTreeSet<NodeName>,
+    /// By process id, so that a node told to stop can be started again.
+    pub stopping_nodes: BTreeSet<String>,
+    pub plugins: BTreeMap<PluginName, PluginControl>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PartitionControl {
+    pub concurrency: Option<usize>,
+    pub added: BTreeSet<Queue>,
+    pub removed: BTreeSet<Queue>,
+}
+
+impl Controls {
+    /// The queues of `partition`, given those in its configuration.
+    /// A queue added to one partition leaves every other.
+    pub fn queues_of(&self, partition: &PartitionName, configured: &[Queue]) -> Vec<Queue> {
+        let own = self.partitions.get(partition);
+        let moved = |queue: &Queue| {
+            own.is_some_and(|own| own.removed.contains(queue))
+                || self.partitions.values().any(|any| any.added.contains(queue))
+        };
+        let kept = configured.iter().filter(|queue| !moved(queue));
+        kept.chain(own.into_iter().flat_map(|own| &own.added)).cloned().collect()
+    }
+}

@@ -1,0 +1,19 @@
+//! Where a store is, and how to reach it.
+
+mod credentials;
+mod identity;
+mod location;
+mod secret;
+mod store;
+#[cfg(any(feature = "amqp", feature = "redis"))]
+mod tls;
+
+pub use self::location::{Location, Servers};
+#[cfg(feature = "redis")]
+pub(crate) use self::location::{Login, Topology};
+pub use self::secret::Secret;
+pub use self::store::{StoreConfig, Tls};
+#[cfg(feature = "redis")]
+pub(crate) use self::tls::Pem;
+#[cfg(any(feature = "amqp", feature = "redis"))]
+pub(crate) use self::tls::choose_cryptography;

@@ -1,0 +1,33 @@
+//! A job: what a producer asks for, what a store keeps, and what an operator sees.
+
+mod builder;
+mod declare;
+mod history;
+mod json;
+mod limits;
+mod name;
+mod new_job;
+mod options;
+mod record;
+mod request;
+#[cfg(feature = "openapi")]
+mod schemas;
+mod scope;
+mod shown;
+mod state;
+mod typed;
+
+pub use builder::JobBuilder;
+pub use history::{AttemptHistory, Ends, Failure, FollowUpSummary, LogLevel, LogLine, Progress};
+pub use limits::{DEFAULT_MAX_PAYLOAD, Invalid, MAX_HEADERS, MAX_NAME};
+pub use name::{
+    Digest, Group, JobId, NodeName, PartitionName, PluginName, Queue, ScheduleName, StateKey, StepName, Task, UniqueKey,
+};
+pub use new_job::{NewJob, Start};
+pub use options::{JobRequest, Options};
+pub(crate) use record::NEVER;
+pub use record::{AttemptCounts, Job, Spec};
+pub use scope::Scope;
+pub use shown::{ShownResult, ShownValue};
+pub use state::{Counts, State};
+pub use typed::TypedTask;

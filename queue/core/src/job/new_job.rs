@@ -1,0 +1,117 @@
+//! A job that has been checked, and is ready to enqueue.
+
+use std::time::Duration;
+
+use base64::prelude::*;
+use bytes::Bytes;
+use serde::{Serialize, Serializer};
+use serde_json::value::RawValue;
+
+use super::{JobId, JobRequest, Options, Queue, Spec};
+use crate::time::{Period, Timestamp};
+
+/// When a job may first run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Start {
+    /// At once.
+    Now,
+    /// This long after the store accepts it.
+    After(Duration),
+    /// At this time on the store's clock.
+    At(Timestamp),
+}
+
+/// A checked job, ready to enqueue.
+#[derive(Clone, Debug)]
+pub struct NewJob {
+    pub(crate) id: JobId,
+    pub(crate) start: Start,
+    pub(crate) spec: Spec,
+}
+
+impl NewJob {
+    /// Stands for a message that is not a job: it dies with `reason`, and keeps `bytes` as its payload.
+    #[doc(hidden)]
+    pub fn malformed(id: JobId, queue: Queue, bytes: Bytes, reason: String) -> Self {
+        let task = "thallo.malformed".parse().expect("a valid name");
+        let options = Options { malformed: Some(reason), ..Options::default() };
+        let spec = Spec { task, queue, payload: bytes, enqueued_at: Timestamp::default(), options };
+        Self { id, start: Start::Now, spec }
+    }
+
+    /// When it is due if it is stored at `now`, unless that is at once.
+    pub(crate) fn due(&self, now: Timestamp) -> Option<Timestamp> {
+        match self.start {
+            Start::Now => None,
+            Start::After(delay) => Some(now + delay),
+            Start::At(time) => Some(time),
+        }
+    }
+
+    /// The id that the job has once it is enqueued.
+    pub fn id(&self) -> &JobId {
+        &self.id
+    }
+
+    #[doc(hidden)]
+    pub fn spec(&self) -> &Spec {
+        &self.spec
+    }
+}
+
+/// Writes the JSON form, for a source to carry. [`NewJob::from_json`] reads it back as the same job.
+impl Serialize for NewJob {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Spec { task, queue, payload, options, enqueued_at: _ } = &self.spec;
+        let mut request = JobRequest::new(task.clone());
+        (request.id, request.queue) = (Some(self.id.clone()), Some(queue.clone()));
+        request.set_options(options);
+        match str::from_utf8(payload).map(|text| (text, serde_json::from_str::<Box<RawValue>>(text))) {
+            // JSON with white space around it travels as text, since a reader of JSON would drop that space.
+            Ok((text, Ok(json))) if json.get() == text => request.payload = Some(json),
+            Ok(("", _)) => {}
+            Ok((text, _)) => request.payload_text = Some(text.into()),
+            Err(_) => request.payload_base64 = Some(BASE64_STANDARD.encode(payload)),
+        }
+        match self.start {
+            Start::Now => {}
+            Start::After(delay) => request.delay = Some(Period(delay)),
+            Start::At(time) => request.run_at = Some(time),
+        }
+        request.serialize(serializer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::Scope;
+
+    #[test]
+    fn every_field_and_payload_is_read_back_as_it_was() {
+        let payloads: [&[u8]; 7] =
+            [b"", b"null", b"{\"id\": 9007199254740993,\n\"a\":[ ]}", b" 1", b"1\n", b"a\0", b"\xff"];
+        let (time, job) = (Duration::from_micros(1_500_250), || NewJob::builder("a.b"));
+        let jobs = payloads.map(|payload| job().payload_bytes(payload)).into_iter().chain([
+            job().id("i").queue("q").group("g\n").priority(-1).delay(time).timeout(time).header("k", "v"),
+            job().run_at(Timestamp(7)).exclusive(Scope::Partition).unique("u").unique_for(time).max_attempts(2),
+        ]);
+        for job in jobs.map(|job| job.build().unwrap()) {
+            let read = NewJob::from_json(&serde_json::to_string(&job).unwrap(), 64).unwrap();
+            assert_eq!((read.id, read.start, read.spec), (job.id, job.start, job.spec));
+        }
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::fuzz::seeded())]
+
+        #[test]
+        fn damaged_json_is_refused_or_is_a_job_that_reads_back(damage in crate::fuzz::damage()) {
+            let json = damage.of(crate::fuzz::JOB.as_bytes());
+            if let Ok(job) = NewJob::from_json(&String::from_utf8_lossy(&json), 256) {
+                let read = NewJob::from_json(&serde_json::to_string(&job).unwrap(), 256).unwrap();
+                proptest::prop_assert_eq!((read.id, read.start, read.spec), (job.id, job.start, job.spec));
+            }
+        }
+    }
+}

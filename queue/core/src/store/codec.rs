@@ -1,0 +1,100 @@
+//! Stored values: a version byte, then bincode for job records and JSON for cluster documents.
+//!
+//! JSON lets nodes of different releases share a cluster: a field can be added with no new version.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Error, Result};
+
+const VERSION: u8 = 1;
+/// Bounds what a damaged length prefix can make the decoder allocate.
+const LARGEST: usize = 256 << 20;
+
+pub(super) fn encode_record(record: &impl Serialize) -> Vec<u8> {
+    let mut out = Vec::with_capacity(128);
+    append_record(record, &mut out);
+    out
+}
+
+pub(super) fn append_record(record: &impl Serialize, out: &mut Vec<u8>) {
+    out.push(VERSION);
+    bincode::serde::encode_into_std_write(record, out, bincode::config::standard())
+        .expect("records are plain data, and a Vec takes any write");
+}
+
+pub(super) fn decode_record<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    let config = bincode::config::standard().with_limit::<LARGEST>();
+    match bincode::serde::decode_from_slice(body("a job record", bytes)?, config) {
+        Ok((record, _)) => Ok(record),
+        Err(error) => {
+            Err(Error::Unreadable(format!("a job record is damaged, or was written by a newer Thallo: {error}")))
+        }
+    }
+}
+
+pub(super) fn encode_document(document: &impl Serialize) -> Vec<u8> {
+    let mut out = vec![VERSION];
+    serde_json::to_writer(&mut out, document).expect("documents are plain data with string keys");
+    out
+}
+
+pub(super) fn decode_document<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    serde_json::from_slice(body("the cluster's state", bytes)?)
+        .map_err(|error| Error::Unreadable(format!("the cluster's state is damaged: {error}")))
+}
+
+fn body<'a>(what: &str, bytes: &'a [u8]) -> Result<&'a [u8]> {
+    match bytes.split_first() {
+        Some((&VERSION, body)) => Ok(body),
+        Some((&found, _)) if found > VERSION => Err(Error::newer(what, found, VERSION)),
+        _ => Err(Error::Unreadable(format!("{what} is damaged: it has no version"))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::job::{AttemptHistory, Digest, Failure, NewJob, Spec};
+
+    #[test]
+    fn a_newer_record_is_refused_by_name() {
+        let error = decode_record::<Spec>(&[2, 0, 0]).unwrap_err().to_string();
+        assert!(error.contains("format 2") && error.contains("upgrade"), "{error}");
+    }
+
+    proptest! {
+        #![proptest_config(crate::fuzz::seeded())]
+
+        #[test]
+        fn any_payload_and_group_survive(payload: Vec<u8>, group in "(?s).{1,60}", priority: i32) {
+            let json = serde_json::json!({"task": "a.b", "group": group, "priority": priority});
+            let mut spec = NewJob::from_json(&json.to_string(), 0).unwrap().spec;
+            spec.payload = payload.into();
+            let mut bytes = Vec::new();
+            append_record(&spec, &mut bytes);
+            prop_assert_eq!(decode_record::<Spec>(&bytes).unwrap(), spec);
+        }
+
+        #[test]
+        fn a_damaged_record_is_refused_or_read_and_never_panics(damage in crate::fuzz::damage()) {
+            let (mut spec, mut history) = (Vec::new(), Vec::new());
+            append_record(&NewJob::from_json(crate::fuzz::JOB, 64).unwrap().spec, &mut spec);
+            let failures = vec![Failure { attempt: 1, at: Default::default(), error: "no".into() }];
+            let (digest, awaited) = (Some(Digest([7; 32])), Some(Box::default()));
+            append_record(&AttemptHistory { digest, failures, awaited, result: Some("3".into()), ..AttemptHistory::default() }, &mut history);
+            for error in [decode_record::<Spec>(&damage.of(&spec)).err(), decode_record::<AttemptHistory>(&damage.of(&history)).err()] {
+                prop_assert!(matches!(error, None | Some(Error::Unreadable(_))));
+            }
+        }
+
+        #[test]
+        fn a_cut_record_is_an_error(error in ".{1,40}", cut in 1..6usize) {
+            let mut bytes = Vec::new();
+            append_record(&AttemptHistory { error: Some(error), ..AttemptHistory::default() }, &mut bytes);
+            prop_assert!(decode_record::<AttemptHistory>(&bytes[..bytes.len() - cut]).is_err());
+        }
+    }
+}

@@ -1,0 +1,346 @@
+//! Opens a store, and sends each request to the state machine or to Redis's scripts.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::sync::{broadcast, oneshot};
+
+use super::machine::{Access, Adapter, Transaction};
+use super::memory::Memory;
+use super::request::*;
+use crate::cluster::{BlobId, Event, MemberId, Report};
+use crate::config::{Location, StoreConfig};
+use crate::job::{Counts, Group, JobId, PluginName, Queue, State, StateKey, StepName};
+use crate::time::{Clock, Timestamp};
+use crate::{Error, Result};
+
+/// One shard.
+///
+/// After [`Error::Unavailable`] a request may have been applied, or may yet be. So every write is either safe to send
+/// again, or fenced.
+pub struct Store(Backend);
+
+enum Backend {
+    Machine(Arc<dyn Adapter>),
+    #[cfg(feature = "redis")]
+    Redis(Box<super::redis::Redis>),
+}
+
+/// Sends a request to the method of that name on Redis, or on a [`Transaction`] that has the given [`Access`].
+///
+/// The machine may run on another thread, so it gets copies of the borrowed arguments, which are listed first.
+macro_rules! send {
+    ($store:ident, $access:ident, $request:ident($(&$borrowed:ident),* $(; $($owned:ident),+)?)) => {
+        match &$store.0 {
+            Backend::Machine(adapter) => {
+                $(let $borrowed = $borrowed.to_owned();)*
+                run(adapter, Access::$access, move |tx| tx.$request($(&$borrowed,)* $($($owned),+)?)).await
+            }
+            #[cfg(feature = "redis")]
+            Backend::Redis(redis) => redis.$request($($borrowed,)* $($($owned),+)?).await,
+        }
+    };
+}
+
+async fn run<T: Send + 'static>(
+    adapter: &Arc<dyn Adapter>,
+    access: Access,
+    request: impl FnOnce(&mut Transaction) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let (sender, reply) = oneshot::channel();
+    // Sending fails only if the caller has stopped waiting.
+    adapter.transaction(access, Box::new(|tx| request(tx).map(|reply| _ = sender.send(reply)))).await?;
+    reply.await.map_err(|_| Error::Unavailable("the store did not run the request".into()))
+}
+
+/// Opening.
+impl Store {
+    /// Connects, and checks that this build can read what is stored.
+    pub async fn open(config: &StoreConfig, if_missing: IfMissing) -> Result<Arc<Self>> {
+        let store = Self::open_lazily(config, if_missing, Arc::new(Timestamp::now)).await?;
+        store.snapshot().await?;
+        Ok(store)
+    }
+
+    /// Connects to a server only at the first request, so it works during an outage.
+    ///
+    /// An embedded store goes by `clock`. A server has a clock of its own.
+    #[cfg_attr(not(feature = "sqlite"), expect(unused_variables, reason = "only an embedded store needs them"))]
+    pub async fn open_lazily(config: &StoreConfig, if_missing: IfMissing, clock: Clock) -> Result<Arc<Self>> {
+        match config.location()? {
+            #[cfg(feature = "sqlite")]
+            Location::Sqlite { path, sync_all } => {
+                Ok(Self::on_adapter(Arc::new(super::sqlite::Sqlite::open(path, sync_all, if_missing, clock).await?)))
+            }
+            #[cfg(feature = "redis")]
+            Location::Redis(servers) => {
+                Ok(Arc::new(Self(Backend::Redis(super::redis::Redis::new(config, servers)?.into()))))
+            }
+            #[allow(unreachable_patterns, reason = "each store is a feature")]
+            Location::Sqlite { .. } | Location::Redis(_) => {
+                Err(Error::Config(format!("{config}: thallo-queue was built without the feature for this store")))
+            }
+        }
+    }
+
+    /// An empty store in this process's memory.
+    pub fn in_memory(clock: Clock) -> Arc<Self> {
+        Self::on_adapter(Arc::new(Memory::new(clock)))
+    }
+
+    pub fn on_adapter(adapter: Arc<dyn Adapter>) -> Arc<Self> {
+        Arc::new(Self(Backend::Machine(adapter)))
+    }
+
+    /// The store's clock, as estimated from its latest replies.
+    pub fn now(&self) -> Timestamp {
+        match &self.0 {
+            Backend::Machine(adapter) => adapter.now(),
+            #[cfg(feature = "redis")]
+            Backend::Redis(redis) => redis.now(),
+        }
+    }
+
+    pub fn notifications(&self) -> broadcast::Receiver<Notification> {
+        match &self.0 {
+            Backend::Machine(adapter) => adapter.notifications(),
+            #[cfg(feature = "redis")]
+            Backend::Redis(redis) => redis.notifications(),
+        }
+    }
+
+    /// Fails if the server's settings would lose accepted jobs. Otherwise gives any warnings about them, as sentences.
+    pub async fn risks(&self) -> Result<Vec<String>> {
+        match &self.0 {
+            Backend::Machine(_) => Ok(Vec::new()),
+            #[cfg(feature = "redis")]
+            Backend::Redis(redis) => redis.risks().await,
+        }
+    }
+}
+
+/// A job's life.
+impl Store {
+    /// Stores the jobs in order. Sending the same request again adds nothing.
+    pub async fn enqueue(&self, request: &Enqueue) -> Result<EnqueueReply> {
+        send!(self, Accept, enqueue(&request))
+    }
+
+    /// Settles the jobs that a pool has finished, makes due jobs ready, and claims more.
+    ///
+    /// It changes nothing and fails with `Revoked` unless the holder's lease is live, or with `Stale` unless `sequence`
+    /// is above every number that the holder has sent for this queue.
+    ///
+    /// Only [`resync`](Self::resync) may skip a number. So a gap tells a store that it has lost an acknowledged write,
+    /// as Redis can in a failover, and the exchange then fails.
+    pub async fn exchange(&self, request: &Exchange) -> Result<ExchangeReply> {
+        send!(self, Write, exchange(&request))
+    }
+
+    /// The jobs that `holder` has in `queue`, for a pool that does not know what became of its last exchange.
+    ///
+    /// It takes a sequence number as an exchange does, so no earlier request can change the answer afterwards.
+    pub async fn resync(&self, holder: &Holder, queue: &Queue, sequence: u64) -> Result<Vec<JobId>> {
+        send!(self, Write, resync(&holder, &queue; sequence))
+    }
+
+    /// The jobs that a member still holds after its lease was revoked.
+    pub async fn orphaned(&self, member: &MemberId) -> Result<Vec<(Queue, Vec<JobId>)>> {
+        send!(self, Read, orphaned(&member))
+    }
+
+    /// Settles orphaned jobs in the place of their member, with no effects. Gives those that it did not hold.
+    pub async fn recover(&self, member: &MemberId, queue: &Queue, settlements: &[Settlement]) -> Result<Vec<JobId>> {
+        send!(self, Write, recover(&member, &queue, &settlements))
+    }
+
+    /// Applies each amendment that its job's state allows. Gives the state in which each job was.
+    pub async fn amend(&self, queue: &Queue, amendments: &[(JobId, Amendment)]) -> Result<Vec<Option<State>>> {
+        send!(self, Write, amend(&queue, &amendments))
+    }
+
+    /// For `period`, keeps a job from retention and sends a notification at its end. The job need not exist yet.
+    pub async fn watch(&self, id: &JobId, period: Duration) -> Result<()> {
+        send!(self, Write, watch(&id; period))
+    }
+
+    /// Deletes some of the succeeded and cancelled jobs that are past `keep`, and unique keys that have expired. A
+    /// Redis that is nearly full deletes more. Says whether there may be more to delete.
+    pub async fn trim(&self, queue: &Queue, keep: Retention) -> Result<bool> {
+        send!(self, Write, trim(&queue; keep))
+    }
+}
+
+/// Reading jobs.
+impl Store {
+    /// The queue that holds a job.
+    pub async fn locate(&self, id: &JobId) -> Result<Option<Queue>> {
+        send!(self, Read, locate(&id))
+    }
+
+    /// Reads the first of `ids`, and as many more as fit in a reply. A job that the queue does not have is `None`.
+    pub async fn load(&self, queue: &Queue, ids: &[JobId]) -> Result<Vec<Option<StoredJob>>> {
+        let ids = &ids[..ids.len().min(MAX_REQUEST_JOBS)];
+        send!(self, Read, load(&queue, &ids))
+    }
+
+    /// Lists ids, newest first where the state has an order.
+    ///
+    /// A job that stays in `state` throughout is listed at least once. Others may be listed too, so callers check the
+    /// state of what they load.
+    pub async fn list(&self, queue: &Queue, state: State, from: Option<Cursor>) -> Result<Page> {
+        send!(self, Read, list(&queue; state, from))
+    }
+
+    /// Counts a group's jobs from its tail, up to `limit`.
+    pub async fn summarize_group(&self, queue: &Queue, group: &Group, limit: usize) -> Result<GroupSummary> {
+        send!(self, Read, summarize_group(&queue, &group; limit))
+    }
+
+    /// The counts of every queue that has ever held a job, in the order of their names.
+    pub async fn counts(&self) -> Result<Vec<(Queue, Counts)>> {
+        send!(self, Read, counts())
+    }
+
+    /// Counts, up to `limit`, the ready jobs that wait only for a worker: not for their group's head, or for a barrier.
+    pub async fn count_claimable(&self, queue: &Queue, limit: usize) -> Result<usize> {
+        send!(self, Read, count_claimable(&queue; limit))
+    }
+}
+
+/// The outbox.
+impl Store {
+    /// The addresses for which messages are waiting.
+    pub async fn outbox_addresses(&self) -> Result<Vec<ShardAddress>> {
+        send!(self, Read, outbox_addresses())
+    }
+
+    /// The oldest messages for `to`.
+    pub async fn read_outbox(&self, to: &ShardAddress) -> Result<OutboxBatch> {
+        send!(self, Read, read_outbox(&to))
+    }
+
+    /// Applies those of the messages that this shard has not had yet.
+    pub async fn deliver(&self, batch: &OutboxBatch) -> Result<()> {
+        // If a power loss undid the delivery of this shard's own messages, it would undo their removal from the outbox too.
+        if let Backend::Machine(adapter) = &self.0
+            && run(adapter, Access::Read, |tx| tx.origin()).await? == batch.origin
+        {
+            return send!(self, Write, deliver(&batch));
+        }
+        send!(self, Accept, deliver(&batch))
+    }
+
+    /// Removes delivered messages from this shard's outbox.
+    pub async fn discard(&self, batch: &OutboxBatch) -> Result<()> {
+        send!(self, Write, discard(&batch))
+    }
+}
+
+/// Plugins' state, jobs' steps, and pushed files.
+impl Store {
+    pub async fn read_state(&self, plugin: &PluginName, key: &StateKey) -> Result<Option<Versioned>> {
+        send!(self, Read, read_state(&plugin, &key))
+    }
+
+    /// An operator's write. `None` deletes. Says whether the key existed.
+    pub async fn write_state(&self, plugin: &PluginName, key: &StateKey, value: Option<Bytes>) -> Result<bool> {
+        send!(self, Write, write_state(&plugin, &key; value))
+    }
+
+    /// The next keys that start with `prefix` and come after `after`, in the order of their bytes.
+    pub async fn list_state(
+        &self,
+        plugin: &PluginName,
+        prefix: &str,
+        after: Option<StateKey>,
+    ) -> Result<Vec<(StateKey, Bytes)>> {
+        send!(self, Read, list_state(&plugin, &prefix; after))
+    }
+
+    pub async fn read_step(&self, id: &JobId, name: &StepName) -> Result<Option<Bytes>> {
+        send!(self, Read, read_step(&id, &name))
+    }
+
+    /// Keeps a step's result for as long as its job. It fails with `Revoked` unless `member` holds the job under a live
+    /// lease.
+    pub async fn save_step(
+        &self,
+        member: &MemberId,
+        queue: &Queue,
+        id: &JobId,
+        name: &StepName,
+        value: Bytes,
+    ) -> Result<()> {
+        send!(self, Write, save_step(&member, &queue, &id, &name; value))
+    }
+
+    /// A job's steps, in the order in which they were first saved.
+    pub async fn saved_steps(&self, id: &JobId) -> Result<Vec<(StepName, Bytes)>> {
+        send!(self, Read, saved_steps(&id))
+    }
+
+    /// Creates the blob if need be. The chunk replaces any other with its number.
+    pub async fn write_chunk(&self, blob: &BlobId, number: u32, chunk: Bytes) -> Result<()> {
+        send!(self, Write, write_chunk(&blob; number, chunk))
+    }
+
+    pub async fn read_chunk(&self, blob: &BlobId, number: u32) -> Result<Option<Bytes>> {
+        send!(self, Read, read_chunk(&blob; number))
+    }
+
+    /// Every blob, in the order of their ids.
+    pub async fn blobs(&self) -> Result<Vec<Blob>> {
+        send!(self, Read, blobs())
+    }
+
+    /// It may take several transactions. If it is cut short, what is left of the blob is still listed.
+    pub async fn delete_blob(&self, blob: &BlobId) -> Result<()> {
+        while send!(self, Write, shrink_blob(&blob))? {}
+        Ok(())
+    }
+}
+
+/// Leases, the cluster's state, and events.
+impl Store {
+    /// Applies a heartbeat and then reads the cluster, all at one instant. For a member whose lease is revoked or
+    /// forgotten, it only reads.
+    pub async fn heartbeat(&self, heartbeat: &Heartbeat, report: Option<Report>) -> Result<ClusterSnapshot> {
+        send!(self, Cluster, heartbeat(&heartbeat; report))
+    }
+
+    pub async fn snapshot(&self) -> Result<ClusterSnapshot> {
+        send!(self, Read, snapshot())
+    }
+
+    /// An operator's change to the cluster's state. False if that state had changed since it was read.
+    pub async fn swap_state(&self, swap: &StateSwap) -> Result<bool> {
+        send!(self, Cluster, swap_state(&swap))
+    }
+
+    /// The latest report of each member.
+    pub async fn reports(&self) -> Result<Vec<(MemberId, Report)>> {
+        send!(self, Read, reports())
+    }
+
+    /// Removes a member, if its lease is revoked and it holds no job.
+    pub async fn forget(&self, member: &MemberId) -> Result<()> {
+        send!(self, Write, forget(&member))
+    }
+
+    /// Asks nodes and producers to publish events for `period`. Gives the cursor at the end of the log.
+    pub async fn listen(&self, period: Duration) -> Result<EventCursor> {
+        send!(self, Write, listen(; period))
+    }
+
+    pub async fn publish(&self, events: &[Event]) -> Result<()> {
+        send!(self, Write, publish(&events))
+    }
+
+    /// The next batches of events after `after`, oldest first. Cursors are consecutive, so a gap shows that the log has
+    /// dropped some.
+    pub async fn events(&self, after: EventCursor) -> Result<Vec<(EventCursor, Vec<Event>)>> {
+        send!(self, Read, events(; after))
+    }
+}

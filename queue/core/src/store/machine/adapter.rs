@@ -1,0 +1,39 @@
+//! What a database must offer, beside its [`Tables`](super::Tables), to be a store.
+
+use tokio::sync::broadcast;
+
+use super::Transaction;
+use crate::Result;
+use crate::store::request::Notification;
+use crate::time::Timestamp;
+
+/// One request, ready to run in a transaction.
+pub type Work = Box<dyn FnOnce(&mut Transaction) -> Result<()> + Send>;
+
+#[async_trait::async_trait]
+pub trait Adapter: Send + Sync {
+    /// Opens a transaction, and runs `work` in it with [`apply`](super::apply). If that succeeds, it commits and sends
+    /// the notifications. If not, nothing has changed.
+    ///
+    /// The machine is synchronous, so an adapter that waits for a disk or a server runs it on a blocking thread.
+    async fn transaction(&self, access: Access, work: Work) -> Result<()>;
+
+    /// The notifications of every process that uses the store.
+    fn notifications(&self) -> broadcast::Receiver<Notification>;
+
+    /// The store's clock, or the best estimate of it.
+    fn now(&self) -> Timestamp;
+}
+
+/// What a transaction needs of its database.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// It only reads, from one snapshot, and should wait for no writer.
+    Read,
+    /// It writes. If a power loss undoes it, jobs may run again, but none is lost.
+    Write,
+    /// It takes in jobs that their sender then forgets, so it must survive a power loss.
+    Accept,
+    /// It writes leases or the cluster's state, and should not queue behind this process's other requests.
+    Cluster,
+}

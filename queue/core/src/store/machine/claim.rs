@@ -1,0 +1,96 @@
+//! Hands waiting jobs to a pool.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::queue::QueueTransaction;
+use super::{JobQuery, JobRow, Position, Record, Scan, Substate, TaskRow};
+use crate::Result;
+use crate::job::{PartitionName, State};
+use crate::store::request::{Claim, ClaimedJob, ExchangeReply, MAX_REQUEST_BYTES, MAX_REQUEST_JOBS, TaskSet};
+
+impl QueueTransaction<'_, '_> {
+    /// Gives the part of the reply that concerns the claim.
+    pub(super) fn claim(
+        &mut self,
+        holder: i64,
+        claim: &Claim,
+        partition: &PartitionName,
+        rate_period: Option<Duration>,
+    ) -> Result<ExchangeReply> {
+        match (claim, rate_period) {
+            (Claim::Nothing, _) => Ok(ExchangeReply::default()),
+            (Claim::Exclusive(id), _) => {
+                let job = self.find(id)?.filter(|job| job.position.substate == Substate::Exclusive);
+                let (claimed, _) = self.hand_over(holder, job.into_iter().collect())?;
+                Ok(ExchangeReply { claimed, ..ExchangeReply::default() })
+            }
+            (Claim::UpTo { count, tasks }, None) => self.claim_up_to(holder, *count, tasks),
+            (Claim::UpTo { count, tasks }, Some(period)) => {
+                let allowance = self.tx.rate_allowance(partition, period)?;
+                let reply = self.claim_up_to(holder, allowance.jobs.min(*count), tasks)?;
+                Ok(ExchangeReply { throttled: self.tx.spend_rate(allowance, reply.claimed.len())?, ..reply })
+            }
+        }
+    }
+
+    fn claim_up_to(&mut self, holder: i64, count: usize, tasks: &TaskSet) -> Result<ExchangeReply> {
+        let count = count.min(MAX_REQUEST_JOBS);
+        let mut chosen = Vec::new();
+        for query in self.claim_order(tasks)? {
+            let [jobs] = self.select([JobQuery { limit: count - chosen.len(), ..query }])?;
+            chosen.extend(jobs);
+        }
+        let (claimed, bytes) = self.hand_over(holder, chosen)?;
+        let exhausted = claimed.len() < count && bytes < MAX_REQUEST_BYTES;
+        self.has_unclaimed &= !exhausted;
+        Ok(ExchangeReply { claimed, exhausted, ..ExchangeReply::default() })
+    }
+
+    /// Where a claim looks, in turn: at jobs of a raised priority, at parked jobs of `tasks`, and at all other jobs.
+    fn claim_order(&mut self, tasks: &TaskSet) -> Result<Vec<JobQuery>> {
+        let claimable = self.query(Substate::Claimable, 0);
+        if self.count(State::Parked) == 0 {
+            return Ok(vec![claimable]);
+        }
+        let mut order = vec![claimable.clone().ranked(i64::MIN..=-1)];
+        for task in self.parked_task_keys(tasks)? {
+            order.push(self.query(Substate::Parked, 0).ranked(Position::parked_ranks(task)));
+        }
+        order.push(claimable.ranked(0..=i64::MAX));
+        Ok(order)
+    }
+
+    /// The numbers of those of `tasks` that jobs have ever been parked for, each once.
+    fn parked_task_keys(&mut self, tasks: &TaskSet) -> Result<Vec<i64>> {
+        let named: Vec<_> = tasks.named.iter().map(ToString::to_string).collect();
+        let mut rows: Vec<TaskRow> = self.tx.read_all(&named)?.into_iter().flatten().collect();
+        for plugin in &tasks.plugins {
+            // '/' is the character after '.', so this range holds every task of the plugin.
+            let all = self.tx.scan::<TaskRow>(Scan::of(format!("{plugin}.")..format!("{plugin}/")))?;
+            let wanted = all.into_iter().filter(|(name, _)| !tasks.except.iter().any(|task| **task == **name));
+            rows.extend(wanted.map(|(_, row)| row));
+        }
+        let mut seen = BTreeSet::new();
+        Ok(rows.into_iter().map(|row| row.key).filter(|key| seen.insert(*key)).collect())
+    }
+
+    /// Marks as running as many of `jobs` as fit in a reply. Gives them, and the size of their records.
+    fn hand_over(&mut self, holder: i64, jobs: Vec<JobRow>) -> Result<(Vec<ClaimedJob>, usize)> {
+        if jobs.is_empty() {
+            return Ok((Vec::new(), 0));
+        }
+        // This request may have given one of them a new history.
+        self.jobs.save(self.tx.tables)?;
+        let keys: Vec<_> = jobs.iter().map(|job| job.key).collect();
+        let records = self.tx.tables.load_records(&keys, MAX_REQUEST_BYTES)?;
+        let bytes = records.iter().map(Record::size).sum();
+        let claimed = jobs.into_iter().zip(records).map(|(job, record)| {
+            let claimed = ClaimedJob { id: job.id.clone(), counts: job.counts, record: record.decode() };
+            let position = Position::running(holder, self.tx.now, self.next_order());
+            self.move_to(job, position, None);
+            claimed
+        });
+        Ok((claimed.collect(), bytes))
+    }
+}

@@ -1,0 +1,122 @@
+//! Keeps jobs in memory during a transaction, so that they are read and written in batches.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use bytes::Bytes;
+
+use super::{JobKey, JobRow, JobWrite, QueueKey, Tables};
+use crate::job::JobId;
+use crate::{Error, Result};
+
+#[derive(Default)]
+pub(super) struct JobCache {
+    /// `None` means that the shard has no job with this id.
+    keys: HashMap<JobId, Option<JobKey>>,
+    jobs: HashMap<JobKey, Cached>,
+}
+
+enum Cached {
+    Stored(JobRow),
+    Changed(JobWrite),
+    Deleted,
+}
+
+impl JobCache {
+    /// Loads, in one call, those of these jobs that are not in memory yet.
+    pub fn prefetch_ids<'i>(&mut self, tables: &mut dyn Tables, ids: impl Iterator<Item = &'i JobId>) -> Result<()> {
+        let missing: Vec<_> = ids.filter(|id| !self.keys.contains_key(*id)).cloned().collect();
+        if !missing.is_empty() {
+            self.keys.reserve(missing.len());
+            self.jobs.reserve(missing.len());
+            for (row, id) in tables.find_jobs(&missing)?.into_iter().zip(missing) {
+                self.keys.insert(id, row.as_ref().map(|row| row.key));
+                row.into_iter().for_each(|row| self.remember(row));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn prefetch_keys(&mut self, tables: &mut dyn Tables, keys: impl IntoIterator<Item = JobKey>) -> Result<()> {
+        let missing: Vec<_> = keys.into_iter().filter(|key| !self.jobs.contains_key(key)).collect();
+        if !missing.is_empty() {
+            tables.load_jobs(&missing)?.into_iter().flatten().for_each(|row| self.remember(row));
+        }
+        Ok(())
+    }
+
+    /// The job with this id, in whichever queue it is.
+    pub fn find(&mut self, tables: &mut dyn Tables, id: &JobId) -> Result<Option<JobRow>> {
+        match self.keys.get(id) {
+            Some(key) => Ok(key.and_then(|key| self.row(key)).cloned()),
+            None => {
+                self.prefetch_ids(tables, [id].into_iter())?;
+                Ok(self.keys.get(id).and_then(|key| self.row((*key)?)).cloned())
+            }
+        }
+    }
+
+    /// Those of these prefetched jobs that are in `queue` and have a place in a group.
+    pub fn keys_in_groups<'i>(&self, queue: QueueKey, ids: impl Iterator<Item = &'i JobId>) -> Vec<JobKey> {
+        let rows = ids.filter_map(|id| self.row((*self.keys.get(id)?)?));
+        rows.filter(|row| row.in_group && row.queue == queue).map(|row| row.key).collect()
+    }
+
+    /// A job that another row refers to.
+    pub fn get(&mut self, tables: &mut dyn Tables, key: JobKey) -> Result<JobRow> {
+        self.prefetch_keys(tables, [key])?;
+        let missing = || Error::Unreadable("the store is damaged: a group refers to a job that does not exist".into());
+        self.row(key).cloned().ok_or_else(missing)
+    }
+
+    pub fn insert(&mut self, row: JobRow, spec: Bytes) {
+        self.keys.insert(row.id.clone(), Some(row.key));
+        self.jobs.insert(row.key, Cached::Changed(JobWrite { row, spec: Some(spec), history: None }));
+    }
+
+    /// `history`, if given, replaces the job's.
+    pub fn update(&mut self, row: JobRow, history: Option<Bytes>) {
+        match self.jobs.entry(row.key) {
+            Entry::Occupied(mut cached) => match cached.get_mut() {
+                Cached::Changed(earlier) => (earlier.row, earlier.history) = (row, history.or(earlier.history.take())),
+                other => *other = Cached::Changed(JobWrite { row, spec: None, history }),
+            },
+            Entry::Vacant(vacant) => _ = vacant.insert(Cached::Changed(JobWrite { row, spec: None, history })),
+        }
+    }
+
+    pub fn delete(&mut self, key: JobKey) {
+        self.jobs.insert(key, Cached::Deleted);
+    }
+
+    /// Writes the changes, and forgets every job.
+    pub fn save(&mut self, tables: &mut dyn Tables) -> Result<()> {
+        self.keys.clear();
+        let (mut saved, mut deleted) = (Vec::with_capacity(self.jobs.len()), Vec::new());
+        for (key, cached) in self.jobs.drain() {
+            match cached {
+                Cached::Stored(_) => {}
+                Cached::Changed(write) => saved.push(write),
+                Cached::Deleted => deleted.push(key),
+            }
+        }
+        if saved.is_empty() && deleted.is_empty() {
+            return Ok(());
+        }
+        // Rows with neighbouring keys share a page on the disk.
+        saved.sort_by_cached_key(|write| write.row.key);
+        deleted.sort_unstable();
+        tables.write_jobs(saved, deleted)
+    }
+
+    fn remember(&mut self, row: JobRow) {
+        self.jobs.entry(row.key).or_insert(Cached::Stored(row));
+    }
+
+    fn row(&self, key: JobKey) -> Option<&JobRow> {
+        match self.jobs.get(&key)? {
+            Cached::Stored(row) | Cached::Changed(JobWrite { row, .. }) => Some(row),
+            Cached::Deleted => None,
+        }
+    }
+}

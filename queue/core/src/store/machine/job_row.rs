@@ -1,0 +1,218 @@
+//! A job as the machine sees it: a narrow row, and its position in its queue.
+//!
+//! An adapter keeps one index of jobs, the position index, on queue, substate, rank and order. Each question about
+//! which job comes next is a range of that index.
+
+use std::ops::RangeInclusive;
+
+use bytes::Bytes;
+
+use crate::Result;
+use crate::job::{AttemptCounts, AttemptHistory, Group, JobId, Spec, State};
+use crate::store::codec::decode_record;
+use crate::store::request::PriorityClass;
+use crate::time::Timestamp;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct QueueKey(pub i64);
+
+/// Numbers a shard's jobs in the order in which they were stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct JobKey(pub i64);
+
+/// All that the machine needs to move a job. The payload and the history are in its [`Record`].
+#[derive(Clone, Debug)]
+pub struct JobRow {
+    pub key: JobKey,
+    pub id: JobId,
+    pub queue: QueueKey,
+    pub position: Position,
+    pub class: PriorityClass,
+    pub group: Option<Group>,
+    /// Whether it has a place in its group's order. A job joins its group when it is first due, and leaves as it ends.
+    pub in_group: bool,
+    pub counts: AttemptCounts,
+}
+
+/// A finer division of [`State`]. The numbers are stored, so they are part of the format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Substate {
+    /// Ranked by due time.
+    Scheduled = 0,
+    /// Ranked by due time.
+    Retrying = 1,
+    /// Waits behind the head of its group.
+    Blocked = 2,
+    /// Ranked by negated priority, so that the highest priority comes first.
+    Claimable = 3,
+    /// Like `Claimable`, for jobs that need a barrier.
+    Exclusive = 4,
+    /// Ranked by the number of its task, and then by priority.
+    Parked = 5,
+    /// Ranked by the number of its holder.
+    Running = 6,
+    /// Like `Running`, after an operator has cancelled it.
+    CancelRequested = 7,
+    /// Ranked by the time of its end, as are the next two.
+    Succeeded = 8,
+    Dead = 9,
+    Cancelled = 10,
+}
+
+impl Substate {
+    /// In the order of their numbers. Within one state, a job only ever moves to a later substate.
+    pub const ALL: [Self; 11] = [
+        Self::Scheduled,
+        Self::Retrying,
+        Self::Blocked,
+        Self::Claimable,
+        Self::Exclusive,
+        Self::Parked,
+        Self::Running,
+        Self::CancelRequested,
+        Self::Succeeded,
+        Self::Dead,
+        Self::Cancelled,
+    ];
+
+    pub fn from_number(number: i64) -> Option<Self> {
+        Self::ALL.get(usize::try_from(number).ok()?).copied()
+    }
+
+    pub fn state(self) -> State {
+        match self {
+            Self::Scheduled => State::Scheduled,
+            Self::Retrying => State::Retrying,
+            Self::Blocked | Self::Claimable | Self::Exclusive => State::Ready,
+            Self::Parked => State::Parked,
+            Self::Running | Self::CancelRequested => State::Running,
+            Self::Succeeded => State::Succeeded,
+            Self::Dead => State::Dead,
+            Self::Cancelled => State::Cancelled,
+        }
+    }
+}
+
+/// Orders the jobs of one substate of one queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SortKey {
+    /// Its meaning depends on the [`Substate`].
+    pub rank: i64,
+    /// Rises with each move in the queue. It is negative for a job that was put at the front.
+    pub order: i64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Position {
+    pub substate: Substate,
+    pub sort_key: SortKey,
+    /// When the job is due, was claimed, or ended.
+    pub at: Option<Timestamp>,
+}
+
+impl Position {
+    fn new(substate: Substate, rank: i64, order: i64, at: Option<Timestamp>) -> Self {
+        Self { substate, sort_key: SortKey { rank, order }, at }
+    }
+
+    /// For a substate that is ranked by time.
+    pub(super) fn timed(substate: Substate, at: Timestamp, order: i64) -> Self {
+        Self::new(substate, at.0, order, Some(at))
+    }
+
+    pub(super) fn ready(class: PriorityClass, order: i64) -> Self {
+        let substate = if class.exclusive { Substate::Exclusive } else { Substate::Claimable };
+        Self::new(substate, -i64::from(class.priority), order, None)
+    }
+
+    pub(super) fn blocked(order: i64) -> Self {
+        Self::new(Substate::Blocked, 0, order, None)
+    }
+
+    pub(super) fn parked(task: i64, priority: i32, order: i64) -> Self {
+        Self::new(Substate::Parked, task << 32 | i64::from(i32::MAX.abs_diff(priority)), order, None)
+    }
+
+    /// The ranks of all jobs that are parked for `task`.
+    pub(super) fn parked_ranks(task: i64) -> RangeInclusive<i64> {
+        Self::parked(task, i32::MAX, 0).sort_key.rank..=Self::parked(task, i32::MIN, 0).sort_key.rank
+    }
+
+    pub(super) fn running(holder: i64, since: Timestamp, order: i64) -> Self {
+        Self::new(Substate::Running, holder, order, Some(since))
+    }
+
+    pub(super) fn state(&self) -> State {
+        self.substate.state()
+    }
+
+    /// The number of the job's holder, if it is running.
+    pub(super) fn holder(&self) -> Option<i64> {
+        (self.state() == State::Running).then_some(self.sort_key.rank)
+    }
+}
+
+/// A range of the position index.
+#[derive(Clone, Debug)]
+pub struct JobQuery {
+    pub queue: QueueKey,
+    pub substate: Substate,
+    /// Both ends are included.
+    pub first: SortKey,
+    pub last: SortKey,
+    /// Whether to go from `last` to `first`.
+    pub descending: bool,
+    pub limit: usize,
+}
+
+impl JobQuery {
+    /// The first `limit` jobs of a substate.
+    pub(super) fn new(queue: QueueKey, substate: Substate, limit: usize) -> Self {
+        let (first, last) = (SortKey { rank: i64::MIN, order: i64::MIN }, SortKey { rank: i64::MAX, order: i64::MAX });
+        Self { queue, substate, first, last, descending: false, limit }
+    }
+
+    /// Narrows it to these ranks.
+    pub(super) fn ranked(mut self, ranks: RangeInclusive<i64>) -> Self {
+        (self.first.rank, self.last.rank) = ranks.into_inner();
+        self
+    }
+
+    /// Narrows it to the jobs that come after `seen`, in the query's direction.
+    pub(super) fn after(mut self, seen: Option<SortKey>) -> Self {
+        match seen {
+            Some(seen) if self.descending => self.last = SortKey { order: seen.order.saturating_sub(1), ..seen },
+            Some(seen) => self.first = SortKey { order: seen.order.saturating_add(1), ..seen },
+            None => {}
+        }
+        self
+    }
+}
+
+/// The large parts of a job, as they are stored.
+#[derive(Clone, Debug, Default)]
+pub struct Record {
+    pub spec: Bytes,
+    /// None until the job is first settled.
+    pub history: Option<Bytes>,
+}
+
+impl Record {
+    pub fn size(&self) -> usize {
+        self.spec.len() + self.history.as_ref().map_or(0, Bytes::len)
+    }
+
+    pub fn decode(&self) -> Result<(Spec, AttemptHistory)> {
+        Ok((decode_record(&self.spec)?, self.history.as_deref().map(decode_record).transpose()?.unwrap_or_default()))
+    }
+}
+
+/// A job to insert or to update.
+#[derive(Debug)]
+pub struct JobWrite {
+    pub row: JobRow,
+    /// Set if the job is new.
+    pub spec: Option<Bytes>,
+    /// If set, it replaces the stored history.
+    pub history: Option<Bytes>,
+}

@@ -1,0 +1,41 @@
+//! The rules of jobs and leases, written once. Redis's Lua scripts are the only other copy.
+//!
+//! The machine does no I/O and reads no clock. An [`Adapter`] opens a transaction, and calls [`apply`] with its
+//! [`Tables`] and the time. The machine then asks for the rows that a request touches, a batch at a time, changes them
+//! in memory, and hands the changes back.
+//!
+//! To follow a job through its life, read `enqueue.rs`, then `exchange.rs` with `claim.rs` and `settle.rs`. All of
+//! them move jobs with the few steps in `moves.rs`.
+
+mod adapter;
+mod amend;
+mod cache;
+mod claim;
+mod effects;
+mod enqueue;
+mod events;
+mod exchange;
+mod groups;
+mod insert;
+mod job_cache;
+mod job_row;
+mod leases;
+mod listing;
+mod moves;
+mod outbox;
+mod queue;
+mod rate;
+mod retention;
+mod rows;
+mod settle;
+mod tables;
+mod transaction;
+mod unique;
+mod values;
+mod waits;
+
+pub use adapter::{Access, Adapter, Work};
+pub use job_row::{JobKey, JobQuery, JobRow, JobWrite, Position, QueueKey, Record, SortKey, Substate};
+pub use rows::*;
+pub use tables::{Expiring, Keyed, Queries, Row, Scan, Table, Tables};
+pub use transaction::{Transaction, apply};

@@ -1,0 +1,93 @@
+//! The steps from which every request moves jobs: becoming ready, and ending.
+
+use bytes::Bytes;
+
+use super::queue::QueueTransaction;
+use super::{JobKey, JobRow, Position, Substate};
+use crate::Result;
+use crate::job::{Group, JobId};
+use crate::store::request::{End, MAX_REQUEST_JOBS, Notification, PriorityClass};
+use crate::time::Timestamp;
+
+impl QueueTransaction<'_, '_> {
+    /// Loads these jobs, with what it takes for them to leave their groups.
+    pub(super) fn prefetch_jobs<'i>(&mut self, ids: impl Iterator<Item = &'i JobId> + Clone) -> Result<()> {
+        self.jobs.prefetch_ids(self.tx.tables, ids.clone())?;
+        let grouped = self.jobs.keys_in_groups(self.key, ids);
+        self.prefetch_neighbours(&grouped)
+    }
+
+    /// The position of a job that is due, after it has joined `group`: behind that group's head, or else ready.
+    pub(super) fn join(&mut self, job: JobKey, class: PriorityClass, group: Option<&Group>) -> Result<Position> {
+        let order = self.next_order();
+        Ok(match group {
+            Some(group) if !self.append_to_group(group, job)? => Position::blocked(order),
+            _ => Position::ready(class, order),
+        })
+    }
+
+    /// Puts a job at the back of its class. If it has a group and is not in it yet, it first joins that.
+    pub(super) fn make_ready(&mut self, mut job: JobRow, history: Option<Bytes>) -> Result<()> {
+        let position = self.join(job.key, job.class, job.group.as_ref().filter(|_| !job.in_group))?;
+        job.in_group = job.group.is_some();
+        self.move_to(job, position, history);
+        Ok(())
+    }
+
+    /// Makes the scheduled and retrying jobs that are due ready, as many as one request may move.
+    pub(super) fn promote_due(&mut self) -> Result<()> {
+        let due = |substate| self.query(substate, MAX_REQUEST_JOBS).ranked(i64::MIN..=self.tx.now.0);
+        let jobs = self.select_merged([due(Substate::Scheduled), due(Substate::Retrying)], MAX_REQUEST_JOBS)?;
+        self.prefetch_tails(jobs.iter().filter(|job| !job.in_group).filter_map(|job| job.group.as_ref()))?;
+        jobs.into_iter().try_for_each(|job| self.make_ready(job, None))
+    }
+
+    /// Takes a job out of its group, if it is in one. If it was the head, the next job becomes ready.
+    pub(super) fn leave_group(&mut self, job: &mut JobRow) -> Result<()> {
+        if std::mem::take(&mut job.in_group)
+            && let Some(group) = &job.group
+            && let Some(head) = self.unlink_from_group(group, job.key)?
+            && let head = self.jobs.get(self.tx.tables, head)?
+            // The new head may be running only in the case that `position_to_wait_at` describes.
+            && head.position.substate == Substate::Blocked
+        {
+            self.make_ready(head, None)?;
+        }
+        Ok(())
+    }
+
+    /// Ends a job. Unless it has left its group first, it stays the head, and the group is halted.
+    pub(super) fn end(&mut self, job: JobRow, substate: Substate, at: Timestamp, history: Option<Bytes>) {
+        let end = match substate {
+            Substate::Succeeded => End::Succeeded,
+            Substate::Dead => End::Dead,
+            _ => End::Cancelled,
+        };
+        self.ended.push((job.key, job.id.clone(), end));
+        let position = Position::timed(substate, at, self.next_order());
+        self.move_to(job, position, history);
+    }
+
+    /// Deletes a job in any state. To a `then` job that waits for it, it counts as cancelled.
+    pub(super) fn delete(&mut self, mut job: JobRow) -> Result<()> {
+        self.leave_group(&mut job)?;
+        self.remove(&job);
+        self.ended.push((job.key, job.id, End::Cancelled));
+        Ok(())
+    }
+
+    /// For the jobs that have just ended: frees their unique keys, and tells whoever waits for them.
+    pub(super) fn follow_up_ends(&mut self) -> Result<()> {
+        let ended = std::mem::take(&mut self.ended);
+        if ended.is_empty() {
+            return Ok(());
+        }
+        let (keys, ids, ends): (Vec<_>, Vec<_>, Vec<_>) = ended.into_iter().collect();
+        self.release_unique_keys(&keys)?;
+        self.count_ends(&keys, &ends)?;
+        if self.tx.are_watched(&ids)?.contains(&true) {
+            self.tx.notify(Notification::JobEnded);
+        }
+        Ok(())
+    }
+}

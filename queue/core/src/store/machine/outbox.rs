@@ -1,0 +1,96 @@
+//! Reads a shard's outbox, and applies the messages that come from one.
+
+use super::queue::QueueTransaction;
+use super::{DeliveryRow, OutboxCounter, OutboxRow, Scan, Substate, Transaction};
+use crate::Result;
+use crate::job::{AttemptHistory, Ends, JobId, NEVER};
+use crate::store::codec::{decode_record, encode_record};
+use crate::store::request::{MAX_OUTBOX_BATCH_BYTES, MAX_REQUEST_JOBS, OutboxBatch, OutboxMessage, ShardAddress};
+
+impl Transaction<'_> {
+    pub fn outbox_addresses(&mut self) -> Result<Vec<ShardAddress>> {
+        let (mut addresses, mut from) = (Vec::new(), String::new());
+        while let Some(((address, _), _)) = self.scan::<OutboxRow>(Scan { max_rows: 1, ..Scan::of((from, 0)..) })?.pop()
+        {
+            addresses.push(ShardAddress::parse(&address)?);
+            // No address holds a control character, so this sorts after this address and before the next.
+            from = address + "\x01";
+        }
+        Ok(addresses)
+    }
+
+    pub fn read_outbox(&mut self, to: &ShardAddress) -> Result<OutboxBatch> {
+        let all = Scan::of((to.text().into(), 0)..=(to.text().into(), i64::MAX));
+        let rows =
+            self.scan::<OutboxRow>(Scan { max_rows: MAX_REQUEST_JOBS, max_bytes: MAX_OUTBOX_BATCH_BYTES, ..all })?;
+        let messages = rows.into_iter().map(|((_, number), row)| Ok((number, decode_record(&row.message)?)));
+        Ok(OutboxBatch { messages: messages.collect::<Result<_>>()?, origin: self.origin()?, to: to.clone() })
+    }
+
+    /// The name by which other shards know this one's messages.
+    pub fn origin(&mut self) -> Result<String> {
+        Ok(self.singleton::<OutboxCounter>()?.origin)
+    }
+
+    pub fn deliver(&mut self, batch: &OutboxBatch) -> Result<()> {
+        match &batch.to.0 {
+            Some(queue) => self.change_queue(queue, |queue| {
+                let messages = queue.tx.take_new_messages(batch)?;
+                queue.apply_messages(&messages)
+            }),
+            // A message for the main shard names no queue, so all it can do is report an end.
+            None => self.take_new_messages(batch)?.into_iter().try_for_each(|message| match message {
+                OutboxMessage::Ended { wait, end } => self.count_end(wait, *end).map(drop),
+                OutboxMessage::Jobs(_) | OutboxMessage::Release { .. } => Ok(()),
+            }),
+        }
+    }
+
+    pub fn discard(&mut self, batch: &OutboxBatch) -> Result<()> {
+        self.delete_all::<OutboxRow>(batch.messages.iter().map(|(number, _)| (batch.to.text().into(), *number)))
+    }
+
+    /// Notes that the batch has been delivered. Gives those of its messages that had not been before.
+    fn take_new_messages<'b>(&mut self, batch: &'b OutboxBatch) -> Result<Vec<&'b OutboxMessage>> {
+        let stream = (batch.origin.clone(), batch.to.clone());
+        let delivered = self.read::<DeliveryRow>(stream.clone())?.map_or(0, |row| row.number);
+        self.write(stream, DeliveryRow { number: delivered.max(batch.last_number()) })?;
+        let new: Vec<_> = batch.messages.iter().filter(|(number, _)| *number > delivered).map(|(_, it)| it).collect();
+        let waits = new.iter().filter_map(|message| match message {
+            OutboxMessage::Ended { wait, .. } => Some(wait.clone()),
+            OutboxMessage::Jobs(_) | OutboxMessage::Release { .. } => None,
+        });
+        self.waits.prefetch(self.tables, waits)?;
+        Ok(new)
+    }
+}
+
+impl QueueTransaction<'_, '_> {
+    fn apply_messages(&mut self, messages: &[&OutboxMessage]) -> Result<()> {
+        // A scheduled job that is already due must join its group before these do.
+        self.promote_due()?;
+        let (mut incoming, mut released) = (Vec::new(), Vec::new());
+        for message in messages {
+            match message {
+                OutboxMessage::Jobs(list) => incoming.extend(&list.jobs),
+                OutboxMessage::Release { id, .. } => released.push(id),
+                OutboxMessage::Ended { .. } => {}
+            }
+        }
+        self.prefetch_incoming(incoming.into_iter())?;
+        self.jobs.prefetch_ids(self.tx.tables, released.into_iter())?;
+        messages.iter().try_for_each(|message| match message {
+            OutboxMessage::Jobs(list) => self.insert_follow_ups(list),
+            OutboxMessage::Ended { wait, end } => self.tx.count_end(wait, *end).map(drop),
+            OutboxMessage::Release { id, ends } => self.release_then_job(id, *ends),
+        })
+    }
+
+    /// Makes a `then` job ready, unless an operator has cancelled or deleted it meanwhile.
+    fn release_then_job(&mut self, id: &JobId, ends: Ends) -> Result<()> {
+        let job = self.find(id)?;
+        let waiting = job.filter(|job| job.position.substate == Substate::Scheduled && job.position.at == Some(NEVER));
+        let history = AttemptHistory { awaited: Some(Box::new(ends)), ..AttemptHistory::default() };
+        waiting.map_or(Ok(()), |job| self.make_ready(job, Some(encode_record(&history).into())))
+    }
+}

@@ -1,0 +1,162 @@
+//! The rows that a store keeps beside its jobs. `tables.rs` gives the key of each.
+
+use bytes::Bytes;
+
+use super::job_row::{JobKey, QueueKey};
+use crate::cluster::{ClusterState, MemberId, MemberStatus, Term};
+use crate::job::{JobId, PluginName, Queue};
+use crate::time::Timestamp;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct QueueRow {
+    pub key: QueueKey,
+    /// The last number given out as the `order` of a sort key.
+    pub last_order: i64,
+}
+
+/// How many jobs of a queue are in one state.
+#[derive(Clone, Copy, Debug)]
+pub struct CountRow {
+    pub count: i64,
+}
+
+/// A job's neighbours in its group. Each group is a doubly linked list, and its head has no `previous`.
+#[derive(Clone, Copy, Debug)]
+pub struct GroupLink {
+    pub previous: Option<JobKey>,
+    pub next: Option<JobKey>,
+}
+
+/// The last job of a group. An empty group has no row.
+#[derive(Clone, Copy, Debug)]
+pub struct GroupTail {
+    pub job: JobKey,
+}
+
+/// Numbers a task that jobs have been parked for, so that they can be sorted by it.
+#[derive(Clone, Copy, Debug)]
+pub struct TaskRow {
+    pub key: i64,
+}
+
+/// A unique key is taken while its job has not ended, and in any case until `expires`.
+#[derive(Clone, Debug)]
+pub struct UniqueKeyRow {
+    pub id: JobId,
+    /// None once the job has ended.
+    pub job: Option<JobKey>,
+    pub expires: Timestamp,
+}
+
+/// The reply to an enqueue, kept for as long as the request may be sent again.
+#[derive(Clone, Debug)]
+pub struct ReplyRow {
+    pub reply: Bytes,
+}
+
+/// Makes an id count as a duplicate, whatever has become of its job.
+#[derive(Clone, Copy, Debug)]
+pub struct Tombstone {
+    pub expires: Timestamp,
+}
+
+/// Somebody waits for a job to end. Until the watch expires, retention keeps that job.
+#[derive(Clone, Copy, Debug)]
+pub struct Watch {
+    pub expires: Timestamp,
+}
+
+#[derive(Clone, Debug)]
+pub struct StepRow {
+    /// Orders a job's steps by when each was first saved.
+    pub number: i64,
+    pub value: Bytes,
+}
+
+/// A plugin, and the bytes of a key of its state.
+pub type StateRowKey = (PluginName, Vec<u8>);
+
+/// Counts the ends of the follow-ups that a `then` job waits for.
+#[derive(Clone, Debug)]
+pub struct WaitRow {
+    pub then_queue: Queue,
+    pub then_id: JobId,
+    pub remaining: u32,
+    pub succeeded: u32,
+    pub dead: u32,
+    pub cancelled: u32,
+    pub duplicates: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct OutboxRow {
+    pub message: Bytes,
+}
+
+/// The last outbox message that this shard has applied from one origin for one address.
+#[derive(Clone, Copy, Debug)]
+pub struct DeliveryRow {
+    pub number: i64,
+}
+
+/// The state of a partition's `rate`.
+#[derive(Clone, Copy, Debug)]
+pub struct RateRow {
+    /// The time, in microseconds, until which the jobs claimed so far have used up the rate.
+    pub spent_until: i64,
+}
+
+/// One pool of one member, on one queue.
+#[derive(Clone, Copy, Debug)]
+pub struct HolderRow {
+    /// The rank of each job that it holds.
+    pub key: i64,
+    /// The sequence number of its last request.
+    pub sequence: i64,
+}
+
+#[derive(Clone, Debug)]
+pub struct MemberRow {
+    /// None once the lease is revoked.
+    pub expires: Option<Timestamp>,
+    pub status: MemberStatus,
+}
+
+#[derive(Clone, Debug)]
+pub struct ChunkRow {
+    pub written_at: Timestamp,
+    pub bytes: Bytes,
+}
+
+/// One batch of events.
+#[derive(Clone, Debug)]
+pub struct EventsRow {
+    pub events: Bytes,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ClusterRow {
+    pub revision: i64,
+    /// None until the first swap.
+    pub state: Option<ClusterState>,
+}
+
+/// The latest leader that this shard has heard of.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LeaderFence {
+    pub term: Term,
+    pub member: Option<MemberId>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ListenerRow {
+    /// Nodes and producers publish events until this time.
+    pub until: Timestamp,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct OutboxCounter {
+    /// A random name for this shard, by which others know its messages.
+    pub origin: String,
+    pub last_number: i64,
+}

@@ -1,0 +1,107 @@
+//! Applies what a node has decided about the jobs that it holds.
+
+use super::effects::StateChanges;
+use super::queue::QueueTransaction;
+use super::{JobRow, Keyed, Position, Substate, TaskRow};
+use crate::Result;
+use crate::job::{JobId, Task};
+use crate::store::codec::encode_record;
+use crate::store::request::{Effects, FollowUps, Settlement, Transition};
+
+#[derive(Default)]
+pub(super) struct Settled<'s> {
+    /// The jobs that none of the holders had.
+    pub refused: Vec<JobId>,
+    /// The jobs that were released, because state that they read has changed.
+    pub conflicted: Vec<JobId>,
+    /// The follow-ups of the jobs that succeeded. They have yet to be stored.
+    pub follow_ups: Vec<&'s FollowUps>,
+}
+
+impl QueueTransaction<'_, '_> {
+    /// Applies, in order, each settlement whose job is held by one of `holders`.
+    pub(super) fn settle_all<'s>(&mut self, holders: &[i64], settlements: &'s [Settlement]) -> Result<Settled<'s>> {
+        self.prefetch_jobs(settlements.iter().map(|settlement| &settlement.id))?;
+        let mut state = StateChanges::prepare(self.tx, settlements.iter().filter_map(effects_to_commit))?;
+        let mut settled = Settled::default();
+        for (front, settlement) in (self.front_orders(settlements.len())..).zip(settlements) {
+            let is_held = |job: &JobRow| job.position.holder().is_some_and(|holder| holders.contains(&holder));
+            let Some(job) = self.find(&settlement.id)?.filter(is_held) else {
+                settled.refused.push(settlement.id.clone());
+                continue;
+            };
+            match effects_to_commit(settlement) {
+                Some(effects) if !state.commit(effects) => {
+                    settled.conflicted.push(settlement.id.clone());
+                    let release = Settlement::new(settlement.id.clone(), Transition::Release, settlement.at);
+                    self.settle(job, &Settlement { class: settlement.class, ..release }, front)?;
+                }
+                effects => {
+                    settled.follow_ups.extend(effects.map(|effects| &effects.follow_ups));
+                    self.settle(job, settlement, front)?;
+                }
+            }
+        }
+        state.save(self.tx)?;
+        // The claim of this same request may look for the jobs that were just parked.
+        std::mem::take(&mut self.tasks).save(self.tx.tables)?;
+        self.follow_up_ends()?;
+        Ok(settled)
+    }
+
+    /// Moves one running job. If it is released, `front` is its order at the front of its class.
+    fn settle(&mut self, mut job: JobRow, settlement: &Settlement, front: i64) -> Result<()> {
+        job.class = settlement.class;
+        let history = settlement.record.as_ref().map(|(counts, history)| {
+            job.counts = *counts;
+            encode_record(history).into()
+        });
+        let (end, leaves_group) = match &settlement.transition {
+            Transition::Succeed => (Substate::Succeeded, true),
+            Transition::Die { halt } => (Substate::Dead, !halt),
+            _ if job.position.substate == Substate::CancelRequested => (Substate::Cancelled, true),
+            transition => {
+                let position = self.position_to_wait_at(&job, transition, front)?;
+                self.move_to(job, position, history);
+                return Ok(());
+            }
+        };
+        if leaves_group {
+            self.leave_group(&mut job)?;
+        }
+        self.end(job, end, settlement.at, history);
+        Ok(())
+    }
+
+    /// Where a job goes after a transition that does not end it.
+    fn position_to_wait_at(&mut self, job: &JobRow, transition: &Transition, front: i64) -> Result<Position> {
+        let now = self.tx.now;
+        Ok(match transition {
+            Transition::Retry(delay) => Position::timed(Substate::Retrying, now + *delay, self.next_order()),
+            Transition::Snooze(delay) => Position::timed(Substate::Scheduled, now + *delay, self.next_order()),
+            Transition::Park(task) => Position::parked(self.task_key(task)?, job.class.priority, self.next_order()),
+            // Format 1 lets a node hold jobs behind the head of their group. No claim makes such a hold any more, but a
+            // store may still have some from a node that died.
+            _ if job.in_group && !self.is_head(job.key)? => Position::blocked(self.next_order()),
+            _ => {
+                self.has_news = true;
+                Position::ready(job.class, front)
+            }
+        })
+    }
+
+    /// The number of a task. It gets one when the first job is parked for it.
+    fn task_key(&mut self, task: &Task) -> Result<i64> {
+        let name = task.to_string();
+        if let Some(TaskRow { key }) = self.tasks.get(self.tx.tables, &name)? {
+            return Ok(key);
+        }
+        let key = self.tx.new_key(Keyed::Tasks)?;
+        self.tasks.set(name, Some(TaskRow { key }));
+        Ok(key)
+    }
+}
+
+fn effects_to_commit(settlement: &Settlement) -> Option<&Effects> {
+    settlement.effects.as_deref().filter(|_| settlement.transition == Transition::Succeed)
+}

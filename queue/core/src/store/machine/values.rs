@@ -1,0 +1,99 @@
+//! The bytes that a store keeps beside jobs: plugins' state, jobs' steps, and pushed files.
+
+use std::ops::Bound;
+
+use bytes::Bytes;
+
+use super::effects::state_row_key;
+use super::leases::LeaseState;
+use super::{ChunkRow, JobKey, Keyed, Scan, StepRow, Transaction};
+use crate::cluster::{BlobId, MemberId};
+use crate::job::{JobId, PluginName, Queue, StateKey, StepName};
+use crate::store::request::{Blob, MAX_REQUEST_BYTES, MAX_REQUEST_JOBS, Version, Versioned};
+use crate::{Error, Result};
+
+/// A database may visit every page that it frees, so one transaction deletes only this many chunks.
+const CHUNKS_DELETED_AT_ONCE: usize = 4;
+
+impl Transaction<'_> {
+    pub fn read_state(&mut self, plugin: &PluginName, key: &StateKey) -> Result<Option<Versioned>> {
+        self.read(state_row_key(plugin, key))
+    }
+
+    pub fn write_state(&mut self, plugin: &PluginName, key: &StateKey, value: Option<Bytes>) -> Result<bool> {
+        let key = state_row_key(plugin, key);
+        let existed = self.tables.state_versions(std::slice::from_ref(&key))? != [Version::default()];
+        self.write_all(vec![(key, value.map(|value| Versioned { version: Version::generate(), value }))])?;
+        Ok(existed)
+    }
+
+    pub fn list_state(
+        &mut self,
+        plugin: &PluginName,
+        prefix: &str,
+        after: Option<StateKey>,
+    ) -> Result<Vec<(StateKey, Bytes)>> {
+        let from = match after {
+            Some(after) => Bound::Excluded(state_row_key(plugin, &after)),
+            None => Bound::Included((plugin.clone(), prefix.into())),
+        };
+        // UTF-8 never holds the byte 0xff, so this is past every key with the prefix.
+        let to = Bound::Excluded((plugin.clone(), [prefix.as_bytes(), &[0xff]].concat()));
+        let scan = Scan { max_rows: MAX_REQUEST_JOBS, max_bytes: MAX_REQUEST_BYTES, ..Scan::of((from, to)) };
+        let rows = self.scan::<Versioned>(scan)?.into_iter();
+        rows.map(|((_, key), row)| Ok((String::from_utf8_lossy(&key).parse()?, row.value))).collect()
+    }
+
+    pub fn read_step(&mut self, id: &JobId, name: &StepName) -> Result<Option<Bytes>> {
+        let Some(job) = self.find_job(id)? else { return Ok(None) };
+        Ok(self.read::<StepRow>((job.key, name.to_string()))?.map(|step| step.value))
+    }
+
+    pub fn save_step(
+        &mut self,
+        member: &MemberId,
+        queue: &Queue,
+        id: &JobId,
+        name: &StepName,
+        value: Bytes,
+    ) -> Result<()> {
+        // Reading the queue's row locks it, so that the job cannot be recovered between the check and the write.
+        let queue = self.queue_key(queue)?.ok_or(Error::Revoked)?;
+        let (job, holders) = (self.find_job(id)?.ok_or(Error::Revoked)?, self.holder_keys(member, queue)?);
+        let is_held = job.position.holder().is_some_and(|holder| holders.contains(&holder));
+        if !is_held || self.lease_state(member)? != LeaseState::Live {
+            return Err(Error::Revoked);
+        }
+        let key = (job.key, name.to_string());
+        let number = match self.read::<StepRow>(key.clone())? {
+            Some(earlier) => earlier.number,
+            None => self.new_key(Keyed::Steps)?,
+        };
+        self.write(key, StepRow { number, value })
+    }
+
+    pub fn saved_steps(&mut self, id: &JobId) -> Result<Vec<(StepName, Bytes)>> {
+        let Some(job) = self.find_job(id)? else { return Ok(Vec::new()) };
+        let mut steps =
+            self.scan::<StepRow>(Scan::of((job.key, String::new())..(JobKey(job.key.0 + 1), String::new())))?;
+        steps.sort_by_key(|(_, step)| step.number);
+        steps.into_iter().map(|((_, name), step)| Ok((name.parse()?, step.value))).collect()
+    }
+
+    pub fn write_chunk(&mut self, blob: &BlobId, number: u32, bytes: Bytes) -> Result<()> {
+        self.write((blob.clone(), number), ChunkRow { written_at: self.now, bytes })
+    }
+
+    pub fn read_chunk(&mut self, blob: &BlobId, number: u32) -> Result<Option<Bytes>> {
+        Ok(self.read::<ChunkRow>((blob.clone(), number))?.map(|chunk| chunk.bytes))
+    }
+
+    pub fn blobs(&mut self) -> Result<Vec<Blob>> {
+        self.tables.blobs()
+    }
+
+    /// Deletes some of a blob. Says whether more of it may be left.
+    pub fn shrink_blob(&mut self, blob: &BlobId) -> Result<bool> {
+        Ok(self.tables.delete_chunks(blob, CHUNKS_DELETED_AT_ONCE)? == CHUNKS_DELETED_AT_ONCE)
+    }
+}

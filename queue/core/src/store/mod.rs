@@ -1,0 +1,24 @@
+//! Stores: the requests that they take, the state machine that applies those, and the databases behind it.
+//!
+//! One [`Store`] is one shard, which is what a single transaction can touch. A store decides nothing about a job's
+//! fate; it applies each request atomically.
+
+mod codec;
+mod handle;
+pub mod machine;
+mod memory;
+#[cfg(feature = "redis")]
+mod redis;
+mod request;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+
+pub use self::handle::Store;
+pub use self::memory::MemoryTables;
+#[cfg(feature = "redis")]
+pub use self::redis::primaries as redis_primaries;
+#[cfg(feature = "list")]
+pub(crate) use self::redis::{ListWriter, reach};
+pub use self::request::*;
+#[cfg(feature = "sqlite")]
+pub(crate) use self::sqlite::SpoolFile;

@@ -1,0 +1,59 @@
+//! Effects as lua/lib/effects.lua reads them.
+
+use redis::{Arg, Cmd};
+
+use super::values::{field, stored};
+use super::wire;
+use crate::store::codec::append_record;
+use crate::store::request::{FollowUps, JobList, WaitLink};
+use crate::store::{Effects, Settlement, Transition, Version};
+
+/// The arguments of all effects, and the index in ARGV of each success's effects if the first are at `first`.
+pub(super) fn arguments(settlements: &[Settlement], first: usize) -> (Cmd, Vec<usize>) {
+    let (mut arguments, mut places) = (Cmd::new(), Vec::new());
+    let successes = settlements.iter().filter(|settlement| settlement.transition == Transition::Succeed);
+    for effects in successes.filter_map(|settlement| settlement.effects.as_deref()) {
+        places.push(first + arguments.args_iter().len());
+        add_state(&mut arguments, effects);
+        add_follow_ups(&mut arguments, &effects.follow_ups);
+    }
+    (arguments, places)
+}
+
+pub(super) fn append(command: &mut Cmd, arguments: &Cmd) {
+    for argument in arguments.args_iter() {
+        if let Arg::Simple(bytes) = argument {
+            command.arg(bytes);
+        }
+    }
+}
+
+fn add_state(command: &mut Cmd, Effects { plugin, reads, writes, version, .. }: &Effects) {
+    command.arg(reads.len());
+    for (key, version) in reads {
+        command.arg(field(plugin, key)).arg(stored(*version, (*version != Version::default()).then_some(&[])));
+    }
+    command.arg(writes.len());
+    for (key, value) in writes {
+        command.arg(field(plugin, key)).arg(stored(*version, value.as_deref()));
+    }
+}
+
+fn add_follow_ups(command: &mut Cmd, FollowUps { same_queue, other_queues, wait }: &FollowUps) {
+    command.arg(other_queues.len());
+    for (queue, list) in other_queues {
+        let mut message = vec![b'j'];
+        append_record(list, &mut message);
+        command.arg(&**queue).arg(message);
+    }
+    command.arg(usize::from(wait.is_some()));
+    if let Some(wait) = wait {
+        command.arg(&*wait.key).arg(wait.count).arg(format!("{}\n{}", wait.then_queue, wait.then_id));
+    }
+    same_queue.iter().fold(command.arg(same_queue.len()), add_job_list);
+}
+
+pub(super) fn add_job_list<'a>(command: &'a mut Cmd, JobList { link, jobs }: &JobList) -> &'a mut Cmd {
+    let link = link.as_ref().map_or_else(String::new, |WaitLink { wait, home }| format!("{wait}\n{}", home.text()));
+    wire::add_jobs(command.arg(link).arg(jobs.len()), jobs)
+}

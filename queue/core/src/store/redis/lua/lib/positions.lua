@@ -1,0 +1,109 @@
+-- Where the jobs of one queue wait.
+--
+-- A priority class is 9 bytes that sort in the order of claiming: 'h' (high), 'i' (default), 'l' (low) or 'x'
+-- (exclusive), and then the priority.
+--
+-- A claimable job of the default class is in the list `Q.ready`, and costs nothing more. Any other waiting job is in
+-- a sorted set, and `Q.positions` has its position:
+--
+--   kind      1 byte    'q' claimable, 'p' parked, 's' scheduled, 'r' retrying or 'd' dead
+--   class     9 bytes
+--   sort key  26 bytes  a time and then a number, in hex, so that a set orders its members by their text alone
+--   the rest            the task that it is parked for, or the group that it joins when it is due
+--
+-- groups.lua adds one more kind, for jobs that wait behind their group's head.
+local Positions = {
+  DEFAULT_CLASS = 'i7fffffff',
+  counts = Hash.new(Q.counts),
+  by_id = Hash.new(Q.positions),
+  -- A list cannot drop an entry from its middle cheaply. So this counts, by id, the entries of `Q.ready` to skip.
+  skips = Hash.new(Q.ready_skips),
+  sets = { q = Q.classes, p = Q.parked, s = Q.scheduled, r = Q.retrying, d = Q.dead },
+}
+
+do
+  local back, front, added, numbered = {}, {}, {}, nil
+
+  -- A job's entry in its sorted set.
+  local function member(id, position)
+    local kind = string.sub(position, 1, 1)
+    if kind == 'p' then return string.sub(position, 37) .. '\0' .. string.sub(position, 2, 36) .. '\n' .. id end
+    return string.sub(position, kind == 'q' and 2 or 11, 36) .. '\n' .. id
+  end
+
+  -- The id in an entry of a sorted set.
+  function Positions.id_of(entry)
+    return string.match(entry, '\n(.*)')
+  end
+
+  -- Adds a job to the sorted set of its kind.
+  function Positions.add_sorted(id, kind, class, time, extra, to_front)
+    numbered = (numbered or Positions.counts:number('number')) + 1
+    local sort_key = string.format('%012x%014x', time, 2 ^ 52 + (to_front and -numbered or numbered))
+    local position = kind .. class .. sort_key .. extra
+    Positions.by_id:set(id, position)
+    local entries = added[kind] or {}
+    added[kind], entries[#entries + 1] = entries, '0'
+    entries[#entries + 1] = member(id, position)
+  end
+
+  -- Makes a job claimable. Of jobs pushed to the front, the last one pushed is claimed first.
+  function Positions.push(id, class, to_front)
+    Positions.pushed = true
+    if class == Positions.DEFAULT_CLASS then
+      local side = to_front and front or back
+      side[#side + 1] = id
+    else
+      Positions.must_notify = Positions.must_notify or Base.starts(class, 'x')
+      Positions.add_sorted(id, 'q', class, 0, '', to_front)
+    end
+  end
+
+  -- `kind` is 's' for scheduled or 'r' for retrying.
+  function Positions.delay(id, kind, class, due, group)
+    Positions.delayed = true
+    Positions.add_sorted(id, kind, class, due, group)
+  end
+
+  -- Deletes a job's position, and takes it out of its sorted set. Says whether it had one.
+  function Positions.remove(id)
+    local position = Positions.by_id:get(id)
+    if not position then return false end
+    local set = Positions.sets[string.sub(position, 1, 1)]
+    if set then redis.call('ZREM', set, member(id, position)) end
+    Positions.by_id:set(id, false)
+    return true
+  end
+
+  -- Tracks the largest record that a claim may meet. While that is small, a claim need not measure each job.
+  function Positions.note_size(size)
+    if size > Positions.counts:number('largest') then Positions.counts:set('largest', Base.digits(size)) end
+  end
+
+  -- Writes the jobs that were added to the list and to the sets, so that later commands find them.
+  function Positions.flush()
+    if #back > 0 then Positions.counts:add('ready_pushed', #back) end
+    Base.each('RPUSH', Q.ready, back)
+    Base.each('LPUSH', Q.ready, front)
+    for kind, entries in pairs(added) do Base.each('ZADD', Positions.sets[kind], entries) end
+    back, front, added = {}, {}, {}
+  end
+
+  -- Writes everything, and tells the queue's pools of any news. Busy pools ask anyway, so ordinary news is sent only
+  -- if some claim has found the queue empty since the last notification. `exhausted` says that this script's has.
+  function Positions.save(queue, exhausted)
+    Positions.flush()
+    if numbered then Positions.counts:set('number', Base.digits(numbered)) end
+    local news = Positions.delayed or (Positions.pushed and not exhausted)
+    local notify = Positions.must_notify or (news and not Positions.counts:get('signalled'))
+    if notify then Base.notify('w' .. queue) end
+    if exhausted and Positions.counts:get('signalled') then
+      Positions.counts:set('signalled', false)
+    elseif notify and not exhausted then
+      Positions.counts:set('signalled', '1')
+    end
+    Positions.by_id:save()
+    Positions.skips:save()
+    Positions.counts:save()
+  end
+end

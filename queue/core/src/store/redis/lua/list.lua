@@ -1,0 +1,61 @@
+-- Lists some ids from one of a queue's keys, newest first.
+-- Keys: shard, queue. ARGV: that key's name in `Q`; a cursor, or ''; the code of the end to list, for `Q.done`.
+-- Gives: ids; the cursor after each; and the cursor of the next page, if there is one.
+local name, from, code = unpack(ARGV)
+local key, ids, after = Q[name], {}, {}
+
+local function list(id, cursor)
+  ids[#ids + 1], after[#after + 1] = id, cursor
+end
+
+if name == 'claimed' then
+  local held = redis.call('HKEYS', key)
+  table.sort(held)
+  for i = #held, 1, -1 do
+    if from == '' or held[i] < from then list(held[i], held[i]) end
+  end
+  return { ids, after, false }
+end
+
+-- For the next three keys, a cursor is the number of a page or an entry, and then how far into that it has come.
+local number, within = string.match(from, '^(%-?%d+) ?(.*)$')
+
+if name == 'links' then
+  local page = redis.call('HSCAN', key, number or 0, 'COUNT', MAX_JOBS / 2)
+  local links, previous = page[2], {}
+  for i = 2, #links, 2 do previous[i / 2] = string.match(links[i], '\n([^\n]*)') end
+  for i, link in ipairs(Base.each('HMGET', key, previous)) do
+    local id = links[2 * i - 1]
+    if id == within then
+      ids, after = {}, {}
+    -- Only blocked jobs are listed here. A head is listed from the key in which it waits.
+    elseif Base.starts(link, id .. '\n') then
+      list(id, (number or 0) .. ' ' .. id)
+    end
+  end
+  return { ids, after, page[1] ~= '0' and page[1] }
+end
+
+if name == 'ready' or name == 'done' then
+  -- Entries are numbered as they are pushed, so neither new ones nor claims move the cursor.
+  local pushed = tonumber(redis.call('HGET', Q.counts, name .. '_pushed') or 0)
+  local offset = number and math.max(pushed - tonumber(number), 0) or 0
+  local entries = redis.call('LRANGE', key, -offset - (name == 'ready' and MAX_JOBS or 32), -offset - 1)
+  for i = #entries, 1, -1 do
+    if #ids >= MAX_JOBS then break end
+    if name == 'ready' then
+      list(entries[i], Base.digits(pushed - offset - 1))
+    elseif Base.starts(entries[i], code) then
+      local finished, cursor = {}, Base.digits(pushed - offset) .. ' '
+      for id in string.gmatch(string.sub(entries[i], 10), '[^\n]+') do finished[#finished + 1] = id end
+      local listed = i == #entries and tonumber(within) or 0
+      for n = listed + 1, #finished do list(finished[#finished + 1 - n], cursor .. n) end
+    end
+    offset = offset + 1
+  end
+  return { ids, after, offset < redis.call('LLEN', key) and Base.digits(pushed - offset) }
+end
+
+local entries = redis.call('ZREVRANGEBYLEX', key, from == '' and '+' or '(' .. from, '-', 'LIMIT', 0, MAX_JOBS)
+for _, entry in ipairs(entries) do list(string.match(entry, '\n(.*)'), entry) end
+return { ids, after, #entries == MAX_JOBS and entries[MAX_JOBS] }

@@ -1,0 +1,32 @@
+//! The Redis store. Each request is one Lua script; docs/architecture.md lists the keys.
+
+mod blobs;
+mod clock;
+mod cluster;
+mod dial;
+mod effects;
+mod errors;
+mod events;
+mod health;
+mod jobs;
+mod keys;
+mod link;
+#[cfg(feature = "list")]
+mod list_writer;
+mod members;
+mod memory;
+mod outbox;
+mod risks;
+mod scripts;
+mod sentinel;
+mod shard;
+mod subscription;
+mod topology;
+mod values;
+mod wire;
+mod work;
+
+pub(super) use self::shard::Redis;
+pub use self::topology::primaries;
+#[cfg(feature = "list")]
+pub(crate) use self::{list_writer::ListWriter, topology::reach};

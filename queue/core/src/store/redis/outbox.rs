@@ -1,0 +1,84 @@
+//! The outbox. Lua writes some of its messages, so those are not bincode.
+
+use bytes::Buf;
+
+use super::shard::SHARD_ONLY;
+use super::{Redis, effects, scripts, wire};
+use crate::job::{AttemptCounts, AttemptHistory, Ends, NEVER};
+use crate::store::codec::decode_record;
+use crate::store::request::{End, MAX_OUTBOX_BATCH_BYTES, OutboxMessage};
+use crate::store::{OutboxBatch, ShardAddress};
+use crate::time::Timestamp;
+use crate::{Error, Result};
+
+const ENDS: [(u8, End); 4] =
+    [(b's', End::Succeeded), (b'd', End::Dead), (b'c', End::Cancelled), (b'u', End::Duplicate)];
+
+impl Redis {
+    pub async fn outbox_addresses(&self) -> Result<Vec<ShardAddress>> {
+        let addresses: Vec<String> = self.run(&scripts::OUTBOX_ADDRESSES, SHARD_ONLY, |command| command).await?;
+        addresses.iter().map(|text| ShardAddress::parse(text)).collect()
+    }
+
+    pub async fn read_outbox(&self, to: &ShardAddress) -> Result<OutboxBatch> {
+        let (origin, messages): (String, Vec<(i64, Vec<u8>)>) = self
+            .run(&scripts::READ_OUTBOX, SHARD_ONLY, |command| command.arg(to.text()).arg(MAX_OUTBOX_BATCH_BYTES))
+            .await?;
+        let messages = messages.iter().map(|(number, message)| Ok((*number, decode(message)?)));
+        Ok(OutboxBatch { origin, to: to.clone(), messages: messages.collect::<Result<_>>()? })
+    }
+
+    pub async fn deliver(&self, OutboxBatch { origin, to, messages }: &OutboxBatch) -> Result<()> {
+        // While this server would lose jobs, another shard's follow-ups are safer in that shard's outbox. This shard's
+        // own are at risk either way.
+        if let Err(refusal) = self.check_health().await {
+            let own: Option<String> = self.read("HGET", (self.keys.of_shard("meta"), "origin")).await?;
+            if own.as_ref() != Some(origin) {
+                return Err(refusal);
+            }
+        }
+        self.run(&scripts::DELIVER, (to.text(), ""), |command| {
+            command.arg(to.text()).arg(origin).arg(NEVER.0).arg(messages.len());
+            messages.iter().fold(command, |command, (number, message)| match message {
+                OutboxMessage::Jobs(list) => effects::add_job_list(command.arg(number).arg("j"), list),
+                OutboxMessage::Ended { wait, end } => {
+                    command.arg(number).arg("e").arg(&**wait).arg(&[ENDS[*end as usize].0])
+                }
+                OutboxMessage::Release { id, ends } => {
+                    let (history, mut status) =
+                        (AttemptHistory { awaited: Some(Box::new(*ends)), ..AttemptHistory::default() }, Vec::new());
+                    wire::encode_status(
+                        b'-',
+                        Timestamp::default(),
+                        Some(&(AttemptCounts::default(), history)),
+                        &mut status,
+                    );
+                    command.arg(number).arg("r").arg(&**id).arg(status)
+                }
+            })
+        })
+        .await
+    }
+
+    pub async fn discard(&self, batch: &OutboxBatch) -> Result<()> {
+        self.run(&scripts::DISCARD, SHARD_ONLY, |command| command.arg(batch.to.text()).arg(batch.last_number())).await
+    }
+}
+
+fn decode(message: &[u8]) -> Result<OutboxMessage> {
+    let damaged = || Error::Unreadable("a message in the outbox is damaged, or was written by a newer Thallo".into());
+    let id = |bytes| String::from_utf8_lossy(bytes).parse();
+    Ok(match message {
+        [b'j', list @ ..] => OutboxMessage::Jobs(decode_record(list)?),
+        [b'e', end, wait @ ..] => {
+            let (_, end) = ENDS.into_iter().find(|(code, _)| code == end).ok_or_else(damaged)?;
+            OutboxMessage::Ended { wait: id(wait)?, end }
+        }
+        [b'r', rest @ ..] => {
+            let (mut counts, job) = rest.split_at_checked(16).ok_or_else(damaged)?;
+            let [succeeded, dead, cancelled, duplicates] = [(); 4].map(|()| counts.get_u32().into());
+            OutboxMessage::Release { id: id(job)?, ends: Ends { succeeded, dead, cancelled, duplicates } }
+        }
+        _ => return Err(damaged()),
+    })
+}

@@ -1,0 +1,147 @@
+//! The exchange: one request in which a pool settles the jobs that it has finished, and claims more.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Effects, TaskSet};
+use crate::Result;
+use crate::cluster::{Leader, MemberId};
+use crate::job::{AttemptCounts, AttemptHistory, JobId, Options, PartitionName, Queue, Spec, Task};
+use crate::time::Timestamp;
+
+/// How far claims may get ahead of a partition's `rate`, so that a pool which asks a little late loses no throughput.
+pub const RATE_SLACK: Duration = Duration::from_millis(20);
+
+/// Who holds a claimed job: one pool of one node, under one lease.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Holder {
+    pub member: MemberId,
+    pub partition: PartitionName,
+}
+
+#[derive(Clone, Debug)]
+pub struct Exchange {
+    pub holder: Holder,
+    pub queue: Queue,
+    /// Counts the holder's requests for this queue, from 1. The store refuses one that a later one has overtaken.
+    pub sequence: u64,
+    /// As many as fit in a request.
+    pub settlements: Vec<Settlement>,
+    pub claim: Claim,
+    /// If set, nothing is claimed once a later leader has written to this shard.
+    pub leader: Option<Leader>,
+    /// If set, all pools of the holder's partition together claim one job in each such period.
+    pub rate_period: Option<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Claim {
+    Nothing,
+    /// Ready jobs by priority, and parked jobs of `tasks`. It passes over exclusive jobs.
+    UpTo {
+        count: usize,
+        tasks: Arc<TaskSet>,
+    },
+    /// This job, if it is ready and in an exclusive class.
+    Exclusive(JobId),
+}
+
+#[derive(Debug, Default)]
+pub struct ExchangeReply {
+    /// Jobs whose settlements changed nothing, because the holder did not have them.
+    pub refused: Vec<JobId>,
+    /// Jobs that were released and did not succeed, because state that they read has changed.
+    pub conflicted: Vec<JobId>,
+    pub claimed: Vec<ClaimedJob>,
+    /// If the partition's `rate` cut the claim short, how long until it allows more.
+    pub throttled: Option<Duration>,
+    /// The claim took every job that it could. The store sends a notification when there are more.
+    pub exhausted: bool,
+    /// How long until a scheduled or retrying job is due.
+    pub next_due: Option<Duration>,
+    /// The first of the ready jobs that need a barrier.
+    pub first_exclusive: Option<JobId>,
+    /// Running jobs of this queue, on any node, that an operator has cancelled.
+    pub cancel_requested: Vec<JobId>,
+}
+
+#[derive(Debug)]
+pub struct ClaimedJob {
+    pub id: JobId,
+    pub counts: AttemptCounts,
+    /// An error here concerns this job alone, so that one damaged record does not fail the whole claim.
+    pub record: Result<(Spec, AttemptHistory)>,
+}
+
+/// Decides the order in which ready jobs are claimed, and by which kind of claim.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PriorityClass {
+    pub priority: i32,
+    /// The job needs a barrier: it has the option `exclusive`, or is suspected of killing nodes.
+    pub exclusive: bool,
+}
+
+impl PriorityClass {
+    /// The class of a new job.
+    pub fn of(options: &Options) -> Self {
+        Self { priority: options.priority, exclusive: options.exclusive.is_some() }
+    }
+}
+
+/// What a node has decided about a job that it holds.
+#[derive(Clone, Debug)]
+pub struct Settlement {
+    pub id: JobId,
+    pub transition: Transition,
+    /// The class in which the job waits next, if it has not ended.
+    pub class: PriorityClass,
+    /// When the node decided, on the store's clock. If the job ends, this is stored as the time of its end.
+    pub at: Timestamp,
+    /// The job's new counts and history. None leaves them as they are.
+    pub record: Option<(AttemptCounts, AttemptHistory)>,
+    /// They are committed only with [`Transition::Succeed`].
+    pub effects: Option<Arc<Effects>>,
+}
+
+impl Settlement {
+    /// In the default class, with the job's record unchanged.
+    pub fn new(id: JobId, transition: Transition, at: Timestamp) -> Self {
+        Self { id, transition, class: PriorityClass::default(), at, record: None, effects: None }
+    }
+
+    /// About how many bytes it adds to a request.
+    pub fn weight(&self) -> usize {
+        let history = self.record.as_ref().map_or(0, |(_, history)| history.weight());
+        history + self.effects.as_deref().map_or(0, Effects::weight)
+    }
+}
+
+/// Where a claimed job goes next. It stays the head of its group until it ends.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Transition {
+    Succeed,
+    /// With `halt`, the dead job stays the head of its group, which then waits until the job is retried or deleted.
+    Die {
+        halt: bool,
+    },
+    Retry(Duration),
+    Snooze(Duration),
+    /// The job waits for a claim that names this task.
+    Park(Task),
+    /// The job goes back to the front of its class. Jobs that are released together keep their order.
+    Release,
+}
+
+impl Transition {
+    /// The name of the event that announces it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Succeed => "succeeded",
+            Self::Die { .. } => "dead",
+            Self::Retry(_) => "retrying",
+            Self::Snooze(_) => "snoozed",
+            Self::Park(_) => "parked",
+            Self::Release => "released",
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! What callers send to a store, and what it replies.
+
+mod amend;
+mod effects;
+mod enqueue;
+mod exchange;
+mod heartbeat;
+mod limits;
+mod listing;
+mod notification;
+mod opening;
+mod outbox;
+mod task_set;
+mod values;
+
+pub use amend::{Amendment, Retention};
+pub(super) use effects::Wait;
+pub use effects::{Effects, FollowUps};
+pub use enqueue::{DedupTombstones, Enqueue, EnqueueReply, REQUEST_MEMORY};
+pub(super) use enqueue::{IncomingJob, TOMBSTONE_MEMORY};
+pub(super) use exchange::RATE_SLACK;
+pub use exchange::{Claim, ClaimedJob, Exchange, ExchangeReply, Holder, PriorityClass, Settlement, Transition};
+pub use heartbeat::{ClusterSnapshot, Heartbeat, LeaseAction, StateSwap};
+pub use limits::{MAX_REQUEST_BYTES, MAX_REQUEST_JOBS, split_into_requests};
+pub use listing::{Cursor, GroupSummary, Page, StoredJob};
+pub(super) use notification::KEPT_EVENT_BATCHES;
+pub use notification::{EventCursor, Notification};
+pub use opening::IfMissing;
+pub(super) use outbox::{End, JobList, MAX_OUTBOX_BATCH_BYTES, OutboxMessage};
+pub use outbox::{OutboxBatch, ShardAddress, WaitLink};
+pub use task_set::TaskSet;
+pub use values::{Blob, MAX_CHUNK_BYTES, Version, Versioned};

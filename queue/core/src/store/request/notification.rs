@@ -1,0 +1,80 @@
+//! How a store tells those who wait that something has changed.
+
+use std::time::Duration;
+
+use tokio::sync::broadcast;
+
+use crate::cluster::MemberId;
+use crate::job::Queue;
+
+/// How many batches of events a store keeps for a listener that has fallen behind.
+pub const KEPT_EVENT_BATCHES: usize = 1000;
+
+/// Numbers a batch of events.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct EventCursor(pub u64);
+
+/// A hint that saves waiting. One may be lost, so receivers also poll.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Notification {
+    /// A claim on this queue may now find work, or one of its running jobs was cancelled.
+    Work(Queue),
+    /// The cluster's state, a lease or a member's status has changed.
+    Cluster,
+    /// The leader has sent a heartbeat.
+    Leader(MemberId),
+    /// A watched job has ended.
+    JobEnded,
+    /// Events have been published.
+    Events,
+    /// The outbox has new messages.
+    Outbox,
+    /// Notifications may have been lost.
+    Missed,
+}
+
+impl Notification {
+    /// The form in which stores carry it between processes: one letter, and then what it is about.
+    pub(crate) fn encode(&self) -> Option<String> {
+        Some(match self {
+            Self::Work(queue) => format!("w{queue}"),
+            Self::Cluster => "c".into(),
+            Self::Leader(member) => format!("l{member}"),
+            Self::JobEnded => "d".into(),
+            Self::Events => "e".into(),
+            Self::Outbox => "o".into(),
+            Self::Missed => return None,
+        })
+    }
+
+    /// Reads what [`encode`](Self::encode) and Redis's scripts write.
+    pub(crate) fn decode(text: &str) -> Option<Self> {
+        Some(match text.split_at_checked(1)? {
+            ("w", queue) => Self::Work(queue.parse().ok()?),
+            ("c", _) => Self::Cluster,
+            ("l", member) => Self::Leader(member.to_owned().into()),
+            ("d", _) => Self::JobEnded,
+            ("e", _) => Self::Events,
+            ("o", _) => Self::Outbox,
+            _ => return None,
+        })
+    }
+
+    /// Waits for the next notification. A receiver that has fallen behind gets [`Missed`](Self::Missed).
+    pub async fn next(notifications: &mut broadcast::Receiver<Self>) -> Self {
+        match notifications.recv().await {
+            Ok(notification) => notification,
+            Err(broadcast::error::RecvError::Lagged(_)) => Self::Missed,
+            Err(broadcast::error::RecvError::Closed) => std::future::pending().await,
+        }
+    }
+
+    /// Waits until `wanted` has come or may have been missed, but no longer than `at_most`.
+    pub async fn wait(notifications: &mut broadcast::Receiver<Self>, wanted: Self, at_most: Duration) {
+        let notified = async { while ![&wanted, &Self::Missed].contains(&&Self::next(notifications).await) {} };
+        tokio::select! {
+            () = notified => {}
+            () = tokio::time::sleep(at_most) => {}
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The outbox: messages that a transaction leaves for a queue that it cannot touch.
+//!
+//! Messages have rising numbers. A shard remembers the last one that it took from each origin for each address. So any
+//! number of nodes may deliver the same messages, and each is applied once.
+//!
+//! Messages are stored as bincode, so the order of fields and variants is part of the format.
+
+use serde::{Deserialize, Serialize};
+
+use super::IncomingJob;
+use crate::Result;
+use crate::job::{Ends, JobId, Queue};
+
+/// A batch takes no further message once it holds this many bytes.
+pub const MAX_OUTBOX_BATCH_BYTES: usize = 256 << 10;
+
+/// Names the shard that holds a queue. With no queue, it names the main shard.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ShardAddress(pub Option<Queue>);
+
+impl ShardAddress {
+    pub(crate) fn parse(text: &str) -> Result<Self> {
+        Ok(Self((!text.is_empty()).then(|| text.parse()).transpose()?))
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        self.0.as_deref().unwrap_or_default()
+    }
+}
+
+/// The oldest messages of one shard's outbox for one address.
+#[derive(Clone, Debug)]
+pub struct OutboxBatch {
+    /// A random name of the shard that they come from.
+    pub(crate) origin: String,
+    pub(crate) to: ShardAddress,
+    /// Each with its number.
+    pub(crate) messages: Vec<(i64, OutboxMessage)>,
+}
+
+impl OutboxBatch {
+    pub fn is_empty(&self) -> bool {
+        self.messages.is_empty()
+    }
+
+    /// Those of its messages that release `then` jobs. They do nothing on a shard that lacks the job.
+    pub fn releases(&self) -> Self {
+        let messages = self.messages.iter().filter(|(_, message)| matches!(message, OutboxMessage::Release { .. }));
+        Self { origin: self.origin.clone(), to: self.to.clone(), messages: messages.cloned().collect() }
+    }
+
+    pub(crate) fn last_number(&self) -> i64 {
+        self.messages.last().map_or(0, |(number, _)| *number)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum OutboxMessage {
+    /// Follow-ups to store.
+    Jobs(JobList),
+    /// A follow-up has ended on another shard than the one that counts it.
+    Ended { wait: JobId, end: End },
+    /// All that the `then` job `id` waited for has ended.
+    Release { id: JobId, ends: Ends },
+}
+
+/// As many follow-ups for one queue as fit in a request.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JobList {
+    /// Set if a `then` job waits for them.
+    pub link: Option<WaitLink>,
+    pub jobs: Vec<IncomingJob>,
+}
+
+/// Says where a follow-up's end is counted.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WaitLink {
+    /// The key of the wait.
+    pub wait: JobId,
+    /// The shard that has the wait.
+    pub home: ShardAddress,
+}
+
+/// How a follow-up ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum End {
+    Succeeded,
+    Dead,
+    Cancelled,
+    /// It was never stored, because another job had its id or its unique key.
+    Duplicate,
+}

@@ -1,0 +1,82 @@
+//! Gives each transaction the connection and the durability that it needs.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio::sync::broadcast;
+
+use super::connection::{Durability, SharedConnection, blocking};
+use super::error::SqliteResult;
+use super::file::{self, FileIdentity};
+use super::notifier::{Notifier, Subscriptions};
+use super::sql::Sql;
+use crate::Result;
+use crate::store::machine::{Access, Adapter, Work};
+use crate::store::request::{IfMissing, Notification};
+use crate::time::{Clock, Timestamp};
+
+pub(in crate::store) struct Sqlite {
+    writer: SharedConnection,
+    cluster_writer: SharedConnection,
+    reader: SharedConnection,
+    subscriptions: Subscriptions,
+    identity: FileIdentity,
+    /// For every write but those that accept jobs, which are always synced.
+    durability: Durability,
+    clock: Clock,
+}
+
+impl Sqlite {
+    pub async fn open(path: PathBuf, sync_all: bool, if_missing: IfMissing, clock: Clock) -> Result<Self> {
+        let path: Arc<Path> = std::path::absolute(&path).unwrap_or(path).into();
+        blocking(move || Self::connect(&path, sync_all, if_missing, clock).map_err(|error| error.on_opening(&path)))
+            .await
+    }
+
+    fn connect(path: &Arc<Path>, sync_all: bool, if_missing: IfMissing, clock: Clock) -> SqliteResult<Self> {
+        let first = file::open(path, if_missing)?;
+        let notifier = Notifier::new();
+        let share = |connection| SharedConnection::new(connection, path.clone(), notifier.clone(), clock.clone());
+        Ok(Self {
+            writer: share(first),
+            cluster_writer: share(file::connect(path)?),
+            reader: share(file::connect(path)?),
+            subscriptions: Subscriptions::new(path.clone(), notifier),
+            identity: FileIdentity::of(path),
+            durability: if sync_all { Durability::PowerLoss } else { Durability::Crash },
+            clock,
+        })
+    }
+
+    /// Runs `work` in one transaction.
+    pub(super) async fn run<T: Send + 'static>(
+        &self,
+        access: Access,
+        work: impl FnOnce(&mut Sql) -> SqliteResult<T> + Send + 'static,
+    ) -> Result<T> {
+        match access {
+            Access::Read => self.reader.read(work).await,
+            Access::Write => self.writer.write(self.durability, work).await,
+            Access::Cluster => self.cluster_writer.write(self.durability, work).await,
+            Access::Accept => {
+                let identity = self.identity.clone();
+                self.writer.write(Durability::PowerLoss, move |sql| identity.check().and_then(|()| work(sql))).await
+            }
+        }
+    }
+}
+
+#[async_trait::async_trait]
+impl Adapter for Sqlite {
+    async fn transaction(&self, access: Access, work: Work) -> Result<()> {
+        self.run(access, |sql| sql.apply(work)).await
+    }
+
+    fn notifications(&self) -> broadcast::Receiver<Notification> {
+        self.subscriptions.subscribe()
+    }
+
+    fn now(&self) -> Timestamp {
+        (self.clock)()
+    }
+}

@@ -1,0 +1,181 @@
+//! Maps each of the machine's tables to columns of `schema.sql`, and builds the statements that read and write them.
+
+use std::ops::Bound;
+
+use super::columns::{Bind, Binder, NoParameters, Read, Reader, struct_columns};
+use super::error::SqliteResult;
+use super::sql::Sql;
+use crate::Result;
+use crate::cluster::Report;
+use crate::store::machine::*;
+use crate::store::request::{Versioned, WaitLink};
+
+/// From this many keys on, a load first checks whether its table is empty. Most tables of most stores are.
+const MANY_KEYS: usize = 4;
+
+/// Where a table's rows are stored.
+pub(super) struct Layout {
+    table: &'static str,
+    key: &'static [&'static str],
+    /// In the order of the row's fields.
+    values: &'static [&'static str],
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Rows,
+    /// The first value is the `rowid`. It never changes, and an update that set it would rewrite every index.
+    NumberedRows,
+    /// Only some columns of rows that exist for another reason. The first is NULL while there is no value.
+    Columns,
+}
+
+pub(super) trait Stored: Row<Key: Bind + Read> + Bind + Read {
+    const LAYOUT: Layout;
+}
+
+/// Lists each row with its fields, and then its layout.
+macro_rules! layouts {
+    ($($row:ident $({ $($field:ident),+ })? = $kind:ident $table:literal by $key:tt has $values:tt;)*) => {$(
+        $(struct_columns!($row { $($field),+ });)?
+
+        impl Stored for $row {
+            const LAYOUT: Layout = Layout { table: $table, key: &$key, values: &$values, kind: Kind::$kind };
+        }
+    )*};
+}
+
+layouts! {
+    QueueRow { key, last_order } = NumberedRows "queues" by ["name"] has ["key", "ticket"];
+    CountRow { count } = Rows "counts" by ["queue", "state"] has ["count"];
+    GroupLink { previous, next } = Rows "links" by ["seq"] has ["previous", "next"];
+    GroupTail { job } = Rows "tails" by ["queue", "grp"] has ["seq"];
+    TaskRow { key } = Rows "tasks" by ["name"] has ["key"];
+    UniqueKeyRow { id, job, expires } = Rows "uniques" by ["queue", "key"] has ["id", "seq", "expires"];
+    ReplyRow { reply } = Rows "requests" by ["expires", "id"] has ["known"];
+    Tombstone { expires } = Rows "marks" by ["queue", "id"] has ["expires"];
+    Watch { expires } = Rows "watches" by ["id"] has ["expires"];
+    StepRow { number, value } = NumberedRows "steps" by ["seq", "name"] has ["number", "value"];
+    Versioned { version, value } = Rows "state" by ["plugin", "key"] has ["version", "value"];
+    WaitLink { wait, home } = Rows "awaited" by ["seq"] has ["wait", "home"];
+    WaitRow { then_queue, then_id, remaining, succeeded, dead, cancelled, duplicates } =
+        Rows "waits" by ["key"] has ["queue", "id", "remaining", "succeeded", "dead", "cancelled", "duplicates"];
+    OutboxRow { message } = Rows "outbox" by ["address", "number"] has ["letter"];
+    DeliveryRow { number } = Rows "deliveries" by ["origin", "address"] has ["number"];
+    RateRow { spent_until } = Rows "paces" by ["pool"] has ["booked"];
+    HolderRow { key, sequence } = NumberedRows "holders" by ["member", "queue", "pool"] has ["key", "sequence"];
+    MemberRow { expires, status } = Rows "members" by ["id"] has ["expires", "stance"];
+    Report = Columns "members" by ["id"] has ["report"];
+    ChunkRow { written_at, bytes } = Rows "chunks" by ["blob", "number"] has ["at", "bytes"];
+    EventsRow { events } = Rows "events" by ["cursor"] has ["batch"];
+    ClusterRow { revision, state } = Columns "shard" by ["rowid"] has ["revision", "board"];
+    LeaderFence { term, member } = Columns "shard" by ["rowid"] has ["fence_term", "fence_member"];
+    ListenerRow { until } = Columns "shard" by ["rowid"] has ["listened_until"];
+    OutboxCounter { origin, last_number } = Columns "shard" by ["rowid"] has ["origin", "posted"];
+}
+
+impl<R: Stored> Table<R> for Sql<'_> {
+    fn load(&mut self, keys: &[R::Key]) -> Result<Vec<Option<R>>> {
+        self.for_machine(|sql| {
+            if keys.len() >= MANY_KEYS && !sql.exists(&format!("SELECT 1 FROM {}", R::LAYOUT.table), NoParameters)? {
+                return Ok(vec![None; keys.len()]);
+            }
+            let mut select = sql.prepare(&R::LAYOUT.load())?;
+            keys.iter().map(|key| select.first(key)).collect()
+        })
+    }
+
+    fn scan(&mut self, scan: &Scan<R::Key>) -> Result<Vec<(R::Key, R)>> {
+        let ends = [(&scan.from, ">"), (&scan.to, "<")].into_iter().filter_map(|(end, sign)| match end {
+            Bound::Included(key) => Some((key, R::LAYOUT.compare_key(&format!("{sign}=")))),
+            Bound::Excluded(key) => Some((key, R::LAYOUT.compare_key(sign))),
+            Bound::Unbounded => None,
+        });
+        let (keys, conditions): (Vec<_>, Vec<_>) = ends.unzip();
+        let (mut rows, mut bytes) = (Vec::new(), 0);
+        self.for_machine(|sql| {
+            sql.prepare(&R::LAYOUT.scan(&conditions, scan.descending))?.visit(keys, |(key, row): (R::Key, R)| {
+                bytes += row.size();
+                rows.push((key, row));
+                Ok(rows.len() < scan.max_rows && bytes < scan.max_bytes)
+            })
+        })?;
+        Ok(rows)
+    }
+
+    fn write(&mut self, changes: Vec<(R::Key, Option<R>)>) -> Result<()> {
+        self.for_machine(|sql| {
+            if changes.iter().any(|(_, row)| row.is_none()) {
+                let mut delete = sql.prepare(&R::LAYOUT.delete())?;
+                changes.iter().filter(|(_, row)| row.is_none()).try_for_each(|(key, _)| delete.run(key).map(drop))?;
+            }
+            if changes.iter().any(|(_, row)| row.is_some()) {
+                let mut save = sql.prepare(&R::LAYOUT.save())?;
+                let mut saved = changes.iter().filter_map(|(key, row)| Some((row.as_ref()?, key)));
+                saved.try_for_each(|row_and_key| save.run(row_and_key).map(drop))?;
+            }
+            Ok(())
+        })
+    }
+}
+
+impl Layout {
+    /// Takes a key.
+    fn load(&self) -> String {
+        format!(
+            "SELECT {} FROM {} WHERE {}",
+            self.values.join(", "),
+            self.table,
+            self.present(&[self.compare_key("=")])
+        )
+    }
+
+    /// Takes a key for each condition.
+    fn scan(&self, conditions: &[String], descending: bool) -> String {
+        let (key, values) = (self.key.join(", "), self.values.join(", "));
+        let order = if descending { self.key.join(" DESC, ") + " DESC" } else { key.clone() };
+        format!("SELECT {key}, {values} FROM {} WHERE {} ORDER BY {order}", self.table, self.present(conditions))
+    }
+
+    /// Takes a row's values, and then its key.
+    fn save(&self) -> String {
+        let (table, values) = (self.table, self.values.join(", "));
+        if self.kind == Kind::Columns {
+            return format!(
+                "UPDATE {table} SET ({values}) = ({}) WHERE {}",
+                placeholders(self.values.len()),
+                self.compare_key("=")
+            );
+        }
+        let updated = &self.values[usize::from(self.kind == Kind::NumberedRows)..];
+        let updates: Vec<_> = updated.iter().map(|column| format!("{column} = excluded.{column}")).collect();
+        let (key, row) = (self.key.join(", "), placeholders(self.values.len() + self.key.len()));
+        format!("INSERT INTO {table} ({values}, {key}) VALUES ({row}) ON CONFLICT DO UPDATE SET {}", updates.join(", "))
+    }
+
+    /// Takes a key.
+    fn delete(&self) -> String {
+        match self.kind {
+            Kind::Rows | Kind::NumberedRows => format!("DELETE FROM {} WHERE {}", self.table, self.compare_key("=")),
+            Kind::Columns => {
+                format!("UPDATE {} SET {} = NULL WHERE {}", self.table, self.values[0], self.compare_key("="))
+            }
+        }
+    }
+
+    fn compare_key(&self, sign: &str) -> String {
+        format!("({}) {sign} ({})", self.key.join(", "), placeholders(self.key.len()))
+    }
+
+    /// The condition for rows that have a value and meet all of `conditions`.
+    fn present(&self, conditions: &[String]) -> String {
+        let has_value = if self.kind == Kind::Columns { format!("{} NOT NULL", self.values[0]) } else { "true".into() };
+        conditions.iter().fold(has_value, |all, condition| all + " AND " + condition)
+    }
+}
+
+/// `?, ?, ?` for 3.
+fn placeholders(count: usize) -> String {
+    vec!["?"; count].join(", ")
+}

@@ -1,3 +1,0 @@
--- Lists what a revoked member holds.
--- Keys: shard, queue. ARGV: member. Gives: ids.
-return Leases.is_revoked(ARGV[1]) and Leases.held(ARGV[1] .. '\n') or {}
