@@ -133,7 +133,8 @@ def problems(folder: str, is_documented: bool) -> Iterator[str]:
         order = documented_order(folder)
         for name in sorted({names[0] for names in graph if names} - order.keys()):
             yield f"docs/architecture.md does not list `{name}` of {folder}"
-        for user, used in ((user, used) for user in graph for used in sorted(graph[user]) if user and used):
+        imports = [(user, used) for user in graph for used in sorted(graph[user]) if user and used]
+        for user, used in imports:
             if user[0] != used[0] and order.get(used[0], -1) >= order.get(user[0], len(order)):
                 yield f"{files[user]} imports {files[used]}, which docs/architecture.md does not list above it"
 

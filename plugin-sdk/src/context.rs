@@ -7,19 +7,17 @@ use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 
-use crate::capability::Steps;
 use crate::{HostError, sys};
 
 /// A handler's link to its job and its node.
 #[derive(Debug)]
 pub struct Context {
     job: OnceLock<Job>,
-    pub(crate) steps: Steps,
 }
 
 impl Context {
     pub(crate) fn new() -> Self {
-        Self { job: OnceLock::new(), steps: Steps::default() }
+        Self { job: OnceLock::new() }
     }
 
     /// The job that is running.

@@ -22,6 +22,7 @@ mod harness;
 mod redis_server;
 
 mod amend;
+mod batching;
 mod blobs;
 mod claim;
 mod differential;

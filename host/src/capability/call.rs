@@ -6,13 +6,16 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use thallo_core::cluster::MemberId;
 use thallo_core::job::{JobId, LogLine, Progress, Spec};
-use thallo_core::store::Settlement;
+use thallo_core::store::{Settlement, Store};
 
-use super::{Error, Gate, PendingEffects};
+use super::{Error, Gate, JobLease, PendingEffects};
 
 /// The W3C trace context, which a job passes on to its requests and follow-ups.
 pub(super) const TRACE_HEADERS: [&str; 2] = ["traceparent", "tracestate"];
+
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Call {
     pub id: JobId,
@@ -20,7 +23,7 @@ pub struct Call {
     /// From 1. It rises if a version on probation spends it, and the job runs again under the same claim.
     pub attempt: AtomicU32,
     pub max_attempts: u32,
-    /// Counts only the time that `gate` is open.
+    /// Only the time during which `gate` is open counts toward it.
     pub timeout: Duration,
     /// The largest result, in bytes.
     pub max_result: usize,
@@ -80,5 +83,23 @@ impl Call {
             )));
         }
         Ok(bytes.into())
+    }
+
+    /// Sends a request to the job's store, and sends it again for as long as the store cannot be reached. So an outage
+    /// suspends a job, and does not fail it.
+    pub(super) async fn ask_store<T, F>(&self, request: impl Fn(Arc<Store>, &MemberId) -> F) -> Result<T, Error>
+    where
+        T: Default + Send + 'static,
+        F: Future<Output = thallo_core::Result<T>> + Send + 'static,
+    {
+        let Some(JobLease { shard, member }) = &self.effects.lease else { return Ok(T::default()) };
+        loop {
+            let answer = shard.runtime.spawn(request(shard.store.clone(), member)).await;
+            match answer.map_err(|error| Error::Failed(error.to_string()))? {
+                Err(thallo_core::Error::Unavailable(_)) => tokio::time::sleep(RETRY_PAUSE).await,
+                answer => return answer.map_err(|error| Error::Failed(error.to_string())),
+            }
+            self.gate.passed().await;
+        }
     }
 }

@@ -1,47 +1,50 @@
 //! An attempt's effects, held back until it succeeds.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use thallo_core::job::{Ends, FollowUpSummary, NewJob, PluginName, StateKey};
-use thallo_core::store::{Effects, FollowUps, Settlement, Transition, Version};
+use thallo_core::job::{Ends, NewJob, PluginName, StateKey};
+use thallo_core::store::Version;
 
-use super::hot_keys::{HotKeyGuard, HotKeyLock};
+use super::Error;
+use super::hot_keys::HotKeyGuard;
 use super::lease::JobLease;
-use super::{Call, Error};
+use super::step_rules::StepRules;
 
 const MAX_BYTES: usize = 32 << 20;
 /// What a key or a job counts for beside its own text, so that small ones are bounded too.
 pub(super) const OVERHEAD: usize = 32;
-const LISTED_FOLLOW_UPS: usize = 100;
 
 #[derive(Default)]
 pub struct PendingEffects {
-    /// None for a job that no store holds: it finds nothing stored, and stores nothing.
+    /// None for a job that no store holds, as under `thallo exec`. Such a job finds nothing stored, and stores nothing.
     pub(super) lease: Option<JobLease>,
+    /// For a `then` job, how the jobs that it waited for ended.
     pub(super) awaited: Option<Box<Ends>>,
+    /// The guest has sent something to a server, which a second run could not take back.
     pub(super) reached_outside: AtomicBool,
     /// The job was delivered to an application that lacks its task.
     pub(super) task_is_unknown: AtomicBool,
-    /// Most jobs have none, and pay for no more than this pointer.
+    /// Boxed, since most jobs have no effects and should not pay for the room.
     pending: Mutex<Option<Box<Pending>>>,
 }
 
 pub(super) struct Pending {
-    plugin: PluginName,
+    pub plugin: PluginName,
     /// The first version seen of each key.
     pub reads: HashMap<StateKey, Version>,
-    /// Another version of one of those keys. The store cannot find both, so the job runs again.
+    /// Set if a later read of one of those keys found another version. The store cannot have both versions, so it
+    /// reports a conflict and the job runs again.
     pub reread: Option<(StateKey, Version)>,
     pub writes: HashMap<StateKey, Option<Bytes>>,
-    pub turn: Option<HotKeyGuard>,
+    pub hot_key: Option<HotKeyGuard>,
     pub jobs: Vec<NewJob>,
     pub then: Option<NewJob>,
-    pub steps: usize,
-    bytes: usize,
+    pub steps: StepRules,
+    /// How much counts toward the limit so far.
+    pub bytes: usize,
 }
 
 impl Pending {
@@ -61,39 +64,25 @@ impl PendingEffects {
         Self { lease: Some(lease), awaited, ..Self::default() }
     }
 
+    /// Takes all that the attempt has done so far.
+    pub(super) fn take(&self) -> Option<Box<Pending>> {
+        self.pending.lock().take()
+    }
+
     pub(super) fn edit<T>(&self, plugin: &PluginName, edit: impl FnOnce(&mut Pending) -> T) -> T {
         edit(self.pending.lock().get_or_insert_with(|| {
-            let (reads, reread, writes, turn, jobs, then) = Default::default();
-            Box::new(Pending { plugin: plugin.clone(), reads, reread, writes, turn, jobs, then, steps: 0, bytes: 0 })
+            let (reads, reread, writes, hot_key, jobs, then) = Default::default();
+            Box::new(Pending {
+                plugin: plugin.clone(),
+                reads,
+                reread,
+                writes,
+                hot_key,
+                jobs,
+                then,
+                steps: StepRules::default(),
+                bytes: 0,
+            })
         }))
-    }
-}
-
-impl Call {
-    /// Drops what a run has left, so that another can take its place.
-    pub fn start_over(&self) {
-        (*self.effects.pending.lock(), *self.progress.lock()) = (None, None);
-    }
-
-    /// Adds the attempt's effects to its settlement if that is a success, and drops them if not.
-    ///
-    /// Gives the job's lock on a hot key, if it has one. Keep that until the store has answered.
-    pub fn attach_effects(&self, settlement: &mut Settlement) -> Option<HotKeyLock> {
-        let pending = self.effects.pending.lock().take().filter(|_| settlement.transition == Transition::Succeed)?;
-        let Pending { plugin, reads, reread, writes, turn, jobs, then, .. } = *pending;
-        if let Some((_, history)) = settlement.record.as_mut().filter(|_| !jobs.is_empty() || then.is_some()) {
-            let first = jobs.iter().take(LISTED_FOLLOW_UPS).map(|job| job.id().clone()).collect();
-            let then = then.as_ref().map(|job| job.id().clone());
-            history.follow_ups = Some(Box::new(FollowUpSummary { count: jobs.len() as u64, first, then }));
-        }
-        let mut effects = Effects::new(plugin);
-        if let Some(lease) = &self.effects.lease {
-            let parent = (&self.id, &self.spec.queue, lease.shard.address(&self.spec.queue));
-            effects.follow_ups = FollowUps::new(parent, jobs, then, settlement.at);
-        }
-        let hot_key = turn.map(|turn| turn.until_settled(&writes));
-        (effects.reads, effects.writes) = (reads.into_iter().chain(reread).collect(), writes.into_iter().collect());
-        settlement.effects = Some(Arc::new(effects));
-        hot_key
     }
 }

@@ -7,13 +7,14 @@ use super::effects::OVERHEAD;
 use super::{Capabilities, Error};
 
 const MAX_FOLLOW_UPS: usize = 100_000;
-/// Parsed, a job's JSON can take many times its own size.
+/// The largest JSON of a follow-up, without its payload. Parsing it can take many times as much memory.
 const MAX_JSON: usize = 1 << 20;
 
 impl Host for Capabilities {
     fn enqueue(&mut self, job: String, payload: Vec<u8>) -> Result<String, Error> {
         let job = self.follow_up(parse(&job)?, payload)?;
         self.running()?.effects.edit(&self.grants.plugin, |pending| {
+            pending.steps.refuse_inside("enqueue")?;
             if pending.jobs.len() == MAX_FOLLOW_UPS {
                 return Err(Error::TooLarge(format!("the job is past the limit of {MAX_FOLLOW_UPS} follow-ups")));
             }
@@ -27,12 +28,13 @@ impl Host for Capabilities {
         if request.delay.is_some() || request.run_at.is_some() {
             return Err(Error::Invalid("a `then` job takes no `delay` or `run_at`: it can snooze".into()));
         }
-        // It is released by its id, which would start another parent's job early if that had the same.
+        // A `then` job is released by its id. If two parents chose the same one, the first would start it for both.
         if request.id.is_some() {
             return Err(Error::Invalid("a `then` job takes no `id`: `unique` keeps it from being stored twice".into()));
         }
         let job = self.follow_up(request, payload)?;
         self.running()?.effects.edit(&self.grants.plugin, |pending| {
+            pending.steps.refuse_inside("call `then`")?;
             if pending.then.is_some() {
                 return Err(Error::Invalid("a job has one `then` at most".into()));
             }
@@ -59,13 +61,13 @@ impl Capabilities {
     fn follow_up(&self, mut request: JobRequest, payload: Vec<u8>) -> Result<NewJob, Error> {
         let call = self.running()?;
         request.queue.get_or_insert_with(|| call.spec.queue.clone());
-        // One trace covers a job and all its follow-ups, but for those that start their own.
+        // One trace covers a job and all its follow-ups, except those that start their own.
         let headers = request.headers.get_or_insert_default();
         if !headers.keys().any(|name| name.eq_ignore_ascii_case("traceparent")) {
             headers.extend(call.trace().map(|(name, value)| (name.into(), value.into())));
         }
         let job = request.check_with(call.bounded("the payload", payload)?, call.max_result)?;
-        // An exclusive job holds up every other plugin's, so even the plugin's own needs a grant.
+        // An exclusive job holds up the jobs of every plugin, so it needs a grant even for the plugin's own task.
         let (task, exclusive) = (&job.spec().task, job.spec().options.exclusive.is_some());
         let needs_grant = exclusive || task.plugin() != &*self.grants.plugin;
         if needs_grant && !self.grants.config.enqueue.iter().any(|rule| rule.covers(task)) {

@@ -1,7 +1,7 @@
-//! Has a pool's jobs take turns at a key that they have been conflicting over.
+//! Locks a hot key of a plugin's state: one that a pool's jobs have been conflicting over.
 //!
-//! Left alone, all but one of the jobs that read a counter at once would run in vain, again and again.
-//! A turn only saves that work: the store's check of versions is what keeps state right.
+//! If many jobs read and write one counter at once, all but one conflict and run again, over and over. With the lock they
+//! go one after another. It only saves that work. What keeps state right is the store's check of versions.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -14,31 +14,31 @@ use tokio::sync::OwnedMutexGuard;
 
 use crate::clock::uptime;
 
-/// Turns end once a key has gone this long with no conflict and no write.
-const CALM: Duration = Duration::from_secs(1);
+/// A key stops being hot once it has gone this long with no conflict and no write.
+const COOLDOWN: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct HotKeyLocks(Mutex<Keys>);
 
 #[derive(Default)]
 struct Keys {
-    contended: HashMap<(PluginName, StateKey), Arc<Contended>>,
-    tidied_at: Duration,
+    hot: HashMap<(PluginName, StateKey), Arc<HotKey>>,
+    pruned_at: Duration,
 }
 
 #[derive(Default)]
-struct Contended {
-    line: Arc<tokio::sync::Mutex<()>>,
+struct HotKey {
+    lock: Arc<tokio::sync::Mutex<()>>,
     until: Mutex<Duration>,
 }
 
-impl Contended {
+impl HotKey {
     fn prolong(&self, by: Duration) {
         let mut until = self.until.lock();
         *until = (uptime() + by).max(*until);
     }
 
-    fn is_calm(&self) -> bool {
+    fn has_cooled(&self) -> bool {
         *self.until.lock() <= uptime()
     }
 }
@@ -46,27 +46,27 @@ impl Contended {
 /// Keeps the other jobs of a pool from reading a hot key, until it is dropped.
 pub type HotKeyLock = OwnedMutexGuard<()>;
 
-/// Ends when dropped.
+/// A running job's lock on a hot key.
 pub(super) struct HotKeyGuard {
     key: StateKey,
-    contended: Arc<Contended>,
+    hot_key: Arc<HotKey>,
     since: Duration,
     guard: HotKeyLock,
 }
 
 impl HotKeyGuard {
-    /// What keeps the turn until the store has answered, and the next job can read what this one wrote.
+    /// Gives the lock, to be kept until the store has answered. Only then can the next job read what this one wrote.
     pub fn until_settled<V>(self, writes: &HashMap<StateKey, V>) -> HotKeyLock {
         if writes.contains_key(&self.key) {
-            // Long enough for the next job, if that is as slow.
-            self.contended.prolong(CALM + uptime().saturating_sub(self.since) * 2);
+            // The key stays hot until the next job has written it too, if that job is about as slow as this one.
+            self.hot_key.prolong(COOLDOWN + uptime().saturating_sub(self.since) * 2);
         }
         self.guard
     }
 }
 
 impl HotKeyLocks {
-    /// Takes the store's word on which of the settlements `sent` conflicted.
+    /// Marks as hot the keys of those of the settlements `sent` that conflicted.
     pub fn note_conflicts(&self, sent: &[Settlement], conflicted: &[JobId]) {
         // Both are in the same order.
         let mut sent = sent.iter();
@@ -82,22 +82,22 @@ impl HotKeyLocks {
         let reads = || effects.reads.iter().map(|(key, _)| key);
         let rewrote = reads().any(|key| written.contains(key));
         let keys = &mut *self.0.lock();
-        if keys.tidied_at + CALM < uptime() {
-            keys.contended.retain(|_, contended| !contended.is_calm());
-            keys.tidied_at = uptime();
-            // No more often than this, since a hot key makes thousands.
+        if keys.pruned_at + COOLDOWN < uptime() {
+            keys.hot.retain(|_, hot_key| !hot_key.has_cooled());
+            keys.pruned_at = uptime();
+            // This is logged once a second at most, since a hot key causes thousands of conflicts.
             tracing::info!(id = &**id, plugin = &*effects.plugin, "a job runs again: state that it read has changed");
         }
         for key in reads().filter(|key| !rewrote || written.contains(key)) {
-            keys.contended.entry((effects.plugin.clone(), key.clone())).or_default().prolong(CALM);
+            keys.hot.entry((effects.plugin.clone(), key.clone())).or_default().prolong(COOLDOWN);
         }
     }
 
-    /// Waits for a turn at the key if it is contended, for `patience` at most.
-    pub(super) async fn take(&self, plugin: &PluginName, key: &StateKey, patience: Duration) -> Option<HotKeyGuard> {
-        let found = self.0.lock().contended.get(&(plugin.clone(), key.clone())).cloned();
-        let contended = found.filter(|contended| !contended.is_calm())?;
-        let guard = tokio::time::timeout(patience, contended.line.clone().lock_owned()).await.ok()?;
-        Some(HotKeyGuard { key: key.clone(), contended, since: uptime(), guard })
+    /// If the key is hot, waits for its lock, but no longer than `timeout`. The job then goes on without the lock.
+    pub(super) async fn lock(&self, plugin: &PluginName, key: &StateKey, timeout: Duration) -> Option<HotKeyGuard> {
+        let found = self.0.lock().hot.get(&(plugin.clone(), key.clone())).cloned();
+        let hot_key = found.filter(|hot_key| !hot_key.has_cooled())?;
+        let guard = tokio::time::timeout(timeout, hot_key.lock.clone().lock_owned()).await.ok()?;
+        Some(HotKeyGuard { key: key.clone(), hot_key, since: uptime(), guard })
     }
 }

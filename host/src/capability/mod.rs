@@ -6,6 +6,7 @@ mod call;
 mod calls;
 mod clock;
 mod codecs;
+mod commit;
 mod crash;
 mod effects;
 mod env;
@@ -28,6 +29,7 @@ mod secrets;
 mod sql;
 mod state;
 mod stdio;
+mod step_rules;
 mod steps;
 mod streams;
 mod task;
@@ -35,6 +37,7 @@ mod task;
 mod tests;
 mod tls;
 mod wasi;
+mod workflow;
 
 use std::sync::Arc;
 
@@ -61,6 +64,8 @@ pub mod bindings {
             "thallo:plugin/job": trappable,
             "thallo:plugin/state.get": async,
             "thallo:plugin/steps": async,
+            "thallo:plugin/workflow.begin-step": async,
+            "thallo:plugin/workflow.wait": async,
             "thallo:plugin/http": async,
             "thallo:plugin/sql": async,
             "thallo:plugin/redis": async,
@@ -92,6 +97,7 @@ pub fn link<T: Send>(linker: &mut Linker<T>, get: fn(&mut T) -> &mut Capabilitie
     world::follow_ups::add_to_linker::<T, Data>(linker, get)?;
     world::state::add_to_linker::<T, Data>(linker, get)?;
     world::steps::add_to_linker::<T, Data>(linker, get)?;
+    world::workflow::add_to_linker::<T, Data>(linker, get)?;
     app::bindings::thallo::app::delivery::add_to_linker::<T, Data>(linker, get)?;
     world::crash::add_to_linker::<T, Data>(linker, get)
 }

@@ -7,23 +7,23 @@ use super::bindings::thallo::plugin::state::Host;
 use super::effects::OVERHEAD;
 use super::{Capabilities, Error};
 
-/// Waiting for a turn takes no more than this part of a job's timeout.
-const PATIENCE_PART: u32 = 10;
+/// A job waits for the lock of a hot key for at most its timeout divided by this.
+const LOCK_WAIT_DIVISOR: u32 = 10;
 
 impl Host for Capabilities {
     async fn get(&mut self, key: String) -> Result<Option<Vec<u8>>, Error> {
         let (call, plugin, key): (_, _, StateKey) = (self.running()?, self.grants.plugin.clone(), key.parse()?);
-        let (written, has_turn) =
-            call.effects.edit(&plugin, |pending| (pending.writes.get(&key).cloned(), pending.turn.is_some()));
+        let (written, has_lock) =
+            call.effects.edit(&plugin, |pending| (pending.writes.get(&key).cloned(), pending.hot_key.is_some()));
         if let Some(value) = written {
             return Ok(value.map(Into::into));
         }
-        // With one turn each, no two jobs can wait for one another.
-        if let Some(lease) = call.effects.lease.as_ref().filter(|_| !has_turn) {
-            let turn = lease.shard.hot_keys.take(&plugin, &key, call.timeout / PATIENCE_PART).await;
-            call.effects.edit(&plugin, |pending| pending.turn = turn);
+        // A job takes one lock at most, so no two jobs can wait for each other.
+        if let Some(lease) = call.effects.lease.as_ref().filter(|_| !has_lock) {
+            let guard = lease.shard.hot_keys.lock(&plugin, &key, call.timeout / LOCK_WAIT_DIVISOR).await;
+            call.effects.edit(&plugin, |pending| pending.hot_key = guard);
         }
-        let read = call.ask(|store, _| {
+        let read = call.ask_store(|store, _| {
             let (plugin, key) = (plugin.clone(), key.clone());
             async move { store.read_state(&plugin, &key).await }
         });
@@ -54,6 +54,7 @@ impl Host for Capabilities {
 impl Capabilities {
     fn write_state(&self, key: StateKey, value: Option<Bytes>) -> Result<(), Error> {
         self.running()?.effects.edit(&self.grants.plugin, |pending| {
+            pending.steps.refuse_inside(if value.is_some() { "write state" } else { "delete state" })?;
             let size = |value: &Option<Bytes>| key.len() + OVERHEAD + value.as_ref().map_or(0, Bytes::len);
             pending.spend(size(&value), pending.writes.get(&key).map_or(0, size))?;
             pending.writes.insert(key, value);

@@ -12,7 +12,7 @@ use thallo_core::{Error, Result};
 
 use crate::clock::uptime;
 
-const ROUND: Duration = Duration::from_secs(1);
+const POLL_PERIOD: Duration = Duration::from_secs(1);
 /// A smaller difference may come from the delay of the reply by which the store's clock was read.
 const SMALLEST_STEP: Duration = Duration::from_secs(5);
 
@@ -20,7 +20,7 @@ const SMALLEST_STEP: Duration = Duration::from_secs(5);
 pub(super) async fn run(store: &Store) {
     let (mut must_look, mut before) = (true, (store.now(), uptime()));
     loop {
-        tokio::time::sleep(ROUND).await;
+        tokio::time::sleep(POLL_PERIOD).await;
         let expected = before.0 + uptime().saturating_sub(before.1);
         before = (store.now(), uptime());
         if expected - before.0 >= SMALLEST_STEP {
@@ -28,11 +28,14 @@ pub(super) async fn run(store: &Store) {
             must_look = true;
         }
         if must_look {
-            match hasten_all(store).await {
+            match make_all_due(store).await {
                 Ok(()) => must_look = false,
                 Err(error) => {
-                    tracing::debug!("cannot look at the retrying jobs: {error}");
+                    // The heartbeat logs an outage, and this looks again when that is over.
                     must_look = matches!(error, Error::Unavailable(_));
+                    if !must_look {
+                        tracing::warn!("cannot check whether a step of the store's clock holds up retries: {error}");
+                    }
                 }
             }
         }
@@ -45,17 +48,18 @@ pub fn is_held_up(job: &Job, now: Timestamp) -> bool {
     job.state == State::Retrying && times.is_some_and(|(failed, due)| failed - now > SMALLEST_STEP.max(due - failed))
 }
 
-async fn hasten_all(store: &Store) -> Result<()> {
+async fn make_all_due(store: &Store) -> Result<()> {
     for (queue, counts) in store.counts().await? {
         if counts[State::Retrying] > 0 {
-            hasten(store, &queue).await?;
+            make_due_in(store, &queue).await?;
         }
     }
     Ok(())
 }
 
-/// Goes from the latest due to the earliest, for as long as it meets jobs that failed before a step.
-async fn hasten(store: &Store, queue: &Queue) -> Result<()> {
+/// Makes the held-up jobs of a queue due. It goes from the latest due time to the earliest, and stops at the first page
+/// that has no job whose failure is dated in the future.
+async fn make_due_in(store: &Store, queue: &Queue) -> Result<()> {
     let mut cursor = None;
     loop {
         let page = store.list(queue, State::Retrying, cursor).await?;

@@ -1,12 +1,12 @@
-//! Barriers, which make jobs run alone.
+//! Barriers, which stop other jobs so that an exclusive one can run.
 //!
 //! ```text
 //!        every live member acknowledges it,          its pool is done
-//! raised ──── and no earlier one conflicts ─► granted ────────────────► lowered, then a rest
+//! raised ──── and no earlier one conflicts ─► granted ────────────────► lowered, then a cooldown
 //!    └──────────── `exclusive_wait` passes, or its job is gone ───────────┘
 //! ```
 //!
-//! Numbers are never used twice, so a late acknowledgement can vouch for no other barrier.
+//! Numbers are never used twice, so a late acknowledgement cannot count for another barrier.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -17,18 +17,18 @@ use thallo_core::time::Timestamp;
 
 use super::PoolStatus;
 
-/// Ordinary jobs get as long as the barrier stood, within these bounds.
-const SHORTEST_REST: Duration = Duration::from_millis(50);
-const LONGEST_REST: Duration = Duration::from_secs(2);
-/// After a barrier over the cluster, narrower ones get this head start on the next, and other
-/// partitions as much again on the one that raised it.
+/// After a barrier, ordinary jobs get a cooldown that is as long as the barrier stood, within these bounds.
+const SHORTEST_COOLDOWN: Duration = Duration::from_millis(50);
+const LONGEST_COOLDOWN: Duration = Duration::from_secs(2);
+/// After a barrier over the whole cluster, narrower barriers may be raised this much sooner than the next wide one. The
+/// partition that raised it waits this long again, so that the other partitions get their turn first.
 const HEAD_START: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub(super) struct Barriers {
     /// The standing barriers under which this node has drained.
     acknowledged: Vec<BarrierNumber>,
-    /// Each with the uptime at which this node first saw it standing.
+    /// This node's barriers, each with the uptime at which the node first saw it standing.
     own: BTreeMap<BarrierNumber, (Phase, Duration)>,
 }
 
@@ -38,9 +38,9 @@ enum Phase {
         max_wait: Option<Duration>,
     },
     Granted,
-    /// For good: the swap that lowers it may be applied long after it is sent.
+    /// It never leaves this phase, since the swap that lowers it may be applied long after it was sent.
     Lowered {
-        rest: Duration,
+        cooldown: Duration,
     },
 }
 
@@ -53,7 +53,7 @@ impl Barriers {
         self.own.iter().filter(|(_, (phase, _))| *phase == Phase::Granted).map(|(number, _)| *number).collect()
     }
 
-    /// Moves each barrier on, given the latest view and the pools.
+    /// Moves each barrier on, given the latest snapshot and the pools.
     pub fn advance(&mut self, me: &MemberId, uptime: Duration, snapshot: &ClusterSnapshot, pools: &[PoolStatus]) {
         let pools = || pools.iter().filter(|pool| !pool.retired);
         let drained = |barrier: &&Barrier| {
@@ -71,13 +71,13 @@ impl Barriers {
             let phase = match phase {
                 lowered @ Phase::Lowered { .. } => lowered,
                 _ if pool.is_none_or(|pool| pool.done_with >= barrier.number) => {
-                    Phase::Lowered { rest: stood.clamp(SHORTEST_REST, LONGEST_REST) }
+                    Phase::Lowered { cooldown: stood.clamp(SHORTEST_COOLDOWN, LONGEST_COOLDOWN) }
                 }
                 Phase::Granted => Phase::Granted,
-                Phase::Raised { .. } if is_due(barrier, snapshot) => Phase::Granted,
+                Phase::Raised { .. } if may_be_granted(barrier, snapshot) => Phase::Granted,
                 Phase::Raised { max_wait } => {
                     match max_wait.or(pool.and_then(|pool| Some(pool.barrier_request.as_ref()?.max_wait))) {
-                        Some(max_wait) if stood >= max_wait => Phase::Lowered { rest: max_wait },
+                        Some(max_wait) if stood >= max_wait => Phase::Lowered { cooldown: max_wait },
                         max_wait => Phase::Raised { max_wait },
                     }
                 }
@@ -101,31 +101,33 @@ impl Barriers {
         }
         cluster.barriers.clear();
         for barrier in snapshot.barriers() {
-            let Some((Phase::Lowered { rest }, _)) = self.own.get(&barrier.number) else {
+            let Some((Phase::Lowered { cooldown }, _)) = self.own.get(&barrier.number) else {
                 cluster.barriers.push(barrier.clone());
                 continue;
             };
             cluster.cooldowns.began = snapshot.now;
             cluster.cooldowns.partitions.retain(|_, until| *until > now);
-            let mut until = now + *rest;
+            let mut until = now + *cooldown;
             if barrier.scope == BarrierScope::Cluster {
-                cluster.cooldowns.all = now + (*rest).min(LONGEST_REST);
+                cluster.cooldowns.all = now + (*cooldown).min(LONGEST_COOLDOWN);
                 cluster.cooldowns.cluster = until + HEAD_START;
                 until = cluster.cooldowns.cluster + HEAD_START;
             }
             cluster.cooldowns.partitions.insert(barrier.partition.clone(), until);
         }
         // The longest wait first, or one pool's stream of exclusive jobs would keep out the others'.
-        let mut wants: Vec<_> = pools.iter().filter_map(|pool| Some((pool, pool.barrier_request.as_ref()?))).collect();
-        wants.sort_by_key(|(_, barrier_request)| barrier_request.since);
-        for (pool, barrier_request) in wants {
+        let mut requests: Vec<_> =
+            pools.iter().filter_map(|pool| Some((pool, pool.barrier_request.as_ref()?))).collect();
+        requests.sort_by_key(|(_, barrier_request)| barrier_request.since);
+        for (pool, barrier_request) in requests {
             let wide = (barrier_request.scope == BarrierScope::Cluster).then_some(&cluster.cooldowns.cluster);
-            let rest = cluster.cooldowns.partitions.get(&pool.partition).max(wide);
-            // The board's as it was read too: a want may be for the job of a barrier just lowered.
+            let cooldown = cluster.cooldowns.partitions.get(&pool.partition).max(wide);
+            // The barriers of the snapshot count too, even those lowered above. A pool's request may still be for the
+            // job that has just run under one.
             let in_the_way =
                 |other: &Barrier| other.scope == BarrierScope::Cluster || other.partition == pool.partition;
             let taken = snapshot.barriers().any(in_the_way) || cluster.barriers.iter().any(in_the_way);
-            if !taken && cluster.cooldowns.all <= now && rest.is_none_or(|until| *until <= now) {
+            if !taken && cluster.cooldowns.all <= now && cooldown.is_none_or(|until| *until <= now) {
                 cluster.last_barrier = BarrierNumber((cluster.last_barrier.0 + 1).max(now.0));
                 cluster.barriers.push(Barrier {
                     number: cluster.last_barrier,
@@ -141,7 +143,7 @@ impl Barriers {
 }
 
 /// Whether the barrier's job may start.
-fn is_due(barrier: &Barrier, snapshot: &ClusterSnapshot) -> bool {
+fn may_be_granted(barrier: &Barrier, snapshot: &ClusterSnapshot) -> bool {
     let concerned = |member: &MemberId| barrier.scope != BarrierScope::Node || *member == barrier.holder;
     let drained =
         snapshot.live().all(|member| !concerned(&member.id) || member.status.acknowledged.contains(&barrier.number));

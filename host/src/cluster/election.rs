@@ -1,7 +1,7 @@
-//! Who leads. The seat is a field of the board, and counts only while its holder's lease stands.
+//! Elects the leader. The cluster's state names it, and that counts only while its lease is live.
 //!
 //! ```text
-//!           the seat is vacant, and the swap wins
+//!           nobody leads, and its swap comes first
 //! standby ────────────────────────────────────────► leader
 //!    ▲                                                │
 //!    └── its lease is revoked, or it drains and resigns
@@ -14,20 +14,24 @@ use thallo_core::store::ClusterSnapshot;
 
 #[derive(Default)]
 pub(super) struct Election {
-    /// The leader's last published heartbeat.
-    heard: Option<(MemberId, Duration)>,
-    /// A resignation may be applied long after it is sent, so its term is never used again.
+    /// The leader from which a heartbeat was last notified, and when.
+    heard_leader: Option<(MemberId, Duration)>,
+    /// The last term from which this node resigned. The store may apply a resignation long after it was sent, so the
+    /// node never acts as leader in that term again.
     resigned: Term,
 }
 
 impl Election {
-    pub fn heard(&mut self, leader: MemberId, now: Duration) {
-        self.heard = Some((leader, now));
+    pub fn heard_leader(&mut self, leader: MemberId, now: Duration) {
+        self.heard_leader = Some((leader, now));
     }
 
-    /// A leader is deposed only when its published heartbeat is as stale as its stamped one.
-    pub fn hears(&self, member: &Member, now: Duration) -> bool {
-        self.heard.as_ref().is_some_and(|(id, at)| *id == member.id && now.saturating_sub(*at) < member.status.lease)
+    /// Whether the member has been heard as leader within its lease. Such a leader is not revoked, even if the snapshots
+    /// show no renewal.
+    pub fn has_heard_lately(&self, member: &Member, now: Duration) -> bool {
+        self.heard_leader
+            .as_ref()
+            .is_some_and(|(id, at)| *id == member.id && now.saturating_sub(*at) < member.status.lease)
     }
 
     pub fn leader(&self, me: &MemberId, snapshot: &ClusterSnapshot) -> Option<Leader> {
@@ -41,14 +45,14 @@ impl Election {
         }
     }
 
-    /// Takes a vacant seat, or leaves a resigned one.
+    /// Makes this node the leader if there is none, or removes it if it has resigned.
     pub fn edit(&self, me: &MemberId, status: &MemberStatus, snapshot: &ClusterSnapshot, cluster: &mut ClusterState) {
         let goes_first =
             |other: &Member| other.status.prefers_lead && !other.status.draining && other.is_present(snapshot.now);
         match snapshot.leader() {
             Some(leader) if leader.id == *me && cluster.term <= self.resigned => cluster.leader = None,
             None if !status.draining && (status.prefers_lead || !snapshot.live().any(goes_first)) => {
-                // From the clock too, so that terms still rise after a store has lost its data.
+                // A term is also no lower than the time, so that terms still rise after a store has lost its data.
                 cluster.term = Term((cluster.term.max(self.resigned).0 + 1).max(snapshot.now.0));
                 cluster.leader = Some(me.clone());
             }

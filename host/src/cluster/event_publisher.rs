@@ -10,14 +10,14 @@ use thallo_core::store::{MAX_REQUEST_JOBS, Store};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-/// The most events that wait to be published. Jobs never wait for a listener.
-const BACKLOG: usize = 100_000;
+/// The most events that wait to be published. Any more are dropped, so that jobs never wait for a listener.
+const MAX_WAITING: usize = 100_000;
 
 pub struct EventPublisher {
     store: Arc<Store>,
     node: NodeName,
     listening: AtomicBool,
-    /// The events that wait, and how many found no room.
+    /// The events that wait to be published, and how many have been dropped.
     waiting: Mutex<(Vec<Event>, usize)>,
     added: Notify,
 }
@@ -35,8 +35,8 @@ impl EventPublisher {
         self.listening.store(listening, Ordering::Relaxed);
     }
 
-    /// Announces something that this node did. `fill` runs only if somebody listens.
-    pub fn say(&self, kind: EventKind, what: &str, fill: impl FnOnce(&mut Event)) {
+    /// Publishes something that this node did. `fill` runs only if somebody listens.
+    pub fn publish_with(&self, kind: EventKind, what: &str, fill: impl FnOnce(&mut Event)) {
         if self.has_listeners() {
             let mut event = Event::new(self.store.now(), kind, what);
             fill(&mut event);
@@ -52,7 +52,7 @@ impl EventPublisher {
         let (waiting, dropped) = &mut *self.waiting.lock();
         for mut event in events {
             event.node.get_or_insert_with(|| self.node.clone());
-            if waiting.len() < BACKLOG { waiting.push(event) } else { *dropped += 1 }
+            if waiting.len() < MAX_WAITING { waiting.push(event) } else { *dropped += 1 }
         }
         self.added.notify_one();
     }
@@ -64,10 +64,11 @@ impl EventPublisher {
             stopped = stop.run_until_cancelled(self.added.notified()).await.is_none();
             let (events, dropped) = std::mem::take(&mut *self.waiting.lock());
             if dropped > 0 {
-                self.say(EventKind::Node, "dropped", |event| event.detail = Some(format!("{dropped} events")));
+                self.publish_with(EventKind::Node, "dropped", |event| event.detail = Some(format!("{dropped} events")));
             }
             for (index, batch) in events.chunks(MAX_REQUEST_JOBS).enumerate() {
                 if let Err(error) = self.store.publish(batch).await {
+                    // Listeners are told how many they have missed, and the heartbeat logs an outage.
                     tracing::debug!("cannot publish events: {error}");
                     self.waiting.lock().1 += events.len() - index * MAX_REQUEST_JOBS;
                     break;

@@ -12,13 +12,13 @@ use super::{ClusterView, EventPublisher, Identity, PoolStatus, Protocol, backoff
 use crate::clock::uptime;
 
 /// How soon a failed heartbeat is sent again.
-const RETRY: Duration = Duration::from_millis(200);
+const RETRY_PERIOD: Duration = Duration::from_millis(200);
 /// How often to look at the time while a barrier stands or is wanted.
-const TICK: Duration = Duration::from_millis(20);
+const BARRIER_POLL: Duration = Duration::from_millis(20);
 
-/// What the rest of the node has to say.
+/// What the heartbeat needs to know of the rest of the node.
 #[async_trait::async_trait]
-pub trait Source: Send + Sync {
+pub trait NodeInfo: Send + Sync {
     fn pools(&self) -> Vec<PoolStatus>;
     fn report(&self) -> Report;
     fn is_stopping(&self) -> bool;
@@ -29,8 +29,8 @@ pub trait Source: Send + Sync {
 pub struct HeartbeatLoop {
     pub store: Arc<Store>,
     pub identity: Identity,
-    /// Given for the main shard only.
-    pub source: Option<Arc<dyn Source>>,
+    /// Set only for the main shard.
+    pub node: Option<Arc<dyn NodeInfo>>,
     pub view: watch::Sender<ClusterView>,
     pub event_publisher: Arc<EventPublisher>,
 }
@@ -38,11 +38,11 @@ pub struct HeartbeatLoop {
 impl HeartbeatLoop {
     /// Holds a lease until `leave`, and recovers the jobs of members that lose theirs.
     pub async fn run(self, leave: CancellationToken) {
-        let mut protocol = Protocol::new(self.identity.clone(), self.source.is_some());
+        let mut protocol = Protocol::new(self.identity.clone(), self.node.is_some());
         let (revoked, to_reap) = watch::channel(Vec::new());
         tokio::select! {
             () = leave.cancelled() => {}
-            () = self.beat(&mut protocol, revoked) => {}
+            () = self.send_heartbeats(&mut protocol, revoked) => {}
             () = reaper::run(&self.store, to_reap) => {}
             () = backoff::run(&self.store) => {}
         }
@@ -56,27 +56,28 @@ impl HeartbeatLoop {
         }
     }
 
-    async fn beat(&self, protocol: &mut Protocol, revoked: watch::Sender<Vec<MemberId>>) {
+    async fn send_heartbeats(&self, protocol: &mut Protocol, revoked: watch::Sender<Vec<MemberId>>) {
         let mut notifications = self.store.notifications();
         let (mut due, mut failure) = (Duration::ZERO, None);
         loop {
-            let pools = self.source.as_ref().map_or_else(Vec::new, |source| source.pools());
-            let stopping = self.source.as_ref().is_some_and(|source| source.is_stopping());
+            let pools = self.node.as_ref().map_or_else(Vec::new, |node| node.pools());
+            let stopping = self.node.as_ref().is_some_and(|node| node.is_stopping());
             let sent = uptime();
-            let (beat, pressing) = protocol.plan(sent, &pools, stopping);
-            self.publish(protocol.view());
-            if sent >= due || (pressing && failure.is_none()) {
-                let report = self.source.as_ref().map(|source| source.report());
-                let reply = self.store.heartbeat(&beat, report).await;
-                due = sent + if reply.is_ok() { self.identity.heartbeat } else { RETRY.min(self.identity.heartbeat) };
+            let (heartbeat, is_urgent) = protocol.plan(sent, &pools, stopping);
+            self.update_view(protocol.view());
+            if sent >= due || (is_urgent && failure.is_none()) {
+                let report = self.node.as_ref().map(|node| node.report());
+                let reply = self.store.heartbeat(&heartbeat, report).await;
+                due = sent
+                    + if reply.is_ok() { self.identity.heartbeat } else { RETRY_PERIOD.min(self.identity.heartbeat) };
                 match &reply {
                     Ok(snapshot) => {
                         if failure.take().is_some() {
                             tracing::info!("the store answers again");
                         }
-                        self.tell_of(&beat, snapshot);
-                        let gone = snapshot.members.iter().filter(|member| !member.is_live());
-                        revoked.send_replace(gone.map(|member| member.id.clone()).collect());
+                        self.report_revocations(&heartbeat, snapshot);
+                        let members = snapshot.members.iter().filter(|member| !member.is_live());
+                        revoked.send_replace(members.map(|member| member.id.clone()).collect());
                     }
                     Err(error) => {
                         if failure.replace(error.to_string()) != Some(error.to_string()) {
@@ -88,18 +89,18 @@ impl HeartbeatLoop {
                 continue;
             }
             let timed = pools.iter().any(|pool| pool.barrier_request.is_some()) || !protocol.view().barriers.is_empty();
-            let wake = protocol.next_lapse(sent).map_or(due, |lapse| lapse.min(due));
-            let pause = wake.saturating_sub(uptime()).min(if timed { TICK } else { Duration::MAX });
+            let wake = protocol.next_expiry(sent).map_or(due, |lapse| lapse.min(due));
+            let pause = wake.saturating_sub(uptime()).min(if timed { BARRIER_POLL } else { Duration::MAX });
             let changed = async {
-                match &self.source {
-                    Some(source) => source.changed().await,
+                match &self.node {
+                    Some(node) => node.changed().await,
                     None => std::future::pending().await,
                 }
             };
-            let signalled = async {
+            let notified = async {
                 loop {
                     match Notification::next(&mut notifications).await {
-                        Notification::Leader(leader) => protocol.heard(leader, uptime()),
+                        Notification::Leader(leader) => protocol.heard_leader(leader, uptime()),
                         Notification::Cluster | Notification::Missed => break,
                         _ => {}
                     }
@@ -108,7 +109,7 @@ impl HeartbeatLoop {
             let at_once = tokio::select! {
                 () = tokio::time::sleep(pause) => false,
                 () = changed => true,
-                () = signalled => true,
+                () = notified => true,
             };
             if at_once && failure.is_none() {
                 due = Duration::ZERO;
@@ -116,37 +117,38 @@ impl HeartbeatLoop {
         }
     }
 
-    fn publish(&self, new: ClusterView) {
+    fn update_view(&self, new: ClusterView) {
         self.view.send_if_modified(|old| {
             if *old == new {
                 return false;
             }
-            if self.source.is_some() {
-                self.tell(old, &new);
+            if self.node.is_some() {
+                self.report_changes(old, &new);
             }
             *old = new;
             true
         });
     }
 
-    /// Logs and announces the revocations that a heartbeat made.
-    fn tell_of(&self, beat: &Heartbeat, snapshot: &ClusterSnapshot) {
-        if self.source.is_none() {
+    /// Logs and publishes the revocations that a heartbeat made.
+    fn report_revocations(&self, heartbeat: &Heartbeat, snapshot: &ClusterSnapshot) {
+        if self.node.is_none() {
             return;
         }
         self.event_publisher.set_listening(snapshot.listening);
-        let was_named = |id| beat.revoke.iter().any(|(named, _)| named == id);
+        let was_named = |id| heartbeat.revoke.iter().any(|(named, _)| named == id);
         for lost in snapshot.members.iter().filter(|member| !member.is_live() && was_named(&member.id)) {
             tracing::warn!(node = %lost.status.name, "a node is lost; its jobs go back to their queues");
-            self.event_publisher.say(EventKind::Node, "lost", |event| event.node = Some(lost.status.name.clone()));
+            self.event_publisher
+                .publish_with(EventKind::Node, "lost", |event| event.node = Some(lost.status.name.clone()));
         }
     }
 
-    /// Logs and announces what has changed.
-    fn tell(&self, old: &ClusterView, new: &ClusterView) {
+    /// Logs and publishes what has changed in the node's view.
+    fn report_changes(&self, old: &ClusterView, new: &ClusterView) {
         let event_publisher = &self.event_publisher;
         match (&old.confirmed_lease, &new.confirmed_lease) {
-            (None, Some(_)) => event_publisher.say(EventKind::Node, "joined", |_| {}),
+            (None, Some(_)) => event_publisher.publish_with(EventKind::Node, "joined", |_| {}),
             (Some(_), None) => tracing::warn!("this node's lease was revoked; it drops its jobs and joins again"),
             _ => {}
         }
@@ -155,12 +157,12 @@ impl HeartbeatLoop {
                 if new.leader.is_some() { ("elected", "leads") } else { ("resigned", "no longer leads") };
             tracing::info!("this node {line}");
             let term = new.leader.as_ref().or(old.leader.as_ref()).map(|leader| format!("term {}", leader.term.0));
-            event_publisher.say(EventKind::Leader, event, |event| event.detail = term);
+            event_publisher.publish_with(EventKind::Leader, event, |event| event.detail = term);
         }
         for (event, here, not_there) in [("raised", new, old), ("lowered", old, new)] {
             let own = here.barriers.iter().filter(|barrier| barrier.holder.node() == self.identity.id);
             for barrier in own.filter(|barrier| !not_there.barriers.contains(barrier)) {
-                event_publisher.say(EventKind::Barrier, event, |event| event.id = Some(barrier.job.clone()));
+                event_publisher.publish_with(EventKind::Barrier, event, |event| event.id = Some(barrier.job.clone()));
             }
         }
     }

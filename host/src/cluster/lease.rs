@@ -24,14 +24,14 @@ pub(super) struct Lease {
     node: String,
     length: Duration,
     heartbeat: Duration,
-    /// Ids used so far. A request to join may arrive late, so no id is offered twice.
+    /// How many member ids it has used. A failed request to join may still arrive late, so each try has a new id.
     joins: u64,
-    confirmed_lease: Option<ConfirmedLease>,
-    run: Option<Run>,
+    confirmed: Option<ConfirmedLease>,
+    streak: Option<Streak>,
 }
 
 /// An unbroken series of on-time heartbeats.
-struct Run {
+struct Streak {
     began: Duration,
     last_sent: Duration,
     /// The end of each member's lease, and when this node first saw that value.
@@ -40,65 +40,68 @@ struct Run {
 
 impl Lease {
     pub fn new(node: String, length: Duration, heartbeat: Duration) -> Self {
-        Self { node, length, heartbeat, joins: 1, confirmed_lease: None, run: None }
+        Self { node, length, heartbeat, joins: 1, confirmed: None, streak: None }
     }
 
-    pub fn confirmed_lease(&self) -> Option<&ConfirmedLease> {
-        self.confirmed_lease.as_ref()
+    pub fn confirmed(&self) -> Option<&ConfirmedLease> {
+        self.confirmed.as_ref()
     }
 
     /// What the next heartbeat asks for.
     pub fn request(&self) -> (MemberId, store::LeaseAction) {
-        let action = if self.confirmed_lease.is_some() { store::LeaseAction::Renew } else { store::LeaseAction::Take };
+        let action = if self.confirmed.is_some() { store::LeaseAction::Renew } else { store::LeaseAction::Take };
         (MemberId::new(&self.node, self.joins), action)
     }
 
     pub fn answered(&mut self, sent: Duration, now: Duration, snapshot: &ClusterSnapshot) {
         let (member, _) = self.request();
         if snapshot.member(&member).is_none() {
-            (self.confirmed_lease, self.run) = (None, None);
+            (self.confirmed, self.streak) = (None, None);
             self.joins += 1;
             return;
         }
-        // Counted from the sending, less a margin for drift and for a guest to reach its next check.
-        self.confirmed_lease = Some(ConfirmedLease { member, until: sent + self.length - self.length / 10 });
-        let unbroken = self.run.take().filter(|run| self.is_on_time(run, now));
-        let (began, before) = unbroken.map_or((now, BTreeMap::new()), |run| (run.began, run.seen));
+        // The lease counts from when the heartbeat was sent. The margin covers the drift between clocks, and the time
+        // that a guest takes to notice its suspension.
+        self.confirmed = Some(ConfirmedLease { member, until: sent + self.length - self.length / 10 });
+        let unbroken = self.streak.take().filter(|streak| self.is_on_time(streak, now));
+        let (began, before) = unbroken.map_or((now, BTreeMap::new()), |streak| (streak.began, streak.seen));
         let seen = snapshot.live().map(|member| {
             let unchanged = before.get(&member.id).filter(|(expires, _)| *expires == member.expires);
             (member.id.clone(), unchanged.copied().unwrap_or((member.expires, now)))
         });
-        self.run = Some(Run { began, last_sent: sent, seen: seen.collect() });
+        self.streak = Some(Streak { began, last_sent: sent, seen: seen.collect() });
     }
 
     pub fn failed(&mut self) {
-        self.run = None;
-        if self.confirmed_lease.is_none() {
+        self.streak = None;
+        if self.confirmed.is_none() {
             self.joins += 1;
         }
     }
 
-    /// The members whose leases have run out although the store was there to renew them: this node
-    /// has reached it on time for a whole lease. So an outage of the store costs nobody their jobs.
-    pub fn lapsed<'a>(&'a self, now: Duration, snapshot: &'a ClusterSnapshot) -> impl Iterator<Item = &'a Member> {
-        let steady = self.run.as_ref().filter(|run| self.is_on_time(run, now));
-        let steady = steady.map_or(Duration::ZERO, |run| run.last_sent.saturating_sub(run.began));
+    /// The members whose leases have expired although they could have renewed them. This node knows that only if its own
+    /// heartbeats have been on time for a whole lease. So an outage of the store costs no node its jobs.
+    pub fn expired<'a>(&'a self, now: Duration, snapshot: &'a ClusterSnapshot) -> impl Iterator<Item = &'a Member> {
+        let steady = self.streak.as_ref().filter(|streak| self.is_on_time(streak, now));
+        let steady = steady.map_or(Duration::ZERO, |streak| streak.last_sent.saturating_sub(streak.began));
         snapshot.live().filter(move |member| {
-            steady >= self.length.max(member.status.lease) && self.lapses_at(member).is_some_and(|lapse| lapse <= now)
+            steady >= self.length.max(member.status.lease)
+                && self.expires_at(member).is_some_and(|expiry| expiry <= now)
         })
     }
 
     /// The first time after `now` at which a lease runs out, unless it is renewed.
-    pub fn next_lapse(&self, now: Duration, snapshot: &ClusterSnapshot) -> Option<Duration> {
-        snapshot.live().filter_map(|member| self.lapses_at(member)).filter(|lapse| *lapse > now).min()
+    pub fn next_expiry(&self, now: Duration, snapshot: &ClusterSnapshot) -> Option<Duration> {
+        snapshot.live().filter_map(|member| self.expires_at(member)).filter(|expiry| *expiry > now).min()
     }
 
-    /// The member sent its last renewal before this node saw it, so by then it has suspended its guests.
-    fn lapses_at(&self, member: &Member) -> Option<Duration> {
-        self.run.as_ref()?.seen.get(&member.id).map(|(_, since)| *since + member.status.lease)
+    /// When the member's lease expires, on this node's clock. That is a whole lease after this node first saw the last
+    /// renewal. The member sent that renewal earlier still, so by then it has suspended its guests.
+    fn expires_at(&self, member: &Member) -> Option<Duration> {
+        self.streak.as_ref()?.seen.get(&member.id).map(|(_, since)| *since + member.status.lease)
     }
 
-    fn is_on_time(&self, run: &Run, now: Duration) -> bool {
-        now.saturating_sub(run.last_sent) <= self.heartbeat + self.length / 3
+    fn is_on_time(&self, streak: &Streak, now: Duration) -> bool {
+        now.saturating_sub(streak.last_sent) <= self.heartbeat + self.length / 3
     }
 }

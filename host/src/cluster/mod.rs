@@ -15,6 +15,6 @@ mod view;
 #[cfg(test)]
 pub use backoff::is_held_up;
 pub use event_publisher::EventPublisher;
-pub use heartbeat::{HeartbeatLoop, Source};
+pub use heartbeat::{HeartbeatLoop, NodeInfo};
 pub use protocol::{Identity, Protocol};
 pub use view::{BarrierRequest, ClusterView, ConfirmedLease, PoolStatus};

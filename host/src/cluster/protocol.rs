@@ -1,4 +1,4 @@
-//! One node's part in the cluster: it turns views into the next heartbeat and into its standing.
+//! One node's part in the cluster. From each snapshot it plans the next heartbeat, and makes the node's view.
 
 use std::time::Duration;
 
@@ -24,12 +24,12 @@ pub struct Identity {
 /// Every time is on the node's uptime clock.
 pub struct Protocol {
     identity: Identity,
-    /// Other shards have leases, and nothing else.
+    /// Only the main shard has an election and barriers. Any other has just leases.
     is_main: bool,
     lease: Lease,
     election: Election,
     barriers: Barriers,
-    /// The last one in which this node's lease stood, and when it arrived.
+    /// The last snapshot in which this node's lease was live, and when it arrived.
     snapshot: Option<(ClusterSnapshot, Duration)>,
 }
 
@@ -39,7 +39,7 @@ impl Protocol {
         Self { identity, is_main, lease, election: Election::default(), barriers: Barriers::default(), snapshot: None }
     }
 
-    /// The heartbeat to send now, and whether it says anything that should not wait for its time.
+    /// The heartbeat to send now, and whether it has news that should not wait until a heartbeat is due.
     pub fn plan(&mut self, now: Duration, pools: &[PoolStatus], stopping: bool) -> (Heartbeat, bool) {
         let (member, lease) = self.lease.request();
         let draining = stopping || self.is_drained();
@@ -47,31 +47,32 @@ impl Protocol {
         let applied_revision = pools.iter().map(|pool| pool.applied_revision).min().unwrap_or(0);
         let status =
             MemberStatus { name, lease: length, prefers_lead, draining, acknowledged: Vec::new(), applied_revision };
-        let mut beat = Heartbeat { member, lease, status, revoke: Vec::new(), swap: None };
-        let Some((snapshot, arrived)) = &self.snapshot else { return (beat, true) };
+        let mut heartbeat = Heartbeat { member, lease, status, revoke: Vec::new(), swap: None };
+        let Some((snapshot, arrived)) = &self.snapshot else { return (heartbeat, true) };
 
-        let lapsed = self.lease.lapsed(now, snapshot).filter(|member| !self.election.hears(member, now));
-        beat.revoke = lapsed.filter_map(|member| Some((member.id.clone(), member.expires?))).collect();
+        let expired = self.lease.expired(now, snapshot).filter(|member| !self.election.has_heard_lately(member, now));
+        heartbeat.revoke = expired.filter_map(|member| Some((member.id.clone(), member.expires?))).collect();
         if self.is_main {
-            let (me, store_now) = (&beat.member, snapshot.now + now.saturating_sub(*arrived));
+            let (me, store_now) = (&heartbeat.member, snapshot.now + now.saturating_sub(*arrived));
             if draining && !pools.iter().any(|pool| pool.needs_lead) {
                 self.election.resign(me, snapshot);
             }
             self.barriers.advance(me, now, snapshot, pools);
-            beat.status.acknowledged = self.barriers.acknowledged();
+            heartbeat.status.acknowledged = self.barriers.acknowledged();
             let mut cluster = snapshot.cluster.clone();
-            self.election.edit(me, &beat.status, snapshot, &mut cluster);
+            self.election.edit(me, &heartbeat.status, snapshot, &mut cluster);
             self.barriers.edit(me, store_now, snapshot, pools, &mut cluster);
-            beat.swap = (cluster != snapshot.cluster).then_some(StateSwap { revision: snapshot.revision, cluster });
+            heartbeat.swap =
+                (cluster != snapshot.cluster).then_some(StateSwap { revision: snapshot.revision, cluster });
         }
-        let stance_is_new = snapshot.member(&beat.member).is_none_or(|me| me.status != beat.status);
-        let pressing = stance_is_new || beat.swap.is_some() || !beat.revoke.is_empty();
-        (beat, pressing)
+        let status_is_new = snapshot.member(&heartbeat.member).is_none_or(|me| me.status != heartbeat.status);
+        let is_urgent = status_is_new || heartbeat.swap.is_some() || !heartbeat.revoke.is_empty();
+        (heartbeat, is_urgent)
     }
 
-    /// The last heartbeat, which gives up the lease, and with it the seat and any barrier.
+    /// The last heartbeat, which gives up the lease, and with it the leadership and any barrier.
     pub fn last_heartbeat(&mut self, now: Duration) -> Option<Heartbeat> {
-        self.lease.confirmed_lease()?;
+        self.lease.confirmed()?;
         Some(Heartbeat { lease: store::LeaseAction::GiveUp, ..self.plan(now, &[], true).0 })
     }
 
@@ -79,29 +80,29 @@ impl Protocol {
     pub fn answered(&mut self, sent: Duration, now: Duration, snapshot: Option<ClusterSnapshot>) {
         let Some(snapshot) = snapshot else { return self.lease.failed() };
         self.lease.answered(sent, now, &snapshot);
-        self.snapshot = self.lease.confirmed_lease().map(|_| (snapshot, now));
+        self.snapshot = self.lease.confirmed().map(|_| (snapshot, now));
         if self.snapshot.is_none() {
             self.barriers = Barriers::default();
         }
     }
 
-    /// When some silent member's lease runs out, if that is still to come.
-    pub fn next_lapse(&self, now: Duration) -> Option<Duration> {
-        self.lease.next_lapse(now, self.snapshot()?)
+    /// The next time at which a member's lease expires unless it is renewed.
+    pub fn next_expiry(&self, now: Duration) -> Option<Duration> {
+        self.lease.next_expiry(now, self.snapshot()?)
     }
 
-    /// Takes the leader's published heartbeat.
-    pub fn heard(&mut self, leader: MemberId, now: Duration) {
-        self.election.heard(leader, now);
+    /// Takes the notification that the leader has sent a heartbeat.
+    pub fn heard_leader(&mut self, leader: MemberId, now: Duration) {
+        self.election.heard_leader(leader, now);
     }
 
     pub fn snapshot(&self) -> Option<&ClusterSnapshot> {
         self.snapshot.as_ref().map(|(snapshot, _)| snapshot)
     }
 
-    /// Read it after [`plan`](Self::plan), which is what grants a barrier.
+    /// Call it after [`plan`](Self::plan), since that is where a barrier is granted.
     pub fn view(&self) -> ClusterView {
-        let (Some(confirmed_lease), Some(snapshot)) = (self.lease.confirmed_lease(), self.snapshot()) else {
+        let (Some(confirmed_lease), Some(snapshot)) = (self.lease.confirmed(), self.snapshot()) else {
             return ClusterView::default();
         };
         let mut feeders = snapshot.cluster.feeders.clone();

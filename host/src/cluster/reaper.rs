@@ -25,7 +25,7 @@ async fn reap(store: &Store, member: &MemberId) -> Result<()> {
         for ids in ids.chunks(MAX_REQUEST_JOBS) {
             match recover(store, member, &queue, ids).await {
                 Err(Error::Unreadable(_)) => {
-                    // Whoever claims a damaged record next puts it among the dead, with the reason.
+                    // The records cannot be read, so no crash is counted. The next claim of a damaged job makes it dead.
                     let released: Vec<_> =
                         ids.iter().map(|id| decide::release_unreadable(id.clone(), store.now())).collect();
                     store.recover(member, &queue, &released).await?;
@@ -34,7 +34,7 @@ async fn reap(store: &Store, member: &MemberId) -> Result<()> {
             }
         }
     }
-    // Last, so that a reaper that dies midway leaves the rest to be found.
+    // The member is forgotten last, so that if this node dies midway another finds the remaining jobs.
     store.forget(member).await
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use thallo_core::cluster::{Barrier, BarrierNumber, BarrierScope, Controls, Leader, MemberId};
 use thallo_core::job::{JobId, PartitionName, Queue};
 
-/// Where this node stands on one shard. Only the main shard has more than a tenure.
+/// What this node knows of one shard. For any shard but the main one, that is only its lease.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ClusterView {
     pub confirmed_lease: Option<ConfirmedLease>,
@@ -17,7 +17,7 @@ pub struct ClusterView {
     /// This node's barriers under which every node has drained.
     pub granted: Vec<BarrierNumber>,
     pub controls: Controls,
-    /// The feeders whose leases stand.
+    /// Who feeds each queue from its source. Only members with a live lease are listed.
     pub feeders: BTreeMap<Queue, MemberId>,
     /// An operator has told this node to take no jobs.
     pub drained: bool,
@@ -31,7 +31,7 @@ pub struct ConfirmedLease {
     pub until: Duration,
 }
 
-/// What one pool needs from the cluster, and what it vouches for.
+/// What one pool needs from the cluster, and what it tells it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PoolStatus {
     pub partition: PartitionName,
@@ -44,15 +44,15 @@ pub struct PoolStatus {
     pub retired: bool,
     /// It has jobs that only a leader may run.
     pub needs_lead: bool,
-    /// The revision of the controls that it obeys.
+    /// The revision of the operators' controls that it has applied.
     pub applied_revision: u64,
 }
 
-/// A job that needs a barrier.
+/// A pool's request for a barrier, for one job.
 #[derive(Clone, Debug, PartialEq)]
 pub struct BarrierRequest {
     pub job: JobId,
-    /// Since when it has been first in its lane, on the node's uptime clock.
+    /// Since when it has been the first exclusive job of its queue, on the node's uptime clock.
     pub since: Duration,
     pub scope: BarrierScope,
     /// The partition's `exclusive_wait`.

@@ -30,7 +30,7 @@ pub use self::signals::Signals;
 use self::working_dir::WorkingDir;
 use crate::api::Api;
 use crate::capability::Observer;
-use crate::cluster::{ClusterView, EventPublisher, HeartbeatLoop, Identity, Source};
+use crate::cluster::{ClusterView, EventPublisher, HeartbeatLoop, Identity, NodeInfo};
 use crate::config::Config;
 use crate::feeder;
 use crate::partition::{OwnShard, Phase, Wiring};
@@ -79,7 +79,7 @@ pub async fn run(
     let heartbeat = |store, source, view| HeartbeatLoop {
         store,
         identity: identity.clone(),
-        source,
+        node: source,
         view,
         event_publisher: event_publisher.clone(),
     };
@@ -110,7 +110,7 @@ pub async fn run(
     let scheduler = Scheduler::new(shards.routed.clone(), event_publisher.clone(), view.subscribe(), configs.clone());
 
     chores.spawn(
-        heartbeat(shards.main().clone(), Some(node.clone() as Arc<dyn Source>), view.clone()).run(leave.clone()),
+        heartbeat(shards.main().clone(), Some(node.clone() as Arc<dyn NodeInfo>), view.clone()).run(leave.clone()),
     );
     for store in shards.all() {
         chores.spawn(relay::run(shards.routed.clone(), store.clone(), leave.clone()));

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::partitions::Partitions;
 use crate::api::Local;
 use crate::clock::uptime;
-use crate::cluster::{PoolStatus, Source};
+use crate::cluster::{NodeInfo, PoolStatus};
 use crate::partition::{Phase, Pool, Wiring};
 use crate::registry::Change;
 
@@ -32,7 +32,7 @@ impl Node {
         let plugins = async {
             loop {
                 let Ok(Change { plugin, what }) = changes.recv().await else { continue };
-                event_publisher.say(EventKind::Plugin, what.name(), |event| {
+                event_publisher.publish_with(EventKind::Plugin, what.name(), |event| {
                     (event.plugin, event.detail) = (Some(plugin), what.detail())
                 });
             }
@@ -62,12 +62,12 @@ impl Node {
     }
 
     pub fn say_goodbye(&self) {
-        self.wiring.event_publisher.say(EventKind::Node, "left", |_| {});
+        self.wiring.event_publisher.publish_with(EventKind::Node, "left", |_| {});
     }
 }
 
 #[async_trait::async_trait]
-impl Source for Node {
+impl NodeInfo for Node {
     fn pools(&self) -> Vec<PoolStatus> {
         self.partitions.pools().iter().map(|pool| pool.status()).collect()
     }

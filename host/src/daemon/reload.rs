@@ -38,7 +38,7 @@ pub(super) async fn on(
                 ("reload_failed", Some(format!("{error:#}")))
             }
         };
-        wiring.event_publisher.say(EventKind::Node, what, |event| event.detail = detail);
+        wiring.event_publisher.publish_with(EventKind::Node, what, |event| event.detail = detail);
         let _ = sd_notify::notify(&[NotifyState::Ready]);
     }
 }

@@ -13,7 +13,7 @@ use crate::cluster::{ClusterView, Identity, PoolStatus, Protocol};
 use crate::decide::Policy;
 use crate::partition::dispatch::{DesiredState, Dispatcher, Now, Phase, Reply, Request, Shard};
 
-/// Where each kind of thread has its alarms. There are at most two of a kind.
+/// The index in `alarms` of the first thread of each kind. There are at most two of a kind.
 const HEARTBEATS: usize = 0;
 const POOLS: usize = 2;
 const WORKERS: usize = 4;
@@ -22,7 +22,7 @@ const EXIT: usize = 6;
 pub struct Node {
     pub address: Address,
     pub id: String,
-    /// The main shard's first.
+    /// One for each shard, the main one first.
     pub heartbeats: Vec<HeartbeatTask>,
     pub pools: Vec<Pool>,
     pub frozen_until: Time,
@@ -114,7 +114,7 @@ impl Node {
             Input::HeartbeatReply(shard, snapshot) => self.heartbeat_answered(shard, snapshot, net),
             Input::Replied(pool, request, reply) => self.step(pool, Some((request, reply)), net),
             Input::Notification(shard, Notification::Leader(leader)) => {
-                self.heartbeats[shard].protocol.heard(leader, uptime)
+                self.heartbeats[shard].protocol.heard_leader(leader, uptime)
             }
             Input::Notification(_, Notification::Work(queue)) => {
                 let serves = |pool: &Pool| pool.policy.config.queues.iter().flatten().any(|it| *it == queue);
@@ -122,7 +122,7 @@ impl Node {
                 self.pools[index].dispatcher.wake(Some(&queue));
                 self.wake(POOLS + index, net);
             }
-            Input::Notification(shard, _) => self.tell(shard, net),
+            Input::Notification(shard, _) => self.send_heartbeat_soon(shard, net),
             Input::Phase(phase) => {
                 self.phase = self.phase.max(phase);
                 (0..self.pools.len()).for_each(|pool| self.wake(POOLS + pool, net));
@@ -137,8 +137,8 @@ impl Node {
         self.alarms[alarm] = self.alarms[alarm].min(net.now + net.lag());
     }
 
-    /// Has a heartbeat sent at once.
-    fn tell(&mut self, shard: usize, net: &mut Network) {
+    /// Makes the node send a heartbeat at once.
+    fn send_heartbeat_soon(&mut self, shard: usize, net: &mut Network) {
         self.heartbeats[shard].has_news = true;
         self.wake(HEARTBEATS + shard, net);
     }
@@ -149,15 +149,15 @@ impl Node {
         if task.sent.is_some() {
             return;
         }
-        let (beat, pressing) = task.protocol.plan(uptime, pools, stopping);
+        let (beat, is_urgent) = task.protocol.plan(uptime, pools, stopping);
         let (view, has_news) = (task.protocol.view(), std::mem::take(&mut task.has_news));
-        if net.now >= task.due || (pressing || has_news) && !task.failed {
+        if net.now >= task.due || (is_urgent || has_news) && !task.failed {
             task.sent = Some(net.now);
             net.call(self.address, shard, Call::Heartbeat(beat));
         } else {
             let timed = pools.iter().any(|pool| pool.barrier_request.is_some()) || !view.barriers.is_empty();
-            let lapse = task.protocol.next_lapse(uptime).map(|lapse| (lapse - uptime).as_micros() as Time);
-            let wake = lapse.map_or(task.due, |pause| task.due.min(net.now + pause * 1000 / self.rate + 10));
+            let expiry = task.protocol.next_expiry(uptime).map(|expiry| (expiry - uptime).as_micros() as Time);
+            let wake = expiry.map_or(task.due, |pause| task.due.min(net.now + pause * 1000 / self.rate + 10));
             self.alarms[HEARTBEATS + shard] = wake.min(if timed { net.now + net.rng.u64(MS..200 * MS) } else { !0 });
         }
         if task.view != view {
@@ -201,7 +201,7 @@ impl Node {
         }
         if state != self.statuses[index] {
             self.statuses[index] = state;
-            self.tell(0, net);
+            self.send_heartbeat_soon(0, net);
         }
         if self.pools.iter().all(|pool| pool.has_ended) {
             self.wake(EXIT, net);

@@ -7,7 +7,7 @@ import { Http } from "./http.js";
 import { Redis } from "./redis.js";
 import { Database } from "./sql.js";
 import { State } from "./state.js";
-import { Steps } from "./steps.js";
+import { runStep } from "./steps.js";
 
 /** @import { Options } from "./follow-ups.js" */
 
@@ -26,16 +26,14 @@ import { Steps } from "./steps.js";
 /** A handler's link to its job and its node. Only `step` and a database's `transaction` give promises. */
 export class Context {
   #link;
-  #steps;
   /** @type {Job | undefined} */
   #job;
 
   /** @param {import("./link.js").Link} link */
   constructor(link) {
     this.#link = link;
-    this.#steps = new Steps(link);
     /** The plugin's keys and values. */
-    this.state = new State(link, this.#steps);
+    this.state = new State(link);
     /** Makes HTTP requests. */
     this.http = new Http(link);
   }
@@ -120,7 +118,6 @@ export class Context {
    * @param {Options} [options]
    */
   enqueue(task, payload, options = {}) {
-    this.#steps.refuseInside("enqueue");
     return this.#followUp("enqueue", task, payload, options);
   }
 
@@ -132,7 +129,6 @@ export class Context {
    */
   // oxlint-disable-next-line no-thenable -- It has this name in every language. Awaiting a context throws `Invalid`.
   then(task, payload, options = {}) {
-    this.#steps.refuseInside("call `then`");
     return this.#followUp("then", task, payload, options);
   }
 
@@ -144,7 +140,7 @@ export class Context {
    * @returns {Promise<T>}
    */
   step(name, work) {
-    return this.#steps.run(name, work);
+    return runStep(this.#link, name, work);
   }
 
   /**
@@ -153,7 +149,9 @@ export class Context {
    * @param {number} duration In milliseconds.
    */
   wait(name, duration) {
-    this.waitUntil(new Date(this.#steps.keepFirst(name, this.now().getTime() + millis(duration, "a wait"))));
+    const ms = BigInt(millis(duration, "a wait"));
+    const left = this.#link.call((host) => host.workflow.wait(text(name, "a step's name"), ms));
+    if (left > 0) throw new Snooze(Number(left));
   }
 
   /**

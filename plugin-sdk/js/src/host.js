@@ -16,6 +16,7 @@ import * as redis from "thallo:plugin/redis@1.1.0";
 import * as sql from "thallo:plugin/sql@1.1.0";
 import * as state from "thallo:plugin/state@1.1.0";
 import * as steps from "thallo:plugin/steps@1.1.0";
+import * as workflow from "thallo:plugin/workflow@1.1.0";
 import * as streams from "thallo:plugin/streams@1.1.0";
 
 export const host = {
@@ -33,6 +34,7 @@ export const host = {
   sql,
   state,
   steps,
+  workflow,
   streams,
 };
 

@@ -5,15 +5,10 @@ import { encoder, fromJson, text, toSavedJson } from "./codec.js";
 /** The plugin's keys, with JSON values. Writes commit with the job's success. */
 export class State {
   #link;
-  #steps;
 
-  /**
-   * @param {import("./link.js").Link} link
-   * @param {import("./steps.js").Steps} steps
-   */
-  constructor(link, steps) {
+  /** @param {import("./link.js").Link} link */
+  constructor(link) {
     this.#link = link;
-    this.#steps = steps;
   }
 
   /**
@@ -31,7 +26,6 @@ export class State {
    * @param {unknown} value
    */
   set(key, value) {
-    this.#steps.refuseInside("write state");
     const bytes = encoder.encode(toSavedJson(value, `the state for ${JSON.stringify(key)}`));
     this.#link.call((host) => host.state.set(text(key, "a key"), bytes));
   }
@@ -41,7 +35,6 @@ export class State {
    * @param {string} key
    */
   delete(key) {
-    this.#steps.refuseInside("delete state");
     this.#link.call((host) => host.state.delete(text(key, "a key")));
   }
 }

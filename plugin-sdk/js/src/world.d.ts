@@ -140,8 +140,14 @@ declare module "thallo:plugin/state@1.1.0" {
 }
 
 declare module "thallo:plugin/steps@1.1.0" {
-  export function load(name: string): Uint8Array | undefined;
   export function save(name: string, value: Uint8Array): void;
+}
+
+declare module "thallo:plugin/workflow@1.1.0" {
+  export function beginStep(name: string): Uint8Array | undefined;
+  export function enterStep(name: string): void;
+  export function leaveStep(name: string): void;
+  export function wait(name: string, ms: bigint): bigint;
 }
 
 declare module "wasi:random/random@0.2.6" {

@@ -5,7 +5,7 @@ import { Context } from "../src/context.js";
 import { failure } from "../src/failure.js";
 import { Link } from "../src/link.js";
 import { serve } from "../src/tasks.js";
-import { Budget, PendingFollowUps, pendingState, savedSteps } from "./effects.js";
+import { Budget, PendingFollowUps, Steps, pendingState } from "./effects.js";
 import { Report } from "./records.js";
 import { send } from "./redirects.js";
 import { MAX_PAYLOAD } from "./rules.js";
@@ -39,11 +39,12 @@ import { denied, Servers } from "./servers.js";
  */
 export async function runAttempt(handler, attempt, { grants, committed, now, newId }) {
   const [report, budget] = [new Report(attempt.job, now), new Budget()];
-  const state = pendingState(committed, budget);
-  const followUps = new PendingFollowUps(report, grants, budget, newId);
+  const steps = new Steps(attempt.steps, budget, report.startedAt);
+  const state = pendingState(committed, budget, steps);
+  const followUps = new PendingFollowUps(report, grants, budget, steps, newId);
   const servers = new Servers(grants, report);
   const sandbox = { report, grants, servers, env: Object.fromEntries(grants.env), hasEnded: false };
-  const link = new Link({ ...imports(sandbox, attempt, followUps), state, steps: savedSteps(attempt.steps, budget) });
+  const link = new Link({ ...imports(sandbox, attempt, followUps), state, steps, workflow: steps });
   try {
     const payload = new Uint8Array(attempt.payload);
     noteResult(report, await insideSandbox(sandbox, () => serve(handler, new Context(link), payload)));

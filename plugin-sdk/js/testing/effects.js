@@ -27,12 +27,92 @@ export class Budget {
   }
 }
 
+/** The interfaces `steps` and `workflow` of the WIT. */
+export class Steps {
+  #saved;
+  #budget;
+  #now;
+  #used = 0;
+  /** @type {Set<string>} */
+  #begun = new Set();
+  /** @type {Set<string>} */
+  #running = new Set();
+
+  /**
+   * @param {Map<string, Uint8Array>} saved
+   * @param {Budget} budget
+   * @param {Date} now
+   */
+  constructor(saved, budget, now) {
+    this.#saved = saved;
+    this.#budget = budget;
+    this.#now = BigInt(now.getTime());
+  }
+
+  /** @param {string} name */
+  beginStep(name) {
+    if (this.#begun.has(checkName("step name", name))) {
+      throw new Invalid(`the step name ${JSON.stringify(name)} is used twice: give each step its own`);
+    }
+    this.#begun.add(name);
+    return this.#count(this.#saved.get(name));
+  }
+
+  /** @param {string} name */
+  enterStep(name) {
+    this.#running.add(name);
+  }
+
+  /** @param {string} name */
+  leaveStep(name) {
+    this.#running.delete(name);
+  }
+
+  /**
+   * @param {string} name
+   * @param {Uint8Array} value
+   */
+  save(name, value) {
+    this.#count(checkSize("the step's result", value));
+    this.#saved.set(name, value);
+  }
+
+  /**
+   * @param {string} name
+   * @param {bigint} ms
+   */
+  wait(name, ms) {
+    if (!this.beginStep(name)) this.save(name, new TextEncoder().encode(String(this.#now + ms)));
+    const end = new TextDecoder().decode(this.#saved.get(name));
+    if (!/^\d+$/.test(end)) {
+      throw new Invalid(`the result of the step ${JSON.stringify(name)} does not decode: it is not a time`);
+    }
+    return BigInt(end) > this.#now ? BigInt(end) - this.#now : 0n;
+  }
+
+  /** @param {string} effect */
+  refuseInside(effect) {
+    if (this.#running.size === 0) return;
+    const step = `the step ${JSON.stringify([...this.#running].at(-1))}`;
+    throw new Invalid(`cannot ${effect} inside ${step}: a later attempt would skip it. Do that after the step`);
+  }
+
+  /** @param {Uint8Array | undefined} value */
+  #count(value) {
+    if (this.#used >= MAX_STEPS) throw new TooLarge(`the job is past the limit of ${MAX_STEPS} steps`);
+    this.#budget.spend(value?.length ?? 0);
+    if (value) this.#used++;
+    return value;
+  }
+}
+
 /**
  * The interface `state` of the WIT.
  * @param {Map<string, Uint8Array>} committed
  * @param {Budget} budget
+ * @param {Steps} steps
  */
-export function pendingState(committed, budget) {
+export function pendingState(committed, budget, steps) {
   const read = new Set();
   /** @type {Map<string, Uint8Array | undefined>} */
   const writes = new Map();
@@ -42,6 +122,7 @@ export function pendingState(committed, budget) {
    * @param {Uint8Array} [value]
    */
   function write(key, value) {
+    steps.refuseInside(value ? "write state" : "delete state");
     const added = writes.has(key) ? -(writes.get(key)?.length ?? 0) : size(key) + OVERHEAD;
     budget.spend(added + (value?.length ?? 0));
     writes.set(key, value);
@@ -67,31 +148,6 @@ export function pendingState(committed, budget) {
   };
 }
 
-/**
- * The interface `steps` of the WIT.
- * @param {Map<string, Uint8Array>} saved
- * @param {Budget} budget
- */
-export function savedSteps(saved, budget) {
-  let used = 0;
-
-  /** @param {Uint8Array | undefined} value */
-  function count(value) {
-    if (used >= MAX_STEPS) throw new TooLarge(`the job is past the limit of ${MAX_STEPS} steps`);
-    budget.spend(value?.length ?? 0);
-    if (value) used++;
-    return value;
-  }
-
-  return {
-    load: (/** @type {string} */ name) => count(saved.get(checkName("step name", name))),
-    save(/** @type {string} */ name, /** @type {Uint8Array} */ value) {
-      count(checkSize("the step's result", value));
-      saved.set(name, value);
-    },
-  };
-}
-
 /** Keeps each follow-up twice: as the handler wrote it, and as the queue takes it. */
 export class PendingFollowUps {
   /** @type {{ followUp: FollowUp, spec: NewJob }[]} */
@@ -101,18 +157,21 @@ export class PendingFollowUps {
   #report;
   #grants;
   #budget;
+  #steps;
   #newId;
 
   /**
    * @param {import("./records.js").Report} report
    * @param {import("./servers.js").Grants} grants
    * @param {Budget} budget
+   * @param {Steps} steps
    * @param {() => string} newId
    */
-  constructor(report, grants, budget, newId) {
+  constructor(report, grants, budget, steps, newId) {
     this.#report = report;
     this.#grants = grants;
     this.#budget = budget;
+    this.#steps = steps;
     this.#newId = newId;
   }
 
@@ -121,6 +180,7 @@ export class PendingFollowUps {
    * @param {Uint8Array} payload
    */
   enqueue(text, payload) {
+    this.#steps.refuseInside("enqueue");
     const job = parseJob(text, payload, this.#report.startedAt.getTime());
     this.#checkGrant(job);
     if (this.jobs.length === MAX_FOLLOW_UPS) {
@@ -136,6 +196,7 @@ export class PendingFollowUps {
    * @param {Uint8Array} payload
    */
   setThen(text, payload) {
+    this.#steps.refuseInside("call `then`");
     const job = parseJob(text, payload, this.#report.startedAt.getTime());
     if ("delay" in job || "run_at" in job) {
       throw new Invalid("a `then` job takes no `delay` or `run_at`: it can snooze");

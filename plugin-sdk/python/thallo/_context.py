@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any, TypeVar, Unpack, cast
 
+from . import _steps
 from ._errors import Duration, Invalid, Snooze
 from ._follow_ups import Ends, Options, ThenOptions, job_json
 from ._host import call, interface, millis, text, to_bytes, unsigned
@@ -13,7 +14,6 @@ from ._job import Job
 from ._redis import Redis
 from ._sql import Database
 from ._state import State
-from ._steps import Steps
 
 T = TypeVar("T")
 
@@ -23,9 +23,6 @@ _1970 = datetime(1970, 1, 1, tzinfo=UTC)
 
 class Context:
     """A handler's link to its job and its node."""
-
-    def __init__(self) -> None:
-        self._steps = Steps()
 
     @cached_property
     def job(self) -> Job:
@@ -47,7 +44,7 @@ class Context:
     @property
     def state(self) -> State:
         """The plugin's keys and values."""
-        return State(self._steps)
+        return State()
 
     @property
     def http(self) -> Http:
@@ -76,26 +73,24 @@ class Context:
 
     def enqueue(self, task: str, payload: object = b"", **options: Unpack[Options]) -> str:
         """Adds a job that is stored when this one succeeds, and gives its id. `.task` is this plugin's."""
-        self._steps.refuse_inside("enqueue")
         return self._follow_up(_follow_ups.enqueue, task, payload, options)
 
     def then(self, task: str, payload: object = b"", **options: Unpack[ThenOptions]) -> str:
         """Adds the one job that runs once all of this job's follow-ups have ended, and gives its id."""
-        self._steps.refuse_inside("call `then`")
         return self._follow_up(_follow_ups.then, task, payload, options)
 
     def step(self, name: str, work: Callable[[], T]) -> T:
         """Runs `work` and saves its result at once, as JSON. Later attempts get that result, and skip `work`."""
-        return cast("T", self._steps.run(name, work))
+        return cast("T", _steps.run(name, work))
 
     async def step_async(self, name: str, work: Callable[[], Awaitable[T]]) -> T:
         """`step`, for work that is awaited."""
-        return cast("T", await self._steps.run_async(name, work))
+        return cast("T", await _steps.run_async(name, work))
 
     def wait(self, name: str, duration: Duration) -> None:
         """Snoozes the job until `duration` has passed since it first came here. It is a step, named `name`."""
-        end = self.step(name, lambda: _clock.now_ms() + millis(duration))
-        self.wait_until(_1970 + timedelta(milliseconds=end))
+        if left := _steps.wait(name, millis(duration)):
+            raise Snooze(timedelta(milliseconds=left))
 
     def wait_until(self, time: datetime) -> None:
         """Snoozes the job unless `time` has come."""
@@ -107,4 +102,4 @@ class Context:
     def _follow_up(self, add: Callable[..., str], task: str, payload: object, options: Mapping[str, Any]) -> str:
         if text(task, "a task").startswith("."):
             task = self.job.task.partition(".")[0] + task
-        return str(call(add, job_json(task, options), to_bytes(payload, f"the payload for {task}")))
+        return str(_steps.call_effect(add, job_json(task, options), to_bytes(payload, f"the payload for {task}")))

@@ -3,16 +3,13 @@
 from typing import Any
 
 from ._host import call, from_json, interface, text, to_json
-from ._steps import Steps
+from ._steps import call_effect
 
 _state = interface("state")
 
 
 class State:
     """The plugin's keys, with JSON values. Writes commit with the job's success."""
-
-    def __init__(self, steps: Steps) -> None:
-        self._steps = steps
 
     def get(self, key: str, default: object = None) -> Any:
         """Reads a key. A job sees its own writes."""
@@ -21,10 +18,8 @@ class State:
 
     def set(self, key: str, value: object) -> None:
         """Writes a key. Refused inside a step."""
-        self._steps.refuse_inside("write state")
-        call(_state.set, text(key, "a key"), to_json(value, f"the state for {key!r}"))
+        call_effect(_state.set, text(key, "a key"), to_json(value, f"the state for {key!r}"))
 
     def delete(self, key: str) -> None:
         """Removes a key, if it is there. Refused inside a step."""
-        self._steps.refuse_inside("delete state")
-        call(_state.delete, text(key, "a key"))
+        call_effect(_state.delete, text(key, "a key"))

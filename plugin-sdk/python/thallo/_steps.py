@@ -1,4 +1,4 @@
-"""Results that later attempts reuse."""
+"""Results that later attempts reuse. The node holds the rules of steps, and this tells it when one is running."""
 
 import inspect
 from collections.abc import Awaitable, Callable
@@ -8,58 +8,58 @@ from typing import Any
 from ._errors import Invalid
 from ._host import call, from_json, interface, text, to_json
 
-_steps = interface("steps")
+_steps, _workflow = interface("steps"), interface("workflow")
 
-# Other tasks go on while an async step waits, and they are not inside it.
+# Other tasks go on while an async step waits, and they are not inside it. So the node hears of such a step only when
+# one of its own tasks has an effect.
 _async_step: ContextVar[str | None] = ContextVar("step", default=None)
 
 
-class Steps:
-    """The steps of one attempt."""
+def run(name: str, work: Callable[[], object]) -> Any:
+    saved = _begin(name)
+    if saved is None:
+        result = _inside(name, work)
+        if inspect.iscoroutine(result):
+            result.close()
+            raise Invalid(f"the work of the step {name!r} is async: use `await ctx.step_async(..)`")
+        saved = _save(name, result)
+    # The first attempt decodes too, so that every attempt sees the same value.
+    return from_json(saved, _result_of(name))
 
-    def __init__(self) -> None:
-        self._used: set[str] = set()
-        self._running: list[str] = []
 
-    def run(self, name: str, work: Callable[[], object]) -> Any:
-        saved = self._load(name)
-        if saved is None:
-            self._running.append(name)
-            try:
-                result = work()
-            finally:
-                self._running.remove(name)
-            if inspect.iscoroutine(result):
-                result.close()
-                raise Invalid(f"the work of the step {name!r} is async: use `await ctx.step_async(..)`")
-            saved = _save(name, result)
-        # The first attempt decodes too, so that every attempt sees the same value.
-        return from_json(saved, _result_of(name))
+async def run_async(name: str, work: Callable[[], Awaitable[object]]) -> Any:
+    saved = _begin(name)
+    if saved is None:
+        outer = _async_step.set(name)
+        try:
+            saved = _save(name, await work())
+        finally:
+            _async_step.reset(outer)
+    return from_json(saved, _result_of(name))
 
-    async def run_async(self, name: str, work: Callable[[], Awaitable[object]]) -> Any:
-        saved = self._load(name)
-        if saved is None:
-            outer = _async_step.set(name)
-            try:
-                saved = _save(name, await work())
-            finally:
-                _async_step.reset(outer)
-        return from_json(saved, _result_of(name))
 
-    def refuse_inside(self, effect: str) -> None:
-        """Guards an effect that commits with the job's success."""
-        step = self._running[-1] if self._running else _async_step.get()
-        if step is not None:
-            raise Invalid(
-                f"cannot {effect} inside the step {step!r}: a later attempt would skip it. Do that after the step"
-            )
+def wait(name: str, ms: int) -> int:
+    """Gives how many milliseconds of the wait are left."""
+    return int(call(_workflow.wait, text(name, "a step's name"), ms))
 
-    def _load(self, name: str) -> bytes | None:
-        if text(name, "a step's name") in self._used:
-            raise Invalid(f"the step name {name!r} is used twice: give each step its own")
-        self._used.add(name)
-        saved: bytes | None = call(_steps.load, name)
-        return saved
+
+def call_effect(function: Callable[..., Any], *arguments: object) -> Any:
+    """Calls a function of the node that is refused inside a step."""
+    step = _async_step.get()
+    return call(function, *arguments) if step is None else _inside(step, lambda: call(function, *arguments))
+
+
+def _begin(name: str) -> bytes | None:
+    saved: bytes | None = call(_workflow.begin_step, text(name, "a step's name"))
+    return saved
+
+
+def _inside(name: str, work: Callable[[], object]) -> Any:
+    _workflow.enter_step(name)
+    try:
+        return work()
+    finally:
+        _workflow.leave_step(name)
 
 
 def _save(name: str, result: object) -> bytes:

@@ -7,7 +7,6 @@ use crate::{Context, HostError, NewJob, sys};
 impl Context {
     /// Adds a job that is stored when this one succeeds, and gives its id. Refused inside a step.
     pub fn enqueue(&self, job: NewJob) -> Result<String, HostError> {
-        self.steps.refuse_inside("enqueue")?;
         let (json, payload) = job.into_parts(self)?;
         sys::follow_ups::enqueue(&json, &payload)
     }
@@ -15,7 +14,6 @@ impl Context {
     /// Adds the one job that runs once all of this job's follow-ups have ended, in whatever way, and
     /// gives its id. It takes no `delay` or `run_at`. Refused inside a step.
     pub fn then(&self, job: NewJob) -> Result<String, HostError> {
-        self.steps.refuse_inside("call `then`")?;
         if job.is_delayed() {
             return Err(HostError::Invalid("a `then` job takes no `delay` or `run_at`".into()));
         }

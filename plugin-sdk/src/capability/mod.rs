@@ -17,7 +17,6 @@ pub use call::Call;
 pub use follow_ups::Ends;
 pub use new_job::{Exclusive, NewJob};
 pub use state::State;
-pub use steps::Steps;
 
 use crate::{Decode, Encode, HostError};
 

@@ -1,12 +1,14 @@
 //! The plugin's keys and values.
 
+use std::marker::PhantomData;
+
 use super::{decode, encode};
 use crate::{Context, Decode, Encode, HostError, sys};
 
 impl Context {
     /// The plugin's keys and values.
     pub fn state(&self) -> State<'_> {
-        State(self)
+        State(PhantomData)
     }
 }
 
@@ -15,7 +17,7 @@ impl Context {
 /// Writes commit with the job's success. If a key that the job read has changed by then, the job
 /// runs again instead, with no attempt spent.
 #[derive(Clone, Copy, Debug)]
-pub struct State<'a>(&'a Context);
+pub struct State<'a>(PhantomData<&'a Context>);
 
 impl State<'_> {
     /// Reads a key. A job sees its own writes.
@@ -25,13 +27,11 @@ impl State<'_> {
 
     /// Writes a key. Refused inside a step.
     pub fn set(&self, key: &str, value: impl Encode) -> Result<(), HostError> {
-        self.0.steps.refuse_inside("write state")?;
         sys::state::set(key, &encode(value, format_args!("the state for {key:?}"))?)
     }
 
     /// Removes a key, if it is there. Refused inside a step.
     pub fn delete(&self, key: &str) -> Result<(), HostError> {
-        self.0.steps.refuse_inside("delete state")?;
         sys::state::delete(key)
     }
 }

@@ -1,13 +1,11 @@
 //! Results that later attempts reuse, and waits that hold no slot.
 
-use std::collections::BTreeSet;
 use std::future::poll_fn;
 use std::pin::pin;
-use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
 use super::{decode, encode};
-use crate::{AsyncContext, Context, Decode, Encode, Error, HostError, Result, lock, sys};
+use crate::{AsyncContext, Context, Decode, Encode, Error, Result, sys};
 
 impl Context {
     /// Runs `work` and saves its result at once. Later attempts get that result, and skip `work`.
@@ -15,9 +13,9 @@ impl Context {
     /// Each step of a job needs its own name. `work` may not write state or enqueue: those commit
     /// with the job's success, which may come in an attempt that skips it.
     pub fn step<T: Encode + Decode>(&self, name: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        match self.steps.begin(name)? {
+        match begin(name)? {
             Some(saved) => Ok(saved),
-            None => save(name, self.steps.inside(name, work)?),
+            None => save(name, inside(name, work)?),
         }
     }
 
@@ -25,8 +23,10 @@ impl Context {
     ///
     /// Pass the error up with `?`. The handler then starts again from the top, so put earlier work in steps.
     pub fn wait(&self, name: &str, duration: Duration) -> Result {
-        let end: u64 = self.step(name, || Ok(sys::now_ms().saturating_add(sys::millis(duration))))?;
-        self.wait_until(SystemTime::UNIX_EPOCH + Duration::from_millis(end))
+        match sys::workflow::wait(name, sys::millis(duration))? {
+            0 => Ok(()),
+            left => Err(Error::snooze(Duration::from_millis(left))),
+        }
     }
 
     /// Snoozes the job unless `time` has come. Pass the error up with `?`.
@@ -50,11 +50,11 @@ impl AsyncContext {
     ) -> impl Future<Output = Result<T>> + use<'a, T, Work> {
         let name = name.to_owned();
         async move {
-            if let Some(saved) = self.steps.begin(&name)? {
+            if let Some(saved) = begin(&name)? {
                 return Ok(saved);
             }
             let mut work = pin!(work);
-            save(&name, poll_fn(|task| self.steps.inside(&name, || work.as_mut().poll(task))).await?)
+            save(&name, poll_fn(|task| inside(&name, || work.as_mut().poll(task))).await?)
         }
     }
 }
@@ -70,37 +70,15 @@ fn read<T: Decode>(name: &str, bytes: Vec<u8>) -> Result<T> {
     Ok(decode(bytes, format_args!("the result of the step {name:?}"))?)
 }
 
-/// The steps of this attempt.
-#[derive(Debug, Default)]
-pub struct Steps {
-    used: Mutex<BTreeSet<String>>,
-    /// The innermost, if they nest.
-    running: Mutex<Option<String>>,
+/// Gives the result that an earlier attempt saved.
+fn begin<T: Decode>(name: &str) -> Result<Option<T>> {
+    sys::workflow::begin_step(name)?.map(|bytes| read(name, bytes)).transpose()
 }
 
-impl Steps {
-    /// Marks `name` as used, and gives the result that an earlier attempt saved.
-    fn begin<T: Decode>(&self, name: &str) -> Result<Option<T>> {
-        if !lock(&self.used).insert(name.into()) {
-            return Err(Error::fatal(format_args!("the step name {name:?} is used twice: give each step its own")));
-        }
-        sys::steps::load(name)?.map(|bytes| read(name, bytes)).transpose()
-    }
-
-    /// Runs `work` as part of the step `name`.
-    fn inside<T>(&self, name: &str, work: impl FnOnce() -> T) -> T {
-        let outer = lock(&self.running).replace(name.into());
-        let output = work();
-        *lock(&self.running) = outer;
-        output
-    }
-
-    /// Guards an effect that commits with the job's success.
-    pub fn refuse_inside(&self, effect: &str) -> Result<(), HostError> {
-        lock(&self.running).as_ref().map_or(Ok(()), |step| {
-            Err(HostError::Invalid(format!(
-                "cannot {effect} inside the step {step:?}: a later attempt would skip it. Do that after the step"
-            )))
-        })
-    }
+/// Runs `work` as part of the step `name`.
+fn inside<T>(name: &str, work: impl FnOnce() -> T) -> T {
+    sys::workflow::enter_step(name);
+    let output = work();
+    sys::workflow::leave_step(name);
+    output
 }

@@ -7,7 +7,7 @@ use log::Level;
 use self::bindings::thallo::plugin as host;
 pub use self::bindings::thallo::plugin::clock::now_ms;
 pub use self::bindings::thallo::plugin::env::get as env;
-pub use self::bindings::thallo::plugin::{follow_ups, poll, sql, state, steps, streams};
+pub use self::bindings::thallo::plugin::{follow_ups, poll, sql, state, steps, streams, workflow};
 use self::bindings::{Failure, Retry};
 use super::millis;
 use crate::dispatch::Export;

@@ -3,7 +3,7 @@
 On the real node the cases share a store, so each has state keys, ids and unique keys of its own.
 """
 
-from scripts import Job, call, enqueue, http, then
+from scripts import Job, call, enqueue, http, inside_step, then
 
 MIB = 1 << 20
 YEARS_101 = 101 * 365 * 86_400_000
@@ -87,6 +87,16 @@ ATTEMPTS = {
         Job("twice", call("step", name="a"), call("step", name="a"), state="dead"),
         Job("empty", call("step", name=""), state="dead"),
         Job("control", call("step", name="a\nb"), state="dead"),
+    ],
+    "a step writes no state and adds no follow-up": [
+        Job(
+            "a",
+            inside_step("set", call("set", "Invalid", key="in a step", value=1)),
+            inside_step("delete", call("delete", "Invalid", key="in a step")),
+            inside_step("enqueue", refused("Invalid")),
+            inside_step("get", call("get", key="in a step")),
+            call("set", key="in a step", value=2),
+        ),
     ],
     "a job has at most 1000 steps": [
         Job("a", call("steps", count=1000)),

@@ -29,6 +29,7 @@ const calls = {
   delete: (ctx, { key }) => shown(() => ctx.state.delete(key)),
   append: (ctx, { key, value }) => shown(() => ctx.state.set(key, [...(ctx.state.get(key) ?? []), value])),
   step: (ctx, { name }) => ctx.step(name, () => ctx.job.attempt),
+  inside_step: (ctx, { name, inner }) => ctx.step(name, () => make(ctx, inner)),
   async steps(ctx, { count }) {
     for (let step = 0; step < count; step++) await ctx.step(String(step), () => null);
   },
@@ -58,9 +59,13 @@ const calls = {
   },
 };
 
+function make(ctx, call) {
+  return calls["options" in call ? "followUp" : call.call](ctx, call);
+}
+
 async function run(ctx, script) {
   const results = [];
-  for (const call of script.calls) results.push(await calls["options" in call ? "followUp" : call.call](ctx, call));
+  for (const call of script.calls) results.push(await make(ctx, call));
   return results;
 }
 

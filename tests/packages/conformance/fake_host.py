@@ -30,6 +30,8 @@ def make(ctx, call, **it):
             return shown(ctx.state.set, it["key"], [*ctx.state.get(it["key"], []), it["value"]])
         case "step":
             return ctx.step(it["name"], lambda: ctx.job.attempt)
+        case "inside_step":
+            return ctx.step(it["name"], lambda: make(ctx, **it["inner"]))
         case "steps":
             for step in range(it["count"]):
                 ctx.step(str(step), lambda: None)

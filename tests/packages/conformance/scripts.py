@@ -48,5 +48,9 @@ def then(job, **options):
     return enqueue(job, kind="then", **options)
 
 
+def inside_step(name, inner):
+    return call("inside_step", inner.gives, name=name, inner=inner.fields)
+
+
 def http(url, gives, method="GET", headers=None, body=""):
     return call("http", gives, method=method, url=url, headers=headers or {}, body=body)

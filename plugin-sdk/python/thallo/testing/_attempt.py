@@ -11,7 +11,7 @@ from .._job import Job
 from .._report import refusals
 from . import _network, _sandbox
 from ._bindings import WORLD, modules
-from ._effects import Budget, PendingFollowUps, PendingState, SavedSteps
+from ._effects import Budget, PendingFollowUps, PendingState, Steps
 from ._records import Report
 from ._rules import LONGEST, MAX_PAYLOAD
 from ._servers import Grants, Servers
@@ -37,8 +37,10 @@ class Attempt:
     ) -> tuple[Report, PendingFollowUps]:
         """If it succeeds, its writes go to `committed`. The caller stores the follow-ups."""
         report, budget = Report(self.job, now), Budget()
-        state, follow_ups = PendingState(committed, budget), PendingFollowUps(self.job, grants, budget, now, new_id)
-        effects, servers = (state, SavedSteps(self.steps, budget), follow_ups), Servers(grants, report)
+        steps = Steps(self.steps, budget, now)
+        state = PendingState(committed, budget, steps)
+        follow_ups = PendingFollowUps(self.job, grants, budget, steps, now, new_id)
+        effects, servers = (state, steps, follow_ups), Servers(grants, report)
         fake_modules.update(modules(report, grants, servers, effects, self.parent, self.awaited))
         try:
             with _sandbox.logging_to(report), _network.serving(servers):

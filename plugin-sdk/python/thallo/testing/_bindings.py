@@ -3,14 +3,13 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from dataclasses import make_dataclass
-from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 from typing import Any, Self
 
 from .. import _sql
 from .._follow_ups import Ends
 from . import _redirects
-from ._effects import PendingFollowUps, PendingState, SavedSteps
+from ._effects import PendingFollowUps, PendingState, Steps, to_millis
 from ._records import Report, Request
 from ._rules import quoted
 from ._servers import Grants, Servers, SqlReply, Transaction, denied
@@ -39,13 +38,13 @@ def modules(
     report: Report,
     grants: Grants,
     servers: Servers,
-    effects: tuple[PendingState, SavedSteps, PendingFollowUps],
+    effects: tuple[PendingState, Steps, PendingFollowUps],
     parent: str | None,
     awaited: Ends | None,
 ) -> dict[str, object]:
     """Each module by its name, for one attempt."""
     state, steps, follow_ups = effects
-    now_ms = (report.started_at - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(milliseconds=1)
+    now_ms = to_millis(report.started_at)
     calls = _Calls(servers)
 
     def variable(name: str) -> str:
@@ -69,6 +68,7 @@ def modules(
         "sql": SimpleNamespace(**_VALUES, query=calls.query, execute=calls.execute, begin=calls.begin),
         "state": state,
         "steps": steps,
+        "workflow": steps,
     }
     named = {f"wit_world.imports.{name}": interface for name, interface in interfaces.items()}
     return {**named, "wit_world": WORLD, "componentize_py_types": SimpleNamespace(Err=_Err)}

@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Callable
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 from .._errors import Invalid, TooLarge
 from .._job import Job
 from ._records import FollowUp
-from ._rules import NewJob, check_name, check_size, parse_job, plugin_of, size
+from ._rules import NewJob, check_name, check_size, parse_job, plugin_of, quoted, size
 from ._servers import Grants, denied, trace_headers
 
 _MAX_BYTES = 32 << 20
@@ -15,6 +15,11 @@ _MAX_FOLLOW_UPS = 100_000
 _MAX_STEPS = 1000
 # What a key, a job or a header counts for beside its own text.
 _OVERHEAD = 32
+
+
+def to_millis(time: datetime) -> int:
+    """Milliseconds since 1970, as the node's clock gives them."""
+    return (time - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(milliseconds=1)
 
 
 class Budget:
@@ -29,11 +34,59 @@ class Budget:
         self._spent += count
 
 
+class Steps:
+    """The interfaces `steps` and `workflow` of the WIT."""
+
+    def __init__(self, saved: dict[str, bytes], budget: Budget, now: datetime) -> None:
+        self._saved, self._budget, self._used = saved, budget, 0
+        self._now_ms = to_millis(now)
+        self._begun: set[str] = set()
+        self._running: list[str] = []
+
+    def begin_step(self, name: str) -> bytes | None:
+        if check_name("step name", name) in self._begun:
+            raise Invalid(f"the step name {quoted(name)} is used twice: give each step its own")
+        self._begun.add(name)
+        value = self._saved.get(name)
+        self._count(value)
+        return value
+
+    def enter_step(self, name: str) -> None:
+        self._running.append(name)
+
+    def leave_step(self, name: str) -> None:
+        self._running = [running for running in self._running if running != name]
+
+    def wait(self, name: str, ms: int) -> int:
+        saved = self.begin_step(name)
+        if saved is None:
+            self.save(name, saved := str(self._now_ms + ms).encode())
+        if not saved.isdigit():
+            raise Invalid(f"the result of the step {quoted(name)} does not decode: it is not a time")
+        return max(int(saved) - self._now_ms, 0)
+
+    def refuse_inside(self, effect: str) -> None:
+        if self._running:
+            step = f"the step {quoted(self._running[-1])}"
+            raise Invalid(f"cannot {effect} inside {step}: a later attempt would skip it. Do that after the step")
+
+    def save(self, name: str, value: bytes) -> None:
+        self._count(check_size("the step's result", value))
+        self._saved[name] = value
+
+    def _count(self, value: bytes | None) -> None:
+        if self._used >= _MAX_STEPS:
+            raise TooLarge(f"the job is past the limit of {_MAX_STEPS} steps")
+        if value is not None:
+            self._budget.spend(len(value))
+            self._used += 1
+
+
 class PendingState:
     """The interface `state` of the WIT."""
 
-    def __init__(self, committed: dict[str, bytes], budget: Budget) -> None:
-        self._committed, self._budget = committed, budget
+    def __init__(self, committed: dict[str, bytes], budget: Budget, steps: Steps) -> None:
+        self._committed, self._budget, self._steps = committed, budget, steps
         self._read: set[str] = set()
         self._writes: dict[str, bytes | None] = {}
 
@@ -59,43 +112,25 @@ class PendingState:
                 self._committed[key] = value
 
     def _write(self, key: str, value: bytes | None) -> None:
+        self._steps.refuse_inside("delete state" if value is None else "write state")
         added = -len(self._writes[key] or b"") if key in self._writes else size(key) + _OVERHEAD
         self._budget.spend(added + len(value or b""))
         self._writes[key] = value
 
 
-class SavedSteps:
-    """The interface `steps` of the WIT."""
-
-    def __init__(self, saved: dict[str, bytes], budget: Budget) -> None:
-        self._saved, self._budget, self._used = saved, budget, 0
-
-    def load(self, name: str) -> bytes | None:
-        value = self._saved.get(check_name("step name", name))
-        self._count(value)
-        return value
-
-    def save(self, name: str, value: bytes) -> None:
-        self._count(check_size("the step's result", value))
-        self._saved[name] = value
-
-    def _count(self, value: bytes | None) -> None:
-        if self._used >= _MAX_STEPS:
-            raise TooLarge(f"the job is past the limit of {_MAX_STEPS} steps")
-        if value is not None:
-            self._budget.spend(len(value))
-            self._used += 1
-
-
 class PendingFollowUps:
     """`enqueue` and `then` of the WIT. It keeps each job twice: as the handler wrote it, and as the queue takes it."""
 
-    def __init__(self, parent: Job, grants: Grants, budget: Budget, now: datetime, new_id: Callable[[], str]) -> None:
+    def __init__(
+        self, parent: Job, grants: Grants, budget: Budget, steps: Steps, now: datetime, new_id: Callable[[], str]
+    ) -> None:
+        self._steps = steps
         self._parent, self._grants, self._budget, self._now, self._new_id = parent, grants, budget, now, new_id
         self.jobs: list[tuple[FollowUp, NewJob]] = []
         self.then_job: tuple[FollowUp, NewJob] | None = None
 
     def enqueue(self, text: str, payload: bytes) -> str:
+        self._steps.refuse_inside("enqueue")
         job = parse_job(text, payload, self._now)
         self._check_grant(job)
         if len(self.jobs) == _MAX_FOLLOW_UPS:
@@ -104,6 +139,7 @@ class PendingFollowUps:
         return follow_up.id
 
     def then(self, text: str, payload: bytes) -> str:
+        self._steps.refuse_inside("call `then`")
         job = parse_job(text, payload, self._now)
         if job.delay is not None or job.run_at is not None:
             raise Invalid("a `then` job takes no `delay` or `run_at`: it can snooze")

@@ -19,6 +19,9 @@ pub struct PendingEffects {
     pub then: Option<(FollowUp, Submission)>,
     keys_read: BTreeSet<String>,
     steps_used: usize,
+    steps_begun: BTreeSet<String>,
+    /// The innermost is last.
+    steps_running: Vec<String>,
     bytes: usize,
 }
 
@@ -30,6 +33,14 @@ impl PendingEffects {
         }
         self.bytes += bytes;
         Ok(())
+    }
+
+    fn refuse_inside_step(&self, effect: &str) -> Result<()> {
+        self.steps_running.last().map_or(Ok(()), |step| {
+            Err(HostError::Invalid(format!(
+                "cannot {effect} inside the step {step:?}: a later attempt would skip it. Do that after the step"
+            )))
+        })
     }
 }
 
@@ -64,6 +75,7 @@ pub mod state {
         check_name("state key", key)?;
         let cost = |value: &Option<Vec<u8>>| key.len() + OVERHEAD + value.as_ref().map_or(0, Vec::len);
         with(|run| {
+            run.effects.refuse_inside_step(if value.is_some() { "write state" } else { "delete state" })?;
             let (before, after) = (run.effects.writes.get(key).map_or(0, cost), cost(&value));
             run.effects.spend(after.saturating_sub(before))?;
             run.effects.bytes -= before.saturating_sub(after);
@@ -81,7 +93,7 @@ pub mod steps {
 
     const MAX_STEPS: usize = 1000;
 
-    pub fn load(name: &str) -> Result<Option<Vec<u8>>> {
+    pub(super) fn load(name: &str) -> Result<Option<Vec<u8>>> {
         check_printable_name("step name", name)?;
         with(|run| {
             let value = run.job.steps.get(name).cloned();
@@ -110,6 +122,40 @@ pub mod steps {
     }
 }
 
+pub mod workflow {
+    use super::{Result, steps};
+    use crate::HostError;
+    use crate::sys::native::{now_ms, with};
+
+    pub fn begin_step(name: &str) -> Result<Option<Vec<u8>>> {
+        if !with(|run| run.effects.steps_begun.insert(name.into())) {
+            return Err(HostError::Invalid(format!("the step name {name:?} is used twice: give each step its own")));
+        }
+        steps::load(name)
+    }
+
+    pub fn enter_step(name: &str) {
+        with(|run| run.effects.steps_running.push(name.into()));
+    }
+
+    pub fn leave_step(name: &str) {
+        with(|run| run.effects.steps_running.retain(|running| running != name));
+    }
+
+    pub fn wait(name: &str, ms: u64) -> Result<u64> {
+        let end: u64 = match begin_step(name)? {
+            Some(saved) => serde_json::from_slice(&saved).map_err(|error| {
+                HostError::Invalid(format!("the result of the step {name:?} does not decode: {error}"))
+            })?,
+            None => {
+                let end = now_ms().saturating_add(ms);
+                steps::save(name, end.to_string().as_bytes()).map(|()| end)?
+            }
+        };
+        Ok(end.saturating_sub(now_ms()))
+    }
+}
+
 pub mod follow_ups {
     use super::{OVERHEAD, Result};
     use crate::sys::native::{Run, denied, with};
@@ -121,6 +167,7 @@ pub mod follow_ups {
 
     pub fn enqueue(json: &str, payload: &[u8]) -> Result<String> {
         with(|run| {
+            run.effects.refuse_inside_step("enqueue")?;
             let place = run.effects.follow_ups.len() + 1;
             if place > MAX_FOLLOW_UPS {
                 return Err(HostError::TooLarge(format!("the job is past the limit of {MAX_FOLLOW_UPS} follow-ups")));
@@ -135,6 +182,7 @@ pub mod follow_ups {
 
     pub fn then(json: &str, payload: &[u8]) -> Result<String> {
         with(|run| {
+            run.effects.refuse_inside_step("call `then`")?;
             let fields = JobFields::parse(json, run.node.now())?;
             if fields.id.is_some() {
                 return Err(HostError::Invalid("a `then` job takes no `id`".into()));

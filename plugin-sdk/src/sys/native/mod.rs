@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 
 use log::Level;
 
-pub use self::effects::{PendingEffects, follow_ups, state, steps};
+pub use self::effects::{PendingEffects, follow_ups, state, steps, workflow};
 pub use self::web::http;
 use crate::redis::Reply;
 use crate::testing::{Activity, Connection, TestJob, TestNode};

@@ -63,8 +63,8 @@ impl Member {
         self.expires.is_some()
     }
 
-    /// Whether it has sent a heartbeat within a lease of `now`. One that is dated much later is as old:
-    /// the store's clock has stepped back since.
+    /// Whether it has sent a heartbeat within a lease of `now`. A heartbeat that is dated far in the future does not
+    /// count: the store's clock has stepped back since, and nobody knows how old it is.
     pub fn is_present(&self, now: Timestamp) -> bool {
         self.expires.is_some_and(|expires| expires > now && expires - now <= 2 * self.status.lease)
     }
@@ -74,7 +74,7 @@ impl Member {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct BarrierNumber(pub i64);
 
-/// What other nodes need to know of a member. Every heartbeat reads every stance, so it is small.
+/// What other nodes need to know of a member. Every heartbeat reads that of every member, so it is kept small.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MemberStatus {
     pub name: NodeName,
@@ -84,7 +84,7 @@ pub struct MemberStatus {
     pub draining: bool,
     /// The standing barriers under which it has drained.
     pub acknowledged: Vec<BarrierNumber>,
-    /// The revision of the controls that it obeys.
+    /// The revision of the operators' controls that it has applied.
     #[serde(rename = "obeys")]
     pub applied_revision: u64,
 }
@@ -142,7 +142,7 @@ pub struct SourceReport {
     pub waiting: u64,
     /// Messages that stay at the source until their jobs end.
     pub held: usize,
-    /// Messages that have become jobs since this node took the seat.
+    /// Messages that have become jobs since this node began to feed the queue.
     pub taken: u64,
     /// And those whose job the store had already.
     pub duplicates: u64,

@@ -48,7 +48,7 @@ impl PluginControl {
         self.pushed.iter().find(|pushed| pushed.digest == digest)
     }
 
-    /// Makes `new` the latest, and forgets old versions but for those that a node may need.
+    /// Makes `new` the latest, and forgets old versions, except those that a node may need.
     pub(crate) fn push(&mut self, mut new: Pushed) {
         if let Some(last) = self.pushed.last() {
             new.at = new.at.max(Timestamp(last.at.0 + 1));
@@ -98,7 +98,7 @@ impl PluginReport {
         self.tasks.contains(task) || self.app.is_some() && task.plugin() == &*self.name
     }
 
-    /// With no version.
+    /// The report of a plugin that has no version.
     pub fn new(name: PluginName) -> Self {
         Self {
             name,

@@ -1,4 +1,4 @@
-//! How far a schedule has come, as the leader keeps it on the board.
+//! How far a schedule has come, as the leader keeps it in the cluster's state.
 
 use serde::{Deserialize, Serialize};
 

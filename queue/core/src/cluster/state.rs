@@ -1,4 +1,4 @@
-//! The board: the one document of cluster state, kept in the main shard.
+//! The cluster's state: one document, kept in the main shard.
 //!
 //! A store only swaps it whole, against its revision. So the rules of election and of barriers are
 //! written once, in the daemon, and not once per store.
@@ -17,20 +17,20 @@ use crate::time::Timestamp;
 pub struct ClusterState {
     /// The last term given out. It stays when its leader goes.
     pub term: Term,
-    /// It counts only while that member's lease stands.
+    /// It counts only while that member's lease is live.
     pub leader: Option<MemberId>,
     /// The last barrier number given out.
     pub last_barrier: BarrierNumber,
-    /// Oldest first. Each counts only while its holder's lease stands.
+    /// Oldest first. Each counts only while its holder's lease is live.
     pub barriers: Vec<Barrier>,
     #[serde(rename = "rests")]
     pub cooldowns: Cooldowns,
     pub controls: Controls,
-    /// The queues that live outside the main shard. Never with a password.
+    /// The queues that live outside the main shard. They never carry a password.
     pub routes: BTreeMap<Queue, StoreConfig>,
-    /// Who feeds each queue from its source. Each counts only while that member's lease stands.
+    /// Who feeds each queue from its source. Each counts only while that member's lease is live.
     pub feeders: BTreeMap<Queue, MemberId>,
-    /// The leader's, or the last one's.
+    /// How far each schedule has come, as the latest leader left it.
     pub schedules: BTreeMap<ScheduleName, ScheduleState>,
 }
 
@@ -39,21 +39,21 @@ pub struct ClusterState {
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Term(pub i64);
 
-/// What a store fences a leader's writes by.
+/// A leader and its term. A store refuses the claims of any but the latest.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Leader {
     pub term: Term,
     pub member: MemberId,
 }
 
-/// What must stand still for a job to run.
+/// Where other jobs must stop for a job to run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum BarrierScope {
     Cluster,
     Partition,
-    /// Every partition of the holder: for a job that is suspected of killing nodes.
+    /// Every partition of the node that runs the job. It is for a job that is suspected of killing nodes.
     Node,
 }
 
@@ -70,7 +70,7 @@ pub struct Barrier {
 }
 
 impl Barrier {
-    /// Whether it stills `partition` on `member`.
+    /// Whether it stops `partition` on `member`.
     pub fn covers(&self, member: &MemberId, partition: &PartitionName) -> bool {
         match self.scope {
             BarrierScope::Cluster => true,
@@ -86,15 +86,15 @@ impl Barrier {
 pub struct Cooldowns {
     /// When the latest of them began. An earlier time on the store's clock shows that it has stepped back.
     pub began: Timestamp,
-    /// No barrier of any reach.
+    /// Until then no barrier of any scope is raised.
     pub all: Timestamp,
-    /// None for the whole cluster.
+    /// Until then none is raised over the whole cluster.
     pub cluster: Timestamp,
-    /// None for a job of these partitions.
+    /// Until then none is raised for a job of these partitions.
     pub partitions: BTreeMap<PartitionName, Timestamp>,
 }
 
-/// What operators have set. It beats each node's configuration until it is reset.
+/// What operators have set. It overrides each node's configuration until it is reset.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Controls {

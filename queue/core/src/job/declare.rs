@@ -93,8 +93,9 @@ macro_rules! declare_options {
             use serde::de::{self, DeserializeSeed, Deserializer, SeqAccess, Visitor};
             use serde::ser::{SerializeSeq, Serializer};
 
-            use super::Options;
             use $crate::job::declare::OptionField;
+
+            use super::*;
 
             pub fn serialize<S: Serializer>(options: &Options, serializer: S) -> Result<S::Ok, S::Error> {
                 let is_set = [$(options.$name.value().is_some(),)* $(options.$own_name.is_some(),)*];

@@ -105,7 +105,7 @@ pub struct FollowUpSummary {
 pub struct Ends {
     pub succeeded: u64,
     pub dead: u64,
-    /// Also those that were deleted before they ended.
+    /// This includes those that were deleted before they ended.
     pub cancelled: u64,
     /// Never stored, because another job had their id or unique key.
     pub duplicates: u64,

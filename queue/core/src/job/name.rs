@@ -82,7 +82,7 @@ fn sized(what: &str, text: &str) -> Result<(), Invalid> {
     }
 }
 
-/// Stores separate names with control characters.
+/// Stores use control characters to separate names, so a name may hold none.
 fn printable(text: &str) -> Result<(), &'static str> {
     if text.contains(char::is_control) { Err("holds a control character") } else { Ok(()) }
 }
@@ -185,7 +185,7 @@ impl Task {
         self.split_once('.').map_or("main", |(_, handler)| handler)
     }
 
-    /// As a filter: whether this is `task`, or the name of its plugin.
+    /// Whether this, used as a filter, matches `task`: it is that task, or the name of its plugin.
     pub(crate) fn covers(&self, task: &Self) -> bool {
         self == task || **self == *task.plugin()
     }
@@ -208,7 +208,7 @@ impl Digest {
     }
 }
 
-/// In hexadecimal where people may read it.
+/// A digest is hexadecimal in JSON, and plain bytes in a record.
 impl Serialize for Digest {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         if serializer.is_human_readable() { serializer.collect_str(self) } else { self.0.serialize(serializer) }

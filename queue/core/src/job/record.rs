@@ -1,4 +1,4 @@
-//! What a store keeps of a job: a [`Spec`] that never changes, its counters, and its [`AttemptHistory`].
+//! What a store keeps of a job: a [`Spec`] that never changes, its counts, and its [`AttemptHistory`].
 //!
 //! These are stored as bincode, so the order of fields and variants is part of the format.
 
@@ -39,7 +39,7 @@ impl Spec {
     }
 }
 
-/// The counters that a manual retry resets.
+/// How often a job has been tried. An operator's retry resets these.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct AttemptCounts {
     /// Attempts spent.

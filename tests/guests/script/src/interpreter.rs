@@ -24,6 +24,7 @@ enum Call {
     Append { key: String, value: Value },
     Step { name: String },
     Steps { count: usize },
+    InsideStep { name: String, inner: Box<Call> },
     Wait { name: String, ms: u64 },
     Enqueue { task: String, payload: Value, options: Options },
     Then { task: String, payload: Value, options: Options },
@@ -78,6 +79,7 @@ fn make(ctx: &Context, call: Call) -> Result<Value> {
             shown(ctx.state().set(&key, list))
         }
         Call::Step { name } => ctx.step(&name, || Ok(attempt))?.into(),
+        Call::InsideStep { name, inner } => ctx.step(&name, || make(ctx, *inner))?,
         Call::Steps { count } => json!((0..count).try_for_each(|step| ctx.step(&step.to_string(), || Ok(())))?),
         Call::Wait { name, ms } => json!(ctx.wait(&name, Duration::from_millis(ms))?),
         Call::Enqueue { task, payload, options } => shown(ctx.enqueue(new_job(task, payload, options)).map(drop)),

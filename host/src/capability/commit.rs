@@ -1,0 +1,43 @@
+//! Turns an attempt's pending effects into what the store commits with its success.
+
+use std::sync::Arc;
+
+use thallo_core::job::FollowUpSummary;
+use thallo_core::store::{Effects, FollowUps, Settlement, Transition};
+
+use super::Call;
+use super::effects::Pending;
+use super::hot_keys::HotKeyLock;
+
+/// How many of its follow-ups' ids a job's record keeps.
+const LISTED_FOLLOW_UPS: usize = 100;
+
+impl Call {
+    /// Drops the effects and the progress of a run, so that the job can run again under the same claim.
+    pub fn start_over(&self) {
+        drop(self.effects.take());
+        *self.progress.lock() = None;
+    }
+
+    /// Adds the attempt's effects to its settlement if that is a success, and drops them if not.
+    ///
+    /// Gives the job's lock on a hot key, if it has one. Keep that until the store has answered.
+    pub fn attach_effects(&self, settlement: &mut Settlement) -> Option<HotKeyLock> {
+        let pending = self.effects.take().filter(|_| settlement.transition == Transition::Succeed)?;
+        let Pending { plugin, reads, reread, writes, hot_key, jobs, then, .. } = *pending;
+        if let Some((_, history)) = settlement.record.as_mut().filter(|_| !jobs.is_empty() || then.is_some()) {
+            let first = jobs.iter().take(LISTED_FOLLOW_UPS).map(|job| job.id().clone()).collect();
+            let then = then.as_ref().map(|job| job.id().clone());
+            history.follow_ups = Some(Box::new(FollowUpSummary { count: jobs.len() as u64, first, then }));
+        }
+        let mut effects = Effects::new(plugin);
+        if let Some(lease) = &self.effects.lease {
+            let parent = (&self.id, &self.spec.queue, lease.shard.address(&self.spec.queue));
+            effects.follow_ups = FollowUps::new(parent, jobs, then, settlement.at);
+        }
+        let hot_key = hot_key.map(|guard| guard.until_settled(&writes));
+        (effects.reads, effects.writes) = (reads.into_iter().chain(reread).collect(), writes.into_iter().collect());
+        settlement.effects = Some(Arc::new(effects));
+        hot_key
+    }
+}

@@ -1,0 +1,55 @@
+//! The machine reads and writes in batches. On a database server each of its calls may be a round trip.
+
+use thallo_core::job::{NewJob, Queue};
+use thallo_core::store::{
+    Amendment, Enqueue, Exchange, Heartbeat, LeaseAction, MemoryTables, Retention, Settlement, Transition,
+};
+use thallo_core::time::Timestamp;
+
+use crate::harness::*;
+
+/// Takes `count` groups of three jobs through their lives. Gives how many calls each request made.
+async fn calls_for(count: usize) -> Vec<u64> {
+    let shard = Shard::memory().await;
+    let mut node = shard.node("n").await;
+    let (mut tables, mut calls, queue) = (MemoryTables::default(), Vec::new(), Queue::default());
+    let mut now = Timestamp::now();
+    macro_rules! send {
+        (|$tx:ident| $request:expr) => {{
+            let before = tables.calls();
+            let (reply, _) = tables.apply(now, |$tx| $request).unwrap();
+            calls.push(tables.calls() - before);
+            reply
+        }};
+    }
+    let jobs = |prefix: &str| -> Vec<NewJob> {
+        let fields = |number| json!({"group": number, "unique": format!("{prefix}{number}")});
+        (0..count).map(|number| job(&format!("{prefix}{number}"), fields(number))).collect()
+    };
+    let each = |prefix, transition| settlements(&numbered(prefix, count), transition);
+
+    let heartbeat: Heartbeat = node.beat(LeaseAction::Take);
+    send!(|tx| tx.heartbeat(&heartbeat, None));
+    for prefix in ["a", "b", "c"] {
+        send!(|tx| tx.enqueue(&Enqueue::new(queue.clone(), jobs(prefix), now)));
+    }
+    let with_follow_up = |(success, follow_up): (Settlement, _)| shard.followed(success, vec![follow_up], None);
+    let successes = each("a", Transition::Succeed).into_iter().zip(jobs("d")).map(with_follow_up).collect();
+    let rounds =
+        [(Vec::new(), count), (each("a", Transition::Retry(HOUR)), 0), (Vec::new(), count), (successes, count)];
+    for (settlements, claimed) in rounds {
+        let request: Exchange = node.request(settlements, up_to(count));
+        assert_eq!(send!(|tx| tx.exchange(&request)).claimed.len(), claimed);
+        now = now + HOUR;
+    }
+    let cancellations: Vec<_> = ids(&numbered("c", count)).into_iter().map(|id| (id, Amendment::Cancel)).collect();
+    send!(|tx| tx.amend(&queue, &cancellations));
+    assert_eq!(send!(|tx| tx.load(&queue, &ids(&numbered("b", count)))).len(), count);
+    send!(|tx| tx.trim(&queue, Retention { count: 0, age: HOUR }));
+    calls
+}
+
+#[tokio::test]
+async fn a_request_makes_as_many_calls_for_hundreds_of_jobs_as_for_two() {
+    assert_eq!(calls_for(300).await, calls_for(2).await);
+}

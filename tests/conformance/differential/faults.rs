@@ -1,0 +1,103 @@
+//! Faults to plant in Redis's scripts, one at a time. The differential test has to notice each.
+
+pub struct Fault {
+    pub name: &'static str,
+    /// Text of a script, and what replaces it.
+    pub right: &'static str,
+    pub wrong: &'static str,
+}
+
+const fn fault(name: &'static str, right: &'static str, wrong: &'static str) -> Fault {
+    Fault { name, right, wrong }
+}
+
+pub const FAULTS: &[Fault] = &[
+    fault(
+        "a revoked member exchanges",
+        "if not Leases.is_live(member) then return redis.error_reply('REVOKED lease') end",
+        "",
+    ),
+    fault("a repeated request is applied", "if step < 1 then", "if step < 0 then"),
+    fault("a revoked feeder enqueues", "if fence ~= '' and not Leases.is_live(fence) then", "if false then"),
+    fault("an earlier leader claims", "return term == fence[1] and member == fence[2]", "return true"),
+    fault("two leaders share a term", "return term == fence[1] and member == fence[2]", "return term == fence[1]"),
+    fault("a member settles another's job", "(holder == last_holder or Base.starts(holder, prefix))", "holder"),
+    fault("a live member's jobs are recovered", "if not Leases.is_revoked(member) then return false end", ""),
+    fault(
+        "a member saves a step of another's job",
+        r"Base.starts(redis.call('HGET', Q.claimed, id), member .. '\n')",
+        "redis.call('HGET', Q.claimed, id)",
+    ),
+    fault("a renewed lease is revoked", "if redis.call('HGET', S.leases, ARGV[i]) == ARGV[i + 1] then", "if true then"),
+    fault(
+        "a swap ignores the revision",
+        "if (redis.call('HGET', S.meta, 'revision') or '0') ~= revision then return false end",
+        "",
+    ),
+    fault("the rate allows one job too few", "/ period) + 1, 0, false", "/ period), 0, false"),
+    fault("a claim spends none of the rate", "math.ceil(taken * period)", "0"),
+    fault("a raised rate waits out the old period", ", Base.micros + slack + math.ceil(period))", ", math.huge)"),
+    fault(
+        "a throttled pool is told to wait too long",
+        "spent_until - slack / 2 - Base.micros",
+        "spent_until - Base.micros",
+    ),
+    fault("a tombstone is ignored", "or has_tombstone[n])", ")"),
+    fault("a tombstone is never forgotten", "Base.each('ZREM', Q.tombstones, forgotten)", ""),
+    fault("a tombstone never expires", "redis.call('ZREMRANGEBYSCORE', Q.tombstones, '-inf', Base.now)", ""),
+    fault("a resent request is stored again", "redis.call('GET', K.request) or store()", "store()"),
+    fault(
+        "a request is accepted at its expiry",
+        "if Base.now >= tonumber(expires) then",
+        "if Base.now > tonumber(expires) then",
+    ),
+    fault("`unique_for` ends with its job", "if time and time > Base.now then", "if false then"),
+    fault(
+        "`unique_for` lasts too long",
+        "(time > Base.now or Uniques.keys:get(id) == key)",
+        "(time + 1000 > Base.now or Uniques.keys:get(id) == key)",
+    ),
+    fault(
+        "a unique key is free while its job waits",
+        "(time > Base.now or Uniques.keys:get(id) == key)",
+        "(time > Base.now)",
+    ),
+    fault(
+        "a group's second job is claimable at once",
+        "if not tail then return Positions.push(id, class) end",
+        "if true then return Positions.push(id, class) end",
+    ),
+    fault(
+        "a blocked job loses its priority",
+        "if class ~= Positions.DEFAULT_CLASS then Positions.by_id:set(id, 'b' .. class) end",
+        "",
+    ),
+    fault("a dead job never halts its group", "finish(id, code == 'd')", "finish(id, true)"),
+    fault("released jobs come back in reverse", "for i = #released, 1, -1 do", "for i = 1, #released do"),
+    fault("a released job goes to the back", "released[i][2], true)", "released[i][2], false)"),
+    fault(
+        "a job is due a millisecond late",
+        "string.format('(%012x', Base.now + 1)",
+        "string.format('(%012x', Base.now)",
+    ),
+    fault(
+        "a cancelled job is retried",
+        "elseif cancel_requested and cancel_requested[n] == 1 then",
+        "elseif false then",
+    ),
+    fault("a parked job of an excepted task is claimed", "if not except[task] then", "if true then"),
+    fault(
+        "a write ignores a conflict",
+        "if not State.has_version(read(), (read())) then return false end",
+        "State.has_version(read(), (read()))",
+    ),
+    fault("a duplicate follow-up is not counted", "if link ~= '' then Waits.report(link, 'u') end", ""),
+    fault("an outbox message is applied twice", "if number > delivered then store() end", "store()"),
+    fault("retention deletes a watched job", "if watched[n] then left", "if false then left"),
+    fault("a deleted job's steps stay", "Base.each('HDEL', S.steps, fields)", ""),
+    fault(
+        "a retried job keeps its attempts",
+        r"Ends.stamp('-', 0) .. '\0\0\0\0\0'",
+        r"Ends.stamp('-', 0) .. '\0\0\0\1\0'",
+    ),
+];

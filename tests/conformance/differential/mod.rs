@@ -1,0 +1,89 @@
+//! Every store gives the same replies to the same random requests, and ends in the same state.
+//!
+//! A seed makes a trace: requests, with the replies of the state machine in memory. The trace is then replayed on
+//! SQLite and on Redis. All stores go by one clock that the test moves, so even times and rates are compared exactly.
+
+mod faults;
+mod generator;
+mod proxy;
+mod request;
+mod stores;
+
+use std::sync::OnceLock;
+
+use self::faults::FAULTS;
+use self::generator::{Step, trace};
+use self::stores::Cluster;
+use crate::redis_server::RedisServer;
+
+const SEEDS: u64 = 32;
+
+/// `THALLO_TEST_SEEDS` sets another number of seeds.
+fn seeds() -> u64 {
+    std::env::var("THALLO_TEST_SEEDS").map_or(SEEDS, |count| count.parse().unwrap())
+}
+
+/// The tests share the traces of the usual seeds.
+async fn trace_of(seed: u64) -> std::borrow::Cow<'static, [Step]> {
+    static TRACES: OnceLock<Vec<tokio::sync::OnceCell<Vec<Step>>>> = OnceLock::new();
+    match TRACES.get_or_init(|| (0..SEEDS).map(|_| Default::default()).collect()).get(seed as usize) {
+        Some(shared) => shared.get_or_init(|| trace(seed)).await.into(),
+        None => trace(seed).await.into(),
+    }
+}
+
+/// Describes the first step at which the cluster differs from the trace.
+async fn first_difference(cluster: Cluster, seed: u64) -> Option<String> {
+    for (number, Step { now, request, reply }) in trace_of(seed).await.iter().enumerate() {
+        cluster.set_clock(*now);
+        let actual = request.send(&cluster).await;
+        if actual != *reply {
+            let differing = reply.lines().zip(actual.lines().chain([""])).find(|(expected, actual)| expected != actual);
+            let (expected, actual) = differing.unwrap_or((reply, &actual));
+            return Some(format!(
+                "seed {seed}, step {number}, at {now}: {request:?}\nin memory: {expected}\n     here: {actual}"
+            ));
+        }
+    }
+    None
+}
+
+#[tokio::test]
+async fn sqlite_answers_as_the_machine_in_memory_does() {
+    for seed in 0..seeds() {
+        if let Some(difference) = first_difference(Cluster::sqlite().await, seed).await {
+            panic!("{difference}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn redis_answers_as_the_machine_does() {
+    let server = RedisServer::start(&[]);
+    let proxy = proxy::start(&server, None);
+    for seed in 0..seeds() {
+        if let Some(difference) = first_difference(Cluster::redis(&server, &proxy).await, seed).await {
+            panic!("{difference}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn each_fault_planted_in_the_lua_is_caught() {
+    let (server, mut missed) = (RedisServer::start(&[]), Vec::new());
+    for fault in FAULTS {
+        let (proxy, mut caught) = (proxy::start(&server, Some(fault)), None);
+        for seed in 0..SEEDS {
+            caught = first_difference(Cluster::redis(&server, &proxy).await, seed).await;
+            if caught.is_some() {
+                break;
+            }
+        }
+        assert!(proxy.has_planted(), "no script has the text of this fault any more: {}", fault.name);
+        match caught {
+            Some(difference) => println!("{}: {}", fault.name, difference.split(", at").next().unwrap()),
+            None => missed.push(fault.name),
+        }
+    }
+    assert!(missed.is_empty(), "these went unnoticed: {missed:#?}");
+}
