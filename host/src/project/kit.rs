@@ -6,16 +6,17 @@ use std::path::{Path, PathBuf};
 use anyhow::Context as _;
 use include_dir::{Dir, DirEntry, include_dir};
 
-use super::{Lang, package};
+use super::lang::Lang;
+use super::package;
 
-// A link leads from here to the Rust SDK, and `cargo package` follows it. It leaves out any folder with
-// a Cargo.toml, so templates end in `.in`.
+// The folder holds a link to the Rust SDK, which `cargo package` follows. That command leaves out any folder that has a
+// Cargo.toml, so such files end in `.in` here and lose that ending when they are written.
 static KIT: Dir = include_dir!("$CARGO_MANIFEST_DIR/kit");
 const WIT: &str = include_str!("../../wit/plugin.wit");
 
 type Files = Vec<(PathBuf, String)>;
 
-/// `dependency` is how the project's manifest asks for the package `thallo`.
+/// Writes a new project's files to `dir`. `dependency` is how its manifest asks for the package `thallo`.
 pub fn write_template(lang: Lang, name: &str, dependency: &str, dir: &Path) -> anyhow::Result<()> {
     let folder = match lang {
         Lang::Rust => "rust/project",
@@ -27,11 +28,11 @@ pub fn write_template(lang: Lang, name: &str, dependency: &str, dir: &Path) -> a
     write(dir, files(folder).into_iter().map(|(path, text)| (path, fill(text))).collect())
 }
 
-/// Leaves a copy that is up to date alone, so that it is not compiled again.
+/// Writes the Rust SDK to `dir`. A copy that is up to date is left alone, so that cargo does not compile it again.
 pub fn write_rust_sdk(dir: &Path) -> anyhow::Result<()> {
     let mut files = files("rust/sdk");
     files.push(wit());
-    if is_written(dir, &files) {
+    if is_up_to_date(dir, &files) {
         return Ok(());
     }
     if dir.exists() {
@@ -41,10 +42,10 @@ pub fn write_rust_sdk(dir: &Path) -> anyhow::Result<()> {
     write(dir, files)
 }
 
-/// Leaves a copy that is up to date alone, since another build may be reading it.
+/// Writes the WIT to `dir`. A copy that is up to date is left alone, since another build may be reading it.
 pub fn write_wit(dir: &Path) -> anyhow::Result<()> {
     let files = vec![wit()];
-    if is_written(dir, &files) { Ok(()) } else { write(dir, files) }
+    if is_up_to_date(dir, &files) { Ok(()) } else { write(dir, files) }
 }
 
 fn wit() -> (PathBuf, String) {
@@ -52,11 +53,11 @@ fn wit() -> (PathBuf, String) {
 }
 
 fn files(folder: &str) -> Files {
-    let (mut files, mut left) = (Files::new(), Vec::from_iter(KIT.entries()));
-    while let Some(entry) = left.pop() {
-        left.extend(entry.children());
+    let (mut files, mut pending) = (Files::new(), Vec::from_iter(KIT.entries()));
+    while let Some(entry) = pending.pop() {
+        pending.extend(entry.children());
         let (DirEntry::File(file), Ok(path)) = (entry, entry.path().strip_prefix(folder)) else { continue };
-        // What is not text is a cache that some tool left in the source tree.
+        // A file that is not text is a cache that some tool left in the source tree.
         let Some(text) = file.contents_utf8() else { continue };
         files.push(if path.extension().is_some_and(|extension| extension == "in") {
             (path.with_extension(""), text.replace("{{version}}", package::VERSION))
@@ -67,7 +68,7 @@ fn files(folder: &str) -> Files {
     files
 }
 
-fn is_written(dir: &Path, files: &Files) -> bool {
+fn is_up_to_date(dir: &Path, files: &Files) -> bool {
     files.iter().all(|(path, text)| fs::read_to_string(dir.join(path)).is_ok_and(|found| found == *text))
 }
 

@@ -1,7 +1,10 @@
 //! Plugin projects: makes one from a template, and builds it with its language's tools. These calls block.
 
+mod first_steps;
 mod js;
 mod kit;
+mod lang;
+mod layout;
 mod package;
 mod python;
 mod rust;
@@ -15,98 +18,18 @@ use anyhow::Context as _;
 use clap::ValueEnum;
 use thallo_core::job::PluginName;
 
+pub use self::first_steps::FirstSteps;
+pub use self::lang::Lang;
+use self::layout::{BUILD_DIR, SDK_DIR};
 pub use self::tool::quoted;
 use crate::config::Mistake;
-
-/// A Rust project's copy of the SDK. Python and JavaScript projects of Thallo 0.1.0 had one too.
-const SDK: &str = ".thallo/sdk";
-/// What a build leaves behind.
-const SCRATCH: &str = ".thallo/build";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Lang {
-    Rust,
-    #[value(alias = "py")]
-    Python,
-    #[value(alias = "javascript")]
-    Js,
-    #[value(alias = "typescript")]
-    Ts,
-}
-
-impl Lang {
-    /// The language of the package that installed this program. Whoever got it from pip or npm may have no Rust.
-    pub fn of_this_program() -> Self {
-        if package::is_from_npm() {
-            Self::Ts
-        } else if package::is_from_wheel() {
-            Self::Python
-        } else {
-            Self::Rust
-        }
-    }
-
-    pub fn title(self) -> &'static str {
-        match self {
-            Self::Rust => "Rust",
-            Self::Python => "Python",
-            Self::Js => "JavaScript",
-            Self::Ts => "TypeScript",
-        }
-    }
-
-    fn manifest(self) -> &'static str {
-        match self {
-            Self::Rust => "Cargo.toml",
-            Self::Python => "pyproject.toml",
-            Self::Js | Self::Ts => "package.json",
-        }
-    }
-
-    /// TypeScript is built as JavaScript is, so the two need not be told apart.
-    fn of(dir: &Path) -> Result<Self, Mistake> {
-        let mut found = vec![Self::Rust, Self::Python, Self::Js];
-        found.retain(|lang| dir.join(lang.manifest()).exists());
-        let shown = dir.display();
-        match found[..] {
-            [lang] => Ok(lang),
-            [] => Err(Mistake(format!(
-                "{shown} has no Cargo.toml, pyproject.toml or package.json: `thallo plugin new NAME` makes a project"
-            ))),
-            [a, b, ..] => {
-                Err(Mistake(format!("{shown} has {} and {}: choose with --lang", a.manifest(), b.manifest())))
-            }
-        }
-    }
-
-    fn name_in(self, manifest: &str) -> anyhow::Result<PluginName> {
-        let (fields, pointer): (serde_json::Value, _) = match self {
-            Self::Rust => (toml::from_str(manifest)?, "/package/name"),
-            Self::Python => (toml::from_str(manifest)?, "/project/name"),
-            Self::Js | Self::Ts => (serde_json::from_str(manifest)?, "/name"),
-        };
-        let name = fields.pointer(pointer).and_then(|name| name.as_str());
-        let name =
-            name.with_context(|| format!("it has no `{}` to name the plugin", pointer[1..].replace('/', ".")))?;
-        // npm's scope is no part of it.
-        Ok(name.rsplit('/').next().unwrap_or(name).parse()?)
-    }
-}
-
-/// The shell commands that take a new project to a passing test. They run in the project's folder.
-pub struct FirstSteps {
-    pub install: Vec<String>,
-    pub test: &'static str,
-    /// How to call this program after those commands.
-    pub thallo: &'static str,
-}
 
 #[derive(Clone)]
 pub struct Project {
     pub name: PluginName,
     pub dir: PathBuf,
     lang: Lang,
-    /// Whether the manifest names the copy in `SDK`. A Rust project may get the SDK from elsewhere.
+    /// Whether the manifest names the copy in `SDK_DIR`. A Rust project may get the SDK from elsewhere.
     has_own_sdk: bool,
 }
 
@@ -127,7 +50,9 @@ impl Project {
         }
         fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
         match lang {
-            Lang::Rust => kit::write_template(lang, &name, "", dir).and_then(|()| kit::write_rust_sdk(&dir.join(SDK))),
+            Lang::Rust => {
+                kit::write_template(lang, &name, "", dir).and_then(|()| kit::write_rust_sdk(&dir.join(SDK_DIR)))
+            }
             Lang::Python => kit::write_template(lang, &name, &python::requirement(dir), dir),
             Lang::Js | Lang::Ts => js::create(lang, &name, dir),
         }?;
@@ -140,19 +65,19 @@ impl Project {
     }
 
     pub fn open(dir: &Path, lang: Option<Lang>) -> Result<Self, Mistake> {
-        let lang = lang.map_or_else(|| Lang::of(dir), Ok)?;
+        let lang = lang.map_or_else(|| Lang::detect(dir), Ok)?;
         let path = dir.join(lang.manifest());
         let mistake = |why: anyhow::Error| Mistake(format!("{}: {why}", path.display()));
         let manifest = fs::read_to_string(&path).map_err(|error| mistake(error.into()))?;
-        let name = lang.name_in(manifest.trim_start_matches('\u{feff}')).map_err(mistake)?;
-        let has_own_sdk = manifest.lines().any(|line| line.contains(SDK) && !line.trim_start().starts_with('#'));
+        let name = lang.plugin_name(manifest.trim_start_matches('\u{feff}')).map_err(mistake)?;
+        let has_own_sdk = manifest.lines().any(|line| line.contains(SDK_DIR) && !line.trim_start().starts_with('#'));
         Ok(Self { name, dir: dir.into(), lang, has_own_sdk })
     }
 
     pub fn first_steps(&self) -> FirstSteps {
         match self.lang {
             Lang::Rust => {
-                let install = rust::target(&self.dir).err().map(|missing| missing.install).into_iter().collect();
+                let install = rust::choose_target(&self.dir).err().map(|missing| missing.install).into_iter().collect();
                 FirstSteps { install, test: "cargo test", thallo: "thallo" }
             }
             Lang::Python => python::first_steps(&self.dir),
@@ -165,12 +90,12 @@ impl Project {
         sources::is_source(&self.dir, &self.name, path)
     }
 
-    /// Gives the file that the tools made.
+    /// Builds the plugin, and gives the path of its file.
     pub fn build(&self) -> anyhow::Result<PathBuf> {
         let build = match (self.lang, self.has_own_sdk) {
             (Lang::Rust, has_own_sdk) => {
                 if has_own_sdk {
-                    kit::write_rust_sdk(&self.dir.join(SDK))?;
+                    kit::write_rust_sdk(&self.dir.join(SDK_DIR))?;
                 }
                 return rust::build(&self.dir);
             }
@@ -179,9 +104,9 @@ impl Project {
             (Lang::Python, false) => python::build,
             (Lang::Js | Lang::Ts, false) => js::build,
         };
-        // Both builds read the WIT there, so the packages need no copy of it.
-        kit::write_wit(&self.dir.join(SCRATCH))?;
-        let output = Path::new(SCRATCH).join("plugin.wasm");
+        // The Python and JavaScript builds read the WIT from this folder, so their packages need no copy of it.
+        kit::write_wit(&self.dir.join(BUILD_DIR))?;
+        let output = Path::new(BUILD_DIR).join("plugin.wasm");
         build(&self.dir, &self.name, &output)?;
         Ok(self.dir.join(output))
     }

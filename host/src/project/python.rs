@@ -8,8 +8,10 @@ use std::process::Command;
 use serde::Deserialize;
 use url::Url;
 
+use super::first_steps::FirstSteps;
+use super::layout::{BUILD_DIR, SDK_DIR};
+use super::package;
 use super::tool::{self, Missing, quoted};
-use super::{FirstSteps, SCRATCH, SDK, package};
 
 /// A Python, and what it has installed. The plugin's libraries are those of the environment that builds it.
 #[derive(Deserialize)]
@@ -25,12 +27,12 @@ struct Environment {
 }
 
 impl Environment {
-    /// Gives nothing if `python` does not run.
+    /// Asks `python` to describe itself. Gives `None` if it does not run, since callers try Pythons that may not exist.
     fn of(python: impl AsRef<Path>) -> Option<Self> {
         let mut command = Command::new(python.as_ref());
-        // In a project's folder, its modules could hide those that the script imports.
+        // The script runs in `/`, since a project's own modules could hide those that it imports.
         command.args(["-B", "-c", include_str!("python_environment.py")]).current_dir("/");
-        // A `sitecustomize` module may print too, and does so first.
+        // Only the last line is the script's, since a `sitecustomize` module may print before it.
         serde_json::from_str(String::from_utf8_lossy(&command.output().ok()?.stdout).lines().last()?).ok()
     }
 
@@ -38,8 +40,8 @@ impl Environment {
         self.version.as_deref() == Some(package::VERSION)
     }
 
-    /// uv makes environments without pip.
-    fn install(&self, requirement: &str) -> String {
+    /// The command that installs `requirement` here. An environment with no pip is taken to be one that uv made.
+    fn install_command(&self, requirement: &str) -> String {
         let (python, requirement) = (quoted(&self.python), quoted(Path::new(requirement)));
         if self.has_pip {
             format!("{python} -m pip install {requirement}")
@@ -65,8 +67,8 @@ fn other_environments() -> impl Iterator<Item = Environment> {
     own.into_iter().chain(["python3".into()]).filter_map(Environment::of)
 }
 
-/// The project's `.venv`, whatever it holds. Without one, the first environment that has the package, or else the
-/// virtual environment that should get it.
+/// The environment to build with. That is the project's `.venv` if there is one, whatever it holds. Otherwise it is the
+/// first environment that has the package, or else the virtual environment that should get it.
 fn environment(dir: &Path) -> Option<Environment> {
     let venv = path::absolute(dir.join(".venv")).ok()?;
     if venv.exists() {
@@ -76,7 +78,8 @@ fn environment(dir: &Path) -> Option<Environment> {
     all.find(|it| it.version.is_some()).or_else(|| shared_environments(dir).next())
 }
 
-/// Asks for this program's version of the package, from where the user got it before if that was not a registry.
+/// The requirement that gives a project this program's version of the package. If the user has installed that from a
+/// local wheel or folder before, it names the same one.
 pub fn requirement(dir: &Path) -> String {
     let installed = shared_environments(dir).chain(other_environments()).find(Environment::has_this_version);
     let origin = match installed {
@@ -88,9 +91,9 @@ pub fn requirement(dir: &Path) -> String {
 }
 
 /// The command that gives the project the package.
-fn install(dir: &Path) -> String {
+fn install_command(dir: &Path) -> String {
     let requirement = requirement(dir);
-    environment(dir).map(|it| it.install(&requirement)).unwrap_or_else(|| {
+    environment(dir).map(|it| it.install_command(&requirement)).unwrap_or_else(|| {
         let (venv, pip) = (quoted(&dir.join(".venv")), quoted(&dir.join(".venv/bin/pip")));
         format!("python3 -m venv {venv} && {pip} install {}", quoted(Path::new(&requirement)))
     })
@@ -120,31 +123,31 @@ pub fn first_steps(dir: &Path) -> FirstSteps {
     FirstSteps { install, test: "pytest", thallo: "thallo" }
 }
 
-/// For a project that Thallo 0.1.0 made.
+/// The error message that says how to move a project of Thallo 0.1.0 from its copy of the SDK to the package.
 pub fn upgrade_steps(dir: &Path) -> String {
     format!(
-        "{} names {SDK}, but the Python SDK is now the package thallo. In that file, remove {SDK} from each \
+        "{} names {SDK_DIR}, but the Python SDK is now the package thallo. In that file, remove {SDK_DIR} from each \
          setting and componentize-py from the dependencies, and add \"{}\" to `dependencies`. Then run:\n  \
          rm -rf {} && {}",
         dir.join("pyproject.toml").display(),
         requirement(dir),
-        quoted(&dir.join(SDK)),
-        install(dir),
+        quoted(&dir.join(SDK_DIR)),
+        install_command(dir),
     )
 }
 
-/// `output` is relative to `dir`.
+/// Builds the project in `dir` into the file `output`, which is relative to `dir`.
 pub fn build(dir: &Path, plugin_name: &str, output: &Path) -> anyhow::Result<()> {
     let python = match environment(dir) {
         Some(found) if found.has_this_version() => found.python,
         Some(Environment { version: Some(version), prefix, .. }) => {
-            return Err(package::other_version(&prefix, &version, &install(dir)));
+            return Err(package::version_mismatch(&prefix, &version, &install_command(dir)));
         }
-        _ => return Err(Missing { what: "the Python package thallo", install: install(dir) }.into()),
+        _ => return Err(Missing { what: "the Python package thallo", install: install_command(dir) }.into()),
     };
     let dir = path::absolute(dir)?;
     let mut command = Command::new(python);
     command.args(["-B", "-P", "-m", "thallo_build", "--name", plugin_name, "--project"]).arg(&dir);
-    command.arg("--wit").arg(dir.join(SCRATCH).join("wit")).arg("--output").arg(dir.join(output));
-    tool::run(command.stdout(std::io::stderr()), &dir.join(SCRATCH)).map(drop)
+    command.arg("--wit").arg(dir.join(BUILD_DIR).join("wit")).arg("--output").arg(dir.join(output));
+    tool::run(command.stdout(std::io::stderr()), &dir.join(BUILD_DIR)).map(drop)
 }

@@ -2,19 +2,19 @@
 
 use std::path::{self, Path};
 
-const FOLDERS: [&str; 4] = ["node_modules", "__pycache__", "tests", "__tests__"];
-/// Deeper down, a folder of one of these names may be a module.
-const TOP_FOLDERS: [&str; 4] = ["target", "test", "coverage", "htmlcov"];
+const IGNORED_FOLDERS: [&str; 4] = ["node_modules", "__pycache__", "tests", "__tests__"];
+/// These are ignored only at the top of a project. Deeper down, a folder of such a name may be a module.
+const IGNORED_TOP_FOLDERS: [&str; 4] = ["target", "test", "coverage", "htmlcov"];
 /// Vim writes `4913` to see whether it may create files in a folder.
-const NAMES: [&str; 5] = ["thallo.toml", "conftest.py", "tests.py", "nohup.out", "4913"];
-const PREFIXES: [&str; 2] = ["thallo.db", "#"];
-const EDITORS_SUFFIXES: [&str; 8] = ["~", ".swp", ".swx", ".tmp", ".bak", ".orig", "___jb_tmp___", "___jb_old___"];
+const IGNORED_NAMES: [&str; 5] = ["thallo.toml", "conftest.py", "tests.py", "nohup.out", "4913"];
+const IGNORED_PREFIXES: [&str; 2] = ["thallo.db", "#"];
+const EDITOR_SUFFIXES: [&str; 8] = ["~", ".swp", ".swx", ".tmp", ".bak", ".orig", "___jb_tmp___", "___jb_old___"];
 /// A running job may write to a log or a database in the project, and each build would then lead to another.
-const OUTPUTS_SUFFIXES: [&str; 9] =
+const OUTPUT_SUFFIXES: [&str; 9] =
     [".wasm", ".tsbuildinfo", ".log", ".db", ".sqlite", ".sqlite3", "-wal", "-shm", "-journal"];
-const TESTS_INFIXES: [&str; 3] = [".test.", ".spec.", "_test.py"];
+const TEST_INFIXES: [&str; 3] = [".test.", ".spec.", "_test.py"];
 
-/// `path` may be absolute, or relative to the current folder as `project` may be.
+/// Whether the file or folder at `path` goes into the plugin. Both paths may be relative to the current folder.
 pub fn is_source(project: &Path, plugin_name: &str, path: &Path) -> bool {
     let Ok(path) = path::absolute(path) else { return false };
     // A watcher may report paths with their links resolved.
@@ -23,17 +23,19 @@ pub fn is_source(project: &Path, plugin_name: &str, path: &Path) -> bool {
     let parts: Vec<_> = inner.iter().map(|part| part.to_string_lossy()).collect();
     let (Some(top), Some(name)) = (parts.first(), parts.last()) else { return false };
 
-    let is_in_other_folder = TOP_FOLDERS.contains(&&**top)
+    let is_in_ignored_folder = IGNORED_TOP_FOLDERS.contains(&&**top)
         || project.join(&**top).join("pyvenv.cfg").exists()
-        || parts.iter().any(|part| part.starts_with('.') || part.ends_with(".egg-info") || FOLDERS.contains(&&**part));
+        || parts
+            .iter()
+            .any(|part| part.starts_with('.') || part.ends_with(".egg-info") || IGNORED_FOLDERS.contains(&&**part));
     let task_types = [format!("{}_tasks.py", plugin_name.replace('-', "_")), format!("{plugin_name}.tasks.d.ts")];
-    let is_other_file = NAMES.contains(&&**name)
+    let is_ignored_file = IGNORED_NAMES.contains(&&**name)
         || task_types.iter().any(|generated| generated == name)
         || (name.starts_with("test_") && name.ends_with(".py"))
-        || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
-        || EDITORS_SUFFIXES.iter().chain(&OUTPUTS_SUFFIXES).any(|suffix| name.ends_with(suffix))
-        || TESTS_INFIXES.iter().any(|infix| name.contains(infix));
-    !is_in_other_folder && !is_other_file
+        || IGNORED_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        || EDITOR_SUFFIXES.iter().chain(&OUTPUT_SUFFIXES).any(|suffix| name.ends_with(suffix))
+        || TEST_INFIXES.iter().any(|infix| name.contains(infix));
+    !is_in_ignored_folder && !is_ignored_file
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use anyhow::{Context as _, ensure};
 #[error("{what} is missing. Install it with:\n  {install}")]
 pub struct Missing {
     pub what: &'static str,
-    /// A shell command, to run where `thallo` was.
+    /// The shell command that installs it, to be run in the folder where `thallo` was run.
     pub install: String,
 }
 

@@ -2,16 +2,16 @@
 //!
 //! This only improves a message. No build is refused because a crate is listed here.
 
-use super::WITHOUT_WASI;
 use super::graph::Graph;
+use super::target::WITHOUT_WASI;
 
 pub struct Advice {
-    /// A name that ends in `*` stands for all that start so.
+    /// A name that ends in `*` stands for every crate whose name has that prefix.
     crates: &'static [&'static str],
     applies: When,
     /// Whether the crate may compile, and then fail in a job.
-    pub fails_late: bool,
-    /// Follows the crate's name.
+    pub fails_at_run_time: bool,
+    /// The rest of a sentence that starts with the crate's name.
     pub text: &'static str,
 }
 
@@ -22,11 +22,11 @@ enum When {
 }
 
 const fn sockets(crates: &'static [&'static str], text: &'static str) -> Advice {
-    Advice { crates, applies: When::Always, fails_late: true, text }
+    Advice { crates, applies: When::Always, fails_at_run_time: true, text }
 }
 
 const fn when(applies: When, crates: &'static [&'static str], text: &'static str) -> Advice {
-    Advice { crates, applies, fails_late: false, text }
+    Advice { crates, applies, fails_at_run_time: false, text }
 }
 
 const ADVICE: &[Advice] = &[

@@ -8,18 +8,18 @@ use std::thread;
 use anyhow::Context as _;
 use serde::Deserialize;
 
-const SIMD: &str = "-Ctarget-feature=+simd128";
+const SIMD_FLAG: &str = "-Ctarget-feature=+simd128";
 
 pub enum Outcome {
     Built(PathBuf),
-    /// The user has seen `stderr` already. Here it has no colours.
+    /// `stderr` is cargo's, without its colours. The user has seen it already.
     Failed {
         status: ExitStatus,
         stderr: String,
     },
 }
 
-/// One of cargo's messages.
+/// The message in which cargo lists the files that it made for one crate.
 #[derive(Deserialize)]
 struct Artifact {
     manifest_path: PathBuf,
@@ -44,8 +44,8 @@ pub fn build(dir: &Path, target: &str, feature: Option<&str>) -> anyhow::Result<
     let mut child = cargo.spawn().context("cannot run cargo")?;
     let stderr = child.stderr.take().context("cargo has no stderr")?;
     let (output, stderr) = thread::scope(|scope| {
-        let relay = scope.spawn(|| relay(stderr));
-        (child.wait_with_output(), relay.join().unwrap_or_default())
+        let reader = scope.spawn(|| tee_to_stderr(stderr));
+        (child.wait_with_output(), reader.join().unwrap_or_default())
     });
     let output = output.context("cannot read cargo's output")?;
     if !output.status.success() {
@@ -53,6 +53,7 @@ pub fn build(dir: &Path, target: &str, feature: Option<&str>) -> anyhow::Result<
     }
 
     let (lines, manifest) = (output.stdout.split(|byte| *byte == b'\n'), dir.join("Cargo.toml"));
+    // Lines that do not parse are cargo's other kinds of message.
     let artifacts = lines.filter_map(|line| serde_json::from_slice::<Artifact>(line).ok());
     let mut files = artifacts.filter(|artifact| artifact.manifest_path == manifest).flat_map(|it| it.filenames);
     let file = files.find(|file| file.extension().is_some_and(|extension| extension == "wasm"));
@@ -60,21 +61,21 @@ pub fn build(dir: &Path, target: &str, feature: Option<&str>) -> anyhow::Result<
         .context("cargo made no .wasm file: Cargo.toml needs `crate-type = [\"cdylib\"]` under `[lib]`")
 }
 
-/// SIMD, and then the user's own flags, which can therefore turn it off again.
+/// The flags for rustc: SIMD first, and then the user's own flags, which can therefore turn it off again.
 ///
 /// Cargo takes flags from only the first of four places that has any, so adding ours to one could hide the user's.
 fn rustflags(dir: &Path, target: &str) -> anyhow::Result<String> {
     let mut flags = cargo_config2::Config::load_with_cwd(dir)?.rustflags(target)?.unwrap_or_default();
-    flags.flags.insert(0, SIMD.into());
+    flags.flags.insert(0, SIMD_FLAG.into());
     Ok(flags.encode()?)
 }
 
 /// Copies `stream` to our stderr as it comes, and gives all of it without colours.
-fn relay(stream: impl Read) -> String {
+fn tee_to_stderr(stream: impl Read) -> String {
     let mut plain = String::new();
     for line in BufReader::new(stream).split(b'\n').map_while(Result::ok) {
         let line = String::from_utf8_lossy(&line);
-        // Cargo must be read to its end, even if nobody reads us.
+        // A failed write is ignored: cargo's output must be read to its end even if our own stderr is closed.
         let _ = writeln!(io::stderr(), "{line}");
         let mut parts = line.split("\x1b[");
         plain.extend(parts.next());

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use memchr::memmem;
 use wasmparser::{Parser, Payload};
 
+use super::advice;
 use super::graph::Graph;
-use super::{ADD_TARGET, WITHOUT_WASI, advice};
+use super::target::{ADD_TARGET, WITHOUT_WASI};
 
 /// The crates through which others call JavaScript.
 const JAVASCRIPT_GLUE: [&str; 4] = ["wasm-bindgen", "wasm-bindgen-futures", "js-sys", "web-sys"];
@@ -39,7 +40,8 @@ pub struct Diagnosis<'a> {
 }
 
 impl<'a> Diagnosis<'a> {
-    /// Has no errors if the fault is in the project's own code, since the compiler has explained that.
+    /// Diagnoses a failed build from cargo's `stderr`. It finds no errors if the fault is in the project's own code,
+    /// since the compiler has explained that.
     pub fn of_failure(graph: &'a Graph, target: &'a str, stderr: &str) -> Self {
         let mut diagnosis = Self::new(graph, target);
         let hint = if target == WITHOUT_WASI { format!("Try `{ADD_TARGET}`, or look") } else { "Look".into() };
@@ -59,6 +61,7 @@ impl<'a> Diagnosis<'a> {
         diagnosis
     }
 
+    /// Diagnoses a plugin that did build, from its imports and the panic messages in it.
     pub fn of_plugin(graph: &'a Graph, target: &'a str, plugin: &[u8]) -> Self {
         let (mut diagnosis, imports) = (Self::new(graph, target), imports(plugin));
         let is_offered = |import: &&str| ["thallo:", "wasi:", "wasi_"].iter().any(|start| import.starts_with(start));
@@ -81,13 +84,14 @@ impl<'a> Diagnosis<'a> {
     fn new(graph: &'a Graph, target: &'a str) -> Self {
         let mut diagnosis = Self { graph, target, errors: BTreeSet::new(), warnings: BTreeSet::new() };
         for (name, path) in diagnosis.outermost_crates() {
-            let advice = advice::find(graph, target, name).filter(|advice| advice.fails_late);
+            let advice = advice::find(graph, target, name).filter(|advice| advice.fails_at_run_time);
             diagnosis.warnings.extend(advice.map(|advice| sentence(&path, advice.text)));
         }
         diagnosis
     }
 
-    /// The paths to all crates but those beneath one that has advice: reqwest's advice covers its TLS library.
+    /// The path to each crate, except those that come only with a crate that has advice. The advice for reqwest, for
+    /// example, also covers its TLS library.
     fn outermost_crates(&self) -> BTreeMap<&'a str, Vec<&'a str>> {
         self.graph.paths_from(&self.graph.root, |name| advice::find(self.graph, self.target, name).is_some())
     }
@@ -139,7 +143,7 @@ impl<'a> Diagnosis<'a> {
     }
 }
 
-/// Such as "`getrandom`, which comes with `rand` > `rand_core`, has no ..".
+/// A sentence about the last crate of `path`, such as "`getrandom`, which comes with `rand` > `rand_core`, has no ..".
 fn sentence(path: &[&str], text: &str) -> String {
     match path {
         [] => format!("the plugin {text}"),
@@ -153,7 +157,8 @@ fn names_after<'t>(text: &'t str, start: &'t str) -> impl Iterator<Item = &'t st
     text.lines().filter_map(move |line| line.split_once(start)?.1.split(['`', ' ']).next())
 }
 
-/// What each core module imports, as `module::name`. The node reports a file that does not parse.
+/// What each core module imports, as `module::name`. Parse errors are ignored here, since loading the plugin
+/// afterwards reports them.
 fn imports(plugin: &[u8]) -> Vec<String> {
     let sections = Parser::new(0).parse_all(plugin).map_while(Result::ok).filter_map(|section| match section {
         Payload::ImportSection(imports) => Some(imports.into_imports().map_while(Result::ok)),

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use crate::project::tool;
 
-const SDK: &str = "thallo-sdk";
+const SDK_CRATE: &str = "thallo-sdk";
 
 /// Crates by name. Several versions of one crate count as one.
 #[derive(Default)]
@@ -23,14 +23,14 @@ struct Crate {
 }
 
 impl Graph {
-    /// Leaves out macros and build scripts' dependencies, which run on this machine.
+    /// Asks `cargo tree`. Macros and the dependencies of build scripts are left out, since they run on this machine.
     pub fn read(dir: &Path, target: &str) -> anyhow::Result<Self> {
         let mut cargo = Command::new("cargo");
         cargo.args(["tree", "--target", target, "--edges=normal,no-proc-macro", "--prefix=depth", "--color=never"]);
         Ok(Self::parse(&String::from_utf8_lossy(&tool::run(cargo.arg("--format={p}|{f}"), dir)?)))
     }
 
-    /// Each line is like `2tokio v1.0.0|net,time (*)`, and belongs to the last line of a lower depth.
+    /// Parses lines such as `2tokio v1.0.0|net,time (*)`. A crate's parent is on the last line of a lower depth.
     pub fn parse(tree: &str) -> Self {
         let (mut graph, mut path) = (Self::default(), Vec::<&str>::new());
         for line in tree.lines().take_while(|line| !line.is_empty()) {
@@ -63,8 +63,8 @@ impl Graph {
 
     /// Whether something beside the SDK uses `tracing`, and the SDK is new enough to show its spans.
     pub fn wants_spans(&self) -> bool {
-        let is_used = self.names().any(|name| name != SDK && self.depends_directly(name, "tracing"));
-        is_used && self.depends_directly(&self.root, SDK) && self.depends_directly(SDK, "tracing-core")
+        let is_used = self.names().any(|name| name != SDK_CRATE && self.depends_directly(name, "tracing"));
+        is_used && self.depends_directly(&self.root, SDK_CRATE) && self.depends_directly(SDK_CRATE, "tracing-core")
     }
 
     /// A shortest path to each crate that `start` reaches, without `start`. No path goes on past a crate that `is_end`.
@@ -72,8 +72,9 @@ impl Graph {
         let (mut paths, mut queue) = (BTreeMap::from([(start, Vec::new())]), VecDeque::from([start]));
         while let Some(name) = queue.pop_front() {
             for next in self.crates.get(name).iter().flat_map(|it| &it.dependencies).map(String::as_str) {
-                // The SDK's own dependencies all run. If one does not, another crate has turned on the feature at fault.
-                if next != SDK && !paths.contains_key(next) {
+                // No path leads through the SDK, whose dependencies all work in the sandbox. If one of them fails,
+                // another crate has turned on the feature at fault.
+                if next != SDK_CRATE && !paths.contains_key(next) {
                     paths.insert(next, [&paths[name][..], &[next]].concat());
                     queue.extend((!is_end(next)).then_some(next));
                 }

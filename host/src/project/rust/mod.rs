@@ -4,46 +4,21 @@ mod advice;
 mod cargo;
 mod diagnosis;
 mod graph;
+mod target;
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Context as _, bail};
 
 use self::cargo::Outcome;
 use self::diagnosis::Diagnosis;
 use self::graph::Graph;
-use super::tool::{self, Missing};
-
-const WITHOUT_WASI: &str = "wasm32-unknown-unknown";
-/// The best first.
-const TARGETS: [&str; 3] = ["wasm32-wasip2", "wasm32-wasip1", WITHOUT_WASI];
-const ADD_TARGET: &str = "rustup target add wasm32-wasip2";
-
-pub fn target(dir: &Path) -> Result<&'static str, Missing> {
-    if !tool::is_installed("cargo") {
-        let install = "curl --proto '=https' -sSf https://sh.rustup.rs | sh -s -- --target wasm32-wasip2".into();
-        return Err(Missing { what: "Rust", install });
-    }
-    // Its library need not be installed, since cargo can be told to build that too.
-    if let Some(chosen) = TARGETS.into_iter().find(|it| std::env::var("CARGO_BUILD_TARGET").as_deref() == Ok(it)) {
-        return Ok(chosen);
-    }
-    let has_library = |target: &&str| {
-        let mut rustc = Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
-        // The project may pin a toolchain of its own.
-        let output = rustc.args(["--print", "target-libdir", "--target", target]).current_dir(dir).output();
-        output.is_ok_and(|output| Path::new(String::from_utf8_lossy(&output.stdout).trim_end()).is_dir())
-    };
-    TARGETS
-        .into_iter()
-        .find(has_library)
-        .ok_or(Missing { what: "Rust's WebAssembly target", install: ADD_TARGET.into() })
-}
+pub use self::target::choose_target;
+use self::target::{ADD_TARGET, WITHOUT_WASI};
 
 pub fn build(dir: &Path) -> anyhow::Result<PathBuf> {
-    let target = target(dir)?;
+    let target = choose_target(dir)?;
     if target == WITHOUT_WASI {
         tracing::warn!("building for {target}, which has no files, clock or randomness. For those, run `{ADD_TARGET}`");
     }
