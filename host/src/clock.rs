@@ -9,7 +9,7 @@ const CLOCK: ClockId = ClockId::Boottime;
 #[cfg(not(target_os = "linux"))]
 const CLOCK: ClockId = ClockId::Monotonic;
 
-/// The time since boot. Unlike `Instant`, it goes on while the machine sleeps, as a lease does.
+/// The time since boot. Unlike `Instant`, it includes the machine's sleep, during which a lease can run out.
 pub fn uptime() -> Duration {
     let time = clock_gettime(CLOCK);
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)

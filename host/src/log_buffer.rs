@@ -12,7 +12,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 
 /// The most bytes that wait to be written.
-const CAPACITY: usize = 4 << 20;
+const MAX_BUFFERED_BYTES: usize = 4 << 20;
 /// How long an exiting process waits for its last lines to be written.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -27,13 +27,13 @@ struct Buffer {
     dropped: u64,
 }
 
-/// Takes each write as one line. It never blocks and never fails.
+/// Adds each write to the buffer as one line. It never blocks and never fails.
 pub struct Writer;
 
 impl Write for Writer {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         let mut buffer = BUFFER.lock();
-        if buffer.bytes + line.len() > CAPACITY {
+        if buffer.bytes + line.len() > MAX_BUFFERED_BYTES {
             buffer.dropped += 1;
         } else {
             buffer.bytes += line.len();
@@ -50,7 +50,7 @@ impl Write for Writer {
 
 /// Starts the thread that writes. It may be blocked for good, so nothing joins it: it ends with the process.
 pub fn start() -> io::Result<()> {
-    // A handle of its own, since a blocked write would hold the lock of `io::stderr()`.
+    // The thread gets its own handle to stderr, since a blocked write would hold the lock of `io::stderr()`.
     let stderr = File::from(io::stderr().as_fd().try_clone_to_owned()?);
     std::thread::Builder::new().name("log".into()).spawn(move || write_lines(stderr)).map(drop)
 }

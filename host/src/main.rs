@@ -18,7 +18,7 @@ mod schedule;
 #[cfg(test)]
 mod simulation;
 
-/// Jobs are allocated on one thread and freed on another, which the system's allocator does slowly.
+/// Jobs are allocated on one thread and freed on another, which mimalloc does faster than the system's allocator.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -11,12 +11,12 @@ use thallo_core::store::MAX_REQUEST_JOBS;
 use utoipa::{IntoParams, ToSchema};
 
 use super::error::{Code, Error, Result};
-use super::extract::{App, Body, Named, Params};
-use super::jobs::{Filters, missing};
-use super::{Node, SMALLEST_BODY_LIMIT};
+use super::extract::{Body, PathParams, QueryParams, SharedState};
+use super::jobs::{Filters, job_not_found};
+use super::shared::{MIN_BODY_LIMIT, Node};
 
-/// The ids that a dry run lists must fit in the request that acts on them.
-const LISTED_BYTES: usize = SMALLEST_BODY_LIMIT / 2;
+/// The most bytes of ids that a dry run lists. They must fit in the body of the request that then acts on them.
+const MAX_LISTED_BYTES: usize = MIN_BODY_LIMIT / 2;
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Amended {
@@ -28,26 +28,26 @@ pub(super) struct Amended {
 /// Run a dead or cancelled job again, or a retrying one now
 #[utoipa::path(post, path = "/v1/jobs/{id}/retry", tag = "jobs", params(("id" = JobId, Path)),
     responses((status = 200, body = Amended, description = "Done")))]
-pub(super) async fn retry_job(node: Node, Named(id): Named<JobId>) -> Result<Json<Amended>> {
+pub(super) async fn retry_job(node: Node, PathParams(id): PathParams<JobId>) -> Result<Json<Amended>> {
     amend(node, id, Action::Retry).await
 }
 
 /// End a job that has not ended, also a running one
 #[utoipa::path(post, path = "/v1/jobs/{id}/cancel", tag = "jobs", params(("id" = JobId, Path)),
     responses((status = 200, body = Amended, description = "Done. A running job ends once its node has stopped it")))]
-pub(super) async fn cancel_job(node: Node, Named(id): Named<JobId>) -> Result<Json<Amended>> {
+pub(super) async fn cancel_job(node: Node, PathParams(id): PathParams<JobId>) -> Result<Json<Amended>> {
     amend(node, id, Action::Cancel).await
 }
 
 /// Remove a job that is not running
 #[utoipa::path(delete, path = "/v1/jobs/{id}", tag = "jobs", params(("id" = JobId, Path)),
     responses((status = 200, body = Amended, description = "Done")))]
-pub(super) async fn delete_job(node: Node, Named(id): Named<JobId>) -> Result<Json<Amended>> {
+pub(super) async fn delete_job(node: Node, PathParams(id): PathParams<JobId>) -> Result<Json<Amended>> {
     amend(node, id, Action::Delete).await
 }
 
 async fn amend(node: Node, id: JobId, action: Action) -> Result<Json<Amended>> {
-    let was = node.admin.amend(&id, action).await?.ok_or_else(|| missing(&id))?;
+    let was = node.admin.amend(&id, action).await?.ok_or_else(|| job_not_found(&id))?;
     action.check(&id, was).map_err(|why| Error::new(Code::Conflict, why))?;
     Ok(Json(Amended { id, was }))
 }
@@ -86,14 +86,14 @@ pub(super) struct Count {
 #[utoipa::path(post, path = "/v1/bulk/{action}", tag = "jobs", params(("action" = inline(Action), Path), Filters, DryRun),
     request_body = Option<Among>, responses((status = 200, body = Count, description = "How many jobs were changed")))]
 pub(super) async fn amend_jobs(
-    State(shared): App,
+    State(shared): SharedState,
     Node { admin, .. }: Node,
-    Named(action): Named<Action>,
-    Params(filters): Params<Filters>,
-    Params(DryRun { dry_run, list }): Params<DryRun>,
+    PathParams(action): PathParams<Action>,
+    QueryParams(filters): QueryParams<Filters>,
+    QueryParams(DryRun { dry_run, list }): QueryParams<DryRun>,
     body: Body,
 ) -> Result<Json<Count>> {
-    let filter = filters.read()?;
+    let filter = filters.into_filter()?;
     if filter == Filter::default() {
         return Err(Error::invalid("say which jobs, as in ?state=dead"));
     } else if list && !dry_run {
@@ -104,7 +104,7 @@ pub(super) async fn amend_jobs(
         "" | "{}" | "null" => None,
         _ => Some(body.object::<Among>()?),
     };
-    let _turn = shared.bulk.lock().await;
+    let _guard = shared.bulk_lock.lock().await;
     let mut selection = admin.select(filter).await?;
     if let Some(Among { ids }) = among {
         selection = selection.among(ids);
@@ -116,6 +116,7 @@ pub(super) async fn amend_jobs(
     }
 }
 
+/// Counts the matches of a dry run. With `list`, it also gives as many of their ids as fit.
 async fn count(mut selection: Selection, list: bool) -> Result<Count> {
     let size = |id: &JobId| serde_json::Value::from(&**id).to_string().len() + 1;
     let (mut count, mut ids, mut bytes) = (0, VecDeque::new(), 0);
@@ -125,8 +126,9 @@ async fn count(mut selection: Selection, list: bool) -> Result<Count> {
             bytes += size(&job.id);
             ids.push_back(job.id);
         }
-        // The newest come first and are dropped first, so that jobs retried in several rounds keep their order.
-        while bytes > LISTED_BYTES
+        // Jobs come newest first, and the newest ids are the ones to drop. A caller who retries a long list in
+        // several rounds then starts with the oldest jobs, which keeps their order.
+        while bytes > MAX_LISTED_BYTES
             && let Some(newest) = ids.pop_front()
         {
             bytes -= size(&newest);

@@ -6,9 +6,9 @@ use thallo_core::admin::{GroupList, ScheduleStatus, Status};
 use thallo_core::job::Queue;
 use utoipa::{IntoParams, ToSchema};
 
-use super::Node;
 use super::error::Result;
-use super::extract::Params;
+use super::extract::QueryParams;
+use super::shared::Node;
 
 /// Show the nodes, the queues and any barrier
 #[utoipa::path(get, path = "/v1/status", tag = "cluster",
@@ -31,21 +31,27 @@ pub(super) async fn list_schedules(node: Node) -> Result<Json<ScheduleList>> {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct InQueue {
+pub(super) struct QueueFilter {
     /// Only this queue's.
     queue: Option<Queue>,
 }
 
 /// List the ten longest groups
-#[utoipa::path(get, path = "/v1/groups/longest", tag = "cluster", params(InQueue),
+#[utoipa::path(get, path = "/v1/groups/longest", tag = "cluster", params(QueueFilter),
     responses((status = 200, body = GroupList, description = "Longest first")))]
-pub(super) async fn longest_groups(node: Node, Params(only): Params<InQueue>) -> Result<Json<GroupList>> {
-    Ok(Json(node.admin.longest_groups(only.queue).await?))
+pub(super) async fn longest_groups(
+    node: Node,
+    QueryParams(filter): QueryParams<QueueFilter>,
+) -> Result<Json<GroupList>> {
+    Ok(Json(node.admin.longest_groups(filter.queue).await?))
 }
 
 /// List up to a hundred groups that wait behind a dead job
-#[utoipa::path(get, path = "/v1/groups/halted", tag = "cluster", params(InQueue),
+#[utoipa::path(get, path = "/v1/groups/halted", tag = "cluster", params(QueueFilter),
     responses((status = 200, body = GroupList, description = "Longest first")))]
-pub(super) async fn halted_groups(node: Node, Params(only): Params<InQueue>) -> Result<Json<GroupList>> {
-    Ok(Json(node.admin.halted_groups(only.queue).await?))
+pub(super) async fn halted_groups(
+    node: Node,
+    QueryParams(filter): QueryParams<QueueFilter>,
+) -> Result<Json<GroupList>> {
+    Ok(Json(node.admin.halted_groups(filter.queue).await?))
 }

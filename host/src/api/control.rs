@@ -1,4 +1,4 @@
-//! Orders to queues, nodes and partitions. They bind the whole cluster until they are reset.
+//! An operator's controls on queues, nodes and partitions. Each applies to the whole cluster until it is reset.
 
 use axum::Json;
 use serde::Deserialize;
@@ -6,9 +6,9 @@ use thallo_core::admin::{Control, Obeyed};
 use thallo_core::job::{NodeName, PartitionName, Queue};
 use utoipa::ToSchema;
 
-use super::Node;
 use super::error::{Code, Error, Result};
-use super::extract::{Body, Named};
+use super::extract::{Body, PathParams};
+use super::shared::Node;
 use crate::config::MAX_CONCURRENCY;
 
 #[derive(Deserialize, ToSchema)]
@@ -22,12 +22,15 @@ pub(super) enum QueueOrder {
 #[utoipa::path(post, path = "/v1/queues/{queue}/{order}", tag = "control",
     params(("queue" = Queue, Path), ("order" = inline(QueueOrder), Path)),
     responses((status = 200, body = Obeyed, description = "The order is stored")))]
-pub(super) async fn steer_queue(node: Node, Named((queue, what)): Named<(Queue, QueueOrder)>) -> Result<Json<Obeyed>> {
-    let control = match what {
+pub(super) async fn steer_queue(
+    node: Node,
+    PathParams((queue, order)): PathParams<(Queue, QueueOrder)>,
+) -> Result<Json<Obeyed>> {
+    let control = match order {
         QueueOrder::Pause => Control::PauseQueue(queue),
         QueueOrder::Resume => Control::ResumeQueue(queue),
     };
-    order(node, control).await
+    apply(node, control).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -42,13 +45,16 @@ pub(super) enum NodeOrder {
 #[utoipa::path(post, path = "/v1/nodes/{name}/{order}", tag = "control",
     params(("name" = NodeName, Path), ("order" = inline(NodeOrder), Path)),
     responses((status = 200, body = Obeyed, description = "The order is stored")))]
-pub(super) async fn steer_node(node: Node, Named((name, what)): Named<(NodeName, NodeOrder)>) -> Result<Json<Obeyed>> {
-    let control = match what {
+pub(super) async fn steer_node(
+    node: Node,
+    PathParams((name, order)): PathParams<(NodeName, NodeOrder)>,
+) -> Result<Json<Obeyed>> {
+    let control = match order {
         NodeOrder::Drain => Control::DrainNode(name),
         NodeOrder::Resume => Control::ResumeNode(name),
         NodeOrder::Stop => Control::StopNode(name),
     };
-    order(node, control).await
+    apply(node, control).await
 }
 
 /// One of the two.
@@ -67,11 +73,15 @@ struct Scale {
 #[utoipa::path(post, path = "/v1/partitions/{partition}/scale", tag = "control", request_body = Scale,
     params(("partition" = PartitionName, Path)),
     responses((status = 200, body = Obeyed, description = "The order is stored")))]
-pub(super) async fn scale_partition(node: Node, Named(name): Named<PartitionName>, body: Body) -> Result<Json<Obeyed>> {
+pub(super) async fn scale_partition(
+    node: Node,
+    PathParams(name): PathParams<PartitionName>,
+    body: Body,
+) -> Result<Json<Obeyed>> {
     match body.object()? {
         Scale { concurrency: concurrency @ Some(1..=MAX_CONCURRENCY), reset: false }
         | Scale { concurrency: concurrency @ None, reset: true } => {
-            order(node, Control::Scale(name, concurrency)).await
+            apply(node, Control::Scale(name, concurrency)).await
         }
         _ => Err(Error::invalid(format!("give a `concurrency` from 1 to {MAX_CONCURRENCY}, or `reset`"))),
     }
@@ -98,18 +108,18 @@ struct Assign {
     responses((status = 200, body = Obeyed, description = "The order is stored")))]
 pub(super) async fn assign_partition(
     node: Node,
-    Named(partition): Named<PartitionName>,
+    PathParams(partition): PathParams<PartitionName>,
     body: Body,
 ) -> Result<Json<Obeyed>> {
     let Assign { add, remove, reset } = body.object()?;
     match (add.len() + remove.len(), reset) {
-        (0, true) => order(node, Control::ResetQueues(partition)).await,
-        // Every heartbeat reads the board, so it must stay small.
-        (1..=100, false) => order(node, Control::Assign { partition, add, remove }).await,
+        (0, true) => apply(node, Control::ResetQueues(partition)).await,
+        // Assignments are a part of the cluster's state, which must stay small since every heartbeat reads it.
+        (1..=100, false) => apply(node, Control::Assign { partition, add, remove }).await,
         _ => Err(Error::invalid("give from 1 to 100 queues to `add` or `remove`, or `reset`")),
     }
 }
 
-async fn order(node: Node, control: Control) -> Result<Json<Obeyed>> {
+async fn apply(node: Node, control: Control) -> Result<Json<Obeyed>> {
     node.admin.order(&control).await?.map(Json).map_err(|why| Error::new(Code::NotFound, why))
 }

@@ -1,7 +1,8 @@
 //! Keeps two projects on one machine from sharing the default port.
 //!
-//! Only one node gets the port. If it serves another store, this project's producers would put their jobs there.
-//! So each node names its store in a header, and one that finds the port taken asks who has it.
+//! Only one node gets the port. If that node serves another store, this project's producers would put their jobs in
+//! the wrong store. So each node identifies its store in a header of `/healthz`, and a node that finds the port taken
+//! compares that header with its own.
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -16,18 +17,19 @@ use thallo_core::config::StoreConfig;
 use crate::config::Mistake;
 
 pub(super) const STORE_HEADER: HeaderName = HeaderName::from_static("thallo-store");
-const TIMEOUT: Duration = Duration::from_secs(5);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// A digest, since anybody may call `/healthz`.
+/// The value of the header. It is a digest of the store's identity, since anybody may call `/healthz`.
 pub(super) fn store_header(store: &StoreConfig) -> HeaderValue {
     let digest = crate::sandbox::digest(store.identity().as_bytes());
     digest.short().try_into().expect("hexadecimal digits fit in a header")
 }
 
-/// Fails if a node of another store listens at `address`. Any other program may: it stores nobody's jobs.
+/// Fails if a node of another store listens at `address`. Any other program is harmless: it takes no jobs.
 pub(super) async fn refuse_other_store(address: SocketAddr, store: &StoreConfig) -> anyhow::Result<()> {
     let client = Client::builder(TokioExecutor::new()).build_http::<Empty<bytes::Bytes>>();
-    let answer = tokio::time::timeout(TIMEOUT, client.get(format!("http://{address}/healthz").parse()?)).await;
+    let answer = tokio::time::timeout(PROBE_TIMEOUT, client.get(format!("http://{address}/healthz").parse()?)).await;
+    // A listener that fails to answer, or sends no such header, is taken for another program.
     let theirs = answer.ok().and_then(Result::ok).and_then(|mut answer| answer.headers_mut().remove(STORE_HEADER));
     ensure!(
         theirs.is_none_or(|theirs| theirs == store_header(store)),

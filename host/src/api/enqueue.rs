@@ -10,15 +10,15 @@ use thallo_core::job::{Job, JobRequest, NewJob};
 use thallo_core::producer::{KeyReused, Receipt, Submission};
 use utoipa::ToSchema;
 
-use super::Node;
 use super::error::{Code, Error, Result};
-use super::extract::{App, Body, Params, Wait};
+use super::extract::{Body, QueryParams, SharedState, Wait};
+use super::shared::Node;
 
-const MOST_JOBS: usize = 10_000;
-const MOST_AWAITED: usize = 100;
-const LONGEST_KEY: usize = 256;
-/// Reading a larger body would keep the node's other tasks waiting.
-const SMALL_BODY: usize = 64 << 10;
+const MAX_JOBS: usize = 10_000;
+const MAX_AWAITED_JOBS: usize = 100;
+const MAX_IDEMPOTENCY_KEY_LEN: usize = 256;
+/// A larger body is parsed in `block_in_place`, so that it does not hold up the node's other tasks.
+const MAX_INLINE_PARSE_BYTES: usize = 64 << 10;
 
 /// A job, or an array of them.
 #[derive(ToSchema)]
@@ -58,24 +58,26 @@ pub(super) enum Answer {
         (status = 200, body = Answer, description = "With `wait`: every job has ended, in whatever state"),
         (status = 202, body = Answer, description = "The jobs are stored")))]
 pub(super) async fn enqueue(
-    State(shared): App,
+    State(shared): SharedState,
     Node { producer, .. }: Node,
-    Params(wait): Params<Wait>,
+    QueryParams(wait): QueryParams<Wait>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<(StatusCode, Json<Answer>)> {
     let text = body.text()?.trim();
-    let many = text.starts_with('[');
+    let is_array = text.starts_with('[');
     let key = idempotency_key(&headers)?;
-    let read = || {
+    let parse = || {
         let submission = key.map(|key| Submission::new(key, text.as_bytes()));
-        read(text, many, &trace(&headers), submission.as_ref(), shared.max_payload).map(|jobs| (jobs, submission))
+        parse_jobs(text, is_array, &trace_context(&headers), submission.as_ref(), shared.max_payload)
+            .map(|jobs| (jobs, submission))
     };
-    let (jobs, submission) = if text.len() > SMALL_BODY { tokio::task::block_in_place(read) } else { read() }?;
-    let waiting = wait.begin(&shared, jobs.len().min(MOST_AWAITED))?;
+    let (jobs, submission) =
+        if text.len() > MAX_INLINE_PARSE_BYTES { tokio::task::block_in_place(parse) } else { parse() }?;
+    let waiting = wait.begin(&shared, jobs.len().min(MAX_AWAITED_JOBS))?;
     if waiting.is_some() {
-        if jobs.len() > MOST_AWAITED {
-            return Err(Error::new(Code::TooLarge, format!("a request waits for at most {MOST_AWAITED} jobs")));
+        if jobs.len() > MAX_AWAITED_JOBS {
+            return Err(Error::new(Code::TooLarge, format!("a request waits for at most {MAX_AWAITED_JOBS} jobs")));
         }
         try_join_all(jobs.iter().map(|job| producer.reserve_result(job))).await?;
     }
@@ -83,17 +85,18 @@ pub(super) async fn enqueue(
         Some(submission) => producer.submit(submission, jobs).await,
         None => producer.enqueue_all(jobs).await.map(Ok),
     };
-    let stored = stored.map_err(|error| Error::from(error).saying("some jobs may be stored all the same"))?;
+    let stored = stored.map_err(|error| Error::from(error).with_note("some jobs may be stored all the same"))?;
     let receipts = stored.map_err(|KeyReused| {
         Error::new(Code::Conflict, "this Idempotency-Key was just used for another body: give each request its own")
     })?;
     drop(body);
 
-    // From here on no error may cost the caller its ids.
+    // The jobs are stored, so the caller must get their ids whatever happens next. A job whose wait fails or runs
+    // out is answered with its receipt.
     let mut answers = match &waiting {
         None => receipts.into_iter().map(Enqueued::Stored).collect(),
         Some(waiting) => {
-            let answer = async |receipt: Receipt| match waiting.on(producer.wait(&receipt.id)).await {
+            let answer = async |receipt: Receipt| match waiting.run(producer.wait(&receipt.id)).await {
                 Some(Ok(Some(job))) => Enqueued::Ended(Box::new(job)),
                 _ => Enqueued::Stored(receipt),
             };
@@ -101,25 +104,28 @@ pub(super) async fn enqueue(
         }
     };
     let ended = waiting.is_some() && answers.iter().all(|answer| matches!(answer, Enqueued::Ended(_)));
-    let answer = answers.pop_if(|_| !many).map_or(Answer::Many(answers), Answer::One);
+    let answer = answers.pop_if(|_| !is_array).map_or(Answer::Many(answers), Answer::One);
     Ok((if ended { StatusCode::OK } else { StatusCode::ACCEPTED }, Json(answer)))
 }
 
 fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>> {
     let Some(value) = headers.get("idempotency-key") else { return Ok(None) };
-    let is_valid = |key: &&str| (1..=LONGEST_KEY).contains(&key.len()) && key.bytes().all(|it| it.is_ascii_graphic());
-    let refuse = || Error::invalid(format!("an Idempotency-Key has 1 to {LONGEST_KEY} visible ASCII characters"));
+    let is_valid =
+        |key: &&str| (1..=MAX_IDEMPOTENCY_KEY_LEN).contains(&key.len()) && key.bytes().all(|it| it.is_ascii_graphic());
+    let refuse =
+        || Error::invalid(format!("an Idempotency-Key has 1 to {MAX_IDEMPOTENCY_KEY_LEN} visible ASCII characters"));
     value.to_str().ok().filter(is_valid).ok_or_else(refuse).map(Some)
 }
 
-fn read(
+/// Parses and checks the body's job, or its array of jobs. A job with no trace context of its own gets `trace`.
+fn parse_jobs(
     text: &str,
-    many: bool,
+    is_array: bool,
     trace: &[(String, String)],
     submission: Option<&Submission>,
     max_payload: usize,
 ) -> Result<Vec<NewJob>> {
-    let one = |index: usize, json: &str| {
+    let parse_one = |index: usize, json: &str| {
         let mut request = JobRequest::from_json(json)?;
         request.id = request.id.or_else(|| Some(submission?.job_id(index)));
         let headers = request.headers.get_or_insert_default();
@@ -128,19 +134,20 @@ fn read(
         }
         request.check(max_payload)
     };
-    if !many {
-        return Ok(vec![one(0, text).map_err(Error::invalid)?]);
+    if !is_array {
+        return Ok(vec![parse_one(0, text).map_err(Error::invalid)?]);
     }
     let all: Vec<&RawValue> = serde_json::from_str(text).map_err(Error::invalid)?;
-    if all.len() > MOST_JOBS {
-        return Err(Error::new(Code::TooLarge, format!("{} jobs are past the limit of {MOST_JOBS}", all.len())));
+    if all.len() > MAX_JOBS {
+        return Err(Error::new(Code::TooLarge, format!("{} jobs are past the limit of {MAX_JOBS}", all.len())));
     }
-    let refuse = |index, why| Error::invalid(format!("the job at index {index}: {why}")).saying("nothing was stored");
-    all.iter().enumerate().map(|(index, json)| one(index, json.get()).map_err(|why| refuse(index, why))).collect()
+    let refuse =
+        |index, why| Error::invalid(format!("the job at index {index}: {why}")).with_note("nothing was stored");
+    all.iter().enumerate().map(|(index, json)| parse_one(index, json.get()).map_err(|why| refuse(index, why))).collect()
 }
 
 /// The caller's W3C trace context. As that standard asks, a malformed one is left out.
-fn trace(headers: &HeaderMap) -> Vec<(String, String)> {
+fn trace_context(headers: &HeaderMap) -> Vec<(String, String)> {
     let read = |name: &str| Some((name.to_owned(), headers.get(name)?.to_str().ok()?.to_owned()));
     let well_formed = |(_, parent): &(String, String)| {
         let hex = |part: &str| part.bytes().all(|byte| byte.is_ascii_hexdigit());

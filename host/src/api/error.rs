@@ -49,8 +49,9 @@ impl Error {
         Self::new(Code::Invalid, message)
     }
 
-    pub fn saying(mut self, more: &str) -> Self {
-        self.error.message += &format!("; {more}");
+    /// Adds `note` to the end of the message.
+    pub fn with_note(mut self, note: &str) -> Self {
+        self.error.message += &format!("; {note}");
         self
     }
 }

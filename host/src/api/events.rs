@@ -10,10 +10,10 @@ use thallo_core::events::{EventFilter, EventStream};
 use thallo_core::job::{Group, JobId, NodeName, Queue, Task};
 use utoipa::IntoParams;
 
-use super::Node;
 use super::error::{Code, Error, Result};
-use super::extract::{App, Params, each};
+use super::extract::{QueryParams, SharedState, parse_list};
 use super::guard::Admission;
+use super::shared::Node;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -37,23 +37,24 @@ pub(super) struct Filters {
 #[utoipa::path(get, path = "/v1/events", tag = "cluster", params(Filters),
     responses((status = 200, content_type = "text/event-stream", description = "Server-sent events")))]
 pub(super) async fn events(
-    State(shared): App,
+    State(shared): SharedState,
     Extension(admission): Extension<Admission>,
     Node { admin, .. }: Node,
-    Params(Filters { kind, event, id, queue, task, group, node }): Params<Filters>,
+    QueryParams(Filters { kind, event, id, queue, task, group, node }): QueryParams<Filters>,
 ) -> Result<impl IntoResponse> {
-    let (kinds, events) = (each(kind.as_deref())?, each(event.as_deref())?);
-    let place = shared.streams.clone().try_acquire_owned();
-    let place = place.map_err(|_| Error::new(Code::Busy, "this node serves as many event streams as it can"))?;
-    let follower =
+    let (kinds, events) = (parse_list(kind.as_deref())?, parse_list(event.as_deref())?);
+    let permit = shared.stream_permits.clone().try_acquire_owned();
+    let permit = permit.map_err(|_| Error::new(Code::Busy, "this node serves as many event streams as it can"))?;
+    let event_stream =
         EventStream::follow(admin.shards.main.clone(), EventFilter { kinds, events, id, queue, task, group, node })
             .await?;
-    // If the store stays away the stream ends, and the caller connects again.
-    let batches = stream::unfold((follower, place), async |(mut follower, place)| {
-        let (events, missed) = follower.next().await.ok()?;
+    // If the store stays unavailable the stream ends, and the caller must connect again.
+    let batches = stream::unfold((event_stream, permit), async |(mut event_stream, permit)| {
+        let (events, missed) =
+            event_stream.next().await.inspect_err(|error| tracing::warn!("an event stream ends: {error}")).ok()?;
         let missed = missed.then(|| Ok(Event::default().event("missed").data("{}")));
         let messages = missed.into_iter().chain(events.into_iter().map(|event| Event::default().json_data(event)));
-        Some((stream::iter(messages), (follower, place)))
+        Some((stream::iter(messages), (event_stream, permit)))
     });
     let messages = stream::iter([Ok(Event::default().comment("following"))]).chain(batches.flatten());
     let messages = messages.take_until(shared.stopping.clone().run_until_cancelled_owned(admission.revoked()));

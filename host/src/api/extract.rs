@@ -1,4 +1,4 @@
-//! The parts of a request, each refused in the API's own form of error.
+//! Extractors for the parts of a request. Unlike axum's own, they reject a request in the API's form of error.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,12 +16,12 @@ use tokio::time::Instant;
 use utoipa::IntoParams;
 
 use super::error::{Code, Error, Result};
-use super::server::PATIENCE;
-use super::{Node, Shared};
+use super::server::TRANSFER_TIMEOUT;
+use super::shared::{Node, Shared};
 
-const LONGEST_WAIT: Duration = Duration::from_secs(300);
+const MAX_WAIT: Duration = Duration::from_secs(300);
 
-pub(super) type App = axum::extract::State<Arc<Shared>>;
+pub(super) type SharedState = axum::extract::State<Arc<Shared>>;
 
 impl FromRequestParts<Arc<Shared>> for Node {
     type Rejection = Error;
@@ -31,10 +31,10 @@ impl FromRequestParts<Arc<Shared>> for Node {
     }
 }
 
-/// The names in the path.
-pub(super) struct Named<T>(pub T);
+/// The parameters in the path.
+pub(super) struct PathParams<T>(pub T);
 
-impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Named<T> {
+impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for PathParams<T> {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
@@ -43,10 +43,11 @@ impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Named<T
     }
 }
 
-/// Some of the query. The router has refused parameters that the route does not describe.
-pub(super) struct Params<T>(pub T);
+/// The query parameters that `T` has fields for. A handler may take several of these, so each ignores the other
+/// parameters. The router has already refused those that the route does not have.
+pub(super) struct QueryParams<T>(pub T);
 
-impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Params<T> {
+impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for QueryParams<T> {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
@@ -57,7 +58,7 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Params<T> {
 }
 
 /// Reads a parameter of several values with commas between them.
-pub(super) fn each<T: std::str::FromStr<Err: ToString>>(list: Option<&str>) -> Result<Vec<T>> {
+pub(super) fn parse_list<T: std::str::FromStr<Err: ToString>>(list: Option<&str>) -> Result<Vec<T>> {
     list.into_iter().flat_map(|list| list.split(',')).map(|one| one.trim().parse().map_err(Error::invalid)).collect()
 }
 
@@ -69,37 +70,37 @@ pub(super) struct Wait {
     wait: Option<Period>,
 }
 
-/// A place among the node's waiting callers.
+/// A caller's wait for jobs to end. It counts against the node's limit on waits until it is dropped.
 pub(super) struct Waiting<'a> {
     shared: &'a Shared,
     deadline: Instant,
-    _places: SemaphorePermit<'a>,
+    _permits: SemaphorePermit<'a>,
 }
 
 impl Wait {
-    /// None if the caller does not want to wait.
+    /// Starts a wait for that many jobs. Gives `None` if the caller did not ask to wait.
     pub fn begin<'a>(&self, shared: &'a Shared, jobs: usize) -> Result<Option<Waiting<'a>>> {
         let Some(Period(wait)) = self.wait else { return Ok(None) };
-        if wait > LONGEST_WAIT {
-            return Err(Error::invalid(format!("`wait` is past the limit of {}", Period(LONGEST_WAIT))));
+        if wait > MAX_WAIT {
+            return Err(Error::invalid(format!("`wait` is past the limit of {}", Period(MAX_WAIT))));
         }
-        let places = shared.waits.try_acquire_many(jobs as u32);
-        let places = places.map_err(|_| Error::new(Code::Busy, "this node waits for as many jobs as it can"))?;
-        Ok(Some(Waiting { shared, deadline: Instant::now() + wait, _places: places }))
+        let permits = shared.wait_permits.try_acquire_many(jobs as u32);
+        let permits = permits.map_err(|_| Error::new(Code::Busy, "this node waits for as many jobs as it can"))?;
+        Ok(Some(Waiting { shared, deadline: Instant::now() + wait, _permits: permits }))
     }
 }
 
 impl Waiting<'_> {
-    /// None if the time runs out or the node stops first.
-    pub async fn on<T>(&self, future: impl Future<Output = T>) -> Option<T> {
+    /// Runs `future`. Gives `None` if the deadline passes or the node stops first.
+    pub async fn run<T>(&self, future: impl Future<Output = T>) -> Option<T> {
         self.shared.stopping.run_until_cancelled(tokio::time::timeout_at(self.deadline, future)).await?.ok()
     }
 }
 
-/// A whole body, which counts against the node's bound for as long as it is kept.
+/// A request's whole body. Its bytes count against the node's limit on bodies in memory until it is dropped.
 pub(super) struct Body {
     pub bytes: Vec<u8>,
-    _room: Option<OwnedSemaphorePermit>,
+    _permits: Option<OwnedSemaphorePermit>,
 }
 
 impl FromRequest<Arc<Shared>> for Body {
@@ -113,26 +114,27 @@ impl FromRequest<Arc<Shared>> for Body {
 impl Body {
     pub async fn read(request: Request, shared: &Shared, limit: usize) -> Result<Self> {
         let too_large = || Error::new(Code::TooLarge, format!("the body is past the limit of {limit} bytes"));
-        let (mut body, mut bytes, mut room) = (request.into_body(), Vec::new(), None::<OwnedSemaphorePermit>);
+        let (mut body, mut bytes, mut permits) = (request.into_body(), Vec::new(), None::<OwnedSemaphorePermit>);
         let read = async {
             while bytes.len() as u64 + body.size_hint().lower() <= limit as u64 {
                 let Some(frame) = body.frame().await else { return Ok(()) };
                 let frame = frame.map_err(|error| Error::invalid(format!("the body broke off: {error}")))?;
+                // A frame that is not data holds trailers, which no route uses.
                 let data = frame.into_data().unwrap_or_default();
-                let more = shared.bodies.clone().try_acquire_many_owned(data.len() as u32);
+                let more = shared.body_permits.clone().try_acquire_many_owned(data.len() as u32);
                 let more =
                     more.map_err(|_| Error::new(Code::Busy, "this node holds as many large bodies as it can"))?;
-                match &mut room {
-                    Some(room) => room.merge(more),
-                    None => room = Some(more),
+                match &mut permits {
+                    Some(permits) => permits.merge(more),
+                    None => permits = Some(more),
                 }
                 bytes.extend_from_slice(&data);
             }
             Err(too_large())
         };
-        let too_slow = |_| Error::new(Code::TooSlow, format!("the body took longer than {}", Period(PATIENCE)));
-        tokio::time::timeout(PATIENCE, read).await.map_err(too_slow)??;
-        Ok(Self { bytes, _room: room })
+        let too_slow = |_| Error::new(Code::TooSlow, format!("the body took longer than {}", Period(TRANSFER_TIMEOUT)));
+        tokio::time::timeout(TRANSFER_TIMEOUT, read).await.map_err(too_slow)??;
+        Ok(Self { bytes, _permits: permits })
     }
 
     pub fn text(&self) -> Result<&str> {
@@ -144,7 +146,7 @@ impl Body {
     /// Reads a JSON object.
     pub fn object<T: DeserializeOwned>(&self) -> Result<T> {
         let refuse = |why: String| Error::invalid(with_suggestion(&why));
-        // serde would take an array's elements for the fields, in order.
+        // Parsing into a map first refuses an array, whose elements serde would otherwise take for the fields of `T`.
         let object: serde_json::Map<_, _> =
             serde_json::from_str(self.text()?).map_err(|error| refuse(error.to_string()))?;
         T::deserialize(object).map_err(|error| refuse(error.to_string()))

@@ -1,5 +1,7 @@
-//! Who may ask. With a token, whoever has it. Without one, the programs of the node's own user and of
-//! root, asking for themselves: no proxy, no plugin, and no other site that is open in a browser.
+//! Decides who may call the API.
+//!
+//! A node that has a token serves whoever sends it. A node with none serves only programs of its own user and of root,
+//! and only if they call on their own behalf. So it refuses proxies, plugins, and other sites' pages in a browser.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -19,18 +21,18 @@ use super::peer::Peer;
 use crate::capability::PLUGIN_HEADER;
 use crate::config::{Config, Token};
 
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
 
 /// Proxies and tunnels add these, or headers that start with `x-forwarded-`.
 const PROXY_HEADERS: [&str; 6] =
     ["forwarded", "via", "x-real-ip", "x-client-ip", "cf-connecting-ip", "x-envoy-external-address"];
 
-/// The node's token, which a reload may change.
+/// Gives the node's current token, which a reload may change.
 #[derive(Clone)]
 pub(super) struct Access(pub watch::Receiver<Arc<Config>>);
 
-/// The token that the node had when it let a request in.
+/// Records which token the node had when it authorized a request, so that a stream can end when the token changes.
 #[derive(Clone)]
 pub(super) struct Admission {
     access: Access,
@@ -46,12 +48,13 @@ impl Access {
 impl Admission {
     /// Waits until a reload has changed the token, or the node has stopped.
     pub async fn revoked(mut self) {
+        // The wait fails only if the node has stopped, which ends the admission too.
         let _ = self.access.0.wait_for(|config| config.http.token != self.token).await;
     }
 }
 
 /// Guards every route that reads or changes something.
-pub(super) async fn admit(
+pub(super) async fn authorize(
     State(access): State<Access>,
     Extension(peer): Extension<Peer>,
     mut request: Request,
@@ -64,15 +67,20 @@ pub(super) async fn admit(
         }
     } else {
         check_site(&request)?;
-        check_direct(&request)?;
+        check_not_forwarded(&request)?;
         check_user(&peer).await?;
     }
     request.extensions_mut().insert(Admission { access, token });
     Ok(next.run(request).await)
 }
 
-/// Guards the dashboard's files, which hold no data. A caller who is refused the API reads why on the page.
-pub(super) async fn admit_to_files(State(access): State<Access>, request: Request, next: Next) -> Result<Response> {
+/// Guards the dashboard's files. They hold no data, so the check is looser than the API's. A caller whom the API
+/// refuses can therefore still load the page, which shows the reason.
+pub(super) async fn authorize_dashboard(
+    State(access): State<Access>,
+    request: Request,
+    next: Next,
+) -> Result<Response> {
     if access.token().is_none() {
         check_site(&request)?;
     }
@@ -80,8 +88,8 @@ pub(super) async fn admit_to_files(State(access): State<Access>, request: Reques
 }
 
 fn check_token(headers: &HeaderMap, token: &Token) -> Result<()> {
-    let sent = text(headers, "authorization").and_then(|value| value.split_once(' '));
-    // Digests have one length, so comparing them tells nothing of the token's.
+    let sent = header_text(headers, "authorization").and_then(|value| value.split_once(' '));
+    // All digests have the same length, so the time that comparing them takes does not reveal the token's length.
     let is_right = |sent: &str| Sha256::digest(sent.trim())[..].ct_eq(&Sha256::digest(&token.0.0)[..]).into();
     let why = match sent.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
         Some((_, sent)) if is_right(sent) => return Ok(()),
@@ -91,33 +99,36 @@ fn check_token(headers: &HeaderMap, token: &Token) -> Result<()> {
     Err(Error::new(Code::Unauthorized, why))
 }
 
+/// Refuses a request that another site's page has made a browser send.
 fn check_site(request: &Request) -> Result<()> {
     let headers = request.headers();
-    let host = text(headers, "host");
+    let host = header_text(headers, "host");
     let own_origin = |origin: &str| {
         origin.split_once("://").zip(host).is_some_and(|((_, origin), host)| origin.eq_ignore_ascii_case(host))
     };
     // A link from elsewhere may open the dashboard.
-    let opens_dashboard = request.uri().path() == "/" && text(headers, "sec-fetch-dest") == Some("document");
-    let embedded = matches!(text(headers, "sec-fetch-site"), Some("cross-site" | "same-site")) && !opens_dashboard;
-    // Another site can point a name of its own at 127.0.0.1.
+    let opens_dashboard = request.uri().path() == "/" && header_text(headers, "sec-fetch-dest") == Some("document");
+    let embedded =
+        matches!(header_text(headers, "sec-fetch-site"), Some("cross-site" | "same-site")) && !opens_dashboard;
+    // Another site can point a name of its own at 127.0.0.1 (DNS rebinding), so the Host must be a loopback one.
     if host.is_some_and(|host| !is_loopback(host)) {
         Err(needs_token("answers only to the Host localhost or a loopback address"))
-    } else if embedded || text(headers, "origin").is_some_and(|origin| !own_origin(origin)) {
+    } else if embedded || header_text(headers, "origin").is_some_and(|origin| !own_origin(origin)) {
         Err(Error::new(Code::Forbidden, "a page of another site sent this request"))
     } else {
         Ok(())
     }
 }
 
-/// A proxy may run as the node's user, and a plugin's requests come from a node, so the socket's owner says nothing here.
-fn check_direct(request: &Request) -> Result<()> {
+/// Refuses a request from a proxy or a plugin. Either may come from a socket of the node's own user, and so would pass
+/// `check_user` on somebody else's behalf.
+fn check_not_forwarded(request: &Request) -> Result<()> {
     let is_from_proxy =
         |name: &&HeaderName| PROXY_HEADERS.contains(&name.as_str()) || name.as_str().starts_with("x-forwarded-");
     if let Some(name) = request.headers().keys().find(is_from_proxy) {
         Err(needs_token(&format!("serves no forwarded request, and this one has the header `{name}`")))
     } else if request.version() < Version::HTTP_11 {
-        // On its defaults nginx adds no header, and only this shows it.
+        // By default nginx adds no header, so its use of HTTP/1.0 is the only sign that it forwarded the request.
         Err(needs_token("serves no forwarded request, and this one is in HTTP/1.0, as nginx forwards them"))
     } else if request.headers().contains_key(PLUGIN_HEADER) {
         Err(needs_token("serves no plugin"))
@@ -138,13 +149,13 @@ async fn check_user(peer: &Peer) -> Result<()> {
 }
 
 fn needs_token(rule: &str) -> Error {
-    let way_out = "set `http.token` or THALLO_TOKEN, and send it as `Authorization: Bearer TOKEN`";
-    Error::new(Code::Forbidden, format!("with no token, a node {rule}: {way_out}"))
+    let remedy = "set `http.token` or THALLO_TOKEN, and send it as `Authorization: Bearer TOKEN`";
+    Error::new(Code::Forbidden, format!("with no token, a node {rule}: {remedy}"))
 }
 
-pub(super) async fn harden(mut response: Response) -> Response {
+pub(super) async fn add_security_headers(mut response: Response) -> Response {
     for (name, value) in [
-        ("content-security-policy", POLICY),
+        ("content-security-policy", CONTENT_SECURITY_POLICY),
         ("x-content-type-options", "nosniff"),
         ("cross-origin-resource-policy", "same-origin"),
         ("referrer-policy", "same-origin"),
@@ -155,8 +166,8 @@ pub(super) async fn harden(mut response: Response) -> Response {
     response
 }
 
-/// A value that is not text is there all the same, and equals nothing.
-fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+/// A header's value. One that is not visible ASCII is given as empty, so that it fails a check and does not skip it.
+fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name).map(|value| value.to_str().unwrap_or_default())
 }
 

@@ -1,4 +1,4 @@
-//! Probes. Neither waits for the store.
+//! The liveness and readiness probes. Neither waits for the store.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use axum::response::IntoResponse;
 
 use super::default_port::STORE_HEADER;
 use super::error::{Code, Error, Result};
-use super::{Node, Shared};
+use super::shared::{Node, Shared};
 
 /// Whether the process is alive, whatever becomes of its store
 #[utoipa::path(get, path = "/healthz", tag = "monitoring", security(()),
@@ -22,5 +22,5 @@ pub(super) async fn healthz(State(shared): State<Arc<Shared>>) -> impl IntoRespo
 #[utoipa::path(get, path = "/readyz", tag = "monitoring", security(()),
     responses((status = 200, body = String, description = "It can")))]
 pub(super) async fn readyz(node: Node) -> Result<&'static str> {
-    node.local.unready().map_or(Ok("ok\n"), |why| Err(Error::new(Code::NotReady, why)))
+    node.local.not_ready_reason().map_or(Ok("ok\n"), |why| Err(Error::new(Code::NotReady, why)))
 }

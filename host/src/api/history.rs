@@ -1,94 +1,21 @@
-//! The whole cluster's last hours, for charts. Each node samples what all report, and keeps it in memory.
+//! `GET /v1/history`: the cluster's last hours, as points for charts.
 
-use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use thallo_core::admin::{Admin, Status};
 use thallo_core::cluster::Totals;
-use thallo_core::job;
 use thallo_core::time::{Period, Timestamp};
-use tokio::sync::Notify;
 use utoipa::{IntoParams, ToSchema};
 
-use super::Node;
 use super::error::{Error, Result};
-use super::extract::{App, Params};
+use super::extract::{QueryParams, SharedState};
+use super::sampler::{RETENTION, Sample};
+use super::shared::Node;
 
-const KEPT: Duration = Duration::from_secs(6 * 3600);
-/// How often to sample while somebody looks, and while nobody does.
-const WATCHED: Duration = Duration::from_secs(2);
-const UNWATCHED: Duration = Duration::from_secs(10);
-const POINTS: u32 = 150;
-
-#[derive(Default)]
-pub(super) struct History {
-    samples: Mutex<VecDeque<Sample>>,
-    asked: Notify,
-}
-
-struct Sample {
-    at: Timestamp,
-    /// The time since the sample before.
-    seconds: f64,
-    /// Succeeded, failed and dead, a second.
-    rates: [f64; 3],
-    /// The attempts since the sample before.
-    totals: Totals,
-    /// Ready, retrying and running.
-    counts: [u64; 3],
-}
-
-/// A node's latest report. Reports come with heartbeats, so rates go by those and not by the samples.
-#[derive(Clone, Default)]
-struct Seen {
-    at: Timestamp,
-    totals: Totals,
-    rates: [f64; 3],
-}
-
-impl History {
-    pub async fn record(&self, admin: &Admin) {
-        let mut before = None;
-        loop {
-            // While the store is away the charts have a gap.
-            let status = admin.status().await.ok();
-            before = status.map(|status| (status.now, self.sample(&status, before.take())));
-            tokio::time::sleep(WATCHED).await;
-            let _ = tokio::time::timeout(UNWATCHED - WATCHED, self.asked.notified()).await;
-        }
-    }
-
-    fn sample(&self, status: &Status, before: Option<(Timestamp, HashMap<String, Seen>)>) -> HashMap<String, Seen> {
-        let count = |state| status.queues.iter().map(|queue| queue.counts[state]).sum();
-        let counts = [job::State::Ready, job::State::Retrying, job::State::Running].map(count);
-        let (then, mut seen) = before.unwrap_or_else(|| (status.now, HashMap::new()));
-        let seconds = (status.now - then).as_secs_f64();
-        let mut sample = Sample { at: status.now, seconds, rates: [0.0; 3], totals: Totals::default(), counts };
-        let nodes = status.nodes.iter().map(|node| {
-            let mut now = Seen { at: node.heartbeat_at, ..Seen::default() };
-            node.report.pools.iter().for_each(|pool| now.totals += &pool.totals);
-            let started =
-                (node.report.started_at > then).then(|| Seen { at: node.report.started_at, ..Seen::default() });
-            if let Some(old) = seen.remove(&node.id).or(started) {
-                let (new, elapsed) = (now.totals.since(&old.totals), (now.at - old.at).as_secs_f64());
-                let rates = [new.succeeded, new.failed, new.dead].map(|count| count as f64 / elapsed);
-                now.rates = if elapsed > 0.0 { rates } else { old.rates };
-                sample.totals += &new;
-            }
-            sample.rates.iter_mut().zip(now.rates).for_each(|(sum, rate)| *sum += rate);
-            (node.id.clone(), now)
-        });
-        let nodes = nodes.collect();
-        let mut samples = self.samples.lock();
-        while samples.pop_front_if(|oldest| status.now - oldest.at > KEPT).is_some() {}
-        samples.extend((seconds > 0.0).then_some(sample));
-        nodes
-    }
-}
+/// The samples of a span are merged into about this many points.
+const POINTS_PER_CHART: u32 = 150;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -130,26 +57,26 @@ struct Point {
 #[utoipa::path(get, path = "/v1/history", tag = "monitoring", params(Span),
     responses((status = 200, body = Chart, description = "About 150 points at most")))]
 pub(super) async fn history(
-    State(shared): App,
+    State(shared): SharedState,
     node: Node,
-    Params(Span { span }): Params<Span>,
+    QueryParams(Span { span }): QueryParams<Span>,
 ) -> Result<Json<Chart>> {
     let span = span.map_or(Duration::from_secs(300), |span| span.0);
-    if span > KEPT {
-        return Err(Error::invalid(format!("`span` is past the limit of {}", Period(KEPT))));
+    if span > RETENTION {
+        return Err(Error::invalid(format!("`span` is past the limit of {}", Period(RETENTION))));
     }
-    shared.history.asked.notify_one();
-    let (now, width) = (node.producer.shards.main.now(), (span / POINTS).as_millis().max(1) as i64);
-    let samples = shared.history.samples.lock();
+    shared.sampler.requested.notify_one();
+    let (now, width) = (node.producer.shards.main.now(), (span / POINTS_PER_CHART).as_millis().max(1) as i64);
+    let samples = shared.sampler.samples.lock();
     let shown: Vec<_> = samples.iter().filter(|sample| now - sample.at <= span).collect();
-    let points = shown.chunk_by(|a, b| a.at.0 / width == b.at.0 / width).map(point).collect();
+    let points = shown.chunk_by(|a, b| a.at.0 / width == b.at.0 / width).map(merge_into_point).collect();
     Ok(Json(Chart { now, points }))
 }
 
-fn point(samples: &[&Sample]) -> Point {
+fn merge_into_point(samples: &[&Sample]) -> Point {
     let seconds: f64 = samples.iter().map(|sample| sample.seconds).sum();
     let rate = |index: usize| samples.iter().map(|sample| sample.rates[index] * sample.seconds).sum::<f64>() / seconds;
-    let most = |index: usize| samples.iter().map(|sample| sample.counts[index]).max().unwrap_or(0);
+    let peak = |index: usize| samples.iter().map(|sample| sample.counts[index]).max().unwrap_or(0);
     let mut totals = Totals::default();
     samples.iter().for_each(|sample| totals += &sample.totals);
     Point {
@@ -158,9 +85,9 @@ fn point(samples: &[&Sample]) -> Point {
         succeeded: rate(0),
         failed: rate(1),
         dead: rate(2),
-        ready: most(0),
-        retrying: most(1),
-        running: most(2),
+        ready: peak(0),
+        retrying: peak(1),
+        running: peak(2),
         run_p50: totals.run.quantile(0.5),
         run_p95: totals.run.quantile(0.95),
         wait_p50: totals.wait.quantile(0.5),

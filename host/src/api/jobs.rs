@@ -9,9 +9,9 @@ use thallo_core::job::{self, Group, Job, JobId, Queue, Task};
 use thallo_core::store::MAX_REQUEST_JOBS;
 use utoipa::{IntoParams, ToSchema};
 
-use super::Node;
 use super::error::{Code, Error, Result};
-use super::extract::{App, Named, Params, Wait, each};
+use super::extract::{PathParams, QueryParams, SharedState, Wait, parse_list};
+use super::shared::Node;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -37,26 +37,26 @@ pub(super) struct Filters {
 }
 
 impl Filters {
-    pub fn read(self) -> Result<Filter> {
+    pub fn into_filter(self) -> Result<Filter> {
         let Self { state, queue, task, group, digest, since, contains, cause } = self;
-        // An empty one matches every job, and is most likely a variable that was not set.
+        // An empty filter would match every job, and is most likely a variable that was not set.
         if [&digest, &contains].into_iter().flatten().any(String::is_empty) {
             return Err(Error::invalid("`digest` and `contains` cannot be empty"));
         }
         let since = since.as_deref().map(Filter::since).transpose();
         let since = since.map_err(|why| Error::invalid(format!("the parameter since: {why}")))?;
-        Ok(Filter { states: each(state.as_deref())?, queue, task, group, digest, since, contains, cause })
+        Ok(Filter { states: parse_list(state.as_deref())?, queue, task, group, digest, since, contains, cause })
     }
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct Resume {
+pub(super) struct Cursor {
     /// The `next` of the answer before, to go on from there with the same filters.
     cursor: Option<String>,
 }
 
-impl Resume {
+impl Cursor {
     async fn select(self, admin: &Admin, filter: Filter) -> Result<Selection> {
         let bookmark = self.cursor.map(|cursor| cursor.parse()).transpose();
         let bookmark = bookmark.map_err(|why| Error::invalid(format!("the parameter cursor: {why}")))?;
@@ -79,18 +79,18 @@ pub(super) struct JobPage {
 }
 
 /// List jobs by state, then by queue, newest first
-#[utoipa::path(get, path = "/v1/jobs", tag = "jobs", params(Filters, Limit, Resume),
+#[utoipa::path(get, path = "/v1/jobs", tag = "jobs", params(Filters, Limit, Cursor),
     responses((status = 200, body = JobPage, description = "A page")))]
 pub(super) async fn list_jobs(
     Node { admin, .. }: Node,
-    Params(filters): Params<Filters>,
-    Params(Limit { limit }): Params<Limit>,
-    Params(resume): Params<Resume>,
+    QueryParams(filters): QueryParams<Filters>,
+    QueryParams(Limit { limit }): QueryParams<Limit>,
+    QueryParams(page_start): QueryParams<Cursor>,
 ) -> Result<Json<JobPage>> {
     let limit = Some(limit.unwrap_or(50)).filter(|limit| (1..=MAX_REQUEST_JOBS).contains(limit));
     let limit = limit.ok_or_else(|| Error::invalid(format!("`limit` is from 1 to {MAX_REQUEST_JOBS}")))?;
-    let mut selection = resume.select(&admin, filters.read()?).await?;
-    Ok(Json(JobPage { jobs: selection.page(limit).await?, next: next(&selection) }))
+    let mut selection = page_start.select(&admin, filters.into_filter()?).await?;
+    Ok(Json(JobPage { jobs: selection.page(limit).await?, next: next_cursor(&selection) }))
 }
 
 /// Show a job with its steps
@@ -98,21 +98,21 @@ pub(super) async fn list_jobs(
     (status = 200, body = WholeJob, description = "The job. With `wait`, it has ended"),
     (status = 202, body = WholeJob, description = "With `wait`: the job, which has not ended yet")))]
 pub(super) async fn show_job(
-    State(shared): App,
+    State(shared): SharedState,
     Node { admin, producer, .. }: Node,
-    Named(id): Named<JobId>,
-    Params(wait): Params<Wait>,
+    PathParams(id): PathParams<JobId>,
+    QueryParams(wait): QueryParams<Wait>,
 ) -> Result<(StatusCode, Json<WholeJob>)> {
     let waiting = wait.begin(&shared, 1)?;
     let ended = match &waiting {
-        Some(waiting) => waiting.on(producer.wait(&id)).await,
+        Some(waiting) => waiting.run(producer.wait(&id)).await,
         None => None,
     };
     let job = match ended {
         Some(ended) => ended?,
         None => admin.job(&id).await?,
     };
-    let job = job.ok_or_else(|| missing(&id))?;
+    let job = job.ok_or_else(|| job_not_found(&id))?;
     let status = if waiting.is_some() && !job.state.has_ended() { StatusCode::ACCEPTED } else { StatusCode::OK };
     Ok((status, Json(admin.whole(job).await?)))
 }
@@ -127,25 +127,25 @@ pub(super) struct ErrorPage {
 /// Group jobs by task and error
 ///
 /// With no `state`, the dead ones.
-#[utoipa::path(get, path = "/v1/errors", tag = "jobs", params(Filters, Resume),
+#[utoipa::path(get, path = "/v1/errors", tag = "jobs", params(Filters, Cursor),
     responses((status = 200, body = ErrorPage, description = "Most frequent first")))]
 pub(super) async fn list_errors(
     Node { admin, .. }: Node,
-    Params(filters): Params<Filters>,
-    Params(resume): Params<Resume>,
+    QueryParams(filters): QueryParams<Filters>,
+    QueryParams(page_start): QueryParams<Cursor>,
 ) -> Result<Json<ErrorPage>> {
-    let mut filter = filters.read()?;
+    let mut filter = filters.into_filter()?;
     if filter.states.is_empty() {
         filter.states.push(job::State::Dead);
     }
-    let mut selection = resume.select(&admin, filter).await?;
-    Ok(Json(ErrorPage { errors: selection.causes().await?, next: next(&selection) }))
+    let mut selection = page_start.select(&admin, filter).await?;
+    Ok(Json(ErrorPage { errors: selection.causes().await?, next: next_cursor(&selection) }))
 }
 
-pub(super) fn missing(id: &JobId) -> Error {
+pub(super) fn job_not_found(id: &JobId) -> Error {
     Error::new(Code::NotFound, no_such_job(id))
 }
 
-fn next(selection: &Selection) -> Option<String> {
+fn next_cursor(selection: &Selection) -> Option<String> {
     selection.bookmark().map(|bookmark| bookmark.to_string())
 }

@@ -1,4 +1,4 @@
-//! `GET /metrics`. Nothing is kept for it but the pools' meters: the rest is read at each scrape.
+//! `GET /metrics`. Only the pools keep counters for it. Every other value is read at each scrape.
 
 use std::fmt;
 use std::time::Duration;
@@ -12,21 +12,21 @@ use thallo_core::admin::{QueueStatus, Status};
 use thallo_core::cluster::{Histogram, PluginReport, PoolReport};
 use thallo_core::job::{Counts, State};
 
-use super::Node;
 use super::error::{Code, Error, Result};
+use super::shared::Node;
 use crate::partition::TaskTotals;
 
-/// How long a scrape waits for the store before it goes without.
-const PATIENCE: Duration = Duration::from_secs(3);
-/// Producers can name any queue. Past this many, the rest are summed under the empty name.
-const MOST_QUEUES: usize = 200;
+/// How long a scrape waits for the store before it leaves out the cluster's metrics.
+const STORE_TIMEOUT: Duration = Duration::from_secs(3);
+/// Producers can name any queue, so the number of labels needs a limit. Further queues are summed under the empty name.
+const MAX_QUEUE_LABELS: usize = 200;
 
 type Labels<'a> = Vec<(&'static str, &'a str)>;
 
 #[derive(Debug)]
 struct Scrape {
     ready: bool,
-    leads: bool,
+    is_leader: bool,
     plugins: Vec<PluginReport>,
     pools: Vec<(PoolReport, TaskTotals)>,
     status: Option<Status>,
@@ -36,11 +36,17 @@ struct Scrape {
 #[utoipa::path(get, path = "/metrics", tag = "monitoring",
     responses((status = 200, body = String, description = "In Prometheus' text format")))]
 pub(super) async fn metrics(Node { admin, producer, local }: Node) -> Result<impl IntoResponse> {
-    let status = tokio::time::timeout(PATIENCE, admin.status()).await.ok().and_then(|status| status.ok());
+    // The gauge `store_up` reports a failure here.
+    let status = tokio::time::timeout(STORE_TIMEOUT, admin.status()).await.ok().and_then(|status| status.ok());
     let pools =
         local.pools().iter().map(|pool| (pool.report(producer.shards.main.now()), pool.task_totals())).collect();
-    let scrape =
-        Scrape { ready: local.unready().is_none(), leads: local.leads(), plugins: local.plugins(), pools, status };
+    let scrape = Scrape {
+        ready: local.not_ready_reason().is_none(),
+        is_leader: local.is_leader(),
+        plugins: local.plugins(),
+        pools,
+        status,
+    };
     let (mut registry, mut text) = (Registry::with_prefix("thallo"), String::new());
     registry.register_collector(Box::new(scrape));
     prometheus_text::encode(&mut text, &registry).map_err(|error| Error::new(Code::Unreadable, error))?;
@@ -49,18 +55,18 @@ pub(super) async fn metrics(Node { admin, producer, local }: Node) -> Result<imp
 
 impl Collector for Scrape {
     fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
-        let mut out = Out(encoder);
-        self.node(&mut out)?;
-        self.jobs(&mut out)?;
-        self.status.as_ref().map_or(Ok(()), |status| cluster(status, &mut out))
+        let mut out = MetricWriter(encoder);
+        self.encode_node(&mut out)?;
+        self.encode_jobs(&mut out)?;
+        self.status.as_ref().map_or(Ok(()), |status| encode_cluster(status, &mut out))
     }
 }
 
 impl Scrape {
-    fn node(&self, out: &mut Out) -> fmt::Result {
+    fn encode_node(&self, out: &mut MetricWriter) -> fmt::Result {
         out.gauges("build_info", "Always 1.", [(vec![("version", env!("CARGO_PKG_VERSION"))], 1)])?;
         out.gauge("ready", "Whether this node can take work.", self.ready.into())?;
-        out.gauge("leader", "Whether this node leads.", self.leads.into())?;
+        out.gauge("leader", "Whether this node leads.", self.is_leader.into())?;
         out.gauge("store_up", "Whether the store answered this scrape.", self.status.is_some().into())?;
         let memory = memory_stats::memory_stats().map_or(0, |memory| memory.physical_mem as u64);
         out.gauge("memory_bytes", "This node's resident memory.", memory)?;
@@ -74,7 +80,7 @@ impl Scrape {
         out.gauges("plugin_refused", "Whether its newest version did not load, or was rolled back.", refused)
     }
 
-    fn jobs(&self, out: &mut Out) -> fmt::Result {
+    fn encode_jobs(&self, out: &mut MetricWriter) -> fmt::Result {
         let pools =
             || self.pools.iter().map(|(pool, task_totals)| (vec![("partition", &*pool.partition)], pool, task_totals));
         out.gauges(
@@ -102,13 +108,14 @@ impl Scrape {
     }
 }
 
-fn cluster(status: &Status, out: &mut Out) -> fmt::Result {
+fn encode_cluster(status: &Status, out: &mut MetricWriter) -> fmt::Result {
     out.gauge("cluster_nodes", "Live nodes.", status.nodes.len() as u64)?;
     let barrier = status.barriers.iter().map(|barrier| (status.now - barrier.raised_at).as_secs()).max();
     out.gauge("barrier_age_seconds", "How long the oldest barrier has stood, or 0.", barrier.unwrap_or(0))?;
     let mut queues: Vec<_> = status.queues.iter().collect();
+    // Queues that a node serves come first, so they are the last to lose their own label.
     queues.sort_by_key(|queue| queue.consumers == 0);
-    let (queues, others) = queues.split_at(queues.len().min(MOST_QUEUES));
+    let (queues, others) = queues.split_at(queues.len().min(MAX_QUEUE_LABELS));
     let mut rest = Counts::default();
     others.iter().for_each(|queue| rest += queue.counts);
     let counted = queues.iter().filter(|queue| queue.error.is_none()).map(|queue| (&*queue.name, queue.counts));
@@ -116,16 +123,20 @@ fn cluster(status: &Status, out: &mut Out) -> fmt::Result {
         State::ALL.map(|state| (vec![("queue", queue), ("state", state.name())], counts[state]))
     });
     out.gauges("queue_jobs", "Stored jobs.", jobs)?;
-    let each =
+    let per_queue =
         |value: fn(&QueueStatus) -> u64| queues.iter().map(move |queue| (vec![("queue", &*queue.name)], value(queue)));
-    out.gauges("queue_consumers", "Live nodes that serve it.", each(|queue| queue.consumers as u64))?;
-    out.gauges("queue_paused", "Whether an operator has paused it.", each(|queue| queue.paused.into()))?;
-    out.gauges("queue_store_up", "Whether its store answered this scrape.", each(|queue| queue.error.is_none().into()))
+    out.gauges("queue_consumers", "Live nodes that serve it.", per_queue(|queue| queue.consumers as u64))?;
+    out.gauges("queue_paused", "Whether an operator has paused it.", per_queue(|queue| queue.paused.into()))?;
+    out.gauges(
+        "queue_store_up",
+        "Whether its store answered this scrape.",
+        per_queue(|queue| queue.error.is_none().into()),
+    )
 }
 
-struct Out<'a>(DescriptorEncoder<'a>);
+struct MetricWriter<'a>(DescriptorEncoder<'a>);
 
-impl Out<'_> {
+impl MetricWriter<'_> {
     fn gauge(&mut self, name: &str, help: &str, value: u64) -> fmt::Result {
         self.0.encode_descriptor(name, help, None, MetricType::Gauge)?.encode_gauge(&value)
     }

@@ -1,4 +1,6 @@
-//! The HTTP listener: the API, the metrics and the dashboard. Each operation is `thallo_core::admin`'s.
+//! The HTTP listener: the API, the metrics and the dashboard.
+//!
+//! A handler parses its request and leaves the operation itself to `thallo_core::admin`, as the command line does.
 
 mod amend;
 mod cluster;
@@ -17,17 +19,15 @@ mod metrics;
 mod peer;
 mod plugins;
 mod routes;
+mod sampler;
 mod server;
-mod stall;
+mod shared;
 mod state;
+mod write_timeout;
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use http::HeaderValue;
-use thallo_core::admin::Admin;
-use thallo_core::cluster::PluginReport;
-use thallo_core::job::{Digest, PluginName};
 use thallo_core::producer::Producer;
 use thallo_core::shards::Shards;
 use tokio::sync::{Mutex, Semaphore, watch};
@@ -35,79 +35,42 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use self::guard::Access;
-use self::history::History;
+use self::sampler::Sampler;
+pub use self::shared::LocalNode;
+use self::shared::{MIN_BODY_LIMIT, Node, Shared};
 use crate::config::Config;
-use crate::partition::Pool;
 
 /// How long open requests have to end once the node has drained.
-const GRACE: Duration = Duration::from_secs(2);
-const SMALLEST_BODY_LIMIT: usize = 16 << 20;
-/// How many bytes of bodies are held at once. The largest plugin or payload fits.
-const BODIES: usize = 512 << 20;
-const STREAMS: usize = 64;
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
+/// How many bytes of request bodies may be in memory at once. The largest plugin or payload fits.
+const MAX_BUFFERED_BODY_BYTES: usize = 512 << 20;
+const MAX_EVENT_STREAMS: usize = 64;
 
-/// What the listener asks of its own node, and never of the store.
-#[async_trait::async_trait]
-pub trait Local: Send + Sync {
-    fn pools(&self) -> Vec<Arc<Pool>>;
-    fn plugins(&self) -> Vec<PluginReport>;
-    fn leads(&self) -> bool;
-    /// Why the node cannot take work, if it cannot.
-    fn unready(&self) -> Option<&'static str>;
-    /// Compiles a file as that plugin, and serves nothing with it.
-    async fn check(&self, plugin: &PluginName, file: Vec<u8>) -> anyhow::Result<Digest>;
-}
-
-/// It listens from before the store is open, so that `/healthz` answers while plugins compile.
+/// The running HTTP server. It starts to listen before the store is open, so that `/healthz` answers while
+/// plugins compile.
 pub struct Api {
     shared: Arc<Shared>,
     tasks: JoinSet<()>,
 }
 
-struct Shared {
-    node: OnceLock<Node>,
-    history: History,
-    /// Names the store to a node that finds the default port taken.
-    store_header: HeaderValue,
-    max_payload: usize,
-    max_body: usize,
-    /// In bytes.
-    bodies: Arc<Semaphore>,
-    /// Fewer than the connections, so that waiting callers cannot shut out the probes.
-    waits: Semaphore,
-    streams: Arc<Semaphore>,
-    /// A bulk change holds the ids of all its matches, so they take turns.
-    bulk: Mutex<()>,
-    /// Compiling takes every core.
-    pushes: Mutex<()>,
-    stopping: CancellationToken,
-}
-
-#[derive(Clone)]
-struct Node {
-    producer: Producer,
-    admin: Admin,
-    local: Arc<dyn Local>,
-}
-
 impl Api {
-    /// None if it is off, or the default address is taken.
+    /// Starts to listen. Gives `None` if the listener is turned off, or the default address is taken.
     pub async fn start(configs: watch::Receiver<Arc<Config>>) -> anyhow::Result<Option<Self>> {
         let config = configs.borrow().clone();
         let max_payload = config.limits.payload;
         let Some(listener) = server::bind(&config).await? else { return Ok(None) };
-        let (connections, max_body) = (server::most_connections(), SMALLEST_BODY_LIMIT.max(2 * max_payload));
+        let (connections, max_body) = (server::max_connections(), MIN_BODY_LIMIT.max(2 * max_payload));
         let shared = Arc::new(Shared {
             node: OnceLock::new(),
-            history: History::default(),
+            sampler: Sampler::default(),
             store_header: default_port::store_header(&config.store),
             max_payload,
             max_body,
-            bodies: Arc::new(Semaphore::new(BODIES)),
-            waits: Semaphore::new(connections * 3 / 4),
-            streams: Arc::new(Semaphore::new(STREAMS.min(connections / 8))),
-            bulk: Mutex::new(()),
-            pushes: Mutex::new(()),
+            body_permits: Arc::new(Semaphore::new(MAX_BUFFERED_BODY_BYTES)),
+            wait_permits: Semaphore::new(connections * 3 / 4),
+            stream_permits: Arc::new(Semaphore::new(MAX_EVENT_STREAMS.min(connections / 8))),
+            bulk_lock: Mutex::new(()),
+            push_lock: Mutex::new(()),
             stopping: CancellationToken::new(),
         });
         let router = routes::router(Access(configs)).with_state(shared.clone());
@@ -116,20 +79,21 @@ impl Api {
         Ok(Some(Self { shared, tasks }))
     }
 
-    /// The node has started.
-    pub fn attach(&mut self, shards: Arc<Shards>, local: Arc<dyn Local>) {
+    /// Gives the handlers the node, once that has started, and begins to sample the cluster for the charts.
+    pub fn attach(&mut self, shards: Arc<Shards>, local: Arc<dyn LocalNode>) {
         let shared = self.shared.clone();
         let admin = shared
             .node
             .get_or_init(|| Node { admin: shards.clone().into(), producer: Producer::new(shards), local })
             .admin
             .clone();
-        self.tasks.spawn(async move { _ = shared.stopping.run_until_cancelled(shared.history.record(&admin)).await });
+        self.tasks.spawn(async move { _ = shared.stopping.run_until_cancelled(shared.sampler.run(&admin)).await });
     }
 
-    /// Callers that still wait are told how their jobs stand.
+    /// Stops the server. Callers that still wait for jobs are answered as if their wait had run out.
     pub async fn stop(self) {
         self.shared.stopping.cancel();
-        let _ = tokio::time::timeout(GRACE, self.tasks.join_all()).await;
+        // A slow caller must not hold up the node's exit, so connections that are still open by then are closed.
+        let _ = tokio::time::timeout(SHUTDOWN_TIMEOUT, self.tasks.join_all()).await;
     }
 }

@@ -1,4 +1,4 @@
-//! Lists plugins, pushes one, and gives the orders that decide which version serves.
+//! Lists plugins, pushes one, and sets the controls that decide which version serves.
 
 use std::time::Duration;
 
@@ -9,13 +9,14 @@ use thallo_core::admin::{Admin, Obeyed, OrderError, Ordered, PluginOrder, Plugin
 use thallo_core::job::{Digest, PluginName};
 use utoipa::{IntoParams, ToSchema};
 
-use super::Node;
 use super::error::{Code, Error, Result};
-use super::extract::{App, Body, Named, Params};
+use super::extract::{Body, PathParams, QueryParams, SharedState};
+use super::shared::Node;
 use crate::registry::MAX_FILE;
 
-/// How long an answer waits for the nodes. One that has to compile may take longer.
-const PATIENCE: Duration = Duration::from_secs(3);
+/// How long a request waits for the nodes to confirm a change. A node that has to compile may take longer, and is then
+/// listed as unconfirmed.
+const CONFIRM_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct PluginList {
@@ -53,8 +54,8 @@ pub(super) struct Version {
     responses((status = 200, body = Obeyed, description = "The order is stored")))]
 pub(super) async fn steer_plugin(
     Node { admin, .. }: Node,
-    Named((plugin, order)): Named<(PluginName, Order)>,
-    Params(Version { to }): Params<Version>,
+    PathParams((plugin, order)): PathParams<(PluginName, Order)>,
+    QueryParams(Version { to }): QueryParams<Version>,
 ) -> Result<Json<Obeyed>> {
     let order = match (order, to) {
         (Order::Rollback, to) if to.as_deref() != Some("") => PluginOrder::Rollback { to },
@@ -67,7 +68,7 @@ pub(super) async fn steer_plugin(
     let unknown = admin.plugin(&plugin).await.err().map(|why| why.to_string());
     let ordered = admin.order_plugin(&plugin, &order).await?;
     let pinned = ordered.control.pinned.filter(|_| matches!(order, PluginOrder::Rollback { .. }));
-    conclude(&admin, ordered, pinned, unknown).await
+    await_confirmations(&admin, ordered, pinned, unknown).await
 }
 
 /// Check a plugin file, and ship it to every node that has `accept_pushed`
@@ -75,32 +76,33 @@ pub(super) async fn steer_plugin(
     request_body(content(("application/wasm"))),
     responses((status = 200, body = Obeyed, description = "The version is stored")))]
 pub(super) async fn push_plugin(
-    State(shared): App,
+    State(shared): SharedState,
     Node { admin, local, .. }: Node,
-    Named(plugin): Named<PluginName>,
+    PathParams(plugin): PathParams<PluginName>,
     request: Request,
 ) -> Result<Json<Obeyed>> {
     let body = Body::read(request, &shared, MAX_FILE.0 as usize).await?;
-    let _turn = shared.pushes.lock().await;
-    let checked = local.check(&plugin, body.bytes.clone()).await;
+    let _guard = shared.push_lock.lock().await;
+    let checked = local.check_plugin(&plugin, body.bytes.clone()).await;
     let digest = checked.map_err(|why| Error::invalid(format!("the file is not pushed: {why:#}")))?;
     let ordered = admin.push_plugin(&plugin, digest, body.bytes.into()).await?;
-    conclude(&admin, ordered, Some(digest), None).await
+    await_confirmations(&admin, ordered, Some(digest), None).await
 }
 
-/// Warns of the nodes that do not serve `digest`, if the order is about one.
-async fn conclude(
+/// Waits for the nodes to confirm a change, and builds the response. If the change selects a version, `digest` is
+/// that version, and the response warns of each node that does not serve it.
+async fn await_confirmations(
     admin: &Admin,
     ordered: Ordered,
     digest: Option<Digest>,
     warning: Option<String>,
 ) -> Result<Json<Obeyed>> {
-    let nodes = admin.await_plugin(&ordered, PATIENCE).await?;
-    let astray = nodes.iter().filter(|node| node.confirmed).filter_map(|node| {
+    let nodes = admin.await_plugin(&ordered, CONFIRM_TIMEOUT).await?;
+    let not_serving = nodes.iter().filter(|node| node.confirmed).filter_map(|node| {
         let why = node.astray(&ordered, digest?)?;
         Some(format!("node {} does not serve it: {why}", node.node))
     });
-    let warning = warning.into_iter().chain(astray).reduce(|all, one| format!("{all}; {one}"));
+    let warning = warning.into_iter().chain(not_serving).reduce(|all, one| format!("{all}; {one}"));
     let unconfirmed = nodes.into_iter().filter(|node| !node.confirmed).map(|node| node.node).collect();
     Ok(Json(Obeyed { done: ordered.done, unconfirmed, warning }))
 }

@@ -1,4 +1,5 @@
-//! Every route, once: the router is built from the OpenAPI document, and that from the handlers.
+//! The list of routes. The handlers' annotations make the OpenAPI document, and the router is built from that
+//! document, so the two cannot disagree.
 
 use std::sync::Arc;
 
@@ -16,22 +17,21 @@ use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 
 use super::error::{Code, Error, Result};
 use super::guard::{self, Access};
-use super::{
-    Shared, amend, cluster, control, dashboard, enqueue, events, health, history, jobs, metrics, plugins, state,
-};
+use super::shared::Shared;
+use super::{amend, cluster, control, dashboard, enqueue, events, health, history, jobs, metrics, plugins, state};
 
 type Routes = Router<Arc<Shared>>;
 
 macro_rules! routes {
-    (open: [$($open_in:ident::$open:ident),*], guarded: [$($module:ident::$handler:ident),* $(,)?]) => {
+    (open: [$($open_module:ident::$open:ident),*], guarded: [$($module:ident::$handler:ident),* $(,)?]) => {
         #[derive(OpenApi)]
-        #[openapi(info(title = "Thallo"), paths($($open_in::$open,)* $($module::$handler),*), components(schemas(Error)))]
+        #[openapi(info(title = "Thallo"), paths($($open_module::$open,)* $($module::$handler),*), components(schemas(Error)))]
         struct Document;
 
-        /// Those that need no token, and the rest.
+        /// Gives the routes that need no token, and then those that do.
         fn routes(document: &mut openapi::OpenApi) -> (Routes, Routes) {
             (
-                Router::new()$(.merge(route(document, stringify!($open), $open_in::$open)))*,
+                Router::new()$(.merge(route(document, stringify!($open), $open_module::$open)))*,
                 Router::new()$(.merge(route(document, stringify!($handler), $module::$handler)))*,
             )
         }
@@ -82,14 +82,14 @@ pub(super) fn router(access: Access) -> Routes {
         Json(document)
     };
     let guarded = guarded.route("/openapi.json", get(describe));
-    open.merge(dashboard::routes().route_layer(from_fn_with_state(access.clone(), guard::admit_to_files)))
-        .merge(guarded.route_layer(from_fn_with_state(access, guard::admit)))
+    open.merge(dashboard::routes().route_layer(from_fn_with_state(access.clone(), guard::authorize_dashboard)))
+        .merge(guarded.route_layer(from_fn_with_state(access, guard::authorize)))
         .fallback(async || Error::new(Code::NotFound, "there is no such route; /openapi.json lists them"))
         .method_not_allowed_fallback(async || Error::new(Code::MethodNotAllowed, "see the Allow header"))
-        .layer(map_response(guard::harden))
+        .layer(map_response(guard::add_security_headers))
 }
 
-/// Routes the operation `name` to `handler`, and describes its errors.
+/// Routes the operation `name` to `handler`, and adds the operation's error responses to the document.
 fn route<T: 'static>(document: &mut openapi::OpenApi, name: &str, handler: impl Handler<T, Arc<Shared>>) -> Routes {
     let mut all = document.paths.paths.iter_mut().flat_map(|(path, item)| operations(item).map(move |one| (path, one)));
     let found = all.find(|(_, (_, operation))| operation.operation_id.as_deref() == Some(name));
@@ -101,7 +101,7 @@ fn route<T: 'static>(document: &mut openapi::OpenApi, name: &str, handler: impl 
     }
     let query = operation.parameters.iter().flatten().filter(|parameter| parameter.parameter_in == ParameterIn::Query);
     let known: Arc<[String]> = query.map(|parameter| parameter.name.clone()).collect();
-    Router::new().route(path, on(method, handler.layer(from_fn_with_state(known, refuse_unknown))))
+    Router::new().route(path, on(method, handler.layer(from_fn_with_state(known, refuse_unknown_parameters))))
 }
 
 fn operations(item: &mut PathItem) -> impl Iterator<Item = (MethodFilter, &mut Operation)> {
@@ -111,8 +111,13 @@ fn operations(item: &mut PathItem) -> impl Iterator<Item = (MethodFilter, &mut O
         .filter_map(|(method, operation)| Some((method, operation.as_mut()?)))
 }
 
-/// A mistyped filter would widen a bulk change.
-async fn refuse_unknown(State(known): State<Arc<[String]>>, request: Request, next: Next) -> Result<Response> {
+/// Refuses a query parameter that the route does not have. If a mistyped filter were ignored, a bulk change would
+/// apply to more jobs than the caller meant.
+async fn refuse_unknown_parameters(
+    State(known): State<Arc<[String]>>,
+    request: Request,
+    next: Next,
+) -> Result<Response> {
     for (name, _) in url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes()) {
         if !known.iter().any(|known| *known == name) {
             let hint = did_you_mean(&name, known.iter().map(String::as_str));

@@ -1,4 +1,4 @@
-//! Plugins' state.
+//! Reads and changes the key-value state of plugins.
 
 use axum::Json;
 use axum::extract::State;
@@ -8,13 +8,13 @@ use thallo_core::admin::StateEntry;
 use thallo_core::job::{PluginName, Queue, StateKey};
 use utoipa::{IntoParams, ToSchema};
 
-use super::Node;
 use super::error::{Code, Error, Result};
-use super::extract::{App, Body, Named, Params};
+use super::extract::{Body, PathParams, QueryParams, SharedState};
+use super::shared::Node;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct Whose {
+pub(super) struct StateScope {
     /// The state that this queue's jobs see, if its partition has a store of its own.
     queue: Option<Queue>,
 }
@@ -36,13 +36,13 @@ pub(super) struct StatePage {
 }
 
 /// List a plugin's state, in the order of the keys
-#[utoipa::path(get, path = "/v1/state/{plugin}", tag = "state", params(("plugin" = PluginName, Path), Whose, Keys),
+#[utoipa::path(get, path = "/v1/state/{plugin}", tag = "state", params(("plugin" = PluginName, Path), StateScope, Keys),
     responses((status = 200, body = StatePage, description = "A page")))]
 pub(super) async fn list_state(
     Node { admin, .. }: Node,
-    Named(plugin): Named<PluginName>,
-    Params(Whose { queue }): Params<Whose>,
-    Params(Keys { prefix, cursor }): Params<Keys>,
+    PathParams(plugin): PathParams<PluginName>,
+    QueryParams(StateScope { queue }): QueryParams<StateScope>,
+    QueryParams(Keys { prefix, cursor }): QueryParams<Keys>,
 ) -> Result<Json<StatePage>> {
     let state = admin.state(plugin, queue.as_ref()).await?;
     let entries = state.list(&prefix.unwrap_or_default(), cursor.as_ref()).await?;
@@ -51,14 +51,14 @@ pub(super) async fn list_state(
 
 /// Read a value
 #[utoipa::path(get, path = "/v1/state/{plugin}/{key}", tag = "state",
-    params(("plugin" = PluginName, Path), ("key" = StateKey, Path), Whose),
+    params(("plugin" = PluginName, Path), ("key" = StateKey, Path), StateScope),
     responses((status = 200, body = StateEntry, description = "The value")))]
 pub(super) async fn get_state(
     Node { admin, .. }: Node,
-    Named((plugin, key)): Named<(PluginName, StateKey)>,
-    Params(Whose { queue }): Params<Whose>,
+    PathParams((plugin, key)): PathParams<(PluginName, StateKey)>,
+    QueryParams(StateScope { queue }): QueryParams<StateScope>,
 ) -> Result<Json<StateEntry>> {
-    admin.state(plugin, queue.as_ref()).await?.get(key.clone()).await?.map(Json).ok_or_else(|| missing(&key))
+    admin.state(plugin, queue.as_ref()).await?.get(key.clone()).await?.map(Json).ok_or_else(|| key_not_found(&key))
 }
 
 /// Write a value
@@ -66,13 +66,13 @@ pub(super) async fn get_state(
 /// The body is stored byte for byte. Handlers read it as JSON unless they ask for raw bytes.
 #[utoipa::path(put, path = "/v1/state/{plugin}/{key}", tag = "state",
     request_body(content((serde_json::Value = "application/json"), ("application/octet-stream"))),
-    params(("plugin" = PluginName, Path), ("key" = StateKey, Path), Whose),
+    params(("plugin" = PluginName, Path), ("key" = StateKey, Path), StateScope),
     responses((status = 204, description = "Done. Running jobs that have read the key run again")))]
 pub(super) async fn set_state(
-    State(shared): App,
+    State(shared): SharedState,
     Node { admin, .. }: Node,
-    Named((plugin, key)): Named<(PluginName, StateKey)>,
-    Params(Whose { queue }): Params<Whose>,
+    PathParams((plugin, key)): PathParams<(PluginName, StateKey)>,
+    QueryParams(StateScope { queue }): QueryParams<StateScope>,
     body: Body,
 ) -> Result<StatusCode> {
     if body.bytes.len() > shared.max_payload {
@@ -85,17 +85,17 @@ pub(super) async fn set_state(
 
 /// Remove a key
 #[utoipa::path(delete, path = "/v1/state/{plugin}/{key}", tag = "state",
-    params(("plugin" = PluginName, Path), ("key" = StateKey, Path), Whose),
+    params(("plugin" = PluginName, Path), ("key" = StateKey, Path), StateScope),
     responses((status = 204, description = "Done")))]
 pub(super) async fn delete_state(
     Node { admin, .. }: Node,
-    Named((plugin, key)): Named<(PluginName, StateKey)>,
-    Params(Whose { queue }): Params<Whose>,
+    PathParams((plugin, key)): PathParams<(PluginName, StateKey)>,
+    QueryParams(StateScope { queue }): QueryParams<StateScope>,
 ) -> Result<StatusCode> {
-    let was_there = admin.state(plugin, queue.as_ref()).await?.write(&key, None).await?;
-    was_there.then_some(StatusCode::NO_CONTENT).ok_or_else(|| missing(&key))
+    let existed = admin.state(plugin, queue.as_ref()).await?.write(&key, None).await?;
+    existed.then_some(StatusCode::NO_CONTENT).ok_or_else(|| key_not_found(&key))
 }
 
-fn missing(key: &StateKey) -> Error {
+fn key_not_found(key: &StateKey) -> Error {
     Error::new(Code::NotFound, format!("the plugin's state has no key {key:?}"))
 }

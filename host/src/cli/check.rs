@@ -1,73 +1,77 @@
 //! `thallo check`
 
+mod finding;
 mod sources;
 
 use anyhow::bail;
-use serde::Serialize;
 use thallo_core::config::{Location, StoreConfig};
 use thallo_core::hint::did_you_mean;
 use thallo_core::store::{IfMissing, Store};
 
-use super::{Context, output, plugin};
+use self::finding::{Finding, Level};
+use super::context::Context;
+use super::{output, plugin};
 use crate::capability::Grants;
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Level {
-    Ok,
-    Warning,
-    Error,
-}
-
-#[derive(Serialize)]
-struct Finding {
-    level: Level,
-    subject: String,
-    message: String,
-}
 
 pub(super) async fn run(context: &Context) -> anyhow::Result<()> {
     let (config, mut findings) = (&context.config, Vec::new());
-    let mut note = |level, subject: String, message| findings.push(Finding { level, subject, message });
+    let mut add_finding = |level, subject: String, message| findings.push(Finding { level, subject, message });
     let file =
         config.file.as_ref().map_or_else(|| "no file, so the defaults".into(), |file| file.display().to_string());
-    note(Level::Ok, "configuration".into(), file);
+    add_finding(Level::Ok, "configuration".into(), file);
     if let Err(why) = config.http.overridden(None) {
-        note(Level::Error, "http".into(), why);
+        add_finding(Level::Error, "http".into(), why);
     }
     for shard in std::iter::once(config.store.clone()).chain(config.other_shards()) {
-        probe(&shard).await.into_iter().for_each(|(level, message)| note(level, format!("store {shard}"), message));
+        check_store(&shard)
+            .await
+            .into_iter()
+            .for_each(|(level, message)| add_finding(level, format!("store {shard}"), message));
     }
     for (queue, level, message) in sources::check(config).await {
-        note(level, format!("source of queue {queue}"), message);
+        add_finding(level, format!("source of queue {queue}"), message);
     }
-    let plugins = plugin::in_folder(config, config.loader.dir.clone()).await?;
-    let pushed_to = config.loader.accept_pushed;
-    if plugins.is_empty() && !pushed_to {
-        note(Level::Warning, "plugins".into(), format!("there is no .wasm file in {}", config.loader.dir.display()));
+    let plugins = plugin::load_folder(config, config.loader.dir.clone()).await?;
+    let accepts_pushed = config.loader.accept_pushed;
+    if plugins.is_empty() && !accepts_pushed {
+        add_finding(
+            Level::Warning,
+            "plugins".into(),
+            format!("there is no .wasm file in {}", config.loader.dir.display()),
+        );
     }
-    for name in config.plugins.keys().filter(|name| !pushed_to && !plugins.iter().any(|plugin| plugin.name == **name)) {
-        note(Level::Warning, format!("plugin {name}"), format!("it has settings, and there is no {name}.wasm"));
+    for name in
+        config.plugins.keys().filter(|name| !accepts_pushed && !plugins.iter().any(|plugin| plugin.name == **name))
+    {
+        add_finding(Level::Warning, format!("plugin {name}"), format!("it has settings, and there is no {name}.wasm"));
     }
     for (name, schedule) in &config.schedules {
         let (queue, task) = schedule.target();
         if !config.partitions.iter().any(|(name, partition)| partition.queues_or(name).contains(queue)) {
-            note(Level::Warning, format!("schedule {name}"), format!("no partition here serves its queue {queue:?}"));
+            add_finding(
+                Level::Warning,
+                format!("schedule {name}"),
+                format!("no partition here serves its queue {queue:?}"),
+            );
         }
         let tasks = || plugins.iter().flat_map(|plugin| &plugin.tasks).map(|task| &**task);
-        if !pushed_to && !plugins.iter().any(|plugin| plugin.takes(task)) {
+        if !accepts_pushed && !plugins.iter().any(|plugin| plugin.takes(task)) {
             let hint = did_you_mean(task, tasks());
-            note(Level::Warning, format!("schedule {name}"), format!("no plugin here has its task {task}{hint}"));
+            add_finding(
+                Level::Warning,
+                format!("schedule {name}"),
+                format!("no plugin here has its task {task}{hint}"),
+            );
         }
     }
     for plugin in plugins {
         let tasks = plugin.app.map_or_else(|| plugin.tasks.join(", "), |origin| format!("its tasks run at {origin}"));
         let (level, message) = plugin.error.map_or((Level::Ok, tasks), |error| (Level::Error, error));
-        note(level, format!("plugin {}", plugin.name), message);
+        add_finding(level, format!("plugin {}", plugin.name), message);
     }
     for (name, settings) in &config.plugins {
         for (key, found) in Grants::new(name.clone(), settings.clone()).check().await {
-            note(if found.is_ok() { Level::Ok } else { Level::Error }, key, found.unwrap_or_else(|why| why));
+            add_finding(if found.is_ok() { Level::Ok } else { Level::Error }, key, found.unwrap_or_else(|why| why));
         }
     }
 
@@ -90,7 +94,7 @@ pub(super) async fn run(context: &Context) -> anyhow::Result<()> {
     }
 }
 
-async fn probe(config: &StoreConfig) -> Vec<(Level, String)> {
+async fn check_store(config: &StoreConfig) -> Vec<(Level, String)> {
     if matches!(config.location(), Ok(Location::Sqlite { path, .. }) if !path.exists()) {
         return vec![(Level::Ok, "`thallo run` or `thallo enqueue` will create it".into())];
     }

@@ -4,7 +4,8 @@ use clap::{ArgGroup, Subcommand, builder::RangedU64ValueParser};
 use thallo_core::admin::Control;
 use thallo_core::job::{NodeName, PartitionName, Queue};
 
-use super::{Context, output};
+use super::context::Context;
+use super::output;
 use crate::config::MAX_CONCURRENCY;
 
 #[derive(Subcommand)]
@@ -79,7 +80,8 @@ impl From<PartitionCommand> for Control {
     }
 }
 
-pub(super) async fn order(context: &Context, control: Control) -> anyhow::Result<()> {
+/// Stores a control, and reports which nodes have yet to confirm it.
+pub(super) async fn apply(context: &Context, control: Control) -> anyhow::Result<()> {
     let obeyed = context.admin().await?.order(&control).await?.map_err(anyhow::Error::msg)?;
     obeyed.warning.iter().for_each(|warning| tracing::warn!("{warning}"));
     if !obeyed.unconfirmed.is_empty() {

@@ -11,8 +11,8 @@ use futures_util::future::join_all;
 use rustix::process::{Signal, getpid, kill_process};
 
 use self::printer::Printer;
-use self::watch::Watched;
-use super::Context;
+use self::watch::Watcher;
+use super::context::Context;
 use super::plugin::build_into;
 use super::run::NodeOptions;
 use crate::config::{Config, DEFAULT_FILE, Mistake};
@@ -68,21 +68,22 @@ impl Dev {
 /// Builds now, and again after each change. A build that fails leaves the plugin's file as it was.
 async fn build_on_save(project: &Project, lang: Option<Lang>, config: &Config, printer: &Printer) {
     let sources = project.clone();
-    let mut watched = Watched::new(project.dir.clone(), move |path| sources.is_source(path)).await;
+    let mut watcher = Watcher::new(project.dir.clone(), move |path| sources.is_source(path)).await;
     loop {
-        // The manifest and the configuration may have changed too. The node reports a configuration that is broken.
+        // The manifest and the configuration may have changed too, so both are read again. If the configuration is
+        // broken, the node's own reload logs that, and this build uses the one that the node started with.
         let config = config.reloaded().map_or_else(|_| config.clone(), |(reloaded, _)| reloaded);
         let built = async { build_into(&Project::open(&project.dir, lang)?, &config, &config.loader.dir).await };
         printer.built(&project.name, built.await);
-        watched.changed().await;
+        watcher.changed().await;
     }
 }
 
-/// Has the node read its configuration again after each change to the file, or once there is one.
+/// Sends this process a SIGHUP whenever the configuration file is changed or created, so that the node reloads it.
 async fn reload_on_save(config: &Config) {
-    let mut watched = Watched::new(config.file.clone().unwrap_or_else(|| DEFAULT_FILE.into()), |_| true).await;
+    let mut watcher = Watcher::new(config.file.clone().unwrap_or_else(|| DEFAULT_FILE.into()), |_| true).await;
     loop {
-        watched.changed().await;
+        watcher.changed().await;
         if let Err(error) = kill_process(getpid(), Signal::HUP) {
             tracing::error!("cannot reload the configuration: {error}");
         }

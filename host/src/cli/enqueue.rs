@@ -16,9 +16,11 @@ use thallo_core::producer::{Producer, Publisher, Receipt, Spool};
 use thallo_core::store::IfMissing;
 use thallo_core::time::{Period, Timestamp};
 
+use super::context::Context;
+use super::exit::TimedOut;
 use super::job_file::JobFile;
-use super::relay::Way;
-use super::{Context, TimedOut, output};
+use super::output;
+use super::relay::Destination;
 use crate::config::Mistake;
 
 #[derive(Args)]
@@ -39,7 +41,7 @@ pub struct Enqueue {
     #[arg(long, value_name = "DURATION", requires = "wait")]
     wait_timeout: Option<Period>,
     #[command(flatten)]
-    way: Way,
+    destination: Destination,
     /// Refuse jobs that would take the spool past this size [default: 256MiB]
     #[arg(long, value_name = "SIZE", requires = "spool")]
     spool_limit: Option<ByteSize>,
@@ -91,16 +93,16 @@ pub struct Fields {
     #[arg(long, value_name = "DURATION")]
     pub timeout: Option<Period>,
     /// Text for the handler, beside the payload. May be repeated
-    #[arg(long = "header", value_name = "NAME=VALUE", value_parser = header)]
+    #[arg(long = "header", value_name = "NAME=VALUE", value_parser = parse_header)]
     headers: Vec<(String, String)>,
 }
 
-fn header(text: &str) -> Result<(String, String), &'static str> {
+fn parse_header(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("expected NAME=VALUE")
 }
 
 impl Fields {
-    pub fn job(self, task: Task, json: Option<String>, max_payload: usize) -> Result<NewJob, Mistake> {
+    pub fn into_job(self, task: Task, json: Option<String>, max_payload: usize) -> Result<NewJob, Mistake> {
         let not_json = |error| {
             Mistake(format!(
                 "the payload is not JSON ({error}); for other bytes use --payload-text or --payload-base64"
@@ -130,14 +132,14 @@ impl Fields {
 
 impl Enqueue {
     pub(super) async fn run(mut self, context: &Context) -> anyhow::Result<()> {
-        let (limit, fed) = (self.spool_limit.map(|limit| limit.0), self.way.queues(context));
+        let (limit, fed) = (self.spool_limit.map(|limit| limit.0), self.destination.fed_queues(context));
         if let Some([only]) = fed.as_deref() {
             self.fields.queue.get_or_insert_with(|| only.clone());
         }
         let open = async {
             let limited = |spool| limit.into_iter().fold(spool, Spool::limit);
-            let (publisher, producer) = self.way.open(context, limited, IfMissing::Create).await?;
-            // New jobs go behind any that cannot be forwarded yet.
+            let (publisher, producer) = self.destination.open(context, limited, IfMissing::Create).await?;
+            // Jobs that are already in the spool go first. If they cannot be forwarded, the new ones are spooled too.
             match publisher.flush().await {
                 Ok(0) => {}
                 Ok(count) => tracing::info!("forwarded {count} jobs from the spool"),
@@ -147,20 +149,20 @@ impl Enqueue {
         };
         let Some(task) = self.task else {
             let file = JobFile::check(&self.file.unwrap_or_default(), context.config.limits.payload)?;
-            refuse_unread(fed, &file.wanted)?;
-            return from_file(context, file, open.await?).await;
+            refuse_unfed_queues(fed, &file.targets)?;
+            return enqueue_file(context, file, open.await?).await;
         };
-        let job = self.fields.job(task, self.payload, context.config.limits.payload)?;
-        let (id, wanted) = (job.id().clone(), BTreeSet::from([(job.spec().queue.clone(), job.spec().task.clone())]));
-        refuse_unread(fed, &wanted)?;
+        let job = self.fields.into_job(task, self.payload, context.config.limits.payload)?;
+        let (id, targets) = (job.id().clone(), BTreeSet::from([(job.spec().queue.clone(), job.spec().task.clone())]));
+        refuse_unfed_queues(fed, &targets)?;
         let (publisher, producer) = open.await?;
         let waiter = producer.as_ref().filter(|_| self.wait);
         if let Some(producer) = waiter {
             producer.reserve_result(&job).await?;
         }
         let receipt = publisher.enqueue(job).await.map_err(|error| {
-            let fate = if matches!(error, Error::Refused(_)) { "is not" } else { "may not be" };
-            anyhow::Error::new(error).context(format!("the job {fate} stored"))
+            let certainty = if matches!(error, Error::Refused(_)) { "is not" } else { "may not be" };
+            anyhow::Error::new(error).context(format!("the job {certainty} stored"))
         })?;
         match (receipt.duplicate && !context.json, receipt.id == id) {
             (true, true) => {
@@ -169,7 +171,7 @@ impl Enqueue {
             (true, false) => tracing::info!("job {} has that unique key, and stands in for this one", receipt.id),
             (false, _) => {}
         }
-        conclude(&publisher, producer.as_ref(), receipt.spooled, &wanted).await;
+        warn_if_delayed(&publisher, producer.as_ref(), receipt.spooled, &targets).await;
         match waiter {
             Some(producer) => wait(context, producer, &receipt.id, self.wait_timeout).await,
             None => print_receipts(context, &[receipt]),
@@ -177,16 +179,17 @@ impl Enqueue {
     }
 }
 
-/// A message for a queue that is not `fed` would lie at the source unseen.
-fn refuse_unread(fed: Option<Vec<Queue>>, wanted: &BTreeSet<(Queue, Task)>) -> Result<(), Mistake> {
+/// Refuses a job for a queue that is not among `fed`, the queues that the partition reads from the source. No node
+/// would ever take its message.
+fn refuse_unfed_queues(fed: Option<Vec<Queue>>, targets: &BTreeSet<(Queue, Task)>) -> Result<(), Mistake> {
     let Some(fed) = fed else { return Ok(()) };
-    wanted.iter().find(|(queue, _)| !fed.contains(queue)).map_or(Ok(()), |(queue, _)| {
+    targets.iter().find(|(queue, _)| !fed.contains(queue)).map_or(Ok(()), |(queue, _)| {
         let fed = fed.iter().map(|queue| &**queue).collect::<Vec<_>>().join(", ");
         Err(Mistake(format!("--source: that partition does not read queue {queue:?}; give the job one of: {fed}")))
     })
 }
 
-async fn from_file(
+async fn enqueue_file(
     context: &Context,
     mut file: JobFile,
     (publisher, producer): (Publisher, Option<Producer>),
@@ -194,9 +197,9 @@ async fn from_file(
     let mut spooled = false;
     let (bar, mut duplicates) = (output::progress("storing", Some(file.count)), 0);
     let mut printed = Ok(());
-    while let Some((place, jobs)) = file.next_batch()? {
-        let stopped = || format!("the jobs before {place} are stored, and a few from there on may be");
-        let receipts = publisher.enqueue_all(jobs).await.with_context(stopped)?;
+    while let Some((position, jobs)) = file.next_batch()? {
+        let progress_note = || format!("the jobs before {position} are stored, and a few from there on may be");
+        let receipts = publisher.enqueue_all(jobs).await.with_context(progress_note)?;
         spooled |= receipts.iter().any(|receipt| receipt.spooled);
         duplicates += receipts.iter().filter(|receipt| receipt.duplicate).count() as u64;
         bar.inc(receipts.len() as u64);
@@ -205,7 +208,7 @@ async fn from_file(
     }
     drop(bar);
     tracing::info!("stored {} jobs; {duplicates} were there already", file.count - duplicates);
-    conclude(&publisher, producer.as_ref(), spooled, &file.wanted).await;
+    warn_if_delayed(&publisher, producer.as_ref(), spooled, &file.targets).await;
     printed
 }
 
@@ -216,14 +219,20 @@ fn print_receipts(context: &Context, receipts: &[Receipt]) -> anyhow::Result<()>
     output::print(lines.join("\n")).context("the jobs are stored")
 }
 
-/// Says what else must happen for the jobs to run.
-async fn conclude(publisher: &Publisher, producer: Option<&Producer>, spooled: bool, wanted: &BTreeSet<(Queue, Task)>) {
+/// Warns if the jobs will not run yet, because they wait in the spool or no live node serves them.
+async fn warn_if_delayed(
+    publisher: &Publisher,
+    producer: Option<&Producer>,
+    spooled: bool,
+    targets: &BTreeSet<(Queue, Task)>,
+) {
     if spooled {
         tracing::warn!("jobs wait in the spool for `thallo relay`, or for the next `thallo enqueue` with it");
     } else if let Some(producer) = producer {
-        // With a spool, this drops the store's marks.
+        // With a spool, flushing removes the tombstones that the store keeps in case these jobs are sent again. The
+        // jobs are stored already, so an error here does not affect them.
         let _ = publisher.flush().await;
-        warn_if_unserved(producer, wanted).await;
+        warn_if_unserved(producer, targets).await;
     }
 }
 
@@ -233,7 +242,8 @@ async fn wait(context: &Context, producer: &Producer, id: &JobId, limit: Option<
         ended = producer.wait(id) => ended?,
         never = show_progress(&admin, id) => never,
         () = tokio::time::sleep(limit.map_or(Duration::MAX, |limit| limit.0)) => {
-            let state = admin.job(id).await.ok().flatten().map_or_else(String::new, |job| format!("; it is {}", standing(&job)));
+            // The job's state only adds to the message, so it is left out if it cannot be read.
+            let state = admin.job(id).await.ok().flatten().map_or_else(String::new, |job| format!("; it is {}", describe_state(&job)));
             return Err(TimedOut(format!("job {id} has not ended after {}{state}", limit.unwrap_or_default())).into());
         }
     };
@@ -244,21 +254,22 @@ async fn wait(context: &Context, producer: &Producer, id: &JobId, limit: Option<
         output::print_result(job.history.result.as_deref().unwrap_or_default())?;
     }
     if job.state != State::Succeeded {
-        bail!("job {id} is {}", standing(&job));
+        bail!("job {id} is {}", describe_state(&job));
     }
     Ok(())
 }
 
-fn standing(job: &Job) -> String {
+fn describe_state(job: &Job) -> String {
     job.history.error.as_ref().map_or_else(|| job.state.to_string(), |error| format!("{}: {error}", job.state))
 }
 
 /// On a terminal, shows how a job that takes a while is doing. It never returns.
 async fn show_progress(admin: &Admin, id: &JobId) -> Option<Job> {
-    const EVERY: Duration = Duration::from_millis(500);
-    tokio::time::sleep(EVERY).await;
+    const POLL_PERIOD: Duration = Duration::from_millis(500);
+    tokio::time::sleep(POLL_PERIOD).await;
     let mut bar = output::progress("waiting", None).with_style(indicatif::ProgressStyle::default_spinner());
     while !bar.is_hidden() {
+        // If the store fails, the bar just stays as it is. The wait that runs beside this reports the error.
         if let Ok(Some(job)) = admin.job(id).await {
             if let Some(progress) = job.history.progress {
                 if bar.length() != Some(progress.total) {
@@ -266,17 +277,18 @@ async fn show_progress(admin: &Admin, id: &JobId) -> Option<Job> {
                 }
                 bar.set_position(progress.done);
             }
-            bar.set_message(output::short(&standing(&job), 70));
+            bar.set_message(output::short(&describe_state(&job), 70));
         }
-        tokio::time::sleep(EVERY).await;
+        tokio::time::sleep(POLL_PERIOD).await;
     }
     std::future::pending().await
 }
 
-async fn warn_if_unserved(producer: &Producer, wanted: &BTreeSet<(Queue, Task)>) {
+/// Warns of queues and tasks that no live node serves. This is only advice, so it is skipped if the store fails.
+async fn warn_if_unserved(producer: &Producer, targets: &BTreeSet<(Queue, Task)>) {
     let Ok(nodes) = Admin::from(producer.shards.clone()).nodes().await else { return };
     let mut warnings = BTreeSet::new();
-    for (queue, task) in wanted {
+    for (queue, task) in targets {
         let serving: Vec<_> =
             nodes.iter().filter(|node| node.report.pools.iter().any(|pool| pool.queues.contains(queue))).collect();
         let plugins = || serving.iter().flat_map(|node| &node.report.plugins);

@@ -5,7 +5,8 @@ use thallo_core::cluster::{Event, EventKind};
 use thallo_core::events::{EventFilter, EventStream};
 use thallo_core::job::{Group, JobId, NodeName, Queue, Task};
 
-use super::{Context, output};
+use super::context::Context;
+use super::output;
 
 #[derive(Args)]
 pub struct Events {
@@ -36,21 +37,21 @@ impl Events {
     pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
         let Self { kind, event, id, queue, task, group, node, limit } = self;
         let filter = EventFilter { kinds: kind, events: event, id, queue, task, group, node };
-        let mut follower = EventStream::follow(context.admin().await?.shards.main.clone(), filter).await?;
+        let mut stream = EventStream::follow(context.admin().await?.shards.main.clone(), filter).await?;
         tracing::info!("following events");
-        let mut left = limit.unwrap_or(usize::MAX);
-        while left > 0 && !output::reader_has_gone() {
-            let (events, missed) = follower.next().await?;
+        let mut remaining = limit.unwrap_or(usize::MAX);
+        while remaining > 0 && !output::reader_has_gone() {
+            let (events, missed) = stream.next().await?;
             if missed {
                 tracing::warn!("events came faster than they were read, and some are missing here");
             }
-            for event in events.iter().take(left) {
+            for event in events.iter().take(remaining) {
                 if context.json {
                     output::print_json(event)?
                 } else {
                     output::print(output::line(&describe(event)))?
                 }
-                left -= 1;
+                remaining -= 1;
             }
         }
         Ok(())

@@ -10,8 +10,9 @@ use thallo_core::job::{AttemptCounts, AttemptHistory, Job, PluginName, State, Ta
 use thallo_core::store::Transition;
 use thallo_core::time::{Period, Timestamp};
 
+use super::context::Context;
 use super::enqueue::Fields;
-use super::{Context, output};
+use super::output;
 use crate::config::{Mistake, PartitionConfig};
 use crate::decide::{CompletedAttempt, Policy};
 use crate::sandbox::{Call, Gate, Grants, Plugin, Sandbox};
@@ -41,10 +42,12 @@ impl Exec {
         let plugin =
             sandbox.load(Grants::new(name, settings), bytes).await.with_context(|| format!("cannot load {shown}"))?;
 
-        let new = self.fields.job(choose(&plugin, self.task.as_deref())?, self.payload, config.limits.payload)?;
+        let new =
+            self.fields.into_job(choose_task(&plugin, self.task.as_deref())?, self.payload, config.limits.payload)?;
         let (id, mut spec) = (new.id().clone(), new.spec().clone());
-        let serves = config.partitions.iter().find(|(name, partition)| partition.queues_or(name).contains(&spec.queue));
-        let partition = serves.map_or_else(PartitionConfig::default, |(_, partition)| partition.clone());
+        let serving_partition =
+            config.partitions.iter().find(|(name, partition)| partition.queues_or(name).contains(&spec.queue));
+        let partition = serving_partition.map_or_else(PartitionConfig::default, |(_, partition)| partition.clone());
         (spec.enqueued_at, spec.options.max_attempts) = (Timestamp::now(), Some(1));
         let call = Arc::new(Call {
             id: id.clone(),
@@ -69,7 +72,7 @@ impl Exec {
             ended_at: Timestamp::now(),
         };
         let policy = Policy { node: "exec".parse()?, config: partition };
-        let mut settled = policy.after_attempt(
+        let mut settlement = policy.after_attempt(
             id.clone(),
             &spec.options,
             AttemptCounts::default(),
@@ -77,18 +80,18 @@ impl Exec {
             run,
             0.0,
         );
-        call.attach_effects(&mut settled);
-        if settled.effects.is_some() {
+        call.attach_effects(&mut settlement);
+        if settlement.effects.is_some() {
             tracing::info!(
                 "`exec` has no store: the job found no state or steps, and its writes and follow-ups are dropped"
             );
         }
-        let (state, at) = match settled.transition {
-            Transition::Succeed => (State::Succeeded, settled.at),
-            Transition::Snooze(delay) => (State::Scheduled, settled.at + delay),
-            _ => (State::Dead, settled.at),
+        let (state, at) = match settlement.transition {
+            Transition::Succeed => (State::Succeeded, settlement.at),
+            Transition::Snooze(delay) => (State::Scheduled, settlement.at + delay),
+            _ => (State::Dead, settlement.at),
         };
-        let (counts, history) = settled.record.unwrap_or_default();
+        let (counts, history) = settlement.record.unwrap_or_default();
         let job = Job { id, spec, state, at: Some(at), counts, history };
         if context.json {
             output::print_json(&job)?;
@@ -100,20 +103,21 @@ impl Exec {
         }
         match job.history.error {
             Some(error) => bail!("the job failed: {error}"),
-            None if state == State::Scheduled => bail!("the job snoozed for {}", Period(at - settled.at)),
+            None if state == State::Scheduled => bail!("the job snoozed for {}", Period(at - settlement.at)),
             None => Ok(()),
         }
     }
 }
 
-fn choose(plugin: &Plugin, asked: Option<&str>) -> Result<Task, Mistake> {
+/// Finds the task by its short or its full name. With no name, it is the plugin's only task, or else `main`.
+fn choose_task(plugin: &Plugin, requested: Option<&str>) -> Result<Task, Mistake> {
     let tasks = plugin.tasks();
-    let found = match (asked, tasks) {
+    let found = match (requested, tasks) {
         (None, [only]) => Some(only),
-        _ => tasks.iter().find(|task| task.handler() == asked.unwrap_or("main") || Some(&***task) == asked),
+        _ => tasks.iter().find(|task| task.handler() == requested.unwrap_or("main") || Some(&***task) == requested),
     };
     found.cloned().ok_or_else(|| {
         let names: Vec<_> = tasks.iter().map(Task::handler).collect();
-        Mistake(format!("{} has no task `{}`; it has {}", plugin.name(), asked.unwrap_or("main"), names.join(", ")))
+        Mistake(format!("{} has no task `{}`; it has {}", plugin.name(), requested.unwrap_or("main"), names.join(", ")))
     })
 }

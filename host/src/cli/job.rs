@@ -8,7 +8,8 @@ use thallo_core::job::{Group, Job, JobId, LogLine, Queue, State, Task};
 use thallo_core::store::MAX_REQUEST_JOBS;
 use thallo_core::time::Timestamp;
 
-use super::{Context, output};
+use super::context::Context;
+use super::output;
 use crate::config::Mistake;
 
 #[derive(Subcommand)]
@@ -108,20 +109,20 @@ impl Command {
 }
 
 async fn find(admin: &Admin, id: &JobId) -> anyhow::Result<Job> {
-    admin.job(id).await?.ok_or_else(|| missing(id))
+    admin.job(id).await?.ok_or_else(|| job_not_found(id))
 }
 
-fn missing(id: &JobId) -> anyhow::Error {
+fn job_not_found(id: &JobId) -> anyhow::Error {
     anyhow::anyhow!(no_such_job(id))
 }
 
 async fn list(context: &Context, admin: &Admin, filter: Filter, limit: usize) -> anyhow::Result<()> {
-    let (mut selection, mut left, mut rows) = (admin.select(filter).await?, limit, Vec::new());
-    while left > 0
+    let (mut selection, mut remaining, mut rows) = (admin.select(filter).await?, limit, Vec::new());
+    while remaining > 0
         && !output::reader_has_gone()
-        && let Some(jobs) = selection.next(left.min(MAX_REQUEST_JOBS)).await?
+        && let Some(jobs) = selection.next(remaining.min(MAX_REQUEST_JOBS)).await?
     {
-        left -= jobs.len();
+        remaining -= jobs.len();
         if context.json {
             jobs.iter().try_for_each(output::print_json)?;
         } else {
@@ -131,9 +132,9 @@ async fn list(context: &Context, admin: &Admin, filter: Filter, limit: usize) ->
     if !rows.is_empty() {
         output::print_table(["ID", "STATE", "TASK", "QUEUE", "GROUP", "ATTEMPT", "ENQUEUED", "RESULT OR ERROR"], rows)?;
     }
-    if left == 0 && selection.next(1).await?.is_some() {
+    if remaining == 0 && selection.next(1).await?.is_some() {
         tracing::info!("more jobs match: use --limit or --all");
-    } else if left == limit && !context.json {
+    } else if remaining == limit && !context.json {
         tracing::info!("no job matches");
     }
     Ok(())
@@ -153,7 +154,7 @@ fn row(job: &Job) -> [String; 8] {
     ]
 }
 
-/// The same fields as the JSON has, one a line.
+/// Prints a job in full. As text, it has the same fields as its JSON, one on each line.
 fn show(context: &Context, whole: &WholeJob) -> anyhow::Result<()> {
     let job = &whole.job;
     if context.json {
@@ -202,7 +203,7 @@ impl Targets {
         };
         if let Some(id) = &self.id {
             let state = if self.dry_run { Some(find(admin, id).await?.state) } else { admin.amend(id, action).await? };
-            action.check(id, state.ok_or_else(|| missing(id))?).map_err(anyhow::Error::msg)?;
+            action.check(id, state.ok_or_else(|| job_not_found(id))?).map_err(anyhow::Error::msg)?;
             return print(id);
         }
         let filter = action.narrow(self.filters.into()).map_err(Mistake)?;

@@ -17,22 +17,24 @@ use thallo_core::store::split_into_requests;
 use super::output;
 use crate::config::Mistake;
 
-/// The most distinct tasks that are looked up among the live nodes.
-const MOST_WANTED: usize = 1000;
+/// The most pairs of a queue and a task that are kept in `targets`.
+const MAX_TARGETS: usize = 1000;
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 pub(super) struct JobFile {
     pub count: u64,
-    pub wanted: BTreeSet<(Queue, Task)>,
-    /// A private copy: stdin cannot be read twice, and a file may change between two readings.
-    /// Each job is its place, a space and its JSON, and ends with a NUL, which JSON cannot hold.
+    /// The queues and tasks of the jobs, to check afterwards that some node serves them.
+    pub targets: BTreeSet<(Queue, Task)>,
+    /// A temporary copy of the checked jobs, since stdin cannot be read twice and a file may change meanwhile. Each
+    /// record is the job's line or position, a space and its JSON. It ends with a NUL, which JSON cannot hold.
     copy: BufReader<File>,
+    /// What a position counts in messages: `line` or `job`.
     unit: &'static str,
     max_payload: usize,
 }
 
 impl JobFile {
-    /// `-` is stdin.
+    /// Reads and checks every job in the file. The path `-` stands for stdin.
     pub fn check(path: &Path, max_payload: usize) -> anyhow::Result<Self> {
         let (name, source): (String, Box<dyn Read>) = if path == Path::new("-") {
             ("stdin".into(), Box::new(io::stdin()))
@@ -46,7 +48,7 @@ impl JobFile {
             number: if is_array { 1 } else { line },
             copy: BufWriter::new(tempfile::tempfile().context("cannot make a temporary file")?),
             bar: output::progress("checking", None),
-            wanted: BTreeSet::new(),
+            targets: BTreeSet::new(),
             max_payload,
         };
         let (unit, checked) =
@@ -54,25 +56,25 @@ impl JobFile {
         checked.map_err(|why| Mistake(format!("{name}, {unit} {}: {why}\nNothing was stored.", checker.number)))?;
         let mut copy = checker.copy.into_inner().context("cannot write a temporary copy of the jobs")?;
         copy.rewind()?;
-        let (count, wanted) = (checker.bar.position(), checker.wanted);
-        Ok(Self { count, wanted, copy: BufReader::new(copy), unit, max_payload })
+        let (count, targets) = (checker.bar.position(), checker.targets);
+        Ok(Self { count, targets, copy: BufReader::new(copy), unit, max_payload })
     }
 
     /// The next jobs, and where they start, such as `line 7`.
     pub fn next_batch(&mut self) -> anyhow::Result<Option<(String, Vec<NewJob>)>> {
         let weight = |record: &io::Result<Vec<u8>>| record.as_ref().map_or(0, Vec::len);
-        let (mut place, mut jobs) = (None, Vec::new());
+        let (mut position, mut jobs) = (None, Vec::new());
         for record in split_into_requests(self.copy.by_ref().split(0), weight).next().unwrap_or_default() {
             let record = String::from_utf8(record?)?;
             let (number, json) = record.split_once(' ').context("the temporary copy of the jobs is damaged")?;
-            place.get_or_insert_with(|| format!("{} {number}", self.unit));
+            position.get_or_insert_with(|| format!("{} {number}", self.unit));
             jobs.push(NewJob::from_json(json, self.max_payload)?);
         }
-        Ok(place.map(|place| (place, jobs)))
+        Ok(position.map(|position| (position, jobs)))
     }
 }
 
-/// Passes a byte order mark and blank lines. Gives the line that follows, and whether it starts an array.
+/// Skips a byte order mark and blank lines. Gives the number of the next line, and whether that starts an array.
 fn skip_to_json(source: &mut impl BufRead) -> io::Result<(u64, bool)> {
     if source.fill_buf()?.starts_with(BYTE_ORDER_MARK.as_bytes()) {
         source.consume(BYTE_ORDER_MARK.len());
@@ -93,7 +95,7 @@ struct Checker {
     number: u64,
     copy: BufWriter<File>,
     bar: ProgressBar,
-    wanted: BTreeSet<(Queue, Task)>,
+    targets: BTreeSet<(Queue, Task)>,
     max_payload: usize,
 }
 
@@ -102,13 +104,13 @@ impl Checker {
         let mut line = String::new();
         loop {
             line.clear();
-            let read = source.by_ref().take(self.longest_job() as u64).read_line(&mut line);
+            let read = source.by_ref().take(self.max_job_bytes() as u64).read_line(&mut line);
             match read.map_err(|error| error.to_string())? {
                 0 => return Ok(()),
-                read if read == self.longest_job() => return Err(self.too_long()),
+                read if read == self.max_job_bytes() => return Err(self.too_long()),
                 _ => {}
             }
-            // Files that were joined may have a mark on any line.
+            // Files that were joined may have a byte order mark on any line.
             match line.trim_start_matches(BYTE_ORDER_MARK).trim_end() {
                 "" => self.number += 1,
                 json => self.add(json)?,
@@ -117,10 +119,10 @@ impl Checker {
     }
 
     fn read_array(&mut self, source: impl Read) -> Result<(), String> {
-        let allowance = Cell::new(self.longest_job());
-        let mut json = serde_json::Deserializer::from_reader(Rationed { source, allowance: &allowance });
+        let allowance = Cell::new(self.max_job_bytes());
+        let mut json = serde_json::Deserializer::from_reader(LimitedReader { source, allowance: &allowance });
         let mut refusal = None;
-        let read = json.deserialize_seq(Elements { checker: self, allowance: &allowance, refusal: &mut refusal });
+        let read = json.deserialize_seq(ArrayVisitor { checker: self, allowance: &allowance, refusal: &mut refusal });
         match (refusal, read.and_then(|()| json.end())) {
             (Some(why), _) => Err(why),
             _ if allowance.get() == 0 => Err(self.too_long()),
@@ -130,8 +132,8 @@ impl Checker {
 
     fn add(&mut self, json: &str) -> Result<(), String> {
         let job = NewJob::from_json(json, self.max_payload).map_err(|invalid| invalid.to_string())?;
-        if self.wanted.len() < MOST_WANTED {
-            self.wanted.insert((job.spec().queue.clone(), job.spec().task.clone()));
+        if self.targets.len() < MAX_TARGETS {
+            self.targets.insert((job.spec().queue.clone(), job.spec().task.clone()));
         }
         write!(self.copy, "{} {json}\0", self.number)
             .map_err(|error| format!("cannot write a temporary copy: {error}"))?;
@@ -140,8 +142,8 @@ impl Checker {
         Ok(())
     }
 
-    /// In a JSON string, one byte can take six.
-    fn longest_job(&self) -> usize {
+    /// The most JSON that a valid job can take. One byte of a string may be escaped as six, as in `\u0000`.
+    fn max_job_bytes(&self) -> usize {
         6 * (self.max_payload + 2 * MAX_HEADERS)
     }
 
@@ -151,14 +153,14 @@ impl Checker {
 }
 
 /// Hands an array's elements to the checker one at a time, so that the array is never held whole.
-struct Elements<'a> {
+struct ArrayVisitor<'a> {
     checker: &'a mut Checker,
     allowance: &'a Cell<usize>,
-    /// Why the checker refused an element. serde would add a position to it.
+    /// Why the checker refused an element. It is not returned as serde's error, since serde would add a position.
     refusal: &'a mut Option<String>,
 }
 
-impl<'de> de::Visitor<'de> for Elements<'_> {
+impl<'de> de::Visitor<'de> for ArrayVisitor<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -170,22 +172,23 @@ impl<'de> de::Visitor<'de> for Elements<'_> {
             && let Some(json) = elements.next_element::<Box<RawValue>>()?
         {
             *self.refusal = self.checker.add(json.get()).err();
-            self.allowance.set(self.checker.longest_job());
+            self.allowance.set(self.checker.max_job_bytes());
         }
         Ok(())
     }
 }
 
-/// A reader that ends when its allowance of bytes is used up. Each element of an array renews that.
-struct Rationed<'a, R> {
+/// A reader that ends once it has read `allowance` bytes. The allowance is reset after each element of the array, so it
+/// limits the size of one job.
+struct LimitedReader<'a, R> {
     source: R,
     allowance: &'a Cell<usize>,
 }
 
-impl<R: Read> Read for Rationed<'_, R> {
+impl<R: Read> Read for LimitedReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let most = buffer.len().min(self.allowance.get());
-        let read = self.source.read(&mut buffer[..most])?;
+        let limit = buffer.len().min(self.allowance.get());
+        let read = self.source.read(&mut buffer[..limit])?;
         self.allowance.update(|left| left - read);
         Ok(read)
     }

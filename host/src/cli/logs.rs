@@ -25,12 +25,13 @@ pub struct Log {
 }
 
 impl Log {
-    /// As text, only the lines of a command that keeps running have the time.
+    /// Installs the logger. In the text format, lines have a time only if the command keeps running, as a node does.
     pub fn start(format: Format, keeps_running: bool) -> Self {
-        let is_buffered = keeps_running && log_buffer::start().is_ok();
+        let buffer_started = keeps_running.then(log_buffer::start);
+        let is_buffered = matches!(buffer_started, Some(Ok(())));
         let filter = EnvFilter::builder().with_default_directive(Level::INFO.into()).with_env_var("THALLO_LOG");
         let filter = filter.from_env_lossy();
-        // It would report a failed write with `eprintln!`, which panics when that fails too.
+        // The subscriber would report a failed write with `eprintln!`, which panics if stderr is closed.
         let logs = tracing_subscriber::fmt().log_internal_errors(false).with_env_filter(filter).with_target(false);
         let logs = logs.with_writer(move || writer(is_buffered));
         let logs = logs.with_ansi(format == Format::Text && io::stderr().is_terminal());
@@ -38,6 +39,9 @@ impl Log {
             Format::Json => logs.json().flatten_event(true).init(),
             Format::Text if keeps_running => logs.init(),
             Format::Text => logs.without_time().init(),
+        }
+        if let Some(Err(error)) = buffer_started {
+            tracing::warn!("cannot buffer the log, so a slow reader of stderr can stall this process: {error}");
         }
         if is_buffered {
             // The usual hook writes to stderr itself, and so could block.

@@ -1,4 +1,5 @@
-//! The manual's commands parse and its configurations load, also those of each release. Its links lead somewhere.
+//! Tests that the manual's commands parse, its configurations load and its links resolve. The commands and
+//! configurations of each released manual are tested too.
 
 #[path = "../../../tests/support/manual.rs"]
 mod frozen;
@@ -15,7 +16,7 @@ use crate::config::Config;
 #[derive(Default)]
 struct Page {
     path: PathBuf,
-    /// Each with its language.
+    /// The language and the text of each code block.
     blocks: Vec<(String, String)>,
     links: Vec<String>,
     anchors: Vec<String>,

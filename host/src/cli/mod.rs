@@ -2,11 +2,13 @@
 
 mod check;
 mod completions;
+mod context;
 mod control;
 mod dev;
 mod enqueue;
 mod events;
 mod exec;
+mod exit;
 mod job;
 mod job_file;
 mod logs;
@@ -23,14 +25,11 @@ mod status;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 
-use clap::{Args, Parser, Subcommand};
-use thallo_core::admin::Admin;
-use thallo_core::shards::Shards;
-use thallo_core::store::IfMissing;
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
-use crate::config::{Config, Mistake};
+use self::context::Context;
+use crate::config::Config;
 
 /// A job runner whose handlers are WebAssembly plugins.
 #[derive(Parser)]
@@ -116,27 +115,6 @@ enum Command {
     Completions(completions::Completions),
 }
 
-/// What every command is given.
-struct Context {
-    config: Config,
-    json: bool,
-}
-
-impl Context {
-    async fn shards(&self, if_missing: IfMissing) -> anyhow::Result<Arc<Shards>> {
-        Ok(Shards::open(self.config.store.clone(), self.config.other_shards(), if_missing).await?)
-    }
-
-    async fn admin(&self) -> anyhow::Result<Admin> {
-        Ok(self.shards(IfMissing::Fail).await?.into())
-    }
-}
-
-/// A wait ran out. The exit status is 3.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct TimedOut(String);
-
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let keeps_running = matches!(cli.command, Command::Run(_) | Command::Dev(_) | Command::Relay(_));
@@ -144,28 +122,23 @@ pub fn main() -> ExitCode {
 
     let outcome = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(cli));
-        // A plugin may still be compiling, and that cannot be interrupted.
+        // Dropping the runtime would wait for a plugin that is still compiling, since that cannot be interrupted.
         runtime.shutdown_background();
         outcome
     });
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     log.fail(&error);
-    ExitCode::from(match error.downcast_ref() {
-        Some(thallo_core::Error::Config(_)) => 2,
-        _ if error.is::<Mistake>() => 2,
-        _ if error.is::<TimedOut>() => 3,
-        _ => 1,
-    })
+    exit::code(&error)
 }
 
 async fn dispatch(Cli { global, command }: Cli) -> anyhow::Result<()> {
-    // A shell runs this as it starts, in whatever folder.
+    // A shell runs this command as it starts, in any folder, so it must not depend on a configuration.
     if let Command::Completions(completions) = command {
-        return completions.run();
+        return completions.run(Cli::command());
     }
     let mut context =
         Context { config: Config::load(global.config.as_deref(), global.store.as_deref())?, json: global.json };
-    // `run` and `dev` do this themselves, after their own flags.
+    // `run` and `dev` confine the grants themselves, after they have applied their own flags.
     if matches!(command, Command::Exec(_) | Command::Check) {
         context.config.confine_grants()?;
     }
@@ -176,16 +149,16 @@ async fn dispatch(Cli { global, command }: Cli) -> anyhow::Result<()> {
         Command::Exec(exec) => exec.run(&context).await,
         Command::Job(job) => job.run(&context).await,
         Command::Status => status::run(&context).await,
-        Command::Queue(queue) => control::order(&context, queue.into()).await,
-        Command::Node(node) => control::order(&context, node.into()).await,
-        Command::Partition(partition) => control::order(&context, partition.into()).await,
+        Command::Queue(queue) => control::apply(&context, queue.into()).await,
+        Command::Node(node) => control::apply(&context, node.into()).await,
+        Command::Partition(partition) => control::apply(&context, partition.into()).await,
         Command::Plugin(plugin) => plugin.run(&context).await,
         Command::State(state) => state.run(&context).await,
         Command::Outbox(outbox) => outbox.run(&context),
         Command::Relay(relay) => relay.run(&context).await,
         Command::Schedule(schedule) => schedule.run(&context).await,
         Command::Events(events) => events.run(&context).await,
-        Command::Completions(completions) => completions.run(),
+        Command::Completions(completions) => completions.run(Cli::command()),
         Command::Check => check::run(&context).await,
     }
 }

@@ -3,7 +3,8 @@
 use clap::Subcommand;
 use thallo_core::source::{Dialect, Kind, Table, outbox};
 
-use super::{Context, output};
+use super::context::Context;
+use super::output;
 use crate::config::Mistake;
 
 #[derive(Subcommand)]

@@ -35,7 +35,8 @@ pub fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
     Ok(print(serde_json::to_string(value)?)?)
 }
 
-/// A result, byte for byte unless a terminal would obey it. Text gets a final line break.
+/// Prints a job's result. On a terminal its control codes are escaped, and elsewhere it is written byte for byte. Text
+/// gets a final line break.
 pub fn print_result(bytes: &[u8]) -> io::Result<()> {
     match (io::stdout().is_terminal(), str::from_utf8(bytes)) {
         (true, _) => print(lines(String::from_utf8_lossy(bytes).trim_end_matches('\n'))),
@@ -44,17 +45,17 @@ pub fn print_result(bytes: &[u8]) -> io::Result<()> {
     }
 }
 
-/// `text` on one line.
+/// Escapes the control characters in `text`, line breaks included.
 pub fn line(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
 }
 
-/// `text` with its line breaks kept.
+/// Escapes the control characters in `text`, but keeps its line breaks.
 pub fn lines(text: &str) -> String {
     text.split('\n').map(line).collect::<Vec<_>>().join("\n")
 }
 
-/// The start of `text`, on one line.
+/// Cuts `text` to `width` characters, and escapes it as `line` does.
 pub fn short(text: &str, width: usize) -> String {
     match text.char_indices().nth(width) {
         Some((end, _)) => line(&text[..end]) + "…",
@@ -72,7 +73,7 @@ pub fn print_table<const N: usize>(header: [&str; N], rows: impl IntoIterator<It
     print(table.trim_fmt())
 }
 
-/// How long before `now`, in its largest unit.
+/// The time from `then` to `now` in its largest unit, such as `3h ago`.
 pub fn ago(now: Timestamp, then: Timestamp) -> String {
     let rounded = humantime::format_duration(Duration::from_secs((now - then).as_secs())).to_string();
     format!("{} ago", rounded.split(' ').next().unwrap_or_default())

@@ -7,14 +7,11 @@ mod release;
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use thallo_core::cluster::PluginReport;
 use thallo_core::job::PluginName;
 
+pub(super) use self::list::load_folder;
 pub(super) use self::project::{Built, build_into};
-use super::Context;
-use crate::config::Config;
-use crate::registry::Registry;
-use crate::sandbox::Sandbox;
+use super::context::Context;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -44,10 +41,4 @@ impl Command {
             Self::Release(command) => command.run(context).await,
         }
     }
-}
-
-/// Loads a folder's plugins as a node would.
-pub(super) async fn in_folder(config: &Config, dir: PathBuf) -> anyhow::Result<Vec<PluginReport>> {
-    let sandbox = Sandbox::new(config.loader.cache_dir().as_deref(), 1)?;
-    Ok(Registry::open(sandbox, dir, config.plugins.clone()).await?.reports())
 }

@@ -11,12 +11,12 @@ use thallo_core::shards::Shards;
 use thallo_core::source::SourceConfig;
 use thallo_core::store::IfMissing;
 
-use super::Context;
+use super::context::Context;
 use crate::config::{Mistake, check_source};
-use crate::daemon::Signals;
+use crate::daemon::StopSignals;
 
 #[derive(Args)]
-pub struct Way {
+pub struct Destination {
     /// Send jobs to this source, and not to the store: a URL, or the name of a partition that has one
     #[arg(long, value_name = "URL")]
     source: Option<String>,
@@ -29,7 +29,7 @@ pub struct Way {
 #[command(mut_arg("spool", |spool| spool.required(true)))]
 pub struct Relay {
     #[command(flatten)]
-    way: Way,
+    destination: Destination,
     /// Forward what the spool holds and exit, with status 1 if that cannot be done now
     #[arg(long)]
     once: bool,
@@ -38,8 +38,9 @@ pub struct Relay {
     redirect: bool,
 }
 
-impl Way {
-    /// Also gives the store's producer, if jobs go there. `adjust` applies the command's own flags to the spool.
+impl Destination {
+    /// Opens a publisher to the destination. If that is the store, it also gives the producer, which can wait for jobs.
+    /// `adjust` applies the command's own flags to the spool.
     pub(super) async fn open(
         &self,
         context: &Context,
@@ -61,8 +62,8 @@ impl Way {
         Ok((producer.publisher.clone(), Some(producer)))
     }
 
-    /// The queues that are read from the source, if it is named by its partition.
-    pub(super) fn queues(&self, context: &Context) -> Option<Vec<Queue>> {
+    /// The queues that are read from the source, if `--source` names a partition and not a URL.
+    pub(super) fn fed_queues(&self, context: &Context) -> Option<Vec<Queue>> {
         let (name, partition) = context.config.partitions.get_key_value(self.source.as_deref()?)?;
         partition.source.is_some().then(|| partition.queues_or(name))
     }
@@ -82,11 +83,12 @@ impl Way {
 
 impl Relay {
     pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
-        let mut signals = Signals::install()?;
-        if let Some(spool) = self.way.spool.as_ref().filter(|spool| !spool.exists()) {
+        let mut signals = StopSignals::install()?;
+        if let Some(spool) = self.destination.spool.as_ref().filter(|spool| !spool.exists()) {
             bail!(Mistake(format!("there is no spool at {}: `thallo enqueue --spool` creates it", spool.display())));
         }
-        let (publisher, _) = self.way.open(context, |spool| spool.redirect(self.redirect), IfMissing::Fail).await?;
+        let (publisher, _) =
+            self.destination.open(context, |spool| spool.redirect(self.redirect), IfMissing::Fail).await?;
         if self.once {
             let count = publisher.flush().await.context("jobs stay in the spool")?;
             tracing::info!("forwarded {count} jobs from the spool");

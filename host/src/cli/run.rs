@@ -8,7 +8,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use thallo_core::job::NodeName;
 use thallo_core::producer::Spool;
 
-use super::Context;
+use super::context::Context;
 use crate::config::{Config, Listen, Mistake};
 
 #[derive(Args)]
@@ -45,7 +45,7 @@ impl NodeOptions {
     /// Readies this process to be a node. Gives the node's configuration and its name.
     pub(super) async fn apply(self, mut config: Config) -> anyhow::Result<(Config, NodeName)> {
         config.loader.dir = self.plugins.unwrap_or(config.loader.dir);
-        // A reload may move the working folder to another release, and the node keeps its history where it started.
+        // A reload may move the working folder to another release. An absolute path keeps the state in one place.
         config.loader.state_dir = std::path::absolute(&config.loader.state_dir)?;
         config.http = config.http.overridden(self.listen).map_err(Mistake)?;
         config.confine_grants()?;
@@ -53,15 +53,17 @@ impl NodeOptions {
             tracing::info!(
                 "the store is a spool, so this node runs its jobs alone: no source, schedule or other store"
             );
-            config.keep_to_spool();
+            config.restrict_to_spool();
         }
         let name = match self.name.or(config.node.name.take()) {
             Some(name) => name,
             None => rustix::system::uname().nodename().to_string_lossy().parse().context("give the node a `--name`")?,
         };
-        // A job that waits on a server holds a socket, and the usual soft limit is 1,024.
+        // Each job that waits on a server holds a socket, so the usual soft limit of 1,024 open files is too low.
         let files = getrlimit(Resource::Nofile);
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+        if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }) {
+            tracing::warn!("cannot raise the limit on open files: {error}");
+        }
         Ok((config, name))
     }
 }

@@ -5,7 +5,8 @@ use serde::Serialize;
 use thallo_core::admin::ScheduleStatus;
 use thallo_core::time::Timestamp;
 
-use super::{Context, output};
+use super::context::Context;
+use super::output;
 use crate::config::{Pattern, Zone};
 
 const SHOWN_RUNS: usize = 3;
@@ -17,7 +18,7 @@ pub enum Command {
 }
 
 #[derive(Serialize)]
-struct Shown {
+struct ListedSchedule {
     #[serde(flatten)]
     status: ScheduleStatus,
     next_runs: Vec<Timestamp>,
@@ -32,9 +33,9 @@ impl Command {
             Err(error) => return Err(error),
         };
         let now = Timestamp::now();
-        for (name, own) in &context.config.schedules {
+        for (name, configured) in &context.config.schedules {
             let known = schedules.iter_mut().find(|known| known.name == *name);
-            let state = own.resume(known.as_ref().map(|known| known.state.clone()), now);
+            let state = configured.resume(known.as_ref().map(|known| known.state.clone()), now);
             match known {
                 Some(known) if known.active && known.state != state => {
                     tracing::warn!("the leader's schedule {name} differs from this configuration's, and it holds");
@@ -44,7 +45,7 @@ impl Command {
             }
         }
         let shown: Vec<_> =
-            schedules.into_iter().map(|status| Shown { next_runs: next_runs(&status, now), status }).collect();
+            schedules.into_iter().map(|status| ListedSchedule { next_runs: next_runs(&status, now), status }).collect();
         if context.json {
             return shown.iter().try_for_each(output::print_json);
         }
@@ -57,6 +58,8 @@ impl Command {
     }
 }
 
+/// The schedule's next few ticks. If this program cannot parse the leader's pattern or lacks its time zone, it gives
+/// only the next run that the leader has stored.
 fn next_runs(ScheduleStatus { state, .. }: &ScheduleStatus, now: Timestamp) -> Vec<Timestamp> {
     let (Ok(cron), Ok(zone)) = (Pattern::try_from(state.cron.clone()), Zone::try_from(state.zone.clone())) else {
         return Vec::from_iter(state.next_run);
@@ -64,7 +67,10 @@ fn next_runs(ScheduleStatus { state, .. }: &ScheduleStatus, now: Timestamp) -> V
     std::iter::successors(Some(now), |time| cron.tick_after(&zone, *time)).skip(1).take(SHOWN_RUNS).collect()
 }
 
-fn row(Shown { status: ScheduleStatus { name, active, state }, next_runs }: Shown, now: Timestamp) -> [String; 7] {
+fn row(
+    ListedSchedule { status: ScheduleStatus { name, active, state }, next_runs }: ListedSchedule,
+    now: Timestamp,
+) -> [String; 7] {
     [
         name.to_string(),
         state.cron,

@@ -6,7 +6,8 @@ use serde::de::IgnoredAny;
 use thallo_core::admin::PluginState;
 use thallo_core::job::{PluginName, Queue, StateKey};
 
-use super::{Context, output};
+use super::context::Context;
+use super::output;
 use crate::config::Mistake;
 
 #[derive(Subcommand)]
@@ -14,13 +15,13 @@ pub enum Command {
     /// Print a value
     Get {
         #[command(flatten)]
-        whose: Whose,
+        scope: StateScope,
         key: StateKey,
     },
     /// Write a value. Running jobs that have read the key run again
     Set {
         #[command(flatten)]
-        whose: Whose,
+        scope: StateScope,
         key: StateKey,
         /// JSON, as handlers read it unless they ask for raw bytes
         #[arg(allow_negative_numbers = true)]
@@ -32,20 +33,20 @@ pub enum Command {
     /// Remove a key
     Delete {
         #[command(flatten)]
-        whose: Whose,
+        scope: StateScope,
         key: StateKey,
     },
     /// List keys and values, in the order of the keys
     List {
         #[command(flatten)]
-        whose: Whose,
+        scope: StateScope,
         /// Only keys that start so
         prefix: Option<String>,
     },
 }
 
 #[derive(Args)]
-pub struct Whose {
+pub struct StateScope {
     plugin: PluginName,
     /// The state that this queue's jobs see, if its partition has a store of its own
     #[arg(long)]
@@ -54,10 +55,10 @@ pub struct Whose {
 
 impl Command {
     pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
-        let (Self::Get { whose, .. } | Self::Set { whose, .. } | Self::Delete { whose, .. } | Self::List { whose, .. }) =
+        let (Self::Get { scope, .. } | Self::Set { scope, .. } | Self::Delete { scope, .. } | Self::List { scope, .. }) =
             &self;
-        let (plugin, limit) = (whose.plugin.clone(), context.config.limits.payload);
-        let state = context.admin().await?.state(plugin.clone(), whose.queue.as_ref()).await?;
+        let (plugin, limit) = (scope.plugin.clone(), context.config.limits.payload);
+        let state = context.admin().await?.state(plugin.clone(), scope.queue.as_ref()).await?;
         let missing = |key: &StateKey| format!("the state of {plugin} has no key {key:?}");
         match self {
             Self::Get { key, .. } => {

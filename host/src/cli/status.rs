@@ -5,7 +5,7 @@ use thallo_core::admin::{BarrierStatus, Status, UnfedRows};
 use thallo_core::cluster::BarrierScope;
 use thallo_core::job::State;
 
-use super::Context;
+use super::context::Context;
 use super::output::{self, ago, line, or_dash, print, print_table};
 
 pub(super) async fn run(context: &Context) -> anyhow::Result<()> {
@@ -16,17 +16,17 @@ pub(super) async fn run(context: &Context) -> anyhow::Result<()> {
     if status.nodes.is_empty() {
         print("No node is running. Start one with `thallo run`.")?;
     } else {
-        nodes(&status)?;
+        print_nodes(&status)?;
     }
     if !status.queues.is_empty() {
         print("")?;
-        queues(&status)?;
+        print_queues(&status)?;
     }
-    sources(&status)?;
-    Ok(status.barriers.iter().try_for_each(|standing| barrier(&status, standing))?)
+    print_sources(&status)?;
+    Ok(status.barriers.iter().try_for_each(|barrier| print_barrier(&status, barrier))?)
 }
 
-fn nodes(status: &Status) -> std::io::Result<()> {
+fn print_nodes(status: &Status) -> std::io::Result<()> {
     let nodes = status.nodes.iter().map(|node| {
         let role = if node.draining {
             "draining"
@@ -58,7 +58,7 @@ fn nodes(status: &Status) -> std::io::Result<()> {
     print_table(["PARTITION", "NODE", "QUEUES", "RUNNING", "FINISHED", "LAST PROGRESS", "HELD"], pools)
 }
 
-fn queues(status: &Status) -> std::io::Result<()> {
+fn print_queues(status: &Status) -> std::io::Result<()> {
     let rows = status.queues.iter().map(|queue| {
         let name = if queue.paused { format!("{} (paused)", queue.name) } else { queue.name.to_string() };
         let [a, b, c, d, e, f, g, h] = State::ALL.map(|state| queue.counts[state].to_string());
@@ -72,7 +72,7 @@ fn queues(status: &Status) -> std::io::Result<()> {
     uncounted.try_for_each(|(name, error)| print(format_args!("Queue {name} is not counted: {}", line(error))))
 }
 
-fn sources(status: &Status) -> std::io::Result<()> {
+fn print_sources(status: &Status) -> std::io::Result<()> {
     let fed = || status.nodes.iter().flat_map(|node| node.report.sources.iter().map(move |source| (node, source)));
     if fed().next().is_none() {
         return Ok(());
@@ -96,7 +96,7 @@ fn sources(status: &Status) -> std::io::Result<()> {
     })
 }
 
-fn barrier(status: &Status, barrier: &BarrierStatus) -> std::io::Result<()> {
+fn print_barrier(status: &Status, barrier: &BarrierStatus) -> std::io::Result<()> {
     let node = or_dash(barrier.node.as_ref());
     let scope = match barrier.scope {
         BarrierScope::Cluster => "the cluster".into(),

@@ -7,7 +7,7 @@ use url::Url;
 
 /// Standard Webhooks marks a secret in base64 with this.
 const BASE64_PREFIX: &str = "whsec_";
-const SHORTEST_KEY: usize = 16;
+const MIN_KEY_BYTES: usize = 16;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "AppTable")]
@@ -32,7 +32,7 @@ impl TryFrom<AppTable> for AppConfig {
     }
 }
 
-/// Only its origin is ever shown, since its path or query may hold a token.
+/// The application's URL. Only its origin is ever shown, since its path or query may hold a token.
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(try_from = "Secret")]
 pub struct AppUrl(pub Url);
@@ -66,9 +66,9 @@ impl TryFrom<Secret> for AppUrl {
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(try_from = "Secret")]
 pub struct AppSecret {
-    /// As it is written, for masking.
+    /// The secret as the file has it, which is the text to mask in logs.
     pub text: Secret,
-    /// What requests are signed with.
+    /// The bytes that requests are signed with.
     pub key: Vec<u8>,
 }
 
@@ -88,9 +88,9 @@ impl TryFrom<Secret> for AppSecret {
                 .map_err(|_| format!("what follows `{BASE64_PREFIX}` must be base64"))?,
             None => text.0.clone().into_bytes(),
         };
-        if key.len() < SHORTEST_KEY {
+        if key.len() < MIN_KEY_BYTES {
             return Err(format!(
-                "the key must have at least {SHORTEST_KEY} bytes; `echo {BASE64_PREFIX}$(openssl rand -base64 32)` makes one"
+                "the key must have at least {MIN_KEY_BYTES} bytes; `echo {BASE64_PREFIX}$(openssl rand -base64 32)` makes one"
             ));
         }
         Ok(Self { text, key })

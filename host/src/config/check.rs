@@ -1,4 +1,4 @@
-//! The rules that no single value can break alone.
+//! Checks a parsed configuration against the rules that its types do not enforce, such as those between two keys.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -6,33 +6,34 @@ use std::time::Duration;
 use thallo_core::config::Secret;
 use thallo_core::source::{Dialect, Kind, SourceConfig};
 
-use super::{Config, Database, MAX_CONCURRENCY};
+use super::error::InvalidKey;
+use super::grant::Database;
+use super::partition::MAX_CONCURRENCY;
+use super::root::Config;
 
-/// Records are bounded when they are decoded, and Redis blocks for as long as it copies one.
-const LARGEST_PAYLOAD: usize = 128 << 20;
+/// The highest `limits.payload`. The decoder of stored records has a fixed limit on their size, and Redis serves nobody
+/// else while it copies one.
+const MAX_PAYLOAD_LIMIT: usize = 128 << 20;
 
-/// The path of the key at fault, and why.
-pub(super) struct Broken(pub Vec<String>, pub String);
-
-fn require(holds: bool, key: &[&str], why: impl Into<String>) -> Result<(), Broken> {
-    if holds { Ok(()) } else { Err(Broken(key.iter().map(|part| (*part).to_owned()).collect(), why.into())) }
+fn require(holds: bool, key: &[&str], why: impl Into<String>) -> Result<(), InvalidKey> {
+    if holds { Ok(()) } else { Err(InvalidKey(key.iter().map(|part| (*part).to_owned()).collect(), why.into())) }
 }
 
-pub(super) fn rules(config: &Config) -> Result<(), Broken> {
-    let located = |store: &thallo_core::config::StoreConfig, key: &[&str]| match store.location() {
+pub(super) fn rules(config: &Config) -> Result<(), InvalidKey> {
+    let check_location = |store: &thallo_core::config::StoreConfig, key: &[&str]| match store.location() {
         Ok(_) => Ok(()),
         Err(error) => require(false, key, error.to_string()),
     };
-    located(&config.store, &["store", "url"])?;
+    check_location(&config.store, &["store", "url"])?;
     let node = &config.node;
     require(node.heartbeat.0 >= Duration::from_millis(10), &["node", "heartbeat"], "must be at least 10ms")?;
     let why = format!("a lease of {} must be at least three heartbeats of {}", node.lease, node.heartbeat);
     require(node.lease.0 >= node.heartbeat.0 * 3, &["node", "lease"], why)?;
-    require(config.limits.payload <= LARGEST_PAYLOAD, &["limits", "payload"], "is past the limit of 128MiB")?;
+    require(config.limits.payload <= MAX_PAYLOAD_LIMIT, &["limits", "payload"], "is past the limit of 128MiB")?;
 
     super::protected::check(config)?;
     for (name, plugin) in &config.plugins {
-        if let Some(key) = plugin.grant_for_own_code().filter(|_| plugin.app.is_some()) {
+        if let Some(key) = plugin.first_sandbox_grant().filter(|_| plugin.app.is_some()) {
             require(false, &["plugin", name, key], "has no effect beside `app`, whose tasks run outside the sandbox")?;
         }
         let mut seen = BTreeSet::new();
@@ -55,9 +56,9 @@ pub(super) fn rules(config: &Config) -> Result<(), Broken> {
         require(!partition.timeout.0.is_zero(), &key("timeout"), "must be longer than zero")?;
         require(!partition.exclusive_wait.0.is_zero(), &key("exclusive_wait"), "must be longer than zero")?;
         if let Some(store) = &partition.store {
-            located(store, &key("store"))?;
+            check_location(store, &key("store"))?;
         }
-        if let Some(Err(why)) = partition.source.as_ref().map(source) {
+        if let Some(Err(why)) = partition.source.as_ref().map(check_source) {
             require(false, &key("source"), why)?;
         }
         for queue in partition.queues_or(name) {
@@ -69,7 +70,8 @@ pub(super) fn rules(config: &Config) -> Result<(), Broken> {
     Ok(())
 }
 
-pub fn source(source: &SourceConfig) -> Result<(), String> {
+/// Checks that a source's URL is of a known kind and, for an SQL outbox on a server, that it parses.
+pub fn check_source(source: &SourceConfig) -> Result<(), String> {
     match source.kind().map_err(|error| error.to_string())? {
         Kind::Outbox(Dialect::Postgres | Dialect::Mysql) => Database::try_from(Secret(source.url.clone())).map(drop),
         _ => Ok(()),

@@ -8,7 +8,7 @@ use thallo_core::time::Timestamp;
 
 const MONTHS: &[&str] = &["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 const WEEKDAYS: &[&str] = &["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
-/// From the seconds to the day of the week.
+/// The fields of a pattern, from the seconds to the day of the week.
 const FIELDS: [Field; 6] = [
     Field { first: 0, last: 59, names: &[] },
     Field { first: 0, last: 59, names: &[] },
@@ -26,13 +26,14 @@ pub struct Pattern {
 }
 
 impl Pattern {
+    /// The first tick later than `time`, or `None` if the pattern matches no later time.
     pub fn tick_after(&self, zone: &Zone, time: Timestamp) -> Option<Timestamp> {
         let second = jiff::Timestamp::from_second(time.0.div_euclid(1000)).ok()?;
         let tick = self.cron.find_next_occurrence(&second.to_zoned_datetime(zone.rules.clone()), false).ok()?;
         Some(Timestamp(tick.timestamp().as_millisecond()))
     }
 
-    /// Whether it names times of day, as `30 2 * * *` does, and not a pace, as `*/10 * * * *` does.
+    /// Whether the pattern names times of day, as `30 2 * * *` does, and not an interval, as `*/10 * * * *` does.
     pub fn names_times_of_day(&self) -> bool {
         let is_hourly = self.text.trim().eq_ignore_ascii_case("@hourly");
         !is_hourly && !self.text.split_whitespace().rev().skip(3).any(|field| field.contains(['*', '/']))

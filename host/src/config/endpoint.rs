@@ -21,10 +21,10 @@ impl Endpoint {
     }
 }
 
-/// Whether `host` is `pattern`, or is beneath it if that starts with `*.`.
+/// Whether `host` is `pattern`, or is a subdomain that a `pattern` such as `*.example.com` covers.
 pub fn host_covers(pattern: &str, host: &str) -> bool {
     match pattern.strip_prefix('*') {
-        // No name ends in a number, so this matches no address either.
+        // A wildcard cannot match an IP address, since a pattern that ends in a number does not parse as a host.
         Some(parent) => host.strip_suffix(parent).is_some_and(|labels| !labels.is_empty()),
         None => pattern == host,
     }

@@ -8,7 +8,7 @@ use thallo_core::config::Secret;
 use thallo_core::database::{mysql, postgres};
 use url::Url;
 
-const ESCAPES: &str = "in a password, write `/` as %2F, `?` as %3F and `#` as %23";
+const ESCAPING_HINT: &str = "in a password, write `/` as %2F, `?` as %3F and `#` as %23";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "String")]
@@ -84,12 +84,12 @@ impl TryFrom<Secret> for Database {
     }
 }
 
-fn parse(text: &Secret) -> Result<Url, String> {
-    let url = Url::parse(&text.0).map_err(|error| format!("the URL does not parse ({error}); {ESCAPES}"))?;
+fn parse_url(text: &Secret) -> Result<Url, String> {
+    let url = Url::parse(&text.0).map_err(|error| format!("the URL does not parse ({error}); {ESCAPING_HINT}"))?;
     if url.cannot_be_a_base() {
         Err("the URL has no `//` after its scheme".into())
     } else if url.fragment().is_some() || (url.has_host() && url.path().contains('@')) {
-        Err(ESCAPES.into())
+        Err(ESCAPING_HINT.into())
     } else {
         Ok(url)
     }
@@ -103,12 +103,13 @@ impl TryFrom<Secret> for RedisUrl {
     type Error = String;
 
     fn try_from(text: Secret) -> Result<Self, String> {
-        let url = parse(&text)?;
+        let url = parse_url(&text)?;
         if !["redis", "rediss", "redis+unix"].contains(&url.scheme()) {
             return Err("expected redis://, rediss:// or redis+unix://".into());
         }
         match redis::IntoConnectionInfo::into_connection_info(url) {
             Ok(_) => Ok(Self(text)),
+            // The library's error is not passed on, since it could quote the URL.
             Err(_) => Err("expected redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE], or redis+unix:///PATH".into()),
         }
     }

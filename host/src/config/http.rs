@@ -1,5 +1,6 @@
 //! `[http]`: where the API listens, and who may use it.
 
+use std::env::VarError;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::str::FromStr;
 
@@ -19,9 +20,9 @@ pub struct HttpConfig {
 #[serde(try_from = "String")]
 pub enum Listen {
     Off,
-    /// Somebody chose it, so the node does not start without it.
+    /// An address that the user chose. The node fails to start if it cannot listen there.
     At(SocketAddr),
-    /// Another node on this machine may have it.
+    /// The default address. Another node on this machine may have it, and this one then runs with no listener.
     IfFree(SocketAddr),
 }
 
@@ -30,9 +31,14 @@ pub enum Listen {
 pub struct Token(pub Secret);
 
 impl HttpConfig {
-    /// `listen` is the flag's. `THALLO_TOKEN` has no flag, since anybody can read a command line.
+    /// Applies `--listen` and `THALLO_TOKEN`, and refuses an address that other machines can reach if there is no
+    /// token. The token has no flag, since anybody can read a command line.
     pub fn overridden(&self, listen: Option<Listen>) -> Result<Self, String> {
-        let token = std::env::var("THALLO_TOKEN").ok().map(|token| Token::try_from(Secret(token)));
+        let variable = std::env::var("THALLO_TOKEN");
+        if matches!(variable, Err(VarError::NotUnicode(_))) {
+            tracing::warn!("THALLO_TOKEN is not valid UTF-8, so it is ignored");
+        }
+        let token = variable.ok().map(|token| Token::try_from(Secret(token)));
         let token = token.transpose().map_err(|why| format!("THALLO_TOKEN: {why}"))?;
         if token.is_some() && self.token.is_some() && token != self.token {
             tracing::warn!("THALLO_TOKEN is the node's token, so `http.token` has no effect");
@@ -76,7 +82,7 @@ impl TryFrom<String> for Listen {
 impl TryFrom<Secret> for Token {
     type Error = &'static str;
 
-    /// A token read from a file often ends in a line break.
+    /// Trims the token, since one that was read from a file often ends in a line break.
     fn try_from(Secret(text): Secret) -> Result<Self, Self::Error> {
         match text.trim() {
             "" => Err("the token is empty"),

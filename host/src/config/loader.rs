@@ -48,8 +48,9 @@ impl LoaderConfig {
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProbationConfig {
+    /// How many jobs must succeed on the new version for it to pass.
     pub successes: NonZeroU32,
-    /// Jobs that fail on it, and succeed on the version before.
+    /// How many jobs must fail on the new version, and succeed on the previous one, for a rollback.
     pub failures: NonZeroU32,
 }
 

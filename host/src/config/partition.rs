@@ -10,7 +10,7 @@ use thallo_core::source::SourceConfig;
 use thallo_core::store::Retention;
 use thallo_core::time::Period;
 
-use super::seconds;
+use super::units::seconds;
 
 pub const MAX_CONCURRENCY: usize = 100_000;
 
@@ -27,7 +27,7 @@ pub struct PartitionConfig {
     pub on_dead: OnDead,
     pub exclusive_wait: Period,
     pub rate: Option<Rate>,
-    /// A reload has taken it out of the configuration, so it serves no queue.
+    /// Whether a reload has removed the partition from the configuration. It then serves no queue.
     #[serde(skip)]
     pub retired: bool,
     pub store: Option<StoreConfig>,
@@ -55,7 +55,7 @@ impl Default for PartitionConfig {
 }
 
 impl PartitionConfig {
-    /// Its configured queues, or the one that has its name.
+    /// The partition's configured queues. By default it has one queue, named as the partition is.
     pub fn queues_or(&self, name: &PartitionName) -> Vec<Queue> {
         self.queues.clone().unwrap_or_else(|| vec![name.into()])
     }

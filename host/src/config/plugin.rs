@@ -5,7 +5,6 @@ use std::net::SocketAddr;
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
-use bytesize::ByteSize;
 use serde::Deserialize;
 use thallo_core::config::Secret;
 use thallo_core::job::{Invalid, PluginName, Task};
@@ -14,7 +13,7 @@ use super::app::AppConfig;
 use super::endpoint::{Endpoint, ProxyUrl};
 use super::grant::{Database, EnvName, Folder, RedisUrl};
 use super::origin::HttpRule;
-use super::protected::RedisStore;
+use super::units::size;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -28,7 +27,7 @@ pub struct PluginConfig {
     pub env: BTreeMap<EnvName, Secret>,
     pub http: Vec<HttpRule>,
     pub tcp: Vec<Endpoint>,
-    /// Carries the requests of the `http` grant.
+    /// The proxy that the requests of the `http` grant go through.
     pub proxy: Option<ProxyUrl>,
     /// The hosts and networks that are reached without `proxy`, as in `NO_PROXY`.
     pub no_proxy: Vec<String>,
@@ -44,13 +43,13 @@ pub struct PluginConfig {
     /// Caps one HTTP body, one query's rows and one Redis reply.
     #[serde(deserialize_with = "size")]
     pub max_reply: usize,
-    /// What is masked in its log and errors.
+    /// The texts that are masked in the plugin's log and errors.
     #[serde(skip)]
     pub secrets: Vec<Secret>,
-    /// What its `redis` and `tcp` grants are kept away from.
+    /// The node's stores on Redis, which the `redis` and `tcp` grants must not reach.
     #[serde(skip)]
     pub redis_stores: Vec<RedisStore>,
-    /// Where the node's API listens, which its `tcp` grant is kept away from too.
+    /// Where the node's API listens, which the `tcp` grant must not reach either.
     #[serde(skip)]
     pub node_api: Option<SocketAddr>,
 }
@@ -81,7 +80,8 @@ impl Default for PluginConfig {
 }
 
 impl PluginConfig {
-    /// Whether it names a file or a folder, which may be replaced while the settings stay the same.
+    /// Whether the settings name a file or a folder. That may be replaced while the settings stay the same, so equal
+    /// settings do not show that a reload can keep the plugin's grants.
     pub fn names_files(&self) -> bool {
         let has_sqlite = self.sql.values().any(|database| matches!(database, Database::Sqlite { .. }));
         has_sqlite || !self.dirs.is_empty() || self.ca.is_some()
@@ -95,8 +95,9 @@ impl PluginConfig {
         }
     }
 
-    /// The first of its keys that is set, and that means something only to a plugin's own code.
-    pub(super) fn grant_for_own_code(&self) -> Option<&'static str> {
+    /// The key of the first grant that is set and that only code in the sandbox could use. The `http` rule that
+    /// `grant_app` adds does not count.
+    pub(super) fn first_sandbox_grant(&self) -> Option<&'static str> {
         let grants = [
             ("env", !self.env.is_empty()),
             ("http", self.http.len() > usize::from(self.app.is_some())),
@@ -120,6 +121,15 @@ impl PluginConfig {
     }
 }
 
+/// A store on Redis, as the `redis` and `tcp` grants need to know it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RedisStore {
+    pub db: i64,
+    pub namespace: String,
+    /// The server, or the Sentinels or Cluster nodes, that its URL names.
+    pub hosts: Vec<(String, u16)>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Isolation {
@@ -127,17 +137,6 @@ pub enum Isolation {
     Warm,
     /// Each job gets a new instance.
     Fresh,
-}
-
-/// Reads a size such as `"256MiB"`.
-pub fn size<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
-    let text = String::deserialize(deserializer)?;
-    match text.parse::<ByteSize>() {
-        Ok(size) if size.0 > 0 => Ok(size.0 as usize),
-        _ => {
-            Err(serde::de::Error::custom(format!("{text:?} is not a size above zero, such as \"64KiB\" or \"256MiB\"")))
-        }
-    }
 }
 
 /// An entry of `enqueue`.

@@ -9,25 +9,19 @@ use std::path::{Component, Path, PathBuf};
 use thallo_core::config::{Location, StoreConfig};
 use thallo_core::producer::Spool;
 
-use super::check::Broken;
-use super::{Config, Database, Folder, Listen, Mistake};
+use super::error::{InvalidKey, Mistake};
+use super::grant::{Database, Folder};
+use super::http::Listen;
+use super::plugin::RedisStore;
+use super::root::Config;
 
 /// Linux's own limit on the links in one path.
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 
-/// A store on Redis, as the `redis` and `tcp` grants need to know it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct RedisStore {
-    pub db: i64,
-    pub namespace: String,
-    /// The server, or the Sentinels or Cluster nodes, that its URL names.
-    pub hosts: Vec<(String, u16)>,
-}
-
-struct Protected {
-    /// As in "the store".
+struct ProtectedPath {
+    /// What an error calls the path, such as "the store".
     what: &'static str,
-    /// As it is configured.
+    /// The path as it is configured.
     path: PathBuf,
     resolved: Resolved,
     kind: Kind,
@@ -35,20 +29,20 @@ struct Protected {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
-    /// No grant holds it, is it, or lies in it.
+    /// A grant must not be this path, contain it, or lie inside it.
     Private,
-    /// A folder that may hold other things too, which can be granted.
+    /// A grant must not be this folder or contain it, but may lie inside it.
     Folder,
-    /// A plugin may read it, and must not change it.
-    Trusted,
+    /// A grant may let a plugin read this file, but not change it.
+    ReadOnly,
 }
 
 impl Config {
     /// Refuses the grants that reach what is protected, and tells each plugin where the stores and the API are.
-    /// Whatever runs plugins calls it, once the flags are applied.
+    /// Each command that runs plugins calls this once it has applied its flags.
     pub fn confine_grants(&mut self) -> Result<(), Mistake> {
         let checked = check(self).and_then(|()| refuse_other_stores(self));
-        checked.map_err(|Broken(key, why)| Mistake(format!("`{}`: {why}", key.join("."))))?;
+        checked.map_err(|InvalidKey(key, why)| Mistake(format!("`{}`: {why}", key.join("."))))?;
         if self.open_store_files.is_empty() {
             self.open_store_files = self.store_files().map(|path| resolve(&path).target).collect();
         }
@@ -69,11 +63,13 @@ impl Config {
         Ok(())
     }
 
-    /// Refuses a spool that a plugin could reach. The file names no spool, so only the command that opens one can tell.
+    /// Refuses a spool that a plugin could reach. The configuration names no spool, so each command that opens one
+    /// must call this.
     pub fn check_spool(&self, path: &Path) -> Result<(), Mistake> {
         let spool: Vec<_> =
-            with_companions(path).map(|path| Protected::new("the spool", path, Kind::Private)).collect();
-        check_against(self, &spool).map_err(|Broken(key, why)| Mistake(format!("--spool: `{}`: {why}", key.join("."))))
+            sqlite_files(path).map(|path| ProtectedPath::new("the spool", path, Kind::Private)).collect();
+        check_against(self, &spool)
+            .map_err(|InvalidKey(key, why)| Mistake(format!("--spool: `{}`: {why}", key.join("."))))
     }
 
     fn store_files(&self) -> impl Iterator<Item = PathBuf> {
@@ -88,25 +84,25 @@ impl Config {
     }
 }
 
-pub(super) fn check(config: &Config) -> Result<(), Broken> {
+pub(super) fn check(config: &Config) -> Result<(), InvalidKey> {
     let has_paths = config.plugins.values().any(|plugin| !plugin.dirs.is_empty() || !plugin.sql.is_empty());
-    if has_paths { check_against(config, &protected(config)) } else { Ok(()) }
+    if has_paths { check_against(config, &protected_paths(config)) } else { Ok(()) }
 }
 
-fn check_against(config: &Config, protected: &[Protected]) -> Result<(), Broken> {
-    let refuse = |key: &[&str], why| Err(Broken(key.iter().map(|part| (*part).to_owned()).collect(), why));
+fn check_against(config: &Config, protected: &[ProtectedPath]) -> Result<(), InvalidKey> {
+    let refuse = |key: &[&str], why| Err(InvalidKey(key.iter().map(|part| (*part).to_owned()).collect(), why));
     for (name, plugin) in &config.plugins {
         for Folder { host, write, .. } in &plugin.dirs {
-            if let Some(reach) = reach(protected, host, *write) {
-                return refuse(&["plugin", name, "dirs"], format!("{reach}; give the plugin a folder of its own"));
+            if let Some(overlap) = overlap(protected, host, *write) {
+                return refuse(&["plugin", name, "dirs"], format!("{overlap}; give the plugin a folder of its own"));
             }
         }
         for (database, address) in &plugin.sql {
             let Database::Sqlite { path, write } = address else { continue };
-            if let Some(reach) = with_companions(path).find_map(|path| reach(protected, &path, *write)) {
+            if let Some(overlap) = sqlite_files(path).find_map(|path| overlap(protected, &path, *write)) {
                 return refuse(
                     &["plugin", name, "sql", database],
-                    format!("{reach}; give the plugin a file of its own"),
+                    format!("{overlap}; give the plugin a file of its own"),
                 );
             }
         }
@@ -114,12 +110,14 @@ fn check_against(config: &Config, protected: &[Protected]) -> Result<(), Broken>
     Ok(())
 }
 
-/// A spool, or another project's store, is known only by what it holds.
-fn refuse_other_stores(config: &Config) -> Result<(), Broken> {
-    // A plugin can put any bytes there, and must not be able to keep its node from starting.
+/// Refuses an `sql` grant of a spool, or of another project's store. The configuration does not name those, so they are
+/// recognised by the file's contents.
+fn refuse_other_stores(config: &Config) -> Result<(), InvalidKey> {
+    // A file in a folder that a plugin can write to is not checked. The plugin could make it look like a store, and so
+    // keep its node from starting.
     let is_in_writable_folder = |path: &Path| {
         let mut folders = config.plugins.values().flat_map(|plugin| &plugin.dirs);
-        folders.any(|folder| folder.write && holds(&resolve(&folder.host).target, &resolve(path).target))
+        folders.any(|folder| folder.write && contains(&resolve(&folder.host).target, &resolve(path).target))
     };
     for (name, plugin) in &config.plugins {
         for (database, address) in &plugin.sql {
@@ -128,7 +126,7 @@ fn refuse_other_stores(config: &Config) -> Result<(), Broken> {
                 && Spool::at(path).exists()
             {
                 let why = format!("{path:?} is a Thallo store or spool; give the plugin a file of its own");
-                return Err(Broken(["plugin", name, "sql", database].map(String::from).into(), why));
+                return Err(InvalidKey(["plugin", name, "sql", database].map(String::from).into(), why));
             }
         }
     }
@@ -136,17 +134,17 @@ fn refuse_other_stores(config: &Config) -> Result<(), Broken> {
 }
 
 /// Says what a grant of `path` would reach, if anything.
-fn reach(protected: &[Protected], path: &Path, write: bool) -> Option<String> {
+fn overlap(protected: &[ProtectedPath], path: &Path, write: bool) -> Option<String> {
     let granted = resolve(path).target;
-    protected.iter().filter(|item| write || item.kind != Kind::Trusted).find_map(|item| {
+    protected.iter().filter(|item| write || item.kind != Kind::ReadOnly).find_map(|item| {
         let Resolved { target, links } = &item.resolved;
-        let relation = if is_same(&granted, target) {
+        let relation = if is_same_file(&granted, target) {
             "is"
-        } else if holds(&granted, target) {
+        } else if contains(&granted, target) {
             "holds"
-        } else if item.kind == Kind::Private && holds(target, &granted) {
+        } else if item.kind == Kind::Private && contains(target, &granted) {
             "is inside"
-        } else if write && links.iter().filter_map(|link| link.parent()).any(|folder| holds(&granted, folder)) {
+        } else if write && links.iter().filter_map(|link| link.parent()).any(|folder| contains(&granted, folder)) {
             "holds a link that leads to"
         } else {
             return None;
@@ -155,12 +153,12 @@ fn reach(protected: &[Protected], path: &Path, write: bool) -> Option<String> {
     })
 }
 
-fn protected(config: &Config) -> Vec<Protected> {
+fn protected_paths(config: &Config) -> Vec<ProtectedPath> {
     let mut all = Vec::new();
     let mut add =
-        |what, kind, paths: Vec<PathBuf>| all.extend(paths.into_iter().map(|it| Protected::new(what, it, kind)));
+        |what, kind, paths: Vec<PathBuf>| all.extend(paths.into_iter().map(|it| ProtectedPath::new(what, it, kind)));
     for path in config.store_files().chain(config.open_store_files.iter().cloned()) {
-        add("the store", Kind::Private, with_companions(&path).collect());
+        add("the store", Kind::Private, sqlite_files(&path).collect());
     }
     add("the configuration", Kind::Private, config.file.iter().cloned().collect());
 
@@ -172,12 +170,12 @@ fn protected(config: &Config) -> Vec<Protected> {
     add("a node's state", Kind::Private, entries(&loader.state_dir, |name| name.starts_with("node-")));
     add("the cache of compiled code", Kind::Private, loader.cache_dir().into_iter().collect());
     add("the node's memory and environment", Kind::Private, vec!["/proc".into()]);
-    add("the program", Kind::Trusted, std::env::current_exe().into_iter().collect());
+    add("the program", Kind::ReadOnly, std::env::current_exe().into_iter().collect());
 
     let sources = config.partitions.values().flat_map(|partition| &partition.source);
     for tls in config.stores().flat_map(|store| &store.tls).chain(sources.flat_map(|source| &source.tls)) {
         add("a private key", Kind::Private, tls.key.iter().cloned().collect());
-        add("a certificate", Kind::Trusted, tls.ca.iter().chain(&tls.cert).cloned().collect());
+        add("a certificate", Kind::ReadOnly, tls.ca.iter().chain(&tls.cert).cloned().collect());
     }
     add("a private key", Kind::Private, config.key_files.clone());
     let in_home = |name| std::env::home_dir().map(|home| home.join(name));
@@ -187,18 +185,18 @@ fn protected(config: &Config) -> Vec<Protected> {
         Kind::Private,
         libpq_files.into_iter().flatten().filter(|it| it.exists()).collect(),
     );
-    add("a certificate", Kind::Trusted, config.plugins.values().filter_map(|plugin| plugin.ca.clone()).collect());
+    add("a certificate", Kind::ReadOnly, config.plugins.values().filter_map(|plugin| plugin.ca.clone()).collect());
     all
 }
 
-impl Protected {
+impl ProtectedPath {
     fn new(what: &'static str, path: PathBuf, kind: Kind) -> Self {
         Self { what, resolved: resolve(&path), path, kind }
     }
 }
 
 /// An SQLite file, and those that SQLite keeps beside it.
-fn with_companions(path: &Path) -> impl Iterator<Item = PathBuf> {
+fn sqlite_files(path: &Path) -> impl Iterator<Item = PathBuf> {
     let target = resolve(path).target.into_os_string();
     let companions = ["-wal", "-shm", "-journal"].map(|suffix| {
         let mut name = target.clone();
@@ -208,6 +206,7 @@ fn with_companions(path: &Path) -> impl Iterator<Item = PathBuf> {
     std::iter::once(path.to_owned()).chain(companions)
 }
 
+/// The paths in `folder` whose names are wanted. A folder that does not exist yet, or cannot be read, gives none.
 fn entries(folder: &Path, is_wanted: impl Fn(&str) -> bool) -> Vec<PathBuf> {
     let all = fs::read_dir(folder).into_iter().flatten().flatten();
     all.filter(|entry| is_wanted(&entry.file_name().to_string_lossy())).map(|entry| entry.path()).collect()
@@ -220,7 +219,7 @@ struct Resolved {
     links: Vec<PathBuf>,
 }
 
-/// Unlike `canonicalize`, it takes a path that does not exist yet, and a link to one.
+/// Follows the links in `path`. Unlike `canonicalize`, it accepts a path that does not exist yet, and a link to one.
 fn resolve(path: &Path) -> Resolved {
     let mut resolved = Resolved { target: std::env::current_dir().unwrap_or_default(), links: Vec::new() };
     resolved.walk(path);
@@ -235,7 +234,7 @@ impl Resolved {
                 Component::ParentDir => _ = self.target.pop(),
                 other => self.target.push(other),
             }
-            if self.links.len() < MOST_LINKS
+            if self.links.len() < MAX_LINKS
                 && let Ok(next) = fs::read_link(&self.target)
             {
                 self.links.push(self.target.clone());
@@ -246,12 +245,13 @@ impl Resolved {
     }
 }
 
-fn holds(folder: &Path, path: &Path) -> bool {
-    path.ancestors().any(|ancestor| is_same(ancestor, folder))
+fn contains(folder: &Path, path: &Path) -> bool {
+    path.ancestors().any(|ancestor| is_same_file(ancestor, folder))
 }
 
-/// Also through a hard link, a bind mount, or another letter case where the file system ignores it.
-fn is_same(a: &Path, b: &Path) -> bool {
+/// Whether two paths name the same file. They may do so through a hard link, a bind mount, or another letter case if
+/// the file system ignores case.
+fn is_same_file(a: &Path, b: &Path) -> bool {
     let identity = |path| fs::metadata(path).ok().map(|found| (found.dev(), found.ino()));
     a == b || identity(a).is_some_and(|found| Some(found) == identity(b))
 }

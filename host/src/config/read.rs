@@ -8,42 +8,49 @@ use thallo_core::hint::with_suggestion;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
-use super::check::{self, Broken};
-use super::reload::Fixed;
-use super::{Config, Mistake, secrets};
+use super::error::{InvalidKey, Mistake};
+use super::restart_only::RestartOnly;
+use super::root::Config;
+use super::{check, secrets};
 
-/// Where in the text, under which key, and why.
-struct Fault(Option<Range<usize>>, String, String);
+/// An error in the file: its place in the text, the key that it is under, and why.
+struct ParseError(Option<Range<usize>>, String, String);
 
 pub(super) fn file(path: &Path) -> Result<Config, Mistake> {
     let text = std::fs::read_to_string(path).map_err(|error| Mistake(format!("{}: {error}", path.display())))?;
-    parse(&text, path, &|name| std::env::var(name).ok()).map_err(|Fault(span, key, why)| {
+    parse(&text, path, &|name| std::env::var(name).ok()).map_err(|ParseError(span, key, why)| {
         let line = span.map_or_else(String::new, |span| format!(":{}", text[..span.start].matches('\n').count() + 1));
         let key = if key.is_empty() { key } else { format!("`{key}`: ") };
         Mistake(format!("{}{line}: {key}{why}", path.display()))
     })
 }
 
-fn parse(text: &str, path: &Path, env: &dyn Fn(&str) -> Option<String>) -> Result<Config, Fault> {
-    let mut table = DeTable::parse(text).map_err(|error| Fault(error.span(), String::new(), error.message().into()))?;
-    let plain =
-        |table: &Spanned<DeTable<'_>>| toml::Table::deserialize(Deserializer::from(table.clone())).unwrap_or_default();
+fn parse(text: &str, path: &Path, env: &dyn Fn(&str) -> Option<String>) -> Result<Config, ParseError> {
+    let mut table =
+        DeTable::parse(text).map_err(|error| ParseError(error.span(), String::new(), error.message().into()))?;
+    let plain = |table: &Spanned<DeTable<'_>>| toml::Table::deserialize(Deserializer::from(table.clone()));
     let written = plain(&table);
     for (key, value) in table.get_mut().iter_mut() {
         expand(key.get_ref(), value, env)?;
     }
-    let mut config: Config = serde_path_to_error::deserialize(Deserializer::from(table.clone()))
-        .map_err(|error| Fault(error.inner().span(), error.path().to_string(), explain(error.inner().message())))?;
-    let expanded = plain(&table);
-    config.fixed = Fixed::of(&expanded);
-    secrets::note(&mut config, &written, &expanded, env);
+    let mut config: Config = serde_path_to_error::deserialize(Deserializer::from(table.clone())).map_err(|error| {
+        ParseError(error.inner().span(), error.path().to_string(), explain(error.inner().message()))
+    })?;
+    let (written, expanded) = written.and_then(|written| Ok((written, plain(&table)?))).unwrap_or_else(|error| {
+        tracing::warn!("cannot search {} for secrets to mask: {}", path.display(), explain(error.message()));
+        Default::default()
+    });
+    config.restart_only = RestartOnly::of(&expanded);
+    secrets::record(&mut config, &written, &expanded, env);
     config.file = Some(path.to_owned());
     config.complete(path.parent().unwrap_or(Path::new("")));
-    check::rules(&config).map_err(|Broken(key, why)| Fault(span_of(table.get_ref(), &key), key.join("."), why))?;
+    check::rules(&config)
+        .map_err(|InvalidKey(key, why)| ParseError(span_of(table.get_ref(), &key), key.join("."), why))?;
     Ok(config)
 }
 
-/// serde's message in TOML's words. It would quote a misplaced string, which may be a URL with a password.
+/// Puts serde's message in TOML's words. It leaves out a misplaced string that serde quotes, since that may be a URL
+/// with a password.
 fn explain(message: &str) -> String {
     let message = with_suggestion(message);
     match message.strip_prefix("invalid type: string ").and_then(|rest| rest.rsplit_once(", expected ")) {
@@ -55,9 +62,9 @@ fn explain(message: &str) -> String {
 }
 
 /// Replaces each `${NAME}` in strings. `$${` stands for `${`.
-fn expand(key: &str, value: &mut Spanned<DeValue<'_>>, env: &dyn Fn(&str) -> Option<String>) -> Result<(), Fault> {
+fn expand(key: &str, value: &mut Spanned<DeValue<'_>>, env: &dyn Fn(&str) -> Option<String>) -> Result<(), ParseError> {
     let span = value.span();
-    let fault = |why: String| Fault(Some(span.clone()), key.to_owned(), why);
+    let error = |why: String| ParseError(Some(span.clone()), key.to_owned(), why);
     match value.get_mut() {
         DeValue::Table(table) => {
             table.iter_mut().try_for_each(|(name, value)| expand(&format!("{key}.{}", name.get_ref()), value, env))
@@ -73,9 +80,9 @@ fn expand(key: &str, value: &mut Spanned<DeValue<'_>>, env: &dyn Fn(&str) -> Opt
                 }
                 let (name, after) = after
                     .split_once('}')
-                    .ok_or_else(|| fault("`${` has no `}`; write `$${` for the text itself".into()))?;
+                    .ok_or_else(|| error("`${` has no `}`; write `$${` for the text itself".into()))?;
                 expanded += before;
-                expanded += &env(name).ok_or_else(|| fault(format!("the environment variable {name} is not set")))?;
+                expanded += &env(name).ok_or_else(|| error(format!("the environment variable {name} is not set")))?;
                 rest = after;
             }
             *text = (expanded + rest).into();
@@ -98,7 +105,7 @@ mod tests {
 
     fn read(text: &str) -> Result<Config, String> {
         let env = |name: &str| (name == "HOST").then(|| "db${1}".to_owned());
-        parse(text, Path::new("etc/thallo.toml"), &env).map_err(|Fault(span, key, why)| {
+        parse(text, Path::new("etc/thallo.toml"), &env).map_err(|ParseError(span, key, why)| {
             format!("{} {key}: {why}", text[..span.unwrap().start].matches('\n').count() + 1)
         })
     }

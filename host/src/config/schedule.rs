@@ -52,7 +52,7 @@ impl ScheduleConfig {
         (&self.job.queue, &self.job.task)
     }
 
-    /// The job of one tick. Whichever node makes it, it has the same id.
+    /// The job of one tick. Its id is the same on every node, so a tick that two nodes make is stored only once.
     pub fn job(
         &self,
         name: &ScheduleName,
@@ -70,7 +70,8 @@ impl ScheduleConfig {
         job.check(max_payload)
     }
 
-    /// Where it stands, given where a schedule of its name stood. One with other times starts from `now`.
+    /// The schedule's state, carried over from `before`, which is the stored state under the same name. If the pattern
+    /// or the zone has changed, the next run is the first tick after `now`.
     pub fn resume(&self, before: Option<ScheduleState>, now: Timestamp) -> ScheduleState {
         let (cron, zone) = (self.cron.text.clone(), self.zone.name.clone());
         let same_times = before.as_ref().filter(|before| (&before.cron, &before.zone) == (&cron, &zone));
@@ -104,7 +105,7 @@ impl TryFrom<toml::Table> for Template {
     }
 }
 
-/// A date or a time becomes its text, since JSON has no such type.
+/// Converts TOML to JSON. A date or a time becomes its text, since JSON has no such type.
 fn to_json(value: toml::Value) -> Result<Json, String> {
     use toml::Value::{Array, Boolean, Datetime, Float, Integer, String, Table};
     Ok(match value {

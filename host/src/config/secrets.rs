@@ -1,4 +1,4 @@
-//! Finds the secrets in the file: the text to mask in each plugin's log and errors, and the private keys that URLs name.
+//! Finds the secrets in the file: the text to mask in each plugin's log and errors, and the key files that URLs name.
 
 use std::path::PathBuf;
 
@@ -6,25 +6,27 @@ use thallo_core::config::Secret;
 use thallo_core::redact;
 use toml::{Table, Value};
 
-use super::Config;
+use super::root::Config;
 
 /// How the name of a secret ends, in any letter case.
 const SECRET_ENDINGS: [&str; 7] = ["key", "token", "secret", "password", "pass", "credentials", "dsn"];
-/// A shorter value under another name, such as `prod`, is more likely a word than a secret.
-const SHORTEST_UNNAMED: usize = 8;
+/// A value from the environment is masked whatever its name if it has this many bytes. A shorter one, such as `prod`,
+/// is more likely a word than a secret.
+const MIN_UNNAMED_SECRET_LEN: usize = 8;
 
-/// `written` is the file as it stands, and `expanded` has each `${NAME}` replaced from `env`.
-pub(super) fn note(config: &mut Config, written: &Table, expanded: &Table, env: &dyn Fn(&str) -> Option<String>) {
+/// Fills in each plugin's `secrets`, and the `key_files`. `written` is the file as it was written, and `expanded` has
+/// each `${NAME}` replaced from `env`.
+pub(super) fn record(config: &mut Config, written: &Table, expanded: &Table, env: &dyn Fn(&str) -> Option<String>) {
     for (name, plugin) in &mut config.plugins {
         let values = |file: &Table, key| strings(file.get("plugin").and_then(|all| all.get(&**name)?.get(key)));
         let mut found: Vec<_> = values(written, "env").iter().flat_map(|text| variables(text, env)).collect();
-        found.retain(|(name, value)| names_secret(name) || value.len() >= SHORTEST_UNNAMED);
+        found.retain(|(name, value)| is_secret_name(name) || value.len() >= MIN_UNNAMED_SECRET_LEN);
         let table = expanded.get("plugin").and_then(|all| all.get(&**name)?.get("env")?.as_table());
         for (key, value) in table.into_iter().flatten().filter_map(|(key, value)| Some((key, value.as_str()?))) {
-            // Credentials often come as a JSON object, and a handler quotes one field of it.
+            // Credentials often come as a JSON object, of which a handler may log one field. Most values are not JSON.
             let fields: serde_json::Map<_, _> = serde_json::from_str(value).unwrap_or_default();
             let fields = fields.iter().filter_map(|(key, value)| Some((key, value.as_str()?)));
-            let named = fields.chain([(key, value)]).filter(|(key, _)| names_secret(key));
+            let named = fields.chain([(key, value)]).filter(|(key, _)| is_secret_name(key));
             found.extend(named.map(|(key, value)| (key.clone(), value.to_owned())));
         }
         let urls = ["env", "sql", "redis", "proxy"].into_iter().flat_map(|key| values(expanded, key));
@@ -35,7 +37,7 @@ pub(super) fn note(config: &mut Config, written: &Table, expanded: &Table, env: 
     config.key_files = everything.flat_map(|text| key_files(&text)).collect();
 }
 
-/// Every string in `value`, at any depth.
+/// Every string in `value` and its nested tables. Arrays are not searched.
 fn strings(value: Option<&Value>) -> Vec<String> {
     match value {
         Some(Value::String(text)) => vec![text.clone()],
@@ -44,7 +46,7 @@ fn strings(value: Option<&Value>) -> Vec<String> {
     }
 }
 
-fn names_secret(name: &str) -> bool {
+fn is_secret_name(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending))
 }

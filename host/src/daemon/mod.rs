@@ -7,6 +7,7 @@ mod relay;
 mod reload;
 mod shards;
 mod signals;
+mod systemd;
 mod working_dir;
 
 use std::collections::BTreeMap;
@@ -26,7 +27,7 @@ use tokio_util::sync::CancellationToken;
 use self::node::Node;
 use self::partitions::Partitions;
 use self::shards::NodeShards;
-pub use self::signals::Signals;
+pub use self::signals::StopSignals;
 use self::working_dir::WorkingDir;
 use crate::api::Api;
 use crate::capability::Observer;
@@ -39,18 +40,18 @@ use crate::sandbox::Sandbox;
 use crate::schedule::Scheduler;
 
 /// How long a stopping node waits for its store at each step.
-const GRACE: Duration = Duration::from_secs(3);
+const SHUTDOWN_STEP_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Runs until a signal or an operator stops it or, with `until_idle`, until there is nothing to do.
+/// Runs a node until a signal or an operator stops it or, with `until_idle`, until there is nothing to do.
 pub async fn run(
     config: Config,
     name: NodeName,
     until_idle: bool,
     observer: Option<Arc<dyn Observer>>,
 ) -> anyhow::Result<()> {
-    let (mut signals, hangups) = (Signals::install()?, signal(SignalKind::hangup())?);
+    let (mut signals, hangups) = (StopSignals::install()?, signal(SignalKind::hangup())?);
     let working_dir = WorkingDir::at_start();
-    let (reloaded, mut configs) = watch::channel(Arc::new(config.clone()));
+    let (config_sender, mut configs) = watch::channel(Arc::new(config.clone()));
     let mut api = Api::start(configs.clone()).await?;
     let (shards, registry) = tokio::select! {
         opened = open(&config, &name) => opened?,
@@ -84,14 +85,14 @@ pub async fn run(
         event_publisher: event_publisher.clone(),
     };
 
-    let (leave, mut chores, mut own_shards) = (CancellationToken::new(), JoinSet::new(), BTreeMap::new());
+    let (shutdown, mut background_tasks, mut own_shards) = (CancellationToken::new(), JoinSet::new(), BTreeMap::new());
     for (number, partition) in config.partitions.keys().enumerate() {
         let Some(store) = shards.of(partition) else { continue };
         let (sender, view) = watch::channel(ClusterView::default());
         // Partitions may share a shard, and each holds a lease of its own there.
         let mut own = heartbeat(store.clone(), None, sender);
         own.identity.id += &format!(".{number}");
-        chores.spawn(own.run(leave.clone()));
+        background_tasks.spawn(own.run(shutdown.clone()));
         own_shards.insert(partition.clone(), OwnShard { store: store.clone(), view });
     }
     let partitions = Arc::new(Partitions {
@@ -107,26 +108,27 @@ pub async fn run(
     let mut pools = JoinSet::new();
     partitions.apply(&mut pools)?;
     let node = Arc::new(Node::new(wiring.clone(), partitions.clone()));
-    let scheduler = Scheduler::new(shards.routed.clone(), event_publisher.clone(), view.subscribe(), configs.clone());
+    let scheduler = Scheduler::new(shards.router.clone(), event_publisher.clone(), view.subscribe(), configs.clone());
 
-    chores.spawn(
-        heartbeat(shards.main().clone(), Some(node.clone() as Arc<dyn Source>), view.clone()).run(leave.clone()),
+    background_tasks.spawn(
+        heartbeat(shards.main().clone(), Some(node.clone() as Arc<dyn Source>), view.clone()).run(shutdown.clone()),
     );
     for store in shards.all() {
-        chores.spawn(relay::run(shards.routed.clone(), store.clone(), leave.clone()));
+        background_tasks.spawn(relay::run(shards.router.clone(), store.clone(), shutdown.clone()));
     }
-    chores.spawn(registry.watch(leave.clone()));
-    chores.spawn(node.clone().announce(leave.clone()));
-    chores.spawn(leave.clone().run_until_cancelled_owned(scheduler.clone().run()).map(drop));
-    api.iter_mut().for_each(|api| api.attach(shards.routed.clone(), node.clone()));
+    background_tasks.spawn(registry.watch(shutdown.clone()));
+    background_tasks.spawn(node.clone().run(shutdown.clone()));
+    background_tasks.spawn(shutdown.clone().run_until_cancelled_owned(scheduler.clone().run()).map(drop));
+    api.iter_mut().for_each(|api| api.attach(shards.router.clone(), node.clone()));
     tracing::info!(node = &*name, store = %config.store, plugins = %config.loader.dir.display(), "ready");
-    let _ = sd_notify::notify(&[NotifyState::Ready]);
+    systemd::notify(&[NotifyState::Ready]);
 
-    let mut orders = view.subscribe();
-    let told_to_stop = async { drop(orders.wait_for(|now| now.controls.stopping_nodes.contains(&identity.id)).await) };
+    let mut latest_view = view.subscribe();
+    let told_to_stop =
+        async { drop(latest_view.wait_for(|view| view.controls.stopping_nodes.contains(&identity.id)).await) };
     let (routes, reloads) = (
-        shards.follow_assignments(view.subscribe(), configs.clone()),
-        reload::on(hangups, working_dir, reloaded, wiring),
+        shards.keep_routes_published(view.subscribe(), configs.clone()),
+        reload::on_sighup(hangups, working_dir, config_sender, wiring),
     );
     let idle = scheduler.caught_up().then(|()| idle::wait(&shards, &partitions));
     let why = {
@@ -143,22 +145,30 @@ pub async fn run(
                 why = &mut reason => break why,
                 Ok(()) = configs.changed() => partitions.apply(&mut pools)?,
                 Some(failed) = pools.join_next() => return failed.context("a pool failed"),
-                Some(failed) = chores.join_next() => return failed.context("a part of the node failed"),
+                Some(failed) = background_tasks.join_next() => return failed.context("a part of the node failed"),
             }
         }
     };
-    let _ = sd_notify::notify(&[NotifyState::Stopping]);
+    systemd::notify(&[NotifyState::Stopping]);
     tracing::info!("stopping: {why}");
     drain(&mut pools, &phase, node_config.drain.0, &mut signals).await;
-    let _ = tokio::time::timeout(GRACE / 3, node.resigned()).await;
-    node.say_goodbye();
-    leave.cancel();
-    let _ = tokio::join!(tokio::time::timeout(GRACE, chores.join_all()), OptionFuture::from(api.map(Api::stop)));
+    // The wait only lets the resignation be published as an event. Giving up the lease below ends the term anyway.
+    let _ = tokio::time::timeout(SHUTDOWN_STEP_TIMEOUT / 3, node.wait_until_resigned()).await;
+    node.publish_departure();
+    shutdown.cancel();
+    let (joined, _) = tokio::join!(
+        tokio::time::timeout(SHUTDOWN_STEP_TIMEOUT, background_tasks.join_all()),
+        OptionFuture::from(api.map(Api::stop))
+    );
+    if joined.is_err() {
+        tracing::warn!("background tasks did not end in time, so the node's lease may be left to run out");
+    }
     tracing::info!("stopped");
     Ok(())
 }
 
-/// Plugins are compiled before the node joins, so that it parks no job that it could run.
+/// Opens the stores and compiles the plugins. This comes before the node joins the cluster, so that it never parks a
+/// job whose plugin is merely not loaded yet.
 async fn open(config: &Config, name: &NodeName) -> anyhow::Result<(NodeShards, Arc<Registry>)> {
     let shards = NodeShards::open(config).await?;
     let slots = config.partitions.values().map(|partition| partition.concurrency.get()).sum();
@@ -167,13 +177,13 @@ async fn open(config: &Config, name: &NodeName) -> anyhow::Result<(NodeShards, A
     Ok((shards, registry))
 }
 
-/// Lets running jobs finish for `patience`, or until another signal, then hands the rest back.
-async fn drain(pools: &mut JoinSet<()>, phase: &watch::Sender<Phase>, patience: Duration, signals: &mut Signals) {
-    for (next, patience) in [(Phase::Draining, patience), (Phase::Aborting, GRACE)] {
+/// Lets running jobs finish for `timeout`, or until another signal, then hands the rest back.
+async fn drain(pools: &mut JoinSet<()>, phase: &watch::Sender<Phase>, timeout: Duration, signals: &mut StopSignals) {
+    for (next, timeout) in [(Phase::Draining, timeout), (Phase::Aborting, SHUTDOWN_STEP_TIMEOUT)] {
         phase.send_replace(next);
         tokio::select! {
             () = async { while pools.join_next().await.is_some() {} } => return,
-            () = tokio::time::sleep(patience) => {}
+            () = tokio::time::sleep(timeout) => {}
             () = signals.next() => {}
         }
     }

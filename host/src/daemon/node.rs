@@ -1,4 +1,4 @@
-//! What a node tells the cluster, and its HTTP listener, about itself.
+//! What a node reports about itself, both to the cluster and to its own HTTP API.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use thallo_core::time::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use super::partitions::Partitions;
-use crate::api::Local;
+use crate::api::LocalNode;
 use crate::clock::uptime;
 use crate::cluster::{PoolStatus, Source};
 use crate::partition::{Phase, Pool, Wiring};
@@ -25,13 +25,16 @@ impl Node {
         Self { partitions, started_at: wiring.main.now(), wiring }
     }
 
-    /// Publishes the node's events, and brings its plugins their orders, until `stop`.
-    pub async fn announce(self: Arc<Self>, stop: CancellationToken) {
+    /// Publishes the node's events, and passes the operators' controls on to its plugins, until `stop`.
+    pub async fn run(self: Arc<Self>, stop: CancellationToken) {
         let event_publisher = &self.wiring.event_publisher;
         let mut changes = self.wiring.registry.changes();
         let plugins = async {
             loop {
-                let Ok(Change { plugin, what }) = changes.recv().await else { continue };
+                // The registry outlives this loop, so the only error is that the receiver fell behind.
+                let change =
+                    changes.recv().await.inspect_err(|error| tracing::warn!("plugin events are lost: {error}"));
+                let Ok(Change { plugin, what }) = change else { continue };
                 event_publisher.say(EventKind::Plugin, what.name(), |event| {
                     (event.plugin, event.detail) = (Some(plugin), what.detail())
                 });
@@ -40,12 +43,13 @@ impl Node {
         tokio::select! {
             () = event_publisher.run(stop) => {}
             () = plugins => {}
-            () = self.pass_on_orders() => {}
+            () = self.forward_controls() => {}
         }
     }
 
-    /// A node with no lease has heard no orders, so the last ones stand.
-    async fn pass_on_orders(&self) {
+    /// Gives the registry each change of the controls. A view with no confirmed lease has none from the store, so it is
+    /// skipped and the last controls stay in force.
+    async fn forward_controls(&self) {
         let mut view = self.wiring.view.clone();
         while view.changed().await.is_ok() {
             let now = view.borrow_and_update();
@@ -56,12 +60,13 @@ impl Node {
         std::future::pending().await
     }
 
-    /// Waits until a stopping node no longer leads, and has said so.
-    pub async fn resigned(&self) {
+    /// Waits until a stopping node is no longer the leader.
+    pub async fn wait_until_resigned(&self) {
+        // The wait fails only if the view's sender is gone, and then the node does not lead either.
         let _ = self.wiring.view.clone().wait_for(|view| view.leader.is_none()).await;
     }
 
-    pub fn say_goodbye(&self) {
+    pub fn publish_departure(&self) {
         self.wiring.event_publisher.say(EventKind::Node, "left", |_| {});
     }
 }
@@ -81,7 +86,7 @@ impl Source for Node {
             started_at: self.started_at,
             memory_bytes: memory_stats::memory_stats().map_or(0, |memory| memory.physical_mem as u64),
             accepts_pushed: self.wiring.registry.accepts_pushed,
-            // First, so that the reports are at least as new.
+            // The revision is read before the reports, so that they reflect at least that revision of the controls.
             plugins_obey: self.wiring.registry.applied_revision(),
             plugins: self.wiring.registry.reports(),
             pools: pools.filter(|(report, retired)| report.running > 0 || !retired).map(|(report, _)| report).collect(),
@@ -102,7 +107,7 @@ impl Source for Node {
 }
 
 #[async_trait::async_trait]
-impl Local for Node {
+impl LocalNode for Node {
     fn pools(&self) -> Vec<Arc<Pool>> {
         self.partitions.pools()
     }
@@ -111,22 +116,22 @@ impl Local for Node {
         self.wiring.registry.reports()
     }
 
-    fn leads(&self) -> bool {
+    fn is_leader(&self) -> bool {
         self.wiring.view.borrow().leader.is_some()
     }
 
-    fn unready(&self) -> Option<&'static str> {
+    fn not_ready_reason(&self) -> Option<&'static str> {
         let view = self.wiring.view.borrow();
         if self.is_stopping() {
             Some("the node is stopping")
-        } else if view.confirmed_lease.as_ref().is_none_or(|confirmed_lease| confirmed_lease.until <= uptime()) {
+        } else if view.confirmed_lease.as_ref().is_none_or(|lease| lease.until <= uptime()) {
             Some("the store has not confirmed the node's lease")
         } else {
             view.drained.then_some("the node is drained")
         }
     }
 
-    async fn check(&self, plugin: &PluginName, file: Vec<u8>) -> anyhow::Result<Digest> {
+    async fn check_plugin(&self, plugin: &PluginName, file: Vec<u8>) -> anyhow::Result<Digest> {
         self.wiring.registry.check(plugin, file).await
     }
 }

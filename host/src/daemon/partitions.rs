@@ -38,7 +38,7 @@ impl Partitions {
         self.feeders.lock().values().cloned().collect()
     }
 
-    /// Applies the current configuration. What it starts goes in `tasks`, and ends when the node stops.
+    /// Applies the current configuration. New pools and feeders are spawned in `tasks`, and end when the node stops.
     pub fn apply(self: &Arc<Self>, tasks: &mut JoinSet<()>) -> anyhow::Result<()> {
         let (config, mut pools) = (self.config.borrow().clone(), self.pools.lock());
         for (name, pool) in pools.iter() {
@@ -49,18 +49,19 @@ impl Partitions {
                 let policy = Policy { node: self.node.clone(), config: settings.clone() };
                 let driver =
                     Driver::new(name.clone(), policy, self.wiring.clone(), self.own_shards.get(name).cloned())?;
-                // It is listed before it runs, so the node acknowledges no barrier without it.
+                // The pool is listed before it runs, so that the node cannot acknowledge a barrier while this pool
+                // runs jobs unseen.
                 pools.insert(name.clone(), driver.pool.clone());
                 tasks.spawn(driver.run());
-                let shift = self.next_shift(name);
-                tasks.spawn(self.clone().feed(name.clone(), shift));
+                let generation = self.next_generation(name);
+                tasks.spawn(self.clone().run_feeders(name.clone(), generation));
             }
         }
         Ok(())
     }
 
-    /// Lists the feeders that the partition's settings call for now.
-    fn next_shift(&self, name: &PartitionName) -> Shift {
+    /// Makes the feeders that the partition's current settings call for, and lists them in place of its earlier ones.
+    fn next_generation(&self, name: &PartitionName) -> FeederGeneration {
         let (settings, phase) =
             (self.config.borrow().partitions.get(name).cloned(), watch::Sender::new(Phase::Running));
         let (wiring, own) =
@@ -71,28 +72,28 @@ impl Partitions {
             Some(feeders) => self.feeders.lock().insert(name.clone(), feeders.clone()),
             None => self.feeders.lock().remove(name),
         };
-        Shift { settings, phase, feeders }
+        FeederGeneration { settings, phase, feeders }
     }
 
     /// Runs the partition's feeders, and new ones in their place whenever its settings change.
-    async fn feed(self: Arc<Self>, name: PartitionName, mut shift: Shift) {
+    async fn run_feeders(self: Arc<Self>, name: PartitionName, mut generation: FeederGeneration) {
         let (mut config, mut phase) = (self.config.clone(), self.wiring.phase.clone());
         while *phase.borrow() == Phase::Running {
             let end = async {
                 tokio::select! {
-                    _ = config.wait_for(|config| config.partitions.get(&name) != shift.settings.as_ref()) => {}
+                    _ = config.wait_for(|config| config.partitions.get(&name) != generation.settings.as_ref()) => {}
                     _ = phase.wait_for(|phase| *phase != Phase::Running) => {}
                 }
-                shift.phase.send_replace(Phase::Draining);
+                generation.phase.send_replace(Phase::Draining);
             };
-            tokio::join!(end, futures_util::future::OptionFuture::from(shift.feeders.map(Feeders::run)));
-            shift = self.next_shift(&name);
+            tokio::join!(end, futures_util::future::OptionFuture::from(generation.feeders.map(Feeders::run)));
+            generation = self.next_generation(&name);
         }
     }
 }
 
-/// A partition's feeders under one set of settings.
-struct Shift {
+/// A partition's feeders, and the settings that they were made for. A change of settings starts a new generation.
+struct FeederGeneration {
     settings: Option<PartitionConfig>,
     phase: watch::Sender<Phase>,
     feeders: Option<Arc<Feeders>>,

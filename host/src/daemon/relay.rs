@@ -1,65 +1,79 @@
-//! Carries what waits in a shard's outbox to the shards that it is for. Every node does, and each letter counts once.
+//! Delivers the messages in a shard's outbox to the shards that they are addressed to. Every node does this, which is
+//! safe because a shard applies each message only once.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use thallo_core::Result;
 use thallo_core::shards::Shards;
 use thallo_core::store::{Notification, ShardAddress, Store};
+use thallo_core::{Error, Result};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-/// How often to look when no signal comes.
-const POLL: Duration = Duration::from_secs(5);
-const PAUSE: Duration = Duration::from_millis(500);
+/// How often to check the outbox when no notification comes.
+const POLL_PERIOD: Duration = Duration::from_secs(5);
+const RETRY_DELAY: Duration = Duration::from_millis(500);
 
 pub(super) async fn run(shards: Arc<Shards>, from: Arc<Store>, stop: CancellationToken) {
-    stop.run_until_cancelled(serve(shards, from)).await;
+    stop.run_until_cancelled(watch_outbox(shards, from)).await;
 }
 
-async fn serve(shards: Arc<Shards>, from: Arc<Store>) {
-    // One carrier for each address, so that a shard which is down holds up no other.
-    let (mut served, mut carriers) = (HashSet::new(), JoinSet::new());
+async fn watch_outbox(shards: Arc<Shards>, from: Arc<Store>) {
+    // Each address gets a task of its own, so that a shard which is down holds up no other.
+    let (mut in_progress, mut deliveries) = (HashSet::new(), JoinSet::new());
+    let mut has_warned = false;
     loop {
         let mut notifications = from.notifications();
-        let outbox_addresses = from.outbox_addresses().await;
-        for address in outbox_addresses.iter().flatten().filter(|address| served.insert((*address).clone())) {
-            carriers.spawn(carry(shards.clone(), from.clone(), address.clone()));
+        let addresses = from.outbox_addresses().await;
+        match &addresses {
+            Ok(_) => has_warned = false,
+            // The shard's heartbeat logs an outage.
+            Err(Error::Unavailable(_)) => {}
+            Err(error) => {
+                if !std::mem::replace(&mut has_warned, true) {
+                    tracing::warn!("cannot list the outbox's messages: {error}");
+                }
+            }
+        }
+        let timeout = if addresses.is_ok() { POLL_PERIOD } else { RETRY_DELAY };
+        for address in addresses.iter().flatten().filter(|address| in_progress.insert((*address).clone())) {
+            deliveries.spawn(deliver_all(shards.clone(), from.clone(), address.clone()));
         }
         tokio::select! {
-            Some(Ok(address)) = carriers.join_next() => drop(served.take(&address)),
-            () = Notification::wait(&mut notifications, Notification::Outbox, if outbox_addresses.is_ok() { POLL } else { PAUSE }) => {}
+            Some(Ok(address)) = deliveries.join_next() => drop(in_progress.take(&address)),
+            () = Notification::wait(&mut notifications, Notification::Outbox, timeout) => {}
         }
     }
 }
 
-/// Works until nothing waits for `to`.
-async fn carry(shards: Arc<Shards>, from: Arc<Store>, to: ShardAddress) -> ShardAddress {
-    let mut told = false;
+/// Delivers batches until the outbox has no more for `to`, and tries again after each error. Gives the address back.
+async fn deliver_all(shards: Arc<Shards>, from: Arc<Store>, to: ShardAddress) -> ShardAddress {
+    let mut has_warned = false;
     loop {
-        match carry_batch(&shards, &from, &to).await {
+        match deliver_batch(&shards, &from, &to).await {
             Ok(false) => return to,
-            Ok(true) => told = false,
+            Ok(true) => has_warned = false,
             Err(error) => {
-                if !std::mem::replace(&mut told, true) {
+                if !std::mem::replace(&mut has_warned, true) {
                     tracing::warn!(queue = to.0.as_deref(), "follow-ups wait in the outbox: {error}");
                 }
-                tokio::time::sleep(PAUSE).await;
+                tokio::time::sleep(RETRY_DELAY).await;
             }
         }
     }
 }
 
-/// Says whether there was one.
-async fn carry_batch(shards: &Arc<Shards>, from: &Arc<Store>, to: &ShardAddress) -> Result<bool> {
+/// Delivers the next batch for `to`, and removes it from the outbox. Gives false if there was none.
+async fn deliver_batch(shards: &Arc<Shards>, from: &Arc<Store>, to: &ShardAddress) -> Result<bool> {
     let batch = from.read_outbox(to).await?;
     if batch.is_empty() {
         return Ok(false);
     }
     let target = shards.of_or_main(to.0.as_ref()).await?;
     target.deliver(&batch).await?;
-    // A `then` job may lie where its queue used to be: beside its parent, or on the main shard.
+    // If its queue has moved, a `then` job may still be on its parent's shard or on the main one. So those shards get
+    // the messages that release such jobs too.
     let releases = batch.releases();
     for former in [from, &shards.main] {
         if !releases.is_empty() && !Arc::ptr_eq(former, &target) {

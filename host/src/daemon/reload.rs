@@ -1,4 +1,4 @@
-//! SIGHUP: takes up a changed configuration while jobs run.
+//! On SIGHUP, applies a changed configuration while jobs run.
 
 use std::sync::Arc;
 
@@ -7,28 +7,29 @@ use thallo_core::cluster::EventKind;
 use tokio::signal::unix::Signal;
 use tokio::sync::watch;
 
+use super::systemd;
 use super::working_dir::WorkingDir;
 use crate::config::Config;
 use crate::partition::Wiring;
 
-/// Publishes the new configuration on `config` after each signal, unless it is bad.
-pub(super) async fn on(
+/// Reloads after each SIGHUP, and sends the new configuration on `config`. A reload that fails changes nothing.
+pub(super) async fn on_sighup(
     mut hangups: Signal,
     working_dir: WorkingDir,
     config: watch::Sender<Arc<Config>>,
     wiring: Wiring,
 ) {
     while hangups.recv().await.is_some() {
-        let _ = NotifyState::monotonic_usec_now().and_then(|now| sd_notify::notify(&[NotifyState::Reloading, now]));
+        systemd::notify_reloading();
         let running = config.borrow().clone();
         let (what, detail) = match working_dir.reenter(reload(&running, &wiring)).await {
             Ok((new, need_restart)) => {
                 config.send_replace(Arc::new(new));
-                let rest = (!need_restart.is_empty())
+                let restart_note = (!need_restart.is_empty())
                     .then(|| format!("only a restart applies `{}`", need_restart.join("`, `")));
-                rest.iter().for_each(|rest| tracing::warn!("{rest}"));
+                restart_note.iter().for_each(|restart_note| tracing::warn!("{restart_note}"));
                 tracing::info!("the configuration is reloaded");
-                ("reloaded", rest)
+                ("reloaded", restart_note)
             }
             Err(error) => {
                 tracing::error!(
@@ -39,7 +40,7 @@ pub(super) async fn on(
             }
         };
         wiring.event_publisher.say(EventKind::Node, what, |event| event.detail = detail);
-        let _ = sd_notify::notify(&[NotifyState::Ready]);
+        systemd::notify(&[NotifyState::Ready]);
     }
 }
 

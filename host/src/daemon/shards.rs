@@ -15,35 +15,38 @@ use thallo_core::store::{IfMissing, Store};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use super::systemd;
 use crate::cluster::ClusterView;
 use crate::config::Config;
 
-/// The pauses between two tries of a store that is not there yet.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-/// How often a node says again that it waits.
-const REMINDER: Duration = Duration::from_secs(30);
+/// The delay between two attempts to reach a store doubles from the first of these to the second.
+const MIN_RETRY_DELAY: Duration = Duration::from_millis(100);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(1);
+/// How often a node logs again that it is waiting for a store.
+const LOG_REPEAT_PERIOD: Duration = Duration::from_secs(30);
 
 pub(super) struct NodeShards {
     /// Finds each queue's shard by the routes that nodes have published.
-    pub routed: Arc<Shards>,
+    pub router: Arc<Shards>,
+    /// The shards of the partitions that have a store of their own.
     own: BTreeMap<PartitionName, Arc<Store>>,
 }
 
 impl NodeShards {
-    /// Waits for as long as a store is away. It fails on what waiting does not cure, such as a wrong password.
+    /// Opens every store, and waits for as long as one is unavailable. An error that waiting would not cure, such as a
+    /// wrong password, fails at once.
     pub async fn open(config: &Config) -> anyhow::Result<Self> {
         let open_main = async || {
-            let routed = Shards::open(config.store.clone(), config.other_shards(), IfMissing::Create).await?;
-            check(&config.store, &routed.main).await.map(|()| routed)
+            let router = Shards::open(config.store.clone(), config.other_shards(), IfMissing::Create).await?;
+            check_risks(&config.store, &router.main).await.map(|()| router)
         };
-        let routed = wait_for("the store", open_main).await.context("cannot open the store")?;
-        let mut shards = Self { routed, own: BTreeMap::new() };
+        let router = wait_for("the store", open_main).await.context("cannot open the store")?;
+        let mut shards = Self { router, own: BTreeMap::new() };
         for (name, partition) in &config.partitions {
             let Some(own) = &partition.store else { continue };
             let open_own = async || {
                 let store = Store::open(own, IfMissing::Create).await?;
-                check(own, &store).await.map(|()| store)
+                check_risks(own, &store).await.map(|()| store)
             };
             let what = format!("the store of partition {name}");
             let store = wait_for(&what, open_own).await.with_context(|| format!("cannot open {what}"))?;
@@ -55,7 +58,7 @@ impl NodeShards {
     }
 
     pub fn main(&self) -> &Arc<Store> {
-        &self.routed.main
+        &self.router.main
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Arc<Store>> {
@@ -63,38 +66,48 @@ impl NodeShards {
     }
 
     pub fn admin(&self) -> Admin {
-        self.routed.clone().into()
+        self.router.clone().into()
     }
 
     pub fn of(&self, partition: &PartitionName) -> Option<&Arc<Store>> {
         self.own.get(partition)
     }
 
-    /// Publishes again whenever an operator or a reload may have moved a queue, or the store may have lost its data.
-    pub async fn follow_assignments(
+    /// Publishes the routes again whenever an operator or a reload may have moved a queue. It does so under each new
+    /// lease too, since the store may have lost its data. After a failure, it tries again when the view next changes.
+    pub async fn keep_routes_published(
         &self,
         mut view: watch::Receiver<ClusterView>,
         config: watch::Receiver<Arc<Config>>,
     ) {
-        let mut published = None;
+        let (mut published, mut has_warned) = (None, false);
         while view.changed().await.is_ok() {
             let config = config.borrow().clone();
             let current = {
                 let now = view.borrow();
-                now.confirmed_lease.as_ref().map(|confirmed_lease| {
-                    (confirmed_lease.member.clone(), now.controls.partitions.clone(), config.partitions.clone())
-                })
+                now.confirmed_lease
+                    .as_ref()
+                    .map(|lease| (lease.member.clone(), now.controls.partitions.clone(), config.partitions.clone()))
             };
-            if current.is_some() && current != published && self.publish_routes(&config).await.is_ok() {
-                published = current;
+            if current.is_none() || current == published {
+                continue;
+            }
+            match self.publish_routes(&config).await {
+                Ok(()) => (published, has_warned) = (current, false),
+                Err(error) => {
+                    if !std::mem::replace(&mut has_warned, true) {
+                        tracing::warn!("cannot publish the queues' routes yet: {error}");
+                    }
+                }
             }
         }
     }
 
-    /// Where nodes disagree about a queue, the last to start decides.
+    /// Records in the cluster's state which shard holds each of this node's queues. If nodes disagree about a queue,
+    /// the last one to publish wins.
     async fn publish_routes(&self, config: &Config) -> thallo_core::Result<()> {
-        let edit = self.admin();
-        let routed = edit.edit_cluster_state(|cluster, _| {
+        let admin = self.admin();
+        let edited = admin.edit_cluster_state(|cluster, _| {
             for (name, partition) in &config.partitions {
                 for queue in cluster.controls.queues_of(name, &partition.queues_or(name)) {
                     let route = partition.store.as_ref().map(StoreConfig::published);
@@ -110,37 +123,37 @@ impl NodeShards {
                 }
             }
         });
-        routed.await.map(drop)
+        edited.await.map(drop)
     }
 }
 
-/// Fails for a store that would lose jobs, and logs what else there is to know of it.
-async fn check(config: &StoreConfig, store: &Arc<Store>) -> thallo_core::Result<()> {
+/// Fails for a store that would lose jobs, and logs a warning for each lesser risk.
+async fn check_risks(config: &StoreConfig, store: &Arc<Store>) -> thallo_core::Result<()> {
     store.risks().await?.iter().for_each(|risk| tracing::warn!(store = %config, "{risk}"));
     Ok(())
 }
 
-/// Tries until `what` answers, since Compose and Kubernetes start a node and its store in any order.
+/// Repeats `attempt` until the store answers, since Compose and Kubernetes start a node and its store in any order.
 async fn wait_for<T>(what: &str, attempt: impl AsyncFn() -> thallo_core::Result<T>) -> thallo_core::Result<T> {
-    let (mut pause, mut logged) = (SHORTEST_PAUSE, None::<(String, Instant)>);
+    let (mut delay, mut logged) = (MIN_RETRY_DELAY, None::<(String, Instant)>);
     loop {
         let why = match attempt().await {
             Err(Error::Unavailable(why)) => why,
-            settled => {
+            result => {
                 if logged.is_some() {
-                    let _ = sd_notify::notify(&[NotifyState::Status("")]);
+                    systemd::notify(&[NotifyState::Status("")]);
                 }
-                return settled;
+                return result;
             }
         };
-        if logged.as_ref().is_none_or(|(said, at)| *said != why || at.elapsed() >= REMINDER) {
+        if logged.as_ref().is_none_or(|(last_why, at)| *last_why != why || at.elapsed() >= LOG_REPEAT_PERIOD) {
             tracing::warn!("waiting for {what}: {why}");
             // systemd would otherwise end a node that is not ready within `TimeoutStartSec`.
-            let more_time = NotifyState::ExtendTimeoutUsec(3 * REMINDER.as_micros() as u32);
-            let _ = sd_notify::notify(&[NotifyState::Status(&format!("waiting for {what}")), more_time]);
+            let more_time = NotifyState::ExtendTimeoutUsec(3 * LOG_REPEAT_PERIOD.as_micros() as u32);
+            systemd::notify(&[NotifyState::Status(&format!("waiting for {what}")), more_time]);
             logged = Some((why, Instant::now()));
         }
-        tokio::time::sleep(pause).await;
-        pause = (pause * 2).min(LONGEST_PAUSE);
+        tokio::time::sleep(delay).await;
+        delay = (delay * 2).min(MAX_RETRY_DELAY);
     }
 }

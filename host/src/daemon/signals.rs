@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 /// A signal that comes again within this time counts once. A terminal sends Ctrl-C both to the node and to a parent
-/// such as `npx` or `uv run`, which passes its own on. The node would take that as an order to stop its jobs at once.
+/// such as `npx` or `uv run`, which passes its own on. The node would take that as a request to stop its jobs at once.
 const REPEAT_WINDOW: Duration = Duration::from_secs(1);
 
 /// SIGTERM and SIGINT.
-pub struct Signals([Debounced; 2]);
+pub struct StopSignals([Debounced; 2]);
 
-impl Signals {
+impl StopSignals {
     pub fn install() -> anyhow::Result<Self> {
         Ok(Self([Debounced::install(SignalKind::terminate())?, Debounced::install(SignalKind::interrupt())?]))
     }

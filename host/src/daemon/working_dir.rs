@@ -13,7 +13,8 @@ use anyhow::Context;
 pub(super) struct WorkingDir(Option<PathBuf>);
 
 impl WorkingDir {
-    /// A program that changes folder and then starts the node leaves a `PWD` that names another, which is ignored.
+    /// Takes the name from `PWD`, unless that leads to another folder. It does if the parent process changed its
+    /// folder and did not update the variable.
     pub fn at_start() -> Self {
         let identity = |path: &Path| path.metadata().ok().map(|folder| (folder.dev(), folder.ino()));
         let named = env::var_os("PWD").map(PathBuf::from);
@@ -26,8 +27,13 @@ impl WorkingDir {
         let previous = File::open(".");
         env::set_current_dir(named).with_context(|| format!("cannot enter {}", named.display()))?;
         let reloaded = reload.await;
-        if let (Err(_), Ok(previous)) = (&reloaded, previous) {
-            rustix::process::fchdir(previous).context("cannot go back to the earlier working folder")?;
+        if reloaded.is_err() {
+            match previous {
+                Ok(previous) => {
+                    rustix::process::fchdir(previous).context("cannot go back to the earlier working folder")?
+                }
+                Err(error) => tracing::warn!("cannot go back to the earlier working folder: {error}"),
+            }
         }
         reloaded
     }

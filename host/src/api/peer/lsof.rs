@@ -9,26 +9,26 @@ use std::time::Duration;
 
 use tokio::sync::Semaphore;
 
-const DEADLINE: Duration = Duration::from_secs(20);
-/// So that a flood of connections does not start a process for each at once.
-static RUNNING: Semaphore = Semaphore::const_new(4);
+const TIMEOUT: Duration = Duration::from_secs(20);
+/// Limits how many `lsof` processes run at once, so that a flood of connections cannot start one each.
+static PROCESS_PERMITS: Semaphore = Semaphore::const_new(4);
 
 /// The user who owns the socket that is bound to `client` and connected to `server`.
 pub async fn owner(client: SocketAddr, server: SocketAddr) -> io::Result<Option<u32>> {
     let mut lsof = Command::new("lsof");
-    // The system's own program, and not one on the user's PATH.
+    // A fixed PATH finds the system's own `lsof`, and not a program that the user's PATH would put first.
     lsof.env_clear().env("PATH", "/usr/sbin:/usr/bin:/usr/local/sbin").stdin(Stdio::null());
-    // Numbers for hosts and ports, no warnings, and a line for each user and each socket's name.
+    // The flags ask for numeric hosts and ports, no warnings, and a line for each user and each socket's name.
     lsof.args(["-nPw", "-Fun", &format!("-iTCP:{}", client.port())]);
     let run = async {
-        let turn = RUNNING.acquire().await.map_err(io::Error::other)?;
+        let permit = PROCESS_PERMITS.acquire().await.map_err(io::Error::other)?;
         tokio::task::spawn_blocking(move || {
-            let _turn = turn;
+            let _permit = permit;
             lsof.output()
         })
         .await?
     };
-    let output = tokio::time::timeout(DEADLINE, run).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
+    let output = tokio::time::timeout(TIMEOUT, run).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
     let output = output.map_err(|error| io::Error::new(error.kind(), format!("lsof: {error}")))?;
 
     let (wanted, mut user) = (format!("n{client}->{server}"), None);

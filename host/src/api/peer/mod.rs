@@ -1,4 +1,4 @@
-//! Which user of this machine is at the other end of a loopback connection.
+//! Finds out which user of this machine is at the other end of a loopback connection.
 
 #[cfg(any(test, not(target_os = "linux")))]
 mod lsof;
@@ -46,7 +46,7 @@ mod tests {
 
     use super::*;
 
-    /// What this system's own lookup finds, and what `lsof` does.
+    /// The owner as this system's own lookup finds it, and as `lsof` finds it.
     async fn owners(peer: &Peer) -> [Option<u32>; 2] {
         [owner(peer.client, peer.server).await.unwrap(), lsof::owner(peer.client, peer.server).await.unwrap()]
     }

@@ -12,15 +12,15 @@ const SOCK_DIAG_BY_FAMILY: u16 = 20;
 const NLM_F_REQUEST: u16 = 1;
 const IPPROTO_TCP: u8 = 6;
 const TCP_LISTEN: u8 = 10;
-/// A `nlmsghdr` and an `inet_diag_req_v2`.
+/// The size of a `nlmsghdr` and an `inet_diag_req_v2`.
 const REQUEST_LENGTH: u32 = 16 + 56;
 
 // Offsets in the reply: a `nlmsghdr`, and then an `nlmsgerr` or an `inet_diag_msg`.
-const KIND: usize = 4;
-const ERROR: usize = 16;
-const STATE: usize = 17;
-const UID: usize = 80;
-const INODE: usize = 84;
+const KIND_OFFSET: usize = 4;
+const ERROR_OFFSET: usize = 16;
+const STATE_OFFSET: usize = 17;
+const UID_OFFSET: usize = 80;
+const INODE_OFFSET: usize = 84;
 
 /// The user who owns the socket that is bound to `client` and connected to `server`.
 pub async fn owner(client: SocketAddr, server: SocketAddr) -> io::Result<Option<u32>> {
@@ -31,15 +31,15 @@ pub async fn owner(client: SocketAddr, server: SocketAddr) -> io::Result<Option<
     let (length, _) = recv(&kernel, &mut reply, RecvFlags::DONTWAIT)?;
     let reply = &reply[..length];
 
-    if u16::from_ne_bytes(field(reply, KIND)?) == NLMSG_ERROR {
-        let error = io::Error::from_raw_os_error(-i32::from_ne_bytes(field(reply, ERROR)?));
+    if u16::from_ne_bytes(field(reply, KIND_OFFSET)?) == NLMSG_ERROR {
+        let error = io::Error::from_raw_os_error(-i32::from_ne_bytes(field(reply, ERROR_OFFSET)?));
         return if error.kind() == io::ErrorKind::NotFound { Ok(None) } else { Err(error) };
     }
     // A socket that its program has closed has no inode, and shows the user 0 whoever owned it.
-    let is_open = u32::from_ne_bytes(field(reply, INODE)?) != 0;
+    let is_open = u32::from_ne_bytes(field(reply, INODE_OFFSET)?) != 0;
     // Where no connection matches, the kernel answers with a listener on the same port.
-    let is_connection = field(reply, STATE)? != [TCP_LISTEN];
-    Ok((is_open && is_connection).then_some(u32::from_ne_bytes(field(reply, UID)?)))
+    let is_connection = field(reply, STATE_OFFSET)? != [TCP_LISTEN];
+    Ok((is_open && is_connection).then_some(u32::from_ne_bytes(field(reply, UID_OFFSET)?)))
 }
 
 fn request(client: SocketAddr, server: SocketAddr) -> Vec<u8> {

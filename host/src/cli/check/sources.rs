@@ -4,10 +4,10 @@ use thallo_core::Result;
 use thallo_core::job::Queue;
 use thallo_core::source::{Source, SourceConfig};
 
-use super::Level;
+use super::finding::Level;
 use crate::config::Config;
 
-/// Each finding, with the queue at whose source it was made. One that several queues share comes once.
+/// Checks the source of each queue that has one. A warning that applies to several queues is given only for the first.
 pub(super) async fn check(config: &Config) -> Vec<(Queue, Level, String)> {
     let mut fed = Vec::new();
     for (name, partition) in &config.partitions {
@@ -16,11 +16,12 @@ pub(super) async fn check(config: &Config) -> Vec<(Queue, Level, String)> {
     }
     let mut findings: Vec<(Queue, Level, String)> = Vec::new();
     for (source, queue) in &fed {
-        let place = |source: &SourceConfig| (source.to_string(), source.outbox_table());
-        let neighbours = fed.iter().filter(|(other, _)| place(other) == place(source)).map(|(_, queue)| queue.clone());
-        match inspect(source, queue, &neighbours.collect::<Vec<_>>()).await {
+        let location = |source: &SourceConfig| (source.to_string(), source.outbox_table());
+        let same_location =
+            fed.iter().filter(|(other, _)| location(other) == location(source)).map(|(_, queue)| queue.clone());
+        match inspect(source, queue, &same_location.collect::<Vec<_>>()).await {
             Ok((waiting, mut warnings)) => {
-                warnings.retain(|warning| !findings.iter().any(|(.., said)| said == warning));
+                warnings.retain(|warning| !findings.iter().any(|(.., message)| message == warning));
                 findings.push((queue.clone(), Level::Ok, format!("{source} answers, and has {waiting} messages")));
                 findings.extend(warnings.into_iter().map(|warning| (queue.clone(), Level::Warning, warning)));
             }
@@ -30,7 +31,8 @@ pub(super) async fn check(config: &Config) -> Vec<(Queue, Level, String)> {
     findings
 }
 
-/// Gives how many messages wait, and warnings. `fed` are the queues that are fed from the same place.
+/// Gives how many messages wait for `queue`, and any warnings. `fed` lists every queue that is fed from the same server
+/// and table.
 async fn inspect(config: &SourceConfig, queue: &Queue, fed: &[Queue]) -> Result<(u64, Vec<String>)> {
     let mut source = Source::open(config, queue).await?;
     let found = async {

@@ -14,7 +14,7 @@ use crate::cli::output;
 use crate::cli::plugin::Built;
 
 /// How many characters of a result are shown as text. `job show` has the rest.
-const LONGEST_RESULT: usize = 2000;
+const MAX_RESULT_CHARS: usize = 2000;
 
 pub struct Printer {
     json: bool,
@@ -43,7 +43,7 @@ impl Printer {
         }
     }
 
-    fn print_about(&self, call: &Call, text: &str, mut fields: Value) {
+    fn print_for_job(&self, call: &Call, text: &str, mut fields: Value) {
         (fields["id"], fields["task"]) = (json!(call.id), json!(call.spec.task));
         fields["attempt"] = call.attempt().into();
         self.print(&format!("{} {} {text}", call.spec.task, output::line(&call.id)), fields);
@@ -65,7 +65,7 @@ impl Observer for Printer {
     fn logged(&self, call: &Call, line: &LogLine) {
         let (first, rest) = line.message.split_once('\n').unwrap_or((&line.message, ""));
         let text = log_line(&LogLine { message: first.into(), ..*line }) + &indented(rest);
-        self.print_about(call, &text, json!({ "event": "log", "level": line.level, "message": line.message }));
+        self.print_for_job(call, &text, json!({ "event": "log", "level": line.level, "message": line.message }));
     }
 
     fn ended(&self, call: &Call, settlement: &Settlement) {
@@ -74,14 +74,14 @@ impl Observer for Printer {
         } else if !self.parked.lock().insert(call.id.clone()) {
             return;
         }
-        let no_trail = AttemptHistory::default();
-        let history = settlement.record.as_ref().map_or(&no_trail, |(_, history)| history);
+        let empty_history = AttemptHistory::default();
+        let history = settlement.record.as_ref().map_or(&empty_history, |(_, history)| history);
         let error = indented(history.error.as_deref().unwrap_or_default());
         let attempt = format!("attempt {} of {}", call.attempt(), call.max_attempts);
         let text = match settlement.transition {
             Transition::Succeed => {
                 let took = history.started_at.map_or(0, |started| (settlement.at - started).as_millis());
-                format!("succeeded in {took} ms{}", shown(history.result.as_deref().unwrap_or_default()))
+                format!("succeeded in {took} ms{}", result_suffix(history.result.as_deref().unwrap_or_default()))
             }
             Transition::Retry(delay) => format!("failed in {attempt}, and runs again in {delay:.1?}:{error}"),
             Transition::Die { .. } => format!("is dead after {attempt}:{error}"),
@@ -94,14 +94,15 @@ impl Observer for Printer {
             // As text, since parsing JSON into a `Value` would round its large numbers.
             fields["result_text"] = String::from_utf8_lossy(result).into();
         }
-        self.print_about(call, &text, fields);
+        self.print_for_job(call, &text, fields);
     }
 }
 
-fn shown(result: &[u8]) -> String {
+/// The end of the line for a job that succeeded: a colon and its result, or nothing if it has none.
+fn result_suffix(result: &[u8]) -> String {
     match str::from_utf8(result) {
         Ok("" | "null") => String::new(),
-        Ok(text) => format!(": {}", output::short(text, LONGEST_RESULT)),
+        Ok(text) => format!(": {}", output::short(text, MAX_RESULT_CHARS)),
         Err(_) => format!(": {} bytes", result.len()),
     }
 }

@@ -8,8 +8,11 @@ use thallo_core::admin::PluginStatus;
 use thallo_core::cluster::{Origin, PluginReport, Verdict};
 use thallo_core::job::{NodeName, PluginName, Task};
 
-use super::in_folder;
-use crate::cli::{Context, output};
+use crate::cli::context::Context;
+use crate::cli::output;
+use crate::config::Config;
+use crate::registry::Registry;
+use crate::sandbox::Sandbox;
 
 #[derive(Serialize)]
 struct Listed {
@@ -23,7 +26,7 @@ pub(super) async fn plugins(context: &Context, dir: Option<PathBuf>) -> anyhow::
         Some(_) => Default::default(),
         None => match context.admin().await {
             Ok(admin) => (admin.plugins().await?, !admin.nodes().await?.is_empty()),
-            // An embedded store that nothing has created yet.
+            // The embedded store has not been created yet, so no node is running.
             Err(error) if matches!(error.downcast_ref(), Some(Error::Config(_))) => Default::default(),
             Err(error) => return Err(error),
         },
@@ -32,10 +35,10 @@ pub(super) async fn plugins(context: &Context, dir: Option<PathBuf>) -> anyhow::
     if !any_node {
         let dir = dir.unwrap_or_else(|| context.config.loader.dir.clone());
         tracing::info!("listing the folder {}", dir.display());
-        listed.extend(in_folder(&context.config, dir).await?.into_iter().map(|plugin| Listed { plugin, node: None }));
+        listed.extend(load_folder(&context.config, dir).await?.into_iter().map(|plugin| Listed { plugin, node: None }));
     }
     for status in known {
-        listed.extend(waiting(&status).map(|plugin| Listed { plugin, node: None }));
+        listed.extend(stored_only_report(&status).map(|plugin| Listed { plugin, node: None }));
         listed.extend(status.nodes.into_iter().map(|on| Listed { plugin: on.report, node: Some(on.node) }));
     }
     listed.sort_by(|a, b| a.plugin.name.cmp(&b.plugin.name));
@@ -45,14 +48,14 @@ pub(super) async fn plugins(context: &Context, dir: Option<PathBuf>) -> anyhow::
     let rows = listed.into_iter().map(|Listed { plugin, node }| {
         let tasks: Vec<_> = plugin.tasks.iter().map(Task::handler).collect();
         let digest = output::or_dash(plugin.digest.map(|digest| digest.short()));
-        let (state, why) = (state(&plugin), plugin.error.or(plugin.refused.map(|refused| refused.why)));
+        let (state, why) = (describe_state(&plugin), plugin.error.or(plugin.refused.map(|refused| refused.why)));
         [plugin.name.to_string(), output::or_dash(node), digest, state, tasks.join(", "), why.unwrap_or_default()]
     });
     Ok(output::print_table(["PLUGIN", "NODE", "DIGEST", "STATE", "TASKS", "ERROR"], rows)?)
 }
 
-/// What the store holds for a plugin that no live node has.
-fn waiting(status: &PluginStatus) -> Option<PluginReport> {
+/// If no live node has the plugin, gives a report of what the store holds for it.
+fn stored_only_report(status: &PluginStatus) -> Option<PluginReport> {
     let digest = status.pinned.or(status.pushed.last().map(|pushed| pushed.digest));
     status.nodes.is_empty().then(|| PluginReport {
         digest,
@@ -63,7 +66,7 @@ fn waiting(status: &PluginStatus) -> Option<PluginReport> {
     })
 }
 
-fn state(plugin: &PluginReport) -> String {
+fn describe_state(plugin: &PluginReport) -> String {
     let words = [
         plugin.origin.map(|origin| if origin == Origin::File { "file" } else { "pushed" }.into()),
         plugin.app.as_ref().map(|origin| format!("app at {origin}")),
@@ -87,4 +90,10 @@ pub(super) async fn versions(context: &Context, plugin: &PluginName) -> anyhow::
         [version.digest.short(), pushed, state.join(", "), version.serves_on.join(", "), version.kept_on.join(", ")]
     });
     Ok(output::print_table(["DIGEST", "PUSHED", "STATE", "SERVES ON", "KEPT ON"], rows)?)
+}
+
+/// Loads a folder's plugins as a node would, and reports on each.
+pub async fn load_folder(config: &Config, dir: PathBuf) -> anyhow::Result<Vec<PluginReport>> {
+    let sandbox = Sandbox::new(config.loader.cache_dir().as_deref(), 1)?;
+    Ok(Registry::open(sandbox, dir, config.plugins.clone()).await?.reports())
 }

@@ -9,7 +9,8 @@ use anyhow::Context as _;
 use clap::Args;
 use serde_json::json;
 
-use crate::cli::{Context, output};
+use crate::cli::context::Context;
+use crate::cli::output;
 use crate::config::Config;
 use crate::project::{FirstSteps, Lang, Project, quoted};
 use crate::sandbox::{Grants, Sandbox};
@@ -77,7 +78,7 @@ impl Build {
 pub struct Built {
     pub path: PathBuf,
     pub digest: String,
-    /// Their full names.
+    /// The full names of its tasks.
     pub tasks: Vec<String>,
 }
 
@@ -96,13 +97,14 @@ pub async fn build_into(project: &Project, config: &Config, folder: &Path) -> an
     let plugin = loaded.with_context(|| format!("a node would not load {}", built.display()))?;
 
     let path = folder.join(format!("{name}.wasm"));
-    replace(folder, &path, &bytes).with_context(|| format!("cannot write {}", path.display()))?;
+    write_atomically(folder, &path, &bytes).with_context(|| format!("cannot write {}", path.display()))?;
     let tasks = plugin.tasks().iter().map(ToString::to_string).collect();
     Ok(Built { path, digest: plugin.digest().to_string(), tasks })
 }
 
-/// A node may be watching the folder. It ignores the hidden file, and then sees the whole plugin at once.
-fn replace(folder: &Path, path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+/// Writes a hidden file and renames it to `path`. A node that watches the folder ignores hidden files, so it never sees
+/// half a plugin.
+fn write_atomically(folder: &Path, path: &Path, bytes: &[u8]) -> std::io::Result<()> {
     fs::create_dir_all(folder)?;
     let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
     file.write_all(bytes)?;

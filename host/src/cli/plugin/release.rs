@@ -8,7 +8,9 @@ use thallo_core::admin::{Admin, Compliance, OrderError, Ordered, PluginOrder};
 use thallo_core::job::{Digest, PluginName};
 use thallo_core::time::Period;
 
-use crate::cli::{Context, TimedOut, output};
+use crate::cli::context::Context;
+use crate::cli::exit::TimedOut;
+use crate::cli::output;
 use crate::config::Mistake;
 use crate::registry;
 use crate::sandbox::{Grants, Sandbox};
@@ -74,7 +76,7 @@ impl Command {
         }
         let nodes = admin.await_plugin(&ordered, wait.wait_timeout.0).await?;
         let pinned = ordered.control.pinned.filter(|_| matches!(order, PluginOrder::Rollback { .. }));
-        conclude(context, &ordered, &nodes, pinned, |node| node.plugin.is_some(), &wait)
+        report_outcome(context, &ordered, &nodes, pinned, |node| node.plugin.is_some(), &wait)
     }
 }
 
@@ -99,52 +101,54 @@ async fn push(
 
     let ordered = admin.push_plugin(&name, digest, bytes.into()).await?;
     let nodes = admin.await_plugin(&ordered, wait.wait_timeout.0).await?;
-    let deaf: Vec<_> = nodes.iter().filter(|node| !node.accepts_pushed).map(|node| &*node.node).collect();
-    let all_deaf = deaf.len() == nodes.len();
+    let ignoring_pushes: Vec<_> = nodes.iter().filter(|node| !node.accepts_pushed).map(|node| &*node.node).collect();
+    let all_ignore_pushes = ignoring_pushes.len() == nodes.len();
     if nodes.is_empty() {
         tracing::warn!("no node is running; those with `loader.accept_pushed` load it when they start");
-    } else if !deaf.is_empty() && !all_deaf {
-        tracing::warn!("these nodes do not have `loader.accept_pushed`, and ignore it: {}", deaf.join(", "));
+    } else if !ignoring_pushes.is_empty() && !all_ignore_pushes {
+        tracing::warn!("these nodes do not have `loader.accept_pushed`, and ignore it: {}", ignoring_pushes.join(", "));
     }
     let pinned = ordered.control.pinned.filter(|pinned| *pinned != digest);
     if let Some(pinned) = pinned {
         tracing::warn!("{name} stays pinned to {} until `thallo plugin unpin {name}`", pinned.short());
     }
-    conclude(
+    report_outcome(
         context,
         &ordered,
         &nodes,
         Some(digest),
-        |node| (node.accepts_pushed || all_deaf) && pinned.is_none(),
+        |node| (node.accepts_pushed || all_ignore_pushes) && pinned.is_none(),
         &wait,
     )
 }
 
-/// Prints what was done. Fails unless the nodes that are `concerned` serve `digest`, if the order is about one.
-fn conclude(
+/// Prints what was done. If the change selects a version, `digest` is that version, and it is an error if a node that
+/// `should_serve` it does not. So is a node that has not confirmed the change in time.
+fn report_outcome(
     context: &Context,
     ordered: &Ordered,
     nodes: &[Compliance],
     digest: Option<Digest>,
-    concerned: impl Fn(&Compliance) -> bool,
+    should_serve: impl Fn(&Compliance) -> bool,
     wait: &Wait,
 ) -> anyhow::Result<()> {
-    let late: Vec<_> = nodes.iter().filter(|node| !node.confirmed).map(|node| &*node.node).collect();
+    let unconfirmed: Vec<_> = nodes.iter().filter(|node| !node.confirmed).map(|node| &*node.node).collect();
     if context.json {
         let (plugin, done) = (&ordered.plugin, &ordered.done);
         output::print_json(
-            &serde_json::json!({ "done": done, "plugin": plugin, "digest": digest, "unconfirmed": late }),
+            &serde_json::json!({ "done": done, "plugin": plugin, "digest": digest, "unconfirmed": unconfirmed }),
         )?;
     } else {
         output::print(&ordered.done)?;
     }
-    let astray = |node: &Compliance| Some(format!("\n  {}: {}", node.node, node.astray(ordered, digest?)?));
-    let astray: String = nodes.iter().filter(|node| node.confirmed && concerned(node)).filter_map(astray).collect();
-    if !astray.is_empty() {
-        bail!("it is stored, but these nodes do not serve it:{astray}");
+    let why_not_serving = |node: &Compliance| Some(format!("\n  {}: {}", node.node, node.astray(ordered, digest?)?));
+    let not_serving: String =
+        nodes.iter().filter(|node| node.confirmed && should_serve(node)).filter_map(why_not_serving).collect();
+    if !not_serving.is_empty() {
+        bail!("it is stored, but these nodes do not serve it:{not_serving}");
     }
-    if !late.is_empty() && !wait.wait_timeout.0.is_zero() {
-        bail!(TimedOut(format!("it is stored, and these nodes have yet to confirm it: {}", late.join(", "))));
+    if !unconfirmed.is_empty() && !wait.wait_timeout.0.is_zero() {
+        bail!(TimedOut(format!("it is stored, and these nodes have yet to confirm it: {}", unconfirmed.join(", "))));
     }
     Ok(())
 }

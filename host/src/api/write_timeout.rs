@@ -1,4 +1,4 @@
-//! A deadline for writes, which hyper lacks: a caller that never reads would keep its connection.
+//! A timeout for writes, which hyper lacks. Without one, a caller that never reads would keep its connection for good.
 
 use std::io;
 use std::pin::Pin;
@@ -8,34 +8,34 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::Sleep;
 
-/// A stream whose writes fail once they have made no headway for a while.
-pub(super) struct Impatient<S> {
+/// A stream whose writes fail once they have made no progress for `timeout`.
+pub(super) struct WriteTimeout<S> {
     stream: S,
-    patience: Duration,
-    stalled: Option<Pin<Box<Sleep>>>,
+    timeout: Duration,
+    stall_timer: Option<Pin<Box<Sleep>>>,
 }
 
-impl<S> Impatient<S> {
-    pub fn new(stream: S, patience: Duration) -> Self {
-        Self { stream, patience, stalled: None }
+impl<S> WriteTimeout<S> {
+    pub fn new(stream: S, timeout: Duration) -> Self {
+        Self { stream, timeout, stall_timer: None }
     }
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Impatient<S> {
+impl<S: AsyncRead + Unpin> AsyncRead for WriteTimeout<S> {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_read(cx, buffer)
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Impatient<S> {
+impl<S: AsyncWrite + Unpin> AsyncWrite for WriteTimeout<S> {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         if let Poll::Ready(written) = Pin::new(&mut self.stream).poll_write(cx, bytes) {
-            self.stalled = None;
+            self.stall_timer = None;
             return Poll::Ready(written);
         }
-        let patience = self.patience;
-        let stalled = self.stalled.get_or_insert_with(|| Box::pin(tokio::time::sleep(patience)));
-        stalled.as_mut().poll(cx).map(|()| Err(io::ErrorKind::TimedOut.into()))
+        let timeout = self.timeout;
+        let stall_timer = self.stall_timer.get_or_insert_with(|| Box::pin(tokio::time::sleep(timeout)));
+        stall_timer.as_mut().poll(cx).map(|()| Err(io::ErrorKind::TimedOut.into()))
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -56,7 +56,7 @@ mod tests {
     #[tokio::test]
     async fn a_write_that_nobody_reads_fails() {
         let (near, _far) = tokio::io::duplex(8);
-        let mut stream = Impatient::new(near, Duration::from_millis(10));
+        let mut stream = WriteTimeout::new(near, Duration::from_millis(10));
         stream.write_all(&[0; 8]).await.unwrap();
         assert_eq!(stream.write_all(&[0]).await.unwrap_err().kind(), io::ErrorKind::TimedOut);
     }

@@ -1,0 +1,31 @@
+//! Loads the configuration that a command runs with.
+
+use std::path::Path;
+
+use thallo_core::job::PartitionName;
+
+use super::error::Mistake;
+use super::partition::PartitionConfig;
+use super::root::Config;
+use super::{project, read};
+
+impl Config {
+    /// Reads `file`, or else the configuration of the project around the working folder. If `store` is given, it
+    /// replaces the store's URL.
+    pub fn load(file: Option<&Path>, store: Option<&str>) -> Result<Self, Mistake> {
+        let mut config = file.map_or_else(|| project::find_config(store.is_some()), read::file)?;
+        if let Some(url) = store {
+            config.store.replace_url(url);
+            config.store.location().map_err(|error| Mistake(error.to_string()))?;
+        }
+        if config.partitions.is_empty() {
+            config.partitions.insert(PartitionName::default(), PartitionConfig::default());
+        }
+        // A partition whose `store` is the main shard has no store of its own.
+        for partition in config.partitions.values_mut() {
+            partition.store.take_if(|own| own.same_shard(&config.store));
+        }
+        config.restart_only.record_stores(&config.store, &config.partitions);
+        Ok(config)
+    }
+}
