@@ -1,7 +1,6 @@
 //! `thallo:plugin/calls`: HTTP, SQL and Redis calls that run in tasks of their own, so that they overlap.
 
 use std::future::poll_fn;
-use std::task::{Context, Poll, ready};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -9,45 +8,15 @@ use tokio::task::coop::unconstrained;
 use wasmtime::component::Resource;
 
 use super::bindings::thallo::plugin::calls::{Download, Host, Id, Item, Redirects, Reply, Request, Transaction, Value};
-use super::bindings::thallo::plugin::http::Response;
-use super::budget::Charge;
-use super::poll::Limits;
-use super::sql::{Begun, Wanted};
-use super::streams::Stream;
+use super::http::StreamedResponse;
+use super::io_limits::Limits;
+use super::pending_call::{Answer, PendingCall};
+use super::sql::Wanted;
 use super::task::OwnedTask;
 use super::{Capabilities, Error, http};
 
 /// What a call takes of the node's memory beside its bytes. This also bounds how many a job can start.
 const CALL_OVERHEAD: usize = 8 << 10;
-
-pub enum PendingCall {
-    Running(OwnedTask<Ended>),
-    Ended(Ended),
-}
-
-/// A call's answer, and the charge for holding that until the guest takes it.
-type Ended = Result<(Answer, Charge), Error>;
-
-pub enum Answer {
-    Reply(Reply),
-    /// These two get an id only once the guest takes them.
-    Download {
-        head: Response,
-        body: Stream,
-        redirected: bool,
-    },
-    Begun(Begun),
-}
-
-impl PendingCall {
-    pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        if let Self::Running(task) = self {
-            let joined = ready!(task.poll_unpin(cx));
-            *self = Self::Ended(joined.unwrap_or_else(|error| Err(Error::Failed(error.to_string()))));
-        }
-        Poll::Ready(())
-    }
-}
 
 impl Host for Capabilities {
     fn start_http(&mut self, request: Request) -> Id {
@@ -59,7 +28,8 @@ impl Host for Capabilities {
 
     fn start_download(&mut self, request: Request, redirects: Redirects) -> Id {
         self.start(request_size(&request), |this, limits| {
-            Ok(http::download(this.grants.clone(), this.running()?, limits, request, redirects).boxed())
+            let response = http::download(this.grants.clone(), this.running()?, limits, request, redirects);
+            Ok(response.map(|response| response.map(Answer::Download)).boxed())
         })
     }
 
@@ -76,7 +46,9 @@ impl Host for Capabilities {
     }
 
     fn start_begin(&mut self, database: String) -> Id {
-        self.start(0, |this, _| Ok(this.begin_transaction(database)?.map(|begun| begun.map(Answer::Begun)).boxed()))
+        self.start(0, |this, _| {
+            Ok(this.begin_transaction(database)?.map(|begun| begun.map(Answer::Transaction)).boxed())
+        })
     }
 
     fn start_query_in(&mut self, handle: Resource<Transaction>, statement: String, parameters: Vec<Value>) -> Id {
@@ -110,8 +82,8 @@ impl Host for Capabilities {
         let PendingCall::Ended(ended) = call else { return Err(gone()) };
         Ok(match ended?.0 {
             Answer::Reply(reply) => reply,
-            Answer::Begun(begun) => Reply::Begin(self.sql.insert(begun)),
-            Answer::Download { head, body, redirected } => {
+            Answer::Transaction(begun) => Reply::Begin(self.sql.insert(begun)),
+            Answer::Download(StreamedResponse { head, body, redirected }) => {
                 let id = self.pending.next_id();
                 self.pending.streams.insert(id, body);
                 Reply::Download(Download { head, body: id, redirected })
@@ -175,7 +147,7 @@ impl Answer {
     /// Roughly how many bytes it holds.
     fn size(&self) -> usize {
         match self {
-            Self::Reply(Reply::Http(head)) | Self::Download { head, .. } => {
+            Self::Reply(Reply::Http(head)) | Self::Download(StreamedResponse { head, .. }) => {
                 headers_size(&head.headers) + head.body.len()
             }
             Self::Reply(Reply::Query(rows)) => rows.rows.iter().flatten().map(value_size).sum(),

@@ -1,9 +1,6 @@
 //! `thallo:plugin/errors`: why the node did not do what a guest asked.
 
-use super::bindings::thallo::plugin::errors::Host;
-use super::{Capabilities, Error};
-
-impl Host for Capabilities {}
+use super::Error;
 
 impl Error {
     pub(super) fn into_text(self) -> String {

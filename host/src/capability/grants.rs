@@ -1,20 +1,18 @@
 //! What one plugin may reach, and its connections there.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytesize::ByteSize;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
-use rustls::ClientConfig;
 use thallo_core::job::PluginName;
-use tokio::sync::OnceCell;
 
+use super::connection_settings::ConnectionSettings;
 use super::secrets::Secrets;
-use super::streams::{ErrorKind, StreamError};
-use super::{Error, clip, http, redis, sql, tls, wasi};
-use crate::config::PluginConfig;
+use super::{Error, clip, http, redis, sql};
+use crate::config::{Folder, PluginConfig};
 
 const CHECK_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -27,7 +25,7 @@ pub struct Grants {
     pub(super) resolver: http::Resolver,
     pub(super) sql: BTreeMap<String, sql::Database>,
     pub(super) redis: BTreeMap<String, redis::Server>,
-    trust: OnceCell<tls::Trust>,
+    pub(super) connection_settings: ConnectionSettings,
 }
 
 impl Grants {
@@ -39,17 +37,19 @@ impl Grants {
             config.redis.iter().map(|(name, url)| (name.clone(), redis::Server::new(url.clone(), size))).collect();
         let secrets = Arc::new(Secrets::new(&config.secrets));
         let (http, resolver) = Default::default();
-        Arc::new(Self { plugin, config, secrets, http, resolver, sql, redis, trust: OnceCell::new() })
+        let connection_settings = ConnectionSettings::new(plugin.clone(), &config);
+        Arc::new(Self { plugin, config, secrets, http, resolver, sql, redis, connection_settings })
     }
 
     /// Tries each grant that can be tried. Gives its key, and what was found.
     pub async fn check(&self) -> Vec<(String, Result<String, String>)> {
+        let settings = &self.connection_settings;
         let mut checks: Vec<(String, BoxFuture<'_, Result<String, Error>>)> = Vec::new();
-        checks.extend(self.sql.iter().map(|(name, it)| (format!("sql.{name}"), it.check(self).boxed())));
-        checks.extend(self.redis.iter().map(|(name, it)| (format!("redis.{name}"), it.check(self).boxed())));
-        checks.extend(self.config.dirs.iter().map(|folder| ("dirs".into(), async { wasi::check(folder) }.boxed())));
+        checks.extend(self.sql.iter().map(|(name, it)| (format!("sql.{name}"), it.check(settings).boxed())));
+        checks.extend(self.redis.iter().map(|(name, it)| (format!("redis.{name}"), it.check(settings).boxed())));
+        checks.extend(self.config.dirs.iter().map(|folder| ("dirs".into(), async { check_folder(folder) }.boxed())));
         if let Some(ca) = &self.config.ca {
-            checks.push(("ca".into(), async { self.tls().await.map(|_| ca.display().to_string()) }.boxed()));
+            checks.push(("ca".into(), async { settings.tls().await.map(|_| ca.display().to_string()) }.boxed()));
         }
         let checks = checks.into_iter().map(async |(key, check)| {
             let found = tokio::time::timeout(CHECK_TIMEOUT, check).await.map_err(|_| "it does not answer".to_owned());
@@ -64,33 +64,25 @@ impl Grants {
         Error::Denied(format!("{what} is not granted: add {entry} to {}", self.key(key)))
     }
 
-    pub(super) fn too_large(&self, what: &str) -> Error {
-        let limit = ByteSize(self.config.max_reply as u64);
-        Error::TooLarge(format!("{what} is past the {limit} that {} allows", self.key("max_reply")))
+    /// The error for a job that has used up its budget for buffers.
+    pub(super) fn buffers_full(&self) -> Error {
+        Error::TooLarge(format!("the job's unsent requests and unread replies are past {}", self.key("memory")))
     }
 
-    /// In full, and in backquotes.
+    /// See [`ConnectionSettings::key`].
     pub(super) fn key(&self, key: &str) -> String {
-        format!("`plugin.{}.{key}`", self.plugin)
+        self.connection_settings.key(key)
     }
+}
 
-    /// Adds the way out to an error about a certificate whose signer is not trusted.
-    pub(super) fn suggest_ca(&self, error: &mut StreamError) {
-        if error.kind == ErrorKind::Certificate && error.message.contains("UnknownIssuer") {
-            error.message += &format!("; if its authority is your own, name its file in {}", self.key("ca"));
-        }
-    }
-
-    pub(super) async fn tls(&self) -> Result<Arc<ClientConfig>, Error> {
-        Ok(self.trust().await?.client.clone())
-    }
-
-    pub(super) async fn trust(&self) -> Result<&tls::Trust, Error> {
-        let load = || async {
-            let ca = self.config.ca.clone();
-            tokio::task::spawn_blocking(move || tls::trusting(ca.as_deref())).await?
-        };
-        let loaded = self.trust.get_or_try_init(load).await;
-        loaded.map_err(|error| Error::Failed(format!("{}: {error:#}", self.key("ca"))))
-    }
+/// Tries a granted folder for `thallo check`. A missing folder is not created.
+fn check_folder(folder: &Folder) -> Result<String, Error> {
+    let shown = folder.host.display();
+    let tried = match std::fs::read_dir(&folder.host) {
+        Err(error) if folder.write && error.kind() == io::ErrorKind::NotFound => Ok("will be created"),
+        Err(error) => Err(error),
+        Ok(_) if folder.write => tempfile::tempfile_in(&folder.host).map(|_| "can be written"),
+        Ok(_) => Ok("can be read"),
+    };
+    tried.map(|state| format!("{shown} {state}")).map_err(|error| Error::Failed(format!("{shown}: {error}")))
 }

@@ -6,7 +6,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use thallo_core::config::Secret;
 use thallo_core::redact::MASK;
 
-use super::CLIP_MARK;
+use super::clip::CLIP_MARK;
 
 /// A shorter value, such as `1` or `eu`, is no secret, and masking it would garble every line.
 const SHORTEST: usize = 4;
@@ -33,7 +33,7 @@ impl Secrets {
         Self(forms)
     }
 
-    /// `text` may have been cut by [`clip`](super::clip), also in the middle of a secret.
+    /// `text` may have been cut by [`clip`](super::clip()), also in the middle of a secret.
     pub fn mask(&self, text: String) -> String {
         let whole = self.0.iter().flat_map(|form| text.match_indices(form).map(|(at, _)| at..at + form.len()));
         let mut found: Vec<_> = whole.chain(self.0.iter().filter_map(|form| cut_off(&text, form))).collect();

@@ -1,10 +1,8 @@
 //! The grants that a guest finds through WASI: its folders and its environment.
 
-use std::io;
-
 use wasmtime_wasi::{FsPerms, WasiCtxBuilder};
 
-use super::{Error, Grants};
+use super::Grants;
 use crate::config::Folder;
 
 impl Grants {
@@ -28,16 +26,4 @@ impl Grants {
         }
         Ok(())
     }
-}
-
-/// For `thallo check`, which creates nothing.
-pub(super) fn check(folder: &Folder) -> Result<String, Error> {
-    let shown = folder.host.display();
-    let tried = match std::fs::read_dir(&folder.host) {
-        Err(error) if folder.write && error.kind() == io::ErrorKind::NotFound => Ok("will be created"),
-        Err(error) => Err(error),
-        Ok(_) if folder.write => tempfile::tempfile_in(&folder.host).map(|_| "can be written"),
-        Ok(_) => Ok("can be read"),
-    };
-    tried.map(|state| format!("{shown} {state}")).map_err(|error| Error::Failed(format!("{shown}: {error}")))
 }

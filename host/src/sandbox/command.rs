@@ -11,7 +11,8 @@ use wasmtime_wasi::p2::bindings::{self as preview2, CommandPre};
 use wasmtime_wasi::p2::pipe::{MemoryInputPipe, MemoryOutputPipe};
 
 use super::error::Fault;
-use super::guest::{Guest, Template, within};
+use super::guest::{Guest, within};
+use super::template::Template;
 use super::{Attempt, Call, LoadError, Outcome, Sandbox};
 use crate::capability::JobLog;
 

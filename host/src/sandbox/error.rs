@@ -29,8 +29,8 @@ pub enum LoadError {
     Memory(#[from] OutOfMemory),
     #[error("it did not list its tasks: {0}")]
     Listing(#[from] Fault),
-    #[error("it lists {0} tasks; a plugin has from 1 to {max}", max = super::handlers::MAX_TASKS)]
-    TaskCount(usize),
+    #[error("it lists {count} tasks; a plugin has from 1 to {max}")]
+    TaskCount { count: usize, max: usize },
     #[error(transparent)]
     TaskName(#[from] Invalid),
     #[error("the compiler stopped: {0}")]

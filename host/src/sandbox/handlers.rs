@@ -4,29 +4,25 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use wasmtime::Store;
 use wasmtime::component::Component;
 
 use super::error::Fault;
-use super::guest::{Guest, Template, within};
+use super::guest::{Guest, within};
 use super::idle::Shelf;
+use super::instance::Instance;
+use super::template::Template;
 use super::{Attempt, Call, Gate, LoadError, Outcome, Sandbox};
 use crate::capability::JobLog;
-use crate::capability::bindings::{Failure, Plugin, PluginPre};
+use crate::capability::bindings::PluginPre;
 use crate::config::Isolation;
 
 /// Every task is named in each of the node's reports.
-pub const MAX_TASKS: usize = 1000;
+const MAX_TASKS: usize = 1000;
 const LISTING_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Handlers {
     linked: PluginPre<Guest>,
     idle: Arc<Shelf<Instance>>,
-}
-
-pub struct Instance {
-    store: Store<Guest>,
-    exports: Plugin,
 }
 
 impl Handlers {
@@ -48,7 +44,8 @@ impl Handlers {
             names.map_err(|error| Fault::while_running(error, store.data_mut().capabilities.end()))
         });
         let names = within(&Gate::always_open(), LISTING_TIMEOUT, listing).await?;
-        if (1..=MAX_TASKS).contains(&names.len()) { Ok(names) } else { Err(LoadError::TaskCount(names.len())) }
+        let count = names.len();
+        if (1..=MAX_TASKS).contains(&count) { Ok(names) } else { Err(LoadError::TaskCount { count, max: MAX_TASKS }) }
     }
 
     pub async fn run(&self, template: &Template, call: &Arc<Call>) -> Attempt {
@@ -86,35 +83,5 @@ impl Handlers {
             Ok(Instance { store, exports })
         };
         template.sandbox.find_room(instantiate).await.map_err(Fault::while_instantiating)
-    }
-}
-
-impl Instance {
-    fn is_spent(&self) -> bool {
-        let guest = self.store.data();
-        guest.memory.is_half_spent() || guest.capabilities.is_spent() || guest.files.is_spent()
-    }
-
-    async fn run(&mut self, call: &Arc<Call>) -> Result<Outcome, Fault> {
-        self.store.data_mut().capabilities.begin(call);
-        self.store.data_mut().memory.refuse_past_cap();
-        self.store.set_epoch_deadline(1);
-        let returned = self.exports.call_run(&mut self.store, call.spec.task.handler(), &call.spec.payload).await;
-        let Guest { capabilities, memory, .. } = self.store.data_mut();
-        if returned.is_ok() && capabilities.has_unsent() {
-            // Boxed, to keep its state out of every job's future.
-            Box::pin(capabilities.flush_streams()).await;
-        }
-        let panic = capabilities.end();
-        match (returned, memory.refusal()) {
-            (Ok(Ok(result)), _) => Ok(Outcome::returned(result.into(), call.max_result)),
-            (Ok(Err(Failure::Retry(mut retry))), Some(refusal)) => {
-                retry.message = format!("{refusal}\n{}", retry.message);
-                Ok(Failure::Retry(retry).into())
-            }
-            (Ok(Err(failure)), _) => Ok(failure.into()),
-            (Err(_), Some(refusal)) => Err(Fault::Memory(refusal.clone())),
-            (Err(error), None) => Err(Fault::while_running(error, panic)),
-        }
     }
 }

@@ -9,8 +9,8 @@ use super::command::Command;
 use super::error::Fault;
 use super::files::Packed;
 use super::format::{self, Compiled};
-use super::guest::Template;
 use super::handlers::Handlers;
+use super::template::Template;
 use super::{Attempt, Call, Grants, LoadError, Outcome, Sandbox};
 use crate::config::PluginConfig;
 
@@ -30,8 +30,15 @@ enum Code {
     Command(Command),
 }
 
+impl Sandbox {
+    /// Compiles a plugin file and asks it for its tasks.
+    pub async fn load(self: &Arc<Self>, grants: Arc<Grants>, bytes: Vec<u8>) -> Result<Plugin, LoadError> {
+        Plugin::load(self.clone(), grants, bytes).await
+    }
+}
+
 impl Plugin {
-    pub(super) async fn load(sandbox: Arc<Sandbox>, grants: Arc<Grants>, bytes: Vec<u8>) -> Result<Self, LoadError> {
+    async fn load(sandbox: Arc<Sandbox>, grants: Arc<Grants>, bytes: Vec<u8>) -> Result<Self, LoadError> {
         let cache = sandbox.cache.clone();
         let compile = move || -> Result<_, LoadError> {
             let (code, packed) = Packed::split(&bytes).map_err(LoadError::Files)?;

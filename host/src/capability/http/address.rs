@@ -9,7 +9,6 @@ use futures_util::future::BoxFuture;
 use hyper_util::client::legacy::connect::dns::Name;
 use tokio::sync::Semaphore;
 
-use super::rules::Reach;
 use crate::capability::streams::UnknownHost;
 
 /// Each lookup takes one of the node's blocking threads.
@@ -55,6 +54,14 @@ fn is_public_v6(address: Ipv6Addr) -> bool {
         [0x2001, ..0x200 | 0xdb8, ..] | [0x3fff, ..0x1000, ..] | [0x2002, ..] => false,
         [first, ..] => (0x2000..0x4000).contains(&first),
     }
+}
+
+/// Which addresses a request may connect to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// The operator named the host, wherever it is.
+    Anywhere,
+    Public,
 }
 
 /// A name has no public address.

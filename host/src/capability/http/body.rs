@@ -84,6 +84,7 @@ impl ResponseBody {
         if size > self.grants.config.max_reply {
             return Err(self
                 .grants
+                .connection_settings
                 .too_large(&format!("the response of {}", self.origin.ascii_serialization()))
                 .into());
         }

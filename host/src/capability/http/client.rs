@@ -5,43 +5,25 @@ use std::time::Duration;
 use http::header::{HOST, HeaderName, HeaderValue, PROXY_AUTHORIZATION, USER_AGENT};
 use http::{HeaderMap, Method, Request, Response};
 use hyper::body::Incoming;
-use hyper_util::client::legacy::{self, Client};
-use hyper_util::rt::{TokioExecutor, TokioTimer};
-use tokio::sync::OnceCell;
+use hyper_util::client::legacy;
 use url::{Host, Url};
 use wasmtime_wasi_http::WasiBody;
 
-use super::MAX_HEADERS;
-use super::address::Private;
-use super::connection::{self, Connector};
+use super::address::{Private, Reach};
+use super::pool::Pooled;
 use super::proxy::Dialer;
 use super::replay::Replayable;
-use super::rules::{self, Reach};
+use super::rules;
 use crate::capability::streams::StreamError;
-use crate::capability::{Call, Error, Grants, PLUGIN_HEADER};
+use crate::capability::{Call, Error, Grants};
 
-const KEEP_IDLE: Duration = Duration::from_secs(15);
-/// The most that a connection buffers. It bounds a response's head, at the size that curl allows.
-const READ_BUFFER: usize = 300 << 10;
+/// Names the plugin in each of its requests to this machine. A node with no token refuses such a request.
+pub const PLUGIN_HEADER: &str = "thallo-plugin";
 
 /// A request's path and query as the guest wrote them. Parsing would resolve `./` and `../`, and so break the
 /// signature of an S3 key that holds those.
 #[derive(Clone)]
 pub struct ExactTarget(pub http::uri::PathAndQuery);
-
-struct Pooled {
-    connector: Connector,
-    /// Makes clients that keep no connection.
-    unpooled: legacy::Builder,
-    reusing: Client<Connector, Replayable>,
-}
-
-/// A pool for each reach, so that a connection to a named host never serves a request that `"public"` allowed.
-#[derive(Default)]
-pub struct Clients {
-    anywhere: OnceCell<Pooled>,
-    public: OnceCell<Pooled>,
-}
 
 /// Why [`send_on_new_connection`] got no response.
 pub enum Undelivered {
@@ -94,7 +76,7 @@ async fn prepare<'a>(
     }
     let reach = rules::reach(&grants.config.http, url).ok_or_else(|| deny(grants, url, ""))?;
     let pool = if reach == Reach::Public { &grants.http.public } else { &grants.http.anywhere };
-    let client = pool.get_or_try_init(|| Pooled::new(grants, reach)).await?;
+    let client = pool.get_or_try_init(|| new_client(grants, reach)).await?;
 
     // What is sent is the URL as it was parsed and judged, unless the grant allows every path anyway.
     let allows_any_path = || url.join("/").is_ok_and(|root| rules::reach(&grants.config.http, &root) == Some(reach));
@@ -116,6 +98,11 @@ async fn prepare<'a>(
     Ok(client)
 }
 
+async fn new_client(grants: &Grants, reach: Reach) -> Result<Pooled, Error> {
+    let dialer = Dialer::new(grants.resolver.with_reach(reach), &grants.config);
+    Ok(Pooled::new(dialer, grants.connection_settings.tls().await?))
+}
+
 fn deny(grants: &Grants, url: &Url, note: &str) -> Error {
     let origin = url.origin().ascii_serialization();
     grants.deny(&format!("HTTP to {origin}{note}"), "http", &format!("{origin:?}"))
@@ -127,7 +114,7 @@ fn explain(grants: &Grants, url: &Url, error: legacy::Error) -> StreamError {
         return deny(grants, url, ", whose address is private,").into();
     }
     let mut error = failure(url, error);
-    grants.suggest_ca(&mut error);
+    grants.connection_settings.suggest_ca(&mut error);
     error
 }
 
@@ -154,49 +141,5 @@ fn complete(headers: &mut HeaderMap, call: &Call) {
         if let Ok(value) = HeaderValue::from_str(value) {
             headers.entry(HeaderName::from_static(name)).or_insert(value);
         }
-    }
-}
-
-impl Pooled {
-    async fn new(grants: &Grants, reach: Reach) -> Result<Self, Error> {
-        let dialer = Dialer::new(grants.resolver.with_reach(reach), &grants.config);
-        let connector = Connector { dialer, tls: grants.tls().await?, timeout: Duration::MAX };
-        let mut builder = Client::builder(TokioExecutor::new());
-        builder.pool_timer(TokioTimer::new()).pool_idle_timeout(KEEP_IDLE);
-        builder.http1_max_buf_size(READ_BUFFER).http1_max_headers(MAX_HEADERS);
-        // Browsers and curl read such heads, so servers go on sending them.
-        builder
-            .http1_allow_spaces_after_header_name_in_responses(true)
-            .http1_allow_obsolete_multiline_headers_in_responses(true)
-            .http1_ignore_invalid_headers_in_responses(true);
-        let reusing = builder.build(connector.clone());
-        builder.pool_max_idle_per_host(0);
-        Ok(Self { connector, unpooled: builder, reusing })
-    }
-
-    async fn send_fresh(
-        &self,
-        request: Request<Replayable>,
-        timeout: Duration,
-    ) -> Result<Response<Incoming>, legacy::Error> {
-        self.unpooled.build(Connector { timeout, ..self.connector.clone() }).request(request).await
-    }
-
-    /// A request that meets a stale connection is sent once more on a new one, as curl and browsers do.
-    /// One that may not be repeated gets a new connection to begin with, which cannot be stale.
-    async fn send(&self, request: Request<WasiBody>, may_repeat: bool) -> Result<Response<Incoming>, legacy::Error> {
-        let request = request.map(Replayable::new);
-        if !may_repeat {
-            return self.send_fresh(request, Duration::MAX).await;
-        }
-        let (head, body) = request.clone().into_parts();
-        let response = match self.reusing.request(request).await {
-            Err(error) if connection::was_stale(&error) => {
-                self.send_fresh(Request::from_parts(head, body.rewound().ok_or(error)?), Duration::MAX).await?
-            }
-            response => response?,
-        };
-        connection::note_response(response.extensions());
-        Ok(response)
     }
 }

@@ -15,8 +15,7 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tower_service::Service;
 
-use super::address::Resolver;
-use super::rules::Reach;
+use super::address::{Reach, Resolver};
 use crate::config::PluginConfig;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);

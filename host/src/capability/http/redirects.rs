@@ -12,7 +12,9 @@ use percent_encoding::{CONTROLS, percent_encode};
 use url::Url;
 use wasmtime_wasi_http::DEFAULT_FORBIDDEN_HEADERS;
 
-use super::{MAX_HEADERS, Redirects, Request, Response, ResponseBody, client};
+use super::{MAX_HEADERS, ResponseBody, client};
+use crate::capability::bindings::thallo::plugin::calls::Redirects;
+use crate::capability::bindings::thallo::plugin::http::{Request, Response};
 use crate::capability::call::TRACE_HEADERS;
 use crate::capability::{Call, Error, Grants, clip};
 

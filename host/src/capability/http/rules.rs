@@ -2,16 +2,8 @@
 
 use url::{Host, Url};
 
-use super::address::is_public;
+use super::address::{Reach, is_public};
 use crate::config::{Endpoint, HttpRule, host_covers};
-
-/// Which addresses a request may connect to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
-    /// The operator named the host, wherever it is.
-    Anywhere,
-    Public,
-}
 
 pub fn reach(rules: &[HttpRule], url: &Url) -> Option<Reach> {
     if rules.iter().any(|rule| matches!(rule, HttpRule::Named(named) if covers(named, url))) {

@@ -7,42 +7,17 @@ use bytes::Bytes;
 use http::{Request, Response};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Frame, Incoming};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use url::Url;
 use wasmtime_wasi_http::{Error as Code, RequestOptions, WasiBody, WasiHttpHooks};
 
+use super::wasi_requests::Limits;
 use super::{ResponseBody, client};
 use crate::capability::streams::StreamError;
 use crate::capability::{Call, Capabilities, Error, Grants, JobLog};
 
-/// Further requests of the job wait, so that one guest cannot use up the node's sockets.
-const REQUESTS_AT_ONCE: usize = 64;
-/// Guests that collect garbage drop their handles late or never, and an instance has only so many.
-const REQUESTS_PER_INSTANCE: usize = 200;
 /// What an unread chunk takes beside its bytes.
 const CHUNK_OVERHEAD: usize = 128;
-
-/// An instance's requests.
-#[derive(Default)]
-pub struct Fetches {
-    made: usize,
-    limits: Option<Limits>,
-}
-
-#[derive(Clone)]
-struct Limits {
-    turns: Arc<Semaphore>,
-    /// A permit for each byte that may wait for the guest to read it.
-    room: Arc<Semaphore>,
-}
-
-impl Fetches {
-    /// Whether the instance should run no further job. Dropping it ends what its last job left under way or unread.
-    pub fn is_spent(&self) -> bool {
-        let is_in_use = |limits: &Limits| Arc::strong_count(&limits.room) > 1;
-        self.made >= REQUESTS_PER_INSTANCE || self.limits.as_ref().is_some_and(is_in_use)
-    }
-}
 
 type Task = Box<dyn Future<Output = Result<(), Code>> + Send>;
 type Chunk = Result<(Bytes, OwnedSemaphorePermit), Code>;
@@ -58,13 +33,9 @@ impl WasiHttpHooks for Capabilities {
         let Ok(url) = request.uri().to_string().parse() else {
             return Box::new(async { Err(Code::HttpRequestUriInvalid) });
         };
-        self.fetches.made += 1;
-        let limits = self.fetches.limits.get_or_insert_with(|| Limits {
-            turns: Arc::new(Semaphore::new(REQUESTS_AT_ONCE)),
-            room: Arc::new(Semaphore::new(self.grants.config.memory.min(Semaphore::MAX_PERMITS))),
-        });
+        let limits = self.fetches.register(self.grants.config.memory);
         let (grants, log, options) = (self.grants.clone(), self.log.clone(), options.unwrap_or_default());
-        Box::new(Fetch { grants, call, log, limits: limits.clone(), url, options }.start(request))
+        Box::new(Fetch { grants, call, log, limits, url, options }.start(request))
     }
 }
 

@@ -2,27 +2,20 @@
 
 use std::io;
 
-use futures_util::future::BoxFuture;
-use redis::{ConnectionAddr, ConnectionInfo, IntoConnectionInfo};
+use redis::ConnectionInfo;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
-use tokio::net::{TcpStream, UnixStream};
 
 use super::Item;
-use super::fence::Fence;
-use crate::capability::pool::Ping;
-use crate::capability::{Error, Grants};
-use crate::config::RedisUrl;
 
 /// Enough for the answer to AUTH, SELECT or PING.
 pub const SHORT_REPLY: usize = 4 << 10;
 
-trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
+pub trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 
 impl<S: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for S {}
 
-pub struct Connection {
+pub struct Wire {
     stream: BufReader<Box<dyn Stream>>,
-    pub fence: Fence,
 }
 
 pub enum Reply {
@@ -33,21 +26,12 @@ pub enum Reply {
     TooLarge,
 }
 
-impl Connection {
-    pub async fn open(grants: &Grants, url: &RedisUrl) -> Result<Box<Self>, Error> {
-        let opened = async {
-            let info = url.0.0.as_str().into_connection_info()?;
-            let stream = BufReader::new(connect(grants, info.addr()).await?);
-            let mut connection = Box::new(Self { stream, fence: Fence::default() });
-            connection.log_in(&info).await?;
-            connection.fence =
-                Fence::find(&mut connection, info.redis_settings().db(), &grants.config.redis_stores).await?;
-            anyhow::Ok(connection)
-        };
-        opened.await.map_err(|error| Error::Failed(format!("cannot connect: {error}")))
+impl Wire {
+    pub fn new(stream: Box<dyn Stream>) -> Self {
+        Self { stream: BufReader::new(stream) }
     }
 
-    async fn log_in(&mut self, info: &ConnectionInfo) -> anyhow::Result<()> {
+    pub async fn log_in(&mut self, info: &ConnectionInfo) -> anyhow::Result<()> {
         let settings = info.redis_settings();
         if let Some(password) = settings.password() {
             let words: Vec<_> = ["AUTH"].into_iter().chain(settings.username()).chain([password]).collect();
@@ -71,29 +55,6 @@ impl Connection {
         self.stream.flush().await?;
         read(&mut self.stream, room).await
     }
-}
-
-impl Ping for Connection {
-    fn ping(&mut self) -> BoxFuture<'_, bool> {
-        Box::pin(async { matches!(self.ask(&["PING"], SHORT_REPLY).await, Ok(Reply::Items(_) | Reply::Refused(_))) })
-    }
-}
-
-async fn connect(grants: &Grants, address: &ConnectionAddr) -> anyhow::Result<Box<dyn Stream>> {
-    let tcp = async |host: &str, port: u16| {
-        let stream = TcpStream::connect((host, port)).await?;
-        stream.set_nodelay(true).map(|()| stream)
-    };
-    Ok(match address {
-        ConnectionAddr::Unix(path) => Box::new(UnixStream::connect(path).await?),
-        ConnectionAddr::Tcp(host, port) => Box::new(tcp(host, *port).await?),
-        ConnectionAddr::TcpTls { host, port, .. } => {
-            let tls = grants.tls().await.map_err(|error| anyhow::Error::msg(error.into_text()))?;
-            let stream = tcp(host, *port).await?;
-            Box::new(tokio_rustls::TlsConnector::from(tls).connect(host.clone().try_into()?, stream).await?)
-        }
-        _ => anyhow::bail!("this kind of address is not supported"),
-    })
 }
 
 /// RESP2 is flat already: an array's length is followed by its elements.

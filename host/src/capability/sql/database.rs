@@ -8,8 +8,9 @@ use super::statement::{Kind, Statement};
 use super::tokens::Dialect;
 use super::transaction::Transaction;
 use super::{Value, mysql, postgres, sqlite};
+use crate::capability::Error;
+use crate::capability::connection_settings::ConnectionSettings;
 use crate::capability::pool::{Lease, Pool};
-use crate::capability::{Error, Grants};
 use crate::config::Database as Address;
 
 /// Jobs that each hold a connection and want another may be waiting for each other.
@@ -26,7 +27,7 @@ impl Database {
     }
 
     /// For `thallo check`, which creates nothing.
-    pub async fn check(&self, grants: &Grants) -> Result<String, Error> {
+    pub async fn check(&self, settings: &ConnectionSettings) -> Result<String, Error> {
         let statement = match &self.address {
             Address::Sqlite { path, write: true } if !path.exists() && sqlite::has_folder(path) => {
                 return Ok(format!("{} will be created", path.display()));
@@ -34,13 +35,13 @@ impl Database {
             Address::Sqlite { .. } => "SELECT count(*) FROM sqlite_schema",
             _ => "SELECT 1",
         };
-        self.run(grants, false, statement, Vec::new(), Reply::count(grants), &mut 0).await.map(|_| "it answers".into())
+        self.run(settings, false, statement, Vec::new(), Reply::count(), &mut 0).await.map(|_| "it answers".into())
     }
 
     /// Runs a statement outside any transaction. `holds_one` says that the job has one open beside it.
     pub(super) async fn run(
         &self,
-        grants: &Grants,
+        settings: &ConnectionSettings,
         holds_one: bool,
         statement: &str,
         parameters: Vec<Value>,
@@ -53,7 +54,7 @@ impl Database {
         } else if let Some(what) = statement.session_use() {
             return Err(needs_transaction(what));
         }
-        let mut lease = self.lease(grants, holds_one).await?;
+        let mut lease = self.lease(settings, holds_one).await?;
         let result = lease.connection.run_alone(&statement, parameters, reply, last_insert_id).await;
         match (&result, lease.connection.cleanup()) {
             (Ok(_) | Err(Fault::Refused(_)), Cleanup::Nothing) => lease.give_back(),
@@ -61,16 +62,16 @@ impl Database {
             (Err(Fault::Lost(_)), _) => lease.condemn(),
             _ => {}
         }
-        result.map_err(|fault| fault.explain(grants))
+        result.map_err(|fault| fault.explain(settings))
     }
 
     pub(super) async fn begin(
         &self,
-        grants: &Grants,
+        settings: &ConnectionSettings,
         holds_one: bool,
         last_insert_id: i64,
     ) -> Result<Transaction, Error> {
-        Transaction::begin(self.lease(grants, holds_one).await?, self.dialect(), last_insert_id).await
+        Transaction::begin(self.lease(settings, holds_one).await?, self.dialect(), last_insert_id).await
     }
 
     fn dialect(&self) -> Dialect {
@@ -81,21 +82,21 @@ impl Database {
         }
     }
 
-    async fn lease(&self, grants: &Grants, holds_one: bool) -> Result<Lease<dyn Driver>, Error> {
+    async fn lease(&self, settings: &ConnectionSettings, holds_one: bool) -> Result<Lease<dyn Driver>, Error> {
         let patience = if holds_one { WAIT_WHILE_HOLDING } else { Duration::MAX };
         let turn = tokio::time::timeout(patience, self.pool.turn()).await.map_err(|_| {
-            let key = grants.key("connections");
+            let key = settings.key("connections");
             Error::Failed(format!("no connection came free while the job held a transaction; use that, or raise {key}"))
         })?;
         // Boxed, to keep a handshake's large state out of every statement's future.
-        self.pool.lease_untimed(turn, Box::pin(self.connect(grants))).await
+        self.pool.lease_untimed(turn, Box::pin(self.connect(settings))).await
     }
 
-    async fn connect(&self, grants: &Grants) -> Result<Box<dyn Driver>, Error> {
+    async fn connect(&self, settings: &ConnectionSettings) -> Result<Box<dyn Driver>, Error> {
         let connected = match &self.address {
-            Address::Postgres(url) => postgres::connect(&url.0, grants.config.max_reply).await,
-            Address::MySql(url) => mysql::connect(&url.0, grants.config.max_reply).await,
-            Address::Sqlite { path, write } => sqlite::open(path.clone(), *write, grants.config.max_reply).await,
+            Address::Postgres(url) => postgres::connect(&url.0, settings.max_reply).await,
+            Address::MySql(url) => mysql::connect(&url.0, settings.max_reply).await,
+            Address::Sqlite { path, write } => sqlite::open(path.clone(), *write, settings.max_reply).await,
         };
         connected.map_err(|fault| Error::Failed(format!("cannot connect: {}", Error::from(fault).into_text())))
     }

@@ -5,8 +5,9 @@ use thallo_core::database;
 
 use super::statement::Statement;
 use super::{Rows, Value};
+use crate::capability::Error;
+use crate::capability::connection_settings::ConnectionSettings;
 use crate::capability::pool::Ping;
-use crate::capability::{Error, Grants};
 
 pub type BoxDynError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -60,9 +61,9 @@ pub enum Fault {
 }
 
 impl Fault {
-    pub fn explain(self, grants: &Grants) -> Error {
+    pub fn explain(self, settings: &ConnectionSettings) -> Error {
         match self {
-            Self::TooLarge => grants.too_large("the result"),
+            Self::TooLarge => settings.too_large("the result"),
             fault => fault.into(),
         }
     }
@@ -118,11 +119,11 @@ pub struct Reply {
 }
 
 impl Reply {
-    pub fn rows(grants: &Grants) -> Self {
-        Self { room: Some(grants.config.max_reply), ..Self::count(grants) }
+    pub fn rows(max_reply: usize) -> Self {
+        Self { room: Some(max_reply), ..Self::count() }
     }
 
-    pub fn count(_: &Grants) -> Self {
+    pub fn count() -> Self {
         Self { rows: Rows { columns: Vec::new(), rows: Vec::new() }, changed: 0, room: None }
     }
 

@@ -4,7 +4,9 @@
 
 mod database;
 mod driver;
+mod functions;
 mod mysql;
+mod open_transactions;
 mod postgres;
 mod routine;
 mod sqlite;
@@ -12,87 +14,24 @@ mod statement;
 mod tokens;
 mod transaction;
 
-use std::collections::BTreeMap;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
-use tokio::sync::{Mutex, MutexGuard};
-use wasmtime::component::Resource;
+use tokio::sync::Mutex;
 
 pub use self::database::Database;
 pub use self::driver::Reply;
-use self::transaction::Transaction;
-use super::bindings::thallo::plugin::sql::{self as wit, Host, HostTransaction, Rows, Value};
-use super::{Capabilities, Error, Grants, JobLog};
-
-type Handle = Resource<wit::Transaction>;
-
-/// The transactions of an instance's current job, and the ids of its last rows.
-#[derive(Default)]
-pub struct Transactions {
-    open: BTreeMap<u32, Begun>,
-    /// Counts on across jobs, so that a handle which a guest has kept names no later transaction.
-    last: u32,
-    /// By database, what `last_insert_rowid()` or `LAST_INSERT_ID()` gives the job on whichever connection it gets.
-    last_insert_ids: BTreeMap<String, Arc<AtomicI64>>,
-}
-
-/// A transaction that has begun. Each statement holds the lock while it runs, which keeps them in order.
-#[derive(Clone)]
-pub struct Begun {
-    database: String,
-    /// None once it has ended.
-    transaction: Arc<Mutex<Option<Transaction>>>,
-    /// One of its statements was started, and then cancelled or refused.
-    has_gap: Arc<AtomicBool>,
-}
-
-/// Marks a transaction as having a gap, if it is dropped before its statement has run.
-struct Unfinished(Option<Arc<AtomicBool>>);
-
-impl Drop for Unfinished {
-    fn drop(&mut self) {
-        self.0.take().inspect(|has_gap| has_gap.store(true, Relaxed));
-    }
-}
-
-impl Begun {
-    /// Waits for the statements before this one.
-    async fn lock(&self) -> Result<MutexGuard<'_, Option<Transaction>>, Error> {
-        let transaction = self.transaction.lock().await;
-        if self.has_gap.load(Relaxed) {
-            return Err(Error::Failed("a statement of the transaction was cancelled, so it can only roll back".into()));
-        }
-        Ok(transaction)
-    }
-}
+pub use self::open_transactions::{Begun, Transactions};
+use self::open_transactions::{Handle, Unfinished};
+use super::bindings::thallo::plugin::sql::{Host, HostTransaction, Rows, Value};
+use super::{Capabilities, Error, Grants};
 
 /// What the guest wants back from a statement.
 #[derive(Clone, Copy)]
 pub enum Wanted {
     Rows,
     Count,
-}
-
-impl Transactions {
-    pub(super) fn insert(&mut self, begun: Begun) -> Handle {
-        self.last = self.last.wrapping_add(1);
-        self.open.insert(self.last, begun);
-        Resource::new_own(self.last)
-    }
-
-    /// Closes their connections, which rolls them back.
-    pub(super) fn abandon(&mut self, log: &JobLog) {
-        self.last_insert_ids.clear();
-        while let Some((_, Begun { database, .. })) = self.open.pop_first() {
-            log.warn(format!("a transaction on the database {database:?} was still open, and is rolled back"));
-        }
-    }
-
-    fn last_insert_id(&mut self, database: &str) -> Arc<AtomicI64> {
-        self.last_insert_ids.entry(database.into()).or_default().clone()
-    }
 }
 
 impl Host for Capabilities {
@@ -150,7 +89,8 @@ impl Capabilities {
         let last_insert_id = self.sql.last_insert_id(&name);
         Ok(async move {
             let work = tracking(&last_insert_id, async |id| {
-                grants.sql[&name].run(&grants, holds_one, &statement, parameters, wanted.reply(&grants), id).await
+                let (settings, reply) = (&grants.connection_settings, wanted.reply(&grants));
+                grants.sql[&name].run(settings, holds_one, &statement, parameters, reply, id).await
             });
             call.gate.hold(work).await.map_err(about(&name))
         })
@@ -164,7 +104,8 @@ impl Capabilities {
         check_granted(&grants, &database)?;
         let last_insert_id = self.sql.last_insert_id(&database).load(Relaxed);
         Ok(async move {
-            let begun = call.gate.hold(grants.sql[&database].begin(&grants, holds_one, last_insert_id)).await;
+            let work = grants.sql[&database].begin(&grants.connection_settings, holds_one, last_insert_id);
+            let begun = call.gate.hold(work).await;
             let transaction = Arc::new(Mutex::new(Some(begun.map_err(about(&database))?)));
             Ok(Begun { database, transaction, has_gap: Arc::default() })
         })
@@ -185,7 +126,8 @@ impl Capabilities {
             let work = pin!(async {
                 let mut transaction = begun.lock().await?;
                 let transaction = transaction.as_mut().ok_or_else(ended)?;
-                call.gate.hold(transaction.run(&grants, &statement, parameters, wanted.reply(&grants))).await
+                let reply = wanted.reply(&grants);
+                call.gate.hold(transaction.run(&grants.connection_settings, &statement, parameters, reply)).await
             });
             // Declared after `work`, so that on a cancellation it is dropped before the next statement gets the lock.
             let mut unfinished = unfinished;
@@ -212,8 +154,8 @@ impl Capabilities {
 impl Wanted {
     fn reply(self, grants: &Grants) -> Reply {
         match self {
-            Self::Rows => Reply::rows(grants),
-            Self::Count => Reply::count(grants),
+            Self::Rows => Reply::rows(grants.config.max_reply),
+            Self::Count => Reply::count(),
         }
     }
 }

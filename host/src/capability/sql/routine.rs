@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::statement::{SESSION_LOCKS, SESSION_UNLOCKS, functions};
+use super::functions::{SESSION_LOCKS, SESSION_UNLOCKS, functions};
 use super::tokens::{Dialect, Token, Tokens};
 
 /// How far the end of a call is looked for, in tokens.

@@ -20,6 +20,9 @@ pub enum Token<'a> {
     VersionComment,
 }
 
+/// Stands in where there is no token: before the start of a text, or past its end.
+pub const NO_TOKEN: Token<'static> = Token::Symbol(';');
+
 impl Token<'_> {
     /// Whether it is one of `words`, which have spaces between them, in any letter case.
     pub fn is(self, words: &str) -> bool {

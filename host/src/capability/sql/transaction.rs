@@ -6,8 +6,9 @@ use super::Value;
 use super::driver::{Cleanup, Driver, Fault, Reply};
 use super::statement::{Kind, Statement};
 use super::tokens::Dialect;
+use crate::capability::Error;
+use crate::capability::connection_settings::ConnectionSettings;
 use crate::capability::pool::Lease;
-use crate::capability::{Error, Grants};
 
 pub struct Transaction {
     /// None once the connection is closed, which has rolled it back.
@@ -26,7 +27,7 @@ impl Transaction {
 
     pub async fn run(
         &mut self,
-        grants: &Grants,
+        settings: &ConnectionSettings,
         statement: &str,
         parameters: Vec<Value>,
         reply: Reply,
@@ -44,7 +45,7 @@ impl Transaction {
             Err(Fault::Lost(_)) => lease.condemn(),
             Err(_) => {}
         }
-        result.map_err(|fault| fault.explain(grants))
+        result.map_err(|fault| fault.explain(settings))
     }
 
     pub async fn commit(self, last_insert_id: &mut i64) -> Result<(), Error> {

@@ -27,7 +27,7 @@ use wasmtime_wasi_http::DEFAULT_FORBIDDEN_HEADERS;
 use super::pipe::Outgoing;
 use super::{Pipe, StreamError};
 use crate::capability::http::{MAX_HEADERS, ResponseBody, client};
-use crate::capability::poll::Limits;
+use crate::capability::io_limits::Limits;
 use crate::capability::{Call, Error, Grants};
 use crate::config::Endpoint;
 

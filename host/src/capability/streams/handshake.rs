@@ -32,11 +32,11 @@ pub async fn start(
     let name = options.server_name.clone().unwrap_or_else(|| endpoint.host.to_string());
     let name = ServerName::try_from(name.trim_matches(['[', ']']).to_owned());
     let name = name.map_err(|_| invalid(anyhow::anyhow!("the server's name for TLS is not a host's name")))?;
-    let config = configure(grants.trust().await?, &options).map_err(invalid)?;
+    let config = configure(grants.connection_settings.trust().await?, &options).map_err(invalid)?;
     let stream = TlsConnector::from(Arc::new(config)).connect(name, socket).await.map_err(|error| {
         let mut error = StreamError::caused_by(subject, error);
         if options.authorities.is_none() {
-            grants.suggest_ca(&mut error);
+            grants.connection_settings.suggest_ca(&mut error);
         }
         error
     })?;

@@ -7,9 +7,9 @@ mod error;
 mod gateway;
 mod handshake;
 mod pipe;
+mod stream;
 mod tcp;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -17,10 +17,10 @@ use url::Host as HostName;
 
 pub use self::error::UnknownHost;
 pub use self::pipe::Pipe;
+pub use self::stream::{Kind, Stream};
 pub use super::bindings::thallo::plugin::streams::{ErrorKind, StreamError};
 use super::bindings::thallo::plugin::streams::{Host, Id, TlsOptions, TlsSession};
-use super::task::OwnedTask;
-use super::{Call, Capabilities, Error, http};
+use super::{Capabilities, Error, http};
 use crate::config::Endpoint;
 
 /// For one job. Each of these holds one of the node's sockets.
@@ -31,35 +31,6 @@ const MAX_HTTP_STREAMS: usize = 256;
 const MAX_HOST: usize = 254;
 /// How long the end of a job waits for a server to take what the job wrote last.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(10);
-
-pub struct Stream {
-    pub pipe: Arc<Pipe>,
-    kind: Kind,
-    task: OwnedTask<()>,
-    has_logged_error: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    Socket,
-    Gateway,
-    /// The body of a response.
-    Download,
-}
-
-impl Stream {
-    /// Runs `work` whenever the job is not suspended. How it ends is how the stream ends.
-    pub fn spawn(
-        kind: Kind,
-        pipe: Arc<Pipe>,
-        call: Arc<Call>,
-        work: impl Future<Output = Result<(), StreamError>> + Send + 'static,
-    ) -> Self {
-        let task_side = pipe.clone();
-        let task = OwnedTask::spawn(async move { task_side.finish(call.gate.hold(work).await) });
-        Self { pipe, kind, task, has_logged_error: false }
-    }
-}
 
 impl Host for Capabilities {
     fn connect(&mut self, host: String, port: u16) -> Result<Id, StreamError> {

@@ -20,7 +20,7 @@ mod postgres;
 #[path = "../../../../tests/support/redis.rs"]
 mod redis;
 mod redis_commands;
-mod redis_fence;
+mod redis_store_guard;
 mod sql;
 mod sql_types;
 mod streams;

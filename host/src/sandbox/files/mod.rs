@@ -4,6 +4,7 @@
 
 mod descriptor;
 mod packed;
+mod packed_file;
 mod volume;
 mod wasi;
 

@@ -1,15 +1,13 @@
 //! The files that a plugin carries: a format's number and then a zip archive, in a custom section of the component.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::sync::Arc;
 
 use anyhow::{Context as _, bail, ensure};
-use bytes::Bytes;
-use flate2::bufread::DeflateDecoder;
-use rawzip::{CompressionMethod, ZipArchive, ZipArchiveEntryWayfinder, ZipSliceArchive};
+use rawzip::{CompressionMethod, ZipArchive};
 use wasmparser::{Parser, Payload};
 
+use super::packed_file::PackedFile;
 use super::volume::{Content, Volume};
 use crate::capability::Budget;
 
@@ -24,14 +22,6 @@ const MAX_TOP_FOLDERS: usize = 64;
 pub struct Packed {
     /// The archive's top-level folders, by their paths in the guest.
     folders: BTreeMap<String, Arc<Volume>>,
-}
-
-/// A file of the archive. It stays compressed until a guest reads it.
-pub struct PackedFile {
-    archive: Arc<ZipSliceArchive<Vec<u8>>>,
-    place: ZipArchiveEntryWayfinder,
-    is_deflated: bool,
-    pub size: usize,
 }
 
 impl Packed {
@@ -84,19 +74,5 @@ impl Packed {
             ensure!(folders.len() <= MAX_TOP_FOLDERS, "they are in more than {MAX_TOP_FOLDERS} top-level folders");
         }
         Ok(Self { folders })
-    }
-}
-
-impl PackedFile {
-    /// Gives exactly `size` bytes, whatever the compressed data would expand to.
-    pub fn unpack(&self) -> anyhow::Result<Bytes> {
-        let entry = self.archive.get_entry(self.place)?;
-        let data: Box<dyn Read> =
-            if self.is_deflated { Box::new(DeflateDecoder::new(entry.data())) } else { Box::new(entry.data()) };
-        let mut bytes = Vec::with_capacity(self.size);
-        // The extra byte makes the reader reach the end, where it checks the checksum.
-        entry.verifying_reader(data).take(self.size as u64 + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() == self.size, "it is not of its stated size");
-        Ok(bytes.into())
     }
 }

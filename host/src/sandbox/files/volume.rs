@@ -11,7 +11,7 @@ use std::time::SystemTime;
 use parking_lot::{Mutex, RwLock};
 use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode;
 
-use super::packed::PackedFile;
+use super::packed_file::PackedFile;
 use crate::capability::{Budget, Charge};
 
 /// As on Linux.

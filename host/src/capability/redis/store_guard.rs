@@ -6,7 +6,7 @@
 use std::io;
 
 use super::Item;
-use super::wire::{Connection, Reply, SHORT_REPLY};
+use super::wire::{Reply, SHORT_REPLY, Wire};
 use crate::capability::Error;
 use crate::config::RedisStore;
 
@@ -35,17 +35,17 @@ pub struct Fence {
 
 impl Fence {
     /// `db` is the database that the connection has selected, and has selected again afterwards.
-    pub async fn find(connection: &mut Connection, db: i64, stores: &[RedisStore]) -> io::Result<Self> {
+    pub async fn find(wire: &mut Wire, db: i64, stores: &[RedisStore]) -> io::Result<Self> {
         let mut fence = Self::default();
         for store in stores {
             let meta = format!("{{{}}}:meta", store.namespace);
-            if !may_exist(connection, db, store.db, &meta).await? {
+            if !may_exist(wire, db, store.db, &meta).await? {
                 continue;
             }
             // The second is for partitions' stores, which other nodes may have and this one not.
             fence.prefixes.extend([format!("{{{}}}:", store.namespace), format!("{{{}.", store.namespace)]);
             fence.shares_database |= store.db == db;
-            let confined = connection.ask(&["EVAL", IS_CONFINED, "0", &meta], SHORT_REPLY).await?;
+            let confined = wire.ask(&["EVAL", IS_CONFINED, "0", &meta], SHORT_REPLY).await?;
             fence.refuses_scripts |= integer(&confined) != Some(1);
         }
         Ok(fence)
@@ -105,16 +105,15 @@ impl Fence {
 }
 
 /// False only if the server says that `key` is not in the database `db`.
-async fn may_exist(connection: &mut Connection, own_db: i64, db: i64, key: &str) -> io::Result<bool> {
+async fn may_exist(wire: &mut Wire, own_db: i64, db: i64, key: &str) -> io::Result<bool> {
     if db != own_db
-        && let Reply::Refused(why) = connection.ask(&["SELECT", &db.to_string()], SHORT_REPLY).await?
+        && let Reply::Refused(why) = wire.ask(&["SELECT", &db.to_string()], SHORT_REPLY).await?
     {
         return Ok(!why.contains("out of range") && !why.contains("cluster mode"));
     }
     // An ACL's refusal says nothing, and a cluster's redirection says that the store may be on another of its nodes.
-    let found = connection.ask(&["EXISTS", key], SHORT_REPLY).await?;
-    if db != own_db && !matches!(connection.ask(&["SELECT", &own_db.to_string()], SHORT_REPLY).await?, Reply::Items(_))
-    {
+    let found = wire.ask(&["EXISTS", key], SHORT_REPLY).await?;
+    if db != own_db && !matches!(wire.ask(&["SELECT", &own_db.to_string()], SHORT_REPLY).await?, Reply::Items(_)) {
         return Err(io::Error::other(format!("the server refuses the database {own_db}")));
     }
     Ok(integer(&found) != Some(0))

@@ -1,0 +1,73 @@
+//! The state that the imports of one instance share. Each interface's own file implements it on this type.
+
+use std::sync::Arc;
+
+use super::monotonic::MonotonicClock;
+use super::pending::Pending;
+use super::{Call, Error, Gate, Grants, JobLog, http, redis, sql};
+
+/// The state behind one instance's imports.
+pub struct Capabilities {
+    pub(super) grants: Arc<Grants>,
+    /// The job that the instance is running. There is none while it idles or lists its tasks.
+    pub(super) call: Option<Arc<Call>>,
+    pub(super) log: JobLog,
+    pub(super) panic: Option<String>,
+    pub(super) is_retired: bool,
+    pub(super) fetches: http::Fetches,
+    pub(super) pending: Pending,
+    pub monotonic: MonotonicClock,
+    pub(super) sql: sql::Transactions,
+    pub(super) redis: redis::Transactions,
+}
+
+impl Capabilities {
+    pub fn new(grants: Arc<Grants>, log: JobLog) -> Self {
+        log.mask(grants.secrets.clone());
+        Self {
+            grants,
+            call: None,
+            log,
+            panic: None,
+            is_retired: false,
+            fetches: Default::default(),
+            pending: Default::default(),
+            monotonic: Default::default(),
+            sql: Default::default(),
+            redis: Default::default(),
+        }
+    }
+
+    pub fn begin(&mut self, call: &Arc<Call>) {
+        self.log.begin(call);
+        self.monotonic.follow(&call.gate);
+        self.call = Some(call.clone());
+    }
+
+    /// Lets go of the job, and returns the message of the guest's panic if it announced one.
+    pub fn end(&mut self) -> Option<String> {
+        self.call = None;
+        self.pending.clear();
+        self.sql.abandon(&self.log);
+        self.redis.clear();
+        self.panic.take()
+    }
+
+    /// Whether the instance should run no further job.
+    pub fn is_spent(&self) -> bool {
+        self.is_retired || self.fetches.is_spent() || self.pending.is_short_of_ids()
+    }
+
+    pub(super) fn running(&self) -> Result<Arc<Call>, Error> {
+        self.call.clone().ok_or_else(|| Error::Invalid("no job is running".into()))
+    }
+
+    pub fn log(&self) -> &JobLog {
+        &self.log
+    }
+
+    /// The gate that the guest must wait at, if it is shut now.
+    pub fn shut_gate(&self) -> Option<Arc<Gate>> {
+        self.call.as_ref().map(|call| &call.gate).filter(|gate| !gate.is_open()).cloned()
+    }
+}

@@ -1,0 +1,74 @@
+//! The transactions that a job has open, by the handles that its guest holds.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
+
+use tokio::sync::{Mutex, MutexGuard};
+use wasmtime::component::Resource;
+
+use super::transaction::Transaction;
+use crate::capability::bindings::thallo::plugin::sql as wit;
+use crate::capability::{Error, JobLog};
+
+pub(super) type Handle = Resource<wit::Transaction>;
+
+/// The transactions of an instance's current job, and the ids of its last rows.
+#[derive(Default)]
+pub struct Transactions {
+    pub(super) open: BTreeMap<u32, Begun>,
+    /// Counts on across jobs, so that a handle which a guest has kept names no later transaction.
+    last: u32,
+    /// By database, what `last_insert_rowid()` or `LAST_INSERT_ID()` gives the job on whichever connection it gets.
+    last_insert_ids: BTreeMap<String, Arc<AtomicI64>>,
+}
+
+/// A transaction that has begun. Each statement holds the lock while it runs, which keeps them in order.
+#[derive(Clone)]
+pub struct Begun {
+    pub(super) database: String,
+    /// None once it has ended.
+    pub(super) transaction: Arc<Mutex<Option<Transaction>>>,
+    /// One of its statements was started, and then cancelled or refused.
+    pub(super) has_gap: Arc<AtomicBool>,
+}
+
+/// Marks a transaction as having a gap, if it is dropped before its statement has run.
+pub(super) struct Unfinished(pub Option<Arc<AtomicBool>>);
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        self.0.take().inspect(|has_gap| has_gap.store(true, Relaxed));
+    }
+}
+
+impl Begun {
+    /// Waits for the statements before this one.
+    pub(super) async fn lock(&self) -> Result<MutexGuard<'_, Option<Transaction>>, Error> {
+        let transaction = self.transaction.lock().await;
+        if self.has_gap.load(Relaxed) {
+            return Err(Error::Failed("a statement of the transaction was cancelled, so it can only roll back".into()));
+        }
+        Ok(transaction)
+    }
+}
+
+impl Transactions {
+    pub fn insert(&mut self, begun: Begun) -> Handle {
+        self.last = self.last.wrapping_add(1);
+        self.open.insert(self.last, begun);
+        Resource::new_own(self.last)
+    }
+
+    /// Closes their connections, which rolls them back.
+    pub fn abandon(&mut self, log: &JobLog) {
+        self.last_insert_ids.clear();
+        while let Some((_, Begun { database, .. })) = self.open.pop_first() {
+            log.warn(format!("a transaction on the database {database:?} was still open, and is rolled back"));
+        }
+    }
+
+    pub(super) fn last_insert_id(&mut self, database: &str) -> Arc<AtomicI64> {
+        self.last_insert_ids.entry(database.into()).or_default().clone()
+    }
+}

@@ -1,0 +1,36 @@
+//! One open stream: its pipe, and the task that serves it.
+
+use std::sync::Arc;
+
+use super::{Pipe, StreamError};
+use crate::capability::Call;
+use crate::capability::task::OwnedTask;
+
+pub struct Stream {
+    pub pipe: Arc<Pipe>,
+    pub(super) kind: Kind,
+    pub(super) task: OwnedTask<()>,
+    pub(super) has_logged_error: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Socket,
+    Gateway,
+    /// The body of a response.
+    Download,
+}
+
+impl Stream {
+    /// Runs `work` whenever the job is not suspended. How it ends is how the stream ends.
+    pub fn spawn(
+        kind: Kind,
+        pipe: Arc<Pipe>,
+        call: Arc<Call>,
+        work: impl Future<Output = Result<(), StreamError>> + Send + 'static,
+    ) -> Self {
+        let task_side = pipe.clone();
+        let task = OwnedTask::spawn(async move { task_side.finish(call.gate.hold(work).await) });
+        Self { pipe, kind, task, has_logged_error: false }
+    }
+}

@@ -1,0 +1,65 @@
+//! Makes the store of a new instance, with every limit that binds it.
+
+use std::sync::Arc;
+
+use wasmtime::{Store, UpdateDeadline};
+use wasmtime_wasi::{WasiCtxBuilder, WasiView};
+use wasmtime_wasi_http::WasiHttpCtx;
+
+use super::files::{Files, Packed};
+use super::guest::{GateKeeper, Guest};
+use super::memory::MemoryBudget;
+use super::{Call, Grants, Sandbox};
+use crate::capability::{Capabilities, JobLog};
+
+/// Streams, timers and the like, which live in the node's memory and not the guest's.
+const MAX_HANDLES: usize = 10_000;
+const MAX_RANDOM_BYTES: u64 = 1 << 20;
+
+/// What every instance of one plugin is made from, beside its code.
+pub struct Template {
+    pub sandbox: Arc<Sandbox>,
+    pub grants: Arc<Grants>,
+    pub packed: Option<Arc<Packed>>,
+}
+
+impl Template {
+    pub fn memory(&self) -> MemoryBudget {
+        MemoryBudget::new(self.grants.plugin.clone(), self.grants.config.memory)
+    }
+
+    /// A store with none of WASI's sockets, and with granted folders only for a `call`. Output goes to `log` unless `customize` redirects it.
+    pub fn store(
+        &self,
+        log: &JobLog,
+        call: Option<&Arc<Call>>,
+        customize: impl FnOnce(&mut WasiCtxBuilder),
+    ) -> wasmtime::Result<Store<Guest>> {
+        let mut wasi = WasiCtxBuilder::new();
+        wasi.arg(&*self.grants.plugin).stdout(log.clone()).stderr(log.clone()).max_random_size(MAX_RANDOM_BYTES);
+        wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+        self.grants.set_environment(&mut wasi);
+        let mut capabilities = Capabilities::new(self.grants.clone(), log.clone());
+        wasi.monotonic_clock(capabilities.monotonic.clone());
+        if let Some(call) = call {
+            self.grants.open_folders(&mut wasi)?;
+            // A guest's start-up code can make host calls, so the job's gate binds it too.
+            capabilities.begin(call);
+        }
+        customize(&mut wasi);
+        let mut wasi = wasi.build_p1();
+        wasi.ctx().table.set_max_capacity(MAX_HANDLES);
+
+        let files = Files::new(self.grants.clone(), self.packed.clone());
+        let guest = Guest { wasi, http: WasiHttpCtx::new(), capabilities, files, memory: self.memory() };
+        let mut store = Store::new(&self.sandbox.engine, guest);
+        store.limiter(|guest| &mut guest.memory);
+        store.set_max_component_handles(MAX_HANDLES);
+        // One call makes the node copy no more than the guest itself may hold.
+        store.set_hostcall_fuel(self.grants.config.memory);
+        store.call_hook_async(GateKeeper);
+        store.set_epoch_deadline(1);
+        store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
+        Ok(store)
+    }
+}
