@@ -13,13 +13,17 @@ use thallo_core::time::Timestamp;
 
 use self::bindings::thallo::app::delivery::{Error, Host, Response};
 use super::http::ResponseBody;
-use super::http::client::{self, Undelivered};
+use super::http::client::{self, SendError};
 use super::streams::StreamError;
 use super::{Call, Capabilities, Grants};
 use crate::config::AppConfig;
 
 pub mod bindings {
-    wasmtime::component::bindgen!({ world: "app", path: "app/app.wit", imports: { "thallo:app/delivery.post": async } });
+    wasmtime::component::bindgen!({
+        world: "app",
+        path: "app/app.wit",
+        imports: { "thallo:app/delivery.post": async },
+    });
 }
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -29,7 +33,7 @@ impl Host for Capabilities {
         let (Some(app), Some(call)) = (&self.grants.config.app, &self.call) else {
             return Err(Error::Failed("only a job of a plugin with `app` can be delivered".into()));
         };
-        call.gate.hold(deliver(&self.grants, call, app, body)).await
+        call.gate.run_while_open(deliver(&self.grants, call, app, body)).await
     }
 
     fn park(&mut self) {
@@ -39,8 +43,8 @@ impl Host for Capabilities {
     }
 }
 
-/// Each delivery has a connection of its own. On a reused one, an application that closed it as idle, which must cost no
-/// attempt, would look the same as one that crashed while it ran the job, which must.
+/// Sends the job on a new connection. On a reused one, two cases would look the same: the application closed the
+/// connection as idle, which must not cost an attempt, or it crashed while it ran the job, which must.
 async fn deliver(grants: &Arc<Grants>, call: &Call, app: &AppConfig, body: Vec<u8>) -> Result<Response, Error> {
     let (id, timestamp) = (format!("msg_{}", JobId::generate()), Timestamp::now().0 / 1000);
     let request = http::Request::post("/")
@@ -57,8 +61,8 @@ async fn deliver(grants: &Arc<Grants>, call: &Call, app: &AppConfig, body: Vec<u
     let failed = |error: StreamError| Error::Failed(error.message);
     let (head, incoming) = match sent {
         Ok(response) => response.into_parts(),
-        Err(Undelivered::NoConnection(error)) => return Err(Error::Unreachable(error.message)),
-        Err(Undelivered::Other(error)) => return Err(failed(error)),
+        Err(SendError::NoConnection(error)) => return Err(Error::Unreachable(error.message)),
+        Err(SendError::Other(error)) => return Err(failed(error)),
     };
     let (mut chunks, mut body) = (ResponseBody::new(grants.clone(), &app.url.0, incoming).map_err(failed)?, Vec::new());
     while let Some(chunk) = chunks.next().await.map_err(failed)? {

@@ -36,7 +36,7 @@ impl Budget {
 }
 
 impl Charge {
-    /// Changes it to `bytes`. Lowering it never fails.
+    /// Changes the charge to `bytes`. Lowering it never fails.
     pub fn set(&mut self, bytes: usize) -> Result<(), Exhausted> {
         let Budget { used, limit } = &self.budget;
         let change = |used: usize| (used - self.bytes).checked_add(bytes).filter(|used| used <= limit);

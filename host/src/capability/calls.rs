@@ -9,9 +9,9 @@ use wasmtime::component::Resource;
 
 use super::bindings::thallo::plugin::calls::{Download, Host, Id, Item, Redirects, Reply, Request, Transaction, Value};
 use super::http::StreamedResponse;
-use super::io_limits::Limits;
+use super::io_limits::IoLimits;
 use super::pending_call::{Answer, PendingCall};
-use super::sql::Wanted;
+use super::sql::ResultKind;
 use super::task::OwnedTask;
 use super::{Capabilities, Error, http};
 
@@ -21,7 +21,7 @@ const CALL_OVERHEAD: usize = 8 << 10;
 impl Host for Capabilities {
     fn start_http(&mut self, request: Request) -> Id {
         self.start(request_size(&request), |this, limits| {
-            let response = http::whole(this.grants.clone(), this.running()?, Some(limits), request);
+            let response = http::send_buffered(this.grants.clone(), this.running()?, Some(limits), request);
             Ok(response.map(|response| response.map(Reply::Http).map(Answer::Reply)).boxed())
         })
     }
@@ -35,31 +35,34 @@ impl Host for Capabilities {
 
     fn start_query(&mut self, database: String, statement: String, parameters: Vec<Value>) -> Id {
         self.start(statement_size(&statement, &parameters), |this, _| {
-            Ok(sql_reply(Wanted::Rows, this.run_alone(database, statement, parameters, Wanted::Rows)?))
+            Ok(sql_reply(ResultKind::Rows, this.run_standalone(database, statement, parameters, ResultKind::Rows)?))
         })
     }
 
     fn start_execute(&mut self, database: String, statement: String, parameters: Vec<Value>) -> Id {
         self.start(statement_size(&statement, &parameters), |this, _| {
-            Ok(sql_reply(Wanted::Count, this.run_alone(database, statement, parameters, Wanted::Count)?))
+            Ok(sql_reply(ResultKind::Count, this.run_standalone(database, statement, parameters, ResultKind::Count)?))
         })
     }
 
     fn start_begin(&mut self, database: String) -> Id {
         self.start(0, |this, _| {
-            Ok(this.begin_transaction(database)?.map(|begun| begun.map(Answer::Transaction)).boxed())
+            Ok(this.begin_transaction(database)?.map(|opened| opened.map(Answer::Transaction)).boxed())
         })
     }
 
     fn start_query_in(&mut self, handle: Resource<Transaction>, statement: String, parameters: Vec<Value>) -> Id {
         self.start(statement_size(&statement, &parameters), |this, _| {
-            Ok(sql_reply(Wanted::Rows, this.run_within(&handle, statement, parameters, Wanted::Rows)?))
+            Ok(sql_reply(ResultKind::Rows, this.run_in_transaction(&handle, statement, parameters, ResultKind::Rows)?))
         })
     }
 
     fn start_execute_in(&mut self, handle: Resource<Transaction>, statement: String, parameters: Vec<Value>) -> Id {
         self.start(statement_size(&statement, &parameters), |this, _| {
-            Ok(sql_reply(Wanted::Count, this.run_within(&handle, statement, parameters, Wanted::Count)?))
+            Ok(sql_reply(
+                ResultKind::Count,
+                this.run_in_transaction(&handle, statement, parameters, ResultKind::Count)?,
+            ))
         })
     }
 
@@ -79,10 +82,10 @@ impl Host for Capabilities {
         let gone = || Error::Invalid("the call has ended: it was finished or cancelled, or its job is over".into());
         let mut call = self.pending.calls.remove(&id).ok_or_else(gone)?;
         poll_fn(|cx| call.poll(cx)).await;
-        let PendingCall::Ended(ended) = call else { return Err(gone()) };
+        let PendingCall::Finished(ended) = call else { return Err(gone()) };
         Ok(match ended?.0 {
             Answer::Reply(reply) => reply,
-            Answer::Transaction(begun) => Reply::Begin(self.sql.insert(begun)),
+            Answer::Transaction(opened) => Reply::Begin(self.sql.insert(opened)),
             Answer::Download(StreamedResponse { head, body, redirected }) => {
                 let id = self.pending.next_id();
                 self.pending.streams.insert(id, body);
@@ -99,11 +102,13 @@ impl Host for Capabilities {
 type Work = BoxFuture<'static, Result<Answer, Error>>;
 
 impl Capabilities {
-    /// `size` is how many bytes the call holds until it has been sent.
-    fn start(&mut self, size: usize, prepare: impl FnOnce(&mut Self, Limits) -> Result<Work, Error>) -> Id {
-        let call = self.spawn(size, prepare).unwrap_or_else(|error| PendingCall::Ended(Err(error)));
+    /// Starts a call and gives its id. Any error comes later, from `finish`. `size` is how many bytes the call holds
+    /// until it has been sent.
+    fn start(&mut self, size: usize, prepare: impl FnOnce(&mut Self, IoLimits) -> Result<Work, Error>) -> Id {
+        let call = self.spawn(size, prepare).unwrap_or_else(|error| PendingCall::Finished(Err(error)));
         let id = self.pending.next_id();
-        // A refused call takes an entry too, and the budget does not count those. Without one, `finish` still fails.
+        // A refused call is not charged to the budget, so the number of entries needs a bound of its own. `finish`
+        // fails for a call that was left out, as it would have anyway.
         if self.pending.calls.len() <= 2 * self.grants.config.memory / CALL_OVERHEAD {
             self.pending.calls.insert(id, call);
         }
@@ -113,10 +118,11 @@ impl Capabilities {
     fn spawn(
         &mut self,
         size: usize,
-        prepare: impl FnOnce(&mut Self, Limits) -> Result<Work, Error>,
+        prepare: impl FnOnce(&mut Self, IoLimits) -> Result<Work, Error>,
     ) -> Result<PendingCall, Error> {
         let (grants, limits) = (self.grants.clone(), self.pending.limits(&self.grants));
-        // Prepared first, so that a transaction learns of a statement that the budget refuses.
+        // Prepare before charging. If the budget refuses a statement, dropping `work` then marks its transaction as
+        // having skipped one.
         let work = prepare(self, limits.clone())?;
         let mut charge = limits.buffers.charge(CALL_OVERHEAD + size).map_err(|_| grants.buffers_full())?;
         let mut work = Box::pin(async move {
@@ -124,27 +130,30 @@ impl Capabilities {
             charge.set(CALL_OVERHEAD + answer.size()).map_err(|_| grants.buffers_full())?;
             Ok((answer, charge))
         });
-        // Tasks start in any order. This first poll puts the call in line for its transaction or connection,
-        // so that calls run in the order in which the guest started them.
+        // Tasks start in any order. This first poll queues the call for its transaction or connection, so that calls
+        // run in the order in which the guest started them.
         Ok(match unconstrained(&mut work).now_or_never() {
-            Some(ended) => PendingCall::Ended(ended),
+            Some(ended) => PendingCall::Finished(ended),
             None => PendingCall::Running(OwnedTask::spawn(work)),
         })
     }
 }
 
-fn sql_reply(wanted: Wanted, work: impl Future<Output = Result<super::sql::Reply, Error>> + Send + 'static) -> Work {
+fn sql_reply(
+    wanted: ResultKind,
+    work: impl Future<Output = Result<super::sql::Reply, Error>> + Send + 'static,
+) -> Work {
     Box::pin(async move {
         let reply = work.await?;
         Ok(Answer::Reply(match wanted {
-            Wanted::Rows => Reply::Query(reply.rows),
-            Wanted::Count => Reply::Execute(reply.changed),
+            ResultKind::Rows => Reply::Query(reply.rows),
+            ResultKind::Count => Reply::Execute(reply.changed),
         }))
     })
 }
 
 impl Answer {
-    /// Roughly how many bytes it holds.
+    /// Roughly how many bytes the answer holds.
     fn size(&self) -> usize {
         match self {
             Self::Reply(Reply::Http(head)) | Self::Download(StreamedResponse { head, .. }) => {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::monotonic::MonotonicClock;
-use super::pending::Pending;
+use super::pending::PendingIo;
 use super::{Call, Error, Gate, Grants, JobLog, http, redis, sql};
 
 /// The state behind one instance's imports.
@@ -14,8 +14,8 @@ pub struct Capabilities {
     pub(super) log: JobLog,
     pub(super) panic: Option<String>,
     pub(super) is_retired: bool,
-    pub(super) fetches: http::Fetches,
-    pub(super) pending: Pending,
+    pub(super) wasi_requests: http::WasiRequests,
+    pub(super) pending: PendingIo,
     pub monotonic: MonotonicClock,
     pub(super) sql: sql::Transactions,
     pub(super) redis: redis::Transactions,
@@ -30,7 +30,7 @@ impl Capabilities {
             log,
             panic: None,
             is_retired: false,
-            fetches: Default::default(),
+            wasi_requests: Default::default(),
             pending: Default::default(),
             monotonic: Default::default(),
             sql: Default::default(),
@@ -44,7 +44,8 @@ impl Capabilities {
         self.call = Some(call.clone());
     }
 
-    /// Lets go of the job, and returns the message of the guest's panic if it announced one.
+    /// Ends the job: stops its streams and calls, and rolls back its transactions. Gives the message of the guest's
+    /// panic, if it reported one.
     pub fn end(&mut self) -> Option<String> {
         self.call = None;
         self.pending.clear();
@@ -53,9 +54,9 @@ impl Capabilities {
         self.panic.take()
     }
 
-    /// Whether the instance should run no further job.
-    pub fn is_spent(&self) -> bool {
-        self.is_retired || self.fetches.is_spent() || self.pending.is_short_of_ids()
+    /// Whether the instance should be dropped, and run no further job.
+    pub fn should_retire(&self) -> bool {
+        self.is_retired || self.wasi_requests.should_retire() || self.pending.is_low_on_ids()
     }
 
     pub(super) fn running(&self) -> Result<Arc<Call>, Error> {
@@ -66,8 +67,8 @@ impl Capabilities {
         &self.log
     }
 
-    /// The gate that the guest must wait at, if it is shut now.
-    pub fn shut_gate(&self) -> Option<Arc<Gate>> {
+    /// Gives the job's gate if that is closed now, in which case the guest must wait at it.
+    pub fn closed_gate(&self) -> Option<Arc<Gate>> {
         self.call.as_ref().map(|call| &call.gate).filter(|gate| !gate.is_open()).cloned()
     }
 }

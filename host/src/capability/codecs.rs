@@ -4,7 +4,7 @@ use flate2::Status;
 use md5::{Digest, Md5};
 
 use super::bindings::thallo::plugin::codecs::{Converted, Flush, Host, Id, Options};
-use super::compression::{Codec, Direction, STEP_BYTES};
+use super::compression::{Codec, Direction, MAX_STEP_BYTES};
 use super::{Capabilities, Error};
 
 const MAX_CHECKSUM_INPUT: usize = 32 << 20;
@@ -39,8 +39,8 @@ impl Host for Capabilities {
         let closed = || Error::Invalid("the compression stream is closed, or its job has ended".into());
         let direction = &mut self.pending.codecs.get_mut(&id).ok_or_else(closed)?.direction;
         let (input, flush) =
-            if input.len() > STEP_BYTES { (&input[..STEP_BYTES], Flush::None) } else { (&input[..], flush) };
-        let mut output = vec![0; (limit as usize).clamp(1, STEP_BYTES)];
+            if input.len() > MAX_STEP_BYTES { (&input[..MAX_STEP_BYTES], Flush::None) } else { (&input[..], flush) };
+        let mut output = vec![0; (limit as usize).clamp(1, MAX_STEP_BYTES)];
 
         let (read_before, written_before) = direction.totals();
         let status = direction.convert(input, &mut output, flush);

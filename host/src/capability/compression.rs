@@ -6,7 +6,7 @@ use super::bindings::thallo::plugin::codecs::{Flush, Format, Options};
 use super::{Charge, Error};
 
 /// The most that one `convert` reads or writes. A guest cannot be interrupted during a call, so each must be short.
-pub const STEP_BYTES: usize = 64 << 10;
+pub const MAX_STEP_BYTES: usize = 64 << 10;
 const MAX_WINDOW_BITS: u8 = 15;
 
 /// A compression or decompression that is under way.
@@ -17,7 +17,7 @@ pub struct Codec {
 
 pub enum Direction {
     Compress(Compress),
-    /// The zlib format asks for its dictionary only after the header, so it is kept until then.
+    /// The zlib format asks for its dictionary only after the header, so the dictionary is kept until then.
     Decompress {
         stream: Decompress,
         dictionary: Vec<u8>,
@@ -29,8 +29,8 @@ impl Direction {
         if !(9..=MAX_WINDOW_BITS).contains(&window_bits) || level.is_some_and(|level| level > 9) {
             return Err(Error::Invalid("a level is from 0 to 9, and a window from 9 to 15 bits".into()));
         }
-        if dictionary.len() > STEP_BYTES {
-            return Err(Error::TooLarge(format!("a dictionary is past the limit of {STEP_BYTES} bytes")));
+        if dictionary.len() > MAX_STEP_BYTES {
+            return Err(Error::TooLarge(format!("a dictionary is past the limit of {MAX_STEP_BYTES} bytes")));
         }
         let Some(level) = level.map(|level| Compression::new(level.into())) else {
             let mut stream = match format {
@@ -52,7 +52,7 @@ impl Direction {
         Ok(Self::Compress(stream))
     }
 
-    /// How many bytes it has read and written so far.
+    /// How many bytes the stream has read and written so far.
     pub fn totals(&self) -> (u64, u64) {
         match self {
             Self::Compress(stream) => (stream.total_in(), stream.total_out()),

@@ -41,7 +41,7 @@ impl ConnectionSettings {
         Error::TooLarge(format!("{what} is past the {limit} that {} allows", self.key("max_reply")))
     }
 
-    /// Adds the way out to an error about a certificate whose signer is not trusted.
+    /// If `error` is about a certificate from an unknown authority, adds a hint about the `ca` setting.
     pub fn suggest_ca(&self, error: &mut StreamError) {
         if error.kind == ErrorKind::Certificate && error.message.contains("UnknownIssuer") {
             error.message += &format!("; if its authority is your own, name its file in {}", self.key("ca"));
@@ -55,7 +55,7 @@ impl ConnectionSettings {
     pub async fn trust(&self) -> Result<&tls::Trust, Error> {
         let load = || async {
             let ca = self.ca.clone();
-            tokio::task::spawn_blocking(move || tls::trusting(ca.as_deref())).await?
+            tokio::task::spawn_blocking(move || tls::load_trust(ca.as_deref())).await?
         };
         let loaded = self.trust.get_or_try_init(load).await;
         loaded.map_err(|error| Error::Failed(format!("{}: {error:#}", self.key("ca"))))

@@ -8,7 +8,7 @@ impl Error {
         text
     }
 
-    /// Puts `subject` before its text.
+    /// Puts `subject` before the error's text.
     pub(super) fn about(mut self, subject: &str) -> Self {
         let (Self::Denied(text) | Self::Invalid(text) | Self::TooLarge(text) | Self::Failed(text)) = &mut self;
         *text = format!("{subject}: {text}");

@@ -12,18 +12,19 @@ use tokio::sync::Notify;
 
 use crate::clock::uptime;
 
-/// Open until a deadline. It shuts by itself, so a node that was frozen finds it shut on waking.
+/// Guests run only while their gate is open, which it is until a deadline. Closing takes no action, so a node that was
+/// frozen past the deadline finds the gate closed when it wakes.
 pub struct Gate {
-    /// When it shuts or last shut, in nanoseconds of `uptime()`. Written only under `time_shut`'s lock.
+    /// When the gate closes or last closed, in nanoseconds of `uptime()`. Written only under the lock of `time_closed`.
     deadline: AtomicU64,
-    /// How long it was shut in all, before `deadline`.
-    time_shut: Mutex<Duration>,
+    /// The total time for which the gate was closed before `deadline`.
+    time_closed: Mutex<Duration>,
     opened: Notify,
 }
 
 impl Gate {
     pub fn closed() -> Arc<Self> {
-        Arc::new(Self { deadline: AtomicU64::new(0), time_shut: Mutex::default(), opened: Notify::new() })
+        Arc::new(Self { deadline: AtomicU64::new(0), time_closed: Mutex::default(), opened: Notify::new() })
     }
 
     pub fn always_open() -> Arc<Self> {
@@ -32,13 +33,13 @@ impl Gate {
         gate
     }
 
-    /// Replaces the deadline, which is on `uptime()`. One that has passed shuts the gate.
+    /// Replaces the deadline, which is a value of `uptime()`. A deadline in the past closes the gate.
     pub fn open_until(&self, deadline: Duration) {
-        let mut time_shut = self.time_shut.lock();
+        let mut time_closed = self.time_closed.lock();
         let now = uptime();
-        *time_shut += now.saturating_sub(self.deadline());
+        *time_closed += now.saturating_sub(self.deadline());
         self.deadline.store(deadline.max(now).as_nanos().try_into().unwrap_or(u64::MAX), Ordering::SeqCst);
-        drop(time_shut);
+        drop(time_closed);
         self.opened.notify_waiters();
     }
 
@@ -49,7 +50,8 @@ impl Gate {
     /// Waits until the gate is open.
     pub async fn passed(&self) {
         while !self.is_open() {
-            // Looking again once subscribed catches an opening in between.
+            // Check again after subscribing, or an opening between the first check and the subscription would be
+            // missed.
             let opened = self.opened.notified();
             if !self.is_open() {
                 opened.await;
@@ -57,20 +59,21 @@ impl Gate {
         }
     }
 
-    /// Runs `work` only while the gate is open, so that a call which waits for a connection is not sent once it shuts.
-    pub async fn hold<T>(&self, work: impl Future<Output = T>) -> T {
+    /// Polls `work` only while the gate is open. A request that was waiting for a connection is thus not sent after the
+    /// gate has closed.
+    pub async fn run_while_open<T>(&self, work: impl Future<Output = T>) -> T {
         let mut work = pin!(work);
         loop {
             self.passed().await;
-            let stretch =
+            let polling =
                 poll_fn(|cx| if self.is_open() { work.as_mut().poll(cx).map(Some) } else { Poll::Ready(None) });
-            if let Some(output) = stretch.await {
+            if let Some(output) = polling.await {
                 return output;
             }
         }
     }
 
-    /// Waits until the gate has been open for `duration` more, in any number of stretches.
+    /// Sleeps for `duration`, not counting the time for which the gate is closed.
     pub async fn sleep(&self, duration: Duration) {
         let end = self.time_open().saturating_add(duration);
         while let Some(left) = end.checked_sub(self.time_open()) {
@@ -79,10 +82,10 @@ impl Gate {
         }
     }
 
-    /// A clock that stands still while the gate is shut.
+    /// The total time for which the gate has been open: a clock that stops while the gate is closed.
     pub fn time_open(&self) -> Duration {
-        let time_shut = self.time_shut.lock();
-        uptime().min(self.deadline()).saturating_sub(*time_shut)
+        let time_closed = self.time_closed.lock();
+        uptime().min(self.deadline()).saturating_sub(*time_closed)
     }
 
     fn deadline(&self) -> Duration {
@@ -96,16 +99,16 @@ mod tests {
 
     use super::*;
 
-    const STRETCH: Duration = Duration::from_millis(20);
+    const OPEN_FOR: Duration = Duration::from_millis(20);
 
     #[tokio::test]
-    async fn it_shuts_by_itself_and_its_clock_stops_at_the_deadline() {
+    async fn the_gate_closes_by_itself_and_its_clock_stops_at_the_deadline() {
         let gate = Gate::closed();
-        gate.open_until(uptime() + STRETCH);
-        tokio::time::sleep(STRETCH * 3).await;
+        gate.open_until(uptime() + OPEN_FOR);
+        tokio::time::sleep(OPEN_FOR * 3).await;
         assert!(!gate.is_open());
         let time_open = gate.time_open();
-        assert!(time_open <= STRETCH);
+        assert!(time_open <= OPEN_FOR);
         gate.open_until(Duration::ZERO);
         assert_eq!(gate.time_open(), time_open);
     }

@@ -16,7 +16,8 @@ use crate::config::{Folder, PluginConfig};
 
 const CHECK_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// Shared by every version and instance of a plugin. Other settings need other `Grants`.
+/// A plugin's settings and connection pools, which all its versions and instances share. A change of the settings makes
+/// new `Grants`.
 pub struct Grants {
     pub plugin: PluginName,
     pub config: PluginConfig,
@@ -29,7 +30,7 @@ pub struct Grants {
 }
 
 impl Grants {
-    /// Connects to nothing until a job asks.
+    /// Opens no connection: the pools connect when a job first needs them.
     pub fn new(plugin: PluginName, config: PluginConfig) -> Arc<Self> {
         let size = config.connections.get().into();
         let sql = config.sql.iter().map(|(name, url)| (name.clone(), sql::Database::new(url.clone(), size))).collect();
@@ -41,7 +42,7 @@ impl Grants {
         Arc::new(Self { plugin, config, secrets, http, resolver, sql, redis, connection_settings })
     }
 
-    /// Tries each grant that can be tried. Gives its key, and what was found.
+    /// Tries each grant that can be tried, for `thallo check`. Gives the key of each, with what was found.
     pub async fn check(&self) -> Vec<(String, Result<String, String>)> {
         let settings = &self.connection_settings;
         let mut checks: Vec<(String, BoxFuture<'_, Result<String, Error>>)> = Vec::new();
@@ -58,7 +59,7 @@ impl Grants {
         join_all(checks).await
     }
 
-    /// Refuses `what`, and says which `entry` of the plugin's `key` would allow it.
+    /// Makes the error that denies `what`. It tells the operator to add `entry` to the plugin's setting `key`.
     pub fn deny(&self, what: &str, key: &str, entry: &str) -> Error {
         let (what, entry) = (clip(what.into(), 512), clip(entry.into(), 512));
         Error::Denied(format!("{what} is not granted: add {entry} to {}", self.key(key)))

@@ -1,4 +1,4 @@
-//! `thallo:plugin/instance`: a guest's say in whether it runs another job.
+//! `thallo:plugin/instance`: lets a guest ask that its instance run no further job.
 
 use super::Capabilities;
 use super::bindings::thallo::plugin::instance::Host;

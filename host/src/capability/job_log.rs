@@ -33,7 +33,7 @@ struct Lines {
 }
 
 impl JobLog {
-    /// Masks these in every later line.
+    /// Masks `secrets` in every later line.
     pub(super) fn mask(&self, secrets: Arc<Secrets>) {
         self.0.lock().secrets = secrets;
     }
@@ -46,7 +46,7 @@ impl JobLog {
         self.0.lock().push(level, message);
     }
 
-    /// Adds a line of the node's own.
+    /// Adds a warning that comes from the node, and not from the guest.
     pub(super) fn warn(&self, message: String) {
         self.push(LogLevel::Warn, message);
     }

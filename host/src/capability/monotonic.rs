@@ -9,8 +9,8 @@ use wasmtime_wasi::HostMonotonicClock;
 use super::Gate;
 use crate::clock::uptime;
 
-/// It stands still while the instance's job is suspended. The job's connections do too, so a library's timeout
-/// would otherwise fire as soon as the job went on. Clones share one clock.
+/// A clock that stops while the instance's job is suspended. The job's connections stop too, so with a clock that ran
+/// on, a library's timeout would fire as soon as the job resumed. Clones share one clock.
 #[derive(Clone, Default)]
 pub struct MonotonicClock(Arc<Mutex<State>>);
 
@@ -25,7 +25,7 @@ struct State {
 }
 
 impl MonotonicClock {
-    /// Called as a job starts.
+    /// Ties the clock to the gate of the job that is starting.
     pub fn follow(&self, gate: &Arc<Gate>) {
         let mut state = self.0.lock();
         if !state.gate.as_ref().is_some_and(|current| Arc::ptr_eq(current, gate)) {

@@ -1,4 +1,4 @@
-//! Connections to one server, which a plugin's jobs use in turn.
+//! A pool of connections to one server, which a plugin's jobs share.
 
 use std::sync::{Arc, Once, Weak};
 use std::time::{Duration, Instant};
@@ -12,10 +12,10 @@ use tokio::time::timeout;
 use super::Error;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// A connection that lay idle for longer is closed, so that an idle plugin holds none of its server's.
+/// A connection that is idle for longer is closed, so that an idle plugin takes up none of the server's connections.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
-/// A connection that lay idle for longer is tried first, since its server may have restarted.
-const TRUSTED_FOR: Duration = Duration::from_secs(1);
+/// A connection that was idle for longer is pinged before use, since its server may have restarted.
+const PING_AFTER_IDLE: Duration = Duration::from_secs(1);
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
 const RESET_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -26,8 +26,8 @@ pub trait Ping {
 
 pub struct Pool<C: ?Sized> {
     size: usize,
-    turns: Arc<Semaphore>,
-    /// The one that has been idle for longest is first.
+    permits: Arc<Semaphore>,
+    /// The idle connections, each with the time of its release. The oldest is first.
     idle: Mutex<Vec<(Box<C>, Instant)>>,
     idle_timeout: Duration,
     /// The task that closes idle connections, and those that reset one.
@@ -35,11 +35,12 @@ pub struct Pool<C: ?Sized> {
     start_closing: Once,
 }
 
-/// Dropping it closes the connection, so a job that is cut short leaves nothing to the next.
-pub struct Lease<C: ?Sized> {
+/// A connection that is in use. Dropping this closes the connection, so that a job that is cut short leaves no state on
+/// it for the next.
+pub struct PooledConnection<C: ?Sized> {
     pub connection: Box<C>,
     pool: Arc<Pool<C>>,
-    _turn: Option<OwnedSemaphorePermit>,
+    _permit: Option<OwnedSemaphorePermit>,
 }
 
 impl<C: Ping + Send + ?Sized + 'static> Pool<C> {
@@ -48,10 +49,10 @@ impl<C: Ping + Send + ?Sized + 'static> Pool<C> {
     }
 
     fn with_idle_timeout(size: usize, idle_timeout: Duration) -> Arc<Self> {
-        let turns = Arc::new(Semaphore::new(size));
+        let permits = Arc::new(Semaphore::new(size));
         Arc::new(Self {
             size,
-            turns,
+            permits,
             idle: Mutex::default(),
             idle_timeout,
             tasks: Mutex::default(),
@@ -59,40 +60,44 @@ impl<C: Ping + Send + ?Sized + 'static> Pool<C> {
         })
     }
 
-    /// Waits, first come first served, until fewer than `size` turns are taken.
-    pub async fn turn(&self) -> Option<OwnedSemaphorePermit> {
-        self.turns.clone().acquire_owned().await.ok()
+    /// Waits for one of the `size` permits to use a connection. Callers are served in order. The semaphore is never
+    /// closed, so the result is never none.
+    pub async fn permit(&self) -> Option<OwnedSemaphorePermit> {
+        self.permits.clone().acquire_owned().await.ok()
     }
 
-    /// An idle connection, or else a new one. With no `turn`, it is one beyond `size`.
-    pub async fn lease(
+    /// Gives an idle connection, or else a new one from `connect`. Without a `permit`, the connection does not count
+    /// toward `size`.
+    pub async fn checkout(
         self: &Arc<Self>,
-        turn: Option<OwnedSemaphorePermit>,
+        permit: Option<OwnedSemaphorePermit>,
         connect: impl Future<Output = Result<Box<C>, Error>>,
-    ) -> Result<Lease<C>, Error> {
-        let late = |_| Error::Failed(format!("cannot connect: no answer in {CONNECT_TIMEOUT:?}"));
-        self.lease_untimed(turn, async { timeout(CONNECT_TIMEOUT, connect).await.map_err(late)? }).await
+    ) -> Result<PooledConnection<C>, Error> {
+        let timed_out = |_| Error::Failed(format!("cannot connect: no answer in {CONNECT_TIMEOUT:?}"));
+        self.checkout_untimed(permit, async { timeout(CONNECT_TIMEOUT, connect).await.map_err(timed_out)? }).await
     }
 
-    /// For a `connect` that has deadlines of its own, such as one for each of several hosts.
-    pub async fn lease_untimed(
+    /// Like [`checkout`](Self::checkout), but sets no timeout on `connect`, which must have its own, such as one for
+    /// each of several hosts.
+    pub async fn checkout_untimed(
         self: &Arc<Self>,
-        turn: Option<OwnedSemaphorePermit>,
+        permit: Option<OwnedSemaphorePermit>,
         connect: impl Future<Output = Result<Box<C>, Error>>,
-    ) -> Result<Lease<C>, Error> {
+    ) -> Result<PooledConnection<C>, Error> {
         self.start_closing.call_once(|| _ = self.tasks.lock().spawn(close_idle(Arc::downgrade(self))));
         let connection = match self.take_idle().await {
             Some(connection) => connection,
             None => connect.await?,
         };
-        Ok(Lease { connection, pool: self.clone(), _turn: turn })
+        Ok(PooledConnection { connection, pool: self.clone(), _permit: permit })
     }
 
     async fn take_idle(&self) -> Option<Box<C>> {
         let (mut connection, since) = self.idle.lock().pop()?;
-        if since.elapsed() < TRUSTED_FOR || timeout(PING_TIMEOUT, connection.ping()).await == Ok(true) {
+        if since.elapsed() < PING_AFTER_IDLE || timeout(PING_TIMEOUT, connection.ping()).await == Ok(true) {
             return Some(connection);
         }
+        // The other connections are even older. If the server is still down, the caller reports that as it connects.
         self.idle.lock().clear();
         None
     }
@@ -108,29 +113,30 @@ async fn close_idle<C: ?Sized>(pool: Weak<Pool<C>>) {
     }
 }
 
-impl<C: Send + ?Sized + 'static> Lease<C> {
-    /// For a connection that is as it was when it was new.
-    pub fn give_back(self) {
+impl<C: Send + ?Sized + 'static> PooledConnection<C> {
+    /// Returns the connection to the pool. It must hold no state of the job that used it.
+    pub fn release(self) {
         let mut idle = self.pool.idle.lock();
         if idle.len() < self.pool.size {
             idle.push((self.connection, Instant::now()));
         }
     }
 
-    /// Gives it back if `reset` succeeds. The caller does not wait for that, but the turn stays taken until then.
-    pub fn give_back_after(mut self, reset: fn(&mut C) -> BoxFuture<'_, bool>) {
+    /// Runs `reset` in the background, and returns the connection to the pool if that succeeds. If not, the connection
+    /// is closed, which costs only a new one later. The permit is held until then.
+    pub fn release_after(mut self, reset: fn(&mut C) -> BoxFuture<'_, bool>) {
         let pool = self.pool.clone();
         let mut tasks = pool.tasks.lock();
         while tasks.try_join_next().is_some() {}
         tasks.spawn(async move {
             if timeout(RESET_TIMEOUT, reset(&mut self.connection)).await == Ok(true) {
-                self.give_back();
+                self.release();
             }
         });
     }
 
-    /// For a connection that failed. What broke it has most likely broken the idle ones too.
-    pub fn condemn(self) {
+    /// Closes a connection that failed, and the idle ones too, since the same cause has most likely broken them.
+    pub fn close_with_idle(self) {
         self.pool.idle.lock().clear();
     }
 }
@@ -141,7 +147,7 @@ mod tests {
 
     use super::*;
 
-    /// Its receiver learns when it is dropped.
+    /// A fake connection, whose receiver learns when it is closed.
     impl Ping for oneshot::Sender<()> {
         fn ping(&mut self) -> BoxFuture<'_, bool> {
             Box::pin(async { true })
@@ -153,9 +159,9 @@ mod tests {
         let pool = Pool::with_idle_timeout(1, Duration::from_millis(20));
         for _ in 0..2 {
             let (connection, mut closed) = oneshot::channel::<()>();
-            pool.lease(pool.turn().await, async { Ok(Box::new(connection)) }).await.unwrap().give_back();
+            pool.checkout(pool.permit().await, async { Ok(Box::new(connection)) }).await.unwrap().release();
             assert_eq!(closed.try_recv(), Err(oneshot::error::TryRecvError::Empty));
-            timeout(crate::sandbox::tests::PATIENCE, closed).await.unwrap().unwrap_err();
+            timeout(crate::sandbox::tests::TEST_TIMEOUT, closed).await.unwrap().unwrap_err();
         }
     }
 }

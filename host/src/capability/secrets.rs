@@ -9,9 +9,10 @@ use thallo_core::redact::MASK;
 use super::clip::CLIP_MARK;
 
 /// A shorter value, such as `1` or `eu`, is no secret, and masking it would garble every line.
-const SHORTEST: usize = 4;
+const MIN_SECRET_LENGTH: usize = 4;
 const ALWAYS_ESCAPED: AsciiSet = NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
-/// What is escaped in a form, by Python's `urlencode` and `quote`, and by JavaScript's `encodeURIComponent`.
+/// The characters that are escaped in an HTML form, by Python's `urlencode` and `quote`, and by JavaScript's
+/// `encodeURIComponent`.
 static URL_ESCAPES: [AsciiSet; 4] = [
     ALWAYS_ESCAPED.remove(b'*'),
     ALWAYS_ESCAPED.remove(b'~'),
@@ -27,13 +28,14 @@ impl Secrets {
     pub fn new(secrets: &[Secret]) -> Self {
         // Standard output is logged line by line, so each line of a key counts as a secret too.
         let pieces = secrets.iter().flat_map(|Secret(text)| text.lines().map(str::trim).chain([text.as_str()]));
-        let mut forms: Vec<_> = pieces.filter(|piece| piece.len() >= SHORTEST).flat_map(forms).collect();
+        let mut forms: Vec<_> = pieces.filter(|piece| piece.len() >= MIN_SECRET_LENGTH).flat_map(forms).collect();
         forms.sort();
         forms.dedup();
         Self(forms)
     }
 
-    /// `text` may have been cut by [`clip`](super::clip()), also in the middle of a secret.
+    /// Masks every secret in `text`. If [`clip`](super::clip()) has cut the text within a secret, the part that is left
+    /// is masked too.
     pub fn mask(&self, text: String) -> String {
         let whole = self.0.iter().flat_map(|form| text.match_indices(form).map(|(at, _)| at..at + form.len()));
         let mut found: Vec<_> = whole.chain(self.0.iter().filter_map(|form| cut_off(&text, form))).collect();
@@ -53,7 +55,8 @@ impl Secrets {
     }
 }
 
-/// As it is, as JSON, Rust and Python quote it, and as each language's functions put it in a URL.
+/// Gives the forms of `secret`: plain, as JSON, Rust and Python quote it, and as each language's functions encode it
+/// for a URL.
 fn forms(secret: &str) -> Vec<String> {
     let unquoted = |quoted: String| quoted[1..quoted.len() - 1].to_owned();
     let in_json = unquoted(serde_json::Value::from(secret).to_string());
@@ -66,10 +69,10 @@ fn forms(secret: &str) -> Vec<String> {
     quoted.into_iter().chain(in_urls).collect()
 }
 
-/// Where a text that was cut ends in the start of `secret`.
+/// If `text` was cut in the middle of `secret`, gives the range of the part that is left.
 fn cut_off(text: &str, secret: &str) -> Option<Range<usize>> {
     let kept = text.strip_suffix(CLIP_MARK)?;
-    let mut starts = (SHORTEST..secret.len()).rev().filter_map(|length| secret.get(..length));
+    let mut starts = (MIN_SECRET_LENGTH..secret.len()).rev().filter_map(|length| secret.get(..length));
     starts.find(|start| kept.ends_with(start)).map(|start| kept.len() - start.len()..kept.len())
 }
 

@@ -25,7 +25,7 @@ impl StdoutStream for JobLog {
         Box::new(self.clone())
     }
 
-    // The default writes from a spawned task, which could land in the next job's log.
+    // The default implementation writes from a spawned task, so late output could land in the next job's log.
     fn p2_stream(&self) -> Box<dyn OutputStream> {
         Box::new(self.clone())
     }

@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 
 use tokio::task::{JoinError, JoinHandle};
 
-/// Dropping it aborts the task.
+/// A handle that aborts its task when it is dropped.
 pub struct OwnedTask<T>(JoinHandle<T>);
 
 impl<T: Send + 'static> OwnedTask<T> {

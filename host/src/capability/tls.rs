@@ -1,4 +1,4 @@
-//! Whom a plugin's TLS connections trust.
+//! The certificate authorities that a plugin's TLS connections trust.
 
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
@@ -10,7 +10,11 @@ use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
 
 static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
     let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    let found = rustls_native_certs::load_native_certs();
+    if let Some(error) = found.errors.first() {
+        tracing::warn!("plugins may not trust some of the system's certificate authorities: {error}");
+    }
+    roots.add_parsable_certificates(found.certs);
     roots
 });
 
@@ -20,8 +24,8 @@ pub struct Trust {
     pub client: Arc<ClientConfig>,
 }
 
-/// The system's authorities, and those in the PEM file `ca`. It reads files.
-pub fn trusting(ca: Option<&Path>) -> anyhow::Result<Trust> {
+/// Loads the system's authorities, and those in the PEM file `ca`. This blocks while it reads files.
+pub fn load_trust(ca: Option<&Path>) -> anyhow::Result<Trust> {
     let mut roots = SYSTEM_ROOTS.clone();
     if let Some(ca) = ca {
         let add = || with_authorities(roots, &std::fs::read_to_string(ca)?);

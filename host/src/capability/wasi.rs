@@ -12,7 +12,8 @@ impl Grants {
         }
     }
 
-    /// wasmtime resolves each path beneath its folder, so neither `..` nor a symlink leads out.
+    /// Opens the granted folders for the guest. wasmtime resolves each path beneath its folder, so neither `..` nor a
+    /// symlink leads out.
     pub fn open_folders(&self, wasi: &mut WasiCtxBuilder) -> wasmtime::Result<()> {
         for Folder { host, guest, write } in &self.config.dirs {
             let mut open = || -> wasmtime::Result<()> {

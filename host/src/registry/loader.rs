@@ -99,7 +99,7 @@ impl Loader {
 
     /// Frees what is no longer in use.
     pub async fn tidy(&self) {
-        self.supply.sandbox.shed_idle();
+        self.supply.sandbox.evict_idle();
         if let Some(store) = &self.supply.store {
             let _ = store.sweep_uploads().await;
         }

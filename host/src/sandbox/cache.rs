@@ -17,21 +17,22 @@ use wasmtime::component::Component;
 use wasmtime::{Engine, Module};
 
 /// Past this many bytes, the files that were used longest ago are deleted.
-const CAPACITY: u64 = 1 << 30;
+const MAX_CACHE_BYTES: u64 = 1 << 30;
 const CHECKSUM_LENGTH: usize = 32;
 
-/// Compiles WebAssembly, unless it has the result already. Its methods block.
+/// Compiles WebAssembly, or reads the compiled code from disk. Its methods block.
 #[derive(Clone)]
 pub struct CodeCache {
     engine: Engine,
-    /// None if nothing is to be kept.
+    /// None if the cache is turned off.
     folder: Option<PathBuf>,
 }
 
 impl CodeCache {
-    /// Each user has a folder of their own in `cache_dir`, so a command run by root leaves nothing in a service's way.
+    /// Each user has a folder of their own in `cache_dir`, so that a command run by root leaves no files that a service
+    /// cannot read or replace.
     pub fn new(engine: Engine, cache_dir: Option<&Path>) -> Self {
-        // Release 0.1.0 kept its code here, open to all.
+        // Release 0.1.0 cached its code in this folder, which other users could open. Make it private if it exists.
         cache_dir.inspect(|dir| thallo_core::private::restrict_folder(&dir.join("compiled")));
         Self { engine, folder: cache_dir.map(|dir| dir.join(format!("compiled-{}", geteuid().as_raw()))) }
     }
@@ -44,7 +45,7 @@ impl CodeCache {
 
     pub fn module(&self, wasm: &[u8]) -> wasmtime::Result<Module> {
         let code = self.code(wasm, Engine::precompile_module)?;
-        // SAFETY: as for a component.
+        // SAFETY: `code` is what wasmtime made of `wasm`: just now, or earlier and unchanged since.
         unsafe { Module::deserialize(&self.engine, code) }
     }
 
@@ -59,13 +60,13 @@ impl CodeCache {
             }
         }
         let code = compile(&self.engine, wasm)?;
-        if let Err(error) = write(folder, &name, &code).and_then(|()| evict(folder, CAPACITY)) {
+        if let Err(error) = write(folder, &name, &code).and_then(|()| evict(folder, MAX_CACHE_BYTES)) {
             tracing::warn!("compiled code cannot be cached in {}: {error}", folder.display());
         }
         Ok(code)
     }
 
-    /// It differs for each version of wasmtime, its settings and the processor's features.
+    /// The name depends on the code, and on the version of wasmtime, its settings and the processor's features.
     fn file_name(&self, wasm: &[u8]) -> String {
         let mut compiler = DefaultHasher::new();
         self.engine.precompile_compatibility_hash().hash(&mut compiler);
@@ -73,7 +74,7 @@ impl CodeCache {
     }
 }
 
-/// It covers the name too, so one plugin's code cannot pass for another's.
+/// The checksum covers the file's name too, so that one plugin's code cannot pass for another's.
 fn checksum(name: &str, code: &[u8]) -> [u8; CHECKSUM_LENGTH] {
     Sha256::new().chain_update(name).chain_update(code).finalize().into()
 }
@@ -90,7 +91,8 @@ fn read(folder: &Path, name: &str) -> io::Result<Vec<u8>> {
     if checksum(name, &code) != expected {
         return Err(io::Error::other("it is damaged"));
     }
-    // `evict` goes by this time. A read-only cache cannot note it, and evicts nothing either.
+    // `evict` deletes the oldest files by this time. Setting it fails in a read-only cache, which is harmless, since
+    // nothing is evicted from one.
     let _ = file.set_modified(SystemTime::now());
     Ok(code)
 }
@@ -116,8 +118,12 @@ fn evict(folder: &Path, capacity: u64) -> io::Result<()> {
     let mut total = 0;
     for (rank, (_, size, path)) in files.into_iter().rev().enumerate() {
         total += size;
-        if total > capacity && rank > 0 {
-            let _ = fs::remove_file(path);
+        if total > capacity
+            && rank > 0
+            && let Err(error) = fs::remove_file(&path)
+            && error.kind() != io::ErrorKind::NotFound
+        {
+            tracing::warn!("{} cannot be evicted from the cache of compiled code: {error}", path.display());
         }
     }
     Ok(())

@@ -11,7 +11,7 @@ use wasmtime_wasi::p2::bindings::{self as preview2, CommandPre};
 use wasmtime_wasi::p2::pipe::{MemoryInputPipe, MemoryOutputPipe};
 
 use super::error::Fault;
-use super::guest::{Guest, within};
+use super::guest::{Guest, run_with_timeout};
 use super::template::Template;
 use super::{Attempt, Call, LoadError, Outcome, Sandbox};
 use crate::capability::JobLog;
@@ -19,7 +19,7 @@ use crate::capability::JobLog;
 /// `EX_DATAERR` of sysexits.h: the input is wrong, so a retry would not help.
 const FATAL_STATUS: i32 = 65;
 /// How many of stderr's last lines explain a failure.
-const LAST_WORDS: usize = 3;
+const STDERR_TAIL_LINES: usize = 3;
 
 #[derive(Clone)]
 pub enum Command {
@@ -57,13 +57,15 @@ impl Command {
         let stdout = MemoryOutputPipe::new(call.max_result.saturating_add(1));
         let work = pin!(async {
             let instantiate = || async { self.instantiate(store(template, call, &log, &stdout)?).await };
-            let (store, entry) = template.sandbox.find_room(instantiate).await.map_err(Fault::while_instantiating)?;
+            let (store, entry) =
+                template.sandbox.retry_while_full(instantiate).await.map_err(Fault::while_instantiating)?;
             entry.exit_status(store).await
         });
-        let status = within(&call.gate, call.timeout, work).await;
+        let status = run_with_timeout(&call.gate, call.timeout, work).await;
         let (result, log) = (stdout.contents(), log.take());
         let outcome = match status {
-            // A command whose stdout was cut off may fail in any way, but that is the cause.
+            // A command whose stdout was cut off may fail in any way. Report the size of its result, which is the
+            // cause.
             _ if result.len() > call.max_result => Outcome::returned(result, call.max_result),
             Ok(0) => Outcome::Succeeded(result),
             Ok(FATAL_STATUS) => Outcome::fatal(explain(format!("exited with status {FATAL_STATUS}"), &log)),
@@ -113,10 +115,11 @@ fn store(
     })
 }
 
+/// Adds the last lines of the command's stderr to `ending`.
 fn explain(ending: String, log: &[LogLine]) -> String {
-    let last = log[log.len().saturating_sub(LAST_WORDS)..].iter().map(|line| line.message.as_str());
+    let last = log[log.len().saturating_sub(STDERR_TAIL_LINES)..].iter().map(|line| line.message.as_str());
     match last.collect::<Vec<_>>().join("\n").trim() {
         "" => ending,
-        words => format!("{ending}: {words}"),
+        message => format!("{ending}: {message}"),
     }
 }

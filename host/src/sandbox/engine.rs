@@ -5,19 +5,19 @@ use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 /// Each instance reserves over 4 GiB of the 128 TiB that a process can address.
 const MAX_INSTANCES: usize = 16_384;
 const MAX_TABLE_ELEMENTS: usize = 200_000;
-/// These two keep one instance from taking the whole pool.
+/// The limits on memories and tables keep one instance from taking the whole pool.
 const MAX_MEMORIES: u32 = 8;
 const MAX_TABLES: u32 = 16;
 /// Up to this much of a used slot is reset by copying, which is cheaper than faulting it in again.
 const KEEP_RESIDENT: usize = 256 << 10;
-/// An interpreter must reach its own limit on recursion, and raise an exception, before this one traps.
-/// Only the pages that a guest touches take memory.
+/// The guest's stack is large, so that an interpreter reaches its own limit on recursion and raises an exception before
+/// the stack overflows and traps. Only the pages that a guest touches take memory.
 const GUEST_STACK: usize = 16 << 20;
-/// For the node's own functions, which run on the guest's stack.
+/// Extra stack for the node's own functions, which run on the guest's stack.
 const HOST_STACK: usize = 2 << 20;
 const KEEP_STACK_RESIDENT: usize = 32 << 10;
 
-/// An engine with a pool for `instances`, or with none where the address space is too small for it.
+/// Builds an engine with a pool for `instances`. If the address space is too small for that, it has no pool.
 pub fn build(instances: usize) -> wasmtime::Result<Engine> {
     let mut config = Config::new();
     config.epoch_interruption(true);

@@ -44,7 +44,7 @@ pub enum Fault {
     Timeout(Duration),
     #[error(transparent)]
     Memory(OutOfMemory),
-    /// The guest's own words.
+    /// The message that the guest reported as it panicked.
     #[error("{0}")]
     Panic(String),
     #[error("trapped: {}", .0.root_cause())]

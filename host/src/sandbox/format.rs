@@ -11,8 +11,9 @@ use wit_component::ComponentEncoder;
 use super::LoadError;
 use super::cache::CodeCache;
 
-/// Compilers emit data or a custom section after any more code than this.
-const MAX_BARE_CODE: u32 = 1 << 10;
+/// A module that ends with a code section of more bytes than this is taken to be truncated, since compilers always emit
+/// data or a custom section after so much code.
+const MAX_TRAILING_CODE: u32 = 1 << 10;
 
 pub enum Compiled {
     /// A component of the world `thallo:plugin`.
@@ -21,7 +22,7 @@ pub enum Compiled {
     Preview2Command(Component),
 }
 
-/// Blocks, for seconds if the file is large and not in the cache.
+/// Compiles a plugin file. This blocks, for seconds if the file is large and not in the cache.
 pub fn compile(cache: &CodeCache, bytes: &[u8]) -> Result<Compiled, LoadError> {
     if Parser::is_component(bytes) {
         return component(cache, bytes);
@@ -33,7 +34,7 @@ pub fn compile(cache: &CodeCache, bytes: &[u8]) -> Result<Compiled, LoadError> {
     if exports.contains(&"tasks") && exports.contains(&"run") {
         component(cache, &wrap(bytes).map_err(LoadError::World)?)
     } else if exports.contains(&"_start") {
-        // Wrapped as a component, it would lose its exit status.
+        // A command stays a module, since as a component it would lose its exit status.
         cache.module(bytes).map(Compiled::Preview1Command).map_err(LoadError::Compile)
     } else {
         Err(LoadError::NoEntry)
@@ -62,7 +63,7 @@ fn exports(module: &[u8]) -> Result<Vec<&str>, LoadError> {
                 names = exports.into_iter().map(|export| Ok(export?.name)).collect::<Result<_, LoadError>>()?;
             }
             // A module that is cut off here still validates, and would run with its constants all zero.
-            Payload::CodeSectionStart { range, size, .. } if range.end == module.len() && size > MAX_BARE_CODE => {
+            Payload::CodeSectionStart { range, size, .. } if range.end == module.len() && size > MAX_TRAILING_CODE => {
                 return Err(LoadError::Truncated);
             }
             _ => {}

@@ -40,30 +40,30 @@ impl WasiHttpView for Guest {
 
 /// Holds a guest at its gate before each host call. wasmtime counts the epoch callback as one, so
 /// a guest that only computes is held within a tick.
-pub struct GateKeeper;
+pub struct GateHook;
 
-impl CallHookHandler<Guest> for GateKeeper {
-    // Spelled out, since `async_trait` would allocate on every crossing between guest and node.
-    fn handle_call_event<'keeper: 'future, 'store: 'future, 'future>(
-        &'keeper self,
+impl CallHookHandler<Guest> for GateHook {
+    // The signature is written by hand, since `async_trait` would allocate on every call between guest and node.
+    fn handle_call_event<'hook: 'future, 'store: 'future, 'future>(
+        &'hook self,
         store: StoreContextMut<'store, Guest>,
-        crossing: CallHook,
+        event: CallHook,
     ) -> BoxFuture<'future, wasmtime::Result<()>> {
-        if matches!(crossing, CallHook::CallingHost)
-            && let Some(gate) = store.data().capabilities.shut_gate()
+        if matches!(event, CallHook::CallingHost)
+            && let Some(gate) = store.data().capabilities.closed_gate()
         {
             return Box::pin(async move {
                 gate.passed().await;
                 Ok(())
             });
         }
-        // This future has no size, so its box is free.
+        // This future has no size, so boxing it allocates nothing.
         Box::pin(poll_fn(|_| Poll::Ready(Ok(()))))
     }
 }
 
 /// Runs `work` once `gate` is open, and drops it when the gate has been open for `timeout`.
-pub async fn within<T>(
+pub async fn run_with_timeout<T>(
     gate: &Gate,
     timeout: Duration,
     work: impl Future<Output = Result<T, Fault>> + Unpin,

@@ -7,8 +7,8 @@ use std::time::Duration;
 use wasmtime::component::Component;
 
 use super::error::Fault;
-use super::guest::{Guest, within};
-use super::idle::Shelf;
+use super::guest::{Guest, run_with_timeout};
+use super::idle::IdlePool;
 use super::instance::Instance;
 use super::template::Template;
 use super::{Attempt, Call, Gate, LoadError, Outcome, Sandbox};
@@ -16,13 +16,13 @@ use crate::capability::JobLog;
 use crate::capability::bindings::PluginPre;
 use crate::config::Isolation;
 
-/// Every task is named in each of the node's reports.
+/// Bounds the size of the node's reports, each of which names every task.
 const MAX_TASKS: usize = 1000;
 const LISTING_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Handlers {
     linked: PluginPre<Guest>,
-    idle: Arc<Shelf<Instance>>,
+    idle: Arc<IdlePool<Instance>>,
 }
 
 impl Handlers {
@@ -31,8 +31,8 @@ impl Handlers {
         Ok(Self { linked, idle: sandbox.idle.add() })
     }
 
-    /// The same code, with no warm instances.
-    pub fn anew(&self, sandbox: &Sandbox) -> Self {
+    /// Gives a copy that shares the linked code, and none of the warm instances.
+    pub fn without_instances(&self, sandbox: &Sandbox) -> Self {
         Self { linked: self.linked.clone(), idle: sandbox.idle.add() }
     }
 
@@ -43,7 +43,7 @@ impl Handlers {
             let names = exports.call_tasks(&mut store).await;
             names.map_err(|error| Fault::while_running(error, store.data_mut().capabilities.end()))
         });
-        let names = within(&Gate::always_open(), LISTING_TIMEOUT, listing).await?;
+        let names = run_with_timeout(&Gate::always_open(), LISTING_TIMEOUT, listing).await?;
         let count = names.len();
         if (1..=MAX_TASKS).contains(&count) { Ok(names) } else { Err(LoadError::TaskCount { count, max: MAX_TASKS }) }
     }
@@ -59,11 +59,11 @@ impl Handlers {
             };
             Ok((instance.run(call).await?, instance))
         });
-        let ended = within(&call.gate, call.timeout, work).await;
-        // The log is the instance's, so it is emptied before another job can take that.
+        let ended = run_with_timeout(&call.gate, call.timeout, work).await;
+        // The log belongs to the instance, so it must be emptied before the instance is offered to another job.
         let log = log.take();
         let outcome = ended.map_or_else(Outcome::from, |(outcome, instance)| {
-            if template.grants.config.isolation == Isolation::Warm && !instance.is_spent() {
+            if template.grants.config.isolation == Isolation::Warm && !instance.should_retire() {
                 self.idle.put(instance);
             }
             outcome
@@ -82,6 +82,6 @@ impl Handlers {
             let exports = self.linked.instantiate_async(&mut store).await?;
             Ok(Instance { store, exports })
         };
-        template.sandbox.find_room(instantiate).await.map_err(Fault::while_instantiating)
+        template.sandbox.retry_while_full(instantiate).await.map_err(Fault::while_instantiating)
     }
 }

@@ -4,16 +4,17 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-/// The idle instances of one plugin version. The last one in is the first out, so spare ones sink.
-pub struct Shelf<T>(Mutex<Stack<T>>);
+/// The idle instances of one plugin version. They form a stack, so those that are not needed stay at the bottom, where
+/// `evict_unused` finds them.
+pub struct IdlePool<T>(Mutex<Stack<T>>);
 
 struct Stack<T> {
     items: Vec<T>,
-    /// How many at the bottom have lain there since the last shedding.
+    /// How many items at the bottom have not been taken since the last call of `take_unused`.
     unused: usize,
 }
 
-impl<T> Shelf<T> {
+impl<T> IdlePool<T> {
     pub fn put(&self, item: T) {
         self.0.lock().items.push(item);
     }
@@ -37,35 +38,35 @@ impl<T> Shelf<T> {
     }
 }
 
-/// Every shelf of a node. A shelf belongs to its plugin version, and goes with it.
-pub struct Shelves<T>(Mutex<Vec<Weak<Shelf<T>>>>);
+/// Every idle pool of a node. The references are weak, so that a pool is dropped with its plugin version.
+pub struct IdlePools<T>(Mutex<Vec<Weak<IdlePool<T>>>>);
 
-impl<T> Default for Shelves<T> {
+impl<T> Default for IdlePools<T> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<T> Shelves<T> {
-    pub fn add(&self) -> Arc<Shelf<T>> {
-        let shelf = Arc::new(Shelf(Mutex::new(Stack { items: Vec::new(), unused: 0 })));
-        let mut shelves = self.0.lock();
-        shelves.retain(|shelf| shelf.strong_count() > 0);
-        shelves.push(Arc::downgrade(&shelf));
-        shelf
+impl<T> IdlePools<T> {
+    pub fn add(&self) -> Arc<IdlePool<T>> {
+        let pool = Arc::new(IdlePool(Mutex::new(Stack { items: Vec::new(), unused: 0 })));
+        let mut pools = self.0.lock();
+        pools.retain(|pool| pool.strong_count() > 0);
+        pools.push(Arc::downgrade(&pool));
+        pool
     }
 
-    /// Drops an item of the fullest shelf. False if all are empty.
+    /// Drops an item of the fullest pool. Gives false if all are empty.
     pub fn evict_one(&self) -> bool {
-        self.live().iter().max_by_key(|shelf| shelf.len()).and_then(|shelf| shelf.take()).is_some()
+        self.live().iter().max_by_key(|pool| pool.len()).and_then(|pool| pool.take()).is_some()
     }
 
     /// Drops the items that have not been taken since the last call.
-    pub fn shed(&self) {
-        self.live().iter().for_each(|shelf| drop(shelf.take_unused()));
+    pub fn evict_unused(&self) {
+        self.live().iter().for_each(|pool| drop(pool.take_unused()));
     }
 
-    fn live(&self) -> Vec<Arc<Shelf<T>>> {
+    fn live(&self) -> Vec<Arc<IdlePool<T>>> {
         self.0.lock().iter().filter_map(Weak::upgrade).collect()
     }
 }
@@ -75,14 +76,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_items_that_lay_unused_for_a_whole_round_are_shed() {
-        let shelves = Shelves::default();
-        let shelf = shelves.add();
-        (1..=3).for_each(|item| shelf.put(item));
-        shelves.shed();
-        assert_eq!(shelf.len(), 3);
-        shelf.put(shelf.take().unwrap());
-        shelves.shed();
-        assert_eq!((shelf.take(), shelf.take()), (Some(3), None));
+    fn only_items_that_were_unused_since_the_last_eviction_are_evicted() {
+        let pools = IdlePools::default();
+        let pool = pools.add();
+        (1..=3).for_each(|item| pool.put(item));
+        pools.evict_unused();
+        assert_eq!(pool.len(), 3);
+        pool.put(pool.take().unwrap());
+        pools.evict_unused();
+        assert_eq!((pool.take(), pool.take()), (Some(3), None));
     }
 }

@@ -15,9 +15,9 @@ pub struct Instance {
 }
 
 impl Instance {
-    pub fn is_spent(&self) -> bool {
+    pub fn should_retire(&self) -> bool {
         let guest = self.store.data();
-        guest.memory.is_half_spent() || guest.capabilities.is_spent() || guest.files.is_spent()
+        guest.memory.is_half_used() || guest.capabilities.should_retire() || guest.files.should_retire()
     }
 
     pub async fn run(&mut self, call: &Arc<Call>) -> Result<Outcome, Fault> {

@@ -15,7 +15,7 @@ pub struct MemoryBudget {
     plugin: PluginName,
     cap: usize,
     used: usize,
-    /// Whether growth past the cap is refused, and does not trap.
+    /// Whether growth past the cap fails in the guest. If not, it traps.
     is_refusing: bool,
     refusal: Option<OutOfMemory>,
 }
@@ -25,19 +25,21 @@ impl MemoryBudget {
         Self { plugin, cap, used: 0, is_refusing: false, refusal: None }
     }
 
-    /// From now on the guest is told when it cannot have more, so that Python can raise `MemoryError`.
-    /// A command traps instead, since a C program that ignores a failed `malloc` would go on with wrong data.
+    /// Makes growth past the cap fail instead of trapping, so that Python can raise `MemoryError`. Commands do not use
+    /// this, since a C program that ignores a failed `malloc` would go on with wrong data.
     pub fn refuse_past_cap(&mut self) {
         self.is_refusing = true;
     }
 
-    /// Set once the guest has been refused. A guest that then aborts does not say why itself.
+    /// The error, if the guest has been refused memory. It explains the abort that often follows, for which the guest
+    /// gives no reason.
     pub fn refusal(&self) -> Option<&OutOfMemory> {
         self.refusal.as_ref()
     }
 
-    /// Memory never shrinks, so past this point a leak in one job could fail the next.
-    pub fn is_half_spent(&self) -> bool {
+    /// Whether the instance has used half of its cap, or has hit the cap. Memory never shrinks, so reusing such an
+    /// instance would let a leak in one job fail the next.
+    pub fn is_half_used(&self) -> bool {
         self.used > self.cap / 2 || self.refusal.is_some()
     }
 
@@ -94,6 +96,6 @@ mod tests {
     fn growth_past_a_declared_maximum_spends_nothing() {
         let mut budget = budget(1000);
         assert!(!budget.memory_growing(0, 900, Some(100)).unwrap());
-        assert!(!budget.is_half_spent());
+        assert!(!budget.is_half_used());
     }
 }

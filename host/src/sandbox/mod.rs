@@ -1,4 +1,4 @@
-//! Compiles plugins and runs their jobs, within limits of time, memory and reach.
+//! Compiles plugins and runs their jobs, with limits on time, memory and access.
 
 mod cache;
 mod command;

@@ -12,8 +12,8 @@ use crate::capability::bindings::{Failure, Retry};
 use crate::capability::clip;
 
 const MAX_ERROR: usize = 4 << 10;
-/// How the fatal errors start that an SDK or the node raises, and no handler.
-const NOT_DELIBERATE: [&str; 3] =
+/// The prefixes of the fatal errors that come from an SDK or from the node, and not from a handler.
+const SYSTEM_ERROR_PREFIXES: [&str; 3] =
     ["the payload does not decode", "the result does not encode", "the result is past the limit"];
 
 #[derive(Debug)]
@@ -23,7 +23,7 @@ pub struct Attempt {
     pub log: Vec<LogLine>,
 }
 
-/// Whatever the guest sent, an error is at most a few KiB and a delay at most [`LONGEST`].
+/// The outcome of an attempt. Whatever the guest sent, an error is at most a few KiB and a delay at most [`LONGEST`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Succeeded(Bytes),
@@ -42,8 +42,8 @@ impl Outcome {
 
     /// The error, unless the handler chose to end the job with it.
     pub fn fault(&self) -> Option<&str> {
-        let unmeant = |error: &str| NOT_DELIBERATE.iter().any(|start| error.starts_with(start));
-        self.error().filter(|error| matches!(self, Self::Failed { .. }) || unmeant(error))
+        let is_system_error = |error: &str| SYSTEM_ERROR_PREFIXES.iter().any(|start| error.starts_with(start));
+        self.error().filter(|error| matches!(self, Self::Failed { .. }) || is_system_error(error))
     }
 
     pub(super) fn returned(result: Bytes, max_result: usize) -> Self {

@@ -62,11 +62,11 @@ impl Plugin {
         Self::assemble(template, code, digest, needs.map_or(0, initial_memory)).await
     }
 
-    /// The same code under other settings. It shares no instance with this one.
+    /// Gives a plugin with the same code and other settings. It shares no instance with this one.
     pub async fn with_grants(&self, grants: Arc<Grants>) -> Result<Self, LoadError> {
         let sandbox = self.template.sandbox.clone();
         let code = match &self.code {
-            Code::Handlers(handlers) => Code::Handlers(handlers.anew(&sandbox)),
+            Code::Handlers(handlers) => Code::Handlers(handlers.without_instances(&sandbox)),
             Code::Command(command) => Code::Command(command.clone()),
         };
         let template = Template { sandbox, grants, packed: self.template.packed.clone() };
@@ -84,15 +84,17 @@ impl Plugin {
             Code::Handlers(handlers) => {
                 let _ticking = template.sandbox.ticker.keep_ticking();
                 handlers.names(&template).await.map_err(|error| match error {
-                    // A guest has its variables while it starts, too.
-                    LoadError::Listing(Fault::Panic(words)) => Fault::Panic(template.grants.secrets.mask(words)).into(),
+                    // A guest can read its environment while it starts, so this message may hold a secret too.
+                    LoadError::Listing(Fault::Panic(message)) => {
+                        Fault::Panic(template.grants.secrets.mask(message)).into()
+                    }
                     other => other,
                 })?
             }
             Code::Command(_) => vec!["main".to_owned()],
         };
-        let in_full = names.iter().map(|name| format!("{}.{name}", template.grants.plugin).parse());
-        let mut tasks = in_full.collect::<Result<Vec<Task>, _>>()?;
+        let full_names = names.iter().map(|name| format!("{}.{name}", template.grants.plugin).parse());
+        let mut tasks = full_names.collect::<Result<Vec<Task>, _>>()?;
         tasks.sort();
         tasks.dedup();
         Ok(Self { code, template, digest, initial_memory, tasks })
@@ -110,7 +112,7 @@ impl Plugin {
         self.digest
     }
 
-    /// In full: `plugin.task`.
+    /// The tasks' full names, as `plugin.task`.
     pub fn tasks(&self) -> &[Task] {
         &self.tasks
     }

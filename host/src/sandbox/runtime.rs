@@ -8,15 +8,16 @@ use wasmtime::{Engine, PoolConcurrencyLimitError, component};
 
 use super::cache::CodeCache;
 use super::guest::Guest;
-use super::idle::Shelves;
+use super::idle::IdlePools;
 use super::instance::Instance;
 use super::ticker::Ticker;
 use super::{engine, files, symlinks};
 
-/// Room costs only address space, and pools may be scaled up while the node runs.
+/// The least capacity of the instance pool. It is generous because an unused slot costs only address space, and the
+/// node's worker pools may be scaled up while it runs.
 const MIN_INSTANCES: usize = 1024;
-/// How often a job looks for room while every instance is busy.
-const FULL_POOL_PAUSE: Duration = Duration::from_millis(10);
+/// How often a job tries again to get an instance while every one is busy.
+const FULL_POOL_RETRY_PERIOD: Duration = Duration::from_millis(10);
 
 /// What all of a node's plugins share.
 pub struct Sandbox {
@@ -25,16 +26,16 @@ pub struct Sandbox {
     pub(super) components: component::Linker<Guest>,
     pub(super) modules: wasmtime::Linker<Guest>,
     pub(super) ticker: Ticker,
-    pub(super) idle: Shelves<Instance>,
+    pub(super) idle: IdlePools<Instance>,
 }
 
 impl Sandbox {
     /// `slots` is how many jobs are expected to run at once.
     pub fn new(cache_dir: Option<&Path>, slots: usize) -> anyhow::Result<Arc<Self>> {
-        Self::with_room(cache_dir, slots.saturating_mul(2).max(MIN_INSTANCES))
+        Self::with_capacity(cache_dir, slots.saturating_mul(2).max(MIN_INSTANCES))
     }
 
-    pub(super) fn with_room(cache_dir: Option<&Path>, instances: usize) -> anyhow::Result<Arc<Self>> {
+    pub(super) fn with_capacity(cache_dir: Option<&Path>, instances: usize) -> anyhow::Result<Arc<Self>> {
         let engine = engine::build(instances)?;
         let cache = CodeCache::new(engine.clone(), cache_dir);
         let mut components = component::Linker::new(&engine);
@@ -46,16 +47,17 @@ impl Sandbox {
         wasmtime_wasi::p1::add_to_linker_async(&mut modules, |guest: &mut Guest| &mut guest.wasi)?;
         symlinks::forbid(&mut modules)?;
         let ticker = Ticker::start(engine.clone())?;
-        Ok(Arc::new(Self { engine, cache, components, modules, ticker, idle: Shelves::default() }))
+        Ok(Arc::new(Self { engine, cache, components, modules, ticker, idle: IdlePools::default() }))
     }
 
     /// Drops the warm instances that no job has needed since the last call.
-    pub fn shed_idle(&self) {
-        self.idle.shed();
+    pub fn evict_idle(&self) {
+        self.idle.evict_unused();
     }
 
-    /// Repeats `instantiate` for as long as it fails for want of room in the allocator's pool.
-    pub(super) async fn find_room<T, F>(&self, instantiate: impl Fn() -> F) -> wasmtime::Result<T>
+    /// Repeats `instantiate` for as long as wasmtime's instance pool is full. Between tries it evicts an idle instance,
+    /// or waits if there is none.
+    pub(super) async fn retry_while_full<T, F>(&self, instantiate: impl Fn() -> F) -> wasmtime::Result<T>
     where
         F: Future<Output = wasmtime::Result<T>>,
     {
@@ -65,7 +67,7 @@ impl Sandbox {
                 result => return result,
             }
             if !self.idle.evict_one() {
-                tokio::time::sleep(FULL_POOL_PAUSE).await;
+                tokio::time::sleep(FULL_POOL_RETRY_PERIOD).await;
             }
         }
     }

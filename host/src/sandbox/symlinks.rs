@@ -8,7 +8,8 @@ use super::guest::Guest;
 /// `ErrorCode::NotPermitted`, as preview 1 numbers it.
 const NOT_PERMITTED: i32 = 63;
 
-/// Replaces WASI's own definition, which the linker must have already. `files` does the same for components.
+/// Replaces `path_symlink` for core modules, so call this after WASI has been added to the linker. `files::link` does
+/// the same for components.
 pub fn forbid(modules: &mut wasmtime::Linker<Guest>) -> wasmtime::Result<()> {
     let refuse = |_: i32, _: i32, _: i32, _: i32, _: i32| NOT_PERMITTED;
     modules.allow_shadowing(true).func_wrap("wasi_snapshot_preview1", "path_symlink", refuse)?;

@@ -7,12 +7,12 @@ use wasmtime_wasi::{WasiCtxBuilder, WasiView};
 use wasmtime_wasi_http::WasiHttpCtx;
 
 use super::files::{Files, Packed};
-use super::guest::{GateKeeper, Guest};
+use super::guest::{GateHook, Guest};
 use super::memory::MemoryBudget;
 use super::{Call, Grants, Sandbox};
 use crate::capability::{Capabilities, JobLog};
 
-/// Streams, timers and the like, which live in the node's memory and not the guest's.
+/// Bounds an instance's handles, such as streams and timers, since they take the node's memory and not the guest's.
 const MAX_HANDLES: usize = 10_000;
 const MAX_RANDOM_BYTES: u64 = 1 << 20;
 
@@ -28,7 +28,8 @@ impl Template {
         MemoryBudget::new(self.grants.plugin.clone(), self.grants.config.memory)
     }
 
-    /// A store with none of WASI's sockets, and with granted folders only for a `call`. Output goes to `log` unless `customize` redirects it.
+    /// Makes a store that has none of WASI's sockets. The granted folders are opened only if there is a `call`. Output
+    /// goes to `log` unless `customize` redirects it.
     pub fn store(
         &self,
         log: &JobLog,
@@ -57,7 +58,7 @@ impl Template {
         store.set_max_component_handles(MAX_HANDLES);
         // One call makes the node copy no more than the guest itself may hold.
         store.set_hostcall_fuel(self.grants.config.memory);
-        store.call_hook_async(GateKeeper);
+        store.call_hook_async(GateHook);
         store.set_epoch_deadline(1);
         store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
         Ok(store)

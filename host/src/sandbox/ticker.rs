@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use wasmtime::Engine;
 
-const TICK: Duration = Duration::from_millis(5);
+const TICK_PERIOD: Duration = Duration::from_millis(5);
 
-/// A thread, since guests that hold every async worker would starve a task.
+/// Ticks on a thread of its own, since guests that occupy every async worker would starve a task.
 pub struct Ticker {
     shared: Arc<Shared>,
     thread: Option<JoinHandle<()>>,
@@ -34,7 +34,7 @@ impl Ticker {
                 if seen.guests.load(SeqCst) == 0 {
                     thread::park();
                 }
-                thread::sleep(TICK);
+                thread::sleep(TICK_PERIOD);
                 engine.increment_epoch();
             }
         })?;
@@ -63,6 +63,7 @@ impl Drop for Ticker {
         self.shared.stopped.store(true, SeqCst);
         if let Some(handle) = self.thread.take() {
             handle.thread().unpark();
+            // This fails only if the thread panicked, which the panic hook has reported.
             let _ = handle.join();
         }
     }

@@ -11,8 +11,8 @@ use tokio::sync::Semaphore;
 
 use crate::capability::streams::UnknownHost;
 
-/// Each lookup takes one of the node's blocking threads.
-const LOOKUPS_AT_ONCE: usize = 64;
+/// Lookups are limited because each takes one of the node's blocking threads.
+const MAX_CONCURRENT_LOOKUPS: usize = 64;
 
 /// Networks and their prefix lengths that are not the public internet.
 const SPECIAL_V4: [([u8; 4], u32); 15] = [
@@ -58,49 +58,51 @@ fn is_public_v6(address: Ipv6Addr) -> bool {
 
 /// Which addresses a request may connect to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
-    /// The operator named the host, wherever it is.
-    Anywhere,
+pub enum AddressScope {
+    /// The operator named the host, so it may have any address.
+    Any,
+    /// Only the rule `"public"` allows the request, so private addresses are refused.
     Public,
 }
 
 /// A name has no public address.
 #[derive(Debug, thiserror::Error)]
 #[error("its address is private")]
-pub struct Private;
+pub struct PrivateAddress;
 
-/// The client connects to the addresses that this gives, so a name cannot change between check and use.
+/// Resolves names, and leaves out the addresses beyond its scope. The client connects to exactly the addresses that
+/// were checked, so a name cannot change between check and use.
 #[derive(Clone)]
 pub struct Resolver {
-    pub(super) reach: Reach,
-    turns: Arc<Semaphore>,
+    pub(super) scope: AddressScope,
+    permits: Arc<Semaphore>,
 }
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 impl Default for Resolver {
     fn default() -> Self {
-        Self { reach: Reach::Anywhere, turns: Arc::new(Semaphore::new(LOOKUPS_AT_ONCE)) }
+        Self { scope: AddressScope::Any, permits: Arc::new(Semaphore::new(MAX_CONCURRENT_LOOKUPS)) }
     }
 }
 
 impl Resolver {
-    /// It shares this one's limit on lookups.
-    pub(super) fn with_reach(&self, reach: Reach) -> Self {
-        Self { reach, turns: self.turns.clone() }
+    /// Gives a resolver for `scope` that shares this one's limit on lookups.
+    pub(super) fn with_scope(&self, scope: AddressScope) -> Self {
+        Self { scope, permits: self.permits.clone() }
     }
 
-    /// The addresses have no port.
+    /// Gives the addresses of `name` that are within the scope, each with port 0.
     pub async fn resolve(&self, name: String) -> Result<Vec<SocketAddr>, BoxError> {
-        let turn = self.turns.clone().acquire_owned().await?;
-        // The thread keeps the turn, since a lookup goes on when its job has ended.
+        let permit = self.permits.clone().acquire_owned().await?;
+        // The thread holds the permit, since a lookup goes on even if its job has ended.
         let lookup = tokio::task::spawn_blocking(move || -> io::Result<Vec<SocketAddr>> {
-            let _turn = turn;
+            let _permit = permit;
             std::net::ToSocketAddrs::to_socket_addrs(&(name.as_str(), 0)).map(Iterator::collect)
         });
         let mut addresses = lookup.await?.map_err(UnknownHost)?;
-        addresses.retain(|address| self.reach == Reach::Anywhere || is_public(address.ip()));
-        if addresses.is_empty() { Err(Private.into()) } else { Ok(addresses) }
+        addresses.retain(|address| self.scope == AddressScope::Any || is_public(address.ip()));
+        if addresses.is_empty() { Err(PrivateAddress.into()) } else { Ok(addresses) }
     }
 }
 

@@ -29,14 +29,14 @@ struct Gzip {
 }
 
 impl ResponseBody {
-    /// A body that announces too great a length is refused unread.
+    /// Fails at once if the length that the response declares is past the limit.
     pub fn new(grants: Arc<Grants>, url: &Url, incoming: Incoming) -> Result<Self, StreamError> {
         let body = Self { grants, origin: url.origin(), incoming, received: 0, gzip: None };
         body.check_size(body.incoming.size_hint().lower().try_into().unwrap_or(usize::MAX))?;
         Ok(body)
     }
 
-    /// From now on `next` decompresses, and the limit binds what comes out as well as what goes in.
+    /// Makes `next` decompress the body. The limit then applies to both the compressed and the decompressed size.
     pub fn decode_gzip(&mut self) {
         let decoder = MultiGzDecoder::new(Vec::new());
         self.gzip = Some(Box::new(Gzip { decoder, input: Bytes::new(), decoded: 0, has_ended: false }));

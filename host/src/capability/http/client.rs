@@ -9,8 +9,8 @@ use hyper_util::client::legacy;
 use url::{Host, Url};
 use wasmtime_wasi_http::WasiBody;
 
-use super::address::{Private, Reach};
-use super::pool::Pooled;
+use super::address::{AddressScope, PrivateAddress};
+use super::pool::PooledClient;
 use super::proxy::Dialer;
 use super::replay::Replayable;
 use super::rules;
@@ -26,7 +26,7 @@ pub const PLUGIN_HEADER: &str = "thallo-plugin";
 pub struct ExactTarget(pub http::uri::PathAndQuery);
 
 /// Why [`send_on_new_connection`] got no response.
-pub enum Undelivered {
+pub enum SendError {
     /// The server has seen nothing of the request.
     NoConnection(StreamError),
     Other(StreamError),
@@ -39,7 +39,8 @@ pub async fn send(
     mut request: Request<WasiBody>,
 ) -> Result<Response<Incoming>, StreamError> {
     let client = prepare(grants, call, url, &mut request).await?;
-    // A server that closes with no answer may have acted first. A job that has no retry left must not repeat that.
+    // A server that closes with no answer may have acted on the request first. On a job's last attempt nothing may run
+    // twice, so only an idempotent request may be repeated then.
     let may_repeat = request.method().is_idempotent() || call.attempt() < call.max_attempts;
     client.send(request, may_repeat).await.map_err(|error| explain(grants, url, error))
 }
@@ -51,10 +52,10 @@ pub async fn send_on_new_connection(
     url: &Url,
     mut request: Request<WasiBody>,
     connect_timeout: Duration,
-) -> Result<Response<Incoming>, Undelivered> {
-    let client = prepare(grants, call, url, &mut request).await.map_err(Undelivered::Other)?;
+) -> Result<Response<Incoming>, SendError> {
+    let client = prepare(grants, call, url, &mut request).await.map_err(SendError::Other)?;
     client.send_fresh(request.map(Replayable::new), connect_timeout).await.map_err(|error| {
-        let kind = if error.is_connect() { Undelivered::NoConnection } else { Undelivered::Other };
+        let kind = if error.is_connect() { SendError::NoConnection } else { SendError::Other };
         kind(explain(grants, url, error))
     })
 }
@@ -65,7 +66,7 @@ async fn prepare<'a>(
     call: &Call,
     url: &Url,
     request: &mut Request<WasiBody>,
-) -> Result<&'a Pooled, StreamError> {
+) -> Result<&'a PooledClient, StreamError> {
     let invalid = |why: &str| Err(Error::Invalid(why.into()).into());
     if !matches!(url.scheme(), "http" | "https") {
         return invalid("the URL starts with neither http:// nor https://");
@@ -74,18 +75,19 @@ async fn prepare<'a>(
     } else if request.method() == Method::CONNECT {
         return invalid("a plugin cannot open a tunnel with CONNECT");
     }
-    let reach = rules::reach(&grants.config.http, url).ok_or_else(|| deny(grants, url, ""))?;
-    let pool = if reach == Reach::Public { &grants.http.public } else { &grants.http.anywhere };
-    let client = pool.get_or_try_init(|| new_client(grants, reach)).await?;
+    let scope = rules::allowed_scope(&grants.config.http, url).ok_or_else(|| deny(grants, url, ""))?;
+    let pool = if scope == AddressScope::Public { &grants.http.public } else { &grants.http.anywhere };
+    let client = pool.get_or_try_init(|| new_client(grants, scope)).await?;
 
-    // What is sent is the URL as it was parsed and judged, unless the grant allows every path anyway.
-    let allows_any_path = || url.join("/").is_ok_and(|root| rules::reach(&grants.config.http, &root) == Some(reach));
+    // Send the URL as it was parsed and checked. The guest's exact path is sent only if the grant allows every path.
+    let allows_any_path =
+        || url.join("/").is_ok_and(|root| rules::allowed_scope(&grants.config.http, &root) == Some(scope));
     let target = match request.extensions_mut().remove::<Option<ExactTarget>>().flatten() {
         Some(ExactTarget(path)) if allows_any_path() => format!("{}{path}", &url[..url::Position::BeforePath]).parse(),
         _ => url[..url::Position::AfterQuery].parse(),
     };
     *request.uri_mut() = target.map_err(|error| Error::Invalid(format!("the URL cannot be sent: {error}")))?;
-    complete(request.headers_mut(), call);
+    add_default_headers(request.headers_mut(), call);
     if is_loopback(url)
         && let Ok(plugin) = HeaderValue::from_str(&grants.plugin)
     {
@@ -98,9 +100,9 @@ async fn prepare<'a>(
     Ok(client)
 }
 
-async fn new_client(grants: &Grants, reach: Reach) -> Result<Pooled, Error> {
-    let dialer = Dialer::new(grants.resolver.with_reach(reach), &grants.config);
-    Ok(Pooled::new(dialer, grants.connection_settings.tls().await?))
+async fn new_client(grants: &Grants, scope: AddressScope) -> Result<PooledClient, Error> {
+    let dialer = Dialer::new(grants.resolver.with_scope(scope), &grants.config);
+    Ok(PooledClient::new(dialer, grants.connection_settings.tls().await?))
 }
 
 fn deny(grants: &Grants, url: &Url, note: &str) -> Error {
@@ -110,7 +112,7 @@ fn deny(grants: &Grants, url: &Url, note: &str) -> Error {
 
 fn explain(grants: &Grants, url: &Url, error: legacy::Error) -> StreamError {
     let error = anyhow::Error::new(error);
-    if error.root_cause().is::<Private>() {
+    if error.root_cause().is::<PrivateAddress>() {
         return deny(grants, url, ", whose address is private,").into();
     }
     let mut error = failure(url, error);
@@ -122,7 +124,8 @@ pub fn failure(url: &Url, error: anyhow::Error) -> StreamError {
     StreamError::caused_by(&format!("HTTP to {}", url.origin().ascii_serialization()), error)
 }
 
-/// A node with no token answers to no other `Host`, and a guest cannot set that header.
+/// Whether the request could be for a node that has no token. Such a node answers only to these names in `Host`, and a
+/// guest cannot set that header.
 fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(Host::Ipv4(address)) => address.is_loopback(),
@@ -131,7 +134,8 @@ fn is_loopback(url: &Url) -> bool {
     }
 }
 
-fn complete(headers: &mut HeaderMap, call: &Call) {
+/// Adds a user agent and the job's trace context, unless the guest set its own. hyper derives `Host` from the URL.
+fn add_default_headers(headers: &mut HeaderMap, call: &Call) {
     headers.remove(HOST);
     headers.entry(USER_AGENT).or_insert(HeaderValue::from_static(concat!("thallo/", env!("CARGO_PKG_VERSION"))));
     if headers.contains_key("traceparent") {

@@ -1,4 +1,5 @@
-//! The connections of the HTTP client, which note enough to tell a stale one from a server that failed a request.
+//! The connections of the HTTP client. Each records its use, to tell a stale connection from a server that failed a
+//! request.
 
 use std::io;
 use std::pin::Pin;
@@ -90,7 +91,8 @@ impl AsyncRead for Stream {
         if buffer.filled().len() > before {
             self.usage.is_unanswered.store(false, Relaxed);
         }
-        // Many servers close TLS without `close_notify`. hyper still fails a body that is shorter than its framing says.
+        // Many servers close TLS without `close_notify`, so that counts as a normal end. hyper still fails a body that
+        // is shorter than its framing says.
         Poll::Ready(
             read.or_else(|error| if error.kind() == io::ErrorKind::UnexpectedEof { Ok(()) } else { Err(error) }),
         )

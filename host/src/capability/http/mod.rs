@@ -18,14 +18,14 @@ pub use self::body::ResponseBody;
 pub use self::client::PLUGIN_HEADER;
 pub use self::pool::{Clients, MAX_HEADERS};
 pub use self::proxy::connector;
-pub use self::request::{StreamedResponse, download, whole};
-pub use self::rules::may_reach;
-pub use self::wasi_requests::Fetches;
+pub use self::request::{StreamedResponse, download, send_buffered};
+pub use self::rules::may_allow;
+pub use self::wasi_requests::WasiRequests;
 use super::bindings::thallo::plugin::http::{Host, Request, Response};
 use super::{Capabilities, Error};
 
 impl Host for Capabilities {
     async fn send(&mut self, request: Request) -> Result<Response, Error> {
-        whole(self.grants.clone(), self.running()?, None, request).await
+        send_buffered(self.grants.clone(), self.running()?, None, request).await
     }
 }

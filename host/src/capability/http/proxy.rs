@@ -15,16 +15,16 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tower_service::Service;
 
-use super::address::{Reach, Resolver};
+use super::address::{AddressScope, Resolver};
 use crate::config::PluginConfig;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-/// A proxy would take these for its own machine.
+/// These are never sent to the proxy, which would take them for its own machine.
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.0/8", "::1"];
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
-/// Resolves a name, and tries its addresses as browsers do.
+/// Gives a TCP connector that resolves a name, and tries its addresses as browsers do.
 pub fn connector(resolver: Resolver) -> HttpConnector<Resolver> {
     let mut tcp = HttpConnector::new_with_resolver(resolver);
     tcp.enforce_http(false);
@@ -35,7 +35,7 @@ pub fn connector(resolver: Resolver) -> HttpConnector<Resolver> {
 
 #[derive(Clone)]
 pub struct Dialer {
-    /// It gives only the addresses that the grant allows.
+    /// Gives only the addresses that the grant allows.
     resolver: Resolver,
     proxy: Option<Arc<Matcher>>,
 }
@@ -47,10 +47,11 @@ impl Dialer {
         Self { resolver, proxy: config.proxy.as_ref().map(|proxy| matcher(&proxy.0.0)) }
     }
 
-    /// Whether requests for `uri` are themselves sent to the proxy, and not through a tunnel. Plain HTTP is, since
-    /// most proxies open tunnels only to port 443. But that lets the proxy resolve the name, which `"public"` cannot.
+    /// Whether requests for `uri` are sent to the proxy itself, and not through a tunnel. Plain HTTP is forwarded,
+    /// since most proxies open tunnels only to port 443. Under `"public"` it is not, since the proxy would then resolve
+    /// the name, perhaps to a private address.
     pub fn is_forwarded(&self, uri: &Uri) -> bool {
-        uri.scheme() == Some(&Scheme::HTTP) && self.resolver.reach == Reach::Anywhere && self.proxy_for(uri).is_some()
+        uri.scheme() == Some(&Scheme::HTTP) && self.resolver.scope == AddressScope::Any && self.proxy_for(uri).is_some()
     }
 
     /// The `Proxy-Authorization` header that a request for `uri` must carry.
@@ -65,7 +66,7 @@ impl Dialer {
     async fn dial(self, uri: Uri) -> Result<TokioIo<TcpStream>, BoxError> {
         let Some(proxy) = self.proxy_for(&uri) else { return Ok(connector(self.resolver).call(uri).await?) };
         // The operator named the proxy, so it may be at any address.
-        let mut to_proxy = connector(self.resolver.with_reach(Reach::Anywhere));
+        let mut to_proxy = connector(self.resolver.with_scope(AddressScope::Any));
         if self.is_forwarded(&uri) {
             return Ok(to_proxy.call(proxy.uri().clone()).await?);
         }
@@ -76,15 +77,16 @@ impl Dialer {
         Ok(tokio::time::timeout(CONNECT_TIMEOUT, tunnel.call(self.tunnel_target(&uri).await?)).await??)
     }
 
-    /// Under `"public"` the proxy gets an address that was checked here, so that the name cannot lead it elsewhere.
+    /// Gives the host and port to ask the proxy for. Under `"public"` the host is an address that was checked here, so
+    /// that the proxy cannot resolve the name to a private one.
     async fn tunnel_target(&self, uri: &Uri) -> Result<Uri, BoxError> {
         let port = uri.port_u16().unwrap_or(if uri.scheme() == Some(&Scheme::HTTP) { 80 } else { 443 });
         let host = uri.host().unwrap_or_default();
-        if self.resolver.reach == Reach::Anywhere {
+        if self.resolver.scope == AddressScope::Any {
             return Ok(format!("{host}:{port}").parse()?);
         }
         let addresses = self.resolver.resolve(host.trim_matches(['[', ']']).into()).await?;
-        // Every proxy can reach IPv4.
+        // Prefer IPv4, which every proxy can reach.
         let address = addresses.iter().min_by_key(|address| address.is_ipv6()).ok_or("the name has no address")?;
         Ok(SocketAddr::new(address.ip(), port).to_string().parse()?)
     }

@@ -19,20 +19,25 @@ use crate::capability::call::TRACE_HEADERS;
 use crate::capability::{Call, Error, Grants, clip};
 
 const MAX_REDIRECTS: usize = 10;
-/// Any other header may be a credential, whatever its name, and so does not follow a redirect to another origin.
-const HARMLESS_HEADERS: [&str; 7] =
+/// The headers that follow a redirect to another origin. Any other may be a credential, whatever its name.
+const CROSS_ORIGIN_HEADERS: [&str; 7] =
     ["accept", "accept-encoding", "accept-language", "content-encoding", "content-type", "range", "user-agent"];
 
 /// The response at the end of the redirects.
-pub struct Final {
-    /// Its `body` is empty.
+pub struct FinalResponse {
+    /// The status, headers and URL. Its own `body` field is empty.
     pub head: Response,
     pub body: ResponseBody,
     pub redirected: bool,
 }
 
-pub async fn follow(grants: &Arc<Grants>, call: &Call, mut hop: Hop, redirects: Redirects) -> Result<Final, Error> {
-    // A guest that sets the header, or asks for part of a body, wants the server's own bytes.
+pub async fn follow(
+    grants: &Arc<Grants>,
+    call: &Call,
+    mut hop: Hop,
+    redirects: Redirects,
+) -> Result<FinalResponse, Error> {
+    // A guest that sets `Accept-Encoding`, or asks for a range, wants the server's bytes as they are.
     let asks_for_gzip =
         hop.method != Method::HEAD && !hop.headers.contains_key(ACCEPT_ENCODING) && !hop.headers.contains_key(RANGE);
     if asks_for_gzip {
@@ -44,7 +49,8 @@ pub async fn follow(grants: &Arc<Grants>, call: &Call, mut hop: Hop, redirects: 
         if hop.is_followed(status, redirects)
             && let Some(location) = head.headers.get(LOCATION)
         {
-            // Its bytes may be in any encoding, and the server expects the same ones back.
+            // The location may be in any encoding. Percent-encode its bytes, so that the server gets the same ones
+            // back.
             hop.redirect(status, &percent_encode(location.as_bytes(), CONTROLS).to_string())?;
             continue;
         }
@@ -57,7 +63,7 @@ pub async fn follow(grants: &Arc<Grants>, call: &Call, mut hop: Hop, redirects: 
         let text = |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
         let headers = head.headers.iter().map(|(name, value)| (name.to_string(), text(value))).collect();
         let head = Response { status, headers, body: Vec::new(), url: hop.url.into() };
-        return Ok(Final { head, body, redirected: followed > 0 });
+        return Ok(FinalResponse { head, body, redirected: followed > 0 });
     }
     Err(client::failure(&hop.url, anyhow::anyhow!("more than {MAX_REDIRECTS} redirects")).into())
 }
@@ -68,7 +74,7 @@ fn is_gzip(headers: &HeaderMap) -> bool {
     encodings == [b"gzip"] || encodings == [b"x-gzip"]
 }
 
-/// A request on its way along redirects.
+/// The next request to send, which each redirect updates.
 pub struct Hop {
     method: Method,
     pub url: Url,
@@ -115,7 +121,8 @@ impl Hop {
     fn is_followed(&self, status: u16, redirects: Redirects) -> bool {
         match (status, redirects) {
             (_, Redirects::Manual) => false,
-            // A browser repeats such a POST as a GET, and the job would take that answer for its POST's.
+            // A browser repeats such a POST as a GET. That is not done here, since the job would take the GET's
+            // response for the POST's.
             (301 | 302, Redirects::Follow) => self.method != Method::POST,
             (status, _) => matches!(status, 301 | 302 | 303 | 307 | 308),
         }
@@ -125,8 +132,8 @@ impl Hop {
         let next = self.url.join(location).ok().filter(|next| matches!(next.scheme(), "http" | "https"));
         let next = next.ok_or_else(|| client::failure(&self.url, anyhow::anyhow!("it redirects to no HTTP URL")))?;
         if next.origin() != self.url.origin() {
-            let is_harmless = |name: &str| HARMLESS_HEADERS.contains(&name) || TRACE_HEADERS.contains(&name);
-            let kept = self.headers.iter().filter(|(name, _)| is_harmless(name.as_str()));
+            let is_kept = |name: &str| CROSS_ORIGIN_HEADERS.contains(&name) || TRACE_HEADERS.contains(&name);
+            let kept = self.headers.iter().filter(|(name, _)| is_kept(name.as_str()));
             self.headers = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
         }
         if (status == 303 && self.method != Method::HEAD)

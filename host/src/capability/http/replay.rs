@@ -10,8 +10,9 @@ use hyper::body::{Body, Frame, SizeHint};
 use parking_lot::Mutex;
 use wasmtime_wasi_http::{Error, WasiBody};
 
-/// A stream that goes on past this many bytes is not kept. A body that comes in one piece always is.
-const MOST_KEPT: usize = 1 << 20;
+/// A streamed body that goes on past this many bytes is not kept for a replay. A body that comes in one piece always
+/// is.
+const MAX_REPLAY_BYTES: usize = 1 << 20;
 
 /// Clones share the guest's stream, and only one of them is sent at a time.
 #[derive(Clone)]
@@ -36,7 +37,7 @@ impl Replayable {
         })))
     }
 
-    /// The same body from its start, if that was kept. This works once.
+    /// Gives the body again from its start, or none if it was not kept. This works only once.
     pub fn rewound(self) -> Option<Self> {
         let sent = self.0.lock().sent.take()?;
         self.0.lock().pending = sent;
@@ -55,7 +56,7 @@ impl Body for Replayable {
         }
         let Some(frame) = ready!(Pin::new(&mut state.source).poll_frame(cx)) else { return Poll::Ready(None) };
         match (&mut state.sent, frame.as_ref().ok().and_then(Frame::data_ref)) {
-            (Some(sent), Some(chunk)) if state.sent_bytes <= MOST_KEPT => {
+            (Some(sent), Some(chunk)) if state.sent_bytes <= MAX_REPLAY_BYTES => {
                 state.sent_bytes += chunk.len().max(size_of::<Bytes>());
                 sent.push_back(chunk.clone());
             }

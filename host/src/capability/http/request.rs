@@ -7,10 +7,10 @@ use thallo_core::time::Period;
 use url::Url;
 
 use super::client;
-use super::redirects::{self, Final, Hop};
+use super::redirects::{self, FinalResponse, Hop};
 use crate::capability::bindings::thallo::plugin::calls::Redirects;
 use crate::capability::bindings::thallo::plugin::http::{Request, Response};
-use crate::capability::io_limits::Limits;
+use crate::capability::io_limits::IoLimits;
 use crate::capability::streams::{Kind, Pipe, Stream};
 use crate::capability::{Call, Error, Grants};
 
@@ -21,20 +21,23 @@ pub struct StreamedResponse {
     pub redirected: bool,
 }
 
-/// Gives the response with all of its body. A call in the background has `limits`, since it is one of many.
-pub async fn whole(
+/// Sends the request, and gives the response with all of its body. Only a background call passes `limits`, since only
+/// those can run many at once.
+pub async fn send_buffered(
     grants: Arc<Grants>,
     call: Arc<Call>,
-    limits: Option<Limits>,
+    limits: Option<IoLimits>,
     request: Request,
 ) -> Result<Response, Error> {
     let (timeout_ms, hop) = (request.timeout_ms, Hop::first(request)?);
-    let (_turn, mut charge) = match &limits {
+    let (_permit, mut charge) = match &limits {
+        // Neither fails: the semaphore is never closed, and a charge of no bytes always fits.
         Some(limits) => (limits.requests.acquire().await.ok(), limits.buffers.charge(0).ok()),
         None => (None, None),
     };
-    within(&call, timeout_ms, hop.url.clone(), async {
-        let Final { mut head, mut body, .. } = redirects::follow(&grants, &call, hop, Redirects::Follow).await?;
+    run_with_timeout(&call, timeout_ms, hop.url.clone(), async {
+        let FinalResponse { mut head, mut body, .. } =
+            redirects::follow(&grants, &call, hop, Redirects::Follow).await?;
         while let Some(chunk) = body.next().await? {
             if let Some(charge) = &mut charge {
                 charge.set(head.body.len() + chunk.len()).map_err(|_| grants.buffers_full())?;
@@ -46,24 +49,25 @@ pub async fn whole(
     .await
 }
 
-/// Gives the response's head, and a stream of its body.
+/// Sends the request, and gives the response's head with a stream of its body.
 pub async fn download(
     grants: Arc<Grants>,
     call: Arc<Call>,
-    limits: Limits,
+    limits: IoLimits,
     request: Request,
     redirects: Redirects,
 ) -> Result<StreamedResponse, Error> {
     let (timeout_ms, hop) = (request.timeout_ms, Hop::first(request)?);
-    let turn = limits.requests.acquire_owned().await;
-    let response = within(&call, timeout_ms, hop.url.clone(), redirects::follow(&grants, &call, hop, redirects));
-    let Final { head, mut body, redirected } = response.await?;
+    let permit = limits.requests.acquire_owned().await;
+    let response =
+        run_with_timeout(&call, timeout_ms, hop.url.clone(), redirects::follow(&grants, &call, hop, redirects));
+    let FinalResponse { head, mut body, redirected } = response.await?;
     let pipe = Pipe::new(&limits.buffers).map_err(|_| grants.buffers_full())?;
     pipe.set_connected(None);
     pipe.shutdown();
     // The body is read ahead of the guest, which may wait for every response before it reads any.
     let body = Stream::spawn(Kind::Download, pipe.clone(), call, async move {
-        let _turn = turn;
+        let _permit = permit;
         while let Some(chunk) = body.next().await? {
             pipe.push(&chunk)?;
         }
@@ -73,7 +77,7 @@ pub async fn download(
 }
 
 /// Runs `work` while the job is not suspended, until the request's own timeout.
-async fn within<T>(
+async fn run_with_timeout<T>(
     call: &Call,
     timeout_ms: Option<u64>,
     url: Url,
@@ -82,7 +86,7 @@ async fn within<T>(
     let timeout = timeout_ms.map_or(Duration::MAX, Duration::from_millis);
     tokio::select! {
         biased;
-        result = call.gate.hold(work) => result,
+        result = call.gate.run_while_open(work) => result,
         () = call.gate.sleep(timeout) => {
             Err(client::failure(&url, anyhow::anyhow!("timed out after {}", Period(timeout))).into())
         }

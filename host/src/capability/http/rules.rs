@@ -2,18 +2,19 @@
 
 use url::{Host, Url};
 
-use super::address::{Reach, is_public};
+use super::address::{AddressScope, is_public};
 use crate::config::{Endpoint, HttpRule, host_covers};
 
-pub fn reach(rules: &[HttpRule], url: &Url) -> Option<Reach> {
+/// Gives the addresses that a request for `url` may connect to, or none if no rule allows the request.
+pub fn allowed_scope(rules: &[HttpRule], url: &Url) -> Option<AddressScope> {
     if rules.iter().any(|rule| matches!(rule, HttpRule::Named(named) if covers(named, url))) {
-        return Some(Reach::Anywhere);
+        return Some(AddressScope::Any);
     }
-    (may_be_public(&url.host()?) && rules.contains(&HttpRule::Public)).then_some(Reach::Public)
+    (may_be_public(&url.host()?) && rules.contains(&HttpRule::Public)).then_some(AddressScope::Public)
 }
 
 /// Whether some request to `endpoint` could be allowed.
-pub fn may_reach(rules: &[HttpRule], endpoint: &Endpoint) -> bool {
+pub fn may_allow(rules: &[HttpRule], endpoint: &Endpoint) -> bool {
     rules.iter().any(|rule| match rule {
         HttpRule::Public => may_be_public(&endpoint.host),
         HttpRule::Named(rule) => {
@@ -23,7 +24,8 @@ pub fn may_reach(rules: &[HttpRule], endpoint: &Endpoint) -> bool {
     })
 }
 
-/// A name is judged once it is resolved, and an address is never resolved.
+/// Whether `host` may be public. An address is checked here, since it never reaches the resolver. A name is checked
+/// when it is resolved.
 fn may_be_public<S>(host: &Host<S>) -> bool {
     match host {
         Host::Domain(_) => true,
@@ -38,7 +40,8 @@ fn covers(rule: &Url, url: &Url) -> bool {
         && is_beneath(url.path(), rule.path().trim_end_matches('/'))
 }
 
-/// Parsing has resolved `..` already. A server may find another one, once it decodes the path or cuts it at `;`.
+/// Whether `path` is within `folder`. Parsing has resolved plain `..` segments already. Any other `..` is refused,
+/// since a server may find a segment in it once it decodes the path or cuts it at `;`.
 fn is_beneath(path: &str, folder: &str) -> bool {
     let Some(rest) = path.strip_prefix(folder).filter(|rest| rest.is_empty() || rest.starts_with('/')) else {
         return false;
@@ -51,8 +54,8 @@ fn is_beneath(path: &str, folder: &str) -> bool {
 mod tests {
     use super::*;
 
-    fn judge(rule: &str, url: &str) -> Option<Reach> {
-        reach(&[HttpRule::try_from(rule.to_owned()).unwrap()], &url.parse().unwrap())
+    fn judge(rule: &str, url: &str) -> Option<AddressScope> {
+        allowed_scope(&[HttpRule::try_from(rule.to_owned()).unwrap()], &url.parse().unwrap())
     }
 
     #[track_caller]
@@ -100,7 +103,7 @@ mod tests {
             "http://127.0.0.1 http://2130706433 http://0x7f.1 http://017700000001 http://127.1 http://0 http://[::1] \
              http://[::ffff:10.0.0.1] http://127.0.0.1.",
         );
-        assert_eq!(judge("public", "http://localhost"), Some(Reach::Public));
-        assert_eq!(judge("http://10.0.0.1", "http://10.0.0.1"), Some(Reach::Anywhere));
+        assert_eq!(judge("public", "http://localhost"), Some(AddressScope::Public));
+        assert_eq!(judge("http://10.0.0.1", "http://10.0.0.1"), Some(AddressScope::Any));
     }
 }

@@ -5,37 +5,39 @@ use std::sync::Arc;
 use tokio::sync::Semaphore;
 
 /// Further requests of the job wait, so that one guest cannot use up the node's sockets.
-const REQUESTS_AT_ONCE: usize = 64;
-/// Guests that collect garbage drop their handles late or never, and an instance has only so many.
-const REQUESTS_PER_INSTANCE: usize = 200;
+const MAX_CONCURRENT_REQUESTS: usize = 64;
+/// An instance is retired after this many requests. Guests that collect garbage drop their handles late or never, and
+/// would otherwise run out of them.
+const MAX_REQUESTS_PER_INSTANCE: usize = 200;
 
 #[derive(Default)]
-pub struct Fetches {
-    made: usize,
-    limits: Option<Limits>,
+pub struct WasiRequests {
+    count: usize,
+    limits: Option<WasiLimits>,
 }
 
 #[derive(Clone)]
-pub(super) struct Limits {
-    pub(super) turns: Arc<Semaphore>,
+pub(super) struct WasiLimits {
+    pub(super) permits: Arc<Semaphore>,
     /// A permit for each byte that may wait for the guest to read it.
-    pub(super) room: Arc<Semaphore>,
+    pub(super) buffer_space: Arc<Semaphore>,
 }
 
-impl Fetches {
+impl WasiRequests {
     /// Counts a new request, and gives the limits that it shares with the others. `memory` bounds their unread bytes.
-    pub(super) fn register(&mut self, memory: usize) -> Limits {
-        self.made += 1;
-        let limits = self.limits.get_or_insert_with(|| Limits {
-            turns: Arc::new(Semaphore::new(REQUESTS_AT_ONCE)),
-            room: Arc::new(Semaphore::new(memory.min(Semaphore::MAX_PERMITS))),
+    pub(super) fn register(&mut self, memory: usize) -> WasiLimits {
+        self.count += 1;
+        let limits = self.limits.get_or_insert_with(|| WasiLimits {
+            permits: Arc::new(Semaphore::new(MAX_CONCURRENT_REQUESTS)),
+            buffer_space: Arc::new(Semaphore::new(memory.min(Semaphore::MAX_PERMITS))),
         });
         limits.clone()
     }
 
-    /// Whether the instance should run no further job. Dropping it ends what its last job left under way or unread.
-    pub fn is_spent(&self) -> bool {
-        let is_in_use = |limits: &Limits| Arc::strong_count(&limits.room) > 1;
-        self.made >= REQUESTS_PER_INSTANCE || self.limits.as_ref().is_some_and(is_in_use)
+    /// Whether the instance should run no further job: it has made many requests, or its last job left some under way
+    /// or unread. Dropping the instance is what ends those.
+    pub fn should_retire(&self) -> bool {
+        let is_in_use = |limits: &WasiLimits| Arc::strong_count(&limits.buffer_space) > 1;
+        self.count >= MAX_REQUESTS_PER_INSTANCE || self.limits.as_ref().is_some_and(is_in_use)
     }
 }

@@ -4,8 +4,8 @@ use futures_util::future::BoxFuture;
 use redis::{ConnectionAddr, IntoConnectionInfo};
 use tokio::net::{TcpStream, UnixStream};
 
-use super::store_guard::Fence;
-use super::wire::{Reply, SHORT_REPLY, Stream, Wire};
+use super::store_guard::StoreGuard;
+use super::wire::{MAX_SHORT_REPLY, Reply, Stream, Wire};
 use crate::capability::Error;
 use crate::capability::connection_settings::ConnectionSettings;
 use crate::capability::pool::Ping;
@@ -13,7 +13,7 @@ use crate::config::RedisUrl;
 
 pub struct Connection {
     pub wire: Wire,
-    pub fence: Fence,
+    pub store_guard: StoreGuard,
 }
 
 impl Connection {
@@ -22,8 +22,8 @@ impl Connection {
             let info = url.0.0.as_str().into_connection_info()?;
             let mut wire = Wire::new(connect(settings, info.addr()).await?);
             wire.log_in(&info).await?;
-            let fence = Fence::find(&mut wire, info.redis_settings().db(), &settings.redis_stores).await?;
-            anyhow::Ok(Box::new(Self { wire, fence }))
+            let store_guard = StoreGuard::find(&mut wire, info.redis_settings().db(), &settings.redis_stores).await?;
+            anyhow::Ok(Box::new(Self { wire, store_guard }))
         };
         opened.await.map_err(|error| Error::Failed(format!("cannot connect: {error}")))
     }
@@ -32,7 +32,7 @@ impl Connection {
 impl Ping for Connection {
     fn ping(&mut self) -> BoxFuture<'_, bool> {
         Box::pin(async {
-            matches!(self.wire.ask(&["PING"], SHORT_REPLY).await, Ok(Reply::Items(_) | Reply::Refused(_)))
+            matches!(self.wire.send(&["PING"], MAX_SHORT_REPLY).await, Ok(Reply::Items(_) | Reply::Refused(_)))
         })
     }
 }

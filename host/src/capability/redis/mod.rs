@@ -1,6 +1,6 @@
 //! `thallo:plugin/redis`: commands on the servers of the plugin's `redis` table.
 //!
-//! A command has its connection to itself, and from WATCH or MULTI until EXEC a job keeps it.
+//! Each command has a connection to itself while it runs. From WATCH or MULTI until EXEC, a job keeps one connection.
 
 mod connection;
 mod server;
@@ -33,7 +33,7 @@ impl Capabilities {
             let mut unfinished = unfinished.lock().await;
             let reply = call
                 .gate
-                .hold(grants.redis[&server].command(&grants.connection_settings, &mut unfinished, &words))
+                .run_while_open(grants.redis[&server].command(&grants.connection_settings, &mut unfinished, &words))
                 .await;
             reply.map_err(|error| error.about(&format!("Redis {server:?}")))
         })

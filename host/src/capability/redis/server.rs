@@ -10,30 +10,31 @@ use super::connection::Connection;
 use super::wire::Reply;
 use crate::capability::Error;
 use crate::capability::connection_settings::ConnectionSettings;
-use crate::capability::pool::{Lease, Pool};
+use crate::capability::pool::{Pool, PooledConnection};
 use crate::config::RedisUrl;
 
-/// They would change a connection for the jobs that use it later, or never end their reply.
-const REFUSED: &str = "ASKING AUTH CLIENT HELLO MONITOR PSUBSCRIBE PSYNC PUNSUBSCRIBE QUIT READONLY READWRITE REPLCONF \
-    RESET SELECT SSUBSCRIBE SUBSCRIBE SUNSUBSCRIBE SYNC UNSUBSCRIBE";
-/// They take no turn in the pool, or jobs that wait in them could keep out the job that they wait for.
-const BLOCKING: &str = "BLMOVE BLMPOP BLPOP BRPOP BRPOPLPUSH BZMPOP BZPOPMAX BZPOPMIN";
-/// Replies that no later attempt would change.
-const MISTAKES: [&str; 3] = ["ERR unknown command", "ERR wrong number of arguments", "ERR syntax error"];
+/// These commands would change a connection for the jobs that use it later, or never end their reply.
+const REFUSED_COMMANDS: &str = "ASKING AUTH CLIENT HELLO MONITOR PSUBSCRIBE PSYNC PUNSUBSCRIBE QUIT READONLY \
+    READWRITE REPLCONF RESET SELECT SSUBSCRIBE SUBSCRIBE SUNSUBSCRIBE SYNC UNSUBSCRIBE";
+/// These commands take no permit of the pool. Otherwise the jobs that block in them could hold every permit, and keep
+/// out the job that they wait for.
+const BLOCKING_COMMANDS: &str = "BLMOVE BLMPOP BLPOP BRPOP BRPOPLPUSH BZMPOP BZPOPMAX BZPOPMIN";
+/// The prefixes of the errors that no later attempt would change.
+const PERMANENT_ERRORS: [&str; 3] = ["ERR unknown command", "ERR wrong number of arguments", "ERR syntax error"];
 
 pub struct Server {
     url: RedisUrl,
     pool: Arc<Pool<Connection>>,
 }
 
-/// By server, a job's unfinished transaction. Dropping one closes its connection, which discards it.
-/// Each command holds the lock while it runs, which keeps the job's commands in order.
+/// A job's unfinished transaction on each server. Dropping one closes its connection, which discards it. Each command
+/// holds the lock while it runs, which keeps the job's commands in order.
 pub type Transactions = BTreeMap<String, Arc<Mutex<Option<Transaction>>>>;
 
 #[derive(Default)]
 pub struct Transaction {
-    /// None once it is lost. The transaction's further commands then fail, and do not run by themselves.
-    lease: Option<Lease<Connection>>,
+    /// None once the connection is lost. The transaction's further commands then fail, rather than run outside it.
+    pooled: Option<PooledConnection<Connection>>,
     is_queuing: bool,
 }
 
@@ -55,40 +56,40 @@ impl Server {
         let name = name_of(words)?;
         let was_open = unfinished.is_some();
         // If the command is cancelled, this placeholder stays, so the rest of the transaction does not run without it.
-        let lost = |open: &mut Transaction| Transaction { lease: None, is_queuing: open.is_queuing };
+        let lost = |open: &mut Transaction| Transaction { pooled: None, is_queuing: open.is_queuing };
         let placeholder = unfinished.as_mut().map(lost);
         let mut transaction = match std::mem::replace(unfinished, placeholder) {
             Some(transaction) => transaction,
-            // On another connection than the job's writes had, it would confirm them without waiting.
+            // These wait only for the writes of their own connection. On any other, they would report success at once.
             None if matches!(name.as_str(), "WAIT" | "WAITAOF") => {
                 let why =
                     "counts only its own connection's writes; keep one with WATCH before them, and UNWATCH after it";
                 return Err(Error::Invalid(format!("{name} {why}")));
             }
             None => {
-                let turn = if blocks(&name, words) { None } else { self.pool.turn().await };
-                let lease = self.pool.lease(turn, Box::pin(Connection::open(settings, &self.url))).await?;
-                Transaction { lease: Some(lease), is_queuing: false }
+                let permit = if blocks(&name, words) { None } else { self.pool.permit().await };
+                let pooled = self.pool.checkout(permit, Box::pin(Connection::open(settings, &self.url))).await?;
+                Transaction { pooled: Some(pooled), is_queuing: false }
             }
         };
-        let reply = transaction.ask(settings, &name, words).await;
+        let reply = transaction.send(settings, &name, words).await;
         let is_open = match name.as_str() {
             "WATCH" => was_open || reply.is_ok(),
             "MULTI" => {
                 transaction.is_queuing |= reply.is_ok();
                 was_open || reply.is_ok()
             }
-            "EXEC" | "DISCARD" => was_open && !transaction.is_queuing && transaction.lease.is_some(),
+            "EXEC" | "DISCARD" => was_open && !transaction.is_queuing && transaction.pooled.is_some(),
             "UNWATCH" => transaction.is_queuing,
             _ => was_open,
         };
         *unfinished = None;
         if is_open {
             *unfinished = Some(transaction);
-        } else if let Some(lease) = transaction.lease {
+        } else if let Some(pooled) = transaction.pooled {
             // After a refused EXEC or DISCARD, the server may still be queuing.
             if !(was_open && reply.is_err()) {
-                lease.give_back();
+                pooled.release();
             }
         }
         reply
@@ -96,42 +97,46 @@ impl Server {
 }
 
 impl Transaction {
-    async fn ask(&mut self, settings: &ConnectionSettings, name: &str, words: &[Vec<u8>]) -> Result<Vec<Item>, Error> {
+    async fn send(&mut self, settings: &ConnectionSettings, name: &str, words: &[Vec<u8>]) -> Result<Vec<Item>, Error> {
         let lost = || Error::Failed("the connection was lost since WATCH or MULTI; end with DISCARD".into());
-        self.lease.as_ref().ok_or_else(lost)?.connection.fence.check(name, words, self.is_queuing)?;
-        let mut lease = self.lease.take().ok_or_else(lost)?;
-        let reply = match lease.connection.wire.ask(words, settings.max_reply).await {
-            Ok(Reply::Items(items)) => Ok(lease.connection.fence.hide_keys(name, items)),
+        self.pooled.as_ref().ok_or_else(lost)?.connection.store_guard.check(name, words, self.is_queuing)?;
+        let mut pooled = self.pooled.take().ok_or_else(lost)?;
+        let reply = match pooled.connection.wire.send(words, settings.max_reply).await {
+            Ok(Reply::Items(items)) => Ok(pooled.connection.store_guard.hide_keys(name, items)),
             Ok(Reply::TooLarge) => return Err(settings.too_large("the reply")),
-            Ok(Reply::Refused(why)) if MISTAKES.iter().any(|start| why.starts_with(start)) => Err(Error::Invalid(why)),
+            Ok(Reply::Refused(why)) if PERMANENT_ERRORS.iter().any(|start| why.starts_with(start)) => {
+                Err(Error::Invalid(why))
+            }
             // After a failover, the URL may lead to another server than this connection does.
             Ok(Reply::Refused(why)) if why.starts_with("READONLY") => {
-                lease.condemn();
+                pooled.close_with_idle();
                 return Err(Error::Failed(why));
             }
             Ok(Reply::Refused(why)) => Err(Error::Failed(why)),
             Err(error) => {
-                lease.condemn();
+                pooled.close_with_idle();
                 return Err(Error::Failed(error.to_string()));
             }
         };
-        self.lease = Some(lease);
+        self.pooled = Some(pooled);
         reply
     }
 }
 
-/// In upper case.
+/// Gives the command's name in upper case, or an error if no plugin may send that command.
 fn name_of(words: &[Vec<u8>]) -> Result<String, Error> {
     let word = |index: usize| words.get(index).map(|word| word[..word.len().min(32)].to_ascii_uppercase());
     let name = word(0).ok_or_else(|| Error::Invalid("the command is empty".into()))?;
     let name = String::from_utf8_lossy(&name).into_owned();
-    if REFUSED.split(' ').any(|refused| refused == name) || (name == "SCRIPT" && word(1) == Some(b"DEBUG".into())) {
+    if REFUSED_COMMANDS.split(' ').any(|refused| refused == name)
+        || (name == "SCRIPT" && word(1) == Some(b"DEBUG".into()))
+    {
         return Err(Error::Invalid(format!("{name} is refused, since jobs share their connections")));
     }
     Ok(name)
 }
 
 fn blocks(name: &str, words: &[Vec<u8>]) -> bool {
-    BLOCKING.split(' ').any(|blocking| blocking == name)
+    BLOCKING_COMMANDS.split(' ').any(|blocking| blocking == name)
         || (name.starts_with("XREAD") && words.iter().any(|word| word.eq_ignore_ascii_case(b"BLOCK")))
 }

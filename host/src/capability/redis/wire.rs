@@ -1,4 +1,5 @@
-//! One connection to Redis. It reads replies itself: the `redis` crate holds a whole one before it shows any.
+//! Redis's protocol on one socket. Replies are parsed here because the `redis` crate buffers each one whole, and so
+//! cannot refuse one that is too large.
 
 use std::io;
 
@@ -7,8 +8,8 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWrite
 
 use super::Item;
 
-/// Enough for the answer to AUTH, SELECT or PING.
-pub const SHORT_REPLY: usize = 4 << 10;
+/// A limit on size that is enough for the reply to AUTH, SELECT or PING.
+pub const MAX_SHORT_REPLY: usize = 4 << 10;
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 
@@ -20,9 +21,9 @@ pub struct Wire {
 
 pub enum Reply {
     Items(Vec<Item>),
-    /// The first error in it. The connection can go on.
+    /// The first error in the reply. The connection can still be used.
     Refused(String),
-    /// The rest is unread, so the connection cannot go on.
+    /// The rest of the reply is unread, so the connection must be closed.
     TooLarge,
 }
 
@@ -35,37 +36,37 @@ impl Wire {
         let settings = info.redis_settings();
         if let Some(password) = settings.password() {
             let words: Vec<_> = ["AUTH"].into_iter().chain(settings.username()).chain([password]).collect();
-            // The server's own words may quote the password.
-            let accepted = matches!(self.ask(&words, SHORT_REPLY).await?, Reply::Items(_));
+            // The server's error is left out, since it may quote the password.
+            let accepted = matches!(self.send(&words, MAX_SHORT_REPLY).await?, Reply::Items(_));
             anyhow::ensure!(accepted, "the server refuses the user or password");
         }
         if settings.db() != 0
-            && let Reply::Refused(why) = self.ask(&["SELECT", &settings.db().to_string()], SHORT_REPLY).await?
+            && let Reply::Refused(why) = self.send(&["SELECT", &settings.db().to_string()], MAX_SHORT_REPLY).await?
         {
             anyhow::bail!(why);
         }
         Ok(())
     }
 
-    /// Sends a command, and reads its reply for as long as that fits in `room` bytes.
-    pub async fn ask(&mut self, words: &[impl AsRef<[u8]>], room: usize) -> io::Result<Reply> {
+    /// Sends a command and reads its reply, unless that takes more than `remaining` bytes.
+    pub async fn send(&mut self, words: &[impl AsRef<[u8]>], remaining: usize) -> io::Result<Reply> {
         let mut command = redis::Cmd::new();
         words.iter().for_each(|word| _ = command.arg(word.as_ref()));
         self.stream.write_all(&command.get_packed_command()).await?;
         self.stream.flush().await?;
-        read(&mut self.stream, room).await
+        read(&mut self.stream, remaining).await
     }
 }
 
-/// RESP2 is flat already: an array's length is followed by its elements.
-async fn read(stream: &mut BufReader<Box<dyn Stream>>, mut room: usize) -> io::Result<Reply> {
+/// Reads one reply as a flat list of items. As in RESP2 itself, an array's length is followed by its elements.
+async fn read(stream: &mut BufReader<Box<dyn Stream>>, mut remaining: usize) -> io::Result<Reply> {
     let garbled = || io::Error::other("the server does not speak Redis's protocol");
-    let (mut items, mut refusal, mut awaited, mut line) = (Vec::new(), None, 1_u64, Vec::new());
-    while awaited > 0 {
+    let (mut items, mut refusal, mut missing_items, mut line) = (Vec::new(), None, 1_u64, Vec::new());
+    while missing_items > 0 {
         line.clear();
-        (&mut *stream).take(room as u64).read_until(b'\n', &mut line).await?;
-        let Some(left) = room.checked_sub(line.len() + size_of::<Item>()) else { return Ok(Reply::TooLarge) };
-        (room, awaited) = (left, awaited - 1);
+        (&mut *stream).take(remaining as u64).read_until(b'\n', &mut line).await?;
+        let Some(left) = remaining.checked_sub(line.len() + size_of::<Item>()) else { return Ok(Reply::TooLarge) };
+        (remaining, missing_items) = (left, missing_items - 1);
         let Some([kind, text @ ..]) = line.strip_suffix(b"\r\n") else {
             return Err(io::Error::other("the server closed the connection"));
         };
@@ -75,16 +76,16 @@ async fn read(stream: &mut BufReader<Box<dyn Stream>>, mut room: usize) -> io::R
             (b'-', _) => _ = refusal.get_or_insert_with(|| String::from_utf8_lossy(text).into_owned()),
             (b':', Some(number)) => items.push(Item::Integer(number)),
             (b'$' | b'*', Some(..0)) => items.push(Item::Nil),
-            (b'$' | b'*', Some(length)) if length as u64 > room as u64 => return Ok(Reply::TooLarge),
+            (b'$' | b'*', Some(length)) if length as u64 > remaining as u64 => return Ok(Reply::TooLarge),
             (b'*', Some(length)) => {
-                awaited += length as u64;
+                missing_items += length as u64;
                 items.push(Item::Array(length.try_into().map_err(|_| garbled())?));
             }
             (b'$', Some(length)) => {
                 let mut bytes = vec![0; length as usize];
                 stream.read_exact(&mut bytes).await?;
                 stream.read_exact(&mut [0; 2]).await?;
-                room -= bytes.len();
+                remaining -= bytes.len();
                 items.push(Item::Bytes(bytes));
             }
             _ => return Err(garbled()),

@@ -3,18 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::driver::{Cleanup, Driver, Fault, Reply, needs_transaction};
+use super::driver::{Cleanup, Driver, DriverError, Reply, needs_transaction};
 use super::statement::{Kind, Statement};
 use super::tokens::Dialect;
 use super::transaction::Transaction;
 use super::{Value, mysql, postgres, sqlite};
 use crate::capability::Error;
 use crate::capability::connection_settings::ConnectionSettings;
-use crate::capability::pool::{Lease, Pool};
+use crate::capability::pool::{Pool, PooledConnection};
 use crate::config::Database as Address;
 
-/// Jobs that each hold a connection and want another may be waiting for each other.
-const WAIT_WHILE_HOLDING: Duration = Duration::from_secs(10);
+/// How long a job that has a transaction open waits for a second connection. Jobs that each hold one connection and
+/// want another could otherwise deadlock.
+const SECOND_CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Database {
     address: Address,
@@ -26,7 +27,7 @@ impl Database {
         Self { address, pool: Pool::new(connections) }
     }
 
-    /// For `thallo check`, which creates nothing.
+    /// Tries the database for `thallo check`. A missing SQLite file is not created.
     pub async fn check(&self, settings: &ConnectionSettings) -> Result<String, Error> {
         let statement = match &self.address {
             Address::Sqlite { path, write: true } if !path.exists() && sqlite::has_folder(path) => {
@@ -38,11 +39,11 @@ impl Database {
         self.run(settings, false, statement, Vec::new(), Reply::count(), &mut 0).await.map(|_| "it answers".into())
     }
 
-    /// Runs a statement outside any transaction. `holds_one` says that the job has one open beside it.
+    /// Runs a statement outside any transaction. `has_open_transaction` says that the job holds another connection.
     pub(super) async fn run(
         &self,
         settings: &ConnectionSettings,
-        holds_one: bool,
+        has_open_transaction: bool,
         statement: &str,
         parameters: Vec<Value>,
         reply: Reply,
@@ -54,24 +55,26 @@ impl Database {
         } else if let Some(what) = statement.session_use() {
             return Err(needs_transaction(what));
         }
-        let mut lease = self.lease(settings, holds_one).await?;
-        let result = lease.connection.run_alone(&statement, parameters, reply, last_insert_id).await;
-        match (&result, lease.connection.cleanup()) {
-            (Ok(_) | Err(Fault::Refused(_)), Cleanup::Nothing) => lease.give_back(),
-            (Ok(_) | Err(Fault::Refused(_)), Cleanup::Reset) => lease.give_back_after(|connection| connection.reset()),
-            (Err(Fault::Lost(_)), _) => lease.condemn(),
+        let mut pooled = self.checkout(settings, has_open_transaction).await?;
+        let result = pooled.connection.run_standalone(&statement, parameters, reply, last_insert_id).await;
+        match (&result, pooled.connection.cleanup()) {
+            (Ok(_) | Err(DriverError::Refused(_)), Cleanup::Nothing) => pooled.release(),
+            (Ok(_) | Err(DriverError::Refused(_)), Cleanup::Reset) => {
+                pooled.release_after(|connection| connection.reset())
+            }
+            (Err(DriverError::Lost(_)), _) => pooled.close_with_idle(),
             _ => {}
         }
-        result.map_err(|fault| fault.explain(settings))
+        result.map_err(|error| error.explain(settings))
     }
 
     pub(super) async fn begin(
         &self,
         settings: &ConnectionSettings,
-        holds_one: bool,
+        has_open_transaction: bool,
         last_insert_id: i64,
     ) -> Result<Transaction, Error> {
-        Transaction::begin(self.lease(settings, holds_one).await?, self.dialect(), last_insert_id).await
+        Transaction::begin(self.checkout(settings, has_open_transaction).await?, self.dialect(), last_insert_id).await
     }
 
     fn dialect(&self) -> Dialect {
@@ -82,14 +85,18 @@ impl Database {
         }
     }
 
-    async fn lease(&self, settings: &ConnectionSettings, holds_one: bool) -> Result<Lease<dyn Driver>, Error> {
-        let patience = if holds_one { WAIT_WHILE_HOLDING } else { Duration::MAX };
-        let turn = tokio::time::timeout(patience, self.pool.turn()).await.map_err(|_| {
+    async fn checkout(
+        &self,
+        settings: &ConnectionSettings,
+        has_open_transaction: bool,
+    ) -> Result<PooledConnection<dyn Driver>, Error> {
+        let timeout = if has_open_transaction { SECOND_CONNECTION_TIMEOUT } else { Duration::MAX };
+        let permit = tokio::time::timeout(timeout, self.pool.permit()).await.map_err(|_| {
             let key = settings.key("connections");
             Error::Failed(format!("no connection came free while the job held a transaction; use that, or raise {key}"))
         })?;
         // Boxed, to keep a handshake's large state out of every statement's future.
-        self.pool.lease_untimed(turn, Box::pin(self.connect(settings))).await
+        self.pool.checkout_untimed(permit, Box::pin(self.connect(settings))).await
     }
 
     async fn connect(&self, settings: &ConnectionSettings) -> Result<Box<dyn Driver>, Error> {
@@ -98,6 +105,6 @@ impl Database {
             Address::MySql(url) => mysql::connect(&url.0, settings.max_reply).await,
             Address::Sqlite { path, write } => sqlite::open(path.clone(), *write, settings.max_reply).await,
         };
-        connected.map_err(|fault| Error::Failed(format!("cannot connect: {}", Error::from(fault).into_text())))
+        connected.map_err(|error| Error::Failed(format!("cannot connect: {}", Error::from(error).into_text())))
     }
 }

@@ -18,26 +18,31 @@ pub type BoxDynError = Box<dyn std::error::Error + Send + Sync>;
 #[async_trait]
 pub trait Driver: Ping + Send {
     /// Runs a guest's statement as a session of its own.
-    async fn run_alone(
+    async fn run_standalone(
         &mut self,
         statement: &Statement<'_>,
         parameters: Vec<Value>,
         reply: Reply,
         last_insert_id: &mut i64,
-    ) -> Result<Reply, Fault>;
+    ) -> Result<Reply, DriverError>;
 
-    async fn begin(&mut self, last_insert_id: i64) -> Result<(), Fault>;
+    async fn begin(&mut self, last_insert_id: i64) -> Result<(), DriverError>;
 
     /// Runs a guest's statement in the transaction.
-    async fn run(&mut self, statement: &Statement<'_>, parameters: Vec<Value>, reply: Reply) -> Result<Reply, Fault>;
+    async fn run(
+        &mut self,
+        statement: &Statement<'_>,
+        parameters: Vec<Value>,
+        reply: Reply,
+    ) -> Result<Reply, DriverError>;
 
-    /// `word` is COMMIT or ROLLBACK.
-    async fn end(&mut self, word: &'static str, last_insert_id: &mut i64) -> Result<(), Fault>;
+    /// Ends the transaction. `word` is COMMIT or ROLLBACK.
+    async fn end(&mut self, word: &'static str, last_insert_id: &mut i64) -> Result<(), DriverError>;
 
     /// What the connection needs once a session has ended.
     fn cleanup(&self) -> Cleanup;
 
-    /// Whether it succeeded.
+    /// Clears the session's state, and tells whether that succeeded.
     async fn reset(&mut self) -> bool {
         false
     }
@@ -50,26 +55,26 @@ pub enum Cleanup {
     Close,
 }
 
-pub enum Fault {
-    /// The connection can go on.
+pub enum DriverError {
+    /// The statement failed, and the connection can still be used. After any other variant it must be closed.
     Refused(Error),
-    /// The rest of the reply is unread, so the connection cannot go on. Nor can it after the others.
+    /// The result is past the limit, and its rest is unread.
     TooLarge,
-    /// A column's name, and why its value is none that a guest can have.
+    /// A column's name, and why its value cannot be converted for the guest.
     Unreadable(String, BoxDynError),
     Lost(String),
 }
 
-impl Fault {
+impl DriverError {
     pub fn explain(self, settings: &ConnectionSettings) -> Error {
         match self {
             Self::TooLarge => settings.too_large("the result"),
-            fault => fault.into(),
+            error => error.into(),
         }
     }
 }
 
-impl From<database::Error> for Fault {
+impl From<database::Error> for DriverError {
     fn from(error: database::Error) -> Self {
         const POSTGRES_SYNTAX_ERROR: &str = "42601";
         const MYSQL_SYNTAX_ERROR: u16 = 1064;
@@ -84,30 +89,30 @@ impl From<database::Error> for Fault {
     }
 }
 
-impl From<Fault> for Error {
-    fn from(fault: Fault) -> Self {
-        match fault {
-            Fault::Refused(error) => error,
-            Fault::TooLarge => Self::TooLarge("the result is too large".into()),
-            Fault::Unreadable(column, why) => Self::Invalid(format!("column {column:?}: {why}; cast it to text")),
-            Fault::Lost(why) => Self::Failed(why),
+impl From<DriverError> for Error {
+    fn from(error: DriverError) -> Self {
+        match error {
+            DriverError::Refused(error) => error,
+            DriverError::TooLarge => Self::TooLarge("the result is too large".into()),
+            DriverError::Unreadable(column, why) => Self::Invalid(format!("column {column:?}: {why}; cast it to text")),
+            DriverError::Lost(why) => Self::Failed(why),
         }
     }
 }
 
-/// Refuses a statement outside a transaction that makes or needs `what`.
+/// The error for a statement that makes or needs `what`, a part of the session, outside a transaction.
 pub fn needs_transaction(what: &str) -> Error {
     Error::Invalid(format!("{what} lasts only within a transaction; {USE_A_TRANSACTION}"))
 }
 
 pub const USE_A_TRANSACTION: &str = "start one with `begin`, and run the statements that belong together in it";
 
-pub fn check_count(expected: usize, given: usize) -> Result<(), Fault> {
+pub fn check_count(expected: usize, given: usize) -> Result<(), DriverError> {
     if expected == given {
         return Ok(());
     }
     let why = format!("the statement takes {expected} parameters, and was given {given}");
-    Err(Fault::Refused(Error::Invalid(why)))
+    Err(DriverError::Refused(Error::Invalid(why)))
 }
 
 /// A statement's result, as it arrives.
@@ -115,38 +120,39 @@ pub struct Reply {
     pub rows: Rows,
     pub changed: u64,
     /// How many more bytes the rows may take. None if they are not wanted.
-    room: Option<usize>,
+    remaining: Option<usize>,
 }
 
 impl Reply {
     pub fn rows(max_reply: usize) -> Self {
-        Self { room: Some(max_reply), ..Self::count() }
+        Self { remaining: Some(max_reply), ..Self::count() }
     }
 
     pub fn count() -> Self {
-        Self { rows: Rows { columns: Vec::new(), rows: Vec::new() }, changed: 0, room: None }
+        Self { rows: Rows { columns: Vec::new(), rows: Vec::new() }, changed: 0, remaining: None }
     }
 
     /// How many more bytes the rows may take. None if they are not wanted.
-    pub fn room(&self) -> Option<usize> {
-        self.room
+    pub fn remaining(&self) -> Option<usize> {
+        self.remaining
     }
 
-    /// Sets the columns. The first row has the last word, since a statement may be older than its table's columns.
-    pub fn name(&mut self, columns: impl Iterator<Item = impl Into<String>>) {
-        if self.room.is_some() && self.rows.rows.is_empty() {
+    /// Sets the columns' names, unless there are rows already. A driver may call this again for the first row, since a
+    /// cached statement may be older than its table's columns.
+    pub fn set_columns(&mut self, columns: impl Iterator<Item = impl Into<String>>) {
+        if self.remaining.is_some() && self.rows.rows.is_empty() {
             self.rows.columns = columns.map(Into::into).collect();
         }
     }
 
     /// Adds a row, of the value that `read` gives for each column.
-    pub fn push(&mut self, mut read: impl FnMut(usize) -> Result<Value, BoxDynError>) -> Result<(), Fault> {
-        let Some(room) = &mut self.room else { return Ok(()) };
-        let mut spend = |bytes| room.checked_sub(bytes).map(|left| *room = left).ok_or(Fault::TooLarge);
+    pub fn push(&mut self, mut read: impl FnMut(usize) -> Result<Value, BoxDynError>) -> Result<(), DriverError> {
+        let Some(remaining) = &mut self.remaining else { return Ok(()) };
+        let mut spend = |bytes| remaining.checked_sub(bytes).map(|left| *remaining = left).ok_or(DriverError::TooLarge);
         spend(size_of::<Vec<Value>>() + self.rows.columns.len() * size_of::<Value>())?;
         let mut row = Vec::with_capacity(self.rows.columns.len());
         for (index, column) in self.rows.columns.iter().enumerate() {
-            let value = read(index).map_err(|why| Fault::Unreadable(column.clone(), why))?;
+            let value = read(index).map_err(|why| DriverError::Unreadable(column.clone(), why))?;
             spend(match &value {
                 Value::Text(text) | Value::Json(text) => text.len(),
                 Value::Bytes(bytes) => bytes.len(),
@@ -159,7 +165,7 @@ impl Reply {
     }
 }
 
-/// `HH:MM:SS`, with three or six more digits if they are needed. The hours may be more than a day's.
+/// Formats a time as `HH:MM:SS`, with three or six decimals if they are needed. The hours may exceed 23.
 pub fn time_text(microseconds: u64) -> String {
     let (seconds, fraction) = (microseconds / 1_000_000, microseconds % 1_000_000);
     let whole = format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);

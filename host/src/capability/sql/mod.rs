@@ -22,40 +22,40 @@ use tokio::sync::Mutex;
 
 pub use self::database::Database;
 pub use self::driver::Reply;
-pub use self::open_transactions::{Begun, Transactions};
-use self::open_transactions::{Handle, Unfinished};
+use self::open_transactions::{Handle, SkipGuard};
+pub use self::open_transactions::{OpenTransaction, Transactions};
 use super::bindings::thallo::plugin::sql::{Host, HostTransaction, Rows, Value};
 use super::{Capabilities, Error, Grants};
 
 /// What the guest wants back from a statement.
 #[derive(Clone, Copy)]
-pub enum Wanted {
+pub enum ResultKind {
     Rows,
     Count,
 }
 
 impl Host for Capabilities {
     async fn query(&mut self, database: String, statement: String, parameters: Vec<Value>) -> Result<Rows, Error> {
-        Ok(self.run_alone(database, statement, parameters, Wanted::Rows)?.await?.rows)
+        Ok(self.run_standalone(database, statement, parameters, ResultKind::Rows)?.await?.rows)
     }
 
     async fn execute(&mut self, database: String, statement: String, parameters: Vec<Value>) -> Result<u64, Error> {
-        Ok(self.run_alone(database, statement, parameters, Wanted::Count)?.await?.changed)
+        Ok(self.run_standalone(database, statement, parameters, ResultKind::Count)?.await?.changed)
     }
 
     async fn begin(&mut self, database: String) -> Result<Handle, Error> {
-        let begun = self.begin_transaction(database)?.await?;
-        Ok(self.sql.insert(begun))
+        let opened = self.begin_transaction(database)?.await?;
+        Ok(self.sql.insert(opened))
     }
 }
 
 impl HostTransaction for Capabilities {
     async fn query(&mut self, handle: Handle, statement: String, parameters: Vec<Value>) -> Result<Rows, Error> {
-        Ok(self.run_within(&handle, statement, parameters, Wanted::Rows)?.await?.rows)
+        Ok(self.run_in_transaction(&handle, statement, parameters, ResultKind::Rows)?.await?.rows)
     }
 
     async fn execute(&mut self, handle: Handle, statement: String, parameters: Vec<Value>) -> Result<u64, Error> {
-        Ok(self.run_within(&handle, statement, parameters, Wanted::Count)?.await?.changed)
+        Ok(self.run_in_transaction(&handle, statement, parameters, ResultKind::Count)?.await?.changed)
     }
 
     async fn commit(&mut self, handle: Handle) -> Result<(), Error> {
@@ -63,77 +63,77 @@ impl HostTransaction for Capabilities {
     }
 
     async fn rollback(&mut self, handle: Handle) -> Result<(), Error> {
-        let begun = self.sql.open.remove(&handle.rep()).ok_or_else(ended)?;
-        begun.transaction.lock().await.take().ok_or_else(ended)?.rollback().await;
+        let opened = self.sql.open.remove(&handle.rep()).ok_or_else(ended)?;
+        opened.transaction.lock().await.take().ok_or_else(ended)?.rollback().await;
         Ok(())
     }
 
     async fn drop(&mut self, handle: Handle) -> wasmtime::Result<()> {
-        // It fails only if the transaction has ended already.
+        // This fails only if the transaction has ended already, as it has after a commit.
         let _ = self.rollback(handle).await;
         Ok(())
     }
 }
 
 impl Capabilities {
-    pub(super) fn run_alone(
+    pub(super) fn run_standalone(
         &mut self,
         name: String,
         statement: String,
         parameters: Vec<Value>,
-        wanted: Wanted,
+        wanted: ResultKind,
     ) -> Result<impl Future<Output = Result<Reply, Error>> + use<>, Error> {
-        let (call, grants, holds_one) = (self.running()?, self.grants.clone(), !self.sql.open.is_empty());
+        let (call, grants, has_open_transaction) = (self.running()?, self.grants.clone(), !self.sql.open.is_empty());
         check_granted(&grants, &name)?;
         call.reach_outside();
         let last_insert_id = self.sql.last_insert_id(&name);
         Ok(async move {
-            let work = tracking(&last_insert_id, async |id| {
+            let work = with_last_insert_id(&last_insert_id, async |id| {
                 let (settings, reply) = (&grants.connection_settings, wanted.reply(&grants));
-                grants.sql[&name].run(settings, holds_one, &statement, parameters, reply, id).await
+                grants.sql[&name].run(settings, has_open_transaction, &statement, parameters, reply, id).await
             });
-            call.gate.hold(work).await.map_err(about(&name))
+            call.gate.run_while_open(work).await.map_err(about(&name))
         })
     }
 
     pub(super) fn begin_transaction(
         &mut self,
         database: String,
-    ) -> Result<impl Future<Output = Result<Begun, Error>> + use<>, Error> {
-        let (call, grants, holds_one) = (self.running()?, self.grants.clone(), !self.sql.open.is_empty());
+    ) -> Result<impl Future<Output = Result<OpenTransaction, Error>> + use<>, Error> {
+        let (call, grants, has_open_transaction) = (self.running()?, self.grants.clone(), !self.sql.open.is_empty());
         check_granted(&grants, &database)?;
         let last_insert_id = self.sql.last_insert_id(&database).load(Relaxed);
         Ok(async move {
-            let work = grants.sql[&database].begin(&grants.connection_settings, holds_one, last_insert_id);
-            let begun = call.gate.hold(work).await;
-            let transaction = Arc::new(Mutex::new(Some(begun.map_err(about(&database))?)));
-            Ok(Begun { database, transaction, has_gap: Arc::default() })
+            let work = grants.sql[&database].begin(&grants.connection_settings, has_open_transaction, last_insert_id);
+            let opened = call.gate.run_while_open(work).await;
+            let transaction = Arc::new(Mutex::new(Some(opened.map_err(about(&database))?)));
+            Ok(OpenTransaction { database, transaction, has_skipped_statement: Arc::default() })
         })
     }
 
-    pub(super) fn run_within(
+    pub(super) fn run_in_transaction(
         &mut self,
         handle: &Handle,
         statement: String,
         parameters: Vec<Value>,
-        wanted: Wanted,
+        wanted: ResultKind,
     ) -> Result<impl Future<Output = Result<Reply, Error>> + use<>, Error> {
         let (call, grants) = (self.running()?, self.grants.clone());
-        let begun = self.sql.open.get(&handle.rep()).ok_or_else(ended)?.clone();
+        let opened = self.sql.open.get(&handle.rep()).ok_or_else(ended)?.clone();
         call.reach_outside();
-        let unfinished = Unfinished(Some(begun.has_gap.clone()));
+        let skip_guard = SkipGuard(Some(opened.has_skipped_statement.clone()));
         Ok(async move {
             let work = pin!(async {
-                let mut transaction = begun.lock().await?;
+                let mut transaction = opened.lock().await?;
                 let transaction = transaction.as_mut().ok_or_else(ended)?;
-                let reply = wanted.reply(&grants);
-                call.gate.hold(transaction.run(&grants.connection_settings, &statement, parameters, reply)).await
+                let (settings, reply) = (&grants.connection_settings, wanted.reply(&grants));
+                call.gate.run_while_open(transaction.run(settings, &statement, parameters, reply)).await
             });
             // Declared after `work`, so that on a cancellation it is dropped before the next statement gets the lock.
-            let mut unfinished = unfinished;
+            let mut skip_guard = skip_guard;
             let reply = work.await;
-            unfinished.0 = None;
-            reply.map_err(about(&begun.database))
+            skip_guard.0 = None;
+            reply.map_err(about(&opened.database))
         })
     }
 
@@ -141,17 +141,17 @@ impl Capabilities {
         &mut self,
         handle: &Handle,
     ) -> Result<impl Future<Output = Result<(), Error>> + use<>, Error> {
-        let begun = self.sql.open.remove(&handle.rep()).ok_or_else(ended)?;
-        let (call, last_insert_id) = (self.running()?, self.sql.last_insert_id(&begun.database));
+        let opened = self.sql.open.remove(&handle.rep()).ok_or_else(ended)?;
+        let (call, last_insert_id) = (self.running()?, self.sql.last_insert_id(&opened.database));
         Ok(async move {
-            let transaction = begun.lock().await?.take().ok_or_else(ended)?;
-            let work = tracking(&last_insert_id, async |id| transaction.commit(id).await);
-            call.gate.hold(work).await.map_err(about(&begun.database))
+            let transaction = opened.lock().await?.take().ok_or_else(ended)?;
+            let work = with_last_insert_id(&last_insert_id, async |id| transaction.commit(id).await);
+            call.gate.run_while_open(work).await.map_err(about(&opened.database))
         })
     }
 }
 
-impl Wanted {
+impl ResultKind {
     fn reply(self, grants: &Grants) -> Reply {
         match self {
             Self::Rows => Reply::rows(grants.config.max_reply),
@@ -161,7 +161,7 @@ impl Wanted {
 }
 
 /// Lends `work` the job's last inserted id. Only a new id is stored, since another statement may have run meanwhile.
-async fn tracking<T>(last_insert_id: &AtomicI64, work: impl AsyncFnOnce(&mut i64) -> T) -> T {
+async fn with_last_insert_id<T>(last_insert_id: &AtomicI64, work: impl AsyncFnOnce(&mut i64) -> T) -> T {
     let before = last_insert_id.load(Relaxed);
     let mut after = before;
     let output = work(&mut after).await;

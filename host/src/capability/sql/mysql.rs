@@ -12,7 +12,7 @@ use mysql_async::{Column, Conn, QueryResult, Value as Stored};
 use thallo_core::database::{self, mysql::Config};
 
 use super::Value;
-use super::driver::{BoxDynError, Cleanup, Driver, Fault, Reply, check_count, time_text};
+use super::driver::{BoxDynError, Cleanup, Driver, DriverError, Reply, check_count, time_text};
 use super::statement::{Kind, Statement};
 use super::tokens::{Dialect, Token, Tokens};
 use crate::capability::Error;
@@ -20,15 +20,16 @@ use crate::capability::pool::Ping;
 
 const CANNOT_BE_PREPARED: u16 = 1295;
 const BINARY_CHARSET: u16 = 63;
-const OWN_STATEMENT_TIMEOUT: Duration = Duration::from_secs(10);
+const INTERNAL_QUERY_TIMEOUT: Duration = Duration::from_secs(10);
 
 struct MySql {
-    /// None only while it is dropped.
+    /// None only during `drop`.
     connection: Option<Conn>,
     config: Config,
-    /// Its id and client address, as the server lists them. A restarted server gives the id alone to another.
-    listed_as: Option<(u64, String)>,
-    /// What the server set when the connection opened. A reset undoes that too.
+    /// The connection's id and client address in the server's process list. `kill` needs both, since a restarted server
+    /// reuses ids.
+    process_entry: Option<(u64, String)>,
+    /// The SET statements that ran when the connection opened. A reset undoes them, so they are run again after one.
     initial_settings: Option<String>,
     is_busy: bool,
     /// Whether the session may have changed `LAST_INSERT_ID()`.
@@ -42,21 +43,23 @@ struct MySql {
 enum Phase {
     /// BEGIN has been sent, and nothing since.
     Begun,
-    /// That was rolled back for `SET TRANSACTION`, and BEGIN is due again before any other statement.
+    /// The empty transaction was rolled back for `SET TRANSACTION`. BEGIN must be sent again before any other
+    /// statement.
     Configuring,
     Running,
 }
 
-pub async fn connect(url: &str, max_reply: usize) -> Result<Box<dyn Driver>, Fault> {
+pub async fn connect(url: &str, max_reply: usize) -> Result<Box<dyn Driver>, DriverError> {
     let config = Config::parse(url)?;
     let mut connection = config.connect(max_reply).await?;
-    let inquiries = async { (listed_as(&mut connection).await, initial_settings(&mut connection).await) };
-    let late = |_| Fault::Lost(format!("no answer in {OWN_STATEMENT_TIMEOUT:?}"));
-    let (listed_as, initial_settings) = tokio::time::timeout(OWN_STATEMENT_TIMEOUT, inquiries).await.map_err(late)?;
+    let inquiries = async { (process_entry(&mut connection).await, initial_settings(&mut connection).await) };
+    let timed_out = |_| DriverError::Lost(format!("no answer in {INTERNAL_QUERY_TIMEOUT:?}"));
+    let (process_entry, initial_settings) =
+        tokio::time::timeout(INTERNAL_QUERY_TIMEOUT, inquiries).await.map_err(timed_out)?;
     Ok(Box::new(MySql {
         connection: Some(connection),
         config,
-        listed_as,
+        process_entry,
         initial_settings,
         is_busy: false,
         has_inserted: false,
@@ -65,7 +68,8 @@ pub async fn connect(url: &str, max_reply: usize) -> Result<Box<dyn Driver>, Fau
     }))
 }
 
-async fn listed_as(connection: &mut Conn) -> Option<(u64, String)> {
+/// Finds the connection in the process list. A failure matters only if it must be killed, and is logged then.
+async fn process_entry(connection: &mut Conn) -> Option<(u64, String)> {
     let own = "SELECT CAST(id AS UNSIGNED), host FROM information_schema.processlist WHERE id = CONNECTION_ID()";
     mysql_async::from_row_opt(connection.query_first(own).await.ok()??).ok()
 }
@@ -73,7 +77,12 @@ async fn listed_as(connection: &mut Conn) -> Option<(u64, String)> {
 /// The SET statements of the server's `init_connect`, and then ours, which override them.
 async fn initial_settings(connection: &mut Conn) -> Option<String> {
     let text = |value| mysql_async::from_value_opt::<String>(value).ok();
-    let script = text(connection.query_first("SELECT @@init_connect").await.ok()??)?;
+    let warn = |error: &mysql_async::Error| {
+        tracing::warn!(
+            "MySQL's `init_connect` cannot be read, so a plugin's connection will lose its settings: {error}"
+        );
+    };
+    let script = text(connection.query_first("SELECT @@init_connect").await.inspect_err(warn).ok()??)?;
     let (mut tokens, mut start, mut settings) = (Tokens::new(&script, Dialect::MySql), 0, Vec::new());
     while start < script.len() {
         let has_more = tokens.any(|token| token == Token::Symbol(';'));
@@ -85,7 +94,8 @@ async fn initial_settings(connection: &mut Conn) -> Option<String> {
     if settings.is_empty() {
         return None;
     }
-    // The server does not run it for an administrator.
+    // The server does not run `init_connect` for an administrator. A user whose grants cannot be listed is taken to be
+    // an ordinary one.
     let privileges = ["SUPER", "CONNECTION_ADMIN", "CONNECTION ADMIN", "ALL PRIVILEGES ON *.*"];
     let grants: Vec<Stored> = connection.query("SHOW GRANTS").await.unwrap_or_default();
     if grants.into_iter().filter_map(text).any(|grant| privileges.iter().any(|it| grant.contains(it))) {
@@ -97,14 +107,14 @@ async fn initial_settings(connection: &mut Conn) -> Option<String> {
 
 #[async_trait]
 impl Driver for MySql {
-    async fn run_alone(
+    async fn run_standalone(
         &mut self,
         statement: &Statement<'_>,
         parameters: Vec<Value>,
         reply: Reply,
         last_insert_id: &mut i64,
-    ) -> Result<Reply, Fault> {
-        // Any statement may read it, through a trigger or a function.
+    ) -> Result<Reply, DriverError> {
+        // Restore the job's `LAST_INSERT_ID()`, since any statement may read it through a trigger or a function.
         if *last_insert_id != 0 {
             self.connection()?.query_drop(restore_id(*last_insert_id)).await?;
         }
@@ -113,15 +123,20 @@ impl Driver for MySql {
         Ok(reply)
     }
 
-    async fn begin(&mut self, last_insert_id: i64) -> Result<(), Fault> {
+    async fn begin(&mut self, last_insert_id: i64) -> Result<(), DriverError> {
         self.phase = Phase::Begun;
         // A statement such as LOCK TABLES commits, and with autocommit each later one would commit by itself.
         Ok(self.connection()?.query_drop(restore_id(last_insert_id) + "; SET autocommit = 0; BEGIN").await?)
     }
 
-    async fn run(&mut self, statement: &Statement<'_>, parameters: Vec<Value>, reply: Reply) -> Result<Reply, Fault> {
+    async fn run(
+        &mut self,
+        statement: &Statement<'_>,
+        parameters: Vec<Value>,
+        reply: Reply,
+    ) -> Result<Reply, DriverError> {
         if statement.sets("autocommit") {
-            return Err(Fault::Refused(Error::Invalid(
+            return Err(DriverError::Refused(Error::Invalid(
                 "`autocommit` cannot be set: a statement commits by itself unless it follows `begin`".into(),
             )));
         }
@@ -132,8 +147,9 @@ impl Driver for MySql {
         }
         self.is_busy = true;
         let result = fetch(self.connection()?, statement.text, parameters, reply).await;
-        self.is_busy = matches!(result, Err(Fault::TooLarge | Fault::Unreadable(..)));
-        // The server's answer has an id also where the statement gave one itself, and has none after RETURNING.
+        self.is_busy = matches!(result, Err(DriverError::TooLarge | DriverError::Unreadable(..)));
+        // The id in the server's answer is not always `LAST_INSERT_ID()`: it may be one that the statement gave itself,
+        // and it is missing after RETURNING. So only note here that the value must be read back.
         let has_rows = result.as_ref().is_ok_and(|(_, has_rows)| *has_rows);
         self.has_inserted |= self.connection()?.last_insert_id().is_some()
             || (has_rows && statement.starts_with("INSERT REPLACE"))
@@ -142,7 +158,7 @@ impl Driver for MySql {
         result.map(|(reply, _)| reply)
     }
 
-    async fn end(&mut self, word: &'static str, last_insert_id: &mut i64) -> Result<(), Fault> {
+    async fn end(&mut self, word: &'static str, last_insert_id: &mut i64) -> Result<(), DriverError> {
         self.connection()?.query_drop(word).await?;
         self.note_insert_id(last_insert_id).await;
         Ok(())
@@ -164,11 +180,11 @@ impl Driver for MySql {
 }
 
 impl MySql {
-    fn connection(&mut self) -> Result<&mut Conn, Fault> {
-        self.connection.as_mut().ok_or_else(|| Fault::Lost("the connection is closed".into()))
+    fn connection(&mut self) -> Result<&mut Conn, DriverError> {
+        self.connection.as_mut().ok_or_else(|| DriverError::Lost("the connection is closed".into()))
     }
 
-    async fn advance_phase(&mut self, configures: bool) -> Result<(), Fault> {
+    async fn advance_phase(&mut self, configures: bool) -> Result<(), DriverError> {
         let before = self.phase;
         self.phase = if configures && before != Phase::Running { Phase::Configuring } else { Phase::Running };
         match (before, self.phase) {
@@ -178,10 +194,14 @@ impl MySql {
         }
     }
 
-    /// The session's work is committed by now, so an error only leaves the job with no id.
+    /// Reads back `LAST_INSERT_ID()` if the session may have changed it. The session's work is committed by now, so an
+    /// error must not fail the job, and only leaves it with the id 0.
     async fn note_insert_id(&mut self, last_insert_id: &mut i64) {
         let Some(connection) = self.connection.as_mut().filter(|_| self.has_inserted) else { return };
-        let id = connection.query_first::<Stored, _>("SELECT LAST_INSERT_ID()").await.ok().flatten();
+        let id = connection.query_first::<Stored, _>("SELECT LAST_INSERT_ID()").await.unwrap_or_else(|error| {
+            tracing::warn!("a job's LAST_INSERT_ID() cannot be read from MySQL, and is now 0: {error}");
+            None
+        });
         *last_insert_id = id.and_then(|id| mysql_async::from_value_opt::<u64>(id).ok()).unwrap_or(0).cast_signed();
     }
 }
@@ -200,16 +220,28 @@ impl Ping for MySql {
 
 impl Drop for MySql {
     fn drop(&mut self) {
-        // Left to itself, the driver would go on to read the whole of an unfinished result.
+        // Close the socket now, or the driver would go on to read the whole of an unfinished result. An error does not
+        // matter, since the connection is gone either way.
         let _ = self.connection.take().map(|connection| connection.disconnect().now_or_never());
-        // The server would finish a statement whose client has gone, and keep its locks until then.
+        // Kill a running statement. The server would otherwise finish it, and keep its locks until then.
         if self.is_busy
-            && let Some(listed_as) = self.listed_as.take()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
-            runtime.spawn(tokio::time::timeout(OWN_STATEMENT_TIMEOUT, kill(self.config.clone(), listed_as)));
+            runtime.spawn(kill_or_warn(self.config.clone(), self.process_entry.take()));
         }
     }
+}
+
+async fn kill_or_warn(config: Config, process_entry: Option<(u64, String)>) {
+    let why = match process_entry {
+        Some(process_entry) => match tokio::time::timeout(INTERNAL_QUERY_TIMEOUT, kill(config, process_entry)).await {
+            Ok(Ok(())) => return,
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => format!("no answer in {INTERNAL_QUERY_TIMEOUT:?}"),
+        },
+        None => "its connection was not found in the process list".into(),
+    };
+    tracing::warn!("a plugin's abandoned statement on MySQL could not be killed, and may still run: {why}");
 }
 
 async fn kill(config: Config, (id, address): (u64, String)) -> Result<(), database::Error> {
@@ -221,16 +253,17 @@ async fn kill(config: Config, (id, address): (u64, String)) -> Result<(), databa
     Ok(other.disconnect().await?)
 }
 
-/// Also tells whether the statement gave rows.
+/// Runs the statement. Gives its reply, and whether it returned rows.
 async fn fetch(
     connection: &mut Conn,
     statement: &str,
     parameters: Vec<Value>,
     reply: Reply,
-) -> Result<(Reply, bool), Fault> {
+) -> Result<(Reply, bool), DriverError> {
     let prepared = match connection.prep(space_after_colons(statement)).await {
         Ok(prepared) => prepared,
-        // Such as SAVEPOINT and CREATE TRIGGER on MySQL. It did parse, so it is one statement.
+        // MySQL cannot prepare some statements, such as SAVEPOINT and CREATE TRIGGER. The text did parse, so it is a
+        // single statement, and is safe to send as it is.
         Err(mysql_async::Error::Server(error)) if error.code == CANNOT_BE_PREPARED && parameters.is_empty() => {
             return read(connection.query_iter(statement).await?, reply).await;
         }
@@ -248,7 +281,7 @@ async fn fetch(
     read(connection.exec_iter(prepared, parameters.collect::<Vec<_>>()).await?, reply).await
 }
 
-/// The driver takes the `:loop` of a label such as `again:loop` for a parameter.
+/// Puts a space after the colon of a label such as `again:loop`, since the driver would take `:loop` for a parameter.
 fn space_after_colons(statement: &str) -> Cow<'_, str> {
     let (mut tokens, mut spaced, mut copied) = (Tokens::new(statement, Dialect::MySql), String::new(), 0);
     while let Some(token) = tokens.next() {
@@ -261,10 +294,10 @@ fn space_after_colons(statement: &str) -> Cow<'_, str> {
     if copied == 0 { statement.into() } else { (spaced + &statement[copied..]).into() }
 }
 
-/// A procedure may give several results. The first is the guest's.
-async fn read(mut results: QueryResult<'_, '_, impl Protocol>, mut reply: Reply) -> Result<(Reply, bool), Fault> {
+/// Reads the results. A procedure may give several, and the guest gets the rows of the first.
+async fn read(mut results: QueryResult<'_, '_, impl Protocol>, mut reply: Reply) -> Result<(Reply, bool), DriverError> {
     let columns = results.columns().unwrap_or_default();
-    reply.name(columns.iter().map(Column::name_str));
+    reply.set_columns(columns.iter().map(Column::name_str));
     reply.changed = if columns.is_empty() { results.affected_rows() } else { 0 };
     while let Some(mut row) = results.next().await? {
         reply.push(|index| decode(&columns[index], row.take(index).ok_or("the row is too short")?))?;
@@ -273,7 +306,7 @@ async fn read(mut results: QueryResult<'_, '_, impl Protocol>, mut reply: Reply)
         reply.changed += if columns.is_empty() { results.affected_rows() } else { 0 };
         while results.next().await?.is_some() {}
     }
-    // The error of a later result comes to light here.
+    // This reports the error of a later result, if there is one.
     results.drop_result().await?;
     Ok((reply, !columns.is_empty()))
 }
@@ -290,7 +323,7 @@ fn decode(column: &Column, value: Stored) -> Result<Value, BoxDynError> {
         (Stored::Int(number @ (0 | 1)), MYSQL_TYPE_TINY) if column.column_length() == 1 => Value::Boolean(number == 1),
         (Stored::Int(number), _) => Value::Integer(number),
         (Stored::UInt(number), _) => unsigned(number),
-        // By way of its digits, so that 0.1 stays 0.1.
+        // Convert through text, since widening the float would turn 0.1 into 0.10000000149.
         (Stored::Float(number), _) => Value::Real(number.to_string().parse()?),
         (Stored::Double(number), _) => Value::Real(number),
         (Stored::Date(year, month, day, ..), MYSQL_TYPE_DATE | MYSQL_TYPE_NEWDATE) => {
@@ -315,7 +348,7 @@ fn decode(column: &Column, value: Stored) -> Result<Value, BoxDynError> {
     })
 }
 
-impl From<mysql_async::Error> for Fault {
+impl From<mysql_async::Error> for DriverError {
     fn from(error: mysql_async::Error) -> Self {
         database::Error::from(error).into()
     }

@@ -16,8 +16,9 @@ pub(super) type Handle = Resource<wit::Transaction>;
 /// The transactions of an instance's current job, and the ids of its last rows.
 #[derive(Default)]
 pub struct Transactions {
-    pub(super) open: BTreeMap<u32, Begun>,
-    /// Counts on across jobs, so that a handle which a guest has kept names no later transaction.
+    pub(super) open: BTreeMap<u32, OpenTransaction>,
+    /// The last handle. It keeps rising across jobs, so that a handle which a guest has kept cannot refer to a later
+    /// transaction.
     last: u32,
     /// By database, what `last_insert_rowid()` or `LAST_INSERT_ID()` gives the job on whichever connection it gets.
     last_insert_ids: BTreeMap<String, Arc<AtomicI64>>,
@@ -25,28 +26,28 @@ pub struct Transactions {
 
 /// A transaction that has begun. Each statement holds the lock while it runs, which keeps them in order.
 #[derive(Clone)]
-pub struct Begun {
+pub struct OpenTransaction {
     pub(super) database: String,
-    /// None once it has ended.
+    /// None once the transaction has ended.
     pub(super) transaction: Arc<Mutex<Option<Transaction>>>,
-    /// One of its statements was started, and then cancelled or refused.
-    pub(super) has_gap: Arc<AtomicBool>,
+    /// One of the transaction's statements was started, and then cancelled or refused.
+    pub(super) has_skipped_statement: Arc<AtomicBool>,
 }
 
-/// Marks a transaction as having a gap, if it is dropped before its statement has run.
-pub(super) struct Unfinished(pub Option<Arc<AtomicBool>>);
+/// Sets a transaction's `has_skipped_statement` if it is dropped before its statement has run.
+pub(super) struct SkipGuard(pub Option<Arc<AtomicBool>>);
 
-impl Drop for Unfinished {
+impl Drop for SkipGuard {
     fn drop(&mut self) {
-        self.0.take().inspect(|has_gap| has_gap.store(true, Relaxed));
+        self.0.take().inspect(|has_skipped_statement| has_skipped_statement.store(true, Relaxed));
     }
 }
 
-impl Begun {
-    /// Waits for the statements before this one.
+impl OpenTransaction {
+    /// Waits until the transaction's earlier statements have run. Fails if one of them was skipped.
     pub(super) async fn lock(&self) -> Result<MutexGuard<'_, Option<Transaction>>, Error> {
         let transaction = self.transaction.lock().await;
-        if self.has_gap.load(Relaxed) {
+        if self.has_skipped_statement.load(Relaxed) {
             return Err(Error::Failed("a statement of the transaction was cancelled, so it can only roll back".into()));
         }
         Ok(transaction)
@@ -54,16 +55,16 @@ impl Begun {
 }
 
 impl Transactions {
-    pub fn insert(&mut self, begun: Begun) -> Handle {
+    pub fn insert(&mut self, opened: OpenTransaction) -> Handle {
         self.last = self.last.wrapping_add(1);
-        self.open.insert(self.last, begun);
+        self.open.insert(self.last, opened);
         Resource::new_own(self.last)
     }
 
-    /// Closes their connections, which rolls them back.
+    /// Ends the transactions that the job left open. Closing their connections rolls them back.
     pub fn abandon(&mut self, log: &JobLog) {
         self.last_insert_ids.clear();
-        while let Some((_, Begun { database, .. })) = self.open.pop_first() {
+        while let Some((_, OpenTransaction { database, .. })) = self.open.pop_first() {
             log.warn(format!("a transaction on the database {database:?} was still open, and is rolled back"));
         }
     }

@@ -8,13 +8,13 @@ use super::tokens::{Dialect, Token, Tokens};
 /// How far the end of a call is looked for, in tokens.
 const MAX_ARGUMENTS: usize = 256;
 /// These settings, and custom ones such as `app.tenant`, change later results. Others, such as `work_mem`, do not.
-const MEANINGFUL: &str = "search_path schema role authorization session_authorization time timezone";
+const RESULT_CHANGING_SETTINGS: &str = "search_path schema role authorization session_authorization time timezone";
 
 #[derive(Default)]
 pub struct Routine {
-    /// It changes a setting for the rest of the session.
+    /// The routine changes a setting for the rest of the session.
     pub sets: bool,
-    /// It changes one for the rest of the transaction, and does no work that would see it.
+    /// The routine changes a setting for the rest of the transaction, and itself does no work that would use it.
     pub only_sets_locally: bool,
     pub locks: bool,
     pub unlocks: bool,
@@ -29,8 +29,8 @@ pub enum Scope {
 }
 
 impl Routine {
-    /// One that commits cannot be called in a transaction, and one that resets cleans up after itself. Both count as
-    /// leaving nothing, whatever they call.
+    /// Analyses a body. A routine that commits cannot be called in a transaction, and one that resets cleans up after
+    /// itself. Both count as leaving nothing, whatever they call.
     pub fn read(body: &str) -> Self {
         let tokens = Tokens::new(body, Dialect::Postgres);
         let has = |words| tokens.clone().any(|token| token.is(words));
@@ -60,7 +60,7 @@ impl Routine {
     }
 }
 
-/// The scope of each call of `set_config` whose setting is meaningful, or is not given as plain text.
+/// Gives the scope of each call of `set_config` whose setting changes results, or is not given as a literal.
 pub fn set_config_scopes(text: &str) -> Vec<Scope> {
     let (mut tokens, mut scopes) = (Tokens::new(text, Dialect::Postgres), Vec::new());
     while let Some(token) = tokens.next() {
@@ -75,11 +75,11 @@ pub fn set_config_scopes(text: &str) -> Vec<Scope> {
         let arguments: Vec<_> = tokens.clone().take(MAX_ARGUMENTS).take_while(is_inside).skip(1).collect();
         if let [Token::Text(name), Token::Symbol(',' | ':'), ..] = arguments[..]
             && !name.contains('.')
-            && !Token::Word(name).is(MEANINGFUL)
+            && !Token::Word(name).is(RESULT_CHANGING_SETTINGS)
         {
             continue;
         }
-        // It may have a name or a cast, as in `is_local => true` and `'t'::boolean`.
+        // The last argument may have a name or a cast, as in `is_local => true` and `'t'::boolean`.
         let last = arguments.rsplit(|token| *token == Token::Symbol(',')).next().unwrap_or_default();
         let is_local = last.iter().any(|token| match token {
             Token::Text(text) => Token::Word(text).is("true t on yes"),
@@ -90,14 +90,16 @@ pub fn set_config_scopes(text: &str) -> Vec<Scope> {
     scopes
 }
 
-/// The scope of each SET statement whose setting is meaningful.
+/// Gives the scope of each SET statement whose setting changes results.
 fn set_scopes(text: &str) -> Vec<Scope> {
     let (mut tokens, mut starts_statement, mut scopes) = (Tokens::new(text, Dialect::Postgres), true, Vec::new());
     while let Some(token) = tokens.next() {
         if starts_statement && token.is("SET") {
             let is_local = tokens.peek().is_some_and(|word| word.is("LOCAL"));
             let mut name = tokens.clone().skip_while(|word| word.is("SESSION LOCAL"));
-            if name.next().is_some_and(|word| word.is(MEANINGFUL)) || name.next() == Some(Token::Symbol('.')) {
+            if name.next().is_some_and(|word| word.is(RESULT_CHANGING_SETTINGS))
+                || name.next() == Some(Token::Symbol('.'))
+            {
                 scopes.push(if is_local { Scope::Transaction } else { Scope::Session });
             }
         }

@@ -1,7 +1,7 @@
 //! What a statement does to its transaction and its session, judged by its text.
 //!
-//! A session lasts for one transaction, or else for one statement. The drivers see to that whatever the text says.
-//! The text is read so that a statement which counts on a longer session is refused, and does not fail in silence.
+//! A session lasts for one transaction, or else for one statement. The drivers enforce that whatever the text says. The
+//! text is read so that a statement which relies on a longer session is refused, rather than silently going wrong.
 
 use std::collections::BTreeSet;
 
@@ -11,11 +11,11 @@ use super::tokens::{Dialect, NO_TOKEN, Token, Tokens};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// It reads or changes rows.
+    /// Reads or changes rows.
     Plain,
-    /// It calls a procedure, or runs a block of code.
+    /// Calls a procedure, or runs a block of code.
     Call,
-    /// It starts or ends a transaction.
+    /// Starts or ends a transaction.
     Control,
     Savepoint,
     RollbackTo,
@@ -25,7 +25,7 @@ pub enum Kind {
 pub struct Statement<'a> {
     pub text: &'a str,
     pub kind: Kind,
-    /// The first four, after any opening brackets.
+    /// The first four tokens, after any opening brackets.
     words: [Token<'a>; 4],
     dialect: Dialect,
     /// Every name before a `(`, in lower case. Empty for a definition, whose calls do not run yet.
@@ -38,7 +38,8 @@ impl<'a> Statement<'a> {
         let words = [(); 4].map(|()| tokens.find(|token| *token != Token::VersionComment).unwrap_or(NO_TOKEN));
         let [first, second, third, _] = words;
         let kind = if first.is("SELECT INSERT UPDATE DELETE WITH VALUES MERGE REPLACE SHOW TABLE") {
-            // A server that skips the comment runs another statement than this one.
+            // If the first word follows the start of a version comment, the server may skip it, and so run another kind
+            // of statement.
             let is_certain =
                 Tokens::new(text, dialect).take_while(|it| *it != first).all(|it| it != Token::VersionComment);
             if is_certain { Kind::Plain } else { Kind::Other }
@@ -64,7 +65,7 @@ impl<'a> Statement<'a> {
         self.words[0].is(words)
     }
 
-    /// Whether it calls one of `names`, which have spaces between them.
+    /// Whether the statement calls one of `names`, which have spaces between them.
     pub fn calls(&self, names: &str) -> bool {
         names.split(' ').any(|name| self.functions.contains(name))
     }
@@ -75,7 +76,7 @@ impl<'a> Statement<'a> {
             && self.tokens().zip(self.tokens().skip(2)).any(|(name, end)| name.is(names) && end == Token::Symbol(')'))
     }
 
-    /// Whether it is a SET statement that has `word`, as `SET SESSION TRANSACTION READ ONLY` has `TRANSACTION`.
+    /// Whether this is a SET statement that has `word`, as `SET SESSION TRANSACTION READ ONLY` has `TRANSACTION`.
     pub fn sets(&self, word: &str) -> bool {
         self.starts_with("SET") && self.tokens().any(|token| token.is(word))
     }
@@ -84,7 +85,8 @@ impl<'a> Statement<'a> {
         self.calls(SESSION_UNLOCKS)
     }
 
-    /// What it leaves for a later statement, or needs from an earlier one. If anything, it needs a transaction.
+    /// Names the session state that the statement leaves for a later one, or needs from an earlier one. Such a
+    /// statement must run in a transaction.
     pub fn session_use(&self) -> Option<&'static str> {
         let [first, second, third, _] = self.words;
         if first.is("CREATE") && self.creates_temporary() {
@@ -138,7 +140,8 @@ impl<'a> Statement<'a> {
         Tokens::new(self.text, self.dialect)
     }
 
-    /// Whether it calls `names` and does nothing else, which would see their effect. Their arguments do not count.
+    /// Whether the statement calls `names` and does no other work that could use their effect. Calls within their
+    /// arguments do not count as work.
     pub fn only_calls(&self, names: &str) -> bool {
         // The depth of brackets within one of those calls.
         let (mut depth, mut last) = (0, NO_TOKEN);
@@ -157,7 +160,7 @@ impl<'a> Statement<'a> {
         self.tokens().zip(self.tokens().skip(1)).any(|pair| pair.0.is(first) && pair.1.is(second))
     }
 
-    /// As `CREATE TEMP TABLE t` and `CREATE TABLE temp.t` do.
+    /// Whether a CREATE statement makes something temporary, as `CREATE TEMP TABLE t` and `CREATE TABLE temp.t` do.
     fn creates_temporary(&self) -> bool {
         let modifier = self.words[1..].iter().find(|word| !word.is("OR REPLACE GLOBAL LOCAL"));
         let schema = match self.dialect {
@@ -170,7 +173,7 @@ impl<'a> Statement<'a> {
             || (name.next().is_some_and(|word| word.is(schema)) && name.next() == Some(Token::Symbol('.')))
     }
 
-    /// Whether it has a user variable that it nowhere assigns with `:=`.
+    /// Whether the statement uses a user variable that it nowhere assigns with `:=`.
     fn reads_unset_variable(&self) -> bool {
         let (mut tokens, mut read, mut assigned) = (self.tokens(), BTreeSet::new(), BTreeSet::new());
         while let Some(token) = tokens.next() {

@@ -24,7 +24,7 @@ pub enum Token<'a> {
 pub const NO_TOKEN: Token<'static> = Token::Symbol(';');
 
 impl Token<'_> {
-    /// Whether it is one of `words`, which have spaces between them, in any letter case.
+    /// Whether the token is one of `words`, which have spaces between them, in any letter case.
     pub fn is(self, words: &str) -> bool {
         matches!(self, Self::Word(word) if words.split(' ').any(|known| known.eq_ignore_ascii_case(word)))
     }
@@ -62,7 +62,7 @@ impl<'a> Tokens<'a> {
         before
     }
 
-    /// The opening quote is one byte, and is next.
+    /// Takes a quoted text, and gives what is between its quotes. The next byte must be the opening quote.
     fn take_quoted(&mut self, quote: u8, backslash_escapes: bool) -> &'a str {
         let (text, mut at) = (&self.rest[1..], 0);
         while let Some(&byte) = text.as_bytes().get(at) {

@@ -6,7 +6,7 @@ use std::io;
 use super::{ErrorKind, StreamError};
 use crate::capability::Error;
 
-/// A name could not be resolved. It has no source, so that it is the root cause of whatever wraps it.
+/// A name could not be resolved. This error reports no source, so that it is the root cause of whatever wraps it.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct UnknownHost(pub io::Error);

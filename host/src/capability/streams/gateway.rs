@@ -27,26 +27,27 @@ use wasmtime_wasi_http::DEFAULT_FORBIDDEN_HEADERS;
 use super::pipe::Outgoing;
 use super::{Pipe, StreamError};
 use crate::capability::http::{MAX_HEADERS, ResponseBody, client};
-use crate::capability::io_limits::Limits;
+use crate::capability::io_limits::IoLimits;
 use crate::capability::{Call, Error, Grants};
 use crate::config::Endpoint;
 
-/// A client of SMTP or MySQL says nothing until its server has. After this long, it is told that no server will.
-const SILENCE: Duration = Duration::from_secs(5);
+/// A client of SMTP or MySQL waits for its server to speak first, which an HTTP server never does. A guest that has
+/// waited this long without writing is told that it needs the `tcp` grant.
+const FIRST_WRITE_TIMEOUT: Duration = Duration::from_secs(5);
 /// The most that hyper buffers in each direction, which bounds a request's head.
-const BUFFER: usize = 128 << 10;
+const MAX_BUFFER: usize = 128 << 10;
 
 type Body = StreamBody<BoxStream<'static, io::Result<Frame<Bytes>>>>;
 
 pub struct Gateway {
     pub grants: Arc<Grants>,
     pub call: Arc<Call>,
-    pub limits: Limits,
+    pub limits: IoLimits,
     pub endpoint: Endpoint,
     pub pipe: Arc<Pipe>,
 }
 
-/// For an endpoint that neither grant covers. Its port is all that hints at the protocol.
+/// Makes the error for an endpoint that neither grant covers. It guesses from the port which grant to suggest.
 pub fn deny_connection(grants: &Grants, endpoint: &Endpoint) -> Error {
     let what = format!("a connection to {endpoint}");
     match endpoint.port {
@@ -63,7 +64,7 @@ impl Gateway {
     pub async fn run(self) -> Result<(), StreamError> {
         let mut scheme = "http";
         let unread = loop {
-            match self.next_move().await? {
+            match self.next_action().await? {
                 Outgoing::Bytes(bytes) => break bytes.into(),
                 Outgoing::StartTls(options) if options.identity.is_some() => {
                     return Err(self.needs_tcp("a client certificate"));
@@ -80,22 +81,22 @@ impl Gateway {
         });
         let io = TokioIo::new(GuestSide { gateway: &self, unread, has_request: &has_request });
         let mut server = http1::Builder::new();
-        server.auto_date_header(false).half_close(true).max_buf_size(BUFFER).max_headers(MAX_HEADERS);
+        server.auto_date_header(false).half_close(true).max_buf_size(MAX_BUFFER).max_headers(MAX_HEADERS);
         match Box::pin(server.serve_connection(io, service)).await {
             Err(error) if error.is_parse_too_large() => {
                 Err(Error::TooLarge(format!("a request's head has at most {MAX_HEADERS} headers, in 128 KiB")).into())
             }
             Err(error) if error.is_parse() => Err(self.needs_tcp("anything but HTTP/1.1")),
-            // Any other cause is in the pipe already, or is the guest's own doing.
+            // Any other error has been given to the guest through the pipe already, or the guest caused it by closing.
             _ => Ok(()),
         }
     }
 
-    /// What the guest does before its first request.
-    async fn next_move(&self) -> Result<Outgoing, StreamError> {
+    /// Waits for what the guest does next, before its first request: write, ask for TLS, or shut down.
+    async fn next_action(&self) -> Result<Outgoing, StreamError> {
         let silence = async {
-            self.pipe.awaited().await;
-            self.call.gate.sleep(SILENCE).await;
+            self.pipe.read_requested().await;
+            self.call.gate.sleep(FIRST_WRITE_TIMEOUT).await;
         };
         tokio::select! {
             biased;
@@ -108,15 +109,15 @@ impl Gateway {
         let url = self.url_of(scheme, &request)?;
         let (mut head, body) = request.into_parts();
         remove_hop_headers(&mut head.headers);
-        // hyper has told the guest to go on already.
+        // hyper's server answers `Expect: 100-continue` itself.
         head.headers.remove(EXPECT);
         head.version = Version::HTTP_11;
         head.extensions.insert(head.uri.path_and_query().cloned().map(client::ExactTarget));
         let request = Request::from_parts(head, body.map_err(Into::into).boxed_unsync());
 
-        let turn = self.limits.requests.acquire().await;
+        let permit = self.limits.requests.acquire().await;
         let (mut head, body) = client::send(&self.grants, &self.call, &url, request).await?.into_parts();
-        drop(turn);
+        drop(permit);
         remove_hop_headers(&mut head.headers);
         head.version = Version::HTTP_11;
         let body = ResponseBody::new(self.grants.clone(), &url, body)?;
@@ -127,7 +128,7 @@ impl Gateway {
         Ok(Response::from_parts(head, StreamBody::new(frames.boxed())))
     }
 
-    /// Refuses a request that the node's client could not send as the guest means it.
+    /// Gives the request's URL. Refuses a request that the node's client could not send as the guest means it.
     fn url_of(&self, scheme: &str, request: &Request<Incoming>) -> Result<Url, StreamError> {
         let target = request.uri();
         if request.headers().contains_key(UPGRADE) {
@@ -201,9 +202,10 @@ impl AsyncRead for GuestSide<'_> {
 impl AsyncWrite for GuestSide<'_> {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let Gateway { pipe, .. } = self.gateway;
-        // hyper answers another protocol with a 400, which would hide the denial that names the grant.
+        // Output is discarded until a request has been parsed. hyper answers any other protocol with a 400, which would
+        // hide the denial that names the grant.
         if self.has_request.load(Relaxed) {
-            ready!(pipe.poll_room(cx));
+            ready!(pipe.poll_capacity(cx));
             pipe.push(bytes).map_err(|error| fail(pipe, error))?;
         }
         Poll::Ready(Ok(bytes.len()))

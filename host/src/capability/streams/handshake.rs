@@ -44,7 +44,8 @@ pub async fn start(
     Ok((stream, session))
 }
 
-/// Each connection has settings of its own, so a session that was not verified is never resumed by one that must be.
+/// Builds a new configuration for each connection. They thus share no session cache, and a connection that must be
+/// verified never resumes a session that was not.
 fn configure(trust: &tls::Trust, options: &TlsOptions) -> anyhow::Result<ClientConfig> {
     let roots = match &options.authorities {
         Some(pem) => Arc::new(tls::with_authorities(RootCertStore::empty(), pem)?),
@@ -56,7 +57,7 @@ fn configure(trust: &tls::Trust, options: &TlsOptions) -> anyhow::Result<ClientC
         Verification::Full => builder.with_root_certificates(roots),
         partial => {
             let roots = matches!(partial, Verification::Authority).then_some(roots);
-            builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyName { roots, algorithms }))
+            builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyNameVerifier { roots, algorithms }))
         }
     };
     let mut config = match &options.identity {
@@ -89,13 +90,13 @@ fn describe(connection: &ClientConnection) -> TlsSession {
 
 /// Accepts a certificate for any name. It still checks that the server holds the certificate's key.
 #[derive(Debug)]
-struct AnyName {
-    /// With none, it accepts any signer too.
+struct AnyNameVerifier {
+    /// The trusted authorities. With none, any signer is accepted too.
     roots: Option<Arc<RootCertStore>>,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
-impl ServerCertVerifier for AnyName {
+impl ServerCertVerifier for AnyNameVerifier {
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer<'_>,

@@ -23,11 +23,11 @@ use super::bindings::thallo::plugin::streams::{Host, Id, TlsOptions, TlsSession}
 use super::{Capabilities, Error, http};
 use crate::config::Endpoint;
 
-/// For one job. Each of these holds one of the node's sockets.
+/// The most `tcp` streams that one job may have open. Each holds one of the node's sockets.
 const MAX_SOCKETS: usize = 64;
-/// For one job. These hold a socket only while a request is under way.
+/// The most `http` streams that one job may have open. These hold a socket only while a request is under way.
 const MAX_HTTP_STREAMS: usize = 256;
-/// DNS's limit, with a last dot.
+/// DNS's limit on a name, with its trailing dot.
 const MAX_HOST: usize = 254;
 /// How long the end of a job waits for a server to take what the job wrote last.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(10);
@@ -42,7 +42,7 @@ impl Host for Capabilities {
             self.check_count(Kind::Socket, MAX_SOCKETS, "`tcp` connections")?;
             call.reach_outside();
             Stream::spawn(Kind::Socket, pipe.clone(), call, tcp::run(grants, endpoint, pipe))
-        } else if http::may_reach(&grants.config.http, &endpoint) {
+        } else if http::may_allow(&grants.config.http, &endpoint) {
             self.check_count(Kind::Gateway, MAX_HTTP_STREAMS, "HTTP connections")?;
             pipe.set_connected(None);
             let gateway = gateway::Gateway { grants, call: call.clone(), limits, endpoint, pipe: pipe.clone() };
@@ -99,8 +99,8 @@ impl Capabilities {
         self.sockets().any(|socket| socket.pipe.has_unsent())
     }
 
-    /// Waits until what the job wrote to its sockets has left, as the system sends it after a program's exit.
-    /// All else that the job has under way stops first.
+    /// Waits until what the job wrote to its sockets has been sent, as an operating system does after a program's exit.
+    /// The job's other streams and calls are stopped first.
     pub async fn flush_streams(&mut self) {
         let Some(call) = self.call.clone() else { return };
         self.pending.calls.clear();
@@ -118,7 +118,7 @@ impl Capabilities {
         self.pending.streams.values().chain(&self.pending.closing).filter(|stream| stream.kind == Kind::Socket)
     }
 
-    /// Gives none if `id` names no stream.
+    /// Runs `action` on a stream's pipe. Gives none if `id` names no stream.
     fn with_pipe<T>(
         &mut self,
         id: Id,
@@ -126,7 +126,8 @@ impl Capabilities {
     ) -> Option<Result<T, StreamError>> {
         let stream = self.pending.streams.get_mut(&id)?;
         let result = action(&stream.pipe);
-        // Libraries often replace an error's text with their own, and these are errors that only an operator can mend.
+        // Only an operator can fix these errors, and libraries often replace an error's text with their own. So the
+        // first one goes to the job's log too.
         if let Err(error) = &result
             && matches!(error.kind, ErrorKind::Denied | ErrorKind::TooLarge | ErrorKind::Certificate)
             && !std::mem::replace(&mut stream.has_logged_error, true)
@@ -145,7 +146,7 @@ impl Capabilities {
     }
 }
 
-/// Takes an IPv6 address with or without brackets.
+/// Parses a name or an address. An IPv6 address may come with or without brackets.
 fn parse_host(text: &str) -> Result<HostName, Error> {
     if text.len() > MAX_HOST {
         return Err(Error::Invalid(format!("a host's name has at most {MAX_HOST} bytes")));

@@ -10,11 +10,11 @@ use parking_lot::Mutex;
 use super::{ErrorKind, StreamError, TlsOptions, TlsSession};
 use crate::capability::budget::{Budget, Charge, Exhausted};
 
-/// How many bytes may wait in each direction before the writer has to.
+/// How many bytes each direction buffers before its writer must wait.
 const CAPACITY: usize = 256 << 10;
 /// What a stream takes of the node's memory beside the bytes in its pipe.
 const OVERHEAD: usize = 16 << 10;
-/// A bundle of every public authority takes about a quarter of this.
+/// The most bytes of TLS options. A bundle of every public authority takes about a quarter of this.
 const MAX_TLS_OPTIONS: usize = 1 << 20;
 
 pub struct Pipe(Mutex<State>);
@@ -24,18 +24,18 @@ struct State {
     incoming: VecDeque<u8>,
     /// From the guest to the server.
     outgoing: Vec<u8>,
-    /// Covers both buffers.
+    /// The charge for both buffers.
     charge: Charge,
     /// The task has taken bytes from `outgoing`, and not yet sent them all.
     is_sending: bool,
-    /// False while the task connects or shakes hands.
+    /// False while the task connects, and during the TLS handshake.
     is_connected: bool,
     /// The guest will write no more.
     is_shut_down: bool,
     /// The guest will read no more either.
     is_closed: bool,
     /// The guest has waited for something to read.
-    is_awaited: bool,
+    is_read_requested: bool,
     /// The guest has asked for TLS, and the task has not begun it yet.
     tls_request: Option<Box<TlsOptions>>,
     has_asked_for_tls: bool,
@@ -66,7 +66,7 @@ impl Pipe {
             is_connected: false,
             is_shut_down: false,
             is_closed: false,
-            is_awaited: false,
+            is_read_requested: false,
             tls_request: None,
             has_asked_for_tls: false,
             session: None,
@@ -81,7 +81,7 @@ impl Pipe {
     pub fn readiness(&self, wants_to_read: bool, cx: &mut Context<'_>) -> (bool, bool) {
         let mut state = self.0.lock();
         state.guest_waker = Some(cx.waker().clone());
-        if wants_to_read && !std::mem::replace(&mut state.is_awaited, true) {
+        if wants_to_read && !std::mem::replace(&mut state.is_read_requested, true) {
             wake(&mut state.task_waker);
         }
         let readable = state.has_input() || state.end_of_input.is_some();
@@ -117,7 +117,7 @@ impl Pipe {
         if left <= state.incoming.capacity() / 4 {
             state.incoming.shrink_to(left * 2);
         }
-        let _ = state.recharge(0);
+        state.lower_charge();
         wake(&mut state.task_waker);
         Ok(Some(bytes))
     }
@@ -175,12 +175,14 @@ impl Pipe {
 
 /// The task's side.
 impl Pipe {
-    /// Has no effect while a request for TLS waits, since the guest must not write plain text after that.
+    /// Marks the stream as connected. It stays unconnected while a request for TLS is waiting, since the guest must not
+    /// write plain text after that request.
     pub fn set_connected(&self, session: Option<TlsSession>) {
         self.update(|state| (state.is_connected, state.session) = (state.tls_request.is_none(), session));
     }
 
-    /// Takes up to `limit` bytes. Asking again says that the bytes which were taken before have been sent.
+    /// Takes the guest's next action, with up to `limit` bytes. Each call also tells the pipe that the bytes of the
+    /// last one have been sent.
     pub fn poll_outgoing(&self, limit: usize, cx: &mut Context<'_>) -> Poll<Outgoing> {
         let mut state = self.0.lock();
         let was_sending = std::mem::replace(&mut state.is_sending, false);
@@ -198,20 +200,20 @@ impl Pipe {
             Poll::Pending
         };
         if was_sending || state.is_sending {
-            let _ = state.recharge(0);
+            state.lower_charge();
             wake(&mut state.guest_waker);
         }
         next
     }
 
     /// Ready once the guest has left room for more input.
-    pub fn poll_room(&self, cx: &mut Context<'_>) -> Poll<()> {
+    pub fn poll_capacity(&self, cx: &mut Context<'_>) -> Poll<()> {
         self.poll_until(cx, |state| state.incoming.len() < CAPACITY)
     }
 
-    /// Waits until the guest has waited for input.
-    pub async fn awaited(&self) {
-        poll_fn(|cx| self.poll_until(cx, |state| state.is_awaited)).await;
+    /// Waits until the guest first polls the stream for input.
+    pub async fn read_requested(&self) {
+        poll_fn(|cx| self.poll_until(cx, |state| state.is_read_requested)).await;
     }
 
     /// Waits until the guest has closed the stream.
@@ -219,7 +221,7 @@ impl Pipe {
         poll_fn(|cx| self.poll_until(cx, |state| state.is_closed)).await;
     }
 
-    /// Adds input, however much there is already.
+    /// Adds input, even past `CAPACITY`. Only the budget can refuse it.
     pub fn push(&self, bytes: &[u8]) -> Result<(), StreamError> {
         self.update(|state| state.recharge(bytes.len()).map(|()| state.incoming.extend(bytes)))
     }
@@ -228,7 +230,7 @@ impl Pipe {
         !self.0.lock().incoming.is_empty()
     }
 
-    /// The first call decides how reading ends.
+    /// Sets what the guest gets after the last byte of input. Only the first call counts.
     pub fn end_input(&self, end: Result<(), StreamError>) {
         self.update(|state| _ = state.end_of_input.get_or_insert(end));
     }
@@ -262,7 +264,8 @@ impl Pipe {
 }
 
 impl State {
-    /// Plain text that is left over when TLS begins is never shown, since the guest would take it for encrypted.
+    /// Whether the guest can read now. Plain text that is left over when TLS begins is never given to it, since it
+    /// would take that for encrypted data.
     fn has_input(&self) -> bool {
         self.is_connected && !self.incoming.is_empty()
     }
@@ -277,6 +280,12 @@ impl State {
             None if self.is_shut_down => Err(StreamError::closed()),
             None => Ok(()),
         }
+    }
+
+    /// Gives back the charge for bytes that have left the buffers.
+    fn lower_charge(&mut self) {
+        // Lowering a charge never fails.
+        let _ = self.recharge(0);
     }
 
     /// Charges for what the buffers hold, and for `more` bytes.

@@ -22,7 +22,8 @@ pub enum Kind {
 }
 
 impl Stream {
-    /// Runs `work` whenever the job is not suspended. How it ends is how the stream ends.
+    /// Spawns the stream's task, which runs `work` whenever the job is not suspended. The result of `work` ends the
+    /// stream.
     pub fn spawn(
         kind: Kind,
         pipe: Arc<Pipe>,
@@ -30,7 +31,7 @@ impl Stream {
         work: impl Future<Output = Result<(), StreamError>> + Send + 'static,
     ) -> Self {
         let task_side = pipe.clone();
-        let task = OwnedTask::spawn(async move { task_side.finish(call.gate.hold(work).await) });
+        let task = OwnedTask::spawn(async move { task_side.finish(call.gate.run_while_open(work).await) });
         Self { pipe, kind, task, has_logged_error: false }
     }
 }

@@ -14,28 +14,31 @@ use super::{ErrorKind, Pipe, StreamError, TlsOptions, handshake};
 use crate::capability::{Grants, http};
 use crate::config::Endpoint;
 
-/// For connecting, and again for the handshake.
+/// The timeout for connecting, and again for the TLS handshake.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const READ_SIZE: usize = 32 << 10;
 
 pub async fn run(grants: Arc<Grants>, endpoint: Endpoint, pipe: Arc<Pipe>) -> Result<(), StreamError> {
     let subject = format!("TCP to {endpoint}");
-    let mut socket = in_time(&subject, connect(&grants, &endpoint, &subject)).await?;
+    let mut socket = with_connect_timeout(&subject, connect(&grants, &endpoint, &subject)).await?;
     pipe.set_connected(None);
     let Some(options) = relay(&mut socket, &pipe, &subject).await else { return Ok(()) };
     if pipe.has_unread() {
         return Err(StreamError::new(ErrorKind::Tls, format!("{subject}: the server sent plain text in place of TLS")));
     }
     let handshake = Box::pin(handshake::start(&grants, &endpoint, *options, socket, &subject));
-    let (mut socket, session) = in_time(&subject, handshake).await?;
+    let (mut socket, session) = with_connect_timeout(&subject, handshake).await?;
     pipe.set_connected(Some(session));
     relay(&mut socket, &pipe, &subject).await;
     Ok(())
 }
 
-async fn in_time<T>(subject: &str, work: impl Future<Output = Result<T, StreamError>>) -> Result<T, StreamError> {
-    let late = |_| StreamError::new(ErrorKind::TimedOut, format!("{subject}: no answer in {CONNECT_TIMEOUT:?}"));
-    tokio::time::timeout(CONNECT_TIMEOUT, work).await.map_err(late)?
+async fn with_connect_timeout<T>(
+    subject: &str,
+    work: impl Future<Output = Result<T, StreamError>>,
+) -> Result<T, StreamError> {
+    let timed_out = |_| StreamError::new(ErrorKind::TimedOut, format!("{subject}: no answer in {CONNECT_TIMEOUT:?}"));
+    tokio::time::timeout(CONNECT_TIMEOUT, work).await.map_err(timed_out)?
 }
 
 async fn connect(grants: &Grants, endpoint: &Endpoint, subject: &str) -> Result<TcpStream, StreamError> {
@@ -43,7 +46,7 @@ async fn connect(grants: &Grants, endpoint: &Endpoint, subject: &str) -> Result<
     let uri = format!("tcp://{endpoint}").parse().map_err(|error| StreamError::caused_by(subject, error))?;
     let connected = tower_service::Service::call(&mut connector, uri).await;
     let socket = connected.map_err(|error| StreamError::caused_by(subject, error))?.into_inner();
-    // The address that was really reached is judged, so a name cannot change between the check and its use.
+    // Check the address that was really reached, so that a name cannot change between the check and its use.
     let peer = socket.peer_addr().map_err(|error| StreamError::caused_by(subject, error))?;
     refuse_own_servers(grants, peer, subject).await?;
     Ok(socket)
@@ -58,7 +61,8 @@ async fn refuse_own_servers(grants: &Grants, peer: SocketAddr, subject: &str) ->
     let configured = grants.config.redis_stores.iter().flat_map(|store| store.hosts.iter().cloned());
     for (host, port) in configured.chain(thallo_core::store::redis_primaries()).filter(|(_, port)| *port == peer.port())
     {
-        // The name of a seed or a former primary goes with its container, and then matches nothing.
+        // A failed lookup counts as no match. The name of a seed node or a former primary disappears with its
+        // container, and that must not block every connection to the port.
         let addresses = grants.resolver.resolve(host).await.unwrap_or_default();
         if addresses.iter().any(|address| is_same_server(SocketAddr::new(address.ip(), port), peer)) {
             return deny("that server holds a store: use another server, or a `redis` grant and `ctx.redis`");
@@ -67,7 +71,8 @@ async fn refuse_own_servers(grants: &Grants, peer: SocketAddr, subject: &str) ->
     Ok(())
 }
 
-/// One server may listen on every address of this machine, so those all count as one.
+/// Whether two addresses lead to one server. A server may listen on every address of this machine, so those all count
+/// as one.
 fn is_same_server(a: SocketAddr, b: SocketAddr) -> bool {
     let is_local = |address: IpAddr| address.is_loopback() || UdpSocket::bind((address, 0)).is_ok();
     let (a_ip, b_ip) = (a.ip().to_canonical(), b.ip().to_canonical());
@@ -118,7 +123,7 @@ async fn send(mut writer: impl AsyncWrite + Unpin, pipe: &Pipe) -> io::Result<Op
 async fn receive(mut reader: impl AsyncRead + Unpin, pipe: &Pipe, subject: &str) -> Result<(), StreamError> {
     let mut buffer = Vec::with_capacity(READ_SIZE);
     loop {
-        poll_fn(|cx| pipe.poll_room(cx)).await;
+        poll_fn(|cx| pipe.poll_capacity(cx)).await;
         buffer.clear();
         match reader.read_buf(&mut buffer).await {
             Ok(0) => return Ok(()),

@@ -9,7 +9,7 @@ pub fn with_headers(request: Request, headers: &[(&str, &str)]) -> Request {
     Request { headers: headers.iter().map(|&(name, value)| (name.into(), value.into())).collect(), ..request }
 }
 
-/// `/STATUS?LOCATION` redirects, and any other path but these gives the request's body back.
+/// Starts a server on which `/STATUS?LOCATION` redirects. Any path that is not listed below echoes the request's body.
 pub fn server() -> WebServer {
     WebServer::start(|request| match request.path[1..].split_once('?') {
         Some((status, location)) => WebReply::new(status.parse().unwrap(), "").header("location", location),

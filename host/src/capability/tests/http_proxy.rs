@@ -8,7 +8,7 @@ use super::streams::Certificates;
 use super::*;
 use crate::capability::bindings::thallo::plugin::http::Host;
 
-/// `me:hunter2@`
+/// The user `me` and the password `hunter2@`.
 const CREDENTIALS: &str = "Basic bWU6aHVudGVyMkA=";
 
 fn behind(port: u16, origins: &str, rest: &str) -> Capabilities {

@@ -28,11 +28,11 @@ async fn a_guest_may_await_many_responses_before_it_reads_any() {
     let server = server();
     let mut job = job(&allowing(&server, ""));
     let bodies = join_all((0..150).map(|_| fetch(&mut job, server.url(), 200_000, None))).await;
-    assert!(job.is_spent());
+    assert!(job.should_retire());
     for body in bodies {
         assert_eq!(body.unwrap().collect().await.unwrap().to_bytes().len(), 200_000);
     }
-    assert!(!job.is_spent());
+    assert!(!job.should_retire());
 }
 
 #[tokio::test]

@@ -34,9 +34,9 @@ use std::time::Duration;
 
 use self::web::{WebReply, WebServer};
 use super::{Call, Capabilities, Error, Grants, JobLog};
-use crate::sandbox::tests::{PATIENCE, call};
+use crate::sandbox::tests::{TEST_TIMEOUT, call};
 
-/// `table` is the text of `[plugin.p]`.
+/// Makes the grants of the plugin `p`. `table` is the text of `[plugin.p]`.
 fn grants(table: &str) -> Arc<Grants> {
     Grants::new("p".parse().unwrap(), toml::from_str(table).unwrap())
 }
@@ -56,7 +56,7 @@ fn logged(job: &Capabilities) -> String {
     job.log.take().into_iter().map(|line| line.message + "\n").collect()
 }
 
-/// `kind` is the variant's name.
+/// Asserts an error of the variant `kind`, whose text has `cause` and no password.
 #[track_caller]
 fn assert_error(result: Result<impl Debug, Error>, kind: &str, cause: &str) {
     let error = result.unwrap_err();
@@ -66,7 +66,7 @@ fn assert_error(result: Result<impl Debug, Error>, kind: &str, cause: &str) {
 }
 
 async fn until(what: &str, mut holds: impl FnMut() -> bool) {
-    let waited = tokio::time::timeout(PATIENCE, async {
+    let waited = tokio::time::timeout(TEST_TIMEOUT, async {
         while !holds() {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
@@ -82,7 +82,7 @@ async fn cut_short(work: impl Future<Output = impl Debug>, has_started: impl FnM
     }
 }
 
-/// For what must not happen. On a busy machine this proves less, and never fails.
+/// Asserts that `work` does not end within a short time. On a busy machine this proves less, but never fails falsely.
 async fn stays_pending(work: impl Future<Output = impl Debug>) {
     tokio::time::timeout(Duration::from_millis(200), work).await.unwrap_err();
 }

@@ -22,7 +22,7 @@ async fn script(job: &mut Capabilities, commands: &str) -> String {
     last
 }
 
-/// With one connection, each job gets the one that the job before it had.
+/// Starts a server, and grants a pool of one connection, so that each job gets the connection of the job before it.
 fn start() -> (RedisServer, Arc<Grants>) {
     let server = RedisServer::start(&[]);
     let grants = grants(&format!("redis.r = '{}'\nconnections = 1\nmax_reply = '64KiB'", server.url()));

@@ -22,8 +22,9 @@ fn job_on(url: &str) -> Capabilities {
 #[tokio::test]
 async fn no_command_reaches_the_store_from_any_database() {
     let server = start();
-    let anywhere = "HGETALL {shop}:jobs;del mine {shop}:jobs;RENAME mine {shop}:jobs;COPY mine {shop}:jobs DB 0 REPLACE;\
-        MOVE {shop}:state 0;SET {shop.bulk}:jobs x;SORT mine STORE {shop}:jobs;PUBLISH {shop}:meta c;flushall;SWAPDB 0 1;\
+    let anywhere = "HGETALL {shop}:jobs;del mine {shop}:jobs;RENAME mine {shop}:jobs;\
+        COPY mine {shop}:jobs DB 0 REPLACE;MOVE {shop}:state 0;SET {shop.bulk}:jobs x;\
+        SORT mine STORE {shop}:jobs;PUBLISH {shop}:meta c;flushall;SWAPDB 0 1;\
         CONFIG SET maxmemory 1;EVAL return 0;EVALSHA a 0;FCALL f 0;SCRIPT FLUSH;FUNCTION FLUSH;SLOWLOG GET;\
         ACL SETUSER default off;DEBUG RELOAD;REPLICAOF no one;SHUTDOWN NOSAVE";
     let beside = "FLUSHDB;RANDOMKEY;SORT mine BY nosort GET *->a;SORT_RO mine GET {sh*:jobs->a";

@@ -16,7 +16,7 @@ pub async fn execute(job: &mut Capabilities, statement: &str) -> Result<u64, Err
     Host::execute(job, "d".into(), statement.into(), Vec::new()).await
 }
 
-/// The first row.
+/// Runs a query, and gives its first row.
 pub async fn row(job: &mut Capabilities, statement: &str, parameters: &[Value]) -> Result<Vec<Value>, Error> {
     Ok(Host::query(job, "d".into(), statement.into(), parameters.into()).await?.rows.remove(0))
 }
@@ -51,7 +51,7 @@ impl Capabilities {
     }
 }
 
-/// With one connection, each job gets the one that the job before it had.
+/// Grants a pool of one connection, so that each job gets the connection of the job before it.
 fn one_connection(url: &str) -> Arc<Grants> {
     grants(&format!("sql.d = '{url}'\nconnections = 1\nmax_reply = '64KiB'"))
 }
@@ -147,7 +147,7 @@ async fn a_job_that_waits_for_a_connection_sends_nothing_once_suspended(grants: 
     assert_eq!(count(&mut holder).await, 0);
 }
 
-/// The pool tries a connection that has lain idle for a second.
+/// Checks that jobs work after `restart`. The pool pings a connection that has been idle for a second.
 async fn work_goes_on_after(restart: impl FnOnce(), grants: &Arc<Grants>) {
     count(&mut job(grants)).await;
     restart();
@@ -170,7 +170,7 @@ async fn a_huge_row_is_refused_by_its_header(server: &PostgresServer) {
     };
     tokio::select! {
         result = row(&mut job, "SELECT repeat('a', 10000000)", &[]) => assert_error(result, "TooLarge", "max_reply"),
-        ended = tokio::time::timeout(PATIENCE, relay) => panic!("the row was not refused: {ended:?}"),
+        ended = tokio::time::timeout(TEST_TIMEOUT, relay) => panic!("the row was not refused: {ended:?}"),
     }
 }
 

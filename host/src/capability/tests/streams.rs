@@ -13,7 +13,7 @@ pub fn readable(id: u32) -> Events {
 }
 
 pub async fn wait(job: &mut Capabilities, wanted: Vec<Events>) -> Vec<u32> {
-    let ready = job.wait(wanted, Some(PATIENCE.as_nanos() as u64)).await;
+    let ready = job.wait(wanted, Some(TEST_TIMEOUT.as_nanos() as u64)).await;
     assert!(!ready.is_empty(), "waited in vain");
     ready.into_iter().map(|events| events.id).collect()
 }
@@ -87,7 +87,7 @@ impl Certificates {
         std::fs::read_to_string(self.0.path().join(file)).unwrap()
     }
 
-    /// It asks for a client's certificate, and does not insist.
+    /// The server asks for a client's certificate, and accepts a client that has none.
     #[allow(deprecated, reason = "the build has only one provider")]
     pub fn server(&self) -> rustls::ServerConfig {
         use rustls::pki_types::pem::PemObject;

@@ -33,10 +33,10 @@ async fn a_private_authority_is_trusted_only_when_it_is_granted() {
 
     let other_name = format!("https://localhost:{}", web.port());
     let table = format!("http = ['{}', '{other_name}']\nredis.r = 'rediss://127.0.0.1:{port}'\n", web.url());
-    let mut trusting = job(&grants(&format!("{table}ca = '{cert}'")));
-    assert_eq!(trusting.send(get(web.url())).await.unwrap().body, b"secure");
-    assert_eq!(redis_commands::ask(&mut trusting, "PING").await.unwrap(), "PONG");
-    assert_error(trusting.send(get(other_name)).await, "Failed", "not valid for name");
+    let mut load_trust = job(&grants(&format!("{table}ca = '{cert}'")));
+    assert_eq!(load_trust.send(get(web.url())).await.unwrap().body, b"secure");
+    assert_eq!(redis_commands::ask(&mut load_trust, "PING").await.unwrap(), "PONG");
+    assert_error(load_trust.send(get(other_name)).await, "Failed", "not valid for name");
 
     for (ca, cause) in [(String::new(), "invalid peer certificate"), (format!("ca = '{key}'"), "no PEM certificate")] {
         let mut wary = job(&grants(&format!("{table}{ca}")));

@@ -13,7 +13,7 @@ use tempfile::TempDir;
 use tokio_util::sync::DropGuard;
 
 use super::*;
-use crate::sandbox::tests::{PATIENCE, guest, run, sandbox, succeeded};
+use crate::sandbox::tests::{TEST_TIMEOUT, guest, run, sandbox, succeeded};
 use crate::sandbox::{Plugin, digest};
 
 /// A watched folder that does not exist at first.
@@ -50,7 +50,7 @@ impl Folder {
     }
 
     async fn next(&mut self) -> What {
-        tokio::time::timeout(PATIENCE, self.changes.recv()).await.unwrap().unwrap().what
+        tokio::time::timeout(TEST_TIMEOUT, self.changes.recv()).await.unwrap().unwrap().what
     }
 
     /// Waits for a whole scan, and checks that it announced nothing but a marker file.

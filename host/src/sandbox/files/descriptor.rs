@@ -12,7 +12,7 @@ use wasmtime_wasi::p2::bindings::filesystem::types::{
 };
 use wasmtime_wasi::p2::{InputStream, OutputStream, Pollable, StreamError, StreamResult};
 
-use super::volume::{Content, Node, Result, Volume, Written};
+use super::volume::{Content, Node, Result, Volume, WritableFile};
 use crate::capability::{Budget, Charge};
 
 /// The most bytes that one call reads or writes.
@@ -25,11 +25,11 @@ pub struct Descriptor {
     pub volume: Arc<Volume>,
     pub node: Arc<Node>,
     pub flags: DescriptorFlags,
-    /// Where it was opened.
+    /// The path in the volume at which the descriptor was opened.
     path: Arc<str>,
     /// A packed file's bytes, from its first read until it is closed.
     unpacked: Arc<OnceLock<(Bytes, Charge)>>,
-    /// The instance's.
+    /// The instance's budget for unpacked files and open listings.
     budget: Budget,
 }
 
@@ -96,21 +96,27 @@ impl Descriptor {
         };
         match self.node.content.as_ref().ok_or(ErrorCode::IsDirectory)? {
             Content::Null => Ok(Bytes::new()),
-            Content::Written(written) => {
+            Content::Writable(written) => {
                 let bytes = &written.lock().bytes;
                 Ok(Bytes::copy_from_slice(&bytes[range(bytes.len())]))
             }
             Content::Packed(_) if let Some((bytes, _)) = self.unpacked.get() => Ok(bytes.slice(range(bytes.len()))),
             Content::Packed(file) => {
                 let charge = self.budget.charge(file.size).map_err(|_| ErrorCode::InsufficientMemory)?;
-                let bytes = file.unpack().map_err(|_| ErrorCode::Io)?;
+                let bytes = file.unpack().map_err(|error| {
+                    // The guest gets only a code. It may read again and again, so the cause is logged once.
+                    file.log_damage.call_once(|| {
+                        tracing::warn!("the file {:?} that a plugin carries cannot be unpacked: {error:#}", self.path);
+                    });
+                    ErrorCode::Io
+                })?;
                 Ok(self.unpacked.get_or_init(|| (bytes, charge)).0.slice(range(file.size)))
             }
         }
     }
 
-    /// Changes its content, if it was opened for writing.
-    pub fn change(&self, edit: impl FnOnce(&mut Written) -> Result<()>) -> Result<()> {
+    /// Changes the file's content. Fails unless the file was opened for writing.
+    pub fn change(&self, edit: impl FnOnce(&mut WritableFile) -> Result<()>) -> Result<()> {
         if self.flags.contains(DescriptorFlags::WRITE) {
             change(&self.node, edit)
         } else {
@@ -125,12 +131,12 @@ impl Descriptor {
             Datetime { seconds: since.as_secs(), nanoseconds: since.subsec_nanos() }
         };
         let (type_, size, time) = match &node.content {
-            // A folder that can change always looks as if it just had, since Python caches listings by this time.
+            // Python caches a listing until this time changes, so a writable folder always reports the current time.
             None if self.volume.is_writable => (DescriptorType::Directory, 0, datetime(SystemTime::now())),
             None => (DescriptorType::Directory, 0, PACKED_TIME),
             Some(Content::Null) => (DescriptorType::CharacterDevice, 0, PACKED_TIME),
             Some(Content::Packed(file)) => (DescriptorType::RegularFile, file.size, PACKED_TIME),
-            Some(Content::Written(written)) => {
+            Some(Content::Writable(written)) => {
                 let written = written.lock();
                 (DescriptorType::RegularFile, written.bytes.len(), datetime(written.modified))
             }
@@ -145,10 +151,10 @@ impl Descriptor {
         }
     }
 
-    /// Only a file's time of change is kept.
+    /// Sets a file's modification time. Other times, and those of folders, are not stored.
     pub fn set_modified(&self, node: &Node, time: NewTimestamp) -> Result<()> {
         self.volume.check_writable()?;
-        let Some(Content::Written(written)) = &node.content else { return Ok(()) };
+        let Some(Content::Writable(written)) = &node.content else { return Ok(()) };
         let mut written = written.lock();
         written.modified = match time {
             NewTimestamp::NoChange => written.modified,
@@ -166,19 +172,19 @@ fn folder_flags(volume: &Volume) -> DescriptorFlags {
     if volume.is_writable { DescriptorFlags::READ | DescriptorFlags::MUTATE_DIRECTORY } else { DescriptorFlags::READ }
 }
 
-fn change(node: &Node, edit: impl FnOnce(&mut Written) -> Result<()>) -> Result<()> {
+fn change(node: &Node, edit: impl FnOnce(&mut WritableFile) -> Result<()>) -> Result<()> {
     match &node.content {
-        Some(Content::Written(written)) => edit(&mut written.lock()),
+        Some(Content::Writable(written)) => edit(&mut written.lock()),
         Some(Content::Null) => Ok(()),
         Some(Content::Packed(_)) => Err(ErrorCode::ReadOnly),
         None => Err(ErrorCode::IsDirectory),
     }
 }
 
-/// Reads or writes a file from some place on. It is always ready.
+/// Reads or writes a file, starting at an offset. It never blocks.
 pub struct FileStream {
     pub file: Descriptor,
-    /// None for one that appends.
+    /// None if the stream appends.
     pub offset: Option<u64>,
 }
 
@@ -217,7 +223,7 @@ impl OutputStream for FileStream {
     }
 }
 
-/// wasmtime finds a stream's error code in the system's error that it holds.
+/// Wraps `code` in an `io::Error`, since wasmtime derives a stream's error code from the errno of that.
 fn stream_error(code: ErrorCode) -> StreamError {
     let errno = match code {
         ErrorCode::InsufficientSpace => Errno::NOSPC,

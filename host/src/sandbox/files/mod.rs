@@ -17,16 +17,16 @@ use super::Grants;
 use crate::capability::Budget;
 
 /// An instance that ends a job with more than this in `/tmp` is dropped, so that leftovers cannot fail a later job.
-const MOST_LEFT_OVER: usize = 8 << 20;
+const MAX_TMP_LEFTOVER: usize = 8 << 20;
 
-/// It holds only `null`, where libraries send output that they do not want.
+/// `/dev` holds only `null`, where libraries send output that they do not want.
 static DEV: LazyLock<Arc<Volume>> = LazyLock::new(|| {
     let volume = Volume::new(Budget::new(usize::MAX), false);
     volume.add_with_parents("null", Some(Content::Null)).expect("an empty volume has room");
     Arc::new(volume)
 });
 
-/// One instance's view of them.
+/// The folders in memory that one instance sees.
 pub struct Files {
     grants: Arc<Grants>,
     packed: Option<Arc<Packed>>,
@@ -36,9 +36,9 @@ pub struct Files {
 
 struct Scratch {
     tmp: Arc<Volume>,
-    /// For what `/tmp` holds.
-    space: Budget,
-    /// For the packed files and the listings that are open.
+    /// The budget for the files in `/tmp`.
+    tmp_budget: Budget,
+    /// The budget for open packed files and open listings.
     budget: Budget,
 }
 
@@ -47,17 +47,22 @@ impl Files {
         Self { grants, packed, scratch: None }
     }
 
-    pub fn is_spent(&self) -> bool {
-        let most = MOST_LEFT_OVER.min(self.grants.config.memory / 2);
-        self.scratch.as_ref().is_some_and(|scratch| scratch.space.used() > most)
+    pub fn should_retire(&self) -> bool {
+        let limit = MAX_TMP_LEFTOVER.min(self.grants.config.memory / 2);
+        self.scratch.as_ref().is_some_and(|scratch| scratch.tmp_budget.used() > limit)
     }
 
-    /// Each folder with its path in the guest. A granted folder keeps its place.
+    /// Gives each folder with its path in the guest. Where a granted folder has that path, the one in memory is left
+    /// out.
     fn roots(&mut self) -> Vec<(descriptor::Descriptor, String)> {
         let config = &self.grants.config;
         let Scratch { tmp, budget, .. } = self.scratch.get_or_insert_with(|| {
-            let space = Budget::new(config.memory);
-            Scratch { tmp: Arc::new(Volume::new(space.clone(), true)), space, budget: Budget::new(config.memory) }
+            let tmp_budget = Budget::new(config.memory);
+            Scratch {
+                tmp: Arc::new(Volume::new(tmp_budget.clone(), true)),
+                tmp_budget,
+                budget: Budget::new(config.memory),
+            }
         });
         let is_granted = |path: &str| config.dirs.iter().any(|folder| folder.guest == path);
         let standard = [("/tmp", &*tmp), ("/dev", &*DEV)].into_iter().filter(|_| !is_granted("/"));

@@ -1,7 +1,7 @@
 //! The files that a plugin carries: a format's number and then a zip archive, in a custom section of the component.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use anyhow::{Context as _, bail, ensure};
 use rawzip::{CompressionMethod, ZipArchive};
@@ -13,23 +13,23 @@ use crate::capability::Budget;
 
 const SECTION: &str = "thallo:files";
 const FORMAT: u8 = 1;
-/// Bounds the memory that the files' names take. It holds about 150,000 files.
+/// Bounds the memory that the files' names take. It is enough for about 150,000 files.
 const INDEX_BUDGET: usize = 64 << 20;
-/// Every instance opens each of them.
+/// Top-level folders are limited because every instance opens each of them.
 const MAX_TOP_FOLDERS: usize = 64;
 
-/// Shared by every instance of one version of a plugin.
+/// The files that one version of a plugin carries. All its instances share them.
 pub struct Packed {
     /// The archive's top-level folders, by their paths in the guest.
     folders: BTreeMap<String, Arc<Volume>>,
 }
 
 impl Packed {
-    /// Gives what there is to compile, and the files if `plugin` carries any. Where those come last they are
-    /// cut off, so a build that changes only them finds its compiled code in the cache.
+    /// Gives the bytes to compile, and the files if `plugin` carries any. If the files are the last section, those
+    /// bytes leave it out, so that a build that changes only the files finds its compiled code in the cache.
     pub fn split(plugin: &[u8]) -> anyhow::Result<(&[u8], Option<Arc<Self>>)> {
         let mut code_end = 0;
-        // The compiler reports a file that is damaged.
+        // A parse error only ends the search, since the compiler reports a damaged file afterwards.
         for payload in Parser::new(0).parse_all(plugin).map_while(Result::ok) {
             if let Payload::CustomSection(section) = &payload
                 && section.name() == SECTION
@@ -65,7 +65,7 @@ impl Packed {
                 other => bail!("`{name:.200}` is compressed with {other}, and not with deflate"),
             };
             let (place, size) = (entry.wayfinder(), entry.uncompressed_size_hint().try_into()?);
-            let file = PackedFile { archive: archive.clone(), place, is_deflated, size };
+            let file = PackedFile { archive: archive.clone(), place, is_deflated, size, log_damage: Once::new() };
             let new_volume = || Arc::new(Volume::new(budget.clone(), false));
             let volume = folders.entry(format!("/{top}")).or_insert_with(new_volume);
             let added =

@@ -1,7 +1,7 @@
 //! One file of the archive that a plugin carries. It stays compressed until a guest reads it.
 
 use std::io::Read;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use anyhow::ensure;
 use bytes::Bytes;
@@ -13,6 +13,7 @@ pub struct PackedFile {
     pub place: ZipArchiveEntryWayfinder,
     pub is_deflated: bool,
     pub size: usize,
+    pub log_damage: Once,
 }
 
 impl PackedFile {

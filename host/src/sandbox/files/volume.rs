@@ -1,6 +1,6 @@
 //! A tree of files in memory.
 //!
-//! It is one flat map, so that no depth of folders can overflow the node's stack. A path is relative to the
+//! The tree is one flat map, so that no depth of folders can overflow the node's stack. A path is relative to the
 //! volume's root, which is the empty path, and holds no `.` or `..`.
 
 use std::collections::BTreeMap;
@@ -14,7 +14,7 @@ use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode;
 use super::packed_file::PackedFile;
 use crate::capability::{Budget, Charge};
 
-/// As on Linux.
+/// The same limit as on Linux.
 const MAX_PATH: usize = 4096;
 /// What an entry takes of the node's memory beside its path.
 const ENTRY_OVERHEAD: usize = 320;
@@ -24,7 +24,7 @@ pub type Result<T> = std::result::Result<T, ErrorCode>;
 pub struct Volume {
     pub is_writable: bool,
     root: Arc<Node>,
-    /// By the folder's path and then the name, so that a folder's entries are next to each other.
+    /// Keyed by the folder's path and then the name, so that a folder's entries are next to each other.
     entries: RwLock<BTreeMap<(String, String), Entry>>,
     budget: Budget,
 }
@@ -44,12 +44,12 @@ pub struct Node {
 
 pub enum Content {
     Packed(PackedFile),
-    Written(Mutex<Written>),
+    Writable(Mutex<WritableFile>),
     /// `/dev/null`, which is always empty, and takes any write.
     Null,
 }
 
-pub struct Written {
+pub struct WritableFile {
     pub bytes: Vec<u8>,
     pub modified: SystemTime,
     charge: Charge,
@@ -85,7 +85,7 @@ impl Volume {
         inside.map(|((_, name), entry)| (name.clone(), entry.node.clone())).collect()
     }
 
-    /// Fills a volume, also one that guests cannot write. With no `content`, `path` is a folder.
+    /// Adds an entry and its missing parents, even to a read-only volume. With no `content`, the entry is a folder.
     pub fn add_with_parents(&self, path: &str, content: Option<Content>) -> Result<()> {
         if self.get(&key(path).0).is_err() {
             let mut missing = path.match_indices('/').map(|(end, _)| &path[..end]).filter(|it| self.get(it).is_err());
@@ -108,8 +108,8 @@ impl Volume {
     pub fn create_file(&self, path: &str) -> Result<Arc<Node>> {
         self.check_writable()?;
         let charge = self.budget.charge(0).map_err(|_| ErrorCode::InsufficientSpace)?;
-        let written = Written { bytes: Vec::new(), modified: SystemTime::now(), charge };
-        let node = Node::new(Some(Content::Written(Mutex::new(written))));
+        let written = WritableFile { bytes: Vec::new(), modified: SystemTime::now(), charge };
+        let node = Node::new(Some(Content::Writable(Mutex::new(written))));
         self.add(path, node.clone()).map(|()| node)
     }
 
@@ -121,7 +121,7 @@ impl Volume {
         Ok(())
     }
 
-    /// Replaces what is at `to`, if that is a file or an empty folder like `from`.
+    /// Moves `from` to `to`. A file may replace a file there, and a folder may replace an empty folder.
     pub fn rename(&self, from: &str, to: &str) -> Result<()> {
         self.check_writable()?;
         let node = self.get(from)?;
@@ -202,8 +202,8 @@ impl Node {
     }
 }
 
-impl Written {
-    /// New bytes are zero.
+impl WritableFile {
+    /// Truncates the file, or extends it with zeros.
     pub fn resize(&mut self, length: u64) -> Result<()> {
         let length = usize::try_from(length).map_err(|_| ErrorCode::FileTooLarge)?;
         self.charge.set(length).map_err(|_| ErrorCode::InsufficientSpace)?;
@@ -216,7 +216,7 @@ impl Written {
         Ok(())
     }
 
-    /// With no `offset`, it appends.
+    /// Writes at `offset`, or appends if there is none.
     pub fn write(&mut self, offset: Option<u64>, bytes: &[u8]) -> Result<()> {
         let length = self.bytes.len() as u64;
         let start = offset.unwrap_or(length);

@@ -22,27 +22,27 @@ type Handle = Resource<Granted>;
 /// The rest of a folder's entries, and the charge for holding them.
 struct Listing(std::vec::IntoIter<DirectoryEntry>, #[expect(dead_code, reason = "it is held, not read")] Charge);
 
-/// Replaces wasmtime's own definitions, which the linker must have already.
+/// Replaces wasmtime's own `wasi:filesystem`, so call this after WASI has been added to the linker.
 pub fn link(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
     linker.allow_shadowing(true);
-    types::add_to_linker::<Guest, Filesystem>(linker, |guest| View(guest))?;
-    preopens::add_to_linker::<Guest, Filesystem>(linker, |guest| View(guest))
+    types::add_to_linker::<Guest, Filesystem>(linker, |guest| FilesystemView(guest))?;
+    preopens::add_to_linker::<Guest, Filesystem>(linker, |guest| FilesystemView(guest))
 }
 
 struct Filesystem;
 
 impl HasData for Filesystem {
-    type Data<'a> = View<'a>;
+    type Data<'a> = FilesystemView<'a>;
 }
 
-struct View<'a>(&'a mut Guest);
+struct FilesystemView<'a>(&'a mut Guest);
 
-impl View<'_> {
+impl FilesystemView<'_> {
     fn granted(&mut self) -> WasiFilesystemCtxView<'_> {
         self.0.filesystem()
     }
 
-    /// Gives none for a descriptor of a granted folder.
+    /// Gives the descriptor behind `handle`, or none if the handle belongs to a granted folder.
     fn in_memory(&mut self, handle: &Handle) -> Option<Descriptor> {
         self.0.ctx().table.get(&Resource::<Descriptor>::new_borrow(handle.rep())).ok().cloned()
     }
@@ -58,7 +58,7 @@ impl View<'_> {
     }
 }
 
-impl preopens::Host for View<'_> {
+impl preopens::Host for FilesystemView<'_> {
     fn get_directories(&mut self) -> wasmtime::Result<Vec<(Handle, String)>> {
         let mut all = preopens::Host::get_directories(&mut self.granted())?;
         for (root, path) in self.0.files.roots() {
@@ -68,7 +68,7 @@ impl preopens::Host for View<'_> {
     }
 }
 
-impl types::Host for View<'_> {
+impl types::Host for FilesystemView<'_> {
     fn convert_error_code(&mut self, error: FsError) -> wasmtime::Result<ErrorCode> {
         error.downcast()
     }
@@ -91,7 +91,7 @@ macro_rules! methods {
     )*};
 }
 
-impl HostDescriptor for View<'_> {
+impl HostDescriptor for FilesystemView<'_> {
     methods! {
         fn advise(this, _, offset: u64, length: u64, advice: Advice) -> () { Ok(()) }
         fn sync(this, _) -> () { Ok(()) }
@@ -203,13 +203,14 @@ impl HostDescriptor for View<'_> {
     }
 }
 
-impl HostDirectoryEntryStream for View<'_> {
+impl HostDirectoryEntryStream for FilesystemView<'_> {
     async fn read_directory_entry(
         &mut self,
         handle: Resource<DirectoryEntryStream>,
     ) -> FsResult<Option<DirectoryEntry>> {
         match self.0.ctx().table.get_mut(&Resource::<Listing>::new_borrow(handle.rep())) {
             Ok(listing) => Ok(listing.0.next()),
+            // The handle is of another type, so it is a granted folder's.
             Err(_) => self.granted().read_directory_entry(handle).await,
         }
     }

@@ -24,15 +24,15 @@ fn zip(files: &[(&str, &str)]) -> Vec<u8> {
     archive.finish().unwrap()
 }
 
-/// The probe, with a last section that holds `format` and `archive`.
-fn carrying(format: u8, archive: &[u8]) -> Vec<u8> {
+/// Gives the probe plugin with a last section that holds `format` and `archive`.
+fn probe_with_archive(format: u8, archive: &[u8]) -> Vec<u8> {
     let section = [b"\x0cthallo:files", &[format][..], archive].concat();
     // The section's length, as LEB128 padded to five bytes.
     let length = (0..5).map(|place| (section.len() >> (7 * place)) as u8 & 0x7f | u8::from(place < 4) << 7);
     [guest("probe-wasip2"), vec![0], length.collect(), section].concat()
 }
 
-/// Each line is an operation of the probe's `file`, and then after ` -> ` what it gives.
+/// Runs each line of `script` as an operation of the probe's task `file`. The expected result follows ` -> `.
 async fn check(plugin: &Plugin, script: &str) {
     for line in script.lines() {
         let (operation, expected) = line.trim().split_once(" -> ").unwrap_or((line.trim(), ""));
@@ -44,7 +44,7 @@ async fn check(plugin: &Plugin, script: &str) {
 #[tokio::test]
 async fn packed_files_are_read_and_listed_and_cannot_be_changed() {
     let archive = include_bytes!("../../../../tests/fixtures/packed-files-1.zip");
-    let plugin = try_load(carrying(1, archive), PluginConfig::default()).await.unwrap();
+    let plugin = try_load(probe_with_archive(1, archive), PluginConfig::default()).await.unwrap();
     let script = "read /app/a/b/deep.txt -> deep
         read /app/a/../a.txt -> top
         read /app/é
@@ -117,12 +117,14 @@ async fn a_bad_archive_or_a_newer_format_is_refused() {
         (1, zip(&[("a", "")]), "is in no folder"),
         (1, zip(&[("app/a", ""), ("app/a/b", "")]), "clashes"),
     ] {
-        let Err(error) = try_load(carrying(format, &archive), PluginConfig::default()).await else { panic!("{cause}") };
+        let Err(error) = try_load(probe_with_archive(format, &archive), PluginConfig::default()).await else {
+            panic!("{cause}")
+        };
         assert!(error.to_string().contains(cause), "{error}");
     }
 }
 
 #[test]
 fn the_files_are_no_part_of_what_is_compiled() {
-    assert!(Packed::split(&carrying(1, &zip(&[("app/a", "")]))).unwrap().0 == guest("probe-wasip2"));
+    assert!(Packed::split(&probe_with_archive(1, &zip(&[("app/a", "")]))).unwrap().0 == guest("probe-wasip2"));
 }

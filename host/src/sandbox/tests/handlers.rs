@@ -77,6 +77,6 @@ async fn fresh_isolation_gives_each_job_a_new_instance() {
 async fn dropping_a_run_discards_its_instance() {
     let plugin = load("probe-unknown").await;
     run(&plugin, "count", "").await;
-    assert!(tokio::time::timeout(SHORT, run(&plugin, "spin", "")).await.is_err());
+    assert!(tokio::time::timeout(SHORT_WAIT, run(&plugin, "spin", "")).await.is_err());
     assert_eq!(run(&plugin, "count", "").await, succeeded("1"));
 }

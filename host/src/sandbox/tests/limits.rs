@@ -14,7 +14,7 @@ async fn a_timeout_ends_a_spinning_or_sleeping_guest() {
         ("command-wasip1", "main", "sleep 100000"),
         ("command-wasip2", "main", "sleep 100000"),
     ] {
-        let call = Call { timeout: SHORT, ..call(handler, payload) };
+        let call = Call { timeout: SHORT_WAIT, ..call(handler, payload) };
         assert_failed(load(guest).await.run(call.into()).await.outcome, "timed out after 100ms");
     }
 }
@@ -64,7 +64,7 @@ async fn a_guest_reaches_no_file_variable_or_socket() {
 
 #[tokio::test]
 async fn a_full_pool_evicts_idle_instances_or_waits() {
-    let sandbox = sandbox_with_room(2);
+    let sandbox = sandbox_with_capacity(2);
     let mut kept = Vec::new();
     for _ in 0..2 {
         let plugin = sandbox.load(grants(PluginConfig::default()), guest("probe-wasip2")).await.unwrap();

@@ -17,9 +17,9 @@ use thallo_core::job::Spec;
 use super::{Call, Gate, Grants, LoadError, Outcome, Plugin, Sandbox};
 use crate::config::PluginConfig;
 
-/// Long enough that only a hang reaches it.
-pub const PATIENCE: Duration = Duration::from_secs(60);
-const SHORT: Duration = Duration::from_millis(100);
+/// A timeout so long that only a hang reaches it.
+pub const TEST_TIMEOUT: Duration = Duration::from_secs(60);
+const SHORT_WAIT: Duration = Duration::from_millis(100);
 const MAX_RESULT: usize = 1 << 20;
 
 fn guests() -> PathBuf {
@@ -31,12 +31,12 @@ pub fn guest(name: &str) -> Vec<u8> {
 }
 
 /// A sandbox that shares its compiled code with every other test.
-fn sandbox_with_room(instances: usize) -> Arc<Sandbox> {
-    Sandbox::with_room(Some(&guests().join("cache")), instances).unwrap()
+fn sandbox_with_capacity(instances: usize) -> Arc<Sandbox> {
+    Sandbox::with_capacity(Some(&guests().join("cache")), instances).unwrap()
 }
 
 pub fn sandbox() -> Arc<Sandbox> {
-    static SHARED: LazyLock<Arc<Sandbox>> = LazyLock::new(|| sandbox_with_room(256));
+    static SHARED: LazyLock<Arc<Sandbox>> = LazyLock::new(|| sandbox_with_capacity(256));
     SHARED.clone()
 }
 
@@ -65,7 +65,7 @@ pub fn call(handler: &str, payload: impl AsRef<[u8]>) -> Call {
         spec,
         attempt: 1.into(),
         max_attempts: 3,
-        timeout: PATIENCE,
+        timeout: TEST_TIMEOUT,
         max_result: MAX_RESULT,
         gate: Gate::always_open(),
         progress: Default::default(),

@@ -10,19 +10,19 @@ use postgres_protocol::message::backend::Message;
 use tokio_postgres::types::{Kind, Type};
 
 use super::wire::{Parameter, Request, Wire};
-use crate::capability::sql::driver::Fault;
+use crate::capability::sql::driver::DriverError;
 use crate::capability::sql::routine::Routine;
 use crate::capability::sql::statement::Statement;
 
 const TYPE: &str = "SELECT typname::text, typtype::text, typbasetype::text, typelem::text, typcategory::text \
     FROM pg_catalog.pg_type WHERE oid = $1";
-/// The functions of PostgreSQL and of its extensions know what they do with a session.
-/// A body in standard SQL is stored parsed, and has no `prosrc`.
+/// Selects the bodies of the user's own functions with the given names. Those of PostgreSQL and its extensions are
+/// trusted with the session. A body in standard SQL is stored parsed, and has no `prosrc`.
 const FUNCTIONS: &str = "SELECT lower(proname), CASE prosrc WHEN '' THEN pg_get_functiondef(p.oid) ELSE prosrc END \
     FROM pg_catalog.pg_proc p WHERE lower(proname) = ANY ($1) AND p.oid >= 16384 AND NOT EXISTS \
     (SELECT FROM pg_catalog.pg_depend WHERE classid = p.tableoid AND objid = p.oid AND deptype = 'e')";
-/// After this long, a function may have been replaced.
-const KEPT_FOR: Duration = Duration::from_secs(60);
+/// The cache is cleared after this long, since a function may have been replaced.
+const MAX_AGE: Duration = Duration::from_secs(60);
 const MAX_ENTRIES: usize = 4096;
 /// How many calls deep a function is followed.
 const MAX_DEPTH: usize = 4;
@@ -42,8 +42,8 @@ impl Catalog {
         Self { types: HashMap::new(), functions: HashMap::new(), since: Instant::now() }
     }
 
-    pub fn forget_if_old(&mut self) {
-        if self.since.elapsed() > KEPT_FOR || self.types.len() + self.functions.len() > MAX_ENTRIES {
+    pub fn clear_if_stale(&mut self) {
+        if self.since.elapsed() > MAX_AGE || self.types.len() + self.functions.len() > MAX_ENTRIES {
             *self = Self::new();
         }
     }
@@ -52,7 +52,7 @@ impl Catalog {
         Type::from_oid(oid).or_else(|| self.types.get(&oid).cloned())
     }
 
-    pub async fn types(&mut self, wire: &mut Wire, oids: &[Oid]) -> Result<Vec<Type>, Fault> {
+    pub async fn types(&mut self, wire: &mut Wire, oids: &[Oid]) -> Result<Vec<Type>, DriverError> {
         let mut types = Vec::with_capacity(oids.len());
         for oid in oids {
             types.push(self.find_type(wire, *oid).await?);
@@ -60,7 +60,7 @@ impl Catalog {
         Ok(types)
     }
 
-    async fn find_type(&mut self, wire: &mut Wire, oid: Oid) -> Result<Type, Fault> {
+    async fn find_type(&mut self, wire: &mut Wire, oid: Oid) -> Result<Type, DriverError> {
         if let Some(known) = self.known_type(oid) {
             return Ok(known);
         }
@@ -77,14 +77,15 @@ impl Catalog {
         Ok(found)
     }
 
-    /// A function that the statement calls, directly or not, which leaves something in its session, and what that is.
+    /// Finds a function that leaves state in the session, and that the statement calls directly or indirectly. Gives
+    /// its name, and what it leaves.
     ///
-    /// The server cannot be asked what a statement left: it lists no setting such as `app.tenant`.
+    /// The functions' bodies must be read, since the server does not list a custom setting such as `app.tenant`.
     pub async fn session_use(
         &mut self,
         wire: &mut Wire,
         statement: &Statement<'_>,
-    ) -> Result<Option<(String, &'static str)>, Fault> {
+    ) -> Result<Option<(String, &'static str)>, DriverError> {
         let (mut names, mut lock) = (Cow::Borrowed(&statement.functions), None);
         let mut unlocks = statement.releases_session_lock();
         for _ in 0..MAX_DEPTH {
@@ -105,7 +106,7 @@ impl Catalog {
         Ok(lock.filter(|_| !unlocks))
     }
 
-    async fn read_functions(&mut self, wire: &mut Wire, names: &BTreeSet<String>) -> Result<(), Fault> {
+    async fn read_functions(&mut self, wire: &mut Wire, names: &BTreeSet<String>) -> Result<(), DriverError> {
         let is_new = |name: &&String| name.len() <= MAX_NAME && !self.functions.contains_key(*name);
         let new: Vec<_> = names.iter().filter(is_new).collect();
         if new.is_empty() {
@@ -114,7 +115,7 @@ impl Catalog {
         let quoted: Vec<_> = new.iter().map(|name| super::types::quote_element(name)).collect();
         let rows = match select(wire, FUNCTIONS, format!("{{{}}}", quoted.join(","))).await {
             // The catalog may be closed to this user, and that must not fail the job's statement.
-            Err(Fault::Refused(_)) => Vec::new(),
+            Err(DriverError::Refused(_)) => Vec::new(),
             rows => rows?,
         };
         self.functions.extend(new.into_iter().map(|name| (name.clone(), Vec::new())));
@@ -125,8 +126,8 @@ impl Catalog {
     }
 }
 
-/// For a statement whose columns are all text.
-async fn select(wire: &mut Wire, statement: &str, parameter: String) -> Result<Vec<Vec<String>>, Fault> {
+/// Runs a query of the catalog, whose columns must all be text.
+async fn select(wire: &mut Wire, statement: &str, parameter: String) -> Result<Vec<Vec<String>>, DriverError> {
     wire.send(Request::default().describe(statement)?.execute(&[Parameter::Text(parameter)])?.sync()).await?;
     let mut rows = Vec::new();
     let take = |message| {

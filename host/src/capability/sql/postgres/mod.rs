@@ -1,7 +1,8 @@
 //! PostgreSQL, directly or through a pooler.
 //!
-//! A transaction pooler lends its server only until that is idle, so each session is a transaction, and the server is
-//! not idle again until the session is reset. A statement, its commit and its reset take one round trip.
+//! A transaction pooler gives a server connection to another client as soon as it is outside a transaction. So each
+//! session here is a transaction, and the connection stays within one until the session has been reset. A statement,
+//! its commit and its reset take one round trip.
 
 mod catalog;
 mod types;
@@ -18,17 +19,17 @@ use tokio_postgres::types::Type;
 use self::catalog::Catalog;
 use self::wire::{Parameter, Request, Wire};
 use super::Value;
-use super::driver::{Cleanup, Driver, Fault, Reply, check_count, needs_transaction};
+use super::driver::{Cleanup, Driver, DriverError, Reply, check_count, needs_transaction};
 use super::statement::{Kind, Statement};
 use crate::capability::Error;
 use crate::capability::pool::Ping;
 
-/// What DISCARD ALL does, which cannot be part of a script.
-const DISCARD: &str = "RESET ALL; SET SESSION AUTHORIZATION DEFAULT; RESET ROLE; CLOSE ALL; DEALLOCATE ALL; UNLISTEN *; \
-    SELECT pg_catalog.pg_advisory_unlock_all(); DISCARD TEMP; DISCARD SEQUENCES";
-/// Poolers keep these for each client, so they reach no other.
+/// The steps of DISCARD ALL, which itself cannot be part of a script.
+const DISCARD: &str = "RESET ALL; SET SESSION AUTHORIZATION DEFAULT; RESET ROLE; CLOSE ALL; DEALLOCATE ALL; \
+    UNLISTEN *; SELECT pg_catalog.pg_advisory_unlock_all(); DISCARD TEMP; DISCARD SEQUENCES";
+/// The settings of every connection. Poolers track these for each client, so they do not leak to other clients.
 const SETTINGS: &str = "SET client_encoding = 'UTF8'; SET TimeZone = 'UTC'; SET DateStyle = 'ISO, MDY'";
-/// With this the server stops a statement whose node has died. Before version 14, and on Windows, it refuses.
+/// Makes the server stop a statement whose node has died. Servers before version 14, and on Windows, refuse it.
 const WATCH_CLIENT: &str = "SET LOCAL client_connection_check_interval = 1000";
 const MIN_MESSAGE_LIMIT: usize = 1 << 20;
 const SETUP_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
@@ -36,13 +37,14 @@ const SETUP_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
 struct Postgres {
     wire: Wire,
     catalog: Catalog,
-    /// It ends a transaction, so that if it fails, a pooler closes the server's connection with ours.
+    /// The script that resets a session. It runs in a transaction, so that if it fails, a pooler closes the server's
+    /// connection when ours is closed.
     reset: String,
     can_watch_client: bool,
     is_reset: bool,
 }
 
-pub async fn connect(url: &str, max_reply: usize) -> Result<Box<dyn Driver>, Fault> {
+pub async fn connect(url: &str, max_reply: usize) -> Result<Box<dyn Driver>, DriverError> {
     let config = Config::parse(url)?;
     let mut settings = SETTINGS.to_owned();
     if let Some(name) = config.application_name() {
@@ -54,34 +56,34 @@ pub async fn connect(url: &str, max_reply: usize) -> Result<Box<dyn Driver>, Fau
         wire.outcome().await?;
         wire.send(Request::default().script(&format!("SELECT 1; {WATCH_CLIENT}"))?).await?;
         match wire.outcome().await {
-            Err(Fault::Refused(_)) => Ok(false),
+            Err(DriverError::Refused(_)) => Ok(false),
             outcome => outcome.map(|()| true),
         }
     };
-    let late = |_| Fault::Lost(format!("no answer in {SETUP_TIMEOUT:?}"));
-    let can_watch_client = tokio::time::timeout(SETUP_TIMEOUT, set_up).await.map_err(late)??;
+    let timed_out = |_| DriverError::Lost(format!("no answer in {SETUP_TIMEOUT:?}"));
+    let can_watch_client = tokio::time::timeout(SETUP_TIMEOUT, set_up).await.map_err(timed_out)??;
     let reset = format!("{DISCARD}; {settings}; COMMIT");
     let catalog = Catalog::new();
     Ok(Box::new(Postgres { wire, catalog, reset, can_watch_client, is_reset: true }))
 }
 
-/// A bound on rows as they are sent. It is wider than the reply's, since an array of numbers is shorter as JSON.
+/// The limit on rows in PostgreSQL's own format. It is above `max_reply`, since an array of numbers is shorter as JSON.
 fn max_unread_bytes(max_reply: usize) -> usize {
     max_reply.saturating_mul(2).max(MIN_MESSAGE_LIMIT)
 }
 
 #[async_trait]
 impl Driver for Postgres {
-    async fn run_alone(
+    async fn run_standalone(
         &mut self,
         statement: &Statement<'_>,
         parameters: Vec<Value>,
         reply: Reply,
         _: &mut i64,
-    ) -> Result<Reply, Fault> {
-        self.catalog.forget_if_old();
+    ) -> Result<Reply, DriverError> {
+        self.catalog.clear_if_stale();
         if let Some((function, what)) = self.catalog.session_use(&mut self.wire, statement).await? {
-            return Err(Fault::Refused(needs_transaction(what).about(&format!("the function {function:?}"))));
+            return Err(DriverError::Refused(needs_transaction(what).about(&format!("the function {function:?}"))));
         }
         let parameters = self.encode(statement, parameters).await?;
         let request = if statement.kind == Kind::Plain {
@@ -94,28 +96,33 @@ impl Driver for Postgres {
         self.is_reset = false;
         self.wire.send(request).await?;
         let answer = self.read_answer(statement, parameters.len(), reply).await;
-        if let Ok(_) | Err(Fault::Refused(_)) = answer {
+        if let Ok(_) | Err(DriverError::Refused(_)) = answer {
             // After a failed statement, COMMIT rolls back.
             self.read_end().await?;
         }
         self.finish(answer?).await
     }
 
-    async fn begin(&mut self, _: i64) -> Result<(), Fault> {
-        self.catalog.forget_if_old();
+    async fn begin(&mut self, _: i64) -> Result<(), DriverError> {
+        self.catalog.clear_if_stale();
         self.is_reset = false;
         self.wire.send(self.begin_request()?.sync()).await?;
         self.wire.outcome().await
     }
 
-    async fn run(&mut self, statement: &Statement<'_>, parameters: Vec<Value>, reply: Reply) -> Result<Reply, Fault> {
+    async fn run(
+        &mut self,
+        statement: &Statement<'_>,
+        parameters: Vec<Value>,
+        reply: Reply,
+    ) -> Result<Reply, DriverError> {
         let parameters = self.encode(statement, parameters).await?;
         self.wire.send(Request::default().describe(statement.text)?.execute(&parameters)?.sync()).await?;
         let answer = self.read_answer(statement, parameters.len(), reply).await?;
         self.finish(answer).await
     }
 
-    async fn end(&mut self, word: &'static str, _: &mut i64) -> Result<(), Fault> {
+    async fn end(&mut self, word: &'static str, _: &mut i64) -> Result<(), DriverError> {
         self.wire.send(self.with_end(Request::default(), word)?).await?;
         self.read_end().await
     }
@@ -143,19 +150,21 @@ struct Answer {
 }
 
 impl Postgres {
-    fn begin_request(&self) -> Result<Request, Fault> {
+    fn begin_request(&self) -> Result<Request, DriverError> {
         let request = Request::default().command("BEGIN")?;
         if self.can_watch_client { request.command(WATCH_CLIENT) } else { Ok(request) }
     }
 
-    /// Adds the end of the session. The BEGIN keeps a pooler from lending the server before the reset. A COMMIT that
-    /// fails skips it, and then PgBouncer still keeps the server for the reset, which it has been sent already.
-    fn with_end(&self, request: Request, word: &str) -> Result<Request, Fault> {
+    /// Adds the end of the session to `request`: `word`, a BEGIN, and the reset. The BEGIN keeps a pooler from giving
+    /// the server to another client before the reset. A failed COMMIT skips the BEGIN, but PgBouncer then still keeps
+    /// the server, since it has been sent the reset already.
+    fn with_end(&self, request: Request, word: &str) -> Result<Request, DriverError> {
         request.script(&format!("{word}; BEGIN"))?.script(&self.reset)
     }
 
-    /// The server infers each parameter's type and parses its text. Only some values need a trip to learn that type.
-    async fn encode(&mut self, statement: &Statement<'_>, values: Vec<Value>) -> Result<Vec<Parameter>, Fault> {
+    /// Encodes the parameters, mostly as text that the server parses. Only for values whose encoding depends on the
+    /// parameter's type is the server asked for the types, which costs a round trip.
+    async fn encode(&mut self, statement: &Statement<'_>, values: Vec<Value>) -> Result<Vec<Parameter>, DriverError> {
         let mut wanted = vec![Type::TEXT; values.len()];
         if values.iter().any(types::depends_on_type) {
             self.wire.send(Request::default().describe(statement.text)?.sync()).await?;
@@ -172,7 +181,7 @@ impl Postgres {
         }
         let encode = |(number, (value, wanted)): (usize, _)| {
             types::encode(value, wanted)
-                .map_err(|why| Fault::Refused(Error::Failed(format!("parameter ${number}: {why}"))))
+                .map_err(|why| DriverError::Refused(Error::Failed(format!("parameter ${number}: {why}"))))
         };
         (1..).zip(values.into_iter().zip(&wanted)).map(encode).collect()
     }
@@ -182,11 +191,12 @@ impl Postgres {
         statement: &Statement<'_>,
         parameters: usize,
         reply: Reply,
-    ) -> Result<Answer, Fault> {
+    ) -> Result<Answer, DriverError> {
         if statement.kind == Kind::Other {
             self.catalog = Catalog::new();
         }
-        let (wants_rows, mut room) = (reply.room().is_some(), max_unread_bytes(reply.room().unwrap_or_default()));
+        let (wants_rows, mut remaining) =
+            (reply.remaining().is_some(), max_unread_bytes(reply.remaining().unwrap_or_default()));
         let mut answer = Answer { reply, column_oids: Vec::new(), unread_rows: Vec::new() };
         let (catalog, mut types) = (&self.catalog, None::<Vec<Type>>);
         let take = |message| {
@@ -196,13 +206,14 @@ impl Postgres {
                 }
                 Message::RowDescription(description) => {
                     let columns: Vec<_> = description.fields().collect()?;
-                    answer.reply.name(columns.iter().map(|column| column.name()));
+                    answer.reply.set_columns(columns.iter().map(|column| column.name()));
                     answer.column_oids = columns.iter().map(|column| column.type_oid()).collect();
                     types = answer.column_oids.iter().map(|oid| catalog.known_type(*oid)).collect();
                 }
                 Message::DataRow(row) if let Some(types) = &types => push(&mut answer.reply, types, &row)?,
                 Message::DataRow(row) => {
-                    room = room.checked_sub(size_of_val(&row) + row.buffer().len()).ok_or(Fault::TooLarge)?;
+                    remaining =
+                        remaining.checked_sub(size_of_val(&row) + row.buffer().len()).ok_or(DriverError::TooLarge)?;
                     answer.unread_rows.push(row);
                 }
                 Message::CommandComplete(done) => {
@@ -216,7 +227,7 @@ impl Postgres {
         Ok(answer)
     }
 
-    async fn finish(&mut self, Answer { mut reply, column_oids, unread_rows }: Answer) -> Result<Reply, Fault> {
+    async fn finish(&mut self, Answer { mut reply, column_oids, unread_rows }: Answer) -> Result<Reply, DriverError> {
         if !unread_rows.is_empty() {
             let types = self.catalog.types(&mut self.wire, &column_oids).await?;
             unread_rows.into_iter().try_for_each(|row| push(&mut reply, &types, &row))?;
@@ -224,25 +235,26 @@ impl Postgres {
         Ok(reply)
     }
 
-    /// Reads the answers to [`with_end`](Self::with_end). Only a failure of its first statement is the job's.
-    async fn read_end(&mut self) -> Result<(), Fault> {
+    /// Reads the answers to [`with_end`](Self::with_end). Only a failed COMMIT or ROLLBACK is the job's error. After a
+    /// failed reset the connection is just closed.
+    async fn read_end(&mut self) -> Result<(), DriverError> {
         let mut has_ended = false;
         let take = |message| {
             has_ended |= matches!(message, Message::CommandComplete(_));
             Ok(())
         };
         let outcome = self.wire.answer(false, take).await;
-        if let Ok(()) | Err(Fault::Refused(_)) = outcome {
+        if let Ok(()) | Err(DriverError::Refused(_)) = outcome {
             self.is_reset = self.wire.outcome().await.is_ok();
         }
         if has_ended { Ok(()) } else { outcome }
     }
 }
 
-fn push(reply: &mut Reply, types: &[Type], row: &DataRowBody) -> Result<(), Fault> {
-    let (mut ranges, room) = (row.ranges(), reply.room().unwrap_or_default());
+fn push(reply: &mut Reply, types: &[Type], row: &DataRowBody) -> Result<(), DriverError> {
+    let (mut ranges, remaining) = (row.ranges(), reply.remaining().unwrap_or_default());
     reply.push(|index| match ranges.next()?.ok_or("the row is too short")? {
-        Some(range) => types::decode(&types[index], &row.buffer()[range], room),
+        Some(range) => types::decode(&types[index], &row.buffer()[range], remaining),
         None => Ok(Value::Null),
     })
 }

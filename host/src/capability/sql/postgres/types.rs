@@ -19,7 +19,7 @@ const DAY_MICROSECONDS: i64 = 86_400_000_000;
 /// The calendar repeats after this many days, which are 400 years.
 const CALENDAR_CYCLE: i64 = 146_097;
 
-/// Whether `encode` gives another result for it when the type is `bytea` or an array.
+/// Whether `encode` needs the parameter's type for `value`, since it would differ for `bytea` or an array.
 pub fn depends_on_type(value: &Value) -> bool {
     match value {
         Value::Text(text) | Value::Json(text) => text.trim_start().starts_with('[') || text.contains(['\\', '\0']),
@@ -32,7 +32,8 @@ pub fn encode(value: Value, wanted: &Type) -> Result<Parameter, String> {
         Value::Null => return Ok(Parameter::Null),
         Value::Bytes(bytes) if *wanted == Type::BYTEA => return Ok(Parameter::Bytes(bytes)),
         Value::Bytes(_) => return Err(format!("bytes fit only bytea, not {}", wanted.name())),
-        // This is how serde writes a type that wraps bytes. Stored as text, it would silently be other bytes.
+        // serde writes a type that wraps bytes as an array of numbers. Storing that array's text would silently store
+        // the wrong bytes.
         Value::Json(json) if *wanted == Type::BYTEA && as_bytes(&json).is_some_and(|bytes| !bytes.is_empty()) => {
             return Err("an array of numbers does not fit bytea: pass the bytes themselves".into());
         }
@@ -48,7 +49,7 @@ pub fn encode(value: Value, wanted: &Type) -> Result<Parameter, String> {
     })
 }
 
-/// None unless `json` is an array. Numbers keep their digits.
+/// Converts a JSON array to PostgreSQL's array syntax, or gives none for any other text. Numbers keep their digits.
 fn array_literal(json: &str, of: &Type, dimensions: usize) -> Option<String> {
     let of_json = matches!(*of, Type::JSON | Type::JSONB);
     let elements: Vec<&RawValue> = serde_json::from_str(json).ok().filter(|_| dimensions > 0)?;
@@ -68,7 +69,7 @@ fn array_literal(json: &str, of: &Type, dimensions: usize) -> Option<String> {
     Some(format!("{{{}}}", elements.collect::<Option<Vec<_>>>()?.join(",")))
 }
 
-/// The bytes that an array of small numbers spells.
+/// Reads a JSON array of numbers from 0 to 255 as bytes.
 fn as_bytes(json: &str) -> Option<Vec<u8>> {
     serde_json::from_str(json).ok()
 }
@@ -81,8 +82,9 @@ pub fn quote_element(text: &str) -> String {
     format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\""))
 }
 
-/// An array's JSON is left unfinished once it is past `room`, where the reply refuses it.
-pub fn decode(of: &Type, bytes: &[u8], room: usize) -> Result<Value, BoxDynError> {
+/// Converts a binary value. An array is cut short once its JSON is past `remaining` bytes, since the reply will refuse
+/// it anyway.
+pub fn decode(of: &Type, bytes: &[u8], remaining: usize) -> Result<Value, BoxDynError> {
     let text = |bytes| binary::text_from_sql(bytes).map(String::from);
     Ok(match *of {
         Type::VOID => Value::Null,
@@ -91,7 +93,7 @@ pub fn decode(of: &Type, bytes: &[u8], room: usize) -> Result<Value, BoxDynError
         Type::INT4 => Value::Integer(binary::int4_from_sql(bytes)?.into()),
         Type::INT8 => Value::Integer(binary::int8_from_sql(bytes)?),
         Type::OID => Value::Integer(binary::oid_from_sql(bytes)?.into()),
-        // By way of its digits, so that 0.1 stays 0.1.
+        // Convert through text, since widening the float would turn 0.1 into 0.10000000149.
         Type::FLOAT4 => Value::Real(binary::float4_from_sql(bytes)?.to_string().parse()?),
         Type::FLOAT8 => Value::Real(binary::float8_from_sql(bytes)?),
         Type::BYTEA => Value::Bytes(bytes.into()),
@@ -110,7 +112,7 @@ pub fn decode(of: &Type, bytes: &[u8], room: usize) -> Result<Value, BoxDynError
         Type::TIMESTAMPTZ => Value::Text(timestamp(binary::timestamp_from_sql(bytes)?, "Z")?),
         Type::INTERVAL => Value::Text(interval(bytes)?),
         _ => match of.kind() {
-            Kind::Array(element) => Value::Json(json_array(element, bytes, room)?),
+            Kind::Array(element) => Value::Json(json_array(element, bytes, remaining)?),
             Kind::Enum(_) => Value::Text(text(bytes)?),
             _ if of.name() == "citext" => Value::Text(text(bytes)?),
             _ => return Err(format!("a guest has no value for the type {}", of.name()).into()),
@@ -123,7 +125,8 @@ fn uuid(bytes: [u8; 16]) -> String {
     [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
 }
 
-/// After a header come digits in base 10,000. The first of them is `weight` places before the units.
+/// Formats a NUMERIC, which is a header and then digits in base 10,000. The first digit is `weight` places before the
+/// units.
 fn numeric(bytes: &[u8]) -> Result<String, BoxDynError> {
     let words: Vec<u16> = bytes.as_chunks().0.iter().map(|pair| u16::from_be_bytes(*pair)).collect();
     let &[_count, weight, sign, scale, ref digits @ ..] = &words[..] else { return Err("it is too short".into()) };
@@ -147,7 +150,8 @@ fn numeric(bytes: &[u8]) -> Result<String, BoxDynError> {
     Ok(text)
 }
 
-/// PostgreSQL counts from the year 2000, and much further than jiff does.
+/// Formats the date `days` after 2000-01-01. PostgreSQL's dates go beyond jiff's, so whole cycles of 400 years are
+/// counted separately.
 fn date(days: i64) -> Result<String, BoxDynError> {
     let in_cycle = jiff::Span::new().try_days(days.rem_euclid(CALENDAR_CYCLE))?;
     let date = jiff::civil::date(2000, 1, 1).checked_add(in_cycle)?;
@@ -180,18 +184,18 @@ fn interval(bytes: &[u8]) -> Result<String, BoxDynError> {
     })
 }
 
-fn json_array(of: &Type, bytes: &[u8], room: usize) -> Result<String, BoxDynError> {
+fn json_array(of: &Type, bytes: &[u8], remaining: usize) -> Result<String, BoxDynError> {
     let array = binary::array_from_sql(bytes)?;
     if array.dimensions().count()? > 1 {
         return Err("a guest has no value for an array of several dimensions".into());
     }
     let string = |text: String| serde_json::Value::String(text).to_string();
     let (mut json, mut elements) = (String::from("["), array.values());
-    while let Some(element) = elements.next()?.filter(|_| json.len() <= room) {
+    while let Some(element) = elements.next()?.filter(|_| json.len() <= remaining) {
         if json.len() > 1 {
             json.push(',');
         }
-        json += &match element.map_or(Ok(Value::Null), |bytes| decode(of, bytes, room))? {
+        json += &match element.map_or(Ok(Value::Null), |bytes| decode(of, bytes, remaining))? {
             Value::Null => "null".into(),
             Value::Boolean(value) => value.to_string(),
             Value::Integer(value) => value.to_string(),

@@ -1,7 +1,7 @@
 //! PostgreSQL's messages on one socket.
 //!
-//! tokio-postgres logs in, and its protocol crate writes and reads each message. Its client does not serve here:
-//! it names a statement to learn the types of parameters or columns, and behind a pooler a name may be another client's.
+//! tokio-postgres logs in, and its protocol crate writes and reads each message. Its client is not used, because that
+//! prepares named statements to learn types, and behind a pooler a name may be another client's.
 
 use std::io;
 use std::time::Duration;
@@ -16,22 +16,22 @@ use thallo_core::database::postgres::{Canceller, Config, Socket, server_error};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 
 use crate::capability::Error;
-use crate::capability::sql::driver::{Fault, USE_A_TRANSACTION};
+use crate::capability::sql::driver::{DriverError, USE_A_TRANSACTION};
 
 const TEXT: i16 = 0;
 const BINARY: i16 = 1;
-/// What `currval` and `lastval` give in a session that has not called `nextval`, among other things.
+/// The SQLSTATE of `currval` and `lastval` in a session that has not called `nextval`. Other errors have it too.
 const NOT_IN_PREREQUISITE_STATE: &str = "55000";
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub enum Parameter {
     Null,
-    /// For the server to parse.
+    /// Text that the server parses as the type of the parameter.
     Text(String),
     Bytes(Vec<u8>),
 }
 
-/// Messages that are sent together. Every statement in it is unnamed, and is bound before the next Sync.
+/// Messages that are sent together. Every statement among them is unnamed, and is bound before the next Sync.
 #[derive(Default)]
 pub struct Request {
     bytes: BytesMut,
@@ -41,14 +41,14 @@ pub struct Request {
 
 impl Request {
     /// Asks for the types of the statement's parameters and columns.
-    pub fn describe(mut self, statement: &str) -> Result<Self, Fault> {
+    pub fn describe(mut self, statement: &str) -> Result<Self, DriverError> {
         frontend::parse("", statement, [], &mut self.bytes).map_err(unsendable)?;
         frontend::describe(b'S', "", &mut self.bytes).map_err(unsendable)?;
         Ok(self)
     }
 
     /// Runs the statement that was just described. Its rows come in binary.
-    pub fn execute(mut self, parameters: &[Parameter]) -> Result<Self, Fault> {
+    pub fn execute(mut self, parameters: &[Parameter]) -> Result<Self, DriverError> {
         let formats = parameters.iter().map(|it| if let Parameter::Bytes(_) = it { BINARY } else { TEXT });
         let write = |parameter: &Parameter, bytes: &mut BytesMut| {
             match parameter {
@@ -65,12 +65,12 @@ impl Request {
     }
 
     /// Runs a statement that has neither parameters nor rows.
-    pub fn command(mut self, statement: &str) -> Result<Self, Fault> {
+    pub fn command(mut self, statement: &str) -> Result<Self, DriverError> {
         frontend::parse("", statement, [], &mut self.bytes).map_err(unsendable)?;
         self.execute(&[])
     }
 
-    /// Ends an answer. After an error, the server skips to here.
+    /// Adds a Sync, at which the server ends an answer. After an error, the server skips all messages up to it.
     pub fn sync(mut self) -> Self {
         frontend::sync(&mut self.bytes);
         self.answers += 1;
@@ -78,15 +78,15 @@ impl Request {
     }
 
     /// Runs several statements, up to the first that fails, with one answer.
-    pub fn script(mut self, statements: &str) -> Result<Self, Fault> {
+    pub fn script(mut self, statements: &str) -> Result<Self, DriverError> {
         frontend::query(statements, &mut self.bytes).map_err(unsendable)?;
         self.answers += 1;
         Ok(self)
     }
 }
 
-fn unsendable(why: impl std::fmt::Display) -> Fault {
-    Fault::Refused(Error::Invalid(format!("the statement cannot be sent: {why}")))
+fn unsendable(why: impl std::fmt::Display) -> DriverError {
+    DriverError::Refused(Error::Invalid(format!("the statement cannot be sent: {why}")))
 }
 
 pub struct Wire {
@@ -97,7 +97,7 @@ pub struct Wire {
 }
 
 impl Wire {
-    pub async fn connect(config: &Config, max_message: usize) -> Result<Self, Fault> {
+    pub async fn connect(config: &Config, max_message: usize) -> Result<Self, DriverError> {
         let (socket, canceller) = config.connect_socket().await?;
         Ok(Self { socket: BufReader::new(socket), canceller, max_message, unread_answers: 0 })
     }
@@ -106,18 +106,19 @@ impl Wire {
         self.unread_answers == 0
     }
 
-    pub async fn send(&mut self, request: Request) -> Result<(), Fault> {
+    pub async fn send(&mut self, request: Request) -> Result<(), DriverError> {
         self.unread_answers += request.answers;
         self.socket.write_all(&request.bytes).await?;
         Ok(self.socket.flush().await?)
     }
 
-    /// Reads one answer, and shows `take` its messages. After `Fault::Refused` the whole answer has been read.
+    /// Reads one answer, and passes its messages to `take`. If the error is `DriverError::Refused`, the whole answer
+    /// has been read.
     pub async fn answer(
         &mut self,
         wants_rows: bool,
-        mut take: impl FnMut(Message) -> Result<(), Fault> + Send,
-    ) -> Result<(), Fault> {
+        mut take: impl FnMut(Message) -> Result<(), DriverError> + Send,
+    ) -> Result<(), DriverError> {
         let mut outcome = Ok(());
         loop {
             match self.next(wants_rows).await? {
@@ -126,14 +127,14 @@ impl Wire {
                     return outcome;
                 }
                 Message::ErrorResponse(body) => match refusal(&body)? {
-                    refused @ Fault::Refused(_) => outcome = outcome.and(Err(refused)),
-                    fault => return Err(fault),
+                    refused @ DriverError::Refused(_) => outcome = outcome.and(Err(refused)),
+                    error => return Err(error),
                 },
                 Message::CopyInResponse(_) | Message::CopyOutResponse(_) => {
-                    return Err(Fault::Lost("COPY cannot use STDIN or STDOUT here; use INSERT or SELECT".into()));
+                    return Err(DriverError::Lost("COPY cannot use STDIN or STDOUT here; use INSERT or SELECT".into()));
                 }
                 message => match take(message) {
-                    Err(refused @ Fault::Refused(_)) => outcome = outcome.and(Err(refused)),
+                    Err(refused @ DriverError::Refused(_)) => outcome = outcome.and(Err(refused)),
                     taken => taken?,
                 },
             }
@@ -141,12 +142,13 @@ impl Wire {
     }
 
     /// Reads an answer in which only an error matters.
-    pub async fn outcome(&mut self) -> Result<(), Fault> {
+    pub async fn outcome(&mut self) -> Result<(), DriverError> {
         self.answer(false, |_| Ok(())).await
     }
 
-    /// A message that is too large is refused by its header, and one that is not wanted is never held.
-    async fn next(&mut self, wants_rows: bool) -> Result<Message, Fault> {
+    /// Reads the next message. One that is too large is refused by its header. Notices and unwanted rows are skipped
+    /// without being buffered.
+    async fn next(&mut self, wants_rows: bool) -> Result<Message, DriverError> {
         loop {
             let mut header = [0; 5];
             self.socket.read_exact(&mut header).await?;
@@ -156,12 +158,13 @@ impl Wire {
                 tokio::io::copy_buf(&mut (&mut self.socket).take(body as u64), &mut tokio::io::sink()).await?;
                 continue;
             } else if body > self.max_message {
-                return Err(Fault::TooLarge);
+                return Err(DriverError::TooLarge);
             }
             let mut bytes = BytesMut::zeroed(header.len() + body);
             bytes[..header.len()].copy_from_slice(&header);
             self.socket.read_exact(&mut bytes[header.len()..]).await?;
-            return Message::parse(&mut bytes)?.ok_or_else(|| Fault::Lost("the server sent half a message".into()));
+            return Message::parse(&mut bytes)?
+                .ok_or_else(|| DriverError::Lost("the server sent half a message".into()));
         }
     }
 }
@@ -169,22 +172,32 @@ impl Wire {
 impl Drop for Wire {
     fn drop(&mut self) {
         if self.is_idle() {
-            let mut goodbye = BytesMut::new();
-            frontend::terminate(&mut goodbye);
-            let _ = self.socket.write_all(&goodbye).now_or_never();
+            let mut terminate = BytesMut::new();
+            frontend::terminate(&mut terminate);
+            // Terminate only spares the server a line in its log, so a failure to send it does not matter.
+            let _ = self.socket.write_all(&terminate).now_or_never();
         } else if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            // The server would finish a statement whose client has gone, and keep its locks until then.
+            // Cancel the running statement. The server would otherwise finish it, and keep its locks until then.
             let socket = std::mem::replace(self.socket.get_mut(), Box::new(tokio::io::empty()));
             let canceller = self.canceller.clone();
             runtime.spawn(async move {
-                let _ = tokio::time::timeout(CANCEL_TIMEOUT, canceller.cancel()).await;
+                cancel_or_warn(&canceller).await;
                 drop(socket);
             });
         }
     }
 }
 
-fn refusal(body: &ErrorResponseBody) -> io::Result<Fault> {
+async fn cancel_or_warn(canceller: &Canceller) {
+    let why = match tokio::time::timeout(CANCEL_TIMEOUT, canceller.cancel()).await {
+        Ok(Ok(())) => return,
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => format!("no answer in {CANCEL_TIMEOUT:?}"),
+    };
+    tracing::warn!("a plugin's abandoned statement on PostgreSQL could not be cancelled, and may still run: {why}");
+}
+
+fn refusal(body: &ErrorResponseBody) -> io::Result<DriverError> {
     let field = |tag: u8| -> io::Result<Option<String>> {
         let found = body.fields().find(|field| Ok(field.type_() == tag))?;
         Ok(found.map(|field| String::from_utf8_lossy(field.value_bytes()).into()))
@@ -199,12 +212,12 @@ fn refusal(body: &ErrorResponseBody) -> io::Result<Fault> {
     let ends_session = field(b'V')?.or(field(b'S')?).as_deref() != Some("ERROR");
     if sqlstate == NOT_IN_PREREQUISITE_STATE && needs_session {
         message += &format!(", which lasts only within a transaction; use RETURNING, or {USE_A_TRANSACTION}");
-        return Ok(Fault::Refused(Error::Invalid(server_error(message, sqlstate, false).to_string())));
+        return Ok(DriverError::Refused(Error::Invalid(server_error(message, sqlstate, false).to_string())));
     }
     Ok(server_error(message, sqlstate, ends_session).into())
 }
 
-impl From<io::Error> for Fault {
+impl From<io::Error> for DriverError {
     fn from(error: io::Error) -> Self {
         match error.kind() {
             io::ErrorKind::UnexpectedEof => Self::Lost("the server closed the connection".into()),

@@ -58,7 +58,8 @@ async fn each_job_reads_the_id_of_its_own_row(url: &str, last_id: &str) {
 const POSTGRES_SCHEMA: &str = "
     CREATE SCHEMA acme; CREATE TABLE acme.owner AS SELECT 'acme' AS name; CREATE TABLE owner AS SELECT 'public' AS name;
     CREATE SEQUENCE serials; CREATE ROLE clerk;
-    CREATE FUNCTION set_tenant(name text) RETURNS text LANGUAGE sql AS $$ SELECT set_config('app.tenant', name, false) $$;
+    CREATE FUNCTION set_tenant(name text) RETURNS text LANGUAGE sql
+        AS $$ SELECT set_config('app.tenant', name, false) $$;
     CREATE FUNCTION log_in() RETURNS void LANGUAGE plpgsql AS $$ BEGIN PERFORM set_tenant('acme'); END $$;
     CREATE FUNCTION litter() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
         PERFORM set_tenant('acme'), pg_advisory_lock(7), nextval('serials');
@@ -70,8 +71,10 @@ const POSTGRES_SCHEMA: &str = "
     CREATE TABLE late (a int);
     CREATE CONSTRAINT TRIGGER litter AFTER INSERT ON late INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION litter();
     CREATE PROCEDURE insert_early(a int) LANGUAGE plpgsql AS $$ BEGIN COMMIT; INSERT INTO early VALUES (a); END $$;
-    CREATE FUNCTION \"SetTenant\"(name text) RETURNS text LANGUAGE sql STABLE RETURN set_config('app.tenant', name, false);
-    CREATE FUNCTION set_locally(name text) RETURNS text LANGUAGE sql AS $$ SELECT set_config('app.tenant', name, true) $$;
+    CREATE FUNCTION \"SetTenant\"(name text) RETURNS text LANGUAGE sql STABLE
+        RETURN set_config('app.tenant', name, false);
+    CREATE FUNCTION set_locally(name text) RETURNS text LANGUAGE sql
+        AS $$ SELECT set_config('app.tenant', name, true) $$;
     CREATE FUNCTION as_tenant() RETURNS text LANGUAGE plpgsql AS $$ BEGIN
         PERFORM set_config('app.tenant', 'acme', true); RETURN current_setting('app.tenant');
     END $$;
@@ -98,7 +101,7 @@ async fn nothing_outlives_a_postgres_session(url: &str, other_client: impl Fn() 
         assert_error(execute(&mut job(&grants), "SELECT lastval()").await, "Invalid", "use RETURNING");
         assert_eq!(text(&mut job(&grants), POSTGRES_SESSION).await, "UTC thallo public 0 0 0", "after {after}");
     };
-    // With 0, the trigger fails once it has littered.
+    // With 0, the trigger fails after it has left state in the session.
     for (a, succeeds) in [(1, true), (0, false)] {
         for statement in ["INSERT INTO early VALUES", "INSERT INTO late VALUES"].map(|it| format!("{it} ({a})")) {
             assert_eq!(execute(&mut job(&grants), &statement).await.is_ok(), succeeds, "{statement}");
@@ -161,7 +164,7 @@ async fn rows_reach_their_own_table(server: &PostgresServer, url: &str) {
     assert_eq!(server.query(tally), "1000\t0\n1000\t1000");
 }
 
-/// Each of the two reads what the other writes, so the second COMMIT fails.
+/// Two transactions each read what the other writes, so the second COMMIT fails.
 async fn a_commit_that_fails_leaves_no_lock(server: &PostgresServer, url: &str) {
     let mut job = job(&one_connection(url));
     let id = job.begin_on_d().await;
