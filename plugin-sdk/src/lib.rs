@@ -41,8 +41,6 @@ pub mod testing;
 #[cfg(any(feature = "tracing-spans", not(target_family = "wasm")))]
 mod tracing_log;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use capability::{Call, Ends, Exclusive, NewJob, State, http, net, redis, sql};
 pub use codec::{Bincode, CodecError, Decode, Encode, Raw};
 pub use context::{Async, AsyncContext, Blocking, Context, Job};
@@ -59,9 +57,4 @@ pub mod __private {
     pub use crate::dispatch::{Export, serve, serve_declared};
     #[cfg(target_family = "wasm")]
     pub use crate::sys::{bindings, run, tasks};
-}
-
-/// A job has one thread. The SDK's locks exist to make its futures `Send`, which `async_trait` and others demand.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

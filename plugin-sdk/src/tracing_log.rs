@@ -4,7 +4,7 @@
 //! turns on where `tracing` is used. Without it, events go by way of the `log` crate, and name no spans.
 
 use std::fmt::{Debug, Write as _};
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tracing_core::dispatcher::{self, DefaultGuard, Dispatch};
 use tracing_core::field::{Field, Visit};
@@ -12,7 +12,7 @@ use tracing_core::span::{Attributes, Current, Id, Record};
 use tracing_core::subscriber::{Interest, NoSubscriber};
 use tracing_core::{Event, Level, Metadata, Subscriber};
 
-use crate::{Error, lock, sys};
+use crate::{Error, sys};
 
 /// Takes this thread's events until the guard is dropped, unless the plugin has set a subscriber of its own.
 ///
@@ -24,6 +24,11 @@ pub fn install() -> Option<DefaultGuard> {
 
 #[derive(Default)]
 struct JobSubscriber(Mutex<Spans>);
+
+/// A job has one thread. The lock exists only because a subscriber must be `Sync`.
+fn lock(spans: &Mutex<Spans>) -> MutexGuard<'_, Spans> {
+    spans.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 #[derive(Default)]
 struct Spans {

@@ -1,9 +1,6 @@
 //! `thallo:plugin/errors`: why the node did not do what a guest asked.
 
-use super::bindings::thallo::plugin::errors::Host;
-use super::{Capabilities, Error};
-
-impl Host for Capabilities {}
+use super::Error;
 
 impl Error {
     pub(super) fn into_text(self) -> String {
@@ -11,7 +8,7 @@ impl Error {
         text
     }
 
-    /// Puts `subject` before its text.
+    /// Puts `subject` before the error's text.
     pub(super) fn about(mut self, subject: &str) -> Self {
         let (Self::Denied(text) | Self::Invalid(text) | Self::TooLarge(text) | Self::Failed(text)) = &mut self;
         *text = format!("{subject}: {text}");

@@ -29,8 +29,8 @@ pub enum LoadError {
     Memory(#[from] OutOfMemory),
     #[error("it did not list its tasks: {0}")]
     Listing(#[from] Fault),
-    #[error("it lists {0} tasks; a plugin has from 1 to {max}", max = super::handlers::MAX_TASKS)]
-    TaskCount(usize),
+    #[error("it lists {count} tasks; a plugin has from 1 to {max}")]
+    TaskCount { count: usize, max: usize },
     #[error(transparent)]
     TaskName(#[from] Invalid),
     #[error("the compiler stopped: {0}")]
@@ -44,7 +44,7 @@ pub enum Fault {
     Timeout(Duration),
     #[error(transparent)]
     Memory(OutOfMemory),
-    /// The guest's own words.
+    /// The message that the guest reported as it panicked.
     #[error("{0}")]
     Panic(String),
     #[error("trapped: {}", .0.root_cause())]

@@ -4,29 +4,25 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use wasmtime::Store;
 use wasmtime::component::Component;
 
 use super::error::Fault;
-use super::guest::{Guest, Template, within};
-use super::idle::Shelf;
+use super::guest::{Guest, run_with_timeout};
+use super::idle::IdlePool;
+use super::instance::Instance;
+use super::template::Template;
 use super::{Attempt, Call, Gate, LoadError, Outcome, Sandbox};
 use crate::capability::JobLog;
-use crate::capability::bindings::{Failure, Plugin, PluginPre};
+use crate::capability::bindings::PluginPre;
 use crate::config::Isolation;
 
-/// Every task is named in each of the node's reports.
-pub const MAX_TASKS: usize = 1000;
+/// Bounds the size of the node's reports, each of which names every task.
+const MAX_TASKS: usize = 1000;
 const LISTING_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Handlers {
     linked: PluginPre<Guest>,
-    idle: Arc<Shelf<Instance>>,
-}
-
-pub struct Instance {
-    store: Store<Guest>,
-    exports: Plugin,
+    idle: Arc<IdlePool<Instance>>,
 }
 
 impl Handlers {
@@ -35,8 +31,8 @@ impl Handlers {
         Ok(Self { linked, idle: sandbox.idle.add() })
     }
 
-    /// The same code, with no warm instances.
-    pub fn anew(&self, sandbox: &Sandbox) -> Self {
+    /// Gives a copy that shares the linked code, and none of the warm instances.
+    pub fn without_instances(&self, sandbox: &Sandbox) -> Self {
         Self { linked: self.linked.clone(), idle: sandbox.idle.add() }
     }
 
@@ -47,8 +43,9 @@ impl Handlers {
             let names = exports.call_tasks(&mut store).await;
             names.map_err(|error| Fault::while_running(error, store.data_mut().capabilities.end()))
         });
-        let names = within(&Gate::always_open(), LISTING_TIMEOUT, listing).await?;
-        if (1..=MAX_TASKS).contains(&names.len()) { Ok(names) } else { Err(LoadError::TaskCount(names.len())) }
+        let names = run_with_timeout(&Gate::always_open(), LISTING_TIMEOUT, listing).await?;
+        let count = names.len();
+        if (1..=MAX_TASKS).contains(&count) { Ok(names) } else { Err(LoadError::TaskCount { count, max: MAX_TASKS }) }
     }
 
     pub async fn run(&self, template: &Template, call: &Arc<Call>) -> Attempt {
@@ -62,11 +59,11 @@ impl Handlers {
             };
             Ok((instance.run(call).await?, instance))
         });
-        let ended = within(&call.gate, call.timeout, work).await;
-        // The log is the instance's, so it is emptied before another job can take that.
+        let ended = run_with_timeout(&call.gate, call.timeout, work).await;
+        // The log belongs to the instance, so it must be emptied before the instance is offered to another job.
         let log = log.take();
         let outcome = ended.map_or_else(Outcome::from, |(outcome, instance)| {
-            if template.grants.config.isolation == Isolation::Warm && !instance.is_spent() {
+            if template.grants.config.isolation == Isolation::Warm && !instance.should_retire() {
                 self.idle.put(instance);
             }
             outcome
@@ -85,36 +82,6 @@ impl Handlers {
             let exports = self.linked.instantiate_async(&mut store).await?;
             Ok(Instance { store, exports })
         };
-        template.sandbox.find_room(instantiate).await.map_err(Fault::while_instantiating)
-    }
-}
-
-impl Instance {
-    fn is_spent(&self) -> bool {
-        let guest = self.store.data();
-        guest.memory.is_half_spent() || guest.capabilities.is_spent() || guest.files.is_spent()
-    }
-
-    async fn run(&mut self, call: &Arc<Call>) -> Result<Outcome, Fault> {
-        self.store.data_mut().capabilities.begin(call);
-        self.store.data_mut().memory.refuse_past_cap();
-        self.store.set_epoch_deadline(1);
-        let returned = self.exports.call_run(&mut self.store, call.spec.task.handler(), &call.spec.payload).await;
-        let Guest { capabilities, memory, .. } = self.store.data_mut();
-        if returned.is_ok() && capabilities.has_unsent() {
-            // Boxed, to keep its state out of every job's future.
-            Box::pin(capabilities.flush_streams()).await;
-        }
-        let panic = capabilities.end();
-        match (returned, memory.refusal()) {
-            (Ok(Ok(result)), _) => Ok(Outcome::returned(result.into(), call.max_result)),
-            (Ok(Err(Failure::Retry(mut retry))), Some(refusal)) => {
-                retry.message = format!("{refusal}\n{}", retry.message);
-                Ok(Failure::Retry(retry).into())
-            }
-            (Ok(Err(failure)), _) => Ok(failure.into()),
-            (Err(_), Some(refusal)) => Err(Fault::Memory(refusal.clone())),
-            (Err(error), None) => Err(Fault::while_running(error, panic)),
-        }
+        template.sandbox.retry_while_full(instantiate).await.map_err(Fault::while_instantiating)
     }
 }

@@ -7,9 +7,9 @@ mod error;
 mod gateway;
 mod handshake;
 mod pipe;
+mod stream;
 mod tcp;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -17,49 +17,20 @@ use url::Host as HostName;
 
 pub use self::error::UnknownHost;
 pub use self::pipe::Pipe;
+pub use self::stream::{Kind, Stream};
 pub use super::bindings::thallo::plugin::streams::{ErrorKind, StreamError};
 use super::bindings::thallo::plugin::streams::{Host, Id, TlsOptions, TlsSession};
-use super::task::OwnedTask;
-use super::{Call, Capabilities, Error, http};
+use super::{Capabilities, Error, http};
 use crate::config::Endpoint;
 
-/// For one job. Each of these holds one of the node's sockets.
+/// The most `tcp` streams that one job may have open. Each holds one of the node's sockets.
 const MAX_SOCKETS: usize = 64;
-/// For one job. These hold a socket only while a request is under way.
+/// The most `http` streams that one job may have open. These hold a socket only while a request is under way.
 const MAX_HTTP_STREAMS: usize = 256;
-/// DNS's limit, with a last dot.
+/// DNS's limit on a name, with its trailing dot.
 const MAX_HOST: usize = 254;
 /// How long the end of a job waits for a server to take what the job wrote last.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(10);
-
-pub struct Stream {
-    pub pipe: Arc<Pipe>,
-    kind: Kind,
-    task: OwnedTask<()>,
-    has_logged_error: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    Socket,
-    Gateway,
-    /// The body of a response.
-    Download,
-}
-
-impl Stream {
-    /// Runs `work` whenever the job is not suspended. How it ends is how the stream ends.
-    pub fn spawn(
-        kind: Kind,
-        pipe: Arc<Pipe>,
-        call: Arc<Call>,
-        work: impl Future<Output = Result<(), StreamError>> + Send + 'static,
-    ) -> Self {
-        let task_side = pipe.clone();
-        let task = OwnedTask::spawn(async move { task_side.finish(call.gate.hold(work).await) });
-        Self { pipe, kind, task, has_logged_error: false }
-    }
-}
 
 impl Host for Capabilities {
     fn connect(&mut self, host: String, port: u16) -> Result<Id, StreamError> {
@@ -71,7 +42,7 @@ impl Host for Capabilities {
             self.check_count(Kind::Socket, MAX_SOCKETS, "`tcp` connections")?;
             call.reach_outside();
             Stream::spawn(Kind::Socket, pipe.clone(), call, tcp::run(grants, endpoint, pipe))
-        } else if http::may_reach(&grants.config.http, &endpoint) {
+        } else if http::may_allow(&grants.config.http, &endpoint) {
             self.check_count(Kind::Gateway, MAX_HTTP_STREAMS, "HTTP connections")?;
             pipe.set_connected(None);
             let gateway = gateway::Gateway { grants, call: call.clone(), limits, endpoint, pipe: pipe.clone() };
@@ -128,8 +99,8 @@ impl Capabilities {
         self.sockets().any(|socket| socket.pipe.has_unsent())
     }
 
-    /// Waits until what the job wrote to its sockets has left, as the system sends it after a program's exit.
-    /// All else that the job has under way stops first.
+    /// Waits until what the job wrote to its sockets has been sent, as an operating system does after a program's exit.
+    /// The job's other streams and calls are stopped first.
     pub async fn flush_streams(&mut self) {
         let Some(call) = self.call.clone() else { return };
         self.pending.calls.clear();
@@ -147,7 +118,7 @@ impl Capabilities {
         self.pending.streams.values().chain(&self.pending.closing).filter(|stream| stream.kind == Kind::Socket)
     }
 
-    /// Gives none if `id` names no stream.
+    /// Runs `action` on a stream's pipe. Gives none if `id` names no stream.
     fn with_pipe<T>(
         &mut self,
         id: Id,
@@ -155,7 +126,8 @@ impl Capabilities {
     ) -> Option<Result<T, StreamError>> {
         let stream = self.pending.streams.get_mut(&id)?;
         let result = action(&stream.pipe);
-        // Libraries often replace an error's text with their own, and these are errors that only an operator can mend.
+        // Only an operator can fix these errors, and libraries often replace an error's text with their own. So the
+        // first one goes to the job's log too.
         if let Err(error) = &result
             && matches!(error.kind, ErrorKind::Denied | ErrorKind::TooLarge | ErrorKind::Certificate)
             && !std::mem::replace(&mut stream.has_logged_error, true)
@@ -174,7 +146,7 @@ impl Capabilities {
     }
 }
 
-/// Takes an IPv6 address with or without brackets.
+/// Parses a name or an address. An IPv6 address may come with or without brackets.
 fn parse_host(text: &str) -> Result<HostName, Error> {
     if text.len() > MAX_HOST {
         return Err(Error::Invalid(format!("a host's name has at most {MAX_HOST} bytes")));

@@ -1,45 +1,35 @@
 //! The files that a plugin carries: a format's number and then a zip archive, in a custom section of the component.
 
 use std::collections::BTreeMap;
-use std::io::Read;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use anyhow::{Context as _, bail, ensure};
-use bytes::Bytes;
-use flate2::bufread::DeflateDecoder;
-use rawzip::{CompressionMethod, ZipArchive, ZipArchiveEntryWayfinder, ZipSliceArchive};
+use rawzip::{CompressionMethod, ZipArchive};
 use wasmparser::{Parser, Payload};
 
+use super::packed_file::PackedFile;
 use super::volume::{Content, Volume};
 use crate::capability::Budget;
 
 const SECTION: &str = "thallo:files";
 const FORMAT: u8 = 1;
-/// Bounds the memory that the files' names take. It holds about 150,000 files.
+/// Bounds the memory that the files' names take. It is enough for about 150,000 files.
 const INDEX_BUDGET: usize = 64 << 20;
-/// Every instance opens each of them.
+/// Top-level folders are limited because every instance opens each of them.
 const MAX_TOP_FOLDERS: usize = 64;
 
-/// Shared by every instance of one version of a plugin.
+/// The files that one version of a plugin carries. All its instances share them.
 pub struct Packed {
     /// The archive's top-level folders, by their paths in the guest.
     folders: BTreeMap<String, Arc<Volume>>,
 }
 
-/// A file of the archive. It stays compressed until a guest reads it.
-pub struct PackedFile {
-    archive: Arc<ZipSliceArchive<Vec<u8>>>,
-    place: ZipArchiveEntryWayfinder,
-    is_deflated: bool,
-    pub size: usize,
-}
-
 impl Packed {
-    /// Gives what there is to compile, and the files if `plugin` carries any. Where those come last they are
-    /// cut off, so a build that changes only them finds its compiled code in the cache.
+    /// Gives the bytes to compile, and the files if `plugin` carries any. If the files are the last section, those
+    /// bytes leave it out, so that a build that changes only the files finds its compiled code in the cache.
     pub fn split(plugin: &[u8]) -> anyhow::Result<(&[u8], Option<Arc<Self>>)> {
         let mut code_end = 0;
-        // The compiler reports a file that is damaged.
+        // A parse error only ends the search, since the compiler reports a damaged file afterwards.
         for payload in Parser::new(0).parse_all(plugin).map_while(Result::ok) {
             if let Payload::CustomSection(section) = &payload
                 && section.name() == SECTION
@@ -75,7 +65,7 @@ impl Packed {
                 other => bail!("`{name:.200}` is compressed with {other}, and not with deflate"),
             };
             let (place, size) = (entry.wayfinder(), entry.uncompressed_size_hint().try_into()?);
-            let file = PackedFile { archive: archive.clone(), place, is_deflated, size };
+            let file = PackedFile { archive: archive.clone(), place, is_deflated, size, log_damage: Once::new() };
             let new_volume = || Arc::new(Volume::new(budget.clone(), false));
             let volume = folders.entry(format!("/{top}")).or_insert_with(new_volume);
             let added =
@@ -84,19 +74,5 @@ impl Packed {
             ensure!(folders.len() <= MAX_TOP_FOLDERS, "they are in more than {MAX_TOP_FOLDERS} top-level folders");
         }
         Ok(Self { folders })
-    }
-}
-
-impl PackedFile {
-    /// Gives exactly `size` bytes, whatever the compressed data would expand to.
-    pub fn unpack(&self) -> anyhow::Result<Bytes> {
-        let entry = self.archive.get_entry(self.place)?;
-        let data: Box<dyn Read> =
-            if self.is_deflated { Box::new(DeflateDecoder::new(entry.data())) } else { Box::new(entry.data()) };
-        let mut bytes = Vec::with_capacity(self.size);
-        // The extra byte makes the reader reach the end, where it checks the checksum.
-        entry.verifying_reader(data).take(self.size as u64 + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() == self.size, "it is not of its stated size");
-        Ok(bytes.into())
     }
 }
