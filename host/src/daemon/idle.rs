@@ -33,7 +33,7 @@ pub(super) async fn wait(shards: &NodeShards, partitions: &Partitions) {
         } else if counts == before {
             return;
         } else {
-            join_all(partitions.feeders().iter().map(|feeders| feeders.run_dry())).await;
+            join_all(partitions.feeders().iter().map(|feeders| feeders.wait_until_idle())).await;
         }
         before = counts;
     }

@@ -99,7 +99,7 @@ pub async fn run(
         wiring: wiring.clone(),
         own_shards,
         admin: shards.admin(),
-        feeder_pace: if until_idle { feeder::BRISK_PACE } else { feeder::PACE },
+        feeder_pace: if until_idle { feeder::UNTIL_IDLE_POLL_PERIOD } else { feeder::POLL_PERIOD },
         config: configs.clone(),
         pools: Default::default(),
         feeders: Default::default(),

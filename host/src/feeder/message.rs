@@ -1,21 +1,21 @@
-//! Turns a message into a job. One that is not a job becomes a dead one, so it blocks nothing.
+//! Turns a message into a job. A malformed message becomes a dead job, so that it does not block those behind it.
 
 use sha2::{Digest, Sha256};
 use thallo_core::job::{JobId, JobRequest, NewJob, Queue, Task};
 use thallo_core::source::Message;
 
 /// The most bytes of a message that one dead job holds. Every store takes that many in one request.
-const PART: usize = 64 << 20;
+const MAX_PART_BYTES: usize = 64 << 20;
 
 pub(super) struct ReadMessage {
     pub job: NewJob,
-    /// Dead jobs with the rest of the bytes, of a message that is too large even for one of those.
+    /// If a malformed message is too large for one dead job, these further dead jobs hold the rest of its bytes.
     pub further_parts: Vec<NewJob>,
     /// Whether a second delivery would get the same id.
-    pub is_named: bool,
+    pub has_stable_id: bool,
 }
 
-/// With a `task`, the message is its payload.
+/// Reads the message as a job in JSON or, if the source has a `task`, as the payload of that task.
 pub(super) fn job_of(message: &Message, queue: &Queue, task: Option<&Task>, max_payload: usize) -> ReadMessage {
     let id = message.id.as_ref().map_or_else(JobId::generate, |id| id_of(queue, id));
     let read = || {
@@ -33,11 +33,11 @@ pub(super) fn job_of(message: &Message, queue: &Queue, task: Option<&Task>, max_
     let (job, further_parts) = match read() {
         Ok(job) => (job, Vec::new()),
         Err(why) => {
-            let (size, parts) = (message.body.len(), message.body.len().div_ceil(PART));
-            // The cause may quote the message.
+            let (size, parts) = (message.body.len(), message.body.len().div_ceil(MAX_PART_BYTES));
+            // The reason is cut short, since it may quote the message.
             let why = format!("the message is not a job: {}", &why[..why.floor_char_boundary(1000)]);
             let part = |number: usize| {
-                let bytes = message.body.slice((number - 1) * PART..size.min(number * PART));
+                let bytes = message.body.slice((number - 1) * MAX_PART_BYTES..size.min(number * MAX_PART_BYTES));
                 let why =
                     if parts > 1 { format!("{why}; this is part {number} of {parts} of {id}") } else { why.clone() };
                 let id = if number == 1 { id.clone() } else { valid_id(format!("{id}:part-{number}")) };
@@ -46,7 +46,7 @@ pub(super) fn job_of(message: &Message, queue: &Queue, task: Option<&Task>, max_
             (part(1), (2..=parts).map(part).collect())
         }
     };
-    ReadMessage { is_named: message.id.is_some() || *job.id() != id, job, further_parts }
+    ReadMessage { has_stable_id: message.id.is_some() || *job.id() != id, job, further_parts }
 }
 
 fn parse(body: &[u8]) -> Result<JobRequest, String> {
@@ -54,12 +54,12 @@ fn parse(body: &[u8]) -> Result<JobRequest, String> {
     JobRequest::from_json(text.trim_start_matches('\u{feff}')).map_err(|invalid| invalid.to_string())
 }
 
-/// With the queue, since an exchange may copy one message to several.
+/// The job id for a message id. It includes the queue, since an exchange may copy one message to several queues.
 fn id_of(queue: &Queue, message: &str) -> JobId {
     valid_id(format!("{queue}:{message}"))
 }
 
-/// Text that cannot be an id stands as its hash.
+/// Uses the text as an id, or its hash if it is not a valid one.
 fn valid_id(id: String) -> JobId {
     id.parse().unwrap_or_else(|_| format!("{:x}", Sha256::digest(&id)).parse().expect("64 digits are an id"))
 }

@@ -7,19 +7,21 @@ use thallo_core::time::Timestamp;
 
 use crate::config::ScheduleConfig;
 
-/// A time of day that a step back repeats fires only once. A longer step is taken for the correction of a wrong clock.
-const LONGEST_STEP_FOR_TIMES_OF_DAY: Duration = Duration::from_secs(3 * 3600);
-/// A schedule that keeps a pace waits out a step of up to this long, such as one between two servers' clocks.
-const LONGEST_STEP_FOR_PACES: Duration = Duration::from_secs(60);
+/// When the clock steps back by up to this much, a time of day that comes again does not fire again. A longer step is
+/// taken to be the correction of a wrong clock.
+const MAX_STEP_FOR_TIMES_OF_DAY: Duration = Duration::from_secs(3 * 3600);
+/// A schedule that fires at an interval waits out a step back of up to this much, such as the difference between two
+/// servers' clocks.
+const MAX_STEP_FOR_INTERVALS: Duration = Duration::from_secs(60);
 
 /// The store's time and the node's uptime at one moment. Uptime is never set, so comparing the two shows a step.
 #[derive(Clone, Copy)]
-pub(super) struct Reading {
+pub(super) struct ClockReading {
     pub time: Timestamp,
     pub uptime: Duration,
 }
 
-impl Reading {
+impl ClockReading {
     /// How far the store's clock was set forward since `earlier`.
     pub fn ahead_of(self, earlier: Self) -> Duration {
         self.time - earlier.expected_at(self.uptime)
@@ -37,10 +39,9 @@ impl Reading {
 
 /// Brings the next run nearer if the clock has gone back, so that the schedule does not wait for the time to return.
 pub(super) fn rewind(schedule: &ScheduleConfig, state: &mut ScheduleState, now: Timestamp) {
-    let longest_wait =
-        if schedule.cron.names_times_of_day() { LONGEST_STEP_FOR_TIMES_OF_DAY } else { LONGEST_STEP_FOR_PACES };
+    let max_step = if schedule.cron.names_times_of_day() { MAX_STEP_FOR_TIMES_OF_DAY } else { MAX_STEP_FOR_INTERVALS };
     let last_tick = state.last_run.as_ref().map_or(now, |last| last.tick.max(now));
-    let repeats_ticks = last_tick - now > longest_wait;
+    let repeats_ticks = last_tick - now > max_step;
     let next_run = schedule.tick_after(if repeats_ticks { now } else { last_tick });
     if next_run.is_none() || next_run >= state.next_run {
         return;
@@ -76,7 +77,7 @@ mod tests {
     }
 
     #[test]
-    fn a_pace_goes_on_after_a_step_back_and_its_jobs_get_new_ids() {
+    fn an_interval_goes_on_after_a_step_back_and_its_jobs_get_new_ids() {
         assert_eq!(after_step("*/10 * * * *", "02T11:00:01"), "02T11:10#1");
         assert_eq!(after_step("@hourly", "02T11:00:01"), "02T12:00#1");
     }

@@ -1,46 +1,39 @@
 //! Makes a job of each tick of the leader's schedules.
 //!
-//! A tick's job is stored first, under an id that the store remembers, and then the board moves past
-//! that tick. So a leader that is lost in between leaves a tick that its heir makes again, to no effect.
+//! A tick's job is stored first, under an id that the store remembers, and then the schedule moves past that tick in
+//! the cluster's state. If the leader is lost in between, the next leader enqueues that job again, and the store drops
+//! it as a duplicate.
 
 mod clock;
-mod round;
+mod pass;
+mod presence;
 mod ticks;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use thallo_core::shards::Shards;
-use thallo_core::time::Timestamp;
 use tokio::sync::watch;
 
-use self::clock::Reading;
-use self::round::{Marked, Round};
+use self::clock::ClockReading;
+use self::pass::{SchedulePass, Tombstones};
+use self::presence::Presence;
 use crate::clock::uptime;
 use crate::cluster::{ClusterView, EventPublisher};
 use crate::config::Config;
 
 /// The longest sleep, which bounds the harm of a clock that jumps.
-const LONGEST_SLEEP: Duration = Duration::from_secs(30);
-const PAUSE: Duration = Duration::from_millis(250);
+const MAX_SLEEP: Duration = Duration::from_secs(30);
+const RETRY_DELAY: Duration = Duration::from_millis(250);
+const CATCH_UP_POLL_PERIOD: Duration = Duration::from_millis(25);
 
 pub struct Scheduler {
     shards: Arc<Shards>,
     event_publisher: Arc<EventPublisher>,
     view: watch::Receiver<ClusterView>,
     config: watch::Receiver<Arc<Config>>,
-    /// Set once a round has made every job that was due.
+    /// Set once a pass has made every job that was due.
     caught_up: watch::Sender<bool>,
-}
-
-/// Since when this node has held a lease with no gap, and the store's clock has made no step.
-#[derive(Clone, Copy)]
-struct Presence {
-    since: Timestamp,
-    /// It has had no gap since it started.
-    unbroken: bool,
-    /// The clock at the latest heartbeat.
-    clock: Reading,
 }
 
 impl Scheduler {
@@ -60,8 +53,9 @@ impl Scheduler {
 
     /// Waits until this node has no overdue tick to make a job of.
     pub async fn caught_up(&self) {
-        let me = || self.view.borrow().confirmed_lease.as_ref().map(|confirmed_lease| confirmed_lease.member.clone());
+        let me = || self.view.borrow().confirmed_lease.as_ref().map(|lease| lease.member.clone());
         while !*self.caught_up.borrow() && !self.config.borrow().schedules.is_empty() {
+            // After an error no leader is seen, so the wait goes on. The heartbeat logs an outage of the store.
             let snapshot = self.shards.main.snapshot().await.unwrap_or_default();
             if snapshot
                 .leader()
@@ -69,18 +63,18 @@ impl Scheduler {
             {
                 return;
             }
-            tokio::time::sleep(PAUSE / 10).await;
+            tokio::time::sleep(CATCH_UP_POLL_PERIOD).await;
         }
     }
 
-    /// Publishes the node's presence while it leads.
+    /// Tracks the node's presence, and sends it on `leading` while the node leads.
     async fn follow_lease(&self, leading: &watch::Sender<Option<Presence>>) {
         let (mut view, mut until, mut presence) = (self.view.clone(), Duration::ZERO, None::<Presence>);
         loop {
             let ClusterView { confirmed_lease, leader, .. } = view.borrow_and_update().clone();
             let mut was_away = false;
-            if let Some(confirmed_lease) = confirmed_lease.filter(|confirmed_lease| uptime() < confirmed_lease.until) {
-                let clock = Reading { time: self.shards.main.now(), uptime: uptime() };
+            if let Some(confirmed_lease) = confirmed_lease.filter(|lease| uptime() < lease.until) {
+                let clock = ClockReading { time: self.shards.main.now(), uptime: uptime() };
                 // A slow reply makes the store's clock seem to step too, but by less than a lease.
                 let lease = self.config.borrow().node.lease.0;
                 let has_stepped =
@@ -88,7 +82,7 @@ impl Scheduler {
                 was_away = std::mem::replace(&mut until, confirmed_lease.until) <= clock.uptime || has_stepped;
                 presence = Some(match presence {
                     Some(presence) if !was_away => Presence { clock, ..presence },
-                    _ => Presence { since: clock.time, unbroken: presence.is_none(), clock },
+                    _ => Presence { since: clock.time, is_since_start: presence.is_none(), clock },
                 });
             }
             let new = leader.and(presence);
@@ -100,21 +94,30 @@ impl Scheduler {
     }
 
     async fn lead(&self, mut leading: watch::Receiver<Option<Presence>>) {
-        let (mut configs, marked, mut failure) = (self.config.clone(), Marked::default(), None);
+        let (mut configs, tombstones, mut failure) = (self.config.clone(), Tombstones::default(), None);
         loop {
             let (config, presence) = (configs.borrow_and_update().clone(), *leading.borrow_and_update());
             let leader = self.view.borrow().leader.clone();
-            let mut sleep = LONGEST_SLEEP;
+            let mut sleep = MAX_SLEEP;
             if let Some((leader, presence)) = leader.zip(presence) {
-                let round =
-                    Round { scheduler: self, config: &config, leader, presence, leading: &leading, marked: &marked };
-                let (next, error) = round.run().await;
+                let pass = SchedulePass {
+                    shards: &self.shards,
+                    event_publisher: &self.event_publisher,
+                    view: &self.view,
+                    config: &config,
+                    leader,
+                    presence,
+                    leading: &leading,
+                    tombstones: &tombstones,
+                };
+                let (next, error) = pass.run().await;
                 if let Some(error) = error.as_ref().filter(|_| failure != error) {
                     tracing::warn!("a schedule is held up: {error}");
                 }
                 self.caught_up.send_modify(|caught_up| *caught_up |= error.is_none());
-                let until_next = next.map_or(LONGEST_SLEEP, |next| next - self.shards.main.now());
-                sleep = if error.is_some() { PAUSE } else { until_next.min(LONGEST_SLEEP) + Duration::from_millis(1) };
+                let until_next = next.map_or(MAX_SLEEP, |next| next - self.shards.main.now());
+                sleep =
+                    if error.is_some() { RETRY_DELAY } else { until_next.min(MAX_SLEEP) + Duration::from_millis(1) };
                 failure = error;
             }
             tokio::select! {

@@ -5,8 +5,8 @@ use thallo_core::time::Timestamp;
 
 use crate::config::{Missed, ScheduleConfig};
 
-/// Takes the ticks that are due, from `next` on, and moves that past them.
-/// A tick is missed if it came before `up_since`. A later one is only late, as in a change of leader.
+/// Gives the ticks that are due, from `next` on, and moves `next` past them. A tick is missed if it came before
+/// `up_since`. A later one is only late, as after a change of leader.
 pub(super) fn take_due(
     schedule: &ScheduleConfig,
     next: &mut Option<Timestamp>,

@@ -1,6 +1,7 @@
-//! One look at every schedule, by the leader.
+//! One pass of the leader over every schedule.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -8,32 +9,39 @@ use parking_lot::Mutex;
 use thallo_core::admin::Admin;
 use thallo_core::cluster::{Event, Leader, ScheduleState, ScheduledRun};
 use thallo_core::job::{JobId, NewJob, Queue, ScheduleName};
+use thallo_core::shards::Shards;
 use thallo_core::store::{DedupTombstones, Enqueue, REQUEST_MEMORY, Store};
 use thallo_core::time::Timestamp;
 use tokio::sync::watch;
 
-use super::clock::{self, Reading};
-use super::{Presence, Scheduler, ticks};
+use super::clock::{self, ClockReading};
+use super::presence::Presence;
+use super::ticks;
 use crate::clock::uptime;
+use crate::cluster::{ClusterView, EventPublisher};
 use crate::config::{Config, Overlap, ScheduleConfig};
 
-/// A job that was made this shortly before a tick was made late, and has not had its time to run.
-const TIME_TO_RUN: Duration = Duration::from_millis(500);
+/// A job that was enqueued less than this before the next tick was late, and has had no time to run. So it does not
+/// cause that tick to be skipped.
+const MIN_TIME_TO_RUN: Duration = Duration::from_millis(500);
 
-/// The ids that this node has had each queue mark, oldest first, each with the uptime at which it did.
+/// The tombstones that this node has created in each queue, so that it can delete them later. Each id has the uptime of
+/// its creation, and the oldest is first.
 #[derive(Default)]
-pub(super) struct Marked(Mutex<BTreeMap<Queue, VecDeque<(Duration, JobId)>>>);
+pub(super) struct Tombstones(Mutex<BTreeMap<Queue, VecDeque<(Duration, JobId)>>>);
 
-pub(super) struct Round<'a> {
-    pub scheduler: &'a Scheduler,
+pub(super) struct SchedulePass<'a> {
+    pub shards: &'a Arc<Shards>,
+    pub event_publisher: &'a EventPublisher,
+    pub view: &'a watch::Receiver<ClusterView>,
     pub config: &'a Config,
     pub leader: Leader,
     pub presence: Presence,
     pub leading: &'a watch::Receiver<Option<Presence>>,
-    pub marked: &'a Marked,
+    pub tombstones: &'a Tombstones,
 }
 
-impl Round<'_> {
+impl SchedulePass<'_> {
     /// Gives the next tick, and what went wrong. One schedule's failure holds up no other.
     pub async fn run(&self) -> (Option<Timestamp>, Option<String>) {
         let mut failure = None;
@@ -42,14 +50,14 @@ impl Round<'_> {
     }
 
     async fn advance_all(&self, failure: &mut Option<anyhow::Error>) -> anyhow::Result<Option<Timestamp>> {
-        let admin = Admin::from(self.scheduler.shards.clone());
-        let snapshot = self.scheduler.shards.main.snapshot().await?;
+        let admin = Admin::from(self.shards.clone());
+        let snapshot = self.shards.main.snapshot().await?;
         let (before, now) = (&snapshot.cluster.schedules, snapshot.now);
         let mut up_since = self.presence.since;
-        if (Reading { time: now, uptime: uptime() }).ahead_of(self.presence.clock) > self.config.node.lease.0 {
+        if (ClockReading { time: now, uptime: uptime() }).ahead_of(self.presence.clock) > self.config.node.lease.0 {
             // The clock was set forward since the last heartbeat, and no node was there for the ticks that it passed.
             up_since = now;
-        } else if self.presence.unbroken
+        } else if self.presence.is_since_start
             && before.values().any(|state| state.next_run.is_some_and(|next| next <= up_since))
         {
             // A tick from before this node's start was not missed if another node was there for it.
@@ -78,7 +86,7 @@ impl Round<'_> {
         Ok(after.values().filter_map(|state| state.next_run).min())
     }
 
-    /// Changes `state` only once the jobs are stored.
+    /// Enqueues the jobs of one schedule's due ticks. It changes `state` only once they are stored.
     async fn advance(
         &self,
         name: &ScheduleName,
@@ -89,7 +97,7 @@ impl Round<'_> {
         let mut next = state.next_run;
         let ticks = ticks::take_due(schedule, &mut next, up_since, now);
         if let (Some(&first), Some(&tick)) = (ticks.first(), ticks.last()) {
-            let store = self.scheduler.shards.of(&state.queue).await?;
+            let store = self.shards.of(&state.queue).await?;
             if schedule.overlap == Overlap::Skip && is_busy(&store, state, first).await? {
                 tracing::info!(schedule = &**name, %tick, "a tick is skipped: the last one's job has not ended");
                 state.skipped += ticks.len() as u64;
@@ -103,49 +111,43 @@ impl Round<'_> {
         Ok(())
     }
 
-    /// Gives the id of the last job.
+    /// Enqueues the jobs. Gives the id of the last one, or of the job that it duplicates.
     async fn enqueue(&self, store: &Store, queue: &Queue, jobs: Vec<NewJob>) -> anyhow::Result<Option<JobId>> {
         let ids: Vec<JobId> = jobs.iter().map(|job| job.id().clone()).collect();
-        let heard = jobs.iter().filter(|_| self.scheduler.event_publisher.has_listeners());
-        let events: Vec<_> = heard.map(|job| Event::of_job(store.now(), "enqueued", job.id(), job.spec())).collect();
+        let to_publish = jobs.iter().filter(|_| self.event_publisher.has_listeners());
+        let events: Vec<_> =
+            to_publish.map(|job| Event::of_job(store.now(), "enqueued", job.id(), job.spec())).collect();
         let mut request = Enqueue::new(queue.clone(), jobs, store.now());
-        // The request expires, so it cannot arrive much later than a moment at which this node led.
-        let has_lease = self
-            .scheduler
-            .view
-            .borrow()
-            .confirmed_lease
-            .as_ref()
-            .is_some_and(|confirmed_lease| uptime() < confirmed_lease.until);
+        // The lead is checked just before sending. The request expires, so it cannot be applied long after this node
+        // has stopped leading.
+        let has_lease = self.view.borrow().confirmed_lease.as_ref().is_some_and(|lease| uptime() < lease.until);
         ensure!(has_lease && self.leading.has_changed().is_ok_and(|changed| !changed), "this node's lead is in doubt");
-        request.tombstones = Some(DedupTombstones { fence: None, forget: self.marked.take_old(queue, &ids) });
+        request.tombstones = Some(DedupTombstones { fence: None, forget: self.tombstones.take_old(queue, &ids) });
         let mut known = store.enqueue(&request).await?.duplicates;
         let is_new = |position| known.iter().all(|(other, _)| *other != position);
-        self.scheduler
-            .event_publisher
-            .add(events.into_iter().zip(0..).filter(|(_, at)| is_new(*at)).map(|(event, _)| event));
-        let last = known.pop().filter(|(position, _)| position + 1 == ids.len()).map(|(_, twin)| twin);
+        self.event_publisher.add(events.into_iter().zip(0..).filter(|(_, at)| is_new(*at)).map(|(event, _)| event));
+        let last = known.pop().filter(|(position, _)| position + 1 == ids.len()).map(|(_, original)| original);
         let last = last.or_else(|| ids.last().cloned());
-        self.marked.add(queue, ids);
+        self.tombstones.add(queue, ids);
         Ok(last)
     }
 }
 
 /// Whether the last job has had time to run before `tick`, and has not ended.
 async fn is_busy(store: &Store, state: &ScheduleState, tick: Timestamp) -> anyhow::Result<bool> {
-    let Some(last) = state.last_run.as_ref().filter(|last| last.enqueued_at + TIME_TO_RUN <= tick) else {
+    let Some(last) = state.last_run.as_ref().filter(|last| last.enqueued_at + MIN_TIME_TO_RUN <= tick) else {
         return Ok(false);
     };
     let loaded = store.load(&state.queue, std::slice::from_ref(&last.job)).await?;
     Ok(loaded.iter().flatten().any(|loaded| !loaded.job.state.has_ended()))
 }
 
-impl Marked {
+impl Tombstones {
     fn add(&self, queue: &Queue, ids: Vec<JobId>) {
         self.0.lock().entry(queue.clone()).or_default().extend(ids.into_iter().map(|id| (uptime(), id)));
     }
 
-    /// The marks that no request can need any more, but for those that are being `sent` again.
+    /// Takes the tombstones that no request can need any more, except those of the jobs that are being `sent` again.
     fn take_old(&self, queue: &Queue, sent: &[JobId]) -> Vec<JobId> {
         let mut all = self.0.lock();
         let tombstones = all.entry(queue.clone()).or_default();
