@@ -97,7 +97,7 @@ async fn conclude(
 ) -> Result<Json<Obeyed>> {
     let nodes = admin.await_plugin(&ordered, PATIENCE).await?;
     let astray = nodes.iter().filter(|node| node.confirmed).filter_map(|node| {
-        let why = node.astray(&ordered, digest?)?;
+        let why = node.why_not_serving(&ordered, digest?)?;
         Some(format!("node {} does not serve it: {why}", node.node))
     });
     let warning = warning.into_iter().chain(astray).reduce(|all, one| format!("{all}; {one}"));

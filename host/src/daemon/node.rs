@@ -31,9 +31,9 @@ impl Node {
         let mut changes = self.wiring.registry.changes();
         let plugins = async {
             loop {
-                let Ok(Change { plugin, what }) = changes.recv().await else { continue };
-                event_publisher.say(EventKind::Plugin, what.name(), |event| {
-                    (event.plugin, event.detail) = (Some(plugin), what.detail())
+                let Ok(Change { plugin, kind }) = changes.recv().await else { continue };
+                event_publisher.say(EventKind::Plugin, kind.name(), |event| {
+                    (event.plugin, event.detail) = (Some(plugin), kind.detail())
                 });
             }
         };
@@ -50,7 +50,7 @@ impl Node {
         while view.changed().await.is_ok() {
             let now = view.borrow_and_update();
             if now.confirmed_lease.is_some() {
-                self.wiring.registry.obey(&now.controls);
+                self.wiring.registry.apply_controls(&now.controls);
             }
         }
         std::future::pending().await
@@ -96,7 +96,7 @@ impl Source for Node {
     async fn changed(&self) {
         tokio::select! {
             () = self.wiring.changed.notified() => {}
-            () = self.wiring.registry.news() => {}
+            () = self.wiring.registry.reports_changed() => {}
         }
     }
 }

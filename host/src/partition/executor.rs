@@ -111,9 +111,9 @@ impl Executor {
     /// Turns what the plugin did into a settlement, by the partition's policy.
     fn decide(&self, job: &RunningJob, mut history: AttemptHistory, served: Served, timing: &Timing) -> Settlement {
         let (call, Timing { started_at, ended_at, .. }) = (&job.call, *timing);
-        let Served { attempt, digest, set_aside } = served;
+        let Served { attempt, digest, other_run_error } = served;
         // A version on probation may have failed first, and spent an attempt, before the job ran on the fallback.
-        if let Some(error) = set_aside {
+        if let Some(error) = other_run_error {
             decide::add_failure(
                 &mut history,
                 Failure { attempt: job.counts.attempts.saturating_add(1), at: ended_at, error },

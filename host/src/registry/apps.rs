@@ -7,14 +7,14 @@ use std::sync::Arc;
 use thallo_core::cluster::PluginReport;
 use thallo_core::job::PluginName;
 
-use super::What;
-use super::catalog::{Entry, Published};
+use super::catalog::{Entry, SharedState};
+use super::change::ChangeKind;
+use super::context::LoadContext;
 use super::serving::Serving;
-use super::supply::Supply;
 use crate::config::{Mistake, PluginConfig};
 use crate::sandbox::{Grants, Plugin};
 
-/// `host/app/build` makes it from `host/app/plugin/`.
+/// The plugin that delivers app tasks. `host/app/build` makes it from `host/app/plugin/`.
 const APP_PLUGIN: &[u8] = include_bytes!("../../app/app.wasm");
 
 #[derive(Default)]
@@ -23,7 +23,7 @@ pub struct Apps(BTreeMap<PluginName, App>);
 struct App {
     grants: Arc<Grants>,
     plugin: Result<Arc<Plugin>, String>,
-    /// The error that was last announced.
+    /// The error that was last published, so that each is published only once.
     error: Option<String>,
 }
 
@@ -48,31 +48,36 @@ impl Apps {
 
     /// Publishes the apps of the configuration, and withdraws those that it no longer has.
     /// `has_file` says whether a plugin has a file too. That is reported as an error, and the app goes on serving.
-    pub async fn update(&mut self, supply: &Supply, published: &Published, has_file: impl Fn(&PluginName) -> bool) {
+    pub async fn update(
+        &mut self,
+        context: &LoadContext,
+        shared: &SharedState,
+        has_file: impl Fn(&PluginName) -> bool,
+    ) {
         let mut before = std::mem::take(&mut self.0);
-        for (name, grants) in &supply.grants {
+        for (name, grants) in &context.grants {
             let Some(config) = &grants.config.app else { continue };
-            let mut news = Vec::new();
+            let mut changes = Vec::new();
             let mut app = match before.remove(name).filter(|app| Arc::ptr_eq(&app.grants, grants)) {
                 Some(app) => app,
                 None => {
-                    let loaded = supply.sandbox.load(grants.clone(), APP_PLUGIN.to_vec()).await;
-                    news.extend(loaded.as_ref().ok().map(|plugin| What::Loaded(plugin.digest())));
+                    let loaded = context.sandbox.load(grants.clone(), APP_PLUGIN.to_vec()).await;
+                    changes.extend(loaded.as_ref().ok().map(|plugin| ChangeKind::Loaded(plugin.digest())));
                     let plugin = loaded.map(Arc::new).map_err(|error| error.to_string());
                     App { grants: grants.clone(), plugin, error: None }
                 }
             };
             let error = app.plugin.as_ref().err().cloned().or_else(|| has_file(name).then(|| conflict(name)));
             if std::mem::replace(&mut app.error, error.clone()) != error {
-                news.extend(error.clone().map(What::Refused));
+                changes.extend(error.clone().map(ChangeKind::Refused));
             }
             let plugin = app.plugin.as_ref().ok();
             let serving = plugin.map(|plugin| Arc::new(Serving { plugin: plugin.clone(), probation: None }));
             let (digest, origin) = (plugin.map(|plugin| plugin.digest()), config.url.origin());
             let report = PluginReport { digest, app: Some(origin), error, ..PluginReport::new(name.clone()) };
-            published.update(name, Some(Entry { serving, report }), news);
+            shared.update(name, Some(Entry { serving, report }), changes);
             self.0.insert(name.clone(), app);
         }
-        before.keys().for_each(|name| published.update(name, None, vec![What::Removed]));
+        before.keys().for_each(|name| shared.update(name, None, vec![ChangeKind::Removed]));
     }
 }

@@ -18,28 +18,28 @@ use tokio::task::spawn_blocking;
 use super::folder;
 use super::history::History;
 
-const HISTORY: &str = "history-1.json";
+const HISTORY_FILE: &str = "history-1.json";
 /// A temporary file this old was left by a crash.
-const STALE: Duration = Duration::from_secs(3600);
+const MAX_TEMPORARY_AGE: Duration = Duration::from_secs(3600);
 
-/// The default keeps nothing.
+/// The folder of one node's records. The default archive has no folder, and keeps nothing.
 #[derive(Default)]
 pub struct Archive {
     dir: Option<PathBuf>,
-    failing: AtomicBool,
+    has_warned: AtomicBool,
 }
 
 impl Archive {
     pub fn new(state_dir: &Path, node: &NodeName) -> Self {
         let node: String = url::form_urlencoded::byte_serialize(node.as_bytes()).collect();
-        Self { dir: Some(state_dir.join(format!("node-{node}"))), failing: false.into() }
+        Self { dir: Some(state_dir.join(format!("node-{node}"))), has_warned: false.into() }
     }
 
-    /// What the node knew when it last ran.
-    pub async fn recall(&self) -> BTreeMap<PluginName, History> {
+    /// Reads each plugin's history as it was when the node last ran.
+    pub async fn read_histories(&self) -> BTreeMap<PluginName, History> {
         let Some(dir) = self.dir.clone() else { return BTreeMap::new() };
-        let recall = |entry: fs::DirEntry| {
-            let (plugin, path) = (entry.file_name().to_str()?.parse().ok()?, entry.path().join(HISTORY));
+        let read_history = |entry: fs::DirEntry| {
+            let (plugin, path) = (entry.file_name().to_str()?.parse().ok()?, entry.path().join(HISTORY_FILE));
             let history = fs::read(&path).and_then(|json| Ok(serde_json::from_slice(&json)?));
             let warn = |error: &_| tracing::warn!(%plugin, "its history starts anew: {}: {error}", path.display());
             let history = history.inspect_err(warn).unwrap_or_default();
@@ -48,14 +48,21 @@ impl Archive {
         let all = move || {
             // The state folder may be reached through a link.
             if let Ok(real) = dir.canonicalize() {
-                private::restrict_folder(outermost_own(&real));
+                private::restrict_folder(outermost_own_folder(&real));
             }
-            fs::read_dir(dir).into_iter().flatten().flatten().filter_map(recall).collect()
+            let entries = fs::read_dir(&dir).inspect_err(|error| {
+                if error.kind() != ErrorKind::NotFound {
+                    tracing::warn!("every plugin's history starts anew: {}: {error}", dir.display());
+                }
+            });
+            entries.into_iter().flatten().flatten().filter_map(read_history).collect()
         };
+        // This fails only if the closure panics, which the panic hook logs.
         spawn_blocking(all).await.unwrap_or_default()
     }
 
-    /// A damaged copy is deleted.
+    /// Reads the copy of a version, and deletes it if it is damaged. An unreadable copy counts as missing: the caller
+    /// then tries the plugin folder and the store, and reports a version that it finds nowhere.
     pub async fn read(&self, plugin: &PluginName, digest: Digest) -> Option<Vec<u8>> {
         let path = self.dir.as_ref()?.join(&**plugin).join(file_name(digest));
         let (bytes, found) = folder::read_with_digest(path.clone()).await.ok()?;
@@ -71,16 +78,16 @@ impl Archive {
             .await;
     }
 
-    /// Also deletes the files of versions that are neither in `history` nor `pinned`.
+    /// Writes the history, and deletes the files of versions that are neither in `history` nor `pinned`.
     pub async fn save(&self, plugin: &PluginName, history: History, pinned: Option<Digest>) {
         let kept: Vec<_> = history.digests().into_iter().chain(pinned).map(file_name).collect();
         let save = move |dir: &Path| {
             if history.is_empty() {
                 return if dir.exists() { fs::remove_dir_all(dir) } else { Ok(()) };
             }
-            replace(dir, HISTORY, &serde_json::to_vec_pretty(&history)?)?;
+            replace(dir, HISTORY_FILE, &serde_json::to_vec_pretty(&history)?)?;
             for entry in fs::read_dir(dir)? {
-                let (entry, is_stale) = (entry?, |age| age > STALE);
+                let (entry, is_stale) = (entry?, |age| age > MAX_TEMPORARY_AGE);
                 let name = entry.file_name().to_string_lossy().into_owned();
                 let abandoned = name.starts_with(".tmp") && entry.metadata()?.modified()?.elapsed().is_ok_and(is_stale);
                 if abandoned || name.ends_with(".wasm") && !kept.contains(&name) {
@@ -98,7 +105,7 @@ impl Archive {
         let changed = spawn_blocking(move || change(&dir)).await.unwrap_or_else(|error| Err(error.into()));
         // Nodes of one name share a folder, so another may have deleted a file first.
         if let Some(error) = changed.err().filter(|error| error.kind() != ErrorKind::NotFound)
-            && !self.failing.swap(true, Ordering::Relaxed)
+            && !self.has_warned.swap(true, Ordering::Relaxed)
         {
             tracing::warn!(
                 "cannot write to {}, so a restart forgets earlier versions of dropped plugins, and which were \
@@ -109,8 +116,9 @@ impl Archive {
     }
 }
 
-/// The state folder, unless it also holds something that is not a node's. Then only this node's folder in it.
-fn outermost_own(node_dir: &Path) -> &Path {
+/// The outermost folder whose permissions the node may change. That is the state folder if it holds only nodes'
+/// folders, and otherwise this node's folder in it.
+fn outermost_own_folder(node_dir: &Path) -> &Path {
     let holds_only_nodes = |dir: &&Path| {
         let is_a_nodes = |entry: fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b"node-");
         fs::read_dir(dir).is_ok_and(|mut entries| entries.all(|entry| entry.is_ok_and(is_a_nodes)))

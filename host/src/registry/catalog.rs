@@ -1,4 +1,4 @@
-//! What the rest of the node sees of its plugins, and the orders that it brings them.
+//! The state that the loader shares with the rest of the node: what serves each task, and what operators want.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -12,14 +12,14 @@ use thallo_core::job::{PluginName, Task};
 use thallo_core::store::TaskSet;
 use tokio::sync::{Notify, broadcast};
 
+use super::change::{Change, ChangeKind};
 use super::serving::Serving;
-use super::{Change, What};
 
 const CHANGE_BACKLOG: usize = 256;
 /// How long a task that an application lacked is not offered to it.
-const UNKNOWN_FOR: Duration = Duration::from_secs(5);
+const UNKNOWN_TASK_COOLDOWN: Duration = Duration::from_secs(5);
 
-/// Where one plugin stands.
+/// What serves one plugin's jobs, if anything does, and what the node reports about the plugin.
 pub struct Entry {
     pub serving: Option<Arc<Serving>>,
     pub report: PluginReport,
@@ -40,74 +40,84 @@ impl Catalog {
     }
 }
 
+/// The part of the cluster's controls that concerns plugins: pushes, pins and pauses.
 #[derive(Clone, Default, PartialEq)]
-pub struct Orders {
+pub struct DesiredState {
     pub revision: u64,
     pub plugins: BTreeMap<PluginName, PluginControl>,
 }
 
-impl Orders {
+impl DesiredState {
     fn is_paused(&self, plugin: &str) -> bool {
         self.plugins.get(plugin).is_some_and(|control| control.paused)
     }
 }
 
-pub struct Published {
+pub struct SharedState {
     pub catalog: ArcSwap<Catalog>,
     pub changes: broadcast::Sender<Change>,
-    /// Told when the loader has something to do.
+    /// Notified when the loader has something to do.
     pub rescan: Arc<Notify>,
-    /// Told when the node has something new to report.
-    pub news: Notify,
-    /// The revision of the orders that the loader has carried out.
+    /// Notified when the node has something new to report.
+    pub reports_changed: Notify,
+    /// The revision of the controls that the loader has applied.
     pub applied_revision: AtomicU64,
-    state: Mutex<State>,
+    state: Mutex<Inner>,
 }
 
 #[derive(Default)]
-struct State {
+struct Inner {
     entries: BTreeMap<PluginName, Entry>,
-    orders: Orders,
+    desired: DesiredState,
     /// The tasks that their applications lacked, each with the time when it may be offered again.
     unknown: BTreeMap<Task, Instant>,
 }
 
-impl Default for Published {
+impl Default for SharedState {
     fn default() -> Self {
-        let (catalog, rescan, news, applied_revision, state) = Default::default();
-        Self { catalog, changes: broadcast::Sender::new(CHANGE_BACKLOG), rescan, news, applied_revision, state }
+        let (catalog, rescan, reports_changed, applied_revision, state) = Default::default();
+        Self {
+            catalog,
+            changes: broadcast::Sender::new(CHANGE_BACKLOG),
+            rescan,
+            reports_changed,
+            applied_revision,
+            state,
+        }
     }
 }
 
-impl Published {
-    pub fn orders(&self) -> Orders {
-        self.state.lock().orders.clone()
+impl SharedState {
+    pub fn desired(&self) -> DesiredState {
+        self.state.lock().desired.clone()
     }
 
     pub fn is_paused(&self, plugin: &str) -> bool {
-        self.state.lock().orders.is_paused(plugin)
+        self.state.lock().desired.is_paused(plugin)
     }
 
-    /// A pause holds at once, though the loader may be compiling.
-    pub fn obey(&self, controls: &Controls) {
+    /// Takes new controls, and wakes the loader to apply them. A pause takes effect here at once, since the loader may
+    /// be busy compiling.
+    pub fn apply_controls(&self, controls: &Controls) {
         let state = &mut *self.state.lock();
-        if (state.orders.revision, &state.orders.plugins) == (controls.revision, &controls.plugins) {
+        if (state.desired.revision, &state.desired.plugins) == (controls.revision, &controls.plugins) {
             return;
         }
-        let orders = Orders { revision: controls.revision, plugins: controls.plugins.clone() };
-        let before = std::mem::replace(&mut state.orders, orders);
+        let desired = DesiredState { revision: controls.revision, plugins: controls.plugins.clone() };
+        let before = std::mem::replace(&mut state.desired, desired);
         self.catalog.store(state.catalog());
-        for name in state.entries.keys().filter(|name| before.is_paused(name) != state.orders.is_paused(name)) {
-            self.announce(name, if before.is_paused(name) { What::Resumed } else { What::Paused });
+        for name in state.entries.keys().filter(|name| before.is_paused(name) != state.desired.is_paused(name)) {
+            self.publish(name, if before.is_paused(name) { ChangeKind::Resumed } else { ChangeKind::Paused });
         }
         self.rescan.notify_one();
     }
 
-    pub fn update(&self, name: &PluginName, entry: Option<Entry>, news: Vec<What>) {
+    /// Replaces or removes a plugin's entry, and then publishes `changes`.
+    pub fn update(&self, name: &PluginName, entry: Option<Entry>, changes: Vec<ChangeKind>) {
         let state = &mut *self.state.lock();
         let is_same = |(old, new): (&Entry, &Entry)| {
             old.report == new.report
-                && old.serving.as_deref().map(Serving::parts) == new.serving.as_deref().map(Serving::parts)
+                && old.serving.as_deref().map(Serving::identity) == new.serving.as_deref().map(Serving::identity)
         };
         if !state.entries.get(name).zip(entry.as_ref()).is_some_and(is_same) {
             match entry {
@@ -115,20 +125,20 @@ impl Published {
                 None => state.entries.remove(name),
             };
             self.catalog.store(state.catalog());
-            self.news.notify_one();
+            self.reports_changed.notify_one();
         }
-        news.into_iter().for_each(|what| self.announce(name, what));
+        changes.into_iter().for_each(|kind| self.publish(name, kind));
     }
 
     /// Leaves a task out for a while, since its application lacks it. Its jobs are parked meanwhile, with no request.
     pub fn note_unknown(&self, task: &Task) {
         let state = &mut *self.state.lock();
-        if state.unknown.insert(task.clone(), Instant::now() + UNKNOWN_FOR).is_none() {
+        if state.unknown.insert(task.clone(), Instant::now() + UNKNOWN_TASK_COOLDOWN).is_none() {
             self.catalog.store(state.catalog());
         }
     }
 
-    /// Takes such tasks in again once their time is up, since a deployment may have brought them.
+    /// Offers unknown tasks to their applications again once their time is up, since a deployment may have added them.
     pub fn expire_unknown(&self) {
         let state = &mut *self.state.lock();
         if state.unknown.extract_if(.., |_, until| *until <= Instant::now()).count() > 0 {
@@ -139,29 +149,31 @@ impl Published {
     pub fn reports(&self) -> Vec<PluginReport> {
         let state = self.state.lock();
         let complete = |Entry { serving, report }: &Entry| PluginReport {
-            paused: state.orders.is_paused(&report.name),
+            paused: state.desired.is_paused(&report.name),
             probation: serving.as_ref().and_then(|serving| Some(serving.probation.as_ref()?.0.report())),
             ..report.clone()
         };
         state.entries.values().map(complete).collect()
     }
 
-    pub fn announce(&self, plugin: &PluginName, what: What) {
-        match &what {
-            What::Loaded(digest) => tracing::info!(%plugin, %digest, "plugin loaded"),
-            What::Passed(digest) => tracing::info!(%plugin, %digest, "plugin passed its probation"),
-            What::Refused(error) => tracing::error!(%plugin, error, "plugin refused"),
-            What::RolledBack(why) => tracing::error!(%plugin, why, "plugin rolled back"),
-            What::Removed | What::Paused | What::Resumed => tracing::info!(%plugin, "plugin {}", what.name()),
+    pub fn publish(&self, plugin: &PluginName, kind: ChangeKind) {
+        match &kind {
+            ChangeKind::Loaded(digest) => tracing::info!(%plugin, %digest, "plugin loaded"),
+            ChangeKind::Passed(digest) => tracing::info!(%plugin, %digest, "plugin passed its probation"),
+            ChangeKind::Refused(error) => tracing::error!(%plugin, error, "plugin refused"),
+            ChangeKind::RolledBack(why) => tracing::error!(%plugin, why, "plugin rolled back"),
+            ChangeKind::Removed | ChangeKind::Paused | ChangeKind::Resumed => {
+                tracing::info!(%plugin, "plugin {}", kind.name())
+            }
         }
-        // It is no fault that nobody listens.
-        let _ = self.changes.send(Change { plugin: plugin.clone(), what });
+        // Sending fails only when nobody listens, which is fine.
+        let _ = self.changes.send(Change { plugin: plugin.clone(), kind });
     }
 }
 
-impl State {
+impl Inner {
     fn catalog(&self) -> Arc<Catalog> {
-        let running = self.entries.iter().filter(|(name, _)| !self.orders.is_paused(name));
+        let running = self.entries.iter().filter(|(name, _)| !self.desired.is_paused(name));
         let serving = running.filter_map(|(name, entry)| Some((name.clone(), entry.serving.clone()?)));
         let (apps, files): (BTreeMap<_, _>, _) =
             serving.partition(|(_, serving)| serving.plugin.config().app.is_some());

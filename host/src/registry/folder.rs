@@ -10,14 +10,14 @@ use bytesize::ByteSize;
 use thallo_core::job::Digest;
 
 pub const MAX_FILE: ByteSize = ByteSize::mib(256);
-/// The coarsest that file systems keep their times.
-const TIME_GRAIN: Duration = Duration::from_secs(2);
+/// The coarsest resolution with which file systems keep modification times.
+const TIME_RESOLUTION: Duration = Duration::from_secs(2);
 
 pub struct PluginFile {
     pub stem: String,
     pub path: PathBuf,
     pub stamp: Stamp,
-    /// It was written so lately that another write might leave `stamp` the same.
+    /// The file was written so recently that another write might leave `stamp` the same.
     pub recent: bool,
 }
 
@@ -45,7 +45,7 @@ pub enum ReadError {
     Io(io::Error),
 }
 
-// With `#[from]` it would be a source too, and so be printed twice.
+// With `#[from]`, the inner error would also be this one's source, and so be printed twice.
 impl From<io::Error> for ReadError {
     fn from(error: io::Error) -> Self {
         Self::Io(error)
@@ -64,10 +64,11 @@ pub fn list(dir: &Path) -> io::Result<Vec<PluginFile>> {
         let (name, path) = (entry.file_name(), entry.path());
         let name = name.to_string_lossy();
         let Some(stem) = name.strip_suffix(".wasm").filter(|_| !name.starts_with('.')) else { continue };
-        // A link that leads nowhere is listed as itself: reading it then fails, and replaces nothing.
+        // A broken link is listed as itself: reading it then fails, and replaces nothing. If the entry's own metadata
+        // cannot be read either, it has just been deleted.
         let Ok(metadata) = fs::metadata(&path).or_else(|_| entry.metadata()) else { continue };
         if metadata.is_file() || metadata.is_symlink() {
-            let recent = metadata.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age < TIME_GRAIN));
+            let recent = metadata.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age < TIME_RESOLUTION));
             files.push(PluginFile { stem: stem.to_owned(), path, stamp: (&metadata).into(), recent });
         }
     }

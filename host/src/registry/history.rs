@@ -7,12 +7,13 @@ use thallo_core::time::Timestamp;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct History {
-    /// In the order of their last arrival. The newest is in the folder or in the store.
+    /// The versions, in the order of their last arrival. The newest is in the folder or in the store.
     versions: Vec<Version>,
     /// The last file in the folder that loaded.
     file: Option<Digest>,
-    /// The orders that it has taken in.
+    /// The time of the last push that has been applied.
     last_push: Timestamp,
+    /// The time of the last unpin that has been applied.
     unpinned_at: Timestamp,
 }
 
@@ -27,15 +28,16 @@ struct Version {
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Untried,
-    /// It has served, and nothing speaks against it.
-    Promising,
+    /// The version has served with no failure counted against it, but has not passed a probation.
+    #[serde(rename = "promising")]
+    Healthy,
     Passed,
     Refused(String),
 }
 
 impl Status {
     fn is_good(&self) -> bool {
-        matches!(self, Self::Promising | Self::Passed)
+        matches!(self, Self::Healthy | Self::Passed)
     }
 
     fn is_refused(&self) -> bool {
@@ -44,7 +46,7 @@ impl Status {
 
     pub fn verdict(&self) -> Option<Verdict> {
         match self {
-            Self::Untried | Self::Promising => None,
+            Self::Untried | Self::Healthy => None,
             Self::Passed => Some(Verdict::Passed),
             Self::Refused(_) => Some(Verdict::Refused),
         }
@@ -70,11 +72,11 @@ impl History {
     }
 
     pub fn status(&self, digest: Digest) -> Option<&Status> {
-        Some(&self.versions[self.place(digest)?].status)
+        Some(&self.versions[self.position(digest)?].status)
     }
 
     pub fn origin(&self, digest: Digest) -> Option<Origin> {
-        Some(self.versions[self.place(digest)?].origin)
+        Some(self.versions[self.position(digest)?].origin)
     }
 
     /// The newest version, if it is refused.
@@ -85,27 +87,28 @@ impl History {
         }
     }
 
-    pub fn mark(&mut self, digest: Digest, status: Status) {
-        if let Some(place) = self.place(digest) {
-            self.versions[place].status = status;
+    pub fn set_status(&mut self, digest: Digest, status: Status) {
+        if let Some(position) = self.position(digest) {
+            self.versions[position].status = status;
         }
     }
 
-    /// Takes a new file that has loaded, or the news that there is none.
+    /// Records that a new file has loaded, or that the folder has no file for the plugin.
     pub fn set_file(&mut self, file: Option<Digest>) {
         self.file = file;
-        file.into_iter().for_each(|digest| self.arrive(digest, Origin::File, None));
+        file.into_iter().for_each(|digest| self.add_newest(digest, Origin::File, None));
     }
 
-    /// Only a node that is `starting` takes the verdicts of others. A running one tries each version itself.
-    pub fn obey(&mut self, control: &PluginControl, starting: bool) {
+    /// Applies the pushes, withdrawals, pins and unpins in `control`. Only a node that is `starting` adopts the
+    /// verdicts of other nodes; a running one tries each version itself.
+    pub fn apply_control(&mut self, control: &PluginControl, starting: bool) {
         if control.unpinned_at > self.unpinned_at {
             self.unpinned_at = control.unpinned_at;
             self.versions.iter_mut().filter(|it| it.status.is_refused()).for_each(|it| it.status = Status::Untried);
         }
         let seen = std::mem::replace(&mut self.last_push, control.pushed.last().map(|it| it.at).unwrap_or_default());
         for pushed in control.pushed.iter().filter(|pushed| pushed.at > seen) {
-            self.arrive(pushed.digest, Origin::Pushed, pushed.verdict.filter(|_| starting));
+            self.add_newest(pushed.digest, Origin::Pushed, pushed.verdict.filter(|_| starting));
         }
         let file = self.file;
         if control.pushed.is_empty() {
@@ -113,8 +116,9 @@ impl History {
             self.versions.iter_mut().for_each(|version| version.origin = Origin::File);
         }
         while self.versions.pop_if(|last| Some(last.digest) != file && control.find(last.digest).is_none()).is_some() {}
-        // What an operator has gone back from is nothing to fall back on.
-        if let Some(pinned) = control.pinned.and_then(|pinned| self.place(pinned)) {
+        // An operator has rolled back from the versions after the pinned one, so they no longer count as good
+        // fallbacks.
+        if let Some(pinned) = control.pinned.and_then(|pinned| self.position(pinned)) {
             self.versions[pinned + 1..]
                 .iter_mut()
                 .filter(|it| it.status.is_good())
@@ -128,7 +132,8 @@ impl History {
         if newest.status.is_refused() { self.fallback(newest.digest, usable) } else { Some(newest.digest) }
     }
 
-    /// The last good version before `digest`. With none, the first, which never had one to prove itself against.
+    /// The last good version before `digest`. If there is none, the oldest that is not refused: it had no earlier
+    /// version to be compared with, so it had no probation.
     pub fn fallback(&self, digest: Digest, usable: &dyn Fn(Digest) -> bool) -> Option<Digest> {
         let earlier = || self.before(digest).filter(|version| usable(version.digest));
         Some(earlier().rfind(|version| version.status.is_good()).or_else(|| earlier().next())?.digest)
@@ -139,7 +144,8 @@ impl History {
         Some(self.before(digest).next_back()?.digest)
     }
 
-    /// Forgets old versions, but for those `in_use` and those that would serve if others went.
+    /// Forgets old versions, except those `in_use`, the folder's file and the last push. Each of the last two would
+    /// serve if the other were removed.
     pub fn trim(&mut self, in_use: &[Option<Digest>]) {
         let pushed = self.versions.iter().rfind(|version| version.origin == Origin::Pushed).map(|it| it.digest);
         let needed = [in_use, &[self.file, pushed]].concat();
@@ -147,18 +153,19 @@ impl History {
         self.versions.extract_if(old, |version| !needed.contains(&Some(version.digest))).for_each(drop);
     }
 
-    fn place(&self, digest: Digest) -> Option<usize> {
+    fn position(&self, digest: Digest) -> Option<usize> {
         self.versions.iter().position(|version| version.digest == digest)
     }
 
     fn before(&self, digest: Digest) -> impl DoubleEndedIterator<Item = &Version> {
-        self.versions[..self.place(digest).unwrap_or(0)].iter().filter(|version| !version.status.is_refused())
+        self.versions[..self.position(digest).unwrap_or(0)].iter().filter(|version| !version.status.is_refused())
     }
 
-    /// A refusal stands until another version has come between.
-    fn arrive(&mut self, digest: Digest, origin: Origin, verdict: Option<Verdict>) {
+    /// Makes `digest` the newest version. A refused version stays refused if it arrives again at once, but gets a new
+    /// probation if another version has come in between.
+    fn add_newest(&mut self, digest: Digest, origin: Origin, verdict: Option<Verdict>) {
         let was_newest = self.newest() == Some(digest);
-        let known = self.place(digest).map(|place| self.versions.remove(place).status);
+        let known = self.position(digest).map(|position| self.versions.remove(position).status);
         let status = known.filter(|known| was_newest || !known.is_refused()).unwrap_or_else(|| match verdict {
             None => Status::Untried,
             Some(Verdict::Passed) => Status::Passed,

@@ -1,27 +1,27 @@
 //! Runs a job on the version that serves and, if that is on probation and fails, again on its fallback.
 //!
-//! Both runs happen under one claim, so the job keeps its place in its group. They share one attempt too, unless
-//! the first has reached outside: others may have seen that run, so it counts toward `max_attempts`.
+//! Both runs happen under one claim, so the job keeps its place in its group. They share one attempt too, unless the
+//! first run has had effects outside the node. Others may have seen such a run, so it counts toward `max_attempts`.
 
 use std::sync::Arc;
 
 use thallo_core::job::Digest;
 
-use super::trial::{Appeal, Trial};
+use super::probation::{FallbackRun, ProbationTracker};
 use crate::sandbox::{Attempt, Call, Outcome, Plugin};
 
 pub struct Serving {
     pub plugin: Arc<Plugin>,
-    /// With the fallback.
-    pub(super) probation: Option<(Arc<Trial>, Arc<Plugin>)>,
+    /// Set while the version is on probation: its score, and the version to fall back on.
+    pub(super) probation: Option<(Arc<ProbationTracker>, Arc<Plugin>)>,
 }
 
-/// The run that counts.
+/// The result of serving a job. If the job ran on two versions, this is the run whose outcome is settled.
 pub struct Served {
     pub attempt: Attempt,
     pub digest: Digest,
     /// How the other run failed, if there were two.
-    pub set_aside: Option<String>,
+    pub other_run_error: Option<String>,
 }
 
 impl Serving {
@@ -29,40 +29,46 @@ impl Serving {
         match &self.probation {
             None => run(&self.plugin, call).await,
             // Boxed, to keep its state out of every other job's future.
-            Some((trial, fallback)) => Box::pin(self.try_out(trial, fallback, call)).await,
+            Some((tracker, fallback)) => Box::pin(self.run_on_probation(tracker, fallback, call)).await,
         }
     }
 
-    /// The same for two that do the same.
-    pub(super) fn parts(&self) -> impl PartialEq {
-        (Arc::as_ptr(&self.plugin), self.probation.as_ref().map(|(trial, to)| (Arc::as_ptr(trial), Arc::as_ptr(to))))
+    /// A value that is equal for two `Serving`s if they point to the same loaded plugin, probation and fallback. The
+    /// catalog need not be rebuilt when one replaces the other.
+    pub(super) fn identity(&self) -> impl PartialEq {
+        (
+            Arc::as_ptr(&self.plugin),
+            self.probation.as_ref().map(|(tracker, to)| (Arc::as_ptr(tracker), Arc::as_ptr(to))),
+        )
     }
 
-    async fn try_out(&self, trial: &Trial, fallback: &Plugin, call: &Arc<Call>) -> Served {
+    async fn run_on_probation(&self, tracker: &ProbationTracker, fallback: &Plugin, call: &Arc<Call>) -> Served {
         let (task, can_fall_back) = (&call.spec.task, fallback.tasks().contains(&call.spec.task));
-        let Some(round) = trial.begin() else {
+        let Some(failures_at_start) = tracker.begin() else {
             return run(if can_fall_back { fallback } else { &self.plugin }, call).await;
         };
-        if let Some(error) = trial.take_unconfirmed(task) {
-            return self.confirm_failure(trial, trial.appeal(round), fallback, call, &error).await;
+        if let Some(error) = tracker.take_unconfirmed(task) {
+            return self
+                .confirm_failure(tracker, tracker.start_fallback_run(failures_at_start), fallback, call, &error)
+                .await;
         }
         let mut first = run(&self.plugin, call).await;
         if matches!(first.attempt.outcome, Outcome::Succeeded(_)) {
-            trial.succeeded(task);
+            tracker.succeeded(task);
         }
         let Some(error) = first.attempt.outcome.fault().filter(|_| can_fall_back).map(str::to_owned) else {
             return first;
         };
         let was_seen = self.has_reached_outside(call);
         if !self.may_run_again(call, &first) {
-            trial.failed_unconfirmed(task, error);
+            tracker.failed_unconfirmed(task, error);
             return first;
         }
-        let appeal = trial.appeal(round);
+        let fallback_run = tracker.start_fallback_run(failures_at_start);
         call.start_over();
         let mut second = run(fallback, call).await;
-        // Of two failures, the one that lets the job be retried counts, and else the serving version's.
-        // Of two attempts, the later one always does.
+        // If both runs fail, the failure that lets the job be retried counts, and otherwise the serving version's. But
+        // if the first run has spent an attempt, the second run always counts.
         let second_counts = match &second.attempt.outcome {
             Outcome::Succeeded(_) => {
                 tracing::warn!(
@@ -72,12 +78,12 @@ impl Serving {
                     error,
                     "a job failed on probation, and succeeded on the previous version"
                 );
-                appeal.upheld(task, &error);
+                fallback_run.succeeded(task, &error);
                 true
             }
             Outcome::Snoozed(_) => true,
             Outcome::Failed { .. } => {
-                appeal.failed_too();
+                fallback_run.failed_too();
                 matches!(first.attempt.outcome, Outcome::Fatal(_))
             }
             Outcome::Fatal(_) => false,
@@ -85,45 +91,48 @@ impl Serving {
         keep_retrying(&first, &mut second);
         first.attempt.log.append(&mut second.attempt.log);
         if !second_counts && !was_seen {
-            let set_aside = second.attempt.outcome.error();
-            let set_aside =
-                set_aside.map(|error| format!("on the previous version {}: {error}", second.digest.short()));
-            return Served { set_aside, ..first };
+            let other_run_error = second.attempt.outcome.error();
+            let other_run_error =
+                other_run_error.map(|error| format!("on the previous version {}: {error}", second.digest.short()));
+            return Served { other_run_error, ..first };
         }
         second.attempt.log = first.attempt.log;
-        Served { set_aside: Some(format!("on probation, on version {}: {error}", first.digest.short())), ..second }
+        Served {
+            other_run_error: Some(format!("on probation, on version {}: {error}", first.digest.short())),
+            ..second
+        }
     }
 
     /// An earlier job of this task failed with `error` and could not run again, so this one tries the fallback first.
     /// If it fails there, the serving version still gets its turn.
     async fn confirm_failure(
         &self,
-        trial: &Trial,
-        appeal: Appeal<'_>,
+        tracker: &ProbationTracker,
+        fallback_run: FallbackRun<'_>,
         fallback: &Plugin,
         call: &Arc<Call>,
         error: &str,
     ) -> Served {
         let mut first = run(fallback, call).await;
         match first.attempt.outcome {
-            Outcome::Succeeded(_) => appeal.upheld(&call.spec.task, error),
-            Outcome::Failed { .. } => appeal.failed_too(),
-            Outcome::Snoozed(_) | Outcome::Fatal(_) => drop(appeal),
+            Outcome::Succeeded(_) => fallback_run.succeeded(&call.spec.task, error),
+            Outcome::Failed { .. } => fallback_run.failed_too(),
+            Outcome::Snoozed(_) | Outcome::Fatal(_) => drop(fallback_run),
         }
         let Some(error) = first.attempt.outcome.error().filter(|_| self.may_run_again(call, &first)) else {
             return first;
         };
-        let set_aside = Some(format!("on the previous version {}: {error}", first.digest.short()));
+        let other_run_error = Some(format!("on the previous version {}: {error}", first.digest.short()));
         call.start_over();
         let mut second = run(&self.plugin, call).await;
         if matches!(second.attempt.outcome, Outcome::Succeeded(_)) {
-            trial.succeeded(&call.spec.task);
+            tracker.succeeded(&call.spec.task);
         } else if second.attempt.outcome.fault().is_some() {
             keep_retrying(&first, &mut second);
         }
         first.attempt.log.append(&mut second.attempt.log);
         second.attempt.log = first.attempt.log;
-        Served { set_aside, ..second }
+        Served { other_run_error, ..second }
     }
 
     /// The host does not see single writes to a folder, so a plugin that may write is taken to have written.
@@ -138,7 +147,8 @@ impl Serving {
     }
 }
 
-/// One version may be unable to read a job that the other would retry, and must not end it.
+/// Turns a fatal second failure into a retry if the first failure allowed one. A version that cannot read a job must
+/// not end it while the other version would retry it.
 fn keep_retrying(first: &Served, second: &mut Served) {
     if let (Outcome::Failed { .. }, Outcome::Fatal(error)) = (&first.attempt.outcome, &second.attempt.outcome) {
         second.attempt.outcome = Outcome::Failed { error: error.clone(), retry_after: None };
@@ -146,5 +156,5 @@ fn keep_retrying(first: &Served, second: &mut Served) {
 }
 
 async fn run(plugin: &Plugin, call: &Arc<Call>) -> Served {
-    Served { attempt: plugin.run(call.clone()).await, digest: plugin.digest(), set_aside: None }
+    Served { attempt: plugin.run(call.clone()).await, digest: plugin.digest(), other_run_error: None }
 }

@@ -12,19 +12,19 @@ use notify::{Config, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::{Mutex, Notify};
 use tokio::time::{Instant, timeout};
 
-use super::dropped::REMOVAL_GRACE;
 use super::loader::Loader;
+use super::watched_file::REMOVAL_GRACE;
 
-const POLL: Duration = Duration::from_secs(1);
+const POLL_PERIOD: Duration = Duration::from_secs(1);
 /// A writer is taken to have finished after this long with no event.
-const QUIET: Duration = Duration::from_millis(50);
-const TIDY: Duration = Duration::from_secs(60);
+const DEBOUNCE: Duration = Duration::from_millis(50);
+const CLEANUP_PERIOD: Duration = Duration::from_secs(60);
 
-/// `asked` hastens a scan too.
+/// Scans the folder for ever: after its events, when `asked` is notified, and otherwise once in each poll period.
 pub async fn follow(loader: &Mutex<Loader>, asked: &Notify) {
-    let (mut events, dir) = (Events::default(), loader.lock().await.supply.dir.clone());
+    let (mut events, dir) = (Events::default(), loader.lock().await.context.dir.clone());
     let mut readable = true;
-    let mut last_tidied = Instant::now();
+    let mut last_cleanup = Instant::now();
     loop {
         events.subscribe(&dir).await;
         let mut loader = loader.lock().await;
@@ -35,14 +35,14 @@ pub async fn follow(loader: &Mutex<Loader>, asked: &Notify) {
             tracing::error!("cannot read {}, so its plugins stay as they are: {error}", dir.display());
         }
         readable = scanned.is_ok();
-        if last_tidied.elapsed() >= TIDY {
-            loader.tidy().await;
-            last_tidied = Instant::now();
+        if last_cleanup.elapsed() >= CLEANUP_PERIOD {
+            loader.clean_up().await;
+            last_cleanup = Instant::now();
         }
-        let patience = if loader.awaits_removal() { REMOVAL_GRACE } else { POLL };
+        let max_wait = if loader.awaits_removal() { REMOVAL_GRACE } else { POLL_PERIOD };
         drop(loader);
         tokio::select! {
-            _ = timeout(patience, events.burst()) => {}
+            _ = timeout(max_wait, events.wait_debounced()) => {}
             () = asked.notified() => {}
         }
     }
@@ -50,7 +50,7 @@ pub async fn follow(loader: &Mutex<Loader>, asked: &Notify) {
 
 #[derive(Default)]
 struct Events {
-    signal: Arc<Notify>,
+    notify_change: Arc<Notify>,
     /// The inode of the folder that was last subscribed to.
     folder: Option<u64>,
     watcher: Option<RecommendedWatcher>,
@@ -60,6 +60,7 @@ impl Events {
     /// Watches the folder that is at `dir` now, unless it is watched already.
     async fn subscribe(&mut self, dir: &Path) {
         let path = dir.to_owned();
+        // An error only means that there is nothing to watch. The scan logs a folder that exists but cannot be read.
         let found = tokio::task::spawn_blocking(move || path.metadata().ok().map(|folder| folder.ino()));
         let folder = found.await.ok().flatten();
         if std::mem::replace(&mut self.folder, folder) != folder {
@@ -71,17 +72,17 @@ impl Events {
     }
 
     fn watch(&self, dir: &Path) -> notify::Result<RecommendedWatcher> {
-        let signal = self.signal.clone();
-        // The other kinds include reads, so each scan would cause the next.
+        let notify_change = self.notify_change.clone();
+        // The other kinds of event include reads, so each scan would cause the next.
         let config = Config::default().with_event_kinds(EventKindMask::CORE);
-        let mut watcher = RecommendedWatcher::new(move |_| signal.notify_one(), config)?;
+        let mut watcher = RecommendedWatcher::new(move |_| notify_change.notify_one(), config)?;
         watcher.watch(dir, RecursiveMode::NonRecursive)?;
         Ok(watcher)
     }
 
     /// Waits for an event, and then for quiet.
-    async fn burst(&self) {
-        self.signal.notified().await;
-        while timeout(QUIET, self.signal.notified()).await.is_ok() {}
+    async fn wait_debounced(&self) {
+        self.notify_change.notified().await;
+        while timeout(DEBOUNCE, self.notify_change.notified()).await.is_ok() {}
     }
 }

@@ -138,7 +138,7 @@ fn conclude(
     } else {
         output::print(&ordered.done)?;
     }
-    let astray = |node: &Compliance| Some(format!("\n  {}: {}", node.node, node.astray(ordered, digest?)?));
+    let astray = |node: &Compliance| Some(format!("\n  {}: {}", node.node, node.why_not_serving(ordered, digest?)?));
     let astray: String = nodes.iter().filter(|node| node.confirmed && concerned(node)).filter_map(astray).collect();
     if !astray.is_empty() {
         bail!("it is stored, but these nodes do not serve it:{astray}");

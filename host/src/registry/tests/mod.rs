@@ -12,6 +12,7 @@ use std::os::unix::fs::symlink;
 use tempfile::TempDir;
 use tokio_util::sync::DropGuard;
 
+use super::change::ChangeKind;
 use super::*;
 use crate::sandbox::tests::{PATIENCE, guest, run, sandbox, succeeded};
 use crate::sandbox::{Plugin, digest};
@@ -49,11 +50,11 @@ impl Folder {
         fs::write(self.path(name), bytes).unwrap();
     }
 
-    async fn next(&mut self) -> What {
-        tokio::time::timeout(PATIENCE, self.changes.recv()).await.unwrap().unwrap().what
+    async fn next(&mut self) -> ChangeKind {
+        tokio::time::timeout(PATIENCE, self.changes.recv()).await.unwrap().unwrap().kind
     }
 
-    /// Waits for a whole scan, and checks that it announced nothing but a marker file.
+    /// Waits for a whole scan, and checks that it published nothing but the loading of a marker file.
     async fn assert_quiet(&mut self) {
         let marker = version(fastrand::u32(..));
         self.write("z.wasm", &marker);
@@ -69,8 +70,8 @@ fn version(number: u32) -> Vec<u8> {
     wat::parse_str(format!(r#"(module (global i32 (i32.const {number})) (func (export "_start")))"#)).unwrap()
 }
 
-fn loaded(bytes: &[u8]) -> What {
-    What::Loaded(digest(bytes))
+fn loaded(bytes: &[u8]) -> ChangeKind {
+    ChangeKind::Loaded(digest(bytes))
 }
 
 #[tokio::test]
@@ -82,7 +83,7 @@ async fn a_plugin_is_added_replaced_and_removed_while_its_holder_keeps_it() {
     assert_eq!(*folder.registry.tasks(), ["p.main".parse().unwrap()].into_iter().collect());
 
     fs::remove_file(folder.path("p.wasm")).unwrap();
-    assert_eq!(folder.next().await, What::Removed);
+    assert_eq!(folder.next().await, ChangeKind::Removed);
     assert!(folder.find("p.main").is_none() && folder.registry.reports().is_empty());
     assert_eq!(run(&held, "add", r#"{"a": 1, "b": 2}"#).await, succeeded("3"));
 }
@@ -92,7 +93,7 @@ async fn the_old_version_serves_until_the_new_one_is_whole() {
     let mut folder = Folder::serving(&version(1)).await;
     let math = guest("math");
     folder.write("p.wasm", &math[..math.len() / 2]);
-    assert!(matches!(folder.next().await, What::Refused(_)));
+    assert!(matches!(folder.next().await, ChangeKind::Refused(_)));
     folder.assert_quiet().await;
     assert_eq!(folder.find("p.main").unwrap().digest(), digest(&version(1)));
     assert!(folder.registry.reports()[0].error.is_some());
@@ -106,7 +107,7 @@ async fn the_old_version_serves_until_the_new_one_is_whole() {
 async fn putting_the_serving_version_back_clears_the_error() {
     let mut folder = Folder::serving(&version(1)).await;
     folder.write("p.wasm", b"junk");
-    assert!(matches!(folder.next().await, What::Refused(_)));
+    assert!(matches!(folder.next().await, ChangeKind::Refused(_)));
     folder.write("p.wasm", &version(1));
     assert_eq!(folder.next().await, loaded(&version(1)));
     assert_eq!(folder.registry.reports()[0].error, None);
@@ -147,7 +148,7 @@ async fn deleting_a_file_to_replace_it_does_not_remove_the_plugin() {
     registry.loader.lock().await.rescan().await.unwrap();
     fs::write(&file, version(2)).unwrap();
     registry.loader.lock().await.rescan().await.unwrap();
-    assert_eq!(changes.try_recv().unwrap().what, loaded(&version(2)));
+    assert_eq!(changes.try_recv().unwrap().kind, loaded(&version(2)));
 }
 
 #[tokio::test]
@@ -165,6 +166,6 @@ async fn other_files_are_left_alone() {
 async fn a_file_past_the_limit_is_refused() {
     let mut folder = Folder::watched().await;
     fs::File::create(folder.path("p.wasm")).unwrap().set_len((256 << 20) + 1).unwrap();
-    assert!(matches!(folder.next().await, What::Refused(error) if error.contains("256.0 MiB")));
+    assert!(matches!(folder.next().await, ChangeKind::Refused(error) if error.contains("256.0 MiB")));
     folder.assert_quiet().await;
 }

@@ -37,7 +37,7 @@ impl Node {
         Self::with("accept_pushed = true", None).await
     }
 
-    /// `loader` is its `[loader]` table. It shares the store of `other`.
+    /// Starts a node whose `[loader]` table is `loader`. If `other` is given, the two share a store.
     pub async fn with(loader: &str, other: Option<&Self>) -> Self {
         let root = tempfile::tempdir().unwrap();
         fs::create_dir(root.path().join("plugins")).unwrap();
@@ -55,7 +55,7 @@ impl Node {
     }
 
     pub async fn scan(&self) -> Option<PluginReport> {
-        self.registry.obey(&self.shards.main.snapshot().await.unwrap().cluster.controls);
+        self.registry.apply_controls(&self.shards.main.snapshot().await.unwrap().cluster.controls);
         self.registry.loader.lock().await.rescan().await.unwrap();
         self.registry.reports().pop()
     }
@@ -93,7 +93,7 @@ impl Node {
         self.registry.find(&call.spec.task).unwrap().run(&call).await
     }
 
-    /// Gives the version whose run counted for the last of them.
+    /// Runs `count` jobs. Gives the version whose run counted for the last of them.
     pub async fn run_jobs(&self, count: usize) -> Digest {
         let mut last = None;
         for _ in 0..count {

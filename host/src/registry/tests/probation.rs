@@ -1,4 +1,4 @@
-//! Which failures count against a new version, and which run stands.
+//! Which failures count against a new version, and which of two runs is settled.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::flawed::version as flawed;
 use super::node::{Node, broken};
 use super::version;
-use crate::registry::What;
+use crate::registry::change::ChangeKind;
 use crate::sandbox::tests::{call, guest, succeeded};
 use crate::sandbox::{Call, Outcome, digest};
 
@@ -24,13 +24,13 @@ async fn the_third_job_that_only_the_previous_version_can_run_rolls_back() {
     let mut changes = node.registry.changes();
     assert_eq!(node.run_jobs(2).await, digest(&version(1)));
     node.assert_serves(&broken(2), Some(&version(1))).await;
-    assert!(node.run("main", "").await.set_aside.unwrap().contains("trapped"));
-    // No job meets it again, though the loader has yet to hear.
-    assert_eq!(node.run("main", "").await.set_aside, None);
+    assert!(node.run("main", "").await.other_run_error.unwrap().contains("trapped"));
+    // No further job runs on the refused version, although the loader has not rescanned yet.
+    assert_eq!(node.run("main", "").await.other_run_error, None);
 
     node.assert_serves(&version(1), None).await;
-    assert!(matches!(changes.try_recv().unwrap().what, What::RolledBack(why) if why.contains("p.main: trapped")));
-    assert_eq!(changes.try_recv().unwrap().what, What::Loaded(digest(&version(1))));
+    assert!(matches!(changes.try_recv().unwrap().kind, ChangeKind::RolledBack(why) if why.contains("p.main: trapped")));
+    assert_eq!(changes.try_recv().unwrap().kind, ChangeKind::Loaded(digest(&version(1))));
 }
 
 #[tokio::test]
@@ -42,7 +42,7 @@ async fn after_enough_successes_a_failure_is_the_jobs_own() {
     node.run_jobs(99).await;
     assert!(changes.is_empty());
     node.run_jobs(1).await;
-    assert_eq!(changes.try_recv().unwrap().what, What::Passed(digest(&guest("probe-unknown"))));
+    assert_eq!(changes.try_recv().unwrap().kind, ChangeKind::Passed(digest(&guest("probe-unknown"))));
     assert!(matches!(node.run("sleep", "1").await.attempt.outcome, Outcome::Failed { .. }));
 }
 
@@ -51,7 +51,7 @@ async fn jobs_that_fail_on_both_cause_no_rollback() {
     let (old, new) = (flawed(1, "errs"), flawed(2, "traps"));
     let node = upgraded(&old, &new).await;
     assert_eq!(node.run_jobs(10).await, digest(&new));
-    assert!(node.run("main", "0").await.set_aside.unwrap().contains("the database is down"));
+    assert!(node.run("main", "0").await.other_run_error.unwrap().contains("the database is down"));
     for _ in 0..10 {
         assert!(matches!(node.run("main", "{").await.attempt.outcome, Outcome::Fatal(_)));
     }
@@ -60,14 +60,14 @@ async fn jobs_that_fail_on_both_cause_no_rollback() {
 
 #[tokio::test]
 async fn of_two_failures_the_one_that_retries_counts() {
-    let (errs, deaf) = (flawed(1, "errs"), flawed(2, "decodes nothing"));
-    for (old, new) in [(&errs, &deaf), (&deaf, &errs)] {
+    let (errs, undecoding) = (flawed(1, "errs"), flawed(2, "decodes nothing"));
+    for (old, new) in [(&errs, &undecoding), (&undecoding, &errs)] {
         assert_eq!(upgraded(old, new).await.run_jobs(1).await, digest(&errs));
     }
 }
 
 #[tokio::test]
-async fn a_deliberate_fatal_or_snooze_stands() {
+async fn a_deliberate_fatal_or_snooze_is_settled_as_it_is() {
     for new in [flawed(2, "fatal"), flawed(2, "snoozes")] {
         let node = upgraded(&flawed(1, "none"), &new).await;
         assert_eq!(node.run_jobs(5).await, digest(&new));
@@ -92,7 +92,7 @@ async fn a_version_whose_jobs_cannot_run_twice_is_rolled_back_by_the_jobs_that_f
         node.assert_serves(&new, Some(&old)).await;
         let call = Arc::new(Call { max_attempts: 1, ..call("main", "0") });
         let served = node.registry.find(&call.spec.task).unwrap().run(&call).await;
-        assert_eq!((served.digest, served.set_aside), (digest(version), None));
+        assert_eq!((served.digest, served.other_run_error), (digest(version), None));
     }
     node.assert_serves(&old, None).await;
 }
@@ -121,7 +121,7 @@ async fn a_job_that_times_out_has_its_whole_time_again() {
     let call = Arc::new(Call { timeout: Duration::from_secs(1), ..call("main", "0") });
     let served = node.registry.find(&call.spec.task).unwrap().run(&call).await;
     assert_eq!(served.attempt.outcome, succeeded("1"));
-    assert!(served.set_aside.unwrap().contains("timed out"));
+    assert!(served.other_run_error.unwrap().contains("timed out"));
 }
 
 #[tokio::test]
@@ -129,7 +129,7 @@ async fn a_task_that_only_the_new_version_has_fails_by_itself() {
     let node = upgraded(&version(1), &guest("probe-unknown")).await;
     for _ in 0..5 {
         let served = node.run("panic", r#""no""#).await;
-        assert!(served.attempt.outcome.error().is_some() && served.set_aside.is_none());
+        assert!(served.attempt.outcome.error().is_some() && served.other_run_error.is_none());
     }
     node.assert_serves(&guest("probe-unknown"), Some(&version(1))).await;
 }

@@ -13,7 +13,7 @@ use crate::store::MAX_REQUEST_JOBS;
 use crate::time::Timestamp;
 
 /// Selecting stops at about this many causes.
-const MOST: usize = 200;
+const MAX_CAUSES: usize = 200;
 
 /// Jobs of one task whose errors differ only in their numbers and ids.
 #[derive(Debug, Serialize)]
@@ -37,7 +37,7 @@ impl Selection {
     /// Groups the matches, most frequent first.
     pub async fn causes(&mut self) -> Result<Vec<Cause>> {
         let mut causes = BTreeMap::new();
-        while causes.len() < MOST
+        while causes.len() < MAX_CAUSES
             && let Some(jobs) = self.next(MAX_REQUEST_JOBS).await?
         {
             for job in jobs {

@@ -1,4 +1,5 @@
-//! Orders to the cluster. They are kept on the board, where nodes read them live and after a restart.
+//! Operators' orders to the cluster. They are kept in the cluster's state, so nodes see them at once and after a
+//! restart.
 
 use std::fmt;
 use std::time::Duration;
@@ -9,6 +10,10 @@ use crate::cluster::{ClusterState, Controls, Event, EventKind, PartitionControl}
 use crate::job::{NodeName, PartitionName, Queue};
 use crate::store::{ClusterSnapshot, Notification, StateSwap};
 
+/// How long to wait for the live nodes to apply an order.
+const CONFIRM_TIMEOUT: Duration = Duration::from_secs(3);
+const CONFIRM_POLL_PERIOD: Duration = Duration::from_millis(100);
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Control {
     PauseQueue(Queue),
@@ -17,7 +22,7 @@ pub enum Control {
     ResumeNode(NodeName),
     /// Stops the nodes of this name that are running now.
     StopNode(NodeName),
-    /// With None, each node's configuration decides again.
+    /// Sets a partition's concurrency. With None, each node's configuration decides again.
     Scale(PartitionName, Option<usize>),
     Assign {
         partition: PartitionName,
@@ -86,7 +91,7 @@ impl fmt::Display for Control {
 }
 
 impl Admin {
-    /// Stores the order, then waits a little for the live nodes to obey. Gives those that have not yet.
+    /// Stores the order, and then waits a little for the live nodes to apply it. Gives those that have not yet.
     pub(super) async fn control(&self, control: &Control) -> Result<Vec<NodeName>> {
         let store = &self.shards.main;
         let mut notifications = store.notifications();
@@ -95,7 +100,7 @@ impl Admin {
         if ordered.listening {
             let event =
                 Event { detail: Some(control.to_string()), ..Event::new(store.now(), EventKind::Control, "ordered") };
-            let _ = store.publish(&[event]).await;
+            self.publish(&[event]).await;
         }
         let began = std::time::Instant::now();
         loop {
@@ -104,14 +109,15 @@ impl Admin {
                 member.is_present(snapshot.now) && member.status.applied_revision < ordered.cluster.controls.revision
             });
             let late: Vec<_> = late.map(|member| member.status.name.clone()).collect();
-            if late.is_empty() || began.elapsed() > Duration::from_secs(3) {
+            if late.is_empty() || began.elapsed() > CONFIRM_TIMEOUT {
                 return Ok(late);
             }
-            Notification::wait(&mut notifications, Notification::Cluster, Duration::from_millis(100)).await;
+            Notification::wait(&mut notifications, Notification::Cluster, CONFIRM_POLL_PERIOD).await;
         }
     }
 
-    /// Changes the board, again if somebody else changed it meanwhile. Gives it as it was stored.
+    /// Edits the cluster's state, and starts over if somebody else changed it meanwhile. Gives the state as it was
+    /// stored.
     pub async fn edit_cluster_state(
         &self,
         edit: impl Fn(&mut ClusterState, &ClusterSnapshot),

@@ -6,10 +6,10 @@ use crate::time::{Period, Timestamp};
 /// How much of an error tells one cause from another.
 const CAUSE_CHARS: usize = 200;
 
-/// Which jobs. A job must match every part that is given.
+/// Selects jobs. A job must match every part that is given.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Filter {
-    /// Any of these, or any at all.
+    /// The job is in one of these states. If there are none, any state matches.
     pub states: Vec<State>,
     pub queue: Option<Queue>,
     /// A task, or a plugin's name for all its tasks.
@@ -17,7 +17,7 @@ pub struct Filter {
     pub group: Option<Group>,
     /// The start of the digest of the plugin that made the last attempt.
     pub digest: Option<String>,
-    /// Enqueued, started or ended at this time or later.
+    /// The job was enqueued, started or ended at this time or later.
     pub since: Option<Timestamp>,
     /// Text in its id, payload, result or error.
     pub contains: Option<String>,
@@ -38,7 +38,7 @@ impl Filter {
             job.history.digest.is_some_and(|digest| digest.to_string().starts_with(&start.to_lowercase()))
         };
         let error = job.history.error.as_deref().unwrap_or_default();
-        let holds = |text: &String| {
+        let contains_text = |text: &String| {
             let parts = [job.id.as_bytes(), &job.spec.payload, job.history.result.as_deref().unwrap_or_default()];
             error.contains(text) || parts.into_iter().any(|part| String::from_utf8_lossy(part).contains(text))
         };
@@ -47,7 +47,7 @@ impl Filter {
             && self.digest.as_ref().is_none_or(ran_on)
             && self.since.is_none_or(|since| job.last_changed() >= since)
             && self.cause.as_ref().is_none_or(|wanted| *wanted == cause(error))
-            && self.contains.as_ref().is_none_or(holds)
+            && self.contains.as_ref().is_none_or(contains_text)
     }
 }
 

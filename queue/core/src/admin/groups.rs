@@ -13,10 +13,10 @@ use crate::Result;
 use crate::job::{Group, Job, JobId, Queue, State, Task};
 use crate::store::{MAX_REQUEST_JOBS, Store, StoredJob};
 
-const LONGEST_SHOWN: usize = 10;
-const HALTED_SHOWN: usize = 100;
+const MAX_LONGEST_GROUPS: usize = 10;
+const MAX_HALTED_GROUPS: usize = 100;
 /// The most jobs that one list walks past, shared among the groups that it may show.
-const WALKED: usize = 100_000;
+const MAX_WALKED_JOBS: usize = 100_000;
 
 #[derive(Debug, Serialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -55,24 +55,25 @@ impl From<Job> for GroupHead {
 }
 
 impl Admin {
-    /// Longest first. A group is met in a sample of ready jobs as often as it is long.
+    /// The longest groups, longest first. The candidates are the groups that occur most often in a sample of ready
+    /// jobs.
     pub async fn longest_groups(&self, queue: Option<Queue>) -> Result<GroupList> {
         let selection = self.select(Filter { states: vec![State::Ready], queue, ..Filter::default() }).await?;
-        let (mut met, mut partial) = (BTreeMap::new(), false);
-        for mut stretch in selection.split() {
-            while let (Some(jobs), Some(store)) = (stretch.next(MAX_REQUEST_JOBS).await?, stretch.store()) {
+        let (mut sampled, mut partial) = (BTreeMap::new(), false);
+        for mut segment in selection.split() {
+            while let (Some(jobs), Some(store)) = (segment.next(MAX_REQUEST_JOBS).await?, segment.store()) {
                 for (queue, group) in jobs.into_iter().filter_map(|job| Some((job.spec.queue, job.spec.options.group?)))
                 {
-                    met.entry((queue, group)).or_insert_with(|| (0, store.clone())).0 += 1;
+                    sampled.entry((queue, group)).or_insert_with(|| (0, store.clone())).0 += 1;
                 }
             }
-            partial |= stretch.bookmark().is_some();
+            partial |= segment.bookmark().is_some();
         }
-        let mut met: Vec<_> = met.into_iter().collect();
-        met.sort_by_key(|(_, (count, _))| Reverse(*count));
+        let mut sampled: Vec<_> = sampled.into_iter().collect();
+        sampled.sort_by_key(|(_, (count, _))| Reverse(*count));
         let mut groups = Vec::new();
-        for ((queue, group), (_, store)) in met.into_iter().take(LONGEST_SHOWN) {
-            let (mut status, head) = measure(&store, queue, group, WALKED / LONGEST_SHOWN).await?;
+        for ((queue, group), (_, store)) in sampled.into_iter().take(MAX_LONGEST_GROUPS) {
+            let (mut status, head) = measure(&store, queue, group, MAX_WALKED_JOBS / MAX_LONGEST_GROUPS).await?;
             let head = store.load(&status.queue, head.as_slice()).await?.pop().flatten();
             status.head = head.map(|loaded| loaded.job.into());
             groups.extend((status.length > 0).then_some(status));
@@ -95,9 +96,9 @@ impl Admin {
             // These jobs came from one reply, so they fit in one again.
             for StoredJob { job, in_group, .. } in store.load(&queue, &ids).await?.into_iter().flatten() {
                 let halts_group = in_group && job.state == State::Dead;
-                partial |= halts_group && groups.len() == HALTED_SHOWN;
+                partial |= halts_group && groups.len() == MAX_HALTED_GROUPS;
                 let Some(group) = job.spec.options.group.clone().filter(|_| halts_group && !partial) else { continue };
-                let (status, _) = measure(store, queue.clone(), group, WALKED / HALTED_SHOWN).await?;
+                let (status, _) = measure(store, queue.clone(), group, MAX_WALKED_JOBS / MAX_HALTED_GROUPS).await?;
                 groups.push(GroupStatus { head: Some(job.into()), ..status });
             }
         }
@@ -106,8 +107,8 @@ impl Admin {
     }
 }
 
-async fn measure(store: &Store, queue: Queue, group: Group, most: usize) -> Result<(GroupStatus, Option<JobId>)> {
-    let summary = store.summarize_group(&queue, &group, most).await?;
+async fn measure(store: &Store, queue: Queue, group: Group, max_jobs: usize) -> Result<(GroupStatus, Option<JobId>)> {
+    let summary = store.summarize_group(&queue, &group, max_jobs).await?;
     let longer = summary.length > 0 && summary.head.is_none();
     Ok((GroupStatus { queue, group, length: summary.length, longer, head: None }, summary.head))
 }

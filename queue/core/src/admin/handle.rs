@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::cluster::Event;
 use crate::shards::Shards;
 
 #[derive(Clone)]
@@ -12,5 +13,15 @@ pub struct Admin {
 impl From<Arc<Shards>> for Admin {
     fn from(shards: Arc<Shards>) -> Self {
         Self { shards }
+    }
+}
+
+impl Admin {
+    /// Publishes the events of a change that is already stored. A failure is only logged, since the change
+    /// has succeeded.
+    pub(super) async fn publish(&self, events: &[Event]) {
+        if let Err(error) = self.shards.main.publish(events).await {
+            tracing::warn!("the change is stored, but its events cannot be published: {error}");
+        }
     }
 }

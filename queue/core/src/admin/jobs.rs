@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::live::Live;
+use super::node_reports::NodeReports;
 use super::{Admin, Filter, Selection};
 use crate::Result;
 use crate::cluster::Event;
@@ -21,7 +21,7 @@ pub enum Action {
 }
 
 impl Action {
-    /// Whether it changes a job in `state`.
+    /// Whether this action changes a job in `state`.
     fn applies_to(self, state: State) -> bool {
         match self {
             Self::Retry => Amendment::Retry { class: PriorityClass::default(), group: None }.applies_to(state),
@@ -30,7 +30,7 @@ impl Action {
         }
     }
 
-    /// Says why it does not change a job in `state`, if it does not.
+    /// Fails with the reason if this action does not change a job in `state`.
     pub fn check(self, id: &JobId, state: State) -> std::result::Result<(), String> {
         match state {
             _ if self.applies_to(state) => Ok(()),
@@ -39,7 +39,8 @@ impl Action {
         }
     }
 
-    /// Gives a filter with no states the usual ones: for a retry, only dead jobs.
+    /// Fails if the filter names a state that this action does not change. A filter with no states gets the default
+    /// ones: dead for a retry, and otherwise all that the action changes.
     pub fn narrow(self, mut filter: Filter) -> std::result::Result<Filter, String> {
         if let Some(state) = filter.states.iter().find(|state| !self.applies_to(**state)) {
             return Err(format!("a job that is {state} cannot be {}", self.past_tense()));
@@ -80,7 +81,7 @@ impl Admin {
     pub async fn job(&self, id: &JobId) -> Result<Option<Job>> {
         let Some((store, queue)) = self.shards.locate(id).await? else { return Ok(None) };
         let Some(loaded) = store.load(&queue, std::slice::from_ref(id)).await?.pop().flatten() else { return Ok(None) };
-        Ok(Some(Live::read(self, loaded.holder.is_some()).await?.complete(loaded)))
+        Ok(Some(NodeReports::read(self, loaded.holder.is_some()).await?.complete(loaded)))
     }
 
     /// Applies `action` to one job. Gives the state in which it was, or None if there is no such job.
@@ -98,14 +99,15 @@ impl Admin {
         Ok(store.amend(&queue, &[(id.clone(), amendment)]).await?.pop().flatten())
     }
 
-    /// Applies `action` to all of `selection`, and tells `changed` of each batch. Gives their number.
+    /// Applies `action` to all of `selection`, and calls `changed` with each batch of changed ids. Gives the number of
+    /// changed jobs.
     pub async fn amend_all(
         &self,
         mut selection: Selection,
         action: Action,
         mut changed: impl FnMut(&[JobId]),
     ) -> Result<usize> {
-        // All are found first, so that they can go oldest first: retried jobs keep their order.
+        // All jobs are found first, so that they can be amended oldest first. That keeps retried jobs in their order.
         let mut found: Vec<(Arc<Store>, Vec<Target>)> = Vec::new();
         while let Some(jobs) = selection.next(crate::store::MAX_REQUEST_JOBS).await? {
             if let Some(store) = selection.store() {
@@ -126,14 +128,18 @@ impl Admin {
         Ok(count)
     }
 
-    /// `targets` are of one queue.
+    /// Amends `targets`, which must all be in one queue, and publishes the events. Gives the state that each job had
+    /// before.
     async fn apply(&self, store: &Store, action: Action, targets: &[Target]) -> Result<Vec<Option<State>>> {
         let Some(first) = targets.first() else { return Ok(Vec::new()) };
         let amendments: Vec<_> = targets.iter().map(|target| (target.id.clone(), target.amendment.clone())).collect();
         let before = store.amend(&first.queue, &amendments).await?;
-        // The cached view would not show a listener who has only just begun.
-        if self.shards.main.snapshot().await.is_ok_and(|snapshot| snapshot.listening) {
-            // The node that runs a cancelled job tells of its end.
+        // This reads a fresh snapshot, since a cached one would miss a listener that has only just begun.
+        let snapshot = self.shards.main.snapshot().await.inspect_err(|error| {
+            tracing::warn!("the change is stored, but its events cannot be published: {error}");
+        });
+        if snapshot.is_ok_and(|snapshot| snapshot.listening) {
+            // A running job gets no event here. The node that runs it publishes its end.
             let applied =
                 |state: &Option<State>| state.is_some_and(|state| action.applies_to(state) && state != State::Running);
             let events = targets.iter().zip(&before).filter(|(_, state)| applied(state)).map(|(target, _)| Event {
@@ -142,13 +148,13 @@ impl Admin {
                 queue: Some(target.queue.clone()),
                 ..Event::new(store.now(), crate::cluster::EventKind::Job, action.past_tense())
             });
-            let _ = self.shards.main.publish(&events.collect::<Vec<_>>()).await;
+            self.publish(&events.collect::<Vec<_>>()).await;
         }
         Ok(before)
     }
 }
 
-/// What is kept of a job between finding and amending it: not its payload.
+/// What is kept of a job between finding and amending it. The payload is left out, to save memory.
 struct Target {
     id: JobId,
     queue: Queue,

@@ -6,7 +6,7 @@ mod filter;
 mod groups;
 mod handle;
 mod jobs;
-mod live;
+mod node_reports;
 mod order;
 mod plugins;
 mod push;

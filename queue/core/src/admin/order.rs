@@ -1,4 +1,4 @@
-//! Gives an order, and tells the operator what they may not have meant.
+//! Stores an order, and warns the operator of effects that they may not have meant.
 
 use serde::Serialize;
 
@@ -21,21 +21,25 @@ pub struct Obeyed {
 }
 
 impl Admin {
-    /// An order may be for a node or a queue to come. Only one to stop is refused, with the reason,
-    /// if no live node has that name.
+    /// Stores the order. An unknown name only causes a warning, since that node or queue may appear later. But an order
+    /// to stop an unknown node is refused, with the reason.
     pub async fn order(&self, control: &Control) -> Result<std::result::Result<Obeyed, String>> {
         let status = self.status().await?;
-        let stranger = match (stranger(control, &status), control) {
+        let unknown_name = match (unknown_name_warning(control, &status), control) {
             (Some(why), Control::StopNode(_)) => return Ok(Err(why)),
-            (stranger, _) => stranger,
+            (unknown_name, _) => unknown_name,
         };
-        let warning = stranger.into_iter().chain(stranded(control, &status)).reduce(|all, one| format!("{all}; {one}"));
+        let warning = unknown_name
+            .into_iter()
+            .chain(stranded_job_warnings(control, &status))
+            .reduce(|all, one| format!("{all}; {one}"));
         Ok(Ok(Obeyed { unconfirmed: self.control(control).await?, done: control.to_string(), warning }))
     }
 }
 
-/// A queue that changes partitions may change stores, and its jobs do not go with it.
-fn stranded(control: &Control, status: &Status) -> impl Iterator<Item = String> {
+/// Warns of each queue that the order moves while it has unfinished jobs in its partition's own store. The new
+/// partition may have another store, and the jobs do not move with the queue.
+fn stranded_job_warnings(control: &Control, status: &Status) -> impl Iterator<Item = String> {
     let moves = move |queue: &Queue| match control {
         Control::Assign { add, .. } => add.contains(queue),
         Control::ResetQueues(partition) => {
@@ -53,8 +57,8 @@ fn stranded(control: &Control, status: &Status) -> impl Iterator<Item = String> 
     })
 }
 
-/// Says so if the order is about a name that the cluster does not know. It may be for a node to come.
-fn stranger(control: &Control, status: &Status) -> Option<String> {
+/// Gives a warning if the order names a queue, node or partition that the cluster does not know.
+fn unknown_name_warning(control: &Control, status: &Status) -> Option<String> {
     let (what, name, known): (_, &str, Vec<&str>) = match control {
         Control::PauseQueue(queue) | Control::ResumeQueue(queue) => {
             ("queue", queue, status.queues.iter().map(|queue| &*queue.name).collect())

@@ -14,7 +14,7 @@ use crate::job::{Digest, NodeName, PluginName};
 use crate::time::Timestamp;
 use crate::{Error, Result};
 
-const LOOK_AGAIN: Duration = Duration::from_millis(50);
+const CONFIRM_POLL_PERIOD: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Serialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -44,7 +44,7 @@ pub enum PluginOrder {
     Rollback {
         to: Option<String>,
     },
-    /// Also gives versions that were rolled back another chance.
+    /// Removes the pin, and gives versions that were rolled back another chance.
     Unpin,
     /// Deletes the pushed versions.
     Withdraw,
@@ -65,36 +65,37 @@ pub enum OrderError {
 #[derive(Debug)]
 pub struct Ordered {
     pub plugin: PluginName,
-    /// What it does, as a sentence.
+    /// What the order does, as a sentence.
     pub done: String,
-    /// As the order left it.
+    /// The plugin's controls after the order.
     pub control: PluginControl,
     revision: u64,
 }
 
-/// Where one live node stands after an order.
+/// What one live node reports about a plugin after an order.
 #[derive(Debug, Serialize)]
 pub struct Compliance {
     pub node: NodeName,
-    /// It has acted on the order, as far as it can.
+    /// The node has applied the order, as far as it can.
     pub confirmed: bool,
     pub accepts_pushed: bool,
     pub plugin: Option<PluginReport>,
 }
 
 impl Compliance {
-    /// Why it does not serve `digest` after the order, if it does not and has a say.
-    pub fn astray(&self, ordered: &Ordered, digest: Digest) -> Option<String> {
+    /// Why the node does not serve `digest` after the order. None if it does, or if the plugin does not concern this
+    /// node.
+    pub fn why_not_serving(&self, ordered: &Ordered, digest: Digest) -> Option<String> {
         let (name, control, report) = (&ordered.plugin, &ordered.control, self.plugin.as_ref());
         if report.is_some_and(|report| report.digest == Some(digest)) {
             return None;
         }
         let refused = report.and_then(|report| report.refused.as_ref()).filter(|it| it.digest == digest);
-        let deaf = !self.accepts_pushed && control.find(digest).is_some();
+        let refuses_pushes = !self.accepts_pushed && control.find(digest).is_some();
         refused
             .map(|it| format!("it is refused until `thallo plugin unpin {name}`: {}", it.why))
             .or_else(|| report?.error.clone())
-            .or_else(|| deaf.then(|| "it does not have `loader.accept_pushed`".into()))
+            .or_else(|| refuses_pushes.then(|| "it does not have `loader.accept_pushed`".into()))
             .or_else(|| Some(format!("it is pinned to {}", control.pinned.filter(|it| *it != digest)?.short())))
             .or_else(|| report.map(|_| "another version has come since".into()))
     }
@@ -133,7 +134,8 @@ impl Admin {
         })
     }
 
-    /// Only a rollback and a withdrawal need a plugin that is known: the others may be for a node to come.
+    /// Stores an order for a plugin. Only a rollback and a withdrawal need a plugin that is known; the other orders may
+    /// be meant for a node that starts later.
     pub async fn order_plugin(
         &self,
         plugin: &PluginName,
@@ -156,7 +158,7 @@ impl Admin {
             PluginOrder::Pause | PluginOrder::Resume => control.paused = *order == PluginOrder::Pause,
             PluginOrder::Rollback { .. } => {
                 control.pinned = pin;
-                // What an operator has gone back from is no longer known to be good.
+                // The versions that the operator rolls back from no longer count as passed.
                 let later = control.pushed.iter_mut().rev().take_while(|pushed| Some(pushed.digest) != pin);
                 later.for_each(|it| _ = it.verdict.take_if(|it| *it == Verdict::Passed));
             }
@@ -172,8 +174,8 @@ impl Admin {
         Ok(self.edit_plugin(plugin, done, event, edit).await?)
     }
 
-    /// Waits until every live node has acted on the order, for `patience` at most.
-    pub async fn await_plugin(&self, ordered: &Ordered, patience: Duration) -> Result<Vec<Compliance>> {
+    /// Waits until every live node has applied the order, or until `timeout`.
+    pub async fn await_plugin(&self, ordered: &Ordered, timeout: Duration) -> Result<Vec<Compliance>> {
         let start = Instant::now();
         loop {
             let nodes = self.nodes().await?.into_iter().map(|node| Compliance {
@@ -183,14 +185,15 @@ impl Admin {
                 plugin: node.report.plugins.into_iter().find(|plugin| plugin.name == ordered.plugin),
             });
             let nodes: Vec<_> = nodes.collect();
-            if nodes.iter().all(|node| node.confirmed) || start.elapsed() >= patience {
+            if nodes.iter().all(|node| node.confirmed) || start.elapsed() >= timeout {
                 return Ok(nodes);
             }
-            tokio::time::sleep(LOOK_AGAIN).await;
+            tokio::time::sleep(CONFIRM_POLL_PERIOD).await;
         }
     }
 
-    /// Also deletes the files of the versions that `edit` forgets.
+    /// Edits one plugin's controls and publishes `event`. It also deletes the files of the versions that `edit`
+    /// removes.
     pub(super) async fn edit_plugin(
         &self,
         plugin: &PluginName,
@@ -209,11 +212,11 @@ impl Admin {
         let (store, mut snapshot) = (&self.shards.main, edited.await?);
         let control = snapshot.cluster.controls.plugins.remove(plugin).unwrap_or_default();
         if snapshot.listening {
-            let _ = store.publish(&[Event { plugin: Some(plugin.clone()), ..event }]).await;
+            self.publish(&[Event { plugin: Some(plugin.clone()), ..event }]).await;
         }
         for old in before.into_inner().unwrap_or_default() {
             if !control.pushed.iter().any(|kept| kept.blob == old.blob) {
-                // If this fails, a sweep takes it.
+                // An error is ignored, since `sweep_uploads` later deletes any file that no version names.
                 let _ = store.delete_blob(&old.blob).await;
             }
         }

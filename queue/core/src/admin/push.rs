@@ -1,4 +1,5 @@
-//! Plugin files in the store. One counts only once the board names it, so a push that is cut off changes nothing.
+//! Plugin files in the store. A file counts only once the cluster's state names it, so a push that is cut off changes
+//! nothing.
 
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use crate::time::Timestamp;
 use crate::{Error, Result};
 
 /// An upload that has been silent for this long was cut off.
-const ABANDONED: Duration = Duration::from_secs(600);
+const ABANDONED_AFTER: Duration = Duration::from_secs(600);
 
 impl Admin {
     /// Stores a file that the caller has checked, and makes it the plugin's latest version.
@@ -21,6 +22,7 @@ impl Admin {
         let (store, blob, size) = (&self.shards.main, BlobId::generate(digest), file.len() as u64);
         self.sweep_uploads().await?;
         if let Err(error) = self.upload(&blob, file).await {
+            // The upload's error is the one to report. If deleting fails too, `sweep_uploads` does it later.
             let _ = store.delete_blob(&blob).await;
             return Err(error);
         }
@@ -35,7 +37,7 @@ impl Admin {
         for (number, chunk) in (0..).zip(file.chunks(MAX_CHUNK_BYTES)) {
             retry(|| store.write_chunk(blob, number, file.slice_ref(chunk))).await?;
         }
-        // A failover may have lost some, or a sweep have taken a stalled upload for a dead one.
+        // Chunks may be missing: a failover may have lost some, or a sweep may have deleted an upload that stalled.
         let stored = retry(|| store.blobs()).await?.into_iter().find(|stored| stored.id == *blob);
         if stored.map_or(0, |stored| stored.chunks as usize) != file.len().div_ceil(MAX_CHUNK_BYTES) {
             return Err(Error::Refused("the store lost a part of the file on the way: push it again".into()));
@@ -54,8 +56,9 @@ impl Admin {
         Ok(file)
     }
 
-    /// Notes what a node has found, unless the version has been pushed again, or the plugin pinned or unpinned.
-    pub async fn judge_plugin(
+    /// Records a node's verdict on a pushed version. It does nothing if the version has been pushed again since, or the
+    /// plugin has been pinned or unpinned.
+    pub async fn record_verdict(
         &self,
         plugin: &PluginName,
         judged: &Pushed,
@@ -88,7 +91,8 @@ impl Admin {
                 .flat_map(|control| &control.pushed)
                 .any(|pushed| pushed.blob == *id)
         };
-        for blob in blobs.iter().filter(|blob| blob.written_at + ABANDONED < snapshot.now && !is_named(&blob.id)) {
+        for blob in blobs.iter().filter(|blob| blob.written_at + ABANDONED_AFTER < snapshot.now && !is_named(&blob.id))
+        {
             store.delete_blob(&blob.id).await?;
         }
         Ok(())

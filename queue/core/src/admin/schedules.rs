@@ -18,7 +18,7 @@ pub struct ScheduleStatus {
 }
 
 impl Admin {
-    /// Those of the leader, or of the last one, by name.
+    /// The schedules of the current leader, or else of the last one, sorted by name.
     pub async fn schedules(&self) -> Result<Vec<ScheduleStatus>> {
         let snapshot = self.shards.main.snapshot().await?;
         let active = snapshot.leader().is_some_and(|leader| leader.is_present(snapshot.now));

@@ -8,13 +8,13 @@ use std::sync::Arc;
 use base64::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::live::Live;
+use super::node_reports::NodeReports;
 use super::{Admin, Filter};
 use crate::Result;
 use crate::job::{Job, JobId, Queue, State};
 use crate::store::{Cursor, MAX_REQUEST_BYTES, Store};
 
-const ORDER: [State; 8] = [
+const STATE_ORDER: [State; 8] = [
     State::Running,
     State::Retrying,
     State::Parked,
@@ -26,20 +26,21 @@ const ORDER: [State; 8] = [
 ];
 /// The most that a bounded selection reads: so many jobs, or so many bytes of them.
 const BUDGET: (usize, usize) = (10_000, 64 << 20);
-/// What listing ids counts against that, so that thousands of empty pages end a request too.
+/// Listing one page of ids costs as much of the budget as reading this many jobs, so that thousands of empty pages end
+/// a request too.
 const SCAN_COST: usize = 20;
 
-/// One state of one queue on one shard, in the order in which they are scanned.
+/// The jobs of one state, in one queue, on one shard. Segments sort in the order in which they are scanned.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-struct Stretch {
+struct Segment {
     state: usize,
     queue: Queue,
     shard: usize,
 }
 
-/// Where a selection goes on, as text that a later request can bring to any node.
+/// The position from which a selection continues. As text, a later request can bring it to any node.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Bookmark(Stretch, Option<Cursor>);
+pub struct Bookmark(Segment, Option<Cursor>);
 
 impl fmt::Display for Bookmark {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -55,7 +56,7 @@ impl FromStr for Bookmark {
     }
 }
 
-/// Ids, each with where the scan goes on after it.
+/// Listed ids, each with the cursor from which the scan continues after it.
 type Unread = VecDeque<(JobId, Cursor)>;
 
 pub struct Selection {
@@ -64,20 +65,21 @@ pub struct Selection {
     /// If it is set, no other job is read.
     among: Option<HashSet<JobId>>,
     /// What is left to scan.
-    stretches: VecDeque<(Stretch, Arc<Store>)>,
-    /// How far the first has been read.
+    segments: VecDeque<(Segment, Arc<Store>)>,
+    /// How far the first segment has been read.
     cursor: Option<Cursor>,
-    /// The ids that the store listed last, and where it goes on after them.
+    /// The ids that the store listed last, and the cursor of the next page.
     listed: Option<(Unread, Option<Cursor>)>,
-    /// A job that moves while it is scanned may be met twice.
+    /// The jobs that have been given. A job that moves during the scan may be listed twice.
     seen: HashSet<JobId>,
+    /// How many more jobs, and bytes of them, may be read.
     budget: (usize, usize),
 }
 
 impl Selection {
-    fn new(admin: &Admin, filter: Filter, stretches: Vec<(Stretch, Arc<Store>)>, budget: (usize, usize)) -> Self {
-        let (admin, stretches) = (admin.clone(), stretches.into());
-        Self { admin, filter, among: None, stretches, cursor: None, listed: None, seen: HashSet::new(), budget }
+    fn new(admin: &Admin, filter: Filter, segments: Vec<(Segment, Arc<Store>)>, budget: (usize, usize)) -> Self {
+        let (admin, segments) = (admin.clone(), segments.into());
+        Self { admin, filter, among: None, segments, cursor: None, listed: None, seen: HashSet::new(), budget }
     }
 
     /// Leaves out every job but these.
@@ -87,41 +89,41 @@ impl Selection {
 
     /// Goes on from `bookmark`, and ends early once it has read its budget.
     pub fn bounded(mut self, bookmark: Option<Bookmark>) -> Self {
-        if let Some(Bookmark(stretch, cursor)) = bookmark {
-            self.stretches.retain(|(other, _)| *other >= stretch);
-            self.cursor = cursor.filter(|_| self.stretches.front().is_some_and(|(first, _)| *first == stretch));
+        if let Some(Bookmark(segment, cursor)) = bookmark {
+            self.segments.retain(|(other, _)| *other >= segment);
+            self.cursor = cursor.filter(|_| self.segments.front().is_some_and(|(first, _)| *first == segment));
         }
         Self { budget: BUDGET, ..self }
     }
 
     /// One selection for each queue and state, with an even share of the budget.
     pub(super) fn split(self) -> Vec<Self> {
-        let parts = self.stretches.len().clamp(1, BUDGET.0 / (2 * SCAN_COST));
-        let part = |(index, stretch)| {
+        let parts = self.segments.len().clamp(1, BUDGET.0 / (2 * SCAN_COST));
+        let part = |(index, segment)| {
             let budget = if index < parts { (BUDGET.0 / parts, BUDGET.1 / parts) } else { (0, 0) };
-            Self::new(&self.admin, self.filter.clone(), vec![stretch], budget)
+            Self::new(&self.admin, self.filter.clone(), vec![segment], budget)
         };
-        self.stretches.into_iter().enumerate().map(part).collect()
+        self.segments.into_iter().enumerate().map(part).collect()
     }
 
-    /// None once nothing is left to read.
+    /// The position from which a later selection can continue. None once nothing is left to read.
     pub fn bookmark(&self) -> Option<Bookmark> {
-        let read_out = self.listed.as_ref().is_some_and(|(ids, next)| ids.is_empty() && next.is_none());
-        let (stretch, _) = self.stretches.get(usize::from(read_out))?;
-        Some(Bookmark(stretch.clone(), self.cursor.clone().filter(|_| !read_out)))
+        let is_exhausted = self.listed.as_ref().is_some_and(|(ids, next)| ids.is_empty() && next.is_none());
+        let (segment, _) = self.segments.get(usize::from(is_exhausted))?;
+        Some(Bookmark(segment.clone(), self.cursor.clone().filter(|_| !is_exhausted)))
     }
 
     /// The shard of the jobs that `next` gave last.
     pub(super) fn store(&self) -> Option<&Arc<Store>> {
-        self.stretches.front().map(|(_, store)| store)
+        self.segments.front().map(|(_, store)| store)
     }
 
-    /// Up to `most` matches, and fewer if they are large.
-    pub async fn page(&mut self, most: usize) -> Result<Vec<Job>> {
+    /// Up to `limit` matches, and fewer if they are large.
+    pub async fn page(&mut self, limit: usize) -> Result<Vec<Job>> {
         let (mut page, mut bytes) = (Vec::new(), 0);
-        while page.len() < most
+        while page.len() < limit
             && bytes < MAX_REQUEST_BYTES
-            && let Some(jobs) = self.next(most - page.len()).await?
+            && let Some(jobs) = self.next(limit - page.len()).await?
         {
             bytes += jobs.iter().map(weight).sum::<usize>();
             page.extend(jobs);
@@ -129,10 +131,10 @@ impl Selection {
         Ok(page)
     }
 
-    /// The next matches, at most `most` and all of one queue. None once there are no more.
-    pub async fn next(&mut self, most: usize) -> Result<Option<Vec<Job>>> {
-        while let Some((stretch, store)) = self.stretches.front().filter(|_| self.budget.0 > 0 && self.budget.1 > 0) {
-            let (queue, state) = (&stretch.queue, ORDER[stretch.state]);
+    /// The next matches, at most `limit` and all of one queue. None once there are no more.
+    pub async fn next(&mut self, limit: usize) -> Result<Option<Vec<Job>>> {
+        while let Some((segment, store)) = self.segments.front().filter(|_| self.budget.0 > 0 && self.budget.1 > 0) {
+            let (queue, state) = (&segment.queue, STATE_ORDER[segment.state]);
             match &mut self.listed {
                 None => {
                     let page = store.list(queue, state, self.cursor.clone()).await?;
@@ -143,27 +145,27 @@ impl Selection {
                 Some((unread, next)) if unread.is_empty() => {
                     (self.cursor, self.listed) = (next.take(), None);
                     if self.cursor.is_none() {
-                        self.stretches.pop_front();
+                        self.segments.pop_front();
                     }
                 }
                 Some((unread, _)) => {
                     let ids: Vec<_> =
-                        unread.iter().take(most.max(200).min(self.budget.0)).map(|(id, _)| id.clone()).collect();
+                        unread.iter().take(limit.max(200).min(self.budget.0)).map(|(id, _)| id.clone()).collect();
                     let loaded = store.load(queue, &ids).await?;
-                    let live = Live::read(&self.admin, state == State::Running).await?;
+                    let reports = NodeReports::read(&self.admin, state == State::Running).await?;
                     let mut jobs = Vec::new();
                     for job in loaded {
-                        if jobs.len() == most {
+                        if jobs.len() == limit {
                             break;
                         }
-                        let job = job.map(|loaded| live.complete(loaded));
+                        let job = job.map(|loaded| reports.complete(loaded));
                         let size = job.as_ref().map_or(0, weight);
                         self.cursor = unread.pop_front().map(|(_, after)| after);
                         self.budget = (self.budget.0.saturating_sub(1), self.budget.1.saturating_sub(size));
                         let job = job.filter(|job| job.state == state && self.filter.matches(job));
                         jobs.extend(job.filter(|job| self.seen.insert(job.id.clone())));
                     }
-                    if !jobs.is_empty() || most == 0 {
+                    if !jobs.is_empty() || limit == 0 {
                         return Ok(Some(jobs));
                     }
                 }
@@ -179,7 +181,7 @@ fn weight(job: &Job) -> usize {
 
 impl Admin {
     pub async fn select(&self, filter: Filter) -> Result<Selection> {
-        let mut stretches = Vec::new();
+        let mut segments = Vec::new();
         for (shard, store) in self.shards.all().await?.into_iter().enumerate() {
             for (queue, counts) in store.counts().await? {
                 let wanted = |(_, state): &(usize, State)| {
@@ -187,12 +189,12 @@ impl Admin {
                         && filter.queue.as_ref().is_none_or(|only| *only == queue)
                         && (filter.states.is_empty() || filter.states.contains(state))
                 };
-                let states = ORDER.into_iter().enumerate().filter(wanted);
-                stretches
-                    .extend(states.map(|(state, _)| (Stretch { state, queue: queue.clone(), shard }, store.clone())));
+                let states = STATE_ORDER.into_iter().enumerate().filter(wanted);
+                segments
+                    .extend(states.map(|(state, _)| (Segment { state, queue: queue.clone(), shard }, store.clone())));
             }
         }
-        stretches.sort_by(|a, b| a.0.cmp(&b.0));
-        Ok(Selection::new(self, filter, stretches, (usize::MAX, usize::MAX)))
+        segments.sort_by(|a, b| a.0.cmp(&b.0));
+        Ok(Selection::new(self, filter, segments, (usize::MAX, usize::MAX)))
     }
 }

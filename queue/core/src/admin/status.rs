@@ -12,7 +12,7 @@ use crate::store::ClusterSnapshot;
 use crate::time::Timestamp;
 
 /// The most jobs that a barrier is shown to wait for.
-const SHOWN: usize = 20;
+const MAX_SHOWN_JOBS: usize = 20;
 
 #[derive(Debug, Serialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -85,14 +85,15 @@ pub struct UnfedRows {
 }
 
 impl UnfedRows {
+    /// Finds the rows that the nodes' feeders have seen in their outboxes, and that none of them takes.
     fn among(nodes: &[NodeStatus]) -> Vec<Self> {
         let outboxes = nodes.iter().flat_map(|node| &node.report.sources);
         let outboxes = outboxes.filter_map(|source| Some((source, source.table.as_ref()?)));
         let mut counts = BTreeMap::new();
         for (source, table) in outboxes.clone() {
             for (queue, rows) in &source.other_queues {
-                let most: &mut u64 = counts.entry((&source.url, table, queue.as_str())).or_default();
-                *most = (*most).max(*rows);
+                let highest: &mut u64 = counts.entry((&source.url, table, queue.as_str())).or_default();
+                *highest = (*highest).max(*rows);
             }
         }
         outboxes.for_each(|(source, table)| _ = counts.remove(&(&source.url, table, &*source.queue)));
@@ -197,7 +198,7 @@ impl Admin {
         let queues: std::collections::BTreeSet<_> = covered.flat_map(|pool| &pool.queues).collect();
         let mut waiting_for = Vec::new();
         for queue in queues {
-            // A shard that is down shows in its queue's row.
+            // Errors are skipped here, since the status shows a shard that is down in its queue's row.
             let Ok(store) = self.shards.of(queue).await else { continue };
             let Ok(running) = store.list(queue, State::Running, None).await else { continue };
             for loaded in store.load(queue, &running.ids).await.unwrap_or_default().into_iter().flatten() {
@@ -217,7 +218,7 @@ impl Admin {
             }
         }
         waiting_for.sort_by_key(|job| job.started_at);
-        waiting_for.truncate(SHOWN);
+        waiting_for.truncate(MAX_SHOWN_JOBS);
         Ok(BarrierStatus {
             job: barrier.job.clone(),
             scope: barrier.scope,

@@ -71,7 +71,8 @@ impl PluginState {
             .map(|stored| StateEntry { key, value: ShownValue(stored.value) }))
     }
 
-    /// `None` deletes. Says whether the key was there. Running jobs that have read it run again.
+    /// Sets a key, or deletes it if `value` is None. Says whether the key existed. Running jobs that have read it run
+    /// again.
     pub async fn write(&self, key: &StateKey, value: Option<Bytes>) -> Result<bool> {
         self.store.write_state(&self.plugin, key, value).await
     }

@@ -19,7 +19,7 @@ pub struct PluginVersion {
 }
 
 impl PluginStatus {
-    /// In the order in which the nodes got them, as far as they agree.
+    /// Every known version, in the order in which the nodes got them, as far as the nodes agree.
     pub fn versions(&self) -> Vec<PluginVersion> {
         let mut digests: Vec<_> = self.pushed.iter().map(|pushed| pushed.digest).collect();
         for on in &self.nodes {
@@ -66,10 +66,10 @@ impl PluginStatus {
         }
         // Nodes that had no job for a bad version did not refuse it, and count it as their previous one.
         let versions = self.versions();
-        let is_sound =
+        let is_not_refused =
             |digest: &Digest| !versions.iter().any(|it| it.digest == *digest && it.verdict == Some(Verdict::Refused));
-        if to.is_none() && found.iter().any(is_sound) {
-            found.retain(is_sound);
+        if to.is_none() && found.iter().any(is_not_refused) {
+            found.retain(is_not_refused);
         }
         let listed = || found.iter().map(Digest::short).collect::<Vec<_>>().join(", ");
         match (&found[..], to) {
@@ -83,7 +83,8 @@ impl PluginStatus {
         }
     }
 
-    /// What the store alone can tell, for when no node runs.
+    /// The pushed version before the current one, skipping refused ones. A rollback uses it when no node is running to
+    /// name its previous version.
     fn pushed_before(&self) -> Option<Digest> {
         let current = self.pinned.or(self.pushed.last().map(|pushed| pushed.digest))?;
         let earlier = self.pushed.iter().rev().skip_while(|pushed| pushed.digest != current).skip(1);

@@ -9,15 +9,17 @@ use super::folder::{self, PluginFile, Stamp};
 /// Many tools replace a file by deleting it first, so one counts as removed only after this long.
 pub const REMOVAL_GRACE: Duration = Duration::from_millis(500);
 
-/// An error with the content that it is about, so that each new bad file is announced.
-pub type Fault = (Option<Digest>, String);
+/// An error, with the digest of the file that caused it. The digest lets each new bad file be published, even if its
+/// error reads the same.
+pub type VersionError = (Option<Digest>, String);
 
 #[derive(Default)]
-pub struct Dropped {
+pub struct WatchedFile {
     /// Whether there has been a file since the node started, and it has not been removed.
     present: bool,
-    /// The file when it was last read.
+    /// The file's stamp when it was last read.
     stamp: Option<Stamp>,
+    /// The file was so new when it was last read that it may have changed again under the same stamp.
     recent: bool,
     digest: Option<Digest>,
     missing_since: Option<Instant>,
@@ -25,7 +27,7 @@ pub struct Dropped {
     pub error: Option<String>,
 }
 
-impl Dropped {
+impl WatchedFile {
     /// Gives the file's content if it may have changed.
     pub async fn read(&mut self, file: PluginFile) -> Option<(Vec<u8>, Digest)> {
         (self.present, self.missing_since) = (true, None);
@@ -44,7 +46,7 @@ impl Dropped {
         }
     }
 
-    /// Takes a scan that did not find the file. Says whether it counts as removed.
+    /// Records a scan that did not find the file. Says whether the file now counts as removed.
     pub fn is_removed(&mut self) -> bool {
         if self.present && self.missing_since.get_or_insert_with(Instant::now).elapsed() >= REMOVAL_GRACE {
             *self = Self::default();
@@ -61,7 +63,7 @@ impl Dropped {
         self.stamp = None;
     }
 
-    pub fn fault(&self) -> Option<Fault> {
+    pub fn current_error(&self) -> Option<VersionError> {
         Some((self.digest, self.error.clone()?))
     }
 }

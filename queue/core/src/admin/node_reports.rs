@@ -1,15 +1,16 @@
-//! What only its node knows of a running job. A claim writes no record, so this comes from reports.
+//! Adds a running job's node and progress to its record. A claim writes no record, so these come from the nodes'
+//! reports.
 
 use super::{Admin, NodeStatus};
 use crate::Result;
 use crate::job::Job;
 use crate::store::StoredJob;
 
-pub(super) struct Live {
+pub(super) struct NodeReports {
     nodes: Vec<NodeStatus>,
 }
 
-impl Live {
+impl NodeReports {
     pub async fn read(admin: &Admin, needed: bool) -> Result<Self> {
         Ok(Self { nodes: if needed { admin.nodes().await? } else { Vec::new() } })
     }

@@ -15,32 +15,32 @@ use super::folder;
 use crate::config::{PluginConfig, ProbationConfig};
 use crate::sandbox::{self, Grants, Plugin, Sandbox};
 
-pub struct Supply {
+pub struct LoadContext {
     pub sandbox: Arc<Sandbox>,
     pub dir: PathBuf,
     pub archive: Archive,
     /// Set if the node accepts pushed versions.
     pub store: Option<Admin>,
-    /// Set if it rolls back by itself.
+    /// Set if the node rolls back by itself.
     pub probation: Option<ProbationConfig>,
-    /// They outlive a plugin's versions, so that a reload keeps its connections.
+    /// Each plugin's grants. They outlive its versions, so that a reload keeps its connections.
     pub grants: BTreeMap<PluginName, Arc<Grants>>,
 }
 
-/// Why a version is not to be had.
-pub struct Lack {
+/// Why a version could not be found or compiled.
+pub struct LoadFailure {
     pub why: String,
     /// Trying again is of no use until something changes.
-    pub lasting: bool,
+    pub is_permanent: bool,
 }
 
-impl From<String> for Lack {
+impl From<String> for LoadFailure {
     fn from(why: String) -> Self {
-        Self { why, lasting: true }
+        Self { why, is_permanent: true }
     }
 }
 
-impl Supply {
+impl LoadContext {
     /// The grants for `configs`. A plugin keeps its grants if its settings are the same and name no file to open anew.
     pub fn grants_for(&self, configs: BTreeMap<PluginName, PluginConfig>) -> BTreeMap<PluginName, Arc<Grants>> {
         let grant = |(name, config): (PluginName, PluginConfig)| {
@@ -51,7 +51,7 @@ impl Supply {
         configs.into_iter().map(grant).collect()
     }
 
-    /// Compiles a file, and keeps a copy meanwhile.
+    /// Compiles a file, and meanwhile writes a copy to the archive.
     pub async fn load(&self, name: &PluginName, digest: Digest, bytes: Vec<u8>) -> Result<Arc<Plugin>, String> {
         let kept = self.archive.keep(name, digest, bytes.clone());
         let ((), loaded) = tokio::join!(kept, self.sandbox.load(grants_of(&self.grants, name), bytes));
@@ -64,7 +64,7 @@ impl Supply {
         name: &PluginName,
         digest: Digest,
         pushed: Option<&Pushed>,
-    ) -> Result<Arc<Plugin>, Lack> {
+    ) -> Result<Arc<Plugin>, LoadFailure> {
         let bytes = match self.archive.read(name, digest).await {
             Some(bytes) => bytes,
             None => match folder::read_with_digest(self.dir.join(format!("{name}.wasm"))).await {
@@ -75,19 +75,21 @@ impl Supply {
         Ok(self.load(name, digest, bytes).await?)
     }
 
-    async fn fetch(&self, pushed: Option<&Pushed>) -> Result<Vec<u8>, Lack> {
+    async fn fetch(&self, pushed: Option<&Pushed>) -> Result<Vec<u8>, LoadFailure> {
         let (store, pushed) =
             self.store.as_ref().zip(pushed).ok_or_else(|| "this node has no copy of it".to_owned())?;
         let fetched = store.fetch_plugin(pushed).await;
-        let bytes =
-            fetched.map_err(|error| Lack { lasting: matches!(error, Error::Unreadable(_)), why: error.to_string() })?;
+        let bytes = fetched.map_err(|error| LoadFailure {
+            is_permanent: matches!(error, Error::Unreadable(_)),
+            why: error.to_string(),
+        })?;
         let digest = pushed.digest;
         let whole = spawn_blocking(move || (sandbox::digest(&bytes) == digest).then_some(bytes)).await;
         Ok(whole.ok().flatten().ok_or_else(|| "the store's copy has another digest: push it again".to_owned())?)
     }
 }
 
-/// A plugin with no settings is granted nothing.
+/// The grants of one plugin. A plugin with no settings is granted nothing.
 pub fn grants_of(all: &BTreeMap<PluginName, Arc<Grants>>, name: &PluginName) -> Arc<Grants> {
     all.get(name).cloned().unwrap_or_else(|| Grants::new(name.clone(), PluginConfig::default()))
 }
