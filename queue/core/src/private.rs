@@ -28,7 +28,8 @@ pub fn create_file(path: &Path) -> io::Result<()> {
 pub fn open_lock(path: &Path, guarded: &Path) -> io::Result<File> {
     let model = fs::metadata(guarded)?;
     create(path, |file| {
-        // Only root can give a file away, and what root creates would otherwise shut out the owner of `guarded`.
+        // A file that root creates would shut out the owner of `guarded`, so it is given to that owner. For any other
+        // user this may fail, which is fine: only root can give a file away.
         let _ = fchown(file, Some(model.uid()), None);
         Ok(())
     })?;
@@ -43,10 +44,12 @@ pub fn create_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(if is_shared { 0o770 } else { 0o700 }).create(path)
 }
 
-/// Closes a file that exists to other users, and gives those of `companions` that exist the same group and mode.
+/// Takes other users' access to a file away, if the file exists. Those of `companions` that exist get the same group
+/// and mode.
 pub fn restrict_file(path: &Path, companions: &[PathBuf]) {
     let Ok(found) = fs::symlink_metadata(path) else { return };
-    // SQLite on its own never lets a group write, and members who can only read cannot use a store.
+    // SQLite never creates a file that its group can write, and members who can only read cannot use a store. So in a
+    // shared folder, a group that may read is allowed to write too.
     let is_shared = sharing_group(path) == Some(found.gid()) && found.mode() & GROUP_READ != 0;
     set_mode(path, &found, restricted(found.mode() | if is_shared { GROUP_WRITE } else { 0 }));
     if let Ok(model) = fs::metadata(path) {
@@ -54,7 +57,8 @@ pub fn restrict_file(path: &Path, companions: &[PathBuf]) {
     }
 }
 
-/// Closes a folder that is open to other users, and all that it holds.
+/// If other users have access to a folder, takes it away there and on all that the folder holds. What cannot be listed
+/// is skipped: it belongs to another user, so its mode could not be changed either.
 pub fn restrict_folder(path: &Path) {
     let Ok(found) = fs::symlink_metadata(path) else { return };
     if found.mode() & OTHERS != 0 && !found.is_symlink() {
@@ -67,7 +71,7 @@ fn create(path: &Path, prepare: impl FnOnce(&File) -> io::Result<()>) -> io::Res
     // Closing any handle to a file drops all of this process's SQLite locks on it. So a thread that
     // finds the file must not go on to open it as a database until the one that created it has closed it.
     static CREATING: Mutex<()> = Mutex::new(());
-    let _turn = CREATING.lock();
+    let _guard = CREATING.lock();
     match File::options().write(true).create_new(true).mode(0o600).open(path) {
         Ok(file) => prepare(&file),
         Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
@@ -82,19 +86,22 @@ fn sharing_group(path: &Path) -> Option<u32> {
     (has(GROUP_WRITE) && !has(OTHERS_WRITE) && (has(SET_GROUP_ID) || !has(OTHERS))).then_some(folder.gid())
 }
 
-/// A group that can only read, as all others can, has that from the umask and not from anybody's choice.
+/// `mode` without access for other users. If they had access and the group cannot write, the group loses its access
+/// too, since that came from the umask and not from anybody's choice.
 fn restricted(mode: u32) -> u32 {
     if mode & OTHERS != 0 && mode & GROUP_WRITE == 0 { mode & !(GROUP | OTHERS) } else { mode & !OTHERS }
 }
 
-/// A member of the group who creates a file gives it their own primary group, which would shut out the other members.
+/// Gives the file at `path` the group and mode of `model`. A member of the group who creates a file gives it their own
+/// primary group, which would shut out the other members.
 fn copy_access(model: &Metadata, path: &Path) {
     let Some(found) = fs::symlink_metadata(path).ok().filter(Metadata::is_file) else { return };
     let has_group = found.gid() == model.gid() || lchown(path, None, Some(model.gid())).is_ok();
     set_mode(path, &found, restricted(model.mode()) & if has_group { !0 } else { !GROUP });
 }
 
-/// Only a file's owner can change it, and whoever else uses the file should still get their work done.
+/// Sets the mode. A failure is no error, since only a file's owner can do this and others must still be able to use the
+/// file. It is logged if it leaves the file open to other users.
 fn set_mode(path: &Path, found: &Metadata, mode: u32) {
     if found.mode() != mode
         && let Err(error) = fs::set_permissions(path, Permissions::from_mode(mode))

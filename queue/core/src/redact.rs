@@ -10,11 +10,11 @@ use percent_encoding::percent_decode_str;
 pub const MASK: &str = "***";
 
 /// The parameters that are shown. They say which database is meant, or how its file is opened.
-const SHOWN: [&str; 7] = ["db", "dbname", "host", "mode", "port", "socket", "sync"];
+const SHOWN_PARAMETERS: [&str; 7] = ["db", "dbname", "host", "mode", "port", "socket", "sync"];
 /// A parameter whose name holds one of these is a secret.
-const SECRET: [&str; 4] = ["pass", "pwd", "secret", "token"];
+const SECRET_WORDS: [&str; 4] = ["pass", "pwd", "secret", "token"];
 /// Further parameters by which a query is told from a password that holds a `?`.
-const COMMON: [&str; 6] = ["application_name", "options", "ssl-mode", "sslmode", "user", "username"];
+const COMMON_PARAMETERS: [&str; 6] = ["application_name", "options", "ssl-mode", "sslmode", "user", "username"];
 /// What may stand before a parameter: in a URL, in a JDBC URL, or in libpq's `host=h password=p`.
 const SEPARATORS: [char; 5] = ['?', '&', ';', ' ', '#'];
 
@@ -23,7 +23,7 @@ pub fn url(url: &str) -> String {
     let Parts { scheme, address, parameters, .. } = Parts::of(url);
     let Some(address) = address else { return format!("{scheme}{MASK}") };
     let is_plain = |value: &str| value.chars().all(|c| c.is_alphanumeric() || "/._-,%".contains(c));
-    let shown = pairs(parameters).filter(|(name, value)| SHOWN.contains(name) && is_plain(value));
+    let shown = pairs(parameters).filter(|(name, value)| SHOWN_PARAMETERS.contains(name) && is_plain(value));
     let query: Vec<_> = shown.map(|(name, value)| format!("{name}={value}")).collect();
     format!("{scheme}{address}{}{}", if query.is_empty() { "" } else { "?" }, query.join("&"))
 }
@@ -40,7 +40,7 @@ pub fn passwords(url: &str) -> Vec<String> {
 }
 
 struct Parts<'a> {
-    /// With its `://`. Empty if there is none.
+    /// The scheme with its `://`. Empty if there is none.
     scheme: &'a str,
     credentials: &'a str,
     /// The hosts and the path. None if what stands there may be part of a secret.
@@ -67,18 +67,21 @@ impl<'a> Parts<'a> {
     }
 }
 
-/// Where the separator before it is.
+/// Finds the first parameter with a known name. Gives the position of the separator before it, or 0 if the text starts
+/// with it.
 fn first_known_parameter(text: &str) -> Option<usize> {
     let separators = text.match_indices(SEPARATORS).map(|(at, _)| (at, &text[at + 1..]));
     let is_known = |rest: &str| {
         let length = rest.find(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c)).unwrap_or(rest.len());
         let (name, after) = rest.split_at(length);
-        after.trim_start().starts_with('=') && (SHOWN.contains(&name) || COMMON.contains(&name) || is_secret(name))
+        after.trim_start().starts_with('=')
+            && (SHOWN_PARAMETERS.contains(&name) || COMMON_PARAMETERS.contains(&name) || is_secret(name))
     };
     std::iter::once((0, text)).chain(separators).find(|(_, rest)| is_known(rest)).map(|(at, _)| at)
 }
 
-/// Whether the text before an `@` reads as well as `HOST?name=value`, in which case the value goes on after the `@`.
+/// Whether the text before an `@` could also be read as `HOST?name=value`. If so, what follows the `@` may be the rest
+/// of a secret value.
 fn may_hold_a_query(credentials: &str) -> bool {
     credentials.match_indices('?').any(|(at, _)| {
         let (before, after) = credentials.split_at(at);
@@ -108,10 +111,11 @@ fn pairs(parameters: &str) -> impl Iterator<Item = (&str, &str)> {
 
 fn is_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    SECRET.iter().any(|word| name.contains(word))
+    SECRET_WORDS.iter().any(|word| name.contains(word))
 }
 
-/// Redis's error for an unknown command quotes its arguments, which for `AUTH` are the password.
+/// Cuts the arguments off a Redis error. The error for an unknown command quotes them, and for `AUTH` they are the
+/// password.
 pub fn redis_error(text: &str) -> &str {
     text.split_once(", with args beginning").map_or(text, |(start, _)| start)
 }

@@ -5,7 +5,8 @@ use super::{Servers, StoreConfig};
 use crate::{Error, Result};
 
 impl StoreConfig {
-    /// Takes another URL. The table's passwords stay only if they are for that server, or the table names no Redis.
+    /// Replaces the URL. The table's passwords are kept only if the new URL names the same server, or if either URL is
+    /// not a Redis URL.
     #[doc(hidden)]
     pub fn replace_url(&mut self, url: &str) {
         let former = self.servers();
@@ -17,7 +18,7 @@ impl StoreConfig {
         }
     }
 
-    /// A published store, made usable by a producer that was given `main` alone.
+    /// Adds the credentials of `main` to a store that a node has published, for a producer that was given only `main`.
     /// It fails if the store needs a password and is not on the main store's server.
     pub(crate) fn with_credentials_of(&self, main: &Self) -> Result<Self> {
         let mut usable = Self { username: None, sentinel_username: None, ..self.clone() };

@@ -16,7 +16,7 @@ pub enum Location {
 #[derive(Clone, Debug)]
 pub struct Servers {
     pub(crate) topology: Topology,
-    /// The server, the sentinels, or some nodes of the cluster. None for a socket.
+    /// The server, the sentinels, or some nodes of the cluster. Empty for a socket.
     pub(crate) hosts: Vec<(String, u16)>,
     pub(crate) tls: bool,
     pub(crate) db: i64,
@@ -69,7 +69,8 @@ impl StoreConfig {
         }
     }
 
-    /// As a node publishes it to producers. A user's name stands wherever a password is needed.
+    /// The settings without their passwords, as a node publishes them to producers. A user name is set wherever a
+    /// password is needed, which tells the producer to supply one.
     pub fn published(&self) -> Self {
         let user = |(name, password): Login| password.map(|_| name.unwrap_or_else(|| "default".into()));
         Self {

@@ -16,4 +16,4 @@ pub use self::store::{StoreConfig, Tls};
 #[cfg(feature = "redis")]
 pub(crate) use self::tls::Pem;
 #[cfg(any(feature = "amqp", feature = "redis"))]
-pub(crate) use self::tls::choose_cryptography;
+pub(crate) use self::tls::install_crypto_provider;

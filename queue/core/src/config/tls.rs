@@ -32,8 +32,9 @@ impl Tls {
     }
 }
 
-/// It changes nothing if the program has chosen a provider already.
-pub(crate) fn choose_cryptography() {
+/// Makes ring the process's TLS provider, unless the program has installed another.
+pub(crate) fn install_crypto_provider() {
+    // This fails only if a provider is installed already.
     #[allow(deprecated, reason = "ring builds with only a C compiler")]
     let _ = rustls::crypto::ring::default_provider().install_default();
 }

@@ -19,12 +19,12 @@ const KEEPALIVE_IDLE: Duration = Duration::from_secs(60);
 
 type Result<T, E = Error> = std::result::Result<T, E>;
 
-async fn within<T>(timeout: Duration, connect: impl Future<Output = Result<T>>) -> Result<T> {
+async fn with_timeout<T>(timeout: Duration, connect: impl Future<Output = Result<T>>) -> Result<T> {
     let late = |_| Error::Unavailable(format!("no answer in {timeout:?}"));
     tokio::time::timeout(timeout, connect).await.map_err(late)?
 }
 
-/// For reading certificates and passwords from files.
+/// Runs `work` on a blocking thread. It is used to read certificates and passwords from files.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(|error| Error::Unavailable(error.to_string()))?
 }

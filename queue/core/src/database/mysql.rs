@@ -3,14 +3,16 @@
 use mysql_async::{ClientIdentity, Conn, DriverError, IoError, OptsBuilder, SslOpts};
 
 use super::url::{Settings, Url, invalid};
-use super::{CONNECT_TIMEOUT, Error, KEEPALIVE_IDLE, Result, ServerError, blocking, tls, within};
+use super::{CONNECT_TIMEOUT, Error, KEEPALIVE_IDLE, Result, ServerError, blocking, tls, with_timeout};
 
-/// The driver has one bound for both directions, and sends a large parameter in packets of this size.
-const LARGEST_PACKET: usize = 16 << 20;
-/// Shutting down, read-only, killed, or idle for too long.
+/// The least value for `max_allowed_packet`. The driver applies that bound in both directions, and sends a large
+/// parameter in packets of this size.
+const MIN_PACKET_LIMIT: usize = 16 << 20;
+/// The errors after which a connection is of no more use: the server is shutting down or read-only, or the connection
+/// was killed or idle for too long.
 const CONNECTION_ERRORS: [u16; 5] = [1053, 1290, 1836, 1927, 4031];
-/// To skip the check of the host's name, the driver looks for this word in the text of rustls's error.
-/// That text has the word only if it is the name that was expected.
+/// A stand-in for the host's name under `VERIFY_CA`. The driver skips the check of the name only if it finds this word
+/// in the text of rustls's error. That text quotes the expected name, so expecting this name puts the word there.
 const UNCHECKED_NAME: &str = "NotValidForName";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,7 +43,7 @@ pub struct Config {
 }
 
 impl Config {
-    /// It reads no file.
+    /// Parses the URL. The files that it names are read only when connecting.
     pub fn parse(url: &str) -> Result<Self> {
         let url = Url::parse(url)?;
         let [(host, port)] = &url.hosts[..] else { return Err(invalid("a MySQL URL names one host")) };
@@ -52,7 +54,7 @@ impl Config {
         let socket = settings.take("socket");
         let ssl_ca = settings.take("ssl-ca");
         let ssl_mode = match settings.choice("ssl-mode", &SSL_MODES)? {
-            // Whoever names an authority means it to be checked.
+            // A URL that names an authority is taken to want the certificate checked against it.
             None | Some(SslMode::Required) if ssl_ca.is_some() => SslMode::VerifyCa,
             mode => mode.unwrap_or(SslMode::Preferred),
         };
@@ -72,7 +74,8 @@ impl Config {
             .prefer_socket(false)
             .tcp_keepalive(Some(KEEPALIVE_IDLE))
             .client_found_rows(true)
-            // Only the driver's own pool reads it, and giving it spares a query.
+            // Only the driver's own pool uses this value. Setting it saves the query with which the driver would read
+            // it.
             .wait_timeout(Some(0))
             .setup(vec![session_setup(&mut settings)]);
         let config =
@@ -81,10 +84,10 @@ impl Config {
         Ok(config)
     }
 
-    /// A row larger than `max_message` bytes, or than 16 MiB if that is more, closes the connection.
+    /// Connects. A row larger than `max_message` bytes, or than 16 MiB if that is more, closes the connection.
     pub async fn connect(&self, max_message: usize) -> Result<Conn> {
-        let options = self.options.clone().max_allowed_packet(Some(max_message.max(LARGEST_PACKET)));
-        within(CONNECT_TIMEOUT, self.negotiate(options)).await
+        let options = self.options.clone().max_allowed_packet(Some(max_message.max(MIN_PACKET_LIMIT)));
+        with_timeout(CONNECT_TIMEOUT, self.negotiate(options)).await
     }
 
     async fn negotiate(&self, options: OptsBuilder) -> Result<Conn> {
@@ -109,7 +112,7 @@ impl Config {
         })
     }
 
-    /// It reads files.
+    /// Builds the TLS options. It reads files, so it blocks.
     fn ssl_options(&self) -> Result<SslOpts> {
         let mut options = SslOpts::default();
         if let Some((certificate, key)) = &self.identity {
@@ -130,7 +133,7 @@ impl Config {
     }
 }
 
-/// The driver runs this on a new connection, and again after each reset.
+/// The SQL that the driver runs on a new connection, and again after each reset.
 fn session_setup(settings: &mut Settings) -> String {
     let mut quoted =
         |name| settings.take(name).map(|text| format!("'{}'", text.replace('\\', r"\\").replace('\'', "''")));

@@ -10,7 +10,8 @@ use super::{Error, Result};
 
 pub type Certificates = Vec<CertificateDer<'static>>;
 
-/// It reads files.
+/// The system's authorities. The first call reads files, so it blocks. An authority that cannot be read is left out; if
+/// it was needed, the handshake fails and says so.
 pub fn system_roots() -> Certificates {
     static ROOTS: LazyLock<Certificates> = LazyLock::new(|| {
         let mut roots = rustls_native_certs::load_native_certs().certs;
@@ -25,7 +26,7 @@ pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
-/// `source` is the value of the parameter `name`: a file's path, or the PEM text itself.
+/// Reads PEM text. `source` is the value of the parameter `name`: a file's path, or the text itself.
 pub fn read(name: &str, source: &str) -> Result<Vec<u8>> {
     if source.contains("-----BEGIN") {
         return Ok(source.into());
@@ -49,19 +50,20 @@ pub fn cause(error: &std::io::Error) -> Option<&rustls::Error> {
     error.get_ref()?.downcast_ref()
 }
 
-/// `roots` names the parameter for the authorities, and `chain_only` the mode that does not check the host's name.
+/// Turns a TLS error into one that says what to do. `roots` names the parameter for the authorities, and `chain_only`
+/// the mode that does not check the host's name.
 pub fn explain(error: &rustls::Error, roots: &str, chain_only: &str) -> Error {
     let rustls::Error::InvalidCertificate(cause) = error else {
         return Error::Unavailable(format!("TLS failed: {error}"));
     };
-    let way_out = if is_wrong_name(error) {
+    let remedy = if is_wrong_name(error) {
         format!("connect by a name that it has, or use {chain_only}")
     } else if format!("{cause:?}").contains("UnsupportedCertVersion") {
         "it is of X.509 version 1; issue it again with a subjectAltName, which makes it version 3".into()
     } else {
         format!("`{roots}` must name the authority that signed it")
     };
-    invalid(format!("the server's certificate is not trusted ({cause}): {way_out}"))
+    invalid(format!("the server's certificate is not trusted ({cause}): {remedy}"))
 }
 
 pub fn is_wrong_name(error: &rustls::Error) -> bool {

@@ -13,7 +13,7 @@ const ESCAPES: &str = "in a password, write `/` as %2F, `?` as %3F and `#` as %2
 pub struct Url {
     pub user: String,
     pub password: String,
-    /// Each with its port.
+    /// Each host, with its port.
     pub hosts: Vec<(String, String)>,
     pub database: String,
     pub parameters: Vec<(String, String)>,
@@ -25,7 +25,8 @@ impl Url {
         let rest = rest.strip_prefix("//").ok_or_else(|| invalid("the URL has no `//` after its scheme"))?;
         let (location, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (authority, path) = location.split_once('/').unwrap_or((location, ""));
-        // Each is the sign of a password that was cut in two. A part of it would be taken for a host, and be shown.
+        // Each of these cases suggests that an unescaped character has split a password. A part of it would be taken
+        // for a host, and be shown in errors.
         let is_cut = |pair: &str| pair.split('=').next().is_some_and(|name| name.contains('@'));
         if rest.contains('#') || (!authority.is_empty() && path.contains('@')) || query.split('&').any(is_cut) {
             return Err(invalid(ESCAPES));
@@ -70,7 +71,7 @@ impl Settings {
         self.values.insert(name.into(), value);
     }
 
-    /// An empty value counts as none.
+    /// Removes and gives a setting. An empty value counts as none.
     pub fn take(&mut self, name: &'static str) -> Option<String> {
         self.known.push(name);
         self.values.remove(name).filter(|value| !value.is_empty())

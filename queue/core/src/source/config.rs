@@ -14,8 +14,8 @@ use crate::time::Period;
 use crate::{Error, Result};
 
 /// Half of RabbitMQ's default `consumer_timeout`.
-const AMQP_HOLD: Duration = Duration::from_secs(15 * 60);
-const AHEAD: usize = 1000;
+const DEFAULT_AMQP_HOLD: Duration = Duration::from_secs(15 * 60);
+const DEFAULT_AHEAD: usize = 1000;
 
 /// A partition's `source` table. It prints without its passwords.
 #[derive(Clone, PartialEq, Deserialize)]
@@ -160,16 +160,16 @@ impl SourceConfig {
 
     /// Messages are taken while fewer jobs than this wait for a worker.
     pub fn ahead(&self) -> usize {
-        self.ahead.map_or(AHEAD, NonZeroUsize::get)
+        self.ahead.map_or(DEFAULT_AHEAD, NonZeroUsize::get)
     }
 
     /// The longest that a message stays unacknowledged for the sake of a job that has not ended.
     pub fn hold(&self) -> Duration {
-        let default = if matches!(self.kind(), Ok(Kind::Amqp)) { AMQP_HOLD } else { Duration::MAX };
+        let default = if matches!(self.kind(), Ok(Kind::Amqp)) { DEFAULT_AMQP_HOLD } else { Duration::MAX };
         self.hold.map_or(default, |hold| hold.0)
     }
 
-    /// As [`StoreConfig::identity`], with an outbox's table.
+    /// Text that is equal for two spellings of one source. It is [`StoreConfig::identity`] plus an outbox's table.
     pub fn identity(&self) -> String {
         let table = self.table.as_ref().filter(|table| **table != Table::default());
         self.server().identity() + &table.map(|table| format!(", table {}", table.0)).unwrap_or_default()
@@ -187,7 +187,8 @@ impl SourceConfig {
         (self.url, self.tls) = (server.url, server.tls);
     }
 
-    /// A list's server and an outbox's file are named as a store's are.
+    /// The source's server as a store's settings. A list's Redis and an outbox's SQLite file are named just as a store
+    /// is, so they share its parser.
     pub(super) fn server(&self) -> StoreConfig {
         let Self { url, tls, master, sentinel_username, sentinel_password, allow_data_loss, .. } = self.clone();
         StoreConfig {
@@ -215,7 +216,8 @@ impl SourceConfig {
             let prefix = format!("store {:?}: ", self.to_string());
             self.server().location().map_err(|error| error.to_string().replacen(&prefix, "", 1))?;
         } else if kind == Kind::Outbox(Dialect::Postgres) {
-            // Its own parser reads it, since several hosts or none make no URL by the general rules.
+            // The PostgreSQL parser checks the rest when it connects. The `url` crate would refuse several hosts, or
+            // none.
             self.url.contains("://").then_some(()).ok_or(SCHEMES)?;
         } else if !url::Url::parse(&self.url).map_err(|error| format!("bad URL: {error}"))?.has_authority() {
             return Err(SCHEMES.into());

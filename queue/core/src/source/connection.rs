@@ -7,8 +7,8 @@ use crate::job::Queue;
 use crate::{Error, Result};
 
 /// How long a request may take, beyond any wait that it asks for.
-const DEADLINE: Duration = Duration::from_secs(10);
-const FAREWELL: Duration = Duration::from_secs(1);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Source {
     broker: Box<dyn Broker>,
@@ -20,44 +20,45 @@ impl Source {
     /// Connects. It creates nothing and takes nothing.
     pub async fn open(config: &SourceConfig, queue: &Queue) -> Result<Self> {
         let (kind, name) = (config.kind()?, config.to_string());
-        Ok(Self { broker: within(&name, DEADLINE, connect(kind, config, queue)).await?, name })
+        Ok(Self { broker: with_timeout(&name, REQUEST_TIMEOUT, connect(kind, config, queue)).await?, name })
     }
 
-    /// One step towards being the queue's only feeder, with what earlier ones left first in line.
-    /// Call it until it gives true, before the first [`receive`](Self::receive).
+    /// Takes one step towards being the queue's only feeder, and puts the messages that earlier feeders left first in
+    /// line. Call it until it gives true, before the first [`receive`](Self::receive).
     pub async fn take_over(&mut self) -> Result<bool> {
-        within(&self.name, DEADLINE, self.broker.take_over()).await
+        with_timeout(&self.name, REQUEST_TIMEOUT, self.broker.take_over()).await
     }
 
-    /// The next messages in order, about `most` of them. It waits for the first for up to `wait`.
-    pub async fn receive(&mut self, most: usize, wait: Duration) -> Result<Vec<Message>> {
-        within(&self.name, DEADLINE + wait, self.broker.receive(most, wait)).await
+    /// The next messages in order, about `max_messages` of them. It waits for the first for up to `wait`.
+    pub async fn receive(&mut self, max_messages: usize, wait: Duration) -> Result<Vec<Message>> {
+        with_timeout(&self.name, REQUEST_TIMEOUT + wait, self.broker.receive(max_messages, wait)).await
     }
 
-    /// Has the broker send as little as it can until the next `receive`. Gives what it has sent,
-    /// which would time out if it waited there. Call it at least twice a minute while there is no room.
+    /// Has the broker send as little as it can until the next `receive`. Gives the messages that it has already sent,
+    /// which would time out if they stayed unacknowledged. Call it at least twice a minute while there is no room.
     pub async fn slow_down(&mut self) -> Result<Vec<Message>> {
-        within(&self.name, DEADLINE, self.broker.slow_down()).await
+        with_timeout(&self.name, REQUEST_TIMEOUT, self.broker.slow_down()).await
     }
 
     /// Has the broker send nothing more. Gives what it has sent.
     pub async fn stop(&mut self) -> Result<Vec<Message>> {
-        within(&self.name, DEADLINE, self.broker.stop()).await
+        with_timeout(&self.name, REQUEST_TIMEOUT, self.broker.stop()).await
     }
 
-    /// Lets the broker keep a message that is far too large for a payload of `most` bytes.
-    pub fn limit_payloads(&mut self, most: usize) {
-        self.broker.limit_payloads(most);
+    /// Sets the limit on payloads, in bytes. A broker may then leave a message at the source if it is far past that
+    /// limit.
+    pub fn limit_payloads(&mut self, max_bytes: usize) {
+        self.broker.limit_payloads(max_bytes);
     }
 
-    /// What stays at the source, but for the messages of the queues `fed`.
+    /// Counts the messages that stay at the source, except those of the queues in `fed`.
     pub async fn leftovers(&mut self, fed: &[Queue]) -> Result<Leftovers> {
-        within(&self.name, DEADLINE, self.broker.leftovers(fed)).await
+        with_timeout(&self.name, REQUEST_TIMEOUT, self.broker.leftovers(fed)).await
     }
 
     /// Fails if the queue cannot be fed from, and gives advice on what should change. It takes nothing.
     pub async fn check(&mut self) -> Result<Vec<String>> {
-        within(&self.name, DEADLINE, self.broker.check()).await
+        with_timeout(&self.name, REQUEST_TIMEOUT, self.broker.check()).await
     }
 
     /// Removes exactly these messages from the source.
@@ -65,23 +66,23 @@ impl Source {
         if tags.is_empty() {
             return Ok(());
         }
-        within(&self.name, DEADLINE, self.broker.acknowledge(tags)).await
+        with_timeout(&self.name, REQUEST_TIMEOUT, self.broker.acknowledge(tags)).await
     }
 
-    /// Keeps unacknowledged messages from being delivered again. Call it several times a second.
-    /// Gives those that the broker lets nobody hold any longer.
+    /// Keeps unacknowledged messages from being delivered again. Call it several times a second. Gives the tags of the
+    /// messages that the broker will not let it hold any longer.
     pub async fn extend(&mut self) -> Result<Vec<Tag>> {
-        within(&self.name, DEADLINE, self.broker.extend()).await
+        with_timeout(&self.name, REQUEST_TIMEOUT, self.broker.extend()).await
     }
 
-    /// Returns once the broker has them all, in order. After an error it may have some.
+    /// Publishes the messages in order, and returns once the broker has them all. After an error it may have some.
     pub async fn publish(&mut self, messages: &[String]) -> Result<()> {
-        within(&self.name, DEADLINE, self.broker.publish(messages)).await
+        with_timeout(&self.name, REQUEST_TIMEOUT, self.broker.publish(messages)).await
     }
 
-    /// How many messages this connection has yet to give.
+    /// How many messages wait to be received.
     pub async fn waiting(&mut self) -> Result<u64> {
-        within(&self.name, DEADLINE, self.broker.waiting()).await
+        with_timeout(&self.name, REQUEST_TIMEOUT, self.broker.waiting()).await
     }
 
     /// Whether the queue does not exist, so that [`take_over`](Self::take_over) would make it.
@@ -89,13 +90,14 @@ impl Source {
         self.broker.is_missing()
     }
 
-    /// After an error: how long a message had been held, if the broker found that too long.
+    /// If the last error came from the broker's acknowledgement timeout, gives how long the message had been held.
     pub fn timed_out(&self) -> Option<Duration> {
         self.broker.timed_out()
     }
 
+    /// Closes the connection. A timeout is ignored, since dropping the connection closes it too.
     pub async fn close(mut self) {
-        let _ = tokio::time::timeout(FAREWELL, self.broker.close()).await;
+        let _ = tokio::time::timeout(CLOSE_TIMEOUT, self.broker.close()).await;
     }
 }
 
@@ -115,7 +117,7 @@ async fn connect(kind: Kind, config: &SourceConfig, queue: &Queue) -> Result<Box
     }
 }
 
-async fn within<T>(name: &str, limit: Duration, request: impl Future<Output = Result<T>>) -> Result<T> {
+async fn with_timeout<T>(name: &str, limit: Duration, request: impl Future<Output = Result<T>>) -> Result<T> {
     let silent = || Error::Unavailable(format!("no reply in {}", humantime::format_duration(limit)));
     let named = |why: String| if why.starts_with(name) { why } else { format!("{name}: {why}") };
     tokio::time::timeout(limit, request).await.unwrap_or_else(|_| Err(silent())).map_err(|error| match error {

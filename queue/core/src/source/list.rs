@@ -32,7 +32,7 @@ impl List {
             return Err(Error::Config("expected a Redis URL".into()));
         };
         let writer = ListWriter::new(&server, servers.clone(), queue.to_string())?;
-        let connection = crate::store::reach(&server, servers, queue.to_string()).await?.map_err(failed)?;
+        let connection = crate::store::connect_for_key(&server, servers, queue.to_string()).await?.map_err(failed)?;
         Ok(Self {
             connection,
             writer,
@@ -47,9 +47,9 @@ impl List {
         command.query_async(&mut self.connection).await.map_err(failed)
     }
 
-    async fn take(&mut self, most: usize) -> Result<Vec<Message>> {
+    async fn take(&mut self, max_messages: usize) -> Result<Vec<Message>> {
         let mut take = redis::cmd("EVAL");
-        take.arg((include_str!("list.lua"), 2, &*self.list, &self.taken, &self.last, most, MAX_REQUEST_BYTES));
+        take.arg((include_str!("list.lua"), 2, &*self.list, &self.taken, &self.last, max_messages, MAX_REQUEST_BYTES));
         let taken = self.writer.take(&take).await?;
         if let Some((id, _)) = taken.last() {
             self.last.clone_from(id);
@@ -61,7 +61,8 @@ impl List {
 
 #[async_trait::async_trait]
 impl Broker for List {
-    /// A feeder refuses no server: the sooner it takes a message, the less can be lost.
+    /// Only warns of a server that may lose messages. Refusing it would not help: the sooner a message is taken, the
+    /// less can be lost.
     async fn take_over(&mut self) -> Result<bool> {
         if let Some(why) = self.writer.refusal().await? {
             tracing::warn!(queue = &*self.list, "the source may lose messages before they are taken: {why}");
@@ -73,16 +74,16 @@ impl Broker for List {
         self.writer.refusal().await?.map_or(Ok(Vec::new()), |why| Err(Error::Refused(why)))
     }
 
-    async fn receive(&mut self, most: usize, wait: Duration) -> Result<Vec<Message>> {
-        let messages = self.take(most).await?;
+    async fn receive(&mut self, max_messages: usize, wait: Duration) -> Result<Vec<Message>> {
+        let messages = self.take(max_messages).await?;
         if !messages.is_empty() || wait.is_zero() {
             return Ok(messages);
         }
-        // From its end to its end: this moves nothing, and returns once the list has a message.
+        // Moving the list's last message to the same place changes nothing, but blocks until the list has a message.
         let mut block = redis::cmd("BLMOVE");
         block.arg((&*self.list, &*self.list, "RIGHT", "RIGHT", wait.as_secs_f64().max(0.01)));
         match block.query_async::<Option<Vec<u8>>>(&mut self.connection).await {
-            Ok(Some(_)) => return self.take(most).await,
+            Ok(Some(_)) => return self.take(max_messages).await,
             Ok(None) => {}
             // A full Redis refuses even this move.
             Err(error) if error.code() == Some("OOM") => tokio::time::sleep(wait).await,
@@ -109,7 +110,8 @@ impl Broker for List {
     }
 }
 
-/// On a cluster, it is in the list's slot. The number is its format.
+/// The key of the stream of taken messages. On a cluster it hashes to the list's slot. Its last part is the number of
+/// its format.
 fn stream_of(list: &str) -> String {
     let tag = list.split_once('{').and_then(|(_, rest)| rest.split_once('}'));
     match tag {

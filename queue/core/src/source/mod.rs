@@ -42,49 +42,49 @@ pub struct Tag(String);
 /// The messages at a source that a feeder leaves there.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Leftovers {
-    /// How many of its own are too large to read.
+    /// How many messages of the feeder's own queue are too large to read.
     pub oversized: u64,
-    /// How many each other queue has.
+    /// How many messages each other queue has.
     pub other_queues: BTreeMap<String, u64>,
 }
 
 /// One connection to one queue. [`Source`] describes each operation, and gives it a deadline.
 #[async_trait::async_trait]
 trait Broker: Send {
-    async fn receive(&mut self, most: usize, wait: Duration) -> Result<Vec<Message>>;
+    async fn receive(&mut self, max_messages: usize, wait: Duration) -> Result<Vec<Message>>;
     async fn acknowledge(&mut self, tags: &[Tag]) -> Result<()>;
     async fn publish(&mut self, messages: &[String]) -> Result<()>;
     async fn waiting(&mut self) -> Result<u64>;
 
-    /// For a broker that does not return an earlier feeder's messages by itself, or not at once.
+    /// The default suits a broker that delivers an earlier feeder's messages again by itself, and at once.
     async fn take_over(&mut self) -> Result<bool> {
         Ok(true)
     }
 
-    /// For a broker that sends ahead.
+    /// Only a broker that sends messages before they are asked for needs this.
     async fn slow_down(&mut self) -> Result<Vec<Message>> {
         Ok(Vec::new())
     }
 
-    /// For a broker that sends ahead.
+    /// Only a broker that sends messages before they are asked for needs this.
     async fn stop(&mut self) -> Result<Vec<Message>> {
         Ok(Vec::new())
     }
 
-    /// For a broker at which a message can stay without holding up others.
-    fn limit_payloads(&mut self, _most: usize) {}
+    /// Only a broker at which a message can stay without holding up others needs this.
+    fn limit_payloads(&mut self, _max_bytes: usize) {}
 
-    /// For a broker that keeps several queues in one place.
+    /// Only a broker that keeps several queues in one place has leftovers.
     async fn leftovers(&mut self, _fed: &[Queue]) -> Result<Leftovers> {
         Ok(Leftovers::default())
     }
 
-    /// For a broker that can be set up wrongly.
+    /// The default suits a broker that has no settings to get wrong.
     async fn check(&mut self) -> Result<Vec<String>> {
         Ok(Vec::new())
     }
 
-    /// For a broker that takes messages back unless it hears of them.
+    /// Only a broker that takes messages back unless it is told that they are still in use needs this.
     async fn extend(&mut self) -> Result<Vec<Tag>> {
         Ok(Vec::new())
     }
@@ -93,11 +93,11 @@ trait Broker: Send {
         false
     }
 
-    /// For a broker that ends a connection whose messages are not acknowledged in time.
+    /// Only a broker that ends a connection whose messages are not acknowledged in time needs this.
     fn timed_out(&self) -> Option<Duration> {
         None
     }
 
-    /// For a broker that may drop the last acknowledgements of a connection that just goes away.
+    /// Only a broker that may lose the last acknowledgements of a dropped connection needs this.
     async fn close(&mut self) {}
 }

@@ -14,7 +14,7 @@ pub(super) fn failed(error: RedisError) -> Error {
         return Error::Config("a list needs Redis 7.0 or later, or Valkey".into());
     }
     let refused = matches!(error.code(), Some("NOAUTH" | "WRONGPASS" | "NOPERM" | "WRONGTYPE" | "OOM" | "ERR"));
-    // This one has the general code `ERR`, and passes by itself.
+    // A server with too many clients answers with the general code `ERR`, but that is an outage, which ends by itself.
     let is_crowded = error.detail().is_some_and(|text| text.starts_with("max number of clients"));
     let text = crate::redact::redis_error(&error.to_string()).to_owned();
     if (refused && !is_crowded) || error.kind() == ErrorKind::AuthenticationFailed {

@@ -18,7 +18,7 @@ pub use self::memory::MemoryTables;
 #[cfg(feature = "redis")]
 pub use self::redis::primaries as redis_primaries;
 #[cfg(feature = "list")]
-pub(crate) use self::redis::{ListWriter, reach};
+pub(crate) use self::redis::{ListWriter, connect_for_key};
 pub use self::request::*;
 #[cfg(feature = "sqlite")]
 pub(crate) use self::sqlite::SpoolFile;

@@ -1,16 +1,15 @@
 //! A URL and the `PG*` variables, read as libpq reads them.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use tokio_postgres::config::ChannelBinding;
 
-use super::socket::TcpOptions;
+use super::socket::{Host, TcpOptions};
 use super::tls::{SslMode, TlsOptions};
 use crate::database::url::{Settings, Url, invalid};
 use crate::database::{CONNECT_TIMEOUT, KEEPALIVE_IDLE, Result};
 
-/// Each gives the default of a parameter.
+/// libpq's environment variables, each with the parameter whose default it gives.
 const VARIABLES: [(&str, &str); 17] = [
     ("PGHOST", "host"),
     ("PGHOSTADDR", "hostaddr"),
@@ -57,20 +56,11 @@ pub struct Config {
     pub(super) tls: TlsOptions,
     pub(super) login: tokio_postgres::Config,
     pub(super) passfile: Option<String>,
-    /// Whether the `password` parameter has a space, which may have been meant as the `+` that stands for one.
+    /// Whether the `password` parameter has a space. The user may have written a `+`, which decodes to a space.
     pub(super) password_has_space: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Host {
-    /// A host's name, the folder of a socket, or nothing for the default.
-    pub name: String,
-    /// Takes the place of looking up the name.
-    pub address: Option<IpAddr>,
-    pub port: u16,
-}
-
-/// `target_session_attrs`.
+/// The kind of server that `target_session_attrs` asks for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Target {
     Any,
@@ -91,7 +81,7 @@ const TARGETS: [(&str, Target); 6] = [
 ];
 
 impl Config {
-    /// It reads no file.
+    /// Parses the URL and the variables. The files that they name are read only when connecting.
     pub fn parse(url: &str) -> Result<Self> {
         Self::parse_with(url, |name| std::env::var(name).ok())
     }
@@ -144,8 +134,8 @@ fn merge(url: Url, variable: impl Fn(&str) -> Option<String>) -> Result<Settings
     }
     let mut options = Vec::from_iter(variable("PGOPTIONS"));
     for (name, value) in url.parameters {
-        if let Some((_, way_out)) = UNSUPPORTED.iter().find(|(known, _)| *known == name && !value.is_empty()) {
-            return Err(invalid(format!("the URL's parameter `{name}` is not supported: {way_out}")));
+        if let Some((_, remedy)) = UNSUPPORTED.iter().find(|(known, _)| *known == name && !value.is_empty()) {
+            return Err(invalid(format!("the URL's parameter `{name}` is not supported: {remedy}")));
         }
         match (name.as_str(), value.as_str()) {
             ("options", _) => options.push(value),
@@ -279,8 +269,8 @@ mod tests {
     }
 
     #[test]
-    fn an_error_names_the_way_out_and_no_password() {
-        for (url, way_out) in [
+    fn an_error_names_the_remedy_and_no_password() {
+        for (url, remedy) in [
             ("postgres://u:hunter2/x@h/d", "%2F"),
             ("postgres://u:12/hunter2@h/d", "%2F"),
             ("postgres://u:12?hunter2@h/d", "%3F"),
@@ -294,7 +284,7 @@ mod tests {
             ("postgres://a,b,c/d?port=1,2", "one for each host"),
         ] {
             let error = parse(url).map(drop).unwrap_err().to_string();
-            assert!(error.contains(way_out) && !error.contains("hunter2"), "{url}: {error}");
+            assert!(error.contains(remedy) && !error.contains("hunter2"), "{url}: {error}");
         }
     }
 }

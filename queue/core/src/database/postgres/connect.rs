@@ -8,13 +8,14 @@ use tokio::io::AsyncReadExt;
 use tokio_postgres::config::{SslMode as DriverSslMode, SslNegotiation};
 use tokio_postgres::{CancelToken, Client, SimpleQueryMessage};
 
-use super::config::{Config, Host, Target};
-use super::socket::{self, Address, TcpOptions};
+use super::config::{Config, Target};
+use super::error::classify;
+use super::passfile;
+use super::socket::{self, Address, Host, TcpOptions};
 use super::stream::{AlreadyNegotiated, Stream};
 use super::tls::{self, SslMode};
-use super::{classify, passfile};
 use crate::database::url::invalid;
-use crate::database::{CONNECT_TIMEOUT, Error, Result, blocking, within};
+use crate::database::{CONNECT_TIMEOUT, Error, Result, blocking, with_timeout};
 
 /// The server is starting, stopping or recovering.
 const CANNOT_CONNECT_NOW: &str = "57P03";
@@ -53,9 +54,10 @@ pub struct Canceller {
 }
 
 impl Canceller {
-    /// Keep the connection open until this returns: a pooler finds the server by it.
+    /// Sends the cancel request. Keep the statement's connection open until this returns, since a pooler uses that
+    /// connection to find the server.
     pub async fn cancel(&self) -> Result<()> {
-        within(CONNECT_TIMEOUT, async {
+        with_timeout(CONNECT_TIMEOUT, async {
             let mut stream = self.route.open().await?;
             self.token.cancel_query_raw(stream.clone(), AlreadyNegotiated).await.map_err(|error| classify(&error))?;
             // The server answers by hanging up, which TLS reports as an error.
@@ -72,6 +74,7 @@ pub async fn first_suitable(config: &Config) -> Result<Session> {
     }
     match first_of_kind(config, Target::Standby).await {
         Ok(session) => Ok(session),
+        // The second search tries the same hosts, so it reports any failure that matters.
         Err(_) => first_of_kind(config, Target::Any).await,
     }
 }
@@ -80,14 +83,14 @@ pub async fn first_suitable(config: &Config) -> Result<Session> {
 async fn first_of_kind(config: &Config, target: Target) -> Result<Session> {
     let mut failures = Vec::new();
     for host in in_order(config, config.hosts.clone()) {
-        let resolved = within(config.connect_timeout, async { Ok(socket::resolve(&host).await?) }).await;
+        let resolved = with_timeout(config.connect_timeout, async { Ok(socket::resolve(&host).await?) }).await;
         let addresses = resolved.unwrap_or_else(|error| {
             failures.push(format!("{}: {error}", host.name));
             Vec::new()
         });
         for address in in_order(config, addresses) {
             let attempt = async { check_kind(negotiate(config, &host, &address).await?, target).await };
-            match within(config.connect_timeout, Box::pin(attempt)).await {
+            match with_timeout(config.connect_timeout, Box::pin(attempt)).await {
                 Ok(session) => return Ok(session),
                 Err(error)
                     if matches!(error, Error::Unavailable(_)) || error.sqlstate() == Some(CANNOT_CONNECT_NOW) =>
@@ -95,7 +98,7 @@ async fn first_of_kind(config: &Config, target: Target) -> Result<Session> {
                     failures.push(format!("{address}: {error}"));
                 }
                 Err(Error::TooLarge) => failures.push(format!("{address}: the server is not PostgreSQL")),
-                Err(error) => return Err(with_way_out(config, error)),
+                Err(error) => return Err(with_remedy(config, error)),
             }
         }
     }
@@ -109,7 +112,7 @@ fn in_order<T>(config: &Config, mut items: Vec<T>) -> Vec<T> {
     items
 }
 
-fn with_way_out(config: &Config, mut error: Error) -> Error {
+fn with_remedy(config: &Config, mut error: Error) -> Error {
     match &mut error {
         Error::Server(refusal) if refusal.sqlstate == WRONG_PASSWORD && config.password_has_space => {
             refusal.message += "; in a URL's parameters `+` is a space, so write a plus as %2B";

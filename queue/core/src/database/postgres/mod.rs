@@ -4,6 +4,7 @@
 
 mod config;
 mod connect;
+mod error;
 mod passfile;
 mod socket;
 mod stream;
@@ -14,15 +15,13 @@ use std::sync::{Arc, OnceLock};
 
 use tokio::task::JoinHandle;
 use tokio_postgres::Client;
-use tokio_postgres::error::Severity;
 
 pub use self::config::Config;
 pub use self::connect::Canceller;
+use self::error::classify;
+pub use self::error::server_error;
 pub use self::socket::Socket;
-use super::{Error, Result, ServerError};
-
-/// A primary that has become a replica refuses a write with this.
-const READ_ONLY: &str = "25006";
+use super::{Error, Result};
 
 /// A client, and the task that drives it. Dropping it closes the socket.
 ///
@@ -35,7 +34,7 @@ pub struct Connection {
 }
 
 impl Config {
-    /// A row larger than `max_message` bytes closes the connection as soon as its length is read.
+    /// Connects. A row larger than `max_message` bytes closes the connection as soon as its length is read.
     pub async fn connect(&self, max_message: usize) -> Result<Connection> {
         let connect::Session { client, mut driver, stream, .. } = connect::first_suitable(self).await?;
         stream.limit_messages(max_message);
@@ -77,26 +76,5 @@ impl Deref for Connection {
 impl Drop for Connection {
     fn drop(&mut self) {
         self.driver.abort();
-    }
-}
-
-/// `ends_session` is for the severities FATAL and PANIC.
-pub fn server_error(message: String, sqlstate: String, ends_session: bool) -> Error {
-    let is_fatal = ends_session || sqlstate == READ_ONLY;
-    Error::Server(ServerError { message, sqlstate, number: None, is_fatal })
-}
-
-fn classify(error: &tokio_postgres::Error) -> Error {
-    if let Some(refusal) = error.as_db_error() {
-        // A pooler sends the severity only in the field that servers translate.
-        let is_error = refusal.parsed_severity().map_or(refusal.severity() == "ERROR", |it| it == Severity::Error);
-        return server_error(refusal.message().into(), refusal.code().code().into(), !is_error);
-    }
-    let Some(cause) = std::error::Error::source(error) else { return Error::Unavailable(error.to_string()) };
-    match cause.downcast_ref::<std::io::Error>() {
-        Some(cause) if cause.kind() == std::io::ErrorKind::FileTooLarge => Error::TooLarge,
-        Some(cause) => Error::Unavailable(format!("{error}: {cause}")),
-        // Such as a missing password, or a way to log in that the client lacks.
-        None => Error::Config(format!("{error}: {cause}")),
     }
 }

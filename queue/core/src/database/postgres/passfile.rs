@@ -28,7 +28,8 @@ fn search(text: &str, hosts: &[&str], others: [&str; 3]) -> Option<String> {
     })
 }
 
-/// A backslash escapes the character after it. The fifth field takes the rest of the line.
+/// Splits a line at its colons. A backslash escapes the character after it, and the fifth field takes the rest of the
+/// line.
 fn fields(line: &str) -> Vec<String> {
     let (mut fields, mut field, mut characters) = (Vec::new(), String::new(), line.chars());
     while let Some(character) = characters.next() {

@@ -1,6 +1,6 @@
 //! From a host to its addresses, and from an address to an open socket.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fmt, io};
@@ -8,8 +8,6 @@ use std::{fmt, io};
 use rustix::net::sockopt;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, UnixStream};
-
-use super::config::Host;
 
 /// Where distributions keep the server's socket.
 const SOCKET_FOLDERS: [&str; 3] = ["/var/run/postgresql", "/private/tmp", "/tmp"];
@@ -20,6 +18,15 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 
 /// TCP, TLS over TCP, or a Unix socket.
 pub type Socket = Box<dyn Duplex>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Host {
+    /// A host's name, the folder of a socket, or nothing for the default.
+    pub name: String,
+    /// Takes the place of looking up the name.
+    pub address: Option<IpAddr>,
+    pub port: u16,
+}
 
 #[derive(Clone, Copy)]
 pub struct TcpOptions {

@@ -33,7 +33,7 @@ impl Stream {
         self.lock().1.max_message = max_message;
     }
 
-    /// None while a clone exists.
+    /// Takes the socket back. Gives None while a clone of the stream exists.
     pub fn into_socket(self) -> Option<Socket> {
         Some(Arc::into_inner(self.shared)?.into_inner().unwrap_or_else(PoisonError::into_inner).0)
     }
@@ -87,7 +87,8 @@ impl AsyncWrite for Stream {
         Pin::new(&mut self.lock().0).poll_flush(cx)
     }
 
-    /// The socket closes when it is dropped. A pooler forgets a cancel request whose sender hangs up first.
+    /// Only flushes, and leaves the socket open until it is dropped. A pooler forgets a cancel request whose sender
+    /// hangs up first.
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         self.poll_flush(cx)
     }

@@ -51,7 +51,7 @@ pub struct TlsOptions {
 }
 
 impl TlsOptions {
-    /// It reads files, so a renewed certificate applies to the next connection.
+    /// Builds the TLS settings. It reads the files each time, so a renewed certificate applies to the next connection.
     pub fn load(&self) -> Result<Arc<ClientConfig>> {
         let provider = tls::provider();
         let verifier = Verifier {
@@ -86,11 +86,13 @@ impl TlsOptions {
         Ok(Arc::new(config))
     }
 
-    /// None if any certificate will do. Where there is a file of authorities, every mode checks the chain.
+    /// The authorities to trust, or None if any certificate will do. Where there is a file of authorities, every mode
+    /// checks the chain.
     fn roots(&self) -> Result<Option<Certificates>> {
         match self.roots.clone().or_else(|| default_file("root.crt")).as_deref() {
             Some("system") => Ok(Some(tls::system_roots())),
             Some(source) => match tls::certificates("sslrootcert", source) {
+                // These modes accept even plain text, so a file that cannot be read does not stop them.
                 Err(_) if self.mode < SslMode::Require => Ok(None),
                 roots => roots.map(Some),
             },
@@ -128,7 +130,7 @@ fn certificate_hash(certificate: &CertificateDer<'_>) -> Option<Vec<u8>> {
     let signed_with = Certificate::from_der(certificate).ok()?.signature_algorithm.oid.to_string();
     let algorithm =
         match (signed_with.strip_prefix("1.2.840.113549.1.1."), signed_with.strip_prefix("1.2.840.10045.4.")) {
-            // RSA or ECDSA, in that order. MD5 and SHA-1 give way to SHA-256.
+            // The first of each pair is an RSA algorithm, and the second an ECDSA one. SHA-256 replaces MD5 and SHA-1.
             (Some("4" | "5" | "11"), _) | (_, Some("1" | "3.2")) => &digest::SHA256,
             (Some("12"), _) | (_, Some("3.3")) => &digest::SHA384,
             (Some("13"), _) | (_, Some("3.4")) => &digest::SHA512,
@@ -137,8 +139,9 @@ fn certificate_hash(certificate: &CertificateDer<'_>) -> Option<Vec<u8>> {
     Some(digest::digest(algorithm, certificate).as_ref().into())
 }
 
-/// rustls's checks, and beside them what libpq accepts and PostgreSQL's manual teaches people to make: a certificate
-/// that is its own authority, one of X.509 version 1, and one that has the host only as its common name.
+/// Checks a server's certificate as rustls does, but also accepts three kinds that libpq accepts and PostgreSQL's
+/// manual teaches people to make: a certificate that is its own authority, one of X.509 version 1, and one that has the
+/// host only as its common name.
 #[derive(Debug)]
 struct Verifier {
     roots: Option<Certificates>,
@@ -170,7 +173,8 @@ impl Verifier {
         verify_server_cert_signed_by_trust_anchor(&parsed, &store, intermediates, now, self.algorithms.all)
     }
 
-    /// Only an authority with no limits on names counts, since such a certificate has none to hold them against.
+    /// Whether the certificate is of version 1 and one of `roots` signed it. An authority with name constraints does
+    /// not count, since such a certificate has no alternative names to check against them.
     fn is_version_1_signed_by(&self, certificate: &Certificate, roots: &Certificates) -> bool {
         use x509_cert::der::Encode;
         const NAME_CONSTRAINTS: &str = "2.5.29.30";
@@ -187,7 +191,8 @@ impl Verifier {
         })
     }
 
-    /// None unless the certificate is of version 1, which rustls does not parse.
+    /// Checks a handshake's signature if the certificate is of version 1, which rustls does not parse. Gives None for
+    /// any other.
     fn check_version_1_signature(
         &self,
         message: &[u8],
@@ -215,7 +220,7 @@ fn has_extension(certificate: &Certificate, oid: &str) -> bool {
     certificate.tbs_certificate.extensions.iter().flatten().any(|extension| extension.extn_id.to_string() == oid)
 }
 
-/// A `*` stands for the first label of the host's name.
+/// Whether the certificate's common name matches the host. A `*` matches the first label of the host's name.
 fn has_common_name(certificate: &Certificate, name: &ServerName<'_>) -> bool {
     let host = name.to_str();
     let wildcard =

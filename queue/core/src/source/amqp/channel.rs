@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::connection::{Connection, Content, Event, broken, closed, out_of_place};
+use super::connection::{Connection, Content, Event, closed, connection_error, protocol_error};
 use super::frame::{self, Method, QueueCounts, Request};
 use crate::job::Queue;
 use crate::source::{Message, Tag};
@@ -23,7 +23,7 @@ pub(super) struct Channel {
     pub arrived: Vec<Message>,
     /// How long the oldest delivery had waited, if the broker found that too long.
     pub timed_out: Option<Duration>,
-    /// By delivery tag, the consumer that got each and when.
+    /// The unacknowledged deliveries by tag, each with the consumer that got it and the time of its arrival.
     unacknowledged: BTreeMap<u64, (u64, Instant)>,
     /// The code with which the broker closed the channel.
     closed_with: Option<u16>,
@@ -47,12 +47,12 @@ impl Channel {
         }
     }
 
-    /// None if the queue does not exist.
+    /// Asks for the queue's counts. Gives None if the queue does not exist.
     pub async fn inspect(&mut self) -> Result<Option<QueueCounts>> {
         let queue = self.queue.clone();
         match self.call(Request::Declare { queue: &queue, passive: true }).await {
             Ok(Method::Declared(counts)) => Ok(Some(counts)),
-            Ok(_) => Err(broken(out_of_place())),
+            Ok(_) => Err(connection_error(protocol_error())),
             // Tags start again on a new channel, so one that has deliveries cannot be replaced.
             Err(_) if self.closed_with == Some(NOT_FOUND) && self.unacknowledged.is_empty() => {
                 self.reopen().await.map(|()| None)
@@ -61,7 +61,7 @@ impl Channel {
         }
     }
 
-    /// Makes the queue, durable.
+    /// Declares the queue as a durable one.
     pub async fn declare(&mut self) -> Result<()> {
         let queue = self.queue.clone();
         self.call(Request::Declare { queue: &queue, passive: false }).await.map(drop)
@@ -89,7 +89,7 @@ impl Channel {
         Ok(())
     }
 
-    /// The consumer's unacknowledged messages stay with the channel.
+    /// Cancels a consumer. Its unacknowledged messages stay with the channel.
     pub async fn cancel(&mut self, consumer: u64) -> Result<()> {
         self.call(Request::Cancel { consumer }).await.map(drop)
     }
@@ -165,7 +165,7 @@ impl Channel {
         Ok(())
     }
 
-    /// The broker's answer shows that it has read every acknowledgement.
+    /// Closes the channel and the connection. The broker's reply shows that it has read every acknowledgement.
     pub async fn close(&mut self) -> Result<()> {
         if self.closed_with.is_none() {
             self.call(Request::CloseChannel).await?;
@@ -193,7 +193,7 @@ impl Channel {
         }
     }
 
-    /// Deals with what the broker sends unasked, and gives back a reply.
+    /// Handles what the broker sends unasked. If the event is the reply to a request, gives that.
     fn handle(&mut self, Event { method, content, at }: Event) -> Result<Option<Method>> {
         match method {
             Method::Deliver { consumer, tag } => {
@@ -222,7 +222,8 @@ impl Channel {
         self.unacknowledged.values().next().map(|(_, arrived)| at.saturating_duration_since(*arrived))
     }
 
-    /// Of the kinds of queue, only a stream refuses a consumer's priority as such.
+    /// Gives a clearer error if `error` shows that the queue is a stream. Only a stream refuses `x-priority` because of
+    /// its queue type.
     fn stream_refusal(&self, error: &Error) -> Option<Error> {
         let text = error.to_string();
         (text.contains("'x-priority'") && text.contains("of queue type")).then(|| {
@@ -235,7 +236,8 @@ impl Channel {
     }
 }
 
-/// An id that is not text stands as its hexadecimal digits, so that different ones stay different.
+/// Makes a message of a delivery. An id that is not UTF-8 is written in hexadecimal, so that different ids stay
+/// different.
 fn message(tag: u64, Content { message_id, body }: Content) -> Message {
     let id = message_id.filter(|id| !id.is_empty()).map(|id| match str::from_utf8(&id) {
         Ok(text) => text.to_owned(),

@@ -19,13 +19,16 @@ use super::frame::{self, Method, Request};
 use crate::config::Tls;
 use crate::{Error, Result};
 
-/// In seconds, unless the URL has a `heartbeat`.
-const HEARTBEAT: u16 = 5;
-/// The specification's least, and RabbitMQ's default.
-const FRAME_SIZES: (u32, u32) = (4096, 128 << 10);
-/// More than the messages of two prefetch windows, or the confirmations of one batch.
-const EVENTS: usize = 4096;
-const WRITES: usize = 16;
+/// The heartbeat period in seconds, unless the URL has a `heartbeat`.
+const DEFAULT_HEARTBEAT_SECONDS: u16 = 5;
+/// The smallest frame size that the specification allows.
+const MIN_FRAME_SIZE: u32 = 4096;
+/// RabbitMQ's default frame size.
+const MAX_FRAME_SIZE: u32 = 128 << 10;
+/// The capacity of the channel of events. It exceeds the messages of two prefetch windows, and the confirmations of one
+/// batch.
+const EVENT_CAPACITY: usize = 4096;
+const WRITE_CAPACITY: usize = 16;
 
 /// What the broker sent, and when it arrived.
 pub(super) struct Event {
@@ -64,15 +67,15 @@ impl Connection {
         let mut socket = BufReader::with_capacity(64 << 10, dial(&uri, tls).await?);
 
         let Method::Start { rabbitmq } = exchange(&mut socket, frame::PROTOCOL_HEADER).await? else {
-            return Err(broken(out_of_place()));
+            return Err(connection_error(protocol_error()));
         };
         let login = Request::StartOk { name, mechanism, response: &response };
         let Method::Tune { frame_max, heartbeat } = exchange(&mut socket, &login.encode()).await? else {
-            return Err(broken(out_of_place()));
+            return Err(connection_error(protocol_error()));
         };
-        let frame_max = lesser(frame_max, uri.query.frame_max.unwrap_or(FRAME_SIZES.1));
-        let frame_max = frame_max.clamp(FRAME_SIZES.0, FRAME_SIZES.1);
-        let heartbeat = lesser(heartbeat, uri.query.heartbeat.unwrap_or(HEARTBEAT));
+        let frame_max = lower_limit(frame_max, uri.query.frame_max.unwrap_or(MAX_FRAME_SIZE));
+        let frame_max = frame_max.clamp(MIN_FRAME_SIZE, MAX_FRAME_SIZE);
+        let heartbeat = lower_limit(heartbeat, uri.query.heartbeat.unwrap_or(DEFAULT_HEARTBEAT_SECONDS));
         let vhost = if uri.vhost.is_empty() { "/" } else { &uri.vhost };
         let open = [Request::TuneOk { frame_max, heartbeat }.encode(), Request::Open { vhost }.encode()];
         exchange(&mut socket, &open.concat()).await?;
@@ -80,44 +83,46 @@ impl Connection {
 
         let heartbeat = Duration::from_secs(heartbeat.into());
         let (reader, writer) = tokio::io::split(socket);
-        let ((to_events, events), (writes, to_write)) = (mpsc::channel(EVENTS), mpsc::channel(WRITES));
+        let ((to_events, events), (writes, to_write)) = (mpsc::channel(EVENT_CAPACITY), mpsc::channel(WRITE_CAPACITY));
         let mut tasks = JoinSet::new();
         tasks.spawn(read_events(reader, to_events.clone()));
         tasks.spawn(async move {
             if let Err(error) = write_frames(writer, to_write, heartbeat).await {
+                // Sending fails only if the connection has been dropped, and then nobody needs the error.
                 let _ = to_events.send(Err(error)).await;
             }
         });
         Ok(Self { rabbitmq, frame_max, heartbeat, events, writes, _tasks: tasks })
     }
 
-    /// Queues whole frames. A failure to write them comes as an event.
+    /// Queues whole frames. If they cannot be written, the writing task reports that as an event.
     pub async fn send(&self, frames: Vec<u8>) {
         let _ = self.writes.send(frames).await;
     }
 
-    /// Safe to cancel.
+    /// Waits for the next event. It is safe to cancel.
     pub async fn next(&mut self) -> Result<Event> {
-        self.events.recv().await.unwrap_or_else(|| Err(io::ErrorKind::UnexpectedEof.into())).map_err(broken)
+        self.events.recv().await.unwrap_or_else(|| Err(io::ErrorKind::UnexpectedEof.into())).map_err(connection_error)
     }
 
     /// The next event, if one has arrived.
     pub fn try_next(&mut self) -> Result<Option<Event>> {
-        self.events.try_recv().ok().transpose().map_err(broken)
+        self.events.try_recv().ok().transpose().map_err(connection_error)
     }
 }
 
 /// The error for a connection or channel that the broker has closed.
 pub(super) fn closed(code: u16, text: String) -> Error {
     match code {
-        // No access, another connection's exclusive queue, a precondition such as a message's size, no such virtual host.
+        // These mean no access, another connection's exclusive queue, a failed precondition such as a message's size,
+        // and no such virtual host.
         403 | 405 | 406 | 530 => Error::Refused(text),
         _ => Error::Unavailable(text),
     }
 }
 
-/// Zero stands for no limit.
-fn lesser<T: Ord + Default + Copy>(a: T, b: T) -> T {
+/// The lower of two limits, where zero means no limit.
+fn lower_limit<T: Ord + Default + Copy>(a: T, b: T) -> T {
     if a.min(b) == T::default() { a.max(b) } else { a.min(b) }
 }
 
@@ -141,19 +146,20 @@ fn credentials(uri: &AMQPUri) -> Result<(&'static str, Vec<u8>)> {
 async fn dial(uri: &AMQPUri, tls: Option<&Tls>) -> Result<Box<dyn Socket>> {
     let host = uri.authority.host.as_str();
     let tls = (uri.scheme == AMQPScheme::AMQPS).then(|| tls_settings(tls)).transpose()?;
-    let socket = TcpStream::connect((host, uri.authority.port)).await.map_err(broken)?;
-    socket.set_nodelay(true).map_err(broken)?;
+    let socket = TcpStream::connect((host, uri.authority.port)).await.map_err(connection_error)?;
+    socket.set_nodelay(true).map_err(connection_error)?;
     let Some(tls) = tls else { return Ok(Box::new(socket)) };
     let name = ServerName::try_from(host.to_owned()).map_err(|error| Error::Config(format!("the host: {error}")))?;
-    Ok(Box::new(tokio_rustls::TlsConnector::from(Arc::new(tls)).connect(name, socket).await.map_err(broken)?))
+    Ok(Box::new(tokio_rustls::TlsConnector::from(Arc::new(tls)).connect(name, socket).await.map_err(connection_error)?))
 }
 
-/// It trusts the system's authorities, and those in `tls.ca`.
+/// TLS settings that trust the system's authorities, and those in `tls.ca`. A system authority that cannot be read is
+/// left out; if it was needed, the handshake fails and says so.
 fn tls_settings(tls: Option<&Tls>) -> Result<rustls::ClientConfig> {
     fn bad<E: std::fmt::Display>(key: &str) -> impl Fn(E) -> Error {
         move |error| Error::Config(format!("`tls.{key}`: {error}"))
     }
-    crate::config::choose_cryptography();
+    crate::config::install_crypto_provider();
     let (ca, identity) = tls.map(Tls::read).transpose()?.map(|pem| (pem.ca, pem.identity)).unwrap_or_default();
     let mut roots = rustls::RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
@@ -170,9 +176,9 @@ fn tls_settings(tls: Option<&Tls>) -> Result<rustls::ClientConfig> {
 
 /// One step of the handshake.
 async fn exchange(socket: &mut impl Socket, frames: &[u8]) -> Result<Method> {
-    socket.write_all(frames).await.map_err(broken)?;
-    socket.flush().await.map_err(broken)?;
-    match read_event(socket).await.map_err(broken)?.method {
+    socket.write_all(frames).await.map_err(connection_error)?;
+    socket.flush().await.map_err(connection_error)?;
+    match read_event(socket).await.map_err(connection_error)?.method {
         Method::Close { code, text } => Err(closed(code, text)),
         method => Ok(method),
     }
@@ -207,13 +213,13 @@ async fn read_events(mut socket: impl AsyncRead + Unpin, events: mpsc::Sender<io
 async fn read_event(socket: &mut (impl AsyncRead + Unpin)) -> io::Result<Event> {
     let mut payload = Vec::new();
     read_frame(socket, frame::METHOD, &mut payload).await?;
-    let (method, at) = (Method::decode(payload.into()).ok_or_else(out_of_place)?, Instant::now());
+    let (method, at) = (Method::decode(payload.into()).ok_or_else(protocol_error)?, Instant::now());
     if !matches!(method, Method::Deliver { .. } | Method::Return) {
         return Ok(Event { method, content: Content::default(), at });
     }
     let (mut header, mut body) = (Vec::new(), Vec::new());
     read_frame(socket, frame::HEADER, &mut header).await?;
-    let (size, message_id) = frame::decode_header(header.into()).ok_or_else(out_of_place)?;
+    let (size, message_id) = frame::decode_header(header.into()).ok_or_else(protocol_error)?;
     while (body.len() as u64) < size {
         read_frame(socket, frame::BODY, &mut body).await?;
     }
@@ -229,13 +235,13 @@ async fn read_frame(socket: &mut (impl AsyncRead + Unpin), expected: u8, payload
         socket.read_exact(&mut head).await?;
         let [kind, _, _, length @ ..] = head;
         if kind != expected && kind != frame::HEARTBEAT {
-            return Err(out_of_place());
+            return Err(protocol_error());
         }
         let length = u32::from_be_bytes(length);
-        payload.reserve(length.min(FRAME_SIZES.1) as usize);
+        payload.reserve(length.min(MAX_FRAME_SIZE) as usize);
         (&mut *socket).take(length.into()).read_to_end(payload).await?;
         if socket.read_u8().await? != frame::END {
-            return Err(out_of_place());
+            return Err(protocol_error());
         }
         if kind == expected {
             return Ok(());
@@ -243,11 +249,11 @@ async fn read_frame(socket: &mut (impl AsyncRead + Unpin), expected: u8, payload
     }
 }
 
-pub(super) fn out_of_place() -> io::Error {
+pub(super) fn protocol_error() -> io::Error {
     io::Error::other("the reply is not AMQP 0-9-1; check the port, and whether it needs amqps://")
 }
 
-pub(super) fn broken(error: io::Error) -> Error {
+pub(super) fn connection_error(error: io::Error) -> Error {
     match error.kind() {
         io::ErrorKind::UnexpectedEof => Error::Unavailable("the broker closed the connection".into()),
         _ => Error::Unavailable(error.to_string()),

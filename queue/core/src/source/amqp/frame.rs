@@ -13,7 +13,7 @@ pub(super) const HEADER: u8 = 2;
 pub(super) const BODY: u8 = 3;
 pub(super) const HEARTBEAT: u8 = 8;
 pub(super) const END: u8 = 0xCE;
-/// A frame's type, channel, length and end.
+/// The bytes that a frame's type, channel, length and end marker take.
 const OVERHEAD: usize = 8;
 
 const CONNECTION: u16 = 10;
@@ -41,7 +41,7 @@ pub(super) enum Request<'a> {
     OpenChannel,
     CloseChannel,
     CloseChannelOk,
-    /// A passive declaration only asks about the queue. Any other makes it, durable.
+    /// A passive declaration only asks about the queue. Any other creates it as a durable queue.
     Declare {
         queue: &'a str,
         passive: bool,
@@ -49,7 +49,8 @@ pub(super) enum Request<'a> {
     Qos {
         prefetch: u16,
     },
-    /// It names even the default priority, 0, because a stream refuses any.
+    /// Starts a consumer. Even the default priority, 0, is sent, so that a stream is detected: a stream refuses any
+    /// priority.
     Consume {
         queue: &'a str,
         consumer: u64,
@@ -72,7 +73,7 @@ pub(super) enum Request<'a> {
 /// A method that the broker sends.
 #[derive(Debug, PartialEq)]
 pub(super) enum Method {
-    /// The major and minor version, if the broker is RabbitMQ.
+    /// Opens the handshake. `rabbitmq` is the major and minor version, if the broker is RabbitMQ.
     Start {
         rabbitmq: Option<(u32, u32)>,
     },
@@ -259,7 +260,7 @@ fn put_short(out: &mut Vec<u8>, text: &str) {
 }
 
 impl Method {
-    /// None if the payload is cut short.
+    /// Decodes the payload of a method frame. Gives None if it is cut short.
     pub fn decode(mut payload: Bytes) -> Option<Self> {
         let input = &mut payload;
         Some(match (input.try_get_u16().ok()?, input.try_get_u16().ok()?) {
@@ -305,7 +306,8 @@ fn message_id(properties: &mut Bytes) -> Option<Bytes> {
     is_present(earlier.len()).then(|| short(properties))?
 }
 
-/// Finds the two fields among the server's properties by their encoded names.
+/// RabbitMQ's major and minor version. It finds `product` and `version` among the server's properties by searching for
+/// their encoded names.
 fn rabbitmq_version(properties: &Bytes) -> Option<(u32, u32)> {
     let field = |name: &[u8]| {
         let start = properties.windows(name.len()).position(|bytes| bytes == name)?;

@@ -43,7 +43,8 @@ impl Amqp {
         })
     }
 
-    /// A queue that exists is never declared: that fails unless all its arguments are repeated.
+    /// Declares the queue if it does not exist. Declaring one that exists would fail unless all its arguments were
+    /// repeated.
     async fn create(&mut self) -> Result<()> {
         if !std::mem::replace(&mut self.exists, true) {
             self.channel.declare().await?;
@@ -59,8 +60,9 @@ impl Amqp {
 
 #[async_trait::async_trait]
 impl Broker for Amqp {
-    /// A lost feeder keeps its messages until the broker has missed its heartbeats, and later ones
-    /// must not overtake them. A consumer that outlasts that is some other program's.
+    /// Waits until the queue has no consumer. A lost feeder keeps its messages until the broker has missed its
+    /// heartbeats, and later messages must not overtake them. A consumer that stays longer than that belongs to another
+    /// program.
     async fn take_over(&mut self) -> Result<bool> {
         self.create().await?;
         if self.channel.inspect().await?.unwrap_or_default().consumers == 0 {
@@ -74,14 +76,15 @@ impl Broker for Amqp {
         Ok(false)
     }
 
-    async fn receive(&mut self, most: usize, wait: Duration) -> Result<Vec<Message>> {
+    async fn receive(&mut self, max_messages: usize, wait: Duration) -> Result<Vec<Message>> {
         let channel = &mut self.channel;
-        self.wanted = most.clamp(1, MAX_REQUEST_JOBS);
+        self.wanted = max_messages.clamp(1, MAX_REQUEST_JOBS);
         channel.catch_up().await?;
         match &mut self.window {
             None => self.window = Some(Window::open(channel, self.wanted).await?),
-            // A window that is full of messages which the caller holds would never bring another.
-            Some(window) if window.is_full(channel) && (channel.arrived.is_empty() || !window.suits(self.wanted)) => {
+            // A window that is full of messages which the caller holds would never deliver another, so it is replaced
+            // with an empty one.
+            Some(window) if window.is_full(channel) && (channel.arrived.is_empty() || !window.is_near(self.wanted)) => {
                 window.replace(channel, self.wanted).await?;
             }
             Some(_) => {}
@@ -90,13 +93,13 @@ impl Broker for Amqp {
         Ok(self.take_arrived())
     }
 
-    /// No window is smaller than one message.
+    /// Shrinks the window to one message, which is the smallest that AMQP allows.
     async fn slow_down(&mut self) -> Result<Vec<Message>> {
         self.wanted = 1;
         self.channel.catch_up().await?;
         if let Some(window) = &mut self.window
             && !self.channel.arrived.is_empty()
-            && !window.suits(self.wanted)
+            && !window.is_near(self.wanted)
         {
             window.replace(&mut self.channel, self.wanted).await?;
         }
@@ -112,9 +115,10 @@ impl Broker for Amqp {
 
     async fn acknowledge(&mut self, tags: &[Tag]) -> Result<()> {
         self.channel.catch_up().await?;
-        // Under a backlog, this is the one moment at which the window is sure to be full.
+        // A window is best replaced while it is full. Under a backlog, it is sure to be full only just before an
+        // acknowledgement.
         if let Some(window) = &mut self.window
-            && !window.suits(self.wanted)
+            && !window.is_near(self.wanted)
             && window.is_full(&self.channel)
         {
             window.replace(&mut self.channel, self.wanted).await?;
@@ -153,6 +157,8 @@ impl Broker for Amqp {
     }
 
     async fn close(&mut self) {
+        // A failure is expected after any error, which the caller has reported. At worst the broker delivers
+        // acknowledged messages again, as it would after a crash.
         if let Err(error) = self.channel.close().await {
             tracing::debug!(queue = &*self.channel.queue, "the connection to RabbitMQ did not close cleanly: {error}");
         }

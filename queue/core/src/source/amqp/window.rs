@@ -1,7 +1,7 @@
 //! Flow control: the prefetch window, which is how many unacknowledged messages the broker sends.
 //!
-//! A consumer's window is fixed, so another size takes another consumer. Brokers give a cancelled
-//! consumer a meaning, and each of these rules keeps one such meaning from applying.
+//! A consumer's window is fixed, so changing its size means replacing the consumer. Cancelling a consumer has side
+//! effects in the broker, and each of these rules avoids one of them.
 //!
 //! - The new consumer starts before the old one ends. An auto-delete queue is deleted with its last
 //!   consumer, and an `x-expires` queue some time after.
@@ -19,16 +19,17 @@ use super::frame::QueueCounts;
 use crate::{Error, Result};
 
 /// How long a message that the broker is about to send may take to arrive.
-const TRANSIT: Duration = Duration::from_secs(1);
-/// How soon a change of size is tried again, if the queue's sharing could not be told.
-const RETRY: Duration = Duration::from_millis(250);
+const MAX_TRANSIT_TIME: Duration = Duration::from_secs(1);
+/// How soon a change of size is tried again, if it could not be told how the queue shares messages among consumers.
+const RESIZE_RETRY_DELAY: Duration = Duration::from_millis(250);
 
 pub(super) struct Window {
     consumer: u64,
     size: usize,
     /// The number of the latest consumer that was started.
     last_consumer: u64,
-    /// AMQP has no request for this, so it is learned from how the queue treats a second consumer.
+    /// How the queue shares messages among consumers. AMQP has no request for this, so it is learned from how the queue
+    /// treats a second consumer.
     sharing: Option<Sharing>,
     next_change: Instant,
 }
@@ -51,19 +52,19 @@ impl Window {
         channel.holders().filter(|holder| *holder == self.consumer).count() >= self.size
     }
 
-    /// Whether it is near enough to `size` that a change is not worth its requests.
-    pub fn suits(&self, size: usize) -> bool {
+    /// Whether the window is so near to `size` that a change is not worth its requests.
+    pub fn is_near(&self, size: usize) -> bool {
         (size / 2..size * 2).contains(&self.size)
     }
 
-    /// Replaces it with an empty window of `size`, if it can tell how to do that safely.
+    /// Replaces the window with an empty one of `size`. It does nothing if it cannot tell yet how to do that safely.
     pub async fn replace(&mut self, channel: &mut Channel, size: usize) -> Result<()> {
         if Instant::now() < self.next_change {
             return Ok(());
         }
-        let before = self.settle(channel).await?;
+        let before = self.wait_until_quiet(channel).await?;
         if self.sharing.is_none() && before.consumers > 1 && before.ready == 0 {
-            self.next_change = Instant::now() + RETRY;
+            self.next_change = Instant::now() + RESIZE_RETRY_DELAY;
             return Ok(());
         }
         let mut successor = self.start_consumer(channel, size).await?;
@@ -80,15 +81,15 @@ impl Window {
     }
 
     pub async fn close(self, channel: &mut Channel) -> Result<()> {
-        self.settle(channel).await?;
+        self.wait_until_quiet(channel).await?;
         channel.cancel(self.consumer).await
     }
 
     /// Waits until no message is on its way: the window is full, or the queue has none to send.
-    async fn settle(&self, channel: &mut Channel) -> Result<QueueCounts> {
-        let (deadline, mut counts) = (Instant::now() + TRANSIT, count(channel).await?);
+    async fn wait_until_quiet(&self, channel: &mut Channel) -> Result<QueueCounts> {
+        let (deadline, mut counts) = (Instant::now() + MAX_TRANSIT_TIME, count(channel).await?);
         while counts.ready > 0 && !self.is_full(channel) && Instant::now() < deadline {
-            channel.wait_until(Instant::now() + TRANSIT / 50, |channel| self.is_full(channel)).await?;
+            channel.wait_until(Instant::now() + MAX_TRANSIT_TIME / 50, |channel| self.is_full(channel)).await?;
             counts = count(channel).await?;
         }
         Ok(counts)
@@ -102,7 +103,8 @@ impl Window {
     }
 }
 
-/// Looks at what has become of the consumer `second`. None if it does not matter yet, since no other program consumes.
+/// Infers the queue's sharing from how it treats the consumer `second`. Gives None if that does not matter yet, since
+/// no other program consumes.
 async fn observe_sharing(channel: &mut Channel, before: QueueCounts, second: u64) -> Result<Option<Sharing>> {
     let is_supplied = |channel: &Channel| channel.holders().any(|holder| holder == second);
     let after = count(channel).await?;
@@ -111,7 +113,7 @@ async fn observe_sharing(channel: &mut Channel, before: QueueCounts, second: u64
     } else if before.consumers == 1 {
         // A quorum queue does not count consumers that stand by, ours or others'. A classic queue counts them all.
         (after.consumers == 1).then_some(Sharing::SingleActiveConsumer)
-    } else if channel.wait_until(Instant::now() + TRANSIT, is_supplied).await? {
+    } else if channel.wait_until(Instant::now() + MAX_TRANSIT_TIME, is_supplied).await? {
         Some(Sharing::AllConsumers)
     } else {
         Some(Sharing::SingleActiveConsumer)

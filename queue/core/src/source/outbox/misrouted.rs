@@ -9,56 +9,59 @@ use std::time::Duration;
 use serde::Deserialize;
 use tokio::time::Instant;
 
-use super::table::{Entry, Job, OutboxTable, Scanned};
-use super::within_batch;
+use super::table::{Entry, Job, OutboxTable, Scanned, within_batch};
 use crate::Result;
 use crate::job::Queue;
 
-/// The least and the most rows that one step looks at. How long they take depends on their jobs' size.
-const STEP_ROWS: (usize, usize) = (16, 4096);
-const STEP_TIME: Duration = Duration::from_millis(100);
-/// The least time between two steps of the second look.
-const RESCAN_PAUSE: Duration = Duration::from_secs(1);
+/// The fewest and the most rows that one step looks at. The number adapts, since the time for a row depends on its
+/// job's size.
+const MIN_STEP_ROWS: usize = 16;
+const MAX_STEP_ROWS: usize = 4096;
+const TARGET_STEP_TIME: Duration = Duration::from_millis(100);
+/// The shortest time between two steps of the rescan.
+const MIN_RESCAN_PERIOD: Duration = Duration::from_secs(1);
 
-/// The search of one queue's feeder.
-pub(super) struct Misrouted {
+/// One feeder's search for the misrouted rows of its queue.
+pub(super) struct MisroutedSearch {
     queue: Queue,
     /// The queue's rows that have yet to be read, by id.
     pub found: BTreeMap<i64, Entry>,
     /// The highest id that has been looked at.
     newest: i64,
-    /// How far the second look has come. It goes round and round, for rows that committed after higher ids.
+    /// The id that the rescan has reached. The rescan starts over whenever it ends, to find rows that committed after
+    /// higher ids.
     rescanned: i64,
     next_rescan: Instant,
     step_rows: usize,
 }
 
-impl Misrouted {
+impl MisroutedSearch {
     pub fn new(queue: Queue) -> Self {
-        let next_rescan = Instant::now() + RESCAN_PAUSE;
-        Self { queue, found: BTreeMap::new(), newest: 0, rescanned: 0, next_rescan, step_rows: STEP_ROWS.0 }
+        let next_rescan = Instant::now() + MIN_RESCAN_PERIOD;
+        Self { queue, found: BTreeMap::new(), newest: 0, rescanned: 0, next_rescan, step_rows: MIN_STEP_ROWS }
     }
 
-    /// Takes one step. True once it has seen the newest row. It reads no job larger than `largest`.
-    pub async fn search(&mut self, table: &mut OutboxTable, largest: usize) -> Result<bool> {
+    /// Takes one step of the search, and says whether it has reached the newest row. It reads no job larger than
+    /// `max_row_bytes`.
+    pub async fn search(&mut self, table: &mut OutboxTable, max_row_bytes: usize) -> Result<bool> {
         if self.queue == Queue::default() {
             return Ok(true);
         }
         let began = Instant::now();
         if self.newest > 0 && began >= self.next_rescan {
-            let (last, is_at_end) = self.scan(table, self.rescanned, largest).await?;
+            let (last, is_at_end) = self.scan(table, self.rescanned, max_row_bytes).await?;
             self.rescanned = if is_at_end { 0 } else { last };
-            self.next_rescan = Instant::now() + RESCAN_PAUSE.max(began.elapsed() * 50);
+            self.next_rescan = Instant::now() + MIN_RESCAN_PERIOD.max(began.elapsed() * 50);
         }
-        let (last, is_at_end) = self.scan(table, self.newest, largest).await?;
+        let (last, is_at_end) = self.scan(table, self.newest, max_row_bytes).await?;
         self.newest = last;
         Ok(is_at_end)
     }
 
-    async fn scan(&mut self, table: &mut OutboxTable, after: i64, largest: usize) -> Result<(i64, bool)> {
+    async fn scan(&mut self, table: &mut OutboxTable, after: i64, max_row_bytes: usize) -> Result<(i64, bool)> {
         let began = Instant::now();
         let Scanned { last, is_at_end, mut in_doubt } = table.scan_default(after, self.step_rows).await?;
-        in_doubt.retain(|entry| entry.size <= largest);
+        in_doubt.retain(|entry| entry.size <= max_row_bytes);
         while !in_doubt.is_empty() {
             let rest = in_doubt.split_off(within_batch(&in_doubt).len());
             for job in table.jobs(&in_doubt).await? {
@@ -68,10 +71,10 @@ impl Misrouted {
             }
             in_doubt = rest;
         }
-        if began.elapsed() > STEP_TIME {
-            self.step_rows = (self.step_rows / 2).max(STEP_ROWS.0);
+        if began.elapsed() > TARGET_STEP_TIME {
+            self.step_rows = (self.step_rows / 2).max(MIN_STEP_ROWS);
         } else if !is_at_end {
-            self.step_rows = (self.step_rows * 2).min(STEP_ROWS.1);
+            self.step_rows = (self.step_rows * 2).min(MAX_STEP_ROWS);
         }
         Ok((last, is_at_end))
     }

@@ -2,6 +2,7 @@
 //!
 //! Ids commit out of order, so there is no cursor: each reading starts at the oldest visible row.
 
+mod driver;
 mod misrouted;
 mod servers;
 mod sqlite;
@@ -12,22 +13,21 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use self::misrouted::{Misrouted, queue_named_by};
-use self::table::{Entry, OutboxTable};
+use self::misrouted::{MisroutedSearch, queue_named_by};
+use self::table::{Entry, OutboxTable, within_batch};
 use super::{Broker, Dialect, Leftovers, Message, SourceConfig, Table, Tag};
 use crate::Result;
 use crate::job::Queue;
-use crate::store::MAX_REQUEST_BYTES;
 
 /// How often the table is read while it has nothing new.
-const POLL: Duration = Duration::from_millis(100);
-/// Counting rows means reading them, so it stops here.
-const COUNTED: usize = 100_000;
-const COUNTED_OF_OTHER_QUEUES: usize = 10_000;
+const POLL_PERIOD: Duration = Duration::from_millis(100);
+/// The most rows that a count covers, since counting rows means reading them.
+const MAX_COUNTED_ROWS: usize = 100_000;
+const MAX_COUNTED_ROWS_OF_OTHER_QUEUES: usize = 10_000;
 /// The most routes that are looked at for rows which no feeder takes.
-const ROUTES: usize = 100;
-/// A row up to this size is read whatever the limit on payloads, and becomes a dead job if it is past that.
-const ALWAYS_READ: usize = 32 << 20;
+const MAX_ROUTES: usize = 100;
+/// A row up to this size is read whatever the limit on payloads is. If it is past that limit, it becomes a dead job.
+const MIN_ROW_LIMIT: usize = 32 << 20;
 
 /// The SQL that creates an outbox. Running it again changes nothing.
 pub fn schema(dialect: Dialect, Table(table): &Table) -> String {
@@ -43,11 +43,11 @@ pub(super) struct Outbox {
     table: OutboxTable,
     queue: Queue,
     /// The size of the largest row that is read.
-    largest: usize,
-    misrouted: Misrouted,
-    /// The id and stamp of each.
+    max_row_bytes: usize,
+    misrouted: MisroutedSearch,
+    /// The id and stamp of each row that has been received but not acknowledged.
     unacknowledged: HashSet<(i64, i64)>,
-    /// Those of them that have another route.
+    /// The unacknowledged rows that are misrouted, and so do not count among the rows of the queue's route.
     unacknowledged_misrouted: HashSet<(i64, i64)>,
     /// Rows of the queue's route that stay in the table, by id.
     skipped: HashMap<i64, (Entry, Skip)>,
@@ -63,8 +63,8 @@ impl Outbox {
         Ok(Self {
             table: OutboxTable::open(dialect, config).await?,
             queue: queue.clone(),
-            largest: ALWAYS_READ,
-            misrouted: Misrouted::new(queue.clone()),
+            max_row_bytes: MIN_ROW_LIMIT,
+            misrouted: MisroutedSearch::new(queue.clone()),
             unacknowledged: HashSet::new(),
             unacknowledged_misrouted: HashSet::new(),
             skipped: HashMap::new(),
@@ -76,18 +76,19 @@ impl Outbox {
     }
 
     /// The next rows to read. Their sizes come first, so that a reply is bounded however large the jobs are.
-    async fn next_entries(&mut self, most: usize) -> Result<Vec<Entry>> {
-        let limit = self.unacknowledged.len() + most;
+    async fn next_entries(&mut self, max_messages: usize) -> Result<Vec<Entry>> {
+        let limit = self.unacknowledged.len() + max_messages;
         let mut entries = self.table.oldest(&self.queue, &self.skipped_ids(), limit).await?;
         let read_up_to = entries.get(limit - 1).map_or(i64::MAX, |entry| entry.id);
-        // After the queue's own rows, so that it sees each row that was committed before one of those.
-        self.misrouted.search(&mut self.table, self.largest).await?;
+        // The search runs after the queue's own rows are listed, so that it sees each misrouted row that was committed
+        // before one of them.
+        self.misrouted.search(&mut self.table, self.max_row_bytes).await?;
         let is_new = |entry: &Entry| !self.unacknowledged.contains(&(entry.id, entry.stamp));
         self.misrouted.found.retain(|_, entry| is_new(entry));
         entries.retain(is_new);
         entries.extend(self.misrouted.found.range(..=read_up_to).map(|(_, entry)| *entry));
         entries.sort_by_key(|entry| entry.id);
-        for entry in entries.extract_if(.., |entry| entry.size > self.largest) {
+        for entry in entries.extract_if(.., |entry| entry.size > self.max_row_bytes) {
             let Entry { id, size, .. } = entry;
             tracing::warn!(
                 queue = &*self.queue,
@@ -95,12 +96,12 @@ impl Outbox {
             );
             self.skipped.insert(id, (entry, Skip::TooLarge));
         }
-        entries.truncate(most.min(within_batch(&entries).len()));
+        entries.truncate(max_messages.min(within_batch(&entries).len()));
         Ok(entries)
     }
 
-    async fn read(&mut self, most: usize) -> Result<Vec<Message>> {
-        let (entries, mut messages) = (self.next_entries(most.max(1)).await?, Vec::new());
+    async fn read(&mut self, max_messages: usize) -> Result<Vec<Message>> {
+        let (entries, mut messages) = (self.next_entries(max_messages.max(1)).await?, Vec::new());
         for job in self.table.jobs(&entries).await? {
             let (id, stamp) = (job.id, job.stamp);
             if let Some(other) = queue_named_by(&job).filter(|named| *named != self.queue) {
@@ -122,13 +123,13 @@ impl Outbox {
 
 #[async_trait::async_trait]
 impl Broker for Outbox {
-    fn limit_payloads(&mut self, most: usize) {
+    fn limit_payloads(&mut self, max_bytes: usize) {
         // A payload in base64, or with its escapes, is longer than its bytes.
-        self.largest = ALWAYS_READ.max(most.saturating_mul(2));
+        self.max_row_bytes = MIN_ROW_LIMIT.max(max_bytes.saturating_mul(2));
     }
 
     async fn take_over(&mut self) -> Result<bool> {
-        if !self.misrouted.search(&mut self.table, self.largest).await? {
+        if !self.misrouted.search(&mut self.table, self.max_row_bytes).await? {
             return Ok(false);
         }
         for advice in self.check().await? {
@@ -137,12 +138,12 @@ impl Broker for Outbox {
         Ok(true)
     }
 
-    async fn receive(&mut self, most: usize, wait: Duration) -> Result<Vec<Message>> {
+    async fn receive(&mut self, max_messages: usize, wait: Duration) -> Result<Vec<Message>> {
         let deadline = Instant::now() + wait;
         loop {
-            let messages = self.read(most).await?;
+            let messages = self.read(max_messages).await?;
             if messages.is_empty() {
-                tokio::time::sleep_until(deadline.min(Instant::now() + POLL)).await;
+                tokio::time::sleep_until(deadline.min(Instant::now() + POLL_PERIOD)).await;
             }
             if !messages.is_empty() || deadline <= Instant::now() {
                 return Ok(messages);
@@ -167,7 +168,7 @@ impl Broker for Outbox {
 
     async fn waiting(&mut self) -> Result<u64> {
         let held = self.unacknowledged.len() - self.unacknowledged_misrouted.len();
-        let rows = self.table.count(&self.queue, &self.skipped_ids(), COUNTED + held).await?;
+        let rows = self.table.count(&self.queue, &self.skipped_ids(), MAX_COUNTED_ROWS + held).await?;
         Ok(rows.saturating_sub(held as u64) + self.misrouted.found.len() as u64)
     }
 
@@ -187,11 +188,11 @@ impl Broker for Outbox {
                 Skip::ForQueue(queue) => *other_queues.entry(queue.to_string()).or_default() += 1,
             }
         }
-        for _ in 0..ROUTES {
+        for _ in 0..MAX_ROUTES {
             let Some(next) = self.table.next_route(route.as_deref()).await? else { break };
             if !is_fed(&next) {
                 *other_queues.entry(next.clone()).or_default() +=
-                    self.table.count(&next, &[], COUNTED_OF_OTHER_QUEUES).await?;
+                    self.table.count(&next, &[], MAX_COUNTED_ROWS_OF_OTHER_QUEUES).await?;
             }
             route = Some(next);
         }
@@ -209,14 +210,4 @@ impl Broker for Outbox {
         };
         Ok(self.table.trigger_removal().await?.map(advice).into_iter().collect())
     }
-}
-
-/// As many of the first rows as one reply should hold, which is at least one.
-fn within_batch(entries: &[Entry]) -> &[Entry] {
-    let mut bytes = 0;
-    let last = entries.iter().position(|entry| {
-        bytes += entry.size;
-        bytes >= MAX_REQUEST_BYTES
-    });
-    last.map_or(entries, |last| &entries[..=last])
 }

@@ -1,10 +1,10 @@
-//! PostgreSQL and MySQL.
+//! The outbox's drivers for PostgreSQL and MySQL.
 
 use mysql_async::prelude::Queryable;
 use mysql_async::{Value, from_value_opt};
 use tokio_postgres::types::{ToSql, Type};
 
-use super::table::{Database, Row, no_table, unexpected_reply};
+use super::driver::{Driver, Row, no_table, unexpected_reply};
 use crate::database::{self, mysql, postgres};
 use crate::{Error, Result};
 
@@ -20,7 +20,7 @@ impl Postgres {
 }
 
 #[async_trait::async_trait]
-impl Database for Postgres {
+impl Driver for Postgres {
     /// The statement is parsed, bound and run in one trip, so a pooler cannot put another client's in its place.
     async fn run(&mut self, sql: String, parameters: &[&str]) -> Result<Vec<Row>> {
         let parameters: Vec<_> = parameters.iter().map(|text| (text as &(dyn ToSql + Sync), Type::TEXT)).collect();
@@ -39,16 +39,16 @@ pub(super) struct Mysql(mysql_async::Conn);
 impl Mysql {
     pub async fn open(url: &str) -> Result<Self> {
         let mut connection = mysql::Config::parse(url)?.connect(MAX_MESSAGE).await?;
-        // So that deleting locks no gap into which the application inserts.
+        // At this level a `DELETE` takes no gap locks, which would block the application's inserts.
         connection.query_drop("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED").await.map_err(failed)?;
         Ok(Self(connection))
     }
 }
 
 #[async_trait::async_trait]
-impl Database for Mysql {
+impl Driver for Mysql {
     async fn run(&mut self, sql: String, parameters: &[&str]) -> Result<Vec<Row>> {
-        // Those without parameters differ in their lists of ids, so preparing them would gain nothing.
+        // Statements without parameters differ in their lists of ids, so preparing them would gain nothing.
         let rows: mysql_async::Result<Vec<mysql_async::Row>> =
             if parameters.is_empty() { self.0.query(sql).await } else { self.0.exec(sql, parameters.to_vec()).await };
         let read = |row: mysql_async::Row| {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rusqlite::{Connection, OpenFlags};
 use tokio::sync::Mutex;
 
-use super::table::{Database, Row, no_table};
+use super::driver::{Driver, Row, no_table};
 use crate::config::Location;
 use crate::source::SourceConfig;
 use crate::{Error, Result};
@@ -25,7 +25,7 @@ impl Sqlite {
 }
 
 #[async_trait::async_trait]
-impl Database for Sqlite {
+impl Driver for Sqlite {
     async fn run(&mut self, sql: String, parameters: &[&str]) -> Result<Vec<Row>> {
         let parameters: Vec<String> = parameters.iter().map(|&text| text.into()).collect();
         let connection = self.0.clone().lock_owned().await;
@@ -37,7 +37,7 @@ impl Database for Sqlite {
     }
 }
 
-/// The last column may be text, in the file's encoding, or a blob.
+/// Reads a row's integers and its last column, which may be text or a blob.
 fn read(row: &rusqlite::Row) -> rusqlite::Result<Row> {
     let last = row.as_ref().column_count() - 1;
     let integers = (0..last).map(|column| row.get(column)).collect::<rusqlite::Result<_>>()?;

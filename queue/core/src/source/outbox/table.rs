@@ -3,31 +3,27 @@
 //! Each statement stands alone and leaves nothing in its session, so a pooler may run it on any
 //! connection. Users' text is only ever in parameters.
 
+use super::driver::{Driver, Row, unexpected_reply};
 use super::{servers, sqlite};
 use crate::source::{Dialect, SourceConfig, Table};
+use crate::store::MAX_REQUEST_BYTES;
 use crate::{Error, Result};
 
-/// The newest format that this Thallo reads. The table's comment names its format, and one that names none has format 1.
+/// The newest format that this Thallo reads. The table's comment names its format, and a table whose comment names none
+/// has format 1.
 const FORMAT: u8 = 1;
 const FORMAT_LABEL: &str = "Thallo outbox, format ";
-/// MariaDB turns a list of 1,000 into a join, which would wait for the rows of open transactions.
-const DELETED_AT_ONCE: usize = 500;
-
-/// Some integers and then some bytes: every query here has that shape.
-pub(super) type Row = (Vec<i64>, Vec<u8>);
-
-#[async_trait::async_trait]
-pub(super) trait Database: Send {
-    async fn run(&mut self, sql: String, parameters: &[&str]) -> Result<Vec<Row>>;
-}
+/// The most rows in one `DELETE`. MariaDB turns a list of 1,000 ids into a join, which would wait for the rows of open
+/// transactions.
+const MAX_ROWS_PER_DELETE: usize = 500;
 
 /// A row without its job.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Entry {
     pub id: i64,
-    /// When it was inserted. A table that is emptied or made again uses its ids again, but not with the same time.
+    /// When the row was inserted. A table that is emptied or created again reuses its ids, but not with the same time.
     pub stamp: i64,
-    /// Of its job, in bytes.
+    /// The size of the row's job, in bytes.
     pub size: usize,
 }
 
@@ -48,15 +44,15 @@ pub(super) struct Scanned {
 }
 
 pub(super) struct OutboxTable {
-    database: Box<dyn Database>,
+    database: Box<dyn Driver>,
     dialect: Dialect,
     name: String,
 }
 
 impl OutboxTable {
-    /// Refuses a table of a newer format.
+    /// Connects to the database. It refuses a table of a newer format.
     pub async fn open(dialect: Dialect, config: &SourceConfig) -> Result<Self> {
-        let database: Box<dyn Database> = match dialect {
+        let database: Box<dyn Driver> = match dialect {
             Dialect::Postgres => Box::new(servers::Postgres::open(&config.url).await?),
             Dialect::Mysql => Box::new(servers::Mysql::open(&config.url).await?),
             Dialect::Sqlite => Box::new(sqlite::Sqlite::open(config)?),
@@ -133,7 +129,8 @@ impl OutboxTable {
         let Some(&([count, last], _)) = found.first().filter(|([count, _], _)| *count > 0) else {
             return Ok(Scanned { last: after, is_at_end: true, in_doubt: Vec::new() });
         };
-        let in_doubt = self.entries(&format!("{range} AND id <= {last} AND {} ORDER BY id", self.doubt()), &[]).await?;
+        let in_doubt =
+            self.entries(&format!("{range} AND id <= {last} AND {} ORDER BY id", self.route_in_doubt()), &[]).await?;
         Ok(Scanned { last, is_at_end: (count as usize) < limit, in_doubt })
     }
 
@@ -144,12 +141,12 @@ impl OutboxTable {
         Ok(self.texts(sql, after.as_slice()).await?.pop())
     }
 
-    /// In the order of their ids.
+    /// Reads the jobs of these rows, in the order of their ids.
     pub async fn jobs(&mut self, entries: &[Entry]) -> Result<Vec<Job>> {
         if entries.is_empty() {
             return Ok(Vec::new());
         }
-        let doubt = format!("CASE WHEN route = 'default' AND {} THEN 1 ELSE 0 END", self.doubt());
+        let doubt = format!("CASE WHEN route = 'default' AND {} THEN 1 ELSE 0 END", self.route_in_doubt());
         let rows = entries.iter().map(|entry| (entry.id, entry.stamp));
         let rows = format!("{} WHERE {} ORDER BY id", self.name, self.is_among(rows));
         let rows = self.select(["id", self.stamp(), &doubt], "job", &rows, &[]).await?;
@@ -157,20 +154,20 @@ impl OutboxTable {
         Ok(rows.into_iter().map(job).collect())
     }
 
-    /// Takes each row's id and stamp.
+    /// Deletes the rows with these ids and stamps.
     pub async fn delete(&mut self, rows: &[(i64, i64)]) -> Result<()> {
         let table = match self.dialect {
-            // A scan, which a small table invites, would wait for the rows of open transactions.
+            // On a small table MySQL may choose a scan, which would wait for the rows of open transactions.
             Dialect::Mysql => format!("{0} FROM {0} FORCE INDEX (PRIMARY)", self.name),
             Dialect::Postgres | Dialect::Sqlite => format!("FROM {}", self.name),
         };
-        for some in rows.chunks(DELETED_AT_ONCE) {
+        for some in rows.chunks(MAX_ROWS_PER_DELETE) {
             let these = self.is_among(some.iter().copied());
             self.database.run(format!("DELETE {table} WHERE {these}"), &[]).await?;
             // A row that stays would be read again, and would run again once its job is forgotten.
             if let Some(Entry { id, .. }) = self.entries(&format!("{these} LIMIT 1"), &[]).await?.first() {
-                let cure = "check the table's row-level security, rules and triggers";
-                return Err(Error::Refused(format!("DELETE leaves row {id} in {}; {cure}", self.name)));
+                let remedy = "check the table's row-level security, rules and triggers";
+                return Err(Error::Refused(format!("DELETE leaves row {id} in {}; {remedy}", self.name)));
             }
         }
         Ok(())
@@ -225,10 +222,12 @@ impl OutboxTable {
         format!("id IN ({ids}) AND coalesce({}, 0) IN ({stamps})", self.stamp())
     }
 
-    /// Holds for each row whose JSON may name a queue, and which the database may have failed to parse.
-    fn doubt(&self) -> String {
+    /// An SQL condition that is true for each row whose JSON may name a queue, and which the database may have failed
+    /// to parse.
+    fn route_in_doubt(&self) -> String {
         let may_be_unparsed = match self.dialect {
-            // It has no test of validity before version 16. It fails on some `\u` escapes, and on a byte order mark.
+            // PostgreSQL has no test for valid JSON before version 16. Its parser fails on some `\u` escapes, and on a
+            // byte order mark.
             Dialect::Postgres => "(strpos(job, chr(92) || 'u') > 0 OR left(job, 1) <> '{')",
             Dialect::Mysql | Dialect::Sqlite => "NOT json_valid(job)",
         };
@@ -262,10 +261,12 @@ fn list(numbers: impl Iterator<Item = i64>) -> String {
     numbers.map(|number| number.to_string()).collect::<Vec<_>>().join(",")
 }
 
-pub(super) fn unexpected_reply() -> Error {
-    Error::Refused("the table's columns are not those that `thallo outbox schema` prints".into())
-}
-
-pub(super) fn no_table(error: impl std::fmt::Display) -> Error {
-    Error::Refused(format!("{error}; `thallo outbox schema` prints the SQL that creates the table"))
+/// As many of the first rows as one reply should hold, which is at least one.
+pub(super) fn within_batch(entries: &[Entry]) -> &[Entry] {
+    let mut bytes = 0;
+    let last = entries.iter().position(|entry| {
+        bytes += entry.size;
+        bytes >= MAX_REQUEST_BYTES
+    });
+    last.map_or(entries, |last| &entries[..=last])
 }

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use crate::time::Timestamp;
 
-/// Between two replies it runs on the monotonic clock, so setting this machine's time does not move it.
+/// Between two replies the estimate follows the monotonic clock, so setting this machine's time does not move it.
 pub(super) struct RemoteClock {
     origin: Instant,
     /// What the server's clock said at `origin`.
@@ -13,7 +13,7 @@ pub(super) struct RemoteClock {
 }
 
 impl Default for RemoteClock {
-    /// This machine's time stands in until the first reply.
+    /// Uses this machine's time until the first reply.
     fn default() -> Self {
         Self { origin: Instant::now(), at_origin: Timestamp::now().0.into() }
     }

@@ -4,14 +4,14 @@ use redis::aio::MultiplexedConnection;
 use redis::{RedisError, RedisResult, Value};
 
 use super::dial::Host;
-use super::errors::{is_disabled, mistake, outage};
-use super::topology::{Answer, Promotable};
+use super::errors::{config_error, is_disabled, outage};
+use super::seed_reply::{Promotable, SeedReply};
 
 /// The endpoint of a node that is to be known by its hostname, and has announced none.
-const UNKNOWN: &str = "?";
+const UNKNOWN_ENDPOINT: &str = "?";
 
-/// `asked` is the address of `node`.
-pub(super) async fn ask(node: &mut MultiplexedConnection, asked: &Host, key: &str) -> RedisResult<Answer> {
+/// Asks `node`, whose address is `asked`, which server owns the slot of `key`.
+pub(super) async fn ask(node: &mut MultiplexedConnection, asked: &Host, key: &str) -> RedisResult<SeedReply> {
     let slot: i64 = redis::cmd("CLUSTER").arg("KEYSLOT").arg(key).query_async(node).await?;
     let ranges: Vec<Vec<Value>> = redis::cmd("CLUSTER").arg("SLOTS").query_async(node).await?;
     let (mut owner, mut peers) = (None, Vec::new());
@@ -30,11 +30,11 @@ pub(super) async fn ask(node: &mut MultiplexedConnection, asked: &Host, key: &st
         peers.extend(nodes.iter().filter_map(|node| endpoint(node, asked)));
     }
     let unserved = || outage("the cluster is not complete", format!("no node serves slot {slot}"));
-    owner.map(|(primary, promotable)| Answer { primary, promotable, peers }).ok_or_else(unserved)
+    owner.map(|(primary, promotable)| SeedReply { primary, promotable, peers }).ok_or_else(unserved)
 }
 
-/// `CLUSTER SLOTS` leaves out a replica that has failed, but also one whose offset this node has not heard, as after
-/// its own restart. That one can be promoted.
+/// Looks in `CLUSTER NODES` for a replica that could be promoted. `CLUSTER SLOTS` leaves out a failed replica, but also
+/// a healthy one whose offset this node has not heard yet, as after the node's restart.
 async fn unlisted_replicas(node: &mut MultiplexedConnection, primary: &Value) -> RedisResult<Promotable> {
     let id = primary.as_sequence().and_then(|fields| redis::from_redis_value_ref::<String>(fields.get(2)?).ok());
     let nodes: String = match redis::cmd("CLUSTER").arg("NODES").query_async(node).await {
@@ -55,7 +55,7 @@ async fn unlisted_replicas(node: &mut MultiplexedConnection, primary: &Value) ->
 
 pub(super) fn explain(error: RedisError) -> RedisError {
     if error.to_string().contains("cluster support disabled") {
-        return mistake("this is not a Redis Cluster", "write redis://".into());
+        return config_error("this is not a Redis Cluster", "write redis://".into());
     }
     error
 }
@@ -63,18 +63,18 @@ pub(super) fn explain(error: RedisError) -> RedisError {
 /// Where `MOVED` or `ASK` points, as in `MOVED 3999 10.0.0.7:6381`. `sender` gave that reply.
 pub(super) fn redirection(error: &RedisError, sender: &Host) -> Option<Host> {
     let (_slot, endpoint) = error.detail()?.split_once(' ')?;
-    let (host, port) = endpoint.rsplit_once(':').filter(|(host, _)| *host != UNKNOWN)?;
+    let (host, port) = endpoint.rsplit_once(':').filter(|(host, _)| *host != UNKNOWN_ENDPOINT)?;
     Some((if host.is_empty() { &sender.0 } else { host }.into(), port.parse().ok()?))
 }
 
-/// A node with a null or empty endpoint is at the address by which the cluster was asked.
+/// The address of a node in the reply to `CLUSTER SLOTS`. A null or empty endpoint means the host that was asked.
 fn endpoint(node: &Value, asked: &Host) -> Option<Host> {
     let [host, Value::Int(port), rest @ ..] = node.as_sequence()? else { return None };
     let text = |value: &Value| redis::from_redis_value_ref::<String>(value).ok();
     let host = match text(host).filter(|host| !host.is_empty()) {
         None => asked.0.clone(),
-        // Its address stands among the further names that follow its id.
-        Some(host) if host == UNKNOWN => {
+        // The node's IP address is in the map that follows its id.
+        Some(host) if host == UNKNOWN_ENDPOINT => {
             text(rest.get(1)?.as_map_iter()?.find(|(name, _)| text(name).is_some_and(|name| name == "ip"))?.1)?
         }
         Some(host) => host,

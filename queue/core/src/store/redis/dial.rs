@@ -12,7 +12,7 @@ use crate::Result;
 use crate::config::{Login, Pem, Tls};
 
 /// How long one server may take to accept a connection, or to say where the primary is.
-pub(super) const PATIENCE: Duration = Duration::from_secs(2);
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A name or an address, and a port.
 pub(super) type Host = (String, u16);
@@ -25,7 +25,7 @@ pub(super) struct Dialer {
 impl Dialer {
     pub fn new(uses_tls: bool, files: Option<&Tls>) -> Result<Self> {
         if uses_tls {
-            crate::config::choose_cryptography();
+            crate::config::install_crypto_provider();
         }
         Ok(Self { uses_tls, certificates: files.map(certificates).transpose()? })
     }
@@ -39,7 +39,7 @@ impl Dialer {
     }
 
     pub fn client(&self, address: ConnectionAddr, (username, password): &Login, db: i64) -> RedisResult<Client> {
-        // No ACL can allow `CLIENT SETINFO` on both Redis 7.0 and later ones.
+        // This skips `CLIENT SETINFO`, since no single ACL can allow it on both Redis 7.0 and later versions.
         let mut settings = RedisConnectionInfo::default().set_skip_set_lib_name().set_db(db);
         if let Some(username) = username {
             settings = settings.set_username(username);
@@ -56,10 +56,11 @@ impl Dialer {
     }
 }
 
-/// The name is resolved anew each time, so a DNS name may follow a primary.
-pub(super) async fn connect(client: &Client, replies_within: Option<Duration>) -> RedisResult<MultiplexedConnection> {
-    let config =
-        AsyncConnectionConfig::new().set_connection_timeout(Some(PATIENCE)).set_response_timeout(replies_within);
+/// Connects. The host's name is resolved anew each time, so a DNS name may follow a primary.
+pub(super) async fn connect(client: &Client, response_timeout: Option<Duration>) -> RedisResult<MultiplexedConnection> {
+    let config = AsyncConnectionConfig::new()
+        .set_connection_timeout(Some(CONNECT_TIMEOUT))
+        .set_response_timeout(response_timeout);
     client.get_multiplexed_async_connection_with_config(&config).await
 }
 

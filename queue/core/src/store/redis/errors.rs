@@ -26,7 +26,7 @@ pub(super) fn outage(what: &'static str, detail: String) -> RedisError {
 }
 
 /// An error that only another URL or setting cures.
-pub(super) fn mistake(what: &'static str, detail: String) -> RedisError {
+pub(super) fn config_error(what: &'static str, detail: String) -> RedisError {
     (ErrorKind::InvalidClientConfig, what, detail).into()
 }
 
@@ -36,7 +36,7 @@ pub(super) fn describe(error: &RedisError) -> String {
     crate::redact::redis_error(&text).to_owned()
 }
 
-/// `store` is the store's URL without its password.
+/// Turns a Redis error into a store's error. `store` is the store's URL without its password.
 pub(super) fn classify(store: &str, is_cluster: bool, error: &RedisError) -> Error {
     let text = format!("{store}: {}", describe(error));
     let config = |why: &str| Error::Config(format!("{store}: {why}"));
@@ -60,7 +60,7 @@ pub(super) fn classify(store: &str, is_cluster: bool, error: &RedisError) -> Err
             Error::Config(format!("{text}: the server does not accept `tls.cert`"))
         }
         _ if error.kind() == ErrorKind::Parse => config("the reply is not Redis's; check the port, and rediss://"),
-        // A certificate that has expired may be renewed at any moment.
+        // An expired certificate counts as an outage instead, since it may be renewed at any moment.
         _ if text.contains("invalid peer certificate") && !text.to_lowercase().contains("expired") => {
             Error::Config(text)
         }

@@ -4,10 +4,10 @@ use redis::aio::MultiplexedConnection;
 use redis::{InfoDict, RedisResult};
 
 use super::errors::{describe, is_disabled};
-use super::topology::Promotable;
+use super::seed_reply::Promotable;
 
 /// From this share of `maxmemory` on, finished jobs are deleted early.
-const NEARLY_FULL: f64 = 0.9;
+const NEARLY_FULL_SHARE: f64 = 0.9;
 
 /// What the store's configuration asks for.
 #[derive(Clone, Copy)]
@@ -21,19 +21,19 @@ pub(super) struct Policy {
 pub(super) struct Health {
     /// How many replicas must have a write before it counts.
     pub wait_for: u32,
-    /// Why that many, for the error when fewer have it.
+    /// Why that many are needed. It goes into the error when fewer have a write.
     pub wait_reason: String,
     /// Why nothing may be written.
     pub write_refusal: Option<String>,
     /// Why no job may be accepted.
     pub job_refusal: Option<String>,
-    /// The refusal is only for want of a replica that was there a while ago, and so may be back soon.
+    /// Jobs are refused only because a replica is missing that was there a while ago, and so may be back soon.
     pub awaits_replica: bool,
     pub warnings: Vec<String>,
     pub is_nearly_full: bool,
 }
 
-/// What `INFO` says, which hosted servers allow where they disable `CONFIG`.
+/// The reply to `INFO`, or why the server refused it. Hosted servers allow `INFO` even where they disable `CONFIG`.
 pub(super) struct Info(Result<InfoDict, String>);
 
 impl Info {
@@ -44,7 +44,7 @@ impl Info {
         }
     }
 
-    /// Replicas that are still loading their first copy confirm no write, and are not counted.
+    /// How many replicas are online. One that is still loading its first copy confirms no write, and is not counted.
     pub fn online_replicas(&self) -> u32 {
         let states =
             (0..self.get("connected_slaves").unwrap_or(0u32)).map(|n| self.get::<String>(&format!("slave{n}")));
@@ -67,10 +67,10 @@ impl Info {
     fn is_nearly_full(&self) -> bool {
         let bytes = |field| self.get::<f64>(field).unwrap_or(0.0);
         let limit = bytes("maxmemory");
-        limit > 0.0 && bytes("used_memory") - bytes("mem_not_counted_for_evict") >= NEARLY_FULL * limit
+        limit > 0.0 && bytes("used_memory") - bytes("mem_not_counted_for_evict") >= NEARLY_FULL_SHARE * limit
     }
 
-    /// How the server would lose jobs, each with its cure.
+    /// The ways in which the server would lose jobs, each with its remedy.
     fn losses(&self, has_replica: bool) -> Vec<String> {
         if let Err(why) = &self.0 {
             return vec![format!(
@@ -87,15 +87,17 @@ impl Info {
             None => losses.push("Redis does not show its `maxmemory-policy`: make sure that it is `noeviction`".into()),
         }
         if !self.has_append_only_file() && !has_replica {
-            let cure = "set `appendonly yes`, or add a replica";
-            losses.push(format!("Redis has `appendonly no` and no replica, so it would lose jobs in a crash: {cure}"));
+            let remedy = "set `appendonly yes`, or add a replica";
+            losses
+                .push(format!("Redis has `appendonly no` and no replica, so it would lose jobs in a crash: {remedy}"));
         }
         losses
     }
 }
 
 impl Health {
-    /// `promotable` is given under Sentinel or Cluster, unless a replica is online or `min_replicas` is set.
+    /// Judges a server by `policy`. `promotable` is given under Sentinel or Cluster, unless a replica is online or
+    /// `min_replicas` is set.
     pub fn judge(policy: Policy, info: &Info, promotable: Option<Promotable>) -> Self {
         let mut health = Self { is_nearly_full: info.is_nearly_full(), ..Self::default() };
         if info.is_replica() {
@@ -126,7 +128,8 @@ impl Health {
         if policy.allow_data_loss {
             health.warnings.extend(losses);
         } else if !losses.is_empty() {
-            // Redis keeps a backlog from its first replica on, and for an hour after its last.
+            // An active backlog shows that there was a replica lately: Redis keeps it from the first replica on, and
+            // for an hour after the last.
             health.awaits_replica = info.losses(true).is_empty() && info.get("repl_backlog_active") == Some(1);
             health.job_refusal = Some(format!(
                 "{}. To accept such losses, set `allow_data_loss = true` in the table that has its `url`, \
@@ -148,16 +151,18 @@ impl Health {
         health
     }
 
-    /// Takes the news that the server does not run `WAIT`. `is_managed` says that Sentinel or Cluster promotes replicas.
+    /// Adjusts the judgement for a server that refuses `WAIT`. `is_managed` says that Sentinel or Cluster promotes
+    /// replicas.
     pub fn without_wait(&mut self, policy: Policy, info: &Info, is_managed: bool, error: &str) {
         let problem = format!("Redis has replicas and refuses WAIT ({error}), so a failover would lose jobs");
-        let cure = "allow its user `+wait`, or set `min_replicas = 0` to accept that";
-        // Beside one server that keeps its own file, a replica may well be one that nothing ever promotes.
+        let remedy = "allow its user `+wait`, or set `min_replicas = 0` to accept that";
+        // A single server with an append-only file only gets a warning, since its replica may well be one that is never
+        // promoted.
         if is_managed || policy.min_replicas.is_some() || !info.has_append_only_file() {
-            self.write_refusal = Some(format!("{problem}: {cure}"));
+            self.write_refusal = Some(format!("{problem}: {remedy}"));
         } else {
             self.wait_for = 0;
-            self.warnings.push(format!("{problem}: {cure}"));
+            self.warnings.push(format!("{problem}: {remedy}"));
         }
     }
 }

@@ -12,15 +12,16 @@ use super::cluster::redirection;
 use super::errors::{classify, describe, is_disabled, outage};
 use super::health::{Health, Info, Policy};
 use super::scripts::Script;
-use super::topology::{Finder, Promotable, Route};
+use super::seed_reply::Promotable;
+use super::topology::{Finder, Route};
 use crate::{Error, Result};
 
 /// How long a request may take, connecting included.
 pub(super) const DEADLINE: Duration = Duration::from_secs(5);
-/// Between two sendings of a command that the server did not run.
-const PAUSE: Duration = Duration::from_millis(200);
-/// How long a reading of the server's settings and replicas serves.
-const FRESH: Duration = Duration::from_secs(1);
+/// The delay before a command that the server did not run is sent again.
+const RETRY_DELAY: Duration = Duration::from_millis(200);
+/// How long a reading of the server's settings and replicas is reused.
+const MAX_HEALTH_AGE: Duration = Duration::from_secs(1);
 
 pub(super) struct Link {
     finder: Arc<Finder>,
@@ -30,7 +31,8 @@ pub(super) struct Link {
     session: Mutex<Option<Arc<Session>>>,
 }
 
-/// A connection, with what is known of its server. None of that carries over to the next, which may be another server.
+/// A connection, with what is known of its server. None of that carries over to the next connection, which may reach
+/// another server.
 struct Session {
     connection: MultiplexedConnection,
     route: Option<Route>,
@@ -40,9 +42,10 @@ struct Session {
 /// Why a request failed.
 pub(super) enum Failure {
     Redis(RedisError),
-    /// It was not sent, since the server would not keep it.
+    /// The request was not sent, since the server might lose the write.
     Unsafe(String),
-    /// The same, until a replica is back.
+    /// The request was not sent, since the server might lose the write until its replica is back. The caller may try
+    /// again.
     NoReplica(String),
 }
 
@@ -72,15 +75,21 @@ impl Link {
     }
 
     /// Sends `command`, which runs `script` if there is one, and waits for replicas if that writes.
-    pub async fn send<T: FromRedisValue>(&self, command: &Cmd, script: Option<&Script>, within: Duration) -> Result<T> {
-        self.decode(self.try_send(command, script, within).await)
+    pub async fn send<T: FromRedisValue>(
+        &self,
+        command: &Cmd,
+        script: Option<&Script>,
+        timeout: Duration,
+    ) -> Result<T> {
+        self.decode(self.try_send(command, script, timeout).await)
     }
 
-    /// The same, for a caller that looks at the failure before it calls [`decode`](Self::decode).
-    pub async fn try_send(&self, command: &Cmd, script: Option<&Script>, within: Duration) -> Result<Value, Failure> {
-        self.with_session(within, |session| async move {
+    /// Sends as [`send`](Self::send) does, but gives the raw result, so that the caller can inspect a failure before it
+    /// calls [`decode`](Self::decode).
+    pub async fn try_send(&self, command: &Cmd, script: Option<&Script>, timeout: Duration) -> Result<Value, Failure> {
+        self.with_session(timeout, |session| async move {
             match script {
-                Some(script) => self.run(&session, command, script, within).await,
+                Some(script) => self.run(&session, command, script, timeout).await,
                 None => Ok(self.read(&session, command).await?),
             }
         })
@@ -89,25 +98,25 @@ impl Link {
 
     /// Sends a command that adds jobs and is no script.
     #[cfg(feature = "list")]
-    pub async fn send_jobs(&self, command: &Cmd, within: Duration) -> Result<()> {
-        let sent = self.with_session(within, |session| async move {
+    pub async fn send_jobs(&self, command: &Cmd, timeout: Duration) -> Result<()> {
+        let sent = self.with_session(timeout, |session| async move {
             let (health, mut connection) = (self.health_of(&session).await?, session.connection.clone());
             Failure::of_write(&health, true).map_or(Ok(()), Err)?;
             command.exec_async(&mut connection).await?;
-            Ok(wait_for_replicas(&mut connection, &health, within).await?)
+            Ok(wait_for_replicas(&mut connection, &health, timeout).await?)
         });
         sent.await.map_err(|failure| self.explain(failure))
     }
 
-    /// Sends a command that takes messages for a feeder. No server is refused for that, but if it takes any, it waits
-    /// for the replicas.
+    /// Sends a command that takes messages for a feeder. It refuses no server, but waits for the replicas if it has
+    /// taken any message.
     #[cfg(feature = "list")]
-    pub async fn take_messages(&self, command: &Cmd, within: Duration) -> Result<Value, Failure> {
-        self.with_session(within, |session| async move {
+    pub async fn take_messages(&self, command: &Cmd, timeout: Duration) -> Result<Value, Failure> {
+        self.with_session(timeout, |session| async move {
             let (health, mut connection) = (self.health_of(&session).await?, session.connection.clone());
             let taken: Value = command.query_async(&mut connection).await?;
             if health.write_refusal.is_none() && taken.as_sequence().is_some_and(|messages| !messages.is_empty()) {
-                wait_for_replicas(&mut connection, &health, within).await?;
+                wait_for_replicas(&mut connection, &health, timeout).await?;
             }
             Ok(taken)
         })
@@ -127,20 +136,21 @@ impl Link {
         }
     }
 
-    /// Why Sentinel or Cluster cannot say whether a replica could be promoted, where writes will depend on that.
-    pub async fn doubt_about_replicas(&self) -> Option<String> {
+    /// Why Sentinel or Cluster cannot say whether a replica could be promoted. None if it can, or if `min_replicas`
+    /// makes the answer irrelevant.
+    pub async fn why_promotable_is_unknown(&self) -> Option<String> {
         let session = self.session.lock().await.clone().filter(|_| self.policy.min_replicas.is_none())?;
         let Promotable::Unknown(why) = self.finder.promotable(session.route.as_ref()?).await else { return None };
         Some(why)
     }
 
-    /// The server as it was at most [`FRESH`] ago.
-    pub async fn health(&self, within: Duration) -> Result<Arc<Health>> {
-        let health = self.with_session(within, |session| async move { Ok(self.health_of(&session).await?) });
+    /// The server's health, read at most [`MAX_HEALTH_AGE`] ago.
+    pub async fn health(&self, timeout: Duration) -> Result<Arc<Health>> {
+        let health = self.with_session(timeout, |session| async move { Ok(self.health_of(&session).await?) });
         health.await.map_err(|failure| self.explain(failure))
     }
 
-    /// The last reading, however old. It asks the server nothing.
+    /// The last reading of the server's health, however old. It asks the server nothing.
     pub async fn last_health(&self) -> Option<Arc<Health>> {
         let session = self.session.lock().await.clone()?;
         session.health.lock().await.as_ref().map(|(_, health)| health.clone())
@@ -154,13 +164,13 @@ impl Link {
         }
     }
 
-    /// Does `work`, and again for as long as the server did not run it and soon can.
+    /// Does `work` on the current session. It retries while the error is transient and there is time left.
     async fn with_session<T, F: Future<Output = Result<T, Failure>>>(
         &self,
-        within: Duration,
+        timeout: Duration,
         work: impl Fn(Arc<Session>) -> F,
     ) -> Result<T, Failure> {
-        let deadline = Instant::now() + within;
+        let deadline = Instant::now() + timeout;
         loop {
             let mut used = None;
             let attempt = async {
@@ -176,20 +186,21 @@ impl Link {
             let error = match tokio::time::timeout_at(deadline, attempt).await {
                 Ok(Err(Failure::Redis(error))) => error,
                 Ok(settled) => return settled,
-                Err(_) => outage("no reply", format!("waited {within:.1?}")),
+                Err(_) => outage("no reply", format!("waited {timeout:.1?}")),
             };
             if let Some(session) = used {
-                self.drop_if_unfit(&session, &error).await;
+                self.drop_after_outage(&session, &error).await;
             }
-            if !self.is_passing(&error) || Instant::now() + 2 * PAUSE >= deadline {
+            if !self.is_transient(&error) || Instant::now() + 2 * RETRY_DELAY >= deadline {
                 return Err(error.into());
             }
-            tokio::time::sleep(PAUSE).await;
+            tokio::time::sleep(RETRY_DELAY).await;
         }
     }
 
-    /// Whether the command did not run, and soon can: its slot is on the move, or its server is starting or replaced.
-    fn is_passing(&self, error: &RedisError) -> bool {
+    /// Whether the command did not run, but soon can: its slot is migrating, or its server is starting or being
+    /// replaced.
+    fn is_transient(&self, error: &RedisError) -> bool {
         match error.code() {
             Some("MOVED" | "ASK" | "TRYAGAIN" | "CLUSTERDOWN") => self.finder.is_cluster(),
             Some("READONLY") => self.finder.has_seeds(),
@@ -197,8 +208,9 @@ impl Link {
         }
     }
 
-    /// After an outage the primary is looked for anew. A slot that is migrating has not moved yet.
-    async fn drop_if_unfit(&self, session: &Arc<Session>, error: &RedisError) {
+    /// Drops the session after an outage, so that the primary is looked for anew. `ASK` and `TRYAGAIN` keep it, since a
+    /// slot that is migrating has not moved yet.
+    async fn drop_after_outage(&self, session: &Arc<Session>, error: &RedisError) {
         let is_outage = matches!(classify(&self.name, self.finder.is_cluster(), error), Error::Unavailable(_));
         if !is_outage || matches!(error.code(), Some("ASK" | "TRYAGAIN")) {
             return;
@@ -206,9 +218,9 @@ impl Link {
         let dropped = self.session.lock().await.take_if(|current| Arc::ptr_eq(current, session));
         let Some(route) = dropped.as_ref().and_then(|session| session.route.as_ref()) else { return };
         match redirection(error, &route.primary).filter(|_| error.code() == Some("MOVED")) {
-            Some(owner) => self.finder.prefer(owner),
+            Some(owner) => self.finder.prefer_seed(owner),
             None if self.finder.has_moved_from(Some(route)) => {}
-            None => self.finder.distrust(route),
+            None => self.finder.demote_seed(route),
         }
     }
 
@@ -222,7 +234,7 @@ impl Link {
         Ok(current.insert(Arc::new(Session { connection, route, health: Mutex::default() })).clone())
     }
 
-    /// A read of one key follows that key while its slot migrates.
+    /// Sends a read of one key, and follows an `ASK` to the new owner while the key's slot migrates.
     async fn read(&self, session: &Session, command: &Cmd) -> RedisResult<Value> {
         let error = match command.query_async(&mut session.connection.clone()).await {
             Err(error) if error.code() == Some("ASK") => error,
@@ -240,8 +252,15 @@ impl Link {
         redirected.await.or(Err(error))
     }
 
-    /// A script follows no `ASK`. Some of its keys never exist, so no node runs it while the slot migrates.
-    async fn run(&self, session: &Session, command: &Cmd, script: &Script, within: Duration) -> Result<Value, Failure> {
+    /// Runs a script, and waits for replicas if it writes. It follows no `ASK`: some of a script's keys never exist, so
+    /// no node runs it while the slot migrates.
+    async fn run(
+        &self,
+        session: &Session,
+        command: &Cmd,
+        script: &Script,
+        timeout: Duration,
+    ) -> Result<Value, Failure> {
         let health = if script.writes() { self.health_of(session).await? } else { Arc::default() };
         Failure::of_write(&health, script.accepts_jobs()).map_or(Ok(()), Err)?;
         let mut connection = session.connection.clone();
@@ -251,13 +270,13 @@ impl Link {
             reply = command.query_async(&mut connection).await;
         }
         let reply = reply?;
-        wait_for_replicas(&mut connection, &health, within).await?;
+        wait_for_replicas(&mut connection, &health, timeout).await?;
         Ok(reply)
     }
 
     async fn health_of(&self, session: &Session) -> RedisResult<Arc<Health>> {
         let mut cached = session.health.lock().await;
-        if let Some((_, health)) = cached.as_ref().filter(|(read, _)| read.elapsed() < FRESH) {
+        if let Some((_, health)) = cached.as_ref().filter(|(read, _)| read.elapsed() < MAX_HEALTH_AGE) {
             return Ok(health.clone());
         }
         let mut connection = session.connection.clone();
@@ -269,7 +288,7 @@ impl Link {
             _ => None,
         };
         let mut health = Health::judge(self.policy, &info, promotable);
-        // Found out before a write, so that a refusal still means that nothing has changed.
+        // `WAIT` is tried before any write, so that a refusal still means that nothing has changed.
         if health.wait_for > 0 {
             match redis::cmd("WAIT").arg(0).arg(1).exec_async(&mut connection).await {
                 // A primary that has just been demoted says that a replica cannot wait.
@@ -287,10 +306,10 @@ impl Link {
 async fn wait_for_replicas(
     connection: &mut MultiplexedConnection,
     health: &Health,
-    within: Duration,
+    timeout: Duration,
 ) -> RedisResult<()> {
     if health.wait_for > 0 {
-        let wait = crate::time::millis((within / 2).min(Duration::from_secs(1))).max(1);
+        let wait = crate::time::millis((timeout / 2).min(Duration::from_secs(1))).max(1);
         let copies: u32 = redis::cmd("WAIT").arg(health.wait_for).arg(wait).query_async(connection).await?;
         if copies < health.wait_for {
             return Err(outage("too few replicas", format!("{copies} have the write, and {}", health.wait_reason)));

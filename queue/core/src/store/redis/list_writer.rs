@@ -1,4 +1,4 @@
-//! Writes to a list that is a source, with the care that a store's jobs get.
+//! Writes to a list that is a source, with the same checks of the server and waits for replicas as a store's jobs get.
 
 use super::health::Policy;
 use super::link::{DEADLINE, Link};
@@ -6,7 +6,7 @@ use super::topology::Finder;
 use crate::Result;
 use crate::config::{Servers, StoreConfig};
 
-/// It connects when it is first used.
+/// A writer to one list. It connects when it is first used.
 pub(crate) struct ListWriter {
     link: Link,
     list: String,
@@ -23,8 +23,8 @@ impl ListWriter {
         self.link.send_jobs(redis::cmd("LPUSH").arg(&self.list).arg(messages), DEADLINE).await
     }
 
-    /// Runs the script that takes messages. It returns once a replica knows of that, since otherwise a
-    /// promoted replica would give them again, under new ids.
+    /// Runs the script that takes messages. It returns once a replica has that write, since otherwise a promoted
+    /// replica would deliver the messages again under new ids.
     pub async fn take(&self, script: &redis::Cmd) -> Result<Vec<(String, Vec<u8>)>> {
         self.link.decode(self.link.take_messages(script, DEADLINE).await)
     }

@@ -14,8 +14,8 @@ use crate::job::{Counts, Queue, State};
 use crate::store::Retention;
 use crate::time::{LONGEST, millis};
 
-/// The shortest time between two lines of the log.
-const LOG_PAUSE: Duration = Duration::from_secs(60);
+/// The shortest time between two log lines about early deletions.
+const MIN_LOG_PERIOD: Duration = Duration::from_secs(60);
 
 impl Redis {
     /// Runs a script that adds data. While Redis has no room for it, each queue loses half of its finished jobs.
@@ -37,7 +37,7 @@ impl Redis {
     }
 
     /// If Redis is nearly full, deletes half of the queue's finished jobs. Says whether it deleted any.
-    pub(super) async fn relieve(&self, queue: &Queue) -> Result<bool> {
+    pub(super) async fn trim_if_nearly_full(&self, queue: &Queue) -> Result<bool> {
         if !self.link.health(DEADLINE).await?.is_nearly_full {
             return Ok(false);
         }
@@ -46,12 +46,14 @@ impl Redis {
         self.halve(&[(queue.clone(), counts)], &mut record).await
     }
 
-    /// Gives whether there may be more to delete, and how many jobs it deleted.
+    /// Runs one step of trimming a queue's finished jobs. Gives whether there may be more to delete, and how many it
+    /// deleted.
     pub(super) async fn trim_once(&self, queue: &Queue, keep: Retention) -> Result<(bool, u64)> {
         self.run(&scripts::TRIM, (queue, ""), |command| command.arg(keep.count).arg(millis(keep.age))).await
     }
 
-    /// Says whether any job has been deleted since `refused`.
+    /// Deletes finished jobs for a request that was sent at `refused`, unless another caller has done so since. Says
+    /// whether any were deleted.
     async fn make_room(&self, refused: Instant) -> Result<bool> {
         let mut record = self.early_deletions.lock().await;
         Ok(record.last_deleted > Some(refused) || self.halve(&self.counts().await?, &mut record).await?)
@@ -63,7 +65,7 @@ impl Redis {
         for (queue, counts) in queues {
             let finished = counts[State::Succeeded] + counts[State::Cancelled];
             let older = self.trim_to(queue, finished, finished / 2).await?;
-            // Callers may be waiting for every job of the older half.
+            // If callers wait for every job of the older half, nothing was deleted, so the newer half is tried too.
             deleted += if older > 0 { older } else { self.trim_to(queue, finished, 0).await? };
         }
         if deleted == 0 {
@@ -72,7 +74,7 @@ impl Redis {
         self.link.forget_health().await;
         record.last_deleted = Some(Instant::now());
         record.unlogged += deleted;
-        if record.last_logged.is_none_or(|logged| logged.elapsed() >= LOG_PAUSE) {
+        if record.last_logged.is_none_or(|logged| logged.elapsed() >= MIN_LOG_PERIOD) {
             record.last_logged = record.last_deleted;
             tracing::warn!(
                 store = %self.name,

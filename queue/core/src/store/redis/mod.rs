@@ -18,6 +18,7 @@ mod memory;
 mod outbox;
 mod risks;
 mod scripts;
+mod seed_reply;
 mod sentinel;
 mod shard;
 mod subscription;
@@ -29,4 +30,4 @@ mod work;
 pub(super) use self::shard::Redis;
 pub use self::topology::primaries;
 #[cfg(feature = "list")]
-pub(crate) use self::{list_writer::ListWriter, topology::reach};
+pub(crate) use self::{list_writer::ListWriter, topology::connect_for_key};

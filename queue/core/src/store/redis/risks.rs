@@ -13,7 +13,8 @@ impl Redis {
         self.check_health().await
     }
 
-    /// Lua has no rollback, so a command that is denied in mid-script would lose jobs.
+    /// Fails if the user's ACL denies a command that the scripts call. Lua has no rollback, so a command that is denied
+    /// in mid-script would lose jobs.
     async fn check_acl(&self) -> Result<()> {
         let quoted = scripts::ALL.iter().flat_map(|script| script.source.split('\''));
         let words: BTreeSet<&str> =
@@ -31,12 +32,13 @@ impl Redis {
         if let Some(refusal) = Failure::of_write(&health, true) {
             return Err(self.link.explain(refusal));
         }
-        let doubt = self.link.doubt_about_replicas().await.filter(|why| !health.wait_reason.contains(why));
+        let doubt = self.link.why_promotable_is_unknown().await.filter(|why| !health.wait_reason.contains(why));
         let doubt = doubt.map(|why| format!("work would stop with the last replica, since {why}"));
         Ok(health.warnings.iter().cloned().chain(doubt).collect())
     }
 
-    /// Logs what the latest heartbeat has found changed. What the first one finds was logged as the node started.
+    /// Logs how the server's health has changed since the last heartbeat. The first reading is skipped, since it was
+    /// logged when the node started.
     pub(super) async fn log_changes_of_health(&self) {
         let Some(now) = self.heartbeat_link.last_health().await else { return };
         let Some(before) = self.logged_health.lock().await.replace(now.clone()) else { return };

@@ -6,19 +6,19 @@ use redis::aio::MultiplexedConnection;
 use redis::{ErrorKind, RedisError, RedisResult};
 
 use super::dial::Host;
-use super::errors::{describe, is_denial, is_disabled, mistake, outage};
-use super::topology::{Answer, Promotable};
+use super::errors::{config_error, describe, is_denial, is_disabled, outage};
+use super::seed_reply::{Promotable, SeedReply};
 
 /// Where Sentinel publishes that it has replaced a primary.
-pub(super) const SWITCHES: &str = "+switch-master";
+pub(super) const SWITCH_CHANNEL: &str = "+switch-master";
 /// Sentinel promotes no replica that has been away for longer than this many times `down-after-milliseconds`.
-const STALE_AFTER: u64 = 10;
+const MAX_DOWNTIME_FACTOR: u64 = 10;
 
 /// A replica or another Sentinel, as Sentinel lists it.
 type Instance = HashMap<String, String>;
 
-/// None if this Sentinel does not watch `master`.
-pub(super) async fn ask(sentinel: &mut MultiplexedConnection, master: &str) -> RedisResult<Option<Answer>> {
+/// Asks a Sentinel about `master`. Gives None if it does not watch that primary.
+pub(super) async fn ask(sentinel: &mut MultiplexedConnection, master: &str) -> RedisResult<Option<SeedReply>> {
     let command = |name: &str| redis::cmd("SENTINEL").arg(name).arg(master).clone();
     let Some(primary) = command("GET-MASTER-ADDR-BY-NAME").query_async(sentinel).await? else { return Ok(None) };
     let mut list = async |name| match command(name).query_async::<Vec<Instance>>(sentinel).await {
@@ -29,11 +29,12 @@ pub(super) async fn ask(sentinel: &mut MultiplexedConnection, master: &str) -> R
     let promotable = match (&replicas, &peers) {
         (Some(replicas), Some(peers)) => promotable(replicas, peers),
         _ => Promotable::Unknown(
-            "Sentinel does not say whether it could promote one: allow its user `+sentinel|replicas +sentinel|sentinels`"
+            "Sentinel does not say whether it could promote one: \
+             allow its user `+sentinel|replicas +sentinel|sentinels`"
                 .into(),
         ),
     };
-    Ok(Some(Answer { primary, promotable, peers: peers.iter().flatten().filter_map(host).collect() }))
+    Ok(Some(SeedReply { primary, promotable, peers: peers.iter().flatten().filter_map(host).collect() }))
 }
 
 /// Says which setting is at fault, since Sentinel's own errors read like those of the primary.
@@ -42,7 +43,7 @@ pub(super) fn explain(error: RedisError) -> RedisError {
         let hint = "Sentinel does not accept `sentinel_username` and `sentinel_password`";
         (ErrorKind::AuthenticationFailed, hint, describe(&error)).into()
     } else if error.to_string().contains("unknown command") {
-        mistake("a host of the URL is not a Sentinel", "give Sentinel's port, or write redis://".into())
+        config_error("a host of the URL is not a Sentinel", "give Sentinel's port, or write redis://".into())
     } else {
         error
     }
@@ -68,7 +69,8 @@ fn may_be_promoted(replica: &Instance) -> bool {
     let number = |field: &str| replica.get(field).and_then(|value| value.parse::<u64>().ok());
     // The primary that a failover has replaced is listed as a replica, though it has never been seen as one.
     let has_replicated = replica.get("master-host").is_some_and(|host| host != "?");
-    let left_lately = number("s-down-time") <= number("down-after-milliseconds").map(|after| after * STALE_AFTER);
+    let left_lately =
+        number("s-down-time") <= number("down-after-milliseconds").map(|after| after * MAX_DOWNTIME_FACTOR);
     number("slave-priority") != Some(0) && (!has_flag(replica, "s_down") || has_replicated && left_lately)
 }
 

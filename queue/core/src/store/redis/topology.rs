@@ -15,42 +15,25 @@ use tokio::runtime::Handle;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::dial::{Dialer, Host, PATIENCE, connect};
+use super::dial::{CONNECT_TIMEOUT, Dialer, Host, connect};
 use super::errors::{describe, is_denial, is_disabled, outage};
+use super::seed_reply::{Promotable, SeedReply};
 use super::{cluster, sentinel};
 use crate::Result;
 use crate::config::{Login, Servers, StoreConfig, Topology};
 
 /// How long a seed has to answer before the next one is asked too.
-const HEAD_START: Duration = Duration::from_millis(300);
+const HEDGE_DELAY: Duration = Duration::from_millis(300);
 /// How often Sentinel is asked whether the primary has changed.
-const POLL: Duration = Duration::from_secs(1);
-/// How many seeds are asked in turn while the primary that each names does not serve.
-const OPINIONS: usize = 3;
+const SENTINEL_POLL_PERIOD: Duration = Duration::from_secs(1);
+/// The most seeds that one connection attempt asks, when the primary that each names does not serve.
+const MAX_SEEDS_TRIED: usize = 3;
 
 static PRIMARIES: Mutex<BTreeSet<Host>> = Mutex::new(BTreeSet::new());
 
 /// Each server that Sentinel or a Cluster has named to this process as a store's primary. A URL need not name those.
 pub fn primaries() -> BTreeSet<(String, u16)> {
     PRIMARIES.lock().unwrap_or_else(PoisonError::into_inner).clone()
-}
-
-/// What one seed says.
-#[derive(Clone)]
-pub(super) struct Answer {
-    pub primary: Host,
-    pub promotable: Promotable,
-    /// The other seeds that it knows.
-    pub peers: Vec<Host>,
-}
-
-/// Whether a replica could take the primary's place.
-#[derive(Clone)]
-pub(super) enum Promotable {
-    Some,
-    None,
-    /// With the reason.
-    Unknown(String),
 }
 
 /// A primary, and the seed that named it.
@@ -66,18 +49,18 @@ pub(super) struct Finder {
     dialer: Dialer,
     /// A key of the shard.
     key: String,
-    /// Drives every connection, so that a caller's busy runtime cannot stall the other callers.
-    home: Handle,
+    /// The runtime that drives every connection, so that a caller's busy runtime cannot stall the other callers.
+    runtime: Handle,
     state: Mutex<State>,
     primary: watch::Sender<Option<Host>>,
 }
 
 struct State {
-    /// In the order in which they are asked: the last one that answered is first.
+    /// The seeds, in the order in which they are asked. The last one that answered is first.
     seeds: Vec<Host>,
-    /// To the last seed that answered.
+    /// The connection to the last seed that answered.
     connection: Option<(Host, MultiplexedConnection)>,
-    latest: Option<(Instant, Answer)>,
+    latest: Option<(Instant, SeedReply)>,
 }
 
 impl Finder {
@@ -88,7 +71,7 @@ impl Finder {
             servers,
             sentinel_login: config.sentinel_login(),
             key,
-            home: Handle::current(),
+            runtime: Handle::current(),
             primary: watch::Sender::new(None),
         }))
     }
@@ -98,9 +81,10 @@ impl Finder {
         route.is_some_and(|route| self.primary.borrow().as_ref() != Some(&route.primary))
     }
 
-    /// Waits until it has.
+    /// Waits until the shard is found on another server than that of `route`.
     pub async fn moved_from(&self, route: Option<&Route>) {
         let Some(route) = route else { return std::future::pending().await };
+        // This fails only if the sender is dropped, and `self` owns it.
         let _ = self.primary.subscribe().wait_for(|primary| primary.as_ref() != Some(&route.primary)).await;
     }
 
@@ -119,7 +103,7 @@ impl Finder {
             Topology::Socket(path) => (ConnectionAddr::Unix(path.clone()), None),
             Topology::Single => (self.dialer.address(&self.servers.hosts[0]), None),
             Topology::Sentinel { .. } | Topology::Cluster => {
-                let (seed, Answer { primary, .. }) = self.locate().await?;
+                let (seed, SeedReply { primary, .. }) = self.locate().await?;
                 PRIMARIES.lock().unwrap_or_else(PoisonError::into_inner).insert(primary.clone());
                 (self.dialer.address(&primary), Some(Route { primary, seed }))
             }
@@ -127,18 +111,19 @@ impl Finder {
         Ok((self.dialer.client(address, &self.servers.login, self.servers.db)?, route))
     }
 
-    /// Connects to the server that holds the shard. A seed may be out of date, so its word is checked.
+    /// Connects to the server that holds the shard. A seed may be out of date, so the server that it names is checked
+    /// to be a primary.
     pub async fn connect(self: &Arc<Self>) -> RedisResult<(MultiplexedConnection, Option<Route>)> {
-        let mut opinions = 0;
+        let mut seeds_tried = 0;
         loop {
             let (client, route) = self.client().await?;
             match (self.open(client, route.is_some()).await, route) {
                 (Ok(connection), route) => return Ok((connection, route)),
                 (Err(error), None) => return Err(error),
                 (Err(error), Some(route)) => {
-                    self.distrust(&route);
-                    opinions += 1;
-                    if is_denial(&error) || opinions >= OPINIONS.min(self.state().seeds.len()) {
+                    self.demote_seed(&route);
+                    seeds_tried += 1;
+                    if is_denial(&error) || seeds_tried >= MAX_SEEDS_TRIED.min(self.state().seeds.len()) {
                         return Err(error);
                     }
                 }
@@ -149,16 +134,17 @@ impl Finder {
     /// Connects to the node of a Redis Cluster that a redirection names.
     pub async fn connect_to(&self, node: &Host) -> RedisResult<MultiplexedConnection> {
         let client = self.dialer.client(self.dialer.address(node), &self.servers.login, self.servers.db)?;
-        connect(&client, Some(PATIENCE)).await
+        connect(&client, Some(CONNECT_TIMEOUT)).await
     }
 
-    /// Has the other seeds asked first. The one that gave a route which fails may be cut off together with its primary.
-    pub fn distrust(&self, route: &Route) {
+    /// Moves the seed that gave `route` to the end of the list. That route has failed, so the seed may be cut off
+    /// together with its primary.
+    pub fn demote_seed(&self, route: &Route) {
         self.state().seeds.sort_by_key(|seed| *seed == route.seed);
     }
 
-    /// Has `node` asked first, since the slot has moved there and the other nodes may not know yet.
-    pub fn prefer(&self, node: Host) {
+    /// Moves `node` to the front of the seeds, since the slot has moved there and the other nodes may not know yet.
+    pub fn prefer_seed(&self, node: Host) {
         let seeds = &mut self.state().seeds;
         seeds.retain(|seed| *seed != node);
         seeds.insert(0, node);
@@ -166,7 +152,7 @@ impl Finder {
 
     /// Whether a replica could replace the primary of `route`.
     pub async fn promotable(self: &Arc<Self>, route: &Route) -> Promotable {
-        let latest = self.state().latest.clone().filter(|(asked, _)| asked.elapsed() < 2 * POLL);
+        let latest = self.state().latest.clone().filter(|(asked, _)| asked.elapsed() < 2 * SENTINEL_POLL_PERIOD);
         let answer = match latest {
             Some((_, answer)) => Ok(answer),
             None => self.locate().await.map(|(_, answer)| answer),
@@ -178,21 +164,23 @@ impl Finder {
         }
     }
 
-    /// Notices a failover. A deposed primary goes on taking writes until Sentinel reaches it, so that is not waited for.
+    /// Keeps asking Sentinel for the primary, to notice a failover. Waiting for an error would be too late, since a
+    /// deposed primary takes writes until Sentinel reaches it.
     pub async fn follow_sentinel(self: Arc<Self>) {
         let Topology::Sentinel { .. } = self.servers.topology else { return };
         let switched = Notify::new();
         let poll = async {
             loop {
-                let _ = timeout(POLL, switched.notified()).await;
-                // A failure shows in the requests that it affects.
+                let _ = timeout(SENTINEL_POLL_PERIOD, switched.notified()).await;
+                // An error is ignored here. If it affects a request, that request reports it.
                 let _ = self.locate().await;
             }
         };
-        // Sentinel's messages only shorten the wait, so a user that may not subscribe does without them.
+        // Sentinel's messages only shorten the wait, so errors are ignored, and a user that may not subscribe does
+        // without them.
         let listen = async {
             loop {
-                sleep(POLL).await;
+                sleep(SENTINEL_POLL_PERIOD).await;
                 if self.relay_switches(&switched).await.is_err_and(|error| error.code() == Some("NOPERM")) {
                     return;
                 }
@@ -207,11 +195,11 @@ impl Finder {
         let Some(seed) = first() else { return Ok(()) };
         let subscribe = async {
             let mut pubsub = self.seed_client(&seed)?.get_async_pubsub().await?;
-            pubsub.subscribe(sentinel::SWITCHES).await.map(|()| pubsub.into_on_message())
+            pubsub.subscribe(sentinel::SWITCH_CHANNEL).await.map(|()| pubsub.into_on_message())
         };
-        let mut messages = timeout(PATIENCE, subscribe).await.map_err(std::io::Error::from)??;
+        let mut messages = timeout(CONNECT_TIMEOUT, subscribe).await.map_err(std::io::Error::from)??;
         while first().as_ref() == Some(&seed) {
-            match timeout(POLL, messages.next()).await {
+            match timeout(SENTINEL_POLL_PERIOD, messages.next()).await {
                 Ok(Some(_)) => switched.notify_one(),
                 Ok(None) => break,
                 Err(_quiet) => {}
@@ -221,9 +209,10 @@ impl Finder {
     }
 
     async fn open(&self, client: Client, must_be_primary: bool) -> RedisResult<MultiplexedConnection> {
-        let mut connection = self.at_home(async move { connect(&client, None).await }).await?;
+        let mut connection = self.on_own_runtime(async move { connect(&client, None).await }).await?;
         let greet = async {
-            // A server that wants a password says so to a short command. At a script's keys it only hangs up.
+            // A server that wants a password says so in reply to a short command. Sent a script with many keys first,
+            // it would only hang up.
             match redis::cmd("PING").exec_async(&mut connection).await {
                 Err(error) if error.code() != Some("NOPERM") => return Err(error),
                 _ => {}
@@ -234,44 +223,47 @@ impl Finder {
             }
             Ok(())
         };
-        timeout(PATIENCE, greet).await.map_err(std::io::Error::from)??;
+        timeout(CONNECT_TIMEOUT, greet).await.map_err(std::io::Error::from)??;
         Ok(connection)
     }
 
-    /// Gives the first answer, and the seed that gave it.
-    async fn locate(self: &Arc<Self>) -> RedisResult<(Host, Answer)> {
+    /// Asks the seeds where the primary is. Gives the first reply, and the seed that gave it.
+    async fn locate(self: &Arc<Self>) -> RedisResult<(Host, SeedReply)> {
         let finder = self.clone();
-        self.at_home(async move { finder.ask_in_turn().await }).await
+        self.on_own_runtime(async move { finder.ask_in_turn().await }).await
     }
 
-    /// The task ends by itself, since each of its steps has a deadline.
-    async fn at_home<T: Send + 'static>(
+    /// Runs `work` on the runtime that drives the connections. If the caller gives up, the task still ends by itself,
+    /// since each of its steps has a deadline.
+    async fn on_own_runtime<T: Send + 'static>(
         &self,
         work: impl Future<Output = RedisResult<T>> + Send + 'static,
     ) -> RedisResult<T> {
-        self.home.spawn(work).await.map_err(std::io::Error::other)?
+        self.runtime.spawn(work).await.map_err(std::io::Error::other)?
     }
 
-    async fn ask_in_turn(&self) -> RedisResult<(Host, Answer)> {
+    async fn ask_in_turn(&self) -> RedisResult<(Host, SeedReply)> {
         let mut unasked = self.state().seeds.clone().into_iter();
         let (mut asking, mut failures) = (FuturesUnordered::new(), Vec::new());
         loop {
             asking.extend(unasked.next().map(|seed| async move { (self.ask(&seed).await, seed) }));
-            match timeout(HEAD_START, asking.next()).await {
+            match timeout(HEDGE_DELAY, asking.next()).await {
                 Ok(Some((Ok((connection, Some(answer))), seed))) => {
                     self.record(&seed, connection, &answer);
                     return Ok((seed, answer));
                 }
                 Ok(Some((unanswered, seed))) if self.servers.hosts.contains(&seed) => failures.push(unanswered.err()),
-                Ok(None) => return Err(self.most_telling(failures)),
-                // What is wrong with a seed that was only learned says nothing about the configuration.
+                Ok(None) => return Err(self.most_useful_error(failures)),
+                // A failure of a seed that the URL does not name says nothing about the configuration, so it is not
+                // kept. After a timeout the next seed is asked too.
                 Ok(Some(_)) | Err(_) => {}
             }
         }
     }
 
-    /// There is no answer from a Sentinel that does not watch this primary.
-    async fn ask(&self, seed: &Host) -> RedisResult<(MultiplexedConnection, Option<Answer>)> {
+    /// Asks one seed, over the kept connection if that still works. A Sentinel that does not watch this primary gives
+    /// None.
+    async fn ask(&self, seed: &Host) -> RedisResult<(MultiplexedConnection, Option<SeedReply>)> {
         let ask = async |mut connection| {
             let answer = match &self.servers.topology {
                 Topology::Sentinel { master } => sentinel::ask(&mut connection, master).await?,
@@ -286,12 +278,12 @@ impl Finder {
                 Err(_closed) => self.state().connection = None,
             }
         }
-        let answered = async { ask(connect(&self.seed_client(seed)?, Some(PATIENCE)).await?).await };
+        let answered = async { ask(connect(&self.seed_client(seed)?, Some(CONNECT_TIMEOUT)).await?).await };
         answered.await.map_err(if self.is_cluster() { cluster::explain } else { sentinel::explain })
     }
 
     /// Puts `seed` first, and the seeds that it names last. Those that neither it nor the URL names are forgotten.
-    fn record(&self, seed: &Host, connection: MultiplexedConnection, answer: &Answer) {
+    fn record(&self, seed: &Host, connection: MultiplexedConnection, answer: &SeedReply) {
         let mut state = self.state();
         let mut seeds = vec![seed.clone()];
         let still_named = state.seeds.iter().filter(|it| self.servers.hosts.contains(it) || answer.peers.contains(it));
@@ -306,8 +298,9 @@ impl Finder {
         self.primary.send_if_modified(|known| std::mem::replace(known, primary.clone()) != primary);
     }
 
-    /// A wrong setting says more than a seed that is down. `None` stands for a Sentinel that does not know the name.
-    fn most_telling(&self, failures: Vec<Option<RedisError>>) -> RedisError {
+    /// Picks the failure to report: a wrong setting says more than a seed that is down. `None` stands for a Sentinel
+    /// that does not know the name.
+    fn most_useful_error(&self, failures: Vec<Option<RedisError>>) -> RedisError {
         let name_is_unknown = failures.iter().any(Option::is_none);
         let is_setting = |error: &RedisError| is_denial(error) || error.kind() == ErrorKind::InvalidClientConfig;
         let error =
@@ -330,7 +323,8 @@ impl Finder {
     }
 }
 
-/// By `INFO`, which the store's user has anyway, or else by `ROLE`. If it has neither, a replica still refuses writes.
+/// Asks a server for its role by `INFO`, which the store's user has anyway, or else by `ROLE`. If both are denied, the
+/// server counts as a primary, since a replica would still refuse writes.
 async fn is_replica(server: &mut MultiplexedConnection) -> RedisResult<bool> {
     let role = match redis::cmd("INFO").arg("replication").query_async::<InfoDict>(server).await {
         Err(error) if is_disabled(&error) => {
@@ -347,7 +341,7 @@ async fn is_replica(server: &mut MultiplexedConnection) -> RedisResult<bool> {
 
 /// A connection to the server that holds `key`, for data that is not a store's.
 #[cfg(feature = "list")]
-pub(crate) async fn reach(
+pub(crate) async fn connect_for_key(
     config: &StoreConfig,
     servers: Servers,
     key: String,

@@ -97,7 +97,7 @@ impl Redis {
 
     pub async fn trim(&self, queue: &Queue, keep: Retention) -> Result<bool> {
         let (more, _) = self.trim_once(queue, keep).await?;
-        Ok(more || self.relieve(queue).await?)
+        Ok(more || self.trim_if_nearly_full(queue).await?)
     }
 }
 
