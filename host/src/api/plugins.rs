@@ -99,7 +99,7 @@ async fn await_confirmations(
 ) -> Result<Json<Obeyed>> {
     let nodes = admin.await_plugin(&ordered, CONFIRM_TIMEOUT).await?;
     let not_serving = nodes.iter().filter(|node| node.confirmed).filter_map(|node| {
-        let why = node.astray(&ordered, digest?)?;
+        let why = node.why_not_serving(&ordered, digest?)?;
         Some(format!("node {} does not serve it: {why}", node.node))
     });
     let warning = warning.into_iter().chain(not_serving).reduce(|all, one| format!("{all}; {one}"));

@@ -34,9 +34,9 @@ impl Node {
                 // The registry outlives this loop, so the only error is that the receiver fell behind.
                 let change =
                     changes.recv().await.inspect_err(|error| tracing::warn!("plugin events are lost: {error}"));
-                let Ok(Change { plugin, what }) = change else { continue };
-                event_publisher.publish_with(EventKind::Plugin, what.name(), |event| {
-                    (event.plugin, event.detail) = (Some(plugin), what.detail())
+                let Ok(Change { plugin, kind }) = change else { continue };
+                event_publisher.publish_with(EventKind::Plugin, kind.name(), |event| {
+                    (event.plugin, event.detail) = (Some(plugin), kind.detail())
                 });
             }
         };
@@ -54,7 +54,7 @@ impl Node {
         while view.changed().await.is_ok() {
             let now = view.borrow_and_update();
             if now.confirmed_lease.is_some() {
-                self.wiring.registry.obey(&now.controls);
+                self.wiring.registry.apply_controls(&now.controls);
             }
         }
         std::future::pending().await
@@ -101,7 +101,7 @@ impl NodeInfo for Node {
     async fn changed(&self) {
         tokio::select! {
             () = self.wiring.changed.notified() => {}
-            () = self.wiring.registry.news() => {}
+            () = self.wiring.registry.reports_changed() => {}
         }
     }
 }
