@@ -5,13 +5,17 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use crate::Bench;
-use crate::harness::{Feed, Kind, block_on};
+use crate::harness::{DisqueServer, Feed, Kind, block_on};
 use crate::thallo::{Turn, site_on};
 
 pub fn run(bench: &Bench) {
     let (redis, jobs) = (&bench.redis, bench.options.jobs / 10);
     for kind in [Kind::Rabbitmq, Kind::Disque, Kind::List, Kind::Postgres, Kind::Mysql, Kind::Sqlite] {
-        let Some(feed) = Feed::new(kind) else { continue };
+        if kind == Kind::Disque && !DisqueServer::is_installed() {
+            println!("from Disque: not measured, because there is no disque-server on PATH");
+            continue;
+        }
+        let feed = Feed::new(kind);
         let fill = || feed.push((0..jobs).map(|n| json!({"task": "math.add", "payload": {"a": n, "b": 1}})));
         bench.report([&format!("from {kind:?}, jobs/s"), "  a bare consumer", "  share"], || {
             let turn = Turn::with(redis, site_on(redis), &feed.partition(""), "");

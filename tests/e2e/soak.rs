@@ -26,7 +26,8 @@ fn job(n: u64, url: &str) -> Value {
 #[test]
 #[ignore = "it takes SOAK_MINUTES: run `make soak`"]
 fn memory_descriptors_and_keys_level_off() {
-    let length = Duration::from_secs(60 * std::env::var("SOAK_MINUTES").unwrap().parse::<u64>().unwrap());
+    let minutes = std::env::var("SOAK_MINUTES").expect("set SOAK_MINUTES, as `make soak` does");
+    let length = Duration::from_secs(60 * minutes.parse::<std::num::NonZeroU64>().unwrap().get());
     let (site, server) = (Site::new(Store::Redis), WebServer::start(|_| WebReply::new(200, "")));
     let schedule = "[schedule.tick]\ncron = '* * * * * *'\njob = { task = 'probe' }";
     site.configure(&format!("[plugin.reach]\nhttp = ['{}']\n{schedule}", server.url()));

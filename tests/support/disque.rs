@@ -1,4 +1,5 @@
-//! A real Disque server on a free loopback port, for one test. It has no package, so there may be none.
+//! A real Disque server on a free loopback port, for one test. Disque has no package, so scripts/test-tools does
+//! not install it, and each test that starts this server is marked `#[ignore]`.
 
 #![allow(dead_code, reason = "each test binary uses a part")]
 
@@ -12,19 +13,19 @@ use super::database::Daemon;
 pub struct DisqueServer(Daemon);
 
 impl DisqueServer {
-    /// None, and a notice that the test is skipped, if there is no `disque-server` on PATH.
-    pub fn start() -> Option<Self> {
-        if Command::new("disque-server").arg("--version").output().is_err() {
-            super::skip("there is no disque-server on PATH");
-            return None;
-        }
+    pub fn is_installed() -> bool {
+        Command::new("disque-server").arg("--version").output().is_ok()
+    }
+
+    pub fn start() -> Self {
+        assert!(Self::is_installed(), "this test needs a disque-server on PATH, which you must install yourself");
         let mut server = Self(Daemon::new(Signal::KILL));
-        // It also listens 10,000 above its port, and refuses one that is too high for that.
-        server.0.port = std::iter::repeat_with(|| fastrand::u16(11_000..22_000)).find(|port| {
-            [*port, port + 10_000].iter().all(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok())
-        })?;
+        // Disque also listens on its port plus 10,000, and refuses a port that is too high for that.
+        let is_free = |port: u16| std::net::TcpListener::bind(("127.0.0.1", port)).is_ok();
+        let mut ports = std::iter::repeat_with(|| fastrand::u16(11_000..22_000));
+        server.0.port = ports.find(|port| is_free(*port) && is_free(port + 10_000)).expect("a free port");
         server.restart();
-        Some(server)
+        server
     }
 
     /// As a crash does.

@@ -66,4 +66,13 @@ fn no_fault_breaks_a_promise() {
     let violations = check::all(&history);
     println!("{} violations", violations.len());
     assert!(violations.is_empty(), "{:#?}", &violations[..violations.len().min(20)]);
+
+    // A check that had no job to look at has proved nothing.
+    for (kind, was_sent) in [
+        ("job in a group", history.orders.iter().any(|order| order.group.is_some())),
+        ("exclusive job", history.orders.iter().any(|order| order.exclusive.is_some())),
+        ("job with follow-ups", history.orders.iter().any(|order| order.script.children > 0)),
+    ] {
+        assert!(was_sent, "the run had no {kind} to check: raise CHAOS_JOBS and CHAOS_FAULTS");
+    }
 }

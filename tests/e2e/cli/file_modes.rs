@@ -63,46 +63,52 @@ fn no_file_is_open_to_others_also_if_an_earlier_release_left_it_so() {
     assert_eq!(open_to_others(), [] as [PathBuf; 0]);
 }
 
-#[test]
-fn a_member_of_the_services_group_uses_its_store_and_leaves_nothing_in_its_way() {
-    if !can_switch_users() {
-        return;
-    }
-    let unit = fs::read_to_string(root().join("config/thallo.service")).unwrap();
-    let setting = |key: &str| unit.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('=')).unwrap();
-    // The second is the mode of a unit that was installed with an earlier release.
-    for folder_mode in [u32::from_str_radix(setting("StateDirectoryMode"), 8).unwrap(), 0o770] {
-        let mut site = Site::new(Store::Sqlite);
-        let config = fs::read_to_string(root().join("config/server.toml")).unwrap();
-        site.write("thallo.toml", config.replace("/var/lib/thallo", "lib").replace("/var/cache/thallo", "lib/cache"));
-        site.open_to_all();
-        fs::create_dir(site.path("lib")).unwrap();
-        chown(site.path("lib"), Some(SERVICE.id), Some(SERVICE.id)).unwrap();
-        chmod(&site.path("lib"), folder_mode);
-        let run = |user, umask, args: &[&str]| Process::start(&mut site.command_as(user, umask, args)).finish();
-        let service = || {
-            let ran = run(SERVICE, setting("UMask"), &["run", "--until-idle"]);
-            assert_eq!(ran.code, Some(0), "{ran:?}");
-        };
+mod needs_root {
+    use super::*;
 
-        // As an earlier release left it. A member is told why it is refused, and creates no -wal.
-        service();
-        chmod(&site.path("lib/thallo.db"), 0o640);
-        let refused = run(MEMBER, "022", &["status"]);
-        assert!(refused.code == Some(2) && refused.stderr.contains("chmod g+rw"), "{refused:?}");
-        assert!(!site.path("lib/thallo.db-wal").exists());
-        service();
+    #[test]
+    fn a_member_of_the_services_group_uses_its_store_and_leaves_nothing_in_its_way() {
+        require_root();
+        let unit = fs::read_to_string(root().join("config/thallo.service")).unwrap();
+        let setting = |key: &str| unit.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('=')).unwrap();
+        // The second is the mode of a unit that was installed with an earlier release.
+        for folder_mode in [u32::from_str_radix(setting("StateDirectoryMode"), 8).unwrap(), 0o770] {
+            let mut site = Site::new(Store::Sqlite);
+            let config = fs::read_to_string(root().join("config/server.toml")).unwrap();
+            site.write(
+                "thallo.toml",
+                config.replace("/var/lib/thallo", "lib").replace("/var/cache/thallo", "lib/cache"),
+            );
+            site.open_to_all();
+            fs::create_dir(site.path("lib")).unwrap();
+            chown(site.path("lib"), Some(SERVICE.id), Some(SERVICE.id)).unwrap();
+            chmod(&site.path("lib"), folder_mode);
+            let run = |user, umask, args: &[&str]| Process::start(&mut site.command_as(user, umask, args)).finish();
+            let service = || {
+                let ran = run(SERVICE, setting("UMask"), &["run", "--until-idle"]);
+                assert_eq!(ran.code, Some(0), "{ran:?}");
+            };
 
-        for args in [&["status"][..], &["enqueue", "a.b", "--id", "members"]] {
-            let ran = run(MEMBER, "077", args);
-            assert_eq!(ran.code, Some(0), "{ran:?}");
+            // As an earlier release left it. A member is told why it is refused, and creates no -wal.
+            service();
+            chmod(&site.path("lib/thallo.db"), 0o640);
+            let refused = run(MEMBER, "022", &["status"]);
+            assert!(refused.code == Some(2) && refused.stderr.contains("chmod g+rw"), "{refused:?}");
+            assert!(!site.path("lib/thallo.db-wal").exists());
+            service();
+
+            for args in [&["status"][..], &["enqueue", "a.b", "--id", "members"]] {
+                let ran = run(MEMBER, "077", args);
+                assert_eq!(ran.code, Some(0), "{ran:?}");
+            }
+            let waiting =
+                Process::start(&mut site.command_as(MEMBER, "077", &["enqueue", "a.b", "--id", "2", "--wait"]));
+            until("it has enqueued", || site.run(&["job", "show", "2"]).code == Some(0));
+            waiting.kill();
+            assert!(site.path("lib/thallo.db-wal").exists());
+            service();
+            assert_eq!(site.job("members")["state"], "parked");
+            assert_eq!(run(User::NOBODY, "022", &["status"]).code, Some(2));
         }
-        let waiting = Process::start(&mut site.command_as(MEMBER, "077", &["enqueue", "a.b", "--id", "2", "--wait"]));
-        until("it has enqueued", || site.run(&["job", "show", "2"]).code == Some(0));
-        waiting.kill();
-        assert!(site.path("lib/thallo.db-wal").exists());
-        service();
-        assert_eq!(site.job("members")["state"], "parked");
-        assert_eq!(run(User::NOBODY, "022", &["status"]).code, Some(2));
     }
 }

@@ -49,8 +49,9 @@ fn events_ends_once_its_reader_has_gone() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux's /dev/full")]
 fn ids_that_a_full_disk_refuses_are_an_error_and_every_job_is_stored() {
-    let Ok(full) = File::options().write(true).open("/dev/full") else { return skip("this system has no /dev/full") };
+    let full = File::options().write(true).open("/dev/full").expect("this test needs /dev/full");
     let site = Site::new(Store::Sqlite);
     site.write("jobs.jsonl", "{\"task\": \"a.b\"}\n".repeat(2500));
     let ran = site.command(&["enqueue", "--file", "jobs.jsonl"]).stdout(full).output().unwrap();

@@ -61,13 +61,23 @@ fn a_store_below_a_configuration_is_used_only_if_that_names_it() {
 }
 
 #[test]
-fn a_project_that_all_can_write_is_found_and_another_users_is_refused() {
+fn a_project_that_all_can_write_is_found() {
     let site = Site::new(Store::Sqlite);
     fs::set_permissions(site.path(""), Permissions::from_mode(0o777)).unwrap();
     assert!(!enqueue_makes_a_store_in(&site, "src"));
-    if std::os::unix::fs::chown(site.path("thallo.toml"), Some(65534), None).is_err() {
-        return eprintln!("skipped the second half: only root can give a file to another user");
+}
+
+mod needs_root {
+    use super::*;
+
+    #[test]
+    fn another_users_project_is_refused() {
+        require_root();
+        let site = Site::new(Store::Sqlite);
+        fs::set_permissions(site.path(""), Permissions::from_mode(0o777)).unwrap();
+        assert!(!enqueue_makes_a_store_in(&site, "src"));
+        std::os::unix::fs::chown(site.path("thallo.toml"), Some(User::NOBODY.id), None).unwrap();
+        let ran = Process::start(site.command(&["enqueue", "a.b"]).current_dir(site.path("src"))).finish();
+        assert!(ran.code == Some(2) && ran.stderr.contains("belongs to another user"), "{ran:?}");
     }
-    let ran = Process::start(site.command(&["enqueue", "a.b"]).current_dir(site.path("src"))).finish();
-    assert!(ran.code == Some(2) && ran.stderr.contains("belongs to another user"), "{ran:?}");
 }

@@ -84,7 +84,7 @@ fn a_producer_waits_for_a_replica_that_is_still_getting_its_first_copy() {
 
 #[test]
 fn a_running_node_takes_no_job_from_http_or_a_source_while_its_store_evicts() {
-    let feed = Feed::new(Kind::List).unwrap();
+    let feed = Feed::new(Kind::List);
     let site = site(Store::Redis, &format!("[partition.local]\n{}", feed.partition("")));
     let (redis, (mut node, api)) = (site.redis.as_ref().unwrap(), site.serve("a"));
     let job = json!({"task": "probe", "queue": "local"});

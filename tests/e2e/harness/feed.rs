@@ -56,15 +56,14 @@ fn share<T>(running: &Mutex<Weak<T>>, start: fn() -> T) -> Arc<T> {
 }
 
 impl Feed {
-    /// None for Disque, where it is not installed.
-    pub fn new(kind: Kind) -> Option<Self> {
+    pub fn new(kind: Kind) -> Self {
         static RABBITMQ: LazyLock<RabbitServer> = LazyLock::new(RabbitServer::start);
         static POSTGRES: Mutex<Weak<PostgresServer>> = Mutex::new(Weak::new());
         static MYSQL: Mutex<Weak<MysqlServer>> = Mutex::new(Weak::new());
         static QUEUES: AtomicU32 = AtomicU32::new(0);
         let server = match kind {
             Kind::Rabbitmq => Server::Rabbitmq(&RABBITMQ),
-            Kind::Disque => Server::Disque(DisqueServer::start()?),
+            Kind::Disque => Server::Disque(DisqueServer::start()),
             Kind::List => Server::List(RedisServer::start(&[])),
             Kind::Postgres => Server::Postgres(share(&POSTGRES, PostgresServer::start)),
             Kind::Mysql => Server::Mysql(share(&MYSQL, MysqlServer::start)),
@@ -82,12 +81,12 @@ impl Feed {
         if let Some(database) = database {
             feed.sql(&Site::at("sqlite:none").ok(&["outbox", "schema", database, "--table", &feed.queue]));
         }
-        Some(feed)
+        feed
     }
 
     /// An outbox on PostgreSQL. `settings` are more lines of PgBouncer's configuration.
     pub fn behind_pooler(settings: &str) -> Self {
-        let feed = Self::new(Kind::Postgres).unwrap();
+        let feed = Self::new(Kind::Postgres);
         let Server::Postgres(server) = &feed.server else { unreachable!() };
         let pooler = PgBouncer::with(server, settings);
         Self { url: pooler.url(), pooler: Some(pooler), ..feed }

@@ -46,7 +46,7 @@ pub use self::rabbitmq::RabbitServer;
 pub use self::redis::{ANY_PORT, RedisServer, free_port};
 pub use self::site::{SHORT_LEASE, Site, Store};
 pub use self::tls::certify;
-pub use self::users::{User, can_switch_users};
+pub use self::users::{User, require_root};
 pub use self::web::{WebReply, WebRequest, WebServer};
 
 /// Only a failing test waits this long, so it is generous to a busy machine.
@@ -106,8 +106,10 @@ pub fn python() -> std::process::Command {
     std::process::Command::new(root().join(".tools/python-producers/bin/python"))
 }
 
-/// Says that the running test is skipped, past the capture of its output.
-pub fn skip(why: &str) {
-    let line = format!("SKIPPED {}: {why}\n", std::thread::current().name().unwrap_or_default());
-    let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
+/// Fails the running test if this machine lacks something that the test needs. A test must never return early
+/// instead, because the runner would count it as passed. `need` names what is missing, and how to get it.
+#[track_caller]
+pub fn require(is_available: bool, need: &str) {
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    assert!(is_available, "this test needs {need}. To leave it out, pass `--skip {test}`");
 }

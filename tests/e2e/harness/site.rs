@@ -140,8 +140,10 @@ impl Site {
     #[track_caller]
     pub fn enqueue_all(&self, jobs: impl IntoIterator<Item = Value>) -> Vec<String> {
         let file = NamedTempFile::new_in(self.dir.path()).unwrap();
-        fs::write(&file, jobs.into_iter().map(|job| format!("{job}\n")).collect::<String>()).unwrap();
+        let lines: Vec<_> = jobs.into_iter().map(|job| format!("{job}\n")).collect();
+        fs::write(&file, lines.concat()).unwrap();
         let receipts = self.json(&["enqueue", "--file", file.path().to_str().unwrap()]);
+        assert_eq!(receipts.len(), lines.len(), "each job must get a receipt");
         receipts.iter().map(|receipt| receipt["id"].as_str().unwrap().to_owned()).collect()
     }
 

@@ -4,7 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
 
-use super::{Site, skip};
+use super::{Site, require};
 
 /// Ids that need no account: the system checks only the numbers.
 #[derive(Clone, Copy)]
@@ -26,13 +26,12 @@ impl User {
     }
 }
 
-/// If not, it says that the test is skipped.
-pub fn can_switch_users() -> bool {
-    let can = cfg!(target_os = "linux") && rustix::process::geteuid().is_root();
-    if !can {
-        skip("only root on Linux can run a program as another user");
-    }
-    can
+/// Fails the running test unless it can act as other users. Such a test belongs in a module named `needs_root`, so
+/// that one `--skip` leaves out all of them.
+#[track_caller]
+pub fn require_root() {
+    let is_root_on_linux = cfg!(target_os = "linux") && rustix::process::geteuid().is_root();
+    require(is_root_on_linux, "root on Linux, as in a container (`--skip needs_root` leaves out all such tests)");
 }
 
 impl Site {

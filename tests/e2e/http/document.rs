@@ -25,13 +25,15 @@ fn references(value: &Value) -> Vec<&str> {
 fn the_document_is_whole_and_describes_each_field_of_a_job_and_each_route_of_the_manual() {
     let (_site, _node, api) = served(Store::Sqlite, "");
     let document = api.get("/openapi.json").json(200);
-    for reference in references(&document) {
+    let references = references(&document);
+    assert!(!references.is_empty() && document["paths"]["/v1/jobs"].is_object(), "the document is empty");
+    for reference in references {
         assert!(document.pointer(&reference[1..]).is_some(), "{reference} is missing");
     }
     api.post("/v1/jobs", json!({"task": "probe", "id": "a"})).json(202);
     let described = properties(&document, &document["components"]["schemas"]["WholeJob"]);
     for field in api.get("/v1/jobs/a?wait=2m").json(200).as_object().unwrap().keys() {
-        assert!(described.contains(field), "{field} is not described in queue/src/openapi.rs");
+        assert!(described.contains(field), "{field} is not described in the schema WholeJob");
     }
     let manual = std::fs::read_to_string(root().join("docs/reference/http.md")).unwrap();
     for path in document["paths"].as_object().unwrap().keys() {

@@ -37,7 +37,10 @@ fn metrics_count_attempts_under_bounded_labels_and_pass_promtool() {
     promtool(Command::new("promtool").args(["check", "metrics"]).stdin(File::open(site.path("metrics.txt")).unwrap()));
 
     let rules = fs::read_to_string(root().join("config/alerts.yml")).unwrap();
-    for name in rules.split(|c: char| !c.is_ascii_lowercase() && c != '_').filter(|word| word.starts_with("thallo_")) {
+    let words = rules.split(|c: char| !c.is_ascii_lowercase() && c != '_');
+    let names: Vec<_> = words.filter(|word| word.starts_with("thallo_")).collect();
+    assert!(!names.is_empty(), "the alerts read no metric");
+    for name in names {
         let family = name.trim_end_matches("_bucket");
         assert!(metrics.contains(&format!("# TYPE {family} ")), "an alert reads {name}, which no node has");
     }

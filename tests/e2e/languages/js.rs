@@ -158,6 +158,7 @@ fn intl_gives_what_node_gives_and_warns_of_a_missing_locale() {
     let mut node = Command::new("node");
     node.args(["--input-type=module", "--eval", script]).current_dir(root().join("tests/e2e/languages/js"));
     let expected: Vec<Value> = serde_json::from_str(&build(&mut node)).unwrap();
+    assert!(!expected.is_empty(), "intl.mjs has no cases");
     let site = site_with("");
     let _node = site.node("a");
     let found = succeed(&site, "p.intl", Value::Null)["result"].take();
@@ -191,9 +192,10 @@ fn fetch_streams_aborts_overlaps_and_follows_only_granted_redirects() {
 
     let mut result =
         succeed(&site, "p.fetches", json!({"url": web.url(), "stranger": stranger.url()}))["result"].take();
-    for denial in result["denied"].take().as_array().unwrap() {
-        assert_has(denial.as_str().unwrap(), "TypeError: fetch failed: ");
-        assert_has(denial.as_str().unwrap(), "plugin.p.http");
+    let denials: [String; 2] = serde_json::from_value(result["denied"].take()).unwrap();
+    for denial in &denials {
+        assert_has(denial, "TypeError: fetch failed: ");
+        assert_has(denial, "plugin.p.http");
     }
     assert_eq!(stranger.connections(), 0);
     assert_eq!(
@@ -325,7 +327,10 @@ fn the_parts_of_the_package_that_are_for_applications_are_refused_in_a_plugin() 
 fn the_crawler_names_the_versions_that_are_tested() {
     let read = |path: &str| serde_json::from_slice::<Value>(&fs::read(root().join(path)).unwrap()).unwrap();
     let manifest = read("plugins/crawler/package.json");
-    for (name, version) in manifest["dependencies"].as_object().unwrap().iter().filter(|(name, _)| *name != "thallo") {
+    let dependencies = manifest["dependencies"].as_object().unwrap();
+    let libraries: Vec<_> = dependencies.iter().filter(|(name, _)| *name != "thallo").collect();
+    assert!(!libraries.is_empty(), "the crawler names no library");
+    for (name, version) in libraries {
         assert_eq!(read(&format!(".tools/js/node_modules/{name}/package.json"))["version"], *version);
     }
 }

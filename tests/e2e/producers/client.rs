@@ -87,7 +87,7 @@ fn a_batch_is_sent_on_commit_and_discarded_on_drop() {
 
 #[test]
 fn a_publisher_sends_whole_jobs_to_a_source_and_a_resend_adds_none() {
-    let feed = Feed::new(Kind::List).unwrap();
+    let feed = Feed::new(Kind::List);
     let site = site_for(Store::Sqlite, &feed, "", "");
     let job = NewJob::builder("probe.echo").queue(&feed.queue).payload_bytes(&b"\xff"[..]).header("k", "v");
     let job = job.build().unwrap();

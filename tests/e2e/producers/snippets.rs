@@ -22,7 +22,7 @@ fn assert_jobs_arrive(site: &Site, feed: &Feed, count: usize) {
 #[test]
 fn python_and_node_reach_a_list_and_rabbitmq() {
     for (kind, variable) in [(Kind::List, "REDIS_URL"), (Kind::Rabbitmq, "AMQP_URL")] {
-        let (feed, site) = (Feed::new(kind).unwrap(), Site::new(Store::Sqlite));
+        let (feed, site) = (Feed::new(kind), Site::new(Store::Sqlite));
         let (for_python, for_node) =
             (snippets("guides/producers", "python", variable), snippets("guides/producers", "js", variable));
         for script in &for_python {
@@ -38,7 +38,7 @@ fn python_and_node_reach_a_list_and_rabbitmq() {
 #[test]
 fn sql_reaches_each_outbox() {
     for (kind, database) in [(Kind::Postgres, "postgres"), (Kind::Mysql, "mysql"), (Kind::Sqlite, "sqlite")] {
-        let (feed, site) = (Feed::new(kind).unwrap(), Site::new(Store::Sqlite));
+        let (feed, site) = (Feed::new(kind), Site::new(Store::Sqlite));
         feed.sql(&site.ok(&["outbox", "schema", database]));
         feed.sql("CREATE TABLE users (email text)");
         let transactions = snippets("guides/producers", "sql", "BEGIN");

@@ -32,8 +32,10 @@ impl Outage {
     }
 
     fn spool(&self, jobs: impl IntoIterator<Item = serde_json::Value>) {
-        self.site.write("jobs.jsonl", jobs.into_iter().map(|job| format!("{job}\n")).collect::<String>());
+        let lines: Vec<_> = jobs.into_iter().map(|job| format!("{job}\n")).collect();
+        self.site.write("jobs.jsonl", lines.concat());
         let receipts = self.site.json(&["enqueue", "--file", "jobs.jsonl", "--spool", "spool.db"]);
+        assert_eq!(receipts.len(), lines.len());
         assert!(receipts.iter().all(|receipt| receipt["spooled"] == true), "{receipts:?}");
     }
 
@@ -48,7 +50,8 @@ fn clients_that_start_in_an_outage_forward_their_shared_spool_in_order() {
     let (site, clients) = (&outage.site, [outage.client(u64::MAX), outage.client(u64::MAX)]);
     // Each says how many such jobs have run before it. Priority orders nothing within a group.
     let job = |n: i32| NewJob::builder("probe.count").id(&n.to_string()).group("g").priority(n % 3).build().unwrap();
-    assert!(block_on(clients[0].enqueue_all((1..=1500).map(job))).unwrap().iter().all(|receipt| receipt.spooled));
+    let receipts = block_on(clients[0].enqueue_all((1..=1500).map(job))).unwrap();
+    assert_eq!(receipts.iter().filter(|receipt| receipt.spooled).count(), 1500);
     assert_eq!(block_on(clients[1].job(job(7).id())).unwrap().unwrap().state, State::Ready);
     assert!(matches!(block_on(clients[0].flush()), Err(Error::Unavailable(_))));
 
@@ -188,7 +191,7 @@ fn a_spool_of_the_first_release_is_forwarded() {
 
 #[test]
 fn a_spool_serves_a_source_too() {
-    let feed = Feed::new(Kind::List).unwrap();
+    let feed = Feed::new(Kind::List);
     let (site, proxy) = (site_for(Store::Sqlite, &feed, "", ""), Proxy::to(feed.redis().port()));
     let way = ["--spool", "spool.db", "--source", &format!("redis://127.0.0.1:{}", proxy.port())];
     let enqueue = |n| site.json(&[&["enqueue", "probe.echo", n, "--queue", &feed.queue], &way[..]].concat()).remove(0);

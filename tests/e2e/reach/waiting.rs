@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::*;
-use crate::harness::{Process, WebReply, WebServer, until};
+use crate::harness::{Process, WebReply, WebServer, require, until};
 
 #[test]
 fn a_timeout_frees_the_slot_of_a_job_whose_server_never_answers() {
@@ -52,9 +52,11 @@ fn a_request_does_not_outlive_its_job() {
 fn five_thousand_jobs_wait_on_http_at_once() {
     const JOBS: usize = 5000;
     let files = getrlimit(Resource::Nofile);
-    if files.maximum.is_some_and(|maximum| maximum < 2 * JOBS as u64) {
-        return eprintln!("skipped: the hard limit on open files is too low for {JOBS} sockets");
-    }
+    let needed = 2 * JOBS as u64;
+    require(
+        files.maximum.is_none_or(|maximum| maximum >= needed),
+        &format!("a hard limit of {needed} open files, which root can set with `ulimit -Hn {needed}`"),
+    );
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
     let server = WebServer::start(|_| WebReply::new(200, "").held());
     let site = site(&format!("http = ['{}']\n[partition.default]\nconcurrency = {JOBS}", server.url()));

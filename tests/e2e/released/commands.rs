@@ -19,7 +19,10 @@ fn shell(site: &Site, script: &str) -> Process {
 fn lines(page: &str) -> Vec<String> {
     let blocks = released_blocks(Some(page), "sh");
     let lines = blocks.iter().flat_map(|block| block.lines()).map(|line| line.split(" # ").next().unwrap().trim());
-    lines.filter(|line| line.contains("thallo ") || line.starts_with("curl ")).map(Into::into).collect()
+    let calls = lines.filter(|line| line.contains("thallo ") || line.starts_with("curl "));
+    let calls: Vec<String> = calls.map(Into::into).collect();
+    assert!(!calls.is_empty(), "the released page {page} has no command to run");
+    calls
 }
 
 #[track_caller]
@@ -64,7 +67,9 @@ on_both_stores!(the_released_manuals_commands_run);
 fn every_released_command_keeps_its_flags() {
     let site = Site::new(Store::Sqlite);
     for release in releases() {
-        for line in std::fs::read_to_string(release.join("commands.txt")).unwrap().lines() {
+        let commands = std::fs::read_to_string(release.join("commands.txt")).unwrap();
+        assert!(commands.contains(" --"), "{} lists no flag", release.display());
+        for line in commands.lines() {
             let (command, flags) = line.split_once(':').unwrap();
             let help = site.run(&Vec::from_iter(command.split_whitespace().chain(["-h"]))).stdout;
             for flag in flags.split_whitespace() {

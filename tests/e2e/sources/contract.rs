@@ -74,7 +74,7 @@ on_every_source!(what_is_not_acknowledged_comes_again_first_and_unchanged, a_new
 
 #[test]
 fn a_reply_is_bounded_by_bytes() {
-    for feed in [Kind::List, Kind::Sqlite].into_iter().filter_map(Feed::new) {
+    for feed in [Kind::List, Kind::Sqlite].into_iter().map(Feed::new) {
         feed.push((0..40).map(|_| "x".repeat(512 << 10)));
         let count = block_on(async { feed.take_over().await.receive(1000, Duration::ZERO).await.unwrap().len() });
         assert!((8..=16).contains(&count), "{count}");

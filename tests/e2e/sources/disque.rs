@@ -1,4 +1,5 @@
-//! Disque. Where it is not installed, a recording of the real server's replies stands in for it.
+//! Disque. The test against a recording of the real server's replies always runs. The others need the server itself,
+//! and run only with `--ignored`.
 
 use std::fs;
 use std::io::{Read, Write};
@@ -67,8 +68,9 @@ fn record(speaker: &str, mut from: &TcpStream, mut to: &TcpStream, turns: &Mutex
 }
 
 #[test]
+#[ignore = "needs a disque-server on PATH"]
 fn the_protocol_holds_against_the_real_server() {
-    let Some(server) = DisqueServer::start() else { return };
+    let server = DisqueServer::start();
     let (real, turns) = (TcpStream::connect(("127.0.0.1", server.port())).unwrap(), Arc::new(Mutex::default()));
     let recorded = turns.clone();
     let (port, recorder) = serve(move |client| {
@@ -106,8 +108,9 @@ fn the_protocol_holds_against_the_recording() {
 }
 
 #[test]
+#[ignore = "needs a disque-server on PATH"]
 fn a_held_message_outlives_its_retry_time_and_is_released_before_it_expires() {
-    let Some(feed) = Feed::new(Kind::Disque) else { return };
+    let feed = Feed::new(Kind::Disque);
     let Server::Disque(server) = &feed.server else { unreachable!() };
     let site = site_for(Store::Sqlite, &feed, ", ack = 'finished', task = 'absent.task'", "");
     let _node = site.node("a");
@@ -121,8 +124,9 @@ fn a_held_message_outlives_its_retry_time_and_is_released_before_it_expires() {
 }
 
 #[test]
+#[ignore = "needs a disque-server on PATH"]
 fn a_restarted_server_gives_up_its_jobs_at_once() {
-    let Some(mut feed) = Feed::new(Kind::Disque) else { return };
+    let mut feed = Feed::new(Kind::Disque);
     let site = site_for(Store::Sqlite, &feed, "", "");
     feed.push(echoes(0..3000));
     let Server::Disque(server) = &mut feed.server else { unreachable!() };

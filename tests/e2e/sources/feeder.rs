@@ -6,7 +6,7 @@ use super::{echoed, echoes, paced, site_for, spans};
 use crate::harness::{Feed, Kind, Process, RedisServer, Signal, Site, Store, eventually, until};
 
 fn list() -> Feed {
-    Feed::new(Kind::List).unwrap()
+    Feed::new(Kind::List)
 }
 
 /// The names of the nodes that feed any queue.

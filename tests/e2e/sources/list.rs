@@ -10,7 +10,7 @@ use crate::harness::{Feed, Flow, Kind, Proxy, RedisServer, Site, Store, block_on
 
 #[test]
 fn bytes_that_are_not_text_are_kept_in_a_dead_job() {
-    let feed = Feed::new(Kind::List).unwrap();
+    let feed = Feed::new(Kind::List);
     let site = site_for(Store::Sqlite, &feed, "", "");
     redis::cmd("LPUSH").arg(&feed.queue).arg(b"\xff\0").exec(&mut feed.redis().connection()).unwrap();
     site.drain();
@@ -21,7 +21,7 @@ fn bytes_that_are_not_text_are_kept_in_a_dead_job() {
 
 #[test]
 fn every_byte_of_an_oversized_message_is_kept_in_dead_jobs() {
-    let feed = Feed::new(Kind::List).unwrap();
+    let feed = Feed::new(Kind::List);
     let site = site_for(Store::Sqlite, &feed, "", "");
     let message = "0123456789".repeat(7 << 20);
     feed.push([&message]);
@@ -45,7 +45,7 @@ fn every_byte_of_an_oversized_message_is_kept_in_dead_jobs() {
 
 #[test]
 fn what_a_late_feeder_takes_still_reaches_the_new_one_in_order() {
-    let feed = Feed::new(Kind::List).unwrap();
+    let feed = Feed::new(Kind::List);
     feed.push(["a", "b", "c"]);
     block_on(async {
         let (mut late, mut new) = (feed.take_over().await, feed.take_over().await);
@@ -60,7 +60,7 @@ fn what_a_late_feeder_takes_still_reaches_the_new_one_in_order() {
 
 #[test]
 fn a_full_redis_is_drained() {
-    let feed = Feed::new(Kind::List).unwrap();
+    let feed = Feed::new(Kind::List);
     let site = site_for(Store::Sqlite, &feed, "", "");
     feed.push(echoes(0..100));
     feed.redis().query::<()>(&["CONFIG", "SET", "maxmemory", "1"]);
@@ -71,7 +71,7 @@ fn a_full_redis_is_drained() {
 #[test]
 fn a_redis_that_would_lose_messages_is_sent_none_and_is_still_drained() {
     for (setting, value) in [("maxmemory-policy", "allkeys-lru"), ("appendonly", "no")] {
-        let feed = Feed::new(Kind::List).unwrap();
+        let feed = Feed::new(Kind::List);
         let site = site_for(Store::Sqlite, &feed, "", "");
         feed.push(echoes([1]));
         feed.redis().query::<()>(&["CONFIG", "SET", setting, value]);
@@ -94,7 +94,7 @@ fn a_redis_that_would_lose_messages_is_sent_none_and_is_still_drained() {
 
 #[test]
 fn a_message_is_accepted_or_taken_only_once_a_replica_has_it() {
-    let feed = Feed::new(Kind::List).unwrap();
+    let feed = Feed::new(Kind::List);
     feed.redis().query::<()>(&["CONFIG", "SET", "repl-diskless-sync-delay", "0"]);
     let proxy = Proxy::to(feed.redis().port());
     let replica = RedisServer::start(&["--replicaof", "127.0.0.1", &proxy.port().to_string()]);

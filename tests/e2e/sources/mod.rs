@@ -4,17 +4,22 @@ use serde_json::{Value, json};
 
 use crate::harness::{Feed, Site, Store};
 
-/// Makes the test `KIND::NAME` of each `fn NAME(feed: Feed)`, for each of the kinds.
+/// Makes the test `KIND::NAME` of each `fn NAME(feed: Feed)`, for each of the kinds. A kind that is followed by
+/// `(ignore = "REASON")` has its tests marked with that attribute.
 macro_rules! on_sources {
-    ([$($module:ident: $kind:ident),*], $names:tt) => {
-        $(on_sources!($module, $kind, $names);)*
+    ([$($module:ident: $kind:ident $((ignore = $reason:literal))?),* $(,)?], $names:tt) => {
+        $(on_sources!($module, $kind, [$(#[ignore = $reason])?], $names);)*
     };
-    ($module:ident, $kind:ident, [$($name:ident),* $(,)?]) => {
+    ($module:ident, $kind:ident, $attributes:tt, [$($name:ident),* $(,)?]) => {
         mod $module {
-            $(#[test]
-            fn $name() {
-                $crate::harness::Feed::new($crate::harness::Kind::$kind).map(super::$name);
-            })*
+            $(on_sources!(@test $kind, $attributes, $name);)*
+        }
+    };
+    (@test $kind:ident, [$($attribute:tt)*], $name:ident) => {
+        #[test]
+        $($attribute)*
+        fn $name() {
+            super::$name($crate::harness::Feed::new($crate::harness::Kind::$kind));
         }
     };
 }
@@ -22,7 +27,14 @@ macro_rules! on_sources {
 macro_rules! on_every_source {
     ($($name:ident),* $(,)?) => {
         on_sources!(
-            [rabbitmq: Rabbitmq, disque: Disque, list: List, postgres: Postgres, mysql: Mysql, sqlite: Sqlite],
+            [
+                rabbitmq: Rabbitmq,
+                disque: Disque (ignore = "needs a disque-server on PATH"),
+                list: List,
+                postgres: Postgres,
+                mysql: Mysql,
+                sqlite: Sqlite,
+            ],
             [$($name),*]
         );
     };

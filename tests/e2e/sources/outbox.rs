@@ -271,7 +271,7 @@ on_sources!(
 /// SQLite has one writer at a time, so its ids commit in order.
 #[test]
 fn transactions_that_commit_out_of_order_all_count() {
-    for feed in [Kind::Postgres, Kind::Mysql].into_iter().filter_map(Feed::new) {
+    for feed in [Kind::Postgres, Kind::Mysql].into_iter().map(Feed::new) {
         let site = site_for(Store::Sqlite, &feed, "", "");
         let node = site.node("a");
         let mut sessions = [1, 2, 3, 4].map(|number| Session::insert(&feed, number));

@@ -40,7 +40,8 @@ fn behind_a_pooler_each_statement_is_ours_and_runs_once() {
 
     assert!(!node.stop().stderr.contains("cannot feed"));
     assert!(echoed(&site).into_iter().eq(0..600));
-    assert!(site.jobs(&["--queue", "odd"]).iter().all(|job| job["result"].as_u64().unwrap() % 2 == 1));
+    let odd = site.jobs(&["--queue", "odd"]);
+    assert!(odd.len() == 300 && odd.iter().all(|job| job["result"].as_u64().unwrap() % 2 == 1));
     assert_eq!(
         pooler.query(&format!("SELECT name, count(*) FROM {table}_orders GROUP BY 1")),
         format!("order\t{orders}")
@@ -52,7 +53,7 @@ fn behind_a_pooler_each_statement_is_ours_and_runs_once() {
 
 #[test]
 fn check_prints_how_to_remove_the_released_trigger_and_a_prepared_transaction_then_works() {
-    let mut feed = Feed::new(Kind::Postgres).unwrap();
+    let mut feed = Feed::new(Kind::Postgres);
     let mut own = PostgresServer::start();
     own.query("ALTER SYSTEM SET max_prepared_transactions = 2");
     own.restart();
@@ -90,7 +91,7 @@ fn check_prints_how_to_remove_the_released_trigger_and_a_prepared_transaction_th
 
 #[test]
 fn a_row_that_is_not_utf_8_in_a_sql_ascii_database_blocks_nothing() {
-    let mut feed = Feed::new(Kind::Postgres).unwrap();
+    let mut feed = Feed::new(Kind::Postgres);
     let (name, database) = (feed.queue.clone(), format!("/{}", feed.queue));
     feed.sql(&format!("CREATE DATABASE {name} ENCODING 'SQL_ASCII' TEMPLATE template0"));
     feed.url = feed.url.strip_suffix("/postgres").unwrap().to_owned() + &database;

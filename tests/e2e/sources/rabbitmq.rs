@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::json;
 
 use super::{echoed, echoes, paced, site_for, spans};
-use crate::harness::{Feed, Kind, Process, RabbitServer, Server, Signal, Site, Store, python, skip, until};
+use crate::harness::{Feed, Kind, Process, RabbitServer, Server, Signal, Site, Store, python, require, until};
 
 /// Starts a script that has a confirming `channel`, the `queue`'s name, and `send(body, id)`.
 pub fn pika(url: &str, queue: &str, script: &str) -> Process {
@@ -34,7 +34,7 @@ pub fn run_pika(feed: &Feed, script: &str) -> String {
 
 /// A feed whose queue somebody else has declared.
 pub fn declared(arguments: &str) -> Feed {
-    let feed = Feed::new(Kind::Rabbitmq).unwrap();
+    let feed = Feed::new(Kind::Rabbitmq);
     run_pika(&feed, &format!("channel.queue_declare(queue, durable=True, arguments={arguments})"));
     feed
 }
@@ -86,7 +86,7 @@ for n in range(101 + len(odd), 201): send(str(n))";
 
 #[test]
 fn a_refused_login_names_its_cause_and_no_password() {
-    let mut feed = Feed::new(Kind::Rabbitmq).unwrap();
+    let mut feed = Feed::new(Kind::Rabbitmq);
     let (site, url) = (Site::new(Store::Sqlite), feed.url.clone());
     let Server::Rabbitmq(server) = feed.server else { unreachable!() };
     for (url, code, said) in [
@@ -178,7 +178,7 @@ fn the_feeder_goes_on_with_a_shorter_hold_after_a_timeout_cancels_its_consumer()
 
 #[test]
 fn a_new_queue_is_durable_and_its_messages_persistent() {
-    let feed = Feed::new(Kind::Rabbitmq).unwrap();
+    let feed = Feed::new(Kind::Rabbitmq);
     let site = Site::new(Store::Sqlite);
     site.ok(&["enqueue", "probe.main", "--id", "j", "--queue", &feed.queue, "--source", &feed.url]);
     let script = "channel.queue_declare(queue, durable=True)
@@ -198,7 +198,7 @@ fn a_message_that_the_broker_does_not_confirm_is_an_error() {
 
 #[test]
 fn amqps_verifies_both_sides() {
-    let mut feed = Feed::new(Kind::Rabbitmq).unwrap();
+    let mut feed = Feed::new(Kind::Rabbitmq);
     let Server::Rabbitmq(server) = feed.server else { unreachable!() };
     feed.push(echoes([1]));
     feed.url = server.tls_url();
@@ -217,12 +217,15 @@ fn amqps_verifies_both_sides() {
     }
 }
 
+#[track_caller]
+fn require_timeouts_by_queue() {
+    let Server::Rabbitmq(server) = Feed::new(Kind::Rabbitmq).server else { unreachable!() };
+    require(server.has_timeouts_by_queue(), "RabbitMQ 3.12 or later, where a queue can have `x-consumer-timeout`");
+}
+
 #[test]
 fn a_job_that_outlasts_the_consumer_timeout_ends_with_no_loop() {
-    let Server::Rabbitmq(server) = Feed::new(Kind::Rabbitmq).unwrap().server else { unreachable!() };
-    if !server.has_timeouts_by_queue() {
-        return skip("this RabbitMQ has no `consumer_timeout` for a single queue");
-    }
+    require_timeouts_by_queue();
     // With an id, the second delivery is known. Without one it is a second job, but there is no third.
     let cases = [("'slow'", ", ack = 'finished'", 1), ("None", ", ack = 'finished'", 2), ("None", "", 1)];
     let running = cases.map(|(id, settings, jobs)| {
@@ -250,6 +253,7 @@ fn a_job_that_outlasts_the_consumer_timeout_ends_with_no_loop() {
 /// The queue drops a message at its second delivery, and takes one back after five seconds.
 #[test]
 fn a_backlog_behind_a_slow_job_is_not_left_to_time_out() {
+    require_timeouts_by_queue();
     let feed = declared("{'x-queue-type': 'quorum', 'x-delivery-limit': 0, 'x-consumer-timeout': 5000}");
     let site = site_for(Store::Sqlite, &feed, ", ahead = 5", "concurrency = 1");
     feed.push([paced("slow", 7000, json!({}))]);
@@ -260,7 +264,7 @@ fn a_backlog_behind_a_slow_job_is_not_left_to_time_out() {
 
 #[test]
 fn no_message_overtakes_those_that_a_frozen_feeder_was_sent() {
-    let mut feed = Feed::new(Kind::Rabbitmq).unwrap();
+    let mut feed = Feed::new(Kind::Rabbitmq);
     feed.url += "?heartbeat=2";
     let site = site_for(Store::Redis, &feed, ", ahead = 5", "");
     let a = site.node("a");

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::rabbitmq::{pika, run_pika};
 use super::{echoed, echoes, paced, site_for};
-use crate::harness::{Feed, Kind, Process, Server, Site, Store, skip, until};
+use crate::harness::{Feed, Kind, Process, Server, Site, Store, require, until};
 
 /// The arguments of `queue_declare`. A quorum queue with this limit drops a message that it has to deliver twice.
 const KINDS: [&str; 8] = [
@@ -18,19 +18,9 @@ const KINDS: [&str; 8] = [
     "arguments={'x-queue-type': 'quorum', 'x-delivery-limit': 0, 'x-single-active-consumer': True}",
 ];
 
-/// Those on which the feeder keeps its place when another consumer stands by.
-fn single_active_kinds() -> &'static [&'static str] {
-    let Server::Rabbitmq(server) = Feed::new(Kind::Rabbitmq).unwrap().server else { unreachable!() };
-    if server.is_version_3() {
-        skip("before RabbitMQ 4.0, a quorum queue with a single active consumer ignores priorities");
-        return &[KINDS[4]];
-    }
-    &[KINDS[4], KINDS[7]]
-}
-
 /// Declares the queues, and starts a node that consumes from each. `settings` go in each `source`.
 fn feed_from(kinds: &[&str], settings: &str) -> (Vec<Feed>, Site, Process) {
-    let feeds: Vec<_> = kinds.iter().map(|_| Feed::new(Kind::Rabbitmq).unwrap()).collect();
+    let feeds: Vec<_> = kinds.iter().map(|_| Feed::new(Kind::Rabbitmq)).collect();
     let site = Site::new(Store::Sqlite);
     site.plugin("probe", "probe-wasip1");
     site.configure(&feeds.iter().map(|feed| feed.partition(settings) + "concurrency = 1\n").collect::<String>());
@@ -67,9 +57,22 @@ fn sources(site: &Site) -> Vec<serde_json::Value> {
 
 #[test]
 fn a_backlog_waits_in_each_kind_of_queue_with_no_side_effect() {
+    assert_backlog_waits(&KINDS, KINDS[4]);
+}
+
+#[test]
+fn a_backlog_waits_in_a_quorum_queue_whose_other_consumer_stands_by() {
+    let Server::Rabbitmq(server) = Feed::new(Kind::Rabbitmq).server else { unreachable!() };
+    require(!server.is_version_3(), "RabbitMQ 4.0 or later, where a quorum queue heeds its consumers' priorities");
+    assert_backlog_waits(&[], KINDS[7]);
+}
+
+/// Keeps a backlog waiting in a queue of each of `kinds`, and in one of `single_active_kind`. On that last queue
+/// another consumer stands by, and the feeder must remain the active one.
+fn assert_backlog_waits(kinds: &[&str], single_active_kind: &str) {
     const BACKLOG: u64 = 150;
-    let (feeds, site, node) = feed_from(&[&KINDS[..], single_active_kinds()].concat(), ", ahead = 3");
-    let standing_by: Vec<_> = feeds[KINDS.len()..].iter().map(other_consumer).collect();
+    let (feeds, site, node) = feed_from(&[kinds, &[single_active_kind]].concat(), ", ahead = 3");
+    let standing_by = other_consumer(&feeds[kinds.len()]);
     for (feed, index) in feeds.iter().zip(0..) {
         feed.push([paced(&feed.queue, 600_000, json!({}))]);
         feed.push(echoes(index * BACKLOG..(index + 1) * BACKLOG));
@@ -77,7 +80,7 @@ fn a_backlog_waits_in_each_kind_of_queue_with_no_side_effect() {
     site.await_count("running", feeds.len() as u64);
 
     // A queue like those that expire, and with no consumer, shows when they would have.
-    let witness = Feed::new(Kind::Rabbitmq).unwrap();
+    let witness = Feed::new(Kind::Rabbitmq);
     let script = "channel.queue_declare(queue, durable=True, arguments={'x-expires': 6000})
 try:
     while True:
@@ -92,7 +95,7 @@ except pika.exceptions.UnroutableError: pass";
     let all = feeds.len() as u64 * BACKLOG;
     site.await_count("succeeded", all);
     assert!(echoed(&site).into_iter().eq(0..all));
-    assert!(standing_by.iter().all(|consumer| !consumer.stdout().contains("got")));
+    assert!(!standing_by.stdout().contains("got"));
     assert!(!node.stop().stderr.contains("cannot feed"));
 }
 
@@ -100,7 +103,7 @@ except pika.exceptions.UnroutableError: pass";
 fn many_windows_of_messages_are_held_in_each_kind_of_queue_and_beside_another_consumer() {
     let (feeds, site, _node) =
         feed_from(&[&KINDS[..], &[KINDS[0], KINDS[5]]].concat(), ", ack = 'finished', ahead = 4");
-    let others: Vec<_> = feeds[KINDS.len()..].iter().map(other_consumer).collect();
+    let _others: Vec<_> = feeds[KINDS.len()..].iter().map(other_consumer).collect();
     // They are parked until their plugin is there. Each other consumer takes one.
     for (index, feed) in feeds.iter().enumerate() {
         feed.push(vec![json!({"task": "late.main"}); 30 + usize::from(index >= KINDS.len())]);
@@ -108,12 +111,12 @@ fn many_windows_of_messages_are_held_in_each_kind_of_queue_and_beside_another_co
     until("all are held", || sources(&site).iter().all(|source| source["held"] == 30));
     site.plugin("late", "probe-wasip1");
     until("none is held", || sources(&site).iter().all(|source| source["held"] == 0 && source["waiting"] == 0));
-    assert_eq!((site.count("succeeded"), others.len()), (30 * feeds.len() as u64, 2));
+    assert_eq!(site.count("succeeded"), 30 * feeds.len() as u64);
 }
 
 #[test]
 fn a_feeder_that_stops_under_load_has_no_message_delivered_twice() {
-    let feed = Feed::new(Kind::Rabbitmq).unwrap();
+    let feed = Feed::new(Kind::Rabbitmq);
     run_pika(&feed, &format!("channel.queue_declare(queue, durable=True, {})", KINDS[5]));
     let site = site_for(Store::Sqlite, &feed, ", ahead = 20", "");
     feed.push(echoes(0..3000));
@@ -133,7 +136,7 @@ fn a_stream_and_another_connections_exclusive_queue_are_refused() {
         ("exclusive=True", "cannot obtain exclusive access"),
     ];
     for (kind, refusal) in kinds {
-        let feed = Feed::new(Kind::Rabbitmq).unwrap();
+        let feed = Feed::new(Kind::Rabbitmq);
         let script = format!("channel.queue_declare(queue, {kind})\nprint('declared')\nchannel.connection.sleep(600)");
         let owner = pika(&feed.url, &feed.queue, &script);
         until("it is declared", || owner.stdout().contains("declared"));
@@ -146,7 +149,7 @@ fn a_stream_and_another_connections_exclusive_queue_are_refused() {
 
 #[test]
 fn check_leaves_an_auto_delete_queue_as_it_is() {
-    let feed = Feed::new(Kind::Rabbitmq).unwrap();
+    let feed = Feed::new(Kind::Rabbitmq);
     run_pika(&feed, "channel.queue_declare(queue, durable=True, auto_delete=True)\nsend('kept')");
     let site = site_for(Store::Sqlite, &feed, "", "");
     for _ in 0..2 {

@@ -1,5 +1,6 @@
-//! One node serves the store itself and four kinds of source, while each server and the node crash in turn.
+//! One node serves the store itself and several kinds of source, while each server and the node crash in turn.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -28,7 +29,17 @@ async fn produce(publisher: Publisher, queue: &str, first: u64, allowed: &Atomic
 
 #[test]
 fn no_accepted_job_is_lost() {
-    let (mut rabbitmq, mut disque) = (RabbitServer::start(), DisqueServer::start());
+    crash_each_in_turn(None);
+}
+
+#[test]
+#[ignore = "needs a disque-server on PATH"]
+fn no_accepted_job_is_lost_with_disque_among_the_sources() {
+    crash_each_in_turn(Some(DisqueServer::start()));
+}
+
+fn crash_each_in_turn(mut disque: Option<DisqueServer>) {
+    let mut rabbitmq = RabbitServer::start();
     let (mut list, mut postgres) = (RedisServer::start(PERSISTENT), PostgresServer::start());
     let mut store = RedisServer::start(PERSISTENT);
     let site = Site::at(&store.url());
@@ -43,29 +54,32 @@ fn no_accepted_job_is_lost() {
     publishers.extend(sources.iter().map(|(name, url)| (*name, Publisher::new(&**url).unwrap())));
     let (count, mut node) = (publishers.len() as u64, Some(site.node("a")));
 
-    static ALLOWED: AtomicU64 = AtomicU64::new(0);
-    static SENT: AtomicU64 = AtomicU64::new(0);
+    let (allowed, sent) = (Arc::new(AtomicU64::new(0)), Arc::new(AtomicU64::new(0)));
     let start = |((queue, publisher), index)| {
-        std::thread::spawn(move || block_on(produce(publisher, queue, index * JOBS, &ALLOWED, &SENT)))
+        let (allowed, sent) = (allowed.clone(), sent.clone());
+        std::thread::spawn(move || block_on(produce(publisher, queue, index * JOBS, &allowed, &sent)))
     };
     let producers: Vec<_> = publishers.into_iter().zip(0..).map(start).collect();
-    let crashes: [&mut dyn FnMut(); 6] = [
-        &mut || rabbitmq.restart(),
-        &mut || disque.iter_mut().for_each(DisqueServer::restart),
-        &mut || list.restart(),
-        &mut || postgres.restart(),
-        &mut || store.restart(),
-        &mut || {
+    let mut crashes: Vec<Box<dyn FnOnce() + '_>> = vec![
+        Box::new(|| rabbitmq.restart()),
+        Box::new(|| list.restart()),
+        Box::new(|| postgres.restart()),
+        Box::new(|| store.restart()),
+        Box::new(|| {
             node.take().unwrap().kill();
             node = Some(site.node("a"));
-        },
+        }),
     ];
+    if let Some(disque) = &mut disque {
+        crashes.insert(1, Box::new(|| disque.restart()));
+    }
+    let rounds = crashes.len() as u64;
     for (crash, round) in crashes.into_iter().zip(1..) {
         // Each crash comes a third of the way into its round, with every producer at work.
-        ALLOWED.store(JOBS * round / 6, Relaxed);
-        until("the round is under way", || SENT.load(Relaxed) >= count * JOBS * (3 * round - 2) / 18);
+        allowed.store(JOBS * round / rounds, Relaxed);
+        until("the round is under way", || sent.load(Relaxed) >= count * JOBS * (3 * round - 2) / (3 * rounds));
         crash();
-        until("the round's jobs have run", || site.count("succeeded") >= count * (JOBS * round / 6));
+        until("the round's jobs have run", || site.count("succeeded") >= count * (JOBS * round / rounds));
     }
     producers.into_iter().for_each(|producer| producer.join().unwrap());
     node.unwrap().stop();

@@ -40,16 +40,24 @@ fn log_deaths(site: &Site, count: u64) {
     site.await_count("dead", count);
 }
 
+fn assert_works_and_drains_with(unwritable_log: impl Into<Stdio>) {
+    let site = Site::new(Store::Sqlite);
+    let node = Node::start(&site, unwritable_log, &[]);
+    log_deaths(&site, 3);
+    node.assert_drains(&site);
+}
+
 #[test]
-fn a_node_works_on_and_drains_when_its_log_cannot_be_written() {
-    let full = File::options().write(true).open("/dev/full").inspect_err(|_| skip("this system has no /dev/full"));
-    let closed = Stdio::from(std::io::pipe().unwrap().1);
-    for stderr in full.map(Stdio::from).into_iter().chain([closed]) {
-        let site = Site::new(Store::Sqlite);
-        let node = Node::start(&site, stderr, &[]);
-        log_deaths(&site, 3);
-        node.assert_drains(&site);
-    }
+fn a_node_works_on_and_drains_when_its_log_is_a_closed_pipe() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    assert_works_and_drains_with(writer);
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux's /dev/full")]
+fn a_node_works_on_and_drains_when_its_log_is_on_a_full_disk() {
+    assert_works_and_drains_with(File::options().write(true).open("/dev/full").expect("this test needs /dev/full"));
 }
 
 #[test]

@@ -46,11 +46,13 @@ fn a_rate_holds_across_nodes_and_is_shared_by_queues(store: Store) {
     let site = one_at_a_time(store);
     site.configure("[partition.default]\nqueues = [\"a\", \"b\"]\nrate = \"20/s\"");
     let _nodes = [site.node("x"), site.node("y")];
-    let exchanges = || {
-        let stats: String = site.redis.as_ref()?.query(&["INFO", "commandstats"]);
-        stats.split_once("cmdstat_smembers:calls=")?.1.split_once(',')?.0.parse::<i64>().ok()
+    // Only Redis counts its commands. Each exchange of a node calls SMEMBERS once.
+    let exchanges = |redis: &RedisServer| -> i64 {
+        let stats: String = redis.query(&["INFO", "commandstats"]);
+        let calls = stats.split_once("cmdstat_smembers:calls=").map(|(_, rest)| rest.split(',').next().unwrap());
+        calls.map_or(0, |calls| calls.parse().unwrap())
     };
-    let (before, start) = (exchanges(), std::time::Instant::now());
+    let (before, start) = (site.redis.as_ref().map(exchanges), std::time::Instant::now());
     site.enqueue_all((0..60).map(|n| json!({"task": "probe.count", "queue": if n < 50 { "a" } else { "b" }})));
     site.await_count("succeeded", 60);
 
@@ -62,7 +64,8 @@ fn a_rate_holds_across_nodes_and_is_shared_by_queues(store: Store) {
         assert!(millis(&job["started_at"]) - enqueued > turn * 50 - 100, "job {turn} started early: {job}");
     }
     assert!(jobs[50..].iter().all(|job| job["queue"] == "a"), "the short queue waited for the long one");
-    if let Some((before, after)) = before.zip(exchanges()) {
+    if let Some((before, after)) = before.zip(site.redis.as_ref().map(exchanges)) {
+        assert!(after > before, "no exchange was counted");
         // Each node asks about once a turn. One that did not wait would ask thousands of times a second.
         assert!(after - before < 200 * (start.elapsed().as_secs() as i64 + 1), "{} exchanges", after - before);
     }

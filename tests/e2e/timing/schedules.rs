@@ -36,7 +36,7 @@ fn await_tick(site: &Site, queue: &str) {
 
 #[track_caller]
 fn assert_consecutive(ticks: &[i64]) {
-    assert!(ticks.windows(2).all(|pair| pair[1] == pair[0] + 1), "{ticks:?}");
+    assert!(ticks.len() >= 2 && ticks.windows(2).all(|pair| pair[1] == pair[0] + 1), "{ticks:?}");
 }
 
 fn no_tick_is_lost_or_doubled_when_the_leader_dies(store: Store) {
