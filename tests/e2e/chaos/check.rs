@@ -73,7 +73,7 @@ impl Checker<'_> {
                 Some(answer) => job.state == "succeeded" && runs.iter().any(|run| run.name == answer.run),
                 None => job.state == "dead" && script.fatal,
             };
-            let witnessed = script.is_quiet() || runs.len() >= job.attempt as usize;
+            let witnessed = runs.len() >= job.attempt as usize;
             let trace = self.history.traces.get(&job.id);
             // On probation, a job that fails and is then fatal on the fallback is retried once more.
             let may_run_once_more = script.fatal && trace.is_some_and(Trace::ran_on_fallback);
@@ -140,7 +140,7 @@ impl Checker<'_> {
 
     fn counters(&self, found: &mut Found) {
         let mut expected = BTreeMap::<_, u64>::new();
-        for job in self.history.stored.iter().filter(|job| job.state == "succeeded" && !job.payload.is_quiet()) {
+        for job in self.history.stored.iter().filter(|job| job.state == "succeeded") {
             *expected.entry(&job.payload.counter).or_default() += 1;
         }
         for key in expected.keys().copied().chain(self.history.counters.keys()).collect::<BTreeSet<_>>() {

@@ -23,7 +23,6 @@ pub struct History {
     /// What `state list` shows in the end.
     pub counters: BTreeMap<String, u64>,
     leases_ended: usize,
-    followers: usize,
 }
 
 #[derive(Default)]
@@ -80,11 +79,6 @@ impl History {
         for journal in fs::read_dir(site.path("journal")).unwrap() {
             fs::read_to_string(journal.unwrap().path()).unwrap().lines().for_each(|line| history.add_mark(line));
         }
-        for job in history.stored.iter().filter(|job| job.payload.is_quiet()) {
-            let Some(Answer { run, .. }) = &job.result else { continue };
-            let (name, time) = (run.clone(), run.parse().unwrap());
-            history.traces.entry(job.id.clone()).or_default().runs.push(Run { name, first: time, last: time });
-        }
         redis.replay(|command| history.add_write(command));
         history
     }
@@ -116,7 +110,6 @@ impl History {
                 Some("status") if b"sdc".contains(&value[0]) => {
                     self.traces.entry(text(id).into()).or_default().ends += 1
                 }
-                Some("seats") if value[0] == b'a' => self.followers += 1,
                 Some("leases") if value == b"revoked" => self.leases_ended += 1,
                 _ => {}
             }
@@ -134,7 +127,6 @@ impl fmt::Display for History {
         let figures = [
             ("jobs sent", self.orders.len()),
             ("  in groups", orders(|order| order.group.is_some())),
-            ("    quiet, in hot groups", orders(|order| order.script.is_quiet())),
             ("  exclusive", orders(|order| order.exclusive.is_some())),
             ("  with retries", orders(|order| order.script.failures > 0)),
             ("follow-ups and `then` jobs", stored(|job| job.id != job.payload.name)),
@@ -143,7 +135,6 @@ impl fmt::Display for History {
             ("dead", stored(|job| job.state == "dead")),
             ("  for being on five dying nodes", stored(Stored::was_blamed)),
             ("claims", total(|trace| trace.claims.len())),
-            ("  of a job behind its group's head", self.followers),
             ("runs", total(|trace| trace.runs.len())),
             ("attempts spent", self.stored.iter().map(|job| job.attempt as usize).sum()),
             ("leases revoked or given up", self.leases_ended),

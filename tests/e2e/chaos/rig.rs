@@ -49,8 +49,6 @@ impl Rig {
         rig.site.configure(
             &["min_replicas = 1\n", SHORT_LEASE, &partitions, &rig.outbox.partition(), PARTITION, GRANTS].concat(),
         );
-        // The same code with no grant.
-        rig.site.plugin("quiet", "witness");
         rig.reload();
         rig
     }

@@ -30,7 +30,7 @@ impl Order {
     fn job(&self) -> NewJob {
         let Self { script, queue, group, exclusive, priority } = self;
         let job = json!({
-            "task": if script.is_quiet() { "quiet" } else { "witness" }, "id": script.name, "payload": script,
+            "task": "witness", "id": script.name, "payload": script,
             "queue": queue, "group": group, "exclusive": exclusive, "priority": priority,
         });
         NewJob::from_json(&job.to_string(), usize::MAX).unwrap()
@@ -53,10 +53,11 @@ pub fn draw(rng: &mut Rng, jobs: usize, ticks: usize) -> Vec<Order> {
         if rng.usize(..15 * per_tick) == 0 {
             (order.exclusive, script.ms) = (Some(["cluster", "partition"][rng.usize(..2)]), rng.u64(20..400));
         } else if rng.u8(..4) == 0 {
-            // Long runs in a few hot groups, now and then broken by a failure.
+            // A few hot groups have jobs that end at once and seldom fail, so faults often hit a change of head.
             let failures = if rng.u8(..10) == 0 { script.failures } else { 0 };
-            *script = Script { name: script.name.clone(), failures, fatal: script.fatal, ..Script::default() };
-            order.group = Some(format!("hot-{}", rng.u8(..3)));
+            let group = format!("{}-hot-{}", order.queue, rng.u8(..3));
+            (script.ms, script.failures, script.children) = (0, failures, 0);
+            (script.counter, order.group) = (group.clone(), Some(group));
         } else if rng.u8(..3) == 0 {
             let group = format!("{}-{}", order.queue, rng.usize(..per_tick));
             (script.counter, order.group) = (group.clone(), Some(group));

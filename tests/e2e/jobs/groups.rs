@@ -63,7 +63,6 @@ fn order_holds_across_two_nodes_a_reload_and_a_crash(store: Store) {
     }
 }
 
-/// Quick jobs of one group are claimed many at once. Failures, state and a crash break those runs.
 fn a_hot_group_keeps_its_order_through_failures_state_and_a_crash(store: Store) {
     const JOBS: usize = 3000;
     let site = probed(store, &format!("{SHORT_LEASE}[partition.default]\nbackoff = {{ initial = \"5ms\" }}"));

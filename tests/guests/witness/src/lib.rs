@@ -20,9 +20,6 @@ static JOURNAL: LazyLock<File> = LazyLock::new(|| File::create_new(format!("/jou
 static RUNS: AtomicU64 = AtomicU64::new(0);
 
 fn main(ctx: &Context, script: Script) -> Result<Answer> {
-    if script.is_quiet() {
-        return end(ctx, &script, Answer { run: now()?.to_string(), awaited: None });
-    }
     let run = format!("{:x}-{}", *INSTANCE, RUNS.fetch_add(1, Ordering::Relaxed));
     mark(ctx, &run)?;
     // Before the attempt can fail, so that effects which must not commit are there to leak.
@@ -31,26 +28,18 @@ fn main(ctx: &Context, script: Script) -> Result<Answer> {
         std::thread::sleep(Duration::from_millis(MARK_EVERY_MS.min(script.ms - slept)));
         mark(ctx, &run)?;
     }
-    end(ctx, &script, Answer { run, awaited })
-}
-
-fn now() -> Result<u128> {
-    Ok(SystemTime::UNIX_EPOCH.elapsed()?.as_micros())
-}
-
-fn end(ctx: &Context, script: &Script, answer: Answer) -> Result<Answer> {
     match ctx.job().attempt {
         2 if script.failures >= 2 => panic!("as scripted"),
         attempt if attempt <= script.failures => Err("as scripted".into()),
         _ if script.fatal => Err(Error::fatal("as scripted")),
-        _ => Ok(answer),
+        _ => Ok(Answer { run, awaited }),
     }
 }
 
 /// The write is a later host call than the reading of the clock. So a line in the journal proves that
 /// the node let this guest go on after that time, wherever the node was frozen.
 fn mark(ctx: &Context, run: &str) -> Result {
-    let micros = now()?;
+    let micros = SystemTime::UNIX_EPOCH.elapsed()?.as_micros();
     Ok((&*JOURNAL).write_all(format!("{} {run} {micros}\n", ctx.job().id).as_bytes())?)
 }
 

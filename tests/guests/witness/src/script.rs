@@ -12,7 +12,7 @@ pub struct Script {
     pub failures: u32,
     /// Whether the attempt after those ends the job as dead.
     pub fatal: bool,
-    /// The key in state to which it adds 1. A quiet job has none.
+    /// The key in state to which it adds 1.
     pub counter: String,
     /// How many follow-ups it makes. With any, it makes a `then` job too.
     pub children: u32,
@@ -20,18 +20,13 @@ pub struct Script {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Answer {
-    /// Names the run in the journal. A quiet job writes none, and gives the time of its run here.
+    /// Names the run in the journal.
     pub run: String,
     /// In a `then` job, how many follow-ups succeeded and how many died.
     pub awaited: Option<(u64, u64)>,
 }
 
 impl Script {
-    /// Whether it leaves no trace but its outcome, and so may run ahead in its group.
-    pub fn is_quiet(&self) -> bool {
-        self.counter.is_empty()
-    }
-
     /// The second needs a retry and the third dies. All add to one counter, so they often conflict.
     pub fn follow_ups(&self) -> impl Iterator<Item = Self> {
         (1..=self.children).map(|nth| Self { failures: u32::from(nth == 2), fatal: nth == 3, ..self.heir(nth) })
