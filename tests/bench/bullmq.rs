@@ -1,4 +1,4 @@
-//! BullMQ's turn, through `bullmq.cjs`.
+//! Runs BullMQ's side of the benchmark, through `bullmq.cjs`.
 
 use std::process::Command;
 use std::time::Duration;
@@ -19,7 +19,7 @@ pub fn version() -> String {
 
 /// Stores additions with `padding` more bytes each, runs them, and checks the results.
 pub fn additions(redis: &RedisServer, jobs: u64, padding: u64, concurrency: u64) -> (Fill, Drain) {
-    measure::empty(redis);
+    measure::flush_redis(redis);
     let step = |name, setting| script(name, &[redis.port().into(), jobs, setting]);
     let send = || Duration::from_micros(output(&mut step("enqueue", padding)).trim().parse().unwrap());
     let costs = (measure::fill(redis, jobs, send), measure::drain(redis, jobs, &mut step("drain", concurrency)));
@@ -29,8 +29,8 @@ pub fn additions(redis: &RedisServer, jobs: u64, padding: u64, concurrency: u64)
 }
 
 /// The microseconds from each enqueue to its handler's start, in the order of sending.
-pub fn waits(redis: &RedisServer, jobs: u64, pause: Duration, concurrency: u64) -> Vec<f64> {
-    measure::empty(redis);
+pub fn latencies(redis: &RedisServer, jobs: u64, pause: Duration, concurrency: u64) -> Vec<f64> {
+    measure::flush_redis(redis);
     let step = |name, setting| script(name, &[redis.port().into(), jobs, setting]);
     let mut worker = Process::start(&mut step("listen", concurrency));
     worker.await_log("ready");

@@ -1,4 +1,4 @@
-//! What other kinds of job cost, and a node that has none.
+//! What other kinds of job cost, and what an idle node costs.
 
 use std::fs;
 use std::time::{Duration, Instant};
@@ -10,7 +10,7 @@ use thallo_core::job::NewJob;
 use crate::Bench;
 use crate::harness::{Site, Store, WebReply, WebServer, root};
 use crate::measure::{self, output};
-use crate::thallo::{Turn, addition};
+use crate::thallo::{Setup, addition};
 
 pub fn http(bench: &Bench) {
     let files = getrlimit(Resource::Nofile);
@@ -18,28 +18,28 @@ pub fn http(bench: &Bench) {
     bench.report(["5,000 at once that wait 100 ms on HTTP, jobs/s", "  peak MiB"], || {
         let server = WebServer::start(|_| WebReply::new(200, "ok").after(Duration::from_millis(100)));
         let (url, jobs) = (server.url(), bench.options.jobs / 10);
-        let turn = Turn::new(&bench.redis, &format!("concurrency = 5000\n[plugin.reach]\nhttp = ['{url}']"));
-        turn.site.plugin("reach", "reach");
-        turn.fill(jobs, |_| NewJob::builder("reach.get").payload(&url));
-        let drain = turn.drain(jobs);
-        let answers = turn.results::<IgnoredAny, (u16, String)>();
+        let setup = Setup::new(&bench.redis, &format!("concurrency = 5000\n[plugin.reach]\nhttp = ['{url}']"));
+        setup.site.plugin("reach", "reach");
+        setup.fill(jobs, |_| NewJob::builder("reach.get").payload(&url));
+        let drain = setup.drain(jobs);
+        let answers = setup.results::<IgnoredAny, (u16, String)>();
         assert_eq!(answers.iter().filter(|job| job.result == (200, "ok".into())).count() as u64, jobs);
         [drain.rate, drain.peak_mib]
     });
 }
 
-/// One job at a time, beside one native thread that also decodes and encodes the JSON.
+/// Compares a node that runs one job at a time with one native thread, which also decodes and encodes the JSON.
 pub fn markdown(bench: &Bench) {
     let source = fs::read_to_string(root().join("docs/reference/plugins.md")).unwrap();
     let (page, jobs) = (source.chars().take(10_000).collect::<String>(), bench.options.jobs / 100);
     let (payload, html) = (serde_json::to_vec(&page).unwrap(), markdown::to_html(&page));
     let name = format!("markdown.render of {} bytes, jobs/s", page.len());
     bench.report([&name, "  natively", "  times slower"], || {
-        let turn = Turn::new(&bench.redis, "concurrency = 1");
-        turn.site.plugin("markdown", "markdown");
-        turn.fill(jobs, |_| NewJob::builder("markdown.render").payload(&page));
-        let ours = turn.drain(jobs).rate;
-        assert_eq!(turn.results::<IgnoredAny, String>().iter().filter(|job| job.result == html).count() as u64, jobs);
+        let setup = Setup::new(&bench.redis, "concurrency = 1");
+        setup.site.plugin("markdown", "markdown");
+        setup.fill(jobs, |_| NewJob::builder("markdown.render").payload(&page));
+        let ours = setup.drain(jobs).rate;
+        assert_eq!(setup.results::<IgnoredAny, String>().iter().filter(|job| job.result == html).count() as u64, jobs);
 
         let start = Instant::now();
         for _ in 0..jobs {
@@ -64,10 +64,10 @@ pub fn languages(bench: &Bench) {
         project.write(&format!("math/{file}"), code);
         output(&mut project.command(&["plugin", "build", "math"]));
         bench.report([&format!("additions in {language}, jobs/s"), "  peak MiB", "  start and stop, ms"], || {
-            let turn = Turn::new(&bench.redis, "");
-            turn.site.write("plugins/math.wasm", fs::read(project.path("math/math.wasm")).unwrap());
-            let (_, drain) = turn.additions(bench.options.jobs / 5, |n| addition(n, ""));
-            [drain.rate, drain.peak_mib, start_and_stop(&turn)]
+            let setup = Setup::new(&bench.redis, "");
+            setup.site.write("plugins/math.wasm", fs::read(project.path("math/math.wasm")).unwrap());
+            let (_, drain) = setup.additions(bench.options.jobs / 5, |n| addition(n, ""));
+            [drain.rate, drain.peak_mib, start_and_stop(&setup)]
         });
     }
 }
@@ -76,15 +76,15 @@ pub fn idle(bench: &Bench) {
     const SECONDS: u64 = 10;
     let names = ["start and stop, ms", "an idle node's CPU, % of a core", "  requests to Redis a second", "  peak MiB"];
     bench.report(names, || {
-        let turn = Turn::new(&bench.redis, "");
-        let (took, node) = (start_and_stop(&turn), turn.site.node("a"));
+        let setup = Setup::new(&bench.redis, "");
+        let (took, node) = (start_and_stop(&setup), setup.site.node("a"));
         let threads = || fs::read_dir(format!("/proc/{}/task", node.pid())).unwrap();
         let nanos = |thread: fs::DirEntry| -> Option<f64> {
             fs::read_to_string(thread.path().join("schedstat")).ok()?.split(' ').next()?.parse().ok()
         };
         let cpu = || threads().filter_map(|thread| nanos(thread.ok()?)).sum::<f64>() / 1e9;
         let requests = || measure::info::<f64>(&bench.redis, "total_reads_processed");
-        // Threads that served the start have ended by then.
+        // Wait until the threads that served the start have ended, or their CPU time would vanish between the readings.
         std::thread::sleep(Duration::from_secs(SECONDS + 2));
         let before = [cpu(), requests()];
         std::thread::sleep(Duration::from_secs(SECONDS));
@@ -94,6 +94,6 @@ pub fn idle(bench: &Bench) {
 }
 
 /// The milliseconds of `run --until-idle` with nothing to do.
-fn start_and_stop(turn: &Turn<'_>) -> f64 {
-    1000.0 / turn.drain(1).rate
+fn start_and_stop(setup: &Setup<'_>) -> f64 {
+    1000.0 / setup.drain(1).rate
 }

@@ -1,4 +1,4 @@
-//! Enqueueing from Node.js, beside BullMQ. The race is a script, so that it can also measure any other build.
+//! Enqueueing from Node.js, beside BullMQ. The comparison is a script, so that it can also measure any other build.
 
 use std::process::Command;
 

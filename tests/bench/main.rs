@@ -2,12 +2,12 @@
 
 mod bullmq;
 mod chart;
+mod compare;
 mod costs;
 mod enqueue;
 #[path = "../e2e/harness/mod.rs"]
 mod harness;
 mod measure;
-mod race;
 mod scale;
 mod sources;
 mod thallo;
@@ -66,12 +66,12 @@ impl Bench {
         self.options.workloads.is_empty() || self.options.workloads.contains(&workload)
     }
 
-    /// Prints the median of each figure that `run` gives, and every run's.
+    /// Calls `run` once for each of the runs, and prints each figure's median and all of its values.
     fn report<const N: usize>(&self, names: [&str; N], mut run: impl FnMut() -> [f64; N]) -> [f64; N] {
         let runs: Vec<_> = (0..self.options.runs).map(|_| run()).collect();
         std::array::from_fn(|index| {
             let values: Vec<_> = runs.iter().map(|run| run[index]).collect();
-            println!("{}: {}", names[index], measure::shown(&values));
+            println!("{}: {}", names[index], measure::format_runs(&values));
             measure::median(&values)
         })
     }
@@ -79,14 +79,14 @@ impl Bench {
 
 fn main() {
     let options = Options::parse();
-    // A rewrite in the background would fall on some runs and not on others.
+    // Automatic rewrites of the append-only file are off, because they would slow some runs and not others.
     let settings = ["--appendfsync", "everysec", "--auto-aof-rewrite-percentage", "0"];
     let redis = RedisServer::start(&[&["--appendonly", &options.appendonly], &settings[..]].concat());
     let (version, cores) = (measure::info::<String>(&redis, "redis_version"), std::thread::available_parallelism());
     println!("{} cores, Redis {version} with appendonly {}, {}", cores.unwrap(), options.appendonly, bullmq::version());
 
     let bench = Bench { options, redis };
-    race::run(&bench);
+    compare::run(&bench);
     let others: [(_, fn(&Bench)); 7] = [
         (Workload::Enqueue, enqueue::run),
         (Workload::Http, costs::http),

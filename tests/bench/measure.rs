@@ -1,4 +1,4 @@
-//! The instruments, which are the same for both runners.
+//! The measurements, which are the same for both runners.
 
 use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -14,7 +14,7 @@ pub const BATCH: u64 = 1000;
 #[derive(Clone, Copy, Default)]
 pub struct Fill {
     pub rate: f64,
-    pub bytes_a_job: f64,
+    pub bytes_per_job: f64,
 }
 
 /// What running a backlog cost.
@@ -22,18 +22,18 @@ pub struct Fill {
 pub struct Drain {
     pub rate: f64,
     pub peak_mib: f64,
-    pub micros_a_job: f64,
-    pub redis_micros_a_job: f64,
+    pub micros_per_job: f64,
+    pub redis_micros_per_job: f64,
 }
 
-/// `send` gives how long it took.
+/// Measures `send`, which must enqueue `jobs` jobs and return how long that took.
 pub fn fill(redis: &RedisServer, jobs: u64, send: impl FnOnce() -> Duration) -> Fill {
     let used = || info::<f64>(redis, "used_memory") - info::<f64>(redis, "mem_not_counted_for_evict");
     let (before, took) = (used(), send());
-    Fill { rate: jobs as f64 / took.as_secs_f64(), bytes_a_job: (used() - before) / jobs as f64 }
+    Fill { rate: jobs as f64 / took.as_secs_f64(), bytes_per_job: (used() - before) / jobs as f64 }
 }
 
-/// From the start of a worker's process to its exit.
+/// Runs a worker, and measures it from the start of its process to its exit.
 pub fn drain(redis: &RedisServer, jobs: u64, worker: &mut Command) -> Drain {
     let cpu = || info::<f64>(redis, "used_cpu_sys") + info::<f64>(redis, "used_cpu_user");
     let (cpu_before, children_before, start) = (cpu(), children_seconds(), Instant::now());
@@ -52,8 +52,8 @@ pub fn drain(redis: &RedisServer, jobs: u64, worker: &mut Command) -> Drain {
     Drain {
         rate: jobs as f64 / took.as_secs_f64(),
         peak_mib: watcher.join().unwrap(),
-        micros_a_job: (children_seconds() - children_before) * 1e6 / jobs as f64,
-        redis_micros_a_job: (cpu() - cpu_before) * 1e6 / jobs as f64,
+        micros_per_job: (children_seconds() - children_before) * 1e6 / jobs as f64,
+        redis_micros_per_job: (cpu() - cpu_before) * 1e6 / jobs as f64,
     }
 }
 
@@ -64,7 +64,7 @@ fn children_seconds() -> f64 {
     fields.skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / 100.0
 }
 
-/// The most that a live process has had resident.
+/// The peak resident memory of a process, or None if it has ended.
 pub fn peak_mib(pid: u32) -> Option<f64> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
     let kib: f64 = status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;
@@ -72,7 +72,7 @@ pub fn peak_mib(pid: u32) -> Option<f64> {
 }
 
 /// Empties Redis, and its append-only file, so that the disk's cache does not grow from run to run.
-pub fn empty(redis: &RedisServer) {
+pub fn flush_redis(redis: &RedisServer) {
     redis.query::<()>(&["FLUSHALL", "SYNC"]);
     if info::<u8>(redis, "aof_enabled") == 1 {
         redis.query::<()>(&["BGREWRITEAOF"]);
@@ -91,7 +91,7 @@ pub fn output(command: &mut Command) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-/// Job N adds N and 1, and every job's result is kept.
+/// Checks that there is one result for each job, and that job N returned N + 1.
 pub fn check_sums(mut results: Vec<(u64, u64)>, jobs: u64) {
     results.sort_unstable();
     assert!(results.into_iter().eq((0..jobs).map(|a| (a, a + 1))), "a result is missing or wrong");
@@ -107,8 +107,8 @@ pub fn median(values: &[f64]) -> f64 {
     quantile(values, 0.5)
 }
 
-/// The median, and then each run.
-pub fn shown(values: &[f64]) -> String {
+/// Formats the median, followed by each run's value.
+pub fn format_runs(values: &[f64]) -> String {
     let number = |value: &f64| format!("{value:.*}", if *value < 100.0 { 2 } else { 0 });
     format!("{} ({})", number(&median(values)), values.iter().map(number).collect::<Vec<_>>().join(", "))
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::Bench;
 use crate::harness::{DisqueServer, Feed, Kind, block_on};
-use crate::thallo::{Turn, site_on};
+use crate::thallo::{Setup, site_on};
 
 pub fn run(bench: &Bench) {
     let (redis, jobs) = (&bench.redis, bench.options.jobs / 10);
@@ -18,10 +18,10 @@ pub fn run(bench: &Bench) {
         let feed = Feed::new(kind);
         let fill = || feed.push((0..jobs).map(|n| json!({"task": "math.add", "payload": {"a": n, "b": 1}})));
         bench.report([&format!("from {kind:?}, jobs/s"), "  a bare consumer", "  share"], || {
-            let turn = Turn::with(redis, site_on(redis), &feed.partition(""), "");
+            let setup = Setup::with(redis, site_on(redis), &feed.partition(""), "");
             fill();
-            let ours = turn.drain(jobs).rate;
-            turn.check_sums(jobs);
+            let ours = setup.drain(jobs).rate;
+            setup.check_sums(jobs);
             fill();
             let bare = block_on(consume(&feed, jobs));
             [ours, bare, ours / bare]
@@ -29,7 +29,7 @@ pub fn run(bench: &Bench) {
     }
 }
 
-/// Gives messages a second.
+/// Receives and acknowledges `count` messages, and returns how many that was a second.
 async fn consume(feed: &Feed, count: u64) -> f64 {
     let (start, mut left) = (Instant::now(), count);
     let mut source = feed.take_over().await;

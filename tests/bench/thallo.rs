@@ -1,4 +1,4 @@
-//! Thallo's turn.
+//! Runs Thallo's side of the benchmark.
 
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
@@ -19,9 +19,9 @@ pub struct Pair<Text> {
 }
 
 #[derive(Deserialize)]
-pub struct Done<Payload, Answer> {
+pub struct SucceededJob<Payload, Output> {
     pub payload: Payload,
-    pub result: Answer,
+    pub result: Output,
 }
 
 /// Job N of a backlog of additions.
@@ -29,14 +29,14 @@ pub fn addition(a: u64, pad: &str) -> JobBuilder {
     NewJob::builder("math.add").payload(&Pair { a, b: 1, pad: (!pad.is_empty()).then_some(pad) })
 }
 
-/// An empty store with a node's folder, on the defaults but that it keeps every result.
-pub struct Turn<'a> {
+/// An empty store and a node's folder. The node has the default settings, except that it keeps every result.
+pub struct Setup<'a> {
     redis: &'a RedisServer,
     pub site: Site,
 }
 
-impl<'a> Turn<'a> {
-    /// `rest` follows the open table `[partition.default]`.
+impl<'a> Setup<'a> {
+    /// Uses Redis as the store. `rest` is appended to the table `[partition.default]`.
     pub fn new(redis: &'a RedisServer, rest: &str) -> Self {
         Self::with(redis, site_on(redis), "[partition.default]\n", rest)
     }
@@ -48,13 +48,13 @@ impl<'a> Turn<'a> {
     }
 
     pub fn with(redis: &'a RedisServer, site: Site, partition: &str, rest: &str) -> Self {
-        measure::empty(redis);
+        measure::flush_redis(redis);
         site.configure(&format!("{partition}keep_finished = {{ count = 1000000000 }}\n{rest}"));
         site.plugin("math", "math");
         Self { redis, site }
     }
 
-    /// The time includes making each job.
+    /// Enqueues `jobs` jobs. The measured time includes building each job.
     pub fn fill(&self, jobs: u64, job: impl Fn(u64) -> JobBuilder) -> Fill {
         let send = async {
             let (client, start) = (Client::connect(&*self.site.url).await.unwrap(), Instant::now());
@@ -72,8 +72,8 @@ impl<'a> Turn<'a> {
         measure::drain(self.redis, jobs, &mut self.site.command(&["run", "--until-idle"]))
     }
 
-    /// Newest first.
-    pub fn results<Payload: DeserializeOwned, Answer: DeserializeOwned>(&self) -> Vec<Done<Payload, Answer>> {
+    /// The jobs that have succeeded, newest first.
+    pub fn results<Payload: DeserializeOwned, Output: DeserializeOwned>(&self) -> Vec<SucceededJob<Payload, Output>> {
         let listed = output(&mut self.site.command(&["job", "list", "--state", "succeeded", "--all", "--json"]));
         listed.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
@@ -92,32 +92,34 @@ impl<'a> Turn<'a> {
 }
 
 /// The microseconds from each enqueue to its handler's start, in the order of sending.
-pub fn waits(redis: &RedisServer, jobs: u64, pause: Duration) -> Vec<f64> {
+pub fn latencies(redis: &RedisServer, jobs: u64, pause: Duration) -> Vec<f64> {
     #[derive(Serialize, Deserialize)]
-    struct Stamp {
+    struct TimedPayload {
         steps: u8,
         ms: u8,
         sent: u64,
     }
 
-    let turn = Turn::new(redis, "");
-    turn.site.plugin("probe", "probe-wasip1");
-    let node = turn.site.node("a");
-    // One thread, as BullMQ's producer has. From outside a runtime's workers, each request would first wake one.
+    let setup = Setup::new(redis, "");
+    setup.site.plugin("probe", "probe-wasip1");
+    let node = setup.site.node("a");
+    // The producer has one thread, as BullMQ's does. With a multi-threaded runtime, each request would first have to
+    // wake a worker thread, which would add to the latency.
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-        let client = Client::connect(&*turn.site.url).await.unwrap();
+        let client = Client::connect(&*setup.site.url).await.unwrap();
         for _ in 0..jobs {
             tokio::time::sleep(pause).await;
-            let stamp = Stamp { steps: 0, ms: 0, sent: UNIX_EPOCH.elapsed().unwrap().as_micros() as u64 };
+            let stamp = TimedPayload { steps: 0, ms: 0, sent: UNIX_EPOCH.elapsed().unwrap().as_micros() as u64 };
             client.enqueue(NewJob::builder("probe.pace").payload(&stamp).build().unwrap()).await.unwrap();
         }
     });
-    turn.site.await_count("succeeded", jobs);
+    setup.site.await_count("succeeded", jobs);
     node.stop();
-    turn.results::<Stamp, [u64; 2]>().iter().rev().map(|job| (job.result[0] - job.payload.sent) as f64).collect()
+    let results = setup.results::<TimedPayload, [u64; 2]>();
+    results.iter().rev().map(|job| (job.result[0] - job.payload.sent) as f64).collect()
 }
 
-/// The benchmark's Redis may be told to keep nothing.
+/// Makes a site with `allow_data_loss`, because the benchmark's Redis may run with `--appendonly no`.
 pub fn site_on(redis: &RedisServer) -> Site {
     Site::at(&format!("{}?allow_data_loss=true", redis.url()))
 }

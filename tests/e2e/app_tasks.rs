@@ -27,8 +27,8 @@ fn answer(mut fields: Value) -> WebReply {
     WebReply::new(200, fields.to_string())
 }
 
-/// Each job's payload is the status and the body of its own answer.
-fn obedient_app() -> WebServer {
+/// Starts an application that answers each job with the status and the body that the job's payload holds.
+fn scripted_app() -> WebServer {
     WebServer::start(|request| {
         let (status, body): (u16, Value) =
             serde_json::from_str(body(request)["payload_text"].as_str().unwrap()).unwrap();
@@ -74,7 +74,7 @@ fn each_delivery_is_signed_and_carries_the_jobs_exact_bytes(store: Store) {
 }
 
 fn follow_ups_commit_with_the_answer_and_keep_to_the_grant(store: Store) {
-    let (app, site) = (obedient_app(), Site::new(store));
+    let (app, site) = (scripted_app(), Site::new(store));
     configure(&site, &app.url(), "enqueue = [\"probe.echo\"]");
     site.plugin("probe", "probe-wasip2");
     let _node = site.node("a");
@@ -105,7 +105,7 @@ fn follow_ups_commit_with_the_answer_and_keep_to_the_grant(store: Store) {
 
 #[test]
 fn any_other_response_spends_an_attempt_and_the_error_says_what_came() {
-    let (app, site) = (obedient_app(), Site::new(Store::Sqlite));
+    let (app, site) = (scripted_app(), Site::new(Store::Sqlite));
     configure(&site, &app.url(), "[partition.default]\nmax_attempts = 2\nbackoff = { initial = \"1ms\" }");
     let _node = site.node("a");
     let cases = [
@@ -222,11 +222,11 @@ fn a_task_that_the_application_lacks_is_parked_until_it_has_it(store: Store) {
     let why = format!("node a: the application at {} has no task billing.new", app.url());
     until("the new task is parked by the application", || site.job(&new)["error"] == why);
 
-    let alone = site.enqueue(json!({"task": "billing.new", "exclusive": "cluster"}));
-    site.await_state(&alone, "parked");
+    let exclusive_id = site.enqueue(json!({"task": "billing.new", "exclusive": "cluster"}));
+    site.await_state(&exclusive_id, "parked");
     has_new.store(true, SeqCst);
     assert_eq!(site.await_state(&new, "succeeded")["attempt"], 1);
-    site.await_state(&alone, "succeeded");
+    site.await_state(&exclusive_id, "succeeded");
     site.await_count("parked", 1500);
 }
 

@@ -22,13 +22,13 @@ fn site(store: Store) -> Site {
     site
 }
 
-fn brood(task: &str, count: u32, payload: &str) -> Value {
+fn follow_up_spec(task: &str, count: u32, payload: &str) -> Value {
     json!({"task": task, "count": count, "payload": payload})
 }
 
-/// Gives the id of the job that waits for `broods`.
-fn fan_out(site: &Site, broods: Value) -> String {
-    serde_json::from_str(&site.ok(&["enqueue", "fx.fan_out", &broods.to_string(), "--wait"])).unwrap()
+/// Runs a job that enqueues the follow-ups in `specs`, and returns the id of the `then` job that waits for them.
+fn fan_out(site: &Site, specs: Value) -> String {
+    serde_json::from_str(&site.ok(&["enqueue", "fx.fan_out", &specs.to_string(), "--wait"])).unwrap()
 }
 
 fn only_the_successful_attempt_leaves_effects(store: Store) {
@@ -59,11 +59,15 @@ fn then_runs_once_after_follow_ups_end_in_any_way(store: Store) {
     let site = site(store);
     site.configure("[partition.default]\n[partition.other]");
     let _node = site.node("a");
-    let mut broods = [brood("fx.count", 30, "n"), brood("fx.fatal", 2, "no"), brood("fx.count", 1, "never")];
-    (broods[0]["queue"], broods[0]["group"], broods[2]["delay_ms"]) = (json!("other"), json!("g"), json!(3_600_000));
+    let mut specs = [
+        follow_up_spec("fx.count", 30, "n"),
+        follow_up_spec("fx.fatal", 2, "no"),
+        follow_up_spec("fx.count", 1, "never"),
+    ];
+    (specs[0]["queue"], specs[0]["group"], specs[2]["delay_ms"]) = (json!("other"), json!("g"), json!(3_600_000));
     let trace = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
     let parent =
-        site.enqueue(json!({"task": "fx.fan_out", "payload": broods, "headers": {"traceparent": trace, "a": "b"}}));
+        site.enqueue(json!({"task": "fx.fan_out", "payload": specs, "headers": {"traceparent": trace, "a": "b"}}));
     let then = site.await_state(&parent, "succeeded")["result"].as_str().unwrap().to_owned();
     site.await_count("succeeded", 31);
     site.await_count("dead", 2);
@@ -81,7 +85,8 @@ fn then_runs_once_after_follow_ups_end_in_any_way(store: Store) {
 
 fn then_runs_for_a_job_that_came_before_its_queue_had_a_shard(store: Store) {
     let site = site(store);
-    let parent = site.enqueue(json!({"task": "fx.fan_out", "queue": "far", "payload": [brood("fx.count", 2, "n")]}));
+    let parent =
+        site.enqueue(json!({"task": "fx.fan_out", "queue": "far", "payload": [follow_up_spec("fx.count", 2, "n")]}));
     site.configure("[partition.far]\nstore = { url = \"sqlite:far.db\" }");
     site.drain();
     let then = site.job(site.job(&parent)["result"].as_str().unwrap());
@@ -93,9 +98,13 @@ fn follow_ups_reach_a_shard_that_was_down(store: Store) {
     site.configure(&format!("[partition.default]\n[partition.far]\nstore = {{ url = {:?} }}", far.url()));
     let mut nodes = [site.node("a"), site.node("b")];
     far.kill();
-    let mut broods = [brood("fx.count", 20, "far"), brood("fx.summary", 1480, ""), brood("fx.count", 1, "near")];
-    (broods[0]["queue"], broods[1]["queue"]) = (json!("far"), json!("far"));
-    let then = fan_out(&site, json!(broods));
+    let mut specs = [
+        follow_up_spec("fx.count", 20, "far"),
+        follow_up_spec("fx.summary", 1480, ""),
+        follow_up_spec("fx.count", 1, "near"),
+    ];
+    (specs[0]["queue"], specs[1]["queue"]) = (json!("far"), json!("far"));
+    let then = fan_out(&site, json!(specs));
     nodes[0].await_log("follow-ups wait in the outbox");
     until("the near one has run", || site.run(&["state", "get", "fx", "near"]).stdout == "1\n");
     far.restart();
@@ -113,7 +122,7 @@ fn follow_ups_wait_while_their_shard_would_lose_them() {
     node.await_log("new jobs are refused");
     // The node's other connection reads the settings again within a second.
     std::thread::sleep(std::time::Duration::from_secs(1));
-    let mut follow_ups = brood("fx.count", 3, "far");
+    let mut follow_ups = follow_up_spec("fx.count", 3, "far");
     follow_ups["queue"] = json!("far");
     let then = fan_out(&site, json!([follow_ups]));
     node.await_log("follow-ups wait in the outbox");
@@ -125,8 +134,8 @@ fn follow_ups_wait_while_their_shard_would_lose_them() {
 fn another_plugins_tasks_and_state_are_out_of_reach(store: Store) {
     let site = site(store);
     site.plugin("twin", "effects");
-    let broods = [brood("twin.count", 1, "n"), brood("fx.count", 2, "n")];
-    let id = site.enqueue(json!({"task": "fx.fan_out", "payload": broods, "max_attempts": 1}));
+    let specs = [follow_up_spec("twin.count", 1, "n"), follow_up_spec("fx.count", 2, "n")];
+    let id = site.enqueue(json!({"task": "fx.fan_out", "payload": specs, "max_attempts": 1}));
     site.drain();
     let error = site.job(&id)["error"].as_str().unwrap().to_owned();
     assert!(error.contains(r#"add "twin.count" to `plugin.fx.enqueue`"#), "{error}");
@@ -159,7 +168,7 @@ fn another_node_goes_on_after_the_last_step(store: Store) {
     until("the step is saved", || site.job(&id)["steps"] != json!([]));
     node.kill();
     site.ok(&["state", "set", "fx", "round", "1"]);
-    let _heir = site.node("b");
+    let _successor = site.node("b");
     let job = site.await_state(&id, "succeeded");
     assert_eq!((&job["result"], &job["node"], &job["attempt"]), (&json!(0), &json!("b"), &json!(1)));
 }

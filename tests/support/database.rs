@@ -1,4 +1,4 @@
-//! What the PostgreSQL and MySQL servers of tests have in common.
+//! Starts and stops the server processes of tests: PostgreSQL, PgBouncer, MariaDB and Disque.
 
 #![allow(dead_code, reason = "each test binary uses a part")]
 
@@ -12,14 +12,14 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 use tempfile::TempDir;
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const START_TIMEOUT: Duration = Duration::from_secs(120);
 const NOBODY: u32 = 65534;
 
 /// A server's process, port and folder. Stopped when dropped.
 pub struct Daemon {
     pub port: u16,
     process: Option<Child>,
-    /// Ends the server and its children, without waiting for clients.
+    /// The signal that ends the server and its children, without waiting for clients.
     signal: Signal,
     dir: TempDir,
 }
@@ -47,7 +47,8 @@ impl Daemon {
         }
     }
 
-    /// Runs in the server's folder, and never as root, which both servers refuse.
+    /// Makes a command that runs in the server's folder. Under root it runs as `nobody`, because the database servers
+    /// refuse to run as root.
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         command.current_dir(self.dir()).stdin(Stdio::null()).env("LC_ALL", "C");
@@ -59,7 +60,7 @@ impl Daemon {
 
     /// Starts the server, on the port that it had before if any, and waits until it logs `ready`.
     pub fn launch(&mut self, ready: &str, command: impl Fn(&Self) -> Command) {
-        let (deadline, is_first) = (Instant::now() + PATIENCE, self.port == 0);
+        let (deadline, is_first) = (Instant::now() + START_TIMEOUT, self.port == 0);
         let log_path = self.dir().join("server.log");
         loop {
             self.stop();
@@ -68,7 +69,7 @@ impl Daemon {
             }
             let (mut command, log) = (command(self), File::create(&log_path).expect("a log file"));
             let spawned = command.stderr(log.try_clone().expect("a log file")).stdout(log).spawn();
-            let process = self.process.insert(spawned.unwrap_or_else(|error| missing(&command, &error)));
+            let process = self.process.insert(spawned.unwrap_or_else(|error| panic_cannot_run(&command, &error)));
             let log = loop {
                 let exited = !matches!(process.try_wait(), Ok(None));
                 let log = fs::read_to_string(&log_path).unwrap_or_default();
@@ -88,6 +89,7 @@ impl Daemon {
         if let Some(mut process) = self.process.take()
             && let Ok(None) = process.try_wait()
         {
+            // These can fail only if the process has ended already.
             let _ = kill_process(Pid::from_child(&process), self.signal);
             let _ = process.wait();
         }
@@ -100,14 +102,14 @@ impl Drop for Daemon {
     }
 }
 
-/// What a program that must succeed prints, without the last line break.
+/// Runs a program that must succeed, and returns its stdout without the last line break.
 #[track_caller]
 pub fn output(command: &mut Command) -> String {
-    let output = command.output().unwrap_or_else(|error| missing(command, &error));
+    let output = command.output().unwrap_or_else(|error| panic_cannot_run(command, &error));
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').to_owned()
 }
 
-fn missing(command: &Command, error: &std::io::Error) -> ! {
+fn panic_cannot_run(command: &Command, error: &std::io::Error) -> ! {
     panic!("cannot run {:?}, which scripts/test-tools installs: {error}", command.get_program())
 }

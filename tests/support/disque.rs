@@ -9,7 +9,7 @@ use rustix::process::Signal;
 
 use super::database::Daemon;
 
-/// Killed when dropped. It writes each job to its file before it answers.
+/// The server is killed when this is dropped. It writes each job to its file before it answers.
 pub struct DisqueServer(Daemon);
 
 impl DisqueServer {
@@ -28,12 +28,12 @@ impl DisqueServer {
         server
     }
 
-    /// As a crash does.
+    /// Kills the server, as a crash would.
     pub fn stop(&mut self) {
         self.0.stop();
     }
 
-    /// Stops it if it runs, and starts it on the same port and files.
+    /// Stops the server if it runs, and starts it on the same port and files.
     pub fn restart(&mut self) {
         self.0.launch("ready to accept connections", |daemon| {
             let mut command = daemon.command("disque-server");

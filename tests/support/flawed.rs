@@ -1,6 +1,7 @@
 //! Versions of the guest `flawed`.
 
-/// `flaw` is `traps`, `hangs`, `errs`, `fatal`, `snoozes`, `decodes nothing` or `none`.
+/// Returns the built guest with its version number and its flaw patched in. `flaw` is `traps`, `hangs`, `errs`,
+/// `fatal`, `snoozes`, `decodes nothing` or `none`.
 pub fn version(number: u8, flaw: &str) -> Vec<u8> {
     const MARK: &[u8] = b"flawed-mark:";
     let built = concat!(env!("CARGO_MANIFEST_DIR"), "/../target/guests/flawed.wasm");

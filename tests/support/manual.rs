@@ -1,4 +1,4 @@
-//! The code blocks of the manual, as it stands and as each release had it.
+//! The code blocks of the manual, both today's and those of each release.
 
 #![allow(dead_code, reason = "each test binary uses a part")]
 
@@ -38,8 +38,9 @@ pub fn released_blocks(page: Option<&str>, language: &str) -> Vec<String> {
     pages.flat_map(|page| blocks(&page, language)).filter(|block| !has_upgrade_step(block)).collect()
 }
 
-/// Each wording that the block of `language` which mentions `word` has had on a page: today's, and the releases'.
-/// `page` is a path within `docs/`, such as `guides/producers`. A release's manual has no folders.
+/// Finds the one block of `language` on a page that mentions `word`, and returns every distinct text that the block has
+/// had: today's, and each release's. `page` is a path within `docs/`, such as `guides/producers`. A release's manual
+/// has no folders, so there only the file's name counts.
 pub fn snippets(page: &str, language: &str, word: &str) -> Vec<String> {
     let mut found = blocks(&root().join(format!("docs/{page}.md")), language);
     found.retain(|block| block.contains(word));

@@ -8,24 +8,25 @@ use rustix::process::Signal;
 
 use super::database::{Daemon, output};
 
-/// Stopped when dropped. It has no accounts, which take seconds to install, and an empty database `test`.
+/// The server stops when this is dropped. It has an empty database `test`, and no accounts, because those take seconds
+/// to install.
 pub struct MysqlServer(Daemon);
 
 impl MysqlServer {
     pub fn start() -> Self {
-        // Killed in its first seconds, InnoDB cannot recover its new files.
+        // SIGTERM and not SIGKILL, because InnoDB cannot recover its new files if it is killed in its first seconds.
         let mut server = Self(Daemon::new(Signal::TERM));
         server.restart();
         server.run(&["-e", "CREATE DATABASE test CHARACTER SET utf8mb4"]);
         server
     }
 
-    /// It closes its connections first. What was committed is kept.
+    /// Shuts the server down cleanly, which closes its connections. What was committed is kept.
     pub fn stop(&mut self) {
         self.0.stop();
     }
 
-    /// Stops it if it runs, and starts it on the same port and files.
+    /// Stops the server if it runs, and starts it on the same port and files.
     pub fn restart(&mut self) {
         self.0.launch("ready for connections", |daemon| {
             // A user's PATH often lacks /usr/sbin.
@@ -42,7 +43,7 @@ impl MysqlServer {
         });
     }
 
-    /// Restarts it with the certificate `name` of `dir`.
+    /// Restarts the server with the certificate `name` of `dir`.
     pub fn serve_tls(&mut self, dir: &Path, name: &str) {
         self.0.install(&dir.join(format!("{name}.crt")), "server.crt");
         self.0.install(&dir.join(format!("{name}.key")), "server.key");

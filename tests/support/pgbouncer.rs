@@ -18,7 +18,7 @@ pub struct PgBouncer {
 }
 
 impl PgBouncer {
-    /// With PgBouncer's defaults, but for `pool_mode`.
+    /// Starts PgBouncer with its default settings, except for `pool_mode`.
     pub fn start(server: &PostgresServer) -> Self {
         Self::with(server, "")
     }
@@ -33,12 +33,12 @@ impl PgBouncer {
         pooler
     }
 
-    /// As a crash does.
+    /// Kills PgBouncer, as a crash would.
     pub fn stop(&mut self) {
         self.daemon.stop();
     }
 
-    /// Stops it if it runs, and starts it on the same port.
+    /// Stops PgBouncer if it runs, and starts it on the same port.
     pub fn restart(&mut self) {
         self.daemon.launch("process up", |daemon| {
             let config = format!(

@@ -24,12 +24,12 @@ impl PostgresServer {
         server
     }
 
-    /// As a crash does. What was committed is kept.
+    /// Stops the server at once, as a crash would. What was committed is kept.
     pub fn stop(&mut self) {
         self.0.stop();
     }
 
-    /// Stops it if it runs, and starts it on the same port and files.
+    /// Stops the server if it runs, and starts it on the same port and files.
     pub fn restart(&mut self) {
         self.0.launch("ready to accept connections", |daemon| {
             let mut command = daemon.command(program("postgres"));
@@ -40,7 +40,7 @@ impl PostgresServer {
         });
     }
 
-    /// Restarts it with the certificate `name` of `dir`, and with `ca` as the authority of its clients.
+    /// Restarts the server with the certificate `name` of `dir`. It verifies its clients against `ca.crt` there.
     pub fn serve_tls(&mut self, dir: &Path, name: &str) {
         self.0.install(&dir.join(format!("{name}.crt")), "data/server.crt");
         self.0.install(&dir.join(format!("{name}.key")), "data/server.key");
@@ -86,7 +86,7 @@ pub fn psql(daemon: &Daemon, url: &str, sql: &str) -> String {
     output(daemon.command(program("psql")).args(["-XAtq", "-F", "\t", "-c", sql, url]))
 }
 
-/// Debian keeps the server's programs off the PATH.
+/// Finds one of PostgreSQL's programs. Debian keeps them off the PATH, in a folder for each version.
 fn program(name: &str) -> PathBuf {
     let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
     let folders = versions.map(|version| version.path().join("bin")).filter(|bin| bin.join("initdb").exists());

@@ -4,15 +4,15 @@ use std::io::{Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
-/// What becomes of traffic.
+/// What the proxy does with traffic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flow {
     Open,
     /// Connections are closed, new ones too.
     Cut,
     /// Sockets stay open and nothing gets through. A connection that lost bytes stays silent for good.
-    Swallowed,
-    /// The same for replies alone: the server still gets every request.
+    Blackholed,
+    /// Like `Blackholed`, but only for replies: the server still gets every request.
     RepliesLost,
     /// Traffic waits until the flow changes, and then arrives, even if its sender has hung up.
     Delayed,
@@ -40,7 +40,8 @@ impl Proxy {
         let proxy = Self { port: listener.local_addr().unwrap().port(), shared: shared.clone() };
         std::thread::spawn(move || {
             for client in listener.incoming().flatten().take_while(|_| !shared.lock().unwrap().stopped) {
-                let _ = join(client, &shared);
+                // If the target is down, the client is dropped, which is how it learns of that.
+                let _ = connect_to_target(client, &shared);
             }
         });
         proxy
@@ -58,7 +59,7 @@ impl Proxy {
         }
     }
 
-    /// Turns to [`Flow::Delayed`] at the first request that holds `text`, which is delayed too.
+    /// Switches to [`Flow::Delayed`] at the first request that contains `text`. That request is delayed too.
     pub fn delay_from(&self, text: &str) {
         self.shared.lock().unwrap().delay_from = Some(text.into());
     }
@@ -73,11 +74,12 @@ impl Drop for Proxy {
     fn drop(&mut self) {
         self.shared.lock().unwrap().stopped = true;
         self.set(Flow::Cut);
+        // This wakes the thread that accepts, so that it ends. If it fails, that thread has ended already.
         let _ = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port));
     }
 }
 
-fn join(client: TcpStream, shared: &Arc<Mutex<Shared>>) -> std::io::Result<()> {
+fn connect_to_target(client: TcpStream, shared: &Arc<Mutex<Shared>>) -> std::io::Result<()> {
     let mut state = shared.lock().unwrap();
     if state.flow == Flow::Cut {
         return Ok(());
@@ -88,16 +90,16 @@ fn join(client: TcpStream, shared: &Arc<Mutex<Shared>>) -> std::io::Result<()> {
         to.set_nodelay(true)?;
         state.sockets.push(from.try_clone()?);
         let (from, to, shared) = (from.try_clone()?, to.try_clone()?, shared.clone());
-        std::thread::spawn(move || pump(from, to, is_reply, &shared));
+        std::thread::spawn(move || forward(from, to, is_reply, &shared));
     }
     Ok(())
 }
 
-fn pump(mut from: TcpStream, mut to: TcpStream, is_reply: bool, shared: &Mutex<Shared>) {
+fn forward(mut from: TcpStream, mut to: TcpStream, is_reply: bool, shared: &Mutex<Shared>) {
     let (mut buffer, mut silent) = (vec![0; 64 << 10], false);
     while let Ok(count @ 1..) = from.read(&mut buffer) {
-        let flow = admit(&buffer[..count], is_reply, shared);
-        silent |= flow == Flow::Swallowed || (flow == Flow::RepliesLost && is_reply);
+        let flow = await_flow(&buffer[..count], is_reply, shared);
+        silent |= flow == Flow::Blackholed || (flow == Flow::RepliesLost && is_reply);
         if !silent && to.write_all(&buffer[..count]).is_err() {
             break;
         }
@@ -106,7 +108,7 @@ fn pump(mut from: TcpStream, mut to: TcpStream, is_reply: bool, shared: &Mutex<S
 }
 
 /// Waits out a delay, and gives the flow that applies to `bytes`.
-fn admit(bytes: &[u8], is_reply: bool, shared: &Mutex<Shared>) -> Flow {
+fn await_flow(bytes: &[u8], is_reply: bool, shared: &Mutex<Shared>) -> Flow {
     let mut state = shared.lock().unwrap();
     if state.delay_from.take_if(|text| !is_reply && bytes.windows(text.len()).any(|part| part == *text)).is_some() {
         state.flow = Flow::Delayed;

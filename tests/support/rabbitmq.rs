@@ -12,25 +12,27 @@ use tempfile::TempDir;
 use super::redis::free_port;
 use super::tls::certify;
 
-const PATIENCE: Duration = Duration::from_secs(240);
-/// Small and quick to start. It checks `consumer_timeout` five times a second, and not once a minute.
-const ERLANG: &str = "-noinput +S 1:1 +SDcpu 1:1 +sbwt none +sbwtdcpu none +sbwtdio none \
+const START_TIMEOUT: Duration = Duration::from_secs(240);
+/// Arguments for Erlang that make the broker small and quick to start. They also make it check `consumer_timeout` five
+/// times a second, and not once a minute.
+const ERLANG_ARGS: &str = "-noinput +S 1:1 +SDcpu 1:1 +sbwt none +sbwtdcpu none +sbwtdio none \
     -start_epmd false -kernel inet_dist_use_interface {127,0,0,1} -rabbit channel_tick_interval 200";
 
-/// Killed when dropped. One in a `static` is killed when the tests end.
+/// The broker is killed when this is dropped. One in a `static` is never dropped, and is killed when the tests end.
 pub struct RabbitServer {
-    broker: Option<Tethered>,
-    epmd: Option<Tethered>,
+    broker: Option<CleanupShell>,
+    epmd: Option<CleanupShell>,
     /// AMQP, AMQPS, Erlang's distribution, and `epmd`.
     ports: [u16; 4],
     dir: TempDir,
-    _sweeper: Tethered,
+    _folder_cleanup: CleanupShell,
 }
 
-/// Runs a shell command once its standard input closes, as it does however the tests end.
-struct Tethered(Child);
+/// A shell that cleans up when its standard input closes. That happens when this value is dropped, and also when the
+/// test process ends in any way, so that nothing outlives the tests.
+struct CleanupShell(Child);
 
-impl Tethered {
+impl CleanupShell {
     fn run(script: &str, configure: impl FnOnce(&mut Command) -> &mut Command) -> Self {
         Self(configure(Command::new("sh").args(["-c", script, "sh"]).stdin(Stdio::piped())).spawn().expect("a shell"))
     }
@@ -43,7 +45,7 @@ impl Tethered {
     }
 }
 
-impl Drop for Tethered {
+impl Drop for CleanupShell {
     fn drop(&mut self) {
         let _ = self.0.wait();
     }
@@ -57,23 +59,24 @@ impl RabbitServer {
         for (name, issuer) in [("ca", None), ("server", Some("ca")), ("client", Some("ca"))] {
             certify(dir.path(), name, issuer);
         }
-        let _sweeper = Tethered::run(r#"read -r _; [ -d "$1" ] && sleep 1 && rm -rf "$1""#, |sh| sh.arg(dir.path()));
-        let mut server = Self { broker: None, epmd: None, ports: [0; 4], dir, _sweeper };
+        let _folder_cleanup =
+            CleanupShell::run(r#"read -r _; [ -d "$1" ] && sleep 1 && rm -rf "$1""#, |sh| sh.arg(dir.path()));
+        let mut server = Self { broker: None, epmd: None, ports: [0; 4], dir, _folder_cleanup };
         server.launch(|_| [(); 4].map(|()| free_port()));
         server
     }
 
-    /// As a crash does.
+    /// Kills the broker, as a crash would.
     pub fn kill(&mut self) {
         (self.broker, self.epmd) = (None, None);
     }
 
-    /// Kills it if it runs, and starts it on the same ports and files.
+    /// Kills the broker if it runs, and starts it on the same ports and files.
     pub fn restart(&mut self) {
         self.launch(|[amqp, amqps, ..]| [amqp, amqps, free_port(), free_port()]);
     }
 
-    /// Debian's 3.10 has only one for the whole broker.
+    /// Whether a queue can have a consumer timeout of its own. Debian's 3.10 has only one for the whole broker.
     pub fn has_timeouts_by_queue(&self) -> bool {
         !self.log().contains("RabbitMQ 3.10.")
     }
@@ -101,7 +104,7 @@ impl RabbitServer {
         format!("amqp://thallo:{}@127.0.0.1:{}/", Self::PASSWORD, self.port())
     }
 
-    /// It has `ca.crt`, `client.crt` and `client.key`, which AMQPS asks for.
+    /// The broker's folder. It has `ca.crt`, `client.crt` and `client.key`, which an AMQPS client needs.
     pub fn dir(&self) -> &Path {
         self.dir.path()
     }
@@ -110,9 +113,9 @@ impl RabbitServer {
         format!("amqps://thallo:{}@127.0.0.1:{}/", Self::PASSWORD, self.ports[1])
     }
 
-    /// Tries again for as long as another socket has taken a port first.
+    /// Starts the broker, and tries again for as long as another socket has taken one of its ports first.
     fn launch(&mut self, next_ports: impl Fn([u16; 4]) -> [u16; 4]) {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + START_TIMEOUT;
         loop {
             self.kill();
             self.ports = next_ports(self.ports);
@@ -149,7 +152,7 @@ impl RabbitServer {
         fs::write(dir.join("plugins"), "[].").expect("a list of plugins");
         let log = File::create(dir.join("server.log")).expect("a log file");
         let start = |program: &str| {
-            Tethered::server(|sh| {
+            CleanupShell::server(|sh| {
                 sh.arg(program).current_dir(dir).env("HOME", dir);
                 sh.stdout(log.try_clone().expect("a log file")).stderr(log.try_clone().expect("a log file"));
                 sh.env("ERL_EPMD_ADDRESS", "127.0.0.1").env("ERL_EPMD_PORT", epmd.to_string());
@@ -163,12 +166,12 @@ impl RabbitServer {
                 ] {
                     sh.env(format!("RABBITMQ_{name}"), dir.join(file));
                 }
-                // With input allowed, its script becomes the broker, which can then be killed.
-                sh.env("RABBITMQ_ALLOW_INPUT", "1").env("RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS", ERLANG);
+                // With input allowed, the start script replaces itself with the broker, so a kill reaches the broker.
+                sh.env("RABBITMQ_ALLOW_INPUT", "1").env("RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS", ERLANG_ARGS);
                 sh.env("RABBITMQ_NODENAME", "test@localhost").env("RABBITMQ_DIST_PORT", distribution.to_string())
             })
         };
-        // The one that Debian puts on PATH runs only as root, on the system's files.
+        // The `rabbitmq-server` that Debian puts on PATH runs only as root, and on the system's files.
         let debian = Some("/usr/lib/rabbitmq/bin/rabbitmq-server").filter(|path| Path::new(path).exists());
         (self.epmd, self.broker) = (Some(start("epmd")), Some(start(debian.unwrap_or("rabbitmq-server"))));
     }

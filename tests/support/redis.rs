@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-const PATIENCE: Duration = Duration::from_secs(60);
-const KEEPS_ITS_DATA: [&str; 4] = ["--appendonly", "yes", "--appendfsync", "no"];
+const START_TIMEOUT: Duration = Duration::from_secs(60);
+const PERSISTENCE_ARGS: [&str; 4] = ["--appendonly", "yes", "--appendfsync", "no"];
 
 /// An argument that stands for a further free port, such as the value of `--tls-port`.
 pub const ANY_PORT: &str = "ANY_PORT";
@@ -23,19 +23,20 @@ pub struct RedisServer {
     args: Vec<String>,
     env: Vec<(&'static str, String)>,
     /// The line of its log that a start waits for.
-    awaited: &'static str,
+    ready_line: &'static str,
     dir: TempDir,
 }
 
 impl RedisServer {
-    /// It keeps an append-only file, as a store must, but never waits for the disk. `args` override that.
+    /// Starts a server that keeps an append-only file, as a store must, but never waits for the disk. `args` can
+    /// override those settings.
     pub fn start(args: &[&str]) -> Self {
-        Self::start_in(TempDir::new().expect("a temporary folder"), &[&KEEPS_ITS_DATA, args].concat())
+        Self::start_in(TempDir::new().expect("a temporary folder"), &[&PERSISTENCE_ARGS, args].concat())
     }
 
-    /// The same, with variables in its environment.
+    /// Starts a server as `start` does, with these variables in its environment.
     pub fn start_with_env(env: Vec<(&'static str, String)>) -> Self {
-        Self::new(TempDir::new().expect("a temporary folder"), &KEEPS_ITS_DATA, env)
+        Self::new(TempDir::new().expect("a temporary folder"), &PERSISTENCE_ARGS, env)
     }
 
     /// Starts a Sentinel with these lines of configuration.
@@ -45,36 +46,37 @@ impl RedisServer {
         Self::start_in(dir, &["sentinel.conf", "--sentinel"])
     }
 
-    /// Starts on the files in `dir`, such as a `dump.rdb`. It saves nothing unless `args` say so.
+    /// Starts a server on the files in `dir`, such as a `dump.rdb`. It saves nothing unless `args` say so.
     pub fn start_in(dir: TempDir, args: &[&str]) -> Self {
         Self::new(dir, args, Vec::new())
     }
 
     fn new(dir: TempDir, args: &[&str], env: Vec<(&'static str, String)>) -> Self {
         let args = args.iter().map(|&arg| arg.into()).collect();
-        let mut server = Self { process: None, port: 0, args, env, awaited: "Ready to accept connections", dir };
+        let mut server = Self { process: None, port: 0, args, env, ready_line: "Ready to accept connections", dir };
         server.launch(|_| free_port());
         server
     }
 
-    /// As a crash does.
+    /// Kills the server, as a crash would.
     pub fn kill(&mut self) {
         if let Some(mut process) = self.process.take() {
+            // These can fail only if the process has ended already.
             let _ = process.kill();
             let _ = process.wait();
         }
     }
 
-    /// Kills it if it runs, and starts it on the same port and files.
+    /// Kills the server if it runs, and starts it on the same port and files.
     pub fn restart(&mut self) {
         self.kill();
         self.launch(|port| port);
     }
 
-    /// Restarts it with further arguments, and returns while it may still be loading its data.
+    /// Restarts the server with further arguments, and returns while it may still be loading its data.
     pub fn begin_loading(&mut self, args: &[&str]) {
         self.args.extend(args.iter().map(|&arg| arg.into()));
-        self.awaited = "Server initialized";
+        self.ready_line = "Server initialized";
         self.restart();
     }
 
@@ -101,9 +103,9 @@ impl RedisServer {
         reply.unwrap_or_else(|error| panic!("{words:?}: {error}"))
     }
 
-    /// Tries again for as long as another socket has taken the port first.
+    /// Starts the server, and tries again for as long as another socket has taken the port first.
     fn launch(&mut self, next_port: impl Fn(u16) -> u16) {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + START_TIMEOUT;
         loop {
             self.port = next_port(self.port);
             match self.spawn_and_wait(deadline) {
@@ -114,7 +116,8 @@ impl RedisServer {
         }
     }
 
-    /// Reads the log, since whatever answers on the port may be another test's server.
+    /// Starts the process and waits until its log says that it is ready. A connection would prove nothing, because
+    /// whatever answers on the port may be another test's server. The error is the log.
     fn spawn_and_wait(&mut self, deadline: Instant) -> Result<(), String> {
         let program = std::env::var("THALLO_TEST_REDIS").unwrap_or_else(|_| "redis-server".into());
         let log_path = self.dir.path().join("redis.log");
@@ -137,7 +140,7 @@ impl RedisServer {
             if exited || Instant::now() > deadline {
                 return Err(log);
             }
-            if log.contains(self.awaited) || log.contains("+monitor") {
+            if log.contains(self.ready_line) || log.contains("+monitor") {
                 return Ok(());
             }
             std::thread::sleep(Duration::from_millis(5));

@@ -38,7 +38,7 @@ struct Shared {
 #[derive(Clone, Debug)]
 pub struct WebRequest {
     pub method: String,
-    /// With the query.
+    /// The path, with the query string.
     pub path: String,
     pub headers: http::HeaderMap,
     pub body: Vec<u8>,
@@ -73,7 +73,7 @@ impl WebReply {
         Self { head: self.head.header(name, value), ..self }
     }
 
-    /// Not sent until `WebServer::release`.
+    /// Holds the reply back until `WebServer::release` is called.
     pub fn held(self) -> Self {
         Self { held: true, ..self }
     }
@@ -82,7 +82,7 @@ impl WebReply {
         Self { delay: Some(delay), ..self }
     }
 
-    /// Its body is repeated for as long as the client reads.
+    /// Repeats the reply's body for as long as the client reads.
     pub fn endless(self) -> Self {
         Self { endless: true, ..self }
     }
@@ -93,7 +93,7 @@ impl WebServer {
         Self::start_with(None, answer)
     }
 
-    /// With `tls`, it speaks HTTPS.
+    /// Starts a server that speaks HTTPS if `tls` is given, and HTTP otherwise.
     pub fn start_with(
         tls: Option<rustls::ServerConfig>,
         answer: impl Fn(&WebRequest) -> WebReply + Send + Sync + 'static,
@@ -133,17 +133,17 @@ impl WebServer {
         self.port
     }
 
-    /// Its origin, with no slash at the end.
+    /// The server's origin, with no slash at the end.
     pub fn url(&self) -> String {
         format!("{}://127.0.0.1:{}", self.scheme, self.port)
     }
 
-    /// In the order in which they arrived, answered or not.
+    /// The requests so far, answered or not, in the order in which they arrived.
     pub fn requests(&self) -> Vec<WebRequest> {
         self.shared.requests.lock().unwrap().clone()
     }
 
-    /// How many connections it has accepted in all.
+    /// How many connections the server has accepted in all.
     pub fn connections(&self) -> usize {
         self.shared.accepted.load(SeqCst)
     }
@@ -161,7 +161,7 @@ impl WebServer {
 
 impl Drop for WebServer {
     fn drop(&mut self) {
-        // A plain drop panics inside an async test.
+        // Dropping a runtime in the usual way panics inside an async test.
         self.runtime.take().unwrap().shutdown_background();
     }
 }
@@ -188,6 +188,7 @@ async fn serve(socket: impl AsyncRead + AsyncWrite + Unpin, shared: Arc<Shared>)
         Ok::<_, hyper::Error>(head.body(body).unwrap())
     };
     shared.accepted.fetch_add(1, SeqCst);
+    // Many tests have the client hang up in the middle of a request, so an error here is expected.
     let _ = http1::Builder::new().serve_connection(TokioIo::new(socket), service_fn(respond)).await;
     shared.closed.fetch_add(1, SeqCst);
 }

@@ -1,8 +1,8 @@
-//! Reads a history for broken promises.
+//! Checks a chaos run's history for violations of Thallo's promises.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::history::{History, Run, Stored, Time, Trace};
+use super::history::{History, Run, StoredJob, Time, Trace};
 use super::script::Script;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,42 +30,42 @@ pub struct Violation {
 
 struct Checker<'a> {
     history: &'a History,
-    by_name: HashMap<&'a str, Vec<&'a Stored>>,
+    by_name: HashMap<&'a str, Vec<&'a StoredJob>>,
 }
 
-type Found = Vec<Violation>;
+type Violations = Vec<Violation>;
 
-fn note(found: &mut Found, kind: Kind, subject: &str, how: String) {
-    found.push(Violation { kind, subject: subject.into(), how });
+fn report(violations: &mut Violations, kind: Kind, subject: &str, how: String) {
+    violations.push(Violation { kind, subject: subject.into(), how });
 }
 
-pub fn all(history: &History) -> Found {
-    let (mut checker, mut found) = (Checker { history, by_name: HashMap::new() }, Found::new());
+pub fn all(history: &History) -> Violations {
+    let (mut checker, mut violations) = (Checker { history, by_name: HashMap::new() }, Violations::new());
     history.stored.iter().for_each(|job| checker.by_name.entry(&job.payload.name).or_default().push(job));
-    checker.ends(&mut found);
-    checker.settlements(&mut found);
-    checker.groups(&mut found);
-    checker.exclusive_jobs(&mut found);
-    checker.counters(&mut found);
-    checker.follow_ups(&mut found);
-    found
+    checker.outcomes(&mut violations);
+    checker.settlements(&mut violations);
+    checker.groups(&mut violations);
+    checker.exclusive_jobs(&mut violations);
+    checker.counters(&mut violations);
+    checker.follow_ups(&mut violations);
+    violations
 }
 
 impl Checker<'_> {
-    fn copies(&self, script: &Script) -> &[&Stored] {
+    fn copies(&self, script: &Script) -> &[&StoredJob] {
         self.by_name.get(&*script.name).map_or(&[], Vec::as_slice)
     }
 
-    /// From the first sign of life of any of these jobs to the last.
+    /// The earliest and the latest time that any run of these jobs wrote to the journal.
     fn span<'a>(&self, ids: impl IntoIterator<Item = &'a String>) -> Option<(Time, Time)> {
         let runs = ids.into_iter().flat_map(|id| self.history.runs(id));
         runs.map(|run| (run.first, run.last)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
     }
 
-    /// No fault may cost a job an attempt, either.
-    fn ends(&self, found: &mut Found) {
-        for order in self.history.orders.iter().filter(|order| self.copies(&order.script).is_empty()) {
-            note(found, Kind::Lost, &order.script.name, "the store accepted it, and does not have it".into());
+    /// Checks that each accepted job ended as its script says, with no attempt spent on a fault.
+    fn outcomes(&self, violations: &mut Violations) {
+        for planned in self.history.planned_jobs.iter().filter(|planned| self.copies(&planned.script).is_empty()) {
+            report(violations, Kind::Lost, &planned.script.name, "the store accepted it, and does not have it".into());
         }
         for job in &self.history.stored {
             let (script, runs) = (&job.payload, self.history.runs(&job.id));
@@ -73,26 +73,26 @@ impl Checker<'_> {
                 Some(answer) => job.state == "succeeded" && runs.iter().any(|run| run.name == answer.run),
                 None => job.state == "dead" && script.fatal,
             };
-            let witnessed = runs.len() >= job.attempt as usize;
+            let all_attempts_journaled = runs.len() >= job.attempt as usize;
             let trace = self.history.traces.get(&job.id);
             // On probation, a job that fails and is then fatal on the fallback is retried once more.
             let may_run_once_more = script.fatal && trace.is_some_and(Trace::ran_on_fallback);
             let attempts = script.failures + 1..=script.failures + 1 + u32::from(may_run_once_more);
-            let as_scripted = ended && attempts.contains(&job.attempt) && witnessed;
+            let as_scripted = ended && attempts.contains(&job.attempt) && all_attempts_journaled;
             let claims = trace.map_or(0, |trace| trace.claims.len());
-            if !(as_scripted || job.was_blamed() && claims > 5) {
-                note(found, Kind::Lost, &script.name, format!("after {runs:?} it is {job:?}"));
+            if !(as_scripted || job.is_dead_of_node_crashes() && claims > 5) {
+                report(violations, Kind::Lost, &script.name, format!("after {runs:?} it is {job:?}"));
             }
         }
     }
 
-    fn settlements(&self, found: &mut Found) {
+    fn settlements(&self, violations: &mut Violations) {
         for job in self.history.stored.iter().filter(|job| matches!(&*job.state, "succeeded" | "dead")) {
             let Some(trace) = self.history.traces.get(&job.id) else { continue };
-            let mut broken = |how| note(found, Kind::DoubleSettlement, &job.payload.name, how);
+            let mut broken = |how| report(violations, Kind::DoubleSettlement, &job.payload.name, how);
             // A run that fails on a version on probation is repeated on the one before, under the same claim.
-            let runs_a_claim = if job.payload.failures > 0 { 2 } else { 1 };
-            if trace.ends != 1 || trace.runs.len() > runs_a_claim * trace.claims.len() {
+            let runs_per_claim = if job.payload.failures > 0 { 2 } else { 1 };
+            if trace.ends != 1 || trace.runs.len() > runs_per_claim * trace.claims.len() {
                 broken(format!("{} ends, claims at {:?}, and {:?}", trace.ends, trace.claims, trace.runs));
             }
             for run in &trace.runs {
@@ -106,39 +106,42 @@ impl Checker<'_> {
         }
     }
 
-    fn groups(&self, found: &mut Found) {
+    fn groups(&self, violations: &mut Violations) {
         let mut before = HashMap::new();
-        for order in &self.history.orders {
-            let name = &order.script.name;
-            let (Some(group), Some((first, last))) = (&order.group, self.span([name])) else { continue };
-            if let Some((other, until)) = before.insert((order.queue, group), (name, last))
+        for planned in &self.history.planned_jobs {
+            let name = &planned.script.name;
+            let (Some(group), Some((first, last))) = (&planned.group, self.span([name])) else { continue };
+            if let Some((other, until)) = before.insert((planned.queue, group), (name, last))
                 && until > first
             {
-                note(found, Kind::GroupDisorder, name, format!("it ran at {first}, and {other} until {until}"));
+                report(violations, Kind::GroupDisorder, name, format!("it ran at {first}, and {other} until {until}"));
             }
         }
     }
 
-    fn exclusive_jobs(&self, found: &mut Found) {
+    fn exclusive_jobs(&self, violations: &mut Violations) {
         let jobs = self.history.stored.iter();
-        let mut runs: Vec<(&Run, &Stored)> =
+        let mut runs: Vec<(&Run, &StoredJob)> =
             jobs.flat_map(|job| self.history.runs(&job.id).iter().map(move |run| (run, job))).collect();
         runs.sort_by_key(|(run, _)| run.first);
-        let orders = self.history.orders.iter();
-        let scopes: HashMap<_, _> = orders.filter_map(|order| Some((&order.script.name, order.exclusive?))).collect();
-        let mut running: Vec<(&Run, &Stored)> = Vec::new();
+        let planned_jobs = self.history.planned_jobs.iter();
+        let scopes: HashMap<_, _> =
+            planned_jobs.filter_map(|planned| Some((&planned.script.name, planned.exclusive?))).collect();
+        let mut running: Vec<(&Run, &StoredJob)> = Vec::new();
         for (run, job) in runs {
             running.retain(|(other, _)| other.last > run.first);
-            for (alone, other) in running.iter().flat_map(|(_, other)| [(job, *other), (*other, job)]) {
-                if scopes.get(&alone.id).is_some_and(|scope| *scope == "cluster" || alone.queue == other.queue) {
-                    note(found, Kind::ExclusiveOverlap, &alone.id, format!("{} ran too at {}", other.id, run.first));
+            for (exclusive, other) in running.iter().flat_map(|(_, other)| [(job, *other), (*other, job)]) {
+                let Some(scope) = scopes.get(&exclusive.id) else { continue };
+                if *scope == "cluster" || exclusive.queue == other.queue {
+                    let how = format!("{} ran too at {}", other.id, run.first);
+                    report(violations, Kind::ExclusiveOverlap, &exclusive.id, how);
                 }
             }
             running.push((run, job));
         }
     }
 
-    fn counters(&self, found: &mut Found) {
+    fn counters(&self, violations: &mut Violations) {
         let mut expected = BTreeMap::<_, u64>::new();
         for job in self.history.stored.iter().filter(|job| job.state == "succeeded") {
             *expected.entry(&job.payload.counter).or_default() += 1;
@@ -146,18 +149,19 @@ impl Checker<'_> {
         for key in expected.keys().copied().chain(self.history.counters.keys()).collect::<BTreeSet<_>>() {
             let (counted, succeeded) = (self.history.counters.get(key), expected.get(key));
             if counted != succeeded {
-                note(found, Kind::Miscount, key, format!("it is {counted:?}, and {succeeded:?} jobs succeeded"));
+                report(violations, Kind::Miscount, key, format!("it is {counted:?}, and {succeeded:?} jobs succeeded"));
             }
         }
     }
 
-    fn follow_ups(&self, found: &mut Found) {
-        for script in self.history.orders.iter().map(|order| &order.script) {
+    fn follow_ups(&self, violations: &mut Violations) {
+        for script in self.history.planned_jobs.iter().map(|planned| &planned.script) {
             let Some(then) = script.then() else { continue };
             let expected = self.copies(script).iter().filter(|job| job.state == "succeeded").count();
-            for heir in script.follow_ups().chain(script.then()).filter(|heir| self.copies(heir).len() != expected) {
-                let how = format!("it exists {} times, not {expected}", self.copies(&heir).len());
-                note(found, Kind::FollowUp, &heir.name, how);
+            let follow_ups = script.follow_ups().chain(script.then());
+            for follow_up in follow_ups.filter(|follow_up| self.copies(follow_up).len() != expected) {
+                let how = format!("it exists {} times, not {expected}", self.copies(&follow_up).len());
+                report(violations, Kind::FollowUp, &follow_up.name, how);
             }
             let children: Vec<_> =
                 script.follow_ups().filter_map(|child| self.copies(&child).first().copied()).collect();
@@ -167,7 +171,8 @@ impl Checker<'_> {
                 let is_early = self.span([&job.id]).is_some_and(|(first, _)| first < until);
                 let ends = Some((ended("succeeded"), ended("dead")));
                 if is_early || job.result.as_ref().is_some_and(|answer| answer.awaited != ends) {
-                    note(found, Kind::FollowUp, &then.name, format!("{job:?} follows {ends:?}, the last at {until}"));
+                    let how = format!("{job:?} follows {ends:?}, the last at {until}");
+                    report(violations, Kind::FollowUp, &then.name, how);
                 }
             }
         }

@@ -1,25 +1,26 @@
-//! What happened, from witnesses other than the nodes: the producer, the guests and Redis's append-only files.
+//! What happened in a chaos run, according to records that the nodes do not keep themselves: the producer's, the
+//! guests' journals and Redis's append-only files.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::{fmt, fs};
 
 use serde::Deserialize;
 
-use super::rig::Rig;
-use super::script::{Answer, Script};
-use super::workload::Order;
+use super::cluster::Cluster;
+use super::script::{RunResult, Script};
+use super::workload::PlannedJob;
 
 /// Microseconds since 1970. Guests and Redis read the same clock.
 pub type Time = u64;
 
 #[derive(Default)]
 pub struct History {
-    /// What the store acknowledged, in order.
-    pub orders: Vec<Order>,
-    /// By job id.
+    /// The jobs that the store or the outbox accepted, in order.
+    pub planned_jobs: Vec<PlannedJob>,
+    /// Each job's runs, claims and ends, by its id.
     pub traces: HashMap<String, Trace>,
     /// What `job list` shows in the end.
-    pub stored: Vec<Stored>,
+    pub stored: Vec<StoredJob>,
     /// What `state list` shows in the end.
     pub counters: BTreeMap<String, u64>,
     leases_ended: usize,
@@ -30,7 +31,7 @@ pub struct Trace {
     pub runs: Vec<Run>,
     /// When Redis gave the job to a node, rounded down to a millisecond.
     pub claims: Vec<Time>,
-    /// How often Redis recorded its end.
+    /// How many times Redis recorded the job's end.
     pub ends: usize,
 }
 
@@ -42,7 +43,7 @@ impl Trace {
     }
 }
 
-/// A guest's first and last line in the journal.
+/// One run of a handler, with the times of its first and last line in the journal.
 #[derive(Debug)]
 pub struct Run {
     pub name: String,
@@ -51,33 +52,34 @@ pub struct Run {
 }
 
 #[derive(Debug, Deserialize)]
-pub struct Stored {
+pub struct StoredJob {
     pub id: String,
     pub queue: String,
     pub state: String,
     pub attempt: u32,
     pub payload: Script,
-    pub result: Option<Answer>,
+    pub result: Option<RunResult>,
     pub error: Option<String>,
     plugin_digest: Option<String>,
 }
 
-impl Stored {
-    /// Whether it was on so many dying nodes that it was taken for their killer.
-    pub fn was_blamed(&self) -> bool {
+impl StoredJob {
+    /// Whether the job is dead because too many nodes died while they ran it.
+    pub fn is_dead_of_node_crashes(&self) -> bool {
         self.state == "dead" && self.error.as_ref().is_some_and(|error| error.contains("nodes died"))
     }
 }
 
 impl History {
-    pub fn read(Rig { site, redis, .. }: &Rig, orders: Vec<Order>) -> Self {
+    pub fn read(Cluster { site, redis, .. }: &Cluster, planned_jobs: Vec<PlannedJob>) -> Self {
         let listed = site.ok(&["job", "list", "--limit", "1000000000", "--json"]);
         let stored = listed.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
         let counters = site.json(&["state", "list", "witness"]).into_iter();
         let counters = counters.map(|it| (it["key"].as_str().unwrap().into(), it["value"].as_u64().unwrap())).collect();
-        let mut history = Self { orders, stored, counters, ..Self::default() };
+        let mut history = Self { planned_jobs, stored, counters, ..Self::default() };
         for journal in fs::read_dir(site.path("journal")).unwrap() {
-            fs::read_to_string(journal.unwrap().path()).unwrap().lines().for_each(|line| history.add_mark(line));
+            let text = fs::read_to_string(journal.unwrap().path()).unwrap();
+            text.lines().for_each(|line| history.add_journal_line(line));
         }
         redis.replay(|command| history.add_write(command));
         history
@@ -87,7 +89,7 @@ impl History {
         self.traces.get(id).map_or(&[], |trace| &trace.runs)
     }
 
-    fn add_mark(&mut self, line: &str) {
+    fn add_journal_line(&mut self, line: &str) {
         let [id, name, time] = line.split(' ').collect::<Vec<_>>()[..] else { panic!("a torn line: {line:?}") };
         let (runs, time) = (&mut self.traces.entry(id.into()).or_default().runs, time.parse().unwrap());
         match runs.last_mut().filter(|run| run.name == name) {
@@ -96,7 +98,9 @@ impl History {
         }
     }
 
-    /// The file has each script's effects. A claim sets a field of `held`, and an end one of `status`.
+    /// Records one command of an append-only file, which holds the writes that each Lua script made. A claim sets a
+    /// field of `held`. A job's end sets a field of `status` to a value that starts with `s`, `d` or `c`, for
+    /// succeeded, dead or cancelled.
     fn add_write(&mut self, command: &[Vec<u8>]) {
         let [verb, key, fields @ ..] = command else { return };
         let text = |bytes| str::from_utf8(bytes).unwrap();
@@ -117,23 +121,24 @@ impl History {
     }
 }
 
-/// The figures that show how much there was to check, and how hard the faults struck.
+/// Prints figures that show how much there was to check, and how much the faults disturbed.
 impl fmt::Display for History {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let orders = |which: fn(&Order) -> bool| self.orders.iter().filter(|order| which(order)).count();
-        let stored = |which: fn(&Stored) -> bool| self.stored.iter().filter(|job| which(job)).count();
+        let planned_jobs =
+            |which: fn(&PlannedJob) -> bool| self.planned_jobs.iter().filter(|planned| which(planned)).count();
+        let stored = |which: fn(&StoredJob) -> bool| self.stored.iter().filter(|job| which(job)).count();
         let total = |count: fn(&Trace) -> usize| self.traces.values().map(count).sum::<usize>();
         let versions: HashSet<_> = self.stored.iter().filter_map(|job| job.plugin_digest.as_ref()).collect();
         let figures = [
-            ("jobs sent", self.orders.len()),
-            ("  in groups", orders(|order| order.group.is_some())),
-            ("  exclusive", orders(|order| order.exclusive.is_some())),
-            ("  with retries", orders(|order| order.script.failures > 0)),
+            ("jobs sent", self.planned_jobs.len()),
+            ("  in groups", planned_jobs(|planned| planned.group.is_some())),
+            ("  exclusive", planned_jobs(|planned| planned.exclusive.is_some())),
+            ("  with retries", planned_jobs(|planned| planned.script.failures > 0)),
             ("follow-ups and `then` jobs", stored(|job| job.id != job.payload.name)),
             ("succeeded", stored(|job| job.state == "succeeded")),
             ("sum of the counters in state", self.counters.values().sum::<u64>() as usize),
             ("dead", stored(|job| job.state == "dead")),
-            ("  for being on five dying nodes", stored(Stored::was_blamed)),
+            ("  for being on five dying nodes", stored(StoredJob::is_dead_of_node_crashes)),
             ("claims", total(|trace| trace.claims.len())),
             ("runs", total(|trace| trace.runs.len())),
             ("attempts spent", self.stored.iter().map(|job| job.attempt as usize).sum()),

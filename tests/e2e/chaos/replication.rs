@@ -1,8 +1,8 @@
 //! The store of a chaos run: a primary and its replica, and the record of every write that counted.
 //!
-//! A replica's append-only file starts anew with each full copy, and a deposed primary's ends with writes that
-//! were lost. So before each promotion a mark is written that both have. The record is each primary's file from the
-//! mark before its promotion to the mark before its successor's.
+//! A replica's append-only file starts anew with each full copy, and a former primary's ends with writes that were
+//! lost. So before each promotion a marker is written that both have. The record is each primary's file from the marker
+//! before its promotion to the marker before its successor's.
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
@@ -14,23 +14,23 @@ use crate::harness::{Flow, Proxy, RedisServer, output, until};
 /// Every write is on disk before its reply, and a primary's file is never rewritten.
 const SETTINGS: &str =
     "--appendonly yes --appendfsync always --auto-aof-rewrite-percentage 0 --repl-diskless-sync-delay 0";
-/// A key whose value is the number of promotions before this one.
-const MARK: &str = "promotion";
+/// The marker's key. Its value is the number of promotions before this one.
+const MARKER_KEY: &str = "promotion";
 
 pub struct Replication {
     pub primary: RedisServer,
     replica: RedisServer,
-    /// The replica's way to the primary.
+    /// The proxy through which the replica reaches the primary.
     link: Proxy,
-    /// Dead, and kept for their files. The first primary is first.
-    deposed: Vec<RedisServer>,
+    /// The primaries that were killed, oldest first. They are kept for their append-only files.
+    former_primaries: Vec<RedisServer>,
 }
 
 impl Replication {
     pub fn start() -> Self {
         let primary = start_server();
         let (replica, link) = replicate(&primary);
-        let replication = Self { primary, replica, link, deposed: Vec::new() };
+        let replication = Self { primary, replica, link, former_primaries: Vec::new() };
         replication.await_replica();
         replication
     }
@@ -39,8 +39,9 @@ impl Replication {
         self.primary.port()
     }
 
-    /// A kill can cut the file off inside a script's writes. Redis would keep the first of them in the file, and
-    /// apply them at the start after this one. So the file is repaired first, as the manual advises.
+    /// Repairs the primary's append-only file, as the manual advises, and restarts it. A kill can cut the file off
+    /// inside a script's writes. Without the repair, Redis would keep the first of those writes in the file, and apply
+    /// them at the start after this one.
     pub fn restart_primary(&mut self) {
         let mut repair = Command::new("sh");
         repair.args(["-c", r#"echo y | redis-check-aof --fix "$0""#]).arg(append_only_file(&self.primary));
@@ -50,12 +51,14 @@ impl Replication {
         self.primary.restart();
     }
 
-    /// From here on the replica gets no write, while nodes and the producer still reach the primary.
+    /// Stops all writes from reaching the replica, while nodes and the producer still reach the primary.
     pub fn cut_off_primary(&self) {
         self.await_replica();
-        let mark = self.deposed.len();
-        self.primary.query::<()>(&["SET", MARK, &mark.to_string()]);
-        until("the replica has the mark", || self.replica.query::<Option<usize>>(&["GET", MARK]) == Some(mark));
+        let marker = self.former_primaries.len();
+        self.primary.query::<()>(&["SET", MARKER_KEY, &marker.to_string()]);
+        until("the replica has the marker", || {
+            self.replica.query::<Option<usize>>(&["GET", MARKER_KEY]) == Some(marker)
+        });
         self.link.set(Flow::Cut);
     }
 
@@ -66,20 +69,19 @@ impl Replication {
         self.primary.kill();
         let (replica, link) = replicate(&self.replica);
         let promoted = std::mem::replace(&mut self.replica, replica);
-        self.deposed.push(std::mem::replace(&mut self.primary, promoted));
+        self.former_primaries.push(std::mem::replace(&mut self.primary, promoted));
         self.link = link;
     }
 
     /// Gives `visit` each write that survived, in order.
     pub fn replay(&self, mut visit: impl FnMut(&[Vec<u8>])) {
-        for (number, server) in self.deposed.iter().chain([&self.primary]).enumerate() {
+        for (number, server) in self.former_primaries.iter().chain([&self.primary]).enumerate() {
             let mut file = BufReader::new(File::open(append_only_file(server)).unwrap());
             let mut writes = std::iter::from_fn(|| next_command(&mut file));
-            let is_mark = |command: &[Vec<u8>], number: usize| matches!(command, [_, key, value] if key == MARK.as_bytes() && value == number.to_string().as_bytes());
             if let Some(before) = number.checked_sub(1) {
-                assert!(writes.any(|command| is_mark(&command, before)), "primary {number} lacks its mark");
+                assert!(writes.any(|command| is_marker(&command, before)), "primary {number} lacks its marker");
             }
-            writes.take_while(|command| !is_mark(command, number)).for_each(|command| visit(&command));
+            writes.take_while(|command| !is_marker(command, number)).for_each(|command| visit(&command));
         }
     }
 
@@ -92,11 +94,15 @@ impl Replication {
     }
 }
 
+fn is_marker(command: &[Vec<u8>], number: usize) -> bool {
+    matches!(command, [_, key, value] if key == MARKER_KEY.as_bytes() && value == number.to_string().as_bytes())
+}
+
 fn start_server() -> RedisServer {
     RedisServer::start(&SETTINGS.split(' ').collect::<Vec<_>>())
 }
 
-/// The part that holds commands, as opposed to the snapshot that they follow.
+/// The path of the part of the append-only file that holds commands, as opposed to the snapshot before them.
 fn append_only_file(server: &RedisServer) -> PathBuf {
     let files = fs::read_dir(server.dir().join("appendonlydir")).unwrap().map(|file| file.unwrap().path());
     let increments: Vec<_> = files.filter(|path| path.to_string_lossy().ends_with(".incr.aof")).collect();
@@ -104,14 +110,15 @@ fn append_only_file(server: &RedisServer) -> PathBuf {
     path.clone()
 }
 
-/// By a command, so that a promoted replica is still a primary after a restart.
+/// Starts a replica of `primary`. It is set up by a command and not by an argument, so that once it has been promoted
+/// it is still a primary after a restart.
 fn replicate(primary: &RedisServer) -> (RedisServer, Proxy) {
     let (replica, link) = (start_server(), Proxy::to(primary.port()));
     replica.query::<()>(&["REPLICAOF", "127.0.0.1", &link.port().to_string()]);
     (replica, link)
 }
 
-/// `*COUNT`, then for each word `$LENGTH` and its bytes, each with a CRLF.
+/// Reads one command: `*COUNT`, then for each word `$LENGTH` and its bytes, each with a CRLF.
 fn next_command(file: &mut impl BufRead) -> Option<Vec<Vec<u8>>> {
     let number = |file: &mut dyn BufRead| Some(file.lines().next()?.unwrap()[1..].parse::<usize>().unwrap());
     let words = (0..number(file)?).map(|_| {

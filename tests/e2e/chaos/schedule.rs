@@ -1,8 +1,8 @@
-//! Which fault strikes when. Faults overlap, though never on one node, nor two on Redis.
+//! The schedule of faults. Faults overlap, but never two on one node, and never two on Redis.
 
 use fastrand::Rng;
 
-use super::rig::NODES;
+use super::cluster::NODES;
 use crate::harness::Flow;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,7 +22,7 @@ const KINDS: [Kind; 10] = [
     Kind::Freeze,
     Kind::Stop,
     Kind::Network(Flow::Cut),
-    Kind::Network(Flow::Swallowed),
+    Kind::Network(Flow::Blackholed),
     Kind::Network(Flow::RepliesLost),
     Kind::RedisRestart,
     Kind::Promotion,
@@ -30,18 +30,18 @@ const KINDS: [Kind; 10] = [
     Kind::Reload,
 ];
 
-/// Times are in ticks.
+/// One fault, with the ticks at which it begins and ends.
 #[derive(Debug)]
 pub struct Fault {
     pub kind: Kind,
-    /// Where it strikes, unless it concerns every node.
+    /// The index of the node that fails. Faults of Redis, the pooler or the plugin affect every node.
     pub node: usize,
     pub begins: usize,
     pub ends: usize,
 }
 
-/// Every kind comes once before any comes again.
-pub fn draw(rng: &mut Rng, count: usize) -> Vec<Fault> {
+/// Makes a random schedule in which every kind of fault comes once before any comes again.
+pub fn generate(rng: &mut Rng, count: usize) -> Vec<Fault> {
     let (mut kinds, mut free_at, mut redis_free_at, mut begins) = (KINDS, [0; NODES], 0, 0);
     let fault = |index| {
         if index % KINDS.len() == 0 {
@@ -49,18 +49,18 @@ pub fn draw(rng: &mut Rng, count: usize) -> Vec<Fault> {
         }
         let (kind, node) = (kinds[index % KINDS.len()], rng.usize(..NODES));
         begins = free_at[node].max(begins + rng.usize(5..40));
-        let strikes_redis = matches!(kind, Kind::RedisRestart | Kind::Promotion);
-        if strikes_redis {
+        let affects_redis = matches!(kind, Kind::RedisRestart | Kind::Promotion);
+        if affects_redis {
             begins = begins.max(redis_free_at);
         }
         let lasts = match kind {
             Kind::Reload => 1,
             Kind::RedisRestart | Kind::PoolerRestart => rng.usize(1..25),
-            // Shorter than the lease of 15 ticks, about as long, or much longer.
+            // A fault may be shorter than the lease of 15 ticks, about as long, or much longer.
             _ => rng.usize(3..45),
         };
         free_at[node] = begins + lasts;
-        if strikes_redis {
+        if affects_redis {
             redis_free_at = begins + lasts;
         }
         Fault { kind, node, begins, ends: begins + lasts }

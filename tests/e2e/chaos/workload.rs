@@ -8,12 +8,12 @@ use thallo_queue::job::NewJob;
 use super::pooler;
 use super::script::Script;
 
-/// Each is the one queue of a partition. The second runs on the leader alone, and the third is fed from the outbox.
+/// Each is the only queue of a partition. The second runs only on the leader, and the third is fed from the outbox.
 pub const QUEUES: [&str; 3] = ["everyone", "leader", pooler::QUEUE];
 
-/// A job as the producer means it. Its id is its script's name.
+/// A job as the producer intends it, which the checker compares with what happened. Its id is its script's name.
 #[derive(Clone, Debug)]
-pub struct Order {
+pub struct PlannedJob {
     pub script: Script,
     pub queue: &'static str,
     pub group: Option<String>,
@@ -21,7 +21,7 @@ pub struct Order {
     pub priority: i32,
 }
 
-impl Order {
+impl PlannedJob {
     pub fn plain(name: &str) -> Self {
         let script = Script { name: name.into(), counter: name.into(), ..Script::default() };
         Self { script, queue: QUEUES[0], group: None, exclusive: None, priority: 0 }
@@ -37,38 +37,39 @@ impl Order {
     }
 }
 
-/// Exclusive and long jobs come at a rate in time, so that the cluster keeps up at any size.
-pub fn draw(rng: &mut Rng, jobs: usize, ticks: usize) -> Vec<Order> {
+/// Makes a random workload. Exclusive and long jobs come at a fixed rate for each tick, and not as a share of all jobs,
+/// so that the cluster keeps up however many jobs there are.
+pub fn generate(rng: &mut Rng, jobs: usize, ticks: usize) -> Vec<PlannedJob> {
     let per_tick = jobs.div_ceil(ticks);
-    let order = |index| {
-        let mut order = Order::plain(&format!("j{index}"));
-        let script = &mut order.script;
-        order.queue = QUEUES[[0, 0, 0, 1, 2][rng.usize(..5)]];
-        order.priority = [0, 0, 0, 0, 0, 0, 3, -3][rng.usize(..8)];
+    let planned = |index| {
+        let mut planned = PlannedJob::plain(&format!("j{index}"));
+        let script = &mut planned.script;
+        planned.queue = QUEUES[[0, 0, 0, 1, 2][rng.usize(..5)]];
+        planned.priority = [0, 0, 0, 0, 0, 0, 3, -3][rng.usize(..8)];
         script.counter = format!("shared-{}", rng.usize(..1000));
         script.ms = if rng.usize(..2 * per_tick) == 0 { rng.u64(200..800) } else { rng.u64(1..10) };
         script.failures = if rng.u8(..20) == 0 { rng.u32(1..=2) } else { 0 };
         script.fatal = rng.u16(..500) == 0;
         script.children = if rng.u8(..100) == 0 { rng.u32(1..=4) } else { 0 };
         if rng.usize(..15 * per_tick) == 0 {
-            (order.exclusive, script.ms) = (Some(["cluster", "partition"][rng.usize(..2)]), rng.u64(20..400));
+            (planned.exclusive, script.ms) = (Some(["cluster", "partition"][rng.usize(..2)]), rng.u64(20..400));
         } else if rng.u8(..4) == 0 {
             // A few hot groups have jobs that end at once and seldom fail, so faults often hit a change of head.
             let failures = if rng.u8(..10) == 0 { script.failures } else { 0 };
-            let group = format!("{}-hot-{}", order.queue, rng.u8(..3));
+            let group = format!("{}-hot-{}", planned.queue, rng.u8(..3));
             (script.ms, script.failures, script.children) = (0, failures, 0);
-            (script.counter, order.group) = (group.clone(), Some(group));
+            (script.counter, planned.group) = (group.clone(), Some(group));
         } else if rng.u8(..3) == 0 {
-            let group = format!("{}-{}", order.queue, rng.usize(..per_tick));
-            (script.counter, order.group) = (group.clone(), Some(group));
+            let group = format!("{}-{}", planned.queue, rng.usize(..per_tick));
+            (script.counter, planned.group) = (group.clone(), Some(group));
         }
-        order
+        planned
     };
-    (0..jobs).map(order).collect()
+    (0..jobs).map(planned).collect()
 }
 
-/// Sends each batch once the one before is accepted. So the order of `batches` is that of each queue.
-pub fn send<'a>(url: &str, outbox: SourceConfig, batches: impl IntoIterator<Item = &'a [Order]>) {
+/// Sends each batch once the one before is accepted, so each queue gets its jobs in the order of `batches`.
+pub fn send<'a>(url: &str, outbox: SourceConfig, batches: impl IntoIterator<Item = &'a [PlannedJob]>) {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let mut store = StoreConfig::from(url);
     store.min_replicas = Some(1);
@@ -76,7 +77,8 @@ pub fn send<'a>(url: &str, outbox: SourceConfig, batches: impl IntoIterator<Item
     let outbox = Publisher::new(outbox).unwrap();
     for batch in batches {
         let (rows, jobs): (Vec<_>, Vec<_>) =
-            batch.iter().map(Order::job).partition(|job| *job.spec().queue == *pooler::QUEUE);
+            batch.iter().map(PlannedJob::job).partition(|job| *job.spec().queue == *pooler::QUEUE);
+        // Errors are expected while a fault lasts. One that persists fails the run when the wait runs out.
         crate::harness::eventually("the outbox accepts jobs", || {
             runtime.block_on(outbox.enqueue_all(rows.clone())).ok()
         });

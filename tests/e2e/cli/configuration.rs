@@ -69,7 +69,7 @@ fn check_reports_each_store_and_plugin_and_fails_if_one_does() {
     assert!(report.contains("plugin math: math.add") && report.contains("it answers"), "{report}");
 
     site.write("plugins/broken.wasm", "text");
-    // Its port stays this test's, and refuses to talk.
+    // A proxy that is cut stands in for a stopped Redis, because no other test can take its port.
     let proxy = Proxy::to(site.redis.as_ref().unwrap().port());
     proxy.set(Flow::Cut);
     site.url = format!("redis://127.0.0.1:{}", proxy.port());

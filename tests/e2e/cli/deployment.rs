@@ -19,7 +19,7 @@ fn bash_completes_commands_whatever_the_configuration() {
 fn systemd_is_told_of_readiness_reloads_and_the_stop() {
     let mut site = Site::new(Store::Sqlite);
     let systemd = UnixDatagram::bind(site.path("notify")).unwrap();
-    systemd.set_read_timeout(Some(PATIENCE)).unwrap();
+    systemd.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
     site.env.push(("NOTIFY_SOCKET", site.path("notify").display().to_string()));
     let told = || {
         let mut message = [0; 256];

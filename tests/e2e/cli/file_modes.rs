@@ -50,7 +50,7 @@ fn no_file_is_open_to_others_also_if_an_earlier_release_left_it_so() {
     }
     assert_eq!(open_to_others(), [] as [PathBuf; 0]);
 
-    // Killed, so that each -wal and -shm stays.
+    // The processes are killed, so that each -wal and -shm file stays.
     drop(running);
     fs::create_dir(site.path("data/cache/compiled")).unwrap();
     site.write("data/cache/compiled/code", "");
@@ -71,7 +71,7 @@ mod needs_root {
         require_root();
         let unit = fs::read_to_string(root().join("config/thallo.service")).unwrap();
         let setting = |key: &str| unit.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('=')).unwrap();
-        // The second is the mode of a unit that was installed with an earlier release.
+        // 0o770 is the folder's mode under a unit that was installed with an earlier release.
         for folder_mode in [u32::from_str_radix(setting("StateDirectoryMode"), 8).unwrap(), 0o770] {
             let mut site = Site::new(Store::Sqlite);
             let config = fs::read_to_string(root().join("config/server.toml")).unwrap();
@@ -89,7 +89,8 @@ mod needs_root {
                 assert_eq!(ran.code, Some(0), "{ran:?}");
             };
 
-            // As an earlier release left it. A member is told why it is refused, and creates no -wal.
+            // An earlier release left the store with mode 0o640. A member is told why it is refused, and creates no
+            // -wal file.
             service();
             chmod(&site.path("lib/thallo.db"), 0o640);
             let refused = run(MEMBER, "022", &["status"]);

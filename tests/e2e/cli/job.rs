@@ -10,8 +10,8 @@ fn ids(site: &Site, words: &str) -> String {
     ids.join(" ")
 }
 
-/// Jobs named for the states that they are left in.
-fn stocked(store: Store) -> Site {
+/// Makes a site with jobs in several states. Each job's id tells its state.
+fn site_with_jobs(store: Store) -> Site {
     let site = Site::new(store);
     site.plugin("probe", "probe-wasip1");
     site.plugin("math", "math");
@@ -28,7 +28,7 @@ fn stocked(store: Store) -> Site {
 }
 
 fn filters_select_jobs(store: Store) {
-    let site = stocked(store);
+    let site = site_with_jobs(store);
     let digest = site.job("dead2")["plugin_digest"].take();
     for (filters, expected) in [
         ("--state DEAD,Parked", "dead1 dead2 parked"),
@@ -50,7 +50,7 @@ fn filters_select_jobs(store: Store) {
 }
 
 fn bulk_actions_change_exactly_the_jobs_that_a_dry_run_names(store: Store) {
-    let site = stocked(store);
+    let site = site_with_jobs(store);
     for (action, named, then, left) in [
         ("retry --task probe", "dead1", "list --state ready", "dead1 ready"),
         ("cancel --queue default", "dead1 later parked", "list --state cancelled", "dead1 later parked"),
@@ -99,7 +99,7 @@ on_both_stores!(
 
 #[test]
 fn show_prints_what_a_job_has_and_no_more() {
-    let site = stocked(Store::Sqlite);
+    let site = site_with_jobs(Store::Sqlite);
     let fields = |id| -> Vec<String> {
         site.ok(&["job", "show", id]).lines().filter_map(|line| Some(line.split_once(' ')?.0.to_owned())).collect()
     };

@@ -18,7 +18,7 @@ use crate::harness::*;
 
 /// Checks the exit status of a command, and that its stderr holds `message`.
 #[track_caller]
-fn expect(site: &Site, args: &[&str], code: i32, message: &str) -> Ran {
+fn expect(site: &Site, args: &[&str], code: i32, message: &str) -> ProcessOutput {
     let ran = site.run(args);
     assert!(ran.code == Some(code) && ran.stderr.contains(message), "{ran:?}");
     ran

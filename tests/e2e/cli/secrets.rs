@@ -4,7 +4,7 @@ use super::*;
 
 const PASSWORD: &str = "hunter2";
 
-fn printed(site: &Site, args: &[&str]) -> Ran {
+fn printed(site: &Site, args: &[&str]) -> ProcessOutput {
     let mut command = site.command(args);
     let ran = Process::start(command.env("THALLO_LOG", "trace,cranelift=off,regalloc2=off,wasmtime=off")).finish();
     assert!(!format!("{ran:?}").contains(PASSWORD), "{args:?}: {ran:?}");

@@ -6,14 +6,14 @@ use serde_json::json;
 use thallo_queue::client::Client;
 use thallo_queue::job::{NewJob, State};
 
-use super::rig::*;
+use super::helpers::*;
 use crate::harness::{Clock, RedisServer, Store, block_on, until};
 
 const HOUR: i64 = 3600;
 
 fn a_dead_node_loses_its_jobs_and_the_lead_and_a_live_one_keeps_them(store: Store) {
     let clock = Clock::new();
-    let site = equip(clock.site(store), LEASE);
+    let site = with_probe(clock.site(store), LEASE);
     let first = site.node("a");
     let long = site.enqueue(endless());
     await_next_step(&first, &long);
@@ -44,25 +44,25 @@ fn a_dead_node_loses_its_jobs_and_the_lead_and_a_live_one_keeps_them(store: Stor
 fn barriers_rates_and_retries_do_not_wait_for_the_clock_to_catch_up(store: Store) {
     let clock = Clock::new();
     let partitions = "[partition.default]\nexclusive_wait = \"2s\"\n[partition.paced]\nrate = \"2/s\"\n";
-    let site = equip(clock.site(store), partitions);
+    let site = with_probe(clock.site(store), partitions);
     let _node = site.node("a");
-    let alone = || site.enqueue(with(pace(1, 0), "exclusive", "cluster"));
-    site.await_state(&alone(), "succeeded");
+    let enqueue_exclusive = || site.enqueue(with(pace(1, 0), "exclusive", "cluster"));
+    site.await_state(&enqueue_exclusive(), "succeeded");
     served_by(&site, "paced");
     let retried = site.enqueue(json!({"task": "probe.retry_after", "payload": 600_000}));
     site.await_state(&retried, "retrying");
 
     clock.set(-HOUR);
-    site.await_state(&alone(), "succeeded");
+    site.await_state(&enqueue_exclusive(), "succeeded");
     served_by(&site, "paced");
     site.await_state(&retried, "succeeded");
 
     let long = site.enqueue(endless());
     site.await_state(&long, "running");
-    let waiting = alone();
-    until("a barrier stands", || site.status()["barriers"][0]["job"] == waiting);
+    let waiting = enqueue_exclusive();
+    until("a barrier is raised", || site.status()["barriers"][0]["job"] == waiting);
     clock.set(-2 * HOUR);
-    // It runs only if the barrier drops after `exclusive_wait`.
+    // This job runs only if the barrier drops after `exclusive_wait`.
     served_by(&site, "default");
     site.ok(&["job", "cancel", &long]);
     site.await_state(&waiting, "succeeded");
@@ -89,7 +89,7 @@ fn a_producer_that_stays_connected_follows_the_clock_of_a_partitions_store() {
     enqueue(Duration::ZERO);
 
     clock.set(0);
-    // A reading of the store's clock serves for a second.
+    // The client reuses a reading of the store's clock for a second.
     std::thread::sleep(Duration::from_secs(1));
     let delayed = enqueue(Duration::from_millis(100));
     until("it has run", || block_on(client.job(&delayed)).unwrap().unwrap().state == State::Succeeded);

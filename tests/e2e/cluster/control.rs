@@ -1,11 +1,11 @@
-//! Orders to nodes, and what nodes report back.
+//! The commands that control nodes, and what nodes report back.
 
 use serde_json::json;
 
-use super::rig::*;
+use super::helpers::*;
 use crate::harness::{Process, Site, Store, eventually, until};
 
-/// Runs `check` on the nodes that got an order live, and again on nodes that start afterwards.
+/// Runs `check` on the nodes that were running when a control changed, and again on nodes that start afterwards.
 fn live_and_after_a_restart(site: &Site, nodes: [Process; 2], check: impl Fn()) -> [Process; 2] {
     check();
     nodes.into_iter().for_each(|node| _ = node.stop());

@@ -1,6 +1,6 @@
 //! Who leads, and where a partition with `run_on = "leader"` runs.
 
-use super::rig::*;
+use super::helpers::*;
 use crate::harness::Store;
 
 pub const ON_LEADER: &str = "[partition.default]\nrun_on = \"leader\"\n";

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use thallo_core::store::{EventCursor, IfMissing};
 
-use super::rig::*;
+use super::helpers::*;
 use crate::harness::{Process, Site, Store, until};
 
 fn follow(site: &Site, filters: &[&str]) -> Process {
@@ -29,8 +29,8 @@ fn a_jobs_life_is_told_and_filters_select_from_it(store: Store) {
     let everything = follow(&site, &[]);
     let filtered = [
         (&["--id", "flaky"][..], "flaky: enqueued started retrying started succeeded"),
-        (&["--kind", "job", "--event", "DEAD,cancelled"], "doomed: dead, long: cancelled"),
-        (&["--queue", "other"], "doomed: enqueued started dead"),
+        (&["--kind", "job", "--event", "DEAD,cancelled"], "fatal: dead, long: cancelled"),
+        (&["--queue", "other"], "fatal: enqueued started dead"),
         (&["--task", "probe.fail", "--node", "a"], "flaky: started retrying started succeeded"),
         (&["--group", "g", "--event", "started"], "long: started"),
     ];
@@ -40,11 +40,11 @@ fn a_jobs_life_is_told_and_filters_select_from_it(store: Store) {
     });
     site.enqueue_all([
         json!({"id": "flaky", "task": "probe.fail", "payload": 2}),
-        json!({"id": "doomed", "task": "probe.fatal", "payload": "no way", "queue": "other"}),
+        json!({"id": "fatal", "task": "probe.fatal", "payload": "no way", "queue": "other"}),
         with(with(endless(), "id", "long"), "group", "g"),
     ]);
     let _node = site.node("a");
-    await_event(&everything, json!({"id": "doomed", "event": "dead", "detail": "no way", "attempt": 1, "node": "a"}));
+    await_event(&everything, json!({"id": "fatal", "event": "dead", "detail": "no way", "attempt": 1, "node": "a"}));
     await_event(&everything, json!({"id": "long", "event": "progress"}));
     site.ok(&["job", "cancel", "long"]);
 

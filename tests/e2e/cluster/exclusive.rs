@@ -1,8 +1,8 @@
-//! Jobs that run alone, and the barriers that make room for them.
+//! Exclusive jobs, and the barriers that make room for them.
 
 use serde_json::Value;
 
-use super::rig::*;
+use super::helpers::*;
 use crate::harness::{Site, Store, eventually, until};
 
 fn exclusive(job: Value, scope: &str) -> Value {
@@ -23,33 +23,33 @@ fn a_hundred_exclusive_jobs_overlap_nothing_on_three_busy_nodes(store: Store) {
     for node in ["a", "b", "c"] {
         until("the node is busy", || pool(&site, node, "default")["finished"].as_u64() > Some(0));
     }
-    let alone = site.enqueue_all(vec![exclusive(pace(1, 25), "cluster"); 100]);
+    let exclusive_id = site.enqueue_all(vec![exclusive(pace(1, 25), "cluster"); 100]);
 
     let only_the_long_one = |barrier: &Value| barrier["waiting_for"].as_array().unwrap().len() == 1;
     let barrier = await_barrier(&site, "the barrier waits for the long job alone", |barrier| {
         only_the_long_one(barrier) && barrier["waiting_for_nodes"].as_array().unwrap().len() == 1
     });
-    assert_eq!((&barrier["job"], &barrier["scope"]), (&(*alone[0]).into(), &"cluster".into()));
+    assert_eq!((&barrier["job"], &barrier["scope"]), (&(*exclusive_id[0]).into(), &"cluster".into()));
     assert_eq!(barrier["waiting_for"][0]["id"], long);
     assert_eq!(barrier["waiting_for_nodes"][0], site.job(&long)["node"]);
     let shown = site.ok(&["status"]);
-    assert!(shown.contains(&alone[0]) && shown.contains(&long), "{shown}");
-    assert_eq!(site.job(&alone[0])["state"], "ready");
+    assert!(shown.contains(&exclusive_id[0]) && shown.contains(&long), "{shown}");
+    assert_eq!(site.job(&exclusive_id[0])["state"], "ready");
 
     site.ok(&["job", "cancel", &long]);
-    site.await_state(&alone[99], "succeeded");
+    site.await_state(&exclusive_id[99], "succeeded");
     assert!(site.count("ready") > 0, "exclusive jobs go ahead of the backlog");
     drop(nodes);
     let mut jobs = site.jobs(&["--state", "succeeded"]);
     jobs.sort_by_key(|job| span(job).start);
-    let is_alone = |job: &Value| job["exclusive"].is_string();
-    assert_eq!(jobs.iter().filter(|job| is_alone(job)).count(), 100);
+    let is_exclusive = |job: &Value| job["exclusive"].is_string();
+    assert_eq!(jobs.iter().filter(|job| is_exclusive(job)).count(), 100);
     let mut last_end = 0;
     for pair in jobs.windows(2) {
         last_end = last_end.max(span(&pair[0]).end);
-        assert!(!pair.iter().any(is_alone) || last_end <= span(&pair[1]).start, "an overlap at {pair:?}");
+        assert!(!pair.iter().any(is_exclusive) || last_end <= span(&pair[1]).start, "an overlap at {pair:?}");
     }
-    let (first, last) = (jobs.iter().position(is_alone).unwrap(), jobs.iter().rposition(is_alone).unwrap());
+    let (first, last) = (jobs.iter().position(is_exclusive).unwrap(), jobs.iter().rposition(is_exclusive).unwrap());
     assert!(last - first >= 100, "no ordinary job ran between the exclusive ones");
 }
 
@@ -58,8 +58,8 @@ fn a_partitions_exclusive_job_stills_that_partition_alone(store: Store) {
     let mut nodes = vec![site.node("a")];
     let elsewhere = site.enqueue(with(endless(), "queue", "other"));
     site.await_state(&elsewhere, "running");
-    let alone = site.enqueue(exclusive(endless(), "partition"));
-    assert_goes_on(&nodes, &alone);
+    let exclusive_id = site.enqueue(exclusive(endless(), "partition"));
+    assert_goes_on(&nodes, &exclusive_id);
     let barred = site.enqueue(with(pace(1, 0), "queue", "second"));
 
     nodes.push(site.node("late"));
@@ -70,7 +70,7 @@ fn a_partitions_exclusive_job_stills_that_partition_alone(store: Store) {
     assert_eq!((&barrier["scope"], &barrier["partition"]), (&"partition".into(), &"default".into()));
     assert_eq!(site.job(&barred)["state"], "ready");
 
-    site.ok(&["job", "cancel", &alone]);
+    site.ok(&["job", "cancel", &exclusive_id]);
     site.await_state(&barred, "succeeded");
 }
 
@@ -79,13 +79,13 @@ fn a_barrier_drops_after_exclusive_wait_and_its_job_tries_again(store: Store) {
     let nodes = [site.node("a"), site.node("b")];
     let long = site.enqueue(endless());
     assert_goes_on(&nodes, &long);
-    let alone = site.enqueue(exclusive(pace(1, 0), "cluster"));
-    let first = await_barrier(&site, "a barrier stands", |_| true);
+    let exclusive_id = site.enqueue(exclusive(pace(1, 0), "cluster"));
+    let first = await_barrier(&site, "a barrier is raised", |_| true);
     served_by(&site, "default");
-    await_barrier(&site, "another barrier stands", |barrier| barrier["raised_at"] != first["raised_at"]);
-    assert_eq!(site.job(&alone)["state"], "ready");
+    await_barrier(&site, "another barrier is raised", |barrier| barrier["raised_at"] != first["raised_at"]);
+    assert_eq!(site.job(&exclusive_id)["state"], "ready");
     site.ok(&["job", "cancel", &long]);
-    assert_eq!(site.await_state(&alone, "succeeded")["attempt"], 1);
+    assert_eq!(site.await_state(&exclusive_id, "succeeded")["attempt"], 1);
 }
 
 fn a_job_that_cannot_run_holds_no_barrier(store: Store) {
@@ -110,15 +110,15 @@ fn a_job_that_cannot_run_holds_no_barrier(store: Store) {
 fn a_barrier_dies_with_its_node_and_its_job_runs_alone_elsewhere(store: Store) {
     let site = site(store, LEASE);
     let a = site.node("a");
-    let alone = site.enqueue(exclusive(endless(), "cluster"));
-    await_next_step(&a, &alone);
+    let exclusive_id = site.enqueue(exclusive(endless(), "cluster"));
+    await_next_step(&a, &exclusive_id);
     let b = site.node("b");
     a.kill();
-    await_next_step(&b, &alone);
+    await_next_step(&b, &exclusive_id);
     let barred = site.enqueue(pace(1, 0));
-    await_next_step(&b, &alone);
+    await_next_step(&b, &exclusive_id);
     assert_eq!((&site.status()["barriers"][0]["node"], &site.job(&barred)["state"]), (&"b".into(), &"ready".into()));
-    site.ok(&["job", "cancel", &alone]);
+    site.ok(&["job", "cancel", &exclusive_id]);
     site.await_state(&barred, "succeeded");
 }
 

@@ -5,7 +5,7 @@ mod control;
 mod election;
 mod events;
 mod exclusive;
+pub mod helpers;
 mod releases;
-pub mod rig;
 mod suspension;
 mod takeover;

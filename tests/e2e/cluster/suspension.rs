@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::rig::*;
+use super::helpers::*;
 use crate::harness::{Process, SHORT_LEASE, Signal, Site, Store, eventually, until};
 
 /// Takes the embedded store's write lock, unless another process keeps it.
@@ -12,7 +12,8 @@ fn lock(site: &Site) -> Option<rusqlite::Connection> {
     connection.execute_batch("BEGIN IMMEDIATE").ok().map(|()| connection)
 }
 
-/// A process that is stopped in mid-write would lock every other out of SQLite.
+/// Stops a node with SIGSTOP. On SQLite the test holds the write lock meanwhile, because a process that is stopped in
+/// the middle of a write would lock every other one out.
 fn freeze(site: &Site, node: &Process) {
     let _lock = site.redis.is_none().then(|| eventually("the store is free", || lock(site)));
     node.signal(Signal::STOP);
@@ -20,7 +21,7 @@ fn freeze(site: &Site, node: &Process) {
     rustix::process::waitpid(pid, rustix::process::WaitOptions::UNTRACED).unwrap();
 }
 
-/// The store takes no write while `meanwhile` runs.
+/// Blocks all writes to the store while `meanwhile` runs.
 fn outage(site: &Site, meanwhile: impl FnOnce()) {
     let Some(redis) = &site.redis else {
         let _lock = eventually("the store is free", || lock(site));
@@ -57,7 +58,8 @@ fn an_outage_pauses_a_job_and_counts_toward_no_timeout(store: Store) {
     let id = site.enqueue(with(with(pace(8, 500), "timeout", format!("{TIMEOUT}s")), "max_attempts", 1));
     await_next_step(&node, &id);
     outage(&site, || {
-        // Time is the subject here: first more than the lease passes, then more than the timeout has left.
+        // These sleeps are the point of the test. The first outlasts the lease, and the second what is left of the
+        // job's timeout.
         std::thread::sleep(Duration::from_secs(2));
         let taken = steps(&node, &id);
         std::thread::sleep(Duration::from_secs(TIMEOUT - 2));
@@ -81,8 +83,8 @@ fn no_node_takes_anothers_jobs_after_an_outage_longer_than_the_lease(store: Stor
 fn a_job_that_kills_its_nodes_ends_dead_and_its_neighbours_succeed(store: Store) {
     let site = site(store, "[node]\nheartbeat = \"100ms\"\nlease = \"600ms\"\n");
     let ids = site.enqueue_all([pace(1, 400), endless(), pace(1, 400)]);
-    let mut obituary = site.start(&["events", "--event", "dead", "--limit", "1"]);
-    obituary.await_log("following events");
+    let mut dead_events = site.start(&["events", "--event", "dead", "--limit", "1"]);
+    dead_events.await_log("following events");
     let (fatal, mut deaths) = (&ids[1], 0);
     let _survivor = loop {
         let node = site.start(&["run"]);
@@ -94,7 +96,7 @@ fn a_job_that_kills_its_nodes_ends_dead_and_its_neighbours_succeed(store: Store)
         deaths += 1;
     };
     assert_eq!(deaths, 5);
-    let told = obituary.finish().stdout;
+    let told = dead_events.finish().stdout;
     assert!(told.contains(fatal) && told.contains("5 nodes died"), "{told}");
     for id in [&ids[0], &ids[2]] {
         assert_eq!(site.await_state(id, "succeeded")["attempt"], 1);

@@ -3,7 +3,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use super::election::ON_LEADER;
-use super::rig::*;
+use super::helpers::*;
 use crate::harness::{Signal, Site, Store, eventually};
 
 const ROUNDS: u32 = 10;
@@ -26,14 +26,14 @@ fn report(store: Store, what: &str, measure: impl FnMut(u32) -> Duration) {
     println!("{store:?}, {what}: median {} ms, worst {} ms", times[times.len() / 2], times[times.len() - 1]);
 }
 
-/// From the signal to the leader until a guest starts on the standby.
+/// Measures the time from signalling the leader until a guest starts on the standby.
 fn takeover(store: Store, signal: Signal, round: u32) -> Duration {
     let site = site(store, &format!("{ON_LEADER}concurrency = 4\n"));
     let leader = site.node("a");
     await_leader(&site, "a");
     let _standby = site.node("b");
     let last = site.enqueue_all(vec![pace(1, 20); 1500]).pop().unwrap();
-    // Each round strikes at another point between two heartbeats.
+    // Each round sends the signal at another point between two heartbeats.
     std::thread::sleep(Duration::from_secs(2) + Duration::from_secs(1) * round / ROUNDS);
     assert_eq!(site.job(&last)["state"], "ready");
     let struck = UNIX_EPOCH.elapsed().unwrap();
@@ -45,7 +45,7 @@ fn takeover(store: Store, signal: Signal, round: u32) -> Duration {
     Duration::from_micros(first) - struck
 }
 
-/// From the start of `thallo job cancel` until a guest that only computes has stopped.
+/// Measures the time from the start of `thallo job cancel` until a guest that only computes has stopped.
 fn cancellation(site: &Site) -> Duration {
     let id = site.enqueue(serde_json::json!({"task": "probe.spin"}));
     await_pool(site, "a", "default", "running", 1);

@@ -26,7 +26,7 @@ await browse(async (page) => {
   const confirm = (name) => page.getByRole("dialog").getByRole("button", { name, exact: true }).click();
   const open = (address) => page.goto(`${base}/#/${address}`);
 
-  // Both have a task `count`, and the second takes only a string.
+  // Both plugins have a task `count`, and the second plugin's takes only a string.
   await deploy("probe-wasip2");
   await deploy("effects");
   await api("jobs?wait=2m", [1, 2, 3].map((order) => ({ task: "shop.count", payload: order, id: `order-${order}` })));
@@ -44,7 +44,7 @@ await browse(async (page) => {
   for (const order of [1, 2, 3]) assert.equal((await api(`jobs/order-${order}?wait=2m`)).state, "succeeded");
   await page.waitForFunction(() => /,(?!100)/.test(document.querySelector("path.line.good")?.getAttribute("d") ?? ""));
 
-  // By keyboard, and the focus outlasts a refresh.
+  // A button works by keyboard, and keeps the focus when the page refreshes its data.
   await page.getByRole("button", { name: "Pause: queue default" }).focus();
   await page.waitForResponse(/history/);
   await page.waitForResponse(/status/);
@@ -53,7 +53,7 @@ await browse(async (page) => {
   await press("Resume: queue default");
   await see("All is well");
 
-  // Text stays text, and a number keeps its digits.
+  // Markup in a job is shown as text, and a large number keeps its digits.
   await api("jobs?wait=2m", { task: "probe.fatal", payload: MARKUP, id: MARKUP, group: MARKUP, headers: { [MARKUP]: MARKUP } });
   await api("jobs", `{"task": "probe.echo", "payload": {"id": 9007199254740993}, "id": "behind", "group": ${JSON.stringify(MARKUP)}}`);
   await page.keyboard.press("/");

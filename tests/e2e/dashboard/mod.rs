@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::harness::*;
 
-/// The script gets the node's address, the site's folder and the built guests.
+/// Runs a script, whose arguments are the node's address, the site's folder and the folder of built guests.
 #[track_caller]
 fn browse(script: &str, site: &Site, api: &Api) {
     let mut node = Command::new("node");

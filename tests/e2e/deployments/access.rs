@@ -3,14 +3,14 @@
 use serde_json::json;
 
 use super::servers::*;
-use crate::cluster::rig::*;
+use crate::cluster::helpers::*;
 use crate::harness::{RedisServer, SHORT_LEASE, Site};
 
 #[test]
 fn a_password_comes_from_the_url_or_the_table_and_is_never_shown() {
     let redis = RedisServer::start(&["--requirepass", "hunter2/@ #"]);
     let host = hosts([&redis]);
-    let mut site = equip(Site::at(&format!("redis://{host}/3")), "password = \"${SECRET}\"");
+    let mut site = with_probe(Site::at(&format!("redis://{host}/3")), "password = \"${SECRET}\"");
     site.env =
         vec![("SECRET", "hunter2/@ #".into()), ("THALLO_LOG", "trace,cranelift=off,wasmtime=off,regalloc2=off".into())];
     let node = site.node("a");
@@ -29,7 +29,7 @@ fn a_password_comes_from_the_url_or_the_table_and_is_never_shown() {
 
 #[test]
 fn the_documented_acl_denies_nothing_that_thallo_does() {
-    let site = equip(
+    let site = with_probe(
         Site::on(server(&[])),
         &format!("{CREDENTIALS}{SHORT_LEASE}[partition.default]\nkeep_finished = {{ count = 1 }}"),
     );
@@ -59,7 +59,7 @@ fn the_documented_acl_denies_nothing_that_thallo_does() {
 
 #[test]
 fn no_node_starts_under_an_acl_that_would_stop_a_script_halfway() {
-    let site = equip(Site::on(server(&[])), CREDENTIALS);
+    let site = with_probe(Site::on(server(&[])), CREDENTIALS);
     allow(site.redis.as_ref().unwrap(), &["-ltrim", "-hset", "-smismember"]);
     for command in ["run", "check"] {
         assert_refused(&site, &[command], "call: HSET, LTRIM, SMISMEMBER\n");
@@ -70,7 +70,7 @@ fn no_node_starts_under_an_acl_that_would_stop_a_script_halfway() {
 fn a_unix_socket_serves() {
     let redis = server(&["--unixsocket", "redis.sock"]);
     let site =
-        equip(Site::at(&format!("redis+unix://thallo:{PASSWORD}@{}/redis.sock?db=2", redis.dir().display())), "");
+        with_probe(Site::at(&format!("redis+unix://thallo:{PASSWORD}@{}/redis.sock?db=2", redis.dir().display())), "");
     allow(&redis, &["+select"]);
     let _node = site.node("a");
     assert_eq!(served_by(&site, "default"), "a");

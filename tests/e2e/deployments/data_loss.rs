@@ -4,7 +4,7 @@ use serde_json::json;
 use thallo_queue::client::{Client, Error};
 
 use super::servers::*;
-use crate::cluster::rig::*;
+use crate::cluster::helpers::*;
 use crate::harness::{Feed, Kind, RedisServer, Site, Store, block_on, until};
 
 const COMMANDS: [&[&str]; 3] = [&["run"], &["enqueue", "probe"], &["check"]];
@@ -18,7 +18,7 @@ fn nodes_producers_and_check_refuse_it_and_operators_can_still_read_and_drain_it
     for (setting, value, cure) in
         [("--maxmemory-policy", "allkeys-lru", "`noeviction`"), ("--appendonly", "no", "`appendonly yes`")]
     {
-        let site = equip(Site::on(server(&[setting, value, "--rename-command", "CONFIG", ""])), CREDENTIALS);
+        let site = with_probe(Site::on(server(&[setting, value, "--rename-command", "CONFIG", ""])), CREDENTIALS);
         for command in COMMANDS {
             assert_refused(&site, command, cure);
             assert_refused(&site, command, "allow_data_loss");
@@ -42,7 +42,7 @@ fn nodes_producers_and_check_refuse_it_and_operators_can_still_read_and_drain_it
 
 #[test]
 fn a_server_that_hides_its_settings_is_refused() {
-    let site = equip(Site::on(server(&[])), CREDENTIALS);
+    let site = with_probe(Site::on(server(&[])), CREDENTIALS);
     allow(site.redis.as_ref().unwrap(), &["-info"]);
     COMMANDS.iter().for_each(|command| assert_refused(&site, command, "`+info`"));
     site.configure(&format!("{CREDENTIALS}allow_data_loss = true"));
@@ -53,7 +53,7 @@ fn a_server_that_hides_its_settings_is_refused() {
 fn a_replica_stands_in_for_the_append_only_file_for_as_long_as_it_is_there() {
     let primary = server(&["--appendonly", "no"]);
     let mut replica = replica_of(&primary);
-    let site = equip(Site::on(primary), CREDENTIALS);
+    let site = with_probe(Site::on(primary), CREDENTIALS);
     let primary = site.redis.as_ref().unwrap();
     site.ok(&["enqueue", "probe", "--id", "copied"]);
     assert!(replica.query::<bool>(&["HEXISTS", "{thallo}:jobs", "copied"]));
@@ -74,7 +74,7 @@ fn a_producer_waits_for_a_replica_that_is_still_getting_its_first_copy() {
     let primary = server(&["--appendonly", "no", "--repl-diskless-sync-delay", "600"]);
     let _replica = server(&["--replicaof", "127.0.0.1", &primary.port().to_string()]);
     await_info(&primary, "connected_slaves:1");
-    let site = equip(Site::at(&primary.url()), CREDENTIALS);
+    let site = with_probe(Site::at(&primary.url()), CREDENTIALS);
     assert!(site.ok(&["check"]).contains("still loading its copy"));
     let producer = site.start(&["enqueue", "probe"]);
     await_info(&primary, "blocked_clients:1");
@@ -96,7 +96,7 @@ fn a_running_node_takes_no_job_from_http_or_a_source_while_its_store_evicts() {
     until("HTTP refuses jobs", || api.post("/v1/jobs", &job).status == 503);
     api.post("/v1/jobs", &job).refuses(503, "store_refused", "noeviction");
     feed.push([json!({"task": "probe", "id": "fed"})]);
-    until("the feeder says why it waits", || feed.shown(&site).to_string().contains("allkeys-lfu"));
+    until("the feeder says why it waits", || feed.status(&site).to_string().contains("allkeys-lfu"));
     assert_eq!(site.run(&["job", "show", "fed"]).code, Some(1));
     site.ok(&["queue", "resume", "local"]);
     site.await_state(&earlier, "succeeded");

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
-use crate::cluster::rig::*;
+use crate::cluster::helpers::*;
 use crate::harness::{Site, until};
 
 const BATCH: usize = 24;
 const GROUPS: usize = 8;
 
-/// `faults` gets a function that waits until new jobs have been accepted and run.
+/// Calls `faults` while jobs flow. Its argument is a function that waits until new jobs have been accepted and run.
 ///
-/// Afterwards every accepted job has succeeded on its first attempt, in its group's order, and a
+/// Afterwards this checks that every accepted job has succeeded on its first attempt, in its group's order, and that a
 /// job that ran all along has not been restarted.
 pub fn under_load(site: &Site, faults: impl FnOnce(&dyn Fn())) {
     let nodes = [site.node("a"), site.node("b")];
@@ -24,7 +24,7 @@ pub fn under_load(site: &Site, faults: impl FnOnce(&dyn Fn())) {
         until("a new job has succeeded", || site.run(&["job", "show", &fresh]).stdout.contains("succeeded"));
     };
     std::thread::scope(|scope| {
-        let _stop = Raise(&stop);
+        let _stop = SetOnDrop(&stop);
         scope.spawn(|| produce(site, &accepted, &stop));
         await_work();
         faults(&await_work);
@@ -43,7 +43,7 @@ pub fn under_load(site: &Site, faults: impl FnOnce(&dyn Fn())) {
     }
 }
 
-/// Sends each batch until it is accepted. Its ids make that harmless.
+/// Sends each batch until it is accepted. Each job has an id, so sending a batch again makes no duplicate.
 fn produce(site: &Site, accepted: &AtomicUsize, stop: &AtomicBool) {
     while !stop.load(Ordering::SeqCst) {
         let first = accepted.load(Ordering::SeqCst);
@@ -56,9 +56,9 @@ fn produce(site: &Site, accepted: &AtomicUsize, stop: &AtomicBool) {
 }
 
 /// Sets the flag when dropped, so also when the test fails.
-struct Raise<'a>(&'a AtomicBool);
+struct SetOnDrop<'a>(&'a AtomicBool);
 
-impl Drop for Raise<'_> {
+impl Drop for SetOnDrop<'_> {
     fn drop(&mut self) {
         self.0.store(true, Ordering::SeqCst);
     }

@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use crate::cluster::rig::*;
+use crate::cluster::helpers::*;
 use crate::harness::{RedisServer, Site, until};
 
 #[test]
 fn finished_jobs_give_way_in_a_full_redis_and_waiting_ones_do_not() {
-    let site = equip(Site::on(RedisServer::start(&["--maxmemory", "30mb"])), "");
+    let site = with_probe(Site::on(RedisServer::start(&["--maxmemory", "30mb"])), "");
     let job = json!({"task": "probe", "payload": "x".repeat(20_000)});
     site.write("jobs.jsonl", format!("{job}\n").repeat(50));
     let fill = || {
@@ -22,7 +22,7 @@ fn finished_jobs_give_way_in_a_full_redis_and_waiting_ones_do_not() {
     let mut node = site.node("a");
     until("every job has run", || pool(&site, "a", "default")["finished"] == accepted);
     served_by(&site, "default");
-    // A few more, in case these stopped short of the share at which a node makes room.
+    // Enqueue more jobs, in case the first ones did not fill Redis as far as the point where a node makes room.
     until("the node makes room", || {
         site.ok(&["enqueue", "--file", "jobs.jsonl"]);
         node.log().contains("finished jobs are deleted")

@@ -6,7 +6,7 @@ use thallo_queue::client::{Client, Secret, StoreConfig};
 
 use super::load::under_load;
 use super::servers::*;
-use crate::cluster::rig::*;
+use crate::cluster::helpers::*;
 use crate::harness::{ANY_PORT, RedisServer, Site, block_on, until};
 
 fn member() -> RedisServer {
@@ -21,8 +21,9 @@ fn member_from(start: impl Fn(&[&str]) -> RedisServer) -> RedisServer {
     member
 }
 
-/// Two primaries, of which the first has the store's slot. `port` is the setting by which they reach each other.
-fn pair(members: [RedisServer; 2], port: &str) -> [RedisServer; 2] {
+/// Forms a cluster of two primaries, of which the first has the store's slot. `port` names the setting that holds the
+/// port on which they reach each other.
+fn form_pair(members: [RedisServer; 2], port: &str) -> [RedisServer; 2] {
     for (primary, [epoch, first, last]) in members.iter().zip([["1", "1", "16383"], ["2", "0", "0"]]) {
         primary.query::<()>(&["CLUSTER", "SET-CONFIG-EPOCH", epoch]);
         primary.query::<()>(&["CLUSTER", "ADDSLOTSRANGE", first, last]);
@@ -55,8 +56,9 @@ fn id(member: &RedisServer) -> String {
     member.query(&["CLUSTER", "MYID"])
 }
 
-/// Three primaries, of which the first has nearly every slot. Then its replica, and the second's two.
-fn form() -> [RedisServer; 6] {
+/// Forms a cluster of six. First come three primaries, of which the first has nearly every slot. Then come the first
+/// primary's replica, and two replicas of the second.
+fn form_cluster_of_six() -> [RedisServer; 6] {
     let members = [(); 6].map(|()| member());
     for (primary, [epoch, first, last]) in members.iter().zip([["1", "2", "16383"], ["2", "0", "0"], ["3", "1", "1"]]) {
         primary.query::<()>(&["CLUSTER", "SET-CONFIG-EPOCH", epoch]);
@@ -97,10 +99,10 @@ fn migrate(slot: &str, from: &RedisServer, to: &RedisServer, midway: impl FnOnce
 
 #[test]
 fn work_survives_a_slot_migration_and_the_loss_of_a_primary() {
-    let mut members = form();
+    let mut members = form_cluster_of_six();
     let url = format!("redis+cluster://{}", hosts(&members[1..3]));
     let own = format!("[partition.default]\n[partition.bulk.store]\nurl = {url:?}\n{CREDENTIALS}");
-    let site = equip(Site::at(&url), &format!("{CREDENTIALS}{own}"));
+    let site = with_probe(Site::at(&url), &format!("{CREDENTIALS}{own}"));
     assert_refused(&site, &["status", "--store", &members[2].url()], "redis+cluster://");
     let slot = store_slot(&members[0]);
     under_load(&site, |await_work| {
@@ -121,7 +123,7 @@ fn work_survives_a_slot_migration_and_the_loss_of_a_primary() {
 
 #[test]
 fn a_client_follows_moved_with_every_kind_of_endpoint_and_ask_and_waits_out_clusterdown() {
-    let members = pair([member(), member()], "port");
+    let members = form_pair([member(), member()], "port");
     let (slot, client) = (store_slot(&members[0]), connect(&members[1]));
     let first = block_on(client.enqueue(probe())).unwrap().id;
     let set = |name, value| members.iter().for_each(|member| member.query::<()>(&["CONFIG", "SET", name, value]));
@@ -144,7 +146,7 @@ fn a_client_follows_moved_with_every_kind_of_endpoint_and_ask_and_waits_out_clus
         assert!(from.query::<String>(&["INFO"]).contains("errorstat_ASK"));
     });
 
-    // Without one slot of its own, the owner takes the whole cluster for down.
+    // While one slot has no owner, the server takes the whole cluster to be down.
     to.query::<()>(&["CLUSTER", "DELSLOTS", "1"]);
     await_cluster_info(to, "cluster_state:fail");
     std::thread::scope(|scope| {
@@ -164,7 +166,7 @@ fn a_primary_that_is_cut_off_from_its_replica_accepts_nothing() {
     meet(&members, "port");
     replica.query::<()>(&["CLUSTER", "REPLICATE", &id(primary)]);
     await_info(primary, "state=online");
-    let site = equip(Site::at(&format!("redis+cluster://{}", hosts([primary]))), CREDENTIALS);
+    let site = with_probe(Site::at(&format!("redis+cluster://{}", hosts([primary]))), CREDENTIALS);
     site.enqueue(pace(1, 0));
     until("the cluster lists the replica", || {
         primary.query::<Vec<Vec<redis::Value>>>(&["CLUSTER", "SLOTS"])[0].len() == 4
@@ -192,17 +194,17 @@ fn a_primary_that_restarts_while_it_is_cut_off_still_waits_for_its_replica() {
     primary.restart();
     until("it serves", || primary.query::<String>(&["CLUSTER", "INFO"]).contains("cluster_state:ok"));
     assert_eq!(primary.query::<Vec<Vec<redis::Value>>>(&["CLUSTER", "SLOTS"])[0].len(), 3);
-    let site = equip(Site::at(&format!("redis+cluster://{}", hosts([&*primary]))), "");
+    let site = with_probe(Site::at(&format!("redis+cluster://{}", hosts([&*primary]))), "");
     assert!(site.ok(&["check"]).contains("a write needs a replica while one could be promoted"));
 }
 
 #[test]
 fn a_slot_moves_between_nodes_that_are_reached_by_hostname_over_tls() {
-    let mut site = equip(Site::at("unset"), "");
+    let mut site = with_probe(Site::at("unset"), "");
     let tls = TlsFiles::for_localhost(&site);
     let settings = "--tls-cluster yes --cluster-announce-hostname localhost --cluster-preferred-endpoint-type hostname";
     let settings: Vec<_> = settings.split(' ').collect();
-    let members = pair([(); 2].map(|()| member_from(|args| tls.server(&[args, &settings].concat()))), "tls-port");
+    let members = form_pair([(); 2].map(|()| member_from(|args| tls.server(&[args, &settings].concat()))), "tls-port");
     for member in &members {
         until("it knows both names", || {
             member.query::<String>(&["CLUSTER", "NODES"]).matches("localhost").count() == 2

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::load::under_load;
 use super::servers::*;
-use crate::cluster::rig::*;
+use crate::cluster::helpers::*;
 use crate::harness::{Flow, Proxy, Site, until};
 
 #[test]
@@ -13,7 +13,7 @@ fn no_job_is_accepted_or_started_until_enough_replicas_have_it() {
     let link = Proxy::to(primary.port());
     let replica = server(&["--replicaof", "127.0.0.1", &link.port().to_string()]);
     await_info(&replica, "master_link_status:up");
-    let site = equip(Site::on(primary), &format!("{CREDENTIALS}min_replicas = 1"));
+    let site = with_probe(Site::on(primary), &format!("{CREDENTIALS}min_replicas = 1"));
     let mut node = site.node("a");
     served_by(&site, "default");
 
@@ -41,7 +41,7 @@ fn beside_one_server_a_job_waits_for_a_replica_that_is_there_unless_the_user_may
     let replica = server(&["--replicaof", "127.0.0.1", &link.port().to_string()]);
     await_info(&replica, "master_link_status:up");
     await_info(&primary, "state=online");
-    let site = equip(Site::on(primary), CREDENTIALS);
+    let site = with_probe(Site::on(primary), CREDENTIALS);
     let primary = site.redis.as_ref().unwrap();
 
     link.set(Flow::Delayed);
@@ -60,7 +60,7 @@ fn beside_one_server_a_job_waits_for_a_replica_that_is_there_unless_the_user_may
 fn six_seconds_of_readonly_before_a_promotion_cost_nothing() {
     let primary = server(&[]);
     let (replica, address) = (replica_of(&primary), Proxy::to(primary.port()));
-    let site = equip(Site::at(&format!("redis://127.0.0.1:{}", address.port())), CREDENTIALS);
+    let site = with_probe(Site::at(&format!("redis://127.0.0.1:{}", address.port())), CREDENTIALS);
     under_load(&site, |_| {
         until("the primary steps down", || redis::cmd("FAILOVER").exec(&mut primary.connection()).is_ok());
         await_info(&primary, "errorstat_READONLY");
@@ -69,10 +69,11 @@ fn six_seconds_of_readonly_before_a_promotion_cost_nothing() {
     });
 }
 
-/// As after a failover to a replica that lagged, but with no broken connection to give it away.
+/// Redis loses its latest writes, as after a failover to a replica that lagged, but no broken connection warns the
+/// node.
 #[test]
 fn a_job_whose_end_redis_forgets_runs_again() {
-    let site = equip(Site::on(server(&["--enable-debug-command", "yes"])), "");
+    let site = with_probe(Site::on(server(&["--enable-debug-command", "yes"])), "");
     let (redis, node) = (site.redis.as_ref().unwrap(), site.node("a"));
     let id = site.enqueue(endless());
     await_next_step(&node, &id);

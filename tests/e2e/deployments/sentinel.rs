@@ -6,14 +6,14 @@ use thallo_queue::client::{Client, StoreConfig};
 
 use super::load::under_load;
 use super::servers::*;
-use crate::cluster::rig::*;
+use crate::cluster::helpers::*;
 use crate::harness::{Flow, Proxy, RedisServer, Site, block_on, free_port, until};
 
 /// A quorum that no test's Sentinels reach, so they start no failover by themselves.
-const NEVER: u8 = 9;
+const UNREACHABLE_QUORUM: u8 = 9;
 
-/// Its user `watcher` has what docs/reference/stores.md says.
-fn watching(primary: &RedisServer, quorum: u8, down_after_ms: u32) -> RedisServer {
+/// Starts a Sentinel for `primary`. Its user `watcher` has the permissions that docs/reference/stores.md gives.
+fn start_sentinel(primary: &RedisServer, quorum: u8, down_after_ms: u32) -> RedisServer {
     let (port, user) = (primary.port(), documented_user("watcher").replace(PASSWORD, "hunter2-s"));
     RedisServer::sentinel(&format!(
         "user {user}\nsentinel monitor jobs 127.0.0.1 {port} {quorum}\n\
@@ -26,7 +26,7 @@ fn settings(master: &str, password: &str) -> String {
 }
 
 fn site_through<'a>(sentinels: impl IntoIterator<Item = &'a RedisServer>) -> Site {
-    equip(Site::at(&format!("redis+sentinel://{}", hosts(sentinels))), &settings("jobs", "hunter2-s"))
+    with_probe(Site::at(&format!("redis+sentinel://{}", hosts(sentinels))), &settings("jobs", "hunter2-s"))
 }
 
 fn primary_port(sentinel: &RedisServer) -> u16 {
@@ -42,7 +42,7 @@ fn order_failover(sentinel: &RedisServer) {
 fn work_survives_the_loss_of_a_sentinel_and_of_the_primary() {
     let mut primary = server(&[]);
     let replicas = [replica_of(&primary), replica_of(&primary)];
-    let mut sentinels = [(); 3].map(|()| watching(&primary, 2, 2000));
+    let mut sentinels = [(); 3].map(|()| start_sentinel(&primary, 2, 2000));
     sentinels.iter().for_each(|sentinel| await_info(sentinel, "slaves=2,sentinels=3"));
     let site = site_through(&sentinels);
     under_load(&site, |await_work| {
@@ -55,7 +55,7 @@ fn work_survives_the_loss_of_a_sentinel_and_of_the_primary() {
 #[test]
 fn a_primary_that_is_cut_off_from_its_replica_accepts_nothing_and_the_promoted_one_goes_on_alone() {
     let mut primary = server(&[]);
-    let (replica, sentinel) = (replica_of(&primary), watching(&primary, 1, 2000));
+    let (replica, sentinel) = (replica_of(&primary), start_sentinel(&primary, 1, 2000));
     await_info(&sentinel, "slaves=1");
     let site = site_through([&sentinel]);
     let mut node = site.node("a");
@@ -84,7 +84,7 @@ fn a_primary_that_is_cut_off_from_its_replica_accepts_nothing_and_the_promoted_o
 fn a_replica_that_is_long_gone_is_not_waited_for_unless_sentinel_is_in_a_minority() {
     let primary = server(&[]);
     let mut replica = replica_of(&primary);
-    let mut sentinels = [(); 3].map(|()| watching(&primary, NEVER, 500));
+    let mut sentinels = [(); 3].map(|()| start_sentinel(&primary, UNREACHABLE_QUORUM, 500));
     sentinels.iter().for_each(|sentinel| await_info(sentinel, "slaves=1,sentinels=3"));
     let site = site_through(&sentinels[..1]);
     let await_check = |text: &str| until(&format!("`check` says {text:?}"), || site.ok(&["check"]).contains(text));
@@ -103,7 +103,7 @@ fn a_replica_that_is_long_gone_is_not_waited_for_unless_sentinel_is_in_a_minorit
 #[test]
 fn users_that_may_do_less_still_work_or_are_told_what_to_add() {
     let primary = server(&[]);
-    let (mut replica, sentinel) = (replica_of(&primary), watching(&primary, NEVER, 2000));
+    let (mut replica, sentinel) = (replica_of(&primary), start_sentinel(&primary, UNREACHABLE_QUORUM, 2000));
     let only_the_address = ["resetchannels", "-@all", "+sentinel|get-master-addr-by-name"];
     sentinel.query::<()>(&[&["ACL", "SETUSER", "watcher"], &only_the_address[..]].concat());
     let site = site_through([&sentinel]);
@@ -129,7 +129,7 @@ fn users_that_may_do_less_still_work_or_are_told_what_to_add() {
 #[test]
 fn a_node_drops_every_connection_to_a_deposed_primary_that_still_takes_writes() {
     let primary = server(&[]);
-    let (replica, sentinel) = (replica_of(&primary), watching(&primary, NEVER, 2000));
+    let (replica, sentinel) = (replica_of(&primary), start_sentinel(&primary, UNREACHABLE_QUORUM, 2000));
     await_info(&sentinel, "slaves=1");
     let site = site_through([&sentinel]);
     for (master, password, cause) in
@@ -138,12 +138,12 @@ fn a_node_drops_every_connection_to_a_deposed_primary_that_still_takes_writes() 
         site.configure(&settings(master, password));
         assert_refused(&site, &["status"], cause);
     }
-    // With no wait for a replica, only Sentinel's word can make the node leave.
+    // With `min_replicas = 0` no write fails, so only Sentinel's announcement can make the node leave the old primary.
     site.configure(&(settings("jobs", "hunter2-s") + "min_replicas = 0"));
     let _node = site.node("a");
     until("the node listens to Sentinel", || sentinel.query::<String>(&["CLIENT", "LIST"]).contains(" sub=1 "));
 
-    // Sentinel would demote it within seconds, and then any client would leave.
+    // Keep Sentinel from demoting the old primary. It would do so within seconds, and then any client would leave.
     primary.query::<()>(&["ACL", "SETUSER", "default", "-slaveof", "-replicaof"]);
     order_failover(&sentinel);
     until("the replica is promoted", || primary_port(&sentinel) == replica.port());
@@ -156,9 +156,9 @@ fn a_node_drops_every_connection_to_a_deposed_primary_that_still_takes_writes() 
 #[test]
 fn sentinels_are_tried_in_order_the_one_that_answers_goes_first_and_it_names_the_others() {
     let (primary, unrelated) = (server(&[]), server(&[]));
-    let mut sentinels = [(); 2].map(|()| watching(&primary, NEVER, 2000));
+    let mut sentinels = [(); 2].map(|()| start_sentinel(&primary, UNREACHABLE_QUORUM, 2000));
     let ignorant = RedisServer::sentinel(&format!("sentinel monitor other 127.0.0.1 {} 1", unrelated.port()));
-    let [closed, silent] = [Flow::Cut, Flow::Swallowed].map(|flow| {
+    let [closed, silent] = [Flow::Cut, Flow::Blackholed].map(|flow| {
         let proxy = Proxy::to(ignorant.port());
         proxy.set(flow);
         proxy
@@ -178,7 +178,7 @@ fn sentinels_are_tried_in_order_the_one_that_answers_goes_first_and_it_names_the
         info.get::<u64>("total_connections_received").unwrap()
     };
     let before = visits();
-    // Long enough for the client to ask again.
+    // Wait long enough for the client to ask a Sentinel again.
     until("the client listens", || sentinels[0].query::<String>(&["CLIENT", "LIST"]).contains(" sub=1 "));
     std::thread::sleep(Duration::from_secs(1));
     assert_eq!(visits(), before);
@@ -192,7 +192,8 @@ fn sentinels_are_tried_in_order_the_one_that_answers_goes_first_and_it_names_the
 fn a_sentinel_that_names_a_replica_is_not_believed() {
     let primary = server(&[]);
     let replica = replica_of(&primary);
-    let (stale, current) = (watching(&replica, NEVER, 60_000), watching(&primary, NEVER, 60_000));
+    let (stale, current) =
+        (start_sentinel(&replica, UNREACHABLE_QUORUM, 60_000), start_sentinel(&primary, UNREACHABLE_QUORUM, 60_000));
     let site = site_through([&stale, &current]);
     site.ok(&["enqueue", "probe"]);
     assert_eq!(site.count("ready"), 1);
@@ -201,7 +202,7 @@ fn a_sentinel_that_names_a_replica_is_not_believed() {
 
 #[test]
 fn a_failover_over_tls_follows_hostnames_and_the_promoted_servers_settings_count() {
-    let mut site = equip(Site::at("unset"), "");
+    let mut site = with_probe(Site::at("unset"), "");
     let tls = TlsFiles::for_localhost(&site);
     let member = |more: &[&str]| tls.server(&[&["--replica-announce-ip", "localhost"], more].concat());
     let primary = member(&[]);
@@ -211,7 +212,7 @@ fn a_failover_over_tls_follows_hostnames_and_the_promoted_servers_settings_count
     let port = free_port();
     let sentinel = RedisServer::sentinel(&format!(
         "{}tls-port {port}\nsentinel resolve-hostnames yes\nsentinel announce-hostnames yes\n\
-         sentinel monitor jobs localhost {primary_port} {NEVER}\n",
+         sentinel monitor jobs localhost {primary_port} {UNREACHABLE_QUORUM}\n",
         tls.lines()
     ));
     await_info(&sentinel, "slaves=1");

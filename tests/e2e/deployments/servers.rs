@@ -8,7 +8,7 @@ pub const PASSWORD: &str = "hunter2";
 /// Lines for a `[store]` table.
 pub const CREDENTIALS: &str = "username = \"thallo\"\npassword = \"hunter2\"\n";
 
-/// The default user, whom only tests use, needs no password.
+/// Starts a server that has the user `thallo`. The default user, which only the tests use, needs no password.
 pub fn server(args: &[&str]) -> RedisServer {
     let server = RedisServer::start(&[&["--repl-diskless-sync-delay", "0"], args].concat());
     let rule = format!("ACL SETUSER {}", documented_user("thallo"));
@@ -57,7 +57,7 @@ impl TlsFiles {
         ])
     }
 
-    /// Its plain port stays open, for the test.
+    /// Starts a server with a TLS port. Its plain port stays open, for the test's own commands.
     pub fn server(&self, args: &[&str]) -> RedisServer {
         let own: Vec<_> = self.0.iter().flat_map(|(name, value)| [format!("--{name}"), value.clone()]).collect();
         server(
@@ -69,13 +69,13 @@ impl TlsFiles {
         )
     }
 
-    /// For a configuration file.
+    /// The settings, as lines of a configuration file.
     pub fn lines(&self) -> String {
         self.0.iter().map(|(name, value)| format!("{name} {value}\n")).collect()
     }
 }
 
-/// Lets the user do what docs/reference/stores.md says that a setting needs.
+/// Adds ACL rules, such as `+wait` or `-info`, to the user `thallo`.
 pub fn allow(server: &RedisServer, commands: &[&str]) {
     server.query::<()>(&[&["ACL", "SETUSER", "thallo"], commands].concat());
 }

@@ -1,7 +1,7 @@
 //! A partition on a store of its own.
 
 use super::servers::*;
-use crate::cluster::rig::*;
+use crate::cluster::helpers::*;
 use crate::harness::{RedisServer, Site, Store, until};
 
 fn bulk_at(url: &str) -> String {
@@ -25,10 +25,10 @@ fn producers_and_operators_find_it_unaided(store: Store) {
     let long = producer.enqueue(with(endless(), "queue", "bulk"));
     await_next_step(&node, &long);
     assert!(find(&producer.status()["queues"], "name", "bulk")["store"].is_string());
-    let alone = producer.enqueue(with(pace(1, 0), "exclusive", "cluster"));
+    let exclusive_id = producer.enqueue(with(pace(1, 0), "exclusive", "cluster"));
     until("the barrier waits for it", || producer.status()["barriers"][0]["waiting_for"][0]["id"] == long);
     producer.ok(&["job", "cancel", &long]);
-    producer.await_state(&alone, "succeeded");
+    producer.await_state(&exclusive_id, "succeeded");
 
     site.write("own.toml", format!("[store]\nurl = {url:?}\nnamespace = \"thallo.bulk\""));
     let kept: Vec<_> = site.jobs(&["--config", "own.toml"]).iter().map(|job| job["id"].clone()).collect();
@@ -65,7 +65,7 @@ fn its_password_is_not_published_and_the_main_stores_goes_to_no_other_server() {
         [("same", url("thallo:hunter2@", &main)), ("open", open.url()), ("other", url(":hunter2-other@", &other))];
     let config: String =
         stores.iter().map(|(name, url)| format!("[partition.{name}.store]\nurl = {url:?}\n")).collect();
-    let site = equip(Site::at(&url("thallo:hunter2@", &main)), &config);
+    let site = with_probe(Site::at(&url("thallo:hunter2@", &main)), &config);
     let node = site.node("a");
     assert_eq!(served_by(&site, "other"), "a");
 

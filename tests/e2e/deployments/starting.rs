@@ -1,7 +1,7 @@
 //! A node that starts before its store, as under Compose and Kubernetes.
 
 use super::servers::*;
-use crate::cluster::rig::*;
+use crate::cluster::helpers::*;
 use crate::harness::{Api, Flow, Process, Proxy, RedisServer, Site, Store, until};
 
 /// Starts a node, and waits until it has said why it waits.
@@ -15,8 +15,9 @@ fn waiting_node(site: &Site, why: &str) -> Process {
     node
 }
 
-/// A way to the server that is closed for now. Unlike a port with no listener, no other test can take it.
-fn closed_way_to(server: &RedisServer) -> (Proxy, String) {
+/// Returns a proxy to the server that is cut for now, and its URL. Unlike a port with no listener, the proxy's port
+/// cannot be taken by another test.
+fn cut_proxy_to(server: &RedisServer) -> (Proxy, String) {
     let proxy = Proxy::to(server.port());
     proxy.set(Flow::Cut);
     let url = format!("redis://127.0.0.1:{}", proxy.port());
@@ -26,7 +27,7 @@ fn closed_way_to(server: &RedisServer) -> (Proxy, String) {
 #[test]
 fn a_node_waits_for_its_store_and_obeys_sigterm_meanwhile() {
     let mut redis = RedisServer::start(&[]);
-    let site = equip(Site::at(&redis.url()), "");
+    let site = with_probe(Site::at(&redis.url()), "");
     let port = crash(&mut redis);
     waiting_node(&site, "refused").stop();
 
@@ -40,7 +41,7 @@ fn a_node_waits_for_its_store_and_obeys_sigterm_meanwhile() {
 #[test]
 fn what_waiting_cannot_cure_ends_a_node_that_waits() {
     let redis = server(&[]);
-    let (proxy, url) = closed_way_to(&redis);
+    let (proxy, url) = cut_proxy_to(&redis);
     let site = Site::at(&url);
     site.configure(&CREDENTIALS.replace(PASSWORD, "wrong"));
     let node = waiting_node(&site, &url);
@@ -89,7 +90,7 @@ fn a_node_waits_for_a_name_to_resolve() {
 #[test]
 fn a_node_waits_while_redis_loads_its_data() {
     let mut redis = RedisServer::start(&["--loading-process-events-interval-bytes", "1024"]);
-    let site = equip(Site::at(&redis.url()), "");
+    let site = with_probe(Site::at(&redis.url()), "");
     redis.query::<()>(&["EVAL", "for n = 1, 50000 do redis.call('SET', n, redis.sha1hex(n)) end", "0"]);
     redis.query::<()>(&["BGREWRITEAOF"]);
     await_info(&redis, "aof_rewrites:1\r\n");
@@ -104,7 +105,7 @@ fn a_node_waits_while_redis_loads_its_data() {
 fn a_node_waits_until_sentinel_knows_its_primary() {
     let primary = server(&[]);
     let sentinel = RedisServer::sentinel(&format!("sentinel monitor other 127.0.0.1 {} 1", primary.port()));
-    let site = equip(Site::at(&format!("redis+sentinel://{}", hosts([&sentinel]))), "master = \"jobs\"");
+    let site = with_probe(Site::at(&format!("redis+sentinel://{}", hosts([&sentinel]))), "master = \"jobs\"");
     let _node = waiting_node(&site, "no primary named");
     sentinel.query::<()>(&["SENTINEL", "MONITOR", "jobs", "127.0.0.1", &primary.port().to_string(), "1"]);
     assert_eq!(served_by(&site, "default"), "a");
@@ -113,7 +114,7 @@ fn a_node_waits_until_sentinel_knows_its_primary() {
 #[test]
 fn a_node_waits_for_a_partitions_store() {
     let own = server(&[]);
-    let (proxy, url) = closed_way_to(&own);
+    let (proxy, url) = cut_proxy_to(&own);
     let site = site(Store::Sqlite, &format!("[partition.bulk.store]\nurl = {url:?}"));
     let mut node = waiting_node(&site, "the store of partition bulk");
     proxy.set(Flow::Open);

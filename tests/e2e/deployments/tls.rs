@@ -1,12 +1,12 @@
 //! TLS, with certificates on both sides.
 
 use super::servers::*;
-use crate::cluster::rig::*;
+use crate::cluster::helpers::*;
 use crate::harness::{ANY_PORT, Site, certify};
 
 #[test]
 fn both_sides_are_verified() {
-    let mut site = equip(Site::at("unset"), "");
+    let mut site = with_probe(Site::at("unset"), "");
     for (name, issuer) in [("ca", None), ("other", None), ("server", Some("ca")), ("client", Some("ca"))] {
         certify(&site.path(""), name, issuer);
     }

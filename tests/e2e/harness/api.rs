@@ -5,21 +5,21 @@ use std::net::TcpStream;
 
 use serde_json::Value;
 
-use super::{PATIENCE, Process, Site};
+use super::{Process, Site, WAIT_TIMEOUT};
 
-const ANNOUNCEMENT: &str = "are at http://";
+const BEFORE_ADDRESS_IN_LOG: &str = "are at http://";
 
 #[derive(Clone)]
 pub struct Api {
     pub address: String,
-    /// Sent with every request. A `host` replaces the usual one.
+    /// Header lines that are sent with every request. A `host` line replaces the default one.
     headers: Vec<String>,
 }
 
 #[derive(Debug)]
-pub struct Answer {
+pub struct Response {
     pub status: u16,
-    /// In lower case.
+    /// The status line and the headers, in lower case.
     pub head: String,
     pub body: String,
 }
@@ -37,9 +37,9 @@ impl Site {
 impl Api {
     #[track_caller]
     pub fn of(node: &mut Process) -> Self {
-        node.await_log(ANNOUNCEMENT);
+        node.await_log(BEFORE_ADDRESS_IN_LOG);
         let log = node.log();
-        let address = log.split_once(ANNOUNCEMENT).unwrap().1.split(['\n', '"']).next().unwrap();
+        let address = log.split_once(BEFORE_ADDRESS_IN_LOG).unwrap().1.split(['\n', '"']).next().unwrap();
         Self::at(address)
     }
 
@@ -47,15 +47,15 @@ impl Api {
         Self { address: address.into(), headers: Vec::new() }
     }
 
-    /// `header` is a whole line, with its name in lower case.
+    /// Returns a client that also sends `header`, which is a whole line with its name in lower case.
     pub fn with(&self, header: &str) -> Self {
         Self { address: self.address.clone(), headers: [&self.headers[..], &[header.into()]].concat() }
     }
 
-    /// Sends a request's head.
+    /// Connects and sends a request's head. The caller writes the body, of `length` bytes.
     pub fn open(&self, method: &str, path: &str, length: usize) -> TcpStream {
         let mut stream = TcpStream::connect(&self.address).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
         let mut lines = vec![format!("{method} {path} HTTP/1.1\r\nconnection: close\r\ncontent-length: {length}")];
         lines.extend(self.headers.clone());
         if !self.headers.iter().any(|header| header.starts_with("host:")) {
@@ -65,23 +65,23 @@ impl Api {
         stream
     }
 
-    pub fn send(&self, method: &str, path: &str, body: impl ToString) -> Answer {
+    pub fn send(&self, method: &str, path: &str, body: impl ToString) -> Response {
         let body = body.to_string();
         let mut stream = self.open(method, path, body.len());
         stream.write_all(body.as_bytes()).unwrap();
-        Answer::read(stream)
+        Response::read(stream)
     }
 
-    pub fn get(&self, path: &str) -> Answer {
+    pub fn get(&self, path: &str) -> Response {
         self.send("GET", path, "")
     }
 
-    pub fn post(&self, path: &str, body: impl ToString) -> Answer {
+    pub fn post(&self, path: &str, body: impl ToString) -> Response {
         self.send("POST", path, body)
     }
 }
 
-impl Answer {
+impl Response {
     pub fn read(mut stream: TcpStream) -> Self {
         let mut text = String::new();
         stream.read_to_string(&mut text).unwrap();

@@ -16,7 +16,7 @@ impl Clock {
         clock
     }
 
-    /// Puts it this many seconds from the true time.
+    /// Sets the clock this many seconds from the true time.
     pub fn set(&self, offset: i64) {
         std::fs::write(self.0.path().join("next"), format!("{offset:+}")).unwrap();
         std::fs::rename(self.0.path().join("next"), self.0.path().join("offset")).unwrap();
@@ -33,7 +33,8 @@ impl Clock {
         ]
     }
 
-    /// SQLite's clock is that of the programs which use it. Redis has its own, and they keep the true one.
+    /// Makes a site whose store follows this clock. SQLite reads the clock of the program that opens it, so there every
+    /// command gets the fake clock. With Redis only the server gets it, and commands keep the true time.
     pub fn site(&self, store: Store) -> Site {
         let mut site = match store {
             Store::Sqlite => Site::new(store),

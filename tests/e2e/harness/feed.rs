@@ -34,11 +34,11 @@ pub enum Server {
 }
 
 pub struct Feed {
-    /// What `url` leads to, if not the server itself.
+    /// A PgBouncer in front of the server. If there is one, `url` points at it.
     pub pooler: Option<PgBouncer>,
     pub server: Server,
     pub url: String,
-    /// Also the name of its partition, and of an outbox's table.
+    /// The queue's name, which is also the name of its partition and of an outbox's table.
     pub queue: String,
 }
 
@@ -47,7 +47,7 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
     RUNTIME.block_on(future)
 }
 
-/// The server of the tests that run at the moment, or a new one.
+/// Returns the server that other tests are using at the moment, or starts one if there is none.
 fn share<T>(running: &Mutex<Weak<T>>, start: fn() -> T) -> Arc<T> {
     let mut running = running.lock().unwrap_or_else(PoisonError::into_inner);
     let server = running.upgrade().unwrap_or_else(|| Arc::new(start()));
@@ -84,7 +84,7 @@ impl Feed {
         feed
     }
 
-    /// An outbox on PostgreSQL. `settings` are more lines of PgBouncer's configuration.
+    /// Makes an outbox on PostgreSQL, behind PgBouncer. `settings` are more lines of PgBouncer's configuration.
     pub fn behind_pooler(settings: &str) -> Self {
         let feed = Self::new(Kind::Postgres);
         let Server::Postgres(server) = &feed.server else { unreachable!() };
@@ -115,7 +115,8 @@ impl Feed {
         url::Url::parse(&self.url).ok()?.port()
     }
 
-    /// Its partition's table, left open. `settings` go in its `source`, each after a comma.
+    /// The TOML table of a partition that this source feeds. The caller may append more keys to it. `settings` go in
+    /// its `source`, each after a comma.
     pub fn partition(&self, settings: &str) -> String {
         let Self { url, queue, .. } = self;
         let table = if self.is_outbox() { format!(", table = {queue:?}") } else { String::new() };
@@ -137,7 +138,7 @@ impl Feed {
         source
     }
 
-    /// Sends each as the text of one message.
+    /// Publishes one message for each item, with the item's text as its body.
     pub fn push(&self, messages: impl IntoIterator<Item = impl ToString>) {
         let messages: Vec<_> = messages.into_iter().map(|message| message.to_string()).collect();
         block_on(async {
@@ -149,13 +150,14 @@ impl Feed {
         });
     }
 
-    /// How many messages it has, also those that a feeder had taken. No node may be feeding.
-    pub fn left(&self) -> u64 {
+    /// How many messages the source still has, including those that a feeder took and did not acknowledge. This takes
+    /// over as the feeder, so no node may be feeding the queue.
+    pub fn remaining(&self) -> u64 {
         block_on(async { self.take_over().await.waiting().await.unwrap() })
     }
 
-    /// What `status` says of it, or null.
-    pub fn shown(&self, site: &Site) -> Value {
+    /// What `thallo status` says of this source, or null.
+    pub fn status(&self, site: &Site) -> Value {
         let status = site.status();
         let queue = status["queues"].as_array().unwrap().iter().find(|queue| queue["name"] == *self.queue);
         queue.map_or(Value::Null, |queue| queue["source"].clone())

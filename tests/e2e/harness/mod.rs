@@ -1,4 +1,4 @@
-//! What end-to-end tests, chaos runs and benchmarks stand on.
+//! The helpers that end-to-end tests, chaos runs and benchmarks share.
 
 #![allow(dead_code, unused_imports, unused_macros, reason = "each test binary uses a part")]
 
@@ -32,7 +32,7 @@ mod web;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use self::api::{Answer, Api};
+pub use self::api::{Api, Response};
 pub use self::clock::Clock;
 pub use self::database::output;
 pub use self::disque::DisqueServer;
@@ -40,7 +40,7 @@ pub use self::feed::{Feed, Kind, Server, block_on};
 pub use self::manual::{released_blocks, snippets};
 pub use self::mysql::MysqlServer;
 pub use self::postgres::PostgresServer;
-pub use self::process::{Process, Ran, Signal};
+pub use self::process::{Process, ProcessOutput, Signal};
 pub use self::proxy::{Flow, Proxy};
 pub use self::rabbitmq::RabbitServer;
 pub use self::redis::{ANY_PORT, RedisServer, free_port};
@@ -49,8 +49,8 @@ pub use self::tls::certify;
 pub use self::users::{User, require_root};
 pub use self::web::{WebReply, WebRequest, WebServer};
 
-/// Only a failing test waits this long, so it is generous to a busy machine.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+/// The deadline of each wait. Only a failing test reaches it, so it is long enough for a busy machine.
+pub const WAIT_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Makes the tests `NAME::sqlite` and `NAME::redis` of each `fn NAME(store: Store)`.
 macro_rules! on_both_stores {
@@ -69,10 +69,10 @@ macro_rules! on_both_stores {
     )*};
 }
 
-/// Waits until `look` finds something.
+/// Polls `look` until it returns a value. Fails the test, naming `what`, after `WAIT_TIMEOUT`.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
-    let (deadline, mut pause) = (Instant::now() + PATIENCE, Duration::from_millis(5));
+    let (deadline, mut pause) = (Instant::now() + WAIT_TIMEOUT, Duration::from_millis(5));
     loop {
         if let Some(found) = look() {
             return found;
@@ -83,7 +83,7 @@ pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     }
 }
 
-/// Waits until `holds`.
+/// Polls `holds` until it is true. Fails the test, naming `what`, after `WAIT_TIMEOUT`.
 #[track_caller]
 pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
     eventually(what, || holds().then_some(()));

@@ -9,17 +9,17 @@ use tempfile::TempDir;
 
 use super::{eventually, until};
 
-/// Killed when dropped. A failing test prints the end of its log.
+/// The process is killed when this is dropped. If the test is failing, the end of its log is printed.
 pub struct Process {
     child: Child,
     name: String,
     outputs: TempDir,
 }
 
-/// What a program left behind.
+/// The exit code and the output of a program that has ended.
 #[derive(Debug)]
-pub struct Ran {
-    /// None if a signal ended it.
+pub struct ProcessOutput {
+    /// None if a signal ended the program.
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
@@ -50,7 +50,7 @@ impl Process {
         self.read("stdout")
     }
 
-    /// Its stderr so far.
+    /// What the process has written to stderr so far.
     pub fn log(&self) -> String {
         self.read("stderr")
     }
@@ -64,23 +64,23 @@ impl Process {
         });
     }
 
-    /// Waits until it exits.
+    /// Waits until the process exits.
     #[track_caller]
-    pub fn finish(mut self) -> Ran {
+    pub fn finish(mut self) -> ProcessOutput {
         let status = eventually(&format!("{} exits", self.name), || self.child.try_wait().unwrap());
-        Ran { code: status.code(), stdout: self.stdout(), stderr: self.log() }
+        ProcessOutput { code: status.code(), stdout: self.stdout(), stderr: self.log() }
     }
 
     /// Sends SIGTERM, and expects a clean exit.
     #[track_caller]
-    pub fn stop(self) -> Ran {
+    pub fn stop(self) -> ProcessOutput {
         self.signal(Signal::TERM);
         let ran = self.finish();
         assert_eq!(ran.code, Some(0), "{}", ran.stderr);
         ran
     }
 
-    /// As a crash does.
+    /// Kills the process, as a crash would. Dropping `self` sends the SIGKILL.
     pub fn kill(self) {}
 
     fn read(&self, name: &str) -> String {
@@ -90,6 +90,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
+        // These can fail only if the process has ended already.
         let _ = self.child.kill();
         let _ = self.child.wait();
         if std::thread::panicking() {

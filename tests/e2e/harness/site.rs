@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
 
-use super::{Process, Ran, RedisServer, eventually, guest, until};
+use super::{Process, ProcessOutput, RedisServer, eventually, guest, until};
 
 /// A `[node]` table for tests that wait for a lease to run out.
 pub const SHORT_LEASE: &str = "[node]\nheartbeat = \"200ms\"\nlease = \"1500ms\"\n";
@@ -61,7 +61,7 @@ impl Site {
         self.write("thallo.toml", format!("[store]\nurl = {:?}\n{rest}\n", self.url));
     }
 
-    /// Replaces a file in one step.
+    /// Replaces a file atomically, so that a running node never reads half of it.
     pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
         let mut file = NamedTempFile::new_in(self.dir.path()).unwrap();
         file.write_all(bytes.as_ref()).unwrap();
@@ -73,7 +73,8 @@ impl Site {
         self.write(&format!("plugins/{name}.wasm"), fs::read(guest(built)).unwrap());
     }
 
-    /// `thallo ARGS`, with none of the caller's settings, no listener unless a flag asks, and one cache of compiled code for all tests.
+    /// Makes the command `thallo ARGS`. It inherits no `THALLO_` variable, and listens on no port unless a flag asks
+    /// for one. All tests share one cache of compiled code.
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(&self.program);
         for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"THALLO_")) {
@@ -90,7 +91,7 @@ impl Site {
     }
 
     #[track_caller]
-    pub fn run(&self, args: &[&str]) -> Ran {
+    pub fn run(&self, args: &[&str]) -> ProcessOutput {
         self.start(args).finish()
     }
 
@@ -131,7 +132,7 @@ impl Site {
         ran.stderr
     }
 
-    /// Gives the job's id.
+    /// Enqueues one job, and returns its id.
     #[track_caller]
     pub fn enqueue(&self, job: Value) -> String {
         self.enqueue_all([job]).remove(0)

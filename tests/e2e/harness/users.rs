@@ -6,11 +6,11 @@ use std::process::{Command, Stdio};
 
 use super::{Site, require};
 
-/// Ids that need no account: the system checks only the numbers.
+/// A user and its groups. They need no account, because the system checks only the numbers.
 #[derive(Clone, Copy)]
 pub struct User {
     pub id: u32,
-    /// A group that it is in, beside the one that has its own id.
+    /// A group that the user is in, besides the one that has the user's own id.
     pub member_of: Option<u32>,
 }
 
@@ -37,7 +37,7 @@ pub fn require_root() {
 impl Site {
     /// Lets every user enter the site's folder, read its configuration and run its program.
     pub fn open_to_all(&mut self) {
-        // The build folder may be closed to them.
+        // Other users may not be able to enter the build folder, so the program goes into the site's.
         let copy = self.path("thallo");
         fs::hard_link(&self.program, &copy).or_else(|_| fs::copy(&self.program, &copy).map(drop)).unwrap();
         self.program = copy;

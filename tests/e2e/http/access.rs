@@ -8,7 +8,7 @@ use super::*;
 
 #[test]
 fn with_no_token_a_page_of_another_site_can_neither_read_nor_change() {
-    let (site, _node, api) = served(Store::Sqlite, "");
+    let (site, _node, api) = serving_node(Store::Sqlite, "");
     let job = json!({"task": "probe"});
     for (header, cause) in [
         ("origin: https://elsewhere.example", "another site"),
@@ -35,20 +35,20 @@ fn with_no_token_a_page_of_another_site_can_neither_read_nor_change() {
 
 #[test]
 fn with_no_token_a_forwarded_request_is_refused_unless_it_is_a_probe() {
-    let (_site, _node, api) = served(Store::Sqlite, "");
+    let (_site, _node, api) = serving_node(Store::Sqlite, "");
     for header in ["forwarded: for=192.0.2.1", "x-forwarded-for: 192.0.2.1", "x-forwarded-proto: https", "via: 1.1 a"] {
         api.with(header).get("/v1/status").refuses(403, "forbidden", "no forwarded request");
         assert_eq!(api.with(header).with("host: jobs.example").get("/healthz").status, 200);
     }
-    // As nginx forwards on its defaults.
+    // On its default settings, nginx forwards with HTTP/1.0 and none of those headers.
     let mut stream = TcpStream::connect(&api.address).unwrap();
     write!(stream, "GET /v1/status HTTP/1.0\r\nhost: {}\r\nconnection: close\r\n\r\n", api.address).unwrap();
-    Answer::read(stream).refuses(403, "forbidden", "`http.token`");
+    Response::read(stream).refuses(403, "forbidden", "`http.token`");
 }
 
 #[test]
 fn a_reload_replaces_the_token_and_ends_the_streams_that_the_old_one_opened() {
-    let (site, mut node, api) = served(Store::Sqlite, "");
+    let (site, mut node, api) = serving_node(Store::Sqlite, "");
     let bearer = |token: &str| api.with(&format!("authorization: Bearer {token}"));
     for (old, new) in [("none", "first"), ("first", "second")] {
         let mut events = bearer(old).open("GET", "/v1/events", 0);
@@ -70,7 +70,7 @@ fn a_reload_replaces_the_token_and_ends_the_streams_that_the_old_one_opened() {
 
 #[test]
 fn with_a_token_only_the_probes_and_the_dashboards_files_are_open() {
-    let (_site, node, api) = served(Store::Sqlite, "[http]\ntoken = \"hunter2\\n\"");
+    let (_site, node, api) = serving_node(Store::Sqlite, "[http]\ntoken = \"hunter2\\n\"");
     let bearer = api.with("authorization: bearer hunter2").with("host: jobs.example");
     let document = bearer.get("/openapi.json").json(200);
     let paths = document["paths"].as_object().unwrap();

@@ -2,7 +2,7 @@
 
 use super::*;
 
-/// Follows references, and the parts of `allOf`.
+/// Lists the names of a schema's properties. It follows references, and the parts of `allOf`.
 fn properties(document: &Value, schema: &Value) -> Vec<String> {
     if let Some(reference) = schema["$ref"].as_str() {
         return properties(document, document.pointer(&reference[1..]).unwrap());
@@ -23,7 +23,7 @@ fn references(value: &Value) -> Vec<&str> {
 
 #[test]
 fn the_document_is_whole_and_describes_each_field_of_a_job_and_each_route_of_the_manual() {
-    let (_site, _node, api) = served(Store::Sqlite, "");
+    let (_site, _node, api) = serving_node(Store::Sqlite, "");
     let document = api.get("/openapi.json").json(200);
     let references = references(&document);
     assert!(!references.is_empty() && document["paths"]["/v1/jobs"].is_object(), "the document is empty");

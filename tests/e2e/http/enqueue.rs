@@ -5,7 +5,7 @@ use std::io::Write;
 use super::*;
 
 fn every_waiting_caller_gets_its_exact_result_though_no_finished_job_is_kept(store: Store) {
-    let (_site, _node, api) = served(store, "[partition.default]\nkeep_finished = { count = 0 }");
+    let (_site, _node, api) = serving_node(store, "[partition.default]\nkeep_finished = { count = 0 }");
     std::thread::scope(|scope| {
         for caller in 0..8 {
             let api = &api;
@@ -28,7 +28,7 @@ on_both_stores!(every_waiting_caller_gets_its_exact_result_though_no_finished_jo
 
 #[test]
 fn each_job_gets_a_receipt_and_a_known_one_is_a_duplicate() {
-    let (site, _node, api) = served(Store::Sqlite, "");
+    let (site, _node, api) = serving_node(Store::Sqlite, "");
     let job = json!({"task": "probe", "id": "a/b ?"});
     assert_eq!(
         api.post("/v1/jobs", format!("\u{feff}{job}\r\n")).json(202),
@@ -44,7 +44,7 @@ fn each_job_gets_a_receipt_and_a_known_one_is_a_duplicate() {
 
 #[test]
 fn a_wait_that_runs_out_or_outlasts_the_node_still_gives_the_id() {
-    let (_site, node, api) = served(Store::Sqlite, "");
+    let (_site, node, api) = serving_node(Store::Sqlite, "");
     let later = |id| json!({"task": "probe", "id": id, "delay": "1h"});
     assert_eq!(api.post("/v1/jobs?wait=20ms", later("a")).json(202)["id"], "a");
     assert_eq!(api.get("/v1/jobs/a?wait=20ms").json(202)["state"], "scheduled");
@@ -58,7 +58,7 @@ fn a_wait_that_runs_out_or_outlasts_the_node_still_gives_the_id() {
 
 #[test]
 fn a_bad_request_names_its_cause_and_stores_nothing() {
-    let (site, _node, api) = served(Store::Sqlite, "[limits]\npayload = \"1KiB\"");
+    let (site, _node, api) = serving_node(Store::Sqlite, "[limits]\npayload = \"1KiB\"");
     let good = json!({"task": "probe"});
     for (path, body, cause) in [
         ("", json!([good, {"task": "probe", "qeue": "a"}]).to_string(), "index 1"),
@@ -74,10 +74,10 @@ fn a_bad_request_names_its_cause_and_stores_nothing() {
     }
     api.post("/v1/jobs", json!(vec![&good; 10_001])).refuses(413, "too_large", "limit of 10000");
     api.post("/v1/jobs?wait=1s", json!(vec![&good; 101])).refuses(413, "too_large", "at most 100");
-    Answer::read(api.open("POST", "/v1/jobs", 17 << 20)).refuses(413, "too_large", "limit of 16777216");
+    Response::read(api.open("POST", "/v1/jobs", 17 << 20)).refuses(413, "too_large", "limit of 16777216");
     let mut latin = api.open("POST", "/v1/jobs", 1);
     latin.write_all(b"\xe9").unwrap();
-    Answer::read(latin).refuses(400, "invalid", "not UTF-8");
+    Response::read(latin).refuses(400, "invalid", "not UTF-8");
     api.get("/v1/jobs/none").refuses(404, "not_found", "no job none");
     api.get("/v1/nothing").refuses(404, "not_found", "/openapi.json");
     api.send("PUT", "/v1/jobs", "").refuses(405, "method_not_allowed", "Allow");
@@ -87,7 +87,7 @@ fn a_bad_request_names_its_cause_and_stores_nothing() {
 #[test]
 fn a_requests_trace_context_goes_to_jobs_that_have_none() {
     const PARENT: &str = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
-    let (_site, _node, api) = served(Store::Sqlite, "");
+    let (_site, _node, api) = serving_node(Store::Sqlite, "");
     let jobs = json!([{"task": "probe.info"}, {"task": "probe.info", "headers": {"traceparent": "own"}}]);
     let seen = |parent| {
         let traced = api.with(&format!("traceparent: {parent}")).with("tracestate: a=b");

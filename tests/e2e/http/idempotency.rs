@@ -3,10 +3,10 @@
 use super::*;
 
 fn a_resend_to_another_node_gets_the_first_answer_though_every_job_is_gone(store: Store) {
-    let (site, _a, first) = served(store, "[partition.default]\nqueues = [\"default\", \"other\"]");
+    let (site, _a, first) = serving_node(store, "[partition.default]\nqueues = [\"default\", \"other\"]");
     let (_b, second) = site.serve("b");
     let holder = first.post("/v1/jobs", json!({"task": "probe", "unique": "u", "delay": "1h"})).json(202)["id"].clone();
-    // More than one request to the store takes, and for two queues.
+    // These are more jobs than one request to the store takes, and they go to two queues.
     let mut jobs = vec![json!({"task": "probe", "unique": "u"}), json!({"task": "probe", "id": "own"})];
     jobs.extend((0..1500).map(|n| json!({"task": "probe", "queue": if n % 10 == 0 { "other" } else { "default" }})));
     let send = |api: &Api| api.with("idempotency-key: order-7").post("/v1/jobs", json!(jobs)).json(202);
@@ -28,7 +28,7 @@ fn a_resend_to_another_node_gets_the_first_answer_though_every_job_is_gone(store
 }
 
 fn sendings_that_race_make_one_job_and_each_can_wait_for_it(store: Store) {
-    let (site, _a, first) = served(store, "");
+    let (site, _a, first) = serving_node(store, "");
     let (_b, second) = site.serve("b");
     let send = |api: &Api| api.with("idempotency-key: k").post("/v1/jobs?wait=2m", json!({"task": "probe"})).json(200);
     let answers = std::thread::scope(|scope| {
@@ -39,7 +39,7 @@ fn sendings_that_race_make_one_job_and_each_can_wait_for_it(store: Store) {
 }
 
 fn a_key_that_is_used_for_another_body_is_refused_and_stores_nothing(store: Store) {
-    let (site, _node, api) = served(store, "");
+    let (site, _node, api) = serving_node(store, "");
     let keyed = api.with("idempotency-key: k");
     // A request that is refused does not use up its key.
     keyed.post("/v1/jobs", json!({"task": "a b"})).refuses(400, "invalid", "plugin.task");

@@ -15,7 +15,7 @@ fn pages(api: &Api, query: &str, mut between: impl FnMut()) -> Vec<Vec<String>> 
 }
 
 fn pages_hold_each_job_once_while_newer_ones_arrive(store: Store) {
-    let (_site, _node, api) = served(store, "");
+    let (_site, _node, api) = serving_node(store, "");
     let mut ids = Vec::new();
     for (kind, fields) in [
         ("done", json!({})),
@@ -49,11 +49,11 @@ fn pages_hold_each_job_once_while_newer_ones_arrive(store: Store) {
 }
 
 fn a_search_reads_a_bounded_stretch_and_says_where_to_go_on(store: Store) {
-    let (_site, _node, api) = served(store, "");
-    let straw = json!({"task": "probe", "queue": "idle", "group": "long"});
+    let (_site, _node, api) = serving_node(store, "");
+    let filler = json!({"task": "probe", "queue": "idle", "group": "long"});
     api.post("/v1/jobs", json!({"task": "probe", "queue": "idle", "id": "found", "payload": "a needle"})).json(202);
     for _ in 0..2 {
-        api.post("/v1/jobs", json!(vec![&straw; 5100])).json(202);
+        api.post("/v1/jobs", json!(vec![&filler; 5100])).json(202);
     }
     assert_eq!(pages(&api, "contains=needle", || {}), [vec![], vec!["found"]]);
     let longest = api.get("/v1/groups/longest").json(200);
@@ -62,7 +62,7 @@ fn a_search_reads_a_bounded_stretch_and_says_where_to_go_on(store: Store) {
 }
 
 fn dead_jobs_are_grouped_by_error_and_retried_by_it(store: Store) {
-    let (_site, _node, api) = served(store, "");
+    let (_site, _node, api) = serving_node(store, "");
     let fatal = |error: String| json!({"task": "probe.fatal", "payload": error});
     let jobs = (0..5).map(|user| format!("user {user} is unknown")).chain(["HTTP 503".into()]).map(fatal);
     api.post("/v1/jobs?wait=2m", Value::from_iter(jobs)).json(200);
@@ -83,7 +83,7 @@ fn dead_jobs_are_grouped_by_error_and_retried_by_it(store: Store) {
 }
 
 fn a_bulk_change_with_ids_takes_only_those_of_them_that_still_match(store: Store) {
-    let (site, _node, api) = served(store, "");
+    let (site, _node, api) = serving_node(store, "");
     let add = |ids: &[&str]| {
         let jobs = ids.iter().map(|id| json!({"task": "probe", "queue": "idle", "id": id}));
         api.post("/v1/jobs", Value::from_iter(jobs)).json(202);
@@ -103,7 +103,7 @@ fn a_bulk_change_with_ids_takes_only_those_of_them_that_still_match(store: Store
 }
 
 fn the_halted_and_the_longest_groups_are_listed_with_their_heads(store: Store) {
-    let (_site, _node, api) = served(store, "[partition.default]\non_dead = \"halt\"");
+    let (_site, _node, api) = serving_node(store, "[partition.default]\non_dead = \"halt\"");
     let mut jobs = vec![
         json!({"task": "probe.fatal", "payload": "no", "group": "halted", "id": "culprit"}),
         json!({"task": "probe.fatal", "payload": "alone"}),

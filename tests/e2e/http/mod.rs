@@ -1,12 +1,12 @@
 //! The HTTP API and the telemetry, as a program outside sees them.
 
 mod access;
+mod control;
 mod document;
 mod enqueue;
 mod idempotency;
 mod lists;
 mod probes;
-mod steering;
 mod telemetry;
 
 use serde_json::{Value, json};
@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::harness::*;
 
 /// A site with the probe, and a node that serves HTTP.
-fn served(store: Store, config: &str) -> (Site, Process, Api) {
+fn serving_node(store: Store, config: &str) -> (Site, Process, Api) {
     let site = Site::new(store);
     site.configure(config);
     site.plugin("probe", "probe-wasip2");

@@ -30,7 +30,7 @@ fn a_node_is_alive_but_not_ready_while_its_store_is_away() {
 
 #[test]
 fn a_node_is_not_ready_while_it_is_drained_or_stopping() {
-    let (_site, node, api) = served(Store::Sqlite, "[node]\ndrain = \"1h\"");
+    let (_site, node, api) = serving_node(Store::Sqlite, "[node]\ndrain = \"1h\"");
     api.post("/v1/nodes/a/drain", "").json(200);
     await_readiness(&api, "drained");
     api.post("/v1/nodes/a/resume", "").json(200);

@@ -13,7 +13,7 @@ fn promtool(command: &mut Command) {
 
 #[test]
 fn metrics_count_attempts_under_bounded_labels_and_pass_promtool() {
-    let (site, _node, api) = served(Store::Sqlite, "[partition.default]\nbackoff = { initial = \"1ms\" }");
+    let (site, _node, api) = serving_node(Store::Sqlite, "[partition.default]\nbackoff = { initial = \"1ms\" }");
     let strange = (0..210).map(|number| json!({"task": "probe", "queue": format!("q\"\\{number}")}));
     api.post("/v1/jobs", Value::from_iter(strange.chain([json!({"task": "made.up"})]))).json(202);
     let jobs = json!([{"task": "probe.fail", "payload": 3}, {"task": "probe.fatal", "payload": "no"}]);
@@ -54,7 +54,7 @@ fn the_sample_alerts_fire_when_they_should() {
 
 #[test]
 fn a_delay_does_not_count_as_waiting() {
-    let (site, _node, api) = served(Store::Sqlite, "");
+    let (site, _node, api) = serving_node(Store::Sqlite, "");
     let id = site.enqueue(json!({"task": "probe", "delay": "1s"}));
     let job = api.get(&format!("/v1/jobs/{id}?wait=2m")).json(200);
     let at = |field: &str| job[field].as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_millisecond();
@@ -66,7 +66,7 @@ fn a_delay_does_not_count_as_waiting() {
 
 #[test]
 fn one_nodes_history_shows_what_another_node_ran() {
-    let (site, _node, api) = served(Store::Redis, "[node]\nheartbeat = \"200ms\"");
+    let (site, _node, api) = serving_node(Store::Redis, "[node]\nheartbeat = \"200ms\"");
     api.post("/v1/nodes/a/drain", "").json(200);
     let _other = site.node("b");
     let ended = api.post("/v1/jobs?wait=2m", json!(vec![json!({"task": "probe.sleep", "payload": 30}); 20])).json(200);

@@ -3,7 +3,7 @@
 use super::*;
 
 /// A command that copies its payload to its log, and fails.
-const TATTLER: &str = r#"(module
+const LOG_PAYLOAD_AND_FAIL: &str = r#"(module
     (import "wasi_snapshot_preview1" "fd_read" (func $read (param i32 i32 i32 i32) (result i32)))
     (import "wasi_snapshot_preview1" "fd_write" (func $write (param i32 i32 i32 i32) (result i32)))
     (import "wasi_snapshot_preview1" "proc_exit" (func $exit (param i32)))
@@ -18,7 +18,7 @@ fn a_payload_is_the_same_after_a_delay_a_retry_death_and_a_manual_retry(store: S
     let payload = r#"{"id":9007199254740993, "z":1.50,"a":[],"b":{},"c":"\u00e9"}"#;
     let site = Site::new(store);
     site.configure("[partition.default]\nmax_attempts = 2\nbackoff = { initial = \"10ms\" }");
-    site.write("plugins/tattler.wasm", wat::parse_str(TATTLER).unwrap());
+    site.write("plugins/tattler.wasm", wat::parse_str(LOG_PAYLOAD_AND_FAIL).unwrap());
     let _node = site.node("a");
     site.write("jobs.jsonl", format!(r#"{{"id":"j","task":"tattler","delay":"50ms","payload":{payload}}}"#));
     site.ok(&["enqueue", "--file", "jobs.jsonl"]);
@@ -32,7 +32,7 @@ fn a_payload_is_the_same_after_a_delay_a_retry_death_and_a_manual_retry(store: S
 }
 
 fn any_bytes_come_back_as_they_went(store: Store) {
-    let site = probed(store, "");
+    let site = site_with_probe(store, "");
     let _node = site.node("a");
     let args = ["enqueue", "probe.echo", "--id", "j", "--payload-base64", "AP8NCoAK7/u/AA==", "--wait"];
     assert_eq!(site.command(&args).output().unwrap().stdout, b"\0\xff\r\n\x80\n\xef\xfb\xbf\0");

@@ -7,8 +7,10 @@ use super::*;
 const RECURSION: &str = r#"(module (memory (export "memory") 1) (func $again (export "_start") (call $again)))"#;
 
 fn each_misdeed_ends_its_job_and_frees_the_only_slot(store: Store) {
-    let site =
-        probed(store, "[partition.default]\nconcurrency = 1\nmax_attempts = 1\n[plugin.probe]\nmemory = \"16MiB\"");
+    let site = site_with_probe(
+        store,
+        "[partition.default]\nconcurrency = 1\nmax_attempts = 1\n[plugin.probe]\nmemory = \"16MiB\"",
+    );
     site.write("plugins/recursion.wasm", wat::parse_str(RECURSION).unwrap());
     let node = site.node("a");
     for (job, error) in [
@@ -30,7 +32,7 @@ on_both_stores!(each_misdeed_ends_its_job_and_frees_the_only_slot);
 
 #[test]
 fn a_guest_reaches_no_file_variable_or_socket_of_its_node() {
-    let site = probed(Store::Sqlite, "");
+    let site = site_with_probe(Store::Sqlite, "");
     site.plugin("probe", "probe-wasip2");
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     server.set_nonblocking(true).unwrap();
@@ -49,7 +51,8 @@ fn a_guest_reaches_no_file_variable_or_socket_of_its_node() {
 
 #[test]
 fn memory_is_shared_neither_between_copies_of_a_plugin_nor_between_fresh_jobs() {
-    let site = probed(Store::Sqlite, "[partition.default]\nconcurrency = 1\n[plugin.fresh]\nisolation = \"fresh\"");
+    let site =
+        site_with_probe(Store::Sqlite, "[partition.default]\nconcurrency = 1\n[plugin.fresh]\nisolation = \"fresh\"");
     site.plugin("copy", "probe-wasip1");
     site.plugin("fresh", "probe-wasip1");
     let plugins = ["probe", "probe", "copy", "fresh", "fresh", "probe"];

@@ -6,26 +6,26 @@ use std::time::Duration;
 use super::*;
 
 fn a_killed_nodes_jobs_run_elsewhere_with_no_attempt_spent(store: Store) {
-    let site = probed(store, SHORT_LEASE);
+    let site = site_with_probe(store, SHORT_LEASE);
     make_work_slow(&site);
     site.enqueue_all(vec![work(); 50]);
     let node = site.node("a");
     site.await_count("running", 50);
     node.kill();
     make_work_quick(&site);
-    let _heir = site.node("b");
-    assert!(await_flawless(&site, 50).iter().all(|job| job["node"] == "b"));
+    let _successor = site.node("b");
+    assert!(await_first_attempt_successes(&site, 50).iter().all(|job| job["node"] == "b"));
 }
 
 fn every_job_ends_though_nodes_are_stopped_or_killed_at_fifty_moments(store: Store) {
-    let site = probed(store, &format!("{SHORT_LEASE}[partition.default]\nconcurrency = 8"));
+    let site = site_with_probe(store, &format!("{SHORT_LEASE}[partition.default]\nconcurrency = 8"));
     let job = |n: u32| json!({"task": "probe.sleep", "payload": 10, "group": n.is_multiple_of(2).then(|| (n % 40).to_string())});
     let (mut accepted, mut random) = (BTreeSet::new(), fastrand::Rng::with_seed(1));
     let (mut nodes, mut signalled) = (vec![site.node("first")], Vec::new());
     for _ in 0..50 {
         accepted.extend(site.enqueue_all((0..60).map(job)));
         let mut node = site.start(&["run"]);
-        // The others may be hit while they start.
+        // One node in five is not waited for, and so may get its signal while it starts.
         if random.u8(..5) > 0 {
             node.await_log(" ready ");
         }
@@ -57,7 +57,7 @@ on_both_stores!(
 
 #[test]
 fn a_settlement_that_arrives_after_another_node_took_the_job_is_refused() {
-    let site = probed(Store::Redis, SHORT_LEASE);
+    let site = site_with_probe(Store::Redis, SHORT_LEASE);
     let proxy = Proxy::to(site.redis.as_ref().unwrap().port());
     make_work_quick(&site);
     let mut late = site.node_with("late", &["--store", &format!("redis://127.0.0.1:{}", proxy.port())]);
@@ -67,8 +67,9 @@ fn a_settlement_that_arrives_after_another_node_took_the_job_is_refused() {
     until("its lease has run out", || site.status()["nodes"] == json!([]));
 
     make_work_slow(&site);
-    let _heir = site.node("heir");
-    let taken = eventually("the heir holds the job", || Some(site.job(&id)).filter(|job| job["node"] == "heir"));
+    let _successor = site.node("successor");
+    let taken =
+        eventually("the successor holds the job", || Some(site.job(&id)).filter(|job| job["node"] == "successor"));
     proxy.set(Flow::Open);
     late.await_log("lease was revoked");
     until("it has joined again", || site.status()["nodes"].as_array().unwrap().len() == 2);

@@ -7,7 +7,7 @@ fn states<const N: usize>(site: &Site, ids: [&str; N]) -> [Value; N] {
 }
 
 fn a_failing_head_holds_up_its_own_group_alone(store: Store) {
-    let site = probed(store, "[partition.default]\nbackoff = { initial = \"1h\" }");
+    let site = site_with_probe(store, "[partition.default]\nbackoff = { initial = \"1h\" }");
     let _node = site.node("a");
     site.enqueue_all([
         json!({"id": "A", "task": "probe.fail", "payload": 3, "group": "g"}),
@@ -26,17 +26,17 @@ fn a_failing_head_holds_up_its_own_group_alone(store: Store) {
 }
 
 fn a_group_goes_on_in_order_after_the_node_with_its_head_is_killed(store: Store) {
-    let site = probed(store, SHORT_LEASE);
+    let site = site_with_probe(store, SHORT_LEASE);
     make_work_slow(&site);
     let node = site.node("a");
     let jobs = [work(), json!({"task": "probe.count"}), json!({"task": "probe.count"})];
     let ids = site.enqueue_all(jobs.map(|job| with(job, json!({"group": "g"}))));
     site.await_state(&ids[0], "running");
     make_work_quick(&site);
-    let _heir = site.node("b");
+    let _successor = site.node("b");
     assert_eq!(states(&site, [&ids[1], &ids[2]]), ["ready", "ready"]);
     node.kill();
-    await_flawless(&site, 3);
+    await_first_attempt_successes(&site, 3);
     let [head, second, third] = [0, 1, 2].map(|index| site.job(&ids[index]));
     assert!(time(&head["finished_at"]) <= time(&second["finished_at"]));
     assert_eq!([&head["node"], &second["result"], &third["result"]], [&json!("b"), &json!(1), &json!(2)]);
@@ -44,7 +44,7 @@ fn a_group_goes_on_in_order_after_the_node_with_its_head_is_killed(store: Store)
 
 fn order_holds_across_two_nodes_a_reload_and_a_crash(store: Store) {
     const GROUPS: usize = 8;
-    let site = probed(store, &format!("{SHORT_LEASE}[partition.default]\nconcurrency = 3"));
+    let site = site_with_probe(store, &format!("{SHORT_LEASE}[partition.default]\nconcurrency = 3"));
     let (first, _second) = (site.node("a"), site.node("b"));
     let job = |n: usize| json!({"task": "probe.pace", "payload": {"steps": 1, "ms": 1 + n % 7}, "group": (n / 50).to_string()});
     let mut ids = site.enqueue_all((0..GROUPS * 50).map(job));
@@ -54,7 +54,7 @@ fn order_holds_across_two_nodes_a_reload_and_a_crash(store: Store) {
     first.kill();
     ids.extend(more);
 
-    let jobs = await_flawless(&site, ids.len());
+    let jobs = await_first_attempt_successes(&site, ids.len());
     let mut ends = [0; GROUPS];
     for (n, id) in ids.iter().enumerate() {
         let job = jobs.iter().find(|job| job["id"] == **id).unwrap();
@@ -65,7 +65,7 @@ fn order_holds_across_two_nodes_a_reload_and_a_crash(store: Store) {
 
 fn a_hot_group_keeps_its_order_through_failures_state_and_a_crash(store: Store) {
     const JOBS: usize = 3000;
-    let site = probed(store, &format!("{SHORT_LEASE}[partition.default]\nbackoff = {{ initial = \"5ms\" }}"));
+    let site = site_with_probe(store, &format!("{SHORT_LEASE}[partition.default]\nbackoff = {{ initial = \"5ms\" }}"));
     site.plugin("effects", "effects");
     let (first, _second) = (site.node("a"), site.node("b"));
     let job = |n: usize| match n % 100 {
@@ -95,7 +95,7 @@ fn a_hot_group_keeps_its_order_through_failures_state_and_a_crash(store: Store) 
     }
 }
 
-fn dying_head(site: &Site) {
+fn run_group_whose_head_dies(site: &Site) {
     site.enqueue_all([
         json!({"id": "head", "task": "probe.fatal", "payload": "no", "group": "g"}),
         json!({"id": "next", "task": "probe", "group": "g"}),
@@ -104,14 +104,14 @@ fn dying_head(site: &Site) {
 }
 
 fn a_group_goes_on_past_a_dead_job(store: Store) {
-    let site = probed(store, "");
-    dying_head(&site);
+    let site = site_with_probe(store, "");
+    run_group_whose_head_dies(&site);
     assert_eq!(states(&site, ["head", "next"]), ["dead", "succeeded"]);
 }
 
 fn a_halted_group_waits_until_its_dead_job_is_gone(store: Store) {
-    let site = probed(store, "[partition.default]\non_dead = \"halt\"");
-    dying_head(&site);
+    let site = site_with_probe(store, "[partition.default]\non_dead = \"halt\"");
+    run_group_whose_head_dies(&site);
     assert_eq!(states(&site, ["head", "next"]), ["dead", "ready"]);
     site.ok(&["job", "retry", "head"]);
     site.drain();

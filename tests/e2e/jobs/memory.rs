@@ -14,8 +14,9 @@ fn resident_mib(site: &Site) -> u64 {
 fn memory_levels_off_through_distinct_groups_traps_host_calls_and_reloads(store: Store) {
     let total: usize = std::env::var("THALLO_TEST_JOBS").map_or(20_000, |count| count.parse().unwrap());
     let (jobs, reloads) = (total / ROUNDS, (total / 5000).clamp(3 * ROUNDS, 200) / ROUNDS);
-    let site = probed(store, "[node]\nheartbeat = \"100ms\"\n[partition.default]\nmax_attempts = 1\nconcurrency = 4");
-    // Freed memory must leave the process at once, or it would drown the readings.
+    let site =
+        site_with_probe(store, "[node]\nheartbeat = \"100ms\"\n[partition.default]\nmax_attempts = 1\nconcurrency = 4");
+    // Freed memory must leave the process at once, or it would hide any growth in the readings.
     let settings = [("MIMALLOC_PURGE_DELAY", "0"), ("MIMALLOC_ALLOW_THP", "0"), ("THALLO_LOG", "error")];
     let node = Process::start(site.command(&["run"]).envs(settings));
     let (mut versions, mut sizes) = (["probe-unknown", "probe-wasip1"].into_iter().cycle(), Vec::new());

@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use crate::harness::*;
 
 /// A site whose plugin `probe` has a clock.
-fn probed(store: Store, configuration: &str) -> Site {
+fn site_with_probe(store: Store, configuration: &str) -> Site {
     let site = Site::new(store);
     site.configure(configuration);
     site.plugin("probe", "probe-wasip1");
@@ -50,14 +50,14 @@ fn time(value: &Value) -> jiff::Timestamp {
 }
 
 /// Waits until the store's clock has moved on, for a test that something does not happen meanwhile.
-fn let_pass(site: &Site, seconds: i64) {
+fn wait_on_store_clock(site: &Site, seconds: i64) {
     let end = time(&site.status()["now"]) + jiff::SignedDuration::from_secs(seconds);
     until("the time has passed", || time(&site.status()["now"]) >= end);
 }
 
 /// Waits until `count` jobs have succeeded, and checks that none needed a second attempt.
 #[track_caller]
-fn await_flawless(site: &Site, count: usize) -> Vec<Value> {
+fn await_first_attempt_successes(site: &Site, count: usize) -> Vec<Value> {
     until("every job has succeeded, or one has failed", || {
         site.count("succeeded") == count as u64 || site.count("dead") + site.count("retrying") > 0
     });
@@ -67,7 +67,7 @@ fn await_flawless(site: &Site, count: usize) -> Vec<Value> {
     jobs
 }
 
-/// What the only node, or else the folder, says of a plugin.
+/// The entry of `plugin list` for a plugin. It comes from the only node, or from the folder if no node runs.
 fn listed(site: &Site, plugin: &str) -> Option<Value> {
     site.json(&["plugin", "list"]).into_iter().find(|listed| listed["name"] == plugin)
 }

@@ -3,7 +3,7 @@
 use super::*;
 
 fn a_parked_job_keeps_its_group_and_runs_when_the_file_arrives(store: Store) {
-    let site = probed(store, "");
+    let site = site_with_probe(store, "");
     let _node = site.node("a");
     let ids = site.enqueue_all([
         json!({"task": "math.add", "payload": {"a": 1, "b": 2}, "group": "g", "max_attempts": 1}),
@@ -13,19 +13,19 @@ fn a_parked_job_keeps_its_group_and_runs_when_the_file_arrives(store: Store) {
     assert_eq!(parked["error"], "node a: there is no plugin math.wasm");
     assert_eq!(site.job(&ids[1])["state"], "ready");
     site.plugin("math", "math");
-    await_flawless(&site, 2);
+    await_first_attempt_successes(&site, 2);
     let ran = site.job(&ids[0]);
     assert_eq!((&ran["result"], &ran["error"]), (&json!(3), &Value::Null));
 }
 
 fn another_node_that_has_the_task_takes_a_parked_job(store: Store) {
-    let site = probed(store, "");
+    let site = site_with_probe(store, "");
     std::fs::create_dir(site.path("empty")).unwrap();
     let _lacking = site.node_with("lacking", &["--plugins", "empty"]);
     let id = site.enqueue(json!({"task": "probe"}));
     site.await_state(&id, "parked");
     let _able = site.node("able");
-    assert_eq!(await_flawless(&site, 1)[0]["node"], "able");
+    assert_eq!(await_first_attempt_successes(&site, 1)[0]["node"], "able");
 }
 
 on_both_stores!(

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 
 use super::*;
 
-/// Building the tests has unpacked several hundred crates. An old cache may hold many more.
+/// Reads up to 600 READMEs. Building the tests has unpacked several hundred crates, and an old cache may hold many
+/// more.
 fn readmes() -> Vec<String> {
     let home = std::env::var_os("CARGO_HOME").map_or_else(|| dirs::home_dir().unwrap().join(".cargo"), PathBuf::from);
     let folders = |parent: PathBuf| fs::read_dir(parent).into_iter().flatten().map(|entry| entry.unwrap().path());
@@ -31,7 +32,7 @@ fn every_result_equals_the_native_one_though_a_node_is_killed_midway(store: Stor
         site.jobs(&["--state", "running"]).iter().any(|job| job["node"] == "victim")
     });
     victim.kill();
-    for job in await_flawless(&site, sent.len()) {
+    for job in await_first_attempt_successes(&site, sent.len()) {
         assert_eq!(job["result"], markdown::to_html(sent[job["id"].as_str().unwrap()]));
     }
     println!("{} READMEs in {} jobs", readmes.len(), sent.len());

@@ -25,7 +25,7 @@ fn no_job_fails_while_a_plugin_is_added_replaced_and_removed(store: Store) {
     until("the new jobs are parked", || site.count("parked") >= 100);
     site.plugin("probe", "probe-wasip1");
 
-    let jobs = await_flawless(&site, sent + digests.len());
+    let jobs = await_first_attempt_successes(&site, sent + digests.len());
     assert!(digests.iter().all(|digest| jobs.iter().any(|job| job["plugin_digest"] == **digest)));
     node.stop();
 }
@@ -37,7 +37,7 @@ fn a_running_job_finishes_on_its_version(store: Store) {
     site.enqueue(json!({"task": "work", "payload_text": "sleep 1500"}));
     until("it has started", || site.status()["nodes"][0]["pools"][0]["running"] == 1 || site.count("succeeded") == 1);
     replace(&site, "work", "math");
-    assert_eq!(await_flawless(&site, 1)[0]["plugin_digest"], digest);
+    assert_eq!(await_first_attempt_successes(&site, 1)[0]["plugin_digest"], digest);
 }
 
 fn the_old_version_serves_until_the_new_file_is_whole(store: Store) {

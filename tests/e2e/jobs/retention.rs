@@ -3,8 +3,10 @@
 use super::*;
 
 fn the_newest_of_each_queue_are_kept_and_so_are_the_dead(store: Store) {
-    let site =
-        probed(store, "[partition.default]\nqueues = [\"a\", \"b\"]\nconcurrency = 1\nkeep_finished = { count = 3 }");
+    let site = site_with_probe(
+        store,
+        "[partition.default]\nqueues = [\"a\", \"b\"]\nconcurrency = 1\nkeep_finished = { count = 3 }",
+    );
     site.enqueue(json!({"id": "dead", "task": "probe.fatal", "payload": "no", "queue": "a"}));
     let job = |queue: &'static str| {
         (1..=9).map(move |n| json!({"id": format!("{queue}{n}"), "task": "probe", "queue": queue}))
@@ -19,14 +21,14 @@ fn the_newest_of_each_queue_are_kept_and_so_are_the_dead(store: Store) {
 }
 
 fn an_idle_node_deletes_jobs_as_they_age(store: Store) {
-    let site = probed(store, "[partition.default]\nkeep_finished = { age = \"1s\" }");
+    let site = site_with_probe(store, "[partition.default]\nkeep_finished = { age = \"1s\" }");
     site.enqueue_all([json!({"task": "probe"}), json!({"task": "probe.fatal", "payload": "no"})]);
     let _node = site.node("a");
     until("only the dead job is left", || site.jobs(&[]).iter().map(|job| &job["state"]).eq(["dead"].iter()));
 }
 
 fn a_wait_gets_its_result_though_nothing_is_kept(store: Store) {
-    let site = probed(store, "[partition.default]\nkeep_finished = { count = 0 }");
+    let site = site_with_probe(store, "[partition.default]\nkeep_finished = { count = 0 }");
     let waiter = site.start(&["enqueue", "probe", "--wait"]);
     until("it has stored its job", || waiter.log().contains("no live node"));
     waiter.signal(Signal::STOP);

@@ -3,7 +3,7 @@
 use super::*;
 
 fn sigterm_lets_running_jobs_finish_and_starts_no_more(store: Store) {
-    let site = probed(store, "[partition.default]\nconcurrency = 2");
+    let site = site_with_probe(store, "[partition.default]\nconcurrency = 2");
     site.enqueue_all(vec![json!({"task": "probe.sleep", "payload": 1000}); 100]);
     let mut node = site.node("a");
     let running = eventually("jobs run", || Some(site.jobs(&["--state", "running"])).filter(|jobs| jobs.len() == 2));
@@ -18,7 +18,7 @@ fn sigterm_lets_running_jobs_finish_and_starts_no_more(store: Store) {
 
 /// With a lease of an hour, only the node itself can give its jobs back.
 fn hands_jobs_back(store: Store, drain: &str, signals: &[Signal]) {
-    let site = probed(store, &format!("[node]\nlease = \"1h\"\ndrain = {drain:?}"));
+    let site = site_with_probe(store, &format!("[node]\nlease = \"1h\"\ndrain = {drain:?}"));
     make_work_slow(&site);
     site.enqueue_all(vec![with(work(), json!({"max_attempts": 1})); 3]);
     let mut node = site.node("a");
@@ -32,7 +32,7 @@ fn hands_jobs_back(store: Store, drain: &str, signals: &[Signal]) {
     assert_eq!(site.count("ready"), 3);
     make_work_quick(&site);
     site.drain();
-    await_flawless(&site, 3);
+    await_first_attempt_successes(&site, 3);
 }
 
 fn a_second_signal_hands_jobs_back_at_once(store: Store) {
@@ -51,7 +51,7 @@ on_both_stores!(
 
 #[test]
 fn until_idle_waits_for_retries_but_not_for_scheduled_or_parked_jobs() {
-    let site = probed(Store::Sqlite, "[partition.default]\nbackoff = { initial = \"200ms\" }");
+    let site = site_with_probe(Store::Sqlite, "[partition.default]\nbackoff = { initial = \"200ms\" }");
     site.enqueue_all([
         json!({"task": "probe.fail", "payload": 2}),
         json!({"task": "probe", "delay": "1h"}),

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::{assert_has, succeed};
 use crate::harness::{Process, RedisServer, Site, Store, WebReply, WebServer, released_blocks, snippets};
 
-/// The manual's handler in each of its wordings, as the tasks `trial0`, `trial1`, and so on. They call the test's server.
+/// Each version of the manual's example handler, today's and the releases', as the tasks `trial0`, `trial1` and so on.
+/// They are changed to call the test's server.
 pub fn trials(language: &str) -> Vec<String> {
     let adapt = |(number, source): (usize, String)| {
         let source = source.replace(" trial(", &format!(" trial{number}("));
@@ -17,14 +18,14 @@ pub fn trials(language: &str) -> Vec<String> {
 }
 
 /// A node with the plugin as `p`, and one of each kind of grant.
-pub struct Stage {
+pub struct Fixture {
     _node: Process,
     pub site: Site,
     web: WebServer,
     _cache: RedisServer,
 }
 
-impl Stage {
+impl Fixture {
     pub fn new(store: Store, plugin: &[u8]) -> Self {
         let web = WebServer::start(|request| {
             if request.path == "/accounts" {
@@ -44,7 +45,7 @@ impl Stage {
         Self { _node: site.node("a"), site, web, _cache: cache }
     }
 
-    /// `crash` is the error and the frame that its first lines must show.
+    /// Runs all checks. `crash` holds the message and the stack frame that the error of a crashed job must show.
     pub fn check_everything(&self, language: &str, crash: [&str; 2]) {
         self.payloads_and_results();
         self.the_job_and_its_log();
@@ -68,7 +69,8 @@ impl Stage {
         assert!(garbled["error"].as_str().unwrap().starts_with("the payload does not decode"), "{garbled}");
     }
 
-    /// They pass through a payload, state, a step, a follow-up and its result.
+    /// Checks that awkward numbers and text pass unchanged through a payload, state, a step, a follow-up and its
+    /// result.
     fn exact_values(&self) {
         let values = r#"[1234567890123456789,-9007199254740993,9007199254740991,0.09090909090909091,1e+300,"a\ud83d"]"#;
         let id = self.site.ok(&["enqueue", "p.carry", values, "--wait"]);

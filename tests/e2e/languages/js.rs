@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Value, json};
 
-use super::context::{Stage, trials};
+use super::context::{Fixture, trials};
 use super::{append, assert_has, build, copy, refusal, succeed};
 use crate::harness::{Site, Store, WebReply, WebServer, root, snippets, until};
 
@@ -77,15 +77,15 @@ fn error_of(site: &Site, task: &str, payload: Value) -> String {
 
 #[test]
 fn a_javascript_plugin_has_the_whole_context() {
-    let stage = Stage::new(Store::Sqlite, &PLUGIN);
-    stage.check_everything("js", ["RangeError: boom", "at explode (context.js:16)"]);
+    let fixture = Fixture::new(Store::Sqlite, &PLUGIN);
+    fixture.check_everything("js", ["RangeError: boom", "at explode (context.js:16)"]);
 }
 
 #[test]
 fn what_a_javascript_job_leaves_running_cannot_act_in_the_next() {
-    let stage = Stage::new(Store::Sqlite, &PLUGIN);
-    assert_eq!(succeed(&stage.site, "p.litter", Value::Null)["result"], Value::Null);
-    assert_eq!(succeed(&stage.site, "p.litter", Value::Null)["result"], json!([false, "Invalid"]));
+    let fixture = Fixture::new(Store::Sqlite, &PLUGIN);
+    assert_eq!(succeed(&fixture.site, "p.litter", Value::Null)["result"], Value::Null);
+    assert_eq!(succeed(&fixture.site, "p.litter", Value::Null)["result"], json!([false, "Invalid"]));
 }
 
 #[test]

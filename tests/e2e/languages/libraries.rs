@@ -24,7 +24,8 @@ pub const PYTHON_PACKAGES: [&str; 10] = [
     "urllib3",
 ];
 
-/// A case reads its servers' addresses as it is imported. The plugin's other tests have none, so each task imports its own.
+/// A case reads its servers' addresses as it is imported, and the plugin's other tests have no such servers. So each
+/// task imports its case only when it runs.
 const PYTHON_TASKS: &str = r#"
 import itertools
 
@@ -96,7 +97,7 @@ fn run_cases(plugin: &[u8], language: &str, cases: &[&str]) {
     let mut runner = Command::new(root().join(".tools/libraries/bin/python"));
     runner.args(["-B", "-m", "runner.check", env!("CARGO_BIN_EXE_thallo")]).arg(site.path("p.wasm"));
     runner.args(cases.iter().map(|case| format!("{language}/{case}"))).current_dir(root().join("tests/libraries"));
-    // The build has left the plugin's compiled code there.
+    // The build has left the plugin's compiled code in this cache.
     runner.env("XDG_CACHE_HOME", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
     build(&mut runner);
 }

@@ -25,7 +25,7 @@ fn copy_scripts(site: &Site, folder: &str) {
 }
 
 /// A node with the plugin as `p`, and the servers of servers.js.
-struct Stage {
+struct Fixture {
     _node: Process,
     _servers: Process,
     site: Site,
@@ -33,7 +33,7 @@ struct Stage {
     setup: Value,
 }
 
-impl Stage {
+impl Fixture {
     fn new() -> Self {
         let site = Site::new(Store::Sqlite);
         copy_scripts(&site, "");
@@ -77,10 +77,10 @@ impl Stage {
 
 #[test]
 fn the_modules_of_node_behave_as_they_do_in_node_js() {
-    let stage = Stage::new();
+    let fixture = Fixture::new();
     for group in ["basics", "streams", "crypto", "files", "sockets", "http"] {
-        let job = succeed(&stage.site, "p.observe", stage.payload(group, "/data"));
-        let expected = stage.seen_by_node_js(group);
+        let job = succeed(&fixture.site, "p.observe", fixture.payload(group, "/data"));
+        let expected = fixture.seen_by_node_js(group);
         let cases = expected.as_object().unwrap();
         assert!(!cases.is_empty(), "{group} has no cases");
         for (case, seen) in cases {
@@ -91,22 +91,22 @@ fn the_modules_of_node_behave_as_they_do_in_node_js() {
 
 #[test]
 fn a_pooled_socket_reconnects_in_the_next_job_and_work_left_behind_does_not_go_on() {
-    let stage = Stage::new();
+    let fixture = Fixture::new();
     let answered = |jobs| json!({"jobs": jobs, "connections": jobs, "reactions": 0, "reply": "ping"});
-    assert_eq!(stage.ask(true), answered(1));
-    assert_eq!(stage.ask(true), answered(2));
-    assert_eq!(succeed(&stage.site, "p.idle", Value::Null)["result"], 3);
+    assert_eq!(fixture.ask(true), answered(1));
+    assert_eq!(fixture.ask(true), answered(2));
+    assert_eq!(succeed(&fixture.site, "p.idle", Value::Null)["result"], 3);
 
     // This job does not wait for its reply, so its instance is dropped.
-    assert_eq!(stage.ask(false)["jobs"], 4);
-    succeed(&stage.site, "p.abandon", json!({"ports": stage.setup["ports"]}));
-    assert_eq!(stage.ask(true), answered(1));
+    assert_eq!(fixture.ask(false)["jobs"], 4);
+    succeed(&fixture.site, "p.abandon", json!({"ports": fixture.setup["ports"]}));
+    assert_eq!(fixture.ask(true), answered(1));
 }
 
 #[test]
 fn what_a_plugin_cannot_do_fails_with_the_reason() {
-    let stage = Stage::new();
-    let job = succeed(&stage.site, "p.trespass", json!({"port": free_port()}));
+    let fixture = Fixture::new();
+    let job = succeed(&fixture.site, "p.trespass", json!({"port": free_port()}));
     let reasons =
         ["plugin.p.tcp", "the folders of its `dirs`", "it cannot listen for connections", "use gzip", "plugin.p.tcp"];
     for (index, reason) in reasons.into_iter().enumerate() {

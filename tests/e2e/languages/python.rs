@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::context::{Stage, trials};
+use super::context::{Fixture, trials};
 use super::{append, assert_has, build, copy, succeed};
 use crate::harness::{Site, Store, WebReply, WebServer, root, snippets};
 
@@ -33,14 +33,14 @@ fn a_python_plugin_has_the_whole_context_and_its_libraries() {
     assert_eq!(build(&mut site.command(&["plugin", "build", "hello"])), "hello/hello.wasm\n");
 
     let plugin = fs::read(site.path("hello/hello.wasm")).unwrap();
-    let stage = Stage::new(Store::Redis, &plugin);
-    stage.check_everything(
+    let fixture = Fixture::new(Store::Redis, &plugin);
+    fixture.check_everything(
         "python",
         ["ValueError: boom", "File \"context.py\", line 26, in explode\n    raise ValueError"],
     );
-    assert_eq!(succeed(&stage.site, "p.library", Value::Null)["result"], "&lt;b&gt; 2");
-    late_imports_find_their_files(&stage.site);
-    only_what_the_code_can_reach_is_packed(&stage.site, &plugin);
+    assert_eq!(succeed(&fixture.site, "p.library", Value::Null)["result"], "&lt;b&gt; 2");
+    late_imports_find_their_files(&fixture.site);
+    only_what_the_code_can_reach_is_packed(&fixture.site, &plugin);
     the_manuals_snippets_run(&site);
     super::python_runtime::check(&plugin);
     super::libraries::requests_httpx_and_smtplib_reach_their_servers(&plugin);
@@ -65,7 +65,7 @@ fn add_files(site: &Site) {
 
 fn add_the_manuals_snippets(site: &Site) {
     let page = fs::read_to_string(root().join("docs/reference/python.md")).unwrap();
-    // `trials` has the one that mentions "trial".
+    // The third snippet, which mentions "trial", is run through `trials`.
     assert_eq!(page.matches("```python\n").count(), 3, "docs/reference/python.md has a snippet that no test runs");
     for word in ["statuses", "receipt"] {
         site.write(&format!("hello/{word}.py"), snippets("reference/python", "python", word).concat());

@@ -32,17 +32,17 @@ pub fn add_to(site: &Site) {
 }
 
 pub fn check(plugin: &[u8]) {
-    let stage = Stage::new(plugin);
-    stage.every_check_of_the_plugin_passes();
-    stage.requests_overlap_in_tasks_and_in_threads();
-    stage.top_level_code_sees_the_grant_and_instances_differ();
-    stage.nothing_that_a_job_leaves_runs_in_the_next();
-    stage.a_background_thread_finishes_before_its_job_ends();
-    stage.errors_keep_their_cause();
+    let fixture = Fixture::new(plugin);
+    fixture.every_check_of_the_plugin_passes();
+    fixture.requests_overlap_in_tasks_and_in_threads();
+    fixture.top_level_code_sees_the_grant_and_instances_differ();
+    fixture.nothing_that_a_job_leaves_runs_in_the_next();
+    fixture.a_background_thread_finishes_before_its_job_ends();
+    fixture.errors_keep_their_cause();
 }
 
 /// A node that runs one job at a time, with the plugin as `p`.
-struct Stage {
+struct Fixture {
     _node: Process,
     site: Site,
     _web: WebServer,
@@ -51,12 +51,13 @@ struct Stage {
     redis: RedisServer,
 }
 
-impl Stage {
+impl Fixture {
     fn new(plugin: &[u8]) -> Self {
         let site = Site::new(Store::Sqlite);
         let keys = site.path("keys");
         fs::create_dir(&keys).unwrap();
-        // The plugin's `ca` is `granted`. Only a context that loads `private` itself trusts that.
+        // The plugin's `ca` is the authority `granted`. Only a TLS context that loads the authority `private` itself
+        // trusts the certificates of that one.
         for (authority, holders) in [("granted", &["web"][..]), ("private", &["redis", "client"])] {
             certify(&keys, authority, None);
             holders.iter().for_each(|name| certify(&keys, name, Some(authority)));

@@ -20,7 +20,7 @@ fn with_toolchain(site: &Site, args: &[&str]) -> Command {
     command
 }
 
-/// Every project has the same flags, so that they share their compiled dependencies.
+/// Makes a project. All projects get the same flags, so that they share their compiled dependencies.
 fn new_project(site: &Site, name: &str) {
     site.ok(&["plugin", "new", name]);
     // Pins the crates that the rest of the tests have fetched.
@@ -40,7 +40,7 @@ fn a_rust_project_builds_into_a_running_node_and_a_failed_build_replaces_nothing
     let site = Site::new(Store::Sqlite);
     let _node = site.node("a");
     new_project(&site, "my-first");
-    // As another version of Thallo might have left it.
+    // Make the copy of the SDK stale, as another version of Thallo might have left it.
     site.write("my-first/.thallo/sdk/src/testing.rs", "");
     append(&site, "my-first/.thallo/sdk/src/lib.rs", "stale");
 

@@ -8,7 +8,7 @@ use thallo_queue::client::{Client, EventKind, Publisher};
 use thallo_queue::job::{NewJob, State};
 use thallo_sdk::Task;
 
-use crate::harness::{Feed, Kind, PATIENCE, Site, Store, block_on, output, root};
+use crate::harness::{Feed, Kind, Site, Store, WAIT_TIMEOUT, block_on, output, root};
 use crate::sources::{echoed, site_for};
 
 pub fn echo(number: u64) -> NewJob {
@@ -45,7 +45,7 @@ fn typed_jobs_give_typed_results_and_events(store: Store) {
             seen.extend((event.kind == EventKind::Job && event.id == Some(mail.id.clone())).then_some(event.event));
         }
     };
-    block_on(async { tokio::time::timeout(PATIENCE, flow).await.unwrap() });
+    block_on(async { tokio::time::timeout(WAIT_TIMEOUT, flow).await.unwrap() });
 }
 
 fn a_declared_task_gives_its_name_to_a_job_and_its_type_to_the_result(store: Store) {

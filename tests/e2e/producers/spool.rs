@@ -8,7 +8,7 @@ use super::client::echo;
 use crate::harness::{Feed, Flow, Kind, Proxy, RedisServer, SHORT_LEASE, Site, Store, block_on, root, until};
 use crate::sources::{echoed, echoes, site_for};
 
-const IN_PLACE: &str = "--store=sqlite:spool.db";
+const SPOOL_AS_STORE: &str = "--store=sqlite:spool.db";
 
 /// A site whose store is behind a proxy, which starts out cut.
 struct Outage {
@@ -40,7 +40,7 @@ impl Outage {
     }
 
     fn spooled(&self, state: &str) -> usize {
-        self.site.jobs(&[IN_PLACE, "--state", state]).len()
+        self.site.jobs(&[SPOOL_AS_STORE, "--state", state]).len()
     }
 }
 
@@ -48,7 +48,7 @@ impl Outage {
 fn clients_that_start_in_an_outage_forward_their_shared_spool_in_order() {
     let outage = Outage::new();
     let (site, clients) = (&outage.site, [outage.client(u64::MAX), outage.client(u64::MAX)]);
-    // Each says how many such jobs have run before it. Priority orders nothing within a group.
+    // Each job returns how many such jobs have run so far. Priority orders nothing within a group.
     let job = |n: i32| NewJob::builder("probe.count").id(&n.to_string()).group("g").priority(n % 3).build().unwrap();
     let receipts = block_on(clients[0].enqueue_all((1..=1500).map(job))).unwrap();
     assert_eq!(receipts.iter().filter(|receipt| receipt.spooled).count(), 1500);
@@ -70,7 +70,7 @@ fn a_job_whose_answer_was_lost_is_not_stored_again_even_after_retention() {
     site.configure("[partition.default]\nkeep_finished = { count = 0 }");
     let direct = format!("--store={}", redis.url());
     proxy.set(Flow::Open);
-    // So that Redis has the script, and the delayed request needs no second one.
+    // This loads the script into Redis, so that the delayed request needs no second request to load it.
     site.enqueue(json!({"task": "probe.main"}));
     proxy.delay_from("the payload");
     let enqueue = site.run(&["enqueue", "probe.echo", "\"the payload\"", "--spool", "spool.db", "--json"]);
@@ -82,7 +82,7 @@ fn a_job_whose_answer_was_lost_is_not_stored_again_even_after_retention() {
     site.drain();
     assert_eq!(site.jobs(&[]).len(), 0);
     assert!(site.run(&["relay", "--spool", "spool.db", "--once"]).stderr.contains("forwarded 1 jobs"));
-    assert_eq!((site.jobs(&[]).len(), site.jobs(&[IN_PLACE]).len()), (0, 0));
+    assert_eq!((site.jobs(&[]).len(), site.jobs(&[SPOOL_AS_STORE]).len()), (0, 0));
     assert_eq!(redis.query::<Vec<String>>(&["KEYS", "*marks*"]), [""; 0]);
 }
 
@@ -113,7 +113,7 @@ fn a_local_node_runs_the_spool_in_place_and_the_relay_forwards_the_rest() {
         json!({"id": "behind", "task": "probe.main", "group": "g"}),
     ]));
     assert_eq!(site.run(&["relay", "--spool", "spool.db", "--once"]).code, Some(1));
-    let local = site.start(&["run", IN_PLACE, "--name", "local"]);
+    let local = site.start(&["run", SPOOL_AS_STORE, "--name", "local"]);
     until("it has run what it can", || outage.spooled("succeeded") == 5 && outage.spooled("running") == 1);
 
     outage.proxy.set(Flow::Open);
@@ -124,7 +124,7 @@ fn a_local_node_runs_the_spool_in_place_and_the_relay_forwards_the_rest() {
     relay.stop();
     assert_eq!((site.count("ready"), site.count("scheduled"), site.count("succeeded")), (2, 1, 0));
     assert_eq!(site.job("later")["run_at"], "2100-01-01T00:00:00.000Z");
-    assert_eq!(site.jobs(&[IN_PLACE]).len(), 5);
+    assert_eq!(site.jobs(&[SPOOL_AS_STORE]).len(), 5);
 }
 
 #[test]
@@ -136,10 +136,10 @@ fn a_node_on_a_spool_leaves_the_clusters_sources_schedules_and_stores_alone() {
     redis.query::<u32>(&["LPUSH", "default", r#"{"task": "probe"}"#]);
     site.ok(&["enqueue", "probe", "--spool", "spool.db"]);
 
-    site.ok(&["run", IN_PLACE, "--until-idle"]);
-    assert_eq!(site.jobs(&[IN_PLACE, "--state", "succeeded"]).len(), 1);
+    site.ok(&["run", SPOOL_AS_STORE, "--until-idle"]);
+    assert_eq!(site.jobs(&[SPOOL_AS_STORE, "--state", "succeeded"]).len(), 1);
     assert_eq!(redis.query::<u32>(&["LLEN", "default"]), 1);
-    assert_eq!(site.json(&["schedule", "list", IN_PLACE])[0]["active"], false);
+    assert_eq!(site.json(&["schedule", "list", SPOOL_AS_STORE])[0]["active"], false);
     assert!(!site.path("own.db").exists());
 }
 
@@ -147,7 +147,7 @@ fn a_node_on_a_spool_leaves_the_clusters_sources_schedules_and_stores_alone() {
 fn a_spool_is_never_forwarded_to_itself() {
     let outage = Outage::new();
     outage.spool(echoes([1]));
-    let ran = outage.site.run(&["relay", "--spool", "./spool.db", "--once", IN_PLACE]);
+    let ran = outage.site.run(&["relay", "--spool", "./spool.db", "--once", SPOOL_AS_STORE]);
     assert!(ran.code == Some(2) && ran.stderr.contains("both the spool and the store"), "{ran:?}");
     assert_eq!(outage.spooled("ready"), 1);
     assert_eq!(outage.site.run(&["relay", "--spool", "mistyped.db"]).code, Some(2));

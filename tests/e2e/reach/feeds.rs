@@ -21,11 +21,11 @@ fn every_member_gets_the_post_once_though_the_database_stops_midway(store: Store
     let post = site.enqueue(json!({"task": "feeds.post", "payload": {"post": 7}}));
     assert_eq!(site.await_state(&post, "succeeded")["result"], 20_000);
 
-    in_stages("have succeeded", 9900, || site.count("succeeded") as usize);
+    await_in_stages("have succeeded", 9900, || site.count("succeeded") as usize);
     postgres.stop();
     until("deliveries fail", || site.count("retrying") > 0);
     postgres.restart();
-    in_stages("have succeeded", 20_002, || site.count("succeeded") as usize);
+    await_in_stages("have succeeded", 20_002, || site.count("succeeded") as usize);
     assert_eq!(postgres.query("SELECT delivered, undelivered FROM posts"), "20000\t0");
     assert_eq!(postgres.query("SELECT count(*), min(member), max(member) FROM feed WHERE post = 7"), "20000\t1\t20000");
     assert!(!node.stop().stderr.contains(PostgresServer::PASSWORD));

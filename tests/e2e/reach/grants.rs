@@ -29,7 +29,7 @@ fn a_plugin_has_its_own_variables_and_none_of_the_nodes() {
     assert_has(&exec(&site, "env", "OTHER")["error"], "`plugin.reach.env`");
     for built in ["command-wasip1", "command-wasip2"] {
         site.plugin("command", built);
-        // "env", with no quotes around it.
+        // The payload is the bytes `env`, with no quotes around them.
         let id = site.enqueue(json!({"task": "command", "payload_base64": "ZW52"}));
         site.drain();
         assert_eq!(site.job(&id)["result_text"], format!("OTHER=c\nTHALLO_JOB_ID={id}\nTHALLO_ATTEMPT=1\n"));
@@ -47,7 +47,7 @@ fn a_folder_is_read_only_unless_it_says_so_and_cannot_be_left() {
     symlink("../secret", site.path("in/relative")).unwrap();
     symlink(site.path("secret"), site.path("in/absolute")).unwrap();
 
-    // From another folder, so that the paths must follow the file.
+    // The command runs in another folder, to show that the paths are relative to the configuration file.
     let steps = json!([["read", "/in/a"], ["read", "/in/inside"], ["write", "/out/b"]]).to_string();
     let mut command = site.command(&["--config", "../thallo.toml", "exec", "reach.wasm", "files", "--payload", &steps]);
     let output = command.current_dir(site.path("plugins")).output().unwrap();

@@ -32,7 +32,7 @@ fn exec(site: &Site, task: &str, payload: impl Into<Value>) -> Value {
 }
 
 /// Waits until `count` reaches `total`. Each tenth has its own deadline, so that a busy machine is no failure.
-fn in_stages(what: &str, total: usize, count: impl Fn() -> usize) {
+fn await_in_stages(what: &str, total: usize, count: impl Fn() -> usize) {
     for stage in (1..=10).map(|tenths| total * tenths / 10) {
         until(&format!("{stage} jobs {what}"), || count() >= stage);
     }

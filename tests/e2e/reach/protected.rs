@@ -53,7 +53,7 @@ fn a_grant_that_reaches_what_is_the_nodes_is_refused_by_each_command_that_runs_p
         }
     }
 
-    // What only a flag names.
+    // These files and folders are named only by a flag, and not in the configuration.
     site.configure(&format!("[plugin.reach]\n{}", dirs("data")));
     for (args, reached) in [
         (&["run", "--store", "sqlite:data/flag.db"][..], "holds the store"),

@@ -61,12 +61,12 @@ fn five_thousand_jobs_wait_on_http_at_once() {
     let server = WebServer::start(|_| WebReply::new(200, "").held());
     let site = site(&format!("http = ['{}']\n[partition.default]\nconcurrency = {JOBS}", server.url()));
     site.enqueue_all((0..JOBS).map(|number| job(["get", "fetch"][number % 2], server.url())));
-    // With the soft limit that most systems give a process.
+    // The node starts with the soft limit that most systems give a process, and must raise it itself.
     let mut command = site.command(&["run"]);
     // SAFETY: between fork and exec, this makes one system call and allocates nothing.
     unsafe { command.pre_exec(move || Ok(setrlimit(Resource::Nofile, Rlimit { current: Some(1024), ..files })?)) };
     let node = Process::start(&mut command);
-    in_stages("are waiting", JOBS, || server.open_connections());
+    await_in_stages("are waiting", JOBS, || server.open_connections());
     until("all have asked", || server.requests().len() == JOBS);
     server.release();
     site.await_count("succeeded", JOBS as u64);

@@ -12,19 +12,19 @@ fn groups_retries_and_exclusive_jobs_work(feed: Feed) {
     let in_groups = |n| ["a", "b"].map(|group| paced(&format!("{group}{n}"), 10, json!({"group": group})));
     feed.push([json!({"id": "flaky", "task": "probe.fail", "payload": 3, "group": "a"})]);
     feed.push((0..5).flat_map(in_groups));
-    feed.push([paced("alone", 50, json!({"exclusive": "cluster"}))]);
+    feed.push([paced("exclusive", 50, json!({"exclusive": "cluster"}))]);
     feed.push((5..10).flat_map(in_groups));
     site.drain();
 
     let (flaky, mut spans) = (site.job("flaky"), spans(&site));
     assert_eq!((&flaky["result"], &flaky["queue"]), (&json!(3), &json!(feed.queue)));
     assert!(flaky["finished_at"].as_str() <= site.job("a0")["started_at"].as_str());
-    let [began, ended] = spans.remove("alone").unwrap();
+    let [began, ended] = spans.remove("exclusive").unwrap();
     assert!(spans.values().all(|span| span[1] <= began || ended <= span[0]), "{began} {ended} {spans:?}");
     let spans: Vec<_> = spans.into_values().collect();
     assert_eq!(spans.len(), 20);
     assert!(spans.chunks(10).all(|group| group.as_flattened().is_sorted()), "{spans:?}");
-    assert_eq!(feed.left(), 0);
+    assert_eq!(feed.remaining(), 0);
 }
 
 fn a_malformed_message_becomes_a_dead_job_and_blocks_nothing(feed: Feed) {
@@ -50,7 +50,7 @@ fn a_malformed_message_becomes_a_dead_job_and_blocks_nothing(feed: Feed) {
         });
         assert!(job.unwrap()["error"].as_str().unwrap().contains(reason), "{job:?}");
     }
-    assert_eq!((dead.len(), feed.left()), (malformed.len(), 0));
+    assert_eq!((dead.len(), feed.remaining()), (malformed.len(), 0));
 }
 
 fn with_a_task_a_message_is_a_bare_payload(feed: Feed) {
@@ -59,7 +59,7 @@ fn with_a_task_a_message_is_a_bare_payload(feed: Feed) {
     site.drain();
     let results: Vec<_> = site.jobs(&[]).iter().map(|job| job["result_text"].clone()).collect();
     assert_eq!(results, ["twice, and not JSON"; 2]);
-    assert_eq!(feed.left(), 0);
+    assert_eq!(feed.remaining(), 0);
 }
 
 fn the_backlog_stays_at_the_source(feed: Feed) {
@@ -69,7 +69,7 @@ fn the_backlog_stays_at_the_source(feed: Feed) {
     let _node = site.node("a");
     site.await_count("running", 1);
     let waiting = eventually("the feeder rests", || {
-        let shown = feed.shown(&site);
+        let shown = feed.status(&site);
         let waiting = shown["waiting"].as_u64()?;
         (waiting + shown["taken"].as_u64()? == 201 && site.count("ready") >= 10).then_some(waiting)
     });
@@ -80,12 +80,12 @@ fn the_backlog_stays_at_the_source(feed: Feed) {
 
 fn with_ack_finished_wiping_the_store_loses_no_job(feed: Feed) {
     let site = site_for(Store::Redis, &feed, ", ack = 'finished', ahead = 8", "");
-    // They are parked until their plugin is there.
+    // These jobs are parked until their plugin is there.
     feed.push((0..30).map(|n| json!({"task": "late.echo", "payload": n})));
     feed.push(echoes(0..5));
     let node = site.node("a");
     until("the parked jobs' messages alone are held", || {
-        site.count("succeeded") == 5 && feed.shown(&site)["held"] == 30
+        site.count("succeeded") == 5 && feed.status(&site)["held"] == 30
     });
 
     site.redis.as_ref().unwrap().query::<()>(&["FLUSHALL"]);
@@ -98,7 +98,7 @@ fn with_ack_finished_wiping_the_store_loses_no_job(feed: Feed) {
     let mut results: Vec<_> =
         site.jobs(&["--task", "late"]).iter().map(|job| job["result"].as_u64().unwrap()).collect();
     results.sort_unstable();
-    assert_eq!((results, feed.left()), ((0..30).collect(), 0));
+    assert_eq!((results, feed.remaining()), ((0..30).collect(), 0));
 }
 
 fn a_source_that_is_down_shows_in_status_and_is_retried(feed: Feed) {
@@ -122,7 +122,7 @@ fn a_source_that_is_down_shows_in_status_and_is_retried(feed: Feed) {
     site.await_count("succeeded", 1);
 
     set_up(false);
-    until("status has the error", || feed.shown(&site)["error"].is_string());
+    until("status has the error", || feed.status(&site)["error"].is_string());
     let (status, check) = (site.ok(&["status"]), site.run(&["check"]));
     assert!(status.contains(&format!("Queue {} is not fed: ", feed.queue)), "{status}");
     assert_eq!(check.code, Some(1), "{check:?}");
@@ -131,7 +131,7 @@ fn a_source_that_is_down_shows_in_status_and_is_retried(feed: Feed) {
     set_up(true);
     feed.push(echoes([3]));
     site.await_count("succeeded", 3);
-    until("status has no error", || feed.shown(&site)["error"].is_null());
+    until("status has no error", || feed.status(&site)["error"].is_null());
     assert!(![status, check.stdout, node.stop().stderr].concat().contains("hunter2"));
 }
 

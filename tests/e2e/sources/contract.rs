@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use thallo_core::source::{Message, Source, Tag};
 
-use crate::harness::{Feed, Kind, PATIENCE, Server, block_on};
+use crate::harness::{Feed, Kind, Server, WAIT_TIMEOUT, block_on};
 
 async fn receive(source: &mut Source, count: usize) -> Vec<Message> {
     let mut messages = Vec::new();
@@ -13,7 +13,7 @@ async fn receive(source: &mut Source, count: usize) -> Vec<Message> {
             messages.extend(source.receive(7, Duration::from_millis(100)).await.unwrap());
         }
     };
-    tokio::time::timeout(PATIENCE, all).await.expect("the messages come");
+    tokio::time::timeout(WAIT_TIMEOUT, all).await.expect("the messages come");
     messages
 }
 
@@ -35,7 +35,7 @@ fn what_is_not_acknowledged_comes_again_first_and_unchanged(feed: Feed) {
         let messages = receive(&mut source, 40).await;
         assert_eq!(texts(&messages), sent);
         assert_eq!(source.receive(7, Duration::from_millis(20)).await.unwrap(), []);
-        // The oldest, and then every other one.
+        // Acknowledge the oldest message, and every second one after it.
         source.acknowledge(&tags(messages.iter().step_by(2))).await.unwrap();
         assert_eq!(source.waiting().await.unwrap(), 0);
         source.close().await;
@@ -52,7 +52,7 @@ fn what_is_not_acknowledged_comes_again_first_and_unchanged(feed: Feed) {
         let kept = first.iter().skip(1).step_by(2);
         assert!(again.iter().map(|it| (&it.id, &it.body)).eq(kept.map(|it| (&it.id, &it.body))));
     });
-    assert_eq!(feed.left(), 0);
+    assert_eq!(feed.remaining(), 0);
     if !matches!(feed.server, Server::Rabbitmq(_)) {
         let ids: std::collections::HashSet<_> = first.iter().map(|message| message.id.as_ref().unwrap()).collect();
         assert_eq!(ids.len(), 40);
@@ -63,10 +63,10 @@ fn a_new_message_ends_the_wait(feed: Feed) {
     block_on(async {
         let (mut feeder, mut producer) = (feed.take_over().await, feed.open().await);
         assert_eq!(feeder.receive(7, Duration::from_millis(100)).await.unwrap(), []);
-        let mut waiting = std::pin::pin!(feeder.receive(7, PATIENCE * 10));
+        let mut waiting = std::pin::pin!(feeder.receive(7, WAIT_TIMEOUT * 10));
         assert!(tokio::time::timeout(Duration::from_millis(300), &mut waiting).await.is_err());
         producer.publish(&["late".into()]).await.unwrap();
-        assert_eq!(texts(&tokio::time::timeout(PATIENCE, waiting).await.unwrap().unwrap()), ["late"]);
+        assert_eq!(texts(&tokio::time::timeout(WAIT_TIMEOUT, waiting).await.unwrap().unwrap()), ["late"]);
     });
 }
 

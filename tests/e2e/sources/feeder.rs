@@ -21,7 +21,7 @@ fn await_feeder(site: &Site, name: &str) {
     until(&format!("{name} alone feeds"), || feeders(site) == [name]);
 }
 
-/// Starts `a`, which takes the seat, and then `b`.
+/// Starts `a`, waits until it is the feeder, and then starts `b`.
 fn two_nodes(site: &Site) -> [Process; 2] {
     let a = site.node("a");
     await_feeder(site, "a");
@@ -40,7 +40,7 @@ fn a_crash_between_storing_and_acknowledging_makes_no_second_job(store: Store) {
 
     feed.redis().query::<()>(&["ACL", "SETUSER", "default", "+xdel"]);
     let _node = site.node("a");
-    let shown = eventually("the messages came again", || Some(feed.shown(&site)).filter(|it| it["duplicates"] == 10));
+    let shown = eventually("the messages came again", || Some(feed.status(&site)).filter(|it| it["duplicates"] == 10));
     assert_eq!((&shown["taken"], finished()), (&json!(0), json!(0)));
 }
 
@@ -102,7 +102,7 @@ fn a_paused_queue_is_not_fed_and_an_assigned_one_is() {
     feed.redis().query::<()>(&["LPUSH", "extra", &echoes([2]).next().unwrap().to_string()]);
     site.ok(&["partition", "assign", &feed.queue, "--add", "extra"]);
     site.await_count("succeeded", 1);
-    until("the paused queue's message is counted", || feed.shown(&site)["waiting"] == 1);
+    until("the paused queue's message is counted", || feed.status(&site)["waiting"] == 1);
     assert_eq!((echoed(&site), site.count("ready")), (vec![2], 0));
 
     site.ok(&["partition", "assign", &feed.queue, "--remove", "extra"]);
@@ -134,7 +134,7 @@ fn a_hold_ends_at_its_limit_and_a_trimmed_job_does_not_run_again() {
     let _node = site.node("a");
     let later = |id: &str| json!({"id": id, "task": "probe.main", "delay": "1h", "unique": id});
     feed.push([later("deleted"), later("kept"), later("kept"), json!({"task": "probe.main", "unique": "kept"})]);
-    until("the jobs are stored", || feed.shown(&site)["duplicates"] == 2);
+    until("the jobs are stored", || feed.status(&site)["duplicates"] == 2);
     site.ok(&["job", "delete", "deleted"]);
     until("no message is left", || {
         feed.redis().query::<u64>(&["XLEN", &format!("{{{}}}:thallo-taken.1", feed.queue)]) == 0

@@ -27,7 +27,7 @@ fn every_byte_of_an_oversized_message_is_kept_in_dead_jobs() {
     feed.push([&message]);
     feed.push(echoes([1]));
     site.drain();
-    assert_eq!((echoed(&site), site.count("dead"), feed.left()), (vec![1], 2, 0));
+    assert_eq!((echoed(&site), site.count("dead"), feed.remaining()), (vec![1], 2, 0));
 
     let parts = block_on(async {
         let config = format!("sqlite:{}", site.path("thallo.db").display()).as_str().into();
@@ -102,7 +102,7 @@ fn a_message_is_accepted_or_taken_only_once_a_replica_has_it() {
     until("it confirms a message", || block_on(async { feed.open().await.publish(&["kept".into()]).await.is_ok() }));
     assert_eq!(replica.query::<String>(&["LINDEX", &feed.queue, "0"]), "kept");
 
-    proxy.set(Flow::Swallowed);
+    proxy.set(Flow::Blackholed);
     let error = block_on(async { feed.open().await.publish(&["unconfirmed".into()]).await.unwrap_err() });
     assert!(error.to_string().contains("too few replicas"), "{error}");
 

@@ -94,14 +94,14 @@ fn a_job_runs_after_its_commit_and_never_after_a_rollback(feed: Feed) {
     assert_eq!(site.jobs(&[]).len(), 0);
     open.run("COMMIT");
     site.drain();
-    assert_eq!((echoed(&site), feed.left()), (vec![2], 0));
+    assert_eq!((echoed(&site), feed.remaining()), (vec![2], 0));
 }
 
 fn the_queue_is_the_columns_or_the_jobs_or_default(feed: Feed) {
     let (site, table) = (Site::new(Store::Sqlite), &feed.queue);
     site.plugin("probe", "probe-wasip1");
     site.configure(&(feed.partition("") + "queues = ['default', 'mail', 'Mail']"));
-    // It takes the table and the database from the configuration, and changes nothing the second time.
+    // The command takes the table and the database from the configuration. Applying its schema again changes nothing.
     feed.sql(&site.ok(&["outbox", "schema"]));
     feed.sql(&format!(
         r#"INSERT INTO {table} (job) VALUES ('{{"task": "probe.main", "id": "plain"}}'), ('no "queue" {{'),
@@ -166,19 +166,19 @@ fn json_that_the_database_cannot_parse_reaches_its_queue_in_order(feed: Feed) {
     let extras = ["0", r#""a\u0000b""#, "0", r#""\ud83d""#, r#""\uDE00\\ud""#, &deep, "0"];
     let mut numbers = 0..;
     let mail = || {
-        // It leaves out the payload, which a `Value` cannot hold.
+        // This type leaves out the payload, which a `Value` cannot hold.
         #[derive(serde::Deserialize)]
-        struct Ran {
+        struct FinishedJob {
             id: String,
             result: [u64; 2],
         }
         let jobs = site.ok(&["job", "list", "--queue", "mail", "--state", "succeeded", "--json"]);
         jobs.lines()
             .map(|line| serde_json::from_str(line).unwrap())
-            .map(|Ran { id, result }| (id, result))
+            .map(|FinishedJob { id, result }| (id, result))
             .collect::<BTreeMap<_, _>>()
     };
-    // First with no feeder of `default`, whose rows these seem to be.
+    // A row that the database cannot parse seems to belong to `default`. The first round does not feed that queue.
     for queues in ["['mail']", "['mail', 'default']"] {
         site.configure(&format!("{}queues = {queues}", feed.partition(", ahead = 2")));
         for (extra, number) in extras.iter().zip(&mut numbers) {
@@ -238,7 +238,7 @@ fn a_row_too_large_to_read_stays_whole_and_blocks_nothing(feed: Feed) {
     until("status has it", || site.ok(&["status"]).contains(&format!("stay in the outbox of queue {}: 1", feed.queue)));
     feed.sql(&format!("UPDATE {table} SET job = 'corrected'"));
     site.await_count("succeeded", 4);
-    until("it is gone", || feed.shown(&site)["oversized"] == 0 && rows(&feed) == 0);
+    until("it is gone", || feed.status(&site)["oversized"] == 0 && rows(&feed) == 0);
 }
 
 fn a_new_row_under_a_held_rows_id_is_not_deleted_in_its_place(feed: Feed) {
@@ -280,10 +280,10 @@ fn transactions_that_commit_out_of_order_all_count() {
         {
             sessions[session].run(end);
             until("the committed jobs have run, and their rows are gone", || {
-                echoed(&site) == expected && feed.left() == 0
+                echoed(&site) == expected && feed.remaining() == 0
             });
         }
-        // So does a row that the database could not route.
+        // A row that commits late also counts when the database could not find its queue.
         let mut sessions = [(); 2].map(|()| Session::open(&feed));
         sessions[0].run("BEGIN");
         for (number, session) in sessions.iter_mut().enumerate() {

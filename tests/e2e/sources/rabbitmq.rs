@@ -46,7 +46,7 @@ fn existing_queues_are_used_as_they_are_and_message_ids_deduplicate() {
         let site = site_for(Store::Sqlite, &feed, ", task = 'probe.echo', ack = 'finished', ahead = 4", "");
         run_pika(&feed, "for n in [*range(50), 7, 8]: send(str(n), f'm{n}')");
         site.drain();
-        assert_eq!((echoed(&site), feed.left()), ((0..50).collect(), 0));
+        assert_eq!((echoed(&site), feed.remaining()), ((0..50).collect(), 0));
         assert_eq!(site.job(&format!("{}:m7", feed.queue))["result"], 7);
     }
 }
@@ -79,7 +79,7 @@ for n in range(101 + len(odd), 201): send(str(n))";
         feed.url += "?frame_max=8192";
         let site = site_for(Store::Sqlite, &feed, ", task = 'probe.echo'", "");
         assert!(!site.drain().contains("cannot feed"));
-        assert_eq!((echoed(&site), feed.left()), ((0..201).collect(), 0));
+        assert_eq!((echoed(&site), feed.remaining()), ((0..201).collect(), 0));
         assert_eq!(site.job(&format!("{}:last", feed.queue))["result"], 112);
     }
 }
@@ -163,14 +163,14 @@ fn the_feeder_goes_on_with_a_shorter_hold_after_a_timeout_cancels_its_consumer()
     feed.url = direct;
     feed.push([paced("slow", 600_000, json!({}))]);
     let mut node = site.node("a");
-    until("the message is held", || feed.shown(&site)["held"] == 1);
+    until("the message is held", || feed.status(&site)["held"] == 1);
 
     cancel();
     node.await_log("`hold` is now");
     feed.push(echoes(0..50));
     site.await_count("succeeded", 50);
     until("the message has come again, and is released", || {
-        let shown = feed.shown(&site);
+        let shown = feed.status(&site);
         shown["duplicates"] == 1 && shown["held"] == 0 && shown["error"].is_null()
     });
     assert_eq!(site.jobs(&[]).len(), 51);
@@ -239,14 +239,14 @@ fn a_job_that_outlasts_the_consumer_timeout_ends_with_no_loop() {
             node.await_log("`hold` is now");
         }
         until("the message is released", || {
-            let shown = feed.shown(&site);
+            let shown = feed.status(&site);
             let deliveries = shown["taken"].as_u64().zip(shown["duplicates"].as_u64()).map(|(new, known)| new + known);
             deliveries > Some(holds.into()) && shown["held"] == 0 && shown["error"].is_null()
         });
         assert_eq!(site.jobs(&[]).len(), jobs);
         site.ok(&["job", "cancel", "--queue", &feed.queue]);
         node.stop();
-        assert_eq!(feed.left(), 0);
+        assert_eq!(feed.remaining(), 0);
     }
 }
 
@@ -268,7 +268,7 @@ fn no_message_overtakes_those_that_a_frozen_feeder_was_sent() {
     feed.url += "?heartbeat=2";
     let site = site_for(Store::Redis, &feed, ", ahead = 5", "");
     let a = site.node("a");
-    until("it is a consumer", || !feed.shown(&site)["dry_at"].is_null());
+    until("it is a consumer", || !feed.status(&site)["dry_at"].is_null());
     let _b = site.node("b");
     a.signal(Signal::STOP);
     feed.push((0..30).map(|n| paced(&format!("{n:02}"), 1, json!({"group": "g"}))));

@@ -28,7 +28,7 @@ fn feed_from(kinds: &[&str], settings: &str) -> (Vec<Feed>, Site, Process) {
         let keep = if kind.contains("x-expires") { "channel.basic_consume(queue, print)" } else { "" };
         format!("queue = {:?}\nchannel.queue_declare(queue, durable=True, {kind})\n{keep}\n", feed.queue)
     };
-    // Its consumers keep queues from expiring until the node is there.
+    // The script's consumers keep the queues from expiring until the node is there.
     let script =
         feeds.iter().zip(kinds).map(declare).collect::<String>() + "print('declared')\nchannel.start_consuming()";
     let keeper = pika(&feeds[0].url, "", &script);
@@ -79,7 +79,7 @@ fn assert_backlog_waits(kinds: &[&str], single_active_kind: &str) {
     }
     site.await_count("running", feeds.len() as u64);
 
-    // A queue like those that expire, and with no consumer, shows when they would have.
+    // Wait until a queue with a longer `x-expires` and no consumer has expired. By then the others would have too.
     let witness = Feed::new(Kind::Rabbitmq);
     let script = "channel.queue_declare(queue, durable=True, arguments={'x-expires': 6000})
 try:
@@ -104,7 +104,7 @@ fn many_windows_of_messages_are_held_in_each_kind_of_queue_and_beside_another_co
     let (feeds, site, _node) =
         feed_from(&[&KINDS[..], &[KINDS[0], KINDS[5]]].concat(), ", ack = 'finished', ahead = 4");
     let _others: Vec<_> = feeds[KINDS.len()..].iter().map(other_consumer).collect();
-    // They are parked until their plugin is there. Each other consumer takes one.
+    // These jobs are parked until their plugin is there. Each of the other consumers takes one message.
     for (index, feed) in feeds.iter().enumerate() {
         feed.push(vec![json!({"task": "late.main"}); 30 + usize::from(index >= KINDS.len())]);
     }

@@ -14,7 +14,8 @@ const JOBS: u64 = 10_000;
 const STEP: u64 = 50;
 const PERSISTENT: &[&str] = &["--appendonly", "yes", "--appendfsync", "always"];
 
-/// Sends its share of the numbers, each until it is accepted, and none before `allowed` has reached it.
+/// Sends `JOBS` jobs, numbered from `first`, and retries each step until it is accepted. It pauses whenever it has sent
+/// as many as `allowed` says.
 async fn produce(publisher: Publisher, queue: &str, first: u64, allowed: &AtomicU64, sent: &AtomicU64) {
     for start in (0..JOBS).step_by(STEP as usize) {
         let job = |n| NewJob::builder("probe.echo").queue(queue).payload(&(first + n)).build().unwrap();

@@ -1,3 +1,5 @@
+//! Priorities, unique keys, rates, and fairness between groups.
+
 use serde_json::{Value, json};
 
 use super::millis;
@@ -66,7 +68,8 @@ fn a_rate_holds_across_nodes_and_is_shared_by_queues(store: Store) {
     assert!(jobs[50..].iter().all(|job| job["queue"] == "a"), "the short queue waited for the long one");
     if let Some((before, after)) = before.zip(site.redis.as_ref().map(exchanges)) {
         assert!(after > before, "no exchange was counted");
-        // Each node asks about once a turn. One that did not wait would ask thousands of times a second.
+        // Each node asks the store about once for each job. One that did not wait for the rate would ask thousands of
+        // times a second.
         assert!(after - before < 200 * (start.elapsed().as_secs() as i64 + 1), "{} exchanges", after - before);
     }
 }

@@ -1,3 +1,5 @@
+//! Cron schedules, through changes of leader, outages and steps of the clock.
+
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -179,7 +181,7 @@ fn the_leaders_schedules_hold(store: Store) {
     let _standby = site.node("b");
     assert_eq!(active(), json!([["old", true], ["new", false]]));
     leader.stop();
-    until("the heir runs its own", || active() == json!([["new", true]]));
+    until("the new leader runs its own", || active() == json!([["new", true]]));
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! How new versions of a plugin reach a cluster, and leave it again.
 
+mod controls;
 #[path = "../../../support/flawed.rs"]
 mod flawed;
-mod orders;
 mod pushing;
 mod under_load;
 
@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 use self::flawed::version;
 use crate::harness::*;
 
-const ACCEPTS: &str = "[loader]\naccept_pushed = true\n";
+const ACCEPT_PUSHED: &str = "[loader]\naccept_pushed = true\n";
 const NODES: [&str; 3] = ["a", "b", "c"];
 
 fn digest(file: &[u8]) -> String {
@@ -20,13 +20,13 @@ fn digest(file: &[u8]) -> String {
 }
 
 #[track_caller]
-fn push(site: &Site, file: &[u8]) -> Ran {
+fn push(site: &Site, file: &[u8]) -> ProcessOutput {
     site.write("p.wasm", file);
     site.run(&["plugin", "push", "p.wasm"])
 }
 
 #[track_caller]
-fn pushed(site: &Site, file: &[u8]) {
+fn push_ok(site: &Site, file: &[u8]) {
     let ran = push(site, file);
     assert_eq!(ran.code, Some(0), "{}", ran.stderr);
 }
@@ -41,8 +41,8 @@ fn all_serve(site: &Site, nodes: usize, file: &[u8]) -> bool {
     listed.len() == nodes && listed.iter().all(|it| it["digest"] == digest(file) && it["node"].is_string())
 }
 
-/// The number of the version that runs a job now.
+/// Runs a job, and returns the number of the version that ran it.
 #[track_caller]
-fn answer(site: &Site) -> Value {
+fn serving_version(site: &Site) -> Value {
     site.await_state(&site.enqueue(json!({"task": "p", "payload": 0})), "succeeded")["result"].clone()
 }

@@ -2,7 +2,7 @@
 
 use super::*;
 
-/// The same plugin, with a custom section of 5 MiB.
+/// Adds a custom section of 5 MiB to a plugin.
 fn padded(mut file: Vec<u8>) -> Vec<u8> {
     file.extend([0, 0x80, 0x80, 0xc0, 0x02, 1, b'x']);
     file.resize(file.len() + (5 << 20) - 2, 7);
@@ -13,7 +13,7 @@ fn padded(mut file: Vec<u8>) -> Vec<u8> {
 fn only_a_plugin_that_loads_is_pushed_and_only_to_nodes_that_accept_it() {
     let site = Site::new(Store::Sqlite);
     site.write("plugins/p.wasm", version(1, "none"));
-    let _deaf = site.node("deaf");
+    let _refusing = site.node("refusing");
     let new = version(2, "none");
     for (file, cause) in [(&b"junk"[..], "not a WebAssembly file"), (&new[..new.len() / 2], "not yet whole")] {
         let ran = push(&site, file);
@@ -21,24 +21,24 @@ fn only_a_plugin_that_loads_is_pushed_and_only_to_nodes_that_accept_it() {
     }
     assert_eq!(site.json(&["plugin", "versions", "p"]).len(), 1);
     let ran = push(&site, &new);
-    assert!(ran.code == Some(1) && ran.stderr.contains("deaf: it does not have `loader.accept_pushed`"), "{ran:?}");
-    assert_eq!(answer(&site), 1);
+    assert!(ran.code == Some(1) && ran.stderr.contains("refusing: it does not have `loader.accept_pushed`"), "{ran:?}");
+    assert_eq!(serving_version(&site), 1);
 
-    // Its own settings bind a pushed plugin, and it needs no folder.
-    site.configure(&format!("{ACCEPTS}dir = \"nowhere\"\n[plugin.p]\nmemory = \"1KiB\""));
+    // A node's own settings apply to a pushed plugin, and the node needs no plugin folder.
+    site.configure(&format!("{ACCEPT_PUSHED}dir = \"nowhere\"\n[plugin.p]\nmemory = \"1KiB\""));
     let _small = site.node("small");
     site.configure("");
     let ran = push(&site, &new);
     assert!(ran.code == Some(1) && ran.stderr.contains("small: ") && ran.stderr.contains("plugin.p.memory"), "{ran:?}");
-    assert!(ran.stderr.contains("ignore it: deaf"), "{ran:?}");
+    assert!(ran.stderr.contains("ignore it: refusing"), "{ran:?}");
 }
 
 #[test]
 fn a_large_file_goes_in_chunks_and_a_push_that_is_cut_off_changes_nothing() {
     let site = Site::on(RedisServer::start(&["--proto-max-bulk-len", "1mb"]));
-    site.configure(ACCEPTS);
+    site.configure(ACCEPT_PUSHED);
     let (redis, _node) = (site.redis.as_ref().unwrap(), site.node("a"));
-    pushed(&site, &version(1, "none"));
+    push_ok(&site, &version(1, "none"));
 
     let (mut large, proxy) = (padded(version(2, "none")), Proxy::to(redis.port()));
     let at = large.len() - (2 << 20);
@@ -48,10 +48,10 @@ fn a_large_file_goes_in_chunks_and_a_push_that_is_cut_off_changes_nothing() {
     let cut = site.start(&["plugin", "push", "p.wasm", "--store", &format!("redis://127.0.0.1:{}", proxy.port())]);
     until("a part has arrived", || redis.query::<u32>(&["HLEN", "{thallo}:blobs"]) == 2);
     cut.kill();
-    assert_eq!((site.json(&["plugin", "versions", "p"]).len(), answer(&site)), (1, json!(1)));
+    assert_eq!((site.json(&["plugin", "versions", "p"]).len(), serving_version(&site)), (1, json!(1)));
 
-    pushed(&site, &large);
-    assert_eq!(answer(&site), 2);
+    push_ok(&site, &large);
+    assert_eq!(serving_version(&site), 2);
 }
 
 #[test]

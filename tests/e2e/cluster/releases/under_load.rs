@@ -1,4 +1,4 @@
-//! Three nodes, and groups of jobs with one attempt each that never run dry.
+//! Releases on three busy nodes. Each job has one attempt and enqueues another in its group, so work never runs out.
 
 use super::*;
 
@@ -6,14 +6,14 @@ on_both_stores!(a_pushed_version_serves_everywhere, a_version_that_traps_is_roll
 
 const GROUPS: u64 = 24;
 
-/// The rate leaves the machine to other tests, and keeps every node busy.
+/// Starts the nodes and the jobs. The rate limit keeps every node busy, and leaves CPU time for other tests.
 fn busy_cluster(store: Store) -> (Site, Vec<Process>) {
     let site = Site::new(store);
     site.configure(&format!(
-        "{ACCEPTS}probation = {{ successes = 20 }}\n[partition.default]\nconcurrency = 2\nrate = \"400/s\""
+        "{ACCEPT_PUSHED}probation = {{ successes = 20 }}\n[partition.default]\nconcurrency = 2\nrate = \"400/s\""
     ));
     let nodes = NODES.iter().map(|name| site.node(name)).collect();
-    pushed(&site, &version(1, "none"));
+    push_ok(&site, &version(1, "none"));
     let job =
         |n: u64| json!({"task": "p.next", "payload": n / GROUPS, "group": (n % GROUPS).to_string(), "max_attempts": 1});
     site.enqueue_all((0..3 * GROUPS).map(job));
@@ -21,7 +21,8 @@ fn busy_cluster(store: Store) -> (Site, Vec<Process>) {
     (site, nodes)
 }
 
-/// Stops the flow, and gives the jobs that ran. One that ran out of order, or kept a failed run's effects, is dead.
+/// Pauses the queue, and returns the jobs that ran. No job may be dead: the plugin kills a job that runs out of order,
+/// or that sees the effects of a failed run.
 fn finish(site: &Site) -> Vec<Value> {
     site.ok(&["queue", "pause", "default"]);
     site.await_count("running", 0);
@@ -34,7 +35,7 @@ fn finish(site: &Site) -> Vec<Value> {
 
 fn a_pushed_version_serves_everywhere(store: Store) {
     let (site, _nodes) = busy_cluster(store);
-    pushed(&site, &version(2, "none"));
+    push_ok(&site, &version(2, "none"));
     assert!(all_serve(&site, 3, &version(2, "none")));
     until("it has passed everywhere", || listed(&site).iter().all(|it| it["probation"].is_null()));
 
@@ -51,7 +52,8 @@ fn a_version_that_traps_is_rolled_back_unaided(store: Store) {
     let ((site, mut nodes), bad) = (busy_cluster(store), version(2, "traps"));
     let mut events = site.start(&["events", "--event", "rolled_back", "--limit", "3", "--json"]);
     events.await_log("following events");
-    // An order is confirmed by a heartbeat, which also tells each node that somebody listens.
+    // The command returns once each node has confirmed it in a heartbeat. That heartbeat also tells the node that
+    // somebody follows events.
     site.ok(&["plugin", "resume", "p"]);
     push(&site, &bad);
 

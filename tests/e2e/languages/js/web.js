@@ -25,7 +25,7 @@ export async function fetches(ctx, { url, stranger }) {
     while (!(await reader.read()).done);
   };
 
-  // More than a job may have open at once.
+  // These are more requests than a job may have open at once.
   let statuses = 0;
   while (statuses < 300 && (await fetch(`${url}/here`)).ok) statuses++;
 

@@ -1,4 +1,4 @@
-/** What the work gives, or the code of its error. */
+/** Returns what `work` returns, or the code of the error that it throws. */
 export function outcome(work) {
   const failure = (error) => `threw ${error.code ?? error.name}`;
   try {
@@ -16,5 +16,5 @@ export function record(emitter, names, seen = [], prefix = "") {
   return seen;
 }
 
-/** Unlike `events.once`, it takes no notice of errors. */
+/** Waits for an event. Unlike `events.once`, this does not reject when the emitter reports an error. */
 export const next = (emitter, name) => new Promise((resolve) => emitter.once(name, resolve));

@@ -11,34 +11,34 @@ use std::time::{Duration, SystemTime};
 
 use thallo_sdk::{Context, Error, NewJob, Result};
 
-use self::script::{Answer, Script};
+use self::script::{RunResult, Script};
 
-const MARK_EVERY_MS: u64 = 50;
+const JOURNAL_PERIOD_MS: u64 = 50;
 
 static INSTANCE: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(0));
 static JOURNAL: LazyLock<File> = LazyLock::new(|| File::create_new(format!("/journal/{:x}", *INSTANCE)).unwrap());
 static RUNS: AtomicU64 = AtomicU64::new(0);
 
-fn main(ctx: &Context, script: Script) -> Result<Answer> {
+fn main(ctx: &Context, script: Script) -> Result<RunResult> {
     let run = format!("{:x}-{}", *INSTANCE, RUNS.fetch_add(1, Ordering::Relaxed));
-    mark(ctx, &run)?;
-    // Before the attempt can fail, so that effects which must not commit are there to leak.
+    write_journal(ctx, &run)?;
+    // The effects are made before the attempt can fail, so the checker notices if a failed attempt's are committed.
     let awaited = make_effects(ctx, &script)?;
-    for slept in (0..script.ms).step_by(MARK_EVERY_MS as usize) {
-        std::thread::sleep(Duration::from_millis(MARK_EVERY_MS.min(script.ms - slept)));
-        mark(ctx, &run)?;
+    for slept in (0..script.ms).step_by(JOURNAL_PERIOD_MS as usize) {
+        std::thread::sleep(Duration::from_millis(JOURNAL_PERIOD_MS.min(script.ms - slept)));
+        write_journal(ctx, &run)?;
     }
     match ctx.job().attempt {
         2 if script.failures >= 2 => panic!("as scripted"),
         attempt if attempt <= script.failures => Err("as scripted".into()),
         _ if script.fatal => Err(Error::fatal("as scripted")),
-        _ => Ok(Answer { run, awaited }),
+        _ => Ok(RunResult { run, awaited }),
     }
 }
 
-/// The write is a later host call than the reading of the clock. So a line in the journal proves that
-/// the node let this guest go on after that time, wherever the node was frozen.
-fn mark(ctx: &Context, run: &str) -> Result {
+/// Appends the time to the journal. The write is a later host call than the reading of the clock. So a line in the
+/// journal proves that the node let this guest go on after that time, wherever the node was frozen.
+fn write_journal(ctx: &Context, run: &str) -> Result {
     let micros = SystemTime::UNIX_EPOCH.elapsed()?.as_micros();
     Ok((&*JOURNAL).write_all(format!("{} {run} {micros}\n", ctx.job().id).as_bytes())?)
 }

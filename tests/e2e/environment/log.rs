@@ -1,3 +1,5 @@
+//! A log that cannot be written, or that nobody reads.
+
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::pooler::PooledOutbox;
 use super::replication::Replication;
 use super::schedule::{Fault, Kind};
-use crate::harness::{Flow, PATIENCE, Process, Proxy, SHORT_LEASE, Signal, Site, guest};
+use crate::harness::{Flow, Process, Proxy, SHORT_LEASE, Signal, Site, WAIT_TIMEOUT, guest};
 
 pub const NODES: usize = 3;
 
@@ -20,52 +20,52 @@ const GRANTS: &str = r#"
 dirs = [{ host = "journal", guest = "/journal", write = true }]
 "#;
 
-pub struct Rig {
+pub struct Cluster {
     nodes: [Node; NODES],
     pub redis: Replication,
     pub outbox: PooledOutbox,
-    /// The producer's and the checker's way to the primary.
+    /// The proxy through which the producer and the checker reach the current primary.
     proxy: Proxy,
     pub site: Site,
-    reloads: u8,
+    plugin_version: u8,
 }
 
 struct Node {
-    /// None while a fault keeps it down.
+    /// None while a fault keeps the node down.
     process: Option<Process>,
-    /// One that has been told to stop.
-    leaving: Option<Process>,
+    /// The node's earlier process, which has been sent SIGTERM and may still be draining.
+    stopping: Option<Process>,
     proxy: Proxy,
 }
 
-impl Rig {
+impl Cluster {
     pub fn new() -> Self {
         let redis = Replication::start();
-        let nodes = [(); NODES].map(|()| Node { process: None, leaving: None, proxy: Proxy::to(redis.port()) });
+        let nodes = [(); NODES].map(|()| Node { process: None, stopping: None, proxy: Proxy::to(redis.port()) });
         let proxy = Proxy::to(redis.port());
         let site = Site::at(&format!("redis://127.0.0.1:{}", proxy.port()));
-        let mut rig = Self { nodes, redis, outbox: PooledOutbox::start(), proxy, site, reloads: 0 };
+        let mut cluster = Self { nodes, redis, outbox: PooledOutbox::start(), proxy, site, plugin_version: 0 };
         let partitions = format!("[partition.everyone]{PARTITION}[partition.leader]\nrun_on = \"leader\"{PARTITION}");
-        rig.site.configure(
-            &["min_replicas = 1\n", SHORT_LEASE, &partitions, &rig.outbox.partition(), PARTITION, GRANTS].concat(),
+        cluster.site.configure(
+            &["min_replicas = 1\n", SHORT_LEASE, &partitions, &cluster.outbox.partition(), PARTITION, GRANTS].concat(),
         );
-        rig.reload();
-        rig
+        cluster.reload();
+        cluster
     }
 
-    /// One after the other, so that only the first compiles the plugin.
+    /// Starts the nodes one after the other, so that only the first compiles the plugin.
     pub fn start_nodes(&mut self) {
         for index in 0..NODES {
             self.start(index).await_log(" ready ");
         }
     }
 
-    pub fn inflict(&mut self, fault: &Fault) {
+    pub fn inject(&mut self, fault: &Fault) {
         let node = &mut self.nodes[fault.node];
         match fault.kind {
             Kind::Kill => node.process.take().unwrap().kill(),
             Kind::Freeze => node.process.as_ref().unwrap().signal(Signal::STOP),
-            Kind::Stop => node.leaving.insert(node.process.take().unwrap()).signal(Signal::TERM),
+            Kind::Stop => node.stopping.insert(node.process.take().unwrap()).signal(Signal::TERM),
             Kind::Network(flow) => node.proxy.set(flow),
             Kind::RedisRestart => self.redis.primary.kill(),
             Kind::Promotion => self.redis.cut_off_primary(),
@@ -74,7 +74,7 @@ impl Rig {
         }
     }
 
-    pub fn mend(&mut self, fault: &Fault) {
+    pub fn heal(&mut self, fault: &Fault) {
         let node = &self.nodes[fault.node];
         match fault.kind {
             Kind::Kill | Kind::Stop => _ = self.start(fault.node),
@@ -89,19 +89,19 @@ impl Rig {
         }
     }
 
-    /// No node may exit, not even one that starts while it cannot reach the store.
-    pub fn supervise(&mut self) {
+    /// No node may exit by itself, not even one that starts while it cannot reach the store.
+    pub fn assert_nodes_alive(&mut self) {
         for process in self.nodes.iter_mut().filter_map(|node| node.process.as_mut()) {
             assert!(process.is_alive(), "a node exited by itself");
         }
     }
 
-    /// Waits until at most `backlog` jobs have not ended. False if none ends for a long time.
+    /// Waits until at most `backlog` jobs have not ended. Returns false if no job ends for `WAIT_TIMEOUT`.
     pub fn catch_up(&mut self, backlog: usize) -> bool {
-        let (mut before, mut deadline) = (0, Instant::now() + PATIENCE);
+        let (mut before, mut deadline) = (0, Instant::now() + WAIT_TIMEOUT);
         while Instant::now() < deadline {
-            self.supervise();
-            // Rows first, since a row is deleted only after its job is stored.
+            self.assert_nodes_alive();
+            // The outbox is read first. A row is deleted only after its job is stored, so no job is missed.
             let (rows, status) = (self.outbox.rows(), self.site.status());
             let count = |states: &[&str]| -> u64 {
                 let queues = status["queues"].as_array().unwrap().iter();
@@ -111,7 +111,7 @@ impl Rig {
                 return true;
             }
             if std::mem::replace(&mut before, count(&["succeeded", "dead"])) != before {
-                deadline = Instant::now() + PATIENCE;
+                deadline = Instant::now() + WAIT_TIMEOUT;
             }
             std::thread::sleep(Duration::from_millis(300));
         }
@@ -119,7 +119,7 @@ impl Rig {
     }
 
     pub fn kill_nodes(&mut self) {
-        self.nodes.iter_mut().for_each(|node| (node.process, node.leaving) = (None, None));
+        self.nodes.iter_mut().for_each(|node| (node.process, node.stopping) = (None, None));
     }
 
     fn start(&mut self, index: usize) -> &mut Process {
@@ -130,8 +130,8 @@ impl Rig {
 
     /// Swaps between two versions, which differ in the name of an empty custom section.
     fn reload(&mut self) {
-        self.reloads ^= 1;
-        let plugin = [std::fs::read(guest("witness")).unwrap(), vec![0, 2, 1, b'a' + self.reloads]].concat();
+        self.plugin_version ^= 1;
+        let plugin = [std::fs::read(guest("witness")).unwrap(), vec![0, 2, 1, b'a' + self.plugin_version]].concat();
         self.site.write("plugins/witness.wasm", plugin);
     }
 }

@@ -1,3 +1,5 @@
+//! A damaged cache of compiled code.
+
 use std::fs;
 
 use serde_json::json;

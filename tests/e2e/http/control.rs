@@ -6,7 +6,7 @@ use super::*;
 
 #[test]
 fn a_job_is_cancelled_retried_and_deleted_only_where_its_state_allows() {
-    let (_site, _node, api) = served(Store::Sqlite, "");
+    let (_site, _node, api) = serving_node(Store::Sqlite, "");
     api.post("/v1/jobs", json!({"task": "probe", "id": "a", "delay": "1h"})).json(202);
     api.post("/v1/jobs/a/retry", "").refuses(409, "conflict", "is scheduled");
     assert_eq!(api.post("/v1/jobs/a/cancel", "").json(200), json!({"id": "a", "was": "scheduled"}));
@@ -18,7 +18,7 @@ fn a_job_is_cancelled_retried_and_deleted_only_where_its_state_allows() {
 
 #[test]
 fn queues_and_partitions_obey_their_routes() {
-    let (site, _node, api) = served(Store::Sqlite, "");
+    let (site, _node, api) = serving_node(Store::Sqlite, "");
     let await_pool = |key: &str, value: Value| until(key, || site.status()["nodes"][0]["pools"][0][key] == value);
     assert_eq!(api.post("/v1/queues/default/pause", "").json(200)["done"], "queue default is paused");
     assert_eq!(site.status()["queues"][0]["paused"], true);
@@ -43,7 +43,7 @@ fn queues_and_partitions_obey_their_routes() {
 
 #[test]
 fn state_is_written_read_listed_and_deleted() {
-    let (site, _node, api) = served(Store::Sqlite, "");
+    let (site, _node, api) = serving_node(Store::Sqlite, "");
     assert_eq!(api.send("PUT", "/v1/state/probe/a%2Fb", "[1, 2]").status, 204);
     assert_eq!(site.ok(&["state", "get", "probe", "a/b"]), "[1, 2]\n");
     let entry = json!({"key": "a/b", "value": [1, 2]});
@@ -56,7 +56,7 @@ fn state_is_written_read_listed_and_deleted() {
 
 #[test]
 fn a_plugin_is_pushed_rolled_back_and_paused() {
-    let (_site, _node, api) = served(Store::Sqlite, "[loader]\naccept_pushed = true");
+    let (_site, _node, api) = serving_node(Store::Sqlite, "[loader]\naccept_pushed = true");
     let serving = || api.get("/v1/plugins").json(200)["plugins"][0]["nodes"][0]["digest"].clone();
     let first = serving();
     api.post("/v1/plugins/probe/rollback", "").refuses(409, "conflict", "version");
@@ -66,7 +66,7 @@ fn a_plugin_is_pushed_rolled_back_and_paused() {
     let file = std::fs::read(guest("math")).unwrap();
     let mut push = api.open("PUT", "/v1/plugins/probe", file.len());
     push.write_all(&file).unwrap();
-    assert_eq!(Answer::read(push).json(200)["warning"], Value::Null);
+    assert_eq!(Response::read(push).json(200)["warning"], Value::Null);
     let sum = api.post("/v1/jobs?wait=2m", json!({"task": "probe.add", "payload": {"a": 2, "b": 3}}));
     assert_eq!(sum.json(200)["result"], 5);
     api.post("/v1/plugins/probe/rollback", "").json(200);
@@ -81,10 +81,10 @@ fn a_plugin_is_pushed_rolled_back_and_paused() {
 }
 
 fn events_are_streamed_until_the_node_stops(store: Store) {
-    let (_site, node, api) = served(store, "");
+    let (_site, node, api) = serving_node(store, "");
     let mut lines = BufReader::new(api.open("GET", "/v1/events?kind=job&event=dead", 0)).lines().map(Result::unwrap);
     assert!(lines.by_ref().any(|line| line == ": following"));
-    // A node that confirms an order has heard of the listener too.
+    // The request returns once the node has confirmed it, and by then the node also knows that somebody follows events.
     api.post("/v1/queues/default/resume", "").json(200);
     api.post("/v1/jobs", json!([{"task": "probe"}, {"task": "probe.fatal", "payload": "a\nb", "id": "x"}])).json(202);
     let event: Value = lines.find_map(|line| serde_json::from_str(line.strip_prefix("data: ")?).ok()).unwrap();

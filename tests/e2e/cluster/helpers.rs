@@ -10,11 +10,11 @@ use crate::harness::{Process, Site, Store, eventually, until};
 pub const LEASE: &str = "[node]\nheartbeat = \"200ms\"\nlease = \"3s\"\n";
 
 pub fn site(store: Store, config: &str) -> Site {
-    equip(Site::new(store), config)
+    with_probe(Site::new(store), config)
 }
 
 /// Adds the probe, and has nodes log what their guests do.
-pub fn equip(mut site: Site, config: &str) -> Site {
+pub fn with_probe(mut site: Site, config: &str) -> Site {
     site.env.push(("THALLO_LOG", "info,thallo::capability::log=debug".into()));
     site.configure(config);
     site.plugin("probe", "probe-wasip2");
@@ -88,7 +88,7 @@ pub fn await_pool(site: &Site, node: &str, partition: &str, key: &str, value: im
     until(&format!("{partition} on {node} has {key} {value}"), || pool(site, node, partition)[key] == value);
 }
 
-/// Gives the term.
+/// Waits until the node `name` is the leader, and returns its term.
 #[track_caller]
 pub fn await_leader(site: &Site, name: &str) -> i64 {
     eventually(&format!("{name} leads"), || {

@@ -1,3 +1,5 @@
+//! A node that is started in a symbolic link, which each deployment points at a new folder.
+
 use std::fs;
 use std::os::unix::fs::symlink;
 

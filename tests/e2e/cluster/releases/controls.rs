@@ -16,13 +16,13 @@ fn a_rollback_pins_an_overwritten_file_on_every_node(store: Store) {
     let nothing = site.run(&["plugin", "rollback", "p"]);
     assert!(nothing.code == Some(1) && nothing.stderr.contains("no earlier version"), "{nothing:?}");
     drop_in(&site, 2, &new);
-    assert_eq!(answer(&site), 2);
+    assert_eq!(serving_version(&site), 2);
 
     assert!(site.ok(&["plugin", "rollback", "p"]).contains(&digest(&old)[..12]));
     a.stop();
     let _a = site.node("a");
     assert!(all_serve(&site, 2, &old) && site.ok(&["plugin", "list"]).contains("file, pinned"));
-    assert_eq!(answer(&site), 1);
+    assert_eq!(serving_version(&site), 1);
     let versions = site.json(&["plugin", "versions", "p"]);
     let versions: Vec<_> = versions.iter().map(|it| json!([it["digest"], it["serves_on"]])).collect();
     assert_eq!(versions, [json!([digest(&old), ["a", "b"]]), json!([digest(&new), []])]);
