@@ -1,4 +1,4 @@
-//! What end-to-end tests, chaos runs and benchmarks stand on.
+//! The helpers that end-to-end tests, chaos runs and benchmarks share.
 
 #![allow(dead_code, unused_imports, unused_macros, reason = "each test binary uses a part")]
 
@@ -32,7 +32,7 @@ mod web;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use self::api::{Answer, Api};
+pub use self::api::{Api, Response};
 pub use self::clock::Clock;
 pub use self::database::output;
 pub use self::disque::DisqueServer;
@@ -40,17 +40,17 @@ pub use self::feed::{Feed, Kind, Server, block_on};
 pub use self::manual::{released_blocks, snippets};
 pub use self::mysql::MysqlServer;
 pub use self::postgres::PostgresServer;
-pub use self::process::{Process, Ran, Signal};
+pub use self::process::{Process, ProcessOutput, Signal};
 pub use self::proxy::{Flow, Proxy};
 pub use self::rabbitmq::RabbitServer;
 pub use self::redis::{ANY_PORT, RedisServer, free_port};
 pub use self::site::{SHORT_LEASE, Site, Store};
 pub use self::tls::certify;
-pub use self::users::{User, can_switch_users};
+pub use self::users::{User, require_root};
 pub use self::web::{WebReply, WebRequest, WebServer};
 
-/// Only a failing test waits this long, so it is generous to a busy machine.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+/// The deadline of each wait. Only a failing test reaches it, so it is long enough for a busy machine.
+pub const WAIT_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Makes the tests `NAME::sqlite` and `NAME::redis` of each `fn NAME(store: Store)`.
 macro_rules! on_both_stores {
@@ -69,10 +69,10 @@ macro_rules! on_both_stores {
     )*};
 }
 
-/// Waits until `look` finds something.
+/// Polls `look` until it returns a value. Fails the test, naming `what`, after `WAIT_TIMEOUT`.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
-    let (deadline, mut pause) = (Instant::now() + PATIENCE, Duration::from_millis(5));
+    let (deadline, mut pause) = (Instant::now() + WAIT_TIMEOUT, Duration::from_millis(5));
     loop {
         if let Some(found) = look() {
             return found;
@@ -83,7 +83,7 @@ pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     }
 }
 
-/// Waits until `holds`.
+/// Polls `holds` until it is true. Fails the test, naming `what`, after `WAIT_TIMEOUT`.
 #[track_caller]
 pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
     eventually(what, || holds().then_some(()));
@@ -106,8 +106,10 @@ pub fn python() -> std::process::Command {
     std::process::Command::new(root().join(".tools/python-producers/bin/python"))
 }
 
-/// Says that the running test is skipped, past the capture of its output.
-pub fn skip(why: &str) {
-    let line = format!("SKIPPED {}: {why}\n", std::thread::current().name().unwrap_or_default());
-    let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
+/// Fails the running test if this machine lacks something that the test needs. A test must never return early
+/// instead, because the runner would count it as passed. `need` names what is missing, and how to get it.
+#[track_caller]
+pub fn require(is_available: bool, need: &str) {
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    assert!(is_available, "this test needs {need}. To leave it out, pass `--skip {test}`");
 }

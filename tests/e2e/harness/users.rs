@@ -4,13 +4,13 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
 
-use super::{Site, skip};
+use super::{Site, require};
 
-/// Ids that need no account: the system checks only the numbers.
+/// A user and its groups. They need no account, because the system checks only the numbers.
 #[derive(Clone, Copy)]
 pub struct User {
     pub id: u32,
-    /// A group that it is in, beside the one that has its own id.
+    /// A group that the user is in, besides the one that has the user's own id.
     pub member_of: Option<u32>,
 }
 
@@ -26,19 +26,18 @@ impl User {
     }
 }
 
-/// If not, it says that the test is skipped.
-pub fn can_switch_users() -> bool {
-    let can = cfg!(target_os = "linux") && rustix::process::geteuid().is_root();
-    if !can {
-        skip("only root on Linux can run a program as another user");
-    }
-    can
+/// Fails the running test unless it can act as other users. Such a test belongs in a module named `needs_root`, so
+/// that one `--skip` leaves out all of them.
+#[track_caller]
+pub fn require_root() {
+    let is_root_on_linux = cfg!(target_os = "linux") && rustix::process::geteuid().is_root();
+    require(is_root_on_linux, "root on Linux, as in a container (`--skip needs_root` leaves out all such tests)");
 }
 
 impl Site {
     /// Lets every user enter the site's folder, read its configuration and run its program.
     pub fn open_to_all(&mut self) {
-        // The build folder may be closed to them.
+        // Other users may not be able to enter the build folder, so the program goes into the site's.
         let copy = self.path("thallo");
         fs::hard_link(&self.program, &copy).or_else(|_| fs::copy(&self.program, &copy).map(drop)).unwrap();
         self.program = copy;

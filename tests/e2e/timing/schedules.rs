@@ -1,3 +1,5 @@
+//! Cron schedules, through changes of leader, outages and steps of the clock.
+
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -36,7 +38,7 @@ fn await_tick(site: &Site, queue: &str) {
 
 #[track_caller]
 fn assert_consecutive(ticks: &[i64]) {
-    assert!(ticks.windows(2).all(|pair| pair[1] == pair[0] + 1), "{ticks:?}");
+    assert!(ticks.len() >= 2 && ticks.windows(2).all(|pair| pair[1] == pair[0] + 1), "{ticks:?}");
 }
 
 fn no_tick_is_lost_or_doubled_when_the_leader_dies(store: Store) {
@@ -179,7 +181,7 @@ fn the_leaders_schedules_hold(store: Store) {
     let _standby = site.node("b");
     assert_eq!(active(), json!([["old", true], ["new", false]]));
     leader.stop();
-    until("the heir runs its own", || active() == json!([["new", true]]));
+    until("the new leader runs its own", || active() == json!([["new", true]]));
 }
 
 #[test]
