@@ -28,6 +28,7 @@ demo: target/guests/greet.wasm target/guests/greet-french.wasm
 test: guests
 	scripts/test-tools test
 	cargo $(CARGO_FLAGS) test --workspace --no-fail-fast $(ARGS)
+	$(if $(ARGS),,scripts/test-ignored $(CARGO_FLAGS))
 	$(if $(ARGS),,$(MAKE) test-packages)
 
 ## Tests the Python and npm packages against real nodes, and installs them as a user would.

@@ -76,15 +76,6 @@ impl RabbitServer {
         self.launch(|[amqp, amqps, ..]| [amqp, amqps, free_port(), free_port()]);
     }
 
-    /// Whether a queue can have a consumer timeout of its own. Debian's 3.10 has only one for the whole broker.
-    pub fn has_timeouts_by_queue(&self) -> bool {
-        !self.log().contains("RabbitMQ 3.10.")
-    }
-
-    pub fn is_version_3(&self) -> bool {
-        self.log().contains("RabbitMQ 3.")
-    }
-
     /// The broker saves a new quorum queue's name a second after it has confirmed the declaration. If it is killed
     /// before that, the queue never comes back.
     pub fn has_saved_quorum_queue(&self, queue: &str) -> bool {

@@ -67,8 +67,8 @@ mod needs_root {
     use super::*;
 
     #[test]
+    #[ignore = "needs root on Linux"]
     fn a_member_of_the_services_group_uses_its_store_and_leaves_nothing_in_its_way() {
-        require_root();
         let unit = fs::read_to_string(root().join("config/thallo.service")).unwrap();
         let setting = |key: &str| unit.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('=')).unwrap();
         // 0o770 is the folder's mode under a unit that was installed with an earlier release.

@@ -71,8 +71,8 @@ mod needs_root {
     use super::*;
 
     #[test]
+    #[ignore = "needs root on Linux"]
     fn another_users_project_is_refused() {
-        require_root();
         let site = Site::new(Store::Sqlite);
         fs::set_permissions(site.path(""), Permissions::from_mode(0o777)).unwrap();
         assert!(!enqueue_makes_a_store_in(&site, "src"));

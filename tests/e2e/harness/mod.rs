@@ -46,7 +46,7 @@ pub use self::rabbitmq::RabbitServer;
 pub use self::redis::{ANY_PORT, RedisServer, free_port};
 pub use self::site::{SHORT_LEASE, Site, Store};
 pub use self::tls::certify;
-pub use self::users::{User, require_root};
+pub use self::users::User;
 pub use self::web::{WebReply, WebRequest, WebServer};
 
 /// The deadline of each wait. Only a failing test reaches it, so it is long enough for a busy machine.
@@ -104,12 +104,4 @@ pub fn guest(name: &str) -> PathBuf {
 /// The Python that has `pika` and `redis`, from scripts/test-tools.
 pub fn python() -> std::process::Command {
     std::process::Command::new(root().join(".tools/python-producers/bin/python"))
-}
-
-/// Fails the running test if this machine lacks something that the test needs. A test must never return early
-/// instead, because the runner would count it as passed. `need` names what is missing, and how to get it.
-#[track_caller]
-pub fn require(is_available: bool, need: &str) {
-    let test = std::thread::current().name().unwrap_or_default().to_owned();
-    assert!(is_available, "this test needs {need}. To leave it out, pass `--skip {test}`");
 }

@@ -4,7 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
 
-use super::{Site, require};
+use super::Site;
 
 /// A user and its groups. They need no account, because the system checks only the numbers.
 #[derive(Clone, Copy)]
@@ -24,14 +24,6 @@ impl User {
         command.arg(program).stdin(Stdio::null());
         command
     }
-}
-
-/// Fails the running test unless it can act as other users. Such a test belongs in a module named `needs_root`, so
-/// that one `--skip` leaves out all of them.
-#[track_caller]
-pub fn require_root() {
-    let is_root_on_linux = cfg!(target_os = "linux") && rustix::process::geteuid().is_root();
-    require(is_root_on_linux, "root on Linux, as in a container (`--skip needs_root` leaves out all such tests)");
 }
 
 impl Site {

@@ -119,49 +119,48 @@ fn connections_and_waits_past_their_bounds_are_refused_at_once() {
     until("the node answers again", || api.get("/healthz").status == 200);
 }
 
+fn assert_serves_only_its_user_and_root(listen: &str) {
+    let (owner, superuser) = (User { id: 61000, member_of: None }, User { id: 0, member_of: None });
+    let mut site = Site::at("sqlite:data/thallo.db");
+    site.open_to_all();
+    std::fs::create_dir(site.path("data")).unwrap();
+    std::os::unix::fs::chown(site.path("data"), Some(owner.id), None).unwrap();
+    let mut node = Process::start(&mut site.command_as(owner, "022", &["run", "--listen", listen]));
+    let api = Api::of(&mut node);
+    until("the node is ready", || api.get("/readyz").status == 200);
+    let curl = |user: User, path: &str, args: &[&str]| {
+        let mut curl = user.command("curl");
+        curl.args(["--disable", "--silent", "--globoff", "--noproxy", "*", "--write-out", " %{http_code}"]);
+        Process::start(curl.args(args).arg(format!("http://{}{path}", api.address))).finish().stdout
+    };
+    let job = ["--data", r#"{"task": "probe", "queue": "idle"}"#];
+    for (path, args) in [("/v1/jobs", &job[..]), ("/v1/jobs", &[]), ("/v1/events", &[]), ("/metrics", &[])] {
+        let answer = curl(User::NOBODY, path, args);
+        let names_the_way_out = answer.contains("from user 65534") && answer.contains("`http.token`");
+        assert!(answer.ends_with(" 403") && names_the_way_out, "{answer}");
+    }
+    for path in ["/healthz", "/readyz", "/"] {
+        assert!(curl(User::NOBODY, path, &[]).ends_with(" 200"), "{path}");
+    }
+    for user in [owner, superuser] {
+        assert!(curl(user, "/v1/jobs", &job).ends_with(" 202"));
+    }
+    assert_eq!(api.post("/v1/bulk/delete?queue=idle", "").json(200)["count"], 2);
+    node.stop();
+}
+
 mod needs_root {
-    use super::*;
-
     #[test]
+    #[ignore = "needs root on Linux"]
     fn with_no_token_only_the_nodes_own_user_and_root_are_served() {
-        require_root();
-        assert_serves_only_its_user_and_root("127.0.0.1:0");
+        super::assert_serves_only_its_user_and_root("127.0.0.1:0");
     }
+}
 
+mod needs_root_with_ipv6 {
     #[test]
-    fn over_ipv6_with_no_token_only_the_nodes_own_user_and_root_are_served() {
-        require_root();
-        require(TcpListener::bind("[::1]:0").is_ok(), "IPv6 to be enabled on the loopback interface");
-        assert_serves_only_its_user_and_root("[::1]:0");
-    }
-
-    fn assert_serves_only_its_user_and_root(listen: &str) {
-        let (owner, superuser) = (User { id: 61000, member_of: None }, User { id: 0, member_of: None });
-        let mut site = Site::at("sqlite:data/thallo.db");
-        site.open_to_all();
-        std::fs::create_dir(site.path("data")).unwrap();
-        std::os::unix::fs::chown(site.path("data"), Some(owner.id), None).unwrap();
-        let mut node = Process::start(&mut site.command_as(owner, "022", &["run", "--listen", listen]));
-        let api = Api::of(&mut node);
-        until("the node is ready", || api.get("/readyz").status == 200);
-        let curl = |user: User, path: &str, args: &[&str]| {
-            let mut curl = user.command("curl");
-            curl.args(["--disable", "--silent", "--globoff", "--noproxy", "*", "--write-out", " %{http_code}"]);
-            Process::start(curl.args(args).arg(format!("http://{}{path}", api.address))).finish().stdout
-        };
-        let job = ["--data", r#"{"task": "probe", "queue": "idle"}"#];
-        for (path, args) in [("/v1/jobs", &job[..]), ("/v1/jobs", &[]), ("/v1/events", &[]), ("/metrics", &[])] {
-            let answer = curl(User::NOBODY, path, args);
-            let names_the_way_out = answer.contains("from user 65534") && answer.contains("`http.token`");
-            assert!(answer.ends_with(" 403") && names_the_way_out, "{answer}");
-        }
-        for path in ["/healthz", "/readyz", "/"] {
-            assert!(curl(User::NOBODY, path, &[]).ends_with(" 200"), "{path}");
-        }
-        for user in [owner, superuser] {
-            assert!(curl(user, "/v1/jobs", &job).ends_with(" 202"));
-        }
-        assert_eq!(api.post("/v1/bulk/delete?queue=idle", "").json(200)["count"], 2);
-        node.stop();
+    #[ignore = "needs root on Linux, and IPv6 on the loopback interface"]
+    fn with_no_token_only_the_nodes_own_user_and_root_are_served() {
+        super::assert_serves_only_its_user_and_root("[::1]:0");
     }
 }

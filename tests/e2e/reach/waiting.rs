@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::*;
-use crate::harness::{Process, WebReply, WebServer, require, until};
+use crate::harness::{Process, WebReply, WebServer, until};
 
 #[test]
 fn a_timeout_frees_the_slot_of_a_job_whose_server_never_answers() {
@@ -53,10 +53,7 @@ fn five_thousand_jobs_wait_on_http_at_once() {
     const JOBS: usize = 5000;
     let files = getrlimit(Resource::Nofile);
     let needed = 2 * JOBS as u64;
-    require(
-        files.maximum.is_none_or(|maximum| maximum >= needed),
-        &format!("a hard limit of {needed} open files, which root can set with `ulimit -Hn {needed}`"),
-    );
+    assert!(files.maximum.is_none_or(|maximum| maximum >= needed), "raise the limit with `ulimit -Hn {needed}`");
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
     let server = WebServer::start(|_| WebReply::new(200, "").held());
     let site = site(&format!("http = ['{}']\n[partition.default]\nconcurrency = {JOBS}", server.url()));

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::rabbitmq::{pika, run_pika};
 use super::{echoed, echoes, paced, site_for};
-use crate::harness::{Feed, Kind, Process, Server, Site, Store, require, until};
+use crate::harness::{Feed, Kind, Process, Site, Store, until};
 
 /// The arguments of `queue_declare`. A quorum queue with this limit drops a message that it has to deliver twice.
 const KINDS: [&str; 8] = [
@@ -60,11 +60,15 @@ fn a_backlog_waits_in_each_kind_of_queue_with_no_side_effect() {
     assert_backlog_waits(&KINDS, KINDS[4]);
 }
 
-#[test]
-fn a_backlog_waits_in_a_quorum_queue_whose_other_consumer_stands_by() {
-    let Server::Rabbitmq(server) = Feed::new(Kind::Rabbitmq).server else { unreachable!() };
-    require(!server.is_version_3(), "RabbitMQ 4.0 or later, where a quorum queue heeds its consumers' priorities");
-    assert_backlog_waits(&[], KINDS[7]);
+/// In older brokers, a quorum queue ignores the priorities of its consumers.
+mod needs_rabbitmq_4 {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs RabbitMQ 4"]
+    fn a_backlog_waits_in_a_quorum_queue_whose_other_consumer_stands_by() {
+        assert_backlog_waits(&[], KINDS[7]);
+    }
 }
 
 /// Keeps a backlog waiting in a queue of each of `kinds`, and in one of `single_active_kind`. On that last queue

@@ -51,26 +51,34 @@ mod tests {
         [owner(peer.client, peer.server).await.unwrap(), lsof::owner(peer.client, peer.server).await.unwrap()]
     }
 
+    async fn assert_only_an_open_socket_has_an_owner(listen: &str, connect: &str) {
+        let listener = TcpListener::bind((listen, 0)).await.unwrap();
+        let client = TcpStream::connect((connect, listener.local_addr().unwrap().port())).await.unwrap();
+        let (mut accepted, _) = listener.accept().await.unwrap();
+        let peer = Peer::of(&accepted).unwrap();
+        assert_eq!(owners(&peer).await, [Some(rustix::process::geteuid().as_raw()); 2], "{connect}");
+
+        // Linux lists a closed socket as root's, so a caller could pass for root by leaving at once.
+        drop(client);
+        assert_eq!(accepted.read(&mut [0]).await.unwrap(), 0);
+        assert_eq!(owners(&peer).await, [None; 2], "{connect}");
+
+        // Where no connection matches, Linux answers with the listener on the caller's port.
+        let unconnected = Peer { client: peer.server, server: peer.server, ..peer };
+        assert_eq!(owners(&unconnected).await, [None; 2], "{connect}");
+    }
+
     #[tokio::test]
     async fn an_open_socket_has_its_owner_and_a_closed_one_has_none() {
-        for (listen, connect) in [("127.0.0.1", "127.0.0.1"), ("127.0.0.1", "::ffff:127.0.0.1"), ("::1", "::1")] {
-            let listener = match TcpListener::bind((listen, 0)).await {
-                Err(error) if listen == "::1" => return eprintln!("SKIPPED IPv6, which this machine lacks: {error}"),
-                bound => bound.unwrap(),
-            };
-            let client = TcpStream::connect((connect, listener.local_addr().unwrap().port())).await.unwrap();
-            let (mut accepted, _) = listener.accept().await.unwrap();
-            let peer = Peer::of(&accepted).unwrap();
-            assert_eq!(owners(&peer).await, [Some(rustix::process::geteuid().as_raw()); 2], "{connect}");
+        assert_only_an_open_socket_has_an_owner("127.0.0.1", "127.0.0.1").await;
+        assert_only_an_open_socket_has_an_owner("127.0.0.1", "::ffff:127.0.0.1").await;
+    }
 
-            // Linux lists a closed socket as root's, so a caller could pass for root by leaving at once.
-            drop(client);
-            assert_eq!(accepted.read(&mut [0]).await.unwrap(), 0);
-            assert_eq!(owners(&peer).await, [None; 2], "{connect}");
-
-            // Where no connection matches, Linux answers with the listener on the caller's port.
-            let unconnected = Peer { client: peer.server, server: peer.server, ..peer };
-            assert_eq!(owners(&unconnected).await, [None; 2], "{connect}");
+    mod needs_ipv6 {
+        #[tokio::test]
+        #[ignore = "needs IPv6 on the loopback interface"]
+        async fn an_open_socket_has_its_owner_and_a_closed_one_has_none() {
+            super::assert_only_an_open_socket_has_an_owner("::1", "::1").await;
         }
     }
 }

@@ -141,7 +141,8 @@ fn report_outcome(
     } else {
         output::print(&ordered.done)?;
     }
-    let why_not_serving = |node: &Compliance| Some(format!("\n  {}: {}", node.node, node.why_not_serving(ordered, digest?)?));
+    let why_not_serving =
+        |node: &Compliance| Some(format!("\n  {}: {}", node.node, node.why_not_serving(ordered, digest?)?));
     let not_serving: String =
         nodes.iter().filter(|node| node.confirmed && should_serve(node)).filter_map(why_not_serving).collect();
     if !not_serving.is_empty() {
