@@ -1,7 +1,7 @@
 //! Locks a hot key of a plugin's state: one that a pool's jobs have been conflicting over.
 //!
-//! If many jobs read and write one counter at once, all but one conflict and run again, over and over. With the lock they
-//! go one after another. It only saves that work. What keeps state right is the store's check of versions.
+//! If many jobs read and write one counter at once, all but one conflict and run again, over and over. With the lock
+//! they go one after another. It only saves that work. What keeps state right is the store's check of versions.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;

@@ -86,7 +86,7 @@ impl Driver {
                 store: own.store.clone(),
                 events: wiring.event_publisher.clone(),
                 metrics: Default::default(),
-                printer: wiring.observer.clone(),
+                call_observer: wiring.observer.clone(),
             },
         };
         let workers = Workers::new(executor, runtime.handle().clone());

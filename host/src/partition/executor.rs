@@ -27,7 +27,8 @@ pub(super) struct Executor {
     pub observers: Observers,
 }
 
-/// A job that a worker has taken. The pool keeps a copy, to report on the job and to settle it if its worker never does.
+/// A job that a worker has taken. The pool keeps a copy, to report on the job and to settle it if its worker never
+/// does.
 #[derive(Clone)]
 pub(super) struct RunningJob {
     pub ticket: Ticket,
@@ -51,7 +52,7 @@ impl Executor {
             max_result: self.max_result,
             gate: self.gate.clone(),
             progress: None.into(),
-            observer: self.observers.printer.clone(),
+            observer: self.observers.call_observer.clone(),
             effects: PendingEffects::new(lease, history.awaited.clone()),
             spec,
         });

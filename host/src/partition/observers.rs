@@ -17,7 +17,7 @@ pub(super) struct Observers {
     pub events: Arc<EventPublisher>,
     pub metrics: AttemptMetrics,
     /// If set, it is told of each job's end in place of the node's log.
-    pub printer: Option<Arc<dyn Observer>>,
+    pub call_observer: Option<Arc<dyn Observer>>,
 }
 
 impl Observers {
@@ -39,8 +39,8 @@ impl Observers {
         let error = settlement.record.as_ref().and_then(|(_, history)| history.error.as_deref());
         let (id, task, attempt) = (&*call.id, &*call.spec.task, call.attempt());
         let what = settlement.transition.name();
-        match (&self.printer, &settlement.transition) {
-            (Some(printer), _) => printer.ended(call, settlement),
+        match (&self.call_observer, &settlement.transition) {
+            (Some(call_observer), _) => call_observer.ended(call, settlement),
             (None, Transition::Die { .. }) => tracing::warn!(id, task, attempt, error, "a job is dead"),
             (None, Transition::Retry(_)) => {
                 tracing::info!(id, task, attempt, error, "a job failed, and will be tried again")

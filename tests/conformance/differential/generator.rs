@@ -1,9 +1,10 @@
-//! Makes random requests. It looks at the store in memory as it goes, so that most of them meet jobs in a fitting state.
+//! Makes random requests. It looks at the store in memory as it goes, so that most of them meet jobs in a fitting
+//! state.
 //!
 //! It leaves out the three cases in which stores may differ:
 //!
 //! - An exchange never skips a sequence number, which only Redis takes for a sign of lost writes.
-//! - A job ends at the store's present time. Redis's retention goes by the order of settlements, and not by their times.
+//! - A job ends at the store's present time. Redis's retention goes by the order of settlements, not by their times.
 //! - No exclusive job is parked. Redis would offer it after the other parked jobs of its task, whatever its priority.
 
 use std::collections::{BTreeMap, HashSet};

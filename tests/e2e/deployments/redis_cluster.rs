@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use thallo_core::store::{IfMissing, Store};
 use thallo_queue::client::{Client, Secret, StoreConfig};
 
 use super::load::under_load;
@@ -46,10 +47,14 @@ fn store_slot(member: &RedisServer) -> String {
     member.query::<u16>(&["CLUSTER", "KEYSLOT", "thallo"]).to_string()
 }
 
-fn connect(seed: &RedisServer) -> Client {
+fn config_for(seed: &RedisServer) -> StoreConfig {
     let mut config = StoreConfig::from(&*format!("redis+cluster://{}", hosts([seed])));
     (config.username, config.password) = (Some("thallo".into()), Some(Secret(PASSWORD.into())));
-    block_on(Client::connect(config)).unwrap()
+    config
+}
+
+fn connect(seed: &RedisServer) -> Client {
+    block_on(Client::connect(config_for(seed))).unwrap()
 }
 
 fn id(member: &RedisServer) -> String {
@@ -139,10 +144,12 @@ fn a_client_follows_moved_with_every_kind_of_endpoint_and_ask_and_waits_out_clus
         assert!(block_on(connect(from).job(&first)).unwrap().is_some(), "{kind}");
     }
 
+    // Half-way through a migration, Redis serves only commands with one key, such as that of `locate`.
     let (from, to) = (&members[1], &members[0]);
+    let store = block_on(Store::open(&config_for(from), IfMissing::Fail)).unwrap();
     migrate(&slot, from, to, || {
         from.query::<()>(&["MIGRATE", "127.0.0.1", &to.port().to_string(), "{thallo}:jobs", "0", "60000"]);
-        assert!(block_on(client.job(&first)).unwrap().is_some());
+        assert!(block_on(store.locate(&first)).unwrap().is_some());
         assert!(from.query::<String>(&["INFO"]).contains("errorstat_ASK"));
     });
 

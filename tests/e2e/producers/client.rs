@@ -108,3 +108,17 @@ fn the_client_does_not_depend_on_wasmtime() {
     let tree = output(Command::new(env!("CARGO")).args(tree.split(' ')).current_dir(root()));
     assert!(tree.contains("tokio-postgres") && !tree.contains("wasm"), "{tree}");
 }
+
+/// Cargo refuses a program in which two versions of `libsqlite3-sys` would be linked.
+#[test]
+fn the_client_resolves_beside_an_applications_own_sqlite() {
+    for own in ["sqlx = { version = '0.8', features = ['sqlite'] }", "rusqlite = '0.30'", "rusqlite = '0.44'"] {
+        let project = tempfile::tempdir().unwrap();
+        let client = format!("thallo-queue = {{ path = {:?} }}", root().join("queue"));
+        let manifest = format!("[package]\nname = 'app'\n[lib]\npath = 'lib.rs'\n[dependencies]\n{client}\n{own}");
+        std::fs::write(project.path().join("Cargo.toml"), manifest).unwrap();
+        output(Command::new(env!("CARGO")).arg("generate-lockfile").current_dir(&project));
+        let locked = std::fs::read_to_string(project.path().join("Cargo.lock")).unwrap();
+        assert_eq!(locked.matches("name = \"libsqlite3-sys\"").count(), 1, "{own}");
+    }
+}

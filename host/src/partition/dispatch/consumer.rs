@@ -30,7 +30,7 @@ pub(super) struct QueueConsumer {
     member: Option<MemberId>,
     in_flight: InFlightJobs,
     /// Set while a request is on its way, to the most jobs that it may claim.
-    pending_claim: Option<usize>,
+    jobs_requested: Option<usize>,
     /// A claim may find something.
     may_have_jobs: bool,
     /// An exchange may bring news even if it claims nothing: a cancelled job, or an exclusive one.
@@ -72,7 +72,7 @@ impl QueueConsumer {
             paused: false,
             member: None,
             in_flight: InFlightJobs::default(),
-            pending_claim: None,
+            jobs_requested: None,
             may_have_jobs: true,
             may_have_news: true,
             unconfirmed: false,
@@ -107,7 +107,7 @@ impl QueueConsumer {
 
     /// Whether it holds no job, and none can be on its way.
     pub fn is_empty(&self) -> bool {
-        self.in_flight.is_empty() && self.pending_claim() == 0
+        self.in_flight.is_empty() && self.jobs_requested() == 0
     }
 
     /// Whether the store may hold jobs for it that it does not know of.
@@ -120,12 +120,12 @@ impl QueueConsumer {
     }
 
     pub fn awaits_reply(&self) -> bool {
-        self.pending_claim.is_some()
+        self.jobs_requested.is_some()
     }
 
     /// How many jobs the request that is on its way may claim.
-    pub fn pending_claim(&self) -> usize {
-        self.pending_claim.unwrap_or(0)
+    pub fn jobs_requested(&self) -> usize {
+        self.jobs_requested.unwrap_or(0)
     }
 
     /// How many settlements wait beyond those that the next exchange can carry.
@@ -135,7 +135,11 @@ impl QueueConsumer {
 
     /// Whether it should get a share of the free workers. One whose request only settles does: its share waits for it.
     pub fn wants_jobs(&self) -> bool {
-        self.is_open() && self.may_have_jobs && self.failures == 0 && self.member.is_some() && self.pending_claim() == 0
+        self.is_open()
+            && self.may_have_jobs
+            && self.failures == 0
+            && self.member.is_some()
+            && self.jobs_requested() == 0
     }
 
     /// Whether it could send an exchange now.
@@ -291,14 +295,14 @@ impl QueueConsumer {
         } else {
             return None;
         };
-        self.pending_claim = Some(claims);
+        self.jobs_requested = Some(claims);
         Some(request)
     }
 
     /// Call it first for every reply. It gives false if the request was made under an earlier lease, and then the reply
     /// is to be ignored.
     pub fn accept_reply(&mut self, request: &RequestKind) -> bool {
-        self.pending_claim = None;
+        self.jobs_requested = None;
         match request {
             RequestKind::Exchange(Exchange { holder, .. }) | RequestKind::Resync { holder, .. } => {
                 self.member.as_ref() == Some(&holder.member)

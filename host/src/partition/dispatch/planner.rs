@@ -30,7 +30,7 @@ impl ClaimPlanner {
         workers: &impl WorkerPool,
     ) -> Vec<Claim> {
         let mut claims = vec![Claim::Nothing; consumers.len()];
-        let pending: usize = consumers.iter().map(QueueConsumer::pending_claim).sum();
+        let pending: usize = consumers.iter().map(QueueConsumer::jobs_requested).sum();
         // Under a rate only one queue asks at a time. Otherwise the same one would always take all that is allowed.
         let has_rate = settings.rate_period().is_some();
         if now < self.throttled_until || has_rate && pending > 0 {

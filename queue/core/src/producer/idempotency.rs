@@ -1,8 +1,9 @@
 //! Stores a caller's jobs once, however often the caller sends them and to whichever node.
 //!
-//! A store already remembers its answer to each request for a while, under the request's id. Here that id comes from the
-//! caller's key, so a resend through another node meets the same answer. The answer lists only duplicates. So that a resend
-//! also gets the ids that were made for the first sending, those ids all derive from one seed, which the store keeps too.
+//! A store already remembers its answer to each request for a while, under the request's id. Here that id comes from
+//! the caller's key, so a resend through another node meets the same answer. The answer lists only duplicates. So that
+//! a resend also gets the ids that were made for the first sending, those ids all derive from one seed, which the store
+//! keeps too.
 
 use std::time::Duration;
 

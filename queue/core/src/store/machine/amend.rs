@@ -22,7 +22,7 @@ impl Transaction<'_> {
                     queue.amend(job, amendment)?;
                 }
             }
-            queue.follow_up_ends()?;
+            queue.process_ended_jobs()?;
             Ok(states)
         })
     }
@@ -32,7 +32,7 @@ impl Transaction<'_> {
         self.change_queue(queue, |queue| {
             queue.prefetch_jobs(ids.iter())?;
             ids.iter().try_for_each(|id| queue.find(id)?.map_or(Ok(()), |job| queue.delete(job)))?;
-            queue.follow_up_ends()
+            queue.process_ended_jobs()
         })
     }
 }

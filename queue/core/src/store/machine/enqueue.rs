@@ -27,7 +27,7 @@ impl Transaction<'_> {
             return Err(Error::Stale);
         }
         if let Some(member) = request.tombstones.as_ref().and_then(|tombstones| tombstones.fence.as_ref())
-            && self.lease_state(member)? != LeaseState::Live
+            && self.lease_state(member)? != LeaseState::Unrevoked
         {
             return Err(Error::Revoked);
         }

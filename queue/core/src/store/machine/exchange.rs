@@ -1,8 +1,10 @@
 //! The requests of pools: the exchange, and the two ways to find jobs again after a fault.
 
+use std::collections::BTreeMap;
+
 use super::leases::LeaseState;
 use super::queue::QueueTransaction;
-use super::{HolderRow, JobQuery, JobRow, Keyed, QueueKey, QueueRow, Scan, Substate, Transaction};
+use super::{HolderRow, JobQuery, JobRow, Keyed, QueueKey, Substate, Transaction};
 use crate::cluster::MemberId;
 use crate::job::{JobId, Queue};
 use crate::store::request::{Claim, Exchange, ExchangeReply, Holder, Settlement};
@@ -15,7 +17,7 @@ impl Transaction<'_> {
 
     pub fn resync(&mut self, holder: &Holder, queue: &Queue, sequence: u64) -> Result<Vec<JobId>> {
         self.change_queue(queue, |queue| {
-            let (holder, _) = queue.admit(holder, sequence)?;
+            let (holder, _) = queue.register_request(holder, sequence)?;
             queue.tx.held_jobs(queue.key, holder)
         })
     }
@@ -24,16 +26,16 @@ impl Transaction<'_> {
         if self.lease_state(member)? != LeaseState::Revoked {
             return Ok(Vec::new());
         }
-        let holders = self.holders(member, QueueKey(i64::MIN)..QueueKey(i64::MAX))?;
-        let mut orphaned = Vec::new();
-        for (name, QueueRow { key, .. }) in self.scan(Scan::of(..))? {
-            let mut ids = Vec::new();
-            for (_, holder) in holders.iter().filter(|((_, queue, _), _)| *queue == key) {
-                ids.extend(self.held_jobs(key, holder.key)?);
+        let mut orphaned = BTreeMap::<Queue, Vec<JobId>>::new();
+        for ((_, queue, _), holder) in self.holders(member, QueueKey(i64::MIN)..QueueKey(i64::MAX))? {
+            let ids = self.held_jobs(queue, holder.key)?;
+            if !ids.is_empty()
+                && let Some(name) = self.tables.queue_name(queue)?
+            {
+                orphaned.entry(name).or_default().extend(ids);
             }
-            orphaned.extend((!ids.is_empty()).then_some((name, ids)));
         }
-        Ok(orphaned)
+        Ok(orphaned.into_iter().collect())
     }
 
     pub fn recover(&mut self, member: &MemberId, queue: &Queue, settlements: &[Settlement]) -> Result<Vec<JobId>> {
@@ -65,7 +67,7 @@ impl Transaction<'_> {
 
 impl QueueTransaction<'_, '_> {
     fn exchange(&mut self, request: &Exchange) -> Result<ExchangeReply> {
-        let (holder, member_holders) = self.admit(&request.holder, request.sequence)?;
+        let (holder, member_holders) = self.register_request(&request.holder, request.sequence)?;
         let settled = self.settle_all(&member_holders, &request.settlements)?;
         // Jobs that were already due join their groups ahead of the follow-ups.
         self.promote_due()?;
@@ -75,14 +77,14 @@ impl QueueTransaction<'_, '_> {
             _ => &request.claim,
         };
         let reply = self.claim(holder, claim, &request.holder.partition, request.rate_period)?;
-        self.add_outlook(ExchangeReply { refused: settled.refused, conflicted: settled.conflicted, ..reply })
+        self.add_planning_hints(ExchangeReply { refused: settled.refused, conflicted: settled.conflicted, ..reply })
     }
 
-    /// Refuses a request whose sender has lost its lease, or that a later request has overtaken.
+    /// Records a request's sequence number. Refuses it if its sender has lost its lease, or a later one has come first.
     ///
     /// Gives the holder's number, and those of all pools of the same member on this queue.
-    fn admit(&mut self, Holder { member, partition }: &Holder, sequence: u64) -> Result<(i64, Vec<i64>)> {
-        if self.tx.lease_state(member)? != LeaseState::Live {
+    fn register_request(&mut self, Holder { member, partition }: &Holder, sequence: u64) -> Result<(i64, Vec<i64>)> {
+        if self.tx.lease_state(member)? != LeaseState::Unrevoked {
             return Err(Error::Revoked);
         }
         let holders = self.tx.holders(member, self.key..QueueKey(self.key.0 + 1))?;
@@ -97,7 +99,7 @@ impl QueueTransaction<'_, '_> {
     }
 
     /// Adds what a pool needs to plan its next request.
-    fn add_outlook(&mut self, reply: ExchangeReply) -> Result<ExchangeReply> {
+    fn add_planning_hints(&mut self, reply: ExchangeReply) -> Result<ExchangeReply> {
         let [scheduled, retrying, exclusive, cancel_requested] = self.select([
             self.query(Substate::Scheduled, 1),
             self.query(Substate::Retrying, 1),

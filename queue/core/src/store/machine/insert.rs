@@ -49,7 +49,7 @@ impl QueueTransaction<'_, '_> {
         let (class, group) = (PriorityClass::of(&spec.options), spec.options.group.clone());
         let (position, in_group) = match due.filter(|due| *due > self.tx.now) {
             Some(due) => (Position::timed(Substate::Scheduled, due, self.next_order()), false),
-            None => (self.join(key, class, group.as_ref())?, group.is_some()),
+            None => (self.position_when_due(key, class, group.as_ref())?, group.is_some()),
         };
         let (queue, counts) = (self.key, AttemptCounts::default());
         let row = JobRow { key, id: id.clone(), queue, position, class, group, in_group, counts };

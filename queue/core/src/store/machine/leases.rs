@@ -10,8 +10,8 @@ use crate::time::Timestamp;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum LeaseState {
-    /// It has not been revoked. That it has expired does not end it.
-    Live,
+    /// It may have expired, but only a revocation ends it.
+    Unrevoked,
     Revoked,
     /// The member has been forgotten, or has never joined.
     Unknown,
@@ -72,7 +72,7 @@ impl Transaction<'_> {
 
     pub(super) fn lease_state(&mut self, member: &MemberId) -> Result<LeaseState> {
         Ok(match self.read(member.clone())? {
-            Some(MemberRow { expires: Some(_), .. }) => LeaseState::Live,
+            Some(MemberRow { expires: Some(_), .. }) => LeaseState::Unrevoked,
             Some(MemberRow { expires: None, .. }) => LeaseState::Revoked,
             None => LeaseState::Unknown,
         })

@@ -17,8 +17,13 @@ impl QueueTransaction<'_, '_> {
         self.prefetch_neighbours(&grouped)
     }
 
-    /// The position of a job that is due, after it has joined `group`: behind that group's head, or else ready.
-    pub(super) fn join(&mut self, job: JobKey, class: PriorityClass, group: Option<&Group>) -> Result<Position> {
+    /// Appends a job to `group`, if given. Gives its position: behind that group's head, or else ready.
+    pub(super) fn position_when_due(
+        &mut self,
+        job: JobKey,
+        class: PriorityClass,
+        group: Option<&Group>,
+    ) -> Result<Position> {
         let order = self.next_order();
         Ok(match group {
             Some(group) if !self.append_to_group(group, job)? => Position::blocked(order),
@@ -28,7 +33,7 @@ impl QueueTransaction<'_, '_> {
 
     /// Puts a job at the back of its class. If it has a group and is not in it yet, it first joins that.
     pub(super) fn make_ready(&mut self, mut job: JobRow, history: Option<Bytes>) -> Result<()> {
-        let position = self.join(job.key, job.class, job.group.as_ref().filter(|_| !job.in_group))?;
+        let position = self.position_when_due(job.key, job.class, job.group.as_ref().filter(|_| !job.in_group))?;
         job.in_group = job.group.is_some();
         self.move_to(job, position, history);
         Ok(())
@@ -77,7 +82,7 @@ impl QueueTransaction<'_, '_> {
     }
 
     /// For the jobs that have just ended: frees their unique keys, and tells whoever waits for them.
-    pub(super) fn follow_up_ends(&mut self) -> Result<()> {
+    pub(super) fn process_ended_jobs(&mut self) -> Result<()> {
         let ended = std::mem::take(&mut self.ended);
         if ended.is_empty() {
             return Ok(());

@@ -9,14 +9,7 @@ use crate::store::request::{MAX_OUTBOX_BATCH_BYTES, MAX_REQUEST_JOBS, OutboxBatc
 
 impl Transaction<'_> {
     pub fn outbox_addresses(&mut self) -> Result<Vec<ShardAddress>> {
-        let (mut addresses, mut from) = (Vec::new(), String::new());
-        while let Some(((address, _), _)) = self.scan::<OutboxRow>(Scan { max_rows: 1, ..Scan::of((from, 0)..) })?.pop()
-        {
-            addresses.push(ShardAddress::parse(&address)?);
-            // No address holds a control character, so this sorts after this address and before the next.
-            from = address + "\x01";
-        }
-        Ok(addresses)
+        self.tables.outbox_addresses()?.iter().map(|address| ShardAddress::parse(address)).collect()
     }
 
     pub fn read_outbox(&mut self, to: &ShardAddress) -> Result<OutboxBatch> {

@@ -26,10 +26,10 @@ pub(super) struct QueueTransaction<'t, 'a> {
     pub wait_links: Cache<WaitLink>,
     /// Keys for the jobs that are about to be inserted, the next one last.
     pub spare_keys: Vec<i64>,
-    /// Jobs that have ended, and whose ends have not been followed up yet.
+    /// Jobs that have ended, and that `process_ended_jobs` has not seen yet.
     pub ended: Vec<(JobKey, JobId, End)>,
     /// Every pool of the queue should look at it.
-    pub has_news: bool,
+    pub must_notify_pools: bool,
     /// A job has become claimable, and no claim of this transaction has since taken all there was.
     pub has_unclaimed: bool,
 }
@@ -60,7 +60,7 @@ impl<'a> Transaction<'a> {
             wait_links: Cache::default(),
             spare_keys: Vec::new(),
             ended: Vec::new(),
-            has_news: false,
+            must_notify_pools: false,
             has_unclaimed: false,
         };
         let reply = change(&mut queue)?;
@@ -134,7 +134,7 @@ impl QueueTransaction<'_, '_> {
 
     pub fn add(&mut self, job: JobRow, spec: Bytes) {
         self.counts[job.position.state() as usize] += 1;
-        self.has_news = true;
+        self.must_notify_pools = true;
         self.jobs.insert(job, spec);
     }
 
@@ -149,7 +149,7 @@ impl QueueTransaction<'_, '_> {
             | Substate::Retrying
             | Substate::Exclusive
             | Substate::Parked
-            | Substate::CancelRequested => self.has_news = true,
+            | Substate::CancelRequested => self.must_notify_pools = true,
             Substate::Blocked | Substate::Running | Substate::Succeeded | Substate::Dead | Substate::Cancelled => {}
         }
         self.jobs.update(JobRow { position, ..job }, history);
@@ -175,7 +175,7 @@ impl QueueTransaction<'_, '_> {
             State::ALL.into_iter().zip(self.counts).filter(|&(state, count)| count != stored_counts[state as usize]);
         let counts = changed.map(|(state, count)| ((self.key, state.name().into()), Some(CountRow { count })));
         self.tx.write_all(counts.collect())?;
-        if self.has_news || self.has_unclaimed {
+        if self.must_notify_pools || self.has_unclaimed {
             self.tx.notify(Notification::Work(name.clone()));
         }
         Ok(())

@@ -45,7 +45,7 @@ impl QueueTransaction<'_, '_> {
         state.save(self.tx)?;
         // The claim of this same request may look for the jobs that were just parked.
         std::mem::take(&mut self.tasks).save(self.tx.tables)?;
-        self.follow_up_ends()?;
+        self.process_ended_jobs()?;
         Ok(settled)
     }
 
@@ -80,11 +80,11 @@ impl QueueTransaction<'_, '_> {
             Transition::Retry(delay) => Position::timed(Substate::Retrying, now + *delay, self.next_order()),
             Transition::Snooze(delay) => Position::timed(Substate::Scheduled, now + *delay, self.next_order()),
             Transition::Park(task) => Position::parked(self.task_key(task)?, job.class.priority, self.next_order()),
-            // Format 1 lets a node hold jobs behind the head of their group. No claim makes such a hold any more, but a
-            // store may still have some from a node that died.
+            // A node of version 0.1 also claims jobs behind the head of their group. If it dies, the store still has
+            // them as running.
             _ if job.in_group && !self.is_head(job.key)? => Position::blocked(self.next_order()),
             _ => {
-                self.has_news = true;
+                self.must_notify_pools = true;
                 Position::ready(job.class, front)
             }
         })

@@ -58,6 +58,9 @@ pub trait Queries {
     /// The version of each key, without its value, which may be large. An absent key has the default version.
     fn state_versions(&mut self, keys: &[StateRowKey]) -> Result<Vec<Version>>;
 
+    /// Each address for which the outbox has a message, in order. It does not read the messages, which may be large.
+    fn outbox_addresses(&mut self) -> Result<Vec<String>>;
+
     /// Sums up the chunks of each blob, in the order of the blobs' ids.
     fn blobs(&mut self) -> Result<Vec<Blob>>;
 

@@ -61,7 +61,7 @@ impl Transaction<'_> {
         let queue = self.queue_key(queue)?.ok_or(Error::Revoked)?;
         let (job, holders) = (self.find_job(id)?.ok_or(Error::Revoked)?, self.holder_keys(member, queue)?);
         let is_held = job.position.holder().is_some_and(|holder| holders.contains(&holder));
-        if !is_held || self.lease_state(member)? != LeaseState::Live {
+        if !is_held || self.lease_state(member)? != LeaseState::Unrevoked {
             return Err(Error::Revoked);
         }
         let key = (job.key, name.to_string());

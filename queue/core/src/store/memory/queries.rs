@@ -99,6 +99,13 @@ impl Queries for MemoryTables {
         Ok(keys.iter().map(|key| self.rows.state.get(key).map(|row| row.version).unwrap_or_default()).collect())
     }
 
+    fn outbox_addresses(&mut self) -> Result<Vec<String>> {
+        self.reads += 1;
+        let mut addresses: Vec<_> = self.rows.outbox.keys().map(|(address, _)| address.clone()).collect();
+        addresses.dedup();
+        Ok(addresses)
+    }
+
     fn blobs(&mut self) -> Result<Vec<Blob>> {
         self.reads += 1;
         let mut blobs: Vec<Blob> = Vec::new();

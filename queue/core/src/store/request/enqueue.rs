@@ -61,7 +61,8 @@ pub struct EnqueueReply {
     pub listening: bool,
 }
 
-/// A new job, dated by the store's clock. The outbox stores it as bincode, so the order of fields is part of the format.
+/// A new job, dated by the store's clock. The outbox stores it as bincode, so the order of fields is part of the
+/// format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct IncomingJob {
     pub id: JobId,

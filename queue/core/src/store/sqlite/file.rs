@@ -17,8 +17,8 @@ use crate::{Error, private};
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Thlo");
 const FORMAT: u8 = 1;
 
-/// The pause between two tries for the file's lock. SQLite's own backoff grows to 100 ms, and during such a pause a busy
-/// process would take the lock again and again.
+/// The pause between two tries for the file's lock. SQLite's own backoff grows to 100 ms, and during such a pause a
+/// busy process would take the lock again and again.
 const BUSY_PAUSE: Duration = Duration::from_micros(250);
 /// About five seconds of pauses.
 const BUSY_TRIES: i32 = 16_000;

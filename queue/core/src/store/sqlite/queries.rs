@@ -1,5 +1,7 @@
 //! The machine's jobs and look-ups, in SQL.
 
+use std::sync::LazyLock;
+
 use super::columns::{Bind, Binder, NoParameters, Read, Reader, struct_columns};
 use super::error::SqliteResult;
 use super::sql::Sql;
@@ -23,16 +25,31 @@ struct_columns! {
     Blob { id, chunks, written_at }
 }
 
+/// The columns of a [`JobRow`].
+macro_rules! job_columns {
+    () => {
+        "seq, id, queue, line, rank, place, at, priority, alone, grp, linked, attempts, crashes"
+    };
+}
+
 /// A statement whose rows are [`JobRow`]s.
 macro_rules! select_jobs {
     ($($rest:expr),+) => {
-        concat!(
-            "SELECT seq, id, queue, line, rank, place, at, priority, alone, grp, linked, attempts, crashes ",
-            "FROM jobs JOIN specs USING (seq) WHERE ",
-            $($rest),+
-        )
+        concat!("SELECT ", job_columns!(), " FROM jobs JOIN specs USING (seq) WHERE ", $($rest),+)
     };
 }
+
+/// Starting a statement costs more than searching an index, so one statement looks up this many ids.
+const IDS_AT_ONCE: usize = 50;
+
+/// Takes [`IDS_AT_ONCE`] ids. Gives each job that it finds, after the position of its id among them.
+static FIND_MANY_JOBS: LazyLock<String> = LazyLock::new(|| {
+    let ids: Vec<_> = (0..IDS_AT_ONCE).map(|position| format!("({position}, ?)")).collect();
+    let (columns, ids) = (job_columns!(), ids.join(", "));
+    format!(
+        "SELECT column1, {columns} FROM (VALUES {ids}) CROSS JOIN specs ON id = column2 CROSS JOIN jobs USING (seq)"
+    )
+});
 
 /// The condition of a [`JobQuery`], which takes [`range`].
 macro_rules! in_range {
@@ -95,7 +112,17 @@ impl Sql<'_> {
 
 impl Queries for Sql<'_> {
     fn find_jobs(&mut self, ids: &[JobId]) -> Result<Vec<Option<JobRow>>> {
-        self.look_up(select_jobs!("id = ?"), ids)
+        let (chunks, rest) = ids.as_chunks::<IDS_AT_ONCE>();
+        let mut found = vec![None; chunks.len() * IDS_AT_ONCE];
+        for (ids, found) in chunks.iter().zip(found.chunks_mut(IDS_AT_ONCE)) {
+            for (position, job) in
+                self.for_machine(|sql| sql.all::<(usize, JobRow)>(&FIND_MANY_JOBS, Vec::from_iter(ids)))?
+            {
+                found[position] = Some(job);
+            }
+        }
+        found.extend(self.look_up(select_jobs!("id = ?"), rest)?);
+        Ok(found)
     }
 
     fn load_jobs(&mut self, keys: &[JobKey]) -> Result<Vec<Option<JobRow>>> {
@@ -179,6 +206,19 @@ impl Queries for Sql<'_> {
         Ok(versions.into_iter().map(Option::unwrap_or_default).collect())
     }
 
+    fn outbox_addresses(&mut self) -> Result<Vec<String>> {
+        self.for_machine(|sql| {
+            // `SELECT DISTINCT` would step through every message's entry in the index.
+            let mut select_next =
+                sql.prepare("SELECT address FROM outbox WHERE address > ? ORDER BY address LIMIT 1")?;
+            let mut addresses: Vec<String> = Vec::new();
+            while let Some(next) = select_next.first(addresses.last().cloned().unwrap_or_default())? {
+                addresses.push(next);
+            }
+            Ok(addresses)
+        })
+    }
+
     fn blobs(&mut self) -> Result<Vec<Blob>> {
         self.for_machine(|sql| {
             sql.all("SELECT blob, count(*), max(at) FROM chunks GROUP BY blob ORDER BY blob", NoParameters)
@@ -193,4 +233,30 @@ impl Queries for Sql<'_> {
 
 fn range(query: &JobQuery) -> impl Bind {
     (query.queue, query.substate, query.first, query.last)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn plan_of(statement: &str) -> String {
+        let connection = rusqlite::Connection::open_in_memory().unwrap();
+        connection.execute_batch(include_str!("schema.sql")).unwrap();
+        let mut explain = connection.prepare(&format!("EXPLAIN QUERY PLAN {statement}")).unwrap();
+        let steps = explain.raw_query().mapped(|step| step.get::<_, String>("detail"));
+        steps.map(Result::unwrap).collect::<Vec<_>>().join("\n")
+    }
+
+    /// A whole backlog can share one rank, so a search by rank alone would make listing it quadratic.
+    #[test]
+    fn a_range_of_jobs_is_searched_by_its_whole_sort_key() {
+        let plan = plan_of(select_jobs!(in_range!(), " ORDER BY rank DESC, place DESC LIMIT ?"));
+        assert!(plan.contains("(rank,place)>(?,?) AND (rank,place)<(?,?)") && !plan.contains("TEMP"), "{plan}");
+    }
+
+    #[test]
+    fn many_ids_are_each_searched_in_the_index() {
+        let plan = plan_of(&FIND_MANY_JOBS);
+        assert!(plan.contains("SEARCH specs") && plan.contains("SEARCH jobs"), "{plan}");
+    }
 }

@@ -1,6 +1,6 @@
 -- Applies what an operator does to jobs, each only if the job's state allows it.
 -- Keys: shard, queue.
--- ARGV: queue, then for each job its id and one of: 'c' cancel, 'd' delete, 'm' make due, 'r' retry with class and group.
+-- ARGV: queue, then each job's id and one of: 'c' cancel, 'd' delete, 'm' make due, 'r' retry with class and group.
 -- Gives: the state in which each job was, or nothing if the queue has no such job.
 local queue = ARGV[1]
 local ENDS = { s = 'succeeded', c = 'cancelled', d = 'dead' }
