@@ -35,6 +35,7 @@ pub enum Notification {
 
 impl Notification {
     /// The form in which stores carry it between processes: one letter, and then what it is about.
+    #[cfg(feature = "sqlite")]
     pub(crate) fn encode(&self) -> Option<String> {
         Some(match self {
             Self::Work(queue) => format!("w{queue}"),
@@ -48,6 +49,7 @@ impl Notification {
     }
 
     /// Reads what [`encode`](Self::encode) and Redis's scripts write.
+    #[cfg(any(feature = "redis", feature = "sqlite"))]
     pub(crate) fn decode(text: &str) -> Option<Self> {
         Some(match text.split_at_checked(1)? {
             ("w", queue) => Self::Work(queue.parse().ok()?),

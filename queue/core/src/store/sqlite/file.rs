@@ -109,7 +109,8 @@ pub(super) fn connect(path: &Path) -> SqliteResult<Connection> {
 
 fn connect_with(path: &Path, flags: OpenFlags) -> SqliteResult<Connection> {
     let flags = flags | OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let connection = Connection::open_with_flags(path, flags)?;
+    #[allow(unused_mut, reason = "`busy_handler` needs it in newer versions of rusqlite")]
+    let mut connection = Connection::open_with_flags(path, flags)?;
     // Even a read would create a -wal and a -shm, and leave them where the store's owner cannot write them.
     if is_write_denied(path) {
         return Err(read_only(path).into());
