@@ -99,23 +99,30 @@ async fn a_transactions_statements_run_in_the_order_they_were_started() {
     assert!(matches!(in_place[..], [Value::Integer(300)]), "{in_place:?}");
 }
 
-#[tokio::test]
-async fn a_transaction_does_not_commit_without_a_statement_that_was_cancelled_or_refused() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut job = job(&grants(&format!("sql.d = 'sqlite:{}/d.db'\nmemory = '1MiB'", folder.path().display())));
-    sql::execute(&mut job, "CREATE TABLE t (a)").await.unwrap();
-    for size in [1, 2 << 20] {
-        let begin = job.start_begin("d".into());
-        let Ok(Reply::Begin(transaction)) = job.finish(begin).await else { panic!("it has not begun") };
-        let handle = || Resource::new_borrow(transaction.rep());
-        let [_, second] = [1, size].map(|size| {
-            job.start_execute_in(handle(), "INSERT INTO t VALUES (?)".into(), vec![Value::Bytes(vec![0; size])])
-        });
-        job.cancel(second);
-        let commit = job.start_commit(handle());
-        assert_error(job.finish(commit).await, "Failed", "can only roll back");
-        assert_eq!(sql::execute(&mut job, "DELETE FROM t").await.unwrap(), 0);
-    }
+#[test]
+fn a_transaction_does_not_commit_without_a_statement_that_was_cancelled_or_refused() {
+    // SQLite runs on blocking threads. The test occupies the only one, so that no statement ends before the cancel.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(1).build().unwrap();
+    runtime.block_on(async {
+        let folder = tempfile::tempdir().unwrap();
+        let mut job = job(&grants(&format!("sql.d = 'sqlite:{}/d.db'\nmemory = '1MiB'", folder.path().display())));
+        sql::execute(&mut job, "CREATE TABLE t (a)").await.unwrap();
+        for size in [1, 2 << 20] {
+            let begin = job.start_begin("d".into());
+            let Ok(Reply::Begin(transaction)) = job.finish(begin).await else { panic!("it has not begun") };
+            let handle = || Resource::new_borrow(transaction.rep());
+            let (release, held) = std::sync::mpsc::channel::<()>();
+            tokio::task::spawn_blocking(move || held.recv());
+            let [_, second] = [1, size].map(|size| {
+                job.start_execute_in(handle(), "INSERT INTO t VALUES (?)".into(), vec![Value::Bytes(vec![0; size])])
+            });
+            job.cancel(second);
+            drop(release);
+            let commit = job.start_commit(handle());
+            assert_error(job.finish(commit).await, "Failed", "can only roll back");
+            assert_eq!(sql::execute(&mut job, "DELETE FROM t").await.unwrap(), 0);
+        }
+    });
 }
 
 #[tokio::test]
