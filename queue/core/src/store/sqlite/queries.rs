@@ -211,9 +211,12 @@ impl Queries for Sql<'_> {
             // `SELECT DISTINCT` would step through every message's entry in the index.
             let mut select_next =
                 sql.prepare("SELECT address FROM outbox WHERE address > ? ORDER BY address LIMIT 1")?;
-            let mut addresses: Vec<String> = Vec::new();
-            while let Some(next) = select_next.first(addresses.last().cloned().unwrap_or_default())? {
-                addresses.push(next);
+            let mut next: Option<String> =
+                sql.first("SELECT address FROM outbox ORDER BY address LIMIT 1", NoParameters)?;
+            let mut addresses = Vec::new();
+            while let Some(address) = next {
+                next = select_next.first(&address)?;
+                addresses.push(address);
             }
             Ok(addresses)
         })
