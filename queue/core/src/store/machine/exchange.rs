@@ -27,7 +27,7 @@ impl Transaction<'_> {
             return Ok(Vec::new());
         }
         let mut orphaned = BTreeMap::<Queue, Vec<JobId>>::new();
-        for ((_, queue, _), holder) in self.holders(member, QueueKey(i64::MIN)..QueueKey(i64::MAX))? {
+        for ((_, queue, _), holder) in self.holders(member, None)? {
             let ids = self.held_jobs(queue, holder.key)?;
             if !ids.is_empty()
                 && let Some(name) = self.tables.queue_name(queue)?
@@ -52,7 +52,7 @@ impl Transaction<'_> {
 
     /// The numbers under which the pools of `member` hold jobs of `queue`.
     pub(super) fn holder_keys(&mut self, member: &MemberId, queue: QueueKey) -> Result<Vec<i64>> {
-        Ok(self.holders(member, queue..QueueKey(queue.0 + 1))?.into_iter().map(|(_, holder)| holder.key).collect())
+        Ok(self.holders(member, Some(queue))?.into_iter().map(|(_, holder)| holder.key).collect())
     }
 
     /// The jobs that a pool holds, in the order in which it claimed them.
@@ -87,7 +87,7 @@ impl QueueTransaction<'_, '_> {
         if self.tx.lease_state(member)? != LeaseState::Unrevoked {
             return Err(Error::Revoked);
         }
-        let holders = self.tx.holders(member, self.key..QueueKey(self.key.0 + 1))?;
+        let holders = self.tx.holders(member, Some(self.key))?;
         let (own, sequence) = ((member.clone(), self.key, partition.to_string()), sequence.min(i64::MAX as u64) as i64);
         let key = match holders.iter().find(|(key, _)| *key == own) {
             Some((_, holder)) if holder.sequence >= sequence => return Err(Error::Stale),

@@ -1,7 +1,5 @@
 //! Members' leases, the cluster's state, and the fence that admits only the latest leader.
 
-use std::ops::Range;
-
 use super::{ClusterRow, HolderRow, LeaderFence, MemberRow, QueueKey, Row, Scan, Transaction};
 use crate::Result;
 use crate::cluster::{Leader, Member, MemberId, Report};
@@ -62,7 +60,7 @@ impl Transaction<'_> {
 
     pub fn forget(&mut self, member: &MemberId) -> Result<()> {
         if self.lease_state(member)? == LeaseState::Revoked && self.orphaned(member)?.is_empty() {
-            let holders = self.holders(member, QueueKey(i64::MIN)..QueueKey(i64::MAX))?;
+            let holders = self.holders(member, None)?;
             self.delete_all::<HolderRow>(holders.into_iter().map(|(key, _)| key))?;
             self.delete_all::<Report>([member.clone()])?;
             self.delete_all::<MemberRow>([member.clone()])?;
@@ -78,13 +76,14 @@ impl Transaction<'_> {
         })
     }
 
-    /// The pools of `member` that have made a request on one of `queues`.
+    /// The pools of `member` that have made a request on `queue`, or on any queue if that is `None`.
     pub(super) fn holders(
         &mut self,
         member: &MemberId,
-        queues: Range<QueueKey>,
+        queue: Option<QueueKey>,
     ) -> Result<Vec<(<HolderRow as Row>::Key, HolderRow)>> {
-        let first_of = |queue| (member.clone(), queue, String::new());
+        let queues = queue.map_or(i64::MIN..i64::MAX, |QueueKey(key)| key..key + 1);
+        let first_of = |key| (member.clone(), QueueKey(key), String::new());
         self.scan(Scan::of(first_of(queues.start)..first_of(queues.end)))
     }
 
