@@ -1,7 +1,9 @@
 //! Where a node listens, and whom it answers.
 
+use std::ffi::OsStr;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::os::unix::ffi::OsStrExt;
 use std::process::{Command, Stdio};
 
 use super::*;
@@ -101,6 +103,8 @@ fn a_node_does_not_start_on_an_address_that_is_taken_or_open_to_all() {
     }
     site.env.push(("THALLO_TOKEN", String::new()));
     assert!(site.run(&["run"]).stderr.contains("THALLO_TOKEN: the token is empty"));
+    let ran = Process::start(site.command(&["run"]).env("THALLO_TOKEN", OsStr::from_bytes(b"caf\xe9"))).finish();
+    assert!(ran.code == Some(2) && ran.stderr.contains("THALLO_TOKEN is not valid UTF-8"), "{ran:?}");
     assert!(!site.path("thallo.db").exists());
 }
 

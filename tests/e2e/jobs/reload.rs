@@ -31,12 +31,14 @@ fn no_job_fails_while_a_plugin_is_added_replaced_and_removed(store: Store) {
 }
 
 fn a_running_job_finishes_on_its_version(store: Store) {
-    let site = Site::new(store);
+    let (site, server) = (Site::new(store), WebServer::start(|_| WebReply::new(200, "").held()));
+    site.configure(&format!("[plugin.work]\nhttp = ['{}']", server.url()));
     let _node = site.node("a");
-    let digest = replace(&site, "work", "command-wasip1");
-    site.enqueue(json!({"task": "work", "payload_text": "sleep 1500"}));
-    until("it has started", || site.status()["nodes"][0]["pools"][0]["running"] == 1 || site.count("succeeded") == 1);
+    let digest = replace(&site, "work", "reach");
+    site.enqueue(json!({"task": "work.get", "payload": server.url(), "timeout": "10m"}));
+    until("the job waits for its answer", || server.requests().len() == 1);
     replace(&site, "work", "math");
+    server.release();
     assert_eq!(await_first_attempt_successes(&site, 1)[0]["plugin_digest"], digest);
 }
 
