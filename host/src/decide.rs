@@ -135,7 +135,7 @@ impl Policy {
         }
     }
 
-    /// Makes a job dead that cannot be run at all.
+    /// Ends a job as dead because it cannot be run at all.
     pub fn kill(
         &self,
         id: JobId,

@@ -45,14 +45,14 @@ async fn follow_ups_are_claimable_at_once_in_order(shard: Shard) {
 }
 
 async fn then_waits_for_every_end_and_counts_each_once(shard: Shard) {
-    let jobs = plain(&shard, "good bad doomed cancelled deleted last parent");
+    let jobs = plain(&shard, "good bad aborted cancelled deleted last parent");
     let mut node = run_parent(&shard, jobs, Some(shard.job("then", json!({})))).await;
-    assert_eq!(node.claim(3).await, "good bad doomed");
-    shard.apply("doomed cancelled", Amendment::Cancel).await;
+    assert_eq!(node.claim(3).await, "good bad aborted");
+    shard.apply("aborted cancelled", Amendment::Cancel).await;
     shard.apply("deleted cancelled", Amendment::Delete).await;
     node.settle("good", Transition::Succeed).await;
     node.settle("bad", Transition::Die { halt: false }).await;
-    node.settle("doomed", Transition::Release).await;
+    node.settle("aborted", Transition::Release).await;
     shard.apply("bad", retry_in(None)).await;
     assert_eq!(node.claim(9).await, "last bad");
     node.settle("bad", Transition::Succeed).await;

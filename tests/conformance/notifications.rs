@@ -55,7 +55,7 @@ fn event(what: &str) -> Event {
 
 async fn an_idle_node_is_told_of_each_way_that_work_appears(shard: Shard) {
     let (mut busy, mut idle) = (shard.node("busy").await, shard.node("idle").await);
-    shard.add("released retried snoozed parked doomed dead").await;
+    shard.add("released retried snoozed parked aborted dead").await;
     shard.add_to_group("g", "head next").await;
     busy.claim(10).await;
     busy.settle("dead", Transition::Die { halt: false }).await;
@@ -81,7 +81,7 @@ async fn an_idle_node_is_told_of_each_way_that_work_appears(shard: Shard) {
         shard.add_with(id, fields).await;
         expect_work(id).await;
     }
-    for (id, amendment) in [("doomed", Amendment::Cancel), ("dead", retry_in(None)), ("retried", retry_in(None))] {
+    for (id, amendment) in [("aborted", Amendment::Cancel), ("dead", retry_in(None)), ("retried", retry_in(None))] {
         shard.apply(id, amendment).await;
         expect_work(id).await;
     }

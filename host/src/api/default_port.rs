@@ -14,7 +14,7 @@ use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
 use thallo_core::config::StoreConfig;
 
-use crate::config::Mistake;
+use crate::config::UsageError;
 
 pub(super) const STORE_HEADER: HeaderName = HeaderName::from_static("thallo-store");
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -33,7 +33,7 @@ pub(super) async fn refuse_other_store(address: SocketAddr, store: &StoreConfig)
     let theirs = answer.ok().and_then(Result::ok).and_then(|mut answer| answer.headers_mut().remove(STORE_HEADER));
     ensure!(
         theirs.is_none_or(|theirs| theirs == store_header(store)),
-        Mistake(format!(
+        UsageError(format!(
             "a node of another store has {address}, so jobs that are sent there would not reach {store}. \
              Give this node another address, or `off`, with `--listen` or `http.listen`"
         ))
@@ -48,7 +48,7 @@ mod tests {
     use tokio::sync::watch;
 
     use crate::api::Api;
-    use crate::config::{Config, Listen, Mistake};
+    use crate::config::{Config, Listen, UsageError};
 
     #[tokio::test]
     async fn the_default_port_is_shared_only_with_a_node_of_the_same_store_or_of_a_spool() {
@@ -62,7 +62,7 @@ mod tests {
         let _first = start("sqlite:shop.db").await.unwrap().unwrap();
         assert!(start("sqlite:./shop.db").await.unwrap().is_none());
         let error = start("sqlite:blog.db").await.err().unwrap();
-        assert!(error.is::<Mistake>() && error.to_string().contains("`--listen`"), "{error}");
+        assert!(error.is::<UsageError>() && error.to_string().contains("`--listen`"), "{error}");
         assert!(start("sqlite:spool.db").await.unwrap().is_none());
     }
 }

@@ -15,7 +15,7 @@ use self::watch::Watcher;
 use super::context::Context;
 use super::plugin::build_into;
 use super::run::NodeOptions;
-use crate::config::{Config, DEFAULT_FILE, Mistake};
+use crate::config::{Config, DEFAULT_FILE, UsageError};
 use crate::project::{Lang, Project};
 
 #[derive(Args)]
@@ -46,7 +46,7 @@ impl Dev {
         }
     }
 
-    fn projects(&self) -> Result<Vec<Project>, Mistake> {
+    fn projects(&self) -> Result<Vec<Project>, UsageError> {
         let here = [PathBuf::from(".")];
         if self.folders.is_empty() && !Project::is_at(&here[0]) {
             tracing::info!("this folder is no project, so nothing is built; name one, as in `thallo dev mailer`");
@@ -57,7 +57,7 @@ impl Dev {
             let project = Project::open(folder, self.lang)?;
             if let Some(other) = projects.iter().find(|other| other.name == project.name) {
                 let (first, second) = (other.dir.display(), folder.display());
-                return Err(Mistake(format!("{first} and {second} are both the plugin {}", project.name)));
+                return Err(UsageError(format!("{first} and {second} are both the plugin {}", project.name)));
             }
             projects.push(project);
         }

@@ -21,7 +21,7 @@ use super::exit::TimedOut;
 use super::job_file::JobFile;
 use super::output;
 use super::relay::Destination;
-use crate::config::Mistake;
+use crate::config::UsageError;
 
 #[derive(Args)]
 pub struct Enqueue {
@@ -102,9 +102,9 @@ fn parse_header(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl Fields {
-    pub fn into_job(self, task: Task, json: Option<String>, max_payload: usize) -> Result<NewJob, Mistake> {
+    pub fn into_job(self, task: Task, json: Option<String>, max_payload: usize) -> Result<NewJob, UsageError> {
         let not_json = |error| {
-            Mistake(format!(
+            UsageError(format!(
                 "the payload is not JSON ({error}); for other bytes use --payload-text or --payload-base64"
             ))
         };
@@ -126,7 +126,7 @@ impl Fields {
             max_attempts: self.max_attempts,
             timeout: self.timeout,
         };
-        request.check(max_payload).map_err(|invalid| Mistake(invalid.to_string()))
+        request.check(max_payload).map_err(|invalid| UsageError(invalid.to_string()))
     }
 }
 
@@ -181,11 +181,11 @@ impl Enqueue {
 
 /// Refuses a job for a queue that is not among `fed`, the queues that the partition reads from the source. No node
 /// would ever take its message.
-fn refuse_unfed_queues(fed: Option<Vec<Queue>>, targets: &BTreeSet<(Queue, Task)>) -> Result<(), Mistake> {
+fn refuse_unfed_queues(fed: Option<Vec<Queue>>, targets: &BTreeSet<(Queue, Task)>) -> Result<(), UsageError> {
     let Some(fed) = fed else { return Ok(()) };
     targets.iter().find(|(queue, _)| !fed.contains(queue)).map_or(Ok(()), |(queue, _)| {
         let fed = fed.iter().map(|queue| &**queue).collect::<Vec<_>>().join(", ");
-        Err(Mistake(format!("--source: that partition does not read queue {queue:?}; give the job one of: {fed}")))
+        Err(UsageError(format!("--source: that partition does not read queue {queue:?}; give the job one of: {fed}")))
     })
 }
 

@@ -13,7 +13,7 @@ use thallo_core::time::{Period, Timestamp};
 use super::context::Context;
 use super::enqueue::Fields;
 use super::output;
-use crate::config::{Mistake, PartitionConfig};
+use crate::config::{PartitionConfig, UsageError};
 use crate::decide::{CompletedAttempt, Policy};
 use crate::sandbox::{Call, Gate, Grants, Plugin, Sandbox};
 
@@ -35,8 +35,8 @@ impl Exec {
     pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
         let (config, shown) = (&context.config, self.file.display());
         let stem = self.file.file_stem().unwrap_or_default().to_string_lossy();
-        let name: PluginName = stem.parse().map_err(|invalid| Mistake(format!("{shown}: {invalid}")))?;
-        let bytes = crate::registry::read(&self.file).map_err(|error| Mistake(format!("{shown}: {error}")))?;
+        let name: PluginName = stem.parse().map_err(|invalid| UsageError(format!("{shown}: {invalid}")))?;
+        let bytes = crate::registry::read(&self.file).map_err(|error| UsageError(format!("{shown}: {error}")))?;
         let settings = config.plugins.get(&name).cloned().unwrap_or_default();
         let sandbox = Sandbox::new(config.loader.cache_dir().as_deref(), 1)?;
         let plugin =
@@ -110,7 +110,7 @@ impl Exec {
 }
 
 /// Finds the task by its short or its full name. With no name, it is the plugin's only task, or else `main`.
-fn choose_task(plugin: &Plugin, requested: Option<&str>) -> Result<Task, Mistake> {
+fn choose_task(plugin: &Plugin, requested: Option<&str>) -> Result<Task, UsageError> {
     let tasks = plugin.tasks();
     let found = match (requested, tasks) {
         (None, [only]) => Some(only),
@@ -118,6 +118,11 @@ fn choose_task(plugin: &Plugin, requested: Option<&str>) -> Result<Task, Mistake
     };
     found.cloned().ok_or_else(|| {
         let names: Vec<_> = tasks.iter().map(Task::handler).collect();
-        Mistake(format!("{} has no task `{}`; it has {}", plugin.name(), requested.unwrap_or("main"), names.join(", ")))
+        UsageError(format!(
+            "{} has no task `{}`; it has {}",
+            plugin.name(),
+            requested.unwrap_or("main"),
+            names.join(", ")
+        ))
     })
 }

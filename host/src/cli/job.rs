@@ -10,7 +10,7 @@ use thallo_core::time::Timestamp;
 
 use super::context::Context;
 use super::output;
-use crate::config::Mistake;
+use crate::config::UsageError;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -206,7 +206,7 @@ impl Targets {
             action.check(id, state.ok_or_else(|| job_not_found(id))?).map_err(anyhow::Error::msg)?;
             return print(id);
         }
-        let filter = action.narrow(self.filters.into()).map_err(Mistake)?;
+        let filter = action.narrow(self.filters.into()).map_err(UsageError)?;
         let (mut selection, mut count) = (admin.select(filter).await?, 0);
         if self.dry_run {
             while let Some(jobs) = selection.next(MAX_REQUEST_JOBS).await? {

@@ -15,7 +15,7 @@ use thallo_core::job::{MAX_HEADERS, NewJob, Queue, Task};
 use thallo_core::store::split_into_requests;
 
 use super::output;
-use crate::config::Mistake;
+use crate::config::UsageError;
 
 /// The most pairs of a queue and a task that are kept in `targets`.
 const MAX_TARGETS: usize = 1000;
@@ -39,11 +39,11 @@ impl JobFile {
         let (name, source): (String, Box<dyn Read>) = if path == Path::new("-") {
             ("stdin".into(), Box::new(io::stdin()))
         } else {
-            let file = File::open(path).map_err(|error| Mistake(format!("{}: {error}", path.display())))?;
+            let file = File::open(path).map_err(|error| UsageError(format!("{}: {error}", path.display())))?;
             (path.display().to_string(), Box::new(file))
         };
         let mut source = BufReader::new(source);
-        let (line, is_array) = skip_to_json(&mut source).map_err(|error| Mistake(format!("{name}: {error}")))?;
+        let (line, is_array) = skip_to_json(&mut source).map_err(|error| UsageError(format!("{name}: {error}")))?;
         let mut checker = Checker {
             number: if is_array { 1 } else { line },
             copy: BufWriter::new(tempfile::tempfile().context("cannot make a temporary file")?),
@@ -53,7 +53,7 @@ impl JobFile {
         };
         let (unit, checked) =
             if is_array { ("job", checker.read_array(source)) } else { ("line", checker.read_lines(source)) };
-        checked.map_err(|why| Mistake(format!("{name}, {unit} {}: {why}\nNothing was stored.", checker.number)))?;
+        checked.map_err(|why| UsageError(format!("{name}, {unit} {}: {why}\nNothing was stored.", checker.number)))?;
         let mut copy = checker.copy.into_inner().context("cannot write a temporary copy of the jobs")?;
         copy.rewind()?;
         let (count, targets) = (checker.bar.position(), checker.targets);

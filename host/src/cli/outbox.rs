@@ -5,7 +5,7 @@ use thallo_core::source::{Dialect, Kind, Table, outbox};
 
 use super::context::Context;
 use super::output;
-use crate::config::Mistake;
+use crate::config::UsageError;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -34,10 +34,10 @@ impl Command {
         let (dialect, table) = match (&outboxes[..], database) {
             ([only], _) => only.clone(),
             ([], Some(dialect)) => (dialect, table.unwrap_or_default()),
-            ([], None) => return Err(Mistake("name the database: postgres, mysql, mariadb or sqlite".into()).into()),
+            ([], None) => return Err(UsageError("name the database: postgres, mysql, mariadb or sqlite".into()).into()),
             _ => {
                 return Err(
-                    Mistake("several outboxes are configured: name the database and the `--table`".into()).into()
+                    UsageError("several outboxes are configured: name the database and the `--table`".into()).into()
                 );
             }
         };

@@ -12,7 +12,7 @@ use thallo_core::source::SourceConfig;
 use thallo_core::store::IfMissing;
 
 use super::context::Context;
-use crate::config::{Mistake, check_source};
+use crate::config::{UsageError, check_source};
 use crate::daemon::StopSignals;
 
 #[derive(Args)]
@@ -68,12 +68,12 @@ impl Destination {
         partition.source.is_some().then(|| partition.queues_or(name))
     }
 
-    fn source(&self, context: &Context) -> Result<Option<SourceConfig>, Mistake> {
+    fn source(&self, context: &Context) -> Result<Option<SourceConfig>, UsageError> {
         let Some(name) = self.source.as_deref() else { return Ok(None) };
         match context.config.partitions.get(name).and_then(|partition| partition.source.clone()) {
             Some(source) => Ok(Some(source)),
-            None if name.contains(':') => check_source(&name.into()).map(|()| Some(name.into())).map_err(Mistake),
-            None => Err(Mistake(format!(
+            None if name.contains(':') => check_source(&name.into()).map(|()| Some(name.into())).map_err(UsageError),
+            None => Err(UsageError(format!(
                 "--source: {:?} is neither a URL nor a partition that has a source",
                 redact::url(name)
             ))),
@@ -85,7 +85,7 @@ impl Relay {
     pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
         let mut signals = StopSignals::install()?;
         if let Some(spool) = self.destination.spool.as_ref().filter(|spool| !spool.exists()) {
-            bail!(Mistake(format!("there is no spool at {}: `thallo enqueue --spool` creates it", spool.display())));
+            bail!(UsageError(format!("there is no spool at {}: `thallo enqueue --spool` creates it", spool.display())));
         }
         let (publisher, _) =
             self.destination.open(context, |spool| spool.redirect(self.redirect), IfMissing::Fail).await?;

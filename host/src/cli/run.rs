@@ -9,7 +9,7 @@ use thallo_core::job::NodeName;
 use thallo_core::producer::Spool;
 
 use super::context::Context;
-use crate::config::{Config, Listen, Mistake};
+use crate::config::{Config, Listen, UsageError};
 
 #[derive(Args)]
 pub struct Run {
@@ -47,7 +47,7 @@ impl NodeOptions {
         config.loader.dir = self.plugins.unwrap_or(config.loader.dir);
         // A reload may move the working folder to another release. An absolute path keeps the state in one place.
         config.loader.state_dir = std::path::absolute(&config.loader.state_dir)?;
-        config.http = config.http.overridden(self.listen).map_err(Mistake)?;
+        config.http = config.http.overridden(self.listen).map_err(UsageError)?;
         config.confine_grants()?;
         if Spool::is_spool(&config.store).await {
             tracing::info!(

@@ -8,7 +8,7 @@ use thallo_core::job::{PluginName, Queue, StateKey};
 
 use super::context::Context;
 use super::output;
-use crate::config::Mistake;
+use crate::config::UsageError;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -67,11 +67,13 @@ impl Command {
             }
             Self::Set { key, value, text, .. } => {
                 if let Some(error) = serde_json::from_str::<IgnoredAny>(&value).err().filter(|_| !text) {
-                    return Err(Mistake(format!("the value is not JSON ({error}); for plain text add --text")).into());
+                    return Err(
+                        UsageError(format!("the value is not JSON ({error}); for plain text add --text")).into()
+                    );
                 }
                 ensure!(
                     value.len() <= limit,
-                    Mistake(format!("the value is past the limit of {limit} bytes (`limits.payload`)"))
+                    UsageError(format!("the value is past the limit of {limit} bytes (`limits.payload`)"))
                 );
                 state.write(&key, Some(value.into())).await?;
             }

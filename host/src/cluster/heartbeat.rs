@@ -8,7 +8,7 @@ use thallo_core::store::{ClusterSnapshot, Heartbeat, Notification, Store};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{ClusterView, EventPublisher, Identity, PoolStatus, Protocol, backoff, reaper};
+use super::{ClusterView, EventPublisher, Identity, PoolStatus, Protocol, clock_step, reaper};
 use crate::clock::uptime;
 
 /// How soon a failed heartbeat is sent again.
@@ -44,7 +44,7 @@ impl HeartbeatLoop {
             () = leave.cancelled() => {}
             () = self.send_heartbeats(&mut protocol, revoked) => {}
             () = reaper::run(&self.store, to_reap) => {}
-            () = backoff::run(&self.store) => {}
+            () = clock_step::run(&self.store) => {}
         }
         let Some(last_heartbeat) = protocol.last_heartbeat(uptime()) else { return };
         let left = async {

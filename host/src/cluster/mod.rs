@@ -2,8 +2,8 @@
 //!
 //! [`Protocol`] and its parts do no I/O and read no clock, so a seeded simulation can drive them.
 
-mod backoff;
 mod barrier;
+mod clock_step;
 mod election;
 mod event_publisher;
 mod heartbeat;
@@ -13,7 +13,7 @@ mod reaper;
 mod view;
 
 #[cfg(test)]
-pub use backoff::is_held_up;
+pub use clock_step::is_held_up;
 pub use event_publisher::EventPublisher;
 pub use heartbeat::{HeartbeatLoop, NodeInfo};
 pub use protocol::{Identity, Protocol};

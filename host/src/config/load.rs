@@ -4,7 +4,7 @@ use std::path::Path;
 
 use thallo_core::job::PartitionName;
 
-use super::error::Mistake;
+use super::error::UsageError;
 use super::partition::PartitionConfig;
 use super::root::Config;
 use super::{project, read};
@@ -12,11 +12,11 @@ use super::{project, read};
 impl Config {
     /// Reads `file`, or else the configuration of the project around the working folder. If `store` is given, it
     /// replaces the store's URL.
-    pub fn load(file: Option<&Path>, store: Option<&str>) -> Result<Self, Mistake> {
+    pub fn load(file: Option<&Path>, store: Option<&str>) -> Result<Self, UsageError> {
         let mut config = file.map_or_else(|| project::find_config(store.is_some()), read::file)?;
         if let Some(url) = store {
             config.store.replace_url(url);
-            config.store.location().map_err(|error| Mistake(error.to_string()))?;
+            config.store.location().map_err(|error| UsageError(error.to_string()))?;
         }
         if config.partitions.is_empty() {
             config.partitions.insert(PartitionName::default(), PartitionConfig::default());

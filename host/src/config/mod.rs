@@ -26,7 +26,7 @@ pub use self::app::AppConfig;
 pub use self::check::check_source;
 pub use self::cron::{Pattern, Zone};
 pub use self::endpoint::{Endpoint, host_covers};
-pub use self::error::Mistake;
+pub use self::error::UsageError;
 pub use self::grant::{Database, Folder, RedisUrl};
 pub use self::http::{Listen, Token};
 pub use self::loader::ProbationConfig;

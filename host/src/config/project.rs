@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::error::Mistake;
+use super::error::UsageError;
 use super::read;
 use super::root::Config;
 
@@ -17,7 +17,7 @@ const SHARED_FOLDER_MODE: u32 = 0o1002;
 
 /// Gives the configuration of the nearest folder that has a `thallo.toml` or a `thallo.db`. If there is none, it gives
 /// the defaults for the working folder.
-pub(super) fn find_config(is_store_named: bool) -> Result<Config, Mistake> {
+pub(super) fn find_config(is_store_named: bool) -> Result<Config, UsageError> {
     let files = folders().flat_map(|folder| [DEFAULT_FILE, DEFAULT_STORE].map(|name| folder.join(name)));
     let mut files = files.filter(|file| file.exists());
     let Some(nearest) = files.next() else { return Ok(defaults(Path::new(""))) };
@@ -41,7 +41,7 @@ pub(super) fn find_config(is_store_named: bool) -> Result<Config, Mistake> {
     {
         return Ok(outer);
     }
-    Err(Mistake(format!(
+    Err(UsageError(format!(
         "{} is not the store of the project {}. If it is a project of its own, put an empty {DEFAULT_FILE} beside it; \
          if not, move it away",
         nearest.display(),
@@ -61,12 +61,12 @@ fn folders() -> impl Iterator<Item = PathBuf> {
 
 /// Refuses a file above the working folder unless this user or root owns it. Its owner could otherwise decide where
 /// this user's jobs go, and which plugins this user runs.
-fn check_owner(file: &Path) -> Result<(), Mistake> {
+fn check_owner(file: &Path) -> Result<(), UsageError> {
     let is_trusted = |found: fs::Metadata| [0, rustix::process::geteuid().as_raw()].contains(&found.uid());
     if !file.starts_with("..") || fs::symlink_metadata(file).is_ok_and(is_trusted) {
         return Ok(());
     }
-    Err(Mistake(format!(
+    Err(UsageError(format!(
         "{} belongs to another user. To use that project, run the command in its folder; \
          to start one here, create an empty {DEFAULT_FILE}",
         file.display()

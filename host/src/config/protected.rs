@@ -9,7 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use thallo_core::config::{Location, StoreConfig};
 use thallo_core::producer::Spool;
 
-use super::error::{InvalidKey, Mistake};
+use super::error::{InvalidKey, UsageError};
 use super::grant::{Database, Folder};
 use super::http::Listen;
 use super::plugin::RedisStore;
@@ -40,9 +40,9 @@ enum Kind {
 impl Config {
     /// Refuses the grants that reach what is protected, and tells each plugin where the stores and the API are.
     /// Each command that runs plugins calls this once it has applied its flags.
-    pub fn confine_grants(&mut self) -> Result<(), Mistake> {
+    pub fn confine_grants(&mut self) -> Result<(), UsageError> {
         let checked = check(self).and_then(|()| refuse_other_stores(self));
-        checked.map_err(|InvalidKey(key, why)| Mistake(format!("`{}`: {why}", key.join("."))))?;
+        checked.map_err(|InvalidKey(key, why)| UsageError(format!("`{}`: {why}", key.join("."))))?;
         if self.open_store_files.is_empty() {
             self.open_store_files = self.store_files().map(|path| resolve(&path).target).collect();
         }
@@ -65,11 +65,11 @@ impl Config {
 
     /// Refuses a spool that a plugin could reach. The configuration names no spool, so each command that opens one
     /// must call this.
-    pub fn check_spool(&self, path: &Path) -> Result<(), Mistake> {
+    pub fn check_spool(&self, path: &Path) -> Result<(), UsageError> {
         let spool: Vec<_> =
             sqlite_files(path).map(|path| ProtectedPath::new("the spool", path, Kind::Private)).collect();
         check_against(self, &spool)
-            .map_err(|InvalidKey(key, why)| Mistake(format!("--spool: `{}`: {why}", key.join("."))))
+            .map_err(|InvalidKey(key, why)| UsageError(format!("--spool: `{}`: {why}", key.join("."))))
     }
 
     fn store_files(&self) -> impl Iterator<Item = PathBuf> {

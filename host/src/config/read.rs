@@ -8,7 +8,7 @@ use thallo_core::hint::with_suggestion;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
-use super::error::{InvalidKey, Mistake};
+use super::error::{InvalidKey, UsageError};
 use super::restart_only::RestartOnly;
 use super::root::Config;
 use super::{check, secrets};
@@ -16,12 +16,12 @@ use super::{check, secrets};
 /// An error in the file: its place in the text, the key that it is under, and why.
 struct ParseError(Option<Range<usize>>, String, String);
 
-pub(super) fn file(path: &Path) -> Result<Config, Mistake> {
-    let text = std::fs::read_to_string(path).map_err(|error| Mistake(format!("{}: {error}", path.display())))?;
+pub(super) fn file(path: &Path) -> Result<Config, UsageError> {
+    let text = std::fs::read_to_string(path).map_err(|error| UsageError(format!("{}: {error}", path.display())))?;
     parse(&text, path, &|name| std::env::var(name).ok()).map_err(|ParseError(span, key, why)| {
         let line = span.map_or_else(String::new, |span| format!(":{}", text[..span.start].matches('\n').count() + 1));
         let key = if key.is_empty() { key } else { format!("`{key}`: ") };
-        Mistake(format!("{}{line}: {key}{why}", path.display()))
+        UsageError(format!("{}{line}: {key}{why}", path.display()))
     })
 }
 

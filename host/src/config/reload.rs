@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::error::Mistake;
+use super::error::UsageError;
 use super::root::Config;
 
 impl Config {
     /// Reads the file again. Gives this configuration with the changes that a running node can apply, and the changed
     /// keys that need a restart.
-    pub fn reloaded(&self) -> Result<(Self, Vec<String>), Mistake> {
+    pub fn reloaded(&self) -> Result<(Self, Vec<String>), UsageError> {
         let Self { mut partitions, plugins, schedules, restart_only, http, mut key_files, .. } =
             Self::load(self.file.as_deref(), Some(&self.store.url))?;
         let (old, new) = (&self.restart_only.digests, &restart_only.digests);
@@ -31,7 +31,7 @@ impl Config {
             self.partitions.contains_key(name)
         });
         // The node goes on listening where it does, and that address may need a token.
-        let http = http.overridden(Some(self.http.listen)).map_err(Mistake)?;
+        let http = http.overridden(Some(self.http.listen)).map_err(UsageError)?;
         // The stores keep their old settings, so the key files that those name must stay protected.
         key_files.extend(self.key_files.iter().cloned());
         key_files.sort();

@@ -176,7 +176,7 @@ impl Driver {
             }
         }
         let now = Now { uptime: uptime(), store: self.own.store.now() };
-        self.dispatcher.take_finished(now, self.pool.workers.take_finished());
+        self.dispatcher.accept_finished(now, self.pool.workers.take_finished());
         let (own_lease, phase) = (self.own.view.borrow().confirmed_lease.clone(), *self.wiring.phase.borrow());
         let view = self.wiring.view.borrow_and_update();
         let requests =

@@ -8,7 +8,7 @@ use thallo_core::job::{AttemptCounts, AttemptHistory, Failure};
 use thallo_core::store::Settlement;
 use thallo_core::time::Timestamp;
 
-use super::dispatch::{Assignment, Finished, Outcome, QUICK, Shard, Ticket};
+use super::dispatch::{Assignment, Finished, PendingSettlement, QUICK, Shard, Ticket};
 use super::observers::Observers;
 use crate::capability::{HotKeyLock, JobLease, PendingEffects, ShardHandle};
 use crate::clock::uptime;
@@ -135,7 +135,7 @@ impl Executor {
 
     fn finish(&self, job: &RunningJob, settlement: Settlement, hot_key: Option<HotKeyLock>, quick: bool) -> Finished {
         let event = self.observers.decided(&job.call, &settlement);
-        Finished { ticket: job.ticket, outcome: Outcome { settlement, event, hot_key }, quick }
+        Finished { ticket: job.ticket, pending: PendingSettlement { settlement, event, hot_key }, quick }
     }
 }
 

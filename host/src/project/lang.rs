@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use thallo_core::job::PluginName;
 
 use super::package;
-use crate::config::Mistake;
+use crate::config::UsageError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Lang {
@@ -50,17 +50,17 @@ impl Lang {
     }
 
     /// Finds a project's language by its manifest. TypeScript counts as JavaScript, since both are built the same way.
-    pub(super) fn detect(dir: &Path) -> Result<Self, Mistake> {
+    pub(super) fn detect(dir: &Path) -> Result<Self, UsageError> {
         let mut found = vec![Self::Rust, Self::Python, Self::Js];
         found.retain(|lang| dir.join(lang.manifest()).exists());
         let shown = dir.display();
         match found[..] {
             [lang] => Ok(lang),
-            [] => Err(Mistake(format!(
+            [] => Err(UsageError(format!(
                 "{shown} has no Cargo.toml, pyproject.toml or package.json: `thallo plugin new NAME` makes a project"
             ))),
             [a, b, ..] => {
-                Err(Mistake(format!("{shown} has {} and {}: choose with --lang", a.manifest(), b.manifest())))
+                Err(UsageError(format!("{shown} has {} and {}: choose with --lang", a.manifest(), b.manifest())))
             }
         }
     }

@@ -22,7 +22,7 @@ pub use self::first_steps::FirstSteps;
 pub use self::lang::Lang;
 use self::layout::{BUILD_DIR, SDK_DIR};
 pub use self::tool::quoted;
-use crate::config::Mistake;
+use crate::config::UsageError;
 
 #[derive(Clone)]
 pub struct Project {
@@ -39,14 +39,14 @@ impl Project {
         let name = std::path::absolute(dir)?.file_name().unwrap_or_default().to_string_lossy().into_owned();
         // Cargo and npm take fewer names than a node does.
         if !name.is_ascii() || !name.starts_with(|first: char| first.is_ascii_alphabetic()) {
-            return Err(Mistake(format!("the name {name:?} must be ASCII, and start with a letter")).into());
+            return Err(UsageError(format!("the name {name:?} must be ASCII, and start with a letter")).into());
         }
         if lang != Lang::Rust && name.eq_ignore_ascii_case("thallo") {
-            return Err(Mistake("a project cannot be named thallo, since it depends on that package".into()).into());
+            return Err(UsageError("a project cannot be named thallo, since it depends on that package".into()).into());
         }
-        let name: PluginName = name.parse().map_err(|invalid| Mistake(format!("{invalid}")))?;
+        let name: PluginName = name.parse().map_err(|invalid| UsageError(format!("{invalid}")))?;
         if dir.exists() && !fs::read_dir(dir).is_ok_and(|mut entries| entries.next().is_none()) {
-            return Err(Mistake(format!("{} is there already, and is not an empty folder", dir.display())).into());
+            return Err(UsageError(format!("{} is there already, and is not an empty folder", dir.display())).into());
         }
         fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
         match lang {
@@ -64,12 +64,12 @@ impl Project {
         Lang::value_variants().iter().any(|lang| dir.join(lang.manifest()).exists())
     }
 
-    pub fn open(dir: &Path, lang: Option<Lang>) -> Result<Self, Mistake> {
+    pub fn open(dir: &Path, lang: Option<Lang>) -> Result<Self, UsageError> {
         let lang = lang.map_or_else(|| Lang::detect(dir), Ok)?;
         let path = dir.join(lang.manifest());
-        let mistake = |why: anyhow::Error| Mistake(format!("{}: {why}", path.display()));
-        let manifest = fs::read_to_string(&path).map_err(|error| mistake(error.into()))?;
-        let name = lang.plugin_name(manifest.trim_start_matches('\u{feff}')).map_err(mistake)?;
+        let invalid = |why: anyhow::Error| UsageError(format!("{}: {why}", path.display()));
+        let manifest = fs::read_to_string(&path).map_err(|error| invalid(error.into()))?;
+        let name = lang.plugin_name(manifest.trim_start_matches('\u{feff}')).map_err(invalid)?;
         let has_own_sdk = manifest.lines().any(|line| line.contains(SDK_DIR) && !line.trim_start().starts_with('#'));
         Ok(Self { name, dir: dir.into(), lang, has_own_sdk })
     }

@@ -11,7 +11,7 @@ use super::catalog::{Entry, SharedState};
 use super::change::ChangeKind;
 use super::context::LoadContext;
 use super::serving::Serving;
-use crate::config::{Mistake, PluginConfig};
+use crate::config::{PluginConfig, UsageError};
 use crate::sandbox::{Grants, Plugin};
 
 /// The plugin that delivers app tasks. `host/app/build` makes it from `host/app/plugin/`.
@@ -33,12 +33,12 @@ pub fn conflict(name: &PluginName) -> String {
 }
 
 /// Fails if the folder has a file for a plugin with `app`, since either of the two may be the one that is meant.
-pub fn refuse_files(dir: &Path, configs: &BTreeMap<PluginName, PluginConfig>) -> Result<(), Mistake> {
+pub fn refuse_files(dir: &Path, configs: &BTreeMap<PluginName, PluginConfig>) -> Result<(), UsageError> {
     let has_both = |name: &&PluginName| configs[*name].app.is_some() && dir.join(format!("{name}.wasm")).exists();
     configs
         .keys()
         .find(has_both)
-        .map_or(Ok(()), |name| Err(Mistake(format!("{} in {}", conflict(name), dir.display()))))
+        .map_or(Ok(()), |name| Err(UsageError(format!("{} in {}", conflict(name), dir.display()))))
 }
 
 impl Apps {

@@ -182,7 +182,7 @@ impl Node {
         let now = Now { uptime: self.uptime(net.now), store: net.store_time() };
         let Pool { workers, dispatcher, has_ended: has_ended @ false, .. } = &mut self.pools[index] else { return };
         workers.0.borrow_mut().uptime = now.uptime;
-        dispatcher.take_finished(now, std::mem::take(&mut workers.0.borrow_mut().finished));
+        dispatcher.accept_finished(now, std::mem::take(&mut workers.0.borrow_mut().finished));
         let own_lease = self.heartbeats.last().unwrap().view.confirmed_lease.as_ref();
         let desired = DesiredState { view: &self.heartbeats[0].view, own_lease, phase: self.phase };
         for request in dispatcher.step(now, &desired, reply) {

@@ -75,7 +75,7 @@ impl PoolState {
                 let run = CompletedAttempt { attempt, digest: Digest([0; 32]), progress, started_at: at, ended_at: at };
                 policy.after_attempt(id, &spec.options, counts, history, run, 0.0)
             };
-            self.finished.push(Finished { ticket, outcome: settlement.into(), quick: takes < 10 * MS });
+            self.finished.push(Finished { ticket, pending: settlement.into(), quick: takes < 10 * MS });
         }
         while self.running.len() < self.concurrency
             && let Some(Assignment { ticket, job, .. }) = self.waiting.pop_front()
@@ -85,7 +85,7 @@ impl PoolState {
                 self.running.push(Guest { job, member: member.cloned(), ticket, ends, interrupted: false });
             } else {
                 let settlement = policy.park(job, String::new(), at);
-                self.finished.push(Finished { ticket, outcome: settlement.into(), quick: true });
+                self.finished.push(Finished { ticket, pending: settlement.into(), quick: true });
             }
         }
         Some(self.running.iter().map(|guest| guest.ends).filter(|ends| *ends > net.now).min().unwrap_or(Time::MAX))

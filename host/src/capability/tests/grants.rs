@@ -6,7 +6,7 @@ fn load(table: &str) -> Result<Config, String> {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("thallo.toml");
     std::fs::write(&file, format!("[plugin.p]\n{table}")).unwrap();
-    Config::load(Some(&file), None).map_err(|mistake| mistake.0)
+    Config::load(Some(&file), None).map_err(|error| error.0)
 }
 
 #[tokio::test]

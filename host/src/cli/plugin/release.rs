@@ -11,7 +11,7 @@ use thallo_core::time::Period;
 use crate::cli::context::Context;
 use crate::cli::exit::TimedOut;
 use crate::cli::output;
-use crate::config::Mistake;
+use crate::config::UsageError;
 use crate::registry;
 use crate::sandbox::{Grants, Sandbox};
 
@@ -89,12 +89,12 @@ async fn push(
 ) -> anyhow::Result<()> {
     let name = name.map_or_else(|| file.file_stem().unwrap_or_default().to_string_lossy().parse(), Ok);
     let name: PluginName =
-        name.map_err(|error| Mistake(format!("{}: the {error}; give it a `--name`", file.display())))?;
+        name.map_err(|error| UsageError(format!("{}: the {error}; give it a `--name`", file.display())))?;
     let refused = || format!("{} is not pushed", file.display());
     let bytes = registry::read(&file).with_context(refused)?;
     let grants = Grants::new(name.clone(), context.config.plugins.get(&name).cloned().unwrap_or_default());
     if grants.config.app.is_some() {
-        return Err(Mistake(format!("{}: {}", refused(), registry::app_conflict(&name))).into());
+        return Err(UsageError(format!("{}: {}", refused(), registry::app_conflict(&name))).into());
     }
     let sandbox = Sandbox::new(context.config.loader.cache_dir().as_deref(), 1)?;
     let digest = sandbox.load(grants, bytes.clone()).await.with_context(refused)?.digest();

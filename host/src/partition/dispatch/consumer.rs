@@ -10,7 +10,7 @@ use thallo_core::{Error, Result};
 
 use super::in_flight::{InFlightJobs, Resynced};
 use super::settings::Settings;
-use super::{Now, Outcome, RequestKind, Shard};
+use super::{Now, PendingSettlement, RequestKind, Shard};
 use crate::decide;
 
 /// How often the queue is asked although no notification has come.
@@ -111,11 +111,11 @@ impl QueueConsumer {
     }
 
     /// Whether the store may hold jobs for it that it does not know of.
-    pub fn is_in_doubt(&self) -> bool {
+    pub fn needs_resync(&self) -> bool {
         self.in_flight.needs_resync() && self.member.is_some()
     }
 
-    pub fn is_unconfirmed(&self) -> bool {
+    pub fn awaits_lease_confirmation(&self) -> bool {
         self.unconfirmed
     }
 
@@ -133,7 +133,8 @@ impl QueueConsumer {
         self.in_flight.unsent().saturating_sub(MAX_REQUEST_JOBS)
     }
 
-    /// Whether it should get a share of the free workers. One whose request only settles does: its share waits for it.
+    /// Whether it should get a share of the free workers. While a request that claims nothing is on its way, the share
+    /// is reserved for the next one.
     pub fn wants_jobs(&self) -> bool {
         self.is_open()
             && self.may_have_jobs
@@ -228,8 +229,8 @@ impl QueueConsumer {
     }
 
     /// Takes the outcome of a claimed job that does not go to the workers.
-    pub fn settle_unassigned(&mut self, outcome: Outcome) {
-        self.in_flight.add_outcome(outcome);
+    pub fn settle_unassigned(&mut self, pending: PendingSettlement) {
+        self.in_flight.add_pending(pending);
     }
 
     /// Takes the release of an assigned job that never started.
@@ -238,9 +239,9 @@ impl QueueConsumer {
     }
 
     /// Takes the outcome of a job that a worker has run.
-    pub fn finish(&mut self, claim: u64, mut outcome: Outcome) {
-        let Settlement { id, transition, .. } = &outcome.settlement;
-        if let Some(event) = &mut outcome.event
+    pub fn finish(&mut self, claim: u64, mut pending: PendingSettlement) {
+        let Settlement { id, transition, .. } = &pending.settlement;
+        if let Some(event) = &mut pending.event
             && !matches!(transition, Transition::Succeed | Transition::Die { .. })
             && self.cancel_requested.contains(id)
         {
@@ -248,7 +249,7 @@ impl QueueConsumer {
             event.event = State::Cancelled.name().into();
         }
         // The job's end may free the next job of its group.
-        self.may_have_jobs |= self.in_flight.finish(claim, outcome);
+        self.may_have_jobs |= self.in_flight.finish(claim, pending);
     }
 
     /// The claims of its assigned jobs that an operator has cancelled.

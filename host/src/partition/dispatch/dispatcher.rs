@@ -59,14 +59,14 @@ impl<W: WorkerPool> Dispatcher<W> {
     }
 
     /// Call it before each step, with every job that the workers have finished since the last.
-    pub fn take_finished(&mut self, now: Now, jobs: Vec<Finished>) {
+    pub fn accept_finished(&mut self, now: Now, jobs: Vec<Finished>) {
         self.planner.jobs_finished(now.uptime, &jobs);
-        for Finished { ticket, outcome, .. } in jobs {
-            self.consumers[ticket.consumer].finish(ticket.claim, outcome);
+        for Finished { ticket, pending, .. } in jobs {
+            self.consumers[ticket.consumer].finish(ticket.claim, pending);
         }
     }
 
-    /// Has the pool look at one queue again, or at all.
+    /// Has the pool look at `queue` again, or at every queue if it is `None`.
     pub fn wake(&mut self, queue: Option<&Queue>) {
         let woken = self.consumers.iter_mut().filter(|consumer| queue.is_none_or(|queue| consumer.queue() == queue));
         woken.for_each(QueueConsumer::wake);
@@ -140,7 +140,7 @@ impl<W: WorkerPool> Dispatcher<W> {
             self.consumers.iter_mut().for_each(QueueConsumer::require_confirmation);
         }
         let is_confirmed =
-            self.leases.are_safe(now.uptime) && !self.consumers.iter().any(QueueConsumer::is_unconfirmed);
+            self.leases.are_safe(now.uptime) && !self.consumers.iter().any(QueueConsumer::awaits_lease_confirmation);
         self.workers.allow_until(if is_confirmed { self.leases.safe_until() } else { Duration::ZERO });
         is_confirmed
     }
@@ -259,7 +259,7 @@ impl<W: WorkerPool> Dispatcher<W> {
                     let ticket = Ticket { consumer: index, claim: consumer.assign(job.id.clone()) };
                     assignments.push(Assignment { ticket, job, shard, member: member.clone(), claimed_at: now.uptime });
                 }
-                Verdict::Settle(outcome) => consumer.settle_unassigned(outcome),
+                Verdict::Settle(pending) => consumer.settle_unassigned(pending),
             }
         }
         self.workers.assign(assignments);
@@ -305,7 +305,7 @@ impl<W: WorkerPool> Dispatcher<W> {
 
     /// Whether it is empty, and the store has confirmed that.
     pub fn is_settled(&self) -> bool {
-        self.is_empty() && !self.consumers.iter().any(QueueConsumer::is_in_doubt)
+        self.is_empty() && !self.consumers.iter().any(QueueConsumer::needs_resync)
     }
 
     /// Whether it has looked since it was last woken, and found nothing that it may run.

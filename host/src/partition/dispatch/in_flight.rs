@@ -11,7 +11,7 @@ use thallo_core::job::{Job, JobId};
 use thallo_core::store::{ExchangeReply, MAX_REQUEST_JOBS, Settlement, split_into_requests};
 use thallo_core::time::Timestamp;
 
-use super::Outcome;
+use super::PendingSettlement;
 use crate::capability::HotKeyLock;
 use crate::decide;
 
@@ -21,7 +21,7 @@ pub(super) struct InFlightJobs {
     last_claim: u64,
     /// The jobs that the workers have, each with the number of its claim.
     assigned: HashMap<JobId, u64>,
-    unsent: VecDeque<Outcome>,
+    unsent: VecDeque<PendingSettlement>,
     /// The rest of each outcome whose settlement is on its way, in the same order.
     sent: Vec<(Option<Box<Event>>, Option<HotKeyLock>)>,
     /// Jobs that were claimed by a request whose reply never came. They are released, but first their records must be
@@ -73,10 +73,10 @@ impl InFlightJobs {
     }
 
     /// Queues the outcome of an assigned job. If that claim was lost meanwhile, it drops the outcome and gives false.
-    pub fn finish(&mut self, claim: u64, outcome: Outcome) -> bool {
-        match self.assigned.remove_entry(&outcome.settlement.id) {
+    pub fn finish(&mut self, claim: u64, pending: PendingSettlement) -> bool {
+        match self.assigned.remove_entry(&pending.settlement.id) {
             Some((_, current)) if current == claim => {
-                self.unsent.push_back(outcome);
+                self.unsent.push_back(pending);
                 return true;
             }
             Some((id, later)) => _ = self.assigned.insert(id, later),
@@ -86,16 +86,16 @@ impl InFlightJobs {
     }
 
     /// Queues the outcome of a job that was never assigned.
-    pub fn add_outcome(&mut self, outcome: Outcome) {
-        self.unsent.push_back(outcome);
+    pub fn add_pending(&mut self, pending: PendingSettlement) {
+        self.unsent.push_back(pending);
     }
 
     /// The settlements for the next exchange.
     pub fn take_settlements(&mut self) -> Vec<Settlement> {
         let unsent = std::iter::from_fn(|| self.unsent.pop_front());
-        let outcomes = split_into_requests(unsent, |outcome| outcome.settlement.weight()).next().unwrap_or_default();
+        let batch = split_into_requests(unsent, |pending| pending.settlement.weight()).next().unwrap_or_default();
         let settlements;
-        (settlements, self.sent) = outcomes.into_iter().map(|it| (it.settlement, (it.event, it.hot_key))).unzip();
+        (settlements, self.sent) = batch.into_iter().map(|it| (it.settlement, (it.event, it.hot_key))).unzip();
         settlements
     }
 
@@ -109,7 +109,7 @@ impl InFlightJobs {
     /// The exchange that carried `settlements` has failed, so they may or may not have been applied.
     pub fn exchange_failed(&mut self, settlements: Vec<Settlement>) {
         for (settlement, (event, hot_key)) in settlements.into_iter().zip(self.sent.drain(..)).rev() {
-            self.unsent.push_front(Outcome { settlement, event, hot_key });
+            self.unsent.push_front(PendingSettlement { settlement, event, hot_key });
         }
         self.needs_resync = true;
     }
@@ -121,12 +121,12 @@ impl InFlightJobs {
     pub fn resync(&mut self, held: Vec<JobId>) -> Resynced {
         let mut unexpected: HashSet<&JobId> = held.iter().collect();
         let (unsent, applied): (_, VecDeque<_>) =
-            self.unsent.drain(..).partition(|outcome| unexpected.remove(&outcome.settlement.id));
+            self.unsent.drain(..).partition(|pending| unexpected.remove(&pending.settlement.id));
         self.unsent = unsent;
         let lost_claims = self.assigned.extract_if(|id, _| !unexpected.remove(id)).map(|(_, claim)| claim).collect();
         self.unexpected = held.iter().filter(|id| unexpected.contains(id)).cloned().collect();
         self.needs_resync = false;
-        Resynced { lost_claims, events: applied.into_iter().filter_map(|outcome| Some(*outcome.event?)).collect() }
+        Resynced { lost_claims, events: applied.into_iter().filter_map(|pending| Some(*pending.event?)).collect() }
     }
 
     /// The next unexpected jobs whose records are to be loaded.
@@ -139,7 +139,7 @@ impl InFlightJobs {
         let ids = self.unexpected.drain(..records.len().min(self.unexpected.len()));
         self.unsent.extend(ids.zip(records).map(|(id, record)| match record {
             Some(job) => decide::release(id, &job.spec.options, job.counts, at).into(),
-            None => Outcome::from(decide::release_unreadable(id, at)),
+            None => PendingSettlement::from(decide::release_unreadable(id, at)),
         }));
     }
 

@@ -5,7 +5,7 @@ use thallo_core::job::{AttemptHistory, Options, Queue, Spec, Task};
 use thallo_core::store::{ClaimedJob, Settlement};
 use thallo_core::time::Timestamp;
 
-use super::{Outcome, WorkerPool};
+use super::{PendingSettlement, WorkerPool};
 use crate::decide::{self, HeldJob, Policy};
 
 pub(super) struct Triage<'a, W> {
@@ -19,7 +19,7 @@ pub(super) struct Triage<'a, W> {
 
 pub(super) enum Verdict {
     Run(HeldJob),
-    Settle(Outcome),
+    Settle(PendingSettlement),
 }
 
 impl<W: WorkerPool> Triage<'_, W> {
@@ -61,6 +61,6 @@ impl<W: WorkerPool> Triage<'_, W> {
             detail: settlement.record.as_ref().and_then(|(_, history)| history.error.clone()),
             ..Event::new(self.now, EventKind::Job, settlement.transition.name())
         };
-        Verdict::Settle(Outcome { event: Some(event.into()), ..settlement.into() })
+        Verdict::Settle(PendingSettlement { event: Some(event.into()), ..settlement.into() })
     }
 }

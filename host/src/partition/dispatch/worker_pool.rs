@@ -60,13 +60,13 @@ pub struct Assignment {
 
 pub struct Finished {
     pub ticket: Ticket,
-    pub outcome: Outcome,
+    pub pending: PendingSettlement,
     /// It took less than [`QUICK`](super::QUICK).
     pub quick: bool,
 }
 
 /// A settlement, with what has to wait until the store has taken it.
-pub struct Outcome {
+pub struct PendingSettlement {
     pub settlement: Settlement,
     /// It is published only then, since the store may refuse the settlement.
     pub event: Option<Box<Event>>,
@@ -74,7 +74,7 @@ pub struct Outcome {
     pub hot_key: Option<HotKeyLock>,
 }
 
-impl From<Settlement> for Outcome {
+impl From<Settlement> for PendingSettlement {
     fn from(settlement: Settlement) -> Self {
         Self { settlement, event: None, hot_key: None }
     }

@@ -8,6 +8,7 @@ use crate::hint::did_you_mean;
 use crate::job::{NodeName, Queue, State};
 
 /// An order that is stored.
+// The name is in the released OpenAPI document, so generated clients depend on it.
 #[derive(Debug, Serialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Obeyed {

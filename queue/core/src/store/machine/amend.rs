@@ -9,8 +9,8 @@ use crate::store::request::Amendment;
 impl Transaction<'_> {
     pub fn amend(&mut self, queue: &Queue, amendments: &[(JobId, Amendment)]) -> Result<Vec<Option<State>>> {
         self.change_queue(queue, |queue| {
-            queue.prefetch_jobs(amendments.iter().map(|(id, _)| id))?;
-            queue.prefetch_tails(amendments.iter().filter_map(|(_, amendment)| match amendment {
+            queue.preload_jobs(amendments.iter().map(|(id, _)| id))?;
+            queue.preload_tails(amendments.iter().filter_map(|(_, amendment)| match amendment {
                 Amendment::Retry { group, .. } => group.as_ref(),
                 _ => None,
             }))?;
@@ -30,7 +30,7 @@ impl Transaction<'_> {
     /// Deletes jobs in any state, even running ones. A spool does so once it has forwarded them.
     pub fn delete_jobs(&mut self, queue: &Queue, ids: &[JobId]) -> Result<()> {
         self.change_queue(queue, |queue| {
-            queue.prefetch_jobs(ids.iter())?;
+            queue.preload_jobs(ids.iter())?;
             ids.iter().try_for_each(|id| queue.find(id)?.map_or(Ok(()), |job| queue.delete(job)))?;
             queue.process_ended_jobs()
         })

@@ -19,7 +19,7 @@ impl<R: Row> Default for Cache<R> {
 
 impl<R: Row> Cache<R> {
     /// Loads, in one call, those of these rows that are not in memory yet.
-    pub fn prefetch(&mut self, tables: &mut dyn Tables, keys: impl IntoIterator<Item = R::Key>) -> Result<()> {
+    pub fn preload(&mut self, tables: &mut dyn Tables, keys: impl IntoIterator<Item = R::Key>) -> Result<()> {
         let mut missing: Vec<_> = keys.into_iter().filter(|key| self.known(key).is_none()).collect();
         missing.sort_unstable();
         missing.dedup();
@@ -30,12 +30,12 @@ impl<R: Row> Cache<R> {
         Ok(())
     }
 
-    /// A row that was not prefetched is loaded by itself, so a missed prefetch costs only time.
+    /// A row that was not preloaded is loaded by itself, so a missed preload costs only time.
     pub fn get(&mut self, tables: &mut dyn Tables, key: &R::Key) -> Result<Option<R>> {
         if let Some(row) = self.known(key) {
             return Ok(row.clone());
         }
-        self.prefetch(tables, [key.clone()])?;
+        self.preload(tables, [key.clone()])?;
         Ok(self.known(key).cloned().flatten())
     }
 

@@ -22,7 +22,7 @@ impl QueueTransaction<'_, '_> {
             (Claim::Nothing, _) => Ok(ExchangeReply::default()),
             (Claim::Exclusive(id), _) => {
                 let job = self.find(id)?.filter(|job| job.position.substate == Substate::Exclusive);
-                let (claimed, _) = self.hand_over(holder, job.into_iter().collect())?;
+                let (claimed, _) = self.mark_running(holder, job.into_iter().collect())?;
                 Ok(ExchangeReply { claimed, ..ExchangeReply::default() })
             }
             (Claim::UpTo { count, tasks }, None) => self.claim_up_to(holder, *count, tasks),
@@ -41,7 +41,7 @@ impl QueueTransaction<'_, '_> {
             let [jobs] = self.select([JobQuery { limit: count - chosen.len(), ..query }])?;
             chosen.extend(jobs);
         }
-        let (claimed, bytes) = self.hand_over(holder, chosen)?;
+        let (claimed, bytes) = self.mark_running(holder, chosen)?;
         let exhausted = claimed.len() < count && bytes < MAX_REQUEST_BYTES;
         self.has_unclaimed &= !exhausted;
         Ok(ExchangeReply { claimed, exhausted, ..ExchangeReply::default() })
@@ -76,7 +76,7 @@ impl QueueTransaction<'_, '_> {
     }
 
     /// Marks as running as many of `jobs` as fit in a reply. Gives them, and the size of their records.
-    fn hand_over(&mut self, holder: i64, jobs: Vec<JobRow>) -> Result<(Vec<ClaimedJob>, usize)> {
+    fn mark_running(&mut self, holder: i64, jobs: Vec<JobRow>) -> Result<(Vec<ClaimedJob>, usize)> {
         if jobs.is_empty() {
             return Ok((Vec::new(), 0));
         }

@@ -51,7 +51,7 @@ pub(super) fn state_row_key(plugin: &PluginName, key: &StateKey) -> StateRowKey 
 impl QueueTransaction<'_, '_> {
     /// Call it after the parents have ended, so that a follow-up may have its parent's unique key.
     pub(super) fn store_follow_ups(&mut self, all: &[&FollowUps]) -> Result<()> {
-        self.prefetch_incoming(all.iter().flat_map(|follow_ups| &follow_ups.same_queue).flat_map(|list| &list.jobs))?;
+        self.preload_incoming(all.iter().flat_map(|follow_ups| &follow_ups.same_queue).flat_map(|list| &list.jobs))?;
         for FollowUps { same_queue, other_queues, wait } in all {
             // These are posted first, so that a `then` job reaches its queue before the message that releases it.
             for (queue, list) in other_queues {

@@ -13,7 +13,7 @@ use crate::{Error, Result};
 
 /// The position of each job that was not stored, with the id of the job that it duplicates.
 type Duplicates = Vec<(usize, JobId)>;
-/// What is kept of a reply: its duplicates, and the request's memo.
+/// What is kept of a reply: its duplicates, and the text that its sender stored with it in `Enqueue::memo`.
 type KeptReply = (Duplicates, String);
 
 /// The expiry of a request with a memo is rounded up to a multiple of this many milliseconds.
@@ -57,7 +57,7 @@ impl QueueTransaction<'_, '_> {
             Some(tombstones) => self.set_tombstones(request, tombstones)?,
             None => vec![false; request.jobs.len()],
         };
-        self.prefetch_incoming(request.jobs.iter())?;
+        self.preload_incoming(request.jobs.iter())?;
         let mut duplicates = Vec::new();
         for (position, (job, had_tombstone)) in request.jobs.iter().zip(had_tombstones).enumerate() {
             let original = if had_tombstone { Some(job.id.clone()) } else { self.insert(job, None)? };

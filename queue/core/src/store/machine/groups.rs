@@ -7,22 +7,22 @@ use crate::{Error, Result};
 
 impl QueueTransaction<'_, '_> {
     /// Loads what it takes for jobs to join these groups.
-    pub(super) fn prefetch_tails<'g>(&mut self, groups: impl Iterator<Item = &'g Group>) -> Result<()> {
+    pub(super) fn preload_tails<'g>(&mut self, groups: impl Iterator<Item = &'g Group>) -> Result<()> {
         let groups: Vec<_> = groups.map(|group| (self.key, group.clone())).collect();
-        self.tails.prefetch(self.tx.tables, groups.iter().cloned())?;
+        self.tails.preload(self.tx.tables, groups.iter().cloned())?;
         let mut tails = Vec::new();
         for group in &groups {
             tails.extend(self.tails.get(self.tx.tables, group)?.map(|tail| tail.job));
         }
-        self.links.prefetch(self.tx.tables, tails)
+        self.links.preload(self.tx.tables, tails)
     }
 
     /// Loads what it takes for these jobs to leave their groups.
-    pub(super) fn prefetch_neighbours(&mut self, jobs: &[JobKey]) -> Result<()> {
-        self.links.prefetch(self.tx.tables, jobs.iter().copied())?;
+    pub(super) fn preload_neighbours(&mut self, jobs: &[JobKey]) -> Result<()> {
+        self.links.preload(self.tx.tables, jobs.iter().copied())?;
         let links = jobs.iter().map(|job| self.link(*job)).collect::<Result<Vec<_>>>()?;
-        self.links.prefetch(self.tx.tables, links.iter().flat_map(|link| [link.previous, link.next]).flatten())?;
-        self.jobs.prefetch_keys(self.tx.tables, links.iter().filter_map(|link| link.next))
+        self.links.preload(self.tx.tables, links.iter().flat_map(|link| [link.previous, link.next]).flatten())?;
+        self.jobs.preload_keys(self.tx.tables, links.iter().filter_map(|link| link.next))
     }
 
     /// Appends a job to a group. Says whether it is the group's only job, and so its head.

@@ -9,16 +9,16 @@ use crate::store::request::{End, IncomingJob, JobList, PriorityClass, WaitLink};
 
 impl QueueTransaction<'_, '_> {
     /// Loads what it takes to insert these jobs.
-    pub(super) fn prefetch_incoming<'j>(&mut self, jobs: impl Iterator<Item = &'j IncomingJob> + Clone) -> Result<()> {
+    pub(super) fn preload_incoming<'j>(&mut self, jobs: impl Iterator<Item = &'j IncomingJob> + Clone) -> Result<()> {
         let count = jobs.clone().count();
         if count == 0 {
             return Ok(());
         }
-        self.jobs.prefetch_ids(self.tx.tables, jobs.clone().map(|job| &job.id))?;
+        self.jobs.preload_ids(self.tx.tables, jobs.clone().map(|job| &job.id))?;
         let options = jobs.map(|job| &job.spec.options);
         let unique_keys = options.clone().filter_map(|options| Some((self.key, options.unique.clone()?)));
-        self.unique_keys.prefetch(self.tx.tables, unique_keys)?;
-        self.prefetch_tails(options.filter_map(|options| options.group.as_ref()))?;
+        self.unique_keys.preload(self.tx.tables, unique_keys)?;
+        self.preload_tails(options.filter_map(|options| options.group.as_ref()))?;
         self.spare_keys = self.tx.tables.new_keys(Keyed::Jobs, count)?;
         self.spare_keys.reverse();
         Ok(())
@@ -49,7 +49,7 @@ impl QueueTransaction<'_, '_> {
         let (class, group) = (PriorityClass::of(&spec.options), spec.options.group.clone());
         let (position, in_group) = match due.filter(|due| *due > self.tx.now) {
             Some(due) => (Position::timed(Substate::Scheduled, due, self.next_order()), false),
-            None => (self.position_when_due(key, class, group.as_ref())?, group.is_some()),
+            None => (self.join_group_and_position(key, class, group.as_ref())?, group.is_some()),
         };
         let (queue, counts) = (self.key, AttemptCounts::default());
         let row = JobRow { key, id: id.clone(), queue, position, class, group, in_group, counts };

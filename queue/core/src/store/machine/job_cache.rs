@@ -24,7 +24,7 @@ enum Cached {
 
 impl JobCache {
     /// Loads, in one call, those of these jobs that are not in memory yet.
-    pub fn prefetch_ids<'i>(&mut self, tables: &mut dyn Tables, ids: impl Iterator<Item = &'i JobId>) -> Result<()> {
+    pub fn preload_ids<'i>(&mut self, tables: &mut dyn Tables, ids: impl Iterator<Item = &'i JobId>) -> Result<()> {
         let missing: Vec<_> = ids.filter(|id| !self.keys.contains_key(*id)).cloned().collect();
         if !missing.is_empty() {
             self.keys.reserve(missing.len());
@@ -37,7 +37,7 @@ impl JobCache {
         Ok(())
     }
 
-    pub fn prefetch_keys(&mut self, tables: &mut dyn Tables, keys: impl IntoIterator<Item = JobKey>) -> Result<()> {
+    pub fn preload_keys(&mut self, tables: &mut dyn Tables, keys: impl IntoIterator<Item = JobKey>) -> Result<()> {
         let missing: Vec<_> = keys.into_iter().filter(|key| !self.jobs.contains_key(key)).collect();
         if !missing.is_empty() {
             tables.load_jobs(&missing)?.into_iter().flatten().for_each(|row| self.remember(row));
@@ -50,13 +50,13 @@ impl JobCache {
         match self.keys.get(id) {
             Some(key) => Ok(key.and_then(|key| self.row(key)).cloned()),
             None => {
-                self.prefetch_ids(tables, [id].into_iter())?;
+                self.preload_ids(tables, [id].into_iter())?;
                 Ok(self.keys.get(id).and_then(|key| self.row((*key)?)).cloned())
             }
         }
     }
 
-    /// Those of these prefetched jobs that are in `queue` and have a place in a group.
+    /// Those of these preloaded jobs that are in `queue` and have a place in a group.
     pub fn keys_in_groups<'i>(&self, queue: QueueKey, ids: impl Iterator<Item = &'i JobId>) -> Vec<JobKey> {
         let rows = ids.filter_map(|id| self.row((*self.keys.get(id)?)?));
         rows.filter(|row| row.in_group && row.queue == queue).map(|row| row.key).collect()
@@ -64,7 +64,7 @@ impl JobCache {
 
     /// A job that another row refers to.
     pub fn get(&mut self, tables: &mut dyn Tables, key: JobKey) -> Result<JobRow> {
-        self.prefetch_keys(tables, [key])?;
+        self.preload_keys(tables, [key])?;
         let missing = || Error::Unreadable("the store is damaged: a group refers to a job that does not exist".into());
         self.row(key).cloned().ok_or_else(missing)
     }

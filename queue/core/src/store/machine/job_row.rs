@@ -34,6 +34,10 @@ pub struct JobRow {
     pub counts: AttemptCounts,
 }
 
+pub(super) fn ids(jobs: Vec<JobRow>) -> Vec<JobId> {
+    jobs.into_iter().map(|job| job.id).collect()
+}
+
 /// A finer division of [`State`]. The numbers are stored, so they are part of the format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Substate {

@@ -25,6 +25,7 @@ mod moves;
 mod outbox;
 mod queue;
 mod rate;
+mod recovery;
 mod retention;
 mod rows;
 mod settle;

@@ -11,14 +11,14 @@ use crate::time::Timestamp;
 
 impl QueueTransaction<'_, '_> {
     /// Loads these jobs, with what it takes for them to leave their groups.
-    pub(super) fn prefetch_jobs<'i>(&mut self, ids: impl Iterator<Item = &'i JobId> + Clone) -> Result<()> {
-        self.jobs.prefetch_ids(self.tx.tables, ids.clone())?;
+    pub(super) fn preload_jobs<'i>(&mut self, ids: impl Iterator<Item = &'i JobId> + Clone) -> Result<()> {
+        self.jobs.preload_ids(self.tx.tables, ids.clone())?;
         let grouped = self.jobs.keys_in_groups(self.key, ids);
-        self.prefetch_neighbours(&grouped)
+        self.preload_neighbours(&grouped)
     }
 
     /// Appends a job to `group`, if given. Gives its position: behind that group's head, or else ready.
-    pub(super) fn position_when_due(
+    pub(super) fn join_group_and_position(
         &mut self,
         job: JobKey,
         class: PriorityClass,
@@ -33,7 +33,8 @@ impl QueueTransaction<'_, '_> {
 
     /// Puts a job at the back of its class. If it has a group and is not in it yet, it first joins that.
     pub(super) fn make_ready(&mut self, mut job: JobRow, history: Option<Bytes>) -> Result<()> {
-        let position = self.position_when_due(job.key, job.class, job.group.as_ref().filter(|_| !job.in_group))?;
+        let position =
+            self.join_group_and_position(job.key, job.class, job.group.as_ref().filter(|_| !job.in_group))?;
         job.in_group = job.group.is_some();
         self.move_to(job, position, history);
         Ok(())
@@ -43,7 +44,7 @@ impl QueueTransaction<'_, '_> {
     pub(super) fn promote_due(&mut self) -> Result<()> {
         let due = |substate| self.query(substate, MAX_REQUEST_JOBS).ranked(i64::MIN..=self.tx.now.0);
         let jobs = self.select_merged([due(Substate::Scheduled), due(Substate::Retrying)], MAX_REQUEST_JOBS)?;
-        self.prefetch_tails(jobs.iter().filter(|job| !job.in_group).filter_map(|job| job.group.as_ref()))?;
+        self.preload_tails(jobs.iter().filter(|job| !job.in_group).filter_map(|job| job.group.as_ref()))?;
         jobs.into_iter().try_for_each(|job| self.make_ready(job, None))
     }
 
@@ -89,7 +90,7 @@ impl QueueTransaction<'_, '_> {
         }
         let (keys, ids, ends): (Vec<_>, Vec<_>, Vec<_>) = ended.into_iter().collect();
         self.release_unique_keys(&keys)?;
-        self.count_ends(&keys, &ends)?;
+        self.report_ends(&keys, &ends)?;
         if self.tx.are_watched(&ids)?.contains(&true) {
             self.tx.notify(Notification::JobEnded);
         }

@@ -53,7 +53,7 @@ impl Transaction<'_> {
             OutboxMessage::Ended { wait, .. } => Some(wait.clone()),
             OutboxMessage::Jobs(_) | OutboxMessage::Release { .. } => None,
         });
-        self.waits.prefetch(self.tables, waits)?;
+        self.waits.preload(self.tables, waits)?;
         Ok(new)
     }
 }
@@ -70,17 +70,17 @@ impl QueueTransaction<'_, '_> {
                 OutboxMessage::Ended { .. } => {}
             }
         }
-        self.prefetch_incoming(incoming.into_iter())?;
-        self.jobs.prefetch_ids(self.tx.tables, released.into_iter())?;
+        self.preload_incoming(incoming.into_iter())?;
+        self.jobs.preload_ids(self.tx.tables, released.into_iter())?;
         messages.iter().try_for_each(|message| match message {
             OutboxMessage::Jobs(list) => self.insert_follow_ups(list),
             OutboxMessage::Ended { wait, end } => self.tx.count_end(wait, *end).map(drop),
-            OutboxMessage::Release { id, ends } => self.release_then_job(id, *ends),
+            OutboxMessage::Release { id, ends } => self.unblock_then_job(id, *ends),
         })
     }
 
     /// Makes a `then` job ready, unless an operator has cancelled or deleted it meanwhile.
-    fn release_then_job(&mut self, id: &JobId, ends: Ends) -> Result<()> {
+    fn unblock_then_job(&mut self, id: &JobId, ends: Ends) -> Result<()> {
         let job = self.find(id)?;
         let waiting = job.filter(|job| job.position.substate == Substate::Scheduled && job.position.at == Some(NEVER));
         let history = AttemptHistory { awaited: Some(Box::new(ends)), ..AttemptHistory::default() };

@@ -21,7 +21,7 @@ pub(super) struct Settled<'s> {
 impl QueueTransaction<'_, '_> {
     /// Applies, in order, each settlement whose job is held by one of `holders`.
     pub(super) fn settle_all<'s>(&mut self, holders: &[i64], settlements: &'s [Settlement]) -> Result<Settled<'s>> {
-        self.prefetch_jobs(settlements.iter().map(|settlement| &settlement.id))?;
+        self.preload_jobs(settlements.iter().map(|settlement| &settlement.id))?;
         let mut state = StateChanges::prepare(self.tx, settlements.iter().filter_map(effects_to_commit))?;
         let mut settled = Settled::default();
         for (front, settlement) in (self.front_orders(settlements.len())..).zip(settlements) {

@@ -2,7 +2,8 @@
 //!
 //! Reads see the transaction's own earlier writes. In a transaction that writes, no other may change what this one has
 //! read until it ends. A database with many writers gets that from locks: loading a [`QueueRow`] locks that queue and
-//! all its jobs, and the rows that queues share are locked as they are read.
+//! all its jobs, and the rows that queues share are locked as they are read. A queue's lock must go by its name, since
+//! a new queue has no row until the transaction ends.
 
 use std::ops::{Bound, RangeBounds};
 

@@ -8,9 +8,9 @@ use crate::store::request::{End, OutboxMessage, ShardAddress, Wait, WaitLink};
 
 impl QueueTransaction<'_, '_> {
     /// Reports how each of `jobs` ended, if a `then` job waits for it.
-    pub(super) fn count_ends(&mut self, jobs: &[JobKey], ends: &[End]) -> Result<()> {
+    pub(super) fn report_ends(&mut self, jobs: &[JobKey], ends: &[End]) -> Result<()> {
         let links: Vec<Option<WaitLink>> = self.tx.read_all(jobs)?;
-        self.tx.waits.prefetch(self.tx.tables, links.iter().flatten().map(|link| link.wait.clone()))?;
+        self.tx.waits.preload(self.tx.tables, links.iter().flatten().map(|link| link.wait.clone()))?;
         for ((job, end), link) in jobs.iter().zip(ends).zip(links) {
             // Only a job's first end counts. An operator may retry it, and end it again, within one request.
             if let Some(link) = link.filter(|_| !self.wait_links.has_changed(job)) {

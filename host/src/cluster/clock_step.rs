@@ -28,7 +28,7 @@ pub(super) async fn run(store: &Store) {
             must_look = true;
         }
         if must_look {
-            match make_all_due(store).await {
+            match make_held_up_retries_due(store).await {
                 Ok(()) => must_look = false,
                 Err(error) => {
                     // The heartbeat logs an outage, and this looks again when that is over.
@@ -48,7 +48,7 @@ pub fn is_held_up(job: &Job, now: Timestamp) -> bool {
     job.state == State::Retrying && times.is_some_and(|(failed, due)| failed - now > SMALLEST_STEP.max(due - failed))
 }
 
-async fn make_all_due(store: &Store) -> Result<()> {
+async fn make_held_up_retries_due(store: &Store) -> Result<()> {
     for (queue, counts) in store.counts().await? {
         if counts[State::Retrying] > 0 {
             make_due_in(store, &queue).await?;
