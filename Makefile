@@ -42,20 +42,20 @@ test-packages: guests
 
 ## Runs the cluster's protocol in simulated time. SIM_SEED replays a seed, and SIM_SEEDS runs that many.
 simulate:
-	cargo $(CARGO_FLAGS) test --workspace --bin thallo simulation::every_promise -- --nocapture
+	scripts/require-tests cargo $(CARGO_FLAGS) test --workspace --bin thallo every_promise_holds -- --nocapture
 
 ## Runs three nodes and a Redis through faults, and checks what they did. CHAOS_SEED picks the schedule.
 chaos: export CHAOS_JOBS ?= 1000000
 chaos: export CHAOS_FAULTS ?= 100
 chaos: target/guests/witness.wasm
 	scripts/test-tools test
-	cargo test --release --package thallo --test e2e chaos::no_fault -- --nocapture
+	scripts/require-tests cargo test --release --package thallo --test e2e chaos::no_fault -- --nocapture
 
 ## Keeps a node busy for SOAK_MINUTES, and checks that its memory, its descriptors and Redis's keys level off.
 soak: export SOAK_MINUTES ?= 20
 soak: guests
 	scripts/test-tools test
-	cargo test --release --package thallo --test e2e soak -- --ignored --nocapture
+	scripts/require-tests cargo test --release --package thallo --test e2e soak -- --ignored --nocapture
 
 ## Runs each language's linter.
 lint:
