@@ -11,6 +11,7 @@ mod disque;
 mod feed;
 #[path = "../../support/manual.rs"]
 pub mod manual;
+mod memory;
 #[path = "../../support/mysql.rs"]
 mod mysql;
 #[path = "../../support/postgres.rs"]
@@ -38,6 +39,7 @@ pub use self::database::output;
 pub use self::disque::DisqueServer;
 pub use self::feed::{Feed, Kind, Server, block_on};
 pub use self::manual::{released_blocks, snippets};
+pub use self::memory::MemoryCap;
 pub use self::mysql::MysqlServer;
 pub use self::postgres::PostgresServer;
 pub use self::process::{Process, ProcessOutput, Signal};
