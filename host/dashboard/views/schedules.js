@@ -1,4 +1,4 @@
-// The schedules that the leader runs.
+// The schedules that the cluster runs.
 
 import { request } from "../api.js";
 import { h } from "../dom.js";
@@ -12,7 +12,7 @@ export async function schedules(status) {
   /** @type {{schedules: Schedule[]}} */
   const { schedules: all } = await request("GET", "schedules");
   const rows = table(all, (it) => it.name, [
-    ["Schedule", (it) => [h("strong", null, it.name), " ", !it.active && pill("warn", "no leader")]],
+    ["Schedule", (it) => [h("strong", null, it.name), " ", !it.active && pill("warn", "no node runs it")]],
     ["When", (it) => [h("code", null, it.cron), h("small", null, it.zone)]],
     ["Job", ({ task, queue }) => [link("jobs", { task, queue }, task), h("small", null, `in ${queue}`)]],
     ["Next run", (it) => time(it.next_run, status) ?? "never"],
@@ -20,7 +20,7 @@ export async function schedules(status) {
     ["Skipped", (it) => number(it.skipped), "number"],
   ]);
   return [
-    heading("Schedules", "The leader's configuration decides which there are."),
+    heading("Schedules", "The leader runs those that it has, and other nodes run the rest."),
     card("Schedules", all.length ? rows : empty("There are no schedules", "Add one to thallo.toml, and send the node SIGHUP:", EXAMPLE)),
   ];
 }

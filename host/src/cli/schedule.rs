@@ -13,7 +13,7 @@ const SHOWN_RUNS: usize = 3;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// List the leader's schedules and this configuration's, with their next runs
+    /// List the cluster's schedules and this configuration's, with their next runs
     List,
 }
 
@@ -38,7 +38,7 @@ impl Command {
             let state = configured.resume(known.as_ref().map(|known| known.state.clone()), now);
             match known {
                 Some(known) if known.active && known.state != state => {
-                    tracing::warn!("the leader's schedule {name} differs from this configuration's, and it holds");
+                    tracing::warn!("the running schedule {name} differs from this configuration's, and it holds");
                 }
                 Some(known) => known.state = state,
                 None => schedules.push(ScheduleStatus { name: name.clone(), active: false, state }),
@@ -58,8 +58,8 @@ impl Command {
     }
 }
 
-/// The schedule's next few ticks. If this program cannot parse the leader's pattern or lacks its time zone, it gives
-/// only the next run that the leader has stored.
+/// The schedule's next few ticks. If this program cannot parse the stored pattern or lacks its time zone, it gives
+/// only the next run that is stored.
 fn next_runs(ScheduleStatus { state, .. }: &ScheduleStatus, now: Timestamp) -> Vec<Timestamp> {
     let (Ok(cron), Ok(zone)) = (Pattern::try_from(state.cron.clone()), Zone::try_from(state.zone.clone())) else {
         return Vec::from_iter(state.next_run);
@@ -76,7 +76,7 @@ fn row(
         state.cron,
         state.zone,
         state.task.to_string(),
-        if active { "yes" } else { "no leader runs it" }.into(),
+        if active { "yes" } else { "no node runs it" }.into(),
         output::or_dash(state.last_run.map(|run| output::ago(now, run.tick))),
         next_runs.iter().map(|run| run.to_string().replace(".000", "")).collect::<Vec<_>>().join("  "),
     ]

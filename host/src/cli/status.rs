@@ -1,9 +1,9 @@
 //! `thallo status`
 
 use bytesize::ByteSize;
-use thallo_core::admin::{BarrierStatus, Status, UnfedRows};
-use thallo_core::cluster::BarrierScope;
-use thallo_core::job::State;
+use thallo_core::admin::{BarrierStatus, PostponedJob, Status, UnfedRows};
+use thallo_core::cluster::{BarrierScope, RunningJob};
+use thallo_core::job::{NodeName, State};
 
 use super::context::Context;
 use super::output::{self, ago, line, or_dash, print, print_table};
@@ -23,7 +23,8 @@ pub(super) async fn run(context: &Context) -> anyhow::Result<()> {
         print_queues(&status)?;
     }
     print_sources(&status)?;
-    Ok(status.barriers.iter().try_for_each(|barrier| print_barrier(&status, barrier))?)
+    status.barriers.iter().try_for_each(|barrier| print_barrier(&status, barrier))?;
+    Ok(status.postponed.iter().try_for_each(|job| print_postponed(&status, job))?)
 }
 
 fn print_nodes(status: &Status) -> std::io::Result<()> {
@@ -105,13 +106,29 @@ fn print_barrier(status: &Status, barrier: &BarrierStatus) -> std::io::Result<()
     };
     let raised = ago(status.now, barrier.raised_at);
     print(format_args!("\nA barrier holds {scope} for job {}, raised by {node} {raised}.", barrier.job))?;
-    if !barrier.waiting_for_nodes.is_empty() {
-        print(format_args!("It waits for {}.", barrier.waiting_for_nodes.join(", ")))?;
+    print_awaited(status, &barrier.waiting_for_nodes, &barrier.waiting_for)
+}
+
+fn print_postponed(status: &Status, postponed: &PostponedJob) -> std::io::Result<()> {
+    let (job, when) = (&postponed.job, ago(status.now, postponed.postponed_at));
+    let seconds = (postponed.next_barrier_at - status.now).as_secs() + 1;
+    print(format_args!(
+        "\nExclusive job {job} is postponed: its barrier gave way {when} ({} in a row). \
+         The next is due in {seconds}s, and waits twice as long.",
+        postponed.count
+    ))?;
+    print_awaited(status, &postponed.waiting_for_nodes, &postponed.waiting_for)
+}
+
+/// Prints the nodes and the jobs that an exclusive job waits for.
+fn print_awaited(status: &Status, nodes: &[NodeName], jobs: &[RunningJob]) -> std::io::Result<()> {
+    if !nodes.is_empty() {
+        print(format_args!("It waits for {}.", nodes.join(", ")))?;
     }
-    if barrier.waiting_for.is_empty() {
+    if jobs.is_empty() {
         return Ok(());
     }
-    let jobs = barrier.waiting_for.iter().map(|job| {
+    let jobs = jobs.iter().map(|job| {
         [
             job.id.to_string(),
             job.task.to_string(),

@@ -3,15 +3,18 @@
 //! ```text
 //!        every live member acknowledges it,          its pool is done
 //! raised ──── and no earlier one conflicts ─► granted ────────────────► lowered, then a cooldown
-//!    └──────────── `exclusive_wait` passes, or its job is gone ───────────┘
+//!    └─────────────── its wait runs out, or its job is gone ──────────────┘
 //! ```
+//!
+//! A barrier waits for `exclusive_wait`, doubled for each of its partition's barriers that gave way just before it. So
+//! in the end one outlasts the running jobs, however long they take.
 //!
 //! Numbers are never used twice, so a late acknowledgement cannot count for another barrier.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use thallo_core::cluster::{Barrier, BarrierNumber, BarrierScope, ClusterState, Cooldowns, MemberId};
+use thallo_core::cluster::{Barrier, BarrierNumber, BarrierScope, ClusterState, Cooldowns, MemberId, Postponement};
 use thallo_core::store::ClusterSnapshot;
 use thallo_core::time::Timestamp;
 
@@ -23,6 +26,8 @@ const LONGEST_COOLDOWN: Duration = Duration::from_secs(2);
 /// After a barrier over the whole cluster, narrower barriers may be raised this much sooner than the next wide one. The
 /// partition that raised it waits this long again, so that the other partitions get their turn first.
 const HEAD_START: Duration = Duration::from_millis(100);
+/// A postponement is forgotten if no barrier follows it for this long after the cooldowns, since its job is then gone.
+const POSTPONEMENT_MEMORY: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(super) struct Barriers {
@@ -35,12 +40,14 @@ pub(super) struct Barriers {
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
     Raised {
-        max_wait: Option<Duration>,
+        exclusive_wait: Option<Duration>,
     },
     Granted,
     /// It never leaves this phase, since the swap that lowers it may be applied long after it was sent.
     Lowered {
         cooldown: Duration,
+        /// Its wait ran out.
+        gave_way: bool,
     },
 }
 
@@ -65,20 +72,23 @@ impl Barriers {
 
         let own = snapshot.barriers().filter(|barrier| barrier.holder == *me).map(|barrier| {
             let pool = pools().find(|pool| pool.partition == barrier.partition);
-            let new = (Phase::Raised { max_wait: None }, uptime);
+            let new = (Phase::Raised { exclusive_wait: None }, uptime);
             let (phase, raised) = self.own.get(&barrier.number).copied().unwrap_or(new);
             let stood = uptime.saturating_sub(raised);
             let phase = match phase {
                 lowered @ Phase::Lowered { .. } => lowered,
                 _ if pool.is_none_or(|pool| pool.done_with >= barrier.number) => {
-                    Phase::Lowered { cooldown: stood.clamp(SHORTEST_COOLDOWN, LONGEST_COOLDOWN) }
+                    Phase::Lowered { cooldown: stood.clamp(SHORTEST_COOLDOWN, LONGEST_COOLDOWN), gave_way: false }
                 }
                 Phase::Granted => Phase::Granted,
                 Phase::Raised { .. } if may_be_granted(barrier, snapshot) => Phase::Granted,
-                Phase::Raised { max_wait } => {
-                    match max_wait.or(pool.and_then(|pool| Some(pool.barrier_request.as_ref()?.max_wait))) {
-                        Some(max_wait) if stood >= max_wait => Phase::Lowered { cooldown: max_wait },
-                        max_wait => Phase::Raised { max_wait },
+                Phase::Raised { exclusive_wait } => {
+                    let factor = 2_u32.saturating_pow(times_postponed(barrier, &snapshot.cluster));
+                    match exclusive_wait.or(pool.and_then(|pool| Some(pool.barrier_request.as_ref()?.max_wait))) {
+                        Some(wait) if stood >= wait.saturating_mul(factor) => {
+                            Phase::Lowered { cooldown: wait, gave_way: true }
+                        }
+                        exclusive_wait => Phase::Raised { exclusive_wait },
                     }
                 }
             };
@@ -99,12 +109,23 @@ impl Barriers {
         if snapshot.now < cluster.cooldowns.began {
             cluster.cooldowns = Cooldowns::default();
         }
+        if snapshot.barriers().next().is_none() {
+            forget_old_postponements(&mut cluster.cooldowns, now);
+        }
         cluster.barriers.clear();
         for barrier in snapshot.barriers() {
-            let Some((Phase::Lowered { cooldown }, _)) = self.own.get(&barrier.number) else {
+            let Some((Phase::Lowered { cooldown, gave_way }, _)) = self.own.get(&barrier.number) else {
                 cluster.barriers.push(barrier.clone());
                 continue;
             };
+            if *gave_way {
+                let count = times_postponed(barrier, cluster).saturating_add(1);
+                let held_by = snapshot.undrained(barrier).map(|member| member.id.clone()).collect();
+                let postponement = Postponement { barrier: barrier.clone(), at: now, count, held_by };
+                cluster.cooldowns.postponed.insert(barrier.partition.clone(), postponement);
+            } else {
+                cluster.cooldowns.postponed.remove(&barrier.partition);
+            }
             cluster.cooldowns.began = snapshot.now;
             cluster.cooldowns.partitions.retain(|_, until| *until > now);
             let mut until = now + *cooldown;
@@ -142,11 +163,22 @@ impl Barriers {
     }
 }
 
+/// How many barriers of the same partition gave way in a row before this one.
+fn times_postponed(barrier: &Barrier, cluster: &ClusterState) -> u32 {
+    cluster.cooldowns.postponed.get(&barrier.partition).map_or(0, |postponement| postponement.count)
+}
+
+fn forget_old_postponements(cooldowns: &mut Cooldowns, now: Timestamp) {
+    let Cooldowns { began, cluster, partitions, postponed, .. } = cooldowns;
+    postponed.retain(|partition, _| {
+        let may_be_raised_at = partitions.get(partition).copied().unwrap_or(*began).max(*cluster);
+        now < may_be_raised_at + POSTPONEMENT_MEMORY
+    });
+}
+
 /// Whether the barrier's job may start.
 fn may_be_granted(barrier: &Barrier, snapshot: &ClusterSnapshot) -> bool {
-    let concerned = |member: &MemberId| barrier.scope != BarrierScope::Node || *member == barrier.holder;
-    let drained =
-        snapshot.live().all(|member| !concerned(&member.id) || member.status.acknowledged.contains(&barrier.number));
+    let drained = snapshot.undrained(barrier).next().is_none();
     drained && !snapshot.barriers().any(|other| other.number < barrier.number && conflict(other, barrier))
 }
 

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use thallo_core::cluster::{EventKind, MemberId, Report};
+use thallo_core::cluster::{EventKind, MemberId, Postponement, Report};
+use thallo_core::job::ScheduleName;
 use thallo_core::store::{ClusterSnapshot, Heartbeat, Notification, Store};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -20,9 +21,10 @@ const BARRIER_POLL: Duration = Duration::from_millis(20);
 #[async_trait::async_trait]
 pub trait NodeInfo: Send + Sync {
     fn pools(&self) -> Vec<PoolStatus>;
+    fn schedules(&self) -> Vec<ScheduleName>;
     fn report(&self) -> Report;
     fn is_stopping(&self) -> bool;
-    /// Waits until the pools or the plugins have changed in a way that others should hear of at once.
+    /// Waits until the pools, the schedules or the plugins have changed in a way that others should hear of at once.
     async fn changed(&self);
 }
 
@@ -61,10 +63,11 @@ impl HeartbeatLoop {
         let (mut due, mut failure) = (Duration::ZERO, None);
         loop {
             let pools = self.node.as_ref().map_or_else(Vec::new, |node| node.pools());
+            let schedules = self.node.as_ref().map_or_else(Vec::new, |node| node.schedules());
             let stopping = self.node.as_ref().is_some_and(|node| node.is_stopping());
             let sent = uptime();
-            let (heartbeat, is_urgent) = protocol.plan(sent, &pools, stopping);
-            self.update_view(protocol.view());
+            let (heartbeat, is_urgent) = protocol.plan(sent, &pools, &schedules, stopping);
+            self.update_view(protocol.view(), protocol.snapshot());
             if sent >= due || (is_urgent && failure.is_none()) {
                 let report = self.node.as_ref().map(|node| node.report());
                 let reply = self.store.heartbeat(&heartbeat, report).await;
@@ -117,13 +120,14 @@ impl HeartbeatLoop {
         }
     }
 
-    fn update_view(&self, new: ClusterView) {
+    fn update_view(&self, new: ClusterView, snapshot: Option<&ClusterSnapshot>) {
         self.view.send_if_modified(|old| {
             if *old == new {
                 return false;
             }
             if self.node.is_some() {
                 self.report_changes(old, &new);
+                snapshot.into_iter().for_each(|snapshot| self.report_postponements(old, snapshot));
             }
             *old = new;
             true
@@ -144,6 +148,27 @@ impl HeartbeatLoop {
         }
     }
 
+    /// Warns of each of this node's barriers that stood in the `old` view, and has given way since.
+    fn report_postponements(&self, old: &ClusterView, snapshot: &ClusterSnapshot) {
+        for Postponement { barrier, at, count, held_by } in snapshot.cluster.cooldowns.postponed.values() {
+            if barrier.holder.node() != self.identity.id || !old.barriers.contains(barrier) {
+                continue;
+            }
+            let nodes: Vec<_> = held_by.iter().filter_map(|id| Some(&*snapshot.member(id)?.status.name)).collect();
+            let cause = match nodes.as_slice() {
+                [] => "an earlier barrier still stands".into(),
+                nodes => format!("jobs still run on {}, and `thallo status` lists them", nodes.join(", ")),
+            };
+            tracing::warn!(
+                job = &*barrier.job,
+                partition = &*barrier.partition,
+                waited = ?(*at - barrier.raised_at),
+                count,
+                "an exclusive job is postponed, and its next barrier waits twice as long: {cause}"
+            );
+        }
+    }
+
     /// Logs and publishes what has changed in the node's view.
     fn report_changes(&self, old: &ClusterView, new: &ClusterView) {
         let event_publisher = &self.event_publisher;
@@ -158,6 +183,16 @@ impl HeartbeatLoop {
             tracing::info!("this node {line}");
             let term = new.leader.as_ref().or(old.leader.as_ref()).map(|leader| format!("term {}", leader.term.0));
             event_publisher.publish_with(EventKind::Leader, event, |event| event.detail = term);
+        }
+        if new.leader.is_none() {
+            for duty in new.duties.difference(&old.duties) {
+                tracing::info!("this node runs {duty}, which the leader lacks");
+            }
+        }
+        if old.leader.is_none() {
+            for duty in old.duties.difference(&new.duties) {
+                tracing::info!("this node hands {duty} back");
+            }
         }
         for (event, here, not_there) in [("raised", new, old), ("lowered", old, new)] {
             let own = here.barriers.iter().filter(|barrier| barrier.holder.node() == self.identity.id);

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use thallo_core::cluster::{MemberId, MemberStatus};
-use thallo_core::job::NodeName;
+use thallo_core::cluster::{Duty, Leader, MemberId, MemberStatus};
+use thallo_core::job::{NodeName, ScheduleName};
 use thallo_core::store::{self, ClusterSnapshot, Heartbeat, StateSwap};
 
 use super::barrier::Barriers;
+use super::duties::Duties;
 use super::election::Election;
 use super::lease::Lease;
 use super::{ClusterView, PoolStatus};
@@ -24,10 +25,11 @@ pub struct Identity {
 /// Every time is on the node's uptime clock.
 pub struct Protocol {
     identity: Identity,
-    /// Only the main shard has an election and barriers. Any other has just leases.
+    /// Only the main shard has an election, duties and barriers. Any other has just leases.
     is_main: bool,
     lease: Lease,
     election: Election,
+    duties: Duties,
     barriers: Barriers,
     /// The last snapshot in which this node's lease was live, and when it arrived.
     snapshot: Option<(ClusterSnapshot, Duration)>,
@@ -36,17 +38,33 @@ pub struct Protocol {
 impl Protocol {
     pub fn new(identity: Identity, is_main: bool) -> Self {
         let lease = Lease::new(identity.id.clone(), identity.lease, identity.heartbeat);
-        Self { identity, is_main, lease, election: Election::default(), barriers: Barriers::default(), snapshot: None }
+        let (election, duties, barriers) = Default::default();
+        Self { identity, is_main, lease, election, duties, barriers, snapshot: None }
     }
 
     /// The heartbeat to send now, and whether it has news that should not wait until a heartbeat is due.
-    pub fn plan(&mut self, now: Duration, pools: &[PoolStatus], stopping: bool) -> (Heartbeat, bool) {
+    pub fn plan(
+        &mut self,
+        now: Duration,
+        pools: &[PoolStatus],
+        schedules: &[ScheduleName],
+        stopping: bool,
+    ) -> (Heartbeat, bool) {
         let (member, lease) = self.lease.request();
         let draining = stopping || self.is_drained();
         let Identity { name, lease: length, prefers_lead, .. } = self.identity.clone();
         let applied_revision = pools.iter().map(|pool| pool.applied_revision).min().unwrap_or(0);
-        let status =
-            MemberStatus { name, lease: length, prefers_lead, draining, acknowledged: Vec::new(), applied_revision };
+        let partitions = pools.iter().filter(|pool| pool.runs_on_leader).map(|pool| pool.partition.clone());
+        let duties = partitions.map(Duty::Partition).chain(schedules.iter().cloned().map(Duty::Schedule)).collect();
+        let status = MemberStatus {
+            name,
+            lease: length,
+            prefers_lead,
+            draining,
+            acknowledged: Vec::new(),
+            applied_revision,
+            duties,
+        };
         let mut heartbeat = Heartbeat { member, lease, status, revoke: Vec::new(), swap: None };
         let Some((snapshot, arrived)) = &self.snapshot else { return (heartbeat, true) };
 
@@ -54,13 +72,15 @@ impl Protocol {
         heartbeat.revoke = expired.filter_map(|member| Some((member.id.clone(), member.expires?))).collect();
         if self.is_main {
             let (me, store_now) = (&heartbeat.member, snapshot.now + now.saturating_sub(*arrived));
-            if draining && !pools.iter().any(|pool| pool.needs_lead) {
+            self.duties.advance(me, &heartbeat.status, snapshot, pools);
+            if draining && self.duties.are_all_released() {
                 self.election.resign(me, snapshot);
             }
             self.barriers.advance(me, now, snapshot, pools);
             heartbeat.status.acknowledged = self.barriers.acknowledged();
             let mut cluster = snapshot.cluster.clone();
             self.election.edit(me, &heartbeat.status, snapshot, &mut cluster);
+            self.duties.edit(me, &heartbeat.status, snapshot, &mut cluster);
             self.barriers.edit(me, store_now, snapshot, pools, &mut cluster);
             heartbeat.swap =
                 (cluster != snapshot.cluster).then_some(StateSwap { revision: snapshot.revision, cluster });
@@ -70,10 +90,10 @@ impl Protocol {
         (heartbeat, is_urgent)
     }
 
-    /// The last heartbeat, which gives up the lease, and with it the leadership and any barrier.
+    /// The last heartbeat, which gives up the lease, and with it the leadership, the duties and any barrier.
     pub fn last_heartbeat(&mut self, now: Duration) -> Option<Heartbeat> {
         self.lease.confirmed()?;
-        Some(Heartbeat { lease: store::LeaseAction::GiveUp, ..self.plan(now, &[], true).0 })
+        Some(Heartbeat { lease: store::LeaseAction::GiveUp, ..self.plan(now, &[], &[], true).0 })
     }
 
     /// Takes the reply to the heartbeat that was planned last, or None if there was none.
@@ -83,6 +103,7 @@ impl Protocol {
         self.snapshot = self.lease.confirmed().map(|_| (snapshot, now));
         if self.snapshot.is_none() {
             self.barriers = Barriers::default();
+            self.duties.forget();
         }
     }
 
@@ -100,7 +121,7 @@ impl Protocol {
         self.snapshot.as_ref().map(|(snapshot, _)| snapshot)
     }
 
-    /// Call it after [`plan`](Self::plan), since that is where a barrier is granted.
+    /// Call it after [`plan`](Self::plan), since that is where a barrier is granted and a duty is taken up.
     pub fn view(&self) -> ClusterView {
         let (Some(confirmed_lease), Some(snapshot)) = (self.lease.confirmed(), self.snapshot()) else {
             return ClusterView::default();
@@ -110,6 +131,9 @@ impl Protocol {
         ClusterView {
             feeders,
             leader: self.election.leader(&confirmed_lease.member, snapshot),
+            sitting_leader: snapshot.leader().map(|it| Leader { term: snapshot.cluster.term, member: it.id.clone() }),
+            duties: self.duties.held(),
+            handovers: self.duties.handovers(),
             barriers: snapshot.barriers().cloned().collect(),
             granted: self.barriers.granted(),
             controls: snapshot.cluster.controls.clone(),

@@ -1,9 +1,9 @@
 //! What the cluster protocol and a node's pools tell each other.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use thallo_core::cluster::{Barrier, BarrierNumber, BarrierScope, Controls, Leader, MemberId};
+use thallo_core::cluster::{Barrier, BarrierNumber, BarrierScope, Controls, Duty, Leader, MemberId};
 use thallo_core::job::{JobId, PartitionName, Queue};
 
 /// What this node knows of one shard. For any shard but the main one, that is only its lease.
@@ -12,6 +12,12 @@ pub struct ClusterView {
     pub confirmed_lease: Option<ConfirmedLease>,
     /// Set while this node leads.
     pub leader: Option<Leader>,
+    /// The live leader, whichever node that is. The holder of a partition's duty fences its claims with that term.
+    pub sitting_leader: Option<Leader>,
+    /// The duties that this node holds, and may act on.
+    pub duties: BTreeSet<Duty>,
+    /// The partitions that it hands back once their running jobs have ended.
+    pub handovers: BTreeMap<PartitionName, Handover>,
     /// Oldest first.
     pub barriers: Vec<Barrier>,
     /// This node's barriers under which every node has drained.
@@ -22,6 +28,18 @@ pub struct ClusterView {
     /// An operator has told this node to take no jobs.
     pub drained: bool,
 }
+
+impl ClusterView {
+    /// Whether this node may run and feed `partition`, if that has `run_on = "leader"`.
+    pub fn holds_partition(&self, partition: &PartitionName) -> bool {
+        self.duties.contains(&Duty::Partition(partition.clone()))
+    }
+}
+
+/// Numbers each time that a node begins to hand a partition back, so that a pool's late report of an earlier handover
+/// cannot count for this one.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Handover(pub(super) u64);
 
 /// A lease that the store has confirmed.
 #[derive(Clone, Debug, PartialEq)]
@@ -42,8 +60,10 @@ pub struct PoolStatus {
     pub done_with: BarrierNumber,
     /// It has stopped for good, and may never look at a barrier again.
     pub retired: bool,
-    /// It has jobs that only a leader may run.
-    pub needs_lead: bool,
+    /// Its partition has `run_on = "leader"`, and so is a duty.
+    pub runs_on_leader: bool,
+    /// It has seen this handover, and has no more jobs that need the duty.
+    pub finished_handover: Option<Handover>,
     /// The revision of the operators' controls that it has applied.
     pub applied_revision: u64,
 }

@@ -76,10 +76,10 @@ impl ScheduleConfig {
         let (cron, zone) = (self.cron.text.clone(), self.zone.name.clone());
         let same_times = before.as_ref().filter(|before| (&before.cron, &before.zone) == (&cron, &zone));
         let next_run = same_times.map_or_else(|| self.tick_after(now), |before| before.next_run);
-        let (last_run, skipped, replay) =
-            before.map(|before| (before.last_run, before.skipped, before.replay)).unwrap_or_default();
+        let (last_run, skipped, replay, node) =
+            before.map(|before| (before.last_run, before.skipped, before.replay, before.node)).unwrap_or_default();
         let (task, queue) = (self.job.task.clone(), self.job.queue.clone());
-        ScheduleState { cron, zone, task, queue, next_run, last_run, skipped, replay }
+        ScheduleState { cron, zone, task, queue, next_run, last_run, skipped, replay, node }
     }
 }
 

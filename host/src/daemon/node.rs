@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use thallo_core::cluster::{EventKind, PluginReport, Report};
-use thallo_core::job::{Digest, PluginName};
+use thallo_core::job::{Digest, PluginName, ScheduleName};
 use thallo_core::time::Timestamp;
 use tokio_util::sync::CancellationToken;
 
@@ -13,6 +13,7 @@ use crate::clock::uptime;
 use crate::cluster::{NodeInfo, PoolStatus};
 use crate::partition::{Phase, Pool, Wiring};
 use crate::registry::Change;
+use crate::sandbox::MemoryUsage;
 
 pub(super) struct Node {
     partitions: Arc<Partitions>,
@@ -77,6 +78,10 @@ impl NodeInfo for Node {
         self.partitions.pools().iter().map(|pool| pool.status()).collect()
     }
 
+    fn schedules(&self) -> Vec<ScheduleName> {
+        self.partitions.config.borrow().schedules.keys().cloned().collect()
+    }
+
     fn report(&self) -> Report {
         let now = self.wiring.main.now();
         let pools = self.partitions.pools().into_iter().map(|pool| (pool.report(now), pool.is_retired()));
@@ -114,6 +119,10 @@ impl LocalNode for Node {
 
     fn plugins(&self) -> Vec<PluginReport> {
         self.wiring.registry.reports()
+    }
+
+    fn memory_usage(&self) -> MemoryUsage {
+        self.wiring.registry.memory_usage()
     }
 
     fn is_leader(&self) -> bool {

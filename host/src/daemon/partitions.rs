@@ -57,6 +57,8 @@ impl Partitions {
                 tasks.spawn(self.clone().run_feeders(name.clone(), generation));
             }
         }
+        // The node's duties may have changed, which the other nodes should hear of at once.
+        self.wiring.changed.notify_one();
         Ok(())
     }
 

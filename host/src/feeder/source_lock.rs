@@ -77,7 +77,7 @@ impl<'a> SourceLock<'a> {
     /// Whether this node should feed the queue, if no other does.
     pub fn is_wanted(&self) -> bool {
         let view = self.context.wiring.view.borrow();
-        let runs_here = self.context.config.run_on == RunOn::All || view.leader.is_some();
+        let runs_here = self.context.config.run_on == RunOn::All || view.holds_partition(&self.context.partition);
         runs_here && !view.drained && !self.is_stopping() && self.context.queues(&view).contains(&self.queue)
     }
 

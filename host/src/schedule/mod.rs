@@ -1,7 +1,7 @@
-//! Makes a job of each tick of the leader's schedules.
+//! Makes a job of each tick of the schedules whose duties this node holds.
 //!
 //! A tick's job is stored first, under an id that the store remembers, and then the schedule moves past that tick in
-//! the cluster's state. If the leader is lost in between, the next leader enqueues that job again, and the store drops
+//! the cluster's state. If the node is lost in between, the next holder enqueues that job again, and the store drops
 //! it as a duplicate.
 
 mod clock;
@@ -9,14 +9,19 @@ mod pass;
 mod presence;
 mod ticks;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
+use thallo_core::cluster::{Duty, Member};
+use thallo_core::job::ScheduleName;
 use thallo_core::shards::Shards;
+use thallo_core::time::Timestamp;
 use tokio::sync::watch;
 
 use self::clock::ClockReading;
-use self::pass::{SchedulePass, Tombstones};
+use self::pass::{Holding, SchedulePass, Tombstones};
 use self::presence::Presence;
 use crate::clock::uptime;
 use crate::cluster::{ClusterView, EventPublisher};
@@ -32,8 +37,8 @@ pub struct Scheduler {
     event_publisher: Arc<EventPublisher>,
     view: watch::Receiver<ClusterView>,
     config: watch::Receiver<Arc<Config>>,
-    /// Set once a pass has made every job that was due.
-    caught_up: watch::Sender<bool>,
+    /// The schedules for which a pass has made every job that was due.
+    caught_up: Mutex<BTreeSet<ScheduleName>>,
 }
 
 impl Scheduler {
@@ -43,35 +48,44 @@ impl Scheduler {
         view: watch::Receiver<ClusterView>,
         config: watch::Receiver<Arc<Config>>,
     ) -> Arc<Self> {
-        Arc::new(Self { shards, event_publisher, view, config, caught_up: watch::Sender::new(false) })
+        Arc::new(Self { shards, event_publisher, view, config, caught_up: Mutex::default() })
     }
 
     pub async fn run(self: Arc<Self>) {
-        let presence = watch::Sender::new(None);
-        tokio::join!(self.follow_lease(&presence), self.lead(presence.subscribe()));
+        let holding = watch::Sender::new(None);
+        tokio::join!(self.follow_lease(&holding), self.make_passes(holding.subscribe()));
     }
 
     /// Waits until this node has no overdue tick to make a job of.
     pub async fn caught_up(&self) {
         let me = || self.view.borrow().confirmed_lease.as_ref().map(|lease| lease.member.clone());
-        while !*self.caught_up.borrow() && !self.config.borrow().schedules.is_empty() {
-            // After an error no leader is seen, so the wait goes on. The heartbeat logs an outage of the store.
+        let pending = || {
+            let (config, caught_up) = (self.config.borrow().clone(), self.caught_up.lock());
+            Vec::from_iter(
+                config.schedules.keys().filter(|name| !caught_up.contains(*name)).cloned().map(Duty::Schedule),
+            )
+        };
+        while !pending().is_empty() {
+            // After an error no other node is seen, so the wait goes on. The heartbeat logs an outage of the store.
             let snapshot = self.shards.main.snapshot().await.unwrap_or_default();
-            if snapshot
-                .leader()
-                .is_some_and(|leader| leader.is_present(snapshot.now) && Some(&leader.id) != me().as_ref())
-            {
+            let is_another = |member: &Member| member.is_present(snapshot.now) && Some(&member.id) != me().as_ref();
+            let falls_to_another = |duty: &Duty| {
+                let leader = snapshot.leader().filter(|leader| leader.status.duties.contains(duty));
+                snapshot.holder(duty).or(leader).is_some_and(is_another)
+            };
+            if pending().iter().all(falls_to_another) {
                 return;
             }
             tokio::time::sleep(CATCH_UP_POLL_PERIOD).await;
         }
     }
 
-    /// Tracks the node's presence, and sends it on `leading` while the node leads.
-    async fn follow_lease(&self, leading: &watch::Sender<Option<Presence>>) {
+    /// Tracks the node's presence, and sends it on `holding` while the node holds any schedule.
+    async fn follow_lease(&self, holding: &watch::Sender<Option<Holding>>) {
         let (mut view, mut until, mut presence) = (self.view.clone(), Duration::ZERO, None::<Presence>);
         loop {
-            let ClusterView { confirmed_lease, leader, .. } = view.borrow_and_update().clone();
+            let ClusterView { confirmed_lease, duties, .. } = view.borrow_and_update().clone();
+            let member = confirmed_lease.as_ref().map(|lease| lease.member.clone());
             let mut was_away = false;
             if let Some(confirmed_lease) = confirmed_lease.filter(|lease| uptime() < lease.until) {
                 let clock = ClockReading { time: self.shards.main.now(), uptime: uptime() };
@@ -85,36 +99,56 @@ impl Scheduler {
                     _ => Presence { since: clock.time, is_since_start: presence.is_none(), clock },
                 });
             }
-            let new = leader.and(presence);
-            leading.send_if_modified(|old| std::mem::replace(old, new).is_some() != new.is_some() || was_away);
+            let schedules = duties.into_iter().filter_map(|duty| match duty {
+                Duty::Schedule(name) => Some(name),
+                Duty::Partition(_) => None,
+            });
+            let new = member.zip(presence).map(|(member, presence)| Holding {
+                member,
+                schedules: schedules.collect(),
+                presence,
+            });
+            let new = new.filter(|new| !new.schedules.is_empty());
+            holding.send_if_modified(|old| {
+                let is_same = old.as_ref().map(|old| &old.schedules) == new.as_ref().map(|new| &new.schedules);
+                *old = new;
+                !is_same || was_away
+            });
             if view.changed().await.is_err() {
                 return;
             }
         }
     }
 
-    async fn lead(&self, mut leading: watch::Receiver<Option<Presence>>) {
+    async fn make_passes(&self, mut holding: watch::Receiver<Option<Holding>>) {
         let (mut configs, tombstones, mut failure) = (self.config.clone(), Tombstones::default(), None);
+        let mut configured_since: BTreeMap<_, _> =
+            configs.borrow().schedules.keys().map(|name| (name.clone(), Timestamp::default())).collect();
         loop {
-            let (config, presence) = (configs.borrow_and_update().clone(), *leading.borrow_and_update());
-            let leader = self.view.borrow().leader.clone();
+            let (config, held) = (configs.borrow_and_update().clone(), holding.borrow_and_update().clone());
+            configured_since.retain(|name, _| config.schedules.contains_key(name));
+            for name in config.schedules.keys() {
+                configured_since.entry(name.clone()).or_insert_with(|| self.shards.main.now());
+            }
             let mut sleep = MAX_SLEEP;
-            if let Some((leader, presence)) = leader.zip(presence) {
+            if let Some(held) = held {
                 let pass = SchedulePass {
                     shards: &self.shards,
                     event_publisher: &self.event_publisher,
                     view: &self.view,
                     config: &config,
-                    leader,
-                    presence,
-                    leading: &leading,
+                    configured_since: &configured_since,
+                    held: &held,
+                    holding: &holding,
                     tombstones: &tombstones,
                 };
                 let (next, error) = pass.run().await;
                 if let Some(error) = error.as_ref().filter(|_| failure != error) {
                     tracing::warn!("a schedule is held up: {error}");
                 }
-                self.caught_up.send_modify(|caught_up| *caught_up |= error.is_none());
+                if error.is_none() {
+                    self.caught_up.lock().extend(held.schedules);
+                }
                 let until_next = next.map_or(MAX_SLEEP, |next| next - self.shards.main.now());
                 sleep =
                     if error.is_some() { RETRY_DELAY } else { until_next.min(MAX_SLEEP) + Duration::from_millis(1) };
@@ -122,7 +156,7 @@ impl Scheduler {
             }
             tokio::select! {
                 () = tokio::time::sleep(sleep) => {}
-                Ok(()) = leading.changed() => {}
+                Ok(()) = holding.changed() => {}
                 Ok(()) = configs.changed() => {}
             }
         }

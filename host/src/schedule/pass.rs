@@ -1,16 +1,16 @@
-//! One pass of the leader over every schedule.
+//! One pass over the schedules that this node holds.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use parking_lot::Mutex;
-use thallo_core::admin::Admin;
-use thallo_core::cluster::{Event, Leader, ScheduleState, ScheduledRun};
+use thallo_core::admin::{Admin, NodeStatus};
+use thallo_core::cluster::{Duty, Event, MemberId, ScheduleState, ScheduledRun};
 use thallo_core::job::{JobId, NewJob, Queue, ScheduleName};
 use thallo_core::shards::Shards;
-use thallo_core::store::{DedupTombstones, Enqueue, REQUEST_MEMORY, Store};
+use thallo_core::store::{ClusterSnapshot, DedupTombstones, Enqueue, REQUEST_MEMORY, Store};
 use thallo_core::time::Timestamp;
 use tokio::sync::watch;
 
@@ -30,14 +30,24 @@ const MIN_TIME_TO_RUN: Duration = Duration::from_millis(500);
 #[derive(Default)]
 pub(super) struct Tombstones(Mutex<BTreeMap<Queue, VecDeque<(Duration, JobId)>>>);
 
+/// The schedules whose duties this node holds, and the lease under which it holds them.
+#[derive(Clone)]
+pub(super) struct Holding {
+    pub member: MemberId,
+    pub schedules: BTreeSet<ScheduleName>,
+    pub presence: Presence,
+}
+
 pub(super) struct SchedulePass<'a> {
     pub shards: &'a Arc<Shards>,
     pub event_publisher: &'a EventPublisher,
     pub view: &'a watch::Receiver<ClusterView>,
     pub config: &'a Config,
-    pub leader: Leader,
-    pub presence: Presence,
-    pub leading: &'a watch::Receiver<Option<Presence>>,
+    /// When a reload added each schedule. For those that the node started with, the earliest time.
+    pub configured_since: &'a BTreeMap<ScheduleName, Timestamp>,
+    pub held: &'a Holding,
+    /// Changes once `held` is out of date.
+    pub holding: &'a watch::Receiver<Option<Holding>>,
     pub tombstones: &'a Tombstones,
 }
 
@@ -53,20 +63,17 @@ impl SchedulePass<'_> {
         let admin = Admin::from(self.shards.clone());
         let snapshot = self.shards.main.snapshot().await?;
         let (before, now) = (&snapshot.cluster.schedules, snapshot.now);
-        let mut up_since = self.presence.since;
-        if (ClockReading { time: now, uptime: uptime() }).ahead_of(self.presence.clock) > self.config.node.lease.0 {
-            // The clock was set forward since the last heartbeat, and no node was there for the ticks that it passed.
-            up_since = now;
-        } else if self.presence.is_since_start
-            && before.values().any(|state| state.next_run.is_some_and(|next| next <= up_since))
-        {
-            // A tick from before this node's start was not missed if another node was there for it.
-            up_since = admin.nodes().await?.iter().map(|node| node.report.started_at).fold(up_since, Timestamp::min);
-        }
-        let advances = self.config.schedules.iter().map(async |(name, schedule)| {
+        let me = snapshot.member(&self.held.member).context("this node has lost its lease")?;
+        let held = self.config.schedules.iter().filter(|(name, _)| self.held.schedules.contains(*name));
+        let is_overdue = |state: &ScheduleState| state.next_run.is_some_and(|next| next <= self.held.presence.since);
+        let needs_nodes = held.clone().any(|(name, _)| before.get(name).is_some_and(is_overdue));
+        let nodes = if needs_nodes { admin.nodes().await? } else { Vec::new() };
+        let advances = held.map(async |(name, schedule)| {
             let mut state = schedule.resume(before.get(name).cloned(), now);
+            state.node = Some(me.status.name.clone());
             clock::rewind(schedule, &mut state, now);
-            let advanced = self.advance(name, schedule, &mut state, (up_since, now)).await;
+            let advanced =
+                self.advance(name, schedule, &mut state, (self.up_since(name, &snapshot, &nodes), now)).await;
             (name.clone(), state, advanced.with_context(|| format!("schedule {name}")))
         });
         let mut after = BTreeMap::new();
@@ -74,16 +81,38 @@ impl SchedulePass<'_> {
             after.insert(name, state);
             *failure = advanced.err().or(failure.take());
         }
-        if after != *before {
-            let Leader { term, member } = &self.leader;
+        let are_stored = |stored: &BTreeMap<_, _>| after.iter().all(|(name, state)| stored.get(name) == Some(state));
+        if !are_stored(before) {
             let recorded = admin.edit_cluster_state(|cluster, snapshot| {
-                if cluster.term == *term && snapshot.leader().is_some_and(|leader| leader.id == *member) {
-                    cluster.schedules = after.clone();
+                for (name, state) in &after {
+                    if snapshot.holder(&Duty::Schedule(name.clone())).is_some_and(|holder| holder.id == me.id) {
+                        cluster.schedules.insert(name.clone(), state.clone());
+                    }
                 }
             });
-            ensure!(recorded.await?.cluster.schedules == after, "this node no longer leads");
+            ensure!(are_stored(&recorded.await?.cluster.schedules), "this node no longer holds it");
         }
         Ok(after.values().filter_map(|state| state.next_run).min())
+    }
+
+    /// Since when a node that has the schedule has been up. Its ticks before then were missed, and later ones are late.
+    fn up_since(&self, name: &ScheduleName, snapshot: &ClusterSnapshot, nodes: &[NodeStatus]) -> Timestamp {
+        let Holding { member: me, presence, .. } = self.held;
+        if (ClockReading { time: snapshot.now, uptime: uptime() }).ahead_of(presence.clock) > self.config.node.lease.0 {
+            // The clock was set forward since the last heartbeat, and no node was there for the ticks that it passed.
+            return snapshot.now;
+        }
+        let configured_since = self.configured_since.get(name).copied().unwrap_or_default();
+        if !presence.is_since_start {
+            return presence.since.max(configured_since);
+        }
+        // A tick from before this node's start was not missed if another node that has the schedule was there for it.
+        let duty = Duty::Schedule(name.clone());
+        let starts = nodes.iter().filter_map(|node| {
+            let member = snapshot.live().find(|it| it.id.node() == node.id && it.status.duties.contains(&duty))?;
+            Some(if member.id == *me { node.report.started_at.max(configured_since) } else { node.report.started_at })
+        });
+        starts.fold(presence.since.max(configured_since), Timestamp::min)
     }
 
     /// Enqueues the jobs of one schedule's due ticks. It changes `state` only once they are stored.
@@ -118,10 +147,13 @@ impl SchedulePass<'_> {
         let events: Vec<_> =
             to_publish.map(|job| Event::of_job(store.now(), "enqueued", job.id(), job.spec())).collect();
         let mut request = Enqueue::new(queue.clone(), jobs, store.now());
-        // The lead is checked just before sending. The request expires, so it cannot be applied long after this node
-        // has stopped leading.
+        // The duty is checked just before sending. The request expires, so it cannot be applied long after this node
+        // has handed the schedule back.
         let has_lease = self.view.borrow().confirmed_lease.as_ref().is_some_and(|lease| uptime() < lease.until);
-        ensure!(has_lease && self.leading.has_changed().is_ok_and(|changed| !changed), "this node's lead is in doubt");
+        ensure!(
+            has_lease && self.holding.has_changed().is_ok_and(|changed| !changed),
+            "this node may no longer hold it"
+        );
         request.tombstones = Some(DedupTombstones { fence: None, forget: self.tombstones.take_old(queue, &ids) });
         let mut known = store.enqueue(&request).await?.duplicates;
         let is_new = |position| known.iter().all(|(other, _)| *other != position);

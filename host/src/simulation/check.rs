@@ -1,8 +1,8 @@
 //! Checks the promises. It judges from the stores and the guests, and never from what a node believes.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
-use thallo_core::cluster::{MemberId, Term};
+use thallo_core::cluster::{Duty, MemberId, Term};
 use thallo_core::job::{Job, JobId, Scope, State};
 
 use super::network::Network;
@@ -17,6 +17,8 @@ use crate::partition::dispatch::{Reply, RequestKind};
 pub struct Checker {
     /// The latest term, and who took it.
     last_elected: (Term, Option<MemberId>),
+    /// Who held each duty after the last heartbeat.
+    duties: BTreeMap<Duty, MemberId>,
     /// The latest term under which each shard gave out jobs.
     claimed_in: [Term; 2],
     /// Each job whose guest has succeeded, with how many nodes had died under it by then.
@@ -37,7 +39,7 @@ impl Checker {
     pub fn after_event(&mut self, net: &Network, shards: &[Shard; 2], nodes: &[Option<Node>]) -> Verdict {
         let (main, mut present) = (&shards[0].snapshot, Vec::new());
         for node in nodes.iter().flatten() {
-            for (pool, (_, config)) in net.scenario.partitions.iter().enumerate() {
+            for (pool, (partition, config)) in net.scenario.partitions.iter().enumerate() {
                 let mut state = node.pools[pool].workers.0.borrow_mut();
                 while let Some((id, crashes)) = state.succeeded.pop() {
                     let is_first = self.successes.insert((id.clone(), crashes));
@@ -54,8 +56,9 @@ impl Checker {
                         let holder = shard.holder(id).and_then(|member| shard.snapshot.member(member));
                         let holds = holder.is_some_and(|holder| holder.id.node() == name);
                         require!(OneSettlement, holds, "{name} runs {id}, which it does not hold");
-                        let leads = config.run_on == RunOn::All || main.leader().is_some_and(|it| it.id.node() == name);
-                        require!(OneLeader, leads, "{name} runs {id} and does not lead");
+                        let on_duty = config.run_on == RunOn::All
+                            || main.holder(&Duty::Partition(partition.clone())).is_some_and(|it| it.id.node() == name);
+                        require!(OneLeader, on_duty, "{name} runs {id} and does not hold the duty of {partition}");
                     }
                     if acts || guest.member.as_ref().is_some_and(|member| main.member(member).is_some()) {
                         let (slot, exclusive) = (node.address.slot, job.spec.options.exclusive);
@@ -93,6 +96,13 @@ impl Checker {
                 require!(OneLeader, unseated.is_none(), "{new} has unseated {unseated:?}, whose lease stands");
             }
             self.last_elected = (cluster.term, cluster.leader.clone());
+        }
+        if index == 0 && cluster.duties != self.duties {
+            for (duty, new) in &cluster.duties {
+                let ousted = self.duties.get(duty).filter(|old| *old != new && shard.snapshot.member(old).is_some());
+                require!(OneLeader, ousted.is_none(), "{new} has taken {duty} from {ousted:?}, whose lease stands");
+            }
+            self.duties = cluster.duties.clone();
         }
         Ok(())
     }

@@ -10,6 +10,7 @@ use super::network::{Address, Call, Input, Network};
 use super::scenario::{Flaw, TASKS};
 use super::workers::Workers;
 use crate::cluster::{ClusterView, Identity, PoolStatus, Protocol};
+use crate::config::{PartitionConfig, RunOn};
 use crate::decide::Policy;
 use crate::partition::dispatch::{DesiredState, Dispatcher, Now, Phase, Reply, Request, Shard};
 
@@ -68,9 +69,13 @@ impl Node {
             let protocol = Protocol::new(identity.clone(), shard == 0);
             HeartbeatTask { view: ClusterView::default(), protocol, due: 0, sent: None, has_news: false, failed: false }
         };
-        let pools = scenario.partitions.iter().map(|(name, config)| {
-            let (workers, policy) =
-                (Workers::default(), Policy { node: identity.name.clone(), config: config.clone() });
+        let pools = scenario.partitions.iter().enumerate().map(|(index, (name, config))| {
+            // A node that lacks a partition gets the pool that a reload would leave behind, which serves no queue.
+            let config = match scenario.lacking.contains(&(address.slot, index)) {
+                true => PartitionConfig { retired: true, run_on: RunOn::All, ..config.clone() },
+                false => config.clone(),
+            };
+            let (workers, policy) = (Workers::default(), Policy { node: identity.name.clone(), config });
             let tasks = TASKS.iter().take(if address.slot == 0 { 2 } else { 1 });
             workers.0.borrow_mut().tasks = std::sync::Arc::new(tasks.map(|task| task.parse().unwrap()).collect());
             let dispatcher = Dispatcher::new(name.clone(), policy.clone(), workers.clone());
@@ -149,7 +154,7 @@ impl Node {
         if task.sent.is_some() {
             return;
         }
-        let (beat, is_urgent) = task.protocol.plan(uptime, pools, stopping);
+        let (beat, is_urgent) = task.protocol.plan(uptime, pools, &[], stopping);
         let (view, has_news) = (task.protocol.view(), std::mem::take(&mut task.has_news));
         if net.now >= task.due || (is_urgent || has_news) && !task.failed {
             task.sent = Some(net.now);

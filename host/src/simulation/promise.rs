@@ -8,7 +8,7 @@ pub enum Promise {
     GroupOrder,
     /// An exclusive job overlaps nothing in its scope.
     Exclusive,
-    /// The store accepts one leader's writes.
+    /// The store accepts one leader's writes, and one node at a time holds each duty.
     OneLeader,
     /// Once faults stop, a node leads and every job ends, in spite of any flood.
     Progress,

@@ -26,6 +26,8 @@ pub struct Scenario {
     pub noise: f32,
     /// At most the last has a shard of its own.
     pub partitions: Vec<(PartitionName, PartitionConfig)>,
+    /// Each node whose configuration lacks a partition with `run_on = "leader"`, and that partition's index.
+    pub lacking: Vec<(usize, usize)>,
     pub jobs: Vec<Script>,
     pub faults: Vec<(Time, Fault)>,
     /// No fault begins after this.
@@ -103,6 +105,7 @@ impl Scenario {
             is_even: rng.u8(..3) == 0,
             noise: pick(rng, &[0.0, 0.0, 0.05, 0.2]),
             partitions: (0..count).map(|index| partition(rng, index, index + 1 == count)).collect(),
+            lacking: Vec::new(),
             jobs: Vec::new(),
             faults: Vec::new(),
             faults_end: lease * 2,
@@ -110,6 +113,7 @@ impl Scenario {
         };
         scenario.add_jobs(rng);
         scenario.add_faults(rng);
+        scenario.vary_configurations(rng);
         scenario
     }
 
@@ -168,6 +172,17 @@ impl Scenario {
             failures: 0,
             kills_its_node: false,
             endless: false,
+        }
+    }
+
+    /// Takes some partitions that run on the leader away from some nodes. At least one node keeps each.
+    fn vary_configurations(&mut self, rng: &mut Rng) {
+        for (index, (_, config)) in self.partitions.iter().enumerate() {
+            if config.run_on == RunOn::Leader && rng.bool() {
+                let keeper = rng.usize(..self.nodes);
+                let slots = (0..self.nodes).filter(|slot| *slot != keeper && rng.u8(..3) > 0);
+                self.lacking.extend(slots.map(|slot| (slot, index)));
+            }
         }
     }
 

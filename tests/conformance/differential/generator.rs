@@ -311,6 +311,7 @@ impl Generator {
             draining,
             acknowledged: Vec::new(),
             applied_revision: 0,
+            duties: Default::default(),
         };
         Box::new(Heartbeat { member, lease, status, revoke: Vec::new(), swap: None })
     }

@@ -28,6 +28,7 @@ impl Node {
             draining: false,
             acknowledged: vec![],
             applied_revision: 0,
+            duties: Default::default(),
         };
         let holder = Holder { member: MemberId::new(node, 1), partition: PartitionName::default() };
         let node = Self { shard: shard.clone(), holder, sequence: 0, status };

@@ -88,6 +88,36 @@ fn a_barrier_drops_after_exclusive_wait_and_its_job_tries_again(store: Store) {
     assert_eq!(site.await_state(&exclusive_id, "succeeded")["attempt"], 1);
 }
 
+/// Two slots run jobs of 3 s, half a job apart, so they never drain within `exclusive_wait`, nor within twice that.
+fn an_exclusive_job_starts_behind_a_steady_supply_of_long_jobs(store: Store) {
+    let site = site(store, "[partition.default]\nconcurrency = 2\nexclusive_wait = \"200ms\"\n");
+    let mut node = site.node("a");
+    site.enqueue_all([pace(15, 100)].into_iter().chain(vec![pace(30, 100); 200]));
+    site.await_count("running", 2);
+    let exclusive_id = site.enqueue(exclusive(pace(1, 0), "cluster"));
+    assert_eq!(site.await_state(&exclusive_id, "succeeded")["attempt"], 1);
+    assert!(site.count("ready") > 0, "it started only once the supply had run out");
+    node.await_log("an exclusive job is postponed, and its next barrier waits twice as long: jobs still run on a");
+}
+
+fn status_shows_a_postponed_job_and_what_holds_it(store: Store) {
+    let site = site(store, "[partition.default]\nexclusive_wait = \"2s\"\n");
+    let nodes = [site.node("a")];
+    let long = site.enqueue(endless());
+    assert_goes_on(&nodes, &long);
+    let exclusive_id = site.enqueue(exclusive(pace(1, 0), "partition"));
+    let status = eventually("it is postponed", || Some(site.status()).filter(|it| !it["postponed"][0].is_null()));
+    let postponed = &status["postponed"][0];
+    assert_eq!((&postponed["job"], &postponed["waiting_for"][0]["id"]), (&(*exclusive_id).into(), &(*long).into()));
+    assert_eq!((&postponed["waiting_for_nodes"][0], &status["barriers"][0]), (&"a".into(), &Value::Null));
+    let headline = format!("Exclusive job {exclusive_id} is postponed");
+    let shown = eventually("the text says so", || Some(site.ok(&["status"])).filter(|it| it.contains(&headline)));
+    assert!(shown.contains(&long), "{shown}");
+
+    site.ok(&["job", "cancel", &exclusive_id]);
+    assert_eq!(site.status()["postponed"][0], Value::Null);
+}
+
 fn a_job_that_cannot_run_holds_no_barrier(store: Store) {
     let site = site(store, "[partition.default]\nqueues = [\"default\", \"paused\"]\nexclusive_wait = \"1h\"\n");
     let nodes = [site.node("a")];
@@ -126,6 +156,8 @@ on_both_stores!(
     a_hundred_exclusive_jobs_overlap_nothing_on_three_busy_nodes,
     a_partitions_exclusive_job_stills_that_partition_alone,
     a_barrier_drops_after_exclusive_wait_and_its_job_tries_again,
+    an_exclusive_job_starts_behind_a_steady_supply_of_long_jobs,
+    status_shows_a_postponed_job_and_what_holds_it,
     a_job_that_cannot_run_holds_no_barrier,
     a_barrier_dies_with_its_node_and_its_job_runs_alone_elsewhere,
 );

@@ -2,6 +2,7 @@
 
 mod clock;
 mod control;
+mod duties;
 mod election;
 mod events;
 mod exclusive;

@@ -12,7 +12,7 @@ on_both_stores!(
     no_tick_is_lost_or_doubled_when_the_leader_dies,
     an_outage_makes_one_catch_up_or_none_or_all,
     a_tick_is_skipped_or_queued_while_the_last_job_runs,
-    the_leaders_schedules_hold,
+    the_list_shows_the_schedules_of_the_running_nodes,
     a_step_forward_misses_its_ticks_and_a_step_back_does_not_stall_a_schedule,
 );
 
@@ -161,7 +161,7 @@ fn a_tick_is_skipped_or_queued_while_the_last_job_runs(store: Store) {
     until("the schedule goes on", || ticks(&site, "skip").len() > kept.len());
 }
 
-fn the_leaders_schedules_hold(store: Store) {
+fn the_list_shows_the_schedules_of_the_running_nodes(store: Store) {
     let site = Site::new(store);
     let nightly = |name| {
         format!("[schedule.{name}]\ncron = \"30 2 * * *\"\nzone = \"Asia/Tokyo\"\njob = {{ task = \"probe\" }}\n")
@@ -178,8 +178,9 @@ fn the_leaders_schedules_hold(store: Store) {
     let leader = site.node("a");
     until("the leader runs it", || active() == json!([["old", true]]));
     site.configure(&nightly("new"));
-    let _standby = site.node("b");
     assert_eq!(active(), json!([["old", true], ["new", false]]));
+    let _standby = site.node("b");
+    until("each node runs its own", || active() == json!([["new", true], ["old", true]]));
     leader.stop();
     until("the new leader runs its own", || active() == json!([["new", true]]));
 }

@@ -91,7 +91,7 @@ impl<W: WorkerPool> Dispatcher<W> {
             self.settings.set_controls(&view.controls);
             self.serve_queues(&view.controls);
         }
-        self.settings.set_leader(view.leader.as_ref());
+        self.settings.follow_duty(view);
         let is_confirmed = self.follow_leases(now, desired);
         if self.barriers.update(now.uptime, self.settings.partition(), view) {
             self.consumers.iter_mut().for_each(QueueConsumer::reload_exclusive);
@@ -286,14 +286,14 @@ impl<W: WorkerPool> Dispatcher<W> {
     pub fn status(&self) -> PoolStatus {
         let (is_empty, tasks) = (self.is_empty(), self.workers.tasks());
         let facts = PoolFacts { consumers: &self.consumers, tasks: &tasks, pause: self.pause, is_empty };
-        let has_stopped = is_empty && matches!(self.pause, Some(PauseReason::Stopping | PauseReason::Drained));
         PoolStatus {
             partition: self.settings.partition().clone(),
             drained_under: self.barriers.covering().iter().filter(|_| is_empty).map(|barrier| barrier.number).collect(),
             barrier_request: self.barriers.request(&facts, self.settings.policy().config.exclusive_wait.0),
             done_with: self.barriers.done_with(),
             retired: is_empty && self.pause == Some(PauseReason::Stopping),
-            needs_lead: self.settings.runs_on_leader() && !has_stopped,
+            runs_on_leader: self.settings.runs_on_leader(),
+            finished_handover: self.settings.finished_handover(is_empty),
             applied_revision: self.settings.applied_revision().unwrap_or(0),
         }
     }

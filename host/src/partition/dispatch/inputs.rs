@@ -40,7 +40,7 @@ pub enum PauseReason {
     Drained,
     /// A lease may have run out, or the store has yet to confirm the pool's jobs.
     Suspended,
-    /// The partition runs only on the leader, and this node does not lead.
+    /// The partition runs only on the leader, and this node does not hold its duty, or nobody leads.
     Standby,
     /// An exclusive job is about to run, or is running.
     Barrier,

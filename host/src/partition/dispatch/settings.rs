@@ -6,6 +6,7 @@ use thallo_core::cluster::{Controls, Leader};
 use thallo_core::job::{PartitionName, Queue};
 
 use super::Shard;
+use crate::cluster::{ClusterView, Handover};
 use crate::config::{Rate, RunOn};
 use crate::decide::Policy;
 
@@ -15,14 +16,16 @@ pub(super) struct Settings {
     concurrency: usize,
     /// The revision of the operators' controls that has been applied. None makes the pool apply them again.
     applied_revision: Option<u64>,
-    /// Set while this node leads, if the partition runs only on the leader.
+    /// The sitting leader, if the partition runs only on the leader and this node holds its duty.
     leader_fence: Option<Leader>,
+    /// Set while this node waits for the pool's jobs to end, to hand that duty back.
+    handover: Option<Handover>,
 }
 
 impl Settings {
     pub fn new(partition: PartitionName, policy: Policy) -> Self {
         let concurrency = policy.config.concurrency.get();
-        Self { partition, policy, concurrency, applied_revision: None, leader_fence: None }
+        Self { partition, policy, concurrency, applied_revision: None, leader_fence: None, handover: None }
     }
 
     pub fn partition(&self) -> &PartitionName {
@@ -47,6 +50,11 @@ impl Settings {
 
     pub fn runs_on_leader(&self) -> bool {
         self.policy.config.run_on == RunOn::Leader
+    }
+
+    /// The current handover, once no job needs the duty: the pool is empty, or a reload lets it run on every node.
+    pub fn finished_handover(&self, is_empty: bool) -> Option<Handover> {
+        self.handover.filter(|_| is_empty || !(self.runs_on_leader() || self.policy.config.retired))
     }
 
     pub fn rate_period(&self) -> Option<Duration> {
@@ -78,8 +86,9 @@ impl Settings {
         self.applied_revision = Some(controls.revision);
     }
 
-    /// `leader` is set while this node leads.
-    pub fn set_leader(&mut self, leader: Option<&Leader>) {
-        self.leader_fence = leader.filter(|_| self.runs_on_leader()).cloned();
+    pub fn follow_duty(&mut self, view: &ClusterView) {
+        let holds_duty = self.runs_on_leader() && view.holds_partition(&self.partition);
+        self.leader_fence = view.sitting_leader.as_ref().filter(|_| holds_duty).cloned();
+        self.handover = view.handovers.get(&self.partition).copied();
     }
 }

@@ -1,5 +1,6 @@
 //! What operators do, written once for every front end.
 
+mod barriers;
 mod causes;
 mod control;
 mod filter;
@@ -16,6 +17,7 @@ mod status;
 mod values;
 mod versions;
 
+pub use self::barriers::{BarrierStatus, PostponedJob};
 pub use self::causes::Cause;
 pub use self::control::Control;
 pub use self::filter::Filter;
@@ -26,6 +28,6 @@ pub use self::order::Obeyed;
 pub use self::plugins::{Compliance, OrderError, Ordered, PluginOnNode, PluginOrder, PluginStatus};
 pub use self::schedules::ScheduleStatus;
 pub use self::selection::Selection;
-pub use self::status::{BarrierStatus, NodeStatus, QueueStatus, Status, UnfedRows};
+pub use self::status::{NodeStatus, QueueStatus, Status, UnfedRows};
 pub use self::values::{PluginState, SavedStep, StateEntry, WholeJob};
 pub use self::versions::PluginVersion;

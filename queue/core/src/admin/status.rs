@@ -5,14 +5,12 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::Admin;
+use super::barriers::{BarrierStatus, PostponedJob};
 use crate::Result;
-use crate::cluster::{Barrier, BarrierScope, Controls, Member, Report, RunningJob, SourceReport, Term};
-use crate::job::{Counts, JobId, NodeName, PartitionName, Queue, State};
+use crate::cluster::{Controls, Member, Report, SourceReport, Term};
+use crate::job::{Counts, NodeName, Queue};
 use crate::store::ClusterSnapshot;
 use crate::time::Timestamp;
-
-/// The most jobs that a barrier is shown to wait for.
-const MAX_SHOWN_JOBS: usize = 20;
 
 #[derive(Debug, Serialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -23,6 +21,7 @@ pub struct Status {
     pub nodes: Vec<NodeStatus>,
     pub queues: Vec<QueueStatus>,
     pub barriers: Vec<BarrierStatus>,
+    pub postponed: Vec<PostponedJob>,
     pub unfed: Vec<UnfedRows>,
     #[serde(skip)]
     pub controls: Controls,
@@ -56,20 +55,6 @@ pub struct QueueStatus {
     pub source: Option<SourceReport>,
     #[serde(flatten)]
     pub counts: Counts,
-}
-
-#[derive(Debug, Serialize)]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-pub struct BarrierStatus {
-    pub job: JobId,
-    pub scope: BarrierScope,
-    pub partition: PartitionName,
-    pub node: Option<NodeName>,
-    pub raised_at: Timestamp,
-    /// The nodes that have not drained yet.
-    pub waiting_for_nodes: Vec<NodeName>,
-    /// The longest-running of the jobs that must end first.
-    pub waiting_for: Vec<RunningJob>,
 }
 
 /// Rows of an outbox whose queue no live node feeds from it.
@@ -117,10 +102,8 @@ impl Admin {
         let snapshot = self.shards.main.snapshot().await?;
         let nodes = self.nodes_in(&snapshot).await?;
         let queues = self.queues(&snapshot, &nodes).await?;
-        let mut barriers = Vec::new();
-        for barrier in snapshot.barriers() {
-            barriers.push(self.barrier(&snapshot, barrier, &nodes).await?);
-        }
+        let pools: Vec<_> = nodes.iter().flat_map(|node| &node.report.pools).collect();
+        let (barriers, postponed) = (self.barriers(&snapshot, &pools).await, self.postponed(&snapshot, &pools).await);
         let leader = nodes.iter().find(|node| node.leader).map(|node| node.name.clone());
         Ok(Status {
             now: snapshot.now,
@@ -130,6 +113,7 @@ impl Admin {
             nodes,
             queues,
             barriers,
+            postponed,
             controls: snapshot.cluster.controls,
         })
     }
@@ -181,52 +165,5 @@ impl Admin {
             });
         }
         Ok(queues)
-    }
-
-    async fn barrier(
-        &self,
-        snapshot: &ClusterSnapshot,
-        barrier: &Barrier,
-        nodes: &[NodeStatus],
-    ) -> Result<BarrierStatus> {
-        let name_of = |id| snapshot.member(id).map(|member| member.status.name.clone());
-        let pending: Vec<_> =
-            snapshot.live().filter(|member| !member.status.acknowledged.contains(&barrier.number)).collect();
-        let pools = nodes.iter().flat_map(|node| &node.report.pools);
-        let covered =
-            pools.filter(|pool| barrier.scope != BarrierScope::Partition || pool.partition == barrier.partition);
-        let queues: std::collections::BTreeSet<_> = covered.flat_map(|pool| &pool.queues).collect();
-        let mut waiting_for = Vec::new();
-        for queue in queues {
-            // Errors are skipped here, since the status shows a shard that is down in its queue's row.
-            let Ok(store) = self.shards.of(queue).await else { continue };
-            let Ok(running) = store.list(queue, State::Running, None).await else { continue };
-            for loaded in store.load(queue, &running.ids).await.unwrap_or_default().into_iter().flatten() {
-                let holder = pending
-                    .iter()
-                    .find(|member| loaded.holder.as_ref().is_some_and(|id| id.node() == member.id.node()));
-                if let Some(holder) = holder.filter(|_| loaded.job.id != barrier.job) {
-                    let (job, node) = (loaded.job, Some(holder.status.name.clone()));
-                    waiting_for.push(RunningJob {
-                        id: job.id,
-                        task: job.spec.task,
-                        queue: queue.clone(),
-                        node,
-                        started_at: job.at,
-                    });
-                }
-            }
-        }
-        waiting_for.sort_by_key(|job| job.started_at);
-        waiting_for.truncate(MAX_SHOWN_JOBS);
-        Ok(BarrierStatus {
-            job: barrier.job.clone(),
-            scope: barrier.scope,
-            partition: barrier.partition.clone(),
-            node: name_of(&barrier.holder),
-            raised_at: barrier.raised_at,
-            waiting_for_nodes: pending.iter().map(|member| member.status.name.clone()).collect(),
-            waiting_for,
-        })
     }
 }

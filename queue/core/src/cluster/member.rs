@@ -1,13 +1,13 @@
 //! A node as the rest of the cluster sees it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{PluginReport, Totals};
+use super::{Duty, PluginReport, Totals};
 use crate::job::{JobId, NodeName, PartitionName, Progress, Queue, Task};
 use crate::time::Timestamp;
 
@@ -87,6 +87,9 @@ pub struct MemberStatus {
     /// The revision of the operators' controls that it has applied.
     #[serde(rename = "obeys")]
     pub applied_revision: u64,
+    /// The duties that its configuration has, whether or not it holds them.
+    #[serde(default)]
+    pub duties: BTreeSet<Duty>,
 }
 
 /// What operators want to know of a node. Only they read it.

@@ -1,6 +1,7 @@
 //! What nodes and operators tell each other through a store.
 
 mod blob;
+mod duty;
 mod event;
 mod member;
 mod plugin;
@@ -9,9 +10,12 @@ mod state;
 mod totals;
 
 pub use blob::BlobId;
+pub use duty::Duty;
 pub use event::{Event, EventKind};
 pub use member::{BarrierNumber, Member, MemberId, MemberStatus, PoolReport, Report, RunningJob, SourceReport};
 pub use plugin::{KEPT_VERSIONS, Origin, PluginControl, PluginReport, Probation, Pushed, Refusal, Verdict};
 pub use schedule::{Replay, ScheduleState, ScheduledRun};
-pub use state::{Barrier, BarrierScope, ClusterState, Controls, Cooldowns, Leader, PartitionControl, Term};
+pub use state::{
+    Barrier, BarrierScope, ClusterState, Controls, Cooldowns, Leader, PartitionControl, Postponement, Term,
+};
 pub use totals::{Histogram, Totals};

@@ -1,8 +1,8 @@
-//! How far a schedule has come, as the leader keeps it in the cluster's state.
+//! How far a schedule has come, as the node that runs it keeps it in the cluster's state.
 
 use serde::{Deserialize, Serialize};
 
-use crate::job::{JobId, Queue, Task};
+use crate::job::{JobId, NodeName, Queue, Task};
 use crate::time::Timestamp;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,6 +20,9 @@ pub struct ScheduleState {
     /// Set once the store's clock has gone back over ticks that had made their jobs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replay: Option<Replay>,
+    /// The node that runs it, or that ran it last.
+    #[serde(default)]
+    pub node: Option<NodeName>,
 }
 
 /// Times that come again. The ids of their ticks' jobs end in `#COUNT`, since the plain ids are taken.

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{BarrierNumber, MemberId, PluginControl, ScheduleState};
+use super::{BarrierNumber, Duty, MemberId, PluginControl, ScheduleState};
 use crate::config::StoreConfig;
 use crate::job::{JobId, NodeName, PartitionName, PluginName, Queue, ScheduleName};
 use crate::time::Timestamp;
@@ -30,7 +30,9 @@ pub struct ClusterState {
     pub routes: BTreeMap<Queue, StoreConfig>,
     /// Who feeds each queue from its source. Each counts only while that member's lease is live.
     pub feeders: BTreeMap<Queue, MemberId>,
-    /// How far each schedule has come, as the latest leader left it.
+    /// Who holds each duty. Each counts only while that member's lease is live.
+    pub duties: BTreeMap<Duty, MemberId>,
+    /// How far each schedule has come, as its latest holder left it.
     pub schedules: BTreeMap<ScheduleName, ScheduleState>,
 }
 
@@ -92,6 +94,19 @@ pub struct Cooldowns {
     pub cluster: Timestamp,
     /// Until then none is raised for a job of these partitions.
     pub partitions: BTreeMap<PartitionName, Timestamp>,
+    /// The partitions whose last barrier gave way before its job could start.
+    pub postponed: BTreeMap<PartitionName, Postponement>,
+}
+
+/// A barrier that gave way, because running jobs outlasted its wait.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Postponement {
+    pub barrier: Barrier,
+    pub at: Timestamp,
+    /// How many of the partition's barriers in a row have given way. Each doubles the wait of the next.
+    pub count: u32,
+    /// The members that had not drained. If there is none, an earlier barrier was in the way.
+    pub held_by: Vec<MemberId>,
 }
 
 /// What operators have set. It overrides each node's configuration until it is reset.

@@ -1,6 +1,6 @@
 //! The heartbeat, with which a node keeps its lease and changes the cluster's state.
 
-use crate::cluster::{Barrier, ClusterState, Member, MemberId, MemberStatus};
+use crate::cluster::{Barrier, BarrierScope, ClusterState, Duty, Member, MemberId, MemberStatus};
 use crate::time::Timestamp;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -58,8 +58,19 @@ impl ClusterSnapshot {
         self.member(self.cluster.leader.as_ref()?)
     }
 
+    /// The member that holds `duty`, if its lease is live.
+    pub fn holder(&self, duty: &Duty) -> Option<&Member> {
+        self.member(self.cluster.duties.get(duty)?)
+    }
+
     /// The barriers whose holders' leases are live, oldest first.
     pub fn barriers(&self) -> impl Iterator<Item = &Barrier> {
         self.cluster.barriers.iter().filter(|barrier| self.member(&barrier.holder).is_some())
+    }
+
+    /// The live members that must drain before the barrier's job may start, and have not.
+    pub fn undrained(&self, barrier: &Barrier) -> impl Iterator<Item = &Member> {
+        let concerned = self.live().filter(|member| barrier.scope != BarrierScope::Node || member.id == barrier.holder);
+        concerned.filter(|member| !member.status.acknowledged.contains(&barrier.number))
     }
 }
