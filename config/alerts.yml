@@ -48,6 +48,12 @@ groups:
         labels: { severity: warning }
         annotations: { summary: "Jobs of partition {{ $labels.partition }} wait more than a minute to start." }
 
+      - alert: ThalloJobsWaitForMemory
+        expr: thallo_memory_waiting_jobs > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations: { summary: "Jobs on {{ $labels.instance }} wait for room in `node.memory`." }
+
       - alert: ThalloJobsAreParked
         expr: max by (queue) (thallo_queue_jobs{state="parked"}) > 0
         for: 15m

@@ -65,6 +65,7 @@ spec:
             timeoutSeconds: 2
           resources:
             requests: { cpu: 500m, memory: 512Mi }
+            # By default, half of this is `node.memory`.
             limits: { memory: 2Gi }
           securityContext:
             readOnlyRootFilesystem: true

@@ -71,6 +71,7 @@ interface PluginOnNode {
   tasks: string[];
   error: string | null;
   probation: { fallback: string; successes: number; needed: number; failures: number } | null;
+  task_probation: { fallback: string; successes: Record<string, number>; needed: number; failures: number } | null;
   refused: { digest: string; why: string } | null;
   previous: string | null;
   kept: string[];

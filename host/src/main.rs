@@ -23,5 +23,6 @@ mod simulation;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
+    sandbox::run_if_compiler();
     cli::main()
 }

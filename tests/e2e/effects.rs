@@ -173,6 +173,16 @@ fn another_node_goes_on_after_the_last_step(store: Store) {
     assert_eq!((&job["result"], &job["node"], &job["attempt"]), (&json!(0), &json!("b"), &json!(1)));
 }
 
+#[test]
+fn a_job_that_reads_state_inside_a_step_dies_and_writes_nothing() {
+    let site = site(Store::Sqlite);
+    let id = site.enqueue(json!({"task": "fx.count_in_step", "payload": "sum"}));
+    site.drain();
+    let error = site.await_state(&id, "dead")["error"].clone();
+    assert!(error.as_str().unwrap().contains("cannot read state inside the step \"read\""), "{error}");
+    assert!(site.json(&["state", "list", "fx"]).is_empty());
+}
+
 fn operators_read_and_write_state(store: Store) {
     let site = site(store);
     site.drain();

@@ -43,13 +43,14 @@ function one(plugin, status) {
  * @param {PluginStatus} plugin
  * @param {PluginOnNode} node
  */
-function standing({ paused, pinned }, { digest: serving, error, probation, refused }) {
+function standing({ paused, pinned }, { digest: serving, error, probation, task_probation: tasks, refused }) {
   return [
     !serving ? pill("bad", "not loaded") : paused ? pill("warn", "paused") : pill("good", "serving"),
     " ",
     pinned && pinned === serving && pill("info", "pinned"),
     probation && [pill("info", "on probation"), " ", gauge(probation.successes, probation.needed, "Successes")],
     probation && probation.failures > 0 && h("small", null, `${probation.failures} failed on it, and succeeded on the version before`),
+    tasks && h("small", null, `Tasks still on probation: ${Object.keys(tasks.successes).length}`),
     refused && [" ", pill("warn", "rolled back"), " from ", digest(refused.digest), excerpt(refused.why)],
     excerpt(error),
   ];

@@ -10,13 +10,17 @@ use thallo_core::job::{self, JobId};
 use thallo_core::store::MAX_REQUEST_JOBS;
 use utoipa::{IntoParams, ToSchema};
 
+use super::answer::{JsonAnswer, Read, Responder, to_json};
 use super::error::{Code, Error, Result};
 use super::extract::{Body, PathParams, QueryParams, SharedState};
 use super::jobs::{Filters, job_not_found};
+use super::list::BoundedList;
 use super::shared::{MIN_BODY_LIMIT, Node};
 
 /// The most bytes of ids that a dry run lists. They must fit in the body of the request that then acts on them.
 const MAX_LISTED_BYTES: usize = MIN_BODY_LIMIT / 2;
+/// The most ids that a dry run lists, and that a request may name.
+const MAX_IDS: usize = 1_000_000;
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Amended {
@@ -28,25 +32,39 @@ pub(super) struct Amended {
 /// Run a dead or cancelled job again, or a retrying one now
 #[utoipa::path(post, path = "/v1/jobs/{id}/retry", tag = "jobs", params(("id" = JobId, Path)),
     responses((status = 200, body = Amended, description = "Done")))]
-pub(super) async fn retry_job(node: Node, PathParams(id): PathParams<JobId>) -> Result<Json<Amended>> {
-    amend(node, id, Action::Retry).await
+pub(super) async fn retry_job(
+    node: Node,
+    responder: Responder,
+    PathParams(id): PathParams<JobId>,
+) -> Result<Json<Amended>> {
+    amend(node, responder, id, Action::Retry).await
 }
 
 /// End a job that has not ended, also a running one
 #[utoipa::path(post, path = "/v1/jobs/{id}/cancel", tag = "jobs", params(("id" = JobId, Path)),
     responses((status = 200, body = Amended, description = "Done. A running job ends once its node has stopped it")))]
-pub(super) async fn cancel_job(node: Node, PathParams(id): PathParams<JobId>) -> Result<Json<Amended>> {
-    amend(node, id, Action::Cancel).await
+pub(super) async fn cancel_job(
+    node: Node,
+    responder: Responder,
+    PathParams(id): PathParams<JobId>,
+) -> Result<Json<Amended>> {
+    amend(node, responder, id, Action::Cancel).await
 }
 
 /// Remove a job that is not running
 #[utoipa::path(delete, path = "/v1/jobs/{id}", tag = "jobs", params(("id" = JobId, Path)),
     responses((status = 200, body = Amended, description = "Done")))]
-pub(super) async fn delete_job(node: Node, PathParams(id): PathParams<JobId>) -> Result<Json<Amended>> {
-    amend(node, id, Action::Delete).await
+pub(super) async fn delete_job(
+    node: Node,
+    responder: Responder,
+    PathParams(id): PathParams<JobId>,
+) -> Result<Json<Amended>> {
+    amend(node, responder, id, Action::Delete).await
 }
 
-async fn amend(node: Node, id: JobId, action: Action) -> Result<Json<Amended>> {
+async fn amend(node: Node, responder: Responder, id: JobId, action: Action) -> Result<Json<Amended>> {
+    // The answer is small, but the whole job is loaded on the way.
+    let _turn = responder.turn(Read::Lookup).await?;
     let was = node.admin.amend(&id, action).await?.ok_or_else(|| job_not_found(&id))?;
     action.check(&id, was).map_err(|why| Error::new(Code::Conflict, why))?;
     Ok(Json(Amended { id, was }))
@@ -67,13 +85,14 @@ pub(super) struct DryRun {
 #[serde(deny_unknown_fields)]
 pub(super) struct Among {
     /// Only these jobs, and only those of them that still match.
-    ids: Vec<JobId>,
+    #[schema(value_type = Vec<JobId>, max_items = 1000000)]
+    ids: BoundedList<JobId, MAX_IDS>,
 }
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Count {
     count: usize,
-    /// With `list`: the ids of the matches, or of the oldest ones if they take more than 8 MiB.
+    /// With `list`: the ids of the matches, or of the oldest ones if there are more than 1,000,000 or they take more than 8 MiB.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Vec<JobId>>)]
     ids: Option<VecDeque<JobId>>,
@@ -91,8 +110,9 @@ pub(super) async fn amend_jobs(
     PathParams(action): PathParams<Action>,
     QueryParams(filters): QueryParams<Filters>,
     QueryParams(DryRun { dry_run, list }): QueryParams<DryRun>,
+    responder: Responder,
     body: Body,
-) -> Result<Json<Count>> {
+) -> Result<JsonAnswer> {
     let filter = filters.into_filter()?;
     if filter == Filter::default() {
         return Err(Error::invalid("say which jobs, as in ?state=dead"));
@@ -102,18 +122,20 @@ pub(super) async fn amend_jobs(
     let filter = action.narrow(filter).map_err(Error::invalid)?;
     let among = match body.text()?.trim() {
         "" | "{}" | "null" => None,
-        _ => Some(body.object::<Among>()?),
+        _ => Some(tokio::task::block_in_place(|| body.object::<Among>())?.ids.within_limit("ids")?),
     };
     let _guard = shared.bulk_lock.lock().await;
     let mut selection = admin.select(filter).await?;
-    if let Some(Among { ids }) = among {
+    if let Some(ids) = among {
         selection = selection.among(ids);
     }
-    if dry_run {
-        count(selection, list).await.map(Json)
+    let json = if dry_run {
+        to_json(&count(selection, list).await?)?
     } else {
-        Ok(Json(Count { count: admin.amend_all(selection, action, |_| {}).await?, ids: None }))
-    }
+        to_json(&Count { count: admin.amend_all(selection, action, |_| {}).await?, ids: None })?
+    };
+    // The lock is still held, so no other list waits for room meanwhile.
+    responder.wait_with(json).await
 }
 
 /// Counts the matches of a dry run. With `list`, it also gives as many of their ids as fit.
@@ -128,7 +150,7 @@ async fn count(mut selection: Selection, list: bool) -> Result<Count> {
         }
         // Jobs come newest first, and the newest ids are the ones to drop. A caller who retries a long list in
         // several rounds then starts with the oldest jobs, which keeps their order.
-        while bytes > MAX_LISTED_BYTES
+        while (bytes > MAX_LISTED_BYTES || ids.len() > MAX_IDS)
             && let Some(newest) = ids.pop_front()
         {
             bytes -= size(&newest);

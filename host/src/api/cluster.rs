@@ -6,6 +6,7 @@ use thallo_core::admin::{GroupList, ScheduleStatus, Status};
 use thallo_core::job::Queue;
 use utoipa::{IntoParams, ToSchema};
 
+use super::answer::{JsonAnswer, Read, Responder};
 use super::error::Result;
 use super::extract::QueryParams;
 use super::shared::Node;
@@ -42,8 +43,9 @@ pub(super) struct QueueFilter {
 pub(super) async fn longest_groups(
     node: Node,
     QueryParams(filter): QueryParams<QueueFilter>,
-) -> Result<Json<GroupList>> {
-    Ok(Json(node.admin.longest_groups(filter.queue).await?))
+    responder: Responder,
+) -> Result<JsonAnswer> {
+    responder.json(Read::Scan, || async { Ok(node.admin.longest_groups(filter.queue.clone()).await?) }, |_| 0).await
 }
 
 /// List up to a hundred groups that wait behind a dead job
@@ -52,6 +54,7 @@ pub(super) async fn longest_groups(
 pub(super) async fn halted_groups(
     node: Node,
     QueryParams(filter): QueryParams<QueueFilter>,
-) -> Result<Json<GroupList>> {
-    Ok(Json(node.admin.halted_groups(filter.queue).await?))
+    responder: Responder,
+) -> Result<JsonAnswer> {
+    responder.json(Read::Scan, || async { Ok(node.admin.halted_groups(filter.queue.clone()).await?) }, |_| 0).await
 }

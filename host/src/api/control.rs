@@ -7,7 +7,7 @@ use thallo_core::job::{NodeName, PartitionName, Queue};
 use utoipa::ToSchema;
 
 use super::error::{Code, Error, Result};
-use super::extract::{Body, PathParams};
+use super::extract::{PathParams, SmallBody};
 use super::shared::Node;
 use crate::config::MAX_CONCURRENCY;
 
@@ -76,7 +76,7 @@ struct Scale {
 pub(super) async fn scale_partition(
     node: Node,
     PathParams(name): PathParams<PartitionName>,
-    body: Body,
+    SmallBody(body): SmallBody,
 ) -> Result<Json<Obeyed>> {
     match body.object()? {
         Scale { concurrency: concurrency @ Some(1..=MAX_CONCURRENCY), reset: false }
@@ -109,7 +109,7 @@ struct Assign {
 pub(super) async fn assign_partition(
     node: Node,
     PathParams(partition): PathParams<PartitionName>,
-    body: Body,
+    SmallBody(body): SmallBody,
 ) -> Result<Json<Obeyed>> {
     let Assign { add, remove, reset } = body.object()?;
     match (add.len() + remove.len(), reset) {

@@ -1,17 +1,19 @@
 //! `POST /v1/jobs`
 
-use axum::Json;
 use axum::extract::State;
-use futures_util::future::{join_all, try_join_all};
+use axum::response::{IntoResponse, Response};
+use futures_util::future::try_join_all;
 use http::{HeaderMap, StatusCode};
-use serde::Serialize;
 use serde_json::value::RawValue;
-use thallo_core::job::{Job, JobRequest, NewJob};
-use thallo_core::producer::{KeyReused, Receipt, Submission};
+use thallo_core::job::{JobRequest, NewJob};
+use thallo_core::producer::{KeyReused, Submission};
 use utoipa::ToSchema;
 
+use super::answer::{JsonAnswer, Responder, to_json};
+use super::awaited::{Answer, AwaitedJobs};
 use super::error::{Code, Error, Result};
 use super::extract::{Body, QueryParams, SharedState, Wait};
+use super::list::BoundedList;
 use super::shared::Node;
 
 const MAX_JOBS: usize = 10_000;
@@ -27,22 +29,6 @@ const MAX_INLINE_PARSE_BYTES: usize = 64 << 10;
 enum Sent {
     One(Box<JobRequest>),
     Many(Vec<JobRequest>),
-}
-
-/// The job, if it was waited for and has ended. Else its receipt.
-#[derive(Serialize, ToSchema)]
-#[serde(untagged)]
-pub(super) enum Enqueued {
-    Ended(Box<Job>),
-    Stored(Receipt),
-}
-
-/// An answer for each job, in the form in which they were sent.
-#[derive(Serialize, ToSchema)]
-#[serde(untagged)]
-pub(super) enum Answer {
-    One(Enqueued),
-    Many(Vec<Enqueued>),
 }
 
 /// Store a job, or an array of jobs
@@ -62,8 +48,9 @@ pub(super) async fn enqueue(
     Node { producer, .. }: Node,
     QueryParams(wait): QueryParams<Wait>,
     headers: HeaderMap,
+    responder: Responder,
     body: Body,
-) -> Result<(StatusCode, Json<Answer>)> {
+) -> Result<Response> {
     let text = body.text()?.trim();
     let is_array = text.starts_with('[');
     let key = idempotency_key(&headers)?;
@@ -89,23 +76,13 @@ pub(super) async fn enqueue(
     let receipts = stored.map_err(|KeyReused| {
         Error::new(Code::Conflict, "this Idempotency-Key was just used for another body: give each request its own")
     })?;
-    drop(body);
-
-    // The jobs are stored, so the caller must get their ids whatever happens next. A job whose wait fails or runs
-    // out is answered with its receipt.
-    let mut answers = match &waiting {
-        None => receipts.into_iter().map(Enqueued::Stored).collect(),
-        Some(waiting) => {
-            let answer = async |receipt: Receipt| match waiting.run(producer.wait(&receipt.id)).await {
-                Some(Ok(Some(job))) => Enqueued::Ended(Box::new(job)),
-                _ => Enqueued::Stored(receipt),
-            };
-            join_all(receipts.into_iter().map(answer)).await
-        }
+    let Some(waiting) = waiting else {
+        // Receipts do not wait for room among the answers, so callers who read slowly cannot hold up a producer.
+        let json = body.replace_with(to_json(&Answer::of_receipts(receipts, is_array))?);
+        return Ok((StatusCode::ACCEPTED, JsonAnswer(json)).into_response());
     };
-    let ended = waiting.is_some() && answers.iter().all(|answer| matches!(answer, Enqueued::Ended(_)));
-    let answer = answers.pop_if(|_| !is_array).map_or(Answer::Many(answers), Answer::One);
-    Ok((if ended { StatusCode::OK } else { StatusCode::ACCEPTED }, Json(answer)))
+    drop(body);
+    AwaitedJobs { producer, responder, stopping: shared.stopping.clone(), receipts, is_array }.answer(waiting).await
 }
 
 fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>> {
@@ -137,10 +114,8 @@ fn parse_jobs(
     if !is_array {
         return Ok(vec![parse_one(0, text).map_err(Error::invalid)?]);
     }
-    let all: Vec<&RawValue> = serde_json::from_str(text).map_err(Error::invalid)?;
-    if all.len() > MAX_JOBS {
-        return Err(Error::new(Code::TooLarge, format!("{} jobs are past the limit of {MAX_JOBS}", all.len())));
-    }
+    let all: BoundedList<&RawValue, MAX_JOBS> = serde_json::from_str(text).map_err(Error::invalid)?;
+    let all = all.within_limit("jobs")?;
     let refuse =
         |index, why| Error::invalid(format!("the job at index {index}: {why}")).with_note("nothing was stored");
     all.iter().enumerate().map(|(index, json)| parse_one(index, json.get()).map_err(|why| refuse(index, why))).collect()

@@ -4,6 +4,7 @@ use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use serde::Serialize;
+use thallo_core::hint::shorten;
 use utoipa::ToSchema;
 
 pub(super) type Result<T> = std::result::Result<T, Error>;
@@ -45,14 +46,21 @@ impl Error {
         Self { error: Detail { code, message: message.to_string() } }
     }
 
+    /// Refuses a request. If the message quotes long input, only a part of that is kept.
     pub fn invalid(message: impl ToString) -> Self {
-        Self::new(Code::Invalid, message)
+        Self::new(Code::Invalid, shorten(&message.to_string()))
     }
 
     /// Adds `note` to the end of the message.
     pub fn with_note(mut self, note: &str) -> Self {
         self.error.message += &format!("; {note}");
         self
+    }
+}
+
+impl std::fmt::Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.error.message)
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{FromRequest, FromRequestParts, Request};
+use bytes::Bytes;
 use http::request::Parts;
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
@@ -15,11 +16,14 @@ use tokio::sync::{OwnedSemaphorePermit, SemaphorePermit};
 use tokio::time::Instant;
 use utoipa::IntoParams;
 
+use super::answer::Responder;
 use super::error::{Code, Error, Result};
 use super::server::TRANSFER_TIMEOUT;
 use super::shared::{Node, Shared};
 
 const MAX_WAIT: Duration = Duration::from_secs(300);
+/// The limit on the body of a route that takes a few settings.
+const MAX_SMALL_BODY: usize = 64 << 10;
 
 pub(super) type SharedState = axum::extract::State<Arc<Shared>>;
 
@@ -28,6 +32,14 @@ impl FromRequestParts<Arc<Shared>> for Node {
 
     async fn from_request_parts(_: &mut Parts, shared: &Arc<Shared>) -> Result<Self> {
         shared.node.get().cloned().ok_or_else(|| Error::new(Code::NotReady, "the node is starting"))
+    }
+}
+
+impl FromRequestParts<Arc<Shared>> for Responder {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, shared: &Arc<Shared>) -> Result<Self> {
+        Ok(Self::new(shared.answers.clone(), parts.extensions.get().cloned().unwrap_or_default()))
     }
 }
 
@@ -100,20 +112,50 @@ impl Waiting<'_> {
 /// A request's whole body. Its bytes count against the node's limit on bodies in memory until it is dropped.
 pub(super) struct Body {
     pub bytes: Vec<u8>,
-    _permits: Option<OwnedSemaphorePermit>,
+    permits: Option<OwnedSemaphorePermit>,
 }
 
 impl FromRequest<Arc<Shared>> for Body {
     type Rejection = Error;
 
     async fn from_request(request: Request, shared: &Arc<Shared>) -> Result<Self> {
-        Self::read(request, shared, shared.max_body).await
+        Self::read(request, shared, shared.max_body, "").await
+    }
+}
+
+struct CountedAsBody {
+    answer: Bytes,
+    _permits: Option<OwnedSemaphorePermit>,
+}
+
+impl AsRef<[u8]> for CountedAsBody {
+    fn as_ref(&self) -> &[u8] {
+        &self.answer
+    }
+}
+
+/// The body of a route that takes a few settings.
+pub(super) struct SmallBody(pub Body);
+
+impl FromRequest<Arc<Shared>> for SmallBody {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, shared: &Arc<Shared>) -> Result<Self> {
+        Body::read(request, shared, MAX_SMALL_BODY, " for this route").await.map(Self)
     }
 }
 
 impl Body {
-    pub async fn read(request: Request, shared: &Shared, limit: usize) -> Result<Self> {
-        let too_large = || Error::new(Code::TooLarge, format!("the body is past the limit of {limit} bytes"));
+    /// Reads at most `limit` bytes. `limit_note` follows that number in the refusal of a longer body.
+    pub async fn read(request: Request, shared: &Shared, limit: usize, limit_note: &str) -> Result<Self> {
+        let too_large =
+            || Error::new(Code::TooLarge, format!("the body is past the limit of {limit} bytes{limit_note}"));
+        let busy = || {
+            Error::new(
+                Code::Busy,
+                format!("this node is at its limit of {} bytes for all bodies at once", shared.body_budget),
+            )
+        };
         let (mut body, mut bytes, mut permits) = (request.into_body(), Vec::new(), None::<OwnedSemaphorePermit>);
         let read = async {
             while bytes.len() as u64 + body.size_hint().lower() <= limit as u64 {
@@ -121,9 +163,9 @@ impl Body {
                 let frame = frame.map_err(|error| Error::invalid(format!("the body broke off: {error}")))?;
                 // A frame that is not data holds trailers, which no route uses.
                 let data = frame.into_data().unwrap_or_default();
-                let more = shared.body_permits.clone().try_acquire_many_owned(data.len() as u32);
-                let more =
-                    more.map_err(|_| Error::new(Code::Busy, "this node holds as many large bodies as it can"))?;
+                // A plugin may be larger than the whole budget of a small machine. It is then the only body in memory.
+                let wanted = data.len().min(shared.body_budget.saturating_sub(bytes.len()));
+                let more = shared.body_permits.clone().try_acquire_many_owned(wanted as u32).map_err(|_| busy())?;
                 match &mut permits {
                     Some(permits) => permits.merge(more),
                     None => permits = Some(more),
@@ -134,7 +176,13 @@ impl Body {
         };
         let too_slow = |_| Error::new(Code::TooSlow, format!("the body took longer than {}", Period(TRANSFER_TIMEOUT)));
         tokio::time::timeout(TRANSFER_TIMEOUT, read).await.map_err(too_slow)??;
-        Ok(Self { bytes, _permits: permits })
+        Ok(Self { bytes, permits })
+    }
+
+    /// Frees the body, and lets `answer` count against the limit on bodies in its place until that is sent.
+    pub fn replace_with(mut self, answer: Bytes) -> Bytes {
+        let permits = self.permits.as_mut().and_then(|permits| permits.split(answer.len().min(permits.num_permits())));
+        Bytes::from_owner(CountedAsBody { answer, _permits: permits })
     }
 
     pub fn text(&self) -> Result<&str> {
@@ -145,10 +193,16 @@ impl Body {
 
     /// Reads a JSON object.
     pub fn object<T: DeserializeOwned>(&self) -> Result<T> {
-        let refuse = |why: String| Error::invalid(with_suggestion(&why));
-        // Parsing into a map first refuses an array, whose elements serde would otherwise take for the fields of `T`.
-        let object: serde_json::Map<_, _> =
-            serde_json::from_str(self.text()?).map_err(|error| refuse(error.to_string()))?;
-        T::deserialize(object).map_err(|error| refuse(error.to_string()))
+        let text = self.text()?;
+        // serde would take an array's elements for the fields of `T`.
+        if !text.trim_start().starts_with('{') {
+            return Err(Error::invalid("expected a JSON object as the body"));
+        }
+        serde_json::from_str(text).map_err(|error| {
+            let (message, position) =
+                (error.to_string(), format!(" at line {} column {}", error.line(), error.column()));
+            let cause = message.strip_suffix(&position).filter(|_| error.is_data()).unwrap_or(&message);
+            Error::invalid(with_suggestion(cause))
+        })
     }
 }

@@ -14,6 +14,7 @@ use http::Version;
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
+use thallo_core::hint::excerpt;
 use tokio::sync::watch;
 
 use super::error::{Code, Error, Result};
@@ -126,7 +127,10 @@ fn check_not_forwarded(request: &Request) -> Result<()> {
     let is_from_proxy =
         |name: &&HeaderName| PROXY_HEADERS.contains(&name.as_str()) || name.as_str().starts_with("x-forwarded-");
     if let Some(name) = request.headers().keys().find(is_from_proxy) {
-        Err(needs_token(&format!("serves no forwarded request, and this one has the header `{name}`")))
+        Err(needs_token(&format!(
+            "serves no forwarded request, and this one has the header `{}`",
+            excerpt(name.as_str())
+        )))
     } else if request.version() < Version::HTTP_11 {
         // By default nginx adds no header, so its use of HTTP/1.0 is the only sign that it forwarded the request.
         Err(needs_token("serves no forwarded request, and this one is in HTTP/1.0, as nginx forwards them"))

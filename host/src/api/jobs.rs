@@ -1,6 +1,5 @@
 //! Reads jobs: one, a page, or grouped by their errors.
 
-use axum::Json;
 use axum::extract::State;
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
@@ -9,6 +8,8 @@ use thallo_core::job::{self, Group, Job, JobId, Queue, Task};
 use thallo_core::store::MAX_REQUEST_JOBS;
 use utoipa::{IntoParams, ToSchema};
 
+use super::answer::{JsonAnswer, Read, Responder, job_weight};
+use super::awaited::until_ended;
 use super::error::{Code, Error, Result};
 use super::extract::{PathParams, QueryParams, SharedState, Wait, parse_list};
 use super::shared::Node;
@@ -57,8 +58,8 @@ pub(super) struct Cursor {
 }
 
 impl Cursor {
-    async fn select(self, admin: &Admin, filter: Filter) -> Result<Selection> {
-        let bookmark = self.cursor.map(|cursor| cursor.parse()).transpose();
+    async fn select(&self, admin: &Admin, filter: Filter) -> Result<Selection> {
+        let bookmark = self.cursor.as_deref().map(str::parse).transpose();
         let bookmark = bookmark.map_err(|why| Error::invalid(format!("the parameter cursor: {why}")))?;
         Ok(admin.select(filter).await?.bounded(bookmark))
     }
@@ -86,11 +87,16 @@ pub(super) async fn list_jobs(
     QueryParams(filters): QueryParams<Filters>,
     QueryParams(Limit { limit }): QueryParams<Limit>,
     QueryParams(page_start): QueryParams<Cursor>,
-) -> Result<Json<JobPage>> {
+    responder: Responder,
+) -> Result<JsonAnswer> {
     let limit = Some(limit.unwrap_or(50)).filter(|limit| (1..=MAX_REQUEST_JOBS).contains(limit));
     let limit = limit.ok_or_else(|| Error::invalid(format!("`limit` is from 1 to {MAX_REQUEST_JOBS}")))?;
-    let mut selection = page_start.select(&admin, filters.into_filter()?).await?;
-    Ok(Json(JobPage { jobs: selection.page(limit).await?, next: next_cursor(&selection) }))
+    let filter = filters.into_filter()?;
+    let load = || async {
+        let mut selection = page_start.select(&admin, filter.clone()).await?;
+        Ok(JobPage { jobs: selection.page(limit).await?, next: next_cursor(&selection) })
+    };
+    responder.json(Read::Scan, load, |page| page.jobs.iter().map(job_weight).sum()).await
 }
 
 /// Show a job with its steps
@@ -102,19 +108,17 @@ pub(super) async fn show_job(
     Node { admin, producer, .. }: Node,
     PathParams(id): PathParams<JobId>,
     QueryParams(wait): QueryParams<Wait>,
-) -> Result<(StatusCode, Json<WholeJob>)> {
+    responder: Responder,
+) -> Result<(StatusCode, JsonAnswer)> {
     let waiting = wait.begin(&shared, 1)?;
-    let ended = match &waiting {
-        Some(waiting) => waiting.run(producer.wait(&id)).await,
-        None => None,
-    };
-    let job = match ended {
-        Some(ended) => ended?,
-        None => admin.job(&id).await?,
-    };
-    let job = job.ok_or_else(|| job_not_found(&id))?;
-    let status = if waiting.is_some() && !job.state.has_ended() { StatusCode::ACCEPTED } else { StatusCode::OK };
-    Ok((status, Json(admin.whole(job).await?)))
+    if let Some(waiting) = &waiting {
+        waiting.run(until_ended(&producer, std::slice::from_ref(&id))).await.transpose()?;
+    }
+    let load = || async { Ok(admin.whole(admin.job(&id).await?.ok_or_else(|| job_not_found(&id))?).await?) };
+    let weigh =
+        |whole: &WholeJob| job_weight(&whole.job) + whole.steps.iter().map(|step| step.result.len()).sum::<usize>();
+    let (WholeJob { job, .. }, json) = responder.load(Read::Lookup, load, weigh).await?;
+    Ok((if waiting.is_some() && !job.state.has_ended() { StatusCode::ACCEPTED } else { StatusCode::OK }, json))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -133,13 +137,17 @@ pub(super) async fn list_errors(
     Node { admin, .. }: Node,
     QueryParams(filters): QueryParams<Filters>,
     QueryParams(page_start): QueryParams<Cursor>,
-) -> Result<Json<ErrorPage>> {
+    responder: Responder,
+) -> Result<JsonAnswer> {
     let mut filter = filters.into_filter()?;
     if filter.states.is_empty() {
         filter.states.push(job::State::Dead);
     }
-    let mut selection = page_start.select(&admin, filter).await?;
-    Ok(Json(ErrorPage { errors: selection.causes().await?, next: next_cursor(&selection) }))
+    let load = || async {
+        let mut selection = page_start.select(&admin, filter.clone()).await?;
+        Ok(ErrorPage { errors: selection.causes().await?, next: next_cursor(&selection) })
+    };
+    responder.json(Read::Scan, load, |_| 0).await
 }
 
 pub(super) fn job_not_found(id: &JobId) -> Error {

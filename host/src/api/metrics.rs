@@ -15,6 +15,7 @@ use thallo_core::job::{Counts, State};
 use super::error::{Code, Error, Result};
 use super::shared::Node;
 use crate::partition::TaskTotals;
+use crate::sandbox::MemoryUsage;
 
 /// How long a scrape waits for the store before it leaves out the cluster's metrics.
 const STORE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -27,6 +28,7 @@ type Labels<'a> = Vec<(&'static str, &'a str)>;
 struct Scrape {
     ready: bool,
     is_leader: bool,
+    memory: MemoryUsage,
     plugins: Vec<PluginReport>,
     pools: Vec<(PoolReport, TaskTotals)>,
     status: Option<Status>,
@@ -43,6 +45,7 @@ pub(super) async fn metrics(Node { admin, producer, local }: Node) -> Result<imp
     let scrape = Scrape {
         ready: local.not_ready_reason().is_none(),
         is_leader: local.is_leader(),
+        memory: local.memory_usage(),
         plugins: local.plugins(),
         pools,
         status,
@@ -70,6 +73,11 @@ impl Scrape {
         out.gauge("store_up", "Whether the store answered this scrape.", self.status.is_some().into())?;
         let memory = memory_stats::memory_stats().map_or(0, |memory| memory.physical_mem as u64);
         out.gauge("memory_bytes", "This node's resident memory.", memory)?;
+        let MemoryUsage { budget, used, waiting_jobs, waits } = self.memory;
+        out.gauge("instance_memory_budget_bytes", "What all instances may take: `node.memory`.", budget as u64)?;
+        out.gauge("instance_memory_bytes", "What running and idle instances are charged.", used as u64)?;
+        out.gauge("memory_waiting_jobs", "Jobs that wait for room in the budget.", waiting_jobs as u64)?;
+        out.counters("memory_waits", "Times that a job has waited for room in the budget.", [(Vec::new(), waits)])?;
         let dropped = [(Vec::new(), crate::log_buffer::dropped())];
         out.counters("log_lines_dropped", "Lines of the log that stderr did not take.", dropped)?;
         let plugins = |value: fn(&PluginReport) -> bool| {

@@ -3,6 +3,9 @@
 //! A handler parses its request and leaves the operation itself to `thallo_core::admin`, as the command line does.
 
 mod amend;
+mod answer;
+mod answer_budget;
+mod awaited;
 mod cluster;
 mod control;
 mod dashboard;
@@ -15,6 +18,7 @@ mod guard;
 mod health;
 mod history;
 mod jobs;
+mod list;
 mod metrics;
 mod peer;
 mod plugins;
@@ -34,16 +38,21 @@ use tokio::sync::{Mutex, Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use self::answer::AnswerLimits;
 use self::guard::Access;
 use self::sampler::Sampler;
 pub use self::shared::LocalNode;
 use self::shared::{MIN_BODY_LIMIT, Node, Shared};
-use crate::config::Config;
+use crate::config::{Config, machine};
 
 /// How long open requests have to end once the node has drained.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
-/// How many bytes of request bodies may be in memory at once. The largest plugin or payload fits.
+/// The request bodies that are in memory at once may take the machine's memory divided by this, up to the limit below.
+const BODY_MEMORY_DIVISOR: usize = 4;
 const MAX_BUFFERED_BODY_BYTES: usize = 512 << 20;
+/// The same for the answers that callers have yet to read.
+const ANSWER_MEMORY_DIVISOR: usize = 16;
+const MAX_BUFFERED_ANSWER_BYTES: usize = 128 << 20;
 const MAX_EVENT_STREAMS: usize = 64;
 
 /// The running HTTP server. It starts to listen before the store is open, so that `/healthz` answers while
@@ -60,22 +69,26 @@ impl Api {
         let max_payload = config.limits.payload;
         let Some(listener) = server::bind(&config).await? else { return Ok(None) };
         let (connections, max_body) = (server::max_connections(), MIN_BODY_LIMIT.max(2 * max_payload));
+        let body_budget = (machine::memory() / BODY_MEMORY_DIVISOR).min(MAX_BUFFERED_BODY_BYTES).max(max_body);
+        let answer_budget = (machine::memory() / ANSWER_MEMORY_DIVISOR).min(MAX_BUFFERED_ANSWER_BYTES);
         let shared = Arc::new(Shared {
             node: OnceLock::new(),
             sampler: Sampler::default(),
             store_header: default_port::store_header(&config.store),
             max_payload,
             max_body,
-            body_permits: Arc::new(Semaphore::new(MAX_BUFFERED_BODY_BYTES)),
+            body_budget,
+            body_permits: Arc::new(Semaphore::new(body_budget)),
+            answers: Arc::new(AnswerLimits::new(answer_budget, max_payload)),
             wait_permits: Semaphore::new(connections * 3 / 4),
             stream_permits: Arc::new(Semaphore::new(MAX_EVENT_STREAMS.min(connections / 8))),
             bulk_lock: Mutex::new(()),
-            push_lock: Mutex::new(()),
             stopping: CancellationToken::new(),
         });
-        let router = routes::router(Access(configs)).with_state(shared.clone());
+        let router = routes::router(Access(configs), shared.clone());
         let mut tasks = JoinSet::new();
-        tasks.spawn(server::serve(listener, router, connections, shared.stopping.clone()));
+        let busy_router = routes::busy_router(connections).with_state(shared.clone());
+        tasks.spawn(server::serve(listener, router, busy_router, connections, shared.stopping.clone()));
         Ok(Some(Self { shared, tasks }))
     }
 

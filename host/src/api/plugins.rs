@@ -81,10 +81,9 @@ pub(super) async fn push_plugin(
     PathParams(plugin): PathParams<PluginName>,
     request: Request,
 ) -> Result<Json<Obeyed>> {
-    let body = Body::read(request, &shared, MAX_FILE.0 as usize).await?;
-    let _guard = shared.push_lock.lock().await;
+    let body = Body::read(request, &shared, MAX_FILE.0 as usize, "").await?;
     let checked = local.check_plugin(&plugin, body.bytes.clone()).await;
-    let digest = checked.map_err(|why| Error::invalid(format!("the file is not pushed: {why:#}")))?;
+    let digest = checked.map_err(|why| Error::new(Code::Invalid, format!("the file is not pushed: {why:#}")))?;
     let ordered = admin.push_plugin(&plugin, digest, body.bytes.into()).await?;
     await_confirmations(&admin, ordered, Some(digest), None).await
 }

@@ -9,12 +9,13 @@ use axum::middleware::{Next, from_fn_with_state, map_response};
 use axum::response::Response;
 use axum::routing::{MethodFilter, get, on};
 use axum::{Json, Router};
-use thallo_core::hint::did_you_mean;
+use thallo_core::hint::{did_you_mean, excerpt};
 use utoipa::OpenApi;
 use utoipa::openapi::path::{Operation, ParameterIn, PathItem};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 
+use super::answer::count_other_answers;
 use super::error::{Code, Error, Result};
 use super::guard::{self, Access};
 use super::shared::Shared;
@@ -70,7 +71,7 @@ routes! {
     ]
 }
 
-pub(super) fn router(access: Access) -> Routes {
+pub(super) fn router(access: Access, shared: Arc<Shared>) -> Router {
     let mut document = Document::openapi();
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", bearer);
@@ -82,11 +83,27 @@ pub(super) fn router(access: Access) -> Routes {
         Json(document)
     };
     let guarded = guarded.route("/openapi.json", get(describe));
+    let guarded = guarded.route_layer(from_fn_with_state(shared.clone(), count_other_answers));
     open.merge(dashboard::routes().route_layer(from_fn_with_state(access.clone(), guard::authorize_dashboard)))
         .merge(guarded.route_layer(from_fn_with_state(access, guard::authorize)))
         .fallback(async || Error::new(Code::NotFound, "there is no such route; /openapi.json lists them"))
         .method_not_allowed_fallback(async || Error::new(Code::MethodNotAllowed, "see the Allow header"))
         .layer(map_response(guard::add_security_headers))
+        .with_state(shared)
+}
+
+/// The routes for a connection past the limit of `connections`. It gets one answer, which is a 503 unless it is a probe.
+pub(super) fn busy_router(connections: usize) -> Routes {
+    let (probes, _) = routes(&mut Document::openapi());
+    let busy = move || async move {
+        Error::new(Code::Busy, format!("this node is at its limit of {connections} connections"))
+    };
+    let close = async |response: Response| ([(http::header::CONNECTION, "close")], response);
+    probes
+        .fallback(busy)
+        .method_not_allowed_fallback(busy)
+        .layer(map_response(guard::add_security_headers))
+        .layer(map_response(close))
 }
 
 /// Routes the operation `name` to `handler`, and adds the operation's error responses to the document.
@@ -121,7 +138,7 @@ async fn refuse_unknown_parameters(
     for (name, _) in url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes()) {
         if !known.iter().any(|known| *known == name) {
             let hint = did_you_mean(&name, known.iter().map(String::as_str));
-            return Err(Error::invalid(format!("unknown parameter `{name}`{hint}")));
+            return Err(Error::invalid(format!("unknown parameter `{}`{hint}", excerpt(&name))));
         }
     }
     Ok(next.run(request).await)

@@ -1,5 +1,6 @@
 //! Accepts connections up to a limit, and closes those that are idle or stalled.
 
+use std::collections::VecDeque;
 use std::io::ErrorKind;
 use std::time::Duration;
 
@@ -10,12 +11,13 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use rustix::net::sockopt::set_socket_send_buffer_size;
 use rustix::process::{Resource, getrlimit};
-use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinSet;
+use tokio::task::{AbortHandle, JoinSet};
 use tokio_util::sync::CancellationToken;
 
+use super::answer_budget::Disconnect;
 use super::default_port;
 use super::peer::Peer;
 use super::write_timeout::WriteTimeout;
@@ -30,9 +32,12 @@ pub(super) const TRANSFER_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long the rest of a refused request is read and thrown away.
 const LINGER_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_HEAD_BYTES: usize = 64 << 10;
-/// How many connections past the limit may be getting a 503 at one time. Any more are closed with no answer.
-const MAX_REJECTIONS: usize = 16;
-const REJECT_TIMEOUT: Duration = Duration::from_secs(1);
+/// Left to itself, the kernel would keep megabytes of each unread answer, outside the budget for answers.
+const SEND_BUFFER_BYTES: usize = 256 << 10;
+/// There is room past the limit for one connection for this many within it.
+const OVERFLOW_DIVISOR: usize = 8;
+/// How long a connection past the limit has for its one request.
+const OVERFLOW_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Gives `None` if the listener is turned off, or the default address is taken.
 pub(super) async fn bind(config: &Config) -> anyhow::Result<Option<TcpListener>> {
@@ -61,23 +66,60 @@ pub(super) fn max_connections() -> usize {
     getrlimit(Resource::Nofile).current.map_or(MAX_CONNECTIONS, |files| MAX_CONNECTIONS.min(files / 2)) as usize
 }
 
-pub(super) async fn serve(mut listener: TcpListener, router: Router, limit: usize, stopping: CancellationToken) {
-    let (mut connections, mut rejections) = (JoinSet::new(), JoinSet::new());
+/// Serves `limit` connections with `router`, and a few more with `busy_router`.
+pub(super) async fn serve(
+    mut listener: TcpListener,
+    router: Router,
+    busy_router: Router,
+    limit: usize,
+    stopping: CancellationToken,
+) {
+    let (mut connections, mut overflow) = (JoinSet::new(), Overflow::default());
     while let Some((stream, _)) = stopping.run_until_cancelled(axum::serve::Listener::accept(&mut listener)).await {
         // Clears out the tasks that have ended. If one panicked, the panic hook has logged that.
-        while connections.try_join_next().or_else(|| rejections.try_join_next()).is_some() {}
+        while connections.try_join_next().is_some() {}
         if connections.len() < limit {
             connections.spawn(handle_connection(stream, router.clone(), stopping.clone()));
-        } else if rejections.len() < MAX_REJECTIONS {
-            rejections.spawn(reject_as_busy(stream, limit));
+        } else {
+            overflow.make_room(limit.div_ceil(OVERFLOW_DIVISOR)).await;
+            overflow.add(handle_connection(stream, busy_router.clone(), stopping.clone()));
         }
     }
     drop(listener);
     while connections.join_next().await.is_some() {}
 }
 
+/// The connections past the limit.
+#[derive(Default)]
+struct Overflow {
+    tasks: JoinSet<()>,
+    oldest_first: VecDeque<AbortHandle>,
+}
+
+impl Overflow {
+    /// Closes the oldest connection if there are `limit` of them. Connections that send nothing can then never keep out
+    /// a health probe, which sends its request at once.
+    async fn make_room(&mut self, limit: usize) {
+        while self.tasks.try_join_next().is_some() {}
+        self.oldest_first.retain(|task| !task.is_finished());
+        if self.tasks.len() >= limit {
+            self.oldest_first.pop_front().inspect(|oldest| oldest.abort());
+            // An aborted task keeps its socket until it has ended.
+            self.tasks.join_next().await;
+        }
+    }
+
+    fn add(&mut self, connection: impl Future<Output = ()> + Send + 'static) {
+        // The connection is closed whether or not the caller has taken its answer by then.
+        let task = self.tasks.spawn(async { _ = tokio::time::timeout(OVERFLOW_TIMEOUT, connection).await });
+        self.oldest_first.push_back(task);
+    }
+}
+
 async fn handle_connection(mut stream: TcpStream, router: Router, stopping: CancellationToken) {
-    if answer_requests(&mut stream, router, &stopping).await {
+    let disconnect = Disconnect::default();
+    let served = answer_requests(&mut stream, router, disconnect.clone(), &stopping);
+    if disconnect.0.run_until_cancelled(served).await == Some(true) {
         // A caller whose request was refused early may still be sending its body. Closing with that unread would
         // reset the connection, and the caller would lose the answer that names the cause.
         let mut sink = tokio::io::sink();
@@ -89,19 +131,28 @@ async fn handle_connection(mut stream: TcpStream, router: Router, stopping: Canc
 
 /// Serves the connection's requests. Gives whether it ended cleanly, with every answer sent. Its errors are not
 /// logged, since callers cause them all the time by hanging up, idling or sending something that is not HTTP.
-async fn answer_requests(stream: &mut TcpStream, router: Router, stopping: &CancellationToken) -> bool {
-    // These two calls fail only if the caller has already hung up.
+async fn answer_requests(
+    stream: &mut TcpStream,
+    router: Router,
+    disconnect: Disconnect,
+    stopping: &CancellationToken,
+) -> bool {
+    // These calls fail only if the caller has already hung up.
     let _ = stream.set_nodelay(true);
+    let _ = set_socket_send_buffer_size(&*stream, SEND_BUFFER_BYTES);
     let Ok(peer) = Peer::of(stream) else { return false };
     let router = TowerToHyperService::new(router);
     let service = service_fn(move |mut request: http::Request<Incoming>| {
         request.extensions_mut().insert(peer.clone());
+        request.extensions_mut().insert(disconnect.clone());
         router.call(request)
     });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(IDLE_TIMEOUT)
         .max_buf_size(MAX_HEAD_BYTES)
+        // Otherwise hyper copies each answer to a buffer of its own, which the budget for answers does not count.
+        .writev(true)
         .serve_connection(TokioIo::new(WriteTimeout::new(stream, TRANSFER_TIMEOUT)), service);
     let mut connection = std::pin::pin!(connection);
     if let Some(ended) = stopping.run_until_cancelled(connection.as_mut()).await {
@@ -109,19 +160,6 @@ async fn answer_requests(stream: &mut TcpStream, router: Router, stopping: &Canc
     }
     connection.as_mut().graceful_shutdown();
     connection.await.is_ok()
-}
-
-/// Answers a connection past the limit with a 503, without parsing its request.
-async fn reject_as_busy(mut stream: TcpStream, limit: usize) {
-    let body = format!(r#"{{"error":{{"code":"busy","message":"this node is at its limit of {limit} connections"}}}}"#);
-    let head = "HTTP/1.1 503 Service Unavailable\r\ncontent-type: application/json\r\nconnection: close";
-    let answer = async {
-        stream.write_all(format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes()).await?;
-        // Closing with the request unread would reset the connection, and lose the answer.
-        tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
-    };
-    // The connection is closed whether or not the caller takes the answer.
-    let _ = tokio::time::timeout(REJECT_TIMEOUT, answer).await;
 }
 
 #[cfg(test)]

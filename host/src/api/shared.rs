@@ -10,8 +10,10 @@ use thallo_core::producer::Producer;
 use tokio::sync::{Mutex, Semaphore};
 use tokio_util::sync::CancellationToken;
 
+use super::answer::AnswerLimits;
 use super::sampler::Sampler;
 use crate::partition::Pool;
+use crate::sandbox::MemoryUsage;
 
 /// The limit on a request's body, unless `limits.payload` calls for a higher one.
 pub(super) const MIN_BODY_LIMIT: usize = 16 << 20;
@@ -24,17 +26,18 @@ pub(super) struct Shared {
     pub store_header: HeaderValue,
     pub max_payload: usize,
     pub max_body: usize,
-    /// One permit for each byte of the request bodies that are held in memory.
+    /// How many bytes of request bodies may be in memory at once.
+    pub body_budget: usize,
+    /// One permit for each of those bytes.
     pub body_permits: Arc<Semaphore>,
+    pub answers: Arc<AnswerLimits>,
     /// One permit for each job that a caller waits for. There are fewer permits than connections, so that waiting
-    /// callers cannot shut out the health probes.
+    /// callers cannot shut out all others.
     pub wait_permits: Semaphore,
     /// One permit for each open event stream.
     pub stream_permits: Arc<Semaphore>,
     /// Bulk changes run one at a time, since each holds the ids of all its matches in memory.
     pub bulk_lock: Mutex<()>,
-    /// Pushes run one at a time, since compiling a plugin takes every core.
-    pub push_lock: Mutex<()>,
     pub stopping: CancellationToken,
 }
 
@@ -51,6 +54,7 @@ pub(super) struct Node {
 pub trait LocalNode: Send + Sync {
     fn pools(&self) -> Vec<Arc<Pool>>;
     fn plugins(&self) -> Vec<PluginReport>;
+    fn memory_usage(&self) -> MemoryUsage;
     fn is_leader(&self) -> bool;
     /// Why the node cannot take work, if it cannot.
     fn not_ready_reason(&self) -> Option<&'static str>;

@@ -1,13 +1,13 @@
 //! Reads and changes the key-value state of plugins.
 
-use axum::Json;
-use axum::extract::State;
+use axum::extract::{Request, State};
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use thallo_core::admin::StateEntry;
 use thallo_core::job::{PluginName, Queue, StateKey};
 use utoipa::{IntoParams, ToSchema};
 
+use super::answer::{JsonAnswer, Read, Responder};
 use super::error::{Code, Error, Result};
 use super::extract::{Body, PathParams, QueryParams, SharedState};
 use super::shared::Node;
@@ -43,10 +43,14 @@ pub(super) async fn list_state(
     PathParams(plugin): PathParams<PluginName>,
     QueryParams(StateScope { queue }): QueryParams<StateScope>,
     QueryParams(Keys { prefix, cursor }): QueryParams<Keys>,
-) -> Result<Json<StatePage>> {
+    responder: Responder,
+) -> Result<JsonAnswer> {
     let state = admin.state(plugin, queue.as_ref()).await?;
-    let entries = state.list(&prefix.unwrap_or_default(), cursor.as_ref()).await?;
-    Ok(Json(StatePage { next: entries.last().map(|entry| entry.key.clone()), entries }))
+    let load = || async {
+        let entries = state.list(prefix.as_deref().unwrap_or_default(), cursor.as_ref()).await?;
+        Ok(StatePage { next: entries.last().map(|entry| entry.key.clone()), entries })
+    };
+    responder.json(Read::Scan, load, |page| page.entries.iter().map(|entry| entry.value.len()).sum()).await
 }
 
 /// Read a value
@@ -57,8 +61,11 @@ pub(super) async fn get_state(
     Node { admin, .. }: Node,
     PathParams((plugin, key)): PathParams<(PluginName, StateKey)>,
     QueryParams(StateScope { queue }): QueryParams<StateScope>,
-) -> Result<Json<StateEntry>> {
-    admin.state(plugin, queue.as_ref()).await?.get(key.clone()).await?.map(Json).ok_or_else(|| key_not_found(&key))
+    responder: Responder,
+) -> Result<JsonAnswer> {
+    let state = admin.state(plugin, queue.as_ref()).await?;
+    let load = || async { state.get(key.clone()).await?.ok_or_else(|| key_not_found(&key)) };
+    responder.json(Read::Lookup, load, |entry| entry.value.len()).await
 }
 
 /// Write a value
@@ -73,12 +80,9 @@ pub(super) async fn set_state(
     Node { admin, .. }: Node,
     PathParams((plugin, key)): PathParams<(PluginName, StateKey)>,
     QueryParams(StateScope { queue }): QueryParams<StateScope>,
-    body: Body,
+    request: Request,
 ) -> Result<StatusCode> {
-    if body.bytes.len() > shared.max_payload {
-        let why = format!("the value is past the limit of {} bytes (`limits.payload`)", shared.max_payload);
-        return Err(Error::new(Code::TooLarge, why));
-    }
+    let body = Body::read(request, &shared, shared.max_payload, " (`limits.payload`)").await?;
     admin.state(plugin, queue.as_ref()).await?.write(&key, Some(body.bytes.into())).await?;
     Ok(StatusCode::NO_CONTENT)
 }

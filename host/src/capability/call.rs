@@ -10,7 +10,7 @@ use thallo_core::cluster::MemberId;
 use thallo_core::job::{JobId, LogLine, Progress, Spec};
 use thallo_core::store::{Settlement, Store};
 
-use super::{Error, Gate, JobLease, PendingEffects};
+use super::{Error, Gate, JobLease, MemoryWait, PendingEffects};
 
 /// The W3C trace context, which a job passes on to its requests and follow-ups.
 pub(super) const TRACE_HEADERS: [&str; 2] = ["traceparent", "tracestate"];
@@ -23,11 +23,12 @@ pub struct Call {
     /// From 1. It rises if a version on probation spends it, and the job runs again under the same claim.
     pub attempt: AtomicU32,
     pub max_attempts: u32,
-    /// Only the time during which `gate` is open counts toward it.
+    /// Only the time during which `gate` is open, and the job does not wait for memory, counts toward it.
     pub timeout: Duration,
     /// The largest result, in bytes.
     pub max_result: usize,
     pub gate: Arc<Gate>,
+    pub memory_wait: MemoryWait,
     /// The guest's last report, and the `uptime()` when it was made.
     pub progress: Mutex<Option<(Progress, Duration)>>,
     pub effects: PendingEffects,
@@ -65,6 +66,11 @@ impl Call {
     /// Whether the job was delivered to an application that lacks its task.
     pub fn task_is_unknown(&self) -> bool {
         self.effects.task_is_unknown.load(Ordering::Relaxed)
+    }
+
+    /// Whether the run that has just ended lost an SQL transaction to the node's suspension. Asking clears that.
+    pub fn take_lost_transaction(&self) -> bool {
+        self.effects.lost_transaction.swap(false, Ordering::Relaxed)
     }
 
     /// Those of its headers that are [`TRACE_HEADERS`], in whatever letter case.

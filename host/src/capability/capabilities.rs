@@ -1,6 +1,7 @@
 //! The state that the imports of one instance share. Each interface's own file implements it on this type.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::monotonic::MonotonicClock;
 use super::pending::PendingIo;
@@ -47,7 +48,9 @@ impl Capabilities {
     /// Ends the job: stops its streams and calls, and rolls back its transactions. Gives the message of the guest's
     /// panic, if it reported one.
     pub fn end(&mut self) -> Option<String> {
-        self.call = None;
+        if self.call.take().is_some_and(|call| call.effects.lost_transaction.load(Ordering::Relaxed)) {
+            self.log.warn("a transaction was rolled back, because the node's lease was in doubt".to_owned());
+        }
         self.pending.clear();
         self.sql.abandon(&self.log);
         self.redis.clear();
@@ -61,6 +64,11 @@ impl Capabilities {
 
     pub(super) fn running(&self) -> Result<Arc<Call>, Error> {
         self.call.clone().ok_or_else(|| Error::Invalid("no job is running".into()))
+    }
+
+    /// How much of the node's memory the job's buffers and pending effects take.
+    pub fn held_bytes(&self) -> usize {
+        self.pending.buffered_bytes() + self.call.as_ref().map_or(0, |call| call.effects.bytes())
     }
 
     pub fn log(&self) -> &JobLog {

@@ -27,6 +27,8 @@ pub struct PendingEffects {
     pub(super) reached_outside: AtomicBool,
     /// The job was delivered to an application that lacks its task.
     pub(super) task_is_unknown: AtomicBool,
+    /// The guest was told that one of its SQL transactions failed, and the cause was the node's suspension.
+    pub(super) lost_transaction: AtomicBool,
     /// Boxed, since most jobs have no effects and should not pay for the room.
     pending: Mutex<Option<Box<Pending>>>,
 }
@@ -62,6 +64,11 @@ impl Pending {
 impl PendingEffects {
     pub fn new(lease: JobLease, awaited: Option<Box<Ends>>) -> Self {
         Self { lease: Some(lease), awaited, ..Self::default() }
+    }
+
+    /// How many bytes the attempt has in memory so far.
+    pub(super) fn bytes(&self) -> usize {
+        self.pending.lock().as_ref().map_or(0, |pending| pending.bytes)
     }
 
     /// Takes all that the attempt has done so far.

@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicIsize, AtomicU64, Ordering};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -20,11 +20,38 @@ pub struct Gate {
     /// The total time for which the gate was closed before `deadline`.
     time_closed: Mutex<Duration>,
     opened: Notify,
+    /// How many of the jobs behind this gate, which are those of one pool, wait for memory.
+    memory_waiters: AtomicIsize,
+    /// The length of the node's lease. None for a gate that follows no lease, as under `thallo exec`.
+    lease: Option<Duration>,
+}
+
+/// Tells whether a gate has closed since some moment, however briefly.
+#[derive(Clone)]
+pub struct GateWatch {
+    gate: Arc<Gate>,
+    /// The gate's `time_closed` at that moment.
+    time_closed: Duration,
 }
 
 impl Gate {
     pub fn closed() -> Arc<Self> {
-        Arc::new(Self { deadline: AtomicU64::new(0), time_closed: Mutex::default(), opened: Notify::new() })
+        Self::new(None)
+    }
+
+    /// A closed gate, for a node whose lease has this length.
+    pub fn for_lease(lease: Duration) -> Arc<Self> {
+        Self::new(Some(lease))
+    }
+
+    fn new(lease: Option<Duration>) -> Arc<Self> {
+        Arc::new(Self {
+            deadline: AtomicU64::new(0),
+            time_closed: Mutex::default(),
+            opened: Notify::new(),
+            memory_waiters: AtomicIsize::new(0),
+            lease,
+        })
     }
 
     pub fn always_open() -> Arc<Self> {
@@ -41,6 +68,16 @@ impl Gate {
         self.deadline.store(deadline.max(now).as_nanos().try_into().unwrap_or(u64::MAX), Ordering::SeqCst);
         drop(time_closed);
         self.opened.notify_waiters();
+    }
+
+    pub fn lease(&self) -> Option<Duration> {
+        self.lease
+    }
+
+    /// Waits until the gate is open, and starts to watch it.
+    pub async fn watch(self: &Arc<Self>) -> GateWatch {
+        self.passed().await;
+        GateWatch { gate: self.clone(), time_closed: *self.time_closed.lock() }
     }
 
     pub fn is_open(&self) -> bool {
@@ -88,8 +125,38 @@ impl Gate {
         uptime().min(self.deadline()).saturating_sub(*time_closed)
     }
 
+    pub fn has_memory_waiters(&self) -> bool {
+        self.memory_waiters.load(Ordering::Relaxed) > 0
+    }
+
+    pub(super) fn count_memory_waiter(&self, change: isize) {
+        self.memory_waiters.fetch_add(change, Ordering::Relaxed);
+    }
+
     fn deadline(&self) -> Duration {
         Duration::from_nanos(self.deadline.load(Ordering::SeqCst))
+    }
+}
+
+impl GateWatch {
+    pub fn has_closed(&self) -> bool {
+        let time_closed = self.gate.time_closed.lock();
+        !self.gate.is_open() || *time_closed != self.time_closed
+    }
+
+    /// Runs `work`, but drops it and gives None once the gate has closed. A gate that is closed ahead of its deadline is
+    /// noticed by that deadline.
+    pub async fn run_until_closed<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let closed = async {
+            while !self.has_closed() {
+                tokio::time::sleep(self.gate.deadline().saturating_sub(uptime())).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = closed => None,
+            output = self.gate.run_while_open(work) => Some(output),
+        }
     }
 }
 
@@ -111,6 +178,17 @@ mod tests {
         assert!(time_open <= OPEN_FOR);
         gate.open_until(Duration::ZERO);
         assert_eq!(gate.time_open(), time_open);
+    }
+
+    #[tokio::test]
+    async fn a_watch_stops_its_work_at_the_deadline_and_remembers_that_after_the_gate_reopens() {
+        let gate = Gate::always_open();
+        let watch = gate.watch().await;
+        assert_eq!(watch.run_until_closed(async { 1 }).await, Some(1));
+        gate.open_until(uptime() + OPEN_FOR);
+        assert_eq!(watch.run_until_closed(std::future::pending::<()>()).await, None);
+        gate.open_until(Duration::MAX);
+        assert!(watch.has_closed() && !gate.watch().await.has_closed());
     }
 
     #[test]

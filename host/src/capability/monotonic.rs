@@ -33,6 +33,15 @@ impl MonotonicClock {
             state.last_time_open = None;
         }
     }
+
+    /// Runs `wait` with the clock stopped, so that no timeout in the guest fires because of it.
+    pub async fn stopped_during(&self, wait: impl Future<Output = ()>) {
+        self.now();
+        let before = self.0.lock().now;
+        wait.await;
+        self.now();
+        self.0.lock().now = before;
+    }
 }
 
 impl HostMonotonicClock for MonotonicClock {

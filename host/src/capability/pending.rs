@@ -34,6 +34,10 @@ impl PendingIo {
         self.limits.get_or_insert_with(|| IoLimits::new(grants.config.memory)).clone()
     }
 
+    pub fn buffered_bytes(&self) -> usize {
+        self.limits.as_ref().map_or(0, |limits| limits.buffers.used())
+    }
+
     /// Stops everything, at the end of a job.
     pub fn clear(&mut self) {
         *self = Self { last_id: self.last_id, ..Self::default() };

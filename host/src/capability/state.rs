@@ -13,6 +13,7 @@ const LOCK_WAIT_DIVISOR: u32 = 10;
 impl Host for Capabilities {
     async fn get(&mut self, key: String) -> Result<Option<Vec<u8>>, Error> {
         let (call, plugin, key): (_, _, StateKey) = (self.running()?, self.grants.plugin.clone(), key.parse()?);
+        call.effects.edit(&plugin, |pending| pending.steps.refuse_inside("read state"))?;
         let (written, has_lock) =
             call.effects.edit(&plugin, |pending| (pending.writes.get(&key).cloned(), pending.hot_key.is_some()));
         if let Some(value) = written {

@@ -41,11 +41,12 @@ impl StepRules {
         self.running.retain(|running| **running != *name);
     }
 
-    /// Guards an effect that commits with the job's success. `effect` completes "cannot ...".
+    /// Guards an effect that commits with the job's success, or a read that is checked then. An attempt that skips the
+    /// step would lose the effect, or commit with a stale value and no conflict. `effect` completes "cannot ...".
     pub fn refuse_inside(&self, effect: &str) -> Result<(), Error> {
         self.running.last().map_or(Ok(()), |step| {
             Err(Error::Invalid(format!(
-                "cannot {effect} inside the step {step:?}: a later attempt would skip it. Do that after the step"
+                "cannot {effect} inside the step {step:?}: a later attempt would skip it. Do that outside the step"
             )))
         })
     }

@@ -3,6 +3,7 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+use tokio::runtime::Handle;
 use tokio::task::{JoinError, JoinHandle};
 
 /// A handle that aborts its task when it is dropped.
@@ -11,6 +12,10 @@ pub struct OwnedTask<T>(JoinHandle<T>);
 impl<T: Send + 'static> OwnedTask<T> {
     pub fn spawn(work: impl Future<Output = T> + Send + 'static) -> Self {
         Self(tokio::spawn(work))
+    }
+
+    pub fn spawn_on(runtime: &Handle, work: impl Future<Output = T> + Send + 'static) -> Self {
+        Self(runtime.spawn(work))
     }
 
     pub fn is_finished(&self) -> bool {

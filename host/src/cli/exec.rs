@@ -38,7 +38,7 @@ impl Exec {
         let name: PluginName = stem.parse().map_err(|invalid| UsageError(format!("{shown}: {invalid}")))?;
         let bytes = crate::registry::read(&self.file).map_err(|error| UsageError(format!("{shown}: {error}")))?;
         let settings = config.plugins.get(&name).cloned().unwrap_or_default();
-        let sandbox = Sandbox::new(config.loader.cache_dir().as_deref(), 1)?;
+        let sandbox = Sandbox::new(config, 1)?;
         let plugin =
             sandbox.load(Grants::new(name, settings), bytes).await.with_context(|| format!("cannot load {shown}"))?;
 
@@ -57,6 +57,7 @@ impl Exec {
             timeout: spec.options.timeout.unwrap_or(partition.timeout).0,
             max_result: config.limits.payload,
             gate: Gate::always_open(),
+            memory_wait: Default::default(),
             progress: None.into(),
             effects: Default::default(),
             observer: None,

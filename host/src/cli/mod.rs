@@ -122,7 +122,7 @@ pub fn main() -> ExitCode {
 
     let outcome = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(cli));
-        // Dropping the runtime would wait for a plugin that is still compiling, since that cannot be interrupted.
+        // Dropping the runtime would wait for a plugin that is still compiling, whose compiler ends with this process.
         runtime.shutdown_background();
         outcome
     });

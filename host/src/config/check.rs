@@ -29,6 +29,7 @@ pub(super) fn rules(config: &Config) -> Result<(), InvalidKey> {
     require(node.heartbeat.0 >= Duration::from_millis(10), &["node", "heartbeat"], "must be at least 10ms")?;
     let why = format!("a lease of {} must be at least three heartbeats of {}", node.lease, node.heartbeat);
     require(node.lease.0 >= node.heartbeat.0 * 3, &["node", "lease"], why)?;
+    require(!config.loader.compile_timeout.0.is_zero(), &["loader", "compile_timeout"], "must be longer than zero")?;
     require(config.limits.payload <= MAX_PAYLOAD_LIMIT, &["limits", "payload"], "is past the limit of 128MiB")?;
 
     super::protected::check(config)?;

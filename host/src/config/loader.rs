@@ -4,6 +4,11 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
+use thallo_core::time::Period;
+
+use super::units::{optional_size, seconds};
+
+const MAX_DEFAULT_COMPILE_MEMORY: usize = 2 << 30;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -15,6 +20,11 @@ pub struct LoaderConfig {
     pub accept_pushed: bool,
     pub auto_rollback: bool,
     pub probation: ProbationConfig,
+    #[serde(deserialize_with = "optional_size")]
+    compile_memory: Option<usize>,
+    pub compile_timeout: Period,
+    /// How long a starting node waits for its plugins to load, before it starts with those that have.
+    pub start_wait: Period,
 }
 
 impl Default for LoaderConfig {
@@ -26,6 +36,9 @@ impl Default for LoaderConfig {
             accept_pushed: false,
             auto_rollback: true,
             probation: ProbationConfig::default(),
+            compile_memory: None,
+            compile_timeout: seconds(600),
+            start_wait: seconds(120),
         }
     }
 }
@@ -34,6 +47,12 @@ impl LoaderConfig {
     /// Where compiled code is kept.
     pub fn cache_dir(&self) -> Option<PathBuf> {
         self.cache_dir.clone().or_else(|| Some(dirs::cache_dir()?.join("thallo")))
+    }
+
+    /// How many bytes the compilation of one plugin may take. By default that is no more than the half of the machine
+    /// that `node.memory` leaves.
+    pub fn compile_memory(&self) -> usize {
+        self.compile_memory.unwrap_or_else(|| (super::machine::memory() / 2).min(MAX_DEFAULT_COMPILE_MEMORY))
     }
 
     /// Resolves relative paths against `folder`.

@@ -9,6 +9,7 @@ mod grant;
 mod http;
 mod load;
 mod loader;
+pub mod machine;
 mod origin;
 mod partition;
 mod plugin;

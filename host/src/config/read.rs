@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use serde::Deserialize;
-use thallo_core::hint::with_suggestion;
+use thallo_core::hint::{shorten, with_suggestion};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
@@ -20,8 +20,8 @@ pub(super) fn file(path: &Path) -> Result<Config, UsageError> {
     let text = std::fs::read_to_string(path).map_err(|error| UsageError(format!("{}: {error}", path.display())))?;
     parse(&text, path, &|name| std::env::var(name).ok()).map_err(|ParseError(span, key, why)| {
         let line = span.map_or_else(String::new, |span| format!(":{}", text[..span.start].matches('\n').count() + 1));
-        let key = if key.is_empty() { key } else { format!("`{key}`: ") };
-        UsageError(format!("{}{line}: {key}{why}", path.display()))
+        let key = if key.is_empty() { key } else { format!("`{}`: ", shorten(&key)) };
+        UsageError(format!("{}{line}: {key}{}", path.display(), shorten(&why)))
     })
 }
 

@@ -14,7 +14,7 @@ use super::partition::PartitionConfig;
 use super::plugin::PluginConfig;
 use super::restart_only::RestartOnly;
 use super::schedule::ScheduleConfig;
-use super::units::{seconds, size};
+use super::units::{optional_size, seconds, size};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -57,11 +57,28 @@ pub struct NodeConfig {
     pub lease: Period,
     pub drain: Period,
     pub prefer_leader: bool,
+    #[serde(deserialize_with = "optional_size")]
+    memory: Option<usize>,
+}
+
+impl NodeConfig {
+    /// How many bytes all instances may take together. The other half of the machine is left for the node itself, for
+    /// compiling, and for other programs.
+    pub fn memory(&self) -> usize {
+        self.memory.unwrap_or_else(|| super::machine::memory() / 2)
+    }
 }
 
 impl Default for NodeConfig {
     fn default() -> Self {
-        Self { name: None, heartbeat: seconds(1), lease: seconds(5), drain: seconds(25), prefer_leader: false }
+        Self {
+            name: None,
+            heartbeat: seconds(1),
+            lease: seconds(5),
+            drain: seconds(25),
+            prefer_leader: false,
+            memory: None,
+        }
     }
 }
 

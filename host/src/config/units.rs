@@ -10,6 +10,11 @@ pub(super) fn seconds(count: u64) -> Period {
     Period(Duration::from_secs(count))
 }
 
+/// Reads a size for a key whose default is worked out later.
+pub(super) fn optional_size<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<usize>, D::Error> {
+    size(deserializer).map(Some)
+}
+
 /// Reads a size such as `"256MiB"`.
 pub(super) fn size<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
     let text = String::deserialize(deserializer)?;

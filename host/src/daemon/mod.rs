@@ -54,7 +54,7 @@ pub async fn run(
     let (config_sender, mut configs) = watch::channel(Arc::new(config.clone()));
     let mut api = Api::start(configs.clone()).await?;
     let (shards, registry) = tokio::select! {
-        opened = open(&config, &name) => opened?,
+        opened = open(&config, &name, until_idle) => opened?,
         () = signals.next() => return Ok(()),
     };
     let node_config = &config.node;
@@ -75,6 +75,7 @@ pub async fn run(
         event_publisher: event_publisher.clone(),
         changed: Arc::default(),
         max_result: config.limits.payload,
+        lease: identity.lease,
         observer,
     };
     let heartbeat = |store, source, view| HeartbeatLoop {
@@ -169,11 +170,13 @@ pub async fn run(
 
 /// Opens the stores and compiles the plugins. This comes before the node joins the cluster, so that it never parks a
 /// job whose plugin is merely not loaded yet.
-async fn open(config: &Config, name: &NodeName) -> anyhow::Result<(NodeShards, Arc<Registry>)> {
+async fn open(config: &Config, name: &NodeName, until_idle: bool) -> anyhow::Result<(NodeShards, Arc<Registry>)> {
     let shards = NodeShards::open(config).await?;
     let slots = config.partitions.values().map(|partition| partition.concurrency.get()).sum();
-    let sandbox = Sandbox::new(config.loader.cache_dir().as_deref(), slots)?;
-    let registry = Registry::of_node(sandbox, config, name, shards.admin()).await?;
+    let sandbox = Sandbox::new(config, slots)?;
+    // Without one of its plugins, a node that runs until it is idle would park that plugin's jobs and exit.
+    let max_wait = if until_idle { Duration::MAX } else { config.loader.start_wait.0 };
+    let registry = Registry::of_node(sandbox, config, name, shards.admin(), max_wait).await?;
     Ok((shards, registry))
 }
 

@@ -85,14 +85,16 @@ impl NodeInfo for Node {
     fn report(&self) -> Report {
         let now = self.wiring.main.now();
         let pools = self.partitions.pools().into_iter().map(|pool| (pool.report(now), pool.is_retired()));
+        // The revision is read before the reports, so that they reflect at least that revision of the controls.
+        let (plugins_obey, plugins_behind) = self.wiring.registry.applied_revision();
         Report {
             version: env!("CARGO_PKG_VERSION").into(),
             pid: std::process::id(),
             started_at: self.started_at,
             memory_bytes: memory_stats::memory_stats().map_or(0, |memory| memory.physical_mem as u64),
             accepts_pushed: self.wiring.registry.accepts_pushed,
-            // The revision is read before the reports, so that they reflect at least that revision of the controls.
-            plugins_obey: self.wiring.registry.applied_revision(),
+            plugins_obey,
+            plugins_behind,
             plugins: self.wiring.registry.reports(),
             pools: pools.filter(|(report, retired)| report.running > 0 || !retired).map(|(report, _)| report).collect(),
             sources: self.partitions.feeders().iter().flat_map(|feeders| feeders.reports()).collect(),

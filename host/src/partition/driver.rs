@@ -38,6 +38,7 @@ pub struct Wiring {
     /// Notified when a pool's status changes.
     pub changed: Arc<Notify>,
     pub max_result: usize,
+    pub lease: std::time::Duration,
     pub observer: Option<Arc<dyn Observer>>,
 }
 
@@ -79,7 +80,7 @@ impl Driver {
             policy: Arc::new(policy.clone()).into(),
             max_result: wiring.max_result,
             registry: wiring.registry.clone(),
-            gate: Gate::closed(),
+            gate: Gate::for_lease(wiring.lease),
             main: ShardHandle::new(wiring.main.clone(), true),
             own: ShardHandle::new(own.store.clone(), Arc::ptr_eq(&own.store, &wiring.main)),
             observers: Observers {

@@ -51,6 +51,7 @@ impl Executor {
             timeout: spec.options.timeout.unwrap_or(policy.config.timeout).0,
             max_result: self.max_result,
             gate: self.gate.clone(),
+            memory_wait: Default::default(),
             progress: None.into(),
             observer: self.observers.call_observer.clone(),
             effects: PendingEffects::new(lease, history.awaited.clone()),
@@ -87,6 +88,12 @@ impl Executor {
             decide::release(id, &job.call.spec.options, job.counts, at)
         };
         self.finish(&job, settlement, None, false)
+    }
+
+    /// Whether a job of this pool waits for room in `node.memory`. Further jobs would only wait behind it.
+    #[expect(dead_code, reason = "the dispatcher does not ask yet")]
+    pub fn is_short_of_memory(&self) -> bool {
+        self.gate.has_memory_waiters()
     }
 
     pub fn shard(&self, shard: Shard) -> &Arc<ShardHandle> {

@@ -55,7 +55,7 @@ impl Apps {
         has_file: impl Fn(&PluginName) -> bool,
     ) {
         let mut before = std::mem::take(&mut self.0);
-        for (name, grants) in &context.grants {
+        for (name, grants) in context.grants.load_full().iter() {
             let Some(config) = &grants.config.app else { continue };
             let mut changes = Vec::new();
             let mut app = match before.remove(name).filter(|app| Arc::ptr_eq(&app.grants, grants)) {

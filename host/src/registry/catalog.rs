@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
@@ -13,6 +12,7 @@ use thallo_core::store::TaskSet;
 use tokio::sync::{Notify, broadcast};
 
 use super::change::{Change, ChangeKind};
+use super::progress::Progress;
 use super::serving::Serving;
 
 const CHANGE_BACKLOG: usize = 256;
@@ -60,8 +60,9 @@ pub struct SharedState {
     pub rescan: Arc<Notify>,
     /// Notified when the node has something new to report.
     pub reports_changed: Notify,
-    /// The revision of the controls that the loader has applied.
-    pub applied_revision: AtomicU64,
+    /// Notified when a file is gone, and its plugin will be too unless the file comes back.
+    pub file_missing: Notify,
+    pub progress: Mutex<Progress>,
     state: Mutex<Inner>,
 }
 
@@ -75,13 +76,14 @@ struct Inner {
 
 impl Default for SharedState {
     fn default() -> Self {
-        let (catalog, rescan, reports_changed, applied_revision, state) = Default::default();
+        let (catalog, rescan, reports_changed, file_missing, progress, state) = Default::default();
         Self {
             catalog,
             changes: broadcast::Sender::new(CHANGE_BACKLOG),
             rescan,
             reports_changed,
-            applied_revision,
+            file_missing,
+            progress,
             state,
         }
     }
@@ -148,10 +150,10 @@ impl SharedState {
 
     pub fn reports(&self) -> Vec<PluginReport> {
         let state = self.state.lock();
-        let complete = |Entry { serving, report }: &Entry| PluginReport {
-            paused: state.desired.is_paused(&report.name),
-            probation: serving.as_ref().and_then(|serving| Some(serving.probation.as_ref()?.0.report())),
-            ..report.clone()
+        let complete = |Entry { serving, report }: &Entry| {
+            let tracker = serving.as_ref().and_then(|serving| Some(&serving.probation.as_ref()?.0));
+            let (probation, task_probation) = tracker.map(|tracker| tracker.report()).unwrap_or_default();
+            PluginReport { paused: state.desired.is_paused(&report.name), probation, task_probation, ..report.clone() }
         };
         state.entries.values().map(complete).collect()
     }

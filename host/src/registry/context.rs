@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
 use thallo_core::Error;
 use thallo_core::admin::Admin;
 use thallo_core::cluster::Pushed;
@@ -15,6 +16,8 @@ use super::folder;
 use crate::config::{PluginConfig, ProbationConfig};
 use crate::sandbox::{self, Grants, Plugin, Sandbox};
 
+pub type AllGrants = BTreeMap<PluginName, Arc<Grants>>;
+
 pub struct LoadContext {
     pub sandbox: Arc<Sandbox>,
     pub dir: PathBuf,
@@ -24,7 +27,7 @@ pub struct LoadContext {
     /// Set if the node rolls back by itself.
     pub probation: Option<ProbationConfig>,
     /// Each plugin's grants. They outlive its versions, so that a reload keeps its connections.
-    pub grants: BTreeMap<PluginName, Arc<Grants>>,
+    pub grants: ArcSwap<AllGrants>,
 }
 
 /// Why a version could not be found or compiled.
@@ -42,19 +45,23 @@ impl From<String> for LoadFailure {
 
 impl LoadContext {
     /// The grants for `configs`. A plugin keeps its grants if its settings are the same and name no file to open anew.
-    pub fn grants_for(&self, configs: BTreeMap<PluginName, PluginConfig>) -> BTreeMap<PluginName, Arc<Grants>> {
+    pub fn grants_for(&self, configs: BTreeMap<PluginName, PluginConfig>) -> AllGrants {
+        let current = self.grants.load();
         let grant = |(name, config): (PluginName, PluginConfig)| {
-            let same =
-                self.grants.get(&name).filter(|grants| grants.config == config && !config.names_files()).cloned();
+            let same = current.get(&name).filter(|grants| grants.config == config && !config.names_files()).cloned();
             (name.clone(), same.unwrap_or_else(|| Grants::new(name, config)))
         };
         configs.into_iter().map(grant).collect()
     }
 
+    pub fn grants_of(&self, name: &PluginName) -> Arc<Grants> {
+        grants_of(&self.grants.load(), name)
+    }
+
     /// Compiles a file, and meanwhile writes a copy to the archive.
     pub async fn load(&self, name: &PluginName, digest: Digest, bytes: Vec<u8>) -> Result<Arc<Plugin>, String> {
         let kept = self.archive.keep(name, digest, bytes.clone());
-        let ((), loaded) = tokio::join!(kept, self.sandbox.load(grants_of(&self.grants, name), bytes));
+        let ((), loaded) = tokio::join!(kept, self.sandbox.load(self.grants_of(name), bytes));
         loaded.map(Arc::new).map_err(|error| error.to_string())
     }
 
@@ -90,6 +97,6 @@ impl LoadContext {
 }
 
 /// The grants of one plugin. A plugin with no settings is granted nothing.
-pub fn grants_of(all: &BTreeMap<PluginName, Arc<Grants>>, name: &PluginName) -> Arc<Grants> {
+pub fn grants_of(all: &AllGrants, name: &PluginName) -> Arc<Grants> {
     all.get(name).cloned().unwrap_or_else(|| Grants::new(name.clone(), PluginConfig::default()))
 }

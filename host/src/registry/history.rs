@@ -1,8 +1,10 @@
 //! The versions of one plugin that a node has seen, and which of them should serve. It does no I/O.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use thallo_core::cluster::{KEPT_VERSIONS, Origin, PluginControl, Refusal, Verdict};
-use thallo_core::job::Digest;
+use thallo_core::job::{Digest, Task};
 use thallo_core::time::Timestamp;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,6 +24,19 @@ struct Version {
     digest: Digest,
     origin: Origin,
     status: Status,
+    /// Set if the version has passed, but some of its tasks may not have. A task that is not listed has no score yet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    task_scores: Option<TaskScores>,
+}
+
+pub type TaskScores = BTreeMap<Task, TaskScore>;
+
+/// What one task's jobs have shown about a version.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TaskScore {
+    pub successes: u32,
+    /// Jobs that failed on the version and succeeded on the fallback.
+    pub failures: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -87,9 +102,16 @@ impl History {
         }
     }
 
-    pub fn set_status(&mut self, digest: Digest, status: Status) {
+    /// The scores of a version that has passed, for as long as some of its tasks have not.
+    pub fn task_scores(&self, digest: Digest) -> Option<&TaskScores> {
+        let version = &self.versions[self.position(digest)?];
+        version.task_scores.as_ref().filter(|_| version.status == Status::Passed)
+    }
+
+    pub fn set_status(&mut self, digest: Digest, status: Status, task_scores: Option<TaskScores>) {
         if let Some(position) = self.position(digest) {
-            self.versions[position].status = status;
+            let version = &mut self.versions[position];
+            (version.status, version.task_scores) = (status, task_scores);
         }
     }
 
@@ -165,12 +187,15 @@ impl History {
     /// probation if another version has come in between.
     fn add_newest(&mut self, digest: Digest, origin: Origin, verdict: Option<Verdict>) {
         let was_newest = self.newest() == Some(digest);
-        let known = self.position(digest).map(|position| self.versions.remove(position).status);
-        let status = known.filter(|known| was_newest || !known.is_refused()).unwrap_or_else(|| match verdict {
-            None => Status::Untried,
-            Some(Verdict::Passed) => Status::Passed,
-            Some(Verdict::Refused) => Status::Refused("another node rolled it back".into()),
-        });
-        self.versions.push(Version { digest, origin, status });
+        let known = self.position(digest).map(|position| self.versions.remove(position));
+        let (status, task_scores) = match (known.filter(|known| was_newest || !known.status.is_refused()), verdict) {
+            // A version that comes back replaces its successor, which is no fallback for the tasks that it had left.
+            (Some(known), _) => (known.status, known.task_scores.filter(|_| was_newest)),
+            (None, None) => (Status::Untried, None),
+            // The verdict does not say which tasks have passed, so this node tries each of them itself.
+            (None, Some(Verdict::Passed)) => (Status::Passed, Some(TaskScores::new())),
+            (None, Some(Verdict::Refused)) => (Status::Refused("another node rolled it back".into()), None),
+        };
+        self.versions.push(Version { digest, origin, status, task_scores });
     }
 }

@@ -11,6 +11,7 @@ mod folder;
 mod history;
 mod loader;
 mod probation;
+mod progress;
 mod reconciler;
 mod serving;
 #[cfg(test)]
@@ -21,7 +22,7 @@ mod watched_file;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use thallo_core::admin::Admin;
@@ -37,13 +38,14 @@ use self::catalog::SharedState;
 pub use self::change::Change;
 use self::context::LoadContext;
 pub use self::folder::{MAX_FILE, read};
-use self::loader::Loader;
+use self::loader::{Loader, Reconfigured};
 pub use self::serving::{Served, Serving};
 use crate::config::{Config, PluginConfig};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{MemoryUsage, Sandbox};
 
 pub struct Registry {
     pub accepts_pushed: bool,
+    sandbox: Arc<Sandbox>,
     shared: Arc<SharedState>,
     loader: Mutex<Loader>,
 }
@@ -56,16 +58,18 @@ impl Registry {
         configs: BTreeMap<PluginName, PluginConfig>,
     ) -> anyhow::Result<Arc<Self>> {
         let (archive, store, probation, grants) = Default::default();
-        Self::start(LoadContext { sandbox, dir, archive, store, probation, grants }, configs, &Controls::default())
-            .await
+        let context = LoadContext { sandbox, dir, archive, store, probation, grants };
+        Self::start(context, configs, &Controls::default(), Duration::MAX).await
     }
 
-    /// Loads what the node should serve, going by its folder, its own history and the cluster's controls.
+    /// Loads what the node should serve, going by its folder, its own history and the cluster's controls. It
+    /// returns after `max_wait` even if some plugins are still loading, and those serve once they have loaded.
     pub async fn of_node(
         sandbox: Arc<Sandbox>,
         config: &Config,
         node: &NodeName,
         admin: Admin,
+        max_wait: Duration,
     ) -> anyhow::Result<Arc<Self>> {
         let loader = &config.loader;
         apps::refuse_files(&loader.dir, &config.plugins)?;
@@ -75,34 +79,42 @@ impl Registry {
             archive: Archive::new(&loader.state_dir, node),
             store: loader.accept_pushed.then(|| admin.clone()),
             probation: loader.auto_rollback.then_some(loader.probation),
-            grants: BTreeMap::new(),
+            grants: Default::default(),
         };
         let controls = admin.controls().await.context("cannot read which plugins are pushed, pinned or paused")?;
-        Self::start(context, config.plugins.clone(), &controls).await
+        Self::start(context, config.plugins.clone(), &controls, max_wait).await
     }
 
     async fn start(
-        mut context: LoadContext,
+        context: LoadContext,
         configs: BTreeMap<PluginName, PluginConfig>,
         controls: &Controls,
+        max_wait: Duration,
     ) -> anyhow::Result<Arc<Self>> {
-        context.grants = context.grants_for(configs);
+        context.grants.store(Arc::new(context.grants_for(configs)));
         let (shared, accepts_pushed, dir) =
             (Arc::new(SharedState::default()), context.store.is_some(), context.dir.clone());
         shared.apply_controls(controls);
+        let sandbox = context.sandbox.clone();
         let mut loader = Loader::new(context, shared.clone()).await;
-        loader.rescan().await.with_context(|| format!("cannot read the plugin folder {}", dir.display()))?;
+        loader.begin_scan().await.with_context(|| format!("cannot read the plugin folder {}", dir.display()))?;
+        if tokio::time::timeout(max_wait, loader.finish_scan()).await.is_err() {
+            let loading = shared.progress.lock().busy();
+            for plugin in loading {
+                tracing::warn!(%plugin, "it is still loading after `loader.start_wait`, so the node starts without it");
+            }
+        }
         for PluginReport { name, refused, .. } in shared.reports() {
             if let Some(Refusal { digest, why }) = refused {
                 tracing::warn!(plugin = %name, %digest, why, "its newest version stays refused");
             }
         }
-        Ok(Arc::new(Self { accepts_pushed, shared, loader: Mutex::new(loader) }))
+        Ok(Arc::new(Self { accepts_pushed, sandbox, shared, loader: Mutex::new(loader) }))
     }
 
     /// Follows the folder and the controls, and sheds instances that stay idle, until `stop`.
     pub async fn watch(self: Arc<Self>, stop: CancellationToken) {
-        stop.run_until_cancelled(watch::follow(&self.loader, &self.shared.rescan)).await;
+        stop.run_until_cancelled(watch::follow(&self.loader, &self.shared)).await;
         self.loader.lock().await.close().await;
     }
 
@@ -111,24 +123,35 @@ impl Registry {
         self.shared.apply_controls(controls);
     }
 
-    /// The revision of the controls that [`reports`](Self::reports) reflects from now on.
-    pub fn applied_revision(&self) -> u64 {
-        self.shared.applied_revision.load(Ordering::Acquire)
+    /// The revision of the controls that [`reports`](Self::reports) reflects from now on, and the plugins that are the
+    /// exception since they are still loading.
+    pub fn applied_revision(&self) -> (u64, Vec<PluginName>) {
+        let progress = self.shared.progress.lock();
+        (progress.revision, progress.behind())
     }
 
     /// Gives later jobs these settings, and compiles nothing again. Running jobs keep theirs.
     /// If a version that serves does not load under them, it fails and changes nothing.
     pub async fn reconfigure(&self, plugins: BTreeMap<PluginName, PluginConfig>) -> anyhow::Result<()> {
-        self.loader.lock().await.reconfigure(plugins).await
+        loop {
+            let reconfigured = self.loader.lock().await.reconfigure(&plugins).await?;
+            match reconfigured {
+                Reconfigured::Blocked(busy) => drop(busy.lock().await),
+                Reconfigured::Done(affected) => {
+                    for reconciler in affected {
+                        drop(reconciler.lock().await);
+                    }
+                    return Ok(());
+                }
+            }
+        }
     }
 
     /// Compiles a file under that plugin's settings, and serves nothing with it.
     pub async fn check(&self, name: &PluginName, file: Vec<u8>) -> anyhow::Result<Digest> {
-        let loader = self.loader.lock().await;
-        let (sandbox, grants) = (loader.context.sandbox.clone(), context::grants_of(&loader.context.grants, name));
-        drop(loader);
+        let grants = self.loader.lock().await.context.grants_of(name);
         ensure!(grants.config.app.is_none(), app_conflict(name));
-        Ok(sandbox.load(grants, file).await?.digest())
+        Ok(self.sandbox.load(grants, file).await?.digest())
     }
 
     /// What serves `task`, which must be a full name, as in `plugin.handler`. Nothing does while its plugin is paused.
@@ -161,6 +184,11 @@ impl Registry {
             }
             Some(plugin) => format!("{name}.wasm has no task `{}`; it has {}", task.handler(), plugin.tasks.join(", ")),
         }
+    }
+
+    /// The memory that the plugins' instances take.
+    pub fn memory_usage(&self) -> MemoryUsage {
+        self.sandbox.memory_usage()
     }
 
     pub fn reports(&self) -> Vec<PluginReport> {

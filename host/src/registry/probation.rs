@@ -1,14 +1,17 @@
 //! Keeps the score of a version on probation.
+//!
+//! The version passes after enough successes of any tasks. A busy task could thus pass it before a rare one has run at
+//! all, so each task that the fallback has too stays on probation until it has enough successes of its own.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use thallo_core::cluster::Probation;
+use thallo_core::cluster::{Probation, TaskProbation};
 use thallo_core::job::{Digest, Task};
 use tokio::sync::Notify;
 
-use super::history::Status;
+use super::history::{Status, TaskScore, TaskScores};
 use crate::config::ProbationConfig;
 
 pub struct ProbationTracker {
@@ -16,15 +19,19 @@ pub struct ProbationTracker {
     pub fallback: Digest,
     rules: ProbationConfig,
     score: Mutex<Score>,
-    /// Notified when the version passes or is refused.
-    ended: Arc<Notify>,
+    /// Notified when the version passes or is refused, and when its last task passes.
+    changed: Arc<Notify>,
 }
 
 #[derive(Default)]
 struct Score {
     successes: u32,
-    /// Jobs that failed on the version and succeeded on the fallback.
+    /// Jobs that failed on the version and succeeded on the fallback, unless their task has passed since.
     failures: u32,
+    /// The tasks that both versions have, and that have not passed.
+    tasks: TaskScores,
+    /// The tasks that both versions have, and that have passed.
+    passed_tasks: Vec<Task>,
     /// Jobs that are running again on the fallback.
     fallback_runs: u32,
     /// A job has failed on both versions, so something that both depend on may have been down.
@@ -45,14 +52,52 @@ pub struct FailuresAtStart(u32);
 pub struct FallbackRun<'a>(&'a ProbationTracker, FailuresAtStart);
 
 impl Score {
+    fn has_passed(&self) -> bool {
+        self.status == Some(Status::Passed)
+    }
+
     fn has_ended(&self) -> bool {
-        self.status.as_ref().is_some_and(|status| status.verdict().is_some())
+        matches!(self.status, Some(Status::Refused(_))) || self.has_passed() && self.tasks.is_empty()
+    }
+
+    fn covers(&self, task: &Task) -> bool {
+        !self.has_passed() || self.tasks.contains_key(task)
+    }
+
+    /// Ends the probation of the tasks that have `needed` successes. Their failures no longer count.
+    fn pass_tasks(&mut self, needed: u32) {
+        for (task, score) in self.tasks.extract_if(.., |_, score| score.successes >= needed) {
+            self.failures -= score.failures;
+            self.passed_tasks.push(task);
+        }
     }
 }
 
 impl ProbationTracker {
-    pub fn new(version: Digest, fallback: Digest, rules: ProbationConfig, ended: Arc<Notify>) -> Arc<Self> {
-        Arc::new(Self { version, fallback, rules, score: Mutex::default(), ended })
+    /// `tasks` are those that both versions have. `saved` is set if the version has passed already.
+    pub fn new<'a>(
+        (version, fallback): (Digest, Digest),
+        tasks: impl Iterator<Item = &'a Task>,
+        saved: Option<&TaskScores>,
+        rules: ProbationConfig,
+        changed: Arc<Notify>,
+    ) -> Arc<Self> {
+        let saved_score = |task| saved.and_then(|saved| saved.get(task)).copied().unwrap_or_default();
+        let tasks: TaskScores = tasks.map(|task| (task.clone(), saved_score(task))).collect();
+        let mut score = Score {
+            failures: tasks.values().map(|task| task.failures).sum(),
+            proven: tasks.iter().filter(|(_, score)| score.successes > 0).map(|(task, _)| task.clone()).collect(),
+            status: saved.map(|_| Status::Passed),
+            tasks,
+            ..Score::default()
+        };
+        score.pass_tasks(rules.successes.get());
+        Arc::new(Self { version, fallback, rules, score: Mutex::new(score), changed })
+    }
+
+    /// Whether the jobs of `task` are still on probation.
+    pub fn covers(&self, task: &Task) -> bool {
+        self.score.lock().covers(task)
     }
 
     /// Notes that a job starts. Gives None once the version is refused.
@@ -64,6 +109,9 @@ impl ProbationTracker {
     pub fn succeeded(&self, task: &Task) {
         self.update(|score| {
             score.successes = score.successes.saturating_add(1);
+            if let Some(own) = score.tasks.get_mut(task) {
+                own.successes = own.successes.saturating_add(1);
+            }
             score.proven.insert(task.clone());
             score.unconfirmed.remove(task);
         });
@@ -87,13 +135,25 @@ impl ProbationTracker {
         FallbackRun(self, failures_at_start)
     }
 
-    pub fn status(&self) -> Option<Status> {
-        self.score.lock().status.clone()
+    /// The version's status, and the scores to keep if it has passed but some of its tasks have not.
+    pub fn status(&self) -> Option<(Status, Option<TaskScores>)> {
+        let score = self.score.lock();
+        let task_scores = (score.has_passed() && !score.has_ended()).then(|| {
+            let passed = TaskScore { successes: self.rules.successes.get(), failures: 0 };
+            score.passed_tasks.iter().map(|task| (task.clone(), passed)).chain(score.tasks.clone()).collect()
+        });
+        Some((score.status.clone()?, task_scores))
     }
 
-    pub fn report(&self) -> Probation {
-        let Score { successes, failures, .. } = *self.score.lock();
-        Probation { fallback: self.fallback, successes, needed: self.rules.successes.get(), failures }
+    /// The probation of the version or, once that has passed, of its remaining tasks.
+    pub fn report(&self) -> (Option<Probation>, Option<TaskProbation>) {
+        let score = self.score.lock();
+        let (fallback, needed, failures) = (self.fallback, self.rules.successes.get(), score.failures);
+        if !score.has_passed() {
+            return (Some(Probation { fallback, successes: score.successes, needed, failures }), None);
+        }
+        let successes = score.tasks.iter().map(|(task, own)| (task.clone(), own.successes)).collect();
+        (None, (!score.has_ended()).then_some(TaskProbation { fallback, successes, needed, failures }))
     }
 
     fn update(&self, change: impl FnOnce(&mut Score)) {
@@ -101,19 +161,24 @@ impl ProbationTracker {
         if score.has_ended() {
             return;
         }
+        let (had_passed, needed) = (score.has_passed(), self.rules.successes.get());
         change(score);
         if !score.has_ended() {
-            // The version cannot pass while enough fallback runs are under way to refuse it. Otherwise quick successes
-            // would always beat slow failures.
-            let safe = score.failures + score.fallback_runs < self.rules.failures.get();
+            // Nothing passes while enough fallback runs are under way to refuse the version. Otherwise quick successes
+            // would always beat slow failures. Failures that a restart has brought back may be past a limit that was
+            // lowered meanwhile, so with no such run it is always safe.
+            let safe = score.fallback_runs == 0 || score.failures + score.fallback_runs < self.rules.failures.get();
             score.status = match () {
-                () if safe && score.successes >= self.rules.successes.get() => Some(Status::Passed),
+                () if had_passed || safe && score.successes >= needed => Some(Status::Passed),
                 () if score.failures > 0 => Some(Status::Untried),
                 () => (score.successes > 0).then_some(Status::Healthy),
             };
+            if safe && score.has_passed() {
+                score.pass_tasks(needed);
+            }
         }
-        if score.has_ended() {
-            self.ended.notify_one();
+        if score.has_ended() || score.has_passed() != had_passed {
+            self.changed.notify_one();
         }
     }
 }
@@ -123,10 +188,15 @@ impl FallbackRun<'_> {
     pub fn succeeded(self, task: &Task, error: &str) {
         let Self(tracker, FailuresAtStart(failures_at_start)) = &self;
         tracker.update(|score| {
+            // The task may have passed while this job was running.
+            if !score.covers(task) {
+                return;
+            }
             // When an outage ends, every job that is between its two runs seems to have failed only on the new version.
             // So after an outage, jobs that ran at the same time count as one failure.
             if !score.outage || *failures_at_start == score.failures {
                 score.failures += 1;
+                score.tasks.entry(task.clone()).and_modify(|own| own.failures += 1);
             }
             if score.failures >= tracker.rules.failures.get() {
                 let (version, fallback, count) = (tracker.version.short(), tracker.fallback.short(), score.failures);
@@ -153,8 +223,21 @@ impl Drop for FallbackRun<'_> {
 mod tests {
     use super::*;
 
+    fn tasks() -> [Task; 2] {
+        ["p.main", "p.rare"].map(|task| task.parse().unwrap())
+    }
+
+    fn resumed(saved: Option<&TaskScores>) -> Arc<ProbationTracker> {
+        let versions = (Digest([2; 32]), Digest([1; 32]));
+        ProbationTracker::new(versions, tasks().iter(), saved, ProbationConfig::default(), Arc::default())
+    }
+
     fn tracker() -> Arc<ProbationTracker> {
-        ProbationTracker::new(Digest([2; 32]), Digest([1; 32]), ProbationConfig::default(), Arc::default())
+        resumed(None)
+    }
+
+    fn status(tracker: &ProbationTracker) -> Option<Status> {
+        tracker.status().map(|(status, _)| status)
     }
 
     /// Jobs that all started before any of them ended.
@@ -170,9 +253,9 @@ mod tests {
     fn the_end_of_an_outage_is_one_failure_and_later_ones_still_count() {
         let tracker = tracker();
         start_failing_jobs(&tracker, 50).into_iter().for_each(FallbackRun::failed_too);
-        assert_eq!(tracker.status(), None);
+        assert_eq!(status(&tracker), None);
         succeed_on_fallback(start_failing_jobs(&tracker, 50));
-        assert_eq!((tracker.report().failures, tracker.status()), (1, Some(Status::Untried)));
+        assert_eq!((tracker.report().0.unwrap().failures, status(&tracker)), (1, Some(Status::Untried)));
         succeed_on_fallback(start_failing_jobs(&tracker, 50));
         succeed_on_fallback(start_failing_jobs(&tracker, 50));
         assert!(tracker.begin().is_none());
@@ -184,10 +267,26 @@ mod tests {
             let tracker = tracker();
             let mut fallback_runs = start_failing_jobs(&tracker, 3);
             (0..200).for_each(|_| tracker.succeeded(&"p.main".parse().unwrap()));
-            assert_eq!(tracker.status(), Some(Status::Healthy));
+            assert_eq!(status(&tracker), Some(Status::Healthy));
             succeed_on_fallback(fallback_runs.drain(..confirmed).collect());
             drop(fallback_runs);
-            assert_eq!((tracker.status() == Some(Status::Passed), tracker.begin().is_some()), (passes, passes));
+            assert_eq!((status(&tracker) == Some(Status::Passed), tracker.begin().is_some()), (passes, passes));
         }
+    }
+
+    #[test]
+    fn a_task_that_passes_takes_its_failures_along_and_the_last_one_ends_the_probation() {
+        let (tracker, [main, rare]) = (tracker(), tasks());
+        succeed_on_fallback(start_failing_jobs(&tracker, 2));
+        (0..100).for_each(|_| tracker.succeeded(&main));
+        start_failing_jobs(&tracker, 1).remove(0).succeeded(&rare, "no");
+        (0..99).for_each(|_| tracker.succeeded(&rare));
+
+        let tracker = resumed(tracker.status().unwrap().1.as_ref());
+        let left = tracker.report().1.unwrap();
+        assert_eq!((left.successes, left.failures), ([(rare.clone(), 99)].into(), 1));
+        assert!(!tracker.covers(&main) && tracker.covers(&rare));
+        tracker.succeeded(&rare);
+        assert_eq!((tracker.status(), tracker.report()), (Some((Status::Passed, None)), (None, None)));
     }
 }

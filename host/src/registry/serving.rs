@@ -12,7 +12,7 @@ use crate::sandbox::{Attempt, Call, Outcome, Plugin};
 
 pub struct Serving {
     pub plugin: Arc<Plugin>,
-    /// Set while the version is on probation: its score, and the version to fall back on.
+    /// Set while the version, or any of its tasks, is on probation: its score, and the version to fall back on.
     pub(super) probation: Option<(Arc<ProbationTracker>, Arc<Plugin>)>,
 }
 
@@ -27,9 +27,11 @@ pub struct Served {
 impl Serving {
     pub async fn run(&self, call: &Arc<Call>) -> Served {
         match &self.probation {
-            None => run(&self.plugin, call).await,
-            // Boxed, to keep its state out of every other job's future.
-            Some((tracker, fallback)) => Box::pin(self.run_on_probation(tracker, fallback, call)).await,
+            Some((tracker, fallback)) if tracker.covers(&call.spec.task) => {
+                // Boxed, to keep its state out of every other job's future.
+                Box::pin(self.run_on_probation(tracker, fallback, call)).await
+            }
+            _ => run(&self.plugin, call).await,
         }
     }
 
@@ -156,5 +158,10 @@ fn keep_retrying(first: &Served, second: &mut Served) {
 }
 
 async fn run(plugin: &Plugin, call: &Arc<Call>) -> Served {
-    Served { attempt: plugin.run(call.clone()).await, digest: plugin.digest(), other_run_error: None }
+    let mut attempt = plugin.run(call.clone()).await;
+    // Such a failure is the node's fault. As a snooze it spends no attempt, and does not count against a new version.
+    if call.take_lost_transaction() && attempt.outcome.error().is_some() {
+        attempt.outcome = Outcome::Snoozed(std::time::Duration::ZERO);
+    }
+    Served { attempt, digest: plugin.digest(), other_run_error: None }
 }

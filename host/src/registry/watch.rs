@@ -12,6 +12,7 @@ use notify::{Config, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::{Mutex, Notify};
 use tokio::time::{Instant, timeout};
 
+use super::catalog::SharedState;
 use super::loader::Loader;
 use super::watched_file::REMOVAL_GRACE;
 
@@ -20,15 +21,15 @@ const POLL_PERIOD: Duration = Duration::from_secs(1);
 const DEBOUNCE: Duration = Duration::from_millis(50);
 const CLEANUP_PERIOD: Duration = Duration::from_secs(60);
 
-/// Scans the folder for ever: after its events, when `asked` is notified, and otherwise once in each poll period.
-pub async fn follow(loader: &Mutex<Loader>, asked: &Notify) {
+/// Scans the folder for ever: after its events, when `shared` asks for it, and otherwise once in each poll period.
+pub async fn follow(loader: &Mutex<Loader>, shared: &SharedState) {
     let (mut events, dir) = (Events::default(), loader.lock().await.context.dir.clone());
     let mut readable = true;
     let mut last_cleanup = Instant::now();
     loop {
         events.subscribe(&dir).await;
         let mut loader = loader.lock().await;
-        let scanned = loader.rescan().await;
+        let scanned = loader.begin_scan().await;
         if let Err(error) = &scanned
             && readable
         {
@@ -39,11 +40,15 @@ pub async fn follow(loader: &Mutex<Loader>, asked: &Notify) {
             loader.clean_up().await;
             last_cleanup = Instant::now();
         }
-        let max_wait = if loader.awaits_removal() { REMOVAL_GRACE } else { POLL_PERIOD };
         drop(loader);
+        let removal_is_due = async {
+            shared.file_missing.notified().await;
+            tokio::time::sleep(REMOVAL_GRACE).await;
+        };
         tokio::select! {
-            _ = timeout(max_wait, events.wait_debounced()) => {}
-            () = asked.notified() => {}
+            _ = timeout(POLL_PERIOD, events.wait_debounced()) => {}
+            () = shared.rescan.notified() => {}
+            () = removal_is_due => {}
         }
     }
 }

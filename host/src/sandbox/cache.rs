@@ -8,6 +8,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use rustix::process::geteuid;
@@ -15,6 +16,9 @@ use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 use wasmtime::component::Component;
 use wasmtime::{Engine, Module};
+
+use super::LoadError;
+use super::compiler::{CompileError, Compiler};
 
 /// Past this many bytes, the files that were used longest ago are deleted.
 const MAX_CACHE_BYTES: u64 = 1 << 30;
@@ -24,6 +28,7 @@ const CHECKSUM_LENGTH: usize = 32;
 #[derive(Clone)]
 pub struct CodeCache {
     engine: Engine,
+    compiler: Arc<Compiler>,
     /// None if the cache is turned off.
     folder: Option<PathBuf>,
 }
@@ -31,26 +36,30 @@ pub struct CodeCache {
 impl CodeCache {
     /// Each user has a folder of their own in `cache_dir`, so that a command run by root leaves no files that a service
     /// cannot read or replace.
-    pub fn new(engine: Engine, cache_dir: Option<&Path>) -> Self {
+    pub fn new(engine: Engine, compiler: Compiler, cache_dir: Option<&Path>) -> Self {
         // Release 0.1.0 cached its code in this folder, which other users could open. Make it private if it exists.
         cache_dir.inspect(|dir| thallo_core::private::restrict_folder(&dir.join("compiled")));
-        Self { engine, folder: cache_dir.map(|dir| dir.join(format!("compiled-{}", geteuid().as_raw()))) }
+        Self {
+            engine,
+            compiler: Arc::new(compiler),
+            folder: cache_dir.map(|dir| dir.join(format!("compiled-{}", geteuid().as_raw()))),
+        }
     }
 
-    pub fn component(&self, wasm: &[u8]) -> wasmtime::Result<Component> {
-        let code = self.code(wasm, Engine::precompile_component)?;
+    pub fn component(&self, wasm: &[u8]) -> Result<Component, LoadError> {
+        let code = self.code(wasm)?;
         // SAFETY: `code` is what wasmtime made of `wasm`: just now, or earlier and unchanged since.
-        unsafe { Component::deserialize(&self.engine, code) }
+        unsafe { Component::deserialize(&self.engine, code) }.map_err(LoadError::Deserialize)
     }
 
-    pub fn module(&self, wasm: &[u8]) -> wasmtime::Result<Module> {
-        let code = self.code(wasm, Engine::precompile_module)?;
+    pub fn module(&self, wasm: &[u8]) -> Result<Module, LoadError> {
+        let code = self.code(wasm)?;
         // SAFETY: `code` is what wasmtime made of `wasm`: just now, or earlier and unchanged since.
-        unsafe { Module::deserialize(&self.engine, code) }
+        unsafe { Module::deserialize(&self.engine, code) }.map_err(LoadError::Deserialize)
     }
 
-    fn code(&self, wasm: &[u8], compile: fn(&Engine, &[u8]) -> wasmtime::Result<Vec<u8>>) -> wasmtime::Result<Vec<u8>> {
-        let Some(folder) = &self.folder else { return compile(&self.engine, wasm) };
+    fn code(&self, wasm: &[u8]) -> Result<Vec<u8>, CompileError> {
+        let Some(folder) = &self.folder else { return self.compiler.compile(&self.engine, wasm) };
         let name = self.file_name(wasm);
         match read(folder, &name) {
             Ok(code) => return Ok(code),
@@ -59,7 +68,7 @@ impl CodeCache {
                 tracing::warn!("compiling again, since {} is of no use: {error}", folder.join(&name).display())
             }
         }
-        let code = compile(&self.engine, wasm)?;
+        let code = self.compiler.compile(&self.engine, wasm)?;
         if let Err(error) = write(folder, &name, &code).and_then(|()| evict(folder, MAX_CACHE_BYTES)) {
             tracing::warn!("compiled code cannot be cached in {}: {error}", folder.display());
         }

@@ -56,12 +56,12 @@ impl Command {
         // The extra byte tells a result that is too large from one that just fits.
         let stdout = MemoryOutputPipe::new(call.max_result.saturating_add(1));
         let work = pin!(async {
-            let instantiate = || async { self.instantiate(store(template, call, &log, &stdout)?).await };
+            let instantiate = || async { self.instantiate(store(template, call, &log, &stdout).await?).await };
             let (store, entry) =
                 template.sandbox.retry_while_full(instantiate).await.map_err(Fault::while_instantiating)?;
             entry.exit_status(store).await
         });
-        let status = run_with_timeout(&call.gate, call.timeout, work).await;
+        let status = run_with_timeout(&call.gate, &call.memory_wait, call.timeout, work).await;
         let (result, log) = (stdout.contents(), log.take());
         let outcome = match status {
             // A command whose stdout was cut off may fail in any way. Report the size of its result, which is the
@@ -100,13 +100,13 @@ impl Entry {
     }
 }
 
-fn store(
+async fn store(
     template: &Template,
     call: &Arc<Call>,
     log: &JobLog,
     stdout: &MemoryOutputPipe,
 ) -> wasmtime::Result<Store<Guest>> {
-    template.store(log, Some(call), |wasi| {
+    template.store(template.admit(Some(call)).await, log, Some(call), |wasi| {
         wasi.stdin(MemoryInputPipe::new(call.spec.payload.clone())).stdout(stdout.clone());
         wasi.env("THALLO_JOB_ID", &*call.id).env("THALLO_ATTEMPT", call.attempt().to_string());
         if let Some(group) = call.spec.options.group.as_deref() {

@@ -19,16 +19,25 @@ const KEEP_STACK_RESIDENT: usize = 32 << 10;
 
 /// Builds an engine with a pool for `instances`. If the address space is too small for that, it has no pool.
 pub fn build(instances: usize) -> wasmtime::Result<Engine> {
+    Engine::new(config().allocation_strategy(pool(instances))).or_else(|error| {
+        tracing::warn!("no room for an instance pool, so new instances will start more slowly: {error:#}");
+        without_pool()
+    })
+}
+
+/// Builds an engine that makes the same machine code as one with a pool.
+pub fn without_pool() -> wasmtime::Result<Engine> {
+    Engine::new(&config())
+}
+
+fn config() -> Config {
     let mut config = Config::new();
     config.epoch_interruption(true);
     // Zeroing gives a used stack's pages back to the system. Otherwise one runaway recursion would keep them for good.
     config.max_wasm_stack(GUEST_STACK).async_stack_size(GUEST_STACK + HOST_STACK).async_stack_zeroing(true);
     // Guests run one call at a time, and support for more slows every call.
     config.concurrency_support(false);
-    Engine::new(config.clone().allocation_strategy(pool(instances))).or_else(|error| {
-        tracing::warn!("no room for an instance pool, so new instances will start more slowly: {error:#}");
-        Engine::new(&config)
-    })
+    config
 }
 
 fn pool(instances: usize) -> PoolingAllocationConfig {

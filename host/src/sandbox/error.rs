@@ -5,6 +5,7 @@ use std::time::Duration;
 use thallo_core::job::Invalid;
 use thallo_core::time::Period;
 
+use super::compiler::CompileError;
 use super::memory::OutOfMemory;
 
 #[derive(Debug, thiserror::Error)]
@@ -21,8 +22,12 @@ pub enum LoadError {
     World(anyhow::Error),
     #[error("the files that it carries cannot be read: {0:#}")]
     Files(anyhow::Error),
-    #[error("it does not compile: {0:#}")]
-    Compile(wasmtime::Error),
+    #[error("it has {count} functions, past the limit of {max}")]
+    FunctionCount { count: u64, max: u64 },
+    #[error(transparent)]
+    Compile(#[from] CompileError),
+    #[error("its compiled code does not load: {0:#}")]
+    Deserialize(wasmtime::Error),
     #[error("its imports or exports are not those that this node knows: {0:#}")]
     Link(wasmtime::Error),
     #[error(transparent)]

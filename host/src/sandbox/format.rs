@@ -14,6 +14,8 @@ use super::cache::CodeCache;
 /// A module that ends with a code section of more bytes than this is taken to be truncated, since compilers always emit
 /// data or a custom section after so much code.
 const MAX_TRAILING_CODE: u32 = 1 << 10;
+/// Compiling takes several KiB for each function, however small. Python with its extensions has a few tens of thousands.
+const MAX_FUNCTIONS: u64 = 250_000;
 
 pub enum Compiled {
     /// A component of the world `thallo:plugin`.
@@ -24,26 +26,26 @@ pub enum Compiled {
 
 /// Compiles a plugin file. This blocks, for seconds if the file is large and not in the cache.
 pub fn compile(cache: &CodeCache, bytes: &[u8]) -> Result<Compiled, LoadError> {
+    if !Parser::is_component(bytes) && !Parser::is_core_wasm(bytes) {
+        return Err(LoadError::NotWasm);
+    }
+    check_function_count(bytes)?;
     if Parser::is_component(bytes) {
         return component(cache, bytes);
-    }
-    if !Parser::is_core_wasm(bytes) {
-        return Err(LoadError::NotWasm);
     }
     let exports = exports(bytes)?;
     if exports.contains(&"tasks") && exports.contains(&"run") {
         component(cache, &wrap(bytes).map_err(LoadError::World)?)
     } else if exports.contains(&"_start") {
         // A command stays a module, since as a component it would lose its exit status.
-        cache.module(bytes).map(Compiled::Preview1Command).map_err(LoadError::Compile)
+        cache.module(bytes).map(Compiled::Preview1Command)
     } else {
         Err(LoadError::NoEntry)
     }
 }
 
 fn component(cache: &CodeCache, bytes: &[u8]) -> Result<Compiled, LoadError> {
-    Parser::new(0).parse_all(bytes).try_for_each(|section| section.map(drop))?;
-    let component = cache.component(bytes).map_err(LoadError::Compile)?;
+    let component = cache.component(bytes)?;
     if component.get_export_index(None, "tasks").is_some() {
         Ok(Compiled::Handlers(component))
     } else if component.component_type().exports(component.engine()).any(|(name, _)| name.starts_with("wasi:cli/run@"))
@@ -52,6 +54,17 @@ fn component(cache: &CodeCache, bytes: &[u8]) -> Result<Compiled, LoadError> {
     } else {
         Err(LoadError::NoEntry)
     }
+}
+
+/// Counts the functions of all the modules in a file. It also finds a file that is cut off.
+fn check_function_count(bytes: &[u8]) -> Result<(), LoadError> {
+    let mut count = 0;
+    for section in Parser::new(0).parse_all(bytes) {
+        if let Payload::FunctionSection(functions) = section? {
+            count += u64::from(functions.count());
+        }
+    }
+    if count > MAX_FUNCTIONS { Err(LoadError::FunctionCount { count, max: MAX_FUNCTIONS }) } else { Ok(()) }
 }
 
 /// The names that a core module exports.

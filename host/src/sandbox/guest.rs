@@ -13,8 +13,11 @@ use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 use super::Gate;
 use super::error::Fault;
 use super::files::Files;
-use super::memory::MemoryBudget;
-use crate::capability::Capabilities;
+use super::memory::InstanceMemory;
+use crate::capability::{Capabilities, MemoryWait};
+
+/// The least time between two looks at the timeout of a job that waits for memory.
+const WAITING_POLL_PERIOD: Duration = Duration::from_millis(100);
 
 /// The node's side of one instance.
 pub struct Guest {
@@ -23,7 +26,14 @@ pub struct Guest {
     pub http: WasiHttpCtx,
     pub capabilities: Capabilities,
     pub files: Files,
-    pub memory: MemoryBudget,
+    pub memory: InstanceMemory,
+}
+
+impl Guest {
+    /// How much memory the node holds for the instance, outside its own memories.
+    pub fn held_bytes(&self) -> usize {
+        self.files.held_bytes() + self.capabilities.held_bytes()
+    }
 }
 
 impl WasiView for Guest {
@@ -38,33 +48,41 @@ impl WasiHttpView for Guest {
     }
 }
 
-/// Holds a guest at its gate before each host call. wasmtime counts the epoch callback as one, so
-/// a guest that only computes is held within a tick.
+/// Before each host call, charges a guest for what its earlier calls have left in the node's memory, and holds it at its
+/// gate. wasmtime counts the epoch callback as a host call, so a guest that only computes is held within a tick.
 pub struct GateHook;
 
 impl CallHookHandler<Guest> for GateHook {
     // The signature is written by hand, since `async_trait` would allocate on every call between guest and node.
     fn handle_call_event<'hook: 'future, 'store: 'future, 'future>(
         &'hook self,
-        store: StoreContextMut<'store, Guest>,
+        mut store: StoreContextMut<'store, Guest>,
         event: CallHook,
     ) -> BoxFuture<'future, wasmtime::Result<()>> {
-        if matches!(event, CallHook::CallingHost)
-            && let Some(gate) = store.data().capabilities.closed_gate()
-        {
-            return Box::pin(async move {
-                gate.passed().await;
-                Ok(())
-            });
+        if matches!(event, CallHook::CallingHost) {
+            let guest = store.data();
+            let held = guest.held_bytes();
+            if !guest.memory.holds(held) || guest.capabilities.closed_gate().is_some() {
+                return Box::pin(async move {
+                    store.data_mut().memory.hold(held).await;
+                    // The gate comes last, since it may close during a wait for memory.
+                    if let Some(gate) = store.data().capabilities.closed_gate() {
+                        gate.passed().await;
+                    }
+                    Ok(())
+                });
+            }
         }
         // This future has no size, so boxing it allocates nothing.
         Box::pin(poll_fn(|_| Poll::Ready(Ok(()))))
     }
 }
 
-/// Runs `work` once `gate` is open, and drops it when the gate has been open for `timeout`.
+/// Runs `work` once `gate` is open, and drops it when it has run for `timeout`. The time when the gate
+/// is closed does not count, nor does the time in `memory_wait`.
 pub async fn run_with_timeout<T>(
     gate: &Gate,
+    memory_wait: &MemoryWait,
     timeout: Duration,
     work: impl Future<Output = Result<T, Fault>> + Unpin,
 ) -> Result<T, Fault> {
@@ -73,6 +91,14 @@ pub async fn run_with_timeout<T>(
         // Most jobs end in their first poll, and so never set a timer.
         biased;
         result = work => result,
-        () = gate.sleep(timeout) => Err(Fault::Timeout(timeout)),
+        () = time_out(gate, memory_wait, timeout) => Err(Fault::Timeout(timeout)),
+    }
+}
+
+async fn time_out(gate: &Gate, memory_wait: &MemoryWait, timeout: Duration) {
+    let end = memory_wait.time_running(gate).saturating_add(timeout);
+    while let Some(left) = end.checked_sub(memory_wait.time_running(gate)) {
+        // The job's clock stands still while it waits, so a job with little time left would otherwise spin here.
+        gate.sleep(if memory_wait.is_waiting() { left.max(WAITING_POLL_PERIOD) } else { left }).await;
     }
 }

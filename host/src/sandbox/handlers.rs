@@ -12,8 +12,8 @@ use super::idle::IdlePool;
 use super::instance::Instance;
 use super::template::Template;
 use super::{Attempt, Call, Gate, LoadError, Outcome, Sandbox};
-use crate::capability::JobLog;
 use crate::capability::bindings::PluginPre;
+use crate::capability::{JobLog, MemoryWait};
 use crate::config::Isolation;
 
 /// Bounds the size of the node's reports, each of which names every task.
@@ -43,7 +43,7 @@ impl Handlers {
             let names = exports.call_tasks(&mut store).await;
             names.map_err(|error| Fault::while_running(error, store.data_mut().capabilities.end()))
         });
-        let names = run_with_timeout(&Gate::always_open(), LISTING_TIMEOUT, listing).await?;
+        let names = run_with_timeout(&Gate::always_open(), &MemoryWait::default(), LISTING_TIMEOUT, listing).await?;
         let count = names.len();
         if (1..=MAX_TASKS).contains(&count) { Ok(names) } else { Err(LoadError::TaskCount { count, max: MAX_TASKS }) }
     }
@@ -59,16 +59,26 @@ impl Handlers {
             };
             Ok((instance.run(call).await?, instance))
         });
-        let ended = run_with_timeout(&call.gate, call.timeout, work).await;
+        let ended = run_with_timeout(&call.gate, &call.memory_wait, call.timeout, work).await;
         // The log belongs to the instance, so it must be emptied before the instance is offered to another job.
         let log = log.take();
         let outcome = ended.map_or_else(Outcome::from, |(outcome, instance)| {
             if template.grants.config.isolation == Isolation::Warm && !instance.should_retire() {
-                self.idle.put(instance);
+                self.keep_idle(template, instance);
             }
             outcome
         });
         Attempt { outcome, log }
+    }
+
+    /// Keeps an instance for the next job, unless others need its memory.
+    fn keep_idle(&self, template: &Template, instance: Instance) {
+        // A job that runs short shows the shortage and then evicts. Here the order is the reverse, so whichever of the
+        // two comes second sees the other, and no instance stays idle while a job waits.
+        self.idle.put(instance);
+        if template.sandbox.memory.is_short() {
+            drop(self.idle.take());
+        }
     }
 
     async fn instantiate(
@@ -78,7 +88,7 @@ impl Handlers {
         call: Option<&Arc<Call>>,
     ) -> Result<Instance, Fault> {
         let instantiate = || async {
-            let mut store = template.store(log, call, |_| {})?;
+            let mut store = template.store(template.admit(call).await, log, call, |_| {})?;
             let exports = self.linked.instantiate_async(&mut store).await?;
             Ok(Instance { store, exports })
         };

@@ -22,15 +22,16 @@ impl Instance {
 
     pub async fn run(&mut self, call: &Arc<Call>) -> Result<Outcome, Fault> {
         self.store.data_mut().capabilities.begin(call);
-        self.store.data_mut().memory.refuse_past_cap();
+        self.store.data_mut().memory.begin(call);
         self.store.set_epoch_deadline(1);
         let returned = self.exports.call_run(&mut self.store, call.spec.task.handler(), &call.spec.payload).await;
-        let Guest { capabilities, memory, .. } = self.store.data_mut();
+        let Guest { capabilities, files, memory, .. } = self.store.data_mut();
         if returned.is_ok() && capabilities.has_unsent() {
             // Boxed, to keep its state out of every job's future.
             Box::pin(capabilities.flush_streams()).await;
         }
         let panic = capabilities.end();
+        memory.end(files.held_bytes());
         match (returned, memory.refusal()) {
             (Ok(Ok(result)), _) => Ok(Outcome::returned(result.into(), call.max_result)),
             (Ok(Err(Failure::Retry(mut retry))), Some(refusal)) => {

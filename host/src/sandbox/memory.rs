@@ -1,34 +1,79 @@
-//! The cap on an instance's memory. wasmtime's own limits apply to each memory, not to their sum.
+//! The memory of one instance: its cap, and its part of the node's budget.
+//!
+//! wasmtime's own limits apply to each memory, not to their sum.
+
+use std::sync::Arc;
 
 use bytesize::ByteSize;
-use thallo_core::job::PluginName;
-use wasmtime::ResourceLimiter;
+use wasmtime::ResourceLimiterAsync;
 
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("out of memory: it needs more than the {} that `plugin.{plugin}.memory` allows", ByteSize(*cap as u64))]
-pub struct OutOfMemory {
-    plugin: PluginName,
-    cap: usize,
+use super::Call;
+use super::node_memory::Allocation;
+use crate::capability::MonotonicClock;
+
+/// What an instance is charged for its stack, its log and wasmtime's own records.
+const INSTANCE_OVERHEAD: usize = 256 << 10;
+/// What the node holds for an instance is charged in whole steps of this, so that small changes take no lock. The
+/// overhead covers the remainder.
+const HELD_STEP: usize = 64 << 10;
+
+/// The most that one instance's memories and tables may take.
+#[derive(Clone, Debug)]
+pub struct Cap {
+    pub bytes: usize,
+    /// The key of the configuration that sets it.
+    pub key: Arc<str>,
 }
 
-pub struct MemoryBudget {
-    plugin: PluginName,
-    cap: usize,
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("out of memory: it needs more than the {} that `{}` allows", ByteSize(.0.bytes as u64), .0.key)]
+pub struct OutOfMemory(Cap);
+
+impl Cap {
+    pub fn check(&self, bytes: usize) -> Result<(), OutOfMemory> {
+        if bytes <= self.bytes { Ok(()) } else { Err(OutOfMemory(self.clone())) }
+    }
+}
+
+pub struct InstanceMemory {
+    cap: Cap,
+    /// The sum of its memories and tables.
     used: usize,
+    /// The size that its memory starts with. That is charged before the memory exists.
+    initial: usize,
+    /// What the node holds for it outside its memories, as last charged.
+    held: usize,
+    allocation: Allocation,
+    /// The job that waits if there is no room. With none, as while a plugin lists its tasks, growth never waits, so
+    /// that a leak cannot hold up the release that mends it.
+    call: Option<Arc<Call>>,
+    pub clock: MonotonicClock,
     /// Whether growth past the cap fails in the guest. If not, it traps.
     is_refusing: bool,
     refusal: Option<OutOfMemory>,
 }
 
-impl MemoryBudget {
-    pub fn new(plugin: PluginName, cap: usize) -> Self {
-        Self { plugin, cap, used: 0, is_refusing: false, refusal: None }
+impl InstanceMemory {
+    /// Waits until the node has room for a new instance whose memory starts with `initial` bytes.
+    pub async fn admit(cap: Cap, initial: usize, allocation: Allocation, call: Option<&Arc<Call>>) -> Self {
+        let (used, held, clock, is_refusing, refusal) = Default::default();
+        let mut memory =
+            Self { cap, used, initial, held, allocation, call: call.cloned(), clock, is_refusing, refusal };
+        memory.charge().await;
+        memory
     }
 
-    /// Makes growth past the cap fail instead of trapping, so that Python can raise `MemoryError`. Commands do not use
-    /// this, since a C program that ignores a failed `malloc` would go on with wrong data.
-    pub fn refuse_past_cap(&mut self) {
-        self.is_refusing = true;
+    /// Starts a handler's job. Growth past the cap now fails instead of trapping, so that Python can raise
+    /// `MemoryError`. Commands do not use this, since a C program that ignores a failed `malloc` would go on with wrong
+    /// data.
+    pub fn begin(&mut self, call: &Arc<Call>) {
+        (self.call, self.is_refusing) = (Some(call.clone()), true);
+    }
+
+    /// Ends a handler's job, after which the node still holds `held` bytes for the instance.
+    pub fn end(&mut self, held: usize) {
+        (self.call, self.held) = (None, whole_steps(held));
+        self.allocation.resize_now(self.total());
     }
 
     /// The error, if the guest has been refused memory. It explains the abort that often follows, for which the guest
@@ -40,21 +85,51 @@ impl MemoryBudget {
     /// Whether the instance has used half of its cap, or has hit the cap. Memory never shrinks, so reusing such an
     /// instance would let a leak in one job fail the next.
     pub fn is_half_used(&self) -> bool {
-        self.used > self.cap / 2 || self.refusal.is_some()
+        self.used > self.cap.bytes / 2 || self.refusal.is_some()
     }
 
-    pub fn spend(&mut self, bytes: usize) -> Result<(), OutOfMemory> {
-        let used = self.used.checked_add(bytes).filter(|&used| used <= self.cap);
-        self.used = used.ok_or_else(|| OutOfMemory { plugin: self.plugin.clone(), cap: self.cap })?;
-        Ok(())
+    /// Whether [`hold`](Self::hold) would change nothing.
+    pub fn holds(&self, held: usize) -> bool {
+        self.held == whole_steps(held)
     }
 
-    fn grow(&mut self, current: usize, desired: usize, maximum: Option<usize>, unit: usize) -> wasmtime::Result<bool> {
+    /// Charges the instance for the `held` bytes that the node has for it outside its memories, and waits for room.
+    pub async fn hold(&mut self, held: usize) {
+        self.held = whole_steps(held);
+        self.charge().await;
+    }
+
+    fn total(&self) -> usize {
+        INSTANCE_OVERHEAD + self.used.max(self.initial) + self.held
+    }
+
+    async fn charge(&mut self) {
+        let total = self.total();
+        match &self.call {
+            Some(call) if total > self.allocation.bytes() => {
+                self.clock.stopped_during(self.allocation.resize(total, call)).await
+            }
+            _ => self.allocation.resize_now(total),
+        }
+    }
+
+    async fn grow(
+        &mut self,
+        current: usize,
+        desired: usize,
+        maximum: Option<usize>,
+        unit: usize,
+    ) -> wasmtime::Result<bool> {
         if maximum.is_some_and(|maximum| desired > maximum) {
             return Ok(false);
         }
-        match self.spend(desired.saturating_sub(current).saturating_mul(unit)) {
-            Ok(()) => Ok(true),
+        let used = self.used.saturating_add(desired.saturating_sub(current).saturating_mul(unit));
+        match self.cap.check(used) {
+            Ok(()) => {
+                self.used = used;
+                self.charge().await;
+                Ok(true)
+            }
             Err(refusal) if self.is_refusing => {
                 self.refusal = Some(refusal);
                 Ok(false)
@@ -64,38 +139,55 @@ impl MemoryBudget {
     }
 }
 
-impl ResourceLimiter for MemoryBudget {
-    fn memory_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
-        self.grow(current, desired, maximum, 1)
+fn whole_steps(bytes: usize) -> usize {
+    bytes - bytes % HELD_STEP
+}
+
+#[async_trait::async_trait]
+impl ResourceLimiterAsync for InstanceMemory {
+    async fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        maximum: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.grow(current, desired, maximum, 1).await
     }
 
-    fn table_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
-        self.grow(current, desired, maximum, size_of::<usize>())
+    async fn table_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        maximum: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.grow(current, desired, maximum, size_of::<usize>()).await
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::super::node_memory::NodeMemory;
     use super::*;
 
-    fn budget(cap: usize) -> MemoryBudget {
-        MemoryBudget::new("mailer".parse().unwrap(), cap)
+    async fn memory(cap: usize) -> InstanceMemory {
+        let cap = Cap { bytes: cap, key: "plugin.mailer.memory".into() };
+        InstanceMemory::admit(cap, 0, NodeMemory::new(1 << 30, || false).allocation(), None).await
     }
 
-    #[test]
-    fn memories_and_tables_share_one_cap() {
-        let mut budget = budget(1000);
-        assert!(budget.memory_growing(0, 400, None).unwrap());
-        assert!(budget.memory_growing(0, 400, None).unwrap());
-        assert!(budget.table_growing(0, 200 / size_of::<usize>(), None).unwrap());
-        let error = budget.memory_growing(400, 401, None).unwrap_err();
+    #[tokio::test]
+    async fn memories_and_tables_share_one_cap() {
+        let mut memory = memory(1000).await;
+        assert!(memory.memory_growing(0, 400, None).await.unwrap());
+        assert!(memory.memory_growing(0, 400, None).await.unwrap());
+        assert!(memory.table_growing(0, 200 / size_of::<usize>(), None).await.unwrap());
+        let error = memory.memory_growing(400, 401, None).await.unwrap_err();
         assert!(error.to_string().contains("`plugin.mailer.memory`"));
     }
 
-    #[test]
-    fn growth_past_a_declared_maximum_spends_nothing() {
-        let mut budget = budget(1000);
-        assert!(!budget.memory_growing(0, 900, Some(100)).unwrap());
-        assert!(!budget.is_half_used());
+    #[tokio::test]
+    async fn growth_past_a_declared_maximum_spends_nothing() {
+        let mut memory = memory(1000).await;
+        assert!(!memory.memory_growing(0, 900, Some(100)).await.unwrap());
+        assert!(!memory.is_half_used());
     }
 }

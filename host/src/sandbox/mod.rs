@@ -2,6 +2,7 @@
 
 mod cache;
 mod command;
+mod compiler;
 mod digest;
 mod engine;
 mod error;
@@ -11,7 +12,9 @@ mod guest;
 mod handlers;
 mod idle;
 mod instance;
+mod ledger;
 mod memory;
+mod node_memory;
 mod outcome;
 mod plugin;
 mod runtime;
@@ -21,8 +24,10 @@ mod template;
 pub mod tests;
 mod ticker;
 
+pub use self::compiler::run_if_compiler;
 pub use self::digest::digest;
 pub use self::error::LoadError;
+pub use self::node_memory::MemoryUsage;
 pub use self::outcome::{Attempt, Outcome};
 pub use self::plugin::Plugin;
 pub use self::runtime::Sandbox;

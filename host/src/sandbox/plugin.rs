@@ -20,7 +20,6 @@ pub struct Plugin {
     code: Code,
     template: Template,
     digest: Digest,
-    initial_memory: usize,
     /// Sorted.
     tasks: Vec<Task>,
 }
@@ -39,27 +38,28 @@ impl Sandbox {
 
 impl Plugin {
     async fn load(sandbox: Arc<Sandbox>, grants: Arc<Grants>, bytes: Vec<u8>) -> Result<Self, LoadError> {
+        // The semaphore is never closed.
+        let permit = sandbox.loads.clone().acquire_owned().await;
         let cache = sandbox.cache.clone();
+        // The permit goes with the thread, since that keeps compiling even if the caller gives up.
         let compile = move || -> Result<_, LoadError> {
             let (code, packed) = Packed::split(&bytes).map_err(LoadError::Files)?;
-            Ok((format::compile(&cache, code)?, packed, super::digest(&bytes)))
+            Ok((format::compile(&cache, code)?, packed, super::digest(&bytes), permit))
         };
-        let (compiled, packed, digest) = tokio::task::spawn_blocking(compile).await??;
-        let template = Template { sandbox, grants, packed };
-        let sandbox = &template.sandbox;
-
+        let (compiled, packed, digest, _permit) = tokio::task::spawn_blocking(compile).await??;
         let (code, needs) = match compiled {
             Compiled::Handlers(component) => {
-                (Code::Handlers(Handlers::link(sandbox, &component)?), component.resources_required())
+                (Code::Handlers(Handlers::link(&sandbox, &component)?), component.resources_required())
             }
             Compiled::Preview1Command(module) => {
-                (Code::Command(Command::link_module(sandbox, &module)?), Some(module.resources_required()))
+                (Code::Command(Command::link_module(&sandbox, &module)?), Some(module.resources_required()))
             }
             Compiled::Preview2Command(component) => {
-                (Code::Command(Command::link_component(sandbox, &component)?), component.resources_required())
+                (Code::Command(Command::link_component(&sandbox, &component)?), component.resources_required())
             }
         };
-        Self::assemble(template, code, digest, needs.map_or(0, initial_memory)).await
+        let template = Template::new(sandbox.clone(), grants, packed, needs.map_or(0, initial_memory))?;
+        Self::assemble(template, code, digest).await
     }
 
     /// Gives a plugin with the same code and other settings. It shares no instance with this one.
@@ -69,17 +69,11 @@ impl Plugin {
             Code::Handlers(handlers) => Code::Handlers(handlers.without_instances(&sandbox)),
             Code::Command(command) => Code::Command(command.clone()),
         };
-        let template = Template { sandbox, grants, packed: self.template.packed.clone() };
-        Self::assemble(template, code, self.digest, self.initial_memory).await
+        let template = Template::new(sandbox, grants, self.template.packed.clone(), self.template.initial_memory)?;
+        Self::assemble(template, code, self.digest).await
     }
 
-    async fn assemble(
-        template: Template,
-        code: Code,
-        digest: Digest,
-        initial_memory: usize,
-    ) -> Result<Self, LoadError> {
-        template.memory().spend(initial_memory)?;
+    async fn assemble(template: Template, code: Code, digest: Digest) -> Result<Self, LoadError> {
         let names = match &code {
             Code::Handlers(handlers) => {
                 let _ticking = template.sandbox.ticker.keep_ticking();
@@ -97,7 +91,7 @@ impl Plugin {
         let mut tasks = full_names.collect::<Result<Vec<Task>, _>>()?;
         tasks.sort();
         tasks.dedup();
-        Ok(Self { code, template, digest, initial_memory, tasks })
+        Ok(Self { code, template, digest, tasks })
     }
 
     pub fn name(&self) -> &PluginName {

@@ -8,7 +8,8 @@ use wasmtime_wasi_http::WasiHttpCtx;
 
 use super::files::{Files, Packed};
 use super::guest::{GateHook, Guest};
-use super::memory::MemoryBudget;
+use super::memory::{Cap, InstanceMemory, OutOfMemory};
+use super::node_memory::RegisteredCap;
 use super::{Call, Grants, Sandbox};
 use crate::capability::{Capabilities, JobLog};
 
@@ -21,17 +22,38 @@ pub struct Template {
     pub sandbox: Arc<Sandbox>,
     pub grants: Arc<Grants>,
     pub packed: Option<Arc<Packed>>,
+    /// The size that an instance's memory starts with.
+    pub initial_memory: usize,
+    cap: Cap,
+    _registered_cap: RegisteredCap,
 }
 
 impl Template {
-    pub fn memory(&self) -> MemoryBudget {
-        MemoryBudget::new(self.grants.plugin.clone(), self.grants.config.memory)
+    /// Fails if no instance could start within its cap.
+    pub fn new(
+        sandbox: Arc<Sandbox>,
+        grants: Arc<Grants>,
+        packed: Option<Arc<Packed>>,
+        initial_memory: usize,
+    ) -> Result<Self, OutOfMemory> {
+        let registered = sandbox.memory.register_cap(grants.config.memory);
+        let is_own = registered.bytes == grants.config.memory;
+        let key = if is_own { format!("plugin.{}.memory", grants.plugin).into() } else { "node.memory".into() };
+        let cap = Cap { bytes: registered.bytes, key };
+        cap.check(initial_memory)?;
+        Ok(Self { sandbox, grants, packed, initial_memory, cap, _registered_cap: registered })
+    }
+
+    /// Waits until the node has room for another instance.
+    pub async fn admit(&self, call: Option<&Arc<Call>>) -> InstanceMemory {
+        InstanceMemory::admit(self.cap.clone(), self.initial_memory, self.sandbox.memory.allocation(), call).await
     }
 
     /// Makes a store that has none of WASI's sockets. The granted folders are opened only if there is a `call`. Output
     /// goes to `log` unless `customize` redirects it.
     pub fn store(
         &self,
+        memory: InstanceMemory,
         log: &JobLog,
         call: Option<&Arc<Call>>,
         customize: impl FnOnce(&mut WasiCtxBuilder),
@@ -41,6 +63,7 @@ impl Template {
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
         self.grants.set_environment(&mut wasi);
         let mut capabilities = Capabilities::new(self.grants.clone(), log.clone());
+        capabilities.monotonic = memory.clock.clone();
         wasi.monotonic_clock(capabilities.monotonic.clone());
         if let Some(call) = call {
             self.grants.open_folders(&mut wasi)?;
@@ -52,12 +75,12 @@ impl Template {
         wasi.ctx().table.set_max_capacity(MAX_HANDLES);
 
         let files = Files::new(self.grants.clone(), self.packed.clone());
-        let guest = Guest { wasi, http: WasiHttpCtx::new(), capabilities, files, memory: self.memory() };
+        let guest = Guest { wasi, http: WasiHttpCtx::new(), capabilities, files, memory };
         let mut store = Store::new(&self.sandbox.engine, guest);
-        store.limiter(|guest| &mut guest.memory);
+        store.limiter_async(|guest| &mut guest.memory);
         store.set_max_component_handles(MAX_HANDLES);
         // One call makes the node copy no more than the guest itself may hold.
-        store.set_hostcall_fuel(self.grants.config.memory);
+        store.set_hostcall_fuel(self.cap.bytes);
         store.call_hook_async(GateHook);
         store.set_epoch_deadline(1);
         store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));

@@ -12,7 +12,7 @@ export class State {
   }
 
   /**
-   * Reads a key, or gives `undefined`. A job sees its own writes.
+   * Reads a key, or gives `undefined`. A job sees its own writes. Refused inside a step.
    * @param {string} key
    */
   get(key) {

@@ -94,7 +94,7 @@ export class Steps {
   refuseInside(effect) {
     if (this.#running.size === 0) return;
     const step = `the step ${JSON.stringify([...this.#running].at(-1))}`;
-    throw new Invalid(`cannot ${effect} inside ${step}: a later attempt would skip it. Do that after the step`);
+    throw new Invalid(`cannot ${effect} inside ${step}: a later attempt would skip it. Do that outside the step`);
   }
 
   /** @param {Uint8Array | undefined} value */
@@ -130,7 +130,9 @@ export function pendingState(committed, budget, steps) {
 
   return {
     get(/** @type {string} */ key) {
-      if (writes.has(checkName("state key", key))) return writes.get(key);
+      checkName("state key", key);
+      steps.refuseInside("read state");
+      if (writes.has(key)) return writes.get(key);
       if (!read.has(key)) budget.spend(size(key) + OVERHEAD);
       read.add(key);
       return committed.get(key);

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ._host import call, from_json, interface, text, to_json
+from ._host import from_json, interface, text, to_json
 from ._steps import call_effect
 
 _state = interface("state")
@@ -12,8 +12,8 @@ class State:
     """The plugin's keys, with JSON values. Writes commit with the job's success."""
 
     def get(self, key: str, default: object = None) -> Any:
-        """Reads a key. A job sees its own writes."""
-        saved = call(_state.get, text(key, "a key"))
+        """Reads a key. A job sees its own writes. Refused inside a step."""
+        saved = call_effect(_state.get, text(key, "a key"))
         return default if saved is None else from_json(saved, f"the state at {key!r}")
 
     def set(self, key: str, value: object) -> None:

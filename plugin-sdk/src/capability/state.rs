@@ -20,7 +20,7 @@ impl Context {
 pub struct State<'a>(PhantomData<&'a Context>);
 
 impl State<'_> {
-    /// Reads a key. A job sees its own writes.
+    /// Reads a key. A job sees its own writes. Refused inside a step.
     pub fn get<T: Decode>(&self, key: &str) -> Result<Option<T>, HostError> {
         sys::state::get(key)?.map(|bytes| decode(bytes, format_args!("the state at {key:?}"))).transpose()
     }

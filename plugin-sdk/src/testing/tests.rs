@@ -61,7 +61,8 @@ fn effects_commit_only_with_success_and_steps_are_kept() {
 #[test]
 fn a_step_refuses_effects_that_a_later_attempt_would_lose() {
     type Effect = fn(&Context) -> Result<(), HostError>;
-    let effects: [Effect; 4] = [
+    let effects: [Effect; 5] = [
+        |ctx| ctx.state().get::<u8>("key").map(drop),
         |ctx| ctx.state().set("key", 1),
         |ctx| ctx.state().delete("key"),
         |ctx| ctx.enqueue(NewJob::new(".next")).map(drop),

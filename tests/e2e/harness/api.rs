@@ -81,12 +81,29 @@ impl Api {
     }
 }
 
+/// Fails the test if the body was cut short.
+fn join_chunks(mut chunks: &str) -> String {
+    let mut body = String::new();
+    loop {
+        let (size, rest) = chunks.split_once("\r\n").expect("the body lacks its last chunk");
+        match usize::from_str_radix(size, 16).unwrap() {
+            0 => return body,
+            size => {
+                body += &rest[..size];
+                chunks = &rest[size + 2..];
+            }
+        }
+    }
+}
+
 impl Response {
     pub fn read(mut stream: TcpStream) -> Self {
         let mut text = String::new();
         stream.read_to_string(&mut text).unwrap();
         let (head, body) = text.split_once("\r\n\r\n").unwrap_or_else(|| panic!("not an answer: {text:?}"));
-        Self { status: head[9..12].parse().unwrap(), head: head.to_lowercase(), body: body.into() }
+        let head = head.to_lowercase();
+        let body = if head.contains("transfer-encoding: chunked") { join_chunks(body) } else { body.into() };
+        Self { status: head[9..12].parse().unwrap(), head, body }
     }
 
     #[track_caller]

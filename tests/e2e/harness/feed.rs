@@ -1,8 +1,5 @@
 //! A source of any kind with a real server behind it, and a queue that no other test uses.
 
-#[path = "../../support/pgbouncer.rs"]
-mod pgbouncer;
-
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
 
@@ -11,7 +8,7 @@ use tempfile::TempDir;
 use thallo_core::source::{Source, SourceConfig};
 use tokio::runtime::Runtime;
 
-use self::pgbouncer::PgBouncer;
+use super::PgBouncer;
 use super::{DisqueServer, MysqlServer, PostgresServer, RabbitServer, RedisServer, Site, database, postgres};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -14,6 +14,8 @@ pub mod manual;
 mod memory;
 #[path = "../../support/mysql.rs"]
 mod mysql;
+#[path = "../../support/pgbouncer.rs"]
+mod pgbouncer;
 #[path = "../../support/postgres.rs"]
 mod postgres;
 mod process;
@@ -41,6 +43,7 @@ pub use self::feed::{Feed, Kind, Server, block_on};
 pub use self::manual::{released_blocks, snippets};
 pub use self::memory::MemoryCap;
 pub use self::mysql::MysqlServer;
+pub use self::pgbouncer::PgBouncer;
 pub use self::postgres::PostgresServer;
 pub use self::process::{Process, ProcessOutput, Signal};
 pub use self::proxy::{Flow, Proxy};

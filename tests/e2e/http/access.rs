@@ -109,7 +109,7 @@ fn a_node_does_not_start_on_an_address_that_is_taken_or_open_to_all() {
 }
 
 #[test]
-fn connections_and_waits_past_their_bounds_are_refused_at_once() {
+fn connections_and_waits_past_their_bounds_are_refused_but_probes_are_answered() {
     let site = Site::new(Store::Sqlite);
     let mut limited = Command::new("sh");
     limited.args(["-c", r#"ulimit -n 128 && exec "$0" run --listen 127.0.0.1:0"#, env!("CARGO_BIN_EXE_thallo")]);
@@ -118,9 +118,19 @@ fn connections_and_waits_past_their_bounds_are_refused_at_once() {
     until("the node is ready", || api.get("/readyz").status == 200);
     api.post("/v1/jobs?wait=1s", json!(vec![json!({"task": "probe"}); 49])).refuses(503, "busy", "waits for as many");
     let idle: Vec<_> = (0..64).map(|_| TcpStream::connect(&api.address).unwrap()).collect();
-    until("the node is full", || api.get("/healthz").body.contains("limit of 64 connections"));
-    drop(idle);
-    until("the node answers again", || api.get("/healthz").status == 200);
+    until("the node is full", || api.get("/v1/status").body.contains("limit of 64 connections"));
+
+    // More idle connections than there is room for past the limit.
+    let crowd: Vec<_> = (0..200).map(|_| TcpStream::connect(&api.address).unwrap()).collect();
+    for probe in ["/healthz", "/readyz"] {
+        let answer = api.get(probe);
+        assert_eq!((answer.status, &*answer.body), (200, "ok\n"));
+    }
+    api.post("/v1/jobs", json!({"task": "probe"})).refuses(503, "busy", "limit of 64 connections");
+    site.ok(&["node", "drain", site.status()["nodes"][0]["name"].as_str().unwrap()]);
+    until("the probe says that it is drained", || api.get("/readyz").body.contains("drained"));
+    drop((idle, crowd));
+    until("the node answers again", || api.get("/v1/status").status == 200);
 }
 
 fn assert_serves_only_its_user_and_root(listen: &str) {

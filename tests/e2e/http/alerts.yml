@@ -5,6 +5,7 @@ tests:
     input_series:
       - { series: 'up{job="thallo"}', values: 1+0x30 }
       - { series: thallo_store_up, values: 1+0x30 }
+      - { series: thallo_memory_waiting_jobs, values: 0+0x30 }
       - { series: 'thallo_queue_jobs{queue="a", state="ready"}', values: 5+0x30 }
       - { series: 'thallo_queue_jobs{queue="a", state="dead"}', values: 3+0x30 }
       - { series: 'thallo_queue_consumers{queue="a"}', values: 1+0x30 }
@@ -18,6 +19,7 @@ tests:
     input_series:
       - { series: 'up{job="thallo"}', values: 0+0x30 }
       - { series: thallo_store_up, values: 0+0x30 }
+      - { series: thallo_memory_waiting_jobs, values: 4+0x30 }
       - { series: 'thallo_queue_jobs{queue="a", state="ready"}', values: 5+0x30 }
       - { series: 'thallo_queue_jobs{queue="a", state="dead"}', values: 0+1x30 }
       - { series: 'thallo_queue_jobs{queue="a", state="parked"}', values: 1+0x30 }
@@ -26,7 +28,7 @@ tests:
       - { series: 'thallo_plugin_refused{plugin="a"}', values: 1+0x30 }
       - { series: thallo_barrier_age_seconds, values: 0+60x30 }
     promql_expr_test:
-      - { expr: 'count(ALERTS{alertstate="firing"})', eval_time: 30m, exp_samples: [{ labels: "{}", value: 8 }] }
+      - { expr: 'count(ALERTS{alertstate="firing"})', eval_time: 30m, exp_samples: [{ labels: "{}", value: 9 }] }
 
   - interval: 1m
     input_series:

@@ -5,6 +5,8 @@ mod control;
 mod document;
 mod enqueue;
 mod idempotency;
+mod large_answers;
+mod large_input;
 mod lists;
 mod probes;
 mod telemetry;

@@ -5,6 +5,7 @@ mod containment;
 mod crashes;
 mod groups;
 mod memory;
+mod memory_budget;
 mod outages;
 mod parking;
 mod partitions;

@@ -88,14 +88,15 @@ ATTEMPTS = {
         Job("empty", call("step", name=""), state="dead"),
         Job("control", call("step", name="a\nb"), state="dead"),
     ],
-    "a step writes no state and adds no follow-up": [
+    "a step uses no state and adds no follow-up": [
         Job(
             "a",
             inside_step("set", call("set", "Invalid", key="in a step", value=1)),
             inside_step("delete", call("delete", "Invalid", key="in a step")),
             inside_step("enqueue", refused("Invalid")),
-            inside_step("get", call("get", key="in a step")),
+            inside_step("get", call("get", "Invalid", key="in a step")),
             call("set", key="in a step", value=2),
+            inside_step("get its own write", call("get", "Invalid", key="in a step")),
         ),
     ],
     "a job has at most 1000 steps": [

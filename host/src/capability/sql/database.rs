@@ -73,8 +73,10 @@ impl Database {
         settings: &ConnectionSettings,
         has_open_transaction: bool,
         last_insert_id: i64,
+        idle_timeout: Option<Duration>,
     ) -> Result<Transaction, Error> {
-        Transaction::begin(self.checkout(settings, has_open_transaction).await?, self.dialect(), last_insert_id).await
+        let pooled = self.checkout(settings, has_open_transaction).await?;
+        Transaction::begin(pooled, self.dialect(), last_insert_id, idle_timeout).await
     }
 
     fn dialect(&self) -> Dialect {

@@ -1,5 +1,7 @@
 //! What each kind of database implements.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use thallo_core::database;
 
@@ -26,7 +28,8 @@ pub trait Driver: Ping + Send {
         last_insert_id: &mut i64,
     ) -> Result<Reply, DriverError>;
 
-    async fn begin(&mut self, last_insert_id: i64) -> Result<(), DriverError>;
+    /// Starts a transaction. A server is to roll it back once it has had no statement and no ping for `idle_timeout`.
+    async fn begin(&mut self, last_insert_id: i64, idle_timeout: Option<Duration>) -> Result<(), DriverError>;
 
     /// Runs a guest's statement in the transaction.
     async fn run(

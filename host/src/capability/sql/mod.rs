@@ -5,6 +5,7 @@
 mod database;
 mod driver;
 mod functions;
+mod keep_alive;
 mod mysql;
 mod open_transactions;
 mod postgres;
@@ -15,10 +16,7 @@ mod tokens;
 mod transaction;
 
 use std::pin::pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
-
-use tokio::sync::Mutex;
 
 pub use self::database::Database;
 pub use self::driver::Reply;
@@ -104,10 +102,16 @@ impl Capabilities {
         check_granted(&grants, &database)?;
         let last_insert_id = self.sql.last_insert_id(&database).load(Relaxed);
         Ok(async move {
-            let work = grants.sql[&database].begin(&grants.connection_settings, has_open_transaction, last_insert_id);
-            let opened = call.gate.run_while_open(work).await;
-            let transaction = Arc::new(Mutex::new(Some(opened.map_err(about(&database))?)));
-            Ok(OpenTransaction { database, transaction, has_skipped_statement: Arc::default() })
+            let (settings, idle_timeout) = (&grants.connection_settings, call.gate.lease());
+            // BEGIN may take locks, so a suspension undoes it too. The guest has lost nothing yet, and need not know.
+            loop {
+                let gate = call.gate.watch().await;
+                let work = grants.sql[&database].begin(settings, has_open_transaction, last_insert_id, idle_timeout);
+                if let Some(begun) = gate.run_until_closed(work).await.filter(|_| !gate.has_closed()) {
+                    let transaction = begun.map_err(about(&database))?;
+                    return Ok(OpenTransaction::new(database, transaction, &call, gate));
+                }
+            }
         })
     }
 
@@ -123,12 +127,12 @@ impl Capabilities {
         call.reach_outside();
         let skip_guard = SkipGuard(Some(opened.has_skipped_statement.clone()));
         Ok(async move {
-            let work = pin!(async {
+            let work = pin!(opened.unless_suspended(&call, async {
                 let mut transaction = opened.lock().await?;
                 let transaction = transaction.as_mut().ok_or_else(ended)?;
                 let (settings, reply) = (&grants.connection_settings, wanted.reply(&grants));
-                call.gate.run_while_open(transaction.run(settings, &statement, parameters, reply)).await
-            });
+                transaction.run(settings, &statement, parameters, reply).await
+            }));
             // Declared after `work`, so that on a cancellation it is dropped before the next statement gets the lock.
             let mut skip_guard = skip_guard;
             let reply = work.await;
@@ -144,9 +148,11 @@ impl Capabilities {
         let opened = self.sql.open.remove(&handle.rep()).ok_or_else(ended)?;
         let (call, last_insert_id) = (self.running()?, self.sql.last_insert_id(&opened.database));
         Ok(async move {
-            let transaction = opened.lock().await?.take().ok_or_else(ended)?;
+            let take = async { opened.lock().await?.take().ok_or_else(ended) };
+            let transaction = opened.unless_suspended(&call, take).await.map_err(about(&opened.database))?;
+            // A suspension does not stop a COMMIT that is on its way, or nobody would know whether it took effect.
             let work = with_last_insert_id(&last_insert_id, async |id| transaction.commit(id).await);
-            call.gate.run_while_open(work).await.map_err(about(&opened.database))
+            opened.note_loss(&call, call.gate.run_while_open(work).await).map_err(about(&opened.database))
         })
     }
 }

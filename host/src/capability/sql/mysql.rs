@@ -20,6 +20,8 @@ use crate::capability::pool::Ping;
 
 const CANNOT_BE_PREPARED: u16 = 1295;
 const BINARY_CHARSET: u16 = 63;
+/// The highest `wait_timeout` that a server takes on every system, in seconds.
+const MAX_WAIT_TIMEOUT: u128 = 2_147_483;
 const INTERNAL_QUERY_TIMEOUT: Duration = Duration::from_secs(10);
 
 struct MySql {
@@ -123,10 +125,16 @@ impl Driver for MySql {
         Ok(reply)
     }
 
-    async fn begin(&mut self, last_insert_id: i64) -> Result<(), DriverError> {
+    async fn begin(&mut self, last_insert_id: i64, idle_timeout: Option<Duration>) -> Result<(), DriverError> {
         self.phase = Phase::Begun;
+        let mut script = restore_id(last_insert_id);
+        if let Some(timeout) = idle_timeout {
+            // The reset that ends the session restores the server's own value.
+            script +=
+                &format!("; SET SESSION wait_timeout = {}", timeout.as_millis().div_ceil(1000).min(MAX_WAIT_TIMEOUT));
+        }
         // A statement such as LOCK TABLES commits, and with autocommit each later one would commit by itself.
-        Ok(self.connection()?.query_drop(restore_id(last_insert_id) + "; SET autocommit = 0; BEGIN").await?)
+        Ok(self.connection()?.query_drop(script + "; SET autocommit = 0; BEGIN").await?)
     }
 
     async fn run(

@@ -7,9 +7,12 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 use tokio::sync::{Mutex, MutexGuard};
 use wasmtime::component::Resource;
 
+use super::keep_alive;
 use super::transaction::Transaction;
 use crate::capability::bindings::thallo::plugin::sql as wit;
-use crate::capability::{Error, JobLog};
+use crate::capability::gate::GateWatch;
+use crate::capability::task::OwnedTask;
+use crate::capability::{Call, Error, JobLog};
 
 pub(super) type Handle = Resource<wit::Transaction>;
 
@@ -32,6 +35,9 @@ pub struct OpenTransaction {
     pub(super) transaction: Arc<Mutex<Option<Transaction>>>,
     /// One of the transaction's statements was started, and then cancelled or refused.
     pub(super) has_skipped_statement: Arc<AtomicBool>,
+    /// The job's gate, since before the transaction began. Once that has closed, the transaction is lost.
+    gate: GateWatch,
+    _keep_alive: Option<Arc<OwnedTask<()>>>,
 }
 
 /// Sets a transaction's `has_skipped_statement` if it is dropped before its statement has run.
@@ -44,6 +50,35 @@ impl Drop for SkipGuard {
 }
 
 impl OpenTransaction {
+    pub(super) fn new(database: String, transaction: Transaction, call: &Call, gate: GateWatch) -> Self {
+        let transaction = Arc::new(Mutex::new(Some(transaction)));
+        // On the node's own threads, since guests that spin could hold up a ping on the pool's.
+        let keep_alive = call.gate.lease().zip(call.effects.lease.as_ref()).map(|(length, lease)| {
+            let pings = keep_alive::run(Arc::downgrade(&transaction), gate.clone(), length);
+            Arc::new(OwnedTask::spawn_on(&lease.shard.runtime, pings))
+        });
+        Self { database, transaction, has_skipped_statement: Arc::default(), gate, _keep_alive: keep_alive }
+    }
+
+    /// Runs `work` on the transaction, unless the node is suspended or has been since the transaction began. A statement
+    /// that is stopped closes its connection.
+    pub(super) async fn unless_suspended<T>(
+        &self,
+        call: &Call,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let lost = || Error::Failed("the transaction is rolled back, because the node's lease was in doubt".into());
+        self.note_loss(call, self.gate.run_until_closed(work).await.unwrap_or_else(|| Err(lost())))
+    }
+
+    /// Notes a failure that followed a suspension, so that it costs the job no attempt.
+    pub(super) fn note_loss<T>(&self, call: &Call, result: Result<T, Error>) -> Result<T, Error> {
+        if result.is_err() && self.gate.has_closed() {
+            call.effects.lost_transaction.store(true, Relaxed);
+        }
+        result
+    }
+
     /// Waits until the transaction's earlier statements have run. Fails if one of them was skipped.
     pub(super) async fn lock(&self) -> Result<MutexGuard<'_, Option<Transaction>>, Error> {
         let transaction = self.transaction.lock().await;

@@ -109,7 +109,7 @@ impl Driver for Sqlite {
         result
     }
 
-    async fn begin(&mut self, last_insert_id: i64) -> Result<(), DriverError> {
+    async fn begin(&mut self, last_insert_id: i64, _: Option<Duration>) -> Result<(), DriverError> {
         self.start_session(last_insert_id);
         // A transaction that reads before it takes the write lock fails if another wrote in between.
         let statement = if self.write { "BEGIN IMMEDIATE" } else { "BEGIN" };

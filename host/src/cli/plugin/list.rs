@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 use thallo_core::Error;
 use thallo_core::admin::PluginStatus;
-use thallo_core::cluster::{Origin, PluginReport, Verdict};
+use thallo_core::cluster::{Origin, PluginReport, TaskProbation, Verdict};
 use thallo_core::job::{NodeName, PluginName, Task};
 
 use crate::cli::context::Context;
@@ -73,9 +73,18 @@ fn describe_state(plugin: &PluginReport) -> String {
         plugin.pinned.then(|| "pinned".into()),
         plugin.paused.then(|| "paused".into()),
         plugin.probation.as_ref().map(|it| format!("on probation {}/{}", it.successes, it.needed)),
+        plugin.task_probation.as_ref().map(describe_task_probation),
         plugin.refused.as_ref().map(|it| format!("rolled back from {}", it.digest.short())),
     ];
     words.into_iter().flatten().collect::<Vec<String>>().join(", ")
+}
+
+/// Names the first few tasks, since a plugin may have hundreds. `--json` has them all.
+fn describe_task_probation(TaskProbation { successes, needed, .. }: &TaskProbation) -> String {
+    const NAMED: usize = 3;
+    let named = successes.iter().take(NAMED).map(|(task, count)| format!("{} {count}/{needed}", task.handler()));
+    let others = (successes.len() > NAMED).then(|| format!("{} more", successes.len() - NAMED));
+    format!("tasks on probation ({})", named.chain(others).collect::<Vec<_>>().join(", "))
 }
 
 pub(super) async fn versions(context: &Context, plugin: &PluginName) -> anyhow::Result<()> {
@@ -94,6 +103,6 @@ pub(super) async fn versions(context: &Context, plugin: &PluginName) -> anyhow::
 
 /// Loads a folder's plugins as a node would, and reports on each.
 pub async fn load_folder(config: &Config, dir: PathBuf) -> anyhow::Result<Vec<PluginReport>> {
-    let sandbox = Sandbox::new(config.loader.cache_dir().as_deref(), 1)?;
+    let sandbox = Sandbox::new(config, 1)?;
     Ok(Registry::open(sandbox, dir, config.plugins.clone()).await?.reports())
 }

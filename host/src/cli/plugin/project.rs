@@ -93,7 +93,7 @@ pub async fn build_into(project: &Project, config: &Config, folder: &Path) -> an
     // This also fills the cache of compiled code, so a node on this machine loads the plugin at once.
     tracing::info!("loading {name}, to check it");
     let grants = Grants::new(name.clone(), config.plugins.get(name).cloned().unwrap_or_default());
-    let loaded = Sandbox::new(config.loader.cache_dir().as_deref(), 1)?.load(grants, bytes.clone()).await;
+    let loaded = Sandbox::new(config, 1)?.load(grants, bytes.clone()).await;
     let plugin = loaded.with_context(|| format!("a node would not load {}", built.display()))?;
 
     let path = folder.join(format!("{name}.wasm"));

@@ -96,7 +96,7 @@ async fn push(
     if grants.config.app.is_some() {
         return Err(UsageError(format!("{}: {}", refused(), registry::app_conflict(&name))).into());
     }
-    let sandbox = Sandbox::new(context.config.loader.cache_dir().as_deref(), 1)?;
+    let sandbox = Sandbox::new(&context.config, 1)?;
     let digest = sandbox.load(grants, bytes.clone()).await.with_context(refused)?.digest();
 
     let ordered = admin.push_plugin(&name, digest, bytes.into()).await?;

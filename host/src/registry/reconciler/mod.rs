@@ -182,28 +182,34 @@ impl PluginReconciler {
         }
     }
 
-    /// Copies the probation's status into the history. If the probation has ended, gives the change to publish.
+    /// Copies the probation's status into the history. If the version has just passed or been refused, gives the change
+    /// to publish.
     fn record_probation(&mut self) -> Option<ChangeKind> {
-        let (digest, status) = self.tracker.as_ref().and_then(|tracker| Some((tracker.version, tracker.status()?)))?;
-        self.history.set_status(digest, status.clone());
-        let ended = match status {
-            Status::Untried | Status::Healthy => return None,
-            Status::Passed => ChangeKind::Passed(digest),
-            Status::Refused(why) => ChangeKind::RolledBack(why),
-        };
-        self.tracker = None;
-        Some(ended)
+        let tracker = self.tracker.as_ref()?;
+        let (digest, (status, task_scores)) = (tracker.version, tracker.status()?);
+        if status.verdict().is_some() && task_scores.is_none() {
+            self.tracker = None;
+        }
+        let had_passed = self.history.status(digest) == Some(&Status::Passed);
+        self.history.set_status(digest, status.clone(), task_scores);
+        match status {
+            Status::Untried | Status::Healthy => None,
+            Status::Passed => (!had_passed).then_some(ChangeKind::Passed(digest)),
+            Status::Refused(why) => Some(ChangeKind::RolledBack(why)),
+        }
     }
 
-    /// The version to serve, and its fallback if it is on probation.
+    /// The version to serve, and its fallback if it or any of its tasks is on probation.
     fn choose(&self, context: &LoadContext) -> (Option<Digest>, Option<Digest>) {
         let usable = |digest| !self.load_failures.contains_key(&digest);
         if let Some(pinned) = self.pinned().filter(|pinned| usable(*pinned)) {
             return (Some(pinned), None);
         }
         let serving = self.history.current(&usable);
-        let on_probation =
-            |it: &Digest| context.probation.is_some() && self.history.status(*it) != Some(&Status::Passed);
+        let on_probation = |it: &Digest| {
+            let has_passed = self.history.status(*it) == Some(&Status::Passed);
+            context.probation.is_some() && (!has_passed || self.history.task_scores(*it).is_some())
+        };
         (serving, serving.filter(on_probation).and_then(|serving| self.history.fallback(serving, &usable)))
     }
 
@@ -223,12 +229,19 @@ impl PluginReconciler {
     ) {
         let running =
             self.tracker.take().filter(|tracker| serving.zip(fallback) == Some((tracker.version, tracker.fallback)));
-        let new = || Some(ProbationTracker::new(serving?, fallback?, context.probation?, shared.rescan.clone()));
+        let new = || {
+            let (versions, rules) = (serving.zip(fallback)?, context.probation?);
+            let (tasks, fallback_tasks) =
+                (self.loaded.get(&versions.0)?.tasks(), self.loaded.get(&versions.1)?.tasks());
+            let shared_tasks = tasks.iter().filter(|task| fallback_tasks.contains(task));
+            let saved = self.history.task_scores(versions.0);
+            Some(ProbationTracker::new(versions, shared_tasks, saved, rules, shared.rescan.clone()))
+        };
         self.tracker = running.or_else(new);
         let lacks_probation =
             |it: &Digest| self.tracker.is_none() && self.history.status(*it) == Some(&Status::Untried);
         if let Some(digest) = serving.filter(lacks_probation) {
-            self.history.set_status(digest, Status::Healthy);
+            self.history.set_status(digest, Status::Healthy, None);
         }
     }
 }

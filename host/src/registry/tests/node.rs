@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tempfile::TempDir;
 use thallo_core::admin::{Admin, PluginOrder};
@@ -112,5 +113,5 @@ impl Node {
 }
 
 async fn open(config: &Config, shards: &Arc<Shards>) -> Arc<Registry> {
-    Registry::of_node(sandbox(), config, &"../n".parse().unwrap(), shards.clone().into()).await.unwrap()
+    Registry::of_node(sandbox(), config, &"../n".parse().unwrap(), shards.clone().into(), Duration::MAX).await.unwrap()
 }

@@ -33,17 +33,54 @@ async fn the_third_job_that_only_the_previous_version_can_run_rolls_back() {
     assert_eq!(changes.try_recv().unwrap().kind, ChangeKind::Loaded(digest(&version(1))));
 }
 
+/// A payload of the task `progress` that fails on `probe-unknown`, which has no clock.
+const NEEDS_CLOCK: &str = r#"{"done": 1, "total": 1, "sleep_ms": 1}"#;
+
 #[tokio::test]
-async fn after_enough_successes_a_failure_is_the_jobs_own() {
+async fn after_enough_successes_of_its_task_a_failure_is_the_jobs_own() {
     let node = upgraded(&guest("probe-wasip1"), &guest("probe-unknown")).await;
     let mut changes = node.registry.changes();
-    // Only the older one has a clock.
-    assert_eq!(node.run("sleep", "1").await.attempt.outcome, succeeded("null"));
+    assert_eq!(node.run("progress", NEEDS_CLOCK).await.attempt.outcome, succeeded("null"));
     node.run_jobs(99).await;
     assert!(changes.is_empty());
     node.run_jobs(1).await;
     assert_eq!(changes.try_recv().unwrap().kind, ChangeKind::Passed(digest(&guest("probe-unknown"))));
-    assert!(matches!(node.run("sleep", "1").await.attempt.outcome, Outcome::Failed { .. }));
+
+    assert_eq!(node.run("progress", NEEDS_CLOCK).await.attempt.outcome, succeeded("null"));
+    for _ in 0..100 {
+        node.run("progress", r#"{"done": 1, "total": 1}"#).await;
+    }
+    assert!(matches!(node.run("progress", NEEDS_CLOCK).await.attempt.outcome, Outcome::Failed { .. }));
+    node.scan().await;
+    assert!(changes.is_empty());
+}
+
+#[tokio::test]
+async fn a_node_that_adopts_a_pass_still_tries_each_task() {
+    let (old, new) = (guest("probe-wasip1"), guest("probe-unknown"));
+    let first = Node::start().await;
+    first.push(&old).await;
+    first.push(&new).await;
+    first.run_jobs(100).await;
+    let later = Node::with("accept_pushed = true", Some(&first)).await;
+    later.assert_serves(&new, None).await;
+    for _ in 0..3 {
+        assert_eq!(later.run("progress", NEEDS_CLOCK).await.digest, digest(&old));
+    }
+    later.assert_serves(&old, None).await;
+}
+
+#[tokio::test]
+async fn a_version_that_passed_in_a_history_without_task_scores_has_no_task_on_probation() {
+    let mut node = upgraded(&guest("probe-wasip1"), &guest("probe-unknown")).await;
+    node.run_jobs(100).await;
+    let path = node.config.loader.state_dir.join("node-..%2Fn/p/history-1.json");
+    let mut history: serde_json::Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+    history["versions"][1].as_object_mut().unwrap().remove("task_scores").unwrap();
+    std::fs::write(&path, history.to_string()).unwrap();
+    node.restart().await;
+    let report = node.scan().await.unwrap();
+    assert_eq!((report.kept.len(), report.probation, report.task_probation), (2, None, None));
 }
 
 #[tokio::test]

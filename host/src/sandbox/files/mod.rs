@@ -52,6 +52,17 @@ impl Files {
         self.scratch.as_ref().is_some_and(|scratch| scratch.tmp_budget.used() > limit)
     }
 
+    /// How much of the node's memory `/tmp`, open packed files and open listings take.
+    pub fn held_bytes(&self) -> usize {
+        self.scratch.as_ref().map_or(0, |scratch| scratch.tmp_budget.used() + scratch.budget.used())
+    }
+
+    /// Whether `/tmp` can take so many more bytes.
+    fn has_space_for(&self, bytes: usize) -> bool {
+        let used = self.scratch.as_ref().map_or(0, |scratch| scratch.tmp_budget.used());
+        used.saturating_add(bytes) <= self.grants.config.memory
+    }
+
     /// Gives each folder with its path in the guest. Where a granted folder has that path, the one in memory is left
     /// out.
     fn roots(&mut self) -> Vec<(descriptor::Descriptor, String)> {

@@ -114,7 +114,15 @@ impl HostDescriptor for FilesystemView<'_> {
         ) -> () {
             Ok(folder.set_modified(&*folder.find(&path)?, modified)?)
         }
-        fn set_size(this, file, size: u64) -> () { Ok(file.change(|file| file.resize(size))?) }
+        fn set_size(this, file, size: u64) -> () {
+            // One small call can take much memory here, so the room is taken first and not at the next call.
+            let growth = size.saturating_sub(file.stat(&file.node).size).try_into().unwrap_or(usize::MAX);
+            if this.0.files.has_space_for(growth) {
+                let held = this.0.held_bytes() + growth;
+                this.0.memory.hold(held).await;
+            }
+            Ok(file.change(|file| file.resize(size))?)
+        }
         fn read(this, file, length: u64, offset: u64) -> (Vec<u8>, bool) {
             let bytes = file.read(offset, length)?;
             Ok((bytes.to_vec(), bytes.is_empty()))

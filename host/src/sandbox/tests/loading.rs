@@ -61,7 +61,7 @@ async fn a_damaged_file_is_refused_or_contained() {
     let command = r#"(module (import "wasi_snapshot_preview1" "proc_exit" (func $exit (param i32)))
         (memory (export "memory") 1) (table 2 funcref) (data (i32.const 8) "text")
         (func (export "_start") (call $exit (i32.load (i32.const 0)))))"#;
-    let (sandbox, mut rng, mut loaded) = (Sandbox::with_capacity(None, 4).unwrap(), fastrand::Rng::with_seed(1), 0);
+    let (sandbox, mut rng, mut loaded) = (sandbox_with_cache(None, 4), fastrand::Rng::with_seed(1), 0);
     // Damage anywhere in a large file mostly hits code or data, and each such file must be compiled.
     for (whole, rounds) in [(wat::parse_str(command).unwrap(), 500), (guest("math"), 10), (guest("command-wasip2"), 5)]
     {
@@ -87,7 +87,7 @@ async fn a_damaged_file_is_refused_or_contained() {
 #[tokio::test]
 async fn compiled_code_is_cached_on_disk() {
     let dir = tempfile::tempdir().unwrap();
-    let sandbox = Sandbox::with_capacity(Some(dir.path()), 1).unwrap();
+    let sandbox = sandbox_with_cache(Some(dir.path()), 1);
     let command = wat::parse_str(r#"(module (func (export "_start")))"#).unwrap();
     sandbox.load(grants(PluginConfig::default()), command).await.unwrap();
     let folder = dir.path().join(format!("compiled-{}", rustix::process::geteuid().as_raw()));

@@ -1,5 +1,6 @@
 //! The sandbox with real guests, which `make guests` builds.
 
+mod budget;
 mod commands;
 mod files;
 mod handlers;
@@ -14,6 +15,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use thallo_core::job::Spec;
 
+use super::compiler::Compiler;
 use super::{Call, Gate, Grants, LoadError, Outcome, Plugin, Sandbox};
 use crate::config::PluginConfig;
 
@@ -32,7 +34,11 @@ pub fn guest(name: &str) -> Vec<u8> {
 
 /// A sandbox that shares its compiled code with every other test.
 fn sandbox_with_capacity(instances: usize) -> Arc<Sandbox> {
-    Sandbox::with_capacity(Some(&guests().join("cache")), instances).unwrap()
+    sandbox_with_cache(Some(&guests().join("cache")), instances)
+}
+
+fn sandbox_with_cache(cache_dir: Option<&Path>, instances: usize) -> Arc<Sandbox> {
+    Sandbox::build(cache_dir, Compiler::in_process(), instances, 64 << 30).unwrap()
 }
 
 pub fn sandbox() -> Arc<Sandbox> {
@@ -68,6 +74,7 @@ pub fn call(handler: &str, payload: impl AsRef<[u8]>) -> Call {
         timeout: TEST_TIMEOUT,
         max_result: MAX_RESULT,
         gate: Gate::always_open(),
+        memory_wait: Default::default(),
         progress: Default::default(),
         effects: Default::default(),
         observer: None,

@@ -68,7 +68,7 @@ class Steps:
     def refuse_inside(self, effect: str) -> None:
         if self._running:
             step = f"the step {quoted(self._running[-1])}"
-            raise Invalid(f"cannot {effect} inside {step}: a later attempt would skip it. Do that after the step")
+            raise Invalid(f"cannot {effect} inside {step}: a later attempt would skip it. Do that outside the step")
 
     def save(self, name: str, value: bytes) -> None:
         self._count(check_size("the step's result", value))
@@ -91,7 +91,9 @@ class PendingState:
         self._writes: dict[str, bytes | None] = {}
 
     def get(self, key: str) -> bytes | None:
-        if check_name("state key", key) in self._writes:
+        check_name("state key", key)
+        self._steps.refuse_inside("read state")
+        if key in self._writes:
             return self._writes[key]
         if key not in self._read:
             self._budget.spend(size(key) + _OVERHEAD)

@@ -38,7 +38,7 @@ impl PendingEffects {
     fn refuse_inside_step(&self, effect: &str) -> Result<()> {
         self.steps_running.last().map_or(Ok(()), |step| {
             Err(HostError::Invalid(format!(
-                "cannot {effect} inside the step {step:?}: a later attempt would skip it. Do that after the step"
+                "cannot {effect} inside the step {step:?}: a later attempt would skip it. Do that outside the step"
             )))
         })
     }
@@ -52,6 +52,7 @@ pub mod state {
     pub fn get(key: &str) -> Result<Option<Vec<u8>>> {
         check_name("state key", key)?;
         with(|run| {
+            run.effects.refuse_inside_step("read state")?;
             if let Some(written) = run.effects.writes.get(key) {
                 return Ok(written.clone());
             }

@@ -180,7 +180,8 @@ impl Admin {
         loop {
             let nodes = self.nodes().await?.into_iter().map(|node| Compliance {
                 node: node.name,
-                confirmed: node.report.plugins_obey >= ordered.revision,
+                confirmed: node.report.plugins_obey >= ordered.revision
+                    && !node.report.plugins_behind.contains(&ordered.plugin),
                 accepts_pushed: node.report.accepts_pushed,
                 plugin: node.report.plugins.into_iter().find(|plugin| plugin.name == ordered.plugin),
             });

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Duty, PluginReport, Totals};
-use crate::job::{JobId, NodeName, PartitionName, Progress, Queue, Task};
+use crate::job::{JobId, NodeName, PartitionName, PluginName, Progress, Queue, Task};
 use crate::time::Timestamp;
 
 /// Names one lease on one shard. A node whose lease is revoked joins again under a new one.
@@ -105,6 +105,8 @@ pub struct Report {
     pub accepts_pushed: bool,
     /// The revision of the controls that `plugins` reflects.
     pub plugins_obey: u64,
+    /// The plugins that do not reflect that revision yet, since they are still loading.
+    pub plugins_behind: Vec<PluginName>,
     pub pools: Vec<PoolReport>,
     /// Of the queues that it feeds.
     pub sources: Vec<SourceReport>,

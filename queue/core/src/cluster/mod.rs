@@ -13,7 +13,9 @@ pub use blob::BlobId;
 pub use duty::Duty;
 pub use event::{Event, EventKind};
 pub use member::{BarrierNumber, Member, MemberId, MemberStatus, PoolReport, Report, RunningJob, SourceReport};
-pub use plugin::{KEPT_VERSIONS, Origin, PluginControl, PluginReport, Probation, Pushed, Refusal, Verdict};
+pub use plugin::{
+    KEPT_VERSIONS, Origin, PluginControl, PluginReport, Probation, Pushed, Refusal, TaskProbation, Verdict,
+};
 pub use schedule::{Replay, ScheduleState, ScheduledRun};
 pub use state::{
     Barrier, BarrierScope, ClusterState, Controls, Cooldowns, Leader, PartitionControl, Postponement, Term,

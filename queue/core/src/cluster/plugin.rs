@@ -1,5 +1,7 @@
 //! A plugin's versions: what operators have ordered, and what each node runs.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::BlobId;
@@ -84,6 +86,9 @@ pub struct PluginReport {
     pub pinned: bool,
     pub paused: bool,
     pub probation: Option<Probation>,
+    /// Set once the version has passed, for as long as some of its tasks have not.
+    #[serde(default)]
+    pub task_probation: Option<TaskProbation>,
     /// The newest version, if it was rolled back.
     pub refused: Option<Refusal>,
     /// What a rollback would pin.
@@ -110,6 +115,7 @@ impl PluginReport {
             pinned: false,
             paused: false,
             probation: None,
+            task_probation: None,
             refused: None,
             previous: None,
             kept: Vec::new(),
@@ -135,6 +141,21 @@ pub struct Probation {
     /// How many successes end it.
     pub needed: u32,
     /// Jobs that failed, and then succeeded on the fallback.
+    pub failures: u32,
+}
+
+/// The tasks that are still on probation, although their version has passed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct TaskProbation {
+    /// The version that runs a job of these tasks again if it fails.
+    pub fallback: Digest,
+    /// Each of the tasks, with its own successes.
+    #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, u32>))]
+    pub successes: BTreeMap<Task, u32>,
+    /// How many successes end a task's probation.
+    pub needed: u32,
+    /// Jobs of these tasks that failed, and then succeeded on the fallback.
     pub failures: u32,
 }
 

@@ -3,12 +3,13 @@
 //! A number may stand where a job has text, since producers often use a row's id as a job's id, group or header.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::str::FromStr;
 
-use serde::de::{Deserialize, Deserializer, Error};
+use serde::de::{Deserialize, Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::Invalid;
+use super::{Invalid, MAX_HEADERS};
 
 /// A string, or a number with its digits as they were written.
 enum Scalar {
@@ -47,8 +48,37 @@ pub(super) fn name_or_number<'de, D: Deserializer<'de>, T: FromStr<Err = Invalid
     }
 }
 
+/// Reads headers, and stops as soon as they are past their limit. A map takes many times the memory of its JSON.
 pub(super) fn headers<'de, D: Deserializer<'de>>(json: D) -> Result<Option<BTreeMap<String, String>>, D::Error> {
-    let headers = Option::<BTreeMap<String, Scalar>>::deserialize(json)?;
-    let as_text = |(name, Scalar::Text(text) | Scalar::Number(text))| (name, text);
-    Ok(headers.map(|headers| headers.into_iter().map(as_text).collect()))
+    json.deserialize_option(Headers)
+}
+
+struct Headers;
+
+impl<'de> Visitor<'de> for Headers {
+    type Value = Option<BTreeMap<String, String>>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map")
+    }
+
+    fn visit_none<E: Error>(self) -> Result<Self::Value, E> {
+        Ok(None)
+    }
+
+    fn visit_some<D: Deserializer<'de>>(self, json: D) -> Result<Self::Value, D::Error> {
+        json.deserialize_map(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self::Value, A::Error> {
+        let (mut headers, mut size) = (BTreeMap::new(), 0);
+        while let Some((name, Scalar::Text(value) | Scalar::Number(value))) = entries.next_entry::<String, _>()? {
+            size += name.len() + value.len();
+            if size > MAX_HEADERS {
+                return Err(Error::custom(format_args!("the headers are past the limit of {MAX_HEADERS} bytes")));
+            }
+            headers.insert(name, value);
+        }
+        Ok(Some(headers))
+    }
 }

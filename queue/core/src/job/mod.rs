@@ -5,6 +5,7 @@ mod declare;
 mod history;
 mod json;
 mod limits;
+mod long_fields;
 mod name;
 mod new_job;
 mod options;

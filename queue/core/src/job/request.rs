@@ -23,6 +23,7 @@ impl JobRequest {
         } else if !json.trim_start().starts_with('{') {
             return refuse("expected a job: a JSON object with a `task`");
         }
+        super::long_fields::check(json)?;
         serde_json::from_str(json).map_err(|error| {
             let text = error.to_string();
             let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);

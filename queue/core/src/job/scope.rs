@@ -5,6 +5,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::Invalid;
+use crate::hint::excerpt;
 
 /// Where no other job may run while an exclusive job runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,7 +24,7 @@ impl FromStr for Scope {
         match text.to_ascii_lowercase().as_str() {
             "cluster" => Ok(Self::Cluster),
             "partition" => Ok(Self::Partition),
-            _ => Err(Invalid(format!("exclusive is \"cluster\" or \"partition\", not {text:?}"))),
+            _ => Err(Invalid(format!("exclusive is \"cluster\" or \"partition\", not {:?}", excerpt(text)))),
         }
     }
 }

@@ -1,9 +1,11 @@
 //! How new versions of a plugin reach a cluster, and leave it again.
 
+mod compiling;
 mod controls;
 #[path = "../../../support/flawed.rs"]
 mod flawed;
 mod pushing;
+mod rare_task;
 mod under_load;
 
 use serde_json::{Value, json};

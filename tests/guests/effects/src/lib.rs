@@ -69,10 +69,17 @@ fn stepwise(ctx: &Context, wait_ms: u64) -> Result<(u32, u32)> {
 
 /// Saves the value of the key `round` in a step, and spins until that key has another.
 fn outlast(ctx: &Context, _: Raw) -> Result<u64> {
-    let round = || Ok(ctx.state().get::<u64>("round")?.unwrap_or(0));
-    let first = ctx.step("round", round)?;
+    let round = || ctx.state().get::<u64>("round").map(Option::unwrap_or_default);
+    let now = round()?;
+    let first = ctx.step("round", || Ok(now))?;
     while round()? == first {}
     Ok(first)
+}
+
+/// `"key"`: tries to add one to a counter that it reads inside a step.
+fn count_in_step(ctx: &Context, key: String) -> Result {
+    let before: u64 = ctx.step("read", || Ok(ctx.state().get(&key)?.unwrap_or(0)))?;
+    Ok(ctx.state().set(&key, before + 1)?)
 }
 
 /// `"follow-ups"`, `"bytes"`, `"value"` or `"steps"`: goes on until it is past that limit.
@@ -85,4 +92,4 @@ fn exceed(ctx: &Context, limit: String) -> Result {
     })
 }
 
-thallo_sdk::plugin!(bar, count, flaky, fan_out, summary, fatal, stepwise, outlast, exceed);
+thallo_sdk::plugin!(bar, count, count_in_step, flaky, fan_out, summary, fatal, stepwise, outlast, exceed);

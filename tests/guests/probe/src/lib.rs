@@ -86,6 +86,26 @@ fn allocate(_: &Context, mib: usize) -> Result<usize> {
     Ok(black_box(vec![1_u8; mib << 20]).len() >> 20)
 }
 
+#[derive(Deserialize)]
+struct Hold {
+    mib: usize,
+    ms: u64,
+}
+
+/// `{"mib": N, "ms": MS}`: fills N MiB, and keeps them while it sleeps.
+fn hold(ctx: &Context, Hold { mib, ms }: Hold) -> Result {
+    let _held = black_box(vec![1_u8; mib << 20]);
+    sleep(ctx, ms)
+}
+
+/// Fills one MiB after another, with a pause so that other jobs do the same meanwhile, until memory runs out.
+fn leak(ctx: &Context, _: Raw) -> Result {
+    loop {
+        black_box(vec![1_u8; 1 << 20]).leak();
+        sleep(ctx, 1)?;
+    }
+}
+
 /// Returns how many times this instance has run it, from 1.
 fn count(_: &Context, _: Raw) -> Result<u64> {
     static CALLS: AtomicU64 = AtomicU64::new(0);
@@ -211,5 +231,5 @@ fn connect(_: &Context, port: u16) -> Result {
 
 thallo_sdk::plugin! {
     main, echo, bincode, fail, fatal, retry_after, snooze, panic, spin, sleep, allocate, count, log, print, progress,
-    tick, pace, big, info, read_file, file, env, connect,
+    tick, pace, big, info, read_file, file, env, connect, hold, leak,
 }

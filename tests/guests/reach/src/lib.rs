@@ -67,6 +67,16 @@ fn insert(ctx: &Context, ending: String) -> Result {
     Ok(())
 }
 
+/// Adds one to `counter` in a transaction, and leaves that idle until the file `path` exists. Then it commits.
+fn hold(ctx: &Context, path: String) -> Result {
+    let transaction = ctx.sql("main").begin()?;
+    transaction.execute("UPDATE counter SET n = n + 1", &[])?;
+    while fs::metadata(&path).is_err() {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    Ok(transaction.commit()?)
+}
+
 fn query(ctx: &Context, statement: String) -> Result<Vec<String>> {
     Ok(ctx.sql("main").query(&statement, &[])?)
 }
@@ -83,6 +93,6 @@ fn talk(ctx: &Context, (port, text, listens): (u16, String, bool)) -> Result<Opt
 }
 
 #[cfg(target_env = "p2")]
-thallo_sdk::plugin!(get, fetch, forget, forgotten, env, files, insert, query, redis, talk);
+thallo_sdk::plugin!(get, fetch, forget, forgotten, env, files, insert, hold, query, redis, talk);
 #[cfg(not(target_env = "p2"))]
-thallo_sdk::plugin!(get, forgotten, env, files, insert, query, redis, talk);
+thallo_sdk::plugin!(get, forgotten, env, files, insert, hold, query, redis, talk);

@@ -8,6 +8,8 @@ mod catalog;
 mod types;
 mod wire;
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use fallible_iterator::FallibleIterator;
 use futures_util::future::BoxFuture;
@@ -32,7 +34,7 @@ const SETTINGS: &str = "SET client_encoding = 'UTF8'; SET TimeZone = 'UTC'; SET 
 /// Makes the server stop a statement whose node has died. Servers before version 14, and on Windows, refuse it.
 const WATCH_CLIENT: &str = "SET LOCAL client_connection_check_interval = 1000";
 const MIN_MESSAGE_LIMIT: usize = 1 << 20;
-const SETUP_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
+const SETUP_TIMEOUT: Duration = Duration::from_secs(10);
 
 struct Postgres {
     wire: Wire,
@@ -103,10 +105,15 @@ impl Driver for Postgres {
         self.finish(answer?).await
     }
 
-    async fn begin(&mut self, _: i64) -> Result<(), DriverError> {
+    async fn begin(&mut self, _: i64, idle_timeout: Option<Duration>) -> Result<(), DriverError> {
         self.catalog.clear_if_stale();
         self.is_reset = false;
-        self.wire.send(self.begin_request()?.sync()).await?;
+        let mut request = self.begin_request()?;
+        if let Some(timeout) = idle_timeout {
+            let millis = i32::try_from(timeout.as_millis()).unwrap_or(i32::MAX);
+            request = request.command(&format!("SET LOCAL idle_in_transaction_session_timeout = {millis}"))?;
+        }
+        self.wire.send(request.sync()).await?;
         self.wire.outcome().await
     }
 
