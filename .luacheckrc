@@ -2,9 +2,9 @@
 std = "lua51"
 max_line_length = 120
 read_globals = {
-  "redis", "struct", "KEYS", "ARGV", "S", "Q", "K", "FORMAT", "MAX_JOBS", "MAX_BYTES",
+  "redis", "struct", "cmsgpack", "KEYS", "ARGV", "S", "Q", "FORMAT", "MAX_JOBS", "MAX_BYTES", "WRITES",
   "Base", "Hash", "Groups", "Due", "Ends", "Settle", "Claim", "Leases", "Cluster",
-  "Uniques", "Outbox", "Waits", "Insert", "State", "Effects", "Rate",
+  "Uniques", "Outbox", "Waits", "Insert", "State", "Effects", "Rate", "Records",
 }
 globals = { "Positions" }
 files["**/lua/lib/*.lua"] = { ignore = { "241/[A-Z].*" } }

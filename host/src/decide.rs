@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use thallo_core::cluster::BarrierScope;
 use thallo_core::job::{
-    AttemptCounts, AttemptHistory, Digest, Failure, Job, JobId, NodeName, Options, Progress, Scope, Spec,
+    AttemptCounts, AttemptHistory, Digest, Failure, JobId, NodeName, Options, Progress, Scope, Spec, Task,
 };
-use thallo_core::store::{PriorityClass, Settlement, Transition};
+use thallo_core::store::{PriorityClass, Settlement, StoredJob, Transition};
 use thallo_core::time::Timestamp;
 
 use crate::config::{Backoff, OnDead, PartitionConfig};
@@ -41,17 +41,29 @@ fn class(options: &Options, counts: AttemptCounts) -> PriorityClass {
 
 /// Returns a job that did not start, or was interrupted, to its queue. It spends no attempt.
 pub fn release(id: JobId, options: &Options, counts: AttemptCounts, at: Timestamp) -> Settlement {
-    Settlement { class: class(options, counts), ..release_unreadable(id, at) }
+    Settlement { class: class(options, counts), ..Settlement::new(id, Transition::Release, at) }
 }
 
-/// Releases a job whose record cannot be read. Its priority is unknown, so it goes to the default class.
-pub fn release_unreadable(id: JobId, at: Timestamp) -> Settlement {
-    Settlement::new(id, Transition::Release, at)
+/// Parks a job whose record cannot be read, for a task that no node has. The record stays as it is.
+pub fn set_aside_unreadable(id: JobId, at: Timestamp) -> Settlement {
+    Settlement::new(id, Transition::Park(Task::unreadable()), at)
 }
 
-/// Releases a job whose node was lost, and counts that crash against it. It spends no attempt.
-pub fn after_crash(job: Job, at: Timestamp) -> Settlement {
-    let counts = AttemptCounts { crashes: job.counts.crashes.saturating_add(1), ..job.counts };
+/// Whether the store must be told before the job starts.
+///
+/// That takes a request, which is too dear for every job. So nobody knows whether a job had started at its first crash,
+/// and one crash has no consequence. Each further one counts only if the job had started.
+pub fn must_record_start(counts: AttemptCounts) -> bool {
+    counts.crashes > 0
+}
+
+/// Releases a job whose node was lost, and counts that crash against it unless it had not started. It spends no attempt.
+pub fn after_crash(StoredJob { job, has_started, is_unreadable, .. }: StoredJob, at: Timestamp) -> Settlement {
+    if is_unreadable {
+        return set_aside_unreadable(job.id, at);
+    }
+    let may_have_started = has_started || !must_record_start(job.counts);
+    let counts = AttemptCounts { crashes: job.counts.crashes.saturating_add(may_have_started.into()), ..job.counts };
     Settlement { record: Some((counts, job.history)), ..release(job.id, &job.spec.options, counts, at) }
 }
 
@@ -185,7 +197,7 @@ mod tests {
         let policy = Policy { node: "n".parse().unwrap(), config: PartitionConfig::default() };
         let (attempt, at) = (Attempt { outcome, log: Vec::new() }, Timestamp(0));
         let run = CompletedAttempt { attempt, digest: Digest([0; 32]), progress: None, started_at: at, ended_at: at };
-        let counts = AttemptCounts { attempts, crashes: 0 };
+        let counts = AttemptCounts { attempts, ..AttemptCounts::default() };
         let settled =
             policy.after_attempt(JobId::generate(), &Options::default(), counts, AttemptHistory::default(), run, 0.0);
         (settled.transition, settled.record.unwrap().0.attempts)

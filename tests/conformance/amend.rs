@@ -26,7 +26,7 @@ pub async fn add_one_in_every_state(node: &mut Node) {
 
 pub fn record() -> (AttemptCounts, AttemptHistory) {
     let history = AttemptHistory { error: Some("no".into()), result: Some("42".into()), ..AttemptHistory::default() };
-    (AttemptCounts { attempts: 3, crashes: 1 }, history)
+    (AttemptCounts { attempts: 3, crashes: 1, conflicts: 0 }, history)
 }
 
 pub fn recorded(id: &str, transition: Transition) -> Settlement {
@@ -48,7 +48,7 @@ async fn cancel_ends_every_job_that_waits(shard: Shard) {
 async fn delete_removes_every_job_that_is_not_running_and_frees_its_id(shard: Shard) {
     let mut node = shard.node("n").await;
     add_one_in_every_state(&mut node).await;
-    assert_eq!(shard.apply(EVERY_STATE, Amendment::Delete).await, EVERY_STATE);
+    assert_eq!(shard.apply(EVERY_STATE, DELETE).await, EVERY_STATE);
     assert_eq!(shard.census().await, "1 running");
     assert_eq!(shard.locate(&name("dead")).await.unwrap(), None);
     shard.add("dead ready").await;
@@ -116,7 +116,7 @@ async fn only_success_or_death_beats_a_cancel(shard: Shard) {
 
 async fn a_job_of_another_queue_is_out_of_reach(shard: Shard) {
     shard.on("default2").add("a").await;
-    assert_eq!(shard.apply("a unknown", Amendment::Delete).await, "gone gone");
+    assert_eq!(shard.apply("a unknown", DELETE).await, "gone gone");
     assert_eq!(shard.on("default2").states("a").await, "ready");
 }
 

@@ -45,7 +45,7 @@ async fn calls_for(count: usize) -> Vec<u64> {
     let cancellations: Vec<_> = ids(&numbered("c", count)).into_iter().map(|id| (id, Amendment::Cancel)).collect();
     send!(|tx| tx.amend(&queue, &cancellations));
     assert_eq!(send!(|tx| tx.load(&queue, &ids(&numbered("b", count)))).len(), count);
-    send!(|tx| tx.trim(&queue, Retention { count: 0, age: HOUR }));
+    send!(|tx| tx.trim(&queue, Retention { count: 0, age: HOUR }, None));
     calls
 }
 

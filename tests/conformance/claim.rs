@@ -113,7 +113,7 @@ async fn a_settlement_can_move_a_job_to_the_lane_of_those_that_run_alone(shard: 
 async fn a_record_stays_until_a_settlement_replaces_it(shard: Shard) {
     let mut node = shard.node("n").await;
     let (counts, history) = (
-        AttemptCounts { attempts: 70_000, crashes: 2 },
+        AttemptCounts { attempts: 70_000, crashes: 2, conflicts: 0 },
         AttemptHistory { error: Some("no".into()), ..AttemptHistory::default() },
     );
     shard.add("a").await;
@@ -162,7 +162,7 @@ async fn only_jobs_that_wait_for_a_worker_count_as_claimable(shard: Shard) {
     shard.add_with("low", json!({"priority": -1})).await;
     shard.add_with("alone", json!({"exclusive": "cluster"})).await;
     shard.add_with("later", json!({"delay": "1h"})).await;
-    shard.amend(&shard.queue, &[(name("deleted"), Amendment::Delete)]).await.unwrap();
+    shard.amend(&shard.queue, &[(name("deleted"), DELETE)]).await.unwrap();
     assert_eq!((count_claimable(10).await, count_claimable(2).await), (3, 2));
     shard.node("n").await.claim(10).await;
     assert_eq!(count_claimable(10).await, 0);

@@ -40,7 +40,7 @@ async fn a_known_id_is_reported_and_changes_nothing(shard: Shard) {
 async fn a_marked_id_is_known_until_its_mark_is_forgotten(shard: Shard) {
     let send = async |list: &str, forget: &str| {
         let mut request = shard.request(ids(list).iter().map(|id| shard.job(id, json!({}))).collect());
-        request.tombstones = Some(DedupTombstones { fence: None, forget: ids(forget) });
+        request.tombstones = Some(DedupTombstones { fence: None, forget: ids(forget), names: Vec::new() });
         listed(shard.enqueue(&request).await.unwrap().duplicates.iter().map(|(_, id)| id))
     };
     assert_eq!(send("a b", "").await, "");
@@ -55,7 +55,7 @@ async fn a_fenced_request_needs_its_members_lease(shard: Shard) {
     let node = shard.node("n").await;
     let send = async |id: &str| {
         let mut request = shard.request(vec![shard.job(id, json!({}))]);
-        request.tombstones = Some(DedupTombstones { fence: Some(node.id()), forget: Vec::new() });
+        request.tombstones = Some(DedupTombstones { fence: Some(node.id()), forget: Vec::new(), names: Vec::new() });
         shard.enqueue(&request).await
     };
     send("a").await.unwrap();
@@ -146,7 +146,7 @@ async fn awkward_names_are_kept_apart(shard: Shard) {
 async fn counts_name_every_queue_that_has_held_a_job(shard: Shard) {
     shard.on("b").add("1").await;
     shard.on("a").add("2").await;
-    shard.on("a").apply("2", thallo_core::store::Amendment::Delete).await;
+    shard.on("a").apply("2", DELETE).await;
     let unused = shard.on("unused");
     unused.node("n").await.claim(1).await;
     unused.enqueue(&unused.request(vec![unused.job("1", json!({}))])).await.unwrap();

@@ -49,7 +49,7 @@ async fn then_waits_for_every_end_and_counts_each_once(shard: Shard) {
     let mut node = run_parent(&shard, jobs, Some(shard.job("then", json!({})))).await;
     assert_eq!(node.claim(3).await, "good bad aborted");
     shard.apply("aborted cancelled", Amendment::Cancel).await;
-    shard.apply("deleted cancelled", Amendment::Delete).await;
+    shard.apply("deleted cancelled", DELETE).await;
     node.settle("good", Transition::Succeed).await;
     node.settle("bad", Transition::Die { halt: false }).await;
     node.settle("aborted", Transition::Release).await;

@@ -84,13 +84,13 @@ async fn a_halting_job_holds_its_group_until_it_is_retried_or_deleted(shard: Sha
     assert_eq!(node.claim(10).await, "");
     shard.apply("g0", retry_in(Some("g"))).await;
     assert_eq!(node.drain().await, "g0 g1");
-    shard.apply("h0", Amendment::Delete).await;
+    shard.apply("h0", DELETE).await;
     assert_eq!(node.drain().await, "h1");
 }
 
 async fn cancelling_or_deleting_any_member_leaves_the_rest_in_order(shard: Shard) {
     let mut node = shard.node("n").await;
-    for (group, amendment) in [("c", Amendment::Cancel), ("d", Amendment::Delete)] {
+    for (group, amendment) in [("c", Amendment::Cancel), ("d", DELETE)] {
         shard.add_to_group(group, &numbered(group, 7)).await;
         shard.apply(&format!("{group}3 {group}0 {group}6 {group}1"), amendment).await;
         shard.add_to_group(group, &format!("{group}7")).await;

@@ -108,18 +108,18 @@ async fn only_the_end_of_a_watched_job_is_notified(shard: Shard) {
     shard.add("unwatched succeeds dies cancelled deleted").await;
     node.claim(3).await;
     for id in ids("succeeds dies cancelled deleted") {
-        shard.watch(&id, HOUR).await.unwrap();
+        shard.watch(&[id], HOUR).await.unwrap();
     }
     let mut listener = Listener::new(&shard).await;
     node.settle("unwatched", Transition::Succeed).await;
     assert_eq!(listener.heard_from(&shard).await, []);
     for (id, transition) in [("succeeds", Transition::Succeed), ("dies", Transition::Die { halt: true })] {
         node.settle(id, transition).await;
-        assert_eq!(listener.heard_from(&shard).await, [Notification::JobEnded], "{id}");
+        assert_eq!(listener.heard_from(&shard).await, [Notification::JobsEnded(ids(id).into())], "{id}");
     }
-    for (id, amendment) in [("cancelled", Amendment::Cancel), ("deleted", Amendment::Delete)] {
+    for (id, amendment) in [("cancelled", Amendment::Cancel), ("deleted", DELETE)] {
         shard.apply(id, amendment).await;
-        assert_eq!(listener.heard_from(&shard).await, [Notification::JobEnded], "{id}");
+        assert_eq!(listener.heard_from(&shard).await, [Notification::JobsEnded(ids(id).into())], "{id}");
     }
 }
 

@@ -72,7 +72,7 @@ async fn a_full_server_deletes_its_oldest_finished_jobs_for_a_new_one_but_no_dea
     shard.add("dead").await;
     node.claim(1).await;
     node.settle("dead", Transition::Die { halt: false }).await;
-    shard.watch(&name("j0"), HOUR).await.unwrap();
+    shard.watch(&ids("j0"), HOUR).await.unwrap();
     let large = |id: &str| shard.job(id, json!({"payload": "x".repeat(100_000)}));
     for number in 0..80 {
         shard.add_all(vec![large(&format!("j{number}"))]).await;

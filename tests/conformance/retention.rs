@@ -39,8 +39,8 @@ async fn age_counts_from_the_time_in_the_settlement(shard: Shard) {
 }
 
 async fn a_watched_job_is_kept_and_no_newer_one_goes_in_its_stead(shard: Shard) {
-    shard.watch(&name("a"), HOUR).await.unwrap();
-    shard.watch(&name("a"), Duration::ZERO).await.unwrap();
+    shard.watch(&ids("a"), HOUR).await.unwrap();
+    shard.watch(&ids("a"), Duration::ZERO).await.unwrap();
     shard.add("a b c").await;
     shard.node("n").await.drain().await;
     for _ in 0..2 {
@@ -52,7 +52,7 @@ async fn a_watched_job_is_kept_and_no_newer_one_goes_in_its_stead(shard: Shard) 
 async fn a_watch_runs_out(shard: Shard) {
     shard.add("a").await;
     shard.node("n").await.drain().await;
-    shard.watch(&name("a"), Duration::from_millis(30)).await.unwrap();
+    shard.watch(&ids("a"), Duration::from_millis(30)).await.unwrap();
     eventually("the job is trimmed", async || {
         shard.trim_all(KEEP_NONE).await;
         shard.find("a").await.is_none()
@@ -64,7 +64,7 @@ async fn a_job_that_lives_again_is_not_trimmed_for_its_former_end(shard: Shard) 
     shard.add("retried reused other").await;
     shard.apply("retried reused other", Amendment::Cancel).await;
     shard.apply("retried", retry_in(None)).await;
-    shard.apply("reused", Amendment::Delete).await;
+    shard.apply("reused", DELETE).await;
     shard.add("reused").await;
     shard.trim_all(KEEP_NONE).await;
     assert_eq!(shard.states("retried reused other").await, "ready ready gone");
@@ -73,7 +73,7 @@ async fn a_job_that_lives_again_is_not_trimmed_for_its_former_end(shard: Shard) 
 async fn a_large_trim_goes_in_bounded_steps(shard: Shard) {
     shard.add(&numbered("j", 3 * MAX_REQUEST_JOBS)).await;
     shard.node("n").await.drain().await;
-    assert!(shard.trim(&shard.queue, KEEP_NONE).await.unwrap());
+    assert!(shard.trim(&shard.queue, KEEP_NONE, None).await.unwrap().has_more);
     assert!(shard.count(State::Succeeded).await >= MAX_REQUEST_JOBS);
     shard.trim_all(KEEP_NONE).await;
     assert_eq!(shard.census().await, "");

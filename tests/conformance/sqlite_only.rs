@@ -82,7 +82,7 @@ async fn a_damaged_record_does_not_fail_the_jobs_claimed_with_it() {
     let (_dir, path) = new_path();
     let shard = Shard::at(&url(&path)).await;
     shard.add("a b").await;
-    Connection::open(&path).unwrap().execute_batch("UPDATE specs SET spec = x'01ff' WHERE id = 'a'").unwrap();
+    Connection::open(&path).unwrap().execute_batch("UPDATE spec SET spec = x'01ff' WHERE job = 1").unwrap();
     let reply = shard.node("n").await.exchange(vec![], up_to(10)).await;
     assert!(matches!(reply.claimed[0].record, Err(Error::Unreadable(_))) && reply.claimed[1].record.is_ok());
 }
@@ -98,7 +98,7 @@ async fn no_row_outlives_the_jobs_of_many_distinct_groups() {
     shard.forget(&node.id()).await.unwrap();
     shard.trim_all(KEEP_NONE).await;
     let file = Connection::open(&path).unwrap();
-    for table in ["specs", "jobs", "links", "tails", "holders", "members"] {
+    for table in ["queue", "spec", "job", "group_link", "group_tails", "holder", "member"] {
         assert!(!file.prepare(&format!("SELECT 1 FROM {table}")).unwrap().exists([]).unwrap(), "{table}");
     }
 }

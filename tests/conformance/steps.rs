@@ -37,7 +37,7 @@ async fn steps_go_with_their_job(shard: Shard) {
         save(&node, &id, "pay", "1").await.unwrap();
     }
     node.settle("trimmed deleted", Transition::Succeed).await;
-    shard.apply("deleted", Amendment::Delete).await;
+    shard.apply("deleted", DELETE).await;
     shard.trim_all(KEEP_NONE).await;
     shard.add("trimmed deleted").await;
     for id in ids("trimmed deleted") {

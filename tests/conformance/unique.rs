@@ -42,7 +42,7 @@ async fn a_key_is_held_until_its_job_ends_in_any_way(shard: Shard) {
             node.settle(id, transition).await;
         }
     }
-    for (id, amendment) in [("d", Amendment::Cancel), ("e", Amendment::Delete)] {
+    for (id, amendment) in [("d", Amendment::Cancel), ("e", DELETE)] {
         assert_eq!(offer(&shard, id, key()).await, "");
         shard.apply(id, amendment).await;
     }

@@ -3,16 +3,30 @@
 use std::sync::Arc;
 
 use thallo_core::job::FollowUpSummary;
-use thallo_core::store::{Effects, FollowUps, Settlement, Transition};
+use thallo_core::store::{Effects, FollowUps, Seniority, Settlement, Transition};
 
-use super::Call;
 use super::effects::Pending;
 use super::hot_keys::HotKeyLock;
+use super::{Call, Error};
 
 /// How many of its follow-ups' ids a job's record keeps.
 const LISTED_FOLLOW_UPS: usize = 100;
 
 impl Call {
+    /// Set if the job reserves the keys of state that it reads.
+    pub(super) fn seniority(&self) -> Option<Seniority> {
+        self.effects.reserves_state.then(|| Seniority::of(&self.id, self.spec.enqueued_at))
+    }
+
+    /// Tells the store that the job is about to start.
+    pub async fn record_start(&self) -> Result<(), Error> {
+        self.ask_store(|store, member| {
+            let (member, queue, id) = (member.clone(), self.spec.queue.clone(), self.id.clone());
+            async move { store.record_start(&member, &queue, &id).await }
+        })
+        .await
+    }
+
     /// Drops the effects and the progress of a run, so that the job can run again under the same claim.
     pub fn start_over(&self) {
         drop(self.effects.take());
@@ -31,6 +45,7 @@ impl Call {
             history.follow_ups = Some(Box::new(FollowUpSummary { count: jobs.len() as u64, first, then }));
         }
         let mut effects = Effects::new(plugin);
+        effects.seniority = self.seniority().filter(|_| !reads.is_empty());
         if let Some(lease) = &self.effects.lease {
             let parent = (&self.id, &self.spec.queue, lease.shard.address(&self.spec.queue));
             effects.follow_ups = FollowUps::new(parent, jobs, then, settlement.at);

@@ -14,6 +14,7 @@ use super::lease::JobLease;
 use super::step_rules::StepRules;
 
 const MAX_BYTES: usize = 32 << 20;
+const RESERVE_AFTER_CONFLICTS: u8 = 2;
 /// What a key or a job counts for beside its own text, so that small ones are bounded too.
 pub(super) const OVERHEAD: usize = 32;
 
@@ -23,6 +24,8 @@ pub struct PendingEffects {
     pub(super) lease: Option<JobLease>,
     /// For a `then` job, how the jobs that it waited for ended.
     pub(super) awaited: Option<Box<Ends>>,
+    /// The job has conflicted so often that it reserves the keys of state that it reads.
+    pub(super) reserves_state: bool,
     /// The guest has sent something to a server, which a second run could not take back.
     pub(super) reached_outside: AtomicBool,
     /// The job was delivered to an application that lacks its task.
@@ -62,8 +65,9 @@ impl Pending {
 }
 
 impl PendingEffects {
-    pub fn new(lease: JobLease, awaited: Option<Box<Ends>>) -> Self {
-        Self { lease: Some(lease), awaited, ..Self::default() }
+    /// `conflicts` is how many of the job's runs have been refused because state had changed.
+    pub fn new(lease: JobLease, awaited: Option<Box<Ends>>, conflicts: u8) -> Self {
+        Self { lease: Some(lease), awaited, reserves_state: conflicts >= RESERVE_AFTER_CONFLICTS, ..Self::default() }
     }
 
     /// How many bytes the attempt has in memory so far.

@@ -1,10 +1,11 @@
 //! `thallo:plugin/follow-ups`: jobs that are stored with this job's success.
 
-use thallo_core::job::{JobRequest, NewJob};
+use thallo_core::job::{GroupTags, JobRequest, NewJob};
 
 use super::bindings::thallo::plugin::follow_ups::{Ends, Host};
 use super::effects::OVERHEAD;
 use super::{Capabilities, Error};
+use crate::config::TaskRule;
 
 const MAX_FOLLOW_UPS: usize = 100_000;
 /// The largest JSON of a follow-up, without its payload. Parsing it can take many times as much memory.
@@ -78,7 +79,8 @@ impl Capabilities {
                 &format!("{task:?}"),
             ));
         }
-        Ok(job)
+        let granted = self.grants.config.enqueue.iter().map(TaskRule::plugin);
+        Ok(job.sent_by(|| GroupTags::of_follow_up(&self.grants.plugin, granted)))
     }
 }
 

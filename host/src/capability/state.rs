@@ -14,19 +14,27 @@ impl Host for Capabilities {
     async fn get(&mut self, key: String) -> Result<Option<Vec<u8>>, Error> {
         let (call, plugin, key): (_, _, StateKey) = (self.running()?, self.grants.plugin.clone(), key.parse()?);
         call.effects.edit(&plugin, |pending| pending.steps.refuse_inside("read state"))?;
-        let (written, has_lock) =
-            call.effects.edit(&plugin, |pending| (pending.writes.get(&key).cloned(), pending.hot_key.is_some()));
+        let seniority = call.seniority();
+        let (written, has_lock) = call.effects.edit(&plugin, |pending| {
+            let has_reservation = seniority.is_some() && !pending.reads.is_empty();
+            (pending.writes.get(&key).cloned(), pending.hot_key.is_some() || has_reservation)
+        });
         if let Some(value) = written {
             return Ok(value.map(Into::into));
         }
-        // A job takes one lock at most, so no two jobs can wait for each other.
+        // A job takes no lock once it has one or a reservation, so no two jobs can wait for each other.
         if let Some(lease) = call.effects.lease.as_ref().filter(|_| !has_lock) {
             let guard = lease.shard.hot_keys.lock(&plugin, &key, call.timeout / LOCK_WAIT_DIVISOR).await;
             call.effects.edit(&plugin, |pending| pending.hot_key = guard);
         }
         let read = call.ask_store(|store, _| {
-            let (plugin, key) = (plugin.clone(), key.clone());
-            async move { store.read_state(&plugin, &key).await }
+            let (plugin, key, id) = (plugin.clone(), key.clone(), call.id.clone());
+            async move {
+                match seniority {
+                    Some(seniority) => store.reserve_state(&plugin, &key, &id, seniority).await,
+                    None => store.read_state(&plugin, &key).await,
+                }
+            }
         });
         let (version, value) = read.await?.map(|stored| (stored.version, stored.value.into())).unzip();
         call.effects.edit(&plugin, |pending| {

@@ -102,6 +102,7 @@ async fn check_store(config: &StoreConfig) -> Vec<(Level, String)> {
         Ok(risks) => std::iter::once((Level::Ok, "it answers".into()))
             .chain(risks.into_iter().map(|risk| (Level::Warning, risk)))
             .collect(),
+        Err(error @ thallo_core::Error::NeedsMigration(_)) => vec![(Level::Warning, error.to_string())],
         Err(error) => vec![(Level::Error, error.to_string())],
     }
 }

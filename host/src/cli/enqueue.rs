@@ -59,7 +59,7 @@ pub struct Fields {
     /// A payload of any bytes
     #[arg(long, value_name = "BASE64")]
     pub payload_base64: Option<String>,
-    /// The job's id. Sending a known one again changes nothing
+    /// The job's id. Sending a known one again changes nothing, and is refused for another task
     #[arg(long)]
     id: Option<JobId>,
     /// [default: default]
@@ -161,9 +161,12 @@ impl Enqueue {
             producer.reserve_result(&job).await?;
         }
         let receipt = publisher.enqueue(job).await.map_err(|error| {
-            let certainty = if matches!(error, Error::Refused(_)) { "is not" } else { "may not be" };
+            let certainty = if matches!(error, Error::Refused(_) | Error::Conflict(_) | Error::NeedsMigration(_)) { "is not" } else { "may not be" };
             anyhow::Error::new(error).context(format!("the job {certainty} stored"))
         })?;
+        if waiter.is_some() {
+            Receipt::refuse_conflicts(&[receipt.clone().for_waiting()]).context("the job is not stored")?;
+        }
         match (receipt.duplicate && !context.json, receipt.id == id) {
             (true, true) => {
                 tracing::info!("the {} has this job already", if receipt.spooled { "spool" } else { "store" })
@@ -196,19 +199,26 @@ async fn enqueue_file(
 ) -> anyhow::Result<()> {
     let mut spooled = false;
     let (bar, mut duplicates) = (output::progress("storing", Some(file.count)), 0);
-    let mut printed = Ok(());
+    let (mut printed, mut refused, mut first_conflict) = (Ok(()), 0, None);
     while let Some((position, jobs)) = file.next_batch()? {
         let progress_note = || format!("the jobs before {position} are stored, and a few from there on may be");
-        let receipts = publisher.enqueue_all(jobs).await.with_context(progress_note)?;
+        let receipts = publisher.send_all(jobs).await.with_context(progress_note)?;
         spooled |= receipts.iter().any(|receipt| receipt.spooled);
         duplicates += receipts.iter().filter(|receipt| receipt.duplicate).count() as u64;
+        for conflict in receipts.iter().filter_map(|receipt| receipt.conflict.as_ref()) {
+            refused += 1;
+            first_conflict.get_or_insert_with(|| conflict.clone());
+        }
         bar.inc(receipts.len() as u64);
         // The rest is stored even if the ids cannot be written.
         printed = printed.and_then(|()| bar.suspend(|| print_receipts(context, &receipts)));
     }
     drop(bar);
-    tracing::info!("stored {} jobs; {duplicates} were there already", file.count - duplicates);
+    tracing::info!("stored {} jobs; {} were there already", file.count - duplicates, duplicates - refused);
     warn_if_delayed(&publisher, producer.as_ref(), spooled, &file.targets).await;
+    if let Some(first) = first_conflict {
+        bail!("{refused} jobs were refused, and the others are stored; the first: {first}");
+    }
     printed
 }
 

@@ -3,7 +3,7 @@
 use clap::{Args, Subcommand};
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
-use thallo_core::admin::{Action, Admin, Filter, WholeJob, no_such_job};
+use thallo_core::admin::{Action, Admin, BulkOutcome, Filter, WholeJob, no_such_job};
 use thallo_core::job::{Group, Job, JobId, LogLine, Queue, State, Task};
 use thallo_core::store::MAX_REQUEST_JOBS;
 use thallo_core::time::Timestamp;
@@ -11,6 +11,10 @@ use thallo_core::time::Timestamp;
 use super::context::Context;
 use super::output;
 use crate::config::UsageError;
+
+const HEADER: [&str; 8] = ["ID", "STATE", "TASK", "QUEUE", "GROUP", "ATTEMPT", "ENQUEUED", "RESULT OR ERROR"];
+/// A table is held in memory to align its columns, so a longer list is printed as several.
+const MAX_TABLE_ROWS: usize = 10_000;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -128,9 +132,12 @@ async fn list(context: &Context, admin: &Admin, filter: Filter, limit: usize) ->
         } else {
             rows.extend(jobs.iter().map(row));
         }
+        if rows.len() >= MAX_TABLE_ROWS {
+            output::print_table(HEADER, rows.drain(..))?;
+        }
     }
     if !rows.is_empty() {
-        output::print_table(["ID", "STATE", "TASK", "QUEUE", "GROUP", "ATTEMPT", "ENQUEUED", "RESULT OR ERROR"], rows)?;
+        output::print_table(HEADER, rows)?;
     }
     if remaining == 0 && selection.next(1).await?.is_some() {
         tracing::info!("more jobs match: use --limit or --all");
@@ -202,8 +209,12 @@ impl Targets {
             if context.json { output::print_json(&serde_json::json!({ "id": id })) } else { Ok(output::print(id)?) }
         };
         if let Some(id) = &self.id {
-            let state = if self.dry_run { Some(find(admin, id).await?.state) } else { admin.amend(id, action).await? };
-            action.check(id, state.ok_or_else(|| job_not_found(id))?).map_err(anyhow::Error::msg)?;
+            let checked = if self.dry_run {
+                action.check(id, find(admin, id).await?.state)
+            } else {
+                action.check_outcome(id, &admin.amend(id, action).await?.ok_or_else(|| job_not_found(id))?)
+            };
+            checked.map_err(anyhow::Error::msg)?;
             return print(id);
         }
         let filter = action.narrow(self.filters.into()).map_err(UsageError)?;
@@ -224,9 +235,12 @@ impl Targets {
             }
             bar.inc(ids.len() as u64);
         };
-        count = admin.amend_all(selection, action, changed).await?;
+        let BulkOutcome { changed, key_held } = admin.amend_all(selection, action, changed).await?;
         drop(bar);
-        tracing::info!("{count} jobs {done}");
+        tracing::info!("{changed} jobs {done}");
+        if key_held > 0 {
+            tracing::warn!("{key_held} jobs were not retried, since other jobs hold their unique keys");
+        }
         printed
     }
 }

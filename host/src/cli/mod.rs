@@ -22,6 +22,7 @@ mod run;
 mod schedule;
 mod state;
 mod status;
+mod store;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -99,6 +100,9 @@ enum Command {
     /// Read or change a plugin's state
     #[command(subcommand)]
     State(state::Command),
+    /// Look after the stores
+    #[command(subcommand)]
+    Store(store::Command),
     /// Look after SQL outboxes
     #[command(subcommand)]
     Outbox(outbox::Command),
@@ -154,6 +158,7 @@ async fn dispatch(Cli { global, command }: Cli) -> anyhow::Result<()> {
         Command::Partition(partition) => control::apply(&context, partition.into()).await,
         Command::Plugin(plugin) => plugin.run(&context).await,
         Command::State(state) => state.run(&context).await,
+        Command::Store(store) => store.run(&context).await,
         Command::Outbox(outbox) => outbox.run(&context),
         Command::Relay(relay) => relay.run(&context).await,
         Command::Schedule(schedule) => schedule.run(&context).await,

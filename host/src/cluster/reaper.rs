@@ -1,9 +1,9 @@
 //! Returns the jobs of revoked members to their queues. Any number of nodes may do so at once.
 
+use thallo_core::Result;
 use thallo_core::cluster::MemberId;
 use thallo_core::job::{JobId, Queue};
 use thallo_core::store::{MAX_REQUEST_JOBS, Store};
-use thallo_core::{Error, Result};
 use tokio::sync::watch;
 
 use crate::decide;
@@ -23,15 +23,7 @@ pub(super) async fn run(store: &Store, mut revoked: watch::Receiver<Vec<MemberId
 async fn reap(store: &Store, member: &MemberId) -> Result<()> {
     for (queue, ids) in store.orphaned(member).await? {
         for ids in ids.chunks(MAX_REQUEST_JOBS) {
-            match recover(store, member, &queue, ids).await {
-                Err(Error::Unreadable(_)) => {
-                    // The records cannot be read, so no crash is counted. The next claim of a damaged job makes it dead.
-                    let released: Vec<_> =
-                        ids.iter().map(|id| decide::release_unreadable(id.clone(), store.now())).collect();
-                    store.recover(member, &queue, &released).await?;
-                }
-                other => other?,
-            }
+            recover(store, member, &queue, ids).await?;
         }
     }
     // The member is forgotten last, so that if this node dies midway another finds the remaining jobs.
@@ -43,7 +35,7 @@ async fn recover(store: &Store, member: &MemberId, queue: &Queue, mut ids: &[Job
         let loaded = store.load(queue, ids).await?;
         ids = &ids[loaded.len()..];
         let held = loaded.into_iter().flatten().filter(|loaded| loaded.holder.as_ref() == Some(member));
-        let settlements: Vec<_> = held.map(|loaded| decide::after_crash(loaded.job, store.now())).collect();
+        let settlements: Vec<_> = held.map(|loaded| decide::after_crash(loaded, store.now())).collect();
         store.recover(member, queue, &settlements).await?;
     }
     Ok(())

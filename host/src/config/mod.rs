@@ -33,7 +33,7 @@ pub use self::http::{Listen, Token};
 pub use self::loader::ProbationConfig;
 pub use self::origin::HttpRule;
 pub use self::partition::{Backoff, MAX_CONCURRENCY, OnDead, PartitionConfig, Rate, RunOn};
-pub use self::plugin::{Isolation, PluginConfig, RedisStore};
+pub use self::plugin::{Isolation, PluginConfig, RedisStore, TaskRule};
 pub use self::project::DEFAULT_FILE;
 pub use self::root::Config;
 pub use self::schedule::{Missed, Overlap, ScheduleConfig};

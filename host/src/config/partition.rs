@@ -8,7 +8,7 @@ use thallo_core::config::StoreConfig;
 use thallo_core::job::{PartitionName, Queue};
 use thallo_core::source::SourceConfig;
 use thallo_core::store::Retention;
-use thallo_core::time::Period;
+use thallo_core::time::{LONGEST, Period};
 
 use super::units::seconds;
 
@@ -24,6 +24,7 @@ pub struct PartitionConfig {
     pub max_attempts: NonZeroU32,
     pub backoff: Backoff,
     pub keep_finished: KeepFinished,
+    pub keep_dead: Option<KeepDead>,
     pub on_dead: OnDead,
     pub exclusive_wait: Period,
     pub rate: Option<Rate>,
@@ -44,6 +45,7 @@ impl Default for PartitionConfig {
             max_attempts: const { NonZeroU32::new(25).unwrap() },
             backoff: Backoff::default(),
             keep_finished: KeepFinished::default(),
+            keep_dead: None,
             on_dead: OnDead::Continue,
             exclusive_wait: seconds(300),
             rate: None,
@@ -130,5 +132,19 @@ impl Default for KeepFinished {
 impl From<KeepFinished> for Retention {
     fn from(keep: KeepFinished) -> Self {
         Self { count: keep.count, age: keep.age.0 }
+    }
+}
+
+/// A limit that is left out does not apply.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct KeepDead {
+    count: Option<u64>,
+    age: Option<Period>,
+}
+
+impl From<KeepDead> for Retention {
+    fn from(KeepDead { count, age }: KeepDead) -> Self {
+        Self { count: count.unwrap_or(u32::MAX.into()), age: age.map_or(LONGEST, |age| age.0) }
     }
 }

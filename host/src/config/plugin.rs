@@ -151,6 +151,15 @@ pub enum TaskRule {
 }
 
 impl TaskRule {
+    /// The plugin whose tasks it covers, or `*`.
+    pub fn plugin(&self) -> &str {
+        match self {
+            Self::Any => "*",
+            Self::Plugin(plugin) => plugin,
+            Self::Task(task) => task.plugin(),
+        }
+    }
+
     pub fn covers(&self, task: &Task) -> bool {
         match self {
             Self::Any => true,

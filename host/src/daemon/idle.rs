@@ -1,11 +1,12 @@
 //! `--until-idle`: notices when nothing is running, claimable or waiting for a retry, and the
 //! sources have nothing more.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use thallo_core::Result;
-use thallo_core::job::{Counts, State};
+use thallo_core::job::{Counts, Queue, State};
 
 use super::partitions::Partitions;
 use super::shards::NodeShards;
@@ -13,25 +14,29 @@ use crate::partition::Pool;
 
 const POLL_PERIOD: Duration = Duration::from_millis(50);
 
+type QueueCounts = BTreeMap<Queue, Counts>;
+
 /// Waits until two rounds in a row find nothing to do, and find the same counts.
 ///
 /// Ready jobs may be stuck behind a parked or halted one, so only a pool's claim can tell whether any is claimable.
 /// Equal counts in both rounds show that no other node moved a job meanwhile. A store that does not answer counts as
 /// busy, and its heartbeat logs the outage.
 pub(super) async fn wait(shards: &NodeShards, partitions: &Partitions) {
-    let mut before = None;
+    let mut before: Option<Vec<QueueCounts>> = None;
     loop {
         // A `None` stands for work that is left. An outbox message that is written after this check is not missed,
         // since the counts then change before the next round ends.
         let mut counts = if are_outboxes_empty(shards).await { Vec::new() } else { vec![None] };
-        for pool in &partitions.pools() {
-            let could_claim = pool.idle().await;
-            let count = count_jobs(shards, pool).await.ok();
-            counts.push(count.filter(|count| {
+        for (number, pool) in partitions.pools().iter().enumerate() {
+            let last_counts = before.iter().filter_map(|before| before.get(number)).flatten();
+            let with_jobs = last_counts.filter(|(_, counts)| counts.unfinished() > 0).map(|(queue, _)| queue.clone());
+            let could_claim = pool.idle(with_jobs.collect()).await;
+            let is_idle = |count: &Counts| {
                 count[State::Running] + count[State::Retrying] == 0 && (could_claim || count[State::Ready] == 0)
-            }));
+            };
+            counts.push(count_jobs(shards, pool).await.ok().filter(|queues| queues.values().all(is_idle)));
         }
-        let counts: Option<Vec<Counts>> = counts.into_iter().collect();
+        let counts: Option<Vec<QueueCounts>> = counts.into_iter().collect();
         if counts.is_none() {
             tokio::time::sleep(POLL_PERIOD).await;
         } else if counts == before {
@@ -49,15 +54,12 @@ async fn are_outboxes_empty(shards: &NodeShards) -> bool {
 }
 
 /// Counts the jobs of the pool's queues, on the main shard and on the partition's own.
-async fn count_jobs(shards: &NodeShards, pool: &Pool) -> Result<Counts> {
-    let (queues, mut sum) = (pool.queues(), Counts::default());
+async fn count_jobs(shards: &NodeShards, pool: &Pool) -> Result<QueueCounts> {
+    let mut sums: QueueCounts = pool.queues().iter().map(|queue| (queue.clone(), Counts::default())).collect();
     for store in std::iter::once(shards.main()).chain(shards.of(&pool.status().partition)) {
-        store
-            .counts()
-            .await?
-            .into_iter()
-            .filter(|(queue, _)| queues.contains(queue))
-            .for_each(|(_, counts)| sum += counts);
+        for (queue, counts) in store.counts().await? {
+            sums.entry(queue).and_modify(|sum| *sum += counts);
+        }
     }
-    Ok(sum)
+    Ok(sums)
 }

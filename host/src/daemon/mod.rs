@@ -1,6 +1,7 @@
 //! A node: its wiring, and the order in which it starts and stops.
 
 mod idle;
+pub mod migration;
 mod node;
 mod partitions;
 mod relay;
@@ -74,6 +75,7 @@ pub async fn run(
         registry: registry.clone(),
         event_publisher: event_publisher.clone(),
         changed: Arc::default(),
+        node_queues: Arc::default(),
         max_result: config.limits.payload,
         lease: identity.lease,
         observer,
@@ -129,7 +131,7 @@ pub async fn run(
         async { drop(latest_view.wait_for(|view| view.controls.stopping_nodes.contains(&identity.id)).await) };
     let (routes, reloads) = (
         shards.keep_routes_published(view.subscribe(), configs.clone()),
-        reload::on_sighup(hangups, working_dir, config_sender, wiring),
+        reload::on_sighup(hangups, working_dir, config_sender, wiring, &shards),
     );
     let idle = scheduler.caught_up().then(|()| idle::wait(&shards, &partitions));
     let why = {

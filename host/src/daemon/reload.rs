@@ -7,6 +7,7 @@ use thallo_core::cluster::EventKind;
 use tokio::signal::unix::Signal;
 use tokio::sync::watch;
 
+use super::shards::NodeShards;
 use super::systemd;
 use super::working_dir::WorkingDir;
 use crate::config::Config;
@@ -18,11 +19,12 @@ pub(super) async fn on_sighup(
     working_dir: WorkingDir,
     config: watch::Sender<Arc<Config>>,
     wiring: Wiring,
+    shards: &NodeShards,
 ) {
     while hangups.recv().await.is_some() {
         systemd::notify_reloading();
         let running = config.borrow().clone();
-        let (what, detail) = match working_dir.reenter(reload(&running, &wiring)).await {
+        let (what, detail) = match working_dir.reenter(reload(&running, &wiring, shards)).await {
             Ok((new, need_restart)) => {
                 config.send_replace(Arc::new(new));
                 let restart_note = (!need_restart.is_empty())
@@ -44,8 +46,9 @@ pub(super) async fn on_sighup(
     }
 }
 
-async fn reload(running: &Config, wiring: &Wiring) -> anyhow::Result<(Config, Vec<String>)> {
+async fn reload(running: &Config, wiring: &Wiring, shards: &NodeShards) -> anyhow::Result<(Config, Vec<String>)> {
     let (new, need_restart) = running.reloaded()?;
+    shards.check_moves(&new).await?;
     wiring.registry.reconfigure(new.plugins.clone()).await?;
     Ok((new, need_restart))
 }

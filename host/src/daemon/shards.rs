@@ -12,10 +12,11 @@ use thallo_core::config::StoreConfig;
 use thallo_core::job::PartitionName;
 use thallo_core::shards::Shards;
 use thallo_core::store::{IfMissing, Store};
+use thallo_core::time::Timestamp;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::systemd;
+use super::{migration, systemd};
 use crate::cluster::ClusterView;
 use crate::config::Config;
 
@@ -30,6 +31,8 @@ pub(super) struct NodeShards {
     pub router: Arc<Shards>,
     /// The shards of the partitions that have a store of their own.
     own: BTreeMap<PartitionName, Arc<Store>>,
+    /// The origin of each of those shards.
+    origins: BTreeMap<PartitionName, String>,
 }
 
 impl NodeShards {
@@ -37,24 +40,41 @@ impl NodeShards {
     /// wrong password, fails at once.
     pub async fn open(config: &Config) -> anyhow::Result<Self> {
         let open_main = async || {
-            let router = Shards::open(config.store.clone(), config.other_shards(), IfMissing::Create).await?;
-            check_risks(&config.store, &router.main).await.map(|()| router)
+            let router = Shards::open_lazily(config.store.clone(), config.other_shards(), IfMissing::Create).await?;
+            prepare(&config.store, &router.main).await.map(|()| router)
         };
         let router = wait_for("the store", open_main).await.context("cannot open the store")?;
-        let mut shards = Self { router, own: BTreeMap::new() };
+        let mut shards = Self { router, own: BTreeMap::new(), origins: BTreeMap::new() };
         for (name, partition) in &config.partitions {
             let Some(own) = &partition.store else { continue };
             let open_own = async || {
-                let store = Store::open(own, IfMissing::Create).await?;
-                check_risks(own, &store).await.map(|()| store)
+                let store = Store::open_lazily(own, IfMissing::Create, Arc::new(Timestamp::now)).await?;
+                prepare(own, &store).await?;
+                Ok((store.origin().await?, store))
             };
             let what = format!("the store of partition {name}");
-            let store = wait_for(&what, open_own).await.with_context(|| format!("cannot open {what}"))?;
+            let (origin, store) = wait_for(&what, open_own).await.with_context(|| format!("cannot open {what}"))?;
             shards.own.insert(name.clone(), store);
+            shards.origins.insert(name.clone(), origin);
         }
+        wait_for("a store", async || shards.check_moves(config).await).await?;
         let published = wait_for("the store", async || shards.publish_routes(config).await).await;
         published.context("cannot publish where the queues live")?;
         Ok(shards)
+    }
+
+    /// Fails if `config` moves a queue off a store that still has work for it.
+    pub async fn check_moves(&self, config: &Config) -> thallo_core::Result<()> {
+        let cluster = self.main().snapshot().await?.cluster;
+        for (name, partition) in &config.partitions {
+            for queue in cluster.controls.queues_of(name, &partition.queues_or(name)) {
+                let stays = |route| partition.store.as_ref().is_some_and(|own| own.published().same_shard(route));
+                if !cluster.routes.get(&queue).is_none_or(stays) {
+                    self.admin().check_move(&cluster, &queue, self.origins.get(name).map(String::as_str)).await?;
+                }
+            }
+        }
+        Ok(())
     }
 
     pub fn main(&self) -> &Arc<Store> {
@@ -109,17 +129,11 @@ impl NodeShards {
         let admin = self.admin();
         let edited = admin.edit_cluster_state(|cluster, _| {
             for (name, partition) in &config.partitions {
+                let (route, origin) = (partition.store.as_ref().map(StoreConfig::published), self.origins.get(name));
+                set(&mut cluster.partition_origins, name, origin);
                 for queue in cluster.controls.queues_of(name, &partition.queues_or(name)) {
-                    let route = partition.store.as_ref().map(StoreConfig::published);
-                    let before = cluster.routes.remove(&queue);
-                    if let Some(before) =
-                        before.filter(|before| !route.as_ref().is_some_and(|route| route.same_shard(before)))
-                    {
-                        tracing::warn!(
-                            "queue {queue} moves from {before}; jobs left there wait until a node serves that store"
-                        );
-                    }
-                    cluster.routes.extend(route.map(|route| (queue, route)));
+                    set(&mut cluster.routes, &queue, route.as_ref());
+                    set(&mut cluster.route_origins, &queue, origin);
                 }
             }
         });
@@ -127,8 +141,17 @@ impl NodeShards {
     }
 }
 
-/// Fails for a store that would lose jobs, and logs a warning for each lesser risk.
-async fn check_risks(config: &StoreConfig, store: &Arc<Store>) -> thallo_core::Result<()> {
+fn set<K: Ord + Clone, V: Clone>(map: &mut BTreeMap<K, V>, key: &K, value: Option<&V>) {
+    match value {
+        Some(value) => map.insert(key.clone(), value.clone()),
+        None => map.remove(key),
+    };
+}
+
+/// Migrates a store of an older format. Fails for one that would lose jobs, and logs a warning for each lesser risk.
+async fn prepare(config: &StoreConfig, store: &Store) -> thallo_core::Result<()> {
+    migration::run(config, store).await?;
+    store.snapshot().await?;
     store.risks().await?.iter().for_each(|risk| tracing::warn!(store = %config, "{risk}"));
     Ok(())
 }
@@ -148,9 +171,7 @@ async fn wait_for<T>(what: &str, attempt: impl AsyncFn() -> thallo_core::Result<
         };
         if logged.as_ref().is_none_or(|(last_why, at)| *last_why != why || at.elapsed() >= LOG_REPEAT_PERIOD) {
             tracing::warn!("waiting for {what}: {why}");
-            // systemd would otherwise end a node that is not ready within `TimeoutStartSec`.
-            let more_time = NotifyState::ExtendTimeoutUsec(3 * LOG_REPEAT_PERIOD.as_micros() as u32);
-            systemd::notify(&[NotifyState::Status(&format!("waiting for {what}")), more_time]);
+            systemd::notify_still_starting(&format!("waiting for {what}"), 3 * LOG_REPEAT_PERIOD);
             logged = Some((why, Instant::now()));
         }
         tokio::time::sleep(delay).await;

@@ -18,3 +18,8 @@ fn log_failure(sent: io::Result<()>) {
         tracing::warn!("cannot notify systemd: {error}");
     }
 }
+
+/// systemd would otherwise end a node that is not ready within `TimeoutStartSec`.
+pub(super) fn notify_still_starting(status: &str, more_time: std::time::Duration) {
+    notify(&[NotifyState::Status(status), NotifyState::ExtendTimeoutUsec(more_time.as_micros() as u32)]);
+}

@@ -4,8 +4,10 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
-use thallo_core::job::{JobId, NewJob};
+use thallo_core::job::JobId;
 use thallo_core::source::Tag;
+
+use super::message::FedJob;
 
 /// A job is checked again after a quarter of its message's age, within these bounds.
 const MIN_CHECK_PERIOD: Duration = Duration::from_millis(10);
@@ -25,7 +27,7 @@ pub(super) struct HeldMessages {
 
 pub(super) struct HeldMessage {
     /// A copy of the job, which is enqueued again if the store loses it.
-    pub job: NewJob,
+    pub fed: FedJob,
     since: Duration,
     number: u64,
 }
@@ -47,10 +49,10 @@ impl HeldMessages {
         self.tags.get(id)
     }
 
-    pub fn add(&mut self, job: NewJob, tag: Tag, now: Duration) {
-        self.tags.insert(job.id().clone(), tag);
-        (self.last_number, self.bytes) = (self.last_number + 1, self.bytes + job.spec().payload.len());
-        self.postpone(HeldMessage { job, since: now, number: self.last_number }, now);
+    pub fn add(&mut self, fed: FedJob, tag: Tag, now: Duration) {
+        self.tags.insert(fed.job.id().clone(), tag);
+        (self.last_number, self.bytes) = (self.last_number + 1, self.bytes + fed.job.spec().payload.len());
+        self.postpone(HeldMessage { fed, since: now, number: self.last_number }, now);
     }
 
     pub fn next_due(&self) -> Option<Duration> {
@@ -72,7 +74,7 @@ impl HeldMessages {
             return Vec::new();
         }
         let tags: HashSet<_> = tags.iter().collect();
-        let is_tagged = |held: &HeldMessage| self.tags.get(held.job.id()).is_some_and(|tag| tags.contains(tag));
+        let is_tagged = |held: &HeldMessage| self.tags.get(held.fed.job.id()).is_some_and(|tag| tags.contains(tag));
         self.waiting.extract_if(.., |_, held| is_tagged(held)).map(|(_, held)| held).collect()
     }
 
@@ -85,8 +87,9 @@ impl HeldMessages {
         self.waiting.insert((due.min(held.since.saturating_add(self.max_hold)), held.number), held);
     }
 
+    /// Gives the name of its tombstone, and its tag.
     pub fn release(&mut self, held: HeldMessage) -> Option<(JobId, Tag)> {
-        self.bytes -= held.job.spec().payload.len();
-        self.tags.remove_entry(held.job.id())
+        self.bytes -= held.fed.job.spec().payload.len();
+        self.tags.remove(held.fed.job.id()).map(|tag| (held.fed.tombstone, tag))
     }
 }

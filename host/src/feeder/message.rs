@@ -7,16 +7,43 @@ use thallo_core::source::Message;
 /// The most bytes of a message that one dead job holds. Every store takes that many in one request.
 const MAX_PART_BYTES: usize = 64 << 20;
 
-pub(super) struct ReadMessage {
+/// A job, with the name of the tombstone by which the store knows a second delivery of its message.
+#[derive(Clone)]
+pub(super) struct FedJob {
     pub job: NewJob,
+    pub tombstone: JobId,
+}
+
+impl From<NewJob> for FedJob {
+    fn from(job: NewJob) -> Self {
+        Self { tombstone: job.id().clone(), job }
+    }
+}
+
+impl FedJob {
+    /// Whether its id comes from a message id that other messages may have too.
+    pub fn may_share_id(&self) -> bool {
+        self.tombstone != *self.job.id()
+    }
+
+    /// Gives it an id that only a message with the same id and the same body gets.
+    pub fn take_own_id(&mut self) {
+        self.job = self.job.clone().with_default_id(|| self.tombstone.clone());
+    }
+}
+
+pub(super) struct ReadMessage {
+    pub job: FedJob,
     /// If a malformed message is too large for one dead job, these further dead jobs hold the rest of its bytes.
-    pub further_parts: Vec<NewJob>,
+    pub further_parts: Vec<FedJob>,
     /// Whether a second delivery would get the same id.
     pub has_stable_id: bool,
 }
 
 /// Reads the message as a job in JSON or, if the source has a `task`, as the payload of that task.
-pub(super) fn job_of(message: &Message, queue: &Queue, task: Option<&Task>, max_payload: usize) -> ReadMessage {
+///
+/// `ids_may_repeat` is for a broker whose producers choose the ids of messages.
+pub(super) fn job_of(message: &Message, queue: &Queue, task: Option<&Task>, ids_may_repeat: bool, max_payload: usize) -> ReadMessage {
     let id = message.id.as_ref().map_or_else(JobId::generate, |id| id_of(queue, id));
     let read = || {
         let (mut request, payload) = match task {
@@ -27,11 +54,17 @@ pub(super) fn job_of(message: &Message, queue: &Queue, task: Option<&Task>, max_
         if named != queue {
             return Err(format!("it names queue {named:?}, and came from {queue:?}"));
         }
-        request.id.get_or_insert_with(|| id.clone());
-        request.check_with(payload, max_payload).map_err(|invalid| invalid.to_string())
+        let job = request.check_with(payload, max_payload).map_err(|invalid| invalid.to_string())?;
+        Ok(job.with_default_id(|| id.clone()))
+    };
+    let fed = |job: NewJob| match &message.id {
+        Some(_) if ids_may_repeat && !job.has_chosen_id() => {
+            FedJob { tombstone: valid_id(format!("{}:{:.16x}", job.id(), Sha256::digest(&message.body))), job }
+        }
+        _ => job.into(),
     };
     let (job, further_parts) = match read() {
-        Ok(job) => (job, Vec::new()),
+        Ok(job) => (fed(job), Vec::new()),
         Err(why) => {
             let (size, parts) = (message.body.len(), message.body.len().div_ceil(MAX_PART_BYTES));
             // The reason is cut short, since it may quote the message.
@@ -41,12 +74,12 @@ pub(super) fn job_of(message: &Message, queue: &Queue, task: Option<&Task>, max_
                 let why =
                     if parts > 1 { format!("{why}; this is part {number} of {parts} of {id}") } else { why.clone() };
                 let id = if number == 1 { id.clone() } else { valid_id(format!("{id}:part-{number}")) };
-                NewJob::malformed(id, queue.clone(), bytes, why)
+                fed(NewJob::malformed(id, queue.clone(), bytes, why))
             };
             (part(1), (2..=parts).map(part).collect())
         }
     };
-    ReadMessage { has_stable_id: message.id.is_some() || *job.id() != id, job, further_parts }
+    ReadMessage { has_stable_id: message.id.is_some() || job.job.has_chosen_id(), job, further_parts }
 }
 
 fn parse(body: &[u8]) -> Result<JobRequest, String> {

@@ -5,14 +5,14 @@ use std::time::Duration;
 use thallo_core::Result;
 use thallo_core::cluster::MemberId;
 use thallo_core::job::JobId;
-use thallo_core::source::{Ack, Leftovers, Message, Source, Tag};
+use thallo_core::source::{Ack, Kind, Leftovers, Message, Source, Tag};
 use thallo_core::store::{MAX_REQUEST_BYTES, MAX_REQUEST_JOBS};
 use thallo_core::time::Timestamp;
 
-use super::held::{HeldMessage, HeldMessages, MAX_CHECK_PERIOD};
+use super::held::{HeldMessages, MAX_CHECK_PERIOD};
 use super::message::job_of;
 use super::source_lock::SourceLock;
-use super::store_client::StoreClient;
+use super::store_client::{StoreClient, Stored};
 use crate::clock::uptime;
 
 /// How many messages are asked for before their size is known.
@@ -126,8 +126,9 @@ impl<'a> Session<'a> {
         }
         let (source, max_payload) = (&self.lock.context.source, self.lock.context.wiring.max_result);
         let (mut jobs, mut further_parts, mut have_stable_ids) = (Vec::new(), Vec::new(), true);
+        let ids_may_repeat = matches!(source.kind(), Ok(Kind::Amqp));
         for message in &messages {
-            let read = job_of(message, &self.lock.queue, source.task.as_ref(), max_payload);
+            let read = job_of(message, &self.lock.queue, source.task.as_ref(), ids_may_repeat, max_payload);
             jobs.push(read.job);
             further_parts.extend(read.further_parts);
             have_stable_ids &= read.has_stable_id;
@@ -141,23 +142,26 @@ impl<'a> Session<'a> {
                 "a message has no `message_id`, so it becomes a second job if its feeder stops before the first ends"
             );
         }
-        let duplicate_of = self.store.enqueue(jobs.clone()).await?;
-        self.store.enqueue(further_parts).await?;
-        let (duplicates, now) = (duplicate_of.iter().flatten().count(), uptime());
+        self.store.separate_shared_ids(&mut jobs).await?;
+        self.store.separate_shared_ids(&mut further_parts).await?;
+        let outcomes = self.store.enqueue(&jobs).await?;
+        self.store.enqueue(&further_parts).await?;
+        let is_duplicate = |outcome: &&Stored| matches!(outcome, Stored::Already | Stored::KeyTaken);
+        let (duplicates, now) = (outcomes.iter().filter(is_duplicate).count(), uptime());
         self.empty_at = None;
         self.lock.report(|report| {
             report.taken += (messages.len() - duplicates) as u64;
             report.duplicates += duplicates as u64;
         });
         let (mut ids, mut tags) = (Vec::new(), Vec::new());
-        for ((message, job), original) in messages.into_iter().zip(jobs).zip(duplicate_of) {
-            match self.held_messages.tag_of(job.id()) {
+        for ((message, fed), outcome) in messages.into_iter().zip(jobs).zip(outcomes) {
+            match self.held_messages.tag_of(fed.job.id()) {
                 Some(held_tag) => tags.extend(Some(message.tag).filter(|tag| tag != held_tag)),
-                None if source.ack == Ack::Finished && original.is_none_or(|original| original == *job.id()) => {
-                    self.held_messages.add(job, message.tag, now);
+                None if source.ack == Ack::Finished && matches!(outcome, Stored::New | Stored::Already) => {
+                    self.held_messages.add(fed, message.tag, now);
                 }
                 None => {
-                    ids.push(job.id().clone());
+                    ids.push(fed.tombstone);
                     tags.push(message.tag);
                 }
             }
@@ -169,29 +173,19 @@ impl<'a> Session<'a> {
     /// any longer.
     async fn check_held(&mut self, time: Duration) -> Result<()> {
         let mut done = self.held_messages.take_tagged(&self.source.extend().await?);
-        let (due, mut missing) = (self.held_messages.take_due(time), Vec::new());
-        let states = self.store.states(&due.iter().map(|held| held.job.id().clone()).collect::<Vec<_>>()).await?;
-        let mut release_or_postpone = |held_messages: &mut HeldMessages, held: HeldMessage, has_ended: bool| {
-            let now = uptime();
-            if has_ended || held_messages.is_overdue(&held, now) {
-                done.push(held)
-            } else {
-                held_messages.postpone(held, now)
-            }
-        };
-        for (held, state) in due.into_iter().zip(states) {
-            match state {
-                Some(state) => release_or_postpone(&mut self.held_messages, held, state.has_ended()),
-                None => missing.push(held),
-            }
+        let due = self.held_messages.take_due(time);
+        let unfinished = self.store.unfinished(&Vec::from_iter(due.iter().map(|held| held.fed.job.id().clone()))).await?;
+        let (mut waiting, others): (Vec<_>, Vec<_>) = due.into_iter().partition(|held| unfinished.contains(held.fed.job.id()));
+        // The others have ended, or the store has lost them, so they are enqueued again. One that has ended has a
+        // tombstone, and comes back as a duplicate. One that was lost is stored anew.
+        let outcomes = self.store.enqueue(&Vec::from_iter(others.iter().map(|held| held.fed.clone()))).await?;
+        for (held, outcome) in others.into_iter().zip(outcomes) {
+            if outcome == Stored::New { waiting.push(held) } else { done.push(held) }
         }
-        // Missing jobs are enqueued again. One that ended and was deleted still has its tombstone, so it comes back as
-        // a duplicate. One that the store lost is stored anew.
-        let duplicate_of = self.store.enqueue(missing.iter().map(|held| held.job.clone()).collect()).await?;
-        missing
-            .into_iter()
-            .zip(duplicate_of)
-            .for_each(|(held, original)| release_or_postpone(&mut self.held_messages, held, original.is_some()));
+        let now = uptime();
+        for held in waiting {
+            if self.held_messages.is_overdue(&held, now) { done.push(held) } else { self.held_messages.postpone(held, now) }
+        }
         let (ids, tags) = done.into_iter().filter_map(|held| self.held_messages.release(held)).unzip();
         self.acknowledge(ids, tags).await
     }

@@ -2,14 +2,15 @@
 //! Reconnecting would have the broker deliver its messages again, and a quorum queue drops a message that it has
 //! delivered too often.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::Duration;
 
 use thallo_core::cluster::{Event, MemberId};
-use thallo_core::job::{JobId, NewJob, State};
+use thallo_core::job::{JobId, Task};
 use thallo_core::store::{DedupTombstones, Enqueue, MAX_REQUEST_JOBS, Store, split_into_requests};
 use thallo_core::{Error, Result};
 
+use super::message::FedJob;
 use super::source_lock::SourceLock;
 use crate::clock::uptime;
 
@@ -18,11 +19,22 @@ use crate::clock::uptime;
 const TOMBSTONE_GRACE: Duration = Duration::from_secs(2);
 const RETRY_DELAY: Duration = Duration::from_millis(200);
 
+#[derive(PartialEq)]
+pub(super) enum Stored {
+    New,
+    /// The store has this job, or has had it.
+    Already,
+    /// Another job holds its unique key.
+    KeyTaken,
+    /// A job of this other task has its id.
+    Conflict(Task),
+}
+
 pub(super) struct StoreClient<'a> {
     lock: &'a SourceLock<'a>,
     store: &'a Store,
     fence: MemberId,
-    /// The ids of acknowledged messages' jobs, each with the uptime from which its tombstone may be deleted.
+    /// The tombstones of acknowledged messages, each with the uptime from which it may be deleted.
     expiring: VecDeque<(Duration, JobId)>,
 }
 
@@ -38,39 +50,73 @@ impl<'a> StoreClient<'a> {
         Ok(self.with_retries(|| self.store.count_claimable(&self.lock.queue, ahead)).await? < ahead)
     }
 
-    /// Enqueues the jobs. Gives for each the id of the job that it duplicates, or None if it is new.
-    pub async fn enqueue(&mut self, jobs: Vec<NewJob>) -> Result<Vec<Option<JobId>>> {
-        let (mut duplicate_of, event_publisher) = (Vec::new(), &self.lock.context.wiring.event_publisher);
-        for jobs in split_into_requests(jobs, |job| job.spec().weight()) {
-            let forget = self.take_expired(uptime());
-            let send = || async { self.store.enqueue(&self.request(jobs.clone(), forget.clone())).await };
-            let mut known = self.with_retries(send).await?.duplicates.into_iter().peekable();
-            for (position, job) in jobs.iter().enumerate() {
-                let original = known.next_if(|(known, _)| *known == position).map(|(_, id)| id);
-                if original.is_none() && event_publisher.has_listeners() {
-                    event_publisher.add([Event::of_job(self.store.now(), "enqueued", job.id(), job.spec())]);
+    /// Gives an id of its own to each job whose message id belongs to a different message.
+    ///
+    /// This comes before the jobs are sent, since sending one again under a new id would put it behind later jobs.
+    pub async fn separate_shared_ids(&self, jobs: &mut [FedJob]) -> Result<()> {
+        let mut unsure: Vec<_> = jobs.iter_mut().filter(|fed| fed.may_share_id()).collect();
+        let ids: Vec<_> = unsure.iter().map(|fed| fed.job.id().clone()).collect();
+        let (mut first_in_batch, mut done) = (HashMap::new(), 0);
+        while done < ids.len() {
+            let loaded = self.with_retries(|| self.store.load(&self.lock.queue, &ids[done..])).await?;
+            for (fed, stored) in unsure[done..].iter_mut().zip(&loaded) {
+                let may_keep_id = match stored {
+                    Some(stored) => fed.job.is_stored_as(&stored.job.spec),
+                    None => *first_in_batch.entry(fed.job.id().clone()).or_insert(fed.tombstone.clone()) == fed.tombstone,
+                };
+                if !may_keep_id {
+                    fed.take_own_id();
                 }
-                duplicate_of.push(original);
             }
+            done += loaded.len();
         }
-        Ok(duplicate_of)
+        Ok(())
     }
 
-    /// Gives the state of each job, or None for a job that the store does not have.
-    pub async fn states(&self, ids: &[JobId]) -> Result<Vec<Option<State>>> {
-        let (mut states, mut step) = (Vec::new(), MAX_REQUEST_JOBS);
-        while states.len() < ids.len() {
-            let some = &ids[states.len()..ids.len().min(states.len() + step)];
-            match self.with_retries(|| self.store.load(&self.lock.queue, some)).await {
-                Ok(jobs) => states.extend(jobs.into_iter().map(|loaded| Some(loaded?.job.state))),
-                Err(Error::Unreadable(_)) if step > 1 => step = 1,
-                // The record is damaged, so the message is the only good copy. A state that has not ended keeps the
-                // message at the source.
-                Err(Error::Unreadable(_)) => states.push(Some(State::Parked)),
-                Err(error) => return Err(error),
+    /// Enqueues the jobs. Gives what became of each.
+    ///
+    /// Nobody can be told if another task has a job's id, so such a job is kept as a dead one.
+    pub async fn enqueue(&mut self, jobs: &[FedJob]) -> Result<Vec<Stored>> {
+        let outcomes = self.send(jobs).await?;
+        let dead = jobs.iter().zip(&outcomes).filter_map(|(fed, outcome)| match outcome {
+            Stored::Conflict(task) => Some(FedJob::from(fed.job.clone().into_conflict(task))),
+            _ => None,
+        });
+        let dead: Vec<_> = dead.collect();
+        self.send(&dead).await?;
+        self.acknowledged(dead.into_iter().map(|fed| fed.tombstone).collect());
+        Ok(outcomes)
+    }
+
+    async fn send(&mut self, jobs: &[FedJob]) -> Result<Vec<Stored>> {
+        let (mut all, event_publisher) = (Vec::new(), &self.lock.context.wiring.event_publisher);
+        for jobs in split_into_requests(jobs, |fed| fed.job.spec().weight()) {
+            let forget = self.take_expired(uptime());
+            let send = || async { self.store.enqueue(&self.request(&jobs, forget.clone())).await };
+            let reply = self.with_retries(send).await?;
+            let (mut known, mut others) = (HashMap::<_, _>::from_iter(reply.duplicates), HashMap::<_, _>::from_iter(reply.other_tasks));
+            for (position, FedJob { job, .. }) in jobs.into_iter().enumerate() {
+                all.push(match (known.remove(&position), others.remove(&position)) {
+                    (None, _) => Stored::New,
+                    (Some(original), _) if original != *job.id() => Stored::KeyTaken,
+                    (Some(_), Some(task)) => Stored::Conflict(task),
+                    (Some(_), None) => Stored::Already,
+                });
+                if all.last() == Some(&Stored::New) && event_publisher.has_listeners() {
+                    event_publisher.add([Event::of_job(self.store.now(), "enqueued", job.id(), job.spec())]);
+                }
             }
         }
-        Ok(states)
+        Ok(all)
+    }
+
+    /// Those of `ids` whose jobs the store has, and that have not ended.
+    pub async fn unfinished(&self, ids: &[JobId]) -> Result<HashSet<JobId>> {
+        let mut unfinished = HashSet::new();
+        for some in ids.chunks(MAX_REQUEST_JOBS) {
+            unfinished.extend(self.with_retries(|| self.store.unfinished(some)).await?);
+        }
+        Ok(unfinished)
     }
 
     pub fn acknowledged(&mut self, ids: Vec<JobId>) {
@@ -78,12 +124,15 @@ impl<'a> StoreClient<'a> {
         self.expiring.extend(ids.into_iter().map(|id| (due, id)));
     }
 
-    /// Deletes the tombstones that are due by `time`. An error is ignored, since a tombstone also expires by itself.
+    /// Deletes the tombstones that are due by `time`. An error is only logged, since a tombstone also expires by itself.
     pub async fn delete_tombstones(&mut self, time: Duration) {
         loop {
             let forget = self.take_expired(time);
-            if forget.is_empty() || self.store.enqueue(&self.request(Vec::new(), forget)).await.is_err() {
+            if forget.is_empty() {
                 return;
+            }
+            if let Err(error) = self.store.enqueue(&self.request(&[], forget)).await {
+                return tracing::debug!(queue = &*self.lock.queue, "some tombstones are left to expire: {error}");
             }
         }
     }
@@ -93,13 +142,14 @@ impl<'a> StoreClient<'a> {
         self.expiring.drain(..count).map(|(_, id)| id).collect()
     }
 
-    fn request(&self, jobs: Vec<NewJob>, forget: Vec<JobId>) -> Enqueue {
+    fn request(&self, jobs: &[&FedJob], forget: Vec<JobId>) -> Enqueue {
+        let (jobs, names) = jobs.iter().map(|fed| (fed.job.clone(), fed.tombstone.clone())).unzip();
         let mut request = Enqueue::new(self.lock.queue.clone(), jobs, self.store.now());
-        request.tombstones = Some(DedupTombstones { fence: Some(self.fence.clone()), forget });
+        request.tombstones = Some(DedupTombstones { fence: Some(self.fence.clone()), forget, names });
         request
     }
 
-    /// Sends a request until it succeeds, a record is unreadable, or the node no longer wants the lock. It also retries
+    /// Sends a request until it succeeds, it cannot succeed, or the node no longer wants the lock. It also retries
     /// when the lease is revoked, since the next heartbeat then ends the session.
     async fn with_retries<T, F: Future<Output = Result<T>>>(&self, request: impl Fn() -> F) -> Result<T> {
         let mut failed = false;
@@ -111,7 +161,7 @@ impl<'a> StoreClient<'a> {
                     }
                     return Ok(answer);
                 }
-                Err(error) if matches!(error, Error::Unreadable(_)) || !self.lock.is_wanted() => return Err(error),
+                Err(error) if matches!(error, Error::Unreadable(_) | Error::Internal(_)) || !self.lock.is_wanted() => return Err(error),
                 Err(error) => self.lock.set_error(Some(format!("the store: {error}"))),
             }
             failed = true;

@@ -1,6 +1,7 @@
 //! Does the I/O of a pool's [`Dispatcher`]: sends its requests, and brings it whatever happens.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -14,8 +15,9 @@ use tokio::sync::{Notify, mpsc, oneshot, watch};
 use super::Pool;
 use super::dispatch::{DesiredState, Dispatcher, Now, Phase, Reply, Request, RequestKind, Shard};
 use super::executor::Executor;
+use super::handle::IdleWaiter;
 use super::observers::Observers;
-use super::pruner::Pruner;
+use super::pruner::{Pruner, needs_pruning};
 use super::workers::Workers;
 use crate::capability::{Observer, ShardHandle};
 use crate::clock::uptime;
@@ -37,6 +39,8 @@ pub struct Wiring {
     pub event_publisher: Arc<EventPublisher>,
     /// Notified when a pool's status changes.
     pub changed: Arc<Notify>,
+    /// How many queues the node's pools serve.
+    pub node_queues: Arc<AtomicUsize>,
     pub max_result: usize,
     pub lease: std::time::Duration,
     pub observer: Option<Arc<dyn Observer>>,
@@ -55,7 +59,9 @@ pub struct Driver {
     wiring: Wiring,
     /// The main shard again, if the partition has no store of its own.
     own: OwnShard,
-    idle_waiters: mpsc::Receiver<oneshot::Sender<bool>>,
+    idle_waiters: mpsc::Receiver<IdleWaiter>,
+    /// This pool's part of the node's count of queues.
+    counted_queues: usize,
     /// The error of the last request, so that an outage is logged once.
     failure: Option<String>,
     _threads: GuestThreads,
@@ -94,14 +100,14 @@ impl Driver {
         let dispatcher = Dispatcher::new(name, policy, workers.clone());
         let (waiters, idle_waiters) = mpsc::channel(1);
         let pool = Arc::new(Pool::new(workers, &dispatcher, waiters));
-        Ok(Self { pool, dispatcher, wiring, own, idle_waiters, failure: None, _threads: GuestThreads(Some(runtime)) })
+        Ok(Self { pool, dispatcher, wiring, own, idle_waiters, counted_queues: 0, failure: None, _threads: GuestThreads(Some(runtime)) })
     }
 
     /// Works until the node stops and every job is settled.
     pub async fn run(mut self) {
         let own = self.has_own_shard().then(|| self.own.store.clone());
         let (pool, mut pruner) =
-            (self.pool.clone(), Pruner::new([self.wiring.main.clone()].into_iter().chain(own).collect()));
+            (self.pool.clone(), Pruner::new(self.wiring.main.clone(), own));
         tokio::select! {
             () = self.dispatch() => {}
             () = pruner.run(&pool) => {}
@@ -155,9 +161,10 @@ impl Driver {
                 notification = Notification::next(&mut own_notifications), if has_own => notification,
                 // With a new plugin, parked jobs may be claimable.
                 _ = plugins.recv() => Notification::Missed,
-                Some(waiter) = self.idle_waiters.recv() => {
+                Some((queues, waiter)) = self.idle_waiters.recv() => {
                     idle_waiter = Some(waiter);
-                    Notification::Missed
+                    queues.iter().for_each(|queue| self.dispatcher.wake(Some(queue)));
+                    continue;
                 }
             };
             match notification {
@@ -174,14 +181,17 @@ impl Driver {
             self.log_failure(reply.as_ref().err());
             if let (RequestKind::Exchange(sent), Ok(Reply::Exchange(reply))) = (&request.kind, reply) {
                 self.pool.workers.shard(request.shard).hot_keys.note_conflicts(&sent.settlements, &reply.conflicted);
+                if needs_pruning(&self.pool.workers.policy().load().config, reply) {
+                    self.pool.to_prune.lock().insert((request.shard, sent.queue.clone()));
+                }
             }
         }
         let now = Now { uptime: uptime(), store: self.own.store.now() };
         self.dispatcher.accept_finished(now, self.pool.workers.take_finished());
         let (own_lease, phase) = (self.own.view.borrow().confirmed_lease.clone(), *self.wiring.phase.borrow());
-        let view = self.wiring.view.borrow_and_update();
-        let requests =
-            self.dispatcher.step(now, &DesiredState { view: &view, own_lease: own_lease.as_ref(), phase }, reply);
+        let (node_queues, view) = (self.count_node_queues(), self.wiring.view.borrow_and_update());
+        let desired = DesiredState { view: &view, own_lease: own_lease.as_ref(), phase, node_queues };
+        let requests = self.dispatcher.step(now, &desired, reply);
         drop(view);
         let publisher = &self.wiring.event_publisher;
         publisher.add(self.dispatcher.take_events().into_iter().filter(|_| publisher.has_listeners()));
@@ -191,13 +201,26 @@ impl Driver {
         (now.uptime, requests)
     }
 
-    fn log_failure(&mut self, error: Option<&Error>) {
-        let error = error.map(ToString::to_string);
-        if let Some(error) = error.as_ref().filter(|_| error != self.failure) {
-            let partition = self.pool.status().partition;
-            tracing::warn!(partition = &*partition, "a request to the store failed, and is tried again: {error}");
+    /// Brings this pool's part of the node's count of queues up to date, and gives that count.
+    fn count_node_queues(&mut self) -> usize {
+        let (own, all) = (self.dispatcher.queues().len(), &self.wiring.node_queues);
+        if own != self.counted_queues {
+            all.fetch_add(own, Ordering::Relaxed);
+            all.fetch_sub(std::mem::replace(&mut self.counted_queues, own), Ordering::Relaxed);
         }
-        self.failure = error;
+        all.load(Ordering::Relaxed)
+    }
+
+    fn log_failure(&mut self, error: Option<&Error>) {
+        let text = error.map(ToString::to_string);
+        if let Some(error) = error.filter(|_| text != self.failure) {
+            let partition = &*self.pool.status().partition;
+            match error {
+                Error::Internal(_) => tracing::error!(partition, "the pool is held up: {error}"),
+                _ => tracing::warn!(partition, "a request to the store failed, and is tried again: {error}"),
+            }
+        }
+        self.failure = text;
     }
 }
 

@@ -54,7 +54,7 @@ impl Executor {
             memory_wait: Default::default(),
             progress: None.into(),
             observer: self.observers.call_observer.clone(),
-            effects: PendingEffects::new(lease, history.awaited.clone()),
+            effects: PendingEffects::new(lease, history.awaited.clone(), counts.conflicts),
             spec,
         });
         (RunningJob { ticket, call, counts, started: now }, history)
@@ -64,6 +64,12 @@ impl Executor {
     pub async fn run(&self, job: RunningJob, history: AttemptHistory) -> (Finished, Duration) {
         let call = &job.call;
         let Some(plugin) = self.registry.find(&call.spec.task) else { return (self.park(&job, history), uptime()) };
+        if decide::must_record_start(job.counts)
+            && let Err(error) = call.record_start().await
+        {
+            tracing::warn!(id = &*call.id, "a job is handed back, since its start cannot be recorded: {error:?}");
+            return (self.settle_abandoned(job, false), uptime());
+        }
         self.observers.started(call);
         let served = plugin.run(call).await;
         if call.task_is_unknown() {

@@ -1,15 +1,16 @@
 //! A pool as the rest of the node sees it.
 
+use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use thallo_core::cluster::PoolReport;
 use thallo_core::job::Queue;
-use thallo_core::store::Retention;
 use thallo_core::time::Timestamp;
 use tokio::sync::{Notify, mpsc, oneshot};
 
-use super::dispatch::{Dispatcher, PauseReason};
+use super::dispatch::{Dispatcher, PauseReason, Shard};
 use super::metrics::TaskTotals;
 use super::workers::Workers;
 use crate::clock::uptime;
@@ -24,14 +25,19 @@ pub struct Pool {
     summary: Mutex<Summary>,
     /// The uptime of its last report.
     reported_at: Mutex<Duration>,
-    idle_waiters: mpsc::Sender<oneshot::Sender<bool>>,
+    idle_waiters: mpsc::Sender<IdleWaiter>,
+    /// The queues that may have jobs to delete.
+    pub(super) to_prune: Mutex<HashSet<(Shard, Queue)>>,
 }
+
+/// The queues that a caller of [`Pool::idle`] wants looked at, and where its answer goes.
+pub(super) type IdleWaiter = (Vec<Queue>, oneshot::Sender<bool>);
 
 /// The dispatcher as of its last step.
 #[derive(Clone, PartialEq)]
 struct Summary {
     status: PoolStatus,
-    queues: Vec<Queue>,
+    queues: Arc<Vec<Queue>>,
     concurrency: usize,
     pause: Option<PauseReason>,
 }
@@ -39,7 +45,7 @@ struct Summary {
 impl Summary {
     fn of(dispatcher: &Dispatcher<Workers>) -> Self {
         let (concurrency, pause) = (dispatcher.concurrency(), dispatcher.pause());
-        Self { status: dispatcher.status(), queues: dispatcher.queues(), concurrency, pause }
+        Self { status: dispatcher.status(), queues: dispatcher.queues().clone(), concurrency, pause }
     }
 }
 
@@ -47,10 +53,10 @@ impl Pool {
     pub(super) fn new(
         workers: Workers,
         dispatcher: &Dispatcher<Workers>,
-        idle_waiters: mpsc::Sender<oneshot::Sender<bool>>,
+        idle_waiters: mpsc::Sender<IdleWaiter>,
     ) -> Self {
         let (summary, reported_at) = (Summary::of(dispatcher).into(), uptime().into());
-        Self { workers, reconfigured: Notify::new(), summary, reported_at, idle_waiters }
+        Self { workers, reconfigured: Notify::new(), summary, reported_at, idle_waiters, to_prune: Mutex::default() }
     }
 
     /// Copies what others may know of the dispatcher. Says whether any of it has changed.
@@ -63,7 +69,7 @@ impl Pool {
         self.summary.lock().status.clone()
     }
 
-    pub fn queues(&self) -> Vec<Queue> {
+    pub fn queues(&self) -> Arc<Vec<Queue>> {
         self.summary.lock().queues.clone()
     }
 
@@ -82,17 +88,13 @@ impl Pool {
         self.workers.policy().load().config.retired
     }
 
-    pub(super) fn retention(&self) -> Retention {
-        self.workers.policy().load().config.keep_finished.into()
-    }
-
     /// Also publishes the progress that jobs have made since the last report. `now` is on the store's clock.
     pub fn report(&self, now: Timestamp) -> PoolReport {
         let Summary { status, queues, concurrency, pause } = self.summary.lock().clone();
         let activity = self.workers.activity(std::mem::replace(&mut *self.reported_at.lock(), uptime()));
         PoolReport {
             partition: status.partition,
-            queues,
+            queues: queues.to_vec(),
             concurrency,
             running: activity.running,
             held: pause.map(|pause| pause.name().into()),
@@ -107,10 +109,10 @@ impl Pool {
         self.workers.metrics().by_task()
     }
 
-    /// Has the pool look at its queues, and waits until it has found nothing to run.
+    /// Has the pool look at `queues`, and waits until it has found nothing to run.
     /// Gives false if that is only because it may not claim.
-    pub async fn idle(&self) -> bool {
+    pub async fn idle(&self, queues: Vec<Queue>) -> bool {
         let (waiter, answer) = oneshot::channel();
-        self.idle_waiters.send(waiter).await.is_ok() && answer.await.unwrap_or(false)
+        self.idle_waiters.send((queues, waiter)).await.is_ok() && answer.await.unwrap_or(false)
     }
 }

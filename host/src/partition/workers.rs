@@ -22,6 +22,11 @@ use crate::decide::Policy;
 /// A worker yields its thread this often. Otherwise jobs that never wait would keep the thread from those that do.
 const YIELD_AFTER: Duration = Duration::from_millis(1);
 
+/// While outcomes of this many bytes have yet to be stored, no job starts.
+const MAX_UNSETTLED_BYTES: usize = 16 << 20;
+/// While jobs of this many bytes wait for a worker, no more are claimed.
+const MAX_WAITING_BYTES: usize = 16 << 20;
+
 #[derive(Clone)]
 pub(super) struct Workers(Arc<Shared>);
 
@@ -37,10 +42,14 @@ struct Shared {
 struct PoolState {
     concurrency: usize,
     waiting: VecDeque<Assignment>,
+    waiting_bytes: usize,
     /// One for each worker, by its number.
     slots: HashMap<u64, WorkerSlot>,
     last_worker: u64,
     finished: Vec<Finished>,
+    /// The size of the outcomes in `finished`, and of those that the dispatcher has yet to settle.
+    finished_bytes: usize,
+    taken_bytes: usize,
     /// Assignments that have been neither recalled nor taken as finished.
     load: usize,
     /// Attempts that have ended since the node started.
@@ -91,6 +100,7 @@ impl Workers {
     pub fn take_finished(&self) -> Vec<Finished> {
         let state = &mut *self.0.state.lock();
         state.load -= state.finished.len();
+        state.taken_bytes += std::mem::take(&mut state.finished_bytes);
         std::mem::take(&mut state.finished)
     }
 
@@ -110,8 +120,16 @@ impl Workers {
         activity
     }
 
+    /// Whether there is memory for another job to start, and for its outcome.
+    fn may_start_job(&self, state: &PoolState) -> bool {
+        state.finished_bytes + state.taken_bytes < MAX_UNSETTLED_BYTES && !self.0.executor.is_short_of_memory()
+    }
+
     /// Starts a worker for each waiting job, as far as the concurrency allows.
     fn start_workers(&self, state: &mut PoolState) {
+        if !self.may_start_job(state) {
+            return;
+        }
         for _ in 0..state.concurrency.saturating_sub(state.slots.len()).min(state.waiting.len()) {
             state.last_worker += 1;
             let task = self.0.runtime.spawn(self.clone().work(state.last_worker)).abort_handle();
@@ -138,13 +156,14 @@ impl Workers {
         let now = uptime();
         let state = &mut *self.0.state.lock();
         self.hand_in(state, worker, finished, now);
-        let is_surplus = state.slots.len() > state.concurrency;
+        let is_surplus = state.slots.len() > state.concurrency || !self.may_start_job(state);
         let slot = state.slots.get_mut(&worker).filter(|slot| !slot.interrupted && !is_surplus);
         let Some((slot, assignment)) = slot.and_then(|slot| Some((slot, state.waiting.pop_front()?))) else {
             state.slots.remove(&worker);
             self.start_workers(state);
             return None;
         };
+        state.waiting_bytes -= weight(&assignment);
         let (job, history) = self.0.executor.prepare(assignment, now);
         (slot.job, state.last_progress) = (Some(job.clone()), Some(now));
         Some((job, history))
@@ -159,8 +178,13 @@ impl Workers {
         if state.finished.is_empty() {
             self.0.has_finished.notify_one();
         }
+        state.finished_bytes += finished.pending.settlement.weight();
         state.finished.push(finished);
     }
+}
+
+fn weight(assignment: &Assignment) -> usize {
+    assignment.job.spec.weight() + assignment.job.history.weight()
 }
 
 /// Settles the job of a worker that is aborted or panics. It is dropped after the job's guest, so the job's next run
@@ -191,6 +215,7 @@ impl WorkerPool for Workers {
     fn assign(&self, assignments: Vec<Assignment>) {
         let state = &mut *self.0.state.lock();
         state.load += assignments.len();
+        state.waiting_bytes += assignments.iter().map(weight).sum::<usize>();
         state.waiting.extend(assignments);
         self.start_workers(state);
     }
@@ -200,6 +225,7 @@ impl WorkerPool for Workers {
         let (recalled, kept): (Vec<_>, Vec<_>) = state.waiting.drain(..).partition(chosen);
         state.waiting.extend(kept);
         state.load -= recalled.len();
+        state.waiting_bytes -= recalled.iter().map(weight).sum::<usize>();
         recalled
     }
 
@@ -216,6 +242,17 @@ impl WorkerPool for Workers {
 
     fn load(&self) -> usize {
         self.0.state.lock().load
+    }
+
+    fn set_unsettled_bytes(&self, bytes: usize) {
+        let state = &mut *self.0.state.lock();
+        state.taken_bytes = bytes;
+        self.start_workers(state);
+    }
+
+    fn has_memory_for_more(&self) -> bool {
+        let state = self.0.state.lock();
+        self.may_start_job(&state) && state.waiting_bytes < MAX_WAITING_BYTES
     }
 
     fn oldest_waiting(&self) -> Option<Duration> {

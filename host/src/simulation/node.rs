@@ -189,7 +189,7 @@ impl Node {
         workers.0.borrow_mut().uptime = now.uptime;
         dispatcher.accept_finished(now, std::mem::take(&mut workers.0.borrow_mut().finished));
         let own_lease = self.heartbeats.last().unwrap().view.confirmed_lease.as_ref();
-        let desired = DesiredState { view: &self.heartbeats[0].view, own_lease, phase: self.phase };
+        let desired = DesiredState { view: &self.heartbeats[0].view, own_lease, phase: self.phase, node_queues: 0 };
         for request in dispatcher.step(now, &desired, reply) {
             net.call(self.address, usize::from(request.shard == Shard::Own), Call::Pool(index, request));
         }

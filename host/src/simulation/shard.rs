@@ -42,6 +42,8 @@ pub struct TrackedJob {
     group: Option<(Queue, String)>,
     /// How often it has been claimed. A claim carries this number as the job's progress, and so does its outcome.
     claims: u64,
+    /// How often a guest has started it.
+    starts: u64,
 }
 
 impl Shard {
@@ -69,7 +71,18 @@ impl Shard {
         self.apply(now, |tx| tx.enqueue(&request)).unwrap();
         let stored = self.load(now, &script.queue, &[id.parse().unwrap()]).remove(0).unwrap();
         let group = script.options.group.as_ref().map(|group| (script.queue.clone(), group.to_string()));
-        self.jobs.push(TrackedJob { stored, group, claims: 0 });
+        self.jobs.push(TrackedJob { stored, group, claims: 0, starts: 0 });
+    }
+
+    /// A guest starts the job. As the executor does, it first tells the store if the job has been on a dying node.
+    pub fn start(&mut self, now: Timestamp, member: &MemberId, id: &JobId) {
+        let Some(tracked) = self.jobs.iter_mut().find(|job| job.stored.job.id == *id) else { return };
+        tracked.starts += 1;
+        let (queue, counts) = (tracked.stored.job.spec.queue.clone(), tracked.stored.job.counts);
+        if decide::must_record_start(counts) {
+            // The store refuses only if the job is lost, and then the gate keeps its guest from acting.
+            let _ = self.apply(now, |tx| tx.record_start(member, &queue, id));
+        }
     }
 
     pub fn amend(&mut self, now: Timestamp, index: usize, amendment: Amendment) {
@@ -123,7 +136,7 @@ impl Shard {
         if let Some((queue, mut ids)) = self.apply(now, |tx| tx.orphaned(member)).unwrap().pop() {
             ids.truncate(3);
             let jobs = self.load(now, &queue, &ids).into_iter().flatten();
-            let settlements: Vec<_> = jobs.map(|stored| decide::after_crash(stored.job, now)).collect();
+            let settlements: Vec<_> = jobs.map(|stored| decide::after_crash(stored, now)).collect();
             let refused = self.apply(now, |tx| tx.recover(member, &queue, &settlements)).unwrap();
             self.check_settlements(&settlements, &refused);
             self.read_back(now, &queue, &ids);
@@ -236,6 +249,8 @@ fn check_settlement(before: &TrackedJob, settlement: &Settlement) -> Verdict {
     let new = record.map_or(*counts, |(counts, _)| *counts);
     let never_falls = new.attempts >= counts.attempts && new.crashes >= counts.crashes;
     require!(OneSettlement, never_falls, "{id} went from {counts:?} back to {new:?}");
+    let starts = before.starts;
+    require!(NoHarm, u64::from(new.crashes) <= starts + 1, "{id} has {new:?}, and was started {starts} times");
     let class = (spec.options.priority, spec.options.exclusive.is_some() || new.crashes > 1);
     let keeps_class = (settlement.class.priority, settlement.class.exclusive) == class;
     let dies = matches!(settlement.transition, Transition::Die { .. });

@@ -14,7 +14,7 @@ use super::clock::{MS, Time};
 use super::network::Network;
 use super::scenario::{Flaw, Script};
 use crate::decide::{self, CompletedAttempt, HeldJob, Policy};
-use crate::partition::dispatch::{Assignment, Finished, Ticket, WorkerPool};
+use crate::partition::dispatch::{Assignment, Finished, Shard, Ticket, WorkerPool};
 use crate::sandbox::{Attempt, Outcome};
 
 #[derive(Clone, Default)]
@@ -27,6 +27,8 @@ pub struct PoolState {
     pub finished: Vec<Finished>,
     /// Each job whose guest has succeeded since the world last looked, with its count of crashes.
     pub succeeded: Vec<(JobId, u8)>,
+    /// The jobs that have started since the world last looked: each with its shard, and the lease that holds it there.
+    pub started: Vec<(JobId, Shard, MemberId)>,
     /// The node's uptime, as of its latest event.
     pub uptime: Duration,
     /// The dispatcher has given the workers something to do.
@@ -78,9 +80,10 @@ impl PoolState {
             self.finished.push(Finished { ticket, pending: settlement.into(), quick: takes < 10 * MS });
         }
         while self.running.len() < self.concurrency
-            && let Some(Assignment { ticket, job, .. }) = self.waiting.pop_front()
+            && let Some(Assignment { ticket, job, shard, member: holder, .. }) = self.waiting.pop_front()
         {
             if self.tasks.contains(&job.spec.task) {
+                self.started.push((job.id.clone(), shard, holder));
                 let ends = net.now + 1 + script(&job).takes;
                 self.running.push(Guest { job, member: member.cloned(), ticket, ends, interrupted: false });
             } else {
@@ -121,6 +124,13 @@ impl WorkerPool for Workers {
     fn load(&self) -> usize {
         let state = self.0.borrow();
         state.waiting.len() + state.running.len() + state.finished.len()
+    }
+
+    /// The model's jobs and results take no memory.
+    fn set_unsettled_bytes(&self, _bytes: usize) {}
+
+    fn has_memory_for_more(&self) -> bool {
+        true
     }
 
     fn oldest_waiting(&self) -> Option<Duration> {

@@ -8,6 +8,7 @@ use super::node::Node;
 use super::promise::{Promise, Violation};
 use super::scenario::Scenario;
 use super::shard::Shard;
+use crate::partition::dispatch;
 
 /// How long after the last fault every job must have ended.
 const TIME_TO_FINISH: Time = 120 * SECOND;
@@ -109,6 +110,12 @@ impl<'a> World<'a> {
             return Ok(());
         }
         node.ring(alarm, &mut self.cluster.net);
+        for pool in &node.pools {
+            for (id, shard, member) in pool.workers.0.borrow_mut().started.drain(..) {
+                let now = self.cluster.net.store_time();
+                self.cluster.shards[usize::from(shard == dispatch::Shard::Own)].start(now, &member, &id);
+            }
+        }
         if node.has_exited {
             let pause = self.cluster.net.rng.u64(..SECOND);
             self.cluster.kill(slot, pause);

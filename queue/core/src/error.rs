@@ -19,6 +19,19 @@ pub enum Error {
     /// What is stored is damaged, or was written by a newer Thallo.
     #[error("{0}")]
     Unreadable(String),
+    /// The store has an older format, and nothing was changed. `thallo store migrate` upgrades it.
+    #[error("{0}")]
+    NeedsMigration(String),
+    /// A job was not stored, because a job of another task has its id.
+    #[error("{0}")]
+    Conflict(String),
+    /// Thallo itself has failed. Sending the request again would fail in the same way.
+    #[error("{0}")]
+    Internal(String),
+    /// The store has no room. Callers get it as `Refused`, once there is no finished job left to delete.
+    #[doc(hidden)]
+    #[error("{0}")]
+    Full(String),
     /// The caller's lease was revoked.
     #[doc(hidden)]
     #[error("this node's lease was revoked")]
@@ -29,6 +42,14 @@ pub enum Error {
 }
 
 impl Error {
+    #[cfg(any(feature = "redis", feature = "sqlite"))]
+    pub(crate) fn older(what: &str) -> Self {
+        Self::NeedsMigration(format!(
+            "{what} has the format of an earlier Thallo: stop the earlier nodes and producers, and run \
+             `thallo store migrate` or `thallo run`"
+        ))
+    }
+
     pub(crate) fn newer(what: &str, found: impl std::fmt::Display, known: u8) -> Self {
         Self::Unreadable(format!(
             "{what} has format {found}, and this Thallo reads formats up to {known}: upgrade Thallo"

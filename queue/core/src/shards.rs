@@ -122,7 +122,7 @@ impl Shards {
         Ok(None)
     }
 
-    async fn open_route(&self, route: &StoreConfig) -> Result<Arc<Store>> {
+    pub(crate) async fn open_route(&self, route: &StoreConfig) -> Result<Arc<Store>> {
         if route.same_shard(&self.config) {
             return Ok(self.main.clone());
         }

@@ -13,10 +13,10 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use thallo_core::cluster::{BlobId, ClusterState, Event, EventKind, Leader, MemberId, MemberStatus, Report, Term};
-use thallo_core::job::{AttemptCounts, AttemptHistory, JobId, NewJob, Queue, StateKey};
+use thallo_core::job::{AttemptCounts, AttemptHistory, GroupTags, Job, JobId, NewJob, Queue, StateKey};
 use thallo_core::store::{
-    Amendment, Claim, DedupTombstones, Effects, Enqueue, Exchange, FollowUps, Heartbeat, Holder, LeaseAction,
-    PriorityClass, Retention, Settlement, StateSwap, StoredJob, TaskSet, Transition, Version,
+    Amendment, Claim, DedupTombstones, Effects, Enqueue, Exchange, FollowUps, GroupClaim, Heartbeat, Holder, LeaseAction,
+    PriorityClass, Retention, Seniority, Settlement, StateSwap, StoredJob, TaskSet, Transition, UniqueClaim, Version,
 };
 use thallo_core::time::Timestamp;
 
@@ -24,7 +24,7 @@ use super::request::{GROUPS, IDS, Request, all_ids};
 use super::stores::{Cluster, QUEUES, address_of, shard_of};
 use crate::harness::{HOUR, PLUGIN, TASK, job, json, name};
 
-const STEPS: usize = 300;
+const STEPS: usize = 330;
 const MS: Duration = Duration::from_millis(1);
 const SECOND: Duration = Duration::from_secs(1);
 /// Tasks that jobs are parked for.
@@ -83,15 +83,13 @@ impl Generator {
     async fn step(&mut self) {
         let queue = self.rng.choice(&self.queues).unwrap().clone();
         let shard = shard_of(&queue);
-        let request = match self.rng.u8(..100) {
+        let request = match self.rng.u8(..110) {
             0..20 => self.enqueue(queue),
             20..58 => return self.exchange(queue).await,
             58..60 => return self.resync(queue).await,
             60..68 => self.amend(queue).await,
             68..75 => Request::Relay { from: self.pick([shard, shard, 1 - shard]), discards: self.chance(70) },
-            75..80 => {
-                Request::Trim(queue, Retention { count: self.pick([0, 1, 3, 99]), age: self.pick([SECOND, HOUR]) })
-            }
+            75..80 => Request::Trim(queue, self.retention(), self.chance(40).then(|| self.retention())),
             80..82 => Request::Watch(shard, self.any_id(), self.pick([SECOND, HOUR])),
             82..83 => return self.write_state(shard).await,
             83..87 => self.save_step(queue).await,
@@ -101,6 +99,14 @@ impl Generator {
             95..96 => Request::Forget(shard, self.any_member()),
             96..97 => Request::SwapState(shard, self.swap(shard).await),
             97..99 => self.file_or_event(),
+            99..102 => {
+                let (member, id) = self.any_running(&queue).await;
+                Request::RecordStart(member, queue, id)
+            }
+            102..109 => {
+                let (_, id) = self.any_running(&queue).await;
+                Request::ReserveState(queue, name(self.pick(["k", "k", "l"])), id, Seniority(self.rng.i64(1..4)))
+            }
             _ => Request::ReadAll,
         };
         self.send(request).await;
@@ -134,6 +140,10 @@ impl Generator {
         self.rng.choice(choices).unwrap()
     }
 
+    fn retention(&mut self) -> Retention {
+        Retention { count: self.pick([0, 1, 3, 99]), age: self.pick([SECOND, HOUR]) }
+    }
+
     fn any_id(&mut self) -> JobId {
         name(&format!("j{}", self.rng.usize(..IDS)))
     }
@@ -157,8 +167,14 @@ impl Generator {
         let fields = json!({
             "queue": queue, "group": group, "exclusive": exclusive, "delay": delay, "unique": unique,
             "unique_for": unique_for, "priority": self.pick([0, 0, 0, 0, 1, 2, -1]), "payload": self.rng.u8(..),
+            "task": self.pick([TASK, TASK, TASK, TASK, "math.mul", "mail.send"]),
         });
-        job(&self.any_id(), fields)
+        // A store remembers only the ids that senders chose. Each id is always of one kind, since Thallo's never repeat.
+        let id = self.any_id();
+        if id.ends_with(['0', '1', '2']) {
+            return job(&id, fields);
+        }
+        NewJob::from_json(&fields.to_string(), 1024).unwrap().with_default_id(|| id)
     }
 
     async fn jobs(&self, queue: &Queue) -> Vec<StoredJob> {
@@ -170,12 +186,14 @@ impl Generator {
             let recent = self.enqueues.len().saturating_sub(3)..self.enqueues.len();
             return self.enqueues[self.rng.usize(recent)].clone();
         }
-        let jobs = (0..self.rng.usize(1..6)).map(|_| self.any_job(&queue)).collect();
+        let count = self.rng.usize(1..6);
+        let jobs = (0..count).map(|_| self.any_job(&queue)).collect();
         let mut request =
             Enqueue::new(queue.clone(), jobs, self.now - self.pick([0, 0, 0, 0, 0, 0, 0, 1, 119, 120]) * SECOND);
         if self.chance(30) {
             let forget = (0..self.rng.usize(..8)).map(|_| self.any_id()).collect();
-            request.tombstones = Some(DedupTombstones { fence: self.chance(50).then(|| self.any_member()), forget });
+            let names = (0..count * usize::from(self.chance(30))).map(|_| self.any_id()).collect();
+            request.tombstones = Some(DedupTombstones { fence: self.chance(50).then(|| self.any_member()), forget, names });
         }
         self.enqueues.push_mut(Request::Enqueue(queue, request)).clone()
     }
@@ -243,7 +261,7 @@ impl Generator {
                 6 | 7 => Transition::Release,
                 _ => Transition::Succeed,
             };
-            let counts = AttemptCounts { attempts: self.rng.u32(..9), crashes: self.rng.u8(..2) };
+            let counts = AttemptCounts { attempts: self.rng.u32(..9), crashes: self.rng.u8(..2), conflicts: self.rng.u8(..3) };
             let history = AttemptHistory { error: Some(self.rng.u8(..).to_string()), ..AttemptHistory::default() };
             let record = self.chance(60).then_some((counts, history));
             let effects = if self.chance(50) { Some(self.effects(queue, &job.id).await) } else { None };
@@ -261,10 +279,12 @@ impl Generator {
             effects.reads.push((key, if is_stale { Version(-1) } else { version }));
         }
         effects.writes.push((name(self.pick(["k", "k", "l"])), self.chance(70).then(|| parent.to_string().into())));
+        effects.seniority = self.chance(30).then(|| Seniority(self.rng.i64(1..4)));
         let follow_up = |this: &mut Self| {
             let other = this.rng.choice(&this.queues).unwrap().clone();
             let target = this.pick([queue, &other]).clone();
-            this.any_job(&target)
+            let (sender, granted) = this.pick([("math", None), ("math", Some("mail")), ("mail", None), ("rare", Some("*"))]);
+            this.any_job(&target).sent_by(|| GroupTags::of_follow_up(&name(sender), granted))
         };
         let jobs = (0..self.rng.usize(..4)).map(|_| follow_up(self)).collect();
         let then = self.chance(50).then(|| follow_up(self));
@@ -277,11 +297,15 @@ impl Generator {
         let mut amendments = Vec::new();
         for _ in 0..self.rng.usize(1..7) {
             let job = self.rng.choice(&jobs).filter(|_| self.chance(90)).map(|stored| &stored.job);
-            let (id, options) = job
-                .map_or_else(|| (self.any_id(), Default::default()), |job| (job.id.clone(), job.spec.options.clone()));
-            let retry = Amendment::Retry { class: PriorityClass::of(&options), group: options.group };
-            let choices =
-                [Amendment::Cancel, Amendment::Delete, Amendment::Delete, Amendment::MakeDue, retry.clone(), retry];
+            // An amendment carries its job's keys. Only those that carry none may name a job that has not been read.
+            let Some(Job { id, spec, .. }) = job else {
+                amendments.push((self.any_id(), self.pick([Amendment::Cancel, Amendment::MakeDue])));
+                continue;
+            };
+            let (id, unique) = (id.clone(), UniqueClaim::of(spec));
+            let delete = Amendment::Delete { unique: unique.clone() };
+            let retry = Amendment::Retry { class: PriorityClass::of(&spec.options), group: GroupClaim::of(spec), unique };
+            let choices = [Amendment::Cancel, delete.clone(), delete, Amendment::MakeDue, retry.clone(), retry];
             amendments.push((id, self.pick(choices)));
         }
         Request::Amend(queue, amendments)
@@ -294,11 +318,15 @@ impl Generator {
         self.private_versions.extend(stored.map(|stored| stored.version.0));
     }
 
-    async fn save_step(&mut self, queue: Queue) -> Request {
-        let running: Vec<_> =
-            self.jobs(&queue).await.into_iter().filter_map(|it| Some((it.holder?, it.job.id))).collect();
+    /// Mostly a running job, and mostly the member that holds it.
+    async fn any_running(&mut self, queue: &Queue) -> (MemberId, JobId) {
+        let running: Vec<_> = self.jobs(queue).await.into_iter().filter_map(|it| Some((it.holder?, it.job.id))).collect();
         let (holder, id) = self.rng.choice(running).unwrap_or_else(|| (self.any_member(), self.any_id()));
-        let member = if self.chance(70) { holder } else { self.any_member() };
+        (if self.chance(70) { holder } else { self.any_member() }, id)
+    }
+
+    async fn save_step(&mut self, queue: Queue) -> Request {
+        let (member, id) = self.any_running(&queue).await;
         Request::SaveStep(member, queue, id, name(self.pick(["pay", "mail"])), vec![self.rng.u8(..)].into())
     }
 

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use thallo_core::cluster::{BlobId, Event, MemberId, Report};
 use thallo_core::job::{Group, JobId, PluginName, Queue, State, StateKey, StepName};
 use thallo_core::store::{
-    Amendment, Enqueue, EventCursor, Exchange, Heartbeat, Holder, Retention, Settlement, ShardAddress, StateSwap, Store,
+    Amendment, Enqueue, EventCursor, Exchange, Heartbeat, Holder, Retention, Seniority, Settlement, ShardAddress, StateSwap, Store,
 };
 
 use super::stores::{Cluster, QUEUES};
@@ -29,8 +29,10 @@ pub enum Request {
     Resync(Holder, Queue, u64),
     Recover(MemberId, Queue, Vec<Settlement>),
     Amend(Queue, Vec<(JobId, Amendment)>),
+    RecordStart(MemberId, Queue, JobId),
+    ReserveState(Queue, StateKey, JobId, Seniority),
     Watch(usize, JobId, Duration),
-    Trim(Queue, Retention),
+    Trim(Queue, Retention, Option<Retention>),
     /// Carries a shard's outbox to the shards that it is for. Unless it discards, the next one delivers the same again.
     Relay {
         from: usize,
@@ -68,8 +70,13 @@ impl Request {
                 (text(cluster.of(queue).recover(member, queue, settlements).await), Some(queue))
             }
             Self::Amend(queue, amendments) => (text(cluster.of(queue).amend(queue, amendments).await), Some(queue)),
-            Self::Watch(shard, id, period) => (text(cluster.shards[*shard].watch(id, *period).await), None),
-            Self::Trim(queue, keep) => (text(cluster.of(queue).trim(queue, *keep).await), Some(queue)),
+            Self::Watch(shard, id, period) => (text(cluster.shards[*shard].watch(std::slice::from_ref(id), *period).await), None),
+            Self::RecordStart(member, queue, id) => (text(cluster.of(queue).record_start(member, queue, id).await), Some(queue)),
+            Self::ReserveState(queue, key, id, seniority) => {
+                let read = cluster.of(queue).reserve_state(&name(PLUGIN), key, id, *seniority).await;
+                (text(read.map(|stored| stored.map(|stored| stored.value))), None)
+            }
+            Self::Trim(queue, finished, dead) => (text(cluster.of(queue).trim(queue, *finished, *dead).await), Some(queue)),
             Self::Relay { from, discards } => (relay(cluster, &cluster.shards[*from], *discards).await, None),
             Self::WriteState(shard, key, value) => {
                 (text(cluster.shards[*shard].write_state(&name(PLUGIN), key, value.clone()).await), None)
@@ -148,7 +155,8 @@ async fn read_all(cluster: &Cluster) -> String {
         all += &text((store.counts().await, store.snapshot().await, store.reports().await));
         all += &text(store.list_state(&plugin, "", None).await);
         all += &text(store.read_state(&plugin, &name("k")).await.map(|stored| stored.map(|stored| stored.value)));
-        all += &text(store.outbox_addresses().await);
+        all += &text((store.outbox_addresses().await, store.has_open_waits().await));
+        all += &text(store.unfinished(&all_ids()).await.map(sorted));
         for id in all_ids() {
             all += &text((store.locate(&id).await, store.saved_steps(&id).await, id));
         }

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use serde_json::json;
-use thallo_core::job::{DEFAULT_MAX_PAYLOAD, JobId, NewJob};
-use thallo_core::store::{Amendment, Claim, ExchangeReply, PriorityClass, Retention, Settlement, TaskSet, Transition};
+use thallo_core::job::{DEFAULT_MAX_PAYLOAD, GroupTags, JobId, NewJob};
+use thallo_core::store::{Amendment, Claim, ExchangeReply, GroupClaim, PriorityClass, Retention, Settlement, TaskSet, Transition};
 use thallo_core::time::Timestamp;
 
 pub use self::effects::{PLUGIN, relay};
@@ -20,6 +20,8 @@ pub const TASK: &str = "math.add";
 /// Longer than any test.
 pub const HOUR: Duration = Duration::from_secs(3600);
 pub const KEEP_NONE: Retention = Retention { count: 0, age: HOUR };
+/// For a job with no unique key.
+pub const DELETE: Amendment = Amendment::Delete { unique: None };
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Parses a name of any kind.
@@ -49,10 +51,10 @@ pub fn claimed(reply: &ExchangeReply) -> String {
     listed(reply.claimed.iter().map(|job| &job.id))
 }
 
-/// A job with these JSON fields.
+/// A job with these JSON fields. Its task is [`TASK`] unless they name another.
 pub fn job(id: &str, mut fields: serde_json::Value) -> NewJob {
     fields["id"] = id.into();
-    fields["task"] = TASK.into();
+    fields.as_object_mut().unwrap().entry("task").or_insert(TASK.into());
     NewJob::from_json(&fields.to_string(), 2 * DEFAULT_MAX_PAYLOAD).unwrap()
 }
 
@@ -73,7 +75,8 @@ pub fn tasks(names: &[&str]) -> Arc<TaskSet> {
 }
 
 pub fn retry_in(group: Option<&str>) -> Amendment {
-    Amendment::Retry { class: PriorityClass::default(), group: group.map(name) }
+    let group = group.map(|group| GroupClaim { name: name(group), tags: GroupTags::of_producer(&name(TASK)) });
+    Amendment::Retry { class: PriorityClass::default(), group, unique: None }
 }
 
 pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {

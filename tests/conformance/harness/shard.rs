@@ -13,7 +13,7 @@ use thallo_core::shards::Shards;
 use thallo_core::store::{Amendment, Enqueue, IfMissing, MAX_REQUEST_JOBS, Retention, Store};
 use thallo_core::time::Timestamp;
 
-use super::{Node, eventually, ids, job, json, name};
+use super::{DELETE, Node, eventually, ids, job, json, name};
 use crate::redis_server::RedisServer;
 
 /// Its helpers act on one queue; it derefs to the store for the rest.
@@ -74,6 +74,13 @@ impl Shard {
         Self { store, queue: Queue::default(), url: Some(url.into()), _home: None }
     }
 
+    /// Opens a store of any format that this build knows.
+    pub async fn migrated(url: &str) -> Self {
+        let store = Store::open_lazily(&url.into(), IfMissing::Fail, Arc::new(Timestamp::now)).await.unwrap();
+        store.migrate(|_| Ok(())).await.unwrap();
+        Self::at(url).await
+    }
+
     /// The same data on new connections, as another process sees it. A store in memory has only the one handle.
     pub async fn reopened(&self) -> Self {
         match &self.url {
@@ -130,7 +137,7 @@ impl Shard {
                 break;
             }
             for some in ids.chunks(MAX_REQUEST_JOBS) {
-                self.apply(&super::listed(some), Amendment::Delete).await;
+                self.apply(&super::listed(some), DELETE).await;
             }
             margin *= 4;
         }
@@ -159,7 +166,7 @@ impl Shard {
     /// Gives the states in which the jobs were.
     pub async fn apply(&self, list: &str, amendment: Amendment) -> String {
         let amendments: Vec<_> = ids(list).into_iter().map(|id| (id, amendment.clone())).collect();
-        describe(self.amend(&self.queue, &amendments).await.unwrap())
+        describe(self.amend(&self.queue, &amendments).await.unwrap().into_iter().map(|amended| Some(amended?.was)))
     }
 
     async fn own_counts(&self) -> Counts {
@@ -198,7 +205,7 @@ impl Shard {
     }
 
     pub async fn trim_all(&self, keep: Retention) {
-        while self.trim(&self.queue, keep).await.unwrap() {}
+        while self.trim(&self.queue, keep, None).await.unwrap().has_more {}
     }
 }
 

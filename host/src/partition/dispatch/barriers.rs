@@ -9,6 +9,7 @@ use thallo_core::job::{JobId, PartitionName};
 use thallo_core::store::TaskSet;
 
 use super::consumer::{ExclusiveJob, Needs, QueueConsumer};
+use super::consumers::Consumers;
 use super::{Now, PauseReason};
 use crate::cluster::{BarrierRequest, ClusterView};
 
@@ -44,7 +45,7 @@ struct Grant {
 
 /// What the rest of the pool looks like.
 pub(super) struct PoolFacts<'a> {
-    pub consumers: &'a [QueueConsumer],
+    pub consumers: &'a Consumers,
     pub tasks: &'a TaskSet,
     pub pause: Option<PauseReason>,
     /// It holds no job, and none can be on its way.
@@ -101,7 +102,7 @@ impl PoolBarriers {
     pub fn give_up_if_useless(&mut self, now: Duration, pool: &PoolFacts) {
         let Some(own) = &self.own else { return };
         let has_job = runnable_jobs(pool).any(|(.., scope)| suffices(own, scope))
-            || pool.consumers.iter().any(QueueConsumer::may_find_exclusive);
+            || pool.consumers.all().iter().any(QueueConsumer::may_find_exclusive);
         let is_in_time = self.grant.as_ref().is_none_or(|grant| now < grant.until);
         let is_useful =
             has_job && is_in_time && matches!(pool.pause, Some(PauseReason::Barrier | PauseReason::Suspended));
@@ -151,7 +152,8 @@ fn suffices(barrier: &Barrier, scope: BarrierScope) -> bool {
 
 /// Each open queue's first exclusive job, with the index of its consumer.
 fn first_exclusive_jobs<'a>(pool: &PoolFacts<'a>) -> impl Iterator<Item = (usize, &'a ExclusiveJob)> + use<'a> {
-    pool.consumers.iter().enumerate().filter_map(|(index, consumer)| Some((index, consumer.first_exclusive()?)))
+    let consumers = pool.consumers;
+    consumers.active_indexes().filter_map(move |index| Some((index, consumers[index].first_exclusive()?)))
 }
 
 /// Those of them that this node can run, each with the scope that it needs. The one that has waited longest is first.

@@ -1,20 +1,20 @@
 //! Consumes one queue on one shard for a pool. It has one request on its way at a time.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use thallo_core::cluster::{BarrierScope, Event, MemberId};
 use thallo_core::job::{JobId, Queue, State, Task};
-use thallo_core::store::{Claim, Exchange, ExchangeReply, Holder, MAX_REQUEST_JOBS, Settlement, StoredJob, Transition};
-use thallo_core::{Error, Result};
+use thallo_core::store::{Claim, Exchange, ExchangeReply, Holder, MAX_REQUEST_JOBS, Settlement, StoredJob, TaskSet, Transition};
 
 use super::in_flight::{InFlightJobs, Resynced};
+use super::inputs::POLL_PERIOD;
+use super::parked::ParkedJobs;
 use super::settings::Settings;
 use super::{Now, PendingSettlement, RequestKind, Shard};
 use crate::decide;
 
-/// How often the queue is asked although no notification has come.
-const POLL: Duration = Duration::from_secs(1);
 /// The pause after the first failed request. It doubles with each further failure.
 const FIRST_BACKOFF: Duration = Duration::from_millis(10);
 /// The pause after a claim that found nothing, although the queue is not empty.
@@ -39,10 +39,11 @@ pub(super) struct QueueConsumer {
     unconfirmed: bool,
     poll_at: Duration,
     /// No request is sent before this uptime.
-    retry_at: Duration,
+    retry_at: Option<Duration>,
     /// How many requests in a row have failed.
     failures: u32,
     first_exclusive: Option<ExclusiveJob>,
+    parked: ParkedJobs,
     cancel_requested: HashSet<JobId>,
 }
 
@@ -64,22 +65,23 @@ pub(super) enum Needs {
 
 /// What the consumer's owner asks about it.
 impl QueueConsumer {
-    pub fn new(shard: Shard, queue: Queue) -> Self {
+    pub fn new(shard: Shard, queue: Queue, member: Option<MemberId>) -> Self {
         Self {
             shard,
             queue,
             served: true,
             paused: false,
-            member: None,
+            member,
             in_flight: InFlightJobs::default(),
             jobs_requested: None,
             may_have_jobs: true,
             may_have_news: true,
             unconfirmed: false,
             poll_at: Duration::ZERO,
-            retry_at: Duration::ZERO,
+            retry_at: None,
             failures: 0,
             first_exclusive: None,
+            parked: ParkedJobs::default(),
             cancel_requested: HashSet::new(),
         }
     }
@@ -110,6 +112,31 @@ impl QueueConsumer {
         self.in_flight.is_empty() && self.jobs_requested() == 0
     }
 
+    /// Whether each of the pool's steps has to look at it. If not, it sends nothing until it is given a turn.
+    pub fn is_active(&self) -> bool {
+        let is_recovering = self.needs_resync() || self.unconfirmed || self.retry_at.is_some();
+        !self.in_flight.is_empty() || self.awaits_reply() || is_recovering || self.first_exclusive.is_some()
+    }
+
+    /// Whether it needs a turn to hear whether its queue has an exclusive job.
+    pub fn waits_for_news(&self) -> bool {
+        self.may_have_news && self.served && self.member.is_some() && !self.is_active()
+    }
+
+    /// Whether a request of it is on its way that claims jobs, or that does nothing but ask for news.
+    pub fn is_asking(&self) -> bool {
+        self.jobs_requested.is_some_and(|count| count > 0 || self.in_flight.is_empty())
+    }
+
+    pub fn unsettled_bytes(&self) -> usize {
+        self.in_flight.unsettled_bytes()
+    }
+
+    /// A claim of up to `count` jobs, for a node that has `tasks`.
+    pub fn claim_up_to(&self, count: usize, tasks: &Arc<TaskSet>) -> Claim {
+        Claim::UpTo { count, tasks: if self.parked.may_include(tasks) { tasks.clone() } else { Arc::default() } }
+    }
+
     /// Whether the store may hold jobs for it that it does not know of.
     pub fn needs_resync(&self) -> bool {
         self.in_flight.needs_resync() && self.member.is_some()
@@ -130,7 +157,7 @@ impl QueueConsumer {
 
     /// How many settlements wait beyond those that the next exchange can carry.
     pub fn settlement_backlog(&self) -> usize {
-        self.in_flight.unsent().saturating_sub(MAX_REQUEST_JOBS)
+        self.in_flight.waiting().saturating_sub(MAX_REQUEST_JOBS)
     }
 
     /// Whether it should get a share of the free workers. While a request that claims nothing is on its way, the share
@@ -145,7 +172,7 @@ impl QueueConsumer {
 
     /// Whether it could send an exchange now.
     pub fn can_exchange(&self, now: Duration) -> bool {
-        !self.awaits_reply() && !self.in_flight.needs_resync() && self.retry_at <= now
+        !self.awaits_reply() && !self.in_flight.needs_resync() && self.retry_at <= Some(now)
     }
 
     /// Whether a finished job, of this queue or another, would make it send a request.
@@ -168,9 +195,13 @@ impl QueueConsumer {
         self.is_open() && (self.may_have_news || self.awaits_reply() || self.unloaded_exclusive().is_some())
     }
 
-    /// The uptimes at which it may want to send a request without being woken.
+    pub fn poll_at(&self) -> Duration {
+        self.poll_at
+    }
+
+    /// The uptimes at which a request that it is holding back may be sent.
     pub fn timers(&self) -> impl Iterator<Item = Duration> {
-        [self.poll_at, self.retry_at].into_iter().filter(|_| !self.awaits_reply())
+        [self.retry_at, self.in_flight.deferred_until()].into_iter().flatten().filter(|_| !self.awaits_reply())
     }
 
     fn unloaded_exclusive(&self) -> Option<&JobId> {
@@ -185,10 +216,10 @@ impl QueueConsumer {
         (self.may_have_jobs, self.may_have_news) = (true, true);
     }
 
-    /// Wakes it if its time has come. Notifications may be lost, and a job that becomes due sends none.
-    pub fn poll(&mut self, now: Duration) {
-        if self.poll_at <= now && !self.awaits_reply() {
-            self.poll_at = now + POLL;
+    /// Call it at [`poll_at`](Self::poll_at). Notifications may be lost, and a job that becomes due sends none.
+    pub fn poll(&mut self, now: Duration, idle_period: Duration) {
+        self.poll_at = now + if self.is_active() { POLL_PERIOD } else { idle_period };
+        if !self.awaits_reply() {
             self.wake();
         }
     }
@@ -270,9 +301,10 @@ impl QueueConsumer {
         claim: Claim,
         may_start_jobs: bool,
     ) -> Option<RequestKind> {
-        if self.awaits_reply() || now < self.retry_at {
+        if self.awaits_reply() || Some(now) < self.retry_at {
             return None;
         }
+        self.in_flight.resume_deferred(now);
         let holder = Holder { member: self.member.clone()?, partition: settings.partition().clone() };
         let queue = self.queue.clone();
         let wants_news = !self.in_flight.is_empty() || self.served && may_start_jobs;
@@ -296,7 +328,7 @@ impl QueueConsumer {
         } else {
             return None;
         };
-        self.jobs_requested = Some(claims);
+        (self.jobs_requested, self.retry_at) = (Some(claims), None);
         Some(request)
     }
 
@@ -313,15 +345,22 @@ impl QueueConsumer {
     }
 
     /// Takes all of the reply but its claimed jobs. Gives the events of the jobs that are now settled.
-    pub fn exchanged(&mut self, now: Duration, request: &Exchange, reply: &ExchangeReply) -> Vec<Event> {
+    pub fn exchanged(
+        &mut self,
+        now: Duration,
+        (request, reply): (&Exchange, &ExchangeReply),
+        tasks: &Arc<TaskSet>,
+        idle_period: Duration,
+    ) -> Vec<Event> {
         // A consumer whose requests fail gets no share of the workers, so it has to be offered one again.
         self.may_have_jobs |= std::mem::take(&mut self.failures) > 0;
-        self.poll_at = now + reply.next_due.map_or(POLL, |due| due.min(POLL));
+        self.parked.exchanged(&request.claim, reply, tasks);
+        self.may_have_jobs |= self.parked.may_include(tasks);
         if matches!(request.claim, Claim::UpTo { .. }) && !reply.exhausted {
             self.may_have_jobs = true;
             if reply.claimed.is_empty() && reply.throttled.is_none() {
                 // A later leader has fenced this one out, or Redis is passing over cancelled jobs.
-                self.retry_at = now + PAUSE_AFTER_EMPTY_CLAIM;
+                self.retry_at = Some(now + PAUSE_AFTER_EMPTY_CLAIM);
             }
         }
         // If this exchange claimed the exclusive job and it is first again, its record has changed.
@@ -331,7 +370,10 @@ impl QueueConsumer {
         let new = || reply.first_exclusive.clone().map(|id| ExclusiveJob { id, since: now, needs: None });
         self.first_exclusive = self.first_exclusive.take().filter(is_same).or_else(new);
         self.cancel_requested = reply.cancel_requested.iter().cloned().collect();
-        self.in_flight.settled(&request.settlements, reply)
+        let events = self.in_flight.settled(now, &request.settlements, reply);
+        let period = if self.is_active() || !reply.claimed.is_empty() { POLL_PERIOD } else { idle_period };
+        self.poll_at = now + reply.next_due.map_or(period, |due| due.min(period));
+        events
     }
 
     pub fn exchange_failed(&mut self, now: Duration, settlements: Vec<Settlement>) {
@@ -345,37 +387,27 @@ impl QueueConsumer {
         self.in_flight.resync(held)
     }
 
-    /// Takes the records of unexpected jobs, or else that of the first exclusive job. `asked` is how many it asked for.
-    pub fn loaded(&mut self, now: Now, asked: usize, reply: Result<Vec<Option<StoredJob>>>) {
-        let has_unexpected = !self.in_flight.unexpected().is_empty();
-        match reply {
-            Ok(jobs) if has_unexpected => {
-                self.in_flight
-                    .release_unexpected(jobs.into_iter().map(|stored| Some(stored?.job)).collect(), now.store);
-            }
-            Ok(mut jobs) => self.exclusive_loaded(jobs.pop().flatten()),
-            Err(Error::Unreadable(_)) if has_unexpected => {
-                self.in_flight.release_unexpected(vec![None; asked], now.store)
-            }
-            Err(Error::Unreadable(_)) => {
-                self.first_exclusive.iter_mut().for_each(|job| job.needs = Some(Needs::Disposal))
-            }
-            Err(_) => self.back_off(now.uptime),
+    /// Takes the records of unexpected jobs, or else that of the first exclusive job.
+    pub fn loaded(&mut self, now: Now, mut jobs: Vec<Option<StoredJob>>) {
+        if self.in_flight.unexpected().is_empty() {
+            self.exclusive_loaded(jobs.pop().flatten());
+        } else {
+            self.in_flight.release_unexpected(jobs.into_iter().map(|stored| Some(stored?.job)).collect(), now.store);
         }
     }
 
     /// Pauses after a failed request.
     pub fn back_off(&mut self, now: Duration) {
-        self.retry_at = now + (FIRST_BACKOFF * (1 << self.failures.min(6))).min(POLL / 2);
+        self.retry_at = Some(now + (FIRST_BACKOFF * (1 << self.failures.min(6))).min(POLL_PERIOD / 2));
         self.failures += 1;
         self.wake();
     }
 
     fn exclusive_loaded(&mut self, stored: Option<StoredJob>) {
-        match (&mut self.first_exclusive, stored.map(|stored| stored.job)) {
-            (Some(first), Some(job)) if job.id == first.id && job.state == State::Ready => {
-                let scope =
-                    decide::barrier_scope(&job.spec.options, job.counts).filter(|_| !decide::kills_nodes(job.counts));
+        match (&mut self.first_exclusive, stored) {
+            (Some(first), Some(StoredJob { job, is_unreadable, .. })) if job.id == first.id && job.state == State::Ready => {
+                let may_run = !is_unreadable && !decide::kills_nodes(job.counts);
+                let scope = decide::barrier_scope(&job.spec.options, job.counts).filter(|_| may_run);
                 first.needs = Some(scope.map_or(Needs::Disposal, |scope| Needs::Barrier(scope, job.spec.task)));
             }
             _ => (self.first_exclusive, self.may_have_news) = (None, true),

@@ -1,5 +1,7 @@
 //! Takes a pool's inputs to the parts that own its state, and gathers the requests that those want sent.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use thallo_core::Result;
@@ -9,6 +11,8 @@ use thallo_core::store::{Claim, ClaimedJob, Exchange, ExchangeReply};
 
 use super::barriers::{PoolBarriers, PoolFacts};
 use super::consumer::QueueConsumer;
+use super::consumers::Consumers;
+use super::inputs::POLL_PERIOD;
 use super::leases::Leases;
 use super::planner::ClaimPlanner;
 use super::settings::Settings;
@@ -26,22 +30,23 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 pub struct Dispatcher<W> {
     settings: Settings,
     workers: W,
-    /// None is ever removed, so an index names one for good.
-    consumers: Vec<QueueConsumer>,
+    consumers: Consumers,
     leases: Leases,
     barriers: PoolBarriers,
     planner: ClaimPlanner,
     pause: Option<PauseReason>,
     /// Events that are ready to be published.
     events: Vec<Event>,
+    last_step: Option<Now>,
+    idle_poll_period: Duration,
 }
 
 /// Its inputs.
 impl<W: WorkerPool> Dispatcher<W> {
     pub fn new(partition: PartitionName, policy: Policy, workers: W) -> Self {
         let (settings, pause) = (Settings::new(partition, policy), Some(PauseReason::Suspended));
-        let (consumers, leases, barriers, planner, events) = Default::default();
-        let mut dispatcher = Self { settings, workers, consumers, leases, barriers, planner, pause, events };
+        let (consumers, leases, barriers, planner, events, last_step) = Default::default();
+        let mut dispatcher = Self { settings, workers, consumers, leases, barriers, planner, pause, events, last_step, idle_poll_period: POLL_PERIOD };
         dispatcher.serve_queues(&Controls::default());
         dispatcher
     }
@@ -49,27 +54,34 @@ impl<W: WorkerPool> Dispatcher<W> {
     /// Call it after every input, and at the time that [`next_step`](Self::next_step) gives. Each request that it gives
     /// must come back to it as `reply`.
     pub fn step(&mut self, now: Now, desired: &DesiredState, reply: Option<(Request, Result<Reply>)>) -> Vec<Request> {
+        self.follow_clock(now);
+        self.idle_poll_period = desired.idle_poll_period();
         // Also before a reply, so that its jobs are judged by the latest state of the cluster.
         self.reconcile(now, desired);
         if let Some((request, reply)) = reply {
             self.take_reply(now, request, reply);
             self.reconcile(now, desired);
         }
+        self.workers.set_unsettled_bytes(self.consumers.active().map(QueueConsumer::unsettled_bytes).sum());
         self.next_requests(now)
     }
 
     /// Call it before each step, with every job that the workers have finished since the last.
     pub fn accept_finished(&mut self, now: Now, jobs: Vec<Finished>) {
         self.planner.jobs_finished(now.uptime, &jobs);
-        for Finished { ticket, pending, .. } in jobs {
-            self.consumers[ticket.consumer].finish(ticket.claim, pending);
+        let mut jobs = jobs.into_iter().peekable();
+        while let Some(index) = jobs.peek().map(|job| job.ticket.consumer) {
+            let same_queue = std::iter::from_fn(|| jobs.next_if(|job| job.ticket.consumer == index));
+            self.consumers.change(index, |consumer| same_queue.for_each(|job| consumer.finish(job.ticket.claim, job.pending)));
         }
     }
 
     /// Has the pool look at `queue` again, or at every queue if it is `None`.
     pub fn wake(&mut self, queue: Option<&Queue>) {
-        let woken = self.consumers.iter_mut().filter(|consumer| queue.is_none_or(|queue| consumer.queue() == queue));
-        woken.for_each(QueueConsumer::wake);
+        match queue {
+            Some(queue) => self.consumers.wake(queue),
+            None => self.consumers.change_all(QueueConsumer::wake),
+        }
     }
 
     /// Takes a new configuration, from the next step on. Its `store` must be the same.
@@ -85,6 +97,14 @@ impl<W: WorkerPool> Dispatcher<W> {
 
 /// Following the desired state.
 impl<W: WorkerPool> Dispatcher<W> {
+    /// Looks at every queue if the store's clock has stepped forward, since jobs may have become due ahead of their timers.
+    fn follow_clock(&mut self, now: Now) {
+        let has_stepped = |last: Now| now.store - last.store > now.uptime.saturating_sub(last.uptime) + POLL_PERIOD;
+        if self.last_step.replace(now).is_some_and(has_stepped) {
+            self.wake(None);
+        }
+    }
+
     fn reconcile(&mut self, now: Now, desired: &DesiredState) {
         let view = desired.view;
         if view.confirmed_lease.is_some() && self.settings.applied_revision() != Some(view.controls.revision) {
@@ -94,7 +114,7 @@ impl<W: WorkerPool> Dispatcher<W> {
         self.settings.follow_duty(view);
         let is_confirmed = self.follow_leases(now, desired);
         if self.barriers.update(now.uptime, self.settings.partition(), view) {
-            self.consumers.iter_mut().for_each(QueueConsumer::reload_exclusive);
+            self.consumers.change_all(QueueConsumer::reload_exclusive);
         }
         let pause = self.pause_reason(desired, is_confirmed);
         if std::mem::replace(&mut self.pause, pause) != pause {
@@ -109,16 +129,8 @@ impl<W: WorkerPool> Dispatcher<W> {
 
     /// Applies the operators' choice of queues and of concurrency.
     fn serve_queues(&mut self, controls: &Controls) {
-        let queues = self.settings.queues(controls);
-        for queue in &queues {
-            if !self.consumers.iter().any(|consumer| consumer.queue() == queue) {
-                self.consumers
-                    .extend(self.settings.shards().iter().map(|shard| QueueConsumer::new(*shard, queue.clone())));
-            }
-        }
-        for consumer in &mut self.consumers {
-            consumer.set_controls(queues.contains(consumer.queue()), controls.paused_queues.contains(consumer.queue()));
-        }
+        let (queues, shards) = (self.settings.queues(controls), self.settings.shards());
+        self.consumers.serve(&queues, &controls.paused_queues, shards, &self.leases);
         self.workers.resize(self.settings.concurrency());
     }
 
@@ -129,18 +141,17 @@ impl<W: WorkerPool> Dispatcher<W> {
             // Barriers no longer wait for this node, so its jobs on other shards have to stop too.
             self.stop_jobs(now, &|_| true);
         }
-        for index in 0..self.consumers.len() {
-            let consumer = &mut self.consumers[index];
-            if consumer.set_lease(self.leases.member(consumer.shard())) {
-                self.stop_jobs(now, &|ticket| ticket.consumer == index);
-            }
+        if change.main_changed || change.own_changed {
+            let set_lease = |consumer: &mut QueueConsumer| consumer.set_lease(self.leases.member(consumer.shard()));
+            let lost: Vec<_> = (0..self.consumers.all().len()).map(|index| self.consumers.change(index, set_lease)).collect();
+            self.stop_jobs(now, &|ticket| lost[ticket.consumer]);
         }
         if change.resumed {
             // Meanwhile a failover may have lost a claim, or an operator may have cancelled a job.
-            self.consumers.iter_mut().for_each(QueueConsumer::require_confirmation);
+            self.consumers.change_all(QueueConsumer::require_confirmation);
         }
         let is_confirmed =
-            self.leases.are_safe(now.uptime) && !self.consumers.iter().any(QueueConsumer::awaits_lease_confirmation);
+            self.leases.are_safe(now.uptime) && !self.consumers.active().any(QueueConsumer::awaits_lease_confirmation);
         self.workers.allow_until(if is_confirmed { self.leases.safe_until() } else { Duration::ZERO });
         is_confirmed
     }
@@ -163,7 +174,7 @@ impl<W: WorkerPool> Dispatcher<W> {
         let (consumers, is_granted) = (&self.consumers, self.barriers.is_granted());
         let is_paused = self.pause.is_some_and(|pause| pause != PauseReason::Barrier || !is_granted);
         let is_overdue = |claimed_at| !is_granted && now.uptime >= claimed_at + LONGEST_PREFETCH;
-        if is_paused || is_overdue(oldest) || !consumers.iter().all(QueueConsumer::is_open) {
+        if is_paused || is_overdue(oldest) || !consumers.active().all(QueueConsumer::is_open) {
             let recalled = self
                 .workers
                 .recall(&|job| is_paused || is_overdue(job.claimed_at) || !consumers[job.ticket.consumer].is_open());
@@ -181,7 +192,7 @@ impl<W: WorkerPool> Dispatcher<W> {
     fn release(&mut self, now: Now, recalled: Vec<Assignment>) {
         for Assignment { ticket, job, .. } in recalled {
             let release = decide::release(job.id, &job.spec.options, job.counts, now.store);
-            self.consumers[ticket.consumer].release_unstarted(ticket.claim, release);
+            self.consumers.change(ticket.consumer, |consumer| consumer.release_unstarted(ticket.claim, release));
         }
     }
 }
@@ -189,50 +200,67 @@ impl<W: WorkerPool> Dispatcher<W> {
 /// Talking to the store.
 impl<W: WorkerPool> Dispatcher<W> {
     fn next_requests(&mut self, now: Now) -> Vec<Request> {
-        self.consumers.iter_mut().for_each(|consumer| consumer.poll(now.uptime));
-        let mut claims = match self.pause {
-            None => self.planner.plan(now.uptime, &self.settings, &self.consumers, &self.workers),
-            Some(_) => vec![Claim::Nothing; self.consumers.len()],
-        };
-        if let Some((index, id)) = self.with_facts(|barriers, facts| barriers.next_claim(now, facts)) {
-            claims[index] = Claim::Exclusive(id);
-        }
+        self.consumers.poll(now.uptime, self.idle_poll_period);
         let may_start_jobs = matches!(self.pause, None | Some(PauseReason::Barrier));
         let mut requests = Vec::new();
-        for (index, (consumer, claim)) in self.consumers.iter_mut().zip(claims).enumerate() {
-            let Some(kind) = consumer.next_request(now.uptime, &self.settings, claim, may_start_jobs) else { continue };
+        for (index, claim) in self.next_turns(now, may_start_jobs) {
+            let next = |it: &mut QueueConsumer| it.next_request(now.uptime, &self.settings, claim, may_start_jobs);
+            let Some(kind) = self.consumers.change(index, next) else { continue };
             if matches!(kind, RequestKind::Exchange(Exchange { claim: Claim::UpTo { .. }, .. })) {
-                self.planner.claim_sent(index);
+                self.consumers.end_turn(index);
             }
-            requests.push(Request { shard: consumer.shard(), kind, consumer: index, sent_at: now.uptime });
+            requests.push(Request { shard: self.consumers[index].shard(), kind, consumer: index, sent_at: now.uptime });
         }
         requests
     }
 
+    /// The consumers that may send a request now, each with what it may claim.
+    fn next_turns(&mut self, now: Now, may_start_jobs: bool) -> BTreeMap<usize, Claim> {
+        let mut turns = BTreeMap::new();
+        if self.pause.is_none() {
+            let tasks = self.workers.tasks();
+            for (index, count) in self.planner.plan(now.uptime, &self.settings, &mut self.consumers, &self.workers) {
+                turns.insert(index, self.consumers[index].claim_up_to(count, &tasks));
+            }
+        }
+        // Every claim brings news. So queues ask for news alone only while none is claiming, and one at a time.
+        if may_start_jobs && turns.is_empty() && !self.consumers.active().any(QueueConsumer::is_asking) {
+            turns.extend(self.consumers.next_to_ask_for_news().map(|index| (index, Claim::Nothing)));
+        }
+        self.consumers.active_indexes().for_each(|index| _ = turns.entry(index).or_insert(Claim::Nothing));
+        let exclusive = self.with_facts(|barriers, facts| barriers.next_claim(now, facts));
+        turns.extend(exclusive.map(|(index, id)| (index, Claim::Exclusive(id))));
+        turns
+    }
+
     fn take_reply(&mut self, now: Now, request: Request, reply: Result<Reply>) {
-        let (index, consumer) = (request.consumer, &mut self.consumers[request.consumer]);
-        if !consumer.accept_reply(&request.kind) {
+        let (index, consumers) = (request.consumer, &mut self.consumers);
+        if !consumers.change(index, |consumer| consumer.accept_reply(&request.kind)) {
             return;
         }
         match (request.kind, reply) {
             (RequestKind::Exchange(exchange), Ok(Reply::Exchange(reply))) => {
-                self.planner.exchanged(now.uptime, index, now.uptime.saturating_sub(request.sent_at), &reply);
+                if self.planner.exchanged(now.uptime, now.uptime.saturating_sub(request.sent_at), &reply) {
+                    consumers.give_turn_back(index);
+                }
                 self.exchanged(now, index, &exchange, reply);
             }
-            (RequestKind::Exchange(exchange), _) => consumer.exchange_failed(now.uptime, exchange.settlements),
+            (RequestKind::Exchange(exchange), _) => {
+                consumers.change(index, |consumer| consumer.exchange_failed(now.uptime, exchange.settlements));
+            }
             (RequestKind::Resync { .. }, Ok(Reply::Resync(held))) => {
-                let resynced = consumer.resynced(held);
+                let resynced = consumers.change(index, |consumer| consumer.resynced(held));
                 self.events.extend(resynced.events);
                 self.stop_jobs(now, &|ticket| ticket.consumer == index && resynced.lost_claims.contains(&ticket.claim));
             }
-            (RequestKind::Load { ids, .. }, Ok(Reply::Load(jobs))) => consumer.loaded(now, ids.len(), Ok(jobs)),
-            (RequestKind::Load { ids, .. }, Err(error)) => consumer.loaded(now, ids.len(), Err(error)),
-            _ => consumer.back_off(now.uptime),
+            (RequestKind::Load { .. }, Ok(Reply::Load(jobs))) => consumers.change(index, |it| it.loaded(now, jobs)),
+            _ => consumers.change(index, |consumer| consumer.back_off(now.uptime)),
         }
     }
 
     fn exchanged(&mut self, now: Now, index: usize, request: &Exchange, reply: ExchangeReply) {
-        self.events.extend(self.consumers[index].exchanged(now.uptime, request, &reply));
+        let (tasks, period) = (self.workers.tasks(), self.idle_poll_period);
+        self.events.extend(self.consumers.change(index, |it| it.exchanged(now.uptime, (request, &reply), &tasks, period)));
         self.assign(now, index, &request.claim, reply.claimed);
         let cancelled = self.consumers[index].cancelled_claims();
         if !cancelled.is_empty() {
@@ -242,7 +270,7 @@ impl<W: WorkerPool> Dispatcher<W> {
 
     /// Gives the workers those of the claimed jobs that may run, and settles the others.
     fn assign(&mut self, now: Now, index: usize, claim: &Claim, jobs: Vec<ClaimedJob>) {
-        let consumer = &mut self.consumers[index];
+        let consumer = &self.consumers[index];
         let Some(member) = consumer.member().cloned() else { return };
         let (shard, queue, is_open) = (consumer.shard(), consumer.queue().clone(), consumer.is_open());
         let may_start = |scope| match (scope, self.pause, claim) {
@@ -253,15 +281,17 @@ impl<W: WorkerPool> Dispatcher<W> {
         let (policy, workers) = (self.settings.policy(), &self.workers);
         let triage = Triage { policy, workers, queue: &queue, now: now.store, may_start: &may_start };
         let mut assignments = Vec::with_capacity(jobs.len());
-        for job in jobs {
-            match triage.decide(job) {
-                Verdict::Run(job) => {
-                    let ticket = Ticket { consumer: index, claim: consumer.assign(job.id.clone()) };
-                    assignments.push(Assignment { ticket, job, shard, member: member.clone(), claimed_at: now.uptime });
+        self.consumers.change(index, |consumer| {
+            for job in jobs {
+                match triage.decide(job) {
+                    Verdict::Run(job) => {
+                        let (ticket, member) = (Ticket { consumer: index, claim: consumer.assign(job.id.clone()) }, member.clone());
+                        assignments.push(Assignment { ticket, job, shard, member, claimed_at: now.uptime });
+                    }
+                    Verdict::Settle(pending) => consumer.settle_unassigned(pending),
                 }
-                Verdict::Settle(pending) => consumer.settle_unassigned(pending),
             }
-        }
+        });
         self.workers.assign(assignments);
     }
 
@@ -276,9 +306,9 @@ impl<W: WorkerPool> Dispatcher<W> {
 impl<W: WorkerPool> Dispatcher<W> {
     /// The uptime at which to step again if nothing happens before.
     pub fn next_step(&self, now: Duration) -> Duration {
-        let timers = self.consumers.iter().flat_map(QueueConsumer::timers);
+        let timers = self.consumers.timers().chain(self.planner.timers());
         let timers = timers.chain(self.workers.oldest_waiting().map(|claimed_at| claimed_at + LONGEST_PREFETCH));
-        let timers = timers.chain([self.leases.safe_until(), self.planner.throttled_until()]);
+        let timers = timers.chain([self.leases.safe_until()]);
         timers.filter(|time| *time > now).fold(now + LONGEST_SLEEP, Duration::min)
     }
 
@@ -300,12 +330,12 @@ impl<W: WorkerPool> Dispatcher<W> {
 
     /// Whether it holds no job, and none can be on its way.
     fn is_empty(&self) -> bool {
-        self.workers.load() == 0 && self.consumers.iter().all(QueueConsumer::is_empty)
+        self.workers.load() == 0 && self.consumers.active().all(QueueConsumer::is_empty)
     }
 
     /// Whether it is empty, and the store has confirmed that.
     pub fn is_settled(&self) -> bool {
-        self.is_empty() && !self.consumers.iter().any(QueueConsumer::needs_resync)
+        self.is_empty() && !self.consumers.active().any(QueueConsumer::needs_resync)
     }
 
     /// Whether it has looked since it was last woken, and found nothing that it may run.
@@ -314,14 +344,15 @@ impl<W: WorkerPool> Dispatcher<W> {
             None => consumer.has_found_nothing(),
             Some(pause) => matches!(pause, PauseReason::Standby | PauseReason::Drained),
         };
-        let mut open = self.consumers.iter().filter(|consumer| consumer.is_open());
+        let mut open = self.consumers.all().iter().filter(|consumer| consumer.is_open());
         self.leases.member(Shard::Main).is_some() && self.is_empty() && open.all(has_nothing)
     }
 
     /// Whether a finished job could lead to a request now. If not, it can wait for the next reply.
     pub fn can_use_finished_jobs(&self) -> bool {
-        !self.consumers.iter().any(QueueConsumer::awaits_reply)
-            || self.consumers.iter().any(QueueConsumer::can_use_finished_jobs)
+        !self.consumers.active().any(QueueConsumer::awaits_reply)
+            || self.consumers.active().any(QueueConsumer::can_use_finished_jobs)
+            || self.consumers.may_claim_at_once()
     }
 
     pub fn pause(&self) -> Option<PauseReason> {
@@ -332,8 +363,7 @@ impl<W: WorkerPool> Dispatcher<W> {
         self.settings.concurrency()
     }
 
-    pub fn queues(&self) -> Vec<Queue> {
-        let served = self.consumers.iter().filter(|consumer| consumer.is_served() && consumer.shard() == Shard::Main);
-        served.map(|consumer| consumer.queue().clone()).collect()
+    pub fn queues(&self) -> &Arc<Vec<Queue>> {
+        self.consumers.served()
     }
 }

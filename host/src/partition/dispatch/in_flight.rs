@@ -5,15 +5,20 @@
 //! number also makes the store refuse the failed exchange, should it arrive later.
 
 use std::collections::{HashMap, HashSet, VecDeque};
+use std::time::Duration;
 
 use thallo_core::cluster::Event;
 use thallo_core::job::{Job, JobId};
-use thallo_core::store::{ExchangeReply, MAX_REQUEST_JOBS, Settlement, split_into_requests};
+use thallo_core::store::{ExchangeReply, MAX_REQUEST_JOBS, Settlement, Transition, split_into_requests};
 use thallo_core::time::Timestamp;
 
 use super::PendingSettlement;
 use crate::capability::HotKeyLock;
 use crate::decide;
+
+/// A deferred settlement is sent again after a pause that doubles from the first of these to the second.
+const MIN_DEFERRAL: Duration = Duration::from_millis(2);
+const MAX_DEFERRAL: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub(super) struct InFlightJobs {
@@ -24,6 +29,12 @@ pub(super) struct InFlightJobs {
     unsent: VecDeque<PendingSettlement>,
     /// The rest of each outcome whose settlement is on its way, in the same order.
     sent: Vec<(Option<Box<Event>>, Option<HotKeyLock>)>,
+    /// Outcomes that the store has put off, because they write state that a running job has reserved.
+    deferred: Vec<PendingSettlement>,
+    deferral: Duration,
+    deferred_until: Duration,
+    /// The weight of the settlements in `unsent`, `sent` and `deferred`.
+    bytes: usize,
     /// Jobs that were claimed by a request whose reply never came. They are released, but first their records must be
     /// loaded, since those give the priority class that each goes back to.
     unexpected: Vec<JobId>,
@@ -46,7 +57,28 @@ impl InFlightJobs {
 
     /// Whether no job is with the workers or waits to be settled.
     pub fn is_empty(&self) -> bool {
-        self.assigned.is_empty() && self.unsent.is_empty() && self.sent.is_empty() && self.unexpected.is_empty()
+        self.assigned.is_empty() && self.waiting() + self.sent.len() == 0 && self.unexpected.is_empty()
+    }
+
+    /// How many settlements have yet to be sent, now or later.
+    pub fn waiting(&self) -> usize {
+        self.unsent.len() + self.deferred.len()
+    }
+
+    pub fn unsettled_bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// When the deferred settlements are to be sent again, if there are any.
+    pub fn deferred_until(&self) -> Option<Duration> {
+        (!self.deferred.is_empty()).then_some(self.deferred_until)
+    }
+
+    /// Queues the deferred settlements again, if their time has come.
+    pub fn resume_deferred(&mut self, now: Duration) {
+        if self.deferred_until <= now {
+            self.unsent.extend(self.deferred.drain(..));
+        }
     }
 
     pub fn unsent(&self) -> usize {
@@ -76,7 +108,7 @@ impl InFlightJobs {
     pub fn finish(&mut self, claim: u64, pending: PendingSettlement) -> bool {
         match self.assigned.remove_entry(&pending.settlement.id) {
             Some((_, current)) if current == claim => {
-                self.unsent.push_back(pending);
+                self.add_pending(pending);
                 return true;
             }
             Some((id, later)) => _ = self.assigned.insert(id, later),
@@ -87,6 +119,7 @@ impl InFlightJobs {
 
     /// Queues the outcome of a job that was never assigned.
     pub fn add_pending(&mut self, pending: PendingSettlement) {
+        self.bytes += pending.settlement.weight();
         self.unsent.push_back(pending);
     }
 
@@ -100,10 +133,26 @@ impl InFlightJobs {
     }
 
     /// The store has answered the exchange that carried `settlements`. Gives the events of those that it applied.
-    pub fn settled(&mut self, settlements: &[Settlement], reply: &ExchangeReply) -> Vec<Event> {
+    pub fn settled(&mut self, now: Duration, settlements: &[Settlement], reply: &ExchangeReply) -> Vec<Event> {
         let not_applied: HashSet<_> = reply.refused.iter().chain(&reply.conflicted).collect();
-        let events = self.sent.drain(..).zip(settlements).filter_map(|((event, _), sent)| Some((event?, &sent.id)));
-        events.filter(|(_, id)| !not_applied.contains(id)).map(|(event, _)| *event).collect()
+        let deferred: HashSet<_> = reply.deferred.iter().collect();
+        if !deferred.is_empty() && self.deferred_until <= now {
+            // The pause grows only while one deferral follows another.
+            let is_repeated = now < self.deferred_until + MAX_DEFERRAL;
+            self.deferral = if is_repeated { (self.deferral * 2).min(MAX_DEFERRAL) } else { Duration::ZERO }.max(MIN_DEFERRAL);
+            self.deferred_until = now + self.deferral;
+        }
+        let mut events = Vec::new();
+        for ((event, _hot_key), settlement) in self.sent.drain(..).zip(settlements) {
+            if deferred.contains(&settlement.id) {
+                // The lock on a hot key is given up, since the job that has the reservation may be waiting for it.
+                self.deferred.push(PendingSettlement { settlement: settlement.clone(), event, hot_key: None });
+            } else {
+                self.bytes -= settlement.weight();
+                events.extend(event.filter(|_| !not_applied.contains(&settlement.id)).map(|event| *event));
+            }
+        }
+        events
     }
 
     /// The exchange that carried `settlements` has failed, so they may or may not have been applied.
@@ -119,10 +168,12 @@ impl InFlightJobs {
     /// A settlement whose job is still held is sent again. It may have been applied after all, and the job claimed anew
     /// by the same exchange. Applying it twice then does no harm, since it sets the job's counts and does not add to them.
     pub fn resync(&mut self, held: Vec<JobId>) -> Resynced {
+        self.resume_deferred(Duration::MAX);
         let mut unexpected: HashSet<&JobId> = held.iter().collect();
         let (unsent, applied): (_, VecDeque<_>) =
             self.unsent.drain(..).partition(|pending| unexpected.remove(&pending.settlement.id));
         self.unsent = unsent;
+        self.bytes -= applied.iter().map(|pending| pending.settlement.weight()).sum::<usize>();
         let lost_claims = self.assigned.extract_if(|id, _| !unexpected.remove(id)).map(|(_, claim)| claim).collect();
         self.unexpected = held.iter().filter(|id| unexpected.contains(id)).cloned().collect();
         self.needs_resync = false;
@@ -134,12 +185,12 @@ impl InFlightJobs {
         &self.unexpected[..self.unexpected.len().min(MAX_REQUEST_JOBS)]
     }
 
-    /// Releases the first unexpected jobs, one for each of `records`. A record is `None` if it could not be read.
+    /// Releases the first unexpected jobs, one for each of `records`. A record is `None` if the job is gone.
     pub fn release_unexpected(&mut self, records: Vec<Option<Job>>, at: Timestamp) {
         let ids = self.unexpected.drain(..records.len().min(self.unexpected.len()));
         self.unsent.extend(ids.zip(records).map(|(id, record)| match record {
             Some(job) => decide::release(id, &job.spec.options, job.counts, at).into(),
-            None => PendingSettlement::from(decide::release_unreadable(id, at)),
+            None => PendingSettlement::from(Settlement::new(id, Transition::Release, at)),
         }));
     }
 

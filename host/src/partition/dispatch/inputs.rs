@@ -6,6 +6,9 @@ use thallo_core::time::Timestamp;
 
 use crate::cluster::{ClusterView, ConfirmedLease};
 
+/// How often a queue whose jobs the pool holds is asked, although no notification has come.
+pub(super) const POLL_PERIOD: Duration = Duration::from_secs(1);
+
 #[derive(Clone, Copy, Debug)]
 pub struct Now {
     pub uptime: Duration,
@@ -19,6 +22,16 @@ pub struct DesiredState<'a> {
     /// The lease on the partition's own shard, if it has one.
     pub own_lease: Option<&'a ConfirmedLease>,
     pub phase: Phase,
+    /// How many queues the node serves in all its pools.
+    pub node_queues: usize,
+}
+
+impl DesiredState<'_> {
+    /// How often to ask a queue of which the pool has no jobs, in case a notification was lost. It grows with the
+    /// number of queues, so that an idle node's cost does not.
+    pub(super) fn idle_poll_period(&self) -> Duration {
+        (Duration::from_millis(50) * self.node_queues as u32).max(POLL_PERIOD)
+    }
 }
 
 /// How far a node has come in stopping.

@@ -19,6 +19,7 @@ pub(super) struct Leases {
 pub(super) struct LeaseChange {
     /// The lease on the main shard was lost, or replaced by another.
     pub main_changed: bool,
+    pub own_changed: bool,
     /// The leases may have run out for a while, and are now safe again.
     pub resumed: bool,
 }
@@ -33,7 +34,7 @@ impl Leases {
         let new =
             Self { main: member(Shard::Main), own: member(Shard::Own), safe_until: ends.min().unwrap_or_default() };
         let change =
-            LeaseChange { main_changed: new.main != self.main, resumed: !self.are_safe(now) && new.are_safe(now) };
+            LeaseChange { main_changed: new.main != self.main, own_changed: new.own != self.own, resumed: !self.are_safe(now) && new.are_safe(now) };
         *self = new;
         change
     }

@@ -5,10 +5,12 @@
 
 mod barriers;
 mod consumer;
+mod consumers;
 mod dispatcher;
 mod in_flight;
 mod inputs;
 mod leases;
+mod parked;
 mod planner;
 mod prefetch;
 mod requests;

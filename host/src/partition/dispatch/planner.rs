@@ -2,60 +2,66 @@
 
 use std::time::Duration;
 
-use thallo_core::store::{Claim, ExchangeReply, MAX_REQUEST_JOBS};
+use thallo_core::store::{ExchangeReply, MAX_REQUEST_JOBS};
 
 use super::consumer::QueueConsumer;
+use super::consumers::Consumers;
 use super::prefetch::PrefetchEstimator;
 use super::settings::Settings;
 use super::{Finished, WorkerPool};
+
+/// The most claims that are on their way at once. With more, each would be too small to be worth its request.
+const MAX_CLAIMS: usize = 4;
+/// How soon to look again whether the workers have memory for more jobs.
+const MEMORY_CHECK_PERIOD: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub(super) struct ClaimPlanner {
     prefetch: PrefetchEstimator,
     /// The partition's `rate` allows no claim before this uptime.
     throttled_until: Duration,
-    /// How many claims the pool has sent.
-    claims_sent: u64,
-    /// For each consumer, the value of `claims_sent` at its last claim. The lowest has waited longest, and goes first.
-    last_turns: Vec<u64>,
+    check_memory_at: Duration,
 }
 
 impl ClaimPlanner {
-    /// Divides the room for jobs among the consumers that want some. Gives each consumer's claim.
+    /// Divides the room for jobs among the consumers whose turn it is. Gives their indexes, each with its share.
     pub fn plan(
-        &self,
+        &mut self,
         now: Duration,
         settings: &Settings,
-        consumers: &[QueueConsumer],
+        consumers: &mut Consumers,
         workers: &impl WorkerPool,
-    ) -> Vec<Claim> {
-        let mut claims = vec![Claim::Nothing; consumers.len()];
-        let pending: usize = consumers.iter().map(QueueConsumer::jobs_requested).sum();
-        // Under a rate only one queue asks at a time. Otherwise the same one would always take all that is allowed.
-        let has_rate = settings.rate_period().is_some();
-        if now < self.throttled_until || has_rate && pending > 0 {
-            return claims;
+    ) -> Vec<(usize, usize)> {
+        if !workers.has_memory_for_more() {
+            self.check_memory_at = now + MEMORY_CHECK_PERIOD;
+            return Vec::new();
         }
-        // The store counts a job against the rate when it is claimed, so it has to start at once.
-        let prefetch = if has_rate { 0 } else { self.prefetch.estimate(now) };
-        let backlog: usize = consumers.iter().map(QueueConsumer::settlement_backlog).sum();
-        let mut room = (settings.concurrency() + prefetch).saturating_sub(workers.load() + pending + backlog);
+        if now < self.throttled_until {
+            return Vec::new();
+        }
+        // The store counts a job against the rate when it is claimed, so it has to start at once. And only one queue
+        // asks at a time, or the same one would always take all that is allowed.
+        let (prefetch, max_claims) =
+            if settings.rate_period().is_some() { (0, 1) } else { (self.prefetch.estimate(now), MAX_CLAIMS) };
+        let taken: usize = consumers.active().map(|it| it.jobs_requested() + it.settlement_backlog()).sum();
+        let mut room = (settings.concurrency() + prefetch).saturating_sub(workers.load() + taken);
 
-        let mut turns: Vec<usize> = (0..consumers.len()).filter(|index| consumers[*index].wants_jobs()).collect();
-        turns.sort_by_key(|index| self.last_turns.get(*index).copied().unwrap_or(0));
-        turns.truncate(if has_rate { 1 } else { turns.len() });
-        for (served, index) in turns.iter().enumerate() {
-            let count = room.div_ceil(turns.len() - served).min(MAX_REQUEST_JOBS);
+        let claims = consumers.active().map(QueueConsumer::jobs_requested).filter(|count| *count > 0).count();
+        let (turns, waiting) = consumers.next_to_claim(max_claims.saturating_sub(claims));
+        // Slow jobs keep their workers for long, so every queue that waits should get some. Quick ones free them soon
+        // enough for the next queues, and are cheaper in large claims.
+        let sharing = if prefetch == 0 && max_claims > 1 { waiting } else { turns.len() };
+        let share = |(served, index)| {
+            let count = room.div_ceil(sharing - served).min(MAX_REQUEST_JOBS);
             room -= count;
-            if count > 0 {
-                claims[*index] = Claim::UpTo { count, tasks: workers.tasks() };
-            }
-        }
-        claims
+            (count > 0).then_some((index, count))
+        };
+        turns.into_iter().enumerate().filter_map(share).collect()
     }
 
-    pub fn throttled_until(&self) -> Duration {
-        self.throttled_until
+    /// The uptimes at which it may allow a claim that it does not allow now.
+    pub fn timers(&self) -> [Duration; 2] {
+        [self.throttled_until, self.check_memory_at]
     }
 
     /// Call it when the partition's `rate` may have changed.
@@ -63,22 +69,12 @@ impl ClaimPlanner {
         self.throttled_until = Duration::ZERO;
     }
 
-    /// Sends the consumer to the back of the turns.
-    pub fn claim_sent(&mut self, consumer: usize) {
-        self.claims_sent += 1;
-        self.last_turns.resize(self.last_turns.len().max(consumer + 1), 0);
-        self.last_turns[consumer] = self.claims_sent;
-    }
-
-    pub fn exchanged(&mut self, now: Duration, consumer: usize, took: Duration, reply: &ExchangeReply) {
+    /// Says whether another node had used up the rate, so that the queue has not had its turn yet.
+    pub fn exchanged(&mut self, now: Duration, took: Duration, reply: &ExchangeReply) -> bool {
         self.prefetch.add_round_trip(took);
-        if let Some(wait) = reply.throttled.filter(|_| !reply.exhausted) {
-            self.throttled_until = now + wait;
-            if let Some(turn) = self.last_turns.get_mut(consumer).filter(|_| reply.claimed.is_empty()) {
-                // Another node had used up the rate, so this queue has not had its turn yet.
-                *turn = 0;
-            }
-        }
+        let Some(wait) = reply.throttled.filter(|_| !reply.exhausted) else { return false };
+        self.throttled_until = now + wait;
+        reply.claimed.is_empty()
     }
 
     pub fn jobs_finished(&mut self, now: Duration, jobs: &[Finished]) {

@@ -6,7 +6,7 @@ use thallo_core::job::{JobId, Queue};
 use thallo_core::store::{Exchange, ExchangeReply, Holder, StoredJob};
 
 /// A partition with a store of its own also drains the jobs that were left for it on the main shard.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Shard {
     Main,
     Own,

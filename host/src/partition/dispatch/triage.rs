@@ -1,7 +1,7 @@
 //! Decides whether a job that has just been claimed may run, and settles at once any that may not.
 
 use thallo_core::cluster::{BarrierScope, Event, EventKind};
-use thallo_core::job::{AttemptHistory, Options, Queue, Spec, Task};
+use thallo_core::job::{Options, Queue, Spec, Task};
 use thallo_core::store::{ClaimedJob, Settlement};
 use thallo_core::time::Timestamp;
 
@@ -25,19 +25,22 @@ pub(super) enum Verdict {
 impl<W: WorkerPool> Triage<'_, W> {
     pub fn decide(&self, ClaimedJob { id, counts, record }: ClaimedJob) -> Verdict {
         let (task, history, why) = match record {
-            Err(error) => (None, AttemptHistory::default(), error.to_string()),
+            Err(error) => {
+                tracing::error!(id = &*id, queue = &**self.queue, "a job is parked, since it cannot be read: {error}");
+                return self.settle_with_event(decide::set_aside_unreadable(id, self.now), None);
+            }
             Ok((Spec { task, options: Options { malformed: Some(why), .. }, .. }, history)) => {
-                (Some(task), history, why)
+                (task, history, why)
             }
             Ok((spec, history)) if decide::kills_nodes(counts) => {
                 let crashes = counts.crashes;
                 let why =
                     format!("{crashes} nodes died while they held this job, the last three with nothing else running");
-                (Some(spec.task), history, why)
+                (spec.task, history, why)
             }
             Ok((spec, history)) => return self.run_or_set_aside(HeldJob { id, spec, counts, history }),
         };
-        self.settle_with_event(self.policy.kill(id, counts, history, why, self.now), task)
+        self.settle_with_event(self.policy.kill(id, counts, history, why, self.now), Some(task))
     }
 
     fn run_or_set_aside(&self, job: HeldJob) -> Verdict {

@@ -27,6 +27,13 @@ pub trait WorkerPool {
     /// How many assignments it has had and not given back, whether they have started or not.
     fn load(&self) -> usize;
 
+    /// Tells it the size of the outcomes that were taken from it, and that the store has not accepted yet. While those
+    /// and the ones that it still has are large, it starts no job.
+    fn set_unsettled_bytes(&self, bytes: usize);
+
+    /// Whether it could start further jobs, or keep them waiting, without passing a limit on memory.
+    fn has_memory_for_more(&self) -> bool;
+
     /// When the oldest assignment that has not started was claimed.
     fn oldest_waiting(&self) -> Option<Duration>;
 

@@ -1,15 +1,14 @@
 //! Retries, cancels or deletes jobs.
 
-use std::sync::Arc;
-
 use serde::Deserialize;
 
 use super::node_reports::NodeReports;
+use super::targets::{Target, TargetStack};
 use super::{Admin, Filter, Selection};
 use crate::Result;
 use crate::cluster::Event;
-use crate::job::{Job, JobId, Queue, State, Task};
-use crate::store::{Amendment, PriorityClass, Store};
+use crate::job::{Job, JobId, Spec, State};
+use crate::store::{Amended, Amendment, GroupClaim, MAX_REQUEST_JOBS, PriorityClass, Store, UniqueClaim};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -24,9 +23,9 @@ impl Action {
     /// Whether this action changes a job in `state`.
     fn applies_to(self, state: State) -> bool {
         match self {
-            Self::Retry => Amendment::Retry { class: PriorityClass::default(), group: None }.applies_to(state),
+            Self::Retry => Amendment::Retry { class: PriorityClass::default(), group: None, unique: None }.applies_to(state),
             Self::Cancel => Amendment::Cancel.applies_to(state),
-            Self::Delete => Amendment::Delete.applies_to(state),
+            Self::Delete => Amendment::Delete { unique: None }.applies_to(state),
         }
     }
 
@@ -37,6 +36,18 @@ impl Action {
             State::Running if self == Self::Delete => Err(format!("job {id} is running: cancel it first")),
             _ => Err(format!("job {id} is {state}, so it cannot be {}", self.past_tense())),
         }
+    }
+
+    /// Fails with the reason if the store did not change the job.
+    pub fn check_outcome(self, id: &JobId, Amended { was, key_holder }: &Amended) -> std::result::Result<(), String> {
+        self.check(id, *was)?;
+        key_holder.as_ref().map_or(Ok(()), |holder| {
+            Err(format!("job {id} cannot be retried while job {holder} holds its unique key: let that one end, or cancel it"))
+        })
+    }
+
+    fn has_changed(self, outcome: &Option<Amended>) -> bool {
+        outcome.as_ref().is_some_and(|outcome| self.applies_to(outcome.was) && outcome.key_holder.is_none())
     }
 
     /// Fails if the filter names a state that this action does not change. A filter with no states gets the default
@@ -61,15 +72,22 @@ impl Action {
         }
     }
 
-    fn amendment(self, job: &Job) -> Amendment {
+    fn amendment(self, spec: &Spec) -> Amendment {
+        let unique = UniqueClaim::of(spec);
         match self {
-            Self::Retry => {
-                Amendment::Retry { class: PriorityClass::of(&job.spec.options), group: job.spec.options.group.clone() }
-            }
+            Self::Retry => Amendment::Retry { class: PriorityClass::of(&spec.options), group: GroupClaim::of(spec), unique },
             Self::Cancel => Amendment::Cancel,
-            Self::Delete => Amendment::Delete,
+            Self::Delete => Amendment::Delete { unique },
         }
     }
+}
+
+/// What an action on many jobs has done.
+#[derive(Debug, Default)]
+pub struct BulkOutcome {
+    pub changed: usize,
+    /// How many jobs were not retried, because other jobs hold their unique keys.
+    pub key_held: usize,
 }
 
 pub fn no_such_job(id: &JobId) -> String {
@@ -84,91 +102,59 @@ impl Admin {
         Ok(Some(NodeReports::read(self, loaded.holder.is_some()).await?.complete(loaded)))
     }
 
-    /// Applies `action` to one job. Gives the state in which it was, or None if there is no such job.
-    pub async fn amend(&self, id: &JobId, action: Action) -> Result<Option<State>> {
+    /// Applies `action` to one job. Gives None if there is no such job.
+    pub async fn amend(&self, id: &JobId, action: Action) -> Result<Option<Amended>> {
         let Some((store, queue)) = self.shards.locate(id).await? else { return Ok(None) };
-        let amendment = match (action, store.load(&queue, std::slice::from_ref(id)).await) {
-            (_, Ok(loaded)) => {
-                let Some(loaded) = loaded.into_iter().flatten().next() else { return Ok(None) };
-                return Ok(self.apply(&store, action, &[Target::new(&loaded.job, action)]).await?.pop().flatten());
-            }
-            // A record that cannot be read can still be deleted.
-            (Action::Delete, Err(crate::Error::Unreadable(_))) => Amendment::Delete,
-            (_, Err(error)) => return Err(error),
-        };
-        Ok(store.amend(&queue, &[(id.clone(), amendment)]).await?.pop().flatten())
+        let Some(stored) = store.load(&queue, std::slice::from_ref(id)).await?.pop().flatten() else { return Ok(None) };
+        Ok(self.apply(&store, action, &[stored.job.into()]).await?.pop().flatten())
     }
 
-    /// Applies `action` to all of `selection`, and calls `changed` with each batch of changed ids. Gives the number of
-    /// changed jobs.
+    /// Applies `action` to all of `selection`, and calls `changed` with each batch of changed ids.
     pub async fn amend_all(
         &self,
         mut selection: Selection,
         action: Action,
         mut changed: impl FnMut(&[JobId]),
-    ) -> Result<usize> {
+    ) -> Result<BulkOutcome> {
         // All jobs are found first, so that they can be amended oldest first. That keeps retried jobs in their order.
-        let mut found: Vec<(Arc<Store>, Vec<Target>)> = Vec::new();
-        while let Some(jobs) = selection.next(crate::store::MAX_REQUEST_JOBS).await? {
-            if let Some(store) = selection.store() {
-                found.push((store.clone(), jobs.iter().rev().map(|job| Target::new(job, action)).collect()));
-            }
+        let mut found = TargetStack::new();
+        while let (Some(jobs), Some(store)) = (selection.next(MAX_REQUEST_JOBS).await?, selection.store()) {
+            found.push(store.clone(), jobs.into_iter().rev().map(Target::from).collect())?;
         }
-        let mut count = 0;
-        for (store, targets) in found.into_iter().rev() {
-            let before = self.apply(&store, action, &targets).await?;
-            let applied = targets
-                .into_iter()
-                .zip(before)
-                .filter(|(_, state)| state.is_some_and(|state| action.applies_to(state)));
+        let mut total = BulkOutcome::default();
+        while let Some((store, targets)) = found.pop()? {
+            let outcomes = self.apply(&store, action, &targets).await?;
+            total.key_held += outcomes.iter().flatten().filter(|outcome| outcome.key_holder.is_some()).count();
+            let applied = targets.into_iter().zip(outcomes).filter(|(_, outcome)| action.has_changed(outcome));
             let ids: Vec<_> = applied.map(|(target, _)| target.id).collect();
-            count += ids.len();
+            total.changed += ids.len();
             changed(&ids);
         }
-        Ok(count)
+        Ok(total)
     }
 
-    /// Amends `targets`, which must all be in one queue, and publishes the events. Gives the state that each job had
-    /// before.
-    async fn apply(&self, store: &Store, action: Action, targets: &[Target]) -> Result<Vec<Option<State>>> {
+    /// Amends `targets`, which must all be in one queue, and publishes the events.
+    async fn apply(&self, store: &Store, action: Action, targets: &[Target]) -> Result<Vec<Option<Amended>>> {
         let Some(first) = targets.first() else { return Ok(Vec::new()) };
-        let amendments: Vec<_> = targets.iter().map(|target| (target.id.clone(), target.amendment.clone())).collect();
-        let before = store.amend(&first.queue, &amendments).await?;
+        let amendments: Vec<_> = targets.iter().map(|it| (it.id.clone(), action.amendment(&it.spec))).collect();
+        let outcomes = store.amend(&first.spec.queue, &amendments).await?;
         // This reads a fresh snapshot, since a cached one would miss a listener that has only just begun.
         let snapshot = self.shards.main.snapshot().await.inspect_err(|error| {
             tracing::warn!("the change is stored, but its events cannot be published: {error}");
         });
         if snapshot.is_ok_and(|snapshot| snapshot.listening) {
             // A running job gets no event here. The node that runs it publishes its end.
-            let applied =
-                |state: &Option<State>| state.is_some_and(|state| action.applies_to(state) && state != State::Running);
-            let events = targets.iter().zip(&before).filter(|(_, state)| applied(state)).map(|(target, _)| Event {
+            let has_event = |outcome: &Option<Amended>| {
+                action.has_changed(outcome) && outcome.as_ref().is_some_and(|outcome| outcome.was != State::Running)
+            };
+            let events = targets.iter().zip(&outcomes).filter(|(_, it)| has_event(it)).map(|(target, _)| Event {
                 id: Some(target.id.clone()),
-                task: Some(target.task.clone()),
-                queue: Some(target.queue.clone()),
+                task: Some(target.spec.task.clone()),
+                queue: Some(target.spec.queue.clone()),
                 ..Event::new(store.now(), crate::cluster::EventKind::Job, action.past_tense())
             });
             self.publish(&events.collect::<Vec<_>>()).await;
         }
-        Ok(before)
-    }
-}
-
-/// What is kept of a job between finding and amending it. The payload is left out, to save memory.
-struct Target {
-    id: JobId,
-    queue: Queue,
-    task: Task,
-    amendment: Amendment,
-}
-
-impl Target {
-    fn new(job: &Job, action: Action) -> Self {
-        Self {
-            id: job.id.clone(),
-            queue: job.spec.queue.clone(),
-            task: job.spec.task.clone(),
-            amendment: action.amendment(job),
-        }
+        Ok(outcomes)
     }
 }

@@ -4,8 +4,9 @@ use serde::Serialize;
 
 use super::{Admin, Control, Status};
 use crate::Result;
+use crate::cluster::ClusterState;
 use crate::hint::did_you_mean;
-use crate::job::{NodeName, Queue, State};
+use crate::job::{NodeName, Queue};
 
 /// An order that is stored.
 // The name is in the released OpenAPI document, so generated clients depend on it.
@@ -23,39 +24,35 @@ pub struct Obeyed {
 
 impl Admin {
     /// Stores the order. An unknown name only causes a warning, since that node or queue may appear later. But an order
-    /// to stop an unknown node is refused, with the reason.
+    /// to stop an unknown node is refused, with the reason, and so is one that would strand a queue's jobs.
     pub async fn order(&self, control: &Control) -> Result<std::result::Result<Obeyed, String>> {
-        let status = self.status().await?;
-        let unknown_name = match (unknown_name_warning(control, &status), control) {
+        let warning = match (unknown_name_warning(control, &self.status().await?), control) {
             (Some(why), Control::StopNode(_)) => return Ok(Err(why)),
-            (unknown_name, _) => unknown_name,
+            (warning, _) => warning,
         };
-        let warning = unknown_name
-            .into_iter()
-            .chain(stranded_job_warnings(control, &status))
-            .reduce(|all, one| format!("{all}; {one}"));
+        let cluster = self.shards.main.snapshot().await?.cluster;
+        for (queue, target) in moved_queues(control, &cluster) {
+            self.check_move(&cluster, queue, target).await?;
+        }
         Ok(Ok(Obeyed { unconfirmed: self.control(control).await?, done: control.to_string(), warning }))
     }
 }
 
-/// Warns of each queue that the order moves while it has unfinished jobs in its partition's own store. The new
-/// partition may have another store, and the jobs do not move with the queue.
-fn stranded_job_warnings(control: &Control, status: &Status) -> impl Iterator<Item = String> {
-    let moves = move |queue: &Queue| match control {
-        Control::Assign { add, .. } => add.contains(queue),
-        Control::ResetQueues(partition) => {
-            status.controls.partitions.get(partition).is_some_and(|own| own.added.contains(queue))
+/// The queues that the order gives to another partition, each with the origin of that partition's own store, if known.
+///
+/// A queue that is no longer assigned goes back to the partition that has it in a node's configuration. Only that node
+/// knows which this is.
+fn moved_queues<'a>(control: &'a Control, cluster: &'a ClusterState) -> Vec<(&'a Queue, Option<&'a str>)> {
+    let assigned = |partition| cluster.controls.partitions.get(partition).into_iter().flat_map(|own| &own.added);
+    match control {
+        Control::Assign { partition, add, remove } => {
+            let target = cluster.partition_origins.get(partition).map(String::as_str);
+            let given_back = assigned(partition).filter(|queue| remove.contains(queue)).map(|queue| (queue, None));
+            add.iter().map(|queue| (queue, target)).chain(given_back).collect()
         }
-        _ => false,
-    };
-    status.queues.iter().filter(move |queue| moves(&queue.name)).filter_map(|queue| {
-        let count: u64 =
-            State::ALL.into_iter().filter(|state| !state.has_ended()).map(|state| queue.counts[state]).sum();
-        let (name, store) = (&queue.name, queue.store.as_ref().filter(|_| count > 0)?);
-        Some(format!(
-            "queue {name} has {count} unfinished jobs in {store}; they run only while its partition has that store"
-        ))
-    })
+        Control::ResetQueues(partition) => assigned(partition).map(|queue| (queue, None)).collect(),
+        _ => Vec::new(),
+    }
 }
 
 /// Gives a warning if the order names a queue, node or partition that the cluster does not know.

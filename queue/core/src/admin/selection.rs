@@ -29,6 +29,8 @@ const BUDGET: (usize, usize) = (10_000, 64 << 20);
 /// Listing one page of ids costs as much of the budget as reading this many jobs, so that thousands of empty pages end
 /// a request too.
 const SCAN_COST: usize = 20;
+/// How many of its first jobs a selection remembers. The scan starts with those that are most likely to move.
+const MAX_SEEN: usize = 100_000;
 
 /// The jobs of one state, in one queue, on one shard. Segments sort in the order in which they are scanned.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -70,7 +72,7 @@ pub struct Selection {
     cursor: Option<Cursor>,
     /// The ids that the store listed last, and the cursor of the next page.
     listed: Option<(Unread, Option<Cursor>)>,
-    /// The jobs that have been given. A job that moves during the scan may be listed twice.
+    /// The first jobs that were given, since a job that moves during the scan may be listed twice.
     seen: HashSet<JobId>,
     /// How many more jobs, and bytes of them, may be read.
     budget: (usize, usize),
@@ -163,7 +165,11 @@ impl Selection {
                         self.cursor = unread.pop_front().map(|(_, after)| after);
                         self.budget = (self.budget.0.saturating_sub(1), self.budget.1.saturating_sub(size));
                         let job = job.filter(|job| job.state == state && self.filter.matches(job));
-                        jobs.extend(job.filter(|job| self.seen.insert(job.id.clone())));
+                        let Some(job) = job.filter(|job| !self.seen.contains(&job.id)) else { continue };
+                        if self.seen.len() < MAX_SEEN {
+                            self.seen.insert(job.id.clone());
+                        }
+                        jobs.push(job);
                     }
                     if !jobs.is_empty() || limit == 0 {
                         return Ok(Some(jobs));

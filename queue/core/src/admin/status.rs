@@ -1,6 +1,6 @@
 //! The cluster at a glance.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -8,6 +8,7 @@ use super::Admin;
 use super::barriers::{BarrierStatus, PostponedJob};
 use crate::Result;
 use crate::cluster::{Controls, Member, Report, SourceReport, Term};
+use crate::config::StoreConfig;
 use crate::job::{Counts, NodeName, Queue};
 use crate::store::ClusterSnapshot;
 use crate::time::Timestamp;
@@ -138,32 +139,41 @@ impl Admin {
 
     async fn queues(&self, snapshot: &ClusterSnapshot, nodes: &[NodeStatus]) -> Result<Vec<QueueStatus>> {
         let cluster = &snapshot.cluster;
-        let served =
-            |node: &NodeStatus| node.report.pools.iter().flat_map(|pool| pool.queues.clone()).collect::<Vec<_>>();
-        let mut counts: BTreeMap<Queue, Counts> = self.shards.main.counts().await?.into_iter().collect();
-        let named = cluster.routes.keys().chain(&cluster.controls.paused_queues).cloned();
-        for queue in nodes.iter().flat_map(served).chain(named) {
-            counts.entry(queue).or_default();
-        }
-        let mut queues = Vec::new();
-        for (name, mut counts) in counts {
-            let mut error = None;
-            if cluster.routes.contains_key(&name) {
-                match async { self.shards.of(&name).await?.counts().await }.await {
-                    Ok(all) => all.into_iter().filter(|(queue, _)| *queue == name).for_each(|(_, more)| counts += more),
-                    Err(cause) => error = Some(cause.to_string()),
-                }
+        let mut consumers = BTreeMap::<&Queue, usize>::new();
+        for node in nodes {
+            for queue in BTreeSet::from_iter(node.report.pools.iter().flat_map(|pool| &pool.queues)) {
+                *consumers.entry(queue).or_default() += 1;
             }
-            queues.push(QueueStatus {
-                consumers: nodes.iter().filter(|node| served(node).contains(&name)).count(),
-                paused: cluster.controls.paused_queues.contains(&name),
-                store: cluster.routes.get(&name).map(ToString::to_string),
-                source: nodes.iter().flat_map(|node| &node.report.sources).find(|source| source.queue == name).cloned(),
-                name,
-                error,
-                counts,
-            });
         }
-        Ok(queues)
+        let sources = nodes.iter().rev().flat_map(|node| &node.report.sources);
+        let sources: BTreeMap<_, _> = sources.map(|source| (&source.queue, source)).collect();
+        let mut counts: BTreeMap<Queue, Counts> = self.shards.main.counts().await?.into_iter().collect();
+        for queue in consumers.keys().copied().chain(cluster.routes.keys()).chain(&cluster.controls.paused_queues) {
+            counts.entry(queue.clone()).or_default();
+        }
+        // Each shard is counted once, however many queues it has.
+        let mut own_shards: Vec<(&StoreConfig, Result<BTreeMap<Queue, Counts>>)> = Vec::new();
+        for (queue, route) in &cluster.routes {
+            if !own_shards.iter().any(|(shard, _)| shard.same_shard(route)) {
+                let counted = async { self.shards.of(queue).await?.counts().await }.await;
+                own_shards.push((route, counted.map(BTreeMap::from_iter)));
+            }
+        }
+        let status = |(name, mut counts): (Queue, Counts)| {
+            let route = cluster.routes.get(&name);
+            let own = own_shards.iter().find(|(shard, _)| route.is_some_and(|route| shard.same_shard(route)));
+            let own = own.map(|(_, counted)| counted.as_ref()).transpose();
+            counts += own.ok().flatten().and_then(|all| all.get(&name)).copied().unwrap_or_default();
+            QueueStatus {
+                consumers: consumers.get(&name).copied().unwrap_or(0),
+                paused: cluster.controls.paused_queues.contains(&name),
+                store: route.map(ToString::to_string),
+                source: sources.get(&name).copied().cloned(),
+                error: own.err().map(ToString::to_string),
+                name,
+                counts,
+            }
+        };
+        Ok(counts.into_iter().map(status).collect())
     }
 }

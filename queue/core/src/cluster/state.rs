@@ -28,6 +28,12 @@ pub struct ClusterState {
     pub controls: Controls,
     /// The queues that live outside the main shard. They never carry a password.
     pub routes: BTreeMap<Queue, StoreConfig>,
+    /// The origin of the shard that each of those routes leads to. It tells a store that has a new address from another.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub route_origins: BTreeMap<Queue, String>,
+    /// The origin of the shard of each partition that has its own.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub partition_origins: BTreeMap<PartitionName, String>,
     /// Who feeds each queue from its source. Each counts only while that member's lease is live.
     pub feeders: BTreeMap<Queue, MemberId>,
     /// Who holds each duty. Each counts only while that member's lease is live.

@@ -2,6 +2,7 @@
 
 mod builder;
 mod declare;
+mod group_tags;
 mod history;
 mod json;
 mod limits;
@@ -19,12 +20,13 @@ mod state;
 mod typed;
 
 pub use builder::JobBuilder;
+pub use group_tags::GroupTags;
 pub use history::{AttemptHistory, Ends, Failure, FollowUpSummary, LogLevel, LogLine, Progress};
 pub use limits::{DEFAULT_MAX_PAYLOAD, Invalid, MAX_HEADERS, MAX_NAME};
 pub use name::{
     Digest, Group, JobId, NodeName, PartitionName, PluginName, Queue, ScheduleName, StateKey, StepName, Task, UniqueKey,
 };
-pub use new_job::{NewJob, Start};
+pub use new_job::{NewJob, Start, id_conflict};
 pub use options::{JobRequest, Options};
 pub(crate) use record::NEVER;
 pub use record::{AttemptCounts, Job, Spec};

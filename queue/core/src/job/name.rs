@@ -190,6 +190,12 @@ impl Task {
         self == task || **self == *task.plugin()
     }
 
+    /// Stands for the task of a job whose record cannot be read. No node has it, so such a job stays parked.
+    #[doc(hidden)]
+    pub fn unreadable() -> Self {
+        Self("thallo.unreadable".into())
+    }
+
     /// The same task with `.main` spelled out, as stores keep it.
     #[doc(hidden)]
     pub fn in_full(self) -> Result<Self, Invalid> {

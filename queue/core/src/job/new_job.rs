@@ -6,8 +6,9 @@ use base64::prelude::*;
 use bytes::Bytes;
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
+use sha2::{Digest, Sha256};
 
-use super::{JobId, JobRequest, Options, Queue, Spec};
+use super::{GroupTags, JobId, JobRequest, Options, Queue, Spec, Task};
 use crate::time::{Period, Timestamp};
 
 /// When a job may first run.
@@ -39,6 +40,41 @@ impl NewJob {
         Self { id, start: Start::Now, spec }
     }
 
+    /// Gives it `id`, unless its sender chose one.
+    #[doc(hidden)]
+    pub fn with_default_id(self, id: impl FnOnce() -> JobId) -> Self {
+        if self.has_chosen_id() { self } else { Self { id: id(), ..self } }
+    }
+
+    #[doc(hidden)]
+    pub fn has_chosen_id(&self) -> bool {
+        self.spec.options.has_chosen_id.is_some()
+    }
+
+    /// Marks it as a plugin's follow-up, whose group and unique key reach only as far as `sender` says.
+    #[doc(hidden)]
+    pub fn sent_by(mut self, sender: impl FnOnce() -> GroupTags) -> Self {
+        let options = &mut self.spec.options;
+        options.sender = (options.group.is_some() || options.unique.is_some()).then(sender);
+        self
+    }
+
+    /// Stands for this job when `other_task` has its id, and there is no sender to tell. It dies with that reason, and
+    /// keeps the job's JSON as its payload. Its id depends only on the job, so sending it again adds nothing.
+    #[doc(hidden)]
+    pub fn into_conflict(self, other_task: &Task) -> Self {
+        let json = serde_json::to_vec(&self).expect("a job is plain data with string keys");
+        let id = format!("conflict-{:x}", Sha256::digest(&json)).parse().expect("digits make an id");
+        Self::malformed(id, self.spec.queue, json.into(), id_conflict(&self.id, other_task))
+    }
+
+    /// Whether `stored` is this same job, as a store keeps it.
+    #[doc(hidden)]
+    pub fn is_stored_as(&self, stored: &Spec) -> bool {
+        let (own, options) = (&self.spec, Options { due: None, ..stored.options.clone() });
+        (&own.task, &own.payload, &own.options) == (&stored.task, &stored.payload, &options)
+    }
+
     /// When it is due if it is stored at `now`, unless that is at once.
     pub(crate) fn due(&self, now: Timestamp) -> Option<Timestamp> {
         match self.start {
@@ -57,6 +93,11 @@ impl NewJob {
     pub fn spec(&self) -> &Spec {
         &self.spec
     }
+}
+
+/// Why a job was not stored under `id`.
+pub fn id_conflict(id: &JobId, other_task: &Task) -> String {
+    format!("the id {id} belongs to a job of another task, {other_task}: give this job an id of its own")
 }
 
 /// Writes the JSON form, for a source to carry. [`NewJob::from_json`] reads it back as the same job.
@@ -92,9 +133,9 @@ mod tests {
         let payloads: [&[u8]; 7] =
             [b"", b"null", b"{\"id\": 9007199254740993,\n\"a\":[ ]}", b" 1", b"1\n", b"a\0", b"\xff"];
         let (time, job) = (Duration::from_micros(1_500_250), || NewJob::builder("a.b"));
-        let jobs = payloads.map(|payload| job().payload_bytes(payload)).into_iter().chain([
+        let jobs = payloads.map(|payload| job().id("p").payload_bytes(payload)).into_iter().chain([
             job().id("i").queue("q").group("g\n").priority(-1).delay(time).timeout(time).header("k", "v"),
-            job().run_at(Timestamp(7)).exclusive(Scope::Partition).unique("u").unique_for(time).max_attempts(2),
+            job().id("e").run_at(Timestamp(7)).exclusive(Scope::Partition).unique("u").unique_for(time).max_attempts(2),
         ]);
         for job in jobs.map(|job| job.build().unwrap()) {
             let read = NewJob::from_json(&serde_json::to_string(&job).unwrap(), 64).unwrap();
@@ -110,7 +151,9 @@ mod tests {
             let json = damage.of(crate::fuzz::JOB.as_bytes());
             if let Ok(job) = NewJob::from_json(&String::from_utf8_lossy(&json), 256) {
                 let read = NewJob::from_json(&serde_json::to_string(&job).unwrap(), 256).unwrap();
-                proptest::prop_assert_eq!((read.id, read.start, read.spec), (job.id, job.start, job.spec));
+                // The JSON form always has an id, so the job that is read from it has a chosen one.
+                let spec = Spec { options: Options { has_chosen_id: Some(()), ..job.spec.options }, ..job.spec };
+                proptest::prop_assert_eq!((read.id, read.start, read.spec), (job.id, job.start, spec));
             }
         }
     }

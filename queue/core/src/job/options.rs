@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::declare::declare_options;
-use super::{Group, Invalid, JobId, MAX_HEADERS, MAX_NAME, Scope, UniqueKey};
+use super::{Group, GroupTags, Invalid, JobId, MAX_HEADERS, MAX_NAME, Scope, UniqueKey};
 use crate::time::{Period, Timestamp};
 
 declare_options! {
@@ -46,6 +46,12 @@ declare_options! {
         /// When the job was first due, if it was stored with a delay or a time.
         #[serde(skip)]
         due: Option<Timestamp> { tag: 10 }
+        /// Set if its sender chose its id, and so may send it again.
+        #[serde(skip)]
+        has_chosen_id: Option<()> { tag: 11 }
+        /// For a follow-up with a group or a unique key: the plugin that sent it, and those that it may enqueue for.
+        #[serde(skip)]
+        sender: Option<GroupTags> { tag: 12 }
     }
 }
 

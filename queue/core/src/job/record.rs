@@ -44,8 +44,10 @@ impl Spec {
 pub struct AttemptCounts {
     /// Attempts spent.
     pub attempts: u32,
-    /// Nodes that died while they held the job.
+    /// Nodes that died while they held the job. Each after the first had started it.
     pub crashes: u8,
+    /// Runs whose success was refused, because state that they read had changed.
+    pub conflicts: u8,
 }
 
 /// A stored job at one moment. It serializes as the JSON that `thallo job show --json` prints.

@@ -3,7 +3,7 @@
 use base64::prelude::*;
 use bytes::Bytes;
 
-use super::{Invalid, JobId, JobRequest, NewJob, Spec, Start};
+use super::{Invalid, JobId, JobRequest, NewJob, Options, Spec, Start};
 use crate::hint::with_suggestion;
 use crate::time::{LONGEST, Timestamp};
 
@@ -39,7 +39,7 @@ impl JobRequest {
 
     /// Like [`check`](Self::check). The job gets `payload` unless the request has one of its own.
     pub fn check_with(mut self, payload: Bytes, max_payload: usize) -> Result<NewJob, Invalid> {
-        let options = self.take_options();
+        let options = Options { has_chosen_id: self.id.as_ref().map(drop), ..self.take_options() };
         let payload: Bytes = match (self.payload, self.payload_text, self.payload_base64) {
             (None, None, None) => payload,
             (Some(json), None, None) => String::from(Box::<str>::from(json)).into(),
@@ -82,7 +82,6 @@ fn refuse<T>(why: impl Into<String>) -> Result<T, Invalid> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::job::Options;
 
     fn parse(json: &str) -> Result<NewJob, String> {
         NewJob::from_json(json, 64).map_err(|error| error.to_string())

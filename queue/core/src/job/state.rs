@@ -86,6 +86,13 @@ impl FromStr for State {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts(pub(crate) [u64; 8]);
 
+impl Counts {
+    /// How many of the jobs have not ended.
+    pub fn unfinished(&self) -> u64 {
+        State::ALL.into_iter().filter(|state| !state.has_ended()).map(|state| self[state]).sum()
+    }
+}
+
 impl Index<State> for Counts {
     type Output = u64;
     fn index(&self, state: State) -> &u64 {

@@ -81,7 +81,7 @@ impl Connections {
         if idle.len() > 2 * CONNECTIONS {
             idle.remove(0);
         }
-        Ok(jobs.iter().map(|job| Receipt { id: job.id.clone(), duplicate: false, spooled: false }).collect())
+        Ok(jobs.iter().map(|job| Receipt::stored(job.id.clone())).collect())
     }
 }
 
@@ -104,10 +104,13 @@ pub(super) async fn store_request(
 }
 
 pub(super) fn receipts(request: &Enqueue, enqueued: &EnqueueReply) -> Vec<Receipt> {
-    let new = request.jobs.iter().map(|job| Receipt { id: job.id.clone(), duplicate: false, spooled: false });
+    let new = request.jobs.iter().map(|job| Receipt::stored(job.id.clone()));
     let mut receipts: Vec<_> = new.collect();
     for (position, id) in enqueued.duplicates.iter().filter(|(position, _)| *position < request.jobs.len()) {
-        receipts[*position] = Receipt { id: id.clone(), duplicate: true, spooled: false };
+        receipts[*position] = Receipt { duplicate: true, ..Receipt::stored(id.clone()) };
+    }
+    for (position, task) in enqueued.other_tasks.iter().filter(|(position, _)| *position < request.jobs.len()) {
+        receipts[*position].met_other_task(&request.jobs[*position].id, task);
     }
     receipts
 }

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::destination::Destination;
-use super::{Publisher, Receipt};
+use super::waiters::Waiters;
+use super::Publisher;
 use crate::Result;
-use crate::job::{Job, JobId, NewJob};
+use crate::job::{Job, JobId};
 use crate::shards::Shards;
 
 /// Sends jobs to the store, and reads them from there. Clones share its connections.
@@ -13,21 +14,19 @@ use crate::shards::Shards;
 pub struct Producer {
     pub shards: Arc<Shards>,
     pub publisher: Publisher,
+    pub(super) waiters: Arc<Waiters>,
 }
 
 impl Producer {
     pub fn new(shards: Arc<Shards>) -> Self {
-        Self { publisher: Publisher(Arc::new(Destination::Store(shards.clone()))), shards }
+        Self { publisher: Publisher(Arc::new(Destination::Store(shards.clone()))), shards, waiters: Arc::default() }
     }
 
     /// With a spool for the times when the store cannot be reached.
     #[cfg(feature = "sqlite")]
     pub async fn with_spool(shards: Arc<Shards>, spool: super::Spool) -> Result<Self> {
-        Ok(Self { publisher: Publisher(spool.in_front_of(Destination::Store(shards.clone())).await?), shards })
-    }
-
-    pub async fn enqueue_all(&self, jobs: impl IntoIterator<Item = NewJob>) -> Result<Vec<Receipt>> {
-        self.publisher.enqueue_all(jobs).await
+        let publisher = Publisher(spool.in_front_of(Destination::Store(shards.clone())).await?);
+        Ok(Self { publisher, shards, waiters: Arc::default() })
     }
 
     /// The job as it is now, if the spool or the store has it.

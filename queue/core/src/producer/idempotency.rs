@@ -46,7 +46,7 @@ impl Submission {
 }
 
 impl Producer {
-    /// Stores jobs as [`enqueue_all`](Self::enqueue_all) does. A resend stores only what the earlier sendings did not,
+    /// Stores jobs as [`send_all`](super::Publisher::send_all) does. A resend stores only what the earlier sendings did not,
     /// and gets the receipts that they got.
     pub async fn submit(&self, submission: &Submission, jobs: Vec<NewJob>) -> Result<Result<Vec<Receipt>, KeyReused>> {
         let mut all = Vec::with_capacity(jobs.len());

@@ -8,6 +8,7 @@ mod publisher;
 #[cfg(feature = "sqlite")]
 mod spool;
 mod wait;
+mod waiters;
 
 pub use self::handle::Producer;
 pub use self::idempotency::{KeyReused, Submission};

@@ -26,13 +26,19 @@ impl Publisher {
 
     /// Sends one job. While there is no answer and no spool, it tries for 30 seconds.
     pub async fn enqueue(&self, job: NewJob) -> Result<Receipt> {
-        Ok(self.0.send(job.spec.queue.clone(), vec![job]).await?.remove(0))
+        Ok(self.enqueue_all([job]).await?.remove(0))
     }
 
     /// Sends jobs, each queue's in the order given, and gives their receipts in that order.
     ///
     /// After an error some may be kept. Sending clones of the same jobs again adds only the rest.
     pub async fn enqueue_all(&self, jobs: impl IntoIterator<Item = NewJob>) -> Result<Vec<Receipt>> {
+        let receipts = self.send_all(jobs).await?;
+        Receipt::refuse_conflicts(&receipts).map(|()| receipts)
+    }
+
+    /// Like [`enqueue_all`](Self::enqueue_all), but a conflict shows only in its job's receipt.
+    pub async fn send_all(&self, jobs: impl IntoIterator<Item = NewJob>) -> Result<Vec<Receipt>> {
         let mut receipts = Vec::new();
         for (queue, request) in requests(jobs) {
             let (positions, jobs): (Vec<_>, _) = request.into_iter().unzip();

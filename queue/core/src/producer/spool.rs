@@ -16,7 +16,7 @@ use super::destination::{Destination, conclude, receipts};
 use super::outlet::{Outlet, Receipt, requests};
 use crate::config::{Location, StoreConfig};
 use crate::job::{Job, JobId, NewJob, Queue};
-use crate::store::{DedupTombstones, Enqueue, IfMissing, MAX_REQUEST_JOBS, SpoolFile, Store};
+use crate::store::{DedupTombstones, Enqueue, IfMissing, MAX_REQUEST_JOBS, SpoolFile, Store, split_into_requests};
 use crate::{Error, Result, private};
 
 /// How long a new job waits for its destination before it is spooled.
@@ -123,7 +123,7 @@ impl Outlet for Spooling {
         // No job overtakes one that is spooled.
         if relay.file.is_empty().await? {
             match tokio::time::timeout(SEND_TIMEOUT, relay.deliver(&queue, &jobs)).await {
-                Ok(Err(Error::Unavailable(why))) => tracing::warn!("jobs go to the spool: {why}"),
+                Ok(Err(Error::Unavailable(why) | Error::NeedsMigration(why))) => tracing::warn!("jobs go to the spool: {why}"),
                 Ok(Err(why @ Error::Stale)) => tracing::warn!("jobs go to the spool: {why}"),
                 Err(_) => tracing::warn!("jobs go to the spool: their destination does not answer"),
                 Ok(answer) => {
@@ -190,12 +190,24 @@ impl Relay {
             }
             for (queue, request) in requests(self.file.oldest(MAX_REQUEST_JOBS).await?) {
                 let jobs: Vec<_> = request.into_iter().map(|(_, job)| job).collect();
-                self.deliver(&queue, &jobs).await?;
+                self.forward(&queue, &jobs).await?;
                 self.file.remove(&queue, &jobs).await?;
                 count += jobs.len() as u64;
                 self.done_with(queue, &jobs).await;
             }
         }
+    }
+
+    /// Delivers spooled jobs. Their senders cannot be told of a conflict any more, so such a job is kept as a dead one.
+    async fn forward(&self, queue: &Queue, jobs: &[NewJob]) -> Result<()> {
+        let answered = jobs.iter().zip(self.deliver(queue, jobs).await?);
+        let refused = answered.filter(|(_, receipt)| receipt.conflict.is_some());
+        let dead = refused.filter_map(|(job, receipt)| Some(job.clone().into_conflict(&receipt.other_task?)));
+        for dead in split_into_requests(dead.collect::<Vec<_>>(), |job| job.spec.weight()) {
+            self.deliver(queue, &dead).await?;
+            self.done_with(queue.clone(), &dead).await;
+        }
+        Ok(())
     }
 
     /// Sends jobs to the destination, with no second try.
@@ -225,7 +237,7 @@ impl Relay {
             let Ok(store) = shards.of(&queue).await else { continue };
             for ids in ids.chunks(MAX_REQUEST_JOBS) {
                 let mut request = Enqueue::new(queue.clone(), Vec::new(), store.now());
-                request.tombstones = Some(DedupTombstones { fence: None, forget: ids.to_vec() });
+                request.tombstones = Some(DedupTombstones { forget: ids.to_vec(), ..DedupTombstones::default() });
                 if store.enqueue(&request).await.is_err() {
                     break;
                 }

@@ -1,19 +1,16 @@
 //! Waits for a job to end.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::Instant;
-
 use super::Producer;
+use super::waiters::WATCH_PERIOD;
 use crate::Result;
-use crate::job::{Job, JobId, NewJob};
+use crate::job::{Job, JobId, NewJob, Queue};
 use crate::retry::retry;
-use crate::store::Notification;
+use crate::store::Store;
 
-/// How long a watch keeps a job from retention if its waiter is gone.
-const WATCH: Duration = Duration::from_secs(60);
-/// How often to look when no notification comes.
-const POLL: Duration = Duration::from_secs(1);
+const SPOOL_POLL_PERIOD: Duration = Duration::from_millis(100);
 
 impl Producer {
     /// Waits until the job has ended. Gives `None` if it does not exist, or is deleted meanwhile.
@@ -24,29 +21,31 @@ impl Producer {
             if job.state.has_ended() {
                 return Ok(Some(job));
             }
-            tokio::time::sleep(POLL / 10).await;
+            tokio::time::sleep(SPOOL_POLL_PERIOD).await;
         }
-        let Some((store, queue)) = retry(|| self.shards.locate(id)).await? else { return Ok(None) };
-        let mut notifications = store.notifications();
-        let mut renew = Instant::now();
-        loop {
-            if renew <= Instant::now() {
-                retry(|| store.watch(id, WATCH)).await?;
-                renew = Instant::now() + WATCH / 4;
-            }
-            match retry(|| store.load(&queue, std::slice::from_ref(id))).await?.pop().flatten() {
-                Some(loaded) if !loaded.job.state.has_ended() => {
-                    Notification::wait(&mut notifications, Notification::JobEnded, POLL).await
-                }
-                ended => return Ok(ended.map(|loaded| loaded.job)),
+        while let Some((store, queue)) = self.wait_until_ended(id).await? {
+            let stored = retry(|| store.load(&queue, std::slice::from_ref(id))).await?.pop().flatten();
+            // An operator may have retried the job since its end.
+            if stored.as_ref().is_none_or(|stored| stored.job.state.has_ended()) {
+                return Ok(stored.map(|stored| stored.job));
             }
         }
+        Ok(None)
+    }
+
+    /// Waits until the store's job has ended or is deleted, and reads no record. Gives where the job is, if it existed.
+    pub async fn wait_until_ended(&self, id: &JobId) -> Result<Option<(Arc<Store>, Queue)>> {
+        let location = retry(|| self.shards.locate(id)).await?;
+        if let Some((store, _)) = &location {
+            self.waiters.wait(store, id).await?;
+        }
+        Ok(location)
     }
 
     /// Keeps a job that is about to be enqueued from retention, so that a [`wait`](Self::wait)
     /// which starts within a minute gets its result however few finished jobs its queue keeps.
     pub async fn reserve_result(&self, job: &NewJob) -> Result<()> {
         let store = retry(|| self.shards.of(&job.spec.queue)).await?;
-        retry(|| store.watch(&job.id, WATCH)).await
+        retry(|| store.watch(std::slice::from_ref(&job.id), WATCH_PERIOD)).await
     }
 }

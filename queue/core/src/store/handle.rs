@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::sync::{broadcast, oneshot};
+use tokio::sync::{Mutex, broadcast, oneshot};
 
 use super::machine::{Access, Adapter, Transaction};
 use super::memory::Memory;
 use super::request::*;
+use super::room::EarlyDeletions;
 use crate::cluster::{BlobId, Event, MemberId, Report};
 use crate::config::{Location, StoreConfig};
 use crate::job::{Counts, Group, JobId, PluginName, Queue, State, StateKey, StepName};
@@ -19,7 +20,7 @@ use crate::{Error, Result};
 ///
 /// After [`Error::Unavailable`] a request may have been applied, or may yet be. So every write is either safe to send
 /// again, or fenced.
-pub struct Store(Backend);
+pub struct Store(Backend, pub(super) Mutex<EarlyDeletions>);
 
 enum Backend {
     Machine(Arc<dyn Adapter>),
@@ -75,7 +76,7 @@ impl Store {
             }
             #[cfg(feature = "redis")]
             Location::Redis(servers) => {
-                Ok(Arc::new(Self(Backend::Redis(super::redis::Redis::new(config, servers)?.into()))))
+                Ok(Arc::new(Self(Backend::Redis(super::redis::Redis::new(config, servers)?.into()), Mutex::default())))
             }
             #[allow(unreachable_patterns, reason = "each store is a feature")]
             Location::Sqlite { .. } | Location::Redis(_) => {
@@ -90,7 +91,7 @@ impl Store {
     }
 
     pub fn on_adapter(adapter: Arc<dyn Adapter>) -> Arc<Self> {
-        Arc::new(Self(Backend::Machine(adapter)))
+        Arc::new(Self(Backend::Machine(adapter), Mutex::default()))
     }
 
     /// The store's clock, as estimated from its latest replies.
@@ -118,13 +119,36 @@ impl Store {
             Backend::Redis(redis) => redis.risks().await,
         }
     }
+
+    /// Whether the store has so little room left that finished jobs should be deleted ahead of their time.
+    pub(super) async fn is_nearly_full(&self) -> Result<bool> {
+        match &self.0 {
+            Backend::Machine(adapter) => adapter.is_nearly_full().await,
+            #[cfg(feature = "redis")]
+            Backend::Redis(redis) => redis.is_nearly_full().await,
+        }
+    }
+
+    /// Takes one bounded step of [`migrate`](Self::migrate). The leases in `abandoned` do not block it.
+    pub async fn migrate_step(&self, abandoned: Vec<LeaseEnd>) -> Result<MigrationStep> {
+        match &self.0 {
+            Backend::Machine(adapter) => adapter.migrate_step(abandoned).await,
+            #[cfg(feature = "redis")]
+            Backend::Redis(redis) => redis.migrate_step(abandoned).await,
+        }
+    }
+
+    /// A random name that the shard got when it was created. A copy of the shard has the same one.
+    pub async fn origin(&self) -> Result<String> {
+        send!(self, Read, origin())
+    }
 }
 
 /// A job's life.
 impl Store {
     /// Stores the jobs in order. Sending the same request again adds nothing.
     pub async fn enqueue(&self, request: &Enqueue) -> Result<EnqueueReply> {
-        send!(self, Accept, enqueue(&request))
+        self.making_room(|| async { send!(self, Accept, enqueue(&request)) }).await
     }
 
     /// Settles the jobs that a pool has finished, makes due jobs ready, and claims more.
@@ -135,7 +159,7 @@ impl Store {
     /// Only [`resync`](Self::resync) may skip a number. So a gap tells a store that it has lost an acknowledged write,
     /// as Redis can in a failover, and the exchange then fails.
     pub async fn exchange(&self, request: &Exchange) -> Result<ExchangeReply> {
-        send!(self, Write, exchange(&request))
+        self.making_room(|| async { send!(self, Write, exchange(&request)) }).await
     }
 
     /// The jobs that `holder` has in `queue`, for a pool that does not know what became of its last exchange.
@@ -155,20 +179,27 @@ impl Store {
         send!(self, Write, recover(&member, &queue, &settlements))
     }
 
-    /// Applies each amendment that its job's state allows. Gives the state in which each job was.
-    pub async fn amend(&self, queue: &Queue, amendments: &[(JobId, Amendment)]) -> Result<Vec<Option<State>>> {
+    /// Records that a job is about to start, for whoever recovers it if `member` dies. A claim clears that record.
+    /// It fails with `Revoked` unless `member` holds the job under a live lease.
+    pub async fn record_start(&self, member: &MemberId, queue: &Queue, id: &JobId) -> Result<()> {
+        send!(self, Write, record_start(&member, &queue, &id))
+    }
+
+    /// Applies each amendment that its job's state allows. A job that the queue does not have gives `None`.
+    pub async fn amend(&self, queue: &Queue, amendments: &[(JobId, Amendment)]) -> Result<Vec<Option<Amended>>> {
         send!(self, Write, amend(&queue, &amendments))
     }
 
-    /// For `period`, keeps a job from retention and sends a notification at its end. The job need not exist yet.
-    pub async fn watch(&self, id: &JobId, period: Duration) -> Result<()> {
-        send!(self, Write, watch(&id; period))
+    /// For `period`, keeps jobs from retention and sends a notification at their ends. They need not exist yet, and no
+    /// id may come twice.
+    pub async fn watch(&self, ids: &[JobId], period: Duration) -> Result<()> {
+        send!(self, Write, watch(&ids; period))
     }
 
-    /// Deletes some of the succeeded and cancelled jobs that are past `keep`, and unique keys that have expired. A
-    /// Redis that is nearly full deletes more. Says whether there may be more to delete.
-    pub async fn trim(&self, queue: &Queue, keep: Retention) -> Result<bool> {
-        send!(self, Write, trim(&queue; keep))
+    /// Deletes some of the succeeded and cancelled jobs that are past `finished`, and of the dead jobs that are past
+    /// `dead` and halt no group. It also deletes some of the shard's rows that have expired.
+    pub async fn trim(&self, queue: &Queue, finished: Retention, dead: Option<Retention>) -> Result<Trimmed> {
+        send!(self, Write, trim(&queue; finished, dead))
     }
 }
 
@@ -185,6 +216,11 @@ impl Store {
         send!(self, Read, load(&queue, &ids))
     }
 
+    /// Those of `ids` whose jobs exist and have not ended, in whichever queue. It reads no record.
+    pub async fn unfinished(&self, ids: &[JobId]) -> Result<Vec<JobId>> {
+        send!(self, Read, unfinished(&ids))
+    }
+
     /// Lists ids, newest first where the state has an order.
     ///
     /// A job that stays in `state` throughout is listed at least once. Others may be listed too, so callers check the
@@ -198,7 +234,7 @@ impl Store {
         send!(self, Read, summarize_group(&queue, &group; limit))
     }
 
-    /// The counts of every queue that has ever held a job, in the order of their names.
+    /// The counts of every queue that has jobs, in the order of their names.
     pub async fn counts(&self) -> Result<Vec<(Queue, Counts)>> {
         send!(self, Read, counts())
     }
@@ -211,6 +247,11 @@ impl Store {
 
 /// The outbox.
 impl Store {
+    /// Whether the shard counts the ends of any follow-ups for a `then` job.
+    pub async fn has_open_waits(&self) -> Result<bool> {
+        send!(self, Read, has_open_waits())
+    }
+
     /// The addresses for which messages are waiting.
     pub async fn outbox_addresses(&self) -> Result<Vec<ShardAddress>> {
         send!(self, Read, outbox_addresses())
@@ -224,12 +265,10 @@ impl Store {
     /// Applies those of the messages that this shard has not had yet.
     pub async fn deliver(&self, batch: &OutboxBatch) -> Result<()> {
         // If a power loss undid the delivery of this shard's own messages, it would undo their removal from the outbox too.
-        if let Backend::Machine(adapter) = &self.0
-            && run(adapter, Access::Read, |tx| tx.origin()).await? == batch.origin
-        {
-            return send!(self, Write, deliver(&batch));
+        if matches!(self.0, Backend::Machine(_)) && self.origin().await? == batch.origin {
+            return self.making_room(|| async { send!(self, Write, deliver(&batch)) }).await;
         }
-        send!(self, Accept, deliver(&batch))
+        self.making_room(|| async { send!(self, Accept, deliver(&batch)) }).await
     }
 
     /// Removes delivered messages from this shard's outbox.
@@ -242,6 +281,18 @@ impl Store {
 impl Store {
     pub async fn read_state(&self, plugin: &PluginName, key: &StateKey) -> Result<Option<Versioned>> {
         send!(self, Read, read_state(&plugin, &key))
+    }
+
+    /// Reads a key for the running job `id`, and reserves it unless a running job of more seniority has. Until the job
+    /// is settled, the settlements of jobs with less seniority, or none, that write the key are deferred.
+    pub async fn reserve_state(
+        &self,
+        plugin: &PluginName,
+        key: &StateKey,
+        id: &JobId,
+        seniority: Seniority,
+    ) -> Result<Option<Versioned>> {
+        send!(self, Write, reserve_state(&plugin, &key, &id; seniority))
     }
 
     /// An operator's write. `None` deletes. Says whether the key existed.
@@ -273,7 +324,11 @@ impl Store {
         name: &StepName,
         value: Bytes,
     ) -> Result<()> {
-        send!(self, Write, save_step(&member, &queue, &id, &name; value))
+        self.making_room(|| async {
+            let value = value.clone();
+            send!(self, Write, save_step(&member, &queue, &id, &name; value))
+        })
+        .await
     }
 
     /// A job's steps, in the order in which they were first saved.
@@ -283,7 +338,11 @@ impl Store {
 
     /// Creates the blob if need be. The chunk replaces any other with its number.
     pub async fn write_chunk(&self, blob: &BlobId, number: u32, chunk: Bytes) -> Result<()> {
-        send!(self, Write, write_chunk(&blob; number, chunk))
+        self.making_room(|| async {
+            let chunk = chunk.clone();
+            send!(self, Accept, write_chunk(&blob; number, chunk))
+        })
+        .await
     }
 
     pub async fn read_chunk(&self, blob: &BlobId, number: u32) -> Result<Option<Bytes>> {

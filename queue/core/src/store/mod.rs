@@ -7,14 +7,17 @@ mod codec;
 mod handle;
 pub mod machine;
 mod memory;
+mod migrate;
 #[cfg(feature = "redis")]
 mod redis;
 mod request;
+mod room;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 
 pub use self::handle::Store;
 pub use self::memory::MemoryTables;
+pub use self::migrate::MigrationProgress;
 #[cfg(feature = "redis")]
 pub use self::redis::primaries as redis_primaries;
 #[cfg(feature = "list")]

@@ -4,7 +4,7 @@ use tokio::sync::broadcast;
 
 use super::Transaction;
 use crate::Result;
-use crate::store::request::Notification;
+use crate::store::request::{LeaseEnd, MigrationStep, Notification};
 use crate::time::Timestamp;
 
 /// One request, ready to run in a transaction.
@@ -17,6 +17,12 @@ pub trait Adapter: Send + Sync {
     ///
     /// The machine is synchronous, so an adapter that waits for a disk or a server runs it on a blocking thread.
     async fn transaction(&self, access: Access, work: Work) -> Result<()>;
+
+    /// Whether the database has so little room left that finished jobs should be deleted ahead of their time.
+    async fn is_nearly_full(&self) -> Result<bool>;
+
+    /// Takes one bounded step from an older format toward the current one. The leases in `abandoned` do not block it.
+    async fn migrate_step(&self, abandoned: Vec<LeaseEnd>) -> Result<MigrationStep>;
 
     /// The notifications of every process that uses the store.
     fn notifications(&self) -> broadcast::Receiver<Notification>;

@@ -4,26 +4,26 @@ use super::queue::QueueTransaction;
 use super::{JobRow, Position, Substate, Transaction};
 use crate::Result;
 use crate::job::{AttemptCounts, JobId, Queue, State};
-use crate::store::request::Amendment;
+use crate::store::request::{Amended, Amendment};
 
 impl Transaction<'_> {
-    pub fn amend(&mut self, queue: &Queue, amendments: &[(JobId, Amendment)]) -> Result<Vec<Option<State>>> {
+    pub fn amend(&mut self, queue: &Queue, amendments: &[(JobId, Amendment)]) -> Result<Vec<Option<Amended>>> {
         self.change_queue(queue, |queue| {
             queue.preload_jobs(amendments.iter().map(|(id, _)| id))?;
             queue.preload_tails(amendments.iter().filter_map(|(_, amendment)| match amendment {
-                Amendment::Retry { group, .. } => group.as_ref(),
+                Amendment::Retry { group, .. } => Some(&group.as_ref()?.name),
                 _ => None,
             }))?;
-            let mut states = Vec::with_capacity(amendments.len());
+            queue.preload_unique_keys(amendments.iter().filter_map(|(_, amendment)| match amendment {
+                Amendment::Retry { unique, .. } | Amendment::Delete { unique } => unique.clone(),
+                _ => None,
+            }))?;
+            let mut found = Vec::with_capacity(amendments.len());
             for (id, amendment) in amendments {
-                let job = queue.find(id)?;
-                states.push(job.as_ref().map(|job| job.position.state()));
-                if let Some(job) = job.filter(|job| amendment.applies_to(job.position.state())) {
-                    queue.amend(job, amendment)?;
-                }
+                found.push(queue.find(id)?.map(|job| queue.amend(job, amendment)).transpose()?);
             }
             queue.process_ended_jobs()?;
-            Ok(states)
+            Ok(found)
         })
     }
 
@@ -38,24 +38,32 @@ impl Transaction<'_> {
 }
 
 impl QueueTransaction<'_, '_> {
-    fn amend(&mut self, mut job: JobRow, amendment: &Amendment) -> Result<()> {
-        match (amendment, job.position.state()) {
+    fn amend(&mut self, mut job: JobRow, amendment: &Amendment) -> Result<Amended> {
+        let was = job.position.state();
+        match (amendment, was) {
+            _ if !amendment.applies_to(was) => {}
             (Amendment::Cancel, State::Running) => {
                 let position = Position { substate: Substate::CancelRequested, ..job.position };
                 self.move_to(job, position, None);
             }
-            (Amendment::Cancel, _) => {
-                self.leave_group(&mut job)?;
-                self.end(job, Substate::Cancelled, self.tx.now, None);
+            (Amendment::Cancel, _) => self.end(job, Substate::Cancelled, self.tx.now, None)?,
+            (Amendment::Delete { unique }, _) => {
+                unique.iter().try_for_each(|claim| self.forget_unique_key(&job.id, claim))?;
+                self.delete(job)?;
             }
-            (Amendment::Delete, _) => self.delete(job)?,
             (Amendment::MakeDue, _) | (Amendment::Retry { .. }, State::Retrying) => self.make_due(job),
-            (Amendment::Retry { class, group }, _) => {
+            (Amendment::Retry { class, group, unique }, _) => {
+                if let Some(claim) = unique {
+                    if let Some(holder) = self.unique_key_holders(claim)?.into_iter().find(|row| row.is_live) {
+                        return Ok(Amended { was, key_holder: Some(holder.id) });
+                    }
+                    job.unique = Some(self.take_unique_key(&job.id, claim)?);
+                }
                 let group = if job.in_group { job.group } else { group.clone() };
                 self.make_ready(JobRow { class: *class, group, counts: AttemptCounts::default(), ..job }, None)?;
             }
         }
-        Ok(())
+        Ok(Amended { was, key_holder: None })
     }
 
     /// A job that is due already keeps its turn.

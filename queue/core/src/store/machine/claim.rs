@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::queue::QueueTransaction;
 use super::{JobQuery, JobRow, Position, Record, Scan, Substate, TaskRow};
 use crate::Result;
-use crate::job::{PartitionName, State};
+use crate::job::PartitionName;
 use crate::store::request::{Claim, ClaimedJob, ExchangeReply, MAX_REQUEST_BYTES, MAX_REQUEST_JOBS, TaskSet};
 
 impl QueueTransaction<'_, '_> {
@@ -34,31 +34,29 @@ impl QueueTransaction<'_, '_> {
         }
     }
 
+    /// Takes jobs of a raised priority, then parked jobs of `tasks`, and then all other jobs.
     fn claim_up_to(&mut self, holder: i64, count: usize, tasks: &TaskSet) -> Result<ExchangeReply> {
-        let count = count.min(MAX_REQUEST_JOBS);
+        let (count, claimable) = (count.min(MAX_REQUEST_JOBS), self.query(Substate::Claimable, 0));
+        let parked = if self.count(Substate::Parked) > 0 { self.parked_task_keys(tasks)? } else { Vec::new() };
         let mut chosen = Vec::new();
-        for query in self.claim_order(tasks)? {
-            let [jobs] = self.select([JobQuery { limit: count - chosen.len(), ..query }])?;
-            chosen.extend(jobs);
+        self.choose(claimable.clone().ranked(i64::MIN..=-1), count, &mut chosen)?;
+        for task in parked {
+            self.choose(self.query(Substate::Parked, 0).ranked(Position::parked_ranks(task)), count, &mut chosen)?;
         }
+        let up_to_parked = chosen.len();
+        self.choose(claimable.ranked(0..=i64::MAX), count, &mut chosen)?;
         let (claimed, bytes) = self.mark_running(holder, chosen)?;
         let exhausted = claimed.len() < count && bytes < MAX_REQUEST_BYTES;
         self.has_unclaimed &= !exhausted;
-        Ok(ExchangeReply { claimed, exhausted, ..ExchangeReply::default() })
+        let took_all_parked = exhausted || claimed.len() > up_to_parked;
+        Ok(ExchangeReply { claimed, exhausted, took_all_parked, ..ExchangeReply::default() })
     }
 
-    /// Where a claim looks, in turn: at jobs of a raised priority, at parked jobs of `tasks`, and at all other jobs.
-    fn claim_order(&mut self, tasks: &TaskSet) -> Result<Vec<JobQuery>> {
-        let claimable = self.query(Substate::Claimable, 0);
-        if self.count(State::Parked) == 0 {
-            return Ok(vec![claimable]);
-        }
-        let mut order = vec![claimable.clone().ranked(i64::MIN..=-1)];
-        for task in self.parked_task_keys(tasks)? {
-            order.push(self.query(Substate::Parked, 0).ranked(Position::parked_ranks(task)));
-        }
-        order.push(claimable.ranked(0..=i64::MAX));
-        Ok(order)
+    /// Adds jobs that `query` selects to `chosen`, until that has `count`.
+    fn choose(&mut self, query: JobQuery, count: usize, chosen: &mut Vec<JobRow>) -> Result<()> {
+        let [jobs] = self.select([JobQuery { limit: count - chosen.len(), ..query }])?;
+        chosen.extend(jobs);
+        Ok(())
     }
 
     /// The numbers of those of `tasks` that jobs have ever been parked for, each once.
@@ -88,7 +86,7 @@ impl QueueTransaction<'_, '_> {
         let claimed = jobs.into_iter().zip(records).map(|(job, record)| {
             let claimed = ClaimedJob { id: job.id.clone(), counts: job.counts, record: record.decode() };
             let position = Position::running(holder, self.tx.now, self.next_order());
-            self.move_to(job, position, None);
+            self.move_to(JobRow { has_started: false, ..job }, position, None);
             claimed
         });
         Ok((claimed.collect(), bytes))

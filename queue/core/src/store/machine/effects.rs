@@ -2,33 +2,58 @@
 
 use std::collections::BTreeMap;
 
+use super::cache::Cache;
 use super::queue::QueueTransaction;
-use super::{StateRowKey, Transaction};
+use super::{Reservation, StateRowKey, Transaction};
 use crate::Result;
-use crate::job::{PluginName, StateKey};
+use crate::job::{JobId, PluginName, State, StateKey};
 use crate::store::request::{Effects, FollowUps, OutboxMessage, ShardAddress, Version, Versioned};
 
 /// The writes to state of one request's successes. Each sees those before it.
 pub(super) struct StateChanges {
     /// The current version of each key that any of them read.
     versions: BTreeMap<StateRowKey, Version>,
+    /// Those of the keys that any of them writes.
+    reservations: Cache<Reservation>,
     writes: BTreeMap<StateRowKey, Option<Versioned>>,
 }
 
+pub(super) enum Commit {
+    Done,
+    /// A key that the job read has changed since.
+    Conflict,
+    /// A running job of more seniority has reserved a key that this job writes.
+    Deferred,
+}
+
 impl StateChanges {
-    pub fn prepare<'e>(tx: &mut Transaction, all: impl Iterator<Item = &'e Effects>) -> Result<Self> {
-        let reads = all.flat_map(|effects| effects.reads.iter().map(|(key, _)| state_row_key(&effects.plugin, key)));
+    pub fn prepare<'e>(queue: &mut QueueTransaction, all: impl Iterator<Item = &'e Effects> + Clone) -> Result<Self> {
+        let reads = all.clone().flat_map(|it| it.reads.iter().map(|(key, _)| state_row_key(&it.plugin, key)));
         let mut keys: Vec<_> = reads.collect();
         keys.sort_unstable();
         keys.dedup();
-        let versions = if keys.is_empty() { Vec::new() } else { tx.tables.state_versions(&keys)? };
-        Ok(Self { versions: keys.into_iter().zip(versions).collect(), writes: BTreeMap::new() })
+        let versions = if keys.is_empty() { Vec::new() } else { queue.tx.tables.state_versions(&keys)? };
+        let mut reservations = Cache::default();
+        let writes = all.flat_map(|it| it.writes.iter().map(|(key, _)| state_row_key(&it.plugin, key)));
+        reservations.preload(queue.tx.tables, writes)?;
+        Ok(Self { versions: keys.into_iter().zip(versions).collect(), reservations, writes: BTreeMap::new() })
     }
 
-    /// Takes one job's writes, unless a key that it read has changed since. Says whether it took them.
-    pub fn commit(&mut self, Effects { plugin, reads, writes, version, .. }: &Effects) -> bool {
+    /// Takes the writes of the job `id`, if it may commit now.
+    pub fn commit(&mut self, queue: &mut QueueTransaction, id: &JobId, effects: &Effects) -> Result<Commit> {
+        let Effects { plugin, reads, writes, version, seniority, .. } = effects;
         if reads.iter().any(|(key, read)| self.versions.get(&state_row_key(plugin, key)) != Some(read)) {
-            return false;
+            return Ok(Commit::Conflict);
+        }
+        for (key, _) in writes {
+            if let Some(reservation) = self.reservations.get(queue.tx.tables, &state_row_key(plugin, key))?
+                && reservation.job != *id
+                && seniority.is_none_or(|own| reservation.seniority < own)
+                && let Some(holder) = queue.jobs.find(queue.tx.tables, &reservation.job)?
+                && holder.position.state() == State::Running
+            {
+                return Ok(Commit::Deferred);
+            }
         }
         for (key, value) in writes {
             let (key, row) =
@@ -36,7 +61,7 @@ impl StateChanges {
             self.versions.insert(key.clone(), row.as_ref().map(|row| row.version).unwrap_or_default());
             self.writes.insert(key, row);
         }
-        true
+        Ok(Commit::Done)
     }
 
     pub fn save(self, tx: &mut Transaction) -> Result<()> {

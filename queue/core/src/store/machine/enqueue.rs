@@ -2,19 +2,25 @@
 
 use std::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
+
+use super::insert::Original;
 use super::leases::LeaseState;
 use super::queue::QueueTransaction;
 use super::{Expiring, ReplyRow, Tombstone, Transaction};
-use crate::job::JobId;
+use crate::job::{JobId, Task};
 use crate::store::codec::{decode_record, encode_record};
-use crate::store::request::{DedupTombstones, Enqueue, EnqueueReply, TOMBSTONE_MEMORY};
+use crate::store::request::{DedupTombstones, Enqueue, EnqueueReply, MAX_REQUEST_JOBS, TOMBSTONE_MEMORY};
 use crate::time::Timestamp;
 use crate::{Error, Result};
 
-/// The position of each job that was not stored, with the id of the job that it duplicates.
-type Duplicates = Vec<(usize, JobId)>;
-/// What is kept of a reply: its duplicates, and the text that its sender stored with it in `Enqueue::memo`.
-type KeptReply = (Duplicates, String);
+/// What is kept of a reply. The fields are those of [`EnqueueReply`].
+#[derive(Serialize, Deserialize)]
+struct KeptReply {
+    duplicates: Vec<(usize, JobId)>,
+    other_tasks: Vec<(usize, Task)>,
+    memo: String,
+}
 
 /// The expiry of a request with a memo is rounded up to a multiple of this many milliseconds.
 const EXPIRY_STEP: i64 = 30_000;
@@ -32,8 +38,8 @@ impl Transaction<'_> {
             return Err(Error::Revoked);
         }
         // The queue is locked first, so that two sendings of one request cannot both miss the kept reply.
-        let (duplicates, memo) = self.change_queue(&request.queue, |queue| queue.enqueue_once(request))?;
-        Ok(EnqueueReply { duplicates, memo, listening: self.is_listened_to()? })
+        let KeptReply { duplicates, other_tasks, memo } = self.change_queue(&request.queue, |queue| queue.enqueue_once(request))?;
+        Ok(EnqueueReply { duplicates, other_tasks, memo, listening: self.is_listened_to()? })
     }
 }
 
@@ -44,13 +50,13 @@ impl QueueTransaction<'_, '_> {
         if let Some(ReplyRow { reply }) = self.tx.read_all(&keys)?.into_iter().flatten().next() {
             return decode_record(&reply);
         }
-        let reply = (self.store_jobs(request)?, request.memo.clone());
+        let reply = self.store_jobs(request)?;
         self.tx.tables.delete_expired(Expiring::Replies, self.tx.now, EXPIRED_REPLIES_AT_ONCE)?;
         self.tx.write((expiry(request), request.id.clone()), ReplyRow { reply: encode_record(&reply).into() })?;
         Ok(reply)
     }
 
-    fn store_jobs(&mut self, request: &Enqueue) -> Result<Duplicates> {
+    fn store_jobs(&mut self, request: &Enqueue) -> Result<KeptReply> {
         // A scheduled job that is already due must join its group before these do.
         self.promote_due()?;
         let had_tombstones = match &request.tombstones {
@@ -58,25 +64,30 @@ impl QueueTransaction<'_, '_> {
             None => vec![false; request.jobs.len()],
         };
         self.preload_incoming(request.jobs.iter())?;
-        let mut duplicates = Vec::new();
+        let mut reply = KeptReply { duplicates: Vec::new(), other_tasks: Vec::new(), memo: request.memo.clone() };
         for (position, (job, had_tombstone)) in request.jobs.iter().zip(had_tombstones).enumerate() {
-            let original = if had_tombstone { Some(job.id.clone()) } else { self.insert(job, None)? };
-            duplicates.extend(original.map(|id| (position, id)));
+            let itself = || Original { id: job.id.clone(), task: job.spec.task.clone() };
+            let original =
+                if had_tombstone { Some(self.owner_of_id(job)?.unwrap_or_else(itself)) } else { self.insert(job, None)? };
+            let Some(Original { id, task }) = original else { continue };
+            reply.duplicates.push((position, id));
+            if task != job.spec.task && task != Task::unreadable() {
+                reply.other_tasks.push((position, task));
+            }
         }
-        Ok(duplicates)
+        Ok(reply)
     }
 
     /// Gives each job of the request a fresh tombstone. Says for each whether it had one before.
     fn set_tombstones(&mut self, request: &Enqueue, tombstones: &DedupTombstones) -> Result<Vec<bool>> {
-        let queue = self.key;
-        let key = |id: &JobId| (queue, id.clone());
-        self.tx.tables.delete_expired(Expiring::Tombstones, self.tx.now, usize::MAX)?;
+        let key = |id: &JobId| (request.queue.clone(), id.clone());
+        self.tx.tables.delete_expired(Expiring::Tombstones, self.tx.now, MAX_REQUEST_JOBS)?;
         self.tx.delete_all::<Tombstone>(tombstones.forget.iter().map(key).collect::<BTreeSet<_>>())?;
-        let keys: Vec<_> = request.jobs.iter().map(|job| key(&job.id)).collect();
+        let keys: Vec<_> = request.tombstone_names().into_iter().map(key).collect();
         let before: Vec<Option<Tombstone>> = self.tx.read_all(&keys)?;
         let fresh = Tombstone { expires: request.sent_at + TOMBSTONE_MEMORY };
         self.tx.write_all(BTreeSet::from_iter(keys).into_iter().map(|key| (key, Some(fresh))).collect())?;
-        Ok(before.iter().map(Option::is_some).collect())
+        Ok(before.iter().map(|row| row.is_some_and(|row| row.expires > self.tx.now)).collect())
     }
 }
 

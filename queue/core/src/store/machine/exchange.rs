@@ -3,6 +3,7 @@
 use super::job_row::ids;
 use super::leases::LeaseState;
 use super::queue::QueueTransaction;
+use super::settle::Settled;
 use super::{HolderRow, Keyed, Substate, Transaction};
 use crate::store::request::{Claim, Exchange, ExchangeReply, Holder};
 use crate::{Error, Result};
@@ -25,7 +26,8 @@ impl QueueTransaction<'_, '_> {
             _ => &request.claim,
         };
         let reply = self.claim(holder, claim, &request.holder.partition, request.rate_period)?;
-        self.add_planning_hints(ExchangeReply { refused: settled.refused, conflicted: settled.conflicted, ..reply })
+        let Settled { refused, conflicted, deferred, .. } = settled;
+        self.add_planning_hints(ExchangeReply { refused, conflicted, deferred, ..reply })
     }
 
     /// Records a request's sequence number. Refuses it if its sender has lost its lease, or a later one has come first.
@@ -39,8 +41,8 @@ impl QueueTransaction<'_, '_> {
         if self.tx.lease_state(member)? != LeaseState::Unrevoked {
             return Err(Error::Revoked);
         }
-        let holders = self.tx.holders(member, Some(self.key))?;
-        let (own, sequence) = ((member.clone(), self.key, partition.to_string()), sequence.min(i64::MAX as u64) as i64);
+        let holders = self.tx.holders(member, Some(self.name))?;
+        let (own, sequence) = ((member.clone(), self.name.to_string(), partition.to_string()), sequence.min(i64::MAX as u64) as i64);
         let key = match holders.iter().find(|(key, _)| *key == own) {
             Some((_, holder)) if holder.sequence >= sequence => return Err(Error::Stale),
             Some((_, holder)) => holder.key,
@@ -62,6 +64,9 @@ impl QueueTransaction<'_, '_> {
         let next_due = due.map(|due| due - self.tx.now);
         Ok(ExchangeReply {
             next_due,
+            parked_version: if self.count(Substate::Parked) > 0 { self.parked_version } else { 0 },
+            finished: self.count(Substate::Succeeded) + self.count(Substate::Cancelled),
+            dead: self.count(Substate::Dead),
             first_exclusive: ids(exclusive).pop(),
             cancel_requested: ids(cancel_requested),
             ..reply

@@ -1,8 +1,11 @@
 //! Keeps the jobs of each group in order, as a linked list from its head to its tail.
+//!
+//! A group has more than one list only if plugins that may not hold up each other use the same name: see `GroupTags`.
 
 use super::queue::QueueTransaction;
-use super::{GroupLink, GroupTail, JobKey};
+use super::{GroupLink, GroupTails, JobKey};
 use crate::job::Group;
+use crate::store::request::GroupClaim;
 use crate::{Error, Result};
 
 impl QueueTransaction<'_, '_> {
@@ -12,7 +15,7 @@ impl QueueTransaction<'_, '_> {
         self.tails.preload(self.tx.tables, groups.iter().cloned())?;
         let mut tails = Vec::new();
         for group in &groups {
-            tails.extend(self.tails.get(self.tx.tables, group)?.map(|tail| tail.job));
+            tails.extend(self.tails.get(self.tx.tables, group)?.unwrap_or_default().0.into_iter().map(|(job, _)| job));
         }
         self.links.preload(self.tx.tables, tails)
     }
@@ -25,15 +28,20 @@ impl QueueTransaction<'_, '_> {
         self.jobs.preload_keys(self.tx.tables, links.iter().filter_map(|link| link.next))
     }
 
-    /// Appends a job to a group. Says whether it is the group's only job, and so its head.
-    pub(super) fn append_to_group(&mut self, group: &Group, job: JobKey) -> Result<bool> {
-        let group = (self.key, group.clone());
-        let previous = self.tails.get(self.tx.tables, &group)?.map(|tail| tail.job);
-        if let Some(previous) = previous {
-            self.change_link(previous, |link| link.next = Some(job))?;
+    /// Appends a job to a group. Says whether it has started a list, and so is a head.
+    pub(super) fn append_to_group(&mut self, group: &GroupClaim, job: JobKey) -> Result<bool> {
+        let key = (self.key, group.name.clone());
+        let GroupTails(mut lists) = self.tails.get(self.tx.tables, &key)?.unwrap_or_default();
+        let previous = group.tags.choose(lists.iter().map(|(_, tags)| tags)).map(|index| {
+            lists[index].1.add(&group.tags);
+            std::mem::replace(&mut lists[index].0, job)
+        });
+        match previous {
+            Some(previous) => self.change_link(previous, |link| link.next = Some(job))?,
+            None => lists.push((job, group.tags.clone())),
         }
         self.links.set(job, Some(GroupLink { previous, next: None }));
-        self.tails.set(group, Some(GroupTail { job }));
+        self.tails.set(key, Some(GroupTails(lists)));
         Ok(previous.is_none())
     }
 
@@ -46,14 +54,19 @@ impl QueueTransaction<'_, '_> {
         }
         match next {
             Some(next) => self.change_link(next, |link| link.previous = previous)?,
-            None => self.tails.set((self.key, group.clone()), previous.map(|job| GroupTail { job })),
+            None => self.replace_tail(group, job, previous)?,
         }
         Ok(next.filter(|_| previous.is_none()))
     }
 
-    /// Whether a job that is in a group is its head.
-    pub(super) fn is_head(&mut self, job: JobKey) -> Result<bool> {
-        Ok(self.link(job)?.previous.is_none())
+    /// Makes `previous` the tail of the list that ended with `tail`. With none, that list is empty, and is removed.
+    fn replace_tail(&mut self, group: &Group, tail: JobKey, previous: Option<JobKey>) -> Result<()> {
+        let key = (self.key, group.clone());
+        let GroupTails(lists) = self.tails.get(self.tx.tables, &key)?.unwrap_or_default();
+        let replace = |(job, tags)| Some((if job == tail { previous? } else { job }, tags));
+        let lists: Vec<_> = lists.into_iter().filter_map(replace).collect();
+        self.tails.set(key, (!lists.is_empty()).then_some(GroupTails(lists)));
+        Ok(())
     }
 
     fn change_link(&mut self, job: JobKey, change: impl FnOnce(&mut GroupLink)) -> Result<()> {

@@ -56,10 +56,9 @@ impl JobCache {
         }
     }
 
-    /// Those of these preloaded jobs that are in `queue` and have a place in a group.
-    pub fn keys_in_groups<'i>(&self, queue: QueueKey, ids: impl Iterator<Item = &'i JobId>) -> Vec<JobKey> {
-        let rows = ids.filter_map(|id| self.row((*self.keys.get(id)?)?));
-        rows.filter(|row| row.in_group && row.queue == queue).map(|row| row.key).collect()
+    /// Those of these preloaded jobs that are in `queue`.
+    pub fn preloaded<'i>(&self, queue: QueueKey, ids: impl Iterator<Item = &'i JobId>) -> impl Iterator<Item = &JobRow> {
+        ids.filter_map(|id| self.row((*self.keys.get(id)?)?)).filter(move |row| row.queue == queue)
     }
 
     /// A job that another row refers to.

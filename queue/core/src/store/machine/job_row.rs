@@ -8,9 +8,9 @@ use std::ops::RangeInclusive;
 use bytes::Bytes;
 
 use crate::Result;
-use crate::job::{AttemptCounts, AttemptHistory, Group, JobId, Spec, State};
+use crate::job::{AttemptCounts, AttemptHistory, JobId, Spec, State, Task};
 use crate::store::codec::decode_record;
-use crate::store::request::PriorityClass;
+use crate::store::request::{GroupClaim, PriorityClass, UniqueSlot};
 use crate::time::Timestamp;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,12 +26,21 @@ pub struct JobRow {
     pub key: JobKey,
     pub id: JobId,
     pub queue: QueueKey,
+    pub task: Task,
+    /// Whether its sender chose its id. If so, the id is remembered for a while after retention has deleted the job.
+    pub has_chosen_id: bool,
     pub position: Position,
     pub class: PriorityClass,
-    pub group: Option<Group>,
+    pub group: Option<GroupClaim>,
     /// Whether it has a place in its group's order. A job joins its group when it is first due, and leaves as it ends.
     pub in_group: bool,
+    /// The unique key that it holds, until it ends.
+    pub unique: Option<UniqueSlot>,
     pub counts: AttemptCounts,
+    /// Whether its start has been recorded since it was last claimed.
+    pub has_started: bool,
+    /// The bytes of the largest spec or history that it has had.
+    pub size: usize,
 }
 
 pub(super) fn ids(jobs: Vec<JobRow>) -> Vec<JobId> {
@@ -57,15 +66,17 @@ pub enum Substate {
     Running = 6,
     /// Like `Running`, after an operator has cancelled it.
     CancelRequested = 7,
-    /// Ranked by the time of its end, as are the next two.
+    /// Ranked by the time of its end, as are the next three.
     Succeeded = 8,
     Dead = 9,
     Cancelled = 10,
+    /// Dead, and still the head of its group.
+    Halted = 11,
 }
 
 impl Substate {
     /// In the order of their numbers. Within one state, a job only ever moves to a later substate.
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::Scheduled,
         Self::Retrying,
         Self::Blocked,
@@ -77,6 +88,7 @@ impl Substate {
         Self::Succeeded,
         Self::Dead,
         Self::Cancelled,
+        Self::Halted,
     ];
 
     pub fn from_number(number: i64) -> Option<Self> {
@@ -91,7 +103,7 @@ impl Substate {
             Self::Parked => State::Parked,
             Self::Running | Self::CancelRequested => State::Running,
             Self::Succeeded => State::Succeeded,
-            Self::Dead => State::Dead,
+            Self::Dead | Self::Halted => State::Dead,
             Self::Cancelled => State::Cancelled,
         }
     }

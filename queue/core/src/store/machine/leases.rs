@@ -1,8 +1,9 @@
 //! Members' leases, the cluster's state, and the fence that admits only the latest leader.
 
-use super::{ClusterRow, HolderRow, LeaderFence, MemberRow, QueueKey, Row, Scan, Transaction};
+use super::{ClusterRow, HolderRow, LeaderFence, MemberRow, Row, Scan, Transaction};
 use crate::Result;
 use crate::cluster::{Leader, Member, MemberId, Report};
+use crate::job::Queue;
 use crate::store::request::{ClusterSnapshot, Heartbeat, LeaseAction, Notification, StateSwap};
 use crate::time::Timestamp;
 
@@ -80,11 +81,14 @@ impl Transaction<'_> {
     pub(super) fn holders(
         &mut self,
         member: &MemberId,
-        queue: Option<QueueKey>,
+        queue: Option<&Queue>,
     ) -> Result<Vec<(<HolderRow as Row>::Key, HolderRow)>> {
-        let queues = queue.map_or(i64::MIN..i64::MAX, |QueueKey(key)| key..key + 1);
-        let first_of = |key| (member.clone(), QueueKey(key), String::new());
-        self.scan(Scan::of(first_of(queues.start)..first_of(queues.end)))
+        // No name holds a control character, so a text with one appended is past the text itself and before all others.
+        let (first, end) = match queue {
+            Some(queue) => ((member.clone(), queue.to_string()), (member.clone(), format!("{queue}\u{1}"))),
+            None => ((member.clone(), String::new()), (format!("{member}\u{1}").into(), String::new())),
+        };
+        self.scan(Scan::of((first.0, first.1, String::new())..(end.0, end.1, String::new())))
     }
 
     /// Whether `leader` is the latest that this shard has heard of.

@@ -1,15 +1,16 @@
 //! The requests that only read jobs.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::{
-    CountRow, GroupLink, GroupTail, JobQuery, JobRow, MemberRow, QueueKey, QueueRow, Scan, SortKey, Substate,
+    GroupLink, GroupTails, JobQuery, JobRow, MemberRow, QueueRow, Scan, SortKey, Substate,
     Transaction,
 };
 use crate::Result;
 use crate::cluster::MemberId;
 use crate::job::{Counts, Group, Job, JobId, Queue, State};
-use crate::store::request::{Cursor, GroupSummary, MAX_REQUEST_BYTES, MAX_REQUEST_JOBS, Page, StoredJob};
+use crate::store::request::{Cursor, GroupSummary, MAX_REQUEST_BYTES, MAX_REQUEST_JOBS, Page, StoredJob, unreadable_record};
 
 impl Transaction<'_> {
     pub fn locate(&mut self, id: &JobId) -> Result<Option<Queue>> {
@@ -17,78 +18,91 @@ impl Transaction<'_> {
     }
 
     pub fn load(&mut self, queue: &Queue, ids: &[JobId]) -> Result<Vec<Option<StoredJob>>> {
-        let queue = self.queue_key(queue)?;
+        let key = self.queue_key(queue)?;
         let found = self.tables.find_jobs(ids)?.into_iter();
-        let rows: Vec<_> = found.map(|row| row.filter(|row| Some(row.queue) == queue)).collect();
+        let rows: Vec<_> = found.map(|row| row.filter(|row| Some(row.queue) == key)).collect();
         let keys: Vec<_> = rows.iter().flatten().map(|row| row.key).collect();
         let mut records = self.tables.load_records(&keys, MAX_REQUEST_BYTES)?.into_iter();
-        let members = match rows.iter().flatten().find(|row| row.position.holder().is_some()) {
-            Some(running) => self.members_by_holder(running.queue)?,
-            None => BTreeMap::new(),
+        let members = match rows.iter().flatten().any(|row| row.position.holder().is_some()) {
+            true => self.members_by_holder(queue)?,
+            false => BTreeMap::new(),
         };
         let mut jobs = Vec::with_capacity(rows.len());
         for row in rows {
-            let Some(JobRow { id, position, in_group, counts, .. }) = row else {
+            let Some(JobRow { id, position, in_group, counts, has_started, .. }) = row else {
                 jobs.push(None);
                 continue;
             };
             let Some(record) = records.next() else { break };
-            let (spec, history) = record.decode()?;
+            let decoded = record.decode();
+            let is_unreadable = decoded.is_err();
+            let (spec, history) = decoded.unwrap_or_else(|why| unreadable_record(queue, record.spec, &why));
             let job = Job { id, spec, state: position.state(), at: position.at, counts, history };
             let holder = position.holder().and_then(|holder| members.get(&holder).cloned());
-            jobs.push(Some(StoredJob { job, holder, in_group }));
+            let has_started = has_started && position.holder().is_some();
+            jobs.push(Some(StoredJob { job, holder, in_group, has_started, is_unreadable }));
         }
         Ok(jobs)
+    }
+
+    pub fn unfinished(&mut self, ids: &[JobId]) -> Result<Vec<JobId>> {
+        let jobs = self.tables.find_jobs(ids)?.into_iter().flatten();
+        Ok(jobs.filter(|job| !job.position.state().has_ended()).map(|job| job.id).collect())
     }
 
     pub fn list(&mut self, queue: &Queue, state: State, from: Option<Cursor>) -> Result<Page> {
         let from = from.as_ref().map(parse_cursor).transpose()?;
         let mut page = Page { ids: Vec::new(), after: Vec::new(), next: None };
         let Some(queue) = self.queue_key(queue)? else { return Ok(page) };
-        // A job only moves to a later substate of its state, so a listing in this order cannot miss one.
-        for substate in Substate::ALL.into_iter().filter(|substate| substate.state() == state) {
-            let seen = match from {
-                Some((earlier, _)) if earlier > substate => continue,
-                Some((earlier, sort_key)) if earlier == substate => Some(sort_key),
-                _ => None,
-            };
-            let query =
-                JobQuery { descending: true, ..JobQuery::new(queue, substate, MAX_REQUEST_JOBS - page.ids.len()) };
-            for job in self.tables.select_jobs(&[query.after(seen)])?.into_iter().flatten() {
-                let SortKey { rank, order } = job.position.sort_key;
-                page.after.push(Cursor(format!("{} {rank} {order}", substate as i64)));
-                page.ids.push(job.id);
-            }
-            if page.ids.len() == MAX_REQUEST_JOBS {
-                page.next = page.after.last().cloned();
-                break;
+        let newest = |substate, seen, limit| {
+            JobQuery { descending: true, ..JobQuery::new(queue, substate, limit) }.after(seen)
+        };
+        let mut jobs = Vec::new();
+        if state == State::Dead {
+            let seen = from.map(|(_, sort_key)| sort_key);
+            let queries = [Substate::Dead, Substate::Halted].map(|substate| newest(substate, seen, MAX_REQUEST_JOBS));
+            jobs.extend(self.tables.select_jobs(&queries)?.into_iter().flatten());
+            jobs.sort_by_key(|job| Reverse(job.position.sort_key));
+            jobs.truncate(MAX_REQUEST_JOBS);
+        } else {
+            // A job only moves to a later substate of its state, so a listing in this order cannot miss one.
+            for substate in Substate::ALL.into_iter().filter(|substate| substate.state() == state) {
+                let seen = match from {
+                    Some((earlier, _)) if earlier > substate => continue,
+                    Some((earlier, sort_key)) if earlier == substate => Some(sort_key),
+                    _ => None,
+                };
+                let query = newest(substate, seen, MAX_REQUEST_JOBS - jobs.len());
+                jobs.extend(self.tables.select_jobs(&[query])?.into_iter().flatten());
             }
         }
+        for JobRow { id, position, .. } in jobs {
+            let SortKey { rank, order } = position.sort_key;
+            page.after.push(Cursor(format!("{} {rank} {order}", position.substate as i64)));
+            page.ids.push(id);
+        }
+        page.next = page.after.last().filter(|_| page.ids.len() == MAX_REQUEST_JOBS).cloned();
         Ok(page)
     }
 
     pub fn summarize_group(&mut self, queue: &Queue, group: &Group, limit: usize) -> Result<GroupSummary> {
         let Some(queue) = self.queue_key(queue)? else { return Ok(GroupSummary::default()) };
-        let Some(GroupTail { mut job }) = self.read((queue, group.clone()))? else {
-            return Ok(GroupSummary::default());
-        };
-        let mut length = 1;
-        while let Some(previous) = self.read::<GroupLink>(job)?.and_then(|link| link.previous) {
-            if length >= limit {
-                return Ok(GroupSummary { length, head: None });
+        let GroupTails(lists) = self.read((queue, group.clone()))?.unwrap_or_default();
+        let (mut length, mut head) = (0, None);
+        for (tail, _) in lists.into_iter().rev() {
+            let mut next = Some(tail);
+            while let Some(job) = next {
+                if length >= limit {
+                    return Ok(GroupSummary { length, head: None });
+                }
+                (length, head, next) = (length + 1, Some(job), self.read::<GroupLink>(job)?.and_then(|it| it.previous));
             }
-            (job, length) = (previous, length + 1);
         }
-        Ok(GroupSummary { length, head: self.tables.load_jobs(&[job])?.pop().flatten().map(|head| head.id) })
+        Ok(GroupSummary { length, head: self.tables.load_jobs(head.as_slice())?.pop().flatten().map(|head| head.id) })
     }
 
     pub fn counts(&mut self) -> Result<Vec<(Queue, Counts)>> {
-        let mut counts = BTreeMap::<QueueKey, Counts>::new();
-        for ((queue, state), CountRow { count }) in self.scan(Scan::of(..))? {
-            counts.entry(queue).or_default()[state.parse()?] = count.try_into().unwrap_or(0);
-        }
-        let queues = self.scan::<QueueRow>(Scan::of(..))?.into_iter();
-        Ok(queues.filter_map(|(name, queue)| Some((name, counts.remove(&queue.key)?))).collect())
+        Ok(self.scan::<QueueRow>(Scan::of(..))?.into_iter().map(|(name, row)| (name, row.counts.by_state())).collect())
     }
 
     pub fn count_claimable(&mut self, queue: &Queue, limit: usize) -> Result<usize> {
@@ -103,7 +117,7 @@ impl Transaction<'_> {
     }
 
     /// The member behind each number under which jobs of `queue` are held.
-    fn members_by_holder(&mut self, queue: QueueKey) -> Result<BTreeMap<i64, MemberId>> {
+    fn members_by_holder(&mut self, queue: &Queue) -> Result<BTreeMap<i64, MemberId>> {
         let mut members = BTreeMap::new();
         for (member, _) in self.scan::<MemberRow>(Scan::of(..))? {
             members.extend(self.holder_keys(&member, queue)?.into_iter().map(|holder| (holder, member.clone())));

@@ -5,16 +5,30 @@ use bytes::Bytes;
 use super::queue::QueueTransaction;
 use super::{JobKey, JobRow, Position, Substate};
 use crate::Result;
-use crate::job::{Group, JobId};
-use crate::store::request::{End, MAX_REQUEST_JOBS, Notification, PriorityClass};
+use crate::job::JobId;
+use crate::store::request::{End, GroupClaim, MAX_REQUEST_JOBS, Notification, PriorityClass};
 use crate::time::Timestamp;
 
 impl QueueTransaction<'_, '_> {
-    /// Loads these jobs, with what it takes for them to leave their groups.
+    /// Loads these jobs, with what it takes for them to leave their groups and free their unique keys.
     pub(super) fn preload_jobs<'i>(&mut self, ids: impl Iterator<Item = &'i JobId> + Clone) -> Result<()> {
         self.jobs.preload_ids(self.tx.tables, ids.clone())?;
-        let grouped = self.jobs.keys_in_groups(self.key, ids);
-        self.preload_neighbours(&grouped)
+        let (mut grouped, mut groups, mut slots) = (Vec::new(), Vec::new(), Vec::new());
+        for job in self.jobs.preloaded(self.key, ids) {
+            if let Some(group) = job.group.as_ref().filter(|_| job.in_group) {
+                grouped.push(job.key);
+                groups.push((self.key, group.name.clone()));
+            }
+            slots.extend(job.unique.clone().map(|slot| (self.name.clone(), slot)));
+        }
+        self.unique_keys.preload(self.tx.tables, slots)?;
+        self.preload_neighbours(&grouped)?;
+        // Only a job at the tail of its list changes its group's row.
+        let mut emptied = Vec::new();
+        for (job, group) in grouped.iter().zip(groups) {
+            emptied.extend(self.links.get(self.tx.tables, job)?.filter(|link| link.next.is_none()).map(|_| group));
+        }
+        self.tails.preload(self.tx.tables, emptied)
     }
 
     /// Appends a job to `group`, if given. Gives its position: behind that group's head, or else ready.
@@ -22,7 +36,7 @@ impl QueueTransaction<'_, '_> {
         &mut self,
         job: JobKey,
         class: PriorityClass,
-        group: Option<&Group>,
+        group: Option<&GroupClaim>,
     ) -> Result<Position> {
         let order = self.next_order();
         Ok(match group {
@@ -44,7 +58,7 @@ impl QueueTransaction<'_, '_> {
     pub(super) fn promote_due(&mut self) -> Result<()> {
         let due = |substate| self.query(substate, MAX_REQUEST_JOBS).ranked(i64::MIN..=self.tx.now.0);
         let jobs = self.select_merged([due(Substate::Scheduled), due(Substate::Retrying)], MAX_REQUEST_JOBS)?;
-        self.preload_tails(jobs.iter().filter(|job| !job.in_group).filter_map(|job| job.group.as_ref()))?;
+        self.preload_tails(jobs.iter().filter(|job| !job.in_group).filter_map(|job| Some(&job.group.as_ref()?.name)))?;
         jobs.into_iter().try_for_each(|job| self.make_ready(job, None))
     }
 
@@ -52,47 +66,52 @@ impl QueueTransaction<'_, '_> {
     pub(super) fn leave_group(&mut self, job: &mut JobRow) -> Result<()> {
         if std::mem::take(&mut job.in_group)
             && let Some(group) = &job.group
-            && let Some(head) = self.unlink_from_group(group, job.key)?
-            && let head = self.jobs.get(self.tx.tables, head)?
-            // The new head may be running only in the case that `position_to_wait_at` describes.
-            && head.position.substate == Substate::Blocked
+            && let Some(head) = self.unlink_from_group(&group.name, job.key)?
         {
+            let head = self.jobs.get(self.tx.tables, head)?;
             self.make_ready(head, None)?;
         }
         Ok(())
     }
 
-    /// Ends a job. Unless it has left its group first, it stays the head, and the group is halted.
-    pub(super) fn end(&mut self, job: JobRow, substate: Substate, at: Timestamp, history: Option<Bytes>) {
+    /// Ends a job. Unless it halts its group, it leaves that.
+    pub(super) fn end(&mut self, mut job: JobRow, substate: Substate, at: Timestamp, history: Option<Bytes>) -> Result<()> {
+        if substate != Substate::Halted {
+            self.leave_group(&mut job)?;
+        }
+        self.release_unique_key(&mut job)?;
         let end = match substate {
             Substate::Succeeded => End::Succeeded,
-            Substate::Dead => End::Dead,
+            Substate::Dead | Substate::Halted => End::Dead,
             _ => End::Cancelled,
         };
         self.ended.push((job.key, job.id.clone(), end));
         let position = Position::timed(substate, at, self.next_order());
         self.move_to(job, position, history);
+        Ok(())
     }
 
     /// Deletes a job in any state. To a `then` job that waits for it, it counts as cancelled.
     pub(super) fn delete(&mut self, mut job: JobRow) -> Result<()> {
         self.leave_group(&mut job)?;
+        self.release_unique_key(&mut job)?;
         self.remove(&job);
         self.ended.push((job.key, job.id, End::Cancelled));
         Ok(())
     }
 
-    /// For the jobs that have just ended: frees their unique keys, and tells whoever waits for them.
+    /// Tells whoever waits for the jobs that have just ended.
     pub(super) fn process_ended_jobs(&mut self) -> Result<()> {
         let ended = std::mem::take(&mut self.ended);
         if ended.is_empty() {
             return Ok(());
         }
         let (keys, ids, ends): (Vec<_>, Vec<_>, Vec<_>) = ended.into_iter().collect();
-        self.release_unique_keys(&keys)?;
         self.report_ends(&keys, &ends)?;
-        if self.tx.are_watched(&ids)?.contains(&true) {
-            self.tx.notify(Notification::JobEnded);
+        let watched = self.tx.are_watched(&ids)?.into_iter().zip(ids);
+        let watched: Vec<_> = watched.filter_map(|(is_watched, id)| is_watched.then_some(id)).collect();
+        if !watched.is_empty() {
+            self.tx.notify(Notification::JobsEnded(watched.into()));
         }
         Ok(())
     }

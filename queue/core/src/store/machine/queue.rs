@@ -5,24 +5,26 @@ use bytes::Bytes;
 use super::cache::Cache;
 use super::job_cache::JobCache;
 use super::{
-    CountRow, GroupLink, GroupTail, JobKey, JobQuery, JobRow, Keyed, Position, QueueKey, QueueRow, Scan, Substate,
-    TaskRow, Transaction, UniqueKeyRow,
+    GroupLink, GroupTails, JobKey, JobQuery, JobRow, Keyed, Position, QueueKey, QueueRow, RetiredId, Substate,
+    SubstateCounts, TaskRow, Transaction, UniqueKeyRow,
 };
 use crate::Result;
-use crate::job::{JobId, Queue, State};
+use crate::job::{JobId, Queue};
 use crate::store::request::{End, Notification, WaitLink};
 
 pub(super) struct QueueTransaction<'t, 'a> {
     pub tx: &'t mut Transaction<'a>,
+    pub name: &'t Queue,
     pub key: QueueKey,
     last_order: i64,
-    /// By state.
-    counts: [i64; State::ALL.len()],
+    pub parked_version: i64,
+    counts: SubstateCounts,
     pub jobs: JobCache,
     pub links: Cache<GroupLink>,
-    pub tails: Cache<GroupTail>,
+    pub tails: Cache<GroupTails>,
     pub tasks: Cache<TaskRow>,
     pub unique_keys: Cache<UniqueKeyRow>,
+    pub retired_ids: Cache<RetiredId>,
     pub wait_links: Cache<WaitLink>,
     /// Keys for the jobs that are about to be inserted, the next one last.
     pub spare_keys: Vec<i64>,
@@ -35,28 +37,33 @@ pub(super) struct QueueTransaction<'t, 'a> {
 }
 
 impl<'a> Transaction<'a> {
-    /// Locks a queue, creating it if need be, and runs `change` on it.
+    /// Locks a queue, and runs `change` on it. The queue has a row afterwards only if it has jobs.
     pub(super) fn change_queue<T>(
         &mut self,
         name: &Queue,
         change: impl FnOnce(&mut QueueTransaction<'_, 'a>) -> Result<T>,
     ) -> Result<T> {
         let stored: Option<QueueRow> = self.read(name.clone())?;
-        let QueueRow { key, last_order } = match stored {
+        let QueueRow { key, last_order, parked_version, counts } = match stored {
             Some(row) => row,
-            None => QueueRow { key: QueueKey(self.new_key(Keyed::Queues)?), last_order: 0 },
+            None => {
+                let (key, counts) = (QueueKey(self.new_key(Keyed::Queues)?), SubstateCounts::default());
+                QueueRow { key, last_order: 0, parked_version: 0, counts }
+            }
         };
-        let stored_counts = self.stored_counts(key)?;
         let mut queue = QueueTransaction {
             tx: self,
+            name,
             key,
             last_order,
-            counts: stored_counts,
+            parked_version,
+            counts,
             jobs: JobCache::default(),
             links: Cache::default(),
             tails: Cache::default(),
             tasks: Cache::default(),
             unique_keys: Cache::default(),
+            retired_ids: Cache::default(),
             wait_links: Cache::default(),
             spare_keys: Vec::new(),
             ended: Vec::new(),
@@ -64,28 +71,19 @@ impl<'a> Transaction<'a> {
             has_unclaimed: false,
         };
         let reply = change(&mut queue)?;
-        queue.save(name, stored, stored_counts)?;
+        queue.save(stored)?;
         Ok(reply)
     }
 
     pub(super) fn queue_key(&mut self, name: &Queue) -> Result<Option<QueueKey>> {
         Ok(self.read::<QueueRow>(name.clone())?.map(|row| row.key))
     }
-
-    fn stored_counts(&mut self, queue: QueueKey) -> Result<[i64; State::ALL.len()]> {
-        let mut counts = [0; State::ALL.len()];
-        let rows = Scan::of((queue, String::new())..(QueueKey(queue.0 + 1), String::new()));
-        for ((_, state), CountRow { count }) in self.scan(rows)? {
-            counts[state.parse::<State>()? as usize] = count;
-        }
-        Ok(counts)
-    }
 }
 
 impl QueueTransaction<'_, '_> {
-    /// How many of the queue's jobs are in `state` now.
-    pub fn count(&self, state: State) -> i64 {
-        self.counts[state as usize]
+    /// How many of the queue's jobs are in `substate` now.
+    pub fn count(&self, substate: Substate) -> u64 {
+        self.counts.0[substate as usize]
     }
 
     /// An `order` behind every job of the queue.
@@ -113,7 +111,7 @@ impl QueueTransaction<'_, '_> {
     /// The jobs that each query selects, with the changes made so far.
     pub fn select<const N: usize>(&mut self, queries: [JobQuery; N]) -> Result<[Vec<JobRow>; N]> {
         // The counts show which queries would find nothing, and most do.
-        let may_match = queries.each_ref().map(|query| query.limit > 0 && self.count(query.substate.state()) > 0);
+        let may_match = queries.each_ref().map(|query| query.limit > 0 && self.count(query.substate) > 0);
         let asked: Vec<_> =
             queries.into_iter().zip(may_match).filter_map(|(query, ask)| ask.then_some(query)).collect();
         let mut found = Vec::new().into_iter();
@@ -133,15 +131,16 @@ impl QueueTransaction<'_, '_> {
     }
 
     pub fn add(&mut self, job: JobRow, spec: Bytes) {
-        self.counts[job.position.state() as usize] += 1;
+        self.counts.0[job.position.substate as usize] += 1;
         self.must_notify_pools = true;
         self.jobs.insert(job, spec);
     }
 
     /// Moves a job, and stores any other change to its row. `history`, if given, replaces the job's.
-    pub fn move_to(&mut self, job: JobRow, position: Position, history: Option<Bytes>) {
-        self.counts[job.position.state() as usize] -= 1;
-        self.counts[position.state() as usize] += 1;
+    pub fn move_to(&mut self, mut job: JobRow, position: Position, history: Option<Bytes>) {
+        self.uncount(&job);
+        self.counts.0[position.substate as usize] += 1;
+        job.size = job.size.max(history.as_ref().map_or(0, Bytes::len));
         match position.substate {
             Substate::Claimable => self.has_unclaimed = true,
             // These concern other nodes even if this transaction goes on to claim all that it can.
@@ -150,33 +149,36 @@ impl QueueTransaction<'_, '_> {
             | Substate::Exclusive
             | Substate::Parked
             | Substate::CancelRequested => self.must_notify_pools = true,
-            Substate::Blocked | Substate::Running | Substate::Succeeded | Substate::Dead | Substate::Cancelled => {}
+            Substate::Blocked | Substate::Running | Substate::Succeeded | Substate::Dead | Substate::Cancelled | Substate::Halted => {}
         }
         self.jobs.update(JobRow { position, ..job }, history);
     }
 
     /// Removes a job that is in no group.
     pub fn remove(&mut self, job: &JobRow) {
-        self.counts[job.position.state() as usize] -= 1;
+        self.uncount(job);
         self.jobs.delete(job.key);
     }
 
-    fn save(mut self, name: &Queue, stored: Option<QueueRow>, stored_counts: [i64; State::ALL.len()]) -> Result<()> {
+    fn uncount(&mut self, job: &JobRow) {
+        let count = &mut self.counts.0[job.position.substate as usize];
+        *count = count.saturating_sub(1);
+    }
+
+    fn save(mut self, stored: Option<QueueRow>) -> Result<()> {
         self.jobs.save(self.tx.tables)?;
         self.links.save(self.tx.tables)?;
         self.tails.save(self.tx.tables)?;
         self.unique_keys.save(self.tx.tables)?;
+        self.retired_ids.save(self.tx.tables)?;
         self.wait_links.save(self.tx.tables)?;
-        let row = QueueRow { key: self.key, last_order: self.last_order };
-        if stored != Some(row) {
-            self.tx.write(name.clone(), row)?;
+        let Self { key, last_order, parked_version, counts, .. } = self;
+        let row = (counts != SubstateCounts::default()).then_some(QueueRow { key, last_order, parked_version, counts });
+        if row != stored {
+            self.tx.write_all(vec![(self.name.clone(), row)])?;
         }
-        let changed =
-            State::ALL.into_iter().zip(self.counts).filter(|&(state, count)| count != stored_counts[state as usize]);
-        let counts = changed.map(|(state, count)| ((self.key, state.name().into()), Some(CountRow { count })));
-        self.tx.write_all(counts.collect())?;
         if self.must_notify_pools || self.has_unclaimed {
-            self.tx.notify(Notification::Work(name.clone()));
+            self.tx.notify(Notification::Work(self.name.clone()));
         }
         Ok(())
     }

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 
 use super::job_row::ids;
 use super::leases::LeaseState;
-use super::{JobQuery, QueueKey, Substate, Transaction};
-use crate::Result;
+use super::{JobQuery, JobRow, JobWrite, QueueKey, Substate, Transaction};
 use crate::cluster::MemberId;
 use crate::job::{JobId, Queue};
 use crate::store::request::{Holder, Settlement};
+use crate::{Error, Result};
 
 impl Transaction<'_> {
     pub fn resync(&mut self, holder: &Holder, queue: &Queue, sequence: u64) -> Result<Vec<JobId>> {
@@ -25,11 +25,10 @@ impl Transaction<'_> {
         }
         let mut orphaned = BTreeMap::<Queue, Vec<JobId>>::new();
         for ((_, queue, _), holder) in self.holders(member, None)? {
-            let ids = self.held_jobs(queue, holder.key)?;
-            if !ids.is_empty()
-                && let Some(name) = self.tables.queue_name(queue)?
-            {
-                orphaned.entry(name).or_default().extend(ids);
+            let queue: Queue = queue.parse()?;
+            let ids = self.queue_key(&queue)?.map_or(Ok(Vec::new()), |key| self.held_jobs(key, holder.key))?;
+            if !ids.is_empty() {
+                orphaned.entry(queue).or_default().extend(ids);
             }
         }
         Ok(orphaned.into_iter().collect())
@@ -41,15 +40,30 @@ impl Transaction<'_> {
             if queue.tx.lease_state(member)? != LeaseState::Revoked {
                 return Ok(settlements.iter().map(|settlement| settlement.id.clone()).collect());
             }
-            let holders = queue.tx.holder_keys(member, queue.key)?;
+            let holders = queue.tx.holder_keys(member, queue.name)?;
             let without_effects: Vec<_> =
                 settlements.iter().map(|settlement| Settlement { effects: None, ..settlement.clone() }).collect();
             Ok(queue.settle_all(&holders, &without_effects)?.refused)
         })
     }
 
+    pub fn record_start(&mut self, member: &MemberId, queue: &Queue, id: &JobId) -> Result<()> {
+        let job = self.held_job(member, queue, id)?;
+        let write = JobWrite { row: JobRow { has_started: true, ..job }, spec: None, history: None };
+        self.tables.write_jobs(vec![write], Vec::new())
+    }
+
+    /// The job, if `member` holds it under a live lease. Otherwise it fails with `Revoked`.
+    pub(super) fn held_job(&mut self, member: &MemberId, queue: &Queue, id: &JobId) -> Result<JobRow> {
+        // Reading the queue's row locks it, so that the job cannot be recovered between the check and a write.
+        let key = self.queue_key(queue)?.ok_or(Error::Revoked)?;
+        let (job, holders) = (self.find_job(id)?.ok_or(Error::Revoked)?, self.holder_keys(member, queue)?);
+        let is_held = job.queue == key && job.position.holder().is_some_and(|holder| holders.contains(&holder));
+        if is_held && self.lease_state(member)? == LeaseState::Unrevoked { Ok(job) } else { Err(Error::Revoked) }
+    }
+
     /// The numbers under which the pools of `member` hold jobs of `queue`.
-    pub(super) fn holder_keys(&mut self, member: &MemberId, queue: QueueKey) -> Result<Vec<i64>> {
+    pub(super) fn holder_keys(&mut self, member: &MemberId, queue: &Queue) -> Result<Vec<i64>> {
         Ok(self.holders(member, Some(queue))?.into_iter().map(|(_, holder)| holder.key).collect())
     }
 

@@ -1,37 +1,47 @@
 //! The rows that a store keeps beside its jobs. `tables.rs` gives the key of each.
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
-use super::job_row::{JobKey, QueueKey};
+use super::job_row::{JobKey, QueueKey, Substate};
 use crate::cluster::{ClusterState, MemberId, MemberStatus, Term};
-use crate::job::{JobId, PluginName, Queue};
+use crate::job::{Counts, GroupTags, JobId, PluginName, Queue, Task};
+use crate::store::request::Seniority;
 use crate::time::Timestamp;
 
+/// A queue that has jobs. An empty queue has no row, so rows that may outlast its jobs refer to it by name.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct QueueRow {
     pub key: QueueKey,
     /// The last number given out as the `order` of a sort key.
     pub last_order: i64,
+    /// Rises whenever a job is parked.
+    pub parked_version: i64,
+    pub counts: SubstateCounts,
 }
 
-/// How many jobs of a queue are in one state.
-#[derive(Clone, Copy, Debug)]
-pub struct CountRow {
-    pub count: i64,
+/// How many jobs of a queue are in each substate, by its number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SubstateCounts(pub [u64; Substate::ALL.len()]);
+
+impl SubstateCounts {
+    pub fn by_state(&self) -> Counts {
+        let mut counts = Counts::default();
+        Substate::ALL.into_iter().for_each(|substate| counts[substate.state()] += self.0[substate as usize]);
+        counts
+    }
 }
 
-/// A job's neighbours in its group. Each group is a doubly linked list, and its head has no `previous`.
+/// A job's neighbours in its group. Each list of a group is doubly linked, and its head has no `previous`.
 #[derive(Clone, Copy, Debug)]
 pub struct GroupLink {
     pub previous: Option<JobKey>,
     pub next: Option<JobKey>,
 }
 
-/// The last job of a group. An empty group has no row.
-#[derive(Clone, Copy, Debug)]
-pub struct GroupTail {
-    pub job: JobKey,
-}
+/// The lists of a group, oldest first, each as its last job and its tags. An empty group has no row.
+#[derive(Clone, Debug, Default)]
+pub struct GroupTails(pub Vec<(JobKey, GroupTags)>);
 
 /// Numbers a task that jobs have been parked for, so that they can be sorted by it.
 #[derive(Clone, Copy, Debug)]
@@ -43,9 +53,24 @@ pub struct TaskRow {
 #[derive(Clone, Debug)]
 pub struct UniqueKeyRow {
     pub id: JobId,
-    /// None once the job has ended.
-    pub job: Option<JobKey>,
+    pub task: Task,
+    /// False once the job has ended.
+    pub is_live: bool,
     pub expires: Timestamp,
+}
+
+/// The chosen id of a job that retention has deleted. Until `expires` it counts as taken.
+#[derive(Clone, Debug)]
+pub struct RetiredId {
+    pub task: Task,
+    pub expires: Timestamp,
+}
+
+/// While `job` is running, other jobs' writes to a key of state wait for it.
+#[derive(Clone, Debug)]
+pub struct Reservation {
+    pub job: JobId,
+    pub seniority: Seniority,
 }
 
 /// The reply to an enqueue, kept for as long as the request may be sent again.

@@ -1,6 +1,6 @@
 //! Applies what a node has decided about the jobs that it holds.
 
-use super::effects::StateChanges;
+use super::effects::{Commit, StateChanges};
 use super::queue::QueueTransaction;
 use super::{JobRow, Keyed, Position, Substate, TaskRow};
 use crate::Result;
@@ -14,6 +14,8 @@ pub(super) struct Settled<'s> {
     pub refused: Vec<JobId>,
     /// The jobs that were released, because state that they read has changed.
     pub conflicted: Vec<JobId>,
+    /// The jobs that stay held, because they write state that a running job has reserved.
+    pub deferred: Vec<JobId>,
     /// The follow-ups of the jobs that succeeded. They have yet to be stored.
     pub follow_ups: Vec<&'s FollowUps>,
 }
@@ -22,24 +24,27 @@ impl QueueTransaction<'_, '_> {
     /// Applies, in order, each settlement whose job is held by one of `holders`.
     pub(super) fn settle_all<'s>(&mut self, holders: &[i64], settlements: &'s [Settlement]) -> Result<Settled<'s>> {
         self.preload_jobs(settlements.iter().map(|settlement| &settlement.id))?;
-        let mut state = StateChanges::prepare(self.tx, settlements.iter().filter_map(effects_to_commit))?;
+        let mut state = StateChanges::prepare(self, settlements.iter().filter_map(effects_to_commit))?;
         let mut settled = Settled::default();
         for (front, settlement) in (self.front_orders(settlements.len())..).zip(settlements) {
             let is_held = |job: &JobRow| job.position.holder().is_some_and(|holder| holders.contains(&holder));
-            let Some(job) = self.find(&settlement.id)?.filter(is_held) else {
+            let Some(mut job) = self.find(&settlement.id)?.filter(is_held) else {
                 settled.refused.push(settlement.id.clone());
                 continue;
             };
-            match effects_to_commit(settlement) {
-                Some(effects) if !state.commit(effects) => {
-                    settled.conflicted.push(settlement.id.clone());
-                    let release = Settlement::new(settlement.id.clone(), Transition::Release, settlement.at);
-                    self.settle(job, &Settlement { class: settlement.class, ..release }, front)?;
-                }
-                effects => {
+            let effects = effects_to_commit(settlement);
+            match effects.map_or(Ok(Commit::Done), |effects| state.commit(self, &job.id, effects))? {
+                Commit::Done => {
                     settled.follow_ups.extend(effects.map(|effects| &effects.follow_ups));
                     self.settle(job, settlement, front)?;
                 }
+                Commit::Conflict => {
+                    settled.conflicted.push(settlement.id.clone());
+                    job.counts.conflicts = job.counts.conflicts.saturating_add(1);
+                    let release = Settlement::new(settlement.id.clone(), Transition::Release, settlement.at);
+                    self.settle(job, &Settlement { class: settlement.class, ..release }, front)?;
+                }
+                Commit::Deferred => settled.deferred.push(settlement.id.clone()),
             }
         }
         state.save(self.tx)?;
@@ -56,21 +61,18 @@ impl QueueTransaction<'_, '_> {
             job.counts = *counts;
             encode_record(history).into()
         });
-        let (end, leaves_group) = match &settlement.transition {
-            Transition::Succeed => (Substate::Succeeded, true),
-            Transition::Die { halt } => (Substate::Dead, !halt),
-            _ if job.position.substate == Substate::CancelRequested => (Substate::Cancelled, true),
+        let end = match &settlement.transition {
+            Transition::Succeed => Substate::Succeeded,
+            Transition::Die { halt: true } if job.in_group => Substate::Halted,
+            Transition::Die { .. } => Substate::Dead,
+            _ if job.position.substate == Substate::CancelRequested => Substate::Cancelled,
             transition => {
                 let position = self.position_to_wait_at(&job, transition, front)?;
                 self.move_to(job, position, history);
                 return Ok(());
             }
         };
-        if leaves_group {
-            self.leave_group(&mut job)?;
-        }
-        self.end(job, end, settlement.at, history);
-        Ok(())
+        self.end(job, end, settlement.at, history)
     }
 
     /// Where a job goes after a transition that does not end it.
@@ -79,10 +81,11 @@ impl QueueTransaction<'_, '_> {
         Ok(match transition {
             Transition::Retry(delay) => Position::timed(Substate::Retrying, now + *delay, self.next_order()),
             Transition::Snooze(delay) => Position::timed(Substate::Scheduled, now + *delay, self.next_order()),
-            Transition::Park(task) => Position::parked(self.task_key(task)?, job.class.priority, self.next_order()),
-            // A node of version 0.1 also claims jobs behind the head of their group. If it dies, the store still has
-            // them as running.
-            _ if job.in_group && !self.is_head(job.key)? => Position::blocked(self.next_order()),
+            Transition::Park(task) => {
+                // It follows the clock, so that it does not repeat after the queue has been empty.
+                self.parked_version = (self.parked_version + 1).max(now.0 * 1000);
+                Position::parked(self.task_key(task)?, job.class.priority, self.next_order())
+            }
             _ => {
                 self.must_notify_pools = true;
                 Position::ready(job.class, front)

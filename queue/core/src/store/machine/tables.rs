@@ -3,7 +3,7 @@
 //! Reads see the transaction's own earlier writes. In a transaction that writes, no other may change what this one has
 //! read until it ends. A database with many writers gets that from locks: loading a [`QueueRow`] locks that queue and
 //! all its jobs, and the rows that queues share are locked as they are read. A queue's lock must go by its name, since
-//! a new queue has no row until the transaction ends.
+//! an empty queue has no row.
 
 use std::ops::{Bound, RangeBounds};
 
@@ -11,8 +11,8 @@ use super::job_row::{JobKey, JobQuery, JobRow, JobWrite, QueueKey, Record};
 use super::rows::*;
 use crate::Result;
 use crate::cluster::{BlobId, MemberId, Report};
-use crate::job::{Group, JobId, PartitionName, Queue, UniqueKey};
-use crate::store::request::{Blob, ShardAddress, Version, Versioned, WaitLink};
+use crate::job::{Group, JobId, PartitionName, Queue};
+use crate::store::request::{Blob, ShardAddress, UniqueSlot, Version, Versioned, WaitLink};
 use crate::time::Timestamp;
 
 /// A map from keys to rows, in the order of the keys. Text is ordered by its bytes.
@@ -53,9 +53,6 @@ pub trait Queries {
 
     fn queue_name(&mut self, queue: QueueKey) -> Result<Option<Queue>>;
 
-    /// The rows whose `job` is one of `jobs`.
-    fn unique_keys_of(&mut self, queue: QueueKey, jobs: &[JobKey]) -> Result<Vec<(UniqueKey, UniqueKeyRow)>>;
-
     /// The version of each key, without its value, which may be large. An absent key has the default version.
     fn state_versions(&mut self, keys: &[StateRowKey]) -> Result<Vec<Version>>;
 
@@ -85,8 +82,9 @@ pub enum Expiring {
     Replies,
     Tombstones,
     Watches,
-    /// Those of this queue's unique keys that have no `job`.
-    UniqueKeys(QueueKey),
+    RetiredIds,
+    /// Those whose jobs have ended.
+    UniqueKeys,
 }
 
 pub trait Row: Clone {
@@ -125,20 +123,20 @@ macro_rules! tables {
 
 tables! {
     QueueRow: Queue;
-    // By the name of a state.
-    CountRow: (QueueKey, String);
     GroupLink: JobKey;
-    GroupTail: (QueueKey, Group);
+    GroupTails: (QueueKey, Group);
     // By the task's name.
     TaskRow: String;
-    UniqueKeyRow: (QueueKey, UniqueKey);
+    UniqueKeyRow: (Queue, UniqueSlot);
+    RetiredId: JobId;
     // By when the request expires, and its id.
     ReplyRow: (Timestamp, JobId);
-    Tombstone: (QueueKey, JobId);
+    Tombstone: (Queue, JobId);
     Watch: JobId;
     // By the step's name.
     StepRow: (JobKey, String);
     Versioned: StateRowKey, sized by value;
+    Reservation: StateRowKey;
     // By the follow-up that is waited for.
     WaitLink: JobKey;
     WaitRow: JobId;
@@ -147,8 +145,8 @@ tables! {
     // By the messages' origin and address.
     DeliveryRow: (String, ShardAddress);
     RateRow: PartitionName;
-    // By the pool's partition.
-    HolderRow: (MemberId, QueueKey, String);
+    // By the names of the pool's queue and partition.
+    HolderRow: (MemberId, String, String);
     MemberRow: MemberId;
     Report: MemberId;
     // By the chunk's number.

@@ -5,12 +5,11 @@ use std::ops::Bound;
 use bytes::Bytes;
 
 use super::effects::state_row_key;
-use super::leases::LeaseState;
-use super::{ChunkRow, JobKey, Keyed, Scan, StepRow, Transaction};
+use super::{ChunkRow, JobKey, Keyed, Reservation, Scan, StepRow, Transaction};
 use crate::cluster::{BlobId, MemberId};
-use crate::job::{JobId, PluginName, Queue, StateKey, StepName};
-use crate::store::request::{Blob, MAX_REQUEST_BYTES, MAX_REQUEST_JOBS, Version, Versioned};
-use crate::{Error, Result};
+use crate::job::{JobId, PluginName, Queue, State, StateKey, StepName};
+use crate::store::request::{Blob, MAX_REQUEST_BYTES, MAX_REQUEST_JOBS, Seniority, Version, Versioned};
+use crate::Result;
 
 /// A database may visit every page that it frees, so one transaction deletes only this many chunks.
 const CHUNKS_DELETED_AT_ONCE: usize = 4;
@@ -18,6 +17,22 @@ const CHUNKS_DELETED_AT_ONCE: usize = 4;
 impl Transaction<'_> {
     pub fn read_state(&mut self, plugin: &PluginName, key: &StateKey) -> Result<Option<Versioned>> {
         self.read(state_row_key(plugin, key))
+    }
+
+    pub fn reserve_state(
+        &mut self,
+        plugin: &PluginName,
+        key: &StateKey,
+        id: &JobId,
+        seniority: Seniority,
+    ) -> Result<Option<Versioned>> {
+        let key = state_row_key(plugin, key);
+        let senior = self.read::<Reservation>(key.clone())?.filter(|other| other.seniority < seniority);
+        let holder = senior.map_or(Ok(None), |other| self.find_job(&other.job))?;
+        if holder.is_none_or(|job| job.position.state() != State::Running) {
+            self.write(key.clone(), Reservation { job: id.clone(), seniority })?;
+        }
+        self.read(key)
     }
 
     pub fn write_state(&mut self, plugin: &PluginName, key: &StateKey, value: Option<Bytes>) -> Result<bool> {
@@ -57,13 +72,7 @@ impl Transaction<'_> {
         name: &StepName,
         value: Bytes,
     ) -> Result<()> {
-        // Reading the queue's row locks it, so that the job cannot be recovered between the check and the write.
-        let queue = self.queue_key(queue)?.ok_or(Error::Revoked)?;
-        let (job, holders) = (self.find_job(id)?.ok_or(Error::Revoked)?, self.holder_keys(member, queue)?);
-        let is_held = job.position.holder().is_some_and(|holder| holders.contains(&holder));
-        if !is_held || self.lease_state(member)? != LeaseState::Unrevoked {
-            return Err(Error::Revoked);
-        }
+        let job = self.held_job(member, queue, id)?;
         let key = (job.key, name.to_string());
         let number = match self.read::<StepRow>(key.clone())? {
             Some(earlier) => earlier.number,

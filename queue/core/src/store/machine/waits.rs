@@ -1,7 +1,7 @@
 //! Counts the ends of a parent's follow-ups, and releases its `then` job when all have ended.
 
 use super::queue::QueueTransaction;
-use super::{JobKey, Transaction, WaitRow};
+use super::{JobKey, Scan, Transaction, WaitRow};
 use crate::Result;
 use crate::job::{Ends, JobId};
 use crate::store::request::{End, OutboxMessage, ShardAddress, Wait, WaitLink};
@@ -23,6 +23,10 @@ impl QueueTransaction<'_, '_> {
 }
 
 impl Transaction<'_> {
+    pub fn has_open_waits(&mut self) -> Result<bool> {
+        Ok(!self.scan::<WaitRow>(Scan { max_rows: 1, ..Scan::of(..) })?.is_empty())
+    }
+
     pub(super) fn start_wait(&mut self, Wait { key, count, then_queue, then_id }: &Wait) {
         let (then_queue, then_id, remaining) = (then_queue.clone(), then_id.clone(), *count as u32);
         let wait = WaitRow { then_queue, then_id, remaining, succeeded: 0, dead: 0, cancelled: 0, duplicates: 0 };

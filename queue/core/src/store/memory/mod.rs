@@ -9,7 +9,7 @@ use tokio::sync::broadcast;
 
 pub use self::tables::MemoryTables;
 use super::machine::{Access, Adapter, Work};
-use super::request::Notification;
+use super::request::{LeaseEnd, MigrationStep, Notification};
 use crate::Result;
 use crate::time::{Clock, Timestamp};
 
@@ -33,6 +33,14 @@ impl Adapter for Memory {
         // Sending fails only if nobody is listening.
         notifications.into_iter().for_each(|notification| _ = self.notifier.send(notification));
         Ok(())
+    }
+
+    async fn is_nearly_full(&self) -> Result<bool> {
+        Ok(false)
+    }
+
+    async fn migrate_step(&self, _: Vec<LeaseEnd>) -> Result<MigrationStep> {
+        Ok(MigrationStep::NothingToDo)
     }
 
     fn notifications(&self) -> broadcast::Receiver<Notification> {

@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use super::MemoryTables;
 use crate::Result;
 use crate::cluster::BlobId;
-use crate::job::{JobId, Queue, UniqueKey};
+use crate::job::{JobId, Queue};
 use crate::store::machine::{
     Expiring, JobKey, JobQuery, JobRow, JobWrite, Keyed, Queries, QueueKey, Record, SortKey, StateRowKey, Substate,
-    UniqueKeyRow,
 };
 use crate::store::request::{Blob, Version};
 use crate::time::Timestamp;
@@ -77,21 +76,14 @@ impl Queries for MemoryTables {
             Expiring::Replies => delete(&mut rows.replies, limit, |(expires, _), _| *expires <= now),
             Expiring::Tombstones => delete(&mut rows.tombstones, limit, |_, row| row.expires <= now),
             Expiring::Watches => delete(&mut rows.watches, limit, |_, row| row.expires <= now),
-            Expiring::UniqueKeys(queue) => delete(&mut rows.unique_keys, limit, |key, row| {
-                key.0 == queue && row.job.is_none() && row.expires <= now
-            }),
+            Expiring::RetiredIds => delete(&mut rows.retired_ids, limit, |_, row| row.expires <= now),
+            Expiring::UniqueKeys => delete(&mut rows.unique_keys, limit, |_, row| !row.is_live && row.expires <= now),
         })
     }
 
     fn queue_name(&mut self, queue: QueueKey) -> Result<Option<Queue>> {
         self.reads += 1;
         Ok(self.rows.queues.iter().find(|(_, row)| row.key == queue).map(|(name, _)| name.clone()))
-    }
-
-    fn unique_keys_of(&mut self, _: QueueKey, jobs: &[JobKey]) -> Result<Vec<(UniqueKey, UniqueKeyRow)>> {
-        self.reads += 1;
-        let taken = self.rows.unique_keys.iter().filter(|(_, row)| row.job.is_some_and(|job| jobs.contains(&job)));
-        Ok(taken.map(|((_, key), row)| (key.clone(), row.clone())).collect())
     }
 
     fn state_versions(&mut self, keys: &[StateRowKey]) -> Result<Vec<Version>> {

@@ -79,11 +79,12 @@ macro_rules! rows {
 
 rows! {
     queues: QueueRow,
-    counts: CountRow,
     links: GroupLink,
-    tails: GroupTail,
+    tails: GroupTails,
     tasks: TaskRow,
     unique_keys: UniqueKeyRow,
+    retired_ids: RetiredId,
+    reservations: Reservation,
     replies: ReplyRow,
     tombstones: Tombstone,
     watches: Watch,

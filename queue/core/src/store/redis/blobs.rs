@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 
+use super::shard::SHARD_ONLY;
 use super::{Redis, scripts};
 use crate::Result;
 use crate::cluster::BlobId;
@@ -13,7 +14,7 @@ use crate::time::Timestamp;
 impl Redis {
     pub async fn write_chunk(&self, blob: &BlobId, number: u32, chunk: Bytes) -> Result<()> {
         let blob = blob.as_str();
-        self.run_making_room(&scripts::WRITE_CHUNK, ("", blob), |command| command.arg(blob).arg(number).arg(&chunk[..]))
+        self.run(&scripts::WRITE_CHUNK, SHARD_ONLY, |command| command.arg(blob).arg(number).arg(&chunk[..]))
             .await
     }
 
@@ -34,6 +35,6 @@ impl Redis {
 
     /// Redis frees the memory in the background, so one request deletes all of a blob.
     pub async fn shrink_blob(&self, blob: &BlobId) -> Result<bool> {
-        self.run(&scripts::DELETE_BLOB, ("", blob.as_str()), |command| command.arg(blob.as_str())).await.map(|()| false)
+        self.run(&scripts::DELETE_BLOB, SHARD_ONLY, |command| command.arg(blob.as_str())).await.map(|()| false)
     }
 }

@@ -28,7 +28,8 @@ pub(super) fn append(command: &mut Cmd, arguments: &Cmd) {
     }
 }
 
-fn add_state(command: &mut Cmd, Effects { plugin, reads, writes, version, .. }: &Effects) {
+fn add_state(command: &mut Cmd, Effects { plugin, reads, writes, version, seniority, .. }: &Effects) {
+    command.arg(seniority.map_or_else(String::new, |seniority| seniority.0.to_string()));
     command.arg(reads.len());
     for (key, version) in reads {
         command.arg(field(plugin, key)).arg(stored(*version, (*version != Version::default()).then_some(&[])));
@@ -50,10 +51,22 @@ fn add_follow_ups(command: &mut Cmd, FollowUps { same_queue, other_queues, wait 
     if let Some(wait) = wait {
         command.arg(&*wait.key).arg(wait.count).arg(format!("{}\n{}", wait.then_queue, wait.then_id));
     }
-    same_queue.iter().fold(command.arg(same_queue.len()), add_job_list);
+    same_queue.iter().fold(command.arg(same_queue.len()), |command, list| command.arg(packed(list)));
 }
 
-pub(super) fn add_job_list<'a>(command: &'a mut Cmd, JobList { link, jobs }: &JobList) -> &'a mut Cmd {
-    let link = link.as_ref().map_or_else(String::new, |WaitLink { wait, home }| format!("{wait}\n{}", home.text()));
-    wire::add_jobs(command.arg(link).arg(jobs.len()), jobs)
+/// A list of follow-ups as one argument, which a script can keep for later at no cost for each job. It is a MessagePack
+/// array of strings, since Redis's Lua can unpack that.
+pub(super) fn packed(JobList { link, jobs }: &JobList) -> Vec<u8> {
+    const ARRAY_32: u8 = 0xdd;
+    const STRING_32: u8 = 0xdb;
+    let mut packed = vec![ARRAY_32];
+    packed.extend((1 + 3 * jobs.len() as u32).to_be_bytes());
+    let mut add = |text: &[u8]| {
+        packed.push(STRING_32);
+        packed.extend((text.len() as u32).to_be_bytes());
+        packed.extend_from_slice(text);
+    };
+    add(link.as_ref().map_or_else(String::new, |WaitLink { wait, home }| format!("{wait}\n{}", home.text())).as_bytes());
+    wire::job_arguments(jobs, add);
+    packed
 }

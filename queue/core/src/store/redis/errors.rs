@@ -44,9 +44,13 @@ pub(super) fn classify(store: &str, is_cluster: bool, error: &RedisError) -> Err
         Some("REVOKED") => Error::Revoked,
         Some("STALE") => Error::Stale,
         Some("BEHIND") => Error::Unavailable(format!("{store}: Redis has lost its latest writes")),
-        Some("NEWER") => Error::newer(store, error.detail().unwrap_or("?"), FORMAT),
+        Some("FORMAT") => match error.detail().unwrap_or("?") {
+            found if found.parse().is_ok_and(|found: u8| found <= FORMAT) => Error::older(store),
+            found => Error::newer(store, found, FORMAT),
+        },
+        Some("STAGED") => Error::Refused(text),
         Some("WRONGTYPE") => Error::Unreadable(format!("{text}: other data is using Thallo's `namespace`")),
-        Some("OOM") => Error::Refused(format!("{store}: Redis is at its `maxmemory` and takes no more jobs")),
+        Some("OOM") => Error::Full(format!("{store}: Redis is at its `maxmemory` and takes no more jobs")),
         Some("MOVED") if !is_cluster => config("this is a node of a Redis Cluster, so write redis+cluster://"),
         Some("NOAUTH") => Error::Refused(format!(
             "{text} Give the password in the URL, or as `password` in the table that has this `url`."
@@ -69,6 +73,11 @@ pub(super) fn classify(store: &str, is_cluster: bool, error: &RedisError) -> Err
         Some("ERR") if text.contains("unknown command") => {
             Error::Config(format!("{text}: if this is a Sentinel, write redis+sentinel://"))
         }
+        // A script may also fail because the server will not let it run a command, which is not its own fault.
+        Some("ERR") if text.contains("ACL") || text.contains("user executing the script") => Error::Refused(text),
+        Some("ERR") if text.contains("user_script") && !text.contains("Script attempted to") => Error::Internal(format!(
+            "a script of Thallo's has failed, which is a bug in Thallo or damage to its keys, and not an outage: {text}"
+        )),
         _ => Error::Unavailable(text),
     }
 }

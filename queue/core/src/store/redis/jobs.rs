@@ -8,22 +8,26 @@ use super::{Redis, scripts};
 use crate::cluster::MemberId;
 use crate::job::{Counts, Group, JobId, Queue, State};
 use crate::store::request::{GroupSummary, TOMBSTONE_MEMORY};
-use crate::store::{Amendment, Cursor, DedupTombstones, Enqueue, EnqueueReply, Page, StoredJob};
+use crate::store::{Amended, Amendment, Cursor, DedupTombstones, Enqueue, EnqueueReply, Page, StoredJob};
 use crate::time::millis;
 use crate::{Error, Result};
 
+const QUEUES_COUNTED_AT_ONCE: usize = 250;
+
 impl Redis {
     pub async fn enqueue(&self, request: &Enqueue) -> Result<EnqueueReply> {
-        let reply = self.run_making_room(&scripts::ENQUEUE, (&request.queue, &request.id), |command| {
-            command.arg(&*request.queue).arg(request.expires().0).arg(&request.memo);
+        let reply = self.run(&scripts::ENQUEUE, &request.queue, |command| {
+            command.arg(&*request.id).arg(request.expires().0).arg(&request.memo);
             match &request.tombstones {
-                Some(DedupTombstones { fence, forget }) => command
+                Some(DedupTombstones { fence, forget, .. }) => command
                     .arg((request.sent_at + TOMBSTONE_MEMORY).0)
                     .arg(fence.as_ref().map_or("", MemberId::as_str))
-                    .arg(forget.join("\n")),
-                None => command.arg(&[""; 3][..]),
+                    .arg(forget.join("\n"))
+                    .arg(Vec::from_iter(request.tombstone_names().into_iter().map(|name| &**name)).join("\n")),
+                None => command.arg(&[""; 4][..]),
             };
-            wire::add_jobs(command, &request.jobs)
+            wire::job_arguments(&request.jobs, |argument| _ = command.arg(argument));
+            command
         });
         let reply = reply.await;
         if matches!(reply, Err(Error::Stale)) {
@@ -34,23 +38,28 @@ impl Redis {
         self.clock.observe(now);
         let mut lines = answer.lines();
         let memo = lines.next().unwrap_or_default().to_owned();
-        let duplicates = lines.filter_map(|line| {
-            let (position, id) = line.split_once(' ')?;
-            Some((position.parse().ok()?, id.parse().ok()?))
-        });
-        Ok(EnqueueReply { duplicates: duplicates.collect(), memo, listening })
+        let mut reply = EnqueueReply { memo, listening, ..EnqueueReply::default() };
+        for (position, original) in lines.filter_map(|line| line.split_once(' ')) {
+            let Ok(position) = position.parse() else { continue };
+            let (id, other_task) = original.split_once('\t').map_or((original, None), |(id, task)| (id, Some(task)));
+            reply.duplicates.push((position, id.parse()?));
+            reply.other_tasks.extend(other_task.and_then(|task| Some((position, task.parse().ok()?))));
+        }
+        Ok(reply)
     }
 
     pub async fn locate(&self, id: &JobId) -> Result<Option<Queue>> {
-        let stored: Option<Vec<u8>> = self.read("HGET", (self.keys.of_shard("jobs"), &**id)).await?;
-        stored.as_deref().map(wire::queue_of).transpose()
+        let queue: Option<String> = self.run(&scripts::LOCATE, SHARD_ONLY, |command| command.arg(&**id)).await?;
+        Ok(queue.map(|queue| queue.parse()).transpose()?)
     }
 
     pub async fn load(&self, queue: &Queue, ids: &[JobId]) -> Result<Vec<Option<StoredJob>>> {
-        let asked: Vec<&str> = ids.iter().map(|id| &**id).collect();
-        let stored: Vec<Option<RawJob>> =
-            self.run(&scripts::LOAD, (queue, ""), |command| command.arg(&**queue).arg(asked)).await?;
-        ids.iter().zip(stored).map(|(id, job)| job.map(|job| wire::stored_job(id, job)).transpose()).collect()
+        let stored: Vec<Option<RawJob>> = self.run(&scripts::LOAD, queue, |command| command.arg(texts(ids))).await?;
+        Ok(ids.iter().zip(stored).map(|(id, job)| job.map(|job| wire::stored_job(queue, id, job))).collect())
+    }
+
+    pub async fn unfinished(&self, ids: &[JobId]) -> Result<Vec<JobId>> {
+        wire::ids(self.run(&scripts::UNFINISHED, SHARD_ONLY, |command| command.arg(texts(ids))).await?)
     }
 
     pub async fn list(&self, queue: &Queue, state: State, from: Option<Cursor>) -> Result<Page> {
@@ -64,7 +73,7 @@ impl Redis {
         let from = from.as_ref().map_or(Some((structures[0], "")), |from| from.0.split_once(' '));
         let (structure, position) = from.filter(|(name, _)| structures.contains(name)).ok_or_else(Cursor::foreign)?;
         let (ids, after, position): (Vec<String>, Vec<String>, Option<String>) = self
-            .run(&scripts::LIST, (queue, ""), |command| command.arg(structure).arg(position).arg(&state.name()[..1]))
+            .run(&scripts::LIST, queue, |command| command.arg(structure).arg(position).arg(&state.name()[..1]))
             .await?;
         let next = match position {
             Some(position) => Some(format!("{structure} {position}")),
@@ -76,47 +85,54 @@ impl Redis {
 
     pub async fn summarize_group(&self, queue: &Queue, group: &Group, limit: usize) -> Result<GroupSummary> {
         let (length, head): (usize, Option<String>) =
-            self.run(&scripts::SUMMARIZE_GROUP, (queue, ""), |command| command.arg(&**group).arg(limit)).await?;
+            self.run(&scripts::SUMMARIZE_GROUP, queue, |command| command.arg(&**group).arg(limit)).await?;
         Ok(GroupSummary { length, head: head.map(|id| id.parse()).transpose()? })
     }
 
-    pub async fn amend(&self, queue: &Queue, amendments: &[(JobId, Amendment)]) -> Result<Vec<Option<State>>> {
-        let states: Vec<Option<String>> = self
-            .run(&scripts::AMEND, (queue, ""), |command| {
-                amendments.iter().fold(command.arg(&**queue), |command, (id, amendment)| {
-                    command.arg(&**id).arg(match amendment {
-                        Amendment::Cancel => "c".into(),
-                        Amendment::Delete => "d".into(),
-                        Amendment::MakeDue => "m".into(),
-                        Amendment::Retry { class, group } => {
-                            format!("r{}{}", wire::class(*class), group.as_deref().unwrap_or(""))
+    pub async fn amend(&self, queue: &Queue, amendments: &[(JobId, Amendment)]) -> Result<Vec<Option<Amended>>> {
+        let found: Vec<Option<(String, Option<String>)>> = self
+            .run(&scripts::AMEND, queue, |command| {
+                amendments.iter().fold(command, |command, (id, amendment)| {
+                    let (action, unique) = match amendment {
+                        Amendment::Cancel => ("c".into(), None),
+                        Amendment::Delete { unique } => ("d".into(), unique.as_ref()),
+                        Amendment::MakeDue => ("m".into(), None),
+                        Amendment::Retry { class, group, unique } => {
+                            (format!("r{}{}", wire::class(*class), wire::group(group.as_ref())), unique.as_ref())
                         }
-                    })
+                    };
+                    command.arg(&**id).arg(action).arg(wire::unique(unique))
                 })
             })
             .await?;
-        states.into_iter().map(|state| Ok(state.map(|state| state.parse()).transpose()?)).collect()
+        let read = |(was, key_holder): (String, Option<String>)| {
+            Ok(Amended { was: was.parse()?, key_holder: key_holder.map(|id| id.parse()).transpose()? })
+        };
+        found.into_iter().map(|found| found.map(read).transpose()).collect()
     }
 
     pub async fn counts(&self) -> Result<Vec<(Queue, Counts)>> {
         let mut names: Vec<String> = self.read("SMEMBERS", self.keys.of_shard("queues")).await?;
         names.sort();
-        let count = async |name: &String| {
-            let counts = self.run(&scripts::COUNTS, (name, ""), |command| command).await?;
-            Ok::<_, Error>((name.parse()?, Counts(counts)))
-        };
         let mut all = Vec::new();
-        for some in names.chunks(64) {
-            all.extend(futures_util::future::try_join_all(some.iter().map(&count)).await?);
+        for some in names.chunks(QUEUES_COUNTED_AT_ONCE) {
+            let counts: Vec<[u64; 8]> = self.run(&scripts::COUNTS, SHARD_ONLY, |command| command.arg(some)).await?;
+            for (name, counts) in some.iter().zip(counts) {
+                all.push((name.parse()?, Counts(counts)));
+            }
         }
         Ok(all)
     }
 
     pub async fn count_claimable(&self, queue: &Queue, limit: usize) -> Result<usize> {
-        Ok(limit.min(self.run(&scripts::COUNT_CLAIMABLE, (queue, ""), |command| command).await?))
+        Ok(limit.min(self.run(&scripts::COUNT_CLAIMABLE, queue, |command| command).await?))
     }
 
-    pub async fn watch(&self, id: &JobId, period: Duration) -> Result<()> {
-        self.run(&scripts::WATCH, SHARD_ONLY, |command| command.arg(&**id).arg(millis(period))).await
+    pub async fn watch(&self, ids: &[JobId], period: Duration) -> Result<()> {
+        self.run(&scripts::WATCH, SHARD_ONLY, |command| command.arg(millis(period)).arg(texts(ids))).await
     }
+}
+
+fn texts(ids: &[JobId]) -> Vec<&str> {
+    ids.iter().map(|id| &**id).collect()
 }

@@ -64,8 +64,10 @@ impl Failure {
         }
     }
 
-    pub fn is_out_of_memory(&self) -> bool {
-        matches!(self, Self::Redis(error) if error.code() == Some("OOM"))
+    /// The queue whose staged follow-ups kept the script from running, if that is why it failed.
+    pub fn staged_queue(&self) -> Option<&str> {
+        let Self::Redis(error) = self else { return None };
+        error.detail().filter(|_| error.code() == Some("STAGED"))?.strip_suffix('.')
     }
 }
 

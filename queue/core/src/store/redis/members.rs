@@ -23,7 +23,7 @@ impl Redis {
             LeaseAction::Renew => "renew",
             LeaseAction::GiveUp => "give up",
         };
-        let mut command = scripts::HEARTBEAT.command(&self.keys, "", "");
+        let mut command = scripts::HEARTBEAT.command(&self.keys, SHARD_ONLY);
         command.arg(heartbeat.member.as_str()).arg(action).arg(millis(heartbeat.status.lease));
         command.arg(encode_document(&heartbeat.status)).arg(report.as_ref().map(encode_document).unwrap_or_default());
         match &heartbeat.swap {
@@ -54,11 +54,7 @@ impl Redis {
     }
 
     pub async fn forget(&self, member: &MemberId) -> Result<()> {
-        // The lease is checked first. Once it is revoked, the member cannot claim a job after it was seen to have none.
-        if self.snapshot().await?.member(member).is_some() || !self.orphaned(member).await?.is_empty() {
-            return Ok(());
-        }
-        self.run(&scripts::FORGET, ("", member.as_str()), |command| command.arg(member.as_str())).await
+        self.run(&scripts::FORGET, SHARD_ONLY, |command| command.arg(member.as_str())).await
     }
 }
 

@@ -14,7 +14,7 @@ mod link;
 #[cfg(feature = "list")]
 mod list_writer;
 mod members;
-mod memory;
+mod migrate;
 mod outbox;
 mod risks;
 mod scripts;

@@ -15,6 +15,17 @@ const ENDS: [(u8, End); 4] =
     [(b's', End::Succeeded), (b'd', End::Dead), (b'c', End::Cancelled), (b'u', End::Duplicate)];
 
 impl Redis {
+    pub async fn origin(&self) -> Result<String> {
+        match self.read("HGET", (self.keys.of_shard("meta"), "origin")).await? {
+            Some(origin) => Ok(origin),
+            None => self.run(&scripts::ORIGIN, SHARD_ONLY, |command| command).await,
+        }
+    }
+
+    pub async fn has_open_waits(&self) -> Result<bool> {
+        self.read("EXISTS", self.keys.of_shard("waits")).await
+    }
+
     pub async fn outbox_addresses(&self) -> Result<Vec<ShardAddress>> {
         let addresses: Vec<String> = self.run(&scripts::OUTBOX_ADDRESSES, SHARD_ONLY, |command| command).await?;
         addresses.iter().map(|text| ShardAddress::parse(text)).collect()
@@ -31,16 +42,13 @@ impl Redis {
     pub async fn deliver(&self, OutboxBatch { origin, to, messages }: &OutboxBatch) -> Result<()> {
         // While this server would lose jobs, another shard's follow-ups are safer in that shard's outbox. This shard's
         // own are at risk either way.
-        if let Err(refusal) = self.check_health().await {
-            let own: Option<String> = self.read("HGET", (self.keys.of_shard("meta"), "origin")).await?;
-            if own.as_ref() != Some(origin) {
-                return Err(refusal);
-            }
+        if let Err(refusal) = self.check_health().await && self.origin().await? != *origin {
+            return Err(refusal);
         }
-        self.run(&scripts::DELIVER, (to.text(), ""), |command| {
-            command.arg(to.text()).arg(origin).arg(NEVER.0).arg(messages.len());
+        self.run(&scripts::DELIVER, to.text(), |command| {
+            command.arg(origin).arg(NEVER.0).arg(messages.len());
             messages.iter().fold(command, |command, (number, message)| match message {
-                OutboxMessage::Jobs(list) => effects::add_job_list(command.arg(number).arg("j"), list),
+                OutboxMessage::Jobs(list) => command.arg(number).arg("j").arg(effects::packed(list)),
                 OutboxMessage::Ended { wait, end } => {
                     command.arg(number).arg("e").arg(&**wait).arg(&[ENDS[*end as usize].0])
                 }

@@ -15,7 +15,7 @@ impl Redis {
 
     /// Fails if the user's ACL denies a command that the scripts call. Lua has no rollback, so a command that is denied
     /// in mid-script would lose jobs.
-    async fn check_acl(&self) -> Result<()> {
+    pub(super) async fn check_acl(&self) -> Result<()> {
         let quoted = scripts::ALL.iter().flat_map(|script| script.source.split('\''));
         let words: BTreeSet<&str> =
             quoted.filter(|word| word.len() > 2 && word.bytes().all(|byte| byte.is_ascii_uppercase())).collect();

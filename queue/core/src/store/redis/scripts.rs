@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use redis::Cmd;
 
-use super::keys::{self, FORMAT, Keys};
+use super::keys::{FORMAT, Keys};
 use crate::store::{MAX_REQUEST_BYTES, MAX_REQUEST_JOBS};
 
 /// What a script may do.
@@ -23,34 +23,23 @@ pub(super) struct Script {
     pub source: String,
     sha: String,
     access: Access,
-    per_queue: bool,
-    /// The kind of its one further key, which Lua knows as a field of `K`.
-    own_key: Option<&'static str>,
 }
 
 impl Script {
-    fn new(access: Access, per_queue: bool, own_key: Option<&'static str>, parts: &[&str]) -> Self {
+    fn new(access: Access, parts: &[&str]) -> Self {
         let flags = match access {
             Access::Read => " flags=no-writes",
             Access::Drain => " flags=allow-oom",
             Access::Grow | Access::Accept => "",
         };
+        let writes = access != Access::Read;
         let mut source = format!(
-            "#!lua{flags}\nlocal FORMAT, MAX_JOBS, MAX_BYTES = {FORMAT}, {MAX_REQUEST_JOBS}, {MAX_REQUEST_BYTES}\n"
+            "#!lua{flags}\nlocal FORMAT, MAX_JOBS, MAX_BYTES, WRITES = \
+             {FORMAT}, {MAX_REQUEST_JOBS}, {MAX_REQUEST_BYTES}, {writes}\n"
         );
-        let queue: &[&str] = if per_queue { &keys::QUEUE } else { &[] };
-        let mut positions = 1..;
-        for (table, kinds) in [("S", &keys::SHARD[..]), ("Q", queue), ("K", own_key.as_slice())] {
-            let fields: Vec<_> = kinds
-                .iter()
-                .zip(&mut positions)
-                .map(|(kind, at)| format!("{} = KEYS[{at}]", keys::name_in_lua(kind)))
-                .collect();
-            source += &format!("local {table} = {{ {} }}\n", fields.join(", "));
-        }
         source.extend(parts.iter().copied());
         let sha = redis::Script::new(&source).get_hash().to_owned();
-        Self { source, sha, access, per_queue, own_key }
+        Self { source, sha, access }
     }
 
     pub fn writes(&self) -> bool {
@@ -61,22 +50,20 @@ impl Script {
         self.access == Access::Accept
     }
 
-    /// The command with all its keys declared, ready for arguments. `queue` and `own` name the keys
-    /// of a script that has such.
-    pub fn command(&self, keys: &Keys, queue: &str, own: &str) -> Cmd {
-        let mut names = Vec::from(keys::SHARD.map(|kind| keys.of_shard(kind)));
-        if self.per_queue {
-            names.extend(keys::QUEUE.map(|kind| keys.named(kind, queue)));
-        }
-        names.extend(self.own_key.map(|kind| keys.named(kind, own)));
+    /// The command, ready for arguments. `queue` is empty for a script that concerns no single queue.
+    ///
+    /// A script learns the names of most of its keys only as it runs, so it declares just two. They route it to the
+    /// shard's slot, which has all the others too. The second never exists. So while that slot migrates, Redis finds a
+    /// key missing on either server, and runs the script on neither.
+    pub fn command(&self, keys: &Keys, queue: &str) -> Cmd {
         let mut command = redis::cmd("EVALSHA");
-        command.arg(&self.sha).arg(names.len()).arg(names);
+        command.arg(&self.sha).arg(2).arg(keys.of_shard("meta")).arg(keys.named("queue", queue));
         command
     }
 }
 
 macro_rules! scripts {
-    ($($name:ident = $file:literal, $access:ident, $per_queue:expr, $own:expr, [$($include:literal),*];)*) => {
+    ($($name:ident = $file:literal, $access:ident, [$($include:literal),*];)*) => {
         pub(super) static ALL: &[&LazyLock<Script>] = &[$(&$name),*];
         $(pub(super) static $name: LazyLock<Script> = LazyLock::new(|| {
             let parts = [
@@ -84,47 +71,57 @@ macro_rules! scripts {
                 $(include_str!(concat!("lua/lib/", $include, ".lua")),)*
                 include_str!(concat!("lua/", $file, ".lua")),
             ];
-            Script::new(Access::$access, $per_queue, $own, &parts)
+            Script::new(Access::$access, &parts)
         });)*
     };
 }
 
-const QUEUE: bool = true;
-const SHARD: bool = false;
-
 scripts! {
-    ENQUEUE = "enqueue", Accept, QUEUE, Some("request"),
-        ["hash", "positions", "groups", "due", "uniques", "outbox", "waits", "insert", "leases"];
-    EXCHANGE = "exchange", Drain, QUEUE, Some("sequences"),
-        ["hash", "positions", "groups", "due", "uniques", "outbox", "waits", "insert", "state", "effects", "ends",
-         "settle", "claim", "rate", "leases", "cluster"];
-    RESYNC = "resync", Drain, QUEUE, Some("sequences"), ["leases"];
-    ORPHANED = "orphaned", Read, QUEUE, None, ["leases"];
-    RECOVER = "recover", Drain, QUEUE, None,
-        ["hash", "positions", "groups", "uniques", "outbox", "waits", "ends", "settle", "leases"];
-    TRIM = "trim", Drain, QUEUE, None, ["hash", "positions", "uniques", "outbox", "waits", "ends"];
-    LOAD = "load", Read, QUEUE, None, [];
-    LIST = "list", Read, QUEUE, None, [];
-    SUMMARIZE_GROUP = "summarize_group", Read, QUEUE, None, [];
-    AMEND = "amend", Drain, QUEUE, None, ["hash", "positions", "groups", "uniques", "outbox", "waits", "ends"];
-    COUNTS = "counts", Read, QUEUE, None, [];
-    COUNT_CLAIMABLE = "count_claimable", Read, QUEUE, None, [];
-    WATCH = "watch", Drain, SHARD, None, [];
-    WRITE_STATE = "write_state", Drain, SHARD, None, ["hash", "state"];
-    LIST_STATE = "list_state", Read, SHARD, None, [];
-    SAVE_STEP = "save_step", Drain, QUEUE, None, ["leases"];
-    OUTBOX_ADDRESSES = "outbox_addresses", Read, SHARD, None, [];
-    READ_OUTBOX = "read_outbox", Read, SHARD, None, [];
-    DELIVER = "deliver", Drain, QUEUE, None, ["hash", "positions", "groups", "due", "uniques", "outbox", "waits", "insert"];
-    DISCARD = "discard", Drain, SHARD, None, [];
-    WRITE_CHUNK = "write_chunk", Grow, SHARD, Some("blob"), [];
-    DELETE_BLOB = "delete_blob", Drain, SHARD, Some("blob"), [];
-    HEARTBEAT = "heartbeat", Drain, SHARD, None, ["leases", "cluster"];
-    SNAPSHOT = "snapshot", Read, SHARD, None, ["cluster"];
-    SWAP_STATE = "swap_state", Drain, SHARD, None, ["cluster"];
-    FORGET = "forget", Drain, SHARD, Some("sequences"), ["leases"];
-    LISTEN = "listen", Drain, SHARD, None, [];
-    PUBLISH = "publish", Grow, SHARD, None, [];
-    DENIED = "denied", Read, SHARD, None, [];
-    EVENTS = "events", Read, SHARD, None, [];
+    ENQUEUE = "enqueue", Accept,
+        ["format", "staged", "hash", "positions", "records", "groups", "due", "uniques", "outbox", "waits", "insert",
+         "leases"];
+    EXCHANGE = "exchange", Drain,
+        ["format", "staged", "hash", "positions", "records", "groups", "due", "uniques", "outbox", "waits", "insert",
+         "state", "effects", "ends", "settle", "claim", "rate", "leases", "cluster"];
+    UNSTAGE = "unstage", Drain,
+        ["format", "hash", "positions", "records", "groups", "uniques", "outbox", "waits", "insert"];
+    RESYNC = "resync", Drain, ["format", "leases"];
+    ORPHANED = "orphaned", Read, ["format", "leases"];
+    RECOVER = "recover", Drain,
+        ["format", "staged", "hash", "positions", "records", "groups", "uniques", "outbox", "waits", "ends", "settle",
+         "leases"];
+    RECORD_START = "record_start", Drain, ["format", "leases"];
+    TRIM = "trim", Drain, ["format", "staged", "hash", "positions", "records", "uniques", "outbox", "waits", "ends"];
+    LOCATE = "locate", Read, ["format", "staged", "records"];
+    UNFINISHED = "unfinished", Read, ["format", "staged", "records"];
+    LOAD = "load", Read, ["format", "staged", "records"];
+    LIST = "list", Read, ["format", "staged"];
+    SUMMARIZE_GROUP = "summarize_group", Read, ["format", "staged"];
+    AMEND = "amend", Drain,
+        ["format", "staged", "hash", "positions", "records", "groups", "uniques", "outbox", "waits", "ends"];
+    COUNTS = "counts", Read, ["format", "staged"];
+    COUNT_CLAIMABLE = "count_claimable", Read, ["format", "staged"];
+    WATCH = "watch", Drain, ["format"];
+    WRITE_STATE = "write_state", Drain, ["format", "hash", "records", "state"];
+    RESERVE_STATE = "reserve_state", Drain, ["format", "hash", "records", "state"];
+    LIST_STATE = "list_state", Read, ["format"];
+    SAVE_STEP = "save_step", Drain, ["format", "leases"];
+    ORIGIN = "origin", Drain, ["format"];
+    OUTBOX_ADDRESSES = "outbox_addresses", Read, ["format"];
+    READ_OUTBOX = "read_outbox", Read, ["format"];
+    DELIVER = "deliver", Drain,
+        ["format", "staged", "hash", "positions", "records", "groups", "due", "uniques", "outbox", "waits", "insert"];
+    DISCARD = "discard", Drain, ["format"];
+    WRITE_CHUNK = "write_chunk", Grow, ["format"];
+    DELETE_BLOB = "delete_blob", Drain, ["format"];
+    HEARTBEAT = "heartbeat", Drain, ["format", "leases", "cluster"];
+    SNAPSHOT = "snapshot", Read, ["format", "cluster"];
+    SWAP_STATE = "swap_state", Drain, ["format", "cluster"];
+    FORGET = "forget", Drain, ["format", "leases"];
+    LISTEN = "listen", Drain, ["format"];
+    PUBLISH = "publish", Grow, ["format"];
+    EVENTS = "events", Read, ["format"];
+    DENIED = "denied", Read, [];
+    NEEDS_MIGRATION = "needs_migration", Read, [];
+    MIGRATE = "migrate", Drain, ["records"];
 }

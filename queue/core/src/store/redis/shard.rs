@@ -5,13 +5,12 @@ use std::sync::Arc;
 use redis::{Cmd, FromRedisValue};
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
-use tokio::time::Instant;
 
 use super::clock::RemoteClock;
 use super::health::{Health, Policy};
 use super::keys::Keys;
 use super::link::{DEADLINE, Link};
-use super::scripts::Script;
+use super::scripts::{self, Script};
 use super::subscription::Subscription;
 use super::topology::Finder;
 use crate::Result;
@@ -27,20 +26,9 @@ pub(in crate::store) struct Redis {
     pub(super) heartbeat_link: Link,
     pub(super) clock: RemoteClock,
     pub(super) subscription: Subscription,
-    /// The lock lets one caller delete at a time, so that many refused requests do not each delete a share.
-    pub(super) early_deletions: Mutex<EarlyDeletions>,
     pub(super) logged_health: Mutex<Option<Arc<Health>>>,
     /// The background tasks, which stop when this is dropped.
     _tasks: JoinSet<()>,
-}
-
-/// What has been deleted before its time, to make room.
-#[derive(Default)]
-pub(super) struct EarlyDeletions {
-    pub last_deleted: Option<Instant>,
-    pub last_logged: Option<Instant>,
-    /// Jobs deleted since the last line of the log.
-    pub unlogged: u64,
 }
 
 impl Redis {
@@ -57,7 +45,6 @@ impl Redis {
             heartbeat_link: link(),
             clock: RemoteClock::default(),
             subscription: Subscription::new(finder.clone(), keys.channel(), &mut tasks),
-            early_deletions: Mutex::default(),
             logged_health: Mutex::default(),
             keys,
             _tasks: tasks,
@@ -68,16 +55,37 @@ impl Redis {
         self.clock.now()
     }
 
-    /// Runs a script. `queue` and `own` name its keys, and `arguments` adds the rest.
+    /// Runs a script on `queue`, or on the whole shard. `arguments` adds its arguments.
     pub(super) async fn run<T: FromRedisValue>(
         &self,
         script: &Script,
-        (queue, own): (&str, &str),
+        queue: &str,
         arguments: impl FnOnce(&mut Cmd) -> &mut Cmd,
     ) -> Result<T> {
-        let mut command = script.command(&self.keys, queue, own);
+        let mut command = script.command(&self.keys, queue);
         arguments(&mut command);
-        self.link.send(&command, Some(script), DEADLINE).await
+        loop {
+            let reply = self.link.try_send(&command, Some(script), DEADLINE).await;
+            match reply.as_ref().err().and_then(|failure| failure.staged_queue()) {
+                Some(queue) => self.unstage(queue).await?,
+                None => return self.link.decode(reply),
+            }
+        }
+    }
+
+    /// Stores all of a queue's staged follow-ups, in short scripts.
+    pub(super) async fn unstage(&self, queue: &str) -> Result<()> {
+        let command = scripts::UNSTAGE.command(&self.keys, queue);
+        while self.link.send(&command, Some(&scripts::UNSTAGE), DEADLINE).await? {}
+        Ok(())
+    }
+
+    pub async fn is_nearly_full(&self) -> Result<bool> {
+        // An earlier reading may be from before the latest deletions.
+        if self.link.health(DEADLINE).await?.is_nearly_full {
+            self.link.forget_health().await;
+        }
+        Ok(self.link.health(DEADLINE).await?.is_nearly_full)
     }
 
     /// Sends one plain command.
@@ -88,5 +96,5 @@ impl Redis {
     }
 }
 
-/// For a script that has only the shard's keys.
-pub(super) const SHARD_ONLY: (&str, &str) = ("", "");
+/// Stands for the queue of a script that concerns no single one.
+pub(super) const SHARD_ONLY: &str = "";

@@ -8,11 +8,24 @@ use super::{Redis, scripts};
 use crate::Result;
 use crate::cluster::MemberId;
 use crate::job::{JobId, PluginName, Queue, StateKey, StepName};
-use crate::store::{Version, Versioned};
+use crate::store::{Seniority, Version, Versioned};
 
 impl Redis {
     pub async fn read_state(&self, plugin: &PluginName, key: &StateKey) -> Result<Option<Versioned>> {
-        let stored: Option<Vec<u8>> = self.read("HGET", (self.keys.of_shard("state"), field(plugin, key))).await?;
+        let stored: Option<Vec<u8>> = self.read("GET", self.keys.named("state", &field(plugin, key))).await?;
+        stored.map(versioned).transpose()
+    }
+
+    pub async fn reserve_state(
+        &self,
+        plugin: &PluginName,
+        key: &StateKey,
+        id: &JobId,
+        seniority: Seniority,
+    ) -> Result<Option<Versioned>> {
+        let arguments = (field(plugin, key), &**id, seniority.0);
+        let stored: Option<Vec<u8>> =
+            self.run(&scripts::RESERVE_STATE, SHARD_ONLY, |command| command.arg(arguments)).await?;
         stored.map(versioned).transpose()
     }
 
@@ -40,7 +53,7 @@ impl Redis {
     }
 
     pub async fn read_step(&self, id: &JobId, name: &StepName) -> Result<Option<Bytes>> {
-        let value: Option<Vec<u8>> = self.read("HGET", (self.keys.of_shard("steps"), field(id, name))).await?;
+        let value: Option<Vec<u8>> = self.read("HGET", (self.keys.named("steps", id), &**name)).await?;
         Ok(value.map(Bytes::from))
     }
 
@@ -53,11 +66,11 @@ impl Redis {
         value: Bytes,
     ) -> Result<()> {
         let arguments = (member.as_str(), &**id, &**name, &value[..]);
-        self.run(&scripts::SAVE_STEP, (queue, ""), |command| command.arg(arguments)).await
+        self.run(&scripts::SAVE_STEP, queue, |command| command.arg(arguments)).await
     }
 
     pub async fn saved_steps(&self, id: &JobId) -> Result<Vec<(StepName, Bytes)>> {
-        let names: Option<String> = self.read("HGET", (self.keys.of_shard("steps"), &**id)).await?;
+        let names: Option<String> = self.read("HGET", (self.keys.of_shard("step_names"), &**id)).await?;
         let mut steps = Vec::new();
         // One at a time, since each may be large.
         for name in names.unwrap_or_default().split('\n').skip(1) {

@@ -1,18 +1,19 @@
 //! Values as the scripts read them: what Lua must read comes first, and what it only stores comes last.
 
+use std::borrow::Cow;
 use std::io::Write;
 
 use redis::Cmd;
 
 use crate::job::{AttemptCounts, AttemptHistory, JobId, Queue, Spec, State};
 use crate::store::codec::{append_record, decode_record};
-use crate::store::request::IncomingJob;
-use crate::store::{PriorityClass, Settlement, StoredJob, Transition};
+use crate::store::request::{IncomingJob, unreadable_record};
+use crate::store::{GroupClaim, PriorityClass, Settlement, StoredJob, Transition, UniqueClaim};
 use crate::time::{Timestamp, millis};
 use crate::{Error, Result};
 
 const STAMP: usize = 9;
-const COUNTS: usize = 5;
+const COUNTS: usize = 6;
 
 /// Nine bytes that sort in the order of claiming.
 pub(super) fn class(class: PriorityClass) -> String {
@@ -25,48 +26,47 @@ pub(super) fn class(class: PriorityClass) -> String {
     format!("{code}{:08x}", i32::MAX.abs_diff(class.priority))
 }
 
-/// The queue, a line break, the record.
-fn encode_spec(spec: &Spec, out: &mut Vec<u8>) {
-    out.extend_from_slice(spec.queue.as_bytes());
-    out.push(b'\n');
-    append_record(spec, out);
-}
-
-pub(super) fn queue_of(stored: &[u8]) -> Result<Queue> {
-    Ok(String::from_utf8_lossy(split_spec(stored)?.0).parse()?)
-}
-
+/// Reads what [`job_arguments`] stored: the task, a line break, and the record.
 pub(super) fn decode_spec(stored: &[u8]) -> Result<Spec> {
-    decode_record(split_spec(stored)?.1)
+    let at = stored.iter().position(|byte| *byte == b'\n');
+    decode_record(&stored[at.ok_or_else(|| damaged("it is gone from Redis, which may have evicted it"))? + 1..])
 }
 
-fn split_spec(stored: &[u8]) -> Result<(&[u8], &[u8])> {
-    let at = stored.iter().position(|byte| *byte == b'\n').ok_or_else(|| damaged("it names no queue"))?;
-    Ok((&stored[..at], &stored[at + 1..]))
-}
-
-/// Adds the three arguments of each new job.
-pub(super) fn add_jobs<'a>(command: &'a mut Cmd, jobs: &[IncomingJob]) -> &'a mut Cmd {
+/// Calls `add` with the three arguments of each new job, as insert.lua reads them.
+pub(super) fn job_arguments(jobs: &[IncomingJob], mut add: impl FnMut(&[u8])) {
     let mut record = Vec::new();
     for job in jobs {
         record.clear();
-        encode_spec(&job.spec, &mut record);
-        command.arg(&*job.id).arg(&record[..]).arg(route(job));
+        record.extend_from_slice(job.spec.task.as_bytes());
+        record.push(b'\n');
+        append_record(&job.spec, &mut record);
+        [job.id.as_bytes(), &record, route(job).as_bytes()].into_iter().for_each(&mut add);
     }
-    command
 }
 
-/// Where a new job goes. Empty for most, which go straight to the default class.
-fn route(IncomingJob { due, spec, .. }: &IncomingJob) -> String {
-    let options = &spec.options;
-    match (PriorityClass::of(options), due, options.unique.as_deref(), options.group.as_deref()) {
-        (PriorityClass { priority: 0, exclusive: false }, None, None, None) => String::new(),
-        (its_class, due, unique, group) => {
-            let (due, unique) = (due.map_or_else(String::new, |due| due.0.to_string()), unique.unwrap_or(""));
-            let until = spec.unique_until().0.max(0);
-            format!("{}{due}\n{until}\n{}\n{unique}{}", class(its_class), unique.len(), group.unwrap_or(""))
+/// Where a new job goes. Most go straight to the default class.
+fn route(IncomingJob { due, spec, .. }: &IncomingJob) -> Cow<'static, str> {
+    let id_kind = if spec.options.has_chosen_id.is_some() { "c" } else { "g" };
+    match (PriorityClass::of(&spec.options), due, UniqueClaim::of(spec), GroupClaim::of(spec)) {
+        (PriorityClass { priority: 0, exclusive: false }, None, None, None) => id_kind.into(),
+        (its_class, due, its_key, its_group) => {
+            let (due, unique) = (due.map_or_else(String::new, |due| due.0.to_string()), unique(its_key.as_ref()));
+            let (class, group) = (class(its_class), group(its_group.as_ref()));
+            format!("{id_kind}{class}{due}\n{}\n{unique}{group}", unique.len()).into()
         }
     }
+}
+
+/// As uniques.lua reads it.
+pub(super) fn unique(claim: Option<&UniqueClaim>) -> String {
+    claim.map_or_else(String::new, |UniqueClaim { key, task, is_follow_up, until }| {
+        format!("{}{}\n{task}\n{key}", if *is_follow_up { 'f' } else { 'p' }, until.0.max(0))
+    })
+}
+
+/// As groups.lua reads it.
+pub(super) fn group(claim: Option<&GroupClaim>) -> String {
+    claim.map_or_else(String::new, |GroupClaim { name, tags }| format!("{}\n{name}", tags.0))
 }
 
 /// Adds the three arguments of each settlement. `effects` says where those of each success stand in ARGV.
@@ -103,7 +103,7 @@ pub(super) fn encode_status(
     out.extend(at.0.to_be_bytes());
     if let Some((counts, history)) = record {
         out.extend(counts.attempts.to_be_bytes());
-        out.push(counts.crashes);
+        out.extend([counts.crashes, counts.conflicts]);
         append_record(history, out);
     }
 }
@@ -125,7 +125,7 @@ impl Status<'_> {
 
     pub fn counts(&self) -> AttemptCounts {
         match self.0.get(STAMP..STAMP + COUNTS) {
-            Some(&[a, b, c, d, crashes]) => AttemptCounts { attempts: u32::from_be_bytes([a, b, c, d]), crashes },
+            Some(&[a, b, c, d, crashes, conflicts]) => AttemptCounts { attempts: u32::from_be_bytes([a, b, c, d]), crashes, conflicts },
             _ => AttemptCounts::default(),
         }
     }
@@ -139,9 +139,9 @@ impl Status<'_> {
 }
 
 /// A job as load.lua gives it.
-pub(super) type RawJob = (Vec<u8>, Option<Vec<u8>>, Option<String>, Option<String>, bool);
+pub(super) type RawJob = (Vec<u8>, Option<Vec<u8>>, Option<String>, Option<String>, bool, bool);
 
-pub(super) fn stored_job(id: &JobId, (spec, status, hold, position, in_group): RawJob) -> Result<StoredJob> {
+pub(super) fn stored_job(queue: &Queue, id: &JobId, (spec, status, hold, position, in_group, has_started): RawJob) -> StoredJob {
     let status = status.unwrap_or_default();
     let status = Status(&status);
     let position = position.unwrap_or_default();
@@ -155,8 +155,11 @@ pub(super) fn stored_job(id: &JobId, (spec, status, hold, position, in_group): R
         _ => (State::Ready, None),
     };
     let holder = hold.and_then(|hold| Some(hold.split_once('\n')?.0.to_owned().into()));
-    let (spec, counts, history) = (decode_spec(&spec)?, status.counts(), status.history()?);
-    Ok(StoredJob { job: crate::job::Job { id: id.clone(), spec, state, at, counts, history }, holder, in_group })
+    let decoded = decode_spec(&spec).and_then(|spec| Ok((spec, status.history()?)));
+    let is_unreadable = decoded.is_err();
+    let (spec, history) = decoded.unwrap_or_else(|why| unreadable_record(queue, spec.into(), &why));
+    let job = crate::job::Job { id: id.clone(), spec, state, at, counts: status.counts(), history };
+    StoredJob { job, holder, in_group, has_started, is_unreadable }
 }
 
 pub(super) fn ids(texts: Vec<String>) -> Result<Vec<JobId>> {

@@ -1,29 +1,32 @@
 //! Requests of nodes that run jobs.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
+use super::shard::SHARD_ONLY;
 use super::wire::{self, Status};
 use super::{Redis, effects, scripts};
 use crate::Result;
 use crate::cluster::MemberId;
 use crate::job::{JobId, Queue};
 use crate::store::request::RATE_SLACK;
-use crate::store::{Claim, ClaimedJob, Exchange, ExchangeReply, Holder, Retention, Settlement, TaskSet};
+use crate::time::millis;
+use crate::store::{Claim, ClaimedJob, Exchange, ExchangeReply, Holder, Retention, Settlement, TaskSet, Trimmed};
 
 type Ids = Vec<String>;
-type Records = Vec<Option<Vec<u8>>>;
+type SettledReply = (Ids, Ids, Ids);
+type ClaimReply = (String, Vec<Vec<u8>>, Vec<Option<Vec<u8>>>, bool, bool, Option<u64>);
+type QueueReply = (Option<u64>, Option<String>, Ids, i64, u64, u64);
 /// As exchange.lua gives it.
-type Reply = (i64, Ids, Ids, String, Records, Records, bool, Option<u64>, Option<u64>, Option<String>, Ids);
+type Reply = (i64, bool, SettledReply, ClaimReply, QueueReply);
 /// Where in ARGV the effects of an exchange start.
-const EFFECTS_AT: usize = 13;
+const EFFECTS_AT: usize = 12;
 
 impl Redis {
     pub async fn exchange(&self, request: &Exchange) -> Result<ExchangeReply> {
         let Exchange { holder, queue, sequence, settlements, claim, leader, rate_period } = request;
         let reply: Reply = self
-            .run(&scripts::EXCHANGE, (queue, holder.member.as_str()), |command| {
-                command.arg(&**queue).arg(holder.member.as_str()).arg(&*holder.partition).arg(sequence);
+            .run(&scripts::EXCHANGE, queue, |command| {
+                command.arg(holder.member.as_str()).arg(&*holder.partition).arg(sequence);
                 match leader {
                     Some(leader) => command.arg(leader.term.0).arg(leader.member.as_str()),
                     None => command.arg("").arg(""),
@@ -43,21 +46,30 @@ impl Redis {
                 command
             })
             .await?;
-        let (now, refused, conflicted, ids, specs, statuses, exhausted, throttled, next_due, exclusive, cancelled) =
-            reply;
+        let (now, has_staged, (refused, conflicted, deferred), claim, of_queue) = reply;
+        let (ids, specs, statuses, exhausted, took_all_parked, throttled) = claim;
+        let (next_due, exclusive, cancelled, parked_version, finished, dead) = of_queue;
         self.clock.observe(now);
+        // The exchange has been applied whatever comes of this. What is left staged is stored by the next request.
+        if has_staged && let Err(error) = self.unstage(queue).await {
+            tracing::warn!(queue = &**queue, "some follow-ups are committed, but not yet in their queue: {error}");
+        }
         let ids = ids.lines().map(str::parse).collect::<std::result::Result<Vec<JobId>, _>>()?;
         let statuses = statuses.into_iter().chain(std::iter::repeat(None));
         let claimed = ids.into_iter().zip(specs.into_iter().zip(statuses)).map(|(id, (spec, status))| {
             let status = Status(status.as_deref().unwrap_or_default());
-            let spec = spec.ok_or_else(|| wire::damaged("it is gone from Redis, which may have evicted it"));
-            let record = spec.and_then(|spec| Ok((wire::decode_spec(&spec)?, status.history()?)));
+            let record = wire::decode_spec(&spec).and_then(|spec| Ok((spec, status.history()?)));
             ClaimedJob { id, counts: status.counts(), record }
         });
         Ok(ExchangeReply {
             refused: wire::ids(refused)?,
             conflicted: wire::ids(conflicted)?,
+            deferred: wire::ids(deferred)?,
             claimed: claimed.collect(),
+            took_all_parked,
+            parked_version,
+            finished,
+            dead,
             throttled: throttled.map(Duration::from_micros),
             exhausted,
             next_due: next_due.map(Duration::from_millis),
@@ -67,37 +79,36 @@ impl Redis {
     }
 
     pub async fn resync(&self, holder: &Holder, queue: &Queue, sequence: u64) -> Result<Vec<JobId>> {
-        let member = holder.member.as_str();
-        let arguments = (&**queue, member, &*holder.partition, sequence);
-        wire::ids(self.run(&scripts::RESYNC, (queue, member), |command| command.arg(arguments)).await?)
+        let arguments = (holder.member.as_str(), &*holder.partition, sequence);
+        wire::ids(self.run(&scripts::RESYNC, queue, |command| command.arg(arguments)).await?)
     }
 
     pub async fn orphaned(&self, member: &MemberId) -> Result<Vec<(Queue, Vec<JobId>)>> {
-        let pools: Vec<String> = self.read("HKEYS", self.keys.named("sequences", member.as_str())).await?;
-        let queues: BTreeSet<&str> = pools.iter().filter_map(|pool| Some(pool.split_once('\n')?.1)).collect();
-        let mut orphaned = Vec::new();
-        for queue in queues {
-            let ids: Ids = self.run(&scripts::ORPHANED, (queue, ""), |command| command.arg(member.as_str())).await?;
-            if !ids.is_empty() {
-                orphaned.push((queue.parse()?, wire::ids(ids)?));
-            }
-        }
-        Ok(orphaned)
+        let mut held: Vec<(String, Ids)> =
+            self.run(&scripts::ORPHANED, SHARD_ONLY, |command| command.arg(member.as_str())).await?;
+        held.sort();
+        held.into_iter().map(|(queue, ids)| Ok((queue.parse()?, wire::ids(ids)?))).collect()
+    }
+
+    pub async fn record_start(&self, member: &MemberId, queue: &Queue, id: &JobId) -> Result<()> {
+        self.run(&scripts::RECORD_START, queue, |command| command.arg(member.as_str()).arg(&**id)).await
     }
 
     pub async fn recover(&self, member: &MemberId, queue: &Queue, settlements: &[Settlement]) -> Result<Vec<JobId>> {
         let refused: Option<Ids> = self
-            .run(&scripts::RECOVER, (queue, ""), |command| {
-                wire::add_settlements(command.arg(&**queue).arg(member.as_str()), settlements, &[]);
+            .run(&scripts::RECOVER, queue, |command| {
+                wire::add_settlements(command.arg(member.as_str()), settlements, &[]);
                 command
             })
             .await?;
         refused.map_or_else(|| Ok(settlements.iter().map(|settlement| settlement.id.clone()).collect()), wire::ids)
     }
 
-    pub async fn trim(&self, queue: &Queue, keep: Retention) -> Result<bool> {
-        let (more, _) = self.trim_once(queue, keep).await?;
-        Ok(more || self.trim_if_nearly_full(queue).await?)
+    pub async fn trim(&self, queue: &Queue, finished: Retention, dead: Option<Retention>) -> Result<Trimmed> {
+        let arguments = |keep: Retention| (keep.count, millis(keep.age), millis(keep.id_memory()));
+        let (has_more, deleted_jobs) =
+            self.run(&scripts::TRIM, queue, |command| command.arg(arguments(finished)).arg(dead.map(arguments))).await?;
+        Ok(Trimmed { deleted_jobs, has_more })
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 
-use super::{IncomingJob, JobList, ShardAddress, Version, WaitLink, split_into_requests};
+use super::{IncomingJob, JobList, Seniority, ShardAddress, Version, WaitLink, split_into_requests};
 use crate::job::{JobId, NEVER, NewJob, PluginName, Queue, StateKey};
 use crate::time::Timestamp;
 
@@ -19,6 +19,8 @@ pub struct Effects {
     /// `None` deletes the key.
     pub writes: Vec<(StateKey, Option<Bytes>)>,
     pub follow_ups: FollowUps,
+    /// Set if the job has reserved the keys that it read. The reservations of jobs with less seniority do not defer it.
+    pub seniority: Option<Seniority>,
     /// The version that each written key gets.
     pub(crate) version: Version,
 }
@@ -26,7 +28,7 @@ pub struct Effects {
 impl Effects {
     pub fn new(plugin: PluginName) -> Self {
         let (reads, writes, follow_ups) = Default::default();
-        Self { plugin, reads, writes, follow_ups, version: Version::generate() }
+        Self { plugin, reads, writes, follow_ups, seniority: None, version: Version::generate() }
     }
 
     pub(super) fn weight(&self) -> usize {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::MemberId;
-use crate::job::{JobId, NewJob, Queue, Spec};
+use crate::job::{JobId, NewJob, Queue, Spec, Task};
 use crate::time::Timestamp;
 
 /// How long a store remembers its reply to an [`Enqueue`], whatever the retention. It refuses an older request.
@@ -36,6 +36,8 @@ pub struct DedupTombstones {
     pub fence: Option<MemberId>,
     /// Tombstones to delete first, because their jobs will not be sent again.
     pub forget: Vec<JobId>,
+    /// A name for the tombstone of each job. If this is empty, each is named by its job's id.
+    pub names: Vec<JobId>,
 }
 
 impl Enqueue {
@@ -43,6 +45,12 @@ impl Enqueue {
     pub fn new(queue: Queue, jobs: Vec<NewJob>, now: Timestamp) -> Self {
         let jobs = jobs.into_iter().map(|job| IncomingJob::new(job, now)).collect();
         Self { id: JobId::generate(), queue, sent_at: now, jobs, tombstones: None, memo: String::new() }
+    }
+
+    /// The names of the tombstones that its jobs get.
+    pub(crate) fn tombstone_names(&self) -> Vec<&JobId> {
+        let Some(DedupTombstones { names, .. }) = &self.tombstones else { return Vec::new() };
+        self.jobs.iter().enumerate().map(|(position, job)| names.get(position).unwrap_or(&job.id)).collect()
     }
 
     /// When the store forgets this request.
@@ -55,6 +63,8 @@ impl Enqueue {
 pub struct EnqueueReply {
     /// The position in the request of each job that was not stored, with the job that has its id or its unique key.
     pub duplicates: Vec<(usize, JobId)>,
+    /// The positions of those duplicates that met a job of another task, each with that task.
+    pub other_tasks: Vec<(usize, Task)>,
     /// The memo of the sending that stored the jobs.
     pub memo: String,
     /// Whether anybody is following events.

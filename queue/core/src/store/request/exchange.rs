@@ -52,7 +52,18 @@ pub struct ExchangeReply {
     pub refused: Vec<JobId>,
     /// Jobs that were released and did not succeed, because state that they read has changed.
     pub conflicted: Vec<JobId>,
+    /// Jobs that are still held, because they write state that a running job has reserved. Their settlements must be
+    /// sent again later.
+    pub deferred: Vec<JobId>,
     pub claimed: Vec<ClaimedJob>,
+    /// The claim left no parked job of its tasks.
+    pub took_all_parked: bool,
+    /// Changes whenever a job is parked. It is 0 while none is parked.
+    pub parked_version: i64,
+    /// How many of the queue's jobs have succeeded or are cancelled.
+    pub finished: u64,
+    /// How many are dead, and halt no group.
+    pub dead: u64,
     /// If the partition's `rate` cut the claim short, how long until it allows more.
     pub throttled: Option<Duration>,
     /// The claim took every job that it could. The store sends a notification when there are more.

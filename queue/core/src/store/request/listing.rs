@@ -1,8 +1,10 @@
 //! The replies to requests that read jobs.
 
+use bytes::Bytes;
+
 use crate::Error;
 use crate::cluster::MemberId;
-use crate::job::{Job, JobId};
+use crate::job::{AttemptHistory, Job, JobId, Queue, Spec, Task};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredJob {
@@ -11,6 +13,18 @@ pub struct StoredJob {
     pub holder: Option<MemberId>,
     /// Whether it has a place in its group's order. A dead job that has one has halted its group.
     pub in_group: bool,
+    /// It is running, and its node has [recorded its start](crate::store::Store::record_start).
+    pub has_started: bool,
+    /// Its record cannot be read, so `job` has a stand-in for the spec and the history. Never write those back.
+    pub is_unreadable: bool,
+}
+
+/// Stands in for a record that cannot be read, so that operators can still find, see and delete its job. The payload is
+/// the stored bytes.
+pub(crate) fn unreadable_record(queue: &Queue, stored: Bytes, why: &Error) -> (Spec, AttemptHistory) {
+    let (enqueued_at, options) = Default::default();
+    let spec = Spec { task: Task::unreadable(), queue: queue.clone(), payload: stored, enqueued_at, options };
+    (spec, AttemptHistory { error: Some(why.to_string()), ..AttemptHistory::default() })
 }
 
 /// Where a listing goes on. Only the kind of store that made it can read it.

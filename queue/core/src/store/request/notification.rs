@@ -1,11 +1,12 @@
 //! How a store tells those who wait that something has changed.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::broadcast;
 
 use crate::cluster::MemberId;
-use crate::job::Queue;
+use crate::job::{JobId, Queue};
 
 /// How many batches of events a store keeps for a listener that has fallen behind.
 pub const KEPT_EVENT_BATCHES: usize = 1000;
@@ -23,8 +24,8 @@ pub enum Notification {
     Cluster,
     /// The leader has sent a heartbeat.
     Leader(MemberId),
-    /// A watched job has ended.
-    JobEnded,
+    /// These watched jobs have ended, or were deleted.
+    JobsEnded(Arc<[JobId]>),
     /// Events have been published.
     Events,
     /// The outbox has new messages.
@@ -41,7 +42,7 @@ impl Notification {
             Self::Work(queue) => format!("w{queue}"),
             Self::Cluster => "c".into(),
             Self::Leader(member) => format!("l{member}"),
-            Self::JobEnded => "d".into(),
+            Self::JobsEnded(ids) => format!("d{}", ids.join("\n")),
             Self::Events => "e".into(),
             Self::Outbox => "o".into(),
             Self::Missed => return None,
@@ -55,7 +56,7 @@ impl Notification {
             ("w", queue) => Self::Work(queue.parse().ok()?),
             ("c", _) => Self::Cluster,
             ("l", member) => Self::Leader(member.to_owned().into()),
-            ("d", _) => Self::JobEnded,
+            ("d", ids) => Self::JobsEnded(ids.lines().filter_map(|id| id.parse().ok()).collect()),
             ("e", _) => Self::Events,
             ("o", _) => Self::Outbox,
             _ => return None,

@@ -4,6 +4,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::BlobId;
+use crate::job::JobId;
 use crate::time::Timestamp;
 
 /// A pushed file is stored in chunks of at most this many bytes, so that no request holds up the others.
@@ -25,6 +26,17 @@ impl Version {
 pub struct Versioned {
     pub version: Version,
     pub value: Bytes,
+}
+
+/// Orders the jobs that reserve keys of state. The lowest number goes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Seniority(pub i64);
+
+impl Seniority {
+    /// The job that was enqueued first is the most senior. Its id decides within one millisecond.
+    pub fn of(id: &JobId, enqueued_at: Timestamp) -> Self {
+        Self(enqueued_at.0 * 1000 + id.bytes().fold(0, |hash, byte| (hash * 31 + i64::from(byte)) % 997))
+    }
 }
 
 /// A pushed file, or as much of it as has been written.

@@ -3,16 +3,19 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rusqlite::Connection;
 use tokio::sync::broadcast;
 
 use super::connection::{Durability, SharedConnection, blocking};
 use super::error::SqliteResult;
 use super::file::{self, FileIdentity};
+use super::migrate;
 use super::notifier::{Notifier, Subscriptions};
+use super::space::{Disk, Pages};
 use super::sql::Sql;
 use crate::Result;
 use crate::store::machine::{Access, Adapter, Work};
-use crate::store::request::{IfMissing, Notification};
+use crate::store::request::{IfMissing, LeaseEnd, MigrationStep, Notification};
 use crate::time::{Clock, Timestamp};
 
 pub(in crate::store) struct Sqlite {
@@ -48,6 +51,12 @@ impl Sqlite {
         })
     }
 
+    /// It works whatever the file's format.
+    pub(super) async fn has_table(&self, name: &'static str) -> Result<bool> {
+        let find = "SELECT 1 FROM sqlite_schema WHERE name = ?";
+        self.reader.lend(move |connection, _, _| Ok(connection.prepare(find)?.exists([name])?)).await
+    }
+
     /// Runs `work` in one transaction.
     pub(super) async fn run<T: Send + 'static>(
         &self,
@@ -56,11 +65,11 @@ impl Sqlite {
     ) -> Result<T> {
         match access {
             Access::Read => self.reader.read(work).await,
-            Access::Write => self.writer.write(self.durability, work).await,
-            Access::Cluster => self.cluster_writer.write(self.durability, work).await,
+            Access::Write => self.writer.write((access, self.durability), work).await,
+            Access::Cluster => self.cluster_writer.write((access, self.durability), work).await,
             Access::Accept => {
                 let identity = self.identity.clone();
-                self.writer.write(Durability::PowerLoss, move |sql| identity.check().and_then(|()| work(sql))).await
+                self.writer.write((access, Durability::PowerLoss), move |sql| identity.check().and_then(|()| work(sql))).await
             }
         }
     }
@@ -70,6 +79,18 @@ impl Sqlite {
 impl Adapter for Sqlite {
     async fn transaction(&self, access: Access, work: Work) -> Result<()> {
         self.run(access, |sql| sql.apply(work)).await
+    }
+
+    async fn is_nearly_full(&self) -> Result<bool> {
+        let measure = |connection: &mut Connection, path: &Path, _| {
+            let pages = Pages::of(&*connection.transaction()?)?;
+            Ok(Disk::of(path, pages).is_nearly_full(pages))
+        };
+        self.reader.lend(measure).await
+    }
+
+    async fn migrate_step(&self, abandoned: Vec<LeaseEnd>) -> Result<MigrationStep> {
+        self.writer.lend(move |connection, path, now| migrate::step(connection, path, now, &abandoned)).await
     }
 
     fn notifications(&self) -> broadcast::Receiver<Notification> {

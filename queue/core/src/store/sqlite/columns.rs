@@ -5,11 +5,12 @@ use rusqlite::types::{FromSql, FromSqlError, Null, ToSql, ValueRef};
 use rusqlite::{Row, Statement};
 
 use super::error::SqliteResult;
+use crate::Error;
 use crate::cluster::{BlobId, ClusterState, MemberId, MemberStatus, Report, Term};
-use crate::job::{Group, JobId, PartitionName, PluginName, Queue, UniqueKey};
-use crate::store::codec::{decode_document, encode_document};
-use crate::store::machine::{JobKey, QueueKey, Substate};
-use crate::store::request::{ShardAddress, Version};
+use crate::job::{Group, GroupTags, JobId, PartitionName, PluginName, Queue, Task};
+use crate::store::codec::{decode_document, decode_record, encode_document, encode_record};
+use crate::store::machine::{GroupTails, JobKey, QueueKey, Substate, SubstateCounts};
+use crate::store::request::{GroupClaim, Seniority, ShardAddress, UniqueSlot, Version};
 use crate::time::Timestamp;
 
 /// A value that fills one or more parameters of a statement.
@@ -85,10 +86,16 @@ macro_rules! single_columns {
 single_columns! {
     i64, i32, u32, u8, bool, String, Vec<u8>: |value| value, |row| row.take(FromSql::column_result)?;
     usize: |count| i64::try_from(*count).unwrap_or(i64::MAX), |row| i64::read(row)?.max(0) as usize;
-    JobKey, QueueKey, Timestamp, Term, Version: |number| number.0, |row| Self(i64::read(row)?);
+    JobKey, QueueKey, Timestamp, Term, Version, Seniority: |number| number.0, |row| Self(i64::read(row)?);
     JobId, Queue, PartitionName, PluginName: |name| &**name, |row| row.text()?.parse()?;
     // These may hold any character, and SQLite's functions on text stop at a NUL.
-    Group, UniqueKey: |name| name.as_bytes(), |row| String::from_utf8_lossy(row.blob()?).parse()?;
+    Group: |name| name.as_bytes(), |row| String::from_utf8_lossy(row.blob()?).parse()?;
+    UniqueSlot: |slot| slot.0.as_bytes(), |row| Self(String::from_utf8_lossy(row.blob()?).into());
+    // Jobs are read in batches, so a job with a damaged task or group must not fail its neighbours.
+    Task: |task| &**task, |row| row.text()?.parse().unwrap_or_else(|_| Task::unreadable());
+    GroupClaim: |group| [&group.tags.0, "\n", &group.name].concat().into_bytes(), |row| read_group(row.blob()?)?;
+    GroupTails: |tails| tails_as_text(tails), |row| read_tails(row.text()?)?;
+    SubstateCounts: |counts| encode_record(counts), |row| decode_record(row.blob()?)?;
     MemberId, BlobId: |id| id.as_str(), |row| String::read(row)?.into();
     ShardAddress: |address| address.text(), |row| Self::parse(row.text()?)?;
     Bytes: |bytes| &bytes[..], |row| Self::copy_from_slice(row.blob()?);
@@ -96,6 +103,22 @@ single_columns! {
     Substate: |substate| *substate as i64, |row| row.take(read_substate)?;
     // The key of a table that has one row, which is its `rowid`.
     (): |_key| 1, |row| row.take(|_| Ok(()))?;
+}
+
+fn read_group(stored: &[u8]) -> SqliteResult<GroupClaim> {
+    let text = String::from_utf8_lossy(stored);
+    let (tags, name) = text.split_once('\n').unwrap_or_default();
+    Ok(GroupClaim { name: name.parse().or_else(|_| "unreadable".parse())?, tags: GroupTags(tags.into()) })
+}
+
+fn tails_as_text(GroupTails(lists): &GroupTails) -> String {
+    lists.iter().map(|(job, tags)| format!("{}\t{}", job.0, tags.0)).collect::<Vec<_>>().join("\n")
+}
+
+fn read_tails(text: &str) -> SqliteResult<GroupTails> {
+    let list = |line: &str| line.split_once('\t').and_then(|(job, tags)| Some((JobKey(job.parse().ok()?), GroupTags(tags.into()))));
+    let lists = text.lines().map(list).collect::<Option<_>>();
+    Ok(GroupTails(lists.ok_or_else(|| Error::Unreadable("the store is damaged: a group has no last job".into()))?))
 }
 
 fn read_substate(value: ValueRef) -> Result<Substate, FromSqlError> {

@@ -8,9 +8,13 @@ use rusqlite::{Connection, TransactionBehavior};
 use tokio::sync::Mutex;
 
 use super::error::SqliteResult;
+use super::format;
+use super::locking::{wait_eagerly, wait_patiently};
 use super::notifier::Notifier;
+use super::space::{self, Disk, Pages};
 use super::sql::Sql;
-use crate::time::Clock;
+use crate::store::machine::Access;
+use crate::time::{Clock, Timestamp};
 use crate::{Error, Result};
 
 /// While another process has the file locked, each caller waits in vain, and the last would wait for the sum of all
@@ -51,18 +55,28 @@ impl SharedConnection {
         work: impl FnOnce(&mut Sql) -> SqliteResult<T> + Send + 'static,
     ) -> Result<T> {
         self.when_free(|Session { connection, path, clock, .. }| {
-            work(&mut Sql::new(&*connection.transaction()?, path, clock()))
+            let transaction = connection.transaction()?;
+            format::require_current(&transaction, path)?;
+            work(&mut Sql::new(&transaction, path, clock()))
         })
         .await
     }
 
-    /// Commits all that `work` does, or nothing if it fails.
+    /// Commits all that `work` does, or nothing if it fails or the disk has no room for it.
     pub async fn write<T: Send + 'static>(
         &self,
-        durability: Durability,
+        (access, durability): (Access, Durability),
         work: impl FnOnce(&mut Sql) -> SqliteResult<T> + Send + 'static,
     ) -> Result<T> {
-        self.when_free(move |session| session.write(durability, work)).await
+        self.when_free(move |session| session.write(access, durability, work)).await
+    }
+
+    /// Lends out the connection, outside any transaction and whatever the file's format.
+    pub async fn lend<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Connection, &Path, Timestamp) -> SqliteResult<T> + Send + 'static,
+    ) -> Result<T> {
+        self.when_free(|Session { connection, path, clock, .. }| work(connection, path, clock())).await
     }
 
     async fn when_free<T: Send + 'static>(
@@ -77,7 +91,7 @@ impl SharedConnection {
 }
 
 impl Session {
-    fn write<T>(&mut self, durability: Durability, work: impl FnOnce(&mut Sql) -> SqliteResult<T>) -> SqliteResult<T> {
+    fn write<T>(&mut self, access: Access, durability: Durability, work: impl FnOnce(&mut Sql) -> SqliteResult<T>) -> SqliteResult<T> {
         if self.durability != Some(durability) {
             let level = match durability {
                 Durability::Crash => "NORMAL",
@@ -86,13 +100,25 @@ impl Session {
             self.connection.pragma_update(None, "synchronous", level)?;
             self.durability = Some(durability);
         }
+        self.connection.busy_handler(Some(if access == Access::Accept { wait_patiently } else { wait_eagerly }))?;
         let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        format::require_current(&transaction, &self.path)?;
+        let before = Pages::of(&transaction)?;
         let mut sql = Sql::new(&transaction, &self.path, (self.clock)());
         let reply = work(&mut sql)?;
         let notifications = std::mem::take(&mut sql.notifications);
         self.notifier.tell_other_processes(&sql, &notifications)?;
+        let after = Pages::of(&transaction)?;
+        let disk = Disk::of(&self.path, after);
+        disk.admit(access, (before, after), &self.path)?;
         transaction.commit()?;
         self.notifier.tell_this_process(notifications);
+        // The request has succeeded whatever comes of this, and the next one tries again.
+        if access == Access::Write
+            && let Err(error) = space::tidy(&self.connection, (before, after), disk)
+        {
+            tracing::debug!("cannot shrink {} now: {error}", self.path.display());
+        }
         Ok(reply)
     }
 }

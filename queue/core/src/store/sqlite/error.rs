@@ -36,7 +36,8 @@ impl SqliteError {
             Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
                 Error::Unavailable(format!("{text}; is a process that shares it stopped in mid-write?"))
             }
-            Some(ErrorCode::DiskFull | ErrorCode::TooBig | ErrorCode::ReadOnly | ErrorCode::PermissionDenied) => {
+            Some(ErrorCode::DiskFull) => Error::Full(text),
+            Some(ErrorCode::TooBig | ErrorCode::ReadOnly | ErrorCode::PermissionDenied) => {
                 Error::Refused(text)
             }
             // An error with no code means that a column held something that this format never writes.

@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
@@ -11,19 +11,14 @@ use rustix::fs::{Access, AtFlags, CWD, accessat};
 use rustix::io::Errno;
 
 use super::error::{SqliteResult, not_a_store};
+use super::format::{self, FORMAT};
+use super::locking::{SHORT_PAUSE, SHORT_TRIES, wait_eagerly};
 use crate::store::request::IfMissing;
 use crate::{Error, private};
 
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Thlo");
-const FORMAT: u8 = 1;
 
-/// The pause between two tries for the file's lock. SQLite's own backoff grows to 100 ms, and during such a pause a
-/// busy process would take the lock again and again.
-const BUSY_PAUSE: Duration = Duration::from_micros(250);
-/// About five seconds of pauses.
-const BUSY_TRIES: i32 = 16_000;
-
-/// Opens the first connection, and makes sure that the file is a store that this build can read.
+/// Opens the first connection, and makes sure that the file is a store that this build can read or migrate.
 pub(super) fn open(path: &Path, if_missing: IfMissing) -> SqliteResult<Connection> {
     let mut connection = match if_missing {
         IfMissing::Create => {
@@ -37,6 +32,10 @@ pub(super) fn open(path: &Path, if_missing: IfMissing) -> SqliteResult<Connectio
     let blank = is_blank(&connection, path)?;
     if blank && if_missing == IfMissing::Fail {
         return Err(missing(path).into());
+    }
+    if blank {
+        // This has no effect once the file's first page is written.
+        connection.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
     }
     // Also for a file that has its tables: a backup made by `VACUUM INTO` is not in WAL mode.
     enter_wal_mode(&connection)?;
@@ -115,7 +114,7 @@ fn connect_with(path: &Path, flags: OpenFlags) -> SqliteResult<Connection> {
     if is_write_denied(path) {
         return Err(read_only(path).into());
     }
-    connection.busy_handler(Some(pause_while_busy))?;
+    connection.busy_handler(Some(wait_eagerly))?;
     connection.set_prepared_statement_cache_capacity(128);
     // Otherwise SQLite plans some cached statements anew whenever a bound value changes.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
@@ -125,14 +124,9 @@ fn connect_with(path: &Path, flags: OpenFlags) -> SqliteResult<Connection> {
          PRAGMA fullfsync = ON;
          PRAGMA temp_store = MEMORY;
          PRAGMA wal_autocheckpoint = 4000;
-         PRAGMA journal_size_limit = 67108864;",
+         PRAGMA journal_size_limit = 25165824;",
     )?;
     Ok(connection)
-}
-
-fn pause_while_busy(tries: i32) -> bool {
-    std::thread::sleep(BUSY_PAUSE);
-    tries < BUSY_TRIES
 }
 
 /// Whether the file is empty. It fails for anything else but a store of a known format.
@@ -145,21 +139,18 @@ fn is_blank(connection: &Connection, path: &Path) -> SqliteResult<bool> {
     )?;
     match header {
         (0, 0, 0) => Ok(true),
-        (APPLICATION_ID, format, _) if format == i64::from(FORMAT) => Ok(false),
-        (APPLICATION_ID, format, _) if format > i64::from(FORMAT) => {
-            Err(Error::newer(&format!("the SQLite store {}", path.display()), format, FORMAT).into())
-        }
+        (APPLICATION_ID, ..) => format::read(connection, path).map(|_| false),
         _ => Err(not_a_store(path).into()),
     }
 }
 
 /// When two processes switch at once, SQLite fails one of them without calling its busy handler.
 fn enter_wal_mode(connection: &Connection) -> SqliteResult<()> {
-    let deadline = Instant::now() + BUSY_PAUSE * BUSY_TRIES.unsigned_abs();
+    let deadline = Instant::now() + SHORT_PAUSE * SHORT_TRIES.unsigned_abs();
     loop {
         match connection.pragma_update(None, "journal_mode", "WAL") {
             Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && Instant::now() < deadline => {
-                std::thread::sleep(BUSY_PAUSE);
+                std::thread::sleep(SHORT_PAUSE);
             }
             result => return Ok(result?),
         }

@@ -33,8 +33,8 @@ impl Notifier {
 
     pub fn tell_other_processes(&self, sql: &Sql, notifications: &[Notification]) -> SqliteResult<()> {
         for text in notifications.iter().filter_map(Notification::encode) {
-            sql.run("INSERT INTO signals (origin, signal) VALUES (?, ?)", (self.origin, text))?;
-            sql.run("DELETE FROM signals WHERE number <= (SELECT max(number) FROM signals) - ?", RING)?;
+            sql.run("INSERT INTO notification (origin, text) VALUES (?, ?)", (self.origin, text))?;
+            sql.run("DELETE FROM notification WHERE number <= (SELECT max(number) FROM notification) - ?", RING)?;
         }
         Ok(())
     }
@@ -85,7 +85,7 @@ fn poll_ring(path: &Path, notifier: &Notifier, stopped: &mpsc::Receiver<()>) {
     let follow = || -> SqliteResult<()> {
         let connection = file::connect(path)?;
         let sql = Sql::new(&connection, path, Timestamp::now());
-        let mut seen = sql.first("SELECT coalesce(max(number), 0) FROM signals", NoParameters)?.unwrap_or(0);
+        let mut seen = sql.first("SELECT coalesce(max(number), 0) FROM notification", NoParameters)?.unwrap_or(0);
         // Receivers subscribed before that number was read, and may have missed what came in between.
         notifier.tell_this_process([Notification::Missed]);
         while goes_on(POLL) {
@@ -107,7 +107,7 @@ fn poll_ring(path: &Path, notifier: &Notifier, stopped: &mpsc::Receiver<()>) {
 /// The notifications of other processes after the one numbered `seen`, each once.
 fn read_ring(sql: &Sql, own_origin: i64, seen: &mut i64) -> SqliteResult<Vec<Notification>> {
     let rows: Vec<(i64, i64, String)> =
-        sql.all("SELECT number, origin, signal FROM signals WHERE number > ? ORDER BY number", *seen)?;
+        sql.all("SELECT number, origin, text FROM notification WHERE number > ? ORDER BY number", *seen)?;
     let mut notifications = Vec::new();
     for (number, origin, text) in rows {
         let missed = (number != *seen + 1).then_some(Notification::Missed);

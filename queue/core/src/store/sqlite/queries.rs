@@ -7,10 +7,10 @@ use super::error::SqliteResult;
 use super::sql::Sql;
 use crate::Result;
 use crate::cluster::BlobId;
-use crate::job::{AttemptCounts, JobId, Queue, UniqueKey};
+use crate::job::{AttemptCounts, JobId, Queue};
 use crate::store::machine::{
     self, Expiring, JobKey, JobQuery, JobRow, JobWrite, Keyed, Position, Queries, QueueKey, Record, SortKey,
-    StateRowKey, Transaction, UniqueKeyRow,
+    StateRowKey, Transaction,
 };
 use crate::store::request::{Blob, PriorityClass, Version};
 use crate::time::Timestamp;
@@ -19,8 +19,8 @@ struct_columns! {
     SortKey { rank, order }
     Position { substate, sort_key, at }
     PriorityClass { priority, exclusive }
-    AttemptCounts { attempts, crashes }
-    JobRow { key, id, queue, position, class, group, in_group, counts }
+    AttemptCounts { attempts, crashes, conflicts }
+    JobRow { key, id, queue, task, has_chosen_id, position, class, group, in_group, unique, counts, has_started, size }
     Record { spec, history }
     Blob { id, chunks, written_at }
 }
@@ -28,14 +28,15 @@ struct_columns! {
 /// The columns of a [`JobRow`].
 macro_rules! job_columns {
     () => {
-        "seq, id, queue, line, rank, place, at, priority, alone, grp, linked, attempts, crashes"
+        "key, id, queue, task, has_chosen_id, substate, rank, sort_order, at, priority, is_exclusive, job_group, \
+         in_group, unique_slot, attempts, crashes, conflicts, has_started, size"
     };
 }
 
 /// A statement whose rows are [`JobRow`]s.
 macro_rules! select_jobs {
     ($($rest:expr),+) => {
-        concat!("SELECT ", job_columns!(), " FROM jobs JOIN specs USING (seq) WHERE ", $($rest),+)
+        concat!("SELECT ", job_columns!(), " FROM job WHERE ", $($rest),+)
     };
 }
 
@@ -47,14 +48,14 @@ static FIND_MANY_JOBS: LazyLock<String> = LazyLock::new(|| {
     let ids: Vec<_> = (0..IDS_AT_ONCE).map(|position| format!("({position}, ?)")).collect();
     let (columns, ids) = (job_columns!(), ids.join(", "));
     format!(
-        "SELECT column1, {columns} FROM (VALUES {ids}) CROSS JOIN specs ON id = column2 CROSS JOIN jobs USING (seq)"
+        "SELECT column1, {columns} FROM (VALUES {ids}) CROSS JOIN job ON id = column2"
     )
 });
 
 /// The condition of a [`JobQuery`], which takes [`range`].
 macro_rules! in_range {
     () => {
-        "queue = ? AND line = ? AND (rank, place) >= (?, ?) AND (rank, place) <= (?, ?)"
+        "queue = ? AND substate = ? AND (rank, sort_order) >= (?, ?) AND (rank, sort_order) <= (?, ?)"
     };
 }
 
@@ -76,33 +77,36 @@ impl Sql<'_> {
     }
 
     fn save_jobs(&self, saved: &[JobWrite]) -> SqliteResult<()> {
-        let mut insert_spec = self.prepare("INSERT INTO specs (seq, id, spec) VALUES (?, ?, ?)")?;
-        let mut insert = self.prepare(
-            "INSERT INTO jobs (line, rank, place, at, priority, alone, grp, linked, attempts, crashes, trail, seq, queue)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        )?;
+        let mut insert_spec = self.prepare("INSERT INTO spec (job, spec) VALUES (?, ?)")?;
+        let mut insert = self.prepare(concat!(
+            "INSERT INTO job (",
+            job_columns!(),
+            ", history) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        ))?;
         let mut update = self.prepare(
-            "UPDATE jobs SET line = ?, rank = ?, place = ?, at = ?, priority = ?, alone = ?, grp = ?, linked = ?,
-                attempts = ?, crashes = ?, trail = coalesce(?, trail)
-             WHERE seq = ?",
+            "UPDATE job SET substate = ?, rank = ?, sort_order = ?, at = ?, priority = ?, is_exclusive = ?,
+                job_group = ?, in_group = ?, unique_slot = ?, attempts = ?, crashes = ?, conflicts = ?,
+                has_started = ?, size = ?, history = coalesce(?, history)
+             WHERE key = ?",
         )?;
         for JobWrite { row, spec, history } in saved {
-            let values = ((&row.position, &row.class, &row.group), (row.in_group, &row.counts, history));
             match spec {
-                Some(spec) => {
-                    insert_spec.run((row.key, &row.id, spec))?;
-                    insert.run((values, row.key, row.queue))?
-                }
-                None => update.run((values, row.key))?,
+                Some(spec) => insert_spec.run((row.key, spec)).and_then(|_| insert.run((row, history)))?,
+                None => update.run((
+                    (&row.position, &row.class, &row.group, row.in_group),
+                    (&row.unique, &row.counts, row.has_started, row.size),
+                    history,
+                    row.key,
+                ))?,
             };
         }
         Ok(())
     }
 
     fn delete_jobs(&self, keys: &[JobKey]) -> SqliteResult<()> {
-        for table in ["jobs", "specs", "steps"] {
+        for (table, column) in [("job", "key"), ("spec", "job"), ("step", "job")] {
             if !keys.is_empty() && self.exists(&format!("SELECT 1 FROM {table}"), NoParameters)? {
-                let mut delete = self.prepare(&format!("DELETE FROM {table} WHERE seq = ?"))?;
+                let mut delete = self.prepare(&format!("DELETE FROM {table} WHERE {column} = ?"))?;
                 keys.iter().try_for_each(|key| delete.run(key).map(drop))?;
             }
         }
@@ -126,26 +130,26 @@ impl Queries for Sql<'_> {
     }
 
     fn load_jobs(&mut self, keys: &[JobKey]) -> Result<Vec<Option<JobRow>>> {
-        self.look_up(select_jobs!("seq = ?"), keys)
+        self.look_up(select_jobs!("key = ?"), keys)
     }
 
     fn select_jobs(&mut self, queries: &[JobQuery]) -> Result<Vec<Vec<JobRow>>> {
         let select = |sql: &Sql, query: &JobQuery| match query.descending {
-            false => sql.all(select_jobs!(in_range!(), " ORDER BY rank, place LIMIT ?"), (range(query), query.limit)),
+            false => sql.all(select_jobs!(in_range!(), " ORDER BY rank, sort_order LIMIT ?"), (range(query), query.limit)),
             true => sql
-                .all(select_jobs!(in_range!(), " ORDER BY rank DESC, place DESC LIMIT ?"), (range(query), query.limit)),
+                .all(select_jobs!(in_range!(), " ORDER BY rank DESC, sort_order DESC LIMIT ?"), (range(query), query.limit)),
         };
         self.for_machine(|sql| queries.iter().map(|query| select(sql, query)).collect())
     }
 
     fn count_jobs(&mut self, query: &JobQuery) -> Result<usize> {
-        let count = concat!("SELECT count(*) FROM (SELECT 1 FROM jobs WHERE ", in_range!(), " LIMIT ?)");
+        let count = concat!("SELECT count(*) FROM (SELECT 1 FROM job WHERE ", in_range!(), " LIMIT ?)");
         self.for_machine(|sql| Ok(sql.first(count, (range(query), query.limit))?.unwrap_or(0)))
     }
 
     fn load_records(&mut self, keys: &[JobKey], max_bytes: usize) -> Result<Vec<Record>> {
         self.for_machine(|sql| {
-            let mut select = sql.prepare("SELECT spec, trail FROM specs JOIN jobs USING (seq) WHERE seq = ?")?;
+            let mut select = sql.prepare("SELECT spec, history FROM job JOIN spec ON job = key WHERE key = ?")?;
             let (mut records, mut bytes) = (Vec::with_capacity(keys.len()), 0);
             while let Some(key) = keys.get(records.len()).filter(|_| bytes < max_bytes) {
                 bytes += records.push_mut(select.first::<Record>(key)?.unwrap_or_default()).size();
@@ -160,11 +164,11 @@ impl Queries for Sql<'_> {
 
     fn new_keys(&mut self, table: Keyed, count: usize) -> Result<Vec<i64>> {
         let highest = match table {
-            Keyed::Queues => "SELECT max(key) FROM queues",
-            Keyed::Jobs => "SELECT max(seq) FROM specs",
-            Keyed::Tasks => "SELECT max(key) FROM tasks",
-            Keyed::Holders => "SELECT max(key) FROM holders",
-            Keyed::Steps => "SELECT max(number) FROM steps",
+            Keyed::Queues => "SELECT max(key) FROM queue",
+            Keyed::Jobs => "SELECT max(key) FROM job",
+            Keyed::Tasks => "SELECT max(key) FROM task",
+            Keyed::Holders => "SELECT max(key) FROM holder",
+            Keyed::Steps => "SELECT max(number) FROM step",
         };
         let stored: Option<i64> = self.for_machine(|sql| sql.first(highest, NoParameters))?.flatten();
         let last = self.last_keys.entry(table).or_default();
@@ -178,31 +182,22 @@ impl Queries for Sql<'_> {
             format!("DELETE FROM {table} WHERE ({key}) IN (SELECT {key} FROM {table} WHERE {condition} LIMIT ?)")
         };
         self.for_machine(|sql| match table {
-            Expiring::Replies => sql.run(&delete("requests", "expires, id", "expires <= ?"), (now, limit)),
-            Expiring::Tombstones => sql.run(&delete("marks", "queue, id", "expires <= ?"), (now, limit)),
-            Expiring::Watches => sql.run(&delete("watches", "id", "expires <= ?"), (now, limit)),
-            Expiring::UniqueKeys(queue) => sql.run(
-                &delete("uniques", "queue, key", "queue = ? AND seq IS NULL AND expires <= ?"),
-                (queue, now, limit),
-            ),
+            Expiring::Replies => sql.run(&delete("reply", "expires, request", "expires <= ?"), (now, limit)),
+            Expiring::Tombstones => sql.run(&delete("tombstone", "queue, name", "expires <= ?"), (now, limit)),
+            Expiring::Watches => sql.run(&delete("watch", "id", "expires <= ?"), (now, limit)),
+            Expiring::RetiredIds => sql.run(&delete("retired_id", "id", "expires <= ?"), (now, limit)),
+            Expiring::UniqueKeys => {
+                sql.run(&delete("unique_key", "queue, slot", "NOT is_live AND expires <= ?"), (now, limit))
+            }
         })
     }
 
     fn queue_name(&mut self, queue: QueueKey) -> Result<Option<Queue>> {
-        self.for_machine(|sql| sql.first("SELECT name FROM queues WHERE key = ?", queue))
-    }
-
-    fn unique_keys_of(&mut self, queue: QueueKey, jobs: &[JobKey]) -> Result<Vec<(UniqueKey, UniqueKeyRow)>> {
-        if !self.for_machine(|sql| sql.exists("SELECT 1 FROM uniques WHERE queue = ?", queue))? {
-            return Ok(Vec::new());
-        }
-        let select = "SELECT key, id, seq, expires FROM uniques INDEXED BY uniques_by_job WHERE queue = ? AND seq = ?";
-        let keys: Vec<_> = jobs.iter().map(|job| (queue, job)).collect();
-        Ok(self.look_up(select, &keys)?.into_iter().flatten().collect())
+        self.for_machine(|sql| sql.first("SELECT name FROM queue WHERE key = ?", queue))
     }
 
     fn state_versions(&mut self, keys: &[StateRowKey]) -> Result<Vec<Version>> {
-        let versions = self.look_up("SELECT version FROM state WHERE plugin = ? AND key = ?", keys)?;
+        let versions = self.look_up("SELECT version FROM plugin_state WHERE plugin = ? AND key = ?", keys)?;
         Ok(versions.into_iter().map(Option::unwrap_or_default).collect())
     }
 
@@ -210,9 +205,9 @@ impl Queries for Sql<'_> {
         self.for_machine(|sql| {
             // `SELECT DISTINCT` would step through every message's entry in the index.
             let mut select_next =
-                sql.prepare("SELECT address FROM outbox WHERE address > ? ORDER BY address LIMIT 1")?;
+                sql.prepare("SELECT address FROM outbox_message WHERE address > ? ORDER BY address LIMIT 1")?;
             let mut next: Option<String> =
-                sql.first("SELECT address FROM outbox ORDER BY address LIMIT 1", NoParameters)?;
+                sql.first("SELECT address FROM outbox_message ORDER BY address LIMIT 1", NoParameters)?;
             let mut addresses = Vec::new();
             while let Some(address) = next {
                 next = select_next.first(&address)?;
@@ -224,12 +219,12 @@ impl Queries for Sql<'_> {
 
     fn blobs(&mut self) -> Result<Vec<Blob>> {
         self.for_machine(|sql| {
-            sql.all("SELECT blob, count(*), max(at) FROM chunks GROUP BY blob ORDER BY blob", NoParameters)
+            sql.all("SELECT blob, count(*), max(written_at) FROM chunk GROUP BY blob ORDER BY blob", NoParameters)
         })
     }
 
     fn delete_chunks(&mut self, blob: &BlobId, limit: usize) -> Result<usize> {
-        let delete = "DELETE FROM chunks WHERE rowid IN (SELECT rowid FROM chunks WHERE blob = ? LIMIT ?)";
+        let delete = "DELETE FROM chunk WHERE rowid IN (SELECT rowid FROM chunk WHERE blob = ? LIMIT ?)";
         self.for_machine(|sql| sql.run(delete, (blob, limit)))
     }
 }
@@ -253,13 +248,13 @@ mod tests {
     /// A whole backlog can share one rank, so a search by rank alone would make listing it quadratic.
     #[test]
     fn a_range_of_jobs_is_searched_by_its_whole_sort_key() {
-        let plan = plan_of(select_jobs!(in_range!(), " ORDER BY rank DESC, place DESC LIMIT ?"));
-        assert!(plan.contains("(rank,place)>(?,?) AND (rank,place)<(?,?)") && !plan.contains("TEMP"), "{plan}");
+        let plan = plan_of(select_jobs!(in_range!(), " ORDER BY rank DESC, sort_order DESC LIMIT ?"));
+        assert!(plan.contains("(rank,sort_order)>(?,?) AND (rank,sort_order)<(?,?)") && !plan.contains("TEMP"), "{plan}");
     }
 
     #[test]
     fn many_ids_are_each_searched_in_the_index() {
         let plan = plan_of(&FIND_MANY_JOBS);
-        assert!(plan.contains("SEARCH specs") && plan.contains("SEARCH jobs"), "{plan}");
+        assert!(plan.contains("SEARCH job"), "{plan}");
     }
 }

@@ -1,97 +1,102 @@
--- Format 1. Times are milliseconds since 1970, and blobs are written by store/codec.rs.
--- tables.rs and queries.rs say which of the state machine's rows and fields each table and column holds.
+-- Format 2. Times are milliseconds since 1970, and blobs are written by store/codec.rs.
+-- tables.rs and queries.rs say which of the state machine's rows each table holds, and machine/rows.rs what they mean.
 
-CREATE TABLE queues (
+CREATE TABLE queue (
     key INTEGER PRIMARY KEY,
     name TEXT NOT NULL UNIQUE,
-    -- The last number given out as the order of a sort key.
-    ticket INTEGER NOT NULL DEFAULT 0
+    last_order INTEGER NOT NULL,
+    parked_version INTEGER NOT NULL,
+    counts BLOB NOT NULL
 ) STRICT;
 
-CREATE TABLE counts (
-    queue INTEGER NOT NULL,
-    state TEXT NOT NULL,
-    count INTEGER NOT NULL,
-    PRIMARY KEY (queue, state)
-) STRICT, WITHOUT ROWID;
-
--- Apart from `jobs`, so that moving a job does not rewrite its payload.
-CREATE TABLE specs (
-    seq INTEGER PRIMARY KEY,
+-- See machine/job_row.rs. The history is last, since SQLite reads through a large value to reach the columns after it.
+CREATE TABLE job (
+    key INTEGER PRIMARY KEY,
     id TEXT NOT NULL UNIQUE,
+    queue INTEGER NOT NULL,
+    task TEXT NOT NULL,
+    has_chosen_id INTEGER NOT NULL,
+    substate INTEGER NOT NULL,
+    rank INTEGER NOT NULL,
+    sort_order INTEGER NOT NULL,
+    at INTEGER,
+    priority INTEGER NOT NULL,
+    is_exclusive INTEGER NOT NULL,
+    -- The group's tags, a line break, and its name.
+    job_group BLOB,
+    in_group INTEGER NOT NULL,
+    unique_slot BLOB,
+    attempts INTEGER NOT NULL,
+    crashes INTEGER NOT NULL,
+    conflicts INTEGER NOT NULL,
+    has_started INTEGER NOT NULL,
+    size INTEGER NOT NULL,
+    history BLOB
+) STRICT;
+CREATE INDEX job_by_position ON job (queue, substate, rank, sort_order);
+
+-- Apart from `job`, so that moving a job does not rewrite its payload.
+CREATE TABLE spec (
+    job INTEGER PRIMARY KEY,
     spec BLOB NOT NULL
 ) STRICT;
 
--- A job's position is its substate (`line`) and its sort key (`rank`, `place`): see machine/job_row.rs.
--- `alone` is set in an exclusive class, `linked` while the job is in its group, and `trail` is its history.
-CREATE TABLE jobs (
-    seq INTEGER PRIMARY KEY,
-    queue INTEGER NOT NULL,
-    line INTEGER NOT NULL,
-    rank INTEGER NOT NULL,
-    place INTEGER NOT NULL,
-    at INTEGER,
-    priority INTEGER NOT NULL,
-    alone INTEGER NOT NULL,
-    grp BLOB,
-    linked INTEGER NOT NULL,
-    attempts INTEGER NOT NULL DEFAULT 0,
-    crashes INTEGER NOT NULL DEFAULT 0,
-    trail BLOB
-) STRICT;
--- The position index.
-CREATE INDEX lines ON jobs (queue, line, rank, place);
-
 -- Groups are linked lists. An index by group would cost each job of a batch a page of its own.
-CREATE TABLE links (
-    seq INTEGER PRIMARY KEY,
+CREATE TABLE group_link (
+    job INTEGER PRIMARY KEY,
     previous INTEGER,
     next INTEGER
 ) STRICT;
 
-CREATE TABLE tails (
+CREATE TABLE group_tails (
     queue INTEGER NOT NULL,
-    grp BLOB NOT NULL,
-    seq INTEGER NOT NULL,
-    PRIMARY KEY (queue, grp)
+    name BLOB NOT NULL,
+    -- A line for each list: its last job, a tab, and its tags.
+    tails TEXT NOT NULL,
+    PRIMARY KEY (queue, name)
 ) STRICT, WITHOUT ROWID;
 
 -- The tasks that jobs have been parked for.
-CREATE TABLE tasks (
+CREATE TABLE task (
     key INTEGER PRIMARY KEY,
     name TEXT NOT NULL UNIQUE
 ) STRICT;
 
--- Enqueue requests that may still be sent again, with their replies.
-CREATE TABLE requests (
+-- The replies to enqueue requests that may still be sent again.
+CREATE TABLE reply (
     expires INTEGER NOT NULL,
-    id TEXT NOT NULL,
-    known BLOB NOT NULL,
-    PRIMARY KEY (expires, id)
+    request TEXT NOT NULL,
+    reply BLOB NOT NULL,
+    PRIMARY KEY (expires, request)
 ) STRICT, WITHOUT ROWID;
 
--- Tombstones: ids that count as duplicates, whatever has become of their jobs.
-CREATE TABLE marks (
-    queue INTEGER NOT NULL,
-    id TEXT NOT NULL,
+CREATE TABLE tombstone (
+    queue TEXT NOT NULL,
+    name TEXT NOT NULL,
     expires INTEGER NOT NULL,
-    PRIMARY KEY (queue, id)
+    PRIMARY KEY (queue, name)
 ) STRICT, WITHOUT ROWID;
-CREATE INDEX marks_by_expiry ON marks (expires);
+CREATE INDEX tombstone_by_expiry ON tombstone (expires);
 
--- A key is held while its job has not ended, and in any case until `expires`.
-CREATE TABLE uniques (
-    queue INTEGER NOT NULL,
-    key BLOB NOT NULL,
+CREATE TABLE retired_id (
+    id TEXT PRIMARY KEY,
+    task TEXT NOT NULL,
+    expires INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX retired_id_by_expiry ON retired_id (expires);
+
+CREATE TABLE unique_key (
+    queue TEXT NOT NULL,
+    slot BLOB NOT NULL,
     id TEXT NOT NULL,
-    -- NULL once the job has ended.
-    seq INTEGER,
+    task TEXT NOT NULL,
+    is_live INTEGER NOT NULL,
     expires INTEGER NOT NULL,
-    PRIMARY KEY (queue, key)
+    PRIMARY KEY (queue, slot)
 ) STRICT, WITHOUT ROWID;
-CREATE INDEX uniques_by_job ON uniques (queue, seq, expires);
+CREATE INDEX unique_key_by_expiry ON unique_key (expires) WHERE NOT is_live;
 
-CREATE TABLE state (
+CREATE TABLE plugin_state (
     plugin TEXT NOT NULL,
     key BLOB NOT NULL,
     version INTEGER NOT NULL,
@@ -99,111 +104,114 @@ CREATE TABLE state (
     UNIQUE (plugin, key)
 ) STRICT;
 
-CREATE TABLE steps (
+CREATE TABLE reservation (
+    plugin TEXT NOT NULL,
+    key BLOB NOT NULL,
+    job TEXT NOT NULL,
+    seniority INTEGER NOT NULL,
+    PRIMARY KEY (plugin, key)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE step (
     number INTEGER PRIMARY KEY,
-    seq INTEGER NOT NULL,
+    job INTEGER NOT NULL,
     name TEXT NOT NULL,
     value BLOB NOT NULL,
-    UNIQUE (seq, name)
+    UNIQUE (job, name)
 ) STRICT;
 
--- Counts the ends of the follow-ups that the job `id` waits for.
-CREATE TABLE waits (
+CREATE TABLE wait (
     key TEXT PRIMARY KEY,
-    queue TEXT NOT NULL,
-    id TEXT NOT NULL,
+    then_queue TEXT NOT NULL,
+    then_id TEXT NOT NULL,
     remaining INTEGER NOT NULL,
-    succeeded INTEGER NOT NULL DEFAULT 0,
-    dead INTEGER NOT NULL DEFAULT 0,
-    cancelled INTEGER NOT NULL DEFAULT 0,
-    duplicates INTEGER NOT NULL DEFAULT 0
+    succeeded INTEGER NOT NULL,
+    dead INTEGER NOT NULL,
+    cancelled INTEGER NOT NULL,
+    duplicates INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 
 -- Follow-ups whose ends are yet to be counted, with the address of their wait's shard.
-CREATE TABLE awaited (
-    seq INTEGER PRIMARY KEY,
+CREATE TABLE wait_link (
+    job INTEGER PRIMARY KEY,
     wait TEXT NOT NULL,
     home TEXT NOT NULL
 ) STRICT;
 
-CREATE TABLE outbox (
+CREATE TABLE outbox_message (
     number INTEGER PRIMARY KEY,
     address TEXT NOT NULL,
-    letter BLOB NOT NULL
+    message BLOB NOT NULL
 ) STRICT;
-CREATE INDEX outbox_by_address ON outbox (address);
+CREATE INDEX outbox_message_by_address ON outbox_message (address);
 
 -- The last outbox message taken from each origin for each address.
-CREATE TABLE deliveries (
+CREATE TABLE delivery (
     origin TEXT NOT NULL,
     address TEXT NOT NULL,
     number INTEGER NOT NULL,
     PRIMARY KEY (origin, address)
 ) STRICT, WITHOUT ROWID;
 
--- Until when each partition's `rate` is used up, in microseconds.
-CREATE TABLE paces (
+CREATE TABLE rate (
     pool TEXT PRIMARY KEY,
-    booked INTEGER NOT NULL
+    -- In microseconds.
+    spent_until INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 
 -- Pushed plugin files.
-CREATE TABLE chunks (
+CREATE TABLE chunk (
     blob TEXT NOT NULL,
     number INTEGER NOT NULL,
-    at INTEGER NOT NULL,
+    written_at INTEGER NOT NULL,
     bytes BLOB NOT NULL,
     UNIQUE (blob, number)
 ) STRICT;
 
-CREATE TABLE watches (
+CREATE TABLE watch (
     id TEXT PRIMARY KEY,
     expires INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
-CREATE INDEX watches_by_expiry ON watches (expires);
+CREATE INDEX watch_by_expiry ON watch (expires);
 
-CREATE TABLE members (
+CREATE TABLE member (
     id TEXT PRIMARY KEY,
     -- NULL once the lease is revoked.
     expires INTEGER,
-    -- The member's status.
-    stance BLOB NOT NULL,
+    status BLOB NOT NULL,
     report BLOB
 ) STRICT;
 
 -- One pool of one member on one queue, with the last sequence number that it sent.
-CREATE TABLE holders (
+CREATE TABLE holder (
     key INTEGER PRIMARY KEY,
     member TEXT NOT NULL,
-    queue INTEGER NOT NULL,
+    queue TEXT NOT NULL,
     pool TEXT NOT NULL,
     sequence INTEGER NOT NULL,
     UNIQUE (member, queue, pool)
 ) STRICT;
 
 -- One row.
-CREATE TABLE shard (
+CREATE TABLE shard_state (
     revision INTEGER NOT NULL,
     fence_term INTEGER NOT NULL,
     fence_member TEXT,
     listened_until INTEGER NOT NULL,
-    -- Names this shard in its outbox messages.
     origin TEXT NOT NULL,
-    -- The number of its last message.
-    posted INTEGER NOT NULL,
-    -- The cluster's state.
-    board BLOB
+    last_message INTEGER NOT NULL,
+    cluster BLOB
 ) STRICT;
-INSERT INTO shard VALUES (0, 0, NULL, 0, hex(randomblob(8)), 0, NULL);
+INSERT INTO shard_state VALUES (0, 0, NULL, 0, hex(randomblob(8)), 0, NULL);
 
--- Two rings, of events and of notifications. The newest row of each is never deleted, so their numbers are consecutive.
-CREATE TABLE events (
-    cursor INTEGER PRIMARY KEY,
-    batch BLOB NOT NULL
+-- Two rings. The newest row of each is never deleted, so their numbers are consecutive.
+CREATE TABLE event_batch (
+    number INTEGER PRIMARY KEY,
+    events BLOB NOT NULL
 ) STRICT;
 
-CREATE TABLE signals (
+CREATE TABLE notification (
     number INTEGER PRIMARY KEY,
     origin INTEGER NOT NULL,
-    signal TEXT NOT NULL
+    text TEXT NOT NULL
 ) STRICT;

@@ -10,9 +10,9 @@ use super::columns::NoParameters;
 use super::error::SqliteResult;
 use super::sql::Sql;
 use super::{Sqlite, file};
-use crate::job::{JobId, NewJob, Queue, Start};
-use crate::store::machine::{Access, Adapter, Record, Substate};
-use crate::store::request::{Enqueue, EnqueueReply, IfMissing, MAX_REQUEST_BYTES};
+use crate::job::{JobId, NewJob, Queue, Start, State};
+use crate::store::machine::{Access, Adapter, Record, Substate, SubstateCounts};
+use crate::store::request::{Enqueue, EnqueueReply, IfMissing, MAX_REQUEST_BYTES, MigrationStep};
 use crate::time::Timestamp;
 use crate::{Error, Result};
 
@@ -33,8 +33,7 @@ struct Sender {
 impl SpoolFile {
     /// With `redirect`, jobs that were kept for another destination become this one's.
     pub async fn open(path: PathBuf, if_missing: IfMissing, destination: String, redirect: bool) -> Result<Self> {
-        let sqlite = Arc::new(open_synced(path.clone(), if_missing).await?);
-        let file = Self { sqlite, sender: Arc::new(Sender { path, destination }) };
+        let file = Self::migrated(path, if_missing, destination).await?;
         let sender = file.sender.clone();
         let create = move |sql: &mut Sql| {
             sql.run("CREATE TABLE IF NOT EXISTS spool (destination TEXT NOT NULL) STRICT", NoParameters)?;
@@ -47,6 +46,22 @@ impl SpoolFile {
         Ok(file)
     }
 
+    /// A spool belongs to its senders, and no node opens it for them. So they migrate it themselves.
+    async fn migrated(path: PathBuf, if_missing: IfMissing, destination: String) -> Result<Self> {
+        let sqlite = Arc::new(open_synced(path.clone(), if_missing).await?);
+        loop {
+            match sqlite.migrate_step(Vec::new()).await? {
+                MigrationStep::NothingToDo => return Ok(Self { sqlite, sender: Arc::new(Sender { path, destination }) }),
+                MigrationStep::Converted(_) => {}
+                MigrationStep::Blocked(_) => {
+                    let path = path.display();
+                    let why = format!("a node of an earlier Thallo runs the jobs of the spool {path}: stop it first");
+                    return Err(Error::NeedsMigration(why));
+                }
+            }
+        }
+    }
+
     pub fn exists(path: &Path) -> bool {
         file::is_store(path)
     }
@@ -54,8 +69,7 @@ impl SpoolFile {
     /// Whether a sender has used the store at `path` as its spool.
     pub async fn has_been_used(path: PathBuf) -> bool {
         let Ok(sqlite) = open_synced(path, IfMissing::Fail).await else { return false };
-        let has_table = |sql: &mut Sql| sql.exists("SELECT 1 FROM sqlite_schema WHERE name = 'spool'", NoParameters);
-        sqlite.run(Access::Read, has_table).await.unwrap_or(false)
+        sqlite.has_table("spool").await.unwrap_or(false)
     }
 
     /// For reading the spool as a store.
@@ -69,7 +83,10 @@ impl SpoolFile {
     }
 
     pub async fn add(&self, request: Enqueue) -> Result<EnqueueReply> {
-        self.if_ours(move |sql| sql.apply(|tx| tx.enqueue(&request))).await
+        match self.if_ours(move |sql| sql.apply(|tx| tx.enqueue(&request))).await {
+            Err(Error::Full(why)) => Err(Error::Refused(why)),
+            reply => reply,
+        }
     }
 
     /// The first jobs that have not ended. It leaves out follow-ups, since a `then` job here may be waiting for them.
@@ -126,16 +143,20 @@ impl Sender {
 fn oldest(sql: &Sql, limit: usize) -> SqliteResult<Vec<NewJob>> {
     let (mut jobs, mut bytes) = (Vec::new(), 0);
     // The counts spare a walk over ended jobs.
-    let any_left = "SELECT 1 FROM counts WHERE count > 0 AND state NOT IN ('succeeded', 'dead', 'cancelled')";
-    if !sql.exists(any_left, NoParameters)? {
+    let has_unfinished = |counts: &SubstateCounts| {
+        State::ALL.into_iter().any(|state| !state.has_ended() && counts.by_state()[state] > 0)
+    };
+    if !sql.all("SELECT counts FROM queue", NoParameters)?.iter().any(has_unfinished) {
         return Ok(jobs);
     }
-    let mut select =
-        sql.prepare("SELECT id, line, at, spec, trail FROM jobs JOIN specs USING (seq) WHERE line < ? ORDER BY seq")?;
+    let mut select = sql.prepare(
+        "SELECT id, substate, at, spec, history FROM job JOIN spec ON job = key WHERE substate < ? ORDER BY key",
+    )?;
     select.visit(
         Substate::CancelRequested,
         |(id, substate, at, record): (JobId, Substate, Option<Timestamp>, Record)| {
-            let (spec, _) = record.decode()?;
+            // A job whose record cannot be read stays in the spool, and holds up no other.
+            let Ok((spec, _)) = record.decode() else { return Ok(true) };
             if spec.options.parent.is_none() {
                 let start = at.filter(|_| substate == Substate::Scheduled).map_or(Start::Now, Start::At);
                 bytes += spec.weight();

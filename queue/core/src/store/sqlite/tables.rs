@@ -47,32 +47,35 @@ macro_rules! layouts {
 }
 
 layouts! {
-    QueueRow { key, last_order } = NumberedRows "queues" by ["name"] has ["key", "ticket"];
-    CountRow { count } = Rows "counts" by ["queue", "state"] has ["count"];
-    GroupLink { previous, next } = Rows "links" by ["seq"] has ["previous", "next"];
-    GroupTail { job } = Rows "tails" by ["queue", "grp"] has ["seq"];
-    TaskRow { key } = Rows "tasks" by ["name"] has ["key"];
-    UniqueKeyRow { id, job, expires } = Rows "uniques" by ["queue", "key"] has ["id", "seq", "expires"];
-    ReplyRow { reply } = Rows "requests" by ["expires", "id"] has ["known"];
-    Tombstone { expires } = Rows "marks" by ["queue", "id"] has ["expires"];
-    Watch { expires } = Rows "watches" by ["id"] has ["expires"];
-    StepRow { number, value } = NumberedRows "steps" by ["seq", "name"] has ["number", "value"];
-    Versioned { version, value } = Rows "state" by ["plugin", "key"] has ["version", "value"];
-    WaitLink { wait, home } = Rows "awaited" by ["seq"] has ["wait", "home"];
-    WaitRow { then_queue, then_id, remaining, succeeded, dead, cancelled, duplicates } =
-        Rows "waits" by ["key"] has ["queue", "id", "remaining", "succeeded", "dead", "cancelled", "duplicates"];
-    OutboxRow { message } = Rows "outbox" by ["address", "number"] has ["letter"];
-    DeliveryRow { number } = Rows "deliveries" by ["origin", "address"] has ["number"];
-    RateRow { spent_until } = Rows "paces" by ["pool"] has ["booked"];
-    HolderRow { key, sequence } = NumberedRows "holders" by ["member", "queue", "pool"] has ["key", "sequence"];
-    MemberRow { expires, status } = Rows "members" by ["id"] has ["expires", "stance"];
-    Report = Columns "members" by ["id"] has ["report"];
-    ChunkRow { written_at, bytes } = Rows "chunks" by ["blob", "number"] has ["at", "bytes"];
-    EventsRow { events } = Rows "events" by ["cursor"] has ["batch"];
-    ClusterRow { revision, state } = Columns "shard" by ["rowid"] has ["revision", "board"];
-    LeaderFence { term, member } = Columns "shard" by ["rowid"] has ["fence_term", "fence_member"];
-    ListenerRow { until } = Columns "shard" by ["rowid"] has ["listened_until"];
-    OutboxCounter { origin, last_number } = Columns "shard" by ["rowid"] has ["origin", "posted"];
+    QueueRow { key, last_order, parked_version, counts } =
+        NumberedRows "queue" by ["name"] has ["key", "last_order", "parked_version", "counts"];
+    GroupLink { previous, next } = Rows "group_link" by ["job"] has ["previous", "next"];
+    GroupTails = Rows "group_tails" by ["queue", "name"] has ["tails"];
+    TaskRow { key } = Rows "task" by ["name"] has ["key"];
+    UniqueKeyRow { id, task, is_live, expires } =
+        Rows "unique_key" by ["queue", "slot"] has ["id", "task", "is_live", "expires"];
+    RetiredId { task, expires } = Rows "retired_id" by ["id"] has ["task", "expires"];
+    ReplyRow { reply } = Rows "reply" by ["expires", "request"] has ["reply"];
+    Tombstone { expires } = Rows "tombstone" by ["queue", "name"] has ["expires"];
+    Watch { expires } = Rows "watch" by ["id"] has ["expires"];
+    StepRow { number, value } = NumberedRows "step" by ["job", "name"] has ["number", "value"];
+    Versioned { version, value } = Rows "plugin_state" by ["plugin", "key"] has ["version", "value"];
+    Reservation { job, seniority } = Rows "reservation" by ["plugin", "key"] has ["job", "seniority"];
+    WaitLink { wait, home } = Rows "wait_link" by ["job"] has ["wait", "home"];
+    WaitRow { then_queue, then_id, remaining, succeeded, dead, cancelled, duplicates } = Rows "wait" by ["key"]
+        has ["then_queue", "then_id", "remaining", "succeeded", "dead", "cancelled", "duplicates"];
+    OutboxRow { message } = Rows "outbox_message" by ["address", "number"] has ["message"];
+    DeliveryRow { number } = Rows "delivery" by ["origin", "address"] has ["number"];
+    RateRow { spent_until } = Rows "rate" by ["pool"] has ["spent_until"];
+    HolderRow { key, sequence } = NumberedRows "holder" by ["member", "queue", "pool"] has ["key", "sequence"];
+    MemberRow { expires, status } = Rows "member" by ["id"] has ["expires", "status"];
+    Report = Columns "member" by ["id"] has ["report"];
+    ChunkRow { written_at, bytes } = Rows "chunk" by ["blob", "number"] has ["written_at", "bytes"];
+    EventsRow { events } = Rows "event_batch" by ["number"] has ["events"];
+    ClusterRow { revision, state } = Columns "shard_state" by ["rowid"] has ["revision", "cluster"];
+    LeaderFence { term, member } = Columns "shard_state" by ["rowid"] has ["fence_term", "fence_member"];
+    ListenerRow { until } = Columns "shard_state" by ["rowid"] has ["listened_until"];
+    OutboxCounter { origin, last_number } = Columns "shard_state" by ["rowid"] has ["origin", "last_message"];
 }
 
 impl<R: Stored> Table<R> for Sql<'_> {

@@ -1,15 +1,14 @@
 -- Applies what an operator does to jobs, each only if the job's state allows it.
--- Keys: shard, queue.
--- ARGV: queue, then each job's id and one of: 'c' cancel, 'd' delete, 'm' make due, 'r' retry with class and group.
--- Gives: the state in which each job was, or nothing if the queue has no such job.
-local queue = ARGV[1]
+-- ARGV: for each job its id; one of 'c' cancel, 'd' delete, 'm' make due, 'r' retry with class and group; and its
+--       unique claim or ''.
+-- Gives: for each job the state in which it was, and the job whose unique key kept it from being retried; or nothing
+--        if the queue has no such job.
 local ENDS = { s = 'succeeded', c = 'cancelled', d = 'dead' }
 local KINDS = { s = 'scheduled', r = 'retrying', p = 'parked' }
 
-local function state_of(id)
-  if not Base.starts(redis.call('HGET', S.jobs, id), queue .. '\n') then return false end
+local function state_of(id, page)
   if redis.call('HEXISTS', Q.claimed, id) == 1 then return 'running' end
-  return ENDS[string.sub(redis.call('HGET', S.status, id) or '', 1, 1)]
+  return ENDS[string.sub(Records.status_head(id, page), 1, 1)]
     or KINDS[string.sub(Positions.by_id:get(id) or '', 1, 1)]
     or 'ready'
 end
@@ -37,22 +36,25 @@ local function make_due(id)
   Positions.delay(id, 'r', string.sub(position, 2, 10), Base.now, '')
 end
 
--- Makes a dead or cancelled job ready, with its counts of attempts reset.
-local function retry_ended(id, state, class, group)
+-- Makes a dead or cancelled job ready, with its counts reset. If a job that has not ended holds its unique key, it
+-- changes nothing and gives that job.
+local function retry_ended(id, page, state, class, group, unique)
+  local holder = unique and Uniques.holder(unique, true)
+  if holder then return holder end
+  if unique then Uniques.take(unique, id) end
   if state == 'cancelled' then withdraw(id, state) else Positions.remove(id) end
-  local history = string.sub(redis.call('HGET', S.status, id), 15)
-  redis.call('HSET', S.status, id, Ends.stamp('-', 0) .. '\0\0\0\0\0' .. history)
-  Positions.note_size(math.max(#history, redis.call('HSTRLEN', S.jobs, id)))
+  local history = string.sub(Records.status(id, page), Records.STATUS_HEAD + 1)
+  Records.write_statuses({ [page] = { id, Ends.stamp('-', 0) .. '\0\0\0\0\0\0' .. history } })
   -- A job that still has its link has halted its group, and goes on as the head.
   Groups.join(id, class, Groups.links:get(id) and '' or group)
 end
 
-local states, ended, codes = {}, {}, {}
-for i = 2, #ARGV, 2 do
-  local id, action = ARGV[i], string.sub(ARGV[i + 1], 1, 1)
-  local state = state_of(id)
+local found, ended, codes = {}, {}, {}
+for n = 1, #ARGV / 3 do
+  local id, amendment, claim = unpack(ARGV, 3 * n - 2, 3 * n)
+  local action, unique, page = string.sub(amendment, 1, 1), claim ~= '' and Uniques.claim(claim), Records.find_in_queue(id)
+  local state, key_holder = page and state_of(id, page), nil
   local over = state == 'succeeded' or state == 'cancelled' or state == 'dead'
-  states[i / 2] = state
   if state == 'running' then
     if action == 'c' then
       redis.call('SADD', Q.cancel_requested, id)
@@ -60,28 +62,32 @@ for i = 2, #ARGV, 2 do
     end
   elseif state and action == 'c' and not over then
     withdraw(id, state)
-    local status = Ends.with_stamp(id, Ends.stamp('c', Base.now))
-    redis.call('HSET', S.status, id, status)
+    Uniques.release({ id })
+    local status = Ends.with_stamp(id, page, Ends.stamp('c', Base.now))
+    Records.write_statuses({ [page] = { id, status } })
     Ends.list(id, status)
     ended[#ended + 1], codes[id] = id, 'c'
   elseif state and action == 'd' then
     withdraw(id, state)
-    Ends.delete({ id })
+    if unique then Uniques.forget(unique, id) end
+    Uniques.release({ id })
+    Ends.delete({ id }, {})
     ended[#ended + 1], codes[id] = id, 'c'
   elseif (action == 'r' or action == 'm') and state == 'retrying' then
     make_due(id)
   elseif action == 'r' and (state == 'dead' or state == 'cancelled') then
-    retry_ended(id, state, string.sub(ARGV[i + 1], 2, 10), string.sub(ARGV[i + 1], 11))
+    key_holder = retry_ended(id, page, state, string.sub(amendment, 2, 10), string.sub(amendment, 11), unique)
   end
+  found[n] = state and { state, key_holder or false } or false
   -- The next amendment may concern a job that this one has just moved.
   Positions.flush()
 end
-Ends.follow_up(ended, codes)
+Ends.announce(ended, codes)
 Uniques.save()
 Waits.save()
 Ends.save()
 Groups.save()
-Positions.save(queue)
+Positions.save()
 
 -- Claims and retention drop the entries to skip as they meet them. With no node running, nothing would. So a list
 -- that holds nothing else is deleted here.
@@ -93,4 +99,5 @@ end
 if Positions.counts:number('succeeded') + Positions.counts:number('cancelled') == 0 then
   redis.call('UNLINK', Q.done, Q.done_skips)
 end
-return states
+Positions.forget_if_empty()
+return found

@@ -1,4 +1,4 @@
 -- Deletes a blob.
--- Keys: shard, blob. ARGV: the blob's id.
-redis.call('UNLINK', K.blob)
+-- ARGV: the blob's id.
+redis.call('UNLINK', Base.key('blob', ARGV[1]))
 redis.call('HDEL', S.blobs, ARGV[1])

@@ -1,12 +1,10 @@
 -- Applies those of an outbox's messages that this shard has not had yet.
--- Keys: shard, and the queue that is their address.
--- ARGV: that queue or '', their origin, the due time of a `then` job that still waits, and the number of messages.
---       Then each message's number, and one of: 'j' and a list of follow-ups; 'e', a wait's key and an end; 'r', the id
---       of a `then` job to release and its new status.
+-- Its queue is their address.
+-- ARGV: their origin, the due time of a `then` job that still waits, and the number of messages. Then each message's
+--       number, and one of: 'j' and a list of follow-ups; 'e', a wait's key and an end; 'r', the id of a `then` job to
+--       release and its new status.
 local read = Base.reader(1)
-local queue, origin, never = read(), read(), string.format('%012x', (read()))
-local newer = Base.refuse_newer()
-if newer then return newer end
+local origin, never = read(), string.format('%012x', (read()))
 
 -- Makes a `then` job ready, unless an operator has cancelled or deleted it meanwhile.
 local function release(id, status)
@@ -14,18 +12,18 @@ local function release(id, status)
   local position = Positions.by_id:get(id)
   if not (Base.starts(position, 's') and string.sub(position, 11, 22) == never) then return end
   Positions.remove(id)
-  redis.call('HSET', S.status, id, status)
+  Records.write_statuses({ [Records.find(id)] = { id, status } })
   Groups.join(id, string.sub(position, 2, 10), string.sub(position, 37))
 end
 
-local field = 'had\n' .. origin .. '\n' .. queue
+local field = 'had\n' .. origin .. '\n' .. Base.queue
 local delivered = tonumber(redis.call('HGET', S.meta, field) or 0)
 Due.promote()
 for _ = 1, read() do
   local number, kind = tonumber((read())), read()
   if kind == 'j' then
-    local store = Insert.list(queue, read)
-    if number > delivered then store() end
+    local list = read()
+    if number > delivered then Insert.list(list) end
   else
     local name, detail = read(), read()
     if number > delivered then (kind == 'e' and Waits.count or release)(name, detail) end
@@ -36,4 +34,4 @@ redis.call('HSET', S.meta, field, Base.digits(delivered))
 Uniques.save()
 Waits.save()
 Groups.save()
-Positions.save(queue)
+Positions.save()

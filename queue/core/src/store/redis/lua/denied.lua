@@ -1,5 +1,5 @@
 -- Finds the commands that the caller's ACL does not let a script call.
--- Keys: shard. ARGV: words, some of which are commands. Gives: those that are denied.
+-- ARGV: words, some of which are commands. Gives: those that are denied.
 local denied, keys = {}, { S.meta, S.meta, S.meta, S.meta, S.meta }
 for _, word in ipairs(ARGV) do
   -- Redis 8 wants the right number of arguments. Earlier ones take any, and must not be given too few.

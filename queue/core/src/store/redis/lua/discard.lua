@@ -1,4 +1,9 @@
 -- Removes delivered messages from the outbox.
--- Keys: shard. ARGV: their address, and the number of the last one.
+-- ARGV: their address, and the number of the last one.
 local prefix = ARGV[1] .. '\0'
-redis.call('ZREMRANGEBYLEX', S.outbox, '[' .. prefix, '(' .. prefix .. string.format('%014x', ARGV[2] + 1))
+local last = '(' .. prefix .. string.format('%014x', ARGV[2] + 1)
+for _, entry in ipairs(redis.call('ZRANGEBYLEX', S.messages, '[' .. prefix, last)) do
+  local hex = string.match(entry, '%z(%x+)j$')
+  if hex then redis.call('UNLINK', Base.key('message', hex)) end
+end
+redis.call('ZREMRANGEBYLEX', S.messages, '[' .. prefix, last)

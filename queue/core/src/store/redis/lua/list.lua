@@ -1,5 +1,5 @@
 -- Lists some ids from one of a queue's keys, newest first.
--- Keys: shard, queue. ARGV: that key's name in `Q`; a cursor, or ''; the code of the end to list, for `Q.done`.
+-- ARGV: that key's name in `Q`; a cursor, or ''; the code of the end to list, for `Q.done`.
 -- Gives: ids; the cursor after each; and the cursor of the next page, if there is one.
 local name, from, code = unpack(ARGV)
 local key, ids, after = Q[name], {}, {}
@@ -56,6 +56,16 @@ if name == 'ready' or name == 'done' then
   return { ids, after, offset < redis.call('LLEN', key) and Base.digits(pushed - offset) }
 end
 
-local entries = redis.call('ZREVRANGEBYLEX', key, from == '' and '+' or '(' .. from, '-', 'LIMIT', 0, MAX_JOBS)
+local function newest(set)
+  return redis.call('ZREVRANGEBYLEX', set, from == '' and '+' or '(' .. from, '-', 'LIMIT', 0, MAX_JOBS)
+end
+
+local entries = newest(key)
+if name == 'dead' and redis.call('EXISTS', Q.halted) == 1 then
+  for _, entry in ipairs(newest(Q.halted)) do entries[#entries + 1] = entry end
+  -- Lua compares text by the server's locale. Only the sort keys are compared, which are hex, so that cannot matter.
+  table.sort(entries, function(a, b) return string.sub(a, 1, 26) > string.sub(b, 1, 26) end)
+  entries = { unpack(entries, 1, math.min(#entries, MAX_JOBS)) }
+end
 for _, entry in ipairs(entries) do list(string.match(entry, '\n(.*)'), entry) end
 return { ids, after, #entries == MAX_JOBS and entries[MAX_JOBS] }

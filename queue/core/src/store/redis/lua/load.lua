@@ -1,16 +1,17 @@
 -- Reads jobs until the reply is full.
--- Keys: shard, queue. ARGV: queue, then ids.
--- Gives: for each job its record, status, holder, position and whether it is in its group; or nothing if the queue has
---        no such job.
-local prefix, jobs, size = ARGV[1] .. '\n', {}, 0
-for i = 2, #ARGV do
-  local id = ARGV[i]
-  local record = redis.call('HGET', S.jobs, id)
-  jobs[i - 1] = false
-  if Base.starts(record, prefix) then
-    local status = redis.call('HGET', S.status, id)
+-- ARGV: ids.
+-- Gives: for each job its record, status, holder, position, whether it is in its group, and whether its start is
+--        recorded; or nothing if the queue has no such job.
+local jobs, size = {}, 0
+for n, is_known in ipairs(Base.each('HMGET', S.index, ARGV)) do
+  local id, page, index = ARGV[n], nil, nil
+  if is_known then page, index = Records.find_in_queue(id) end
+  jobs[n] = false
+  if page then
+    local record, status = redis.call('LINDEX', Base.key('page', page), index) or '', Records.status(id, page)
     local holder, position = redis.call('HGET', Q.claimed, id), redis.call('HGET', Q.positions, id)
-    jobs[i - 1] = { record, status, holder, position, redis.call('HEXISTS', Q.links, id) }
+    local has_started = holder and redis.call('SISMEMBER', Q.started, id) or 0
+    jobs[n] = { record, status, holder, position, redis.call('HEXISTS', Q.links, id), has_started }
     size = size + #record + #(status or '')
     if size >= MAX_BYTES then break end
   end

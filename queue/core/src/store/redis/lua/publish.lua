@@ -1,5 +1,5 @@
 -- Appends a batch of events to the log, which expires once nobody has added to it for an hour.
--- Keys: shard. ARGV: the batch, how many batches to keep.
+-- ARGV: the batch, how many batches to keep.
 redis.call('RPUSH', S.events, ARGV[1])
 redis.call('LTRIM', S.events, -ARGV[2], -1)
 redis.call('EXPIRE', S.events, 3600)

@@ -1,10 +1,8 @@
--- Saves a step of a job that the member holds. `S.steps` has the value under the job's id, '\n' and the
--- step's name, and under the id alone all its names, each after a '\n'.
--- Keys: shard, queue. ARGV: member, id, name, value.
+-- Saves a step of a job that the member holds. The hash `steps:ID` has its results by name, and `S.step_names` has
+-- under its id all those names in order, each after a '\n'.
+-- ARGV: member, id, name, value.
 local member, id, name, value = unpack(ARGV)
-if not (Leases.is_live(member) and Base.starts(redis.call('HGET', Q.claimed, id), member .. '\n')) then
-  return redis.error_reply('REVOKED hold')
-end
-if redis.call('HSET', S.steps, id .. '\n' .. name, value) == 1 then
-  redis.call('HSET', S.steps, id, (redis.call('HGET', S.steps, id) or '') .. '\n' .. name)
+if not Leases.holds(member, id) then return redis.error_reply('REVOKED hold') end
+if redis.call('HSET', Base.key('steps', id), name, value) == 1 then
+  redis.call('HSET', S.step_names, id, (redis.call('HGET', S.step_names, id) or '') .. '\n' .. name)
 end

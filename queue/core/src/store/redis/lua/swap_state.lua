@@ -1,7 +1,5 @@
 -- An operator's change to the cluster's state.
--- Keys: shard. ARGV: revision, state, term, leader. Gives: 1 if the state was still at that revision.
-local newer = Base.refuse_newer()
-if newer then return newer end
+-- ARGV: revision, state, term, leader. Gives: 1 if the state was still at that revision.
 if not Cluster.swap(unpack(ARGV)) then return 0 end
 Base.notify('c')
 return 1

@@ -1,4 +1,5 @@
--- Keeps a job from retention, and asks for a notification at its end.
--- Keys: shard. ARGV: id, for how many milliseconds.
-redis.call('ZREMRANGEBYSCORE', S.watches, '-inf', Base.now)
-redis.call('ZADD', S.watches, 'GT', Base.digits(Base.now + ARGV[2]), ARGV[1])
+-- Keeps jobs from retention, and asks for a notification at their ends.
+-- ARGV: for how many milliseconds, then ids.
+Base.delete_expired(S.watched)
+local expires = Base.digits(Base.now + ARGV[1])
+for i = 2, #ARGV do redis.call('ZADD', S.watched, 'GT', expires, ARGV[i]) end

@@ -1,8 +1,19 @@
--- What every script starts with. Before it, scripts.rs defines the limits and three tables of key names: `S` has the
--- shard's keys, `Q` has one queue's, and `K` has the script's own key, if it has one.
+-- What every script starts with. Before it, scripts.rs defines the format, the limits, and whether the script writes.
 --
 -- These scripts are the second copy of the rules in store/machine/. The differential test holds them to the first.
-local Base = {}
+local Base = { prefix = string.sub(KEYS[1], 1, -#'meta' - 1) }
+
+-- The queue that the script concerns, or ''.
+Base.queue = string.sub(KEYS[2], #Base.prefix + #'queue:' + 1)
+
+-- The key of one queue, page, job or the like.
+function Base.key(kind, name)
+  return Base.prefix .. kind .. ':' .. name
+end
+
+-- `S.KIND` is the shard's key of that kind, and `Q.KIND` is the queue's.
+local S = setmetatable({}, { __index = function(_, kind) return Base.prefix .. kind end })
+local Q = setmetatable({}, { __index = function(_, kind) return Base.key(kind, Base.queue) end })
 
 local clock = redis.call('TIME')
 Base.micros = clock[1] * 1000000 + clock[2]
@@ -28,13 +39,11 @@ function Base.digits(number)
   return string.format('%d', number)
 end
 
--- Gives a function that reads ARGV from `first` on. Each call gives the next argument and its index, and then
--- passes over `skip` further arguments.
+-- Gives a function that reads ARGV from `first` on. Each call gives the next argument and its index.
 function Base.reader(first)
-  return function(skip)
-    local at = first
-    first = first + 1 + (skip or 0)
-    return ARGV[at], at
+  return function()
+    first = first + 1
+    return ARGV[first - 1], first - 1
   end
 end
 
@@ -47,14 +56,11 @@ function Base.notify(text)
   redis.pcall('PUBLISH', S.meta, text)
 end
 
--- Marks an empty shard with this format. Gives an error reply if it has a newer one.
-function Base.refuse_newer()
-  local format = redis.call('HGET', S.meta, 'format')
-  if not format then
-    redis.call('HSET', S.meta, 'format', FORMAT)
-  elseif tonumber(format) ~= FORMAT then
-    return redis.error_reply('NEWER ' .. format)
-  end
+-- Deletes some of the members of a sorted set whose scores are times that have passed. Says whether there may be more.
+function Base.delete_expired(key)
+  local count = math.min(redis.call('ZCOUNT', key, '-inf', Base.now), MAX_JOBS)
+  if count > 0 then redis.call('ZREMRANGEBYRANK', key, 0, count - 1) end
+  return count == MAX_JOBS
 end
 
 -- Gives 1 if anybody is following events.

@@ -1,51 +1,49 @@
 -- Chooses the jobs of a claim, and records who holds them.
-local Claim = { ids = {} }
+-- `room` is how many more bytes the reply takes. `Records.read` fills the three lists after `ids`.
+local Claim = { ids = {}, pages = {}, records = {}, statuses = {}, room = MAX_BYTES }
 
 do
-  -- `room` is how many more bytes the reply takes. It is nil while all jobs are so small that none need be measured.
-  local ids, wanted, room, full = Claim.ids, 0, nil, false
+  -- `is_cut_short` says that jobs may be left which must go before any others.
+  local ids, wanted, is_cut_short = Claim.ids, 0, false
 
-  -- Adds a job to the claim, unless the reply is full.
-  local function take(id)
-    if room then
-      room = room - redis.call('HSTRLEN', S.jobs, id) - redis.call('HSTRLEN', S.status, id)
-      full = room < 0 and #ids > 0
-      if full then return false end
-    end
-    ids[#ids + 1] = id
-    return true
+  local function has_room()
+    return not is_cut_short and Claim.room > 0 and #ids < wanted
+  end
+
+  -- Adds the first of `candidates` to the claim, as many as fit in the reply. Gives how many.
+  local function take(candidates)
+    local count, before = Records.read(candidates, Claim), #ids
+    for n = 1, count do ids[before + n] = candidates[n] end
+    return count
   end
 
   -- Claims from the entries of a sorted set between `min` and `max`.
   local function from_set(set, min, max)
-    if full or #ids >= wanted then return end
-    local taken = {}
-    for _, entry in ipairs(redis.call('ZRANGEBYLEX', set, min, max, 'LIMIT', 0, wanted - #ids)) do
-      local id = Positions.id_of(entry)
-      if not take(id) then break end
-      taken[#taken + 1] = entry
-      Positions.by_id:set(id, false)
-    end
-    Base.each('ZREM', set, taken)
+    if not has_room() then return end
+    local entries, candidates = redis.call('ZRANGEBYLEX', set, min, max, 'LIMIT', 0, wanted - #ids), {}
+    for n, entry in ipairs(entries) do candidates[n] = Positions.id_of(entry) end
+    local count = take(candidates)
+    for n = 1, count do Positions.by_id:set(candidates[n], false) end
+    Base.each('ZREM', set, { unpack(entries, 1, count) })
   end
 
   -- Claims from `Q.ready`, passing over the entries of jobs that have been cancelled or deleted.
   local function from_list()
-    if full or #ids >= wanted then return end
+    if not has_room() then return end
     local stale = Positions.counts:number('ready_stale')
     local asked = wanted - #ids + math.min(stale, MAX_JOBS)
     local entries, passed = redis.call('LRANGE', Q.ready, 0, asked - 1), 0
-    if stale == 0 and not room then
-      local before = #ids
-      passed = #entries
-      for n = 1, passed do ids[before + n] = entries[n] end
+    if stale == 0 then
+      passed = take(entries)
     else
-      if stale > 0 then Positions.skips:fetch(entries) end
+      Positions.skips:fetch(entries)
       for _, id in ipairs(entries) do
-        if stale > 0 and Positions.skips:get(id) then
+        if Positions.skips:get(id) then
           Positions.skips:add(id, -1)
           Positions.counts:add('ready_stale', -1)
-        elseif #ids >= wanted or not take(id) then
+        elseif has_room() then
+          take({ id })
+        else
           break
         end
         passed = passed + 1
@@ -53,7 +51,7 @@ do
     end
     if passed > 0 then redis.call('LTRIM', Q.ready, passed, -1) end
     -- If the entries ran out among those to skip, more jobs may wait behind them. No lower priority may overtake those.
-    full = full or #entries == asked
+    is_cut_short = #entries == asked
   end
 
   local function parked_of_task(task)
@@ -63,7 +61,7 @@ do
   -- Steps through the plugin's tasks that have parked jobs, with one lookup for each task. '/' sorts just after '.'.
   local function parked_of_plugin(plugin, except)
     local from = '[' .. plugin .. '.'
-    while not full and #ids < wanted do
+    while has_room() do
       local entry = redis.call('ZRANGEBYLEX', Q.parked, from, '(' .. plugin .. '/', 'LIMIT', 0, 1)[1]
       if not entry then return end
       local task = string.match(entry, '^[^%z]*')
@@ -87,33 +85,41 @@ do
   end
 
   -- Claims at most `count` jobs: ready ones, and the parked ones of `tasks`. Says whether that was all there was.
+  -- It sets `Claim.took_all_parked`.
   function Claim.up_to(count, tasks)
     wanted = count
-    if 2 * count * Positions.counts:number('largest') > MAX_BYTES then room = MAX_BYTES end
     local any_sorted = redis.call('EXISTS', Q.classes, Q.parked) > 0
     if any_sorted then
       from_set(Q.classes, '[h', '(i')
       if redis.call('EXISTS', Q.parked) == 1 then parked(tasks) end
     end
+    local up_to_parked = #ids
     from_list()
     if any_sorted then from_set(Q.classes, '[l', '(m') end
-    return not full and #ids < wanted
+    Claim.took_all_parked = has_room() or #ids > up_to_parked
+    return has_room()
   end
 
   -- Claims one job, if it is ready and in an exclusive class.
   function Claim.exclusive(id)
     if Base.starts(Positions.by_id:get(id), 'qx') then
       Positions.remove(id)
-      ids[1] = id
+      take({ id })
     end
   end
 
-  -- Records who holds the claimed jobs, and since when. The value is padded to 65 bytes, because Redis keeps a hash
-  -- of shorter values as a list, which each look-up has to walk.
+  -- Records who holds the claimed jobs, their pages, and since when. The value is padded to 65 bytes, because Redis
+  -- keeps a hash of shorter values as a list, which each look-up has to walk.
   function Claim.hold(member, partition)
-    local holder, now, fields = member .. '\n' .. partition .. '\n', Base.digits(Base.now), {}
-    local hold = holder .. string.rep('0', 65 - #holder - #now) .. now
-    for i = 1, #ids do fields[2 * i - 1], fields[2 * i] = ids[i], hold end
+    local now, fields, pages, page, hold = Base.digits(Base.now), {}, Claim.pages, nil, nil
+    for n = 1, #ids do
+      if pages[n] ~= page then
+        page = pages[n]
+        hold = member .. '\n' .. partition .. '\n' .. Base.digits(page) .. '\n'
+        hold = hold .. string.rep('0', 65 - #hold - #now) .. now
+      end
+      fields[2 * n - 1], fields[2 * n] = ids[n], hold
+    end
     Base.each('HSET', Q.claimed, fields)
   end
 end

@@ -22,6 +22,6 @@ end
 -- Gives: now, leases, members' statuses, revision, the cluster's state, whether anybody is following events.
 function Cluster.snapshot()
   local meta = redis.call('HMGET', S.meta, 'revision', 'board')
-  local leases, member_statuses = redis.call('HGETALL', S.leases), redis.call('HGETALL', S.member_statuses)
+  local leases, member_statuses = redis.call('HGETALL', S.member_leases), redis.call('HGETALL', S.member_statuses)
   return { Base.now, leases, member_statuses, meta[1] or 0, meta[2], Base.listening() }
 end

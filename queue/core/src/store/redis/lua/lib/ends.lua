@@ -1,7 +1,8 @@
 -- How jobs end.
 --
 -- A job has a status once it has been settled. The status starts with a stamp: one code for the end ('s' succeeded,
--- 'd' dead, 'c' cancelled, '-' not ended) and 8 bytes of time. Lua does not read the counts and history that follow.
+-- 'd' dead, 'c' cancelled, '-' not ended) and 8 bytes of time. Then come its counts, in 4 bytes of attempts, 1 of
+-- crashes and 1 of conflicts, and its history, which Lua does not read. It may end after the stamp or the counts.
 --
 -- `Q.done` lists succeeded and cancelled jobs for retention, oldest first. Each entry is a stamp and many ids.
 local Ends = { counters = { s = 'succeeded', c = 'cancelled' }, skips = Hash.new(Q.done_skips) }
@@ -16,8 +17,8 @@ function Ends.read(stamp)
 end
 
 -- The job's status under a new stamp.
-function Ends.with_stamp(id, stamp)
-  return stamp .. string.sub(redis.call('HGET', S.status, id) or '', 10)
+function Ends.with_stamp(id, page, stamp)
+  return stamp .. string.sub(Records.status(id, page) or '', 10)
 end
 
 do
@@ -42,28 +43,46 @@ do
   -- For jobs that have just ended: frees their unique keys, and tells whoever waits for them. `codes` has, by id, the
   -- code of each end that is not a success.
   function Ends.follow_up(ids, codes)
-    if #ids == 0 or redis.call('EXISTS', S.watches, S.awaited, Q.unique_keys) == 0 then return end
+    if #ids == 0 or redis.call('EXISTS', S.watched, S.awaited, Q.unique_keys) == 0 then return end
     Uniques.release(ids)
-    Waits.ended(ids, codes)
-    if redis.call('EXISTS', S.watches) == 0 then return end
-    for _, watched in ipairs(Base.each('ZMSCORE', S.watches, ids)) do
-      if watched then return Base.notify('d') end
-    end
+    Ends.announce(ids, codes)
   end
 
-  -- Deletes the records and steps of jobs that have already been taken out of their positions.
-  function Ends.delete(ids)
-    if #ids == 0 then return end
-    Base.each('HDEL', S.jobs, ids)
-    Base.each('HDEL', S.status, ids)
-    Positions.counts:add('total', -#ids)
-    if redis.call('EXISTS', S.steps) == 0 then return end
-    local fields = {}
-    for n, names in ipairs(Base.each('HMGET', S.steps, ids)) do
-      fields[#fields + 1] = names and ids[n] or nil
-      for name in string.gmatch(names or '', '\n[^\n]+') do fields[#fields + 1] = ids[n] .. name end
+  -- The same, but it leaves their unique keys alone.
+  function Ends.announce(ids, codes)
+    Waits.ended(ids, codes)
+    if redis.call('EXISTS', S.watched) == 0 then return end
+    local watched = {}
+    for n, expires in ipairs(Base.each('ZMSCORE', S.watched, ids)) do
+      if expires and tonumber(expires) > Base.now then watched[#watched + 1] = ids[n] end
     end
-    Base.each('HDEL', S.steps, fields)
+    if #watched > 0 then Base.notify('d' .. table.concat(watched, '\n')) end
+  end
+
+  -- Deletes the records and steps of jobs that have already been taken out of their positions. `remembered_until` has,
+  -- by a job's place in `ids`, until when its id is remembered if that was chosen.
+  function Ends.delete(ids, remembered_until)
+    if #ids == 0 then return end
+    local forgotten, retired, retired_ids, latest = {}, {}, {}, 0
+    for n, its_entry in ipairs(Records.delete(ids)) do
+      local time, task = remembered_until[n] or 0, its_entry and string.match(its_entry, '\n.*')
+      if task and time > Base.now then
+        retired[#retired + 1] = ids[n]
+        retired[#retired + 1] = 'r' .. Base.digits(time) .. task
+        retired_ids[#retired_ids + 1], latest = ids[n], math.max(latest, time)
+      else
+        forgotten[#forgotten + 1] = ids[n]
+      end
+    end
+    Base.each('HDEL', S.index, forgotten)
+    Base.each('HSET', S.index, retired)
+    if latest > 0 then redis.call('ZADD', S.retired, 'GT', Base.digits(latest), table.concat(retired_ids, '\n')) end
+    Positions.counts:add('total', -#ids)
+    if redis.call('EXISTS', S.step_names) == 0 then return end
+    for n, names in ipairs(Base.each('HMGET', S.step_names, ids)) do
+      if names then redis.call('UNLINK', Base.key('steps', ids[n])) end
+    end
+    Base.each('HDEL', S.step_names, ids)
   end
 
   -- Writes the new entries of `Q.done`. Call it before `Positions.save`, which writes the counts.

@@ -4,8 +4,9 @@
 -- is not rewritten, which saves a write. So `previous` counts only if that job's link points back.
 --
 -- A job behind the head is blocked. Its position is 'b' and its class, or it has none if that is the default class.
--- Format 1 also lets a node hold such a job, with the position 'a' and its class. No claim makes that hold any more,
--- but a store may still have some from a node that died.
+--
+-- A job's group is given as its tags, '\n' and the group's name. The tags choose one of the group's lists, as
+-- job/group_tags.rs explains. `Q.tails` has, for each name, a line for each list: its last job, '\t' and its tags.
 local Groups = { tails = Hash.new(Q.tails), links = Hash.new(Q.links) }
 
 do
@@ -27,36 +28,85 @@ do
     return length and length > 0 and sub(link, 1, length) or nil
   end
 
-  -- Keeps the class of a job that waits behind its group's head.
-  function Groups.block(id, class)
-    if class ~= Positions.DEFAULT_CLASS then Positions.by_id:set(id, 'b' .. class) end
+  local function has(tags, word)
+    return find(' ' .. tags .. ' ', ' ' .. word .. ' ', 1, true)
+  end
+
+  local function lists_of(name)
+    local lists = {}
+    for tail, tags in string.gmatch(Groups.tails:get(name) or '', '([^\t\n]+)\t([^\n]*)') do
+      lists[#lists + 1] = { tail = tail, tags = tags }
+    end
+    return lists
+  end
+
+  local function save_lists(name, lists)
+    local text = false
+    for _, list in ipairs(lists) do
+      if list.tail then text = (text and text .. '\n' or '') .. list.tail .. '\t' .. list.tags end
+    end
+    Groups.tails:set(name, text)
+  end
+
+  -- The list that a job with these tags joins: its sender's, or else the first that shares a plugin.
+  local function choose(lists, tags)
+    for _, list in ipairs(lists) do
+      if list.tags == tags or has(list.tags, string.match(tags, '^[^ ]*')) then return list end
+    end
+    for _, list in ipairs(lists) do
+      for word in string.gmatch(tags, '[^ ]+') do
+        if word == '*' or has(list.tags, '*') or has(list.tags, word) then return list end
+      end
+    end
+  end
+
+  -- Makes `previous` the tail of the list that ended with `tail`. With none, that list is empty, and is removed.
+  local function replace_tail(name, tail, previous)
+    local lists = lists_of(name)
+    for _, list in ipairs(lists) do
+      if list.tail == tail then list.tail = previous end
+    end
+    save_lists(name, lists)
   end
 
   -- Loads what it takes for jobs to join these groups.
   function Groups.fetch(groups)
-    Groups.tails:fetch(groups)
-    local tails = {}
-    for _, group in ipairs(groups) do tails[#tails + 1] = Groups.tails:get(group) or nil end
+    local names, tails = {}, {}
+    for n, group in ipairs(groups) do names[n] = string.match(group, '\n(.*)') end
+    Groups.tails:fetch(names)
+    for _, name in ipairs(names) do tails[#tails + 1] = string.match(Groups.tails:get(name) or '', '^[^\t]+') end
     links:fetch(tails)
   end
 
-  -- Appends a job to `group`. It becomes claimable at once if it is that group's only job, or if `group` is ''.
+  -- Appends a job to `group`. It becomes claimable at once if it starts a list, or if `group` is ''.
   function Groups.join(id, class, group)
     if group == '' then return Positions.push(id, class) end
-    local tail = Groups.tails:get(group)
-    Groups.tails:set(group, id)
-    write(id, '', tail or '', group)
+    local tags, name = string.match(group, '^([^\n]*)\n(.*)$')
+    local lists = lists_of(name)
+    local list = choose(lists, tags)
+    local tail = list and list.tail
+    if not list then
+      list = { tags = tags }
+      lists[#lists + 1] = list
+    elseif list.tags ~= tags then
+      for word in string.gmatch(tags, '[^ ]+') do
+        if not has(list.tags, word) then list.tags = list.tags .. ' ' .. word end
+      end
+    end
+    list.tail = id
+    save_lists(name, lists)
+    write(id, '', tail or '', name)
     if not tail then return Positions.push(id, class) end
     local _, previous = read(tail)
     write(tail, id, previous, '')
-    Groups.block(id, class)
+    if class ~= Positions.DEFAULT_CLASS then Positions.by_id:set(id, 'b' .. class) end
   end
 
   -- Each of `ids` is the head of its group, or has no group. Takes the heads out, and makes the next jobs claimable.
   function Groups.advance(ids)
     links:fetch(ids)
     if not next(links.known) then return end
-    local heads, count, positions = {}, 0, Positions.by_id
+    local heads, count, last_jobs, names, positions = {}, 0, {}, {}, Positions.by_id
     for n = 1, #ids do
       local id = ids[n]
       local following = next_in_group(id)
@@ -65,10 +115,12 @@ do
         heads[count] = following
         links:set(id, false)
       elseif links:get(id) then
-        Groups.tails:set(select(3, read(id)), false)
+        last_jobs[#last_jobs + 1], names[#names + 1] = id, select(3, read(id))
         links:set(id, false)
       end
     end
+    Groups.tails:fetch(names)
+    for n, id in ipairs(last_jobs) do replace_tail(names[n], id, false) end
     positions:fetch(heads)
     for n = 1, count do
       local id = heads[n]
@@ -77,7 +129,7 @@ do
         Positions.push(id, Positions.DEFAULT_CLASS)
       else
         positions:set(id, false)
-        if not Base.starts(position, 'a') then Positions.push(id, string.sub(position, 2, 10)) end
+        Positions.push(id, string.sub(position, 2, 10))
       end
     end
   end
@@ -90,7 +142,7 @@ do
     if pointed ~= id then return false end
     write(previous, following, before, group)
     if following == '' then
-      Groups.tails:set(group, previous)
+      replace_tail(group, id, previous)
     else
       local after, _, its_group = read(following)
       write(following, after, previous, its_group)

@@ -1,19 +1,22 @@
 -- Stores new jobs of the queue.
 --
--- A job is three arguments: its id, its record and its route. The route is '' for a plain job. Otherwise it is:
+-- A job is three arguments: its id; its task, '\n' and its record; and its route. The route starts with 'c' if the
+-- job's sender chose its id, and otherwise with 'g'. That is all for a plain job. Any other goes on with:
 --
---   class, due time, '\n', until when its unique key is taken, '\n', that key's length, '\n', the key, its group
+--   class, due time, '\n', the length of its unique claim, '\n', that claim, its group
+--
+-- uniques.lua and groups.lua describe the last two.
 local Insert = {}
 
 do
   local function route(text)
-    local class, due, time, length, rest = string.match(text, '^(.........)([^\n]*)\n(%d*)\n(%d+)\n(.*)$')
-    return { class = class, due = tonumber(due), time = time, unique = string.sub(rest, 1, length),
-      group = string.sub(rest, length + 1) }
+    local class, due, length, rest = string.match(text, '^.(.........)([^\n]*)\n(%d+)\n(.*)$')
+    local unique = length ~= '0' and Uniques.claim(string.sub(rest, 1, length))
+    return { class = class, due = tonumber(due), unique = unique, group = string.sub(rest, length + 1) }
   end
 
   local function place(id, to)
-    if to.unique ~= '' then Uniques.take(to.unique, id, to.time) end
+    if to.unique then Uniques.take(to.unique, id) end
     if to.due and to.due > Base.now then
       Positions.delay(id, 's', to.class, to.due, to.group)
     else
@@ -21,47 +24,100 @@ do
     end
   end
 
-  -- Stores `count` jobs from ARGV[first] on. `has_tombstone` says, by their number, which count as duplicates anyway.
+  local function task_of(record)
+    return string.match(record, '^[^\n]*')
+  end
+
+  -- The task of the job that has this entry in the index. An id that is only remembered counts for a chosen id alone.
+  local function task_in_index(entry, is_chosen)
+    local expires, task = string.match(entry, '^r(%d+)\n(.*)')
+    if expires then return is_chosen and tonumber(expires) > Base.now and task end
+    local number = tonumber(entry)
+    if not number then return string.match(entry, '\n(.*)') end
+    local page = Base.key('page', math.floor(number / Records.PAGE_SIZE))
+    return task_of(redis.call('LINDEX', page, number % Records.PAGE_SIZE) or '')
+  end
+
+  -- Appends records to the queue's last page, and to further ones as each fills. `tasks` has those of chosen ids.
+  local function append(ids, records, tasks)
+    local counts, entries, done = Positions.counts, {}, 0
+    local page, length, bytes = counts:number('page'), counts:number('page_length'), counts:number('page_bytes')
+    -- The last page is deleted with its last job.
+    if redis.call('HEXISTS', Q.pages, page) == 0 then length = Records.PAGE_SIZE end
+    while done < #ids do
+      if length == Records.PAGE_SIZE or bytes >= Records.PAGE_BYTES then
+        page, length, bytes = Records.new_page(Base.queue), 1, 0
+      end
+      local first = done + 1
+      repeat
+        done = done + 1
+        local number = page * Records.PAGE_SIZE + length
+        entries[2 * done - 1] = ids[done]
+        entries[2 * done] = tasks[done] and Base.digits(number) .. '\n' .. tasks[done] or number
+        length, bytes = length + 1, bytes + #records[done]
+      until not ids[done + 1] or length == Records.PAGE_SIZE or bytes >= Records.PAGE_BYTES
+      redis.call('RPUSH', Base.key('page', page), unpack(records, first, done))
+      redis.call('HINCRBY', Q.pages, page, done - first + 1)
+    end
+    Base.each('HSET', S.index, entries)
+    counts:set('page', Base.digits(page))
+    counts:set('page_length', Base.digits(length))
+    counts:set('page_bytes', Base.digits(bytes))
+    if counts:add('total', done) == done then redis.call('SADD', S.queues, Base.queue) end
+  end
+
+  -- Stores `count` jobs from `args[first]` on. `has_tombstone` says, by their number, which count as duplicates anyway.
   -- `link` names the wait that counts their ends, or is ''.
   -- Gives a line for each job that was not stored: its number from 0, a space, and the id of the job it duplicates.
-  function Insert.store(queue, first, count, link, has_tombstone)
+  -- If that job has another task, then also a tab and that task.
+  function Insert.store(args, first, count, link, has_tombstone)
     local ids, routes, groups = {}, {}, {}
     for n = 1, count do
       local at = first + 3 * n - 3
-      ids[n] = ARGV[at]
-      if ARGV[at + 2] ~= '' then
-        routes[n] = route(ARGV[at + 2])
+      ids[n] = args[at]
+      if #args[at + 2] > 1 then
+        routes[n] = route(args[at + 2])
         groups[#groups + 1] = routes[n].group ~= '' and routes[n].group or nil
       end
     end
     Groups.fetch(groups)
-    local existing, seen, duplicates, records, largest = Base.each('HMGET', S.jobs, ids), {}, {}, {}, 0
+    local existing, seen, duplicates = Base.each('HMGET', S.index, ids), {}, {}
+    local new_ids, records, chosen_tasks, stored = {}, {}, {}, 0
     for n, id in ipairs(ids) do
-      local to = routes[n]
-      local original = (existing[n] or seen[id] or has_tombstone[n]) and id
-        or to and to.unique ~= '' and Uniques.owner(to.unique)
-      if original then
-        duplicates[#duplicates + 1] = (n - 1) .. ' ' .. original
+      local to, record, is_chosen = routes[n], args[first + 3 * n - 2], string.byte(args[first + 3 * n - 1]) == 99
+      local original, task = id, seen[id] and task_of(seen[id])
+        or existing[n] and task_in_index(existing[n], is_chosen) or has_tombstone[n] and task_of(record)
+      if not task and to and to.unique then original, task = Uniques.holder(to.unique) end
+      if task then
+        local is_other = task ~= task_of(record) and task ~= Uniques.UNKNOWN_TASK and task ~= ''
+        duplicates[#duplicates + 1] = (n - 1) .. ' ' .. original .. (is_other and '\t' .. task or '')
         if link ~= '' then Waits.report(link, 'u') end
       else
-        local record, size = ARGV[first + 3 * n - 2], #records
-        seen[id], records[size + 1], records[size + 2] = true, id, record
-        if #record > largest then largest = #record end
+        stored = stored + 1
+        seen[id], new_ids[stored], records[stored], chosen_tasks[stored] = record, id, record, is_chosen and task_of(record)
         if link ~= '' then Waits.links:set(id, link) end
         if to then place(id, to) else Positions.push(id, Positions.DEFAULT_CLASS) end
       end
     end
-    Base.each('HSET', S.jobs, records)
-    if #records > 0 then redis.call('SADD', S.queues, queue) end
-    Positions.note_size(largest)
-    Positions.counts:add('total', #records / 2)
+    if stored > 0 then append(new_ids, records, chosen_tasks) end
     return duplicates
   end
 
-  -- Reads a list of follow-ups: its link, its number of jobs, and the jobs. Gives a function that stores them.
-  function Insert.list(queue, read)
-    local link, count = read(), tonumber((read()))
-    local _, first = read(3 * count - 1)
-    return function() Insert.store(queue, first, count, link, {}) end
+  -- Stores a list of follow-ups: their link and then the jobs' arguments, packed as one MessagePack array. Gives how
+  -- many jobs it has.
+  function Insert.list(packed)
+    local args = cmsgpack.unpack(packed)
+    Insert.store(args, 2, (#args - 1) / 3, args[1], {})
+    return (#args - 1) / 3
+  end
+
+  -- How many more follow-ups this script may store, and how many more bytes of them. Past either, it stores no list.
+  local room = { jobs = 5 * MAX_JOBS, bytes = 2 * MAX_BYTES }
+
+  -- Like `Insert.list`, if the script has room left. Says whether it had.
+  function Insert.list_if_room(packed)
+    if room.jobs <= 0 or room.bytes <= 0 then return false end
+    room.jobs, room.bytes = room.jobs - Insert.list(packed), room.bytes - #packed
+    return true
   end
 end

@@ -1,4 +1,5 @@
--- Messages for other queues. An entry of `S.outbox` is the address, '\0', the number in hex, and the message.
+-- Messages for other queues. An entry of `S.messages` is the address, '\0', the number in hex, and the message. A
+-- message with jobs, which starts with 'j', has only that letter there, and is whole in `message:NUMBER`.
 local Outbox = {}
 
 do
@@ -6,13 +7,17 @@ do
 
   function Outbox.post(address, message)
     if not number then
-      redis.call('HSETNX', S.meta, 'origin', Base.digits(Base.micros))
       -- Numbers follow the clock, so that they still rise after a failover has lost the latest messages.
       number = math.max(tonumber(redis.call('HGET', S.meta, 'posted') or 0), Base.micros)
       Base.notify('o')
     end
     number = number + 1
     redis.call('HSET', S.meta, 'posted', Base.digits(number))
-    redis.call('ZADD', S.outbox, 0, address .. '\0' .. string.format('%014x', number) .. message)
+    local hex = string.format('%014x', number)
+    if Base.starts(message, 'j') then
+      redis.call('SET', Base.key('message', hex), message)
+      message = 'j'
+    end
+    redis.call('ZADD', S.messages, 0, address .. '\0' .. hex .. message)
   end
 end

@@ -6,7 +6,7 @@
 -- A claimable job of the default class is in the list `Q.ready`, and costs nothing more. Any other waiting job is in
 -- a sorted set, and `Q.positions` has its position:
 --
---   kind      1 byte    'q' claimable, 'p' parked, 's' scheduled, 'r' retrying or 'd' dead
+--   kind      1 byte    'q' claimable, 'p' parked, 's' scheduled, 'r' retrying, 'd' dead, or 'h' dead and halting its group
 --   class     9 bytes
 --   sort key  26 bytes  a time and then a number, in hex, so that a set orders its members by their text alone
 --   the rest            the task that it is parked for, or the group that it joins when it is due
@@ -18,7 +18,7 @@ local Positions = {
   by_id = Hash.new(Q.positions),
   -- A list cannot drop an entry from its middle cheaply. So this counts, by id, the entries of `Q.ready` to skip.
   skips = Hash.new(Q.ready_skips),
-  sets = { q = Q.classes, p = Q.parked, s = Q.scheduled, r = Q.retrying, d = Q.dead },
+  sets = { q = Q.classes, p = Q.parked, s = Q.scheduled, r = Q.retrying, d = Q.dead, h = Q.halted },
 }
 
 do
@@ -75,11 +75,6 @@ do
     return true
   end
 
-  -- Tracks the largest record that a claim may meet. While that is small, a claim need not measure each job.
-  function Positions.note_size(size)
-    if size > Positions.counts:number('largest') then Positions.counts:set('largest', Base.digits(size)) end
-  end
-
   -- Writes the jobs that were added to the list and to the sets, so that later commands find them.
   function Positions.flush()
     if #back > 0 then Positions.counts:add('ready_pushed', #back) end
@@ -91,12 +86,12 @@ do
 
   -- Writes everything, and tells the queue's pools of any news. Busy pools ask anyway, so ordinary news is sent only
   -- if some claim has found the queue empty since the last notification. `exhausted` says that this script's has.
-  function Positions.save(queue, exhausted)
+  function Positions.save(exhausted)
     Positions.flush()
     if numbered then Positions.counts:set('number', Base.digits(numbered)) end
     local news = Positions.delayed or (Positions.pushed and not exhausted)
     local notify = Positions.must_notify or (news and not Positions.counts:get('signalled'))
-    if notify then Base.notify('w' .. queue) end
+    if notify then Base.notify('w' .. Base.queue) end
     if exhausted and Positions.counts:get('signalled') then
       Positions.counts:set('signalled', false)
     elseif notify and not exhausted then
@@ -105,5 +100,12 @@ do
     Positions.by_id:save()
     Positions.skips:save()
     Positions.counts:save()
+  end
+
+  -- Call it last, after jobs were deleted. A queue with no jobs is no longer listed, and leaves no key behind.
+  function Positions.forget_if_empty()
+    if Positions.counts:number('total') > 0 then return end
+    redis.call('SREM', S.queues, Base.queue)
+    redis.call('UNLINK', Q.counts, Q.ready, Q.ready_skips, Q.done, Q.done_skips)
   end
 end

@@ -9,21 +9,28 @@
 --   3. its new status, or only a stamp if its counts and history stay as they are
 local Settle = {}
 
--- Applies the settlements from ARGV[first] on. `commit` takes the index of a job's effects, and says whether it
--- committed them. It is nil when a dead member's jobs are recovered, which have no effects.
--- Gives the ids that `member` did not hold, and those that were released because `commit` said no.
+-- A status after one more conflict. Its history stays as it is.
+local function after_conflict(id, page, stamp)
+  local status = Ends.with_stamp(id, page, stamp)
+  if #status == 9 then status = status .. '\0\0\0\0\0\0' end
+  return string.sub(status, 1, 14) .. string.char(math.min(string.byte(status, 15) + 1, 255)) .. string.sub(status, 16)
+end
+
+-- Applies the settlements from ARGV[first] on. `commit` is `Effects.commit`, or nil when a dead member's jobs are
+-- recovered, which have no effects.
+-- Gives the ids that `member` did not hold, those that were released after a conflict, and those that were deferred.
 function Settle.all(member, first, commit)
-  local ids, refused, conflicted, codes = {}, {}, {}, {}
+  local ids, refused, conflicted, deferred, codes = {}, {}, {}, {}, {}
   for n = 1, (#ARGV - first + 1) / 3 do ids[n] = ARGV[first + 3 * n - 3] end
-  if #ids == 0 then return refused, conflicted end
+  if #ids == 0 then return refused, conflicted, deferred end
   local holders, prefix = Base.each('HMGET', Q.claimed, ids), member .. '\n'
-  local cancel_requested = redis.call('EXISTS', Q.cancel_requested) == 1
-    and Base.each('SMISMEMBER', Q.cancel_requested, ids)
+  local any_flagged = redis.call('EXISTS', Q.cancel_requested, Q.started) > 0
+  local cancel_requested = any_flagged and Base.each('SMISMEMBER', Q.cancel_requested, ids)
   local settled, seen, statuses, ended, leaving, released = {}, {}, {}, {}, {}, {}
-  -- Jobs that were claimed together have the same holder, so most need no look at its text.
-  local last_holder
+  -- Neighbours that were claimed together have the same hold, so most jobs need no look at its text.
+  local last_holder, page, page_statuses
   -- The lengths of the lists that every job joins are kept here, since `#` has to search for a table's end.
-  local settled_count, ended_count, leaving_count = 0, 0, 0
+  local settled_count, ended_count, leaving_count, page_count = 0, 0, 0, 0
 
   local function finish(id, leaves_group)
     ended_count = ended_count + 1
@@ -31,43 +38,29 @@ function Settle.all(member, first, commit)
     if leaves_group then leaving_count, leaving[leaving_count + 1] = leaving_count + 1, id end
   end
 
-  -- Whether a job is held although it is not its group's head (see groups.lua). The jobs that have ended so far leave
-  -- their groups first, since that may make it the head.
-  local function is_held_behind_head(id)
-    if not Positions.by_id:get(id) then return false end
-    Groups.advance(leaving)
-    leaving, leaving_count = {}, 0
-    if not Positions.by_id:get(id) then return false end
-    Positions.by_id:set(id, false)
-    return true
-  end
-
   -- Applies any transition but a success. Gives the job's new status.
   local function settle_unsuccessful(n, id, transition, status)
     local code, class, detail = string.sub(transition, 1, 1), string.sub(transition, 2, 10), string.sub(transition, 11)
-    local is_blocked = code == 'f' and not commit and is_held_behind_head(id)
     if code == 'd' or code == 'h' then
-      Positions.add_sorted(id, 'd', class, select(2, Ends.read(status)), '')
-      finish(id, code == 'd')
+      local halts = code == 'h' and Groups.links:get(id)
+      Positions.add_sorted(id, halts and 'h' or 'd', class, select(2, Ends.read(status)), '')
+      finish(id, not halts)
       codes[id] = 'd'
     elseif cancel_requested and cancel_requested[n] == 1 then
-      if is_blocked then Groups.leave_if_blocked(id) end
       status = 'c' .. string.sub(status, 2)
       Ends.list(id, status)
       finish(id, true)
       codes[id] = 'c'
+    elseif code == 'f' then
+      released[#released + 1] = { id, class }
+    elseif code == 'p' then
+      -- The version follows the clock, so that it does not repeat after the queue has been empty.
+      local version = math.max(Positions.counts:number('parked_version') + 1, Base.now * 1000)
+      Positions.counts:set('parked_version', Base.digits(version))
+      Positions.must_notify = true
+      Positions.add_sorted(id, 'p', class, 0, detail)
     else
-      Positions.note_size(#status)
-      if is_blocked then
-        Groups.block(id, class)
-      elseif code == 'f' then
-        released[#released + 1] = { id, class }
-      elseif code == 'p' then
-        Positions.must_notify = true
-        Positions.add_sorted(id, 'p', class, 0, detail)
-      else
-        Positions.delay(id, code == 'r' and 'r' or 's', class, Base.now + tonumber(detail), '')
-      end
+      Positions.delay(id, code == 'r' and 'r' or 's', class, Base.now + tonumber(detail), '')
     end
     return status
   end
@@ -75,37 +68,49 @@ function Settle.all(member, first, commit)
   for n = 1, #ids do
     local id, holder = ids[n], holders[n]
     if not seen[id] and (holder == last_holder or Base.starts(holder, prefix)) then
-      settled_count = settled_count + 1
-      last_holder, seen[id], settled[settled_count] = holder, true, id
-      local transition, status = ARGV[first + 3 * n - 2], ARGV[first + 3 * n - 1]
+      if holder ~= last_holder then
+        last_holder, page = holder, string.match(holder, '\n(%d+)\n%d+$')
+        page_statuses = statuses[page] or {}
+        statuses[page], page_count = page_statuses, #page_statuses
+      end
+      local transition, status, obstacle = ARGV[first + 3 * n - 2], ARGV[first + 3 * n - 1], nil
       if transition ~= 's' and Base.starts(transition, 'e') then
-        if commit(tonumber(string.sub(transition, 11))) then
-          transition = 's'
-        else
-          transition, status = 'f' .. string.sub(transition, 2, 10), '-' .. string.sub(status, 2, 9)
-          conflicted[#conflicted + 1] = id
-        end
+        obstacle = commit(id, tonumber(string.sub(transition, 11)), seen)
+        transition = obstacle and 'f' .. string.sub(transition, 2, 10) or 's'
       end
-      if #status == 9 then status = Ends.with_stamp(id, status) end
-      if transition == 's' then
-        Ends.list(id, status)
-        finish(id, true)
+      if obstacle == 'deferred' then
+        deferred[#deferred + 1] = id
       else
-        status = settle_unsuccessful(n, id, transition, status)
+        if obstacle then
+          conflicted[#conflicted + 1], status = id, after_conflict(id, page, '-' .. string.sub(status, 2, 9))
+        elseif #status == 9 then
+          status = Ends.with_stamp(id, page, status)
+        end
+        if transition == 's' then
+          Ends.list(id, status)
+          finish(id, true)
+        else
+          status = settle_unsuccessful(n, id, transition, status)
+        end
+        settled_count, page_count = settled_count + 1, page_count + 2
+        seen[id], settled[settled_count] = true, id
+        page_statuses[page_count - 1] = id
+        page_statuses[page_count] = status
       end
-      statuses[2 * settled_count - 1] = id
-      statuses[2 * settled_count] = status
     else
       refused[#refused + 1] = id
     end
   end
   for i = #released, 1, -1 do Positions.push(released[i][1], released[i][2], true) end
   Base.each('HDEL', Q.claimed, settled)
-  Base.each('HSET', S.status, statuses)
-  if cancel_requested then Base.each('SREM', Q.cancel_requested, settled) end
+  Records.write_statuses(statuses)
+  if any_flagged then
+    Base.each('SREM', Q.cancel_requested, settled)
+    Base.each('SREM', Q.started, settled)
+  end
   Groups.advance(leaving)
   Ends.follow_up(ended, codes)
   Ends.save()
   Positions.flush()
-  return refused, conflicted
+  return refused, conflicted, deferred
 end

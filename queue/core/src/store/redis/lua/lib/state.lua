@@ -1,28 +1,42 @@
--- Plugins' state. A field of `S.state` is the plugin, '\n' and the plugin's own key. A value starts with 8 bytes of
--- version. `S.state_keys` has the fields again, in order, for listing.
-local State = { values = Hash.new(S.state) }
+-- Plugins' state. A key is given as the plugin, '\n' and the plugin's own key, and its value is in `state:KEY`, after
+-- 8 bytes of version. `S.state_keys` has all keys in order, for listing.
+--
+-- `S.reservations` has, for a key that a job has reserved, that job's seniority, '\n' and its id.
+local State = { reservations = Hash.new(S.reservations) }
 
--- An absent key's version is ''.
-function State.has_version(key, version)
-  return string.sub(State.values:get(key) or '', 1, 8) == version
-end
+do
+  local written = {}
 
--- '' deletes.
-function State.write(key, value)
-  State.values:set(key, value ~= '' and value)
-end
-
-function State.save()
-  local added, deleted = {}, {}
-  for key in pairs(State.values.changed) do
-    if State.values.known[key] then
-      added[#added + 1] = '0'
-      added[#added + 1] = key
-    else
-      deleted[#deleted + 1] = key
-    end
+  -- An absent key's version is ''.
+  function State.has_version(key, version)
+    if written[key] then return string.sub(written[key], 1, 8) == version end
+    return redis.call('GETRANGE', Base.key('state', key), 0, 7) == version
   end
-  Base.each('ZADD', S.state_keys, added)
-  Base.each('ZREM', S.state_keys, deleted)
-  State.values:save()
+
+  -- '' deletes.
+  function State.write(key, value)
+    written[key] = value
+  end
+
+  -- The running job that has reserved the key, if its seniority is a lower number than `seniority`.
+  function State.reserved_by(key, seniority)
+    local its_seniority, id = string.match(State.reservations:get(key) or '', '^([^\n]+)\n(.*)$')
+    return id and tonumber(its_seniority) < seniority and Records.is_running(id) and id
+  end
+
+  function State.save()
+    local added, deleted = {}, {}
+    for key, value in pairs(written) do
+      if value ~= '' then
+        redis.call('SET', Base.key('state', key), value)
+        added[#added + 1] = '0'
+        added[#added + 1] = key
+      else
+        redis.call('UNLINK', Base.key('state', key))
+        deleted[#deleted + 1] = key
+      end
+    end
+    Base.each('ZADD', S.state_keys, added)
+    Base.each('ZREM', S.state_keys, deleted)
+  end
 end

@@ -1,53 +1,85 @@
 -- Unique keys: while one is taken, its queue stores no other job with that key.
 --
---   Q.uniques              key -> until when it stays taken even if its job has ended, '\n', the job's id
---   Q.unique_keys          id -> key, for a job that has not ended
---   Q.unique_key_expiries  the keys of jobs that have ended, by when they are free
-local Uniques = { jobs = Hash.new(Q.uniques), keys = Hash.new(Q.unique_keys) }
+-- A job's claim is 'f' for a follow-up or else 'p', until when the key stays taken, '\n', the task, '\n' and the key.
+-- A key has a slot that producers share, '\n' and the key, and one for each plugin's follow-ups, which starts with the
+-- plugin's name.
+--
+--   Q.uniques              slot -> until when it stays taken even if its job has ended, '\n', the job's id, '\n', task
+--   Q.unique_keys          id -> slot, for a job that has not ended
+--   S.unique_key_expiries  the queue, '\n' and the slot of jobs that have ended, by when they are free
+local Uniques = { jobs = Hash.new(Q.uniques), keys = Hash.new(Q.unique_keys), UNKNOWN_TASK = 'thallo.unreadable' }
 
 do
-  local function read(key)
-    local time, id = string.match(Uniques.jobs:get(key) or '', '^(%d+)\n(.*)$')
-    return id, tonumber(time)
+  local function read(slot)
+    local time, id, task = string.match(Uniques.jobs:get(slot) or '', '^(%d+)\n([^\n]*)\n(.*)$')
+    return id, tonumber(time), task
   end
 
-  -- The job that has taken `key`, if it is taken.
-  function Uniques.owner(key)
-    local id, time = read(key)
-    return id and (time > Base.now or Uniques.keys:get(id) == key) and id
+  local function plugin_of(task)
+    return string.match(task, '^[^.]*')
   end
 
-  function Uniques.take(key, id, time)
-    Uniques.jobs:set(key, time .. '\n' .. id)
-    Uniques.keys:set(id, key)
+  function Uniques.claim(text)
+    local sender, time, task, key = string.match(text, '^(.)(%d+)\n([^\n]*)\n(.*)$')
+    local claim = { time = tonumber(time), task = task, shared = '\n' .. key, is_follow_up = sender == 'f' }
+    claim.private = plugin_of(task) .. claim.shared
+    claim.own = claim.is_follow_up and claim.private or claim.shared
+    return claim
+  end
+
+  -- The id and task of a job whose hold on the key concerns this claim. With `only_live`, one that has not ended.
+  function Uniques.holder(claim, only_live)
+    for _, slot in ipairs({ claim.private, claim.shared }) do
+      local id, time, task = read(slot)
+      if id and ((time > Base.now and not only_live) or Uniques.keys:get(id) == slot) then
+        local is_foreign = plugin_of(task) ~= plugin_of(claim.task) and task ~= Uniques.UNKNOWN_TASK
+        if not (claim.is_follow_up and is_foreign) then return id, task end
+      end
+    end
+  end
+
+  -- If an ended job still has the slot for `unique_for`, that time keeps running.
+  function Uniques.take(claim, id)
+    local time = math.max(select(2, read(claim.own)) or 0, claim.time)
+    Uniques.jobs:set(claim.own, Base.digits(time) .. '\n' .. id .. '\n' .. claim.task)
+    Uniques.keys:set(id, claim.own)
   end
 
   -- Frees the keys of jobs that have ended. A key with `unique_for` stays taken until that has run out.
   function Uniques.release(ids)
-    if Uniques.keys:unused() then return end
+    if Uniques.keys:unused() and not next(Uniques.keys.changed) then return end
     Uniques.keys:fetch(ids)
     for _, id in ipairs(ids) do
-      local key = Uniques.keys:get(id)
-      if key then
+      local slot = Uniques.keys:get(id)
+      if slot then
         Uniques.keys:set(id, false)
-        local _, time = read(key)
+        local _, time = read(slot)
         if time and time > Base.now then
-          redis.call('ZADD', Q.unique_key_expiries, Base.digits(time), key)
+          redis.call('ZADD', S.unique_key_expiries, Base.digits(time), Base.queue .. '\n' .. slot)
         else
-          Uniques.jobs:set(key, false)
+          Uniques.jobs:set(slot, false)
         end
       end
     end
   end
 
-  -- Deletes some of the keys that have expired. Says whether there may be more.
+  -- Frees the key of a job that an operator has deleted, whatever `unique_for` says.
+  function Uniques.forget(claim, id)
+    if read(claim.own) == id then Uniques.jobs:set(claim.own, false) end
+  end
+
+  -- Deletes some of the keys that have expired, in any queue. Says whether there may be more.
   function Uniques.delete_expired()
-    local keys = redis.call('ZRANGEBYSCORE', Q.unique_key_expiries, '-inf', Base.now, 'LIMIT', 0, MAX_JOBS)
-    for _, key in ipairs(keys) do
-      if not Uniques.owner(key) then Uniques.jobs:set(key, false) end
+    local entries = redis.call('ZRANGEBYSCORE', S.unique_key_expiries, '-inf', Base.now, 'LIMIT', 0, MAX_JOBS)
+    for _, entry in ipairs(entries) do
+      local queue, slot = string.match(entry, '^([^\n]*)\n(.*)$')
+      local time, id = string.match(redis.call('HGET', Base.key('uniques', queue), slot) or '', '^(%d+)\n([^\n]*)')
+      if id and tonumber(time) <= Base.now and redis.call('HGET', Base.key('unique_keys', queue), id) ~= slot then
+        redis.call('HDEL', Base.key('uniques', queue), slot)
+      end
     end
-    Base.each('ZREM', Q.unique_key_expiries, keys)
-    return #keys == MAX_JOBS
+    Base.each('ZREM', S.unique_key_expiries, entries)
+    return #entries == MAX_JOBS
   end
 
   function Uniques.save()

@@ -1,0 +1,140 @@
+-- Where jobs' records are. They are kept in pages, so that no key grows with the number of jobs: Redis Cluster cannot
+-- move a large key, and a run of jobs is written, read or deleted with one command.
+--
+--   S.index           id -> the job's number, which is its page * PAGE_SIZE + its index there. If its sender chose the
+--                     id, then also '\n' and its task. For an id that is only remembered: 'r', until when, '\n', a task.
+--   page:PAGE         a list: the page's queue, and then each job's task, '\n' and record; '' for a deleted job
+--   statuses:PAGE     id -> the job's status, as ends.lua describes it. Of a large one, only its head and LARGE.
+--   status:ID         a large status
+--   Q.pages           page -> how many jobs it has left
+--   Q.large_statuses  the ids that have a large status
+local Records = { PAGE_SIZE = 256, PAGE_BYTES = 2 ^ 20, LARGE_STATUS = 2 ^ 16, STATUS_HEAD = 15, LARGE = '\255' }
+
+do
+  local PAGE_SIZE, HEAD, floor = Records.PAGE_SIZE, Records.STATUS_HEAD, math.floor
+
+  -- The number in an entry of the index, unless it is for no stored job.
+  function Records.number(entry)
+    return entry and (tonumber(entry) or tonumber(string.match(entry, '^%d+')))
+  end
+
+  -- The page of a job and its index there, if the shard has the job.
+  function Records.find(id)
+    local number = Records.number(redis.call('HGET', S.index, id))
+    if number then return floor(number / PAGE_SIZE), number % PAGE_SIZE end
+  end
+
+  -- Like `Records.find`, for a job of the script's queue.
+  function Records.find_in_queue(id)
+    local page, index = Records.find(id)
+    if page and redis.call('HEXISTS', Q.pages, page) == 1 then return page, index end
+  end
+
+  -- The queue of a job, if the shard has the job.
+  function Records.queue_of(id)
+    local page = Records.find(id)
+    return page and redis.call('LINDEX', Base.key('page', page), 0) or false
+  end
+
+  function Records.is_running(id)
+    local queue = Records.queue_of(id)
+    return queue and redis.call('HEXISTS', Base.key('claimed', queue), id) == 1
+  end
+
+  -- Starts a page. Gives its number.
+  function Records.new_page(queue)
+    local page = redis.call('HINCRBY', S.meta, 'last_page', 1)
+    redis.call('RPUSH', Base.key('page', page), queue)
+    return page
+  end
+
+  local function whole(id, status)
+    if status and #status == HEAD + 1 and string.sub(status, -1) == Records.LARGE then
+      return redis.call('GET', Base.key('status', id))
+    end
+    return status
+  end
+
+  -- The start of a job's status, with its stamp and counts.
+  function Records.status_head(id, page)
+    return string.sub(redis.call('HGET', Base.key('statuses', page), id) or '', 1, HEAD)
+  end
+
+  function Records.status(id, page)
+    return whole(id, redis.call('HGET', Base.key('statuses', page), id))
+  end
+
+  local function delete_large_statuses(ids)
+    for n, is_large in ipairs(Base.each('SMISMEMBER', Q.large_statuses, ids)) do
+      if is_large == 1 then
+        redis.call('SREM', Q.large_statuses, ids[n])
+        redis.call('UNLINK', Base.key('status', ids[n]))
+      end
+    end
+  end
+
+  -- Writes statuses of jobs of the queue. `by_page` has, for each page, each id followed by its status.
+  function Records.write_statuses(by_page)
+    local any_large = redis.call('EXISTS', Q.large_statuses) == 1
+    for page, fields in pairs(by_page) do
+      for i = 2, #fields, 2 do
+        if any_large then delete_large_statuses({ fields[i - 1] }) end
+        if #fields[i] > Records.LARGE_STATUS then
+          redis.call('SET', Base.key('status', fields[i - 1]), fields[i])
+          redis.call('SADD', Q.large_statuses, fields[i - 1])
+          fields[i] = string.sub(fields[i], 1, HEAD) .. Records.LARGE
+        end
+      end
+      Base.each('HSET', Base.key('statuses', page), fields)
+    end
+  end
+
+  -- Reads the first of `ids`, up to and with the job that uses up `into.room` bytes. It appends each job's page, record
+  -- and status to `into.pages`, `into.records` and `into.statuses`. Gives how many it read.
+  function Records.read(ids, into)
+    local numbers, count, done = Base.each('HMGET', S.index, ids), #ids, 0
+    for n = 1, count do numbers[n] = tonumber(numbers[n]) or Records.number(numbers[n]) or 0 end
+    local pages, records, statuses, room, before = into.pages, into.records, into.statuses, into.room, #into.pages
+    while done < count and room > 0 do
+      -- Jobs that were stored together are mostly claimed together, and are neighbours in their page.
+      local number, length = numbers[done + 1], 1
+      while numbers[done + 1 + length] == number + length do length = length + 1 end
+      local page, index = floor(number / PAGE_SIZE), number % PAGE_SIZE
+      local run, key = redis.call('LRANGE', Base.key('page', page), index, index + length - 1), Base.key('statuses', page)
+      local found = (length == 1 or redis.call('EXISTS', key) == 1)
+        and redis.call('HMGET', key, unpack(ids, done + 1, done + length))
+      for n = 1, length do
+        done = done + 1
+        local record, status = run[n] or '', found and found[n] and whole(ids[done], found[n])
+        pages[before + done], records[before + done], statuses[before + done] = page, record, status or false
+        room = room - #record - (status and #status or 0)
+        if room <= 0 then break end
+      end
+    end
+    into.room = room
+    return done
+  end
+
+  -- Deletes the records and statuses of jobs of the queue. Gives their entries of the index, which it leaves in place.
+  function Records.delete(ids)
+    local entries, by_page = Base.each('HMGET', S.index, ids), {}
+    for n, id in ipairs(ids) do
+      local number = Records.number(entries[n]) or 0
+      local jobs = by_page[floor(number / PAGE_SIZE)] or { ids = {}, indexes = {} }
+      by_page[floor(number / PAGE_SIZE)], jobs.ids[#jobs.ids + 1] = jobs, id
+      jobs.indexes[#jobs.ids] = number % PAGE_SIZE
+    end
+    by_page[0] = nil
+    for page, jobs in pairs(by_page) do
+      if redis.call('HINCRBY', Q.pages, page, -#jobs.ids) <= 0 then
+        redis.call('HDEL', Q.pages, page)
+        redis.call('UNLINK', Base.key('page', page), Base.key('statuses', page))
+      else
+        for _, index in ipairs(jobs.indexes) do redis.call('LSET', Base.key('page', page), index, '') end
+        Base.each('HDEL', Base.key('statuses', page), jobs.ids)
+      end
+    end
+    if redis.call('EXISTS', Q.large_statuses) == 1 then delete_large_statuses(ids) end
+    return entries
+  end
+end

@@ -1,0 +1,5 @@
+-- Reads a key of state for a running job, and reserves it unless a running job of more seniority has.
+-- ARGV: the key, the job's id, its seniority. Gives: the value.
+local key, id, seniority = unpack(ARGV)
+if not State.reserved_by(key, tonumber(seniority)) then redis.call('HSET', S.reservations, key, seniority .. '\n' .. id) end
+return redis.call('GET', Base.key('state', key))
