@@ -87,7 +87,7 @@ fn drain_workloads(bench: &Bench, concurrency: u64, table: &mut Table) {
         table.add("a fresh instance for each job", RATE, drain.rate, theirs.1.rate);
     }
     if bench.has(Workload::Embedded) {
-        table.add("the embedded store", RATE, Setup::embedded(redis).additions(jobs, plain).1.rate, theirs.1.rate);
+        table.add("the embedded store", RATE, Setup::embedded(redis, "").additions(jobs, plain).1.rate, theirs.1.rate);
     }
 }
 

@@ -5,6 +5,7 @@ mod chart;
 mod compare;
 mod costs;
 mod enqueue;
+mod growth;
 #[path = "../e2e/harness/mod.rs"]
 mod harness;
 mod measure;
@@ -53,6 +54,7 @@ enum Workload {
     Languages,
     Idle,
     Scale,
+    Growth,
     Sources,
 }
 
@@ -87,13 +89,14 @@ fn main() {
 
     let bench = Bench { options, redis };
     compare::run(&bench);
-    let others: [(_, fn(&Bench)); 7] = [
+    let others: [(_, fn(&Bench)); 8] = [
         (Workload::Enqueue, enqueue::run),
         (Workload::Http, costs::http),
         (Workload::Markdown, costs::markdown),
         (Workload::Languages, costs::languages),
         (Workload::Idle, costs::idle),
         (Workload::Scale, scale::run),
+        (Workload::Growth, growth::run),
         (Workload::Sources, sources::run),
     ];
     others.into_iter().filter(|(workload, _)| bench.has(*workload)).for_each(|(_, run)| run(&bench));

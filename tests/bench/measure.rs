@@ -35,7 +35,7 @@ pub fn fill(redis: &RedisServer, jobs: u64, send: impl FnOnce() -> Duration) -> 
 
 /// Runs a worker, and measures it from the start of its process to its exit.
 pub fn drain(redis: &RedisServer, jobs: u64, worker: &mut Command) -> Drain {
-    let cpu = || info::<f64>(redis, "used_cpu_sys") + info::<f64>(redis, "used_cpu_user");
+    let cpu = || redis_seconds(redis);
     let (cpu_before, children_before, start) = (cpu(), children_seconds(), Instant::now());
     let child = worker.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
     let (pid, (running, ended)) = (child.id(), mpsc::channel::<()>());
@@ -62,6 +62,18 @@ fn children_seconds() -> f64 {
     let stat = std::fs::read_to_string("/proc/self/stat").unwrap();
     let fields = stat.rsplit_once(')').unwrap().1.split_whitespace();
     fields.skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / 100.0
+}
+
+/// The CPU time of a running process, with that of its threads that have ended.
+pub fn cpu_seconds(pid: u32) -> f64 {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+    let fields = stat.rsplit_once(')').unwrap().1.split_whitespace();
+    fields.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / 100.0
+}
+
+/// The CPU time that Redis has used.
+pub fn redis_seconds(redis: &RedisServer) -> f64 {
+    info::<f64>(redis, "used_cpu_sys") + info::<f64>(redis, "used_cpu_user")
 }
 
 /// The peak resident memory of a process, or None if it has ended.

@@ -41,10 +41,10 @@ impl<'a> Setup<'a> {
         Self::with(redis, site_on(redis), "[partition.default]\n", rest)
     }
 
-    pub fn embedded(redis: &'a RedisServer) -> Self {
+    pub fn embedded(redis: &'a RedisServer, rest: &str) -> Self {
         let mut site = Site::at("");
         site.url = format!("sqlite:{}", site.path("thallo.db").display());
-        Self::with(redis, site, "[partition.default]\n", "")
+        Self::with(redis, site, "[partition.default]\n", rest)
     }
 
     pub fn with(redis: &'a RedisServer, site: Site, partition: &str, rest: &str) -> Self {

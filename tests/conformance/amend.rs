@@ -125,6 +125,7 @@ async fn amendments_in_one_request_apply_in_order(shard: Shard) {
     let steps = [Amendment::Cancel, retry_in(None), Amendment::Cancel, retry_in(None)]
         .map(|transition| (name("a"), transition));
     let were = shard.amend(&shard.queue, &steps).await.unwrap();
+    let were = Vec::from_iter(were.into_iter().map(|amended| Some(amended?.was)));
     assert_eq!(were, [State::Ready, State::Cancelled, State::Ready, State::Cancelled].map(Some));
     assert_eq!(shard.node("n").await.drain().await, "b a");
 }

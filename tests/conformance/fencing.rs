@@ -136,7 +136,23 @@ async fn a_swap_of_the_board_moves_the_fence(shard: Shard) {
     assert_eq!(claim_as_leader(&mut new, 2, "").await.0, "");
 }
 
+async fn only_its_holder_records_a_jobs_start_and_the_next_claim_clears_that(shard: Shard) {
+    let (mut node, other) = (shard.node("n").await, shard.node("other").await);
+    shard.add("a b").await;
+    node.claim(2).await;
+    let refusal = shard.record_start(&other.id(), &shard.queue, &name("b")).await;
+    assert!(matches!(refusal, Err(Error::Revoked)), "{refusal:?}");
+    shard.record_start(&node.id(), &shard.queue, &name("a")).await.unwrap();
+    let started = async || {
+        Vec::from_iter(shard.load(&shard.queue, &ids("a b")).await.unwrap().into_iter().map(|it| it.unwrap().has_started))
+    };
+    assert_eq!(started().await, [true, false]);
+    assert_eq!(claimed(&node.exchange(settlements("a b", Transition::Release), up_to(2)).await), "a b");
+    assert_eq!(started().await, [false, false]);
+}
+
 on_every_store![
+    only_its_holder_records_a_jobs_start_and_the_next_claim_clears_that,
     a_node_that_lost_a_job_cannot_settle_it,
     only_the_member_that_holds_a_job_settles_it_and_only_once,
     a_repeated_exchange_does_not_settle_a_later_attempt,

@@ -17,21 +17,21 @@ use crate::amend::{EVERY_STATE, add_one_in_every_state, record};
 use crate::harness::*;
 use crate::redis_server::RedisServer;
 
-const FORMAT: u8 = 1;
+const FORMAT: u8 = 2;
 
-/// `suffix` is what follows the format in the file's name.
-fn fixture(suffix: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../tests/fixtures/format-{FORMAT}{suffix}"))
+fn fixture(file: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../tests/fixtures/format-{file}"))
 }
 
-fn sqlite_fixture(kind: &str) -> (TempDir, PathBuf) {
+/// `kind` is the format, and whatever follows that in the file's name.
+pub fn sqlite_fixture(kind: &str) -> (TempDir, PathBuf) {
     let dir = TempDir::new().unwrap();
     let path = dir.path().join("thallo.db");
     fs::copy(fixture(&format!("{kind}.sqlite")), &path).unwrap();
     (dir, path)
 }
 
-fn redis_fixture(kind: &str) -> RedisServer {
+pub fn redis_fixture(kind: &str) -> RedisServer {
     let dir = TempDir::new().unwrap();
     fs::copy(fixture(&format!("{kind}.rdb")), dir.path().join("dump.rdb")).unwrap();
     let server = RedisServer::start_in(dir, &[]);
@@ -78,7 +78,7 @@ async fn carry_on_with_effects(shard: &Shard) {
     }
 }
 
-async fn carry_on(shard: Shard) {
+pub async fn carry_on(shard: Shard) {
     assert_eq!(shard.states(EVERY_STATE).await, EVERY_STATE);
     assert_eq!(shard.count(State::Ready).await, 4);
     let (done, grouped) = (shard.get("succeeded").await, shard.get("g1").await.spec);
@@ -88,8 +88,9 @@ async fn carry_on(shard: Shard) {
 
     let (old, mut node) = (MemberId::new("old", 1), shard.node("new").await);
     assert_eq!(shard.reports().await.unwrap(), [(old.clone(), Report::default())]);
-    let snapshot =
-        node.send(Heartbeat { revoke: vec![shard.lease_of(&old).await], ..node.beat(LeaseAction::Renew) }).await;
+    // A migration has revoked the lease already.
+    let lease = shard.snapshot().await.unwrap().member(&old).and_then(|member| Some((old.clone(), member.expires?)));
+    let snapshot = node.send(Heartbeat { revoke: Vec::from_iter(lease), ..node.beat(LeaseAction::Renew) }).await;
     assert_eq!((snapshot.revision, snapshot.cluster.term), (2, Term(3)));
     let pushed = snapshot.cluster.controls.plugins["p"].find(Digest([7; 32])).unwrap();
     assert_eq!(shard.admin().fetch_plugin(pushed).await.unwrap(), b"code");
@@ -105,7 +106,6 @@ async fn carry_on(shard: Shard) {
 /// `a b c` of `a b c d`, and all of `x y z` and `p q r`. An operator has cancelled `y` and `p`.
 async fn recover_claimed_groups(shard: Shard) {
     let (old, mut node) = (MemberId::new("old", 1), shard.node("new").await);
-    node.send(Heartbeat { revoke: vec![shard.lease_of(&old).await], ..node.beat(LeaseAction::Renew) }).await;
     node.reap(&old).await;
     assert_eq!(shard.states("p y").await, "cancelled cancelled");
     for heads in ["a q x", "b r z", "c", "d", ""] {
@@ -117,38 +117,42 @@ async fn recover_claimed_groups(shard: Shard) {
 
 #[tokio::test]
 async fn groups_that_a_dead_node_held_whole_keep_their_order_in_sqlite() {
-    let (_dir, path) = sqlite_fixture("-claimed-groups");
-    recover_claimed_groups(Shard::at(&format!("sqlite:{}", path.display())).await).await;
+    let (_dir, path) = sqlite_fixture("1-claimed-groups");
+    recover_claimed_groups(Shard::migrated(&format!("sqlite:{}", path.display())).await).await;
 }
 
 #[tokio::test]
 async fn groups_that_a_dead_node_held_whole_keep_their_order_in_redis() {
-    let server = redis_fixture("-claimed-groups");
-    recover_claimed_groups(Shard::at(&server.url()).await).await;
+    let server = redis_fixture("1-claimed-groups");
+    recover_claimed_groups(Shard::migrated(&server.url()).await).await;
 }
 
 async fn assert_refused_as_newer(url: &str) {
     match Store::open(&url.into(), IfMissing::Create).await.err() {
-        Some(Error::Unreadable(why)) => assert!(why.contains("format 2") && why.contains("upgrade"), "{why}"),
+        Some(Error::Unreadable(why)) => assert!(why.contains(&format!("format {}", FORMAT + 1)) && why.contains("upgrade"), "{why}"),
         other => panic!("{other:?}"),
     }
 }
 
 #[tokio::test]
-async fn work_goes_on_in_a_sqlite_file_of_format_1() {
-    let (_dir, path) = sqlite_fixture("");
-    carry_on(Shard::at(&format!("sqlite:{}", path.display())).await).await;
+async fn work_goes_on_in_a_sqlite_file_of_each_format() {
+    for format in 1..=FORMAT {
+        let (_dir, path) = sqlite_fixture(&format.to_string());
+        carry_on(Shard::migrated(&format!("sqlite:{}", path.display())).await).await;
+    }
 }
 
 #[tokio::test]
-async fn work_goes_on_in_a_redis_dump_of_format_1() {
-    let server = redis_fixture("");
-    carry_on(Shard::at(&server.url()).await).await;
+async fn work_goes_on_in_a_redis_dump_of_each_format() {
+    for format in 1..=FORMAT {
+        let server = redis_fixture(&format.to_string());
+        carry_on(Shard::migrated(&server.url()).await).await;
+    }
 }
 
 #[tokio::test]
 async fn a_newer_sqlite_file_is_refused_untouched() {
-    let (_dir, path) = sqlite_fixture("");
+    let (_dir, path) = sqlite_fixture("1");
     rusqlite::Connection::open(&path).unwrap().pragma_update(None, "user_version", FORMAT + 1).unwrap();
     let before = fs::read(&path).unwrap();
     assert_refused_as_newer(&format!("sqlite:{}", path.display())).await;
@@ -157,7 +161,7 @@ async fn a_newer_sqlite_file_is_refused_untouched() {
 
 #[tokio::test]
 async fn a_newer_redis_layout_is_refused() {
-    let server = redis_fixture("");
+    let server = redis_fixture("1");
     server.query::<()>(&["HSET", "{thallo}:meta", "format", &(FORMAT + 1).to_string()]);
     assert_refused_as_newer(&server.url()).await;
 }
@@ -170,11 +174,11 @@ async fn write_fixtures() {
     fill(Shard::at(&format!("sqlite:{}", path.display())).await).await;
     let file = rusqlite::Connection::open(&path).unwrap();
     file.execute_batch(&format!("PRAGMA page_size = 512; VACUUM INTO '{}'", copy.display())).unwrap();
-    fs::copy(copy, fixture(".sqlite")).unwrap();
+    fs::copy(copy, fixture(&format!("{FORMAT}.sqlite"))).unwrap();
 
     // Use the oldest Redis that Thallo supports: none reads a later one's dump.
     let server = RedisServer::start(&[]);
     fill(Shard::at(&server.url()).await).await;
     server.query::<()>(&["SAVE"]);
-    fs::copy(server.dir().join("dump.rdb"), fixture(".rdb")).unwrap();
+    fs::copy(server.dir().join("dump.rdb"), fixture(&format!("{FORMAT}.rdb"))).unwrap();
 }

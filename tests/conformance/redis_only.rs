@@ -2,8 +2,8 @@
 
 use thallo_core::Error;
 use thallo_core::config::StoreConfig;
-use thallo_core::job::State;
-use thallo_core::store::{IfMissing, LeaseAction, Store, Transition};
+use thallo_core::job::{AttemptHistory, State};
+use thallo_core::store::{IfMissing, LeaseAction, MAX_REQUEST_JOBS, Store, Transition};
 
 use crate::harness::*;
 use crate::redis_server::RedisServer;
@@ -103,6 +103,70 @@ async fn keys_and_memory_level_off_with_many_distinct_groups() {
         sizes.push(keys.len());
     }
     assert_eq!(sizes, [sizes[0]; 3]);
+}
+
+fn largest_key(server: &RedisServer) -> u64 {
+    let keys: Vec<String> = server.query(&["KEYS", "*"]);
+    keys.iter().map(|key| server.query::<u64>(&["MEMORY", "USAGE", key, "SAMPLES", "0"])).max().unwrap()
+}
+
+#[tokio::test]
+async fn no_key_grows_with_the_payloads_results_or_state_of_all_jobs() {
+    let server = RedisServer::start(&[]);
+    let shard = Shard::at(&server.url()).await;
+    let (mut node, large) = (shard.node("n").await, "x".repeat(200_000));
+    for id in ids(&numbered("j", 100)) {
+        shard.add_with(&id, json!({"payload": large})).await;
+        node.claim(1).await;
+        shard.save_step(&node.id(), &shard.queue, &id, &name("step"), large.clone().into()).await.unwrap();
+        let far = vec![shard.on("far").job(&format!("{id}-far"), json!({"payload": large}))];
+        let mut success = shard.followed(shard.writing(&id, "", &[(&id, Some(&large))]).await, far, None);
+        let history = AttemptHistory { result: Some(large.clone().into()), ..AttemptHistory::default() };
+        success.record = Some((Default::default(), history));
+        node.settle_all(vec![success]).await;
+    }
+    assert!(largest_key(&server) < 2 << 20, "{} bytes", largest_key(&server));
+    assert_eq!(shard.get("j7").await.history.result.unwrap(), large);
+}
+
+/// It counts records in the append-only file, where the writes of each script follow a `MULTI`.
+fn most_jobs_stored_by_one_script(server: &RedisServer) -> usize {
+    server.query::<()>(&["CONFIG", "SET", "appendfsync", "always"]);
+    let files = std::fs::read_dir(server.dir().join("appendonlydir")).unwrap().map(|file| file.unwrap().path());
+    let log = files.filter(|path| path.to_string_lossy().ends_with("incr.aof")).flat_map(|path| std::fs::read(path).unwrap());
+    let log = String::from_utf8_lossy(&log.collect::<Vec<_>>()).into_owned();
+    log.split("\r\nMULTI\r\n").map(|script| script.matches("math.add\n\u{1}").count()).max().unwrap()
+}
+
+#[tokio::test]
+async fn many_follow_ups_appear_all_at_once_although_short_scripts_store_them() {
+    const FOLLOW_UPS: usize = 30_000;
+    let server = RedisServer::start(&["--appendonly", "yes"]);
+    let shard = Shard::at(&server.url()).await;
+    let (mut node, observer) = (shard.node("n").await, shard.reopened().await);
+    shard.add("parent").await;
+    node.claim(1).await;
+    let children = numbered("j", FOLLOW_UPS);
+    let jobs = ids(&children).iter().map(|id| shard.job(id, json!({}))).collect();
+    let success = shard.followed(settlement(&name("parent"), Transition::Succeed), jobs, None);
+    let observe = eventually("the parent has succeeded", async || {
+        let census = observer.census().await;
+        assert!(census == "1 running" || census == format!("{FOLLOW_UPS} ready, 1 succeeded"), "{census}");
+        census != "1 running"
+    });
+    tokio::join!(node.settle_all(vec![success]), observe);
+    assert!((1..=6 * MAX_REQUEST_JOBS).contains(&most_jobs_stored_by_one_script(&server)));
+    assert!(node.drain().await == children);
+}
+
+#[tokio::test]
+async fn an_error_in_a_script_is_reported_as_thallos_own_and_not_as_an_outage() {
+    let server = RedisServer::start(&[]);
+    let shard = Shard::at(&server.url()).await;
+    shard.add("a").await;
+    server.query::<()>(&["HSET", "{thallo}:counts:default", "total", "many"]);
+    let failure = shard.counts().await;
+    assert!(matches!(&failure, Err(Error::Internal(why)) if why.contains("not an outage")), "{failure:?}");
 }
 
 #[tokio::test]

@@ -79,7 +79,43 @@ async fn a_large_trim_goes_in_bounded_steps(shard: Shard) {
     assert_eq!(shard.census().await, "");
 }
 
+async fn dead_jobs_are_trimmed_on_request_but_never_one_that_halts_its_group(shard: Shard) {
+    let (mut node, keep_all) = (shard.node("n").await, Retention { count: u64::MAX >> 32, age: HOUR });
+    shard.add_to_group("g", "halts follower").await;
+    shard.add("old a watched b").await;
+    node.claim(10).await;
+    let long_ago = |id, halt| Settlement { at: shard.now() - HOUR * 2, ..settlement(&name(id), Transition::Die { halt }) };
+    node.settle_all(vec![long_ago("halts", true), long_ago("old", true)]).await;
+    node.settle("a watched b", Transition::Die { halt: false }).await;
+    shard.watch(&ids("watched"), HOUR).await.unwrap();
+    for (keep, states) in [
+        (keep_all, "dead gone dead dead dead"),
+        (Retention { count: 1, age: HOUR }, "dead gone gone dead dead"),
+        (KEEP_NONE, "dead gone gone dead gone"),
+    ] {
+        shard.trim(&shard.queue, keep_all, Some(keep)).await.unwrap();
+        assert_eq!(shard.states("halts old a watched b").await, states);
+    }
+    assert_eq!((&*node.claim(10).await, &*sorted(shard.list(State::Dead).await)), ("", "halts watched"));
+}
+
+async fn a_queue_is_forgotten_with_its_last_job(shard: Shard) {
+    let (trimmed, deleted) = (shard.on("trimmed"), shard.on("deleted"));
+    let mut node = trimmed.node("n").await;
+    for round in ["a", "b"] {
+        trimmed.add(round).await;
+        deleted.add("c").await;
+        assert_eq!((&*node.drain().await, shard.counts().await.unwrap().len()), (round, 2));
+        trimmed.trim_all(KEEP_NONE).await;
+        deleted.apply("c", DELETE).await;
+        node.look().await;
+        assert_eq!(shard.counts().await.unwrap(), []);
+    }
+}
+
 on_every_store![
+    dead_jobs_are_trimmed_on_request_but_never_one_that_halts_its_group,
+    a_queue_is_forgotten_with_its_last_job,
     only_succeeded_and_cancelled_jobs_are_trimmed,
     the_count_keeps_the_newest_of_both_ends_together,
     age_counts_from_the_time_in_the_settlement,

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde_json::Value;
+use thallo_core::admin::Action;
 use thallo_core::store::{Amendment, Transition};
 
 use crate::harness::*;
@@ -12,6 +13,8 @@ on_every_store!(
     a_key_is_held_until_its_job_ends_in_any_way,
     unique_for_outlasts_the_job_and_then_lapses,
     a_follow_up_may_take_its_parents_key,
+    a_retried_job_takes_its_key_back_unless_a_live_job_has_it,
+    deleting_a_job_frees_its_key_whatever_unique_for_says,
 );
 
 /// Gives the id of the job that it duplicates, if it does.
@@ -73,4 +76,31 @@ async fn a_follow_up_may_take_its_parents_key(shard: Shard) {
     let next = vec![shard.job("b", json!({"unique": "k"}))];
     node.settle_all(vec![shard.followed(settlement(&name("a"), Transition::Succeed), next, None)]).await;
     assert_eq!(offer(&shard, "c", json!({"unique": "k"})).await, "b");
+}
+
+async fn a_retried_job_takes_its_key_back_unless_a_live_job_has_it(shard: Shard) {
+    let (mut node, admin, key) = (shard.node("n").await, shard.admin(), || json!({"unique": "k"}));
+    shard.add_with("a", key()).await;
+    node.claim(1).await;
+    node.settle("a", Transition::Die { halt: false }).await;
+    shard.add_with("b", key()).await;
+    let retry = async |id| admin.amend(&name(id), Action::Retry).await.unwrap().unwrap().key_holder;
+    assert_eq!((retry("a").await, &*shard.states("a b").await), (Some(name("b")), "dead ready"));
+    shard.apply("b", Amendment::Cancel).await;
+    assert_eq!((retry("a").await, retry("b").await), (None, Some(name("a"))));
+    assert_eq!(offer(&shard, "c", key()).await, "a");
+    assert_eq!(node.drain().await, "a");
+    assert_eq!(offer(&shard, "c", key()).await, "");
+}
+
+async fn deleting_a_job_frees_its_key_whatever_unique_for_says(shard: Shard) {
+    let key = |name| json!({"unique": name, "unique_for": "1h"});
+    shard.add_with("ended", key("k")).await;
+    shard.node("n").await.drain().await;
+    shard.add_with("waiting", key("l")).await;
+    for (id, held) in [("ended", "k"), ("waiting", "l")] {
+        assert_eq!(offer(&shard, held, key(held)).await, id);
+        shard.admin().amend(&name(id), Action::Delete).await.unwrap().unwrap();
+        assert_eq!(offer(&shard, held, key(held)).await, "");
+    }
 }

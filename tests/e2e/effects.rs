@@ -7,6 +7,8 @@ use crate::harness::*;
 on_both_stores!(
     only_the_successful_attempt_leaves_effects,
     a_counter_that_two_nodes_fight_over_is_exact,
+    a_slow_job_gets_its_turn_at_a_key_that_others_keep_writing,
+    a_follow_up_holds_up_no_group_outside_its_grant,
     then_runs_once_after_follow_ups_end_in_any_way,
     then_runs_for_a_job_that_came_before_its_queue_had_a_shard,
     follow_ups_reach_a_shard_that_was_down,
@@ -53,6 +55,29 @@ fn a_counter_that_two_nodes_fight_over_is_exact(store: Store) {
     sums.sort();
     assert_eq!(sums, Vec::from_iter(1..=JOBS));
     assert_eq!(site.ok(&["state", "get", "fx", "n"]), format!("{JOBS}\n"));
+}
+
+fn a_slow_job_gets_its_turn_at_a_key_that_others_keep_writing(store: Store) {
+    let site = site(store);
+    let _nodes = [site.node("a"), site.node("b")];
+    site.enqueue_all((0..8).map(|_| json!({"task": "fx.overwrite", "payload": "n"})));
+    until("the writers are busy", || site.count("succeeded") > 20);
+    for id in site.enqueue_all((0..3).map(|_| json!({"task": "fx.count_slowly", "payload": "n"}))) {
+        assert_eq!(site.await_state(&id, "succeeded")["attempt"], 1);
+    }
+    let before = site.count("succeeded");
+    until("the writers go on", || site.count("succeeded") > before + 20);
+}
+
+fn a_follow_up_holds_up_no_group_outside_its_grant(store: Store) {
+    let site = site(store);
+    site.plugin("twin", "effects");
+    site.configure("[partition.default]\non_dead = 'halt'");
+    site.enqueue(json!({"task": "fx.fan_out", "payload": [{"task": "fx.fatal", "count": 1, "payload": "no", "group": "g"}]}));
+    site.drain();
+    let ids = site.enqueue_all(["twin.count", "fx.count"].map(|task| json!({"task": task, "payload": "n", "group": "g"})));
+    site.drain();
+    assert_eq!(site.job(&ids[0])["state"], "succeeded");
 }
 
 fn then_runs_once_after_follow_ups_end_in_any_way(store: Store) {
@@ -126,7 +151,7 @@ fn follow_ups_wait_while_their_shard_would_lose_them() {
     follow_ups["queue"] = json!("far");
     let then = fan_out(&site, json!([follow_ups]));
     node.await_log("follow-ups wait in the outbox");
-    assert!(!far.query::<bool>(&["EXISTS", "{thallo.far}:jobs"]));
+    assert!(!far.query::<bool>(&["EXISTS", "{thallo.far}:index"]));
     far.query::<()>(&["CONFIG", "SET", "maxmemory-policy", "noeviction"]);
     assert_eq!(site.await_state(&then, "succeeded")["result"][0]["succeeded"], 3);
 }

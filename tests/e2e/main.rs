@@ -15,6 +15,8 @@ mod first_job;
 mod http;
 mod jobs;
 mod languages;
+mod load;
+mod migration;
 mod producers;
 mod reach;
 mod released;

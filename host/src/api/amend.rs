@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use axum::Json;
 use axum::extract::State;
 use serde::{Deserialize, Serialize};
-use thallo_core::admin::{Action, Filter, Selection};
+use thallo_core::admin::{Action, BulkOutcome, Filter, Selection};
 use thallo_core::job::{self, JobId};
 use thallo_core::store::MAX_REQUEST_JOBS;
 use utoipa::{IntoParams, ToSchema};
@@ -65,9 +65,9 @@ pub(super) async fn delete_job(
 async fn amend(node: Node, responder: Responder, id: JobId, action: Action) -> Result<Json<Amended>> {
     // The answer is small, but the whole job is loaded on the way.
     let _turn = responder.turn(Read::Lookup).await?;
-    let was = node.admin.amend(&id, action).await?.ok_or_else(|| job_not_found(&id))?;
-    action.check(&id, was).map_err(|why| Error::new(Code::Conflict, why))?;
-    Ok(Json(Amended { id, was }))
+    let outcome = node.admin.amend(&id, action).await?.ok_or_else(|| job_not_found(&id))?;
+    action.check_outcome(&id, &outcome).map_err(|why| Error::new(Code::Conflict, why))?;
+    Ok(Json(Amended { id, was: outcome.was }))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -96,6 +96,9 @@ pub(super) struct Count {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Vec<JobId>>)]
     ids: Option<VecDeque<JobId>>,
+    /// If there are any: how many more matches were not retried, because other jobs hold their unique keys.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unique_key_held: Option<usize>,
 }
 
 /// Retry, cancel or delete every match
@@ -132,7 +135,8 @@ pub(super) async fn amend_jobs(
     let json = if dry_run {
         to_json(&count(selection, list).await?)?
     } else {
-        to_json(&Count { count: admin.amend_all(selection, action, |_| {}).await?, ids: None })?
+        let BulkOutcome { changed, key_held } = admin.amend_all(selection, action, |_| {}).await?;
+        to_json(&Count { count: changed, ids: None, unique_key_held: (key_held > 0).then_some(key_held) })?
     };
     // The lock is still held, so no other list waits for room meanwhile.
     responder.wait_with(json).await
@@ -156,5 +160,5 @@ async fn count(mut selection: Selection, list: bool) -> Result<Count> {
             bytes -= size(&newest);
         }
     }
-    Ok(Count { count, ids: list.then_some(ids) })
+    Ok(Count { count, ids: list.then_some(ids), unique_key_held: None })
 }

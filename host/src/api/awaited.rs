@@ -67,11 +67,11 @@ impl Answer {
     }
 }
 
-/// Waits until each of the jobs has ended or is gone, and gives whether all have ended. It holds one record at most.
+/// Waits until each of the jobs has ended or is gone, and gives whether all have ended. It reads no record.
 pub(super) async fn until_ended(producer: &Producer, ids: &[JobId]) -> Result<bool> {
     let mut have_all_ended = true;
     for id in ids {
-        have_all_ended &= producer.wait(id).await?.is_some();
+        have_all_ended &= producer.wait_until_ended(id).await?.is_some();
     }
     Ok(have_all_ended)
 }
@@ -129,7 +129,7 @@ impl AwaitedJobs {
     /// Keeps the jobs from retention.
     async fn keep(&self) {
         let keep = async |receipt: &Receipt| match self.producer.shards.locate(&receipt.id).await? {
-            Some((store, _)) => store.watch(&receipt.id, KEEP_FOR).await,
+            Some((store, _)) => store.watch(std::slice::from_ref(&receipt.id), KEEP_FOR).await,
             None => Ok(()),
         };
         if let Err(error) = try_join_all(self.receipts.iter().map(keep)).await {

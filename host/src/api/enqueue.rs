@@ -6,7 +6,7 @@ use futures_util::future::try_join_all;
 use http::{HeaderMap, StatusCode};
 use serde_json::value::RawValue;
 use thallo_core::job::{JobRequest, NewJob};
-use thallo_core::producer::{KeyReused, Submission};
+use thallo_core::producer::{KeyReused, Receipt, Submission};
 use utoipa::ToSchema;
 
 use super::answer::{JsonAnswer, Responder, to_json};
@@ -33,7 +33,8 @@ enum Sent {
 
 /// Store a job, or an array of jobs
 ///
-/// Every job is checked before any is stored.
+/// Every job is checked before any is stored. A job whose id belongs to another task is a conflict (409), and so is one
+/// that is waited for while another task holds its unique key. The other jobs of its array are still stored.
 #[utoipa::path(post, path = "/v1/jobs", tag = "jobs", request_body = Sent,
     params(
         Wait,
@@ -70,12 +71,18 @@ pub(super) async fn enqueue(
     }
     let stored = match &submission {
         Some(submission) => producer.submit(submission, jobs).await,
-        None => producer.enqueue_all(jobs).await.map(Ok),
+        None => producer.publisher.send_all(jobs).await.map(Ok),
     };
     let stored = stored.map_err(|error| Error::from(error).with_note("some jobs may be stored all the same"))?;
-    let receipts = stored.map_err(|KeyReused| {
+    let mut receipts = stored.map_err(|KeyReused| {
         Error::new(Code::Conflict, "this Idempotency-Key was just used for another body: give each request its own")
     })?;
+    if waiting.is_some() {
+        receipts = receipts.into_iter().map(Receipt::for_waiting).collect();
+    }
+    if let Err(conflict) = Receipt::refuse_conflicts(&receipts) {
+        return Err(Error::from(conflict).with_receipts(if is_array { receipts } else { Vec::new() }));
+    }
     let Some(waiting) = waiting else {
         // Receipts do not wait for room among the answers, so callers who read slowly cannot hold up a producer.
         let json = body.replace_with(to_json(&Answer::of_receipts(receipts, is_array))?);
@@ -104,12 +111,14 @@ fn parse_jobs(
 ) -> Result<Vec<NewJob>> {
     let parse_one = |index: usize, json: &str| {
         let mut request = JobRequest::from_json(json)?;
-        request.id = request.id.or_else(|| Some(submission?.job_id(index)));
         let headers = request.headers.get_or_insert_default();
         if !headers.keys().any(|name| name.eq_ignore_ascii_case("traceparent")) {
             headers.extend(trace.iter().cloned());
         }
-        request.check(max_payload)
+        request.check(max_payload).map(|job| match submission {
+            Some(submission) => job.with_default_id(|| submission.job_id(index)),
+            None => job,
+        })
     };
     if !is_array {
         return Ok(vec![parse_one(0, text).map_err(Error::invalid)?]);

@@ -5,6 +5,7 @@ use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use serde::Serialize;
 use thallo_core::hint::shorten;
+use thallo_core::producer::Receipt;
 use utoipa::ToSchema;
 
 pub(super) type Result<T> = std::result::Result<T, Error>;
@@ -13,6 +14,10 @@ pub(super) type Result<T> = std::result::Result<T, Error>;
 pub(super) struct Error {
     #[schema(inline)]
     error: Detail,
+    /// If some jobs of an array met a conflict: the receipt of every job, in order. Those with no `conflict` are stored.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    jobs: Vec<Receipt>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -35,6 +40,7 @@ pub(super) enum Code {
     Conflict,
     TooLarge,
     Unreadable,
+    Internal,
     Busy,
     NotReady,
     StoreRefused,
@@ -43,12 +49,16 @@ pub(super) enum Code {
 
 impl Error {
     pub fn new(code: Code, message: impl ToString) -> Self {
-        Self { error: Detail { code, message: message.to_string() } }
+        Self { error: Detail { code, message: message.to_string() }, jobs: Vec::new() }
     }
 
     /// Refuses a request. If the message quotes long input, only a part of that is kept.
     pub fn invalid(message: impl ToString) -> Self {
         Self::new(Code::Invalid, shorten(&message.to_string()))
+    }
+
+    pub fn with_receipts(self, jobs: Vec<Receipt>) -> Self {
+        Self { jobs, ..self }
     }
 
     /// Adds `note` to the end of the message.
@@ -67,7 +77,9 @@ impl std::fmt::Display for Error {
 impl From<thallo_core::Error> for Error {
     fn from(error: thallo_core::Error) -> Self {
         let code = match error {
-            thallo_core::Error::Refused(_) => Code::StoreRefused,
+            thallo_core::Error::Refused(_) | thallo_core::Error::NeedsMigration(_) => Code::StoreRefused,
+            thallo_core::Error::Conflict(_) => Code::Conflict,
+            thallo_core::Error::Internal(_) => Code::Internal,
             thallo_core::Error::Unreadable(_) => Code::Unreadable,
             thallo_core::Error::Config(_) => Code::Invalid,
             _ => Code::StoreUnavailable,
@@ -87,7 +99,7 @@ impl IntoResponse for Error {
             Code::TooSlow => StatusCode::REQUEST_TIMEOUT,
             Code::Conflict => StatusCode::CONFLICT,
             Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-            Code::Unreadable => StatusCode::INTERNAL_SERVER_ERROR,
+            Code::Unreadable | Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
             Code::Busy | Code::NotReady | Code::StoreRefused | Code::StoreUnavailable => {
                 StatusCode::SERVICE_UNAVAILABLE
             }

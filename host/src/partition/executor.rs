@@ -97,7 +97,6 @@ impl Executor {
     }
 
     /// Whether a job of this pool waits for room in `node.memory`. Further jobs would only wait behind it.
-    #[expect(dead_code, reason = "the dispatcher does not ask yet")]
     pub fn is_short_of_memory(&self) -> bool {
         self.gate.has_memory_waiters()
     }

@@ -158,6 +158,11 @@ impl SharedState {
         state.entries.values().map(complete).collect()
     }
 
+    /// One plugin's report, without its probation.
+    pub fn report(&self, plugin: &str) -> Option<PluginReport> {
+        self.state.lock().entries.get(plugin).map(|entry| entry.report.clone())
+    }
+
     pub fn publish(&self, plugin: &PluginName, kind: ChangeKind) {
         match &kind {
             ChangeKind::Loaded(digest) => tracing::info!(%plugin, %digest, "plugin loaded"),

@@ -175,7 +175,7 @@ impl Registry {
         if self.shared.is_paused(name) {
             return format!("plugin {name} is paused until `thallo plugin resume {name}`");
         }
-        match self.reports().into_iter().find(|plugin| *plugin.name == *name) {
+        match self.shared.report(name) {
             None => format!("there is no plugin {name}.wasm"),
             Some(PluginReport { digest: None, error: Some(error), .. }) => format!("{name}.wasm did not load: {error}"),
             Some(PluginReport { app: Some(origin), .. }) => format!("the application at {origin} has no task {task}"),

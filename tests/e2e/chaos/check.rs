@@ -17,6 +17,12 @@ pub enum Kind {
     Miscount,
     /// A follow-up or `then` job is missing, doubled or early.
     FollowUp,
+    /// Two jobs with one unique key were live at once.
+    UniqueOverlap,
+    /// A job has more crashes counted against it than it may have started in.
+    UnfairCrash,
+    /// A job went on losing conflicts, and not to older jobs.
+    Starvation,
 }
 
 #[derive(Debug)]
@@ -48,6 +54,9 @@ pub fn all(history: &History) -> Violations {
     checker.exclusive_jobs(&mut violations);
     checker.counters(&mut violations);
     checker.follow_ups(&mut violations);
+    checker.unique_keys(&mut violations);
+    checker.crashes(&mut violations);
+    checker.conflicts(&mut violations);
     violations
 }
 
@@ -64,7 +73,10 @@ impl Checker<'_> {
 
     /// Checks that each accepted job ended as its script says, with no attempt spent on a fault.
     fn outcomes(&self, violations: &mut Violations) {
-        for planned in self.history.planned_jobs.iter().filter(|planned| self.copies(&planned.script).is_empty()) {
+        let (missing, stored): (Vec<_>, Vec<_>) =
+            self.history.planned_jobs.iter().partition(|planned| self.copies(&planned.script).is_empty());
+        let held_keys: BTreeSet<_> = stored.iter().filter_map(|planned| planned.unique.as_ref()).collect();
+        for planned in missing.iter().filter(|planned| planned.unique.as_ref().is_none_or(|key| !held_keys.contains(key))) {
             report(violations, Kind::Lost, &planned.script.name, "the store accepted it, and does not have it".into());
         }
         for job in &self.history.stored {
@@ -150,6 +162,51 @@ impl Checker<'_> {
             let (counted, succeeded) = (self.history.counters.get(key), expected.get(key));
             if counted != succeeded {
                 report(violations, Kind::Miscount, key, format!("it is {counted:?}, and {succeeded:?} jobs succeeded"));
+            }
+        }
+    }
+
+    fn unique_keys(&self, violations: &mut Violations) {
+        let mut by_key = HashMap::<_, Vec<_>>::new();
+        for planned in &self.history.planned_jobs {
+            let name = &planned.script.name;
+            if let (Some(key), Some(trace)) = (&planned.unique, self.history.traces.get(name)) {
+                by_key.entry(key).or_default().push((name, trace));
+            }
+        }
+        for jobs in by_key.values_mut() {
+            jobs.sort_by_key(|(_, trace)| trace.life.start);
+            for pair in jobs.windows(2).filter(|pair| pair[0].1.was_live_with(pair[1].1)) {
+                report(violations, Kind::UniqueOverlap, pair[1].0, format!("{} had not ended", pair[0].0));
+            }
+        }
+    }
+
+    /// Only a job's first crash is counted without a record of its start.
+    fn crashes(&self, violations: &mut Violations) {
+        for (id, trace) in self.history.traces.iter().filter(|(_, trace)| trace.crashes > trace.recorded_starts + 1) {
+            let how = format!("{} crashes, and {} recorded starts", trace.crashes, trace.recorded_starts);
+            report(violations, Kind::UnfairCrash, id, how);
+        }
+    }
+
+    /// After two conflicts, only the run of an older job may cause another. A promotion may also undo a reservation.
+    fn conflicts(&self, violations: &mut Violations) {
+        let enqueued_at = |job: &StoredJob| job.enqueued_at.parse::<jiff::Timestamp>().unwrap();
+        let mut by_counter = HashMap::<_, Vec<_>>::new();
+        for job in &self.history.stored {
+            by_counter.entry(&job.payload.counter).or_default().extend(self.history.traces.get(&job.id).map(|it| (job, it)));
+        }
+        for jobs in by_counter.values() {
+            for (job, trace) in jobs.iter().filter(|(_, trace)| trace.conflicts > 3) {
+                let older = jobs.iter().filter(|(other, its)| {
+                    its.was_live_with(trace) && other.id != job.id && enqueued_at(other) <= enqueued_at(job)
+                });
+                let claims: usize = older.map(|(_, its)| its.claims.len()).sum();
+                if trace.conflicts > 3 + claims {
+                    let how = format!("{} conflicts, beside {claims} claims of older jobs", trace.conflicts);
+                    report(violations, Kind::Starvation, &job.id, how);
+                }
             }
         }
     }

@@ -2,6 +2,7 @@
 //! guests' journals and Redis's append-only files.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Range;
 use std::{fmt, fs};
 
 use serde::Deserialize;
@@ -24,6 +25,8 @@ pub struct History {
     /// What `state list` shows in the end.
     pub counters: BTreeMap<String, u64>,
     leases_ended: usize,
+    /// How many of Redis's writes have been read.
+    writes: u64,
 }
 
 #[derive(Default)]
@@ -33,9 +36,21 @@ pub struct Trace {
     pub claims: Vec<Time>,
     /// How many times Redis recorded the job's end.
     pub ends: usize,
+    /// The numbers of the writes that stored the job and that ended it.
+    pub life: Range<u64>,
+    /// How many times a node told Redis that the job was about to start.
+    pub recorded_starts: usize,
+    /// The counts that Redis last recorded for the job.
+    pub crashes: usize,
+    pub conflicts: usize,
 }
 
 impl Trace {
+    /// Whether there was a moment at which the store had both jobs, and neither had ended.
+    pub fn was_live_with(&self, other: &Self) -> bool {
+        self.life.start < other.life.end && other.life.start < self.life.end
+    }
+
     /// Whether two runs share a claim, as they do when the first fails on a version on probation.
     pub fn ran_on_fallback(&self) -> bool {
         let claims_before = |run: &Run| self.claims.iter().filter(|claim| **claim <= run.first).count();
@@ -57,6 +72,7 @@ pub struct StoredJob {
     pub queue: String,
     pub state: String,
     pub attempt: u32,
+    pub enqueued_at: String,
     pub payload: Script,
     pub result: Option<RunResult>,
     pub error: Option<String>,
@@ -98,23 +114,38 @@ impl History {
         }
     }
 
-    /// Records one command of an append-only file, which holds the writes that each Lua script made. A claim sets a
-    /// field of `held`. A job's end sets a field of `status` to a value that starts with `s`, `d` or `c`, for
-    /// succeeded, dead or cancelled.
+    fn duplicates(&self) -> usize {
+        self.planned_jobs.iter().filter(|planned| !self.traces.contains_key(&planned.script.name)).count()
+    }
+
+    /// Records one command of an append-only file, which holds the writes that each Lua script made. A new job sets a
+    /// field of `index`, and a claim one of `claimed`. lua/lib/ends.lua describes the values of `statuses`.
     fn add_write(&mut self, command: &[Vec<u8>]) {
         let [verb, key, fields @ ..] = command else { return };
         let text = |bytes| str::from_utf8(bytes).unwrap();
+        let kind = text(key).split(':').nth(1);
+        self.writes += 1;
+        if verb.eq_ignore_ascii_case(b"SADD") && kind == Some("started") {
+            self.traces.entry(text(&fields[0]).into()).or_default().recorded_starts += 1;
+        }
         for pair in fields.chunks(2).filter(|_| verb.eq_ignore_ascii_case(b"HSET")) {
             let (id, value) = (&pair[0], &pair[1]);
-            match text(key).split(':').nth(1) {
-                Some("held") => {
+            match kind {
+                Some("index") => self.traces.entry(text(id).into()).or_default().life = self.writes..u64::MAX,
+                Some("claimed") => {
                     let millis: Time = text(value).rsplit('\n').next().unwrap().parse().unwrap();
                     self.traces.entry(text(id).into()).or_default().claims.push(millis * 1000);
                 }
-                Some("status") if b"sdc".contains(&value[0]) => {
-                    self.traces.entry(text(id).into()).or_default().ends += 1
+                Some("statuses") => {
+                    let trace = self.traces.entry(text(id).into()).or_default();
+                    if let Some(&[crashes, conflicts]) = value.get(13..15) {
+                        (trace.crashes, trace.conflicts) = (crashes.into(), conflicts.into());
+                    }
+                    if b"sdc".contains(&value[0]) {
+                        (trace.ends, trace.life.end) = (trace.ends + 1, self.writes);
+                    }
                 }
-                Some("leases") if value == b"revoked" => self.leases_ended += 1,
+                Some("member_leases") if value == b"revoked" => self.leases_ended += 1,
                 _ => {}
             }
         }
@@ -139,6 +170,10 @@ impl fmt::Display for History {
             ("sum of the counters in state", self.counters.values().sum::<u64>() as usize),
             ("dead", stored(|job| job.state == "dead")),
             ("  for being on five dying nodes", stored(StoredJob::is_dead_of_node_crashes)),
+            ("unique jobs that were stored", planned_jobs(|planned| planned.unique.is_some()) - self.duplicates()),
+            ("  and that were not", self.duplicates()),
+            ("jobs with more than two conflicts", total(|trace| (trace.conflicts > 2).into())),
+            ("recorded starts", total(|trace| trace.recorded_starts)),
             ("claims", total(|trace| trace.claims.len())),
             ("runs", total(|trace| trace.runs.len())),
             ("attempts spent", self.stored.iter().map(|job| job.attempt as usize).sum()),

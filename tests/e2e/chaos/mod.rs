@@ -72,6 +72,7 @@ fn no_fault_breaks_a_promise() {
     // A check that had no job to look at has proved nothing.
     for (kind, was_sent) in [
         ("job in a group", history.planned_jobs.iter().any(|planned| planned.group.is_some())),
+        ("unique job", history.planned_jobs.iter().any(|planned| planned.unique.is_some())),
         ("exclusive job", history.planned_jobs.iter().any(|planned| planned.exclusive.is_some())),
         ("job with follow-ups", history.planned_jobs.iter().any(|planned| planned.script.children > 0)),
     ] {

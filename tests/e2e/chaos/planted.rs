@@ -20,11 +20,13 @@ fn the_checker_catches_a_planted_fault_of_each_kind() {
     let (exclusive_job, intruder, mut parent) =
         (lasting("exclusive", 1500), lasting("intruder", 1500), lasting("parent", 1));
     parent.script.children = 3;
+    let (holder, rival, blamed) = (lasting("holder", 1), lasting("rival", 1), lasting("blamed", 1));
     let cluster = Cluster::new();
     let site = &cluster.site;
 
-    // The store gets the group's jobs in the wrong order, and is not told that one job is exclusive.
-    let sent = [&lost, &twice, &second, &first, &exclusive_job, &intruder, &parent].map(PlannedJob::clone);
+    // The store gets the group's jobs in the wrong order, and is not told that one job is exclusive, or that two
+    // share a unique key.
+    let sent = [&lost, &twice, &second, &first, &exclusive_job, &intruder, &parent, &holder, &rival].map(PlannedJob::clone);
     send(&site.url, cluster.outbox.config(), [&sent[..]]);
     site.ok(&["job", "delete", "lost"]);
     site.drain();
@@ -32,10 +34,16 @@ fn the_checker_catches_a_planted_fault_of_each_kind() {
     site.ok(&["job", "delete", "twice"]);
     send(&site.url, cluster.outbox.config(), [std::slice::from_ref(&twice)]);
     site.enqueue(json!({"task": "witness", "queue": "everyone", "payload": parent.script.follow_ups().next()}));
+    // One job is given three crashes and nine conflicts before it has ever been claimed.
+    send(&site.url, cluster.outbox.config(), [std::slice::from_ref(&blamed)]);
+    let (redis, status) = (&cluster.redis.primary, format!("-{}\u{3}\u{9}", "\0".repeat(12)));
+    let number: u64 = redis.query::<String>(&["HGET", "{thallo}:index", "blamed"]).lines().next().unwrap().parse().unwrap();
+    redis.query::<()>(&["HSET", &format!("{{thallo}}:statuses:{}", number / 256), "blamed", &status]);
     site.drain();
 
-    let planned_jobs =
-        vec![lost, twice, first, second, PlannedJob { exclusive: Some("cluster"), ..exclusive_job }, intruder, parent];
+    let mut planned_jobs =
+        vec![lost, twice, first, second, PlannedJob { exclusive: Some("cluster"), ..exclusive_job }, intruder, parent, blamed];
+    planned_jobs.extend([holder, rival].map(|planned| PlannedJob { unique: Some("k".into()), ..planned }));
     let violations = check::all(&History::read(&cluster, planned_jobs));
     let mut caught: Vec<_> = violations.iter().map(|violation| (violation.kind, &*violation.subject)).collect();
     caught.dedup();
@@ -48,6 +56,9 @@ fn the_checker_catches_a_planted_fault_of_each_kind() {
         (Kind::ExclusiveOverlap, "exclusive"),
         (Kind::Miscount, "twice"),
         (Kind::FollowUp, "parent/1"),
+        (Kind::UniqueOverlap, "rival"),
+        (Kind::UnfairCrash, "blamed"),
+        (Kind::Starvation, "blamed"),
     ];
     assert_eq!(caught, planted, "{violations:#?}");
 }

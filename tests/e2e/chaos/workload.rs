@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use serde_json::json;
+use thallo_core::Error;
 use thallo_queue::client::{Client, Publisher, SourceConfig, StoreConfig};
 use thallo_queue::job::NewJob;
 
@@ -17,6 +18,7 @@ pub struct PlannedJob {
     pub script: Script,
     pub queue: &'static str,
     pub group: Option<String>,
+    pub unique: Option<String>,
     pub exclusive: Option<&'static str>,
     pub priority: i32,
 }
@@ -24,14 +26,14 @@ pub struct PlannedJob {
 impl PlannedJob {
     pub fn plain(name: &str) -> Self {
         let script = Script { name: name.into(), counter: name.into(), ..Script::default() };
-        Self { script, queue: QUEUES[0], group: None, exclusive: None, priority: 0 }
+        Self { script, queue: QUEUES[0], group: None, unique: None, exclusive: None, priority: 0 }
     }
 
     fn job(&self) -> NewJob {
-        let Self { script, queue, group, exclusive, priority } = self;
+        let Self { script, queue, group, unique, exclusive, priority } = self;
         let job = json!({
             "task": "witness", "id": script.name, "payload": script,
-            "queue": queue, "group": group, "exclusive": exclusive, "priority": priority,
+            "queue": queue, "group": group, "unique": unique, "exclusive": exclusive, "priority": priority,
         });
         NewJob::from_json(&job.to_string(), usize::MAX).unwrap()
     }
@@ -62,6 +64,11 @@ pub fn generate(rng: &mut Rng, jobs: usize, ticks: usize) -> Vec<PlannedJob> {
         } else if rng.u8(..3) == 0 {
             let group = format!("{}-{}", planned.queue, rng.usize(..per_tick));
             (script.counter, planned.group) = (group.clone(), Some(group));
+        } else if rng.u8(..10) == 0 {
+            planned.unique = Some(format!("{}-{}", planned.queue, rng.usize(..per_tick.div_ceil(20))));
+        } else if rng.u8(..20) == 0 {
+            // Long jobs among these would never commit if the short ones did not have to let them.
+            (script.counter, script.ms) = (format!("contested-{}", rng.usize(..per_tick.div_ceil(20))), rng.u64(..30));
         }
         planned
     };
@@ -85,5 +92,12 @@ pub fn send<'a>(url: &str, outbox: SourceConfig, batches: impl IntoIterator<Item
         crate::harness::eventually("the store accepts jobs", || {
             runtime.block_on(client.enqueue_all(jobs.clone())).ok()
         });
+        if let Some(job) = jobs.iter().find(|job| job.spec().options.unique.is_none()) {
+            let impostor = NewJob::builder("other.task").id(job.id()).queue(&job.spec().queue).build().unwrap();
+            crate::harness::until("another task is refused under a known id", || {
+                let answer = runtime.block_on(client.enqueue(impostor.clone()));
+                matches!(answer.expect_err("the store took another task under a known id"), Error::Conflict(_))
+            });
+        }
     }
 }

@@ -56,7 +56,7 @@ fn a_replica_stands_in_for_the_append_only_file_for_as_long_as_it_is_there() {
     let site = with_probe(Site::on(primary), CREDENTIALS);
     let primary = site.redis.as_ref().unwrap();
     site.ok(&["enqueue", "probe", "--id", "copied"]);
-    assert!(replica.query::<bool>(&["HEXISTS", "{thallo}:jobs", "copied"]));
+    assert!(replica.query::<bool>(&["HEXISTS", "{thallo}:index", "copied"]));
 
     allow(primary, &["-wait"]);
     COMMANDS.iter().for_each(|command| assert_refused(&site, command, "`+wait`"));

@@ -148,7 +148,7 @@ fn a_client_follows_moved_with_every_kind_of_endpoint_and_ask_and_waits_out_clus
     let (from, to) = (&members[1], &members[0]);
     let store = block_on(Store::open(&config_for(from), IfMissing::Fail)).unwrap();
     migrate(&slot, from, to, || {
-        from.query::<()>(&["MIGRATE", "127.0.0.1", &to.port().to_string(), "{thallo}:jobs", "0", "60000"]);
+        from.query::<()>(&["MIGRATE", "127.0.0.1", &to.port().to_string(), "{thallo}:index", "0", "60000"]);
         assert!(block_on(store.locate(&first)).unwrap().is_some());
         assert!(from.query::<String>(&["INFO"]).contains("errorstat_ASK"));
     });
@@ -162,7 +162,7 @@ fn a_client_follows_moved_with_every_kind_of_endpoint_and_ask_and_waits_out_clus
         to.query::<()>(&["CLUSTER", "ADDSLOTS", "1"]);
         producer.join().unwrap().unwrap();
     });
-    assert_eq!(to.query::<u64>(&["HLEN", "{thallo}:jobs"]), 5);
+    assert_eq!(to.query::<u64>(&["HLEN", "{thallo}:index"]), 5);
 }
 
 #[test]
@@ -181,11 +181,11 @@ fn a_primary_that_is_cut_off_from_its_replica_accepts_nothing() {
 
     stop_replication(primary);
     let mut producer = site.start(&["enqueue", "probe", "--id", "late"]);
-    until("the primary has the job", || primary.query::<bool>(&["HEXISTS", "{thallo}:jobs", "late"]));
+    until("the primary has the job", || primary.query::<bool>(&["HEXISTS", "{thallo}:index", "late"]));
     assert!(producer.is_alive());
     replica.query::<()>(&["CLUSTER", "FAILOVER", "TAKEOVER"]);
     assert_eq!(producer.finish().code, Some(0));
-    assert!(replica.query::<bool>(&["HEXISTS", "{thallo}:jobs", "late"]));
+    assert!(replica.query::<bool>(&["HEXISTS", "{thallo}:index", "late"]));
 }
 
 #[test]
@@ -223,5 +223,5 @@ fn a_slot_moves_between_nodes_that_are_reached_by_hostname_over_tls() {
     served_by(&site, "default");
     migrate(&store_slot(&members[0]), &members[0], &members[1], || {});
     served_by(&site, "default");
-    assert_eq!(members[1].query::<u64>(&["HLEN", "{thallo}:jobs"]), 2);
+    assert_eq!(members[1].query::<u64>(&["HLEN", "{thallo}:index"]), 2);
 }

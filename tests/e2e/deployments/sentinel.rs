@@ -65,7 +65,7 @@ fn a_primary_that_is_cut_off_from_its_replica_accepts_nothing_and_the_promoted_o
     node.await_log("too few replicas");
     site.write("jobs.jsonl", "{\"task\": \"probe\"}\n".repeat(100));
     let mut producer = site.start(&["enqueue", "--file", "jobs.jsonl"]);
-    until("the primary has the jobs", || primary.query::<u64>(&["HLEN", "{thallo}:jobs"]) == 101);
+    until("the primary has the jobs", || primary.query::<u64>(&["HLEN", "{thallo}:index"]) == 101);
     assert!(producer.is_alive());
 
     let _port = crash(&mut primary);

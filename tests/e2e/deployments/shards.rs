@@ -92,16 +92,52 @@ fn its_password_is_not_published_and_the_main_stores_goes_to_no_other_server() {
 }
 
 #[test]
-fn moving_a_queue_off_its_store_warns_of_the_jobs_left_there() {
+fn a_queue_does_not_move_off_its_store_while_that_has_jobs_of_it() {
     let site = site(Store::Sqlite, &bulk_at("sqlite:bulk.db"));
     let _node = site.node("a");
     site.ok(&["queue", "pause", "bulk"]);
     let left = site.enqueue(with(pace(1, 0), "queue", "bulk"));
-    let moved = site.run(&["partition", "assign", "default", "--add", "bulk"]);
-    assert!(moved.stderr.contains("1 unfinished"), "{moved:?}");
+    let assign = ["partition", "assign", "default", "--add", "bulk"];
+    assert_refused(&site, &assign, "1 unfinished");
     site.ok(&["queue", "resume", "bulk"]);
+    site.await_state(&left, "succeeded");
+    site.ok(&assign);
     until("producers are told", || find(&site.status()["queues"], "name", "bulk")["store"].is_null());
     served_by(&site, "bulk");
-    site.ok(&["partition", "assign", "default", "--reset"]);
-    until("the job is found again", || site.run(&["job", "show", &left]).stdout.contains("succeeded"));
+}
+
+#[test]
+fn a_queue_does_not_move_while_its_then_job_waits() {
+    let site = site(Store::Sqlite, &bulk_at("sqlite:bulk.db"));
+    site.plugin("fx", "effects");
+    let _node = site.node("a");
+    let follow_ups = r#"[{"task": "fx.count", "count": 1, "payload": "n", "queue": "default", "delay_ms": 3600000}]"#;
+    let then: String =
+        serde_json::from_str(&site.ok(&["enqueue", "fx.fan_out", follow_ups, "--queue", "bulk", "--wait"])).unwrap();
+    assert_refused(&site, &["partition", "assign", "default", "--add", "bulk"], "cannot move");
+    until("the follow-up has arrived", || site.jobs(&["--task", "fx.count"]).len() == 1);
+    site.ok(&["job", "cancel", "--task", "fx.count"]);
+    site.await_state(&then, "succeeded");
+}
+
+#[test]
+fn a_node_refuses_another_store_for_a_queue_until_its_jobs_are_given_up() {
+    let site = site(Store::Sqlite, &bulk_at("sqlite:bulk.db"));
+    site.drain();
+    let left = site.enqueue(with(with(pace(1, 0), "queue", "bulk"), "delay", "1h"));
+    site.configure(&bulk_at("sqlite:other.db"));
+    assert_refused(&site, &["run"], "thallo store detach bulk");
+    assert_eq!(site.job(&left)["state"], "scheduled");
+
+    // A copy of the store is the same store.
+    let original = rusqlite::Connection::open(site.path("bulk.db")).unwrap();
+    original.execute("VACUUM INTO ?", [site.path("copy.db").to_str()]).unwrap();
+    site.configure(&bulk_at("sqlite:copy.db"));
+    site.drain();
+    assert_eq!(site.job(&left)["state"], "scheduled");
+
+    site.configure(&bulk_at("sqlite:other.db"));
+    site.ok(&["store", "detach", "bulk"]);
+    let _node = site.node("a");
+    served_by(&site, "bulk");
 }

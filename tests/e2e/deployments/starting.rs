@@ -120,5 +120,5 @@ fn a_node_waits_for_a_partitions_store() {
     proxy.set(Flow::Open);
     node.await_log(" ready ");
     served_by(&site, "bulk");
-    until("the job is in that store", || own.query::<bool>(&["EXISTS", "{thallo.bulk}:jobs"]));
+    until("the job is in that store", || own.query::<bool>(&["EXISTS", "{thallo.bulk}:index"]));
 }

@@ -3,6 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use thallo_core::cluster::MemberId;
+use thallo_core::store::{Claim, Exchange, Heartbeat, Holder, IfMissing, LeaseAction};
+
 use super::*;
 
 fn a_killed_nodes_jobs_run_elsewhere_with_no_attempt_spent(store: Store) {
@@ -50,7 +53,34 @@ fn every_job_ends_though_nodes_are_stopped_or_killed_at_fifty_moments(store: Sto
     }
 }
 
+fn crashes_do_not_count_against_jobs_that_were_claimed_and_never_started(store: Store) {
+    let site = site_with_probe(store, &format!("{SHORT_LEASE}[partition.default]\nconcurrency = 1"));
+    site.enqueue_all(vec![json!({"task": "probe"}); 3]);
+    // Six members in turn claim the jobs and die. Five crashes that count would make a job dead.
+    block_on(async {
+        let url = site.url.replace("sqlite:", &format!("sqlite:{}", site.path("").display()));
+        let store = thallo_core::store::Store::open(&(*url).into(), IfMissing::Fail).await.unwrap();
+        site.ok(&["queue", "pause", "default"]);
+        let _reaper = site.node("reaper");
+        let status = store.snapshot().await.unwrap().members.remove(0).status;
+        for number in 1..=6 {
+            let member = MemberId::new("lost", number);
+            let beat = |lease| Heartbeat { member: member.clone(), lease, status: status.clone(), revoke: vec![], swap: None };
+            store.heartbeat(&beat(LeaseAction::Take), None).await.unwrap();
+            let holder = Holder { member: member.clone(), partition: Default::default() };
+            let (queue, claim) = (Default::default(), Claim::UpTo { count: 3, tasks: Default::default() });
+            let request = Exchange { holder, queue, sequence: 1, settlements: vec![], claim, leader: None, rate_period: None };
+            assert_eq!(store.exchange(&request).await.unwrap().claimed.len(), 3);
+            store.heartbeat(&beat(LeaseAction::GiveUp), None).await.unwrap();
+            site.await_count("running", 0);
+        }
+        site.ok(&["queue", "resume", "default"]);
+        await_first_attempt_successes(&site, 3);
+    });
+}
+
 on_both_stores!(
+    crashes_do_not_count_against_jobs_that_were_claimed_and_never_started,
     a_killed_nodes_jobs_run_elsewhere_with_no_attempt_spent,
     every_job_ends_though_nodes_are_stopped_or_killed_at_fifty_moments,
 );

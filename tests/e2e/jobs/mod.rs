@@ -4,6 +4,7 @@ mod bytes;
 mod containment;
 mod crashes;
 mod groups;
+mod identity;
 mod memory;
 mod memory_budget;
 mod outages;
@@ -14,6 +15,7 @@ mod reload;
 mod retention;
 mod retries;
 mod stopping;
+mod unreadable;
 
 use serde_json::{Value, json};
 

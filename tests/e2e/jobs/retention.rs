@@ -1,4 +1,4 @@
-//! Finished jobs go as `keep_finished` says, and dead ones stay.
+//! Finished jobs go as `keep_finished` says, and dead ones as `keep_dead` says.
 
 use super::*;
 
@@ -38,7 +38,16 @@ fn a_wait_gets_its_result_though_nothing_is_kept(store: Store) {
     assert_eq!(waiter.finish().stdout, "\"main\"\n");
 }
 
+fn keep_dead_deletes_the_oldest_dead_jobs_but_none_that_halts_a_group(store: Store) {
+    let site = site_with_probe(store, "[partition.default]\nconcurrency = 1\non_dead = 'halt'\nkeep_dead = { count = 2 }");
+    let fatal = |id| json!({"id": id, "task": "probe.fatal", "payload": "no", "group": (id == 0).then_some("g")});
+    site.enqueue_all((0..6).map(fatal));
+    let _node = site.node("a");
+    until("the rest are gone", || site.jobs(&[]).iter().map(|job| &job["id"]).eq(["5", "4", "0"].iter()));
+}
+
 on_both_stores!(
+    keep_dead_deletes_the_oldest_dead_jobs_but_none_that_halts_a_group,
     the_newest_of_each_queue_are_kept_and_so_are_the_dead,
     an_idle_node_deletes_jobs_as_they_age,
     a_wait_gets_its_result_though_nothing_is_kept,

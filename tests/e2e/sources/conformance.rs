@@ -135,7 +135,18 @@ fn a_source_that_is_down_shows_in_status_and_is_retried(feed: Feed) {
     assert!(![status, check.stdout, node.stop().stderr].concat().contains("hunter2"));
 }
 
+fn a_job_under_another_tasks_id_is_kept_as_a_dead_job(feed: Feed) {
+    let site = site_for(Store::Sqlite, &feed, "", "");
+    site.enqueue(json!({"task": "probe.count", "id": "a", "queue": feed.queue}));
+    feed.push([json!({"task": "probe.echo", "id": "a", "payload": 7})]);
+    site.drain();
+    let dead = site.jobs(&["--state", "dead"]);
+    assert_eq!((dead.len(), &dead[0]["payload"]["payload"], feed.remaining()), (1, &json!(7), 0));
+    assert!(dead[0]["error"].as_str().unwrap().contains("belongs to a job of another task"), "{dead:?}");
+}
+
 on_every_source!(
+    a_job_under_another_tasks_id_is_kept_as_a_dead_job,
     groups_retries_and_exclusive_jobs_work,
     a_malformed_message_becomes_a_dead_job_and_blocks_nothing,
     with_a_task_a_message_is_a_bare_payload,

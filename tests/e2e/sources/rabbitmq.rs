@@ -52,6 +52,20 @@ fn existing_queues_are_used_as_they_are_and_message_ids_deduplicate() {
 }
 
 #[test]
+fn different_messages_with_one_message_id_are_different_jobs_in_their_order() {
+    for settings in ["", ", ahead = 1", ", ack = 'finished'"] {
+        let feed = declared("{}");
+        let site = site_for(Store::Sqlite, &feed, &format!(", task = 'probe.echo'{settings}"), "concurrency = 1");
+        run_pika(&feed, "for n in [1, 2, 3, 2, 1]: send(str(n), 'same')");
+        site.drain();
+        run_pika(&feed, "for n in [3, 4]: send(str(n), 'same')");
+        site.drain();
+        let results: Vec<_> = site.jobs(&[]).into_iter().rev().map(|job| job["result"].clone()).collect();
+        assert_eq!((json!(results), feed.remaining()), (json!([1, 2, 3, 4]), 0), "{settings}");
+    }
+}
+
+#[test]
 fn no_property_or_header_stops_the_feeder() {
     let script = r"
 import datetime, decimal

@@ -12,6 +12,20 @@ fn count(ctx: &Context, key: String) -> Result<u64> {
     Ok(sum)
 }
 
+/// `"key"`: adds one to a counter, but first reads it 200 more times, which makes it slow.
+fn count_slowly(ctx: &Context, key: String) -> Result<u64> {
+    let sum = ctx.state().get(&key)?.unwrap_or(0) + 1;
+    (0..200).try_for_each(|_| ctx.state().get::<u64>(&key).map(drop))?;
+    ctx.state().set(&key, sum)?;
+    Ok(sum)
+}
+
+/// `"key"`: writes the key without reading it, and enqueues itself again.
+fn overwrite(ctx: &Context, key: String) -> Result {
+    ctx.state().set(&key, 0)?;
+    Ok(ctx.enqueue(NewJob::new(".overwrite").payload(key)).map(drop)?)
+}
+
 /// `N`: has every kind of effect, and then fails before attempt N.
 fn flaky(ctx: &Context, until: u32) -> Result<Option<u64>> {
     count(ctx, "flaky".into())?;
@@ -92,4 +106,4 @@ fn exceed(ctx: &Context, limit: String) -> Result {
     })
 }
 
-thallo_sdk::plugin!(bar, count, count_in_step, flaky, fan_out, summary, fatal, stepwise, outlast, exceed);
+thallo_sdk::plugin!(bar, count, count_in_step, count_slowly, overwrite, flaky, fan_out, summary, fatal, stepwise, outlast, exceed);
