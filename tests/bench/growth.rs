@@ -20,8 +20,12 @@ type Workload = fn(&Bench, Store, u64) -> f64;
 pub fn run(bench: &Bench) {
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
-    let workloads: [(_, _, Workload); 4] =
-        [("queues", 50, queues), ("plugins", 20, plugins), ("waiting callers", 200, callers), ("parked jobs", 10_000, parked)];
+    let workloads: [(_, _, Workload); 4] = [
+        ("queues", 50, queues),
+        ("plugins", 20, plugins),
+        ("waiting callers", 200, callers),
+        ("parked jobs", 10_000, parked),
+    ];
     for store in [Store::Redis, Store::Sqlite] {
         for (what, few, cost) in workloads {
             let names = [format!("{store:?} with {few} {what}, µs for a job"), format!("  with {}", 10 * few)];
@@ -92,7 +96,8 @@ fn callers(bench: &Bench, store: Store, count: u64) -> f64 {
     let _callers: Vec<_> = (0..count).map(wait).collect();
     until("all callers wait", || setup.site.count("scheduled") == count);
     let quick = |n| json!({"task": "math.add", "queue": "q0", "payload": {"a": n, "b": 1}});
-    let send_all = || (0..jobs).for_each(|n| assert_eq!(api.post("/v1/jobs?wait=1m", quick(n)).json(200)["result"], n + 1));
+    let send_all =
+        || (0..jobs).for_each(|n| assert_eq!(api.post("/v1/jobs?wait=1m", quick(n)).json(200)["result"], n + 1));
     seconds_spent_on(bench, &node, send_all) * 1e6 / jobs as f64
 }
 

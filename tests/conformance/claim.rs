@@ -1,7 +1,7 @@
 //! What a claim takes, and what a settlement leaves.
 
 use thallo_core::job::{AttemptCounts, AttemptHistory, State};
-use thallo_core::store::{Amendment, Claim, MAX_REQUEST_BYTES, PriorityClass, Settlement, TaskSet, Transition};
+use thallo_core::store::{Claim, MAX_REQUEST_BYTES, PriorityClass, Settlement, TaskSet, Transition};
 
 use crate::harness::*;
 

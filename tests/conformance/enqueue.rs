@@ -37,7 +37,7 @@ async fn a_known_id_is_reported_and_changes_nothing(shard: Shard) {
     assert_eq!(shard.census().await, "2 ready");
 }
 
-async fn a_marked_id_is_known_until_its_mark_is_forgotten(shard: Shard) {
+async fn an_id_is_known_until_its_tombstone_is_deleted(shard: Shard) {
     let send = async |list: &str, forget: &str| {
         let mut request = shard.request(ids(list).iter().map(|id| shard.job(id, json!({}))).collect());
         request.tombstones = Some(DedupTombstones { fence: None, forget: ids(forget), names: Vec::new() });
@@ -45,7 +45,7 @@ async fn a_marked_id_is_known_until_its_mark_is_forgotten(shard: Shard) {
     };
     assert_eq!(send("a b", "").await, "");
     assert_eq!(shard.node("n").await.drain().await, "a b");
-    shard.trim_all(KEEP_NONE).await;
+    shard.trim_all(FORGET_ALL).await;
     assert_eq!(send("", "a").await, "");
     assert_eq!(send("a b c", "").await, "b");
     assert_eq!(shard.states("a b c").await, "ready gone ready");
@@ -143,7 +143,7 @@ async fn awkward_names_are_kept_apart(shard: Shard) {
     }
 }
 
-async fn counts_name_every_queue_that_has_held_a_job(shard: Shard) {
+async fn counts_name_every_queue_that_has_a_job(shard: Shard) {
     shard.on("b").add("1").await;
     shard.on("a").add("2").await;
     shard.on("a").apply("2", DELETE).await;
@@ -152,7 +152,7 @@ async fn counts_name_every_queue_that_has_held_a_job(shard: Shard) {
     unused.enqueue(&unused.request(vec![unused.job("1", json!({}))])).await.unwrap();
     let counts = shard.counts().await.unwrap();
     let ready: Vec<_> = counts.iter().map(|(queue, counts)| (&**queue, counts[State::Ready])).collect();
-    assert_eq!(ready, [("a", 0), ("b", 1)]);
+    assert_eq!(ready, [("b", 1)]);
 }
 
 async fn a_scan_pages_through_each_state_newest_first(shard: Shard) {
@@ -187,7 +187,7 @@ async fn a_load_stops_when_its_reply_is_full(shard: Shard) {
 }
 
 on_every_store![
-    a_marked_id_is_known_until_its_mark_is_forgotten,
+    an_id_is_known_until_its_tombstone_is_deleted,
     a_fenced_request_needs_its_members_lease,
     an_accepted_job_is_there_for_another_process,
     a_known_id_is_reported_and_changes_nothing,
@@ -195,7 +195,7 @@ on_every_store![
     a_request_too_old_to_be_remembered_is_refused,
     bytes_stay_bytes_through_a_delay_a_retry_death_and_a_manual_retry,
     awkward_names_are_kept_apart,
-    counts_name_every_queue_that_has_held_a_job,
+    counts_name_every_queue_that_has_a_job,
     a_scan_pages_through_each_state_newest_first,
     a_scan_misses_no_job_while_others_move,
     a_load_stops_when_its_reply_is_full,

@@ -144,7 +144,9 @@ async fn only_its_holder_records_a_jobs_start_and_the_next_claim_clears_that(sha
     assert!(matches!(refusal, Err(Error::Revoked)), "{refusal:?}");
     shard.record_start(&node.id(), &shard.queue, &name("a")).await.unwrap();
     let started = async || {
-        Vec::from_iter(shard.load(&shard.queue, &ids("a b")).await.unwrap().into_iter().map(|it| it.unwrap().has_started))
+        Vec::from_iter(
+            shard.load(&shard.queue, &ids("a b")).await.unwrap().into_iter().map(|it| it.unwrap().has_started),
+        )
     };
     assert_eq!(started().await, [true, false]);
     assert_eq!(claimed(&node.exchange(settlements("a b", Transition::Release), up_to(2)).await), "a b");

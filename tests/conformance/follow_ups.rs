@@ -120,7 +120,7 @@ async fn then_waits_for_follow_ups_on_a_shard_of_either_kind(shard: Shard) {
         relay(&shard, &shard).await;
         assert_eq!(node.drain().await, "then");
         assert_eq!(awaited(&shard).await, Some(Ends { succeeded: 2, dead: 1, cancelled: 0, duplicates: 1 }));
-        shard.trim_all(KEEP_NONE).await;
+        shard.trim_all(FORGET_ALL).await;
         node.die().await;
         shard.forget(&node.id()).await.unwrap();
     }

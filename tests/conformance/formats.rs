@@ -129,7 +129,9 @@ async fn groups_that_a_dead_node_held_whole_keep_their_order_in_redis() {
 
 async fn assert_refused_as_newer(url: &str) {
     match Store::open(&url.into(), IfMissing::Create).await.err() {
-        Some(Error::Unreadable(why)) => assert!(why.contains(&format!("format {}", FORMAT + 1)) && why.contains("upgrade"), "{why}"),
+        Some(Error::Unreadable(why)) => {
+            assert!(why.contains(&format!("format {}", FORMAT + 1)) && why.contains("upgrade"), "{why}")
+        }
         other => panic!("{other:?}"),
     }
 }

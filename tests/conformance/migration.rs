@@ -20,7 +20,7 @@ async fn migrate_in_single_steps(url: &str) {
     let mut steps = 0;
     while let Err(refusal) = open(url).await.snapshot().await {
         assert!(matches!(&refusal, Error::NeedsMigration(why) if why.contains("thallo store migrate")), "{refusal}");
-        assert!(matches!(open(url).await.counts().await, Err(Error::NeedsMigration(_))));
+        assert!(matches!(open(url).await.locate(&name("ready")).await, Err(Error::NeedsMigration(_))));
         assert!(matches!(open(url).await.migrate_step(Vec::new()).await.unwrap(), MigrationStep::Converted(_)));
         steps += 1;
     }

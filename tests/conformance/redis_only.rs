@@ -3,7 +3,7 @@
 use thallo_core::Error;
 use thallo_core::config::StoreConfig;
 use thallo_core::job::{AttemptHistory, State};
-use thallo_core::store::{IfMissing, LeaseAction, MAX_REQUEST_JOBS, Store, Transition};
+use thallo_core::store::{IfMissing, LeaseAction, MAX_REQUEST_JOBS, Retention, Store, Transition};
 
 use crate::harness::*;
 use crate::redis_server::RedisServer;
@@ -95,11 +95,15 @@ async fn keys_and_memory_level_off_with_many_distinct_groups() {
         shard.add_all(ids.iter().map(|id| shard.job(id, json!({"group": id}))).collect()).await;
         node.drain().await;
         assert_eq!(shard.count(State::Succeeded).await, ids.len());
-        shard.trim_all(KEEP_NONE).await;
-        let mut keys: Vec<String> = server.query(&["KEYS", "*"]);
-        keys.retain(|key| server.query::<i64>(&["PTTL", key]) == -1);
-        let bytes: u64 = keys.iter().map(|key| server.query::<u64>(&["MEMORY", "USAGE", key])).sum();
-        assert!(bytes < 10_000, "{bytes} bytes stay in {keys:?}");
+        let mut keys: Vec<String> = Vec::new();
+        // The ids are remembered for as long as the retention's age.
+        eventually("next to nothing is left", async || {
+            shard.trim_all(Retention { count: 0, age: std::time::Duration::from_secs(2) }).await;
+            keys = server.query(&["KEYS", "*"]);
+            keys.retain(|key| server.query::<i64>(&["PTTL", key]) == -1);
+            keys.iter().map(|key| server.query::<u64>(&["MEMORY", "USAGE", key])).sum::<u64>() < 10_000
+        })
+        .await;
         sizes.push(keys.len());
     }
     assert_eq!(sizes, [sizes[0]; 3]);
@@ -131,11 +135,11 @@ async fn no_key_grows_with_the_payloads_results_or_state_of_all_jobs() {
 
 /// It counts records in the append-only file, where the writes of each script follow a `MULTI`.
 fn most_jobs_stored_by_one_script(server: &RedisServer) -> usize {
-    server.query::<()>(&["CONFIG", "SET", "appendfsync", "always"]);
     let files = std::fs::read_dir(server.dir().join("appendonlydir")).unwrap().map(|file| file.unwrap().path());
-    let log = files.filter(|path| path.to_string_lossy().ends_with("incr.aof")).flat_map(|path| std::fs::read(path).unwrap());
+    let log =
+        files.filter(|path| path.to_string_lossy().ends_with("incr.aof")).flat_map(|path| std::fs::read(path).unwrap());
     let log = String::from_utf8_lossy(&log.collect::<Vec<_>>()).into_owned();
-    log.split("\r\nMULTI\r\n").map(|script| script.matches("math.add\n\u{1}").count()).max().unwrap()
+    log.to_lowercase().split("\r\nmulti\r\n").map(|script| script.matches("\r\nmath.add\n\u{1}").count()).max().unwrap()
 }
 
 #[tokio::test]
@@ -155,7 +159,8 @@ async fn many_follow_ups_appear_all_at_once_although_short_scripts_store_them() 
         census != "1 running"
     });
     tokio::join!(node.settle_all(vec![success]), observe);
-    assert!((1..=6 * MAX_REQUEST_JOBS).contains(&most_jobs_stored_by_one_script(&server)));
+    let most = most_jobs_stored_by_one_script(&server);
+    assert!((1..=6 * MAX_REQUEST_JOBS).contains(&most), "{most}");
     assert!(node.drain().await == children);
 }
 

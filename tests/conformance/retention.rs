@@ -84,7 +84,8 @@ async fn dead_jobs_are_trimmed_on_request_but_never_one_that_halts_its_group(sha
     shard.add_to_group("g", "halts follower").await;
     shard.add("old a watched b").await;
     node.claim(10).await;
-    let long_ago = |id, halt| Settlement { at: shard.now() - HOUR * 2, ..settlement(&name(id), Transition::Die { halt }) };
+    let long_ago =
+        |id, halt| Settlement { at: shard.now() - HOUR * 2, ..settlement(&name(id), Transition::Die { halt }) };
     node.settle_all(vec![long_ago("halts", true), long_ago("old", true)]).await;
     node.settle("a watched b", Transition::Die { halt: false }).await;
     shard.watch(&ids("watched"), HOUR).await.unwrap();

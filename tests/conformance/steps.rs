@@ -1,6 +1,6 @@
 //! Steps are saved at once, by the node that holds their job, and last as long as it.
 
-use thallo_core::store::{Amendment, Transition};
+use thallo_core::store::{Transition};
 use thallo_core::{Error, Result};
 
 use crate::harness::*;
@@ -38,7 +38,7 @@ async fn steps_go_with_their_job(shard: Shard) {
     }
     node.settle("trimmed deleted", Transition::Succeed).await;
     shard.apply("deleted", DELETE).await;
-    shard.trim_all(KEEP_NONE).await;
+    shard.trim_all(FORGET_ALL).await;
     shard.add("trimmed deleted").await;
     for id in ids("trimmed deleted") {
         assert_eq!(shard.saved_steps(&id).await.unwrap(), []);

@@ -73,9 +73,12 @@ fn a_follow_up_holds_up_no_group_outside_its_grant(store: Store) {
     let site = site(store);
     site.plugin("twin", "effects");
     site.configure("[partition.default]\non_dead = 'halt'");
-    site.enqueue(json!({"task": "fx.fan_out", "payload": [{"task": "fx.fatal", "count": 1, "payload": "no", "group": "g"}]}));
+    site.enqueue(
+        json!({"task": "fx.fan_out", "payload": [{"task": "fx.fatal", "count": 1, "payload": "no", "group": "g"}]}),
+    );
     site.drain();
-    let ids = site.enqueue_all(["twin.count", "fx.count"].map(|task| json!({"task": task, "payload": "n", "group": "g"})));
+    let ids =
+        site.enqueue_all(["twin.count", "fx.count"].map(|task| json!({"task": task, "payload": "n", "group": "g"})));
     site.drain();
     assert_eq!(site.job(&ids[0])["state"], "succeeded");
 }

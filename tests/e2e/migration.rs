@@ -42,7 +42,8 @@ fn every_kind_of_data_is_as_the_earlier_release_showed_it_and_work_goes_on(store
     assert!(refusal.code == Some(1) && refusal.stderr.contains("thallo store migrate"), "{refusal:?}");
     assert_eq!([(); 2].map(|()| site.json(&["store", "migrate"])[0]["migrated"].clone()), [true, false]);
 
-    let shown = fs::read(root().join(format!("tests/fixtures/format-1-everything-{store:?}.json").to_lowercase())).unwrap();
+    let shown =
+        fs::read(root().join(format!("tests/fixtures/format-1-everything-{store:?}.json").to_lowercase())).unwrap();
     let shown: Value = serde_json::from_slice(&shown).unwrap();
     assert_eq!(site.jobs(&[]).len(), shown["jobs"].as_array().unwrap().len());
     for job in shown["jobs"].as_array().unwrap().iter().filter(|job| job["id"] != "running") {
@@ -74,7 +75,11 @@ fn every_kind_of_data_is_as_the_earlier_release_showed_it_and_work_goes_on(store
     assert_eq!(site.ok(&["enqueue", "pushed.add", r#"{"a": 1, "b": 2}"#, "--wait"]), "3\n");
 
     // The schedule makes up for the first tick that it has missed, so it has kept its place.
-    let ticks = |jobs: &[Value]| Vec::from_iter(jobs.iter().filter_map(|job| job["id"].as_str()?.strip_prefix("tick@")?.parse::<jiff::Timestamp>().ok()));
+    let ticks = |jobs: &[Value]| {
+        Vec::from_iter(
+            jobs.iter().filter_map(|job| job["id"].as_str()?.strip_prefix("tick@")?.parse::<jiff::Timestamp>().ok()),
+        )
+    };
     let missed = *ticks(shown["jobs"].as_array().unwrap()).iter().max().unwrap() + jiff::SignedDuration::from_secs(1);
     until("the missed tick has its job", || ticks(&site.jobs(&[])).contains(&missed));
 }
@@ -131,7 +136,10 @@ fn add_ready_jobs(site: &Site, count: usize) {
 fn jobs_left(site: &Site) -> Option<usize> {
     match &site.redis {
         Some(redis) => Some(redis.query(&["HLEN", "{thallo}:v1_jobs"])).filter(|count| *count > 0),
-        None => sqlite_file(site).query_row("SELECT count(*) FROM v1_jobs", [], |row| row.get::<_, u32>(0)).ok().map(|count| count as usize),
+        None => sqlite_file(site)
+            .query_row("SELECT count(*) FROM v1_jobs", [], |row| row.get::<_, u32>(0))
+            .ok()
+            .map(|count| count as usize),
     }
 }
 
@@ -153,7 +161,8 @@ fn a_large_store_is_whole_although_its_migration_is_killed_again_and_again(store
     println!("{store:?}: {count} jobs in {:.1?}, with a peak of {} MiB", started.elapsed(), cap.peak_mib());
 
     let listed = site.ok(&["job", "list", "--queue", "default", "--state", "ready", "--all", "--json"]);
-    let ids = listed.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["id"].as_str().unwrap().to_owned());
+    let ids =
+        listed.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["id"].as_str().unwrap().to_owned());
     let copies = ids.filter_map(|id| id.strip_prefix("copy")?.parse::<usize>().ok());
     assert!(copies.eq((0..count).rev()), "a job is missing, or out of order");
     assert_eq!(site.count("ready"), count as u64 + 5);

@@ -161,7 +161,11 @@ impl Enqueue {
             producer.reserve_result(&job).await?;
         }
         let receipt = publisher.enqueue(job).await.map_err(|error| {
-            let certainty = if matches!(error, Error::Refused(_) | Error::Conflict(_) | Error::NeedsMigration(_)) { "is not" } else { "may not be" };
+            let certainty = if matches!(error, Error::Refused(_) | Error::Conflict(_) | Error::NeedsMigration(_)) {
+                "is not"
+            } else {
+                "may not be"
+            };
             anyhow::Error::new(error).context(format!("the job {certainty} stored"))
         })?;
         if waiter.is_some() {

@@ -43,7 +43,13 @@ pub(super) struct ReadMessage {
 /// Reads the message as a job in JSON or, if the source has a `task`, as the payload of that task.
 ///
 /// `ids_may_repeat` is for a broker whose producers choose the ids of messages.
-pub(super) fn job_of(message: &Message, queue: &Queue, task: Option<&Task>, ids_may_repeat: bool, max_payload: usize) -> ReadMessage {
+pub(super) fn job_of(
+    message: &Message,
+    queue: &Queue,
+    task: Option<&Task>,
+    ids_may_repeat: bool,
+    max_payload: usize,
+) -> ReadMessage {
     let id = message.id.as_ref().map_or_else(JobId::generate, |id| id_of(queue, id));
     let read = || {
         let (mut request, payload) = match task {

@@ -174,8 +174,10 @@ impl<'a> Session<'a> {
     async fn check_held(&mut self, time: Duration) -> Result<()> {
         let mut done = self.held_messages.take_tagged(&self.source.extend().await?);
         let due = self.held_messages.take_due(time);
-        let unfinished = self.store.unfinished(&Vec::from_iter(due.iter().map(|held| held.fed.job.id().clone()))).await?;
-        let (mut waiting, others): (Vec<_>, Vec<_>) = due.into_iter().partition(|held| unfinished.contains(held.fed.job.id()));
+        let unfinished =
+            self.store.unfinished(&Vec::from_iter(due.iter().map(|held| held.fed.job.id().clone()))).await?;
+        let (mut waiting, others): (Vec<_>, Vec<_>) =
+            due.into_iter().partition(|held| unfinished.contains(held.fed.job.id()));
         // The others have ended, or the store has lost them, so they are enqueued again. One that has ended has a
         // tombstone, and comes back as a duplicate. One that was lost is stored anew.
         let outcomes = self.store.enqueue(&Vec::from_iter(others.iter().map(|held| held.fed.clone()))).await?;
@@ -184,7 +186,11 @@ impl<'a> Session<'a> {
         }
         let now = uptime();
         for held in waiting {
-            if self.held_messages.is_overdue(&held, now) { done.push(held) } else { self.held_messages.postpone(held, now) }
+            if self.held_messages.is_overdue(&held, now) {
+                done.push(held)
+            } else {
+                self.held_messages.postpone(held, now)
+            }
         }
         let (ids, tags) = done.into_iter().filter_map(|held| self.held_messages.release(held)).unzip();
         self.acknowledge(ids, tags).await

@@ -62,7 +62,9 @@ impl<'a> StoreClient<'a> {
             for (fed, stored) in unsure[done..].iter_mut().zip(&loaded) {
                 let may_keep_id = match stored {
                     Some(stored) => fed.job.is_stored_as(&stored.job.spec),
-                    None => *first_in_batch.entry(fed.job.id().clone()).or_insert(fed.tombstone.clone()) == fed.tombstone,
+                    None => {
+                        *first_in_batch.entry(fed.job.id().clone()).or_insert(fed.tombstone.clone()) == fed.tombstone
+                    }
                 };
                 if !may_keep_id {
                     fed.take_own_id();
@@ -94,7 +96,8 @@ impl<'a> StoreClient<'a> {
             let forget = self.take_expired(uptime());
             let send = || async { self.store.enqueue(&self.request(&jobs, forget.clone())).await };
             let reply = self.with_retries(send).await?;
-            let (mut known, mut others) = (HashMap::<_, _>::from_iter(reply.duplicates), HashMap::<_, _>::from_iter(reply.other_tasks));
+            let (mut known, mut others) =
+                (HashMap::<_, _>::from_iter(reply.duplicates), HashMap::<_, _>::from_iter(reply.other_tasks));
             for (position, FedJob { job, .. }) in jobs.into_iter().enumerate() {
                 all.push(match (known.remove(&position), others.remove(&position)) {
                     (None, _) => Stored::New,
@@ -161,7 +164,9 @@ impl<'a> StoreClient<'a> {
                     }
                     return Ok(answer);
                 }
-                Err(error) if matches!(error, Error::Unreadable(_) | Error::Internal(_)) || !self.lock.is_wanted() => return Err(error),
+                Err(error) if matches!(error, Error::Unreadable(_) | Error::Internal(_)) || !self.lock.is_wanted() => {
+                    return Err(error);
+                }
                 Err(error) => self.lock.set_error(Some(format!("the store: {error}"))),
             }
             failed = true;

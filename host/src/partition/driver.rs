@@ -100,14 +100,22 @@ impl Driver {
         let dispatcher = Dispatcher::new(name, policy, workers.clone());
         let (waiters, idle_waiters) = mpsc::channel(1);
         let pool = Arc::new(Pool::new(workers, &dispatcher, waiters));
-        Ok(Self { pool, dispatcher, wiring, own, idle_waiters, counted_queues: 0, failure: None, _threads: GuestThreads(Some(runtime)) })
+        Ok(Self {
+            pool,
+            dispatcher,
+            wiring,
+            own,
+            idle_waiters,
+            counted_queues: 0,
+            failure: None,
+            _threads: GuestThreads(Some(runtime)),
+        })
     }
 
     /// Works until the node stops and every job is settled.
     pub async fn run(mut self) {
         let own = self.has_own_shard().then(|| self.own.store.clone());
-        let (pool, mut pruner) =
-            (self.pool.clone(), Pruner::new(self.wiring.main.clone(), own));
+        let (pool, mut pruner) = (self.pool.clone(), Pruner::new(self.wiring.main.clone(), own));
         tokio::select! {
             () = self.dispatch() => {}
             () = pruner.run(&pool) => {}

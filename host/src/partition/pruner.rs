@@ -31,7 +31,8 @@ pub(super) struct Pruner {
 /// Whether the queue that sent `reply` may have jobs that are to be deleted before the next sweep.
 pub(super) fn needs_pruning(config: &PartitionConfig, reply: &ExchangeReply) -> bool {
     let is_past = |count: u64, keep: Retention| count > keep.count || count > 0 && keep.age < SWEEP_PERIOD;
-    is_past(reply.finished, config.keep_finished.into()) || config.keep_dead.is_some_and(|it| is_past(reply.dead, it.into()))
+    is_past(reply.finished, config.keep_finished.into())
+        || config.keep_dead.is_some_and(|it| is_past(reply.dead, it.into()))
 }
 
 impl Pruner {
@@ -50,7 +51,10 @@ impl Pruner {
                 let all = self.shards().flat_map(|(shard, _)| queues.iter().map(move |queue| (shard, queue.clone())));
                 pool.to_prune.lock().extend(all);
             }
-            if std::mem::replace(&mut attempts, pool.workers.attempts()) != attempts || is_sweep || !pool.to_prune.lock().is_empty() {
+            if std::mem::replace(&mut attempts, pool.workers.attempts()) != attempts
+                || is_sweep
+                || !pool.to_prune.lock().is_empty()
+            {
                 self.prune(pool).await;
             }
             tokio::time::sleep(BUSY_PERIOD).await;
@@ -75,7 +79,10 @@ impl Pruner {
             failure = failure.or(store.keep_room().await.err().map(|error| error.to_string()));
         }
         if let Some(error) = failure.as_ref().filter(|_| failure != self.failure) {
-            tracing::warn!(partition = &*pool.status().partition, "cannot delete finished jobs, so they pile up: {error}");
+            tracing::warn!(
+                partition = &*pool.status().partition,
+                "cannot delete finished jobs, so they pile up: {error}"
+            );
         }
         self.failure = failure;
     }

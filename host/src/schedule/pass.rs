@@ -154,7 +154,8 @@ impl SchedulePass<'_> {
             has_lease && self.holding.has_changed().is_ok_and(|changed| !changed),
             "this node may no longer hold it"
         );
-        request.tombstones = Some(DedupTombstones { forget: self.tombstones.take_old(queue, &ids), ..Default::default() });
+        request.tombstones =
+            Some(DedupTombstones { forget: self.tombstones.take_old(queue, &ids), ..Default::default() });
         let mut known = store.enqueue(&request).await?.duplicates;
         let is_new = |position| known.iter().all(|(other, _)| *other != position);
         self.event_publisher.add(events.into_iter().zip(0..).filter(|(_, at)| is_new(*at)).map(|(event, _)| event));

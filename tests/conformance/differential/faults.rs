@@ -28,7 +28,11 @@ pub const FAULTS: &[Fault] = &[
         r"Base.starts(redis.call('HGET', Q.claimed, id), member .. '\n')",
         "redis.call('HGET', Q.claimed, id)",
     ),
-    fault("a renewed lease is revoked", "if redis.call('HGET', S.member_leases, ARGV[i]) == ARGV[i + 1] then", "if true then"),
+    fault(
+        "a renewed lease is revoked",
+        "if redis.call('HGET', S.member_leases, ARGV[i]) == ARGV[i + 1] then",
+        "if true then",
+    ),
     fault(
         "a swap ignores the revision",
         "if (redis.call('HGET', S.meta, 'revision') or '0') ~= revision then return false end",
@@ -55,13 +59,9 @@ pub const FAULTS: &[Fault] = &[
     fault(
         "`unique_for` lasts too long",
         "(time > Base.now and not only_live)",
-        "(time + 1000 > Base.now and not only_live)",
+        "(time + 10000 > Base.now and not only_live)",
     ),
-    fault(
-        "a unique key is free while its job waits",
-        " or Uniques.keys:get(id) == slot)",
-        ")",
-    ),
+    fault("a unique key is free while its job waits", " or Uniques.keys:get(id) == slot)", ")"),
     fault(
         "a group's second job is claimable at once",
         "if not tail then return Positions.push(id, class) end",
@@ -92,13 +92,17 @@ pub const FAULTS: &[Fault] = &[
         "State.has_version(read(), (read()))",
     ),
     fault("a duplicate follow-up is not counted", "if link ~= '' then Waits.report(link, 'u') end", ""),
-    fault("an outbox message is applied twice", "if number > delivered then Insert.list(list) end", "Insert.list(list)"),
+    fault(
+        "an outbox message is applied twice",
+        "if number > delivered then Insert.list(list) end",
+        "Insert.list(list)",
+    ),
     fault("retention deletes a watched job", "if watched[n] then left", "if false then left"),
     fault("a deleted job's steps stay", "if redis.call('EXISTS', S.step_names) == 0 then", "if true then"),
     fault(
         "a retried job keeps its attempts",
-        r"Ends.stamp('-', 0) .. '\0\0\0\0\0'",
-        r"Ends.stamp('-', 0) .. '\0\0\0\1\0'",
+        r"Ends.stamp('-', 0) .. '\0\0\0\0\0\0'",
+        r"Ends.stamp('-', 0) .. '\0\0\0\1\0\0'",
     ),
     fault("another task under a known id is a duplicate", "is_other = task ~= task_of(record)", "is_other = false"),
     fault("retention forgets a chosen id", "if task and time > Base.now then", "if false then"),

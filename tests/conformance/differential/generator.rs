@@ -15,8 +15,9 @@ use fastrand::Rng;
 use thallo_core::cluster::{BlobId, ClusterState, Event, EventKind, Leader, MemberId, MemberStatus, Report, Term};
 use thallo_core::job::{AttemptCounts, AttemptHistory, GroupTags, Job, JobId, NewJob, Queue, StateKey};
 use thallo_core::store::{
-    Amendment, Claim, DedupTombstones, Effects, Enqueue, Exchange, FollowUps, GroupClaim, Heartbeat, Holder, LeaseAction,
-    PriorityClass, Retention, Seniority, Settlement, StateSwap, StoredJob, TaskSet, Transition, UniqueClaim, Version,
+    Amendment, Claim, DedupTombstones, Effects, Enqueue, Exchange, FollowUps, GroupClaim, Heartbeat, Holder,
+    LeaseAction, PriorityClass, Retention, Seniority, Settlement, StateSwap, StoredJob, TaskSet, Transition,
+    UniqueClaim, Version,
 };
 use thallo_core::time::Timestamp;
 
@@ -97,7 +98,7 @@ impl Generator {
             91..93 => return self.replace_member().await,
             93..95 => self.recover(queue).await,
             95..96 => Request::Forget(shard, self.any_member()),
-            96..97 => Request::SwapState(shard, self.swap(shard).await),
+            96..97 => Request::SwapState(shard, self.swap(shard).await.into()),
             97..99 => self.file_or_event(),
             99..102 => {
                 let (member, id) = self.any_running(&queue).await;
@@ -193,7 +194,8 @@ impl Generator {
         if self.chance(30) {
             let forget = (0..self.rng.usize(..8)).map(|_| self.any_id()).collect();
             let names = (0..count * usize::from(self.chance(30))).map(|_| self.any_id()).collect();
-            request.tombstones = Some(DedupTombstones { fence: self.chance(50).then(|| self.any_member()), forget, names });
+            request.tombstones =
+                Some(DedupTombstones { fence: self.chance(50).then(|| self.any_member()), forget, names });
         }
         self.enqueues.push_mut(Request::Enqueue(queue, request)).clone()
     }
@@ -261,7 +263,8 @@ impl Generator {
                 6 | 7 => Transition::Release,
                 _ => Transition::Succeed,
             };
-            let counts = AttemptCounts { attempts: self.rng.u32(..9), crashes: self.rng.u8(..2), conflicts: self.rng.u8(..3) };
+            let counts =
+                AttemptCounts { attempts: self.rng.u32(..9), crashes: self.rng.u8(..2), conflicts: self.rng.u8(..3) };
             let history = AttemptHistory { error: Some(self.rng.u8(..).to_string()), ..AttemptHistory::default() };
             let record = self.chance(60).then_some((counts, history));
             let effects = if self.chance(50) { Some(self.effects(queue, &job.id).await) } else { None };
@@ -283,7 +286,8 @@ impl Generator {
         let follow_up = |this: &mut Self| {
             let other = this.rng.choice(&this.queues).unwrap().clone();
             let target = this.pick([queue, &other]).clone();
-            let (sender, granted) = this.pick([("math", None), ("math", Some("mail")), ("mail", None), ("rare", Some("*"))]);
+            let (sender, granted) =
+                this.pick([("math", None), ("math", Some("mail")), ("mail", None), ("rare", Some("*"))]);
             this.any_job(&target).sent_by(|| GroupTags::of_follow_up(&name(sender), granted))
         };
         let jobs = (0..self.rng.usize(..4)).map(|_| follow_up(self)).collect();
@@ -304,7 +308,8 @@ impl Generator {
             };
             let (id, unique) = (id.clone(), UniqueClaim::of(spec));
             let delete = Amendment::Delete { unique: unique.clone() };
-            let retry = Amendment::Retry { class: PriorityClass::of(&spec.options), group: GroupClaim::of(spec), unique };
+            let retry =
+                Amendment::Retry { class: PriorityClass::of(&spec.options), group: GroupClaim::of(spec), unique };
             let choices = [Amendment::Cancel, delete.clone(), delete, Amendment::MakeDue, retry.clone(), retry];
             amendments.push((id, self.pick(choices)));
         }
@@ -320,7 +325,8 @@ impl Generator {
 
     /// Mostly a running job, and mostly the member that holds it.
     async fn any_running(&mut self, queue: &Queue) -> (MemberId, JobId) {
-        let running: Vec<_> = self.jobs(queue).await.into_iter().filter_map(|it| Some((it.holder?, it.job.id))).collect();
+        let running: Vec<_> =
+            self.jobs(queue).await.into_iter().filter_map(|it| Some((it.holder?, it.job.id))).collect();
         let (holder, id) = self.rng.choice(running).unwrap_or_else(|| (self.any_member(), self.any_id()));
         (if self.chance(70) { holder } else { self.any_member() }, id)
     }

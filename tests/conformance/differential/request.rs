@@ -7,7 +7,8 @@ use bytes::Bytes;
 use thallo_core::cluster::{BlobId, Event, MemberId, Report};
 use thallo_core::job::{Group, JobId, PluginName, Queue, State, StateKey, StepName};
 use thallo_core::store::{
-    Amendment, Enqueue, EventCursor, Exchange, Heartbeat, Holder, Retention, Seniority, Settlement, ShardAddress, StateSwap, Store,
+    Amendment, Enqueue, EventCursor, Exchange, Heartbeat, Holder, Retention, Seniority, Settlement, ShardAddress,
+    StateSwap, Store,
 };
 
 use super::stores::{Cluster, QUEUES};
@@ -43,7 +44,7 @@ pub enum Request {
     WriteChunk(BlobId, u32, Bytes),
     DeleteBlob(BlobId),
     Heartbeat(usize, Box<Heartbeat>, Option<Report>),
-    SwapState(usize, StateSwap),
+    SwapState(usize, Box<StateSwap>),
     /// Lists a member's orphaned jobs, and tries to forget it.
     Forget(usize, MemberId),
     Listen(Duration),
@@ -70,13 +71,19 @@ impl Request {
                 (text(cluster.of(queue).recover(member, queue, settlements).await), Some(queue))
             }
             Self::Amend(queue, amendments) => (text(cluster.of(queue).amend(queue, amendments).await), Some(queue)),
-            Self::Watch(shard, id, period) => (text(cluster.shards[*shard].watch(std::slice::from_ref(id), *period).await), None),
-            Self::RecordStart(member, queue, id) => (text(cluster.of(queue).record_start(member, queue, id).await), Some(queue)),
+            Self::Watch(shard, id, period) => {
+                (text(cluster.shards[*shard].watch(std::slice::from_ref(id), *period).await), None)
+            }
+            Self::RecordStart(member, queue, id) => {
+                (text(cluster.of(queue).record_start(member, queue, id).await), Some(queue))
+            }
             Self::ReserveState(queue, key, id, seniority) => {
                 let read = cluster.of(queue).reserve_state(&name(PLUGIN), key, id, *seniority).await;
                 (text(read.map(|stored| stored.map(|stored| stored.value))), None)
             }
-            Self::Trim(queue, finished, dead) => (text(cluster.of(queue).trim(queue, *finished, *dead).await), Some(queue)),
+            Self::Trim(queue, finished, dead) => {
+                (text(cluster.of(queue).trim(queue, *finished, *dead).await), Some(queue))
+            }
             Self::Relay { from, discards } => (relay(cluster, &cluster.shards[*from], *discards).await, None),
             Self::WriteState(shard, key, value) => {
                 (text(cluster.shards[*shard].write_state(&name(PLUGIN), key, value.clone()).await), None)

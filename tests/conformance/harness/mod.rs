@@ -9,7 +9,9 @@ use std::time::{Duration, Instant};
 
 pub use serde_json::json;
 use thallo_core::job::{DEFAULT_MAX_PAYLOAD, GroupTags, JobId, NewJob};
-use thallo_core::store::{Amendment, Claim, ExchangeReply, GroupClaim, PriorityClass, Retention, Settlement, TaskSet, Transition};
+use thallo_core::store::{
+    Amendment, Claim, ExchangeReply, GroupClaim, PriorityClass, Retention, Settlement, TaskSet, Transition,
+};
 use thallo_core::time::Timestamp;
 
 pub use self::effects::{PLUGIN, relay};
@@ -20,6 +22,8 @@ pub const TASK: &str = "math.add";
 /// Longer than any test.
 pub const HOUR: Duration = Duration::from_secs(3600);
 pub const KEEP_NONE: Retention = Retention { count: 0, age: HOUR };
+/// Unlike [`KEEP_NONE`], it does not remember the jobs' ids either.
+pub const FORGET_ALL: Retention = Retention { count: 0, age: Duration::ZERO };
 /// For a job with no unique key.
 pub const DELETE: Amendment = Amendment::Delete { unique: None };
 pub const PATIENCE: Duration = Duration::from_secs(60);

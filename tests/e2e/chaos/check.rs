@@ -76,7 +76,9 @@ impl Checker<'_> {
         let (missing, stored): (Vec<_>, Vec<_>) =
             self.history.planned_jobs.iter().partition(|planned| self.copies(&planned.script).is_empty());
         let held_keys: BTreeSet<_> = stored.iter().filter_map(|planned| planned.unique.as_ref()).collect();
-        for planned in missing.iter().filter(|planned| planned.unique.as_ref().is_none_or(|key| !held_keys.contains(key))) {
+        for planned in
+            missing.iter().filter(|planned| planned.unique.as_ref().is_none_or(|key| !held_keys.contains(key)))
+        {
             report(violations, Kind::Lost, &planned.script.name, "the store accepted it, and does not have it".into());
         }
         for job in &self.history.stored {
@@ -195,7 +197,10 @@ impl Checker<'_> {
         let enqueued_at = |job: &StoredJob| job.enqueued_at.parse::<jiff::Timestamp>().unwrap();
         let mut by_counter = HashMap::<_, Vec<_>>::new();
         for job in &self.history.stored {
-            by_counter.entry(&job.payload.counter).or_default().extend(self.history.traces.get(&job.id).map(|it| (job, it)));
+            by_counter
+                .entry(&job.payload.counter)
+                .or_default()
+                .extend(self.history.traces.get(&job.id).map(|it| (job, it)));
         }
         for jobs in by_counter.values() {
             for (job, trace) in jobs.iter().filter(|(_, trace)| trace.conflicts > 3) {

@@ -26,7 +26,8 @@ fn the_checker_catches_a_planted_fault_of_each_kind() {
 
     // The store gets the group's jobs in the wrong order, and is not told that one job is exclusive, or that two
     // share a unique key.
-    let sent = [&lost, &twice, &second, &first, &exclusive_job, &intruder, &parent, &holder, &rival].map(PlannedJob::clone);
+    let sent =
+        [&lost, &twice, &second, &first, &exclusive_job, &intruder, &parent, &holder, &rival].map(PlannedJob::clone);
     send(&site.url, cluster.outbox.config(), [&sent[..]]);
     site.ok(&["job", "delete", "lost"]);
     site.drain();
@@ -37,12 +38,21 @@ fn the_checker_catches_a_planted_fault_of_each_kind() {
     // One job is given three crashes and nine conflicts before it has ever been claimed.
     send(&site.url, cluster.outbox.config(), [std::slice::from_ref(&blamed)]);
     let (redis, status) = (&cluster.redis.primary, format!("-{}\u{3}\u{9}", "\0".repeat(12)));
-    let number: u64 = redis.query::<String>(&["HGET", "{thallo}:index", "blamed"]).lines().next().unwrap().parse().unwrap();
+    let number: u64 =
+        redis.query::<String>(&["HGET", "{thallo}:index", "blamed"]).lines().next().unwrap().parse().unwrap();
     redis.query::<()>(&["HSET", &format!("{{thallo}}:statuses:{}", number / 256), "blamed", &status]);
     site.drain();
 
-    let mut planned_jobs =
-        vec![lost, twice, first, second, PlannedJob { exclusive: Some("cluster"), ..exclusive_job }, intruder, parent, blamed];
+    let mut planned_jobs = vec![
+        lost,
+        twice,
+        first,
+        second,
+        PlannedJob { exclusive: Some("cluster"), ..exclusive_job },
+        intruder,
+        parent,
+        blamed,
+    ];
     planned_jobs.extend([holder, rival].map(|planned| PlannedJob { unique: Some("k".into()), ..planned }));
     let violations = check::all(&History::read(&cluster, planned_jobs));
     let mut caught: Vec<_> = violations.iter().map(|violation| (violation.kind, &*violation.subject)).collect();

@@ -144,12 +144,14 @@ fn a_client_follows_moved_with_every_kind_of_endpoint_and_ask_and_waits_out_clus
         assert!(block_on(connect(from).job(&first)).unwrap().is_some(), "{kind}");
     }
 
-    // Half-way through a migration, Redis serves only commands with one key, such as that of `locate`.
+    // Half-way through a migration, Redis serves only commands with one key, such as that of `origin`.
+    // A script would see only some of its keys, so it must not run.
     let (from, to) = (&members[1], &members[0]);
     let store = block_on(Store::open(&config_for(from), IfMissing::Fail)).unwrap();
     migrate(&slot, from, to, || {
-        from.query::<()>(&["MIGRATE", "127.0.0.1", &to.port().to_string(), "{thallo}:index", "0", "60000"]);
-        assert!(block_on(store.locate(&first)).unwrap().is_some());
+        from.query::<()>(&["MIGRATE", "127.0.0.1", &to.port().to_string(), "{thallo}:meta", "0", "60000"]);
+        assert!(block_on(store.origin()).is_ok());
+        assert!(matches!(block_on(store.locate(&first)), Err(thallo_core::Error::Unavailable(_))));
         assert!(from.query::<String>(&["INFO"]).contains("errorstat_ASK"));
     });
 

@@ -65,11 +65,13 @@ fn crashes_do_not_count_against_jobs_that_were_claimed_and_never_started(store: 
         let status = store.snapshot().await.unwrap().members.remove(0).status;
         for number in 1..=6 {
             let member = MemberId::new("lost", number);
-            let beat = |lease| Heartbeat { member: member.clone(), lease, status: status.clone(), revoke: vec![], swap: None };
+            let beat =
+                |lease| Heartbeat { member: member.clone(), lease, status: status.clone(), revoke: vec![], swap: None };
             store.heartbeat(&beat(LeaseAction::Take), None).await.unwrap();
             let holder = Holder { member: member.clone(), partition: Default::default() };
             let (queue, claim) = (Default::default(), Claim::UpTo { count: 3, tasks: Default::default() });
-            let request = Exchange { holder, queue, sequence: 1, settlements: vec![], claim, leader: None, rate_period: None };
+            let request =
+                Exchange { holder, queue, sequence: 1, settlements: vec![], claim, leader: None, rate_period: None };
             assert_eq!(store.exchange(&request).await.unwrap().claimed.len(), 3);
             store.heartbeat(&beat(LeaseAction::GiveUp), None).await.unwrap();
             site.await_count("running", 0);

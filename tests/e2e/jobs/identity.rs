@@ -42,7 +42,8 @@ fn nobody_waits_for_the_result_of_another_task_that_holds_the_unique_key(store: 
     let site = site_with_probe(store, "");
     let (_node, api) = site.serve("a");
     site.ok(&["enqueue", "probe", "--id", "a", "--unique", "k", "--unique-for", "1h", "--wait"]);
-    let (job, cause) = (json!({"task": "probe.count", "unique": "k"}), "another task, probe.main, holds that unique key");
+    let (job, cause) =
+        (json!({"task": "probe.count", "unique": "k"}), "another task, probe.main, holds that unique key");
     assert_eq!(assert_fails(&site, &["enqueue", "probe.count", "--unique", "k", "--wait"], cause), "");
     api.post("/v1/jobs?wait=1m", &job).refuses(409, "conflict", cause);
     assert_eq!(api.post("/v1/jobs", &job).json(202), json!({"id": "a", "duplicate": true, "other_task": "probe.main"}));

@@ -39,7 +39,8 @@ fn a_wait_gets_its_result_though_nothing_is_kept(store: Store) {
 }
 
 fn keep_dead_deletes_the_oldest_dead_jobs_but_none_that_halts_a_group(store: Store) {
-    let site = site_with_probe(store, "[partition.default]\nconcurrency = 1\non_dead = 'halt'\nkeep_dead = { count = 2 }");
+    let site =
+        site_with_probe(store, "[partition.default]\nconcurrency = 1\non_dead = 'halt'\nkeep_dead = { count = 2 }");
     let fatal = |id| json!({"id": id, "task": "probe.fatal", "payload": "no", "group": (id == 0).then_some("g")});
     site.enqueue_all((0..6).map(fatal));
     let _node = site.node("a");

@@ -9,7 +9,8 @@ fn damage_first_job(site: &Site) {
         Some(redis) => redis.query(&["LSET", "{thallo}:page:1", "1", "work.main\ndamaged"]),
         None => {
             let file = rusqlite::Connection::open(site.path("thallo.db")).unwrap();
-            file.execute_batch("UPDATE spec SET spec = CAST('damaged' AS BLOB) WHERE job = (SELECT min(key) FROM job)").unwrap();
+            file.execute_batch("UPDATE spec SET spec = CAST('damaged' AS BLOB) WHERE job = (SELECT min(key) FROM job)")
+                .unwrap();
         }
     }
 }
@@ -33,6 +34,9 @@ fn one_unreadable_job_among_a_dead_nodes_is_parked_and_the_others_keep_their_pri
     assert_eq!(site.jobs(&["--state", "succeeded"]).last().unwrap()["id"], *urgent);
 
     let damaged = site.job(&ids[0]);
-    assert!(damaged["state"] == "parked" && damaged["payload_text"].as_str().unwrap().ends_with("damaged"), "{damaged}");
+    assert!(
+        damaged["state"] == "parked" && damaged["payload_text"].as_str().unwrap().ends_with("damaged"),
+        "{damaged}"
+    );
     site.ok(&["job", "delete", &ids[0]]);
 }

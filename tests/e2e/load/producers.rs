@@ -29,7 +29,9 @@ fn a_quick_job_costs_the_store_no_more_requests_while_many_callers_wait() {
     };
     let cost_of_quick_jobs = || {
         let before = commands();
-        (0..50).for_each(|_| assert_eq!(api.post("/v1/jobs?wait=1m", json!({"task": "probe"})).json(200)["result"], "main"));
+        (0..50).for_each(|_| {
+            assert_eq!(api.post("/v1/jobs?wait=1m", json!({"task": "probe"})).json(200)["result"], "main")
+        });
         commands() - before
     };
     let alone = cost_of_quick_jobs();

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use thallo_core::cluster::{BarrierScope, Event, MemberId};
 use thallo_core::job::{JobId, Queue, State, Task};
-use thallo_core::store::{Claim, Exchange, ExchangeReply, Holder, MAX_REQUEST_JOBS, Settlement, StoredJob, TaskSet, Transition};
+use thallo_core::store::{
+    Claim, Exchange, ExchangeReply, Holder, MAX_REQUEST_JOBS, Settlement, StoredJob, TaskSet, Transition,
+};
 
 use super::in_flight::{InFlightJobs, Resynced};
 use super::inputs::POLL_PERIOD;
@@ -405,7 +407,9 @@ impl QueueConsumer {
 
     fn exclusive_loaded(&mut self, stored: Option<StoredJob>) {
         match (&mut self.first_exclusive, stored) {
-            (Some(first), Some(StoredJob { job, is_unreadable, .. })) if job.id == first.id && job.state == State::Ready => {
+            (Some(first), Some(StoredJob { job, is_unreadable, .. }))
+                if job.id == first.id && job.state == State::Ready =>
+            {
                 let may_run = !is_unreadable && !decide::kills_nodes(job.counts);
                 let scope = decide::barrier_scope(&job.spec.options, job.counts).filter(|_| may_run);
                 first.needs = Some(scope.map_or(Needs::Disposal, |scope| Needs::Barrier(scope, job.spec.task)));

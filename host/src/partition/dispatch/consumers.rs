@@ -10,9 +10,9 @@ use std::time::Duration;
 
 use thallo_core::job::Queue;
 
+use super::Shard;
 use super::consumer::QueueConsumer;
 use super::leases::Leases;
-use super::Shard;
 
 /// No consumer is ever removed, so an index names one for good.
 #[derive(Default)]
@@ -113,7 +113,11 @@ impl Consumers {
             self.polls.remove(&(poll_at, index));
             self.polls.insert((consumer.poll_at(), index));
         }
-        if consumer.is_active() { self.active.insert(index) } else { self.active.remove(&index) };
+        if consumer.is_active() {
+            self.active.insert(index)
+        } else {
+            self.active.remove(&index)
+        };
         if consumer.wants_jobs() {
             self.claim_turns.join(index);
         }
@@ -128,7 +132,12 @@ impl Consumers {
     }
 
     pub fn wake(&mut self, queue: &Queue) {
-        self.by_queue.get(queue).cloned().into_iter().flatten().for_each(|index| self.change(index, QueueConsumer::wake));
+        self.by_queue
+            .get(queue)
+            .cloned()
+            .into_iter()
+            .flatten()
+            .for_each(|index| self.change(index, QueueConsumer::wake));
     }
 
     /// Wakes those whose time has come.

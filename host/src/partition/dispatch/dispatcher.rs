@@ -46,7 +46,18 @@ impl<W: WorkerPool> Dispatcher<W> {
     pub fn new(partition: PartitionName, policy: Policy, workers: W) -> Self {
         let (settings, pause) = (Settings::new(partition, policy), Some(PauseReason::Suspended));
         let (consumers, leases, barriers, planner, events, last_step) = Default::default();
-        let mut dispatcher = Self { settings, workers, consumers, leases, barriers, planner, pause, events, last_step, idle_poll_period: POLL_PERIOD };
+        let mut dispatcher = Self {
+            settings,
+            workers,
+            consumers,
+            leases,
+            barriers,
+            planner,
+            pause,
+            events,
+            last_step,
+            idle_poll_period: POLL_PERIOD,
+        };
         dispatcher.serve_queues(&Controls::default());
         dispatcher
     }
@@ -72,7 +83,8 @@ impl<W: WorkerPool> Dispatcher<W> {
         let mut jobs = jobs.into_iter().peekable();
         while let Some(index) = jobs.peek().map(|job| job.ticket.consumer) {
             let same_queue = std::iter::from_fn(|| jobs.next_if(|job| job.ticket.consumer == index));
-            self.consumers.change(index, |consumer| same_queue.for_each(|job| consumer.finish(job.ticket.claim, job.pending)));
+            self.consumers
+                .change(index, |consumer| same_queue.for_each(|job| consumer.finish(job.ticket.claim, job.pending)));
         }
     }
 
@@ -143,7 +155,8 @@ impl<W: WorkerPool> Dispatcher<W> {
         }
         if change.main_changed || change.own_changed {
             let set_lease = |consumer: &mut QueueConsumer| consumer.set_lease(self.leases.member(consumer.shard()));
-            let lost: Vec<_> = (0..self.consumers.all().len()).map(|index| self.consumers.change(index, set_lease)).collect();
+            let lost: Vec<_> =
+                (0..self.consumers.all().len()).map(|index| self.consumers.change(index, set_lease)).collect();
             self.stop_jobs(now, &|ticket| lost[ticket.consumer]);
         }
         if change.resumed {
@@ -260,7 +273,8 @@ impl<W: WorkerPool> Dispatcher<W> {
 
     fn exchanged(&mut self, now: Now, index: usize, request: &Exchange, reply: ExchangeReply) {
         let (tasks, period) = (self.workers.tasks(), self.idle_poll_period);
-        self.events.extend(self.consumers.change(index, |it| it.exchanged(now.uptime, (request, &reply), &tasks, period)));
+        self.events
+            .extend(self.consumers.change(index, |it| it.exchanged(now.uptime, (request, &reply), &tasks, period)));
         self.assign(now, index, &request.claim, reply.claimed);
         let cancelled = self.consumers[index].cancelled_claims();
         if !cancelled.is_empty() {
@@ -285,7 +299,8 @@ impl<W: WorkerPool> Dispatcher<W> {
             for job in jobs {
                 match triage.decide(job) {
                     Verdict::Run(job) => {
-                        let (ticket, member) = (Ticket { consumer: index, claim: consumer.assign(job.id.clone()) }, member.clone());
+                        let (ticket, member) =
+                            (Ticket { consumer: index, claim: consumer.assign(job.id.clone()) }, member.clone());
                         assignments.push(Assignment { ticket, job, shard, member, claimed_at: now.uptime });
                     }
                     Verdict::Settle(pending) => consumer.settle_unassigned(pending),

@@ -139,7 +139,8 @@ impl InFlightJobs {
         if !deferred.is_empty() && self.deferred_until <= now {
             // The pause grows only while one deferral follows another.
             let is_repeated = now < self.deferred_until + MAX_DEFERRAL;
-            self.deferral = if is_repeated { (self.deferral * 2).min(MAX_DEFERRAL) } else { Duration::ZERO }.max(MIN_DEFERRAL);
+            self.deferral =
+                if is_repeated { (self.deferral * 2).min(MAX_DEFERRAL) } else { Duration::ZERO }.max(MIN_DEFERRAL);
             self.deferred_until = now + self.deferral;
         }
         let mut events = Vec::new();

@@ -33,8 +33,11 @@ impl Leases {
         let ends = shards.iter().map(|shard| lease(*shard).map_or(Duration::ZERO, |lease| lease.until));
         let new =
             Self { main: member(Shard::Main), own: member(Shard::Own), safe_until: ends.min().unwrap_or_default() };
-        let change =
-            LeaseChange { main_changed: new.main != self.main, own_changed: new.own != self.own, resumed: !self.are_safe(now) && new.are_safe(now) };
+        let change = LeaseChange {
+            main_changed: new.main != self.main,
+            own_changed: new.own != self.own,
+            resumed: !self.are_safe(now) && new.are_safe(now),
+        };
         *self = new;
         change
     }

@@ -29,9 +29,7 @@ impl<W: WorkerPool> Triage<'_, W> {
                 tracing::error!(id = &*id, queue = &**self.queue, "a job is parked, since it cannot be read: {error}");
                 return self.settle_with_event(decide::set_aside_unreadable(id, self.now), None);
             }
-            Ok((Spec { task, options: Options { malformed: Some(why), .. }, .. }, history)) => {
-                (task, history, why)
-            }
+            Ok((Spec { task, options: Options { malformed: Some(why), .. }, .. }, history)) => (task, history, why),
             Ok((spec, history)) if decide::kills_nodes(counts) => {
                 let crashes = counts.crashes;
                 let why =

@@ -23,7 +23,9 @@ impl Action {
     /// Whether this action changes a job in `state`.
     fn applies_to(self, state: State) -> bool {
         match self {
-            Self::Retry => Amendment::Retry { class: PriorityClass::default(), group: None, unique: None }.applies_to(state),
+            Self::Retry => {
+                Amendment::Retry { class: PriorityClass::default(), group: None, unique: None }.applies_to(state)
+            }
             Self::Cancel => Amendment::Cancel.applies_to(state),
             Self::Delete => Amendment::Delete { unique: None }.applies_to(state),
         }
@@ -42,7 +44,9 @@ impl Action {
     pub fn check_outcome(self, id: &JobId, Amended { was, key_holder }: &Amended) -> std::result::Result<(), String> {
         self.check(id, *was)?;
         key_holder.as_ref().map_or(Ok(()), |holder| {
-            Err(format!("job {id} cannot be retried while job {holder} holds its unique key: let that one end, or cancel it"))
+            Err(format!(
+                "job {id} cannot be retried while job {holder} holds its unique key: let that one end, or cancel it"
+            ))
         })
     }
 
@@ -75,7 +79,9 @@ impl Action {
     fn amendment(self, spec: &Spec) -> Amendment {
         let unique = UniqueClaim::of(spec);
         match self {
-            Self::Retry => Amendment::Retry { class: PriorityClass::of(&spec.options), group: GroupClaim::of(spec), unique },
+            Self::Retry => {
+                Amendment::Retry { class: PriorityClass::of(&spec.options), group: GroupClaim::of(spec), unique }
+            }
             Self::Cancel => Amendment::Cancel,
             Self::Delete => Amendment::Delete { unique },
         }

@@ -20,7 +20,7 @@ impl StoreConfig {
 
     /// Adds the credentials of `main` to a store that a node has published, for a producer that was given only `main`.
     /// It fails if the store needs a password and is not on the main store's server.
-    pub(crate) fn with_credentials_of(&self, main: &Self) -> Result<Self> {
+    pub fn with_credentials_of(&self, main: &Self) -> Result<Self> {
         let mut usable = Self { username: None, sentinel_username: None, ..self.clone() };
         // The files that a node has published may not be on this machine.
         usable.tls = self.tls.as_ref().map(|tls| main.tls.as_ref().unwrap_or(tls).clone());

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use super::Publisher;
 use super::destination::Destination;
 use super::waiters::Waiters;
-use super::Publisher;
 use crate::Result;
 use crate::job::{Job, JobId};
 use crate::shards::Shards;

@@ -43,7 +43,9 @@ impl Receipt {
     /// For a caller who wants the job's result. Another task's job cannot stand in for it, so that is a conflict too.
     #[doc(hidden)]
     pub fn for_waiting(self) -> Self {
-        let held = |task| format!("job {} of another task, {task}, holds that unique key, so there is no result to wait for", self.id);
+        let held = |task| {
+            format!("job {} of another task, {task}, holds that unique key, so there is no result to wait for", self.id)
+        };
         Self { conflict: self.conflict.clone().or(self.other_task.as_ref().map(held)), ..self }
     }
 
@@ -54,7 +56,9 @@ impl Receipt {
         let Some(first) = conflicts.next() else { return Ok(()) };
         Err(Error::Conflict(match (receipts.len(), 1 + conflicts.count()) {
             (1, _) => first.clone(),
-            (all, refused) => format!("{refused} of {all} jobs were refused, and the others are stored; the first: {first}"),
+            (all, refused) => {
+                format!("{refused} of {all} jobs were refused, and the others are stored; the first: {first}")
+            }
         }))
     }
 }

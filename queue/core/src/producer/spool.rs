@@ -123,7 +123,9 @@ impl Outlet for Spooling {
         // No job overtakes one that is spooled.
         if relay.file.is_empty().await? {
             match tokio::time::timeout(SEND_TIMEOUT, relay.deliver(&queue, &jobs)).await {
-                Ok(Err(Error::Unavailable(why) | Error::NeedsMigration(why))) => tracing::warn!("jobs go to the spool: {why}"),
+                Ok(Err(Error::Unavailable(why) | Error::NeedsMigration(why))) => {
+                    tracing::warn!("jobs go to the spool: {why}")
+                }
                 Ok(Err(why @ Error::Stale)) => tracing::warn!("jobs go to the spool: {why}"),
                 Err(_) => tracing::warn!("jobs go to the spool: their destination does not answer"),
                 Ok(answer) => {

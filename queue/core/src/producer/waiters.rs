@@ -57,7 +57,8 @@ impl Waiters {
             return running;
         }
         let (senders, missed_notifications) = Default::default();
-        let (list, mut task) = (Arc::new(WaitList { store: store.clone(), senders, missed_notifications }), JoinSet::new());
+        let (list, mut task) =
+            (Arc::new(WaitList { store: store.clone(), senders, missed_notifications }), JoinSet::new());
         task.spawn(list.clone().run(store.notifications()));
         let running = Arc::new(RunningList { list, _task: task });
         lists.retain(|list| list.strong_count() > 0);

@@ -106,4 +106,17 @@ fn exceed(ctx: &Context, limit: String) -> Result {
     })
 }
 
-thallo_sdk::plugin!(bar, count, count_in_step, count_slowly, overwrite, flaky, fan_out, summary, fatal, stepwise, outlast, exceed);
+thallo_sdk::plugin!(
+    bar,
+    count,
+    count_in_step,
+    count_slowly,
+    overwrite,
+    flaky,
+    fan_out,
+    summary,
+    fatal,
+    stepwise,
+    outlast,
+    exceed
+);

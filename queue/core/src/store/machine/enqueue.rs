@@ -38,7 +38,8 @@ impl Transaction<'_> {
             return Err(Error::Revoked);
         }
         // The queue is locked first, so that two sendings of one request cannot both miss the kept reply.
-        let KeptReply { duplicates, other_tasks, memo } = self.change_queue(&request.queue, |queue| queue.enqueue_once(request))?;
+        let KeptReply { duplicates, other_tasks, memo } =
+            self.change_queue(&request.queue, |queue| queue.enqueue_once(request))?;
         Ok(EnqueueReply { duplicates, other_tasks, memo, listening: self.is_listened_to()? })
     }
 }
@@ -67,8 +68,11 @@ impl QueueTransaction<'_, '_> {
         let mut reply = KeptReply { duplicates: Vec::new(), other_tasks: Vec::new(), memo: request.memo.clone() };
         for (position, (job, had_tombstone)) in request.jobs.iter().zip(had_tombstones).enumerate() {
             let itself = || Original { id: job.id.clone(), task: job.spec.task.clone() };
-            let original =
-                if had_tombstone { Some(self.owner_of_id(job)?.unwrap_or_else(itself)) } else { self.insert(job, None)? };
+            let original = if had_tombstone {
+                Some(self.owner_of_id(job)?.unwrap_or_else(itself))
+            } else {
+                self.insert(job, None)?
+            };
             let Some(Original { id, task }) = original else { continue };
             reply.duplicates.push((position, id));
             if task != job.spec.task && task != Task::unreadable() {

@@ -42,7 +42,8 @@ impl QueueTransaction<'_, '_> {
             return Err(Error::Revoked);
         }
         let holders = self.tx.holders(member, Some(self.name))?;
-        let (own, sequence) = ((member.clone(), self.name.to_string(), partition.to_string()), sequence.min(i64::MAX as u64) as i64);
+        let (own, sequence) =
+            ((member.clone(), self.name.to_string(), partition.to_string()), sequence.min(i64::MAX as u64) as i64);
         let key = match holders.iter().find(|(key, _)| *key == own) {
             Some((_, holder)) if holder.sequence >= sequence => return Err(Error::Stale),
             Some((_, holder)) => holder.key,

@@ -21,7 +21,8 @@ impl QueueTransaction<'_, '_> {
             return Ok(());
         }
         self.jobs.preload_ids(self.tx.tables, jobs.clone().map(|job| &job.id))?;
-        self.retired_ids.preload(self.tx.tables, jobs.clone().filter(|job| may_be_resent(job)).map(|job| job.id.clone()))?;
+        self.retired_ids
+            .preload(self.tx.tables, jobs.clone().filter(|job| may_be_resent(job)).map(|job| job.id.clone()))?;
         self.preload_unique_keys(jobs.clone().filter_map(|job| UniqueClaim::of(&job.spec)))?;
         self.preload_tails(jobs.filter_map(|job| job.spec.options.group.as_ref()))?;
         self.spare_keys = self.tx.tables.new_keys(Keyed::Jobs, count)?;
@@ -34,7 +35,8 @@ impl QueueTransaction<'_, '_> {
         let id = &incoming.id;
         let mut task = self.jobs.find(self.tx.tables, id)?.map(|job| job.task);
         if task.is_none() && may_be_resent(incoming) {
-            task = self.retired_ids.get(self.tx.tables, id)?.filter(|row| row.expires > self.tx.now).map(|row| row.task);
+            task =
+                self.retired_ids.get(self.tx.tables, id)?.filter(|row| row.expires > self.tx.now).map(|row| row.task);
         }
         Ok(task.map(|task| Original { id: id.clone(), task }))
     }

@@ -57,7 +57,11 @@ impl JobCache {
     }
 
     /// Those of these preloaded jobs that are in `queue`.
-    pub fn preloaded<'i>(&self, queue: QueueKey, ids: impl Iterator<Item = &'i JobId>) -> impl Iterator<Item = &JobRow> {
+    pub fn preloaded<'i>(
+        &self,
+        queue: QueueKey,
+        ids: impl Iterator<Item = &'i JobId>,
+    ) -> impl Iterator<Item = &JobRow> {
         ids.filter_map(|id| self.row((*self.keys.get(id)?)?)).filter(move |row| row.queue == queue)
     }
 

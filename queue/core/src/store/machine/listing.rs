@@ -3,14 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::{
-    GroupLink, GroupTails, JobQuery, JobRow, MemberRow, QueueRow, Scan, SortKey, Substate,
-    Transaction,
-};
+use super::{GroupLink, GroupTails, JobQuery, JobRow, MemberRow, QueueRow, Scan, SortKey, Substate, Transaction};
 use crate::Result;
 use crate::cluster::MemberId;
 use crate::job::{Counts, Group, Job, JobId, Queue, State};
-use crate::store::request::{Cursor, GroupSummary, MAX_REQUEST_BYTES, MAX_REQUEST_JOBS, Page, StoredJob, unreadable_record};
+use crate::store::request::{
+    Cursor, GroupSummary, MAX_REQUEST_BYTES, MAX_REQUEST_JOBS, Page, StoredJob, unreadable_record,
+};
 
 impl Transaction<'_> {
     pub fn locate(&mut self, id: &JobId) -> Result<Option<Queue>> {
@@ -54,9 +53,8 @@ impl Transaction<'_> {
         let from = from.as_ref().map(parse_cursor).transpose()?;
         let mut page = Page { ids: Vec::new(), after: Vec::new(), next: None };
         let Some(queue) = self.queue_key(queue)? else { return Ok(page) };
-        let newest = |substate, seen, limit| {
-            JobQuery { descending: true, ..JobQuery::new(queue, substate, limit) }.after(seen)
-        };
+        let newest =
+            |substate, seen, limit| JobQuery { descending: true, ..JobQuery::new(queue, substate, limit) }.after(seen);
         let mut jobs = Vec::new();
         if state == State::Dead {
             let seen = from.map(|(_, sort_key)| sort_key);

@@ -75,7 +75,13 @@ impl QueueTransaction<'_, '_> {
     }
 
     /// Ends a job. Unless it halts its group, it leaves that.
-    pub(super) fn end(&mut self, mut job: JobRow, substate: Substate, at: Timestamp, history: Option<Bytes>) -> Result<()> {
+    pub(super) fn end(
+        &mut self,
+        mut job: JobRow,
+        substate: Substate,
+        at: Timestamp,
+        history: Option<Bytes>,
+    ) -> Result<()> {
         if substate != Substate::Halted {
             self.leave_group(&mut job)?;
         }

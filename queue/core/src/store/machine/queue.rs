@@ -149,7 +149,12 @@ impl QueueTransaction<'_, '_> {
             | Substate::Exclusive
             | Substate::Parked
             | Substate::CancelRequested => self.must_notify_pools = true,
-            Substate::Blocked | Substate::Running | Substate::Succeeded | Substate::Dead | Substate::Cancelled | Substate::Halted => {}
+            Substate::Blocked
+            | Substate::Running
+            | Substate::Succeeded
+            | Substate::Dead
+            | Substate::Cancelled
+            | Substate::Halted => {}
         }
         self.jobs.update(JobRow { position, ..job }, history);
     }

@@ -6,10 +6,10 @@ use bytes::Bytes;
 
 use super::effects::state_row_key;
 use super::{ChunkRow, JobKey, Keyed, Reservation, Scan, StepRow, Transaction};
+use crate::Result;
 use crate::cluster::{BlobId, MemberId};
 use crate::job::{JobId, PluginName, Queue, State, StateKey, StepName};
 use crate::store::request::{Blob, MAX_REQUEST_BYTES, MAX_REQUEST_JOBS, Seniority, Version, Versioned};
-use crate::Result;
 
 /// A database may visit every page that it frees, so one transaction deletes only this many chunks.
 const CHUNKS_DELETED_AT_ONCE: usize = 4;

@@ -14,8 +14,7 @@ use crate::time::Timestamp;
 impl Redis {
     pub async fn write_chunk(&self, blob: &BlobId, number: u32, chunk: Bytes) -> Result<()> {
         let blob = blob.as_str();
-        self.run(&scripts::WRITE_CHUNK, SHARD_ONLY, |command| command.arg(blob).arg(number).arg(&chunk[..]))
-            .await
+        self.run(&scripts::WRITE_CHUNK, SHARD_ONLY, |command| command.arg(blob).arg(number).arg(&chunk[..])).await
     }
 
     pub async fn read_chunk(&self, blob: &BlobId, number: u32) -> Result<Option<Bytes>> {

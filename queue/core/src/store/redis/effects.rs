@@ -66,7 +66,10 @@ pub(super) fn packed(JobList { link, jobs }: &JobList) -> Vec<u8> {
         packed.extend((text.len() as u32).to_be_bytes());
         packed.extend_from_slice(text);
     };
-    add(link.as_ref().map_or_else(String::new, |WaitLink { wait, home }| format!("{wait}\n{}", home.text())).as_bytes());
+    add(link
+        .as_ref()
+        .map_or_else(String::new, |WaitLink { wait, home }| format!("{wait}\n{}", home.text()))
+        .as_bytes());
     wire::job_arguments(jobs, add);
     packed
 }

@@ -75,9 +75,11 @@ pub(super) fn classify(store: &str, is_cluster: bool, error: &RedisError) -> Err
         }
         // A script may also fail because the server will not let it run a command, which is not its own fault.
         Some("ERR") if text.contains("ACL") || text.contains("user executing the script") => Error::Refused(text),
-        Some("ERR") if text.contains("user_script") && !text.contains("Script attempted to") => Error::Internal(format!(
-            "a script of Thallo's has failed, which is a bug in Thallo or damage to its keys, and not an outage: {text}"
-        )),
+        Some("ERR") if text.contains("user_script") && !text.contains("Script attempted to") => {
+            Error::Internal(format!(
+                "a script of Thallo's has failed, which is a bug in Thallo or damage to its keys, and not an outage: {text}"
+            ))
+        }
         _ => Error::Unavailable(text),
     }
 }

@@ -42,7 +42,9 @@ impl Redis {
     pub async fn deliver(&self, OutboxBatch { origin, to, messages }: &OutboxBatch) -> Result<()> {
         // While this server would lose jobs, another shard's follow-ups are safer in that shard's outbox. This shard's
         // own are at risk either way.
-        if let Err(refusal) = self.check_health().await && self.origin().await? != *origin {
+        if let Err(refusal) = self.check_health().await
+            && self.origin().await? != *origin
+        {
             return Err(refusal);
         }
         self.run(&scripts::DELIVER, to.text(), |command| {

@@ -125,7 +125,9 @@ impl Status<'_> {
 
     pub fn counts(&self) -> AttemptCounts {
         match self.0.get(STAMP..STAMP + COUNTS) {
-            Some(&[a, b, c, d, crashes, conflicts]) => AttemptCounts { attempts: u32::from_be_bytes([a, b, c, d]), crashes, conflicts },
+            Some(&[a, b, c, d, crashes, conflicts]) => {
+                AttemptCounts { attempts: u32::from_be_bytes([a, b, c, d]), crashes, conflicts }
+            }
             _ => AttemptCounts::default(),
         }
     }
@@ -141,7 +143,11 @@ impl Status<'_> {
 /// A job as load.lua gives it.
 pub(super) type RawJob = (Vec<u8>, Option<Vec<u8>>, Option<String>, Option<String>, bool, bool);
 
-pub(super) fn stored_job(queue: &Queue, id: &JobId, (spec, status, hold, position, in_group, has_started): RawJob) -> StoredJob {
+pub(super) fn stored_job(
+    queue: &Queue,
+    id: &JobId,
+    (spec, status, hold, position, in_group, has_started): RawJob,
+) -> StoredJob {
     let status = status.unwrap_or_default();
     let status = Status(&status);
     let position = position.unwrap_or_default();

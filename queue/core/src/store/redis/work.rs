@@ -9,8 +9,8 @@ use crate::Result;
 use crate::cluster::MemberId;
 use crate::job::{JobId, Queue};
 use crate::store::request::RATE_SLACK;
-use crate::time::millis;
 use crate::store::{Claim, ClaimedJob, Exchange, ExchangeReply, Holder, Retention, Settlement, TaskSet, Trimmed};
+use crate::time::millis;
 
 type Ids = Vec<String>;
 type SettledReply = (Ids, Ids, Ids);
@@ -106,8 +106,9 @@ impl Redis {
 
     pub async fn trim(&self, queue: &Queue, finished: Retention, dead: Option<Retention>) -> Result<Trimmed> {
         let arguments = |keep: Retention| (keep.count, millis(keep.age), millis(keep.id_memory()));
-        let (has_more, deleted_jobs) =
-            self.run(&scripts::TRIM, queue, |command| command.arg(arguments(finished)).arg(dead.map(arguments))).await?;
+        let (has_more, deleted_jobs) = self
+            .run(&scripts::TRIM, queue, |command| command.arg(arguments(finished)).arg(dead.map(arguments)))
+            .await?;
         Ok(Trimmed { deleted_jobs, has_more })
     }
 }

@@ -69,7 +69,9 @@ impl Sqlite {
             Access::Cluster => self.cluster_writer.write((access, self.durability), work).await,
             Access::Accept => {
                 let identity = self.identity.clone();
-                self.writer.write((access, Durability::PowerLoss), move |sql| identity.check().and_then(|()| work(sql))).await
+                self.writer
+                    .write((access, Durability::PowerLoss), move |sql| identity.check().and_then(|()| work(sql)))
+                    .await
             }
         }
     }

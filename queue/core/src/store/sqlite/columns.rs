@@ -116,7 +116,9 @@ fn tails_as_text(GroupTails(lists): &GroupTails) -> String {
 }
 
 fn read_tails(text: &str) -> SqliteResult<GroupTails> {
-    let list = |line: &str| line.split_once('\t').and_then(|(job, tags)| Some((JobKey(job.parse().ok()?), GroupTags(tags.into()))));
+    let list = |line: &str| {
+        line.split_once('\t').and_then(|(job, tags)| Some((JobKey(job.parse().ok()?), GroupTags(tags.into()))))
+    };
     let lists = text.lines().map(list).collect::<Option<_>>();
     Ok(GroupTails(lists.ok_or_else(|| Error::Unreadable("the store is damaged: a group has no last job".into()))?))
 }

@@ -91,7 +91,12 @@ impl SharedConnection {
 }
 
 impl Session {
-    fn write<T>(&mut self, access: Access, durability: Durability, work: impl FnOnce(&mut Sql) -> SqliteResult<T>) -> SqliteResult<T> {
+    fn write<T>(
+        &mut self,
+        access: Access,
+        durability: Durability,
+        work: impl FnOnce(&mut Sql) -> SqliteResult<T>,
+    ) -> SqliteResult<T> {
         if self.durability != Some(durability) {
             let level = match durability {
                 Durability::Crash => "NORMAL",

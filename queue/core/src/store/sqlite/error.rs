@@ -37,9 +37,7 @@ impl SqliteError {
                 Error::Unavailable(format!("{text}; is a process that shares it stopped in mid-write?"))
             }
             Some(ErrorCode::DiskFull) => Error::Full(text),
-            Some(ErrorCode::TooBig | ErrorCode::ReadOnly | ErrorCode::PermissionDenied) => {
-                Error::Refused(text)
-            }
+            Some(ErrorCode::TooBig | ErrorCode::ReadOnly | ErrorCode::PermissionDenied) => Error::Refused(text),
             // An error with no code means that a column held something that this format never writes.
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) | None => Error::Unreadable(text),
             Some(_) => Error::Unavailable(text),

@@ -24,8 +24,30 @@ use crate::time::Timestamp;
 const ROWS_AT_ONCE: usize = 5000;
 
 const OLD_TABLES: [&str; 24] = [
-    "queues", "counts", "specs", "jobs", "links", "tails", "tasks", "requests", "marks", "uniques", "state", "steps",
-    "waits", "awaited", "outbox", "deliveries", "paces", "chunks", "watches", "members", "holders", "shard", "events", "signals",
+    "queues",
+    "counts",
+    "specs",
+    "jobs",
+    "links",
+    "tails",
+    "tasks",
+    "requests",
+    "marks",
+    "uniques",
+    "state",
+    "steps",
+    "waits",
+    "awaited",
+    "outbox",
+    "deliveries",
+    "paces",
+    "chunks",
+    "watches",
+    "members",
+    "holders",
+    "shard",
+    "events",
+    "signals",
 ];
 
 /// How the rows of an old table get into a new one.
@@ -119,7 +141,9 @@ fn live_members(sql: &Sql, abandoned: &[LeaseEnd]) -> SqliteResult<Vec<Member>> 
 }
 
 fn begin(connection: &Connection) -> SqliteResult<()> {
-    OLD_TABLES.iter().try_for_each(|table| connection.execute_batch(&format!("ALTER TABLE {table} RENAME TO v1_{table}")))?;
+    OLD_TABLES
+        .iter()
+        .try_for_each(|table| connection.execute_batch(&format!("ALTER TABLE {table} RENAME TO v1_{table}")))?;
     connection.execute_batch(include_str!("schema.sql"))?;
     // Every lease is revoked, so new nodes at once recover the jobs that the old ones still held.
     connection.execute_batch(
@@ -130,7 +154,9 @@ fn begin(connection: &Connection) -> SqliteResult<()> {
     // An earlier release checks the format only as it opens the file. If it has the file open already, each of its
     // statements now meets one of these views, and fails with the name of the table that the view lacks.
     let missing = format!("this store now has format {FORMAT}: upgrade Thallo");
-    OLD_TABLES.iter().try_for_each(|table| connection.execute_batch(&format!(r#"CREATE VIEW {table} AS SELECT * FROM "{missing}""#)))?;
+    OLD_TABLES.iter().try_for_each(|table| {
+        connection.execute_batch(&format!(r#"CREATE VIEW {table} AS SELECT * FROM "{missing}""#))
+    })?;
     Ok(connection.pragma_update(None, "user_version", MIGRATING)?)
 }
 
@@ -211,7 +237,8 @@ fn finish(connection: &Connection, sql: &mut Sql) -> SqliteResult<()> {
 fn block_held_followers(sql: &Sql) -> SqliteResult<Vec<(Queue, JobId)>> {
     let followers = "queue IN (SELECT key FROM v1_queues) AND substate IN (6, 7)
                      AND (SELECT previous FROM group_link WHERE job = key) NOT NULL";
-    let select = format!(concat!("SELECT ", queue_name!(), ", id FROM job AS old WHERE substate = 7 AND {}"), followers);
+    let select =
+        format!(concat!("SELECT ", queue_name!(), ", id FROM job AS old WHERE substate = 7 AND {}"), followers);
     let cancelled = sql.all(&select, NoParameters)?;
     sql.run(&format!("UPDATE job SET substate = 2, rank = 0, at = NULL WHERE {followers}"), NoParameters)?;
     Ok(cancelled)

@@ -47,9 +47,7 @@ const IDS_AT_ONCE: usize = 50;
 static FIND_MANY_JOBS: LazyLock<String> = LazyLock::new(|| {
     let ids: Vec<_> = (0..IDS_AT_ONCE).map(|position| format!("({position}, ?)")).collect();
     let (columns, ids) = (job_columns!(), ids.join(", "));
-    format!(
-        "SELECT column1, {columns} FROM (VALUES {ids}) CROSS JOIN job ON id = column2"
-    )
+    format!("SELECT column1, {columns} FROM (VALUES {ids}) CROSS JOIN job ON id = column2")
 });
 
 /// The condition of a [`JobQuery`], which takes [`range`].
@@ -135,9 +133,13 @@ impl Queries for Sql<'_> {
 
     fn select_jobs(&mut self, queries: &[JobQuery]) -> Result<Vec<Vec<JobRow>>> {
         let select = |sql: &Sql, query: &JobQuery| match query.descending {
-            false => sql.all(select_jobs!(in_range!(), " ORDER BY rank, sort_order LIMIT ?"), (range(query), query.limit)),
-            true => sql
-                .all(select_jobs!(in_range!(), " ORDER BY rank DESC, sort_order DESC LIMIT ?"), (range(query), query.limit)),
+            false => {
+                sql.all(select_jobs!(in_range!(), " ORDER BY rank, sort_order LIMIT ?"), (range(query), query.limit))
+            }
+            true => sql.all(
+                select_jobs!(in_range!(), " ORDER BY rank DESC, sort_order DESC LIMIT ?"),
+                (range(query), query.limit),
+            ),
         };
         self.for_machine(|sql| queries.iter().map(|query| select(sql, query)).collect())
     }
@@ -249,7 +251,10 @@ mod tests {
     #[test]
     fn a_range_of_jobs_is_searched_by_its_whole_sort_key() {
         let plan = plan_of(select_jobs!(in_range!(), " ORDER BY rank DESC, sort_order DESC LIMIT ?"));
-        assert!(plan.contains("(rank,sort_order)>(?,?) AND (rank,sort_order)<(?,?)") && !plan.contains("TEMP"), "{plan}");
+        assert!(
+            plan.contains("(rank,sort_order)>(?,?) AND (rank,sort_order)<(?,?)") && !plan.contains("TEMP"),
+            "{plan}"
+        );
     }
 
     #[test]

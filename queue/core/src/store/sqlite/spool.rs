@@ -51,7 +51,9 @@ impl SpoolFile {
         let sqlite = Arc::new(open_synced(path.clone(), if_missing).await?);
         loop {
             match sqlite.migrate_step(Vec::new()).await? {
-                MigrationStep::NothingToDo => return Ok(Self { sqlite, sender: Arc::new(Sender { path, destination }) }),
+                MigrationStep::NothingToDo => {
+                    return Ok(Self { sqlite, sender: Arc::new(Sender { path, destination }) });
+                }
                 MigrationStep::Converted(_) => {}
                 MigrationStep::Blocked(_) => {
                     let path = path.display();

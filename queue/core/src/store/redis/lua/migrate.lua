@@ -211,7 +211,7 @@ end
 if format == '1' or redis.call('TYPE', S.state).ok == 'hash' then
   rename(S.state, S.v1_state)
   redis.call('HSET', S.meta, 'format', FORMAT, 'migrating', 1)
-  redis.call('HSETNX', S.meta, 'origin', Base.digits(Base.micros))
+  redis.call('HSETNX', S.meta, 'origin', Base.new_origin())
   shut_out_format_1()
   return { 0, {} }
 end

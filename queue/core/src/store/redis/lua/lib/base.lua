@@ -39,6 +39,11 @@ function Base.digits(number)
   return string.format('%d', number)
 end
 
+-- A name for a new shard, which no other shard has.
+function Base.new_origin()
+  return string.sub(redis.sha1hex(Base.prefix .. Base.digits(Base.micros)), 1, 16)
+end
+
 -- Gives a function that reads ARGV from `first` on. Each call gives the next argument and its index.
 function Base.reader(first)
   return function()

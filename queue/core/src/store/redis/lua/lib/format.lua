@@ -2,5 +2,5 @@
 do
   local meta = redis.call('HMGET', S.meta, 'format', 'migrating')
   if meta[2] or (meta[1] and tonumber(meta[1]) ~= FORMAT) then return redis.error_reply('FORMAT ' .. meta[1]) end
-  if WRITES and not meta[1] then redis.call('HSET', S.meta, 'format', FORMAT, 'origin', Base.digits(Base.micros)) end
+  if WRITES and not meta[1] then redis.call('HSET', S.meta, 'format', FORMAT, 'origin', Base.new_origin()) end
 end
