@@ -8,7 +8,15 @@ import { encoder, parseJson } from "../src/codec.js";
 
 /** @import { ClusterEvent, Job, Schedule } from "./types.js" */
 
-/** @typedef {{ id: string, duplicate: boolean }} Receipt */
+/**
+ * The node's answer for one job, in the API's form. `other_task` is set if the job that it duplicates has another task.
+ * @typedef {{ id: string, duplicate: boolean, other_task?: string, conflict?: undefined }} Stored
+ */
+
+/**
+ * `conflict` says why a job was not stored. It does not concern the other jobs of its request.
+ * @typedef {Stored | { conflict: string }} Receipt
+ */
 
 const TIMES = new Set(["at", "enqueued_at", "run_at", "started_at", "finished_at", "next_run", "tick", "until"]);
 const DURATIONS = new Set(["timeout", "unique_for"]);
@@ -24,7 +32,27 @@ const UNITS = { year: 365.25 * DAY, month: 30.44 * DAY, day: DAY, h: 3_600_000, 
  * @returns {Receipt[] | undefined}
  */
 export function readReceipts(text, count) {
-  const receipts = count === 1 ? [JSON.parse(text)] : JSON.parse(text);
+  return wholeReceipts(count === 1 ? [JSON.parse(text)] : JSON.parse(text), count);
+}
+
+/**
+ * The receipts in an answer with the status 409. For a job that was sent alone, the error stands for its receipt.
+ * @param {string} text
+ * @param {number} count
+ * @returns {Receipt[] | undefined}
+ */
+export function readConflictReceipts(text, count) {
+  const { error, jobs } = JSON.parse(text);
+  if (error.code !== "conflict" || typeof error.message !== "string") return undefined;
+  return count === 1 ? [{ conflict: error.message }] : wholeReceipts(jobs, count);
+}
+
+/**
+ * @param {unknown} receipts
+ * @param {number} count
+ * @returns {Receipt[] | undefined}
+ */
+function wholeReceipts(receipts, count) {
   const isWhole = Array.isArray(receipts) && receipts.length === count;
   return isWhole && receipts.every((receipt) => typeof receipt?.duplicate === "boolean") ? receipts : undefined;
 }

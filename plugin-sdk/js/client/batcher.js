@@ -1,11 +1,11 @@
 // Lets concurrent calls of `enqueue` share requests.
 
 import { onAbort } from "./abort.js";
-import { copyError, Refused, ThalloError } from "./errors.js";
+import { conflict, copyError, Refused, ThalloError } from "./errors.js";
 import { countThatFit, enqueueRequest, refusedJob } from "./requests.js";
 import { isTransient } from "./transport.js";
 
-/** @import { Receipt } from "./answers.js" */
+/** @import { Stored } from "./answers.js" */
 /** @import { EncodedJob } from "./new-job.js" */
 /** @import { Transport } from "./transport.js" */
 
@@ -16,7 +16,7 @@ import { isTransient } from "./transport.js";
  * @property {number} size
  * @property {number} calledAt
  * @property {boolean} isSettled
- * @property {(receipt: Receipt) => void} resolve
+ * @property {(receipt: Stored) => void} resolve
  * @property {(error: unknown) => void} reject
  * @property {(() => void) | undefined} unlink Stops listening to its signal.
  */
@@ -43,7 +43,7 @@ export class Batcher {
   /**
    * @param {EncodedJob} job
    * @param {AbortSignal | undefined} signal
-   * @returns {Promise<Receipt>}
+   * @returns {Promise<Stored>}
    */
   add({ json, size }, signal) {
     return new Promise((resolve, reject) => {
@@ -73,7 +73,10 @@ export class Batcher {
     request.beforeRetry = () => (calls.every((call) => call.isSettled) ? [] : undefined);
     try {
       const receipts = await this.#transport.send(request);
-      receipts.forEach((receipt, index) => settle(calls[index]).resolve(receipt));
+      for (const [index, receipt] of receipts.entries()) {
+        if (receipt.conflict === undefined) settle(calls[index]).resolve(receipt);
+        else settle(calls[index]).reject(conflict(receipt.conflict));
+      }
     } catch (error) {
       if (error instanceof Refused && calls.length > 1) await this.#sendTheRest(calls, error);
       else this.#fail(calls, error);

@@ -3,16 +3,17 @@
 import { readPage, readSchedules } from "./answers.js";
 import { Batcher } from "./batcher.js";
 import { cancelJob, deleteJob, retryJob } from "./changes.js";
-import { AbortError, copyError, Refused, ThalloError } from "./errors.js";
+import { AbortError, conflict, copyError, Refused, ThalloError } from "./errors.js";
 import { followEvents } from "./events.js";
 import { JobHandle } from "./handle.js";
-import { encodeJob, encodeJobs } from "./new-job.js";
+import { encodeJob, encodeJobs, fullName } from "./new-job.js";
 import { insertRow, outboxEntry, refusePool } from "./outbox.js";
 import { countThatFit, enqueueRequest, jobRequest, query, refusedJob } from "./requests.js";
 import { readSettings } from "./settings.js";
 import { Transport } from "./transport.js";
 import { Waiter } from "./waiter.js";
 
+/** @import { Stored } from "./answers.js" */
 /** @import * as types from "./types.js" */
 
 const SIGNAL = ["signal"];
@@ -56,6 +57,7 @@ export class Client {
 
   /**
    * Stores a job. Concurrent calls share requests, and the jobs of one queue are stored in the order of the calls.
+   * Throws `Conflict` if a job of another task has its id.
    * @template {keyof Tasks & string} Name
    * @param {Name} task
    * @param {types.PayloadAnd<Tasks[Name]["payload"], types.JobFields & types.CallOptions>} rest
@@ -72,8 +74,7 @@ export class Client {
       this.#batchers.set(job.queue, batcher);
     }
     try {
-      const { id, duplicate } = await batcher.add(job, fields.signal);
-      return new JobHandle(id, duplicate, this.#waitForStored);
+      return this.#handleOf(await batcher.add(job, fields.signal));
     } catch (error) {
       if (error instanceof ThalloError && error.mayHaveActed) {
         const { signal: _, ...given } = fields;
@@ -85,6 +86,7 @@ export class Client {
 
   /**
    * Stores any number of jobs, in order. If it fails, the error's `stored` and `inDoubt` say how far it came.
+   * If some ids belong to other tasks, it stores all the other jobs, and then throws a `Conflict` with `conflicts`.
    * @template {Iterable<types.NewJob<Tasks>>} const Jobs
    * @param {Jobs} jobs
    * @param {types.CallOptions} [options]
@@ -109,7 +111,8 @@ export class Client {
     refusePool(connection);
     await this.#insertRow(connection, table, row);
     const origin = rest[1]?.unique == null ? "outbox" : "outbox, unique";
-    return new JobHandle(id, undefined, (_, options) => this.#waiter.untilEnded(id, options, origin));
+    const ownTask = rest[1]?.id == null ? undefined : fullName(task);
+    return new JobHandle(id, undefined, (_, options) => this.#waiter.untilEnded(id, options, origin, ownTask));
   }
 
   /**
@@ -162,6 +165,7 @@ export class Client {
 
   /**
    * Runs a dead or cancelled job again, or a retrying one now.
+   * Throws `Conflict` for any other, or if a job that has not ended holds its `unique` key.
    * @param {string} id
    * @param {types.CallOptions} [options]
    * @returns {Promise<void>}
@@ -232,43 +236,70 @@ export class Client {
   }
 
   /**
+   * @param {Stored} receipt
+   * @returns {JobHandle<any>}
+   */
+  #handleOf({ id, duplicate, other_task: otherTask }) {
+    return new JobHandle(id, duplicate, this.#waitForStored, otherTask);
+  }
+
+  /**
    * @param {types.NewJob<any>[]} given
    * @param {AbortSignal | undefined} signal
    */
   async #storeAll(given, signal) {
     const jobs = encodeJobs(given);
-    /** @type {JobHandle[]} */
-    const stored = [];
-    while (stored.length < jobs.length) {
-      const part = jobs.slice(stored.length, stored.length + countThatFit(jobs, stored.length));
+    /** @type {Progress} */
+    const progress = { stored: [], conflicts: [] };
+    for (let offset = 0; offset < jobs.length; ) {
+      const part = jobs.slice(offset, offset + countThatFit(jobs, offset));
       try {
-        for (const { id, duplicate } of await this.#transport.send({ ...enqueueRequest(part), signal })) {
-          stored.push(new JobHandle(id, duplicate, this.#waitForStored));
+        for (const [at, receipt] of (await this.#transport.send({ ...enqueueRequest(part), signal })).entries()) {
+          if (receipt.conflict === undefined) progress.stored.push(this.#handleOf(receipt));
+          else progress.conflicts.push({ index: offset + at, message: receipt.conflict });
         }
       } catch (error) {
-        const failure = failureOfPart(error, stored.length, part.length);
+        const failure = failureOfPart(error, progress, part.length);
         if (!failure) throw error;
-        const inDoubt = failure.mayHaveActed ? part.map(({ id }, at) => ({ ...given[stored.length + at], id })) : [];
-        throw Object.assign(failure, { stored, inDoubt });
+        const inDoubt = failure.mayHaveActed ? part.map(({ id }, at) => ({ ...given[offset + at], id })) : [];
+        throw Object.assign(failure, progress, { inDoubt });
       }
+      offset += part.length;
     }
-    return stored;
+    if (progress.conflicts.length > 0) throw Object.assign(conflict(describeConflicts(progress)), progress);
+    return progress.stored;
   }
+}
+
+/**
+ * What has become of the jobs of an `enqueueAll` for which the node has answered.
+ * @typedef {Pick<ThalloError, "stored" | "conflicts">} Progress
+ */
+
+/** @param {Progress} progress */
+function describeConflicts({ stored, conflicts }) {
+  const [{ index, message }] = conflicts;
+  const all = stored.length + conflicts.length;
+  if (all === 1) return message;
+  const others = stored.length > 0 ? ", and the others are stored" : "";
+  return `${conflicts.length} of ${all} jobs were refused${others}; the first, at index ${index}: ${message}`;
 }
 
 /**
  * The error of `enqueueAll` when one of its requests has failed, unless that is just the reason of its signal.
  * @param {unknown} error
- * @param {number} offset How many jobs were stored before the request.
- * @param {number} count How many it had.
+ * @param {Progress} progress Of the requests before it.
+ * @param {number} count How many jobs it had.
  */
-function failureOfPart(error, offset, count) {
+function failureOfPart(error, { stored, conflicts }, count) {
+  const offset = stored.length + conflicts.length;
   if (!(error instanceof ThalloError)) {
-    const message = `enqueueAll was aborted after it had stored ${offset} jobs`;
+    const message = `enqueueAll was aborted after it had stored ${stored.length} jobs`;
     return offset > 0 ? new AbortError(message, { cause: error, mayHaveActed: true }) : undefined;
   }
   // The node counts a refused job from the start of its request, and the caller from the start of all the jobs.
   const refused = error instanceof Refused && (count === 1 ? { index: 0, why: error.message } : refusedJob(error));
   const why = refused ? `the job at index ${offset + refused.index}: ${refused.why}` : error.message;
-  return copyError(error, { message: offset > 0 ? `${why}; the first ${offset} jobs were stored` : why });
+  const except = conflicts.length > 0 ? `, except the ${conflicts.length} in \`conflicts\`` : "";
+  return copyError(error, { message: offset > 0 ? `${why}; the first ${offset} jobs were stored${except}` : why });
 }

@@ -3,15 +3,20 @@
 /** @import { JobHandle } from "./handle.js" */
 /** @import { Job, NewJob } from "./types.js" */
 
-/** The base of the client's errors. */
+/** The base of the client's errors. A fault in the node itself, with the code `internal`, has no subclass. */
 export class ThalloError extends Error {
   name = "ThalloError";
 
   /**
-   * After `enqueueAll`: the handles of the first jobs, which were stored before the error.
+   * After `enqueueAll`: the handles of the jobs that were stored, in order.
    * @type {JobHandle[]}
    */
   stored = [];
+  /**
+   * After `enqueueAll`: the jobs that were refused because their ids belong to other tasks, each with the reason.
+   * @type {{ index: number, message: string }[]}
+   */
+  conflicts = [];
   /**
    * The jobs that may or may not be stored. Each has an id, so `enqueueAll` can send them again.
    * @type {NewJob<any>[]}
@@ -31,7 +36,7 @@ export class ThalloError extends Error {
     /** Whether the request timed out, so that a slow node may act on it yet. */
     this.mayStillAct = mayStillAct;
     // A logger that prints the error should not print jobs and their payloads with it.
-    Object.defineProperties(this, { stored: { enumerable: false }, inDoubt: { enumerable: false } });
+    for (const list of ["stored", "conflicts", "inDoubt"]) Object.defineProperty(this, list, { enumerable: false });
   }
 }
 
@@ -55,7 +60,7 @@ export class Refused extends ThalloError {
   name = "Refused";
 }
 
-/** The job's state does not allow the change. */
+/** The job's state does not allow the change, or another job has its id or holds its `unique` key. */
 export class Conflict extends ThalloError {
   name = "Conflict";
 }
@@ -104,6 +109,11 @@ export class JobCancelled extends JobFailed {
 /** The signal of `enqueueAll` aborted after some of its jobs were stored. `cause` is the signal's reason. */
 export class AbortError extends ThalloError {
   name = "AbortError";
+}
+
+/** @param {string} message */
+export function conflict(message) {
+  return new Conflict(message, { code: "conflict" });
 }
 
 /**

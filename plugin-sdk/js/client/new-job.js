@@ -84,6 +84,22 @@ export function refusal(message) {
   return new Refused(message, { code: "invalid" });
 }
 
+/**
+ * A task as a node shows it.
+ * @param {string} task
+ */
+export function fullName(task) {
+  return task.includes(".") ? task : `${task}.main`;
+}
+
+/**
+ * Why a job is not stored under its id, in the node's words.
+ * @param {{ id: string, task: string }} owner
+ */
+export function idConflict({ id, task }) {
+  return `the id ${id} belongs to a job of another task, ${task}: give this job an id of its own`;
+}
+
 /** @param {unknown} value */
 function taskName(value) {
   if (typeof value !== "string") throw refusal(`the task must be a string, not ${kindOf(value)}`);

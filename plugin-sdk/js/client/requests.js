@@ -2,7 +2,7 @@
 
 import { randomUUID } from "node:crypto";
 
-import { readJob, readReceipts } from "./answers.js";
+import { readConflictReceipts, readJob, readReceipts } from "./answers.js";
 import { printableName, refusal, wellFormed } from "./new-job.js";
 
 /** @import { Receipt } from "./answers.js" */
@@ -37,6 +37,7 @@ export function enqueueRequest(jobs) {
     body: jobs.length === 1 ? jobs[0].json : `[${jobs.map((job) => job.json).join(",")}]`,
     idempotencyKey: randomUUID(),
     read: (text) => readReceipts(text, jobs.length),
+    readConflict: (text) => readConflictReceipts(text, jobs.length),
   };
 }
 

@@ -15,6 +15,8 @@ import { LONGEST_RETRY_MS } from "./settings.js";
  * @property {string} method
  * @property {string} path Percent-encoded, since it is sent as it is.
  * @property {(text: string) => T | undefined} read Gives `undefined` for an answer that has the wrong shape.
+ * @property {(text: string) => T | undefined} [readConflict] The same for the status 409. If it gives a value, that is
+ *   the answer, and otherwise the request has failed.
  * @property {string} [body]
  * @property {string} [idempotencyKey]
  * @property {AbortSignal} [signal]
@@ -39,6 +41,7 @@ const ERRORS = {
   conflict: Conflict,
   too_slow: Unavailable,
   unreadable: Unavailable,
+  internal: ThalloError,
   not_ready: Unavailable,
   busy: Unavailable,
   store_refused: Unavailable,
@@ -173,7 +176,8 @@ export class Transport {
         response.setEncoding("utf8").on("data", (part) => (text += part));
         response.once("end", () => {
           settle();
-          const answer = status === 200 || status === 202 ? readOrNothing(request.read, text) : undefined;
+          const read = { 200: request.read, 202: request.read, 409: request.readConflict }[status];
+          const answer = read && readOrNothing(read, text);
           if (answer === undefined) reject(this.#answerError(status, text, isChange));
           else resolve(answer);
         });
@@ -210,7 +214,7 @@ export class Transport {
   #answerError(status, text, isChange) {
     const { code, message } = readOrNothing(JSON.parse, text)?.error ?? {};
     if (Object.hasOwn(ERRORS, code) && typeof message === "string") {
-      const mayHaveActed = isChange && code.startsWith("store_");
+      const mayHaveActed = isChange && (code === "internal" || code.startsWith("store_"));
       // The node has the same code for a path that it lacks as for a job that it lacks.
       const isWrongPath = code === "not_found" && !/\bjob\b/.test(message);
       if (!isWrongPath) return new ERRORS[code](message, { code, mayHaveActed });

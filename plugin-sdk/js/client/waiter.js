@@ -1,9 +1,9 @@
 // Waits for jobs to end.
 
 import { linkedController, onAbort, sleep } from "./abort.js";
-import { NotFound, ResultTimeout } from "./errors.js";
+import { conflict, NotFound, ResultTimeout } from "./errors.js";
 import { hasEnded } from "./handle.js";
-import { refusal } from "./new-job.js";
+import { idConflict, refusal } from "./new-job.js";
 import { jobRequest } from "./requests.js";
 import { isTransient } from "./transport.js";
 
@@ -48,9 +48,10 @@ export class Waiter {
    * @param {string} id
    * @param {ResultOptions} options
    * @param {Origin} origin
+   * @param {string} [task] For an outbox's job whose id the caller chose, since a job of another task may have that id.
    * @returns {Promise<Job>}
    */
-  async untilEnded(id, { timeout = Infinity, signal }, origin) {
+  async untilEnded(id, { timeout = Infinity, signal }, origin, task) {
     checkTimeout(timeout, origin);
     const deadline = performance.now() + timeout;
     const left = () => deadline - performance.now();
@@ -67,7 +68,10 @@ export class Waiter {
     try {
       for (let pause = 25; ; pause = Math.min(pause * 2, 500)) {
         try {
-          const job = await this.#waitOneTurn({ ...jobRequest(id, stop.signal), beforeRetry }, left, stop.signal);
+          // The job's task is checked before any wait, so that no caller waits for another task's job to end.
+          const wait = task !== undefined && mayBeAbsent ? () => 0 : left;
+          const job = await this.#waitOneTurn({ ...jobRequest(id, stop.signal), beforeRetry }, wait, stop.signal);
+          if (task !== undefined && job.task !== task) throw conflict(idConflict(job));
           if (hasEnded(job)) return job;
           standing = `is still ${job.state}${job.error ? `: ${job.error}` : ""}`;
           [mayBeAbsent, outage] = [false, undefined];

@@ -3,12 +3,12 @@
 import { Buffer } from "node:buffer";
 
 import { convert } from "../client/answers.js";
-import { Conflict, NotFound, ResultTimeout } from "../client/errors.js";
+import { conflict, NotFound, ResultTimeout } from "../client/errors.js";
 import { hasEnded } from "../client/handle.js";
-import { refusal } from "../client/new-job.js";
+import { fullName, idConflict, refusal } from "../client/new-job.js";
 import { parseJson, toJson } from "../src/codec.js";
 
-/** @typedef {Record<string, any> & { id: string, state: string }} ShownJob */
+/** @typedef {Record<string, any> & { id: string, task: string, state: string }} ShownJob */
 
 const NULL_FIELDS = `error group unique unique_for exclusive max_attempts timeout node plugin_digest parent follow_ups
   awaited progress run_at started_at finished_at`.split(/\s+/);
@@ -34,16 +34,21 @@ export class FakeNode {
    * @template T
    * @param {import("../client/transport.js").Request<T>} request
    */
-  async send({ method, path, body = "", signal, read }) {
+  async send({ method, path, body = "", signal, read, readConflict }) {
     signal?.throwIfAborted();
     const [route, query] = path.split("?");
     const [collection, id, action] = route.split("/").slice(2).map(decodeURIComponent);
+    if (method === "POST" && id === undefined) {
+      const sent = parseJson(body);
+      const jobs = [sent].flat().map((job) => this.#store(job));
+      const message = jobs.find((receipt) => receipt.conflict)?.conflict;
+      if (message) return readConflict?.(JSON.stringify({ error: { code: "conflict", message }, jobs }));
+      return read(JSON.stringify(Array.isArray(sent) ? jobs : jobs[0]));
+    }
     const answer = () => {
       if (collection === "schedules") return { schedules: [] };
       if (id !== undefined) return this.#answerFor(this.#find(id), method === "DELETE" ? "delete" : action, query);
-      if (method === "GET") return { jobs: this.#list(new URLSearchParams(query)), next: null };
-      const sent = parseJson(body);
-      return Array.isArray(sent) ? sent.map((job) => this.#store(job)) : this.#store(sent);
+      return { jobs: this.#list(new URLSearchParams(query)), next: null };
     };
     return read(toJson(answer(), "the answer"));
   }
@@ -84,12 +89,17 @@ export class FakeNode {
   /**
    * @param {any} sent
    * @param {string} [table]
+   * @returns {{ id: string, duplicate: boolean, other_task?: string, conflict?: string }}
    */
   #store(sent, table) {
     const { delay, payload, payload_base64: base64, ...fields } = { queue: "default", ...sent };
     fields.task = fullName(fields.task);
     const holder = this.#jobs.get(fields.id) ?? this.#uniqueHolder(fields);
-    if (holder) return { id: holder.id, duplicate: true };
+    if (holder) {
+      const receipt = { id: holder.id, duplicate: true };
+      if (holder.task === fields.task) return receipt;
+      return { ...receipt, other_task: holder.task, ...(holder.id === fields.id && { conflict: idConflict(holder) }) };
+    }
 
     const record = { ...convert(fields), ...(delay && { delay: parseInt(delay) }), ...(table && { table }) };
     const bytes = base64 === undefined ? undefined : new Uint8Array(Buffer.from(base64, "base64"));
@@ -105,13 +115,15 @@ export class FakeNode {
     return { id: job.id, duplicate: false };
   }
 
-  /** @param {{ queue: string, unique?: string }} job */
+  /**
+   * The job that has not ended and has the same key, or else one whose `unique_for` has not run out.
+   * @param {Record<string, any>} job
+   */
   #uniqueHolder({ queue, unique }) {
-    if (unique === undefined) return undefined;
-    return [...this.#jobs.values()].find((job) => {
-      if (job.queue !== queue || job.unique !== unique) return false;
-      return !hasEnded(job) || (job.unique_for && Date.now() - job.enqueued_at < parseInt(job.unique_for));
-    });
+    if (unique == null) return undefined;
+    const jobs = [...this.#jobs.values()].filter((job) => job.queue === queue && job.unique === unique);
+    const live = jobs.find((job) => !hasEnded(job));
+    return live ?? jobs.find((job) => job.unique_for && Date.now() - job.enqueued_at < parseInt(job.unique_for));
   }
 
   /** @param {string} id */
@@ -137,10 +149,15 @@ export class FakeNode {
     } else if (action === "cancel" && !hasEnded(job)) {
       Object.assign(job, { state: "cancelled", finished_at: new Date() });
     } else if (action === "retry" && (was === "dead" || was === "cancelled")) {
+      const holder = this.#uniqueHolder(job);
+      if (holder && !hasEnded(holder)) {
+        const advice = "let that one end, or cancel it";
+        throw conflict(`job ${job.id} cannot be retried while job ${holder.id} holds its unique key: ${advice}`);
+      }
       this.#settle(Object.assign(job, { state: "ready", attempt: 0, error: null, finished_at: null }));
     } else {
       const done = action === "retry" ? "retried" : "cancelled";
-      throw new Conflict(`job ${job.id} is ${was}, so it cannot be ${done}`, { code: "conflict" });
+      throw conflict(`job ${job.id} is ${was}, so it cannot be ${done}`);
     }
     return { was };
   }
@@ -156,11 +173,6 @@ export class FakeNode {
     }
     return jobs;
   }
-}
-
-/** @param {string} task */
-export function fullName(task) {
-  return task.includes(".") ? task : `${task}.main`;
 }
 
 /**

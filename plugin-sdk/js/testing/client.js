@@ -1,8 +1,9 @@
 // A client that records jobs in memory. It is the real client, with a stand-in for the node and for the outbox.
 
 import { Client, STAND_IN } from "../client/client.js";
+import { fullName } from "../client/new-job.js";
 import { toBytes } from "../src/codec.js";
-import { FakeNode, fullName, shownBytes } from "./client-node.js";
+import { FakeNode, shownBytes } from "./client-node.js";
 
 /** @import * as types from "../client/types.js" */
 
@@ -33,7 +34,7 @@ export class FakeClient extends Client {
   }
 
   /**
-   * The jobs that were stored, in order. Duplicates are left out.
+   * The jobs that were stored, in order. Duplicates and conflicts are left out.
    * @returns {EnqueuedJob<Tasks>[]}
    */
   get enqueued() {

@@ -16,6 +16,7 @@ from ._base import BaseClient, BaseHandle
 from ._batch import BulkEnqueue
 from ._coalescer import Coalescer
 from ._durations import Duration
+from ._errors import Conflict
 from ._events import EventParser, missed
 from ._new_job import NO_PAYLOAD, JobFields, Key, NewJob, check_id
 from ._operations import EventFilters, JobFilters, Receipt
@@ -41,7 +42,7 @@ class AsyncJobHandle(BaseHandle[Result_co]):
         self._client, self._receipt = client, receipt
 
     async def result(self, timeout: Duration | None = None) -> Result_co:
-        """Waits for the job's result. Raises `JobDead`, `JobCancelled` or `ResultTimeout` if there is none."""
+        """Waits for the job's result. Raises `JobDead`, `JobCancelled`, `ResultTimeout` or `Conflict` without one."""
         result: Result_co = await self._client._run(_operations.result(self._client._settings, self._receipt, timeout))
         return result
 
@@ -75,7 +76,10 @@ class AsyncClient(BaseClient):
         return AsyncJobHandle(self, await self._state().coalescer.add(job))
 
     async def enqueue_all(self, jobs: Iterable[NewJob[R]] | AsyncIterable[NewJob[R]]) -> list[AsyncJobHandle[R]]:
-        """Stores any number of jobs, in order. An error's `stored` and `in_doubt` tell how far it came."""
+        """Stores any number of jobs, in order. An error's `stored` and `in_doubt` tell how far it came.
+
+        If some ids belong to other tasks, it stores all the other jobs, and then raises a `Conflict` with `conflicts`.
+        """
         bulk = BulkEnqueue[AsyncJobHandle[R]](self._settings, partial(AsyncJobHandle, self))
         with bulk.reporting_progress():
             if isinstance(jobs, AsyncIterable):
@@ -85,7 +89,7 @@ class AsyncClient(BaseClient):
                 for job in jobs:
                     await self._run(bulk.add(job))
             await self._run(bulk.flush())
-        return bulk.handles
+        return bulk.finish()
 
     @overload
     async def enqueue_in(
@@ -171,7 +175,7 @@ class AsyncClient(BaseClient):
             self._states[key] = _LoopState(Coalescer(self._store))
         return self._states[key]
 
-    async def _store(self, jobs: Sequence[NewJob[Any]], may_retry: bool) -> list[Receipt]:
+    async def _store(self, jobs: Sequence[NewJob[Any]], may_retry: bool) -> list[Receipt | Conflict]:
         return await self._run(_operations.store(self._settings, jobs, self._settings.retry_for if may_retry else 0))
 
     async def _run(self, operation: Operation[T]) -> T:

@@ -49,5 +49,10 @@ class BaseHandle(Generic[Result_co]):
         """Whether the store kept another job with this id or `unique` key instead. None after `enqueue_in`."""
         return self._receipt.duplicate
 
+    @property
+    def other_task(self) -> str | None:
+        """The task of the job that holds this one's `unique` key, if it is another. `result` then raises `Conflict`."""
+        return self._receipt.other_task
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}(id={self.id!r}, duplicate={self.duplicate})"

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
 from . import _operations
-from ._errors import IterationFailed, Refused, ThalloError
+from ._errors import Conflict, IterationFailed, Refused, ThalloError
 from ._new_job import NewJob
 from ._operations import Receipt
 from ._requests import Operation
@@ -40,7 +40,8 @@ class BulkEnqueue(Generic[H]):
     def __init__(self, settings: Settings, to_handle: Callable[[Receipt], H]) -> None:
         self._settings, self._to_handle = settings, to_handle
         self._batch = Batch()
-        self.handles: list[H] = []
+        self._handles: list[H] = []
+        self._conflicts: dict[int, str] = {}
 
     def add(self, job: NewJob[Any]) -> Operation[None]:
         if not isinstance(job, NewJob):
@@ -50,6 +51,17 @@ class BulkEnqueue(Generic[H]):
             yield from self.flush()
         self._batch.add(job)
 
+    def finish(self) -> list[H]:
+        """Gives the handles after the last `flush`, or raises if any job met a conflict."""
+        if not self._conflicts:
+            return self._handles
+        index, reason = next(iter(self._conflicts.items()))
+        others = ", and the others are stored" if self._handles else ""
+        summary = f"{len(self._conflicts)} of {self._answered} jobs were refused{others}; the first, at index {index}"
+        error = Conflict(reason if self._answered == 1 else f"{summary}: {reason}")
+        error.stored, error.conflicts = self._handles, self._conflicts
+        raise error
+
     def flush(self) -> Operation[None]:
         jobs, self._batch = self._batch.jobs, Batch()
         if not jobs:
@@ -57,10 +69,14 @@ class BulkEnqueue(Generic[H]):
         try:
             receipts = yield from _operations.store(self._settings, jobs, self._settings.retry_for)
         except Refused as error:
-            if self.handles:
-                error.add_note(f"The refused request starts with the job at index {len(self.handles)} of them all.")
+            if self._answered:
+                error.add_note(f"The refused request starts with the job at index {self._answered} of them all.")
             raise
-        self.handles.extend(map(self._to_handle, receipts))
+        for index, receipt in enumerate(receipts, self._answered):
+            if isinstance(receipt, Conflict):
+                self._conflicts[index] = str(receipt)
+            else:
+                self._handles.append(self._to_handle(receipt))
 
     @contextmanager
     def reporting_progress(self) -> Iterator[None]:
@@ -68,13 +84,18 @@ class BulkEnqueue(Generic[H]):
         try:
             yield
         except Exception as cause:
-            if not self.handles:
+            if not self._answered:
                 raise
             error = cause if isinstance(cause, ThalloError) else IterationFailed(f"the jobs' iterable raised {cause!r}")
-            error.stored = self.handles
+            error.stored, error.conflicts = self._handles, self._conflicts
+            but = f" except the {len(self._conflicts)} in `conflicts`" if self._conflicts else ""
             error.add_note(
-                f"The first {len(self.handles)} jobs are stored, and the error's `stored` has their handles."
+                f"The first {self._answered} jobs are stored{but}, and the error's `stored` has their handles."
             )
             if error is cause:
                 raise
             raise error from cause
+
+    @property
+    def _answered(self) -> int:
+        return len(self._handles) + len(self._conflicts)

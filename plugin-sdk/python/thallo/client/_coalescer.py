@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from ._batch import Batch
-from ._errors import Refused, ThalloError
+from ._errors import Conflict, Refused, ThalloError
 from ._new_job import NewJob
 from ._operations import Receipt
 from ._requests import is_transient
 
 # Takes the jobs of one request, and whether it may be sent again after a failure.
-Store = Callable[[Sequence[NewJob[Any]], bool], Awaitable[list[Receipt]]]
+Store = Callable[[Sequence[NewJob[Any]], bool], Awaitable[list[Receipt | Conflict]]]
 
 
 @dataclass(slots=True)
@@ -73,7 +73,11 @@ class Coalescer:
             failure = error
         else:
             for call, receipt in zip(calls, receipts, strict=True):
-                if not call.answer.done():
+                if call.answer.done():
+                    continue
+                if isinstance(receipt, Conflict):
+                    call.answer.set_exception(receipt)
+                else:
                     call.answer.set_result(receipt)
             return
         if isinstance(failure, Refused) and not failure.may_have_acted and len(calls) > 1:

@@ -1,6 +1,7 @@
 """Why a call of a client failed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -9,7 +10,7 @@ if TYPE_CHECKING:
 
 
 class ThalloError(Exception):
-    """The base of the clients' errors."""
+    """The base of the clients' errors. A fault in the node itself, with the code `internal`, has no subclass."""
 
     code: str | None = None
     """The API's code, such as `store_unavailable`, if the error is a node's answer."""
@@ -21,7 +22,10 @@ class ThalloError(Exception):
     """Whether the request timed out, so that a slow node may be working on it even now."""
 
     stored: Sequence[Any] = ()
-    """After `enqueue_all`: the handles of the first jobs, which were stored before the error."""
+    """After `enqueue_all`: the handles of the jobs that were stored, in order."""
+
+    conflicts: Mapping[int, str] = MappingProxyType({})
+    """After `enqueue_all`: the reason for each job that was refused because another task has its id, by its index."""
 
     in_doubt: Sequence["NewJob[Any]"] = ()
     """The jobs that may or may not be stored. Each has an id, so `enqueue_all` can send them again."""
@@ -44,7 +48,9 @@ class Refused(ThalloError, ValueError):
 
 
 class Conflict(ThalloError):
-    """The job's state does not allow the change."""
+    """The job's state does not allow the change, or another job has its id or holds its `unique` key."""
+
+    code = "conflict"
 
 
 class NotFound(ThalloError, LookupError):

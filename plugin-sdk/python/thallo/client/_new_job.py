@@ -101,6 +101,17 @@ def new_ulid() -> str:
     return "".join([_ULID_PAIRS[number >> shift & 1023] for shift in range(120, -1, -10)])
 
 
+def full_name(task: Task[Any, Any] | str) -> str:
+    """A task as a node shows it."""
+    name = task.name if isinstance(task, Task) else task
+    return name if "." in name else f"{name}.main"
+
+
+def id_conflict(id: str, other_task: str) -> str:
+    """Why a job is not stored under its id, in the node's words."""
+    return f"the id {id} belongs to a job of another task, {other_task}: give this job an id of its own"
+
+
 def check_id(id: Key) -> str:
     return _printable_key(id, "the job's id")
 

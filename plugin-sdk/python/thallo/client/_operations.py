@@ -12,8 +12,8 @@ import httpx
 
 from ._durations import Duration, to_seconds
 from ._errors import Conflict, JobCancelled, JobDead, NotFound, Refused, ResultTimeout, ThalloError
-from ._new_job import Key, NewJob, check_id, new_ulid
-from ._records import Job, JobState, Schedule, read_job, read_result_bytes, read_schedule
+from ._new_job import Key, NewJob, check_id, full_name, id_conflict, new_ulid
+from ._records import Job, JobState, Json, Schedule, read_job, read_result_bytes, read_schedule
 from ._requests import Backoff, Operation, Pause, Request, exchange, send_once
 from ._settings import LONGEST_RETRY_SECONDS, Settings
 from ._task import Task
@@ -60,19 +60,29 @@ class Receipt:
     decode: Callable[[bytes], Any] | None = None
     may_be_absorbed: bool = False
     """The job is in an outbox and has a `unique` key, so it may never be stored under its id."""
+    other_task: str | None = None
+    """The task of the job that holds this one's `unique` key, if it is another task."""
+    unconfirmed_task: str | None = None
+    """The task of an outbox's job whose id the caller chose, since a job of another task may have that id."""
 
 
-def store(settings: Settings, jobs: Sequence[NewJob[Any]], retry_for: float) -> Operation[list[Receipt]]:
-    """Sends jobs in one request. Each must have an id."""
+def store(settings: Settings, jobs: Sequence[NewJob[Any]], retry_for: float) -> Operation[list[Receipt | Conflict]]:
+    """Sends jobs in one request. Each must have an id. A job's conflict is returned, since the others are stored."""
     is_lone = len(jobs) == 1
 
-    def read(response: httpx.Response) -> list[Receipt]:
-        answers = [response.json()] if is_lone else response.json()
-        return [Receipt(it["id"], it["duplicate"], job.decode) for job, it in zip(jobs, answers, strict=True)]
+    def read(response: httpx.Response) -> list[Receipt | Conflict]:
+        answer = response.json()
+        if response.is_success:
+            receipts = [answer] if is_lone else answer
+        elif is_lone:
+            return [Conflict(answer["error"]["message"])]
+        elif (receipts := answer.get("jobs")) is None:
+            raise Conflict(answer["error"]["message"])
+        return [_read_receipt(receipt, job) for job, receipt in zip(jobs, receipts, strict=True)]
 
     body = jobs[0].to_json() if is_lone else b"[%b]" % b",".join([job.to_json() for job in jobs])
     headers = {"content-type": "application/json", "idempotency-key": new_ulid()}
-    request = Request("POST", "/v1/jobs", body=body, headers=headers)
+    request = Request("POST", "/v1/jobs", body=body, headers=headers, reads_conflict=True)
     try:
         return (yield from exchange(settings, request, read, Backoff(retry_for)))
     except ThalloError as error:
@@ -114,6 +124,9 @@ def is_event_stream(response: httpx.Response) -> bool:
 
 def result(settings: Settings, receipt: Receipt, timeout: Duration | None) -> Operation[Any]:
     seconds = math.inf if timeout is None else to_seconds(timeout, "`timeout`")
+    if receipt.other_task is not None:
+        holder = f"job {receipt.id} of another task, {receipt.other_task}"
+        raise Conflict(f"{holder}, holds that unique key, so there is no result to wait for")
     if receipt.may_be_absorbed and seconds == math.inf:
         raise Refused("give a timeout: an outbox's job is never stored if another job holds its `unique` key")
     deadline, path = time.monotonic() + seconds, _job_path(receipt.id)
@@ -121,13 +134,18 @@ def result(settings: Settings, receipt: Receipt, timeout: Duration | None) -> Op
     while True:
         started = time.monotonic()
         wait = min(max(deadline - started, 0), _LONGEST_WAIT_SECONDS)
-        request = Request("GET", path).waiting(wait)
+        request = Request("GET", path)
+        # The job's task is checked before any wait, so that no caller waits for another task's job to end.
+        if receipt.unconfirmed_task is None or found is not None:
+            request = request.waiting(wait)
         try:
             found, text = yield from _wait_once(settings, request, deadline)
         except NotFound:
             if receipt.duplicate is not None or found is not None:
                 raise
         else:
+            if receipt.unconfirmed_task not in (None, found.task):
+                raise Conflict(id_conflict(found.id, found.task))
             if found.has_ended:
                 return _outcome(found, text, receipt.decode)
         if time.monotonic() >= deadline:
@@ -177,7 +195,7 @@ def _parameter(name: str, value: object) -> str:
         return value
     if isinstance(value, Task):
         # A filter takes the bare name of a plugin for all of its tasks.
-        return value.name if "." in value.name else f"{value.name}.main"
+        return full_name(value)
     if isinstance(value, datetime):
         if value.utcoffset() is None:
             raise Refused(f"`{name}` has no time zone: use one such as datetime.now(UTC)")
@@ -190,6 +208,12 @@ def _parameter(name: str, value: object) -> str:
 def _job_path(id: Key) -> str:
     # httpx would take the ids `.` and `..` for steps within the path.
     return "/v1/jobs/" + quote(check_id(id), safe="").replace(".", "%2E")
+
+
+def _read_receipt(shown: Json, job: NewJob[Any]) -> Receipt | Conflict:
+    if reason := shown.get("conflict"):
+        return Conflict(reason)
+    return Receipt(shown["id"], shown["duplicate"], job.decode, other_task=shown.get("other_task"))
 
 
 def _read_job(response: httpx.Response) -> Job:

@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import Any
 
 from ._errors import Refused
-from ._new_job import NewJob
+from ._new_job import NewJob, full_name
 from ._operations import Receipt
 
 DEFAULT_TABLE = "thallo_outbox"
@@ -27,7 +27,13 @@ class OutboxRow:
         self.job, self.table = job.with_id(), table
         # With the queue in its own column, the database need not parse the job to route it.
         self._values = (job.queue, self.job.to_json().decode())
-        self.receipt = Receipt(str(self.job.id), None, job.decode, may_be_absorbed=job.unique is not None)
+        self.receipt = Receipt(
+            str(self.job.id),
+            None,
+            job.decode,
+            may_be_absorbed=job.unique is not None,
+            unconfirmed_task=None if job.id is None else full_name(job.task),
+        )
 
     def insert(self, connection: Any) -> None:
         _check(connection, is_async=False)

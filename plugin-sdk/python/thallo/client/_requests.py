@@ -48,6 +48,8 @@ class Request:
     """For how many seconds the node may be silent, on top of the client's timeout."""
     is_stream: bool = False
     """Whether the body of a successful response is left for the caller to read."""
+    reads_conflict: bool = False
+    """Whether a response with the status 409 is read as an answer, as a successful one is."""
 
     def waiting(self, seconds: float) -> "Request":
         """The same request for a job, which the node answers when the job ends or after `seconds`."""
@@ -109,7 +111,7 @@ def send_once(settings: Settings, request: Request, read: Callable[[httpx.Respon
     reply: Reply = yield request
     if isinstance(reply, httpx.RequestError):
         raise _network_error(settings, reply) from reply
-    if not reply.is_success:
+    if not (reply.is_success or (request.reads_conflict and reply.status_code == 409)):
         raise _status_error(settings, reply)
     with expecting_thallo(settings, reply):
         return read(reply)

@@ -33,7 +33,7 @@ class JobHandle(BaseHandle[Result_co]):
         self._client, self._receipt = client, receipt
 
     def result(self, timeout: Duration | None = None) -> Result_co:
-        """Waits for the job's result. Raises `JobDead`, `JobCancelled` or `ResultTimeout` if there is none."""
+        """Waits for the job's result. Raises `JobDead`, `JobCancelled`, `ResultTimeout` or `Conflict` without one."""
         result: Result_co = self._client._run(_operations.result(self._client._settings, self._receipt, timeout))
         return result
 
@@ -52,17 +52,23 @@ class Client(BaseClient):
     @overload
     def enqueue(self, task: str, payload: object = ..., **fields: Unpack[JobFields]) -> JobHandle[Any]: ...
     def enqueue(self, task: Any, payload: object = NO_PAYLOAD, **fields: Any) -> JobHandle[Any]:
-        """Stores one job. The payload is sent as JSON, unless it is `bytes`."""
+        """Stores one job. The payload is sent as JSON, unless it is `bytes`.
+
+        Raises `Conflict` if a job of another task has its id.
+        """
         return self.enqueue_all([NewJob(task, payload, **fields)])[0]
 
     def enqueue_all(self, jobs: Iterable[NewJob[R]]) -> list[JobHandle[R]]:
-        """Stores any number of jobs, in order. An error's `stored` and `in_doubt` tell how far it came."""
+        """Stores any number of jobs, in order. An error's `stored` and `in_doubt` tell how far it came.
+
+        If some ids belong to other tasks, it stores all the other jobs, and then raises a `Conflict` with `conflicts`.
+        """
         bulk = BulkEnqueue[JobHandle[R]](self._settings, partial(JobHandle, self))
         with bulk.reporting_progress():
             for job in jobs:
                 self._run(bulk.add(job))
             self._run(bulk.flush())
-        return bulk.handles
+        return bulk.finish()
 
     @overload
     def enqueue_in(
@@ -115,7 +121,10 @@ class Client(BaseClient):
         self._run(_operations.amend(self._settings, id, "cancel"))
 
     def retry(self, id: Key) -> None:
-        """Runs a dead or cancelled job again, or a retrying one now. Raises `Conflict` for any other."""
+        """Runs a dead or cancelled job again, or a retrying one now.
+
+        Raises `Conflict` for any other, or if a job that has not ended holds its `unique` key.
+        """
         self._run(_operations.amend(self._settings, id, "retry"))
 
     def delete(self, id: Key) -> None:

@@ -14,6 +14,7 @@ import httpx
 from .. import _json
 from ..client import AsyncClient, Client, Conflict, Event, NotFound, ResultTimeout, Task
 from ..client._base import BaseClient
+from ..client._new_job import full_name, id_conflict
 from ..client._outbox import OutboxRow
 from ..client._records import Json, read_job, read_period, read_time, read_value
 from ..client._requests import Reply, Request
@@ -50,14 +51,14 @@ class _FakeNode(BaseClient):
         """Takes the real clients' arguments, so that it can be patched in for them. It never connects."""
         super().__init__(url or "http://fake.invalid", **settings)
         self.enqueued: list[EnqueuedJob] = []
-        """The jobs that were stored, in order. Duplicates are left out."""
+        """The jobs that were stored, in order. Duplicates and conflicts are left out."""
         self._jobs: dict[str, Json] = {}
         self._outcomes: dict[str, Json] = {}
         self._lock = threading.RLock()
 
     def enqueued_for(self, task: Task[Any, Any] | str) -> list[EnqueuedJob]:
         """The recorded jobs of one task."""
-        return [job for job in self.enqueued if job.task == _full_name(task)]
+        return [job for job in self.enqueued if job.task == full_name(task)]
 
     def succeed(self, task: Task[Any, Any] | str, result: object = None) -> None:
         """Makes the task's jobs succeed with `result`: those that have not ended, and those that come later."""
@@ -80,7 +81,7 @@ class _FakeNode(BaseClient):
 
     def _set_outcome(self, task: Task[Any, Any] | str, outcome: Json) -> None:
         with self._lock:
-            self._outcomes[_full_name(task)] = outcome
+            self._outcomes[full_name(task)] = outcome
             for job in self._jobs.values():
                 self._settle(job)
 
@@ -90,13 +91,18 @@ class _FakeNode(BaseClient):
 
     def _answer(self, request: Request) -> Reply:
         with self._lock:
+            if (request.method, request.path) == ("POST", "/v1/jobs"):
+                return self._enqueue(json.loads(request.body or b""))
             return httpx.Response(200, content=json.dumps(self._route(request), separators=(",", ":")))
+
+    def _enqueue(self, sent: Json | list[Json]) -> Reply:
+        receipts = [self._store_job(job) for job in (sent if isinstance(sent, list) else [sent])]
+        if reason := next((receipt["conflict"] for receipt in receipts if "conflict" in receipt), None):
+            return httpx.Response(409, json={"error": {"code": "conflict", "message": reason}, "jobs": receipts})
+        return httpx.Response(202, json=receipts if isinstance(sent, list) else receipts[0])
 
     def _route(self, request: Request) -> object:
         match request.method, [unquote(part) for part in request.path.split("/")[2:]]:
-            case "POST", ["jobs"]:
-                sent = json.loads(request.body or b"")
-                return [self._store_job(job) for job in sent] if isinstance(sent, list) else self._store_job(sent)
             case "GET", ["jobs"]:
                 return {"jobs": [job for job in reversed(self._jobs.values()) if _matches(job, request.query)]}
             case "GET", ["jobs", id]:
@@ -117,9 +123,14 @@ class _FakeNode(BaseClient):
             self._store_job(json.loads(row.job.to_json()), row.table)
 
     def _store_job(self, sent: Json, table: str | None = None) -> Json:
-        job: Json = {"queue": "default", "priority": 0, "headers": {}} | sent | {"task": _full_name(sent["task"])}
+        job: Json = {"queue": "default", "priority": 0, "headers": {}} | sent | {"task": full_name(sent["task"])}
         if holder := self._jobs.get(job["id"]) or self._unique_holder(job):
-            return {"id": holder["id"], "duplicate": True}
+            receipt = {"id": holder["id"], "duplicate": True}
+            if holder["task"] != job["task"]:
+                receipt["other_task"] = holder["task"]
+                if holder["id"] == job["id"]:
+                    receipt["conflict"] = id_conflict(holder["id"], holder["task"])
+            return receipt
         record: Json = {name: job.get(name) for name in EnqueuedJob.__dataclass_fields__}
         record |= {name: read_period(job, name) for name in ("delay", "unique_for", "timeout")}
         record |= {"payload": read_value(job, "payload"), "run_at": read_time(job, "run_at"), "table": table}
@@ -133,12 +144,16 @@ class _FakeNode(BaseClient):
         return {"id": job["id"], "duplicate": False}
 
     def _unique_holder(self, new: Json) -> Json | None:
+        """The job that has not ended and has the same key, or else one whose `unique_for` has not run out."""
+        outlasting = None
         for shown in self._jobs.values() if "unique" in new else ():
             if (shown["queue"], shown.get("unique")) == (new["queue"], new["unique"]):
                 job = read_job(shown)
-                if not job.has_ended or (job.unique_for and datetime.now(UTC) < job.enqueued_at + job.unique_for):
+                if not job.has_ended:
                     return shown
-        return None
+                if job.unique_for and datetime.now(UTC) < job.enqueued_at + job.unique_for:
+                    outlasting = shown
+        return outlasting
 
     def _find(self, id: str) -> Json:
         if id not in self._jobs:
@@ -150,6 +165,11 @@ class _FakeNode(BaseClient):
         if action == "cancel" and was not in _ENDED:
             job |= {"state": "cancelled", "finished_at": _now()}
         elif action == "retry" and was in ("dead", "cancelled"):
+            if (holder := self._unique_holder(job)) and holder["state"] not in _ENDED:
+                raise Conflict(
+                    f"job {job['id']} cannot be retried while job {holder['id']} holds its unique key: "
+                    "let that one end, or cancel it"
+                )
             job |= {"state": "ready", "attempt": 0, "finished_at": None, "error": None}
             self._settle(job)
         else:
@@ -183,11 +203,6 @@ class FakeAsyncClient(_FakeNode, AsyncClient):
 
     async def _follow(self, query: Mapping[str, str]) -> AsyncGenerator[Event | None, None]:
         yield None
-
-
-def _full_name(task: Task[Any, Any] | str) -> str:
-    name = task.name if isinstance(task, Task) else task
-    return name if "." in name else f"{name}.main"
 
 
 def _matches(job: Json, query: Mapping[str, str]) -> bool:
