@@ -159,6 +159,7 @@ export function amend(action, id) {
 export function amendAll(action, filter) {
   const parts = Object.entries(filter).map(([name, value]) => `${name} ${value}`);
   return button(`${verb(action)} all`, parts.join(", "), async () => {
+    /** @type {BulkMatches} */
     const found = await request("POST", withQuery(`bulk/${action}`, { ...filter, dry_run: "true", list: "true" }));
     if (!found.count) return "no job matches any more";
     const body = [
@@ -168,7 +169,11 @@ export function amendAll(action, filter) {
     ];
     const confirm = `${verb(action)} ${count(found.ids.length, "job")}`;
     if (!(await ask({ title: `${confirm}?`, body, confirm, danger: action !== "retry" }))) return null;
+    /** @type {BulkOutcome} */
     const changed = await request("POST", withQuery(`bulk/${action}`, filter), { ids: found.ids });
+    const held = changed.unique_key_held;
+    const why = held === 1 ? "another job holds its unique key" : "other jobs hold their unique keys";
+    if (held) note("warn", `${count(held, "job")} not retried, because ${why}`);
     return `${count(changed.count, "job")} ${PAST[action]}`;
   }, action === "retry");
 }

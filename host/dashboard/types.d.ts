@@ -113,6 +113,18 @@ interface JobPage {
   next: string | null;
 }
 
+/** The answer to a bulk action's dry run with `list`. */
+interface BulkMatches {
+  count: number;
+  ids: string[];
+}
+
+interface BulkOutcome {
+  count: number;
+  /** How many more matches were not retried, because other jobs hold their unique keys. */
+  unique_key_held?: number;
+}
+
 interface Cause {
   task: string;
   cause: string;

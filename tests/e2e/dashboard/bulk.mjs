@@ -1,4 +1,4 @@
-// More jobs come to match while a bulk action waits to be confirmed.
+// More jobs come to match while a bulk action waits to be confirmed, and a retry meets unique keys that are held.
 
 import assert from "node:assert/strict";
 import { base, browse } from "./browser.mjs";
@@ -28,4 +28,14 @@ await browse(async (page) => {
     const { jobs } = await (await fetch(`${base}/v1/jobs?${filter}&limit=1000`)).json();
     assert.deepEqual(jobs.map(({ id }) => id).toSorted(), later);
   }
+
+  const keyed = (keys) => post("jobs", keys.map((unique) => ({ task: "shop.count", queue: "held", unique })));
+  await keyed(["a", "b", "c"]);
+  await post("bulk/cancel?queue=held");
+  await keyed(["a", "b"]);
+  await page.goto(`${base}/#/jobs?state=cancelled&queue=held`);
+  await page.getByRole("button", { name: /^Retry all: .*queue held/ }).click();
+  await page.getByRole("dialog").getByRole("button", { name: "Retry 3 jobs", exact: true }).click();
+  await page.getByText("1 job retried", { exact: true }).waitFor();
+  await page.getByText("2 jobs not retried, because other jobs hold their unique keys", { exact: true }).waitFor();
 });
