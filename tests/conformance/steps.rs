@@ -1,6 +1,6 @@
 //! Steps are saved at once, by the node that holds their job, and last as long as it.
 
-use thallo_core::store::{Transition};
+use thallo_core::store::Transition;
 use thallo_core::{Error, Result};
 
 use crate::harness::*;

@@ -261,7 +261,7 @@ async fn wait(context: &Context, producer: &Producer, id: &JobId, limit: Option<
             return Err(TimedOut(format!("job {id} has not ended after {}{state}", limit.unwrap_or_default())).into());
         }
     };
-    let Some(job) = ended else { bail!("job {id} was deleted") };
+    let Some(job) = ended else { bail!("job {id} was deleted, by an operator or as `keep_finished` says") };
     if context.json {
         output::print_json(&job)?;
     } else if job.state == State::Succeeded {

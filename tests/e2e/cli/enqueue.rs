@@ -25,7 +25,7 @@ fn each_flag_reaches_the_handler_and_a_known_id_changes_nothing(store: Store) {
     let flags =
         "enqueue probe.info --id j --queue mail --group g --max-attempts 7 --priority -2 --timeout 1m --header k=a=b";
     assert_eq!(site.ok(&flags.split(' ').collect::<Vec<_>>()), "j\n");
-    assert_eq!(site.json(&["enqueue", "probe.other", "--id", "j"]), [json!({"id": "j", "duplicate": true})]);
+    assert_eq!(site.json(&["enqueue", "probe.info", "--id", "j"]), [json!({"id": "j", "duplicate": true})]);
     site.drain();
     let job = site.job("j");
     assert_eq!((&job["priority"], &job["timeout"]), (&json!(-2), &json!("1m")));

@@ -87,7 +87,7 @@ fn a_partition_that_runs_on_the_leader_is_fed_by_it_into_its_own_store() {
     feed.push(echoes(0..5));
     site.await_count("succeeded", 5);
     assert_eq!(feeders(&site), ["b"]);
-    assert_eq!(own.query::<u64>(&["HLEN", &format!("{{thallo.{}}}:jobs", feed.queue)]), 5);
+    assert_eq!(own.query::<u64>(&["HLEN", &format!("{{thallo.{}}}:index", feed.queue)]), 5);
 }
 
 #[test]

@@ -10,7 +10,11 @@ const NODE_MIB: u64 = 200;
 
 /// A valid command with this many more functions, all empty.
 fn command(functions: usize) -> Vec<u8> {
-    wat::parse_str(format!(r#"(module (func (export "_start")) {})"#, "(func)".repeat(functions))).unwrap()
+    wat::parse_str(format!(
+        r#"(module (memory 1) (data (i32.const 0) "x") (func (export "_start")) {})"#,
+        "(func)".repeat(functions)
+    ))
+    .unwrap()
 }
 
 /// A command that is within the limit on functions, and takes long and several hundred MiB to compile.

@@ -43,6 +43,7 @@ fn a_state_folder_of_the_first_release_opens_and_its_passed_version_has_no_task_
     let files = [version(1, "none"), version(2, "none"), version(3, "traps")];
     let statuses = [json!("promising"), json!("passed"), json!({"refused": "it trapped"})];
     let mut versions = Vec::new();
+    std::fs::create_dir_all(site.path(".thallo/node-a/p")).unwrap();
     for (file, status) in files.iter().zip(statuses) {
         site.write(&format!(".thallo/node-a/p/{}.wasm", digest(file)), file);
         versions.push(json!({"digest": digest(file), "origin": "file", "status": status}));
