@@ -3,8 +3,8 @@ std = "lua51"
 max_line_length = 120
 read_globals = {
   "redis", "struct", "cmsgpack", "KEYS", "ARGV", "S", "Q", "FORMAT", "MAX_JOBS", "MAX_BYTES", "WRITES",
-  "Base", "Hash", "Groups", "Due", "Ends", "Settle", "Claim", "Leases", "Cluster",
+  "Base", "Hash", "Groups", "Due", "Ends", "Settle", "Leases", "Cluster",
   "Uniques", "Outbox", "Waits", "Insert", "State", "Effects", "Rate", "Records",
 }
-globals = { "Positions" }
-files["**/lua/lib/*.lua"] = { ignore = { "241/[A-Z].*" } }
+globals = { "Positions", "Claim" }
+files["**/lua/lib/*.lua"] = { ignore = { "211/Q", "241/[A-Z].*" } }

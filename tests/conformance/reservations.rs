@@ -67,7 +67,9 @@ async fn a_reservation_ends_with_its_jobs_claim(shard: Shard) {
     let mut node = shard.node("n").await;
     node.claim(2).await;
     reserving(&shard, "slow", 1).await;
-    node.settle("slow", Transition::Retry(HOUR)).await;
+    shard.wait_until(shard.get("slow").await.at.unwrap()).await;
+    node.settle("slow", Transition::Release).await;
+    assert_eq!(node.claim(1).await, "slow");
     node.settle_all(vec![shard.writing("quick", "k", &[("k", Some("quick"))]).await]).await;
     assert_eq!(shard.states("quick").await, "succeeded");
 }

@@ -8,6 +8,7 @@ on_both_stores!(
     only_the_successful_attempt_leaves_effects,
     a_counter_that_two_nodes_fight_over_is_exact,
     a_slow_job_gets_its_turn_at_a_key_that_others_keep_writing,
+    writers_that_wait_for_a_reserving_job_hold_up_no_other_queue,
     a_follow_up_holds_up_no_group_outside_its_grant,
     then_runs_once_after_follow_ups_end_in_any_way,
     then_runs_for_a_job_that_came_before_its_queue_had_a_shard,
@@ -67,6 +68,26 @@ fn a_slow_job_gets_its_turn_at_a_key_that_others_keep_writing(store: Store) {
     }
     let before = site.count("succeeded");
     until("the writers go on", || site.count("succeeded") > before + 20);
+}
+
+fn writers_that_wait_for_a_reserving_job_hold_up_no_other_queue(store: Store) {
+    let site = site(store);
+    site.configure("[partition.default]\nqueues = ['default', 'writers', 'other']");
+    let _node = site.node("a");
+    // The operator's writes make it lose two conflicts. Its third run reserves the key, and spins.
+    let spinner = site.enqueue(json!({"task": "fx.await_change", "payload": "k", "timeout": "10m"}));
+    for run in 1..=3 {
+        until("it has read the key", || site.job(&spinner)["steps"].as_array().unwrap().len() == run);
+        if run < 3 {
+            site.ok(&["state", "set", "fx", "k", &run.to_string()]);
+        }
+    }
+    site.enqueue_all(vec![json!({"task": "fx.set", "payload": "k", "queue": "writers"}); 6000]);
+    until("the writers wait", || site.count("running") > 1000);
+    site.await_state(&site.enqueue(json!({"task": "fx.count", "payload": "n", "queue": "other"})), "succeeded");
+    assert_eq!((site.count("succeeded"), &*site.ok(&["state", "get", "fx", "k"])), (1, "2\n"));
+    site.ok(&["job", "cancel", &spinner]);
+    site.await_count("succeeded", 6001);
 }
 
 fn a_follow_up_holds_up_no_group_outside_its_grant(store: Store) {

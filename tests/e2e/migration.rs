@@ -8,6 +8,7 @@ use std::fs;
 use rusqlite::Connection;
 use serde_json::{Value, json};
 
+use crate::cluster::helpers::find;
 use crate::harness::*;
 
 on_both_stores!(
@@ -50,7 +51,7 @@ fn every_kind_of_data_is_as_the_earlier_release_showed_it_and_work_goes_on(store
         assert_eq!(&site.job(job["id"].as_str().unwrap()), job);
     }
     assert_eq!(json!(site.json(&["state", "list", "fx"])), shown["state"]);
-    assert_eq!(site.status()["controls"]["paused_queues"], json!(["paused"]));
+    assert_eq!(find(&site.status()["queues"], "name", "paused")["paused"], true);
     for key in ["held", "outlasting"] {
         assert_eq!(site.enqueue(json!({"task": "probe", "unique": key})), format!("unique-{key}"));
     }
@@ -72,7 +73,7 @@ fn every_kind_of_data_is_as_the_earlier_release_showed_it_and_work_goes_on(store
     site.ok(&["job", "cancel", "--task", "fx.count", "--state", "scheduled"]);
     let then = site.await_state(site.job("parent")["result"].as_str().unwrap(), "succeeded");
     assert_eq!(then["awaited"], json!({"succeeded": 2, "dead": 0, "cancelled": 1, "duplicates": 0}));
-    assert_eq!(site.ok(&["enqueue", "pushed.add", r#"{"a": 1, "b": 2}"#, "--wait"]), "3\n");
+    site.await_state(&site.enqueue(json!({"task": "pushed"})), "succeeded");
 
     // The schedule makes up for the first tick that it has missed, so it has kept its place.
     let ticks = |jobs: &[Value]| {

@@ -45,7 +45,7 @@ impl Call {
             history.follow_ups = Some(Box::new(FollowUpSummary { count: jobs.len() as u64, first, then }));
         }
         let mut effects = Effects::new(plugin);
-        effects.seniority = self.seniority().filter(|_| !reads.is_empty());
+        effects.seniority = self.seniority();
         if let Some(lease) = &self.effects.lease {
             let parent = (&self.id, &self.spec.queue, lease.shard.address(&self.spec.queue));
             effects.follow_ups = FollowUps::new(parent, jobs, then, settlement.at);

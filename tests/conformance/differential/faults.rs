@@ -112,7 +112,7 @@ pub const FAULTS: &[Fault] = &[
     fault("a follow-up meets another plugin's unique key", "claim.is_follow_up and is_foreign", "false"),
     fault("a follow-up joins another plugin's group", "if word == '*' or has(list.tags, '*')", "if true"),
     fault("a write ignores a reservation", "then return 'deferred' end", "then end"),
-    fault("a reservation outlasts its job", " and Records.is_running(id) and id", " and id"),
+    fault("a reservation outlasts its job", " and Records.claimed_at(id) == tonumber(time) and id", " and id"),
     fault("a conflict is not counted", "string.byte(status, 15) + 1", "string.byte(status, 15)"),
     fault("a recorded start outlasts its claim", "Base.each('SREM', Q.started, settled)", ""),
     fault("retention deletes a job that halts its group", "halts and 'h' or 'd'", "'d'"),

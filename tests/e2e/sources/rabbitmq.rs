@@ -66,6 +66,17 @@ fn different_messages_with_one_message_id_are_different_jobs_in_their_order() {
 }
 
 #[test]
+fn messages_with_one_message_id_that_differ_only_in_their_delay_are_different_jobs() {
+    let feed = declared("{}");
+    let site = site_for(Store::Sqlite, &feed, "", "");
+    for delay in ["1h", "2h", "1h"] {
+        run_pika(&feed, &format!("send(json.dumps({{'task': 'probe', 'delay': '{delay}'}}), 'same')"));
+        site.drain();
+    }
+    assert_eq!((site.count("scheduled"), feed.remaining()), (2, 0));
+}
+
+#[test]
 fn no_property_or_header_stops_the_feeder() {
     let script = r"
 import datetime, decimal

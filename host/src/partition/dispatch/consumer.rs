@@ -106,7 +106,7 @@ impl QueueConsumer {
 
     /// Whether its jobs may start.
     pub fn is_open(&self) -> bool {
-        self.served && !self.paused
+        self.served && !self.paused && !self.in_flight.deferred().are_too_many()
     }
 
     /// Whether it holds no job, and none can be on its way.
@@ -116,7 +116,9 @@ impl QueueConsumer {
 
     /// Whether each of the pool's steps has to look at it. If not, it sends nothing until it is given a turn.
     pub fn is_active(&self) -> bool {
-        let is_recovering = self.needs_resync() || self.unconfirmed || self.retry_at.is_some();
+        // After a failure it gets no share of the workers until an exchange has succeeded, so it has to send one.
+        let has_failed = self.failures > 0 && self.served && self.member.is_some();
+        let is_recovering = self.needs_resync() || self.unconfirmed || self.retry_at.is_some() || has_failed;
         !self.in_flight.is_empty() || self.awaits_reply() || is_recovering || self.first_exclusive.is_some()
     }
 
@@ -159,7 +161,7 @@ impl QueueConsumer {
 
     /// How many settlements wait beyond those that the next exchange can carry.
     pub fn settlement_backlog(&self) -> usize {
-        self.in_flight.waiting().saturating_sub(MAX_REQUEST_JOBS)
+        self.in_flight.backlog().saturating_sub(MAX_REQUEST_JOBS)
     }
 
     /// Whether it should get a share of the free workers. While a request that claims nothing is on its way, the share
@@ -203,7 +205,7 @@ impl QueueConsumer {
 
     /// The uptimes at which a request that it is holding back may be sent.
     pub fn timers(&self) -> impl Iterator<Item = Duration> {
-        [self.retry_at, self.in_flight.deferred_until()].into_iter().flatten().filter(|_| !self.awaits_reply())
+        [self.retry_at, self.in_flight.deferred().due_at()].into_iter().flatten().filter(|_| !self.awaits_reply())
     }
 
     fn unloaded_exclusive(&self) -> Option<&JobId> {
@@ -416,5 +418,27 @@ impl QueueConsumer {
             }
             _ => (self.first_exclusive, self.may_have_news) = (None, true),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use thallo_core::job::PartitionName;
+
+    use super::*;
+    use crate::decide::Policy;
+
+    #[test]
+    fn an_idle_queue_whose_request_has_failed_needs_no_turn_to_recover() {
+        let policy = Policy { node: "n".parse().unwrap(), config: Default::default() };
+        let settings = Settings::new(PartitionName::default(), policy);
+        let mut consumer = QueueConsumer::new(Shard::Main, Queue::default(), Some(MemberId::new("n", 1)));
+        consumer.exchange_failed(Duration::ZERO, Vec::new());
+        let resync = consumer.next_request(POLL_PERIOD, &settings, Claim::Nothing, true).unwrap();
+        assert!(consumer.accept_reply(&resync));
+        consumer.resynced(Vec::new());
+        assert!(consumer.is_active() && !consumer.wants_jobs());
+        let next = consumer.next_request(POLL_PERIOD, &settings, Claim::Nothing, true);
+        assert!(matches!(next, Some(RequestKind::Exchange(_))));
     }
 }

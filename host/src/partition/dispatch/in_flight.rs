@@ -13,12 +13,9 @@ use thallo_core::store::{ExchangeReply, MAX_REQUEST_JOBS, Settlement, Transition
 use thallo_core::time::Timestamp;
 
 use super::PendingSettlement;
+use super::deferred::DeferredSettlements;
 use crate::capability::HotKeyLock;
 use crate::decide;
-
-/// A deferred settlement is sent again after a pause that doubles from the first of these to the second.
-const MIN_DEFERRAL: Duration = Duration::from_millis(2);
-const MAX_DEFERRAL: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub(super) struct InFlightJobs {
@@ -29,10 +26,7 @@ pub(super) struct InFlightJobs {
     unsent: VecDeque<PendingSettlement>,
     /// The rest of each outcome whose settlement is on its way, in the same order.
     sent: Vec<(Option<Box<Event>>, Option<HotKeyLock>)>,
-    /// Outcomes that the store has put off, because they write state that a running job has reserved.
-    deferred: Vec<PendingSettlement>,
-    deferral: Duration,
-    deferred_until: Duration,
+    deferred: DeferredSettlements,
     /// The weight of the settlements in `unsent`, `sent` and `deferred`.
     bytes: usize,
     /// Jobs that were claimed by a request whose reply never came. They are released, but first their records must be
@@ -57,28 +51,27 @@ impl InFlightJobs {
 
     /// Whether no job is with the workers or waits to be settled.
     pub fn is_empty(&self) -> bool {
-        self.assigned.is_empty() && self.waiting() + self.sent.len() == 0 && self.unexpected.is_empty()
+        let unsettled = self.unsent.len() + self.sent.len() + self.deferred.waiting();
+        self.assigned.is_empty() && unsettled == 0 && self.unexpected.is_empty()
     }
 
-    /// How many settlements have yet to be sent, now or later.
-    pub fn waiting(&self) -> usize {
-        self.unsent.len() + self.deferred.len()
+    /// How many settlements have yet to be sent for the first time, at least.
+    pub fn backlog(&self) -> usize {
+        (self.unsent.len() + self.deferred.waiting()).saturating_sub(self.deferred.count())
     }
 
+    /// It leaves out the deferred settlements.
     pub fn unsettled_bytes(&self) -> usize {
-        self.bytes
+        self.bytes - self.deferred.bytes()
     }
 
-    /// When the deferred settlements are to be sent again, if there are any.
-    pub fn deferred_until(&self) -> Option<Duration> {
-        (!self.deferred.is_empty()).then_some(self.deferred_until)
+    pub fn deferred(&self) -> &DeferredSettlements {
+        &self.deferred
     }
 
     /// Queues the deferred settlements again, if their time has come.
     pub fn resume_deferred(&mut self, now: Duration) {
-        if self.deferred_until <= now {
-            self.unsent.extend(self.deferred.drain(..));
-        }
+        self.unsent.extend(self.deferred.take_due(now));
     }
 
     pub fn unsent(&self) -> usize {
@@ -136,20 +129,14 @@ impl InFlightJobs {
     pub fn settled(&mut self, now: Duration, settlements: &[Settlement], reply: &ExchangeReply) -> Vec<Event> {
         let not_applied: HashSet<_> = reply.refused.iter().chain(&reply.conflicted).collect();
         let deferred: HashSet<_> = reply.deferred.iter().collect();
-        if !deferred.is_empty() && self.deferred_until <= now {
-            // The pause grows only while one deferral follows another.
-            let is_repeated = now < self.deferred_until + MAX_DEFERRAL;
-            self.deferral =
-                if is_repeated { (self.deferral * 2).min(MAX_DEFERRAL) } else { Duration::ZERO }.max(MIN_DEFERRAL);
-            self.deferred_until = now + self.deferral;
-        }
         let mut events = Vec::new();
         for ((event, _hot_key), settlement) in self.sent.drain(..).zip(settlements) {
             if deferred.contains(&settlement.id) {
                 // The lock on a hot key is given up, since the job that has the reservation may be waiting for it.
-                self.deferred.push(PendingSettlement { settlement: settlement.clone(), event, hot_key: None });
+                self.deferred.add(now, PendingSettlement { settlement: settlement.clone(), event, hot_key: None });
             } else {
                 self.bytes -= settlement.weight();
+                self.deferred.forget(&settlement.id);
                 events.extend(event.filter(|_| !not_applied.contains(&settlement.id)).map(|event| *event));
             }
         }
@@ -175,6 +162,7 @@ impl InFlightJobs {
             self.unsent.drain(..).partition(|pending| unexpected.remove(&pending.settlement.id));
         self.unsent = unsent;
         self.bytes -= applied.iter().map(|pending| pending.settlement.weight()).sum::<usize>();
+        applied.iter().for_each(|pending| self.deferred.forget(&pending.settlement.id));
         let lost_claims = self.assigned.extract_if(|id, _| !unexpected.remove(id)).map(|(_, claim)| claim).collect();
         self.unexpected = held.iter().filter(|id| unexpected.contains(id)).cloned().collect();
         self.needs_resync = false;
@@ -188,11 +176,13 @@ impl InFlightJobs {
 
     /// Releases the first unexpected jobs, one for each of `records`. A record is `None` if the job is gone.
     pub fn release_unexpected(&mut self, records: Vec<Option<Job>>, at: Timestamp) {
-        let ids = self.unexpected.drain(..records.len().min(self.unexpected.len()));
-        self.unsent.extend(ids.zip(records).map(|(id, record)| match record {
-            Some(job) => decide::release(id, &job.spec.options, job.counts, at).into(),
-            None => PendingSettlement::from(Settlement::new(id, Transition::Release, at)),
-        }));
+        let ids: Vec<_> = self.unexpected.drain(..records.len().min(self.unexpected.len())).collect();
+        for (id, record) in ids.into_iter().zip(records) {
+            self.add_pending(match record {
+                Some(job) => decide::release(id, &job.spec.options, job.counts, at).into(),
+                None => Settlement::new(id, Transition::Release, at).into(),
+            });
+        }
     }
 
     /// Forgets every job, because the lease is gone. Claims keep their count, so that no old ticket matches a new claim.

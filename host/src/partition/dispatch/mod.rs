@@ -6,6 +6,7 @@
 mod barriers;
 mod consumer;
 mod consumers;
+mod deferred;
 mod dispatcher;
 mod in_flight;
 mod inputs;

@@ -71,8 +71,8 @@ impl NewJob {
     /// Whether `stored` is this same job, as a store keeps it.
     #[doc(hidden)]
     pub fn is_stored_as(&self, stored: &Spec) -> bool {
-        let (own, options) = (&self.spec, Options { due: None, ..stored.options.clone() });
-        (&own.task, &own.payload, &own.options) == (&stored.task, &stored.payload, &options)
+        let (own, options) = (&self.spec, Options { due: self.due(stored.enqueued_at), ..self.spec.options.clone() });
+        (&own.task, &own.payload, &options) == (&stored.task, &stored.payload, &stored.options)
     }
 
     /// When it is due if it is stored at `now`, unless that is at once.

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::sync::{Mutex, broadcast, oneshot};
+use tokio::time::Instant;
 
 use super::machine::{Access, Adapter, Transaction};
 use super::memory::Memory;
 use super::request::*;
-use super::room::EarlyDeletions;
 use crate::cluster::{BlobId, Event, MemberId, Report};
 use crate::config::{Location, StoreConfig};
 use crate::job::{Counts, Group, JobId, PluginName, Queue, State, StateKey, StepName};
@@ -20,7 +20,20 @@ use crate::{Error, Result};
 ///
 /// After [`Error::Unavailable`] a request may have been applied, or may yet be. So every write is either safe to send
 /// again, or fenced.
-pub struct Store(Backend, pub(super) Mutex<EarlyDeletions>);
+pub struct Store {
+    backend: Backend,
+    pub(super) early_deletions: Mutex<EarlyDeletions>,
+}
+
+/// What has been deleted before its time. Its lock lets one caller delete at a time, so that many refused requests do
+/// not each delete a share.
+#[derive(Default)]
+pub(super) struct EarlyDeletions {
+    pub last_deleted: Option<Instant>,
+    pub last_logged: Option<Instant>,
+    /// Jobs deleted since the last line of the log.
+    pub unlogged: u64,
+}
 
 enum Backend {
     Machine(Arc<dyn Adapter>),
@@ -33,7 +46,7 @@ enum Backend {
 /// The machine may run on another thread, so it gets copies of the borrowed arguments, which are listed first.
 macro_rules! send {
     ($store:ident, $access:ident, $request:ident($(&$borrowed:ident),* $(; $($owned:ident),+)?)) => {
-        match &$store.0 {
+        match &$store.backend {
             Backend::Machine(adapter) => {
                 $(let $borrowed = $borrowed.to_owned();)*
                 run(adapter, Access::$access, move |tx| tx.$request($(&$borrowed,)* $($($owned),+)?)).await
@@ -75,9 +88,10 @@ impl Store {
                 Ok(Self::on_adapter(Arc::new(super::sqlite::Sqlite::open(path, sync_all, if_missing, clock).await?)))
             }
             #[cfg(feature = "redis")]
-            Location::Redis(servers) => {
-                Ok(Arc::new(Self(Backend::Redis(super::redis::Redis::new(config, servers)?.into()), Mutex::default())))
-            }
+            Location::Redis(servers) => Ok(Arc::new(Self {
+                backend: Backend::Redis(super::redis::Redis::new(config, servers)?.into()),
+                early_deletions: Mutex::default(),
+            })),
             #[allow(unreachable_patterns, reason = "each store is a feature")]
             Location::Sqlite { .. } | Location::Redis(_) => {
                 Err(Error::Config(format!("{config}: thallo-queue was built without the feature for this store")))
@@ -91,12 +105,12 @@ impl Store {
     }
 
     pub fn on_adapter(adapter: Arc<dyn Adapter>) -> Arc<Self> {
-        Arc::new(Self(Backend::Machine(adapter), Mutex::default()))
+        Arc::new(Self { backend: Backend::Machine(adapter), early_deletions: Mutex::default() })
     }
 
     /// The store's clock, as estimated from its latest replies.
     pub fn now(&self) -> Timestamp {
-        match &self.0 {
+        match &self.backend {
             Backend::Machine(adapter) => adapter.now(),
             #[cfg(feature = "redis")]
             Backend::Redis(redis) => redis.now(),
@@ -104,7 +118,7 @@ impl Store {
     }
 
     pub fn notifications(&self) -> broadcast::Receiver<Notification> {
-        match &self.0 {
+        match &self.backend {
             Backend::Machine(adapter) => adapter.notifications(),
             #[cfg(feature = "redis")]
             Backend::Redis(redis) => redis.notifications(),
@@ -113,7 +127,7 @@ impl Store {
 
     /// Fails if the server's settings would lose accepted jobs. Otherwise gives any warnings about them, as sentences.
     pub async fn risks(&self) -> Result<Vec<String>> {
-        match &self.0 {
+        match &self.backend {
             Backend::Machine(_) => Ok(Vec::new()),
             #[cfg(feature = "redis")]
             Backend::Redis(redis) => redis.risks().await,
@@ -122,7 +136,7 @@ impl Store {
 
     /// Whether the store has so little room left that finished jobs should be deleted ahead of their time.
     pub(super) async fn is_nearly_full(&self) -> Result<bool> {
-        match &self.0 {
+        match &self.backend {
             Backend::Machine(adapter) => adapter.is_nearly_full().await,
             #[cfg(feature = "redis")]
             Backend::Redis(redis) => redis.is_nearly_full().await,
@@ -131,7 +145,7 @@ impl Store {
 
     /// Takes one bounded step of [`migrate`](Self::migrate). The leases in `abandoned` do not block it.
     pub async fn migrate_step(&self, abandoned: Vec<LeaseEnd>) -> Result<MigrationStep> {
-        match &self.0 {
+        match &self.backend {
             Backend::Machine(adapter) => adapter.migrate_step(abandoned).await,
             #[cfg(feature = "redis")]
             Backend::Redis(redis) => redis.migrate_step(abandoned).await,
@@ -265,7 +279,7 @@ impl Store {
     /// Applies those of the messages that this shard has not had yet.
     pub async fn deliver(&self, batch: &OutboxBatch) -> Result<()> {
         // If a power loss undid the delivery of this shard's own messages, it would undo their removal from the outbox too.
-        if matches!(self.0, Backend::Machine(_)) && self.origin().await? == batch.origin {
+        if matches!(self.backend, Backend::Machine(_)) && self.origin().await? == batch.origin {
             return self.making_room(|| async { send!(self, Write, deliver(&batch)) }).await;
         }
         self.making_room(|| async { send!(self, Accept, deliver(&batch)) }).await

@@ -12,16 +12,6 @@ use crate::{Error, Result};
 /// The shortest time between two log lines about early deletions.
 const MIN_LOG_PERIOD: Duration = Duration::from_secs(60);
 
-/// What has been deleted before its time. Its lock lets one caller delete at a time, so that many refused requests do
-/// not each delete a share.
-#[derive(Default)]
-pub(super) struct EarlyDeletions {
-    last_deleted: Option<Instant>,
-    last_logged: Option<Instant>,
-    /// Jobs deleted since the last line of the log.
-    unlogged: u64,
-}
-
 impl Store {
     /// While the store is nearly full, deletes finished jobs.
     pub async fn keep_room(&self) -> Result<()> {
@@ -44,7 +34,7 @@ impl Store {
     /// Deletes the older half of each queue's finished jobs, but none that somebody waits for. It does nothing if
     /// another caller has done so after `needed_at`. Says whether either has deleted any.
     async fn make_room(&self, needed_at: Instant) -> Result<bool> {
-        let mut record = self.1.lock().await;
+        let mut record = self.early_deletions.lock().await;
         if record.last_deleted > Some(needed_at) {
             return Ok(true);
         }

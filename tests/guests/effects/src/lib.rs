@@ -20,6 +20,19 @@ fn count_slowly(ctx: &Context, key: String) -> Result<u64> {
     Ok(sum)
 }
 
+/// `"key"`: saves a step that is named after the key's value, and spins until the key has another.
+fn await_change(ctx: &Context, key: String) -> Result {
+    let first = ctx.state().get::<u64>(&key)?;
+    ctx.step(&format!("{first:?}"), || Ok(()))?;
+    while ctx.state().get::<u64>(&key)? == first {}
+    Ok(())
+}
+
+/// `"key"`: writes the key without reading it.
+fn set(ctx: &Context, key: String) -> Result {
+    Ok(ctx.state().set(&key, 0)?)
+}
+
 /// `"key"`: writes the key without reading it, and enqueues itself again.
 fn overwrite(ctx: &Context, key: String) -> Result {
     ctx.state().set(&key, 0)?;
@@ -111,6 +124,8 @@ thallo_sdk::plugin!(
     count,
     count_in_step,
     count_slowly,
+    await_change,
+    set,
     overwrite,
     flaky,
     fan_out,

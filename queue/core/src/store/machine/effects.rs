@@ -6,7 +6,7 @@ use super::cache::Cache;
 use super::queue::QueueTransaction;
 use super::{Reservation, StateRowKey, Transaction};
 use crate::Result;
-use crate::job::{JobId, PluginName, State, StateKey};
+use crate::job::{JobId, PluginName, StateKey};
 use crate::store::request::{Effects, FollowUps, OutboxMessage, ShardAddress, Version, Versioned};
 
 /// The writes to state of one request's successes. Each sees those before it.
@@ -50,7 +50,7 @@ impl StateChanges {
                 && reservation.job != *id
                 && seniority.is_none_or(|own| reservation.seniority < own)
                 && let Some(holder) = queue.jobs.find(queue.tx.tables, &reservation.job)?
-                && holder.position.state() == State::Running
+                && reservation.is_held_by(&holder)
             {
                 return Ok(Commit::Deferred);
             }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::job_row::{JobKey, QueueKey, Substate};
+use super::job_row::{JobKey, JobRow, QueueKey, Substate};
 use crate::cluster::{ClusterState, MemberId, MemberStatus, Term};
 use crate::job::{Counts, GroupTags, JobId, PluginName, Queue, Task};
 use crate::store::request::Seniority;
@@ -66,11 +66,19 @@ pub struct RetiredId {
     pub expires: Timestamp,
 }
 
-/// While `job` is running, other jobs' writes to a key of state wait for it.
+/// While `job` is running under the claim that it got at `claimed_at`, other jobs' writes to a key of state wait for it.
 #[derive(Clone, Debug)]
 pub struct Reservation {
     pub job: JobId,
+    pub claimed_at: Timestamp,
     pub seniority: Seniority,
+}
+
+impl Reservation {
+    /// Whether it still counts. `job` is the row of its job.
+    pub fn is_held_by(&self, job: &JobRow) -> bool {
+        job.position.holder().is_some() && job.position.at == Some(self.claimed_at)
+    }
 }
 
 /// The reply to an enqueue, kept for as long as the request may be sent again.

@@ -8,7 +8,7 @@ use super::effects::state_row_key;
 use super::{ChunkRow, JobKey, Keyed, Reservation, Scan, StepRow, Transaction};
 use crate::Result;
 use crate::cluster::{BlobId, MemberId};
-use crate::job::{JobId, PluginName, Queue, State, StateKey, StepName};
+use crate::job::{JobId, PluginName, Queue, StateKey, StepName};
 use crate::store::request::{Blob, MAX_REQUEST_BYTES, MAX_REQUEST_JOBS, Seniority, Version, Versioned};
 
 /// A database may visit every page that it frees, so one transaction deletes only this many chunks.
@@ -28,9 +28,13 @@ impl Transaction<'_> {
     ) -> Result<Option<Versioned>> {
         let key = state_row_key(plugin, key);
         let senior = self.read::<Reservation>(key.clone())?.filter(|other| other.seniority < seniority);
-        let holder = senior.map_or(Ok(None), |other| self.find_job(&other.job))?;
-        if holder.is_none_or(|job| job.position.state() != State::Running) {
-            self.write(key.clone(), Reservation { job: id.clone(), seniority })?;
+        let is_taken = match senior {
+            Some(other) => self.find_job(&other.job)?.is_some_and(|job| other.is_held_by(&job)),
+            None => false,
+        };
+        let running = self.find_job(id)?.filter(|job| job.position.holder().is_some());
+        if let Some(claimed_at) = running.and_then(|job| job.position.at).filter(|_| !is_taken) {
+            self.write(key.clone(), Reservation { job: id.clone(), claimed_at, seniority })?;
         }
         self.read(key)
     }

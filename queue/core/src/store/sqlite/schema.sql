@@ -108,6 +108,7 @@ CREATE TABLE reservation (
     plugin TEXT NOT NULL,
     key BLOB NOT NULL,
     job TEXT NOT NULL,
+    claimed_at INTEGER NOT NULL,
     seniority INTEGER NOT NULL,
     PRIMARY KEY (plugin, key)
 ) STRICT, WITHOUT ROWID;

@@ -2,7 +2,7 @@
 //!
 //! Even a deletion needs room, since it is first written to the write-ahead log. So on a disk that is really full
 //! nothing could be settled or deleted, ever again. A part of the disk is therefore kept in reserve. New jobs may not
-//! touch it, outcomes may use one half, and the other half is left for the log.
+//! touch it, outcomes may use a part of it, and the rest is left for the log.
 
 use std::path::Path;
 
@@ -15,6 +15,8 @@ use crate::store::machine::Access;
 const MIB: u64 = 1 << 20;
 /// The reserve is a quarter of the disk, up to this much.
 const MAX_RESERVE: u64 = 256 * MIB;
+/// The log gets half of the reserve, up to this much.
+const MAX_LOG_ROOM: u64 = 32 * MIB;
 /// The file shrinks while its free pages are more than those in use, and more than this. Fewer are soon used again.
 const MIN_SHRUNK: u64 = 4 * MIB;
 /// One transaction shrinks the file by at most this much.
@@ -75,9 +77,10 @@ impl Disk {
     /// Fails if a transaction that has taken the file from `before` to `after` may not commit.
     pub fn admit(self, access: Access, (before, after): (Pages, Pages), path: &Path) -> SqliteResult<()> {
         let takes_reserve = access == Access::Accept && after.used() > before.used() && self.is_nearly_full(after);
-        let takes_logs_half =
-            access != Access::Cluster && after.total > before.total && self.available < self.reserve / 2;
-        if !takes_reserve && !takes_logs_half {
+        let takes_logs_room = access != Access::Cluster
+            && after.total > before.total
+            && self.available < (self.reserve / 2).min(MAX_LOG_ROOM);
+        if !takes_reserve && !takes_logs_room {
             return Ok(());
         }
         let (path, reserve) = (path.display(), self.reserve.div_ceil(MIB));

@@ -60,7 +60,7 @@ layouts! {
     Watch { expires } = Rows "watch" by ["id"] has ["expires"];
     StepRow { number, value } = NumberedRows "step" by ["job", "name"] has ["number", "value"];
     Versioned { version, value } = Rows "plugin_state" by ["plugin", "key"] has ["version", "value"];
-    Reservation { job, seniority } = Rows "reservation" by ["plugin", "key"] has ["job", "seniority"];
+    Reservation { job, claimed_at, seniority } = Rows "reservation" by ["plugin", "key"] has ["job", "claimed_at", "seniority"];
     WaitLink { wait, home } = Rows "wait_link" by ["job"] has ["wait", "home"];
     WaitRow { then_queue, then_id, remaining, succeeded, dead, cancelled, duplicates } = Rows "wait" by ["key"]
         has ["then_queue", "then_id", "remaining", "succeeded", "dead", "cancelled", "duplicates"];

@@ -52,7 +52,8 @@ end
 local found, ended, codes = {}, {}, {}
 for n = 1, #ARGV / 3 do
   local id, amendment, claim = unpack(ARGV, 3 * n - 2, 3 * n)
-  local action, unique, page = string.sub(amendment, 1, 1), claim ~= '' and Uniques.claim(claim), Records.find_in_queue(id)
+  local action, unique = string.sub(amendment, 1, 1), claim ~= '' and Uniques.claim(claim)
+  local page = Records.find_in_queue(id)
   local state, key_holder = page and state_of(id, page), nil
   local over = state == 'succeeded' or state == 'cancelled' or state == 'dead'
   if state == 'running' then

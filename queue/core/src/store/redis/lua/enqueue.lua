@@ -1,7 +1,7 @@
 -- Stores jobs of one queue, once however often the request is sent.
 -- ARGV: the request's id; when it expires; its memo; when its tombstones expire, or ''; the member that fences it, or
---       ''; the names of the tombstones to delete, one a line; those of its jobs' tombstones, one a line; then the jobs,
---       as lib/insert.lua reads them.
+--       ''; the names of the tombstones to delete, one a line; those of its jobs' tombstones, one a line; then the
+--       jobs, as lib/insert.lua reads them.
 -- Gives: now; the first sending's memo, and then a line for each duplicate; whether anybody is following events.
 local request, expires, memo, tombstones_expire, fence, forget, names = unpack(ARGV, 1, 7)
 local FIRST = 8

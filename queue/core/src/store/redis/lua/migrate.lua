@@ -167,7 +167,7 @@ end
 
 local function move_step(field, value)
   local id, name = string.match(field, '^([^\n]*)\n(.*)$')
-  if id then redis.call('HSET', Base.key('steps', id), name, value) else redis.call('HSET', S.step_names, field, value) end
+  redis.call('HSET', id and Base.key('steps', id) or S.step_names, name or field, value)
 end
 
 local function move_state(key, value)

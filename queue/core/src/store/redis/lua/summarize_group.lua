@@ -2,7 +2,9 @@
 -- ARGV: the group, and the most jobs to count.
 -- Gives: how many it counted, and the head if it got there.
 local tails, length, head = {}, 0, false
-for tail in string.gmatch(redis.call('HGET', Q.tails, ARGV[1]) or '', '([^\t\n]+)\t') do table.insert(tails, 1, tail) end
+for tail in string.gmatch(redis.call('HGET', Q.tails, ARGV[1]) or '', '([^\t\n]+)\t') do
+  table.insert(tails, 1, tail)
+end
 for _, id in ipairs(tails) do
   local link = redis.call('HGET', Q.links, id)
   repeat

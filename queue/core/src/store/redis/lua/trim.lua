@@ -89,7 +89,8 @@ end
 local function delete_lapsed_reservations()
   local fields = redis.call('HRANDFIELD', S.reservations, MAX_JOBS, 'WITHVALUES')
   for i = 1, #fields, 2 do
-    if not Records.is_running(string.match(fields[i + 1], '\n(.*)')) then redis.call('HDEL', S.reservations, fields[i]) end
+    local id = string.match(fields[i + 1], '[^\n]*$')
+    if not Records.claimed_at(id) then redis.call('HDEL', S.reservations, fields[i]) end
   end
 end
 

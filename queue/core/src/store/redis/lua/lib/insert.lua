@@ -94,7 +94,8 @@ do
         if link ~= '' then Waits.report(link, 'u') end
       else
         stored = stored + 1
-        seen[id], new_ids[stored], records[stored], chosen_tasks[stored] = record, id, record, is_chosen and task_of(record)
+        seen[id], new_ids[stored], records[stored] = record, id, record
+        chosen_tasks[stored] = is_chosen and task_of(record)
         if link ~= '' then Waits.links:set(id, link) end
         if to then place(id, to) else Positions.push(id, Positions.DEFAULT_CLASS) end
       end

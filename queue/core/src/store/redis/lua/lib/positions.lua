@@ -6,7 +6,7 @@
 -- A claimable job of the default class is in the list `Q.ready`, and costs nothing more. Any other waiting job is in
 -- a sorted set, and `Q.positions` has its position:
 --
---   kind      1 byte    'q' claimable, 'p' parked, 's' scheduled, 'r' retrying, 'd' dead, or 'h' dead and halting its group
+--   kind      1 byte    'q' claimable, 'p' parked, 's' scheduled, 'r' retrying, 'd' dead, or 'h' halting its group
 --   class     9 bytes
 --   sort key  26 bytes  a time and then a number, in hex, so that a set orders its members by their text alone
 --   the rest            the task that it is parked for, or the group that it joins when it is due

@@ -2,7 +2,7 @@
 -- move a large key, and a run of jobs is written, read or deleted with one command.
 --
 --   S.index           id -> the job's number, which is its page * PAGE_SIZE + its index there. If its sender chose the
---                     id, then also '\n' and its task. For an id that is only remembered: 'r', until when, '\n', a task.
+--                     id, then also '\n' and its task. For an id that is only remembered: 'r', until when, '\n', task.
 --   page:PAGE         a list: the page's queue, and then each job's task, '\n' and record; '' for a deleted job
 --   statuses:PAGE     id -> the job's status, as ends.lua describes it. Of a large one, only its head and LARGE.
 --   status:ID         a large status
@@ -36,9 +36,10 @@ do
     return page and redis.call('LINDEX', Base.key('page', page), 0) or false
   end
 
-  function Records.is_running(id)
+  -- When a job was claimed, if it is running.
+  function Records.claimed_at(id)
     local queue = Records.queue_of(id)
-    return queue and redis.call('HEXISTS', Base.key('claimed', queue), id) == 1
+    return tonumber(string.match(queue and redis.call('HGET', Base.key('claimed', queue), id) or '', '%d+$'))
   end
 
   -- Starts a page. Gives its number.
@@ -100,7 +101,8 @@ do
       local number, length = numbers[done + 1], 1
       while numbers[done + 1 + length] == number + length do length = length + 1 end
       local page, index = floor(number / PAGE_SIZE), number % PAGE_SIZE
-      local run, key = redis.call('LRANGE', Base.key('page', page), index, index + length - 1), Base.key('statuses', page)
+      local run = redis.call('LRANGE', Base.key('page', page), index, index + length - 1)
+      local key = Base.key('statuses', page)
       local found = (length == 1 or redis.call('EXISTS', key) == 1)
         and redis.call('HMGET', key, unpack(ids, done + 1, done + length))
       for n = 1, length do

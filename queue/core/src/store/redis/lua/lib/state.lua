@@ -1,7 +1,8 @@
 -- Plugins' state. A key is given as the plugin, '\n' and the plugin's own key, and its value is in `state:KEY`, after
 -- 8 bytes of version. `S.state_keys` has all keys in order, for listing.
 --
--- `S.reservations` has, for a key that a job has reserved, that job's seniority, '\n' and its id.
+-- `S.reservations` has, for a key that a job has reserved, three lines: that job's seniority, when it was claimed, and
+-- its id. It counts only under that claim.
 local State = { reservations = Hash.new(S.reservations) }
 
 do
@@ -20,8 +21,8 @@ do
 
   -- The running job that has reserved the key, if its seniority is a lower number than `seniority`.
   function State.reserved_by(key, seniority)
-    local its_seniority, id = string.match(State.reservations:get(key) or '', '^([^\n]+)\n(.*)$')
-    return id and tonumber(its_seniority) < seniority and Records.is_running(id) and id
+    local its_seniority, time, id = string.match(State.reservations:get(key) or '', '^([^\n]+)\n(%d+)\n(.*)$')
+    return id and tonumber(its_seniority) < seniority and Records.claimed_at(id) == tonumber(time) and id
   end
 
   function State.save()
