@@ -21,7 +21,7 @@ pub const FAULTS: &[Fault] = &[
     fault("a revoked feeder enqueues", "if fence ~= '' and not Leases.is_live(fence) then", "if false then"),
     fault("an earlier leader claims", "return term == fence[1] and member == fence[2]", "return true"),
     fault("two leaders share a term", "return term == fence[1] and member == fence[2]", "return term == fence[1]"),
-    fault("a member settles another's job", "(holder == last_holder or Base.starts(holder, prefix))", "holder"),
+    fault("a member settles another's job", "not page and Base.starts(holder, prefix)", "not page and holder"),
     fault("a live member's jobs are recovered", "if not Leases.is_revoked(member) then return false end", ""),
     fault(
         "a member saves a step of another's job",

@@ -86,6 +86,7 @@ impl QueueTransaction<'_, '_> {
         let claimed = jobs.into_iter().zip(records).map(|(job, record)| {
             let claimed = ClaimedJob { id: job.id.clone(), counts: job.counts, record: record.decode() };
             let position = Position::running(holder, self.tx.now, self.next_order());
+            self.jobs.remember(job.clone());
             self.move_to(JobRow { has_started: false, ..job }, position, None);
             claimed
         });

@@ -1,7 +1,6 @@
 //! Keeps jobs in memory during a transaction, so that they are read and written in batches.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 
 use bytes::Bytes;
 
@@ -74,18 +73,30 @@ impl JobCache {
 
     pub fn insert(&mut self, row: JobRow, spec: Bytes) {
         self.keys.insert(row.id.clone(), Some(row.key));
-        self.jobs.insert(row.key, Cached::Changed(JobWrite { row, spec: Some(spec), history: None }));
+        self.jobs
+            .insert(row.key, Cached::Changed(JobWrite { row, spec: Some(spec), history: None, has_only_moved: false }));
     }
 
     /// `history`, if given, replaces the job's.
     pub fn update(&mut self, row: JobRow, history: Option<Bytes>) {
-        match self.jobs.entry(row.key) {
-            Entry::Occupied(mut cached) => match cached.get_mut() {
-                Cached::Changed(earlier) => (earlier.row, earlier.history) = (row, history.or(earlier.history.take())),
-                other => *other = Cached::Changed(JobWrite { row, spec: None, history }),
-            },
-            Entry::Vacant(vacant) => _ = vacant.insert(Cached::Changed(JobWrite { row, spec: None, history })),
-        }
+        let key = row.key;
+        let mut write = JobWrite { row, spec: None, history, has_only_moved: false };
+        let earlier = match self.jobs.remove(&key) {
+            Some(Cached::Stored(row)) => Some(row),
+            Some(Cached::Changed(JobWrite { row, spec, history, has_only_moved })) => {
+                (write.spec, write.history) = (spec, write.history.or(history));
+                has_only_moved.then_some(row)
+            }
+            Some(Cached::Deleted) | None => None,
+        };
+        write.has_only_moved = write.history.is_none()
+            && earlier.is_some_and(|earlier| JobRow { position: write.row.position, ..earlier } == write.row);
+        self.jobs.insert(key, Cached::Changed(write));
+    }
+
+    /// Takes a row that was read from the tables, unless the job is in memory already.
+    pub fn remember(&mut self, row: JobRow) {
+        self.jobs.entry(row.key).or_insert(Cached::Stored(row));
     }
 
     pub fn delete(&mut self, key: JobKey) {
@@ -110,10 +121,6 @@ impl JobCache {
         saved.sort_by_cached_key(|write| write.row.key);
         deleted.sort_unstable();
         tables.write_jobs(saved, deleted)
-    }
-
-    fn remember(&mut self, row: JobRow) {
-        self.jobs.entry(row.key).or_insert(Cached::Stored(row));
     }
 
     fn row(&self, key: JobKey) -> Option<&JobRow> {

@@ -21,7 +21,7 @@ pub struct QueueKey(pub i64);
 pub struct JobKey(pub i64);
 
 /// All that the machine needs to move a job. The payload and the history are in its [`Record`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct JobRow {
     pub key: JobKey,
     pub id: JobId,
@@ -118,7 +118,7 @@ pub struct SortKey {
     pub order: i64,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Position {
     pub substate: Substate,
     pub sort_key: SortKey,
@@ -231,4 +231,6 @@ pub struct JobWrite {
     pub spec: Option<Bytes>,
     /// If set, it replaces the stored history.
     pub history: Option<Bytes>,
+    /// Nothing but its position has changed, so an adapter may write just that.
+    pub has_only_moved: bool,
 }

@@ -49,7 +49,8 @@ impl Transaction<'_> {
 
     pub fn record_start(&mut self, member: &MemberId, queue: &Queue, id: &JobId) -> Result<()> {
         let job = self.held_job(member, queue, id)?;
-        let write = JobWrite { row: JobRow { has_started: true, ..job }, spec: None, history: None };
+        let write =
+            JobWrite { row: JobRow { has_started: true, ..job }, spec: None, history: None, has_only_moved: false };
         self.tables.write_jobs(vec![write], Vec::new())
     }
 

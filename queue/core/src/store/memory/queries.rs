@@ -49,7 +49,7 @@ impl Queries for MemoryTables {
 
     fn write_jobs(&mut self, saved: Vec<JobWrite>, deleted: Vec<JobKey>) -> Result<()> {
         self.writes += 1;
-        for JobWrite { row, spec, history } in saved {
+        for JobWrite { row, spec, history, .. } in saved {
             let stored = self.take_job(row.key).unwrap_or_default();
             let record = Record { spec: spec.unwrap_or(stored.spec), history: history.or(stored.history) };
             self.job_keys.insert(row.id.clone(), row.key);

@@ -106,7 +106,7 @@ single_columns! {
 }
 
 fn read_group(stored: &[u8]) -> SqliteResult<GroupClaim> {
-    let text = String::from_utf8_lossy(stored);
+    let text = str::from_utf8(stored).unwrap_or_default();
     let (tags, name) = text.split_once('\n').unwrap_or_default();
     Ok(GroupClaim { name: name.parse().or_else(|_| "unreadable".parse())?, tags: GroupTags(tags.into()) })
 }

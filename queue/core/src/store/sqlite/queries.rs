@@ -1,5 +1,6 @@
 //! The machine's jobs and look-ups, in SQL.
 
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use super::columns::{Bind, Binder, NoParameters, Read, Reader, struct_columns};
@@ -87,7 +88,7 @@ impl Sql<'_> {
                 has_started = ?, size = ?, history = coalesce(?, history)
              WHERE key = ?",
         )?;
-        for JobWrite { row, spec, history } in saved {
+        for JobWrite { row, spec, history, .. } in saved.iter().filter(|write| !write.has_only_moved) {
             match spec {
                 Some(spec) => insert_spec.run((row.key, spec)).and_then(|_| insert.run((row, history)))?,
                 None => update.run((
@@ -101,6 +102,23 @@ impl Sql<'_> {
         Ok(())
     }
 
+    /// Jobs that were stored together mostly move together, and one statement then moves them all.
+    fn move_jobs(&self, saved: &[JobWrite]) -> SqliteResult<()> {
+        // Without `OR FAIL`, SQLite would copy each page so that it could undo this one statement.
+        let mut update = self.prepare(
+            "UPDATE OR FAIL job SET substate = ?1, rank = ?2, sort_order = ?3 + key - ?5, at = ?4
+             WHERE key BETWEEN ?5 AND ?6",
+        )?;
+        let moved: Vec<_> = saved.iter().filter(|write| write.has_only_moved).map(|write| &write.row).collect();
+        let follows = |job: &&JobRow, next: &&JobRow| {
+            let sort_key = SortKey { order: job.position.sort_key.order + 1, ..job.position.sort_key };
+            next.key.0 == job.key.0 + 1 && next.position == Position { sort_key, ..job.position }
+        };
+        moved
+            .chunk_by(follows)
+            .try_for_each(|run| update.run((&run[0].position, run[0].key, run[run.len() - 1].key)).map(drop))
+    }
+
     fn delete_jobs(&self, keys: &[JobKey]) -> SqliteResult<()> {
         for (table, column) in [("job", "key"), ("spec", "job"), ("step", "job")] {
             if !keys.is_empty() && self.exists(&format!("SELECT 1 FROM {table}"), NoParameters)? {
@@ -110,6 +128,11 @@ impl Sql<'_> {
         }
         Ok(())
     }
+}
+
+/// The first and the last key of each run of consecutive ones.
+fn runs(keys: &[JobKey]) -> impl Iterator<Item = (JobKey, JobKey)> {
+    keys.chunk_by(|key, next| next.0 == key.0 + 1).map(|run| (run[0], run[run.len() - 1]))
 }
 
 impl Queries for Sql<'_> {
@@ -128,7 +151,19 @@ impl Queries for Sql<'_> {
     }
 
     fn load_jobs(&mut self, keys: &[JobKey]) -> Result<Vec<Option<JobRow>>> {
-        self.look_up(select_jobs!("key = ?"), keys)
+        let mut sorted = keys.to_vec();
+        sorted.sort_unstable();
+        let mut found = HashMap::with_capacity(keys.len());
+        self.for_machine(|sql| {
+            let mut select = sql.prepare(select_jobs!("key BETWEEN ? AND ?"))?;
+            runs(&sorted).try_for_each(|run| {
+                select.visit(run, |job: JobRow| {
+                    found.insert(job.key, job);
+                    Ok(true)
+                })
+            })
+        })?;
+        Ok(keys.iter().map(|key| found.get(key).cloned()).collect())
     }
 
     fn select_jobs(&mut self, queries: &[JobQuery]) -> Result<Vec<Vec<JobRow>>> {
@@ -151,17 +186,30 @@ impl Queries for Sql<'_> {
 
     fn load_records(&mut self, keys: &[JobKey], max_bytes: usize) -> Result<Vec<Record>> {
         self.for_machine(|sql| {
-            let mut select = sql.prepare("SELECT spec, history FROM job JOIN spec ON job = key WHERE key = ?")?;
+            let mut select = sql.prepare(
+                "SELECT coalesce(spec, x''), history FROM job LEFT JOIN spec ON job = key
+                 WHERE key BETWEEN ? AND ? ORDER BY key",
+            )?;
             let (mut records, mut bytes) = (Vec::with_capacity(keys.len()), 0);
-            while let Some(key) = keys.get(records.len()).filter(|_| bytes < max_bytes) {
-                bytes += records.push_mut(select.first::<Record>(key)?.unwrap_or_default()).size();
+            for run in runs(keys) {
+                if bytes >= max_bytes {
+                    break;
+                }
+                select.visit(run, |record: Record| {
+                    bytes += records.push_mut(record).size();
+                    Ok(bytes < max_bytes)
+                })?;
             }
             Ok(records)
         })
     }
 
     fn write_jobs(&mut self, saved: Vec<JobWrite>, deleted: Vec<JobKey>) -> Result<()> {
-        self.for_machine(|sql| sql.save_jobs(&saved).and_then(|()| sql.delete_jobs(&deleted)))
+        self.for_machine(|sql| {
+            sql.save_jobs(&saved)?;
+            sql.move_jobs(&saved)?;
+            sql.delete_jobs(&deleted)
+        })
     }
 
     fn new_keys(&mut self, table: Keyed, count: usize) -> Result<Vec<i64>> {

@@ -111,12 +111,13 @@ do
   -- Records who holds the claimed jobs, their pages, and since when. The value is padded to 65 bytes, because Redis
   -- keeps a hash of shorter values as a list, which each look-up has to walk.
   function Claim.hold(member, partition)
-    local now, fields, pages, page, hold = Base.digits(Base.now), {}, Claim.pages, nil, nil
+    local now, fields, pages, holds = Base.digits(Base.now), {}, Claim.pages, {}
     for n = 1, #ids do
-      if pages[n] ~= page then
-        page = pages[n]
-        hold = member .. '\n' .. partition .. '\n' .. Base.digits(page) .. '\n'
+      local hold = holds[pages[n]]
+      if not hold then
+        hold = member .. '\n' .. partition .. '\n' .. Base.digits(pages[n]) .. '\n'
         hold = hold .. string.rep('0', 65 - #hold - #now) .. now
+        holds[pages[n]] = hold
       end
       fields[2 * n - 1], fields[2 * n] = ids[n], hold
     end

@@ -72,29 +72,45 @@ do
   -- Loads what it takes for jobs to join these groups.
   function Groups.fetch(groups)
     local names, tails = {}, {}
-    for n, group in ipairs(groups) do names[n] = string.match(group, '\n(.*)') end
+    for n, group in ipairs(groups) do names[n] = sub(group, find(group, '\n', 1, true) + 1) end
     Groups.tails:fetch(names)
-    for _, name in ipairs(names) do tails[#tails + 1] = string.match(Groups.tails:get(name) or '', '^[^\t]+') end
+    for _, name in ipairs(names) do
+      local text = Groups.tails:get(name)
+      if text then tails[#tails + 1] = sub(text, 1, find(text, '\t', 1, true) - 1) end
+    end
     links:fetch(tails)
   end
 
-  -- Appends a job to `group`. It becomes claimable at once if it starts a list, or if `group` is ''.
-  function Groups.join(id, class, group)
-    if group == '' then return Positions.push(id, class) end
-    local tags, name = string.match(group, '^([^\n]*)\n(.*)$')
+  -- Makes `id` the tail of the list that its tags choose. Gives the tail before it, unless it has started that list.
+  local function append(name, tags, id)
+    -- Nearly every group has one list, whose jobs all have the same tags.
+    local text, own = Groups.tails:get(name), '\t' .. tags
+    local tab = text and find(text, '\t', 1, true)
+    if not text or sub(text, tab) == own then
+      Groups.tails:set(name, id .. own)
+      return text and sub(text, 1, tab - 1)
+    end
     local lists = lists_of(name)
     local list = choose(lists, tags)
     local tail = list and list.tail
     if not list then
       list = { tags = tags }
       lists[#lists + 1] = list
-    elseif list.tags ~= tags then
-      for word in string.gmatch(tags, '[^ ]+') do
-        if not has(list.tags, word) then list.tags = list.tags .. ' ' .. word end
-      end
+    end
+    for word in string.gmatch(tags, '[^ ]+') do
+      if not has(list.tags, word) then list.tags = list.tags .. ' ' .. word end
     end
     list.tail = id
     save_lists(name, lists)
+    return tail
+  end
+
+  -- Appends a job to `group`. It becomes claimable at once if it starts a list, or if `group` is ''.
+  function Groups.join(id, class, group)
+    if group == '' then return Positions.push(id, class) end
+    local line_end = find(group, '\n', 1, true)
+    local name = sub(group, line_end + 1)
+    local tail = append(name, sub(group, 1, line_end - 1), id)
     write(id, '', tail or '', name)
     if not tail then return Positions.push(id, class) end
     local _, previous = read(tail)

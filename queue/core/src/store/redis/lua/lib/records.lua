@@ -90,28 +90,56 @@ do
     end
   end
 
+  -- Loads the records and statuses of jobs of one page, with a command for each kind. `jobs` has their ids, and their
+  -- places in `numbers`, `records` and `statuses`. Gives how many bytes it has loaded.
+  local function load_together(jobs, numbers, records, statuses)
+    local key, first, bytes = Base.key('statuses', jobs.page), jobs.first, 0
+    local run = redis.call('LRANGE', Base.key('page', jobs.page), first % PAGE_SIZE, jobs.last % PAGE_SIZE)
+    local found = (#jobs == 1 or redis.call('EXISTS', key) == 1) and redis.call('HMGET', key, unpack(jobs.ids))
+    for i = 1, #jobs do
+      local n = jobs[i]
+      local record, status = run[numbers[n] - first + 1] or '', found and found[i]
+      records[n], statuses[n], bytes = record, status, bytes + #record + (status and #status or 0)
+    end
+    return bytes
+  end
+
   -- Reads the first of `ids`, up to and with the job that uses up `into.room` bytes. It appends each job's page, record
   -- and status to `into.pages`, `into.records` and `into.statuses`. Gives how many it read.
   function Records.read(ids, into)
-    local numbers, count, done = Base.each('HMGET', S.index, ids), #ids, 0
-    for n = 1, count do numbers[n] = tonumber(numbers[n]) or Records.number(numbers[n]) or 0 end
-    local pages, records, statuses, room, before = into.pages, into.records, into.statuses, into.room, #into.pages
-    while done < count and room > 0 do
-      -- Jobs that were stored together are mostly claimed together, and are neighbours in their page.
-      local number, length = numbers[done + 1], 1
-      while numbers[done + 1 + length] == number + length do length = length + 1 end
-      local page, index = floor(number / PAGE_SIZE), number % PAGE_SIZE
-      local run = redis.call('LRANGE', Base.key('page', page), index, index + length - 1)
-      local key = Base.key('statuses', page)
-      local found = (length == 1 or redis.call('EXISTS', key) == 1)
-        and redis.call('HMGET', key, unpack(ids, done + 1, done + length))
-      for n = 1, length do
-        done = done + 1
-        local record, status = run[n] or '', found and found[n] and whole(ids[done], found[n])
-        pages[before + done], records[before + done], statuses[before + done] = page, record, status or false
-        room = room - #record - (status and #status or 0)
-        if room <= 0 then break end
+    local numbers, by_page, pages, records, statuses = Base.each('HMGET', S.index, ids), {}, {}, {}, {}
+    for n = 1, #ids do
+      local number = tonumber(numbers[n]) or Records.number(numbers[n]) or 0
+      local page = (number - number % PAGE_SIZE) / PAGE_SIZE
+      local jobs = by_page[page]
+      if not jobs then
+        jobs = { page = page, count = 0, first = number, last = number, ids = {} }
+        by_page[page] = jobs
       end
+      local count = jobs.count + 1
+      numbers[n], pages[n], records[n], statuses[n] = number, page, false, false
+      jobs.count, jobs[count], jobs.ids[count] = count, n, ids[n]
+      if number > jobs.last then jobs.last = number elseif number < jobs.first then jobs.first = number end
+    end
+    local room, loaded, before, done = into.room, 0, #into.pages, 0
+    local all_pages, all_records, all_statuses = into.pages, into.records, into.statuses
+    while done < #ids and room > 0 do
+      done = done + 1
+      local page = pages[done]
+      if not records[done] then
+        -- Jobs that were stored together are mostly claimed together. But to load them as one, Redis also reads the
+        -- jobs between them, and those that the reply turns out to have no room for.
+        local jobs = by_page[page]
+        if jobs.last - jobs.first < 4 * jobs.count and loaded < MAX_BYTES then
+          loaded = loaded + load_together(jobs, numbers, records, statuses)
+        else
+          records[done] = redis.call('LINDEX', Base.key('page', page), numbers[done] % PAGE_SIZE) or ''
+          statuses[done] = redis.call('HGET', Base.key('statuses', page), ids[done])
+        end
+      end
+      local record, status = records[done], statuses[done] and whole(ids[done], statuses[done])
+      all_pages[before + done], all_records[before + done], all_statuses[before + done] = page, record, status
+      room = room - #record - (status and #status or 0)
     end
     into.room = room
     return done

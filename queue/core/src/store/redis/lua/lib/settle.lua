@@ -27,10 +27,10 @@ function Settle.all(member, first, commit)
   local any_flagged = redis.call('EXISTS', Q.cancel_requested, Q.started) > 0
   local cancel_requested = any_flagged and Base.each('SMISMEMBER', Q.cancel_requested, ids)
   local settled, seen, statuses, ended, leaving, released = {}, {}, {}, {}, {}, {}
-  -- Neighbours that were claimed together have the same hold, so most jobs need no look at its text.
-  local last_holder, page, page_statuses
+  -- The page of each hold that is this member's. Jobs of a page that were claimed together have the same hold.
+  local pages = {}
   -- The lengths of the lists that every job joins are kept here, since `#` has to search for a table's end.
-  local settled_count, ended_count, leaving_count, page_count = 0, 0, 0, 0
+  local settled_count, ended_count, leaving_count, lengths = 0, 0, 0, {}
 
   local function finish(id, leaves_group)
     ended_count = ended_count + 1
@@ -67,12 +67,12 @@ function Settle.all(member, first, commit)
 
   for n = 1, #ids do
     local id, holder = ids[n], holders[n]
-    if not seen[id] and (holder == last_holder or Base.starts(holder, prefix)) then
-      if holder ~= last_holder then
-        last_holder, page = holder, string.match(holder, '\n(%d+)\n%d+$')
-        page_statuses = statuses[page] or {}
-        statuses[page], page_count = page_statuses, #page_statuses
-      end
+    local page = pages[holder]
+    if not page and Base.starts(holder, prefix) then
+      page = string.match(holder, '\n(%d+)\n%d+$')
+      pages[holder], statuses[page], lengths[page] = page, statuses[page] or {}, lengths[page] or 0
+    end
+    if page and not seen[id] then
       local transition, status, obstacle = ARGV[first + 3 * n - 2], ARGV[first + 3 * n - 1], nil
       if transition ~= 's' and Base.starts(transition, 'e') then
         obstacle = commit(id, tonumber(string.sub(transition, 11)), seen)
@@ -92,10 +92,11 @@ function Settle.all(member, first, commit)
         else
           status = settle_unsuccessful(n, id, transition, status)
         end
-        settled_count, page_count = settled_count + 1, page_count + 2
+        local fields, length = statuses[page], lengths[page] + 2
+        settled_count, lengths[page] = settled_count + 1, length
         seen[id], settled[settled_count] = true, id
-        page_statuses[page_count - 1] = id
-        page_statuses[page_count] = status
+        fields[length - 1] = id
+        fields[length] = status
       end
     else
       refused[#refused + 1] = id
