@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use base64::prelude::*;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use super::node_reports::NodeReports;
 use super::{Admin, Filter};
@@ -72,8 +73,9 @@ pub struct Selection {
     cursor: Option<Cursor>,
     /// The ids that the store listed last, and the cursor of the next page.
     listed: Option<(Unread, Option<Cursor>)>,
-    /// The first jobs that were given, since a job that moves during the scan may be listed twice.
-    seen: HashSet<JobId>,
+    /// The first jobs that were given, since a job that moves during the scan may be listed twice. It holds digests of
+    /// their ids, so that its size does not depend on how long those are.
+    seen: HashSet<[u8; 32]>,
     /// How many more jobs, and bytes of them, may be read.
     budget: (usize, usize),
 }
@@ -165,9 +167,13 @@ impl Selection {
                         self.cursor = unread.pop_front().map(|(_, after)| after);
                         self.budget = (self.budget.0.saturating_sub(1), self.budget.1.saturating_sub(size));
                         let job = job.filter(|job| job.state == state && self.filter.matches(job));
-                        let Some(job) = job.filter(|job| !self.seen.contains(&job.id)) else { continue };
+                        let Some(job) = job else { continue };
+                        let digest: [u8; 32] = Sha256::digest(job.id.as_bytes()).into();
+                        if self.seen.contains(&digest) {
+                            continue;
+                        }
                         if self.seen.len() < MAX_SEEN {
-                            self.seen.insert(job.id.clone());
+                            self.seen.insert(digest);
                         }
                         jobs.push(job);
                     }
