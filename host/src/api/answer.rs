@@ -11,15 +11,16 @@ use axum::extract::Request;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
+use http::Uri;
 use http::header::CONTENT_TYPE;
 use hyper::body::Body as _;
 use serde::Serialize;
 use thallo_core::job::Job;
-use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout_at};
 
 use super::answer_budget::{AnswerBudget, Disconnect, MAX_SMALL_ANSWER, Room};
 use super::error::{Code, Error, Result};
+use super::turns::{Turn, Turns};
 
 /// How long a request waits for its turn and for room, before it is refused.
 const ROOM_TIMEOUT: Duration = Duration::from_secs(10);
@@ -29,8 +30,8 @@ const JOB_OVERHEAD: usize = 512;
 /// What all of a node's answers share.
 pub(super) struct AnswerLimits {
     budget: AnswerBudget,
-    lookups: Semaphore,
-    scans: Semaphore,
+    lookups: Turns,
+    scans: Turns,
 }
 
 impl AnswerLimits {
@@ -38,7 +39,7 @@ impl AnswerLimits {
         // What is being loaded takes about as much as the budget, if each job has the largest payload and result.
         let lookups = (budget / (2 * max_payload).max(1)).clamp(2, 16);
         let scans = (lookups / 4).max(2);
-        Self { budget: AnswerBudget::new(budget), lookups: Semaphore::new(lookups), scans: Semaphore::new(scans) }
+        Self { budget: AnswerBudget::new(budget), lookups: Turns::new(lookups), scans: Turns::new(scans) }
     }
 }
 
@@ -54,25 +55,26 @@ pub(super) enum Read {
 pub(super) struct Responder {
     limits: Arc<AnswerLimits>,
     connection: Disconnect,
+    uri: Uri,
 }
 
 impl Responder {
-    pub fn new(limits: Arc<AnswerLimits>, connection: Disconnect) -> Self {
-        Self { limits, connection }
+    pub fn new(limits: Arc<AnswerLimits>, connection: Disconnect, uri: Uri) -> Self {
+        Self { limits, connection, uri }
     }
 
     /// Waits for a turn at loading records, which lasts until the result is dropped.
-    pub async fn turn(&self, read: Read) -> Result<SemaphorePermit<'_>> {
+    pub async fn turn(&self, read: Read) -> Result<Turn> {
         self.turn_by(read, Instant::now() + ROOM_TIMEOUT).await
     }
 
-    async fn turn_by(&self, read: Read, deadline: Instant) -> Result<SemaphorePermit<'_>> {
+    async fn turn_by(&self, read: Read, deadline: Instant) -> Result<Turn> {
         let turns = match read {
             Read::Lookup => &self.limits.lookups,
             Read::Scan => &self.limits.scans,
         };
-        let turn = timeout_at(deadline, turns.acquire()).await.ok().and_then(|turn| turn.ok());
-        turn.ok_or_else(|| Error::new(Code::Busy, "this node reads its store for as many requests as it can"))
+        let turn = timeout_at(deadline, turns.take(self.uri.path())).await;
+        turn.map_err(|_| Error::new(Code::Busy, "this node reads its store for as many requests as it can"))
     }
 
     /// Gives what `load` gives, and its JSON. `load` may run more than once. `weigh` tells about how many bytes of

@@ -39,7 +39,7 @@ impl FromRequestParts<Arc<Shared>> for Responder {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, shared: &Arc<Shared>) -> Result<Self> {
-        Ok(Self::new(shared.answers.clone(), parts.extensions.get().cloned().unwrap_or_default()))
+        Ok(Self::new(shared.answers.clone(), parts.extensions.get().cloned().unwrap_or_default(), parts.uri.clone()))
     }
 }
 

@@ -27,6 +27,7 @@ mod sampler;
 mod server;
 mod shared;
 mod state;
+mod turns;
 mod write_timeout;
 
 use std::sync::{Arc, OnceLock};
