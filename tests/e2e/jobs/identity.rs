@@ -54,8 +54,11 @@ fn a_resend_adds_nothing_although_retention_has_deleted_its_jobs(store: Store) {
     let site = site_with_probe(store, "[partition.default]\nkeep_finished = { count = 100 }");
     let jobs = || (0..5000).map(|n| json!({"task": "probe", "id": n}));
     site.enqueue_all(jobs());
-    site.drain();
-    assert_eq!(site.count("succeeded"), 100);
+    let node = site.node("a");
+    until("only the jobs that are kept are left", || {
+        ["ready", "running", "succeeded"].map(|state| site.count(state)) == [0, 0, 100]
+    });
+    node.stop();
     site.enqueue_all(jobs());
     assert_eq!(site.count("ready"), 0);
     assert_fails(&site, &["enqueue", "probe", "--id", "0", "--wait"], "keep_finished");

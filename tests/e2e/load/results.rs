@@ -7,11 +7,16 @@ on_both_stores!(large_results_wait_for_the_store_in_bounded_memory, large_payloa
 /// A node with eight slots, and no room for all the jobs of a test.
 fn drain_within_cap(site: &Site) {
     site.configure("[partition.default]\nconcurrency = 8\nkeep_finished = { count = 5 }");
-    let node = site.start(&["run", "--until-idle"]);
+    // With `--until-idle`, the node would have only a second to delete the last finished jobs.
+    let node = site.start(&["run"]);
     let cap = node.cap_memory(400);
-    let ran = node.finish();
+    until("only the jobs that are kept are left", || {
+        let queue = site.status()["queues"][0].take();
+        ["ready", "running", "retrying", "dead", "succeeded"].map(|state| &queue[state]) == [0, 0, 0, 0, 5]
+    });
     println!("peak: {} MiB", cap.peak_mib());
-    assert_eq!((ran.code, site.count("succeeded"), site.jobs(&[]).len()), (Some(0), 5, 5), "{}", ran.stderr);
+    assert_eq!(site.jobs(&[]).len(), 5);
+    node.stop();
 }
 
 fn large_results_wait_for_the_store_in_bounded_memory(store: Store) {
