@@ -88,7 +88,9 @@ fn assert_backlog_waits(kinds: &[&str], single_active_kind: &str) {
     let script = "channel.queue_declare(queue, durable=True, arguments={'x-expires': 6000})
 try:
     while True:
-        send('')
+        # The broker nacks a message that arrives just as the queue expires.
+        try: send('')
+        except pika.exceptions.NackError: pass
         channel.connection.sleep(0.1)
 except pika.exceptions.UnroutableError: pass";
     run_pika(&witness, script);
