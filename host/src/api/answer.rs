@@ -20,7 +20,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::answer_budget::{AnswerBudget, Disconnect, MAX_SMALL_ANSWER, Room};
 use super::error::{Code, Error, Result};
-use super::turns::{Turn, Turns};
+use super::fair_semaphore::{FairSemaphore, Permit};
 
 /// How long a request waits for its turn and for room, before it is refused.
 const ROOM_TIMEOUT: Duration = Duration::from_secs(10);
@@ -30,8 +30,8 @@ const JOB_OVERHEAD: usize = 512;
 /// What all of a node's answers share.
 pub(super) struct AnswerLimits {
     budget: AnswerBudget,
-    lookups: Turns,
-    scans: Turns,
+    lookups: FairSemaphore,
+    scans: FairSemaphore,
 }
 
 impl AnswerLimits {
@@ -39,7 +39,11 @@ impl AnswerLimits {
         // What is being loaded takes about as much as the budget, if each job has the largest payload and result.
         let lookups = (budget / (2 * max_payload).max(1)).clamp(2, 16);
         let scans = (lookups / 4).max(2);
-        Self { budget: AnswerBudget::new(budget), lookups: Turns::new(lookups), scans: Turns::new(scans) }
+        Self {
+            budget: AnswerBudget::new(budget),
+            lookups: FairSemaphore::new(lookups),
+            scans: FairSemaphore::new(scans),
+        }
     }
 }
 
@@ -64,16 +68,16 @@ impl Responder {
     }
 
     /// Waits for a turn at loading records, which lasts until the result is dropped.
-    pub async fn turn(&self, read: Read) -> Result<Turn> {
+    pub async fn turn(&self, read: Read) -> Result<Permit> {
         self.turn_by(read, Instant::now() + ROOM_TIMEOUT).await
     }
 
-    async fn turn_by(&self, read: Read, deadline: Instant) -> Result<Turn> {
+    async fn turn_by(&self, read: Read, deadline: Instant) -> Result<Permit> {
         let turns = match read {
             Read::Lookup => &self.limits.lookups,
             Read::Scan => &self.limits.scans,
         };
-        let turn = timeout_at(deadline, turns.take(self.uri.path())).await;
+        let turn = timeout_at(deadline, turns.acquire(self.uri.path())).await;
         turn.map_err(|_| Error::new(Code::Busy, "this node reads its store for as many requests as it can"))
     }
 

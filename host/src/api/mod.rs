@@ -14,6 +14,7 @@ mod enqueue;
 mod error;
 mod events;
 mod extract;
+mod fair_semaphore;
 mod guard;
 mod health;
 mod history;
@@ -27,7 +28,6 @@ mod sampler;
 mod server;
 mod shared;
 mod state;
-mod turns;
 mod write_timeout;
 
 use std::sync::{Arc, OnceLock};

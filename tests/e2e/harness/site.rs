@@ -170,6 +170,15 @@ impl Site {
         self.status()["queues"].as_array().unwrap().iter().map(|queue| queue[state].as_u64().unwrap()).sum()
     }
 
+    /// Waits until the only queue has no job left to run, and retention has left `kept` succeeded ones.
+    #[track_caller]
+    pub fn await_drained_and_pruned(&self, kept: u64) {
+        until("only the jobs that are kept are left", || {
+            let queue = self.status()["queues"][0].take();
+            ["ready", "running", "retrying", "dead", "succeeded"].map(|state| &queue[state]) == [0, 0, 0, 0, kept]
+        });
+    }
+
     /// Waits until the job is in `state`, and gives it.
     #[track_caller]
     pub fn await_state(&self, id: &str, state: &str) -> Value {

@@ -55,9 +55,7 @@ fn a_resend_adds_nothing_although_retention_has_deleted_its_jobs(store: Store) {
     let jobs = || (0..5000).map(|n| json!({"task": "probe", "id": n}));
     site.enqueue_all(jobs());
     let node = site.node("a");
-    until("only the jobs that are kept are left", || {
-        ["ready", "running", "succeeded"].map(|state| site.count(state)) == [0, 0, 100]
-    });
+    site.await_drained_and_pruned(100);
     node.stop();
     site.enqueue_all(jobs());
     assert_eq!(site.count("ready"), 0);

@@ -15,10 +15,10 @@ fn a_bulk_action_takes_no_more_memory_for_more_jobs(store: Store) {
         assert_eq!((command.finish().stdout.lines().count(), site.count("ready")), (count, 0));
         cap.peak_mib()
     };
-    // The allocator and SQLite's caches move the peak by some 30 MiB, so the sizes must lie far apart. The bound is
-    // half of what holding the further jobs would take.
+    // Holding the further jobs would take 100 MiB. On SQLite, the peak varies by up to 40 MiB between runs.
+    let margin = if site.redis.is_some() { 25 } else { 50 };
     let (few, many) = (peak_mib(20_000), peak_mib(120_000));
-    assert!(many < few + 50, "{few} MiB, and then {many} MiB");
+    assert!(many < few + margin, "{few} MiB, and then {many} MiB");
 }
 
 fn empty_queues_that_nothing_names_are_forgotten(store: Store) {

@@ -10,10 +10,7 @@ fn drain_within_cap(site: &Site) {
     // With `--until-idle`, the node would have only a second to delete the last finished jobs.
     let node = site.start(&["run"]);
     let cap = node.cap_memory(400);
-    until("only the jobs that are kept are left", || {
-        let queue = site.status()["queues"][0].take();
-        ["ready", "running", "retrying", "dead", "succeeded"].map(|state| &queue[state]) == [0, 0, 0, 0, 5]
-    });
+    site.await_drained_and_pruned(5);
     println!("peak: {} MiB", cap.peak_mib());
     assert_eq!(site.jobs(&[]).len(), 5);
     node.stop();

@@ -166,8 +166,9 @@ impl Selection {
                         let size = job.as_ref().map_or(0, weight);
                         self.cursor = unread.pop_front().map(|(_, after)| after);
                         self.budget = (self.budget.0.saturating_sub(1), self.budget.1.saturating_sub(size));
-                        let job = job.filter(|job| job.state == state && self.filter.matches(job));
-                        let Some(job) = job else { continue };
+                        let Some(job) = job.filter(|job| job.state == state && self.filter.matches(job)) else {
+                            continue;
+                        };
                         let digest: [u8; 32] = Sha256::digest(job.id.as_bytes()).into();
                         if self.seen.contains(&digest) {
                             continue;
