@@ -112,4 +112,25 @@ mod needs_root {
             assert_eq!(run(User::NOBODY, "022", &["status"]).code, Some(2));
         }
     }
+
+    #[test]
+    #[ignore = "needs root on Linux"]
+    fn a_user_who_opens_a_store_while_another_creates_its_wal_can_write() {
+        let mut site = Site::at("sqlite:lib/thallo.db");
+        site.open_to_all();
+        fs::create_dir(site.path("lib")).unwrap();
+        chown(site.path("lib"), Some(SERVICE.id), Some(SERVICE.id)).unwrap();
+        chmod(&site.path("lib"), 0o770);
+        std::thread::scope(|scope| {
+            for user in [SERVICE, MEMBER] {
+                let site = &site;
+                scope.spawn(move || {
+                    for _ in 0..60 {
+                        let ran = Process::start(&mut site.command_as(user, "022", &["enqueue", "a.b"])).finish();
+                        assert_eq!(ran.code, Some(0), "{ran:?}");
+                    }
+                });
+            }
+        });
+    }
 }

@@ -3,23 +3,49 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 use rustix::fs::{Access, AtFlags, CWD, accessat};
 use rustix::io::Errno;
 
-use super::error::{SqliteResult, not_a_store};
+use super::error::{SqliteError, SqliteResult, not_a_store};
 use super::format::{self, FORMAT};
 use super::locking::{SHORT_PAUSE, SHORT_TRIES, wait_eagerly};
 use crate::store::request::IfMissing;
 use crate::{Error, private};
 
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Thlo");
+/// How long another user's process may take to give this one access to a -wal or -shm file that it has just created.
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Opens the first connection, and makes sure that the file is a store that this build can read or migrate.
+///
+/// The first process to use a store creates its -wal and -shm files, and only then sets their owner, group and mode.
+/// Another user who comes in between cannot open them, or gets a connection that can never write. So that user tries again.
 pub(super) fn open(path: &Path, if_missing: IfMissing) -> SqliteResult<Connection> {
+    let deadline = Instant::now() + HANDOVER_TIMEOUT;
+    loop {
+        match try_open(path, if_missing) {
+            Err(SqliteError::Sql(error)) if is_access_error(&error) && path.is_file() => {
+                if Instant::now() > deadline {
+                    // SQLite's error names none of the files.
+                    let denied = companions(path).into_iter().find(|file| is_write_denied(file));
+                    return Err(denied.map_or(error.into(), |file| read_only(&file).into()));
+                }
+                std::thread::sleep(SHORT_PAUSE);
+            }
+            result => return result,
+        }
+    }
+}
+
+fn is_access_error(error: &rusqlite::Error) -> bool {
+    matches!(error.sqlite_error_code(), Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen))
+}
+
+fn try_open(path: &Path, if_missing: IfMissing) -> SqliteResult<Connection> {
     let mut connection = match if_missing {
         IfMissing::Create => {
             // If this fails SQLite fails too, and its error is the one to report.
@@ -43,22 +69,23 @@ pub(super) fn open(path: &Path, if_missing: IfMissing) -> SqliteResult<Connectio
         create(&mut connection, path)?;
     }
     // Only after the checks, since another program's file is left as it is.
-    protect(path)?;
+    private::restrict_file(&real_path(path), &companions(path));
+    // This does nothing, but fails if SQLite has opened the -wal or the -shm for reading alone.
+    connection.query_row("PRAGMA wal_checkpoint(NOOP)", [], |_| Ok(()))?;
     Ok(connection)
 }
 
-/// Closes the file to other users, and gives the files beside it the same access.
-fn protect(path: &Path) -> SqliteResult<()> {
-    // SQLite keeps its other files beside the target of a link.
-    let file = path.canonicalize().unwrap_or_else(|_| path.into());
-    let beside = ["-wal", "-shm", "-journal"].map(|suffix| {
-        let mut name = file.clone().into_os_string();
+/// The files that SQLite keeps beside a database. For a link, they are beside its target.
+fn companions(path: &Path) -> [PathBuf; 3] {
+    ["-wal", "-shm", "-journal"].map(|suffix| {
+        let mut name = real_path(path).into_os_string();
         name.push(suffix);
-        PathBuf::from(name)
-    });
-    private::restrict_file(&file, &beside);
-    // SQLite would open these for reading, and fail every write with an error that names none of them.
-    beside.iter().find(|file| is_write_denied(file)).map_or(Ok(()), |file| Err(read_only(file).into()))
+        name.into()
+    })
+}
+
+fn real_path(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.into())
 }
 
 fn is_write_denied(file: &Path) -> bool {
@@ -75,7 +102,7 @@ pub(super) struct FileIdentity {
 
 impl FileIdentity {
     pub(super) fn of(path: &Path) -> Self {
-        let path: Arc<Path> = path.canonicalize().unwrap_or_else(|_| path.into()).into();
+        let path: Arc<Path> = real_path(path).into();
         Self { inode: inode(&path), path }
     }
 
