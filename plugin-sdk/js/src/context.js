@@ -1,6 +1,6 @@
 // What a handler can ask of its node.
 
-import { text, toBytes } from "./codec.js";
+import { encoder, text, toBytes } from "./codec.js";
 import { millis, Snooze } from "./errors.js";
 import { jobJson } from "./follow-ups.js";
 import { Http } from "./http.js";
@@ -89,12 +89,25 @@ export class Context {
   }
 
   /**
-   * A value of the plugin's `env` table.
+   * A value of the plugin's `env` table, or the placeholder of one of its `secrets`. The node replaces a placeholder
+   * in the headers and the query of a request to that secret's origins.
    * @param {string} name
    * @returns {string}
    */
   env(name) {
     return this.#link.call((host) => host.env.get(text(name, "a variable's name")));
+  }
+
+  /**
+   * Signs `data` with the secret of that name.
+   * @param {string} secret
+   * @param {string} algorithm `sha1`, `sha256`, `sha384` or `sha512`. The web's spelling, as in `SHA-256`, works too.
+   * @param {string | ArrayBuffer | ArrayBufferView} data A string is signed as UTF-8.
+   * @returns {Uint8Array}
+   */
+  hmac(secret, algorithm, data) {
+    const [name, hash, bytes] = [text(secret, "a secret's name"), text(algorithm, "an algorithm"), bytesToSign(data)];
+    return this.#link.call((host) => host.secrets.hmac(name, hash, bytes));
   }
 
   /**
@@ -175,4 +188,11 @@ export class Context {
     const bytes = payload === undefined ? new Uint8Array() : toBytes(payload, `the payload for ${inFull}`);
     return this.#link.call((host) => host.followUps[kind](jobJson(inFull, options), bytes));
   }
+}
+
+/** @param {unknown} data */
+function bytesToSign(data) {
+  if (ArrayBuffer.isView(data)) return new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
+  if (data instanceof ArrayBuffer) return new Uint8Array(data);
+  return encoder.encode(text(data, "data to sign that is not bytes"));
 }

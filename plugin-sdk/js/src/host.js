@@ -13,6 +13,7 @@ import * as log from "thallo:plugin/log@1.1.0";
 import * as poll from "thallo:plugin/poll@1.1.0";
 import * as progress from "thallo:plugin/progress@1.1.0";
 import * as redis from "thallo:plugin/redis@1.1.0";
+import * as secrets from "thallo:plugin/secrets@1.1.0";
 import * as sql from "thallo:plugin/sql@1.1.0";
 import * as state from "thallo:plugin/state@1.1.0";
 import * as steps from "thallo:plugin/steps@1.1.0";
@@ -31,6 +32,7 @@ export const host = {
   poll,
   progress,
   redis,
+  secrets,
   sql,
   state,
   steps,

@@ -111,6 +111,10 @@ declare module "thallo:plugin/redis@1.1.0" {
   export function command(server: string, words: Uint8Array[]): Item[];
 }
 
+declare module "thallo:plugin/secrets@1.1.0" {
+  export function hmac(secret: string, algorithm: string, bytes: Uint8Array): Uint8Array;
+}
+
 declare module "thallo:plugin/sql@1.1.0" {
   export type Value =
     | { tag: "null" }

@@ -94,6 +94,13 @@ function imports({ report, grants, servers }, { job, parent, awaited }, followUp
         report.progress.push([Number(done), Number(total)]),
     },
     redis: { command: servers.redis.bind(servers) },
+    secrets: {
+      hmac(/** @type {string} */ name, /** @type {string} */ algorithm, /** @type {Uint8Array} */ bytes) {
+        const secret = grants.secrets.get(name);
+        if (!secret) throw denied(`the secret ${JSON.stringify(name)}`, "secret");
+        return secret.sign(algorithm, bytes);
+      },
+    },
     sql: {
       query: servers.sql.bind(servers),
       execute: (/** @type {Parameters<Servers["sql"]>} */ ...call) => servers.sql(...call).changed,

@@ -6,6 +6,7 @@ import { runAttempt } from "./attempt.js";
 import { Queue } from "./queue.js";
 import { checkSize, checkTask, DEFAULT_MAX_ATTEMPTS, pluginOf } from "./rules.js";
 import { currentSandbox, withGlobals } from "./sandbox.js";
+import { Secret } from "./secrets.js";
 import { Grants } from "./servers.js";
 
 /** @import { Handler } from "../src/tasks.js" */
@@ -146,6 +147,19 @@ export class TestNode {
   env(name, value) {
     this.#grants.env.set(name, text(value, `the variable ${name}`));
     return this;
+  }
+
+  /**
+   * Grants a secret, for any origin. The handler gets a placeholder, and the function of `http` gets `value`.
+   * @param {string} name
+   * @param {string | Uint8Array} value It is also the key of `ctx.hmac`.
+   */
+  secret(name, value) {
+    const key = value instanceof Uint8Array ? value : text(value, `the secret ${name}`);
+    if (key.length === 0) throw new RangeError(`the secret ${name} is empty`);
+    const secret = new Secret(name, key);
+    this.#grants.secrets.set(name, secret);
+    return this.env(name, secret.placeholder);
   }
 
   /**

@@ -1,6 +1,7 @@
 // Checks a request of `ctx.http` or `fetch` and follows its redirects, as a node does.
 
 import { Failed, Invalid } from "../src/errors.js";
+import { hasPlaceholder } from "./secrets.js";
 
 /** @import { Sent, Servers } from "./servers.js" */
 
@@ -29,7 +30,9 @@ export function send(servers, first, redirects) {
     const mayFollow = redirects === "follow-as-browser" || (redirects === "follow" && !isMovedPost);
     const isFollowed = mayFollow && REDIRECTS.includes(reply.status);
     if (!isFollowed || location === undefined) return { ...reply, url: request.url, redirected: followed > 0 };
-    request = redirected(request, location, isMovedPost || (reply.status === 303 && request.method !== "HEAD"));
+    const becomesGet = isMovedPost || (reply.status === 303 && request.method !== "HEAD");
+    const headers = request.headers.filter(([name, value]) => !hasPlaceholder(servers.secrets, name, value));
+    request = redirected({ ...request, headers }, location, becomesGet);
   }
   throw new Failed(`HTTP to ${new URL(request.url).origin}: more than ${MAX_REDIRECTS} redirects`);
 }

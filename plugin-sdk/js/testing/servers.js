@@ -5,6 +5,7 @@ import { Denied, Failed, HostError, Invalid } from "../src/errors.js";
 import { fromCell, toParameter } from "../src/sql.js";
 import { HttpRequest } from "./records.js";
 import { outsideSandbox } from "./sandbox.js";
+import { SecretsInRequest } from "./secrets.js";
 
 /** @import { Report } from "./records.js" */
 
@@ -37,6 +38,8 @@ export class Grants {
   enqueue = new Set();
   /** @type {Map<string, string>} */
   env = new Map();
+  /** @type {Map<string, import("./secrets.js").Secret>} */
+  secrets = new Map();
   /** @type {HttpFake | undefined} */
   http;
   /** @type {Map<string, SqlFake>} */
@@ -88,15 +91,24 @@ export class Servers {
     this.#report = report;
   }
 
+  get secrets() {
+    return this.#grants.secrets;
+  }
+
   /** @param {Sent} sent */
   http({ method, url, headers, body }) {
     const server = this.#grants.http;
     if (!server) throw denied(`HTTP to ${new URL(url).origin}`, "http");
     const own = Object.fromEntries(new Headers(headers));
-    const all = { ...own, ...traceHeaders(this.#report.job.headers, own) };
-    const request = new HttpRequest(method.toUpperCase(), url, all, new Uint8Array(body));
+    const all = Object.entries({ ...own, ...traceHeaders(this.#report.job.headers, own) });
+    const secrets = new SecretsInRequest(this.secrets);
+    const filled = secrets.fillIn({ method: method.toUpperCase(), url, headers: all, body });
+    const filledHeaders = Object.fromEntries(filled.headers);
+    const request = new HttpRequest(filled.method, filled.url, filledHeaders, new Uint8Array(body));
     this.#report.requests.push(request);
-    return this.#ask(() => readHttpReply(server(request)));
+    const reply = this.#ask(() => readHttpReply(server(request)));
+    for (const header of reply.headers) header[1] = secrets.hideIn(header[1]);
+    return reply;
   }
 
   /**

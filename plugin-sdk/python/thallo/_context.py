@@ -18,6 +18,7 @@ from ._state import State
 T = TypeVar("T")
 
 _clock, _env, _follow_ups, _job, _progress = map(interface, ["clock", "env", "follow_ups", "job", "progress"])
+_secrets = interface("secrets")
 _1970 = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -60,8 +61,20 @@ class Context:
         return Redis(name)
 
     def env(self, name: str) -> str:
-        """A value of the plugin's `env` table."""
+        """A value of the plugin's `env` table, or the placeholder of one of its `secrets`.
+
+        The node replaces a placeholder in the headers and the query of a request to that secret's origins.
+        """
         return str(call(_env.get, text(name, "a variable's name")))
+
+    def hmac(self, secret: str, algorithm: str, data: bytes | bytearray | memoryview | str) -> bytes:
+        """Signs `data` with the secret of that name. Text is signed as UTF-8.
+
+        `algorithm` is `sha1`, `sha256`, `sha384` or `sha512`.
+        """
+        if not isinstance(data, bytes | bytearray | memoryview):
+            data = text(data, "data to sign that is not bytes").encode()
+        return bytes(call(_secrets.hmac, text(secret, "a secret's name"), text(algorithm, "an algorithm"), bytes(data)))
 
     def progress(self, done: int, total: int) -> None:
         """Tells operators that `done` of `total` units of work are finished."""

@@ -52,6 +52,11 @@ def modules(
             raise denied(f"the variable {quoted(name)}", "env")
         return grants.env[name]
 
+    def sign(secret: str, algorithm: str, data: bytes) -> bytes:
+        if secret not in grants.secrets:
+            raise denied(f"the secret {quoted(secret)}", "secret")
+        return grants.secrets[secret].sign(algorithm, data)
+
     interfaces = {
         "calls": calls,
         "clock": SimpleNamespace(now_ms=lambda: now_ms),
@@ -65,6 +70,7 @@ def modules(
         "log": SimpleNamespace(Level=_LEVELS.__getitem__, write=lambda *line: report.log.append(line)),
         "progress": SimpleNamespace(report=lambda *counts: report.progress.append(counts)),
         "redis": SimpleNamespace(**_ITEMS, command=calls.redis),
+        "secrets": SimpleNamespace(hmac=sign),
         "sql": SimpleNamespace(**_VALUES, query=calls.query, execute=calls.execute, begin=calls.begin),
         "state": state,
         "steps": steps,

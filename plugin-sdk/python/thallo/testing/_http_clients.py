@@ -14,7 +14,8 @@ from importlib.util import find_spec
 from typing import Any
 from unittest import mock
 
-from .._errors import HostError
+from .._errors import Denied, HostError
+from .._report import note_refusal
 from ._servers import Servers
 
 # From a host and a port to what answers for them, or to `None` for a real connection.
@@ -70,7 +71,12 @@ class _Exchange(BaseHTTPRequestHandler):
             return
         # `self.path` has lost any second slash at its start.
         url = self._origin + self.requestline.split()[1]
-        reply = self._servers.http(self.command, url, self.headers.items(), b"".join(self._body()))
+        try:
+            reply = self._servers.http(self.command, url, self.headers.items(), b"".join(self._body()))
+        except Denied as error:
+            # The client sees only a broken connection, so the job's error has to give the reason.
+            note_refusal(str(error))
+            raise
         self.send_response_only(reply.status)
         for name, value in (reply.headers | {"content-length": str(len(reply.body)), "connection": "close"}).items():
             self.send_header(name, value)

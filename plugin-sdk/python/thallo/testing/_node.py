@@ -18,6 +18,7 @@ from ._plugins import find_tasks
 from ._queue import Entry, Queue
 from ._records import JobRecord, Report
 from ._rules import NewJob, check_size, check_task, plugin_of
+from ._secrets import Secret
 from ._servers import Grants, HttpFake, RedisFake, SqlFake
 
 Handler = Callable[..., object]
@@ -76,6 +77,17 @@ class TestNode:
         """Grants a variable, to `ctx.env` and to `os.environ`."""
         self._grants.env[name] = text(value, f"the variable {name}")
         return self
+
+    def secret(self, name: str, value: str | bytes) -> Self:
+        """Grants a secret, for any origin. The handler gets a placeholder, and the function of `http` gets `value`.
+
+        `value` is also the key of `ctx.hmac`.
+        """
+        key = value if isinstance(value, bytes) else text(value, f"the secret {name}").encode()
+        if not key:
+            raise ValueError(f"the secret {name} is empty")
+        secret = self._grants.secrets[name] = Secret(name, key)
+        return self.env(name, secret.placeholder)
 
     def http(self, server: HttpFake) -> Self:
         """Grants HTTP. `server` takes each `Request`, and returns an `HttpReply` or raises `Failed`."""

@@ -7,6 +7,7 @@ from urllib.parse import urljoin, urlsplit
 from .._errors import Failed, Invalid
 from ._records import Request
 from ._rules import quoted
+from ._secrets import has_placeholder
 from ._servers import HttpReply, Servers, origin_of
 
 _MAX_REDIRECTS = 10
@@ -27,7 +28,8 @@ def send(servers: Servers, request: Request) -> tuple[str, HttpReply]:
         is_followed = reply.status in (303, 307, 308) or (reply.status in (301, 302) and request.method != "POST")
         if not is_followed or "location" not in reply.headers:
             return request.url, reply
-        request = _redirected(request, reply)
+        kept = {name: it for name, it in request.headers.items() if not has_placeholder(servers.secrets, name, it)}
+        request = _redirected(replace(request, headers=kept), reply)
     raise Failed(f"HTTP to {origin_of(request.url)}: more than {_MAX_REDIRECTS} redirects")
 
 

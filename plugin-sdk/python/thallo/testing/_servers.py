@@ -1,5 +1,6 @@
 """The test's answers to HTTP, SQL and Redis calls, and the rules that a node applies on the way to them."""
 
+import copy
 import json as json_module
 import re
 import threading
@@ -11,6 +12,7 @@ from urllib.parse import urlsplit
 from .._errors import Denied, Failed, HostError, Invalid
 from ._records import Report, Request
 from ._rules import quoted
+from ._secrets import Secret, SecretsInRequest
 
 T = TypeVar("T")
 
@@ -64,6 +66,7 @@ class Grants:
 
     enqueue: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict, repr=False)
+    secrets: dict[str, Secret] = field(default_factory=dict)
     http: HttpFake | None = None
     sql: dict[str, SqlFake] = field(default_factory=dict)
     redis: dict[str, RedisFake] = field(default_factory=dict)
@@ -95,6 +98,10 @@ class Servers:
         self.test_error: BaseException | None = None
         """What one of the test's functions raised, such as a failed assertion. It must not pass for a retry."""
 
+    @property
+    def secrets(self) -> Mapping[str, Secret]:
+        return self._grants.secrets
+
     def http(self, method: str, url: str, headers: Iterable[tuple[str, str]], body: bytes) -> HttpReply:
         server = self._grants.http
         if server is None:
@@ -103,8 +110,13 @@ class Servers:
         for name, value in ((name.lower(), value) for name, value in headers):
             joined[name] = f"{joined[name]}, {value}" if name in joined else value
         request = Request(method.upper(), url, joined | trace_headers(self._report.job.headers, joined), body)
+        secrets = SecretsInRequest(self.secrets)
+        request = secrets.fill_in(request)
         self._report.requests.append(request)
         reply: HttpReply = self._ask(lambda: _expect(server(request), "`http` must return an HttpReply", HttpReply))
+        # The test may give the same reply again, so the headers are changed in a copy.
+        reply = copy.copy(reply)
+        reply.headers = {name: secrets.hide_in(value) for name, value in reply.headers.items()}
         return reply
 
     def redis(self, name: str, words: Sequence[bytes]) -> object:
