@@ -3,6 +3,9 @@
 On the real node the cases share a store, so each has state keys, ids and unique keys of its own.
 """
 
+import hmac
+from base64 import b64encode
+
 from scripts import Job, call, enqueue, http, inside_step, then
 
 MIB = 1 << 20
@@ -10,10 +13,11 @@ YEARS_101 = 101 * 365 * 86_400_000
 LONG_NAME = "n" * 257
 TRACE = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
 ECHOED_HEADERS = ["accept", "authorization", "content-type", "traceparent", "x-key"]
+SECRETS = {"API_KEY": b"k/e+y$&=", "PHRASE": b"a b~*(c)", "BINARY": bytes(range(250, 256))}
 
 
 def redirects(other_origin):
-    """By path: the status, and where it leads. The server echoes a request for any other path."""
+    """By path: the status, and where it leads, with the request's query. The server echoes any other request."""
     same_origin = {str(status): (status, "/echo") for status in (301, 302, 303, 307, 308)}
     return same_origin | {"away": (307, f"{other_origin}/echo"), "loop": (302, "/loop"), "ftp": (302, "ftp://a/b")}
 
@@ -295,5 +299,86 @@ def http_cases(origin, other_origin):
     }
 
 
+def signs(secret, algorithm, digest, text="déjà vu"):
+    expected = list(hmac.digest(SECRETS[secret], text.encode(), digest))
+    return call("hmac", expected, secret=secret, algorithm=algorithm, text=text, times=1)
+
+
+def does_not_sign(error, secret="API_KEY", algorithm="sha256", times=1):
+    return call("hmac", error, secret=secret, algorithm=algorithm, text="x", times=times)
+
+
+SIGNING = {
+    "a secret signs": [
+        Job(
+            "a",
+            *(signs("API_KEY", name, name) for name in ("sha1", "sha256", "sha384", "sha512")),
+            signs("PHRASE", "SHA-256", "sha256", text=""),
+            signs("BINARY", "Sha512", "sha512"),
+            inside_step("sign", signs("API_KEY", "sha1", "sha1")),
+        ),
+    ],
+    "signing needs a secret and a known algorithm": [
+        Job(
+            "a",
+            *(does_not_sign("Denied", secret=name) for name in ("OTHER", "KEY")),
+            *(does_not_sign("Invalid", algorithm=name) for name in ("md5", "sha224", "")),
+        ),
+    ],
+    "at most 32 MiB are signed": [Job("a", does_not_sign("TooLarge", times=32 * MIB + 1))],
+}
+
+
+def placeholder_cases(origin, other_origin):
+    key, key_in_query = SECRETS["API_KEY"].decode(), "k%2Fe%2By%24%26%3D"
+
+    def sends(path, gives, secret="API_KEY", **request):
+        return http(f"{origin}/{path}", gives, secret=secret, **request)
+
+    def echoed(url="echo", at=origin, **seen):
+        return {"status": 200, "url": f"{at}/{url}", "seen": {"method": "GET", "headers": {}, "body": ""} | seen}
+
+    def basic(password):
+        return f"Basic {b64encode(f'ada:{password}'.encode()).decode()}"
+
+    mixed = {"x-key": "SECRET", "accept": "text/plain"}
+    return {
+        "a handler gets a placeholder, and a server gets the secret": [
+            Job(
+                "a",
+                call("env_prefix", "thallo_secret_", name="API_KEY", length=14),
+                sends("echo", echoed(headers={"x-key": f"{key}, {key}"}), headers={"x-key": "SECRET, SECRET"}),
+                sends("echo", echoed(headers={"authorization": basic(key)}), password="SECRET"),
+                sends("echo?a=1&k=SECRET", echoed("echo?a=1&k=SECRET", query=f"a=1&k={key_in_query}")),
+            ),
+        ],
+        "a placeholder in a path or a body is denied": [
+            Job("a", sends("SECRET", "Denied"), sends("echo", "Denied", method="POST", body="key=SECRET")),
+        ],
+        "a header with a placeholder follows no redirect": [
+            Job(
+                "a",
+                sends("307", echoed(headers={"accept": "text/plain"}), headers=mixed),
+                sends("302", echoed(), password="SECRET"),
+                sends("away", echoed(at=other_origin), headers={"accept": "SECRET"}),
+            ),
+        ],
+        "a secret in a query is percent-encoded": [
+            Job("a", sends("echo?k=SECRET", echoed("echo?k=SECRET", query="k=a%20b~%2A%28c%29"), "PHRASE")),
+        ],
+        "a redirect that repeats a secret does not show it to the handler": [
+            Job("a", sends("302?k=SECRET", echoed("echo?k=SECRET", query=f"k={key_in_query}"))),
+        ],
+        "a placeholder in a header's name or in a TRACE request is denied": [
+            Job(
+                "a",
+                sends("echo", "Denied", headers={"x-SECRET": "a"}),
+                sends("echo", "Denied", method="TRACE", headers={"x-key": "SECRET"}),
+            ),
+        ],
+    }
+
+
 def all_cases(origin, other_origin):
-    return STATE | ATTEMPTS | FOLLOW_UPS | SERVERS | http_cases(origin, other_origin)
+    with_servers = http_cases(origin, other_origin) | placeholder_cases(origin, other_origin)
+    return STATE | ATTEMPTS | FOLLOW_UPS | SERVERS | SIGNING | with_servers

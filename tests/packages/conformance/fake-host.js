@@ -23,6 +23,8 @@ const calls = {
     return { task, queue, max_attempts: maxAttempts, group, headers, has_parent: !!ctx.parent, awaited: ctx.awaited ?? null };
   },
   env: (ctx, { name }) => shown(() => ctx.env(name)),
+  env_prefix: (ctx, { name, length }) => ctx.env(name).slice(0, length),
+  hmac: (ctx, { secret, algorithm, text, times }) => shown(() => [...ctx.hmac(secret, algorithm, text.repeat(times))]),
   get: (ctx, { key }) => shown(() => ctx.state.get(key)),
   set: (ctx, { key, value }) => shown(() => ctx.state.set(key, value)),
   fill: (ctx, { key, size }) => shown(() => ctx.state.set(key, "x".repeat(size))),
@@ -35,10 +37,13 @@ const calls = {
   },
   wait: (ctx, { name, ms }) => ctx.wait(name, ms),
   followUp: (ctx, { call, task, payload, options }) => shown(() => void ctx[call](task, payload, options)),
-  http: (ctx, { method, url, headers, body }) =>
+  http: (ctx, { request, secret }) =>
     shown(() => {
+      const placeholder = secret ? ctx.env(secret) : "SECRET";
+      const { method, url, headers, body, password } = JSON.parse(JSON.stringify(request).replaceAll("SECRET", placeholder));
+      if (password) headers.authorization = `Basic ${btoa(`ada:${password}`)}`;
       const response = ctx.http.request(method, url, { headers, body });
-      return { status: response.status, url: response.url, seen: response.json() };
+      return { status: response.status, url: response.url.replaceAll(placeholder, "SECRET"), seen: response.json() };
     }),
   query: (ctx, { database, statement }) => shown(() => ctx.sql(database).query(statement)),
   async transaction(ctx, { statements }) {
@@ -75,16 +80,19 @@ function answerSql(statement) {
 }
 
 function answerHttp(request) {
-  const [status, location] = given.redirects[new URL(request.url).pathname.slice(1)] ?? [];
-  if (status) return { status, headers: { location }, body: "null" };
+  const { pathname, search } = new URL(request.url);
+  const [status, location] = given.redirects[pathname.slice(1)] ?? [];
+  if (status) return { status, headers: { location: location + search }, body: "null" };
   const headers = Object.entries(request.headers).filter(([name]) => given.echoed_headers.includes(name));
-  return { json: { method: request.method, headers: Object.fromEntries(headers), body: request.text() } };
+  const seen = { method: request.method, headers: Object.fromEntries(headers), body: request.text() };
+  return { json: { ...seen, ...(search && { query: search.slice(1) }) } };
 }
 
 const outcomes = {};
 for (const [name, payloads] of Object.entries(given.cases)) {
   const node = new TestNode().task("script.run", run).task("other.run", run).enqueue("other.*").enqueue("absent.run");
   node.env("KEY", "granted").http(answerHttp).sql("main", answerSql).redis("cache", (words) => words[1]);
+  for (const [secret, key] of Object.entries(given.secrets)) node.secret(secret, new Uint8Array(key));
   for (const payload of payloads) await node.runToEnd(new TestJob(payload, { task: "script.run" }));
   outcomes[name] = node.jobs().map((job) => {
     const { payload, state, attempt } = job;

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from base64 import b64encode
 from contextlib import ExitStack
 from dataclasses import asdict
 from datetime import timedelta
@@ -22,6 +23,10 @@ def make(ctx, call, **it):
             return job | {"has_parent": ctx.parent is not None, "awaited": ctx.awaited and asdict(ctx.awaited)}
         case "env":
             return shown(ctx.env, it["name"])
+        case "env_prefix":
+            return ctx.env(it["name"])[: it["length"]]
+        case "hmac":
+            return shown(lambda: list(ctx.hmac(it["secret"], it["algorithm"], it["text"] * it["times"])))
         case "get" | "set" | "delete":
             return shown(getattr(ctx.state, call), **it)
         case "fill":
@@ -40,7 +45,7 @@ def make(ctx, call, **it):
         case "enqueue" | "then":
             return shown(add_follow_up, getattr(ctx, call), **it)
         case "http":
-            return shown(request, ctx, **it)
+            return shown(send, ctx, **it)
         case "query":
             return shown(ctx.sql(it["database"]).query, it["statement"])
         case "transaction":
@@ -73,9 +78,13 @@ def add_follow_up(add, task, payload, options):
     add(task, payload, **options | durations)
 
 
-def request(ctx, method, url, headers, body):
-    response = ctx.http.request(method, url, headers=headers, body=body)
-    return {"status": response.status, "url": response.url, "seen": response.json()}
+def send(ctx, request, secret):
+    placeholder = ctx.env(secret) if secret else "SECRET"
+    it = json.loads(json.dumps(request).replace("SECRET", placeholder))
+    if it["password"]:
+        it["headers"]["authorization"] = "Basic " + b64encode(f"ada:{it['password']}".encode()).decode()
+    response = ctx.http.request(it["method"], it["url"], headers=it["headers"], body=it["body"])
+    return {"status": response.status, "url": response.url.replace(placeholder, "SECRET"), "seen": response.json()}
 
 
 def execute(transaction, statement):
@@ -89,15 +98,19 @@ def answer_sql(statement, _):
 
 
 def answer_http(request):
+    _, mark, query = request.url.partition("?")
     if redirect := given["redirects"].get(urlsplit(request.url).path[1:]):
-        return HttpReply(redirect[0], "null", headers={"location": redirect[1]})
+        return HttpReply(redirect[0], "null", headers={"location": redirect[1] + mark + query})
     headers = {name: value for name, value in request.headers.items() if name in given["echoed_headers"]}
-    return HttpReply(json={"method": request.method, "headers": headers, "body": request.text})
+    seen = {"method": request.method, "headers": headers, "body": request.text}
+    return HttpReply(json=seen | ({"query": query} if query else {}))
 
 
 def run_case(payloads):
     node = TestNode().task("script.run", run).task("other.run", run).enqueue("other.*").enqueue("absent.run")
     node.env("KEY", "granted").http(answer_http).sql("main", answer_sql).redis("cache", lambda words: words[1])
+    for name, key in given["secrets"].items():
+        node.secret(name, bytes(key))
     for payload in payloads:
         node.run_to_end(TestJob(payload, task="script.run"))
     return [

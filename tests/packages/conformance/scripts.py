@@ -52,5 +52,10 @@ def inside_step(name, inner):
     return call("inside_step", inner.gives, name=name, inner=inner.fields)
 
 
-def http(url, gives, method="GET", headers=None, body=""):
-    return call("http", gives, method=method, url=url, headers=headers or {}, body=body)
+def http(url, gives, method="GET", headers=None, body="", password=None, secret=None):
+    """`password` is for Basic authentication as the user `ada`.
+
+    With `secret`, the text SECRET stands for that secret's placeholder, in the request and in the response's URL.
+    """
+    request = {"method": method, "url": url, "headers": headers or {}, "body": body, "password": password}
+    return call("http", gives, request=request, secret=secret)

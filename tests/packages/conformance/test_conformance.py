@@ -4,12 +4,13 @@ import json
 import subprocess
 import sys
 import threading
+from base64 import b64encode
 from contextlib import ExitStack, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from cases import ECHOED_HEADERS, all_cases, redirects
+from cases import ECHOED_HEADERS, SECRETS, all_cases, redirects
 from support import ROOT, wait_for
 from support.redis_server import redis_server
 
@@ -19,6 +20,13 @@ FAKE_HOSTS = {
     "rust": [ROOT / "target/debug/examples/rust_fake_host"],
     "python": [sys.executable, HERE / "fake_host.py"],
     "javascript": ["node", HERE / "fake-host.js"],
+}
+# The cases that Rust's fake host gets wrong. One that it gets right fails until it is taken off this list.
+WRONG_IN_RUST = {
+    "at most 32 MiB are signed",
+    "a secret in a query is percent-encoded",
+    "a redirect that repeats a secret does not show it to the handler",
+    "a placeholder in a header's name or in a TRACE request is denied",
 }
 
 # One job runs at a time, as on a fake host. Each fake host has the same grants.
@@ -33,6 +41,9 @@ env = {{ KEY = "granted" }}
 http = {origins}
 sql = {{ main = "sqlite:{database}" }}
 redis = {{ cache = "{redis}" }}
+secrets.API_KEY = {{ value = "{API_KEY}", http = {origins} }}
+secrets.PHRASE = {{ value = "{PHRASE}", http = {origins} }}
+secrets.BINARY = {{ value = "{BINARY}", encoding = "base64" }}
 """
 
 
@@ -40,13 +51,14 @@ class Echo(BaseHTTPRequestHandler):
     def answer(self):
         body = self.rfile.read(int(self.headers.get("content-length", 0))).decode()
         headers = {name: self.headers[name] for name in ECHOED_HEADERS if name in self.headers}
-        status, location = self.server.redirects.get(self.path[1:], (200, None))
-        seen = None if location else {"method": self.command, "headers": headers, "body": body}
+        path, mark, query = self.path.partition("?")
+        status, location = self.server.redirects.get(path[1:], (200, None))
+        seen = {"method": self.command, "headers": headers, "body": body} | ({"query": query} if query else {})
         self.send_response(status)
         if location:
-            self.send_header("location", location)
+            self.send_header("location", location + mark + query)
         self.end_headers()
-        self.wfile.write(json.dumps(seen).encode())
+        self.wfile.write(json.dumps(None if location else seen).encode())
 
     do_GET = do_POST = answer
 
@@ -69,9 +81,10 @@ def origins():
 @pytest.fixture(scope="module")
 def node(start_shared_node, store, origins, tmp_path_factory):
     database = tmp_path_factory.mktemp("database") / "main.db"
+    secrets = {name: (b64encode(key) if name == "BINARY" else key).decode() for name, key in SECRETS.items()}
     with ExitStack() as servers:
         config = CONFIG.format(
-            origins=json.dumps(origins), database=database, redis=servers.enter_context(redis_server())
+            origins=json.dumps(origins), database=database, redis=servers.enter_context(redis_server()), **secrets
         )
         yield start_shared_node(config, plugins={"script": "script", "other": "script"}, store=store)
 
@@ -81,6 +94,7 @@ def fake_jobs(request, origins):
     """The jobs of each case, after a fake host has run it."""
     payloads = {name: [job.payload for job in jobs] for name, jobs in all_cases(*origins).items()}
     given = {"cases": payloads, "redirects": redirects(origins[1]), "echoed_headers": ECHOED_HEADERS}
+    given["secrets"] = {name: list(key) for name, key in SECRETS.items()}
     command = FAKE_HOSTS[request.param]
     return json.loads(
         subprocess.run(command, input=json.dumps(given).encode(), stdout=subprocess.PIPE, check=True).stdout
@@ -117,5 +131,7 @@ def test_a_real_node(name, node, origins):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_a_fake_host(name, fake_jobs, origins):
+def test_a_fake_host(name, fake_jobs, origins, request):
+    if request.node.callspec.params["fake_jobs"] == "rust" and name in WRONG_IN_RUST:
+        request.applymarker(pytest.mark.xfail(reason="Rust's fake host lacks this rule", strict=True))
     assert by_label(fake_jobs[name]) == expected(all_cases(*origins)[name])

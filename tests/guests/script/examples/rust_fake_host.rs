@@ -16,6 +16,7 @@ struct Input {
     /// By path: the status, and where it leads.
     redirects: BTreeMap<String, (u16, String)>,
     echoed_headers: Vec<String>,
+    secrets: BTreeMap<String, Vec<u8>>,
     cases: BTreeMap<String, Vec<Value>>,
 }
 
@@ -38,6 +39,9 @@ fn run_case(input: &'static Input, payloads: &[Value]) -> Vec<Value> {
             true => Err(HostError::Failed("no such table".into())),
             false => Ok(SqlReply::rows(["one"], [params![1]])),
         });
+    for (name, key) in &input.secrets {
+        node = node.secret(name, key);
+    }
     for payload in payloads {
         node.run_to_end(TestJob::new(payload.to_string()).task("script.run"));
     }
@@ -45,15 +49,19 @@ fn run_case(input: &'static Input, payloads: &[Value]) -> Vec<Value> {
 }
 
 fn answer(input: &Input, request: &Request) -> Response {
-    let path = request.url.splitn(4, '/').last().unwrap_or_default();
+    let target = request.url.splitn(4, '/').last().unwrap_or_default();
+    let (path, search) = target.split_at(target.find('?').unwrap_or(target.len()));
     if let Some((status, location)) = input.redirects.get(path) {
         let mut response = Response::new(*status, "null");
-        response.headers.push(("location".into(), location.clone()));
+        response.headers.push(("location".into(), format!("{location}{search}")));
         return response;
     }
     let headers = input.echoed_headers.iter().filter_map(|name| Some((name, request.header(name)?)));
     let body = String::from_utf8_lossy(&request.body);
-    let seen = json!({"method": request.method, "headers": headers.collect::<BTreeMap<_, _>>(), "body": body});
+    let mut seen = json!({"method": request.method, "headers": headers.collect::<BTreeMap<_, _>>(), "body": body});
+    if let Some(query) = search.strip_prefix('?') {
+        seen["query"] = query.into();
+    }
     Response::new(200, seen.to_string())
 }
 

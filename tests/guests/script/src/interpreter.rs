@@ -17,6 +17,8 @@ pub struct Script {
 enum Call {
     Job,
     Env { name: String },
+    EnvPrefix { name: String, length: usize },
+    Hmac { secret: String, algorithm: String, text: String, times: usize },
     Get { key: String },
     Set { key: String, value: Value },
     Fill { key: String, size: usize },
@@ -28,13 +30,22 @@ enum Call {
     Wait { name: String, ms: u64 },
     Enqueue { task: String, payload: Value, options: Options },
     Then { task: String, payload: Value, options: Options },
-    Http { method: String, url: String, headers: BTreeMap<String, String>, body: String },
+    Http { request: Value, secret: Option<String> },
     Query { database: String, statement: String },
     Transaction { statements: Vec<String> },
     Redis { server: String, words: Vec<String> },
     Text { size: usize },
     Retry { until: u32 },
     Fatal,
+}
+
+#[derive(Deserialize)]
+struct HttpRequest {
+    method: String,
+    url: String,
+    headers: BTreeMap<String, String>,
+    body: String,
+    password: Option<String>,
 }
 
 /// Durations are in milliseconds.
@@ -69,6 +80,8 @@ fn make(ctx: &Context, call: Call) -> Result<Value> {
             })
         }
         Call::Env { name } => shown(ctx.env(&name)),
+        Call::EnvPrefix { name, length } => ctx.env(&name)?.chars().take(length).collect::<String>().into(),
+        Call::Hmac { secret, algorithm, text, times } => shown(ctx.hmac(&secret, &algorithm, text.repeat(times))),
         Call::Get { key } => shown(ctx.state().get::<Value>(&key)),
         Call::Set { key, value } => shown(ctx.state().set(&key, value)),
         Call::Fill { key, size } => shown(ctx.state().set(&key, "x".repeat(size))),
@@ -84,11 +97,7 @@ fn make(ctx: &Context, call: Call) -> Result<Value> {
         Call::Wait { name, ms } => json!(ctx.wait(&name, Duration::from_millis(ms))?),
         Call::Enqueue { task, payload, options } => shown(ctx.enqueue(new_job(task, payload, options)).map(drop)),
         Call::Then { task, payload, options } => shown(ctx.then(new_job(task, payload, options)).map(drop)),
-        Call::Http { method, url, headers, body } => {
-            let request = ctx.http().request(method, url).body(body);
-            let response = headers.iter().fold(request, |request, (name, value)| request.header(name, value)).send();
-            shown(response.map(|it| json!({"status": it.status, "url": it.url, "seen": it.json::<Value>().ok()})))
-        }
+        Call::Http { request, secret } => send(ctx, &request, secret)?,
         Call::Query { database, statement } => {
             shown(ctx.sql(&database).query::<BTreeMap<String, i64>>(&statement, &[]))
         }
@@ -105,6 +114,21 @@ fn make(ctx: &Context, call: Call) -> Result<Value> {
         Call::Retry { .. } => Value::Null,
         Call::Fatal => return Err(Error::fatal("never")),
     })
+}
+
+/// With `secret`, the text SECRET stands for that secret's placeholder, in the request and in the response's URL.
+fn send(ctx: &Context, request: &Value, secret: Option<String>) -> Result<Value> {
+    let placeholder = secret.map_or(Ok("SECRET".into()), |name| ctx.env(&name))?;
+    let HttpRequest { method, url, headers, body, password } =
+        serde_json::from_str(&request.to_string().replace("SECRET", &placeholder))?;
+    let mut request = ctx.http().request(method, url).body(body);
+    if password.is_some() {
+        request = request.basic_auth("ada", password);
+    }
+    let response = headers.iter().fold(request, |request, (name, value)| request.header(name, value)).send();
+    Ok(shown(response.map(|it| {
+        json!({"status": it.status, "url": it.url.replace(&placeholder, "SECRET"), "seen": it.json::<Value>().ok()})
+    })))
 }
 
 /// The value, or the name of the kind of error.
