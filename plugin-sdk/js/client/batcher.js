@@ -1,8 +1,9 @@
 // Lets concurrent calls of `enqueue` share requests.
 
 import { onAbort } from "./abort.js";
-import { conflict, copyError, Refused, ThalloError } from "./errors.js";
+import { conflict, copyError, Refused, ThalloError, Unauthorized } from "./errors.js";
 import { countThatFit, enqueueRequest, refusedJob } from "./requests.js";
+import { currentSpan, inSharedSpan } from "./trace.js";
 import { isTransient } from "./transport.js";
 
 /** @import { Stored } from "./answers.js" */
@@ -15,6 +16,7 @@ import { isTransient } from "./transport.js";
  * @property {string} json
  * @property {number} size
  * @property {number} calledAt
+ * @property {import("./trace.js").Span | undefined} span
  * @property {boolean} isSettled
  * @property {(receipt: Stored) => void} resolve
  * @property {(error: unknown) => void} reject
@@ -47,8 +49,9 @@ export class Batcher {
    */
   add({ json, size }, signal) {
     return new Promise((resolve, reject) => {
+      const [calledAt, span] = [performance.now(), currentSpan()];
       /** @type {Call} */
-      const call = { json, size, calledAt: performance.now(), isSettled: false, resolve, reject, unlink: undefined };
+      const call = { json, size, calledAt, span, isSettled: false, resolve, reject, unlink: undefined };
       if (signal) call.unlink = onAbort(signal, (reason) => settle(call).reject(reason));
       this.#waiting.push(call);
     });
@@ -72,13 +75,13 @@ export class Batcher {
     // There is no need to go on once every caller has aborted.
     request.beforeRetry = () => (calls.every((call) => call.isSettled) ? [] : undefined);
     try {
-      const receipts = await this.#transport.send(request);
+      const receipts = await inSharedSpan(calls, () => this.#transport.send(request));
       for (const [index, receipt] of receipts.entries()) {
         if (receipt.conflict === undefined) settle(calls[index]).resolve(receipt);
         else settle(calls[index]).reject(conflict(receipt.conflict));
       }
     } catch (error) {
-      if (error instanceof Refused && calls.length > 1) await this.#sendTheRest(calls, error);
+      if (calls.length > 1 && mayConcernOnlySomeJobs(error)) await this.#sendTheRest(calls, error);
       else this.#fail(calls, error);
     }
   }
@@ -86,7 +89,7 @@ export class Batcher {
   /**
    * After a refusal, fails only the call whose job was refused.
    * @param {Call[]} calls
-   * @param {Refused} error
+   * @param {Refused | Unauthorized} error
    */
   async #sendTheRest(calls, error) {
     const refused = refusedJob(error);
@@ -94,7 +97,7 @@ export class Batcher {
       settle(calls[refused.index]).reject(copyError(error, { message: refused.why }));
       this.#waiting = calls.concat(this.#waiting);
     } else {
-      // The refusal names no job, as when the request was too large for a proxy. Halving it finds the cause.
+      // The refusal gives no index, as when the request was too large for a proxy. Halving it finds the cause.
       const half = Math.ceil(calls.length / 2);
       await this.#send(calls.slice(0, half));
       await this.#send(calls.slice(half));
@@ -114,6 +117,15 @@ export class Batcher {
       settle(call).reject(copyError(error, { mayHaveActed: false }));
     }
   }
+}
+
+/**
+ * @param {unknown} error
+ * @returns {error is Refused | Unauthorized}
+ */
+function mayConcernOnlySomeJobs(error) {
+  // A node ends its message so when the token may enqueue, but not one of these jobs.
+  return error instanceof Refused || (error instanceof Unauthorized && error.message.endsWith("nothing was stored"));
 }
 
 /** @param {Call} call */

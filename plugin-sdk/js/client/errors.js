@@ -50,7 +50,7 @@ export class Unavailable extends ThalloError {
   name = "Unavailable";
 }
 
-/** The token is missing or wrong, or the node does not serve this caller without one. */
+/** The token is missing, is wrong or does not allow the call, or the node does not serve this caller without one. */
 export class Unauthorized extends ThalloError {
   name = "Unauthorized";
 }

@@ -20,6 +20,7 @@ export { JobHandle } from "./handle.js";
 /** @typedef {types.OutboxRow} OutboxRow */
 /** @typedef {types.ResultOptions} ResultOptions */
 /** @typedef {types.Schedule} Schedule */
+/** @typedef {types.Usage} Usage */
 
 /**
  * @template {types.TaskMap<Tasks>} [Tasks=types.AnyTasks]

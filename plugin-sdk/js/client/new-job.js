@@ -7,6 +7,7 @@ import { Buffer } from "node:buffer";
 import { toJson } from "../src/codec.js";
 import { Invalid, millis } from "../src/errors.js";
 import { Refused } from "./errors.js";
+import { traceHeaders } from "./trace.js";
 import { ulid } from "./ulid.js";
 
 /**
@@ -43,6 +44,7 @@ const FIELDS = new Map([
 
 /**
  * A job with no id gets one here, so that a caller who never hears from the node can still send it again safely.
+ * The job also gets the current trace, so this must run in the caller's own context.
  * @param {unknown} task
  * @param {unknown} payload
  * @param {Record<string, unknown>} fields
@@ -125,12 +127,19 @@ function fieldsJson(fields, others) {
     throw refusal(`a job's fields must be an object, not ${kindOf(fields)}`);
   }
   let json = "";
+  /** @type {any} */
+  let ownHeaders;
   for (const key in fields) {
     if (others.includes(key)) continue;
     const field = FIELDS.get(key);
     if (!field) throw refusal(`a job has no field \`${key}\`: its fields are ${[...FIELDS.keys()].join(", ")}`);
-    if (fields[key] != null) json += `,"${field[0]}":${JSON.stringify(field[1](fields[key], `\`${key}\``))}`;
+    if (fields[key] == null) continue;
+    const value = field[1](fields[key], `\`${key}\``);
+    if (key === "headers") ownHeaders = value;
+    else json += `,"${field[0]}":${JSON.stringify(value)}`;
   }
+  const allHeaders = withTrace(ownHeaders);
+  if (allHeaders) json += `,"headers":${JSON.stringify(allHeaders)}`;
   if (json === "") return json;
   if (fields.delay != null && fields.runAt != null) throw refusal("give `delay` or `runAt`, not both");
   if (fields.exclusive != null && fields.group != null) throw refusal("give `exclusive` or `group`, not both");
@@ -234,6 +243,19 @@ function headers(value, what) {
   });
   if (size > MAX_HEADER_BYTES) throw refusal(`the headers are ${size} bytes, past the limit of ${MAX_HEADER_BYTES}`);
   return Object.fromEntries(entries);
+}
+
+/**
+ * Adds the caller's trace, unless the job has a trace of its own, or its headers have no room.
+ * @param {Record<string, string> | undefined} own
+ */
+function withTrace(own) {
+  const trace = traceHeaders();
+  if (!trace || !own) return own ?? trace;
+  if (Object.keys(own).some((key) => key.toLowerCase() === "traceparent")) return own;
+  // A `tracestate` belongs to its `traceparent`.
+  const all = [...Object.entries(own).filter(([key]) => key.toLowerCase() !== "tracestate"), ...Object.entries(trace)];
+  return Buffer.byteLength(all.flat().join("")) > MAX_HEADER_BYTES ? own : Object.fromEntries(all);
 }
 
 /** @param {unknown} value */

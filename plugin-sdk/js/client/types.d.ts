@@ -6,7 +6,7 @@ import type { Options } from "../src/follow-ups.js";
 import type { JobHandle } from "./handle.js";
 
 export interface ClientOptions {
-  /** The node's `http.token`. By default, `THALLO_TOKEN`. */
+  /** The node's `http.token`, or one of its `http.tokens`. By default, `THALLO_TOKEN`. */
   token?: string | undefined;
   /** The milliseconds that the node has to answer each try of a request: 5,000 by default. */
   timeout?: number | undefined;
@@ -112,10 +112,22 @@ export interface Job {
   runAt: Date | null;
   startedAt: Date | null;
   finishedAt: Date | null;
+  /** What its latest attempts used, oldest first. */
+  usage: Usage[];
   failures: { attempt: number; at: Date; error: string }[];
   log: { attempt: number; at: Date; level: "error" | "warn" | "info" | "debug" | "trace"; message: string }[];
   /** The saved steps, which `jobs` leaves out. */
   steps?: { name: string; result: unknown }[];
+}
+
+/** What one attempt used of its node. */
+export interface Usage {
+  attempt: number;
+  cpuMicros: number;
+  /** How long the handler waited in its node: for servers, for the store, or in a sleep. */
+  hostWaitMicros: number;
+  /** The size of the instance's memory, which earlier jobs of a warm instance may have made grow. */
+  peakMemoryBytes: number;
 }
 
 export interface Progress {
@@ -171,6 +183,8 @@ export interface ClusterEvent {
   attempt?: number;
   progress?: Progress;
   plugin?: string;
+  /** For an operator's action over HTTP, the name of the token that it came with. */
+  token?: string;
   detail?: string;
 }
 

@@ -17,6 +17,7 @@ const DEFAULTS = {
   attempt: 0,
   priority: 0,
   headers: {},
+  usage: [],
   failures: [],
   log: [],
 };

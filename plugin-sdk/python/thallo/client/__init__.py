@@ -23,7 +23,7 @@ from ._errors import (
     Unreachable,
 )
 from ._new_job import JobFields, NewJob
-from ._records import Event, Failure, Job, JobState, LogLine, Progress, Schedule, ScheduledRun
+from ._records import Event, Failure, Job, JobState, LogLine, Progress, Schedule, ScheduledRun, Usage
 from ._sync import Client, EventStream, JobHandle
 from ._task import Task
 
@@ -58,4 +58,5 @@ __all__ = [
     "Unavailable",
     "UnexpectedAnswer",
     "Unreachable",
+    "Usage",
 ]

@@ -10,6 +10,7 @@ from ._new_job import NewJob
 from ._operations import Receipt
 from ._requests import Operation
 from ._settings import Settings
+from ._trace import current_span, trace_headers
 
 H = TypeVar("H")
 
@@ -39,6 +40,7 @@ class BulkEnqueue(Generic[H]):
 
     def __init__(self, settings: Settings, to_handle: Callable[[Receipt], H]) -> None:
         self._settings, self._to_handle = settings, to_handle
+        self._trace = trace_headers(current_span())
         self._batch = Batch()
         self._handles: list[H] = []
         self._conflicts: dict[int, str] = {}
@@ -46,7 +48,7 @@ class BulkEnqueue(Generic[H]):
     def add(self, job: NewJob[Any]) -> Operation[None]:
         if not isinstance(job, NewJob):
             raise Refused(f"enqueue_all takes each job as a NewJob(task, payload), not a {type(job).__name__}")
-        job = job.with_id()
+        job = job.with_id().with_trace(self._trace)
         if not self._batch.has_room_for(job):
             yield from self.flush()
         self._batch.add(job)

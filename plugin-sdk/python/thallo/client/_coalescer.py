@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ._batch import Batch
-from ._errors import Conflict, Refused, ThalloError
+from ._errors import Conflict, Refused, ThalloError, Unauthorized
 from ._new_job import NewJob
 from ._operations import Receipt
 from ._requests import is_transient
+from ._trace import current_span, in_shared_span, trace_headers
 
 # Takes the jobs of one request, and whether it may be sent again after a failure.
 Store = Callable[[Sequence[NewJob[Any]], bool], Awaitable[list[Receipt | Conflict]]]
@@ -21,6 +22,7 @@ Store = Callable[[Sequence[NewJob[Any]], bool], Awaitable[list[Receipt | Conflic
 class _Call:
     job: NewJob[Any]
     answer: asyncio.Future[Receipt]
+    span: Any
     may_retry: bool = True
 
 
@@ -36,7 +38,8 @@ class Coalescer:
         self._sender: asyncio.Task[None] | None = None
 
     def add(self, job: NewJob[Any]) -> asyncio.Future[Receipt]:
-        call = _Call(job, asyncio.get_running_loop().create_future())
+        span = current_span()
+        call = _Call(job.with_trace(trace_headers(span)), asyncio.get_running_loop().create_future(), span)
         self._waiting.append(call)
         if self._sender is None or self._sender.done():
             self._sender = asyncio.create_task(self._send_all())
@@ -68,7 +71,8 @@ class Coalescer:
 
     async def _send(self, calls: list[_Call]) -> None:
         try:
-            receipts = await self._store([call.job for call in calls], calls[-1].may_retry)
+            with in_shared_span([call.span for call in calls]):
+                receipts = await self._store([call.job for call in calls], calls[-1].may_retry)
         except Exception as error:  # noqa: BLE001 - Each caller raises it.
             failure = error
         else:
@@ -80,7 +84,7 @@ class Coalescer:
                 else:
                     call.answer.set_result(receipt)
             return
-        if isinstance(failure, Refused) and not failure.may_have_acted and len(calls) > 1:
+        if len(calls) > 1 and _may_concern_only_some_jobs(failure):
             # The node has stored none of them. Halving finds the refused jobs, and stores the others in order.
             await self._send(calls[: len(calls) // 2])
             await self._send(calls[len(calls) // 2 :])
@@ -92,6 +96,14 @@ class Coalescer:
         for call in calls:
             if not call.answer.done():
                 call.answer.set_exception(_error_for(call.job, failure))
+
+
+def _may_concern_only_some_jobs(failure: Exception) -> bool:
+    if not isinstance(failure, ThalloError) or failure.may_have_acted:
+        return False
+    # A node ends its message so when the token may enqueue, but not one of these jobs.
+    is_job_forbidden = isinstance(failure, Unauthorized) and str(failure).endswith("nothing was stored")
+    return is_job_forbidden or isinstance(failure, Refused)
 
 
 def _error_for(job: NewJob[Any], shared: Exception) -> Exception:

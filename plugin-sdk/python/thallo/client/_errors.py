@@ -40,7 +40,7 @@ class Unavailable(ThalloError):
 
 
 class Unauthorized(ThalloError):
-    """The token is wrong or missing, or a node with no token does not serve this caller."""
+    """The token is wrong, is missing or does not allow the call, or a node with no token does not serve this caller."""
 
 
 class Refused(ThalloError, ValueError):

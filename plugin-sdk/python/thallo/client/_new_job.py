@@ -51,7 +51,7 @@ class JobFields(TypedDict, total=False):
 class NewJob(Generic[Result_co]):
     """A job for `enqueue_all`. It takes what `enqueue` takes, and raises `Refused` if the job is wrong."""
 
-    __slots__ = ("_members", "decode", "id", "queue", "task", "unique")
+    __slots__ = ("_headers", "_headers_member", "_members", "decode", "id", "queue", "task", "unique")
 
     @overload
     def __init__(self, task: Task[None, Result_co], **fields: Unpack[JobFields]) -> None: ...
@@ -62,9 +62,10 @@ class NewJob(Generic[Result_co]):
     def __init__(self, task: Task[Any, Any] | str, payload: object = NO_PAYLOAD, **fields: Any) -> None:
         name, decode = (task.name, task.decode) if isinstance(task, Task) else (task, None)
         try:
-            job = {"task": _task_name(name)} | _check_fields(fields)
+            job: dict[str, Any] = {"task": _task_name(name)} | _check_fields(fields)
             self.id: str | None = job.pop("id", None)
-            # The text between the job's braces, but for its id.
+            self._set_headers(job.pop("headers", {}))
+            # The text between the job's braces, but for its id and its headers.
             self._members = _json.encode(job)[1:-1] + _payload_member(payload)
         except Refused as error:
             raise Refused(f"the job for {name!r} is refused: {error}") from None
@@ -81,19 +82,35 @@ class NewJob(Generic[Result_co]):
         job.id = new_ulid()
         return job
 
+    def with_trace(self, trace: Mapping[str, str]) -> Self:
+        """A copy with the headers `trace`, unless this job has a trace of its own, or its headers have no room."""
+        if not trace or any(name.lower() == "traceparent" for name in self._headers):
+            return self
+        # A `tracestate` belongs to its `traceparent`.
+        headers = {name: it for name, it in self._headers.items() if name.lower() != "tracestate"} | dict(trace)
+        if _headers_size(headers) > _MAX_HEADERS_BYTES:
+            return self
+        job = copy.copy(self)
+        job._set_headers(headers)
+        return job
+
     def to_json(self) -> bytes:
         """The job as the API and the sources take it."""
         if self.id is None:
-            return b"{%b}" % self._members
-        return b'{"id":%b,%b}' % (_json.encode(self.id), self._members)
+            return b"{%b%b}" % (self._members, self._headers_member)
+        return b'{"id":%b,%b%b}' % (_json.encode(self.id), self._members, self._headers_member)
 
     @property
     def size(self) -> int:
         """About how many bytes its JSON has."""
-        return len(self._members) + len(self.id or "") + len('{"id":"",},')
+        return len(self._members) + len(self._headers_member) + len(self.id or "") + len('{"id":"",},')
 
     def __repr__(self) -> str:
         return f"NewJob({self.task!r}, id={self.id!r})"
+
+    def _set_headers(self, headers: dict[str, str]) -> None:
+        self._headers = headers
+        self._headers_member = b',"headers":%b' % _json.encode(headers) if headers else b""
 
 
 def new_ulid() -> str:
@@ -210,9 +227,13 @@ def _headers(value: object, what: str) -> dict[str, str]:
     headers = {_text(name, "a header's name"): _text(it, f"the header {name!r}") for name, it in value.items()}
     if any(len(name.encode()) > _MAX_NAME_BYTES for name in headers):
         raise Refused(f"a header's name is past the limit of {_MAX_NAME_BYTES} bytes")
-    if (size := sum(len((name + it).encode()) for name, it in headers.items())) > _MAX_HEADERS_BYTES:
+    if (size := _headers_size(headers)) > _MAX_HEADERS_BYTES:
         raise Refused(f"the headers are {size} bytes, past the limit of {_MAX_HEADERS_BYTES}")
     return headers
+
+
+def _headers_size(headers: Mapping[str, str]) -> int:
+    return sum(len((name + value).encode()) for name, value in headers.items())
 
 
 _CHECKS: dict[str, Callable[[object, str], object]] = {

@@ -13,6 +13,7 @@ from typing import Any
 from ._errors import Refused
 from ._new_job import NewJob, full_name
 from ._operations import Receipt
+from ._trace import current_span, trace_headers
 
 DEFAULT_TABLE = "thallo_outbox"
 
@@ -24,7 +25,7 @@ class OutboxRow:
     def __init__(self, job: NewJob[Any], table: str) -> None:
         if not isinstance(table, str) or not _TABLE.fullmatch(table):
             raise Refused(f"{table!r} is not `table` or `schema.table`, each of up to 50 letters, digits and `_`")
-        self.job, self.table = job.with_id(), table
+        self.job, self.table = job.with_id().with_trace(trace_headers(current_span())), table
         # With the queue in its own column, the database need not parse the job to route it.
         self._values = (job.queue, self.job.to_json().decode())
         self.receipt = Receipt(

@@ -26,6 +26,18 @@ class Failure:
 
 
 @dataclass(frozen=True)
+class Usage:
+    """What one attempt used of its node."""
+
+    attempt: int
+    cpu_micros: int
+    host_wait_micros: int
+    """How long the handler waited in its node: for servers, for the store, or in a sleep."""
+    peak_memory_bytes: int
+    """The size of the instance's memory, which earlier jobs of a warm instance may have made grow."""
+
+
+@dataclass(frozen=True)
 class LogLine:
     attempt: int
     at: datetime
@@ -69,6 +81,8 @@ class Job:
     run_at: datetime | None = field(repr=False)
     started_at: datetime | None = field(repr=False)
     finished_at: datetime | None = field(repr=False)
+    usage: list[Usage] = field(repr=False)
+    """What its latest attempts used, oldest first."""
     failures: list[Failure] = field(repr=False)
     log: list[LogLine] = field(repr=False)
     steps: dict[str, Any] = field(repr=False)
@@ -117,6 +131,8 @@ class Event:
     node: str | None = None
     plugin: str | None = None
     detail: str | None = None
+    token: str | None = None
+    """For an operator's action over HTTP, the name of the token that it came with."""
 
 
 def read_job(shown: Json) -> Job:
@@ -132,6 +148,7 @@ def read_job(shown: Json) -> Job:
         **converted,
         enqueued_at=_time(shown["enqueued_at"]),
         progress=_progress(shown),
+        usage=[_usage(it) for it in shown.get("usage", [])],
         failures=[Failure(it["attempt"], _time(it["at"]), it["error"]) for it in shown["failures"]],
         log=[LogLine(it["attempt"], _time(it["at"]), it["level"], it["message"]) for it in shown["log"]],
         steps={step["name"]: read_value(step, "result") for step in shown.get("steps", [])},
@@ -148,7 +165,8 @@ def read_schedule(shown: Json) -> Schedule:
 
 
 def read_event(shown: Json) -> Event:
-    plain = {name: shown.get(name) for name in ("id", "task", "queue", "group", "attempt", "node", "plugin", "detail")}
+    names = ("id", "task", "queue", "group", "attempt", "node", "plugin", "detail", "token")
+    plain = {name: shown.get(name) for name in names}
     return Event(shown["kind"], shown["event"], _time(shown["at"]), progress=_progress(shown), **plain)
 
 
@@ -188,6 +206,10 @@ def _encoded_bytes(shown: Json, name: str) -> bytes | None:
 
 def _skip_punctuation(text: str, start: int) -> int:
     return match.end() if (match := _PUNCTUATION.match(text, start)) else start
+
+
+def _usage(shown: Json) -> Usage:
+    return Usage(shown["attempt"], shown["cpu_micros"], shown["host_wait_micros"], shown["peak_memory_bytes"])
 
 
 def _progress(shown: Json) -> Progress | None:

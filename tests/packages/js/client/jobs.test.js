@@ -25,6 +25,16 @@ for (const store of STORES) {
       assert.equal(await shared.client.result(handle.id, { timeout: 0 }), 5);
     });
 
+    it("gives the usage of a job's attempts", async () => {
+      const handle = await shared.client.enqueue("probe.retry_after", 1);
+      assert.equal(await handle.result(), 2);
+      const { usage } = await shared.client.job(handle.id);
+      assert.deepEqual(usage.map(({ attempt }) => attempt), [1, 2]);
+      const [shown] = (await shared.node.api("GET", `/v1/jobs/${handle.id}`)).usage;
+      const { cpu_micros: cpuMicros, host_wait_micros: hostWaitMicros, peak_memory_bytes: peakMemoryBytes } = shown;
+      assert.deepEqual(usage[0], { attempt: 1, cpuMicros, hostWaitMicros, peakMemoryBytes });
+    });
+
     it("keeps integers past 2^53, lone surrogates and a user's own keys exact", async () => {
       const payload = { big: 2n ** 70n, low: -(2n ** 53n) - 1n, text: "\ud83d é😀\0", run_at: "x", a_b: { at: 1 } };
       assert.deepEqual(await echo(payload), payload);

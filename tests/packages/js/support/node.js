@@ -56,7 +56,7 @@ export async function startNode({ store = "sqlite", config = "", plugins = {}, t
   });
   let url;
   try {
-    [url] = await server.logged(/(?<=the API are at )http:\/\/127\.0\.0\.1:\d+(?=")/);
+    [url] = await server.logged(/(?<=the API are at )https?:\/\/127\.0\.0\.1:\d+(?=")/);
     await server.logged(/"message":"ready"/);
   } catch (error) {
     await Promise.all([server.stop(), redis?.stop()]);

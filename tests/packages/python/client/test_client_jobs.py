@@ -241,6 +241,14 @@ def test_events_and_results_outlast_a_restart_of_the_node(connect, start_node):
         assert (next(events).id, handle.result(60)) == (handle.id, 2)
 
 
+def test_a_job_has_the_usage_of_its_attempts(client, node):
+    handle = client.enqueue("probe.retry_after", 1)
+    assert handle.result(60) == 2
+    usage = client.job(handle.id).usage
+    assert [vars(it) for it in usage] == node.http.get(f"/v1/jobs/{handle.id}").json()["usage"]
+    assert [(it.attempt, it.peak_memory_bytes > 0) for it in usage] == [(1, True), (2, True)]
+
+
 def test_importing_the_client_loads_none_of_the_handler_sdk_and_no_database_library():
     listing = "import sys, thallo.client; print(*sys.modules)"
     loaded = set(

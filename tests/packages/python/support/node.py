@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import signal
+import ssl
 import subprocess
 import time
 from contextlib import ExitStack
@@ -34,10 +35,11 @@ class Node:
 
     `config` is text for thallo.toml, without the tables [store], [http] and [loader], which come from the arguments.
     `plugins` lists files, or names in target/guests. A dictionary also renames them: {"probe": "probe-wasip2"}.
+    With `certificates`, from `support.certificates.certify`, it serves HTTPS.
     """
 
-    def __init__(self, folder, config="", *, plugins=(), store=None, token=None):
-        self.folder, self.token, self.url = Path(folder), token, None
+    def __init__(self, folder, config="", *, plugins=(), store=None, token=None, certificates=None):
+        self.folder, self.token, self.certificates, self.url = Path(folder), token, certificates, None
         self.store = store or {"url": f"sqlite:{self.folder / 'thallo.db'}"}
         self._running = ExitStack()
         (self.folder / "plugins").mkdir(parents=True)
@@ -50,6 +52,8 @@ class Node:
             "http": {"listen": "127.0.0.1:0"} | ({"token": token} if token else {}),
             "loader": {"cache_dir": str(GUESTS / "cache"), "auto_rollback": False},
         }
+        if certificates:
+            tables["http.tls"] = {"cert": str(certificates.certificate), "key": str(certificates.key)}
         lines = [config]
         for table, keys in tables.items():
             lines += [f"[{table}]", *(f"{key} = {json.dumps(value)}" for key, value in keys.items())]
@@ -57,11 +61,14 @@ class Node:
 
     def start(self):
         """Returns once the plugins are loaded. After a `stop`, the node comes back on the same store and port."""
-        command = [BINARY, "run", *(["--listen", self.url.removeprefix("http://")] if self.url else [])]
+        command = [BINARY, "run", *(["--listen", self.url.partition("://")[2]] if self.url else [])]
         self._running.enter_context(daemon(command, self.folder, lambda log: " ready " in log, stop=signal.SIGKILL))
-        self.url = re.search(r"the API are at (http://[\d.:]+)", self.log())[1]
+        self.url = re.search(r"the API are at (https?://[\d.:]+)", self.log())[1]
         headers = {"authorization": f"Bearer {self.token}"} if self.token else {}
-        self.http = httpx.Client(base_url=self.url, headers=headers, timeout=PATIENCE_SECONDS + 5, trust_env=False)
+        verify = ssl.create_default_context(cafile=self.certificates.authority) if self.certificates else True
+        self.http = httpx.Client(
+            base_url=self.url, headers=headers, verify=verify, timeout=PATIENCE_SECONDS + 5, trust_env=False
+        )
         self._running.enter_context(self.http)
         wait_for(lambda: self.http.get("/readyz").is_success, "the node to be ready")
         return self
