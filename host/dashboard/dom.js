@@ -67,6 +67,8 @@ function keyOf(node) {
  */
 function update(node, fresh) {
   if (node instanceof Element && fresh instanceof Element) {
+    // The reader opens and closes these, and a refresh must not undo that.
+    if (node instanceof HTMLDetailsElement) fresh.toggleAttribute("open", node.open);
     for (const name of node.getAttributeNames()) if (!fresh.hasAttribute(name)) node.removeAttribute(name);
     for (const { name, value } of fresh.attributes) if (node.getAttribute(name) !== value) node.setAttribute(name, value);
     for (const name of HANDLERS) Reflect.set(node, name, Reflect.get(fresh, name));

@@ -4,7 +4,7 @@ import { amend, amendAll, assign, drainNode, pausePlugin, pauseQueue, rollBack, 
 import { errorsOf, haltedGroups, total } from "./api.js";
 import { h } from "./dom.js";
 import { count, duration, number, secondsBetween } from "./format.js";
-import { digest, excerpt, link, linkButton, time } from "./parts.js";
+import { digest, errorExcerpt, excerpt, link, linkButton, time } from "./parts.js";
 
 /** @type {Tone[]} */
 const URGENCY = ["bad", "warn", "info"];
@@ -73,7 +73,7 @@ export function ofCause(found, state, partial, status, plugins) {
     key: JSON.stringify(filter),
     tone: state === "dead" ? "bad" : "warn",
     title: [link("jobs", filter, jobs), h("small", null, link("job", { id: found.last_job }, ["latest ", time(found.last_at, status)]))],
-    detail: excerpt(found.last_error),
+    detail: errorExcerpt(found.last_error),
     actions: state === "parked" ? linkButton("Plugins", "plugins") : [rollBack(plugin), amendAll("retry", filter)],
   };
 }
@@ -88,7 +88,7 @@ function ofHalted({ queue, group, length, longer, head }) {
     key: `halted ${queue} ${group}`,
     tone: "bad",
     title: link("job", { id: head?.id }, title),
-    detail: excerpt(head?.error),
+    detail: errorExcerpt(head?.error),
     actions: head && amend("retry", head.id),
   };
 }

@@ -54,7 +54,19 @@ export function clock(time) {
 
 /** @param {number} bytes */
 export function size(bytes) {
+  if (bytes < 2 ** 20) return `${Math.round(bytes / 2 ** 10)} KiB`;
   return bytes < 2 ** 30 ? `${Math.round(bytes / 2 ** 20)} MiB` : `${(bytes / 2 ** 30).toFixed(1)} GiB`;
+}
+
+/**
+ * An error's first line, and the lines below it, which are usually a stack.
+ * @param {string} error
+ */
+export function splitError(error) {
+  const lines = error.trim().split("\n");
+  // A Rust panic has only its place and a colon on the first line, and its message on the second.
+  const isContinued = lines[0].endsWith(":") && /^\S/.test(lines[1] ?? "");
+  return { message: lines.splice(0, isContinued ? 2 : 1).join(" "), below: lines };
 }
 
 /**

@@ -2,7 +2,7 @@
 
 import { withQuery } from "./api.js";
 import { h } from "./dom.js";
-import { number, relative } from "./format.js";
+import { number, relative, splitError } from "./format.js";
 
 /** @type {Record<State, Tone>} */
 export const STATES = {
@@ -125,6 +125,14 @@ export function excerpt(content) {
   return content && h("code.excerpt", null, content.slice(0, 400));
 }
 
+/**
+ * A job's error in a list: only its first line, since a stack may follow.
+ * @param {string | null | undefined} error
+ */
+export function errorExcerpt(error) {
+  return excerpt(error && splitError(error).message);
+}
+
 /** @param {Record<string, Child>} entries Those without a value are left out. */
 export function facts(entries) {
   const given = Object.entries(entries).filter(([, value]) => value);
@@ -136,7 +144,7 @@ export function facts(entries) {
  * @template Row
  * @param {Row[]} rows
  * @param {(row: Row) => string} key
- * @param {[heading: string, cell: (row: Row) => Child, style?: "number" | "wide" | "buttons"][]} columns
+ * @param {[heading: string, cell: (row: Row) => Child, style?: "number" | "wide" | "widest" | "buttons"][]} columns
  */
 export function table(rows, key, columns) {
   const head = columns.map(([name, , style]) => h("th", { scope: "col", class: style }, h("span", null, name)));

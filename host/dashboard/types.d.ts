@@ -103,6 +103,7 @@ interface Job {
   run_at: string | null;
   started_at: string | null;
   finished_at: string | null;
+  usage: { attempt: number; cpu_micros: number; host_wait_micros: number; peak_memory_bytes: number }[];
   failures: { attempt: number; at: string; error: string }[];
   log: { attempt: number; at: string; level: string; message: string }[];
   steps?: { name: string; [field: string]: unknown }[];

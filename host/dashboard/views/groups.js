@@ -4,7 +4,7 @@ import { actionsOn, amend } from "../actions.js";
 import { haltedGroups, scan } from "../api.js";
 import { h } from "../dom.js";
 import { number } from "../format.js";
-import { card, empty, excerpt, heading, jobLink, link, state, table } from "../parts.js";
+import { card, empty, errorExcerpt, heading, jobLink, link, state, table } from "../parts.js";
 
 /** @type {View} */
 export async function groups(status) {
@@ -28,7 +28,7 @@ function list({ groups: rows, partial }, otherwise) {
     ["Jobs", ({ length, longer }) => `${number(length)}${longer ? "+" : ""}`, "number"],
     ["First job", ({ head }) => head && [head.task, h("br"), jobLink(head.id)]],
     ["State", ({ head }) => head && state(head.state)],
-    ["Error", ({ head }) => excerpt(head?.error), "wide"],
+    ["Error", ({ head }) => errorExcerpt(head?.error), "wide"],
     ["Actions", ({ head }) => head?.error && actionsOn(head.state).toReversed().map((action) => amend(action, head.id)), "buttons"],
   ]) : otherwise, remark];
 }

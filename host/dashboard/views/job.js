@@ -3,7 +3,7 @@
 import { actionsOn, amend } from "../actions.js";
 import { Refusal, path, scan } from "../api.js";
 import { h } from "../dom.js";
-import { bytes, clock, count, duration, number, secondsBetween } from "../format.js";
+import { bytes, clock, count, duration, number, secondsBetween, size, splitError } from "../format.js";
 import { card, digest, empty, excerpt, facts, gauge, heading, jobLink, link, state, table, text, time } from "../parts.js";
 import { jobTable } from "./jobs.js";
 
@@ -16,18 +16,19 @@ export async function job(status, query) {
     const advice = "It was deleted, or it finished longer ago than its partition's keep_finished allows.";
     return [heading("Job"), card("Not found", empty("There is no such job", advice))];
   }
-  const { error, progress, steps = [], failures, log, headers } = found;
+  const { error, progress, steps = [], usage, failures, log, headers } = found;
   const buttons = actionsOn(found.state).toReversed().map((action) => amend(action, found.id));
   return [
     heading([found.task, " ", state(found.state)], h("code", null, found.id), buttons),
-    error && card("Error", text(error)),
+    error && card("Error", h("div.error", null, wholeError(error))),
     card("Details", details(found, status), progress && gauge(progress.done, progress.total, "Progress")),
     h("div.pair", { "data-key": "bytes" }, content(found, "payload", "Payload"), content(found, "result", "Result")),
     failures.length > 0 && card("Failed attempts", table(failures, (failure) => failure.at + failure.attempt, [
       ["Attempt", (failure) => failure.attempt, "number"],
       ["When", (failure) => time(failure.at, status)],
-      ["Error", (failure) => h("code.excerpt.whole", null, failure.error), "wide"],
+      ["Error", (failure) => foldedError(failure.error), "widest"],
     ])),
+    usage.length > 0 && card("Usage", usageTable(usage)),
     steps.length > 0 && card("Steps", table(steps, (step) => step.name, [
       ["Step", (step) => step.name],
       ["Saved result", (step) => excerpt(bytes(step, "result")?.text), "wide"],
@@ -52,6 +53,38 @@ async function read(id) {
     if (error instanceof Refusal && ["not_found", "invalid"].includes(error.code)) return null;
     throw error;
   }
+}
+
+/** @param {string} error */
+function wholeError(error) {
+  const { message, below } = splitError(error);
+  return [h("code.excerpt.whole", null, message), below.length > 0 && stack(below)];
+}
+
+/**
+ * The same with its stack folded away, since several attempts often have the same one.
+ * @param {string} error
+ */
+function foldedError(error) {
+  const { message, below } = splitError(error);
+  const summary = h("summary", null, count(below.length, "more line"));
+  return [h("code.excerpt.whole", null, message), below.length > 0 && h("details", null, summary, stack(below))];
+}
+
+/** @param {string[]} frames */
+function stack(frames) {
+  return h("pre.stack", { tabindex: 0 }, frames.join("\n"));
+}
+
+/** @param {Job["usage"]} usage */
+function usageTable(usage) {
+  // An operator's retry counts from 1 again, so an attempt's number is no key.
+  return table(usage, (row) => String(usage.indexOf(row)), [
+    ["Attempt", (row) => row.attempt, "number"],
+    ["CPU time", (row) => duration(row.cpu_micros / 1e6), "number"],
+    ["Waiting", (row) => duration(row.host_wait_micros / 1e6), "number"],
+    ["Peak memory", (row) => size(row.peak_memory_bytes), "number"],
+  ]);
 }
 
 /**

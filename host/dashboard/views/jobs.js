@@ -5,7 +5,7 @@ import { Refusal, path, request, scan, withQuery } from "../api.js";
 import { field } from "../dialog.js";
 import { h } from "../dom.js";
 import { bytes } from "../format.js";
-import { STATES, card, empty, excerpt, gauge, heading, jobLink, link, linkButton, state, table, time } from "../parts.js";
+import { STATES, card, empty, errorExcerpt, excerpt, gauge, heading, jobLink, link, linkButton, state, table, time } from "../parts.js";
 
 const FILTERS = ["contains", "state", "queue", "task", "group", "since", "digest", "cause"];
 const PAGE = 50;
@@ -107,6 +107,6 @@ export function jobTable(rows, status) {
     ["When", (job) => time(job.run_at ?? job.finished_at ?? job.started_at ?? job.enqueued_at, status)],
     ["Error, result or payload", (job) => (job.state === "running" && job.progress
       ? gauge(job.progress.done, job.progress.total, "Progress")
-      : excerpt(job.error ?? (bytes(job, "result") ?? bytes(job, "payload"))?.text)), "wide"],
+      : errorExcerpt(job.error) ?? excerpt((bytes(job, "result") ?? bytes(job, "payload"))?.text)), "wide"],
   ]);
 }

@@ -74,6 +74,40 @@ await browse(async (page) => {
   await confirm("Delete");
   await see("No group is halted");
 
+  // A job's page shows an error's stack, and each list shows only its first line.
+  const frames = [`    at charge (${"src/billing/".repeat(12)}card.rs:7)`, "    at run (src/lib.rs:3)"].join("\n");
+  await api("jobs?wait=2m", { task: "probe.fatal", payload: `the card was declined\n${frames}`, id: "stacked", group: "cards" });
+  await api("jobs?wait=2m", { task: "probe.panic", payload: "the till is empty", max_attempts: 1 });
+  await api("jobs", { task: "probe", id: "next-card", group: "cards" });
+  for (const address of ["", "failures", "jobs", "groups"]) {
+    await open(address);
+    await page.reload();
+    await see("the card was declined");
+    if (address !== "groups") await see(/^panicked at .*: the till is empty$/);
+    assert.doesNotMatch(await page.getByRole("main").textContent(), /at charge/, address);
+  }
+  await open("job?id=stacked");
+  const card = (name) => page.getByRole("region", { name, exact: true });
+  assert.equal(await card("Error").locator("pre").innerText(), frames);
+  const folded = card("Failed attempts").locator("pre");
+  await folded.waitFor({ state: "hidden" });
+  await card("Failed attempts").getByText("2 more lines").click();
+  // The page has been drawn again by the time that it asks for the job a second time.
+  for (let refresh = 0; refresh < 2; refresh++) await page.waitForResponse(/jobs\/stacked/);
+  assert.ok(await folded.isVisible(), "a refresh has folded the stack away");
+  assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), "a stack is wider than a phone");
+  await fetch(`${base}/v1/jobs/stacked`, { method: "DELETE" });
+
+  // It also shows what each attempt used.
+  await api("jobs?wait=2m", { task: "probe.retry_after", payload: 1, id: "twice" });
+  await open("job?id=twice");
+  await page.reload();
+  await card("Usage").waitFor();
+  const column = (name) => card("Usage").locator(`td[data-label="${name}"]`).allTextContents();
+  assert.deepEqual(await column("Attempt"), ["1", "2"]);
+  assert.match(String(await column("CPU time")), /^[\d.]+ [µm]?s,[\d.]+ [µm]?s$/);
+  assert.match(String(await column("Peak memory")), /^[1-9]\d* [KM]iB,[1-9]\d* [KM]iB$/);
+
   await api("jobs?wait=2m", [
     { task: "effects.stepwise", payload: 0, id: "steps" },
     { task: "effects.fan_out", payload: [{ task: ".count", count: 2, payload: "key" }], id: "parent" },
