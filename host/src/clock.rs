@@ -1,4 +1,4 @@
-//! The clock that leases are measured on.
+//! The clocks that leases and attempts are measured on.
 
 use std::time::Duration;
 
@@ -11,6 +11,15 @@ const CLOCK: ClockId = ClockId::Monotonic;
 
 /// The time since boot. Unlike `Instant`, it includes the machine's sleep, during which a lease can run out.
 pub fn uptime() -> Duration {
-    let time = clock_gettime(CLOCK);
+    read(CLOCK)
+}
+
+/// How long this thread has been on a processor.
+pub fn thread_cpu_time() -> Duration {
+    read(ClockId::ThreadCPUTime)
+}
+
+fn read(clock: ClockId) -> Duration {
+    let time = clock_gettime(clock);
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }

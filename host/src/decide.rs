@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use thallo_core::cluster::BarrierScope;
 use thallo_core::job::{
-    AttemptCounts, AttemptHistory, Digest, Failure, JobId, NodeName, Options, Progress, Scope, Spec, Task,
+    AttemptCounts, AttemptHistory, Digest, Failure, JobId, NodeName, Options, Progress, Scope, Spec, Task, Usage,
 };
 use thallo_core::store::{PriorityClass, Settlement, StoredJob, Transition};
 use thallo_core::time::Timestamp;
@@ -108,6 +108,7 @@ impl Policy {
         jitter: f64,
     ) -> Settlement {
         let (attempt, at) = (counts.attempts.saturating_add(1), run.ended_at);
+        add_usage(&mut history, Usage { attempt, ..run.attempt.usage });
         (history.node, history.digest) = (Some(self.node.clone()), Some(run.digest));
         (history.started_at, history.progress) = (Some(run.started_at), run.progress);
         history.log.extend(run.attempt.log);
@@ -171,6 +172,19 @@ pub fn add_failure(history: &mut AttemptHistory, failure: Failure) {
     history.failures.push(failure);
 }
 
+/// Keeps what the latest few attempts have used. A job that snoozes runs more than once in one attempt.
+fn add_usage(history: &mut AttemptHistory, usage: Usage) {
+    // An operator's retry counts from 1 again, so the same number may also be that of an attempt which has failed.
+    let has_failed = history.failures.last().is_some_and(|failure| Some(failure.at) >= history.started_at);
+    match history.usage.last_mut() {
+        Some(last) if last.attempt == usage.attempt && !has_failed => last.add(usage),
+        _ => {
+            history.usage.drain(..history.usage.len().saturating_sub(KEPT_FAILURES - 1));
+            history.usage.push(usage);
+        }
+    }
+}
+
 /// Doubles with each attempt. Jitter takes off up to a quarter, so `max` is never passed.
 fn backoff(Backoff { initial, max }: Backoff, attempt: u32, jitter: f64) -> Duration {
     let doubled = initial.0.as_secs_f64() * 2f64.powi(attempt.min(64) as i32 - 1);
@@ -195,7 +209,7 @@ mod tests {
 
     fn settle(outcome: Outcome, attempts: u32) -> (Transition, u32) {
         let policy = Policy { node: "n".parse().unwrap(), config: PartitionConfig::default() };
-        let (attempt, at) = (Attempt { outcome, log: Vec::new() }, Timestamp(0));
+        let (attempt, at) = (Attempt::new(outcome, Vec::new()), Timestamp(0));
         let run = CompletedAttempt { attempt, digest: Digest([0; 32]), progress: None, started_at: at, ended_at: at };
         let counts = AttemptCounts { attempts, ..AttemptCounts::default() };
         let settled =

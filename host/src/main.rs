@@ -6,6 +6,7 @@ mod cli;
 mod clock;
 mod cluster;
 mod config;
+mod crypto;
 mod daemon;
 mod decide;
 mod feeder;
@@ -17,6 +18,7 @@ mod sandbox;
 mod schedule;
 #[cfg(test)]
 mod simulation;
+mod telemetry;
 
 /// Jobs are allocated on one thread and freed on another, which mimalloc does faster than the system's allocator.
 #[global_allocator]

@@ -85,7 +85,8 @@ try {
   const engine = new Engine(plan);
   engine.start(new Engine(plan).compile(bundled.code), bundled.origins);
   const { memory, taskNames } = runTopLevel(engine);
-  writeFileSync(output, Buffer.concat([writeComponent(plan, interfaces, memory), filesSection(bundled.sources)]));
+  const sections = [engine.interpreterSection(bundled.origins), filesSection(bundled.sources)];
+  writeFileSync(output, Buffer.concat([writeComponent(plan, interfaces, memory), ...sections]));
   writeTaskTypes(pluginName, taskNames);
 } catch (/** @type {any} */ error) {
   if (error.errors) await print(error.errors, "error");

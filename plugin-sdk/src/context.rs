@@ -35,9 +35,15 @@ impl Context {
         SystemTime::UNIX_EPOCH + Duration::from_millis(sys::now_ms())
     }
 
-    /// A value of the plugin's `env` table.
+    /// A value of the plugin's `env` table. For a name in its `secrets` table it gives a placeholder, which the node
+    /// replaces in the headers and the query of a request to that secret's origins.
     pub fn env(&self, name: &str) -> Result<String, HostError> {
         sys::env(name)
+    }
+
+    /// Signs `bytes` with the secret of that name. `algorithm` is `sha1`, `sha256`, `sha384` or `sha512`.
+    pub fn hmac(&self, secret: &str, algorithm: &str, bytes: impl AsRef<[u8]>) -> Result<Vec<u8>, HostError> {
+        sys::hmac(secret, algorithm, bytes.as_ref())
     }
 }
 

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{self, Poll, Wake, Waker};
 use std::time::Duration;
 
+use crate::sys::awaiting;
 use crate::sys::poll::{self, Events};
 use crate::{Error, Result, sys};
 
@@ -71,6 +72,7 @@ impl Future for Wait {
             if let Some(key) = self.key {
                 let Some((_, waker)) = waiting.entries.get_mut(&key) else { return Poll::Ready(()) };
                 waker.clone_from(task.waker());
+                awaiting::here();
             } else {
                 waiting.last_key += 1;
                 waiting.entries.insert(waiting.last_key, (self.event, task.waker().clone()));
@@ -129,7 +131,10 @@ fn take_ready(may_block: bool) -> Vec<Waker> {
     let times = events.iter().filter_map(|(_, event)| if let Event::Time(time) = event { Some(*time) } else { None });
     let timeout = if may_block { times.min().map(|time| time.saturating_sub(poll::monotonic_ns())) } else { Some(0) };
 
-    let mut ready = poll::wait(&wanted, timeout);
+    let Some(mut ready) = awaiting::wait(&wanted, timeout) else {
+        // The node wants to know where the futures wait. Each tells it when it is polled again.
+        return WAITING.with_borrow(|waiting| waiting.entries.values().map(|(_, waker)| waker.clone()).collect());
+    };
     ready.sort_unstable_by_key(|events| events.id);
     let now = poll::monotonic_ns();
     let ready_for = |id: u32| {

@@ -24,7 +24,7 @@ async fn listed(shard: &Shard) -> Vec<(BlobId, u32)> {
 }
 
 async fn push(admin: &Admin, number: u8) {
-    admin.push_plugin(&name("p"), digest(number), vec![number].into()).await.unwrap();
+    admin.push_plugin(&name("p"), digest(number), Default::default(), vec![number].into()).await.unwrap();
 }
 
 async fn chunks_come_back_exactly_and_go_with_their_blob(shard: Shard) {
@@ -52,7 +52,13 @@ async fn chunks_come_back_exactly_and_go_with_their_blob(shard: Shard) {
 async fn a_pushed_file_comes_back_whole_or_not_at_all(shard: Shard) {
     let admin = shard.admin();
     let file: Bytes = (0..251).cycle().take(2 * MAX_CHUNK_BYTES + 1).collect();
-    let pushed = admin.push_plugin(&name("p"), digest(1), file.clone()).await.unwrap().control.pushed.remove(0);
+    let pushed = admin
+        .push_plugin(&name("p"), digest(1), Default::default(), file.clone())
+        .await
+        .unwrap()
+        .control
+        .pushed
+        .remove(0);
     assert_eq!(listed(&shard).await, [(pushed.blob.clone(), 3)]);
     assert!(admin.fetch_plugin(&pushed).await.unwrap() == file);
     shard.delete_blob(&pushed.blob).await.unwrap();

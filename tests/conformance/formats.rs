@@ -52,7 +52,7 @@ async fn fill(shard: Shard) {
     });
     shard.heartbeat(&Heartbeat { swap, ..node.beat(LeaseAction::Renew) }, Some(Report::default())).await.unwrap();
     shard.publish(&[Event::new(Timestamp(0), EventKind::Node, "joined")]).await.unwrap();
-    shard.admin().push_plugin(&name("p"), Digest([7; 32]), "code".into()).await.unwrap();
+    shard.admin().push_plugin(&name("p"), Digest([7; 32]), Default::default(), "code".into()).await.unwrap();
 }
 
 async fn fill_with_effects(shard: &Shard) {

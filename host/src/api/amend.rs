@@ -13,7 +13,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::answer::{JsonAnswer, Read, Responder, to_json};
 use super::error::{Code, Error, Result};
 use super::extract::{Body, PathParams, QueryParams, SharedState};
-use super::jobs::{Filters, job_not_found};
+use super::jobs::{Filters, RequestedFilter, job_not_found};
 use super::list::BoundedList;
 use super::shared::{MIN_BODY_LIMIT, Node};
 
@@ -111,13 +111,12 @@ pub(super) async fn amend_jobs(
     State(shared): SharedState,
     Node { admin, .. }: Node,
     PathParams(action): PathParams<Action>,
-    QueryParams(filters): QueryParams<Filters>,
+    RequestedFilter(filter): RequestedFilter,
     QueryParams(DryRun { dry_run, list }): QueryParams<DryRun>,
     responder: Responder,
     body: Body,
 ) -> Result<JsonAnswer> {
-    let filter = filters.into_filter()?;
-    if filter == Filter::default() {
+    if filter == (Filter { permitted_tasks: filter.permitted_tasks.clone(), ..Filter::default() }) {
         return Err(Error::invalid("say which jobs, as in ?state=dead"));
     } else if list && !dry_run {
         return Err(Error::invalid("`list` needs `dry_run=true`"));

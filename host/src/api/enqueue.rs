@@ -5,16 +5,19 @@ use axum::response::{IntoResponse, Response};
 use futures_util::future::try_join_all;
 use http::{HeaderMap, StatusCode};
 use serde_json::value::RawValue;
-use thallo_core::job::{JobRequest, NewJob};
+use thallo_core::job::{JobRequest, NewJob, Spec};
 use thallo_core::producer::{KeyReused, Receipt, Submission};
 use utoipa::ToSchema;
 
 use super::answer::{JsonAnswer, Responder, to_json};
 use super::awaited::{Answer, AwaitedJobs};
+use super::caller::Caller;
 use super::error::{Code, Error, Result};
 use super::extract::{Body, QueryParams, SharedState, Wait};
 use super::list::BoundedList;
 use super::shared::Node;
+use crate::config::Scope;
+use crate::telemetry::SendSpans;
 
 const MAX_JOBS: usize = 10_000;
 const MAX_AWAITED_JOBS: usize = 100;
@@ -48,20 +51,24 @@ pub(super) async fn enqueue(
     State(shared): SharedState,
     Node { producer, .. }: Node,
     QueryParams(wait): QueryParams<Wait>,
+    caller: Caller,
     headers: HeaderMap,
     responder: Responder,
     body: Body,
 ) -> Result<Response> {
     let text = body.text()?.trim();
     let is_array = text.starts_with('[');
-    let key = idempotency_key(&headers)?;
+    // Each token has keys of its own, so that one caller can neither block another's request nor get its answer.
+    let key = idempotency_key(&headers)?.map(|key| format!("{} {key}", caller.token_name().unwrap_or_default()));
     let parse = || {
-        let submission = key.map(|key| Submission::new(key, text.as_bytes()));
+        let submission = key.as_ref().map(|key| Submission::new(key, text.as_bytes()));
         parse_jobs(text, is_array, &trace_context(&headers), submission.as_ref(), shared.max_payload)
             .map(|jobs| (jobs, submission))
     };
-    let (jobs, submission) =
+    let (mut jobs, submission) =
         if text.len() > MAX_INLINE_PARSE_BYTES { tokio::task::block_in_place(parse) } else { parse() }?;
+    jobs.iter().try_for_each(|job| check_allowed(&caller, job))?;
+    let own_ids: Vec<_> = jobs.iter().filter(|_| caller.task_rules().is_some()).map(|job| job.id().clone()).collect();
     let waiting = wait.begin(&shared, jobs.len().min(MAX_AWAITED_JOBS))?;
     if waiting.is_some() {
         if jobs.len() > MAX_AWAITED_JOBS {
@@ -69,14 +76,21 @@ pub(super) async fn enqueue(
         }
         try_join_all(jobs.iter().map(|job| producer.reserve_result(job))).await?;
     }
+    let spans = SendSpans::start(&mut jobs);
     let stored = match &submission {
         Some(submission) => producer.submit(submission, jobs).await,
         None => producer.publisher.send_all(jobs).await.map(Ok),
     };
-    let stored = stored.map_err(|error| Error::from(error).with_note("some jobs may be stored all the same"))?;
+    let stored =
+        spans.end(stored).map_err(|error| Error::from(error).with_note("some jobs may be stored all the same"))?;
     let mut receipts = stored.map_err(|KeyReused| {
         Error::new(Code::Conflict, "this Idempotency-Key was just used for another body: give each request its own")
     })?;
+    for (receipt, own_id) in receipts.iter_mut().zip(own_ids) {
+        if receipt.other_task.as_ref().is_some_and(|task| !caller.covers(task)) {
+            *receipt = Receipt::concealing_other_job(own_id);
+        }
+    }
     if waiting.is_some() {
         receipts = receipts.into_iter().map(Receipt::for_waiting).collect();
     }
@@ -90,6 +104,18 @@ pub(super) async fn enqueue(
     };
     drop(body);
     AwaitedJobs { producer, responder, stopping: shared.stopping.clone(), receipts, is_array }.answer(waiting).await
+}
+
+fn check_allowed(caller: &Caller, job: &NewJob) -> Result<()> {
+    let Spec { task, options, .. } = job.spec();
+    let allowed = if !caller.covers(task) {
+        Err(caller.forbid(&format!("does not cover the task {task}")))
+    } else if options.exclusive.is_some() {
+        caller.require(&[Scope::Steer], "an exclusive job")
+    } else {
+        Ok(())
+    };
+    allowed.map_err(|error| error.with_note("nothing was stored"))
 }
 
 fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>> {

@@ -17,6 +17,7 @@ use tokio::time::Instant;
 use utoipa::IntoParams;
 
 use super::answer::Responder;
+use super::caller::Caller;
 use super::error::{Code, Error, Result};
 use super::server::TRANSFER_TIMEOUT;
 use super::shared::{Node, Shared};
@@ -30,8 +31,10 @@ pub(super) type SharedState = axum::extract::State<Arc<Shared>>;
 impl FromRequestParts<Arc<Shared>> for Node {
     type Rejection = Error;
 
-    async fn from_request_parts(_: &mut Parts, shared: &Arc<Shared>) -> Result<Self> {
-        shared.node.get().cloned().ok_or_else(|| Error::new(Code::NotReady, "the node is starting"))
+    async fn from_request_parts(parts: &mut Parts, shared: &Arc<Shared>) -> Result<Self> {
+        let mut node = shared.node.get().cloned().ok_or_else(|| Error::new(Code::NotReady, "the node is starting"))?;
+        node.admin.token = parts.extensions.get().and_then(Caller::token_name).map(Into::into);
+        Ok(node)
     }
 }
 

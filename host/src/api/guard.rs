@@ -1,6 +1,6 @@
 //! Decides who may call the API.
 //!
-//! A node that has a token serves whoever sends it. A node with none serves only programs of its own user and of root,
+//! A node that has tokens serves whoever sends one. A node with none serves only programs of its own user and of root,
 //! and only if they call on their own behalf. So it refuses proxies, plugins, and other sites' pages in a browser.
 
 use std::net::IpAddr;
@@ -17,10 +17,11 @@ use subtle::ConstantTimeEq;
 use thallo_core::hint::excerpt;
 use tokio::sync::watch;
 
+use super::caller::Caller;
 use super::error::{Code, Error, Result};
 use super::peer::Peer;
 use crate::capability::PLUGIN_HEADER;
-use crate::config::{Config, Token};
+use crate::config::{Config, ScopedToken};
 
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
@@ -29,49 +30,52 @@ const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; st
 const PROXY_HEADERS: [&str; 6] =
     ["forwarded", "via", "x-real-ip", "x-client-ip", "cf-connecting-ip", "x-envoy-external-address"];
 
-/// Gives the node's current token, which a reload may change.
+/// Gives the node's current tokens and certificate, which a reload may change.
 #[derive(Clone)]
 pub(super) struct Access(pub watch::Receiver<Arc<Config>>);
 
-/// Records which token the node had when it authorized a request, so that a stream can end when the token changes.
-#[derive(Clone)]
-pub(super) struct Admission {
-    access: Access,
-    token: Option<Token>,
-}
-
 impl Access {
-    pub fn token(&self) -> Option<Token> {
-        self.0.borrow().http.token.clone()
+    pub fn has_tokens(&self) -> bool {
+        !self.0.borrow().http.accepted_tokens.is_empty()
+    }
+
+    pub fn tls(&self) -> Option<Arc<rustls::ServerConfig>> {
+        self.0.borrow().http.server_tls.clone()
+    }
+
+    /// Waits until a reload has changed or removed the caller's token, has given tokens to a node that had none, or the
+    /// node has stopped.
+    pub async fn revoked(mut self, Caller(token): Caller) {
+        let is_revoked = |config: &Arc<Config>| match &token {
+            Some(token) => !config.http.accepted_tokens.contains(token),
+            None => !config.http.accepted_tokens.is_empty(),
+        };
+        // The wait fails only if the node has stopped.
+        let _ = self.0.wait_for(is_revoked).await;
     }
 }
 
-impl Admission {
-    /// Waits until a reload has changed the token, or the node has stopped.
-    pub async fn revoked(mut self) {
-        // The wait fails only if the node has stopped, which ends the admission too.
-        let _ = self.access.0.wait_for(|config| config.http.token != self.token).await;
-    }
-}
-
-/// Guards every route that reads or changes something.
-pub(super) async fn authorize(
+/// Guards every route that reads or changes something. It finds out who calls, and each route then checks their scopes.
+pub(super) async fn authenticate(
     State(access): State<Access>,
     Extension(peer): Extension<Peer>,
     mut request: Request,
     next: Next,
 ) -> Result<Response> {
-    let token = access.token();
-    if let Some(token) = &token {
-        if let Err(error) = check_token(request.headers(), token) {
-            return Ok(([(header::WWW_AUTHENTICATE, "Bearer")], error).into_response());
-        }
-    } else {
+    let config = access.0.borrow().clone();
+    let caller = if config.http.accepted_tokens.is_empty() {
         check_site(&request)?;
         check_not_forwarded(&request)?;
         check_user(&peer).await?;
-    }
-    request.extensions_mut().insert(Admission { access, token });
+        Caller(None)
+    } else {
+        match find_token(request.headers(), &config.http.accepted_tokens) {
+            Ok(token) => Caller(Some(token)),
+            Err(error) => return Ok(([(header::WWW_AUTHENTICATE, "Bearer")], error).into_response()),
+        }
+    };
+    request.extensions_mut().insert(caller);
+    request.extensions_mut().insert(access);
     Ok(next.run(request).await)
 }
 
@@ -82,22 +86,23 @@ pub(super) async fn authorize_dashboard(
     request: Request,
     next: Next,
 ) -> Result<Response> {
-    if access.token().is_none() {
+    if !access.has_tokens() {
         check_site(&request)?;
     }
     Ok(next.run(request).await)
 }
 
-fn check_token(headers: &HeaderMap, token: &Token) -> Result<()> {
+fn find_token(headers: &HeaderMap, tokens: &[Arc<ScopedToken>]) -> Result<Arc<ScopedToken>> {
     let sent = header_text(headers, "authorization").and_then(|value| value.split_once(' '));
-    // All digests have the same length, so the time that comparing them takes does not reveal the token's length.
-    let is_right = |sent: &str| Sha256::digest(sent.trim())[..].ct_eq(&Sha256::digest(&token.0.0)[..]).into();
-    let why = match sent.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
-        Some((_, sent)) if is_right(sent) => return Ok(()),
-        Some(_) => "the token is wrong",
-        None => "this node needs its token, as `Authorization: Bearer TOKEN`",
+    let Some((_, sent)) = sent.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
+        return Err(Error::new(Code::Unauthorized, "this node needs its token, as `Authorization: Bearer TOKEN`"));
     };
-    Err(Error::new(Code::Unauthorized, why))
+    // All digests have the same length, so the time that comparing them takes does not reveal a token's length.
+    let sent = Sha256::digest(sent.trim());
+    let is_sent = |known: &&Arc<ScopedToken>| {
+        known.token.as_ref().is_some_and(|token| sent[..].ct_eq(&Sha256::digest(&token.0.0)[..]).into())
+    };
+    tokens.iter().find(is_sent).cloned().ok_or_else(|| Error::new(Code::Unauthorized, "the token is wrong"))
 }
 
 /// Refuses a request that another site's page has made a browser send.

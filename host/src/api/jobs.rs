@@ -1,7 +1,8 @@
 //! Reads jobs: one, a page, or grouped by their errors.
 
-use axum::extract::State;
+use axum::extract::{FromRequestParts, State};
 use http::StatusCode;
+use http::request::Parts;
 use serde::{Deserialize, Serialize};
 use thallo_core::admin::{Admin, Cause, Filter, Selection, WholeJob, no_such_job};
 use thallo_core::job::{self, Group, Job, JobId, Queue, Task};
@@ -10,6 +11,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::answer::{JsonAnswer, Read, Responder, job_weight};
 use super::awaited::until_ended;
+use super::caller::Caller;
 use super::error::{Code, Error, Result};
 use super::extract::{PathParams, QueryParams, SharedState, Wait, parse_list};
 use super::shared::Node;
@@ -37,8 +39,20 @@ pub(super) struct Filters {
     cause: Option<String>,
 }
 
+/// The request's [`Filters`], within the tasks that its token covers.
+pub(super) struct RequestedFilter(pub Filter);
+
+impl<S: Send + Sync> FromRequestParts<S> for RequestedFilter {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        let QueryParams::<Filters>(filters) = QueryParams::from_request_parts(parts, state).await?;
+        filters.into_filter(&Caller::from_request_parts(parts, state).await?).map(Self)
+    }
+}
+
 impl Filters {
-    pub fn into_filter(self) -> Result<Filter> {
+    fn into_filter(self, caller: &Caller) -> Result<Filter> {
         let Self { state, queue, task, group, digest, since, contains, cause } = self;
         // An empty filter would match every job, and is most likely a variable that was not set.
         if [&digest, &contains].into_iter().flatten().any(String::is_empty) {
@@ -46,7 +60,8 @@ impl Filters {
         }
         let since = since.as_deref().map(Filter::since).transpose();
         let since = since.map_err(|why| Error::invalid(format!("the parameter since: {why}")))?;
-        Ok(Filter { states: parse_list(state.as_deref())?, queue, task, group, digest, since, contains, cause })
+        let (states, permitted_tasks) = (parse_list(state.as_deref())?, caller.permitted_tasks());
+        Ok(Filter { states, queue, task, permitted_tasks, group, digest, since, contains, cause })
     }
 }
 
@@ -84,14 +99,13 @@ pub(super) struct JobPage {
     responses((status = 200, body = JobPage, description = "A page")))]
 pub(super) async fn list_jobs(
     Node { admin, .. }: Node,
-    QueryParams(filters): QueryParams<Filters>,
+    RequestedFilter(filter): RequestedFilter,
     QueryParams(Limit { limit }): QueryParams<Limit>,
     QueryParams(page_start): QueryParams<Cursor>,
     responder: Responder,
 ) -> Result<JsonAnswer> {
     let limit = Some(limit.unwrap_or(50)).filter(|limit| (1..=MAX_REQUEST_JOBS).contains(limit));
     let limit = limit.ok_or_else(|| Error::invalid(format!("`limit` is from 1 to {MAX_REQUEST_JOBS}")))?;
-    let filter = filters.into_filter()?;
     let load = || async {
         let mut selection = page_start.select(&admin, filter.clone()).await?;
         Ok(JobPage { jobs: selection.page(limit).await?, next: next_cursor(&selection) })
@@ -135,11 +149,10 @@ pub(super) struct ErrorPage {
     responses((status = 200, body = ErrorPage, description = "Most frequent first")))]
 pub(super) async fn list_errors(
     Node { admin, .. }: Node,
-    QueryParams(filters): QueryParams<Filters>,
+    RequestedFilter(mut filter): RequestedFilter,
     QueryParams(page_start): QueryParams<Cursor>,
     responder: Responder,
 ) -> Result<JsonAnswer> {
-    let mut filter = filters.into_filter()?;
     if filter.states.is_empty() {
         filter.states.push(job::State::Dead);
     }

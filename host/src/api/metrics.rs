@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use axum::response::IntoResponse;
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, prometheus_text};
+use prometheus_client::encoding::{DescriptorEncoder, EncodeCounterValue, MetricEncoder, NoLabelSet, prometheus_text};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use thallo_core::admin::{QueueStatus, Status};
-use thallo_core::cluster::{Histogram, PluginReport, PoolReport};
+use thallo_core::cluster::{Histogram, PluginReport, PoolReport, Totals};
 use thallo_core::job::{Counts, State};
 
 use super::error::{Code, Error, Result};
@@ -111,6 +111,16 @@ impl Scrape {
         });
         out.counters("attempts", "Attempts that have ended.", attempts)?;
         out.histograms("run_seconds", "How long attempts took.", tasks().map(|(labels, task)| (labels, &task.run)))?;
+        let seconds =
+            |micros: fn(&Totals) -> u64| tasks().map(move |(labels, task)| (labels, micros(task) as f64 / 1e6));
+        out.counters("cpu_seconds", "The processor's time that attempts took.", seconds(|task| task.cpu_micros))?;
+        out.counters(
+            "host_wait_seconds",
+            "How long handlers waited in this node.",
+            seconds(|task| task.host_wait_micros),
+        )?;
+        let peaks = tasks().map(|(labels, task)| (labels, task.peak_memory_bytes));
+        out.gauges("peak_memory_bytes", "The most memory that an attempt has had.", peaks)?;
         let waits = pools().map(|(labels, pool, _)| (labels, &pool.totals.wait));
         out.histograms("wait_seconds", "How long jobs waited from being due to their first attempt.", waits)
     }
@@ -153,11 +163,11 @@ impl MetricWriter<'_> {
         self.family(name, help, MetricType::Gauge, all, |one, value| one.encode_gauge(&value))
     }
 
-    fn counters<'l>(
+    fn counters<'l, N: EncodeCounterValue>(
         &mut self,
         name: &str,
         help: &str,
-        all: impl IntoIterator<Item = (Labels<'l>, u64)>,
+        all: impl IntoIterator<Item = (Labels<'l>, N)>,
     ) -> fmt::Result {
         self.family(name, help, MetricType::Counter, all, |one, count| {
             one.encode_counter::<NoLabelSet, _, u64>(&count, None)

@@ -6,9 +6,11 @@ mod amend;
 mod answer;
 mod answer_budget;
 mod awaited;
+mod caller;
 mod cluster;
 mod control;
 mod dashboard;
+mod debug;
 mod default_port;
 mod enqueue;
 mod error;
@@ -86,10 +88,11 @@ impl Api {
             bulk_lock: Mutex::new(()),
             stopping: CancellationToken::new(),
         });
-        let router = routes::router(Access(configs), shared.clone());
+        let access = Access(configs);
+        let router = routes::router(access.clone(), shared.clone());
         let mut tasks = JoinSet::new();
         let busy_router = routes::busy_router(connections).with_state(shared.clone());
-        tasks.spawn(server::serve(listener, router, busy_router, connections, shared.stopping.clone()));
+        tasks.spawn(server::serve(listener, access, [router, busy_router], connections, shared.stopping.clone()));
         Ok(Some(Self { shared, tasks }))
     }
 

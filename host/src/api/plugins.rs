@@ -1,18 +1,22 @@
-//! Lists plugins, pushes one, and sets the controls that decide which version serves.
+//! Lists plugins, pushes or pulls one, and sets the controls that decide which version serves.
 
 use std::time::Duration;
 
 use axum::Json;
 use axum::extract::{Request, State};
+use axum::response::IntoResponse;
+use http::header::CONTENT_TYPE;
 use serde::{Deserialize, Serialize};
 use thallo_core::admin::{Admin, Obeyed, OrderError, Ordered, PluginOrder, PluginStatus};
 use thallo_core::job::{Digest, PluginName};
 use utoipa::{IntoParams, ToSchema};
 
+use super::answer::{Read, Responder};
+use super::caller::Caller;
 use super::error::{Code, Error, Result};
 use super::extract::{Body, PathParams, QueryParams, SharedState};
 use super::shared::Node;
-use crate::registry::MAX_FILE;
+use crate::registry::{self, MAX_FILE};
 
 /// How long a request waits for the nodes to confirm a change. A node that has to compile may take longer, and is then
 /// listed as unconfirmed.
@@ -26,8 +30,34 @@ pub(super) struct PluginList {
 /// List plugins, and which node runs which version
 #[utoipa::path(get, path = "/v1/plugins", tag = "plugins",
     responses((status = 200, body = PluginList, description = "By name")))]
-pub(super) async fn list_plugins(node: Node) -> Result<Json<PluginList>> {
-    Ok(Json(PluginList { plugins: node.admin.plugins().await? }))
+pub(super) async fn list_plugins(node: Node, caller: Caller) -> Result<Json<PluginList>> {
+    let mut plugins = node.admin.plugins().await?;
+    plugins.retain(|plugin| caller.covers_plugin(&plugin.name));
+    Ok(Json(PluginList { plugins }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct WantedVersion {
+    /// The start of its digest. By default, the pinned version, or else the newest that was not rolled back.
+    #[param(min_length = 1)]
+    digest: Option<String>,
+}
+
+/// Fetch the file of a pushed version
+#[utoipa::path(get, path = "/v1/plugins/{plugin}/file", tag = "plugins",
+    params(("plugin" = PluginName, Path), WantedVersion),
+    responses((status = 200, content_type = "application/wasm", description = "The file, as it was pushed")))]
+pub(super) async fn pull_plugin(
+    Node { admin, .. }: Node,
+    PathParams(plugin): PathParams<PluginName>,
+    QueryParams(WantedVersion { digest }): QueryParams<WantedVersion>,
+    responder: Responder,
+) -> Result<impl IntoResponse> {
+    let pushed = admin.find_pushed(&plugin, digest.as_deref()).await?.map_err(|why| Error::new(Code::NotFound, why))?;
+    let _turn = responder.turn(Read::Scan).await?;
+    let file = registry::pull(&admin, &pushed).await?;
+    Ok(([(CONTENT_TYPE, "application/wasm")], responder.wait_with(file.into()).await?))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -83,8 +113,9 @@ pub(super) async fn push_plugin(
 ) -> Result<Json<Obeyed>> {
     let body = Body::read(request, &shared, MAX_FILE.0 as usize, "").await?;
     let checked = local.check_plugin(&plugin, body.bytes.clone()).await;
-    let digest = checked.map_err(|why| Error::new(Code::Invalid, format!("the file is not pushed: {why:#}")))?;
-    let ordered = admin.push_plugin(&plugin, digest, body.bytes.into()).await?;
+    let (digest, provenance) =
+        checked.map_err(|why| Error::new(Code::Invalid, format!("the file is not pushed: {why:#}")))?;
+    let ordered = admin.push_plugin(&plugin, digest, provenance, body.bytes.into()).await?;
     await_confirmations(&admin, ordered, Some(digest), None).await
 }
 

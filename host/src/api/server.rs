@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::ErrorKind;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -13,12 +14,15 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use rustix::net::sockopt::set_socket_send_buffer_size;
 use rustix::process::{Resource, getrlimit};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{AbortHandle, JoinSet};
+use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use super::answer_budget::Disconnect;
 use super::default_port;
+use super::guard::Access;
 use super::peer::Peer;
 use super::write_timeout::WriteTimeout;
 use crate::config::{Config, Listen};
@@ -31,6 +35,7 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
 pub(super) const TRANSFER_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long the rest of a refused request is read and thrown away.
 const LINGER_TIMEOUT: Duration = Duration::from_secs(5);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_HEAD_BYTES: usize = 64 << 10;
 /// Left to itself, the kernel would keep megabytes of each unread answer, outside the budget for answers.
 const SEND_BUFFER_BYTES: usize = 256 << 10;
@@ -55,7 +60,8 @@ pub(super) async fn bind(config: &Config) -> anyhow::Result<Option<TcpListener>>
         }
         bound => {
             let listener = bound.with_context(|| format!("cannot listen on {address}"))?;
-            tracing::info!("the dashboard and the API are at http://{}", listener.local_addr()?);
+            let scheme = if config.http.server_tls.is_some() { "https" } else { "http" };
+            tracing::info!("the dashboard and the API are at {scheme}://{}", listener.local_addr()?);
             Ok(Some(listener))
         }
     }
@@ -69,8 +75,8 @@ pub(super) fn max_connections() -> usize {
 /// Serves `limit` connections with `router`, and a few more with `busy_router`.
 pub(super) async fn serve(
     mut listener: TcpListener,
-    router: Router,
-    busy_router: Router,
+    access: Access,
+    [router, busy_router]: [Router; 2],
     limit: usize,
     stopping: CancellationToken,
 ) {
@@ -79,10 +85,10 @@ pub(super) async fn serve(
         // Clears out the tasks that have ended. If one panicked, the panic hook has logged that.
         while connections.try_join_next().is_some() {}
         if connections.len() < limit {
-            connections.spawn(handle_connection(stream, router.clone(), stopping.clone()));
+            connections.spawn(handle_connection(stream, access.tls(), router.clone(), stopping.clone()));
         } else {
             overflow.make_room(limit.div_ceil(OVERFLOW_DIVISOR)).await;
-            overflow.add(handle_connection(stream, busy_router.clone(), stopping.clone()));
+            overflow.add(handle_connection(stream, access.tls(), busy_router.clone(), stopping.clone()));
         }
     }
     drop(listener);
@@ -116,9 +122,34 @@ impl Overflow {
     }
 }
 
-async fn handle_connection(mut stream: TcpStream, router: Router, stopping: CancellationToken) {
+async fn handle_connection(
+    stream: TcpStream,
+    tls: Option<Arc<rustls::ServerConfig>>,
+    router: Router,
+    stopping: CancellationToken,
+) {
+    // These calls fail only if the caller has already hung up.
+    let _ = stream.set_nodelay(true);
+    let _ = set_socket_send_buffer_size(&stream, SEND_BUFFER_BYTES);
+    let Ok(peer) = Peer::of(&stream) else { return };
+    let Some(tls) = tls else { return serve_stream(stream, peer, router, stopping).await };
+    let handshake = tokio::time::timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(tls).accept(stream));
+    match stopping.run_until_cancelled(handshake).await {
+        // Boxed, so that a connection with no TLS does not pay for its state.
+        Some(Ok(Ok(stream))) => Box::pin(serve_stream(stream, peer, router, stopping)).await,
+        Some(Ok(Err(error))) => tracing::debug!("a caller's TLS handshake failed: {error}"),
+        Some(Err(_)) | None => {}
+    }
+}
+
+async fn serve_stream(
+    mut stream: impl AsyncRead + AsyncWrite + Unpin,
+    peer: Peer,
+    router: Router,
+    stopping: CancellationToken,
+) {
     let disconnect = Disconnect::default();
-    let served = answer_requests(&mut stream, router, disconnect.clone(), &stopping);
+    let served = answer_requests(&mut stream, peer, router, disconnect.clone(), &stopping);
     if disconnect.0.run_until_cancelled(served).await == Some(true) {
         // A caller whose request was refused early may still be sending its body. Closing with that unread would
         // reset the connection, and the caller would lose the answer that names the cause.
@@ -132,15 +163,12 @@ async fn handle_connection(mut stream: TcpStream, router: Router, stopping: Canc
 /// Serves the connection's requests. Gives whether it ended cleanly, with every answer sent. Its errors are not
 /// logged, since callers cause them all the time by hanging up, idling or sending something that is not HTTP.
 async fn answer_requests(
-    stream: &mut TcpStream,
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    peer: Peer,
     router: Router,
     disconnect: Disconnect,
     stopping: &CancellationToken,
 ) -> bool {
-    // These calls fail only if the caller has already hung up.
-    let _ = stream.set_nodelay(true);
-    let _ = set_socket_send_buffer_size(&*stream, SEND_BUFFER_BYTES);
-    let Ok(peer) = Peer::of(stream) else { return false };
     let router = TowerToHyperService::new(router);
     let service = service_fn(move |mut request: http::Request<Incoming>| {
         request.extensions_mut().insert(peer.clone());

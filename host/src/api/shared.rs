@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use http::HeaderValue;
 use thallo_core::admin::Admin;
-use thallo_core::cluster::PluginReport;
+use thallo_core::cluster::{PluginReport, Provenance};
 use thallo_core::job::{Digest, PluginName};
 use thallo_core::producer::Producer;
 use tokio::sync::{Mutex, Semaphore};
@@ -59,5 +59,5 @@ pub trait LocalNode: Send + Sync {
     /// Why the node cannot take work, if it cannot.
     fn not_ready_reason(&self) -> Option<&'static str>;
     /// Checks that `file` would load as `plugin`, by compiling it. The file serves no job.
-    async fn check_plugin(&self, plugin: &PluginName, file: Vec<u8>) -> anyhow::Result<Digest>;
+    async fn check_plugin(&self, plugin: &PluginName, file: Vec<u8>) -> anyhow::Result<(Digest, Provenance)>;
 }

@@ -10,7 +10,7 @@ use thallo_core::cluster::MemberId;
 use thallo_core::job::{JobId, LogLine, Progress, Spec};
 use thallo_core::store::{Settlement, Store};
 
-use super::{Error, Gate, JobLease, MemoryWait, PendingEffects};
+use super::{AttemptTrace, Error, Gate, JobLease, MemoryWait, PendingEffects, Probe};
 
 /// The W3C trace context, which a job passes on to its requests and follow-ups.
 pub(super) const TRACE_HEADERS: [&str; 2] = ["traceparent", "tracestate"];
@@ -33,6 +33,8 @@ pub struct Call {
     pub progress: Mutex<Option<(Progress, Duration)>>,
     pub effects: PendingEffects,
     pub observer: Option<Arc<dyn Observer>>,
+    pub probe: Probe,
+    pub trace: Option<Box<AttemptTrace>>,
 }
 
 /// Follows each job of a node as it runs, in place of the node's log. It is called on the job's own thread.
@@ -44,6 +46,27 @@ pub trait Observer: Send + Sync {
 }
 
 impl Call {
+    /// An attempt that no pool runs and no store holds, as under `thallo exec`.
+    pub fn standalone(id: JobId, spec: Spec, timeout: Duration, max_result: usize) -> Self {
+        let (memory_wait, progress, effects, observer, probe, trace) = Default::default();
+        let (attempt, max_attempts, gate) = (1.into(), 1, Gate::always_open());
+        Self {
+            id,
+            spec,
+            attempt,
+            max_attempts,
+            timeout,
+            max_result,
+            gate,
+            memory_wait,
+            progress,
+            effects,
+            observer,
+            probe,
+            trace,
+        }
+    }
+
     pub fn attempt(&self) -> u32 {
         self.attempt.load(Ordering::Relaxed)
     }
@@ -73,13 +96,6 @@ impl Call {
         self.effects.lost_transaction.swap(false, Ordering::Relaxed)
     }
 
-    /// Those of its headers that are [`TRACE_HEADERS`], in whatever letter case.
-    pub(super) fn trace(&self) -> impl Iterator<Item = (&'static str, &str)> {
-        self.spec.options.headers.iter().filter_map(|(name, value)| {
-            Some((TRACE_HEADERS.into_iter().find(|known| name.eq_ignore_ascii_case(known))?, value.as_str()))
-        })
-    }
-
     /// Refuses `bytes` that are larger than a payload may be.
     pub(super) fn bounded(&self, what: &str, bytes: Vec<u8>) -> Result<Bytes, Error> {
         let (size, limit) = (bytes.len(), self.max_result);
@@ -89,6 +105,18 @@ impl Call {
             )));
         }
         Ok(bytes.into())
+    }
+
+    /// Like [`ask_store`](Self::ask_store), for a request that changes nothing. A replay may send those too.
+    pub(super) async fn read_store<T, F>(&self, request: impl Fn(Arc<Store>) -> F) -> Result<T, Error>
+    where
+        T: Default + Send + 'static,
+        F: Future<Output = thallo_core::Result<T>> + Send + 'static,
+    {
+        match &self.effects.read_only_store {
+            Some(store) => request(store.clone()).await.map_err(|error| Error::Failed(error.to_string())),
+            None => self.ask_store(|store, _| request(store)).await,
+        }
     }
 
     /// Sends a request to the job's store, and sends it again for as long as the store cannot be reached. So an outage

@@ -5,13 +5,15 @@ use std::sync::atomic::Ordering;
 
 use super::monotonic::MonotonicClock;
 use super::pending::PendingIo;
-use super::{Call, Error, Gate, Grants, JobLog, http, redis, sql};
+use super::{Call, Error, Gate, Grants, JobLog, Tape, http, redis, sql};
 
 /// The state behind one instance's imports.
 pub struct Capabilities {
     pub(super) grants: Arc<Grants>,
     /// The job that the instance is running. There is none while it idles or lists its tasks.
-    pub(super) call: Option<Arc<Call>>,
+    pub call: Option<Arc<Call>>,
+    /// Set while the instance's one job is recorded or replayed.
+    pub tape: Option<Tape>,
     pub(super) log: JobLog,
     pub(super) panic: Option<String>,
     pub(super) is_retired: bool,
@@ -24,10 +26,11 @@ pub struct Capabilities {
 
 impl Capabilities {
     pub fn new(grants: Arc<Grants>, log: JobLog) -> Self {
-        log.mask(grants.secrets.clone());
+        log.mask(grants.mask.clone());
         Self {
             grants,
             call: None,
+            tape: None,
             log,
             panic: None,
             is_retired: false,
@@ -66,9 +69,10 @@ impl Capabilities {
         self.call.clone().ok_or_else(|| Error::Invalid("no job is running".into()))
     }
 
-    /// How much of the node's memory the job's buffers and pending effects take.
+    /// How much of the node's memory the job's buffers, pending effects and recording take.
     pub fn held_bytes(&self) -> usize {
-        self.pending.buffered_bytes() + self.call.as_ref().map_or(0, |call| call.effects.bytes())
+        let effects = self.call.as_ref().map_or(0, |call| call.effects.bytes());
+        self.pending.buffered_bytes() + effects + self.tape.as_ref().map_or(0, Tape::held_bytes)
     }
 
     pub fn log(&self) -> &JobLog {

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use thallo_core::job::FollowUpSummary;
+use bytes::Bytes;
+use thallo_core::job::{FollowUpSummary, StepName};
 use thallo_core::store::{Effects, FollowUps, Seniority, Settlement, Transition};
 
 use super::effects::Pending;
 use super::hot_keys::HotKeyLock;
+use super::recording::Recording;
 use super::{Call, Error};
 
 /// How many of its follow-ups' ids a job's record keeps.
@@ -25,6 +27,18 @@ impl Call {
             async move { store.record_start(&member, &queue, &id).await }
         })
         .await
+    }
+
+    /// Stores the recording of a failed attempt, in place of any earlier one. The job's outcome does not depend on that.
+    pub async fn save_recording(self: &Arc<Self>, recording: Box<Recording>) {
+        let Ok(encoded) = tokio::task::spawn_blocking(move || Bytes::from(recording.encode())).await else { return };
+        let saved = self.ask_store(|store, member| {
+            let (member, call, encoded) = (member.clone(), self.clone(), encoded.clone());
+            async move { store.save_step(&member, &call.spec.queue, &call.id, &StepName::recording(), encoded).await }
+        });
+        if let Err(error) = saved.await {
+            tracing::warn!(id = &*self.id, "a failed attempt's recording is not kept: {}", error.into_text());
+        }
     }
 
     /// Drops the effects and the progress of a run, so that the job can run again under the same claim.

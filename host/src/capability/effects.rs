@@ -1,12 +1,13 @@
 //! An attempt's effects, held back until it succeeds.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 use thallo_core::job::{Ends, NewJob, PluginName, StateKey};
-use thallo_core::store::Version;
+use thallo_core::store::{Store, Version};
 
 use super::Error;
 use super::hot_keys::HotKeyGuard;
@@ -22,6 +23,8 @@ pub(super) const OVERHEAD: usize = 32;
 pub struct PendingEffects {
     /// None for a job that no store holds, as under `thallo exec`. Such a job finds nothing stored, and stores nothing.
     pub(super) lease: Option<JobLease>,
+    /// In a replay with no recording, where the job finds its state and its steps.
+    pub(super) read_only_store: Option<Arc<Store>>,
     /// For a `then` job, how the jobs that it waited for ended.
     pub(super) awaited: Option<Box<Ends>>,
     /// The job has conflicted so often that it reserves the keys of state that it reads.
@@ -68,6 +71,11 @@ impl PendingEffects {
     /// `conflicts` is how many of the job's runs have been refused because state had changed.
     pub fn new(lease: JobLease, awaited: Option<Box<Ends>>, conflicts: u8) -> Self {
         Self { lease: Some(lease), awaited, reserves_state: conflicts >= RESERVE_AFTER_CONFLICTS, ..Self::default() }
+    }
+
+    /// For a replay, which may read `store` and changes nothing.
+    pub fn read_only(store: Option<Arc<Store>>, awaited: Option<Box<Ends>>) -> Self {
+        Self { read_only_store: store, awaited, ..Self::default() }
     }
 
     /// How many bytes the attempt has in memory so far.

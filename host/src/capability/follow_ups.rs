@@ -6,6 +6,7 @@ use super::bindings::thallo::plugin::follow_ups::{Ends, Host};
 use super::effects::OVERHEAD;
 use super::{Capabilities, Error};
 use crate::config::TaskRule;
+use crate::telemetry::trace_follow_up;
 
 const MAX_FOLLOW_UPS: usize = 100_000;
 /// The largest JSON of a follow-up, without its payload. Parsing it can take many times as much memory.
@@ -65,7 +66,7 @@ impl Capabilities {
         // One trace covers a job and all its follow-ups, except those that start their own.
         let headers = request.headers.get_or_insert_default();
         if !headers.keys().any(|name| name.eq_ignore_ascii_case("traceparent")) {
-            headers.extend(call.trace().map(|(name, value)| (name.into(), value.into())));
+            headers.extend(call.trace_headers());
         }
         let job = request.check_with(call.bounded("the payload", payload)?, call.max_result)?;
         // An exclusive job holds up the jobs of every plugin, so it needs a grant even for the plugin's own task.
@@ -80,7 +81,15 @@ impl Capabilities {
             ));
         }
         let granted = self.grants.config.enqueue.iter().map(TaskRule::plugin);
-        Ok(job.sent_by(|| GroupTags::of_follow_up(&self.grants.plugin, granted)))
+        let job = job.sent_by(|| GroupTags::of_follow_up(&self.grants.plugin, granted));
+        let job = match &self.tape {
+            Some(tape) if !job.has_chosen_id() => {
+                let id = tape.follow_up_id(job.id());
+                job.with_default_id(|| id)
+            }
+            _ => job,
+        };
+        Ok(trace_follow_up(job))
     }
 }
 

@@ -10,9 +10,10 @@ use futures_util::future::{BoxFuture, join_all};
 use thallo_core::job::PluginName;
 
 use super::connection_settings::ConnectionSettings;
-use super::secrets::Secrets;
+use super::placeholders::Placeholders;
+use super::secret_mask::SecretMask;
 use super::{Error, clip, http, redis, sql};
-use crate::config::{Folder, PluginConfig};
+use crate::config::{Folder, PluginConfig, SecretConfig};
 
 const CHECK_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -21,7 +22,8 @@ const CHECK_TIMEOUT: Duration = Duration::from_secs(15);
 pub struct Grants {
     pub plugin: PluginName,
     pub config: PluginConfig,
-    pub secrets: Arc<Secrets>,
+    pub mask: Arc<SecretMask>,
+    pub(super) placeholders: Arc<Placeholders>,
     pub(super) http: http::Clients,
     pub(super) resolver: http::Resolver,
     pub(super) sql: BTreeMap<String, sql::Database>,
@@ -36,10 +38,18 @@ impl Grants {
         let sql = config.sql.iter().map(|(name, url)| (name.clone(), sql::Database::new(url.clone(), size))).collect();
         let redis =
             config.redis.iter().map(|(name, url)| (name.clone(), redis::Server::new(url.clone(), size))).collect();
-        let secrets = Arc::new(Secrets::new(&config.secrets));
+        let masked = config.masked.iter().map(|text| text.0.as_str());
+        let mask = Arc::new(SecretMask::new(masked.chain(config.secrets.values().map(SecretConfig::value))));
+        let placeholders = Arc::new(Placeholders::new(&plugin, &config.secrets));
         let (http, resolver) = Default::default();
         let connection_settings = ConnectionSettings::new(plugin.clone(), &config);
-        Arc::new(Self { plugin, config, secrets, http, resolver, sql, redis, connection_settings })
+        Arc::new(Self { plugin, config, mask, placeholders, http, resolver, sql, redis, connection_settings })
+    }
+
+    /// The guest's variables: those of `env`, and a placeholder for each of `secrets`.
+    pub(super) fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
+        let plain = self.config.env.iter().map(|(name, value)| (name.0.as_str(), value.0.as_str()));
+        plain.chain(self.placeholders.variables())
     }
 
     /// Tries each grant that can be tried, for `thallo check`. Gives the key of each, with what was found.
@@ -62,6 +72,9 @@ impl Grants {
     /// Makes the error that denies `what`. It tells the operator to add `entry` to the plugin's setting `key`.
     pub fn deny(&self, what: &str, key: &str, entry: &str) -> Error {
         let (what, entry) = (clip(what.into(), 512), clip(entry.into(), 512));
+        if self.config.is_offline {
+            return Error::Denied(format!("{what} is denied in a replay: `--live` lets it use the plugin's grants"));
+        }
         Error::Denied(format!("{what} is not granted: add {entry} to {}", self.key(key)))
     }
 

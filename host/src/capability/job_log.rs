@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use thallo_core::job::{LogLevel, LogLine};
 use thallo_core::time::Timestamp;
 
-use super::secrets::Secrets;
+use super::secret_mask::SecretMask;
 use super::{Call, clip};
 
 /// The manual gives operators this name, to show handlers' lines with `THALLO_LOG`.
@@ -24,7 +24,7 @@ pub struct JobLog(Arc<Mutex<Lines>>);
 
 #[derive(Default)]
 struct Lines {
-    secrets: Arc<Secrets>,
+    secrets: Arc<SecretMask>,
     call: Option<Arc<Call>>,
     kept: VecDeque<LogLine>,
     size: usize,
@@ -34,7 +34,7 @@ struct Lines {
 
 impl JobLog {
     /// Masks `secrets` in every later line.
-    pub(super) fn mask(&self, secrets: Arc<Secrets>) {
+    pub(super) fn mask(&self, secrets: Arc<SecretMask>) {
         self.0.lock().secrets = secrets;
     }
 

@@ -16,6 +16,7 @@ pub fn link<T: Send>(linker: &mut Linker<T>, get: fn(&mut T) -> &mut Capabilitie
     world::log::add_to_linker::<T, Data>(linker, get)?;
     world::errors::add_to_linker::<T, Data>(linker, get)?;
     world::env::add_to_linker::<T, Data>(linker, get)?;
+    world::secrets::add_to_linker::<T, Data>(linker, get)?;
     world::http::add_to_linker::<T, Data>(linker, get)?;
     world::sql::add_to_linker::<T, Data>(linker, get)?;
     world::redis::add_to_linker::<T, Data>(linker, get)?;

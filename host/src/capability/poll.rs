@@ -8,6 +8,7 @@ use std::time::Duration;
 use wasmtime_wasi::HostMonotonicClock;
 
 use super::bindings::thallo::plugin::poll::{Events, Host};
+use super::recording::Clock;
 use super::{Capabilities, Gate};
 
 impl Host for Capabilities {
@@ -34,7 +35,8 @@ impl Host for Capabilities {
     }
 
     fn monotonic_ns(&mut self) -> u64 {
-        self.monotonic.now()
+        let now = self.monotonic.now();
+        self.tape.as_ref().map_or(now, |tape| tape.clock(Clock::Monotonic, Duration::from_nanos(now)).as_nanos() as u64)
     }
 }
 

@@ -5,6 +5,7 @@ use thallo_core::job::StateKey;
 
 use super::bindings::thallo::plugin::state::Host;
 use super::effects::OVERHEAD;
+use super::trace::end_span;
 use super::{Capabilities, Error};
 
 /// A job waits for the lock of a hot key for at most its timeout divided by this.
@@ -27,7 +28,7 @@ impl Host for Capabilities {
             let guard = lease.shard.hot_keys.lock(&plugin, &key, call.timeout / LOCK_WAIT_DIVISOR).await;
             call.effects.edit(&plugin, |pending| pending.hot_key = guard);
         }
-        let read = call.ask_store(|store, _| {
+        let read = call.read_store(|store| {
             let (plugin, key, id) = (plugin.clone(), key.clone(), call.id.clone());
             async move {
                 match seniority {
@@ -36,7 +37,12 @@ impl Host for Capabilities {
                 }
             }
         });
-        let (version, value) = read.await?.map(|stored| (stored.version, stored.value.into())).unzip();
+        let span = call.client_span(|| ("state.get".into(), Vec::new()));
+        let (version, mut value) =
+            end_span(span, read.await)?.map(|stored| (stored.version, stored.value.into())).unzip();
+        if let Some(tape) = &self.tape {
+            value = tape.state(&key, value);
+        }
         call.effects.edit(&plugin, |pending| {
             let version = version.unwrap_or_default();
             match pending.reads.get(&key) {

@@ -32,9 +32,10 @@ impl StepRules {
         Ok(())
     }
 
-    /// Ignores a step that has not begun, and one that is running already.
-    pub fn enter(&mut self, name: &str) {
-        self.running.extend(self.begun.get(name).filter(|name| !self.running.contains(name)).cloned());
+    /// Ignores a step that has not begun, and one that is running already. Gives false for those.
+    pub fn enter(&mut self, name: &str) -> bool {
+        let step = self.begun.get(name).filter(|name| !self.running.contains(name)).cloned();
+        step.map(|step| self.running.push(step)).is_some()
     }
 
     pub fn leave(&mut self, name: &str) {

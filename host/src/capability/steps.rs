@@ -10,11 +10,15 @@ impl Host for Capabilities {
         let (call, name): (_, StepName) = (self.running()?, name.parse()?);
         // This is checked before the step runs, since its work would be in vain if its result could not be saved.
         call.effects.edit(&self.grants.plugin, |pending| pending.steps.check_room())?;
-        let read = call.ask_store(|store, _| {
+        let read = call.read_store(|store| {
             let (id, name) = (call.id.clone(), name.clone());
             async move { store.read_step(&id, &name).await }
         });
-        read.await?.map(|value| self.count_step(value.len()).map(|()| value.into())).transpose()
+        let mut value = read.await?.map(Vec::from);
+        if let Some(tape) = &self.tape {
+            value = tape.step(&name, value);
+        }
+        value.map(|value| self.count_step(value.len()).map(|()| value)).transpose()
     }
 
     async fn save(&mut self, name: String, value: Vec<u8>) -> Result<(), Error> {

@@ -36,9 +36,7 @@ pub fn load_trust(ca: Option<&Path>) -> anyhow::Result<Trust> {
 }
 
 pub fn builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, rustls::Error> {
-    #[allow(deprecated, reason = "ring builds with only a C compiler")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()
+    ClientConfig::builder_with_provider(crate::crypto::provider()).with_safe_default_protocol_versions()
 }
 
 pub fn with_authorities(mut roots: RootCertStore, pem: &str) -> anyhow::Result<RootCertStore> {

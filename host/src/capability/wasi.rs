@@ -7,8 +7,8 @@ use crate::config::Folder;
 
 impl Grants {
     pub fn set_environment(&self, wasi: &mut WasiCtxBuilder) {
-        for (name, value) in &self.config.env {
-            wasi.env(&name.0, &value.0);
+        for (name, value) in self.variables() {
+            wasi.env(name, value);
         }
     }
 

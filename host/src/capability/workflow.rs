@@ -16,14 +16,18 @@ impl Host for Capabilities {
     // Work that a handler left behind may call these after its job has ended. That concerns no job, and is ignored.
 
     fn enter_step(&mut self, name: String) {
-        if let Ok(call) = self.running() {
-            call.effects.edit(&self.grants.plugin, |pending| pending.steps.enter(&name));
+        if let Ok(call) = self.running()
+            && call.effects.edit(&self.grants.plugin, |pending| pending.steps.enter(&name))
+            && let Some(trace) = &call.trace
+        {
+            trace.enter_step(&name);
         }
     }
 
     fn leave_step(&mut self, name: String) {
         if let Ok(call) = self.running() {
             call.effects.edit(&self.grants.plugin, |pending| pending.steps.leave(&name));
+            call.trace.iter().for_each(|trace| trace.leave_step(&name));
         }
     }
 

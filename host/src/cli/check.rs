@@ -1,6 +1,7 @@
 //! `thallo check`
 
 mod finding;
+mod imports;
 mod sources;
 
 use anyhow::bail;
@@ -19,7 +20,7 @@ pub(super) async fn run(context: &Context) -> anyhow::Result<()> {
     let file =
         config.file.as_ref().map_or_else(|| "no file, so the defaults".into(), |file| file.display().to_string());
     add_finding(Level::Ok, "configuration".into(), file);
-    if let Err(why) = config.http.overridden(None) {
+    if let Err(why) = config.http.resolve(None) {
         add_finding(Level::Error, "http".into(), why);
     }
     for shard in std::iter::once(config.store.clone()).chain(config.other_shards()) {
@@ -31,7 +32,8 @@ pub(super) async fn run(context: &Context) -> anyhow::Result<()> {
     for (queue, level, message) in sources::check(config).await {
         add_finding(level, format!("source of queue {queue}"), message);
     }
-    let plugins = plugin::load_folder(config, config.loader.dir.clone()).await?;
+    let registry = plugin::load_folder(config, config.loader.dir.clone()).await?;
+    let plugins = registry.reports();
     let accepts_pushed = config.loader.accept_pushed;
     if plugins.is_empty() && !accepts_pushed {
         add_finding(
@@ -65,9 +67,13 @@ pub(super) async fn run(context: &Context) -> anyhow::Result<()> {
         }
     }
     for plugin in plugins {
+        let serving = plugin.tasks.first().and_then(|task| registry.find(task));
         let tasks = plugin.app.map_or_else(|| plugin.tasks.join(", "), |origin| format!("its tasks run at {origin}"));
         let (level, message) = plugin.error.map_or((Level::Ok, tasks), |error| (Level::Error, error));
         add_finding(level, format!("plugin {}", plugin.name), message);
+        for (level, message) in serving.map_or_else(Vec::new, |serving| imports::check(&serving.plugin)) {
+            add_finding(level, format!("plugin {} imports", plugin.name), message);
+        }
     }
     for (name, settings) in &config.plugins {
         for (key, found) in Grants::new(name.clone(), settings.clone()).check().await {

@@ -22,6 +22,7 @@ use super::job_file::JobFile;
 use super::output;
 use super::relay::Destination;
 use crate::config::UsageError;
+use crate::telemetry::SendSpans;
 
 #[derive(Args)]
 pub struct Enqueue {
@@ -152,7 +153,7 @@ impl Enqueue {
             refuse_unfed_queues(fed, &file.targets)?;
             return enqueue_file(context, file, open.await?).await;
         };
-        let job = self.fields.into_job(task, self.payload, context.config.limits.payload)?;
+        let mut job = self.fields.into_job(task, self.payload, context.config.limits.payload)?;
         let (id, targets) = (job.id().clone(), BTreeSet::from([(job.spec().queue.clone(), job.spec().task.clone())]));
         refuse_unfed_queues(fed, &targets)?;
         let (publisher, producer) = open.await?;
@@ -160,7 +161,8 @@ impl Enqueue {
         if let Some(producer) = waiter {
             producer.reserve_result(&job).await?;
         }
-        let receipt = publisher.enqueue(job).await.map_err(|error| {
+        let spans = SendSpans::start(std::slice::from_mut(&mut job));
+        let receipt = spans.end(publisher.enqueue(job).await).map_err(|error| {
             let certainty = if matches!(error, Error::Refused(_) | Error::Conflict(_) | Error::NeedsMigration(_)) {
                 "is not"
             } else {
@@ -204,9 +206,10 @@ async fn enqueue_file(
     let mut spooled = false;
     let (bar, mut duplicates) = (output::progress("storing", Some(file.count)), 0);
     let (mut printed, mut refused, mut first_conflict) = (Ok(()), 0, None);
-    while let Some((position, jobs)) = file.next_batch()? {
+    while let Some((position, mut jobs)) = file.next_batch()? {
         let progress_note = || format!("the jobs before {position} are stored, and a few from there on may be");
-        let receipts = publisher.send_all(jobs).await.with_context(progress_note)?;
+        let spans = SendSpans::start(&mut jobs);
+        let receipts = spans.end(publisher.send_all(jobs).await).with_context(progress_note)?;
         spooled |= receipts.iter().any(|receipt| receipt.spooled);
         duplicates += receipts.iter().filter(|receipt| receipt.duplicate).count() as u64;
         for conflict in receipts.iter().filter_map(|receipt| receipt.conflict.as_ref()) {

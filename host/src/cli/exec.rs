@@ -1,21 +1,17 @@
 //! `thallo exec`
 
-use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use anyhow::{Context as _, bail};
+use anyhow::Context as _;
 use clap::Args;
-use thallo_core::job::{AttemptCounts, AttemptHistory, Job, PluginName, State, Task};
-use thallo_core::store::Transition;
-use thallo_core::time::{Period, Timestamp};
+use thallo_core::job::{PluginName, Task};
+use thallo_core::time::Timestamp;
 
 use super::context::Context;
 use super::enqueue::Fields;
-use super::output;
-use crate::config::{PartitionConfig, UsageError};
-use crate::decide::{CompletedAttempt, Policy};
-use crate::sandbox::{Call, Gate, Grants, Plugin, Sandbox};
+use super::local_run::{LocalRun, partition_of};
+use crate::config::UsageError;
+use crate::sandbox::{Call, Grants, Plugin, Sandbox};
 
 #[derive(Args)]
 pub struct Exec {
@@ -27,6 +23,9 @@ pub struct Exec {
     /// What the handler receives
     #[arg(long, value_name = "JSON", allow_negative_numbers = true)]
     payload: Option<String>,
+    /// Write a profile of the handler, in the format `.cpuprofile`
+    #[arg(long, value_name = "FILE")]
+    profile: Option<PathBuf>,
     #[command(flatten)]
     fields: Fields,
 }
@@ -44,69 +43,18 @@ impl Exec {
 
         let new =
             self.fields.into_job(choose_task(&plugin, self.task.as_deref())?, self.payload, config.limits.payload)?;
-        let (id, mut spec) = (new.id().clone(), new.spec().clone());
-        let serving_partition =
-            config.partitions.iter().find(|(name, partition)| partition.queues_or(name).contains(&spec.queue));
-        let partition = serving_partition.map_or_else(PartitionConfig::default, |(_, partition)| partition.clone());
+        let mut spec = new.spec().clone();
         (spec.enqueued_at, spec.options.max_attempts) = (Timestamp::now(), Some(1));
-        let call = Arc::new(Call {
-            id: id.clone(),
-            spec: spec.clone(),
-            attempt: 1.into(),
-            max_attempts: 1,
-            timeout: spec.options.timeout.unwrap_or(partition.timeout).0,
-            max_result: config.limits.payload,
-            gate: Gate::always_open(),
-            memory_wait: Default::default(),
-            progress: None.into(),
-            effects: Default::default(),
-            observer: None,
-        });
-        let attempt = plugin.run(call.clone()).await;
-
-        let progress = call.progress.lock().map(|(progress, _)| progress);
-        let run = CompletedAttempt {
-            attempt,
-            digest: plugin.digest(),
-            progress,
-            started_at: spec.enqueued_at,
-            ended_at: Timestamp::now(),
+        let timeout = spec.options.timeout.unwrap_or_else(|| partition_of(config, &spec.queue).timeout).0;
+        let run = LocalRun {
+            sandbox,
+            plugin,
+            call: Call::standalone(new.id().clone(), spec, timeout, config.limits.payload),
+            tape: None,
+            profile: self.profile.as_deref(),
+            effects_note: "`exec` has no store: the job found no state or steps, and its writes and follow-ups are dropped",
         };
-        let policy = Policy { node: "exec".parse()?, config: partition };
-        let mut settlement = policy.after_attempt(
-            id.clone(),
-            &spec.options,
-            AttemptCounts::default(),
-            AttemptHistory::default(),
-            run,
-            0.0,
-        );
-        call.attach_effects(&mut settlement);
-        if settlement.effects.is_some() {
-            tracing::info!(
-                "`exec` has no store: the job found no state or steps, and its writes and follow-ups are dropped"
-            );
-        }
-        let (state, at) = match settlement.transition {
-            Transition::Succeed => (State::Succeeded, settlement.at),
-            Transition::Snooze(delay) => (State::Scheduled, settlement.at + delay),
-            _ => (State::Dead, settlement.at),
-        };
-        let (counts, history) = settlement.record.unwrap_or_default();
-        let job = Job { id, spec, state, at: Some(at), counts, history };
-        if context.json {
-            output::print_json(&job)?;
-        } else {
-            // A closed stderr does not change how the job went.
-            let _ =
-                job.history.log.iter().try_for_each(|line| writeln!(io::stderr(), "{}", super::job::log_line(line)));
-            output::print_result(job.history.result.as_deref().unwrap_or_default())?;
-        }
-        match job.history.error {
-            Some(error) => bail!("the job failed: {error}"),
-            None if state == State::Scheduled => bail!("the job snoozed for {}", Period(at - settlement.at)),
-            None => Ok(()),
-        }
+        run.run(context).await
     }
 }
 

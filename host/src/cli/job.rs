@@ -1,15 +1,19 @@
 //! `thallo job`
 
+use std::time::Duration;
+
+use bytesize::ByteSize;
 use clap::{Args, Subcommand};
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
-use thallo_core::admin::{Action, Admin, BulkOutcome, Filter, WholeJob, no_such_job};
-use thallo_core::job::{Group, Job, JobId, LogLine, Queue, State, Task};
+use thallo_core::admin::{Action, Admin, BulkOutcome, Filter, JobStack, WholeJob, no_such_job};
+use thallo_core::job::{Group, Job, JobId, Queue, State, Task, Usage};
 use thallo_core::store::MAX_REQUEST_JOBS;
 use thallo_core::time::Timestamp;
 
 use super::context::Context;
 use super::output;
+use super::replay::Replay;
 use crate::config::UsageError;
 
 const HEADER: [&str; 8] = ["ID", "STATE", "TASK", "QUEUE", "GROUP", "ATTEMPT", "ENQUEUED", "RESULT OR ERROR"];
@@ -36,6 +40,10 @@ pub enum Command {
         #[command(flatten)]
         filters: Filters,
     },
+    /// Show where a running job is now
+    Stack { id: JobId },
+    /// Run a job's last failed attempt again, here, and change nothing
+    Replay(Replay),
     /// Run dead or cancelled jobs again, or retrying ones now. With no --state, only dead ones
     Retry(Targets),
     /// End jobs that have not ended, also running ones
@@ -82,12 +90,16 @@ pub struct Filters {
 
 impl From<Filters> for Filter {
     fn from(Filters { state, queue, task, group, digest, since, contains }: Filters) -> Self {
-        Self { states: state, queue, task, group, digest, since, contains, cause: None }
+        Self { states: state, queue, task, group, digest, since, contains, ..Self::default() }
     }
 }
 
 impl Command {
     pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
+        // A recording in a file needs no store.
+        if let Self::Replay(replay) = self {
+            return replay.run(context).await;
+        }
         let admin = context.admin().await?;
         match self {
             Self::List { filters, limit, all } => {
@@ -105,6 +117,8 @@ impl Command {
                 }
                 Ok(())
             }
+            Self::Stack { id } => show_stack(context, &admin.stack(&id).await?),
+            Self::Replay(replay) => replay.run(context).await,
             Self::Retry(targets) => targets.amend(context, &admin, Action::Retry).await,
             Self::Cancel(targets) => targets.amend(context, &admin, Action::Cancel).await,
             Self::Delete(targets) => targets.amend(context, &admin, Action::Delete).await,
@@ -161,6 +175,22 @@ fn row(job: &Job) -> [String; 8] {
     ]
 }
 
+fn show_stack(context: &Context, stack: &JobStack) -> anyhow::Result<()> {
+    if context.json {
+        return output::print_json(stack);
+    }
+    output::print(format_args!("job {} runs on node {}", stack.id, output::or_dash(stack.node.as_ref())))?;
+    Ok(stack
+        .frames
+        .iter()
+        .try_for_each(|frame| output::print(format_args!("    at {}", output::line(&frame.to_string()))))?)
+}
+
+fn describe_usage(usage: &Usage) -> String {
+    let [cpu, wait] = [usage.cpu_micros, usage.host_wait_micros].map(Duration::from_micros);
+    format!("{cpu:.1?} of CPU, {wait:.1?} waiting in the node, {} of memory", ByteSize(usage.peak_memory_bytes))
+}
+
 /// Prints a job in full. As text, it has the same fields as its JSON, one on each line.
 fn show(context: &Context, whole: &WholeJob) -> anyhow::Result<()> {
     let job = &whole.job;
@@ -172,7 +202,7 @@ fn show(context: &Context, whole: &WholeJob) -> anyhow::Result<()> {
         let text = serde_json::from_str::<String>(value.get()).ok().filter(|_| !matches!(&*name, "payload" | "result"));
         if !matches!(
             (&*name, value.get()),
-            ("log" | "failures" | "steps", _) | ("headers", "{}") | ("payload_text", r#""""#)
+            ("log" | "failures" | "steps" | "usage", _) | ("headers", "{}") | ("payload_text", r#""""#)
         ) && (value.get() != "null" || name == "result")
         {
             let text = output::lines(text.as_deref().unwrap_or(value.get()));
@@ -182,6 +212,9 @@ fn show(context: &Context, whole: &WholeJob) -> anyhow::Result<()> {
     for step in &whole.steps {
         let result = output::short(&String::from_utf8_lossy(&step.result), 200);
         output::print(format_args!("{:15}{}: {result}", "step", step.name))?;
+    }
+    for usage in &job.history.usage {
+        output::print(format_args!("{:15}attempt {}: {}", "used", usage.attempt, describe_usage(usage)))?;
     }
     for failure in &job.history.failures {
         output::print(format_args!(
@@ -193,13 +226,9 @@ fn show(context: &Context, whole: &WholeJob) -> anyhow::Result<()> {
         ))?;
     }
     for line in &job.history.log {
-        output::print(format_args!("{:15}{} attempt {}: {}", "log", line.at, line.attempt, log_line(line)))?;
+        output::print(format_args!("{:15}{} attempt {}: {}", "log", line.at, line.attempt, output::log_line(line)))?;
     }
     Ok(output::print("")?)
-}
-
-pub(super) fn log_line(line: &LogLine) -> String {
-    format!("{} {}", format!("{:?}", line.level).to_uppercase(), output::line(&line.message))
 }
 
 impl Targets {

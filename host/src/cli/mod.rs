@@ -11,13 +11,16 @@ mod exec;
 mod exit;
 mod job;
 mod job_file;
+mod local_run;
 mod logs;
 #[cfg(test)]
 mod manual;
 mod outbox;
 mod output;
 mod plugin;
+mod profile;
 mod relay;
+mod replay;
 mod run;
 mod schedule;
 mod state;
@@ -31,6 +34,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use self::context::Context;
 use crate::config::Config;
+use crate::telemetry::Exporter;
 
 /// A job runner whose handlers are WebAssembly plugins.
 #[derive(Parser)]
@@ -80,7 +84,7 @@ enum Command {
     Enqueue(Box<enqueue::Enqueue>),
     /// Run one job here and now, with no node and no store
     Exec(exec::Exec),
-    /// List, show, retry, cancel or delete jobs
+    /// List, show, debug, retry, cancel or delete jobs
     #[command(subcommand)]
     Job(job::Command),
     /// Show the nodes, the queues and any barrier
@@ -142,10 +146,20 @@ async fn dispatch(Cli { global, command }: Cli) -> anyhow::Result<()> {
     }
     let mut context =
         Context { config: Config::load(global.config.as_deref(), global.store.as_deref())?, json: global.json };
-    // `run` and `dev` confine the grants themselves, after they have applied their own flags.
+    // `run` and `dev` prepare the grants themselves, after they have applied their own flags.
     if matches!(command, Command::Exec(_) | Command::Check) {
-        context.config.confine_grants()?;
+        context.config.prepare_grants()?;
     }
+    let makes_spans = matches!(command, Command::Run(_) | Command::Dev(_) | Command::Enqueue(_));
+    let exporter = makes_spans.then(|| Exporter::start(&context.config.telemetry)).flatten();
+    let outcome = run(command, context).await;
+    if let Some(exporter) = exporter {
+        exporter.stop().await;
+    }
+    outcome
+}
+
+async fn run(command: Command, context: Context) -> anyhow::Result<()> {
     match command {
         Command::Run(run) => run.run(context).await,
         Command::Dev(dev) => dev.run(context).await,

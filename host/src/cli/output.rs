@@ -7,6 +7,7 @@ use std::time::Duration;
 use comfy_table::{Table, presets};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
+use thallo_core::job::LogLine;
 use thallo_core::time::Timestamp;
 
 static READER_HAS_GONE: AtomicBool = AtomicBool::new(false);
@@ -93,4 +94,8 @@ pub fn progress(what: &'static str, total: Option<u64>) -> ProgressBar {
     let style = ProgressStyle::with_template(template).expect("the templates are valid");
     let bar = total.map_or_else(ProgressBar::no_length, ProgressBar::new);
     bar.with_style(style).with_message(what).with_finish(indicatif::ProgressFinish::AndClear)
+}
+
+pub fn log_line(LogLine { level, message, .. }: &LogLine) -> String {
+    format!("{} {}", format!("{level:?}").to_uppercase(), line(message))
 }

@@ -1,8 +1,11 @@
 //! `thallo plugin`
 
+mod file;
 mod list;
 mod project;
+mod pull;
 mod release;
+mod sign;
 
 use std::path::PathBuf;
 
@@ -27,6 +30,12 @@ pub enum Command {
     },
     /// List the versions of a plugin that the store and the live nodes keep
     Versions { plugin: PluginName },
+    /// Save a pushed version to a file
+    Pull(pull::Pull),
+    /// Make a key to sign plugins with: NAME.key, and NAME.pub for `loader.signers`
+    Keygen(sign::Keygen),
+    /// Sign a plugin file in place
+    Sign(sign::Sign),
     #[command(flatten)]
     Release(release::Command),
 }
@@ -38,6 +47,9 @@ impl Command {
             Self::Build(build) => build.run(context).await,
             Self::List { plugins } => list::plugins(context, plugins).await,
             Self::Versions { plugin } => list::versions(context, &plugin).await,
+            Self::Pull(pull) => pull.run(context).await,
+            Self::Keygen(keygen) => keygen.run(context),
+            Self::Sign(sign) => sign.run(context),
             Self::Release(command) => command.run(context).await,
         }
     }

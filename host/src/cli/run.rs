@@ -47,8 +47,8 @@ impl NodeOptions {
         config.loader.dir = self.plugins.unwrap_or(config.loader.dir);
         // A reload may move the working folder to another release. An absolute path keeps the state in one place.
         config.loader.state_dir = std::path::absolute(&config.loader.state_dir)?;
-        config.http = config.http.overridden(self.listen).map_err(UsageError)?;
-        config.confine_grants()?;
+        config.http = config.http.resolve(self.listen).map_err(UsageError)?;
+        config.prepare_grants()?;
         if Spool::is_spool(&config.store).await {
             tracing::info!(
                 "the store is a spool, so this node runs its jobs alone: no source, schedule or other store"

@@ -32,10 +32,21 @@ pub(super) fn rules(config: &Config) -> Result<(), InvalidKey> {
     require(!config.loader.compile_timeout.0.is_zero(), &["loader", "compile_timeout"], "must be longer than zero")?;
     require(config.limits.payload <= MAX_PAYLOAD_LIMIT, &["limits", "payload"], "is past the limit of 128MiB")?;
 
+    let http = &config.http;
+    require(http.token.is_none() || http.token_file.is_none(), &["http", "token_file"], "`token` is set too")?;
+    for token in &http.tokens {
+        token.check().or_else(|why| require(false, &["http", "tokens"], why))?;
+    }
+
     super::protected::check(config)?;
     for (name, plugin) in &config.plugins {
         if let Some(key) = plugin.first_sandbox_grant().filter(|_| plugin.app.is_some()) {
             require(false, &["plugin", name, key], "has no effect beside `app`, whose tasks run outside the sandbox")?;
+        }
+        for (variable, secret) in &plugin.secrets {
+            let key = ["plugin", name, "secrets", &variable.0];
+            require(!plugin.env.contains_key(variable), &key, "`env` has this name too")?;
+            secret.check().or_else(|why| require(false, &key, why))?;
         }
         let mut seen = BTreeSet::new();
         for guest in plugin.dirs.iter().map(|folder| &folder.guest) {

@@ -28,4 +28,15 @@ impl Config {
         config.restart_only.record_stores(&config.store, &config.partitions);
         Ok(config)
     }
+
+    /// Confines the plugins' grants, and reads the files of their secrets. Each command that runs plugins calls this once
+    /// it has applied its flags. Others do not, so that their users need no access to those files.
+    pub fn prepare_grants(&mut self) -> Result<(), UsageError> {
+        for (plugin, config) in &mut self.plugins {
+            for (name, secret) in &mut config.secrets {
+                secret.read_file().map_err(|why| UsageError(format!("`plugin.{plugin}.secrets.{}`: {why}", name.0)))?;
+            }
+        }
+        self.confine_grants()
+    }
 }

@@ -18,6 +18,8 @@ pub struct LoaderConfig {
     /// Where the node keeps its plugins' earlier versions, and which it has refused.
     pub state_dir: PathBuf,
     pub accept_pushed: bool,
+    /// The files of public keys. If there are any, a plugin loads only if one of those keys has signed it.
+    pub signers: Vec<PathBuf>,
     pub auto_rollback: bool,
     pub probation: ProbationConfig,
     #[serde(deserialize_with = "optional_size")]
@@ -34,6 +36,7 @@ impl Default for LoaderConfig {
             cache_dir: None,
             state_dir: ".thallo".into(),
             accept_pushed: false,
+            signers: Vec::new(),
             auto_rollback: true,
             probation: ProbationConfig::default(),
             compile_memory: None,
@@ -57,7 +60,8 @@ impl LoaderConfig {
 
     /// Resolves relative paths against `folder`.
     pub(super) fn rebase(&mut self, folder: &Path) {
-        for path in [&mut self.dir, &mut self.state_dir].into_iter().chain(&mut self.cache_dir) {
+        for path in [&mut self.dir, &mut self.state_dir].into_iter().chain(&mut self.cache_dir).chain(&mut self.signers)
+        {
             *path = folder.join(&path);
         }
     }

@@ -12,6 +12,16 @@ pub enum HttpRule {
     Named(Url),
 }
 
+impl HttpRule {
+    /// The rule without its path, which may hold a token.
+    pub fn origin(&self) -> &str {
+        match self {
+            Self::Public => "public",
+            Self::Named(url) => &url[..url::Position::BeforePath],
+        }
+    }
+}
+
 impl TryFrom<String> for HttpRule {
     type Error = String;
 

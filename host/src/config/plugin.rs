@@ -1,6 +1,7 @@
 //! The `[plugin.NAME]` table.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::net::SocketAddr;
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
@@ -13,6 +14,7 @@ use super::app::AppConfig;
 use super::endpoint::{Endpoint, ProxyUrl};
 use super::grant::{Database, EnvName, Folder, RedisUrl};
 use super::origin::HttpRule;
+use super::secret::SecretConfig;
 use super::units::size;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -25,6 +27,8 @@ pub struct PluginConfig {
     pub memory: usize,
     pub isolation: Isolation,
     pub env: BTreeMap<EnvName, Secret>,
+    /// Variables for which the guest gets only a placeholder.
+    pub secrets: BTreeMap<EnvName, SecretConfig>,
     pub http: Vec<HttpRule>,
     pub tcp: Vec<Endpoint>,
     /// The proxy that the requests of the `http` grant go through.
@@ -43,9 +47,14 @@ pub struct PluginConfig {
     /// Caps one HTTP body, one query's rows and one Redis reply.
     #[serde(deserialize_with = "size")]
     pub max_reply: usize,
-    /// The texts that are masked in the plugin's log and errors.
+    /// Whether a failed attempt keeps what it got from the node, for `job replay`.
+    pub record: bool,
+    /// The texts that are masked in the plugin's log and errors, beside the values of `secrets`.
     #[serde(skip)]
-    pub secrets: Vec<Secret>,
+    pub masked: Vec<Secret>,
+    /// Set in a replay whose grants to the outside have been taken away.
+    #[serde(skip)]
+    pub is_offline: bool,
     /// The node's stores on Redis, which the `redis` and `tcp` grants must not reach.
     #[serde(skip)]
     pub redis_stores: Vec<RedisStore>,
@@ -61,6 +70,7 @@ impl Default for PluginConfig {
             memory: 256 << 20,
             isolation: Isolation::Warm,
             env: BTreeMap::new(),
+            secrets: BTreeMap::new(),
             http: Vec::new(),
             tcp: Vec::new(),
             proxy: None,
@@ -72,7 +82,9 @@ impl Default for PluginConfig {
             enqueue: Vec::new(),
             connections: const { NonZeroU16::new(10).unwrap() },
             max_reply: 16 << 20,
-            secrets: Vec::new(),
+            record: false,
+            is_offline: false,
+            masked: Vec::new(),
             redis_stores: Vec::new(),
             node_api: None,
         }
@@ -87,11 +99,27 @@ impl PluginConfig {
         has_sqlite || !self.dirs.is_empty() || self.ca.is_some()
     }
 
+    /// The same settings with no way to the outside, and no folder to write to.
+    pub fn offline(mut self) -> Self {
+        self.dirs.iter_mut().for_each(|folder| folder.write = false);
+        (self.http, self.tcp, self.sql, self.redis) = Default::default();
+        Self { is_offline: true, ..self }
+    }
+
     /// Lets the app plugin reach its application, and masks the secret should the application quote it.
     pub(super) fn grant_app(&mut self) {
         if let Some(app) = &self.app {
             self.http.push(HttpRule::Named(app.url.0.clone()));
-            self.secrets.push(app.secret.text.clone());
+            self.masked.push(app.secret.text.clone());
+        }
+    }
+
+    /// Lets the plugin reach the origins of its secrets, so that `http` need not repeat them.
+    pub(super) fn grant_secrets_origins(&mut self) {
+        for origin in self.secrets.values().flat_map(|secret| &secret.http) {
+            if !self.http.contains(origin) {
+                self.http.push(origin.clone());
+            }
         }
     }
 
@@ -100,6 +128,8 @@ impl PluginConfig {
     pub(super) fn first_sandbox_grant(&self) -> Option<&'static str> {
         let grants = [
             ("env", !self.env.is_empty()),
+            ("secrets", !self.secrets.is_empty()),
+            ("record", self.record),
             ("http", self.http.len() > usize::from(self.app.is_some())),
             ("tcp", !self.tcp.is_empty()),
             ("dirs", !self.dirs.is_empty()),
@@ -115,7 +145,9 @@ impl PluginConfig {
             Database::Sqlite { path, .. } => Some(path),
             _ => None,
         });
-        for path in databases.chain(self.dirs.iter_mut().map(|dir| &mut dir.host)).chain(&mut self.ca) {
+        let folders = self.dirs.iter_mut().map(|dir| &mut dir.host);
+        let secrets = self.secrets.values_mut().flat_map(|secret| &mut secret.value_file);
+        for path in databases.chain(folders).chain(secrets).chain(&mut self.ca) {
             *path = folder.join(&path);
         }
     }
@@ -139,7 +171,7 @@ pub enum Isolation {
     Fresh,
 }
 
-/// An entry of `enqueue`.
+/// An entry of `enqueue`, or of a token's `tasks`.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub enum TaskRule {
@@ -160,11 +192,26 @@ impl TaskRule {
         }
     }
 
+    /// Whether it covers every task that `plugin` could have.
+    pub fn covers_plugin(&self, plugin: &str) -> bool {
+        !matches!(self, Self::Task(_)) && ["*", plugin].contains(&self.plugin())
+    }
+
     pub fn covers(&self, task: &Task) -> bool {
         match self {
             Self::Any => true,
             Self::Plugin(plugin) => task.plugin() == &**plugin,
             Self::Task(only) => task == only,
+        }
+    }
+}
+
+impl fmt::Display for TaskRule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Any => f.write_str("*"),
+            Self::Plugin(plugin) => write!(f, "{plugin}.*"),
+            Self::Task(task) => task.fmt(f),
         }
     }
 }

@@ -39,8 +39,7 @@ enum Kind {
 
 impl Config {
     /// Refuses the grants that reach what is protected, and tells each plugin where the stores and the API are.
-    /// Each command that runs plugins calls this once it has applied its flags.
-    pub fn confine_grants(&mut self) -> Result<(), UsageError> {
+    pub(super) fn confine_grants(&mut self) -> Result<(), UsageError> {
         let checked = check(self).and_then(|()| refuse_other_stores(self));
         checked.map_err(|InvalidKey(key, why)| UsageError(format!("`{}`: {why}", key.join("."))))?;
         if self.open_store_files.is_empty() {
@@ -178,6 +177,10 @@ fn protected_paths(config: &Config) -> Vec<ProtectedPath> {
         add("a certificate", Kind::ReadOnly, tls.ca.iter().chain(&tls.cert).cloned().collect());
     }
     add("a private key", Kind::Private, config.key_files.clone());
+    let secrets = config.plugins.values().flat_map(|plugin| plugin.secrets.values()).flat_map(|it| &it.value_file);
+    add("a secret", Kind::Private, secrets.chain(config.http.secret_files()).cloned().collect());
+    add("a certificate", Kind::ReadOnly, config.http.tls.iter().map(|tls| tls.cert.clone()).collect());
+    add("a signer's key", Kind::ReadOnly, loader.signers.clone());
     let in_home = |name| std::env::home_dir().map(|home| home.join(name));
     let libpq_files = [in_home(".pgpass"), in_home(".postgresql"), std::env::var_os("PGPASSFILE").map(PathBuf::from)];
     add(

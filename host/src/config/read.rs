@@ -11,7 +11,7 @@ use toml::de::{DeTable, DeValue, Deserializer};
 use super::error::{InvalidKey, UsageError};
 use super::restart_only::RestartOnly;
 use super::root::Config;
-use super::{check, secrets};
+use super::{check, masked};
 
 /// An error in the file: its place in the text, the key that it is under, and why.
 struct ParseError(Option<Range<usize>>, String, String);
@@ -41,7 +41,7 @@ fn parse(text: &str, path: &Path, env: &dyn Fn(&str) -> Option<String>) -> Resul
     let (written, expanded) =
         tables.map_err(|error| ParseError(error.span(), String::new(), explain(error.message())))?;
     config.restart_only = RestartOnly::of(&expanded);
-    secrets::record(&mut config, &written, &expanded, env);
+    masked::record(&mut config, &written, &expanded, env);
     config.file = Some(path.to_owned());
     config.complete(path.parent().unwrap_or(Path::new("")));
     check::rules(&config)

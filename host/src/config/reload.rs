@@ -31,13 +31,13 @@ impl Config {
             self.partitions.contains_key(name)
         });
         // The node goes on listening where it does, and that address may need a token.
-        let http = http.overridden(Some(self.http.listen)).map_err(UsageError)?;
+        let http = http.resolve(Some(self.http.listen)).map_err(UsageError)?;
         // The stores keep their old settings, so the key files that those name must stay protected.
         key_files.extend(self.key_files.iter().cloned());
         key_files.sort();
         key_files.dedup();
         let mut config = Self { partitions, plugins, schedules, http, key_files, ..self.clone() };
-        config.confine_grants()?;
+        config.prepare_grants()?;
         if self.is_on_spool {
             config.restrict_to_spool();
         }

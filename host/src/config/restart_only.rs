@@ -8,8 +8,9 @@ use thallo_core::job::PartitionName;
 
 use super::partition::PartitionConfig;
 
-/// The tables that a reload applies. It applies `http.token` too.
+/// The tables and the further keys that a reload applies.
 const RELOADABLE_TABLES: [&str; 3] = ["partition", "plugin", "schedule"];
+const RELOADABLE_KEYS: [&str; 4] = ["http.token", "http.token_file", "http.tokens", "http.tls"];
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct RestartOnly {
@@ -28,7 +29,10 @@ impl RestartOnly {
             table.as_table().into_iter().flatten().map(move |(key, value)| (format!("{name}.{key}"), value.to_string()))
         });
         let digests = values.map(|(key, value)| (key, BuildHasherDefault::<DefaultHasher>::new().hash_one(value)));
-        Self { digests: digests.filter(|(key, _)| key != "http.token").collect(), ..Self::default() }
+        Self {
+            digests: digests.filter(|(key, _)| !RELOADABLE_KEYS.contains(&key.as_str())).collect(),
+            ..Self::default()
+        }
     }
 
     pub fn record_stores(&mut self, main: &StoreConfig, partitions: &BTreeMap<PartitionName, PartitionConfig>) {

@@ -14,6 +14,7 @@ use super::partition::PartitionConfig;
 use super::plugin::PluginConfig;
 use super::restart_only::RestartOnly;
 use super::schedule::ScheduleConfig;
+use super::telemetry::TelemetryConfig;
 use super::units::{optional_size, seconds, size};
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -24,6 +25,7 @@ pub struct Config {
     pub http: HttpConfig,
     pub loader: LoaderConfig,
     pub limits: Limits,
+    pub telemetry: TelemetryConfig,
     #[serde(rename = "partition")]
     pub partitions: BTreeMap<PartitionName, PartitionConfig>,
     #[serde(rename = "plugin")]
@@ -114,9 +116,11 @@ impl Config {
     pub(super) fn complete(&mut self, folder: &Path) {
         self.store.rebase(folder);
         self.loader.rebase(folder);
+        self.http.rebase(folder);
         for plugin in self.plugins.values_mut() {
             plugin.rebase(folder);
             plugin.grant_app();
+            plugin.grant_secrets_origins();
         }
         for (name, partition) in &mut self.partitions {
             partition.source.iter_mut().for_each(|source| source.rebase(folder));

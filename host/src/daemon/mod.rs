@@ -8,6 +8,7 @@ mod relay;
 mod reload;
 mod shards;
 mod signals;
+mod stacks;
 mod systemd;
 mod working_dir;
 

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use thallo_core::cluster::{EventKind, PluginReport, Report};
+use thallo_core::cluster::{EventKind, PluginReport, Provenance, Report};
 use thallo_core::job::{Digest, PluginName, ScheduleName};
 use thallo_core::time::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use super::partitions::Partitions;
+use super::stacks::StackAnswers;
 use crate::api::LocalNode;
 use crate::clock::uptime;
 use crate::cluster::{NodeInfo, PoolStatus};
@@ -19,14 +20,15 @@ pub(super) struct Node {
     partitions: Arc<Partitions>,
     wiring: Wiring,
     started_at: Timestamp,
+    stacks: StackAnswers,
 }
 
 impl Node {
     pub fn new(wiring: Wiring, partitions: Arc<Partitions>) -> Self {
-        Self { partitions, started_at: wiring.main.now(), wiring }
+        Self { partitions, started_at: wiring.main.now(), wiring, stacks: StackAnswers::default() }
     }
 
-    /// Publishes the node's events, and passes the operators' controls on to its plugins, until `stop`.
+    /// Publishes the node's events, passes the operators' controls on to its plugins, and answers for stacks, until `stop`.
     pub async fn run(self: Arc<Self>, stop: CancellationToken) {
         let event_publisher = &self.wiring.event_publisher;
         let mut changes = self.wiring.registry.changes();
@@ -45,6 +47,7 @@ impl Node {
             () = event_publisher.run(stop) => {}
             () = plugins => {}
             () = self.forward_controls() => {}
+            () = self.stacks.run(&self.wiring, &self.partitions) => {}
         }
     }
 
@@ -97,6 +100,7 @@ impl NodeInfo for Node {
             plugins_behind,
             plugins: self.wiring.registry.reports(),
             pools: pools.filter(|(report, retired)| report.running > 0 || !retired).map(|(report, _)| report).collect(),
+            stacks: self.stacks.current(),
             sources: self.partitions.feeders().iter().flat_map(|feeders| feeders.reports()).collect(),
         }
     }
@@ -142,7 +146,7 @@ impl LocalNode for Node {
         }
     }
 
-    async fn check_plugin(&self, plugin: &PluginName, file: Vec<u8>) -> anyhow::Result<Digest> {
+    async fn check_plugin(&self, plugin: &PluginName, file: Vec<u8>) -> anyhow::Result<(Digest, Provenance)> {
         self.wiring.registry.check(plugin, file).await
     }
 }

@@ -10,7 +10,7 @@ use thallo_core::time::Timestamp;
 
 use super::dispatch::{Assignment, Finished, PendingSettlement, QUICK, Shard, Ticket};
 use super::observers::Observers;
-use crate::capability::{HotKeyLock, JobLease, PendingEffects, ShardHandle};
+use crate::capability::{AttemptTrace, HotKeyLock, JobLease, PendingEffects, ShardHandle};
 use crate::clock::uptime;
 use crate::decide::{self, CompletedAttempt, HeldJob, Policy};
 use crate::registry::{Registry, Served};
@@ -44,9 +44,12 @@ impl Executor {
         let Assignment { ticket, job: HeldJob { id, spec, counts, history }, shard, member, .. } = assignment;
         let policy = self.policy.load();
         let lease = JobLease { shard: self.shard(shard).clone(), member };
+        let attempt = counts.attempts.saturating_add(1);
         let call = Arc::new(Call {
+            trace: AttemptTrace::start(&id, &spec, attempt),
+            probe: Default::default(),
             id,
-            attempt: counts.attempts.saturating_add(1).into(),
+            attempt: attempt.into(),
             max_attempts: policy.max_attempts(&spec.options),
             timeout: spec.options.timeout.unwrap_or(policy.config.timeout).0,
             max_result: self.max_result,
@@ -71,15 +74,21 @@ impl Executor {
             return (self.settle_abandoned(job, false), uptime());
         }
         self.observers.started(call);
-        let served = plugin.run(call).await;
+        let mut served = plugin.run(call).await;
         if call.task_is_unknown() {
             self.registry.note_unknown(&call.spec.task);
             return (self.park(&job, history), uptime());
         }
         let timing = self.time(&job, &history);
+        let (usage, recording) = (served.attempt.usage, served.attempt.recording.take());
         let mut settlement = self.decide(&job, history, served, &timing);
         let hot_key = call.attach_effects(&mut settlement);
-        self.observers.ran(call, &settlement, timing.took, timing.waited);
+        self.observers.ran(call, &settlement, timing.took, timing.waited, usage);
+        if let Some(recording) = recording {
+            // Boxed, to keep its state out of every other job's future.
+            Box::pin(call.save_recording(recording)).await;
+            return (self.finish(&job, settlement, hot_key, false), uptime());
+        }
         (self.finish(&job, settlement, hot_key, timing.took < QUICK), job.started + timing.took)
     }
 

@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use thallo_core::cluster::PoolReport;
-use thallo_core::job::Queue;
+use thallo_core::job::{JobId, Queue};
 use thallo_core::time::Timestamp;
 use tokio::sync::{Notify, mpsc, oneshot};
 
 use super::dispatch::{Dispatcher, PauseReason, Shard};
 use super::metrics::TaskTotals;
 use super::workers::Workers;
+use crate::capability::Call;
 use crate::clock::uptime;
 use crate::cluster::PoolStatus;
 use crate::config::{PartitionConfig, RunOn};
@@ -103,6 +104,10 @@ impl Pool {
             last_progress_at: activity.last_progress.map(|at| now - uptime().saturating_sub(at)),
             progress: activity.progress.into_iter().collect(),
         }
+    }
+
+    pub fn running_call(&self, id: &JobId) -> Option<Arc<Call>> {
+        self.workers.running_call(id)
     }
 
     pub fn task_totals(&self) -> TaskTotals {

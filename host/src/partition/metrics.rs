@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use thallo_core::cluster::Totals;
-use thallo_core::job::Task;
+use thallo_core::job::{Task, Usage};
 use thallo_core::store::Transition;
 
 /// Tasks past this many are counted together, which bounds the number of labels in the metrics.
@@ -28,7 +28,7 @@ pub struct TaskTotals {
 
 impl AttemptMetrics {
     /// For a job's first run, `waited` says how long after it was due that began.
-    pub fn count(&self, task: &Task, transition: &Transition, took: Duration, waited: Option<Duration>) {
+    pub fn count(&self, task: &Task, transition: &Transition, took: Duration, waited: Option<Duration>, usage: Usage) {
         let Counted { tasks, others } = &mut *self.0.lock();
         let full = tasks.len() >= MAX_TASKS;
         let totals = match tasks.get_mut(task) {
@@ -43,6 +43,9 @@ impl AttemptMetrics {
             _ => &mut totals.deferred,
         } += 1;
         totals.run.observe(took);
+        totals.cpu_micros += usage.cpu_micros;
+        totals.host_wait_micros += usage.host_wait_micros;
+        totals.peak_memory_bytes = totals.peak_memory_bytes.max(usage.peak_memory_bytes);
         waited.into_iter().for_each(|waited| totals.wait.observe(waited));
     }
 
@@ -70,7 +73,13 @@ mod tests {
     fn tasks_past_the_bound_are_counted_as_one() {
         let metrics = AttemptMetrics::default();
         for number in 0..MAX_TASKS + 5 {
-            metrics.count(&format!("a.t{number}").parse().unwrap(), &Transition::Succeed, Duration::ZERO, None);
+            metrics.count(
+                &format!("a.t{number}").parse().unwrap(),
+                &Transition::Succeed,
+                Duration::ZERO,
+                None,
+                Usage::default(),
+            );
         }
         let tasks = metrics.by_task().tasks;
         assert_eq!((tasks.len(), metrics.sum().succeeded), (MAX_TASKS + 1, MAX_TASKS as u64 + 5));

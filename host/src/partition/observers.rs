@@ -1,10 +1,10 @@
-//! Tells the log, the events and the metrics what the executor does. Nothing here changes what becomes of a job.
+//! Tells the log, the events, the metrics and the trace what the executor does. Nothing here changes what becomes of a job.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use thallo_core::cluster::Event;
-use thallo_core::job::Progress;
+use thallo_core::job::{Progress, Usage};
 use thallo_core::store::{Settlement, Store, Transition};
 
 use super::metrics::AttemptMetrics;
@@ -30,8 +30,8 @@ impl Observers {
     }
 
     /// A plugin has run the job. If that was the job's first run, `waited` says how long after it was due.
-    pub fn ran(&self, call: &Call, settlement: &Settlement, took: Duration, waited: Option<Duration>) {
-        self.metrics.count(&call.spec.task, &settlement.transition, took, waited);
+    pub fn ran(&self, call: &Call, settlement: &Settlement, took: Duration, waited: Option<Duration>, usage: Usage) {
+        self.metrics.count(&call.spec.task, &settlement.transition, took, waited, usage);
     }
 
     /// The node has decided what becomes of the job. Gives the event to publish once the store has agreed.
@@ -39,6 +39,7 @@ impl Observers {
         let error = settlement.record.as_ref().and_then(|(_, history)| history.error.as_deref());
         let (id, task, attempt) = (&*call.id, &*call.spec.task, call.attempt());
         let what = settlement.transition.name();
+        call.trace.iter().for_each(|trace| trace.end(what, error));
         match (&self.call_observer, &settlement.transition) {
             (Some(call_observer), _) => call_observer.ended(call, settlement),
             (None, Transition::Die { .. }) => tracing::warn!(id, task, attempt, error, "a job is dead"),

@@ -15,6 +15,7 @@ use tokio::task::AbortHandle;
 use super::dispatch::{Assignment, Finished, Shard, Ticket, WorkerPool};
 use super::executor::{Executor, RunningJob};
 use super::metrics::AttemptMetrics;
+use crate::capability::Call;
 use crate::capability::ShardHandle;
 use crate::clock::uptime;
 use crate::decide::Policy;
@@ -102,6 +103,17 @@ impl Workers {
         state.load -= state.finished.len();
         state.taken_bytes += std::mem::take(&mut state.finished_bytes);
         std::mem::take(&mut state.finished)
+    }
+
+    /// The attempt that a worker is making at this job, if one is.
+    pub fn running_call(&self, id: &JobId) -> Option<Arc<Call>> {
+        let state = self.0.state.lock();
+        state
+            .slots
+            .values()
+            .filter_map(|slot| slot.job.as_ref())
+            .find(|job| job.call.id == *id)
+            .map(|job| job.call.clone())
     }
 
     /// Also publishes the progress that jobs have reported after the uptime `since`.

@@ -13,6 +13,7 @@ mod tool;
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::Context as _;
 use clap::ValueEnum;
@@ -88,6 +89,15 @@ impl Project {
     /// Whether a change to the file at `path` calls for a new build. The file may have been deleted.
     pub fn is_source(&self, path: &Path) -> bool {
         sources::is_source(&self.dir, &self.name, path)
+    }
+
+    /// The commit that the project's Git repository is at, if it is in one. It ends in `-dirty` if a tracked file there has
+    /// changed since.
+    pub fn commit(&self) -> Option<String> {
+        let mut git = Command::new("git");
+        git.args(["describe", "--always", "--dirty", "--abbrev=64", "--exclude=*"]).current_dir(&self.dir);
+        let output = git.output().ok().filter(|output| output.status.success())?;
+        Some(String::from_utf8_lossy(&output.stdout).trim().into())
     }
 
     /// Builds the plugin, and gives the path of its file.

@@ -17,6 +17,7 @@ use tokio::task::spawn_blocking;
 
 use super::folder;
 use super::history::History;
+use crate::config::Config;
 
 const HISTORY_FILE: &str = "history-1.json";
 /// A temporary file this old was left by a crash.
@@ -114,6 +115,16 @@ impl Archive {
             );
         }
     }
+}
+
+/// Looks for a version in the plugin folder, and among the copies that any node keeps in the state folder. It blocks.
+pub fn find_on_this_machine(config: &Config, plugin: &PluginName, digest: Digest) -> Option<Vec<u8>> {
+    let nodes = fs::read_dir(&config.loader.state_dir).into_iter().flatten().flatten();
+    let copies = nodes.map(|node| node.path().join(&**plugin).join(file_name(digest)));
+    let mut files = std::iter::once(config.loader.dir.join(format!("{plugin}.wasm")))
+        .chain(copies)
+        .filter_map(|path| folder::read(&path).ok());
+    files.find(|file| crate::sandbox::digest(file) == digest)
 }
 
 /// The outermost folder whose permissions the node may change. That is the state folder if it holds only nodes'

@@ -14,12 +14,13 @@ use tokio::task::spawn_blocking;
 use super::archive::Archive;
 use super::folder;
 use crate::config::{PluginConfig, ProbationConfig};
-use crate::sandbox::{self, Grants, Plugin, Sandbox};
+use crate::sandbox::{self, Grants, Plugin, Sandbox, Signers};
 
 pub type AllGrants = BTreeMap<PluginName, Arc<Grants>>;
 
 pub struct LoadContext {
     pub sandbox: Arc<Sandbox>,
+    pub signers: Arc<Signers>,
     pub dir: PathBuf,
     pub archive: Archive,
     /// Set if the node accepts pushed versions.
@@ -61,7 +62,8 @@ impl LoadContext {
     /// Compiles a file, and meanwhile writes a copy to the archive.
     pub async fn load(&self, name: &PluginName, digest: Digest, bytes: Vec<u8>) -> Result<Arc<Plugin>, String> {
         let kept = self.archive.keep(name, digest, bytes.clone());
-        let ((), loaded) = tokio::join!(kept, self.sandbox.load(self.grants_of(name), bytes));
+        let ((), loaded) =
+            tokio::join!(kept, self.sandbox.load_signed(self.grants_of(name), bytes, self.signers.clone()));
         loaded.map(Arc::new).map_err(|error| error.to_string())
     }
 
@@ -85,15 +87,18 @@ impl LoadContext {
     async fn fetch(&self, pushed: Option<&Pushed>) -> Result<Vec<u8>, LoadFailure> {
         let (store, pushed) =
             self.store.as_ref().zip(pushed).ok_or_else(|| "this node has no copy of it".to_owned())?;
-        let fetched = store.fetch_plugin(pushed).await;
-        let bytes = fetched.map_err(|error| LoadFailure {
+        pull(store, pushed).await.map_err(|error| LoadFailure {
             is_permanent: matches!(error, Error::Unreadable(_)),
             why: error.to_string(),
-        })?;
-        let digest = pushed.digest;
-        let whole = spawn_blocking(move || (sandbox::digest(&bytes) == digest).then_some(bytes)).await;
-        Ok(whole.ok().flatten().ok_or_else(|| "the store's copy has another digest: push it again".to_owned())?)
+        })
     }
+}
+
+/// Reads a pushed version from the store, and checks its digest.
+pub async fn pull(store: &Admin, pushed: &Pushed) -> thallo_core::Result<Vec<u8>> {
+    let (bytes, digest) = (store.fetch_plugin(pushed).await?, pushed.digest);
+    let whole = spawn_blocking(move || (sandbox::digest(&bytes) == digest).then_some(bytes)).await;
+    whole.ok().flatten().ok_or_else(|| Error::Unreadable("the store's copy has another digest: push it again".into()))
 }
 
 /// The grants of one plugin. A plugin with no settings is granted nothing.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use thallo_core::cluster::{KEPT_VERSIONS, Origin, PluginControl, Refusal, Verdict};
+use thallo_core::cluster::{KEPT_VERSIONS, Origin, PluginControl, Provenance, Refusal, Verdict};
 use thallo_core::job::{Digest, Task};
 use thallo_core::time::Timestamp;
 
@@ -27,6 +27,9 @@ struct Version {
     /// Set if the version has passed, but some of its tasks may not have. A task that is not listed has no score yet.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     task_scores: Option<TaskScores>,
+    /// As it was when the version last loaded.
+    #[serde(flatten)]
+    provenance: Provenance,
 }
 
 pub type TaskScores = BTreeMap<Task, TaskScore>;
@@ -116,6 +119,18 @@ impl History {
     }
 
     /// Records that a new file has loaded, or that the folder has no file for the plugin.
+    pub fn set_provenance(&mut self, digest: Digest, provenance: &Provenance) {
+        if let Some(position) = self.position(digest) {
+            self.versions[position].provenance.clone_from(provenance);
+        }
+    }
+
+    /// Where each version comes from, if anything is known of that.
+    pub fn provenance(&self) -> BTreeMap<Digest, Provenance> {
+        let known = self.versions.iter().filter(|version| version.provenance != Provenance::default());
+        known.map(|version| (version.digest, version.provenance.clone())).collect()
+    }
+
     pub fn set_file(&mut self, file: Option<Digest>) {
         self.file = file;
         file.into_iter().for_each(|digest| self.add_newest(digest, Origin::File, None));
@@ -196,6 +211,6 @@ impl History {
             (None, Some(Verdict::Passed)) => (Status::Passed, Some(TaskScores::new())),
             (None, Some(Verdict::Refused)) => (Status::Refused("another node rolled it back".into()), None),
         };
-        self.versions.push(Version { digest, origin, status, task_scores });
+        self.versions.push(Version { digest, origin, status, task_scores, provenance: Provenance::default() });
     }
 }

@@ -26,7 +26,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use thallo_core::admin::Admin;
-use thallo_core::cluster::{Controls, PluginReport, Refusal};
+use thallo_core::cluster::{Controls, PluginReport, Provenance, Refusal};
 use thallo_core::job::{Digest, NodeName, PluginName, Task};
 use thallo_core::store::TaskSet;
 use tokio::sync::{Mutex, broadcast};
@@ -34,14 +34,16 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::apps::conflict as app_conflict;
 use self::archive::Archive;
+pub use self::archive::find_on_this_machine;
 use self::catalog::SharedState;
 pub use self::change::Change;
 use self::context::LoadContext;
+pub use self::context::pull;
 pub use self::folder::{MAX_FILE, read};
 use self::loader::{Loader, Reconfigured};
 pub use self::serving::{Served, Serving};
 use crate::config::{Config, PluginConfig};
-use crate::sandbox::{MemoryUsage, Sandbox};
+use crate::sandbox::{MemoryUsage, Sandbox, Signers};
 
 pub struct Registry {
     pub accepts_pushed: bool,
@@ -54,11 +56,12 @@ impl Registry {
     /// Loads every plugin in `dir`, and writes nothing. A missing folder is an empty one.
     pub async fn open(
         sandbox: Arc<Sandbox>,
+        signers: Arc<Signers>,
         dir: PathBuf,
         configs: BTreeMap<PluginName, PluginConfig>,
     ) -> anyhow::Result<Arc<Self>> {
         let (archive, store, probation, grants) = Default::default();
-        let context = LoadContext { sandbox, dir, archive, store, probation, grants };
+        let context = LoadContext { sandbox, signers, dir, archive, store, probation, grants };
         Self::start(context, configs, &Controls::default(), Duration::MAX).await
     }
 
@@ -75,6 +78,7 @@ impl Registry {
         apps::refuse_files(&loader.dir, &config.plugins)?;
         let context = LoadContext {
             sandbox,
+            signers: Signers::read(&loader.signers)?.into(),
             dir: loader.dir.clone(),
             archive: Archive::new(&loader.state_dir, node),
             store: loader.accept_pushed.then(|| admin.clone()),
@@ -148,10 +152,12 @@ impl Registry {
     }
 
     /// Compiles a file under that plugin's settings, and serves nothing with it.
-    pub async fn check(&self, name: &PluginName, file: Vec<u8>) -> anyhow::Result<Digest> {
-        let grants = self.loader.lock().await.context.grants_of(name);
+    pub async fn check(&self, name: &PluginName, file: Vec<u8>) -> anyhow::Result<(Digest, Provenance)> {
+        let context = self.loader.lock().await.context.clone();
+        let grants = context.grants_of(name);
         ensure!(grants.config.app.is_none(), app_conflict(name));
-        Ok(self.sandbox.load(grants, file).await?.digest())
+        let plugin = self.sandbox.load_signed(grants, file, context.signers.clone()).await?;
+        Ok((plugin.digest(), plugin.file().provenance.clone()))
     }
 
     /// What serves `task`, which must be a full name, as in `plugin.handler`. Nothing does while its plugin is paused.

@@ -18,11 +18,13 @@ use wasmtime::component::Component;
 use wasmtime::{Engine, Module};
 
 use super::LoadError;
-use super::compiler::{CompileError, Compiler};
+use super::compiler::{CompileError, Compiler, Product};
+use super::stack::LineTable;
 
 /// Past this many bytes, the files that were used longest ago are deleted.
 const MAX_CACHE_BYTES: u64 = 1 << 30;
 const CHECKSUM_LENGTH: usize = 32;
+const LINE_TABLE_FORMAT: u32 = 1;
 
 /// Compiles WebAssembly, or reads the compiled code from disk. Its methods block.
 #[derive(Clone)]
@@ -47,20 +49,31 @@ impl CodeCache {
     }
 
     pub fn component(&self, wasm: &[u8]) -> Result<Component, LoadError> {
-        let code = self.code(wasm)?;
+        let code = self.compile(Product::MachineCode, wasm)?;
         // SAFETY: `code` is what wasmtime made of `wasm`: just now, or earlier and unchanged since.
         unsafe { Component::deserialize(&self.engine, code) }.map_err(LoadError::Deserialize)
     }
 
     pub fn module(&self, wasm: &[u8]) -> Result<Module, LoadError> {
-        let code = self.code(wasm)?;
+        let code = self.compile(Product::MachineCode, wasm)?;
         // SAFETY: `code` is what wasmtime made of `wasm`: just now, or earlier and unchanged since.
         unsafe { Module::deserialize(&self.engine, code) }.map_err(LoadError::Deserialize)
     }
 
-    fn code(&self, wasm: &[u8]) -> Result<Vec<u8>, CompileError> {
-        let Some(folder) = &self.folder else { return self.compiler.compile(&self.engine, wasm) };
-        let name = self.file_name(wasm);
+    /// Gives none if the file has no DWARF, or that cannot be read. The plugin runs all the same.
+    pub fn line_table(&self, wasm: &[u8]) -> Option<LineTable> {
+        let built = LineTable::is_possible_for(wasm).then(|| self.compile(Product::LineTable, wasm))?;
+        LineTable::decode(
+            &built.inspect_err(|error| tracing::warn!("a plugin's stacks will have no lines: {error}")).ok()?,
+        )
+    }
+
+    fn compile(&self, product: Product, wasm: &[u8]) -> Result<Vec<u8>, CompileError> {
+        let Some(folder) = &self.folder else { return self.compiler.compile(product, &self.engine, wasm) };
+        let name = match product {
+            Product::MachineCode => self.file_name(wasm),
+            Product::LineTable => format!("{}-lines-{LINE_TABLE_FORMAT}", super::digest(wasm)),
+        };
         match read(folder, &name) {
             Ok(code) => return Ok(code),
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
@@ -68,7 +81,7 @@ impl CodeCache {
                 tracing::warn!("compiling again, since {} is of no use: {error}", folder.join(&name).display())
             }
         }
-        let code = self.compiler.compile(&self.engine, wasm)?;
+        let code = self.compiler.compile(product, &self.engine, wasm)?;
         if let Err(error) = write(folder, &name, &code).and_then(|()| evict(folder, MAX_CACHE_BYTES)) {
             tracing::warn!("compiled code cannot be cached in {}: {error}", folder.display());
         }

@@ -11,10 +11,11 @@ use wasmtime_wasi::p2::bindings::{self as preview2, CommandPre};
 use wasmtime_wasi::p2::pipe::{MemoryInputPipe, MemoryOutputPipe};
 
 use super::error::Fault;
-use super::guest::{Guest, run_with_timeout};
+use super::guest::Guest;
 use super::template::Template;
+use super::timing::run_timed;
 use super::{Attempt, Call, LoadError, Outcome, Sandbox};
-use crate::capability::JobLog;
+use crate::capability::{JobLog, Tape};
 
 /// `EX_DATAERR` of sysexits.h: the input is wrong, so a retry would not help.
 const FATAL_STATUS: i32 = 65;
@@ -51,17 +52,20 @@ impl Command {
             .map_err(LoadError::Link)
     }
 
-    pub async fn run(&self, template: &Template, call: &Arc<Call>) -> Attempt {
+    pub async fn run(&self, template: &Template, call: &Arc<Call>, tape: Option<&Tape>) -> Attempt {
+        if let (Self::Preview1(_), Some(tape)) = (self, tape) {
+            tape.keep_all_files().await;
+        }
         let log = JobLog::default();
         // The extra byte tells a result that is too large from one that just fits.
         let stdout = MemoryOutputPipe::new(call.max_result.saturating_add(1));
         let work = pin!(async {
-            let instantiate = || async { self.instantiate(store(template, call, &log, &stdout).await?).await };
+            let instantiate = || async { self.instantiate(store(template, call, tape, &log, &stdout).await?).await };
             let (store, entry) =
                 template.sandbox.retry_while_full(instantiate).await.map_err(Fault::while_instantiating)?;
-            entry.exit_status(store).await
+            entry.exit_status(store, call).await
         });
-        let status = run_with_timeout(&call.gate, &call.memory_wait, call.timeout, work).await;
+        let (status, usage) = run_timed(call, work).await;
         let (result, log) = (stdout.contents(), log.take());
         let outcome = match status {
             // A command whose stdout was cut off may fail in any way. Report the size of its result, which is the
@@ -70,10 +74,10 @@ impl Command {
             Ok(0) => Outcome::Succeeded(result),
             Ok(FATAL_STATUS) => Outcome::fatal(explain(format!("exited with status {FATAL_STATUS}"), &log)),
             Ok(status) => Outcome::failed(explain(format!("exited with status {status}"), &log)),
-            Err(trap @ Fault::Trap(_)) => Outcome::failed(explain(trap.to_string(), &log)),
+            Err(trap @ (Fault::Trap(_) | Fault::StackOverflow)) => Outcome::failed(explain(trap.to_string(), &log)),
             Err(fault) => fault.into(),
         };
-        Attempt { outcome, log }
+        Attempt { usage, ..Attempt::new(outcome, log) }
     }
 
     async fn instantiate(&self, mut store: Store<Guest>) -> wasmtime::Result<(Store<Guest>, Entry)> {
@@ -89,13 +93,14 @@ impl Command {
 }
 
 impl Entry {
-    async fn exit_status(self, mut store: Store<Guest>) -> Result<i32, Fault> {
+    async fn exit_status(self, mut store: Store<Guest>, call: &Call) -> Result<i32, Fault> {
         let returned = match self {
             Self::Preview1(start) => start.call_async(&mut store, ()).await.map(|()| 0),
             Self::Preview2(command) => command.wasi_cli_run().call_run(&mut store).await.map(|run| run.is_err().into()),
         };
         returned
             .or_else(|error| error.downcast().map(|I32Exit(status)| status))
+            .inspect_err(|error| call.probe.set_failure_stack(store.data().stack_of_trap(error)))
             .map_err(|error| Fault::while_running(error, store.data_mut().capabilities.end()))
     }
 }
@@ -103,10 +108,11 @@ impl Entry {
 async fn store(
     template: &Template,
     call: &Arc<Call>,
+    tape: Option<&Tape>,
     log: &JobLog,
     stdout: &MemoryOutputPipe,
 ) -> wasmtime::Result<Store<Guest>> {
-    template.store(template.admit(Some(call)).await, log, Some(call), |wasi| {
+    template.store(template.admit(Some(call)).await, log, Some(call), tape, |wasi| {
         wasi.stdin(MemoryInputPipe::new(call.spec.payload.clone())).stdout(stdout.clone());
         wasi.env("THALLO_JOB_ID", &*call.id).env("THALLO_ATTEMPT", call.attempt().to_string());
         if let Some(group) = call.spec.options.group.as_deref() {

@@ -1,6 +1,6 @@
 //! wasmtime's settings.
 
-use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
+use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, ProfilingStrategy};
 
 /// Each instance reserves over 4 GiB of the 128 TiB that a process can address.
 const MAX_INSTANCES: usize = 16_384;
@@ -16,12 +16,17 @@ const GUEST_STACK: usize = 16 << 20;
 /// Extra stack for the node's own functions, which run on the guest's stack.
 const HOST_STACK: usize = 2 << 20;
 const KEEP_STACK_RESIDENT: usize = 32 << 10;
+/// A stack that is shown has at most this many of its innermost frames.
+pub const MAX_FRAMES: usize = 256;
 
 /// Builds an engine with a pool for `instances`. If the address space is too small for that, it has no pool.
-pub fn build(instances: usize) -> wasmtime::Result<Engine> {
-    Engine::new(config().allocation_strategy(pool(instances))).or_else(|error| {
+/// With `perf_map`, it writes the names of all functions that it loads to the file in which `perf` looks for them.
+pub fn build(instances: usize, perf_map: bool) -> wasmtime::Result<Engine> {
+    let mut config = config();
+    config.profiler(if perf_map { ProfilingStrategy::PerfMap } else { ProfilingStrategy::None });
+    Engine::new(config.clone().allocation_strategy(pool(instances))).or_else(|error| {
         tracing::warn!("no room for an instance pool, so new instances will start more slowly: {error:#}");
-        without_pool()
+        Engine::new(&config)
     })
 }
 
@@ -37,6 +42,9 @@ fn config() -> Config {
     config.max_wasm_stack(GUEST_STACK).async_stack_size(GUEST_STACK + HOST_STACK).async_stack_zeroing(true);
     // Guests run one call at a time, and support for more slows every call.
     config.concurrency_support(false);
+    config.wasm_backtrace_max_frames(MAX_FRAMES.try_into().ok());
+    // The node keeps the address of an interpreter's memory, to read its stack there.
+    config.memory_may_move(false);
     config
 }
 

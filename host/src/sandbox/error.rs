@@ -4,9 +4,13 @@ use std::time::Duration;
 
 use thallo_core::job::Invalid;
 use thallo_core::time::Period;
+use wasmtime::{Trap, WasmBacktrace};
 
 use super::compiler::CompileError;
+use super::engine::MAX_FRAMES;
 use super::memory::OutOfMemory;
+use super::signature::SignatureError;
+use crate::capability::recording::Halt;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
@@ -14,6 +18,8 @@ pub enum LoadError {
     NotWasm,
     #[error("it is damaged or not yet whole: {}", .0.message())]
     Malformed(#[from] wasmparser::BinaryReaderError),
+    #[error(transparent)]
+    Signature(#[from] SignatureError),
     #[error("it is not yet whole: it ends after its code, where its data should begin")]
     Truncated,
     #[error("it exports neither tasks (`thallo_sdk::plugin!`) nor the entry point of a WASI command")]
@@ -54,6 +60,10 @@ pub enum Fault {
     Panic(String),
     #[error("trapped: {}", .0.root_cause())]
     Trap(wasmtime::Error),
+    #[error("trapped: stack overflow, or an access outside its memory")]
+    StackOverflow,
+    #[error(transparent)]
+    Replay(Halt),
     #[error("could not be instantiated: {}", .0.root_cause())]
     Instantiation(wasmtime::Error),
 }
@@ -64,6 +74,15 @@ impl Fault {
     }
 
     pub(super) fn while_running(error: wasmtime::Error, panic: Option<String>) -> Self {
+        // Compiled code keeps a second stack at the start of its memory. When that overflows, the guest only traps as it
+        // would for any wrong address.
+        let is_deep = error.downcast_ref::<WasmBacktrace>().is_some_and(|trace| trace.frames().len() == MAX_FRAMES);
+        if is_deep && error.downcast_ref() == Some(&Trap::MemoryOutOfBounds) {
+            return Self::StackOverflow;
+        }
+        if let Some(halt) = error.downcast_ref::<Halt>() {
+            return Self::Replay(halt.clone());
+        }
         error.downcast().map_or_else(|error| panic.map_or(Self::Trap(error), Self::Panic), Self::Memory)
     }
 }

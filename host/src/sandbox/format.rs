@@ -10,6 +10,7 @@ use wit_component::ComponentEncoder;
 
 use super::LoadError;
 use super::cache::CodeCache;
+use super::sections::Sections;
 
 /// A module that ends with a code section of more bytes than this is taken to be truncated, since compilers always emit
 /// data or a custom section after so much code.
@@ -24,11 +25,15 @@ pub enum Compiled {
     Preview2Command(Component),
 }
 
-/// Compiles a plugin file. This blocks, for seconds if the file is large and not in the cache.
-pub fn compile(cache: &CodeCache, bytes: &[u8]) -> Result<Compiled, LoadError> {
-    if !Parser::is_component(bytes) && !Parser::is_core_wasm(bytes) {
+pub fn split(file: &[u8]) -> Result<Sections<'_>, LoadError> {
+    if !Parser::is_component(file) && !Parser::is_core_wasm(file) {
         return Err(LoadError::NotWasm);
     }
+    Ok(Sections::split(file)?)
+}
+
+/// Compiles a plugin's code. This blocks, for seconds if the file is large and not in the cache.
+pub fn compile(cache: &CodeCache, bytes: &[u8]) -> Result<Compiled, LoadError> {
     check_function_count(bytes)?;
     if Parser::is_component(bytes) {
         return component(cache, bytes);

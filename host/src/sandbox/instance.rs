@@ -25,7 +25,10 @@ impl Instance {
         self.store.data_mut().memory.begin(call);
         self.store.set_epoch_deadline(1);
         let returned = self.exports.call_run(&mut self.store, call.spec.task.handler(), &call.spec.payload).await;
-        let Guest { capabilities, files, memory, .. } = self.store.data_mut();
+        if let Err(error) = &returned {
+            call.probe.set_failure_stack(self.store.data().stack_of_trap(error));
+        }
+        let Guest { capabilities, files, memory, stack_at_refusal, .. } = self.store.data_mut();
         if returned.is_ok() && capabilities.has_unsent() {
             // Boxed, to keep its state out of every job's future.
             Box::pin(capabilities.flush_streams()).await;
@@ -35,6 +38,7 @@ impl Instance {
         match (returned, memory.refusal()) {
             (Ok(Ok(result)), _) => Ok(Outcome::returned(result.into(), call.max_result)),
             (Ok(Err(Failure::Retry(mut retry))), Some(refusal)) => {
+                call.probe.set_failure_stack(std::mem::take(stack_at_refusal));
                 retry.message = format!("{refusal}\n{}", retry.message);
                 Ok(Failure::Retry(retry).into())
             }

@@ -3,6 +3,7 @@
 //! wasmtime's own limits apply to each memory, not to their sum.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytesize::ByteSize;
 use wasmtime::ResourceLimiterAsync;
@@ -51,14 +52,31 @@ pub struct InstanceMemory {
     /// Whether growth past the cap fails in the guest. If not, it traps.
     is_refusing: bool,
     refusal: Option<OutOfMemory>,
+    /// Growth has been refused since the node last looked.
+    pub is_newly_refused: bool,
+    /// How many memories the instance has, and the size of the one that grew last, after and before that.
+    memories: usize,
+    last_sizes: (usize, usize),
 }
 
 impl InstanceMemory {
     /// Waits until the node has room for a new instance whose memory starts with `initial` bytes.
     pub async fn admit(cap: Cap, initial: usize, allocation: Allocation, call: Option<&Arc<Call>>) -> Self {
-        let (used, held, clock, is_refusing, refusal) = Default::default();
-        let mut memory =
-            Self { cap, used, initial, held, allocation, call: call.cloned(), clock, is_refusing, refusal };
+        let (used, held, clock, is_refusing, refusal, is_newly_refused, memories, last_sizes) = Default::default();
+        let mut memory = Self {
+            cap,
+            used,
+            initial,
+            held,
+            allocation,
+            call: call.cloned(),
+            clock,
+            is_refusing,
+            refusal,
+            is_newly_refused,
+            memories,
+            last_sizes,
+        };
         memory.charge().await;
         memory
     }
@@ -68,6 +86,7 @@ impl InstanceMemory {
     /// data.
     pub fn begin(&mut self, call: &Arc<Call>) {
         (self.call, self.is_refusing) = (Some(call.clone()), true);
+        self.note_peak();
     }
 
     /// Ends a handler's job, after which the node still holds `held` bytes for the instance.
@@ -80,6 +99,11 @@ impl InstanceMemory {
     /// gives no reason.
     pub fn refusal(&self) -> Option<&OutOfMemory> {
         self.refusal.as_ref()
+    }
+
+    /// The size of the instance's memory, if it has exactly one.
+    pub fn size_of_only_memory(&self) -> Option<usize> {
+        (self.memories == 1).then_some(self.last_sizes.0)
     }
 
     /// Whether the instance has used half of its cap, or has hit the cap. Memory never shrinks, so reusing such an
@@ -101,6 +125,10 @@ impl InstanceMemory {
 
     fn total(&self) -> usize {
         INSTANCE_OVERHEAD + self.used.max(self.initial) + self.held
+    }
+
+    fn note_peak(&self) {
+        self.call.iter().for_each(|call| call.probe.peak_memory.store(self.used, Relaxed));
     }
 
     async fn charge(&mut self) {
@@ -127,11 +155,12 @@ impl InstanceMemory {
         match self.cap.check(used) {
             Ok(()) => {
                 self.used = used;
+                self.note_peak();
                 self.charge().await;
                 Ok(true)
             }
             Err(refusal) if self.is_refusing => {
-                self.refusal = Some(refusal);
+                (self.refusal, self.is_newly_refused) = (Some(refusal), true);
                 Ok(false)
             }
             Err(error) => Err(error.into()),
@@ -151,7 +180,16 @@ impl ResourceLimiterAsync for InstanceMemory {
         desired: usize,
         maximum: Option<usize>,
     ) -> wasmtime::Result<bool> {
-        self.grow(current, desired, maximum, 1).await
+        // A new memory grows from nothing. So may an empty one, which is then counted twice: that errs on the safe side.
+        self.memories += usize::from(current == 0);
+        let is_allowed = self.grow(current, desired, maximum, 1).await?;
+        self.last_sizes = (if is_allowed { desired } else { current }, current);
+        Ok(is_allowed)
+    }
+
+    fn memory_grow_failed(&mut self, _: wasmtime::Error) -> wasmtime::Result<()> {
+        self.last_sizes.0 = self.last_sizes.1;
+        Ok(())
     }
 
     async fn table_growing(

@@ -4,23 +4,32 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use bytes::Bytes;
-use thallo_core::job::LogLine;
+use thallo_core::job::{LogLine, Usage};
 use thallo_core::time::LONGEST;
 
 use super::error::Fault;
 use crate::capability::bindings::{Failure, Retry};
 use crate::capability::clip;
+use crate::capability::recording::Recording;
 
-const MAX_ERROR: usize = 4 << 10;
+pub(super) const MAX_ERROR: usize = 4 << 10;
 /// The prefixes of the fatal errors that come from an SDK or from the node, and not from a handler.
 const SYSTEM_ERROR_PREFIXES: [&str; 3] =
     ["the payload does not decode", "the result does not encode", "the result is past the limit"];
 
-#[derive(Debug)]
 pub struct Attempt {
     pub outcome: Outcome,
     /// The newest lines, oldest first.
     pub log: Vec<LogLine>,
+    pub usage: Usage,
+    /// Set if the attempt failed, and its plugin has `record`.
+    pub recording: Option<Box<Recording>>,
+}
+
+impl Attempt {
+    pub fn new(outcome: Outcome, log: Vec<LogLine>) -> Self {
+        Self { outcome, log, usage: Usage::default(), recording: None }
+    }
 }
 
 /// The outcome of an attempt. Whatever the guest sent, an error is at most a few KiB and a delay at most [`LONGEST`].

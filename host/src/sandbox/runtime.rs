@@ -14,7 +14,7 @@ use super::idle::IdlePools;
 use super::instance::Instance;
 use super::node_memory::{MemoryUsage, NodeMemory};
 use super::ticker::Ticker;
-use super::{engine, files, symlinks};
+use super::{engine, files, intercept, symlinks};
 use crate::config::Config;
 
 /// The least capacity of the instance pool. It is generous because an unused slot costs only address space, and the
@@ -43,25 +43,26 @@ impl Sandbox {
     pub fn new(config: &Config, slots: usize) -> anyhow::Result<Arc<Self>> {
         let (loader, instances) = (&config.loader, slots.saturating_mul(2).max(MIN_INSTANCES));
         let limits = CompileLimits { memory: loader.compile_memory(), time: loader.compile_timeout.0 };
-        Self::build(loader.cache_dir().as_deref(), Compiler::in_children(limits), instances, config.node.memory())
+        let engine = engine::build(instances, config.telemetry.perf_map)?;
+        Self::build(loader.cache_dir().as_deref(), Compiler::in_children(limits), engine, config.node.memory())
     }
 
     pub(super) fn build(
         cache_dir: Option<&Path>,
         compiler: Compiler,
-        instances: usize,
+        engine: Engine,
         memory: usize,
     ) -> anyhow::Result<Arc<Self>> {
-        let engine = engine::build(instances)?;
         let cache = CodeCache::new(engine.clone(), compiler, cache_dir);
         let mut components = component::Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut components)?;
         files::link(&mut components)?;
         wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut components)?;
-        crate::capability::link(&mut components, |guest: &mut Guest| &mut guest.capabilities)?;
+        crate::capability::link(&mut components, |guest: &mut Guest| &mut *guest.capabilities)?;
         let mut modules = wasmtime::Linker::new(&engine);
         wasmtime_wasi::p1::add_to_linker_async(&mut modules, |guest: &mut Guest| &mut guest.wasi)?;
         symlinks::forbid(&mut modules)?;
+        intercept::link(&mut components, &mut modules)?;
         let ticker = Ticker::start(engine.clone())?;
         let (idle, loads) = (Arc::<IdlePools<Instance>>::default(), Arc::new(Semaphore::new(MAX_LOADS)));
         let evictable = idle.clone();
@@ -71,6 +72,11 @@ impl Sandbox {
 
     pub fn memory_usage(&self) -> MemoryUsage {
         self.memory.usage()
+    }
+
+    /// Makes every running guest answer its probe now, and not at the next tick.
+    pub fn interrupt_guests(&self) {
+        self.engine.increment_epoch();
     }
 
     /// Drops the warm instances that no job has needed since the last call.

@@ -73,7 +73,7 @@ impl PoolState {
                     self.succeeded.push((id.clone(), counts.crashes));
                     Outcome::Succeeded(Default::default())
                 };
-                let (attempt, progress) = (Attempt { outcome, log: Vec::new() }, history.progress);
+                let (attempt, progress) = (Attempt::new(outcome, Vec::new()), history.progress);
                 let run = CompletedAttempt { attempt, digest: Digest([0; 32]), progress, started_at: at, ended_at: at };
                 policy.after_attempt(id, &spec.options, counts, history, run, 0.0)
             };

@@ -5,16 +5,15 @@ import { versions } from "node:process";
 import { setFlagsFromString } from "node:v8";
 
 import { MEMORY_START, SCRATCH } from "../src/engine/layout.js";
-import { PAGE } from "./binary.js";
-import { NATIVES } from "./glue.js";
+import { concat, name as sizedName, PAGE, SECTION, sized } from "./binary.js";
+import { NATIVES, STACK_LIMIT } from "./glue.js";
 
 /** @import { Plan } from "./link.js" */
 
 // An extension needs a feature of WebAssembly that Node.js 20 has behind a flag.
 if (versions.node.startsWith("20.")) setFlagsFromString("--experimental-wasm-extended-const");
 
-/** The engine's stack is the first MiB of its memory. Recursion past this much of it throws a `RangeError`. */
-const STACK_LIMIT = 900 << 10;
+/** The engine's stack is the first MiB of its memory. */
 const STACK_END = 1 << 20;
 /** No collection runs until the heap has grown by this much, since one would copy every page of a new instance. */
 const FIRST_COLLECTION = 4 << 20;
@@ -97,7 +96,7 @@ export class Engine {
       this.#withBytes(bytecode, (start, length) => api.JS_ReadObject(context, start, length, BYTECODE)),
     );
     this.#check(api.JS_EvalFunction(context, script));
-    for (const name of /** @type {const} */ (["onExport", "onRejection"])) {
+    for (const name of /** @type {const} */ (["onExport", "onRejection", "formatStack"])) {
       this.#memory.writeBigInt64LE(this.#get(this.#native, name), this.#scratch + SCRATCH[name]);
     }
     this.#api.JS_SetHostPromiseRejectionTracker(this.#runtime, this.#rejectionSlot, 0);
@@ -116,6 +115,17 @@ export class Engine {
     const at = this.#scratch + SCRATCH.arguments;
     this.#memory.writeBigInt64LE(this.#native, at);
     return JSON.parse(this.#text(this.#check(this.#api.JS_Call(this.#context, call, UNDEFINED, 1, at))));
+  }
+
+  /**
+   * The custom section from which the node learns to read the stack in this engine's memory.
+   * @param {{ files: string[], table: Buffer }} origins
+   */
+  interpreterSection({ files, table }) {
+    const buffer = this.#get(this.#native, "origins");
+    const address = this.#api.JS_GetArrayBuffer(this.#context, this.#scratch + SCRATCH.arguments, buffer);
+    const layout = { "quickjs-ng-0.18": { runtime: this.#runtime, origins: [address, table.length], files } };
+    return concat([SECTION.custom, sized([sizedName("thallo:interpreter"), Buffer.from(JSON.stringify(layout))])]);
   }
 
   /** A copy of the memory, for instances to start from. */
@@ -175,7 +185,23 @@ export class Engine {
     });
     // It is as long as a buffer can be, so it never has to grow with the memory.
     this.#set(native, "memory", this.#check(api.JS_NewArrayBuffer(context, MEMORY_START, 2 ** 31 - 1, 0, 0, 0, 0)));
+    this.#set(native, "prepareStackTrace", this.#callableObject(plan.stackTraceSlot));
     return native;
+  }
+
+  /**
+   * An object of a new class, whose `call` is the function in that slot of the engine's table.
+   * @param {number} slot
+   */
+  #callableObject(slot) {
+    const [api, runtime] = [this.#api, this.#runtime];
+    const classId = this.#withBytes(Buffer.alloc(4), (address) => api.JS_NewClassID(runtime, address));
+    this.#withBytes("Function", (className) => {
+      // A `JSClassDef`: its name, two callbacks for the collector, `call`, and exotic methods.
+      const definition = Buffer.from(Uint32Array.of(className, 0, 0, slot, 0).buffer);
+      this.#withBytes(definition, (address) => api.JS_NewClass(runtime, classId, address));
+    });
+    return this.#check(api.JS_NewObjectProtoClass(this.#context, api.JS_GetFunctionProto(this.#context), classId));
   }
 
   /**

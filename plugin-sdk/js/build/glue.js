@@ -16,6 +16,10 @@ const wabt = await loadWabt();
 const TEMPLATE = readFileSync(new URL("glue.wat", import.meta.url), "utf8");
 const MAX_FLAT_PARAMS = 16;
 
+/** The engine's stack is the first MiB of its memory. Recursion past this much of it throws a `RangeError`. */
+export const STACK_LIMIT = 900 << 10;
+const SPARE_STACK = 64 << 10;
+
 export const NATIVES = ["malloc", "free", "runMicrotasks", "runMicrotask", "promiseState", "promiseResult"];
 
 /** @param {string[]} fields */
@@ -61,7 +65,7 @@ export function allocatorModule() {
 /**
  * @param {object} plan
  * @param {number} plan.scratch
- * @param {number} plan.firstSlot Of the engine's table. From here it gets `NATIVES`, the imports, `$track_rejection` and `pointedAt`.
+ * @param {number} plan.firstSlot Of the engine's table. From here it gets `NATIVES`, the imports, the glue's two callbacks and `pointedAt`.
  * @param {Map<string, Signature>} plan.imports
  * @param {Map<string, Signature>} plan.exports
  * @param {Callee[]} plan.forwarded
@@ -80,11 +84,12 @@ export function glueModule({ scratch, firstSlot, imports, exports, forwarded, po
   const slots = [...NATIVES, ...imports.keys()].map((id) => label(`native.${id}`));
   return assemble([
     TEMPLATE.replace(/^;;.*/gm, "").replace(/{{(\w+)}}/g, (_, name) => {
-      return name === "imports" ? importText : scratch + Reflect.get(SCRATCH, name);
+      const values = { imports: importText, stackLimit: STACK_LIMIT, spareStackLimit: STACK_LIMIT + SPARE_STACK };
+      return Reflect.get(values, name) ?? scratch + Reflect.get(SCRATCH, name);
     }),
     ...thunks.map((thunk) => thunk.function),
     ...[...exports].map(([name, signature], index) => exportThunk(name, signature, index, scratch)),
-    `(elem (table $functions) (i32.const ${firstSlot}) func ${slots.join(" ")} $track_rejection ${pointedAt.map(calleeLabel).join(" ")})`,
+    `(elem (table $functions) (i32.const ${firstSlot}) func ${slots.join(" ")} $track_rejection $prepare_stack_trace ${pointedAt.map(calleeLabel).join(" ")})`,
     ...forwarded.map((callee, slot) => {
       const isDefined = callee.from || TEMPLATE.includes(`(func $${callee.name} `);
       return isDefined ? `(elem (table $forwarded) (i32.const ${slot}) func ${calleeLabel(callee)})` : "";

@@ -17,6 +17,8 @@
 (import "engine" "JS_FreeValue" (func $free_value (param i32 i64)))
 (import "engine" "JS_PromiseState" (func $promise_state (param i32 i64) (result i32)))
 (import "engine" "JS_PromiseResult" (func $promise_result (param i32 i64) (result i64)))
+(import "engine" "JS_GetRuntime" (func $runtime (param i32) (result i32)))
+(import "engine" "JS_SetMaxStackSize" (func $set_stack_limit (param i32 i32)))
 {{imports}}
 
 (global $undefined i64 (i64.const 0x300000000))
@@ -54,6 +56,13 @@
   ;; The call fails if the stack is full. The engine does not expect an exception from here.
   (if (call $fails (i64.load (i32.const {{onRejection}})) (i32.const 3) (i32.const {{arguments}}))
     (then (call $free_value (local.get $context) (call $take_exception (local.get $context))))))
+
+;; The error of a stack overflow is made while the stack is full, where the engine would refuse to call any function.
+;; It makes no such check for an object whose class has a `call`, so this is one. It allows a little more stack meanwhile.
+(func $prepare_stack_trace (param $context i32) (param i64) (param $this i64) (param $count i32) (param $arguments i32) (param i32) (result i64)
+  (call $set_stack_limit (call $runtime (local.get $context)) (i32.const {{spareStackLimit}}))
+  (call $call (local.get $context) (i64.load (i32.const {{formatStack}})) (local.get $this) (local.get $count) (local.get $arguments))
+  (call $set_stack_limit (call $runtime (local.get $context)) (i32.const {{stackLimit}})))
 
 ;; Local time is UTC.
 (func $host_get_timezone_offset (param i32 i32) (result i32)

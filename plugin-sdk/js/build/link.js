@@ -44,7 +44,8 @@ export function link(extensions, imports, exports) {
   const scratch = memory.vector(() => memory.limits())[0] * PAGE;
   const firstSlot = table.vector(() => (table.byte(), table.limits()))[0];
   const rejectionSlot = firstSlot + NATIVES.length + imports.size;
-  const memsetSlot = rejectionSlot + 1;
+  const stackTraceSlot = rejectionSlot + 1;
+  const memsetSlot = stackTraceSlot + 1;
   let [nextAddress, nextSlot] = [scratch + SCRATCH.size, memsetSlot + 1];
 
   /** @type {Callee[]} */
@@ -88,6 +89,7 @@ export function link(extensions, imports, exports) {
     scratch,
     firstSlot,
     rejectionSlot,
+    stackTraceSlot,
     pages: Math.ceil(nextAddress / PAGE),
   };
 }

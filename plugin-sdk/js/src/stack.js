@@ -6,7 +6,8 @@ import { LINES, place } from "./engine/places.js";
 const table = new Uint32Array(native.origins);
 
 Error.stackTraceLimit = 30;
-Error.prepareStackTrace = (error, sites) => {
+Error.prepareStackTrace = native.prepareStackTrace;
+native.formatStack = (error, sites) => {
   let stack = Error.prototype.toString.call(error);
   for (const site of sites) {
     if (site.getFileName() !== "bundle.js") continue;

@@ -1,11 +1,14 @@
-"""The section `thallo:files`, whose top-level folders the node shows to the guest."""
+"""The sections that a build adds to the component: its files, and what the node needs to read Python's stack."""
 
+import json
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
-_SECTION_NAME = b"thallo:files"
+from thallo_loader import layout
+
+_FILES, _INTERPRETER = b"thallo:files", b"thallo:interpreter"
 _FORMAT = 1
 
 
@@ -20,12 +23,19 @@ def add(archive: Path, files: Mapping[str, Path]) -> None:
 
 
 def attach(component: Path, archive: Path, output: Path) -> None:
-    head = leb128(len(_SECTION_NAME)) + _SECTION_NAME + bytes([_FORMAT])
+    libraries = [f"{layout.PACKAGES}/", f"{layout.STANDARD_LIBRARY}/"]
+    interpreter = json.dumps({"cpython-3.14": {"project": f"{layout.PROJECT}/", "libraries": libraries}}).encode()
     shutil.copyfile(component, output)
     with output.open("ab") as plugin, archive.open("rb") as files:
-        # 0 is the id of a custom section.
-        plugin.write(b"\0" + leb128(len(head) + archive.stat().st_size) + head)
+        plugin.write(_section_head(_INTERPRETER, len(interpreter)) + interpreter)
+        plugin.write(_section_head(_FILES, 1 + archive.stat().st_size) + bytes([_FORMAT]))
         shutil.copyfileobj(files, plugin)
+
+
+def _section_head(name: bytes, size: int) -> bytes:
+    sized_name = leb128(len(name)) + name
+    # 0 is the id of a custom section.
+    return b"\0" + leb128(len(sized_name) + size) + sized_name
 
 
 def leb128(number: int) -> bytes:

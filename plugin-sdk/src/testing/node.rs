@@ -37,6 +37,7 @@ pub struct TestNode {
     pub(crate) elapsed: Duration,
     pub(crate) enqueue: Vec<String>,
     pub(crate) env: BTreeMap<String, String>,
+    pub(crate) secrets: BTreeMap<String, Vec<u8>>,
     pub(crate) http: Option<Shared<HttpFake>>,
     pub(crate) sql: BTreeMap<String, Shared<SqlFake>>,
     pub(crate) redis: BTreeMap<String, Shared<RedisFake>>,
@@ -59,6 +60,13 @@ impl TestNode {
     pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.env.insert(name.into(), value.into());
         self
+    }
+
+    /// Grants a secret, for any origin. The handler gets a placeholder, and the function of [`http`](Self::http) gets
+    /// `value`. That is also the key of [`Context::hmac`].
+    pub fn secret(mut self, name: &str, value: impl AsRef<[u8]>) -> Self {
+        self.secrets.insert(name.into(), value.as_ref().into());
+        self.env(name, sys::placeholder(name))
     }
 
     /// Grants HTTP. `server` answers every request.

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde_json::{Value, json};
 
 use super::context::{Fixture, trials};
+use super::debugging::{self, Trouble};
 use super::{append, assert_has, build, copy, refusal, succeed};
 use crate::harness::{Site, Store, WebReply, WebServer, root, snippets, until};
 
@@ -23,6 +24,7 @@ pub static PLUGIN: LazyLock<Vec<u8>> = LazyLock::new(|| {
     for (number, source) in trials("js").into_iter().enumerate() {
         add(&site, &format!("manual{number}.js"), &source);
     }
+    add(&site, "trouble.js", &debugging::source("js"));
     add(&site, "receipt.ts", &snippet("ts", "receipt"));
     let mut manifest: Value = serde_json::from_slice(&fs::read(site.path("hello/package.json")).unwrap()).unwrap();
     manifest["thallo"] = serde_json::from_str::<Value>(&snippet("json", "locales")).unwrap()["thallo"].take();
@@ -333,4 +335,9 @@ fn the_crawler_names_the_versions_that_are_tested() {
     for (name, version) in libraries {
         assert_eq!(read(&format!(".tools/js/node_modules/{name}/package.json"))["version"], *version);
     }
+}
+
+#[test]
+fn a_javascript_job_in_trouble_shows_its_own_frames_and_replays() {
+    Trouble::new(Store::Redis, &PLUGIN, "trouble.js").check_everything();
 }

@@ -3,6 +3,7 @@
 mod commands;
 mod context;
 mod crawler;
+mod debugging;
 mod js;
 mod libraries;
 mod node;

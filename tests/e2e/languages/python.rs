@@ -7,6 +7,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use super::context::{Fixture, trials};
+use super::debugging::{self, Trouble};
 use super::{append, assert_has, build, copy, succeed};
 use crate::harness::{Site, Store, WebReply, WebServer, root, snippets};
 
@@ -25,7 +26,8 @@ fn a_python_plugin_has_the_whole_context_and_its_libraries() {
     let site = project();
     copy(&site, "tests/e2e/languages/context.py", "hello/context.py");
     site.write("hello/manual.py", trials("python").concat());
-    append(&site, "hello/plugin.py", "import context, manual\n");
+    site.write("hello/trouble.py", debugging::source("py"));
+    append(&site, "hello/plugin.py", "import context, manual, trouble\n");
     add_files(&site);
     super::python_runtime::add_to(&site);
     super::libraries::add_python_cases(&site);
@@ -44,6 +46,7 @@ fn a_python_plugin_has_the_whole_context_and_its_libraries() {
     the_manuals_snippets_run(&site);
     super::python_runtime::check(&plugin);
     super::libraries::requests_httpx_and_smtplib_reach_their_servers(&plugin);
+    Trouble::new(Store::Sqlite, &plugin, "trouble.py").check_everything();
     an_edit_to_a_function_keeps_the_snapshot(&site, &plugin);
 }
 

@@ -6,6 +6,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 use wasmparser::{Parser, Payload};
 
+use super::debugging::{self, Trouble};
 use super::{append, assert_has, build, copy, succeed};
 use crate::harness::{RedisServer, Site, Store, WebReply, WebServer, certify, free_port, guest, root, until};
 
@@ -134,4 +135,41 @@ fn a_rust_plugin_imports_only_what_it_uses() {
     };
     assert_eq!(imports("math"), "crash");
     assert_eq!(imports("sale"), "crash job state");
+}
+
+#[test]
+fn a_job_of_a_new_project_shows_its_own_frames_and_replays_on_a_fixed_build() {
+    let project = Site::new(Store::Sqlite);
+    new_project(&project, "trouble");
+    project.write("trouble/src/lib.rs", debugging::source("rs"));
+    let git = |args: &str| {
+        let settings = "-c user.name=CI -c user.email=ci@example.com -c commit.gpgsign=false".split(' ');
+        build(Command::new("git").args(settings.chain(args.split(' '))).current_dir(project.path("trouble")))
+    };
+    ["init --quiet", "add src", "commit --quiet --message first"].into_iter().for_each(|args| drop(git(args)));
+    let build_with = |variable: &str| {
+        build(with_toolchain(&project, &["plugin", "build", "trouble"]).env(variable, "1"));
+        fs::read(project.path("trouble/trouble.wasm")).unwrap()
+    };
+
+    let mut trouble = Trouble::new(Store::Redis, &build_with("AS_IT_IS"), "src/lib.rs");
+    assert_eq!(trouble.site.json(&["plugin", "versions", "p"])[0]["commit"], git("rev-parse HEAD").trim());
+    let error = trouble.check_everything();
+
+    let site = &trouble.site;
+    site.write("fixed.wasm", build_with("IS_FIXED"));
+    let fixed = site.json(&["job", "replay", "checkout", "--plugin", "fixed.wasm"]).remove(0);
+    // A result is not masked, so it shows the stand-in of the secret that the server had echoed.
+    let result = fixed["result"].as_str().unwrap().replace(&"*".repeat("plain/token+77".len()), "***");
+    assert_eq!(result, error);
+    assert_eq!(site.job("checkout")["state"], "dead");
+
+    site.write("other.wasm", build_with("ASKS_ELSEWHERE"));
+    let differs = site.run(&["job", "replay", "checkout", "--plugin", "other.wasm"]);
+    assert_eq!(differs.code, Some(1));
+    for part in
+        ["the recording has:\n  http.send GET", "/price\n", "the replay has:", "/quote\n", "at trouble::checkout"]
+    {
+        assert_has(&differs.stderr, part);
+    }
 }

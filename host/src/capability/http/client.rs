@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use http::header::{HOST, HeaderName, HeaderValue, PROXY_AUTHORIZATION, USER_AGENT};
-use http::{HeaderMap, Method, Request, Response};
+use http::header::{HOST, HeaderValue, PROXY_AUTHORIZATION, USER_AGENT};
+use http::{Method, Request, Response};
 use hyper::body::Incoming;
 use hyper_util::client::legacy;
 use url::{Host, Url};
@@ -14,11 +14,14 @@ use super::pool::PooledClient;
 use super::proxy::Dialer;
 use super::replay::Replayable;
 use super::rules;
+use super::secrets::SecretsInRequest;
+use super::trace::{add_trace_headers, end_request_span, request_span};
 use crate::capability::streams::StreamError;
 use crate::capability::{Call, Error, Grants};
 
 /// Names the plugin in each of its requests to this machine. A node with no token refuses such a request.
 pub const PLUGIN_HEADER: &str = "thallo-plugin";
+const DEFAULT_USER_AGENT: &str = concat!("thallo/", env!("CARGO_PKG_VERSION"));
 
 /// A request's path and query as the guest wrote them. Parsing would resolve `./` and `../`, and so break the
 /// signature of an S3 key that holds those.
@@ -38,11 +41,23 @@ pub async fn send(
     url: &Url,
     mut request: Request<WasiBody>,
 ) -> Result<Response<Incoming>, StreamError> {
-    let client = prepare(grants, call, url, &mut request).await?;
-    // A server that closes with no answer may have acted on the request first. On a job's last attempt nothing may run
-    // twice, so only an idempotent request may be repeated then.
-    let may_repeat = request.method().is_idempotent() || call.attempt() < call.max_attempts;
-    client.send(request, may_repeat).await.map_err(|error| explain(grants, url, error))
+    let span = request_span(call, url, request.method());
+    let sent = async {
+        let client = prepare(grants, call, url, &mut request).await?;
+        let secrets = SecretsInRequest::fill_in(&grants.placeholders, url, &mut request).await?;
+        add_trace_headers(request.headers_mut(), call, span.as_ref());
+        // A server that closes with no answer may have acted on the request first. On a job's last attempt nothing may
+        // run twice, so only an idempotent request may be repeated then.
+        let may_repeat = request.method().is_idempotent() || call.attempt() < call.max_attempts;
+        let sent = client.send(request, may_repeat).await;
+        secrets.check_body()?;
+        let mut response = sent.map_err(|error| explain(grants, url, error))?;
+        secrets.hide_in(response.headers_mut());
+        Ok(response)
+    };
+    let sent: Result<_, StreamError> = sent.await;
+    end_request_span(span, sent.as_ref());
+    sent
 }
 
 /// Sends the request exactly once, and tells a failure to connect from any other.
@@ -54,10 +69,14 @@ pub async fn send_on_new_connection(
     connect_timeout: Duration,
 ) -> Result<Response<Incoming>, SendError> {
     let client = prepare(grants, call, url, &mut request).await.map_err(SendError::Other)?;
-    client.send_fresh(request.map(Replayable::new), connect_timeout).await.map_err(|error| {
+    let span = request_span(call, url, request.method());
+    add_trace_headers(request.headers_mut(), call, span.as_ref());
+    let sent = client.send_fresh(request.map(Replayable::new), connect_timeout).await.map_err(|error| {
         let kind = if error.is_connect() { SendError::NoConnection } else { SendError::Other };
         kind(explain(grants, url, error))
-    })
+    });
+    end_request_span(span, sent.as_ref().map_err(|(SendError::NoConnection(error) | SendError::Other(error))| error));
+    sent
 }
 
 /// Checks the request against the grant, completes it, and gives the client that may send it.
@@ -87,7 +106,9 @@ async fn prepare<'a>(
         _ => url[..url::Position::AfterQuery].parse(),
     };
     *request.uri_mut() = target.map_err(|error| Error::Invalid(format!("the URL cannot be sent: {error}")))?;
-    add_default_headers(request.headers_mut(), call);
+    // hyper derives `Host` from the URL.
+    request.headers_mut().remove(HOST);
+    request.headers_mut().entry(USER_AGENT).or_insert(HeaderValue::from_static(DEFAULT_USER_AGENT));
     if is_loopback(url)
         && let Ok(plugin) = HeaderValue::from_str(&grants.plugin)
     {
@@ -131,19 +152,5 @@ fn is_loopback(url: &Url) -> bool {
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
         host => host == Some(Host::Domain("localhost")),
-    }
-}
-
-/// Adds a user agent and the job's trace context, unless the guest set its own. hyper derives `Host` from the URL.
-fn add_default_headers(headers: &mut HeaderMap, call: &Call) {
-    headers.remove(HOST);
-    headers.entry(USER_AGENT).or_insert(HeaderValue::from_static(concat!("thallo/", env!("CARGO_PKG_VERSION"))));
-    if headers.contains_key("traceparent") {
-        return;
-    }
-    for (name, value) in call.trace() {
-        if let Ok(value) = HeaderValue::from_str(value) {
-            headers.entry(HeaderName::from_static(name)).or_insert(value);
-        }
     }
 }

@@ -10,7 +10,10 @@ mod redirects;
 mod replay;
 mod request;
 mod rules;
+mod secrets;
+mod trace;
 mod wasi;
+mod wasi_replay;
 mod wasi_requests;
 
 pub use self::address::Resolver;

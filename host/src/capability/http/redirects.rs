@@ -12,6 +12,7 @@ use percent_encoding::{CONTROLS, percent_encode};
 use url::Url;
 use wasmtime_wasi_http::DEFAULT_FORBIDDEN_HEADERS;
 
+use super::secrets::has_placeholder;
 use super::{MAX_HEADERS, ResponseBody, client};
 use crate::capability::bindings::thallo::plugin::calls::Redirects;
 use crate::capability::bindings::thallo::plugin::http::{Request, Response};
@@ -52,6 +53,8 @@ pub async fn follow(
             // The location may be in any encoding. Percent-encode its bytes, so that the server gets the same ones
             // back.
             hop.redirect(status, &percent_encode(location.as_bytes(), CONTROLS).to_string())?;
+            let kept = hop.headers.iter().filter(|(name, value)| !has_placeholder(&grants.placeholders, name, value));
+            hop.headers = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
             continue;
         }
         let mut body = ResponseBody::new(grants.clone(), &hop.url, body)?;

@@ -11,6 +11,7 @@ use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use url::Url;
 use wasmtime_wasi_http::{Error as Code, RequestOptions, WasiBody, WasiHttpHooks};
 
+use super::wasi_replay::{self, Exchange, Task};
 use super::wasi_requests::WasiLimits;
 use super::{ResponseBody, client};
 use crate::capability::streams::StreamError;
@@ -19,16 +20,22 @@ use crate::capability::{Call, Capabilities, Error, Grants, JobLog};
 /// What an unread chunk takes beside its bytes.
 const CHUNK_OVERHEAD: usize = 128;
 
-type Task = Box<dyn Future<Output = Result<(), Code>> + Send>;
 type Chunk = Result<(Bytes, OwnedSemaphorePermit), Code>;
 
 impl WasiHttpHooks for Capabilities {
-    fn send_request(
-        &mut self,
-        request: Request<WasiBody>,
-        options: Option<RequestOptions>,
-        _: Task,
-    ) -> Box<dyn Future<Output = Result<(Response<WasiBody>, Task), Code>> + Send> {
+    fn send_request(&mut self, request: Request<WasiBody>, options: Option<RequestOptions>, _: Task) -> Exchange {
+        match self.tape.clone() {
+            None => self.start_request(request, options),
+            Some(tape) if tape.is_replaying() => wasi_replay::replay(&tape, request),
+            Some(tape) => {
+                wasi_replay::record(tape.record(wasi_replay::describe(&request)), self.start_request(request, options))
+            }
+        }
+    }
+}
+
+impl Capabilities {
+    fn start_request(&mut self, request: Request<WasiBody>, options: Option<RequestOptions>) -> Exchange {
         let Ok(call) = self.running() else { return Box::new(async { Err(Code::HttpRequestDenied) }) };
         let Ok(url) = request.uri().to_string().parse() else {
             return Box::new(async { Err(Code::HttpRequestUriInvalid) });

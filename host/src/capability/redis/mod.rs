@@ -9,6 +9,7 @@ mod wire;
 
 pub use self::server::{Server, Transactions};
 use super::bindings::thallo::plugin::redis::{Host, Item};
+use super::trace::end_span;
 use super::{Capabilities, Error};
 
 impl Host for Capabilities {
@@ -29,13 +30,15 @@ impl Capabilities {
         }
         call.reach_outside();
         let unfinished = self.redis.entry(server.clone()).or_default().clone();
+        let command = words.first().map_or_else(Default::default, |word| String::from_utf8_lossy(word));
+        let span = call.database_span("redis", &server, &command);
         Ok(async move {
             let mut unfinished = unfinished.lock().await;
             let reply = call
                 .gate
                 .run_while_open(grants.redis[&server].command(&grants.connection_settings, &mut unfinished, &words))
                 .await;
-            reply.map_err(|error| error.about(&format!("Redis {server:?}")))
+            end_span(span, reply).map_err(|error| error.about(&format!("Redis {server:?}")))
         })
     }
 }

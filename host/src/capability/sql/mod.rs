@@ -23,7 +23,10 @@ pub use self::driver::Reply;
 use self::open_transactions::{Handle, SkipGuard};
 pub use self::open_transactions::{OpenTransaction, Transactions};
 use super::bindings::thallo::plugin::sql::{Host, HostTransaction, Rows, Value};
-use super::{Capabilities, Error, Grants};
+use super::trace::end_span;
+use super::{Call, Capabilities, Error, Grants};
+use crate::config;
+use crate::telemetry::Span;
 
 /// What the guest wants back from a statement.
 #[derive(Clone, Copy)]
@@ -85,12 +88,13 @@ impl Capabilities {
         check_granted(&grants, &name)?;
         call.reach_outside();
         let last_insert_id = self.sql.last_insert_id(&name);
+        let span = statement_span(&call, &grants, &name, &statement);
         Ok(async move {
             let work = with_last_insert_id(&last_insert_id, async |id| {
                 let (settings, reply) = (&grants.connection_settings, wanted.reply(&grants));
                 grants.sql[&name].run(settings, has_open_transaction, &statement, parameters, reply, id).await
             });
-            call.gate.run_while_open(work).await.map_err(about(&name))
+            end_span(span, call.gate.run_while_open(work).await).map_err(about(&name))
         })
     }
 
@@ -101,6 +105,7 @@ impl Capabilities {
         let (call, grants, has_open_transaction) = (self.running()?, self.grants.clone(), !self.sql.open.is_empty());
         check_granted(&grants, &database)?;
         let last_insert_id = self.sql.last_insert_id(&database).load(Relaxed);
+        let span = statement_span(&call, &grants, &database, "BEGIN");
         Ok(async move {
             let (settings, idle_timeout) = (&grants.connection_settings, call.gate.lease());
             // BEGIN may take locks, so a suspension undoes it too. The guest has lost nothing yet, and need not know.
@@ -108,7 +113,7 @@ impl Capabilities {
                 let gate = call.gate.watch().await;
                 let work = grants.sql[&database].begin(settings, has_open_transaction, last_insert_id, idle_timeout);
                 if let Some(begun) = gate.run_until_closed(work).await.filter(|_| !gate.has_closed()) {
-                    let transaction = begun.map_err(about(&database))?;
+                    let transaction = end_span(span, begun).map_err(about(&database))?;
                     return Ok(OpenTransaction::new(database, transaction, &call, gate));
                 }
             }
@@ -125,6 +130,7 @@ impl Capabilities {
         let (call, grants) = (self.running()?, self.grants.clone());
         let opened = self.sql.open.get(&handle.rep()).ok_or_else(ended)?.clone();
         call.reach_outside();
+        let span = statement_span(&call, &grants, &opened.database, &statement);
         let skip_guard = SkipGuard(Some(opened.has_skipped_statement.clone()));
         Ok(async move {
             let work = pin!(opened.unless_suspended(&call, async {
@@ -137,7 +143,7 @@ impl Capabilities {
             let mut skip_guard = skip_guard;
             let reply = work.await;
             skip_guard.0 = None;
-            reply.map_err(about(&opened.database))
+            end_span(span, reply).map_err(about(&opened.database))
         })
     }
 
@@ -147,12 +153,14 @@ impl Capabilities {
     ) -> Result<impl Future<Output = Result<(), Error>> + use<>, Error> {
         let opened = self.sql.open.remove(&handle.rep()).ok_or_else(ended)?;
         let (call, last_insert_id) = (self.running()?, self.sql.last_insert_id(&opened.database));
+        let span = statement_span(&call, &self.grants, &opened.database, "COMMIT");
         Ok(async move {
             let take = async { opened.lock().await?.take().ok_or_else(ended) };
             let transaction = opened.unless_suspended(&call, take).await.map_err(about(&opened.database))?;
             // A suspension does not stop a COMMIT that is on its way, or nobody would know whether it took effect.
             let work = with_last_insert_id(&last_insert_id, async |id| transaction.commit(id).await);
-            opened.note_loss(&call, call.gate.run_while_open(work).await).map_err(about(&opened.database))
+            end_span(span, opened.note_loss(&call, call.gate.run_while_open(work).await))
+                .map_err(about(&opened.database))
         })
     }
 }
@@ -175,6 +183,15 @@ async fn with_last_insert_id<T>(last_insert_id: &AtomicI64, work: impl AsyncFnOn
         last_insert_id.store(after, Relaxed);
     }
     output
+}
+
+fn statement_span(call: &Call, grants: &Grants, database: &str, statement: &str) -> Option<Span> {
+    let system = match grants.config.sql.get(database)? {
+        config::Database::Postgres(_) => "postgresql",
+        config::Database::MySql(_) => "mysql",
+        config::Database::Sqlite { .. } => "sqlite",
+    };
+    call.database_span(system, database, statement)
 }
 
 fn check_granted(grants: &Grants, name: &str) -> Result<(), Error> {

@@ -68,3 +68,10 @@ impl From<StreamError> for Error {
         }
     }
 }
+
+impl ErrorKind {
+    /// As a span's `error.type`.
+    pub fn name(self) -> String {
+        format!("{self:?}").trim_start_matches("ErrorKind::").into()
+    }
+}

@@ -13,6 +13,7 @@ mod tcp;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use opentelemetry::KeyValue;
 use url::Host as HostName;
 
 pub use self::error::UnknownHost;
@@ -41,7 +42,14 @@ impl Host for Capabilities {
         let stream = if grants.config.tcp.iter().any(|rule| rule.covers(&endpoint)) {
             self.check_count(Kind::Socket, MAX_SOCKETS, "`tcp` connections")?;
             call.reach_outside();
-            Stream::spawn(Kind::Socket, pipe.clone(), call, tcp::run(grants, endpoint, pipe))
+            let span = call.client_span(|| {
+                let address = KeyValue::new("server.address", endpoint.host.to_string());
+                ("tcp".into(), vec![address, KeyValue::new("server.port", i64::from(port))])
+            });
+            Stream::spawn(Kind::Socket, pipe.clone(), call, async move {
+                let ended = tcp::run(grants, endpoint, pipe).await;
+                ended.inspect_err(|error| span.iter().for_each(|span| span.fail(error.kind.name(), "")))
+            })
         } else if http::may_allow(&grants.config.http, &endpoint) {
             self.check_count(Kind::Gateway, MAX_HTTP_STREAMS, "HTTP connections")?;
             pipe.set_connected(None);

@@ -9,8 +9,8 @@ use thallo_core::store::{Settlement, Transition};
 use thallo_core::time::{Period, Timestamp};
 
 use crate::capability::{Call, Observer};
-use crate::cli::job::log_line;
 use crate::cli::output;
+use crate::cli::output::log_line;
 use crate::cli::plugin::Built;
 
 /// How many characters of a result are shown as text. `job show` has the rest.

@@ -1,18 +1,19 @@
 //! `thallo plugin list` and `thallo plugin versions`
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::Serialize;
 use thallo_core::Error;
 use thallo_core::admin::PluginStatus;
-use thallo_core::cluster::{Origin, PluginReport, TaskProbation, Verdict};
+use thallo_core::cluster::{Origin, PluginReport, Provenance, TaskProbation, Verdict};
 use thallo_core::job::{NodeName, PluginName, Task};
 
 use crate::cli::context::Context;
 use crate::cli::output;
 use crate::config::Config;
 use crate::registry::Registry;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, Signers};
 
 #[derive(Serialize)]
 struct Listed {
@@ -35,7 +36,9 @@ pub(super) async fn plugins(context: &Context, dir: Option<PathBuf>) -> anyhow::
     if !any_node {
         let dir = dir.unwrap_or_else(|| context.config.loader.dir.clone());
         tracing::info!("listing the folder {}", dir.display());
-        listed.extend(load_folder(&context.config, dir).await?.into_iter().map(|plugin| Listed { plugin, node: None }));
+        listed.extend(
+            load_folder(&context.config, dir).await?.reports().into_iter().map(|plugin| Listed { plugin, node: None }),
+        );
     }
     for status in known {
         listed.extend(stored_only_report(&status).map(|plugin| Listed { plugin, node: None }));
@@ -96,13 +99,16 @@ pub(super) async fn versions(context: &Context, plugin: &PluginName) -> anyhow::
         let verdict = version.verdict.map(|verdict| if verdict == Verdict::Passed { "passed" } else { "refused" });
         let state: Vec<_> = verdict.into_iter().chain(version.pinned.then_some("pinned")).collect();
         let pushed = output::or_dash(version.pushed_at);
-        [version.digest.short(), pushed, state.join(", "), version.serves_on.join(", "), version.kept_on.join(", ")]
+        let Provenance { signer, commit } = version.provenance;
+        let [serves_on, kept_on] = [version.serves_on, version.kept_on].map(|nodes| nodes.join(", "));
+        let [signer, commit] = [signer, commit].map(output::or_dash);
+        [version.digest.short(), pushed, state.join(", "), serves_on, kept_on, signer, commit]
     });
-    Ok(output::print_table(["DIGEST", "PUSHED", "STATE", "SERVES ON", "KEPT ON"], rows)?)
+    Ok(output::print_table(["DIGEST", "PUSHED", "STATE", "SERVES ON", "KEPT ON", "SIGNER", "COMMIT"], rows)?)
 }
 
-/// Loads a folder's plugins as a node would, and reports on each.
-pub async fn load_folder(config: &Config, dir: PathBuf) -> anyhow::Result<Vec<PluginReport>> {
-    let sandbox = Sandbox::new(config, 1)?;
-    Ok(Registry::open(sandbox, dir, config.plugins.clone()).await?.reports())
+/// Loads a folder's plugins as a node would, but runs no job.
+pub async fn load_folder(config: &Config, dir: PathBuf) -> anyhow::Result<Arc<Registry>> {
+    let signers = Signers::read(&config.loader.signers)?.into();
+    Registry::open(Sandbox::new(config, 1)?, signers, dir, config.plugins.clone()).await
 }

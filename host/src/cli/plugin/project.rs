@@ -1,19 +1,17 @@
 //! `thallo plugin new` and `thallo plugin build`
 
-use std::fs::{self, Permissions};
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
 use clap::Args;
 use serde_json::json;
 
+use super::file::write_atomically;
 use crate::cli::context::Context;
 use crate::cli::output;
 use crate::config::Config;
 use crate::project::{FirstSteps, Lang, Project, quoted};
-use crate::sandbox::{Grants, Sandbox};
+use crate::sandbox::{Grants, Sandbox, record_commit};
 
 #[derive(Args)]
 pub struct New {
@@ -87,8 +85,12 @@ pub async fn build_into(project: &Project, config: &Config, folder: &Path) -> an
     let name = &project.name;
     tracing::info!("building {name}");
     let building = project.clone();
-    let built = tokio::task::spawn_blocking(move || building.build()).await??;
-    let bytes = crate::registry::read(&built).with_context(|| built.display().to_string())?;
+    let (commit, built) = tokio::task::spawn_blocking(move || (building.commit(), building.build())).await?;
+    let built = built?;
+    let mut bytes = crate::registry::read(&built).with_context(|| built.display().to_string())?;
+    if let Some(commit) = commit {
+        record_commit(&mut bytes, &commit);
+    }
 
     // This also fills the cache of compiled code, so a node on this machine loads the plugin at once.
     tracing::info!("loading {name}, to check it");
@@ -97,18 +99,7 @@ pub async fn build_into(project: &Project, config: &Config, folder: &Path) -> an
     let plugin = loaded.with_context(|| format!("a node would not load {}", built.display()))?;
 
     let path = folder.join(format!("{name}.wasm"));
-    write_atomically(folder, &path, &bytes).with_context(|| format!("cannot write {}", path.display()))?;
+    write_atomically(&path, &bytes)?;
     let tasks = plugin.tasks().iter().map(ToString::to_string).collect();
     Ok(Built { path, digest: plugin.digest().to_string(), tasks })
-}
-
-/// Writes a hidden file and renames it to `path`. A node that watches the folder ignores hidden files, so it never sees
-/// half a plugin.
-fn write_atomically(folder: &Path, path: &Path, bytes: &[u8]) -> std::io::Result<()> {
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
-    file.write_all(bytes)?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    Ok(())
 }

@@ -13,7 +13,7 @@ use crate::cli::exit::TimedOut;
 use crate::cli::output;
 use crate::config::UsageError;
 use crate::registry;
-use crate::sandbox::{Grants, Sandbox};
+use crate::sandbox::{Grants, Sandbox, Signers};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -97,9 +97,11 @@ async fn push(
         return Err(UsageError(format!("{}: {}", refused(), registry::app_conflict(&name))).into());
     }
     let sandbox = Sandbox::new(&context.config, 1)?;
-    let digest = sandbox.load(grants, bytes.clone()).await.with_context(refused)?.digest();
+    let signers = Signers::read(&context.config.loader.signers)?.into();
+    let plugin = sandbox.load_signed(grants, bytes.clone(), signers).await.with_context(refused)?;
+    let digest = plugin.digest();
 
-    let ordered = admin.push_plugin(&name, digest, bytes.into()).await?;
+    let ordered = admin.push_plugin(&name, digest, plugin.file().provenance.clone(), bytes.into()).await?;
     let nodes = admin.await_plugin(&ordered, wait.wait_timeout.0).await?;
     let ignoring_pushes: Vec<_> = nodes.iter().filter(|node| !node.accepts_pushed).map(|node| &*node.node).collect();
     let all_ignore_pushes = ignoring_pushes.len() == nodes.len();

@@ -111,6 +111,9 @@ impl PluginReconciler {
             changes.extend(self.record_probation());
         };
         self.update_probation(serving, fallback, context, shared);
+        for (digest, plugin) in &self.loaded {
+            self.history.set_provenance(*digest, &plugin.file().provenance);
+        }
         self.history.trim(&[serving, fallback, self.control.pinned]);
         // The history is saved before any change is published, so that a crash cannot undo what the node has reported.
         self.save(context).await;

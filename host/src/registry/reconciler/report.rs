@@ -52,6 +52,7 @@ impl PluginReconciler {
             pinned,
             refused,
             previous,
+            provenance: self.history.provenance(),
             kept: self.history.digests(),
             ..PluginReport::new(self.name.clone())
         }

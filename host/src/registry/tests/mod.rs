@@ -28,7 +28,8 @@ struct Folder {
 impl Folder {
     async fn watched() -> Self {
         let root = tempfile::tempdir().unwrap();
-        let registry = Registry::open(sandbox(), root.path().join("plugins"), BTreeMap::new()).await.unwrap();
+        let registry =
+            Registry::open(sandbox(), Arc::default(), root.path().join("plugins"), BTreeMap::new()).await.unwrap();
         fs::create_dir(root.path().join("plugins")).unwrap();
         let stop = CancellationToken::new();
         tokio::spawn(registry.clone().watch(stop.clone()));
@@ -141,7 +142,7 @@ async fn deleting_a_file_to_replace_it_does_not_remove_the_plugin() {
     let dir = tempfile::tempdir().unwrap();
     let file = dir.path().join("p.wasm");
     fs::write(&file, version(1)).unwrap();
-    let registry = Registry::open(sandbox(), dir.path().into(), BTreeMap::new()).await.unwrap();
+    let registry = Registry::open(sandbox(), Arc::default(), dir.path().into(), BTreeMap::new()).await.unwrap();
     let mut changes = registry.changes();
 
     fs::remove_file(&file).unwrap();

@@ -71,7 +71,10 @@ impl Node {
     }
 
     pub async fn push(&self, file: &[u8]) {
-        Admin::from(self.shards.clone()).push_plugin(&name(), digest(file), file.to_vec().into()).await.unwrap();
+        Admin::from(self.shards.clone())
+            .push_plugin(&name(), digest(file), Default::default(), file.to_vec().into())
+            .await
+            .unwrap();
         self.scan().await;
     }
 

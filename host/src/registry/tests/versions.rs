@@ -133,7 +133,7 @@ async fn a_damaged_copy_replaces_nothing() {
     let mut node = Node::start().await;
     node.push(&version(1)).await;
     let admin = Admin::from(node.shards.clone());
-    admin.push_plugin(&name(), digest(&version(2)), version(3).into()).await.unwrap();
+    admin.push_plugin(&name(), digest(&version(2)), Default::default(), version(3).into()).await.unwrap();
     fs::write(archived(&node, &format!("{}.wasm", digest(&version(1)))), version(4)).unwrap();
     fs::write(archived(&node, "history-1.json"), "{").unwrap();
     node.restart().await;

@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 use wasmparser::Parser;
 use wasmtime::Engine;
 
-use super::protocol::{self, ARGUMENT, CompileLimits, INVALID, OUT_OF_MEMORY, OUT_OF_TIME};
+use super::protocol::{self, ARGUMENT, CompileLimits, INVALID, OUT_OF_MEMORY, OUT_OF_TIME, Product};
 use crate::sandbox::engine;
+use crate::sandbox::stack::LineTable;
 
 const WATCH_PERIOD: Duration = Duration::from_millis(10);
 
@@ -28,17 +29,21 @@ fn run() -> anyhow::Result<()> {
     // If the machine runs out of memory first, Linux should kill this process and not the node. Other systems have no
     // such file, and the limit below holds without it.
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
-    let (limits, wasm) = protocol::read_request(&mut io::stdin())?;
+    let (product, limits, wasm) = protocol::read_request(&mut io::stdin())?;
     thread::Builder::new().spawn(exit_with_parent)?;
     thread::Builder::new().spawn(move || exit_past(limits))?;
-    let code = precompile(&engine::without_pool()?, &wasm).unwrap_or_else(|error| fail(INVALID, error.into()));
+    let code = make(product, &engine::without_pool()?, &wasm).unwrap_or_else(|error| fail(INVALID, error));
     let mut stdout = io::stdout();
     stdout.write_all(&code)?;
     Ok(stdout.flush()?)
 }
 
-pub(super) fn precompile(engine: &Engine, wasm: &[u8]) -> wasmtime::Result<Vec<u8>> {
-    if Parser::is_component(wasm) { engine.precompile_component(wasm) } else { engine.precompile_module(wasm) }
+pub(super) fn make(product: Product, engine: &Engine, wasm: &[u8]) -> anyhow::Result<Vec<u8>> {
+    match product {
+        Product::MachineCode if Parser::is_component(wasm) => Ok(engine.precompile_component(wasm)?),
+        Product::MachineCode => Ok(engine.precompile_module(wasm)?),
+        Product::LineTable => LineTable::build(wasm),
+    }
 }
 
 /// The parent keeps stdin open and sends no more, so the read ends only when the parent does, however it dies.

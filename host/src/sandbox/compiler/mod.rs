@@ -16,8 +16,8 @@ use thallo_core::time::Period;
 use wasmtime::Engine;
 
 pub use self::child::run_if_compiler;
-pub use self::protocol::CompileLimits;
 use self::protocol::{ARGUMENT, INVALID, OUT_OF_MEMORY, OUT_OF_TIME};
+pub use self::protocol::{CompileLimits, Product};
 
 const MAX_CHILDREN: usize = 2;
 
@@ -53,16 +53,16 @@ impl Compiler {
         Self { limits: None, children: Mutex::new(0), child_ended: Condvar::new() }
     }
 
-    /// Gives the machine code of a module or a component, for `engine` to deserialize. It blocks.
-    pub fn compile(&self, engine: &Engine, wasm: &[u8]) -> Result<Vec<u8>, CompileError> {
+    /// Makes `product` of a module or a component. Machine code is for `engine` to deserialize. It blocks.
+    pub fn compile(&self, product: Product, engine: &Engine, wasm: &[u8]) -> Result<Vec<u8>, CompileError> {
         let Some(limits) = self.limits else {
-            return child::precompile(engine, wasm).map_err(|error| CompileError::Invalid(format!("{error:#}")));
+            return child::make(product, engine, wasm).map_err(|error| CompileError::Invalid(format!("{error:#}")));
         };
         let mut children = self.children.lock();
         self.child_ended.wait_while(&mut children, |children| *children >= MAX_CHILDREN);
         *children += 1;
         drop(children);
-        let output = run_child(limits, wasm);
+        let output = run_child(product, limits, wasm);
         *self.children.lock() -= 1;
         self.child_ended.notify_one();
 
@@ -79,7 +79,7 @@ impl Compiler {
     }
 }
 
-fn run_child(limits: CompileLimits, wasm: &[u8]) -> io::Result<Output> {
+fn run_child(product: Product, limits: CompileLimits, wasm: &[u8]) -> io::Result<Output> {
     // On Linux this path leads to the running program even after an upgrade has replaced its file.
     let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
     let mut command = Command::new(program);
@@ -88,7 +88,7 @@ fn run_child(limits: CompileLimits, wasm: &[u8]) -> io::Result<Output> {
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     // The child ends when its stdin closes, so that stays open until the child has ended by itself.
     let mut stdin = child.stdin.take();
-    if let Some(Err(error)) = stdin.as_mut().map(|stdin| protocol::write_request(stdin, limits, wasm)) {
+    if let Some(Err(error)) = stdin.as_mut().map(|stdin| protocol::write_request(stdin, product, limits, wasm)) {
         tracing::debug!("the compiler's process stopped reading, and its exit status tells why: {error}");
         stdin = None;
     }

@@ -5,9 +5,12 @@
 mod descriptor;
 mod packed;
 mod packed_file;
+mod taped;
 mod volume;
 mod wasi;
 
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 pub use self::packed::Packed;
@@ -32,6 +35,8 @@ pub struct Files {
     packed: Option<Arc<Packed>>,
     /// Made when the guest first asks for its folders.
     scratch: Option<Scratch>,
+    /// While there is a tape: for each handle in a granted folder, that folder's number and the path in it.
+    granted_paths: HashMap<u32, (usize, PathBuf)>,
 }
 
 struct Scratch {
@@ -44,7 +49,7 @@ struct Scratch {
 
 impl Files {
     pub fn new(grants: Arc<Grants>, packed: Option<Arc<Packed>>) -> Self {
-        Self { grants, packed, scratch: None }
+        Self { grants, packed, scratch: None, granted_paths: HashMap::new() }
     }
 
     pub fn should_retire(&self) -> bool {

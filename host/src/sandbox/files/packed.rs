@@ -5,13 +5,11 @@ use std::sync::{Arc, Once};
 
 use anyhow::{Context as _, bail, ensure};
 use rawzip::{CompressionMethod, ZipArchive};
-use wasmparser::{Parser, Payload};
 
 use super::packed_file::PackedFile;
 use super::volume::{Content, Volume};
 use crate::capability::Budget;
 
-const SECTION: &str = "thallo:files";
 const FORMAT: u8 = 1;
 /// Bounds the memory that the files' names take. It is enough for about 150,000 files.
 const INDEX_BUDGET: usize = 64 << 20;
@@ -25,25 +23,13 @@ pub struct Packed {
 }
 
 impl Packed {
-    /// Gives the bytes to compile, and the files if `plugin` carries any. If the files are the last section, those
-    /// bytes leave it out, so that a build that changes only the files finds its compiled code in the cache.
-    pub fn split(plugin: &[u8]) -> anyhow::Result<(&[u8], Option<Arc<Self>>)> {
-        let mut code_end = 0;
-        // A parse error only ends the search, since the compiler reports a damaged file afterwards.
-        for payload in Parser::new(0).parse_all(plugin).map_while(Result::ok) {
-            if let Payload::CustomSection(section) = &payload
-                && section.name() == SECTION
-            {
-                let code = if section.range().end == plugin.len() { &plugin[..code_end] } else { plugin };
-                return match section.data() {
-                    [FORMAT, archive @ ..] => Ok((code, Some(Arc::new(Self::index(archive.to_vec())?)))),
-                    [format, ..] => bail!("they are in format {format}, and this node reads {FORMAT}: upgrade it"),
-                    [] => bail!("their section is empty"),
-                };
-            }
-            code_end = payload.as_section().map_or(0, |(_, range)| range.end).max(code_end).min(plugin.len());
+    /// Reads the content of the section `thallo:files`.
+    pub fn parse(section: &[u8]) -> anyhow::Result<Arc<Self>> {
+        match section {
+            [FORMAT, archive @ ..] => Self::index(archive.to_vec()).map(Arc::new),
+            [format, ..] => bail!("they are in format {format}, and this node reads {FORMAT}: upgrade it"),
+            [] => bail!("their section is empty"),
         }
-        Ok((plugin, None))
     }
 
     pub(super) fn folders(&self) -> &BTreeMap<String, Arc<Volume>> {

@@ -13,8 +13,10 @@ use wasmtime_wasi::p2::bindings::filesystem::types::{
 use wasmtime_wasi::p2::{DynInputStream, DynOutputStream, FsError, FsResult};
 
 use super::descriptor::{Descriptor, FileStream};
+use super::taped;
 use super::volume::Node;
 use crate::capability::Charge;
+use crate::capability::recording::FileUse;
 use crate::sandbox::guest::Guest;
 
 type Handle = Resource<Granted>;
@@ -52,6 +54,19 @@ impl FilesystemView<'_> {
         Ok(Resource::new_own(self.0.ctx().table.push(value)?.rep()))
     }
 
+    /// Reads a granted folder's listing, and gives it sorted. The copy of the folder in a replay has another order.
+    async fn sorted(&mut self, listing: Resource<DirectoryEntryStream>) -> FsResult<Resource<DirectoryEntryStream>> {
+        let (mut entries, mut bytes) = (Vec::new(), 0);
+        while let Some(entry) = self.granted().read_directory_entry(Resource::new_borrow(listing.rep())).await? {
+            bytes += size_of_val(&entry) + entry.name.len();
+            entries.push(entry);
+        }
+        HostDirectoryEntryStream::drop(&mut self.granted(), listing).map_err(FsError::trap)?;
+        entries.sort_by(|a, b| a.name.cmp(&b.name));
+        let charge = self.0.files.scratch.as_ref().and_then(|scratch| scratch.budget.charge(bytes).ok());
+        self.push(Listing(entries.into_iter(), charge.ok_or(ErrorCode::InsufficientMemory)?))
+    }
+
     fn writer(&mut self, file: Descriptor, offset: Option<u64>) -> FsResult<Resource<DynOutputStream>> {
         file.change(|_| Ok(()))?;
         self.push::<DynOutputStream, _>(Box::new(FileStream { file, offset }))
@@ -61,6 +76,9 @@ impl FilesystemView<'_> {
 impl preopens::Host for FilesystemView<'_> {
     fn get_directories(&mut self) -> wasmtime::Result<Vec<(Handle, String)>> {
         let mut all = preopens::Host::get_directories(&mut self.granted())?;
+        for (number, (handle, _)) in all.iter().enumerate() {
+            taped::opened(self.0, handle.rep(), Some((number, Default::default())));
+        }
         for (root, path) in self.0.files.roots() {
             all.push((self.push(root)?, path));
         }
@@ -78,14 +96,18 @@ impl types::Host for FilesystemView<'_> {
     }
 }
 
-/// Defines methods that run their body on a descriptor in memory, and pass any other on to wasmtime.
+/// Defines methods that run their body on a descriptor in memory, and pass any other on to wasmtime. What follows `uses`
+/// is what the method does with its `path`.
 macro_rules! methods {
-    ($(fn $name:ident($this:ident, $found:pat $(, $argument:ident: $kind:ty)*) -> $output:ty $body:block)*) => {$(
+    ($(fn $name:ident($this:ident, $found:pat $(, $argument:ident: $kind:ty)*) -> $output:ty $([uses $path:ident: $how:ident])? $body:block)*) => {$(
         async fn $name(&mut self, handle: Handle $(, $argument: $kind)*) -> FsResult<$output> {
             let $this = self;
             match $this.in_memory(&handle) {
                 Some($found) => $body,
-                None => HostDescriptor::$name(&mut $this.granted(), handle $(, $argument)*).await,
+                None => {
+                    $(taped::before_use($this.0, handle.rep(), &$path, FileUse::$how).await?;)?
+                    HostDescriptor::$name(&mut $this.granted(), handle $(, $argument)*).await
+                }
             }
         }
     )*};
@@ -99,11 +121,11 @@ impl HostDescriptor for FilesystemView<'_> {
         fn get_flags(this, found) -> DescriptorFlags { Ok(found.flags) }
         fn get_type(this, found) -> DescriptorType { Ok(found.stat(&found.node).type_) }
         fn stat(this, found) -> DescriptorStat { Ok(found.stat(&found.node)) }
-        fn stat_at(this, folder, flags: PathFlags, path: String) -> DescriptorStat {
+        fn stat_at(this, folder, flags: PathFlags, path: String) -> DescriptorStat [uses path: Look] {
             Ok(folder.stat(&*folder.find(&path)?))
         }
         fn metadata_hash(this, found) -> MetadataHashValue { Ok(identity(&found.node)) }
-        fn metadata_hash_at(this, folder, flags: PathFlags, path: String) -> MetadataHashValue {
+        fn metadata_hash_at(this, folder, flags: PathFlags, path: String) -> MetadataHashValue [uses path: Look] {
             Ok(identity(&*folder.find(&path)?))
         }
         fn set_times(this, found, accessed: NewTimestamp, modified: NewTimestamp) -> () {
@@ -131,30 +153,54 @@ impl HostDescriptor for FilesystemView<'_> {
             file.change(|file| file.write(Some(offset), &bytes))?;
             Ok(bytes.len() as u64)
         }
-        fn open_at(this, folder, follow: PathFlags, path: String, how: OpenFlags, flags: DescriptorFlags) -> Handle {
-            this.push(folder.open(&path, how, flags)?)
-        }
-        fn read_directory(this, folder) -> Resource<DirectoryEntryStream> {
-            let (entries, charge) = folder.list()?;
-            this.push(Listing(entries.into_iter(), charge))
-        }
-        fn create_directory_at(this, folder, path: String) -> () {
+        fn create_directory_at(this, folder, path: String) -> () [uses path: Change] {
             Ok(folder.volume.create_folder(&folder.resolve(&path)?)?)
         }
-        fn remove_directory_at(this, folder, path: String) -> () {
+        fn remove_directory_at(this, folder, path: String) -> () [uses path: List] {
             Ok(folder.volume.remove(&folder.resolve(&path)?, true)?)
         }
-        fn unlink_file_at(this, folder, path: String) -> () {
+        fn unlink_file_at(this, folder, path: String) -> () [uses path: Change] {
             Ok(folder.volume.remove(&folder.resolve(&path)?, false)?)
         }
-        fn readlink_at(this, folder, path: String) -> String {
+        fn readlink_at(this, folder, path: String) -> String [uses path: Look] {
             Err(folder.find(&path).err().unwrap_or(ErrorCode::Invalid).into())
         }
     }
 
+    async fn open_at(
+        &mut self,
+        handle: Handle,
+        follow: PathFlags,
+        path: String,
+        how: OpenFlags,
+        flags: DescriptorFlags,
+    ) -> FsResult<Handle> {
+        if let Some(folder) = self.in_memory(&handle) {
+            return self.push(folder.open(&path, how, flags)?);
+        }
+        let granted_path = taped::before_use(self.0, handle.rep(), &path, taped::use_of_opening(how)).await?;
+        let opened = self.granted().open_at(handle, follow, path, how, flags).await?;
+        taped::opened(self.0, opened.rep(), granted_path);
+        Ok(opened)
+    }
+
+    async fn read_directory(&mut self, handle: Handle) -> FsResult<Resource<DirectoryEntryStream>> {
+        if let Some(folder) = self.in_memory(&handle) {
+            let (entries, charge) = folder.list()?;
+            return self.push(Listing(entries.into_iter(), charge));
+        }
+        let is_taped = taped::before_use(self.0, handle.rep(), "", FileUse::List).await?.is_some();
+        let listing = self.granted().read_directory(handle).await?;
+        if is_taped { self.sorted(listing).await } else { Ok(listing) }
+    }
+
     async fn rename_at(&mut self, from: Handle, old: String, to: Handle, new: String) -> FsResult<()> {
         match (self.in_memory(&from), self.in_memory(&to)) {
-            (None, None) => self.granted().rename_at(from, old, to, new).await,
+            (None, None) => {
+                taped::before_use(self.0, from.rep(), &old, FileUse::Read).await?;
+                taped::before_use(self.0, to.rep(), &new, FileUse::Change).await?;
+                self.granted().rename_at(from, old, to, new).await
+            }
             (Some(from), Some(to)) if std::sync::Arc::ptr_eq(&from.volume, &to.volume) => {
                 Ok(from.volume.rename(&from.resolve(&old)?, &to.resolve(&new)?)?)
             }

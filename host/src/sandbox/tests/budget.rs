@@ -6,7 +6,13 @@ use super::*;
 
 /// With a budget of 64 MiB and a cap of 32, the shared part is 32 MiB, and new instances may fill 24 of that.
 async fn plugin_in_small_node() -> (Arc<Sandbox>, Arc<Plugin>) {
-    let sandbox = Sandbox::build(Some(&guests().join("cache")), Compiler::in_process(), 16, 64 << 20).unwrap();
+    let sandbox = Sandbox::build(
+        Some(&guests().join("cache")),
+        Compiler::in_process(),
+        engine::build(16, false).unwrap(),
+        64 << 20,
+    )
+    .unwrap();
     let config = PluginConfig { memory: 32 << 20, ..PluginConfig::default() };
     let plugin = sandbox.load(grants(config), guest("probe-wasip2")).await.unwrap();
     (sandbox, Arc::new(plugin))

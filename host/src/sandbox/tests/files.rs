@@ -126,5 +126,8 @@ async fn a_bad_archive_or_a_newer_format_is_refused() {
 
 #[test]
 fn the_files_are_no_part_of_what_is_compiled() {
-    assert!(Packed::split(&probe_with_archive(1, &zip(&[("app/a", "")]))).unwrap().0 == guest("probe-wasip2"));
+    assert!(
+        crate::sandbox::sections::Sections::split(&probe_with_archive(1, &zip(&[("app/a", "")]))).unwrap().code
+            == guest("probe-wasip2")
+    );
 }

@@ -38,7 +38,7 @@ fn sandbox_with_capacity(instances: usize) -> Arc<Sandbox> {
 }
 
 fn sandbox_with_cache(cache_dir: Option<&Path>, instances: usize) -> Arc<Sandbox> {
-    Sandbox::build(cache_dir, Compiler::in_process(), instances, 64 << 30).unwrap()
+    Sandbox::build(cache_dir, Compiler::in_process(), engine::build(instances, false).unwrap(), 64 << 30).unwrap()
 }
 
 pub fn sandbox() -> Arc<Sandbox> {
@@ -66,19 +66,7 @@ pub fn call(handler: &str, payload: impl AsRef<[u8]>) -> Call {
         enqueued_at: Default::default(),
         options: Default::default(),
     };
-    Call {
-        id: "job-1".parse().unwrap(),
-        spec,
-        attempt: 1.into(),
-        max_attempts: 3,
-        timeout: TEST_TIMEOUT,
-        max_result: MAX_RESULT,
-        gate: Gate::always_open(),
-        memory_wait: Default::default(),
-        progress: Default::default(),
-        effects: Default::default(),
-        observer: None,
-    }
+    Call { max_attempts: 3, ..Call::standalone("job-1".parse().unwrap(), spec, TEST_TIMEOUT, MAX_RESULT) }
 }
 
 pub async fn run(plugin: &Plugin, handler: &str, payload: impl AsRef<[u8]>) -> Outcome {

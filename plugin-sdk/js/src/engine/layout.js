@@ -34,6 +34,8 @@ export const SCRATCH = {
   arguments: 528,
   /** For the calls that the engine makes itself. */
   systemResult: 560,
+  /** The function that makes an error's `stack`. */
+  formatStack: 600,
   size: 1024,
 };
 

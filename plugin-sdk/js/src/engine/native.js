@@ -13,7 +13,9 @@
  * @property {(promise: Promise<unknown>) => any} promiseResult
  * @property {string[]} files Those that the bundle was made from.
  * @property {ArrayBuffer} origins See build/origins.js.
+ * @property {(error: Error, sites: NodeJS.CallSite[]) => string} prepareStackTrace Calls `formatStack`, also when the stack is full.
  * @property {(index: number) => void} onExport The SDK sets this and those below.
+ * @property {(error: Error, sites: NodeJS.CallSite[]) => string} formatStack
  * @property {(promise: Promise<unknown>, reason: unknown, isHandled: number) => void} onRejection
  * @property {Record<string, (argument: any) => unknown>} build What the build calls before it saves the memory.
  */

@@ -3,6 +3,7 @@
 pub mod calls;
 mod effects;
 pub mod poll;
+mod secrets;
 pub mod sql;
 pub mod streams;
 mod web;
@@ -13,6 +14,7 @@ use std::collections::BTreeMap;
 use log::Level;
 
 pub use self::effects::{PendingEffects, follow_ups, state, steps, workflow};
+pub use self::secrets::{hmac, placeholder};
 pub use self::web::http;
 use crate::redis::Reply;
 use crate::testing::{Activity, Connection, TestJob, TestNode};
@@ -58,6 +60,17 @@ fn try_with<T>(act: impl FnOnce(&mut Run) -> T) -> Option<T> {
 
 fn denied(what: &str, grant: &str) -> HostError {
     HostError::Denied(format!("{what} is not granted: add it with `TestNode::{grant}`"))
+}
+
+/// The fake node never wants a stack.
+pub mod awaiting {
+    use super::poll::{self, Events};
+
+    pub fn wait(wanted: &[Events], timeout_ns: Option<u64>) -> Option<Vec<Events>> {
+        Some(poll::wait(wanted, timeout_ns))
+    }
+
+    pub fn here() {}
 }
 
 pub fn job() -> Job {

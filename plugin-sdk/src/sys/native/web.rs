@@ -3,7 +3,7 @@
 use ::http::{HeaderName, HeaderValue, Method};
 use url::Url;
 
-use super::{Result, denied, with};
+use super::{Result, denied, secrets, with};
 use crate::HostError;
 use crate::http::{Request, Response};
 use crate::testing::rules::trace_headers;
@@ -22,8 +22,9 @@ pub fn http(mut request: Request) -> Result<Response> {
     let trace = with(|run| trace_headers(&run.job.job.headers, request.headers.iter().map(|(name, _)| name)));
     request.headers.extend(trace);
     for _ in 0..=MAX_REDIRECTS {
-        with(|run| run.did.requests.push(request.clone()));
-        let mut response = server.borrow_mut()(&request)?;
+        let sent = secrets::fill_in(request.clone())?;
+        with(|run| run.did.requests.push(sent.clone()));
+        let mut response = server.borrow_mut()(&sent)?;
         let is_followed = matches!(response.status, 303 | 307 | 308)
             || (matches!(response.status, 301 | 302) && request.method != "POST");
         let Some(location) = response.header("location").filter(|_| is_followed) else {
@@ -34,6 +35,7 @@ pub fn http(mut request: Request) -> Result<Response> {
         };
         let next =
             url.join(location).ok().filter(is_http).ok_or_else(|| failed(&url, "it redirects to no HTTP URL"))?;
+        request.headers.retain(|(_, value)| !secrets::is_in_header(value));
         if next.origin() != url.origin() {
             request.headers.retain(|(name, _)| is_among(name, HARMLESS_HEADERS));
         }

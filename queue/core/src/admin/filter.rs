@@ -14,6 +14,8 @@ pub struct Filter {
     pub queue: Option<Queue>,
     /// A task, or a plugin's name for all its tasks.
     pub task: Option<Task>,
+    /// Any of these, which are named in the same way. It bounds what a caller may see, whatever that asks for.
+    pub permitted_tasks: Option<Vec<Task>>,
     pub group: Option<Group>,
     /// The start of the digest of the plugin that made the last attempt.
     pub digest: Option<String>,
@@ -43,6 +45,7 @@ impl Filter {
             error.contains(text) || parts.into_iter().any(|part| String::from_utf8_lossy(part).contains(text))
         };
         self.task.as_ref().is_none_or(|task| task.covers(&job.spec.task))
+            && self.permitted_tasks.as_ref().is_none_or(|tasks| tasks.iter().any(|task| task.covers(&job.spec.task)))
             && self.group.as_ref().is_none_or(|group| job.spec.options.group.as_ref() == Some(group))
             && self.digest.as_ref().is_none_or(ran_on)
             && self.since.is_none_or(|since| job.last_changed() >= since)
@@ -54,7 +57,9 @@ impl Filter {
 /// The start of an error, without what differs from job to job: a word with a digit in it becomes
 /// `#`, unless it is a status or an exit code.
 pub(super) fn cause(error: &str) -> String {
-    let start: String = error.chars().take(CAUSE_CHARS * 10).collect();
+    // The same timeout can strike at many places, so a stack is no part of the cause.
+    let message = error.split_once("\n    at ").map_or(error, |(message, _)| message);
+    let start: String = message.chars().take(CAUSE_CHARS * 10).collect();
     let (mut cause, mut before) = (String::new(), "");
     for piece in start.split_whitespace() {
         for part in piece.split_inclusive(|c: char| !c.is_alphanumeric() && c != '-') {
@@ -80,6 +85,7 @@ mod tests {
         assert_eq!(cause("user 17 has no\n  order \"01JB-x9\"."), "user # has no order \"#\".");
         assert_eq!(cause("GET /users/17/orders: HTTP 503"), "GET /users/#/orders: HTTP 503");
         assert_eq!(cause("it answered 410, and returned 12 rows"), "it answered 410, and returned # rows");
+        assert_eq!(cause("timed out after 1s\n    at spin (src/lib.rs:7)"), "timed out after #");
         assert_eq!(cause("exit status: 65"), "exit status: 65");
         assert_eq!(cause(&"é".repeat(5000)), "é".repeat(CAUSE_CHARS));
     }

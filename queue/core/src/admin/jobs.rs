@@ -144,20 +144,18 @@ impl Admin {
         let Some(first) = targets.first() else { return Ok(Vec::new()) };
         let amendments: Vec<_> = targets.iter().map(|it| (it.id.clone(), action.amendment(&it.spec))).collect();
         let outcomes = store.amend(&first.spec.queue, &amendments).await?;
-        // This reads a fresh snapshot, since a cached one would miss a listener that has only just begun.
-        let snapshot = self.shards.main.snapshot().await.inspect_err(|error| {
-            tracing::warn!("the change is stored, but its events cannot be published: {error}");
-        });
-        if snapshot.is_ok_and(|snapshot| snapshot.listening) {
-            // A running job gets no event here. The node that runs it publishes its end.
-            let has_event = |outcome: &Option<Amended>| {
-                action.has_changed(outcome) && outcome.as_ref().is_some_and(|outcome| outcome.was != State::Running)
+        if self.has_listeners().await {
+            // The node that runs a job publishes its end, so here the event of a running job only says who asked.
+            let name = |outcome: &Option<Amended>| match outcome {
+                Some(Amended { was: State::Running, .. }) => "cancel_requested",
+                _ => action.past_tense(),
             };
-            let events = targets.iter().zip(&outcomes).filter(|(_, it)| has_event(it)).map(|(target, _)| Event {
+            let changed = targets.iter().zip(&outcomes).filter(|(_, outcome)| action.has_changed(outcome));
+            let events = changed.map(|(target, outcome)| Event {
                 id: Some(target.id.clone()),
                 task: Some(target.spec.task.clone()),
                 queue: Some(target.spec.queue.clone()),
-                ..Event::new(store.now(), crate::cluster::EventKind::Job, action.past_tense())
+                ..Event::new(store.now(), crate::cluster::EventKind::Job, name(outcome))
             });
             self.publish(&events.collect::<Vec<_>>()).await;
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::{Admin, Ordered};
-use crate::cluster::{BlobId, Event, EventKind, Pushed, Verdict};
+use crate::cluster::{BlobId, Event, EventKind, Provenance, Pushed, Verdict};
 use crate::job::{Digest, PluginName};
 use crate::retry::retry;
 use crate::store::MAX_CHUNK_BYTES;
@@ -18,7 +18,13 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(600);
 
 impl Admin {
     /// Stores a file that the caller has checked, and makes it the plugin's latest version.
-    pub async fn push_plugin(&self, plugin: &PluginName, digest: Digest, file: Bytes) -> Result<Ordered> {
+    pub async fn push_plugin(
+        &self,
+        plugin: &PluginName,
+        digest: Digest,
+        provenance: Provenance,
+        file: Bytes,
+    ) -> Result<Ordered> {
         let (store, blob, size) = (&self.shards.main, BlobId::generate(digest), file.len() as u64);
         self.sweep_uploads().await?;
         if let Err(error) = self.upload(&blob, file).await {
@@ -26,7 +32,7 @@ impl Admin {
             let _ = store.delete_blob(&blob).await;
             return Err(error);
         }
-        let pushed = Pushed { digest, size, at: store.now(), blob, verdict: None };
+        let pushed = Pushed { digest, size, at: store.now(), blob, verdict: None, provenance };
         let event = Event { detail: Some(digest.to_string()), ..Event::new(store.now(), EventKind::Plugin, "pushed") };
         let done = format!("plugin {plugin} has the new version {}", digest.short());
         self.edit_plugin(plugin, done, event, |control, _| control.push(pushed.clone())).await
@@ -43,6 +49,24 @@ impl Admin {
             return Err(Error::Refused("the store lost a part of the file on the way: push it again".into()));
         }
         Ok(())
+    }
+
+    /// The pushed version whose digest starts with `digest`. With none, it is the pinned one, or else the newest that no
+    /// node has rolled back. The inner error says why there is no such version.
+    pub async fn find_pushed(&self, plugin: &PluginName, digest: Option<&str>) -> Result<Result<Pushed, String>> {
+        let control = self.controls().await?.plugins.remove(plugin).unwrap_or_default();
+        let Some(start) = digest.map(str::to_lowercase) else {
+            let pinned = control.pinned.and_then(|pinned| control.find(pinned));
+            let good = control.pushed.iter().rfind(|pushed| pushed.verdict != Some(Verdict::Refused));
+            let found = pinned.or(good).or(control.pushed.last()).cloned();
+            return Ok(found.ok_or_else(|| format!("the store has no pushed version of {plugin}")));
+        };
+        let mut matches = control.pushed.into_iter().filter(|pushed| pushed.digest.to_string().starts_with(&start));
+        Ok(match (matches.next(), matches.next()) {
+            (Some(only), None) => Ok(only),
+            (None, _) => Err(format!("the store has no pushed version of {plugin} whose digest starts with {start:?}")),
+            _ => Err(format!("several versions of {plugin} start with {start:?}")),
+        })
     }
 
     /// The file of a pushed version. The caller checks its digest.

@@ -129,7 +129,7 @@ impl Admin {
                 leader: snapshot.cluster.leader.as_ref() == Some(&member.id),
                 draining: member.status.draining,
                 heartbeat_at: expires - member.status.lease,
-                report: reports.remove(&member.id).unwrap_or_default(),
+                report: Report { stacks: Vec::new(), ..reports.remove(&member.id).unwrap_or_default() },
             })
         };
         let mut nodes: Vec<_> = snapshot.members.iter().filter_map(node).collect();

@@ -7,11 +7,13 @@ use serde::Serialize;
 
 use super::Admin;
 use crate::Result;
+use crate::cluster::{Event, EventKind};
 use crate::job::{Job, JobId, PluginName, Queue, ShownResult, ShownValue, StateKey, StepName};
 use crate::store::Store;
 
 /// One plugin's state on one shard.
 pub struct PluginState {
+    admin: Admin,
     store: Arc<Store>,
     plugin: PluginName,
 }
@@ -48,11 +50,17 @@ pub struct WholeJob {
 impl Admin {
     /// The state that the jobs of `queue` see, or else that of the main shard.
     pub async fn state(&self, plugin: PluginName, queue: Option<&Queue>) -> Result<PluginState> {
-        Ok(PluginState { store: self.shards.of_or_main(queue).await?, plugin })
+        Ok(PluginState { admin: self.clone(), store: self.shards.of_or_main(queue).await?, plugin })
     }
 
     pub async fn whole(&self, job: Job) -> Result<WholeJob> {
         Ok(WholeJob { steps: self.steps(&job.id).await?, job })
+    }
+
+    /// What the job's last failed attempt got from its node, if its plugin had `record`.
+    pub async fn recording(&self, id: &JobId) -> Result<Option<Bytes>> {
+        let Some((store, _)) = self.shards.locate(id).await? else { return Ok(None) };
+        store.read_step(id, &StepName::recording()).await
     }
 
     async fn steps(&self, id: &JobId) -> Result<Vec<SavedStep>> {
@@ -74,7 +82,15 @@ impl PluginState {
     /// Sets a key, or deletes it if `value` is None. Says whether the key existed. Running jobs that have read it run
     /// again.
     pub async fn write(&self, key: &StateKey, value: Option<Bytes>) -> Result<bool> {
-        self.store.write_state(&self.plugin, key, value).await
+        let what = if value.is_some() { "state_set" } else { "state_deleted" };
+        let event = Event::new(self.store.now(), EventKind::Control, what);
+        let is_deletion = value.is_none();
+        let existed = self.store.write_state(&self.plugin, key, value).await?;
+        if (existed || !is_deletion) && self.admin.has_listeners().await {
+            let (plugin, detail) = (Some(self.plugin.clone()), Some(key.to_string()));
+            self.admin.publish(&[Event { plugin, detail, ..event }]).await;
+        }
+        Ok(existed)
     }
 
     /// The next page, in the order of the keys. Empty at the end.

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::PluginStatus;
-use crate::cluster::{PluginReport, Verdict};
+use crate::cluster::{PluginReport, Provenance, Verdict};
 use crate::job::{Digest, NodeName};
 use crate::time::Timestamp;
 
@@ -16,6 +16,8 @@ pub struct PluginVersion {
     pub verdict: Option<Verdict>,
     pub serves_on: Vec<NodeName>,
     pub kept_on: Vec<NodeName>,
+    #[serde(flatten)]
+    pub provenance: Provenance,
 }
 
 impl PluginStatus {
@@ -37,7 +39,9 @@ impl PluginStatus {
         let describe = |digest| {
             let pushed = self.pushed.iter().find(|pushed| pushed.digest == digest);
             let refusing = nodes(&|report| report.refused.as_ref().is_some_and(|refused| refused.digest == digest));
+            let on_nodes = self.nodes.iter().find_map(|on| on.report.provenance.get(&digest));
             PluginVersion {
+                provenance: on_nodes.or(pushed.map(|pushed| &pushed.provenance)).cloned().unwrap_or_default(),
                 digest,
                 pinned: self.pinned == Some(digest),
                 pushed_at: pushed.map(|pushed| pushed.at),
@@ -108,7 +112,14 @@ mod tests {
                 node: node.parse().unwrap(),
                 report: PluginReport { previous: Some(previous), ..PluginReport::new(name.clone()) },
             };
-            let pushed = vec![Pushed { digest: bad, size: 1, at: Timestamp(0), blob: BlobId::generate(bad), verdict }];
+            let pushed = vec![Pushed {
+                digest: bad,
+                size: 1,
+                at: Timestamp(0),
+                blob: BlobId::generate(bad),
+                verdict,
+                provenance: Provenance::default(),
+            }];
             PluginStatus { nodes: vec![on("a", good), on("b", bad)], name, paused: false, pinned: None, pushed }
         };
         assert_eq!(status(Some(Verdict::Refused)).choose(None), Ok(good));

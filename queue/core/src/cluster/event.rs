@@ -67,6 +67,9 @@ pub struct Event {
     /// The plugin that it is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plugin: Option<PluginName>,
+    /// For an operator's action over HTTP, the name of the token that it came with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
     /// An error, a digest, a term: whatever else there is to say.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
@@ -91,6 +94,7 @@ impl Event {
             attempt: None,
             progress: None,
             plugin: None,
+            token: None,
             detail: None,
             more: (),
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Duty, PluginReport, Totals};
+use super::{Duty, PluginReport, StackAnswer, Totals};
 use crate::job::{JobId, NodeName, PartitionName, PluginName, Progress, Queue, Task};
 use crate::time::Timestamp;
 
@@ -110,6 +110,10 @@ pub struct Report {
     pub pools: Vec<PoolReport>,
     /// Of the queues that it feeds.
     pub sources: Vec<SourceReport>,
+    /// Its answers to the standing requests for stacks. They are for those who asked, and the status leaves them out.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(feature = "openapi", schema(ignore, value_type = Vec<String>))]
+    pub stacks: Vec<StackAnswer>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -6,6 +6,7 @@ mod event;
 mod member;
 mod plugin;
 mod schedule;
+mod stack;
 mod state;
 mod totals;
 
@@ -14,9 +15,10 @@ pub use duty::Duty;
 pub use event::{Event, EventKind};
 pub use member::{BarrierNumber, Member, MemberId, MemberStatus, PoolReport, Report, RunningJob, SourceReport};
 pub use plugin::{
-    KEPT_VERSIONS, Origin, PluginControl, PluginReport, Probation, Pushed, Refusal, TaskProbation, Verdict,
+    KEPT_VERSIONS, Origin, PluginControl, PluginReport, Probation, Provenance, Pushed, Refusal, TaskProbation, Verdict,
 };
 pub use schedule::{Replay, ScheduleState, ScheduledRun};
+pub use stack::{StackAnswer, StackRequest};
 pub use state::{
     Barrier, BarrierScope, ClusterState, Controls, Cooldowns, Leader, PartitionControl, Postponement, Term,
 };

@@ -34,6 +34,19 @@ pub struct Pushed {
     pub blob: BlobId,
     /// The best that any node has found, for nodes that come later.
     pub verdict: Option<Verdict>,
+    /// As whoever pushed it found it.
+    #[serde(flatten)]
+    pub provenance: Provenance,
+}
+
+/// Where a version comes from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Provenance {
+    /// The name of the key in `loader.signers` that signed it. With no such setting, the id that its signature claims.
+    pub signer: Option<String>,
+    /// The commit that `thallo plugin build` recorded.
+    pub commit: Option<String>,
 }
 
 /// How a version's probation ended.
@@ -95,6 +108,10 @@ pub struct PluginReport {
     pub previous: Option<Digest>,
     /// The versions that the node knows, oldest first.
     pub kept: Vec<Digest>,
+    /// Where those come from, for each that is signed or has a commit.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, Provenance>))]
+    pub provenance: BTreeMap<Digest, Provenance>,
 }
 
 impl PluginReport {
@@ -119,6 +136,7 @@ impl PluginReport {
             refused: None,
             previous: None,
             kept: Vec::new(),
+            provenance: BTreeMap::new(),
         }
     }
 }
@@ -172,7 +190,14 @@ mod tests {
 
     fn push(control: &mut PluginControl, number: u8, verdict: Option<Verdict>) -> Option<Verdict> {
         let digest = Digest([number; 32]);
-        control.push(Pushed { digest, size: 1, at: Timestamp(0), blob: BlobId::generate(digest), verdict: None });
+        control.push(Pushed {
+            digest,
+            size: 1,
+            at: Timestamp(0),
+            blob: BlobId::generate(digest),
+            verdict: None,
+            provenance: Provenance::default(),
+        });
         std::mem::replace(&mut control.pushed.last_mut().unwrap().verdict, verdict)
     }
 

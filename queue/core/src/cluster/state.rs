@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{BarrierNumber, Duty, MemberId, PluginControl, ScheduleState};
+use super::{BarrierNumber, Duty, MemberId, PluginControl, ScheduleState, StackRequest};
 use crate::config::StoreConfig;
 use crate::job::{JobId, NodeName, PartitionName, PluginName, Queue, ScheduleName};
 use crate::time::Timestamp;
@@ -128,6 +128,9 @@ pub struct Controls {
     /// By process id, so that a node told to stop can be started again.
     pub stopping_nodes: BTreeSet<String>,
     pub plugins: BTreeMap<PluginName, PluginControl>,
+    /// These change no setting, so they leave `revision` as it is.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stack_requests: Vec<StackRequest>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -43,6 +43,12 @@ pub struct Totals {
     pub run: Histogram,
     /// How long first attempts came after their jobs were due.
     pub wait: Histogram,
+    /// The sum of their processor time, in microseconds.
+    pub cpu_micros: u64,
+    /// The sum of the time that their handlers waited in the node.
+    pub host_wait_micros: u64,
+    /// The most memory that any of them had.
+    pub peak_memory_bytes: u64,
 }
 
 /// Durations, counted in the buckets that `/metrics` names.
@@ -73,6 +79,9 @@ impl Totals {
             deferred: by(self.deferred, other.deferred),
             run: histogram(&self.run, &other.run),
             wait: histogram(&self.wait, &other.wait),
+            cpu_micros: by(self.cpu_micros, other.cpu_micros),
+            host_wait_micros: by(self.host_wait_micros, other.host_wait_micros),
+            peak_memory_bytes: self.peak_memory_bytes.max(other.peak_memory_bytes),
         }
     }
 }

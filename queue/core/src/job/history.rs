@@ -29,6 +29,8 @@ pub struct AttemptHistory {
     pub follow_ups: Option<Box<FollowUpSummary>>,
     /// For a job made by `then`, how the jobs that it waited for ended.
     pub awaited: Option<Box<Ends>>,
+    /// What the latest attempts used, oldest first.
+    pub usage: Vec<Usage>,
 }
 
 impl AttemptHistory {
@@ -49,6 +51,29 @@ pub struct Failure {
     pub at: Timestamp,
     /// Why it failed.
     pub error: String,
+}
+
+/// What one attempt used of its node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Usage {
+    /// Which attempt, from 1.
+    pub attempt: u32,
+    /// The processor's time, in microseconds.
+    pub cpu_micros: u64,
+    /// How long the handler waited in its node: for servers, for the store, or in a sleep.
+    pub host_wait_micros: u64,
+    /// The size of the instance's memory, which includes what earlier jobs of a warm instance made it grow by.
+    pub peak_memory_bytes: u64,
+}
+
+impl Usage {
+    /// Adds a further run of the same attempt, as after a snooze.
+    pub fn add(&mut self, run: Self) {
+        self.cpu_micros = self.cpu_micros.saturating_add(run.cpu_micros);
+        self.host_wait_micros = self.host_wait_micros.saturating_add(run.host_wait_micros);
+        self.peak_memory_bytes = self.peak_memory_bytes.max(run.peak_memory_bytes);
+    }
 }
 
 /// One line of a job's log.

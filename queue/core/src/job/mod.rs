@@ -16,12 +16,13 @@ mod request;
 mod schemas;
 mod scope;
 mod shown;
+mod stack;
 mod state;
 mod typed;
 
 pub use builder::JobBuilder;
 pub use group_tags::GroupTags;
-pub use history::{AttemptHistory, Ends, Failure, FollowUpSummary, LogLevel, LogLine, Progress};
+pub use history::{AttemptHistory, Ends, Failure, FollowUpSummary, LogLevel, LogLine, Progress, Usage};
 pub use limits::{DEFAULT_MAX_PAYLOAD, Invalid, MAX_HEADERS, MAX_NAME};
 pub use name::{
     Digest, Group, JobId, NodeName, PartitionName, PluginName, Queue, ScheduleName, StateKey, StepName, Task, UniqueKey,
@@ -32,5 +33,6 @@ pub(crate) use record::NEVER;
 pub use record::{AttemptCounts, Job, Spec};
 pub use scope::Scope;
 pub use shown::{ShownResult, ShownValue};
+pub use stack::Frame;
 pub use state::{Counts, State};
 pub use typed::TypedTask;

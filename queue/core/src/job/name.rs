@@ -124,6 +124,16 @@ name!(
     /// Names one step of a job.
     StepName, "step name", printable
 );
+
+impl StepName {
+    /// A job's recording is stored as its step of this name, so that it goes wherever the job goes. No handler can use
+    /// the name, and lists of steps leave it out.
+    #[doc(hidden)]
+    pub fn recording() -> Self {
+        Self("\u{1}recording".into())
+    }
+}
+
 name!(
     /// A handler: `plugin.task`.
     Task, "task", task
@@ -204,7 +214,7 @@ impl Task {
 }
 
 /// The SHA-256 of a plugin file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Digest(pub [u8; 32]);
 
 impl Digest {

@@ -84,6 +84,17 @@ impl NewJob {
         }
     }
 
+    /// Replaces the job's W3C trace context, unless its headers have no room for that.
+    #[doc(hidden)]
+    pub fn set_trace(&mut self, trace: &[(String, String)]) {
+        let options = &mut self.spec.options;
+        let added: usize = trace.iter().map(|(name, value)| name.len() + value.len()).sum();
+        if options.header_bytes() + added <= super::MAX_HEADERS {
+            options.headers.retain(|name, _| !["traceparent", "tracestate"].contains(&&*name.to_ascii_lowercase()));
+            options.headers.extend(trace.iter().cloned());
+        }
+    }
+
     /// The id that the job has once it is enqueued.
     pub fn id(&self) -> &JobId {
         &self.id

@@ -9,7 +9,7 @@ use serde::ser::{SerializeMap, Serializer};
 use serde_json::value::RawValue;
 
 use super::{
-    Digest, Ends, Failure, FollowUpSummary, Job, JobId, LogLine, NodeName, Options, Progress, Queue, State, Task,
+    Digest, Ends, Failure, FollowUpSummary, Job, JobId, LogLine, NodeName, Options, Progress, Queue, State, Task, Usage,
 };
 use crate::time::Timestamp;
 
@@ -44,6 +44,8 @@ pub(crate) struct ShownJob<'a> {
     run_at: Option<Timestamp>,
     started_at: Option<Timestamp>,
     finished_at: Option<Timestamp>,
+    /// What its latest attempts used, oldest first.
+    usage: &'a [Usage],
     failures: &'a [Failure],
     log: &'a [LogLine],
 }
@@ -70,6 +72,7 @@ impl Serialize for Job {
             run_at: self.run_at(),
             started_at: at.filter(|_| *state == State::Running).or(history.started_at),
             finished_at: at.filter(|_| state.has_ended()),
+            usage: &history.usage,
             failures: &history.failures,
             log: &history.log,
         };

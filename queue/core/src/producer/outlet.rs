@@ -49,6 +49,13 @@ impl Receipt {
         Self { conflict: self.conflict.clone().or(self.other_task.as_ref().map(held)), ..self }
     }
 
+    /// For a caller who may not know of the other task's job. `own_id` is the id of the job that was sent.
+    #[doc(hidden)]
+    pub fn concealing_other_job(own_id: JobId) -> Self {
+        let conflict = "a job of a task that this token does not cover has that id or unique key".into();
+        Self { conflict: Some(conflict), ..Self::stored(own_id) }
+    }
+
     /// Fails if any of the jobs was refused.
     #[doc(hidden)]
     pub fn refuse_conflicts(receipts: &[Self]) -> Result<()> {

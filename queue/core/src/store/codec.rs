@@ -5,9 +5,12 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::job::AttemptHistory;
 use crate::{Error, Result};
 
 const VERSION: u8 = 1;
+/// Version 1 of a job's history lacks the last field, `usage`.
+const HISTORY_VERSION: u8 = 2;
 /// Bounds what a damaged length prefix can make the decoder allocate.
 const LARGEST: usize = 256 << 20;
 
@@ -18,14 +21,40 @@ pub(super) fn encode_record(record: &impl Serialize) -> Vec<u8> {
 }
 
 pub(super) fn append_record(record: &impl Serialize, out: &mut Vec<u8>) {
-    out.push(VERSION);
+    append(VERSION, record, out);
+}
+
+pub(super) fn encode_history(history: &AttemptHistory) -> Vec<u8> {
+    let mut out = Vec::with_capacity(128);
+    append_history(history, &mut out);
+    out
+}
+
+pub(super) fn append_history(history: &AttemptHistory, out: &mut Vec<u8>) {
+    append(HISTORY_VERSION, history, out);
+}
+
+fn append(version: u8, record: &impl Serialize, out: &mut Vec<u8>) {
+    out.push(version);
     bincode::serde::encode_into_std_write(record, out, bincode::config::standard())
         .expect("records are plain data, and a Vec takes any write");
 }
 
 pub(super) fn decode_record<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    decode(body("a job record", VERSION, bytes)?)
+}
+
+pub(super) fn decode_history(bytes: &[u8]) -> Result<AttemptHistory> {
+    match bytes {
+        // The zero is the length of an empty `usage`.
+        [1, fields @ ..] => decode(&[fields, &[0]].concat()),
+        _ => decode(body("a job's history", HISTORY_VERSION, bytes)?),
+    }
+}
+
+fn decode<T: DeserializeOwned>(fields: &[u8]) -> Result<T> {
     let config = bincode::config::standard().with_limit::<LARGEST>();
-    match bincode::serde::decode_from_slice(body("a job record", bytes)?, config) {
+    match bincode::serde::decode_from_slice(fields, config) {
         Ok((record, _)) => Ok(record),
         Err(error) => {
             Err(Error::Unreadable(format!("a job record is damaged, or was written by a newer Thallo: {error}")))
@@ -40,14 +69,14 @@ pub(super) fn encode_document(document: &impl Serialize) -> Vec<u8> {
 }
 
 pub(super) fn decode_document<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    serde_json::from_slice(body("the cluster's state", bytes)?)
+    serde_json::from_slice(body("the cluster's state", VERSION, bytes)?)
         .map_err(|error| Error::Unreadable(format!("the cluster's state is damaged: {error}")))
 }
 
-fn body<'a>(what: &str, bytes: &'a [u8]) -> Result<&'a [u8]> {
+fn body<'a>(what: &str, version: u8, bytes: &'a [u8]) -> Result<&'a [u8]> {
     match bytes.split_first() {
-        Some((&VERSION, body)) => Ok(body),
-        Some((&found, _)) if found > VERSION => Err(Error::newer(what, found, VERSION)),
+        Some((&found, body)) if found == version => Ok(body),
+        Some((&found, _)) if found > version => Err(Error::newer(what, found, version)),
         _ => Err(Error::Unreadable(format!("{what} is damaged: it has no version"))),
     }
 }
@@ -57,7 +86,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::job::{AttemptHistory, Digest, Failure, NewJob, Spec};
+    use crate::job::{Digest, Failure, NewJob, Spec};
 
     #[test]
     fn a_newer_record_is_refused_by_name() {
@@ -84,8 +113,8 @@ mod tests {
             append_record(&NewJob::from_json(crate::fuzz::JOB, 64).unwrap().spec, &mut spec);
             let failures = vec![Failure { attempt: 1, at: Default::default(), error: "no".into() }];
             let (digest, awaited) = (Some(Digest([7; 32])), Some(Box::default()));
-            append_record(&AttemptHistory { digest, failures, awaited, result: Some("3".into()), ..AttemptHistory::default() }, &mut history);
-            for error in [decode_record::<Spec>(&damage.of(&spec)).err(), decode_record::<AttemptHistory>(&damage.of(&history)).err()] {
+            append_history(&AttemptHistory { digest, failures, awaited, result: Some("3".into()), ..AttemptHistory::default() }, &mut history);
+            for error in [decode_record::<Spec>(&damage.of(&spec)).err(), decode_history(&damage.of(&history)).err()] {
                 prop_assert!(matches!(error, None | Some(Error::Unreadable(_))));
             }
         }
@@ -93,8 +122,8 @@ mod tests {
         #[test]
         fn a_cut_record_is_an_error(error in ".{1,40}", cut in 1..6usize) {
             let mut bytes = Vec::new();
-            append_record(&AttemptHistory { error: Some(error), ..AttemptHistory::default() }, &mut bytes);
-            prop_assert!(decode_record::<AttemptHistory>(&bytes[..bytes.len() - cut]).is_err());
+            append_history(&AttemptHistory { error: Some(error), ..AttemptHistory::default() }, &mut bytes);
+            prop_assert!(decode_history(&bytes[..bytes.len() - cut]).is_err());
         }
     }
 }

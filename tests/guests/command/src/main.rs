@@ -8,11 +8,12 @@
 //! | `big N` | prints N bytes |
 //! | `spin` | computes for ever |
 //! | `sleep MS` | sleeps |
+//! | `quote PATH` | fails with that file's text and the time |
 //! | anything else | echoes it |
 
 use std::error::Error;
 use std::io::{Read, Write, stdin, stdout};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let mut input = Vec::new();
@@ -30,6 +31,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             std::hint::spin_loop();
         },
         ("sleep", ms) => std::thread::sleep(Duration::from_millis(ms.parse()?)),
+        ("quote", path) => return Err(format!("{} at {:?}", std::fs::read_to_string(path)?, SystemTime::now()).into()),
         _ => stdout().write_all(&input)?,
     }
     Ok(stdout().flush()?)

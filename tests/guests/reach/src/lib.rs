@@ -3,11 +3,17 @@
 #[cfg(target_env = "p2")]
 mod wasi_http;
 
+#[cfg(target_env = "p2")]
+mod sequence;
+
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use thallo_sdk::{Context, Error, Result, params};
+
+#[cfg(target_env = "p2")]
+use self::sequence::{fail_after, run_all};
 
 static FORGOTTEN: AtomicU32 = AtomicU32::new(0);
 
@@ -17,7 +23,16 @@ fn get(ctx: &Context, url: String) -> Result<(u16, String)> {
     Ok((response.status, response.text().into()))
 }
 
-/// The same through `wasi:http`.
+/// Sends a request in which each `$KEY` stands for that variable. Its body starts with `padding` spaces. Gives the final
+/// URL and the body.
+fn send(ctx: &Context, (url, header, body, padding): (String, String, String, usize)) -> Result<(String, String)> {
+    let key = ctx.env("KEY")?;
+    let [url, header, body] = [url, header, body].map(|text| text.replace("$KEY", &key));
+    let response = ctx.http().put(url).header("x-key", header).body(" ".repeat(padding) + &body).send()?;
+    Ok((response.url.clone(), response.text().into()))
+}
+
+/// The same as `get`, through `wasi:http`.
 #[cfg(target_env = "p2")]
 fn fetch(_: &Context, url: String) -> Result<(u16, String)> {
     wasi_http::finish(wasi_http::start(&url)?)
@@ -93,6 +108,8 @@ fn talk(ctx: &Context, (port, text, listens): (u16, String, bool)) -> Result<Opt
 }
 
 #[cfg(target_env = "p2")]
-thallo_sdk::plugin!(get, fetch, forget, forgotten, env, files, insert, hold, query, redis, talk);
+thallo_sdk::plugin!(
+    get, fetch, forget, forgotten, env, files, insert, hold, query, redis, talk, send, run_all, fail_after
+);
 #[cfg(not(target_env = "p2"))]
-thallo_sdk::plugin!(get, forgotten, env, files, insert, hold, query, redis, talk);
+thallo_sdk::plugin!(get, forgotten, env, files, insert, hold, query, redis, talk, send);

@@ -9,7 +9,7 @@ use bytes::Bytes;
 
 use crate::Result;
 use crate::job::{AttemptCounts, AttemptHistory, JobId, Spec, State, Task};
-use crate::store::codec::decode_record;
+use crate::store::codec::{decode_history, decode_record};
 use crate::store::request::{GroupClaim, PriorityClass, UniqueSlot};
 use crate::time::Timestamp;
 
@@ -219,7 +219,7 @@ impl Record {
     }
 
     pub fn decode(&self) -> Result<(Spec, AttemptHistory)> {
-        Ok((decode_record(&self.spec)?, self.history.as_deref().map(decode_record).transpose()?.unwrap_or_default()))
+        Ok((decode_record(&self.spec)?, self.history.as_deref().map(decode_history).transpose()?.unwrap_or_default()))
     }
 }
 

@@ -4,7 +4,7 @@ use super::queue::QueueTransaction;
 use super::{DeliveryRow, OutboxCounter, OutboxRow, Scan, Substate, Transaction};
 use crate::Result;
 use crate::job::{AttemptHistory, Ends, JobId, NEVER};
-use crate::store::codec::{decode_record, encode_record};
+use crate::store::codec::{decode_record, encode_history};
 use crate::store::request::{MAX_OUTBOX_BATCH_BYTES, MAX_REQUEST_JOBS, OutboxBatch, OutboxMessage, ShardAddress};
 
 impl Transaction<'_> {
@@ -84,6 +84,6 @@ impl QueueTransaction<'_, '_> {
         let job = self.find(id)?;
         let waiting = job.filter(|job| job.position.substate == Substate::Scheduled && job.position.at == Some(NEVER));
         let history = AttemptHistory { awaited: Some(Box::new(ends)), ..AttemptHistory::default() };
-        waiting.map_or(Ok(()), |job| self.make_ready(job, Some(encode_record(&history).into())))
+        waiting.map_or(Ok(()), |job| self.make_ready(job, Some(encode_history(&history).into())))
     }
 }

@@ -5,7 +5,7 @@ use super::queue::QueueTransaction;
 use super::{JobRow, Keyed, Position, Substate, TaskRow};
 use crate::Result;
 use crate::job::{JobId, Task};
-use crate::store::codec::encode_record;
+use crate::store::codec::encode_history;
 use crate::store::request::{Effects, FollowUps, Settlement, Transition};
 
 #[derive(Default)]
@@ -59,7 +59,7 @@ impl QueueTransaction<'_, '_> {
         job.class = settlement.class;
         let history = settlement.record.as_ref().map(|(counts, history)| {
             job.counts = *counts;
-            encode_record(history).into()
+            encode_history(history).into()
         });
         let end = match &settlement.transition {
             Transition::Succeed => Substate::Succeeded,

@@ -87,8 +87,9 @@ impl Transaction<'_> {
 
     pub fn saved_steps(&mut self, id: &JobId) -> Result<Vec<(StepName, Bytes)>> {
         let Some(job) = self.find_job(id)? else { return Ok(Vec::new()) };
+        // The name of a recording sorts before the space, and that of every real step does not.
         let mut steps =
-            self.scan::<StepRow>(Scan::of((job.key, String::new())..(JobKey(job.key.0 + 1), String::new())))?;
+            self.scan::<StepRow>(Scan::of((job.key, " ".to_owned())..(JobKey(job.key.0 + 1), String::new())))?;
         steps.sort_by_key(|(_, step)| step.number);
         steps.into_iter().map(|((_, name), step)| Ok((name.parse()?, step.value))).collect()
     }

@@ -73,7 +73,7 @@ impl Redis {
         let names: Option<String> = self.read("HGET", (self.keys.of_shard("step_names"), &**id)).await?;
         let mut steps = Vec::new();
         // One at a time, since each may be large.
-        for name in names.unwrap_or_default().split('\n').skip(1) {
+        for name in names.unwrap_or_default().split('\n').skip(1).filter(|name| *name != &*StepName::recording()) {
             let name = name.parse()?;
             steps.extend(self.read_step(id, &name).await?.map(|value| (name, value)));
         }

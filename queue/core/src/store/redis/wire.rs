@@ -6,7 +6,7 @@ use std::io::Write;
 use redis::Cmd;
 
 use crate::job::{AttemptCounts, AttemptHistory, JobId, Queue, Spec, State};
-use crate::store::codec::{append_record, decode_record};
+use crate::store::codec::{append_history, append_record, decode_history, decode_record};
 use crate::store::request::{IncomingJob, unreadable_record};
 use crate::store::{GroupClaim, PriorityClass, Settlement, StoredJob, Transition, UniqueClaim};
 use crate::time::{Timestamp, millis};
@@ -104,7 +104,7 @@ pub(super) fn encode_status(
     if let Some((counts, history)) = record {
         out.extend(counts.attempts.to_be_bytes());
         out.extend([counts.crashes, counts.conflicts]);
-        append_record(history, out);
+        append_history(history, out);
     }
 }
 
@@ -136,7 +136,7 @@ impl Status<'_> {
         self.0
             .get(STAMP + COUNTS..)
             .filter(|history| !history.is_empty())
-            .map_or_else(|| Ok(AttemptHistory::default()), decode_record)
+            .map_or_else(|| Ok(AttemptHistory::default()), decode_history)
     }
 }
 

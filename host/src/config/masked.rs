@@ -14,7 +14,7 @@ const SECRET_ENDINGS: [&str; 7] = ["key", "token", "secret", "password", "pass",
 /// is more likely a word than a secret.
 const MIN_UNNAMED_SECRET_LEN: usize = 8;
 
-/// Fills in each plugin's `secrets`, and the `key_files`. `written` is the file as it was written, and `expanded` has
+/// Fills in each plugin's `masked`, and the `key_files`. `written` is the file as it was written, and `expanded` has
 /// each `${NAME}` replaced from `env`.
 pub(super) fn record(config: &mut Config, written: &Table, expanded: &Table, env: &dyn Fn(&str) -> Option<String>) {
     for (name, plugin) in &mut config.plugins {
@@ -31,7 +31,7 @@ pub(super) fn record(config: &mut Config, written: &Table, expanded: &Table, env
         }
         let urls = ["env", "sql", "redis", "proxy"].into_iter().flat_map(|key| values(expanded, key));
         let passwords = urls.filter(|text| text.contains("://")).flat_map(|url| redact::passwords(&url));
-        plugin.secrets = found.into_iter().map(|(_, value)| value).chain(passwords).map(Secret).collect();
+        plugin.masked = found.into_iter().map(|(_, value)| value).chain(passwords).map(Secret).collect();
     }
     let everything = expanded.values().flat_map(|value| strings(Some(value)));
     config.key_files = everything.flat_map(|text| key_files(&text)).collect();

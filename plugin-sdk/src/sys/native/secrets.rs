@@ -1,0 +1,61 @@
+//! Secrets under test: the handler gets placeholders, and the test's server gets the values.
+
+use base64::prelude::*;
+use hmac::{Hmac, Mac};
+
+use super::{Result, denied, with};
+use crate::HostError;
+use crate::http::Request;
+
+pub fn placeholder(name: &str) -> String {
+    format!("thallo_secret_{}_", name.bytes().map(|byte| format!("{byte:02x}")).collect::<String>())
+}
+
+pub fn hmac(secret: &str, algorithm: &str, bytes: &[u8]) -> Result<Vec<u8>> {
+    fn sign<M: Mac + hmac::digest::KeyInit>(key: &[u8], bytes: &[u8]) -> Vec<u8> {
+        let signer = <M as Mac>::new_from_slice(key).expect("an HMAC takes a key of any length");
+        signer.chain_update(bytes).finalize().into_bytes().to_vec()
+    }
+    let key = with(|run| run.node.secrets.get(secret).cloned()).ok_or_else(|| denied(secret, "secret"))?;
+    match algorithm.to_ascii_lowercase().replace('-', "").as_str() {
+        "sha1" => Ok(sign::<Hmac<sha1::Sha1>>(&key, bytes)),
+        "sha256" => Ok(sign::<Hmac<sha2::Sha256>>(&key, bytes)),
+        "sha384" => Ok(sign::<Hmac<sha2::Sha384>>(&key, bytes)),
+        "sha512" => Ok(sign::<Hmac<sha2::Sha512>>(&key, bytes)),
+        _ => Err(HostError::Invalid(format!("the algorithm `{algorithm}` is not sha1, sha256, sha384 or sha512"))),
+    }
+}
+
+/// Gives the request as its server gets it.
+pub fn fill_in(mut request: Request) -> Result<Request> {
+    for (name, value) in with(|run| run.node.secrets.clone()) {
+        let (placeholder, value) = (placeholder(&name), String::from_utf8_lossy(&value));
+        let (address, query) = request.url.split_at(request.url.find('?').unwrap_or(request.url.len()));
+        if address.contains(&placeholder) || String::from_utf8_lossy(&request.body).contains(&placeholder) {
+            return Err(HostError::Denied(format!(
+                "the secret {name} is in a request's path or body: the node puts its value only in headers and the query"
+            )));
+        }
+        let in_query: String = url::form_urlencoded::byte_serialize(value.as_bytes()).collect();
+        request.url = format!("{address}{}", query.replace(&placeholder, &in_query));
+        for (_, header) in &mut request.headers {
+            *header = match basic_credentials(header).filter(|credentials| credentials.contains(&placeholder)) {
+                Some(credentials) => {
+                    format!("Basic {}", BASE64_STANDARD.encode(credentials.replace(&placeholder, &value)))
+                }
+                None => header.replace(&placeholder, &value),
+            };
+        }
+    }
+    Ok(request)
+}
+
+/// Whether a header's value has a placeholder. Such a header follows no redirect.
+pub fn is_in_header(value: &str) -> bool {
+    let text = basic_credentials(value).unwrap_or_else(|| value.into());
+    with(|run| run.node.secrets.keys().any(|name| text.contains(&placeholder(name))))
+}
+
+fn basic_credentials(header: &str) -> Option<String> {
+    String::from_utf8(BASE64_STANDARD.decode(header.strip_prefix("Basic ")?).ok()?).ok()
+}
