@@ -84,7 +84,8 @@ class Crate:
             return self.owner(start, module.imports[first] + rest, depth + 1)
         if module.defines(first) or (depth > 0 and not module.globs and re.search(rf"\b{first}\b", module.code)):
             return start
-        owners = (self.owner(start, glob + path, depth + 1) for glob in module.globs if depth > 0)
+        globs = [glob for glob in module.globs if depth > 0 and glob[0] in self.local_names(start)]
+        owners = (self.owner(start, glob + path, depth + 1) for glob in globs)
         return next((owner for owner in owners if owner is not None), None)
 
     def dependencies(self) -> dict[Names, set[Names]]:

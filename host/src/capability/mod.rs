@@ -1,6 +1,7 @@
 //! What a guest can ask of its node: one file for each interface that the world imports.
 
 mod app;
+mod attempt_trace;
 pub mod bindings;
 mod budget;
 mod call;
@@ -56,6 +57,7 @@ mod wasi;
 mod workflow;
 
 pub use app::bindings::thallo::app::delivery;
+pub use attempt_trace::AttemptTrace;
 pub use bindings::thallo::plugin::errors::Error;
 pub use budget::{Budget, Charge};
 pub use call::{Call, Observer};
@@ -73,4 +75,3 @@ pub use memory_wait::MemoryWait;
 pub use monotonic::MonotonicClock;
 pub use probe::{Probe, ProbeRequest, StackFrame, Whose};
 pub use recording::Tape;
-pub use trace::AttemptTrace;

@@ -6,6 +6,7 @@ mod publisher;
 mod spool;
 mod staged;
 mod store;
+mod trace;
 
 pub use thallo_core::cluster::{Event, EventKind};
 pub use thallo_core::config::{Secret, StoreConfig, Tls};

@@ -3,6 +3,7 @@
 use thallo_core::job::NewJob;
 use thallo_core::producer;
 
+use super::trace::in_current_trace;
 use super::{Receipt, Result, SourceConfig, StagedJobs};
 
 /// Sends jobs to a source, such as RabbitMQ, and needs no access to the store. Clones share its connections.
@@ -23,14 +24,14 @@ impl Publisher {
 
     /// Sends one job. While there is no answer and no spool, it tries for 30 seconds.
     pub async fn enqueue(&self, job: NewJob) -> Result<Receipt> {
-        self.0.enqueue(job).await
+        self.0.enqueue(in_current_trace(job)).await
     }
 
     /// Sends jobs, each queue's in the order given, and gives their receipts in that order.
     ///
     /// After an error some may have been kept. Sending clones of the same jobs again adds only the rest.
     pub async fn enqueue_all(&self, jobs: impl IntoIterator<Item = NewJob>) -> Result<Vec<Receipt>> {
-        self.0.enqueue_all(jobs).await
+        self.0.enqueue_all(jobs.into_iter().map(in_current_trace).collect::<Vec<_>>()).await
     }
 
     /// Starts a batch, whose jobs are sent only when it is committed.

@@ -3,6 +3,7 @@
 use thallo_core::job::NewJob;
 use thallo_core::producer::Publisher;
 
+use super::trace::in_current_trace;
 use super::{Receipt, Result};
 
 /// Jobs that are sent on [`commit`](Self::commit), and discarded if it is dropped first.
@@ -19,7 +20,7 @@ impl StagedJobs {
 
     /// Stages a job, in memory.
     pub fn add(&mut self, job: NewJob) {
-        self.jobs.push(job);
+        self.jobs.push(in_current_trace(job));
     }
 
     /// Sends the staged jobs as `enqueue_all` does, which leaves the batch empty.

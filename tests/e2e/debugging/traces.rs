@@ -125,3 +125,38 @@ fn jobs_end_while_the_collector_is_absent_or_never_answers() {
         assert!(node.stop().stderr.matches("spans are dropped").count() <= 1);
     }
 }
+
+#[tokio::test]
+async fn the_rust_client_gives_a_job_the_span_that_is_current_where_it_is_enqueued() {
+    use opentelemetry::context::FutureExt;
+    use opentelemetry::trace::{SpanContext, SpanId, TraceContextExt, TraceFlags, TraceId};
+    use thallo_queue::client::Client;
+    use thallo_queue::job::NewJob;
+
+    let site = site(Store::Sqlite, "");
+    let url = site.url.replace("sqlite:", &format!("sqlite:{}", site.path("").display()));
+    let client = Client::connect(&*url).await.unwrap();
+    let (trace, span) = (TraceId::from_hex(TRACE).unwrap(), SpanId::from_hex(CALLER).unwrap());
+    let span = SpanContext::new(trace, span, TraceFlags::SAMPLED, true, "shop=1".parse().unwrap());
+    let caller = opentelemetry::Context::new().with_remote_span_context(span);
+    let job = |id: &str| NewJob::builder("probe.echo").id(id);
+    let own = format!("00-{}-{}-01", "1".repeat(32), "2".repeat(16));
+
+    let mut batch = client.batch();
+    let traced = async {
+        client.enqueue(job("one").build().unwrap()).await.unwrap();
+        let jobs = [job("all").build().unwrap(), job("own").header("TraceParent", &own).build().unwrap()];
+        client.enqueue_all(jobs).await.unwrap();
+        batch.add(job("staged").build().unwrap());
+    };
+    traced.with_context(caller).await;
+    batch.add(job("outside").build().unwrap());
+    batch.commit().await.unwrap();
+
+    let callers = json!({"traceparent": format!("00-{TRACE}-{CALLER}-01"), "tracestate": "shop=1"});
+    for id in ["one", "all", "staged"] {
+        assert_eq!(site.job(id)["headers"], callers, "{id}");
+    }
+    assert_eq!(site.job("own")["headers"], json!({"TraceParent": own}));
+    assert_eq!(site.job("outside")["headers"], json!({}));
+}

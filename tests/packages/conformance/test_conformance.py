@@ -21,13 +21,6 @@ FAKE_HOSTS = {
     "python": [sys.executable, HERE / "fake_host.py"],
     "javascript": ["node", HERE / "fake-host.js"],
 }
-# The cases that Rust's fake host gets wrong. One that it gets right fails until it is taken off this list.
-WRONG_IN_RUST = {
-    "at most 32 MiB are signed",
-    "a secret in a query is percent-encoded",
-    "a redirect that repeats a secret does not show it to the handler",
-    "a placeholder in a header's name or in a TRACE request is denied",
-}
 
 # One job runs at a time, as on a fake host. Each fake host has the same grants.
 CONFIG = """
@@ -131,7 +124,5 @@ def test_a_real_node(name, node, origins):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_a_fake_host(name, fake_jobs, origins, request):
-    if request.node.callspec.params["fake_jobs"] == "rust" and name in WRONG_IN_RUST:
-        request.applymarker(pytest.mark.xfail(reason="Rust's fake host lacks this rule", strict=True))
+def test_a_fake_host(name, fake_jobs, origins):
     assert by_label(fake_jobs[name]) == expected(all_cases(*origins)[name])

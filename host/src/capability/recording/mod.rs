@@ -7,6 +7,7 @@ mod clocks;
 mod folders;
 mod format;
 mod recorder;
+mod replayed_clock;
 mod replayer;
 mod settings;
 mod tape;

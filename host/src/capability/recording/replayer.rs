@@ -8,9 +8,9 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use thallo_core::job::JobId;
 
-use super::clocks::ReplayedClock;
 use super::format::{self, Clock, Inputs};
 use super::recorder::MAX_RECORDED;
+use super::replayed_clock::ReplayedClock;
 
 /// Why a replay cannot go on.
 #[derive(Clone, Debug, thiserror::Error)]

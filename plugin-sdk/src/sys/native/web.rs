@@ -25,6 +25,7 @@ pub fn http(mut request: Request) -> Result<Response> {
         let sent = secrets::fill_in(request.clone())?;
         with(|run| run.did.requests.push(sent.clone()));
         let mut response = server.borrow_mut()(&sent)?;
+        secrets::hide_in(&mut response, &request);
         let is_followed = matches!(response.status, 303 | 307 | 308)
             || (matches!(response.status, 301 | 302) && request.method != "POST");
         let Some(location) = response.header("location").filter(|_| is_followed) else {

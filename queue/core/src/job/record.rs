@@ -5,7 +5,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{AttemptHistory, JobId, Options, Queue, State, Task};
+use super::{AttemptHistory, JobId, Options, Queue, State, Task, Usage};
 use crate::time::Timestamp;
 
 /// The due time of a `then` job while it waits for other jobs to end.
@@ -82,6 +82,11 @@ impl Job {
     /// Why it last failed, or is parked.
     pub fn error(&self) -> Option<&str> {
         self.history.error.as_deref()
+    }
+
+    /// What its latest attempts used of their nodes, oldest first.
+    pub fn usage(&self) -> &[Usage] {
+        &self.history.usage
     }
 
     /// The exact bytes that its handler returned. `None` unless it has succeeded.

@@ -1,0 +1,23 @@
+//! Passes the caller's OpenTelemetry trace on to a job.
+
+use thallo_core::job::NewJob;
+
+/// Gives `job` the W3C trace context of the current span, unless it has one of its own.
+#[cfg(feature = "opentelemetry")]
+pub fn in_current_trace(mut job: NewJob) -> NewJob {
+    use opentelemetry::trace::TraceContextExt;
+
+    let span = opentelemetry::Context::map_current(|context| context.span().span_context().clone());
+    if span.is_valid() && !job.spec().options.headers.keys().any(|name| name.eq_ignore_ascii_case("traceparent")) {
+        let parent = format!("00-{}-{}-{:02x}", span.trace_id(), span.span_id(), span.trace_flags());
+        let mut trace = vec![("traceparent".into(), parent), ("tracestate".into(), span.trace_state().header())];
+        trace.retain(|(_, value)| !value.is_empty());
+        job.set_trace(&trace);
+    }
+    job
+}
+
+#[cfg(not(feature = "opentelemetry"))]
+pub fn in_current_trace(job: NewJob) -> NewJob {
+    job
+}
