@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use thallo_core::job::NewJob;
 
 use crate::Bench;
-use crate::harness::{Site, Store, WebReply, WebServer, root};
+use crate::harness::{Site, Store, WebReply, WebServer, free_port, root};
 use crate::measure::{self, output};
 use crate::thallo::{Setup, addition};
 
@@ -70,6 +70,30 @@ pub fn languages(bench: &Bench) {
             [drain.rate, drain.peak_mib, start_and_stop(&setup)]
         });
     }
+}
+
+/// Compares drains that record or export spans with a plain one.
+pub fn debugging(bench: &Bench) {
+    let jobs = bench.options.jobs / 5;
+    let names = [
+        "a plain drain, jobs/s",
+        "  with `record`, as a share of that",
+        "  with a fresh instance for each job",
+        "  with spans sent to a collector",
+        "  with spans and no collector",
+    ];
+    bench.report(names, || {
+        let collector = WebServer::start(|_| WebReply::new(200, ""));
+        let [plain, record, fresh, traced, absent] = [
+            String::new(),
+            "[plugin.math]\nrecord = true".into(),
+            "[plugin.math]\nisolation = 'fresh'".into(),
+            format!("[telemetry]\notlp = '{}'", collector.url()),
+            format!("[telemetry]\notlp = 'http://127.0.0.1:{}'", free_port()),
+        ]
+        .map(|settings| Setup::new(&bench.redis, &settings).additions(jobs, |n| addition(n, "")).1.rate);
+        [plain, record / plain, fresh / plain, traced / plain, absent / plain]
+    });
 }
 
 pub fn idle(bench: &Bench) {

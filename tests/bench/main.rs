@@ -52,6 +52,7 @@ enum Workload {
     Http,
     Markdown,
     Languages,
+    Debugging,
     Idle,
     Scale,
     Growth,
@@ -89,11 +90,12 @@ fn main() {
 
     let bench = Bench { options, redis };
     compare::run(&bench);
-    let others: [(_, fn(&Bench)); 8] = [
+    let others: [(_, fn(&Bench)); 9] = [
         (Workload::Enqueue, enqueue::run),
         (Workload::Http, costs::http),
         (Workload::Markdown, costs::markdown),
         (Workload::Languages, costs::languages),
+        (Workload::Debugging, costs::debugging),
         (Workload::Idle, costs::idle),
         (Workload::Scale, scale::run),
         (Workload::Growth, growth::run),

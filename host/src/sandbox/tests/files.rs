@@ -8,7 +8,6 @@ use rawzip::{CompressionMethod, ZipArchiveWriter};
 
 use super::*;
 use crate::config::Folder;
-use crate::sandbox::files::Packed;
 
 fn zip(files: &[(&str, &str)]) -> Vec<u8> {
     let mut archive = ZipArchiveWriter::new(Vec::new());

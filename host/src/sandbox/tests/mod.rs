@@ -16,6 +16,7 @@ use bytes::Bytes;
 use thallo_core::job::Spec;
 
 use super::compiler::Compiler;
+use super::engine;
 use super::{Call, Gate, Grants, LoadError, Outcome, Plugin, Sandbox};
 use crate::config::PluginConfig;
 

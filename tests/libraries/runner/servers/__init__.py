@@ -30,6 +30,7 @@ class Servers:
     def grants(self, plugin: str, memory: str = "256MiB") -> str:
         """The plugin's table in thallo.toml."""
         servers = self.by_name.values()
+        secrets = {name: server.http for server in servers for name in server.secrets}
         lines = [
             f"[plugin.{plugin}]",
             f"memory = {json.dumps(memory)}",
@@ -39,7 +40,12 @@ class Servers:
             f"[plugin.{plugin}.sql]",
             *(f"{name} = {json.dumps(server.sql)}" for name, server in self.by_name.items() if server.sql),
             f"[plugin.{plugin}.env]",
-            *(f"{name} = {json.dumps(value)}" for name, value in self.env.items()),
+            *(f"{name} = {json.dumps(value)}" for name, value in self.env.items() if name not in secrets),
+            f"[plugin.{plugin}.secrets]",
+            *(
+                f"{name} = {{ value = {json.dumps(self.env[name])}, http = {json.dumps(origins)} }}"
+                for name, origins in secrets.items()
+            ),
         ]
         return "\n".join(lines) + "\n"
 

@@ -17,3 +17,5 @@ class Server:
     http: list[str] = field(default_factory=list)
     tcp: list[str] = field(default_factory=list)
     sql: str | None = None
+    # The variables that a plugin gets as secrets, which may go to the origins of `http`.
+    secrets: list[str] = field(default_factory=list)

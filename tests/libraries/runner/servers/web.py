@@ -98,6 +98,7 @@ def web(certificates: Certificates) -> Iterator[Server]:
             "SENTRY_DSN": f"https://{API_KEY}@localhost:{server.server_port}/1",
         }
         try:
-            yield Server(env=env, http=[origin], ask=server.ask)
+            secrets = ["STRIPE_API_KEY", "OPENAI_API_KEY", "ANTHROPIC_API_KEY"]
+            yield Server(env=env, http=[origin], secrets=secrets, ask=server.ask)
         finally:
             server.shutdown()
