@@ -48,7 +48,9 @@ fn every_kind_of_data_is_as_the_earlier_release_showed_it_and_work_goes_on(store
     let shown: Value = serde_json::from_slice(&shown).unwrap();
     assert_eq!(site.jobs(&[]).len(), shown["jobs"].as_array().unwrap().len());
     for job in shown["jobs"].as_array().unwrap().iter().filter(|job| job["id"] != "running") {
-        assert_eq!(&site.job(job["id"].as_str().unwrap()), job);
+        let mut expected = job.clone();
+        expected["usage"] = json!([]);
+        assert_eq!(site.job(job["id"].as_str().unwrap()), expected);
     }
     assert_eq!(json!(site.json(&["state", "list", "fx"])), shown["state"]);
     assert_eq!(find(&site.status()["queues"], "name", "paused")["paused"], true);

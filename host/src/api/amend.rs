@@ -11,6 +11,7 @@ use thallo_core::store::MAX_REQUEST_JOBS;
 use utoipa::{IntoParams, ToSchema};
 
 use super::answer::{JsonAnswer, Read, Responder, to_json};
+use super::caller::Caller;
 use super::error::{Code, Error, Result};
 use super::extract::{Body, PathParams, QueryParams, SharedState};
 use super::jobs::{Filters, RequestedFilter, job_not_found};
@@ -34,10 +35,11 @@ pub(super) struct Amended {
     responses((status = 200, body = Amended, description = "Done")))]
 pub(super) async fn retry_job(
     node: Node,
+    caller: Caller,
     responder: Responder,
     PathParams(id): PathParams<JobId>,
 ) -> Result<Json<Amended>> {
-    amend(node, responder, id, Action::Retry).await
+    amend(node, caller, responder, id, Action::Retry).await
 }
 
 /// End a job that has not ended, also a running one
@@ -45,10 +47,11 @@ pub(super) async fn retry_job(
     responses((status = 200, body = Amended, description = "Done. A running job ends once its node has stopped it")))]
 pub(super) async fn cancel_job(
     node: Node,
+    caller: Caller,
     responder: Responder,
     PathParams(id): PathParams<JobId>,
 ) -> Result<Json<Amended>> {
-    amend(node, responder, id, Action::Cancel).await
+    amend(node, caller, responder, id, Action::Cancel).await
 }
 
 /// Remove a job that is not running
@@ -56,16 +59,22 @@ pub(super) async fn cancel_job(
     responses((status = 200, body = Amended, description = "Done")))]
 pub(super) async fn delete_job(
     node: Node,
+    caller: Caller,
     responder: Responder,
     PathParams(id): PathParams<JobId>,
 ) -> Result<Json<Amended>> {
-    amend(node, responder, id, Action::Delete).await
+    amend(node, caller, responder, id, Action::Delete).await
 }
 
-async fn amend(node: Node, responder: Responder, id: JobId, action: Action) -> Result<Json<Amended>> {
+async fn amend(node: Node, caller: Caller, responder: Responder, id: JobId, action: Action) -> Result<Json<Amended>> {
     // The answer is small, but the whole job is loaded on the way.
     let _turn = responder.turn(Read::Lookup).await?;
     let outcome = node.admin.amend(&id, action).await?.ok_or_else(|| job_not_found(&id))?;
+    if outcome.key_holder.is_some() && caller.task_rules().is_some() {
+        // The holder may be a job that this token must not learn of.
+        let why = format!("job {id} cannot be retried while another job holds its unique key");
+        return Err(Error::new(Code::Conflict, why));
+    }
     action.check_outcome(&id, &outcome).map_err(|why| Error::new(Code::Conflict, why))?;
     Ok(Json(Amended { id, was: outcome.was }))
 }

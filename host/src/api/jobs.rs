@@ -15,6 +15,7 @@ use super::caller::Caller;
 use super::error::{Code, Error, Result};
 use super::extract::{PathParams, QueryParams, SharedState, Wait, parse_list};
 use super::shared::Node;
+use crate::config::Scope;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -57,6 +58,10 @@ impl Filters {
         // An empty filter would match every job, and is most likely a variable that was not set.
         if [&digest, &contains].into_iter().flatten().any(String::is_empty) {
             return Err(Error::invalid("`digest` and `contains` cannot be empty"));
+        }
+        if contains.is_some() || cause.is_some() {
+            // Otherwise a token that may only steer could read payloads and errors by guessing at them.
+            caller.require(&[Scope::Read], "a search by `contains` or `cause`")?;
         }
         let since = since.as_deref().map(Filter::since).transpose();
         let since = since.map_err(|why| Error::invalid(format!("the parameter since: {why}")))?;

@@ -6,6 +6,7 @@ use memchr::memmem;
 use thallo_core::job::PluginName;
 
 use super::Error;
+use super::secret_mask::SecretMask;
 use crate::config::{EnvName, SecretConfig};
 
 const PREFIX: &str = "thallo_secret_";
@@ -22,6 +23,7 @@ pub struct Placeholder {
     /// Where the secret's origins are configured.
     key: String,
     pub secret: SecretConfig,
+    pub mask: SecretMask,
 }
 
 impl Placeholders {
@@ -31,6 +33,7 @@ impl Placeholders {
             name: name.clone(),
             key: format!("plugin.{plugin}.secrets.{name}.http"),
             secret: secret.clone(),
+            mask: SecretMask::new([secret.value()]),
         };
         Self(secrets.iter().map(placeholder).collect())
     }
@@ -64,5 +67,10 @@ impl Placeholder {
     pub fn deny(&self, origin: &str) -> Error {
         let Self { name, key, .. } = self;
         Error::Denied(format!("sending the secret {name} to {origin} is not granted: add {origin:?} to `{key}`"))
+    }
+
+    pub fn deny_path(&self, origin: &str) -> Error {
+        let Self { name, key, .. } = self;
+        Error::Denied(format!("sending the secret {name} to this path of {origin} is not granted: see `{key}`"))
     }
 }

@@ -108,6 +108,8 @@ fn quoted_forms(secret: &str) -> Vec<String> {
     let in_single_quotes = secret.replace('\\', "\\\\").replace('\'', "\\'");
     let in_urls = URL_ESCAPES.iter().map(|escapes| utf8_percent_encode(secret, escapes).to_string());
     let in_urls = in_urls.flat_map(|encoded| [encoded.replace("%20", "+"), encoded]);
+    // A URL is encoded a second time when it is a parameter of another, as in a redirect to a login page.
+    let in_urls = in_urls.flat_map(|encoded| [utf8_percent_encode(&encoded, &URL_ESCAPES[1]).to_string(), encoded]);
     let quoted = [secret.to_owned(), in_json, in_ascii_json, in_single_quotes, unquoted(format!("{secret:?}"))];
     quoted.into_iter().chain(in_urls).collect()
 }
@@ -134,6 +136,7 @@ mod tests {
             (r#"{"k": "a \"key\"/1"}"#, r#"{"k": "***"}"#),
             ("?k=a+%22key%22%2F1&k=a%20%22key%22%2F1", "?k=***&k=***"),
             (r"p\u00e4~'/+ pä~\'/+ p%C3%A4~'%2F%2B p%C3%A4~%27/%2B", "*** *** *** ***"),
+            ("?next=%3Fk%3Da%2520%2522key%2522%252F1", "?next=%3Fk%3D***"),
             ("<abcdefghi>", "<***>"),
             ("line two", "***"),
             (&clip("é abcdef and more".into(), 11), "é ***…"),
@@ -145,7 +148,7 @@ mod tests {
     #[test]
     fn in_base64_no_bit_of_a_secret_is_left_whatever_comes_before_it() {
         for user in ["", "a", "ab", "abc"] {
-            let masked = ["sk_live_12345", "ZZZZZZZZZZZZZ"].map(|secret| {
+            let masked = ["sk_live_12345", "Qw9-xT0pLm+7!"].map(|secret| {
                 let mut header = format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{secret}"))).into_bytes();
                 SecretMask::new([secret]).overwrite(&mut header);
                 String::from_utf8(header).unwrap()

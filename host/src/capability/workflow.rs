@@ -20,14 +20,14 @@ impl Host for Capabilities {
             && call.effects.edit(&self.grants.plugin, |pending| pending.steps.enter(&name))
             && let Some(trace) = &call.trace
         {
-            trace.enter_step(&name);
+            trace.enter_step(&self.grants.mask.mask(name));
         }
     }
 
     fn leave_step(&mut self, name: String) {
         if let Ok(call) = self.running() {
             call.effects.edit(&self.grants.plugin, |pending| pending.steps.leave(&name));
-            call.trace.iter().for_each(|trace| trace.leave_step(&name));
+            call.trace.iter().for_each(|trace| trace.leave_step(&self.grants.mask.mask(name.clone())));
         }
     }
 

@@ -63,9 +63,8 @@ impl Replay {
             sandbox.load(grants, file).await.with_context(|| format!("cannot load {}", path.display()))?
         } else {
             let file = find_version(context, &name, digest).await?;
-            // Whoever reaches the store can choose this file, and without a recording it gets the plugin's real secrets.
-            let signers =
-                if tape.is_some() { Signers::default() } else { Signers::read(&context.config.loader.signers)? };
+            // Whoever reaches the store can choose this file, and it gets this machine's values of the plugin's variables.
+            let signers = Signers::read(&context.config.loader.signers)?;
             sandbox.load_signed(grants, file, signers.into()).await.context("cannot load the version that ran")?
         };
         ensure!(

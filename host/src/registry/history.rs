@@ -118,7 +118,6 @@ impl History {
         }
     }
 
-    /// Records that a new file has loaded, or that the folder has no file for the plugin.
     pub fn set_provenance(&mut self, digest: Digest, provenance: &Provenance) {
         if let Some(position) = self.position(digest) {
             self.versions[position].provenance.clone_from(provenance);
@@ -131,6 +130,7 @@ impl History {
         known.map(|version| (version.digest, version.provenance.clone())).collect()
     }
 
+    /// Records that a new file has loaded, or that the folder has no file for the plugin.
     pub fn set_file(&mut self, file: Option<Digest>) {
         self.file = file;
         file.into_iter().for_each(|digest| self.add_newest(digest, Origin::File, None));

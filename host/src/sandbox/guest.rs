@@ -29,7 +29,7 @@ pub struct Guest {
     /// Known for an interpreter, once it is instantiated.
     pub memory_address: Option<MemoryAddress>,
     /// Where the guest was when it was first refused memory. An interpreter has unwound its stack by the time it says so.
-    pub stack_at_refusal: Vec<StackFrame>,
+    pub stack_at_refusal: Option<Vec<StackFrame>>,
     /// Above zero, the guest has been woken to poll its futures again, and the node waits for so many more ticks for one
     /// of those to say where it is.
     pub locating_ticks: u8,
@@ -43,8 +43,9 @@ impl Guest {
 
     /// The stack of a guest that has trapped with `error`.
     pub fn stack_of_trap(&self, error: &wasmtime::Error) -> Vec<StackFrame> {
-        if !self.stack_at_refusal.is_empty() && !error.is::<Stopped>() {
-            return self.stack_at_refusal.clone();
+        if let Some(stack) = self.stack_at_refusal.as_ref().filter(|stack| !stack.is_empty() && !error.is::<Stopped>())
+        {
+            return stack.clone();
         }
         let compiled = || Some(self.symbols.compiled_stack(error.downcast_ref()?));
         let stack = self.interpreted_stack().or_else(compiled).unwrap_or_default();
@@ -145,8 +146,8 @@ impl CallHookHandler<Guest> for GateHook {
 }
 
 fn after_host_call(store: &mut StoreContextMut<'_, Guest>) -> wasmtime::Result<()> {
-    if std::mem::take(&mut store.data_mut().memory.is_newly_refused) && store.data().stack_at_refusal.is_empty() {
-        store.data_mut().stack_at_refusal = current_stack(&*store, None);
+    if std::mem::take(&mut store.data_mut().memory.is_newly_refused) && store.data().stack_at_refusal.is_none() {
+        store.data_mut().stack_at_refusal = Some(current_stack(&*store, None));
     }
     if store.data().locating_ticks > 0 { Ok(()) } else { check_in(&*store, None) }
 }

@@ -33,12 +33,12 @@ impl Instance {
             // Boxed, to keep its state out of every job's future.
             Box::pin(capabilities.flush_streams()).await;
         }
-        let panic = capabilities.end();
+        let (panic, stack_at_refusal) = (capabilities.end(), stack_at_refusal.take());
         memory.end(files.held_bytes());
         match (returned, memory.refusal()) {
             (Ok(Ok(result)), _) => Ok(Outcome::returned(result.into(), call.max_result)),
             (Ok(Err(Failure::Retry(mut retry))), Some(refusal)) => {
-                call.probe.set_failure_stack(std::mem::take(stack_at_refusal));
+                call.probe.set_failure_stack(stack_at_refusal.unwrap_or_default());
                 retry.message = format!("{refusal}\n{}", retry.message);
                 Ok(Failure::Retry(retry).into())
             }

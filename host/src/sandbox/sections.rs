@@ -33,7 +33,7 @@ impl<'a> Sections<'a> {
             let start = reader.current_position();
             let (id, mut content) = (reader.read_u8()?, reader.read_reader()?);
             let field = match if id == CUSTOM_SECTION { content.read_unlimited_string()? } else { "" } {
-                SIGNATURE => &mut sections.signature,
+                SIGNATURE if sections.signature.is_none() => &mut sections.signature,
                 COMMIT => &mut sections.commit,
                 FILES => &mut sections.files,
                 INTERPRETER => &mut sections.interpreter,

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
 use thallo_core::cluster::Provenance;
+use wasmparser::{BinaryReader, BinaryReaderError};
 use wasmsign2::{KeyPair, Module, PublicKey, SecretKey, SignatureData};
 
 use super::sections::Sections;
@@ -13,6 +14,7 @@ use crate::config::UsageError;
 /// A commit is shown as it was recorded, so this bounds what a file can add to its node's reports.
 const MAX_COMMIT_CHARS: usize = 80;
 const MAX_KEY_ID_BYTES: usize = 12;
+const HASH_BYTES: usize = 32;
 
 /// The keys of `loader.signers`, each with its file's stem as its name. With none, every file loads.
 #[derive(Default)]
@@ -57,10 +59,10 @@ impl Signers {
 
     /// Gives the name of the signer.
     fn verify(&self, file: &[u8], signature: &[u8]) -> Result<String, SignatureError> {
+        let id = key_id(signature)?;
         if let Some((name, _)) = self.0.iter().find(|(_, key)| key.verify(&mut &*file, None).is_ok()) {
             return Ok(name.clone());
         }
-        let id = key_id(signature)?;
         Err(match self.0.iter().find(|(_, key)| key.key_id == id) {
             Some((name, _)) => SignatureError::Mismatch(name.clone()),
             None => SignatureError::UnknownKey(describe_key(id)),
@@ -70,9 +72,29 @@ impl Signers {
 
 /// The id of the key that a signature claims to be from. Other tools may leave it out.
 fn key_id(signature: &[u8]) -> Result<Option<Vec<u8>>, SignatureError> {
+    check_lengths(signature).map_err(|_| SignatureError::Unreadable)?;
     let data = SignatureData::deserialize(signature).map_err(|_| SignatureError::Unreadable)?;
     let first = data.signed_hashes_set.into_iter().flat_map(|hashes| hashes.signatures).next();
     first.map(|signature| signature.key_id).ok_or(SignatureError::Unreadable)
+}
+
+/// Fails if a part of the signature claims more bytes than there are. wasmsign2 would allocate them first, up to 4 GiB.
+fn check_lengths(signature: &[u8]) -> Result<(), BinaryReaderError> {
+    let mut reader = BinaryReader::new(signature, 0);
+    // The version, the type of content and the hash function.
+    reader.read_bytes(3)?;
+    for _ in 0..reader.read_var_u32()? {
+        let mut signed = reader.read_reader()?;
+        for _ in 0..signed.read_var_u32()? {
+            signed.read_bytes(HASH_BYTES)?;
+        }
+        for _ in 0..signed.read_var_u32()? {
+            // The key's id, the algorithm, and the signature itself.
+            let mut one = signed.read_reader()?;
+            one.read_reader().and_then(|_| one.read_u8()).and_then(|_| one.read_reader())?;
+        }
+    }
+    Ok(())
 }
 
 fn describe_key(id: Option<Vec<u8>>) -> String {
@@ -130,6 +152,12 @@ mod tests {
     fn check(signers: &Signers, file: &[u8]) -> Result<Provenance, String> {
         let sections = Sections::split(file).map_err(|error| error.to_string())?;
         signers.check(file, &sections).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn a_signature_that_claims_gigabytes_is_refused_before_it_is_read() {
+        assert!(check_lengths(&[1, 1, 1, 1, 0xff, 0xff, 0xff, 0xff, 0x0f]).is_err());
+        assert!(check_lengths(&[1, 1, 1, 1, 8, 0, 1, 5, 0xff, 0xff, 0xff, 0xff, 0x0f]).is_err());
     }
 
     #[test]

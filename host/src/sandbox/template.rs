@@ -93,7 +93,7 @@ impl Template {
             memory,
             symbols: self.symbols.clone(),
             memory_address: None,
-            stack_at_refusal: Vec::new(),
+            stack_at_refusal: None,
             locating_ticks: 0,
         };
         let mut store = Store::new(&self.sandbox.engine, guest);

@@ -178,6 +178,23 @@ fn a_recording_stops_at_its_limit_and_its_job_goes_on() {
 }
 
 #[test]
+fn a_replay_has_a_body_that_broke_off_and_a_file_as_it_was_before_the_attempt() {
+    let web = server();
+    let site = recording_site(Store::Sqlite, &web, "");
+    let config = fs::read_to_string(site.path("thallo.toml")).unwrap();
+    site.write("thallo.toml", config.replace("record = true", "record = true\nmax_reply = '1MiB'"));
+    site.write("out/note", "a note");
+    site.enqueue(failing("broken", json!([["fetch", format!("{}/large", web.url())]])));
+    site.enqueue(failing("removes", json!([["files", [["remove", "/out/note"], ["read", "/out/note"]]]])));
+    site.drain();
+    assert_eq!(site.job("removes")["error"], r#"[["",null]]"#);
+    assert!(site.job("broken")["error"].to_string().len() < 1000);
+    for id in ["broken", "removes"] {
+        assert_eq!(replayed_error(&site, &[id]), site.job(id)["error"]);
+    }
+}
+
+#[test]
 fn a_command_of_either_preview_replays_with_its_files() {
     for built in ["command-wasip1", "command-wasip2"] {
         let site = Site::new(Store::Sqlite);

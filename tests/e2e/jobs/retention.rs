@@ -44,7 +44,9 @@ fn keep_dead_deletes_the_oldest_dead_jobs_but_none_that_halts_a_group(store: Sto
     let fatal = |id| json!({"id": id, "task": "probe.fatal", "payload": "no", "group": (id == 0).then_some("g")});
     site.enqueue_all((0..6).map(fatal));
     let _node = site.node("a");
-    until("the rest are gone", || site.jobs(&[]).iter().map(|job| &job["id"]).eq(["5", "4", "0"].iter()));
+    site.await_state("5", "dead");
+    until("the rest are gone", || site.jobs(&[]).len() == 3);
+    assert_eq!(site.jobs(&[]).iter().map(|job| &job["id"]).collect::<Vec<_>>(), ["5", "4", "0"]);
 }
 
 on_both_stores!(

@@ -28,7 +28,8 @@ fn a_timeout_frees_the_slot_of_a_job_whose_server_never_answers() {
     ]);
     site.drain();
     for id in &ids[..5] {
-        assert_eq!(site.job(id)["error"], "timed out after 200ms");
+        let error = site.job(id)["error"].take();
+        assert!(error.as_str().unwrap().starts_with("timed out after 200ms\n    at <waiting in "), "{error}");
     }
     assert_eq!(site.job(&ids[5])["state"], "succeeded");
 }

@@ -94,6 +94,39 @@ fn a_redirect_carries_no_secret_on_and_shows_the_guest_none() {
     assert!(followed["result"][0].as_str().unwrap().contains("/next?k=thallo_secret_"), "{followed}");
 }
 
+#[test]
+fn a_redirect_that_encodes_the_request_again_carries_no_secret_on() {
+    let other = WebServer::start(|_| WebReply::new(200, "taken"));
+    let login = format!("{}/login?next=", other.url());
+    let partner = WebServer::start(move |request| {
+        let next: String = url::form_urlencoded::byte_serialize(request.path.as_bytes()).collect();
+        WebReply::new(307, "").header("location", &format!("{login}{next}"))
+    });
+    let servers = Servers { partner, other };
+    let site = servers.site(Store::Sqlite, &format!("value = {VALUE:?}"));
+    let denied = exec(&site, "send", json!([format!("{}/?k=$KEY", servers.partner.url()), "", "", 0]));
+    assert!(denied["error"].as_str().unwrap().contains("sending the secret KEY"), "{denied}");
+    assert_eq!((servers.partner.requests().len(), servers.other.requests().len()), (1, 0));
+}
+
+#[test]
+fn a_secret_keeps_to_its_path_also_on_a_librarys_socket() {
+    let (web, site) = (WebServer::start(|_| WebReply::new(200, "")), Site::new(Store::Sqlite));
+    let (url, port) = (web.url(), url::Url::parse(&web.url()).unwrap().port());
+    site.plugin("reach", "reach");
+    site.configure(&format!(
+        "[plugin.reach]\nhttp = ['{url}']\nsecrets.KEY = {{ value = {VALUE:?}, http = ['{url}/mine'] }}"
+    ));
+    for path in ["/other", "/other/x/../../mine", "/mine/a"] {
+        let request =
+            format!("GET {path} HTTP/1.1\r\nhost: {}\r\nx-key: $KEY\r\n\r\n", url.trim_start_matches("http://"));
+        let ran = exec(&site, "talk", json!([port, request, true])).to_string();
+        assert!(ran.contains(if path == "/mine/a" { "200" } else { "KEY to this path of" }), "{path}: {ran}");
+    }
+    let [request] = &web.requests()[..] else { panic!("{:?}", web.requests()) };
+    assert_eq!((&*request.path, request.header("x-key")), ("/mine/a", Some(VALUE)));
+}
+
 fn a_secret_reloads_from_its_file_and_a_bad_file_changes_nothing(store: Store) {
     let servers = Servers::start();
     let site = servers.site(store, "value_file = 'key'");

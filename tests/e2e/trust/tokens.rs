@@ -147,6 +147,12 @@ fn tasks_bound_what_a_token_enqueues_lists_and_changes(store: Store) {
     operator.post("/v1/bulk/cancel", "").refuses(400, "invalid", "say which jobs");
     assert_eq!(operator.post("/v1/bulk/cancel?state=scheduled", "").json(200)["count"], 3);
     assert_eq!(site.job("secret-id")["state"], "scheduled");
+    operator.post("/v1/bulk/cancel?dry_run=true&contains=card", "").refuses(403, "forbidden", "`read`");
+
+    site.enqueue(json!({"id": "earlier", "task": "mine.add", "unique": "shared", "delay": "1h"}));
+    operator.post("/v1/jobs/earlier/cancel", "").json(200);
+    site.enqueue(json!({"id": "secret-holder", "task": "theirs.add", "unique": "shared", "delay": "1h"}));
+    operator.post("/v1/jobs/earlier/retry", "").refuses(409, "conflict", "while another job holds");
 }
 
 fn the_event_of_an_action_names_its_token_and_a_bounded_token_sees_only_its_own(store: Store) {

@@ -4,6 +4,7 @@ mod address;
 mod body;
 pub mod client;
 mod connection;
+mod encoded;
 mod pool;
 mod proxy;
 mod redirects;

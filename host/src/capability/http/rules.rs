@@ -13,6 +13,16 @@ pub fn allowed_scope(rules: &[HttpRule], url: &Url) -> Option<AddressScope> {
     (may_be_public(&url.host()?) && rules.contains(&HttpRule::Public)).then_some(AddressScope::Public)
 }
 
+/// Whether every path at the origin of `url` is allowed.
+pub fn allows_any_path(rules: &[HttpRule], url: &Url) -> bool {
+    url.join("/").is_ok_and(|root| allowed_scope(rules, &root).is_some())
+}
+
+/// Whether a rule names the origin of `url`, with whatever path.
+pub fn names_origin(rules: &[HttpRule], url: &Url) -> bool {
+    rules.iter().any(|rule| matches!(rule, HttpRule::Named(named) if covers_origin(named, url)))
+}
+
 /// Whether some request to `endpoint` could be allowed.
 pub fn may_allow(rules: &[HttpRule], endpoint: &Endpoint) -> bool {
     rules.iter().any(|rule| match rule {
@@ -35,9 +45,12 @@ fn may_be_public<S>(host: &Host<S>) -> bool {
 }
 
 fn covers(rule: &Url, url: &Url) -> bool {
+    covers_origin(rule, url) && is_beneath(url.path(), rule.path().trim_end_matches('/'))
+}
+
+fn covers_origin(rule: &Url, url: &Url) -> bool {
     host_covers(rule.host_str().unwrap_or_default(), url.host_str().unwrap_or_default())
         && (rule.scheme(), rule.port_or_known_default()) == (url.scheme(), url.port_or_known_default())
-        && is_beneath(url.path(), rule.path().trim_end_matches('/'))
 }
 
 /// Whether `path` is within `folder`. Parsing has resolved plain `..` segments already. Any other `..` is refused,

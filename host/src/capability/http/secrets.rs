@@ -13,6 +13,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use url::Url;
 use wasmtime_wasi_http::WasiBody;
 
+use super::encoded::replace_encoded;
 use super::rules;
 use crate::capability::Error;
 use crate::capability::placeholders::{PLACEHOLDER_LENGTH, Placeholder, Placeholders};
@@ -25,6 +26,8 @@ const QUERY_ESCAPES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').rem
 pub struct SecretsInRequest<'a> {
     placeholders: &'a Arc<Placeholders>,
     url: &'a Url,
+    /// The request has the guest's exact path, such as `/a/../b`, which a server may not take for the path of `url`.
+    has_other_path: bool,
     /// Those whose values have been put in.
     sent: Vec<&'a Placeholder>,
     /// Set if a placeholder has turned up in a long body, which was then broken off.
@@ -38,7 +41,8 @@ impl<'a> SecretsInRequest<'a> {
         url: &'a Url,
         request: &mut Request<WasiBody>,
     ) -> Result<Self, Error> {
-        let mut secrets = Self { placeholders, url, sent: Vec::new(), body_denial: None };
+        let has_other_path = request.uri().path() != url.path();
+        let mut secrets = Self { placeholders, url, has_other_path, sent: Vec::new(), body_denial: None };
         if placeholders.is_empty() {
             return Ok(secrets);
         }
@@ -66,14 +70,14 @@ impl<'a> SecretsInRequest<'a> {
         self.body_denial.as_ref().and_then(|denial| denial.get()).cloned().map_or(Ok(()), Err)
     }
 
-    /// Puts the placeholders back in a response's headers, since a redirect often repeats the request's query.
+    /// Puts the placeholders back in a response's headers, since a redirect often repeats the request's query. A secret
+    /// in another form, such as base64, is masked.
     pub fn hide_in(&self, headers: &mut HeaderMap) {
-        for Placeholder { text, secret, .. } in &self.sent {
-            for form in [secret.value().to_owned(), in_query(secret.value())] {
-                for value in headers.values_mut().filter(|value| contains(value.as_bytes(), &form)) {
-                    let hidden = HeaderValue::from_bytes(&replace_all(value.as_bytes(), &form, text));
-                    *value = hidden.expect("a placeholder is valid in a header");
-                }
+        for Placeholder { text, secret, mask, .. } in &self.sent {
+            for value in headers.values_mut() {
+                let mut hidden = replace_encoded(value.as_bytes(), secret.value(), text);
+                mask.overwrite(&mut hidden);
+                *value = hidden.try_into().expect("a placeholder and stars are valid in a header");
             }
         }
     }
@@ -94,13 +98,24 @@ impl<'a> SecretsInRequest<'a> {
         Ok(())
     }
 
+    fn check_destination(&self, placeholder: &Placeholder) -> Result<(), Error> {
+        let (allowed, origin) = (&placeholder.secret.http, self.url.origin().ascii_serialization());
+        if rules::allows_any_path(allowed, self.url)
+            || !self.has_other_path && rules::allowed_scope(allowed, self.url).is_some()
+        {
+            Ok(())
+        } else if rules::names_origin(allowed, self.url) {
+            Err(placeholder.deny_path(&origin))
+        } else {
+            Err(placeholder.deny(&origin))
+        }
+    }
+
     /// Gives `bytes` with each secret's value, as `encode` writes it. Gives none if they have no placeholder.
     fn replace(&mut self, bytes: &[u8], encode: fn(&str) -> String) -> Result<Option<Vec<u8>>, Error> {
         let mut filled: Option<Vec<u8>> = None;
         for placeholder in self.placeholders.found_in(bytes) {
-            if rules::allowed_scope(&placeholder.secret.http, self.url).is_none() {
-                return Err(placeholder.deny(&self.url.origin().ascii_serialization()));
-            }
+            self.check_destination(placeholder)?;
             let value = encode(placeholder.secret.value());
             filled = Some(replace_all(filled.as_deref().unwrap_or(bytes), &placeholder.text, &value));
             self.sent.push(placeholder);
@@ -123,10 +138,6 @@ fn basic_credentials(name: &HeaderName, value: &HeaderValue) -> Option<Vec<u8>> 
 
 fn in_query(value: &str) -> String {
     utf8_percent_encode(value, QUERY_ESCAPES).to_string()
-}
-
-fn contains(bytes: &[u8], part: &str) -> bool {
-    memchr::memmem::find(bytes, part.as_bytes()).is_some()
 }
 
 fn replace_all(bytes: &[u8], old: &str, new: &str) -> Vec<u8> {

@@ -73,9 +73,13 @@ impl Tape {
 
     /// Gives false once the recording is full. It blocks.
     fn keep(&self, folder: usize, path: &str, how: FileUse) -> bool {
-        match &*self.mode() {
+        match &mut *self.mode() {
             Mode::Recording(recorder) if !recorder.inputs.is_cut => {
-                if is_known(&recorder.inputs.files, folder, path, how) {
+                let is_changed = recorder.changed_files.contains(&(folder, path.into()));
+                if how == FileUse::Change && !is_changed && recorder.admit(path.len()) {
+                    recorder.changed_files.insert((folder, path.into()));
+                }
+                if is_changed || is_known(&recorder.inputs.files, folder, path, how) {
                     return true;
                 }
             }

@@ -1,6 +1,6 @@
 //! Collects an attempt's inputs, up to a limit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use thallo_core::job::JobId;
@@ -16,13 +16,16 @@ const ENTRY_OVERHEAD: usize = 32;
 pub(super) struct Recorder {
     pub inputs: Inputs,
     pub bytes: usize,
+    /// The paths that the attempt has changed. What is there now is its own work, and no input.
+    pub changed_files: BTreeSet<(usize, String)>,
     /// How many calls have been answered that a replay must make too.
     required_calls: usize,
 }
 
 impl Recorder {
     pub fn new() -> Self {
-        Self { inputs: Inputs { seed: rand::random(), ..Inputs::default() }, bytes: 0, required_calls: 0 }
+        let inputs = Inputs { seed: rand::random(), ..Inputs::default() };
+        Self { inputs, bytes: 0, changed_files: BTreeSet::new(), required_calls: 0 }
     }
 
     /// Takes room for an entry. Once one has not fitted, none does, so that the recording has no gap.

@@ -127,6 +127,7 @@ impl Tape {
     }
 
     pub(in crate::capability) fn state(&self, key: &str, value: Option<Vec<u8>>) -> Option<Vec<u8>> {
+        let key = &self.grants.mask.mask(key.into());
         match &mut *self.mode() {
             Mode::Recording(recorder) => recorder.state(key, value.as_deref()),
             Mode::Replaying(replayer) => return replayer.state(key),
@@ -135,6 +136,7 @@ impl Tape {
     }
 
     pub(in crate::capability) fn step(&self, name: &str, result: Option<Vec<u8>>) -> Option<Vec<u8>> {
+        let name = &self.grants.mask.mask(name.into());
         match &mut *self.mode() {
             Mode::Recording(recorder) => result.iter().for_each(|result| recorder.step(name, result)),
             Mode::Replaying(replayer) => return replayer.step(name),
@@ -146,6 +148,13 @@ impl Tape {
 impl Pending {
     pub fn answer(&self, answer: &impl Serialize) {
         self.edit(|recorder, position| recorder.end_call(position, format::encode(answer), false));
+    }
+
+    /// Replaces the call's answer with one of about the same size.
+    pub fn revise(&self, answer: &impl Serialize) {
+        self.edit(|recorder, position| {
+            recorder.inputs.calls[position].answer.iter_mut().for_each(|earlier| *earlier = format::encode(answer));
+        });
     }
 
     /// Records the answer of a wait that brought nothing. A replay may leave such a call out.

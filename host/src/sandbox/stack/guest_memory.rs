@@ -4,6 +4,11 @@
 /// A longer name is cut.
 const MAX_TEXT_CHARS: u32 = 500;
 
+/// Cuts a name that the plugin's file has chosen, before each frame gets a copy of it.
+pub(super) fn bounded(name: &str) -> String {
+    name.chars().take(MAX_TEXT_CHARS as usize).collect()
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct GuestMemory<'a>(pub &'a [u8]);
 

@@ -7,7 +7,7 @@ use std::iter::successors;
 use serde::Deserialize;
 use thallo_core::job::Frame;
 
-use super::guest_memory::GuestMemory;
+use super::guest_memory::{GuestMemory, bounded};
 use crate::capability::{StackFrame, Whose};
 use crate::sandbox::engine::MAX_FRAMES;
 
@@ -119,7 +119,7 @@ impl QuickJs {
         };
         let name = memory.u32(code, CODE_NAME).and_then(|atom| self.atom(memory, atom)).filter(|name| !name.is_empty());
         let function = name.unwrap_or_else(|| "<anonymous>".into());
-        Some(StackFrame { whose, frame: Frame { function, file: Some(file.into()), line: Some(line) } })
+        Some(StackFrame { whose, frame: Frame { function, file: Some(bounded(file)), line: Some(line) } })
     }
 
     fn atom(&self, memory: GuestMemory, atom: u32) -> Option<String> {

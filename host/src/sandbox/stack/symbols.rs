@@ -6,7 +6,7 @@ use wasmtime::{FrameInfo, WasmBacktrace};
 
 use super::LineTable;
 use super::cpython::CPython;
-use super::guest_memory::GuestMemory;
+use super::guest_memory::{GuestMemory, bounded};
 use super::quickjs::QuickJs;
 use crate::capability::{StackFrame, Whose};
 use crate::sandbox::engine::MAX_FRAMES;
@@ -94,7 +94,7 @@ impl Symbols {
         }
         for unnamed in frames.iter_mut().filter(|frame| frame.function.is_empty()) {
             unnamed.function = match frame.func_name() {
-                Some(name) => addr2line::demangle_auto(name.into(), None).into_owned(),
+                Some(name) => bounded(&addr2line::demangle_auto(name.into(), None)),
                 None => format!("<function {}, whose name was stripped>", frame.func_index()),
             };
         }

@@ -103,6 +103,7 @@ fn redis(ctx: &Context, words: Vec<String>) -> Result<Option<i64>> {
 /// Sends `text` to a port of this machine. Gives the first line of the answer, or with `listens` false, returns at once.
 fn talk(ctx: &Context, (port, text, listens): (u16, String, bool)) -> Result<Option<String>> {
     let mut stream = ctx.connect("127.0.0.1", port)?;
+    let text = if text.contains("$KEY") { text.replace("$KEY", &ctx.env("KEY")?) } else { text };
     stream.write_all(text.as_bytes())?;
     Ok(if listens { BufReader::new(stream).lines().next().transpose()? } else { None })
 }
