@@ -12,7 +12,7 @@ function count_for(seconds) {
 }
 
 async function größe(seconds) {
-  await null;
+  await Promise.resolve();
   return count_for(seconds); // counts
 }
 
