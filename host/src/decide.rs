@@ -64,7 +64,7 @@ pub fn after_crash(StoredJob { job, has_started, is_unreadable, .. }: StoredJob,
     }
     let may_have_started = has_started || !must_record_start(job.counts);
     let counts = AttemptCounts { crashes: job.counts.crashes.saturating_add(may_have_started.into()), ..job.counts };
-    Settlement { record: Some((counts, job.history)), ..release(job.id, &job.spec.options, counts, at) }
+    Settlement { record: Some(Box::new((counts, job.history))), ..release(job.id, &job.spec.options, counts, at) }
 }
 
 /// A job that this node has claimed.
@@ -132,7 +132,14 @@ impl Policy {
             add_failure(&mut history, Failure { attempt, at, error: error.clone() });
         }
         history.error = error;
-        Settlement { id, transition, class: class(options, counts), at, record: Some((counts, history)), effects: None }
+        Settlement {
+            id,
+            transition,
+            class: class(options, counts),
+            at,
+            record: Some(Box::new((counts, history))),
+            effects: None,
+        }
     }
 
     /// Parks a job whose task this node lacks.
@@ -143,7 +150,7 @@ impl Policy {
             class: class(&spec.options, counts),
             transition: Transition::Park(spec.task),
             at,
-            record: Some((counts, history)),
+            record: Some(Box::new((counts, history))),
             effects: None,
         }
     }
@@ -158,7 +165,7 @@ impl Policy {
         at: Timestamp,
     ) -> Settlement {
         let history = AttemptHistory { error: Some(why), ..history };
-        Settlement { record: Some((counts, history)), ..Settlement::new(id, self.die(), at) }
+        Settlement { record: Some(Box::new((counts, history))), ..Settlement::new(id, self.die(), at) }
     }
 
     fn die(&self) -> Transition {

@@ -30,7 +30,7 @@ pub fn record() -> (AttemptCounts, AttemptHistory) {
 }
 
 pub fn recorded(id: &str, transition: Transition) -> Settlement {
-    Settlement { record: Some(record()), ..settlement(&name(id), transition) }
+    Settlement { record: Some(record().into()), ..settlement(&name(id), transition) }
 }
 
 async fn cancel_ends_every_job_that_waits(shard: Shard) {

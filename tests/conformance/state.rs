@@ -20,7 +20,7 @@ async fn of_two_jobs_that_read_one_version_only_the_first_commits(shard: Shard) 
     let first = shard.writing("a", "k", &[("k", Some("1")), ("empty", Some(""))]).await;
     let second = shard.writing("b", "k", &[("k", Some("2")), ("other", Some("2"))]).await;
     let second = shard.followed(second, vec![shard.job("child", json!({}))], None);
-    let second = Settlement { record: Some(crate::amend::record()), ..second };
+    let second = Settlement { record: Some(crate::amend::record().into()), ..second };
     let blind = shard.writing("c", "", &[("blind", Some("3"))]).await;
     let reply = node.exchange(vec![first, second, blind], up_to(1)).await;
     assert_eq!((listed(&reply.conflicted), claimed(&reply)), ("b".into(), "b".into()));

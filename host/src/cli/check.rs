@@ -13,6 +13,7 @@ use self::finding::{Finding, Level};
 use super::context::Context;
 use super::{output, plugin};
 use crate::capability::Grants;
+use crate::config::TaskRule;
 
 pub(super) async fn run(context: &Context) -> anyhow::Result<()> {
     let (config, mut findings) = (&context.config, Vec::new());
@@ -63,6 +64,20 @@ pub(super) async fn run(context: &Context) -> anyhow::Result<()> {
                 Level::Warning,
                 format!("schedule {name}"),
                 format!("no plugin here has its task {task}{hint}"),
+            );
+        }
+    }
+    for token in config.http.tokens.iter().filter(|_| !accepts_pushed) {
+        let tasks = || plugins.iter().flat_map(|plugin| &plugin.tasks);
+        let is_app =
+            |rule: &TaskRule| plugins.iter().any(|plugin| plugin.app.is_some() && *plugin.name == *rule.plugin());
+        for rule in token.tasks.iter().flatten().filter(|rule| !is_app(rule) && !tasks().any(|task| rule.covers(task)))
+        {
+            let hint = did_you_mean(&rule.to_string(), tasks().map(|task| &**task));
+            add_finding(
+                Level::Warning,
+                format!("token {}", token.name),
+                format!("no plugin here has its task {rule}{hint}"),
             );
         }
     }

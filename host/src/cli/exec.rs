@@ -36,7 +36,7 @@ impl Exec {
         let stem = self.file.file_stem().unwrap_or_default().to_string_lossy();
         let name: PluginName = stem.parse().map_err(|invalid| UsageError(format!("{shown}: {invalid}")))?;
         let bytes = crate::registry::read(&self.file).map_err(|error| UsageError(format!("{shown}: {error}")))?;
-        let settings = config.plugins.get(&name).cloned().unwrap_or_default();
+        let settings = config.prepared_plugin(&name)?;
         let sandbox = Sandbox::new(config, 1)?;
         let plugin =
             sandbox.load(Grants::new(name, settings), bytes).await.with_context(|| format!("cannot load {shown}"))?;

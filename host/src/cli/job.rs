@@ -188,7 +188,7 @@ fn show_stack(context: &Context, stack: &JobStack) -> anyhow::Result<()> {
 
 fn describe_usage(usage: &Usage) -> String {
     let [cpu, wait] = [usage.cpu_micros, usage.host_wait_micros].map(Duration::from_micros);
-    format!("{cpu:.1?} of CPU, {wait:.1?} waiting in the node, {} of memory", ByteSize(usage.peak_memory_bytes))
+    format!("{cpu:.1?} of CPU, {wait:.1?} of waiting, {} of memory", ByteSize(usage.peak_memory_bytes))
 }
 
 /// Prints a job in full. As text, it has the same fields as its JSON, one on each line.

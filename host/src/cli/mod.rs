@@ -140,14 +140,18 @@ pub fn main() -> ExitCode {
 }
 
 async fn dispatch(Cli { global, command }: Cli) -> anyhow::Result<()> {
-    // A shell runs this command as it starts, in any folder, so it must not depend on a configuration.
-    if let Command::Completions(completions) = command {
-        return completions.run(Cli::command());
-    }
+    // These must not depend on a configuration: a shell asks for completions in any folder, and whoever signs a file
+    // need not have the variables that a node's configuration names.
+    let command = match command {
+        Command::Completions(completions) => return completions.run(Cli::command()),
+        Command::Plugin(plugin::Command::Keygen(keygen)) => return keygen.run(global.json),
+        Command::Plugin(plugin::Command::Sign(sign)) => return sign.run(global.json),
+        other => other,
+    };
     let mut context =
         Context { config: Config::load(global.config.as_deref(), global.store.as_deref())?, json: global.json };
-    // `run` and `dev` prepare the grants themselves, after they have applied their own flags.
-    if matches!(command, Command::Exec(_) | Command::Check) {
+    // The commands that run plugins prepare the grants themselves, after they have applied their own flags.
+    if matches!(command, Command::Check) {
         context.config.prepare_grants()?;
     }
     let makes_spans = matches!(command, Command::Run(_) | Command::Dev(_) | Command::Enqueue(_));

@@ -48,8 +48,8 @@ impl Command {
             Self::List { plugins } => list::plugins(context, plugins).await,
             Self::Versions { plugin } => list::versions(context, &plugin).await,
             Self::Pull(pull) => pull.run(context).await,
-            Self::Keygen(keygen) => keygen.run(context),
-            Self::Sign(sign) => sign.run(context),
+            Self::Keygen(keygen) => keygen.run(context.json),
+            Self::Sign(sign) => sign.run(context.json),
             Self::Release(command) => command.run(context).await,
         }
     }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context as _, bail, ensure};
+use anyhow::{Context as _, anyhow, bail, ensure};
 use clap::Args;
 use thallo_core::admin::no_such_job;
 use thallo_core::job::{Digest, Job, JobId, PluginName};
@@ -65,7 +65,9 @@ impl Replay {
             let file = find_version(context, &name, digest).await?;
             // Whoever reaches the store can choose this file, and it gets this machine's values of the plugin's variables.
             let signers = Signers::read(&context.config.loader.signers)?;
-            sandbox.load_signed(grants, file, signers.into()).await.context("cannot load the version that ran")?
+            let refused =
+                |why| anyhow!("cannot load the version that ran: {why}; `--plugin` runs a file of your choice");
+            sandbox.load_signed(grants, file, signers.into()).await.map_err(refused)?
         };
         ensure!(
             plugin.tasks().contains(&call.spec.task),
@@ -101,10 +103,7 @@ impl Replay {
         config: &Config,
     ) -> anyhow::Result<(Call, Arc<Grants>)> {
         let name: PluginName = job.task().plugin().parse()?;
-        let mut config = config.clone();
-        config.plugins.retain(|plugin, _| *plugin == name);
-        config.prepare_grants()?;
-        let settings = config.plugins.remove(&name).unwrap_or_default();
+        let settings = config.prepared_plugin(&name)?;
         ensure!(
             settings.app.is_none(),
             UsageError(format!("{} runs in an application, so it has no replay", job.task()))
@@ -115,7 +114,7 @@ impl Replay {
                 job.id
             );
         }
-        let partition = partition_of(&config, &job.spec.queue);
+        let partition = partition_of(config, &job.spec.queue);
         let options = &job.spec.options;
         let call = Call {
             attempt: job.history.failures.last().map_or(job.attempt(), |failure| failure.attempt).max(1).into(),
@@ -155,7 +154,7 @@ async fn find_version(context: &Context, name: &PluginName, digest: Option<Diges
         "the version that ran, {}, is not on this machine and not pushed: name that file or another build with `--plugin`",
         digest.short()
     );
-    let admin = context.admin().await.context(missing.clone())?;
+    let admin = context.admin().await.map_err(|error| anyhow!("{missing} (the store was not searched: {error:#})"))?;
     let pushed = admin.find_pushed(name, Some(&digest.to_string())).await?.ok().context(missing)?;
     Ok(registry::pull(&admin, &pushed).await?)
 }

@@ -20,7 +20,7 @@ pub struct HttpConfig {
     pub listen: Listen,
     pub(super) token: Option<Token>,
     pub(super) token_file: Option<PathBuf>,
-    pub(super) tokens: Vec<ScopedToken>,
+    pub tokens: Vec<ScopedToken>,
     pub(super) tls: Option<ListenerTls>,
     /// Every token that the node accepts, once [`resolve`](Self::resolve) has read them.
     #[serde(skip)]

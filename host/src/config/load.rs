@@ -4,8 +4,11 @@ use std::path::Path;
 
 use thallo_core::job::PartitionName;
 
+use thallo_core::job::PluginName;
+
 use super::error::UsageError;
 use super::partition::PartitionConfig;
+use super::plugin::PluginConfig;
 use super::root::Config;
 use super::{project, read};
 
@@ -32,7 +35,18 @@ impl Config {
     /// Confines the plugins' grants, and reads the files of their secrets. Each command that runs plugins calls this once
     /// it has applied its flags. Others do not, so that their users need no access to those files.
     pub fn prepare_grants(&mut self) -> Result<(), UsageError> {
-        for (plugin, config) in &mut self.plugins {
+        self.prepare_grants_where(|_| true)
+    }
+
+    /// The same for a command that runs one plugin, and so needs no other plugin's secrets.
+    pub fn prepared_plugin(&self, name: &PluginName) -> Result<PluginConfig, UsageError> {
+        let mut config = self.clone();
+        config.prepare_grants_where(|plugin| plugin == name)?;
+        Ok(config.plugins.remove(name).unwrap_or_default())
+    }
+
+    fn prepare_grants_where(&mut self, needs_secrets: impl Fn(&PluginName) -> bool) -> Result<(), UsageError> {
+        for (plugin, config) in self.plugins.iter_mut().filter(|(plugin, _)| needs_secrets(plugin)) {
             for (name, secret) in &mut config.secrets {
                 secret.read_file().map_err(|why| UsageError(format!("`plugin.{plugin}.secrets.{}`: {why}", name.0)))?;
             }

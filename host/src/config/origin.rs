@@ -13,6 +13,11 @@ pub enum HttpRule {
 }
 
 impl HttpRule {
+    /// Whether it allows only some paths of its origin.
+    pub fn has_path(&self) -> bool {
+        matches!(self, Self::Named(url) if url.path() != "/")
+    }
+
     /// The rule without its path, which may hold a token.
     pub fn origin(&self) -> &str {
         match self {

@@ -36,7 +36,7 @@ impl Observers {
 
     /// The node has decided what becomes of the job. Gives the event to publish once the store has agreed.
     pub fn decided(&self, call: &Call, settlement: &Settlement) -> Option<Box<Event>> {
-        let error = settlement.record.as_ref().and_then(|(_, history)| history.error.as_deref());
+        let error = settlement.record.as_deref().and_then(|(_, history)| history.error.as_deref());
         let (id, task, attempt) = (&*call.id, &*call.spec.task, call.attempt());
         let what = settlement.transition.name();
         call.trace.iter().for_each(|trace| trace.end(what, error));

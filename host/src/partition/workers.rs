@@ -1,6 +1,6 @@
 //! The workers of one pool. Each is a task, which is started when jobs are waiting and ends when none is.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -45,7 +45,7 @@ struct PoolState {
     waiting: VecDeque<Assignment>,
     waiting_bytes: usize,
     /// One for each worker, by its number.
-    slots: HashMap<u64, WorkerSlot>,
+    slots: foldhash::HashMap<u64, WorkerSlot>,
     last_worker: u64,
     finished: Vec<Finished>,
     /// The size of the outcomes in `finished`, and of those that the dispatcher has yet to settle.
@@ -151,21 +151,22 @@ impl Workers {
 
     async fn work(self, worker: u64) {
         let _guard = WorkerGuard { workers: &self, worker };
-        let (mut finished, mut yielded_at) = (None, uptime());
-        while let Some((job, history)) = self.next_job(worker, finished.take()) {
-            let (done, now) = self.0.executor.run(job, history).await;
-            finished = Some(done);
+        let (mut finished, mut now) = (None, uptime());
+        let mut yielded_at = now;
+        while let Some((job, history)) = self.next_job(worker, finished.take(), now) {
+            let (done, ended) = self.0.executor.run(job, history).await;
+            (finished, now) = (Some(done), ended);
             if now >= yielded_at + YIELD_AFTER {
                 self.hand_in(&mut self.0.state.lock(), worker, finished.take(), now);
                 tokio::task::yield_now().await;
-                yielded_at = uptime();
+                now = uptime();
+                yielded_at = now;
             }
         }
     }
 
     /// Hands in the worker's last job and takes its next, under one lock. Gives None if the worker is to end.
-    fn next_job(&self, worker: u64, finished: Option<Finished>) -> Option<(RunningJob, AttemptHistory)> {
-        let now = uptime();
+    fn next_job(&self, worker: u64, finished: Option<Finished>, now: Duration) -> Option<(RunningJob, AttemptHistory)> {
         let state = &mut *self.0.state.lock();
         self.hand_in(state, worker, finished, now);
         let is_surplus = state.slots.len() > state.concurrency || !self.may_start_job(state);

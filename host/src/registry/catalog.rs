@@ -1,6 +1,6 @@
 //! The state that the loader shares with the rest of the node: what serves each task, and what operators want.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -28,7 +28,7 @@ pub struct Entry {
 /// The tasks that may run at one moment.
 #[derive(Default)]
 pub struct Catalog {
-    by_task: HashMap<Task, Arc<Serving>>,
+    by_task: foldhash::HashMap<Task, Arc<Serving>>,
     /// The plugins that take any task under their name.
     apps: BTreeMap<PluginName, Arc<Serving>>,
     pub tasks: Arc<TaskSet>,

@@ -17,7 +17,7 @@ pub enum LoadError {
     #[error("it is not a WebAssembly file")]
     NotWasm,
     #[error("it is damaged or not yet whole: {}", .0.message())]
-    Malformed(#[from] wasmparser::BinaryReaderError),
+    Malformed(wasmparser::BinaryReaderError),
     #[error(transparent)]
     Signature(#[from] SignatureError),
     #[error("it is not yet whole: it ends after its code, where its data should begin")]
@@ -46,6 +46,13 @@ pub enum LoadError {
     TaskName(#[from] Invalid),
     #[error("the compiler stopped: {0}")]
     Interrupted(#[from] tokio::task::JoinError),
+}
+
+/// With `#[from]`, the parser's error would be the source too, and a chain of causes would repeat its message.
+impl From<wasmparser::BinaryReaderError> for LoadError {
+    fn from(error: wasmparser::BinaryReaderError) -> Self {
+        Self::Malformed(error)
+    }
 }
 
 /// An end that the guest did not choose. Its instance is not used again.

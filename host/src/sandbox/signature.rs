@@ -15,6 +15,9 @@ use crate::config::UsageError;
 const MAX_COMMIT_CHARS: usize = 80;
 const MAX_KEY_ID_BYTES: usize = 12;
 const HASH_BYTES: usize = 32;
+const NOT_PUBLIC: &str = "it is not an Ed25519 public key in PEM, such as the NAME.pub of `thallo plugin keygen`";
+const NOT_PRIVATE: &str =
+    "it is not an Ed25519 private key in PEM with no passphrase, such as the NAME.key of `thallo plugin keygen`";
 
 /// The keys of `loader.signers`, each with its file's stem as its name. With none, every file loads.
 #[derive(Default)]
@@ -35,7 +38,7 @@ pub enum SignatureError {
 impl Signers {
     pub fn read(files: &[PathBuf]) -> Result<Self, UsageError> {
         let read_one = |path: &PathBuf| -> anyhow::Result<_> {
-            let key = PublicKey::from_pem(&read_pem(path)?).ok().context("it is not an Ed25519 public key in PEM")?;
+            let key = PublicKey::from_pem(&read_pem(path)?).ok().context(NOT_PUBLIC)?;
             Ok((path.file_stem().unwrap_or_default().to_string_lossy().into_owned(), key.attach_default_key_id()))
         };
         let keys = files.iter().map(|path| {
@@ -111,7 +114,7 @@ impl SigningKey {
     }
 
     pub fn read(path: &Path) -> anyhow::Result<Self> {
-        SecretKey::from_pem(&read_pem(path)?).ok().map(Self).context("it is not an Ed25519 private key in PEM")
+        SecretKey::from_pem(&read_pem(path)?).ok().map(Self).context(NOT_PRIVATE)
     }
 
     pub fn private_pem(&self) -> String {

@@ -236,7 +236,7 @@ fn check_group_order(earlier: &[TrackedJob], claimed: &TrackedJob) -> Verdict {
 
 /// Checks a settlement that the store has applied against the job as it was before.
 fn check_settlement(before: &TrackedJob, settlement: &Settlement) -> Verdict {
-    let (Job { id, spec, counts, .. }, record) = (&before.stored.job, settlement.record.as_ref());
+    let (Job { id, spec, counts, .. }, record) = (&before.stored.job, settlement.record.as_deref());
     if settlement.transition == Transition::Succeed {
         let claim = record.and_then(|(_, history)| history.progress).map(|progress| progress.done);
         require!(

@@ -152,6 +152,30 @@ fn a_secret_reloads_from_its_file_and_a_bad_file_changes_nothing(store: Store) {
 on_both_stores!(a_secret_reloads_from_its_file_and_a_bad_file_changes_nothing);
 
 #[test]
+fn a_path_in_a_grant_is_never_shown_and_never_taken_for_its_origin() {
+    let (web, site) = (WebServer::start(|_| WebReply::new(200, "")), Site::new(Store::Sqlite));
+    site.plugin("reach", "reach");
+    site.configure(&format!("[plugin.reach]\nhttp = ['{}/hooks/private']", web.url()));
+    let error = exec(&site, "get", json!(format!("{}/other", web.url())))["error"].take();
+    assert_eq!(
+        error,
+        format!("HTTP to this path of {} is not granted: add the path to `plugin.reach.http`", web.url())
+    );
+    assert!(site.ok(&["check"]).contains(&format!("http (granted: {}/...)", web.url())));
+}
+
+#[test]
+fn a_command_needs_only_the_secrets_that_it_uses() {
+    let site = Site::new(Store::Sqlite);
+    site.plugin("reach", "reach");
+    site.configure("[plugin.reach]\nenv.KEY = 'own'\n[plugin.other]\nsecrets.A = { value_file = 'absent' }");
+    assert_eq!(exec(&site, "env", json!("KEY"))["result"][0], "own");
+    site.configure("[http]\ntoken = '${NOT_SET_HERE}'");
+    site.ok(&["plugin", "keygen", "ci"]);
+    site.ok(&["plugin", "sign", "plugins/reach.wasm", "--key", "ci.key"]);
+}
+
+#[test]
 fn a_mistake_in_a_secret_is_named_and_its_value_is_not() {
     let site = Site::new(Store::Sqlite);
     site.write("key", "hunter2");

@@ -232,6 +232,18 @@ fn sighup_reads_token_files_again_and_ends_only_the_streams_of_changed_tokens() 
 }
 
 #[test]
+fn check_warns_of_a_tokens_task_that_no_plugin_has() {
+    let site = Site::new(Store::Sqlite);
+    site.plugin("math", "math");
+    site.configure(
+        "[http]\ntokens = [{ name = 'web', token = 't', allow = ['enqueue'], tasks = ['math.*', 'mth.add'] }]",
+    );
+    let found = site.ok(&["check"]);
+    assert!(found.contains("token web: no plugin here has its task mth.add; did you mean `math.add`?"), "{found}");
+    assert_eq!(found.matches("token web").count(), 1);
+}
+
+#[test]
 fn a_mistake_in_a_token_is_named_and_its_value_is_not() {
     let site = Site::new(Store::Sqlite);
     for (fields, cause) in [

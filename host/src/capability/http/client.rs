@@ -94,7 +94,7 @@ async fn prepare<'a>(
     } else if request.method() == Method::CONNECT {
         return invalid("a plugin cannot open a tunnel with CONNECT");
     }
-    let scope = rules::allowed_scope(&grants.config.http, url).ok_or_else(|| deny(grants, url, ""))?;
+    let scope = rules::allowed_scope(&grants.config.http, url).ok_or_else(|| deny_url(grants, url))?;
     let pool = if scope == AddressScope::Public { &grants.http.public } else { &grants.http.anywhere };
     let client = pool.get_or_try_init(|| new_client(grants, scope)).await?;
 
@@ -124,6 +124,15 @@ async fn prepare<'a>(
 async fn new_client(grants: &Grants, scope: AddressScope) -> Result<PooledClient, Error> {
     let dialer = Dialer::new(grants.resolver.with_scope(scope), &grants.config);
     Ok(PooledClient::new(dialer, grants.connection_settings.tls().await?))
+}
+
+/// The error leaves out the path, which may hold a token. If the grant is narrowed to other paths, it must not advise to
+/// grant the whole origin.
+fn deny_url(grants: &Grants, url: &Url) -> Error {
+    if !rules::names_origin(&grants.config.http, url) {
+        return deny(grants, url, "");
+    }
+    grants.deny(&format!("HTTP to this path of {}", url.origin().ascii_serialization()), "http", "the path")
 }
 
 fn deny(grants: &Grants, url: &Url, note: &str) -> Error {

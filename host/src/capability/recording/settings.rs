@@ -42,6 +42,9 @@ impl Recording {
             secret_lengths.into_iter().map(|length| "*".repeat(length.min(MAX_SECRET_LENGTH))).collect();
         let variable = |(name, recorded): (String, String)| {
             let own = local.config.env.get(name.as_str()).filter(|own| overwritten(&local, &own.0) == recorded);
+            if own.is_none() && recorded.contains(&"*".repeat(MIN_SECRET_LENGTH)) {
+                tracing::info!("the variable {name} was masked and is not configured here, so it gets a stand-in");
+            }
             (EnvName(name), own.cloned().unwrap_or_else(|| Secret(with_stand_ins(&recorded, &mut masked))))
         };
         let env = variables.into_iter().map(variable).collect();

@@ -62,7 +62,9 @@ fn granted(config: &PluginConfig, key: &str) -> Vec<String> {
         items.into_iter().map(|item| item.to_string()).collect()
     }
     match key {
-        "http" => texts(config.http.iter().map(|rule| rule.origin())),
+        "http" => {
+            texts(config.http.iter().map(|rule| [rule.origin(), if rule.has_path() { "/..." } else { "" }].concat()))
+        }
         "tcp" => texts(&config.tcp),
         "sql" => texts(config.sql.keys()),
         "redis" => texts(config.redis.keys()),

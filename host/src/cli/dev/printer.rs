@@ -75,7 +75,7 @@ impl Observer for Printer {
             return;
         }
         let empty_history = AttemptHistory::default();
-        let history = settlement.record.as_ref().map_or(&empty_history, |(_, history)| history);
+        let history = settlement.record.as_deref().map_or(&empty_history, |(_, history)| history);
         let error = indented(history.error.as_deref().unwrap_or_default());
         let attempt = format!("attempt {} of {}", call.attempt(), call.max_attempts);
         let text = match settlement.transition {

@@ -10,7 +10,6 @@ use clap::Args;
 use serde_json::json;
 
 use super::file::write_atomically;
-use crate::cli::context::Context;
 use crate::cli::output;
 use crate::config::UsageError;
 use crate::registry;
@@ -23,7 +22,7 @@ pub struct Keygen {
 }
 
 impl Keygen {
-    pub(super) fn run(self, context: &Context) -> anyhow::Result<()> {
+    pub(in crate::cli) fn run(self, as_json: bool) -> anyhow::Result<()> {
         let [private, public] = ["key", "pub"].map(|extension| self.name.with_added_extension(extension));
         if let Some(taken) = [&private, &public].into_iter().find(|path| path.exists()) {
             return Err(UsageError(format!("{} is there already, and is left as it is", taken.display())).into());
@@ -32,7 +31,7 @@ impl Keygen {
         create(&private, 0o600, &key.private_pem())?;
         create(&public, 0o644, &key.public_pem())?;
         let (private, public) = (private.to_string_lossy(), public.to_string_lossy());
-        if context.json {
+        if as_json {
             return output::print_json(&json!({ "private_key": private, "public_key": public }));
         }
         let key = key.description();
@@ -57,14 +56,14 @@ pub struct Sign {
 }
 
 impl Sign {
-    pub(super) fn run(self, context: &Context) -> anyhow::Result<()> {
+    pub(in crate::cli) fn run(self, as_json: bool) -> anyhow::Result<()> {
         let key =
             SigningKey::read(&self.key).map_err(|error| UsageError(format!("{}: {error}", self.key.display())))?;
         let refused = || format!("{} is not signed", self.file.display());
         let signed = key.sign(&registry::read(&self.file).with_context(refused)?).with_context(refused)?;
         write_atomically(&self.file.canonicalize()?, &signed)?;
         let (path, digest) = (self.file.to_string_lossy(), sandbox::digest(&signed));
-        if context.json {
+        if as_json {
             return output::print_json(&json!({ "path": path, "digest": digest }));
         }
         Ok(output::print(format_args!(

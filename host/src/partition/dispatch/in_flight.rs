@@ -4,9 +4,10 @@
 //! store applied it. So its next request is a resync, which asks what the store holds for this pool. That request's
 //! number also makes the store refuse the failed exchange, should it arrive later.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashSet, VecDeque};
 use std::time::Duration;
 
+use foldhash::HashMap;
 use thallo_core::cluster::Event;
 use thallo_core::job::{Job, JobId};
 use thallo_core::store::{ExchangeReply, MAX_REQUEST_JOBS, Settlement, Transition, split_into_requests};

@@ -59,7 +59,7 @@ impl<W: WorkerPool> Triage<'_, W> {
             id: Some(settlement.id.clone()),
             task,
             queue: Some(self.queue.clone()),
-            detail: settlement.record.as_ref().and_then(|(_, history)| history.error.clone()),
+            detail: settlement.record.as_deref().and_then(|(_, history)| history.error.clone()),
             ..Event::new(self.now, EventKind::Job, settlement.transition.name())
         };
         Verdict::Settle(PendingSettlement { event: Some(event.into()), ..settlement.into() })

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::{Digest, JobId, NodeName};
 use crate::time::Timestamp;
@@ -29,8 +30,8 @@ pub struct AttemptHistory {
     pub follow_ups: Option<Box<FollowUpSummary>>,
     /// For a job made by `then`, how the jobs that it waited for ended.
     pub awaited: Option<Box<Ends>>,
-    /// What the latest attempts used, oldest first.
-    pub usage: Vec<Usage>,
+    /// What the latest attempts used, oldest first. Most jobs have one, which then needs no allocation.
+    pub usage: SmallVec<[Usage; 1]>,
 }
 
 impl AttemptHistory {

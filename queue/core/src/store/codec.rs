@@ -2,6 +2,8 @@
 //!
 //! JSON lets nodes of different releases share a cluster: a field can be added with no new version.
 
+use bincode::enc::write::Writer;
+use bincode::error::EncodeError;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -36,8 +38,19 @@ pub(super) fn append_history(history: &AttemptHistory, out: &mut Vec<u8>) {
 
 fn append(version: u8, record: &impl Serialize, out: &mut Vec<u8>) {
     out.push(version);
-    bincode::serde::encode_into_std_write(record, out, bincode::config::standard())
+    bincode::serde::encode_into_writer(record, Appender(out), bincode::config::standard())
         .expect("records are plain data, and a Vec takes any write");
+}
+
+/// bincode writes most fields a byte at a time. Through `io::Write`, each of those would be a call that can fail.
+struct Appender<'a>(&'a mut Vec<u8>);
+
+impl Writer for Appender<'_> {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) -> std::result::Result<(), EncodeError> {
+        self.0.extend_from_slice(bytes);
+        Ok(())
+    }
 }
 
 pub(super) fn decode_record<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {

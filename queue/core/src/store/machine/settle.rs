@@ -57,7 +57,7 @@ impl QueueTransaction<'_, '_> {
     /// Moves one running job. If it is released, `front` is its order at the front of its class.
     fn settle(&mut self, mut job: JobRow, settlement: &Settlement, front: i64) -> Result<()> {
         job.class = settlement.class;
-        let history = settlement.record.as_ref().map(|(counts, history)| {
+        let history = settlement.record.as_deref().map(|(counts, history)| {
             job.counts = *counts;
             encode_history(history).into()
         });

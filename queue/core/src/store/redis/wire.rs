@@ -88,7 +88,7 @@ pub(super) fn add_settlements(command: &mut Cmd, settlements: &[Settlement], eff
         };
         written.expect("a Vec takes any write");
         status.clear();
-        encode_status(end, settlement.at, settlement.record.as_ref(), &mut status);
+        encode_status(end, settlement.at, settlement.record.as_deref(), &mut status);
         command.arg(&*settlement.id).arg(&transition[..]).arg(&status[..]);
     }
 }

@@ -108,8 +108,9 @@ pub struct Settlement {
     pub class: PriorityClass,
     /// When the node decided, on the store's clock. If the job ends, this is stored as the time of its end.
     pub at: Timestamp,
-    /// The job's new counts and history. None leaves them as they are.
-    pub record: Option<(AttemptCounts, AttemptHistory)>,
+    /// The job's new counts and history. None leaves them as they are. It is boxed, since a settlement passes through
+    /// several lists on its way to the store.
+    pub record: Option<Box<(AttemptCounts, AttemptHistory)>>,
     /// They are committed only with [`Transition::Succeed`].
     pub effects: Option<Arc<Effects>>,
 }
@@ -122,7 +123,7 @@ impl Settlement {
 
     /// About how many bytes it adds to a request.
     pub fn weight(&self) -> usize {
-        let history = self.record.as_ref().map_or(0, |(_, history)| history.weight());
+        let history = self.record.as_deref().map_or(0, |(_, history)| history.weight());
         history + self.effects.as_deref().map_or(0, Effects::weight)
     }
 }
