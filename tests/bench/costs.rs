@@ -80,6 +80,7 @@ pub fn debugging(bench: &Bench) {
         "  with `record`, as a share of that",
         "  with a fresh instance for each job",
         "  with spans sent to a collector",
+        "    the share of attempts whose spans it got",
         "  with spans and no collector",
     ];
     bench.report(names, || {
@@ -92,7 +93,9 @@ pub fn debugging(bench: &Bench) {
             format!("[telemetry]\notlp = 'http://127.0.0.1:{}'", free_port()),
         ]
         .map(|settings| Setup::new(&bench.redis, &settings).additions(jobs, |n| addition(n, "")).1.rate);
-        [plain, record / plain, fresh / plain, traced / plain, absent / plain]
+        let bodies = collector.requests().into_iter().map(|request| request.body);
+        let spans: usize = bodies.map(|body| String::from_utf8_lossy(&body).matches("process default").count()).sum();
+        [plain, record / plain, fresh / plain, traced / plain, spans as f64 / jobs as f64, absent / plain]
     });
 }
 

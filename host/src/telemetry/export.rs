@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use opentelemetry::KeyValue;
 use opentelemetry::trace::TracerProvider as _;
-use opentelemetry_otlp::{SpanExporter, WithExportConfig, WithHttpConfig};
+use opentelemetry_otlp::{RetryPolicy, SpanExporter, WithExportConfig, WithHttpConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
 
@@ -58,7 +58,9 @@ fn provider(config: &TelemetryConfig) -> anyhow::Result<SdkTracerProvider> {
     );
     let timeout = otlp_variable("TIMEOUT").and_then(|millis| millis.parse().ok());
     let client = CollectorClient::new(timeout.map_or(DEFAULT_EXPORT_TIMEOUT, Duration::from_millis))?;
-    let mut exporter = SpanExporter::builder().with_http().with_http_client(client);
+    // With retries, an absent collector would make each command wait at its end.
+    let mut exporter =
+        SpanExporter::builder().with_http().with_http_client(client).with_retry_policy(RetryPolicy::disabled());
     if otlp_variable("PROTOCOL").is_none_or(|protocol| protocol != "http/json") {
         exporter = exporter.with_protocol(opentelemetry_otlp::Protocol::HttpBinary);
     }
