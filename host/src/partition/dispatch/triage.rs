@@ -17,6 +17,7 @@ pub(super) struct Triage<'a, W> {
     pub may_start: &'a dyn Fn(Option<BarrierScope>) -> bool,
 }
 
+#[expect(clippy::large_enum_variant, reason = "nearly every job runs, and no list holds verdicts")]
 pub(super) enum Verdict {
     Run(HeldJob),
     Settle(PendingSettlement),
