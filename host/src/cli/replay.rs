@@ -154,7 +154,10 @@ async fn find_version(context: &Context, name: &PluginName, digest: Option<Diges
         "the version that ran, {}, is not on this machine and not pushed: name that file or another build with `--plugin`",
         digest.short()
     );
-    let admin = context.admin().await.map_err(|error| anyhow!("{missing} (the store was not searched: {error:#})"))?;
+    let admin = context
+        .admin()
+        .await
+        .map_err(|error| UsageError(format!("{missing} (the store was not searched: {error:#})")))?;
     let pushed = admin.find_pushed(name, Some(&digest.to_string())).await?.ok().context(missing)?;
     Ok(registry::pull(&admin, &pushed).await?)
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::Process;
+use super::{Process, Site};
 
 const POLL_PERIOD: Duration = Duration::from_millis(10);
 
@@ -21,6 +21,15 @@ pub struct MemoryCap {
     peak_mib: Arc<AtomicU64>,
     /// The watching thread stops when the sender is dropped.
     watcher: Option<(Sender<()>, JoinHandle<()>)>,
+}
+
+impl Site {
+    /// Has its processes give freed memory back at once. The allocator otherwise keeps that for a second, so the peak of
+    /// a quick series of requests would depend on the machine's speed.
+    pub fn returning_freed_memory(mut self) -> Self {
+        self.env.push(("MIMALLOC_PURGE_DELAY", "0".into()));
+        self
+    }
 }
 
 impl Process {

@@ -75,6 +75,7 @@ fn a_wait_for_many_large_results_takes_bounded_memory(store: Store) {
     api.post("/v1/jobs", json!(jobs)).json(202);
     await_count(&api, "succeeded", 100);
     // Another node answers, so that the memory for running the jobs does not count.
+    let site = site.returning_freed_memory();
     let (node, api) = site.serve("b");
     let at_rest = node.cap_memory(u64::MAX).peak_mib();
     let cap = node.cap_memory(at_rest + 120);

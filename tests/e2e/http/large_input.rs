@@ -5,7 +5,7 @@ use super::*;
 /// Just under the limit on a body.
 const SIZE: usize = 16_000_000;
 /// What a node may grow by. A tree of JSON values for one such body takes several times as much.
-const ROOM_MIB: u64 = 160;
+const ROOM_MIB: u64 = 110;
 const MAX_MESSAGE: usize = 1000;
 
 /// `element` as often as fits in `SIZE`, with commas between.
@@ -40,7 +40,7 @@ fn assert_short(message: &str, cause: &str) {
 
 #[test]
 fn the_api_refuses_large_input_briefly_and_in_little_memory() {
-    let site = Site::new(Store::Sqlite);
+    let site = Site::new(Store::Sqlite).returning_freed_memory();
     let (node, api) = site.serve("a");
     let at_rest = node.cap_memory(u64::MAX).peak_mib();
     let cap = node.cap_memory(at_rest + ROOM_MIB);

@@ -5,7 +5,7 @@ use super::*;
 on_both_stores!(a_bulk_action_takes_no_more_memory_for_more_jobs, empty_queues_that_nothing_names_are_forgotten);
 
 fn a_bulk_action_takes_no_more_memory_for_more_jobs(store: Store) {
-    let site = site_with_probe(store, "");
+    let site = site_with_probe(store, "").returning_freed_memory();
     // Long names would take 1 KB for each job, if every match were held.
     let job = |n: usize| json!({"task": "probe", "id": format!("{n:0>250}"), "group": "g".repeat(250), "unique": format!("{n:0>250}")});
     let peak_mib = |count: usize| {

@@ -134,7 +134,7 @@ fn check_lists_what_each_plugin_imports_beside_what_it_is_granted() {
     site.configure("[plugin.webhook]\nhttp = ['https://example.com/hooks/private']\n[plugin.math]\nhttp = ['public']");
     let checked = site.ok(&["check"]);
     for line in [
-        "ok      plugin webhook imports: http (granted: https://example.com); env (not granted); secrets (not granted)",
+        "ok      plugin webhook imports: http (granted: https://example.com/...); env (not granted); secrets (not granted)",
         "ok      plugin math imports: nothing that needs a grant",
         "warning plugin math imports: nothing that uses its `http` grant",
     ] {
