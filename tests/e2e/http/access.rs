@@ -1,7 +1,7 @@
 //! Where a node listens, and whom it answers.
 
 use std::ffi::OsStr;
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::ffi::OsStrExt;
 use std::process::{Command, Stdio};
@@ -117,8 +117,14 @@ fn connections_and_waits_past_their_bounds_are_refused_but_probes_are_answered()
     let api = Api::of(&mut node);
     until("the node is ready", || api.get("/readyz").status == 200);
     api.post("/v1/jobs?wait=1s", json!(vec![json!({"task": "probe"}); 49])).refuses(503, "busy", "waits for as many");
-    let idle: Vec<_> = (0..64).map(|_| TcpStream::connect(&api.address).unwrap()).collect();
-    until("the node is full", || api.get("/v1/status").body.contains("limit of 64 connections"));
+    let connect = || TcpStream::connect(&api.address).inspect(|stream| stream.set_nonblocking(true).unwrap()).unwrap();
+    let mut idle: Vec<_> = (0..64).map(|_| connect()).collect();
+    until("the node is full", || {
+        // If an earlier request still had its place, one of these came past the limit, and the node closes that.
+        let is_closed = |stream: &TcpStream| !stream.peek(&mut [0]).is_err_and(|it| it.kind() == ErrorKind::WouldBlock);
+        idle.iter_mut().filter(|stream| is_closed(stream)).for_each(|stream| *stream = connect());
+        api.get("/v1/status").body.contains("limit of 64 connections")
+    });
 
     // More idle connections than there is room for past the limit.
     let crowd: Vec<_> = (0..200).map(|_| TcpStream::connect(&api.address).unwrap()).collect();
