@@ -16,12 +16,8 @@ fn site(store: Store, config: &str) -> (Site, Process) {
 
 /// Gives what the node logs in answer.
 fn reload(site: &Site, node: &Process, config: &str) -> String {
-    let before = node.log().len();
     site.configure(config);
-    node.signal(Signal::HUP);
-    eventually("the node answers", || {
-        Some(node.log()[before..].to_owned()).filter(|log| log.contains("the configuration "))
-    })
+    node.reload()
 }
 
 fn await_pools(site: &Site, expected: Value) {

@@ -7,7 +7,7 @@ mod usage;
 
 use serde_json::{Value, json};
 
-use crate::harness::{ProcessOutput, Site, Store, WebReply, WebServer, eventually, until};
+use crate::harness::{Site, Store, WebReply, WebServer, assert_fails, eventually, until};
 
 /// A site with the plugins `reach`, `probe` and `effects`.
 fn site(store: Store, config: &str) -> Site {
@@ -21,9 +21,4 @@ fn site(store: Store, config: &str) -> Site {
 
 fn job(id: &str, task: &str, payload: impl Into<Value>) -> Value {
     json!({"id": id, "task": task, "payload": payload.into(), "max_attempts": 1})
-}
-
-#[track_caller]
-fn assert_fails(ran: &ProcessOutput, code: i32, cause: &str) {
-    assert!(ran.code == Some(code) && ran.stderr.contains(cause), "no {code} with {cause:?}: {ran:?}");
 }

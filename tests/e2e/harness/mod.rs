@@ -45,7 +45,7 @@ pub use self::memory::MemoryCap;
 pub use self::mysql::MysqlServer;
 pub use self::pgbouncer::PgBouncer;
 pub use self::postgres::PostgresServer;
-pub use self::process::{Process, ProcessOutput, Signal};
+pub use self::process::{Process, ProcessOutput, Signal, assert_fails};
 pub use self::proxy::{Flow, Proxy};
 pub use self::rabbitmq::RabbitServer;
 pub use self::redis::{ANY_PORT, RedisServer, free_port};

@@ -25,6 +25,12 @@ pub struct ProcessOutput {
     pub stderr: String,
 }
 
+/// Fails unless the program ended with `code`, and its stderr has `cause`.
+#[track_caller]
+pub fn assert_fails(ran: &ProcessOutput, code: i32, cause: &str) {
+    assert!(ran.code == Some(code) && ran.stderr.contains(cause), "no {code} with {cause:?}: {ran:?}");
+}
+
 impl Process {
     pub fn start(command: &mut Command) -> Self {
         let (name, outputs) = (format!("{:?}", command.get_args().collect::<Vec<_>>()), TempDir::new().unwrap());
@@ -40,6 +46,15 @@ impl Process {
 
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// Sends a node SIGHUP, and waits until it has applied or refused its configuration. Gives what it logged meanwhile.
+    pub fn reload(&self) -> String {
+        let before = self.log().len();
+        self.signal(Signal::HUP);
+        let has_answer =
+            |log: &String| log.contains("the configuration is reloaded") || log.contains("stays as it was");
+        eventually("the node answers", || Some(self.log()[before..].to_owned()).filter(has_answer))
     }
 
     pub fn is_alive(&mut self) -> bool {

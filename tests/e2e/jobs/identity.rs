@@ -10,9 +10,9 @@ on_both_stores!(
 );
 
 #[track_caller]
-fn assert_fails(site: &Site, args: &[&str], cause: &str) -> String {
+fn stdout_of_failure(site: &Site, args: &[&str], cause: &str) -> String {
     let ran = site.run(args);
-    assert!(ran.code == Some(1) && ran.stderr.contains(cause), "{ran:?}");
+    assert_fails(&ran, 1, cause);
     ran.stdout
 }
 
@@ -23,10 +23,10 @@ fn another_task_under_a_known_id_is_a_conflict_and_the_rest_of_its_file_is_store
         assert_eq!(site.ok(&["enqueue", "probe", "--id", "a", "--wait"]), "\"main\"\n");
     }
     let cause = "the id a belongs to a job of another task, probe.main";
-    assert_eq!(assert_fails(&site, &["enqueue", "probe.count", "--id", "a", "--wait"], cause), "");
+    assert_eq!(stdout_of_failure(&site, &["enqueue", "probe.count", "--id", "a", "--wait"], cause), "");
     let (impostor, other) = (json!({"task": "probe.count", "id": "a"}), |id| json!({"task": "probe.count", "id": id}));
     site.write("jobs.json", json!([impostor, other("b")]).to_string());
-    assert_fails(&site, &["enqueue", "--file", "jobs.json"], "1 jobs were refused, and the others are stored");
+    stdout_of_failure(&site, &["enqueue", "--file", "jobs.json"], "1 jobs were refused, and the others are stored");
     for path in ["/v1/jobs", "/v1/jobs?wait=1m"] {
         api.post(path, &impostor).refuses(409, "conflict", cause);
     }
@@ -44,7 +44,7 @@ fn nobody_waits_for_the_result_of_another_task_that_holds_the_unique_key(store: 
     site.ok(&["enqueue", "probe", "--id", "a", "--unique", "k", "--unique-for", "1h", "--wait"]);
     let (job, cause) =
         (json!({"task": "probe.count", "unique": "k"}), "another task, probe.main, holds that unique key");
-    assert_eq!(assert_fails(&site, &["enqueue", "probe.count", "--unique", "k", "--wait"], cause), "");
+    assert_eq!(stdout_of_failure(&site, &["enqueue", "probe.count", "--unique", "k", "--wait"], cause), "");
     api.post("/v1/jobs?wait=1m", &job).refuses(409, "conflict", cause);
     assert_eq!(api.post("/v1/jobs", &job).json(202), json!({"id": "a", "duplicate": true, "other_task": "probe.main"}));
     assert_eq!(site.ok(&["enqueue", "probe", "--unique", "k", "--wait"]), "\"main\"\n");
@@ -59,7 +59,7 @@ fn a_resend_adds_nothing_although_retention_has_deleted_its_jobs(store: Store) {
     node.stop();
     site.enqueue_all(jobs());
     assert_eq!(site.count("ready"), 0);
-    assert_fails(&site, &["enqueue", "probe", "--id", "0", "--wait"], "keep_finished");
+    stdout_of_failure(&site, &["enqueue", "probe", "--id", "0", "--wait"], "keep_finished");
 }
 
 fn a_dead_job_is_not_retried_while_another_holds_its_unique_key(store: Store) {
@@ -67,7 +67,7 @@ fn a_dead_job_is_not_retried_while_another_holds_its_unique_key(store: Store) {
     let (_node, api) = site.serve("a");
     site.await_state(&site.enqueue(json!({"task": "probe.fatal", "payload": "no", "id": "a", "unique": "k"})), "dead");
     site.enqueue(json!({"task": "probe", "id": "b", "unique": "k", "delay": "1h"}));
-    assert_fails(&site, &["job", "retry", "a"], "job b holds its unique key");
+    stdout_of_failure(&site, &["job", "retry", "a"], "job b holds its unique key");
     api.post("/v1/jobs/a/retry", "").refuses(409, "conflict", "job b holds its unique key");
     assert_eq!(api.post("/v1/bulk/retry?state=dead", "").json(200), json!({"count": 0, "unique_key_held": 1}));
     site.ok(&["queue", "pause", "default"]);

@@ -7,18 +7,13 @@ mod tokens;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Process, ProcessOutput, Signal, Site, Store, until};
+use crate::harness::{Site, Store, assert_fails, until};
 
-/// Sends SIGHUP, and waits until the node has applied or refused the configuration.
-fn reload(node: &Process) {
-    let reloads =
-        || node.log().matches("the configuration is reloaded").count() + node.log().matches("stays as it was").count();
-    let before = reloads();
-    node.signal(Signal::HUP);
-    until("the node has reloaded", || reloads() > before);
-}
-
+/// Fails unless `check` refuses `config` for `cause`, and does not show the secret `hunter2` in it.
 #[track_caller]
-fn assert_fails(ran: &ProcessOutput, code: i32, cause: &str) {
-    assert!(ran.code == Some(code) && ran.stderr.contains(cause), "no {code} with {cause:?}: {ran:?}");
+fn assert_refused_without_secret(site: &Site, config: &str, cause: &str) {
+    site.configure(config);
+    let ran = site.run(&["check"]);
+    assert_fails(&ran, 2, cause);
+    assert!(!ran.stderr.contains("hunter2"), "{ran:?}");
 }

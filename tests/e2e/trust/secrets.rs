@@ -143,7 +143,7 @@ fn a_secret_reloads_from_its_file_and_a_bad_file_changes_nothing(store: Store) {
     assert_eq!(sent_key(), "first-key");
     for (content, expected) in [("second-key\n", "second-key"), ("\n", "second-key"), ("third\nkey", "second-key")] {
         site.write("key", content);
-        reload(&node);
+        node.reload();
         assert_eq!(sent_key(), expected);
     }
     assert!(!node.stop().stderr.contains("-key"));
@@ -189,10 +189,7 @@ fn a_mistake_in_a_secret_is_named_and_its_value_is_not() {
         ("secrets.A = { value = 'hunter2' }\nenv.A = 'b'", "`env` has this name too"),
         ("secrets.A = { value_file = 'keys/a' }\ndirs = [{ host = 'keys', guest = '/keys' }]", "holds a secret"),
     ] {
-        site.configure(&format!("[plugin.p]\n{table}"));
-        let ran = site.run(&["check"]);
-        assert_fails(&ran, 2, cause);
-        assert!(!ran.stderr.contains("hunter2"), "{ran:?}");
+        assert_refused_without_secret(&site, &format!("[plugin.p]\n{table}"), cause);
     }
 }
 

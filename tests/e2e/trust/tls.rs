@@ -44,10 +44,10 @@ fn the_listener_speaks_only_tls_and_takes_a_new_certificate_on_sighup() {
 
     // Half of a renewal changes nothing.
     fs::copy(site.path("next.crt"), site.path("node.crt")).unwrap();
-    reload(&node);
+    node.reload();
     assert!(node.log().contains("do not work together") && get(&site, port, "first").is_ok());
     fs::copy(site.path("next.key"), site.path("node.key")).unwrap();
-    reload(&node);
+    node.reload();
     assert!(get(&site, port, "second").unwrap().starts_with("HTTP/1.1 200") && get(&site, port, "first").is_err());
     assert!(!node.stop().stderr.contains("only a restart"));
 

@@ -218,7 +218,7 @@ fn sighup_reads_token_files_again_and_ends_only_the_streams_of_changed_tokens() 
     let (mut old, mut main) = (follow("old"), follow("main"));
     for (content, accepted) in [("new-token", "new"), ("", "new"), ("main-token", "new")] {
         site.write("web", content);
-        reload(&node);
+        node.reload();
         let statuses = ["old", accepted, "main"].map(|token| status(&with_token(&api, token), "GET", "/v1/status"));
         assert_eq!(statuses, [401, 200, 200], "{content}");
     }
@@ -255,9 +255,6 @@ fn a_mistake_in_a_token_is_named_and_its_value_is_not() {
         ("name = 'web', allow = ['read']", "either `token` or `token_file`"),
         ("name = 'web', token = 'hunter2 hunter2', allow = ['read']", "no spaces"),
     ] {
-        site.configure(&format!("[http]\ntokens = [{{ {fields} }}]"));
-        let ran = site.run(&["check"]);
-        assert_fails(&ran, 2, cause);
-        assert!(!ran.stderr.contains("hunter2"), "{ran:?}");
+        assert_refused_without_secret(&site, &format!("[http]\ntokens = [{{ {fields} }}]"), cause);
     }
 }
