@@ -12,9 +12,9 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::answer::{JsonAnswer, Read, Responder, to_json};
 use super::caller::Caller;
-use super::error::{Code, Error, Result};
+use super::error::{Code, Error, Result, job_not_found};
 use super::extract::{Body, PathParams, QueryParams, SharedState};
-use super::jobs::{Filters, RequestedFilter, job_not_found};
+use super::jobs::{Filters, RequestedFilter};
 use super::list::BoundedList;
 use super::shared::{MIN_BODY_LIMIT, Node};
 

@@ -6,11 +6,10 @@ use axum::extract::{FromRequestParts, RawPathParams, Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
 use http::request::Parts;
-use thallo_core::admin::no_such_job;
 use thallo_core::job::{JobId, Task};
 
 use super::answer::{Read, Responder};
-use super::error::{Code, Error, Result};
+use super::error::{Code, Error, Result, job_not_found};
 use super::shared::{Node, Shared};
 use crate::config::{Scope, ScopedToken, TaskRule};
 
@@ -113,7 +112,7 @@ async fn check_job(shared: &Arc<Shared>, caller: &Caller, parts: &mut Parts) -> 
     let node = Node::from_request_parts(parts, shared).await?;
     let _turn = Responder::from_request_parts(parts, shared).await?.turn(Read::Lookup).await?;
     let is_covered = node.admin.job(&id).await?.is_some_and(|job| caller.covers(job.task()));
-    is_covered.then_some(()).ok_or_else(|| Error::new(Code::NotFound, no_such_job(&id)))
+    is_covered.then_some(()).ok_or_else(|| job_not_found(&id))
 }
 
 async fn path_parameter(parts: &mut Parts, name: &str) -> Result<String> {

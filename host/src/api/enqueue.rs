@@ -5,7 +5,7 @@ use axum::response::{IntoResponse, Response};
 use futures_util::future::try_join_all;
 use http::{HeaderMap, StatusCode};
 use serde_json::value::RawValue;
-use thallo_core::job::{JobRequest, NewJob, Spec};
+use thallo_core::job::{JobRequest, NewJob, Spec, trace_parent};
 use thallo_core::producer::{KeyReused, Receipt, Submission};
 use utoipa::ToSchema;
 
@@ -138,7 +138,7 @@ fn parse_jobs(
     let parse_one = |index: usize, json: &str| {
         let mut request = JobRequest::from_json(json)?;
         let headers = request.headers.get_or_insert_default();
-        if !headers.keys().any(|name| name.eq_ignore_ascii_case("traceparent")) {
+        if trace_parent(headers).is_none() {
             headers.extend(trace.iter().cloned());
         }
         request.check(max_payload).map(|job| match submission {

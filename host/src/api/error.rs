@@ -4,7 +4,9 @@ use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use serde::Serialize;
+use thallo_core::admin::no_such_job;
 use thallo_core::hint::shorten;
+use thallo_core::job::JobId;
 use thallo_core::producer::Receipt;
 use utoipa::ToSchema;
 
@@ -45,6 +47,10 @@ pub(super) enum Code {
     NotReady,
     StoreRefused,
     StoreUnavailable,
+}
+
+pub(super) fn job_not_found(id: &JobId) -> Error {
+    Error::new(Code::NotFound, no_such_job(id))
 }
 
 impl Error {

@@ -4,7 +4,7 @@ use axum::extract::{FromRequestParts, State};
 use http::StatusCode;
 use http::request::Parts;
 use serde::{Deserialize, Serialize};
-use thallo_core::admin::{Admin, Cause, Filter, Selection, WholeJob, no_such_job};
+use thallo_core::admin::{Admin, Cause, Filter, Selection, WholeJob};
 use thallo_core::job::{self, Group, Job, JobId, Queue, Task};
 use thallo_core::store::MAX_REQUEST_JOBS;
 use utoipa::{IntoParams, ToSchema};
@@ -12,7 +12,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::answer::{JsonAnswer, Read, Responder, job_weight};
 use super::awaited::until_ended;
 use super::caller::Caller;
-use super::error::{Code, Error, Result};
+use super::error::{Error, Result, job_not_found};
 use super::extract::{PathParams, QueryParams, SharedState, Wait, parse_list};
 use super::shared::Node;
 use crate::config::Scope;
@@ -166,10 +166,6 @@ pub(super) async fn list_errors(
         Ok(ErrorPage { errors: selection.causes().await?, next: next_cursor(&selection) })
     };
     responder.json(Read::Scan, load, |_| 0).await
-}
-
-pub(super) fn job_not_found(id: &JobId) -> Error {
-    Error::new(Code::NotFound, no_such_job(id))
 }
 
 fn next_cursor(selection: &Selection) -> Option<String> {

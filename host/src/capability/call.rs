@@ -12,9 +12,6 @@ use thallo_core::store::{Settlement, Store};
 
 use super::{AttemptTrace, Error, Gate, JobLease, MemoryWait, PendingEffects, Probe};
 
-/// The W3C trace context, which a job passes on to its requests and follow-ups.
-pub(super) const TRACE_HEADERS: [&str; 2] = ["traceparent", "tracestate"];
-
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Call {

@@ -1,6 +1,6 @@
 //! `thallo:plugin/follow-ups`: jobs that are stored with this job's success.
 
-use thallo_core::job::{GroupTags, JobRequest, NewJob};
+use thallo_core::job::{GroupTags, JobRequest, NewJob, trace_parent};
 
 use super::bindings::thallo::plugin::follow_ups::{Ends, Host};
 use super::effects::OVERHEAD;
@@ -65,7 +65,7 @@ impl Capabilities {
         request.queue.get_or_insert_with(|| call.spec.queue.clone());
         // One trace covers a job and all its follow-ups, except those that start their own.
         let headers = request.headers.get_or_insert_default();
-        if !headers.keys().any(|name| name.eq_ignore_ascii_case("traceparent")) {
+        if trace_parent(headers).is_none() {
             headers.extend(call.trace_headers());
         }
         let job = request.check_with(call.bounded("the payload", payload)?, call.max_result)?;

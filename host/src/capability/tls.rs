@@ -1,22 +1,14 @@
 //! The certificate authorities that a plugin's TLS connections trust.
 
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use anyhow::Context as _;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
+use rustls::{ClientConfig, RootCertStore};
 
-static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
-    let mut roots = RootCertStore::empty();
-    let found = rustls_native_certs::load_native_certs();
-    if let Some(error) = found.errors.first() {
-        tracing::warn!("plugins may not trust some of the system's certificate authorities: {error}");
-    }
-    roots.add_parsable_certificates(found.certs);
-    roots
-});
+use crate::crypto::{SYSTEM_ROOTS, client_builder};
 
 pub struct Trust {
     pub roots: Arc<RootCertStore>,
@@ -32,11 +24,7 @@ pub fn load_trust(ca: Option<&Path>) -> anyhow::Result<Trust> {
         roots = add().with_context(|| ca.display().to_string())?;
     }
     let roots = Arc::new(roots);
-    Ok(Trust { client: Arc::new(builder()?.with_root_certificates(roots.clone()).with_no_client_auth()), roots })
-}
-
-pub fn builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, rustls::Error> {
-    ClientConfig::builder_with_provider(crate::crypto::provider()).with_safe_default_protocol_versions()
+    Ok(Trust { client: Arc::new(client_builder()?.with_root_certificates(roots.clone()).with_no_client_auth()), roots })
 }
 
 pub fn with_authorities(mut roots: RootCertStore, pem: &str) -> anyhow::Result<RootCertStore> {

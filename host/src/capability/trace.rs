@@ -2,8 +2,8 @@
 
 use opentelemetry::KeyValue;
 use opentelemetry::trace::SpanKind;
+use thallo_core::job::TRACE_HEADERS;
 
-use super::call::TRACE_HEADERS;
 use super::{Call, Error};
 use crate::telemetry::Span;
 

@@ -87,7 +87,9 @@ impl Replay {
         };
         let admin = context.admin().await?;
         let job = admin.job(id).await?.with_context(|| no_such_job(id))?;
-        if let Some(bytes) = admin.recording(id).await?.filter(|_| !self.live) {
+        if !self.live
+            && let Some(bytes) = admin.recording(id).await?
+        {
             let recording = Recording::decode(&bytes).with_context(|| format!("cannot replay job {id}"))?;
             return Ok(Source::Recording(recording.into()));
         }

@@ -2,9 +2,7 @@
 
 use std::path::Path;
 
-use thallo_core::job::PartitionName;
-
-use thallo_core::job::PluginName;
+use thallo_core::job::{PartitionName, PluginName};
 
 use super::error::UsageError;
 use super::partition::PartitionConfig;

@@ -15,8 +15,7 @@ use tokio::task::AbortHandle;
 use super::dispatch::{Assignment, Finished, Shard, Ticket, WorkerPool};
 use super::executor::{Executor, RunningJob};
 use super::metrics::AttemptMetrics;
-use crate::capability::Call;
-use crate::capability::ShardHandle;
+use crate::capability::{Call, ShardHandle};
 use crate::clock::uptime;
 use crate::decide::Policy;
 

@@ -14,6 +14,8 @@ use hyper_util::rt::TokioExecutor;
 use opentelemetry_http::{HttpClient, HttpError};
 use tokio::runtime::Handle;
 
+use crate::crypto::{SYSTEM_ROOTS, client_builder};
+
 const MAX_RESPONSE: usize = 1 << 20;
 
 #[derive(Debug)]
@@ -27,12 +29,7 @@ pub(super) struct CollectorClient {
 
 impl CollectorClient {
     pub fn new(timeout: Duration) -> anyhow::Result<Self> {
-        let mut roots = rustls::RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        let tls = rustls::ClientConfig::builder_with_provider(crate::crypto::provider())
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots)
-            .with_no_client_auth();
+        let tls = client_builder()?.with_root_certificates(SYSTEM_ROOTS.clone()).with_no_client_auth();
         let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().build();
         let client = Client::builder(TokioExecutor::new()).build(connector);
         Ok(Self { client, runtime: Handle::current(), timeout, is_failing: false.into() })

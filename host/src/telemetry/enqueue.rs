@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use opentelemetry::trace::SpanKind;
-use thallo_core::job::NewJob;
+use thallo_core::job::{NewJob, trace_parent};
 
 use super::export::tracer;
 use super::span::{Span, messaging_attributes};
@@ -14,10 +14,12 @@ pub struct SendSpans(Vec<Span>);
 
 impl SendSpans {
     pub fn start(jobs: &mut [NewJob]) -> Self {
+        if tracer().is_none() {
+            return Self(Vec::new());
+        }
         let mut batches = BTreeMap::<_, Vec<_>>::new();
-        for job in jobs.iter_mut().take_while(|_| tracer().is_some()) {
-            let mut headers = job.spec().options.headers.iter();
-            let parent = headers.find(|(name, _)| name.eq_ignore_ascii_case("traceparent")).map(|(_, it)| it.clone());
+        for job in jobs {
+            let parent = trace_parent(&job.spec().options.headers).map(str::to_owned);
             batches.entry((job.spec().queue.clone(), parent)).or_default().push(job);
         }
         Self(batches.values_mut().filter_map(|batch| trace_batch("send", batch)).collect())

@@ -9,6 +9,7 @@ use http::header::{
 use http::{HeaderMap, Method};
 use http_body_util::{BodyExt, Full};
 use percent_encoding::{CONTROLS, percent_encode};
+use thallo_core::job::TRACE_HEADERS;
 use url::Url;
 use wasmtime_wasi_http::DEFAULT_FORBIDDEN_HEADERS;
 
@@ -16,7 +17,6 @@ use super::secrets::has_placeholder;
 use super::{MAX_HEADERS, ResponseBody, client};
 use crate::capability::bindings::thallo::plugin::calls::Redirects;
 use crate::capability::bindings::thallo::plugin::http::{Request, Response};
-use crate::capability::call::TRACE_HEADERS;
 use crate::capability::{Call, Error, Grants, clip};
 
 const MAX_REDIRECTS: usize = 10;

@@ -51,7 +51,7 @@ fn configure(trust: &tls::Trust, options: &TlsOptions) -> anyhow::Result<ClientC
         Some(pem) => Arc::new(tls::with_authorities(RootCertStore::empty(), pem)?),
         None => trust.roots.clone(),
     };
-    let builder = tls::builder()?;
+    let builder = crate::crypto::client_builder()?;
     let algorithms = builder.crypto_provider().signature_verification_algorithms;
     let builder = match options.verification {
         Verification::Full => builder.with_root_certificates(roots),

@@ -17,7 +17,7 @@ const FRAME_START: &str = "\n    at ";
 
 /// Leaves out the runtime's frames and repeated ones.
 pub fn concise(stack: &[StackFrame]) -> Vec<Frame> {
-    let has_own = stack.iter().any(|frame| frame.whose != Whose::Runtime && !is_note(&frame.frame));
+    let has_own = stack.iter().any(|frame| frame.whose != Whose::Runtime && !is_wait_note(&frame.frame));
     let mut library_frames = 0;
     let is_shown = |frame: &&StackFrame| match frame.whose {
         Whose::Project => true,
@@ -48,7 +48,7 @@ pub fn append_to_error(error: String, frames: &[Frame]) -> String {
     clip(error, MAX_ERROR - stack.len()) + &stack
 }
 
-fn is_note(frame: &Frame) -> bool {
+fn is_wait_note(frame: &Frame) -> bool {
     frame.file.is_none() && frame.function.starts_with("<waiting")
 }
 

@@ -10,9 +10,10 @@ use serde::{Deserialize, Serialize};
 use thallo_core::job::Frame;
 use wasmparser::{KnownCustom, Name, Parser, Payload, TypeRef};
 
+use super::guest_memory::bounded;
+
 /// A larger table is not kept, and stacks then have only the names of functions.
 const MAX_ENCODED: usize = 64 << 20;
-const MAX_TEXT_CHARS: usize = 500;
 const LINES_SECTION: &str = ".debug_line";
 
 /// The order of the fields is part of the cache's format.
@@ -67,7 +68,7 @@ impl LineTable {
         offsets.dedup();
 
         let (mut rows, mut calls, mut texts) = (Vec::new(), IndexSet::new(), IndexSet::new());
-        let mut intern = |text: &str| texts.insert_full(text.chars().take(MAX_TEXT_CHARS).collect::<String>()).0 as u32;
+        let mut intern = |text: &str| texts.insert_full(bounded(text)).0 as u32;
         // The start of a loop, where a guest is interrupted, often has no line. It gets that of the code after it.
         let mut next_lines = HashMap::new();
         for offset in offsets.into_iter().rev().filter(|offset| *offset < code.len() as u64) {
@@ -93,7 +94,7 @@ impl LineTable {
         Ok(encoded)
     }
 
-    /// Reads what [`build`](Self::build) gave. No bytes stand for no table.
+    /// Reads what [`build`](Self::build) gave.
     pub fn decode(encoded: &[u8]) -> Option<Self> {
         bincode::serde::decode_from_slice(encoded, bincode::config::standard()).ok().map(|(table, _)| table)
     }

@@ -18,6 +18,7 @@ mod scope;
 mod shown;
 mod stack;
 mod state;
+mod trace;
 mod typed;
 
 pub use builder::JobBuilder;
@@ -35,4 +36,5 @@ pub use scope::Scope;
 pub use shown::{ShownResult, ShownValue};
 pub use stack::Frame;
 pub use state::{Counts, State};
+pub use trace::{TRACE_HEADERS, trace_parent};
 pub use typed::TypedTask;

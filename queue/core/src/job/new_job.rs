@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
-use super::{GroupTags, JobId, JobRequest, Options, Queue, Spec, Task};
+use super::{GroupTags, JobId, JobRequest, Options, Queue, Spec, TRACE_HEADERS, Task};
 use crate::time::{Period, Timestamp};
 
 /// When a job may first run.
@@ -90,7 +90,7 @@ impl NewJob {
         let options = &mut self.spec.options;
         let added: usize = trace.iter().map(|(name, value)| name.len() + value.len()).sum();
         if options.header_bytes() + added <= super::MAX_HEADERS {
-            options.headers.retain(|name, _| !["traceparent", "tracestate"].contains(&&*name.to_ascii_lowercase()));
+            options.headers.retain(|name, _| !TRACE_HEADERS.contains(&&*name.to_ascii_lowercase()));
             options.headers.extend(trace.iter().cloned());
         }
     }
