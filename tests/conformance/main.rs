@@ -44,4 +44,5 @@ mod sqlite_only;
 mod state;
 mod steps;
 mod time;
+mod transfer;
 mod unique;

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use tokio::sync::{Mutex, broadcast, oneshot};
 use tokio::time::Instant;
 
-use super::machine::{Access, Adapter, Transaction};
+use super::machine::{Access, Adapter, Lock, Transaction};
 use super::memory::Memory;
 use super::request::*;
 use crate::cluster::{BlobId, Event, MemberId, Report};
@@ -21,7 +21,7 @@ use crate::{Error, Result};
 /// After [`Error::Unavailable`] a request may have been applied, or may yet be. So every write is either safe to send
 /// again, or fenced.
 pub struct Store {
-    backend: Backend,
+    pub(super) backend: Backend,
     pub(super) early_deletions: Mutex<EarlyDeletions>,
 }
 
@@ -35,7 +35,7 @@ pub(super) struct EarlyDeletions {
     pub unlogged: u64,
 }
 
-enum Backend {
+pub(super) enum Backend {
     Machine(Arc<dyn Adapter>),
     #[cfg(feature = "redis")]
     Redis(Box<super::redis::Redis>),
@@ -45,11 +45,12 @@ enum Backend {
 ///
 /// The machine may run on another thread, so it gets copies of the borrowed arguments, which are listed first.
 macro_rules! send {
-    ($store:ident, $access:ident, $request:ident($(&$borrowed:ident),* $(; $($owned:ident),+)?)) => {
+    ($store:ident, $access:ident $(($lock:expr))?, $request:ident($(&$borrowed:ident),* $(; $($owned:ident),+)?)) => {
         match &$store.backend {
             Backend::Machine(adapter) => {
+                let access = Access::$access$(($lock))?;
                 $(let $borrowed = $borrowed.to_owned();)*
-                run(adapter, Access::$access, move |tx| tx.$request($(&$borrowed,)* $($($owned),+)?)).await
+                run(adapter, access, move |tx| tx.$request($(&$borrowed,)* $($($owned),+)?)).await
             }
             #[cfg(feature = "redis")]
             Backend::Redis(redis) => redis.$request($($borrowed,)* $($($owned),+)?).await,
@@ -57,7 +58,7 @@ macro_rules! send {
     };
 }
 
-async fn run<T: Send + 'static>(
+pub(super) async fn run<T: Send + 'static>(
     adapter: &Arc<dyn Adapter>,
     access: Access,
     request: impl FnOnce(&mut Transaction) -> Result<T> + Send + 'static,
@@ -162,7 +163,7 @@ impl Store {
 impl Store {
     /// Stores the jobs in order. Sending the same request again adds nothing.
     pub async fn enqueue(&self, request: &Enqueue) -> Result<EnqueueReply> {
-        self.making_room(|| async { send!(self, Accept, enqueue(&request)) }).await
+        self.making_room(|| async { send!(self, Accept(Lock::Queue(request.queue.clone())), enqueue(&request)) }).await
     }
 
     /// Settles the jobs that a pool has finished, makes due jobs ready, and claims more.
@@ -173,14 +174,14 @@ impl Store {
     /// Only [`resync`](Self::resync) may skip a number. So a gap tells a store that it has lost an acknowledged write,
     /// as Redis can in a failover, and the exchange then fails.
     pub async fn exchange(&self, request: &Exchange) -> Result<ExchangeReply> {
-        self.making_room(|| async { send!(self, Write, exchange(&request)) }).await
+        self.making_room(|| async { send!(self, Write(Lock::Queue(request.queue.clone())), exchange(&request)) }).await
     }
 
     /// The jobs that `holder` has in `queue`, for a pool that does not know what became of its last exchange.
     ///
     /// It takes a sequence number as an exchange does, so no earlier request can change the answer afterwards.
     pub async fn resync(&self, holder: &Holder, queue: &Queue, sequence: u64) -> Result<Vec<JobId>> {
-        send!(self, Write, resync(&holder, &queue; sequence))
+        send!(self, Write(Lock::Queue(queue.clone())), resync(&holder, &queue; sequence))
     }
 
     /// The jobs that a member still holds after its lease was revoked.
@@ -190,30 +191,30 @@ impl Store {
 
     /// Settles orphaned jobs in the place of their member, with no effects. Gives those that it did not hold.
     pub async fn recover(&self, member: &MemberId, queue: &Queue, settlements: &[Settlement]) -> Result<Vec<JobId>> {
-        send!(self, Write, recover(&member, &queue, &settlements))
+        send!(self, Write(Lock::Queue(queue.clone())), recover(&member, &queue, &settlements))
     }
 
     /// Records that a job is about to start, for whoever recovers it if `member` dies. A claim clears that record.
     /// It fails with `Revoked` unless `member` holds the job under a live lease.
     pub async fn record_start(&self, member: &MemberId, queue: &Queue, id: &JobId) -> Result<()> {
-        send!(self, Write, record_start(&member, &queue, &id))
+        send!(self, Write(Lock::Queue(queue.clone())), record_start(&member, &queue, &id))
     }
 
     /// Applies each amendment that its job's state allows. A job that the queue does not have gives `None`.
     pub async fn amend(&self, queue: &Queue, amendments: &[(JobId, Amendment)]) -> Result<Vec<Option<Amended>>> {
-        send!(self, Write, amend(&queue, &amendments))
+        send!(self, Write(Lock::Queue(queue.clone())), amend(&queue, &amendments))
     }
 
     /// For `period`, keeps jobs from retention and sends a notification at their ends. They need not exist yet, and no
     /// id may come twice.
     pub async fn watch(&self, ids: &[JobId], period: Duration) -> Result<()> {
-        send!(self, Write, watch(&ids; period))
+        send!(self, Write(Lock::Watches), watch(&ids; period))
     }
 
     /// Deletes some of the succeeded and cancelled jobs that are past `finished`, and of the dead jobs that are past
     /// `dead` and halt no group. It also deletes some of the shard's rows that have expired.
     pub async fn trim(&self, queue: &Queue, finished: Retention, dead: Option<Retention>) -> Result<Trimmed> {
-        send!(self, Write, trim(&queue; finished, dead))
+        send!(self, Write(Lock::Queue(queue.clone())), trim(&queue; finished, dead))
     }
 }
 
@@ -278,16 +279,17 @@ impl Store {
 
     /// Applies those of the messages that this shard has not had yet.
     pub async fn deliver(&self, batch: &OutboxBatch) -> Result<()> {
+        let lock = || batch.to.0.clone().map_or(Lock::Shared, Lock::Queue);
         // If a power loss undid the delivery of this shard's own messages, it would undo their removal from the outbox too.
         if matches!(self.backend, Backend::Machine(_)) && self.origin().await? == batch.origin {
-            return self.making_room(|| async { send!(self, Write, deliver(&batch)) }).await;
+            return self.making_room(|| async { send!(self, Write(lock()), deliver(&batch)) }).await;
         }
-        self.making_room(|| async { send!(self, Accept, deliver(&batch)) }).await
+        self.making_room(|| async { send!(self, Accept(lock()), deliver(&batch)) }).await
     }
 
     /// Removes delivered messages from this shard's outbox.
     pub async fn discard(&self, batch: &OutboxBatch) -> Result<()> {
-        send!(self, Write, discard(&batch))
+        send!(self, Write(Lock::Shared), discard(&batch))
     }
 }
 
@@ -306,12 +308,12 @@ impl Store {
         id: &JobId,
         seniority: Seniority,
     ) -> Result<Option<Versioned>> {
-        send!(self, Write, reserve_state(&plugin, &key, &id; seniority))
+        send!(self, Write(Lock::Shared), reserve_state(&plugin, &key, &id; seniority))
     }
 
     /// An operator's write. `None` deletes. Says whether the key existed.
     pub async fn write_state(&self, plugin: &PluginName, key: &StateKey, value: Option<Bytes>) -> Result<bool> {
-        send!(self, Write, write_state(&plugin, &key; value))
+        send!(self, Write(Lock::Shared), write_state(&plugin, &key; value))
     }
 
     /// The next keys that start with `prefix` and come after `after`, in the order of their bytes.
@@ -340,7 +342,7 @@ impl Store {
     ) -> Result<()> {
         self.making_room(|| async {
             let value = value.clone();
-            send!(self, Write, save_step(&member, &queue, &id, &name; value))
+            send!(self, Write(Lock::Queue(queue.clone())), save_step(&member, &queue, &id, &name; value))
         })
         .await
     }
@@ -354,7 +356,7 @@ impl Store {
     pub async fn write_chunk(&self, blob: &BlobId, number: u32, chunk: Bytes) -> Result<()> {
         self.making_room(|| async {
             let chunk = chunk.clone();
-            send!(self, Accept, write_chunk(&blob; number, chunk))
+            send!(self, Accept(Lock::Shared), write_chunk(&blob; number, chunk))
         })
         .await
     }
@@ -370,7 +372,7 @@ impl Store {
 
     /// It may take several transactions. If it is cut short, what is left of the blob is still listed.
     pub async fn delete_blob(&self, blob: &BlobId) -> Result<()> {
-        while send!(self, Write, shrink_blob(&blob))? {}
+        while send!(self, Write(Lock::Shared), shrink_blob(&blob))? {}
         Ok(())
     }
 }
@@ -380,7 +382,7 @@ impl Store {
     /// Applies a heartbeat and then reads the cluster, all at one instant. For a member whose lease is revoked or
     /// forgotten, it only reads.
     pub async fn heartbeat(&self, heartbeat: &Heartbeat, report: Option<Report>) -> Result<ClusterSnapshot> {
-        send!(self, Cluster, heartbeat(&heartbeat; report))
+        send!(self, Write(Lock::Cluster), heartbeat(&heartbeat; report))
     }
 
     pub async fn snapshot(&self) -> Result<ClusterSnapshot> {
@@ -389,7 +391,7 @@ impl Store {
 
     /// An operator's change to the cluster's state. False if that state had changed since it was read.
     pub async fn swap_state(&self, swap: &StateSwap) -> Result<bool> {
-        send!(self, Cluster, swap_state(&swap))
+        send!(self, Write(Lock::Cluster), swap_state(&swap))
     }
 
     /// The latest report of each member.
@@ -399,16 +401,16 @@ impl Store {
 
     /// Removes a member, if its lease is revoked and it holds no job.
     pub async fn forget(&self, member: &MemberId) -> Result<()> {
-        send!(self, Write, forget(&member))
+        send!(self, Write(Lock::Cluster), forget(&member))
     }
 
     /// Asks nodes and producers to publish events for `period`. Gives the cursor at the end of the log.
     pub async fn listen(&self, period: Duration) -> Result<EventCursor> {
-        send!(self, Write, listen(; period))
+        send!(self, Write(Lock::Events), listen(; period))
     }
 
     pub async fn publish(&self, events: &[Event]) -> Result<()> {
-        send!(self, Write, publish(&events))
+        send!(self, Write(Lock::Events), publish(&events))
     }
 
     /// The next batches of events after `after`, oldest first. Cursors are consecutive, so a gap shows that the log has

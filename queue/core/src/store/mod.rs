@@ -14,6 +14,7 @@ mod request;
 mod room;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+pub mod transfer;
 
 pub use self::handle::Store;
 pub use self::memory::MemoryTables;

@@ -4,6 +4,7 @@ use tokio::sync::broadcast;
 
 use super::Transaction;
 use crate::Result;
+use crate::job::Queue;
 use crate::store::request::{LeaseEnd, MigrationStep, Notification};
 use crate::time::Timestamp;
 
@@ -32,14 +33,26 @@ pub trait Adapter: Send + Sync {
 }
 
 /// What a transaction needs of its database.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Access {
     /// It only reads, from one snapshot, and should wait for no writer.
     Read,
     /// It writes. If a power loss undoes it, jobs may run again, but none is lost.
-    Write,
+    Write(Lock),
     /// It takes in jobs that their sender then forgets, so it must survive a power loss.
-    Accept,
-    /// It writes leases or the cluster's state, and should not queue behind this process's other requests.
+    Accept(Lock),
+}
+
+/// The rows that a transaction sets out to change. Transactions with the same lock run one at a time.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Lock {
+    /// One queue and its jobs. It goes by name, since an empty queue has no row. The transaction may go on to use
+    /// rows of [`Shared`](Self::Shared) too.
+    Queue(Queue),
+    /// The rows that belong to no one queue: state, waits, the outbox, rates and pushed files.
+    Shared,
+    Watches,
+    Events,
+    /// Leases and the cluster's state. The transaction should not queue behind this process's other requests.
     Cluster,
 }

@@ -37,7 +37,6 @@ impl Transaction<'_> {
         {
             return Err(Error::Revoked);
         }
-        // The queue is locked first, so that two sendings of one request cannot both miss the kept reply.
         let KeptReply { duplicates, other_tasks, memo } =
             self.change_queue(&request.queue, |queue| queue.enqueue_once(request))?;
         Ok(EnqueueReply { duplicates, other_tasks, memo, listening: self.is_listened_to()? })

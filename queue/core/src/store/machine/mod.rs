@@ -35,7 +35,7 @@ mod unique;
 mod values;
 mod waits;
 
-pub use adapter::{Access, Adapter, Work};
+pub use adapter::{Access, Adapter, Lock, Work};
 pub use job_row::{JobKey, JobQuery, JobRow, JobWrite, Position, QueueKey, Record, SortKey, Substate};
 pub use rows::*;
 pub use tables::{Expiring, Keyed, Queries, Row, Scan, Table, Tables};

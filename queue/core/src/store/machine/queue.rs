@@ -37,7 +37,7 @@ pub(super) struct QueueTransaction<'t, 'a> {
 }
 
 impl<'a> Transaction<'a> {
-    /// Locks a queue, and runs `change` on it. The queue has a row afterwards only if it has jobs.
+    /// Runs `change` on the queue whose lock the transaction has. The queue has a row afterwards only if it has jobs.
     pub(super) fn change_queue<T>(
         &mut self,
         name: &Queue,

@@ -56,7 +56,6 @@ impl Transaction<'_> {
 
     /// The job, if `member` holds it under a live lease. Otherwise it fails with `Revoked`.
     pub(super) fn held_job(&mut self, member: &MemberId, queue: &Queue, id: &JobId) -> Result<JobRow> {
-        // Reading the queue's row locks it, so that the job cannot be recovered between the check and a write.
         let key = self.queue_key(queue)?.ok_or(Error::Revoked)?;
         let (job, holders) = (self.find_job(id)?.ok_or(Error::Revoked)?, self.holder_keys(member, queue)?);
         let is_held = job.queue == key && job.position.holder().is_some_and(|holder| holders.contains(&holder));

@@ -1,9 +1,7 @@
 //! How the machine reads and writes rows. An adapter implements these traits, and holds no rule about jobs.
 //!
 //! Reads see the transaction's own earlier writes. In a transaction that writes, no other may change what this one has
-//! read until it ends. A database with many writers gets that from locks: loading a [`QueueRow`] locks that queue and
-//! all its jobs, and the rows that queues share are locked as they are read. A queue's lock must go by its name, since
-//! an empty queue has no row.
+//! read until it ends. A database with many writers gets that from the transaction's [`Lock`](super::Lock).
 
 use std::ops::{Bound, RangeBounds};
 

@@ -14,7 +14,7 @@ use super::notifier::{Notifier, Subscriptions};
 use super::space::{Disk, Pages};
 use super::sql::Sql;
 use crate::Result;
-use crate::store::machine::{Access, Adapter, Work};
+use crate::store::machine::{Access, Adapter, Lock, Work};
 use crate::store::request::{IfMissing, LeaseEnd, MigrationStep, Notification};
 use crate::time::{Clock, Timestamp};
 
@@ -65,9 +65,9 @@ impl Sqlite {
     ) -> Result<T> {
         match access {
             Access::Read => self.reader.read(work).await,
-            Access::Write => self.writer.write((access, self.durability), work).await,
-            Access::Cluster => self.cluster_writer.write((access, self.durability), work).await,
-            Access::Accept => {
+            Access::Write(Lock::Cluster) => self.cluster_writer.write((access, self.durability), work).await,
+            Access::Write(_) => self.writer.write((access, self.durability), work).await,
+            Access::Accept(_) => {
                 let identity = self.identity.clone();
                 self.writer
                     .write((access, Durability::PowerLoss), move |sql| identity.check().and_then(|()| work(sql)))

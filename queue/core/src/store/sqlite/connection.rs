@@ -13,7 +13,7 @@ use super::locking::{wait_eagerly, wait_patiently};
 use super::notifier::Notifier;
 use super::space::{self, Disk, Pages};
 use super::sql::Sql;
-use crate::store::machine::Access;
+use crate::store::machine::{Access, Lock};
 use crate::time::{Clock, Timestamp};
 use crate::{Error, Result};
 
@@ -105,7 +105,11 @@ impl Session {
             self.connection.pragma_update(None, "synchronous", level)?;
             self.durability = Some(durability);
         }
-        self.connection.busy_handler(Some(if access == Access::Accept { wait_patiently } else { wait_eagerly }))?;
+        self.connection.busy_handler(Some(if matches!(access, Access::Accept(_)) {
+            wait_patiently
+        } else {
+            wait_eagerly
+        }))?;
         let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         format::require_current(&transaction, &self.path)?;
         let before = Pages::of(&transaction)?;
@@ -115,11 +119,11 @@ impl Session {
         self.notifier.tell_other_processes(&sql, &notifications)?;
         let after = Pages::of(&transaction)?;
         let disk = Disk::of(&self.path, after);
-        disk.admit(access, (before, after), &self.path)?;
+        disk.admit(&access, (before, after), &self.path)?;
         transaction.commit()?;
         self.notifier.tell_this_process(notifications);
         // The request has succeeded whatever comes of this, and the next one tries again.
-        if access == Access::Write
+        if matches!(&access, Access::Write(lock) if *lock != Lock::Cluster)
             && let Err(error) = space::tidy(&self.connection, (before, after), disk)
         {
             tracing::debug!("cannot shrink {} now: {error}", self.path.display());

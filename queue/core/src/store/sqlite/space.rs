@@ -10,7 +10,7 @@ use rusqlite::Connection;
 
 use super::error::SqliteResult;
 use crate::Error;
-use crate::store::machine::Access;
+use crate::store::machine::{Access, Lock};
 
 const MIB: u64 = 1 << 20;
 /// The reserve is a quarter of the disk, up to this much.
@@ -75,9 +75,10 @@ impl Disk {
     }
 
     /// Fails if a transaction that has taken the file from `before` to `after` may not commit.
-    pub fn admit(self, access: Access, (before, after): (Pages, Pages), path: &Path) -> SqliteResult<()> {
-        let takes_reserve = access == Access::Accept && after.used() > before.used() && self.is_nearly_full(after);
-        let takes_logs_room = access != Access::Cluster
+    pub fn admit(self, access: &Access, (before, after): (Pages, Pages), path: &Path) -> SqliteResult<()> {
+        let takes_reserve =
+            matches!(access, Access::Accept(_)) && after.used() > before.used() && self.is_nearly_full(after);
+        let takes_logs_room = *access != Access::Write(Lock::Cluster)
             && after.total > before.total
             && self.available < (self.reserve / 2).min(MAX_LOG_ROOM);
         if !takes_reserve && !takes_logs_room {

@@ -11,7 +11,7 @@ use super::error::SqliteResult;
 use super::sql::Sql;
 use super::{Sqlite, file};
 use crate::job::{JobId, NewJob, Queue, Start, State};
-use crate::store::machine::{Access, Adapter, Record, Substate, SubstateCounts};
+use crate::store::machine::{Access, Adapter, Lock, Record, Substate, SubstateCounts};
 use crate::store::request::{Enqueue, EnqueueReply, IfMissing, MAX_REQUEST_BYTES, MigrationStep};
 use crate::time::Timestamp;
 use crate::{Error, Result};
@@ -42,7 +42,7 @@ impl SpoolFile {
             }
             sender.take_over(sql)
         };
-        file.sqlite.run(Access::Write, create).await?;
+        file.sqlite.run(Access::Write(Lock::Shared), create).await?;
         Ok(file)
     }
 
@@ -102,7 +102,7 @@ impl SpoolFile {
         work: impl FnOnce(&mut Sql) -> SqliteResult<T> + Send + 'static,
     ) -> Result<T> {
         let sender = self.sender.clone();
-        self.sqlite.run(Access::Accept, move |sql| sender.take_over(sql).and_then(|()| work(sql))).await
+        self.sqlite.run(Access::Accept(Lock::Shared), move |sql| sender.take_over(sql).and_then(|()| work(sql))).await
     }
 
     /// About how many bytes would be in use with `jobs` added.
@@ -116,7 +116,7 @@ impl SpoolFile {
     /// Deletes jobs, also those that a dead node holds.
     pub async fn remove(&self, queue: &Queue, jobs: &[NewJob]) -> Result<()> {
         let (queue, ids): (_, Vec<_>) = (queue.clone(), jobs.iter().map(|job| job.id.clone()).collect());
-        self.sqlite.run(Access::Write, move |sql| sql.apply(|tx| tx.delete_jobs(&queue, &ids))).await
+        self.sqlite.run(Access::Write(Lock::Shared), move |sql| sql.apply(|tx| tx.delete_jobs(&queue, &ids))).await
     }
 }
 

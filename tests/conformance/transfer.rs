@@ -1,0 +1,1 @@
+//! Exports and imports between every two kinds of store.
