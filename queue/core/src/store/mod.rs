@@ -4,12 +4,16 @@
 //! fate; it applies each request atomically.
 
 mod codec;
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+mod columns;
 mod handle;
 pub mod machine;
 mod memory;
 mod migrate;
 #[cfg(feature = "redis")]
 mod redis;
+#[cfg(any(feature = "postgres", feature = "redis"))]
+mod remote_clock;
 mod request;
 mod room;
 #[cfg(feature = "sqlite")]

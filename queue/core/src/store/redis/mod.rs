@@ -1,7 +1,6 @@
 //! The Redis store. Each request is one Lua script; docs/architecture.md lists the keys.
 
 mod blobs;
-mod clock;
 mod cluster;
 mod dial;
 mod effects;

@@ -6,7 +6,6 @@ use redis::{Cmd, FromRedisValue};
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
-use super::clock::RemoteClock;
 use super::health::{Health, Policy};
 use super::keys::Keys;
 use super::link::{DEADLINE, Link};
@@ -15,6 +14,7 @@ use super::subscription::Subscription;
 use super::topology::Finder;
 use crate::Result;
 use crate::config::{Servers, StoreConfig};
+use crate::store::remote_clock::RemoteClock;
 use crate::time::Timestamp;
 
 pub(in crate::store) struct Redis {

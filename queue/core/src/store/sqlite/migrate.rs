@@ -9,7 +9,6 @@ use std::path::Path;
 
 use rusqlite::{Connection, TransactionBehavior};
 
-use super::columns::NoParameters;
 use super::error::SqliteResult;
 use super::format::{self, FORMAT, Format, MIGRATING};
 use super::space::{self, Disk, Pages};
@@ -17,6 +16,7 @@ use super::sql::Sql;
 use crate::cluster::{Member, MemberId, MemberStatus};
 use crate::job::{GroupTags, JobId, Queue, Task};
 use crate::store::codec::decode_record;
+use crate::store::columns::NoParameters;
 use crate::store::machine::{QueueKey, Substate, SubstateCounts};
 use crate::store::request::{Amendment, LeaseEnd, MAX_REQUEST_BYTES, MigrationStep};
 use crate::time::Timestamp;

@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use tokio::sync::broadcast;
 
-use super::columns::NoParameters;
 use super::error::SqliteResult;
 use super::file;
 use super::sql::Sql;
+use crate::store::columns::NoParameters;
 use crate::store::request::Notification;
 use crate::time::Timestamp;
 

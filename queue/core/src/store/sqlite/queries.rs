@@ -3,28 +3,18 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use super::columns::{Bind, Binder, NoParameters, Read, Reader, struct_columns};
 use super::error::SqliteResult;
 use super::sql::Sql;
 use crate::Result;
 use crate::cluster::BlobId;
-use crate::job::{AttemptCounts, JobId, Queue};
+use crate::job::{JobId, Queue};
+use crate::store::columns::{Bind, NoParameters, Read};
 use crate::store::machine::{
     self, Expiring, JobKey, JobQuery, JobRow, JobWrite, Keyed, Position, Queries, QueueKey, Record, SortKey,
     StateRowKey, Transaction,
 };
-use crate::store::request::{Blob, PriorityClass, Version};
+use crate::store::request::{Blob, Version};
 use crate::time::Timestamp;
-
-struct_columns! {
-    SortKey { rank, order }
-    Position { substate, sort_key, at }
-    PriorityClass { priority, exclusive }
-    AttemptCounts { attempts, crashes, conflicts }
-    JobRow { key, id, queue, task, has_chosen_id, position, class, group, in_group, unique, counts, has_started, size }
-    Record { spec, history }
-    Blob { id, chunks, written_at }
-}
 
 /// The columns of a [`JobRow`].
 macro_rules! job_columns {

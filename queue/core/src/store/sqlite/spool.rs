@@ -6,11 +6,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::columns::NoParameters;
 use super::error::SqliteResult;
 use super::sql::Sql;
 use super::{Sqlite, file};
 use crate::job::{JobId, NewJob, Queue, Start, State};
+use crate::store::columns::NoParameters;
 use crate::store::machine::{Access, Adapter, Lock, Record, Substate, SubstateCounts};
 use crate::store::request::{Enqueue, EnqueueReply, IfMissing, MAX_REQUEST_BYTES, MigrationStep};
 use crate::time::Timestamp;

@@ -5,9 +5,10 @@ use std::path::Path;
 
 use rusqlite::{CachedStatement, Connection};
 
-use super::columns::{Bind, Binder, Read, Reader};
+use super::columns::{Columns, Parameters};
 use super::error::SqliteResult;
 use crate::Result;
+use crate::store::columns::{Bind, Read};
 use crate::store::machine::Keyed;
 use crate::store::request::Notification;
 use crate::time::Timestamp;
@@ -65,13 +66,13 @@ impl<'c> Sql<'c> {
 impl Prepared<'_> {
     /// Gives how many rows changed.
     pub fn run(&mut self, parameters: impl Bind) -> SqliteResult<usize> {
-        parameters.bind(&mut Binder::new(&mut self.0))?;
+        parameters.bind(&mut Parameters::of(&mut self.0))?;
         Ok(self.0.raw_execute()?)
     }
 
     pub fn first<T: Read>(&mut self, parameters: impl Bind) -> SqliteResult<Option<T>> {
-        parameters.bind(&mut Binder::new(&mut self.0))?;
-        self.0.raw_query().next()?.map(|row| T::read(&mut Reader::new(row))).transpose()
+        parameters.bind(&mut Parameters::of(&mut self.0))?;
+        self.0.raw_query().next()?.map(|row| T::read(&mut Columns::of(row))).transpose()
     }
 
     /// Visits rows until `visit` gives false. SQLite reads none beyond that one.
@@ -80,10 +81,10 @@ impl Prepared<'_> {
         parameters: impl Bind,
         mut visit: impl FnMut(T) -> SqliteResult<bool>,
     ) -> SqliteResult<()> {
-        parameters.bind(&mut Binder::new(&mut self.0))?;
+        parameters.bind(&mut Parameters::of(&mut self.0))?;
         let mut rows = self.0.raw_query();
         while let Some(row) = rows.next()?
-            && visit(T::read(&mut Reader::new(row))?)?
+            && visit(T::read(&mut Columns::of(row))?)?
         {}
         Ok(())
     }

@@ -2,11 +2,10 @@
 
 use std::ops::Bound;
 
-use super::columns::{Bind, Binder, NoParameters, Read, Reader, struct_columns};
-use super::error::SqliteResult;
 use super::sql::Sql;
 use crate::Result;
 use crate::cluster::Report;
+use crate::store::columns::{Bind, NoParameters, Read};
 use crate::store::machine::*;
 use crate::store::request::{Versioned, WaitLink};
 
@@ -17,7 +16,7 @@ const MANY_KEYS: usize = 4;
 pub(super) struct Layout {
     table: &'static str,
     key: &'static [&'static str],
-    /// In the order of the row's fields.
+    /// In the order that `store/columns.rs` gives the row's fields.
     values: &'static [&'static str],
     kind: Kind,
 }
@@ -35,11 +34,9 @@ pub(super) trait Stored: Row<Key: Bind + Read> + Bind + Read {
     const LAYOUT: Layout;
 }
 
-/// Lists each row with its fields, and then its layout.
+/// Lists each row with its layout.
 macro_rules! layouts {
-    ($($row:ident $({ $($field:ident),+ })? = $kind:ident $table:literal by $key:tt has $values:tt;)*) => {$(
-        $(struct_columns!($row { $($field),+ });)?
-
+    ($($row:ident = $kind:ident $table:literal by $key:tt has $values:tt;)*) => {$(
         impl Stored for $row {
             const LAYOUT: Layout = Layout { table: $table, key: &$key, values: &$values, kind: Kind::$kind };
         }
@@ -47,35 +44,33 @@ macro_rules! layouts {
 }
 
 layouts! {
-    QueueRow { key, last_order, parked_version, counts } =
-        NumberedRows "queue" by ["name"] has ["key", "last_order", "parked_version", "counts"];
-    GroupLink { previous, next } = Rows "group_link" by ["job"] has ["previous", "next"];
+    QueueRow = NumberedRows "queue" by ["name"] has ["key", "last_order", "parked_version", "counts"];
+    GroupLink = Rows "group_link" by ["job"] has ["previous", "next"];
     GroupTails = Rows "group_tails" by ["queue", "name"] has ["tails"];
-    TaskRow { key } = Rows "task" by ["name"] has ["key"];
-    UniqueKeyRow { id, task, is_live, expires } =
-        Rows "unique_key" by ["queue", "slot"] has ["id", "task", "is_live", "expires"];
-    RetiredId { task, expires } = Rows "retired_id" by ["id"] has ["task", "expires"];
-    ReplyRow { reply } = Rows "reply" by ["expires", "request"] has ["reply"];
-    Tombstone { expires } = Rows "tombstone" by ["queue", "name"] has ["expires"];
-    Watch { expires } = Rows "watch" by ["id"] has ["expires"];
-    StepRow { number, value } = NumberedRows "step" by ["job", "name"] has ["number", "value"];
-    Versioned { version, value } = Rows "plugin_state" by ["plugin", "key"] has ["version", "value"];
-    Reservation { job, claimed_at, seniority } = Rows "reservation" by ["plugin", "key"] has ["job", "claimed_at", "seniority"];
-    WaitLink { wait, home } = Rows "wait_link" by ["job"] has ["wait", "home"];
-    WaitRow { then_queue, then_id, remaining, succeeded, dead, cancelled, duplicates } = Rows "wait" by ["key"]
+    TaskRow = Rows "task" by ["name"] has ["key"];
+    UniqueKeyRow = Rows "unique_key" by ["queue", "slot"] has ["id", "task", "is_live", "expires"];
+    RetiredId = Rows "retired_id" by ["id"] has ["task", "expires"];
+    ReplyRow = Rows "reply" by ["expires", "request"] has ["reply"];
+    Tombstone = Rows "tombstone" by ["queue", "name"] has ["expires"];
+    Watch = Rows "watch" by ["id"] has ["expires"];
+    StepRow = NumberedRows "step" by ["job", "name"] has ["number", "value"];
+    Versioned = Rows "plugin_state" by ["plugin", "key"] has ["version", "value"];
+    Reservation = Rows "reservation" by ["plugin", "key"] has ["job", "claimed_at", "seniority"];
+    WaitLink = Rows "wait_link" by ["job"] has ["wait", "home"];
+    WaitRow = Rows "wait" by ["key"]
         has ["then_queue", "then_id", "remaining", "succeeded", "dead", "cancelled", "duplicates"];
-    OutboxRow { message } = Rows "outbox_message" by ["address", "number"] has ["message"];
-    DeliveryRow { number } = Rows "delivery" by ["origin", "address"] has ["number"];
-    RateRow { spent_until } = Rows "rate" by ["pool"] has ["spent_until"];
-    HolderRow { key, sequence } = NumberedRows "holder" by ["member", "queue", "pool"] has ["key", "sequence"];
-    MemberRow { expires, status } = Rows "member" by ["id"] has ["expires", "status"];
+    OutboxRow = Rows "outbox_message" by ["address", "number"] has ["message"];
+    DeliveryRow = Rows "delivery" by ["origin", "address"] has ["number"];
+    RateRow = Rows "rate" by ["pool"] has ["spent_until"];
+    HolderRow = NumberedRows "holder" by ["member", "queue", "pool"] has ["key", "sequence"];
+    MemberRow = Rows "member" by ["id"] has ["expires", "status"];
     Report = Columns "member" by ["id"] has ["report"];
-    ChunkRow { written_at, bytes } = Rows "chunk" by ["blob", "number"] has ["written_at", "bytes"];
-    EventsRow { events } = Rows "event_batch" by ["number"] has ["events"];
-    ClusterRow { revision, state } = Columns "shard_state" by ["rowid"] has ["revision", "cluster"];
-    LeaderFence { term, member } = Columns "shard_state" by ["rowid"] has ["fence_term", "fence_member"];
-    ListenerRow { until } = Columns "shard_state" by ["rowid"] has ["listened_until"];
-    OutboxCounter { origin, last_number } = Columns "shard_state" by ["rowid"] has ["origin", "last_message"];
+    ChunkRow = Rows "chunk" by ["blob", "number"] has ["written_at", "bytes"];
+    EventsRow = Rows "event_batch" by ["number"] has ["events"];
+    ClusterRow = Columns "shard_state" by ["rowid"] has ["revision", "cluster"];
+    LeaderFence = Columns "shard_state" by ["rowid"] has ["fence_term", "fence_member"];
+    ListenerRow = Columns "shard_state" by ["rowid"] has ["listened_until"];
+    OutboxCounter = Columns "shard_state" by ["rowid"] has ["origin", "last_message"];
 }
 
 impl<R: Stored> Table<R> for Sql<'_> {
