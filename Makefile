@@ -44,12 +44,12 @@ test-packages: guests
 simulate:
 	scripts/require-tests cargo $(CARGO_FLAGS) test --workspace --bin thallo every_promise_holds -- --nocapture
 
-## Runs three nodes and a Redis through faults, and checks what they did. CHAOS_SEED picks the schedule.
+## Runs three nodes through faults, on Redis and then on PostgreSQL or on CHAOS_STORE alone. CHAOS_SEED picks the schedule.
 chaos: export CHAOS_JOBS ?= 1000000
 chaos: export CHAOS_FAULTS ?= 100
 chaos: target/guests/witness.wasm
 	scripts/test-tools test
-	scripts/require-tests cargo test --release --package thallo --test e2e chaos::no_fault -- --nocapture
+	scripts/require-tests cargo test --release --package thallo --test e2e chaos::no_fault_breaks_a_promise_on_$(CHAOS_STORE) -- --nocapture --test-threads 1
 
 ## Keeps a node busy for SOAK_MINUTES, and checks that its memory, its descriptors and Redis's keys level off.
 soak: export SOAK_MINUTES ?= 20

@@ -6,6 +6,8 @@ macro_rules! on_every_store {
         on_every_store!(@on memory $($case)*);
         on_every_store!(@on sqlite $($case)*);
         on_every_store!(@on redis $($case)*);
+        #[cfg(feature = "postgres")]
+        on_every_store!(@on postgres $($case)*);
     };
     (@on $store:ident $($case:ident)*) => {
         mod $store {$(
@@ -17,9 +19,17 @@ macro_rules! on_every_store {
     };
 }
 
+#[path = "../support/database.rs"]
+mod database;
 mod harness;
+#[path = "../support/pgbouncer.rs"]
+mod pgbouncer;
+#[path = "../support/postgres.rs"]
+mod postgres;
 #[path = "../support/redis.rs"]
 mod redis_server;
+
+use self::redis_server::free_port;
 
 mod amend;
 mod batching;

@@ -278,7 +278,7 @@ fn a_bad_app_table_is_refused_and_its_secret_is_not_shown() {
     }
 }
 
-on_both_stores!(
+on_every_store!(
     each_delivery_is_signed_and_carries_the_jobs_exact_bytes,
     follow_ups_commit_with_the_answer_and_keep_to_the_grant,
     an_application_that_is_down_or_busy_costs_no_attempt_and_keeps_a_groups_order,

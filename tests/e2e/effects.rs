@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
-on_both_stores!(
+on_every_store!(
     only_the_successful_attempt_leaves_effects,
     a_counter_that_two_nodes_fight_over_is_exact,
     a_slow_job_gets_its_turn_at_a_key_that_others_keep_writing,

@@ -10,4 +10,4 @@ fn a_job_runs_in_a_dropped_plugin(store: Store) {
     node.stop();
 }
 
-on_both_stores!(a_job_runs_in_a_dropped_plugin);
+on_every_store!(a_job_runs_in_a_dropped_plugin);

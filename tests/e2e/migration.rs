@@ -11,12 +11,15 @@ use serde_json::{Value, json};
 use crate::cluster::helpers::find;
 use crate::harness::*;
 
-on_both_stores!(
+// The first release had no store on PostgreSQL.
+on_stores!(
+    [sqlite Sqlite, redis Redis]
     every_kind_of_data_is_as_the_earlier_release_showed_it_and_work_goes_on,
     a_node_is_not_ready_and_waits_while_an_earlier_node_holds_a_lease,
     a_large_store_is_whole_although_its_migration_is_killed_again_and_again,
-    store_migrate_creates_a_store_that_is_missing,
 );
+
+on_every_store!(store_migrate_creates_a_store_that_is_missing);
 
 fn site_of_format_1(store: Store, fixture: &str) -> Site {
     let path = |extension| root().join(format!("tests/fixtures/{fixture}.{extension}"));

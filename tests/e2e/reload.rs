@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
-on_both_stores!(partitions_change_and_no_job_fails, grants_and_schedules_change);
+on_every_store!(partitions_change_and_no_job_fails, grants_and_schedules_change);
 
 fn site(store: Store, config: &str) -> (Site, Process) {
     let site = Site::new(store);

@@ -18,6 +18,8 @@ const NOBODY: u32 = 65534;
 /// A server's process, port and folder. Stopped when dropped.
 pub struct Daemon {
     pub port: u16,
+    /// Variables for the server itself.
+    pub env: Vec<(&'static str, String)>,
     process: Option<Child>,
     /// The signal that ends the server and its children, without waiting for clients.
     signal: Signal,
@@ -30,7 +32,7 @@ impl Daemon {
         if geteuid().is_root() {
             std::os::unix::fs::chown(&dir, Some(NOBODY), Some(NOBODY)).expect("root can give a folder away");
         }
-        Self { port: 0, process: None, signal, dir }
+        Self { port: 0, env: Vec::new(), process: None, signal, dir }
     }
 
     pub fn dir(&self) -> &Path {
@@ -65,9 +67,10 @@ impl Daemon {
         loop {
             self.stop();
             if is_first {
-                self.port = super::redis::free_port();
+                self.port = super::free_port();
             }
             let (mut command, log) = (command(self), File::create(&log_path).expect("a log file"));
+            command.envs(self.env.clone());
             let spawned = command.stderr(log.try_clone().expect("a log file")).stdout(log).spawn();
             let process = self.process.insert(spawned.unwrap_or_else(|error| panic_cannot_run(&command, &error)));
             let log = loop {

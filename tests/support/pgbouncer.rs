@@ -25,8 +25,11 @@ impl PgBouncer {
 
     /// `settings` are more lines for the section `[pgbouncer]`.
     pub fn with(server: &PostgresServer, settings: &str) -> Self {
-        let mut pooler =
-            Self { daemon: Daemon::new(Signal::KILL), server_port: server.port(), settings: settings.into() };
+        Self::in_front_of(server.port(), settings)
+    }
+
+    pub fn in_front_of(server_port: u16, settings: &str) -> Self {
+        let mut pooler = Self { daemon: Daemon::new(Signal::KILL), server_port, settings: settings.into() };
         let users = format!("\"thallo\" \"{}\"\n", PostgresServer::PASSWORD);
         fs::write(pooler.daemon.dir().join("users"), users).expect("a file of users");
         pooler.restart();
@@ -66,6 +69,12 @@ impl PgBouncer {
     /// Runs statements as another client of the pooler. Gives a line for each row, with tabs between its values.
     #[track_caller]
     pub fn query(&self, sql: &str) -> String {
-        super::postgres::psql(&self.daemon, &self.url(), sql)
+        self.query_at(&self.url(), sql)
+    }
+
+    /// Like `query`, at any URL.
+    #[track_caller]
+    pub fn query_at(&self, url: &str, sql: &str) -> String {
+        super::postgres::psql(&self.daemon, url, sql)
     }
 }

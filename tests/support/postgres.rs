@@ -3,9 +3,11 @@
 #![allow(dead_code, reason = "each test binary uses a part")]
 
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
-use rustix::process::Signal;
+use rustix::process::{Signal, geteuid};
 
 use super::database::{Daemon, output};
 
@@ -16,12 +18,42 @@ impl PostgresServer {
     pub const PASSWORD: &str = "hunter2";
 
     pub fn start() -> Self {
+        Self::with("fsync = off")
+    }
+
+    /// `settings` are lines for postgresql.conf.
+    pub fn with(settings: &str) -> Self {
+        Self::with_env(settings, Vec::new())
+    }
+
+    /// Starts a server as `with` does, with these variables in its environment.
+    pub fn with_env(settings: &str, env: Vec<(&'static str, String)>) -> Self {
         let mut server = Self(Daemon::new(Signal::QUIT));
-        fs::write(server.0.dir().join("password"), Self::PASSWORD).expect("a password file");
-        let options = "-D data -U thallo --pwfile password --auth scram-sha-256 --encoding UTF8 --no-sync";
-        output(server.0.command(program("initdb")).args(options.split(' ')));
+        server.0.env = env;
+        output(server.0.command("cp").arg("-R").arg(empty_cluster()).arg("data"));
+        server.configure(settings);
         server.restart();
         server
+    }
+
+    /// Starts a copy of `primary` that follows it through `port`, and names itself `standby` there.
+    pub fn standby_of(primary: &Self, port: u16) -> Self {
+        let mut standby = Self(Daemon::new(Signal::QUIT));
+        let options = ["-D", "data", "--checkpoint=fast", "--no-sync", "-d", &primary.url()];
+        output(standby.0.command(program("pg_basebackup")).args(options));
+        output(standby.0.command("touch").arg("data/standby.signal"));
+        let source =
+            format!("host=127.0.0.1 port={port} user=thallo password={} application_name=standby", Self::PASSWORD);
+        standby.configure(&format!("primary_conninfo = '{source}'\nwal_retrieve_retry_interval = 100ms"));
+        standby.restart();
+        standby
+    }
+
+    /// Adds lines to postgresql.conf, from the next restart on.
+    pub fn configure(&self, settings: &str) {
+        let mut file =
+            fs::File::options().append(true).open(self.0.dir().join("data/postgresql.conf")).expect("a file");
+        writeln!(file, "{settings}").expect("a file of settings");
     }
 
     /// Stops the server at once, as a crash would. What was committed is kept.
@@ -31,11 +63,9 @@ impl PostgresServer {
 
     /// Stops the server if it runs, and starts it on the same port and files.
     pub fn restart(&mut self) {
-        self.0.launch("ready to accept connections", |daemon| {
+        self.0.launch("ready to accept", |daemon| {
             let mut command = daemon.command(program("postgres"));
-            command
-                .args(["-D", "data", "-h", "127.0.0.1", "-p", &daemon.port.to_string(), "-F", "-k"])
-                .arg(daemon.dir());
+            command.args(["-D", "data", "-h", "127.0.0.1", "-p", &daemon.port.to_string(), "-k"]).arg(daemon.dir());
             command
         });
     }
@@ -66,6 +96,11 @@ impl PostgresServer {
         output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
     }
 
+    /// The schema and the rows of the database, as SQL.
+    pub fn dump(&self) -> String {
+        output(self.0.command(program("pg_dump")).args(["--no-owner", "--inserts", &self.url()]))
+    }
+
     pub fn port(&self) -> u16 {
         self.0.port
     }
@@ -81,13 +116,36 @@ impl PostgresServer {
     }
 }
 
+/// A data folder for servers to copy, since `initdb` takes many times as long. It is kept for later runs.
+fn empty_cluster() -> &'static Path {
+    static FOLDER: OnceLock<PathBuf> = OnceLock::new();
+    FOLDER.get_or_init(|| {
+        let maker = Daemon::new(Signal::QUIT);
+        let version =
+            output(maker.command(program("initdb")).arg("--version")).replace(|c: char| !c.is_ascii_digit(), "");
+        let folder = std::env::temp_dir().join(format!("thallo-test-postgres-{version}-{}", geteuid().as_raw()));
+        if !folder.join("PG_VERSION").exists() {
+            fs::write(maker.dir().join("password"), PostgresServer::PASSWORD).expect("a password file");
+            let options = "-D data -U thallo --pwfile password --auth scram-sha-256 --encoding UTF8 --no-sync";
+            output(maker.command(program("initdb")).args(options.split(' ')));
+            // This fails only if another test program has been quicker.
+            let _ = fs::rename(maker.dir().join("data"), &folder);
+        }
+        folder
+    })
+}
+
 #[track_caller]
 pub fn psql(daemon: &Daemon, url: &str, sql: &str) -> String {
     output(daemon.command(program("psql")).args(["-XAtq", "-F", "\t", "-c", sql, url]))
 }
 
 /// Finds one of PostgreSQL's programs. Debian keeps them off the PATH, in a folder for each version.
+/// `THALLO_TEST_POSTGRES` names another folder of them.
 fn program(name: &str) -> PathBuf {
+    if let Some(folder) = std::env::var_os("THALLO_TEST_POSTGRES") {
+        return Path::new(&folder).join(name);
+    }
     let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
     let folders = versions.map(|version| version.path().join("bin")).filter(|bin| bin.join("initdb").exists());
     folders.max().unwrap_or_default().join(name)

@@ -7,7 +7,7 @@ use clap::Subcommand;
 use serde_json::json;
 use thallo_core::config::StoreConfig;
 use thallo_core::job::Queue;
-use thallo_core::store::{IfMissing, Store};
+use thallo_core::store::{IfMissing, Store, postgres_ddl};
 use thallo_core::time::Timestamp;
 
 use super::context::Context;
@@ -18,6 +18,12 @@ use crate::daemon::migration;
 pub enum Command {
     /// Create the stores, or upgrade them to this release's format, ahead of the nodes
     Migrate,
+    /// Print the SQL that creates a store in PostgreSQL, for your own migrations. It connects to nothing
+    Schema {
+        /// The schema's name [default: `store.namespace`]
+        #[arg(long)]
+        namespace: Option<String>,
+    },
     /// Let a queue leave its partition's own store. The jobs that it has there are left behind
     Detach { queue: Queue },
 }
@@ -26,6 +32,10 @@ impl Command {
     pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
         match self {
             Self::Migrate => migrate_all(context).await,
+            Self::Schema { namespace } => {
+                let ddl = postgres_ddl(namespace.as_deref().unwrap_or(context.config.store.namespace()))?;
+                Ok(output::print(format_args!("{}", ddl.trim_end()))?)
+            }
             Self::Detach { queue } => detach(context, &queue).await,
         }
     }

@@ -26,7 +26,8 @@ pub(super) async fn wait(shards: &NodeShards, partitions: &Partitions) {
     loop {
         // A `None` stands for work that is left. An outbox message that is written after this check is not missed,
         // since the counts then change before the next round ends.
-        let mut counts = if are_outboxes_empty(shards).await { Vec::new() } else { vec![None] };
+        let is_all_delivered = are_intakes_empty(shards).await && are_outboxes_empty(shards).await;
+        let mut counts = if is_all_delivered { Vec::new() } else { vec![None] };
         for (number, pool) in partitions.pools().iter().enumerate() {
             let last_counts = before.iter().filter_map(|before| before.get(number)).flatten();
             let with_jobs = last_counts.filter(|(_, counts)| counts.unfinished() > 0).map(|(queue, _)| queue.clone());
@@ -46,6 +47,11 @@ pub(super) async fn wait(shards: &NodeShards, partitions: &Partitions) {
         }
         before = counts;
     }
+}
+
+async fn are_intakes_empty(shards: &NodeShards) -> bool {
+    let requests = shards.all().map(|store| shards.router.take_in(store));
+    futures_util::future::try_join_all(requests).await.is_ok_and(|all| all.iter().all(|taken| taken.rows == 0))
 }
 
 async fn are_outboxes_empty(shards: &NodeShards) -> bool {

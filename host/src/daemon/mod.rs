@@ -1,6 +1,7 @@
 //! A node: its wiring, and the order in which it starts and stops.
 
 mod idle;
+mod intake;
 pub mod migration;
 mod node;
 mod partitions;
@@ -119,6 +120,10 @@ pub async fn run(
     );
     for store in shards.all() {
         background_tasks.spawn(relay::run(shards.router.clone(), store.clone(), shutdown.clone()));
+        if store.has_intake() {
+            let intake = intake::run(shards.router.clone(), store.clone(), view.subscribe());
+            background_tasks.spawn(shutdown.clone().run_until_cancelled_owned(intake).map(drop));
+        }
     }
     background_tasks.spawn(registry.watch(shutdown.clone()));
     background_tasks.spawn(node.clone().run(shutdown.clone()));

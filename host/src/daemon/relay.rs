@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use thallo_core::Error;
 use thallo_core::shards::Shards;
 use thallo_core::store::{Notification, ShardAddress, Store};
-use thallo_core::{Error, Result};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -51,7 +51,7 @@ async fn watch_outbox(shards: Arc<Shards>, from: Arc<Store>) {
 async fn deliver_all(shards: Arc<Shards>, from: Arc<Store>, to: ShardAddress) -> ShardAddress {
     let mut has_warned = false;
     loop {
-        match deliver_batch(&shards, &from, &to).await {
+        match shards.relay_batch(&from, &to).await {
             Ok(false) => return to,
             Ok(true) => has_warned = false,
             Err(error) => {
@@ -62,24 +62,4 @@ async fn deliver_all(shards: Arc<Shards>, from: Arc<Store>, to: ShardAddress) ->
             }
         }
     }
-}
-
-/// Delivers the next batch for `to`, and removes it from the outbox. Gives false if there was none.
-async fn deliver_batch(shards: &Arc<Shards>, from: &Arc<Store>, to: &ShardAddress) -> Result<bool> {
-    let batch = from.read_outbox(to).await?;
-    if batch.is_empty() {
-        return Ok(false);
-    }
-    let target = shards.of_or_main(to.0.as_ref()).await?;
-    target.deliver(&batch).await?;
-    // If its queue has moved, a `then` job may still be on its parent's shard or on the main one. So those shards get
-    // the messages that release such jobs too.
-    let releases = batch.releases();
-    for former in [from, &shards.main] {
-        if !releases.is_empty() && !Arc::ptr_eq(former, &target) {
-            former.deliver(&releases).await?;
-        }
-    }
-    from.discard(&batch).await?;
-    Ok(true)
 }

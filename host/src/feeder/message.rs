@@ -54,7 +54,7 @@ pub(super) fn job_of(
     let read = || {
         let (mut request, payload) = match task {
             Some(task) => (JobRequest::new(task.clone()), message.body.clone()),
-            None => (parse(&message.body)?, Default::default()),
+            None => (JobRequest::from_bytes(&message.body).map_err(|invalid| invalid.to_string())?, Default::default()),
         };
         let named = request.queue.get_or_insert_with(|| queue.clone());
         if named != queue {
@@ -73,8 +73,7 @@ pub(super) fn job_of(
         Ok(job) => (fed(job), Vec::new()),
         Err(why) => {
             let (size, parts) = (message.body.len(), message.body.len().div_ceil(MAX_PART_BYTES));
-            // The reason is cut short, since it may quote the message.
-            let why = format!("the message is not a job: {}", &why[..why.floor_char_boundary(1000)]);
+            let why = NewJob::why_malformed("the message", &why);
             let part = |number: usize| {
                 let bytes = message.body.slice((number - 1) * MAX_PART_BYTES..size.min(number * MAX_PART_BYTES));
                 let why =
@@ -86,11 +85,6 @@ pub(super) fn job_of(
         }
     };
     ReadMessage { has_stable_id: message.id.is_some() || job.job.has_chosen_id(), job, further_parts }
-}
-
-fn parse(body: &[u8]) -> Result<JobRequest, String> {
-    let text = str::from_utf8(body).map_err(|error| error.to_string())?;
-    JobRequest::from_json(text.trim_start_matches('\u{feff}')).map_err(|invalid| invalid.to_string())
 }
 
 /// The job id for a message id. It includes the queue, since an exchange may copy one message to several queues.

@@ -2,7 +2,8 @@
 //!
 //! Anything here may change in any release. Programs use `thallo-queue`.
 //!
-//! Each store is a Cargo feature, `redis` and `sqlite`, and so is each source: `amqp`, `disque`, `list` and `outbox`.
+//! Each store is a Cargo feature: `postgres`, `redis` and `sqlite`. So is each source: `amqp`, `disque`, `list` and
+//! `outbox`.
 
 pub mod admin;
 pub mod cluster;

@@ -15,16 +15,42 @@ const SHOWN_PARAMETERS: [&str; 7] = ["db", "dbname", "host", "mode", "port", "so
 const SECRET_WORDS: [&str; 4] = ["pass", "pwd", "secret", "token"];
 /// Further parameters by which a query is told from a password that holds a `?`.
 const COMMON_PARAMETERS: [&str; 6] = ["application_name", "options", "ssl-mode", "sslmode", "user", "username"];
+/// The other parameters that change how PostgreSQL is reached, but for those that start with `ssl` or `keepalives`.
+const LIBPQ_PARAMETERS: [&str; 9] = [
+    "channel_binding",
+    "connect_timeout",
+    "fallback_application_name",
+    "hostaddr",
+    "load_balance_hosts",
+    "passfile",
+    "requiressl",
+    "target_session_attrs",
+    "tcp_user_timeout",
+];
 /// What may stand before a parameter: in a URL, in a JDBC URL, or in libpq's `host=h password=p`.
 const SEPARATORS: [char; 5] = ['?', '&', ';', ' ', '#'];
 
 /// The URL's scheme, hosts and path, and the parameters that name a database. It takes any text.
 pub fn url(url: &str) -> String {
+    let is_plain = |value: &str| value.chars().all(|c| c.is_alphanumeric() || "/._-,%".contains(c));
+    rebuild(url, |name, value| SHOWN_PARAMETERS.contains(&name) && is_plain(value))
+}
+
+/// The URL without its credentials and its secret parameters. Unlike [`url`], it keeps the rest of what it takes to
+/// connect, such as `sslmode`. An unknown parameter is left out, since it may be a piece of a password.
+pub fn without_secrets(url: &str) -> String {
+    let is_known = |name: &str| {
+        let has_known_start = ["ssl", "keepalives"].iter().any(|start| name.starts_with(start));
+        has_known_start || [&SHOWN_PARAMETERS[..], &COMMON_PARAMETERS, &LIBPQ_PARAMETERS].concat().contains(&name)
+    };
+    rebuild(url, |name, _| is_known(name) && (!is_secret(name) || name == "passfile"))
+}
+
+fn rebuild(url: &str, keeps_parameter: impl Fn(&str, &str) -> bool) -> String {
     let Parts { scheme, address, parameters, .. } = Parts::of(url);
     let Some(address) = address else { return format!("{scheme}{MASK}") };
-    let is_plain = |value: &str| value.chars().all(|c| c.is_alphanumeric() || "/._-,%".contains(c));
-    let shown = pairs(parameters).filter(|(name, value)| SHOWN_PARAMETERS.contains(name) && is_plain(value));
-    let query: Vec<_> = shown.map(|(name, value)| format!("{name}={value}")).collect();
+    let kept = pairs(parameters).filter(|(name, value)| keeps_parameter(name, value));
+    let query: Vec<_> = kept.map(|(name, value)| format!("{name}={value}")).collect();
     format!("{scheme}{address}{}{}", if query.is_empty() { "" } else { "?" }, query.join("&"))
 }
 

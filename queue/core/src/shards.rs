@@ -8,12 +8,14 @@ use tokio::time::Instant;
 
 use crate::config::StoreConfig;
 use crate::job::{JobId, Queue};
-use crate::store::{ClusterSnapshot, IfMissing, Store};
+use crate::store::{ClusterSnapshot, IfMissing, ShardAddress, Store, TakenIn};
 use crate::time::Timestamp;
 use crate::{Error, Result};
 
 /// How long a snapshot of the cluster is used.
 const FRESH: Duration = Duration::from_secs(1);
+/// How long a look-up goes on taking in jobs while it has not found its own.
+const LONGEST_INTAKE_SEARCH: Duration = Duration::from_secs(10);
 
 /// Every shard of a cluster. Each is opened when it is first needed.
 pub struct Shards {
@@ -109,7 +111,63 @@ impl Shards {
         Ok(all)
     }
 
+    /// Takes in the oldest rows of the intake of `store`, which is one of the shards.
+    pub async fn take_in(&self, store: &Store) -> Result<TakenIn> {
+        store.take_in(&self.main, self.snapshot()).await
+    }
+
+    /// Delivers the next batch of the outbox of `from`, and removes it from there. Gives false if there was none.
+    pub async fn relay_batch(&self, from: &Arc<Store>, to: &ShardAddress) -> Result<bool> {
+        let batch = from.read_outbox(to).await?;
+        if batch.is_empty() {
+            return Ok(false);
+        }
+        let target = self.of_or_main(to.0.as_ref()).await?;
+        target.deliver(&batch).await?;
+        // If its queue has moved, a `then` job may still be on its parent's shard or on the main one. So those shards get
+        // the messages that release such jobs too.
+        let releases = batch.releases();
+        for former in [from, &self.main] {
+            if !releases.is_empty() && !Arc::ptr_eq(former, &target) {
+                former.deliver(&releases).await?;
+            }
+        }
+        from.discard(&batch).await?;
+        Ok(true)
+    }
+
+    /// Finds a job. One that an application has committed to an intake counts, so a miss takes those in and looks again.
     pub async fn locate(&self, id: &JobId) -> Result<Option<(Arc<Store>, Queue)>> {
+        let (deadline, mut may_be_on_its_way) = (Instant::now() + LONGEST_INTAKE_SEARCH, true);
+        loop {
+            let found = self.locate_stored(id).await?;
+            if found.is_some() || !may_be_on_its_way {
+                return Ok(found);
+            } else if Instant::now() > deadline {
+                return Err(Error::Unavailable(format!("job {id} may be in the intake, which has a long backlog")));
+            }
+            match self.advance_intakes().await? {
+                Some(has_more) => may_be_on_its_way = has_more,
+                None => return Ok(None),
+            }
+        }
+    }
+
+    /// Moves a batch of each intake's jobs to their shards. Says whether more may be left, or gives None if no shard has
+    /// an intake.
+    async fn advance_intakes(&self) -> Result<Option<bool>> {
+        let (all, mut has_more) = (self.all().await?, None);
+        for store in all.iter().filter(|store| store.has_intake()) {
+            let has_more = has_more.get_or_insert(false);
+            *has_more |= self.take_in(store).await?.has_more;
+            for address in if all.len() > 1 { store.outbox_addresses().await? } else { Vec::new() } {
+                *has_more |= self.relay_batch(store, &address).await?;
+            }
+        }
+        Ok(has_more)
+    }
+
+    async fn locate_stored(&self, id: &JobId) -> Result<Option<(Arc<Store>, Queue)>> {
         // A job of the main shard is found even while another shard is down.
         if let Some(queue) = self.main.locate(id).await? {
             return Ok(Some((self.main.clone(), queue)));
@@ -132,7 +190,7 @@ impl Shards {
         let known = self.known.iter().find(|known| known.same_shard(route));
         let config = known.cloned().map_or_else(|| route.with_credentials_of(&self.config), Ok)?;
         let store = Store::open(&config, self.if_missing).await.map_err(|error| match error {
-            Error::Refused(why) if known.is_none() => {
+            Error::Refused(why) | Error::Config(why) if known.is_none() => {
                 Error::Refused(format!("{why}; give this program the partition's `store` table"))
             }
             other => other,

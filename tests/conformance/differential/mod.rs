@@ -1,7 +1,7 @@
 //! Every store gives the same replies to the same random requests, and ends in the same state.
 //!
 //! A seed makes a trace: requests, with the replies of the state machine in memory. The trace is then replayed on
-//! SQLite and on Redis. All stores go by one clock that the test moves, so even times and rates are compared exactly.
+//! SQLite, PostgreSQL and Redis. All stores go by one clock that the test moves, so even times and rates are compared exactly.
 
 mod faults;
 mod generator;
@@ -52,6 +52,20 @@ async fn first_difference(cluster: Cluster, seed: u64) -> Option<String> {
 async fn sqlite_answers_as_the_machine_in_memory_does() {
     for seed in 0..seeds() {
         if let Some(difference) = first_difference(Cluster::sqlite().await, seed).await {
+            panic!("{difference}");
+        }
+    }
+}
+
+/// Every fourth trace goes through a pooler, where statements are planned anew each time.
+#[cfg(feature = "postgres")]
+#[tokio::test]
+async fn postgres_answers_as_the_machine_in_memory_does() {
+    let server = crate::postgres::PostgresServer::start();
+    let pooler = crate::pgbouncer::PgBouncer::start(&server);
+    for seed in 0..seeds() {
+        let url = if seed % 4 == 3 { pooler.url() } else { server.url() };
+        if let Some(difference) = first_difference(Cluster::postgres(&server, &url).await, seed).await {
             panic!("{difference}");
         }
     }

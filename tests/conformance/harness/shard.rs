@@ -14,6 +14,8 @@ use thallo_core::store::{Amendment, Enqueue, IfMissing, MAX_REQUEST_JOBS, Retent
 use thallo_core::time::Timestamp;
 
 use super::{DELETE, Node, eventually, ids, job, json, name};
+#[cfg(feature = "postgres")]
+use crate::postgres::PostgresServer;
 use crate::redis_server::RedisServer;
 
 /// Its helpers act on one queue; it derefs to the store for the rest.
@@ -51,6 +53,13 @@ impl Shard {
 
     pub async fn redis() -> Self {
         let server = RedisServer::start(&[]);
+        let shard = Self::at(&server.url()).await;
+        Self { _home: Some(Arc::new(server)), ..shard }
+    }
+
+    #[cfg(feature = "postgres")]
+    pub async fn postgres() -> Self {
+        let server = PostgresServer::start();
         let shard = Self::at(&server.url()).await;
         Self { _home: Some(Arc::new(server)), ..shard }
     }

@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use super::pooler::PooledOutbox;
-use super::replication::Replication;
 use super::schedule::{Fault, Kind};
+use super::store::ReplicatedStore;
 use crate::harness::{Flow, Process, Proxy, SHORT_LEASE, Signal, Site, WAIT_TIMEOUT, guest};
 
 pub const NODES: usize = 3;
@@ -20,9 +20,9 @@ const GRANTS: &str = r#"
 dirs = [{ host = "journal", guest = "/journal", write = true }]
 "#;
 
-pub struct Cluster {
+pub struct Cluster<S> {
     nodes: [Node; NODES],
-    pub redis: Replication,
+    pub store: S,
     pub outbox: PooledOutbox,
     /// The proxy through which the producer and the checker reach the current primary.
     proxy: Proxy,
@@ -36,18 +36,25 @@ struct Node {
     /// The node's earlier process, which has been sent SIGTERM and may still be draining.
     stopping: Option<Process>,
     proxy: Proxy,
+    /// Whether its proxy leads to the pooler, and not to the primary.
+    is_pooled: bool,
 }
 
-impl Cluster {
+impl<S: ReplicatedStore> Cluster<S> {
     pub fn new() -> Self {
-        let redis = Replication::start();
-        let nodes = [(); NODES].map(|()| Node { process: None, stopping: None, proxy: Proxy::to(redis.port()) });
-        let proxy = Proxy::to(redis.port());
-        let site = Site::at(&format!("redis://127.0.0.1:{}", proxy.port()));
-        let mut cluster = Self { nodes, redis, outbox: PooledOutbox::start(), proxy, site, plugin_version: 0 };
+        let store = S::start();
+        let proxy = Proxy::to(store.port());
+        let outbox = S::outbox(proxy.port());
+        let nodes = std::array::from_fn(|index| {
+            let pooler = outbox.store_port().filter(|_| index == 0);
+            let proxy = Proxy::to(pooler.unwrap_or(store.port()));
+            Node { process: None, stopping: None, proxy, is_pooled: pooler.is_some() }
+        });
+        let site = Site::at(&S::url(proxy.port()));
+        let mut cluster = Self { nodes, store, outbox, proxy, site, plugin_version: 0 };
         let partitions = format!("[partition.everyone]{PARTITION}[partition.leader]\nrun_on = \"leader\"{PARTITION}");
         cluster.site.configure(
-            &["min_replicas = 1\n", SHORT_LEASE, &partitions, &cluster.outbox.partition(), PARTITION, GRANTS].concat(),
+            &[S::SETTINGS, SHORT_LEASE, &partitions, &cluster.outbox.partition(), PARTITION, GRANTS].concat(),
         );
         cluster.reload();
         cluster
@@ -67,9 +74,10 @@ impl Cluster {
             Kind::Freeze => node.process.as_ref().unwrap().signal(Signal::STOP),
             Kind::Stop => node.stopping.insert(node.process.take().unwrap()).signal(Signal::TERM),
             Kind::Network(flow) => node.proxy.set(flow),
-            Kind::RedisRestart => self.redis.primary.kill(),
-            Kind::Promotion => self.redis.cut_off_primary(),
-            Kind::PoolerRestart => self.outbox.kill_pooler(),
+            Kind::StoreRestart => self.store.kill_primary(),
+            Kind::KilledConnections => self.store.kill_connections(),
+            Kind::Promotion => self.store.cut_off_primary(),
+            Kind::PoolerRestart => self.outbox.pooler().stop(),
             Kind::Reload => self.reload(),
         }
     }
@@ -80,11 +88,13 @@ impl Cluster {
             Kind::Kill | Kind::Stop => _ = self.start(fault.node),
             Kind::Freeze => node.process.as_ref().unwrap().signal(Signal::CONT),
             Kind::Network(_) => node.proxy.set(Flow::Open),
-            Kind::RedisRestart => self.redis.restart_primary(),
-            Kind::Promotion => self.redis.promote(|port| {
-                self.nodes.iter().map(|node| &node.proxy).chain([&self.proxy]).for_each(|proxy| proxy.retarget(port));
+            Kind::StoreRestart => self.store.restart_primary(),
+            Kind::KilledConnections => self.store.kill_connections(),
+            Kind::Promotion => self.store.promote(|port| {
+                let direct = self.nodes.iter().filter(|node| !node.is_pooled);
+                direct.map(|node| &node.proxy).chain([&self.proxy]).for_each(|proxy| proxy.retarget(port));
             }),
-            Kind::PoolerRestart => self.outbox.restart_pooler(),
+            Kind::PoolerRestart => self.outbox.pooler().restart(),
             Kind::Reload => {}
         }
     }
@@ -124,7 +134,7 @@ impl Cluster {
 
     fn start(&mut self, index: usize) -> &mut Process {
         let node = &mut self.nodes[index];
-        let (name, store) = (format!("n{index}"), format!("redis://127.0.0.1:{}", node.proxy.port()));
+        let (name, store) = (format!("n{index}"), S::url(node.proxy.port()));
         node.process.insert(self.site.start(&["run", "--name", &name, "--store", &store]))
     }
 

@@ -1,5 +1,5 @@
 //! What happened in a chaos run, according to records that the nodes do not keep themselves: the producer's, the
-//! guests' journals and Redis's append-only files.
+//! guests' journals and the log of the store's writes.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
@@ -7,11 +7,12 @@ use std::{fmt, fs};
 
 use serde::Deserialize;
 
-use super::cluster::Cluster;
 use super::script::{RunResult, Script};
+use super::store::ReplicatedStore;
 use super::workload::PlannedJob;
+use crate::harness::Site;
 
-/// Microseconds since 1970. Guests and Redis read the same clock.
+/// Microseconds since 1970. Guests and the store read the same clock.
 pub type Time = u64;
 
 #[derive(Default)]
@@ -24,23 +25,23 @@ pub struct History {
     pub stored: Vec<StoredJob>,
     /// What `state list` shows in the end.
     pub counters: BTreeMap<String, u64>,
-    leases_ended: usize,
-    /// How many of Redis's writes have been read.
-    writes: u64,
+    pub leases_ended: usize,
+    /// How many of the store's writes have been read.
+    pub writes: u64,
 }
 
 #[derive(Default)]
 pub struct Trace {
     pub runs: Vec<Run>,
-    /// When Redis gave the job to a node, rounded down to a millisecond.
+    /// When the store gave the job to a node, rounded down to a millisecond.
     pub claims: Vec<Time>,
-    /// How many times Redis recorded the job's end.
+    /// How many times the store recorded the job's end.
     pub ends: usize,
     /// The numbers of the writes that stored the job and that ended it.
     pub life: Range<u64>,
-    /// How many times a node told Redis that the job was about to start.
+    /// How many times a node told the store that the job was about to start.
     pub recorded_starts: usize,
-    /// The counts that Redis last recorded for the job.
+    /// The counts that the store last recorded for the job.
     pub crashes: usize,
     pub conflicts: usize,
 }
@@ -87,7 +88,7 @@ impl StoredJob {
 }
 
 impl History {
-    pub fn read(Cluster { site, redis, .. }: &Cluster, planned_jobs: Vec<PlannedJob>) -> Self {
+    pub fn read(site: &Site, store: &impl ReplicatedStore, planned_jobs: Vec<PlannedJob>) -> Self {
         let listed = site.ok(&["job", "list", "--limit", "1000000000", "--json"]);
         let stored = listed.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
         let counters = site.json(&["state", "list", "witness"]).into_iter();
@@ -97,7 +98,7 @@ impl History {
             let text = fs::read_to_string(journal.unwrap().path()).unwrap();
             text.lines().for_each(|line| history.add_journal_line(line));
         }
-        redis.replay(|command| history.add_write(command));
+        store.read_writes(&mut history);
         history
     }
 
@@ -116,39 +117,6 @@ impl History {
 
     fn duplicates(&self) -> usize {
         self.planned_jobs.iter().filter(|planned| !self.traces.contains_key(&planned.script.name)).count()
-    }
-
-    /// Records one command of an append-only file, which holds the writes that each Lua script made. A new job sets a
-    /// field of `index`, and a claim one of `claimed`. lua/lib/ends.lua describes the values of `statuses`.
-    fn add_write(&mut self, command: &[Vec<u8>]) {
-        let [verb, key, fields @ ..] = command else { return };
-        let text = |bytes| str::from_utf8(bytes).unwrap();
-        let kind = text(key).split(':').nth(1);
-        self.writes += 1;
-        if verb.eq_ignore_ascii_case(b"SADD") && kind == Some("started") {
-            self.traces.entry(text(&fields[0]).into()).or_default().recorded_starts += 1;
-        }
-        for pair in fields.chunks(2).filter(|_| verb.eq_ignore_ascii_case(b"HSET")) {
-            let (id, value) = (&pair[0], &pair[1]);
-            match kind {
-                Some("index") => self.traces.entry(text(id).into()).or_default().life = self.writes..u64::MAX,
-                Some("claimed") => {
-                    let millis: Time = text(value).rsplit('\n').next().unwrap().parse().unwrap();
-                    self.traces.entry(text(id).into()).or_default().claims.push(millis * 1000);
-                }
-                Some("statuses") => {
-                    let trace = self.traces.entry(text(id).into()).or_default();
-                    if let Some(&[crashes, conflicts]) = value.get(13..15) {
-                        (trace.crashes, trace.conflicts) = (crashes.into(), conflicts.into());
-                    }
-                    if b"sdc".contains(&value[0]) {
-                        (trace.ends, trace.life.end) = (trace.ends + 1, self.writes);
-                    }
-                }
-                Some("member_leases") if value == b"revoked" => self.leases_ended += 1,
-                _ => {}
-            }
-        }
     }
 }
 

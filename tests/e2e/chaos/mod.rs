@@ -1,4 +1,4 @@
-//! Runs three real nodes and a persistent Redis with a replica under a seeded schedule of faults, and then checks what
+//! Runs three real nodes and a store with a replica under a seeded schedule of faults, and then checks what
 //! they did.
 
 mod check;
@@ -6,10 +6,12 @@ mod cluster;
 mod history;
 mod planted;
 mod pooler;
-mod replication;
+mod postgres;
+mod redis;
 mod schedule;
 #[path = "../../guests/witness/src/script.rs"]
 mod script;
+mod store;
 mod workload;
 
 use std::sync::mpsc;
@@ -19,6 +21,7 @@ use fastrand::Rng;
 
 use self::cluster::Cluster;
 use self::history::History;
+use self::store::ReplicatedStore;
 
 /// Faults begin and end, and jobs are sent, at this pace.
 const TICK: Duration = Duration::from_millis(100);
@@ -28,20 +31,29 @@ fn setting(name: &str, default: usize) -> usize {
 }
 
 #[test]
-fn no_fault_breaks_a_promise() {
-    let (seed, jobs, faults) = (setting("CHAOS_SEED", 1), setting("CHAOS_JOBS", 3000), setting("CHAOS_FAULTS", 10));
+fn no_fault_breaks_a_promise_on_redis() {
+    run::<redis::Replication>();
+}
+
+#[test]
+fn no_fault_breaks_a_promise_on_postgres() {
+    run::<postgres::Standby>();
+}
+
+fn run<S: ReplicatedStore>() {
+    let (seed, jobs, faults) = (setting("CHAOS_SEED", 1), setting("CHAOS_JOBS", 3000), setting("CHAOS_FAULTS", 11));
     println!("CHAOS_SEED={seed} CHAOS_JOBS={jobs} CHAOS_FAULTS={faults}");
     let rng = &mut Rng::with_seed(seed as u64);
     let schedule = schedule::generate(rng, faults);
     let ticks = schedule.iter().map(|fault| fault.ends + 1).max().unwrap_or(1);
     let planned_jobs = workload::generate(rng, jobs, ticks);
 
-    let mut cluster = Cluster::new();
+    let mut cluster = Cluster::<S>::new();
     cluster.start_nodes();
     let mut keeps_up = true;
     let (began, url, outbox) = (Instant::now(), cluster.site.url.clone(), cluster.outbox.config());
     std::thread::scope(|scope| {
-        // The producer has a thread of its own, since it waits while Redis or the pooler is down.
+        // The producer has a thread of its own, since it waits while the store or the pooler is down.
         let (batches, to_send) = mpsc::channel();
         scope.spawn(|| workload::send(&url, outbox, to_send));
         for tick in 0..ticks {
@@ -63,7 +75,7 @@ fn no_fault_breaks_a_promise() {
     cluster.kill_nodes();
     let took = began.elapsed();
 
-    let history = History::read(&cluster, planned_jobs);
+    let history = History::read(&cluster.site, &cluster.store, planned_jobs);
     println!("{}\n{history}\n{took:.0?} until the last job ended", schedule::summary(&schedule));
     let violations = check::all(&history);
     println!("{} violations", violations.len());

@@ -6,6 +6,7 @@ use serde_json::json;
 use super::check::{self, Kind};
 use super::cluster::Cluster;
 use super::history::History;
+use super::redis::Replication;
 use super::script::Script;
 use super::workload::{PlannedJob, send};
 
@@ -21,7 +22,7 @@ fn the_checker_catches_a_planted_fault_of_each_kind() {
         (lasting("exclusive", 1500), lasting("intruder", 1500), lasting("parent", 1));
     parent.script.children = 3;
     let (holder, rival, blamed) = (lasting("holder", 1), lasting("rival", 1), lasting("blamed", 1));
-    let cluster = Cluster::new();
+    let cluster = Cluster::<Replication>::new();
     let site = &cluster.site;
 
     // The store gets the group's jobs in the wrong order, and is not told that one job is exclusive, or that two
@@ -37,7 +38,7 @@ fn the_checker_catches_a_planted_fault_of_each_kind() {
     site.enqueue(json!({"task": "witness", "queue": "everyone", "payload": parent.script.follow_ups().next()}));
     // One job is given three crashes and nine conflicts before it has ever been claimed.
     send(&site.url, cluster.outbox.config(), [std::slice::from_ref(&blamed)]);
-    let (redis, status) = (&cluster.redis.primary, format!("-{}\u{3}\u{9}", "\0".repeat(12)));
+    let (redis, status) = (&cluster.store.primary, format!("-{}\u{3}\u{9}", "\0".repeat(12)));
     let number: u64 =
         redis.query::<String>(&["HGET", "{thallo}:index", "blamed"]).lines().next().unwrap().parse().unwrap();
     redis.query::<()>(&["HSET", &format!("{{thallo}}:statuses:{}", number / 256), "blamed", &status]);
@@ -54,7 +55,7 @@ fn the_checker_catches_a_planted_fault_of_each_kind() {
         blamed,
     ];
     planned_jobs.extend([holder, rival].map(|planned| PlannedJob { unique: Some("k".into()), ..planned }));
-    let violations = check::all(&History::read(&cluster, planned_jobs));
+    let violations = check::all(&History::read(site, &cluster.store, planned_jobs));
     let mut caught: Vec<_> = violations.iter().map(|violation| (violation.kind, &*violation.subject)).collect();
     caught.dedup();
     // The duplicate may also make the `then` job look early.

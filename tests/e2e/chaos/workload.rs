@@ -79,7 +79,7 @@ pub fn generate(rng: &mut Rng, jobs: usize, ticks: usize) -> Vec<PlannedJob> {
 pub fn send<'a>(url: &str, outbox: SourceConfig, batches: impl IntoIterator<Item = &'a [PlannedJob]>) {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let mut store = StoreConfig::from(url);
-    store.min_replicas = Some(1);
+    store.min_replicas = (!store.is_postgres()).then_some(1);
     let client = runtime.block_on(Client::connect(store)).unwrap();
     let outbox = Publisher::new(outbox).unwrap();
     for batch in batches {

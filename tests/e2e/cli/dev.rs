@@ -61,7 +61,7 @@ fn with_json_it_prints_an_object_for_each_line_of_a_log_and_each_end(store: Stor
     assert_eq!(end(&missing)["event"], "parked");
 }
 
-on_both_stores!(with_json_it_prints_an_object_for_each_line_of_a_log_and_each_end);
+on_every_store!(with_json_it_prints_an_object_for_each_line_of_a_log_and_each_end);
 
 #[test]
 fn a_folder_that_is_no_project_or_a_second_one_of_the_same_name_is_refused() {

@@ -33,7 +33,7 @@ fn each_flag_reaches_the_handler_and_a_known_id_changes_nothing(store: Store) {
     assert_eq!(json!(seen), json!(["j", "probe.info", "mail", "g", 7, {"k": "a=b"}]));
 }
 
-on_both_stores!(
+on_every_store!(
     the_exit_status_of_a_wait_tells_how_it_ended,
     each_flag_reaches_the_handler_and_a_known_id_changes_nothing
 );

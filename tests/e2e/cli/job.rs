@@ -90,7 +90,7 @@ fn cancelling_a_running_job_frees_its_slot(store: Store) {
     site.await_state(&ids[1], "succeeded");
 }
 
-on_both_stores!(
+on_every_store!(
     filters_select_jobs,
     bulk_actions_change_exactly_the_jobs_that_a_dry_run_names,
     a_bulk_action_reaches_thousands_of_jobs_once_each,

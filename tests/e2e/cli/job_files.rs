@@ -43,7 +43,7 @@ fn a_bad_line_is_named_and_nothing_is_stored(store: Store) {
     assert_eq!(site.count("ready"), 1);
 }
 
-on_both_stores!(a_bad_line_is_named_and_nothing_is_stored);
+on_every_store!(a_bad_line_is_named_and_nothing_is_stored);
 
 #[test]
 fn a_line_with_no_end_is_refused() {

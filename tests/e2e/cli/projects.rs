@@ -19,7 +19,7 @@ fn a_command_in_a_subfolder_uses_the_projects_store(store: Store) {
     assert_eq!(site.count("ready"), 1);
 }
 
-on_both_stores!(a_command_in_a_subfolder_uses_the_projects_store);
+on_every_store!(a_command_in_a_subfolder_uses_the_projects_store);
 
 #[test]
 fn a_project_with_no_configuration_is_found_by_its_store() {

@@ -68,7 +68,7 @@ fn barriers_rates_and_retries_do_not_wait_for_the_clock_to_catch_up(store: Store
     site.await_state(&waiting, "succeeded");
 }
 
-on_both_stores!(
+on_every_store!(
     a_dead_node_loses_its_jobs_and_the_lead_and_a_live_one_keeps_them,
     barriers_rates_and_retries_do_not_wait_for_the_clock_to_catch_up,
 );

@@ -138,7 +138,7 @@ fn a_node_reports_its_version_plugins_memory_and_pools(store: Store) {
     assert!(busy.unwrap().duration_since(stuck.unwrap()).as_millis() >= 400, "{node}");
 }
 
-on_both_stores!(
+on_every_store!(
     a_paused_queue_starts_nothing_until_it_is_resumed,
     scale_sets_each_nodes_concurrency_until_it_is_reset,
     assign_moves_queues_between_partitions_until_it_is_reset,

@@ -127,7 +127,7 @@ fn a_schedule_is_remembered_while_its_node_is_away_and_forgotten_once_that_lacks
     assert_eq!(site.json(&["schedule", "list"]), Vec::<Value>::new());
 }
 
-on_both_stores!(
+on_every_store!(
     one_node_runs_what_the_leader_lacks_and_another_takes_over_when_it_dies,
     a_holder_finishes_its_jobs_before_a_leader_that_has_the_duty_takes_it,
     a_holder_keeps_its_duty_through_an_election_and_hands_it_on_when_it_drains,

@@ -76,7 +76,7 @@ fn other_partitions_run_on_a_standby(store: Store) {
     assert_eq!(served_by(&site, "default"), site.status()["leader"]);
 }
 
-on_both_stores!(
+on_every_store!(
     a_standby_takes_over_from_a_killed_leader_which_rejoins_as_a_standby,
     a_stopping_leader_finishes_its_jobs_and_then_hands_over,
     a_preferred_node_wins_a_vacant_seat_and_unseats_nobody,

@@ -97,7 +97,7 @@ fn no_event_is_stored_until_somebody_listens(store: Store) {
     site.enqueue_all(vec![pace(1, 0); 200]);
     site.await_count("succeeded", 200);
     let url =
-        if site.redis.is_some() { site.url.clone() } else { format!("sqlite:{}", site.path("thallo.db").display()) };
+        if site.is_embedded() { format!("sqlite:{}", site.path("thallo.db").display()) } else { site.url.clone() };
     let stored = tokio::runtime::Runtime::new().unwrap().block_on(async {
         thallo_core::store::Store::open(&url.as_str().into(), IfMissing::Fail)
             .await
@@ -114,7 +114,7 @@ fn no_event_is_stored_until_somebody_listens(store: Store) {
     });
 }
 
-on_both_stores!(
+on_every_store!(
     a_jobs_life_is_told_and_filters_select_from_it,
     changes_to_nodes_the_leader_plugins_barriers_and_controls_are_told,
     no_event_is_stored_until_somebody_listens,

@@ -152,7 +152,7 @@ fn a_barrier_dies_with_its_node_and_its_job_runs_alone_elsewhere(store: Store) {
     site.await_state(&barred, "succeeded");
 }
 
-on_both_stores!(
+on_every_store!(
     a_hundred_exclusive_jobs_overlap_nothing_on_three_busy_nodes,
     a_partitions_exclusive_job_stills_that_partition_alone,
     a_barrier_drops_after_exclusive_wait_and_its_job_tries_again,

@@ -15,7 +15,7 @@ fn lock(site: &Site) -> Option<rusqlite::Connection> {
 /// Stops a node with SIGSTOP. On SQLite the test holds the write lock meanwhile, because a process that is stopped in
 /// the middle of a write would lock every other one out.
 fn freeze(site: &Site, node: &Process) {
-    let _lock = site.redis.is_none().then(|| eventually("the store is free", || lock(site)));
+    let _lock = site.is_embedded().then(|| eventually("the store is free", || lock(site)));
     node.signal(Signal::STOP);
     let pid = rustix::process::Pid::from_raw(node.pid() as i32);
     rustix::process::waitpid(pid, rustix::process::WaitOptions::UNTRACED).unwrap();
@@ -23,6 +23,15 @@ fn freeze(site: &Site, node: &Process) {
 
 /// Blocks all writes to the store while `meanwhile` runs.
 fn outage(site: &Site, meanwhile: impl FnOnce()) {
+    if let Some(server) = &site.postgres {
+        let refuse_writes = |value| {
+            server.query(&format!("ALTER SYSTEM SET default_transaction_read_only = {value}"));
+            server.query("SELECT pg_reload_conf()");
+        };
+        refuse_writes("on");
+        meanwhile();
+        return refuse_writes("off");
+    }
     let Some(redis) = &site.redis else {
         let _lock = eventually("the store is free", || lock(site));
         return meanwhile();
@@ -103,7 +112,7 @@ fn a_job_that_kills_its_nodes_ends_dead_and_its_neighbours_succeed(store: Store)
     }
 }
 
-on_both_stores!(
+on_every_store!(
     a_node_that_wakes_past_its_lease_neither_calls_the_host_nor_settles,
     an_outage_pauses_a_job_and_counts_toward_no_timeout,
     no_node_takes_anothers_jobs_after_an_outage_longer_than_the_lease,

@@ -11,7 +11,7 @@ const ROUNDS: u32 = 10;
 #[test]
 #[ignore = "a measurement that takes six minutes"]
 fn measure() {
-    for store in [Store::Sqlite, Store::Redis] {
+    for store in Store::ALL {
         report(store, "SIGKILL", |round| takeover(store, Signal::KILL, round));
         report(store, "SIGTERM", |round| takeover(store, Signal::TERM, round));
         let site = site(store, "");

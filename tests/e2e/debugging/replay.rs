@@ -161,7 +161,7 @@ fn a_pushed_version_is_pulled_and_replayed_on_another_machine(store: Store) {
     assert_fails(&site.run(&["plugin", "pull", "probe"]), 1, "no pushed version of probe");
 }
 
-on_both_stores!(
+on_every_store!(
     a_recording_replays_from_the_store_or_a_file_holds_no_secret_and_goes_with_its_job,
     with_no_recording_a_replay_has_steps_and_state_and_reaches_nothing_unless_live,
     a_pushed_version_is_pulled_and_replayed_on_another_machine,

@@ -28,7 +28,7 @@ fn any_node_shows_where_a_job_of_another_is(store: Store) {
     assert_fails(&site.run(&["job", "stack", "later"]), 1, "not running");
 }
 
-on_both_stores!(any_node_shows_where_a_job_of_another_is);
+on_every_store!(any_node_shows_where_a_job_of_another_is);
 
 /// Gives the guest `probe-unknown` with `edit` applied to each custom section whose name starts with one of `names`.
 fn edited(names: &[&str], edit: impl Fn(&mut [u8], std::ops::Range<usize>)) -> Vec<u8> {

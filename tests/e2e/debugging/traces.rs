@@ -83,7 +83,7 @@ fn one_trace_has_the_enqueue_the_attempt_its_steps_its_calls_and_its_follow_ups(
     assert_eq!((&*export.path, export.header("x-key")), ("/v1/traces", Some("abc")));
 }
 
-on_both_stores!(one_trace_has_the_enqueue_the_attempt_its_steps_its_calls_and_its_follow_ups);
+on_every_store!(one_trace_has_the_enqueue_the_attempt_its_steps_its_calls_and_its_follow_ups);
 
 #[test]
 fn the_standard_variables_alone_export_protobuf_from_the_command_line_too() {

@@ -35,4 +35,4 @@ fn each_attempt_records_its_time_and_memory_in_the_job_and_the_metrics(store: St
     assert_eq!(metric("peak_memory_bytes", "probe.allocate"), number(grown, "peak_memory_bytes") as f64);
 }
 
-on_both_stores!(each_attempt_records_its_time_and_memory_in_the_job_and_the_metrics);
+on_every_store!(each_attempt_records_its_time_and_memory_in_the_job_and_the_metrics);

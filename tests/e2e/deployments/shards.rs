@@ -13,9 +13,13 @@ fn producer_for(site: &Site) -> Site {
     Site::at(&site.url.replace("sqlite:", &format!("sqlite:{}", site.path("").display())))
 }
 
+fn default_namespace(store: Store) -> &'static str {
+    if store == Store::Postgres { "thallo" } else { "thallo.bulk" }
+}
+
 fn producers_and_operators_find_it_unaided(store: Store) {
-    let own = RedisServer::start(&[]);
-    let url = if store == Store::Redis { own.url() } else { "sqlite:bulk.db".into() };
+    let own = Site::new(store);
+    let url = own.url.replace("thallo.db", "bulk.db");
     let site = site(store, &bulk_at(&url));
     let early = site.enqueue(with(pace(1, 0), "queue", "bulk"));
     let node = site.node("a");
@@ -30,12 +34,12 @@ fn producers_and_operators_find_it_unaided(store: Store) {
     producer.ok(&["job", "cancel", &long]);
     producer.await_state(&exclusive_id, "succeeded");
 
-    site.write("own.toml", format!("[store]\nurl = {url:?}\nnamespace = \"thallo.bulk\""));
+    site.write("own.toml", format!("[store]\nurl = {url:?}\nnamespace = {:?}", default_namespace(store)));
     let kept: Vec<_> = site.jobs(&["--config", "own.toml"]).iter().map(|job| job["id"].clone()).collect();
     assert_eq!(kept, [long]);
 }
 
-on_both_stores!(producers_and_operators_find_it_unaided);
+on_every_store!(producers_and_operators_find_it_unaided);
 
 #[test]
 fn its_outage_holds_up_no_other_partition_and_a_lost_nodes_jobs_return_there() {

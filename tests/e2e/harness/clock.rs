@@ -1,10 +1,11 @@
 //! A wall clock that a test can set, through faketime.
 
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::{RedisServer, Site, Store};
+use super::{PostgresServer, RedisServer, Site, Store};
 
 /// A wall clock that the test sets, for the programs that get its variables.
 pub struct Clock(TempDir);
@@ -12,6 +13,8 @@ pub struct Clock(TempDir);
 impl Clock {
     pub fn new() -> Self {
         let clock = Self(TempDir::new().unwrap());
+        // PostgreSQL may run as another user.
+        std::fs::set_permissions(&clock.0, std::fs::Permissions::from_mode(0o755)).unwrap();
         clock.set(0);
         clock
     }
@@ -34,11 +37,12 @@ impl Clock {
     }
 
     /// Makes a site whose store follows this clock. SQLite reads the clock of the program that opens it, so there every
-    /// command gets the fake clock. With Redis only the server gets it, and commands keep the true time.
+    /// command gets the fake clock. Elsewhere only the server gets it, and commands keep the true time.
     pub fn site(&self, store: Store) -> Site {
         let mut site = match store {
             Store::Sqlite => Site::new(store),
             Store::Redis => Site::on(RedisServer::start_with_env(self.variables())),
+            Store::Postgres => Site::on_postgres(PostgresServer::with_env("fsync = off", self.variables())),
         };
         site.env.extend(self.variables().into_iter().filter(|_| store == Store::Sqlite));
         site

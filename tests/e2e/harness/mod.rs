@@ -57,21 +57,26 @@ pub use self::web::{WebReply, WebRequest, WebServer};
 /// The deadline of each wait. Only a failing test reaches it, so it is long enough for a busy machine.
 pub const WAIT_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// Makes the tests `NAME::sqlite` and `NAME::redis` of each `fn NAME(store: Store)`.
-macro_rules! on_both_stores {
-    ($($name:ident),* $(,)?) => {$(
-        mod $name {
-            #[test]
-            fn sqlite() {
-                super::$name($crate::harness::Store::Sqlite);
-            }
+/// Makes the tests `NAME::sqlite`, `NAME::redis` and `NAME::postgres` of each `fn NAME(store: Store)`.
+macro_rules! on_every_store {
+    ($($name:ident),* $(,)?) => {
+        on_stores!([sqlite Sqlite, redis Redis, postgres Postgres] $($name),*);
+    };
+}
 
+/// Like `on_every_store!`, for the stores in the list. Each has the name of its test and its variant of `Store`.
+macro_rules! on_stores {
+    (@one $name:ident [$($test:ident $store:ident),*]) => {
+        mod $name {$(
             #[test]
-            fn redis() {
-                super::$name($crate::harness::Store::Redis);
+            fn $test() {
+                super::$name($crate::harness::Store::$store);
             }
-        }
-    )*};
+        )*}
+    };
+    ($stores:tt $($name:ident),* $(,)?) => {
+        $(on_stores!(@one $name $stores);)*
+    };
 }
 
 /// Polls `look` until it returns a value. Fails the test, naming `what`, after `WAIT_TIMEOUT`.

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
 
-use super::{Process, ProcessOutput, RedisServer, eventually, guest, until};
+use super::{PostgresServer, Process, ProcessOutput, RedisServer, eventually, guest, until};
 
 /// A `[node]` table for tests that wait for a lease to run out.
 pub const SHORT_LEASE: &str = "[node]\nheartbeat = \"200ms\"\nlease = \"1500ms\"\n";
@@ -17,11 +17,17 @@ pub const SHORT_LEASE: &str = "[node]\nheartbeat = \"200ms\"\nlease = \"1500ms\"
 pub enum Store {
     Sqlite,
     Redis,
+    Postgres,
+}
+
+impl Store {
+    pub const ALL: [Self; 3] = [Self::Sqlite, Self::Redis, Self::Postgres];
 }
 
 pub struct Site {
     /// The store's server, if the site started one.
     pub redis: Option<RedisServer>,
+    pub postgres: Option<PostgresServer>,
     pub url: String,
     /// The `thallo` to run: by default, the one built with the tests.
     pub program: PathBuf,
@@ -35,7 +41,14 @@ impl Site {
         match store {
             Store::Sqlite => Self::at("sqlite:thallo.db"),
             Store::Redis => Self::on(RedisServer::start(&[])),
+            Store::Postgres => Self::on_postgres(PostgresServer::start()),
         }
+    }
+
+    pub fn on_postgres(server: PostgresServer) -> Self {
+        let mut site = Self::at(&server.url());
+        site.postgres = Some(server);
+        site
     }
 
     pub fn on(redis: RedisServer) -> Self {
@@ -46,7 +59,14 @@ impl Site {
 
     pub fn at(url: &str) -> Self {
         let program = env!("CARGO_BIN_EXE_thallo").into();
-        let site = Self { redis: None, url: url.into(), program, env: Vec::new(), dir: TempDir::new().unwrap() };
+        let site = Self {
+            redis: None,
+            postgres: None,
+            url: url.into(),
+            program,
+            env: Vec::new(),
+            dir: TempDir::new().unwrap(),
+        };
         fs::create_dir(site.path("plugins")).unwrap();
         site.configure("");
         site
@@ -54,6 +74,10 @@ impl Site {
 
     pub fn path(&self, name: &str) -> PathBuf {
         self.dir.path().join(name)
+    }
+
+    pub fn is_embedded(&self) -> bool {
+        self.url.starts_with("sqlite:")
     }
 
     /// Writes `thallo.toml`: the `[store]` table with its URL, and then `rest`.

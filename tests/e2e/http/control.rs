@@ -93,4 +93,4 @@ fn events_are_streamed_until_the_node_stops(store: Store) {
     assert!(lines.all(|line| !line.starts_with("data: ")));
 }
 
-on_both_stores!(events_are_streamed_until_the_node_stops);
+on_every_store!(events_are_streamed_until_the_node_stops);

@@ -24,7 +24,7 @@ fn every_waiting_caller_gets_its_exact_result_though_no_finished_job_is_kept(sto
     assert_eq!(column(&both.json(200), "state"), ["dead", "succeeded"]);
 }
 
-on_both_stores!(every_waiting_caller_gets_its_exact_result_though_no_finished_job_is_kept);
+on_every_store!(every_waiting_caller_gets_its_exact_result_though_no_finished_job_is_kept);
 
 #[test]
 fn each_job_gets_a_receipt_and_a_known_one_is_a_duplicate() {

@@ -56,7 +56,7 @@ fn a_key_that_is_used_for_another_body_is_refused_and_stores_nothing(store: Stor
     assert_eq!(site.jobs(&[]).len(), 2);
 }
 
-on_both_stores!(
+on_every_store!(
     a_resend_to_another_node_gets_the_first_answer_though_every_job_is_gone,
     sendings_that_race_make_one_job_and_each_can_wait_for_it,
     a_key_that_is_used_for_another_body_is_refused_and_stores_nothing,

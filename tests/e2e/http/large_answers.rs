@@ -10,7 +10,7 @@ const CALLERS: usize = 400;
 /// What a node may grow by. The answers to all the callers take more than 1.5 GiB together.
 const ROOM_MIB: u64 = 500;
 
-on_both_stores!(
+on_every_store!(
     callers_who_do_not_read_take_bounded_memory_and_keep_nobody_out,
     a_wait_for_many_large_results_takes_bounded_memory,
     a_long_answer_has_the_receipt_of_each_job_that_has_not_ended,

@@ -124,7 +124,7 @@ fn the_halted_and_the_longest_groups_are_listed_with_their_heads(store: Store) {
     assert_eq!(api.get("/v1/groups/halted").json(200)["groups"], json!([]));
 }
 
-on_both_stores!(
+on_every_store!(
     pages_hold_each_job_once_while_newer_ones_arrive,
     a_search_reads_a_bounded_stretch_and_says_where_to_go_on,
     dead_jobs_are_grouped_by_error_and_retried_by_it,

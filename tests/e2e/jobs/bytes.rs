@@ -44,4 +44,4 @@ fn any_bytes_come_back_as_they_went(store: Store) {
     assert!(site.job(&id)["result_text"] == *largest);
 }
 
-on_both_stores!(a_payload_is_the_same_after_a_delay_a_retry_death_and_a_manual_retry, any_bytes_come_back_as_they_went);
+on_every_store!(a_payload_is_the_same_after_a_delay_a_retry_death_and_a_manual_retry, any_bytes_come_back_as_they_went);

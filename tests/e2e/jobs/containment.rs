@@ -28,7 +28,7 @@ fn each_misdeed_ends_its_job_and_frees_the_only_slot(store: Store) {
     node.stop();
 }
 
-on_both_stores!(each_misdeed_ends_its_job_and_frees_the_only_slot);
+on_every_store!(each_misdeed_ends_its_job_and_frees_the_only_slot);
 
 #[test]
 fn a_guest_reaches_no_file_variable_or_socket_of_its_node() {

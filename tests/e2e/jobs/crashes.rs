@@ -81,7 +81,7 @@ fn crashes_do_not_count_against_jobs_that_were_claimed_and_never_started(store: 
     });
 }
 
-on_both_stores!(
+on_every_store!(
     crashes_do_not_count_against_jobs_that_were_claimed_and_never_started,
     a_killed_nodes_jobs_run_elsewhere_with_no_attempt_spent,
     every_job_ends_though_nodes_are_stopped_or_killed_at_fifty_moments,

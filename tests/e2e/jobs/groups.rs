@@ -121,7 +121,7 @@ fn a_halted_group_waits_until_its_dead_job_is_gone(store: Store) {
     site.await_state("next", "succeeded");
 }
 
-on_both_stores!(
+on_every_store!(
     a_failing_head_holds_up_its_own_group_alone,
     a_group_goes_on_in_order_after_the_node_with_its_head_is_killed,
     order_holds_across_two_nodes_a_reload_and_a_crash,

@@ -2,7 +2,7 @@
 
 use super::*;
 
-on_both_stores!(
+on_every_store!(
     another_task_under_a_known_id_is_a_conflict_and_the_rest_of_its_file_is_stored,
     nobody_waits_for_the_result_of_another_task_that_holds_the_unique_key,
     a_resend_adds_nothing_although_retention_has_deleted_its_jobs,

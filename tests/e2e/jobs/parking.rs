@@ -28,7 +28,7 @@ fn another_node_that_has_the_task_takes_a_parked_job(store: Store) {
     assert_eq!(await_first_attempt_successes(&site, 1)[0]["node"], "able");
 }
 
-on_both_stores!(
+on_every_store!(
     a_parked_job_keeps_its_group_and_runs_when_the_file_arrives,
     another_node_that_has_the_task_takes_a_parked_job
 );

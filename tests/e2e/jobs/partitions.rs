@@ -45,7 +45,7 @@ fn each_partition_runs_as_many_jobs_at_once_as_it_says(store: Store) {
     assert_eq!(running, [1, 3, 0]);
 }
 
-on_both_stores!(
+on_every_store!(
     jobs_that_spin_or_sleep_for_ten_leases_start_once_and_stall_nothing,
     a_backlog_in_one_queue_does_not_keep_another_waiting,
     each_partition_runs_as_many_jobs_at_once_as_it_says,

@@ -38,4 +38,4 @@ fn every_result_equals_the_native_one_though_a_node_is_killed_midway(store: Stor
     println!("{} READMEs in {} jobs", readmes.len(), sent.len());
 }
 
-on_both_stores!(every_result_equals_the_native_one_though_a_node_is_killed_midway);
+on_every_store!(every_result_equals_the_native_one_though_a_node_is_killed_midway);

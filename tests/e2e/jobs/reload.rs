@@ -59,7 +59,7 @@ fn the_old_version_serves_until_the_new_file_is_whole(store: Store) {
     assert_ne!(serving(), old);
 }
 
-on_both_stores!(
+on_every_store!(
     no_job_fails_while_a_plugin_is_added_replaced_and_removed,
     a_running_job_finishes_on_its_version,
     the_old_version_serves_until_the_new_file_is_whole,

@@ -49,7 +49,7 @@ fn keep_dead_deletes_the_oldest_dead_jobs_but_none_that_halts_a_group(store: Sto
     assert_eq!(site.jobs(&[]).iter().map(|job| &job["id"]).collect::<Vec<_>>(), ["5", "4", "0"]);
 }
 
-on_both_stores!(
+on_every_store!(
     keep_dead_deletes_the_oldest_dead_jobs_but_none_that_halts_a_group,
     the_newest_of_each_queue_are_kept_and_so_are_the_dead,
     an_idle_node_deletes_jobs_as_they_age,

@@ -33,7 +33,7 @@ fn thousands_of_jobs_due_at_one_instant_all_run_and_none_early(store: Store) {
     assert!(earliest >= due - jiff::SignedDuration::from_millis(100), "{earliest} is before {due}");
 }
 
-on_both_stores!(
+on_every_store!(
     retries_back_off_until_the_attempts_run_out,
     a_handler_may_snooze_for_free_or_choose_its_own_wait,
     thousands_of_jobs_due_at_one_instant_all_run_and_none_early,

@@ -43,7 +43,7 @@ fn jobs_that_outlast_the_drain_are_handed_back(store: Store) {
     hands_jobs_back(store, "200ms", &[Signal::TERM]);
 }
 
-on_both_stores!(
+on_every_store!(
     sigterm_lets_running_jobs_finish_and_starts_no_more,
     a_second_signal_hands_jobs_back_at_once,
     jobs_that_outlast_the_drain_are_handed_back,

@@ -2,12 +2,17 @@
 
 use super::*;
 
-on_both_stores!(one_unreadable_job_among_a_dead_nodes_is_parked_and_the_others_keep_their_priority);
+on_every_store!(one_unreadable_job_among_a_dead_nodes_is_parked_and_the_others_keep_their_priority);
 
 fn damage_first_job(site: &Site) {
-    match &site.redis {
-        Some(redis) => redis.query(&["LSET", "{thallo}:page:1", "1", "work.main\ndamaged"]),
-        None => {
+    match (&site.redis, &site.postgres) {
+        (_, Some(server)) => {
+            server.query(
+                "UPDATE thallo.large_part SET bytes = 'damaged' WHERE job = (SELECT min(job) FROM thallo.job_id)",
+            );
+        }
+        (Some(redis), _) => redis.query(&["LSET", "{thallo}:page:1", "1", "work.main\ndamaged"]),
+        (None, None) => {
             let file = rusqlite::Connection::open(site.path("thallo.db")).unwrap();
             file.execute_batch("UPDATE spec SET spec = CAST('damaged' AS BLOB) WHERE job = (SELECT min(key) FROM job)")
                 .unwrap();
@@ -18,7 +23,8 @@ fn damage_first_job(site: &Site) {
 fn one_unreadable_job_among_a_dead_nodes_is_parked_and_the_others_keep_their_priority(store: Store) {
     let site = site_with_probe(store, SHORT_LEASE);
     make_work_slow(&site);
-    let ids = site.enqueue_all(vec![with(work(), json!({"priority": -1})); 10]);
+    // On PostgreSQL, only a record of some size has a row of its own.
+    let ids = site.enqueue_all(vec![with(work(), json!({"priority": -1, "headers": {"pad": "x".repeat(300)}})); 10]);
     let node = site.node("a");
     site.await_count("running", 10);
     node.kill();

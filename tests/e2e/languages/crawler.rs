@@ -55,4 +55,4 @@ fn the_crawler_fetches_each_page_of_its_site_once(store: Store) {
     }
 }
 
-on_both_stores!(the_crawler_fetches_each_page_of_its_site_once);
+on_every_store!(the_crawler_fetches_each_page_of_its_site_once);

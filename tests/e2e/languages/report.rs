@@ -38,4 +38,4 @@ fn the_report_is_a_pdf_that_another_program_reads(store: Store) {
     assert_eq!(fs::read_dir(site.path("out")).unwrap().count(), 1);
 }
 
-on_both_stores!(the_report_is_a_pdf_that_another_program_reads);
+on_every_store!(the_report_is_a_pdf_that_another_program_reads);

@@ -2,7 +2,7 @@
 
 use super::*;
 
-on_both_stores!(a_bulk_action_takes_no_more_memory_for_more_jobs, empty_queues_that_nothing_names_are_forgotten);
+on_every_store!(a_bulk_action_takes_no_more_memory_for_more_jobs, empty_queues_that_nothing_names_are_forgotten);
 
 fn a_bulk_action_takes_no_more_memory_for_more_jobs(store: Store) {
     let site = site_with_probe(store, "").returning_freed_memory();
@@ -16,7 +16,7 @@ fn a_bulk_action_takes_no_more_memory_for_more_jobs(store: Store) {
         cap.peak_mib()
     };
     // Holding the further jobs would take 100 MiB. On SQLite, the peak varies by up to 40 MiB between runs.
-    let margin = if site.redis.is_some() { 25 } else { 50 };
+    let margin = if site.is_embedded() { 50 } else { 25 };
     let (few, many) = (peak_mib(20_000), peak_mib(120_000));
     assert!(many < few + margin, "{few} MiB, and then {many} MiB");
 }

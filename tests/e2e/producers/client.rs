@@ -62,7 +62,7 @@ fn a_declared_task_gives_its_name_to_a_job_and_its_type_to_the_result(store: Sto
     assert_eq!(refusal, "this is a job of probe.echo, and not of probe.main");
 }
 
-on_both_stores!(
+on_every_store!(
     typed_jobs_give_typed_results_and_events,
     a_declared_task_gives_its_name_to_a_job_and_its_type_to_the_result,
 );

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
-on_both_stores!(a_run_on_probation_that_has_reached_outside_spends_an_attempt);
+on_every_store!(a_run_on_probation_that_has_reached_outside_spends_an_attempt);
 
 fn a_run_on_probation_that_has_reached_outside_spends_an_attempt(store: Store) {
     // A redirect to an origin that is not granted fails the job after its request has arrived.

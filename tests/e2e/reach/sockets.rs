@@ -8,7 +8,7 @@ use crate::harness::{RedisServer, free_port};
 
 #[test]
 fn a_socket_ends_with_its_job_and_loses_nothing_that_was_written() {
-    for store in [Store::Sqlite, Store::Redis] {
+    for store in Store::ALL {
         let (site, server) = (Site::new(store), TcpListener::bind("127.0.0.1:0").unwrap());
         let port = server.local_addr().unwrap().port();
         site.plugin("reach", "reach");

@@ -45,4 +45,4 @@ fn each_customer_gets_its_events_in_order_and_no_sooner_than_it_asks(store: Stor
     nodes.into_iter().for_each(|node| drop(node.stop()));
 }
 
-on_both_stores!(each_customer_gets_its_events_in_order_and_no_sooner_than_it_asks);
+on_every_store!(each_customer_gets_its_events_in_order_and_no_sooner_than_it_asks);

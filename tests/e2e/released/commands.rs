@@ -61,7 +61,7 @@ fn the_released_manuals_commands_run(store: Store) {
     assert_eq!((site.count("succeeded"), site.jobs(&["--task", "mailer.send"]).len()), (2, 3));
 }
 
-on_both_stores!(the_released_manuals_commands_run);
+on_every_store!(the_released_manuals_commands_run);
 
 #[test]
 fn every_released_command_keeps_its_flags() {

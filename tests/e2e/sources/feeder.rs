@@ -54,7 +54,7 @@ fn a_waiting_group_holds_up_no_other(store: Store) {
     assert_eq!((echoed(&site), site.count("ready")), (vec![1], 50));
 }
 
-on_both_stores!(a_crash_between_storing_and_acknowledging_makes_no_second_job, a_waiting_group_holds_up_no_other);
+on_every_store!(a_crash_between_storing_and_acknowledging_makes_no_second_job, a_waiting_group_holds_up_no_other);
 
 #[test]
 fn the_seat_passes_on_when_its_holder_is_drained_frozen_or_stopped_and_order_holds() {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::millis;
 use crate::harness::*;
 
-on_both_stores!(
+on_every_store!(
     higher_priority_goes_first_but_not_within_a_group,
     a_duplicate_gets_the_first_jobs_id_until_that_ends,
     a_rate_holds_across_nodes_and_is_shared_by_queues,

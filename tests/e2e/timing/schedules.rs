@@ -8,7 +8,7 @@ use thallo_core::time::Timestamp;
 use super::millis;
 use crate::harness::*;
 
-on_both_stores!(
+on_every_store!(
     no_tick_is_lost_or_doubled_when_the_leader_dies,
     an_outage_makes_one_catch_up_or_none_or_all,
     a_tick_is_skipped_or_queued_while_the_last_job_runs,
@@ -44,11 +44,11 @@ fn assert_consecutive(ticks: &[i64]) {
 fn no_tick_is_lost_or_doubled_when_the_leader_dies(store: Store) {
     let mut site = Site::new(store);
     site.configure(&format!("{LEASE}{}", every_second("beat", "overlap = \"allow\"\nmissed = \"all\"")));
-    // SQLite's clock is its machine's, so only Redis can have nodes that disagree with it.
+    // SQLite's clock is its machine's, so only a server can have nodes that disagree with it.
     let faketime = Command::new("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"]).output();
     let library = String::from_utf8(faketime.expect("scripts/test-tools installs faketime").stdout).unwrap();
     let mut nodes = Vec::from([("a", "+20"), ("b", "-20"), ("c", "+0")].map(|(name, offset)| {
-        if store == Store::Redis {
+        if store != Store::Sqlite {
             site.env.extend([("LD_PRELOAD", library.trim().into()), ("FAKETIME", offset.into())]);
             site.env.push(("FAKETIME_DONT_FAKE_MONOTONIC", "1".into()));
         }

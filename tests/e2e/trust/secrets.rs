@@ -149,7 +149,7 @@ fn a_secret_reloads_from_its_file_and_a_bad_file_changes_nothing(store: Store) {
     assert!(!node.stop().stderr.contains("-key"));
 }
 
-on_both_stores!(a_secret_reloads_from_its_file_and_a_bad_file_changes_nothing);
+on_every_store!(a_secret_reloads_from_its_file_and_a_bad_file_changes_nothing);
 
 #[test]
 fn a_path_in_a_grant_is_never_shown_and_never_taken_for_its_origin() {

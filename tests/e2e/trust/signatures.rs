@@ -74,7 +74,7 @@ fn only_a_signers_file_loads_from_the_folder_or_a_push(store: Store) {
     assert_eq!(signers, [json!("ci"), Value::Null, json!("ci")]);
 }
 
-on_both_stores!(only_a_signers_file_loads_from_the_folder_or_a_push);
+on_every_store!(only_a_signers_file_loads_from_the_folder_or_a_push);
 
 #[test]
 fn a_nodes_own_copy_of_an_unsigned_version_does_not_load_once_there_are_signers() {

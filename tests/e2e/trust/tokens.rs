@@ -195,7 +195,7 @@ fn the_event_of_an_action_names_its_token_and_a_bounded_token_sees_only_its_own(
     );
 }
 
-on_both_stores!(
+on_every_store!(
     every_route_is_tried_with_every_scope,
     tasks_bound_what_a_token_enqueues_lists_and_changes,
     the_event_of_an_action_names_its_token_and_a_bounded_token_sees_only_its_own,

@@ -32,6 +32,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
+use self::redis::free_port;
 use self::web::{WebReply, WebServer};
 use super::{Call, Capabilities, Error, Grants, JobLog};
 use crate::sandbox::tests::{TEST_TIMEOUT, call};

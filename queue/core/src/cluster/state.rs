@@ -26,6 +26,9 @@ pub struct ClusterState {
     #[serde(rename = "rests")]
     pub cooldowns: Cooldowns,
     pub controls: Controls,
+    /// The nodes' `limits.payload`, for other processes that take in a PostgreSQL store's intake.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_payload: Option<usize>,
     /// The queues that live outside the main shard. They never carry a password.
     pub routes: BTreeMap<Queue, StoreConfig>,
     /// The origin of the shard that each of those routes leads to. It tells a store that has a new address from another.

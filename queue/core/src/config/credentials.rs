@@ -1,18 +1,28 @@
 //! Keeps each password to the server that it was given for.
 
 use super::location::{Login, Topology};
-use super::{Servers, StoreConfig};
+use super::{Location, Servers, StoreConfig};
 use crate::{Error, Result};
 
 impl StoreConfig {
-    /// Replaces the URL. The table's passwords are kept only if the new URL names the same server, or if either URL is
-    /// not a Redis URL.
+    /// Replaces the URL. The table's passwords are kept only if the new URL names the same server, or if either URL
+    /// names no server.
     #[doc(hidden)]
     pub fn replace_url(&mut self, url: &str) {
-        let former = self.servers();
+        let former = self.location();
         self.url = url.to_owned();
-        let (Ok(former), Ok(new)) = (former, self.servers()) else { return };
-        if !new.is_within(&former) {
+        if self.is_postgres() && matches!(former, Ok(Location::Redis(_))) {
+            (self.tls, self.min_replicas) = (None, None);
+        }
+        let keeps_passwords = match (former, self.location()) {
+            (Ok(Location::Redis(former)), Ok(Location::Redis(new))) => new.is_within(&former),
+            #[cfg(feature = "postgres")]
+            (Ok(Location::Postgres(former)), Ok(Location::Postgres(new))) => new.config.is_within(&former.config),
+            (Ok(Location::Sqlite { .. }) | Err(_), _) | (_, Ok(Location::Sqlite { .. }) | Err(_)) => true,
+            #[cfg(feature = "postgres")]
+            _ => false,
+        };
+        if !keeps_passwords {
             (self.username, self.password) = (None, None);
             (self.sentinel_username, self.sentinel_password) = (None, None);
         }
@@ -21,6 +31,18 @@ impl StoreConfig {
     /// Adds the credentials of `main` to a store that a node has published, for a producer that was given only `main`.
     /// It fails if the store needs a password and is not on the main store's server.
     pub fn with_credentials_of(&self, main: &Self) -> Result<Self> {
+        #[cfg(feature = "postgres")]
+        if let Ok(Location::Postgres(own)) = self.location() {
+            let login = match main.location() {
+                Ok(Location::Postgres(main)) if own.config.is_within(&main.config) => {
+                    (Some(main.config.user().into()), main.config.password())
+                }
+                _ => (self.username.clone(), None),
+            };
+            // An empty password keeps `PGPASSWORD` from another server. The password file may still have one for it.
+            let password = Some(super::Secret(login.1.unwrap_or_default()));
+            return Ok(Self { username: login.0, password, ..self.clone() });
+        }
         let mut usable = Self { username: None, sentinel_username: None, ..self.clone() };
         // The files that a node has published may not be on this machine.
         usable.tls = self.tls.as_ref().map(|tls| main.tls.as_ref().unwrap_or(tls).clone());

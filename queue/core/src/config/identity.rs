@@ -12,22 +12,32 @@ impl StoreConfig {
         match self.location() {
             Ok(Location::Sqlite { path, .. }) => format!("sqlite:{}", resolve(&path).display()),
             Ok(Location::Redis(servers)) => {
-                let spell = |(host, port): &(String, u16)| match host.to_ascii_lowercase().as_str() {
-                    "127.0.0.1" | "::1" => format!("localhost:{port}"),
-                    host => format!("{host}:{port}"),
-                };
-                let mut hosts: Vec<_> = servers.hosts.iter().map(spell).collect();
-                hosts.sort();
+                let hosts = spell(&servers.hosts);
                 let server = match &servers.topology {
                     Topology::Socket(path) => path.display().to_string(),
-                    Topology::Sentinel { master } => format!("{master} at {}", hosts.join(",")),
-                    Topology::Single | Topology::Cluster => hosts.join(","),
+                    Topology::Sentinel { master } => format!("{master} at {hosts}"),
+                    Topology::Single | Topology::Cluster => hosts,
                 };
                 format!("Redis {server}, database {}, namespace {}", servers.db, self.namespace())
+            }
+            #[cfg(feature = "postgres")]
+            Ok(Location::Postgres(database)) => {
+                let (hosts, name) = (spell(&database.config.hosts()), database.config.database());
+                format!("PostgreSQL {hosts}, database {name}, schema {}", database.schema)
             }
             Err(_) => self.to_string(),
         }
     }
+}
+
+fn spell(hosts: &[(String, u16)]) -> String {
+    let spell_one = |(host, port): &(String, u16)| match host.to_ascii_lowercase().as_str() {
+        "127.0.0.1" | "::1" => format!("localhost:{port}"),
+        host => format!("{host}:{port}"),
+    };
+    let mut hosts: Vec<_> = hosts.iter().map(spell_one).collect();
+    hosts.sort();
+    hosts.join(",")
 }
 
 /// The path with no links in it, also of a file that is yet to be created.

@@ -8,8 +8,13 @@ use crate::{Error, redact};
 /// A parsed store URL.
 #[derive(Clone, Debug)]
 pub enum Location {
-    Sqlite { path: PathBuf, sync_all: bool },
+    Sqlite {
+        path: PathBuf,
+        sync_all: bool,
+    },
     Redis(Servers),
+    #[cfg(feature = "postgres")]
+    Postgres(Box<super::Database>),
 }
 
 /// A Redis URL, with the settings beside it applied.
@@ -53,6 +58,10 @@ impl StoreConfig {
     pub fn location(&self) -> crate::Result<Location> {
         let location = match self.url.strip_prefix("sqlite:") {
             Some(rest) => sqlite(rest),
+            #[cfg(feature = "postgres")]
+            None if self.is_postgres() => super::Database::of(self).map(|database| Location::Postgres(database.into())),
+            #[cfg(not(feature = "postgres"))]
+            None if self.is_postgres() => Err("thallo-queue was built without the feature `postgres`".into()),
             None => self.servers().map(Location::Redis),
         };
         location.map_err(|why| Error::Config(format!("store {:?}: {why}", self.to_string())))
@@ -69,9 +78,14 @@ impl StoreConfig {
         }
     }
 
-    /// The settings without their passwords, as a node publishes them to producers. A user name is set wherever a
-    /// password is needed, which tells the producer to supply one.
+    /// The settings without their passwords, as a node publishes them to producers. On Redis, a user name is
+    /// set wherever a password is needed, which tells the producer to supply one.
     pub fn published(&self) -> Self {
+        #[cfg(feature = "postgres")]
+        if let Ok(Location::Postgres(database)) = self.location() {
+            let (url, username) = (redact::without_secrets(&self.url), Some(database.config.user().into()));
+            return Self { namespace: self.namespace.clone(), username, ..Self::from(&*url) };
+        }
         let user = |(name, password): Login| password.map(|_| name.unwrap_or_else(|| "default".into()));
         Self {
             url: redact::url(&self.url),
@@ -93,8 +107,7 @@ impl StoreConfig {
     }
 
     pub(super) fn servers(&self) -> Result<Servers, String> {
-        const SCHEMES: &str =
-            "expected sqlite:FILE, redis://, rediss://, redis+unix://, redis+sentinel:// or redis+cluster://";
+        const SCHEMES: &str = "expected sqlite:FILE, postgres://, redis://, rediss://, redis+unix://, redis+sentinel:// or redis+cluster://";
         let namespace = self.namespace();
         let allowed = |c: char| c.is_ascii_alphanumeric() || "_-.:".contains(c);
         if namespace.is_empty() || namespace.len() > crate::job::MAX_NAME || !namespace.chars().all(allowed) {

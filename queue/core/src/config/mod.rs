@@ -3,6 +3,8 @@
 mod credentials;
 mod identity;
 mod location;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod secret;
 mod store;
 #[cfg(any(feature = "amqp", feature = "redis"))]
@@ -11,6 +13,8 @@ mod tls;
 pub use self::location::{Location, Servers};
 #[cfg(feature = "redis")]
 pub(crate) use self::location::{Login, Topology};
+#[cfg(feature = "postgres")]
+pub use self::postgres::Database;
 pub use self::secret::Secret;
 pub use self::store::{StoreConfig, Tls};
 #[cfg(feature = "redis")]

@@ -13,10 +13,10 @@ use crate::redact;
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct StoreConfig {
-    /// `sqlite:FILE`, or a Redis URL.
+    /// `sqlite:FILE`, or the URL of PostgreSQL or Redis.
     #[serde(serialize_with = "without_password")]
     pub url: String,
-    /// Prefixes every Redis key, and is their hash tag. `thallo` if unset.
+    /// PostgreSQL's schema, or the prefix and hash tag of every Redis key. `thallo` if unset.
     pub namespace: Option<String>,
     /// How many replicas must have a write before it counts. If unset, one wherever one could be promoted.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -94,6 +94,10 @@ impl StoreConfig {
         self.namespace.as_deref().unwrap_or("thallo")
     }
 
+    pub fn is_postgres(&self) -> bool {
+        is_postgres(&self.url)
+    }
+
     /// Whether both name one shard.
     pub fn same_shard(&self, other: &Self) -> bool {
         (redact::url(&self.url), self.namespace(), &self.master)
@@ -102,5 +106,9 @@ impl StoreConfig {
 }
 
 fn without_password<S: serde::Serializer>(url: &str, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&redact::url(url))
+    serializer.serialize_str(&if is_postgres(url) { redact::without_secrets(url) } else { redact::url(url) })
+}
+
+fn is_postgres(url: &str) -> bool {
+    url.split_once("://").is_some_and(|(scheme, _)| ["postgres", "postgresql"].contains(&&*scheme.to_ascii_lowercase()))
 }

@@ -68,7 +68,7 @@ macro_rules! declare_options {
 
         impl JobRequest {
             /// The names of its fields, but for those of the payload.
-            pub(super) const FIELDS: &[&str] = &["task", "id", "queue", "delay", "run_at", $(stringify!($name)),*];
+            pub(crate) const FIELDS: &[&str] = &["task", "id", "queue", "delay", "run_at", $(stringify!($name)),*];
 
             /// A job with nothing but its task.
             pub fn new(task: super::Task) -> Self {

@@ -40,6 +40,13 @@ impl NewJob {
         Self { id, start: Start::Now, spec }
     }
 
+    /// The reason for [`malformed`](Self::malformed). The cause is cut short, since it may quote the message.
+    #[doc(hidden)]
+    pub fn why_malformed(what: &str, cause: &dyn std::fmt::Display) -> String {
+        let cause = cause.to_string();
+        format!("{what} is not a job: {}", &cause[..cause.floor_char_boundary(1000)])
+    }
+
     /// Gives it `id`, unless its sender chose one.
     #[doc(hidden)]
     pub fn with_default_id(self, id: impl FnOnce() -> JobId) -> Self {

@@ -32,6 +32,13 @@ impl JobRequest {
         })
     }
 
+    /// Reads one job as a message or a row carries it, where it may start with a byte order mark.
+    #[doc(hidden)]
+    pub fn from_bytes(json: &[u8]) -> Result<Self, Invalid> {
+        let text = str::from_utf8(json).map_err(|error| Invalid(error.to_string()))?;
+        Self::from_json(text.trim_start_matches('\u{feff}'))
+    }
+
     /// Applies the rules and limits that a job must meet.
     pub fn check(self, max_payload: usize) -> Result<NewJob, Invalid> {
         self.check_with(Bytes::new(), max_payload)

@@ -65,14 +65,25 @@ pub(super) fn decode_history(bytes: &[u8]) -> Result<AttemptHistory> {
     }
 }
 
+/// Reads the first of several records that were appended to each other, and moves `bytes` past it.
+#[cfg(feature = "postgres")]
+pub(super) fn decode_first_record<T: DeserializeOwned>(bytes: &mut &[u8]) -> Result<T> {
+    let fields = body("a job record", VERSION, bytes)?;
+    let (record, length) = decode_start(fields)?;
+    *bytes = &fields[length..];
+    Ok(record)
+}
+
 fn decode<T: DeserializeOwned>(fields: &[u8]) -> Result<T> {
+    decode_start(fields).map(|(record, _)| record)
+}
+
+/// Also gives how many bytes it has read.
+fn decode_start<T: DeserializeOwned>(fields: &[u8]) -> Result<(T, usize)> {
     let config = bincode::config::standard().with_limit::<LARGEST>();
-    match bincode::serde::decode_from_slice(fields, config) {
-        Ok((record, _)) => Ok(record),
-        Err(error) => {
-            Err(Error::Unreadable(format!("a job record is damaged, or was written by a newer Thallo: {error}")))
-        }
-    }
+    bincode::serde::borrow_decode_from_slice(fields, config).map_err(|error| {
+        Error::Unreadable(format!("a job record is damaged, or was written by a newer Thallo: {error}"))
+    })
 }
 
 pub(super) fn encode_document(document: &impl Serialize) -> Vec<u8> {

@@ -192,6 +192,8 @@ macro_rules! struct_columns {
         }
     )*};
 }
+#[cfg(feature = "postgres")]
+pub(super) use struct_columns;
 
 struct_columns! {
     SortKey { rank, order }

@@ -93,10 +93,12 @@ impl Store {
                 backend: Backend::Redis(super::redis::Redis::new(config, servers)?.into()),
                 early_deletions: Mutex::default(),
             })),
-            #[allow(unreachable_patterns, reason = "each store is a feature")]
-            Location::Sqlite { .. } | Location::Redis(_) => {
-                Err(Error::Config(format!("{config}: thallo-queue was built without the feature for this store")))
+            #[cfg(feature = "postgres")]
+            Location::Postgres(database) => {
+                Ok(Self::on_adapter(Arc::new(super::postgres::Postgres::new(*database, if_missing))))
             }
+            #[allow(unreachable_patterns, reason = "each store is a feature")]
+            _ => Err(Error::Config(format!("{config}: thallo-queue was built without the feature for this store"))),
         }
     }
 
@@ -129,7 +131,7 @@ impl Store {
     /// Fails if the server's settings would lose accepted jobs. Otherwise gives any warnings about them, as sentences.
     pub async fn risks(&self) -> Result<Vec<String>> {
         match &self.backend {
-            Backend::Machine(_) => Ok(Vec::new()),
+            Backend::Machine(adapter) => adapter.risks().await,
             #[cfg(feature = "redis")]
             Backend::Redis(redis) => redis.risks().await,
         }

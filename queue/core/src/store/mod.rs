@@ -7,9 +7,12 @@ mod codec;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
 mod columns;
 mod handle;
+mod intake;
 pub mod machine;
 mod memory;
 mod migrate;
+#[cfg(feature = "postgres")]
+mod postgres;
 #[cfg(feature = "redis")]
 mod redis;
 #[cfg(any(feature = "postgres", feature = "redis"))]
@@ -21,8 +24,11 @@ mod sqlite;
 pub mod transfer;
 
 pub use self::handle::Store;
+pub use self::intake::TakenIn;
 pub use self::memory::MemoryTables;
 pub use self::migrate::MigrationProgress;
+#[cfg(feature = "postgres")]
+pub use self::postgres::ddl as postgres_ddl;
 #[cfg(feature = "redis")]
 pub use self::redis::primaries as redis_primaries;
 #[cfg(feature = "list")]

@@ -107,7 +107,7 @@ fn a_slow_compilation_holds_up_no_other_plugin(store: Store) {
     assert!(node.log().contains("the compiler's process ended with signal: 9"));
 }
 
-on_both_stores!(a_slow_compilation_holds_up_no_other_plugin);
+on_every_store!(a_slow_compilation_holds_up_no_other_plugin);
 
 #[test]
 fn a_node_starts_without_a_plugin_that_is_slow_to_compile_and_runs_its_jobs_later() {

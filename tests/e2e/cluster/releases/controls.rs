@@ -2,7 +2,7 @@
 
 use super::*;
 
-on_both_stores!(a_rollback_pins_an_overwritten_file_on_every_node, a_pause_holds_one_plugins_jobs_in_order);
+on_every_store!(a_rollback_pins_an_overwritten_file_on_every_node, a_pause_holds_one_plugins_jobs_in_order);
 
 fn drop_in(site: &Site, nodes: usize, file: &[u8]) {
     site.write("plugins/p.wasm", file);

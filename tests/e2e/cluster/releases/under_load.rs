@@ -2,7 +2,7 @@
 
 use super::*;
 
-on_both_stores!(a_pushed_version_serves_everywhere, a_version_that_traps_is_rolled_back_unaided);
+on_every_store!(a_pushed_version_serves_everywhere, a_version_that_traps_is_rolled_back_unaided);
 
 const GROUPS: u64 = 24;
 

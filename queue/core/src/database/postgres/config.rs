@@ -86,7 +86,8 @@ impl Config {
         Self::parse_with(url, |name| std::env::var(name).ok())
     }
 
-    fn parse_with(url: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
+    /// Like [`parse`](Self::parse), with `variable` in the place of the environment.
+    pub fn parse_with(url: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let url = Url::parse(url)?;
         let password_has_space = url.parameters.iter().any(|(name, value)| name == "password" && value.contains(' '));
         let mut settings = merge(url, variable)?;
@@ -115,6 +116,43 @@ impl Config {
 
     pub fn application_name(&self) -> Option<&str> {
         self.login.get_application_name()
+    }
+
+    /// Makes it pass over a standby, unless the URL asks for a kind of server.
+    pub fn require_primary(&mut self) {
+        if self.target == Target::Any {
+            self.target = Target::ReadWrite;
+        }
+    }
+
+    /// Each host's name or socket folder, with its port.
+    pub fn hosts(&self) -> Vec<(String, u16)> {
+        let name = |host: &Host| host.address.map_or_else(|| host.name.clone(), |address| address.to_string());
+        self.hosts.iter().map(|host| (name(host), host.port)).collect()
+    }
+
+    pub fn user(&self) -> &str {
+        self.login.get_user().unwrap_or_default()
+    }
+
+    pub fn database(&self) -> &str {
+        self.login.get_dbname().unwrap_or(self.user())
+    }
+
+    /// From the URL or `PGPASSWORD`. The password file is read only when connecting.
+    pub fn password(&self) -> Option<String> {
+        self.login.get_password().map(|password| String::from_utf8_lossy(password).into())
+    }
+
+    /// Whether it reaches only hosts that `other` reaches, and asks no less of TLS.
+    pub fn is_within(&self, other: &Self) -> bool {
+        let is_named = |host: &Host| {
+            let is_same = |it: &Host| {
+                it.name.eq_ignore_ascii_case(&host.name) && (it.address, it.port) == (host.address, host.port)
+            };
+            other.hosts.iter().any(is_same)
+        };
+        self.hosts.iter().all(is_named) && self.tls.mode >= other.tls.mode
     }
 }
 

@@ -14,6 +14,7 @@ use super::socket::Socket;
 
 /// The bound while logging in, when messages are short.
 const MAX_LOGIN_MESSAGE: usize = 1 << 20;
+const KEY_DATA_TAG: u8 = b'K';
 
 /// Clones share the socket, so that it can be taken back from the driver after the login.
 #[derive(Clone)]
@@ -25,12 +26,17 @@ pub struct Stream {
 impl Stream {
     /// `certificate_hash` is what SCRAM binds the login to.
     pub fn new(socket: Socket, certificate_hash: Option<Vec<u8>>) -> Self {
-        let framing = Framing { max_message: MAX_LOGIN_MESSAGE, header: Vec::new(), body_left: 0 };
+        let framing = Framing { max_message: MAX_LOGIN_MESSAGE, ..Framing::default() };
         Self { shared: Arc::new(Mutex::new((socket, framing))), certificate_hash }
     }
 
     pub fn limit_messages(&self, max_message: usize) {
         self.lock().1.max_message = max_message;
+    }
+
+    /// The process id that the server gave at the login.
+    pub fn process_id(&self) -> Option<i32> {
+        self.lock().1.key_data.first_chunk().copied().map(i32::from_be_bytes)
     }
 
     /// Takes the socket back. Gives None while a clone of the stream exists.
@@ -44,10 +50,14 @@ impl Stream {
 }
 
 /// Follows the incoming messages. Each starts with a tag and a length that counts its own four bytes.
+#[derive(Default)]
 struct Framing {
     max_message: usize,
     header: Vec<u8>,
     body_left: usize,
+    /// The body of the login's message that names the session. It starts with a process id.
+    key_data: Vec<u8>,
+    is_in_key_data: bool,
 }
 
 impl Framing {
@@ -55,10 +65,14 @@ impl Framing {
         loop {
             let skipped = self.body_left.min(bytes.len());
             self.body_left -= skipped;
+            if self.is_in_key_data {
+                self.key_data.extend(&bytes[..skipped]);
+            }
             let Some((byte, rest)) = bytes[skipped..].split_first() else { return Ok(()) };
             bytes = rest;
             self.header.push(*byte);
-            if let [_tag, a, b, c, d] = self.header[..] {
+            if let [tag, a, b, c, d] = self.header[..] {
+                self.is_in_key_data = tag == KEY_DATA_TAG;
                 self.header.clear();
                 self.body_left = (u32::from_be_bytes([a, b, c, d]) as usize).saturating_sub(4);
                 if self.body_left > self.max_message {
@@ -121,7 +135,7 @@ mod tests {
     fn a_message_is_refused_by_its_header_however_the_bytes_are_split() {
         let bytes = b"D\0\0\0\x07abcZ\0\0\0\x04D\0\0\0\x08";
         for size in 1..=bytes.len() {
-            let mut framing = Framing { max_message: 3, header: Vec::new(), body_left: 0 };
+            let mut framing = Framing { max_message: 3, ..Framing::default() };
             let refused = bytes.chunks(size).position(|chunk| framing.follow(chunk).is_err());
             assert_eq!(refused, Some((bytes.len() - 1) / size));
         }

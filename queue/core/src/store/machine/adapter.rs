@@ -5,7 +5,7 @@ use tokio::sync::broadcast;
 use super::Transaction;
 use crate::Result;
 use crate::job::Queue;
-use crate::store::request::{LeaseEnd, MigrationStep, Notification};
+use crate::store::request::{IntakeRow, LeaseEnd, MigrationStep, Notification};
 use crate::time::Timestamp;
 
 /// One request, ready to run in a transaction.
@@ -30,6 +30,31 @@ pub trait Adapter: Send + Sync {
 
     /// The store's clock, or the best estimate of it.
     fn now(&self) -> Timestamp;
+
+    /// A sentence for each of the database's settings that puts jobs at risk.
+    async fn risks(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    fn intake(&self) -> Option<&dyn Intake> {
+        None
+    }
+}
+
+/// Like [`Work`]. It also gets the ids of the intake's rows that its transaction has deleted.
+pub type IntakeWork = Box<dyn FnOnce(&mut Transaction, Vec<i64>) -> Result<()> + Send>;
+
+/// A table in the store's database, to which applications append jobs in their own transactions.
+#[async_trait::async_trait]
+pub trait Intake: Sync {
+    /// The committed rows with the lowest ids, as many as fit in a request.
+    async fn oldest_rows(&self) -> Result<Vec<IntakeRow>>;
+
+    /// Deletes those of the rows that are still there, and runs `work`, in one transaction that locks `queue`.
+    async fn take_rows(&self, queue: Queue, ids: Vec<i64>, work: IntakeWork) -> Result<()>;
+
+    /// While this is on, subscribers get [`Notification::Intake`] within milliseconds of a row's commit.
+    fn watch(&self, is_on: bool);
 }
 
 /// What a transaction needs of its database.

@@ -17,6 +17,7 @@ mod events;
 mod exchange;
 mod groups;
 mod insert;
+mod intake;
 mod job_cache;
 mod job_row;
 mod leases;
@@ -35,7 +36,7 @@ mod unique;
 mod values;
 mod waits;
 
-pub use adapter::{Access, Adapter, Lock, Work};
+pub use adapter::{Access, Adapter, Intake, IntakeWork, Lock, Work};
 pub use job_row::{JobKey, JobQuery, JobRow, JobWrite, Position, QueueKey, Record, SortKey, Substate};
 pub use rows::*;
 pub use tables::{Expiring, Keyed, Queries, Row, Scan, Table, Tables};

@@ -31,11 +31,11 @@ impl Transaction<'_> {
             queue.delete_oldest(&[Substate::Succeeded, Substate::Cancelled], finished, &mut deleted)?;
             dead.map_or(Ok(()), |keep| queue.delete_oldest(&[Substate::Dead], keep, &mut deleted))
         })?;
+        self.delete_lapsed_reservations()?;
         let mut has_more = deleted.is_enough();
         for table in [Expiring::Watches, Expiring::UniqueKeys, Expiring::RetiredIds, Expiring::Tombstones] {
             has_more |= self.tables.delete_expired(table, self.now, MAX_REQUEST_JOBS)? == MAX_REQUEST_JOBS;
         }
-        self.delete_lapsed_reservations()?;
         Ok(Trimmed { deleted_jobs: deleted.jobs as u64, has_more })
     }
 

@@ -75,7 +75,7 @@ pub enum Keyed {
 }
 
 /// The tables whose rows expire.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Expiring {
     Replies,
     Tombstones,

@@ -81,7 +81,7 @@ pub struct IncomingJob {
 }
 
 impl IncomingJob {
-    pub(super) fn new(mut job: NewJob, now: Timestamp) -> Self {
+    pub(crate) fn new(mut job: NewJob, now: Timestamp) -> Self {
         job.spec.options.due = job.due(now);
         Self { due: job.spec.options.due, id: job.id, spec: Spec { enqueued_at: now, ..job.spec } }
     }

@@ -30,13 +30,15 @@ pub enum Notification {
     Events,
     /// The outbox has new messages.
     Outbox,
+    /// The intake has rows. Only a process that watches the intake gets it.
+    Intake,
     /// Notifications may have been lost.
     Missed,
 }
 
 impl Notification {
     /// The form in which stores carry it between processes: one letter, and then what it is about.
-    #[cfg(feature = "sqlite")]
+    #[cfg(any(feature = "postgres", feature = "sqlite"))]
     pub(crate) fn encode(&self) -> Option<String> {
         Some(match self {
             Self::Work(queue) => format!("w{queue}"),
@@ -45,12 +47,12 @@ impl Notification {
             Self::JobsEnded(ids) => format!("d{}", ids.join("\n")),
             Self::Events => "e".into(),
             Self::Outbox => "o".into(),
-            Self::Missed => return None,
+            Self::Intake | Self::Missed => return None,
         })
     }
 
     /// Reads what [`encode`](Self::encode) and Redis's scripts write.
-    #[cfg(any(feature = "redis", feature = "sqlite"))]
+    #[cfg(any(feature = "postgres", feature = "redis", feature = "sqlite"))]
     pub(crate) fn decode(text: &str) -> Option<Self> {
         Some(match text.split_at_checked(1)? {
             ("w", queue) => Self::Work(queue.parse().ok()?),

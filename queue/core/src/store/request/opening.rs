@@ -3,7 +3,7 @@
 use crate::cluster::{Member, MemberId};
 use crate::time::Timestamp;
 
-/// What to do if an embedded store's file does not exist.
+/// What to do if an embedded store's file, or a PostgreSQL store's schema, does not exist.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IfMissing {
     Create,

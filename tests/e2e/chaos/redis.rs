@@ -1,4 +1,4 @@
-//! The store of a chaos run: a primary and its replica, and the record of every write that counted.
+//! Redis in a chaos run: a primary and its replica, and the record of every write that counted.
 //!
 //! A replica's append-only file starts anew with each full copy, and a former primary's ends with writes that were
 //! lost. So before each promotion a marker is written that both have. The record is each primary's file from the marker
@@ -9,6 +9,9 @@ use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::Command;
 
+use super::history::{History, Time};
+use super::pooler::PooledOutbox;
+use super::store::ReplicatedStore;
 use crate::harness::{Flow, Proxy, RedisServer, output, until};
 
 /// Every write is on disk before its reply, and a primary's file is never rewritten.
@@ -26,8 +29,10 @@ pub struct Replication {
     former_primaries: Vec<RedisServer>,
 }
 
-impl Replication {
-    pub fn start() -> Self {
+impl ReplicatedStore for Replication {
+    const SETTINGS: &str = "min_replicas = 1\n";
+
+    fn start() -> Self {
         let primary = start_server();
         let (replica, link) = replicate(&primary);
         let replication = Self { primary, replica, link, former_primaries: Vec::new() };
@@ -35,14 +40,30 @@ impl Replication {
         replication
     }
 
-    pub fn port(&self) -> u16 {
+    fn url(port: u16) -> String {
+        format!("redis://127.0.0.1:{port}")
+    }
+
+    fn outbox(_: u16) -> PooledOutbox {
+        PooledOutbox::source()
+    }
+
+    fn kill_primary(&mut self) {
+        self.primary.kill();
+    }
+
+    fn kill_connections(&self) {
+        ["normal", "pubsub"].into_iter().for_each(|kind| self.primary.query::<()>(&["CLIENT", "KILL", "TYPE", kind]));
+    }
+
+    fn port(&self) -> u16 {
         self.primary.port()
     }
 
     /// Repairs the primary's append-only file, as the manual advises, and restarts it. A kill can cut the file off
     /// inside a script's writes. Without the repair, Redis would keep the first of those writes in the file, and apply
     /// them at the start after this one.
-    pub fn restart_primary(&mut self) {
+    fn restart_primary(&mut self) {
         let mut repair = Command::new("sh");
         repair.args(["-c", r#"echo y | redis-check-aof --fix "$0""#]).arg(append_only_file(&self.primary));
         if output(&mut repair).contains("Successfully truncated") {
@@ -51,8 +72,7 @@ impl Replication {
         self.primary.restart();
     }
 
-    /// Stops all writes from reaching the replica, while nodes and the producer still reach the primary.
-    pub fn cut_off_primary(&self) {
+    fn cut_off_primary(&self) {
         self.await_replica();
         let marker = self.former_primaries.len();
         self.primary.query::<()>(&["SET", MARKER_KEY, &marker.to_string()]);
@@ -62,8 +82,7 @@ impl Replication {
         self.link.set(Flow::Cut);
     }
 
-    /// Promotes the replica, has `redirect` send new connections to its port, and kills the primary.
-    pub fn promote(&mut self, redirect: impl FnOnce(u16)) {
+    fn promote(&mut self, redirect: impl FnOnce(u16)) {
         self.replica.query::<()>(&["REPLICAOF", "NO", "ONE"]);
         redirect(self.replica.port());
         self.primary.kill();
@@ -73,8 +92,14 @@ impl Replication {
         self.link = link;
     }
 
+    fn read_writes(&self, history: &mut History) {
+        self.replay(|command| history.add_write(command));
+    }
+}
+
+impl Replication {
     /// Gives `visit` each write that survived, in order.
-    pub fn replay(&self, mut visit: impl FnMut(&[Vec<u8>])) {
+    fn replay(&self, mut visit: impl FnMut(&[Vec<u8>])) {
         for (number, server) in self.former_primaries.iter().chain([&self.primary]).enumerate() {
             let mut file = BufReader::new(File::open(append_only_file(server)).unwrap());
             let mut writes = std::iter::from_fn(|| next_command(&mut file));
@@ -91,6 +116,41 @@ impl Replication {
             let info = self.replica.query::<String>(&["INFO"]);
             wanted.iter().all(|line| info.contains(line))
         });
+    }
+}
+
+impl History {
+    /// Records one command of an append-only file, which holds the writes that each Lua script made. A new job sets a
+    /// field of `index`, and a claim one of `claimed`. lua/lib/ends.lua describes the values of `statuses`.
+    fn add_write(&mut self, command: &[Vec<u8>]) {
+        let [verb, key, fields @ ..] = command else { return };
+        let text = |bytes| str::from_utf8(bytes).unwrap();
+        let kind = text(key).split(':').nth(1);
+        self.writes += 1;
+        if verb.eq_ignore_ascii_case(b"SADD") && kind == Some("started") {
+            self.traces.entry(text(&fields[0]).into()).or_default().recorded_starts += 1;
+        }
+        for pair in fields.chunks(2).filter(|_| verb.eq_ignore_ascii_case(b"HSET")) {
+            let (id, value) = (&pair[0], &pair[1]);
+            match kind {
+                Some("index") => self.traces.entry(text(id).into()).or_default().life = self.writes..u64::MAX,
+                Some("claimed") => {
+                    let millis: Time = text(value).rsplit('\n').next().unwrap().parse().unwrap();
+                    self.traces.entry(text(id).into()).or_default().claims.push(millis * 1000);
+                }
+                Some("statuses") => {
+                    let trace = self.traces.entry(text(id).into()).or_default();
+                    if let Some(&[crashes, conflicts]) = value.get(13..15) {
+                        (trace.crashes, trace.conflicts) = (crashes.into(), conflicts.into());
+                    }
+                    if b"sdc".contains(&value[0]) {
+                        (trace.ends, trace.life.end) = (trace.ends + 1, self.writes);
+                    }
+                }
+                Some("member_leases") if value == b"revoked" => self.leases_ended += 1,
+                _ => {}
+            }
+        }
     }
 }
 

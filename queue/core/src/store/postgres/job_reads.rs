@@ -1,0 +1,144 @@
+//! Finds jobs by key, by id and by position, and reads their records. Each call sees the transaction's own changes.
+
+use bytes::Bytes;
+
+use super::job_writes::{HISTORY, LARGE_PARTS, SPEC};
+use super::live_ranges::LiveRanges;
+use super::runs::{Entry, MAX_RUN_JOBS, Part, RUN, StoredRun};
+use super::session::Session;
+use super::statement::{Columns, Statement};
+use crate::Result;
+use crate::job::JobId;
+use crate::store::machine::{JobKey, JobQuery, JobRow, Record};
+
+/// A transaction that only reads keeps about this many jobs, however many it goes through.
+const MAX_KEPT_JOBS: usize = 5000;
+
+impl Session {
+    /// The job with each key.
+    pub fn entries(&mut self, keys: &[JobKey]) -> Result<impl Iterator<Item = Option<&Entry>>> {
+        self.load_runs(keys.iter().copied())?;
+        Ok(keys.iter().map(|key| self.runs.get(*key).flatten()))
+    }
+
+    /// Reads the runs of those of these jobs that are not in the cache.
+    pub fn load_runs(&mut self, keys: impl Iterator<Item = JobKey>) -> Result<()> {
+        self.forget_runs();
+        let mut missing: Vec<_> = keys.filter(|key| self.runs.get(*key).is_none()).collect();
+        if missing.is_empty() {
+            return Ok(());
+        }
+        missing.sort_unstable();
+        let spans = missing.chunk_by(|key, next| next.0 <= key.0 + 1).map(|span| (span[0], span[span.len() - 1]));
+        // Many spans may lie in one run, and it is sent once.
+        let sql = format!(
+            "SELECT {} FROM thallo.run WHERE ctid = ANY (ARRAY(SELECT found.ctid FROM {{given}}, LATERAL (
+                SELECT ctid, last_key, length FROM thallo.run WHERE last_key >= first AND last_key < last + {MAX_RUN_JOBS}
+                ORDER BY last_key LIMIT last - first + 1
+            ) AS found WHERE last_key - length < last))",
+            RUN.list("")
+        );
+        let found = self.query(Statement::new(sql).given(&[Columns("first int8, last int8")], spans))?;
+        found.all::<StoredRun>()?.iter().try_for_each(|run| self.runs.add(run))
+    }
+
+    /// Drops the runs that another transaction may have changed since they were read, or that take too much memory.
+    fn forget_runs(&mut self) {
+        if self.lock.is_some() || self.runs.job_count() > MAX_KEPT_JOBS {
+            self.runs.forget_other_queues(self.locked_queue.row.map(|row| row.key));
+        }
+    }
+
+    pub fn jobs_by_id(&mut self, ids: &[JobId]) -> Result<Vec<Option<JobRow>>> {
+        let guesses = if self.has_queue_lock() { self.hints.claimed_keys.take(ids) } else { vec![None; ids.len()] };
+        let known = ids.iter().zip(guesses).map(|(id, guess)| self.runs.new_ids.get(id).copied().or(guess));
+        let mut jobs = self.jobs_with_ids(ids.iter().zip(known).collect())?;
+        let unknown: Vec<_> = ids.iter().zip(&jobs).filter(|(_, job)| job.is_none()).map(|(id, _)| id).collect();
+        if !unknown.is_empty() {
+            let sql = "SELECT n, job FROM {given}, LATERAL (SELECT job FROM thallo.job_id WHERE id = given.id LIMIT 1) AS found";
+            let keys =
+                self.query(Statement::new(sql).given(&[Columns("id text")], &unknown))?.by_number(unknown.len())?;
+            let found = self.jobs_with_ids(unknown.into_iter().zip(keys).collect())?;
+            jobs.iter_mut().filter(|job| job.is_none()).zip(found).for_each(|(job, found)| *job = found);
+        }
+        Ok(jobs)
+    }
+
+    /// The job with each key, if it has the id beside that key.
+    fn jobs_with_ids(&mut self, keys: Vec<(&JobId, Option<JobKey>)>) -> Result<Vec<Option<JobRow>>> {
+        self.load_runs(keys.iter().filter_map(|(_, key)| *key))?;
+        let job =
+            |(id, key): (&JobId, Option<_>)| Some(&self.runs.get(key?)??.row).filter(|row| row.id == *id).cloned();
+        Ok(keys.into_iter().map(job).collect())
+    }
+
+    pub fn jobs_by_position(&mut self, queries: &[JobQuery]) -> Result<Vec<Vec<JobRow>>> {
+        self.forget_runs();
+        let statements: Vec<_> = queries.iter().map(|query| self.runs_in_range(query)).collect();
+        let was_asked: Vec<_> = statements.iter().map(Option::is_some).collect();
+        let mut answers = self.query_all(statements.into_iter().flatten().collect())?.into_iter();
+        let mut selected = Vec::with_capacity(queries.len());
+        for (query, was_asked) in queries.iter().zip(was_asked) {
+            let found: Vec<StoredRun> = was_asked.then(|| answers.next()).flatten().unwrap_or_default().all()?;
+            found.iter().try_for_each(|run| self.runs.add(run))?;
+            let jobs = selected.push_mut(self.runs.select(query, &found));
+            if let Some(ranges) = self.live_ranges.get_mut(&query.queue).filter(|_| was_asked && !query.descending) {
+                ranges.narrow(query, jobs.first().map(|job| job.position.sort_key));
+            }
+        }
+        Ok(selected)
+    }
+
+    /// None if the database has no job for the query.
+    fn runs_in_range(&self, query: &JobQuery) -> Option<Statement> {
+        let ranges = match self.live_ranges.get(&query.queue) {
+            Some(ranges) => ranges.within(query),
+            None => LiveRanges::default().within(query),
+        };
+        if ranges.is_empty() || query.limit == 0 {
+            return None;
+        }
+        // The index has the position of each run's last job, which may lie past the end of a range that the run begins in.
+        let ranges = ranges.into_iter().map(|(first, last)| (first, last, last.after(MAX_RUN_JOBS - 1)));
+        let sql = format!(
+            "SELECT {} FROM thallo.run WHERE ctid = ANY ((
+                SELECT thallo.find_runs($1, $2, $3, $4, array_agg(first), array_agg(last), array_agg(furthest)) FROM {{given}}
+            )::tid[])",
+            RUN.list("")
+        );
+        let wanted = query.limit.saturating_add(self.runs.most_that_left(query));
+        let statement = Statement::new(sql).with((query.queue, query.substate, query.descending, wanted));
+        Some(statement.given(&[Columns("first bytea, last bytea, furthest bytea")], ranges))
+    }
+
+    pub fn records_by_key(&mut self, keys: &[JobKey], max_bytes: usize) -> Result<Vec<Record>> {
+        let (mut records, mut large, mut bytes) = (Vec::with_capacity(keys.len()), Vec::new(), 0);
+        for Entry { row, extras } in self.entries(keys)?.flatten() {
+            if bytes >= max_bytes {
+                break;
+            }
+            let index = records.len();
+            let mut inline = |kind: i64, part: &Part| {
+                bytes += part.size();
+                match part {
+                    Part::Inline(bytes) => bytes.clone(),
+                    Part::Large(_) => {
+                        large.push((index, (row.key, kind)));
+                        Bytes::new()
+                    }
+                }
+            };
+            let spec = inline(SPEC, &extras.spec);
+            records.push(Record { spec, history: extras.history.as_ref().map(|part| inline(HISTORY, part)) });
+        }
+        if !large.is_empty() {
+            let found = self.query(LARGE_PARTS.load(large.iter().map(|(_, key)| key)))?.by_number(large.len())?;
+            for ((index, (_, kind)), bytes) in large.into_iter().zip(found) {
+                // Jobs are read in batches, so one that has lost a part must not fail the others. It is unreadable.
+                let bytes: Bytes = bytes.unwrap_or_default();
+                if kind == SPEC { records[index].spec = bytes } else { records[index].history = Some(bytes) }
+            }
+        }
+        Ok(records)
+    }
+}

@@ -1,0 +1,120 @@
+//! The runs that a transaction has read or changed. It writes each changed one once, at its end.
+
+use std::collections::{BTreeMap, HashMap, btree_map};
+
+use super::runs::{Entry, StoredRun};
+use crate::Result;
+use crate::job::JobId;
+use crate::store::machine::{JobKey, JobQuery, JobRow, QueueKey, Substate};
+
+#[derive(Default)]
+pub(super) struct RunCache {
+    /// By the key of each one's first job.
+    runs: BTreeMap<JobKey, Run>,
+    /// The jobs that this transaction has inserted.
+    pub new_ids: HashMap<JobId, JobKey>,
+    /// The stored jobs that it has deleted.
+    pub deleted_ids: Vec<JobId>,
+    /// How many times a job was inserted, changed or deleted.
+    changes: usize,
+}
+
+struct Run {
+    queue: QueueKey,
+    /// The substate in which the run is stored. None for new jobs.
+    stored_as: Option<Substate>,
+    /// None for a job that has been deleted.
+    jobs: Vec<Option<Entry>>,
+    has_changed: bool,
+}
+
+impl RunCache {
+    pub fn job_count(&self) -> usize {
+        self.runs.values().map(|run| run.jobs.len()).sum()
+    }
+
+    /// Drops the runs of every queue but `kept`.
+    pub fn forget_other_queues(&mut self, kept: Option<QueueKey>) {
+        self.runs.retain(|_, run| run.has_changed || Some(run.queue) == kept);
+    }
+
+    /// Takes a run that was read, unless it is here already.
+    pub fn add(&mut self, stored: &StoredRun) -> Result<()> {
+        if let btree_map::Entry::Vacant(place) = self.runs.entry(stored.first_key()) {
+            let (queue, stored_as) = (stored.queue, Some(stored.substate));
+            place.insert(Run { queue, stored_as, jobs: stored.unpack()?, has_changed: false });
+        }
+        Ok(())
+    }
+
+    /// None if the job's run has not been read. `Some(None)` if the job has been deleted.
+    pub fn get(&self, key: JobKey) -> Option<Option<&Entry>> {
+        let (first, run) = self.runs.range(..=key).next_back()?;
+        run.jobs.get((key.0 - first.0) as usize).map(Option::as_ref)
+    }
+
+    /// The place of a job whose run has been read. The run will be written.
+    pub fn change(&mut self, key: JobKey) -> Option<&mut Option<Entry>> {
+        let (first, run) = self.runs.range_mut(..=key).next_back()?;
+        let place = run.jobs.get_mut((key.0 - first.0) as usize)?;
+        (run.has_changed, self.changes) = (true, self.changes + 1);
+        Some(place)
+    }
+
+    pub fn insert(&mut self, entry: Entry) {
+        let JobRow { key, queue, .. } = entry.row;
+        self.new_ids.insert(entry.row.id.clone(), key);
+        self.changes += 1;
+        match self.runs.range_mut(..key).next_back() {
+            Some((first, run)) if run.stored_as.is_none() && first.0 + run.jobs.len() as i64 == key.0 => {
+                run.jobs.push(Some(entry));
+            }
+            _ => _ = self.runs.insert(key, Run { queue, stored_as: None, jobs: vec![Some(entry)], has_changed: true }),
+        }
+    }
+
+    /// Gives the job, if it was there.
+    pub fn delete(&mut self, key: JobKey) -> Option<Entry> {
+        let entry = self.change(key)?.take()?;
+        if self.new_ids.get(&entry.row.id) == Some(&key) {
+            self.new_ids.remove(&entry.row.id);
+        } else {
+            self.deleted_ids.push(entry.row.id.clone());
+        }
+        Some(entry)
+    }
+
+    /// At most this many of the jobs that the database has in the query's substate have left it in this transaction.
+    pub fn most_that_left(&self, query: &JobQuery) -> usize {
+        let changed = self.runs.values().filter(|run| run.has_changed && run.stored_as == Some(query.substate));
+        changed.map(|run| run.jobs.len()).sum()
+    }
+
+    /// Runs a query on the runs that the database has `found` for it, and on those that have changed since.
+    pub fn select(&self, query: &JobQuery, found: &[StoredRun]) -> Vec<JobRow> {
+        let unchanged = found.iter().filter_map(|run| self.runs.get(&run.first_key())).filter(|run| !run.has_changed);
+        let runs = unchanged.chain(self.runs.values().filter(|run| run.has_changed));
+        let matches = |row: &&JobRow| {
+            (row.queue, row.position.substate) == (query.queue, query.substate)
+                && (query.first..=query.last).contains(&row.position.sort_key)
+        };
+        let mut rows: Vec<_> =
+            runs.flat_map(|run| run.jobs.iter().flatten()).map(|it| &it.row).filter(matches).collect();
+        rows.sort_by_key(|row| row.position.sort_key);
+        if query.descending {
+            rows.reverse();
+        }
+        rows.into_iter().take(query.limit).cloned().collect()
+    }
+
+    /// Gives the last keys of the stored runs to delete, and the runs to insert in their place.
+    ///
+    /// No new run is longer than the number of changes. So where jobs move a few at a time, a long run is rewritten once,
+    /// into short ones, and not again for each of its jobs.
+    pub fn into_writes(self) -> (Vec<JobKey>, Vec<StoredRun>) {
+        let changed: Vec<_> = self.runs.into_iter().filter(|(_, run)| run.has_changed).collect();
+        let stored = changed.iter().filter(|(_, run)| run.stored_as.is_some());
+        let replaced = stored.map(|(first, run)| JobKey(first.0 + run.jobs.len() as i64 - 1)).collect();
+        (replaced, StoredRun::pack(changed.into_iter().flat_map(|(_, run)| run.jobs).flatten(), self.changes))
+    }
+}

@@ -1,0 +1,131 @@
+//! A transaction in progress, as the machine's thread sees it.
+//!
+//! Writes give no answer that the machine needs. So they wait, and travel with the next read or with the commit.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tokio::runtime::Handle;
+
+use super::claimed_keys::ClaimedKeys;
+use super::link::{Link, transfer_time};
+use super::live_ranges::LiveRanges;
+use super::run_cache::RunCache;
+use super::statement::{Rows, Statement};
+use super::sweeps::Sweeps;
+use crate::Result;
+use crate::store::machine::{Lock, QueueKey, QueueRow};
+use crate::store::request::Notification;
+use crate::time::Timestamp;
+
+pub(super) struct Session {
+    link: Arc<Link>,
+    runtime: Handle,
+    waiting: Vec<Statement>,
+    /// None if it only reads.
+    pub lock: Option<Lock>,
+    has_shared_lock: bool,
+    pub now: Timestamp,
+    /// To send if the transaction commits.
+    pub notifications: Vec<Notification>,
+    pub hints: Arc<Hints>,
+    pub locked_queue: LockedQueue,
+    /// Of each queue that has been read, and that no other transaction can change meanwhile.
+    pub live_ranges: BTreeMap<QueueKey, LiveRanges>,
+    pub runs: RunCache,
+}
+
+/// What a process remembers from one transaction to the next. It only saves time, and may be out of date.
+#[derive(Default)]
+pub(super) struct Hints {
+    pub sweeps: Sweeps,
+    pub claimed_keys: ClaimedKeys,
+}
+
+/// The queue whose lock the transaction has. Its row is read at the start, and written at the end.
+#[derive(Clone, Copy, Default)]
+pub(super) struct LockedQueue {
+    pub row: Option<QueueRow>,
+    /// The key of its next job.
+    pub next_job: i64,
+    pub has_changed: bool,
+}
+
+impl Session {
+    pub fn new(link: Arc<Link>, lock: Option<Lock>, now: Timestamp, hints: Arc<Hints>) -> Self {
+        Self {
+            link,
+            runtime: Handle::current(),
+            waiting: Vec::new(),
+            lock,
+            has_shared_lock: false,
+            now,
+            notifications: Vec::new(),
+            hints,
+            locked_queue: LockedQueue::default(),
+            live_ranges: BTreeMap::new(),
+            runs: RunCache::default(),
+        }
+    }
+
+    /// Runs a statement before all later ones. If it fails, the next read or the commit does.
+    pub fn run(&mut self, statement: Statement) {
+        // The server counts the time that it takes to receive a large statement as idle.
+        let transfer_time = transfer_time(std::slice::from_ref(&statement)).as_secs();
+        if transfer_time > 4 {
+            let limit = "SELECT set_config('idle_in_transaction_session_timeout', $1 || 's', true)";
+            self.waiting.push(Statement::new(limit).with(transfer_time as usize / 4));
+        }
+        self.waiting.push(statement);
+    }
+
+    pub fn query(&mut self, statement: Statement) -> Result<Rows> {
+        Ok(self.query_all(vec![statement])?.pop().unwrap_or_default())
+    }
+
+    pub fn query_all(&mut self, statements: Vec<Statement>) -> Result<Vec<Rows>> {
+        if statements.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (writes, mut all) = (self.waiting.len(), self.take_waiting());
+        all.extend(statements);
+        Ok(self.runtime.block_on(self.link.send(all))?.split_off(writes))
+    }
+
+    pub fn take_waiting(&mut self) -> Vec<Statement> {
+        std::mem::take(&mut self.waiting)
+    }
+
+    pub fn has_queue_lock(&self) -> bool {
+        matches!(self.lock, Some(Lock::Queue(_)))
+    }
+
+    /// Call it before using a row of [`Lock::Shared`]. One lock for all of them cannot deadlock, and plain jobs use none.
+    pub fn lock_shared_rows(&mut self) {
+        if self.has_queue_lock() && !std::mem::replace(&mut self.has_shared_lock, true) {
+            self.take_lock(&lock_name(&Lock::Shared));
+        }
+    }
+
+    pub fn take_lock(&mut self, name: &String) {
+        self.run(Statement::new("SELECT pg_advisory_xact_lock(thallo.lock_class(), hashtext($1))").with(name));
+    }
+
+    /// Takes a lock in the mode that many transactions can have at once.
+    pub fn share_lock(&mut self, name: &String) {
+        self.run(Statement::new("SELECT pg_advisory_xact_lock_shared(thallo.lock_class(), hashtext($1))").with(name));
+    }
+}
+
+/// What comes before a queue's name in the name of its lock.
+pub(super) const QUEUE_LOCK_PREFIX: &str = "queue ";
+
+pub(super) fn lock_name(lock: &Lock) -> String {
+    match lock {
+        Lock::Queue(queue) => format!("{QUEUE_LOCK_PREFIX}{queue}"),
+        Lock::Shared => "shared".into(),
+        Lock::Watches => "watches".into(),
+        Lock::Events => "events".into(),
+        Lock::Cluster => "cluster".into(),
+    }
+}
