@@ -39,30 +39,29 @@ pub struct Step {
 }
 
 pub async fn trace(seed: u64) -> Vec<Step> {
-    let mut rng = Rng::with_seed(seed);
-    // Each seed dwells on some of the queues, so that those get long histories.
-    let queues = (0..3).map(|_| name(rng.choice([QUEUES[0], QUEUES[0], QUEUES[1], QUEUES[2]]).unwrap())).collect();
-    let mut generator = Generator {
-        rng,
-        cluster: Cluster::in_memory(),
-        // Redis expires the replies to enqueues by its real clock, so the test's has to be ahead of that.
-        now: Timestamp::now() + 24 * HOUR,
-        queues,
-        members: Vec::new(),
-        sequences: BTreeMap::new(),
-        enqueues: Vec::new(),
-        private_versions: HashSet::new(),
-        steps: Vec::new(),
-    };
-    generator.cluster.set_clock(generator.now);
-    generator.join().await;
-    generator.join().await;
-    while generator.steps.len() < STEPS {
-        generator.pass_time();
-        generator.step().await;
+    Generator::new(seed).run(STEPS).await
+}
+
+/// Two traces. All members leave at the end of the first, and keep their jobs. The second goes on in new stores, into
+/// which those of the first have been imported.
+pub async fn traces_around_a_transfer(seed: u64) -> [Vec<Step>; 2] {
+    let mut generator = Generator::new(seed);
+    let mut before = generator.run(STEPS / 2).await;
+    for member in std::mem::take(&mut generator.members) {
+        for shard in 0..2 {
+            let heartbeat = generator.plain_heartbeat(member.clone(), LeaseAction::GiveUp);
+            generator.send(Request::Heartbeat(shard, heartbeat, None)).await;
+        }
     }
+    before.append(&mut generator.steps);
+    let old = std::mem::replace(&mut generator.cluster, Cluster::in_memory());
+    generator.cluster.set_clock(generator.now);
+    for (from, to) in old.shards.iter().zip(&generator.cluster.shards) {
+        crate::transfer::transfer(from, to).await;
+    }
+    generator.sequences.clear();
     generator.send(Request::ReadAll).await;
-    generator.steps
+    [before, generator.run(STEPS / 2).await]
 }
 
 struct Generator {
@@ -81,6 +80,37 @@ struct Generator {
 }
 
 impl Generator {
+    fn new(seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        // Each seed dwells on some of the queues, so that those get long histories.
+        let queues = (0..3).map(|_| name(rng.choice([QUEUES[0], QUEUES[0], QUEUES[1], QUEUES[2]]).unwrap())).collect();
+        Self {
+            rng,
+            cluster: Cluster::in_memory(),
+            // Redis expires the replies to enqueues by its real clock, so the test's has to be ahead of that.
+            now: Timestamp::now() + 24 * HOUR,
+            queues,
+            members: Vec::new(),
+            sequences: BTreeMap::new(),
+            enqueues: Vec::new(),
+            private_versions: HashSet::new(),
+            steps: Vec::new(),
+        }
+    }
+
+    /// Two members join, and about `count` steps follow.
+    async fn run(&mut self, count: usize) -> Vec<Step> {
+        self.cluster.set_clock(self.now);
+        self.join().await;
+        self.join().await;
+        while self.steps.len() < count {
+            self.pass_time();
+            self.step().await;
+        }
+        self.send(Request::ReadAll).await;
+        std::mem::take(&mut self.steps)
+    }
+
     async fn step(&mut self) {
         let queue = self.rng.choice(&self.queues).unwrap().clone();
         let shard = shard_of(&queue);

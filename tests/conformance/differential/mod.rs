@@ -4,10 +4,10 @@
 //! SQLite, PostgreSQL and Redis. All stores go by one clock that the test moves, so even times and rates are compared exactly.
 
 mod faults;
-mod generator;
-mod proxy;
-mod request;
-mod stores;
+pub mod generator;
+pub mod proxy;
+pub mod request;
+pub mod stores;
 
 use std::sync::OnceLock;
 

@@ -45,6 +45,38 @@ pub struct ClusterState {
     pub schedules: BTreeMap<ScheduleName, ScheduleState>,
 }
 
+impl ClusterState {
+    /// What goes into an export: the state without all that refers to running nodes.
+    pub(crate) fn without_members(self) -> Self {
+        // Every field is named, so that the compiler points here when there is a new one.
+        let Self {
+            term,
+            last_barrier,
+            controls,
+            routes,
+            route_origins,
+            partition_origins,
+            schedules,
+            leader: _,
+            barriers: _,
+            cooldowns: _,
+            feeders: _,
+            duties: _,
+        } = self;
+        let Controls {
+            revision,
+            paused_queues,
+            partitions,
+            drained_nodes,
+            plugins,
+            stopping_nodes: _,
+            stack_requests: _,
+        } = controls;
+        let controls = Controls { revision, paused_queues, partitions, drained_nodes, plugins, ..Controls::default() };
+        Self { term, last_barrier, controls, routes, route_origins, partition_origins, schedules, ..Self::default() }
+    }
+}
+
 /// Rises with each election.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -145,6 +177,14 @@ pub struct PartitionControl {
 }
 
 impl Controls {
+    /// Whether any order or push is in force that outlasts the nodes that are running.
+    pub(crate) fn has_orders(&self) -> bool {
+        !self.paused_queues.is_empty()
+            || !self.drained_nodes.is_empty()
+            || self.partitions.values().any(|partition| *partition != PartitionControl::default())
+            || self.plugins.values().any(|plugin| plugin.paused || plugin.pinned.is_some() || !plugin.pushed.is_empty())
+    }
+
     /// The queues of `partition`, given those in its configuration.
     /// A queue added to one partition leaves every other.
     pub fn queues_of(&self, partition: &PartitionName, configured: &[Queue]) -> Vec<Queue> {

@@ -37,9 +37,10 @@ impl Transaction<'_> {
         {
             return Err(Error::Revoked);
         }
+        let listening = self.is_listened_to()?;
         let KeptReply { duplicates, other_tasks, memo } =
             self.change_queue(&request.queue, |queue| queue.enqueue_once(request))?;
-        Ok(EnqueueReply { duplicates, other_tasks, memo, listening: self.is_listened_to()? })
+        Ok(EnqueueReply { duplicates, other_tasks, memo, listening })
     }
 }
 

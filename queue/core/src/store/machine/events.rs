@@ -11,7 +11,7 @@ use crate::store::request::{EventCursor, KEPT_EVENT_BATCHES, MAX_REQUEST_BYTES, 
 
 impl Transaction<'_> {
     pub fn listen(&mut self, period: Duration) -> Result<EventCursor> {
-        let ListenerRow { until } = self.singleton()?;
+        let ListenerRow { until } = self.listener_unless_importing()?;
         if until <= self.now {
             // Nodes learn of a listener from the reply to a heartbeat. This makes them send one now.
             self.notify(Notification::Cluster);
@@ -34,7 +34,7 @@ impl Transaction<'_> {
     }
 
     pub(super) fn is_listened_to(&mut self) -> Result<bool> {
-        Ok(self.singleton::<ListenerRow>()?.until > self.now)
+        Ok(self.listener_unless_importing()?.until > self.now)
     }
 
     /// The newest batch is never deleted, so numbers are consecutive.

@@ -19,6 +19,9 @@ pub(super) enum LeaseState {
 impl Transaction<'_> {
     pub fn heartbeat(&mut self, heartbeat: &Heartbeat, report: Option<Report>) -> Result<ClusterSnapshot> {
         let stored: Option<MemberRow> = self.read(heartbeat.member.clone())?;
+        if stored.is_none() {
+            self.listener_unless_importing()?;
+        }
         let may_write = stored.as_ref().map_or(heartbeat.lease == LeaseAction::Take, |row| row.expires.is_some());
         if may_write {
             self.renew(heartbeat, stored, report)?;

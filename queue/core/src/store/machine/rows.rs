@@ -183,7 +183,7 @@ pub struct LeaderFence {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ListenerRow {
-    /// Nodes and producers publish events until this time.
+    /// Nodes and producers publish events until this time. `import.rs` marks an unfinished import here.
     pub until: Timestamp,
 }
 

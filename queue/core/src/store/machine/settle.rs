@@ -94,7 +94,7 @@ impl QueueTransaction<'_, '_> {
     }
 
     /// The number of a task. It gets one when the first job is parked for it.
-    fn task_key(&mut self, task: &Task) -> Result<i64> {
+    pub(super) fn task_key(&mut self, task: &Task) -> Result<i64> {
         let name = task.to_string();
         if let Some(TaskRow { key }) = self.tasks.get(self.tx.tables, &name)? {
             return Ok(key);

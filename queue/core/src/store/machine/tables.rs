@@ -132,7 +132,7 @@ tables! {
     Tombstone: (Queue, JobId);
     Watch: JobId;
     // By the step's name.
-    StepRow: (JobKey, String);
+    StepRow: (JobKey, String), sized by value;
     Versioned: StateRowKey, sized by value;
     Reservation: StateRowKey;
     // By the follow-up that is waited for.
@@ -148,7 +148,7 @@ tables! {
     MemberRow: MemberId;
     Report: MemberId;
     // By the chunk's number.
-    ChunkRow: (BlobId, u32);
+    ChunkRow: (BlobId, u32), sized by bytes;
     // By the batch's number.
     EventsRow: i64, sized by events;
     // Each of these has one row, from the shard's creation on.

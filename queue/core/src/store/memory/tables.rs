@@ -69,6 +69,13 @@ macro_rules! rows {
             $(pub(super) $field: BTreeMap<<$row as Row>::Key, $row>,)*
         }
 
+        impl MemoryTables {
+            /// The name of each table's row, and how many rows it has.
+            pub fn row_counts(&self) -> Vec<(&'static str, usize)> {
+                vec![("JobRow", self.jobs.len()), $((stringify!($row), self.rows.$field.len())),*]
+            }
+        }
+
         $(impl InMemory for $row {
             fn map(rows: &mut Rows) -> &mut BTreeMap<Self::Key, Self> {
                 &mut rows.$field

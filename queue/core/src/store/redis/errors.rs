@@ -4,6 +4,7 @@ use redis::{ErrorKind, RedisError};
 
 use super::keys::FORMAT;
 use crate::Error;
+use crate::store::transfer::refusal;
 
 /// The TLS alerts with which a server turns down a client's certificate for good.
 const CERTIFICATE_ALERTS: [&str; 4] = ["UnknownCA", "BadCertificate", "UnsupportedCertificate", "CertificateUnknown"];
@@ -36,6 +37,13 @@ pub(super) fn describe(error: &RedisError) -> String {
     crate::redact::redis_error(&text).to_owned()
 }
 
+pub(super) fn changed_during_export(store: &str) -> Error {
+    Error::Refused(format!(
+        "{store} has changed during the export, and Redis has no snapshots: stop all nodes and producers, and export \
+         it again"
+    ))
+}
+
 /// Turns a Redis error into a store's error. `store` is the store's URL without its password.
 pub(super) fn classify(store: &str, is_cluster: bool, error: &RedisError) -> Error {
     let text = format!("{store}: {}", describe(error));
@@ -48,6 +56,9 @@ pub(super) fn classify(store: &str, is_cluster: bool, error: &RedisError) -> Err
             found if found.parse().is_ok_and(|found: u8| found <= FORMAT) => Error::older(store),
             found => Error::newer(store, found, FORMAT),
         },
+        Some("IMPORTING") => refusal::unfinished_import(),
+        Some("OUTOFSTEP") => refusal::out_of_step(),
+        Some("CHANGED") => changed_during_export(store),
         Some("STAGED") => Error::Refused(text),
         Some("WRONGTYPE") => Error::Unreadable(format!("{text}: other data is using Thallo's `namespace`")),
         Some("OOM") => Error::Full(format!("{store}: Redis is at its `maxmemory` and takes no more jobs")),

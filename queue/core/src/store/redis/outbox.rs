@@ -5,7 +5,7 @@ use bytes::Buf;
 use super::shard::SHARD_ONLY;
 use super::{Redis, effects, scripts, wire};
 use crate::job::{AttemptCounts, AttemptHistory, Ends, NEVER};
-use crate::store::codec::decode_record;
+use crate::store::codec::{decode_record, encode_record};
 use crate::store::request::{End, MAX_OUTBOX_BATCH_BYTES, OutboxMessage};
 use crate::store::{OutboxBatch, ShardAddress};
 use crate::time::Timestamp;
@@ -72,6 +72,35 @@ impl Redis {
 
     pub async fn discard(&self, batch: &OutboxBatch) -> Result<()> {
         self.run(&scripts::DISCARD, SHARD_ONLY, |command| command.arg(batch.to.text()).arg(batch.last_number())).await
+    }
+}
+
+/// In a record, the byte after the version that says that an [`OutboxMessage`] is a list of jobs.
+const JOBS_VARIANT: u8 = 0;
+/// Starts a message that came from another store, and could not be read.
+const UNREADABLE: u8 = b'?';
+
+/// A stored message as an export has it. A list of jobs is not decoded, so it keeps its bytes even if it is damaged.
+pub(super) fn to_record(stored: &[u8]) -> Vec<u8> {
+    match stored {
+        [b'j', version, list @ ..] => [&[*version, JOBS_VARIANT], list].concat(),
+        [UNREADABLE, record @ ..] => record.to_vec(),
+        _ => decode(stored).map_or_else(|_| stored.to_vec(), |message| encode_record(&message)),
+    }
+}
+
+/// The reverse of [`to_record`].
+pub(super) fn from_record(record: &[u8]) -> Vec<u8> {
+    if let [version, JOBS_VARIANT, list @ ..] = record {
+        return [&[b'j', *version], list].concat();
+    }
+    match decode_record(record) {
+        Ok(OutboxMessage::Ended { wait, end }) => [&[b'e', ENDS[end as usize].0], wait.as_bytes()].concat(),
+        Ok(OutboxMessage::Release { id, ends: Ends { succeeded, dead, cancelled, duplicates } }) => {
+            let counts = [succeeded, dead, cancelled, duplicates].map(|count| (count as u32).to_be_bytes());
+            [b"r", counts.as_flattened(), id.as_bytes()].concat()
+        }
+        Ok(OutboxMessage::Jobs(_)) | Err(_) => [&[UNREADABLE], record].concat(),
     }
 }
 

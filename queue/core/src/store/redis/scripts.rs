@@ -19,6 +19,17 @@ enum Access {
     Accept,
 }
 
+/// How a script stands to exports and imports. lib/format.lua acts on it.
+#[derive(Clone, Copy, Debug)]
+enum Role {
+    /// It is refused during an import. If it writes, any export that is under way fails.
+    Request,
+    /// It writes nothing that an export carries, so that goes on.
+    Transient,
+    /// It is a part of an import.
+    Import,
+}
+
 pub(super) struct Script {
     pub source: String,
     sha: String,
@@ -26,7 +37,7 @@ pub(super) struct Script {
 }
 
 impl Script {
-    fn new(access: Access, parts: &[&str]) -> Self {
+    fn new(access: Access, role: Role, parts: &[&str]) -> Self {
         let flags = match access {
             Access::Read => " flags=no-writes",
             Access::Drain => " flags=allow-oom",
@@ -34,8 +45,8 @@ impl Script {
         };
         let writes = access != Access::Read;
         let mut source = format!(
-            "#!lua{flags}\nlocal FORMAT, MAX_JOBS, MAX_BYTES, WRITES = \
-             {FORMAT}, {MAX_REQUEST_JOBS}, {MAX_REQUEST_BYTES}, {writes}\n"
+            "#!lua{flags}\nlocal FORMAT, MAX_JOBS, MAX_BYTES, WRITES, ROLE = \
+             {FORMAT}, {MAX_REQUEST_JOBS}, {MAX_REQUEST_BYTES}, {writes}, '{role:?}'\n"
         );
         source.extend(parts.iter().copied());
         let sha = redis::Script::new(&source).get_hash().to_owned();
@@ -62,8 +73,17 @@ impl Script {
     }
 }
 
+macro_rules! role {
+    () => {
+        Role::Request
+    };
+    ($role:ident) => {
+        Role::$role
+    };
+}
+
 macro_rules! scripts {
-    ($($name:ident = $file:literal, $access:ident, [$($include:literal),*];)*) => {
+    ($($name:ident = $file:literal, $access:ident $(+ $role:ident)?, [$($include:literal),*];)*) => {
         pub(super) static ALL: &[&LazyLock<Script>] = &[$(&$name),*];
         $(pub(super) static $name: LazyLock<Script> = LazyLock::new(|| {
             let parts = [
@@ -71,7 +91,7 @@ macro_rules! scripts {
                 $(include_str!(concat!("lua/lib/", $include, ".lua")),)*
                 include_str!(concat!("lua/", $file, ".lua")),
             ];
-            Script::new(Access::$access, &parts)
+            Script::new(Access::$access, role!($($role)?), &parts)
         });)*
     };
 }
@@ -101,12 +121,12 @@ scripts! {
         ["format", "staged", "hash", "positions", "records", "groups", "uniques", "outbox", "waits", "ends"];
     COUNTS = "counts", Read, ["format", "staged"];
     COUNT_CLAIMABLE = "count_claimable", Read, ["format", "staged"];
-    WATCH = "watch", Drain, ["format"];
+    WATCH = "watch", Drain + Transient, ["format"];
     WRITE_STATE = "write_state", Drain, ["format", "hash", "records", "state"];
     RESERVE_STATE = "reserve_state", Drain, ["format", "hash", "records", "state"];
     LIST_STATE = "list_state", Read, ["format"];
     SAVE_STEP = "save_step", Drain, ["format", "leases"];
-    ORIGIN = "origin", Drain, ["format"];
+    ORIGIN = "origin", Drain + Transient, ["format"];
     OUTBOX_ADDRESSES = "outbox_addresses", Read, ["format"];
     READ_OUTBOX = "read_outbox", Read, ["format"];
     DELIVER = "deliver", Drain,
@@ -118,9 +138,23 @@ scripts! {
     SNAPSHOT = "snapshot", Read, ["format", "cluster"];
     SWAP_STATE = "swap_state", Drain, ["format", "cluster"];
     FORGET = "forget", Drain, ["format", "leases"];
-    LISTEN = "listen", Drain, ["format"];
-    PUBLISH = "publish", Grow, ["format"];
+    LISTEN = "listen", Drain + Transient, ["format"];
+    PUBLISH = "publish", Grow + Transient, ["format"];
     EVENTS = "events", Read, ["format"];
+    EXPORT_BEGIN = "export_begin", Drain + Transient, ["format", "staged"];
+    EXPORT_PAGE = "export_page", Read, ["format", "unchanged"];
+    EXPORT_VALUES = "export_values", Read, ["format", "unchanged"];
+    EXPORT_SORTED = "export_sorted", Read, ["format", "unchanged"];
+    EXPORT_LIST = "export_list", Drain + Transient, ["format", "unchanged"];
+    EXPORT_GROUPS = "export_groups", Read, ["format", "unchanged"];
+    EXPORT_JOBS = "export_jobs", Read, ["format", "unchanged", "records"];
+    IMPORT_BEGIN = "import_begin", Accept + Import, ["format"];
+    IMPORT_SHARD = "import_shard", Accept + Import, ["format", "progress", "cluster"];
+    IMPORT_QUEUE = "import_queue", Accept + Import,
+        ["format", "progress", "hash", "positions", "records", "groups", "uniques", "outbox", "waits", "insert", "ends"];
+    IMPORT_CANCELLATIONS = "amend", Accept + Import,
+        ["format", "hash", "positions", "records", "groups", "uniques", "outbox", "waits", "ends"];
+    IMPORT_FINISH = "import_finish", Drain + Import, ["format", "progress"];
     DENIED = "denied", Read, [];
     NEEDS_MIGRATION = "needs_migration", Read, [];
     MIGRATE = "migrate", Drain, ["records"];

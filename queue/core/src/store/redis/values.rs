@@ -90,7 +90,7 @@ pub(super) fn stored(version: Version, value: Option<&[u8]>) -> Vec<u8> {
     value.map_or_else(Vec::new, |value| [&version.0.to_be_bytes(), value].concat())
 }
 
-fn versioned(stored: Vec<u8>) -> Result<Versioned> {
+pub(super) fn versioned(stored: Vec<u8>) -> Result<Versioned> {
     let mut value = Bytes::from(stored);
     let version = Version(value.try_get_i64().map_err(|_| damaged("a value of its plugin's state has no version"))?);
     Ok(Versioned { version, value })

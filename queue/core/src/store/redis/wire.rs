@@ -26,6 +26,13 @@ pub(super) fn class(class: PriorityClass) -> String {
     format!("{code}{:08x}", i32::MAX.abs_diff(class.priority))
 }
 
+/// Reads what [`class`] gives.
+pub(super) fn parse_class(text: &str) -> Option<PriorityClass> {
+    let (code, hex) = text.split_at_checked(1)?;
+    let priority = i32::MAX.checked_sub_unsigned(u32::from_str_radix(hex, 16).ok()?)?;
+    Some(PriorityClass { priority, exclusive: code == "x" })
+}
+
 /// Reads what [`job_arguments`] stored: the task, a line break, and the record.
 pub(super) fn decode_spec(stored: &[u8]) -> Result<Spec> {
     let at = stored.iter().position(|byte| *byte == b'\n');
@@ -102,17 +109,21 @@ pub(super) fn encode_status(
     out.push(end);
     out.extend(at.0.to_be_bytes());
     if let Some((counts, history)) = record {
-        out.extend(counts.attempts.to_be_bytes());
-        out.extend([counts.crashes, counts.conflicts]);
+        append_counts(*counts, out);
         append_history(history, out);
     }
+}
+
+pub(super) fn append_counts(AttemptCounts { attempts, crashes, conflicts }: AttemptCounts, out: &mut Vec<u8>) {
+    out.extend(attempts.to_be_bytes());
+    out.extend([crashes, conflicts]);
 }
 
 /// A job's stamp, counts and history. It may end after any of them, or be empty.
 pub(super) struct Status<'a>(pub &'a [u8]);
 
 impl Status<'_> {
-    fn end(&self) -> Option<(State, Timestamp)> {
+    pub fn end(&self) -> Option<(State, Timestamp)> {
         let (code, rest) = self.0.split_first()?;
         let state = match code {
             b's' => State::Succeeded,
@@ -133,10 +144,11 @@ impl Status<'_> {
     }
 
     pub fn history(&self) -> Result<AttemptHistory> {
-        self.0
-            .get(STAMP + COUNTS..)
-            .filter(|history| !history.is_empty())
-            .map_or_else(|| Ok(AttemptHistory::default()), decode_history)
+        self.stored_history().map_or_else(|| Ok(AttemptHistory::default()), decode_history)
+    }
+
+    pub fn stored_history(&self) -> Option<&[u8]> {
+        self.0.get(STAMP + COUNTS..).filter(|history| !history.is_empty())
     }
 }
 

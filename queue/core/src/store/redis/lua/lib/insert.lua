@@ -39,7 +39,7 @@ do
   end
 
   -- Appends records to the queue's last page, and to further ones as each fills. `tasks` has those of chosen ids.
-  local function append(ids, records, tasks)
+  function Insert.append(ids, records, tasks)
     local counts, entries, done = Positions.counts, {}, 0
     local page, length, bytes = counts:number('page'), counts:number('page_length'), counts:number('page_bytes')
     -- The last page is deleted with its last job.
@@ -100,7 +100,7 @@ do
         if to then place(id, to) else Positions.push(id, Positions.DEFAULT_CLASS) end
       end
     end
-    if stored > 0 then append(new_ids, records, chosen_tasks) end
+    if stored > 0 then Insert.append(new_ids, records, chosen_tasks) end
     return duplicates
   end
 

@@ -1,0 +1,20 @@
+//! Exports a store.
+
+use std::io::Write;
+
+use super::summary::Summary;
+use crate::Result;
+use crate::store::handle::{Backend, Store, run};
+use crate::store::machine::Access;
+
+/// Writes all that one shard holds to `out`, as it was at one instant. It flushes `out`, but does not sync it.
+///
+/// Redis has no snapshots. There it is refused while a node holds a lease, and fails if anybody changes the shard
+/// before it is done. After any failure, an import refuses what was written as cut short.
+pub async fn export(store: &Store, out: impl Write + Send + 'static) -> Result<Summary> {
+    match &store.backend {
+        Backend::Machine(adapter) => run(adapter, Access::Read, |tx| tx.export(Box::new(out))).await,
+        #[cfg(feature = "redis")]
+        Backend::Redis(redis) => redis.export(Box::new(out)).await,
+    }
+}

@@ -1,1 +1,0 @@
-//! Exports and imports between every two kinds of store.
