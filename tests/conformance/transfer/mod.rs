@@ -8,6 +8,7 @@ mod random;
 mod redis_only;
 mod refusals;
 mod size;
+mod snapshot;
 mod watched_tables;
 
 use std::any::Any;

@@ -121,3 +121,31 @@ fn decode(message: &[u8]) -> Result<OutboxMessage> {
         _ => return Err(damaged()),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::request::JobList;
+
+    #[test]
+    fn a_message_of_an_export_keeps_its_meaning_and_its_bytes() {
+        let ends = Ends { succeeded: 1, dead: 2, cancelled: 3, duplicates: 4 };
+        for message in [
+            OutboxMessage::Jobs(JobList { link: None, jobs: Vec::new() }),
+            OutboxMessage::Ended { wait: "w".parse().unwrap(), end: End::Duplicate },
+            OutboxMessage::Release { id: "then".parse().unwrap(), ends },
+        ] {
+            let record = encode_record(&message);
+            assert_eq!(encode_record(&decode(&from_record(&record)).unwrap()), record);
+            assert_eq!(to_record(&from_record(&record)), record);
+        }
+    }
+
+    #[test]
+    fn a_message_that_cannot_be_read_keeps_its_bytes() {
+        for record in [&b""[..], b"\x09\x00a list of a later release", b"\x01\x07another kind", b"just damage"] {
+            assert!(decode(&from_record(record)).is_err());
+            assert_eq!(to_record(&from_record(record)), record);
+        }
+    }
+}

@@ -30,7 +30,10 @@ pub async fn check(path: &Path) -> Result<Summary> {
 pub async fn import(store: &Store, path: &Path) -> Result<Summary> {
     let path = path.to_owned();
     let file = blocking(move || CheckedFile::open(&path)).await?;
-    let imported = begin(store, file.digest).await?;
+    let imported = begin(store, file.digest).await.map_err(|error| match error {
+        Error::Full(why) => Error::Refused(why),
+        error => error,
+    })?;
     import_rest(store, file, imported).await.map_err(|error| {
         let explain = |why| format!("{why}. The import has not finished; run it again to go on where it stopped");
         match error {
