@@ -139,12 +139,13 @@ CREATE TABLE wait_link (
     home TEXT NOT NULL
 ) STRICT;
 
+-- If the number were the `rowid`, a scan could seek only to the start of an address, and not to a number within it.
 CREATE TABLE outbox_message (
-    number INTEGER PRIMARY KEY,
+    number INTEGER NOT NULL,
     address TEXT NOT NULL,
-    message BLOB NOT NULL
+    message BLOB NOT NULL,
+    UNIQUE (address, number)
 ) STRICT;
-CREATE INDEX outbox_message_by_address ON outbox_message (address);
 
 -- The last outbox message taken from each origin for each address.
 CREATE TABLE delivery (
