@@ -53,6 +53,7 @@ impl ClusterState {
             term,
             last_barrier,
             controls,
+            max_payload,
             routes,
             route_origins,
             partition_origins,
@@ -73,7 +74,17 @@ impl ClusterState {
             stack_requests: _,
         } = controls;
         let controls = Controls { revision, paused_queues, partitions, drained_nodes, plugins, ..Controls::default() };
-        Self { term, last_barrier, controls, routes, route_origins, partition_origins, schedules, ..Self::default() }
+        Self {
+            term,
+            last_barrier,
+            controls,
+            max_payload,
+            routes,
+            route_origins,
+            partition_origins,
+            schedules,
+            ..Self::default()
+        }
     }
 }
 
