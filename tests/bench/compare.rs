@@ -108,8 +108,10 @@ fn other_workloads(bench: &Bench, concurrency: u64, table: &mut Table) {
     }
     if bench.has(Workload::Latency) {
         let (jobs, warm_up, pause) = (LATENCY_JOBS, LATENCY_WARM_UP_JOBS, LATENCY_PAUSE);
-        let (ours, theirs) =
-            (thallo::latencies(redis, jobs, pause), bullmq::latencies(redis, jobs, pause, concurrency));
+        let (ours, theirs) = (
+            thallo::latencies(&Setup::new(redis, "").site, jobs, pause),
+            bullmq::latencies(redis, jobs, pause, concurrency),
+        );
         for (name, share) in [("enqueue to start, p50", 0.5), ("enqueue to start, p99", 0.99)] {
             table.add(name, "µs", quantile(&ours[warm_up..], share), quantile(&theirs[warm_up..], share));
         }

@@ -1,4 +1,5 @@
-//! `make bench`: Thallo beside BullMQ on one Redis, and Thallo's own costs. docs/performance.md has the method.
+//! `make bench`: Thallo beside its peers on Redis and on PostgreSQL, and Thallo's own costs.
+//! docs/performance.md has the method.
 
 mod bullmq;
 mod chart;
@@ -9,6 +10,7 @@ mod growth;
 #[path = "../e2e/harness/mod.rs"]
 mod harness;
 mod measure;
+mod postgres;
 mod scale;
 mod sources;
 mod thallo;
@@ -17,7 +19,7 @@ use clap::{Parser, ValueEnum};
 
 use self::harness::RedisServer;
 
-/// Measures Thallo beside BullMQ.
+/// Measures Thallo beside BullMQ, graphile-worker and pg-boss.
 #[derive(Parser)]
 struct Options {
     /// The workloads to run [default: all]
@@ -31,7 +33,7 @@ struct Options {
     /// Redis's setting of that name
     #[arg(long, default_value = "yes", value_parser = ["yes", "no"])]
     appendonly: String,
-    /// Leave BullMQ out, for a quick look at a change
+    /// Leave the peers out, for a quick look at a change
     #[arg(long)]
     alone: bool,
     /// Cargo passes this.
@@ -57,6 +59,10 @@ enum Workload {
     Scale,
     Growth,
     Sources,
+    Postgres,
+    PostgresLatency,
+    PostgresOpenTransaction,
+    PostgresSteady,
 }
 
 struct Bench {
@@ -90,7 +96,7 @@ fn main() {
 
     let bench = Bench { options, redis };
     compare::run(&bench);
-    let others: [(_, fn(&Bench)); 9] = [
+    let others: [(_, fn(&Bench)); 13] = [
         (Workload::Enqueue, enqueue::run),
         (Workload::Http, costs::http),
         (Workload::Markdown, costs::markdown),
@@ -100,6 +106,10 @@ fn main() {
         (Workload::Scale, scale::run),
         (Workload::Growth, growth::run),
         (Workload::Sources, sources::run),
+        (Workload::Postgres, postgres::drain),
+        (Workload::PostgresLatency, postgres::latency),
+        (Workload::PostgresOpenTransaction, postgres::behind_open_transaction),
+        (Workload::PostgresSteady, postgres::steady_load),
     ];
     others.into_iter().filter(|(workload, _)| bench.has(*workload)).for_each(|(_, run)| run(&bench));
 }

@@ -56,14 +56,7 @@ impl<'a> Setup<'a> {
 
     /// Enqueues `jobs` jobs. The measured time includes building each job.
     pub fn fill(&self, jobs: u64, job: impl Fn(u64) -> JobBuilder) -> Fill {
-        let send = async {
-            let (client, start) = (Client::connect(&*self.site.url).await.unwrap(), Instant::now());
-            for first in (0..jobs).step_by(BATCH as usize) {
-                client.enqueue_all((first..jobs.min(first + BATCH)).map(|n| job(n).build().unwrap())).await.unwrap();
-            }
-            start.elapsed()
-        };
-        measure::fill(self.redis, jobs, || block_on(send))
+        measure::fill(self.redis, jobs, || enqueue(&self.site, jobs, job))
     }
 
     pub fn drain(&self, jobs: u64) -> Drain {
@@ -72,15 +65,12 @@ impl<'a> Setup<'a> {
         measure::drain(self.redis, jobs, &mut self.site.command(&["run", "--until-idle"]))
     }
 
-    /// The jobs that have succeeded, newest first.
     pub fn results<Payload: DeserializeOwned, Output: DeserializeOwned>(&self) -> Vec<SucceededJob<Payload, Output>> {
-        let listed = output(&mut self.site.command(&["job", "list", "--state", "succeeded", "--all", "--json"]));
-        listed.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        results(&self.site)
     }
 
     pub fn check_sums(&self, jobs: u64) {
-        let results = self.results::<Pair<()>, u64>().into_iter();
-        measure::check_sums(results.map(|job| (job.payload.a, job.result)).collect(), jobs);
+        check_sums(&self.site, jobs);
     }
 
     /// Stores additions, runs them, and checks the results.
@@ -91,31 +81,60 @@ impl<'a> Setup<'a> {
     }
 }
 
-/// The microseconds from each enqueue to its handler's start, in the order of sending.
-pub fn latencies(redis: &RedisServer, jobs: u64, pause: Duration) -> Vec<f64> {
-    #[derive(Serialize, Deserialize)]
-    struct TimedPayload {
-        steps: u8,
-        ms: u8,
-        sent: u64,
-    }
+/// Enqueues `jobs` jobs, and gives the time that it took to build and store them.
+pub fn enqueue(site: &Site, jobs: u64, job: impl Fn(u64) -> JobBuilder) -> Duration {
+    block_on(async {
+        let (client, start) = (Client::connect(&*site.url).await.unwrap(), Instant::now());
+        for first in (0..jobs).step_by(BATCH as usize) {
+            client.enqueue_all((first..jobs.min(first + BATCH)).map(|n| job(n).build().unwrap())).await.unwrap();
+        }
+        start.elapsed()
+    })
+}
 
-    let setup = Setup::new(redis, "");
-    setup.site.plugin("probe", "probe-wasip1");
-    let node = setup.site.node("a");
-    // The producer has one thread, as BullMQ's does. With a multi-threaded runtime, each request would first have to
+/// The jobs that have succeeded, newest first.
+fn results<Payload: DeserializeOwned, Output: DeserializeOwned>(site: &Site) -> Vec<SucceededJob<Payload, Output>> {
+    let listed = output(&mut site.command(&["job", "list", "--state", "succeeded", "--all", "--json"]));
+    listed.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+pub fn check_sums(site: &Site, jobs: u64) {
+    let results = results::<Pair<()>, u64>(site).into_iter();
+    measure::check_sums(results.map(|job| (job.payload.a, job.result)).collect(), jobs);
+}
+
+#[derive(Serialize, Deserialize)]
+struct TimedPayload {
+    steps: u8,
+    ms: u8,
+    sent: u64,
+}
+
+/// The microseconds from each of a client's enqueues to its handler's start, in the order of sending.
+pub fn latencies(site: &Site, jobs: u64, pause: Duration) -> Vec<f64> {
+    // The producer has one thread, as the peers' do. With a multi-threaded runtime, each request would first have to
     // wake a worker thread, which would add to the latency.
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-        let client = Client::connect(&*setup.site.url).await.unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let send = async {
+        let client = Client::connect(&*site.url).await.unwrap();
         for _ in 0..jobs {
             tokio::time::sleep(pause).await;
             let stamp = TimedPayload { steps: 0, ms: 0, sent: UNIX_EPOCH.elapsed().unwrap().as_micros() as u64 };
             client.enqueue(NewJob::builder("probe.pace").payload(&stamp).build().unwrap()).await.unwrap();
         }
-    });
-    setup.site.await_count("succeeded", jobs);
+    };
+    latencies_of(site, jobs, || runtime.block_on(send))
+}
+
+/// Like [`latencies`], for the jobs of `probe.pace` that `send` enqueues.
+pub fn latencies_of(site: &Site, jobs: u64, send: impl FnOnce()) -> Vec<f64> {
+    site.plugin("probe", "probe-wasip1");
+    let mut node = site.node("a");
+    node.await_log("this node leads");
+    send();
+    site.await_count("succeeded", jobs);
     node.stop();
-    let results = setup.results::<TimedPayload, [u64; 2]>();
+    let results = results::<TimedPayload, [u64; 2]>(site);
     results.iter().rev().map(|job| (job.result[0] - job.payload.sent) as f64).collect()
 }
 

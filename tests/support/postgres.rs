@@ -3,8 +3,9 @@
 #![allow(dead_code, reason = "each test binary uses a part")]
 
 use std::fs;
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
 use std::sync::OnceLock;
 
 use rustix::process::{Signal, geteuid};
@@ -91,14 +92,34 @@ impl PostgresServer {
 
     /// What psql prints when it connects to `url`, as the user who runs the tests, or None if it fails.
     pub fn try_psql(&self, url: &str, sql: &str) -> Option<String> {
-        let mut psql = std::process::Command::new(program("psql"));
+        let mut psql = Command::new(program("psql"));
         let output = psql.args(["-XAtqw", "-c", sql, url]).output().expect("psql runs");
         output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
     }
 
+    /// Makes a command for one of PostgreSQL's programs, which runs in the server's folder.
+    pub fn command(&self, name: &str) -> Command {
+        self.0.command(program(name))
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.0.dir().join("server.log")).expect("the server's log")
+    }
+
+    /// Begins a transaction with `sql`, and leaves it open.
+    pub fn begin(&self, sql: &str) -> OpenTransaction {
+        let mut psql = self.command("psql");
+        psql.args(["-XAtq", "-v", "ON_ERROR_STOP=1", &self.url()]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut psql = psql.spawn().expect("psql runs");
+        writeln!(psql.stdin.as_ref().expect("a pipe"), "BEGIN; {sql};\n\\echo begun").expect("psql reads");
+        let mut lines = BufReader::new(psql.stdout.as_mut().expect("a pipe")).lines();
+        let output = std::iter::repeat_with(|| lines.next().expect("the statements succeed").expect("text"));
+        OpenTransaction { output: output.take_while(|line| line != "begun").collect(), psql }
+    }
+
     /// The schema and the rows of the database, as SQL.
     pub fn dump(&self) -> String {
-        output(self.0.command(program("pg_dump")).args(["--no-owner", "--inserts", &self.url()]))
+        output(self.command("pg_dump").args(["--no-owner", "--inserts", &self.url()]))
     }
 
     pub fn port(&self) -> u16 {
@@ -113,6 +134,27 @@ impl PostgresServer {
     #[track_caller]
     pub fn query(&self, sql: &str) -> String {
         psql(&self.0, &self.url(), sql)
+    }
+}
+
+/// It is rolled back when dropped.
+pub struct OpenTransaction {
+    /// A line for each row that its statements gave.
+    pub output: Vec<String>,
+    psql: Child,
+}
+
+impl OpenTransaction {
+    pub fn commit(mut self) {
+        writeln!(self.psql.stdin.as_ref().expect("a pipe"), "COMMIT;").expect("psql reads");
+        assert!(self.psql.wait().expect("psql ends").success());
+    }
+}
+
+impl Drop for OpenTransaction {
+    fn drop(&mut self) {
+        // Waiting closes its input, at which it disconnects.
+        let _ = self.psql.wait();
     }
 }
 

@@ -20,6 +20,8 @@ pub struct ConnectionSettings {
     pub max_reply: usize,
     /// The node's own stores on Redis, which the plugin must not reach.
     pub redis_stores: Vec<RedisStore>,
+    /// Whether its role in PostgreSQL may reach a store there.
+    pub is_trusted: bool,
     ca: Option<PathBuf>,
     /// Loaded on first use.
     trust: OnceCell<tls::Trust>,
@@ -28,7 +30,14 @@ pub struct ConnectionSettings {
 impl ConnectionSettings {
     pub fn new(plugin: PluginName, config: &PluginConfig) -> Self {
         let (redis_stores, ca) = (config.redis_stores.clone(), config.ca.clone());
-        Self { plugin, max_reply: config.max_reply, redis_stores, ca, trust: OnceCell::new() }
+        Self {
+            plugin,
+            max_reply: config.max_reply,
+            redis_stores,
+            is_trusted: config.trusted,
+            ca,
+            trust: OnceCell::new(),
+        }
     }
 
     /// Names one of the plugin's settings for an error message: its full key, in backquotes.

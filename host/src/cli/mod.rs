@@ -26,6 +26,7 @@ mod schedule;
 mod state;
 mod status;
 mod store;
+mod transfer;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -12,6 +12,7 @@ use thallo_core::time::Timestamp;
 
 use super::context::Context;
 use super::output;
+use super::transfer::{Export, Import};
 use crate::daemon::migration;
 
 #[derive(Subcommand)]
@@ -24,6 +25,10 @@ pub enum Command {
         #[arg(long)]
         namespace: Option<String>,
     },
+    /// Write all that a store holds to a file, as a backup or to move it to another kind of store
+    Export(Export),
+    /// Fill an empty store from an export
+    Import(Import),
     /// Let a queue leave its partition's own store. The jobs that it has there are left behind
     Detach { queue: Queue },
 }
@@ -36,6 +41,8 @@ impl Command {
                 let ddl = postgres_ddl(namespace.as_deref().unwrap_or(context.config.store.namespace()))?;
                 Ok(output::print(format_args!("{}", ddl.trim_end()))?)
             }
+            Self::Export(export) => export.run(context).await,
+            Self::Import(import) => import.run(context).await,
             Self::Detach { queue } => detach(context, &queue).await,
         }
     }

@@ -49,6 +49,8 @@ pub struct PluginConfig {
     pub max_reply: usize,
     /// Whether a failed attempt keeps what it got from the node, for `job replay`.
     pub record: bool,
+    /// Whether its `sql` and `tcp` grants may reach a store in PostgreSQL.
+    pub trusted: bool,
     /// The texts that are masked in the plugin's log and errors, beside the values of `secrets`.
     #[serde(skip)]
     pub masked: Vec<Secret>,
@@ -58,6 +60,9 @@ pub struct PluginConfig {
     /// The node's stores on Redis, which the `redis` and `tcp` grants must not reach.
     #[serde(skip)]
     pub redis_stores: Vec<RedisStore>,
+    /// The servers of the node's stores in PostgreSQL, which the `tcp` grant must not reach.
+    #[serde(skip)]
+    pub postgres_servers: Vec<(String, u16)>,
     /// Where the node's API listens, which the `tcp` grant must not reach either.
     #[serde(skip)]
     pub node_api: Option<SocketAddr>,
@@ -83,9 +88,11 @@ impl Default for PluginConfig {
             connections: const { NonZeroU16::new(10).unwrap() },
             max_reply: 16 << 20,
             record: false,
+            trusted: false,
             is_offline: false,
             masked: Vec::new(),
             redis_stores: Vec::new(),
+            postgres_servers: Vec::new(),
             node_api: None,
         }
     }

@@ -58,7 +58,20 @@ impl Config {
             Listen::At(address) | Listen::IfFree(address) => Some(address),
             Listen::Off => None,
         };
-        self.plugins.values_mut().for_each(|plugin| (plugin.redis_stores, plugin.node_api) = (stores.clone(), api));
+        let on_postgres = |store: &StoreConfig| match store.location() {
+            Ok(Location::Postgres(database)) => {
+                // A store that is reached through a Unix socket may listen on this machine's addresses too.
+                let is_local = |host: &str| host.is_empty() || host.starts_with('/');
+                let by_tcp =
+                    |(host, port): (String, _)| (if is_local(&host) { "localhost".into() } else { host }, port);
+                database.config.hosts().into_iter().map(by_tcp).collect()
+            }
+            _ => Vec::new(),
+        };
+        let servers: Vec<_> = self.stores().flat_map(on_postgres).collect();
+        for plugin in self.plugins.values_mut() {
+            (plugin.redis_stores, plugin.postgres_servers, plugin.node_api) = (stores.clone(), servers.clone(), api);
+        }
         Ok(())
     }
 

@@ -180,7 +180,8 @@ impl Shards {
         Ok(None)
     }
 
-    pub(crate) async fn open_route(&self, route: &StoreConfig) -> Result<Arc<Store>> {
+    /// The shard that `route` names, which may be the main one.
+    pub async fn open_route(&self, route: &StoreConfig) -> Result<Arc<Store>> {
         if route.same_shard(&self.config) {
             return Ok(self.main.clone());
         }

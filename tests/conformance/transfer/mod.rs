@@ -45,7 +45,15 @@ const KINDS: &[Kind] = &[
     kind!(memory, (Cluster::in_memory(), Box::new(()) as _)),
     kind!(sqlite, (Cluster::sqlite().await, Box::new(()) as _)),
     kind!(redis, redis_cluster().await),
+    #[cfg(feature = "postgres")]
+    kind!(postgres, postgres_cluster().await),
 ];
+
+#[cfg(feature = "postgres")]
+async fn postgres_cluster() -> HostedCluster {
+    let server = crate::postgres::PostgresServer::start();
+    (Cluster::postgres(&server, &server.url()).await, Box::new(server))
+}
 
 async fn redis_cluster() -> HostedCluster {
     let server = RedisServer::start(&[]);

@@ -18,9 +18,17 @@ fn default_namespace(store: Store) -> &'static str {
 }
 
 fn producers_and_operators_find_it_unaided(store: Store) {
-    let own = Site::new(store);
-    let url = own.url.replace("thallo.db", "bulk.db");
-    let site = site(store, &bulk_at(&url));
+    let (site, own) = (site(store, ""), RedisServer::start(&[]));
+    let url = match store {
+        Store::Sqlite => "sqlite:bulk.db".into(),
+        Store::Redis => own.url(),
+        // A producer sends the main store's password to the same server only.
+        Store::Postgres => {
+            site.postgres.as_ref().unwrap().query("CREATE DATABASE bulk");
+            site.url.replace("/postgres", "/bulk")
+        }
+    };
+    site.configure(&bulk_at(&url));
     let early = site.enqueue(with(pace(1, 0), "queue", "bulk"));
     let node = site.node("a");
     let producer = producer_for(&site);

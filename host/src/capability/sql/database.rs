@@ -103,10 +103,13 @@ impl Database {
 
     async fn connect(&self, settings: &ConnectionSettings) -> Result<Box<dyn Driver>, Error> {
         let connected = match &self.address {
-            Address::Postgres(url) => postgres::connect(&url.0, settings.max_reply).await,
+            Address::Postgres(url) => postgres::connect(&url.0, settings).await,
             Address::MySql(url) => mysql::connect(&url.0, settings.max_reply).await,
             Address::Sqlite { path, write } => sqlite::open(path.clone(), *write, settings.max_reply).await,
         };
-        connected.map_err(|error| Error::Failed(format!("cannot connect: {}", Error::from(error).into_text())))
+        connected.map_err(|error| match error.into() {
+            denied @ Error::Denied(_) => denied,
+            error => Error::Failed(format!("cannot connect: {}", error.into_text())),
+        })
     }
 }

@@ -59,16 +59,26 @@ async fn refuse_own_servers(grants: &Grants, peer: SocketAddr, subject: &str) ->
         return deny("that is the node's own API: grant it in `http`");
     }
     let configured = grants.config.redis_stores.iter().flat_map(|store| store.hosts.iter().cloned());
-    for (host, port) in configured.chain(thallo_core::store::redis_primaries()).filter(|(_, port)| *port == peer.port())
-    {
+    if is_among(grants, peer, configured.chain(thallo_core::store::redis_primaries()).collect()).await {
+        return deny("that server holds a store: use another server, or a `redis` grant and `ctx.redis`");
+    }
+    if !grants.config.trusted && is_among(grants, peer, grants.config.postgres_servers.clone()).await {
+        let trusted = grants.connection_settings.key("trusted");
+        return deny(&format!("that server holds a store: use an `sql` grant and `ctx.sql`, or set {trusted} to true"));
+    }
+    Ok(())
+}
+
+async fn is_among(grants: &Grants, peer: SocketAddr, servers: Vec<(String, u16)>) -> bool {
+    for (host, port) in servers.into_iter().filter(|(_, port)| *port == peer.port()) {
         // A failed lookup counts as no match. The name of a seed node or a former primary disappears with its
         // container, and that must not block every connection to the port.
         let addresses = grants.resolver.resolve(host).await.unwrap_or_default();
         if addresses.iter().any(|address| is_same_server(SocketAddr::new(address.ip(), port), peer)) {
-            return deny("that server holds a store: use another server, or a `redis` grant and `ctx.redis`");
+            return true;
         }
     }
-    Ok(())
+    false
 }
 
 /// Whether two addresses lead to one server. A server may listen on every address of this machine, so those all count

@@ -95,7 +95,7 @@ async fn take_rows(intake: &dyn Intake, queue: Queue, rows: Vec<(i64, NewJob)>, 
         if is_here {
             jobs = tx.take_in(&queue, jobs)?;
         } else if !jobs.is_empty() {
-            tx.forward(&queue, jobs.clone());
+            tx.forward(&queue, jobs.clone())?;
         }
         // Sending fails only if the caller has stopped waiting.
         _ = sender.send(jobs);

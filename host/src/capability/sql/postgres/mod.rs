@@ -5,6 +5,7 @@
 //! its commit and its reset take one round trip.
 
 mod catalog;
+mod store_guard;
 mod types;
 mod wire;
 
@@ -24,6 +25,7 @@ use super::Value;
 use super::driver::{Cleanup, Driver, DriverError, Reply, check_count, needs_transaction};
 use super::statement::{Kind, Statement};
 use crate::capability::Error;
+use crate::capability::connection_settings::ConnectionSettings;
 use crate::capability::pool::Ping;
 
 /// The steps of DISCARD ALL, which itself cannot be part of a script.
@@ -46,16 +48,19 @@ struct Postgres {
     is_reset: bool,
 }
 
-pub async fn connect(url: &str, max_reply: usize) -> Result<Box<dyn Driver>, DriverError> {
+pub async fn connect(url: &str, plugin: &ConnectionSettings) -> Result<Box<dyn Driver>, DriverError> {
     let config = Config::parse(url)?;
     let mut settings = SETTINGS.to_owned();
     if let Some(name) = config.application_name() {
         settings += &format!("; SET application_name = {}", postgres_protocol::escape::escape_literal(name));
     }
-    let mut wire = Wire::connect(&config, max_unread_bytes(max_reply)).await?;
+    let mut wire = Wire::connect(&config, max_unread_bytes(plugin.max_reply)).await?;
     let set_up = async {
         wire.send(Request::default().script(&settings)?).await?;
         wire.outcome().await?;
+        if !plugin.is_trusted {
+            store_guard::refuse_open_store(&mut wire, &plugin.key("trusted")).await?;
+        }
         wire.send(Request::default().script(&format!("SELECT 1; {WATCH_CLIENT}"))?).await?;
         match wire.outcome().await {
             Err(DriverError::Refused(_)) => Ok(false),

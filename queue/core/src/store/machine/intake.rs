@@ -10,6 +10,7 @@ impl Transaction<'_> {
     /// Stores the jobs in order, and gives those that were new. One whose id belongs to another task is kept as a dead
     /// job, since its sender cannot be told.
     pub fn take_in(&mut self, queue: &Queue, jobs: Vec<NewJob>) -> Result<Vec<NewJob>> {
+        self.listener_unless_importing()?;
         self.change_queue(queue, |queue| {
             // A scheduled job that is already due must join its group before these do.
             queue.promote_due()?;
@@ -20,9 +21,11 @@ impl Transaction<'_> {
     }
 
     /// Posts jobs to the outbox, for a queue that lives on another shard.
-    pub fn forward(&mut self, queue: &Queue, jobs: Vec<NewJob>) {
+    pub fn forward(&mut self, queue: &Queue, jobs: Vec<NewJob>) -> Result<()> {
+        self.listener_unless_importing()?;
         let jobs = jobs.into_iter().map(|job| IncomingJob::new(job, self.now)).collect();
         self.post(ShardAddress(Some(queue.clone())), OutboxMessage::Jobs(JobList { link: None, jobs }));
+        Ok(())
     }
 }
 

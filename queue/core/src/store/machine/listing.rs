@@ -104,10 +104,8 @@ impl Transaction<'_> {
     }
 
     pub fn count_claimable(&mut self, queue: &Queue, limit: usize) -> Result<usize> {
-        match self.queue_key(queue)? {
-            Some(queue) => self.tables.count_jobs(&JobQuery::new(queue, Substate::Claimable, limit)),
-            None => Ok(0),
-        }
+        let count = self.read::<QueueRow>(queue.clone())?.map_or(0, |row| row.counts.0[Substate::Claimable as usize]);
+        Ok(limit.min(count as usize))
     }
 
     pub(super) fn find_job(&mut self, id: &JobId) -> Result<Option<JobRow>> {

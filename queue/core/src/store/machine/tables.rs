@@ -34,9 +34,6 @@ pub trait Queries {
     /// The jobs that each query selects.
     fn select_jobs(&mut self, queries: &[JobQuery]) -> Result<Vec<Vec<JobRow>>>;
 
-    /// How many jobs `query` would select.
-    fn count_jobs(&mut self, query: &JobQuery) -> Result<usize>;
-
     /// The records of the first of these jobs, up to and with the one that brings their size to `max_bytes`.
     fn load_records(&mut self, keys: &[JobKey], max_bytes: usize) -> Result<Vec<Record>>;
 

@@ -28,11 +28,6 @@ impl Queries for MemoryTables {
         Ok(queries.iter().map(|query| self.selected(query).filter_map(|key| self.row(key)).collect()).collect())
     }
 
-    fn count_jobs(&mut self, query: &JobQuery) -> Result<usize> {
-        self.reads += 1;
-        Ok(self.selected(query).count())
-    }
-
     fn load_records(&mut self, keys: &[JobKey], max_bytes: usize) -> Result<Vec<Record>> {
         self.reads += 1;
         let (mut records, mut bytes) = (Vec::new(), 0);

@@ -25,10 +25,6 @@ impl Queries for Session {
         self.jobs_by_position(queries)
     }
 
-    fn count_jobs(&mut self, query: &JobQuery) -> Result<usize> {
-        Ok(self.jobs_by_position(std::slice::from_ref(query))?.concat().len())
-    }
-
     fn load_records(&mut self, keys: &[JobKey], max_bytes: usize) -> Result<Vec<Record>> {
         self.records_by_key(keys, max_bytes)
     }

@@ -169,11 +169,6 @@ impl Queries for Sql<'_> {
         self.for_machine(|sql| queries.iter().map(|query| select(sql, query)).collect())
     }
 
-    fn count_jobs(&mut self, query: &JobQuery) -> Result<usize> {
-        let count = concat!("SELECT count(*) FROM (SELECT 1 FROM job WHERE ", in_range!(), " LIMIT ?)");
-        self.for_machine(|sql| Ok(sql.first(count, (range(query), query.limit))?.unwrap_or(0)))
-    }
-
     fn load_records(&mut self, keys: &[JobKey], max_bytes: usize) -> Result<Vec<Record>> {
         self.for_machine(|sql| {
             let mut select = sql.prepare(

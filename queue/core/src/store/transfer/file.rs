@@ -17,7 +17,8 @@ use super::summary::{Counter, Summary};
 use crate::time::Timestamp;
 use crate::{Error, Result};
 
-const SIGNATURE: &str = "thallo export ";
+/// What every export starts with.
+pub const SIGNATURE: &str = "thallo export ";
 const VERSION: u8 = 1;
 /// Bounds what a damaged length prefix can make the decoder allocate.
 const MAX_BATCH_BYTES: usize = 1 << 30;

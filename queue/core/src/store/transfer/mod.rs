@@ -12,6 +12,6 @@ mod summary;
 
 pub use self::batch::Batch;
 pub use self::export::export;
-pub use self::file::Reader;
+pub use self::file::{Reader, SIGNATURE};
 pub use self::import::{check, import};
 pub use self::summary::Summary;

@@ -6,7 +6,7 @@ use crate::job::{Counts, Queue, State};
 use crate::time::Timestamp;
 
 /// What an export holds. Exporting, checking and importing the same file give the same summary.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
 pub struct Summary {
     /// When the export began, on the store's clock.
     pub exported_at: Timestamp,
