@@ -64,7 +64,7 @@ pub fn after_crash(StoredJob { job, has_started, is_unreadable, .. }: StoredJob,
     }
     let may_have_started = has_started || !must_record_start(job.counts);
     let counts = AttemptCounts { crashes: job.counts.crashes.saturating_add(may_have_started.into()), ..job.counts };
-    Settlement { record: Some(Box::new((counts, job.history))), ..release(job.id, &job.spec.options, counts, at) }
+    Settlement { record: Some((counts, job.history).into()), ..release(job.id, &job.spec.options, counts, at) }
 }
 
 /// A job that this node has claimed.
@@ -137,7 +137,7 @@ impl Policy {
             transition,
             class: class(options, counts),
             at,
-            record: Some(Box::new((counts, history))),
+            record: Some((counts, history).into()),
             effects: None,
         }
     }
@@ -150,7 +150,7 @@ impl Policy {
             class: class(&spec.options, counts),
             transition: Transition::Park(spec.task),
             at,
-            record: Some(Box::new((counts, history))),
+            record: Some((counts, history).into()),
             effects: None,
         }
     }
@@ -165,7 +165,7 @@ impl Policy {
         at: Timestamp,
     ) -> Settlement {
         let history = AttemptHistory { error: Some(why), ..history };
-        Settlement { record: Some(Box::new((counts, history))), ..Settlement::new(id, self.die(), at) }
+        Settlement { record: Some((counts, history).into()), ..Settlement::new(id, self.die(), at) }
     }
 
     fn die(&self) -> Transition {

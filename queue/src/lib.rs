@@ -1,8 +1,8 @@
 //! Enqueues jobs for Thallo, and waits for their results.
 //!
 //! Start at [`client::Client`]. This crate runs on Tokio, and does not depend on wasmtime. Each store is a Cargo
-//! feature, `redis` and `sqlite`, and so is each source: `amqp`, `disque`, `list` and `outbox`. With the feature
-//! `opentelemetry`, a job joins the trace of the code that enqueues it.
+//! feature, `postgres`, `redis` and `sqlite`, and so is each source: `amqp`, `disque`, `list` and `outbox`. With the
+//! feature `opentelemetry`, a job joins the trace of the code that enqueues it.
 //!
 //! A program that follows Thallo's manual keeps working in later releases, unless the changelog gives an upgrade step.
 //! Names that the manual does not show may change in any release.

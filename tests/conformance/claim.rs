@@ -119,7 +119,7 @@ async fn a_record_stays_until_a_settlement_replaces_it(shard: Shard) {
     shard.add("a").await;
     node.claim(1).await;
     let release =
-        Settlement { record: Some(Box::new((counts, history.clone()))), ..settlement(&name("a"), Transition::Release) };
+        Settlement { record: Some((counts, history.clone()).into()), ..settlement(&name("a"), Transition::Release) };
     let again = node.exchange(vec![release], up_to(1)).await.claimed.remove(0);
     assert_eq!((again.counts, &again.record.unwrap().1), (counts, &history));
 

@@ -104,7 +104,7 @@ async fn bytes_stay_bytes_through_a_delay_a_retry_death_and_a_manual_retry(shard
                 job.map(|job| assert_eq!(job.record.unwrap().0.payload, bytes)).is_some()
             })
             .await;
-            let record = Some(Box::new((AttemptCounts::default(), history.clone())));
+            let record = Some((AttemptCounts::default(), history.clone()).into());
             node.settle_all(vec![Settlement { record, ..settlement(&name(id), transition) }]).await;
             shard.apply(id, retry_in(None)).await;
         }

@@ -152,6 +152,28 @@ async fn work_goes_on_in_a_redis_dump_of_each_format() {
     }
 }
 
+/// The first release had no store on PostgreSQL.
+#[cfg(feature = "postgres")]
+#[tokio::test]
+async fn work_goes_on_in_a_postgres_dump_of_each_format() {
+    for format in 2..=FORMAT {
+        let server = crate::postgres::PostgresServer::start();
+        server.query(&fs::read_to_string(fixture(&format!("{format}.sql"))).unwrap());
+        carry_on(Shard::migrated(&server.url()).await).await;
+    }
+}
+
+#[cfg(feature = "postgres")]
+#[tokio::test]
+async fn a_newer_postgres_schema_is_refused_even_by_a_process_that_has_it_open() {
+    let server = crate::postgres::PostgresServer::start();
+    let shard = Shard::at(&server.url()).await;
+    let newer = format!("'SELECT {}'", FORMAT + 1);
+    server.query(&format!("CREATE OR REPLACE FUNCTION thallo.store_format() RETURNS integer LANGUAGE sql AS {newer}"));
+    assert!(matches!(shard.counts().await, Err(Error::Unreadable(why)) if why.contains("upgrade")));
+    assert_refused_as_newer(&server.url()).await;
+}
+
 #[tokio::test]
 async fn a_newer_sqlite_file_is_refused_untouched() {
     let (_dir, path) = sqlite_fixture("1");
@@ -166,6 +188,20 @@ async fn a_newer_redis_layout_is_refused() {
     let server = redis_fixture("1");
     server.query::<()>(&["HSET", "{thallo}:meta", "format", &(FORMAT + 1).to_string()]);
     assert_refused_as_newer(&server.url()).await;
+}
+
+#[cfg(feature = "postgres")]
+#[tokio::test]
+#[ignore = "it overwrites the fixture"]
+async fn write_fixtures_of_postgres() {
+    let server = crate::postgres::PostgresServer::start();
+    fill(Shard::at(&server.url()).await).await;
+    // These lines are comments, psql's own commands, and settings that an older server may lack.
+    let is_needed = |line: &&str| !["--", "\\", "SET "].iter().any(|start| line.starts_with(start)) && !line.is_empty();
+    let dump = server.dump();
+    let lines: Vec<_> =
+        ["SET check_function_bodies = false;"].into_iter().chain(dump.lines().filter(is_needed)).collect();
+    fs::write(fixture(&format!("{FORMAT}.sql")), lines.join("\n") + "\n").unwrap();
 }
 
 #[tokio::test]

@@ -45,6 +45,8 @@ mod ids;
 mod members;
 mod migration;
 mod notifications;
+#[cfg(feature = "postgres")]
+mod postgres_only;
 mod rate;
 mod redis_only;
 mod reservations;

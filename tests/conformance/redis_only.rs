@@ -126,7 +126,7 @@ async fn no_key_grows_with_the_payloads_results_or_state_of_all_jobs() {
         let far = vec![shard.on("far").job(&format!("{id}-far"), json!({"payload": large}))];
         let mut success = shard.followed(shard.writing(&id, "", &[(&id, Some(&large))]).await, far, None);
         let history = AttemptHistory { result: Some(large.clone().into()), ..AttemptHistory::default() };
-        success.record = Some(Box::new((Default::default(), history)));
+        success.record = Some((Default::default(), history).into());
         node.settle_all(vec![success]).await;
     }
     assert!(largest_key(&server) < 2 << 20, "{} bytes", largest_key(&server));

@@ -83,7 +83,9 @@ impl std::fmt::Display for Error {
 impl From<thallo_core::Error> for Error {
     fn from(error: thallo_core::Error) -> Self {
         let code = match error {
-            thallo_core::Error::Refused(_) | thallo_core::Error::NeedsMigration(_) => Code::StoreRefused,
+            thallo_core::Error::Refused(_)
+            | thallo_core::Error::NeedsMigration(_)
+            | thallo_core::Error::NoSchema(_) => Code::StoreRefused,
             thallo_core::Error::Conflict(_) => Code::Conflict,
             thallo_core::Error::Internal(_) => Code::Internal,
             thallo_core::Error::Unreadable(_) => Code::Unreadable,

@@ -53,7 +53,9 @@ impl Call {
     pub fn attach_effects(&self, settlement: &mut Settlement) -> Option<HotKeyLock> {
         let pending = self.effects.take().filter(|_| settlement.transition == Transition::Succeed)?;
         let Pending { plugin, reads, reread, writes, hot_key, jobs, then, .. } = *pending;
-        if let Some((_, history)) = settlement.record.as_deref_mut().filter(|_| !jobs.is_empty() || then.is_some()) {
+        if let Some((_, history)) =
+            settlement.record.as_mut().filter(|_| !jobs.is_empty() || then.is_some()).map(Arc::make_mut)
+        {
             let first = jobs.iter().take(LISTED_FOLLOW_UPS).map(|job| job.id().clone()).collect();
             let then = then.as_ref().map(|job| job.id().clone());
             history.follow_ups = Some(Box::new(FollowUpSummary { count: jobs.len() as u64, first, then }));

@@ -115,14 +115,17 @@ pub(super) async fn run(context: &Context) -> anyhow::Result<()> {
     }
 }
 
+const WILL_BE_CREATED: &str = "`thallo run` or `thallo enqueue` will create it";
+
 async fn check_store(config: &StoreConfig) -> Vec<(Level, String)> {
     if matches!(config.location(), Ok(Location::Sqlite { path, .. }) if !path.exists()) {
-        return vec![(Level::Ok, "`thallo run` or `thallo enqueue` will create it".into())];
+        return vec![(Level::Ok, WILL_BE_CREATED.into())];
     }
     match async { Store::open(config, IfMissing::Fail).await?.risks().await }.await {
         Ok(risks) => std::iter::once((Level::Ok, "it answers".into()))
             .chain(risks.into_iter().map(|risk| (Level::Warning, risk)))
             .collect(),
+        Err(thallo_core::Error::NoSchema(_)) => vec![(Level::Ok, format!("it answers, and {WILL_BE_CREATED}"))],
         Err(error @ thallo_core::Error::NeedsMigration(_)) => vec![(Level::Warning, error.to_string())],
         Err(error) => vec![(Level::Error, error.to_string())],
     }

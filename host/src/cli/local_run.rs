@@ -65,7 +65,7 @@ impl LocalRun<'_> {
             Transition::Snooze(delay) => (State::Scheduled, settlement.at + delay),
             _ => (State::Dead, settlement.at),
         };
-        let (counts, history) = *settlement.record.unwrap_or_default();
+        let (counts, history) = Arc::unwrap_or_clone(settlement.record.unwrap_or_default());
         let job = Job { id: call.id.clone(), spec: call.spec.clone(), state, at: Some(at), counts, history };
         print(context, &job)?;
         match job.history.error {

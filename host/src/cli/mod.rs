@@ -57,7 +57,7 @@ struct Global {
     /// The configuration [default: the nearest thallo.toml, here or in a folder above]
     #[arg(long, global = true, value_name = "FILE", env = "THALLO_CONFIG")]
     config: Option<PathBuf>,
-    /// The store, such as sqlite:thallo.db or redis://localhost
+    /// The store, such as sqlite:thallo.db, postgres://localhost/shop or redis://localhost
     #[arg(long, global = true, value_name = "URL", env = "THALLO_STORE", hide_env_values = true)]
     store: Option<String>,
     /// Print one JSON object a line

@@ -137,6 +137,7 @@ impl PluginConfig {
             ("env", !self.env.is_empty()),
             ("secrets", !self.secrets.is_empty()),
             ("record", self.record),
+            ("trusted", self.trusted),
             ("http", self.http.len() > usize::from(self.app.is_some())),
             ("tcp", !self.tcp.is_empty()),
             ("dirs", !self.dirs.is_empty()),

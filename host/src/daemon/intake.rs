@@ -1,23 +1,25 @@
 //! Takes in the jobs that applications have written to a store's intake table.
 //!
-//! The leader watches the table closely. Every other node looks now and then, which covers the time between two leaders.
+//! The leader watches the table closely. Every other node looks once a second, which covers the time between two leaders.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use thallo_core::Error;
 use thallo_core::shards::Shards;
-use thallo_core::store::{Notification, Store};
+use thallo_core::store::{IntakeWatch, Notification, Store};
 use tokio::sync::watch;
 
 use crate::cluster::ClusterView;
 
-const POLL_PERIOD: Duration = Duration::from_secs(1);
+/// How often to read the intake when no notification comes.
+const POLL_PERIOD: Duration = Duration::from_secs(30);
+const RETRY_DELAY: Duration = Duration::from_millis(500);
 
 pub(super) async fn run(shards: Arc<Shards>, store: Arc<Store>, mut view: watch::Receiver<ClusterView>) {
     let follow_leadership = async {
         while view.changed().await.is_ok() {
-            store.watch_intake(view.borrow().leader.is_some());
+            store.watch_intake(if view.borrow().leader.is_some() { IntakeWatch::Quick } else { IntakeWatch::Slow });
         }
     };
     tokio::join!(follow_leadership, take_in_for_ever(&shards, &store));
@@ -41,7 +43,7 @@ async fn take_in_for_ever(shards: &Shards, store: &Store) {
             Ok(taken) if taken.has_more => {}
             // The notification is repeated for as long as there are rows, so none is lost by subscribing only now.
             Ok(_) => Notification::wait(&mut store.notifications(), Notification::Intake, POLL_PERIOD).await,
-            Err(_) => tokio::time::sleep(POLL_PERIOD).await,
+            Err(_) => tokio::time::sleep(RETRY_DELAY).await,
         }
     }
 }

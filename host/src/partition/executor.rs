@@ -156,7 +156,7 @@ impl Executor {
 
     fn finish(&self, job: &RunningJob, settlement: Settlement, hot_key: Option<HotKeyLock>, quick: bool) -> Finished {
         let event = self.observers.decided(&job.call, &settlement);
-        Finished { ticket: job.ticket, pending: PendingSettlement { settlement, event, hot_key }, quick }
+        Finished { ticket: job.ticket, pending: PendingSettlement { event, hot_key, ..settlement.into() }, quick }
     }
 }
 

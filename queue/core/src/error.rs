@@ -16,6 +16,9 @@ pub enum Error {
     /// The address or a setting is wrong.
     #[error("{0}")]
     Config(String),
+    /// The database has no store in that schema. A node, a producer or `thallo store migrate` creates it.
+    #[error("{0}")]
+    NoSchema(String),
     /// What is stored is damaged, or was written by a newer Thallo.
     #[error("{0}")]
     Unreadable(String),

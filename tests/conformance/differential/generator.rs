@@ -296,7 +296,7 @@ impl Generator {
             let counts =
                 AttemptCounts { attempts: self.rng.u32(..9), crashes: self.rng.u8(..2), conflicts: self.rng.u8(..3) };
             let history = AttemptHistory { error: Some(self.rng.u8(..).to_string()), ..AttemptHistory::default() };
-            let record = self.chance(60).then(|| Box::new((counts, history)));
+            let record = self.chance(60).then(|| (counts, history).into());
             let effects = if self.chance(50) { Some(self.effects(queue, &job.id).await) } else { None };
             settlements.push(Settlement { id: job.id.clone(), transition, class, at: self.now, record, effects });
         }

@@ -130,7 +130,7 @@ struct WrittenJob {
 }
 
 impl WrittenJob {
-    /// Reads the next job of a run. `Packed` in store/postgres/runs.rs has the fields.
+    /// Reads the next job of a run. `Packed` in store/postgres/packing.rs has the fields.
     fn read(jobs: &mut &[u8], substate: u8, sort_key: u128) -> Self {
         #[derive(serde::Deserialize)]
         #[allow(dead_code, reason = "it is only skipped")]

@@ -259,8 +259,8 @@ impl QueueConsumer {
     }
 
     /// Records that a claimed job goes to the workers. Gives the number of this claim of it.
-    pub fn assign(&mut self, id: JobId) -> u64 {
-        self.in_flight.assign(id)
+    pub fn assign(&mut self, id: JobId, settle_order: i64) -> u64 {
+        self.in_flight.assign(id, settle_order)
     }
 
     /// Takes the outcome of a claimed job that does not go to the workers.

@@ -297,10 +297,13 @@ impl<W: WorkerPool> Dispatcher<W> {
         let mut assignments = Vec::with_capacity(jobs.len());
         self.consumers.change(index, |consumer| {
             for job in jobs {
+                let settle_order = job.settle_order;
                 match triage.decide(job) {
                     Verdict::Run(job) => {
-                        let (ticket, member) =
-                            (Ticket { consumer: index, claim: consumer.assign(job.id.clone()) }, member.clone());
+                        let (ticket, member) = (
+                            Ticket { consumer: index, claim: consumer.assign(job.id.clone(), settle_order) },
+                            member.clone(),
+                        );
                         assignments.push(Assignment { ticket, job, shard, member, claimed_at: now.uptime });
                     }
                     Verdict::Settle(pending) => consumer.settle_unassigned(pending),

@@ -22,8 +22,8 @@ use crate::decide;
 pub(super) struct InFlightJobs {
     last_sequence: u64,
     last_claim: u64,
-    /// The jobs that the workers have, each with the number of its claim.
-    assigned: HashMap<JobId, u64>,
+    /// The jobs that the workers have, each with the number of its claim and its `settle_order`.
+    assigned: HashMap<JobId, (u64, i64)>,
     unsent: VecDeque<PendingSettlement>,
     /// The rest of each outcome whose settlement is on its way, in the same order.
     sent: Vec<(Option<Box<Event>>, Option<HotKeyLock>)>,
@@ -88,21 +88,21 @@ impl InFlightJobs {
     }
 
     /// Records that a job goes to the workers. Gives the number of this claim of it.
-    pub fn assign(&mut self, id: JobId) -> u64 {
+    pub fn assign(&mut self, id: JobId, settle_order: i64) -> u64 {
         self.last_claim += 1;
-        self.assigned.insert(id, self.last_claim);
+        self.assigned.insert(id, (self.last_claim, settle_order));
         self.last_claim
     }
 
     pub fn claim_of(&self, id: &JobId) -> Option<u64> {
-        self.assigned.get(id).copied()
+        self.assigned.get(id).map(|(claim, _)| *claim)
     }
 
     /// Queues the outcome of an assigned job. If that claim was lost meanwhile, it drops the outcome and gives false.
     pub fn finish(&mut self, claim: u64, pending: PendingSettlement) -> bool {
         match self.assigned.remove_entry(&pending.settlement.id) {
-            Some((_, current)) if current == claim => {
-                self.add_pending(pending);
+            Some((_, (current, settle_order))) if current == claim => {
+                self.add_pending(PendingSettlement { settle_order, ..pending });
                 return true;
             }
             Some((id, later)) => _ = self.assigned.insert(id, later),
@@ -120,7 +120,13 @@ impl InFlightJobs {
     /// The settlements for the next exchange.
     pub fn take_settlements(&mut self) -> Vec<Settlement> {
         let unsent = std::iter::from_fn(|| self.unsent.pop_front());
-        let batch = split_into_requests(unsent, |pending| pending.settlement.weight()).next().unwrap_or_default();
+        let mut batch = split_into_requests(unsent, |pending| pending.settlement.weight()).next().unwrap_or_default();
+        // The order of successes with no effects means nothing, so the store gets them as suits it best.
+        let is_plain =
+            |it: &PendingSettlement| it.settlement.transition == Transition::Succeed && it.settlement.effects.is_none();
+        for successes in batch.chunk_by_mut(|one, next| is_plain(one) && is_plain(next)) {
+            successes.sort_by_key(|pending| pending.settle_order);
+        }
         let settlements;
         (settlements, self.sent) = batch.into_iter().map(|it| (it.settlement, (it.event, it.hot_key))).unzip();
         settlements
@@ -134,7 +140,7 @@ impl InFlightJobs {
         for ((event, _hot_key), settlement) in self.sent.drain(..).zip(settlements) {
             if deferred.contains(&settlement.id) {
                 // The lock on a hot key is given up, since the job that has the reservation may be waiting for it.
-                self.deferred.add(now, PendingSettlement { settlement: settlement.clone(), event, hot_key: None });
+                self.deferred.add(now, PendingSettlement { event, ..settlement.clone().into() });
             } else {
                 self.bytes -= settlement.weight();
                 self.deferred.forget(&settlement.id);
@@ -147,7 +153,7 @@ impl InFlightJobs {
     /// The exchange that carried `settlements` has failed, so they may or may not have been applied.
     pub fn exchange_failed(&mut self, settlements: Vec<Settlement>) {
         for (settlement, (event, hot_key)) in settlements.into_iter().zip(self.sent.drain(..)).rev() {
-            self.unsent.push_front(PendingSettlement { settlement, event, hot_key });
+            self.unsent.push_front(PendingSettlement { event, hot_key, ..settlement.into() });
         }
         self.needs_resync = true;
     }
@@ -164,7 +170,8 @@ impl InFlightJobs {
         self.unsent = unsent;
         self.bytes -= applied.iter().map(|pending| pending.settlement.weight()).sum::<usize>();
         applied.iter().for_each(|pending| self.deferred.forget(&pending.settlement.id));
-        let lost_claims = self.assigned.extract_if(|id, _| !unexpected.remove(id)).map(|(_, claim)| claim).collect();
+        let lost_claims =
+            self.assigned.extract_if(|id, _| !unexpected.remove(id)).map(|(_, (claim, _))| claim).collect();
         self.unexpected = held.iter().filter(|id| unexpected.contains(id)).cloned().collect();
         self.needs_resync = false;
         Resynced { lost_claims, events: applied.into_iter().filter_map(|pending| Some(*pending.event?)).collect() }

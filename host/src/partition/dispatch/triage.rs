@@ -24,7 +24,7 @@ pub(super) enum Verdict {
 }
 
 impl<W: WorkerPool> Triage<'_, W> {
-    pub fn decide(&self, ClaimedJob { id, counts, record }: ClaimedJob) -> Verdict {
+    pub fn decide(&self, ClaimedJob { id, counts, record, .. }: ClaimedJob) -> Verdict {
         let (task, history, why) = match record {
             Err(error) => {
                 tracing::error!(id = &*id, queue = &**self.queue, "a job is parked, since it cannot be read: {error}");

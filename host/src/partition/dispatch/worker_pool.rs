@@ -79,10 +79,12 @@ pub struct PendingSettlement {
     pub event: Option<Box<Event>>,
     /// It is held until then, so that the next job reads what this one wrote.
     pub hot_key: Option<HotKeyLock>,
+    /// That of the claimed job.
+    pub settle_order: i64,
 }
 
 impl From<Settlement> for PendingSettlement {
     fn from(settlement: Settlement) -> Self {
-        Self { settlement, event: None, hot_key: None }
+        Self { settlement, event: None, hot_key: None, settle_order: 0 }
     }
 }

@@ -5,8 +5,8 @@ use std::fmt;
 use super::StoreConfig;
 use crate::database::postgres::Config;
 
-/// PostgreSQL cuts a longer name short.
-const MAX_SCHEMA_BYTES: usize = 63;
+/// The clients take no longer name of a schema for `enqueue_in`.
+const MAX_SCHEMA_BYTES: usize = 50;
 
 /// A PostgreSQL URL, with the settings beside it applied.
 #[derive(Clone)]

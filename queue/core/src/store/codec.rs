@@ -4,8 +4,8 @@
 
 use bincode::enc::write::Writer;
 use bincode::error::EncodeError;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::job::AttemptHistory;
 use crate::{Error, Result};
@@ -67,7 +67,7 @@ pub(super) fn decode_history(bytes: &[u8]) -> Result<AttemptHistory> {
 
 /// Reads the first of several records that were appended to each other, and moves `bytes` past it.
 #[cfg(feature = "postgres")]
-pub(super) fn decode_first_record<T: DeserializeOwned>(bytes: &mut &[u8]) -> Result<T> {
+pub(super) fn decode_first_record<'b, T: Deserialize<'b>>(bytes: &mut &'b [u8]) -> Result<T> {
     let fields = body("a job record", VERSION, bytes)?;
     let (record, length) = decode_start(fields)?;
     *bytes = &fields[length..];
@@ -79,7 +79,7 @@ fn decode<T: DeserializeOwned>(fields: &[u8]) -> Result<T> {
 }
 
 /// Also gives how many bytes it has read.
-fn decode_start<T: DeserializeOwned>(fields: &[u8]) -> Result<(T, usize)> {
+fn decode_start<'b, T: Deserialize<'b>>(fields: &'b [u8]) -> Result<(T, usize)> {
     let config = bincode::config::standard().with_limit::<LARGEST>();
     bincode::serde::borrow_decode_from_slice(fields, config).map_err(|error| {
         Error::Unreadable(format!("a job record is damaged, or was written by a newer Thallo: {error}"))

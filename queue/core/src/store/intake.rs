@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 
 use super::handle::Backend;
 use super::machine::{Intake, Transaction};
-use super::{ClusterSnapshot, MAX_REQUEST_BYTES, MAX_REQUEST_JOBS, Store};
+use super::{ClusterSnapshot, IntakeWatch, MAX_REQUEST_BYTES, MAX_REQUEST_JOBS, Store};
 use crate::cluster::{ClusterState, Event};
 use crate::job::{DEFAULT_MAX_PAYLOAD, NewJob, Queue};
 use crate::{Error, Result};
@@ -28,10 +28,9 @@ impl Store {
         self.intake().is_some()
     }
 
-    /// While this is on, subscribers get `Notification::Intake` within milliseconds of a row's commit. It costs a
-    /// query each time the intake is looked at.
-    pub fn watch_intake(&self, is_on: bool) {
-        self.intake().into_iter().for_each(|intake| intake.watch(is_on));
+    /// From now on, subscribers get `Notification::Intake` at each look that finds rows.
+    pub fn watch_intake(&self, pace: IntakeWatch) {
+        self.intake().into_iter().for_each(|intake| intake.watch(pace));
     }
 
     /// Takes in the oldest rows, as many as fit in a request. `main` is the cluster's main shard, which may be this one,

@@ -25,7 +25,7 @@ pub use self::socket::Socket;
 use super::{CONNECT_TIMEOUT, Error, Result, with_timeout};
 
 /// How many payloads of NOTIFY are kept for a receiver that falls behind.
-const SIGNAL_BUFFER: usize = 16;
+const SIGNAL_BUFFER: usize = 64;
 
 /// A client, and the task that drives it. Dropping it closes the socket.
 ///

@@ -5,7 +5,7 @@ use tokio::sync::broadcast;
 use super::Transaction;
 use crate::Result;
 use crate::job::Queue;
-use crate::store::request::{IntakeRow, LeaseEnd, MigrationStep, Notification};
+use crate::store::request::{IntakeRow, IntakeWatch, LeaseEnd, MigrationStep, Notification};
 use crate::time::Timestamp;
 
 /// One request, ready to run in a transaction.
@@ -53,8 +53,8 @@ pub trait Intake: Sync {
     /// Deletes those of the rows that are still there, and runs `work`, in one transaction that locks `queue`.
     async fn take_rows(&self, queue: Queue, ids: Vec<i64>, work: IntakeWork) -> Result<()>;
 
-    /// While this is on, subscribers get [`Notification::Intake`] within milliseconds of a row's commit.
-    fn watch(&self, is_on: bool);
+    /// From now on, subscribers get [`Notification::Intake`] at each look that finds rows.
+    fn watch(&self, pace: IntakeWatch);
 }
 
 /// What a transaction needs of its database.

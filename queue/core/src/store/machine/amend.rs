@@ -46,7 +46,10 @@ impl QueueTransaction<'_, '_> {
                 let position = Position { substate: Substate::CancelRequested, ..job.position };
                 self.move_to(job, position, None);
             }
-            (Amendment::Cancel, _) => self.end(job, Substate::Cancelled, self.tx.now, None)?,
+            (Amendment::Cancel, _) => {
+                let position = Position::timed(Substate::Cancelled, self.tx.now, self.next_order());
+                self.end(job, position, None)?;
+            }
             (Amendment::Delete { unique }, _) => {
                 unique.iter().try_for_each(|claim| self.forget_unique_key(&job.id, claim))?;
                 self.delete(job)?;

@@ -84,7 +84,8 @@ impl QueueTransaction<'_, '_> {
         let records = self.tx.tables.load_records(&keys, MAX_REQUEST_BYTES)?;
         let bytes = records.iter().map(Record::size).sum();
         let claimed = jobs.into_iter().zip(records).map(|(job, record)| {
-            let claimed = ClaimedJob { id: job.id.clone(), counts: job.counts, record: record.decode() };
+            let claimed =
+                ClaimedJob { id: job.id.clone(), counts: job.counts, settle_order: job.key.0, record: record.decode() };
             let position = Position::running(holder, self.tx.now, self.next_order());
             self.jobs.remember(job.clone());
             self.move_to(JobRow { has_started: false, ..job }, position, None);

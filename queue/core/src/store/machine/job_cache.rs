@@ -1,8 +1,7 @@
 //! Keeps jobs in memory during a transaction, so that they are read and written in batches.
 
-use std::collections::HashMap;
-
 use bytes::Bytes;
+use foldhash::HashMap;
 
 use super::{JobKey, JobRow, JobWrite, QueueKey, Tables};
 use crate::job::JobId;
@@ -79,19 +78,19 @@ impl JobCache {
 
     /// `history`, if given, replaces the job's.
     pub fn update(&mut self, row: JobRow, history: Option<Bytes>) {
-        let key = row.key;
-        let mut write = JobWrite { row, spec: None, history, has_only_moved: false };
-        let earlier = match self.jobs.remove(&key) {
-            Some(Cached::Stored(row)) => Some(row),
-            Some(Cached::Changed(JobWrite { row, spec, history, has_only_moved })) => {
-                (write.spec, write.history) = (spec, write.history.or(history));
-                has_only_moved.then_some(row)
+        let cached = self.jobs.entry(row.key).or_insert(Cached::Deleted);
+        let has_only_moved = |earlier: &JobRow| history.is_none() && earlier.differs_only_in_position(&row);
+        match cached {
+            Cached::Changed(write) => {
+                write.has_only_moved = write.has_only_moved && has_only_moved(&write.row);
+                write.history = history.or(write.history.take());
+                write.row = row;
             }
-            Some(Cached::Deleted) | None => None,
-        };
-        write.has_only_moved = write.history.is_none()
-            && earlier.is_some_and(|earlier| JobRow { position: write.row.position, ..earlier } == write.row);
-        self.jobs.insert(key, Cached::Changed(write));
+            Cached::Stored(_) | Cached::Deleted => {
+                let has_only_moved = matches!(cached, Cached::Stored(earlier) if has_only_moved(earlier));
+                *cached = Cached::Changed(JobWrite { row, spec: None, history, has_only_moved });
+            }
+        }
     }
 
     /// Takes a row that was read from the tables, unless the job is in memory already.

@@ -43,6 +43,38 @@ pub struct JobRow {
     pub size: usize,
 }
 
+impl JobRow {
+    /// For two states of one job.
+    pub(super) fn differs_only_in_position(&self, other: &Self) -> bool {
+        // The last five never change. They are named so that the compiler asks about a new field.
+        let Self {
+            position: _,
+            class,
+            group,
+            in_group,
+            unique,
+            counts,
+            has_started,
+            size,
+            key: _,
+            id: _,
+            queue: _,
+            task: _,
+            has_chosen_id: _,
+        } = self;
+        (class, group, in_group, unique, counts, has_started, size)
+            == (
+                &other.class,
+                &other.group,
+                &other.in_group,
+                &other.unique,
+                &other.counts,
+                &other.has_started,
+                &other.size,
+            )
+    }
+}
+
 pub(super) fn ids(jobs: Vec<JobRow>) -> Vec<JobId> {
     jobs.into_iter().map(|job| job.id).collect()
 }

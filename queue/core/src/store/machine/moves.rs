@@ -7,7 +7,6 @@ use super::{JobKey, JobRow, Position, Substate};
 use crate::Result;
 use crate::job::JobId;
 use crate::store::request::{End, GroupClaim, MAX_REQUEST_JOBS, Notification, PriorityClass};
-use crate::time::Timestamp;
 
 impl QueueTransaction<'_, '_> {
     /// Loads these jobs, with what it takes for them to leave their groups and free their unique keys.
@@ -75,24 +74,17 @@ impl QueueTransaction<'_, '_> {
     }
 
     /// Ends a job. Unless it halts its group, it leaves that.
-    pub(super) fn end(
-        &mut self,
-        mut job: JobRow,
-        substate: Substate,
-        at: Timestamp,
-        history: Option<Bytes>,
-    ) -> Result<()> {
-        if substate != Substate::Halted {
+    pub(super) fn end(&mut self, mut job: JobRow, position: Position, history: Option<Bytes>) -> Result<()> {
+        if position.substate != Substate::Halted {
             self.leave_group(&mut job)?;
         }
         self.release_unique_key(&mut job)?;
-        let end = match substate {
+        let end = match position.substate {
             Substate::Succeeded => End::Succeeded,
             Substate::Dead | Substate::Halted => End::Dead,
             _ => End::Cancelled,
         };
         self.ended.push((job.key, job.id.clone(), end));
-        let position = Position::timed(substate, at, self.next_order());
         self.move_to(job, position, history);
         Ok(())
     }

@@ -36,6 +36,15 @@ pub(super) struct QueueTransaction<'t, 'a> {
     pub has_unclaimed: bool,
 }
 
+/// Two orders, of which a job takes one.
+#[derive(Clone, Copy)]
+pub(super) struct ReservedOrders {
+    /// Ahead of every job that the queue had.
+    pub front: i64,
+    /// Behind every such job.
+    pub back: i64,
+}
+
 impl<'a> Transaction<'a> {
     /// Runs `change` on the queue whose lock the transaction has. The queue has a row afterwards only if it has jobs.
     pub(super) fn change_queue<T>(
@@ -92,10 +101,11 @@ impl QueueTransaction<'_, '_> {
         self.last_order
     }
 
-    /// The first of `count` rising orders, all of which are ahead of every job of the queue.
-    pub fn front_orders(&mut self, count: usize) -> i64 {
-        self.last_order += count as i64;
-        -self.last_order
+    /// Consecutive orders for `count` jobs, whatever other jobs are given meanwhile.
+    pub fn reserve_orders(&mut self, count: usize) -> impl Iterator<Item = ReservedOrders> + use<> {
+        let (before, count) = (self.last_order, count as i64);
+        self.last_order += count;
+        (0..count).map(move |index| ReservedOrders { front: index - (before + count), back: before + 1 + index })
     }
 
     /// The job with this id, if it is in this queue.

@@ -1,7 +1,7 @@
 //! Applies what a node has decided about the jobs that it holds.
 
 use super::effects::{Commit, StateChanges};
-use super::queue::QueueTransaction;
+use super::queue::{QueueTransaction, ReservedOrders};
 use super::{JobRow, Keyed, Position, Substate, TaskRow};
 use crate::Result;
 use crate::job::{JobId, Task};
@@ -26,7 +26,7 @@ impl QueueTransaction<'_, '_> {
         self.preload_jobs(settlements.iter().map(|settlement| &settlement.id))?;
         let mut state = StateChanges::prepare(self, settlements.iter().filter_map(effects_to_commit))?;
         let mut settled = Settled::default();
-        for (front, settlement) in (self.front_orders(settlements.len())..).zip(settlements) {
+        for (orders, settlement) in self.reserve_orders(settlements.len()).zip(settlements) {
             let is_held = |job: &JobRow| job.position.holder().is_some_and(|holder| holders.contains(&holder));
             let Some(mut job) = self.find(&settlement.id)?.filter(is_held) else {
                 settled.refused.push(settlement.id.clone());
@@ -36,13 +36,13 @@ impl QueueTransaction<'_, '_> {
             match effects.map_or(Ok(Commit::Done), |effects| state.commit(self, &job.id, effects))? {
                 Commit::Done => {
                     settled.follow_ups.extend(effects.map(|effects| &effects.follow_ups));
-                    self.settle(job, settlement, front)?;
+                    self.settle(job, settlement, orders)?;
                 }
                 Commit::Conflict => {
                     settled.conflicted.push(settlement.id.clone());
                     job.counts.conflicts = job.counts.conflicts.saturating_add(1);
                     let release = Settlement::new(settlement.id.clone(), Transition::Release, settlement.at);
-                    self.settle(job, &Settlement { class: settlement.class, ..release }, front)?;
+                    self.settle(job, &Settlement { class: settlement.class, ..release }, orders)?;
                 }
                 Commit::Deferred => settled.deferred.push(settlement.id.clone()),
             }
@@ -54,8 +54,8 @@ impl QueueTransaction<'_, '_> {
         Ok(settled)
     }
 
-    /// Moves one running job. If it is released, `front` is its order at the front of its class.
-    fn settle(&mut self, mut job: JobRow, settlement: &Settlement, front: i64) -> Result<()> {
+    /// Moves one running job.
+    fn settle(&mut self, mut job: JobRow, settlement: &Settlement, orders: ReservedOrders) -> Result<()> {
         job.class = settlement.class;
         let history = settlement.record.as_deref().map(|(counts, history)| {
             job.counts = *counts;
@@ -67,12 +67,12 @@ impl QueueTransaction<'_, '_> {
             Transition::Die { .. } => Substate::Dead,
             _ if job.position.substate == Substate::CancelRequested => Substate::Cancelled,
             transition => {
-                let position = self.position_to_wait_at(&job, transition, front)?;
+                let position = self.position_to_wait_at(&job, transition, orders.front)?;
                 self.move_to(job, position, history);
                 return Ok(());
             }
         };
-        self.end(job, end, settlement.at, history)
+        self.end(job, Position::timed(end, settlement.at, orders.back), history)
     }
 
     /// Where a job goes after a transition that does not end it.

@@ -47,24 +47,20 @@ impl IntakeCursor {
         locked(&self.0).0 = position;
     }
 
-    /// The statements that read the oldest rows. They must run in one snapshot.
-    pub fn read_statements(&self) -> [Statement; 2] {
-        let rows = "SELECT id, job, queue, job_id FROM (
-            SELECT *, sum(octet_length(job)) OVER (ORDER BY id) AS total FROM (
-                SELECT * FROM thallo.intake WHERE id >= (SELECT first FROM thallo.find_intake($1, $2)) ORDER BY id LIMIT $3
-            ) AS oldest
-        ) AS summed WHERE total - octet_length(job) < $4 ORDER BY id";
-        let position = self.get();
-        [
-            Statement::new("SELECT * FROM thallo.find_intake($1, $2)").with(&position),
-            Statement::new(rows).with((&position, MAX_REQUEST_JOBS, MAX_REQUEST_BYTES)),
-        ]
+    /// Reads the position, beside each of the oldest rows or beside none.
+    pub fn read_statement(&self) -> Statement {
+        let sql = "SELECT first, found_at, id, job, queue, job_id FROM thallo.find_intake($1, $2) LEFT JOIN LATERAL (
+            SELECT *, sum(octet_length(job)) OVER (ORDER BY id) AS total
+            FROM (SELECT * FROM thallo.intake WHERE id >= first ORDER BY id LIMIT $3) AS oldest
+        ) AS summed ON total - octet_length(job) < $4 ORDER BY id";
+        Statement::new(sql).with((self.get(), MAX_REQUEST_JOBS, MAX_REQUEST_BYTES))
     }
 
-    /// Takes the answers to [`read_statements`](Self::read_statements).
-    pub fn take_rows(&self, [position, rows]: &[Rows; 2]) -> Result<Vec<IntakeRow>> {
-        self.set(position.one()?);
-        rows.all()
+    /// Takes the answer to [`read_statement`](Self::read_statement).
+    pub fn take_rows(&self, answer: &Rows) -> Result<Vec<IntakeRow>> {
+        let (mut positions, rows): (Vec<_>, Vec<Option<_>>) = answer.all()?.into_iter().unzip();
+        self.set(positions.pop().unwrap_or_default());
+        Ok(rows.into_iter().flatten().collect())
     }
 }
 

@@ -37,12 +37,15 @@ END $$;
 -- A ULID: the time in 50 bits, and 80 random ones.
 CREATE FUNCTION thallo.new_id() RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
-    random text := md5(uuid_send(gen_random_uuid()));
-    bits bit(130) := floor(date_part('epoch', clock_timestamp()) * 1000)::bigint::bit(50) || ('x' || random)::bit(80);
-    id text := '';
+    digits constant text := '0123456789ABCDEFGHJKMNPQRSTVWXYZ';
+    millis bigint := floor(date_part('epoch', clock_timestamp()) * 1000);
+    uuid bytea := uuid_send(gen_random_uuid());
+    -- These twelve bytes of a UUID are random, and each of their digits in base 64 gives one in base 32.
+    id text := translate(encode(substr(uuid, 1, 6) || substr(uuid, 11), 'base64'),
+        'ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/', digits || digits);
 BEGIN
-    FOR digit IN 0..25 LOOP
-        id := id || substr('0123456789ABCDEFGHJKMNPQRSTVWXYZ', substring(bits, digit * 5 + 1, 5)::integer + 1, 1);
+    FOR shift IN 0..45 BY 5 LOOP
+        id := substr(digits, (millis >> shift & 31)::integer + 1, 1) || id;
     END LOOP;
     RETURN id;
 END $$;

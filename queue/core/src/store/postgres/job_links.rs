@@ -7,11 +7,7 @@ use crate::{Error, Result};
 
 impl Table<GroupLink> for Session {
     fn load(&mut self, jobs: &[JobKey]) -> Result<Vec<Option<GroupLink>>> {
-        let link = |(previous, next): (Option<_>, Option<_>)| GroupLink {
-            previous: previous.map(JobKey),
-            next: next.map(JobKey),
-        };
-        Ok(self.entries(jobs)?.map(|entry| entry?.extras.group_link.map(link)).collect())
+        Ok(self.entries(jobs)?.map(|entry| entry?.group_link).collect())
     }
 
     fn scan(&mut self, _: &Scan<JobKey>) -> Result<Vec<(JobKey, GroupLink)>> {
@@ -19,14 +15,13 @@ impl Table<GroupLink> for Session {
     }
 
     fn write(&mut self, changes: Vec<(JobKey, Option<GroupLink>)>) -> Result<()> {
-        let stored = |GroupLink { previous, next }| (previous.map(|key| key.0), next.map(|key| key.0));
-        self.change_extras(changes, |extras, link| extras.group_link = link.map(stored))
+        self.change_links(changes, |entry, link| entry.group_link = link)
     }
 }
 
 impl Table<WaitLink> for Session {
     fn load(&mut self, jobs: &[JobKey]) -> Result<Vec<Option<WaitLink>>> {
-        Ok(self.entries(jobs)?.map(|entry| entry?.extras.wait_link.clone()).collect())
+        Ok(self.entries(jobs)?.map(|entry| entry?.wait_link.clone()).collect())
     }
 
     fn scan(&mut self, _: &Scan<JobKey>) -> Result<Vec<(JobKey, WaitLink)>> {
@@ -34,7 +29,7 @@ impl Table<WaitLink> for Session {
     }
 
     fn write(&mut self, changes: Vec<(JobKey, Option<WaitLink>)>) -> Result<()> {
-        self.change_extras(changes, |extras, link| extras.wait_link = link)
+        self.change_links(changes, |entry, link| entry.wait_link = link)
     }
 }
 

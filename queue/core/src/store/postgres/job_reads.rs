@@ -4,7 +4,8 @@ use bytes::Bytes;
 
 use super::job_writes::{HISTORY, LARGE_PARTS, SPEC};
 use super::live_ranges::LiveRanges;
-use super::runs::{Entry, MAX_RUN_JOBS, Part, RUN, StoredRun};
+use super::packing::{Entry, Part};
+use super::runs::{MAX_RUN_JOBS, RUN, StoredRun};
 use super::session::Session;
 use super::statement::{Columns, Statement};
 use crate::Result;
@@ -30,16 +31,20 @@ impl Session {
         }
         missing.sort_unstable();
         let spans = missing.chunk_by(|key, next| next.0 <= key.0 + 1).map(|span| (span[0], span[span.len() - 1]));
+        let spans: Vec<_> = spans.collect();
+        let mut known = if self.has_queue_lock() { self.hints.claims.take_runs(&spans) } else { Default::default() };
         // Many spans may lie in one run, and it is sent once.
         let sql = format!(
-            "SELECT {} FROM thallo.run WHERE ctid = ANY (ARRAY(SELECT found.ctid FROM {{given}}, LATERAL (
+            "SELECT {}, CASE WHEN stamp <> ALL ($1) THEN jobs END
+            FROM thallo.run WHERE ctid = ANY (ARRAY(SELECT found.ctid FROM {{given}}, LATERAL (
                 SELECT ctid, last_key, length FROM thallo.run WHERE last_key >= first AND last_key < last + {MAX_RUN_JOBS}
                 ORDER BY last_key LIMIT last - first + 1
             ) AS found WHERE last_key - length < last))",
             RUN.list("")
         );
-        let found = self.query(Statement::new(sql).given(&[Columns("first int8, last int8")], spans))?;
-        found.all::<StoredRun>()?.iter().try_for_each(|run| self.runs.add(run))
+        let statement = Statement::new(sql).with_arrays(&[Columns("stamp int8")], known.keys());
+        let found = self.query(statement.given(&[Columns("first int8, last int8")], spans))?;
+        found.all::<StoredRun>()?.iter().try_for_each(|run| self.runs.add(run, known.remove(&run.stamp)))
     }
 
     /// Drops the runs that another transaction may have changed since they were read, or that take too much memory.
@@ -50,7 +55,7 @@ impl Session {
     }
 
     pub fn jobs_by_id(&mut self, ids: &[JobId]) -> Result<Vec<Option<JobRow>>> {
-        let guesses = if self.has_queue_lock() { self.hints.claimed_keys.take(ids) } else { vec![None; ids.len()] };
+        let guesses = if self.has_queue_lock() { self.hints.claims.take_keys(ids) } else { vec![None; ids.len()] };
         let known = ids.iter().zip(guesses).map(|(id, guess)| self.runs.new_ids.get(id).copied().or(guess));
         let mut jobs = self.jobs_with_ids(ids.iter().zip(known).collect())?;
         let unknown: Vec<_> = ids.iter().zip(&jobs).filter(|(_, job)| job.is_none()).map(|(id, _)| id).collect();
@@ -80,7 +85,7 @@ impl Session {
         let mut selected = Vec::with_capacity(queries.len());
         for (query, was_asked) in queries.iter().zip(was_asked) {
             let found: Vec<StoredRun> = was_asked.then(|| answers.next()).flatten().unwrap_or_default().all()?;
-            found.iter().try_for_each(|run| self.runs.add(run))?;
+            found.iter().try_for_each(|run| self.runs.add(run, None))?;
             let jobs = selected.push_mut(self.runs.select(query, &found));
             if let Some(ranges) = self.live_ranges.get_mut(&query.queue).filter(|_| was_asked && !query.descending) {
                 ranges.narrow(query, jobs.first().map(|job| job.position.sort_key));
@@ -101,7 +106,7 @@ impl Session {
         // The index has the position of each run's last job, which may lie past the end of a range that the run begins in.
         let ranges = ranges.into_iter().map(|(first, last)| (first, last, last.after(MAX_RUN_JOBS - 1)));
         let sql = format!(
-            "SELECT {} FROM thallo.run WHERE ctid = ANY ((
+            "SELECT {}, jobs FROM thallo.run WHERE ctid = ANY ((
                 SELECT thallo.find_runs($1, $2, $3, $4, array_agg(first), array_agg(last), array_agg(furthest)) FROM {{given}}
             )::tid[])",
             RUN.list("")
@@ -113,12 +118,12 @@ impl Session {
 
     pub fn records_by_key(&mut self, keys: &[JobKey], max_bytes: usize) -> Result<Vec<Record>> {
         let (mut records, mut large, mut bytes) = (Vec::with_capacity(keys.len()), Vec::new(), 0);
-        for Entry { row, extras } in self.entries(keys)?.flatten() {
+        for Entry { row, spec, history, .. } in self.entries(keys)?.flatten() {
             if bytes >= max_bytes {
                 break;
             }
             let index = records.len();
-            let mut inline = |kind: i64, part: &Part| {
+            let mut inline = |kind: i64, part: &Part<Bytes>| {
                 bytes += part.size();
                 match part {
                     Part::Inline(bytes) => bytes.clone(),
@@ -128,8 +133,8 @@ impl Session {
                     }
                 }
             };
-            let spec = inline(SPEC, &extras.spec);
-            records.push(Record { spec, history: extras.history.as_ref().map(|part| inline(HISTORY, part)) });
+            let spec = inline(SPEC, spec);
+            records.push(Record { spec, history: history.as_ref().map(|part| inline(HISTORY, part)) });
         }
         if !large.is_empty() {
             let found = self.query(LARGE_PARTS.load(large.iter().map(|(_, key)| key)))?.by_number(large.len())?;

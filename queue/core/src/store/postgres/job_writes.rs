@@ -3,7 +3,8 @@
 use bytes::Bytes;
 
 use super::layout::Layout;
-use super::runs::{Entry, Extras, MAX_INLINE_BYTES, Part, RUN};
+use super::packing::{Entry, Part};
+use super::runs::{JOBS, MAX_INLINE_BYTES, RUN, StoredRun};
 use super::session::Session;
 use super::statement::{Columns, Statement};
 use crate::store::machine::{JobKey, JobWrite, Substate};
@@ -28,7 +29,7 @@ struct PartWrites(Vec<((JobKey, i64), Option<Bytes>)>);
 
 impl PartWrites {
     /// Gives what the job's run keeps of `bytes`, which replace `earlier`.
-    fn store(&mut self, key: (JobKey, i64), bytes: Bytes, earlier: Option<&Part>) -> Part {
+    fn store(&mut self, key: (JobKey, i64), bytes: Bytes, earlier: Option<&Part<Bytes>>) -> Part<Bytes> {
         if bytes.len() <= MAX_INLINE_BYTES {
             self.delete(key, earlier);
             return Part::Inline(bytes);
@@ -38,7 +39,7 @@ impl PartWrites {
         part
     }
 
-    fn delete(&mut self, key: (JobKey, i64), part: Option<&Part>) {
+    fn delete(&mut self, key: (JobKey, i64), part: Option<&Part<Bytes>>) {
         if let Some(Part::Large(_)) = part {
             self.0.push((key, None));
         }
@@ -50,25 +51,23 @@ impl Session {
         let stored = saved.iter().filter(|write| write.spec.is_none()).map(|write| write.row.key);
         self.load_runs(stored.chain(deleted.iter().copied()))?;
         let mut parts = PartWrites::default();
-        for Entry { row, extras } in deleted.iter().filter_map(|key| self.runs.delete(*key)) {
-            parts.delete((row.key, SPEC), Some(&extras.spec));
-            parts.delete((row.key, HISTORY), extras.history.as_ref());
+        for entry in deleted.iter().filter_map(|key| self.runs.delete(*key)) {
+            parts.delete((entry.row.key, SPEC), Some(&entry.spec));
+            parts.delete((entry.row.key, HISTORY), entry.history.as_ref());
         }
-        let claimed = saved.iter().map(|write| &write.row).filter(|row| row.position.substate == Substate::Running);
-        self.hints.claimed_keys.add(claimed.map(|row| (row.id.clone(), row.key)));
         for JobWrite { row, spec, history, .. } in saved {
             let key = row.key;
             if let Some(spec) = spec {
                 let spec = parts.store((key, SPEC), spec, None);
                 let history = history.map(|history| parts.store((key, HISTORY), history, None));
-                self.runs.insert(Entry { row, extras: Extras { spec, history, group_link: None, wait_link: None } });
+                self.runs.insert(Box::new(Entry { row, spec, history, group_link: None, wait_link: None }));
                 continue;
             }
             let missing = || Error::Unreadable("the store is damaged: a job has left its run".into());
             let entry = self.runs.change(key).and_then(Option::as_mut).ok_or_else(missing)?;
             entry.row = row;
             if let Some(history) = history {
-                entry.extras.history = Some(parts.store((key, HISTORY), history, entry.extras.history.as_ref()));
+                entry.history = Some(parts.store((key, HISTORY), history, entry.history.as_ref()));
             }
         }
         LARGE_PARTS.write(&parts.0).for_each(|statement| self.run(statement));
@@ -79,12 +78,12 @@ impl Session {
         Ok(())
     }
 
-    /// Changes what is kept beside each job. A job that has been deleted is passed over.
-    pub fn change_extras<T>(&mut self, changes: Vec<(JobKey, T)>, change: impl Fn(&mut Extras, T)) -> Result<()> {
+    /// Changes each job's links. A job that has been deleted is passed over.
+    pub fn change_links<T>(&mut self, changes: Vec<(JobKey, T)>, change: impl Fn(&mut Entry, T)) -> Result<()> {
         self.load_runs(changes.iter().map(|(key, _)| *key))?;
         for (key, value) in changes {
             if let Some(Some(entry)) = self.runs.change(key) {
-                change(&mut entry.extras, value);
+                change(entry, value);
             }
         }
         Ok(())
@@ -102,11 +101,18 @@ impl Session {
         if !deleted_ids.is_empty() {
             self.run(IDS.delete(deleted_ids));
         }
+        let keep_claimed = |(run, jobs): (StoredRun, _)| {
+            if run.substate == Substate::Running {
+                self.hints.claims.add(&run, jobs);
+            }
+            run
+        };
+        let runs: Vec<_> = runs.into_iter().map(keep_claimed).collect();
         let Some(first) = runs.first() else { return Ok(()) };
         let queue = first.queue;
         self.cover_runs(&runs)?;
-        let sql = format!("INSERT INTO thallo.run ({0}) SELECT {0} FROM {{given}}", RUN.list(""));
-        self.run(Statement::new(sql).given(&[RUN], runs));
+        let sql = format!("INSERT INTO thallo.run ({0}, jobs) SELECT {0}, jobs FROM {{given}}", RUN.list(""));
+        self.run(Statement::new(sql).given(&[RUN, JOBS], runs));
         if !new_ids.is_empty() {
             // If another queue has just taken one of the ids, this fails, and the request finds that job when it is sent again.
             // In one order, two such requests cannot deadlock.

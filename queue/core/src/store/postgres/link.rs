@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use futures_util::future::join_all;
@@ -18,8 +18,6 @@ const MAX_MESSAGE: usize = 512 << 20;
 const DEADLINE: Duration = Duration::from_secs(10);
 /// The slowest rate at which parameters are expected to be sent and stored.
 const MIN_BYTES_PER_SECOND: usize = 256 << 10;
-/// How often the deadline is checked.
-pub(super) const TICK: Duration = Duration::from_millis(250);
 
 const LOCK_TIMEOUT: &str = "55P03";
 const DISK_FULL: &str = "53100";
@@ -36,8 +34,6 @@ pub(super) struct Link {
 #[derive(Default)]
 struct State {
     prepared: HashMap<String, tokio_postgres::Statement>,
-    /// Set while an answer is awaited.
-    deadline: Option<Instant>,
     has_waited_in_vain_for_lock: bool,
 }
 
@@ -54,16 +50,16 @@ impl Link {
     }
 
     /// Gives each statement's rows, or the first error.
-    ///
-    /// It needs no timer, so a blocking thread may wait for it while the runtime shuts down. The caller must also wait
-    /// for [`overdue`](Self::overdue).
     pub async fn send(&self, statements: Vec<Statement>) -> Result<Vec<Rows>> {
         self.send_each(statements).await?.into_iter().collect()
     }
 
     /// Like [`send`](Self::send), but gives each statement's outcome.
     pub async fn send_each(&self, statements: Vec<Statement>) -> Result<Vec<Result<Rows>>> {
-        self.state().deadline = Some(Instant::now() + DEADLINE + transfer_time(&statements));
+        self.within(DEADLINE + transfer_time(&statements), self.pipeline(statements)).await
+    }
+
+    async fn pipeline(&self, statements: Vec<Statement>) -> Result<Vec<Result<Rows>>> {
         let mut prepared = Vec::with_capacity(statements.len());
         for statement in &statements {
             prepared.push(self.prepare(statement).await.map_err(|error| self.failed(error))?);
@@ -80,9 +76,7 @@ impl Link {
             };
             rows.try_collect().await.map(Rows)
         }));
-        let answers = answers.await.into_iter().map(|answer| answer.map_err(|error| self.failed(error))).collect();
-        self.state().deadline = None;
-        Ok(answers)
+        Ok(answers.await.into_iter().map(|answer| answer.map_err(|error| self.failed(error))).collect())
     }
 
     pub async fn query(&self, statement: Statement) -> Result<Rows> {
@@ -91,24 +85,21 @@ impl Link {
 
     /// Runs statements that have no parameters, as they are written.
     pub async fn run_script(&self, script: &str) -> Result<()> {
-        self.state().deadline = Some(Instant::now() + DEADLINE);
-        let outcome = self.connection.batch_execute(script).await;
-        self.state().deadline = None;
-        outcome.map_err(|error| self.failed(error))
+        self.within(DEADLINE, async { self.connection.batch_execute(script).await.map_err(|error| self.failed(error)) })
+            .await
     }
 
-    /// Makes a round trip that runs nothing. It may overlap others, and has no deadline of its own.
+    /// Makes a round trip that runs nothing. It may overlap others.
     pub async fn ping(&self) -> Result<()> {
         self.connection.check_connection().await.map_err(|error| self.failed(error))
     }
 
-    /// Waits until an answer is late, and then closes the connection.
-    pub async fn overdue(&self) -> Error {
-        while self.state().deadline.is_none_or(|deadline| Instant::now() < deadline) {
-            tokio::time::sleep(TICK).await;
-        }
-        self.connection.close();
-        explain(&self.database, database::Error::Unavailable(format!("no answer in {DEADLINE:?}")))
+    /// Closes the connection if the answer is late.
+    async fn within<T>(&self, deadline: Duration, answer: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::time::timeout(deadline, answer).await.unwrap_or_else(|_| {
+            self.connection.close();
+            Err(explain(&self.database, database::Error::Unavailable(format!("no answer in {deadline:?}"))))
+        })
     }
 
     /// Whether a statement has timed out on a lock since this was last asked.

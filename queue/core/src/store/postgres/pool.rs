@@ -1,13 +1,12 @@
 //! The few connections of one process, and the order in which requests get them.
 
 use std::collections::HashMap;
-use std::ops::Deref;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
-use tokio::sync::{OwnedMutexGuard, Semaphore, SemaphorePermit};
+use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
 
-use super::link::Link;
+use super::blocking_link::BlockingLink;
 use crate::config::Database;
 use crate::store::machine::Lock;
 use crate::{Error, Result};
@@ -19,44 +18,45 @@ const LONGEST_WAIT: Duration = Duration::from_secs(15);
 pub(super) struct Pool {
     pub database: Arc<Database>,
     /// The most recently used comes last.
-    idle: Mutex<Vec<Arc<Link>>>,
-    permits: Semaphore,
+    idle: Mutex<Vec<Arc<BlockingLink>>>,
+    permits: Arc<Semaphore>,
     /// Requests for the same lock wait here, and not on the server, where each would take up a connection.
     turns: Mutex<HashMap<Lock, Weak<tokio::sync::Mutex<()>>>>,
 }
 
 /// The right to use one connection.
-pub(super) struct Turn<'p> {
-    pool: &'p Pool,
-    _permit: Option<SemaphorePermit<'p>>,
+pub(super) struct Turn {
+    _permit: Option<OwnedSemaphorePermit>,
     _lock: Option<OwnedMutexGuard<()>>,
-}
-
-/// A connection that is closed when this is dropped, since it may be in a transaction.
-pub(super) struct Borrowed<'p> {
-    pool: &'p Pool,
-    link: Arc<Link>,
-    /// Whether it has been idle, and so may have broken unnoticed.
-    pub is_reused: bool,
-    is_released: bool,
 }
 
 impl Pool {
     pub fn new(database: Arc<Database>) -> Self {
-        Self { database, idle: Mutex::default(), permits: Semaphore::new(CONNECTIONS), turns: Mutex::default() }
+        Self { database, idle: Mutex::default(), permits: Semaphore::new(CONNECTIONS).into(), turns: Mutex::default() }
     }
 
-    pub async fn turn(&self, lock: Option<&Lock>) -> Result<Turn<'_>> {
+    pub async fn turn(&self, lock: Option<&Lock>) -> Result<Turn> {
         let wait = async {
             let _lock = match lock {
                 Some(lock) => Some(self.line_for(lock).lock_owned().await),
                 None => None,
             };
-            let _permit = if lock == Some(&Lock::Cluster) { None } else { self.permits.acquire().await.ok() };
-            Turn { pool: self, _permit, _lock }
+            let _permit =
+                if lock == Some(&Lock::Cluster) { None } else { self.permits.clone().acquire_owned().await.ok() };
+            Turn { _permit, _lock }
         };
         let too_busy = |_| Error::Unavailable(format!("{} is too busy to answer", self.database));
         tokio::time::timeout(LONGEST_WAIT, wait).await.map_err(too_busy)
+    }
+
+    pub fn idle_link(&self, _: &Turn) -> Option<Arc<BlockingLink>> {
+        locked(&self.idle).pop()
+    }
+
+    /// Takes back a connection that is in no transaction. If it is broken, the idle ones most likely are too.
+    pub fn release(&self, link: Arc<BlockingLink>) {
+        let mut idle = locked(&self.idle);
+        if link.connection.is_closed() { idle.clear() } else { idle.push(link) }
     }
 
     fn line_for(&self, lock: &Lock) -> Arc<tokio::sync::Mutex<()>> {
@@ -70,43 +70,6 @@ impl Pool {
             turns.insert(lock.clone(), Arc::downgrade(&line));
             line
         })
-    }
-}
-
-impl<'p> Turn<'p> {
-    pub async fn connection(&self) -> Result<Borrowed<'p>> {
-        let idle = locked(&self.pool.idle).pop();
-        let is_reused = idle.is_some();
-        let link = match idle {
-            Some(link) => link,
-            None => Arc::new(Link::connect(&self.pool.database).await?),
-        };
-        Ok(Borrowed { pool: self.pool, link, is_reused, is_released: false })
-    }
-}
-
-impl Borrowed<'_> {
-    /// Returns a connection that is in no transaction. If it is broken, the idle ones most likely are too.
-    pub fn release(mut self) {
-        self.is_released = true;
-        let mut idle = locked(&self.pool.idle);
-        if self.link.connection.is_closed() { idle.clear() } else { idle.push(self.link.clone()) }
-    }
-}
-
-impl Deref for Borrowed<'_> {
-    type Target = Arc<Link>;
-
-    fn deref(&self) -> &Arc<Link> {
-        &self.link
-    }
-}
-
-impl Drop for Borrowed<'_> {
-    fn drop(&mut self) {
-        if !self.is_released {
-            self.link.connection.close();
-        }
     }
 }
 

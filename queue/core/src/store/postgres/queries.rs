@@ -41,6 +41,7 @@ impl Queries for Session {
     }
 
     fn delete_expired(&mut self, table: Expiring, now: Timestamp, limit: usize) -> Result<usize> {
+        let Some(start) = self.hints.sweeps.start(table, now) else { return Ok(0) };
         let (name, condition) = match table {
             Expiring::Replies => ("reply", ""),
             Expiring::Tombstones => ("tombstone", ""),
@@ -55,7 +56,7 @@ impl Queries for Session {
                 ORDER BY expires LIMIT $3 FOR UPDATE SKIP LOCKED
             )) RETURNING expires) SELECT count(*), max(expires) FROM deleted"
         );
-        let statement = Statement::new(sql).with((self.hints.sweeps.start(table), now, limit));
+        let statement = Statement::new(sql).with((start, now, limit));
         let (count, last): (usize, Option<Timestamp>) = self.query(statement)?.one()?;
         self.hints.sweeps.advance(table, last.filter(|_| count == limit).unwrap_or(now));
         Ok(count)

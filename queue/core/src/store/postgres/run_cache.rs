@@ -1,8 +1,11 @@
 //! The runs that a transaction has read or changed. It writes each changed one once, at its end.
 
-use std::collections::{BTreeMap, HashMap, btree_map};
+use std::collections::{BTreeMap, btree_map};
 
-use super::runs::{Entry, StoredRun};
+use foldhash::HashMap;
+
+use super::packing::Entry;
+use super::runs::{Jobs, StoredRun};
 use crate::Result;
 use crate::job::JobId;
 use crate::store::machine::{JobKey, JobQuery, JobRow, QueueKey, Substate};
@@ -23,8 +26,7 @@ struct Run {
     queue: QueueKey,
     /// The substate in which the run is stored. None for new jobs.
     stored_as: Option<Substate>,
-    /// None for a job that has been deleted.
-    jobs: Vec<Option<Entry>>,
+    jobs: Jobs,
     has_changed: bool,
 }
 
@@ -38,11 +40,16 @@ impl RunCache {
         self.runs.retain(|_, run| run.has_changed || Some(run.queue) == kept);
     }
 
-    /// Takes a run that was read, unless it is here already.
-    pub fn add(&mut self, stored: &StoredRun) -> Result<()> {
+    /// Takes a run that was read, unless it is here already. `known` are its jobs, if the caller has them.
+    pub fn add(&mut self, stored: &StoredRun, known: Option<Jobs>) -> Result<()> {
         if let btree_map::Entry::Vacant(place) = self.runs.entry(stored.first_key()) {
             let (queue, stored_as) = (stored.queue, Some(stored.substate));
-            place.insert(Run { queue, stored_as, jobs: stored.unpack()?, has_changed: false });
+            place.insert(Run {
+                queue,
+                stored_as,
+                jobs: known.map_or_else(|| stored.unpack(), Ok)?,
+                has_changed: false,
+            });
         }
         Ok(())
     }
@@ -50,18 +57,18 @@ impl RunCache {
     /// None if the job's run has not been read. `Some(None)` if the job has been deleted.
     pub fn get(&self, key: JobKey) -> Option<Option<&Entry>> {
         let (first, run) = self.runs.range(..=key).next_back()?;
-        run.jobs.get((key.0 - first.0) as usize).map(Option::as_ref)
+        run.jobs.get((key.0 - first.0) as usize).map(Option::as_deref)
     }
 
     /// The place of a job whose run has been read. The run will be written.
-    pub fn change(&mut self, key: JobKey) -> Option<&mut Option<Entry>> {
+    pub fn change(&mut self, key: JobKey) -> Option<&mut Option<Box<Entry>>> {
         let (first, run) = self.runs.range_mut(..=key).next_back()?;
         let place = run.jobs.get_mut((key.0 - first.0) as usize)?;
         (run.has_changed, self.changes) = (true, self.changes + 1);
         Some(place)
     }
 
-    pub fn insert(&mut self, entry: Entry) {
+    pub fn insert(&mut self, entry: Box<Entry>) {
         let JobRow { key, queue, .. } = entry.row;
         self.new_ids.insert(entry.row.id.clone(), key);
         self.changes += 1;
@@ -74,7 +81,7 @@ impl RunCache {
     }
 
     /// Gives the job, if it was there.
-    pub fn delete(&mut self, key: JobKey) -> Option<Entry> {
+    pub fn delete(&mut self, key: JobKey) -> Option<Box<Entry>> {
         let entry = self.change(key)?.take()?;
         if self.new_ids.get(&entry.row.id) == Some(&key) {
             self.new_ids.remove(&entry.row.id);
@@ -111,10 +118,10 @@ impl RunCache {
     ///
     /// No new run is longer than the number of changes. So where jobs move a few at a time, a long run is rewritten once,
     /// into short ones, and not again for each of its jobs.
-    pub fn into_writes(self) -> (Vec<JobKey>, Vec<StoredRun>) {
+    pub fn into_writes(self) -> (Vec<JobKey>, Vec<(StoredRun, Jobs)>) {
         let changed: Vec<_> = self.runs.into_iter().filter(|(_, run)| run.has_changed).collect();
         let stored = changed.iter().filter(|(_, run)| run.stored_as.is_some());
         let replaced = stored.map(|(first, run)| JobKey(first.0 + run.jobs.len() as i64 - 1)).collect();
-        (replaced, StoredRun::pack(changed.into_iter().flat_map(|(_, run)| run.jobs).flatten(), self.changes))
+        (replaced, StoredRun::divide(changed.into_iter().flat_map(|(_, run)| run.jobs).flatten(), self.changes))
     }
 }

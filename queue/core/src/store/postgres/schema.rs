@@ -62,7 +62,7 @@ pub(super) async fn prepare(link: &Link, database: &Database, if_missing: IfMiss
             return Ok(());
         }
     } else if if_missing == IfMissing::Fail {
-        return Err(Error::Config(format!(
+        return Err(Error::NoSchema(format!(
             "{database} does not exist: check the database and `namespace`, or create it with `thallo store migrate`"
         )));
     }

@@ -22,6 +22,7 @@ CREATE INDEX queue_by_key ON thallo.queue (key, revision);
 CREATE TABLE thallo.run (
     last_key bigint PRIMARY KEY,
     queue bigint NOT NULL,
+    stamp bigint NOT NULL,
     length smallint NOT NULL,
     substate smallint NOT NULL,
     -- Of its first job and its last: the rank and then the order, in bytes that sort as the pair does.
@@ -250,8 +251,9 @@ CREATE FUNCTION thallo.clock() RETURNS bigint LANGUAGE sql
 CREATE FUNCTION thallo.lock_class() RETURNS integer LANGUAGE sql AS $$ SELECT 'thallo.queue'::regclass::integer $$;
 
 -- Opens each of Thallo's transactions. Its settings and its lock end with the transaction, so a pooler can run it.
-CREATE FUNCTION thallo.open_request(lock_name text, is_durable bigint, OUT format integer, OUT now bigint)
-LANGUAGE plpgsql AS $$
+CREATE FUNCTION thallo.open_request(
+    lock_name text, is_durable bigint, OUT format integer, OUT now bigint, OUT listened_until bigint, OUT has_watches boolean
+) LANGUAGE plpgsql AS $$
 BEGIN
     -- Every statement follows an index. A queue's tables go from empty to huge faster than their statistics do.
     PERFORM set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
@@ -269,6 +271,8 @@ BEGIN
     END IF;
     format := thallo.store_format();
     now := thallo.clock();
+    SELECT (SELECT until FROM thallo.listener WHERE one = 1), EXISTS (SELECT FROM thallo.watch WHERE expires > now)
+    INTO listened_until, has_watches;
 END $$;
 
 -- Finds the runs that reach into ranges of positions, one range after another, until they are sure to hold `wanted` jobs
@@ -309,11 +313,13 @@ DECLARE
     new_number bigint;
 BEGIN
     -- Under the lock, numbers commit in their order.
-    PERFORM set_config('synchronous_commit', 'off', true), pg_notify('{channel}', own_sender::text),
+    PERFORM set_config('synchronous_commit', 'off', true),
         pg_advisory_xact_lock(thallo.lock_class(), hashtext('notifications'));
     new_number := nextval('thallo.notification_number');
     INSERT INTO thallo.notification VALUES (new_number, own_sender, new_texts);
     DELETE FROM thallo.notification WHERE number = new_number - 1000;
+    PERFORM pg_notify('{channel}',
+        CASE WHEN octet_length(new_texts) < 7900 THEN concat_ws(' ', new_number, own_sender, new_texts) END);
 END $$;
 
 -- Gives what other senders have added after the number `seen`, or NULL if some of that is no longer in the ring.

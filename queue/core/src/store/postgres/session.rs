@@ -5,27 +5,26 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tokio::runtime::Handle;
-
-use super::claimed_keys::ClaimedKeys;
-use super::link::{Link, transfer_time};
+use super::blocking_link::BlockingLink;
+use super::claims::Claims;
+use super::link::transfer_time;
 use super::live_ranges::LiveRanges;
 use super::run_cache::RunCache;
 use super::statement::{Rows, Statement};
 use super::sweeps::Sweeps;
 use crate::Result;
+use crate::store::columns::{Bind, Binder, Read, Reader, struct_columns};
 use crate::store::machine::{Lock, QueueKey, QueueRow};
 use crate::store::request::Notification;
 use crate::time::Timestamp;
 
 pub(super) struct Session {
-    link: Arc<Link>,
-    runtime: Handle,
+    link: Arc<BlockingLink>,
     waiting: Vec<Statement>,
     /// None if it only reads.
     pub lock: Option<Lock>,
     has_shared_lock: bool,
-    pub now: Timestamp,
+    pub opening: Opening,
     /// To send if the transaction commits.
     pub notifications: Vec<Notification>,
     pub hints: Arc<Hints>,
@@ -35,11 +34,23 @@ pub(super) struct Session {
     pub runs: RunCache,
 }
 
+/// What `open_request` in `schema.sql` has read, once the transaction had its lock.
+#[derive(Clone, Copy)]
+pub(super) struct Opening {
+    pub now: Timestamp,
+    /// None if the row is gone.
+    pub listened_until: Option<Timestamp>,
+    /// Whether anybody waits for any job.
+    pub has_watches: bool,
+}
+
+struct_columns!(Opening { now, listened_until, has_watches });
+
 /// What a process remembers from one transaction to the next. It only saves time, and may be out of date.
 #[derive(Default)]
 pub(super) struct Hints {
     pub sweeps: Sweeps,
-    pub claimed_keys: ClaimedKeys,
+    pub claims: Claims,
 }
 
 /// The queue whose lock the transaction has. Its row is read at the start, and written at the end.
@@ -52,14 +63,13 @@ pub(super) struct LockedQueue {
 }
 
 impl Session {
-    pub fn new(link: Arc<Link>, lock: Option<Lock>, now: Timestamp, hints: Arc<Hints>) -> Self {
+    pub fn new(link: Arc<BlockingLink>, lock: Option<Lock>, opening: Opening, hints: Arc<Hints>) -> Self {
         Self {
             link,
-            runtime: Handle::current(),
             waiting: Vec::new(),
             lock,
             has_shared_lock: false,
-            now,
+            opening,
             notifications: Vec::new(),
             hints,
             locked_queue: LockedQueue::default(),
@@ -89,7 +99,7 @@ impl Session {
         }
         let (writes, mut all) = (self.waiting.len(), self.take_waiting());
         all.extend(statements);
-        Ok(self.runtime.block_on(self.link.send(all))?.split_off(writes))
+        Ok(self.link.wait(self.link.send(all))?.split_off(writes))
     }
 
     pub fn take_waiting(&mut self) -> Vec<Statement> {

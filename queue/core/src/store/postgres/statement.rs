@@ -54,10 +54,8 @@ impl Statement {
         self
     }
 
-    /// Replaces `{given}` in the text by a table named `given`, which has these rows. Its last column, `n`, numbers them
-    /// from 1. Each column is one more parameter, an array, so the text does not depend on the number of rows.
-    pub fn given(mut self, columns: &[Columns], rows: impl IntoIterator<Item = impl Bind>) -> Self {
-        let first = self.parameters.len();
+    /// Fills the next parameters, one for each column, with an array of that column's values.
+    pub fn with_arrays(mut self, columns: &[Columns], rows: impl IntoIterator<Item = impl Bind>) -> Self {
         let types = columns.iter().flat_map(|columns| columns.types());
         let mut arrays = Arrays { arrays: types.map(Parameter::empty_array).collect(), next: 0 };
         let mut length = 0_i32;
@@ -69,10 +67,18 @@ impl Statement {
             array.bytes[ARRAY_LENGTH].copy_from_slice(&length.to_be_bytes());
             self.parameters.push(array);
         }
-        let numbers: Vec<_> = (first..self.parameters.len()).map(|index| format!("${}", index + 1)).collect();
+        self
+    }
+
+    /// Replaces `{given}` in the text by a table named `given`, which has these rows. Its last column, `n`, numbers them
+    /// from 1. The rows travel as arrays, so the text does not depend on their number.
+    pub fn given(self, columns: &[Columns], rows: impl IntoIterator<Item = impl Bind>) -> Self {
+        let first = self.parameters.len();
+        let Self { sql, parameters } = self.with_arrays(columns, rows);
+        let numbers: Vec<_> = (first..parameters.len()).map(|index| format!("${}", index + 1)).collect();
         let names: Vec<_> = columns.iter().map(|columns| columns.list("")).collect();
         let table = format!("unnest({}) WITH ORDINALITY AS given({}, n)", numbers.join(", "), names.join(", "));
-        Self { sql: self.sql.replace("{given}", &table), ..self }
+        Self { sql: sql.replace("{given}", &table), parameters }
     }
 
     pub fn size(&self) -> usize {

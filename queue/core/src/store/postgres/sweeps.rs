@@ -12,6 +12,7 @@ use crate::time::Timestamp;
 
 /// How often a sweep starts from the beginning, for the rows that were locked or whose deletion was rolled back.
 const RESTART_PERIOD: Duration = Duration::from_secs(60);
+const MIN_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Sweeps(Mutex<Vec<Sweep>>);
@@ -23,11 +24,12 @@ struct Sweep {
 }
 
 impl Sweeps {
-    /// The earliest expiry that the next sweep should look for.
-    pub fn start(&self, table: Expiring) -> Timestamp {
+    /// The earliest expiry that a sweep should look for, or None if the last one was too recent for another to pay.
+    pub fn start(&self, table: Expiring, now: Timestamp) -> Option<Timestamp> {
         let mut sweeps = locked(&self.0);
         sweeps.retain(|sweep| sweep.restarts_at > Instant::now());
-        sweeps.iter().find(|sweep| sweep.table == table).map_or(Timestamp(i64::MIN), |sweep| sweep.reached)
+        let reached = sweeps.iter().find(|sweep| sweep.table == table).map(|sweep| sweep.reached);
+        reached.map_or(Some(Timestamp(i64::MIN)), |reached| (reached + MIN_PERIOD <= now).then_some(reached))
     }
 
     pub fn advance(&self, table: Expiring, reached: Timestamp) {

@@ -17,6 +17,11 @@ pub(super) trait Stored: Row<Key: Bind + Read> + Bind + Read {
     /// Whether its last column counts toward a scan's `max_bytes`.
     const IS_SIZED: bool = false;
 
+    /// What every key has, if the transaction knows that without asking.
+    fn known(_: &Session) -> Option<Option<Self>> {
+        None
+    }
+
     fn before_load(_: &mut Session, _keys: &[Self::Key]) {}
 
     fn before_write(_: &mut Session, _changes: &[(Self::Key, Option<Self>)]) {}
@@ -48,7 +53,15 @@ layouts! {
     HolderRow in "holder" with revisions by "member text, queue text, pool text" has "key int8, sequence int8";
     Report in "report" by "member text" has "report bytea";
     ClusterRow in "cluster" by "one int8" has "revision int8, state bytea";
-    ListenerRow in "listener" by "one int8" has "until int8";
+    ListenerRow in "listener" by "one int8" has "until int8" {
+        fn known(session: &Session) -> Option<Option<Self>> {
+            Some(session.opening.listened_until.map(|until| Self { until }))
+        }
+
+        fn before_write(session: &mut Session, changes: &[((), Option<Self>)]) {
+            session.opening.listened_until = changes.last().and_then(|(_, row)| Some(row.as_ref()?.until));
+        }
+    };
     StepRow in "step" by "job int8, name text" has "number int8, value bytea" {
         const IS_SIZED: bool = true;
     };
@@ -101,8 +114,14 @@ layouts! {
         }
     };
     Watch in "watch" by "id text" has "expires int8" {
+        /// An expired watch counts as none.
+        fn known(session: &Session) -> Option<Option<Self>> {
+            (!session.opening.has_watches).then_some(None)
+        }
+
         /// A request that is ending a job may have found no watch. Waiting for it lets the watcher see the end at once.
         fn before_write(session: &mut Session, changes: &[(JobId, Option<Self>)]) {
+            session.opening.has_watches = true;
             let ids = changes.iter().map(|(id, _)| id);
             session.run(Statement::new(SHARE_LOCKS_OF_JOBS).with(QUEUE_LOCK_PREFIX.to_owned()).given(&[Self::LAYOUT.key], ids));
         }
@@ -128,6 +147,9 @@ impl Session {
 
 impl<R: Stored> Table<R> for Session {
     fn load(&mut self, keys: &[R::Key]) -> Result<Vec<Option<R>>> {
+        if let Some(row) = R::known(self) {
+            return Ok(vec![row; keys.len()]);
+        }
         self.lock_rows_of::<R>();
         R::before_load(self, keys);
         self.query(R::LAYOUT.load(keys))?.by_number(keys.len())

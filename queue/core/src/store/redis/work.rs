@@ -59,7 +59,7 @@ impl Redis {
         let claimed = ids.into_iter().zip(specs.into_iter().zip(statuses)).map(|(id, (spec, status))| {
             let status = Status(status.as_deref().unwrap_or_default());
             let record = wire::decode_spec(&spec).and_then(|spec| Ok((spec, status.history()?)));
-            ClaimedJob { id, counts: status.counts(), record }
+            ClaimedJob { id, counts: status.counts(), settle_order: 0, record }
         });
         Ok(ExchangeReply {
             refused: wire::ids(refused)?,

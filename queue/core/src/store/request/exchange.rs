@@ -80,6 +80,8 @@ pub struct ExchangeReply {
 pub struct ClaimedJob {
     pub id: JobId,
     pub counts: AttemptCounts,
+    /// A store that keeps neighbouring jobs together writes less if they are settled in the order of this number.
+    pub settle_order: i64,
     /// An error here concerns this job alone, so that one damaged record does not fail the whole claim.
     pub record: Result<(Spec, AttemptHistory)>,
 }
@@ -108,9 +110,9 @@ pub struct Settlement {
     pub class: PriorityClass,
     /// When the node decided, on the store's clock. If the job ends, this is stored as the time of its end.
     pub at: Timestamp,
-    /// The job's new counts and history. None leaves them as they are. It is boxed, since a settlement passes through
-    /// several lists on its way to the store.
-    pub record: Option<Box<(AttemptCounts, AttemptHistory)>>,
+    /// The job's new counts and history. None leaves them as they are. It is shared, since a settlement is moved and
+    /// copied on its way to the store.
+    pub record: Option<Arc<(AttemptCounts, AttemptHistory)>>,
     /// They are committed only with [`Transition::Succeed`].
     pub effects: Option<Arc<Effects>>,
 }

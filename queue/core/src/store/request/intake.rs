@@ -4,6 +4,15 @@ use bytes::Bytes;
 
 use crate::job::{JobId, JobRequest, NewJob, Queue};
 
+/// How a process looks for the intake's rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IntakeWatch {
+    /// About once a second.
+    Slow,
+    /// Many times a second, at the cost of a query each time.
+    Quick,
+}
+
 #[derive(Debug)]
 pub struct IntakeRow {
     pub id: i64,

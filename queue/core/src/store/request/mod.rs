@@ -23,7 +23,7 @@ pub(super) use enqueue::{IncomingJob, TOMBSTONE_MEMORY};
 pub(super) use exchange::RATE_SLACK;
 pub use exchange::{Claim, ClaimedJob, Exchange, ExchangeReply, Holder, PriorityClass, Settlement, Transition};
 pub use heartbeat::{ClusterSnapshot, Heartbeat, LeaseAction, StateSwap};
-pub use intake::IntakeRow;
+pub use intake::{IntakeRow, IntakeWatch};
 pub use keys::{GroupClaim, UniqueClaim, UniqueSlot};
 pub use limits::{MAX_REQUEST_BYTES, MAX_REQUEST_JOBS, split_into_requests};
 pub(super) use listing::unreadable_record;
