@@ -26,6 +26,9 @@ mod harness;
 mod pgbouncer;
 #[path = "../support/postgres.rs"]
 mod postgres;
+#[cfg(feature = "postgres")]
+#[path = "../support/proxy.rs"]
+mod proxy;
 #[path = "../support/redis.rs"]
 mod redis_server;
 

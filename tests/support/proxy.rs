@@ -1,5 +1,7 @@
 //! A TCP proxy between two loopback ports, which a test can break in the ways that networks break.
 
+#![allow(dead_code, reason = "each test binary uses a part")]
+
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
@@ -16,6 +18,8 @@ pub enum Flow {
     RepliesLost,
     /// Traffic waits until the flow changes, and then arrives, even if its sender has hung up.
     Delayed,
+    /// Each connection carries this many bytes a second in each direction.
+    Slow(u32),
 }
 
 /// Stops when dropped.
@@ -99,6 +103,9 @@ fn forward(mut from: TcpStream, mut to: TcpStream, is_reply: bool, shared: &Mute
     let (mut buffer, mut silent) = (vec![0; 64 << 10], false);
     while let Ok(count @ 1..) = from.read(&mut buffer) {
         let flow = await_flow(&buffer[..count], is_reply, shared);
+        if let Flow::Slow(bytes_per_second) = flow {
+            std::thread::sleep(std::time::Duration::from_secs(count as u64) / bytes_per_second);
+        }
         silent |= flow == Flow::Blackholed || (flow == Flow::RepliesLost && is_reply);
         if !silent && to.write_all(&buffer[..count]).is_err() {
             break;

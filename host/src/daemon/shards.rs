@@ -9,7 +9,7 @@ use sd_notify::NotifyState;
 use thallo_core::Error;
 use thallo_core::admin::Admin;
 use thallo_core::config::StoreConfig;
-use thallo_core::job::{DEFAULT_MAX_PAYLOAD, PartitionName};
+use thallo_core::job::PartitionName;
 use thallo_core::shards::Shards;
 use thallo_core::store::{IfMissing, Store};
 use thallo_core::time::Timestamp;
@@ -128,7 +128,7 @@ impl NodeShards {
     async fn publish_routes(&self, config: &Config) -> thallo_core::Result<()> {
         let admin = self.admin();
         let edited = admin.edit_cluster_state(|cluster, _| {
-            cluster.max_payload = Some(config.limits.payload).filter(|limit| *limit != DEFAULT_MAX_PAYLOAD);
+            cluster.max_payload = Some(config.limits.payload);
             for (name, partition) in &config.partitions {
                 let (route, origin) = (partition.store.as_ref().map(StoreConfig::published), self.origins.get(name));
                 set(&mut cluster.partition_origins, name, origin);

@@ -3,6 +3,7 @@
 mod dead_rows;
 mod locks;
 mod runs;
+mod slow_network;
 
 use crate::harness::*;
 use crate::postgres::PostgresServer;

@@ -129,6 +129,13 @@ fn any_other_row_that_is_no_job_becomes_a_dead_one_and_stops_none() {
 }
 
 #[test]
+fn a_lookup_before_any_node_has_run_kills_no_job_for_its_size() {
+    let site = site("[limits]\npayload = '8MiB'");
+    let large = "SELECT thallo.enqueue(json_build_object('task', 'probe', 'payload', repeat('x', 5000000)))";
+    assert_eq!(site.job(&server(&site).query(large))["state"], "ready");
+}
+
+#[test]
 fn nodes_that_take_in_at_once_store_each_row_once_and_keep_a_groups_order() {
     let site = site("");
     let _nodes = [site.node("a"), site.node("b")];

@@ -26,7 +26,7 @@ pub struct ClusterState {
     #[serde(rename = "rests")]
     pub cooldowns: Cooldowns,
     pub controls: Controls,
-    /// The nodes' `limits.payload`, for other processes that take in a PostgreSQL store's intake.
+    /// The nodes' `limits.payload`, for other processes that take in a PostgreSQL store's intake. None until a node has run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_payload: Option<usize>,
     /// The queues that live outside the main shard. They never carry a password.

@@ -11,7 +11,7 @@ use super::handle::Backend;
 use super::machine::{Intake, Transaction};
 use super::{ClusterSnapshot, IntakeWatch, MAX_REQUEST_BYTES, MAX_REQUEST_JOBS, Store};
 use crate::cluster::{ClusterState, Event};
-use crate::job::{DEFAULT_MAX_PAYLOAD, NewJob, Queue};
+use crate::job::{NewJob, Queue};
 use crate::{Error, Result};
 
 /// What one call of [`Store::take_in`] has done.
@@ -49,9 +49,11 @@ impl Store {
         let taken =
             TakenIn { rows: rows.len(), has_more: rows.len() == MAX_REQUEST_JOBS || bytes >= MAX_REQUEST_BYTES };
         let snapshot = cluster.await?;
+        // Until a node has published its limit, no job may die of a guess at it. The table has a limit of its own.
+        let max_payload = snapshot.cluster.max_payload.unwrap_or(usize::MAX);
         let mut by_queue = BTreeMap::<Queue, Vec<_>>::new();
         for row in rows {
-            let (id, job) = (row.id, row.into_job(snapshot.cluster.max_payload.unwrap_or(DEFAULT_MAX_PAYLOAD)));
+            let (id, job) = (row.id, row.into_job(max_payload));
             by_queue.entry(job.spec.queue.clone()).or_default().push((id, job));
         }
         for (queue, rows) in by_queue {

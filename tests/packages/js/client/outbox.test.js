@@ -171,3 +171,21 @@ describe("enqueueIn with anything else", () => {
     }
   });
 });
+
+describe("enqueueIn, for a node whose store is in the same database", () => {
+  it("writes to the intake, which needs no source", async (t) => {
+    const server = await startPostgres();
+    const node = await startNode({ store: server.url, token: TOKEN, plugins: { probe: "probe-wasip1" } });
+    const [client, connection] = [patientClient(node.url), await DATABASES.postgres.connect(server.url)];
+    t.after(() => Promise.all([node.stop(), connection.end()]).then(() => server.stop()));
+    const enqueue = async (payload, end) => {
+      await connection.query("BEGIN");
+      const handle = await client.enqueueIn(connection, "probe.echo", payload, { table: "thallo.intake" });
+      await connection.query(end);
+      return handle;
+    };
+    const [lost, kept] = [await enqueue("lost", "ROLLBACK"), await enqueue("\0 \ud83d é", "COMMIT")];
+    assert.equal(await kept.result(), "\0 \ud83d é");
+    await rejection(client.job(lost.id), NotFound);
+  });
+});

@@ -296,3 +296,17 @@ def test_what_would_write_outside_the_transaction_or_not_at_all_is_refused(urls,
     for wrong in (sqlalchemy.create_engine("sqlite://"), "a.b", None):
         with pytest.raises(TypeError, match="has your transaction"):
             client.enqueue_in(wrong, "a.b")
+
+
+def test_the_intake_of_a_store_in_postgres_takes_the_same_row(urls, start_shared_node):
+    node = start_shared_node(
+        "", plugins={"probe": "probe-wasip2"}, store={"url": urls["postgres"], "namespace": "shop"}
+    )
+    with Client(node.url, timeout=60) as client, psycopg.connect(urls["postgres"]) as connection:
+        rolled_back = client.enqueue_in(connection, "probe.echo", 1, table="shop.intake")
+        connection.rollback()
+        committed = client.enqueue_in(connection, "probe.echo", PAYLOAD, table="shop.intake")
+        connection.commit()
+        assert committed.result() == PAYLOAD
+    check_only_the_committed_job_ran(node, rolled_back, committed)
+    node.stop()

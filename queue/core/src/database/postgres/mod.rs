@@ -15,6 +15,7 @@ use std::sync::{Arc, OnceLock};
 
 use tokio::sync::broadcast;
 use tokio::task::JoinHandle;
+use tokio::time::Instant;
 use tokio_postgres::{AsyncMessage, Client};
 
 pub use self::config::Config;
@@ -22,6 +23,7 @@ pub use self::connect::Canceller;
 use self::error::classify;
 pub use self::error::server_error;
 pub use self::socket::Socket;
+use self::stream::LastRead;
 use super::{CONNECT_TIMEOUT, Error, Result, with_timeout};
 
 /// How many payloads of NOTIFY are kept for a receiver that falls behind.
@@ -37,6 +39,7 @@ pub struct Connection {
     failure: Arc<OnceLock<Error>>,
     process_id: Option<i32>,
     signals: broadcast::Sender<String>,
+    last_read: LastRead,
 }
 
 impl Config {
@@ -61,7 +64,14 @@ impl Config {
                 }
             }
         });
-        Ok(Connection { client, driver, failure, process_id: stream.process_id(), signals })
+        Ok(Connection {
+            client,
+            driver,
+            failure,
+            process_id: stream.process_id(),
+            signals,
+            last_read: stream.last_read,
+        })
     }
 
     /// A socket that is logged in and ready for a query, for a caller that writes the protocol's messages itself.
@@ -84,6 +94,11 @@ impl Connection {
     /// The payload of each NOTIFY on the channels that this session listens to.
     pub fn signals(&self) -> broadcast::Receiver<String> {
         self.signals.subscribe()
+    }
+
+    /// When the server was last heard from. It tells a large answer on a slow network from no answer.
+    pub fn last_read(&self) -> Instant {
+        *self.last_read.lock()
     }
 
     /// Closes the socket at once. Statements that are waiting for an answer fail.

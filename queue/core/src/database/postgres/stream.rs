@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::time::Instant;
 use tokio_postgres::tls::{ChannelBinding, TlsConnect, TlsStream};
 
 use super::socket::Socket;
@@ -21,13 +22,25 @@ const KEY_DATA_TAG: u8 = b'K';
 pub struct Stream {
     shared: Arc<Mutex<(Socket, Framing)>>,
     certificate_hash: Option<Vec<u8>>,
+    pub last_read: LastRead,
+}
+
+/// When bytes last arrived. Unlike a clone of the stream, it does not keep the socket open.
+#[derive(Clone)]
+pub struct LastRead(Arc<Mutex<Instant>>);
+
+impl LastRead {
+    pub fn lock(&self) -> MutexGuard<'_, Instant> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl Stream {
     /// `certificate_hash` is what SCRAM binds the login to.
     pub fn new(socket: Socket, certificate_hash: Option<Vec<u8>>) -> Self {
         let framing = Framing { max_message: MAX_LOGIN_MESSAGE, ..Framing::default() };
-        Self { shared: Arc::new(Mutex::new((socket, framing))), certificate_hash }
+        let last_read = LastRead(Mutex::new(Instant::now()).into());
+        Self { shared: Arc::new(Mutex::new((socket, framing))), certificate_hash, last_read }
     }
 
     pub fn limit_messages(&self, max_message: usize) {
@@ -88,6 +101,7 @@ impl AsyncRead for Stream {
         let (socket, framing) = &mut *self.lock();
         let before = buffer.filled().len();
         std::task::ready!(Pin::new(socket).poll_read(cx, buffer))?;
+        *self.last_read.lock() = Instant::now();
         Poll::Ready(framing.follow(&buffer.filled()[before..]))
     }
 }

@@ -83,6 +83,7 @@ impl Transaction<'_> {
         Ok(page)
     }
 
+    /// Follows a group's links from its tail. It gives up after `limit` jobs, or sooner where each takes a round trip.
     pub fn summarize_group(&mut self, queue: &Queue, group: &Group, limit: usize) -> Result<GroupSummary> {
         let Some(queue) = self.queue_key(queue)? else { return Ok(GroupSummary::default()) };
         let GroupTails(lists) = self.read((queue, group.clone()))?.unwrap_or_default();
@@ -90,7 +91,7 @@ impl Transaction<'_> {
         for (tail, _) in lists.into_iter().rev() {
             let mut next = Some(tail);
             while let Some(job) = next {
-                if length >= limit {
+                if length >= limit || self.tables.round_trips() > (limit / 10).max(100) {
                     return Ok(GroupSummary { length, head: None });
                 }
                 (length, head, next) = (length + 1, Some(job), self.read::<GroupLink>(job)?.and_then(|it| it.previous));

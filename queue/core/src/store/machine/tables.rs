@@ -59,6 +59,11 @@ pub trait Queries {
 
     /// Deletes up to `limit` chunks of a blob. Gives how many it deleted.
     fn delete_chunks(&mut self, blob: &BlobId, limit: usize) -> Result<usize>;
+
+    /// How many times the transaction has waited for a server so far.
+    fn round_trips(&self) -> usize {
+        0
+    }
 }
 
 /// The tables whose rows are named by a number.

@@ -137,7 +137,8 @@ impl Session {
             records.push(Record { spec, history: history.as_ref().map(|part| inline(HISTORY, part)) });
         }
         if !large.is_empty() {
-            let found = self.query(LARGE_PARTS.load(large.iter().map(|(_, key)| key)))?.by_number(large.len())?;
+            let statement = LARGE_PARTS.load(large.iter().map(|(_, key)| key)).expecting(bytes);
+            let found = self.query(statement)?.by_number(large.len())?;
             for ((index, (_, kind)), bytes) in large.into_iter().zip(found) {
                 // Jobs are read in batches, so one that has lost a part must not fail the others. It is unreadable.
                 let bytes: Bytes = bytes.unwrap_or_default();

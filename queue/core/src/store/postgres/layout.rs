@@ -6,6 +6,7 @@
 use std::ops::Bound;
 
 use super::statement::{Columns, Statement};
+use crate::store::MAX_REQUEST_BYTES;
 use crate::store::columns::Bind;
 use crate::store::machine::Scan;
 
@@ -105,7 +106,7 @@ impl Layout {
             ),
             None => format!("SELECT {columns} FROM {rows} ORDER BY {order}"),
         };
-        statement
+        statement.expecting(if is_sized { scan.max_bytes.min(MAX_REQUEST_BYTES) } else { 0 })
     }
 
     fn delete_given(&self) -> String {

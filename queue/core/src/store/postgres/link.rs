@@ -1,12 +1,15 @@
 //! One connection to the store's database, which sends many statements in one round trip.
 
 use std::collections::HashMap;
+use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use futures_util::future::join_all;
+use tokio::time::Instant;
 
+use super::stalls::transfer_time;
 use super::statement::{Rows, Statement};
 use crate::config::Database;
 use crate::database::postgres::Connection;
@@ -14,10 +17,8 @@ use crate::{Error, Result, database};
 
 /// More than the largest row, which is a job with its result.
 const MAX_MESSAGE: usize = 512 << 20;
-/// How long the server may take to answer, beside the time that large parameters get.
+/// How long the server may be silent while a request waits, beside the time that large parameters get.
 const DEADLINE: Duration = Duration::from_secs(10);
-/// The slowest rate at which parameters are expected to be sent and stored.
-const MIN_BYTES_PER_SECOND: usize = 256 << 10;
 
 const LOCK_TIMEOUT: &str = "55P03";
 const DISK_FULL: &str = "53100";
@@ -37,11 +38,6 @@ struct State {
     has_waited_in_vain_for_lock: bool,
 }
 
-/// The further time that a round trip gets for its parameters.
-pub(super) fn transfer_time(statements: &[Statement]) -> Duration {
-    Duration::from_secs((statements.iter().map(Statement::size).sum::<usize>() / MIN_BYTES_PER_SECOND) as u64)
-}
-
 impl Link {
     pub async fn connect(database: &Arc<Database>) -> Result<Self> {
         let connection = database.config.connect(MAX_MESSAGE).await.map_err(|error| explain(database, error))?;
@@ -56,7 +52,8 @@ impl Link {
 
     /// Like [`send`](Self::send), but gives each statement's outcome.
     pub async fn send_each(&self, statements: Vec<Statement>) -> Result<Vec<Result<Rows>>> {
-        self.within(DEADLINE + transfer_time(&statements), self.pipeline(statements)).await
+        let sending = transfer_time(statements.iter().map(Statement::size).sum());
+        self.within(DEADLINE + sending, self.pipeline(statements)).await
     }
 
     async fn pipeline(&self, statements: Vec<Statement>) -> Result<Vec<Result<Rows>>> {
@@ -94,12 +91,17 @@ impl Link {
         self.connection.check_connection().await.map_err(|error| self.failed(error))
     }
 
-    /// Closes the connection if the answer is late.
+    /// Closes the connection if the answer is late. One that is still arriving is not.
     async fn within<T>(&self, deadline: Duration, answer: impl Future<Output = Result<T>>) -> Result<T> {
-        tokio::time::timeout(deadline, answer).await.unwrap_or_else(|_| {
-            self.connection.close();
-            Err(explain(&self.database, database::Error::Unavailable(format!("no answer in {deadline:?}"))))
-        })
+        let (mut answer, mut give_up) = (pin!(answer), Instant::now() + deadline);
+        while give_up > Instant::now() {
+            if let Ok(answer) = tokio::time::timeout_at(give_up, &mut answer).await {
+                return answer;
+            }
+            give_up = self.connection.last_read() + DEADLINE;
+        }
+        self.connection.close();
+        Err(explain(&self.database, database::Error::Unavailable(format!("no answer in {deadline:?}"))))
     }
 
     /// Whether a statement has timed out on a lock since this was last asked.

@@ -24,6 +24,7 @@ mod runner;
 mod runs;
 mod schema;
 mod session;
+mod stalls;
 mod statement;
 mod sweeps;
 mod tables;

@@ -97,4 +97,8 @@ impl Queries for Session {
             SELECT ctid FROM thallo.chunk WHERE blob = $1 LIMIT $2)) RETURNING 1) SELECT count(*) FROM deleted";
         self.query(Statement::new(sql).with((blob, limit)))?.one()
     }
+
+    fn round_trips(&self) -> usize {
+        self.round_trips
+    }
 }

@@ -10,7 +10,7 @@ use super::notifier::Notifier;
 use super::pool::{Pool, Turn, locked};
 use super::session::{Hints, Opening, Session, lock_name};
 use super::statement::{Rows, Statement, unexpected};
-use super::{queues, schema};
+use super::{queues, schema, stalls};
 use crate::config::Database;
 use crate::store::machine::Lock;
 use crate::store::remote_clock::RemoteClock;
@@ -19,12 +19,6 @@ use crate::{Error, Result};
 
 /// Well within the time after which the server ends an idle transaction that has a lock.
 const PING_PERIOD: Duration = Duration::from_millis(250);
-
-/// Ends the sessions that hold one of the store's locks while the server waits for their clients. The server does that
-/// by itself between two statements, but not for a client that has stopped halfway through sending or receiving one.
-const END_STALLED_SESSIONS: &str = "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
-    WHERE locktype = 'advisory' AND granted AND classid = thallo.lock_class()::oid AND datname = current_database()
-    AND wait_event_type = 'Client' AND state_change < now() - interval '2s'";
 
 pub(super) struct Runner {
     pub pool: Pool,
@@ -84,9 +78,9 @@ impl Runner {
         let worked = worked.and_then(|()| work(&mut session)).and_then(|()| session.save_jobs());
         session.save_locked_queue();
         *locked(open_link) = None;
-        let outcome =
-            worked.and_then(|()| link.wait(self.commit(&link, session.take_waiting(), session.notifications)));
-        self.close(link, outcome)
+        let writes = session.round_trip(Vec::new());
+        let outcome = worked.and_then(|()| link.wait(self.commit(&link, writes, session.notifications)));
+        self.close(link, session.lock.as_ref(), outcome)
     }
 
     /// Sends statements that only read, in one snapshot and one round trip.
@@ -128,7 +122,7 @@ impl Runner {
                 Err(error) => {
                     // The schema may have been dropped.
                     self.is_prepared.store(false, Ordering::Relaxed);
-                    return self.close(link, Err(error));
+                    return self.close(link, lock, Err(error));
                 }
             }
         }
@@ -171,13 +165,13 @@ impl Runner {
     }
 
     /// Returns the connection to the pool, after rolling back a transaction that has failed.
-    fn close<T>(&self, link: Arc<BlockingLink>, outcome: Result<T>) -> Result<T> {
+    fn close<T>(&self, link: Arc<BlockingLink>, lock: Option<&Lock>, outcome: Result<T>) -> Result<T> {
         if let Err(error) = &outcome {
             // The schema may have been emptied.
             if matches!(error, Error::Unreadable(_)) {
                 self.is_prepared.store(false, Ordering::Relaxed);
             }
-            if let Err(error) = link.wait(clean_up(&link)) {
+            if let Err(error) = link.wait(clean_up(&link, lock)) {
                 tracing::debug!("cannot clean up after a failed request to {error}");
                 link.connection.close();
             }
@@ -187,12 +181,12 @@ impl Runner {
     }
 }
 
-async fn clean_up(link: &Link) -> Result<()> {
+async fn clean_up(link: &Link, lock: Option<&Lock>) -> Result<()> {
     if !link.connection.is_closed() {
         link.run_script("ROLLBACK").await?;
     }
     if link.take_lock_timeout() {
-        link.query(Statement::new(END_STALLED_SESSIONS)).await?;
+        link.query(stalls::end_stalled_statement(lock)).await?;
     }
     Ok(())
 }

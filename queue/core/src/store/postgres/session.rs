@@ -4,12 +4,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::blocking_link::BlockingLink;
 use super::claims::Claims;
-use super::link::transfer_time;
 use super::live_ranges::LiveRanges;
 use super::run_cache::RunCache;
+use super::stalls::{allowance_statement, transfer_time};
 use super::statement::{Rows, Statement};
 use super::sweeps::Sweeps;
 use crate::Result;
@@ -24,6 +25,9 @@ pub(super) struct Session {
     /// None if it only reads.
     pub lock: Option<Lock>,
     has_shared_lock: bool,
+    pub round_trips: usize,
+    /// The longest time for a message that the server has been told of.
+    allowance: Duration,
     pub opening: Opening,
     /// To send if the transaction commits.
     pub notifications: Vec<Notification>,
@@ -69,6 +73,8 @@ impl Session {
             waiting: Vec::new(),
             lock,
             has_shared_lock: false,
+            round_trips: 0,
+            allowance: Duration::ZERO,
             opening,
             notifications: Vec::new(),
             hints,
@@ -80,12 +86,6 @@ impl Session {
 
     /// Runs a statement before all later ones. If it fails, the next read or the commit does.
     pub fn run(&mut self, statement: Statement) {
-        // The server counts the time that it takes to receive a large statement as idle.
-        let transfer_time = transfer_time(std::slice::from_ref(&statement)).as_secs();
-        if transfer_time > 4 {
-            let limit = "SELECT set_config('idle_in_transaction_session_timeout', $1 || 's', true)";
-            self.waiting.push(Statement::new(limit).with(transfer_time as usize / 4));
-        }
         self.waiting.push(statement);
     }
 
@@ -97,13 +97,22 @@ impl Session {
         if statements.is_empty() {
             return Ok(Vec::new());
         }
-        let (writes, mut all) = (self.waiting.len(), self.take_waiting());
-        all.extend(statements);
+        let (count, all) = (statements.len(), self.round_trip(statements));
+        let writes = all.len() - count;
         Ok(self.link.wait(self.link.send(all))?.split_off(writes))
     }
 
-    pub fn take_waiting(&mut self) -> Vec<Statement> {
-        std::mem::take(&mut self.waiting)
+    /// All that has to be sent next: the writes that wait, and then `reads`.
+    pub fn round_trip(&mut self, reads: Vec<Statement>) -> Vec<Statement> {
+        let mut all = std::mem::take(&mut self.waiting);
+        all.extend(reads);
+        self.round_trips += 1;
+        let time = transfer_time(all.iter().map(|statement| statement.size() + statement.answer_size).sum());
+        if time > self.allowance && self.lock.is_some() {
+            self.allowance = time;
+            all.insert(0, allowance_statement(time));
+        }
+        all
     }
 
     pub fn has_queue_lock(&self) -> bool {

@@ -41,11 +41,17 @@ impl Columns {
 pub(super) struct Statement {
     pub sql: String,
     pub parameters: Vec<Parameter>,
+    /// About how many bytes its rows may have, if that is many.
+    pub answer_size: usize,
 }
 
 impl Statement {
     pub fn new(sql: impl Into<String>) -> Self {
-        Self { sql: sql.into(), parameters: Vec::new() }
+        Self { sql: sql.into(), parameters: Vec::new(), answer_size: 0 }
+    }
+
+    pub fn expecting(self, answer_size: usize) -> Self {
+        Self { answer_size, ..self }
     }
 
     /// Fills the next parameters, one for each of the columns of `values`.
@@ -74,11 +80,11 @@ impl Statement {
     /// from 1. The rows travel as arrays, so the text does not depend on their number.
     pub fn given(self, columns: &[Columns], rows: impl IntoIterator<Item = impl Bind>) -> Self {
         let first = self.parameters.len();
-        let Self { sql, parameters } = self.with_arrays(columns, rows);
-        let numbers: Vec<_> = (first..parameters.len()).map(|index| format!("${}", index + 1)).collect();
+        let statement = self.with_arrays(columns, rows);
+        let numbers: Vec<_> = (first..statement.parameters.len()).map(|index| format!("${}", index + 1)).collect();
         let names: Vec<_> = columns.iter().map(|columns| columns.list("")).collect();
         let table = format!("unnest({}) WITH ORDINALITY AS given({}, n)", numbers.join(", "), names.join(", "));
-        Self { sql: sql.replace("{given}", &table), parameters }
+        Self { sql: statement.sql.replace("{given}", &table), ..statement }
     }
 
     pub fn size(&self) -> usize {
