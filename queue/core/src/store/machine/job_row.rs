@@ -13,7 +13,7 @@ use crate::store::codec::{decode_history, decode_record};
 use crate::store::request::{GroupClaim, PriorityClass, UniqueSlot};
 use crate::time::Timestamp;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct QueueKey(pub i64);
 
 /// Numbers a shard's jobs in the order in which they were stored.

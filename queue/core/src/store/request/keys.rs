@@ -51,5 +51,5 @@ impl UniqueClaim {
 }
 
 /// A plugin's name or nothing, a line break, and a unique key.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct UniqueSlot(pub(crate) String);
