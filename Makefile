@@ -16,7 +16,7 @@ export RUST_TEST_THREADS ?= $(shell expr 2 \* $$(getconf _NPROCESSORS_ONLN))
 # Guests share one toolchain, which the first of them may have to install.
 .NOTPARALLEL:
 .SECONDEXPANSION:
-.PHONY: demo test test-packages simulate chaos soak lint bench libraries dist test-dist app-plugin plugins guests
+.PHONY: demo test test-long test-packages simulate chaos soak lint bench libraries dist test-dist app-plugin plugins guests
 
 ## Replaces a plugin on a running node while jobs flow. It needs no server.
 demo: target/guests/greet.wasm target/guests/greet-french.wasm
@@ -24,12 +24,20 @@ demo: target/guests/greet.wasm target/guests/greet-french.wasm
 	cargo $(CARGO_FLAGS) test --workspace --no-run --test e2e
 	scripts/demo target/debug/thallo $^
 
-## Runs every test. With ARGS, it runs only cargo's, as in `make test ARGS="--test e2e reload"`.
+## Runs the tests. With ARGS, it runs only cargo's, as in `make test ARGS="--test e2e reload"`.
 test: guests
 	scripts/test-tools test
 	cargo $(CARGO_FLAGS) test --workspace --no-fail-fast $(ARGS)
 	$(if $(ARGS),,scripts/test-ignored $(CARGO_FLAGS))
 	$(if $(ARGS),,$(MAKE) test-packages)
+
+## Runs what `make test` leaves out to save time: its longest tests on the other stores, and more seeds of its random ones.
+test-long: guests
+	scripts/test-tools test
+	scripts/require-tests cargo $(CARGO_FLAGS) test --workspace --no-fail-fast --test e2e -- --ignored ::long::
+	THALLO_TEST_SEEDS=64 scripts/require-tests cargo $(CARGO_FLAGS) test --workspace --test conformance differential
+	THALLO_TEST_SEEDS=8 scripts/require-tests cargo $(CARGO_FLAGS) test --workspace --test conformance transfer::random
+	$(MAKE) simulate SIM_SEEDS=4000
 
 ## Tests the Python and npm packages against real nodes, and installs them as a user would.
 test-packages: guests

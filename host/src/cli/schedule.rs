@@ -2,6 +2,7 @@
 
 use clap::Subcommand;
 use serde::Serialize;
+use thallo_core::Error;
 use thallo_core::admin::ScheduleStatus;
 use thallo_core::time::Timestamp;
 
@@ -28,8 +29,8 @@ impl Command {
     pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
         let mut schedules = match context.admin().await {
             Ok(admin) => admin.schedules().await?,
-            // There is no embedded store yet.
-            Err(error) if matches!(error.downcast_ref(), Some(thallo_core::Error::Config(_))) => Vec::new(),
+            // The store has not been created yet.
+            Err(error) if matches!(error.downcast_ref(), Some(Error::Config(_) | Error::NoSchema(_))) => Vec::new(),
             Err(error) => return Err(error),
         };
         let now = Timestamp::now();

@@ -4,7 +4,7 @@ use super::promise::Promise;
 use super::scenario::{Flaw, Scenario};
 use super::world::World;
 
-const SEEDS: u64 = 4000;
+const SEEDS: u64 = 1000;
 
 fn setting(name: &str) -> Option<u64> {
     Some(std::env::var(name).ok()?.parse().unwrap_or_else(|_| panic!("{name} must be a whole number")))

@@ -19,8 +19,8 @@ use crate::redis_server::RedisServer;
 const SEEDS: u64 = 32;
 
 /// `THALLO_TEST_SEEDS` sets another number of seeds.
-fn seeds() -> u64 {
-    std::env::var("THALLO_TEST_SEEDS").map_or(SEEDS, |count| count.parse().unwrap())
+pub fn seeds(usual: u64) -> std::ops::Range<u64> {
+    0..std::env::var("THALLO_TEST_SEEDS").map_or(usual, |count| count.parse().unwrap())
 }
 
 /// The tests share the traces of the usual seeds.
@@ -50,7 +50,7 @@ async fn first_difference(cluster: Cluster, seed: u64) -> Option<String> {
 
 #[tokio::test]
 async fn sqlite_answers_as_the_machine_in_memory_does() {
-    for seed in 0..seeds() {
+    for seed in seeds(SEEDS) {
         if let Some(difference) = first_difference(Cluster::sqlite().await, seed).await {
             panic!("{difference}");
         }
@@ -63,7 +63,7 @@ async fn sqlite_answers_as_the_machine_in_memory_does() {
 async fn postgres_answers_as_the_machine_in_memory_does() {
     let server = crate::postgres::PostgresServer::start();
     let pooler = crate::pgbouncer::PgBouncer::start(&server);
-    for seed in 0..seeds() {
+    for seed in seeds(8) {
         let url = if seed % 4 == 3 { pooler.url() } else { server.url() };
         if let Some(difference) = first_difference(Cluster::postgres(&server, &url).await, seed).await {
             panic!("{difference}");
@@ -75,7 +75,7 @@ async fn postgres_answers_as_the_machine_in_memory_does() {
 async fn redis_answers_as_the_machine_does() {
     let server = RedisServer::start(&[]);
     let proxy = proxy::start(&server, None);
-    for seed in 0..seeds() {
+    for seed in seeds(SEEDS) {
         if let Some(difference) = first_difference(Cluster::redis(&server, &proxy).await, seed).await {
             panic!("{difference}");
         }

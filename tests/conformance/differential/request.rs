@@ -61,7 +61,11 @@ impl Request {
             Self::Enqueue(queue, request) => (text(cluster.of(queue).enqueue(request).await), Some(queue)),
             Self::Exchange(request) => {
                 let mut reply = cluster.of(&request.queue).exchange(request).await;
-                reply.iter_mut().for_each(|reply| reply.cancel_requested.sort());
+                if let Ok(reply) = &mut reply {
+                    reply.cancel_requested.sort();
+                    // Each store numbers its jobs in its own way.
+                    reply.claimed.iter_mut().for_each(|job| job.settle_order = 0);
+                }
                 (text(reply), Some(&request.queue))
             }
             Self::Resync(holder, queue, sequence) => {

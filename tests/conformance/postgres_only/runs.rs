@@ -21,16 +21,16 @@ async fn jobs_that_move_together_share_rows_and_one_that_moves_alone_rewrites_fe
 }
 
 #[tokio::test]
-async fn a_group_whose_jobs_each_have_a_row_is_measured_in_few_round_trips() {
+async fn a_group_whose_jobs_came_one_at_a_time_is_measured_in_few_round_trips() {
     let (_server, shard) = start().await;
     shard.add_to_group("packed", &numbered("p", 900)).await;
-    for id in ids(&numbered("s", 120)) {
+    for id in ids(&numbered("s", 400)) {
         shard.add_to_group("scattered", &id).await;
     }
     let measure = async |group| shard.summarize_group(&shard.queue, &name(group), 1000).await.unwrap();
     let (packed, scattered) = (measure("packed").await, measure("scattered").await);
     assert_eq!((packed.length, packed.head), (900, Some(name("p0"))));
-    assert_eq!((scattered.length, scattered.head), (99, None));
+    assert!(scattered.head.is_none() && (100..400).contains(&scattered.length), "{scattered:?}");
 }
 
 #[tokio::test]

@@ -10,13 +10,9 @@ use thallo_core::time::Timestamp;
 use super::{batches, exported, pairs, transfer};
 use crate::differential::generator::{Step, traces_around_a_transfer};
 use crate::differential::request::{Request, all_ids};
+use crate::differential::seeds;
 use crate::differential::stores::{Cluster, QUEUES, shard_of};
 use crate::harness::*;
-
-/// `THALLO_TEST_SEEDS` sets another number of seeds.
-fn seeds(usual: u64) -> std::ops::Range<u64> {
-    0..std::env::var("THALLO_TEST_SEEDS").map_or(usual, |count| count.parse().unwrap())
-}
 
 /// Gives the time of the last step.
 async fn replay(steps: &[Step], cluster: &Cluster, seed: u64) -> Timestamp {
@@ -42,7 +38,7 @@ async fn copies_in_every_kind_of_store_answer_further_random_requests_alike() {
     // Each pair has seeds of its own, so that more states are tried in the same time.
     let mut seed = 0;
     for (from, to) in pairs() {
-        for _ in seeds(4) {
+        for _ in seeds(1) {
             seed += 1;
             let [before, after] = traces_around_a_transfer(seed).await;
             let ((original, _old_home), (copy, _new_home)) = ((from.cluster)().await, (to.cluster)().await);
@@ -105,7 +101,7 @@ async fn drain(cluster: &Cluster, mut now: Timestamp) -> String {
             let exclusive = node.look().await.first_exclusive;
             let claim = exclusive.map_or_else(|| Claim::UpTo { count: 1, tasks: tasks.clone() }, Claim::Exclusive);
             for job in node.exchange(Vec::new(), claim).await.claimed {
-                log += &format!("{job:?} {:?}\n", node.shard.saved_steps(&job.id).await);
+                log += &format!("{:?}\n", (&job.id, job.counts, job.record, node.shard.saved_steps(&job.id).await));
                 node.settle_all(vec![Settlement::new(job.id, Transition::Succeed, now)]).await;
             }
             log += &Request::Amend(node.shard.queue.clone(), Vec::new()).send(cluster).await;

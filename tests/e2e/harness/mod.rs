@@ -64,6 +64,30 @@ macro_rules! on_every_store {
     };
 }
 
+/// Like `on_every_store!`, for a test that takes long. `make test` runs it on the store that is named here, and
+/// `make test-long` on the others, as `NAME::long::STORE`.
+macro_rules! long_on_every_store {
+    ($name:ident, Sqlite) => { long_on_every_store!($name, sqlite Sqlite, [redis Redis, postgres Postgres]); };
+    ($name:ident, Redis) => { long_on_every_store!($name, redis Redis, [sqlite Sqlite, postgres Postgres]); };
+    ($name:ident, Postgres) => { long_on_every_store!($name, postgres Postgres, [sqlite Sqlite, redis Redis]); };
+    ($name:ident, $test:ident $store:ident, [$($long_test:ident $long_store:ident),*]) => {
+        mod $name {
+            #[test]
+            fn $test() {
+                super::$name($crate::harness::Store::$store);
+            }
+
+            mod long {$(
+                #[test]
+                #[ignore = "it takes long: run `make test-long`"]
+                fn $long_test() {
+                    super::super::$name($crate::harness::Store::$long_store);
+                }
+            )*}
+        }
+    };
+}
+
 /// Like `on_every_store!`, for the stores in the list. Each has the name of its test and its variant of `Store`.
 macro_rules! on_stores {
     (@one $name:ident [$($test:ident $store:ident),*]) => {

@@ -10,11 +10,9 @@ const CALLERS: usize = 400;
 /// What a node may grow by. The answers to all the callers take more than 1.5 GiB together.
 const ROOM_MIB: u64 = 500;
 
-on_every_store!(
-    callers_who_do_not_read_take_bounded_memory_and_keep_nobody_out,
-    a_wait_for_many_large_results_takes_bounded_memory,
-    a_long_answer_has_the_receipt_of_each_job_that_has_not_ended,
-);
+long_on_every_store!(callers_who_do_not_read_take_bounded_memory_and_keep_nobody_out, Sqlite);
+long_on_every_store!(a_wait_for_many_large_results_takes_bounded_memory, Redis);
+on_every_store!(a_long_answer_has_the_receipt_of_each_job_that_has_not_ended);
 
 fn big(size: usize) -> Value {
     json!({"task": "probe.big", "payload": size})

@@ -47,4 +47,4 @@ fn memory_levels_off_through_distinct_groups_traps_host_calls_and_reloads(store:
     node.stop();
 }
 
-on_every_store!(memory_levels_off_through_distinct_groups_traps_host_calls_and_reloads);
+long_on_every_store!(memory_levels_off_through_distinct_groups_traps_host_calls_and_reloads, Sqlite);

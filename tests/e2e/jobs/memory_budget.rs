@@ -38,7 +38,7 @@ fn jobs_that_leak_keep_to_the_budget_and_fail_no_other_job(store: Store) {
     node.stop();
 }
 
-on_every_store!(jobs_that_leak_keep_to_the_budget_and_fail_no_other_job);
+long_on_every_store!(jobs_that_leak_keep_to_the_budget_and_fail_no_other_job, Redis);
 
 #[test]
 #[cfg(target_os = "linux")]

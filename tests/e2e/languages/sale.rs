@@ -37,4 +37,4 @@ fn exactly_100_of_50_000_buyers_win_though_nodes_are_killed(store: Store) {
     assert_eq!(state.into_iter().map(entry).collect::<BTreeMap<_, _>>(), expected);
 }
 
-on_every_store!(exactly_100_of_50_000_buyers_win_though_nodes_are_killed);
+long_on_every_store!(exactly_100_of_50_000_buyers_win_though_nodes_are_killed, Redis);

@@ -2,7 +2,8 @@
 
 use super::*;
 
-on_every_store!(a_bulk_action_takes_no_more_memory_for_more_jobs, empty_queues_that_nothing_names_are_forgotten);
+long_on_every_store!(a_bulk_action_takes_no_more_memory_for_more_jobs, Postgres);
+on_every_store!(empty_queues_that_nothing_names_are_forgotten);
 
 fn a_bulk_action_takes_no_more_memory_for_more_jobs(store: Store) {
     let site = site_with_probe(store, "").returning_freed_memory();

@@ -2,7 +2,8 @@
 
 use super::*;
 
-on_every_store!(large_results_wait_for_the_store_in_bounded_memory, large_payloads_are_not_prefetched_by_the_thousand);
+long_on_every_store!(large_results_wait_for_the_store_in_bounded_memory, Sqlite);
+long_on_every_store!(large_payloads_are_not_prefetched_by_the_thousand, Postgres);
 
 /// A node with eight slots, and no room for all the jobs of a test.
 fn drain_within_cap(site: &Site) {

@@ -31,4 +31,4 @@ fn every_member_gets_the_post_once_though_the_database_stops_midway(store: Store
     assert!(!node.stop().stderr.contains(PostgresServer::PASSWORD));
 }
 
-on_every_store!(every_member_gets_the_post_once_though_the_database_stops_midway);
+long_on_every_store!(every_member_gets_the_post_once_though_the_database_stops_midway, Postgres);

@@ -3,6 +3,8 @@
 //! Producers are trusted, so all their jobs do. A plugin is not: if its follow-ups could join any group, it could hold
 //! up the jobs of every other plugin. So a group may consist of several lists, and a job joins a list by its tags.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::{PluginName, Task};
@@ -11,16 +13,29 @@ use super::{PluginName, Task};
 /// others name the plugins whose jobs it may hold up, where `*` stands for all. A list has the words of all jobs that
 /// have joined it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct GroupTags(pub(crate) String);
+#[serde(from = "String", into = "String")]
+pub struct GroupTags(pub(crate) Arc<str>);
+
+impl From<String> for GroupTags {
+    fn from(words: String) -> Self {
+        Self(words.into())
+    }
+}
+
+impl From<GroupTags> for String {
+    fn from(tags: GroupTags) -> Self {
+        tags.0.to_string()
+    }
+}
 
 impl GroupTags {
     pub fn of_producer(task: &Task) -> Self {
-        Self(format!("@ {}", task.plugin()))
+        Self::from(format!("@ {}", task.plugin()))
     }
 
     /// `granted` are the plugins whose tasks `sender` may enqueue.
     pub fn of_follow_up<'a>(sender: &PluginName, granted: impl IntoIterator<Item = &'a str>) -> Self {
-        let mut tags = Self(format!(">{sender} {sender}"));
+        let mut tags = Self::from(format!(">{sender} {sender}"));
         granted.into_iter().for_each(|plugin| tags.add_word(plugin));
         tags
     }
@@ -38,7 +53,7 @@ impl GroupTags {
 
     fn add_word(&mut self, word: &str) {
         if !self.has(word) {
-            self.0.extend([" ", word]);
+            *self = format!("{} {word}", self.0).into();
         }
     }
 

@@ -86,7 +86,7 @@ single_columns! {
     GroupTails: |tails| Value::Text(&tails_as_text(tails)), |row| read_tails(row.text()?)?;
     // Jobs are read in batches, so a job with a damaged task or group must not fail its neighbours.
     Task: |task| Value::Text(task), |row| row.text()?.parse().unwrap_or_else(|_| Task::unreadable());
-    GroupClaim: |group| Value::Bytes([&group.tags.0, "\n", &group.name].concat().as_bytes()), |row| read_group(row.bytes()?)?;
+    GroupClaim: |group| Value::Bytes([&*group.tags.0, "\n", &group.name].concat().as_bytes()), |row| read_group(row.bytes()?)?;
     // These may hold a NUL, which neither database handles in text.
     Group: |name| Value::Bytes(name.as_bytes()), |row| String::from_utf8_lossy(row.bytes()?).parse()?;
     UniqueSlot: |slot| Value::Bytes(slot.0.as_bytes()), |row| Self(String::from_utf8_lossy(row.bytes()?).into());

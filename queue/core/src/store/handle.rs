@@ -45,10 +45,10 @@ pub(super) enum Backend {
 ///
 /// The machine may run on another thread, so it gets copies of the borrowed arguments, which are listed first.
 macro_rules! send {
-    ($store:ident, $access:ident $(($lock:expr))?, $request:ident($(&$borrowed:ident),* $(; $($owned:ident),+)?)) => {
+    ($store:ident, $access:ident $(($($lock:expr),+))?, $request:ident($(&$borrowed:ident),* $(; $($owned:ident),+)?)) => {
         match &$store.backend {
             Backend::Machine(adapter) => {
-                let access = Access::$access$(($lock))?;
+                let access = Access::$access$(($($lock),+))?;
                 $(let $borrowed = $borrowed.to_owned();)*
                 run(adapter, access, move |tx| tx.$request($(&$borrowed,)* $($($owned),+)?)).await
             }
@@ -176,7 +176,8 @@ impl Store {
     /// Only [`resync`](Self::resync) may skip a number. So a gap tells a store that it has lost an acknowledged write,
     /// as Redis can in a failover, and the exchange then fails.
     pub async fn exchange(&self, request: &Exchange) -> Result<ExchangeReply> {
-        self.making_room(|| async { send!(self, Write(Lock::Queue(request.queue.clone())), exchange(&request)) }).await
+        let (queue, member) = (&request.queue, &request.holder.member);
+        self.making_room(|| async { send!(self, Exchange(queue.clone(), member.clone()), exchange(&request)) }).await
     }
 
     /// The jobs that `holder` has in `queue`, for a pool that does not know what became of its last exchange.

@@ -2,7 +2,8 @@
 
 use super::*;
 
-on_every_store!(a_pushed_version_serves_everywhere, a_version_that_traps_is_rolled_back_unaided);
+on_every_store!(a_pushed_version_serves_everywhere);
+long_on_every_store!(a_version_that_traps_is_rolled_back_unaided, Postgres);
 
 const GROUPS: u64 = 24;
 

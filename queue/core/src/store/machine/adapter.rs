@@ -4,6 +4,7 @@ use tokio::sync::broadcast;
 
 use super::Transaction;
 use crate::Result;
+use crate::cluster::MemberId;
 use crate::job::Queue;
 use crate::store::request::{IntakeRow, IntakeWatch, LeaseEnd, MigrationStep, Notification};
 use crate::time::Timestamp;
@@ -64,6 +65,8 @@ pub enum Access {
     Read,
     /// It writes. If a power loss undoes it, jobs may run again, but none is lost.
     Write(Lock),
+    /// Like `Write`, with the lock of this queue. It starts by reading this member's row and its holders.
+    Exchange(Queue, MemberId),
     /// It takes in jobs that their sender then forgets, so it must survive a power loss.
     Accept(Lock),
 }

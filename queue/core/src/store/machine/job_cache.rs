@@ -38,6 +38,7 @@ impl JobCache {
     pub fn preload_keys(&mut self, tables: &mut dyn Tables, keys: impl IntoIterator<Item = JobKey>) -> Result<()> {
         let missing: Vec<_> = keys.into_iter().filter(|key| !self.jobs.contains_key(key)).collect();
         if !missing.is_empty() {
+            self.jobs.reserve(missing.len());
             tables.load_jobs(&missing)?.into_iter().flatten().for_each(|row| self.remember(row));
         }
         Ok(())

@@ -86,12 +86,7 @@ impl Transaction<'_> {
         member: &MemberId,
         queue: Option<&Queue>,
     ) -> Result<Vec<(<HolderRow as Row>::Key, HolderRow)>> {
-        // No name holds a control character, so a text with one appended is past the text itself and before all others.
-        let (first, end) = match queue {
-            Some(queue) => ((member.clone(), queue.to_string()), (member.clone(), format!("{queue}\u{1}"))),
-            None => ((member.clone(), String::new()), (format!("{member}\u{1}").into(), String::new())),
-        };
-        self.scan(Scan::of((first.0, first.1, String::new())..(end.0, end.1, String::new())))
+        self.scan(holders_scan(member, queue))
     }
 
     /// Whether `leader` is the latest that this shard has heard of.
@@ -125,4 +120,14 @@ impl Transaction<'_> {
         }
         Ok(())
     }
+}
+
+/// Finds what [`Transaction::holders`] gives.
+pub fn holders_scan(member: &MemberId, queue: Option<&Queue>) -> Scan<<HolderRow as Row>::Key> {
+    // No name holds a control character, so a text with one appended is past the text itself and before all others.
+    let (first, end) = match queue {
+        Some(queue) => ((member.clone(), queue.to_string()), (member.clone(), format!("{queue}\u{1}"))),
+        None => ((member.clone(), String::new()), (format!("{member}\u{1}").into(), String::new())),
+    };
+    Scan::of((first.0, first.1, String::new())..(end.0, end.1, String::new()))
 }

@@ -42,6 +42,8 @@ mod waits;
 
 pub use adapter::{Access, Adapter, Intake, IntakeWork, Lock, Work};
 pub use job_row::{JobKey, JobQuery, JobRow, JobWrite, Position, QueueKey, Record, SortKey, Substate};
+#[cfg(feature = "postgres")]
+pub use leases::holders_scan;
 pub use rows::*;
 pub use tables::{Expiring, Keyed, Queries, Row, Scan, Table, Tables};
 pub use transaction::{Transaction, apply};

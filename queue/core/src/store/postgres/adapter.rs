@@ -8,6 +8,7 @@ use tokio::task::JoinSet;
 use super::runner::Runner;
 use super::session::Session;
 use super::statement::Statement;
+use super::tables::first_statements_of_exchange;
 use super::{intake, schema};
 use crate::Result;
 use crate::config::Database;
@@ -38,13 +39,16 @@ fn apply(session: &mut Session, work: impl FnOnce(&mut Transaction) -> Result<()
 #[async_trait::async_trait]
 impl Adapter for Postgres {
     async fn transaction(&self, access: Access, work: Work) -> Result<()> {
-        let (lock, accepts) = match access {
-            Access::Read => (None, false),
-            Access::Write(lock) => (Some(lock), false),
-            Access::Accept(lock) => (Some(lock), true),
+        let accepts = matches!(access, Access::Accept(_));
+        let (lock, expected) = match access {
+            Access::Read => (None, Vec::new()),
+            Access::Write(lock) | Access::Accept(lock) => (Some(lock), Vec::new()),
+            Access::Exchange(queue, member) => {
+                (Some(Lock::Queue(queue.clone())), first_statements_of_exchange(&queue, &member))
+            }
         };
         self.runner
-            .run(lock, move |session| {
+            .run(lock, expected, move |session| {
                 // A request that is sent again may find its jobs stored, but not yet on the standby. Only a commit that has
                 // written something waits for the standby.
                 session.locked_queue.has_changed |= accepts;
@@ -98,7 +102,7 @@ impl Intake for Postgres {
 
     async fn take_rows(&self, queue: Queue, ids: Vec<i64>, work: IntakeWork) -> Result<()> {
         self.runner
-            .run(Some(Lock::Queue(queue)), move |session| {
+            .run(Some(Lock::Queue(queue)), Vec::new(), move |session| {
                 let deleted = session.query(intake::delete_statement(&ids))?.all()?;
                 apply(session, |tx| work(tx, deleted))
             })

@@ -1,6 +1,7 @@
 //! Finds jobs by key, by id and by position, and reads their records. Each call sees the transaction's own changes.
 
 use bytes::Bytes;
+use foldhash::HashMap;
 
 use super::job_writes::{HISTORY, LARGE_PARTS, SPEC};
 use super::live_ranges::LiveRanges;
@@ -29,10 +30,15 @@ impl Session {
         if missing.is_empty() {
             return Ok(());
         }
-        missing.sort_unstable();
-        let spans = missing.chunk_by(|key, next| next.0 <= key.0 + 1).map(|span| (span[0], span[span.len() - 1]));
-        let spans: Vec<_> = spans.collect();
-        let mut known = if self.has_queue_lock() { self.hints.claims.take_runs(&spans) } else { Default::default() };
+        let mut known = HashMap::default();
+        if self.has_queue_lock() {
+            known = self.hints.claims.take_runs(&spans(&mut missing));
+            // Settling a claimed job makes the next one of its group ready, so that is read in the same round trip.
+            let next_if_asked =
+                |job: &Entry| job.group_link?.next.filter(|_| missing.binary_search(&job.row.key).is_ok());
+            let following: Vec<_> = known.values().flatten().flatten().filter_map(|job| next_if_asked(job)).collect();
+            missing.extend(following.into_iter().filter(|key| self.runs.get(*key).is_none()));
+        }
         // Many spans may lie in one run, and it is sent once.
         let sql = format!(
             "SELECT {}, CASE WHEN stamp <> ALL ($1) THEN jobs END
@@ -43,7 +49,7 @@ impl Session {
             RUN.list("")
         );
         let statement = Statement::new(sql).with_arrays(&[Columns("stamp int8")], known.keys());
-        let found = self.query(statement.given(&[Columns("first int8, last int8")], spans))?;
+        let found = self.query(statement.given(&[Columns("first int8, last int8")], spans(&mut missing)))?;
         found.all::<StoredRun>()?.iter().try_for_each(|run| self.runs.add(run, known.remove(&run.stamp)))
     }
 
@@ -147,4 +153,10 @@ impl Session {
         }
         Ok(records)
     }
+}
+
+/// Sorts `keys`, and gives the first and the last of each stretch of consecutive ones.
+fn spans(keys: &mut [JobKey]) -> Vec<(JobKey, JobKey)> {
+    keys.sort();
+    keys.chunk_by(|key, next| next.0 <= key.0 + 1).map(|span| (span[0], span[span.len() - 1])).collect()
 }

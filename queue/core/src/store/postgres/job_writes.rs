@@ -20,9 +20,6 @@ pub(super) const LARGE_PARTS: Layout = Layout {
 pub(super) const SPEC: i64 = 0;
 pub(super) const HISTORY: i64 = 1;
 
-const IDS: Layout =
-    Layout { table: "job_id", key: Columns("id text"), values: Columns("job int8, queue int8"), has_revisions: false };
-
 /// The large parts that one call writes. `None` deletes.
 #[derive(Default)]
 struct PartWrites(Vec<((JobKey, i64), Option<Bytes>)>);
@@ -99,7 +96,8 @@ impl Session {
             self.run(Statement::new(sql).given(&[Columns("last_key int8")], replaced));
         }
         if !deleted_ids.is_empty() {
-            self.run(IDS.delete(deleted_ids));
+            let sql = "DELETE FROM thallo.job_id WHERE id = ANY ($1)";
+            self.run(Statement::new(sql).with_arrays(&[Columns("id text")], deleted_ids));
         }
         let keep_claimed = |(run, jobs): (StoredRun, _)| {
             if run.substate == Substate::Running {

@@ -28,6 +28,7 @@ mod stalls;
 mod statement;
 mod sweeps;
 mod tables;
+mod threads;
 
 pub(super) use self::adapter::Postgres;
 pub use self::schema::ddl;

@@ -118,12 +118,14 @@ pub(super) fn pack(
 pub(super) struct Unpacker<'r> {
     run: &'r Bytes,
     rest: &'r [u8],
+    /// Those of the job before. Neighbours mostly have the same, and then share them in memory.
     task: Task,
+    tags: GroupTags,
 }
 
 impl<'r> Unpacker<'r> {
     pub fn new(run: &'r Bytes) -> Self {
-        Self { run, rest: run, task: Task::unreadable() }
+        Self { run, rest: run, task: Task::unreadable(), tags: GroupTags("".into()) }
     }
 
     /// `position` lacks only its time.
@@ -132,8 +134,10 @@ impl<'r> Unpacker<'r> {
         if let Some(task) = packed.task {
             self.task = task.parse()?;
         }
-        let group =
-            packed.group.map(|(name, tags)| name.parse().map(|name| GroupClaim { name, tags: GroupTags(tags.into()) }));
+        if let Some((_, tags)) = packed.group.filter(|(_, tags)| **tags != *self.tags.0) {
+            self.tags = GroupTags(tags.into());
+        }
+        let group = packed.group.map(|(name, _)| name.parse().map(|name| GroupClaim { name, tags: self.tags.clone() }));
         let ((priority, exclusive), (attempts, crashes, conflicts)) = (packed.class, packed.counts);
         let share = |part: &Part<&[u8]>| part.map(|bytes| self.run.slice_ref(bytes));
         Ok(Box::new(Entry {

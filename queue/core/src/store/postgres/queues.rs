@@ -4,7 +4,7 @@ use super::layout::Layout;
 use super::live_ranges::LiveRanges;
 use super::runs::StoredRun;
 use super::session::{LockedQueue, Session};
-use super::statement::{Columns, Rows, Statement};
+use super::statement::{Columns, Statement};
 use crate::job::Queue;
 use crate::store::machine::{Lock, QueueRow, Scan, Table};
 use crate::{Error, Result};
@@ -27,8 +27,9 @@ pub(super) fn load_statement(queue: &Queue) -> Statement {
 }
 
 impl Session {
-    /// Takes the answer to [`load_statement`].
-    pub fn take_locked_queue(&mut self, rows: &Rows) -> Result<()> {
+    pub fn load_locked_queue(&mut self) -> Result<()> {
+        let Some(Lock::Queue(queue)) = &self.lock else { return Ok(()) };
+        let rows = self.query(load_statement(queue))?;
         if let Some((row, ranges, next_job)) = rows.by_number::<StoredQueue>(1)?.pop().flatten() {
             self.live_ranges.insert(row.key, ranges);
             self.locked_queue = LockedQueue { row: Some(row), next_job, has_changed: false };

@@ -10,6 +10,7 @@ use super::notifier::Notifier;
 use super::pool::{Pool, Turn, locked};
 use super::session::{Hints, Opening, Session, lock_name};
 use super::statement::{Rows, Statement, unexpected};
+use super::threads::Threads;
 use super::{queues, schema, stalls};
 use crate::config::Database;
 use crate::store::machine::Lock;
@@ -28,6 +29,7 @@ pub(super) struct Runner {
     /// Whether the schema is known to be there.
     is_prepared: AtomicBool,
     hints: Arc<Hints>,
+    threads: Threads,
 }
 
 /// The connection of a transaction, from its opening until just before its end.
@@ -42,21 +44,25 @@ impl Runner {
             if_missing,
             is_prepared: false.into(),
             hints: Arc::default(),
+            threads: Threads::default(),
         }
     }
 
     /// Commits all that `work` does, or nothing if it fails. It goes on if the caller stops waiting.
+    ///
+    /// `expected` are the statements with which `work` is expected to start. They travel with the lock.
     pub async fn run(
         self: &Arc<Self>,
         lock: Option<Lock>,
+        expected: Vec<Statement>,
         work: impl FnOnce(&mut Session) -> Result<()> + Send + 'static,
     ) -> Result<()> {
         let (turn, runner, open_link) = (self.pool.turn(lock.as_ref()).await?, self.clone(), OpenLink::default());
         let pinged = open_link.clone();
         tokio::select! {
             biased;
-            outcome = blocking(move || runner.run_here(&turn, lock, &open_link, work)) => outcome,
-            Err(error) = keep_alive(pinged) => Err(error),
+            outcome = self.threads.run(move || runner.run_here(&turn, lock, expected, &open_link, work)) => outcome,
+            Err(error) = keep_alive(pinged, &self.threads) => Err(error),
         }
     }
 
@@ -64,17 +70,18 @@ impl Runner {
         &self,
         turn: &Turn,
         lock: Option<Lock>,
+        mut expected: Vec<Statement>,
         open_link: &OpenLink,
         work: impl FnOnce(&mut Session) -> Result<()>,
     ) -> Result<()> {
-        let first_reads = match &lock {
-            Some(Lock::Queue(queue)) => vec![queues::load_statement(queue)],
-            _ => Vec::new(),
-        };
-        let (link, opening, answers) = self.open(turn, lock.as_ref(), first_reads)?;
+        if let Some(Lock::Queue(queue)) = &lock {
+            expected.insert(0, queues::load_statement(queue));
+        }
+        let (link, opening, answers) = self.open(turn, lock.as_ref(), expected.clone())?;
         *locked(open_link) = Some(link.clone());
         let mut session = Session::new(link.clone(), lock, opening, self.hints.clone());
-        let worked = answers.iter().try_for_each(|rows| session.take_locked_queue(rows));
+        session.sent_ahead = expected.into_iter().zip(answers).collect();
+        let worked = session.load_locked_queue();
         let worked = worked.and_then(|()| work(&mut session)).and_then(|()| session.save_jobs());
         session.save_locked_queue();
         *locked(open_link) = None;
@@ -86,14 +93,15 @@ impl Runner {
     /// Sends statements that only read, in one snapshot and one round trip.
     pub async fn read<const N: usize>(self: &Arc<Self>, statements: [Statement; N]) -> Result<[Rows; N]> {
         let (turn, runner) = (self.pool.turn(None).await?, self.clone());
-        blocking(move || {
-            let statements = statements.into_iter().chain([Statement::new("COMMIT")]).collect();
-            let (link, _, mut answers) = runner.open(&turn, None, statements)?;
-            runner.pool.release(link);
-            answers.truncate(N);
-            answers.try_into().map_err(|_| unexpected())
-        })
-        .await
+        self.threads
+            .run(move || {
+                let statements = statements.into_iter().chain([Statement::new("COMMIT")]).collect();
+                let (link, _, mut answers) = runner.open(&turn, None, statements)?;
+                runner.pool.release(link);
+                answers.truncate(N);
+                answers.try_into().map_err(|_| unexpected())
+            })
+            .await
     }
 
     /// Begins a transaction, takes its lock, and sends `statements`, in one round trip. Also gives their answers.
@@ -192,22 +200,18 @@ async fn clean_up(link: &Link, lock: Option<&Lock>) -> Result<()> {
 }
 
 /// Tells the server that this process still runs while the machine computes, so that the transaction keeps its locks.
-async fn keep_alive(open_link: OpenLink) -> Result<()> {
+async fn keep_alive(open_link: OpenLink, threads: &Threads) -> Result<()> {
     loop {
         tokio::time::sleep(PING_PERIOD).await;
         let open_link = open_link.clone();
-        blocking(move || {
-            // The commit waits for this mutex, so no ping reaches a pooler after it. If a ping fails, so does the commit.
-            if let Some(link) = &*locked(&open_link) {
-                _ = link.wait(async { tokio::time::timeout(PING_PERIOD, link.ping()).await });
-            }
-            Ok(())
-        })
-        .await?;
+        threads
+            .run(move || {
+                // The commit waits for this mutex, so no ping reaches a pooler after it. If a ping fails, so does the commit.
+                if let Some(link) = &*locked(&open_link) {
+                    _ = link.wait(async { tokio::time::timeout(PING_PERIOD, link.ping()).await });
+                }
+                Ok(())
+            })
+            .await?;
     }
-}
-
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    let failed = |error| Error::Internal(format!("a request to the store has failed: {error}"));
-    tokio::task::spawn_blocking(work).await.map_err(failed)?
 }

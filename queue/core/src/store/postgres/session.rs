@@ -2,7 +2,7 @@
 //!
 //! Writes give no answer that the machine needs. So they wait, and travel with the next read or with the commit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,6 +22,8 @@ use crate::time::Timestamp;
 pub(super) struct Session {
     link: Arc<BlockingLink>,
     waiting: Vec<Statement>,
+    /// Statements that came with the lock, and their answers. They count only while the transaction asks for exactly these.
+    pub sent_ahead: VecDeque<(Statement, Rows)>,
     /// None if it only reads.
     pub lock: Option<Lock>,
     has_shared_lock: bool,
@@ -71,6 +73,7 @@ impl Session {
         Self {
             link,
             waiting: Vec::new(),
+            sent_ahead: VecDeque::new(),
             lock,
             has_shared_lock: false,
             round_trips: 0,
@@ -86,11 +89,21 @@ impl Session {
 
     /// Runs a statement before all later ones. If it fails, the next read or the commit does.
     pub fn run(&mut self, statement: Statement) {
-        self.waiting.push(statement);
+        if self.answer_sent_ahead(&statement).is_none() {
+            self.waiting.push(statement);
+        }
     }
 
     pub fn query(&mut self, statement: Statement) -> Result<Rows> {
-        Ok(self.query_all(vec![statement])?.pop().unwrap_or_default())
+        match self.answer_sent_ahead(&statement) {
+            Some(rows) => Ok(rows),
+            None => Ok(self.query_all(vec![statement])?.pop().unwrap_or_default()),
+        }
+    }
+
+    fn answer_sent_ahead(&mut self, statement: &Statement) -> Option<Rows> {
+        let (_, rows) = self.sent_ahead.pop_front_if(|(sent, _)| sent == statement && self.waiting.is_empty())?;
+        Some(rows)
     }
 
     pub fn query_all(&mut self, statements: Vec<Statement>) -> Result<Vec<Rows>> {
@@ -107,6 +120,7 @@ impl Session {
         let mut all = std::mem::take(&mut self.waiting);
         all.extend(reads);
         self.round_trips += 1;
+        self.sent_ahead.clear();
         let time = transfer_time(all.iter().map(|statement| statement.size() + statement.answer_size).sum());
         if time > self.allowance && self.lock.is_some() {
             self.allowance = time;
@@ -129,11 +143,11 @@ impl Session {
     pub fn take_lock(&mut self, name: &String) {
         self.run(Statement::new("SELECT pg_advisory_xact_lock(thallo.lock_class(), hashtext($1))").with(name));
     }
+}
 
-    /// Takes a lock in the mode that many transactions can have at once.
-    pub fn share_lock(&mut self, name: &String) {
-        self.run(Statement::new("SELECT pg_advisory_xact_lock_shared(thallo.lock_class(), hashtext($1))").with(name));
-    }
+/// Takes a lock in the mode that many transactions can have at once.
+pub(super) fn share_lock_statement(name: &String) -> Statement {
+    Statement::new("SELECT pg_advisory_xact_lock_shared(thallo.lock_class(), hashtext($1))").with(name)
 }
 
 /// What comes before a queue's name in the name of its lock.

@@ -37,7 +37,7 @@ impl Columns {
 }
 
 /// Its text calls the store's schema `thallo`, whatever the real name is.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) struct Statement {
     pub sql: String,
     pub parameters: Vec<Parameter>,
@@ -92,7 +92,7 @@ impl Statement {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) struct Parameter {
     pub kind: Type,
     bytes: Vec<u8>,

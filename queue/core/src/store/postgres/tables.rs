@@ -1,11 +1,11 @@
 //! Maps each of the machine's tables to `schema.sql`, with the locks that its rows need.
 
 use super::layout::Layout;
-use super::session::{QUEUE_LOCK_PREFIX, Session};
+use super::session::{QUEUE_LOCK_PREFIX, Session, share_lock_statement};
 use super::statement::{Columns, Statement};
 use crate::Result;
 use crate::cluster::{MemberId, Report};
-use crate::job::JobId;
+use crate::job::{JobId, Queue};
 use crate::store::columns::{Bind, Read};
 use crate::store::machine::*;
 use crate::store::request::Versioned;
@@ -103,7 +103,7 @@ layouts! {
         /// after the member's jobs were recovered, and nobody would ever look for them.
         fn before_load(session: &mut Session, members: &[MemberId]) {
             if session.has_queue_lock() {
-                members.iter().for_each(|member| session.share_lock(&lease_lock(member)));
+                members.iter().for_each(|member| session.run(share_lock_statement(&lease_lock(member))));
             }
         }
 
@@ -126,6 +126,12 @@ layouts! {
             session.run(Statement::new(SHARE_LOCKS_OF_JOBS).with(QUEUE_LOCK_PREFIX.to_owned()).given(&[Self::LAYOUT.key], ids));
         }
     };
+}
+
+/// The statements with which an exchange checks its sender.
+pub(super) fn first_statements_of_exchange(queue: &Queue, member: &MemberId) -> Vec<Statement> {
+    let holders = HolderRow::LAYOUT.scan(&holders_scan(member, Some(queue)), false);
+    vec![share_lock_statement(&lease_lock(member)), MemberRow::LAYOUT.load([member]), holders]
 }
 
 fn lease_lock(member: &MemberId) -> String {

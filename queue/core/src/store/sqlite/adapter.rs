@@ -66,7 +66,7 @@ impl Sqlite {
         match access {
             Access::Read => self.reader.read(work).await,
             Access::Write(Lock::Cluster) => self.cluster_writer.write((access, self.durability), work).await,
-            Access::Write(_) => self.writer.write((access, self.durability), work).await,
+            Access::Write(_) | Access::Exchange(..) => self.writer.write((access, self.durability), work).await,
             Access::Accept(_) => {
                 let identity = self.identity.clone();
                 self.writer

@@ -123,7 +123,7 @@ impl Session {
         transaction.commit()?;
         self.notifier.tell_this_process(notifications);
         // The request has succeeded whatever comes of this, and the next one tries again.
-        if matches!(&access, Access::Write(lock) if *lock != Lock::Cluster)
+        if !matches!(access, Access::Accept(_) | Access::Write(Lock::Cluster))
             && let Err(error) = space::tidy(&self.connection, (before, after), disk)
         {
             tracing::debug!("cannot shrink {} now: {error}", self.path.display());
