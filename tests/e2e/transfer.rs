@@ -92,11 +92,35 @@ fn a_pipe_carries_a_partitions_store_with_what_its_intake_held() {
     let id = from.postgres.as_ref().unwrap().query(r#"SELECT thallo.enqueue('{"task": "a.b", "queue": "bulk"}')"#);
     assert!(site.run(&["store", "export", "main"]).stderr.contains("partition bulk has a store of its own"));
 
+    to.configure("[partition.bulk]\nstore = { url = 'sqlite:bulk.db' }");
     let mut export = site.command(&["store", "export", "-", "--partition", "bulk"]);
     let mut export = export.stdout(std::process::Stdio::piped()).spawn().unwrap();
-    let imported = Process::start(to.command(&["store", "import", "-"]).stdin(export.stdout.take().unwrap())).finish();
+    let mut import = to.command(&["store", "import", "-", "--partition", "bulk"]);
+    let imported = Process::start(import.stdin(export.stdout.take().unwrap())).finish();
     assert!(export.wait().unwrap().success() && imported.code == Some(0), "{imported:?}");
+    to.drain();
     assert_eq!(to.job(&id)["queue"], "bulk");
+}
+
+#[test]
+fn an_export_goes_only_into_a_store_of_the_same_role() {
+    let site = site(Store::Sqlite);
+    let stores = |name| {
+        format!("[partition.a]\nstore.url = 'sqlite:{name}-a.db'\n[partition.b]\nstore.url = 'sqlite:{name}-b.db'")
+    };
+    site.configure(&stores("old"));
+    site.drain();
+    site.ok(&["store", "export", "main"]);
+    assert!(site.ok(&["store", "export", "a", "--partition", "a"]).contains("of partition a"));
+    site.configure(&stores("new"));
+    for (arguments, advice) in [
+        (&["a"][..], "add `--partition a`"),
+        (&["a", "--partition", "b"], "an export of partition a"),
+        (&["main", "--partition", "a"], "leave out `--partition`"),
+    ] {
+        assert_fails(&site.run(&[&["store", "import", "--store", "sqlite:new.db"], arguments].concat()), 1, advice);
+    }
+    assert!(["new.db", "new-a.db", "new-b.db"].iter().all(|name| !site.path(name).exists()));
 }
 
 /// Each job carries 20 KB, so holding the further ones would take 110 MiB.

@@ -142,11 +142,12 @@ pub fn main() -> ExitCode {
 
 async fn dispatch(Cli { global, command }: Cli) -> anyhow::Result<()> {
     // These must not depend on a configuration: a shell asks for completions in any folder, and whoever signs a file
-    // need not have the variables that a node's configuration names.
+    // or writes a migration need not have the variables that a node's configuration names.
     let command = match command {
         Command::Completions(completions) => return completions.run(Cli::command()),
         Command::Plugin(plugin::Command::Keygen(keygen)) => return keygen.run(global.json),
         Command::Plugin(plugin::Command::Sign(sign)) => return sign.run(global.json),
+        Command::Store(store::Command::Schema { namespace: Some(name) }) => return store::print_schema(&name),
         other => other,
     };
     let mut context =

@@ -38,14 +38,17 @@ impl Command {
         match self {
             Self::Migrate => migrate_all(context).await,
             Self::Schema { namespace } => {
-                let ddl = postgres_ddl(namespace.as_deref().unwrap_or(context.config.store.namespace()))?;
-                Ok(output::print(format_args!("{}", ddl.trim_end()))?)
+                print_schema(namespace.as_deref().unwrap_or(context.config.store.namespace()))
             }
             Self::Export(export) => export.run(context).await,
             Self::Import(import) => import.run(context).await,
             Self::Detach { queue } => detach(context, &queue).await,
         }
     }
+}
+
+pub(super) fn print_schema(namespace: &str) -> anyhow::Result<()> {
+    Ok(output::print(format_args!("{}", postgres_ddl(namespace)?.trim_end()))?)
 }
 
 /// Migrates the configured stores, and those that nodes with another configuration have published.

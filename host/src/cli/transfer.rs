@@ -11,7 +11,7 @@ use tempfile::NamedTempFile;
 use thallo_core::config::StoreConfig;
 use thallo_core::job::{PartitionName, State};
 use thallo_core::shards::Shards;
-use thallo_core::store::transfer::{self, SIGNATURE, Summary};
+use thallo_core::store::transfer::{self, Reader, SIGNATURE, Summary};
 use thallo_core::store::{IfMissing, Store};
 use thallo_core::time::Timestamp;
 
@@ -60,8 +60,8 @@ impl Export {
         let is_piped = self.file == Path::new(STANDARD_STREAM);
         let summary = match is_piped {
             true if io::stdout().is_terminal() => bail!(UsageError("an export is not text: name a file".into())),
-            true => transfer::export(&store, io::stdout()).await.map_err(Into::into),
-            false => export_to_file(&store, &self.file).await,
+            true => transfer::export(&store, self.partition, io::stdout()).await.map_err(Into::into),
+            false => export_to_file(&store, self.partition, &self.file).await,
         };
         let summary = summary.with_context(|| format!("cannot export {config} to {}", self.file.display()))?;
         if is_piped {
@@ -80,10 +80,10 @@ async fn warn_of_other_stores(shards: &Shards) -> anyhow::Result<()> {
 }
 
 /// An earlier export is replaced only once the new one is whole and on the disk. Only its owner can read the file.
-async fn export_to_file(store: &Store, path: &Path) -> anyhow::Result<Summary> {
+async fn export_to_file(store: &Store, partition: Option<PartitionName>, path: &Path) -> anyhow::Result<Summary> {
     if let Ok(existing) = path.metadata() {
         if !existing.is_file() {
-            return Ok(transfer::export(store, File::options().write(true).open(path)?).await?);
+            return Ok(transfer::export(store, partition, File::options().write(true).open(path)?).await?);
         }
         let mut start = Vec::new();
         File::open(path)?.take(SIGNATURE.len() as u64).read_to_end(&mut start)?;
@@ -94,7 +94,7 @@ async fn export_to_file(store: &Store, path: &Path) -> anyhow::Result<Summary> {
     let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
     let folder = path.parent().context("it has no folder")?;
     let file = NamedTempFile::new_in(folder)?;
-    let summary = transfer::export(store, file.reopen()?).await?;
+    let summary = transfer::export(store, partition, file.reopen()?).await?;
     file.as_file().sync_all()?;
     file.persist(&path)?;
     File::open(folder)?.sync_all()?;
@@ -110,11 +110,25 @@ impl Import {
             return report(context, "the export is whole, and holds", &transfer::check(path).await?);
         }
         let import = async {
+            require_same_role(path, self.partition.as_ref())?;
             let store = Store::open_lazily(config, IfMissing::Create, Arc::new(Timestamp::now)).await?;
-            transfer::import(&store, path).await
+            anyhow::Ok(transfer::import(&store, path).await?)
         };
         let summary = import.await.with_context(|| format!("cannot import into {config}"))?;
         report(context, "imported", &summary)
+    }
+}
+
+/// Nodes look for most queues only in the main store, so jobs that went into the wrong store would never run.
+fn require_same_role(path: &Path, partition: Option<&PartitionName>) -> anyhow::Result<()> {
+    let name = path.display().to_string();
+    match (Reader::new(File::open(path)?, &name)?.summary().partition, partition) {
+        (Some(exported), None) => bail!("{name} is an export of a partition's store: add `--partition {exported}`"),
+        (None, Some(_)) => bail!("{name} is an export of a main store: leave out `--partition`"),
+        (Some(exported), Some(given)) if exported != *given => {
+            bail!("{name} is an export of partition {exported}: import it under that name")
+        }
+        _ => Ok(()),
     }
 }
 
@@ -127,7 +141,7 @@ fn copy_of_stream(path: &Path) -> io::Result<Option<NamedTempFile>> {
     } else {
         Box::new(File::open(path)?)
     };
-    let mut copy = NamedTempFile::new()?;
+    let mut copy = NamedTempFile::with_prefix("piped-export-")?;
     io::copy(&mut stream, &mut copy)?;
     Ok(Some(copy))
 }
@@ -144,9 +158,14 @@ fn describe(summary: &Summary) -> String {
     let states = State::ALL.into_iter().filter(|state| summary.jobs[*state] > 0);
     let states: Vec<_> = states.map(|state| format!("{} {state}", summary.jobs[state])).collect();
     let states = if states.is_empty() { String::new() } else { format!(" ({})", states.join(", ")) };
-    let Summary { steps, state_keys, pushed_files, exported_at, .. } = summary;
+    let counted = |count, one, many| format!("{count} {}", if count == 1 { one } else { many });
     format!(
-        "{} jobs{states}, {steps} steps, {state_keys} keys of state and {pushed_files} pushed files, as of {exported_at}",
-        summary.total_jobs()
+        "{}{states}, {}, {} and {}{}, as of {}",
+        counted(summary.total_jobs(), "job", "jobs"),
+        counted(summary.steps, "step", "steps"),
+        counted(summary.state_keys, "key of state", "keys of state"),
+        counted(summary.pushed_files, "pushed file", "pushed files"),
+        summary.partition.as_ref().map(|name| format!(" of partition {name}")).unwrap_or_default(),
+        summary.exported_at,
     )
 }

@@ -62,8 +62,8 @@ pub struct Driver {
     idle_waiters: mpsc::Receiver<IdleWaiter>,
     /// This pool's part of the node's count of queues.
     counted_queues: usize,
-    /// The error of the last request, so that an outage is logged once.
-    failure: Option<String>,
+    /// The error of the last request to the main shard and to the partition's own, so that an outage is logged once.
+    failures: [Option<String>; 2],
     _threads: GuestThreads,
 }
 
@@ -107,7 +107,7 @@ impl Driver {
             own,
             idle_waiters,
             counted_queues: 0,
-            failure: None,
+            failures: [None, None],
             _threads: GuestThreads(Some(runtime)),
         })
     }
@@ -186,7 +186,7 @@ impl Driver {
     /// Gives the uptime of the step, and the requests to send.
     fn step(&mut self, reply: Option<(Request, Result<Reply>)>) -> (Duration, Vec<Request>) {
         if let Some((request, reply)) = &reply {
-            self.log_failure(reply.as_ref().err());
+            self.log_failure(request.shard, reply.as_ref().err());
             if let (RequestKind::Exchange(sent), Ok(Reply::Exchange(reply))) = (&request.kind, reply) {
                 self.pool.workers.shard(request.shard).hot_keys.note_conflicts(&sent.settlements, &reply.conflicted);
                 if needs_pruning(&self.pool.workers.policy().load().config, reply) {
@@ -219,16 +219,16 @@ impl Driver {
         all.load(Ordering::Relaxed)
     }
 
-    fn log_failure(&mut self, error: Option<&Error>) {
-        let text = error.map(ToString::to_string);
-        if let Some(error) = error.filter(|_| text != self.failure) {
+    fn log_failure(&mut self, shard: Shard, error: Option<&Error>) {
+        let (text, last) = (error.map(ToString::to_string), &mut self.failures[usize::from(shard != Shard::Main)]);
+        if let Some(error) = error.filter(|_| text != *last) {
             let partition = &*self.pool.status().partition;
             match error {
                 Error::Internal(_) => tracing::error!(partition, "the pool is held up: {error}"),
                 _ => tracing::warn!(partition, "a request to the store failed, and is tried again: {error}"),
             }
         }
-        self.failure = text;
+        *last = text;
     }
 }
 

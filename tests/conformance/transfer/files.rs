@@ -27,7 +27,7 @@ fn fixture(format: u8) -> PathBuf {
 async fn write_export_fixture() {
     let shard = Shard::sqlite().await;
     everything::fill(&shard).await;
-    export(&shard, fs::File::create_new(fixture(FORMAT)).unwrap()).await.unwrap();
+    export(&shard, None, fs::File::create_new(fixture(FORMAT)).unwrap()).await.unwrap();
 }
 
 #[tokio::test]
@@ -115,7 +115,10 @@ async fn an_export_that_cannot_write_its_last_bytes_fails() {
         let (shard, file) = ((kind.shard)().await, NamedTempFile::new().unwrap());
         everything::fill(&shard).await;
         let room = exported(&shard).await.as_file().metadata().unwrap().len() as usize - 50;
-        assert_fails_with(export(&shard, SmallDisk(file.reopen().unwrap(), room)).await, "cannot write the export");
+        assert_fails_with(
+            export(&shard, None, SmallDisk(file.reopen().unwrap(), room)).await,
+            "cannot write the export",
+        );
         assert!(check(file.path()).await.is_err());
     }
 }

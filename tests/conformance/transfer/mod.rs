@@ -72,13 +72,13 @@ fn pairs() -> impl Iterator<Item = (&'static Kind, &'static Kind)> {
 
 async fn exported(store: &Store) -> NamedTempFile {
     let file = NamedTempFile::new().unwrap();
-    export(store, file.reopen().unwrap()).await.unwrap();
+    export(store, None, file.reopen().unwrap()).await.unwrap();
     file
 }
 
 pub async fn transfer(from: &Store, to: &Store) {
     let file = NamedTempFile::new().unwrap();
-    let summary = export(from, file.reopen().unwrap()).await.unwrap();
+    let summary = export(from, None, file.reopen().unwrap()).await.unwrap();
     assert_eq!(import(to, file.path()).await.unwrap(), summary);
 }
 

@@ -62,7 +62,7 @@ async fn an_export_fails_if_a_queue_has_jobs_that_no_key_lists() {
     let shard = Shard::at(&server.url()).await;
     shard.add("a b").await;
     server.query::<()>(&["LPOP", "{thallo}:ready:default"]);
-    assert_fails_with(export(&shard, io::sink()).await, "counts 2 jobs, but 1 were found");
+    assert_fails_with(export(&shard, None, io::sink()).await, "counts 2 jobs, but 1 were found");
 }
 
 #[tokio::test]

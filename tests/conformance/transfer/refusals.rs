@@ -85,7 +85,7 @@ pub async fn assert_is_closed(shard: &Shard) {
     assert_fails_with(shard.snapshot().await, words);
     assert_fails_with(shard.enqueue(&shard.request(vec![shard.job("late", json!({}))])).await, words);
     assert_fails_with(shard.listen(HOUR).await, words);
-    assert_fails_with(thallo_core::store::transfer::export(shard, std::io::sink()).await, words);
+    assert_fails_with(thallo_core::store::transfer::export(shard, None, std::io::sink()).await, words);
     assert_fails_with(import(shard, export_of("other").await.path()).await, "unfinished import of another file");
 }
 

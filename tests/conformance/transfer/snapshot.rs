@@ -38,7 +38,7 @@ async fn export_during(shard: &Shard, meanwhile: impl Future) -> (Result<Summary
     let ((has_begun, begin), (go_on, may_go_on)) = (oneshot::channel(), mpsc::channel());
     let file = NamedTempFile::new().unwrap();
     let held = HeldFile { file: file.reopen().unwrap(), hold: Some((has_begun, may_go_on)) };
-    let (summary, ()) = tokio::join!(export(shard, held), async {
+    let (summary, ()) = tokio::join!(export(shard, None, held), async {
         begin.await.unwrap();
         meanwhile.await;
         go_on.send(()).unwrap();
@@ -72,7 +72,7 @@ async fn only_redis_refuses_an_export_while_a_node_holds_a_lease() {
         let shard = (kind.shard)().await;
         shard.add("held").await;
         shard.node("busy").await.claim(1).await;
-        let summary = export(&shard, io::sink()).await;
+        let summary = export(&shard, None, io::sink()).await;
         if kind.name == "redis" {
             assert_fails_with(summary, "while a node holds a lease: stop busy");
         } else {

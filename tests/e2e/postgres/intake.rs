@@ -129,6 +129,16 @@ fn any_other_row_that_is_no_job_becomes_a_dead_one_and_stops_none() {
 }
 
 #[test]
+fn a_payload_may_come_from_encode_which_breaks_its_lines() {
+    let site = site("");
+    let job = "json_build_object('task', 'probe', 'payload_base64', encode(repeat('x', 100)::bytea, 'base64'))";
+    assert_eq!(
+        site.job(&server(&site).query(&format!("SELECT thallo.enqueue({job})")))["payload_text"],
+        "x".repeat(100)
+    );
+}
+
+#[test]
 fn a_lookup_before_any_node_has_run_kills_no_job_for_its_size() {
     let site = site("[limits]\npayload = '8MiB'");
     let large = "SELECT thallo.enqueue(json_build_object('task', 'probe', 'payload', repeat('x', 5000000)))";

@@ -31,6 +31,7 @@ fn a_team_runs_the_printed_schema_and_grants_what_the_manual_says() {
     site.plugin("probe", "probe-wasip1");
     assert_fails(&site.run(&["status"]), 1, "create it with `thallo store migrate`");
     assert_fails(&site.run(&["run"]), 1, "`thallo store schema`");
+    assert!(site.run(&["check"]).stdout.contains("under a role that has `CREATE`"));
 
     server.query(&site.ok(&["store", "schema"]));
     assert_fails(&site.run(&["run"]), 1, "permission denied");
@@ -40,6 +41,16 @@ fn a_team_runs_the_printed_schema_and_grants_what_the_manual_says() {
     assert_eq!(server.try_psql(&application, "SELECT * FROM thallo.intake"), None);
     site.drain();
     assert_eq!(site.job(&id)["state"], "succeeded");
+
+    server.query("REVOKE USAGE ON SEQUENCE thallo.key FROM worker");
+    assert_fails(&site.run(&["run"]), 1, "the role lacks USAGE on key");
+    assert_fails(&site.run(&["check"]), 1, "1 of the checks failed");
+}
+
+#[test]
+fn the_schema_of_a_given_namespace_is_printed_without_the_configurations_variables() {
+    let site = Site::at("${THALLO_UNSET_URL}");
+    assert!(site.ok(&["store", "schema", "--namespace", "jobs"]).starts_with("CREATE SCHEMA IF NOT EXISTS \"jobs\""));
 }
 
 #[test]

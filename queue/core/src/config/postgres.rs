@@ -45,6 +45,7 @@ impl Database {
         };
         let mut config = Config::parse_with(&store.url, variable).map_err(|error| error.to_string())?;
         config.require_primary();
+        config.set_default_application_name("thallo");
         Ok(Self { config, schema: schema.into(), shown: store.to_string() })
     }
 

@@ -51,8 +51,9 @@ impl JobRequest {
             (None, None, None) => payload,
             (Some(json), None, None) => String::from(Box::<str>::from(json)).into(),
             (None, Some(text), None) => text.into(),
+            // PostgreSQL's `encode` and the `base64` command break their output into lines.
             (None, None, Some(text)) => BASE64_STANDARD
-                .decode(text)
+                .decode(text.replace(['\r', '\n'], ""))
                 .map_err(|error| Invalid(format!("`payload_base64` is not base64: {error}")))?
                 .into(),
             _ => return refuse("give only one of `payload`, `payload_text` and `payload_base64`"),

@@ -128,7 +128,7 @@ impl Store {
         }
     }
 
-    /// Fails if the server's settings would lose accepted jobs. Otherwise gives any warnings about them, as sentences.
+    /// Fails if the server's settings would lose accepted jobs or stop a node. Otherwise gives any warnings, as sentences.
     pub async fn risks(&self) -> Result<Vec<String>> {
         match &self.backend {
             Backend::Machine(adapter) => adapter.risks().await,

@@ -118,6 +118,12 @@ impl Config {
         self.login.get_application_name()
     }
 
+    pub fn set_default_application_name(&mut self, name: &str) {
+        if self.application_name().is_none() {
+            self.login.application_name(name);
+        }
+    }
+
     /// Makes it pass over a standby, unless the URL asks for a kind of server.
     pub fn require_primary(&mut self) {
         if self.target == Target::Any {

@@ -10,12 +10,12 @@ use super::session::Session;
 use super::statement::Statement;
 use super::tables::first_statements_of_exchange;
 use super::{intake, schema};
-use crate::Result;
 use crate::config::Database;
 use crate::job::Queue;
 use crate::store::machine::{self, Access, Adapter, Intake, IntakeWork, Lock, Transaction, Work};
 use crate::store::request::{IfMissing, IntakeRow, IntakeWatch, LeaseEnd, MigrationStep, Notification};
 use crate::time::Timestamp;
+use crate::{Error, Result};
 
 pub(in crate::store) struct Postgres {
     runner: Arc<Runner>,
@@ -69,7 +69,15 @@ impl Adapter for Postgres {
 
     async fn risks(&self) -> Result<Vec<String>> {
         let settings = "SELECT current_setting('fsync')::boolean, current_setting('autovacuum')::boolean";
-        let [rows] = self.runner.read([Statement::new(settings)]).await?;
+        let database = &self.runner.pool.database;
+        let rights = Statement::new(schema::MISSING_RIGHTS).with(&database.schema);
+        let [rows, missing] = self.runner.read([Statement::new(settings), rights]).await?;
+        if let Some(right) = missing.all::<String>()?.first() {
+            return Err(Error::Refused(format!(
+                "{database}: permission denied, since the role lacks {right}. A node needs SELECT, INSERT, UPDATE and \
+                 DELETE on all tables of the schema, and USAGE on its sequences"
+            )));
+        }
         rows.one().map(|(fsync, autovacuum)| schema::risks(fsync, autovacuum))
     }
 

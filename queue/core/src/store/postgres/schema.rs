@@ -25,6 +25,18 @@ const INSERT_SINGLE_ROWS: &str = "
     INSERT INTO thallo.outbox_counter (one, origin, last_number)
         SELECT 1, left(md5(gen_random_uuid()::text), 16), 0 WHERE NOT EXISTS (SELECT FROM thallo.outbox_counter)";
 
+/// Asks whether the role may create the tables in the schema, or else the schema.
+const MAY_CREATE: &str =
+    "SELECT coalesce((SELECT has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE nspname = $1),
+    has_database_privilege(current_database(), 'CREATE'))";
+
+/// Gives each right that a node needs and the role lacks.
+pub(super) const MISSING_RIGHTS: &str = "SELECT needed || ' on ' || relname FROM pg_class, LATERAL unnest(CASE relkind
+        WHEN 'r' THEN '{SELECT,INSERT,UPDATE,DELETE}'::text[] WHEN 'S' THEN '{USAGE}' END) AS needed
+    WHERE relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = $1) AND NOT CASE relkind
+        WHEN 'S' THEN has_sequence_privilege(oid, needed) ELSE has_table_privilege(oid, needed) END
+    ORDER BY relname";
+
 const HAS_SINGLE_ROWS: &str = "SELECT EXISTS (SELECT FROM thallo.cluster) AND EXISTS (SELECT FROM thallo.leader_fence)
     AND EXISTS (SELECT FROM thallo.listener) AND EXISTS (SELECT FROM thallo.outbox_counter)";
 
@@ -62,9 +74,11 @@ pub(super) async fn prepare(link: &Link, database: &Database, if_missing: IfMiss
             return Ok(());
         }
     } else if if_missing == IfMissing::Fail {
-        return Err(Error::NoSchema(format!(
-            "{database} does not exist: check the database and `namespace`, or create it with `thallo store migrate`"
-        )));
+        let advice = "check the database and `namespace`, or create it with `thallo store migrate`";
+        return Err(match link.query(Statement::new(MAY_CREATE).with(&database.schema)).await?.one()? {
+            true => Error::NoSchema(format!("{database} does not exist: {advice}")),
+            false => Error::Refused(format!("{database} does not exist: {advice} under a role that has `CREATE`")),
+        });
     }
 
     // Of the processes that start together, one creates the store. The others then find it there.

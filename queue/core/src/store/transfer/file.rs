@@ -1,7 +1,7 @@
 //! Writes and reads an export.
 //!
-//! The file is the line `thallo export 1`, and then bincode in gzip: the time of the export, each batch as `Some`, and
-//! a last `None`. The checksum of gzip shows damage. The `None` shows that the export came to its end.
+//! The file is the line `thallo export 1`, and then bincode in gzip: the time of the export, its partition, each batch as
+//! `Some`, and a last `None`. The checksum of gzip shows damage. The `None` shows that the export came to its end.
 
 use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Read, Write};
 
@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 
 use super::batch::Batch;
 use super::summary::{Counter, Summary};
+use crate::job::PartitionName;
 use crate::time::Timestamp;
 use crate::{Error, Result};
 
@@ -24,19 +25,23 @@ const VERSION: u8 = 1;
 const MAX_BATCH_BYTES: usize = 1 << 30;
 const BUFFER_BYTES: usize = 64 << 10;
 
-pub(in crate::store) type Output = Box<dyn Write + Send>;
+/// Where an export goes, and whose store it is of.
+pub(in crate::store) struct Output {
+    pub stream: Box<dyn Write + Send>,
+    pub partition: Option<PartitionName>,
+}
 
 pub(in crate::store) struct Writer {
-    out: BufWriter<GzEncoder<Output>>,
+    out: BufWriter<GzEncoder<Box<dyn Write + Send>>>,
     counter: Counter,
 }
 
 impl Writer {
-    pub fn new(mut out: Output, exported_at: Timestamp) -> Result<Self> {
-        writeln!(out, "{SIGNATURE}{VERSION}").map_err(cannot_write)?;
-        let out = BufWriter::with_capacity(BUFFER_BYTES, GzEncoder::new(out, Compression::fast()));
-        let mut writer = Self { out, counter: Counter::new(exported_at) };
-        writer.encode(exported_at)?;
+    pub fn new(Output { mut stream, partition }: Output, exported_at: Timestamp) -> Result<Self> {
+        writeln!(stream, "{SIGNATURE}{VERSION}").map_err(cannot_write)?;
+        let out = BufWriter::with_capacity(BUFFER_BYTES, GzEncoder::new(stream, Compression::fast()));
+        let mut writer = Self { out, counter: Counter::new(exported_at, partition.clone()) };
+        writer.encode((exported_at, partition))?;
         Ok(writer)
     }
 
@@ -87,8 +92,8 @@ impl<R: Read> Reader<R> {
         let mut input = BufReader::with_capacity(BUFFER_BYTES, input);
         read_first_line(&mut input, name)?;
         let mut input = BufReader::with_capacity(BUFFER_BYTES, GzDecoder::new(input));
-        let counter = Counter::new(decode(&mut input, name)?);
-        Ok(Self { input, name: name.into(), counter })
+        let (exported_at, partition) = decode(&mut input, name)?;
+        Ok(Self { input, name: name.into(), counter: Counter::new(exported_at, partition) })
     }
 
     /// Gives `None` once it has found the file to be whole. Do not call it again after that.
@@ -134,7 +139,7 @@ fn decode<T: DeserializeOwned>(input: &mut impl Read, name: &str) -> Result<T> {
     let config = bincode::config::standard().with_limit::<MAX_BATCH_BYTES>();
     bincode::serde::decode_from_std_read(input, config).map_err(|error| match error {
         DecodeError::Io { inner, .. } => cannot_read(name, &inner),
-        error => damaged(name, error),
+        _ => damaged(name, "a part of it cannot be decoded"),
     })
 }
 

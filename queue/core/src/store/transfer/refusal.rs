@@ -20,7 +20,7 @@ pub fn require_no_nodes(snapshot: &ClusterSnapshot, action: &str) -> Result<()> 
 /// Fails if nodes or operators are using the store. What nodes write to the cluster's state by themselves is no use.
 pub fn require_unused(snapshot: &ClusterSnapshot) -> Result<()> {
     require_no_nodes(snapshot, "import into a store")?;
-    if snapshot.cluster.controls.has_orders() { Err(not_empty("operators' orders")) } else { Ok(()) }
+    if snapshot.cluster.controls.has_orders() { Err(not_empty("operators' orders, such as a pause")) } else { Ok(()) }
 }
 
 pub fn not_empty(contents: &str) -> Error {

@@ -2,7 +2,7 @@
 
 use super::batch::Batch;
 use crate::cluster::BlobId;
-use crate::job::{Counts, Queue, State};
+use crate::job::{Counts, PartitionName, Queue, State};
 use crate::time::Timestamp;
 
 /// What an export holds. Exporting, checking and importing the same file give the same summary.
@@ -10,6 +10,8 @@ use crate::time::Timestamp;
 pub struct Summary {
     /// When the export began, on the store's clock.
     pub exported_at: Timestamp,
+    /// The partition whose own store was exported. None for a main store.
+    pub partition: Option<PartitionName>,
     /// By the state in which they arrive, so none is running.
     pub jobs: Counts,
     /// The queues that have jobs.
@@ -37,8 +39,8 @@ pub(super) struct Counter {
 }
 
 impl Counter {
-    pub fn new(exported_at: Timestamp) -> Self {
-        Self { summary: Summary { exported_at, ..Summary::default() }, last_queue: None, last_blob: None }
+    pub fn new(exported_at: Timestamp, partition: Option<PartitionName>) -> Self {
+        Self { summary: Summary { exported_at, partition, ..Summary::default() }, last_queue: None, last_blob: None }
     }
 
     pub fn add(&mut self, batch: &Batch) {
