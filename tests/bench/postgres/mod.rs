@@ -78,9 +78,9 @@ pub fn drain(bench: &Bench) {
     let (server, jobs) = (PostgresServer::with(""), bench.options.jobs);
     println!("PostgreSQL {}", server.query("SHOW server_version"));
     let peer = |name, step, queues, settings| Peer::at_its_best(bench, &server, (name, step), queues, settings);
-    let graphile = peer("graphile-worker", "drain", 0, &[500, 2000, 10_000]);
-    let named_queues = peer("graphile-worker", "drain", GROUPS, &[250, 500]);
-    let boss = peer("pg-boss", "drain", 0, &[500, 1000, 5000]);
+    let graphile = peer("graphile-worker", "drain", 0, &[500, 2000, 10_000, 25_000]);
+    let named_queues = peer("graphile-worker", "drain", GROUPS, &[100, 250, 500]);
+    let boss = peer("pg-boss", "drain", 0, &[1000, 5000, 10_000]);
     let boss_with_results = peer("pg-boss", "drain-with-results", 0, &[1000]);
     let names = [
         "drain, Thallo, results kept",
