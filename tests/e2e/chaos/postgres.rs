@@ -97,6 +97,7 @@ impl ReplicatedStore for Standby {
         for line in self.primary.query(&format!("SELECT {columns} FROM written_run ORDER BY number")).lines() {
             let [substate, place, length, jobs] = line.split('\t').collect::<Vec<_>>()[..] else { panic!("{line}") };
             let [place, jobs] = [place, jobs].map(|text| BASE64_STANDARD.decode(text).unwrap());
+            let jobs = lz4_flex::block::decompress_size_prepended(&jobs).unwrap();
             let (mut jobs, first_place) = (&jobs[..], u128::from_be_bytes(place.try_into().unwrap()));
             for index in 0..length.parse().unwrap() {
                 let job = WrittenJob::read(&mut jobs, substate.parse().unwrap(), first_place + index);

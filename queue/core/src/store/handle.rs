@@ -45,10 +45,10 @@ pub(super) enum Backend {
 ///
 /// The machine may run on another thread, so it gets copies of the borrowed arguments, which are listed first.
 macro_rules! send {
-    ($store:ident, $access:ident $(($($lock:expr),+))?, $request:ident($(&$borrowed:ident),* $(; $($owned:ident),+)?)) => {
+    ($store:ident, $access:ident $(($lock:expr))?, $request:ident($(&$borrowed:ident),* $(; $($owned:ident),+)?)) => {
         match &$store.backend {
             Backend::Machine(adapter) => {
-                let access = Access::$access$(($($lock),+))?;
+                let access = Access::$access$(($lock))?;
                 $(let $borrowed = $borrowed.to_owned();)*
                 run(adapter, access, move |tx| tx.$request($(&$borrowed,)* $($($owned),+)?)).await
             }
@@ -63,10 +63,21 @@ pub(super) async fn run<T: Send + 'static>(
     access: Access,
     request: impl FnOnce(&mut Transaction) -> Result<T> + Send + 'static,
 ) -> Result<T> {
+    run_and_finish(adapter, access, request, |reply| reply).await
+}
+
+/// Like [`run`]. It also applies `finish` to the reply, on the caller's thread and while the transaction commits.
+async fn run_and_finish<T: Send + 'static, U>(
+    adapter: &Arc<dyn Adapter>,
+    access: Access,
+    request: impl FnOnce(&mut Transaction) -> Result<T> + Send + 'static,
+    finish: impl FnOnce(T) -> U,
+) -> Result<U> {
     let (sender, reply) = oneshot::channel();
     // Sending fails only if the caller has stopped waiting.
-    adapter.transaction(access, Box::new(|tx| request(tx).map(|reply| _ = sender.send(reply)))).await?;
-    reply.await.map_err(|_| Error::Unavailable("the store did not run the request".into()))
+    let committed = adapter.transaction(access, Box::new(|tx| request(tx).map(|reply| _ = sender.send(reply))));
+    let ((), reply) = tokio::try_join!(committed, async { Ok(reply.await.map(finish)) })?;
+    reply.map_err(|_| Error::Unavailable("the store did not run the request".into()))
 }
 
 /// Opening.
@@ -176,8 +187,20 @@ impl Store {
     /// Only [`resync`](Self::resync) may skip a number. So a gap tells a store that it has lost an acknowledged write,
     /// as Redis can in a failover, and the exchange then fails.
     pub async fn exchange(&self, request: &Exchange) -> Result<ExchangeReply> {
-        let (queue, member) = (&request.queue, &request.holder.member);
-        self.making_room(|| async { send!(self, Exchange(queue.clone(), member.clone()), exchange(&request)) }).await
+        self.making_room(|| async {
+            match &self.backend {
+                Backend::Machine(adapter) => {
+                    let (access, request) =
+                        (Access::Exchange(request.queue.clone(), request.holder.member.clone()), request.clone());
+                    // The request comes back too, so that freeing it does not hold up the commit.
+                    let exchange = move |tx: &mut Transaction| Ok((tx.exchange_encoded(&request)?, request));
+                    run_and_finish(adapter, access, exchange, |(reply, _request)| reply.decode()).await
+                }
+                #[cfg(feature = "redis")]
+                Backend::Redis(redis) => redis.exchange(request).await,
+            }
+        })
+        .await
     }
 
     /// The jobs that `holder` has in `queue`, for a pool that does not know what became of its last exchange.

@@ -1,5 +1,6 @@
 //! The exchange: one request that settles what a pool has finished, and claims more.
 
+use super::claim::EncodedReply;
 use super::job_row::ids;
 use super::leases::LeaseState;
 use super::queue::QueueTransaction;
@@ -10,12 +11,16 @@ use crate::{Error, Result};
 
 impl Transaction<'_> {
     pub fn exchange(&mut self, request: &Exchange) -> Result<ExchangeReply> {
+        self.exchange_encoded(request).map(EncodedReply::decode)
+    }
+
+    pub(in crate::store) fn exchange_encoded(&mut self, request: &Exchange) -> Result<EncodedReply> {
         self.change_queue(&request.queue, |queue| queue.exchange(request))
     }
 }
 
 impl QueueTransaction<'_, '_> {
-    fn exchange(&mut self, request: &Exchange) -> Result<ExchangeReply> {
+    fn exchange(&mut self, request: &Exchange) -> Result<EncodedReply> {
         let (holder, member_holders) = self.register_request(&request.holder, request.sequence)?;
         let settled = self.settle_all(&member_holders, &request.settlements)?;
         // Jobs that were already due join their groups ahead of the follow-ups.
@@ -25,9 +30,10 @@ impl QueueTransaction<'_, '_> {
             Some(leader) if !self.tx.passes_leader_fence(leader)? => &Claim::Nothing,
             _ => &request.claim,
         };
-        let reply = self.claim(holder, claim, &request.holder.partition, request.rate_period)?;
+        let mut encoded = self.claim(holder, claim, &request.holder.partition, request.rate_period)?;
         let Settled { refused, conflicted, deferred, .. } = settled;
-        self.add_planning_hints(ExchangeReply { refused, conflicted, deferred, ..reply })
+        encoded.reply = self.add_planning_hints(ExchangeReply { refused, conflicted, deferred, ..encoded.reply })?;
+        Ok(encoded)
     }
 
     /// Records a request's sequence number. Refuses it if its sender has lost its lease, or a later one has come first.

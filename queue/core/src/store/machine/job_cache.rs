@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use foldhash::HashMap;
 
-use super::{JobKey, JobRow, JobWrite, QueueKey, Tables};
+use super::{JobKey, JobQuery, JobRow, JobWrite, QueueKey, Tables};
 use crate::job::JobId;
 use crate::{Error, Result};
 
@@ -20,6 +20,15 @@ enum Cached {
     Deleted,
 }
 
+impl Cached {
+    fn row(&self) -> Option<&JobRow> {
+        match self {
+            Self::Stored(row) | Self::Changed(JobWrite { row, .. }) => Some(row),
+            Self::Deleted => None,
+        }
+    }
+}
+
 impl JobCache {
     /// Loads, in one call, those of these jobs that are not in memory yet.
     pub fn preload_ids<'i>(&mut self, tables: &mut dyn Tables, ids: impl Iterator<Item = &'i JobId>) -> Result<()> {
@@ -29,7 +38,7 @@ impl JobCache {
             self.jobs.reserve(missing.len());
             for (row, id) in tables.find_jobs(&missing)?.into_iter().zip(missing) {
                 self.keys.insert(id, row.as_ref().map(|row| row.key));
-                row.into_iter().for_each(|row| self.remember(row));
+                row.into_iter().for_each(|row| _ = self.jobs.entry(row.key).or_insert(Cached::Stored(row)));
             }
         }
         Ok(())
@@ -39,7 +48,11 @@ impl JobCache {
         let missing: Vec<_> = keys.into_iter().filter(|key| !self.jobs.contains_key(key)).collect();
         if !missing.is_empty() {
             self.jobs.reserve(missing.len());
-            tables.load_jobs(&missing)?.into_iter().flatten().for_each(|row| self.remember(row));
+            tables
+                .load_jobs(&missing)?
+                .into_iter()
+                .flatten()
+                .for_each(|row| _ = self.jobs.entry(row.key).or_insert(Cached::Stored(row)));
         }
         Ok(())
     }
@@ -95,8 +108,28 @@ impl JobCache {
     }
 
     /// Takes a row that was read from the tables, unless the job is in memory already.
-    pub fn remember(&mut self, row: JobRow) {
-        self.jobs.entry(row.key).or_insert(Cached::Stored(row));
+    pub fn remember(&mut self, row: &JobRow) {
+        self.jobs.entry(row.key).or_insert_with(|| Cached::Stored(row.clone()));
+    }
+
+    /// Whether the tables have yet to get the job's spec or its latest history.
+    pub fn has_unsaved_record(&self, key: JobKey) -> bool {
+        matches!(self.jobs.get(&key), Some(Cached::Changed(write)) if write.spec.is_some() || write.history.is_some())
+    }
+
+    /// Answers an ascending query, if all `count` jobs of its substate are in memory.
+    pub fn select(&self, query: &JobQuery, count: u64) -> Option<Vec<JobRow>> {
+        if count == 0 || count > self.jobs.len() as u64 {
+            return None;
+        }
+        let is_in_substate = |row: &&JobRow| (row.queue, row.position.substate) == (query.queue, query.substate);
+        let mut rows: Vec<_> = self.jobs.values().filter_map(Cached::row).filter(is_in_substate).collect();
+        if rows.len() as u64 != count {
+            return None;
+        }
+        rows.retain(|row| (query.first..=query.last).contains(&row.position.sort_key));
+        rows.sort_by_cached_key(|row| row.position.sort_key);
+        Some(rows.into_iter().take(query.limit).cloned().collect())
     }
 
     pub fn delete(&mut self, key: JobKey) {
@@ -124,9 +157,6 @@ impl JobCache {
     }
 
     fn row(&self, key: JobKey) -> Option<&JobRow> {
-        match self.jobs.get(&key)? {
-            Cached::Stored(row) | Cached::Changed(JobWrite { row, .. }) => Some(row),
-            Cached::Deleted => None,
-        }
+        self.jobs.get(&key)?.row()
     }
 }

@@ -5,6 +5,7 @@
 //! substate. A job that goes its own way is a run of one.
 
 use bytes::Bytes;
+use lz4_flex::block::{compress_prepend_size, decompress_size_prepended};
 
 use super::live_ranges::Point;
 use super::packing::{Entry, Unpacker, pack};
@@ -14,7 +15,7 @@ use crate::store::machine::{JobKey, JobRow, Position, QueueKey, SortKey, Substat
 
 /// Searches by key and by position rely on this bound, so it is part of the format.
 pub(super) const MAX_RUN_JOBS: usize = 128;
-/// A run takes no further job past this size, so that it nearly always fits in one of PostgreSQL's pages.
+/// A run takes no further job past this size before compression, so that it nearly always fits in one of PostgreSQL's pages.
 const MAX_RUN_BYTES: usize = 7400;
 /// A larger spec or history has a row of its own, so that moving the job does not write it again.
 pub(super) const MAX_INLINE_BYTES: usize = 256;
@@ -37,7 +38,7 @@ pub(super) struct StoredRun {
     pub last_position: SortKey,
     /// A random number that tells this writing of the run from every other.
     pub stamp: i64,
-    /// None if the reader has them already.
+    /// Its jobs in LZ4, which neighbours shrink to about a quarter. None if the reader has them already.
     packed: Option<Bytes>,
 }
 
@@ -65,15 +66,16 @@ impl StoredRun {
             }
             let JobRow { key, queue, position: Position { substate, sort_key, .. }, .. } = last.row;
             jobs.push(Some(last));
-            let (length, stamp, packed) = (jobs.len(), fastrand::i64(..), Some(packed.into()));
+            let (length, stamp, packed) = (jobs.len(), fastrand::i64(..), Some(compress_prepend_size(&packed).into()));
             runs.push((Self { last_key: key, length, queue, substate, last_position: sort_key, stamp, packed }, jobs));
         }
         runs
     }
 
     pub fn unpack(&self) -> crate::Result<Jobs> {
-        let (mut unpacker, first) =
-            (Unpacker::new(self.packed.as_ref().ok_or_else(unexpected)?), self.first_position());
+        let packed = decompress_size_prepended(self.packed.as_ref().ok_or_else(unexpected)?);
+        let packed = Bytes::from(packed.map_err(|_| unexpected())?);
+        let (mut unpacker, first) = (Unpacker::new(&packed), self.first_position());
         let mut jobs = Vec::with_capacity(self.length);
         for index in 0..self.length as i64 {
             let position = Position {
