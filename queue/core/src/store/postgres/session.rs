@@ -22,7 +22,7 @@ use crate::time::Timestamp;
 pub(super) struct Session {
     link: Arc<BlockingLink>,
     waiting: Vec<Statement>,
-    /// Statements that came with the lock, and their answers. They count only while the transaction asks for exactly these.
+    /// Statements that came with the lock, and their answers. Each is used once, in order, and none after a write.
     pub sent_ahead: VecDeque<(Statement, Rows)>,
     /// None if it only reads.
     pub lock: Option<Lock>,
@@ -90,6 +90,7 @@ impl Session {
     /// Runs a statement before all later ones. If it fails, the next read or the commit does.
     pub fn run(&mut self, statement: Statement) {
         if self.answer_sent_ahead(&statement).is_none() {
+            self.sent_ahead.clear();
             self.waiting.push(statement);
         }
     }
@@ -102,7 +103,7 @@ impl Session {
     }
 
     fn answer_sent_ahead(&mut self, statement: &Statement) -> Option<Rows> {
-        let (_, rows) = self.sent_ahead.pop_front_if(|(sent, _)| sent == statement && self.waiting.is_empty())?;
+        let (_, rows) = self.sent_ahead.pop_front_if(|(sent, _)| sent == statement)?;
         Some(rows)
     }
 
@@ -120,7 +121,6 @@ impl Session {
         let mut all = std::mem::take(&mut self.waiting);
         all.extend(reads);
         self.round_trips += 1;
-        self.sent_ahead.clear();
         let time = transfer_time(all.iter().map(|statement| statement.size() + statement.answer_size).sum());
         if time > self.allowance && self.lock.is_some() {
             self.allowance = time;
