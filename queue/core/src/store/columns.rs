@@ -132,8 +132,10 @@ impl<T: Bind> Bind for Vec<&T> {
 }
 
 /// For a statement that has no parameters.
+#[cfg(feature = "sqlite")]
 pub(super) struct NoParameters;
 
+#[cfg(feature = "sqlite")]
 impl Bind for NoParameters {
     fn bind<B: Binder>(&self, _: &mut B) -> Result<(), B::Error> {
         Ok(())

@@ -11,7 +11,9 @@ use super::machine::{Access, Adapter, Lock, Transaction};
 use super::memory::Memory;
 use super::request::*;
 use crate::cluster::{BlobId, Event, MemberId, Report};
-use crate::config::{Location, StoreConfig};
+#[cfg(any(feature = "postgres", feature = "redis", feature = "sqlite"))]
+use crate::config::Location;
+use crate::config::StoreConfig;
 use crate::job::{Counts, Group, JobId, PluginName, Queue, State, StateKey, StepName};
 use crate::time::{Clock, Timestamp};
 use crate::{Error, Result};
