@@ -9,7 +9,7 @@ const ROUNDS: usize = 40;
 
 /// How many entries of the store's indexes, and rows of its tables, have been read. A session reports that as it ends.
 async fn rows_read(server: &PostgresServer) -> u64 {
-    let sessions = "FROM pg_stat_activity WHERE application_name = '' AND backend_type = 'client backend'";
+    let sessions = "FROM pg_stat_activity WHERE application_name = 'thallo' AND backend_type = 'client backend'";
     server.query(&format!("SELECT pg_terminate_backend(pid, 10000) {sessions}"));
     let sum = "SELECT (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes) + (SELECT sum(seq_tup_read) FROM pg_stat_user_tables)";
     let mut last = u64::MAX;
