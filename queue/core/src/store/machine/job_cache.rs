@@ -38,7 +38,7 @@ impl JobCache {
             self.jobs.reserve(missing.len());
             for (row, id) in tables.find_jobs(&missing)?.into_iter().zip(missing) {
                 self.keys.insert(id, row.as_ref().map(|row| row.key));
-                row.into_iter().for_each(|row| _ = self.jobs.entry(row.key).or_insert(Cached::Stored(row)));
+                row.into_iter().for_each(|row| self.add_stored(row));
             }
         }
         Ok(())
@@ -48,11 +48,7 @@ impl JobCache {
         let missing: Vec<_> = keys.into_iter().filter(|key| !self.jobs.contains_key(key)).collect();
         if !missing.is_empty() {
             self.jobs.reserve(missing.len());
-            tables
-                .load_jobs(&missing)?
-                .into_iter()
-                .flatten()
-                .for_each(|row| _ = self.jobs.entry(row.key).or_insert(Cached::Stored(row)));
+            tables.load_jobs(&missing)?.into_iter().flatten().for_each(|row| self.add_stored(row));
         }
         Ok(())
     }
@@ -108,6 +104,11 @@ impl JobCache {
     }
 
     /// Takes a row that was read from the tables, unless the job is in memory already.
+    fn add_stored(&mut self, row: JobRow) {
+        self.jobs.entry(row.key).or_insert(Cached::Stored(row));
+    }
+
+    /// Like [`add_stored`](Self::add_stored), for a caller that keeps the row. It copies the row only if it has to.
     pub fn remember(&mut self, row: &JobRow) {
         self.jobs.entry(row.key).or_insert_with(|| Cached::Stored(row.clone()));
     }

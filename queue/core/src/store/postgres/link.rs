@@ -91,7 +91,7 @@ impl Link {
         self.connection.check_connection().await.map_err(|error| self.failed(error))
     }
 
-    /// Closes the connection if the answer is late. One that is still arriving is not.
+    /// Closes the connection if the answer is late. The deadline moves on for as long as bytes keep arriving.
     async fn within<T>(&self, deadline: Duration, answer: impl Future<Output = Result<T>>) -> Result<T> {
         let (mut answer, mut give_up) = (pin!(answer), Instant::now() + deadline);
         while give_up > Instant::now() {

@@ -118,7 +118,7 @@ pub(super) fn pack(
 pub(super) struct Unpacker<'r> {
     run: &'r Bytes,
     rest: &'r [u8],
-    /// Those of the job before. Neighbours mostly have the same, and then share them in memory.
+    /// The task and tags that were read last. The next job mostly has the same, and then shares them in memory.
     task: Task,
     tags: GroupTags,
 }

@@ -38,7 +38,7 @@ pub(super) struct StoredRun {
     pub last_position: SortKey,
     /// A random number that tells this writing of the run from every other.
     pub stamp: i64,
-    /// Its jobs in LZ4, which neighbours shrink to about a quarter. None if the reader has them already.
+    /// Its jobs, compressed with LZ4. None if the reader has them already.
     packed: Option<Bytes>,
 }
 

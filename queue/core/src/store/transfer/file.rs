@@ -25,7 +25,7 @@ const VERSION: u8 = 1;
 const MAX_BATCH_BYTES: usize = 1 << 30;
 const BUFFER_BYTES: usize = 64 << 10;
 
-/// Where an export goes, and whose store it is of.
+/// Where an export is written, and the partition that its header names.
 pub(in crate::store) struct Output {
     pub stream: Box<dyn Write + Send>,
     pub partition: Option<PartitionName>,
