@@ -3,23 +3,7 @@
 use std::time::Duration;
 
 use super::helpers::*;
-use crate::harness::{Process, SHORT_LEASE, Signal, Site, Store, eventually, until};
-
-/// Takes the embedded store's write lock, unless another process keeps it.
-fn lock(site: &Site) -> Option<rusqlite::Connection> {
-    let connection = rusqlite::Connection::open(site.path("thallo.db")).unwrap();
-    connection.busy_timeout(Duration::from_millis(200)).unwrap();
-    connection.execute_batch("BEGIN IMMEDIATE").ok().map(|()| connection)
-}
-
-/// Stops a node with SIGSTOP. On SQLite the test holds the write lock meanwhile, because a process that is stopped in
-/// the middle of a write would lock every other one out.
-fn freeze(site: &Site, node: &Process) {
-    let _lock = site.is_embedded().then(|| eventually("the store is free", || lock(site)));
-    node.signal(Signal::STOP);
-    let pid = rustix::process::Pid::from_raw(node.pid() as i32);
-    rustix::process::waitpid(pid, rustix::process::WaitOptions::UNTRACED).unwrap();
-}
+use crate::harness::{SHORT_LEASE, Signal, Site, Store, until};
 
 /// Blocks all writes to the store while `meanwhile` runs.
 fn outage(site: &Site, meanwhile: impl FnOnce()) {
@@ -33,7 +17,7 @@ fn outage(site: &Site, meanwhile: impl FnOnce()) {
         return refuse_writes("off");
     }
     let Some(redis) = &site.redis else {
-        let _lock = eventually("the store is free", || lock(site));
+        let _lock = site.lock_embedded_store();
         return meanwhile();
     };
     redis.query::<()>(&["CLIENT", "PAUSE", "600000", "WRITE"]);
@@ -46,7 +30,7 @@ fn a_node_that_wakes_past_its_lease_neither_calls_the_host_nor_settles(store: St
     let mut a = site.node("a");
     let id = site.enqueue(pace(8, 300));
     await_next_step(&a, &id);
-    freeze(&site, &a);
+    site.freeze(&a);
     let taken = steps(&a, &id);
     let b = site.node("b");
     let settled = site.await_state(&id, "succeeded");

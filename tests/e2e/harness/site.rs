@@ -4,11 +4,12 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
 
-use super::{PostgresServer, Process, ProcessOutput, RedisServer, eventually, guest, until};
+use super::{PostgresServer, Process, ProcessOutput, RedisServer, Signal, eventually, guest, until};
 
 /// A `[node]` table for tests that wait for a lease to run out.
 pub const SHORT_LEASE: &str = "[node]\nheartbeat = \"200ms\"\nlease = \"1500ms\"\n";
@@ -146,6 +147,23 @@ impl Site {
         let has_joined = |status: &Value| status["nodes"].as_array().unwrap().iter().any(|it| it["pid"] == node.pid());
         until("the node has joined", || has_joined(&self.status()));
         node
+    }
+
+    /// Waits for the embedded store's write lock, and holds it until the connection is dropped.
+    pub fn lock_embedded_store(&self) -> rusqlite::Connection {
+        let connection = rusqlite::Connection::open(self.path("thallo.db")).unwrap();
+        connection.busy_timeout(Duration::from_millis(200)).unwrap();
+        until("the store is free", || connection.execute_batch("BEGIN IMMEDIATE").is_ok());
+        connection
+    }
+
+    /// Stops a process with SIGSTOP. On SQLite the test holds the write lock meanwhile, because a process that is
+    /// stopped in the middle of a write would lock every other one out.
+    pub fn freeze(&self, process: &Process) {
+        let _lock = self.is_embedded().then(|| self.lock_embedded_store());
+        process.signal(Signal::STOP);
+        let pid = rustix::process::Pid::from_raw(process.pid() as i32);
+        rustix::process::waitpid(pid, rustix::process::WaitOptions::UNTRACED).unwrap();
     }
 
     /// Runs a node until there is nothing left to do. Gives its log.

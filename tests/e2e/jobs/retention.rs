@@ -31,7 +31,7 @@ fn a_wait_gets_its_result_though_nothing_is_kept(store: Store) {
     let site = site_with_probe(store, "[partition.default]\nkeep_finished = { count = 0 }");
     let waiter = site.start(&["enqueue", "probe", "--wait"]);
     until("it has stored its job", || waiter.log().contains("no live node"));
-    waiter.signal(Signal::STOP);
+    site.freeze(&waiter);
     site.enqueue(json!({"task": "probe"}));
     site.drain();
     waiter.signal(Signal::CONT);
