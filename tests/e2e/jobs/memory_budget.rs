@@ -53,7 +53,8 @@ fn the_default_budget_is_at_most_half_of_the_machine() {
 
 #[test]
 fn idle_instances_give_way_to_another_plugin_and_no_job_waits() {
-    let site = site_with_probe(Store::Sqlite, "[node]\nmemory = '128MiB'\n[plugin.probe]\nmemory = '64MiB'");
+    let site = site_with_probe(Store::Sqlite, "[node]\nmemory = '128MiB'\n[plugin.probe]\nmemory = '64MiB'")
+        .returning_freed_memory();
     let names = ["a", "b", "c", "d", "e", "f", "g", "h"];
     names.iter().for_each(|name| site.plugin(name, "probe-wasip1"));
     let (node, api) = site.serve("a");
@@ -68,7 +69,8 @@ fn idle_instances_give_way_to_another_plugin_and_no_job_waits() {
 
 #[test]
 fn jobs_that_fill_tmp_or_start_new_instances_take_turns_and_all_succeed() {
-    let site = site_with_probe(Store::Sqlite, "[node]\nmemory = '128MiB'\n[plugin.probe]\nmemory = '64MiB'");
+    let site = site_with_probe(Store::Sqlite, "[node]\nmemory = '128MiB'\n[plugin.probe]\nmemory = '64MiB'")
+        .returning_freed_memory();
     site.plugin("probe", "probe-wasip2");
     site.plugin("command", "command-wasip1");
     let node = site.node("a");
