@@ -118,19 +118,14 @@ impl JobCache {
         matches!(self.jobs.get(&key), Some(Cached::Changed(write)) if write.spec.is_some() || write.history.is_some())
     }
 
-    /// Answers an ascending query, if all `count` jobs of its substate are in memory.
+    /// Answers a query, if all `count` jobs of its substate are in memory.
     pub fn select(&self, query: &JobQuery, count: u64) -> Option<Vec<JobRow>> {
         if count == 0 || count > self.jobs.len() as u64 {
             return None;
         }
-        let is_in_substate = |row: &&JobRow| (row.queue, row.position.substate) == (query.queue, query.substate);
-        let mut rows: Vec<_> = self.jobs.values().filter_map(Cached::row).filter(is_in_substate).collect();
-        if rows.len() as u64 != count {
-            return None;
-        }
-        rows.retain(|row| (query.first..=query.last).contains(&row.position.sort_key));
-        rows.sort_by_cached_key(|row| row.position.sort_key);
-        Some(rows.into_iter().take(query.limit).cloned().collect())
+        let rows: Vec<_> =
+            self.jobs.values().filter_map(Cached::row).filter(|row| query.has_substate_of(row)).collect();
+        (rows.len() as u64 == count).then(|| query.select_from(rows))
     }
 
     pub fn delete(&mut self, key: JobKey) {

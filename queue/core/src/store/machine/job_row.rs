@@ -235,6 +235,23 @@ impl JobQuery {
         }
         self
     }
+
+    /// Whether a job is in the query's queue and substate, whatever its sort key.
+    pub(super) fn has_substate_of(&self, job: &JobRow) -> bool {
+        (job.queue, job.position.substate) == (self.queue, self.substate)
+    }
+
+    /// Runs the query on jobs that are in memory.
+    pub(in crate::store) fn select_from<'j>(&self, jobs: impl IntoIterator<Item = &'j JobRow>) -> Vec<JobRow> {
+        let matches =
+            |job: &&JobRow| self.has_substate_of(job) && (self.first..=self.last).contains(&job.position.sort_key);
+        let mut jobs: Vec<_> = jobs.into_iter().filter(matches).collect();
+        jobs.sort_by_cached_key(|job| job.position.sort_key);
+        if self.descending {
+            jobs.reverse();
+        }
+        jobs.into_iter().take(self.limit).cloned().collect()
+    }
 }
 
 /// The large parts of a job, as they are stored.

@@ -101,17 +101,7 @@ impl RunCache {
     pub fn select(&self, query: &JobQuery, found: &[StoredRun]) -> Vec<JobRow> {
         let unchanged = found.iter().filter_map(|run| self.runs.get(&run.first_key())).filter(|run| !run.has_changed);
         let runs = unchanged.chain(self.runs.values().filter(|run| run.has_changed));
-        let matches = |row: &&JobRow| {
-            (row.queue, row.position.substate) == (query.queue, query.substate)
-                && (query.first..=query.last).contains(&row.position.sort_key)
-        };
-        let mut rows: Vec<_> =
-            runs.flat_map(|run| run.jobs.iter().flatten()).map(|it| &it.row).filter(matches).collect();
-        rows.sort_by_key(|row| row.position.sort_key);
-        if query.descending {
-            rows.reverse();
-        }
-        rows.into_iter().take(query.limit).cloned().collect()
+        query.select_from(runs.flat_map(|run| run.jobs.iter().flatten()).map(|it| &it.row))
     }
 
     /// Gives the last keys of the stored runs to delete, and the runs to insert in their place.
