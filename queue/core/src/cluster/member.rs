@@ -13,7 +13,7 @@ use crate::time::Timestamp;
 
 /// Names one lease on one shard. A node whose lease is revoked joins again under a new one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(from = "String", into = "String")]
+#[serde(transparent)]
 pub struct MemberId(Arc<str>);
 
 impl MemberId {
@@ -35,12 +35,6 @@ impl MemberId {
 impl From<String> for MemberId {
     fn from(id: String) -> Self {
         Self(id.into())
-    }
-}
-
-impl From<MemberId> for String {
-    fn from(id: MemberId) -> Self {
-        id.0.to_string()
     }
 }
 

@@ -13,18 +13,12 @@ use super::{PluginName, Task};
 /// others name the plugins whose jobs it may hold up, where `*` stands for all. A list has the words of all jobs that
 /// have joined it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "String", into = "String")]
+#[serde(transparent)]
 pub struct GroupTags(pub(crate) Arc<str>);
 
 impl From<String> for GroupTags {
     fn from(words: String) -> Self {
         Self(words.into())
-    }
-}
-
-impl From<GroupTags> for String {
-    fn from(tags: GroupTags) -> Self {
-        tags.0.to_string()
     }
 }
 

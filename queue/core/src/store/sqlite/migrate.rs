@@ -184,7 +184,7 @@ fn move_jobs(sql: &Sql) -> SqliteResult<usize> {
          FROM v1_jobs AS old JOIN v1_specs USING (seq) WHERE seq = ?1",
     )?;
     for (key, task) in &jobs {
-        insert.run((key, task, String::from(GroupTags::of_producer(task))))?;
+        insert.run((key, task, GroupTags::of_producer(task).0.to_string()))?;
     }
     if let Some((last, _)) = jobs.last() {
         sql.run("INSERT INTO spec SELECT seq, spec FROM v1_specs WHERE seq <= ?", last)?;
