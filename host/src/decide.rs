@@ -9,7 +9,7 @@ use thallo_core::job::{
 use thallo_core::store::{PriorityClass, Settlement, StoredJob, Transition};
 use thallo_core::time::Timestamp;
 
-use crate::config::{Backoff, OnDead, PartitionConfig};
+use crate::config::{Backoff, BatchConfig, OnDead, PartitionConfig, TaskConfigs};
 use crate::sandbox::{Attempt, Outcome};
 
 /// A job that this many nodes held when they died is suspected of killing them. It then runs with no other job on its
@@ -49,6 +49,21 @@ pub fn set_aside_unreadable(id: JobId, at: Timestamp) -> Settlement {
     Settlement::new(id, Transition::Park(Task::unreadable()), at)
 }
 
+/// The history of a job that ends because its expiry has come.
+pub fn expired(history: AttemptHistory) -> AttemptHistory {
+    AttemptHistory { error: Some("expired".into()), ..history }
+}
+
+/// Ends a claimed job whose expiry has come before it could start.
+pub fn expire(id: JobId, counts: AttemptCounts, history: AttemptHistory, at: Timestamp) -> Settlement {
+    Settlement { record: Some((counts, expired(history)).into()), ..Settlement::new(id, Transition::Expire, at) }
+}
+
+/// Whether a job may share a call with others. One that a node has died under runs alone, in case it was the cause.
+pub fn may_join_batch(job: &HeldJob) -> bool {
+    job.counts.crashes == 0 && job.spec.options.exclusive.is_none()
+}
+
 /// Whether the store must be told before the job starts.
 ///
 /// That takes a request, which is too dear for every job. So nobody knows whether a job had started at its first crash,
@@ -68,12 +83,14 @@ pub fn after_crash(StoredJob { job, has_started, is_unreadable, .. }: StoredJob,
 }
 
 /// A job that this node has claimed.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct HeldJob {
     pub id: JobId,
     pub spec: Spec,
     pub counts: AttemptCounts,
     pub history: AttemptHistory,
+    /// It may not start from this time on.
+    pub expires: Option<Timestamp>,
 }
 
 /// One run of a job, as its node saw it.
@@ -85,23 +102,41 @@ pub struct CompletedAttempt {
     pub ended_at: Timestamp,
 }
 
-/// One partition's rules on one node.
-#[derive(Clone, Debug)]
+/// One partition's rules on one node. A job's own options beat its task's settings, and those beat the partition's.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
     pub node: NodeName,
     pub config: PartitionConfig,
+    pub tasks: TaskConfigs,
 }
 
 impl Policy {
-    pub fn max_attempts(&self, options: &Options) -> u32 {
-        options.max_attempts.unwrap_or(self.config.max_attempts.get())
+    pub fn max_attempts(&self, spec: &Spec) -> u32 {
+        let configured = || self.tasks.get(&spec.task).and_then(|task| task.max_attempts);
+        spec.options.max_attempts.unwrap_or_else(|| configured().unwrap_or(self.config.max_attempts).get())
+    }
+
+    pub fn timeout(&self, spec: &Spec) -> Duration {
+        spec.options.timeout.or_else(|| self.tasks.get(&spec.task)?.timeout).unwrap_or(self.config.timeout).0
+    }
+
+    /// How to gather the jobs of a task that takes batches.
+    pub fn batch(&self, task: &Task) -> BatchConfig {
+        self.tasks.get(task).and_then(|task| task.batch).unwrap_or_default()
+    }
+
+    fn backoff(&self, task: &Task) -> Backoff {
+        self.tasks
+            .get(task)
+            .and_then(|task| task.backoff)
+            .map_or(self.config.backoff, |own| own.or(self.config.backoff))
     }
 
     /// Decides whether a job has succeeded, snoozes, is retried or dies. `jitter` is between 0 and 1.
     pub fn after_attempt(
         &self,
         id: JobId,
-        options: &Options,
+        spec: &Spec,
         mut counts: AttemptCounts,
         mut history: AttemptHistory,
         run: CompletedAttempt,
@@ -119,13 +154,15 @@ impl Policy {
                 (Transition::Succeed, None)
             }
             Outcome::Snoozed(delay) => (Transition::Snooze(delay), None),
-            Outcome::Failed { error, retry_after } if attempt < self.max_attempts(options) => (
-                Transition::Retry(retry_after.unwrap_or_else(|| backoff(self.config.backoff, attempt, jitter))),
+            Outcome::Throttled(delay) => (Transition::Throttle(delay, spec.task.plugin_name()), None),
+            Outcome::Postponed(delay) => (Transition::Postpone(delay), None),
+            Outcome::Failed { error, retry_after } if attempt < self.max_attempts(spec) => (
+                Transition::Retry(retry_after.unwrap_or_else(|| backoff(self.backoff(&spec.task), attempt, jitter))),
                 Some(error),
             ),
             Outcome::Failed { error, .. } | Outcome::Fatal(error) => (self.die(), Some(error)),
         };
-        if !matches!(transition, Transition::Snooze(_)) {
+        if transition == Transition::Succeed || error.is_some() {
             counts.attempts = attempt;
         }
         if let Some(error) = &error {
@@ -135,7 +172,7 @@ impl Policy {
         Settlement {
             id,
             transition,
-            class: class(options, counts),
+            class: class(&spec.options, counts),
             at,
             record: Some((counts, history).into()),
             effects: None,
@@ -143,7 +180,12 @@ impl Policy {
     }
 
     /// Parks a job whose task this node lacks.
-    pub fn park(&self, HeldJob { id, spec, counts, mut history }: HeldJob, why: String, at: Timestamp) -> Settlement {
+    pub fn park(
+        &self,
+        HeldJob { id, spec, counts, mut history, .. }: HeldJob,
+        why: String,
+        at: Timestamp,
+    ) -> Settlement {
         history.error = Some(format!("node {}: {why}", self.node));
         Settlement {
             id,
@@ -214,13 +256,24 @@ mod tests {
 
     use super::*;
 
+    fn spec(json: &str) -> Spec {
+        thallo_core::job::NewJob::from_json(json, 99).unwrap().spec().clone()
+    }
+
     fn settle(outcome: Outcome, attempts: u32) -> (Transition, u32) {
-        let policy = Policy { node: "n".parse().unwrap(), config: PartitionConfig::default() };
+        let policy =
+            Policy { node: "n".parse().unwrap(), config: PartitionConfig::default(), tasks: TaskConfigs::default() };
         let (attempt, at) = (Attempt::new(outcome, Vec::new()), Timestamp(0));
         let run = CompletedAttempt { attempt, digest: Digest([0; 32]), progress: None, started_at: at, ended_at: at };
         let counts = AttemptCounts { attempts, ..AttemptCounts::default() };
-        let settled =
-            policy.after_attempt(JobId::generate(), &Options::default(), counts, AttemptHistory::default(), run, 0.0);
+        let settled = policy.after_attempt(
+            JobId::generate(),
+            &spec(r#"{"task":"a"}"#),
+            counts,
+            AttemptHistory::default(),
+            run,
+            0.0,
+        );
         (settled.transition, settled.record.unwrap().0.attempts)
     }
 
@@ -231,6 +284,17 @@ mod tests {
         assert_eq!(settle(failed(), 24), (Transition::Die { halt: false }, 25));
         assert_eq!(settle(Outcome::Fatal("no".into()), 0), (Transition::Die { halt: false }, 1));
         assert_eq!(settle(Outcome::Snoozed(Duration::ZERO), 24), (Transition::Snooze(Duration::ZERO), 24));
+    }
+
+    #[test]
+    fn a_job_beats_its_task_and_that_beats_the_partition() {
+        let tasks = toml::from_str("a = { max_attempts = 3, timeout = '7s', backoff = { initial = '9s' } }").unwrap();
+        let policy = Policy { node: "n".parse().unwrap(), config: PartitionConfig::default(), tasks };
+        let settings = |json| (policy.max_attempts(&spec(json)), policy.timeout(&spec(json)).as_secs());
+        assert_eq!(settings(r#"{"task":"a","max_attempts":2,"timeout":"1s"}"#), (2, 1));
+        assert_eq!([settings(r#"{"task":"a"}"#), settings(r#"{"task":"a.b"}"#)], [(3, 7), (25, 300)]);
+        let Backoff { initial, max } = policy.backoff(&"a.main".parse().unwrap());
+        assert_eq!((initial.0.as_secs(), max.0.as_secs()), (9, 3600));
     }
 
     #[test]

@@ -20,7 +20,7 @@ impl Context {
         Self { job: OnceLock::new() }
     }
 
-    /// The job that is running.
+    /// The job that is running. In a batch handler, it is the first of the batch.
     pub fn job(&self) -> &Job {
         self.job.get_or_init(sys::job)
     }
@@ -86,6 +86,8 @@ pub struct Job {
     pub max_attempts: u32,
     /// Its group, if it has one.
     pub group: Option<String>,
+    /// Whose job it is.
+    pub tenant: Option<String>,
     /// Text that the producer sent beside the payload.
     pub headers: BTreeMap<String, String>,
 }

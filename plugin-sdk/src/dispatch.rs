@@ -7,24 +7,43 @@ use crate::{Async, AsyncContext, Blocking, Context, Decode, Encode, Error, Resul
 /// Each is a [`Handler`]. The one named `main` also serves jobs that name only the plugin.
 ///
 /// `plugin!(send: SEND)` exports `send` as the declared [`Task`] `SEND`, and checks that it has that task's types.
+///
+/// `plugin!(send, batch!(index))` also exports a [`BatchHandler`](crate::BatchHandler). So does `batch!(index: INDEX)`.
 #[macro_export]
 macro_rules! plugin {
     (@export $handler:ident) => {
         $crate::__private::Export {
             name: stringify!($handler),
+            takes_batches: false,
             run: |payload| $crate::__private::serve($handler, payload),
         }
     };
     (@export $handler:ident: $task:expr) => {
         $crate::__private::Export {
             name: $task.handler(),
+            takes_batches: false,
             run: |payload| $crate::__private::serve_declared($task, $handler, payload),
         }
     };
-    ($($handler:ident $(: $task:expr)?),+ $(,)?) => {
+    (@export batch!($handler:ident)) => {
+        $crate::__private::Export {
+            name: stringify!($handler),
+            takes_batches: true,
+            run: |_| $crate::__private::serve_batch($handler),
+        }
+    };
+    (@export batch!($handler:ident: $task:expr)) => {
+        $crate::__private::Export {
+            name: $task.handler(),
+            takes_batches: true,
+            run: |_| $crate::__private::serve_declared_batch($task, $handler),
+        }
+    };
+    ($($handler:ident $(!$batch:tt)? $(: $task:expr)?),+ $(,)?) => {
         const _: () = {
             #[cfg_attr(not(target_family = "wasm"), used)]
-            static TASKS: &[$crate::__private::Export] = &[$($crate::plugin!(@export $handler $(: $task)?)),+];
+            static TASKS: &[$crate::__private::Export] =
+                &[$($crate::plugin!(@export $handler $(!$batch)? $(: $task)?)),+];
 
             #[cfg(target_family = "wasm")]
             const _: () = {
@@ -52,6 +71,8 @@ macro_rules! plugin {
 pub struct Export {
     /// The task's name, without the plugin's.
     pub name: &'static str,
+    /// Whether it is a batch handler.
+    pub takes_batches: bool,
     /// From a payload to a result.
     pub run: fn(Vec<u8>) -> Result<Vec<u8>>,
 }
@@ -102,20 +123,29 @@ where
     }
 }
 
-fn decode<P: Decode>(payload: Vec<u8>) -> Result<P> {
+pub fn decode<P: Decode>(payload: Vec<u8>) -> Result<P> {
     P::decode(payload).map_err(|why| Error::fatal(format_args!("the payload does not decode: {why}")))
 }
 
-/// Hands `payload` to `handler`, with `tracing`'s events going to the job's log.
-pub fn call<Signature, H: Handler<Signature>>(handler: H, payload: Vec<u8>) -> Result<H::Output> {
+pub fn encode(result: impl Encode) -> Result<Vec<u8>> {
+    result.encode().map_err(|why| Error::fatal(format_args!("the result does not encode: {why}")))
+}
+
+/// Runs `work` with `tracing`'s events going to the job's log.
+pub fn with_tracing<T>(work: impl FnOnce() -> T) -> T {
     #[cfg(any(feature = "tracing-spans", not(target_family = "wasm")))]
     let _subscriber = crate::tracing_log::install();
-    handler.handle(payload)
+    work()
+}
+
+/// Hands `payload` to `handler`.
+pub fn call<Signature, H: Handler<Signature>>(handler: H, payload: Vec<u8>) -> Result<H::Output> {
+    with_tracing(|| handler.handle(payload))
 }
 
 /// The same, and encodes the result.
 pub fn serve<Signature, H: Handler<Signature, Output: Encode>>(handler: H, payload: Vec<u8>) -> Result<Vec<u8>> {
-    call(handler, payload)?.encode().map_err(|why| Error::fatal(format_args!("the result does not encode: {why}")))
+    encode(call(handler, payload)?)
 }
 
 /// The same, for a handler that must have the types of a declared task.

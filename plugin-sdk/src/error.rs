@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::iter::successors;
 use std::time::Duration;
 
-use crate::outcome::{Permanent, RetryAfter, Snooze};
+use crate::outcome::{Permanent, RetryAfter, Snooze, Throttle};
 
 /// What a handler returns.
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
@@ -30,6 +30,8 @@ pub enum Error {
     Fatal(String),
     /// The job runs again after this long, with no attempt spent.
     Snooze(Duration),
+    /// The same, and no other job of its tenant starts for as long, on any node.
+    Throttle(Duration),
 }
 
 impl Error {
@@ -47,6 +49,8 @@ impl Error {
                 return Self::Retry { message, after: Some(delay.0) };
             } else if let Some(delay) = error.downcast_ref::<Snooze>() {
                 return Self::Snooze(delay.0);
+            } else if let Some(delay) = error.downcast_ref::<Throttle>() {
+                return Self::Throttle(delay.0);
             }
             message.extend([if depth == 0 { "" } else { ": " }, &error.to_string()]);
         }
@@ -72,6 +76,13 @@ impl Error {
     pub fn snooze(delay: Duration) -> Self {
         Self::Snooze(delay)
     }
+
+    /// Snoozes the job, and holds its tenant in this queue for as long, up to an hour. It is the answer to a 429.
+    ///
+    /// For a job with no tenant, it holds this plugin's other jobs that have none.
+    pub fn throttle(delay: Duration) -> Self {
+        Self::Throttle(delay)
+    }
 }
 
 impl<E: Into<Box<dyn std::error::Error>> + Unpin> From<E> for Error {
@@ -96,6 +107,7 @@ impl std::error::Error for Error {
             Self::Retry { after: Some(delay), .. } => Some(RetryAfter::from_ref(delay)),
             Self::Fatal(_) => Some(&Permanent),
             Self::Snooze(delay) => Some(Snooze::from_ref(delay)),
+            Self::Throttle(delay) => Some(Throttle::from_ref(delay)),
         }
     }
 }
@@ -105,6 +117,7 @@ impl Display for Error {
         match self {
             Self::Retry { message, .. } | Self::Fatal(message) => f.write_str(message),
             Self::Snooze(delay) => write!(f, "snoozed for {delay:?}"),
+            Self::Throttle(delay) => write!(f, "throttled for {delay:?}"),
         }
     }
 }
@@ -165,8 +178,13 @@ mod tests {
         impl Unpin for Wrapper {}
 
         const DELAY: Duration = Duration::from_secs(7);
-        let outcomes: [fn(&'static str) -> Error; 4] =
-            [Error::retry, Error::fatal, |why| Error::retry_after(DELAY, why), |_| Error::snooze(DELAY)];
+        let outcomes: [fn(&'static str) -> Error; 5] = [
+            Error::retry,
+            Error::fatal,
+            |why| Error::retry_after(DELAY, why),
+            |_| Error::snooze(DELAY),
+            |_| Error::throttle(DELAY),
+        ];
         for outcome in outcomes {
             let error = || outcome("why");
             assert_eq!(Error::new(error()), error());

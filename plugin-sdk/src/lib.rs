@@ -24,6 +24,7 @@
 
 #![warn(missing_docs)]
 
+mod batch;
 mod capability;
 mod codec;
 mod context;
@@ -41,6 +42,7 @@ pub mod testing;
 #[cfg(any(feature = "tracing-spans", not(target_family = "wasm")))]
 mod tracing_log;
 
+pub use batch::{BatchHandler, Item};
 pub use capability::{Call, Ends, Exclusive, NewJob, State, http, net, redis, sql};
 pub use codec::{Bincode, CodecError, Decode, Encode, Raw};
 pub use context::{Async, AsyncContext, Blocking, Context, Job};
@@ -53,6 +55,7 @@ pub use task::Task;
 /// What [`plugin!`] expands to. Not part of the API.
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::batch::{serve_batch, serve_declared_batch};
     pub use crate::capability::sql::parameter::{Parameter, SerializedParameter};
     pub use crate::dispatch::{Export, serve, serve_declared};
     #[cfg(target_family = "wasm")]

@@ -20,15 +20,16 @@ impl Display for Permanent {
 
 impl Error for Permanent {}
 
-/// The job runs again after this long.
+/// The job runs again after this long. `KIND` keeps the three aliases below apart.
 #[derive(Debug)]
 #[repr(transparent)]
-pub struct Delay<const SPENDS_ATTEMPT: bool>(pub Duration);
+pub struct Delay<const KIND: u8>(pub Duration);
 
-pub type RetryAfter = Delay<true>;
-pub type Snooze = Delay<false>;
+pub type RetryAfter = Delay<0>;
+pub type Snooze = Delay<1>;
+pub type Throttle = Delay<2>;
 
-impl<const SPENDS_ATTEMPT: bool> Delay<SPENDS_ATTEMPT> {
+impl<const KIND: u8> Delay<KIND> {
     /// A source must be borrowed from its error, whose public variants hold a plain `Duration`.
     pub fn from_ref(duration: &Duration) -> &Self {
         // SAFETY: `Self` is `repr(transparent)` over `Duration`, and the result has the argument's lifetime.
@@ -36,10 +37,10 @@ impl<const SPENDS_ATTEMPT: bool> Delay<SPENDS_ATTEMPT> {
     }
 }
 
-impl<const SPENDS_ATTEMPT: bool> Display for Delay<SPENDS_ATTEMPT> {
+impl<const KIND: u8> Display for Delay<KIND> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if SPENDS_ATTEMPT { "the next attempt is delayed" } else { "no attempt is spent" })
+        f.write_str(if KIND == 0 { "the next attempt is delayed" } else { "no attempt is spent" })
     }
 }
 
-impl<const SPENDS_ATTEMPT: bool> Error for Delay<SPENDS_ATTEMPT> {}
+impl<const KIND: u8> Error for Delay<KIND> {}

@@ -15,7 +15,7 @@ pub mod client;
 pub mod job {
     pub use thallo_core::job::{
         DEFAULT_MAX_PAYLOAD, Group, Invalid, Job, JobBuilder, JobId, NewJob, NodeName, PluginName, Progress, Queue,
-        Scope, State, Task, TypedTask, Usage,
+        Scope, State, Task, Tenant, TypedTask, Usage,
     };
 }
 

@@ -1,8 +1,10 @@
 //! The machine reads and writes in batches. On a database server each of its calls may be a round trip.
 
+use std::time::Duration;
+
 use thallo_core::job::{NewJob, Queue};
 use thallo_core::store::{
-    Amendment, Enqueue, Exchange, Heartbeat, LeaseAction, MemoryTables, Retention, Settlement, Transition,
+    Amendment, Enqueue, Exchange, Heartbeat, LeaseAction, MemoryTables, Retention, Settlement, TenantLimits, Transition,
 };
 use thallo_core::time::Timestamp;
 
@@ -47,6 +49,37 @@ async fn calls_for(count: usize) -> Vec<u64> {
     assert_eq!(send!(|tx| tx.load(&queue, &ids(&numbered("b", count)))).len(), count);
     send!(|tx| tx.trim(&queue, Retention { count: 0, age: HOUR }, None));
     calls
+}
+
+/// Each of `count` tenants has jobs that are debounced and expire. Gives how many calls each request made.
+async fn calls_for_tenants(count: usize) -> Vec<u64> {
+    let mut node = Shard::memory().await.node("n").await;
+    node.per_tenant = TenantLimits { concurrency: 2.try_into().ok(), rate: Some(name("1000/s")) };
+    let (mut tables, mut calls, mut now) = (MemoryTables::default(), Vec::new(), Timestamp::now());
+    tables.apply(now, |tx| tx.heartbeat(&node.beat(LeaseAction::Take), None)).unwrap();
+    for (prefix, key) in [("a", "a"), ("update", "a"), ("b", "b"), ("c", "c")] {
+        let fields = |n| json!({"tenant": n, "unique": format!("{key}{n}"), "debounce": "1s", "expires_in": "9h"});
+        let jobs = (0..count).map(|number| job(&format!("{prefix}{number}"), fields(number))).collect();
+        let before = tables.calls();
+        tables.apply(now, |tx| tx.enqueue(&Enqueue::new(Queue::default(), jobs, now))).unwrap();
+        calls.push(tables.calls() - before);
+        now = now + Duration::from_millis(1);
+    }
+    let mut finished = Vec::new();
+    for claimed in [2 * count, count, 0] {
+        now = now + HOUR;
+        let (request, before) = (node.request(finished, up_to(2 * count)), tables.calls());
+        let (reply, _) = tables.apply(now, |tx| tx.exchange(&request)).unwrap();
+        calls.push(tables.calls() - before);
+        assert_eq!(reply.claimed.len(), claimed);
+        finished = reply.claimed.iter().map(|job| settlement(&job.id, Transition::Succeed)).collect();
+    }
+    calls
+}
+
+#[tokio::test]
+async fn a_request_makes_as_many_calls_for_hundreds_of_tenants_as_for_two() {
+    assert_eq!(calls_for_tenants(300).await, calls_for_tenants(2).await);
 }
 
 #[tokio::test]

@@ -6,7 +6,7 @@ use thallo_core::store::{Exchange, ExchangeReply};
 
 use crate::harness::*;
 
-on_every_store!(a_partition_shares_one_pace, claims_never_run_further_ahead_than_the_slack);
+on_every_store!(a_partition_shares_one_pace, claims_never_run_further_ahead_than_the_slack, a_start_spends_its_cost);
 
 async fn claim(node: &mut Node, rate_period: Duration) -> ExchangeReply {
     let request = Exchange { rate_period: Some(rate_period), ..node.request(Vec::new(), up_to(100)) };
@@ -39,4 +39,12 @@ async fn claims_never_run_further_ahead_than_the_slack(shard: Shard) {
         assert!(taken <= (elapsed + 20) / 5 + 1, "{taken} jobs in {elapsed} ms");
         tokio::time::sleep(reply.throttled.unwrap_or_default()).await;
     }
+}
+
+async fn a_start_spends_its_cost(shard: Shard) {
+    shard.add_with("dear next", json!({"cost": 60})).await;
+    let (mut node, minute) = (shard.node("n").await, HOUR / 60);
+    assert_eq!(claimed(&claim(&mut node, minute).await), "dear");
+    let reply = claim(&mut node, minute).await;
+    assert!(reply.claimed.is_empty() && reply.throttled.is_some_and(|wait| wait > HOUR - PATIENCE && wait < HOUR));
 }

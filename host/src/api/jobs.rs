@@ -5,7 +5,7 @@ use http::StatusCode;
 use http::request::Parts;
 use serde::{Deserialize, Serialize};
 use thallo_core::admin::{Admin, Cause, Filter, Selection, WholeJob};
-use thallo_core::job::{self, Group, Job, JobId, Queue, Task};
+use thallo_core::job::{self, Group, Job, JobId, Queue, Task, Tenant};
 use thallo_core::store::MAX_REQUEST_JOBS;
 use utoipa::{IntoParams, ToSchema};
 
@@ -27,6 +27,7 @@ pub(super) struct Filters {
     /// A task, or a plugin's name for all its tasks.
     task: Option<Task>,
     group: Option<Group>,
+    tenant: Option<Tenant>,
     /// Last run by the plugin version whose digest starts so.
     #[param(min_length = 1)]
     digest: Option<String>,
@@ -54,7 +55,7 @@ impl<S: Send + Sync> FromRequestParts<S> for RequestedFilter {
 
 impl Filters {
     fn into_filter(self, caller: &Caller) -> Result<Filter> {
-        let Self { state, queue, task, group, digest, since, contains, cause } = self;
+        let Self { state, queue, task, group, tenant, digest, since, contains, cause } = self;
         // An empty filter would match every job, and is most likely a variable that was not set.
         if [&digest, &contains].into_iter().flatten().any(String::is_empty) {
             return Err(Error::invalid("`digest` and `contains` cannot be empty"));
@@ -66,7 +67,7 @@ impl Filters {
         let since = since.as_deref().map(Filter::since).transpose();
         let since = since.map_err(|why| Error::invalid(format!("the parameter since: {why}")))?;
         let (states, permitted_tasks) = (parse_list(state.as_deref())?, caller.permitted_tasks());
-        Ok(Filter { states, queue, task, permitted_tasks, group, digest, since, contains, cause })
+        Ok(Filter { states, queue, task, permitted_tasks, group, tenant, digest, since, contains, cause })
     }
 }
 
@@ -127,13 +128,17 @@ pub(super) async fn show_job(
     Node { admin, producer, .. }: Node,
     PathParams(id): PathParams<JobId>,
     QueryParams(wait): QueryParams<Wait>,
+    caller: Caller,
     responder: Responder,
 ) -> Result<(StatusCode, JsonAnswer)> {
     let waiting = wait.begin(&shared, 1)?;
     if let Some(waiting) = &waiting {
         waiting.run(until_ended(&producer, std::slice::from_ref(&id))).await.transpose()?;
     }
-    let load = || async { Ok(admin.whole(admin.job(&id).await?.ok_or_else(|| job_not_found(&id))?).await?) };
+    let load = || async {
+        let job = admin.job(&id).await?.ok_or_else(|| job_not_found(&id))?;
+        Ok(admin.whole(job, caller.permitted_tasks()).await?)
+    };
     let weigh =
         |whole: &WholeJob| job_weight(&whole.job) + whole.steps.iter().map(|step| step.result.len()).sum::<usize>();
     let (WholeJob { job, .. }, json) = responder.load(Read::Lookup, load, weigh).await?;

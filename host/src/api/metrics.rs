@@ -10,7 +10,8 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use thallo_core::admin::{QueueStatus, Status};
 use thallo_core::cluster::{Histogram, PluginReport, PoolReport, Totals};
-use thallo_core::job::{Counts, State};
+use thallo_core::job::{Counts, Queue, State};
+use thallo_core::store::TenantTotals;
 
 use super::error::{Code, Error, Result};
 use super::shared::Node;
@@ -31,7 +32,10 @@ struct Scrape {
     memory: MemoryUsage,
     plugins: Vec<PluginReport>,
     pools: Vec<(PoolReport, TaskTotals)>,
+    expired: u64,
+    debounced: u64,
     status: Option<Status>,
+    tenants: Vec<(Queue, TenantTotals)>,
 }
 
 /// Metrics for Prometheus
@@ -39,7 +43,10 @@ struct Scrape {
     responses((status = 200, body = String, description = "In Prometheus' text format")))]
 pub(super) async fn metrics(Node { admin, producer, local }: Node) -> Result<impl IntoResponse> {
     // The gauge `store_up` reports a failure here.
-    let status = tokio::time::timeout(STORE_TIMEOUT, admin.status()).await.ok().and_then(|status| status.ok());
+    let (status, tenants) = tokio::join!(
+        tokio::time::timeout(STORE_TIMEOUT, admin.status()),
+        tokio::time::timeout(STORE_TIMEOUT, admin.tenant_totals(MAX_QUEUE_LABELS))
+    );
     let pools =
         local.pools().iter().map(|pool| (pool.report(producer.shards.main.now()), pool.task_totals())).collect();
     let scrape = Scrape {
@@ -48,7 +55,10 @@ pub(super) async fn metrics(Node { admin, producer, local }: Node) -> Result<imp
         memory: local.memory_usage(),
         plugins: local.plugins(),
         pools,
-        status,
+        expired: local.expired_jobs(),
+        debounced: thallo_core::store::debounced_enqueues(),
+        status: status.ok().and_then(|status| status.ok()),
+        tenants: tenants.ok().and_then(|tenants| tenants.ok()).unwrap_or_default(),
     };
     let (mut registry, mut text) = (Registry::with_prefix("thallo"), String::new());
     registry.register_collector(Box::new(scrape));
@@ -61,6 +71,7 @@ impl Collector for Scrape {
         let mut out = MetricWriter(encoder);
         self.encode_node(&mut out)?;
         self.encode_jobs(&mut out)?;
+        self.encode_tenants(&mut out)?;
         self.status.as_ref().map_or(Ok(()), |status| encode_cluster(status, &mut out))
     }
 }
@@ -110,6 +121,14 @@ impl Scrape {
                 .map(|(outcome, count)| ([&labels[..], &[("outcome", outcome)]].concat(), count))
         });
         out.counters("attempts", "Attempts that have ended.", attempts)?;
+        let counts = |count: fn(&Totals) -> u64| tasks().map(move |(labels, task)| (labels, count(task)));
+        out.counters("throttles", "Attempts that throttled their tenant.", counts(|task| task.throttles))?;
+        out.counters("batches", "Calls that ran several jobs.", counts(|task| task.batches))?;
+        out.counters("batched_jobs", "The jobs of those calls.", counts(|task| task.batched_jobs))?;
+        out.counters("batch_splits", "Batches that failed as a whole, and were split.", counts(|task| task.splits))?;
+        out.counters("expired_jobs", "Jobs that this node has ended as expired.", [(Vec::new(), self.expired)])?;
+        let debounced = [(Vec::new(), self.debounced)];
+        out.counters("debounced_enqueues", "Enqueues through this node that made no job of their own.", debounced)?;
         out.histograms("run_seconds", "How long attempts took.", tasks().map(|(labels, task)| (labels, &task.run)))?;
         let seconds =
             |micros: fn(&Totals) -> u64| tasks().map(move |(labels, task)| (labels, micros(task) as f64 / 1e6));
@@ -123,6 +142,18 @@ impl Scrape {
         out.gauges("peak_memory_bytes", "The most memory that an attempt has had.", peaks)?;
         let waits = pools().map(|(labels, pool, _)| (labels, &pool.totals.wait));
         out.histograms("wait_seconds", "How long jobs waited from being due to their first attempt.", waits)
+    }
+
+    fn encode_tenants(&self, out: &mut MetricWriter) -> fmt::Result {
+        let by_state = |values: fn(&TenantTotals) -> [u64; 2]| {
+            self.tenants.iter().flat_map(move |(queue, totals)| {
+                let states = ["active", "held"].map(|state| vec![("queue", &**queue), ("state", state)]);
+                states.into_iter().zip(values(totals))
+            })
+        };
+        let help = "Tenants with ready jobs, which take turns or are held by a limit, a pause or a throttle.";
+        out.gauges("queue_tenants", help, by_state(|totals| [totals.active, totals.held]))?;
+        out.gauges("queue_tenant_jobs", "Their ready jobs.", by_state(|totals| [totals.active_jobs, totals.held_jobs]))
     }
 }
 

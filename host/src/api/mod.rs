@@ -30,6 +30,7 @@ mod sampler;
 mod server;
 mod shared;
 mod state;
+mod tenants;
 mod write_timeout;
 
 use std::sync::{Arc, OnceLock};

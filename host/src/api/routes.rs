@@ -21,7 +21,7 @@ use super::error::{Code, Error, Result};
 use super::guard::{self, Access};
 use super::shared::Shared;
 use super::{
-    amend, cluster, control, dashboard, debug, enqueue, events, health, history, jobs, metrics, plugins, state,
+    amend, cluster, control, dashboard, debug, enqueue, events, health, history, jobs, metrics, plugins, state, tenants,
 };
 use crate::config::Scope;
 
@@ -71,6 +71,10 @@ routes! {
         history::history: Read on Cluster,
         events::events: Read on Many,
         control::steer_queue: Steer on Cluster,
+        tenants::list_tenants: Read on Cluster,
+        tenants::limit_tenant: Steer on Cluster,
+        tenants::pause_tenant: Steer on Cluster,
+        tenants::resume_tenant: Steer on Cluster,
         control::steer_node: Steer on Cluster,
         control::scale_partition: Steer on Cluster,
         control::assign_partition: Steer on Cluster,

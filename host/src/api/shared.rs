@@ -55,6 +55,8 @@ pub trait LocalNode: Send + Sync {
     fn pools(&self) -> Vec<Arc<Pool>>;
     fn plugins(&self) -> Vec<PluginReport>;
     fn memory_usage(&self) -> MemoryUsage;
+    /// How many jobs it has ended as expired.
+    fn expired_jobs(&self) -> u64;
     fn is_leader(&self) -> bool;
     /// Why the node cannot take work, if it cannot.
     fn not_ready_reason(&self) -> Option<&'static str>;

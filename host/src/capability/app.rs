@@ -15,7 +15,7 @@ use self::bindings::thallo::app::delivery::{Error, Host, Response};
 use super::http::ResponseBody;
 use super::http::client::{self, SendError};
 use super::streams::StreamError;
-use super::{Call, Capabilities, Grants};
+use super::{Call, Capabilities, Grants, SnoozeKind};
 use crate::config::AppConfig;
 
 pub mod bindings {
@@ -34,6 +34,10 @@ impl Host for Capabilities {
             return Err(Error::Failed("only a job of a plugin with `app` can be delivered".into()));
         };
         call.gate.run_while_open(deliver(&self.grants, call, app, body)).await
+    }
+
+    fn postpone(&mut self) {
+        self.snooze_kind = SnoozeKind::Postponement;
     }
 
     fn park(&mut self) {

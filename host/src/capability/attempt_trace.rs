@@ -24,6 +24,13 @@ impl AttemptTrace {
         Some(Box::new(Self { attempt: span, steps: Mutex::default() }))
     }
 
+    /// The trace of the call that runs a batch of `size` jobs, of which this attempt's is the first.
+    pub fn of_batch(&self, size: usize) -> Option<Box<Self>> {
+        let attributes = vec![KeyValue::new("messaging.batch.message_count", size as i64)];
+        let span = self.child(SpanKind::Internal, ("batch".into(), attributes))?;
+        Some(Box::new(Self { attempt: span, steps: Mutex::default() }))
+    }
+
     /// Ends the attempt's span, and those of any steps that it failed in. `outcome` is what became of the job.
     pub fn end(&self, outcome: &'static str, error: Option<&str>) {
         self.attempt.set("thallo.outcome", outcome);

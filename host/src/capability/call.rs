@@ -32,6 +32,9 @@ pub struct Call {
     pub observer: Option<Arc<dyn Observer>>,
     pub probe: Probe,
     pub trace: Option<Box<AttemptTrace>>,
+    /// If there are any, this call runs these jobs as a batch. It has the first one's id and spec, and is itself never
+    /// settled.
+    pub batch: Vec<Arc<Call>>,
 }
 
 /// Follows each job of a node as it runs, in place of the node's log. It is called on the job's own thread.
@@ -45,7 +48,7 @@ pub trait Observer: Send + Sync {
 impl Call {
     /// An attempt that no pool runs and no store holds, as under `thallo exec`.
     pub fn standalone(id: JobId, spec: Spec, timeout: Duration, max_result: usize) -> Self {
-        let (memory_wait, progress, effects, observer, probe, trace) = Default::default();
+        let (memory_wait, progress, effects, observer, probe, trace, batch) = Default::default();
         let (attempt, max_attempts, gate) = (1.into(), 1, Gate::always_open());
         Self {
             id,
@@ -61,7 +64,13 @@ impl Call {
             observer,
             probe,
             trace,
+            batch,
         }
+    }
+
+    /// The jobs of its batch, or else its own.
+    pub fn jobs(self: &Arc<Self>) -> &[Arc<Self>] {
+        if self.batch.is_empty() { std::slice::from_ref(self) } else { &self.batch }
     }
 
     pub fn attempt(&self) -> u32 {

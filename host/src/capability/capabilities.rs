@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use super::bindings::thallo::plugin::batch;
 use super::monotonic::MonotonicClock;
 use super::pending::PendingIo;
 use super::{Call, Error, Gate, Grants, JobLog, Tape, http, redis, sql};
@@ -17,11 +18,27 @@ pub struct Capabilities {
     pub(super) log: JobLog,
     pub(super) panic: Option<String>,
     pub(super) is_retired: bool,
+    /// What it would mean if the running job snoozed.
+    pub snooze_kind: SnoozeKind,
+    /// The handlers that the guest has declared to take batches.
+    pub batch_handlers: Vec<String>,
+    /// The guest has read the running call's jobs as a batch.
+    pub(super) is_in_batch: bool,
+    /// What the guest has said of each of those jobs.
+    pub batch_outcomes: Vec<batch::Outcome>,
     pub(super) wasi_requests: http::WasiRequests,
     pub(super) pending: PendingIo,
     pub monotonic: MonotonicClock,
     pub(super) sql: sql::Transactions,
     pub(super) redis: redis::Transactions,
+}
+
+#[derive(Clone, Copy)]
+pub enum SnoozeKind {
+    Plain,
+    Throttle,
+    /// The job has not reached its handler.
+    Postponement,
 }
 
 impl Capabilities {
@@ -34,6 +51,10 @@ impl Capabilities {
             log,
             panic: None,
             is_retired: false,
+            snooze_kind: SnoozeKind::Plain,
+            batch_handlers: Vec::new(),
+            is_in_batch: false,
+            batch_outcomes: Vec::new(),
             wasi_requests: Default::default(),
             pending: Default::default(),
             monotonic: Default::default(),
@@ -46,6 +67,7 @@ impl Capabilities {
         self.log.begin(call);
         self.monotonic.follow(&call.gate);
         self.call = Some(call.clone());
+        (self.snooze_kind, self.is_in_batch) = (SnoozeKind::Plain, false);
     }
 
     /// Ends the job: stops its streams and calls, and rolls back its transactions. Gives the message of the guest's

@@ -4,7 +4,7 @@ use thallo_core::job::{GroupTags, JobRequest, NewJob, trace_parent};
 
 use super::bindings::thallo::plugin::follow_ups::{Ends, Host};
 use super::effects::OVERHEAD;
-use super::{Capabilities, Error};
+use super::{Call, Capabilities, Error};
 use crate::config::TaskRule;
 use crate::telemetry::trace_follow_up;
 
@@ -14,28 +14,25 @@ const MAX_JSON: usize = 1 << 20;
 
 impl Host for Capabilities {
     fn enqueue(&mut self, job: String, payload: Vec<u8>) -> Result<String, Error> {
-        let job = self.follow_up(parse(&job)?, payload)?;
-        self.running()?.effects.edit(&self.grants.plugin, |pending| {
-            pending.steps.refuse_inside("enqueue")?;
-            if pending.jobs.len() == MAX_FOLLOW_UPS {
-                return Err(Error::TooLarge(format!("the job is past the limit of {MAX_FOLLOW_UPS} follow-ups")));
-            }
-            pending.spend(size(&job), 0)?;
-            Ok(pending.jobs.push_mut(job).id().to_string())
-        })
+        self.refuse_in_batch("enqueue through its context: use the `enqueue` of an item")?;
+        self.add_follow_up(&*self.running()?, &job, payload)
     }
 
     fn then(&mut self, job: String, payload: Vec<u8>) -> Result<String, Error> {
-        let request = parse(&job)?;
+        self.refuse_in_batch("call `then`")?;
+        let (call, request) = (self.running()?, parse(&job)?);
         if request.delay.is_some() || request.run_at.is_some() {
             return Err(Error::Invalid("a `then` job takes no `delay` or `run_at`: it can snooze".into()));
+        }
+        if request.debounce.is_some() {
+            return Err(Error::Invalid("a `then` job takes no `debounce`: it starts when the follow-ups end".into()));
         }
         // A `then` job is released by its id. If two parents chose the same one, the first would start it for both.
         if request.id.is_some() {
             return Err(Error::Invalid("a `then` job takes no `id`: `unique` keeps it from being stored twice".into()));
         }
-        let job = self.follow_up(request, payload)?;
-        self.running()?.effects.edit(&self.grants.plugin, |pending| {
+        let job = self.follow_up(&call, request, payload)?;
+        call.effects.edit(&self.grants.plugin, |pending| {
             pending.steps.refuse_inside("call `then`")?;
             if pending.then.is_some() {
                 return Err(Error::Invalid("a job has one `then` at most".into()));
@@ -60,8 +57,20 @@ impl Host for Capabilities {
 }
 
 impl Capabilities {
-    fn follow_up(&self, mut request: JobRequest, payload: Vec<u8>) -> Result<NewJob, Error> {
-        let call = self.running()?;
+    /// `parent` is the running call, or a job of its batch. A batch's jobs share one limit on bytes.
+    pub(super) fn add_follow_up(&self, parent: &Call, json: &str, payload: Vec<u8>) -> Result<String, Error> {
+        let (job, plugin) = (self.follow_up(parent, parse(json)?, payload)?, &self.grants.plugin);
+        if parent.effects.edit(plugin, |pending| pending.jobs.len()) == MAX_FOLLOW_UPS {
+            return Err(Error::TooLarge(format!("the job is past the limit of {MAX_FOLLOW_UPS} follow-ups")));
+        }
+        self.running()?.effects.edit(plugin, |pending| {
+            pending.steps.refuse_inside("enqueue")?;
+            pending.spend(size(&job), 0)
+        })?;
+        Ok(parent.effects.edit(plugin, |pending| pending.jobs.push_mut(job).id().to_string()))
+    }
+
+    fn follow_up(&self, call: &Call, mut request: JobRequest, payload: Vec<u8>) -> Result<NewJob, Error> {
         request.queue.get_or_insert_with(|| call.spec.queue.clone());
         // One trace covers a job and all its follow-ups, except those that start their own.
         let headers = request.headers.get_or_insert_default();
@@ -69,6 +78,7 @@ impl Capabilities {
             headers.extend(call.trace_headers());
         }
         let job = request.check_with(call.bounded("the payload", payload)?, call.max_result)?;
+        let job = job.with_default_tenant(call.spec.options.tenant.as_ref());
         // An exclusive job holds up the jobs of every plugin, so it needs a grant even for the plugin's own task.
         let (task, exclusive) = (&job.spec().task, job.spec().options.exclusive.is_some());
         let needs_grant = exclusive || task.plugin() != &*self.grants.plugin;
@@ -102,6 +112,12 @@ fn parse(job: &str) -> Result<JobRequest, Error> {
 
 fn size(job: &NewJob) -> usize {
     let (spec, options) = (job.spec(), &job.spec().options);
-    let names = [Some(&**job.id()), Some(&spec.task), options.group.as_deref(), options.unique.as_deref()];
+    let names = [
+        Some(&**job.id()),
+        Some(&spec.task),
+        options.group.as_deref(),
+        options.unique.as_deref(),
+        options.tenant.as_deref(),
+    ];
     spec.weight() + names.into_iter().flatten().map(str::len).sum::<usize>() + (1 + options.headers.len()) * OVERHEAD
 }

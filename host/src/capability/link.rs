@@ -30,6 +30,8 @@ pub fn link<T: Send>(linker: &mut Linker<T>, get: fn(&mut T) -> &mut Capabilitie
     world::state::add_to_linker::<T, Data>(linker, get)?;
     world::steps::add_to_linker::<T, Data>(linker, get)?;
     world::workflow::add_to_linker::<T, Data>(linker, get)?;
+    world::tenant::add_to_linker::<T, Data>(linker, get)?;
+    world::batch::add_to_linker::<T, Data>(linker, get)?;
     app::bindings::thallo::app::delivery::add_to_linker::<T, Data>(linker, get)?;
     world::crash::add_to_linker::<T, Data>(linker, get)
 }

@@ -2,6 +2,7 @@
 
 mod app;
 mod attempt_trace;
+mod batch;
 pub mod bindings;
 mod budget;
 mod call;
@@ -49,6 +50,7 @@ mod step_rules;
 mod steps;
 mod streams;
 mod task;
+mod tenant;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -61,7 +63,7 @@ pub use attempt_trace::AttemptTrace;
 pub use bindings::thallo::plugin::errors::Error;
 pub use budget::{Budget, Charge};
 pub use call::{Call, Observer};
-pub use capabilities::Capabilities;
+pub use capabilities::{Capabilities, SnoozeKind};
 pub use clip::clip;
 pub use effects::PendingEffects;
 pub use gate::Gate;

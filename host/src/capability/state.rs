@@ -13,6 +13,7 @@ const LOCK_WAIT_DIVISOR: u32 = 10;
 
 impl Host for Capabilities {
     async fn get(&mut self, key: String) -> Result<Option<Vec<u8>>, Error> {
+        self.refuse_in_batch("use state")?;
         let (call, plugin, key): (_, _, StateKey) = (self.running()?, self.grants.plugin.clone(), key.parse()?);
         call.effects.edit(&plugin, |pending| pending.steps.refuse_inside("read state"))?;
         let seniority = call.seniority();
@@ -68,6 +69,7 @@ impl Host for Capabilities {
 
 impl Capabilities {
     fn write_state(&self, key: StateKey, value: Option<Bytes>) -> Result<(), Error> {
+        self.refuse_in_batch("use state")?;
         self.running()?.effects.edit(&self.grants.plugin, |pending| {
             pending.steps.refuse_inside(if value.is_some() { "write state" } else { "delete state" })?;
             let size = |value: &Option<Bytes>| key.len() + OVERHEAD + value.as_ref().map_or(0, Bytes::len);

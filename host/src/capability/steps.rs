@@ -7,6 +7,7 @@ use super::{Capabilities, Error};
 
 impl Host for Capabilities {
     async fn load(&mut self, name: String) -> Result<Option<Vec<u8>>, Error> {
+        self.refuse_in_batch("use steps or waits")?;
         let (call, name): (_, StepName) = (self.running()?, name.parse()?);
         // This is checked before the step runs, since its work would be in vain if its result could not be saved.
         call.effects.edit(&self.grants.plugin, |pending| pending.steps.check_room())?;
@@ -22,6 +23,7 @@ impl Host for Capabilities {
     }
 
     async fn save(&mut self, name: String, value: Vec<u8>) -> Result<(), Error> {
+        self.refuse_in_batch("use steps or waits")?;
         let (call, name): (_, StepName) = (self.running()?, name.parse()?);
         let value = call.bounded("the step's result", value)?;
         self.count_step(value.len())?;

@@ -67,6 +67,20 @@ pub(super) async fn run(context: &Context) -> anyhow::Result<()> {
             );
         }
     }
+    for (name, settings) in config.tasks.0.iter().filter(|_| !accepts_pushed) {
+        let task = name.clone().in_full()?;
+        let why = match registry.find(&task) {
+            None => {
+                let tasks = plugins.iter().flat_map(|plugin| &plugin.tasks).map(|task| &**task);
+                format!("it has settings, and no plugin here has the task {task}{}", did_you_mean(&task, tasks))
+            }
+            Some(serving) if settings.batch.is_some() && !serving.takes_batches(&task) => {
+                "`batch` has no effect, since its handler is not a batch handler".into()
+            }
+            Some(_) => continue,
+        };
+        add_finding(Level::Warning, format!("task {name}"), why);
+    }
     for token in config.http.tokens.iter().filter(|_| !accepts_pushed) {
         let tasks = || plugins.iter().flat_map(|plugin| &plugin.tasks);
         let is_app =

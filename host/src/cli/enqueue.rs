@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use thallo_core::Error;
 use thallo_core::admin::Admin;
 use thallo_core::hint::did_you_mean;
-use thallo_core::job::{Group, Job, JobId, JobRequest, NewJob, Queue, Scope, State, Task, UniqueKey};
+use thallo_core::job::{Group, Job, JobId, JobRequest, NewJob, Queue, Scope, State, Task, Tenant, UniqueKey};
 use thallo_core::producer::{Producer, Publisher, Receipt, Spool};
 use thallo_core::store::IfMissing;
 use thallo_core::time::{Period, Timestamp};
@@ -84,13 +84,31 @@ pub struct Fields {
     /// Nor for this long after that job was enqueued
     #[arg(long, value_name = "DURATION")]
     unique_for: Option<Period>,
+    /// With --unique: start this long after the last enqueue of the key, with the last payload
+    #[arg(long, value_name = "DURATION")]
+    debounce: Option<Period>,
+    /// The longest that --debounce puts off the first enqueue
+    #[arg(long, value_name = "DURATION")]
+    debounce_max: Option<Period>,
+    /// Cancel the job if it has not started after this long
+    #[arg(long, value_name = "DURATION")]
+    expires_in: Option<Period>,
+    /// Cancel the job if it has not started by this RFC 3339 time
+    #[arg(long, value_name = "TIME")]
+    expires_at: Option<Timestamp>,
+    /// Whose job it is. A queue's tenants take turns
+    #[arg(long)]
+    tenant: Option<Tenant>,
+    /// How many units of a rate each start spends [default: 1]
+    #[arg(long, value_name = "UNITS")]
+    cost: Option<u32>,
     /// Run while nothing else does in the `cluster`, or in the job's `partition`
     #[arg(long, value_name = "SCOPE")]
     exclusive: Option<Scope>,
-    /// [default: the partition's]
+    /// [default: the task's, or the partition's]
     #[arg(long, value_name = "COUNT")]
     max_attempts: Option<u32>,
-    /// How long one attempt may take [default: the partition's]
+    /// How long one attempt may take [default: the task's, or the partition's]
     #[arg(long, value_name = "DURATION")]
     pub timeout: Option<Period>,
     /// Text for the handler, beside the payload. May be repeated
@@ -123,6 +141,12 @@ impl Fields {
             priority: self.priority,
             unique: self.unique,
             unique_for: self.unique_for,
+            debounce: self.debounce,
+            debounce_max: self.debounce_max,
+            expires_in: self.expires_in,
+            expires_at: self.expires_at,
+            tenant: self.tenant,
+            cost: self.cost,
             exclusive: self.exclusive,
             max_attempts: self.max_attempts,
             timeout: self.timeout,

@@ -9,7 +9,7 @@ use thallo_core::time::Timestamp;
 
 use super::context::Context;
 use super::enqueue::Fields;
-use super::local_run::{LocalRun, partition_of};
+use super::local_run::{LocalRun, policy_for};
 use crate::config::UsageError;
 use crate::sandbox::{Call, Grants, Plugin, Sandbox};
 
@@ -45,7 +45,7 @@ impl Exec {
             self.fields.into_job(choose_task(&plugin, self.task.as_deref())?, self.payload, config.limits.payload)?;
         let mut spec = new.spec().clone();
         (spec.enqueued_at, spec.options.max_attempts) = (Timestamp::now(), Some(1));
-        let timeout = spec.options.timeout.unwrap_or_else(|| partition_of(config, &spec.queue).timeout).0;
+        let timeout = policy_for(config, &spec.queue)?.timeout(&spec);
         let run = LocalRun {
             sandbox,
             plugin,

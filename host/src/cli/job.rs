@@ -7,7 +7,7 @@ use clap::{Args, Subcommand};
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
 use thallo_core::admin::{Action, Admin, BulkOutcome, Filter, JobStack, WholeJob, no_such_job};
-use thallo_core::job::{Group, Job, JobId, Queue, State, Task, Usage};
+use thallo_core::job::{Group, Job, JobId, Queue, State, Task, Tenant, Usage};
 use thallo_core::store::MAX_REQUEST_JOBS;
 use thallo_core::time::Timestamp;
 
@@ -77,6 +77,8 @@ pub struct Filters {
     task: Option<Task>,
     #[arg(long)]
     group: Option<Group>,
+    #[arg(long)]
+    tenant: Option<Tenant>,
     /// Last run by the plugin version whose digest starts so
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     digest: Option<String>,
@@ -89,8 +91,8 @@ pub struct Filters {
 }
 
 impl From<Filters> for Filter {
-    fn from(Filters { state, queue, task, group, digest, since, contains }: Filters) -> Self {
-        Self { states: state, queue, task, group, digest, since, contains, ..Self::default() }
+    fn from(Filters { state, queue, task, group, tenant, digest, since, contains }: Filters) -> Self {
+        Self { states: state, queue, task, group, tenant, digest, since, contains, ..Self::default() }
     }
 }
 
@@ -105,14 +107,14 @@ impl Command {
             Self::List { filters, limit, all } => {
                 list(context, &admin, filters.into(), if all { usize::MAX } else { limit }).await
             }
-            Self::Show { id: Some(id), .. } => show(context, &admin.whole(find(&admin, &id).await?).await?),
+            Self::Show { id: Some(id), .. } => show(context, &admin.whole(find(&admin, &id).await?, None).await?),
             Self::Show { filters, .. } => {
                 let mut selection = admin.select(filters.into()).await?;
                 while !output::reader_has_gone()
                     && let Some(jobs) = selection.next(MAX_REQUEST_JOBS).await?
                 {
                     for job in jobs {
-                        show(context, &admin.whole(job).await?)?;
+                        show(context, &admin.whole(job, None).await?)?;
                     }
                 }
                 Ok(())
@@ -199,7 +201,11 @@ fn show(context: &Context, whole: &WholeJob) -> anyhow::Result<()> {
     }
     let fields: IndexMap<String, Box<RawValue>> = serde_json::from_str(&serde_json::to_string(whole)?)?;
     for (name, value) in fields {
-        let text = serde_json::from_str::<String>(value.get()).ok().filter(|_| !matches!(&*name, "payload" | "result"));
+        let text = match &*name {
+            "payload" | "result" => None,
+            "waiting_for" => job.waiting_for.as_ref().map(|it| it.message.clone()),
+            _ => serde_json::from_str::<String>(value.get()).ok(),
+        };
         if !matches!(
             (&*name, value.get()),
             ("log" | "failures" | "steps" | "usage", _) | ("headers", "{}") | ("payload_text", r#""""#)

@@ -28,10 +28,11 @@ pub(super) struct LocalRun<'a> {
     pub effects_note: &'static str,
 }
 
-/// The settings of the partition that serves `queue`, or the defaults.
-pub(super) fn partition_of(config: &Config, queue: &Queue) -> PartitionConfig {
+/// The settings of tasks, and those of the partition that serves `queue` or else the defaults.
+pub(super) fn policy_for(config: &Config, queue: &Queue) -> anyhow::Result<Policy> {
     let serving = config.partitions.iter().find(|(name, partition)| partition.queues_or(name).contains(queue));
-    serving.map_or_else(PartitionConfig::default, |(_, partition)| partition.clone())
+    let partition = serving.map_or_else(PartitionConfig::default, |(_, partition)| partition.clone());
+    Ok(Policy { node: "exec".parse()?, config: partition, tasks: config.tasks.clone() })
 }
 
 impl LocalRun<'_> {
@@ -50,23 +51,33 @@ impl LocalRun<'_> {
         profiler.map(Profiler::finish).transpose()?;
 
         // Whatever the job's own settings say, this attempt is its last here.
-        let mut options = call.spec.options.clone();
-        options.max_attempts = Some(call.attempt());
-        let policy = Policy { node: "exec".parse()?, config: partition_of(&context.config, &call.spec.queue) };
+        let mut spec = call.spec.clone();
+        spec.options.max_attempts = Some(call.attempt());
+        let policy = policy_for(&context.config, &spec.queue)?;
         let counts = AttemptCounts { attempts: call.attempt().saturating_sub(1), ..AttemptCounts::default() };
-        let mut settlement =
-            policy.after_attempt(call.id.clone(), &options, counts, AttemptHistory::default(), run, 0.0);
+        let mut settlement = policy.after_attempt(call.id.clone(), &spec, counts, AttemptHistory::default(), run, 0.0);
         call.attach_effects(&mut settlement);
         if settlement.effects.is_some() {
             tracing::info!("{}", self.effects_note);
         }
         let (state, at) = match settlement.transition {
             Transition::Succeed => (State::Succeeded, settlement.at),
-            Transition::Snooze(delay) => (State::Scheduled, settlement.at + delay),
+            Transition::Snooze(delay) | Transition::Postpone(delay) | Transition::Throttle(delay, _) => {
+                (State::Scheduled, settlement.at + delay)
+            }
             _ => (State::Dead, settlement.at),
         };
         let (counts, history) = Arc::unwrap_or_clone(settlement.record.unwrap_or_default());
-        let job = Job { id: call.id.clone(), spec: call.spec.clone(), state, at: Some(at), counts, history };
+        let job = Job {
+            id: call.id.clone(),
+            spec: call.spec.clone(),
+            state,
+            at: Some(at),
+            counts,
+            history,
+            expires_at: None,
+            waiting_for: None,
+        };
         print(context, &job)?;
         match job.history.error {
             Some(error) => bail!("the job failed: {error}"),

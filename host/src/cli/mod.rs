@@ -26,6 +26,7 @@ mod schedule;
 mod state;
 mod status;
 mod store;
+mod tenant;
 mod transfer;
 
 use std::path::PathBuf;
@@ -84,7 +85,7 @@ enum Command {
     /// Store a job, or a file of jobs
     Enqueue(Box<enqueue::Enqueue>),
     /// Run one job here and now, with no node and no store
-    Exec(exec::Exec),
+    Exec(Box<exec::Exec>),
     /// List, show, debug, retry, cancel or delete jobs
     #[command(subcommand)]
     Job(job::Command),
@@ -93,6 +94,9 @@ enum Command {
     /// Pause or resume a queue on every node
     #[command(subcommand)]
     Queue(control::QueueCommand),
+    /// List, limit, pause or resume a queue's tenants
+    #[command(subcommand)]
+    Tenant(tenant::Command),
     /// Drain, resume or stop a node
     #[command(subcommand)]
     Node(control::NodeCommand),
@@ -174,6 +178,7 @@ async fn run(command: Command, context: Context) -> anyhow::Result<()> {
         Command::Job(job) => job.run(&context).await,
         Command::Status => status::run(&context).await,
         Command::Queue(queue) => control::apply(&context, queue.into()).await,
+        Command::Tenant(tenant) => tenant.run(&context).await,
         Command::Node(node) => control::apply(&context, node.into()).await,
         Command::Partition(partition) => control::apply(&context, partition.into()).await,
         Command::Plugin(plugin) => plugin.run(&context).await,

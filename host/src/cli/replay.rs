@@ -9,7 +9,7 @@ use thallo_core::admin::no_such_job;
 use thallo_core::job::{Digest, Job, JobId, PluginName};
 
 use super::context::Context;
-use super::local_run::{LocalRun, partition_of};
+use super::local_run::{LocalRun, policy_for};
 use crate::capability::recording::Recording;
 use crate::capability::{PendingEffects, Tape};
 use crate::config::{Config, UsageError};
@@ -116,18 +116,12 @@ impl Replay {
                 job.id
             );
         }
-        let partition = partition_of(config, &job.spec.queue);
-        let options = &job.spec.options;
+        let policy = policy_for(config, &job.spec.queue)?;
         let call = Call {
             attempt: job.history.failures.last().map_or(job.attempt(), |failure| failure.attempt).max(1).into(),
-            max_attempts: options.max_attempts.unwrap_or(partition.max_attempts.get()),
+            max_attempts: policy.max_attempts(&job.spec),
             effects,
-            ..Call::standalone(
-                job.id.clone(),
-                job.spec.clone(),
-                options.timeout.unwrap_or(partition.timeout).0,
-                config.limits.payload,
-            )
+            ..Call::standalone(job.id.clone(), job.spec.clone(), policy.timeout(&job.spec), config.limits.payload)
         };
         Ok((call, Grants::new(name, if self.live { settings } else { settings.offline() })))
     }

@@ -10,6 +10,7 @@ use super::error::InvalidKey;
 use super::grant::Database;
 use super::partition::MAX_CONCURRENCY;
 use super::root::Config;
+use super::task::{MAX_BATCH_SIZE, MAX_BATCH_WAIT, TaskConfigs};
 
 /// The highest `limits.payload`. The decoder of stored records has a fixed limit on their size, and Redis serves nobody
 /// else while it copies one.
@@ -60,6 +61,8 @@ pub(super) fn rules(config: &Config) -> Result<(), InvalidKey> {
         }
     }
 
+    check_tasks(&config.tasks)?;
+
     let mut owners = BTreeMap::new();
     for (name, partition) in &config.partitions {
         let key = |key| ["partition", name, key];
@@ -78,6 +81,18 @@ pub(super) fn rules(config: &Config) -> Result<(), InvalidKey> {
                 require(false, &key("queues"), format!("queue {queue:?} is in partition {other:?} already"))?;
             }
         }
+    }
+    Ok(())
+}
+
+fn check_tasks(TaskConfigs(tasks): &TaskConfigs) -> Result<(), InvalidKey> {
+    for (name, task) in tasks {
+        let twin = format!("{name}.main");
+        require(!tasks.contains_key(&*twin), &["task", name], format!("{twin:?} is the same task"))?;
+        require(task.timeout.is_none_or(|it| !it.0.is_zero()), &["task", name, "timeout"], "must be longer than zero")?;
+        let (batch, key) = (task.batch.unwrap_or_default(), |key| ["task", name, "batch", key]);
+        require(batch.size.get() <= MAX_BATCH_SIZE, &key("size"), format!("is past the limit of {MAX_BATCH_SIZE}"))?;
+        require(batch.wait.0 <= MAX_BATCH_WAIT.0, &key("wait"), format!("is past the limit of {MAX_BATCH_WAIT}"))?;
     }
     Ok(())
 }

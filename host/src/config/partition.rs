@@ -1,13 +1,12 @@
 //! The `[partition.NAME]` table.
 
 use std::num::{NonZeroU32, NonZeroUsize};
-use std::time::Duration;
 
 use serde::Deserialize;
 use thallo_core::config::StoreConfig;
-use thallo_core::job::{PartitionName, Queue};
+use thallo_core::job::{PartitionName, Queue, Rate};
 use thallo_core::source::SourceConfig;
-use thallo_core::store::Retention;
+use thallo_core::store::{Retention, TenantLimits};
 use thallo_core::time::{LONGEST, Period};
 
 use super::units::seconds;
@@ -28,6 +27,7 @@ pub struct PartitionConfig {
     pub on_dead: OnDead,
     pub exclusive_wait: Period,
     pub rate: Option<Rate>,
+    pub per_tenant: TenantLimits,
     /// Whether a reload has removed the partition from the configuration. It then serves no queue.
     #[serde(skip)]
     pub retired: bool,
@@ -49,6 +49,7 @@ impl Default for PartitionConfig {
             on_dead: OnDead::Continue,
             exclusive_wait: seconds(300),
             rate: None,
+            per_tenant: TenantLimits::default(),
             retired: false,
             store: None,
             source: None,
@@ -68,31 +69,6 @@ impl PartitionConfig {
 pub enum RunOn {
     All,
     Leader,
-}
-
-/// How many jobs may start in a period: `100/s`, `30/m`, `5/10s`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "toml::Value")]
-pub struct Rate(Duration);
-
-impl Rate {
-    /// The time from one start to the next.
-    pub fn period(self) -> Duration {
-        self.0
-    }
-}
-
-impl TryFrom<toml::Value> for Rate {
-    type Error = String;
-    fn try_from(value: toml::Value) -> Result<Self, String> {
-        let period = value.as_str().and_then(|text| text.split_once('/')).and_then(|(count, per)| {
-            let per = per.trim();
-            let per: Period =
-                if per.starts_with(char::is_alphabetic) { format!("1{per}").parse() } else { per.parse() }.ok()?;
-            per.0.checked_div(count.trim().parse().ok()?).filter(|period| !period.is_zero())
-        });
-        period.map(Self).ok_or_else(|| format!("{value} is not a rate above zero, such as \"100/s\" or \"5/10m\""))
-    }
 }
 
 /// What a job's death does to its group.

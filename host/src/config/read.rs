@@ -34,7 +34,9 @@ fn parse(text: &str, path: &Path, env: &dyn Fn(&str) -> Option<String>) -> Resul
         expand(key.get_ref(), value, env)?;
     }
     let mut config: Config = serde_path_to_error::deserialize(Deserializer::from(table.clone())).map_err(|error| {
-        ParseError(error.inner().span(), error.path().to_string(), explain(error.inner().message()))
+        let (key, why) = (error.path().to_string(), explain(error.inner().message()));
+        let hint = quoting_hint(&key, &why);
+        ParseError(error.inner().span(), key, why + &hint.unwrap_or_default())
     })?;
     // Without these tables the node could not find the secrets to mask, so it must not go on.
     let tables = written.and_then(|written| Ok((written, plain(&table)?)));
@@ -47,6 +49,12 @@ fn parse(text: &str, path: &Path, env: &dyn Fn(&str) -> Option<String>) -> Resul
     check::rules(&config)
         .map_err(|InvalidKey(key, why)| ParseError(span_of(table.get_ref(), &key), key.join("."), why))?;
     Ok(config)
+}
+
+/// TOML reads `[task.search.index]` as the key `index` of the task `search`.
+fn quoting_hint(key: &str, why: &str) -> Option<String> {
+    let name = key.strip_prefix("task.").filter(|name| name.matches('.').count() == 1)?;
+    why.starts_with("unknown key").then(|| format!("; a task's name needs quotes, as in [task.{name:?}]"))
 }
 
 /// Puts serde's message in TOML's words. It leaves out a misplaced string that serde quotes, since that may be a URL
@@ -131,6 +139,9 @@ mod tests {
             ("[partition.a]\nconcurrency = \"9\"", "2 partition.a.concurrency: expected a whole number above zero"),
             ("[partition.a]\nrun_on = true", "2 partition.a.run_on: expected the name of a choice"),
             ("[partition.a]\nrate = 100", "2 partition.a.rate: 100 is not a rate above zero, such as \"100/s\""),
+            ("[partition.a]\nper_tenant = { rate = 5 }", "2 partition.a.per_tenant.rate: 5 is not a rate"),
+            ("[task.\"a.b\"]\nbatch = { size = 10001 }", "2 task.a.b.batch.size: is past the limit of 10000"),
+            ("[task.a]\n[task.\"a.main\"]", "1 task.a: \"a.main\" is the same task"),
             ("[node]\nlease = 5", "2 node.lease: invalid type"),
             ("[node]\nlease = \"1s\"", "2 node.lease: a lease of 1s must be at least three heartbeats"),
             ("[store]\nurl = \"${NOPE}\"", "2 store.url: the environment variable NOPE is not set"),
@@ -144,5 +155,6 @@ mod tests {
             let error = read(text).unwrap_err();
             assert!(error.starts_with(expected), "{error}");
         }
+        assert!(read("[task.search.index]").unwrap_err().ends_with(r#"needs quotes, as in [task."search.index"]"#));
     }
 }

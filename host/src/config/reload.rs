@@ -9,7 +9,7 @@ impl Config {
     /// Reads the file again. Gives this configuration with the changes that a running node can apply, and the changed
     /// keys that need a restart.
     pub fn reloaded(&self) -> Result<(Self, Vec<String>), UsageError> {
-        let Self { mut partitions, plugins, schedules, restart_only, http, mut key_files, .. } =
+        let Self { mut partitions, plugins, tasks, schedules, restart_only, http, mut key_files, .. } =
             Self::load(self.file.as_deref(), Some(&self.store.url))?;
         let (old, new) = (&self.restart_only.digests, &restart_only.digests);
         let keys: BTreeSet<_> = old.keys().chain(new.keys()).collect();
@@ -36,7 +36,7 @@ impl Config {
         key_files.extend(self.key_files.iter().cloned());
         key_files.sort();
         key_files.dedup();
-        let mut config = Self { partitions, plugins, schedules, http, key_files, ..self.clone() };
+        let mut config = Self { partitions, plugins, tasks, schedules, http, key_files, ..self.clone() };
         config.prepare_grants()?;
         if self.is_on_spool {
             config.restrict_to_spool();

@@ -9,7 +9,7 @@ use thallo_core::job::PartitionName;
 use super::partition::PartitionConfig;
 
 /// The tables and the further keys that a reload applies.
-const RELOADABLE_TABLES: [&str; 3] = ["partition", "plugin", "schedule"];
+const RELOADABLE_TABLES: [&str; 4] = ["partition", "plugin", "task", "schedule"];
 const RELOADABLE_KEYS: [&str; 4] = ["http.token", "http.token_file", "http.tokens", "http.tls"];
 
 #[derive(Clone, Debug, Default)]

@@ -14,6 +14,7 @@ use super::partition::PartitionConfig;
 use super::plugin::PluginConfig;
 use super::restart_only::RestartOnly;
 use super::schedule::ScheduleConfig;
+use super::task::TaskConfigs;
 use super::telemetry::TelemetryConfig;
 use super::units::{optional_size, seconds, size};
 
@@ -30,6 +31,8 @@ pub struct Config {
     pub partitions: BTreeMap<PartitionName, PartitionConfig>,
     #[serde(rename = "plugin")]
     pub plugins: BTreeMap<PluginName, PluginConfig>,
+    #[serde(rename = "task")]
+    pub tasks: TaskConfigs,
     #[serde(rename = "schedule")]
     pub schedules: BTreeMap<ScheduleName, ScheduleConfig>,
     /// The file that the configuration was read from, if any.

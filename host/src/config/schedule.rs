@@ -95,7 +95,7 @@ struct Template {
 impl TryFrom<toml::Table> for Template {
     type Error = String;
     fn try_from(table: toml::Table) -> Result<Self, String> {
-        if let Some(field) = ["id", "run_at"].into_iter().find(|field| table.contains_key(*field)) {
+        if let Some(field) = ["id", "run_at", "expires_at"].into_iter().find(|field| table.contains_key(*field)) {
             return Err(format!("a schedule's job takes no `{field}`: each tick has its own"));
         }
         let json = to_json(table.into())?;

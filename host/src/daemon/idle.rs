@@ -1,5 +1,5 @@
-//! `--until-idle`: notices when nothing is running, claimable or waiting for a retry, and the
-//! sources have nothing more.
+//! `--until-idle`: notices when nothing is running, claimable, or waiting for a retry or for its tenant's rate, and
+//! the sources have nothing more.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use thallo_core::Result;
 use thallo_core::job::{Counts, Queue, State};
+use thallo_core::store::{Store, TenantPage};
 
 use super::partitions::Partitions;
 use super::shards::NodeShards;
@@ -35,7 +36,12 @@ pub(super) async fn wait(shards: &NodeShards, partitions: &Partitions) {
             let is_idle = |count: &Counts| {
                 count[State::Running] + count[State::Retrying] == 0 && (could_claim || count[State::Ready] == 0)
             };
-            counts.push(count_jobs(shards, pool).await.ok().filter(|queues| queues.values().all(is_idle)));
+            let idle = count_jobs(shards, pool).await.ok().filter(|queues| queues.values().all(is_idle));
+            let is_waiting = match &idle {
+                Some(queues) => any_tenant_will_go_on(shards, pool, queues).await.unwrap_or(true),
+                None => false,
+            };
+            counts.push(idle.filter(|_| !is_waiting));
         }
         let counts: Option<Vec<QueueCounts>> = counts.into_iter().collect();
         if counts.is_none() {
@@ -68,4 +74,29 @@ async fn count_jobs(shards: &NodeShards, pool: &Pool) -> Result<QueueCounts> {
         }
     }
     Ok(sums)
+}
+
+/// Whether a tenant of the pool's `queues` has ready jobs that only its rate or a throttle holds.
+async fn any_tenant_will_go_on(shards: &NodeShards, pool: &Pool, queues: &QueueCounts) -> Result<bool> {
+    let store = shards.of(&pool.status().partition).unwrap_or(shards.main());
+    for (queue, _) in queues.iter().filter(|(_, counts)| counts[State::Ready] > 0) {
+        if has_unpaused_held_tenant(store, queue).await?
+            && !shards.main().snapshot().await?.cluster.controls.paused_queues.contains(queue)
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+async fn has_unpaused_held_tenant(store: &Store, queue: &Queue) -> Result<bool> {
+    let (mut has_more, mut cursor) = (store.tenant_totals(queue).await?.held > 0, None);
+    while has_more {
+        let TenantPage { tenants, next } = store.list_tenants(queue, cursor).await?;
+        if tenants.iter().any(|tenant| tenant.counts.in_line > 0 && tenant.controls.paused_until <= store.now()) {
+            return Ok(true);
+        }
+        (has_more, cursor) = (next.is_some(), next);
+    }
+    Ok(false)
 }

@@ -1,5 +1,6 @@
 //! A node: its wiring, and the order in which it starts and stops.
 
+mod expiry;
 mod idle;
 mod intake;
 pub mod migration;
@@ -78,6 +79,7 @@ pub async fn run(
         event_publisher: event_publisher.clone(),
         changed: Arc::default(),
         node_queues: Arc::default(),
+        expired: Arc::default(),
         max_result: config.limits.payload,
         lease: identity.lease,
         observer,
@@ -120,6 +122,8 @@ pub async fn run(
     );
     for store in shards.all() {
         background_tasks.spawn(relay::run(shards.router.clone(), store.clone(), shutdown.clone()));
+        let expiry = expiry::run(store.clone(), wiring.clone());
+        background_tasks.spawn(shutdown.clone().run_until_cancelled_owned(expiry).map(drop));
         if store.has_intake() {
             let intake = intake::run(shards.router.clone(), store.clone(), view.subscribe());
             background_tasks.spawn(shutdown.clone().run_until_cancelled_owned(intake).map(drop));

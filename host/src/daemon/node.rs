@@ -131,6 +131,10 @@ impl LocalNode for Node {
         self.wiring.registry.memory_usage()
     }
 
+    fn expired_jobs(&self) -> u64 {
+        self.wiring.expired.load(std::sync::atomic::Ordering::Relaxed)
+    }
+
     fn is_leader(&self) -> bool {
         self.wiring.view.borrow().leader.is_some()
     }

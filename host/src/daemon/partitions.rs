@@ -42,11 +42,11 @@ impl Partitions {
     pub fn apply(self: &Arc<Self>, tasks: &mut JoinSet<()>) -> anyhow::Result<()> {
         let (config, mut pools) = (self.config.borrow().clone(), self.pools.lock());
         for (name, pool) in pools.iter() {
-            pool.reconfigure(config.partitions.get(name));
+            pool.reconfigure(config.partitions.get(name), &config.tasks);
         }
         for (name, settings) in &config.partitions {
             if !pools.contains_key(name) {
-                let policy = Policy { node: self.node.clone(), config: settings.clone() };
+                let policy = Policy { node: self.node.clone(), config: settings.clone(), tasks: config.tasks.clone() };
                 let driver =
                     Driver::new(name.clone(), policy, self.wiring.clone(), self.own_shards.get(name).cloned())?;
                 // The pool is listed before it runs, so that the node cannot acknowledge a barrier while this pool

@@ -1,7 +1,7 @@
 //! Does the I/O of a pool's [`Dispatcher`]: sends its requests, and brings it whatever happens.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -41,6 +41,8 @@ pub struct Wiring {
     pub changed: Arc<Notify>,
     /// How many queues the node's pools serve.
     pub node_queues: Arc<AtomicUsize>,
+    /// How many jobs the node has ended as expired.
+    pub expired: Arc<AtomicU64>,
     pub max_result: usize,
     pub lease: std::time::Duration,
     pub observer: Option<Arc<dyn Observer>>,
@@ -93,8 +95,10 @@ impl Driver {
                 store: own.store.clone(),
                 events: wiring.event_publisher.clone(),
                 metrics: Default::default(),
+                expired: wiring.expired.clone(),
                 call_observer: wiring.observer.clone(),
             },
+            throttles: Default::default(),
         };
         let workers = Workers::new(executor, runtime.handle().clone());
         let dispatcher = Dispatcher::new(name, policy, workers.clone());
@@ -140,6 +144,8 @@ impl Driver {
         let mut reply = None;
         loop {
             let (now, requests) = self.step(reply.take());
+            let next_step = self.dispatcher.next_step(now);
+            let next_step = self.pool.workers.close_due_batches(now).map_or(next_step, |due| due.min(next_step));
             for request in requests {
                 let store = if request.shard == Shard::Main { &self.wiring.main } else { &self.own.store };
                 pending.push(send(store.clone(), request));
@@ -164,7 +170,7 @@ impl Driver {
                     self.dispatcher.set_policy(Policy::clone(&self.pool.workers.policy().load()));
                     continue;
                 }
-                () = tokio::time::sleep(self.dispatcher.next_step(now) - now) => continue,
+                () = tokio::time::sleep(next_step - now) => continue,
                 notification = Notification::next(&mut main_notifications) => notification,
                 notification = Notification::next(&mut own_notifications), if has_own => notification,
                 // With a new plugin, parked jobs may be claimable.

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use thallo_core::job::{AttemptCounts, AttemptHistory, Failure};
-use thallo_core::store::Settlement;
+use thallo_core::store::{Settlement, Transition};
 use thallo_core::time::Timestamp;
 
 use super::dispatch::{Assignment, Finished, PendingSettlement, QUICK, Shard, Ticket};
 use super::observers::Observers;
+use super::throttles::RecentThrottles;
 use crate::capability::{AttemptTrace, HotKeyLock, JobLease, PendingEffects, ShardHandle};
 use crate::clock::uptime;
 use crate::decide::{self, CompletedAttempt, HeldJob, Policy};
@@ -25,6 +26,7 @@ pub(super) struct Executor {
     /// The partition's own shard, or else the main one again. Its clock is the pool's.
     pub own: Arc<ShardHandle>,
     pub observers: Observers,
+    pub throttles: RecentThrottles,
 }
 
 /// A job that a worker has taken. The pool keeps a copy, to report on the job and to settle it if its worker never
@@ -39,9 +41,31 @@ pub(super) struct RunningJob {
 }
 
 impl Executor {
+    /// Whether a job that is next for a worker must not start after all.
+    pub fn must_not_start(&self, job: &HeldJob, now: Duration) -> bool {
+        self.has_expired(job)
+            || self.throttles.hold(&job.spec, now) && decide::barrier_scope(&job.spec.options, job.counts).is_none()
+    }
+
+    fn has_expired(&self, job: &HeldJob) -> bool {
+        job.expires.is_some_and(|expires| expires <= self.own.store.now())
+    }
+
+    /// Settles a job for which [`must_not_start`](Self::must_not_start) holds.
+    pub fn turn_away(&self, Assignment { ticket, job, .. }: Assignment) -> Finished {
+        let at = self.own.store.now();
+        let pending = if self.has_expired(&job) {
+            let event = self.observers.expired(&job.id, &job.spec);
+            PendingSettlement { event, ..decide::expire(job.id, job.counts, job.history, at).into() }
+        } else {
+            decide::release(job.id, &job.spec.options, job.counts, at).into()
+        };
+        Finished { ticket, pending, quick: false }
+    }
+
     /// Sets up the call of a job's handler. Gives the job's history apart, since only its worker needs that.
     pub fn prepare(&self, assignment: Assignment, now: Duration) -> (RunningJob, AttemptHistory) {
-        let Assignment { ticket, job: HeldJob { id, spec, counts, history }, shard, member, .. } = assignment;
+        let Assignment { ticket, job: HeldJob { id, spec, counts, history, .. }, shard, member, .. } = assignment;
         let policy = self.policy.load();
         let lease = JobLease { shard: self.shard(shard).clone(), member };
         let attempt = counts.attempts.saturating_add(1);
@@ -50,14 +74,15 @@ impl Executor {
             probe: Default::default(),
             id,
             attempt: attempt.into(),
-            max_attempts: policy.max_attempts(&spec.options),
-            timeout: spec.options.timeout.unwrap_or(policy.config.timeout).0,
+            max_attempts: policy.max_attempts(&spec),
+            timeout: policy.timeout(&spec),
             max_result: self.max_result,
             gate: self.gate.clone(),
             memory_wait: Default::default(),
             progress: None.into(),
             observer: self.observers.call_observer.clone(),
             effects: PendingEffects::new(lease, history.awaited.clone(), counts.conflicts),
+            batch: Vec::new(),
             spec,
         });
         (RunningJob { ticket, call, counts, started: now }, history)
@@ -71,7 +96,7 @@ impl Executor {
             && let Err(error) = call.record_start().await
         {
             tracing::warn!(id = &*call.id, "a job is handed back, since its start cannot be recorded: {error:?}");
-            return (self.settle_abandoned(job, false), uptime());
+            return (self.settle_abandoned(&job, false), uptime());
         }
         self.observers.started(call);
         let mut served = plugin.run(call).await;
@@ -79,22 +104,31 @@ impl Executor {
             self.registry.note_unknown(&call.spec.task);
             return (self.park(&job, history), uptime());
         }
-        let timing = self.time(&job, &history);
-        let (usage, recording) = (served.attempt.usage, served.attempt.recording.take());
-        let mut settlement = self.decide(&job, history, served, &timing);
-        let hot_key = call.attach_effects(&mut settlement);
-        self.observers.ran(call, &settlement, timing.took, timing.waited, usage);
+        let recording = served.attempt.recording.take();
+        let (finished, ended) = self.conclude(&job, history, served);
         if let Some(recording) = recording {
             // Boxed, to keep its state out of every other job's future.
             Box::pin(call.save_recording(recording)).await;
-            return (self.finish(&job, settlement, hot_key, false), uptime());
+            return (Finished { quick: false, ..finished }, uptime());
         }
-        (self.finish(&job, settlement, hot_key, timing.took < QUICK), job.started + timing.took)
+        (finished, ended)
+    }
+
+    /// Decides what becomes of a job that its plugin has run. Also gives the uptime at which the job ended.
+    pub fn conclude(&self, job: &RunningJob, history: AttemptHistory, served: Served) -> (Finished, Duration) {
+        let (timing, usage) = (self.time(job, &history), served.attempt.usage);
+        let (mut settlement, ended) = (self.decide(job, history, served, &timing), job.started + timing.took);
+        if let Transition::Throttle(delay, _) = settlement.transition {
+            self.throttles.add(&job.call.spec, delay, ended);
+        }
+        let hot_key = job.call.attach_effects(&mut settlement);
+        self.observers.ran(&job.call, &settlement, timing.took, timing.waited, usage);
+        (self.finish(job, settlement, hot_key, timing.took < QUICK), ended)
     }
 
     /// Settles a job whose worker never returned. An abort releases the job. A panic is our own bug, so the job dies and
     /// is not tried again.
-    pub fn settle_abandoned(&self, job: RunningJob, panicked: bool) -> Finished {
+    pub fn settle_abandoned(&self, job: &RunningJob, panicked: bool) -> Finished {
         let (id, at) = (job.call.id.clone(), self.own.store.now());
         let settlement = if panicked {
             let why = "Thallo itself failed on this job: see the node's log".into();
@@ -102,7 +136,7 @@ impl Executor {
         } else {
             decide::release(id, &job.call.spec.options, job.counts, at)
         };
-        self.finish(&job, settlement, None, false)
+        self.finish(job, settlement, None, false)
     }
 
     /// Whether a job of this pool waits for room in `node.memory`. Further jobs would only wait behind it.
@@ -117,7 +151,7 @@ impl Executor {
     /// Sets aside a job whose task this node cannot run.
     fn park(&self, job: &RunningJob, history: AttemptHistory) -> Finished {
         let Call { id, spec, .. } = &*job.call;
-        let held = HeldJob { id: id.clone(), spec: spec.clone(), counts: job.counts, history };
+        let held = HeldJob { id: id.clone(), spec: spec.clone(), counts: job.counts, history, expires: None };
         let settlement = self.policy.load().park(held, self.registry.why_missing(&spec.task), self.own.store.now());
         self.finish(job, settlement, None, true)
     }
@@ -144,14 +178,7 @@ impl Executor {
         let counts = AttemptCounts { attempts: call.attempt() - 1, ..job.counts };
         let progress = call.progress.lock().map(|(progress, _)| progress);
         let completed = CompletedAttempt { attempt, digest, progress, started_at, ended_at };
-        self.policy.load().after_attempt(
-            call.id.clone(),
-            &call.spec.options,
-            counts,
-            history,
-            completed,
-            fastrand::f64(),
-        )
+        self.policy.load().after_attempt(call.id.clone(), &call.spec, counts, history, completed, fastrand::f64())
     }
 
     fn finish(&self, job: &RunningJob, settlement: Settlement, hot_key: Option<HotKeyLock>, quick: bool) -> Finished {

@@ -16,7 +16,7 @@ use super::workers::Workers;
 use crate::capability::Call;
 use crate::clock::uptime;
 use crate::cluster::PoolStatus;
-use crate::config::{PartitionConfig, RunOn};
+use crate::config::{PartitionConfig, RunOn, TaskConfigs};
 use crate::decide::Policy;
 
 pub struct Pool {
@@ -75,12 +75,13 @@ impl Pool {
     }
 
     /// Applies a new configuration to the jobs that start or end from now on. With none, the pool takes no more jobs.
-    pub fn reconfigure(&self, config: Option<&PartitionConfig>) {
+    pub fn reconfigure(&self, config: Option<&PartitionConfig>, tasks: &TaskConfigs) {
         let old = self.workers.policy().load();
         let retired = || PartitionConfig { retired: true, run_on: RunOn::All, ..old.config.clone() };
-        let config = config.cloned().unwrap_or_else(retired);
-        if config != old.config {
-            self.workers.policy().store(Policy { node: old.node.clone(), config }.into());
+        let new =
+            Policy { node: old.node.clone(), config: config.cloned().unwrap_or_else(retired), tasks: tasks.clone() };
+        if new != **old {
+            self.workers.policy().store(new.into());
             self.reconfigured.notify_one();
         }
     }
@@ -93,10 +94,13 @@ impl Pool {
     pub fn report(&self, now: Timestamp) -> PoolReport {
         let Summary { status, queues, concurrency, pause } = self.summary.lock().clone();
         let activity = self.workers.activity(std::mem::replace(&mut *self.reported_at.lock(), uptime()));
+        let config = &self.workers.policy().load().config;
         PoolReport {
             partition: status.partition,
             queues: queues.to_vec(),
             concurrency,
+            rate: config.rate,
+            per_tenant: config.per_tenant,
             running: activity.running,
             held: pause.map(|pause| pause.name().into()),
             finished: self.workers.attempts(),

@@ -29,24 +29,28 @@ pub struct TaskTotals {
 impl AttemptMetrics {
     /// For a job's first run, `waited` says how long after it was due that began.
     pub fn count(&self, task: &Task, transition: &Transition, took: Duration, waited: Option<Duration>, usage: Usage) {
+        self.change(task, |totals| {
+            *match transition {
+                Transition::Succeed => &mut totals.succeeded,
+                Transition::Retry(_) => &mut totals.failed,
+                Transition::Die { .. } => &mut totals.dead,
+                _ => &mut totals.deferred,
+            } += 1;
+            totals.throttles += u64::from(matches!(transition, Transition::Throttle(..)));
+            totals.run.observe(took);
+            add_usage(totals, usage);
+            waited.into_iter().for_each(|waited| totals.wait.observe(waited));
+        });
+    }
+
+    pub fn change(&self, task: &Task, change: impl FnOnce(&mut Totals)) {
         let Counted { tasks, others } = &mut *self.0.lock();
         let full = tasks.len() >= MAX_TASKS;
-        let totals = match tasks.get_mut(task) {
+        change(match tasks.get_mut(task) {
             Some(totals) => totals,
             None if full => others,
             None => tasks.entry(task.clone()).or_default(),
-        };
-        *match transition {
-            Transition::Succeed => &mut totals.succeeded,
-            Transition::Retry(_) => &mut totals.failed,
-            Transition::Die { .. } => &mut totals.dead,
-            _ => &mut totals.deferred,
-        } += 1;
-        totals.run.observe(took);
-        totals.cpu_micros += usage.cpu_micros;
-        totals.host_wait_micros += usage.host_wait_micros;
-        totals.peak_memory_bytes = totals.peak_memory_bytes.max(usage.peak_memory_bytes);
-        waited.into_iter().for_each(|waited| totals.wait.observe(waited));
+        });
     }
 
     pub fn by_task(&self) -> TaskTotals {
@@ -63,6 +67,12 @@ impl AttemptMetrics {
         tasks.values().for_each(|totals| sum += totals);
         sum
     }
+}
+
+pub fn add_usage(totals: &mut Totals, usage: Usage) {
+    totals.cpu_micros += usage.cpu_micros;
+    totals.host_wait_micros += usage.host_wait_micros;
+    totals.peak_memory_bytes = totals.peak_memory_bytes.max(usage.peak_memory_bytes);
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@
 //! A pool's guests run on threads of their own, so they can stall neither another pool nor the heartbeat. Its requests
 //! to the store are made from the node's threads.
 
+mod batch;
 pub mod dispatch;
 mod driver;
 mod executor;
@@ -13,6 +14,8 @@ mod handle;
 mod metrics;
 mod observers;
 mod pruner;
+mod throttles;
+mod waiting;
 mod workers;
 
 pub use self::dispatch::Phase;

@@ -1,6 +1,5 @@
 //! The workers of one pool. Each is a task, which is started when jobs are waiting and ends when none is.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,12 +11,14 @@ use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 
+use super::batch::RunningBatch;
 use super::dispatch::{Assignment, Finished, Shard, Ticket, WorkerPool};
 use super::executor::{Executor, RunningJob};
 use super::metrics::AttemptMetrics;
+use super::waiting::{Arrival, WaitingJobs, Work};
 use crate::capability::{Call, ShardHandle};
 use crate::clock::uptime;
-use crate::decide::Policy;
+use crate::decide::{self, Policy};
 
 /// A worker yields its thread this often. Otherwise jobs that never wait would keep the thread from those that do.
 const YIELD_AFTER: Duration = Duration::from_millis(1);
@@ -41,11 +42,12 @@ struct Shared {
 #[derive(Default)]
 struct PoolState {
     concurrency: usize,
-    waiting: VecDeque<Assignment>,
-    waiting_bytes: usize,
+    waiting: WaitingJobs,
     /// One for each worker, by its number.
     slots: foldhash::HashMap<u64, WorkerSlot>,
     last_worker: u64,
+    /// How many workers have a job or a batch.
+    busy: usize,
     finished: Vec<Finished>,
     /// The size of the outcomes in `finished`, and of those that the dispatcher has yet to settle.
     finished_bytes: usize,
@@ -59,8 +61,37 @@ struct PoolState {
 
 struct WorkerSlot {
     task: AbortHandle,
-    job: Option<RunningJob>,
+    running: Option<Running>,
     interrupted: bool,
+}
+
+/// What a worker has taken.
+enum Running {
+    Job(RunningJob),
+    Batch(Arc<RunningBatch>),
+}
+
+impl Running {
+    fn jobs(&self) -> &[RunningJob] {
+        match self {
+            Self::Job(job) => std::slice::from_ref(job),
+            Self::Batch(batch) => &batch.jobs,
+        }
+    }
+
+    fn call(&self) -> &Arc<Call> {
+        match self {
+            Self::Job(job) => &job.call,
+            Self::Batch(batch) => &batch.call,
+        }
+    }
+}
+
+/// The same, with what only that worker needs.
+#[expect(clippy::large_enum_variant, reason = "nearly all work is a single job")]
+enum Taken {
+    Job(RunningJob, AttemptHistory),
+    Batch(Arc<RunningBatch>, Vec<Assignment>),
 }
 
 /// What a pool's workers are doing.
@@ -107,25 +138,29 @@ impl Workers {
     /// The attempt that a worker is making at this job, if one is.
     pub fn running_call(&self, id: &JobId) -> Option<Arc<Call>> {
         let state = self.0.state.lock();
-        state
-            .slots
-            .values()
-            .filter_map(|slot| slot.job.as_ref())
-            .find(|job| job.call.id == *id)
-            .map(|job| job.call.clone())
+        let mut running = state.slots.values().filter_map(|slot| slot.running.as_ref());
+        running.find(|it| it.jobs().iter().any(|job| job.call.id == *id)).map(|it| it.call().clone())
+    }
+
+    /// Lines up the batches that have waited long enough. Gives the uptime at which to call it again, if any.
+    pub fn close_due_batches(&self, now: Duration) -> Option<Duration> {
+        let state = &mut *self.0.state.lock();
+        let next = state.waiting.close_due(now, state.concurrency);
+        self.start_workers(state);
+        next
     }
 
     /// Also publishes the progress that jobs have reported after the uptime `since`.
     pub fn activity(&self, since: Duration) -> Activity {
         let state = self.0.state.lock();
         let mut activity = Activity { running: 0, last_progress: state.last_progress, progress: Vec::new() };
-        for job in state.slots.values().filter_map(|slot| slot.job.as_ref()) {
+        for call in state.slots.values().filter_map(|slot| slot.running.as_ref()).map(Running::call) {
             activity.running += 1;
-            let Some((progress, at)) = *job.call.progress.lock() else { continue };
-            activity.progress.push((job.call.id.clone(), progress));
+            let Some((progress, at)) = *call.progress.lock() else { continue };
+            activity.progress.push((call.id.clone(), progress));
             activity.last_progress = activity.last_progress.max(Some(at));
             if at > since {
-                self.0.executor.observers.progressed(&job.call, progress);
+                self.0.executor.observers.progressed(call, progress);
             }
         }
         activity
@@ -144,7 +179,7 @@ impl Workers {
         for _ in 0..state.concurrency.saturating_sub(state.slots.len()).min(state.waiting.len()) {
             state.last_worker += 1;
             let task = self.0.runtime.spawn(self.clone().work(state.last_worker)).abort_handle();
-            state.slots.insert(state.last_worker, WorkerSlot { task, job: None, interrupted: false });
+            state.slots.insert(state.last_worker, WorkerSlot { task, running: None, interrupted: false });
         }
     }
 
@@ -152,9 +187,15 @@ impl Workers {
         let _guard = WorkerGuard { workers: &self, worker };
         let (mut finished, mut now) = (None, uptime());
         let mut yielded_at = now;
-        while let Some((job, history)) = self.next_job(worker, finished.take(), now) {
-            let (done, ended) = self.0.executor.run(job, history).await;
-            (finished, now) = (Some(done), ended);
+        while let Some(taken) = self.next_work(worker, finished.take(), now) {
+            (finished, now) = match taken {
+                Taken::Job(job, history) => {
+                    let (done, ended) = self.0.executor.run(job, history).await;
+                    (Some(done), ended)
+                }
+                // Boxed, to keep its state out of every worker's future.
+                Taken::Batch(batch, jobs) => (None, Box::pin(self.run_batch(worker, &batch, jobs)).await),
+            };
             if now >= yielded_at + YIELD_AFTER {
                 self.hand_in(&mut self.0.state.lock(), worker, finished.take(), now);
                 tokio::task::yield_now().await;
@@ -164,29 +205,71 @@ impl Workers {
         }
     }
 
-    /// Hands in the worker's last job and takes its next, under one lock. Gives None if the worker is to end.
-    fn next_job(&self, worker: u64, finished: Option<Finished>, now: Duration) -> Option<(RunningJob, AttemptHistory)> {
+    /// Runs a batch and hands in its jobs, or lines up its halves. Gives the uptime at which it ended.
+    async fn run_batch(&self, worker: u64, batch: &RunningBatch, jobs: Vec<Assignment>) -> Duration {
+        let ran = self.0.executor.run_batch(batch, jobs).await;
+        let (state, now) = (&mut *self.0.state.lock(), uptime());
+        match ran {
+            Ok(finished) => finished.into_iter().for_each(|job| self.hand_in(state, worker, Some(job), now)),
+            // Some of these jobs were to be stopped, and must not run again.
+            Err(_) if state.slots.get(&worker).is_some_and(|slot| slot.interrupted) => {
+                let release = |job| Some(self.0.executor.settle_abandoned(job, false));
+                batch.jobs.iter().for_each(|job| self.hand_in(state, worker, release(job), now));
+            }
+            Err(jobs) => {
+                state.vacate(worker);
+                state.waiting.add_halves(jobs);
+                self.start_workers(state);
+            }
+        }
+        now
+    }
+
+    /// Hands in the worker's last job and takes its next work, under one lock. Gives None if the worker is to end.
+    fn next_work(&self, worker: u64, finished: Option<Finished>, now: Duration) -> Option<Taken> {
         let state = &mut *self.0.state.lock();
         self.hand_in(state, worker, finished, now);
         let is_surplus = state.slots.len() > state.concurrency || !self.may_start_job(state);
-        let slot = state.slots.get_mut(&worker).filter(|slot| !slot.interrupted && !is_surplus);
-        let Some((slot, assignment)) = slot.and_then(|slot| Some((slot, state.waiting.pop_front()?))) else {
+        let goes_on = !is_surplus && state.slots.get(&worker).is_some_and(|slot| !slot.interrupted);
+        let taken = if goes_on { self.take_work(state, now) } else { None };
+        let Some((slot, taken)) = state.slots.get_mut(&worker).zip(taken) else {
             state.slots.remove(&worker);
             self.start_workers(state);
             return None;
         };
-        state.waiting_bytes -= weight(&assignment);
-        let (job, history) = self.0.executor.prepare(assignment, now);
-        (slot.job, state.last_progress) = (Some(job.clone()), Some(now));
-        Some((job, history))
+        slot.running = Some(match &taken {
+            Taken::Job(job, _) => Running::Job(job.clone()),
+            Taken::Batch(batch, _) => Running::Batch(batch.clone()),
+        });
+        (state.busy, state.last_progress) = (state.busy + 1, Some(now));
+        Some(taken)
+    }
+
+    /// Takes the first work in line, and settles on the way the jobs that must not start.
+    fn take_work(&self, state: &mut PoolState, now: Duration) -> Option<Taken> {
+        let executor = &self.0.executor;
+        loop {
+            let work = state.waiting.pop()?;
+            let turn_away = |job| self.add_finished(state, executor.turn_away(job));
+            match work.extract(|job| executor.must_not_start(&job.job, now), turn_away) {
+                Some(Work::Job(job)) => {
+                    let (job, history) = executor.prepare(job, now);
+                    return Some(Taken::Job(job, history));
+                }
+                Some(Work::Batch(jobs)) => return Some(Taken::Batch(executor.prepare_batch(&jobs, now)?.into(), jobs)),
+                None => {}
+            }
+        }
     }
 
     fn hand_in(&self, state: &mut PoolState, worker: u64, finished: Option<Finished>, now: Duration) {
         let Some(finished) = finished else { return };
-        if let Some(slot) = state.slots.get_mut(&worker) {
-            slot.job = None;
-        }
+        state.vacate(worker);
         (state.attempts, state.last_progress) = (state.attempts + 1, Some(now));
+        self.add_finished(state, finished);
+    }
+
+    fn add_finished(&self, state: &mut PoolState, finished: Finished) {
         if state.finished.is_empty() {
             self.0.has_finished.notify_one();
         }
@@ -195,11 +278,15 @@ impl Workers {
     }
 }
 
-fn weight(assignment: &Assignment) -> usize {
-    assignment.job.spec.weight() + assignment.job.history.weight()
+impl PoolState {
+    /// Notes that a worker no longer has its job or its batch.
+    fn vacate(&mut self, worker: u64) {
+        let had_work = self.slots.get_mut(&worker).is_some_and(|slot| slot.running.take().is_some());
+        self.busy -= usize::from(had_work);
+    }
 }
 
-/// Settles the job of a worker that is aborted or panics. It is dropped after the job's guest, so the job's next run
+/// Settles the jobs of a worker that is aborted or panics. It is dropped after their guest, so a job's next run
 /// cannot overlap this one.
 struct WorkerGuard<'a> {
     workers: &'a Workers,
@@ -211,7 +298,9 @@ impl Drop for WorkerGuard<'_> {
         let shared = &self.workers.0;
         let state = &mut *shared.state.lock();
         let Some(slot) = state.slots.remove(&self.worker) else { return };
-        state.finished.extend(slot.job.map(|job| shared.executor.settle_abandoned(job, !slot.interrupted)));
+        state.busy -= usize::from(slot.running.is_some());
+        let jobs = slot.running.iter().flat_map(Running::jobs);
+        state.finished.extend(jobs.map(|job| shared.executor.settle_abandoned(job, !slot.interrupted)));
         shared.has_finished.notify_one();
         self.workers.start_workers(state);
     }
@@ -224,27 +313,30 @@ impl WorkerPool for Workers {
         self.start_workers(state);
     }
 
-    fn assign(&self, assignments: Vec<Assignment>) {
+    fn assign(&self, assignments: Vec<Assignment>, queue_has_more: bool) -> usize {
+        let (policy, takes_batches) = (self.policy().load(), self.0.executor.registry.batch_test());
+        let batch_of = |Assignment { job, .. }: &Assignment| {
+            (takes_batches(&job.spec.task) && decide::may_join_batch(job)).then(|| policy.batch(&job.spec.task))
+        };
         let state = &mut *self.0.state.lock();
         state.load += assignments.len();
-        state.waiting_bytes += assignments.iter().map(weight).sum::<usize>();
-        state.waiting.extend(assignments);
+        let arrival = Arrival { now: uptime(), queue_has_more, concurrency: state.concurrency };
+        let jobs_per_slot = state.waiting.add(assignments, arrival, batch_of);
         self.start_workers(state);
+        jobs_per_slot
     }
 
     fn recall(&self, chosen: &dyn Fn(&Assignment) -> bool) -> Vec<Assignment> {
         let state = &mut *self.0.state.lock();
-        let (recalled, kept): (Vec<_>, Vec<_>) = state.waiting.drain(..).partition(chosen);
-        state.waiting.extend(kept);
+        let recalled = state.waiting.recall(chosen);
         state.load -= recalled.len();
-        state.waiting_bytes -= recalled.iter().map(weight).sum::<usize>();
         recalled
     }
 
     fn interrupt(&self, chosen: &dyn Fn(Ticket) -> bool) {
         let mut tasks = Vec::new();
         for slot in self.0.state.lock().slots.values_mut() {
-            if !slot.interrupted && slot.job.as_ref().is_some_and(|job| chosen(job.ticket)) {
+            if !slot.interrupted && slot.running.iter().flat_map(Running::jobs).any(|job| chosen(job.ticket)) {
                 slot.interrupted = true;
                 tasks.push(slot.task.clone());
             }
@@ -256,6 +348,11 @@ impl WorkerPool for Workers {
         self.0.state.lock().load
     }
 
+    fn slots_taken(&self) -> usize {
+        let state = self.0.state.lock();
+        state.waiting.len() + state.busy + state.finished.len()
+    }
+
     fn set_unsettled_bytes(&self, bytes: usize) {
         let state = &mut *self.0.state.lock();
         state.taken_bytes = bytes;
@@ -264,11 +361,11 @@ impl WorkerPool for Workers {
 
     fn has_memory_for_more(&self) -> bool {
         let state = self.0.state.lock();
-        self.may_start_job(&state) && state.waiting_bytes < MAX_WAITING_BYTES
+        self.may_start_job(&state) && state.waiting.bytes() < MAX_WAITING_BYTES
     }
 
-    fn oldest_waiting(&self) -> Option<Duration> {
-        self.0.state.lock().waiting.front().map(|assignment| assignment.claimed_at)
+    fn next_release(&self) -> Option<Duration> {
+        self.0.state.lock().waiting.next_release()
     }
 
     fn allow_until(&self, until: Duration) {

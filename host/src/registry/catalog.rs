@@ -32,6 +32,7 @@ pub struct Catalog {
     /// The plugins that take any task under their name.
     apps: BTreeMap<PluginName, Arc<Serving>>,
     pub tasks: Arc<TaskSet>,
+    pub has_batch_tasks: bool,
 }
 
 impl Catalog {
@@ -192,6 +193,7 @@ impl Inner {
             plugins: apps.keys().cloned().collect(),
             except: self.unknown.keys().cloned().collect(),
         };
-        Arc::new(Catalog { by_task: routes.collect(), apps, tasks: Arc::new(tasks) })
+        let has_batch_tasks = files.values().any(|serving| !serving.plugin.batch_tasks().is_empty());
+        Arc::new(Catalog { by_task: routes.collect(), apps, tasks: Arc::new(tasks), has_batch_tasks })
     }
 }

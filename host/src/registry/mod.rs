@@ -165,6 +165,12 @@ impl Registry {
         self.shared.catalog.load().find(task).cloned()
     }
 
+    /// Gives a test of whether several jobs of a task may share a call, by the plugins that serve now.
+    pub fn batch_test(&self) -> impl Fn(&Task) -> bool + use<> {
+        let catalog = self.shared.catalog.load_full();
+        move |task| catalog.has_batch_tasks && catalog.find(task).is_some_and(|serving| serving.takes_batches(task))
+    }
+
     /// The tasks for which [`find`](Self::find) finds something.
     pub fn tasks(&self) -> Arc<TaskSet> {
         self.shared.catalog.load().tasks.clone()

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use thallo_core::job::Digest;
+use thallo_core::job::{Digest, Task};
 
 use super::probation::{FallbackRun, ProbationTracker};
 use crate::sandbox::{Attempt, Call, Outcome, Plugin};
@@ -33,6 +33,17 @@ impl Serving {
             }
             _ => run(&self.plugin, call).await,
         }
+    }
+
+    /// Whether several jobs of `task` may share a call. On probation they may not, so that each can fall back by itself.
+    pub fn takes_batches(&self, task: &Task) -> bool {
+        self.plugin.batch_tasks().contains(task)
+            && self.probation.as_ref().is_none_or(|(tracker, _)| !tracker.covers(task))
+    }
+
+    /// Runs a call that carries a batch, for which [`takes_batches`](Self::takes_batches) must have held.
+    pub async fn run_batch(&self, call: &Arc<Call>) -> Served {
+        run(&self.plugin, call).await
     }
 
     /// A value that is equal for two `Serving`s if they point to the same loaded plugin, probation and fallback. The
@@ -83,7 +94,7 @@ impl Serving {
                 fallback_run.succeeded(task, &error);
                 true
             }
-            Outcome::Snoozed(_) => true,
+            Outcome::Snoozed(_) | Outcome::Throttled(_) | Outcome::Postponed(_) => true,
             Outcome::Failed { .. } => {
                 fallback_run.failed_too();
                 matches!(first.attempt.outcome, Outcome::Fatal(_))
@@ -119,7 +130,7 @@ impl Serving {
         match first.attempt.outcome {
             Outcome::Succeeded(_) => fallback_run.succeeded(&call.spec.task, error),
             Outcome::Failed { .. } => fallback_run.failed_too(),
-            Outcome::Snoozed(_) | Outcome::Fatal(_) => drop(fallback_run),
+            _ => drop(fallback_run),
         }
         let Some(error) = first.attempt.outcome.error().filter(|_| self.may_run_again(call, &first)) else {
             return first;
@@ -159,9 +170,10 @@ fn keep_retrying(first: &Served, second: &mut Served) {
 
 async fn run(plugin: &Plugin, call: &Arc<Call>) -> Served {
     let mut attempt = plugin.run(call.clone()).await;
-    // Such a failure is the node's fault. As a snooze it spends no attempt, and does not count against a new version.
-    if call.take_lost_transaction() && attempt.outcome.error().is_some() {
-        attempt.outcome = Outcome::Snoozed(std::time::Duration::ZERO);
+    // Such a failure is the node's fault. It spends no attempt, and does not count against a new version.
+    if call.take_lost_transaction() {
+        let failures = attempt.outcomes_mut().filter(|outcome| outcome.error().is_some());
+        failures.for_each(|outcome| *outcome = Outcome::Postponed(std::time::Duration::ZERO));
     }
     Served { attempt, digest: plugin.digest(), other_run_error: None }
 }

@@ -22,6 +22,13 @@ use crate::config::Isolation;
 const MAX_TASKS: usize = 1000;
 const LISTING_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The names of a plugin's handlers.
+pub struct Listing {
+    pub all: Vec<String>,
+    /// Those that take batches.
+    pub of_batches: Vec<String>,
+}
+
 pub struct Handlers {
     linked: InstancePre<Guest>,
     indices: PluginIndices,
@@ -40,15 +47,17 @@ impl Handlers {
     }
 
     /// Asks an instance for the handlers' names.
-    pub async fn names(&self, template: &Template) -> Result<Vec<String>, LoadError> {
+    pub async fn names(&self, template: &Template) -> Result<Listing, LoadError> {
         let listing = async {
             let Instance { mut store, exports } = self.instantiate(template, &JobLog::default(), None, None).await?;
             let names = exports.call_tasks(&mut store).await;
-            names.map_err(|error| Fault::while_running(error, store.data_mut().capabilities.end()))
+            let capabilities = &mut store.data_mut().capabilities;
+            let all = names.map_err(|error| Fault::while_running(error, capabilities.end()))?;
+            Ok(Listing { all, of_batches: std::mem::take(&mut capabilities.batch_handlers) })
         };
         let names =
             tokio::time::timeout(LISTING_TIMEOUT, listing).await.unwrap_or(Err(Fault::Timeout(LISTING_TIMEOUT)))?;
-        let count = names.len();
+        let count = names.all.len();
         if (1..=MAX_TASKS).contains(&count) { Ok(names) } else { Err(LoadError::TaskCount { count, max: MAX_TASKS }) }
     }
 
@@ -68,13 +77,16 @@ impl Handlers {
         let (ended, usage) = run_timed(call, work).await;
         // The log belongs to the instance, so it must be emptied before the instance is offered to another job.
         let log = log.take();
-        let outcome = ended.map_or_else(Outcome::from, |(outcome, instance)| {
-            if is_warm && !instance.should_retire() {
-                self.keep_idle(template, instance);
+        let (outcome, batch_outcomes) = match ended {
+            Ok((outcomes, instance)) => {
+                if is_warm && !instance.should_retire() {
+                    self.keep_idle(template, instance);
+                }
+                outcomes
             }
-            outcome
-        });
-        Attempt { usage, ..Attempt::new(outcome, log) }
+            Err(fault) => (Outcome::from(fault), Vec::new()),
+        };
+        Attempt { usage, batch_outcomes, ..Attempt::new(outcome, log) }
     }
 
     /// Keeps an instance for the next job, unless others need its memory.

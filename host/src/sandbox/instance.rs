@@ -20,7 +20,8 @@ impl Instance {
         guest.memory.is_half_used() || guest.capabilities.should_retire() || guest.files.should_retire()
     }
 
-    pub async fn run(&mut self, call: &Arc<Call>) -> Result<Outcome, Fault> {
+    /// Gives the call's outcome and, if it has run a batch, the outcome of each job.
+    pub async fn run(&mut self, call: &Arc<Call>) -> Result<(Outcome, Vec<Outcome>), Fault> {
         self.store.data_mut().capabilities.begin(call);
         self.store.data_mut().memory.begin(call);
         self.store.set_epoch_deadline(1);
@@ -35,14 +36,21 @@ impl Instance {
         }
         let (panic, stack_at_refusal) = (capabilities.end(), stack_at_refusal.take());
         memory.end(files.held_bytes());
+        let of_items = std::mem::take(&mut capabilities.batch_outcomes);
+        let failed = |failure| Ok((Outcome::of_failure(failure, capabilities.snooze_kind), Vec::new()));
         match (returned, memory.refusal()) {
-            (Ok(Ok(result)), _) => Ok(Outcome::returned(result.into(), call.max_result)),
+            (Ok(Ok(result)), _) => {
+                let mut each: Vec<_> = of_items.into_iter().map(|it| Outcome::of_item(it, call.max_result)).collect();
+                // A job that is a batch by itself has no call but its own.
+                let own = each.pop_if(|_| call.batch.is_empty());
+                Ok((own.unwrap_or_else(|| Outcome::returned(result.into(), call.max_result)), each))
+            }
             (Ok(Err(Failure::Retry(mut retry))), Some(refusal)) => {
                 call.probe.set_failure_stack(stack_at_refusal.unwrap_or_default());
                 retry.message = format!("{refusal}\n{}", retry.message);
-                Ok(Failure::Retry(retry).into())
+                failed(Failure::Retry(retry))
             }
-            (Ok(Err(failure)), _) => Ok(failure.into()),
+            (Ok(Err(failure)), _) => failed(failure),
             (Err(_), Some(refusal)) => Err(Fault::Memory(refusal.clone())),
             (Err(error), None) => Err(Fault::while_running(error, panic)),
         }

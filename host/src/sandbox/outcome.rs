@@ -8,9 +8,10 @@ use thallo_core::job::{LogLine, Usage};
 use thallo_core::time::LONGEST;
 
 use super::error::Fault;
+use crate::capability::bindings::thallo::plugin::batch;
 use crate::capability::bindings::{Failure, Retry};
-use crate::capability::clip;
 use crate::capability::recording::Recording;
+use crate::capability::{SnoozeKind, clip};
 
 pub(super) const MAX_ERROR: usize = 4 << 10;
 /// The prefixes of the fatal errors that come from an SDK or from the node, and not from a handler.
@@ -19,6 +20,8 @@ const SYSTEM_ERROR_PREFIXES: [&str; 3] =
 
 pub struct Attempt {
     pub outcome: Outcome,
+    /// One for each job, if a call that runs a batch has succeeded.
+    pub batch_outcomes: Vec<Outcome>,
     /// The newest lines, oldest first.
     pub log: Vec<LogLine>,
     pub usage: Usage,
@@ -28,7 +31,12 @@ pub struct Attempt {
 
 impl Attempt {
     pub fn new(outcome: Outcome, log: Vec<LogLine>) -> Self {
-        Self { outcome, log, usage: Usage::default(), recording: None }
+        Self { outcome, batch_outcomes: Vec::new(), log, usage: Usage::default(), recording: None }
+    }
+
+    /// Its own outcome, and those of its batch.
+    pub fn outcomes_mut(&mut self) -> impl Iterator<Item = &mut Outcome> {
+        std::iter::once(&mut self.outcome).chain(&mut self.batch_outcomes)
     }
 }
 
@@ -36,16 +44,23 @@ impl Attempt {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Succeeded(Bytes),
-    Failed { error: String, retry_after: Option<Duration> },
+    Failed {
+        error: String,
+        retry_after: Option<Duration>,
+    },
     Fatal(String),
     Snoozed(Duration),
+    /// Snoozed, and its tenant is held for as long.
+    Throttled(Duration),
+    /// Put off through no wish of its handler.
+    Postponed(Duration),
 }
 
 impl Outcome {
     pub fn error(&self) -> Option<&str> {
         match self {
             Self::Failed { error, .. } | Self::Fatal(error) => Some(error),
-            Self::Succeeded(_) | Self::Snoozed(_) => None,
+            Self::Succeeded(_) | Self::Snoozed(_) | Self::Throttled(_) | Self::Postponed(_) => None,
         }
     }
 
@@ -62,6 +77,33 @@ impl Outcome {
         Self::Succeeded(result)
     }
 
+    pub(super) fn of_failure(failure: Failure, snooze_kind: SnoozeKind) -> Self {
+        let delay = |ms| Duration::from_millis(ms).min(LONGEST);
+        match (failure, snooze_kind) {
+            (Failure::Retry(Retry { message, after_ms }), _) => {
+                Self::Failed { error: clip(message, MAX_ERROR), retry_after: after_ms.map(delay) }
+            }
+            (Failure::Fatal(message), _) => Self::fatal(message),
+            (Failure::Snooze(ms), SnoozeKind::Plain) => Self::Snoozed(delay(ms)),
+            (Failure::Snooze(ms), SnoozeKind::Throttle) => Self::Throttled(delay(ms)),
+            (Failure::Snooze(ms), SnoozeKind::Postponement) => Self::Postponed(delay(ms)),
+        }
+    }
+
+    /// The outcome of one job of a batch.
+    pub(super) fn of_item(outcome: batch::Outcome, max_result: usize) -> Self {
+        let (failure, snooze_kind) = match outcome {
+            batch::Outcome::Succeeded(result) => return Self::returned(result.into(), max_result),
+            batch::Outcome::Retry(batch::Failed { message, after_ms }) => {
+                (Failure::Retry(Retry { message, after_ms }), SnoozeKind::Plain)
+            }
+            batch::Outcome::Fatal(message) => (Failure::Fatal(message), SnoozeKind::Plain),
+            batch::Outcome::Snooze(ms) => (Failure::Snooze(ms), SnoozeKind::Plain),
+            batch::Outcome::Throttle(ms) => (Failure::Snooze(ms), SnoozeKind::Throttle),
+        };
+        Self::of_failure(failure, snooze_kind)
+    }
+
     pub(super) fn failed(error: impl Display) -> Self {
         Self::Failed { error: clip(error.to_string(), MAX_ERROR), retry_after: None }
     }
@@ -74,18 +116,5 @@ impl Outcome {
 impl From<Fault> for Outcome {
     fn from(fault: Fault) -> Self {
         Self::failed(fault)
-    }
-}
-
-impl From<Failure> for Outcome {
-    fn from(failure: Failure) -> Self {
-        let delay = |ms| Duration::from_millis(ms).min(LONGEST);
-        match failure {
-            Failure::Retry(Retry { message, after_ms }) => {
-                Self::Failed { error: clip(message, MAX_ERROR), retry_after: after_ms.map(delay) }
-            }
-            Failure::Fatal(message) => Self::fatal(message),
-            Failure::Snooze(ms) => Self::Snoozed(delay(ms)),
-        }
     }
 }

@@ -11,7 +11,7 @@ use super::command::Command;
 use super::error::Fault;
 use super::files::Packed;
 use super::format::{self, Compiled};
-use super::handlers::Handlers;
+use super::handlers::{Handlers, Listing};
 use super::imports::imported_functions;
 use super::stack::{Symbols, append_to_error, concise};
 use super::template::Template;
@@ -28,6 +28,8 @@ pub struct Plugin {
     file: Arc<FileInfo>,
     /// Sorted.
     tasks: Vec<Task>,
+    /// Those of them that take batches.
+    batch_tasks: Vec<Task>,
 }
 
 /// What is known of a plugin's file, whatever its grants.
@@ -120,13 +122,15 @@ impl Plugin {
                     other => other,
                 })?
             }
-            Code::Command(_) => vec!["main".to_owned()],
+            Code::Command(_) => Listing { all: vec!["main".to_owned()], of_batches: Vec::new() },
         };
-        let full_names = names.iter().map(|name| format!("{}.{name}", template.grants.plugin).parse());
+        let full_names = names.all.iter().map(|name| format!("{}.{name}", template.grants.plugin).parse());
         let mut tasks = full_names.collect::<Result<Vec<Task>, _>>()?;
         tasks.sort();
         tasks.dedup();
-        Ok(Self { code, template, file, tasks })
+        let takes_batches = |task: &&Task| names.of_batches.iter().any(|name| name == task.handler());
+        let batch_tasks = tasks.iter().filter(takes_batches).cloned().collect();
+        Ok(Self { code, template, file, tasks, batch_tasks })
     }
 
     pub fn name(&self) -> &PluginName {
@@ -150,9 +154,15 @@ impl Plugin {
         &self.tasks
     }
 
+    pub fn batch_tasks(&self) -> &[Task] {
+        &self.batch_tasks
+    }
+
     /// Runs one attempt. Dropping the future stops the guest and discards its instance.
     pub async fn run(&self, call: Arc<Call>) -> Attempt {
-        let tape = self.config().record.then(|| Tape::recording(self.template.grants.clone()));
+        // A recording belongs to one job, and must not hold the payloads of others.
+        let tape =
+            (self.config().record && call.batch.is_empty()).then(|| Tape::recording(self.template.grants.clone()));
         self.run_with(call, tape).await
     }
 
@@ -172,6 +182,11 @@ impl Plugin {
         };
         if matches!(tape.as_ref().and_then(Tape::halt), Some(Halt::Unanswered)) {
             attempt.outcome = Fault::Timeout(call.timeout).into();
+        }
+        for outcome in &mut attempt.batch_outcomes {
+            if let Outcome::Failed { error, .. } | Outcome::Fatal(error) = outcome {
+                *error = self.template.grants.mask.mask(std::mem::take(error));
+            }
         }
         if let Outcome::Failed { error, .. } | Outcome::Fatal(error) = &mut attempt.outcome {
             let (mask, stack) = (&self.template.grants.mask, concise(&call.probe.take_failure_stack()));

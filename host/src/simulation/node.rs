@@ -75,7 +75,8 @@ impl Node {
                 true => PartitionConfig { retired: true, run_on: RunOn::All, ..config.clone() },
                 false => config.clone(),
             };
-            let (workers, policy) = (Workers::default(), Policy { node: identity.name.clone(), config });
+            let (workers, policy) =
+                (Workers::default(), Policy { node: identity.name.clone(), config, tasks: Default::default() });
             let tasks = TASKS.iter().take(if address.slot == 0 { 2 } else { 1 });
             workers.0.borrow_mut().tasks = std::sync::Arc::new(tasks.map(|task| task.parse().unwrap()).collect());
             let dispatcher = Dispatcher::new(name.clone(), policy.clone(), workers.clone());

@@ -61,7 +61,7 @@ impl PoolState {
         for guest in self.running.extract_if(.., |guest| guest.interrupted || is_open && guest.ends <= net.now) {
             let Guest { job, ticket, interrupted, .. } = guest;
             let Script { takes, failures, kills_its_node, .. } = *script(&job);
-            let HeldJob { id, spec, counts, history } = job;
+            let HeldJob { id, spec, counts, history, .. } = job;
             let settlement = if interrupted {
                 decide::release(id, &spec.options, counts, at)
             } else if kills_its_node {
@@ -75,7 +75,7 @@ impl PoolState {
                 };
                 let (attempt, progress) = (Attempt::new(outcome, Vec::new()), history.progress);
                 let run = CompletedAttempt { attempt, digest: Digest([0; 32]), progress, started_at: at, ended_at: at };
-                policy.after_attempt(id, &spec.options, counts, history, run, 0.0)
+                policy.after_attempt(id, &spec, counts, history, run, 0.0)
             };
             self.finished.push(Finished { ticket, pending: settlement.into(), quick: takes < 10 * MS });
         }
@@ -101,10 +101,11 @@ impl WorkerPool for Workers {
         (state.concurrency, state.called) = (concurrency, true);
     }
 
-    fn assign(&self, assignments: Vec<Assignment>) {
+    fn assign(&self, assignments: Vec<Assignment>, _queue_has_more: bool) -> usize {
         let state = &mut *self.0.borrow_mut();
         state.called |= !assignments.is_empty();
         state.waiting.extend(assignments);
+        1
     }
 
     fn recall(&self, chosen: &dyn Fn(&Assignment) -> bool) -> Vec<Assignment> {
@@ -126,6 +127,10 @@ impl WorkerPool for Workers {
         state.waiting.len() + state.running.len() + state.finished.len()
     }
 
+    fn slots_taken(&self) -> usize {
+        self.load()
+    }
+
     /// The model's jobs and results take no memory.
     fn set_unsettled_bytes(&self, _bytes: usize) {}
 
@@ -133,8 +138,8 @@ impl WorkerPool for Workers {
         true
     }
 
-    fn oldest_waiting(&self) -> Option<Duration> {
-        self.0.borrow().waiting.front().map(|assignment| assignment.claimed_at)
+    fn next_release(&self) -> Option<Duration> {
+        self.0.borrow().waiting.front().map(|assignment| assignment.release_at)
     }
 
     fn allow_until(&self, until: Duration) {

@@ -7,7 +7,7 @@ use crate::{Context, HostError, NewJob, sys};
 impl Context {
     /// Adds a job that is stored when this one succeeds, and gives its id. Refused inside a step.
     pub fn enqueue(&self, job: NewJob) -> Result<String, HostError> {
-        let (json, payload) = job.into_parts(self)?;
+        let (json, payload) = job.into_parts(self.job())?;
         sys::follow_ups::enqueue(&json, &payload)
     }
 
@@ -17,7 +17,7 @@ impl Context {
         if job.is_delayed() {
             return Err(HostError::Invalid("a `then` job takes no `delay` or `run_at`".into()));
         }
-        let (json, payload) = job.into_parts(self)?;
+        let (json, payload) = job.into_parts(self.job())?;
         sys::follow_ups::then(&json, &payload)
     }
 

@@ -6,12 +6,12 @@ use std::time::{Duration, SystemTime};
 use serde_json::{Map, Value};
 
 use super::encode;
-use crate::{Context, Encode, HostError, sys};
+use crate::{Encode, HostError, Job, sys};
 
 /// The last second of the year 9999, which is as far as RFC 3339 goes.
 const END_OF_TIME: Duration = Duration::from_secs(253_402_300_799);
 
-/// A job for [`Context::enqueue`] or [`Context::then`].
+/// A job for [`Context::enqueue`](crate::Context::enqueue) or [`Context::then`](crate::Context::then).
 ///
 /// ```
 /// # use std::time::Duration;
@@ -70,8 +70,7 @@ impl NewJob {
 
     /// Holds it back until this time. The alternative to [`delay`](Self::delay).
     pub fn run_at(self, time: SystemTime) -> Self {
-        let since_1970 = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().min(END_OF_TIME);
-        self.with("run_at", humantime::format_rfc3339_millis(SystemTime::UNIX_EPOCH + since_1970).to_string())
+        self.with("run_at", timestamp(time))
     }
 
     /// Higher goes first, though never within a group.
@@ -89,6 +88,36 @@ impl NewJob {
         self.with("unique_for", period(duration))
     }
 
+    /// With a [`unique`](Self::unique) key: it starts this long after the last enqueue of that key, with the last payload.
+    pub fn debounce(self, duration: Duration) -> Self {
+        self.with("debounce", period(duration))
+    }
+
+    /// The longest that [`debounce`](Self::debounce) puts off the first enqueue.
+    pub fn debounce_max(self, duration: Duration) -> Self {
+        self.with("debounce_max", period(duration))
+    }
+
+    /// Cancels it if it has not started after this long.
+    pub fn expires_in(self, duration: Duration) -> Self {
+        self.with("expires_in", period(duration))
+    }
+
+    /// Cancels it if it has not started by this time.
+    pub fn expires_at(self, time: SystemTime) -> Self {
+        self.with("expires_at", timestamp(time))
+    }
+
+    /// Says whose job it is. By default it has its parent's tenant.
+    pub fn tenant(self, tenant: impl Into<String>) -> Self {
+        self.with("tenant", tenant.into())
+    }
+
+    /// How many units of a rate each start spends. The default is 1.
+    pub fn cost(self, units: u32) -> Self {
+        self.with("cost", units)
+    }
+
     /// Makes it run with no other job beside it.
     pub fn exclusive(self, scope: Exclusive) -> Self {
         self.with(
@@ -100,12 +129,12 @@ impl NewJob {
         )
     }
 
-    /// Overrides the partition's `max_attempts`.
+    /// Overrides the configured `max_attempts`.
     pub fn max_attempts(self, attempts: u32) -> Self {
         self.with("max_attempts", attempts)
     }
 
-    /// Overrides the partition's `timeout`.
+    /// Overrides the configured `timeout`.
     pub fn timeout(self, timeout: Duration) -> Self {
         self.with("timeout", period(timeout))
     }
@@ -126,10 +155,10 @@ impl NewJob {
     }
 
     /// The job as JSON, and its payload.
-    pub(super) fn into_parts(self, parent: &Context) -> Result<(String, Vec<u8>), HostError> {
+    pub(crate) fn into_parts(self, parent: &Job) -> Result<(String, Vec<u8>), HostError> {
         let Self { mut task, payload, headers, mut options } = self;
         if task.starts_with('.') {
-            task.insert_str(0, parent.job().task.split('.').next().unwrap_or_default());
+            task.insert_str(0, parent.task.split('.').next().unwrap_or_default());
         }
         options.insert("task".into(), task.into());
         if !headers.is_empty() {
@@ -141,4 +170,9 @@ impl NewJob {
 
 fn period(duration: Duration) -> String {
     format!("{}ms", sys::millis(duration))
+}
+
+fn timestamp(time: SystemTime) -> String {
+    let since_1970 = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().min(END_OF_TIME);
+    humantime::format_rfc3339_millis(SystemTime::UNIX_EPOCH + since_1970).to_string()
 }

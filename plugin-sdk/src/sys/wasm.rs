@@ -33,8 +33,36 @@ pub mod bindings {
 }
 
 pub fn job() -> Job {
-    let host::job::Info { id, task, queue, attempt, max_attempts, group, headers } = host::job::current();
-    Job { id, task, queue, attempt, max_attempts, group, headers: headers.into_iter().collect() }
+    job_from(host::job::current(), host::tenant::current())
+}
+
+fn job_from(info: host::job::Info, tenant: Option<String>) -> Job {
+    let host::job::Info { id, task, queue, attempt, max_attempts, group, headers } = info;
+    Job { id, task, queue, attempt, max_attempts, group, tenant, headers: headers.into_iter().collect() }
+}
+
+pub mod batch {
+    pub use super::host::batch::enqueue;
+    use super::host::batch::{Failed, Outcome};
+    use super::{host, job_from, millis};
+    use crate::{Error, HostError, Job};
+
+    /// Each job, with its payload.
+    pub fn items() -> Result<Vec<(Job, Vec<u8>)>, HostError> {
+        let tenant = host::tenant::current();
+        Ok(host::batch::items()?.into_iter().map(|item| (job_from(item.job, tenant.clone()), item.payload)).collect())
+    }
+
+    pub fn finish(outcomes: Vec<crate::Result<Vec<u8>>>) -> Result<(), HostError> {
+        let convert = |outcome| match outcome {
+            Ok(result) => Outcome::Succeeded(result),
+            Err(Error::Retry { message, after }) => Outcome::Retry(Failed { message, after_ms: after.map(millis) }),
+            Err(Error::Fatal(message)) => Outcome::Fatal(message),
+            Err(Error::Snooze(delay)) => Outcome::Snooze(millis(delay)),
+            Err(Error::Throttle(delay)) => Outcome::Throttle(millis(delay)),
+        };
+        host::batch::finish(&outcomes.into_iter().map(convert).collect::<Vec<_>>())
+    }
 }
 
 pub fn progress(done: u64, total: u64) {
@@ -93,6 +121,7 @@ pub mod calls {
 
 /// The export `tasks`.
 pub fn tasks(tasks: &[Export]) -> Vec<String> {
+    tasks.iter().filter(|task| task.takes_batches).for_each(|task| host::batch::declare(name(task)));
     tasks.iter().map(|task| name(task).to_owned()).collect()
 }
 
@@ -121,5 +150,9 @@ fn failure(error: Error) -> Failure {
         Error::Retry { message, after } => Failure::Retry(Retry { message, after_ms: after.map(millis) }),
         Error::Fatal(message) => Failure::Fatal(message),
         Error::Snooze(delay) => Failure::Snooze(millis(delay)),
+        Error::Throttle(delay) => {
+            host::tenant::throttle();
+            Failure::Snooze(millis(delay))
+        }
     }
 }

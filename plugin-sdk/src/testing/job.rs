@@ -29,6 +29,7 @@ impl TestJob {
             attempt: 1,
             max_attempts: DEFAULT_MAX_ATTEMPTS,
             group: None,
+            tenant: None,
             headers: Default::default(),
         };
         Self { job, has_own_id: false, payload: payload.into(), parent: None, awaited: None, steps: BTreeMap::new() }
@@ -67,6 +68,12 @@ impl TestJob {
     /// Puts the job in a group.
     pub fn group(mut self, group: impl Into<String>) -> Self {
         self.job.group = Some(group.into());
+        self
+    }
+
+    /// Says whose job it is.
+    pub fn tenant(mut self, tenant: impl Into<String>) -> Self {
+        self.job.tenant = Some(tenant.into());
         self
     }
 

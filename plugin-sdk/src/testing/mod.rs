@@ -37,7 +37,10 @@
 
 #[cfg(test)]
 mod async_tests;
+mod batch;
 mod connection;
+#[cfg(test)]
+mod flow_tests;
 mod job;
 mod node;
 mod queue;
@@ -47,6 +50,7 @@ pub(crate) mod rules;
 mod states;
 #[cfg(test)]
 mod tests;
+mod turns;
 mod worker;
 
 pub use connection::Connection;

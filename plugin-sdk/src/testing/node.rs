@@ -20,18 +20,28 @@ use crate::{Context, Decode, Encode, Error, Handler, HostError, Result, dispatch
 const START_MS: u64 = 1_893_456_000_000;
 
 type Shared<F> = Rc<RefCell<F>>;
-type EncodingHandler = dyn Fn(Vec<u8>) -> Result<Vec<u8>>;
 type HttpFake = dyn FnMut(&Request) -> Result<Response, HostError>;
 type SqlFake = dyn FnMut(&str, &[Value]) -> Result<SqlReply, HostError>;
 type TcpFake = dyn FnMut(&mut Connection);
 type RedisFake = dyn FnMut(&[Vec<u8>]) -> Result<Reply, HostError>;
+
+/// A task's handler, which gives its results encoded.
+#[derive(Clone)]
+pub(crate) enum TaskHandler {
+    Single(Rc<dyn Fn(Vec<u8>) -> Result<Vec<u8>>>),
+    Batch(Rc<dyn Fn() -> Outcomes<Vec<u8>>>),
+}
+
+/// What a batch handler gives.
+pub(crate) type Outcomes<R> = Result<Vec<Result<R>>>;
 
 /// A node that runs handlers on this thread. It grants nothing until told to.
 #[derive(Default)]
 #[must_use]
 pub struct TestNode {
     pub(crate) states: States,
-    pub(crate) handlers: BTreeMap<String, Rc<EncodingHandler>>,
+    pub(crate) handlers: BTreeMap<String, TaskHandler>,
+    pub(crate) batch_sizes: BTreeMap<String, usize>,
     pub(crate) queue: Queue,
     pub(crate) max_runs: Option<usize>,
     pub(crate) elapsed: Duration,
@@ -165,7 +175,7 @@ impl TestNode {
     ) -> (Report<R>, Vec<Submission>, Option<Submission>) {
         logger::install();
         let started_at = self.now();
-        RUN.set(Some(Run::new(take(self), job.clone())));
+        RUN.set(Some(Run::new(take(self), job.clone(), Vec::new())));
         let result = handler(job.payload.clone());
         let run = RUN.take().expect("a handler does not run a test job of its own");
         (*self, *job) = (run.node, run.job);
@@ -179,7 +189,7 @@ impl TestNode {
                 None => state.remove(&key),
             };
         }
-        let (follow_ups, submissions) = effects.follow_ups.into_iter().unzip();
+        let (follow_ups, submissions) = effects.follow_ups.into_values().flatten().unzip();
         let (then, then_submission) = effects.then.unzip();
         let Activity { log, progress, requests, statements, commands } = run.did;
         let report = Report { result, started_at, log, progress, follow_ups, then, requests, statements, commands };

@@ -20,6 +20,14 @@ pub enum JobState {
     Succeeded,
     /// It failed for good.
     Dead,
+    /// It expired before it could start.
+    Cancelled,
+}
+
+impl JobState {
+    pub(super) fn has_ended(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Dead | Self::Cancelled)
+    }
 }
 
 /// A job in the queue of a [`TestNode`](super::TestNode).
@@ -32,6 +40,8 @@ pub struct JobRecord {
     pub task: String,
     /// Its queue.
     pub queue: String,
+    /// Whose job it is.
+    pub tenant: Option<String>,
     /// Where it is in its life.
     pub state: JobState,
     /// How many attempts it has spent.

@@ -51,7 +51,7 @@ impl FollowUp {
 }
 
 /// The calls that a run has made so far.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Activity {
     pub log: Vec<(Level, String)>,
     pub progress: Vec<(u64, u64)>,

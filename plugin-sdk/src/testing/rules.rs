@@ -33,6 +33,16 @@ pub struct JobFields {
     pub unique: Option<String>,
     #[serde(deserialize_with = "duration")]
     pub unique_for: Option<Duration>,
+    #[serde(deserialize_with = "duration")]
+    pub debounce: Option<Duration>,
+    #[serde(deserialize_with = "duration")]
+    pub debounce_max: Option<Duration>,
+    #[serde(deserialize_with = "duration")]
+    pub expires_in: Option<Duration>,
+    #[serde(deserialize_with = "time")]
+    pub expires_at: Option<SystemTime>,
+    pub tenant: Option<String>,
+    pub cost: Option<u32>,
     pub exclusive: Option<String>,
     pub max_attempts: Option<u32>,
     #[serde(deserialize_with = "duration")]
@@ -45,20 +55,38 @@ impl JobFields {
     pub fn parse(json: &str, now: SystemTime) -> Result<Self> {
         let mut job: Self = serde_json::from_str(json).map_err(|why| HostError::Invalid(why.to_string()))?;
         job.task = full_task(&job.task)?;
-        for (what, name) in [("job id", &job.id), ("queue", &job.queue)] {
+        for (what, name) in [("job id", &job.id), ("queue", &job.queue), ("tenant", &job.tenant)] {
             name.as_deref().map_or(Ok(()), |name| check_printable_name(what, name))?;
         }
         for (what, name) in [("group", &job.group), ("unique key", &job.unique)] {
             name.as_deref().map_or(Ok(()), |name| check_name(what, name))?;
         }
         let header_bytes: usize = job.headers.iter().map(|(name, value)| name.len() + value.len()).sum();
-        let longest = [job.delay, job.unique_for, job.timeout].into_iter().flatten().max().unwrap_or_default();
+        let durations = [job.delay, job.unique_for, job.timeout, job.debounce, job.debounce_max, job.expires_in];
+        let longest = durations.into_iter().flatten().max().unwrap_or_default();
+        let (is_debounced, is_delayed) = (job.debounce.is_some(), job.delay.is_some() || job.run_at.is_some());
+        let wait = job.delay.or(job.debounce).or_else(|| Some(job.run_at?.duration_since(now).unwrap_or_default()));
+        let expires_first = job.expires_in.is_some() && job.expires_in <= wait
+            || job.expires_at.is_some() && job.expires_at <= job.run_at;
         let faults = [
             (job.delay.is_some() && job.run_at.is_some(), "give `delay` or `run_at`, not both"),
             (longest > LONGEST, "a duration is past the limit of 100 years"),
             (job.run_at > Some(now + LONGEST), "`run_at` is past the limit of 100 years from now"),
             (job.exclusive.is_some() && job.group.is_some(), "give `exclusive` or `group`, not both"),
             (job.unique_for.is_some() && job.unique.is_none(), "`unique_for` needs a `unique` key"),
+            (is_debounced && job.unique.is_none(), "`debounce` needs a `unique` key"),
+            (is_debounced && job.unique_for.is_some(), "give `debounce` or `unique_for`, not both"),
+            (is_debounced && is_delayed, "`debounce` decides when the job starts, so it takes no `delay` or `run_at`"),
+            (!is_debounced && job.debounce_max.is_some(), "`debounce_max` needs `debounce`"),
+            (
+                job.debounce_max.is_some() && job.debounce_max < job.debounce,
+                "`debounce_max` is shorter than `debounce`",
+            ),
+            (job.expires_in.is_some() && job.expires_at.is_some(), "give `expires_in` or `expires_at`, not both"),
+            (job.expires_in == Some(Duration::ZERO), "`expires_in` must be longer than zero"),
+            (job.expires_at > Some(now + LONGEST), "`expires_at` is past the limit of 100 years from now"),
+            (expires_first, "the job would expire before it may start"),
+            (job.cost == Some(0), "`cost` must be at least 1"),
             (job.max_attempts == Some(0), "`max_attempts` must be at least 1"),
             (job.timeout == Some(Duration::ZERO), "`timeout` must be longer than zero"),
             (job.headers.keys().any(|name| name.len() > MAX_NAME), "a header's name is past the limit of 256 bytes"),
@@ -117,6 +145,14 @@ pub fn check_size(what: &str, value: &[u8]) -> Result<()> {
         return Err(HostError::TooLarge(why));
     }
     Ok(())
+}
+
+pub fn check_result(result: Vec<u8>) -> crate::Result<Vec<u8>> {
+    if result.len() > MAX_PAYLOAD {
+        let why = format_args!("the result is past the limit of {MAX_PAYLOAD} bytes (`limits.payload`)");
+        return Err(crate::Error::fatal(why));
+    }
+    Ok(result)
 }
 
 /// The headers that a job passes on to a request or a follow-up, unless that has a `traceparent` of its own.

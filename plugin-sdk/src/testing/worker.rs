@@ -3,10 +3,12 @@
 use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
+use super::batch::DEFAULT_BATCH_SIZE;
+use super::node::TaskHandler;
 use super::queue::{Index, Submission};
-use super::rules::{self, JobFields, MAX_PAYLOAD, plugin_of};
+use super::rules::{self, JobFields, plugin_of};
 use super::{JobRecord, TestJob, TestNode};
-use crate::{Encode, Error, Handler, dispatch};
+use crate::{Encode, Handler, dispatch};
 
 const DEFAULT_MAX_RUNS: usize = 10_000;
 
@@ -14,14 +16,19 @@ impl TestNode {
     /// Adds or replaces the handler of one task, named `plugin.task`. Panics if that is not such a name.
     #[track_caller]
     pub fn task<Signature>(
-        mut self,
+        self,
         name: &str,
         handler: impl Handler<Signature, Output: Encode> + Clone + 'static,
     ) -> Self {
+        self.with_handler(name, TaskHandler::Single(Rc::new(move |payload| dispatch::serve(handler.clone(), payload))))
+    }
+
+    #[track_caller]
+    pub(super) fn with_handler(mut self, name: &str, handler: TaskHandler) -> Self {
         let name = rules::full_task(name).expect("the task's name is valid");
         self.states.add_plugin(plugin_of(&name));
         self.queue.unpark(&name);
-        self.handlers.insert(name, Rc::new(move |payload| dispatch::serve(handler.clone(), payload)));
+        self.handlers.insert(name, handler);
         self
     }
 
@@ -110,12 +117,15 @@ impl TestNode {
             assert!(!self.states.has_plugin(plugin), "the plugin has no task {task}: add it with `TestNode::task`");
             return self.queue.park(index, format!("there is no plugin {plugin}.wasm"));
         };
-        let (report, follow_ups, then) = self.attempt(&mut job, |payload| match handler(payload)? {
-            result if result.len() > MAX_PAYLOAD => Err(Error::fatal(format_args!(
-                "the result is past the limit of {MAX_PAYLOAD} bytes (`limits.payload`)"
-            ))),
-            result => Ok(result),
-        });
+        let handler = match handler {
+            TaskHandler::Single(handler) => handler,
+            TaskHandler::Batch(handler) => {
+                let size = self.batch_sizes.get(&job.job.task).copied().unwrap_or(DEFAULT_BATCH_SIZE);
+                let batch = self.queue.fill_batch(index, size);
+                return self.run_entries(&batch, &*handler);
+            }
+        };
+        let (report, follow_ups, then) = self.attempt(&mut job, |payload| rules::check_result(handler(payload)?));
         self.queue.entries[index].job = job;
         self.queue.settle(index, report, self.now());
         self.queue.add_follow_ups(follow_ups, then, self.now());

@@ -38,9 +38,9 @@ pub const FAULTS: &[Fault] = &[
         "if (redis.call('HGET', S.meta, 'revision') or '0') ~= revision then return false end",
         "",
     ),
-    fault("the rate allows one job too few", "/ period) + 1, 0, false", "/ period), 0, false"),
-    fault("a claim spends none of the rate", "math.ceil(taken * period)", "0"),
-    fault("a raised rate waits out the old period", ", Base.micros + slack + math.ceil(period))", ", math.huge)"),
+    fault("the rate allows one job too few", "/ period) + 1", "/ period)"),
+    fault("a claim spends none of the rate", "math.ceil(taken.units * period)", "0"),
+    fault("a raised rate waits out the old period", "Base.micros), furthest)", "Base.micros), math.huge)"),
     fault(
         "a throttled pool is told to wait too long",
         "spent_until - slack / 2 - Base.micros",
@@ -55,7 +55,7 @@ pub const FAULTS: &[Fault] = &[
         "if Base.now >= tonumber(expires) then",
         "if Base.now > tonumber(expires) then",
     ),
-    fault("`unique_for` ends with its job", "if time and time > Base.now then", "if false then"),
+    fault("`unique_for` ends with its job", "elseif time and time > Base.now then", "elseif false then"),
     fault(
         "`unique_for` lasts too long",
         "(time > Base.now and not only_live)",
@@ -80,11 +80,7 @@ pub const FAULTS: &[Fault] = &[
         "string.format('(%012x', Base.now + 1)",
         "string.format('(%012x', Base.now)",
     ),
-    fault(
-        "a cancelled job is retried",
-        "elseif cancel_requested and cancel_requested[n] == 1 then",
-        "elseif false then",
-    ),
+    fault("a cancelled job is retried", " or cancel_requested and cancel_requested[n] == 1 then", " then"),
     fault("a parked job of an excepted task is claimed", "if not except[task] then", "if true then"),
     fault(
         "a write ignores a conflict",
@@ -117,4 +113,44 @@ pub const FAULTS: &[Fault] = &[
     fault("a recorded start outlasts its claim", "Base.each('SREM', Q.started, settled)", ""),
     fault("retention deletes a job that halts its group", "halts and 'h' or 'd'", "'d'"),
     fault("an empty queue stays listed", "redis.call('SREM', S.queues, Base.queue)", ""),
+];
+
+/// These show only with tenants, costs, expiries or debounces.
+pub const FLOW_FAULTS: &[Fault] = &[
+    fault("a tenant keeps its turn", "if turns.dealt >= length then", "if false then"),
+    fault("a weight is ignored", "weight > 0 and weight * turn_size or turn_size", "turn_size"),
+    fault("a tenant runs one job too many", "tenant.running >= concurrency", "tenant.running > concurrency"),
+    fault("a tenant's rate ignores the cost", "ceil(cost * period)", "ceil(period)"),
+    fault("the partition's rate ignores the cost", "units + cost,", "units + 1,"),
+    fault(
+        "jobs with no tenant get no turn",
+        "    Tenants.add_untenanted_entry()\n    Tenants.flush",
+        "    Tenants.flush",
+    ),
+    fault(
+        "a stale entry of the ring gives a turn",
+        "elseif are_stored and tenant.turn ~=",
+        "elseif false and tenant.turn ~=",
+    ),
+    fault("a new `per_tenant` wakes nobody", "turns.generation = turns.generation + 1", ""),
+    fault("a shorter throttle wins", "max(tenant.controls.throttled_until, time)", "time"),
+    fault("a throttle lasts for more than an hour", "Base.now + tonumber(hold)", "Base.now + tonumber(detail)"),
+    fault("a plugin's throttle holds nothing", "if not plugin then", "if true then"),
+    fault(
+        "a paused tenant's exclusive job is offered",
+        "while entry and Lines.is_paused",
+        "while false and Lines.is_paused",
+    ),
+    fault("a parked job ignores its tenant's limits", "has_tenant and string.gsub", "false and string.gsub"),
+    fault("a suspect gives up its slot", "tenant.running = tenant.running + 1\n      return false", "return false"),
+    fault("a released job goes to the back of its line", "elseif to_front then", "elseif false then"),
+    fault("a snooze leaves the expiry counting", "code == 'z' and 'w' .. time or ", ""),
+    fault("a retry leaves the expiry suspended", "code == 'r' and time or ", ""),
+    fault("an operator's retry keeps the expiry", "if action == 'r' then Expiry.clear(id) end", ""),
+    fault("a running job stays in the index of expiries", "if found[n] then indexed[id] = false end", ""),
+    fault("a claimed job takes an update", "if Debounce.jobs:in_use() then Debounce.forget(ids) end", ""),
+    fault("another tenant's job takes an update", " and (Lines.tenant_of(id) or '') == flow.tenant", ""),
+    fault("`debounce_max` is ignored", "math.min(wanted, latest)", "wanted"),
+    fault("an update leaves the payload", "updates[id] = record", ""),
+    fault("a successor is never scheduled", "if due and waits_for_key(id) then", "if false then"),
 ];

@@ -13,18 +13,23 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use thallo_core::cluster::{BlobId, ClusterState, Event, EventKind, Leader, MemberId, MemberStatus, Report, Term};
-use thallo_core::job::{AttemptCounts, AttemptHistory, GroupTags, Job, JobId, NewJob, Queue, StateKey};
+use thallo_core::job::{
+    AttemptCounts, AttemptHistory, GroupTags, Job, JobId, NewJob, Queue, Spec, State, StateKey, Tenant,
+};
 use thallo_core::store::{
-    Amendment, Claim, DedupTombstones, Effects, Enqueue, Exchange, FollowUps, GroupClaim, Heartbeat, Holder,
-    LeaseAction, PriorityClass, Retention, Seniority, Settlement, StateSwap, StoredJob, TaskSet, Transition,
-    UniqueClaim, Version,
+    Amendment, Claim, DedupTombstones, Effects, Enqueue, Exchange, FlowControl, FollowUps, GroupClaim, Heartbeat,
+    Holder, LeaseAction, PriorityClass, Retention, Seniority, Settlement, StateSwap, StoredJob, TaskSet, TenantChange,
+    TenantLimits, TenantOverrides, Transition, UniqueClaim, Version,
 };
 use thallo_core::time::Timestamp;
 
-use super::request::{GROUPS, IDS, Request, all_ids};
+use super::request::{GROUPS, IDS, Request, TENANTS, all_ids};
 use super::stores::{Cluster, QUEUES, address_of, shard_of};
 use crate::harness::{HOUR, PLUGIN, TASK, job, json, name};
 
+/// From this seed on, jobs also have tenants, costs, expiries and debounces. Those below show that plain jobs need none
+/// of that.
+pub const FIRST_FLOW_SEED: u64 = 1 << 20;
 const STEPS: usize = 330;
 const MS: Duration = Duration::from_millis(1);
 const SECOND: Duration = Duration::from_secs(1);
@@ -64,6 +69,12 @@ pub async fn traces_around_a_transfer(seed: u64) -> [Vec<Step>; 2] {
     [before, generator.run(STEPS / 2).await]
 }
 
+/// An operator's retry of a job with this spec.
+fn retry(spec: &Spec) -> Amendment {
+    let (class, flow) = (PriorityClass::of(&spec.options), FlowControl::of_retried(spec));
+    Amendment::Retry { class, group: GroupClaim::of(spec), unique: UniqueClaim::of(spec), flow }
+}
+
 struct Generator {
     rng: Rng,
     cluster: Cluster,
@@ -77,6 +88,8 @@ struct Generator {
     /// Versions that an operator's write has made. Each store makes its own, so no job may claim to have read one.
     private_versions: HashSet<i64>,
     steps: Vec<Step>,
+    uses_flow_control: bool,
+    per_tenant: TenantLimits,
 }
 
 impl Generator {
@@ -95,6 +108,8 @@ impl Generator {
             enqueues: Vec::new(),
             private_versions: HashSet::new(),
             steps: Vec::new(),
+            uses_flow_control: seed >= FIRST_FLOW_SEED,
+            per_tenant: TenantLimits::default(),
         }
     }
 
@@ -114,6 +129,11 @@ impl Generator {
     async fn step(&mut self) {
         let queue = self.rng.choice(&self.queues).unwrap().clone();
         let shard = shard_of(&queue);
+        if self.flow_chance(15) {
+            let request = self.flow_request(queue).await;
+            self.send(request).await;
+            return;
+        }
         let request = match self.rng.u8(..110) {
             0..20 => self.enqueue(queue),
             20..58 => return self.exchange(queue).await,
@@ -167,6 +187,66 @@ impl Generator {
         self.rng.u8(..100) < percent
     }
 
+    /// Never, for a seed of plain jobs.
+    fn flow_chance(&mut self, percent: u8) -> bool {
+        self.uses_flow_control && self.chance(percent)
+    }
+
+    fn limits(&mut self) -> TenantLimits {
+        let rate = self.pick([None, None, Some("3000/s"), Some("140/s"), Some("1/s"), Some("2/3s")]);
+        TenantLimits { concurrency: self.pick([0, 0, 1, 2]).try_into().ok(), rate: rate.map(name) }
+    }
+
+    async fn flow_request(&mut self, queue: Queue) -> Request {
+        let change = match self.rng.u8(..12) {
+            0..2 => {
+                let overrides = TenantOverrides { limits: self.limits(), weight: self.pick([0, 2, 3]).try_into().ok() };
+                TenantChange::Limit { overrides, reset: self.chance(50) }
+            }
+            2 => TenantChange::Limit { overrides: TenantOverrides::default(), reset: true },
+            3 => TenantChange::Pause(self.pick([None, Some(SECOND)])),
+            10 => {
+                // A tenant that leaves the ring and joins it again leaves a stale entry behind.
+                let tenant: Tenant = name(self.pick(TENANTS));
+                self.send(Request::ChangeTenant(queue.clone(), tenant.clone(), TenantChange::Pause(None))).await;
+                return Request::ChangeTenant(queue, tenant, TenantChange::Resume);
+            }
+            4..7 => TenantChange::Resume,
+            7..9 => {
+                let mut amendments = Vec::new();
+                for StoredJob { job, .. } in self.jobs(&queue).await {
+                    let history = AttemptHistory { error: Some("expired".into()), ..job.history };
+                    amendments.push((job.id, Amendment::Expire(self.chance(80).then(|| history.into()))));
+                }
+                return Request::Amend(queue, amendments);
+            }
+            9 => {
+                let retrying = self.jobs(&queue).await.into_iter().filter(|stored| stored.job.state == State::Retrying);
+                return Request::Amend(
+                    queue,
+                    retrying.map(|StoredJob { job, .. }| (job.id.clone(), retry(&job.spec))).collect(),
+                );
+            }
+            _ => return self.enqueue(queue),
+        };
+        Request::ChangeTenant(queue, name(self.pick(TENANTS)), change)
+    }
+
+    fn add_flow_fields(&mut self, fields: &mut serde_json::Value) {
+        fields["tenant"] = json!(self.chance(70).then(|| self.pick(TENANTS)));
+        fields["cost"] = json!(self.chance(30).then(|| self.pick([1, 2, 5])));
+        fields["headers"] = json!({"number": self.rng.u8(..)});
+        if !fields["unique"].is_null() && self.chance(70) {
+            (fields["delay"], fields["unique_for"]) = (json!(null), json!(null));
+            fields["tenant"] = json!(self.pick([None, Some(TENANTS[0]), Some(TENANTS[0]), Some(TENANTS[0])]));
+            fields["debounce"] = json!(self.pick(["0s", "5ms", "1s"]));
+            fields["debounce_max"] = json!(self.pick([None, Some("1s"), Some("3s")]));
+        }
+        if fields["delay"] != "1h" && self.chance(30) {
+            fields["expires_in"] = json!(self.pick(["3s", "4s", "2m"]));
+        }
+    }
+
     fn pick<T, const N: usize>(&mut self, choices: [T; N]) -> T {
         self.rng.choice(choices).unwrap()
     }
@@ -195,11 +275,14 @@ impl Generator {
         let delay = self.chance(20).then(|| self.pick(["0s", "1s", "1s", "2s", "1h"]));
         let unique = self.pick([None, None, None, Some("u"), Some("v")]);
         let unique_for = unique.and_then(|_| self.pick([None, None, Some("1s"), Some("5s"), Some("1h")]));
-        let fields = json!({
+        let mut fields = json!({
             "queue": queue, "group": group, "exclusive": exclusive, "delay": delay, "unique": unique,
             "unique_for": unique_for, "priority": self.pick([0, 0, 0, 0, 1, 2, -1]), "payload": self.rng.u8(..),
             "task": self.pick([TASK, TASK, TASK, TASK, "math.mul", "mail.send"]),
         });
+        if self.flow_chance(90) {
+            self.add_flow_fields(&mut fields);
+        }
         // A store remembers only the ids that senders chose. Each id is always of one kind, since Thallo's never repeat.
         let id = self.any_id();
         if id.ends_with(['0', '1', '2']) {
@@ -246,7 +329,12 @@ impl Generator {
         };
         let leader = self.chance(20).then(|| Leader { term: Term(self.rng.i64(1..5)), member: self.any_member() });
         let rate_period = self.chance(30).then(|| self.pick([MS / 3, 7 * MS, 15 * MS, 1500 * MS]));
-        let request = Exchange { holder, queue, sequence, settlements, claim, leader, rate_period };
+        if self.flow_chance(6) {
+            self.per_tenant = self.limits();
+        }
+        let (per_tenant, turn_size) = (self.per_tenant, if self.flow_chance(20) { self.pick([2, 3]) } else { 1 });
+        let request =
+            Exchange { holder, queue, sequence, settlements, claim, leader, rate_period, per_tenant, turn_size };
         if self.send(Request::Exchange(request)).await {
             self.sequences.insert(key, sequence);
         }
@@ -283,9 +371,13 @@ impl Generator {
         let mut settlements = Vec::new();
         for StoredJob { job, .. } in chosen {
             let mut class = PriorityClass::of(&job.spec.options);
-            class.exclusive |= self.chance(2);
+            class.exclusive |= self.chance(2) || self.flow_chance(4);
             let delay = self.pick([Duration::ZERO, SECOND, SECOND, HOUR]);
             let transition = match self.rng.u8(..12) {
+                _ if self.flow_chance(12) => Transition::Throttle(delay * 2, name(job.spec.task.plugin())),
+                _ if self.flow_chance(3) => Transition::Expire,
+                _ if self.flow_chance(5) => Transition::Postpone(delay),
+                _ if job.expires_at.is_some() && self.chance(30) => Transition::Retry(HOUR),
                 0 | 1 => Transition::Die { halt: self.chance(40) },
                 2 | 3 => Transition::Retry(delay),
                 4 => Transition::Snooze(delay),
@@ -321,7 +413,7 @@ impl Generator {
             this.any_job(&target).sent_by(|| GroupTags::of_follow_up(&name(sender), granted))
         };
         let jobs = (0..self.rng.usize(..4)).map(|_| follow_up(self)).collect();
-        let then = self.chance(50).then(|| follow_up(self));
+        let then = self.chance(50).then(|| follow_up(self)).filter(|job| job.spec().options.debounce.is_none());
         effects.follow_ups = FollowUps::new((parent, queue, address_of(queue)), jobs, then, self.now);
         Arc::new(effects)
     }
@@ -336,10 +428,7 @@ impl Generator {
                 amendments.push((self.any_id(), self.pick([Amendment::Cancel, Amendment::MakeDue])));
                 continue;
             };
-            let (id, unique) = (id.clone(), UniqueClaim::of(spec));
-            let delete = Amendment::Delete { unique: unique.clone() };
-            let retry =
-                Amendment::Retry { class: PriorityClass::of(&spec.options), group: GroupClaim::of(spec), unique };
+            let (id, delete, retry) = (id.clone(), Amendment::Delete { unique: UniqueClaim::of(spec) }, retry(spec));
             let choices = [Amendment::Cancel, delete.clone(), delete, Amendment::MakeDue, retry.clone(), retry];
             amendments.push((id, self.pick(choices)));
         }

@@ -9,10 +9,11 @@ pub mod proxy;
 pub mod request;
 pub mod stores;
 
+use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-use self::faults::FAULTS;
-use self::generator::{Step, trace};
+use self::faults::{FAULTS, FLOW_FAULTS};
+use self::generator::{FIRST_FLOW_SEED, Step, trace};
 use self::stores::Cluster;
 use crate::redis_server::RedisServer;
 
@@ -23,10 +24,15 @@ pub fn seeds(usual: u64) -> std::ops::Range<u64> {
     0..std::env::var("THALLO_TEST_SEEDS").map_or(usual, |count| count.parse().unwrap())
 }
 
+/// Each of these seeds of plain jobs, and one with flow control after it.
+pub fn with_flow_seeds(plain: std::ops::Range<u64>) -> impl Iterator<Item = u64> {
+    plain.flat_map(|seed| [seed, FIRST_FLOW_SEED + seed])
+}
+
 /// The tests share the traces of the usual seeds.
 async fn trace_of(seed: u64) -> std::borrow::Cow<'static, [Step]> {
-    static TRACES: OnceLock<Vec<tokio::sync::OnceCell<Vec<Step>>>> = OnceLock::new();
-    match TRACES.get_or_init(|| (0..SEEDS).map(|_| Default::default()).collect()).get(seed as usize) {
+    static TRACES: OnceLock<BTreeMap<u64, tokio::sync::OnceCell<Vec<Step>>>> = OnceLock::new();
+    match TRACES.get_or_init(|| with_flow_seeds(0..SEEDS).map(|seed| (seed, Default::default())).collect()).get(&seed) {
         Some(shared) => shared.get_or_init(|| trace(seed)).await.into(),
         None => trace(seed).await.into(),
     }
@@ -50,7 +56,7 @@ async fn first_difference(cluster: Cluster, seed: u64) -> Option<String> {
 
 #[tokio::test]
 async fn sqlite_answers_as_the_machine_in_memory_does() {
-    for seed in seeds(SEEDS) {
+    for seed in with_flow_seeds(seeds(SEEDS)) {
         if let Some(difference) = first_difference(Cluster::sqlite().await, seed).await {
             panic!("{difference}");
         }
@@ -63,7 +69,7 @@ async fn sqlite_answers_as_the_machine_in_memory_does() {
 async fn postgres_answers_as_the_machine_in_memory_does() {
     let server = crate::postgres::PostgresServer::start();
     let pooler = crate::pgbouncer::PgBouncer::start(&server);
-    for seed in seeds(8) {
+    for seed in with_flow_seeds(seeds(8)) {
         let url = if seed % 4 == 3 { pooler.url() } else { server.url() };
         if let Some(difference) = first_difference(Cluster::postgres(&server, &url).await, seed).await {
             panic!("{difference}");
@@ -75,7 +81,7 @@ async fn postgres_answers_as_the_machine_in_memory_does() {
 async fn redis_answers_as_the_machine_does() {
     let server = RedisServer::start(&[]);
     let proxy = proxy::start(&server, None);
-    for seed in seeds(SEEDS) {
+    for seed in with_flow_seeds(seeds(SEEDS)) {
         if let Some(difference) = first_difference(Cluster::redis(&server, &proxy).await, seed).await {
             panic!("{difference}");
         }
@@ -85,9 +91,10 @@ async fn redis_answers_as_the_machine_does() {
 #[tokio::test]
 async fn each_fault_planted_in_the_lua_is_caught() {
     let (server, mut missed) = (RedisServer::start(&[]), Vec::new());
-    for fault in FAULTS {
+    let flow_faults = FLOW_FAULTS.iter().map(|fault| (fault, FIRST_FLOW_SEED));
+    for (fault, first_seed) in FAULTS.iter().map(|fault| (fault, 0)).chain(flow_faults) {
         let (proxy, mut caught) = (proxy::start(&server, Some(fault)), None);
-        for seed in 0..SEEDS {
+        for seed in first_seed..first_seed + SEEDS {
             caught = first_difference(Cluster::redis(&server, &proxy).await, seed).await;
             if caught.is_some() {
                 break;

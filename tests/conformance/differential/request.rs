@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use thallo_core::cluster::{BlobId, Event, MemberId, Report};
-use thallo_core::job::{Group, JobId, PluginName, Queue, State, StateKey, StepName};
+use thallo_core::job::{Group, JobId, PluginName, Queue, State, StateKey, StepName, Tenant};
 use thallo_core::store::{
     Amendment, Enqueue, EventCursor, Exchange, Heartbeat, Holder, Retention, Seniority, Settlement, ShardAddress,
-    StateSwap, Store,
+    StateSwap, Store, TenantChange, TenantKey,
 };
 
 use super::stores::{Cluster, QUEUES};
@@ -17,6 +17,7 @@ use crate::harness::{PLUGIN, name, sorted};
 /// Every job has one of this many ids, so that requests often meet the same jobs.
 pub const IDS: usize = 20;
 pub const GROUPS: [&str; 2] = ["g", "h"];
+pub const TENANTS: [&str; 4] = ["t", "t 2", "u", "ü"];
 
 pub fn all_ids() -> Vec<JobId> {
     (0..IDS).map(|number| name(&format!("j{number}"))).collect()
@@ -30,6 +31,7 @@ pub enum Request {
     Resync(Holder, Queue, u64),
     Recover(MemberId, Queue, Vec<Settlement>),
     Amend(Queue, Vec<(JobId, Amendment)>),
+    ChangeTenant(Queue, Tenant, TenantChange),
     RecordStart(MemberId, Queue, JobId),
     ReserveState(Queue, StateKey, JobId, Seniority),
     Watch(usize, JobId, Duration),
@@ -75,6 +77,9 @@ impl Request {
                 (text(cluster.of(queue).recover(member, queue, settlements).await), Some(queue))
             }
             Self::Amend(queue, amendments) => (text(cluster.of(queue).amend(queue, amendments).await), Some(queue)),
+            Self::ChangeTenant(queue, tenant, change) => {
+                (text(cluster.of(queue).change_tenant(queue, tenant, *change).await), Some(queue))
+            }
             Self::Watch(shard, id, period) => {
                 (text(cluster.shards[*shard].watch(std::slice::from_ref(id), *period).await), None)
             }
@@ -115,7 +120,7 @@ impl Request {
             Self::ReadAll => (read_all(cluster).await, None),
         };
         match queue {
-            Some(queue) => reply + &jobs_of(cluster, queue).await,
+            Some(queue) => reply + &jobs_of(cluster, queue).await + &tenants_of(cluster, queue).await,
             None => reply,
         }
     }
@@ -130,6 +135,13 @@ async fn jobs_of(cluster: &Cluster, queue: &Queue) -> String {
         Ok(jobs) => jobs.iter().map(text).collect(),
         error => text(error),
     }
+}
+
+async fn tenants_of(cluster: &Cluster, queue: &Queue) -> String {
+    let tenants = TENANTS.map(|tenant| TenantKey::from(&name::<Tenant>(tenant)));
+    let keys = [&tenants[..], &["math", "mail"].map(TenantKey::of_plugin)].concat();
+    let loaded = cluster.of(queue).load_tenants(queue, &keys).await.map(|all| all.iter().flatten().map(text).collect());
+    loaded.unwrap_or_else(text) + &text(cluster.of(queue).tenant_totals(queue).await)
 }
 
 async fn relay(cluster: &Cluster, from: &Store, discards: bool) -> String {
@@ -154,6 +166,13 @@ async fn read_all(cluster: &Cluster) -> String {
         let store = cluster.of(&queue);
         all += &jobs_of(cluster, &queue).await;
         all += &text(store.count_claimable(&queue, IDS).await);
+        let mut tenants = store.list_tenants(&queue, None).await.unwrap().tenants;
+        tenants.sort_by(|one, other| one.key.cmp(&other.key));
+        assert!(tenants.is_empty() || store.queues_with_tenants().await.unwrap().contains(&queue));
+        all += &text(tenants);
+        for (id, limit) in all_ids().iter().zip([1, IDS].into_iter().cycle()) {
+            all += &text(store.find_blocker(&queue, id, limit).await);
+        }
         for (group, limit) in GROUPS.map(name::<Group>).iter().zip([IDS, 2]) {
             all += &text(store.summarize_group(&queue, group, limit).await);
         }
@@ -167,6 +186,9 @@ async fn read_all(cluster: &Cluster) -> String {
         all += &text(store.list_state(&plugin, "", None).await);
         all += &text(store.read_state(&plugin, &name("k")).await.map(|stored| stored.map(|stored| stored.value)));
         all += &text((store.outbox_addresses().await, store.has_open_waits().await));
+        let mut expired = store.expired_jobs().await.unwrap();
+        expired.jobs.sort();
+        all += &text(expired);
         all += &text(store.unfinished(&all_ids()).await.map(sorted));
         for id in all_ids() {
             all += &text((store.locate(&id).await, store.saved_steps(&id).await, id));

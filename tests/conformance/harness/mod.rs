@@ -80,7 +80,7 @@ pub fn tasks(names: &[&str]) -> Arc<TaskSet> {
 
 pub fn retry_in(group: Option<&str>) -> Amendment {
     let group = group.map(|group| GroupClaim { name: name(group), tags: GroupTags::of_producer(&name(TASK)) });
-    Amendment::Retry { class: PriorityClass::default(), group, unique: None }
+    Amendment::Retry { class: PriorityClass::default(), group, unique: None, flow: Default::default() }
 }
 
 pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {

@@ -6,7 +6,7 @@ use thallo_core::cluster::{MemberId, MemberStatus};
 use thallo_core::job::{JobId, PartitionName};
 use thallo_core::store::{
     Claim, ClusterSnapshot, Exchange, ExchangeReply, Heartbeat, Holder, LeaseAction, MAX_REQUEST_JOBS, Settlement,
-    Transition,
+    TenantLimits, Transition,
 };
 
 use super::{Shard, claimed, listed, name, settlement, settlements, up_to};
@@ -16,6 +16,7 @@ pub struct Node {
     pub shard: Shard,
     pub holder: Holder,
     pub sequence: u64,
+    pub per_tenant: TenantLimits,
     status: MemberStatus,
 }
 
@@ -31,7 +32,7 @@ impl Node {
             duties: Default::default(),
         };
         let holder = Holder { member: MemberId::new(node, 1), partition: PartitionName::default() };
-        let node = Self { shard: shard.clone(), holder, sequence: 0, status };
+        let node = Self { shard: shard.clone(), holder, sequence: 0, per_tenant: TenantLimits::default(), status };
         node.send(node.beat(LeaseAction::Take)).await;
         node
     }
@@ -67,7 +68,18 @@ impl Node {
     pub fn request(&mut self, settlements: Vec<Settlement>, claim: Claim) -> Exchange {
         self.sequence += 1;
         let (holder, queue) = (self.holder.clone(), self.shard.queue.clone());
-        Exchange { holder, queue, sequence: self.sequence, settlements, claim, leader: None, rate_period: None }
+        let (sequence, per_tenant) = (self.sequence, self.per_tenant);
+        Exchange {
+            holder,
+            queue,
+            sequence,
+            settlements,
+            claim,
+            leader: None,
+            rate_period: None,
+            per_tenant,
+            turn_size: 1,
+        }
     }
 
     pub async fn exchange(&mut self, settlements: Vec<Settlement>, claim: Claim) -> ExchangeReply {

@@ -18,6 +18,8 @@ const TABLES_LEFT_OUT: &[(&str, &str)] = &[
     ("Watch", "whoever waits for a job renews its watch"),
     ("Reservation", "it counts only while its job is running"),
     ("RateRow", "it only spaces out claims"),
+    ("RingPage", "tenants start a new round of turns"),
+    ("HeldTenant", "so every tenant with ready jobs is held until the first exchange"),
     ("HolderRow", "it belongs to a node"),
     ("MemberRow", "it belongs to a node"),
     ("Report", "it belongs to a node"),
@@ -30,12 +32,14 @@ const TABLES_LEFT_OUT: &[(&str, &str)] = &[
 const CARRIED_KEYS: &str = "meta index retired page statuses status queues state state_keys steps step_names waits \
     awaited messages message tombstones unique_key_expiries blobs blob pages large_statuses ready classes parked \
     scheduled retrying dead halted positions done links tails uniques unique_keys counts \
+    tenants tenant_queues idle_tenants held_tenants tenant_jobs lines expiring expiries debounces successors \
     meta.format meta.origin meta.board meta.revision meta.term meta.leader meta.last_page meta.posted meta.had";
 
 /// The other kinds and fields, each with the reason why an import does not write them.
 const KEYS_LEFT_OUT: &[(&str, &str)] = &[
     ("claimed cancel_requested started", "running jobs arrive as ready or cancelled"),
     ("ready_skips done_skips", "the export passes over the entries that they name"),
+    ("ring", "tenants start a new round of turns"),
     ("staged staged_queues", "the export first stores these jobs"),
     ("member_leases member_statuses reports sequences reservations", "they belong to nodes"),
     ("request watched events meta.events meta.listening meta.pace", "they are as short-lived as their tables above"),

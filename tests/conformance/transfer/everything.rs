@@ -5,7 +5,7 @@ use thallo_core::cluster::{BlobId, ClusterState, Event, EventKind, Report, Sched
 use thallo_core::job::{AttemptCounts, AttemptHistory, Digest, Ends, GroupTags, State, StepName};
 use thallo_core::store::{
     Amendment, Claim, DedupTombstones, Exchange, Heartbeat, LeaseAction, Retention, Seniority, Settlement, StateSwap,
-    Transition,
+    TenantChange, TenantOverrides, Transition,
 };
 use thallo_core::time::{LONGEST, Timestamp};
 
@@ -29,6 +29,7 @@ pub async fn fill(shard: &Shard) {
     fill_finished(on("finished")).await;
     fill_keys(on("keys")).await;
     fill_workflow(on("workflow")).await;
+    fill_flow(on("flow")).await;
     fill_cluster(&node).await;
     node.die().await;
 }
@@ -51,6 +52,7 @@ pub async fn check(shard: &Shard) {
     check_finished(&shard.on("finished")).await;
     check_keys(shard.on("keys").node("keys").await).await;
     check_workflow(shard.on("workflow").node("workflow").await).await;
+    check_flow(shard.on("flow").node("flow").await).await;
 }
 
 async fn fill_order(mut node: Node) {
@@ -208,6 +210,40 @@ async fn check_workflow(mut node: Node) {
     assert_eq!(node.drain().await, "then");
     let ends = Ends { succeeded: 3, cancelled: 1, ..Ends::default() };
     assert_eq!(shard.get("then").await.history.awaited, Some(ends.into()));
+}
+
+async fn fill_flow(mut node: Node) {
+    let shard = node.shard.clone();
+    let debounced = json!({"unique": "doc", "debounce": "0s", "tenant": "b"});
+    shard.add_with("throttled", json!({"tenant": "slow"})).await;
+    shard.add_with("holder_of_doc", debounced.clone()).await;
+    assert_eq!(node.claim(9).await, "throttled holder_of_doc");
+    node.settle("throttled", Transition::Throttle(HOUR, name(PLUGIN))).await;
+    shard.add_with("successor", debounced).await;
+    shard.add_with("still_throttled", json!({"tenant": "slow"})).await;
+    shard.add_with("of_b2 of_b1", json!({"tenant": "b", "cost": 2})).await;
+    shard.add_with("of_a3 of_a2 of_a1", json!({"tenant": "a"})).await;
+    shard.add_with("a_high", json!({"tenant": "a", "priority": 1})).await;
+    shard.add_with("expiring", json!({"tenant": "paused", "expires_at": Timestamp(7)})).await;
+    let overrides = TenantOverrides { weight: 2.try_into().ok(), ..TenantOverrides::default() };
+    let changes = [
+        ("a", TenantChange::Limit { overrides, reset: false }),
+        ("paused", TenantChange::Pause(None)),
+        ("idle", TenantChange::Pause(Some(LONGEST))),
+    ];
+    for (tenant, change) in changes {
+        shard.change_tenant(&shard.queue, &name(tenant), change).await.unwrap();
+    }
+}
+
+async fn check_flow(mut node: Node) {
+    let shard = node.shard.clone();
+    assert_eq!(shard.expired_jobs().await.unwrap().jobs, [(shard.queue.clone(), name("expiring"))]);
+    shard.add_with("of_idle", json!({"tenant": "idle"})).await;
+    let update = shard.job("update", json!({"unique": "doc", "debounce": "0s", "tenant": "b", "payload": 2}));
+    assert_eq!(shard.enqueue(&shard.request(vec![update])).await.unwrap().duplicates, [(0, name("successor"))]);
+    assert_eq!(node.drain().await, "a_high of_a3 holder_of_doc of_a2 of_a1 of_b2 of_b1 successor");
+    assert_eq!(shard.get("successor").await.spec.payload, "2");
 }
 
 /// What operators and schedules leave in the cluster's state.

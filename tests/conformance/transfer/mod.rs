@@ -115,6 +115,7 @@ async fn contents(store: &Store) -> Vec<String> {
         Batch::GroupMembers(queue, items) => lines(&queue, items),
         Batch::Groups(queue, items) => lines(&queue, items),
         Batch::Cancellations(queue, items) => lines(&queue, items),
+        Batch::Tenants(queue, items) => lines(&queue, items),
         Batch::Steps(items) => lines("", items),
     });
     let mut lines: Vec<_> = lines.collect();

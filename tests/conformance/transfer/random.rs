@@ -10,8 +10,8 @@ use thallo_core::time::Timestamp;
 use super::{batches, exported, pairs, transfer};
 use crate::differential::generator::{Step, traces_around_a_transfer};
 use crate::differential::request::{Request, all_ids};
-use crate::differential::seeds;
 use crate::differential::stores::{Cluster, QUEUES, shard_of};
+use crate::differential::{seeds, with_flow_seeds};
 use crate::harness::*;
 
 /// Gives the time of the last step.
@@ -36,10 +36,9 @@ async fn transfer_cluster(from: &Cluster, to: &Cluster, now: Timestamp) {
 #[tokio::test]
 async fn copies_in_every_kind_of_store_answer_further_random_requests_alike() {
     // Each pair has seeds of its own, so that more states are tried in the same time.
-    let mut seed = 0;
-    for (from, to) in pairs() {
-        for _ in seeds(1) {
-            seed += 1;
+    for (number, (from, to)) in pairs().enumerate() {
+        let first_seed = 1 + number as u64 * seeds(1).end;
+        for seed in with_flow_seeds(first_seed..first_seed + seeds(1).end) {
             let [before, after] = traces_around_a_transfer(seed).await;
             let ((original, _old_home), (copy, _new_home)) = ((from.cluster)().await, (to.cluster)().await);
             let now = replay(&before, &original, seed).await;
@@ -50,6 +49,7 @@ async fn copies_in_every_kind_of_store_answer_further_random_requests_alike() {
 }
 
 /// The test above holds the other kinds of store to the one in memory. This one holds that to a store that never moved.
+/// Its jobs have no tenants, since those start a new round of turns in the copy.
 #[tokio::test]
 async fn a_copy_drains_as_its_original_does_once_the_running_jobs_are_recovered() {
     for seed in seeds(32) {

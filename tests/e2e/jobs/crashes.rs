@@ -70,8 +70,17 @@ fn crashes_do_not_count_against_jobs_that_were_claimed_and_never_started(store: 
             store.heartbeat(&beat(LeaseAction::Take), None).await.unwrap();
             let holder = Holder { member: member.clone(), partition: Default::default() };
             let (queue, claim) = (Default::default(), Claim::UpTo { count: 3, tasks: Default::default() });
-            let request =
-                Exchange { holder, queue, sequence: 1, settlements: vec![], claim, leader: None, rate_period: None };
+            let request = Exchange {
+                holder,
+                queue,
+                sequence: 1,
+                settlements: vec![],
+                claim,
+                leader: None,
+                rate_period: None,
+                per_tenant: Default::default(),
+                turn_size: 1,
+            };
             assert_eq!(store.exchange(&request).await.unwrap().claimed.len(), 3);
             store.heartbeat(&beat(LeaseAction::GiveUp), None).await.unwrap();
             site.await_count("running", 0);

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::app::thallo::app::delivery::{self, Response};
-use crate::plugin::thallo::plugin::{follow_ups, job, log};
+use crate::plugin::thallo::plugin::{follow_ups, job, log, tenant};
 use crate::plugin::{Failure, Retry};
 use crate::{VERSION, describe, retry};
 
@@ -22,6 +22,7 @@ enum Outcome {
     Retry,
     Fatal,
     Snooze,
+    Throttle,
     UnknownTask,
 }
 
@@ -46,6 +47,7 @@ pub fn apply(job: &job::Info, response: &Response) -> Result<Vec<u8>, Failure> {
     }
     let error = answer.get("error").map_or_else(|| "the application gave no error".into(), |error| message(error));
     let after_ms = take::<f64>(&mut answer, "after_ms").map_err(unreadable)?.map(|delay| delay.ceil() as u64);
+    let snooze = || after_ms.map_or_else(|| unreadable("it has no `after_ms`".into()), Failure::Snooze);
     match required(&mut answer, "outcome").map_err(unreadable)? {
         Outcome::Succeeded => {
             for follow_up in take::<Vec<Object>>(&mut answer, "follow_ups").map_err(unreadable)?.unwrap_or_default() {
@@ -60,7 +62,11 @@ pub fn apply(job: &job::Info, response: &Response) -> Result<Vec<u8>, Failure> {
         }
         Outcome::Retry => Err(Failure::Retry(Retry { message: error, after_ms })),
         Outcome::Fatal => Err(Failure::Fatal(error)),
-        Outcome::Snooze => Err(Failure::Snooze(after_ms.ok_or_else(|| unreadable("it has no `after_ms`".into()))?)),
+        Outcome::Snooze => Err(snooze()),
+        Outcome::Throttle => {
+            tenant::throttle();
+            Err(snooze())
+        }
         Outcome::UnknownTask => {
             delivery::park();
             Err(Failure::Snooze(0))

@@ -8,6 +8,7 @@ mod answer;
 mod outage;
 mod request;
 
+use self::outage::Scope;
 use self::plugin::thallo::plugin::errors::Error as HostError;
 use self::plugin::{Failure, Guest, Retry};
 use crate::app::thallo::app::delivery::{self, Error, Response};
@@ -38,9 +39,10 @@ impl Guest for AppPlugin {
     fn run(_: String, payload: Vec<u8>) -> Result<Vec<u8>, Failure> {
         let job = plugin::thallo::plugin::job::current();
         match delivery::post(&request::body(&job, &payload)?) {
-            Err(Error::Unreachable(why)) => Err(outage::wait(job.attempt, why, None)?),
+            Err(Error::Unreachable(why)) => Err(outage::wait(job.attempt, why, None, Scope::Job)?),
             Ok(response @ Response { status: 429 | 502 | 503, .. }) => {
-                Err(outage::wait(job.attempt, describe(&response), response.retry_after.as_deref())?)
+                let scope = if response.status == 429 { Scope::Tenant } else { Scope::Job };
+                Err(outage::wait(job.attempt, describe(&response), response.retry_after.as_deref(), scope)?)
             }
             Err(Error::Failed(why)) => Err(retry(why)),
             Ok(response @ Response { status: 200, .. }) => answer::apply(&job, &response),

@@ -4,8 +4,9 @@ use std::time::UNIX_EPOCH;
 
 use serde::{Deserialize, Serialize};
 
+use crate::app::thallo::app::delivery;
 use crate::plugin::Failure;
-use crate::plugin::thallo::plugin::{clock, log, steps};
+use crate::plugin::thallo::plugin::{clock, log, steps, tenant};
 use crate::retry;
 
 /// The step in which a job keeps its [`Record`].
@@ -23,8 +24,16 @@ struct Record {
     waited_in_attempt_ms: u64,
 }
 
+/// Who has to wait.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scope {
+    Job,
+    /// If the application has said for how long, the tenant's other jobs wait too.
+    Tenant,
+}
+
 /// What becomes of a job that the application could not take, for the reason `why`.
-pub fn wait(attempt: u32, why: String, retry_after: Option<&str>) -> Result<Failure, Failure> {
+pub fn wait(attempt: u32, why: String, retry_after: Option<&str>, scope: Scope) -> Result<Failure, Failure> {
     let mut record = load(attempt)?;
     let left_ms = ALLOWANCE_MS.saturating_sub(record.waited_ms);
     if left_ms == 0 {
@@ -34,11 +43,18 @@ pub fn wait(attempt: u32, why: String, retry_after: Option<&str>) -> Result<Fail
     }
     // A quarter of the time so far: soon over after a restart, and few requests in a long outage.
     let usual_ms = (record.waited_in_attempt_ms / 4).clamp(SHORTEST_PAUSE_MS, LONGEST_PAUSE_MS);
-    let pause_ms = retry_after.and_then(parse_retry_after).unwrap_or(0).max(usual_ms).min(left_ms);
+    let asked_ms = retry_after.and_then(parse_retry_after);
+    let throttles = scope == Scope::Tenant && asked_ms.is_some();
+    let pause_ms = asked_ms.unwrap_or(0).max(if throttles { SHORTEST_PAUSE_MS } else { usual_ms }).min(left_ms);
     record.waited_ms += pause_ms;
     record.waited_in_attempt_ms += pause_ms;
     save(&record)?;
     log::write(log::Level::Warn, &format!("{why}; the job waits, and spends no attempt"));
+    if throttles {
+        tenant::throttle()
+    } else {
+        delivery::postpone()
+    }
     Ok(Failure::Snooze(pause_ms))
 }
 

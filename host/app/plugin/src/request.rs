@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use crate::VERSION;
 use crate::plugin::Failure;
-use crate::plugin::thallo::plugin::{follow_ups, job};
+use crate::plugin::thallo::plugin::{follow_ups, job, tenant};
 
 pub fn body(job: &job::Info, payload: &[u8]) -> Result<Vec<u8>, Failure> {
     let headers: Map<_, _> = job.headers.iter().map(|(name, value)| (name.clone(), Value::from(&**value))).collect();
@@ -21,6 +21,7 @@ pub fn body(job: &job::Info, payload: &[u8]) -> Result<Vec<u8>, Failure> {
             "attempt": job.attempt,
             "max_attempts": job.max_attempts,
             "group": job.group,
+            "tenant": tenant::current(),
             "headers": headers,
             "parent": follow_ups::parent(),
             "awaited": awaited,

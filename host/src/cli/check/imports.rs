@@ -32,7 +32,7 @@ const GRANTS: [(&str, &[&str]); 8] = [
     ("dirs", &["wasi:filesystem/types#[method]descriptor.", "wasi_snapshot_preview1#path_"]),
     ("env", &[ENV, WASI_ENV, PREVIEW1_ENV]),
     ("secrets", &[ENV, WASI_ENV, PREVIEW1_ENV, "thallo:plugin/secrets#"]),
-    ("enqueue", &["thallo:plugin/follow-ups#enqueue", "thallo:plugin/follow-ups#then"]),
+    ("enqueue", &["thallo:plugin/follow-ups#enqueue", "thallo:plugin/follow-ups#then", "thallo:plugin/batch#enqueue"]),
 ];
 const STREAMS: &str = "thallo:plugin/streams#connect";
 const ENV: &str = "thallo:plugin/env#";

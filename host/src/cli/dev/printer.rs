@@ -85,7 +85,9 @@ impl Observer for Printer {
             }
             Transition::Retry(delay) => format!("failed in {attempt}, and runs again in {delay:.1?}:{error}"),
             Transition::Die { .. } => format!("is dead after {attempt}:{error}"),
-            Transition::Snooze(delay) => format!("is snoozed for {}", Period(delay)),
+            Transition::Snooze(delay) | Transition::Postpone(delay) => format!("is snoozed for {}", Period(delay)),
+            Transition::Throttle(delay, _) => format!("is throttled for {}", Period(delay)),
+            Transition::Expire => "has expired".into(),
             Transition::Park(_) => format!("is parked:{error}"),
             Transition::Release => "was stopped".into(),
         };

@@ -33,6 +33,8 @@ pub(super) struct QueueConsumer {
     in_flight: InFlightJobs,
     /// Set while a request is on its way, to the most jobs that it may claim.
     jobs_requested: Option<usize>,
+    /// About how many of its jobs one worker takes at once, going by the last claim. It is 1 unless they join batches.
+    jobs_per_slot: usize,
     /// A claim may find something.
     may_have_jobs: bool,
     /// An exchange may bring news even if it claims nothing: a cancelled job, or an exclusive one.
@@ -76,6 +78,7 @@ impl QueueConsumer {
             member,
             in_flight: InFlightJobs::default(),
             jobs_requested: None,
+            jobs_per_slot: 1,
             may_have_jobs: true,
             may_have_news: true,
             unconfirmed: false,
@@ -157,6 +160,17 @@ impl QueueConsumer {
     /// How many jobs the request that is on its way may claim.
     pub fn jobs_requested(&self) -> usize {
         self.jobs_requested.unwrap_or(0)
+    }
+
+    /// How many workers those jobs would take.
+    pub fn slots_requested(&self) -> usize {
+        self.jobs_requested().div_ceil(self.jobs_per_slot)
+    }
+
+    /// How many jobs to claim for `slots` free workers, and how many of those workers they would take.
+    pub fn jobs_for(&self, slots: usize) -> (usize, usize) {
+        let slots = slots.min(MAX_REQUEST_JOBS / self.jobs_per_slot);
+        (slots * self.jobs_per_slot, slots)
     }
 
     /// How many settlements wait beyond those that the next exchange can carry.
@@ -258,6 +272,10 @@ impl QueueConsumer {
         self.wake();
     }
 
+    pub fn set_jobs_per_slot(&mut self, count: usize) {
+        self.jobs_per_slot = count.clamp(1, MAX_REQUEST_JOBS);
+    }
+
     /// Records that a claimed job goes to the workers. Gives the number of this claim of it.
     pub fn assign(&mut self, id: JobId, settle_order: i64) -> u64 {
         self.in_flight.assign(id, settle_order)
@@ -328,7 +346,18 @@ impl QueueConsumer {
             self.may_have_news = false;
             let (sequence, settlements) = (self.in_flight.next_sequence(), self.in_flight.take_settlements());
             let (leader, rate_period) = (settings.leader_fence().cloned(), settings.rate_period());
-            RequestKind::Exchange(Exchange { holder, queue, sequence, settlements, claim, leader, rate_period })
+            let (per_tenant, turn_size) = (settings.policy().config.per_tenant, self.jobs_per_slot as u32);
+            RequestKind::Exchange(Exchange {
+                holder,
+                queue,
+                sequence,
+                settlements,
+                claim,
+                leader,
+                rate_period,
+                per_tenant,
+                turn_size,
+            })
         } else {
             return None;
         };
@@ -430,7 +459,7 @@ mod tests {
 
     #[test]
     fn an_idle_queue_whose_request_has_failed_needs_no_turn_to_recover() {
-        let policy = Policy { node: "n".parse().unwrap(), config: Default::default() };
+        let policy = Policy { node: "n".parse().unwrap(), config: Default::default(), tasks: Default::default() };
         let settings = Settings::new(PartitionName::default(), policy);
         let mut consumer = QueueConsumer::new(Shard::Main, Queue::default(), Some(MemberId::new("n", 1)));
         consumer.exchange_failed(Duration::ZERO, Vec::new());

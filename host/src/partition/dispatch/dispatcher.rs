@@ -7,7 +7,7 @@ use std::time::Duration;
 use thallo_core::Result;
 use thallo_core::cluster::{Controls, Event};
 use thallo_core::job::{PartitionName, Queue};
-use thallo_core::store::{Claim, ClaimedJob, Exchange, ExchangeReply};
+use thallo_core::store::{Claim, Exchange, ExchangeReply};
 
 use super::barriers::{PoolBarriers, PoolFacts};
 use super::consumer::QueueConsumer;
@@ -18,13 +18,12 @@ use super::planner::ClaimPlanner;
 use super::settings::Settings;
 use super::triage::{Triage, Verdict};
 use super::{
-    Assignment, DesiredState, Finished, Now, PauseReason, Phase, Reply, Request, RequestKind, Shard, Ticket, WorkerPool,
+    Assignment, DesiredState, Finished, LONGEST_PREFETCH, Now, PauseReason, Phase, Reply, Request, RequestKind, Shard,
+    Ticket, WorkerPool,
 };
 use crate::cluster::PoolStatus;
 use crate::decide::{self, Policy};
 
-/// A prefetched job that has not started within this time is released, so that another node can take it.
-const LONGEST_PREFETCH: Duration = Duration::from_millis(100);
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 pub struct Dispatcher<W> {
@@ -182,15 +181,15 @@ impl<W: WorkerPool> Dispatcher<W> {
 
     /// Releases the jobs that wait for a worker if the pool is paused, their queue is closed, or they have waited long.
     fn release_jobs_that_may_not_start(&mut self, now: Now) {
-        let Some(oldest) = self.workers.oldest_waiting() else { return };
+        let Some(next_release) = self.workers.next_release() else { return };
         // Under a granted barrier, the only job that can be waiting is the exclusive one.
         let (consumers, is_granted) = (&self.consumers, self.barriers.is_granted());
         let is_paused = self.pause.is_some_and(|pause| pause != PauseReason::Barrier || !is_granted);
-        let is_overdue = |claimed_at| !is_granted && now.uptime >= claimed_at + LONGEST_PREFETCH;
-        if is_paused || is_overdue(oldest) || !consumers.active().all(QueueConsumer::is_open) {
+        let is_overdue = |release_at| !is_granted && now.uptime >= release_at;
+        if is_paused || is_overdue(next_release) || !consumers.active().all(QueueConsumer::is_open) {
             let recalled = self
                 .workers
-                .recall(&|job| is_paused || is_overdue(job.claimed_at) || !consumers[job.ticket.consumer].is_open());
+                .recall(&|job| is_paused || is_overdue(job.release_at) || !consumers[job.ticket.consumer].is_open());
             self.release(now, recalled);
         }
     }
@@ -275,7 +274,7 @@ impl<W: WorkerPool> Dispatcher<W> {
         let (tasks, period) = (self.workers.tasks(), self.idle_poll_period);
         self.events
             .extend(self.consumers.change(index, |it| it.exchanged(now.uptime, (request, &reply), &tasks, period)));
-        self.assign(now, index, &request.claim, reply.claimed);
+        self.assign(now, index, &request.claim, reply);
         let cancelled = self.consumers[index].cancelled_claims();
         if !cancelled.is_empty() {
             self.stop_jobs(now, &|ticket| ticket.consumer == index && cancelled.contains(&ticket.claim));
@@ -283,8 +282,8 @@ impl<W: WorkerPool> Dispatcher<W> {
     }
 
     /// Gives the workers those of the claimed jobs that may run, and settles the others.
-    fn assign(&mut self, now: Now, index: usize, claim: &Claim, jobs: Vec<ClaimedJob>) {
-        let consumer = &self.consumers[index];
+    fn assign(&mut self, now: Now, index: usize, claim: &Claim, reply: ExchangeReply) {
+        let (consumer, jobs) = (&self.consumers[index], reply.claimed);
         let Some(member) = consumer.member().cloned() else { return };
         let (shard, queue, is_open) = (consumer.shard(), consumer.queue().clone(), consumer.is_open());
         let may_start = |scope| match (scope, self.pause, claim) {
@@ -304,13 +303,22 @@ impl<W: WorkerPool> Dispatcher<W> {
                             Ticket { consumer: index, claim: consumer.assign(job.id.clone(), settle_order) },
                             member.clone(),
                         );
-                        assignments.push(Assignment { ticket, job, shard, member, claimed_at: now.uptime });
+                        assignments.push(Assignment {
+                            ticket,
+                            job,
+                            shard,
+                            member,
+                            release_at: now.uptime + LONGEST_PREFETCH,
+                        });
                     }
                     Verdict::Settle(pending) => consumer.settle_unassigned(pending),
                 }
             }
         });
-        self.workers.assign(assignments);
+        if !assignments.is_empty() {
+            let jobs_per_slot = self.workers.assign(assignments, !reply.exhausted);
+            self.consumers.change(index, |consumer| consumer.set_jobs_per_slot(jobs_per_slot));
+        }
     }
 
     /// Lends out the barriers, with what they need to know of the other parts.
@@ -325,7 +333,7 @@ impl<W: WorkerPool> Dispatcher<W> {
     /// The uptime at which to step again if nothing happens before.
     pub fn next_step(&self, now: Duration) -> Duration {
         let timers = self.consumers.timers().chain(self.planner.timers());
-        let timers = timers.chain(self.workers.oldest_waiting().map(|claimed_at| claimed_at + LONGEST_PREFETCH));
+        let timers = timers.chain(self.workers.next_release());
         let timers = timers.chain([self.leases.safe_until()]);
         timers.filter(|time| *time > now).fold(now + LONGEST_SLEEP, Duration::min)
     }

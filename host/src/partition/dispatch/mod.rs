@@ -23,4 +23,4 @@ pub use dispatcher::Dispatcher;
 pub use inputs::{DesiredState, Now, PauseReason, Phase};
 pub use prefetch::QUICK;
 pub use requests::{Reply, Request, RequestKind, Shard};
-pub use worker_pool::{Assignment, Finished, PendingSettlement, Ticket, WorkerPool};
+pub use worker_pool::{Assignment, Finished, LONGEST_PREFETCH, PendingSettlement, Ticket, WorkerPool};

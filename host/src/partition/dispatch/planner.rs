@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use thallo_core::store::{ExchangeReply, MAX_REQUEST_JOBS};
+use thallo_core::store::ExchangeReply;
 
 use super::consumer::QueueConsumer;
 use super::consumers::Consumers;
@@ -43,17 +43,17 @@ impl ClaimPlanner {
         // asks at a time, or the same one would always take all that is allowed.
         let (prefetch, max_claims) =
             if settings.rate_period().is_some() { (0, 1) } else { (self.prefetch.estimate(now), MAX_CLAIMS) };
-        let taken: usize = consumers.active().map(|it| it.jobs_requested() + it.settlement_backlog()).sum();
-        let mut room = (settings.concurrency() + prefetch).saturating_sub(workers.load() + taken);
+        let taken: usize = consumers.active().map(|it| it.slots_requested() + it.settlement_backlog()).sum();
+        let mut room = (settings.concurrency() + prefetch).saturating_sub(workers.slots_taken() + taken);
 
         let claims = consumers.active().map(QueueConsumer::jobs_requested).filter(|count| *count > 0).count();
         let (turns, waiting) = consumers.next_to_claim(max_claims.saturating_sub(claims));
         // Slow jobs keep their workers for long, so every queue that waits should get some. Quick ones free them soon
         // enough for the next queues, and are cheaper in large claims.
         let sharing = if prefetch == 0 && max_claims > 1 { waiting } else { turns.len() };
-        let share = |(served, index)| {
-            let count = room.div_ceil(sharing - served).min(MAX_REQUEST_JOBS);
-            room -= count;
+        let share = |(served, index): (usize, usize)| {
+            let (count, slots) = consumers[index].jobs_for(room.div_ceil(sharing - served));
+            room -= slots;
             (count > 0).then_some((index, count))
         };
         turns.into_iter().enumerate().filter_map(share).collect()

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use thallo_core::cluster::{Controls, Leader};
-use thallo_core::job::{PartitionName, Queue};
+use thallo_core::job::{PartitionName, Queue, Rate};
 
 use super::Shard;
 use crate::cluster::{ClusterView, Handover};
-use crate::config::{Rate, RunOn};
+use crate::config::RunOn;
 use crate::decide::Policy;
 
 pub(super) struct Settings {

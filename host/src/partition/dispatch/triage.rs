@@ -24,7 +24,7 @@ pub(super) enum Verdict {
 }
 
 impl<W: WorkerPool> Triage<'_, W> {
-    pub fn decide(&self, ClaimedJob { id, counts, record, .. }: ClaimedJob) -> Verdict {
+    pub fn decide(&self, ClaimedJob { id, counts, record, expires, .. }: ClaimedJob) -> Verdict {
         let (task, history, why) = match record {
             Err(error) => {
                 tracing::error!(id = &*id, queue = &**self.queue, "a job is parked, since it cannot be read: {error}");
@@ -37,7 +37,7 @@ impl<W: WorkerPool> Triage<'_, W> {
                     format!("{crashes} nodes died while they held this job, the last three with nothing else running");
                 (spec.task, history, why)
             }
-            Ok((spec, history)) => return self.run_or_set_aside(HeldJob { id, spec, counts, history }),
+            Ok((spec, history)) => return self.run_or_set_aside(HeldJob { id, spec, counts, history, expires }),
         };
         self.settle_with_event(self.policy.kill(id, counts, history, why, self.now), Some(task))
     }

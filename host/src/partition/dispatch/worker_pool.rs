@@ -11,12 +11,16 @@ use super::Shard;
 use crate::capability::HotKeyLock;
 use crate::decide::HeldJob;
 
+/// How long a claimed job may wait for a worker.
+pub const LONGEST_PREFETCH: Duration = Duration::from_millis(100);
+
 /// Runs a pool's jobs. Each assignment comes back exactly once: from [`recall`](Self::recall), or as a [`Finished`].
 pub trait WorkerPool {
     fn resize(&self, concurrency: usize);
 
-    /// Queues jobs, which start in this order as workers become free.
-    fn assign(&self, assignments: Vec<Assignment>);
+    /// Queues the jobs of one claim, which start in this order as workers become free. Gives about how many such jobs
+    /// fill one worker, which is 1 unless they join batches.
+    fn assign(&self, assignments: Vec<Assignment>, queue_has_more: bool) -> usize;
 
     /// Takes back the chosen ones among the assignments that have not started.
     fn recall(&self, chosen: &dyn Fn(&Assignment) -> bool) -> Vec<Assignment>;
@@ -27,6 +31,9 @@ pub trait WorkerPool {
     /// How many assignments it has had and not given back, whether they have started or not.
     fn load(&self) -> usize;
 
+    /// The same in workers. A batch counts as one, and as none while it is being gathered.
+    fn slots_taken(&self) -> usize;
+
     /// Tells it the size of the outcomes that were taken from it, and that the store has not accepted yet. While those
     /// and the ones that it still has are large, it starts no job.
     fn set_unsettled_bytes(&self, bytes: usize);
@@ -34,8 +41,8 @@ pub trait WorkerPool {
     /// Whether it could start further jobs, or keep them waiting, without passing a limit on memory.
     fn has_memory_for_more(&self) -> bool;
 
-    /// When the oldest assignment that has not started was claimed.
-    fn oldest_waiting(&self) -> Option<Duration>;
+    /// The earliest `release_at` of the assignments that have not started.
+    fn next_release(&self) -> Option<Duration>;
 
     /// Lets guests run until this uptime. Zero suspends them. Suspended guests resume only after every interrupted one
     /// has stopped.
@@ -52,17 +59,19 @@ pub trait WorkerPool {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Ticket {
     /// The index of the consumer that claimed it.
-    pub(super) consumer: usize,
+    pub consumer: usize,
     pub(super) claim: u64,
 }
 
+#[derive(Clone)]
 pub struct Assignment {
     pub ticket: Ticket,
     pub job: HeldJob,
     /// The shard that has the job, and the lease under which it is held there.
     pub shard: Shard,
     pub member: MemberId,
-    pub claimed_at: Duration,
+    /// If it has not started by this uptime, it is released, so that another node can take it.
+    pub release_at: Duration,
 }
 
 pub struct Finished {

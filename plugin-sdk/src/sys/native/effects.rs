@@ -14,8 +14,10 @@ const OVERHEAD: usize = 32;
 pub struct PendingEffects {
     /// `None` deletes.
     pub writes: BTreeMap<String, Option<Vec<u8>>>,
-    /// Each job twice: as the handler wrote it, and as the queue takes it.
-    pub follow_ups: Vec<(FollowUp, Submission)>,
+    /// Each job twice: as the handler wrote it, and as the queue takes it. They are kept by the index of their parent in
+    /// its batch, which is 0 for a job that runs alone.
+    pub follow_ups: BTreeMap<usize, Vec<(FollowUp, Submission)>>,
+    follow_up_count: usize,
     pub then: Option<(FollowUp, Submission)>,
     keys_read: BTreeSet<String>,
     steps_used: usize,
@@ -52,6 +54,7 @@ pub mod state {
     pub fn get(key: &str) -> Result<Option<Vec<u8>>> {
         check_name("state key", key)?;
         with(|run| {
+            run.refuse_in_batch("use state")?;
             run.effects.refuse_inside_step("read state")?;
             if let Some(written) = run.effects.writes.get(key) {
                 return Ok(written.clone());
@@ -76,6 +79,7 @@ pub mod state {
         check_name("state key", key)?;
         let cost = |value: &Option<Vec<u8>>| key.len() + OVERHEAD + value.as_ref().map_or(0, Vec::len);
         with(|run| {
+            run.refuse_in_batch("use state")?;
             run.effects.refuse_inside_step(if value.is_some() { "write state" } else { "delete state" })?;
             let (before, after) = (run.effects.writes.get(key).map_or(0, cost), cost(&value));
             run.effects.spend(after.saturating_sub(before))?;
@@ -97,6 +101,7 @@ pub mod steps {
     pub(super) fn load(name: &str) -> Result<Option<Vec<u8>>> {
         check_printable_name("step name", name)?;
         with(|run| {
+            run.refuse_in_batch("use steps or waits")?;
             let value = run.job.steps.get(name).cloned();
             count(&mut run.effects, value.as_deref()).map(|()| value)
         })
@@ -168,30 +173,40 @@ pub mod follow_ups {
 
     pub fn enqueue(json: &str, payload: &[u8]) -> Result<String> {
         with(|run| {
-            run.effects.refuse_inside_step("enqueue")?;
-            let place = run.effects.follow_ups.len() + 1;
-            if place > MAX_FOLLOW_UPS {
-                return Err(HostError::TooLarge(format!("the job is past the limit of {MAX_FOLLOW_UPS} follow-ups")));
-            }
-            let fields = JobFields::parse(json, run.node.now())?;
-            let (follow_up, submission) = prepare(run, &place.to_string(), fields, json, payload)?;
-            let id = follow_up.id.clone();
-            run.effects.follow_ups.push((follow_up, submission));
-            Ok(id)
+            run.refuse_in_batch("enqueue through its context: use the `enqueue` of an item")?;
+            add(run, 0, json, payload)
         })
+    }
+
+    /// Adds a follow-up of the job that has `index` in the batch.
+    pub fn add(run: &mut Run, index: usize, json: &str, payload: &[u8]) -> Result<String> {
+        run.effects.refuse_inside_step("enqueue")?;
+        if run.effects.follow_ups.get(&index).is_some_and(|jobs| jobs.len() == MAX_FOLLOW_UPS) {
+            return Err(HostError::TooLarge(format!("the job is past the limit of {MAX_FOLLOW_UPS} follow-ups")));
+        }
+        let (place, fields) = (run.effects.follow_up_count + 1, JobFields::parse(json, run.node.now())?);
+        let follow_up = prepare(run, (index, &place.to_string()), fields, json, payload)?;
+        run.effects.follow_up_count = place;
+        let id = follow_up.0.id.clone();
+        run.effects.follow_ups.entry(index).or_default().push(follow_up);
+        Ok(id)
     }
 
     pub fn then(json: &str, payload: &[u8]) -> Result<String> {
         with(|run| {
+            run.refuse_in_batch("call `then`")?;
             run.effects.refuse_inside_step("call `then`")?;
             let fields = JobFields::parse(json, run.node.now())?;
             if fields.id.is_some() {
                 return Err(HostError::Invalid("a `then` job takes no `id`".into()));
             }
+            if fields.debounce.is_some() {
+                return Err(HostError::Invalid("a `then` job takes no `debounce`".into()));
+            }
             if run.effects.then.is_some() {
                 return Err(HostError::Invalid("a job has only one `then`".into()));
             }
-            let then = prepare(run, "then", fields, json, payload)?;
+            let then = prepare(run, (0, "then"), fields, json, payload)?;
             Ok(run.effects.then.insert(then).0.id.clone())
         })
     }
@@ -207,14 +222,14 @@ pub mod follow_ups {
     /// Checks the grant and the limits, and fills in what a follow-up takes from its parent.
     fn prepare(
         run: &mut Run,
-        place: &str,
+        (index, place): (usize, &str),
         fields: JobFields,
         json: &str,
         payload: &[u8],
     ) -> Result<(FollowUp, Submission)> {
         check_size("the payload", payload)?;
         check_grant(run, &fields)?;
-        let parent = &run.job.job;
+        let parent = &run.batch.get(index).unwrap_or(&run.job).job;
         // An id that extends its parent's would grow without end in a chain of follow-ups. Such chains run only from
         // the queue, so there the id comes from the number of stored jobs.
         let id = fields.id.clone().unwrap_or_else(|| match run.node.queue.entries.len() {
@@ -228,6 +243,7 @@ pub mod follow_ups {
             .max_attempts(fields.max_attempts.unwrap_or(DEFAULT_MAX_ATTEMPTS))
             .parent(&parent.id);
         job.job.group = fields.group.clone();
+        job.job.tenant = fields.tenant.clone().or_else(|| parent.tenant.clone());
         job.job.headers = fields.headers.clone();
         job.job.headers.extend(trace_headers(&parent.headers, fields.headers.keys()));
         run.effects.spend(payload.len() + json.len() + (1 + job.job.headers.len()) * OVERHEAD)?;

@@ -1,5 +1,6 @@
 //! A node for one thread, which records what a handler under test does.
 
+pub mod batch;
 pub mod calls;
 mod effects;
 pub mod poll;
@@ -29,6 +30,8 @@ const REFUSED_COMMANDS: &str = "ASKING AUTH CLIENT HELLO MONITOR PSUBSCRIBE PSYN
 pub struct Run {
     pub node: TestNode,
     pub job: TestJob,
+    /// For a batch handler, all its jobs. `job` is then a copy of the first.
+    pub batch: Vec<TestJob>,
     pub did: Activity,
     pub effects: PendingEffects,
     /// The open streams, by id.
@@ -38,9 +41,14 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn new(node: TestNode, job: TestJob) -> Self {
+    pub fn new(node: TestNode, job: TestJob, batch: Vec<TestJob>) -> Self {
         let (did, effects, connections, replies) = Default::default();
-        Self { node, job, did, effects, connections, replies }
+        Self { node, job, batch, did, effects, connections, replies }
+    }
+
+    /// `effect` completes "cannot ...".
+    fn refuse_in_batch(&self, effect: &str) -> Result<()> {
+        if self.batch.is_empty() { Ok(()) } else { Err(HostError::Invalid(format!("a batch handler cannot {effect}"))) }
     }
 }
 

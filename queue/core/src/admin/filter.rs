@@ -1,6 +1,6 @@
 //! Which jobs an operator means.
 
-use crate::job::{Group, Job, Queue, State, Task};
+use crate::job::{Group, Job, Queue, State, Task, Tenant};
 use crate::time::{Period, Timestamp};
 
 /// How much of an error tells one cause from another.
@@ -17,6 +17,7 @@ pub struct Filter {
     /// Any of these, which are named in the same way. It bounds what a caller may see, whatever that asks for.
     pub permitted_tasks: Option<Vec<Task>>,
     pub group: Option<Group>,
+    pub tenant: Option<Tenant>,
     /// The start of the digest of the plugin that made the last attempt.
     pub digest: Option<String>,
     /// The job was enqueued, started or ended at this time or later.
@@ -47,6 +48,7 @@ impl Filter {
         self.task.as_ref().is_none_or(|task| task.covers(&job.spec.task))
             && self.permitted_tasks.as_ref().is_none_or(|tasks| tasks.iter().any(|task| task.covers(&job.spec.task)))
             && self.group.as_ref().is_none_or(|group| job.spec.options.group.as_ref() == Some(group))
+            && self.tenant.as_ref().is_none_or(|tenant| job.spec.options.tenant.as_ref() == Some(tenant))
             && self.digest.as_ref().is_none_or(ran_on)
             && self.since.is_none_or(|since| job.last_changed() >= since)
             && self.cause.as_ref().is_none_or(|wanted| *wanted == cause(error))

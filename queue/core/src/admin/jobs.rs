@@ -8,7 +8,7 @@ use super::{Admin, Filter, Selection};
 use crate::Result;
 use crate::cluster::Event;
 use crate::job::{Job, JobId, Spec, State};
-use crate::store::{Amended, Amendment, GroupClaim, MAX_REQUEST_JOBS, PriorityClass, Store, UniqueClaim};
+use crate::store::{Amended, Amendment, FlowControl, GroupClaim, MAX_REQUEST_JOBS, PriorityClass, Store, UniqueClaim};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -24,7 +24,8 @@ impl Action {
     fn applies_to(self, state: State) -> bool {
         match self {
             Self::Retry => {
-                Amendment::Retry { class: PriorityClass::default(), group: None, unique: None }.applies_to(state)
+                let (class, group, unique, flow) = Default::default();
+                Amendment::Retry { class, group, unique, flow }.applies_to(state)
             }
             Self::Cancel => Amendment::Cancel.applies_to(state),
             Self::Delete => Amendment::Delete { unique: None }.applies_to(state),
@@ -80,7 +81,8 @@ impl Action {
         let unique = UniqueClaim::of(spec);
         match self {
             Self::Retry => {
-                Amendment::Retry { class: PriorityClass::of(&spec.options), group: GroupClaim::of(spec), unique }
+                let (class, group) = (PriorityClass::of(&spec.options), GroupClaim::of(spec));
+                Amendment::Retry { class, group, unique, flow: FlowControl::of_retried(spec) }
             }
             Self::Cancel => Amendment::Cancel,
             Self::Delete => Amendment::Delete { unique },

@@ -17,8 +17,10 @@ mod selection;
 mod stack;
 mod status;
 mod targets;
+mod tenants;
 mod values;
 mod versions;
+mod waiting_for;
 
 pub use self::barriers::{BarrierStatus, PostponedJob};
 pub use self::causes::Cause;
@@ -33,5 +35,6 @@ pub use self::schedules::ScheduleStatus;
 pub use self::selection::Selection;
 pub use self::stack::{JobStack, StackError};
 pub use self::status::{NodeStatus, QueueStatus, Status, UnfedRows};
+pub use self::tenants::{TenantList, TenantStatus};
 pub use self::values::{PluginState, SavedStep, StateEntry, WholeJob};
 pub use self::versions::PluginVersion;

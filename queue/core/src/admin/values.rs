@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::Admin;
 use crate::Result;
 use crate::cluster::{Event, EventKind};
-use crate::job::{Job, JobId, PluginName, Queue, ShownResult, ShownValue, StateKey, StepName};
+use crate::job::{Job, JobId, PluginName, Queue, ShownResult, ShownValue, StateKey, StepName, Task};
 use crate::store::Store;
 
 /// One plugin's state on one shard.
@@ -53,20 +53,23 @@ impl Admin {
         Ok(PluginState { admin: self.clone(), store: self.shards.of_or_main(queue).await?, plugin })
     }
 
-    pub async fn whole(&self, job: Job) -> Result<WholeJob> {
-        Ok(WholeJob { steps: self.steps(&job.id).await?, job })
+    /// Adds a job's steps, and what it waits for. With `permitted_tasks`, that names no job of another task.
+    pub async fn whole(&self, mut job: Job, permitted_tasks: Option<Vec<Task>>) -> Result<WholeJob> {
+        let Some((store, _)) = self.shards.locate(&job.id).await? else {
+            return Ok(WholeJob { job, steps: Vec::new() });
+        };
+        job.waiting_for = self.waiting_for(&store, &job, permitted_tasks).await?.map(Box::new);
+        let steps = store.saved_steps(&job.id).await?.into_iter();
+        Ok(WholeJob {
+            job,
+            steps: steps.map(|(name, result)| SavedStep { name, result: ShownResult(result) }).collect(),
+        })
     }
 
     /// What the job's last failed attempt got from its node, if its plugin had `record`.
     pub async fn recording(&self, id: &JobId) -> Result<Option<Bytes>> {
         let Some((store, _)) = self.shards.locate(id).await? else { return Ok(None) };
         store.read_step(id, &StepName::recording()).await
-    }
-
-    async fn steps(&self, id: &JobId) -> Result<Vec<SavedStep>> {
-        let Some((store, _)) = self.shards.locate(id).await? else { return Ok(Vec::new()) };
-        let steps = store.saved_steps(id).await?.into_iter();
-        Ok(steps.map(|(name, result)| SavedStep { name, result: ShownResult(result) }).collect())
     }
 }
 

@@ -109,4 +109,9 @@ impl Event {
             ..Self::new(at, EventKind::Job, event)
         }
     }
+
+    /// A job has ended because its expiry has come.
+    pub fn of_expiry(at: Timestamp, id: &JobId, spec: &Spec) -> Self {
+        Self { detail: Some("expired".into()), ..Self::of_job(at, "cancelled", id, spec) }
+    }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Duty, PluginReport, StackAnswer, Totals};
-use crate::job::{JobId, NodeName, PartitionName, PluginName, Progress, Queue, Task};
+use crate::job::{JobId, NodeName, PartitionName, PluginName, Progress, Queue, Rate, Task, TenantLimits};
 use crate::time::Timestamp;
 
 /// Names one lease on one shard. A node whose lease is revoked joins again under a new one.
@@ -117,6 +117,10 @@ pub struct PoolReport {
     pub partition: PartitionName,
     pub queues: Vec<Queue>,
     pub concurrency: usize,
+    /// The partition's `rate`.
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
+    pub rate: Option<Rate>,
+    pub per_tenant: TenantLimits,
     pub running: usize,
     /// Why it starts no jobs, if it does not.
     pub held: Option<String>,

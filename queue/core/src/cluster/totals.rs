@@ -39,6 +39,13 @@ pub struct Totals {
     pub dead: u64,
     /// Snoozed or handed back, with no attempt spent.
     pub deferred: u64,
+    /// Those of the deferred that throttled their tenant.
+    pub throttles: u64,
+    /// Calls that ran several jobs, and how many those were.
+    pub batches: u64,
+    pub batched_jobs: u64,
+    /// Batches that failed as a whole, and were split.
+    pub splits: u64,
     /// How long they took.
     pub run: Histogram,
     /// How long first attempts came after their jobs were due.
@@ -77,6 +84,10 @@ impl Totals {
             failed: by(self.failed, other.failed),
             dead: by(self.dead, other.dead),
             deferred: by(self.deferred, other.deferred),
+            throttles: by(self.throttles, other.throttles),
+            batches: by(self.batches, other.batches),
+            batched_jobs: by(self.batched_jobs, other.batched_jobs),
+            splits: by(self.splits, other.splits),
             run: histogram(&self.run, &other.run),
             wait: histogram(&self.wait, &other.wait),
             cpu_micros: by(self.cpu_micros, other.cpu_micros),

@@ -117,6 +117,10 @@ name!(
     UniqueKey, "unique key", |_| Ok(())
 );
 name!(
+    /// Whose job it is: a customer, an account, or whatever else should get a fair share of a queue.
+    Tenant, "tenant", printable
+);
+name!(
     /// A key of a plugin's state. Any text.
     StateKey, "state key", |_| Ok(())
 );
@@ -188,6 +192,11 @@ impl Task {
     /// The plugin's name.
     pub fn plugin(&self) -> &str {
         self.split_once('.').map_or(self, |(plugin, _)| plugin)
+    }
+
+    #[doc(hidden)]
+    pub fn plugin_name(&self) -> PluginName {
+        PluginName(self.plugin().into())
     }
 
     /// The handler's name within its plugin.

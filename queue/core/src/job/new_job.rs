@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
-use super::{GroupTags, JobId, JobRequest, Options, Queue, Spec, TRACE_HEADERS, Task};
+use super::{GroupTags, JobId, JobRequest, Options, Queue, Spec, TRACE_HEADERS, Task, Tenant};
 use crate::time::{Period, Timestamp};
 
 /// When a job may first run.
@@ -66,6 +66,13 @@ impl NewJob {
         self
     }
 
+    /// Gives it `tenant`, unless it names one itself.
+    #[doc(hidden)]
+    pub fn with_default_tenant(mut self, tenant: Option<&Tenant>) -> Self {
+        self.spec.options.tenant = self.spec.options.tenant.or_else(|| tenant.cloned());
+        self
+    }
+
     /// Stands for this job when `other_task` has its id, and there is no sender to tell. It dies with that reason, and
     /// keeps the job's JSON as its payload. Its id depends only on the job, so sending it again adds nothing.
     #[doc(hidden)]
@@ -85,7 +92,7 @@ impl NewJob {
     /// When it is due if it is stored at `now`, unless that is at once.
     pub(crate) fn due(&self, now: Timestamp) -> Option<Timestamp> {
         match self.start {
-            Start::Now => None,
+            Start::Now => self.spec.options.debounce.map(|debounce| now + debounce.0),
             Start::After(delay) => Some(now + delay),
             Start::At(time) => Some(time),
         }
@@ -154,6 +161,8 @@ mod tests {
         let jobs = payloads.map(|payload| job().id("p").payload_bytes(payload)).into_iter().chain([
             job().id("i").queue("q").group("g\n").priority(-1).delay(time).timeout(time).header("k", "v"),
             job().id("e").run_at(Timestamp(7)).exclusive(Scope::Partition).unique("u").unique_for(time).max_attempts(2),
+            job().id("d").unique("u").debounce(time).debounce_max(2 * time).expires_in(3 * time),
+            job().id("t").tenant("acme").cost(7).expires_at(Timestamp(7)),
         ]);
         for job in jobs.map(|job| job.build().unwrap()) {
             let read = NewJob::from_json(&serde_json::to_string(&job).unwrap(), 64).unwrap();

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::declare::declare_options;
-use super::{Group, GroupTags, Invalid, JobId, MAX_HEADERS, MAX_NAME, Scope, UniqueKey};
+use super::{Group, GroupTags, Invalid, JobId, MAX_HEADERS, MAX_NAME, Scope, Tenant, UniqueKey};
 use crate::time::{Period, Timestamp};
 
 declare_options! {
@@ -23,13 +23,29 @@ declare_options! {
         }
         /// The `unique` key stays taken for this long after the job is stored, even if the job has ended.
         unique_for: Option<Period> { tag: 7, value: Period, argument: Duration }
+        /// The job starts this long after the last enqueue of its `unique` key, with the last payload.
+        debounce: Option<Period> { tag: 15, value: Period, argument: Duration }
+        /// The longest that `debounce` puts off the first enqueue.
+        debounce_max: Option<Period> { tag: 16, value: Period, argument: Duration }
+        /// Whose job it is. A queue's tenants take turns.
+        tenant: Option<Tenant> {
+            tag: 13, value: Tenant, argument: &str, request: #[serde(deserialize_with = "super::json::name_or_number")]
+        }
+        /// How many units of a `rate` each start spends. 1 if unset.
+        cost: Option<u32> {
+            tag: 14, value: u32, argument: u32, request: #[cfg_attr(feature = "openapi", schema(minimum = 1))]
+        }
+        /// No attempt starts once the job has been stored for this long.
+        expires_in: Option<Period> { tag: 17, value: Period, argument: Duration }
+        /// No attempt starts from this time on.
+        expires_at: Option<Timestamp> { tag: 18, value: Timestamp, argument: Timestamp }
         /// Nothing else runs in this scope while the job does.
         exclusive: Option<Scope> { tag: 5, value: Scope, argument: Scope }
-        /// How many attempts the job gets. The partition's `max_attempts` if unset.
+        /// How many attempts the job gets. Its task's or its partition's `max_attempts` if unset.
         max_attempts: Option<u32> {
             tag: 2, value: u32, argument: u32, request: #[cfg_attr(feature = "openapi", schema(minimum = 1))]
         }
-        /// How long one attempt may take. The partition's `timeout` if unset.
+        /// How long one attempt may take. Its task's or its partition's `timeout` if unset.
         timeout: Option<Period> { tag: 3, value: Period, argument: Duration }
         /// Text for the handler, beside the payload.
         headers: BTreeMap<String, String> {
@@ -64,6 +80,28 @@ impl Options {
         }
         if self.unique_for.is_some() && self.unique.is_none() {
             return refuse("`unique_for` needs a `unique` key");
+        }
+        match (self.debounce, self.debounce_max) {
+            (Some(_), _) if self.unique.is_none() => {
+                return refuse("`debounce` needs a `unique` key, which says what counts as the same job");
+            }
+            (Some(_), _) if self.unique_for.is_some() => {
+                return refuse("give `debounce` or `unique_for`, not both: `unique_for` would drop later updates");
+            }
+            (None, Some(_)) => return refuse("`debounce_max` needs `debounce`"),
+            (Some(debounce), Some(max)) if max.0 < debounce.0 => {
+                return refuse("`debounce_max` must be at least as long as `debounce`");
+            }
+            _ => {}
+        }
+        if self.expires_in.is_some() && self.expires_at.is_some() {
+            return refuse("give `expires_in` or `expires_at`, not both");
+        }
+        if self.expires_in.is_some_and(|period| period.0.is_zero()) {
+            return refuse("`expires_in` must be longer than zero");
+        }
+        if self.cost == Some(0) {
+            return refuse("`cost` must be at least 1");
         }
         if self.max_attempts == Some(0) {
             return refuse("`max_attempts` must be at least 1");

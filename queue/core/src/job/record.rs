@@ -1,14 +1,14 @@
-//! What a store keeps of a job: a [`Spec`] that never changes, its counts, and its [`AttemptHistory`].
+//! What a store keeps of a job: a [`Spec`] that only debouncing changes, its counts, and its [`AttemptHistory`].
 //!
 //! These are stored as bincode, so the order of fields and variants is part of the format.
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{AttemptHistory, JobId, Options, Queue, State, Task, Usage};
+use super::{AttemptHistory, JobId, Options, Queue, State, Task, Usage, WaitingFor};
 use crate::time::Timestamp;
 
-/// The due time of a `then` job while it waits for other jobs to end.
+/// The due time of a job that waits for others to end: a `then` job, or a debounced one whose key is taken.
 pub(crate) const NEVER: Timestamp = Timestamp(250_000_000_000_000);
 
 /// A job as its producer sent it.
@@ -31,6 +31,11 @@ impl Spec {
     /// Until when its unique key is held even if the job has ended.
     pub(crate) fn unique_until(&self) -> Timestamp {
         self.options.unique_for.map_or_else(Timestamp::default, |period| self.enqueued_at + period.0)
+    }
+
+    /// The time from which no attempt starts.
+    pub(crate) fn expiry(&self) -> Option<Timestamp> {
+        self.options.expires_at.or_else(|| Some(self.enqueued_at + self.options.expires_in?.0))
     }
 
     /// About how many bytes it adds to a request.
@@ -66,6 +71,12 @@ pub struct Job {
     pub counts: AttemptCounts,
     #[doc(hidden)]
     pub history: AttemptHistory,
+    /// None if it has no expiry, or an operator's retry has cleared that.
+    #[doc(hidden)]
+    pub expires_at: Option<Timestamp>,
+    /// Why it is not running. Only a look at this one job finds that out.
+    #[doc(hidden)]
+    pub waiting_for: Option<Box<WaitingFor>>,
 }
 
 impl Job {

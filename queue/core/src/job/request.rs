@@ -72,6 +72,7 @@ impl JobRequest {
             (Some(_), Some(_)) => return refuse("give `delay` or `run_at`, not both"),
         };
         options.check()?;
+        check_times(start, &options)?;
         let spec = Spec {
             task: self.task.in_full()?,
             queue: self.queue.unwrap_or_default(),
@@ -80,6 +81,30 @@ impl JobRequest {
             options,
         };
         Ok(NewJob { id: self.id.unwrap_or_else(JobId::generate), start, spec })
+    }
+}
+
+/// Refuses a job whose start contradicts its debounce or its expiry.
+///
+/// A job that has passed must also pass when a source delivers it later. So `expires_at` is never compared with the clock.
+fn check_times(start: Start, options: &Options) -> Result<(), Invalid> {
+    let now = Timestamp::now;
+    let expires_within = |delay| options.expires_in.is_some_and(|period| period.0 <= delay);
+    let too_late = match (start, options.debounce) {
+        (Start::Now, None) => None,
+        (Start::Now, Some(debounce)) => expires_within(debounce.0).then_some("debounce"),
+        (Start::After(delay), None) => expires_within(delay).then_some("delay"),
+        (Start::At(time), None) => {
+            (expires_within(time - now()) || options.expires_at.is_some_and(|at| at <= time)).then_some("run_at")
+        }
+        (_, Some(_)) => return refuse("`debounce` decides when the job starts, so it takes no `delay` or `run_at`"),
+    };
+    match too_late {
+        Some(field) => refuse(format!("the job would expire before its `{field}` lets it start")),
+        None if options.expires_at.is_some_and(|at| at > now() + LONGEST) => {
+            refuse("`expires_at` is past the limit of 100 years from now")
+        }
+        None => Ok(()),
     }
 }
 
@@ -135,6 +160,21 @@ mod tests {
             (r#""exclusive":"cluster","group":"g""#.to_owned(), "has no group"),
             (r#""exclusive":"node""#.to_owned(), "\"cluster\" or \"partition\""),
             (r#""unique_for":"1h""#.to_owned(), "needs a `unique` key"),
+            (r#""debounce":"5s""#.to_owned(), "`debounce` needs a `unique` key"),
+            (r#""debounce":"5s","unique":"k","unique_for":"1h""#.to_owned(), "`debounce` or `unique_for`"),
+            (r#""debounce":"5s","unique":"k","delay":"1s""#.to_owned(), "takes no `delay` or `run_at`"),
+            (r#""debounce":"5s","unique":"k","debounce_max":"4s""#.to_owned(), "at least as long"),
+            (r#""debounce":"5s","unique":"k","expires_in":"5s""#.to_owned(), "expire before its `debounce`"),
+            (r#""debounce_max":"5s","unique":"k""#.to_owned(), "needs `debounce`"),
+            (r#""expires_in":"1s","expires_at":"2030-01-01T00:00:00Z""#.to_owned(), "not both"),
+            (r#""expires_in":"0s""#.to_owned(), "longer than zero"),
+            (r#""expires_in":"1m","delay":"1h""#.to_owned(), "expire before its `delay`"),
+            (r#""expires_in":"1m","run_at":"2100-01-01T00:00:00Z""#.to_owned(), "expire before its `run_at`"),
+            (r#""expires_at":"2030-01-01T00:00:00Z","run_at":"2031-01-01T00:00:00Z""#.to_owned(), "expire before"),
+            (r#""expires_at":"9000-01-01T00:00:00Z""#.to_owned(), "100 years"),
+            (r#""cost":0"#.to_owned(), "at least 1"),
+            (r#""cost":1.5"#.to_owned(), "expected a whole number"),
+            (r#""tenant":"""#.to_owned(), "the tenant is empty"),
             (r#""priority":3.0"#.to_owned(), "expected a whole number"),
             (r#""priority":3}{"#.to_owned(), "more follows the job"),
             (r#""group":12.0"#.to_owned(), "a whole number"),

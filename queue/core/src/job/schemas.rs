@@ -8,8 +8,8 @@ use utoipa::{PartialSchema, ToSchema};
 
 use super::shown::ShownJob;
 use super::{
-    Counts, Digest, Group, Job, JobId, MAX_NAME, NodeName, PartitionName, PluginName, Queue, ScheduleName, State,
-    StateKey, StepName, Task, UniqueKey,
+    Counts, Digest, Group, Job, JobId, MAX_NAME, NodeName, PartitionName, PluginName, Queue, Rate, ScheduleName, State,
+    StateKey, StepName, Task, Tenant, UniqueKey,
 };
 use crate::time::{Period, Timestamp};
 
@@ -27,13 +27,14 @@ macro_rules! describe {
 }
 
 describe! {
-    JobId, Queue, PartitionName, NodeName, ScheduleName, StepName => name().pattern(Some(r"^[^\x00-\x1f\x7f-\x9f]+$"));
+    JobId, Queue, PartitionName, NodeName, ScheduleName, StepName, Tenant => name().pattern(Some(r"^[^\x00-\x1f\x7f-\x9f]+$"));
     Group, UniqueKey, StateKey => name();
     Task => name().description(Some("`plugin.task`, made of letters, digits, `_` and `-`")).examples(["mailer.send"]);
     PluginName => name().description(Some("Letters, digits, `_` and `-`")).pattern(Some(r"^[\w\xaa-\uffff-]+$")).examples(["mailer"]);
     Digest => string().pattern(Some("^[0-9a-f]{64}$"));
     Timestamp => string().format(Some(SchemaFormat::KnownFormat(KnownFormat::DateTime)));
     Period => string().description(Some("A duration with its unit")).examples(["10s", "1h 30m"]);
+    Rate => string().description(Some("Units for each period")).examples(["100/m", "5/10s"]);
     Counts => State::ALL.iter().fold(ObjectBuilder::new(), |all, it| all.property(it.name(), u64::schema()).required(it.name()));
 }
 

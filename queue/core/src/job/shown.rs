@@ -9,7 +9,8 @@ use serde::ser::{SerializeMap, Serializer};
 use serde_json::value::RawValue;
 
 use super::{
-    Digest, Ends, Failure, FollowUpSummary, Job, JobId, LogLine, NodeName, Options, Progress, Queue, State, Task, Usage,
+    Digest, Ends, Failure, FollowUpSummary, Job, JobId, LogLine, NodeName, Options, Progress, Queue, State, Task,
+    Usage, WaitingFor,
 };
 use crate::time::Timestamp;
 
@@ -31,6 +32,8 @@ pub(crate) struct ShownJob<'a> {
     result: Option<ShownResult>,
     /// Why it last failed or was parked.
     error: Option<&'a str>,
+    /// Why a job that has not ended is not running. Lists of jobs leave it out.
+    waiting_for: Option<&'a WaitingFor>,
     #[serde(flatten)]
     #[cfg_attr(feature = "openapi", schema(inline))]
     options: &'a Options,
@@ -52,7 +55,7 @@ pub(crate) struct ShownJob<'a> {
 
 impl Serialize for Job {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Job { id, spec, state, at, history, counts: _ } = self;
+        let Job { id, spec, state, at, history, expires_at, waiting_for, counts: _ } = self;
         let shown = ShownJob {
             id,
             task: &spec.task,
@@ -62,7 +65,8 @@ impl Serialize for Job {
             payload: ShownPayload(spec.payload.clone()),
             result: history.result.clone().map(ShownResult),
             error: history.error.as_deref(),
-            options: &spec.options,
+            waiting_for: waiting_for.as_deref(),
+            options: &Options { expires_at: *expires_at, ..spec.options.clone() },
             node: history.node.as_ref(),
             plugin_digest: history.digest,
             follow_ups: history.follow_ups.as_deref(),

@@ -15,7 +15,7 @@ use super::Invalid;
 pub enum State {
     /// Delayed or snoozed.
     Scheduled,
-    /// Claimable, or behind its group's head.
+    /// Waiting for a worker, for its tenant's turn, or behind its group's head.
     Ready,
     /// Held by a node.
     Running,
@@ -27,7 +27,7 @@ pub enum State {
     Succeeded,
     /// Ended with a fatal error, or out of attempts.
     Dead,
-    /// Ended by an operator.
+    /// Ended by an operator, or by its expiry.
     Cancelled,
 }
 

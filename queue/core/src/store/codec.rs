@@ -7,7 +7,7 @@ use bincode::error::EncodeError;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::job::AttemptHistory;
+use crate::job::{AttemptHistory, Options, Spec};
 use crate::{Error, Result};
 
 const VERSION: u8 = 1;
@@ -24,6 +24,35 @@ pub(super) fn encode_record(record: &impl Serialize) -> Vec<u8> {
 
 pub(super) fn append_record(record: &impl Serialize, out: &mut Vec<u8>) {
     append(VERSION, record, out);
+}
+
+pub(super) fn encode_spec(spec: &Spec) -> Vec<u8> {
+    let mut out = Vec::with_capacity(128);
+    append_spec(spec, &mut out);
+    out
+}
+
+/// A debounced job's spec is followed by the parts that later enqueues replace, and then by their length in four bytes.
+/// So Redis's scripts can replace them without reading the record.
+pub(super) fn append_spec(spec: &Spec, out: &mut Vec<u8>) {
+    if spec.options.debounce.is_none() {
+        return append_record(spec, out);
+    }
+    let Options { headers, due, .. } = &spec.options;
+    let options = Options { headers: Default::default(), due: None, ..spec.options.clone() };
+    append_record(&Spec { payload: Default::default(), options, ..spec.clone() }, out);
+    let start = out.len();
+    append_record(&(&spec.payload, headers, due), out);
+    out.extend(((out.len() - start) as u32).to_be_bytes());
+}
+
+pub(super) fn decode_spec(bytes: &[u8]) -> Result<Spec> {
+    let fields = body("a job record", VERSION, bytes)?;
+    let (mut spec, length): (Spec, _) = decode_start(fields)?;
+    if spec.options.debounce.is_some() {
+        (spec.payload, spec.options.headers, spec.options.due) = decode_record(&fields[length..])?;
+    }
+    Ok(spec)
 }
 
 pub(super) fn encode_history(history: &AttemptHistory) -> Vec<u8> {
@@ -110,11 +139,11 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::job::{Digest, Failure, NewJob, Spec};
+    use crate::job::{Digest, Failure, NewJob};
 
     #[test]
     fn a_newer_record_is_refused_by_name() {
-        let error = decode_record::<Spec>(&[2, 0, 0]).unwrap_err().to_string();
+        let error = decode_spec(&[2, 0, 0]).unwrap_err().to_string();
         assert!(error.contains("format 2") && error.contains("upgrade"), "{error}");
     }
 
@@ -122,13 +151,15 @@ mod tests {
         #![proptest_config(crate::fuzz::seeded())]
 
         #[test]
-        fn any_payload_and_group_survive(payload: Vec<u8>, group in "(?s).{1,60}", priority: i32) {
-            let json = serde_json::json!({"task": "a.b", "group": group, "priority": priority});
+        fn any_payload_and_group_survive(payload: Vec<u8>, group in "(?s).{1,60}", priority: i32, debounces: bool) {
+            let debounce = debounces.then_some("1s");
+            let json = serde_json::json!({
+                "task": "a.b", "group": group, "priority": priority, "unique": "k", "debounce": debounce,
+                "headers": {"k": "v"},
+            });
             let mut spec = NewJob::from_json(&json.to_string(), 0).unwrap().spec;
             spec.payload = payload.into();
-            let mut bytes = Vec::new();
-            append_record(&spec, &mut bytes);
-            prop_assert_eq!(decode_record::<Spec>(&bytes).unwrap(), spec);
+            prop_assert_eq!(decode_spec(&encode_spec(&spec)).unwrap(), spec);
         }
 
         #[test]
@@ -138,7 +169,7 @@ mod tests {
             let failures = vec![Failure { attempt: 1, at: Default::default(), error: "no".into() }];
             let (digest, awaited) = (Some(Digest([7; 32])), Some(Box::default()));
             append_history(&AttemptHistory { digest, failures, awaited, result: Some("3".into()), ..AttemptHistory::default() }, &mut history);
-            for error in [decode_record::<Spec>(&damage.of(&spec)).err(), decode_history(&damage.of(&history)).err()] {
+            for error in [decode_spec(&damage.of(&spec)).err(), decode_history(&damage.of(&history)).err()] {
                 prop_assert!(matches!(error, None | Some(Error::Unreadable(_))));
             }
         }

@@ -5,7 +5,8 @@ use bytes::Bytes;
 use super::codec::{decode_document, decode_record, encode_document, encode_record};
 use super::machine::*;
 use super::request::{
-    Blob, GroupClaim, PriorityClass, Seniority, ShardAddress, UniqueSlot, Version, Versioned, WaitLink,
+    Blob, FlowControl, GroupClaim, PriorityClass, Seniority, ShardAddress, TenantKey, UniqueSlot, Version, Versioned,
+    WaitLink,
 };
 use crate::cluster::{BlobId, ClusterState, MemberId, MemberStatus, Report, Term};
 use crate::job::{AttemptCounts, Group, GroupTags, Invalid, JobId, PartitionName, PluginName, Queue, Task};
@@ -81,6 +82,7 @@ single_columns! {
     (): |_key| Value::Integer(1), |row| row.integer().map(drop)?;
     String: |text| Value::Text(text), |row| row.text()?.into();
     JobId, Queue, PartitionName, PluginName: |name| Value::Text(name), |row| row.text()?.parse()?;
+    TenantKey: |key| Value::Text(&key.0), |row| Self(row.text()?.into());
     MemberId, BlobId: |id| Value::Text(id.as_str()), |row| String::read(row)?.into();
     ShardAddress: |address| Value::Text(address.text()), |row| Self::parse(row.text()?)?;
     GroupTails: |tails| Value::Text(&tails_as_text(tails)), |row| read_tails(row.text()?)?;
@@ -92,7 +94,7 @@ single_columns! {
     UniqueSlot: |slot| Value::Bytes(slot.0.as_bytes()), |row| Self(String::from_utf8_lossy(row.bytes()?).into());
     Vec<u8>: |bytes| Value::Bytes(bytes), |row| row.bytes()?.into();
     Bytes: |bytes| Value::Bytes(bytes), |row| Self::copy_from_slice(row.bytes()?);
-    SubstateCounts: |counts| Value::Bytes(&encode_record(counts)), |row| decode_record(row.bytes()?)?;
+    SubstateCounts, Turns, RingPage, FlowControl: |record| Value::Bytes(&encode_record(record)), |row| decode_record(row.bytes()?)?;
     ClusterState, MemberStatus, Report: |document| Value::Bytes(&encode_document(document)), |row| decode_document(row.bytes()?)?;
 }
 
@@ -116,6 +118,32 @@ fn read_tails(text: &str) -> Result<GroupTails> {
     };
     let lists = text.lines().map(list).collect::<Option<_>>();
     Ok(GroupTails(lists.ok_or_else(|| Error::Unreadable("the store is damaged: a group has no last job".into()))?))
+}
+
+impl Bind for JobFlow {
+    fn bind<B: Binder>(&self, binder: &mut B) -> Result<(), B::Error> {
+        self.stored().bind(binder)
+    }
+}
+
+impl Read for JobFlow {
+    fn read<R: Reader>(reader: &mut R) -> Result<Self, R::Error> {
+        Ok(Option::<FlowControl>::read(reader)?.map(Self::from).unwrap_or_default())
+    }
+}
+
+/// The second column is only for the index that finds the rows to delete.
+impl Bind for TenantRow {
+    fn bind<B: Binder>(&self, binder: &mut B) -> Result<(), B::Error> {
+        (encode_record(self), self.expires()).bind(binder)
+    }
+}
+
+impl Read for TenantRow {
+    fn read<R: Reader>(reader: &mut R) -> Result<Self, R::Error> {
+        let row = decode_record(reader.bytes()?)?;
+        Option::<Timestamp>::read(reader).map(|_| row)
+    }
 }
 
 impl<T: Bind> Bind for &T {
@@ -202,13 +230,16 @@ struct_columns! {
     Position { substate, sort_key, at }
     PriorityClass { priority, exclusive }
     AttemptCounts { attempts, crashes, conflicts }
-    JobRow { key, id, queue, task, has_chosen_id, position, class, group, in_group, unique, counts, has_started, size }
+    JobRow { key, id, queue, task, has_chosen_id, position, class, group, in_group, unique, flow, counts, has_started, size }
     Record { spec, history }
     Blob { id, chunks, written_at }
-    QueueRow { key, last_order, parked_version, counts }
+    QueueRow { key, last_order, parked_version, counts, turns }
     GroupLink { previous, next }
     TaskRow { key }
-    UniqueKeyRow { id, task, is_live, expires }
+    UniqueKeyRow { id, task, is_live, expires, successor }
+    WakeTime { generation, at }
+    HeldTenant { since }
+    ExpiryRow { queue }
     RetiredId { task, expires }
     ReplyRow { reply }
     Tombstone { expires }
@@ -220,7 +251,7 @@ struct_columns! {
     WaitRow { then_queue, then_id, remaining, succeeded, dead, cancelled, duplicates }
     OutboxRow { message }
     DeliveryRow { number }
-    RateRow { spent_until }
+    RateRow { spent_until, last_cost }
     HolderRow { key, sequence }
     MemberRow { expires, status }
     ChunkRow { written_at, bytes }

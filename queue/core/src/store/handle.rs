@@ -14,7 +14,7 @@ use crate::cluster::{BlobId, Event, MemberId, Report};
 #[cfg(any(feature = "postgres", feature = "redis", feature = "sqlite"))]
 use crate::config::Location;
 use crate::config::StoreConfig;
-use crate::job::{Counts, Group, JobId, PluginName, Queue, State, StateKey, StepName};
+use crate::job::{Counts, Group, JobId, PluginName, Queue, State, StateKey, StepName, Tenant};
 use crate::time::{Clock, Timestamp};
 use crate::{Error, Result};
 
@@ -178,7 +178,8 @@ impl Store {
 impl Store {
     /// Stores the jobs in order. Sending the same request again adds nothing.
     pub async fn enqueue(&self, request: &Enqueue) -> Result<EnqueueReply> {
-        self.making_room(|| async { send!(self, Accept(Lock::Queue(request.queue.clone())), enqueue(&request)) }).await
+        let send = || async { send!(self, Accept(Lock::Queue(request.queue.clone())), enqueue(&request)) };
+        self.making_room(send).await.inspect(|reply| request.count_debounced(reply))
     }
 
     /// Settles the jobs that a pool has finished, makes due jobs ready, and claims more.
@@ -277,14 +278,52 @@ impl Store {
         send!(self, Read, summarize_group(&queue, &group; limit))
     }
 
+    /// What a waiting job has to wait for, if that is another job. It passes at most `limit` jobs of a group.
+    pub async fn find_blocker(&self, queue: &Queue, id: &JobId, limit: usize) -> Result<Option<Blocker>> {
+        send!(self, Read, find_blocker(&queue, &id; limit))
+    }
+
+    /// Waiting jobs of any queue whose expiry has come. [`Amendment::Expire`] ends them.
+    pub async fn expired_jobs(&self) -> Result<ExpiredJobs> {
+        send!(self, Read, expired_jobs())
+    }
+
     /// The counts of every queue that has jobs, in the order of their names.
     pub async fn counts(&self) -> Result<Vec<(Queue, Counts)>> {
         send!(self, Read, counts())
     }
 
-    /// Counts, up to `limit`, the ready jobs that wait only for a worker: not for their group's head, or for a barrier.
+    /// Counts, up to `limit`, the ready jobs that wait only for a worker: not for their group's head, a barrier, or
+    /// their tenant's limits.
     pub async fn count_claimable(&self, queue: &Queue, limit: usize) -> Result<usize> {
         send!(self, Read, count_claimable(&queue; limit))
+    }
+}
+
+/// Tenants.
+impl Store {
+    /// The tenant need not have jobs yet.
+    pub async fn change_tenant(&self, queue: &Queue, tenant: &Tenant, change: TenantChange) -> Result<()> {
+        send!(self, Accept(Lock::Queue(queue.clone())), change_tenant(&queue, &tenant; change))
+    }
+
+    /// The queues that may have tenants, in the order of their names.
+    pub async fn queues_with_tenants(&self) -> Result<Vec<Queue>> {
+        send!(self, Read, queues_with_tenants())
+    }
+
+    /// Lists a queue's tenants, in no order. One that exists throughout is listed at least once.
+    pub async fn list_tenants(&self, queue: &Queue, from: Option<Cursor>) -> Result<TenantPage> {
+        send!(self, Read, list_tenants(&queue; from))
+    }
+
+    /// Reads as many tenants as fit in a request. One that the queue does not have is `None`.
+    pub async fn load_tenants(&self, queue: &Queue, keys: &[TenantKey]) -> Result<Vec<Option<TenantDetails>>> {
+        send!(self, Read, load_tenants(&queue, &keys))
+    }
+
+    pub async fn tenant_totals(&self, queue: &Queue) -> Result<TenantTotals> {
+        send!(self, Read, tenant_totals(&queue))
     }
 }
 

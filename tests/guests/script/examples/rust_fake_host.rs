@@ -30,6 +30,8 @@ fn run_case(input: &'static Input, payloads: &[Value]) -> Vec<Value> {
     let mut node = TestNode::new()
         .task("script.run", interpreter::run)
         .task("other.run", interpreter::run)
+        .batch_task("script.run_batch", interpreter::run_batch)
+        .batch_size("script.run_batch", 4)
         .enqueue("other.*")
         .enqueue("absent.run")
         .env("KEY", "granted")

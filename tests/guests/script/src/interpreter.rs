@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use thallo_sdk::{Context, Error, Exclusive, HostError, NewJob, Result};
+use thallo_sdk::{Context, Error, Exclusive, HostError, Item, NewJob, Result};
 
 #[derive(Deserialize)]
 pub struct Script {
     calls: Vec<Call>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(tag = "call", rename_all = "snake_case")]
 enum Call {
     Job,
@@ -37,6 +37,12 @@ enum Call {
     Text { size: usize },
     Retry { until: u32 },
     Fatal,
+    Tenant,
+    ThrottleOnce { ms: u64 },
+    // The rest are for a batch handler.
+    BatchSize,
+    FailBatch,
+    OnContext { inner: Box<Call> },
 }
 
 #[derive(Deserialize)]
@@ -49,7 +55,7 @@ struct HttpRequest {
 }
 
 /// Durations are in milliseconds.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Options {
     id: Option<String>,
@@ -59,6 +65,11 @@ struct Options {
     priority: Option<i32>,
     unique: Option<String>,
     unique_for: Option<u64>,
+    debounce: Option<u64>,
+    debounce_max: Option<u64>,
+    expires_in: Option<u64>,
+    tenant: Option<String>,
+    cost: Option<u32>,
     exclusive: Option<String>,
     max_attempts: Option<u32>,
     timeout: Option<u64>,
@@ -67,6 +78,26 @@ struct Options {
 
 pub fn run(ctx: &Context, script: Script) -> Result<Vec<Value>> {
     script.calls.into_iter().map(|call| make(ctx, call)).collect()
+}
+
+/// Runs each item's calls. Those that concern one job go to its item.
+pub fn run_batch(ctx: &Context, items: Vec<Item<Script>>) -> Result<Vec<Result<Vec<Value>>>> {
+    if items.iter().flat_map(|item| &item.payload.calls).any(|call| matches!(call, Call::FailBatch)) {
+        return Err(Error::fatal("the whole batch fails"));
+    }
+    let make_for = |item: &Item<Script>, call: Call| match call {
+        Call::BatchSize => Ok(items.len().into()),
+        Call::Tenant => Ok(json!(item.job.tenant)),
+        Call::Enqueue { task, payload, options } => Ok(shown(item.enqueue(new_job(task, payload, options)).map(drop))),
+        Call::Retry { until } => retry_until(item.job.attempt, until),
+        Call::OnContext { inner } => make(ctx, *inner),
+        other => make(ctx, other),
+    };
+    Ok(items.iter().map(|item| item.payload.calls.iter().map(|call| make_for(item, call.clone())).collect()).collect())
+}
+
+fn retry_until(attempt: u32, until: u32) -> Result<Value> {
+    if attempt < until { Err(Error::retry_after(Duration::from_millis(20), "later")) } else { Ok(Value::Null) }
 }
 
 fn make(ctx: &Context, call: Call) -> Result<Value> {
@@ -110,9 +141,15 @@ fn make(ctx: &Context, call: Call) -> Result<Value> {
         }
         Call::Redis { server, words } => shown(ctx.redis(&server).command(words).map(|reply| json!(reply.as_str()))),
         Call::Text { size } => "x".repeat(size).into(),
-        Call::Retry { until } if attempt < until => return Err(Error::retry_after(Duration::from_millis(20), "later")),
-        Call::Retry { .. } => Value::Null,
+        Call::Retry { until } => retry_until(attempt, until)?,
         Call::Fatal => return Err(Error::fatal("never")),
+        Call::Tenant => json!(ctx.job().tenant),
+        Call::ThrottleOnce { ms } => {
+            let mut is_first = false;
+            ctx.step("throttled", || Ok(std::mem::replace(&mut is_first, true)))?;
+            return if is_first { Err(Error::throttle(Duration::from_millis(ms))) } else { Ok(Value::Null) };
+        }
+        Call::BatchSize | Call::FailBatch | Call::OnContext { .. } => return Err(Error::fatal("this is no batch")),
     })
 }
 
@@ -151,8 +188,8 @@ fn new_job(task: String, payload: Value, options: Options) -> NewJob {
             }
         )+};
     }
-    apply!(std::convert::identity => id, queue, group, priority, unique, max_attempts);
-    apply!(Duration::from_millis => delay, unique_for, timeout);
+    apply!(std::convert::identity => id, queue, group, priority, unique, max_attempts, tenant, cost);
+    apply!(Duration::from_millis => delay, unique_for, timeout, debounce, debounce_max, expires_in);
     if let Some(scope) = options.exclusive {
         job = job.exclusive(if scope == "cluster" { Exclusive::Cluster } else { Exclusive::Partition });
     }

@@ -2,6 +2,6 @@
 
 mod interpreter;
 
-use interpreter::run;
+use interpreter::{run, run_batch};
 
-thallo_sdk::plugin!(run);
+thallo_sdk::plugin!(run, batch!(run_batch));

@@ -1,9 +1,12 @@
-//! Applies what operators do to jobs: cancel, delete and retry.
+//! Applies what operators do to jobs: cancel, delete and retry. Nodes end expired jobs in the same way.
+
+use bytes::Bytes;
 
 use super::queue::QueueTransaction;
 use super::{JobRow, Position, Substate, Transaction};
 use crate::Result;
 use crate::job::{AttemptCounts, JobId, Queue, State};
+use crate::store::codec::encode_history;
 use crate::store::request::{Amended, Amendment};
 
 impl Transaction<'_> {
@@ -16,6 +19,10 @@ impl Transaction<'_> {
             }))?;
             queue.preload_unique_keys(amendments.iter().filter_map(|(_, amendment)| match amendment {
                 Amendment::Retry { unique, .. } | Amendment::Delete { unique } => unique.clone(),
+                _ => None,
+            }))?;
+            queue.preload_tenants(amendments.iter().filter_map(|(_, amendment)| match amendment {
+                Amendment::Retry { flow, .. } => flow.tenant.clone(),
                 _ => None,
             }))?;
             let mut found = Vec::with_capacity(amendments.len());
@@ -44,36 +51,50 @@ impl QueueTransaction<'_, '_> {
             _ if !amendment.applies_to(was) => {}
             (Amendment::Cancel, State::Running) => {
                 let position = Position { substate: Substate::CancelRequested, ..job.position };
-                self.move_to(job, position, None);
+                self.move_to(job, position, None)?;
             }
-            (Amendment::Cancel, _) => {
-                let position = Position::timed(Substate::Cancelled, self.tx.now, self.next_order());
-                self.end(job, position, None)?;
+            (Amendment::Cancel, _) => self.cancel(job, None)?,
+            (Amendment::Expire(history), _) => {
+                if job.flow.expires().is_some_and(|expires| expires <= self.tx.now) {
+                    self.cancel(job, history.as_deref().map(|history| encode_history(history).into()))?;
+                }
             }
             (Amendment::Delete { unique }, _) => {
                 unique.iter().try_for_each(|claim| self.forget_unique_key(&job.id, claim))?;
                 self.delete(job)?;
             }
-            (Amendment::MakeDue, _) | (Amendment::Retry { .. }, State::Retrying) => self.make_due(job),
-            (Amendment::Retry { class, group, unique }, _) => {
+            (Amendment::MakeDue, _) => self.make_due(job)?,
+            (Amendment::Retry { .. }, State::Retrying) => {
+                self.clear_expiry(&mut job);
+                self.jobs.update(job.clone(), None);
+                self.make_due(job)?;
+            }
+            (Amendment::Retry { class, group, unique, flow }, _) => {
                 if let Some(claim) = unique {
-                    if let Some(holder) = self.unique_key_holders(claim)?.into_iter().find(|row| row.is_live) {
+                    if let Some((_, holder)) = self.live_key_holder(claim)? {
                         return Ok(Amended { was, key_holder: Some(holder.id) });
                     }
                     job.unique = Some(self.take_unique_key(&job.id, claim)?);
                 }
                 let group = if job.in_group { job.group } else { group.clone() };
-                self.make_ready(JobRow { class: *class, group, counts: AttemptCounts::default(), ..job }, None)?;
+                let (flow, counts) = (flow.clone().into(), AttemptCounts::default());
+                self.make_ready(JobRow { class: *class, group, flow, counts, ..job }, None)?;
             }
         }
         Ok(Amended { was, key_holder: None })
     }
 
+    fn cancel(&mut self, job: JobRow, history: Option<Bytes>) -> Result<()> {
+        let position = Position::timed(Substate::Cancelled, self.tx.now, self.next_order());
+        self.end(job, position, history)
+    }
+
     /// A job that is due already keeps its turn.
-    fn make_due(&mut self, job: JobRow) {
-        if job.position.at > Some(self.tx.now) {
-            let position = Position::timed(Substate::Retrying, self.tx.now, self.next_order());
-            self.move_to(job, position, None);
+    fn make_due(&mut self, job: JobRow) -> Result<()> {
+        if job.position.at <= Some(self.tx.now) {
+            return Ok(());
         }
+        let position = Position::timed(Substate::Retrying, self.tx.now, self.next_order());
+        self.move_to(job, position, None)
     }
 }

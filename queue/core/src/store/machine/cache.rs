@@ -43,6 +43,17 @@ impl<R: Row<Key: Hash>> Cache<R> {
         Ok(self.0.get(key).and_then(|cached| cached.row.clone()))
     }
 
+    /// The row, for a change. If there is none, it starts as the default.
+    pub fn change(&mut self, tables: &mut dyn Tables, key: R::Key) -> Result<&mut R>
+    where
+        R: Default,
+    {
+        self.preload(tables, [key.clone()])?;
+        let cached = self.0.entry(key).or_insert(Cached { row: None, has_changed: true });
+        cached.has_changed = true;
+        Ok(cached.row.get_or_insert_default())
+    }
+
     /// `None` deletes.
     pub fn set(&mut self, key: R::Key, row: Option<R>) {
         self.0.insert(key, Cached { row, has_changed: true });

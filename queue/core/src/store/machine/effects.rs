@@ -85,6 +85,6 @@ impl QueueTransaction<'_, '_> {
             wait.iter().for_each(|wait| self.tx.start_wait(wait));
             same_queue.iter().try_for_each(|list| self.insert_follow_ups(list))?;
         }
-        Ok(())
+        self.save_updates()
     }
 }

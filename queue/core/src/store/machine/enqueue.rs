@@ -28,6 +28,13 @@ const EXPIRY_STEP: i64 = 30_000;
 const EXPIRED_REPLIES_AT_ONCE: usize = 100;
 
 impl Transaction<'_> {
+    /// Like `enqueue`, but it leaves debouncing to the store that the jobs are forwarded to. A job of a spool may be on
+    /// its way there at any moment, so an update that it took could be lost.
+    pub fn add_to_spool(&mut self, request: &Enqueue) -> Result<EnqueueReply> {
+        self.is_spool = true;
+        self.enqueue(request)
+    }
+
     pub fn enqueue(&mut self, request: &Enqueue) -> Result<EnqueueReply> {
         if request.expires() <= self.now {
             return Err(Error::Stale);

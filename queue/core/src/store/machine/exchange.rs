@@ -22,15 +22,17 @@ impl Transaction<'_> {
 impl QueueTransaction<'_, '_> {
     fn exchange(&mut self, request: &Exchange) -> Result<EncodedReply> {
         let (holder, member_holders) = self.register_request(&request.holder, request.sequence)?;
+        self.set_per_tenant(request.per_tenant);
         let settled = self.settle_all(&member_holders, &request.settlements)?;
         // Jobs that were already due join their groups ahead of the follow-ups.
         self.promote_due()?;
         self.store_follow_ups(&settled.follow_ups)?;
+        self.wake_tenants()?;
         let claim = match &request.leader {
             Some(leader) if !self.tx.passes_leader_fence(leader)? => &Claim::Nothing,
             _ => &request.claim,
         };
-        let mut encoded = self.claim(holder, claim, &request.holder.partition, request.rate_period)?;
+        let mut encoded = self.claim(holder, claim, request)?;
         let Settled { refused, conflicted, deferred, .. } = settled;
         encoded.reply = self.add_planning_hints(ExchangeReply { refused, conflicted, deferred, ..encoded.reply })?;
         Ok(encoded)
@@ -61,20 +63,21 @@ impl QueueTransaction<'_, '_> {
 
     /// Adds what a pool needs to plan its next request.
     fn add_planning_hints(&mut self, reply: ExchangeReply) -> Result<ExchangeReply> {
+        self.place_tenants()?;
         let [scheduled, retrying, exclusive, cancel_requested] = self.select([
             self.query(Substate::Scheduled, 1),
             self.query(Substate::Retrying, 1),
             self.query(Substate::Exclusive, 1),
             self.query(Substate::CancelRequested, usize::MAX),
         ])?;
-        let due = scheduled.iter().chain(&retrying).filter_map(|job| job.position.at).min();
+        let due = scheduled.iter().chain(&retrying).filter_map(|job| job.position.at).chain(self.next_wake()?).min();
         let next_due = due.map(|due| due - self.tx.now);
         Ok(ExchangeReply {
             next_due,
             parked_version: if self.count(Substate::Parked) > 0 { self.parked_version } else { 0 },
             finished: self.count(Substate::Succeeded) + self.count(Substate::Cancelled),
             dead: self.count(Substate::Dead),
-            first_exclusive: ids(exclusive).pop(),
+            first_exclusive: self.first_unpaused_exclusive(exclusive)?,
             cancel_requested: ids(cancel_requested),
             ..reply
         })

@@ -6,12 +6,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Bound, RangeBounds};
 
 use super::{
-    ChunkRow, DeliveryRow, JobKey, OutboxCounter, OutboxRow, RetiredId, Row, Scan, StepRow, Tombstone, Transaction,
-    UniqueKeyRow, WaitRow,
+    ChunkRow, DeliveryRow, JobKey, OutboxCounter, OutboxRow, RetiredId, Row, Scan, StepRow, TenantRow, Tombstone,
+    Transaction, UniqueKeyRow, WaitRow,
 };
 use crate::Result;
 use crate::job::JobId;
-use crate::store::request::{MAX_REQUEST_BYTES, MAX_REQUEST_JOBS, ShardAddress, Versioned, split_into_requests};
+use crate::store::request::{
+    MAX_REQUEST_BYTES, MAX_REQUEST_JOBS, ShardAddress, TenantKey, Versioned, split_into_requests,
+};
 use crate::store::transfer::Summary;
 use crate::store::transfer::batch::{self, Batch};
 use crate::store::transfer::file::{Output, Writer};
@@ -33,6 +35,7 @@ impl Transaction<'_> {
         self.export_state_and_files(&mut file)?;
         self.export_remembered_keys(&mut file)?;
         self.export_queues(&mut file)?;
+        self.export_tenants(&mut file)?;
         self.export_steps(&mut file)?;
         file.finish()
     }
@@ -94,17 +97,37 @@ impl Transaction<'_> {
     /// Writes what makes new jobs count as duplicates of those that have ended, unless it has expired.
     fn export_remembered_keys(&mut self, file: &mut Writer) -> Result<()> {
         let now = self.now;
-        self.export_table(file, Batch::UniqueKeys, |(queue, slot), UniqueKeyRow { id, task, is_live, expires }| {
-            // A live key is written with its job.
-            let key = batch::UniqueKey { slot: slot.0, task, expires };
-            Ok((!is_live && expires > now).then_some(batch::OutlastingKey { queue, id, key }))
-        })?;
+        self.export_table(
+            file,
+            Batch::UniqueKeys,
+            |(queue, slot), UniqueKeyRow { id, task, is_live, expires, successor: _ }| {
+                // A live key is written with its job, and its successor names it too.
+                let key = batch::UniqueKey { slot: slot.0, task, expires };
+                Ok((!is_live && expires > now).then_some(batch::OutlastingKey { queue, id, key }))
+            },
+        )?;
         self.export_table(file, Batch::RetiredIds, |id, RetiredId { task, expires }| {
             Ok((expires > now).then_some(batch::RetiredId { id, task, expires }))
         })?;
         self.export_table(file, Batch::Tombstones, |(queue, name), Tombstone { expires }| {
             Ok((expires > now).then_some(batch::Tombstone { queue, name, expires }))
         })
+    }
+
+    /// The rest of a tenant's row follows from its jobs.
+    fn export_tenants(&mut self, file: &mut Writer) -> Result<()> {
+        let now = self.now;
+        for queue in self.queues_with_tenants()? {
+            let range = (queue.clone(), TenantKey::none())..=(queue.clone(), TenantKey::last());
+            self.for_each_page(range, |_, rows| {
+                let tenants = rows.into_iter().filter_map(|((_, key), row)| {
+                    let TenantRow { controls, counts: _, place: _, line: _, line_start: _ } = row;
+                    batch::Tenant::unless_lapsed(key, controls, now)
+                });
+                file.write(Batch::Tenants(queue.clone(), tenants.collect()))
+            })?;
+        }
+        Ok(())
     }
 
     /// The table orders a job's steps by name, and the file by number. One job's steps may be too large to sort in

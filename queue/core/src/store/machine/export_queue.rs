@@ -7,7 +7,7 @@ use super::{
     SubstateCounts, TaskRow, Transaction, UniqueKeyRow,
 };
 use crate::job::{Group, JobId, Queue, Task};
-use crate::store::request::{GroupClaim, MAX_REQUEST_BYTES, MAX_REQUEST_JOBS, WaitLink};
+use crate::store::request::{FlowControl, GroupClaim, MAX_REQUEST_BYTES, MAX_REQUEST_JOBS, WaitLink};
 use crate::store::transfer::batch::{self, Batch, Place};
 use crate::store::transfer::file::Writer;
 use crate::store::transfer::refusal::miscounted;
@@ -16,9 +16,10 @@ use crate::{Error, Result};
 const RUNNING: [Substate; 2] = [Substate::Running, Substate::CancelRequested];
 
 /// The other substates. Those of one line have one order between them, so they are written merged.
-const NOT_RUNNING: [&[Substate]; 7] = [
+const NOT_RUNNING: [&[Substate]; 8] = [
     &[Substate::Claimable],
     &[Substate::Exclusive],
+    &[Substate::InLine],
     &[Substate::Parked],
     &[Substate::Scheduled, Substate::Retrying],
     &[Substate::Dead, Substate::Halted],
@@ -29,7 +30,7 @@ const NOT_RUNNING: [&[Substate]; 7] = [
 struct QueueExport<'e, 'a> {
     tx: &'e mut Transaction<'a>,
     file: &'e mut Writer,
-    /// The tasks that jobs are parked for, by the first rank of each.
+    /// The tasks that jobs are parked for, by their numbers.
     parked_tasks: &'e BTreeMap<i64, Task>,
     name: Queue,
     key: QueueKey,
@@ -41,11 +42,11 @@ impl Transaction<'_> {
     pub(super) fn export_queues(&mut self, file: &mut Writer) -> Result<()> {
         let mut parked_tasks = BTreeMap::new();
         for (name, TaskRow { key }) in self.scan(Scan::of(..))? {
-            parked_tasks.insert(*Position::parked_ranks(key).start(), name.parse()?);
+            parked_tasks.insert(key, name.parse()?);
         }
         self.for_each_page(.., |tx, queues| {
-            // The import numbers the jobs' order and the parked jobs' version anew.
-            for (name, QueueRow { key, counts, last_order: _, parked_version: _ }) in queues {
+            // The import numbers the jobs' order and the parked jobs' version anew, and starts a new round of turns.
+            for (name, QueueRow { key, counts, last_order: _, parked_version: _, turns: _ }) in queues {
                 QueueExport { tx, file, parked_tasks: &parked_tasks, name, key, counts, has_groups: false }.run()?;
             }
             Ok(())
@@ -147,11 +148,12 @@ impl QueueExport<'_, '_> {
             id,
             task,
             has_chosen_id,
-            position: Position { substate, sort_key, at },
+            position: position @ Position { substate, at, sort_key: _ },
             class,
             group,
             in_group,
             unique,
+            flow,
             counts,
             key: _,
             queue: _,
@@ -163,10 +165,9 @@ impl QueueExport<'_, '_> {
             Substate::Scheduled => Place::Scheduled(class, at),
             Substate::Retrying => Place::Retrying(class, at),
             Substate::Blocked => Place::Blocked(class),
-            Substate::Claimable | Substate::Exclusive => Place::Ready(class),
+            Substate::Claimable | Substate::Exclusive | Substate::InLine => Place::Ready(class),
             Substate::Parked => {
-                let parked_for = self.parked_tasks.range(..=sort_key.rank).next_back();
-                Place::Parked(class, parked_for.map_or(&task, |(_, task)| task).clone())
+                Place::Parked(class, self.parked_tasks.get(&position.number().abs()).unwrap_or(&task).clone())
             }
             Substate::Running | Substate::CancelRequested => Place::of_running(&spec),
             Substate::Succeeded => Place::Succeeded(at),
@@ -176,11 +177,27 @@ impl QueueExport<'_, '_> {
         };
         let is_pending = !in_group && !substate.state().has_ended();
         let pending_group = group.filter(|_| is_pending).map(|GroupClaim { name, tags }| (name, tags));
+        let is_successor = key.as_ref().is_some_and(|key| key.successor.as_ref() == Some(&id));
+        let awaited_key = unique.as_ref().filter(|_| is_successor).map(|slot| slot.0.clone());
         let unique_key = unique.zip(key.filter(|key| key.id == id));
         let unique_key =
             unique_key.map(|(slot, key)| batch::UniqueKey { slot: slot.0, task: key.task, expires: key.expires });
         let wait = link.map(|WaitLink { wait, home }| (wait, home));
-        batch::Job { id, task, has_chosen_id, place, counts, pending_group, unique_key, wait, spec, history }
+        let flow = FlowControl::clone(&flow);
+        batch::Job {
+            id,
+            task,
+            has_chosen_id,
+            place,
+            counts,
+            pending_group,
+            unique_key,
+            awaited_key,
+            flow,
+            wait,
+            spec,
+            history,
+        }
     }
 
     fn write_group_members(&mut self, mut jobs: Vec<JobRow>) -> Result<()> {

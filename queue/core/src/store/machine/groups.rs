@@ -20,12 +20,14 @@ impl QueueTransaction<'_, '_> {
         self.links.preload(self.tx.tables, tails)
     }
 
-    /// Loads what it takes for these jobs to leave their groups.
-    pub(super) fn preload_neighbours(&mut self, jobs: &[JobKey]) -> Result<()> {
+    /// Loads what it takes for these jobs to leave their groups. Gives the jobs that follow them there.
+    pub(super) fn preload_neighbours(&mut self, jobs: &[JobKey]) -> Result<Vec<JobKey>> {
         self.links.preload(self.tx.tables, jobs.iter().copied())?;
         let links = jobs.iter().map(|job| self.link(*job)).collect::<Result<Vec<_>>>()?;
         self.links.preload(self.tx.tables, links.iter().flat_map(|link| [link.previous, link.next]).flatten())?;
-        self.jobs.preload_keys(self.tx.tables, links.iter().filter_map(|link| link.next))
+        let following: Vec<_> = links.iter().filter_map(|link| link.next).collect();
+        self.jobs.preload_keys(self.tx.tables, following.iter().copied())?;
+        Ok(following)
     }
 
     /// Appends a job to a group. Says whether it has started a list, and so is a head.

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use super::{
     ChunkRow, ClusterRow, DeliveryRow, Keyed, ListenerRow, MemberRow, OutboxCounter, OutboxRow, QueueRow, RetiredId,
-    Row, Scan, StepRow, Tombstone, Transaction, UniqueKeyRow, WaitRow,
+    Row, Scan, StepRow, TenantRow, Tombstone, Transaction, UniqueKeyRow, WaitRow,
 };
 use crate::Result;
 use crate::job::Digest;
@@ -41,6 +41,7 @@ impl Transaction<'_> {
         self.require_no_rows::<UniqueKeyRow>("the keys of earlier jobs")?;
         self.require_no_rows::<RetiredId>("the keys of earlier jobs")?;
         self.require_no_rows::<Tombstone>("the keys of earlier jobs")?;
+        self.require_no_rows::<TenantRow>("tenants' limits or pauses")?;
         // A node whose lease has expired may only be suspended, and must not claim jobs when it wakes.
         let members = self.scan::<MemberRow>(Scan::of(..))?;
         self.store_rows(members, |(id, row)| (id, MemberRow { expires: None, ..row }))?;
@@ -101,7 +102,7 @@ impl Transaction<'_> {
             }),
             Batch::UniqueKeys(keys) => self.store_rows(keys, |batch::OutlastingKey { queue, id, key }| {
                 let batch::UniqueKey { slot, task, expires } = key;
-                ((queue, UniqueSlot(slot)), UniqueKeyRow { id, task, is_live: false, expires })
+                ((queue, UniqueSlot(slot)), UniqueKeyRow { id, task, is_live: false, expires, successor: None })
             }),
             Batch::RetiredIds(ids) => {
                 self.store_rows(ids, |batch::RetiredId { id, task, expires }| (id, RetiredId { task, expires }))
@@ -113,6 +114,7 @@ impl Transaction<'_> {
             Batch::Jobs(queue, jobs) => self.change_queue(&queue, |queue| queue.import_jobs(jobs)),
             Batch::GroupMembers(queue, members) => self.change_queue(&queue, |queue| queue.import_members(members)),
             Batch::Groups(queue, groups) => self.change_queue(&queue, |queue| queue.import_groups(groups)),
+            Batch::Tenants(queue, tenants) => self.change_queue(&queue, |queue| queue.import_tenants(tenants)),
             Batch::Cancellations(queue, ids) => {
                 self.amend(&queue, &Vec::from_iter(ids.into_iter().map(|id| (id, Amendment::Cancel)))).map(drop)
             }

@@ -3,8 +3,8 @@
 use super::queue::QueueTransaction;
 use super::{GroupLink, GroupTails, JobKey, JobRow, Keyed, Position, Substate, UniqueKeyRow};
 use crate::Result;
-use crate::job::{GroupTags, JobId};
-use crate::store::request::{GroupClaim, PriorityClass, UniqueSlot, WaitLink};
+use crate::job::{GroupTags, JobId, Task};
+use crate::store::request::{GroupClaim, UniqueSlot, WaitLink};
 use crate::store::transfer::batch::{self, Place};
 use crate::store::transfer::refusal::unknown_job;
 
@@ -15,61 +15,102 @@ impl QueueTransaction<'_, '_> {
             _ => None,
         });
         self.tasks.preload(self.tx.tables, parked_for)?;
+        self.preload_tenants(jobs.iter().filter_map(|job| job.flow.tenant.clone()))?;
+        let slots =
+            jobs.iter().filter_map(|job| job.unique_key.as_ref().map(|key| &key.slot).or(job.awaited_key.as_ref()));
+        self.unique_keys.preload(self.tx.tables, slots.map(|slot| (self.name.clone(), UniqueSlot(slot.clone()))))?;
         let keys = self.tx.tables.new_keys(Keyed::Jobs, jobs.len())?;
         keys.into_iter().zip(jobs).try_for_each(|(key, job)| self.import_job(JobKey(key), job))?;
+        self.hold_marked_tenants()?;
         std::mem::take(&mut self.tasks).save(self.tx.tables)
     }
 
     fn import_job(&mut self, key: JobKey, job: batch::Job) -> Result<()> {
-        let batch::Job { id, task, has_chosen_id, place, counts, pending_group, unique_key, wait, spec, history } = job;
-        let (class, position) = self.position_at(place)?;
-        let unique = unique_key.map(|batch::UniqueKey { slot, task, expires }| {
-            let (slot, row) = (UniqueSlot(slot), UniqueKeyRow { id: id.clone(), task, is_live: true, expires });
-            self.unique_keys.set((self.name.clone(), slot.clone()), Some(row));
-            slot
-        });
+        let batch::Job {
+            id,
+            task,
+            has_chosen_id,
+            place,
+            counts,
+            pending_group,
+            unique_key,
+            awaited_key,
+            flow,
+            wait,
+            spec,
+            history,
+        } = job;
         if let Some((wait, home)) = wait {
             self.wait_links.set(key, Some(WaitLink { wait, home }));
         }
-        let row = JobRow {
+        let mut row = JobRow {
             key,
+            unique: self.import_unique_key(&id, unique_key, awaited_key)?,
             id,
             queue: self.key,
             task,
             has_chosen_id,
-            position,
-            class,
+            position: Position::blocked(0),
+            class: place.class(),
             group: pending_group.map(|(name, tags)| GroupClaim { name, tags }),
             in_group: false,
-            unique,
+            flow: flow.into(),
             counts,
             has_started: false,
             size: spec.len().max(history.as_ref().map_or(0, |history| history.len())),
         };
-        self.add(row.clone(), spec);
+        row.position = self.position_at(&mut row, place)?;
+        self.add(row.clone(), spec)?;
         self.jobs.update(row, history);
         Ok(())
     }
 
-    /// The class of a job that is put in `place`, and its position behind the jobs that are there.
-    fn position_at(&mut self, place: Place) -> Result<(PriorityClass, Position)> {
+    /// A key's holder and its successor may come in either order.
+    fn import_unique_key(
+        &mut self,
+        id: &JobId,
+        held: Option<batch::UniqueKey>,
+        awaited: Option<String>,
+    ) -> Result<Option<UniqueSlot>> {
+        let Some(slot) = held.as_ref().map(|key| key.slot.clone()).or(awaited).map(UniqueSlot) else { return Ok(None) };
+        let (task, expires) = (Task::unreadable(), Default::default());
+        let row = self.unique_row(&slot)?;
+        let mut row = row.unwrap_or(UniqueKeyRow { id: id.clone(), task, is_live: true, expires, successor: None });
+        match held {
+            Some(key) => (row.id, row.task, row.expires) = (id.clone(), key.task, key.expires),
+            None => row.successor = Some(id.clone()),
+        }
+        self.unique_keys.set((self.name.clone(), slot.clone()), Some(row));
+        Ok(Some(slot))
+    }
+
+    /// The position of a job that is put in `place`, behind the jobs that are there.
+    fn position_at(&mut self, job: &mut JobRow, place: Place) -> Result<Position> {
         let order = self.next_order();
-        // An ended job needs no class, since an operator's retry brings one.
-        let ended = |substate, at| (PriorityClass::default(), Position::timed(substate, at, order));
+        let timed = |substate, at| Position::timed(substate, at, order);
         Ok(match place {
-            Place::Scheduled(class, due) => (class, Position::timed(Substate::Scheduled, due, order)),
-            Place::Retrying(class, due) => (class, Position::timed(Substate::Retrying, due, order)),
-            Place::Blocked(class) => (class, Position::blocked(order)),
-            Place::Ready(class) => (class, Position::ready(class, order)),
-            Place::Parked(class, task) => {
+            Place::Scheduled(_, due) => timed(Substate::Scheduled, due),
+            Place::Retrying(_, due) => timed(Substate::Retrying, due),
+            Place::Blocked(_) => Position::blocked(order),
+            Place::Ready(_) => self.ready_position(job, order)?,
+            Place::Parked(_, task) => {
                 self.parked_version = self.parked_version.max(self.tx.now.0 * 1000);
-                (class, Position::parked(self.task_key(&task)?, class.priority, order))
+                self.parked_position(job, &task)?
             }
-            Place::Succeeded(at) => ended(Substate::Succeeded, at),
-            Place::Dead(at) => ended(Substate::Dead, at),
-            Place::Cancelled(at) => ended(Substate::Cancelled, at),
-            Place::Halted(at) => ended(Substate::Halted, at),
+            Place::Succeeded(at) => timed(Substate::Succeeded, at),
+            Place::Dead(at) => timed(Substate::Dead, at),
+            Place::Cancelled(at) => timed(Substate::Cancelled, at),
+            Place::Halted(at) => timed(Substate::Halted, at),
         })
+    }
+
+    pub(super) fn import_tenants(&mut self, tenants: Vec<batch::Tenant>) -> Result<()> {
+        self.preload_tenants(tenants.iter().map(|tenant| tenant.key.clone()))?;
+        for batch::Tenant { key, controls } in tenants {
+            self.change_tenant(&key)?.controls = controls;
+            self.throttle(&key, controls.throttled_until)?;
+        }
+        self.hold_marked_tenants()
     }
 
     /// Links each member to the job before it, and that job to the member.

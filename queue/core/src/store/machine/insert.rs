@@ -1,11 +1,14 @@
 //! Stores new jobs, whether they come from a producer or from a parent.
 
+use super::debounce::Debounced;
 use super::queue::QueueTransaction;
 use super::{JobKey, JobRow, Keyed, Position, Substate};
 use crate::Result;
-use crate::job::{AttemptCounts, JobId, Task};
-use crate::store::codec::encode_record;
-use crate::store::request::{End, GroupClaim, IncomingJob, JobList, PriorityClass, UniqueClaim, WaitLink};
+use crate::job::{AttemptCounts, JobId, NEVER, Task};
+use crate::store::codec::encode_spec;
+use crate::store::request::{
+    End, FlowControl, GroupClaim, IncomingJob, JobList, PriorityClass, TenantKey, UniqueClaim, WaitLink,
+};
 
 /// The job that a new one duplicates.
 pub(super) struct Original {
@@ -24,6 +27,9 @@ impl QueueTransaction<'_, '_> {
         self.retired_ids
             .preload(self.tx.tables, jobs.clone().filter(|job| may_be_resent(job)).map(|job| job.id.clone()))?;
         self.preload_unique_keys(jobs.clone().filter_map(|job| UniqueClaim::of(&job.spec)))?;
+        let debounced = jobs.clone().filter(|job| job.spec.options.debounce.is_some());
+        self.preload_key_holders(debounced.filter_map(|job| UniqueClaim::of(&job.spec)))?;
+        self.preload_tenants(jobs.clone().filter_map(|job| job.spec.options.tenant.as_ref().map(TenantKey::from)))?;
         self.preload_tails(jobs.filter_map(|job| job.spec.options.group.as_ref()))?;
         self.spare_keys = self.tx.tables.new_keys(Keyed::Jobs, count)?;
         self.spare_keys.reverse();
@@ -49,41 +55,48 @@ impl QueueTransaction<'_, '_> {
         if let Some(original) = self.owner_of_id(incoming)? {
             return Ok(Some(original));
         }
-        let mut unique = None;
-        if let Some(claim) = UniqueClaim::of(spec) {
-            if let Some(holder) = self.unique_key_holders(&claim)?.into_iter().next() {
-                return Ok(Some(Original { id: holder.id, task: holder.task }));
-            }
-            unique = Some(self.take_unique_key(id, &claim)?);
+        let (mut unique, mut due) = (None, *due);
+        match UniqueClaim::of(spec) {
+            None => {}
+            Some(claim) if spec.options.debounce.is_none() => match self.unique_key_holders(&claim)?.into_iter().next()
+            {
+                Some(holder) => return Ok(Some(Original { id: holder.id, task: holder.task })),
+                None => unique = Some(self.take_unique_key(id, &claim)?),
+            },
+            Some(_) if self.tx.is_spool => {}
+            Some(claim) => match self.debounce(id, spec, &claim)? {
+                Some(Debounced::Duplicate(original)) => return Ok(Some(original)),
+                Some(Debounced::Successor(slot)) => (unique, due) = (Some(slot), Some(NEVER)),
+                None => unique = Some(self.take_unique_key(id, &claim)?),
+            },
         }
 
         let key = JobKey(self.spare_keys.pop().map_or_else(|| self.tx.new_key(Keyed::Jobs), Ok)?);
         if let Some(link) = link {
             self.wait_links.set(key, Some(link.clone()));
         }
-        let (class, group) = (PriorityClass::of(&spec.options), GroupClaim::of(spec));
-        let (position, in_group) = match due.filter(|due| *due > self.tx.now) {
-            Some(due) => (Position::timed(Substate::Scheduled, due, self.next_order()), false),
-            None => (self.join_group_and_position(key, class, group.as_ref())?, group.is_some()),
-        };
-        let record = encode_record(spec);
-        let row = JobRow {
+        let record = encode_spec(spec);
+        let mut row = JobRow {
             key,
             id: id.clone(),
             queue: self.key,
             task: spec.task.clone(),
             has_chosen_id: may_be_resent(incoming),
-            position,
-            class,
-            group,
-            in_group,
+            position: Position::blocked(0),
+            class: PriorityClass::of(&spec.options),
+            group: GroupClaim::of(spec),
+            in_group: false,
             unique,
+            flow: FlowControl::of(spec).into(),
             counts: AttemptCounts::default(),
             has_started: false,
             size: record.len(),
         };
-        self.add(row, record.into());
-        Ok(None)
+        row.position = match due.filter(|due| *due > self.tx.now) {
+            Some(due) => Position::timed(Substate::Scheduled, due, self.next_order()),
+            None => self.join_group_and_position(&mut row)?,
+        };
+        self.add(row, record.into()).map(|()| None)
     }
 
     /// Stores follow-ups. A duplicate counts at once as ended, or its `then` job would wait for ever.

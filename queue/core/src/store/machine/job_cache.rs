@@ -73,6 +73,11 @@ impl JobCache {
         ids.filter_map(|id| self.row((*self.keys.get(id)?)?)).filter(move |row| row.queue == queue)
     }
 
+    /// Those of these preloaded jobs that exist.
+    pub fn preloaded_by_key(&self, keys: Vec<JobKey>) -> impl Iterator<Item = &JobRow> {
+        keys.into_iter().filter_map(|key| self.row(key))
+    }
+
     /// A job that another row refers to.
     pub fn get(&mut self, tables: &mut dyn Tables, key: JobKey) -> Result<JobRow> {
         self.preload_keys(tables, [key])?;
@@ -82,8 +87,17 @@ impl JobCache {
 
     pub fn insert(&mut self, row: JobRow, spec: Bytes) {
         self.keys.insert(row.id.clone(), Some(row.key));
-        self.jobs
-            .insert(row.key, Cached::Changed(JobWrite { row, spec: Some(spec), history: None, has_only_moved: false }));
+        let write = JobWrite { row, is_new: true, spec: Some(spec), history: None, has_only_moved: false };
+        self.jobs.insert(write.row.key, Cached::Changed(write));
+    }
+
+    pub fn replace_spec(&mut self, mut row: JobRow, spec: Bytes) {
+        let key = row.key;
+        row.size = row.size.max(spec.len());
+        self.update(row, None);
+        if let Some(Cached::Changed(write)) = self.jobs.get_mut(&key) {
+            (write.spec, write.has_only_moved) = (Some(spec), false);
+        }
     }
 
     /// `history`, if given, replaces the job's.
@@ -98,7 +112,7 @@ impl JobCache {
             }
             Cached::Stored(_) | Cached::Deleted => {
                 let has_only_moved = matches!(cached, Cached::Stored(earlier) if has_only_moved(earlier));
-                *cached = Cached::Changed(JobWrite { row, spec: None, history, has_only_moved });
+                *cached = Cached::Changed(JobWrite { row, is_new: false, spec: None, history, has_only_moved });
             }
         }
     }

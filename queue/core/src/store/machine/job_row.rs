@@ -4,13 +4,14 @@
 //! which job comes next is a range of that index.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use bytes::Bytes;
 
 use crate::Result;
 use crate::job::{AttemptCounts, AttemptHistory, JobId, Spec, State, Task};
-use crate::store::codec::{decode_history, decode_record};
-use crate::store::request::{GroupClaim, PriorityClass, UniqueSlot};
+use crate::store::codec::{decode_history, decode_spec};
+use crate::store::request::{FlowControl, GroupClaim, PriorityClass, TenantKey, UniqueSlot};
 use crate::time::Timestamp;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -34,8 +35,9 @@ pub struct JobRow {
     pub group: Option<GroupClaim>,
     /// Whether it has a place in its group's order. A job joins its group when it is first due, and leaves as it ends.
     pub in_group: bool,
-    /// The unique key that it holds, until it ends.
+    /// The unique key that it holds or waits for, until it ends.
     pub unique: Option<UniqueSlot>,
+    pub flow: JobFlow,
     pub counts: AttemptCounts,
     /// Whether its start has been recorded since it was last claimed.
     pub has_started: bool,
@@ -44,6 +46,10 @@ pub struct JobRow {
 }
 
 impl JobRow {
+    pub(super) fn tenant(&self) -> Option<&TenantKey> {
+        self.flow.stored()?.tenant.as_ref()
+    }
+
     /// For two states of one job.
     pub(super) fn differs_only_in_position(&self, other: &Self) -> bool {
         // The last five never change. They are named so that the compiler asks about a new field.
@@ -53,6 +59,7 @@ impl JobRow {
             group,
             in_group,
             unique,
+            flow,
             counts,
             has_started,
             size,
@@ -62,16 +69,47 @@ impl JobRow {
             task: _,
             has_chosen_id: _,
         } = self;
-        (class, group, in_group, unique, counts, has_started, size)
+        (class, group, in_group, unique, flow, counts, has_started, size)
             == (
                 &other.class,
                 &other.group,
                 &other.in_group,
                 &other.unique,
+                &other.flow,
                 &other.counts,
                 &other.has_started,
                 &other.size,
             )
+    }
+}
+
+/// A job's [`FlowControl`]. That of a plain job takes no memory of its own, and no room in a store.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct JobFlow(Option<Arc<FlowControl>>);
+
+impl JobFlow {
+    /// None for a plain job.
+    pub fn stored(&self) -> Option<&FlowControl> {
+        self.0.as_deref()
+    }
+
+    pub(super) fn change(&mut self, change: impl FnOnce(&mut FlowControl)) {
+        let mut flow = FlowControl::clone(self);
+        change(&mut flow);
+        *self = flow.into();
+    }
+}
+
+impl From<FlowControl> for JobFlow {
+    fn from(flow: FlowControl) -> Self {
+        Self((flow != FlowControl::PLAIN).then(|| flow.into()))
+    }
+}
+
+impl std::ops::Deref for JobFlow {
+    type Target = FlowControl;
+    fn deref(&self) -> &FlowControl {
+        self.stored().unwrap_or(&FlowControl::PLAIN)
     }
 }
 
@@ -92,7 +130,7 @@ pub enum Substate {
     Claimable = 3,
     /// Like `Claimable`, for jobs that need a barrier.
     Exclusive = 4,
-    /// Ranked by the number of its task, and then by priority.
+    /// Ranked by the number of its task, and then by priority. For a job that has a tenant, that number is negated.
     Parked = 5,
     /// Ranked by the number of its holder.
     Running = 6,
@@ -104,11 +142,13 @@ pub enum Substate {
     Cancelled = 10,
     /// Dead, and still the head of its group.
     Halted = 11,
+    /// Waits for its tenant's turn. Ranked by the number of the tenant's line, and then by priority.
+    InLine = 12,
 }
 
 impl Substate {
     /// In the order of their numbers. Within one state, a job only ever moves to a later substate.
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::Scheduled,
         Self::Retrying,
         Self::Blocked,
@@ -121,6 +161,7 @@ impl Substate {
         Self::Dead,
         Self::Cancelled,
         Self::Halted,
+        Self::InLine,
     ];
 
     pub fn from_number(number: i64) -> Option<Self> {
@@ -131,7 +172,7 @@ impl Substate {
         match self {
             Self::Scheduled => State::Scheduled,
             Self::Retrying => State::Retrying,
-            Self::Blocked | Self::Claimable | Self::Exclusive => State::Ready,
+            Self::Blocked | Self::Claimable | Self::Exclusive | Self::InLine => State::Ready,
             Self::Parked => State::Parked,
             Self::Running | Self::CancelRequested => State::Running,
             Self::Succeeded => State::Succeeded,
@@ -142,7 +183,7 @@ impl Substate {
 }
 
 /// Orders the jobs of one substate of one queue.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct SortKey {
     /// Its meaning depends on the [`Substate`].
     pub rank: i64,
@@ -178,12 +219,26 @@ impl Position {
     }
 
     pub(super) fn parked(task: i64, priority: i32, order: i64) -> Self {
-        Self::new(Substate::Parked, task << 32 | i64::from(i32::MAX.abs_diff(priority)), order, None)
+        Self::new(Substate::Parked, Self::numbered_rank(task, priority), order, None)
     }
 
-    /// The ranks of all jobs that are parked for `task`.
-    pub(super) fn parked_ranks(task: i64) -> RangeInclusive<i64> {
-        Self::parked(task, i32::MAX, 0).sort_key.rank..=Self::parked(task, i32::MIN, 0).sort_key.rank
+    pub(super) fn in_line(line: i64, priority: i32, order: i64) -> Self {
+        Self::new(Substate::InLine, Self::numbered_rank(line, priority), order, None)
+    }
+
+    /// A rank that sorts by the number of a task or a line, and then puts the highest priority first.
+    pub(super) fn numbered_rank(number: i64, priority: i32) -> i64 {
+        number << 32 | i64::from(i32::MAX.abs_diff(priority))
+    }
+
+    /// The ranks of all jobs that are parked for the task, or are in the line, that has this number.
+    pub(super) fn ranks_of(number: i64) -> RangeInclusive<i64> {
+        Self::numbered_rank(number, i32::MAX)..=Self::numbered_rank(number, i32::MIN)
+    }
+
+    /// The number in a [`numbered_rank`](Self::numbered_rank).
+    pub(super) fn number(&self) -> i64 {
+        self.sort_key.rank >> 32
     }
 
     pub(super) fn running(holder: i64, since: Timestamp, order: i64) -> Self {
@@ -268,7 +323,7 @@ impl Record {
     }
 
     pub fn decode(&self) -> Result<(Spec, AttemptHistory)> {
-        Ok((decode_record(&self.spec)?, self.history.as_deref().map(decode_history).transpose()?.unwrap_or_default()))
+        Ok((decode_spec(&self.spec)?, self.history.as_deref().map(decode_history).transpose()?.unwrap_or_default()))
     }
 }
 
@@ -276,7 +331,8 @@ impl Record {
 #[derive(Debug)]
 pub struct JobWrite {
     pub row: JobRow,
-    /// Set if the job is new.
+    pub is_new: bool,
+    /// Set if the job is new, or else to replace the stored spec.
     pub spec: Option<Bytes>,
     /// If set, it replaces the stored history.
     pub history: Option<Bytes>,

@@ -3,12 +3,14 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::{GroupLink, GroupTails, JobQuery, JobRow, MemberRow, QueueRow, Scan, SortKey, Substate, Transaction};
+use super::{
+    GroupLink, GroupTails, JobQuery, JobRow, MemberRow, QueueRow, Scan, SortKey, Substate, Transaction, UniqueKeyRow,
+};
 use crate::Result;
 use crate::cluster::MemberId;
 use crate::job::{Counts, Group, Job, JobId, Queue, State};
 use crate::store::request::{
-    Cursor, GroupSummary, MAX_REQUEST_BYTES, MAX_REQUEST_JOBS, Page, StoredJob, unreadable_record,
+    Blocker, Cursor, FlowControl, GroupSummary, MAX_REQUEST_BYTES, MAX_REQUEST_JOBS, Page, StoredJob, unreadable_record,
 };
 
 impl Transaction<'_> {
@@ -28,7 +30,7 @@ impl Transaction<'_> {
         };
         let mut jobs = Vec::with_capacity(rows.len());
         for row in rows {
-            let Some(JobRow { id, position, in_group, counts, has_started, .. }) = row else {
+            let Some(JobRow { id, position, in_group, flow, counts, has_started, .. }) = row else {
                 jobs.push(None);
                 continue;
             };
@@ -36,10 +38,12 @@ impl Transaction<'_> {
             let decoded = record.decode();
             let is_unreadable = decoded.is_err();
             let (spec, history) = decoded.unwrap_or_else(|why| unreadable_record(queue, record.spec, &why));
-            let job = Job { id, spec, state: position.state(), at: position.at, counts, history };
+            let (state, flow) = (position.state(), FlowControl::clone(&flow));
+            let expires_at = flow.shown_expiry(&spec, state);
+            let job = Job { id, spec, state, at: position.at, counts, history, expires_at, waiting_for: None };
             let holder = position.holder().and_then(|holder| members.get(&holder).cloned());
             let has_started = has_started && position.holder().is_some();
-            jobs.push(Some(StoredJob { job, holder, in_group, has_started, is_unreadable }));
+            jobs.push(Some(StoredJob { job, holder, in_group, has_started, is_unreadable, flow }));
         }
         Ok(jobs)
     }
@@ -100,12 +104,36 @@ impl Transaction<'_> {
         Ok(GroupSummary { length, head: self.tables.load_jobs(head.as_slice())?.pop().flatten().map(|head| head.id) })
     }
 
+    /// Like `summarize_group`, it gives up sooner where each job of the group takes a round trip.
+    pub fn find_blocker(&mut self, queue: &Queue, id: &JobId, limit: usize) -> Result<Option<Blocker>> {
+        let key = self.queue_key(queue)?;
+        let Some(job) = self.find_job(id)?.filter(|job| Some(job.queue) == key) else { return Ok(None) };
+        if let Some(slot) = job.unique
+            && let Some(row) = self.read::<UniqueKeyRow>((queue.clone(), slot))?.filter(|row| row.id != job.id)
+        {
+            return Ok(Some(Blocker::KeyHolder(row.id)));
+        }
+        let (mut reached, mut passed) = (job.key, 0);
+        let blocker = loop {
+            match self.read::<GroupLink>(reached)?.and_then(|link| link.previous) {
+                None if passed == 0 => return Ok(None),
+                None => break Blocker::GroupHead as fn(JobId) -> Blocker,
+                Some(_) if passed >= limit || self.tables.round_trips() > (limit / 10).max(100) => {
+                    break Blocker::AheadInGroup;
+                }
+                Some(previous) => (reached, passed) = (previous, passed + 1),
+            }
+        };
+        Ok(self.tables.load_jobs(&[reached])?.pop().flatten().map(|job| blocker(job.id)))
+    }
+
     pub fn counts(&mut self) -> Result<Vec<(Queue, Counts)>> {
         Ok(self.scan::<QueueRow>(Scan::of(..))?.into_iter().map(|(name, row)| (name, row.counts.by_state())).collect())
     }
 
     pub fn count_claimable(&mut self, queue: &Queue, limit: usize) -> Result<usize> {
-        let count = self.read::<QueueRow>(queue.clone())?.map_or(0, |row| row.counts.0[Substate::Claimable as usize]);
+        let row = self.read::<QueueRow>(queue.clone())?;
+        let count = row.map_or(0, |row| row.counts.0[Substate::Claimable as usize] + row.turns.totals.active_jobs);
         Ok(limit.min(count as usize))
     }
 

@@ -5,16 +5,19 @@
 //! in memory, and hands the changes back.
 //!
 //! To follow a job through its life, read `enqueue.rs`, then `exchange.rs` with `claim.rs` and `settle.rs`. All of
-//! them move jobs with the few steps in `moves.rs`.
+//! them move jobs with the few steps in `moves.rs`. For how tenants take turns, start at `tenants.rs`.
 
 mod adapter;
 mod amend;
 mod cache;
 mod claim;
+mod deal;
+mod debounce;
 mod effects;
 mod enqueue;
 mod events;
 mod exchange;
+mod expiry;
 mod export;
 mod export_queue;
 mod groups;
@@ -25,6 +28,7 @@ mod intake;
 mod job_cache;
 mod job_row;
 mod leases;
+mod lines;
 mod listing;
 mod moves;
 mod outbox;
@@ -32,18 +36,24 @@ mod queue;
 mod rate;
 mod recovery;
 mod retention;
+mod ring;
 mod rows;
 mod settle;
 mod tables;
+mod tenant_requests;
+mod tenant_rows;
+mod tenants;
 mod transaction;
 mod unique;
+mod untenanted;
 mod values;
 mod waits;
 
 pub use adapter::{Access, Adapter, Intake, IntakeWork, Lock, Work};
-pub use job_row::{JobKey, JobQuery, JobRow, JobWrite, Position, QueueKey, Record, SortKey, Substate};
+pub use job_row::{JobFlow, JobKey, JobQuery, JobRow, JobWrite, Position, QueueKey, Record, SortKey, Substate};
 #[cfg(feature = "postgres")]
 pub use leases::holders_scan;
 pub use rows::*;
 pub use tables::{Expiring, Keyed, Queries, Row, Scan, Table, Tables};
+pub use tenant_rows::*;
 pub use transaction::{Transaction, apply};

@@ -71,7 +71,9 @@ impl QueueTransaction<'_, '_> {
             }
         }
         self.preload_incoming(incoming.into_iter())?;
-        self.jobs.preload_ids(self.tx.tables, released.into_iter())?;
+        self.jobs.preload_ids(self.tx.tables, released.iter().copied())?;
+        let tenants = self.jobs.preloaded(self.key, released.into_iter()).filter_map(|job| job.tenant().cloned());
+        self.preload_tenants(Vec::from_iter(tenants))?;
         messages.iter().try_for_each(|message| match message {
             OutboxMessage::Jobs(list) => self.insert_follow_ups(list),
             OutboxMessage::Ended { wait, end } => self.tx.count_end(wait, *end).map(drop),
@@ -83,6 +85,8 @@ impl QueueTransaction<'_, '_> {
     fn unblock_then_job(&mut self, id: &JobId, ends: Ends) -> Result<()> {
         let job = self.find(id)?;
         let waiting = job.filter(|job| job.position.substate == Substate::Scheduled && job.position.at == Some(NEVER));
+        // Its id may have gone to a debounced job by now, which waits at the same time for another reason.
+        let waiting = waiting.filter(|job| job.flow.debounce.is_none());
         let history = AttemptHistory { awaited: Some(Box::new(ends)), ..AttemptHistory::default() };
         waiting.map_or(Ok(()), |job| self.make_ready(job, Some(encode_history(&history).into())))
     }

@@ -3,10 +3,12 @@
 use bytes::Bytes;
 
 use super::cache::Cache;
+use super::debounce::PendingDebounces;
 use super::job_cache::JobCache;
+use super::tenants::TenantCache;
 use super::{
-    GroupLink, GroupTails, JobKey, JobQuery, JobRow, Keyed, Position, QueueKey, QueueRow, RetiredId, Substate,
-    SubstateCounts, TaskRow, Transaction, UniqueKeyRow,
+    ExpiryRow, GroupLink, GroupTails, JobFlow, JobKey, JobQuery, JobRow, Keyed, Position, QueueKey, QueueRow,
+    RetiredId, RingPage, Substate, SubstateCounts, TaskRow, Transaction, Turns, UniqueKeyRow,
 };
 use crate::Result;
 use crate::job::{JobId, Queue};
@@ -19,6 +21,11 @@ pub(super) struct QueueTransaction<'t, 'a> {
     last_order: i64,
     pub parked_version: i64,
     counts: SubstateCounts,
+    pub turns: Turns,
+    pub tenants: TenantCache,
+    pub ring: Cache<RingPage>,
+    pub expiries: Cache<ExpiryRow>,
+    pub debounces: PendingDebounces,
     pub jobs: JobCache,
     pub links: Cache<GroupLink>,
     pub tails: Cache<GroupTails>,
@@ -53,11 +60,11 @@ impl<'a> Transaction<'a> {
         change: impl FnOnce(&mut QueueTransaction<'_, 'a>) -> Result<T>,
     ) -> Result<T> {
         let stored: Option<QueueRow> = self.read(name.clone())?;
-        let QueueRow { key, last_order, parked_version, counts } = match stored {
+        let QueueRow { key, last_order, parked_version, counts, turns } = match stored {
             Some(row) => row,
             None => {
                 let (key, counts) = (QueueKey(self.new_key(Keyed::Queues)?), SubstateCounts::default());
-                QueueRow { key, last_order: 0, parked_version: 0, counts }
+                QueueRow { key, last_order: 0, parked_version: 0, counts, turns: Turns::default() }
             }
         };
         let mut queue = QueueTransaction {
@@ -67,6 +74,11 @@ impl<'a> Transaction<'a> {
             last_order,
             parked_version,
             counts,
+            turns,
+            tenants: TenantCache::default(),
+            ring: Cache::default(),
+            expiries: Cache::default(),
+            debounces: PendingDebounces::default(),
             jobs: JobCache::default(),
             links: Cache::default(),
             tails: Cache::default(),
@@ -140,19 +152,22 @@ impl QueueTransaction<'_, '_> {
         Ok(jobs)
     }
 
-    pub fn add(&mut self, job: JobRow, spec: Bytes) {
-        self.counts.0[job.position.substate as usize] += 1;
+    pub fn add(&mut self, job: JobRow, spec: Bytes) -> Result<()> {
+        self.count_move(&job, None, Some(job.position.substate))?;
         self.must_notify_pools = true;
         self.jobs.insert(job, spec);
+        Ok(())
     }
 
     /// Moves a job, and stores any other change to its row. `history`, if given, replaces the job's.
-    pub fn move_to(&mut self, mut job: JobRow, position: Position, history: Option<Bytes>) {
-        self.uncount(&job);
-        self.counts.0[position.substate as usize] += 1;
+    pub fn move_to(&mut self, mut job: JobRow, position: Position, history: Option<Bytes>) -> Result<()> {
+        self.count_move(&job, Some(job.position.substate), Some(position.substate))?;
+        if position.state().has_ended() {
+            job.flow = JobFlow::default();
+        }
         job.size = job.size.max(history.as_ref().map_or(0, Bytes::len));
         match position.substate {
-            Substate::Claimable => self.has_unclaimed = true,
+            Substate::Claimable | Substate::InLine => self.has_unclaimed = true,
             // These concern other nodes even if this transaction goes on to claim all that it can.
             Substate::Scheduled
             | Substate::Retrying
@@ -167,28 +182,47 @@ impl QueueTransaction<'_, '_> {
             | Substate::Halted => {}
         }
         self.jobs.update(JobRow { position, ..job }, history);
+        Ok(())
     }
 
-    /// Removes a job that is in no group.
-    pub fn remove(&mut self, job: &JobRow) {
-        self.uncount(job);
+    /// Removes a job. The caller takes it out of its group, if it is in one.
+    pub fn remove(&mut self, job: &JobRow) -> Result<()> {
         self.jobs.delete(job.key);
+        self.count_move(job, Some(job.position.substate), None)
     }
 
-    fn uncount(&mut self, job: &JobRow) {
-        let count = &mut self.counts.0[job.position.substate as usize];
-        *count = count.saturating_sub(1);
+    /// `None` stands for not being in the queue.
+    fn count_move(&mut self, job: &JobRow, from: Option<Substate>, to: Option<Substate>) -> Result<()> {
+        if let Some(from) = from {
+            self.counts.0[from as usize] = self.count(from).saturating_sub(1);
+        }
+        if let Some(to) = to {
+            self.counts.0[to as usize] += 1;
+        }
+        self.index_expiry(job, from, to);
+        self.count_for_tenant(job, from, to)
     }
 
     fn save(mut self, stored: Option<QueueRow>) -> Result<()> {
+        let is_empty = self.counts == SubstateCounts::default();
+        self.save_updates()?;
+        self.place_tenants()?;
+        if is_empty {
+            self.clear_ring()
+        } else {
+            self.tidy_ring()?
+        }
+        self.save_tenants()?;
+        self.ring.save(self.tx.tables)?;
+        self.expiries.save(self.tx.tables)?;
         self.jobs.save(self.tx.tables)?;
         self.links.save(self.tx.tables)?;
         self.tails.save(self.tx.tables)?;
         self.unique_keys.save(self.tx.tables)?;
         self.retired_ids.save(self.tx.tables)?;
         self.wait_links.save(self.tx.tables)?;
-        let Self { key, last_order, parked_version, counts, .. } = self;
-        let row = (counts != SubstateCounts::default()).then_some(QueueRow { key, last_order, parked_version, counts });
+        let Self { key, last_order, parked_version, counts, turns, .. } = self;
+        let row = (!is_empty).then_some(QueueRow { key, last_order, parked_version, counts, turns });
         if row != stored {
             self.tx.write_all(vec![(self.name.clone(), row)])?;
         }

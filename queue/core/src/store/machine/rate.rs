@@ -1,9 +1,10 @@
 //! Holds a partition's claims to its `rate`, over all nodes. Times here are in microseconds.
 //!
-//! Each claimed job spends one period. The store keeps only the time until which periods have been spent.
+//! Each unit of a claimed job's cost spends one period. The store keeps the time until which periods have been spent.
 
 use std::time::Duration;
 
+use super::tenants::rate_time;
 use super::{RateRow, Transaction};
 use crate::Result;
 use crate::job::PartitionName;
@@ -12,11 +13,11 @@ use crate::store::request::RATE_SLACK;
 const SLACK: i64 = RATE_SLACK.as_micros() as i64;
 
 pub(super) struct Allowance<'p> {
-    /// How many jobs may start now.
-    pub jobs: usize,
+    /// A further job may start while those before it have spent fewer units than this.
+    pub units: u64,
     partition: &'p PartitionName,
-    period: f64,
-    spent_until: i64,
+    period: Duration,
+    row: RateRow,
 }
 
 impl Transaction<'_> {
@@ -25,19 +26,24 @@ impl Transaction<'_> {
         partition: &'p PartitionName,
         period: Duration,
     ) -> Result<Allowance<'p>> {
-        let (now, period) = (self.now.0 * 1000, period.as_nanos() as f64 / 1e3);
-        let stored = self.read::<RateRow>(partition.clone())?.map_or(0, |row| row.spent_until);
-        // Without the upper bound, a partition whose rate was raised would wait out a period of its old rate.
-        let spent_until = stored.clamp(now, now + SLACK + period.ceil() as i64);
-        let jobs = (((now + SLACK - spent_until) as f64 / period).floor() + 1.0) as usize;
-        Ok(Allowance { jobs, partition, period, spent_until })
+        let now = self.now.0 * 1000;
+        let mut row = self.read(partition.clone())?.unwrap_or(RateRow { spent_until: 0, last_cost: 1 });
+        // Without the upper bound, a partition whose rate was raised would wait out its last start at the old rate.
+        row.spent_until = row.spent_until.clamp(now, now + SLACK + rate_time(row.last_cost, period));
+        let units = (((now + SLACK - row.spent_until) as f64 / (period.as_nanos() as f64 / 1e3)).floor() + 1.0) as u64;
+        Ok(Allowance { units, partition, period, row })
     }
 
-    /// Spends a period for each claimed job. If that was the whole allowance, gives how long to wait for more.
-    pub(super) fn spend_rate(&mut self, allowance: Allowance, claimed: usize) -> Result<Option<Duration>> {
-        let spent_until = allowance.spent_until + (claimed as f64 * allowance.period).ceil() as i64;
-        self.write(allowance.partition.clone(), RateRow { spent_until })?;
+    /// Spends what a claim has cost. If that was the whole allowance, gives how long to wait for more.
+    pub(super) fn spend_rate(
+        &mut self,
+        Allowance { units: allowed, partition, period, row }: Allowance,
+        units: u64,
+        last_cost: Option<u32>,
+    ) -> Result<Option<Duration>> {
+        let spent_until = row.spent_until + rate_time(units as f64, period);
+        self.write(partition.clone(), RateRow { spent_until, last_cost: last_cost.unwrap_or(row.last_cost) })?;
         let wait = (spent_until - SLACK / 2 - self.now.0 * 1000).try_into().unwrap_or(0);
-        Ok((claimed >= allowance.jobs).then_some(Duration::from_micros(wait)))
+        Ok((units >= allowed).then_some(Duration::from_micros(wait)))
     }
 }

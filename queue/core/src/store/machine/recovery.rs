@@ -49,8 +49,8 @@ impl Transaction<'_> {
 
     pub fn record_start(&mut self, member: &MemberId, queue: &Queue, id: &JobId) -> Result<()> {
         let job = self.held_job(member, queue, id)?;
-        let write =
-            JobWrite { row: JobRow { has_started: true, ..job }, spec: None, history: None, has_only_moved: false };
+        let row = JobRow { has_started: true, ..job };
+        let write = JobWrite { row, is_new: false, spec: None, history: None, has_only_moved: false };
         self.tables.write_jobs(vec![write], Vec::new())
     }
 

@@ -33,7 +33,9 @@ impl Transaction<'_> {
         })?;
         self.delete_lapsed_reservations()?;
         let mut has_more = deleted.is_enough();
-        for table in [Expiring::Watches, Expiring::UniqueKeys, Expiring::RetiredIds, Expiring::Tombstones] {
+        for table in
+            [Expiring::Watches, Expiring::UniqueKeys, Expiring::Tenants, Expiring::RetiredIds, Expiring::Tombstones]
+        {
             has_more |= self.tables.delete_expired(table, self.now, MAX_REQUEST_JOBS)? == MAX_REQUEST_JOBS;
         }
         Ok(Trimmed { deleted_jobs: deleted.jobs as u64, has_more })
@@ -86,7 +88,7 @@ impl QueueTransaction<'_, '_> {
                 if is_watched || deleted.is_enough() {
                     continue;
                 }
-                self.remove(&job);
+                self.remove(&job)?;
                 (deleted.jobs, deleted.bytes) = (deleted.jobs + 1, deleted.bytes + job.size);
                 let expires = job.position.at.unwrap_or_default() + keep.id_memory();
                 if job.has_chosen_id && expires > self.tx.now {

@@ -4,6 +4,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::job_row::{JobKey, JobRow, QueueKey, Substate};
+use super::tenant_rows::Turns;
 use crate::cluster::{ClusterState, MemberId, MemberStatus, Term};
 use crate::job::{Counts, GroupTags, JobId, PluginName, Queue, Task};
 use crate::store::request::Seniority;
@@ -18,6 +19,7 @@ pub struct QueueRow {
     /// Rises whenever a job is parked.
     pub parked_version: i64,
     pub counts: SubstateCounts,
+    pub turns: Turns,
 }
 
 /// How many jobs of a queue are in each substate, by its number.
@@ -57,6 +59,14 @@ pub struct UniqueKeyRow {
     /// False once the job has ended.
     pub is_live: bool,
     pub expires: Timestamp,
+    /// The debounced job that takes the key when this one ends.
+    pub successor: Option<JobId>,
+}
+
+/// A waiting job that has an expiry.
+#[derive(Clone, Debug)]
+pub struct ExpiryRow {
+    pub queue: Queue,
 }
 
 /// The chosen id of a job that retention has deleted. Until `expires` it counts as taken.
@@ -137,6 +147,8 @@ pub struct DeliveryRow {
 pub struct RateRow {
     /// The time, in microseconds, until which the jobs claimed so far have used up the rate.
     pub spent_until: i64,
+    /// The cost of the last of those jobs.
+    pub last_cost: u32,
 }
 
 /// One pool of one member, on one queue.

@@ -1,12 +1,13 @@
 //! Applies what a node has decided about the jobs that it holds.
 
 use super::effects::{Commit, StateChanges};
+use super::expiry::suspend_expiry;
 use super::queue::{QueueTransaction, ReservedOrders};
 use super::{JobRow, Keyed, Position, Substate, TaskRow};
 use crate::Result;
 use crate::job::{JobId, Task};
 use crate::store::codec::encode_history;
-use crate::store::request::{Effects, FollowUps, Settlement, Transition};
+use crate::store::request::{Effects, FollowUps, MAX_THROTTLE, Settlement, TenantKey, Transition};
 
 #[derive(Default)]
 pub(super) struct Settled<'s> {
@@ -25,7 +26,7 @@ impl QueueTransaction<'_, '_> {
     pub(super) fn settle_all<'s>(&mut self, holders: &[i64], settlements: &'s [Settlement]) -> Result<Settled<'s>> {
         self.preload_jobs(settlements.iter().map(|settlement| &settlement.id))?;
         let mut state = StateChanges::prepare(self, settlements.iter().filter_map(effects_to_commit))?;
-        let mut settled = Settled::default();
+        let (mut settled, mut tenants, mut throttles) = (Settled::default(), Vec::new(), Vec::new());
         for (orders, settlement) in self.reserve_orders(settlements.len()).zip(settlements) {
             let is_held = |job: &JobRow| job.position.holder().is_some_and(|holder| holders.contains(&holder));
             let Some(mut job) = self.find(&settlement.id)?.filter(is_held) else {
@@ -33,7 +34,12 @@ impl QueueTransaction<'_, '_> {
                 continue;
             };
             let effects = effects_to_commit(settlement);
-            match effects.map_or(Ok(Commit::Done), |effects| state.commit(self, &job.id, effects))? {
+            let commit = effects.map_or(Ok(Commit::Done), |effects| state.commit(self, &job.id, effects))?;
+            tenants.extend(job.tenant().filter(|_| !matches!(commit, Commit::Deferred)).cloned());
+            if let Transition::Throttle(delay, plugin) = &settlement.transition {
+                throttles.push((job.tenant().cloned().unwrap_or_else(|| TenantKey::of_plugin(plugin)), *delay));
+            }
+            match commit {
                 Commit::Done => {
                     settled.follow_ups.extend(effects.map(|effects| &effects.follow_ups));
                     self.settle(job, settlement, orders)?;
@@ -47,6 +53,11 @@ impl QueueTransaction<'_, '_> {
                 Commit::Deferred => settled.deferred.push(settlement.id.clone()),
             }
         }
+        for (key, delay) in throttles {
+            self.throttle(&key, self.tx.now + delay.min(MAX_THROTTLE))?;
+            tenants.push(key);
+        }
+        self.mark_tenants_first(tenants)?;
         state.save(self.tx)?;
         // The claim of this same request may look for the jobs that were just parked.
         std::mem::take(&mut self.tasks).save(self.tx.tables)?;
@@ -65,36 +76,50 @@ impl QueueTransaction<'_, '_> {
             Transition::Succeed => Substate::Succeeded,
             Transition::Die { halt: true } if job.in_group => Substate::Halted,
             Transition::Die { .. } => Substate::Dead,
+            Transition::Expire => Substate::Cancelled,
             _ if job.position.substate == Substate::CancelRequested => Substate::Cancelled,
             transition => {
-                let position = self.position_to_wait_at(&job, transition, orders.front)?;
-                self.move_to(job, position, history);
-                return Ok(());
+                let position = self.position_to_wait_at(&mut job, transition, orders.front)?;
+                return self.move_to(job, position, history);
             }
         };
         self.end(job, Position::timed(end, settlement.at, orders.back), history)
     }
 
     /// Where a job goes after a transition that does not end it.
-    fn position_to_wait_at(&mut self, job: &JobRow, transition: &Transition, front: i64) -> Result<Position> {
+    fn position_to_wait_at(&mut self, job: &mut JobRow, transition: &Transition, front: i64) -> Result<Position> {
         let now = self.tx.now;
         Ok(match transition {
-            Transition::Retry(delay) => Position::timed(Substate::Retrying, now + *delay, self.next_order()),
-            Transition::Snooze(delay) => Position::timed(Substate::Scheduled, now + *delay, self.next_order()),
+            Transition::Retry(delay) => {
+                suspend_expiry(job, false);
+                Position::timed(Substate::Retrying, now + *delay, self.next_order())
+            }
+            Transition::Snooze(delay) => {
+                suspend_expiry(job, true);
+                Position::timed(Substate::Scheduled, now + *delay, self.next_order())
+            }
+            Transition::Postpone(delay) | Transition::Throttle(delay, _) => {
+                Position::timed(Substate::Scheduled, now + *delay, self.next_order())
+            }
             Transition::Park(task) => {
                 // It follows the clock, so that it does not repeat after the queue has been empty.
                 self.parked_version = (self.parked_version + 1).max(now.0 * 1000);
-                Position::parked(self.task_key(task)?, job.class.priority, self.next_order())
+                self.parked_position(job, task)?
             }
             _ => {
                 self.must_notify_pools = true;
-                Position::ready(job.class, front)
+                self.ready_position(job, front)?
             }
         })
     }
 
+    pub(super) fn parked_position(&mut self, job: &JobRow, task: &Task) -> Result<Position> {
+        let number = self.task_key(task)? * if job.tenant().is_some() { -1 } else { 1 };
+        Ok(Position::parked(number, job.class.priority, self.next_order()))
+    }
+
     /// The number of a task. It gets one when the first job is parked for it.
-    pub(super) fn task_key(&mut self, task: &Task) -> Result<i64> {
+    fn task_key(&mut self, task: &Task) -> Result<i64> {
         let name = task.to_string();
         if let Some(TaskRow { key }) = self.tasks.get(self.tx.tables, &name)? {
             return Ok(key);

@@ -7,10 +7,11 @@ use std::ops::{Bound, RangeBounds};
 
 use super::job_row::{JobKey, JobQuery, JobRow, JobWrite, QueueKey, Record};
 use super::rows::*;
+use super::tenant_rows::{HeldTenant, RingPage, TenantRow, WakeTime};
 use crate::Result;
 use crate::cluster::{BlobId, MemberId, Report};
 use crate::job::{Group, JobId, PartitionName, Queue};
-use crate::store::request::{Blob, ShardAddress, UniqueSlot, Version, Versioned, WaitLink};
+use crate::store::request::{Blob, ShardAddress, TenantKey, UniqueSlot, Version, Versioned, WaitLink};
 use crate::time::Timestamp;
 
 /// A map from keys to rows, in the order of the keys. Text is ordered by its bytes.
@@ -33,6 +34,11 @@ pub trait Queries {
 
     /// The jobs that each query selects.
     fn select_jobs(&mut self, queries: &[JobQuery]) -> Result<Vec<Vec<JobRow>>>;
+
+    /// The same, for up to a thousand queries of one queue that each read a different tenant's line from its start.
+    fn select_from_lines(&mut self, queries: &[JobQuery]) -> Result<Vec<Vec<JobRow>>> {
+        self.select_jobs(queries)
+    }
 
     /// The records of the first of these jobs, up to and with the one that brings their size to `max_bytes`.
     fn load_records(&mut self, keys: &[JobKey], max_bytes: usize) -> Result<Vec<Record>>;
@@ -85,6 +91,8 @@ pub enum Expiring {
     RetiredIds,
     /// Those whose jobs have ended.
     UniqueKeys,
+    /// Those that have no jobs.
+    Tenants,
 }
 
 pub trait Row: Clone {
@@ -128,6 +136,12 @@ tables! {
     // By the task's name.
     TaskRow: String;
     UniqueKeyRow: (Queue, UniqueSlot);
+    TenantRow: (Queue, TenantKey);
+    // By the page's number.
+    RingPage: (QueueKey, i64);
+    HeldTenant: (QueueKey, WakeTime, TenantKey);
+    // By the job's expiry and its id.
+    ExpiryRow: (Timestamp, String);
     RetiredId: JobId;
     // By when the request expires, and its id.
     ReplyRow: (Timestamp, JobId);

@@ -12,6 +12,8 @@ pub struct Transaction<'a> {
     pub(super) tables: &'a mut dyn Tables,
     pub(super) now: Timestamp,
     pub(super) waits: Cache<WaitRow>,
+    /// See [`add_to_spool`](Self::add_to_spool).
+    pub(super) is_spool: bool,
     outgoing: Vec<(ShardAddress, OutboxMessage)>,
     notifications: Vec<Notification>,
 }
@@ -24,7 +26,8 @@ pub fn apply<T>(
     now: Timestamp,
     request: impl FnOnce(&mut Transaction) -> Result<T>,
 ) -> Result<(T, Vec<Notification>)> {
-    let mut tx = Transaction { tables, now, waits: Cache::default(), outgoing: Vec::new(), notifications: Vec::new() };
+    let (waits, outgoing, notifications) = Default::default();
+    let mut tx = Transaction { tables, now, waits, is_spool: false, outgoing, notifications };
     let reply = request(&mut tx)?;
     tx.save_outgoing()?;
     tx.waits.save(tx.tables)?;

@@ -72,6 +72,7 @@ impl Queries for MemoryTables {
             Expiring::Tombstones => delete(&mut rows.tombstones, limit, |_, row| row.expires <= now),
             Expiring::Watches => delete(&mut rows.watches, limit, |_, row| row.expires <= now),
             Expiring::RetiredIds => delete(&mut rows.retired_ids, limit, |_, row| row.expires <= now),
+            Expiring::Tenants => delete(&mut rows.tenants, limit, |_, row| row.expires().is_some_and(|at| at <= now)),
             Expiring::UniqueKeys => delete(&mut rows.unique_keys, limit, |_, row| !row.is_live && row.expires <= now),
         })
     }

@@ -73,7 +73,7 @@ BEGIN
         fault := 'expected a job: a JSON object with a `task`';
     ELSE
         FOR field IN
-            SELECT key, json_typeof(value) AS type, CASE WHEN key IN ('task', 'id', 'queue', 'group', 'unique')
+            SELECT key, json_typeof(value) AS type, CASE WHEN key IN ('task', 'id', 'queue', 'group', 'unique', 'tenant')
                 THEN value #>> '{}' END AS name
             FROM json_each(fields)
         LOOP

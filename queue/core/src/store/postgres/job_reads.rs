@@ -4,8 +4,9 @@ use bytes::Bytes;
 use foldhash::HashMap;
 
 use super::job_writes::{HISTORY, LARGE_PARTS, SPEC};
-use super::live_ranges::LiveRanges;
+use super::live_ranges::{LiveRanges, Point};
 use super::packing::{Entry, Part};
+use super::run_cache::line_of;
 use super::runs::{MAX_RUN_JOBS, RUN, StoredRun};
 use super::session::Session;
 use super::statement::{Columns, Statement};
@@ -98,6 +99,33 @@ impl Session {
             }
         }
         Ok(selected)
+    }
+
+    /// Like `jobs_by_position`, in one statement, and at a cost that grows only with the number of queries. Each has its
+    /// own bound on the dead rows that it passes, so it needs no live ranges.
+    pub fn jobs_in_lines(&mut self, queries: &[JobQuery]) -> Result<Vec<Vec<JobRow>>> {
+        let Some(JobQuery { queue, substate, .. }) = queries.first() else { return Ok(Vec::new()) };
+        self.forget_runs();
+        let left = self.runs.changed_lines();
+        let ranges = queries.iter().map(|query| {
+            let wanted = query.limit + left.get(&line_of(query.first)).copied().unwrap_or(0);
+            (Point::from(query.first), Point::from(query.last), wanted)
+        });
+        // A run that has the first job of a line mostly has the only one that is wanted.
+        let sql = format!(
+            "SELECT {0}, jobs FROM {{given}}, LATERAL (
+                SELECT {0}, jobs FROM thallo.run WHERE queue = $1 AND substate = $2
+                    AND last_position BETWEEN first AND last AND wanted = 1 ORDER BY last_position LIMIT 1) AS found
+            UNION ALL SELECT {0}, jobs FROM thallo.run WHERE ctid = ANY (ARRAY(
+                SELECT unnest(thallo.find_runs($1, $2, 0, wanted, ARRAY[first], ARRAY[last], ARRAY[last]))
+                FROM {{given}} WHERE wanted > 1))",
+            RUN.list("")
+        );
+        let statement = Statement::new(sql).with((queue, substate));
+        let found: Vec<StoredRun> =
+            self.query(statement.given(&[Columns("first bytea, last bytea, wanted int8")], ranges))?.all()?;
+        found.iter().try_for_each(|run| self.runs.add(run, None))?;
+        Ok(self.runs.select_from_lines(queries, &found))
     }
 
     /// None if the database has no job for the query.

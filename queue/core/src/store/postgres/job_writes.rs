@@ -45,17 +45,17 @@ impl PartWrites {
 
 impl Session {
     pub fn change_jobs(&mut self, saved: Vec<JobWrite>, deleted: Vec<JobKey>) -> Result<()> {
-        let stored = saved.iter().filter(|write| write.spec.is_none()).map(|write| write.row.key);
+        let stored = saved.iter().filter(|write| !write.is_new).map(|write| write.row.key);
         self.load_runs(stored.chain(deleted.iter().copied()))?;
         let mut parts = PartWrites::default();
         for entry in deleted.iter().filter_map(|key| self.runs.delete(*key)) {
             parts.delete((entry.row.key, SPEC), Some(&entry.spec));
             parts.delete((entry.row.key, HISTORY), entry.history.as_ref());
         }
-        for JobWrite { row, spec, history, .. } in saved {
+        for JobWrite { row, is_new, spec, history, .. } in saved {
             let key = row.key;
-            if let Some(spec) = spec {
-                let spec = parts.store((key, SPEC), spec, None);
+            if is_new {
+                let spec = parts.store((key, SPEC), spec.unwrap_or_default(), None);
                 let history = history.map(|history| parts.store((key, HISTORY), history, None));
                 self.runs.insert(Box::new(Entry { row, spec, history, group_link: None, wait_link: None }));
                 continue;
@@ -63,6 +63,9 @@ impl Session {
             let missing = || Error::Unreadable("the store is damaged: a job has left its run".into());
             let entry = self.runs.change(key).and_then(Option::as_mut).ok_or_else(missing)?;
             entry.row = row;
+            if let Some(spec) = spec {
+                entry.spec = parts.store((key, SPEC), spec, Some(&entry.spec));
+            }
             if let Some(history) = history {
                 entry.history = Some(parts.store((key, HISTORY), history, entry.history.as_ref()));
             }

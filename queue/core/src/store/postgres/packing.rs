@@ -1,5 +1,7 @@
 //! The bytes of the jobs in a run: one record after another.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -7,7 +9,7 @@ use crate::Result;
 use crate::job::{AttemptCounts, GroupTags, Task};
 use crate::store::codec::{append_record, decode_first_record};
 use crate::store::machine::{GroupLink, JobKey, JobRow, Position, QueueKey};
-use crate::store::request::{GroupClaim, PriorityClass, UniqueSlot, WaitLink};
+use crate::store::request::{FlowControl, GroupClaim, PriorityClass, UniqueSlot, WaitLink};
 use crate::time::Timestamp;
 
 /// All that is stored of a job, but for its steps.
@@ -61,6 +63,7 @@ struct Packed<'p> {
     group: Option<(&'p str, &'p str)>,
     in_group: bool,
     unique: Option<&'p str>,
+    flow: Option<Cow<'p, FlowControl>>,
     counts: (u32, u8, u8),
     has_started: bool,
     size: usize,
@@ -88,6 +91,7 @@ pub(super) fn pack(
         group,
         in_group,
         unique,
+        flow,
         counts,
         has_started,
         size,
@@ -103,6 +107,7 @@ pub(super) fn pack(
         group: group.as_ref().map(|GroupClaim { name, tags }| (&**name, &*tags.0)),
         in_group: *in_group,
         unique: unique.as_ref().map(|slot| &*slot.0),
+        flow: flow.stored().map(Cow::Borrowed),
         counts: (counts.attempts, counts.crashes, counts.conflicts),
         has_started: *has_started,
         size: *size,
@@ -152,6 +157,7 @@ impl<'r> Unpacker<'r> {
                 group: group.transpose()?,
                 in_group: packed.in_group,
                 unique: packed.unique.map(|slot| UniqueSlot(slot.into())),
+                flow: packed.flow.map(|flow| flow.into_owned().into()).unwrap_or_default(),
                 counts: AttemptCounts { attempts, crashes, conflicts },
                 has_started: packed.has_started,
                 size: packed.size,

@@ -25,6 +25,10 @@ impl Queries for Session {
         self.jobs_by_position(queries)
     }
 
+    fn select_from_lines(&mut self, queries: &[JobQuery]) -> Result<Vec<Vec<JobRow>>> {
+        self.jobs_in_lines(queries)
+    }
+
     fn load_records(&mut self, keys: &[JobKey], max_bytes: usize) -> Result<Vec<Record>> {
         self.records_by_key(keys, max_bytes)
     }
@@ -47,6 +51,7 @@ impl Queries for Session {
             Expiring::Tombstones => ("tombstone", ""),
             Expiring::Watches => ("watch", ""),
             Expiring::RetiredIds => ("retired_id", ""),
+            Expiring::Tenants => ("tenant", ""),
             Expiring::UniqueKeys => ("unique_key", "is_live = 0 AND"),
         };
         // These may be other queues' rows. One that another request has locked is left to a later sweep.

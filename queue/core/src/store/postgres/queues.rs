@@ -12,7 +12,9 @@ use crate::{Error, Result};
 const LAYOUT: Layout = Layout {
     table: "queue",
     key: Columns("name text"),
-    values: Columns("key int8, last_order int8, parked_version int8, counts bytea, live_ranges bytea, next_job int8"),
+    values: Columns(
+        "key int8, last_order int8, parked_version int8, counts bytea, turns bytea, live_ranges bytea, next_job int8",
+    ),
     has_revisions: true,
 };
 

@@ -51,11 +51,12 @@ impl StoredRun {
         SortKey { order: self.last_position.order - (self.length as i64 - 1), ..self.last_position }
     }
 
-    /// Divides jobs, which come in the order of their keys, into runs of at most `max_jobs`. Gives each with its jobs.
-    pub fn divide(entries: impl Iterator<Item = Box<Entry>>, max_jobs: usize) -> Vec<(Self, Jobs)> {
+    /// Divides jobs, which come in the order of their keys, into runs. Gives each with its jobs. `max_jobs` bounds
+    /// the length of the run that starts with a job.
+    pub fn divide(entries: impl Iterator<Item = Box<Entry>>, max_jobs: impl Fn(&JobRow) -> usize) -> Vec<(Self, Jobs)> {
         let (mut runs, mut entries) = (Vec::new(), entries.peekable());
         while let Some(mut last) = entries.next() {
-            let (mut jobs, mut packed) = (Jobs::new(), Vec::new());
+            let (mut jobs, mut packed, max_jobs) = (Jobs::new(), Vec::new(), max_jobs(&last.row));
             pack(&last, None, &mut packed);
             while jobs.len() + 1 < max_jobs.min(MAX_RUN_JOBS)
                 && packed.len() < MAX_RUN_BYTES

@@ -11,6 +11,7 @@ CREATE TABLE thallo.queue (
     last_order bigint NOT NULL,
     parked_version bigint NOT NULL,
     counts bytea NOT NULL,
+    turns bytea NOT NULL,
     -- The parts of run_by_position that may hold jobs of this queue.
     live_ranges bytea NOT NULL,
     next_job bigint NOT NULL,
@@ -93,9 +94,48 @@ CREATE TABLE thallo.unique_key (
     task text NOT NULL,
     is_live smallint NOT NULL,
     expires bigint NOT NULL,
+    successor text,
     PRIMARY KEY (queue, slot)
 );
 CREATE INDEX unique_key_by_expiry ON thallo.unique_key (expires) WHERE is_live = 0;
+
+CREATE TABLE thallo.tenant (
+    queue text COLLATE "C",
+    name text COLLATE "C",
+    revision bigint GENERATED ALWAYS AS IDENTITY (INCREMENT -1),
+    state bytea NOT NULL,
+    -- NULL while it has jobs, or what an operator has set.
+    expires bigint,
+    PRIMARY KEY (queue, name, revision)
+);
+CREATE INDEX tenant_by_expiry ON thallo.tenant (expires) WHERE expires IS NOT NULL;
+
+-- The order in which a queue's tenants take turns.
+CREATE TABLE thallo.ring_page (
+    queue bigint,
+    number bigint,
+    revision bigint GENERATED ALWAYS AS IDENTITY (INCREMENT -1),
+    tenants bytea NOT NULL,
+    PRIMARY KEY (queue, number, revision)
+);
+
+-- The tenants that have ready jobs, but that a limit, a pause or a throttle holds.
+CREATE TABLE thallo.held_tenant (
+    queue bigint,
+    generation bigint,
+    wakes_at bigint,
+    name text COLLATE "C",
+    since bigint NOT NULL,
+    PRIMARY KEY (queue, generation, wakes_at, name)
+);
+
+-- The waiting jobs that have an expiry.
+CREATE TABLE thallo.expiry (
+    at bigint,
+    id text COLLATE "C",
+    queue text NOT NULL,
+    PRIMARY KEY (at, id)
+);
 
 CREATE TABLE thallo.plugin_state (
     plugin text COLLATE "C",
@@ -154,6 +194,7 @@ CREATE TABLE thallo.rate (
     revision bigint GENERATED ALWAYS AS IDENTITY (INCREMENT -1),
     -- In microseconds.
     spent_until bigint NOT NULL,
+    last_cost bigint NOT NULL,
     PRIMARY KEY (pool, revision)
 );
 
@@ -238,6 +279,7 @@ CREATE SEQUENCE thallo.notification_number;
 
 -- Compressing a large value takes longer than writing it, and the queue is locked meanwhile.
 ALTER TABLE thallo.run ALTER jobs SET STORAGE EXTERNAL;
+ALTER TABLE thallo.ring_page ALTER tenants SET STORAGE EXTERNAL;
 ALTER TABLE thallo.large_part ALTER bytes SET STORAGE EXTERNAL;
 ALTER TABLE thallo.outbox_message ALTER message SET STORAGE EXTERNAL;
 ALTER TABLE thallo.chunk ALTER bytes SET STORAGE EXTERNAL;

@@ -45,7 +45,12 @@ macro_rules! layouts {
 
 layouts! {
     GroupTails in "group_tails" by "queue int8, name bytea" has "tails text";
-    UniqueKeyRow in "unique_key" by "queue text, slot bytea" has "id text, task text, is_live int8, expires int8";
+    UniqueKeyRow in "unique_key" by "queue text, slot bytea"
+        has "id text, task text, is_live int8, expires int8, successor text";
+    TenantRow in "tenant" with revisions by "queue text, name text" has "state bytea, expires int8";
+    RingPage in "ring_page" with revisions by "queue int8, number int8" has "tenants bytea";
+    HeldTenant in "held_tenant" by "queue int8, generation int8, wakes_at int8, name text" has "since int8";
+    ExpiryRow in "expiry" by "at int8, id text" has "queue text";
     RetiredId in "retired_id" by "id text" has "task text, expires int8";
     ReplyRow in "reply" by "expires int8, request text" has "reply bytea";
     Tombstone in "tombstone" by "queue text, name text" has "expires int8";
@@ -92,7 +97,7 @@ layouts! {
     OutboxCounter in "outbox_counter" with revisions by "one int8" has "origin text, last_number int8" {
         const IS_SHARED: bool = true;
     };
-    RateRow in "rate" with revisions by "pool text" has "spent_until int8" {
+    RateRow in "rate" with revisions by "pool text" has "spent_until int8, last_cost int8" {
         const IS_SHARED: bool = true;
     };
     LeaderFence in "leader_fence" by "one int8" has "term int8, member text" {

@@ -35,6 +35,7 @@ impl Redis {
         export.write_retired_ids(now).await?;
         export.write_tombstones(now).await?;
         export.write_queues().await?;
+        export.write_tenants(now).await?;
         export.write_steps().await?;
         export.finish().await
     }

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 
 use super::export_reader::{Export, Pages, malformed, parse_unique_key, value_name};
+use super::flow::{self, RawFlow};
 use super::scripts;
+use super::tenants::parse_state;
 use super::wire::{self, Status};
 use crate::Result;
 use crate::job::{GroupTags, JobId, Queue, State, Task};
@@ -15,8 +17,8 @@ use crate::store::transfer::refusal::miscounted;
 use crate::time::Timestamp;
 
 /// A job as export_jobs.lua gives it.
-type RawJob =
-    (Vec<u8>, Option<Vec<u8>>, Option<String>, Option<String>, Option<String>, Option<String>, Option<String>);
+type RawJob = (Vec<u8>, Option<Vec<u8>>, Text, Text, Text, Text, Text, RawFlow);
+type Text = Option<String>;
 
 /// Where a job was found. That gives the place of one that has no position and has not ended.
 #[derive(Clone, Copy)]
@@ -39,7 +41,9 @@ impl Export<'_> {
         let before = self.job_count();
         self.write_running_jobs(queue).await?;
         self.write_list(queue, "ready").await?;
-        for sets in [&["classes"][..], &["parked"], &["scheduled", "retrying"], &["dead", "halted"]] {
+        self.write_sorted_sets(queue, &["classes"]).await?;
+        self.write_linked_lines(queue).await?;
+        for sets in [&["lines"][..], &["parked"], &["scheduled", "retrying"], &["dead", "halted"]] {
             self.write_sorted_sets(queue, sets).await?;
         }
         self.write_list(queue, "done").await?;
@@ -88,6 +92,42 @@ impl Export<'_> {
             let ids;
             (ids, next) = self.run(&scripts::EXPORT_SORTED, queue, (after, sets)).await?;
             self.write_jobs(queue, ids, Found::Elsewhere).await?;
+        }
+        Ok(())
+    }
+
+    /// Writes the jobs that wait in tenants' linked lists.
+    async fn write_linked_lines(&mut self, queue: &Queue) -> Result<()> {
+        let mut pages = Pages::of(format!("tenants:{queue}")).with_size(MAX_REQUEST_JOBS / 2);
+        while let Some(tenants) = self.next_page::<String, Vec<u8>>(&mut pages).await? {
+            let lists = tenants
+                .into_iter()
+                .filter_map(|(name, state)| parse_state(name.into(), &state).map(|it| it.list).transpose());
+            let mut lists = lists.collect::<Result<Vec<_>>>()?;
+            while !lists.is_empty() {
+                let (ids, finished, next): (_, usize, Text) = self.run(&scripts::EXPORT_LINES, queue, &lists).await?;
+                self.write_jobs(queue, ids, Found::Elsewhere).await?;
+                lists.drain(..finished.min(lists.len()));
+                if let (Some((head, _)), Some(next)) = (lists.first_mut(), next) {
+                    *head = next;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The rest of a tenant's state follows from its jobs.
+    pub async fn write_tenants(&mut self, now: Timestamp) -> Result<()> {
+        for queue in self.redis.queues_with_tenants().await? {
+            let mut pages = Pages::of(format!("tenants:{queue}"));
+            while let Some(states) = self.next_page::<String, Vec<u8>>(&mut pages).await? {
+                let mut tenants = Vec::new();
+                for (name, state) in states {
+                    let tenant = parse_state(name.into(), &state)?.tenant;
+                    tenants.extend(batch::Tenant::unless_lapsed(tenant.key, tenant.controls, now));
+                }
+                self.write(Batch::Tenants(queue.clone(), tenants)).await?;
+            }
         }
         Ok(())
     }
@@ -151,7 +191,7 @@ impl Export<'_> {
 }
 
 fn exported(id: JobId, stored: RawJob, found: Found) -> Result<batch::Job> {
-    let (record, status, position, index_entry, link, slot, unique) = stored;
+    let (record, status, position, index_entry, link, slot, unique, flow) = stored;
     let ((task, spec), status) = (split_record(record.into()), status.unwrap_or_default());
     let (status, position) = (Status(&status), position.unwrap_or_default());
     let malformed_job = || malformed(&format!("a part of the job {id}"));
@@ -167,10 +207,25 @@ fn exported(id: JobId, stored: RawJob, found: Found) -> Result<batch::Job> {
         None => None,
     };
     let unique_key = slot.zip(unique).map(|(slot, value)| parse_unique_key(slot, &value)).transpose()?;
+    let flow = flow::parse(flow);
+    let awaited_key = unique_key.as_ref().filter(|(holder, _)| *holder != id).map(|(_, key)| key.slot.clone());
     let unique_key = unique_key.filter(|(holder, _)| *holder == id).map(|(_, key)| key);
     let has_chosen_id = index_entry.ok_or_else(malformed_job)?.contains('\n');
     let (counts, history) = (status.counts(), status.stored_history().map(Bytes::copy_from_slice));
-    Ok(batch::Job { id, task, has_chosen_id, place, counts, pending_group, unique_key, wait, spec, history })
+    Ok(batch::Job {
+        id,
+        task,
+        has_chosen_id,
+        place,
+        counts,
+        pending_group,
+        unique_key,
+        awaited_key,
+        flow,
+        wait,
+        spec,
+        history,
+    })
 }
 
 /// Takes the task off the front of a stored record. A record that does not start with one is kept whole.
@@ -194,7 +249,7 @@ fn place_of(status: &Status, position: &str, found: Found, spec: &[u8]) -> Optio
         (_, Some((_, at)), Some('h')) => Place::Halted(at),
         (_, Some((_, at)), _) => Place::Dead(at),
         (_, None, None) => Place::Ready(PriorityClass::default()),
-        (_, None, Some('q')) => Place::Ready(class()?),
+        (_, None, Some('q' | 't')) => Place::Ready(class()?),
         (_, None, Some('p')) => Place::Parked(class()?, position.get(36..)?.parse().ok()?),
         (_, None, Some('s')) => Place::Scheduled(class()?, due()?),
         (_, None, Some('r')) => Place::Retrying(class()?, due()?),

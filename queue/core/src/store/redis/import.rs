@@ -3,7 +3,8 @@
 use redis::Cmd;
 
 use super::shard::{Redis, SHARD_ONLY};
-use super::{effects, outbox, scripts, values, wire};
+use super::tenants::controls_text;
+use super::{effects, flow, outbox, scripts, values, wire};
 use crate::Result;
 use crate::cluster::ClusterState;
 use crate::job::{AttemptCounts, Digest, JobId};
@@ -31,9 +32,10 @@ impl Redis {
     /// Stores the batch that has `number` others before it.
     pub async fn import_batch(&self, file: Digest, number: u64, batch: Batch) -> Result<()> {
         let (script, queue) = match &batch {
-            Batch::Jobs(queue, _) | Batch::GroupMembers(queue, _) | Batch::Groups(queue, _) => {
-                (&scripts::IMPORT_QUEUE, queue.to_string())
-            }
+            Batch::Jobs(queue, _)
+            | Batch::GroupMembers(queue, _)
+            | Batch::Groups(queue, _)
+            | Batch::Tenants(queue, _) => (&scripts::IMPORT_QUEUE, queue.to_string()),
             Batch::Cancellations(queue, ids) => {
                 // This is not atomic with counting the batch, but cancelling a job again changes nothing.
                 let amendments: Vec<_> = ids.iter().map(|id| (&**id, "c", "")).collect();
@@ -134,6 +136,12 @@ fn add_items(command: &mut Cmd, batch: Batch) -> Result<&'static str> {
             }
             "groups"
         }
+        Batch::Tenants(_, tenants) => {
+            for batch::Tenant { key, controls } in tenants {
+                command.arg((&*key.0, controls_text(&controls), controls.spent_until, controls.last_cost));
+            }
+            "tenants"
+        }
         Batch::Cancellations(..) => "cancellations",
         Batch::Steps(steps) => {
             for batch::Step { job, name, value } in steps {
@@ -145,12 +153,26 @@ fn add_items(command: &mut Cmd, batch: Batch) -> Result<&'static str> {
 }
 
 fn add_job(command: &mut Cmd, job: batch::Job) {
-    let batch::Job { id, task, has_chosen_id, place, counts, pending_group, unique_key, wait, spec, history } = job;
+    let batch::Job {
+        id,
+        task,
+        has_chosen_id,
+        place,
+        counts,
+        pending_group,
+        unique_key,
+        awaited_key,
+        flow,
+        wait,
+        spec,
+        history,
+    } = job;
     let group = wire::group(pending_group.map(|(name, tags)| GroupClaim { name, tags }).as_ref());
     command.arg(&*id).arg([task.as_bytes(), b"\n", &spec].concat()).arg(if has_chosen_id { &*task } else { "" });
     command.arg(place_text(&place, &group)).arg(status(&place, counts, history.as_deref()));
     command.arg(wait.map(|(wait, home)| format!("{wait}\n{}", home.text())).unwrap_or_default());
-    command.arg(unique_key.map(|key| (key.slot.clone(), unique_value(&id, &key))).unwrap_or_default());
+    let held = unique_key.map(|key| (key.slot.clone(), unique_value(&id, &key)));
+    command.arg(held.unwrap_or((awaited_key.unwrap_or_default(), String::new()))).arg(flow::text(&flow));
 }
 
 /// As import_queue.lua reads it.

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use super::shard::SHARD_ONLY;
 use super::wire::{self, RawJob};
-use super::{Redis, scripts};
+use super::{Redis, flow, scripts};
 use crate::cluster::MemberId;
 use crate::job::{Counts, Group, JobId, Queue, State};
-use crate::store::request::{GroupSummary, TOMBSTONE_MEMORY};
+use crate::store::codec::encode_history;
+use crate::store::request::{Blocker, ExpiredJobs, GroupSummary, MAX_REQUEST_JOBS, TOMBSTONE_MEMORY};
 use crate::store::{Amended, Amendment, Cursor, DedupTombstones, Enqueue, EnqueueReply, Page, StoredJob};
-use crate::time::millis;
+use crate::time::{Timestamp, millis};
 use crate::{Error, Result};
 
 const QUEUES_COUNTED_AT_ONCE: usize = 250;
@@ -63,9 +64,9 @@ impl Redis {
     }
 
     pub async fn list(&self, queue: &Queue, state: State, from: Option<Cursor>) -> Result<Page> {
-        // A blocked job may become claimable during the listing, so blocked jobs are listed first.
+        // During the listing, a blocked job may become claimable, and a claimable one may be set aside in a line.
         let structures: &[&str] = match state {
-            State::Ready => &["links", "classes", "ready"],
+            State::Ready => &["links", "classes", "ready", "lines", "tenant_jobs"],
             State::Running => &["claimed"],
             State::Succeeded | State::Cancelled => &["done"],
             State::Scheduled | State::Retrying | State::Parked | State::Dead => &[state.name()],
@@ -89,16 +90,46 @@ impl Redis {
         Ok(GroupSummary { length, head: head.map(|id| id.parse()).transpose()? })
     }
 
+    pub async fn find_blocker(&self, queue: &Queue, id: &JobId, limit: usize) -> Result<Option<Blocker>> {
+        let found: Option<(String, String)> =
+            self.run(&scripts::FIND_BLOCKER, queue, |command| command.arg(&**id).arg(limit)).await?;
+        let Some((kind, id)) = found else { return Ok(None) };
+        Ok(Some(match (&*kind, id.parse()?) {
+            ("key", id) => Blocker::KeyHolder(id),
+            ("head", id) => Blocker::GroupHead(id),
+            (_, id) => Blocker::AheadInGroup(id),
+        }))
+    }
+
+    pub async fn expired_jobs(&self) -> Result<ExpiredJobs> {
+        let (now, entries): (i64, Vec<(String, f64)>) = self.run(&scripts::EXPIRED_JOBS, SHARD_ONLY, |it| it).await?;
+        let mut expired = ExpiredJobs::default();
+        self.clock.observe(now);
+        for (entry, at) in entries {
+            if at as i64 > now || expired.jobs.len() == MAX_REQUEST_JOBS {
+                expired.next = Some(Timestamp(at as i64));
+                break;
+            }
+            let (queue, id) = entry.split_once('\n').unwrap_or_default();
+            expired.jobs.push((queue.parse()?, id.parse()?));
+        }
+        Ok(expired)
+    }
+
     pub async fn amend(&self, queue: &Queue, amendments: &[(JobId, Amendment)]) -> Result<Vec<Option<Amended>>> {
         let found: Vec<Option<(String, Option<String>)>> = self
             .run(&scripts::AMEND, queue, |command| {
                 amendments.iter().fold(command, |command, (id, amendment)| {
-                    let (action, unique) = match amendment {
+                    let (action, unique): (Vec<u8>, _) = match amendment {
                         Amendment::Cancel => ("c".into(), None),
                         Amendment::Delete { unique } => ("d".into(), unique.as_ref()),
                         Amendment::MakeDue => ("m".into(), None),
-                        Amendment::Retry { class, group, unique } => {
-                            (format!("r{}{}", wire::class(*class), wire::group(group.as_ref())), unique.as_ref())
+                        Amendment::Expire(history) => {
+                            ([b"x", &*history.as_deref().map(encode_history).unwrap_or_default()].concat(), None)
+                        }
+                        Amendment::Retry { class, group, unique, flow } => {
+                            let (class, group) = (wire::class(*class), wire::group(group.as_ref()));
+                            (format!("r{class}{}\n{group}", flow::text(flow)).into(), unique.as_ref())
                         }
                     };
                     command.arg(&**id).arg(action).arg(wire::unique(unique))

@@ -4,7 +4,7 @@ use bytes::Buf;
 
 use super::shard::SHARD_ONLY;
 use super::{Redis, effects, scripts, wire};
-use crate::job::{AttemptCounts, AttemptHistory, Ends, NEVER};
+use crate::job::{AttemptCounts, AttemptHistory, Ends};
 use crate::store::codec::{decode_record, encode_record};
 use crate::store::request::{End, MAX_OUTBOX_BATCH_BYTES, OutboxMessage};
 use crate::store::{OutboxBatch, ShardAddress};
@@ -48,7 +48,7 @@ impl Redis {
             return Err(refusal);
         }
         self.run(&scripts::DELIVER, to.text(), |command| {
-            command.arg(origin).arg(NEVER.0).arg(messages.len());
+            command.arg(origin).arg(messages.len());
             messages.iter().fold(command, |command, (number, message)| match message {
                 OutboxMessage::Jobs(list) => command.arg(number).arg("j").arg(effects::packed(list)),
                 OutboxMessage::Ended { wait, end } => {

@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 use redis::Cmd;
 
 use super::keys::{FORMAT, Keys};
-use crate::store::{MAX_REQUEST_BYTES, MAX_REQUEST_JOBS};
+use crate::job::NEVER;
+use crate::store::{EXPIRY_HORIZON, MAX_REQUEST_BYTES, MAX_REQUEST_JOBS, RATE_SLACK};
+use crate::time::LONGEST;
 
 /// What a script may do.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,7 +48,12 @@ impl Script {
         let writes = access != Access::Read;
         let mut source = format!(
             "#!lua{flags}\nlocal FORMAT, MAX_JOBS, MAX_BYTES, WRITES, ROLE = \
-             {FORMAT}, {MAX_REQUEST_JOBS}, {MAX_REQUEST_BYTES}, {writes}, '{role:?}'\n"
+             {FORMAT}, {MAX_REQUEST_JOBS}, {MAX_REQUEST_BYTES}, {writes}, '{role:?}'\n\
+             local NEVER, EXPIRY_HORIZON, RATE_SLACK, LONGEST_MICROS = {}, {}, {}, {}\n",
+            NEVER.0,
+            EXPIRY_HORIZON.as_millis(),
+            RATE_SLACK.as_micros(),
+            LONGEST.as_micros(),
         );
         source.extend(parts.iter().copied());
         let sha = redis::Script::new(&source).get_hash().to_owned();
@@ -82,13 +89,37 @@ macro_rules! role {
     };
 }
 
+/// The text of a file of `lua/lib/`. `JOBS` stands for all that a script needs to move jobs, each after those that it uses.
+macro_rules! library {
+    (JOBS) => {
+        concat!(
+            library!("hash"),
+            library!("positions"),
+            library!("records"),
+            library!("groups"),
+            library!("uniques"),
+            library!("outbox"),
+            library!("waits"),
+            library!("tenants"),
+            library!("lines"),
+            library!("expiry"),
+            library!("withdraw"),
+            library!("debounce"),
+            library!("flow"),
+        )
+    };
+    ($name:literal) => {
+        include_str!(concat!("lua/lib/", $name, ".lua"))
+    };
+}
+
 macro_rules! scripts {
-    ($($name:ident = $file:literal, $access:ident $(+ $role:ident)?, [$($include:literal),*];)*) => {
+    ($($name:ident = $file:literal, $access:ident $(+ $role:ident)?, [$($include:tt),*];)*) => {
         pub(super) static ALL: &[&LazyLock<Script>] = &[$(&$name),*];
         $(pub(super) static $name: LazyLock<Script> = LazyLock::new(|| {
             let parts = [
-                include_str!("lua/lib/base.lua"),
-                $(include_str!(concat!("lua/lib/", $include, ".lua")),)*
+                library!("base"),
+                $(library!($include),)*
                 include_str!(concat!("lua/", $file, ".lua")),
             ];
             Script::new(Access::$access, role!($($role)?), &parts)
@@ -97,28 +128,27 @@ macro_rules! scripts {
 }
 
 scripts! {
-    ENQUEUE = "enqueue", Accept,
-        ["format", "staged", "hash", "positions", "records", "groups", "due", "uniques", "outbox", "waits", "insert",
-         "leases"];
+    ENQUEUE = "enqueue", Accept, ["format", "staged", JOBS, "due", "insert", "leases"];
     EXCHANGE = "exchange", Drain,
-        ["format", "staged", "hash", "positions", "records", "groups", "due", "uniques", "outbox", "waits", "insert",
-         "state", "effects", "ends", "settle", "claim", "rate", "leases", "cluster"];
-    UNSTAGE = "unstage", Drain,
-        ["format", "hash", "positions", "records", "groups", "uniques", "outbox", "waits", "insert"];
+        ["format", "staged", JOBS, "due", "insert", "state", "effects", "ends", "settle", "untenanted", "deal", "claim",
+         "rate", "leases", "cluster"];
+    UNSTAGE = "unstage", Drain, ["format", JOBS, "insert"];
     RESYNC = "resync", Drain, ["format", "leases"];
     ORPHANED = "orphaned", Read, ["format", "leases"];
-    RECOVER = "recover", Drain,
-        ["format", "staged", "hash", "positions", "records", "groups", "uniques", "outbox", "waits", "ends", "settle",
-         "leases"];
+    RECOVER = "recover", Drain, ["format", "staged", JOBS, "ends", "settle", "leases"];
     RECORD_START = "record_start", Drain, ["format", "leases"];
-    TRIM = "trim", Drain, ["format", "staged", "hash", "positions", "records", "uniques", "outbox", "waits", "ends"];
+    TRIM = "trim", Drain, ["format", "staged", JOBS, "ends"];
     LOCATE = "locate", Read, ["format", "staged", "records"];
     UNFINISHED = "unfinished", Read, ["format", "staged", "records"];
     LOAD = "load", Read, ["format", "staged", "records"];
     LIST = "list", Read, ["format", "staged"];
     SUMMARIZE_GROUP = "summarize_group", Read, ["format", "staged"];
-    AMEND = "amend", Drain,
-        ["format", "staged", "hash", "positions", "records", "groups", "uniques", "outbox", "waits", "ends"];
+    FIND_BLOCKER = "find_blocker", Read, ["format", "staged"];
+    AMEND = "amend", Drain, ["format", "staged", JOBS, "ends"];
+    EXPIRED_JOBS = "expired_jobs", Read, ["format"];
+    CHANGE_TENANT = "change_tenant", Drain, ["format", "staged", "hash", "positions", "tenants"];
+    LIST_TENANTS = "list_tenants", Read, ["format", "staged"];
+    LOAD_TENANTS = "load_tenants", Read, ["format", "staged", "hash", "positions", "tenants"];
     COUNTS = "counts", Read, ["format", "staged"];
     COUNT_CLAIMABLE = "count_claimable", Read, ["format", "staged"];
     WATCH = "watch", Drain + Transient, ["format"];
@@ -129,8 +159,7 @@ scripts! {
     ORIGIN = "origin", Drain + Transient, ["format"];
     OUTBOX_ADDRESSES = "outbox_addresses", Read, ["format"];
     READ_OUTBOX = "read_outbox", Read, ["format"];
-    DELIVER = "deliver", Drain,
-        ["format", "staged", "hash", "positions", "records", "groups", "due", "uniques", "outbox", "waits", "insert"];
+    DELIVER = "deliver", Drain, ["format", "staged", JOBS, "due", "insert"];
     DISCARD = "discard", Drain, ["format"];
     WRITE_CHUNK = "write_chunk", Grow, ["format"];
     DELETE_BLOB = "delete_blob", Drain, ["format"];
@@ -147,13 +176,12 @@ scripts! {
     EXPORT_SORTED = "export_sorted", Read, ["format", "unchanged"];
     EXPORT_LIST = "export_list", Drain + Transient, ["format", "unchanged"];
     EXPORT_GROUPS = "export_groups", Read, ["format", "unchanged"];
+    EXPORT_LINES = "export_lines", Read, ["format", "unchanged"];
     EXPORT_JOBS = "export_jobs", Read, ["format", "unchanged", "records"];
     IMPORT_BEGIN = "import_begin", Accept + Import, ["format"];
     IMPORT_SHARD = "import_shard", Accept + Import, ["format", "progress", "cluster"];
-    IMPORT_QUEUE = "import_queue", Accept + Import,
-        ["format", "progress", "hash", "positions", "records", "groups", "uniques", "outbox", "waits", "insert", "ends"];
-    IMPORT_CANCELLATIONS = "amend", Accept + Import,
-        ["format", "hash", "positions", "records", "groups", "uniques", "outbox", "waits", "ends"];
+    IMPORT_QUEUE = "import_queue", Accept + Import, ["format", "progress", JOBS, "insert", "ends"];
+    IMPORT_CANCELLATIONS = "amend", Accept + Import, ["format", JOBS, "ends"];
     IMPORT_FINISH = "import_finish", Drain + Import, ["format", "progress"];
     DENIED = "denied", Read, [];
     NEEDS_MIGRATION = "needs_migration", Read, [];

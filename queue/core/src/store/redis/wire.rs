@@ -5,10 +5,13 @@ use std::io::Write;
 
 use redis::Cmd;
 
+use super::flow::{self, RawFlow};
 use crate::job::{AttemptCounts, AttemptHistory, JobId, Queue, Spec, State};
-use crate::store::codec::{append_history, append_record, decode_history, decode_record};
+use crate::store::codec::{self, append_history, append_spec, decode_history};
 use crate::store::request::{IncomingJob, unreadable_record};
-use crate::store::{GroupClaim, PriorityClass, Settlement, StoredJob, Transition, UniqueClaim};
+use crate::store::{
+    FlowControl, GroupClaim, MAX_THROTTLE, PriorityClass, Settlement, StoredJob, Transition, UniqueClaim,
+};
 use crate::time::{Timestamp, millis};
 use crate::{Error, Result};
 
@@ -30,13 +33,13 @@ pub(super) fn class(class: PriorityClass) -> String {
 pub(super) fn parse_class(text: &str) -> Option<PriorityClass> {
     let (code, hex) = text.split_at_checked(1)?;
     let priority = i32::MAX.checked_sub_unsigned(u32::from_str_radix(hex, 16).ok()?)?;
-    Some(PriorityClass { priority, exclusive: code == "x" })
+    Some(PriorityClass { priority, exclusive: code.eq_ignore_ascii_case("x") })
 }
 
 /// Reads what [`job_arguments`] stored: the task, a line break, and the record.
 pub(super) fn decode_spec(stored: &[u8]) -> Result<Spec> {
     let at = stored.iter().position(|byte| *byte == b'\n');
-    decode_record(&stored[at.ok_or_else(|| damaged("it is gone from Redis, which may have evicted it"))? + 1..])
+    codec::decode_spec(&stored[at.ok_or_else(|| damaged("it is gone from Redis, which may have evicted it"))? + 1..])
 }
 
 /// Calls `add` with the three arguments of each new job, as insert.lua reads them.
@@ -46,7 +49,7 @@ pub(super) fn job_arguments(jobs: &[IncomingJob], mut add: impl FnMut(&[u8])) {
         record.clear();
         record.extend_from_slice(job.spec.task.as_bytes());
         record.push(b'\n');
-        append_record(&job.spec, &mut record);
+        append_spec(&job.spec, &mut record);
         [job.id.as_bytes(), &record, route(job).as_bytes()].into_iter().for_each(&mut add);
     }
 }
@@ -54,12 +57,13 @@ pub(super) fn job_arguments(jobs: &[IncomingJob], mut add: impl FnMut(&[u8])) {
 /// Where a new job goes. Most go straight to the default class.
 fn route(IncomingJob { due, spec, .. }: &IncomingJob) -> Cow<'static, str> {
     let id_kind = if spec.options.has_chosen_id.is_some() { "c" } else { "g" };
+    let flow = flow::text(&FlowControl::of(spec));
     match (PriorityClass::of(&spec.options), due, UniqueClaim::of(spec), GroupClaim::of(spec)) {
-        (PriorityClass { priority: 0, exclusive: false }, None, None, None) => id_kind.into(),
+        (PriorityClass { priority: 0, exclusive: false }, None, None, None) if flow.is_empty() => id_kind.into(),
         (its_class, due, its_key, its_group) => {
             let (due, unique) = (due.map_or_else(String::new, |due| due.0.to_string()), unique(its_key.as_ref()));
             let (class, group) = (class(its_class), group(its_group.as_ref()));
-            format!("{id_kind}{class}{due}\n{}\n{unique}{group}", unique.len()).into()
+            format!("{id_kind}{class}{due}\n{flow}\n{}\n{unique}{group}", unique.len()).into()
         }
     }
 }
@@ -90,6 +94,12 @@ pub(super) fn add_settlements(command: &mut Cmd, settlements: &[Settlement], eff
             Transition::Die { halt } => (write!(transition, "{}{}", if *halt { 'h' } else { 'd' }, class()), b'd'),
             Transition::Retry(delay) => (write!(transition, "r{}{}", class(), millis(*delay)), b'-'),
             Transition::Snooze(delay) => (write!(transition, "z{}{}", class(), millis(*delay)), b'-'),
+            Transition::Postpone(delay) => (write!(transition, "n{}{}", class(), millis(*delay)), b'-'),
+            Transition::Throttle(delay, plugin) => {
+                let (delay, hold) = (millis(*delay), millis(MAX_THROTTLE.min(*delay)));
+                (write!(transition, "t{}{delay} {hold} {plugin}", class()), b'-')
+            }
+            Transition::Expire => (write!(transition, "x{}", class()), b'c'),
             Transition::Park(task) => (write!(transition, "p{}{task}", class()), b'-'),
             Transition::Release => (write!(transition, "f{}", class()), b'-'),
         };
@@ -153,12 +163,12 @@ impl Status<'_> {
 }
 
 /// A job as load.lua gives it.
-pub(super) type RawJob = (Vec<u8>, Option<Vec<u8>>, Option<String>, Option<String>, bool, bool);
+pub(super) type RawJob = (Vec<u8>, Option<Vec<u8>>, Option<String>, Option<String>, bool, bool, RawFlow);
 
 pub(super) fn stored_job(
     queue: &Queue,
     id: &JobId,
-    (spec, status, hold, position, in_group, has_started): RawJob,
+    (spec, status, hold, position, in_group, has_started, flow): RawJob,
 ) -> StoredJob {
     let status = status.unwrap_or_default();
     let status = Status(&status);
@@ -176,8 +186,10 @@ pub(super) fn stored_job(
     let decoded = decode_spec(&spec).and_then(|spec| Ok((spec, status.history()?)));
     let is_unreadable = decoded.is_err();
     let (spec, history) = decoded.unwrap_or_else(|why| unreadable_record(queue, spec.into(), &why));
-    let job = crate::job::Job { id: id.clone(), spec, state, at, counts: status.counts(), history };
-    StoredJob { job, holder, in_group, has_started, is_unreadable }
+    let (flow, counts) = (flow::parse(flow), status.counts());
+    let expires_at = flow.shown_expiry(&spec, state);
+    let job = crate::job::Job { id: id.clone(), spec, state, at, counts, history, expires_at, waiting_for: None };
+    StoredJob { job, holder, in_group, has_started, is_unreadable, flow }
 }
 
 pub(super) fn ids(texts: Vec<String>) -> Result<Vec<JobId>> {

@@ -4,26 +4,26 @@ use std::time::Duration;
 
 use super::shard::SHARD_ONLY;
 use super::wire::{self, Status};
-use super::{Redis, effects, scripts};
+use super::{Redis, effects, scripts, tenants};
 use crate::Result;
 use crate::cluster::MemberId;
 use crate::job::{JobId, Queue};
-use crate::store::request::RATE_SLACK;
 use crate::store::{Claim, ClaimedJob, Exchange, ExchangeReply, Holder, Retention, Settlement, TaskSet, Trimmed};
-use crate::time::millis;
+use crate::time::{Timestamp, millis};
 
 type Ids = Vec<String>;
 type SettledReply = (Ids, Ids, Ids);
-type ClaimReply = (String, Vec<Vec<u8>>, Vec<Option<Vec<u8>>>, bool, bool, Option<u64>);
+type ClaimReply = (String, Vec<Vec<u8>>, Vec<Option<Vec<u8>>>, bool, bool, Option<u64>, Vec<Option<i64>>);
 type QueueReply = (Option<u64>, Option<String>, Ids, i64, u64, u64);
 /// As exchange.lua gives it.
 type Reply = (i64, bool, SettledReply, ClaimReply, QueueReply);
 /// Where in ARGV the effects of an exchange start.
-const EFFECTS_AT: usize = 12;
+const EFFECTS_AT: usize = 13;
 
 impl Redis {
     pub async fn exchange(&self, request: &Exchange) -> Result<ExchangeReply> {
-        let Exchange { holder, queue, sequence, settlements, claim, leader, rate_period } = request;
+        let Exchange { holder, queue, sequence, settlements, claim, leader, rate_period, per_tenant, turn_size } =
+            request;
         let reply: Reply = self
             .run(&scripts::EXCHANGE, queue, |command| {
                 command.arg(holder.member.as_str()).arg(&*holder.partition).arg(sequence);
@@ -38,16 +38,20 @@ impl Redis {
                 };
                 command
                     .arg(rate_period.map_or_else(String::new, |period| (period.as_nanos() as f64 / 1e3).to_string()));
-                command.arg(RATE_SLACK.as_micros() as u64);
+                command.arg(if *per_tenant == Default::default() {
+                    String::new()
+                } else {
+                    tenants::limits_text(*per_tenant)
+                });
                 let (arguments, places) = effects::arguments(settlements, EFFECTS_AT);
-                command.arg(EFFECTS_AT + arguments.args_iter().len());
+                command.arg(turn_size).arg(EFFECTS_AT + arguments.args_iter().len());
                 effects::append(command, &arguments);
                 wire::add_settlements(command, settlements, &places);
                 command
             })
             .await?;
         let (now, has_staged, (refused, conflicted, deferred), claim, of_queue) = reply;
-        let (ids, specs, statuses, exhausted, took_all_parked, throttled) = claim;
+        let (ids, specs, statuses, exhausted, took_all_parked, throttled, expiries) = claim;
         let (next_due, exclusive, cancelled, parked_version, finished, dead) = of_queue;
         self.clock.observe(now);
         // The exchange has been applied whatever comes of this. What is left staged is stored by the next request.
@@ -56,10 +60,12 @@ impl Redis {
         }
         let ids = ids.lines().map(str::parse).collect::<std::result::Result<Vec<JobId>, _>>()?;
         let statuses = statuses.into_iter().chain(std::iter::repeat(None));
+        let mut expiries = expiries.into_iter();
         let claimed = ids.into_iter().zip(specs.into_iter().zip(statuses)).map(|(id, (spec, status))| {
             let status = Status(status.as_deref().unwrap_or_default());
             let record = wire::decode_spec(&spec).and_then(|spec| Ok((spec, status.history()?)));
-            ClaimedJob { id, counts: status.counts(), settle_order: 0, record }
+            let expires = expiries.next().flatten().map(Timestamp);
+            ClaimedJob { id, counts: status.counts(), settle_order: 0, expires, record }
         });
         Ok(ExchangeReply {
             refused: wire::ids(refused)?,
@@ -113,7 +119,7 @@ impl Redis {
     }
 }
 
-/// The form in which `Claim.up_to` of claim.lua reads a set of tasks.
+/// The form in which untenanted.lua reads a set of tasks.
 fn task_lines(TaskSet { named, plugins, except }: &TaskSet) -> String {
     let mut lines = named.join("\n");
     lines.extend(except.iter().map(|task| format!("\n!{task}")));

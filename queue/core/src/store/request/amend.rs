@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::{GroupClaim, PriorityClass, UniqueClaim};
-use crate::job::{JobId, State};
+use super::{FlowControl, GroupClaim, PriorityClass, UniqueClaim};
+use crate::job::{AttemptHistory, JobId, State};
 
 /// For how long after its end a job's chosen id still counts as a duplicate, although retention has deleted the job.
 pub const ID_MEMORY: Duration = Duration::from_secs(600);
@@ -21,8 +21,11 @@ pub enum Amendment {
     /// Makes a dead or cancelled job ready, with its counts of attempts reset. It joins the tail of `group`, unless it
     /// halted its group and so is still the head. A retrying job only becomes due now.
     ///
-    /// The job takes its unique key back. If a job that has not ended holds that key, nothing changes.
-    Retry { class: PriorityClass, group: Option<GroupClaim>, unique: Option<UniqueClaim> },
+    /// The job takes its unique key back. If a job that has not ended holds that key, nothing changes. In any
+    /// other case the job loses its expiry.
+    Retry { class: PriorityClass, group: Option<GroupClaim>, unique: Option<UniqueClaim>, flow: FlowControl },
+    /// Cancels a waiting job if its expiry has come. The history, if given, replaces the job's.
+    Expire(Option<Box<AttemptHistory>>),
     /// Makes a retrying job due now.
     MakeDue,
 }
@@ -34,6 +37,7 @@ impl Amendment {
             Self::Cancel => !state.has_ended(),
             Self::Delete { .. } => state != State::Running,
             Self::Retry { .. } => matches!(state, State::Dead | State::Cancelled | State::Retrying),
+            Self::Expire(_) => !state.has_ended() && state != State::Running,
             Self::MakeDue => state == State::Retrying,
         }
     }

@@ -1,5 +1,6 @@
 //! The request that stores new jobs.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -12,6 +13,13 @@ use crate::time::Timestamp;
 pub const REQUEST_MEMORY: Duration = Duration::from_secs(120);
 /// How long a store keeps a tombstone that nobody tells it to forget.
 pub const TOMBSTONE_MEMORY: Duration = Duration::from_secs(7 * 86_400);
+
+static DEBOUNCED: AtomicU64 = AtomicU64::new(0);
+
+/// How many of the jobs with `debounce` that this process has enqueued were merged into earlier ones.
+pub fn debounced_enqueues() -> u64 {
+    DEBOUNCED.load(Ordering::Relaxed)
+}
 
 /// As many jobs of one queue as fit in a request.
 #[derive(Clone, Debug)]
@@ -41,6 +49,13 @@ pub struct DedupTombstones {
 }
 
 impl Enqueue {
+    pub(crate) fn count_debounced(&self, reply: &EnqueueReply) {
+        let merged = reply.duplicates.iter().filter(|(position, holder)| {
+            self.jobs.get(*position).is_some_and(|job| job.spec.options.debounce.is_some() && job.id != *holder)
+        });
+        DEBOUNCED.fetch_add(merged.count() as u64, Ordering::Relaxed);
+    }
+
     /// `now` is on the store's clock.
     pub fn new(queue: Queue, jobs: Vec<NewJob>, now: Timestamp) -> Self {
         let jobs = jobs.into_iter().map(|job| IncomingJob::new(job, now)).collect();

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Effects, TaskSet};
+use super::{Effects, TaskSet, TenantLimits};
 use crate::Result;
 use crate::cluster::{Leader, MemberId};
-use crate::job::{AttemptCounts, AttemptHistory, JobId, Options, PartitionName, Queue, Spec, Task};
+use crate::job::{AttemptCounts, AttemptHistory, JobId, Options, PartitionName, PluginName, Queue, Spec, Task};
 use crate::time::Timestamp;
 
-/// How far claims may get ahead of a partition's `rate`, so that a pool which asks a little late loses no throughput.
+/// How far claims may get ahead of a `rate`, so that a pool which asks a little late loses no throughput.
 pub const RATE_SLACK: Duration = Duration::from_millis(20);
 
 /// Who holds a claimed job: one pool of one node, under one lease.
@@ -30,19 +30,23 @@ pub struct Exchange {
     pub claim: Claim,
     /// If set, nothing is claimed once a later leader has written to this shard.
     pub leader: Option<Leader>,
-    /// If set, all pools of the holder's partition together claim one job in each such period.
+    /// If set, all pools of the holder's partition together claim one unit of cost in each such period.
     pub rate_period: Option<Duration>,
+    /// The limits of each tenant that has none of its own. The queue keeps them for other requests.
+    pub per_tenant: TenantLimits,
+    /// A tenant's turn has this many jobs for each unit of its weight. It is 1 unless the pool is filling batches.
+    pub turn_size: u32,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Claim {
     Nothing,
-    /// Ready jobs by priority, and parked jobs of `tasks`. It passes over exclusive jobs.
+    /// Ready jobs by their tenants' turns and then by priority, and parked jobs of `tasks`. It passes over exclusive jobs.
     UpTo {
         count: usize,
         tasks: Arc<TaskSet>,
     },
-    /// This job, if it is ready and in an exclusive class.
+    /// This job, if it is ready and in an exclusive class, and its tenant is not paused.
     Exclusive(JobId),
 }
 
@@ -68,9 +72,9 @@ pub struct ExchangeReply {
     pub throttled: Option<Duration>,
     /// The claim took every job that it could. The store sends a notification when there are more.
     pub exhausted: bool,
-    /// How long until a scheduled or retrying job is due.
+    /// How long until a scheduled or retrying job is due, or a tenant that is held may go on.
     pub next_due: Option<Duration>,
-    /// The first of the ready jobs that need a barrier.
+    /// The first of the ready jobs that need a barrier, and whose tenants are not paused.
     pub first_exclusive: Option<JobId>,
     /// Running jobs of this queue, on any node, that an operator has cancelled.
     pub cancel_requested: Vec<JobId>,
@@ -82,6 +86,8 @@ pub struct ClaimedJob {
     pub counts: AttemptCounts,
     /// A store that keeps neighbouring jobs together writes less if they are settled in the order of this number.
     pub settle_order: i64,
+    /// The job may not start from this time on.
+    pub expires: Option<Timestamp>,
     /// An error here concerns this job alone, so that one damaged record does not fail the whole claim.
     pub record: Result<(Spec, AttemptHistory)>,
 }
@@ -139,7 +145,14 @@ pub enum Transition {
         halt: bool,
     },
     Retry(Duration),
+    /// The job's expiry does not count until it next fails.
     Snooze(Duration),
+    /// Delays a job that could not start. Its expiry stays as it is.
+    Postpone(Duration),
+    /// Delays the job, and holds its tenant for as long. With no tenant, it holds this plugin's jobs that have none.
+    Throttle(Duration, PluginName),
+    /// The job ends as cancelled, since its expiry came before it could start.
+    Expire,
     /// The job waits for a claim that names this task.
     Park(Task),
     /// The job goes back to the front of its class. Jobs that are released together keep their order.
@@ -153,7 +166,8 @@ impl Transition {
             Self::Succeed => "succeeded",
             Self::Die { .. } => "dead",
             Self::Retry(_) => "retrying",
-            Self::Snooze(_) => "snoozed",
+            Self::Snooze(_) | Self::Postpone(_) | Self::Throttle(..) => "snoozed",
+            Self::Expire => "cancelled",
             Self::Park(_) => "parked",
             Self::Release => "released",
         }

@@ -2,9 +2,11 @@
 
 use bytes::Bytes;
 
+use super::FlowControl;
 use crate::Error;
 use crate::cluster::MemberId;
-use crate::job::{AttemptHistory, Job, JobId, Queue, Spec, Task};
+use crate::job::{AttemptHistory, Job, JobId, Queue, Spec, State, Task};
+use crate::time::Timestamp;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredJob {
@@ -17,6 +19,14 @@ pub struct StoredJob {
     pub has_started: bool,
     /// Its record cannot be read, so `job` has a stand-in for the spec and the history. Never write those back.
     pub is_unreadable: bool,
+    pub flow: FlowControl,
+}
+
+impl FlowControl {
+    /// The expiry to show for the job that has this flow control.
+    pub(crate) fn shown_expiry(&self, spec: &Spec, state: State) -> Option<Timestamp> {
+        if state.has_ended() { spec.expiry() } else { self.expiry.map(|expiry| expiry.at) }
+    }
 }
 
 /// Stands in for a record that cannot be read, so that operators can still find, see and delete its job. The payload is
@@ -52,4 +62,14 @@ pub struct GroupSummary {
     pub length: usize,
     /// None if the group is empty, or if counting stopped before it reached the head.
     pub head: Option<JobId>,
+}
+
+/// A job that has to end before another can start.
+#[derive(Debug, PartialEq)]
+pub enum Blocker {
+    /// It has the unique key that the other waits for.
+    KeyHolder(JobId),
+    GroupHead(JobId),
+    /// It is nearer to the head of the group. The search gave up there, and can go on from it.
+    AheadInGroup(JobId),
 }

@@ -30,6 +30,8 @@ pub enum Notification {
     Events,
     /// The outbox has new messages.
     Outbox,
+    /// A job expires within [`EXPIRY_HORIZON`](super::EXPIRY_HORIZON).
+    Expiry,
     /// The intake has rows. Only a process that watches the intake gets it.
     Intake,
     /// Notifications may have been lost.
@@ -47,6 +49,7 @@ impl Notification {
             Self::JobsEnded(ids) => format!("d{}", ids.join("\n")),
             Self::Events => "e".into(),
             Self::Outbox => "o".into(),
+            Self::Expiry => "x".into(),
             Self::Intake | Self::Missed => return None,
         })
     }
@@ -61,6 +64,7 @@ impl Notification {
             ("d", ids) => Self::JobsEnded(ids.lines().filter_map(|id| id.parse().ok()).collect()),
             ("e", _) => Self::Events,
             ("o", _) => Self::Outbox,
+            ("x", _) => Self::Expiry,
             _ => return None,
         })
     }

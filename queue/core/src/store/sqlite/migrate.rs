@@ -17,7 +17,7 @@ use crate::cluster::{Member, MemberId, MemberStatus};
 use crate::job::{GroupTags, JobId, Queue, Task};
 use crate::store::codec::decode_record;
 use crate::store::columns::NoParameters;
-use crate::store::machine::{QueueKey, Substate, SubstateCounts};
+use crate::store::machine::{QueueKey, Substate, SubstateCounts, Turns};
 use crate::store::request::{Amendment, LeaseEnd, MAX_REQUEST_BYTES, MigrationStep};
 use crate::time::Timestamp;
 
@@ -85,7 +85,7 @@ const MOVES: [Move; 16] = [
         concat!(
             queue_name!(),
             ", CAST(char(10) || key AS BLOB), id,
-             coalesce((SELECT task FROM job WHERE id = old.id), 'thallo.unreadable'), seq NOT NULL, expires"
+             coalesce((SELECT task FROM job WHERE id = old.id), 'thallo.unreadable'), seq NOT NULL, expires, NULL"
         ),
     ),
     Move { size: "length(value)", ..rows("state", "rowid", "plugin_state", "*") },
@@ -94,7 +94,7 @@ const MOVES: [Move; 16] = [
     rows("awaited", "seq", "wait_link", "*"),
     Move { size: "length(letter)", ..rows("outbox", "number", "outbox_message", "*") },
     rows("deliveries", "origin, address", "delivery", "*"),
-    rows("paces", "pool", "rate", "*"),
+    rows("paces", "pool", "rate", "*, 1"),
     Move { size: "length(bytes)", ..rows("chunks", "rowid", "chunk", "*") },
     rows("watches", "id", "watch", "*"),
     rows("holders", "key", "holder", concat!("key, member, ", queue_name!(), ", pool, sequence")),
@@ -180,7 +180,7 @@ fn move_jobs(sql: &Sql) -> SqliteResult<usize> {
              CAST(?3 || char(10) || grp AS BLOB), linked,
              (SELECT CAST(char(10) || key AS BLOB) FROM v1_uniques INDEXED BY uniques_by_job
               WHERE queue = old.queue AND seq = old.seq),
-             attempts, crashes, 0, false, max(length(spec), coalesce(length(trail), 0)), trail
+             NULL, attempts, crashes, 0, false, max(length(spec), coalesce(length(trail), 0)), trail
          FROM v1_jobs AS old JOIN v1_specs USING (seq) WHERE seq = ?1",
     )?;
     for (key, task) in &jobs {
@@ -221,7 +221,8 @@ fn finish(connection: &Connection, sql: &mut Sql) -> SqliteResult<()> {
         counts.entry(queue).or_default().0[substate as usize] = count as u64;
     }
     for (queue, counts) in counts {
-        sql.run("INSERT INTO queue SELECT key, name, ticket, 1, ? FROM v1_queues WHERE key = ?", (counts, queue))?;
+        let insert = "INSERT INTO queue SELECT key, name, ticket, 1, ?, ? FROM v1_queues WHERE key = ?";
+        sql.run(insert, (counts, Turns::default(), queue))?;
     }
     for (queue, id) in cancelled {
         sql.apply(|tx| tx.amend(&queue, &[(id, Amendment::Cancel)]))?;

@@ -20,7 +20,7 @@ use crate::time::Timestamp;
 macro_rules! job_columns {
     () => {
         "key, id, queue, task, has_chosen_id, substate, rank, sort_order, at, priority, is_exclusive, job_group, \
-         in_group, unique_slot, attempts, crashes, conflicts, has_started, size"
+         in_group, unique_slot, flow, attempts, crashes, conflicts, has_started, size"
     };
 }
 
@@ -66,24 +66,25 @@ impl Sql<'_> {
     }
 
     fn save_jobs(&self, saved: &[JobWrite]) -> SqliteResult<()> {
-        let mut insert_spec = self.prepare("INSERT INTO spec (job, spec) VALUES (?, ?)")?;
+        let mut save_spec = self.prepare("REPLACE INTO spec (job, spec) VALUES (?, ?)")?;
         let mut insert = self.prepare(concat!(
             "INSERT INTO job (",
             job_columns!(),
-            ", history) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+            ", history) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
         ))?;
         let mut update = self.prepare(
             "UPDATE job SET substate = ?, rank = ?, sort_order = ?, at = ?, priority = ?, is_exclusive = ?,
-                job_group = ?, in_group = ?, unique_slot = ?, attempts = ?, crashes = ?, conflicts = ?,
+                job_group = ?, in_group = ?, unique_slot = ?, flow = ?, attempts = ?, crashes = ?, conflicts = ?,
                 has_started = ?, size = ?, history = coalesce(?, history)
              WHERE key = ?",
         )?;
-        for JobWrite { row, spec, history, .. } in saved.iter().filter(|write| !write.has_only_moved) {
-            match spec {
-                Some(spec) => insert_spec.run((row.key, spec)).and_then(|_| insert.run((row, history)))?,
-                None => update.run((
+        for JobWrite { row, is_new, spec, history, .. } in saved.iter().filter(|write| !write.has_only_moved) {
+            spec.iter().try_for_each(|spec| save_spec.run((row.key, spec)).map(drop))?;
+            match is_new {
+                true => insert.run((row, history))?,
+                false => update.run((
                     (&row.position, &row.class, &row.group, row.in_group),
-                    (&row.unique, &row.counts, row.has_started, row.size),
+                    ((&row.unique, &row.flow), &row.counts, row.has_started, row.size),
                     history,
                     row.key,
                 ))?,
@@ -221,6 +222,7 @@ impl Queries for Sql<'_> {
             Expiring::Tombstones => sql.run(&delete("tombstone", "queue, name", "expires <= ?"), (now, limit)),
             Expiring::Watches => sql.run(&delete("watch", "id", "expires <= ?"), (now, limit)),
             Expiring::RetiredIds => sql.run(&delete("retired_id", "id", "expires <= ?"), (now, limit)),
+            Expiring::Tenants => sql.run(&delete("tenant", "queue, name", "expires <= ?"), (now, limit)),
             Expiring::UniqueKeys => {
                 sql.run(&delete("unique_key", "queue, slot", "NOT is_live AND expires <= ?"), (now, limit))
             }

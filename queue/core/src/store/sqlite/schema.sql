@@ -6,7 +6,8 @@ CREATE TABLE queue (
     name TEXT NOT NULL UNIQUE,
     last_order INTEGER NOT NULL,
     parked_version INTEGER NOT NULL,
-    counts BLOB NOT NULL
+    counts BLOB NOT NULL,
+    turns BLOB NOT NULL
 ) STRICT;
 
 -- See machine/job_row.rs. The history is last, since SQLite reads through a large value to reach the columns after it.
@@ -26,6 +27,8 @@ CREATE TABLE job (
     job_group BLOB,
     in_group INTEGER NOT NULL,
     unique_slot BLOB,
+    -- Its tenant, cost, expiry and debounce. NULL for a plain job.
+    flow BLOB,
     attempts INTEGER NOT NULL,
     crashes INTEGER NOT NULL,
     conflicts INTEGER NOT NULL,
@@ -92,9 +95,44 @@ CREATE TABLE unique_key (
     task TEXT NOT NULL,
     is_live INTEGER NOT NULL,
     expires INTEGER NOT NULL,
+    successor TEXT,
     PRIMARY KEY (queue, slot)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX unique_key_by_expiry ON unique_key (expires) WHERE NOT is_live;
+
+-- See machine/tenants.rs for this table and the next two.
+CREATE TABLE tenant (
+    queue TEXT NOT NULL,
+    name TEXT NOT NULL,
+    state BLOB NOT NULL,
+    expires INTEGER,
+    PRIMARY KEY (queue, name)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX tenant_by_expiry ON tenant (expires) WHERE expires NOT NULL;
+
+CREATE TABLE ring_page (
+    queue INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    tenants BLOB NOT NULL,
+    UNIQUE (queue, number)
+) STRICT;
+
+CREATE TABLE held_tenant (
+    queue INTEGER NOT NULL,
+    generation INTEGER NOT NULL,
+    wakes_at INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    since INTEGER NOT NULL,
+    PRIMARY KEY (queue, generation, wakes_at, name)
+) STRICT, WITHOUT ROWID;
+
+-- The waiting jobs that have an expiry.
+CREATE TABLE expiry (
+    at INTEGER NOT NULL,
+    id TEXT NOT NULL,
+    queue TEXT NOT NULL,
+    PRIMARY KEY (at, id)
+) STRICT, WITHOUT ROWID;
 
 CREATE TABLE plugin_state (
     plugin TEXT NOT NULL,
@@ -158,7 +196,8 @@ CREATE TABLE delivery (
 CREATE TABLE rate (
     pool TEXT PRIMARY KEY,
     -- In microseconds.
-    spent_until INTEGER NOT NULL
+    spent_until INTEGER NOT NULL,
+    last_cost INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 
 -- Pushed plugin files.

@@ -85,7 +85,7 @@ impl SpoolFile {
     }
 
     pub async fn add(&self, request: Enqueue) -> Result<EnqueueReply> {
-        match self.if_ours(move |sql| sql.apply(|tx| tx.enqueue(&request))).await {
+        match self.if_ours(move |sql| sql.apply(|tx| tx.add_to_spool(&request))).await {
             Err(Error::Full(why)) => Err(Error::Refused(why)),
             reply => reply,
         }
@@ -152,15 +152,17 @@ fn oldest(sql: &Sql, limit: usize) -> SqliteResult<Vec<NewJob>> {
         return Ok(jobs);
     }
     let mut select = sql.prepare(
-        "SELECT id, substate, at, spec, history FROM job JOIN spec ON job = key WHERE substate < ? ORDER BY key",
+        "SELECT id, substate, at, spec, history FROM job JOIN spec ON job = key
+         WHERE substate < ? OR substate = ? ORDER BY key",
     )?;
     select.visit(
-        Substate::CancelRequested,
+        (Substate::CancelRequested, Substate::InLine),
         |(id, substate, at, record): (JobId, Substate, Option<Timestamp>, Record)| {
             // A job whose record cannot be read stays in the spool, and holds up no other.
             let Ok((spec, _)) = record.decode() else { return Ok(true) };
             if spec.options.parent.is_none() {
-                let start = at.filter(|_| substate == Substate::Scheduled).map_or(Start::Now, Start::At);
+                let is_delayed = substate == Substate::Scheduled && spec.options.debounce.is_none();
+                let start = at.filter(|_| is_delayed).map_or(Start::Now, Start::At);
                 bytes += spec.weight();
                 jobs.push(NewJob { id, start, spec });
             }

@@ -44,11 +44,15 @@ macro_rules! layouts {
 }
 
 layouts! {
-    QueueRow = NumberedRows "queue" by ["name"] has ["key", "last_order", "parked_version", "counts"];
+    QueueRow = NumberedRows "queue" by ["name"] has ["key", "last_order", "parked_version", "counts", "turns"];
     GroupLink = Rows "group_link" by ["job"] has ["previous", "next"];
     GroupTails = Rows "group_tails" by ["queue", "name"] has ["tails"];
     TaskRow = Rows "task" by ["name"] has ["key"];
-    UniqueKeyRow = Rows "unique_key" by ["queue", "slot"] has ["id", "task", "is_live", "expires"];
+    UniqueKeyRow = Rows "unique_key" by ["queue", "slot"] has ["id", "task", "is_live", "expires", "successor"];
+    TenantRow = Rows "tenant" by ["queue", "name"] has ["state", "expires"];
+    RingPage = Rows "ring_page" by ["queue", "number"] has ["tenants"];
+    HeldTenant = Rows "held_tenant" by ["queue", "generation", "wakes_at", "name"] has ["since"];
+    ExpiryRow = Rows "expiry" by ["at", "id"] has ["queue"];
     RetiredId = Rows "retired_id" by ["id"] has ["task", "expires"];
     ReplyRow = Rows "reply" by ["expires", "request"] has ["reply"];
     Tombstone = Rows "tombstone" by ["queue", "name"] has ["expires"];
@@ -61,7 +65,7 @@ layouts! {
         has ["then_queue", "then_id", "remaining", "succeeded", "dead", "cancelled", "duplicates"];
     OutboxRow = Rows "outbox_message" by ["address", "number"] has ["message"];
     DeliveryRow = Rows "delivery" by ["origin", "address"] has ["number"];
-    RateRow = Rows "rate" by ["pool"] has ["spent_until"];
+    RateRow = Rows "rate" by ["pool"] has ["spent_until", "last_cost"];
     HolderRow = NumberedRows "holder" by ["member", "queue", "pool"] has ["key", "sequence"];
     MemberRow = Rows "member" by ["id"] has ["expires", "status"];
     Report = Columns "member" by ["id"] has ["report"];

@@ -6,9 +6,9 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::{BlobId, ClusterState};
-use crate::job::{AttemptCounts, Group, GroupTags, JobId, PluginName, Queue, Spec, State, Task};
-use crate::store::codec::{decode_record, encode_document};
-use crate::store::request::{PriorityClass, ShardAddress, Version};
+use crate::job::{AttemptCounts, Group, GroupTags, JobId, PluginName, Queue, State, Task};
+use crate::store::codec::{decode_spec, encode_document};
+use crate::store::request::{FlowControl, PriorityClass, ShardAddress, TenantControls, TenantKey, Version};
 use crate::time::Timestamp;
 
 /// Items of one kind, about as many as fit in a request. A batch refers only to what earlier ones hold.
@@ -38,6 +38,7 @@ pub enum Batch {
     Cancellations(Queue, Vec<JobId>),
     /// The steps of one job are in the order in which they were first saved.
     Steps(Vec<Step>),
+    Tenants(Queue, Vec<Tenant>),
 }
 
 impl Batch {
@@ -61,6 +62,7 @@ impl Batch {
             Self::Groups(_, items) => items.is_empty(),
             Self::Cancellations(_, items) => items.is_empty(),
             Self::Steps(items) => items.is_empty(),
+            Self::Tenants(_, items) => items.is_empty(),
         }
     }
 }
@@ -76,6 +78,9 @@ pub struct Job {
     /// The group that a delayed job joins when it is due. A job that has joined its group is a [`GroupMember`].
     pub pending_group: Option<(Group, GroupTags)>,
     pub unique_key: Option<UniqueKey>,
+    /// The slot of the key that a debounced job takes when its holder ends.
+    pub awaited_key: Option<String>,
+    pub flow: FlowControl,
     /// The wait that counts its end, and the shard that has that wait.
     pub wait: Option<(JobId, ShardAddress)>,
     /// The stored bytes, which need not be readable.
@@ -104,7 +109,16 @@ impl Place {
     /// Where a running job goes. Redis keeps no class for one, so that comes from its spec. If the job is suspected of
     /// killing nodes, the node that claims it next makes it exclusive again.
     pub(crate) fn of_running(spec: &[u8]) -> Self {
-        Self::Ready(decode_record::<Spec>(spec).map(|spec| PriorityClass::of(&spec.options)).unwrap_or_default())
+        Self::Ready(decode_spec(spec).map(|spec| PriorityClass::of(&spec.options)).unwrap_or_default())
+    }
+
+    /// An ended job needs no class, since an operator's retry brings one.
+    pub(crate) fn class(&self) -> PriorityClass {
+        match self {
+            Self::Scheduled(class, _) | Self::Retrying(class, _) | Self::Parked(class, _) => *class,
+            Self::Blocked(class) | Self::Ready(class) => *class,
+            Self::Succeeded(_) | Self::Dead(_) | Self::Cancelled(_) | Self::Halted(_) => PriorityClass::default(),
+        }
     }
 
     pub fn state(&self) -> State {
@@ -150,6 +164,19 @@ pub struct OutlastingKey {
     pub queue: Queue,
     pub id: JobId,
     pub key: UniqueKey,
+}
+
+/// What is kept of a tenant beside its jobs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tenant {
+    pub key: TenantKey,
+    pub controls: TenantControls,
+}
+
+impl Tenant {
+    pub(crate) fn unless_lapsed(key: TenantKey, controls: TenantControls, now: Timestamp) -> Option<Self> {
+        Some(Self { key, controls: controls.as_of(now) }).filter(|it| it.controls != TenantControls::default())
+    }
 }
 
 /// A job's place in one of its group's lists. Members may come in any order.

@@ -104,6 +104,7 @@ async fn store_batch(store: &Store, file: Digest, number: u64, batch: Batch) -> 
                 Batch::Jobs(queue, _)
                 | Batch::GroupMembers(queue, _)
                 | Batch::Groups(queue, _)
+                | Batch::Tenants(queue, _)
                 | Batch::Cancellations(queue, _) => Access::Accept(Lock::Queue(queue.clone())),
                 _ => Access::Accept(Lock::Shared),
             };

@@ -1,6 +1,6 @@
 -- Applies what an operator does to jobs, each only if the job's state allows it.
--- ARGV: for each job its id; one of 'c' cancel, 'd' delete, 'm' make due, 'r' retry with class and group; and its
---       unique claim or ''.
+-- ARGV: for each job its id; one of 'c' cancel, 'd' delete, 'm' make due, 'x' expire with its new history or '', and
+--       'r' retry with class, flow control, '\n' and group; and its unique claim or ''.
 -- Gives: for each job the state in which it was, and the job whose unique key kept it from being retried; or nothing
 --        if the queue has no such job.
 local ENDS = { s = 'succeeded', c = 'cancelled', d = 'dead' }
@@ -20,11 +20,8 @@ local function withdraw(id, state)
     Ends.skips:add(id, 1)
     return
   end
-  local was_sorted, was_blocked = Positions.remove(id), Groups.leave_if_blocked(id)
-  if not was_sorted and not was_blocked then
-    Positions.skips:add(id, 1)
-    Positions.counts:add('ready_stale', 1)
-  end
+  Withdraw.from_position(id)
+  Flow.forget(id)
   Groups.advance({ id })
 end
 
@@ -38,13 +35,17 @@ end
 
 -- Makes a dead or cancelled job ready, with its counts reset. If a job that has not ended holds its unique key, it
 -- changes nothing and gives that job.
-local function retry_ended(id, page, state, class, group, unique)
+local function retry_ended(id, page, state, amendment, unique)
   local holder = unique and Uniques.holder(unique, true)
   if holder then return holder end
   if unique then Uniques.take(unique, id) end
   if state == 'cancelled' then withdraw(id, state) else Positions.remove(id) end
   local history = string.sub(Records.status(id, page), Records.STATUS_HEAD + 1)
   Records.write_statuses({ [page] = { id, Ends.stamp('-', 0) .. '\0\0\0\0\0\0' .. history } })
+  local class, flow, group = string.match(amendment, '^.(.........)([^\n]*)\n(.*)$')
+  if flow ~= '' then
+    Flow.add(id, Flow.parse(flow), redis.call('LINDEX', Base.key('page', page), (select(2, Records.find(id)))))
+  end
   -- A job that still has its link has halted its group, and goes on as the head.
   Groups.join(id, class, Groups.links:get(id) and '' or group)
 end
@@ -61,10 +62,13 @@ for n = 1, #ARGV / 3 do
       redis.call('SADD', Q.cancel_requested, id)
       Positions.must_notify = true
     end
-  elseif state and action == 'c' and not over then
+  elseif state and not over and (action == 'c' or action == 'x' and Expiry.has_come(id)) then
     withdraw(id, state)
     Uniques.release({ id })
     local status = Ends.with_stamp(id, page, Ends.stamp('c', Base.now))
+    if #amendment > 1 then
+      status = string.sub(status .. '\0\0\0\0\0\0', 1, Records.STATUS_HEAD) .. string.sub(amendment, 2)
+    end
     Records.write_statuses({ [page] = { id, status } })
     Ends.list(id, status)
     ended[#ended + 1], codes[id] = id, 'c'
@@ -75,19 +79,22 @@ for n = 1, #ARGV / 3 do
     Ends.delete({ id }, {})
     ended[#ended + 1], codes[id] = id, 'c'
   elseif (action == 'r' or action == 'm') and state == 'retrying' then
+    if action == 'r' then Expiry.clear(id) end
     make_due(id)
   elseif action == 'r' and (state == 'dead' or state == 'cancelled') then
-    key_holder = retry_ended(id, page, state, string.sub(amendment, 2, 10), string.sub(amendment, 11), unique)
+    key_holder = retry_ended(id, page, state, amendment, unique)
   end
   found[n] = state and { state, key_holder or false } or false
   -- The next amendment may concern a job that this one has just moved.
   Positions.flush()
 end
+Debounce.schedule_successors()
 Ends.announce(ended, codes)
 Uniques.save()
 Waits.save()
 Ends.save()
 Groups.save()
+Flow.save()
 Positions.save()
 
 -- Claims and retention drop the entries to skip as they meet them. With no node running, nothing would. So a list

@@ -34,6 +34,7 @@ local function store()
   local duplicates = Insert.store(ARGV, FIRST, (#ARGV - FIRST + 1) / 3, '', has_tombstone)
   Uniques.save()
   Groups.save()
+  Flow.save()
   Positions.save()
   return memo .. '\n' .. table.concat(duplicates, '\n')
 end

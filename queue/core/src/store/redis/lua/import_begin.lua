@@ -10,6 +10,7 @@ local CONTENTS = {
   { 'pushed plugins', S.blobs },
   { 'follow-ups', S.messages, S.waits },
   { 'the keys of earlier jobs', S.unique_key_expiries, S.index, S.tombstones },
+  { "tenants' limits or pauses", S.tenant_queues },
 }
 for _, keys in ipairs(CONTENTS) do
   if redis.call('EXISTS', unpack(keys, 2)) > 0 then return { false, keys[1] } end

@@ -16,21 +16,27 @@ local function put(id, place, status)
     if time ~= last_end then Ends.save() end
     last_end = time
     Ends.list(id, status)
+  elseif kind == 'p' then
+    Positions.counts:set('parked_version', Base.digits(Base.now * 1000))
+    Positions.park(id, class, rest, Lines.tenant_of(id))
   else
-    if kind == 'p' then Positions.counts:set('parked_version', Base.digits(Base.now * 1000)) end
     Positions.add_sorted(id, kind, class, tonumber(time), rest)
   end
 end
 
 -- `chosen_task` is the job's task if its sender chose its id. It is '' otherwise, as is all else that a job lacks.
+-- A job with a `slot` and no `unique` waits for that key.
 function Kinds.jobs()
   local ids, records, chosen_tasks, statuses, by_page = {}, {}, {}, {}, {}
-  each(8, function(id, record, chosen_task, place, status, link, slot, unique)
+  each(9, function(id, record, chosen_task, place, status, link, slot, unique, flow)
     local n = #ids + 1
     ids[n], records[n], chosen_tasks[n], statuses[n] = id, record, chosen_task ~= '' and chosen_task, status
+    if flow ~= '' then Flow.add(id, Flow.parse(flow), record) end
     put(id, place, status)
     if link ~= '' then Waits.links:set(id, link) end
-    if slot ~= '' then
+    if slot ~= '' and unique == '' then
+      Uniques.wait_for(slot, id, string.match(record, '^[^\n]*'))
+    elseif slot ~= '' then
       Uniques.keys:set(id, slot)
       Uniques.jobs:set(slot, unique)
     end
@@ -69,10 +75,20 @@ function Kinds.groups()
   end)
 end
 
+function Kinds.tenants()
+  each(4, function(name, controls, spent_until, last_cost)
+    local tenant = Tenants.mark(Tenants.get(name))
+    tenant.controls, tenant.spent_until, tenant.last_cost = Tenants.parse_controls(controls), tonumber(spent_until), tonumber(last_cost)
+    Tenants.throttle(name, tenant.controls.throttled_until)
+  end)
+end
+
 Kinds[ARGV[3]]()
+Tenants.place(true)
 Uniques.save()
 Waits.save()
 Ends.save()
 Groups.save()
+Flow.save()
 Positions.save()
 Progress.count_batch()

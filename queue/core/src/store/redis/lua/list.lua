@@ -17,19 +17,35 @@ if name == 'claimed' then
   return { ids, after, false }
 end
 
--- For the next three keys, a cursor is the number of a page or an entry, and then how far into that it has come.
+-- For the next four keys, a cursor is the number of a page or an entry, and then how far into that it has come.
 local number, within = string.match(from, '^(%-?%d+) ?(.*)$')
 
-if name == 'links' then
-  local page = redis.call('HSCAN', key, number or 0, 'COUNT', MAX_JOBS / 2)
-  local links, previous = page[2], {}
-  for i = 2, #links, 2 do previous[i / 2] = string.match(links[i], '\n([^\n]*)') end
-  for i, link in ipairs(Base.each('HMGET', key, previous)) do
-    local id = links[2 * i - 1]
+-- For each job, whether it waits behind the head of its group. `links` are the jobs' own.
+local function are_blocked(jobs, links)
+  local previous = {}
+  for n = 1, #jobs do previous[n] = string.match(links[n] or '\n', '\n([^\n]*)') end
+  local blocked = Base.each('HMGET', Q.links, previous)
+  for n, id in ipairs(jobs) do blocked[n] = Base.starts(blocked[n], id .. '\n') end
+  return blocked
+end
+
+-- For each job, whether it waits in its tenant's linked list. `entries` are the jobs' own in `Q.tenant_jobs`.
+local function are_linked(jobs, entries)
+  local linked = are_blocked(jobs, Base.each('HMGET', Q.links, jobs))
+  local positions, holds = Base.each('HMGET', Q.positions, jobs), Base.each('HMGET', Q.claimed, jobs)
+  for n = 1, #jobs do linked[n] = string.byte(entries[n]) > 0 and not (linked[n] or positions[n] or holds[n]) end
+  return linked
+end
+
+-- These two hashes also have jobs that are listed from the keys in which they wait.
+if name == 'links' or name == 'tenant_jobs' then
+  local page, jobs, values = redis.call('HSCAN', key, number or 0, 'COUNT', MAX_JOBS / 2), {}, {}
+  for n = 1, #page[2] / 2 do jobs[n], values[n] = page[2][2 * n - 1], page[2][2 * n] end
+  local is_listed = (name == 'links' and are_blocked or are_linked)(jobs, values)
+  for n, id in ipairs(jobs) do
     if id == within then
       ids, after = {}, {}
-    -- Only blocked jobs are listed here. A head is listed from the key in which it waits.
-    elseif Base.starts(link, id .. '\n') then
+    elseif is_listed[n] then
       list(id, (number or 0) .. ' ' .. id)
     end
   end

@@ -7,5 +7,6 @@ local refused = Settle.all(member, 2)
 Uniques.save()
 Waits.save()
 Groups.save()
+Flow.save()
 Positions.save()
 return refused

@@ -103,5 +103,5 @@ counts:save()
 if #deleted > 0 then Positions.forget_if_empty() end
 delete_lapsed_reservations()
 local more = { Uniques.delete_expired(), forget_retired_ids(), Base.delete_expired(S.watched),
-  Base.delete_expired(S.tombstones) }
-return { (steps >= MAX_JOBS or more[1] or more[2] or more[3] or more[4]) and 1 or 0, #deleted }
+  Base.delete_expired(S.tombstones), Tenants.delete_expired() }
+return { (steps >= MAX_JOBS or more[1] or more[2] or more[3] or more[4] or more[5]) and 1 or 0, #deleted }

@@ -9,5 +9,6 @@ if not list then redis.call('SREM', S.staged_queues, Base.queue) end
 Uniques.save()
 Waits.save()
 Groups.save()
+Flow.save()
 Positions.save()
 return list and 1 or 0

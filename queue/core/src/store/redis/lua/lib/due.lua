@@ -16,6 +16,7 @@ function Due.promote()
     ids[i] = Positions.id_of(from == 1 and first or second)
   end
   Positions.by_id:fetch(ids)
+  if Positions.fetch_for_push then Positions.fetch_for_push(ids) end
   for _, id in ipairs(ids) do
     local position = Positions.by_id:get(id)
     Positions.by_id:set(id, false)

@@ -138,6 +138,7 @@ do
     Groups.tails:fetch(names)
     for n, id in ipairs(last_jobs) do replace_tail(names[n], id, false) end
     positions:fetch(heads)
+    if Positions.fetch_for_push then Positions.fetch_for_push(heads) end
     for n = 1, count do
       local id = heads[n]
       local position = positions:get(id)

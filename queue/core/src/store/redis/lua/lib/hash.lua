@@ -12,6 +12,11 @@ function Hash:unused()
   return self.empty
 end
 
+-- Whether it may have a field, stored or set by this script.
+function Hash:in_use()
+  return not self:unused() or next(self.changed) ~= nil
+end
+
 -- Loads, in one command, those of `fields` that are not in memory yet.
 function Hash:fetch(fields)
   if #fields == 0 or self:unused() then return end

@@ -3,20 +3,35 @@
 -- A job is three arguments: its id; its task, '\n' and its record; and its route. The route starts with 'c' if the
 -- job's sender chose its id, and otherwise with 'g'. That is all for a plain job. Any other goes on with:
 --
---   class, due time, '\n', the length of its unique claim, '\n', that claim, its group
+--   class, due time, '\n', its flow control, '\n', the length of its unique claim, '\n', that claim, its group
 --
--- uniques.lua and groups.lua describe the last two.
+-- flow.lua, uniques.lua and groups.lua describe those.
 local Insert = {}
 
 do
   local function route(text)
-    local class, due, length, rest = string.match(text, '^.(.........)([^\n]*)\n(%d+)\n(.*)$')
+    local class, due, flow, length, rest = string.match(text, '^.(.........)([^\n]*)\n([^\n]*)\n(%d+)\n(.*)$')
     local unique = length ~= '0' and Uniques.claim(string.sub(rest, 1, length))
-    return { class = class, due = tonumber(due), unique = unique, group = string.sub(rest, length + 1) }
+    return { class = class, due = tonumber(due), flow = Flow.parse(flow), unique = unique,
+      group = string.sub(rest, length + 1) }
   end
 
-  local function place(id, to)
-    if to.unique then Uniques.take(to.unique, id) end
+  -- The id and task of the job that a new one with a unique key duplicates, if it does.
+  local function holder_of_key(to, record)
+    if not (to.flow and to.flow.due) then return Uniques.holder(to.unique) end
+    local id, task, slot = Debounce.meet(to.unique, to.flow, record)
+    to.awaited_slot = slot
+    return id, task
+  end
+
+  local function place(id, to, record)
+    if to.flow then Flow.add(id, to.flow, record) end
+    if to.awaited_slot then
+      Uniques.wait_for(to.awaited_slot, id, to.unique.task)
+      to.due = NEVER
+    elseif to.unique then
+      Uniques.take(to.unique, id)
+    end
     if to.due and to.due > Base.now then
       Positions.delay(id, 's', to.class, to.due, to.group)
     else
@@ -71,23 +86,25 @@ do
   -- Gives a line for each job that was not stored: its number from 0, a space, and the id of the job it duplicates.
   -- If that job has another task, then also a tab and that task.
   function Insert.store(args, first, count, link, has_tombstone)
-    local ids, routes, groups = {}, {}, {}
+    local ids, routes, groups, tenants = {}, {}, {}, {}
     for n = 1, count do
       local at = first + 3 * n - 3
       ids[n] = args[at]
       if #args[at + 2] > 1 then
         routes[n] = route(args[at + 2])
         groups[#groups + 1] = routes[n].group ~= '' and routes[n].group or nil
+        tenants[#tenants + 1] = routes[n].flow and routes[n].flow.tenant
       end
     end
     Groups.fetch(groups)
+    if #tenants > 0 then Lines.fetch_tails(tenants) end
     local existing, seen, duplicates = Base.each('HMGET', S.index, ids), {}, {}
     local new_ids, records, chosen_tasks, stored = {}, {}, {}, 0
     for n, id in ipairs(ids) do
       local to, record, is_chosen = routes[n], args[first + 3 * n - 2], string.byte(args[first + 3 * n - 1]) == 99
       local original, task = id, seen[id] and task_of(seen[id])
         or existing[n] and task_in_index(existing[n], is_chosen) or has_tombstone[n] and task_of(record)
-      if not task and to and to.unique then original, task = Uniques.holder(to.unique) end
+      if not task and to and to.unique then original, task = holder_of_key(to, record) end
       if task then
         local is_other = task ~= task_of(record) and task ~= Uniques.UNKNOWN_TASK and task ~= ''
         duplicates[#duplicates + 1] = (n - 1) .. ' ' .. original .. (is_other and '\t' .. task or '')
@@ -97,10 +114,11 @@ do
         seen[id], new_ids[stored], records[stored] = record, id, record
         chosen_tasks[stored] = is_chosen and task_of(record)
         if link ~= '' then Waits.links:set(id, link) end
-        if to then place(id, to) else Positions.push(id, Positions.DEFAULT_CLASS) end
+        if to then place(id, to, record) else Positions.push(id, Positions.DEFAULT_CLASS) end
       end
     end
     if stored > 0 then Insert.append(new_ids, records, chosen_tasks) end
+    Debounce.save_updates()
     return duplicates
   end
 

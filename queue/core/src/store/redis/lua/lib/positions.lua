@@ -6,19 +6,23 @@
 -- A claimable job of the default class is in the list `Q.ready`, and costs nothing more. Any other waiting job is in
 -- a sorted set, and `Q.positions` has its position:
 --
---   kind      1 byte    'q' claimable, 'p' parked, 's' scheduled, 'r' retrying, 'd' dead, or 'h' halting its group
+--   kind      1 byte    'q' claimable, 'p' parked, 's' scheduled, 'r' retrying, 'd' dead, 'h' halting its group, or 't'
+--                       in its tenant's line
 --   class     9 bytes
 --   sort key  26 bytes  a time and then a number, in hex, so that a set orders its members by their text alone
---   the rest            the task that it is parked for, or the group that it joins when it is due
+--   the rest            the task that it is parked for, its tenant, or the group that it joins when it is due
 --
--- groups.lua adds one more kind, for jobs that wait behind their group's head.
+-- The class of a tenant's parked job starts with a capital, so that a claim finds those jobs apart from the others.
+--
+-- groups.lua adds one more kind, for jobs that wait behind their group's head. While any job has a tenant, lines.lua
+-- sets `Positions.put_in_line`, and `Positions.fetch_for_push` to load what that needs for many jobs at once.
 local Positions = {
   DEFAULT_CLASS = 'i7fffffff',
   counts = Hash.new(Q.counts),
   by_id = Hash.new(Q.positions),
   -- A list cannot drop an entry from its middle cheaply. So this counts, by id, the entries of `Q.ready` to skip.
   skips = Hash.new(Q.ready_skips),
-  sets = { q = Q.classes, p = Q.parked, s = Q.scheduled, r = Q.retrying, d = Q.dead, h = Q.halted },
+  sets = { q = Q.classes, p = Q.parked, s = Q.scheduled, r = Q.retrying, d = Q.dead, h = Q.halted, t = Q.lines },
 }
 
 do
@@ -27,7 +31,9 @@ do
   -- A job's entry in its sorted set.
   local function member(id, position)
     local kind = string.sub(position, 1, 1)
-    if kind == 'p' then return string.sub(position, 37) .. '\0' .. string.sub(position, 2, 36) .. '\n' .. id end
+    if kind == 'p' or kind == 't' then
+      return string.sub(position, 37) .. '\0' .. string.sub(position, 2, 36) .. '\n' .. id
+    end
     return string.sub(position, kind == 'q' and 2 or 11, 36) .. '\n' .. id
   end
 
@@ -47,9 +53,16 @@ do
     entries[#entries + 1] = member(id, position)
   end
 
+  -- The class of a job that is waiting.
+  function Positions.class_of(id)
+    local position = Positions.by_id:get(id)
+    return position and string.lower(string.sub(position, 2, 10)) or Positions.DEFAULT_CLASS
+  end
+
   -- Makes a job claimable. Of jobs pushed to the front, the last one pushed is claimed first.
   function Positions.push(id, class, to_front)
     Positions.pushed = true
+    if Positions.put_in_line and Positions.put_in_line(id, class, to_front) then return end
     if class == Positions.DEFAULT_CLASS then
       local side = to_front and front or back
       side[#side + 1] = id
@@ -63,6 +76,10 @@ do
   function Positions.delay(id, kind, class, due, group)
     Positions.delayed = true
     Positions.add_sorted(id, kind, class, due, group)
+  end
+
+  function Positions.park(id, class, task, has_tenant)
+    Positions.add_sorted(id, 'p', has_tenant and string.gsub(class, '^.', string.upper) or class, 0, task)
   end
 
   -- Deletes a job's position, and takes it out of its sorted set. Says whether it had one.
@@ -106,6 +123,6 @@ do
   function Positions.forget_if_empty()
     if Positions.counts:number('total') > 0 then return end
     redis.call('SREM', S.queues, Base.queue)
-    redis.call('UNLINK', Q.counts, Q.ready, Q.ready_skips, Q.done, Q.done_skips)
+    redis.call('UNLINK', Q.counts, Q.ready, Q.ready_skips, Q.done, Q.done_skips, Q.ring)
   end
 end

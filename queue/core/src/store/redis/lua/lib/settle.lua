@@ -5,7 +5,8 @@
 --   1. the job's id
 --   2. its transition: a code, the job's class, and a detail. A success with no effects is just 's'.
 --        'e' succeed, with the index in ARGV of its effects    'd' die    'h' die and halt the group
---        'r' retry, or 'z' snooze, with the delay              'p' park, with the task    'f' release
+--        'r' retry, 'z' snooze or 'n' postpone, with the delay    'p' park, with the task    'f' release
+--        't' throttle, with the delay, how long to hold its tenant, and its plugin    'x' expire
 --   3. its new status, or only a stamp if its counts and history stay as they are
 local Settle = {}
 
@@ -27,6 +28,8 @@ function Settle.all(member, first, commit)
   local any_flagged = redis.call('EXISTS', Q.cancel_requested, Q.started) > 0
   local cancel_requested = any_flagged and Base.each('SMISMEMBER', Q.cancel_requested, ids)
   local settled, seen, statuses, ended, leaving, released = {}, {}, {}, {}, {}, {}
+  -- By id, the code of each transition that leaves its job waiting.
+  local waiting, throttles = {}, {}
   -- The page of each hold that is this member's. Jobs of a page that were claimed together have the same hold.
   local pages = {}
   -- The lengths of the lists that every job joins are kept here, since `#` has to search for a table's end.
@@ -41,12 +44,17 @@ function Settle.all(member, first, commit)
   -- Applies any transition but a success. Gives the job's new status.
   local function settle_unsuccessful(n, id, transition, status)
     local code, class, detail = string.sub(transition, 1, 1), string.sub(transition, 2, 10), string.sub(transition, 11)
+    if code == 't' then
+      local hold, plugin
+      detail, hold, plugin = string.match(detail, '^(%d+) (%d+) (.*)$')
+      throttles[#throttles + 1] = { Lines.tenant_of(id) or '\1' .. plugin, Base.now + tonumber(hold) }
+    end
     if code == 'd' or code == 'h' then
       local halts = code == 'h' and Groups.links:get(id)
       Positions.add_sorted(id, halts and 'h' or 'd', class, select(2, Ends.read(status)), '')
       finish(id, not halts)
       codes[id] = 'd'
-    elseif cancel_requested and cancel_requested[n] == 1 then
+    elseif code == 'x' or cancel_requested and cancel_requested[n] == 1 then
       status = 'c' .. string.sub(status, 2)
       Ends.list(id, status)
       finish(id, true)
@@ -58,13 +66,18 @@ function Settle.all(member, first, commit)
       local version = math.max(Positions.counts:number('parked_version') + 1, Base.now * 1000)
       Positions.counts:set('parked_version', Base.digits(version))
       Positions.must_notify = true
-      Positions.add_sorted(id, 'p', class, 0, detail)
+      Positions.park(id, class, detail, Lines.tenant_of(id))
     else
       Positions.delay(id, code == 'r' and 'r' or 's', class, Base.now + tonumber(detail), '')
+    end
+    if not codes[id] then
+      waiting[id] = code
+      Lines.grow(id, #status)
     end
     return status
   end
 
+  if Flow.in_use then Lines.jobs:fetch(ids) end
   for n = 1, #ids do
     local id, holder = ids[n], holders[n]
     local page = pages[holder]
@@ -102,6 +115,8 @@ function Settle.all(member, first, commit)
       refused[#refused + 1] = id
     end
   end
+  Flow.settled(settled, waiting)
+  for _, throttle in ipairs(throttles) do Tenants.throttle(unpack(throttle)) end
   for i = #released, 1, -1 do Positions.push(released[i][1], released[i][2], true) end
   Base.each('HDEL', Q.claimed, settled)
   Records.write_statuses(statuses)
@@ -111,6 +126,7 @@ function Settle.all(member, first, commit)
   end
   Groups.advance(leaving)
   Ends.follow_up(ended, codes)
+  Debounce.schedule_successors()
   Ends.save()
   Positions.flush()
   return refused, conflicted, deferred

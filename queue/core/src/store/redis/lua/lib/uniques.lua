@@ -5,9 +5,13 @@
 -- plugin's name.
 --
 --   Q.uniques              slot -> until when it stays taken even if its job has ended, '\n', the job's id, '\n', task
---   Q.unique_keys          id -> slot, for a job that has not ended
+--   Q.unique_keys          id -> slot, for a job that holds or waits for a key and has not ended
+--   Q.successors           slot -> the debounced job that takes the key next, '\n' and its task
 --   S.unique_key_expiries  the queue, '\n' and the slot of jobs that have ended, by when they are free
-local Uniques = { jobs = Hash.new(Q.uniques), keys = Hash.new(Q.unique_keys), UNKNOWN_TASK = 'thallo.unreadable' }
+--
+-- `promoted` lists the successors that have just got their keys.
+local Uniques = { jobs = Hash.new(Q.uniques), keys = Hash.new(Q.unique_keys), successors = Hash.new(Q.successors),
+  promoted = {}, UNKNOWN_TASK = 'thallo.unreadable' }
 
 do
   local function read(slot)
@@ -27,13 +31,13 @@ do
     return claim
   end
 
-  -- The id and task of a job whose hold on the key concerns this claim. With `only_live`, one that has not ended.
+  -- The id, task and slot of a job whose hold on the key concerns this claim. With `only_live`, one that has not ended.
   function Uniques.holder(claim, only_live)
     for _, slot in ipairs({ claim.private, claim.shared }) do
       local id, time, task = read(slot)
       if id and ((time > Base.now and not only_live) or Uniques.keys:get(id) == slot) then
         local is_foreign = plugin_of(task) ~= plugin_of(claim.task) and task ~= Uniques.UNKNOWN_TASK
-        if not (claim.is_follow_up and is_foreign) then return id, task end
+        if not (claim.is_follow_up and is_foreign) then return id, task, slot end
       end
     end
   end
@@ -45,25 +49,46 @@ do
     Uniques.keys:set(id, claim.own)
   end
 
-  -- Frees the keys of jobs that have ended. A key with `unique_for` stays taken until that has run out.
+  -- The id and task of the job that takes the key in this slot next, if there is one.
+  function Uniques.successor(slot)
+    return string.match(Uniques.successors:get(slot) or '', '^(.*)\n(.*)$')
+  end
+
+  function Uniques.wait_for(slot, id, task)
+    Uniques.successors:set(slot, id .. '\n' .. task)
+    Uniques.keys:set(id, slot)
+  end
+
+  local function release(id, slot)
+    local _, time = read(slot)
+    local successor, task = Uniques.successor(slot)
+    if successor then Uniques.successors:set(slot, false) end
+    if successor == id then return end
+    if successor then
+      Uniques.jobs:set(slot, Base.digits(time or 0) .. '\n' .. successor .. '\n' .. task)
+      Uniques.promoted[#Uniques.promoted + 1] = successor
+    elseif time and time > Base.now then
+      redis.call('ZADD', S.unique_key_expiries, Base.digits(time), Base.queue .. '\n' .. slot)
+    else
+      Uniques.jobs:set(slot, false)
+    end
+  end
+
+  -- Passes the keys of jobs that have ended to their successors, or else frees them. A key with `unique_for` stays taken
+  -- until that has run out.
   function Uniques.release(ids)
-    if Uniques.keys:unused() and not next(Uniques.keys.changed) then return end
+    if not Uniques.keys:in_use() then return end
     Uniques.keys:fetch(ids)
     for _, id in ipairs(ids) do
       local slot = Uniques.keys:get(id)
       if slot then
         Uniques.keys:set(id, false)
-        local _, time = read(slot)
-        if time and time > Base.now then
-          redis.call('ZADD', S.unique_key_expiries, Base.digits(time), Base.queue .. '\n' .. slot)
-        else
-          Uniques.jobs:set(slot, false)
-        end
+        release(id, slot)
       end
     end
   end
 
-  -- Frees the key of a job that an operator has deleted, whatever `unique_for` says.
+  -- Frees the key of a job that an operator is deleting, whatever `unique_for` says. Call `Uniques.release` next.
   function Uniques.forget(claim, id)
     if read(claim.own) == id then Uniques.jobs:set(claim.own, false) end
   end
@@ -85,5 +110,6 @@ do
   function Uniques.save()
     Uniques.jobs:save()
     Uniques.keys:save()
+    Uniques.successors:save()
   end
 end

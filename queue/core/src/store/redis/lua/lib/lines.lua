@@ -1,0 +1,198 @@
+-- Tenants' lines: the ready jobs of one tenant, by priority and then in order.
+--
+-- `Q.tenant_jobs` has an entry for each job that has a tenant or a cost, until the job ends. Those of the default class
+-- wait in a list that is linked through these entries, from the tenant's `head` to its `tail`. So a claim takes one job
+-- from each of a thousand tenants with one command. The others wait in the sorted set `Q.lines`.
+local Lines = { jobs = Hash.new(Q.tenant_jobs) }
+
+do
+  -- Its tenant or ''; the next and the previous job of its list, which count only while it is in that list and is not
+  -- the tail or the head; its cost; its size in bytes; and 1 if it ignores limits.
+  local ENTRY = '>sssI4I4B'
+  local jobs, unpack_entry = Lines.jobs, struct.unpack
+
+  local function read(id)
+    local entry = jobs:get(id)
+    if entry then return unpack_entry(ENTRY, entry) end
+  end
+
+  -- Changes those of the job's links and its size that are given.
+  local function change(id, following, previous, size)
+    local name, old_following, old_previous, cost, old_size, ignores_limits = read(id)
+    size = math.max(size or 0, old_size)
+    jobs:set(id, struct.pack(ENTRY, name, following or old_following, previous or old_previous, cost, size, ignores_limits))
+  end
+
+  -- The name of the job's tenant, if it has one.
+  function Lines.tenant_of(id)
+    local name = read(id)
+    return name ~= '' and name or nil
+  end
+
+  function Lines.cost_of(id)
+    return select(4, read(id)) or 1
+  end
+
+  -- Records that the job's record or status has this many bytes now.
+  function Lines.grow(id, size)
+    if jobs:get(id) then change(id, nil, nil, size) end
+  end
+
+  -- Loads what it takes for jobs to join the lines of these tenants.
+  function Lines.fetch_tails(names)
+    local tails = {}
+    Tenants.fetch(names)
+    for _, name in ipairs(names) do
+      local tenant = Tenants.get(name)
+      if tenant and tenant.tail ~= '' then tails[#tails + 1] = tenant.tail end
+    end
+    jobs:fetch(tails)
+  end
+
+  -- The same, for jobs that are stored already.
+  function Lines.fetch(ids)
+    local names = {}
+    jobs:fetch(ids)
+    for _, id in ipairs(ids) do names[#names + 1] = Lines.tenant_of(id) end
+    Lines.fetch_tails(names)
+  end
+
+  local function link(tenant, id, to_front)
+    if tenant.head == '' then
+      tenant.head, tenant.tail = id, id
+    elseif to_front then
+      change(id, tenant.head)
+      change(tenant.head, nil, id)
+      tenant.head = id
+    else
+      change(id, nil, tenant.tail)
+      change(tenant.tail, id)
+      tenant.tail = id
+    end
+  end
+
+  local function unlink(tenant, id)
+    local _, following, previous = read(id)
+    local is_head, is_tail = tenant.head == id, tenant.tail == id
+    if is_head then tenant.head = is_tail and '' or following end
+    if is_tail then tenant.tail = is_head and '' or previous end
+    if not is_head and not is_tail then
+      change(previous, following)
+      change(following, nil, previous)
+    end
+  end
+
+  -- Takes over from `Positions.push` for a job that has a tenant. Says whether it has. machine/lines.rs explains what
+  -- becomes of a job in an exclusive class.
+  local function put_in_line(id, class, to_front)
+    local name, _, _, _, _, ignores_limits = read(id)
+    local is_exclusive = string.byte(class) == 120
+    if not name or name == '' or is_exclusive and ignores_limits == 1 then return false end
+    local tenant = Tenants.mark(Tenants.get(name))
+    if is_exclusive and to_front then
+      tenant.running = tenant.running + 1
+      return false
+    elseif is_exclusive then
+      local rank = tonumber(string.sub(class, 2), 16) - 0x7fffffff
+      class = (rank < 0 and 'h' or rank > 0 and 'l' or 'i') .. string.sub(class, 2)
+    end
+    tenant.in_line = tenant.in_line + 1
+    if class == Positions.DEFAULT_CLASS then
+      link(tenant, id, to_front)
+    else
+      tenant.sorted = tenant.sorted + 1
+      Positions.add_sorted(id, 't', class, 0, name, to_front)
+    end
+    return true
+  end
+
+  -- Call it once the queue may have a job with a tenant.
+  function Lines.enable()
+    Positions.put_in_line, Positions.fetch_for_push = put_in_line, Lines.fetch
+  end
+
+  -- Records a job that has yet to get its position. `name` is '' if it only has a cost.
+  function Lines.add(id, name, cost, size, ignores_limits)
+    jobs:set(id, struct.pack(ENTRY, name, '', '', cost, size, ignores_limits and 1 or 0))
+    if name == '' then return end
+    local tenant = Tenants.mark(Tenants.get(name))
+    tenant.unfinished = tenant.unfinished + 1
+    Lines.enable()
+  end
+
+  -- Takes the tenant's next job out of its line, to be claimed. Gives its id, its cost and its size.
+  function Lines.pop(tenant)
+    local id = tenant.head
+    if tenant.sorted > 0 then
+      local entry = redis.call('ZRANGEBYLEX', Q.lines, '[' .. tenant.name .. '\0', '+', 'LIMIT', 0, 1)[1]
+      if id == '' or string.byte(entry, #tenant.name + 2) == 104 then
+        id, tenant.sorted = Positions.id_of(entry), tenant.sorted - 1
+        redis.call('ZREM', Q.lines, entry)
+        Positions.by_id:set(id, false)
+      end
+    end
+    local _, following, _, cost, size = unpack_entry(ENTRY, jobs:get(id))
+    if id == tenant.head then
+      if id == tenant.tail then tenant.head, tenant.tail = '', '' else tenant.head = following end
+    end
+    tenant.in_line, tenant.running = tenant.in_line - 1, tenant.running + 1
+    return id, cost, size
+  end
+
+  -- Counts the claim of a job in an exclusive class.
+  function Lines.claim_exclusive(id)
+    local name, _, _, cost, _, ignores_limits = read(id)
+    if not name or name == '' then return end
+    local tenant = Tenants.mark(Tenants.get(name))
+    Tenants.turns()
+    if ignores_limits == 1 then tenant.running = tenant.running + 1 else Tenants.spend(tenant, cost) end
+  end
+
+  function Lines.is_paused(id)
+    local name = Lines.tenant_of(id)
+    return name and Tenants.get(name).controls.paused_until > Base.now
+  end
+
+  -- Counts that a waiting job leaves its position, which is nil if it is ready in the default class. Says whether the
+  -- job has a tenant.
+  function Lines.leave(id, position)
+    local name, _, _, _, _, ignores_limits = read(id)
+    if not name or name == '' then return false end
+    local tenant, is_sorted = Tenants.get(name), Base.starts(position, 't')
+    if not position or is_sorted then
+      if is_sorted then tenant.sorted = tenant.sorted - 1 else unlink(tenant, id) end
+      Tenants.mark(tenant).in_line = tenant.in_line - 1
+    elseif Base.starts(position, 'qx') and ignores_limits == 0 then
+      Tenants.mark(tenant).running = tenant.running - 1
+    end
+    return true
+  end
+
+  -- Forgets a waiting job that has left its position, and ends.
+  function Lines.forget(id)
+    local name = Lines.tenant_of(id)
+    if name then
+      local tenant = Tenants.mark(Tenants.get(name))
+      tenant.unfinished = tenant.unfinished - 1
+    end
+    if jobs:get(id) then jobs:set(id, false) end
+  end
+
+  -- Counts that these jobs no longer run. Their entries must be loaded. All have ended, but those in `waiting`.
+  function Lines.settled(ids, waiting)
+    local known, names = jobs.known, {}
+    for n = 1, #ids do
+      local entry = known[ids[n]]
+      names[n] = entry and unpack_entry('s', entry) or ''
+      if entry and not waiting[ids[n]] then jobs:set(ids[n], false) end
+    end
+    Tenants.fetch(names)
+    for n = 1, #ids do
+      if names[n] ~= '' then
+        local tenant = Tenants.mark(Tenants.get(names[n]))
+        tenant.running = tenant.running - 1
+        if not waiting[ids[n]] then tenant.unfinished = tenant.unfinished - 1 end
+      end
+    end
+  end
+end

@@ -1,0 +1,14 @@
+-- Reads tenants.
+-- ARGV: their names.
+-- Gives: now; and for each its state and its next jobs of a raised, the default and a lowered priority, or nothing.
+local function first_sorted(name, from, to)
+  local entry = redis.call('ZRANGEBYLEX', Q.lines, '[' .. name .. '\0' .. from, '(' .. name .. '\0' .. to, 'LIMIT', 0, 1)[1]
+  return entry and Positions.id_of(entry) or ''
+end
+
+local found = Base.each('HMGET', Q.tenants, ARGV)
+for n, name in ipairs(ARGV) do
+  local tenant = found[n] and Tenants.decode(name, found[n])
+  found[n] = tenant and { found[n], { first_sorted(name, 'h', 'i'), tenant.head, first_sorted(name, 'l', 'm') } }
+end
+return { Base.now, found }
