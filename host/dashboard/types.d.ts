@@ -87,6 +87,8 @@ interface Job {
   attempt: number;
   max_attempts: number | null;
   error: string | null;
+  waiting_for: { reason: string; message: string; job: string | null; until: string | null } | null;
+  tenant: string | null;
   group: string | null;
   priority: number;
   unique: string | null;

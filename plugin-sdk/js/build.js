@@ -8,6 +8,7 @@ import { argv, exit } from "node:process";
 
 import { formatMessages } from "esbuild";
 
+import { findBatchExports } from "./build/batch-exports.js";
 import { bundle } from "./build/bundle.js";
 import { writeComponent } from "./build/component.js";
 import { filesSection } from "./build/data-files.js";
@@ -32,8 +33,9 @@ const NEEDS = {
  * Runs top-level code now if that is sound, and gives the memory that instances start from and the names of the tasks.
  * src/load.js has the rule.
  * @param {Engine} engine
+ * @param {Awaited<ReturnType<typeof bundle>>} bundled
  */
-function runTopLevel(engine) {
+async function runTopLevel(engine, bundled) {
   const before = engine.save();
   engine.called.clear();
   /** @type {import("./src/load.js").Trial} */
@@ -50,7 +52,8 @@ function runTopLevel(engine) {
   } else if (!trial.hasRun) {
     throw new Error("the plugin cannot load: its top-level code waits for a promise that can never settle");
   }
-  engine.ask("finish", trial.tasks);
+  const batchExports = [...trial.batchExports, ...(await findBatchExports(trial.unreachedExports, bundled))];
+  engine.ask("finish", { tasks: trial.tasks, batchExports });
   return { memory: engine.save(), taskNames: trial.tasks.map(([task]) => task) };
 }
 
@@ -84,7 +87,7 @@ try {
   const plan = link(bundled.extensions, importsOf(bundled.interfaces), exports);
   const engine = new Engine(plan);
   engine.start(new Engine(plan).compile(bundled.code), bundled.origins);
-  const { memory, taskNames } = runTopLevel(engine);
+  const { memory, taskNames } = await runTopLevel(engine, bundled);
   const sections = [engine.interpreterSection(bundled.origins), filesSection(bundled.sources)];
   writeFileSync(output, Buffer.concat([writeComponent(plan, interfaces, memory), ...sections]));
   writeTaskTypes(pluginName, taskNames);

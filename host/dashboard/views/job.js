@@ -16,11 +16,12 @@ export async function job(status, query) {
     const advice = "It was deleted, or it finished longer ago than its partition's keep_finished allows.";
     return [heading("Job"), card("Not found", empty("There is no such job", advice))];
   }
-  const { error, progress, steps = [], usage, failures, log, headers } = found;
+  const { error, progress, steps = [], usage, failures, log, headers, waiting_for: waitingFor } = found;
   const buttons = actionsOn(found.state).toReversed().map((action) => amend(action, found.id));
   return [
     heading([found.task, " ", state(found.state)], h("code", null, found.id), buttons),
     error && card("Error", h("div.error", null, wholeError(error))),
+    waitingFor && card("Why it is not running", h("p.remark", null, waitingFor.message)),
     card("Details", details(found, status), progress && gauge(progress.done, progress.total, "Progress")),
     h("div.pair", { "data-key": "bytes" }, content(found, "payload", "Payload"), content(found, "result", "Result")),
     failures.length > 0 && card("Failed attempts", table(failures, (failure) => failure.at + failure.attempt, [
@@ -95,6 +96,7 @@ function details(it, status) {
   const ran = it.started_at && (it.state === "running" ? status.now : it.finished_at);
   return facts({
     Queue: link("jobs", { queue: it.queue }, it.queue),
+    Tenant: it.tenant,
     Group: it.group && link("jobs", { queue: it.queue, group: it.group }, it.group),
     Attempt: `${it.attempt}${it.max_attempts ? ` of ${it.max_attempts}` : ""}`,
     Node: it.node,

@@ -59,7 +59,7 @@ function succeeded(result, { followUps, thenJob }) {
  */
 function failed(error) {
   const { tag, val } = failure(error, "");
-  if (tag === "snooze") return { outcome: tag, after_ms: val };
+  if (tag === "snooze" || tag === "throttle") return { outcome: tag, after_ms: val };
   if (tag === "fatal") return { outcome: tag, error: wellFormed(val, MAX_ERROR) };
   return { outcome: tag, error: wellFormed(val.message, MAX_ERROR), after_ms: val.afterMs };
 }

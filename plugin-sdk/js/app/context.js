@@ -1,16 +1,17 @@
 // What the handler of an app task knows of its job, and what it can add to the answer.
 
-import { parseJson, text, toBytes } from "../src/codec.js";
+import { parseJson } from "../src/codec.js";
 import { Invalid } from "../src/errors.js";
-import { jobJson } from "../src/follow-ups.js";
+import { encodeFollowUp } from "../src/follow-ups.js";
 import { newId } from "./ids.js";
 import { JobLog } from "./log.js";
 import { writeBytes } from "./protocol.js";
 
-/** @import { Options } from "../src/follow-ups.js" */
+/** @import { Options, ThenOptions } from "../src/follow-ups.js" */
 
 const FIELDS = new Set(
-  "task id queue group delay run_at priority unique unique_for exclusive max_attempts timeout headers".split(" "),
+  `task id queue group delay run_at priority unique unique_for debounce debounce_max tenant cost expires_in expires_at
+  exclusive max_attempts timeout headers`.split(/\s+/),
 );
 
 /** What a handler has asked for so far. */
@@ -60,13 +61,14 @@ export class Context {
    * Adds the one job that runs once all of this job's follow-ups have ended. The node chooses its id.
    * @param {string} task
    * @param {unknown} [payload]
-   * @param {Omit<Options, "id" | "delay" | "runAt">} [options]
+   * @param {Omit<ThenOptions, "id">} [options]
    */
   // oxlint-disable-next-line no-thenable -- It has this name in every language. Awaiting a context throws `Invalid`.
   then(task, payload, options = {}) {
     const job = this.#followUp(task, payload, options);
     if ((job.delay ?? job.run_at) != null) throw new Invalid("a `then` job takes no `delay` or `runAt`: it can snooze");
     if (job.id != null) throw new Invalid("a `then` job takes no `id`: `unique` keeps it from being stored twice");
+    if (job.debounce != null) throw new Invalid("a `then` job takes no `debounce`: it starts when the follow-ups end");
     if (this.#effects.thenJob) throw new Invalid("a job has one `then` at most");
     this.#effects.thenJob = job;
   }
@@ -81,12 +83,11 @@ export class Context {
     if (this.#effects.isAnswered) {
       throw new Invalid("this context's job has ended: await all work before the handler returns");
     }
-    const inFull = text(task, "a follow-up's task").startsWith(".") ? this.job.task.split(".")[0] + task : task;
-    const job = parseJson(jobJson(inFull, options));
+    const [json, bytes] = encodeFollowUp(this.job, task, payload, options);
+    const job = parseJson(json);
     // The node would refuse it too, but only after the rest of the handler has run.
     const unknown = Object.keys(job).find((name) => !FIELDS.has(name));
     if (unknown !== undefined) throw new Invalid(`a follow-up has no field \`${unknown}\``);
-    const bytes = payload === undefined ? new Uint8Array() : toBytes(payload, `the payload for ${inFull}`);
     return { ...job, ...writeBytes("payload", bytes) };
   }
 }

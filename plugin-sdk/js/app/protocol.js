@@ -22,7 +22,7 @@ export const VERSION = 1;
  * How an attempt ended, in the form that the node reads. A result is in the fields of `writeBytes`.
  * @typedef {object} Answer
  * @property {number} version
- * @property {"succeeded" | "retry" | "fatal" | "snooze" | "unknown_task"} outcome
+ * @property {"succeeded" | "retry" | "fatal" | "snooze" | "throttle" | "unknown_task"} outcome
  * @property {string} [error]
  * @property {number} [after_ms]
  * @property {Record<string, any>[]} [follow_ups]
@@ -71,6 +71,7 @@ export function parseDelivery(body) {
         attempt: field(job, "attempt", "number"),
         maxAttempts: field(job, "max_attempts", "number"),
         group: optionalField(job, "group", "string"),
+        tenant: optionalField(job, "tenant", "string"),
         headers: field(job, "headers", "object"),
       },
       parent: optionalField(job, "parent", "string"),

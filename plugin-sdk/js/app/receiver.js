@@ -1,6 +1,7 @@
 // An application's tasks.
 
 import { toBytes } from "../src/codec.js";
+import { isBatch } from "../src/tasks.js";
 import { runAttempt } from "./attempt.js";
 import { Endpoint } from "./endpoint.js";
 import { newId } from "./ids.js";
@@ -29,7 +30,7 @@ export class Receiver {
    * @param {string | undefined | (string | undefined)[]} options.secret With several, any one may sign.
    *   A missing one throws.
    * @param {number} [options.maxBody] A request of more bytes is refused.
-   * @param {ErrorHook} [options.onError] Gets what a handler throws, but for `Fatal`, `Retry` and `Snooze`.
+   * @param {ErrorHook} [options.onError] Gets what a handler throws, but for `Fatal`, `Retry`, `Snooze` and `Throttle`.
    *   By default that goes to `console.error`.
    */
   constructor({ secret, maxBody = DEFAULT_MAX_BODY, onError = logError } = { secret: undefined }) {
@@ -66,6 +67,9 @@ export class Receiver {
   task(name, handler) {
     if (typeof name !== "string" || typeof handler !== "function") {
       throw new TypeError('a task needs its full name and a function, as in `receiver.task("billing.charge", charge)`');
+    }
+    if (isBatch(handler)) {
+      throw new TypeError(`the task ${name} cannot be a batch handler: a node sends an application one job at a time`);
     }
     if (!TASK_NAME.test(name)) {
       throw new TypeError(

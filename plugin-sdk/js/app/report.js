@@ -16,7 +16,7 @@ import { readBytes } from "./protocol.js";
  * @property {Answer["outcome"]} outcome
  * @property {any} result
  * @property {string} [error]
- * @property {number} [after] The milliseconds of a `Snooze`, or of a `Retry` that has them.
+ * @property {number} [after] The milliseconds of a `Snooze` or a `Throttle`, or of a `Retry` that has them.
  * @property {FollowUp[]} followUps
  * @property {FollowUp} [then]
  * @property {LogLine[]} log

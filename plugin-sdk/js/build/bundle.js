@@ -72,11 +72,32 @@ export async function bundle() {
         origins: origins(JSON.parse(map.text), SDK),
         extensions: [...BASIC_EXTENSIONS, ...features.flatMap(({ extension }) => extension ?? [])],
         interfaces: Object.keys(metafile.inputs).flatMap((input) => /^thallo:(.*@.*)/.exec(input)?.[1] ?? []),
+        bundlePluginAlone: (/** @type {string} */ sdkSource) => bundlePluginAlone(sdkSource, plugins),
       };
     }
     for (const source of changed) rewritten.set(resolve(source.file), rewrite(source));
     modules = needed;
   }
+}
+
+/**
+ * The user's module with its imports, as a module that is to be read and not run.
+ * @param {string} sdkSource Stands in for the module `thallo`.
+ * @param {Plugin[]} plugins
+ */
+async function bundlePluginAlone(sdkSource, plugins) {
+  /** @type {Plugin} */
+  const standIn = {
+    name: "stand-in",
+    setup(build) {
+      build.onResolve({ filter: /^thallo$/ }, ({ path }) => ({ path, namespace: "stand-in" }));
+      build.onLoad({ filter: /^/, namespace: "stand-in" }, () => ({ contents: sdkSource, resolveDir: SDK }));
+    },
+  };
+  const readable = { banner: {}, footer: {}, keepNames: false, minifyWhitespace: false, lineLimit: 0, sourcemap: false };
+  const entry = { entryPoints: ["thallo-plugin"], charset: /** @type {const} */ ("utf8") };
+  const { outputFiles } = await build({ ...OPTIONS, ...readable, ...entry, plugins: [standIn, ...plugins] });
+  return outputFiles[0].text;
 }
 
 /**

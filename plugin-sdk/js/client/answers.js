@@ -6,7 +6,7 @@ import { Buffer } from "node:buffer";
 
 import { encoder, parseJson } from "../src/codec.js";
 
-/** @import { ClusterEvent, Job, Schedule } from "./types.js" */
+/** @import { ClusterEvent, Job, Schedule, Tenant, TenantChange } from "./types.js" */
 
 /**
  * The node's answer for one job, in the API's form. `other_task` is set if the job that it duplicates has another task.
@@ -18,8 +18,11 @@ import { encoder, parseJson } from "../src/codec.js";
  * @typedef {Stored | { conflict: string }} Receipt
  */
 
-const TIMES = new Set(["at", "enqueued_at", "run_at", "started_at", "finished_at", "next_run", "tick", "until"]);
-const DURATIONS = new Set(["timeout", "unique_for"]);
+const TIMES = new Set(
+  `at enqueued_at run_at started_at finished_at expires_at next_run tick until waiting_since paused_until
+  throttled_until`.split(/\s+/),
+);
+const DURATIONS = new Set(["timeout", "unique_for", "debounce", "debounce_max", "expires_in"]);
 const BYTES = /^(payload|result)(?:_(text|base64))?$/;
 
 const DAY = 86_400_000;
@@ -89,6 +92,24 @@ export function readChange(text) {
  */
 export function readSchedules(text) {
   return convert(JSON.parse(text)?.schedules);
+}
+
+/**
+ * @param {string} text
+ * @returns {Tenant[] | undefined}
+ */
+export function readTenants(text) {
+  const tenants = JSON.parse(text)?.tenants;
+  return Array.isArray(tenants) ? convert(tenants) : undefined;
+}
+
+/**
+ * @param {string} text
+ * @returns {TenantChange | undefined}
+ */
+export function readTenantChange(text) {
+  const { done, warning = null } = JSON.parse(text) ?? {};
+  return typeof done === "string" ? { done, warning } : undefined;
 }
 
 /**

@@ -1,6 +1,6 @@
 // The client of a node's HTTP API.
 
-import { readPage, readSchedules } from "./answers.js";
+import { readPage, readSchedules, readTenants } from "./answers.js";
 import { Batcher } from "./batcher.js";
 import { cancelJob, deleteJob, retryJob } from "./changes.js";
 import { AbortError, conflict, copyError, Refused, ThalloError } from "./errors.js";
@@ -10,6 +10,7 @@ import { encodeJob, encodeJobs, fullName } from "./new-job.js";
 import { insertRow, outboxEntry, refusePool } from "./outbox.js";
 import { countThatFit, enqueueRequest, jobRequest, query, refusedJob } from "./requests.js";
 import { readSettings } from "./settings.js";
+import { limitRequest, pauseRequest, resumeRequest } from "./tenants.js";
 import { Transport } from "./transport.js";
 import { Waiter } from "./waiter.js";
 
@@ -192,6 +193,50 @@ export class Client {
   schedules({ signal } = {}) {
     const request = { method: "GET", path: "/v1/schedules", read: readSchedules, signal };
     return this.#track(() => this.#transport.send(request));
+  }
+
+  /**
+   * The tenants with their jobs and limits, the largest backlog first.
+   * @param {types.TenantFilter & types.CallOptions} [filter]
+   * @returns {Promise<types.Tenant[]>}
+   */
+  tenants({ signal, ...filter } = {}) {
+    return this.#track(() =>
+      this.#transport.send({ method: "GET", path: `/v1/tenants${query(filter)}`, read: readTenants, signal }),
+    );
+  }
+
+  /**
+   * Gives a tenant limits of its own in one queue, in place of the partition's `per_tenant`.
+   * @param {string} queue
+   * @param {string} tenant
+   * @param {types.TenantLimits & types.CallOptions} limits
+   * @returns {Promise<types.TenantChange>}
+   */
+  limitTenant(queue, tenant, { signal, ...limits } = {}) {
+    return this.#track(() => this.#transport.send({ ...limitRequest(queue, tenant, limits), signal }));
+  }
+
+  /**
+   * Starts no more of a tenant's jobs in one queue. Those that are running go on.
+   * @param {string} queue
+   * @param {string} tenant
+   * @param {types.PauseOptions & types.CallOptions} [options]
+   * @returns {Promise<types.TenantChange>}
+   */
+  pauseTenant(queue, tenant, { signal, ...options } = {}) {
+    return this.#track(() => this.#transport.send({ ...pauseRequest(queue, tenant, options), signal }));
+  }
+
+  /**
+   * Lifts a tenant's pause.
+   * @param {string} queue
+   * @param {string} tenant
+   * @param {types.CallOptions} [options]
+   * @returns {Promise<types.TenantChange>}
+   */
+  resumeTenant(queue, tenant, { signal } = {}) {
+    return this.#track(() => this.#transport.send({ ...resumeRequest(queue, tenant), signal }));
   }
 
   /**

@@ -49,7 +49,9 @@ export class JobHandle {
     }
     const job = await this.#waitForEnd(this.id, options);
     if (job.state === "dead") throw new JobDead(`job ${job.id} (${job.task}) is dead: ${job.error}`, job);
-    if (job.state === "cancelled") throw new JobCancelled(`job ${job.id} (${job.task}) was cancelled`, job);
+    if (job.state === "cancelled") {
+      throw new JobCancelled(`job ${job.id} (${job.task}) was cancelled${job.error === "expired" ? ": expired" : ""}`, job);
+    }
     return /** @type {Result} */ (job.result ?? null);
   }
 }

@@ -1,5 +1,7 @@
 // From the type of a handler to what its callers may send, and to what they get back once it has been JSON.
 
+import type { BatchHandler } from "../src/batch.js";
+
 export type Json = null | boolean | number | bigint | string | Json[] | { [key: string]: Json };
 
 /** The task `Name` of a plugin's module. The default export is `main`. */
@@ -12,7 +14,19 @@ type Unreadable = { payload: Impossible<"tsc cannot read the plugin's source; Ja
 
 type HandlerTask<Handler> = [Handler] extends [(...args: infer Args) => infer Returned]
   ? { payload: Payload<Args>; result: Result<Awaited<Returned>> }
-  : { payload: Impossible<"this export is not a function">; result: unknown };
+  : [Handler] extends [BatchHandler<infer Item, infer Returned>]
+    ? { payload: SentWhole<Item>; result: ItemResult<Awaited<Returned>> }
+    : { payload: Impossible<"this export is not a function">; result: unknown };
+
+/** A batch handler that gives no outcomes gives each job `null`. */
+type ItemResult<Outcomes> = unknown extends Outcomes
+  ? unknown
+  : Outcomes extends readonly (infer Outcome)[]
+    ? Result<WithoutErrors<Awaited<Outcome>>>
+    : null;
+
+/** A result with a `name` and a `message` fits the type `Error` too, but it has no `stack`. */
+type WithoutErrors<T> = T extends Error ? ("stack" extends keyof T ? never : T) : T;
 
 /** No value has this type, and the compiler's error shows the reason. */
 export interface Impossible<Reason> {

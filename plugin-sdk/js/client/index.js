@@ -20,7 +20,12 @@ export { JobHandle } from "./handle.js";
 /** @typedef {types.OutboxRow} OutboxRow */
 /** @typedef {types.ResultOptions} ResultOptions */
 /** @typedef {types.Schedule} Schedule */
+/** @typedef {types.Tenant} Tenant */
+/** @typedef {types.TenantChange} TenantChange */
+/** @typedef {types.TenantFilter} TenantFilter */
+/** @typedef {types.TenantLimits} TenantLimits */
 /** @typedef {types.Usage} Usage */
+/** @typedef {types.WaitingFor} WaitingFor */
 
 /**
  * @template {types.TaskMap<Tasks>} [Tasks=types.AnyTasks]

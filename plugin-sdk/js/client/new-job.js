@@ -36,8 +36,14 @@ const FIELDS = new Map([
   ["priority", ["priority", (value, what) => integer(value, what, -(2 ** 31), 2 ** 31 - 1)]],
   ["unique", ["unique", name]],
   ["uniqueFor", ["unique_for", (value, what) => duration(value, what, 0)]],
+  ["debounce", ["debounce", (value, what) => duration(value, what, 0)]],
+  ["debounceMax", ["debounce_max", (value, what) => duration(value, what, 0)]],
+  ["tenant", ["tenant", printableName]],
+  ["cost", ["cost", positiveInteger]],
+  ["expiresIn", ["expires_in", (value, what) => duration(value, what, 1)]],
+  ["expiresAt", ["expires_at", time]],
   ["exclusive", ["exclusive", scope]],
-  ["maxAttempts", ["max_attempts", (value, what) => integer(value, what, 1, 2 ** 32 - 1)]],
+  ["maxAttempts", ["max_attempts", positiveInteger]],
   ["timeout", ["timeout", (value, what) => duration(value, what, 1)]],
   ["headers", ["headers", headers]],
 ]);
@@ -140,11 +146,47 @@ function fieldsJson(fields, others) {
   }
   const allHeaders = withTrace(ownHeaders);
   if (allHeaders) json += `,"headers":${JSON.stringify(allHeaders)}`;
-  if (json === "") return json;
+  if (json !== "") checkTogether(fields);
+  return json;
+}
+
+/**
+ * Refuses fields that contradict each other.
+ * @param {import("./types.js").JobFields} fields Each of them is valid by itself.
+ */
+function checkTogether(fields) {
   if (fields.delay != null && fields.runAt != null) throw refusal("give `delay` or `runAt`, not both");
   if (fields.exclusive != null && fields.group != null) throw refusal("give `exclusive` or `group`, not both");
   if (fields.uniqueFor != null && fields.unique == null) throw refusal("`uniqueFor` needs a `unique` key");
-  return json;
+  if (fields.debounce != null) checkDebounce(fields.debounce, fields);
+  else if (fields.debounceMax != null) throw refusal("`debounceMax` needs `debounce`");
+  if (fields.expiresIn != null || fields.expiresAt != null) checkExpiry(fields);
+}
+
+/**
+ * @param {number} debounce
+ * @param {import("./types.js").JobFields} fields
+ */
+function checkDebounce(debounce, { unique, uniqueFor, delay, runAt, debounceMax }) {
+  if (unique == null) throw refusal("`debounce` needs a `unique` key, which says what counts as the same job");
+  if (uniqueFor != null) throw refusal("give `debounce` or `uniqueFor`, not both: `uniqueFor` would drop later updates");
+  if ((delay ?? runAt) != null) throw refusal("`debounce` decides when the job starts, so it takes no `delay` or `runAt`");
+  if (debounceMax != null && Math.ceil(debounceMax) < Math.ceil(debounce)) {
+    throw refusal("`debounceMax` must be at least as long as `debounce`");
+  }
+}
+
+/**
+ * As on a node, `expiresAt` is not compared with the clock: a job that comes too late is stored, and expires.
+ * @param {import("./types.js").JobFields} fields
+ */
+function checkExpiry({ expiresIn, expiresAt, delay, debounce, runAt }) {
+  if (expiresIn != null && expiresAt != null) throw refusal("give `expiresIn` or `expiresAt`, not both");
+  const wait = runAt ? runAt.getTime() - Date.now() : (delay ?? debounce ?? 0);
+  if (expiresIn != null ? Math.ceil(expiresIn) <= Math.ceil(wait) : runAt && expiresAt && expiresAt <= runAt) {
+    const field = runAt ? "runAt" : delay != null ? "delay" : "debounce";
+    throw refusal(`the job would expire before its \`${field}\` lets it start`);
+  }
 }
 
 /**
@@ -187,7 +229,7 @@ export function printableName(value, what) {
  * @param {string} what
  * @param {number} shortest
  */
-function duration(value, what, shortest) {
+export function duration(value, what, shortest) {
   const ms = millis(value, what);
   if (ms < shortest) throw refusal(`${what} must be longer than zero`);
   if (ms > LONGEST_MS) throw refusal(`${what} is past the limit of 100 years`);
@@ -214,6 +256,14 @@ function time(value, what) {
 function integer(value, what, least, most) {
   if (typeof value === "number" && Number.isInteger(value) && value >= least && value <= most) return value;
   throw refusal(`${what} must be a whole number from ${least} to ${most}`);
+}
+
+/**
+ * @param {unknown} value
+ * @param {string} what
+ */
+export function positiveInteger(value, what) {
+  return integer(value, what, 1, 2 ** 32 - 1);
 }
 
 /**

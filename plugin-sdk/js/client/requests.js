@@ -52,7 +52,16 @@ export function refusedJob(error) {
 
 /** @param {unknown} id */
 export function jobPath(id) {
-  return `/v1/jobs/${encodeURIComponent(printableName(id, "the job's id")).replaceAll(".", "%2E")}`;
+  return `/v1/jobs/${pathSegment(id, "the job's id")}`;
+}
+
+/**
+ * A dot is encoded too, so that a proxy does not take the name `..` for a step up.
+ * @param {unknown} name
+ * @param {string} what
+ */
+export function pathSegment(name, what) {
+  return encodeURIComponent(printableName(name, what)).replaceAll(".", "%2E");
 }
 
 /**

@@ -94,10 +94,19 @@ export interface Job {
   result?: unknown;
   /** Why it last failed or is parked. */
   error: string | null;
+  /** Why a job that has not ended is not running. It is `null` in the lists of `jobs`. */
+  waitingFor: WaitingFor | null;
   group: string | null;
   priority: number;
   unique: string | null;
   uniqueFor: number | null;
+  debounce: number | null;
+  debounceMax: number | null;
+  tenant: string | null;
+  cost: number | null;
+  expiresIn: number | null;
+  /** Also set for a job that was given `expiresIn`. */
+  expiresAt: Date | null;
   exclusive: "cluster" | "partition" | null;
   maxAttempts: number | null;
   timeout: number | null;
@@ -118,6 +127,31 @@ export interface Job {
   log: { attempt: number; at: Date; level: "error" | "warn" | "info" | "debug" | "trace"; message: string }[];
   /** The saved steps, which `jobs` leaves out. */
   steps?: { name: string; result: unknown }[];
+}
+
+/** What keeps a job from starting. */
+export interface WaitingFor {
+  reason:
+    | "time"
+    | "debounce"
+    | "unique_key"
+    | "follow_ups"
+    | "group"
+    | "queue_paused"
+    | "tenant_paused"
+    | "throttle"
+    | "tenant_concurrency"
+    | "tenant_rate"
+    | "partition_rate"
+    | "barrier"
+    | "no_node"
+    | "worker";
+  /** The same as a sentence, with what would let the job start. */
+  message: string;
+  /** The id of the job that has to end first. */
+  job: string | null;
+  /** When the wait ends, if that is known. */
+  until: Date | null;
 }
 
 /** What one attempt used of its node. */
@@ -141,6 +175,7 @@ export type JobFilter = {
   /** A task, or a plugin's name for all its tasks. */
   task?: string | undefined;
   group?: string | undefined;
+  tenant?: string | undefined;
   /** Last run by the plugin version whose digest starts so. */
   digest?: string | undefined;
   /** Enqueued, started or ended since then. */
@@ -150,6 +185,60 @@ export type JobFilter = {
   /** A cause of errors, as `GET /v1/errors` gives it. */
   cause?: string | undefined;
 };
+
+/** One tenant of one queue. */
+export interface Tenant {
+  queue: string;
+  tenant: string;
+  /** Its jobs that have not ended and are not running. */
+  backlog: number;
+  /** Those of them that wait only for its turn and its limits. */
+  ready: number;
+  running: number;
+  /** When the job that is next in its line was due. */
+  waitingSince: Date | null;
+  /** Its own limit, or else the partition's `per_tenant`. So is `rate`. */
+  concurrency: number | null;
+  rate: string | null;
+  weight: number;
+  /** Whether an operator has set any of those three. */
+  overridden: boolean;
+  paused: boolean;
+  /** It is `null` for a pause that lasts until it is resumed. */
+  pausedUntil: Date | null;
+  throttledUntil: Date | null;
+}
+
+export type TenantFilter = {
+  queue?: string | undefined;
+  tenant?: string | undefined;
+  /** The most tenants to give: 50 by default, and up to 1,000. */
+  limit?: number | undefined;
+};
+
+/** Give at least one. What is left out stays as it is. */
+export type TenantLimits = {
+  /** How many of its jobs may run at once, over all nodes. */
+  concurrency?: number | undefined;
+  /** How many may start in a period, such as `100/m`. */
+  rate?: string | undefined;
+  /** How many jobs it gets in each turn. */
+  weight?: number | undefined;
+  /** Removes what was set before. */
+  reset?: boolean | undefined;
+};
+
+export type PauseOptions = {
+  /** The milliseconds after which the tenant resumes by itself. */
+  for?: number | undefined;
+};
+
+export interface TenantChange {
+  /** What the change does, as a sentence. */
+  done: string;
+  /** Why it may not have the effect that was meant, as when no queue has that name. */
+  warning: string | null;
+}
 
 export interface Schedule {
   name: string;

@@ -1,15 +1,15 @@
 // What a handler can ask of its node.
 
-import { encoder, text, toBytes } from "./codec.js";
+import { encoder, text } from "./codec.js";
 import { millis, Snooze } from "./errors.js";
-import { jobJson } from "./follow-ups.js";
+import { encodeFollowUp } from "./follow-ups.js";
 import { Http } from "./http.js";
 import { Redis } from "./redis.js";
 import { Database } from "./sql.js";
 import { State } from "./state.js";
 import { runStep } from "./steps.js";
 
-/** @import { Options } from "./follow-ups.js" */
+/** @import { Options, ThenOptions } from "./follow-ups.js" */
 
 /**
  * A job, without its payload.
@@ -20,6 +20,7 @@ import { runStep } from "./steps.js";
  * @property {number} attempt From 1.
  * @property {number} maxAttempts
  * @property {string} [group]
+ * @property {string} [tenant] Whose job it is.
  * @property {Record<string, string>} headers
  */
 
@@ -39,14 +40,11 @@ export class Context {
   }
 
   /**
-   * The job that is running.
+   * The job that is running. In a batch, each item has its own.
    * @returns {Job}
    */
   get job() {
-    return (this.#job ??= this.#link.call((host) => {
-      const job = host.job.current();
-      return { ...job, headers: Object.fromEntries(job.headers) };
-    }));
+    return (this.#job ??= this.#link.call((host) => toJob(host.job.current(), host.tenant.current())));
   }
 
   /**
@@ -138,7 +136,7 @@ export class Context {
    * Adds the one job that runs once all of this job's follow-ups have ended, and gives its id.
    * @param {string} task
    * @param {unknown} [payload]
-   * @param {Omit<Options, "delay" | "runAt">} [options]
+   * @param {ThenOptions} [options]
    */
   // oxlint-disable-next-line no-thenable -- It has this name in every language. Awaiting a context throws `Invalid`.
   then(task, payload, options = {}) {
@@ -184,10 +182,17 @@ export class Context {
    * @returns {string}
    */
   #followUp(kind, task, payload, options) {
-    const inFull = text(task, "a follow-up's task").startsWith(".") ? this.job.task.split(".")[0] + task : task;
-    const bytes = payload === undefined ? new Uint8Array() : toBytes(payload, `the payload for ${inFull}`);
-    return this.#link.call((host) => host.followUps[kind](jobJson(inFull, options), bytes));
+    return this.#link.call((host) => host.followUps[kind](...encodeFollowUp(this.job, task, payload, options)));
   }
+}
+
+/**
+ * @param {Omit<Job, "headers" | "tenant"> & { headers: [string, string][] }} info As the node gives it.
+ * @param {string | undefined} tenant
+ * @returns {Job}
+ */
+export function toJob(info, tenant) {
+  return { ...info, tenant, headers: Object.fromEntries(info.headers) };
 }
 
 /** @param {unknown} data */

@@ -30,6 +30,17 @@ export class Snooze extends Error {
   }
 }
 
+/** Snoozes the job, and holds the other jobs of its tenant for as long. It is for a server's 429. */
+export class Throttle extends Snooze {
+  name = "Throttle";
+
+  /** @param {number} delay In milliseconds. */
+  constructor(delay) {
+    super(delay);
+    this.message = `throttled for ${delay} ms`;
+  }
+}
+
 /** The node did not do what the handler asked. */
 export class HostError extends Error {}
 

@@ -1,11 +1,12 @@
 // From what a handler threw to what the node should do with its job.
 
-import { Fatal, Invalid, Retry, Snooze, TooLarge } from "./errors.js";
+import { Fatal, Invalid, Retry, Snooze, Throttle, TooLarge } from "./errors.js";
 import { explain } from "./report.js";
 
 /**
- * The `failure` of the WIT.
+ * The `failure` of the WIT, or a throttle. Each is also an `outcome` of a job in a batch.
  * @typedef {{ tag: "snooze", val: number }
+ *   | { tag: "throttle", val: number }
  *   | { tag: "fatal", val: string }
  *   | { tag: "retry", val: { message: string, afterMs?: number } }} Failure
  */
@@ -16,6 +17,7 @@ import { explain } from "./report.js";
  * @returns {Failure}
  */
 export function failure(error, prefix) {
+  if (error instanceof Throttle) return { tag: "throttle", val: error.delay };
   if (error instanceof Snooze) return { tag: "snooze", val: error.delay };
   if (error instanceof Fatal) return { tag: "fatal", val: error.message };
   if (error instanceof Invalid || error instanceof TooLarge) return { tag: "fatal", val: prefix + explain(error) };

@@ -2,6 +2,7 @@
 
 /// <reference path="./world.d.ts" />
 
+import * as batch from "thallo:plugin/batch@1.1.0";
 import * as calls from "thallo:plugin/calls@1.1.0";
 import * as clock from "thallo:plugin/clock@1.1.0";
 import * as env from "thallo:plugin/env@1.1.0";
@@ -17,10 +18,12 @@ import * as secrets from "thallo:plugin/secrets@1.1.0";
 import * as sql from "thallo:plugin/sql@1.1.0";
 import * as state from "thallo:plugin/state@1.1.0";
 import * as steps from "thallo:plugin/steps@1.1.0";
+import * as tenant from "thallo:plugin/tenant@1.1.0";
 import * as workflow from "thallo:plugin/workflow@1.1.0";
 import * as streams from "thallo:plugin/streams@1.1.0";
 
 export const host = {
+  batch,
   calls,
   clock,
   env,
@@ -36,6 +39,7 @@ export const host = {
   sql,
   state,
   steps,
+  tenant,
   workflow,
   streams,
 };

@@ -8,7 +8,8 @@ import { schedule } from "./timers.js";
 
 /**
  * How a job ended. `origin` is set if the error did not come from the handler.
- * @typedef {{ value: unknown } | { error: unknown, origin?: string }} Outcome
+ * @template [Value=unknown]
+ * @typedef {{ value: Value } | { error: unknown, origin?: string }} Outcome
  */
 
 /** A library's reaction to a closed socket may be a chain of immediates, but not an endless one. */
@@ -100,8 +101,9 @@ export const watch = (id, onReady) => new Watcher(id, onReady);
 
 /**
  * Runs the loop until `work` has settled, or an error is left uncaught.
- * @param {() => Promise<unknown>} work
- * @returns {Outcome}
+ * @template Value
+ * @param {() => Promise<Value>} work
+ * @returns {Outcome<Value>}
  */
 export function runJob(work) {
   [inJob, outcome] = [true, undefined];
@@ -118,11 +120,13 @@ export function runJob(work) {
   return outcome;
 }
 
-/** Drops what the job has left behind, so that none of it runs in the next. */
-export function endJob() {
+/**
+ * Drops what the job has left behind, so that none of it runs in the next.
+ * @param {boolean} hasFailed Whether the job has failed, or any job of the batch.
+ */
+export function endJob(hasFailed) {
   inJob = false;
   watchers.clear();
-  const hasFailed = outcome !== undefined && "error" in outcome;
   const hasLostWork = schedule.dropJob(runCallback);
   if (endHooks.length > 0) runEndHooks();
   // When one branch of `Promise.all` fails, the others are cut off. A queue or a lock that outlives the job would wait

@@ -5,17 +5,29 @@ import { Fatal } from "./errors.js";
 
 /** @typedef {(ctx: import("./context.js").Context, payload: any) => unknown} Handler */
 
-/** @type {WeakSet<Handler>} */
+/** @type {WeakSet<object>} */
 const takesBytes = new WeakSet();
 
 /**
- * Marks a handler whose payload is its exact bytes, and not JSON.
- * @template {(ctx: import("./context.js").Context, payload: Uint8Array) => unknown} H
+ * Marks a handler whose payload is its exact bytes, and not JSON. For batches, write `raw(batch(handler))`.
+ * @template {((ctx: import("./context.js").Context, payload: Uint8Array) => unknown)
+ *   | import("./batch.js").BatchHandler<Uint8Array>} H
  * @param {H} handler
  */
 export function raw(handler) {
   takesBytes.add(handler);
   return handler;
+}
+
+/** @param {object} handler */
+export const isRaw = (handler) => takesBytes.has(handler);
+
+/**
+ * @param {unknown} handler
+ * @returns {handler is import("./batch.js").BatchHandler}
+ */
+export function isBatch(handler) {
+  return typeof handler === "function" && Object.hasOwn(handler, "handleItems");
 }
 
 /**
@@ -43,8 +55,19 @@ export function findTasks(module, hasRun) {
  * @param {Uint8Array} bytes
  */
 export async function serve(handler, ctx, bytes) {
-  const payload = takesBytes.has(handler) ? bytes : orFatal(() => fromJson(bytes, "the payload"));
-  const result = await handler(ctx, payload);
+  return encodeResult(await handler(ctx, decodePayload(handler, bytes)));
+}
+
+/**
+ * @param {object} handler
+ * @param {Uint8Array} bytes
+ */
+export function decodePayload(handler, bytes) {
+  return isRaw(handler) ? bytes : orFatal(() => fromJson(bytes, "the payload"));
+}
+
+/** @param {unknown} result */
+export function encodeResult(result) {
   return orFatal(() => toBytes(result, "the result"));
 }
 

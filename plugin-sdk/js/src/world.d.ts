@@ -10,6 +10,14 @@ declare module "thallo-exports" {
   export const signatures: [string, import("./engine/layout.js").Signature][];
 }
 
+declare module "thallo:plugin/batch@1.1.0" {
+  type Outcome = { tag: "succeeded"; val: Uint8Array } | import("./failure.js").Failure;
+  export function declare(task: string): void;
+  export function items(): { job: import("thallo:plugin/job@1.1.0").Info; payload: Uint8Array }[];
+  export function enqueue(index: number, job: string, payload: Uint8Array): string;
+  export function finish(outcomes: Outcome[]): void;
+}
+
 declare module "thallo:plugin/calls@1.1.0" {
   type Message = { url: string; headers: [string, string][]; body: Uint8Array };
   export type Download = { head: Message & { status: number }; body: number; redirected: boolean };
@@ -83,7 +91,7 @@ declare module "thallo:plugin/http@1.1.0" {
 }
 
 declare module "thallo:plugin/job@1.1.0" {
-  export function current(): {
+  export type Info = {
     id: string;
     task: string;
     queue: string;
@@ -92,6 +100,7 @@ declare module "thallo:plugin/job@1.1.0" {
     group?: string;
     headers: [string, string][];
   };
+  export function current(): Info;
 }
 
 declare module "thallo:plugin/log@1.1.0" {
@@ -145,6 +154,11 @@ declare module "thallo:plugin/state@1.1.0" {
 
 declare module "thallo:plugin/steps@1.1.0" {
   export function save(name: string, value: Uint8Array): void;
+}
+
+declare module "thallo:plugin/tenant@1.1.0" {
+  export function current(): string | undefined;
+  export function throttle(): void;
 }
 
 declare module "thallo:plugin/workflow@1.1.0" {

@@ -1,16 +1,20 @@
-// Runs a handler once, through the real SDK, and reports what it did.
+// Runs a handler once, through the real SDK, and reports what it did for each of its jobs.
 
 import "./network.js";
+import { serveBatch } from "../src/batch.js";
 import { Context } from "../src/context.js";
+import { Invalid } from "../src/errors.js";
 import { failure } from "../src/failure.js";
 import { Link } from "../src/link.js";
-import { serve } from "../src/tasks.js";
+import { isBatch, serve } from "../src/tasks.js";
 import { Budget, PendingFollowUps, Steps, pendingState } from "./effects.js";
 import { Report } from "./records.js";
 import { send } from "./redirects.js";
 import { MAX_PAYLOAD } from "./rules.js";
 import { insideSandbox } from "./sandbox.js";
 import { denied, Servers } from "./servers.js";
+
+/** @typedef {import("../src/tasks.js").Handler | import("../src/batch.js").BatchHandler} AnyHandler */
 
 /**
  * A job as it stands before a run.
@@ -32,36 +36,65 @@ import { denied, Servers } from "./servers.js";
  */
 
 /**
- * If it succeeds, its writes are committed. The caller stores the follow-ups.
- * @param {import("../src/tasks.js").Handler} handler
- * @param {Attempt} attempt
- * @param {Surroundings} node
+ * One job's part of a call.
+ * @typedef {{ report: Report, followUps: PendingFollowUps, steps: Steps, budget: Budget }} Share
  */
-export async function runAttempt(handler, attempt, { grants, committed, now, newId }) {
-  const [report, budget] = [new Report(attempt.job, now), new Budget()];
-  const steps = new Steps(attempt.steps, budget, report.startedAt);
-  const state = pendingState(committed, budget, steps);
-  const followUps = new PendingFollowUps(report, grants, budget, steps, newId);
-  const servers = new Servers(grants, report);
-  const sandbox = { report, grants, servers, env: Object.fromEntries(grants.env), hasEnded: false };
-  const link = new Link({ ...imports(sandbox, attempt, followUps), state, steps, workflow: steps });
+
+/**
+ * @typedef {object} CallResult
+ * @property {Share[]} shares One for each job, in order.
+ * @property {import("../src/failure.js").Failure} [failure] Set if the handler has failed as a whole.
+ */
+
+/**
+ * Runs one job, or one batch. The writes of a job that succeeds are committed. The caller stores the follow-ups.
+ * @param {AnyHandler} handler
+ * @param {Attempt[]} attempts More than one only for a batch handler.
+ * @param {Surroundings} node
+ * @returns {Promise<CallResult>}
+ */
+export async function callHandler(handler, attempts, node) {
+  const shares = attempts.map((attempt) => newShare(attempt, node));
+  // The context of a batch is that of its first job.
+  const [{ report, followUps, steps, budget }] = shares;
+  const state = pendingState(node.committed, budget, steps);
+  const servers = new Servers(node.grants, report);
+  const sandbox = { report, grants: node.grants, servers, env: Object.fromEntries(node.grants.env), hasEnded: false };
+  const usual = { ...imports(sandbox, attempts[0], followUps), state, steps, workflow: steps };
+  const link = new Link(isBatch(handler) ? { ...usual, ...batchImports(usual, attempts, shares) } : usual);
+  /** @type {import("../src/batch.js").ItemOutcome[]} */
+  let outcomes;
+  let wholeFailure;
   try {
-    const payload = new Uint8Array(attempt.payload);
-    noteResult(report, await insideSandbox(sandbox, () => serve(handler, new Context(link), payload)));
+    outcomes = await insideSandbox(sandbox, async () => {
+      if (isBatch(handler)) return serveBatch(handler, link);
+      return [{ value: await serve(handler, new Context(link), new Uint8Array(attempts[0].payload)) }];
+    });
   } catch (error) {
-    noteFailure(report, error);
+    [outcomes, wholeFailure] = [attempts.map(() => ({ error })), failure(error, "")];
   }
   link.close();
   sandbox.hasEnded = true;
   for (const transaction of servers.openTransactions) transaction[Symbol.dispose]();
   if (servers.testErrors.length > 0) throw servers.testErrors[0];
-  if (report.outcome === "succeeded") {
-    state.commit();
-    report.followUps = followUps.jobs.map(({ followUp }) => followUp);
-    // oxlint-disable-next-line no-thenable -- It has this name in every language, and is no function.
-    report.then = followUps.thenJob?.followUp;
+  const { log, progress, requests, statements, commands } = report;
+  for (const [index, share] of shares.entries()) {
+    Object.assign(share.report, { log, progress, requests, statements, commands });
+    noteOutcome(share, outcomes[index]);
   }
-  return { report, followUps };
+  if (report.outcome === "succeeded") state.commit();
+  return { shares, failure: wholeFailure };
+}
+
+/**
+ * @param {Attempt} attempt
+ * @param {Surroundings} node
+ * @returns {Share}
+ */
+function newShare(attempt, { grants, now, newId }) {
+  const [report, budget] = [new Report(attempt.job, now), new Budget()];
+  const steps = new Steps(attempt.steps, budget, now);
+  return { report, budget, steps, followUps: new PendingFollowUps(report, grants, budget, steps, newId) };
 }
 
 /**
@@ -88,7 +121,7 @@ function imports({ report, grants, servers }, { job, parent, awaited }, followUp
       awaited: () => awaited,
     },
     http: { send: (/** @type {import("./servers.js").Sent} */ request) => send(servers, request, "follow") },
-    job: { current: () => ({ ...job, headers: Object.entries(job.headers) }) },
+    job: { current: () => jobInfo(job) },
     progress: {
       report: (/** @type {bigint} */ done, /** @type {bigint} */ total) =>
         report.progress.push([Number(done), Number(total)]),
@@ -106,7 +139,53 @@ function imports({ report, grants, servers }, { job, parent, awaited }, followUp
       execute: (/** @type {Parameters<Servers["sql"]>} */ ...call) => servers.sql(...call).changed,
       begin: servers.begin.bind(servers),
     },
+    tenant: { current: () => job.tenant },
   };
+}
+
+/**
+ * What a batch handler has in the place of the imports that concern one job.
+ * @param {any} usual
+ * @param {Attempt[]} attempts
+ * @param {Share[]} shares
+ */
+function batchImports(usual, attempts, shares) {
+  const refuse = (/** @type {string} */ effect) => () => {
+    throw new Invalid(`a batch handler cannot ${effect}`);
+  };
+  return {
+    batch: {
+      items: () => attempts.map(({ job, payload }) => ({ job: jobInfo(job), payload: new Uint8Array(payload) })),
+      enqueue: (/** @type {number} */ index, /** @type {string} */ job, /** @type {Uint8Array} */ payload) =>
+        shares[index].followUps.enqueue(job, payload),
+    },
+    followUps: {
+      ...usual.followUps,
+      enqueue: refuse("enqueue through its context: use the `enqueue` of an item"),
+      // oxlint-disable-next-line no-thenable -- It has this name in the WIT.
+      then: refuse("call `then`"),
+    },
+    state: { get: refuse("use state"), set: refuse("use state"), delete: refuse("use state") },
+    workflow: { beginStep: refuse("use steps or waits"), wait: refuse("use steps or waits") },
+  };
+}
+
+/** @param {Attempt["job"]} job */
+function jobInfo(job) {
+  return { ...job, headers: Object.entries(job.headers) };
+}
+
+/**
+ * @param {Share} share
+ * @param {import("../src/batch.js").ItemOutcome} outcome
+ */
+function noteOutcome({ report, followUps }, outcome) {
+  if ("error" in outcome) noteFailure(report, outcome.error);
+  else noteResult(report, outcome.value);
+  if (report.outcome !== "succeeded") return;
+  report.followUps = followUps.jobs.map(({ followUp }) => followUp);
+  // oxlint-disable-next-line no-thenable -- It has this name in every language, and is no function.
+  report.then = followUps.thenJob?.followUp;
 }
 
 /**
@@ -129,7 +208,7 @@ function noteResult(report, result) {
 function noteFailure(report, error) {
   const { tag, val } = failure(error, "");
   [report.outcome, report.exception] = [tag, error];
-  if (tag === "snooze") report.delay = val;
+  if (tag === "snooze" || tag === "throttle") report.delay = val;
   else if (tag === "fatal") report.error = val;
   else [report.error, report.delay] = [val.message, val.afterMs];
 }

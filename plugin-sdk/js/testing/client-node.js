@@ -7,11 +7,13 @@ import { conflict, NotFound, ResultTimeout } from "../client/errors.js";
 import { hasEnded } from "../client/handle.js";
 import { fullName, idConflict, refusal } from "../client/new-job.js";
 import { parseJson, toJson } from "../src/codec.js";
+import { FakeTenants } from "./client-tenants.js";
 
 /** @typedef {Record<string, any> & { id: string, task: string, state: string }} ShownJob */
 
 const NULL_FIELDS = `error group unique unique_for exclusive max_attempts timeout node plugin_digest parent follow_ups
-  awaited progress run_at started_at finished_at`.split(/\s+/);
+  awaited progress run_at started_at finished_at waiting_for debounce debounce_max tenant cost expires_in
+  expires_at`.split(/\s+/);
 const DEFAULTS = {
   ...Object.fromEntries(NULL_FIELDS.map((name) => [name, null])),
   attempt: 0,
@@ -30,6 +32,7 @@ export class FakeNode {
   #jobs = new Map();
   /** @type {Map<string, object>} */
   #outcomes = new Map();
+  #tenants = new FakeTenants();
 
   /**
    * @template T
@@ -38,7 +41,7 @@ export class FakeNode {
   async send({ method, path, body = "", signal, read, readConflict }) {
     signal?.throwIfAborted();
     const [route, query] = path.split("?");
-    const [collection, id, action] = route.split("/").slice(2).map(decodeURIComponent);
+    const [collection, id, ...rest] = route.split("/").slice(2).map(decodeURIComponent);
     if (method === "POST" && id === undefined) {
       const sent = parseJson(body);
       const jobs = [sent].flat().map((job) => this.#store(job));
@@ -48,7 +51,9 @@ export class FakeNode {
     }
     const answer = () => {
       if (collection === "schedules") return { schedules: [] };
-      if (id !== undefined) return this.#answerFor(this.#find(id), method === "DELETE" ? "delete" : action, query);
+      if (collection === "tenants") return this.#tenants.list([...this.#jobs.values()], new URLSearchParams(query));
+      if (collection === "queues") return this.#tenants.change(id, rest[1], rest[2], parseJson(body || "{}"));
+      if (id !== undefined) return this.#answerFor(this.#find(id), method === "DELETE" ? "delete" : rest[0], query);
       return { jobs: this.#list(new URLSearchParams(query)), next: null };
     };
     return read(toJson(answer(), "the answer"));
@@ -69,6 +74,7 @@ export class FakeNode {
     this.enqueued = [];
     this.#jobs.clear();
     this.#outcomes.clear();
+    this.#tenants = new FakeTenants();
   }
 
   /**
@@ -95,36 +101,73 @@ export class FakeNode {
   #store(sent, table) {
     const { delay, payload, payload_base64: base64, ...fields } = { queue: "default", ...sent };
     fields.task = fullName(fields.task);
-    const holder = this.#jobs.get(fields.id) ?? this.#uniqueHolder(fields);
+    const bytes = base64 === undefined ? undefined : new Uint8Array(Buffer.from(base64, "base64"));
+    const record = { ...convert(fields), ...(delay && { delay: parseInt(delay) }), ...(table && { table }) };
+    if (bytes || payload !== undefined) record.payload = bytes ?? structuredClone(payload);
+    const shownPayload = bytes ? shownBytes("payload", bytes) : { payload: payload ?? null };
+
+    const holder =
+      this.#jobs.get(fields.id) ?? (fields.debounce ? this.#debounceTarget(fields) : this.#uniqueHolder(fields));
     if (holder) {
+      if (holder.id !== fields.id && takesUpdate(holder, fields)) this.#update(holder, record, shownPayload);
       const receipt = { id: holder.id, duplicate: true };
       if (holder.task === fields.task) return receipt;
       return { ...receipt, other_task: holder.task, ...(holder.id === fields.id && { conflict: idConflict(holder) }) };
     }
-
-    const record = { ...convert(fields), ...(delay && { delay: parseInt(delay) }), ...(table && { table }) };
-    const bytes = base64 === undefined ? undefined : new Uint8Array(Buffer.from(base64, "base64"));
-    if (bytes || payload !== undefined) record.payload = bytes ?? structuredClone(payload);
     this.enqueued.push(record);
 
-    const due = record.runAt ?? new Date(Date.now() + (record.delay ?? 0));
-    const start = due > new Date() ? { state: "scheduled", run_at: due } : { state: "ready", run_at: null };
-    const shownPayload = bytes ? shownBytes("payload", bytes) : { payload: payload ?? null };
-    const job = { ...DEFAULTS, ...fields, ...shownPayload, ...start, enqueued_at: new Date() };
+    const now = new Date();
+    const due = record.runAt ?? new Date(now.getTime() + (record.delay ?? record.debounce ?? 0));
+    const start = due > now ? { state: "scheduled", run_at: due } : { state: "ready", run_at: null };
+    const expiry = record.expiresIn && { expires_at: new Date(now.getTime() + record.expiresIn) };
+    const job = { ...DEFAULTS, ...fields, ...shownPayload, ...start, ...expiry, enqueued_at: now };
     this.#jobs.set(job.id, job);
     this.#settle(job);
     return { id: job.id, duplicate: false };
   }
 
   /**
+   * The job that a debounced one duplicates: the holder of its key if that takes the update, or else the one job that
+   * waits behind the holder.
+   * @param {Record<string, any>} job
+   */
+  #debounceTarget(job) {
+    const [holder, successor] = this.#withKeyOf(job).filter((other) => !hasEnded(other));
+    return holder && takesUpdate(holder, job) ? holder : successor;
+  }
+
+  /**
+   * Gives a debounced job the payload and the headers of a later one.
+   * @param {ShownJob} job
+   * @param {Record<string, any>} later As `enqueued` would list it.
+   * @param {object} shownPayload
+   */
+  #update(job, later, shownPayload) {
+    const record = this.enqueued.findLast(({ id }) => id === job.id);
+    for (const name of ["payload", "headers"]) {
+      if (name in later) record[name] = later[name];
+      else delete record[name];
+    }
+    delete job.payload;
+    delete job.payload_base64;
+    Object.assign(job, shownPayload, { headers: later.headers ?? {} });
+    const due = Math.min(Date.now() + later.debounce, job.enqueued_at.getTime() + (record.debounceMax ?? Infinity));
+    if (job.state === "scheduled") job.run_at = new Date(due);
+  }
+
+  /** @param {Record<string, any>} job */
+  #withKeyOf({ queue, unique }) {
+    return unique == null ? [] : [...this.#jobs.values()].filter((job) => job.queue === queue && job.unique === unique);
+  }
+
+  /**
    * The job that has not ended and has the same key, or else one whose `unique_for` has not run out.
    * @param {Record<string, any>} job
    */
-  #uniqueHolder({ queue, unique }) {
-    if (unique == null) return undefined;
-    const jobs = [...this.#jobs.values()].filter((job) => job.queue === queue && job.unique === unique);
-    const live = jobs.find((job) => !hasEnded(job));
-    return live ?? jobs.find((job) => job.unique_for && Date.now() - job.enqueued_at < parseInt(job.unique_for));
+  #uniqueHolder(job) {
+    const jobs = this.#withKeyOf(job);
+    const live = jobs.find((other) => !hasEnded(other));
+    return live ?? jobs.find((ended) => ended.unique_for && Date.now() - ended.enqueued_at < parseInt(ended.unique_for));
   }
 
   /** @param {string} id */
@@ -169,11 +212,21 @@ export class FakeNode {
     for (const [name, value] of filters) {
       if (name === "state") jobs = jobs.filter((job) => value.split(",").includes(job.state));
       else if (name === "task") jobs = jobs.filter((job) => [job.task, job.task.split(".")[0]].includes(value));
-      else if (name === "queue" || name === "group") jobs = jobs.filter((job) => job[name] === value);
-      else if (name !== "limit") throw refusal(`a fake filters by state, task, queue and group, not \`${name}\``);
+      else if (["queue", "group", "tenant"].includes(name)) jobs = jobs.filter((job) => job[name] === value);
+      else if (name !== "limit") throw refusal(`a fake filters by state, task, queue, group and tenant, not \`${name}\``);
     }
     return jobs;
   }
+}
+
+/**
+ * Whether `job` is debounced and has never started, and `later` is a debounced job of its task and its tenant.
+ * @param {ShownJob} job
+ * @param {Record<string, any>} later
+ */
+function takesUpdate(job, later) {
+  const isAlike = job.task === later.task && job.tenant === (later.tenant ?? null);
+  return Boolean(job.debounce && later.debounce) && job.started_at === null && isAlike;
 }
 
 /**

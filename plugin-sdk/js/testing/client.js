@@ -34,7 +34,7 @@ export class FakeClient extends Client {
   }
 
   /**
-   * The jobs that were stored, in order. Duplicates and conflicts are left out.
+   * The jobs that were stored, in order. Duplicates and conflicts are left out, and a debounced job has its last payload.
    * @returns {EnqueuedJob<Tasks>[]}
    */
   get enqueued() {
@@ -70,7 +70,7 @@ export class FakeClient extends Client {
     this.#node.setOutcome(task, { state: "dead", error });
   }
 
-  /** Forgets the jobs and the outcomes. */
+  /** Forgets the jobs, the outcomes, and the tenants' limits and pauses. */
   clear() {
     this.#node.clear();
   }

@@ -203,6 +203,7 @@ export class PendingFollowUps {
     if ("delay" in job || "run_at" in job) {
       throw new Invalid("a `then` job takes no `delay` or `run_at`: it can snooze");
     }
+    if ("debounce" in job) throw new Invalid("a `then` job takes no `debounce`: it starts when the follow-ups end");
     if ("id" in job) throw new Invalid("a `then` job takes no `id`: `unique` keeps it from being stored twice");
     this.#checkGrant(job);
     if (this.thenJob) throw new Invalid("a job has one `then` at most");
@@ -224,8 +225,9 @@ export class PendingFollowUps {
   #adopt(job, text) {
     const parent = this.#report.job;
     const headers = { ...job.headers, ...traceHeaders(parent.headers, job.headers) };
-    const spec = { ...job, id: job.id ?? this.#newId(), queue: job.queue ?? parent.queue, headers };
-    const texts = [spec.id, spec.task, spec.group, spec.unique, ...Object.entries(headers).flat()];
+    const inherited = { queue: job.queue ?? parent.queue, tenant: job.tenant ?? parent.tenant };
+    const spec = { ...job, ...inherited, id: job.id ?? this.#newId(), headers };
+    const texts = [spec.id, spec.task, spec.group, spec.unique, spec.tenant, ...Object.entries(headers).flat()];
     this.#budget.spend(spec.payload.length + size(texts.join("")) + (1 + Object.keys(headers).length) * OVERHEAD);
     return { followUp: new FollowUp(spec, parseJson(text)), spec };
   }

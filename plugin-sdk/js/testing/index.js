@@ -7,7 +7,8 @@
 // `FakeClient` stands in for the client, in tests of code that enqueues.
 
 export { FakeClient } from "./client.js";
-export { NeverEnds, TestJob, TestNode } from "./node.js";
+export { TestJob, TestNode } from "./node.js";
 export { FollowUp, HttpRequest, JobRecord, Report } from "./records.js";
+export { NeverEnds } from "./worker.js";
 
 /** @typedef {import("./servers.js").HttpReply} HttpReply */

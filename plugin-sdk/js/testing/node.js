@@ -1,15 +1,16 @@
 // A node under test, with its plugins, grants, state and queue, and a job to run on it.
 
 import { encoder, fromJson, text, toBytes, toSavedJson } from "../src/codec.js";
-import { findTasks } from "../src/tasks.js";
-import { runAttempt } from "./attempt.js";
+import { findTasks, isBatch } from "../src/tasks.js";
+import { callHandler } from "./attempt.js";
 import { Queue } from "./queue.js";
 import { checkSize, checkTask, DEFAULT_MAX_ATTEMPTS, pluginOf } from "./rules.js";
 import { currentSandbox, withGlobals } from "./sandbox.js";
 import { Secret } from "./secrets.js";
 import { Grants } from "./servers.js";
+import { Worker } from "./worker.js";
 
-/** @import { Handler } from "../src/tasks.js" */
+/** @import { AnyHandler as Handler } from "./attempt.js" */
 /** @import { Entry } from "./queue.js" */
 /** @import { Ends, JobRecord, Report } from "./records.js" */
 
@@ -21,6 +22,7 @@ import { Grants } from "./servers.js";
  * @property {number} [attempt]
  * @property {number} [maxAttempts]
  * @property {string} [group]
+ * @property {string} [tenant]
  * @property {Record<string, string>} [headers]
  * @property {string} [parent] Makes it a follow-up of the job with this id.
  * @property {Partial<Ends>} [awaited] Makes it a job that `ctx.then` made, after follow-ups that ended so.
@@ -36,7 +38,7 @@ export class TestJob {
    * @param {TestJobOptions} [options]
    */
   constructor(payload, options = {}) {
-    const { task, id, queue, attempt, maxAttempts, group, headers, parent, awaited, ...unknown } = options;
+    const { task, id, queue, attempt, maxAttempts, group, tenant, headers, parent, awaited, ...unknown } = options;
     const [stray] = Object.keys(unknown);
     if (stray) throw new TypeError(`a TestJob has no option \`${stray}\``);
     for (const [name, count] of Object.entries({ attempt, maxAttempts })) {
@@ -50,6 +52,7 @@ export class TestJob {
     this.attempt = attempt ?? 1;
     this.maxAttempts = maxAttempts ?? DEFAULT_MAX_ATTEMPTS;
     this.group = group;
+    this.tenant = tenant;
     this.headers = headers ?? {};
     this.parent = parent;
     this.awaited = awaited && { succeeded: 0, dead: 0, cancelled: 0, duplicates: 0, ...awaited };
@@ -57,7 +60,7 @@ export class TestJob {
   }
 
   /**
-   * Runs `handler` once, on a node with no state and no grants.
+   * Runs `handler` once, on a node with no state and no grants. A batch handler gets a batch of one.
    * @param {Handler} handler
    * @returns {Promise<Report>}
    */
@@ -66,23 +69,16 @@ export class TestJob {
   }
 }
 
-/** The jobs cannot come to an end. Its `cause` is what the last handler threw, if anything. */
-export class NeverEnds extends Error {
-  name = "NeverEnds";
-}
-
 /** A node that runs handlers in this process. It has no state and grants nothing until told to. */
 export class TestNode {
   /**
-   * Every run of a handler so far, in order.
+   * Every run of a handler so far, in order. A batch has one for each of its jobs, unless it was split.
    * @type {Report[]}
    */
   runs = [];
-  #maxRuns;
   #queue;
+  #worker;
   #grants = new Grants();
-  /** @type {Map<string, Handler>} */
-  #handlers = new Map();
   /**
    * The first plugin that is added takes over the state that was there before it.
    * @type {Map<string, Uint8Array>}
@@ -102,7 +98,7 @@ export class TestNode {
   constructor({ now = new Date("2030-01-01T00:00:00Z"), maxRuns = 10_000 } = {}) {
     if (Number.isNaN(now.getTime?.() ?? NaN)) throw new TypeError("`now` must be a valid Date");
     this.#queue = new Queue(now.getTime());
-    this.#maxRuns = maxRuns;
+    this.#worker = new Worker(this.#queue, maxRuns, this.#call.bind(this), () => this.runs);
   }
 
   /**
@@ -123,10 +119,21 @@ export class TestNode {
   task(name, handler) {
     const task = checkTask(name);
     if (typeof handler !== "function") throw new TypeError(`the handler of ${task} must be a function`);
-    this.#handlers.set(task, handler);
+    this.#worker.handlers.set(task, handler);
     const state = this.#states.size === 0 ? this.#mainState : new Map();
     if (!this.#states.has(pluginOf(task))) this.#states.set(pluginOf(task), state);
     this.#queue.unpark(task);
+    return this;
+  }
+
+  /**
+   * Sets the most jobs in one batch of a task. The default is 100.
+   * @param {string} task
+   * @param {number} size
+   */
+  batchSize(task, size) {
+    if (!Number.isInteger(size) || size < 1) throw new RangeError(`a batch's size is a whole number from 1, not ${size}`);
+    this.#worker.batchSizes.set(checkTask(task), size);
     return this;
   }
 
@@ -246,13 +253,31 @@ export class TestNode {
   run(job, handler) {
     return this.#inTurn(async () => {
       const task = this.#taskOf(job, handler);
-      const { queue, attempt, maxAttempts, group, headers, parent, awaited } = job;
-      const info = { id: (job.id ??= this.#newId()), task, queue, attempt, maxAttempts, group, headers };
-      const steps = stepsOf.get(job) ?? new Map();
-      const turn = { job: info, payload: payloadOf(job), steps, parent, awaited };
-      const { report } = await this.#run(handler ?? this.#handlerOf(task), turn);
-      if (report.outcome === "retry") job.attempt++;
+      const [report] = await this.#runOnce([job], task, handler ?? this.#worker.handlerOf(task));
       return report;
+    });
+  }
+
+  /**
+   * As `run`, for jobs that make one batch. It gives a report for each, and each has the whole batch's log and calls.
+   *
+   * If the handler fails as a whole, each report has that error. Only the node's queue splits such a batch.
+   * @param {Iterable<TestJob>} jobs They have the same task, queue and tenant.
+   * @param {import("../src/batch.js").BatchHandler} [handler]
+   * @returns {Promise<Report[]>}
+   */
+  runBatch(jobs, handler) {
+    const all = [...jobs];
+    return this.#inTurn(async () => {
+      if (all.length === 0) return [];
+      const task = this.#taskOf(all[0], handler);
+      const chosen = handler ?? this.#worker.handlerOf(task);
+      if (!isBatch(chosen)) throw new TypeError(`the handler of ${task} takes no batches: wrap it in \`batch\``);
+      const { queue, tenant } = all[0];
+      if (all.some((job) => this.#taskOf(job, handler) !== task || job.queue !== queue || job.tenant !== tenant)) {
+        throw new TypeError("the jobs of a batch have the same task, queue and tenant");
+      }
+      return this.#runOnce(all, task, chosen);
     });
   }
 
@@ -262,9 +287,9 @@ export class TestNode {
    * @returns {JobRecord}
    */
   add(job) {
-    const { queue, group, headers, maxAttempts } = job;
+    const { queue, group, tenant, headers, maxAttempts } = job;
     const [task, id] = [this.#taskOf(job), job.id ?? this.#newId()];
-    const spec = { task, id, queue, group, headers, max_attempts: maxAttempts, payload: payloadOf(job) };
+    const spec = { task, id, queue, group, tenant, headers, max_attempts: maxAttempts, payload: payloadOf(job) };
     const entry = this.#queue.add(spec, job.parent);
     if (entry) {
       entry.steps = new Map(stepsOf.get(job));
@@ -281,7 +306,7 @@ export class TestNode {
   runToEnd(job) {
     return this.#inTurn(async () => {
       const record = this.add(job);
-      await this.#runQueue(Infinity);
+      await this.#worker.runUntil(Infinity);
       return record;
     });
   }
@@ -293,7 +318,7 @@ export class TestNode {
   runFor(duration) {
     return this.#inTurn(async () => {
       const until = this.#after(duration);
-      await this.#runQueue(until);
+      await this.#worker.runUntil(until);
       this.#queue.now = until;
     });
   }
@@ -320,49 +345,33 @@ export class TestNode {
     return await turn;
   }
 
-  /** @param {number} until */
-  async #runQueue(until) {
-    const lastRun = this.runs.length + this.#maxRuns;
-    for (let entry; (entry = this.#queue.claim(until)); ) {
-      try {
-        if (this.runs.length === lastRun) throw this.#endless(entry);
-        await this.#runEntry(entry);
-      } catch (error) {
-        this.#queue.handBack(entry);
-        throw error;
-      }
-    }
-  }
-
-  /** @param {Entry} entry */
-  async #runEntry(entry) {
-    const { record, maxAttempts, steps } = entry;
-    const { id, task, queue, group, headers, payload } = entry.spec;
-    if (!this.#handlers.has(task)) {
-      const plugin = pluginOf(task);
-      if (this.#states.has(plugin)) throw new NeverEnds(`${this.#lacks(task)}, so a node would park the job for ever`);
-      Object.assign(record, { state: "parked", error: `there is no plugin ${plugin}.wasm` });
-      return;
-    }
-    const job = { id, task, queue, attempt: record.attempt + 1, maxAttempts, group, headers };
-    const attempt = { job, payload, steps, parent: record.parent, awaited: record.awaited };
-    const { report, followUps } = await this.#run(this.#handlerOf(task), attempt);
-    this.#queue.settle(entry, report);
-    if (report.outcome !== "succeeded") return;
-    const specs = followUps.jobs.map(({ spec }) => spec);
-    this.#queue.addFollowUps(id, specs, followUps.thenJob?.spec);
+  /**
+   * Runs jobs that are not in the queue, in one call.
+   * @param {TestJob[]} jobs
+   * @param {string} task
+   * @param {Handler} handler
+   */
+  async #runOnce(jobs, task, handler) {
+    const attempts = jobs.map((job) => {
+      const { queue, attempt, maxAttempts, group, tenant, headers, parent, awaited } = job;
+      const info = { id: (job.id ??= this.#newId()), task, queue, attempt, maxAttempts, group, tenant, headers };
+      return { job: info, payload: payloadOf(job), steps: stepsOf.get(job) ?? new Map(), parent, awaited };
+    });
+    const { shares } = await this.#call(handler, attempts);
+    return shares.map(({ report }, index) => {
+      this.runs.push(report);
+      if (report.outcome === "retry") jobs[index].attempt++;
+      return report;
+    });
   }
 
   /**
    * @param {Handler} handler
-   * @param {import("./attempt.js").Attempt} attempt
+   * @param {import("./attempt.js").Attempt[]} attempts
    */
-  async #run(handler, attempt) {
-    const committed = this.#states.get(pluginOf(attempt.job.task)) ?? this.#mainState;
-    const surroundings = { grants: this.#grants, committed, now: this.now(), newId: () => this.#newId() };
-    const ran = await runAttempt(handler, attempt, surroundings);
-    this.runs.push(ran.report);
-    return ran;
+  #call(handler, attempts) {
+    const committed = this.#states.get(pluginOf(attempts[0].job.task)) ?? this.#mainState;
+    return callHandler(handler, attempts, { grants: this.#grants, committed, now: this.now(), newId: () => this.#newId() });
   }
 
   /**
@@ -372,35 +381,12 @@ export class TestNode {
   #taskOf(job, handler) {
     if (job.task !== undefined) {
       const task = checkTask(job.task);
-      if (!handler) this.#handlerOf(task);
+      if (!handler) this.#worker.handlerOf(task);
       return task;
     }
     if (!handler) throw new TypeError('the job names no task: write `new TestJob(payload, { task: "plugin.task" })`');
-    const known = [...this.#handlers].find(([, each]) => each === handler);
+    const known = [...this.#worker.handlers].find(([, each]) => each === handler);
     return known?.[0] ?? `test.${/^\w+$/.test(handler.name) && handler.name !== "default" ? handler.name : "main"}`;
-  }
-
-  /** @param {string} task */
-  #handlerOf(task) {
-    const handler = this.#handlers.get(task);
-    if (!handler) throw new Error(this.#lacks(task));
-    return handler;
-  }
-
-  /** @param {string} task */
-  #lacks(task) {
-    const has = [...this.#handlers.keys()].join(", ") || "none: add them with `TestNode.plugin`";
-    return `the node has no task ${task} (it has ${has})`;
-  }
-
-  /** @param {Entry} entry */
-  #endless(entry) {
-    const last = this.runs.at(-1);
-    return new NeverEnds(
-      `the jobs have not ended after ${this.#maxRuns} runs. The last was ${last?.job.task} (${last?.outcome}), and ` +
-        `the next is ${entry.record.task}. If they go on for ever, use \`runFor\`; if not, raise \`maxRuns\``,
-      { cause: last?.exception },
-    );
   }
 
   /** @param {string | undefined} plugin */

@@ -1,13 +1,16 @@
 // A store's rules for jobs: which are duplicates, which runs next, and what each outcome leads to.
 
+import { hasEnded } from "../client/handle.js";
+import { RankedJobs, Turns } from "./order.js";
 import { JobRecord } from "./records.js";
-import { DEFAULT_MAX_ATTEMPTS, LONGEST } from "./rules.js";
+import { DEFAULT_MAX_ATTEMPTS, LONGEST, pluginOf } from "./rules.js";
 
 /** @import { Ends, Report } from "./records.js" */
 /** @import { NewJob } from "./rules.js" */
 
 const FIRST_BACKOFF = 1000;
 const MAX_BACKOFF = 3_600_000;
+const MAX_THROTTLE = 3_600_000;
 
 /**
  * A stored job.
@@ -19,6 +22,10 @@ const MAX_BACKOFF = 3_600_000;
  * @property {Map<string, Uint8Array>} steps
  * @property {Wait} [countsToward]
  * @property {Entry[]} [group] The members of its group, once it has joined them.
+ * @property {RankedJobs | Turns} [waitsIn] Where it is, while it waits for a time or for its turn.
+ * @property {number} [expiresAt]
+ * @property {{ due: number, latest: number }} [debounce] Set for as long as a later job may replace its payload.
+ * @property {Entry} [successor] The debounced job that gets its unique key when it ends.
  */
 
 /**
@@ -26,34 +33,23 @@ const MAX_BACKOFF = 3_600_000;
  * @typedef {{ waiting: Entry, remaining: number, ends: Ends }} Wait
  */
 
-/** Jobs in the order of a rank, and within one rank in the order that they came. */
-class RankedJobs {
-  /** @type {{ rank: number, entry: Entry }[]} */
-  items = [];
-
-  /**
-   * @param {number} rank
-   * @param {Entry} entry
-   */
-  insert(rank, entry) {
-    this.items.splice(this.items.findLastIndex((item) => item.rank <= rank) + 1, 0, { rank, entry });
-  }
-
-  get firstRank() {
-    return this.items[0]?.rank ?? Infinity;
-  }
-}
-
 /** All of a node's queues, and its clock. They share one order, as if one worker served them all. */
 export class Queue {
   /** @type {Map<string, Entry>} */
   entries = new Map();
-  #ready = new RankedJobs();
+  #ready = new Turns();
   #timed = new RankedJobs();
+  /** The jobs whose expiry counts, by its time. */
+  #expiring = new RankedJobs();
   /** @type {Map<string, Entry[]>} */
   #groups = new Map();
   /** @type {Map<string, Entry>} */
   #uniqueHolders = new Map();
+  /**
+   * Until when each tenant is held, by `throttleKey`.
+   * @type {Map<string, number>}
+   */
+  #throttles = new Map();
 
   /** @param {number} now */
   constructor(now) {
@@ -67,10 +63,11 @@ export class Queue {
    */
   add(spec, parent) {
     this.#promoteDue();
+    const holder = this.#uniqueHolders.get(uniqueKey(spec));
+    const isUpdate = spec.debounce !== undefined && holder && !hasEnded(holder.record) && !this.entries.has(spec.id);
+    if (isUpdate) return this.#debounce(holder, spec, parent);
     const entry = this.#store(spec, parent);
-    const due = spec.run_at ?? this.now + (spec.delay ?? 0);
-    if (entry && due > this.now) this.#putOff(entry, "scheduled", due);
-    else if (entry) this.#makeReady(entry);
+    if (entry) this.#startAt(entry, spec.run_at ?? this.now + (spec.delay ?? spec.debounce ?? 0));
     return entry;
   }
 
@@ -96,20 +93,39 @@ export class Queue {
    * @param {number} until
    */
   claim(until) {
-    this.#promoteDue();
-    while (this.#ready.items.length === 0 && this.#timed.items.length > 0 && this.#timed.firstRank <= until) {
-      this.now = this.#timed.firstRank;
+    for (;;) {
       this.#promoteDue();
+      const entry = this.#ready.pop();
+      if (entry) {
+        entry.waitsIn = undefined;
+        const heldUntil = entry.spec.exclusive ? undefined : this.#throttles.get(throttleKey(entry.spec));
+        if (heldUntil === undefined || heldUntil <= this.now) return claimed(entry);
+        this.#putOff(entry, "ready", heldUntil);
+      } else {
+        const next = Math.min(this.#timed.firstRank, this.#expiring.firstRank);
+        if (next === Infinity || next > until) return undefined;
+        this.now = next;
+      }
     }
-    return this.#ready.items.shift()?.entry;
   }
 
   /**
-   * For a job that was claimed and did not run. It goes to the front.
-   * @param {Entry} entry
+   * A claimed job, and the ready ones that may share a call with it, up to `size` in all.
+   * @param {Entry} first
+   * @param {number} size
    */
-  handBack(entry) {
-    this.#ready.items.unshift({ rank: -(entry.spec.priority ?? 0), entry });
+  fillBatch(first, size) {
+    const { task, queue, exclusive } = first.spec;
+    const mayJoin = (/** @type {Entry} */ { spec }) => spec.task === task && spec.queue === queue && !spec.exclusive;
+    return [first, ...this.#ready.take(first, exclusive ? 0 : size - 1, mayJoin).map(claimed)];
+  }
+
+  /**
+   * For jobs that were claimed and did not run. They go to the front.
+   * @param {Entry[]} entries
+   */
+  handBack(entries) {
+    for (const entry of entries.toReversed()) (entry.waitsIn = this.#ready).pushFirst(entry);
   }
 
   /** @param {string} task */
@@ -128,16 +144,42 @@ export class Queue {
     record.runs.push(report);
     record.error = report.error;
     const delay = report.delay === undefined ? undefined : Math.min(report.delay, LONGEST);
-    if (report.outcome === "snooze") return this.#putOff(entry, "scheduled", this.now + (delay ?? 0));
+    if (report.outcome === "snooze" || report.outcome === "throttle") {
+      if (report.outcome === "throttle") this.#throttle(entry, delay ?? 0);
+      // A snoozed job goes on with the same attempt, so it expires only if that fails.
+      else this.#stopExpiry(entry);
+      return this.#putOff(entry, "scheduled", this.now + (delay ?? 0));
+    }
     record.attempt++;
     if (report.outcome === "retry" && record.attempt < entry.maxAttempts) {
       const backoff = Math.min(FIRST_BACKOFF * 2 ** (record.attempt - 1), MAX_BACKOFF);
+      this.#startExpiry(entry);
       return this.#putOff(entry, "retrying", this.now + (delay ?? backoff));
     }
-    record.state = report.outcome === "succeeded" ? "succeeded" : "dead";
-    entry.group?.shift();
-    if (entry.group?.[0]) this.#makeReady(entry.group[0]);
-    if (entry.countsToward) this.#count(entry.countsToward, record.state);
+    this.#end(entry, report.outcome === "succeeded" ? "succeeded" : "dead");
+  }
+
+  /**
+   * Gives the job's payload to `holder`, or else to the job that waits for `holder`'s key. If there is no such job,
+   * this one is stored to be it.
+   * @param {Entry} holder
+   * @param {NewJob} spec
+   * @param {string | undefined} parent
+   */
+  #debounce(holder, spec, parent) {
+    const takesUpdate = (/** @type {Entry} */ entry) =>
+      entry.debounce !== undefined && entry.spec.task === spec.task && entry.spec.tenant === spec.tenant;
+    const entry = takesUpdate(holder) ? holder : holder.successor;
+    if (!entry || hasEnded(entry.record)) return (holder.successor = this.#newEntry(spec, parent));
+    if (!entry.debounce || !takesUpdate(entry)) return undefined;
+    entry.spec = { ...entry.spec, payload: spec.payload, headers: spec.headers };
+    entry.record.payloadBytes = spec.payload;
+    const due = (entry.debounce.due = Math.min(this.now + (spec.debounce ?? 0), entry.debounce.latest));
+    // A job that has joined its group keeps its place there.
+    if (entry === holder && !entry.group && (due > this.now || entry.record.state === "scheduled")) {
+      this.#startAt(entry, due);
+    }
+    return undefined;
   }
 
   /**
@@ -145,11 +187,20 @@ export class Queue {
    * @param {string | undefined} parent
    */
   #store(spec, parent) {
-    // A queue's name has no control character, so this key is never ambiguous.
-    const key = `${spec.queue}\n${spec.unique ?? ""}`;
-    const holder = this.#uniqueHolders.get(key);
-    const isHeld = holder && (!["succeeded", "dead"].includes(holder.record.state) || holder.uniqueUntil > this.now);
+    const holder = this.#uniqueHolders.get(uniqueKey(spec));
+    // The `unique_for` of a job that has ended does not drop a debounced one, since that would lose an update.
+    const isHeld = holder && (!hasEnded(holder.record) || (spec.debounce === undefined && holder.uniqueUntil > this.now));
     if (isHeld || this.entries.has(spec.id)) return undefined;
+    const entry = this.#newEntry(spec, parent);
+    if (spec.unique) this.#uniqueHolders.set(uniqueKey(spec), entry);
+    return entry;
+  }
+
+  /**
+   * @param {NewJob} spec
+   * @param {string | undefined} parent
+   */
+  #newEntry(spec, parent) {
     /** @type {Entry} */
     const entry = {
       record: new JobRecord(spec, parent),
@@ -157,10 +208,23 @@ export class Queue {
       maxAttempts: spec.max_attempts ?? DEFAULT_MAX_ATTEMPTS,
       uniqueUntil: this.now + (spec.unique_for ?? 0),
       steps: new Map(),
+      expiresAt: spec.expires_in === undefined ? spec.expires_at : this.now + spec.expires_in,
     };
+    if (spec.debounce !== undefined) {
+      entry.debounce = { due: this.now + spec.debounce, latest: this.now + (spec.debounce_max ?? LONGEST) };
+    }
     this.entries.set(spec.id, entry);
-    if (spec.unique) this.#uniqueHolders.set(key, entry);
+    this.#startExpiry(entry);
     return entry;
+  }
+
+  /**
+   * @param {Entry} entry
+   * @param {number} due
+   */
+  #startAt(entry, due) {
+    if (due > this.now) this.#putOff(entry, "scheduled", due);
+    else this.#makeReady(entry);
   }
 
   /**
@@ -169,12 +233,44 @@ export class Queue {
    * @param {number} due
    */
   #putOff(entry, state, due) {
+    stopWaiting(entry);
     entry.record.state = state;
-    this.#timed.insert(due, entry);
+    (entry.waitsIn = this.#timed).insert(due, entry);
+  }
+
+  /**
+   * @param {Entry} entry
+   * @param {number} delay
+   */
+  #throttle({ spec }, delay) {
+    const until = this.now + Math.min(delay, MAX_THROTTLE);
+    this.#throttles.set(throttleKey(spec), Math.max(until, this.#throttles.get(throttleKey(spec)) ?? until));
+  }
+
+  /** @param {Entry} entry */
+  #startExpiry(entry) {
+    if (entry.expiresAt === undefined) return;
+    // Only a job that has run can be there already.
+    if (entry.record.runs.length > 0) this.#stopExpiry(entry);
+    this.#expiring.insert(entry.expiresAt, entry);
+  }
+
+  /** @param {Entry} entry */
+  #stopExpiry(entry) {
+    if (entry.expiresAt !== undefined) this.#expiring.remove(entry);
   }
 
   #promoteDue() {
-    while (this.#timed.firstRank <= this.now) this.#makeReady(this.#timed.items.splice(0, 1)[0].entry);
+    while (this.#expiring.firstRank <= this.now) {
+      const [entry] = this.#expiring.take(1);
+      [entry.record.error, entry.expiresAt] = ["expired", undefined];
+      this.#end(entry, "cancelled");
+    }
+    while (this.#timed.firstRank <= this.now) {
+      const [entry] = this.#timed.take(1);
+      entry.waitsIn = undefined;
+      this.#makeReady(entry);
+    }
   }
 
   /**
@@ -182,14 +278,37 @@ export class Queue {
    * @param {Entry} entry
    */
   #makeReady(entry) {
-    const { queue, group, priority = 0 } = entry.spec;
+    const { queue, group } = entry.spec;
+    stopWaiting(entry);
     entry.record.state = "ready";
     if (group && !entry.group) {
       const key = `${queue}\n${group}`;
       this.#groups.set(key, (entry.group = this.#groups.get(key) ?? []));
       if (entry.group.push(entry) > 1) return;
     }
-    this.#ready.insert(-priority, entry);
+    (entry.waitsIn = this.#ready).push(entry);
+  }
+
+  /**
+   * @param {Entry} entry
+   * @param {"succeeded" | "dead" | "cancelled"} state
+   */
+  #end(entry, state) {
+    const { group, successor, countsToward } = entry;
+    stopWaiting(entry);
+    this.#stopExpiry(entry);
+    [entry.record.state, entry.debounce] = [state, undefined];
+    if (group) {
+      const place = group.indexOf(entry);
+      group.splice(place, 1);
+      if (place === 0 && group.length > 0) this.#makeReady(group[0]);
+    }
+    // A successor that has expired meanwhile has no debounce any more.
+    if (successor?.debounce) {
+      this.#uniqueHolders.set(uniqueKey(successor.spec), successor);
+      this.#startAt(successor, successor.debounce.due);
+    }
+    if (countsToward) this.#count(countsToward, state);
   }
 
   /**
@@ -203,7 +322,39 @@ export class Queue {
 
   /** @param {Wait} wait */
   #release({ waiting, ends }) {
+    if (hasEnded(waiting.record)) return;
     waiting.record.awaited = ends;
     this.#makeReady(waiting);
   }
+}
+
+/**
+ * Marks a job that has been taken from its line to run. From now on its payload stays.
+ * @param {Entry} entry
+ */
+function claimed(entry) {
+  [entry.waitsIn, entry.debounce] = [undefined, undefined];
+  return entry;
+}
+
+/** @param {Entry} entry */
+function stopWaiting(entry) {
+  entry.waitsIn?.remove(entry);
+  entry.waitsIn = undefined;
+}
+
+/**
+ * A queue's name has no control character, so this key is never ambiguous.
+ * @param {NewJob} spec
+ */
+function uniqueKey({ queue, unique = "" }) {
+  return `${queue}\n${unique}`;
+}
+
+/**
+ * A throttle holds a tenant in one queue. With no tenant, it holds one plugin's jobs that have none.
+ * @param {NewJob} spec
+ */
+function throttleKey({ queue, tenant, task }) {
+  return tenant === undefined ? `${queue}\n\n${pluginOf(task)}` : `${queue}\n${tenant}`;
 }

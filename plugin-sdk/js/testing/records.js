@@ -66,7 +66,7 @@ export class FollowUp {
 
 /** What a handler did in one run. */
 export class Report {
-  /** @type {"succeeded" | "retry" | "fatal" | "snooze"} */
+  /** @type {"succeeded" | "retry" | "fatal" | "snooze" | "throttle"} */
   outcome = "succeeded";
   /**
    * The job's error, as a node would store it.
@@ -74,7 +74,7 @@ export class Report {
    */
   error;
   /**
-   * For how many milliseconds it snoozed, or the `after` of its `Retry`.
+   * For how many milliseconds it snoozed or throttled, or the `after` of its `Retry`.
    * @type {number | undefined}
    */
   delay;
@@ -139,12 +139,12 @@ export class Report {
 
 /** A job in a node's queue. It changes as the node runs. */
 export class JobRecord {
-  /** @type {"scheduled" | "ready" | "retrying" | "parked" | "succeeded" | "dead"} */
+  /** @type {"scheduled" | "ready" | "retrying" | "parked" | "succeeded" | "dead" | "cancelled"} */
   state = "scheduled";
   /** How many attempts it has spent. */
   attempt = 0;
   /**
-   * Why its last run failed, or why it is parked.
+   * Why its last run failed, why it is parked, or `expired`.
    * @type {string | undefined}
    */
   error;
@@ -160,10 +160,11 @@ export class JobRecord {
    * @param {import("./rules.js").NewJob} job
    * @param {string | undefined} parent
    */
-  constructor({ id, task, queue, payload }, parent) {
+  constructor({ id, task, queue, tenant, payload }, parent) {
     this.id = id;
     this.task = task;
     this.queue = queue;
+    this.tenant = tenant;
     this.parent = parent;
     this.payloadBytes = payload;
   }

@@ -26,6 +26,12 @@ const MAX_FIELDS = 1 << 20;
  * @property {number} [priority]
  * @property {string} [unique]
  * @property {number} [unique_for]
+ * @property {number} [debounce]
+ * @property {number} [debounce_max]
+ * @property {string} [tenant]
+ * @property {number} [cost]
+ * @property {number} [expires_in]
+ * @property {number} [expires_at]
  * @property {string} [exclusive]
  * @property {number} [max_attempts]
  * @property {number} [timeout]
@@ -46,7 +52,7 @@ export function checkName(what, name) {
   if (size(name) > MAX_NAME) {
     throw new Invalid(`the ${what} is ${size(name)} bytes, past the limit of ${MAX_NAME} for a name or key`);
   }
-  if (["job id", "queue", "step name"].includes(what) && /\p{Cc}/u.test(name)) {
+  if (["job id", "queue", "tenant", "step name"].includes(what) && /\p{Cc}/u.test(name)) {
     throw new Invalid(`${what} ${JSON.stringify(name)} holds a control character`);
   }
   return name;
@@ -89,9 +95,15 @@ const FIELDS = {
   delay: readDuration,
   timeout: readDuration,
   unique_for: readDuration,
+  debounce: readDuration,
+  debounce_max: readDuration,
+  expires_in: readDuration,
   run_at: readTime,
+  expires_at: readTime,
+  tenant: nameReader("tenant"),
+  cost: readCount,
   priority: (value) => (Number.isInteger(value) && value === (value | 0) ? value : undefined),
-  max_attempts: (value) => (Number.isInteger(value) && value === value >>> 0 ? value : undefined),
+  max_attempts: readCount,
   exclusive: (value) => (value === "cluster" || value === "partition" ? value : undefined),
   headers: readHeaders,
 };
@@ -130,6 +142,9 @@ function checkOptions(job, now) {
     [(job.run_at ?? now) > now + LONGEST, "`run_at` is past the limit of 100 years from now"],
     [job.exclusive && job.group, "an exclusive job has no group: give `exclusive` or `group`, not both"],
     ["unique_for" in job && !job.unique, "`unique_for` needs a `unique` key"],
+    ...debounceFaults(job),
+    ...expiryFaults(job, now),
+    [job.cost === 0, "`cost` must be at least 1"],
     [job.max_attempts === 0, "`max_attempts` must be at least 1"],
     [job.timeout === 0, "`timeout` must be longer than zero"],
     [
@@ -140,6 +155,43 @@ function checkOptions(job, now) {
   ];
   const fault = faults.find(([applies]) => applies);
   if (fault) throw new Invalid(fault[1]);
+}
+
+/**
+ * @param {NewJob} job
+ * @returns {[unknown, string][]}
+ */
+function debounceFaults(job) {
+  if (job.debounce === undefined) return [["debounce_max" in job, "`debounce_max` needs `debounce`"]];
+  return [
+    [!job.unique, "`debounce` needs a `unique` key, which says what counts as the same job"],
+    ["unique_for" in job, "give `debounce` or `unique_for`, not both: `unique_for` would drop later updates"],
+    [(job.debounce_max ?? Infinity) < job.debounce, "`debounce_max` must be at least as long as `debounce`"],
+    ["delay" in job || "run_at" in job, "`debounce` decides when the job starts, so it takes no `delay` or `run_at`"],
+  ];
+}
+
+/**
+ * @param {NewJob} job
+ * @param {number} now
+ * @returns {[unknown, string][]}
+ */
+function expiryFaults(job, now) {
+  const { run_at: runAt, expires_in: expiresIn = Infinity, expires_at: expiresAt } = job;
+  const wait = runAt === undefined ? (job.delay ?? job.debounce ?? 0) : runAt - now;
+  const expiresFirst = expiresIn <= wait || (expiresAt ?? Infinity) <= (runAt ?? -Infinity);
+  const start = ["run_at", "delay", "debounce"].find((field) => field in job);
+  return [
+    ["expires_in" in job && "expires_at" in job, "give `expires_in` or `expires_at`, not both"],
+    [expiresIn === 0, "`expires_in` must be longer than zero"],
+    [expiresFirst, `the job would expire before its \`${start}\` lets it start`],
+    [(expiresAt ?? now) > now + LONGEST, "`expires_at` is past the limit of 100 years from now"],
+  ];
+}
+
+/** @param {number} value */
+function readCount(value) {
+  return Number.isInteger(value) && value === value >>> 0 ? value : undefined;
 }
 
 /** @param {string} what */

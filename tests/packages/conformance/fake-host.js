@@ -2,7 +2,7 @@
 
 import { json } from "node:stream/consumers";
 
-import { Failed, Fatal, HostError, Retry } from "thallo";
+import { batch, Failed, Fatal, HostError, Retry, Throttle } from "thallo";
 import { TestJob, TestNode } from "thallo/testing";
 
 const given = await json(process.stdin);
@@ -62,6 +62,12 @@ const calls = {
   fatal() {
     throw new Fatal("never");
   },
+  tenant: (ctx) => ctx.job.tenant ?? null,
+  async throttle_once(ctx, { ms }) {
+    let isFirst = false;
+    await ctx.step("throttled", () => (isFirst = true));
+    if (isFirst) throw new Throttle(ms);
+  },
 };
 
 function make(ctx, call) {
@@ -73,6 +79,23 @@ async function run(ctx, script) {
   for (const call of script.calls) results.push(await make(ctx, call));
   return results;
 }
+
+/** Runs each item's calls. Those that concern one job go to its item. */
+const runBatch = batch((ctx, items) => {
+  if (items.some(({ payload }) => payload.calls.some(({ call }) => call === "fail_batch"))) {
+    throw new Fatal("the whole batch fails");
+  }
+  const makeFor = (item, call) => {
+    if (call.call === "batch_size") return items.length;
+    if (call.call === "on_context") return make(ctx, call.inner);
+    return make(["tenant", "enqueue", "retry"].includes(call.call) ? item : ctx, call);
+  };
+  return items.map(async (item) => {
+    const results = [];
+    for (const call of item.payload.calls) results.push(await makeFor(item, call));
+    return results;
+  });
+});
 
 function answerSql(statement) {
   if (statement.includes("missing")) throw new Failed("no such table");
@@ -91,6 +114,7 @@ function answerHttp(request) {
 const outcomes = {};
 for (const [name, payloads] of Object.entries(given.cases)) {
   const node = new TestNode().task("script.run", run).task("other.run", run).enqueue("other.*").enqueue("absent.run");
+  node.task("script.run_batch", runBatch).batchSize("script.run_batch", 4);
   node.env("KEY", "granted").http(answerHttp).sql("main", answerSql).redis("cache", (words) => words[1]);
   for (const [secret, key] of Object.entries(given.secrets)) node.secret(secret, new Uint8Array(key));
   for (const payload of payloads) await node.runToEnd(new TestJob(payload, { task: "script.run" }));

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { it } from "node:test";
 
 import * as sdk from "thallo";
-import { Fatal, raw, Receiver, Retry, Snooze } from "thallo/app";
+import { Fatal, raw, Receiver, Retry, Snooze, Throttle } from "thallo/app";
 
 import { SECRET } from "./support.js";
 
@@ -23,6 +23,22 @@ const throwing = (error) => async (ctx) => {
 
 it("has the errors and the `raw` of plugins", () => {
   assert.deepEqual([Fatal, Retry, Snooze, raw], [sdk.Fatal, sdk.Retry, sdk.Snooze, sdk.raw]);
+});
+
+it("answers Throttle with an outcome of its own, and does not report it as an error", async () => {
+  const { outcome, after, errors, followUps } = await run(throwing(new Throttle(1500)));
+  assert.deepEqual([outcome, after, errors, followUps, Throttle], ["throttle", 1500, [], [], sdk.Throttle]);
+});
+
+it("refuses a debounced `then`", async () => {
+  const { outcome, error } = await run((ctx) => ctx.then(".other", null, { unique: "k", debounce: 5 }));
+  assert.equal(outcome, "fatal");
+  assert.match(error, /takes no `debounce`/);
+});
+
+it("refuses a batch handler", () => {
+  const receiver = new Receiver({ secret: SECRET });
+  assert.throws(() => receiver.task("billing.all", sdk.batch(() => {})), /billing\.all cannot be a batch handler/);
 });
 
 it("tells a handler of its job", async () => {

@@ -74,6 +74,20 @@ for (const store of STORES) {
       assert.equal((await run("billing.snooze", null, { max_attempts: 1 })).result, 1);
     });
 
+    it("tells a handler its tenant, which its follow-ups get beside their own fields", async () => {
+      assert.equal((await run("billing", null, { tenant: "acme" })).result.job.tenant, "acme");
+      const { result: id } = await run("billing.remind", null, { tenant: "acme" });
+      const { tenant, cost, debounce, debounce_max, expires_in } = await inState(id, "scheduled");
+      assert.deepEqual([tenant, cost, debounce, debounce_max, expires_in], ["acme", 2, "10m", "20m", "30m"]);
+    });
+
+    it("holds the tenant for Throttle, and spends no attempt", async () => {
+      const job = await inState(await enqueue("billing.throttle", null, { tenant: "slow" }), "scheduled");
+      const [{ throttled_until }] = (await node.api("GET", "/v1/tenants?tenant=slow")).tenants;
+      assert.equal(job.attempt, 0);
+      assert.ok(Date.parse(throttled_until) - Date.parse(job.enqueued_at) >= 600_000);
+    });
+
     it("shows a crash on the job and in the application's log", async () => {
       assert.match((await run("billing.crash", null, { max_attempts: 1 })).error, /^TypeError: .*\n {4}at .*shop\.js/);
       await app.logged(/the task billing\.crash failed in job \w+: TypeError/);

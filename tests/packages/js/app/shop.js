@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { setImmediate } from "node:timers/promises";
 
 import express from "express";
-import { Fatal, raw, Receiver, Retry, Snooze } from "thallo/app";
+import { Fatal, raw, Receiver, Retry, Snooze, Throttle } from "thallo/app";
 
 const receiver = new Receiver({ secret: process.env.THALLO_APP_SECRET });
 const snoozed = new Set();
@@ -43,6 +43,14 @@ receiver.task("billing.snooze", ({ job }) => {
   snoozed.add(job.id);
   throw new Snooze(50);
 });
+
+receiver.task("billing.throttle", () => {
+  throw new Throttle(600_000);
+});
+
+receiver.task("billing.remind", (ctx) =>
+  ctx.enqueue(".main", null, { cost: 2, unique: "remind", debounce: 600_000, debounceMax: 1_200_000, expiresIn: 1_800_000 }),
+);
 
 receiver.task("billing.fanOut", (ctx, tasks) => {
   ctx.then(".count");

@@ -75,6 +75,8 @@ describe("a FakeClient", () => {
       const timeless = (key, value) => (key.endsWith("At") ? value !== null : value);
       return JSON.parse(JSON.stringify(answers, timeless));
     }
-    assert.deepEqual(await transcript(new FakeClient()), await transcript(shared.client));
+    // Only a node knows what a job waits for.
+    const real = (await transcript(shared.client)).map((it) => (it?.waitingFor ? { ...it, waitingFor: null } : it));
+    assert.deepEqual(await transcript(new FakeClient()), real);
   });
 });

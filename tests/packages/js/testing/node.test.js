@@ -15,7 +15,7 @@ const throwing = (error) => () => {
 };
 
 test("a job's options reach its handler", async () => {
-  const fields = { id: "7", task: "a.b", queue: "q", attempt: 2, maxAttempts: 3, group: "g", headers: { k: "v" } };
+  const fields = { id: "7", task: "a.b", queue: "q", attempt: 2, maxAttempts: 3, group: "g", tenant: "t", headers: { k: "v" } };
   const handler = (ctx) => [ctx.job, ctx.parent, ctx.awaited];
   const report = await new TestJob(null, { ...fields, parent: "6", awaited: { dead: 1 } }).run(handler);
   assert.deepEqual(report.result, [fields, "6", { succeeded: 0, dead: 1, cancelled: 0, duplicates: 0 }]);

@@ -8,7 +8,7 @@ import { before, describe, it } from "node:test";
 import { buildPlugin, newProject, typeErrors, writeFiles } from "../support/index.js";
 
 const SHOP = `
-import { type Context, raw } from "thallo";
+import { batch, type Context, Fatal, type Item, raw, Throttle } from "thallo";
 
 export interface Order { id: number; lines: { sku: string; count?: number }[] }
 
@@ -19,21 +19,36 @@ export function ping() {}
 export function remind(ctx: Context, reminder: { at: Date }) {}
 export const measure = raw((ctx: Context, bytes: Uint8Array) => bytes.length);
 export default (ctx: Context, name: string | null) => [name ?? "nobody"];
+export const ship = batch(async (ctx, items: Item<Order>[]) =>
+  items.map(async ({ payload, enqueue }) => {
+    if (payload.id === 0) return new Throttle(5);
+    return { at: new Date(), child: enqueue(".ping", null, { tenant: "acme", expiresIn: 5 }) };
+  }),
+);
+export const greet = batch((ctx, items: Item<string>[]) =>
+  items.map(({ payload }) => (payload ? { name: payload, message: "hi", to: 1 } : new Fatal("nobody"))),
+);
+export const note = batch((ctx, items: Item<string>[]) => {});
+export const weigh = raw(batch((ctx, items: Item<Uint8Array>[]) => items.map(({ payload }) => payload.length)));
 export class Receipt {}
 export const LIMIT = 3;
 `;
 
 const IMAGE_TOOLS = `
+import { batch } from "thallo";
 /** @param {import("thallo").Context} ctx @param {{ width: number }} size */
 export const resize = (ctx, size) => size.width / 2;
+export const untypedBatch = batch((ctx, items) => items.map(({ payload }) => payload));
 export const untyped = (ctx, anything) => anything;
 `;
 
 const CALLER = `
 import type { Client as PgClient } from "pg";
 import type { Connection, Pool } from "mysql2/promise";
+import { batch, raw, type Context, type Item } from "thallo";
+import { Receiver } from "thallo/app";
 import { Client, type JobHandle } from "thallo/client";
-import { FakeClient } from "thallo/testing";
+import { FakeClient, TestJob, TestNode } from "thallo/testing";
 import type { ImageToolsTasks } from "./image-tools/image-tools.tasks.js";
 import type { ShopTasks } from "./shop/shop.tasks.js";
 
@@ -55,6 +70,11 @@ resultOf<string[]>()(await client.enqueue("shop.main", "Ada", { delay: 5, signal
 resultOf<number>()(await client.enqueue("image-tools.resize", { width: 2 }), true);
 resultOf<unknown>()(await client.enqueue("image-tools.untyped", [1, "a"]), true);
 resultOf<string>()(await client.enqueue("report.render", { month: "May" }), true);
+resultOf<{ at: string; child: string }>()(await client.enqueue("shop.ship", order, { tenant: "acme", cost: 2 }), true);
+resultOf<{ name: string; message: string; to: number }>()(await client.enqueue("shop.greet", "Ada"), true);
+resultOf<null>()(await client.enqueue("shop.note", "a", { unique: "a", debounce: 5, expiresAt: new Date() }), true);
+resultOf<number>()(await client.enqueue("shop.weigh", Buffer.from("a")), true);
+resultOf<unknown>()(await client.enqueue("image-tools.untypedBatch", [1, "a"]), true);
 resultOf<unknown>()(await new Client().enqueue("any.task", 1), true);
 
 const [pinged, resized] = await client.enqueueAll([{ task: "shop.ping" }, { task: "image-tools.resize", payload: { width: 1 } }]);
@@ -66,6 +86,13 @@ resultOf<number>()(many[0], true);
 resultOf<null>()(await client.enqueueIn(pg, "shop.ping"), true);
 await client.enqueueIn(mysql, "shop.charge", order, { table: "outbox" });
 await client.enqueueIn(async ({ queue, job }) => queue + job, "shop.charge", order);
+
+const until: Date | null | undefined = (await client.job("1")).waitingFor?.until;
+const backlog: number = (await client.tenants({ queue: "default" }))[0].backlog;
+const warning: string | null = (await client.pauseTenant("default", "acme", { for: 5 })).warning;
+const counts = batch((ctx, items: Item<string>[]) => items.map(({ payload }) => payload.length));
+await new TestNode().task("a.counts", counts).batchSize("a.counts", 2).runBatch([new TestJob("a", { tenant: "t" })], counts);
+await new TestJob("a").run(counts);
 
 const asReal: Client<Tasks> = fake;
 fake.succeed("image-tools.resize", 1);
@@ -86,6 +113,13 @@ const WRONG = [
   [`client.enqueue("shop.remind", { at: new Date() })`, /the handler gets a string here/],
   [`client.enqueue("shop.charge", order, { delay: "5s" })`, /'string' is not assignable to type 'number'/],
   [`client.enqueue("image-tools.resize", { width: "2" })`, /'string' is not assignable to type 'number'/],
+  [`client.enqueue("shop.ship", [order])`, /missing the following properties.*id, lines/],
+  [`client.enqueue("shop.weigh", "text")`, /Uint8Array/],
+  [`client.limitTenant("default", "acme", { rate: 100 })`, /'number' is not assignable to type 'string'/],
+  [`batch((ctx, items) => items.length)`, /'number' is not assignable/],
+  [`raw(batch((ctx, items: Item<string>[]) => {}))`, /Uint8Array/],
+  [`new Receiver({ secret: "s" }).task("a.b", batch(() => {}))`, /BatchHandler/],
+  [`(ctx: Context) => ctx.then(".a", 1, { debounce: 5 })`, /'debounce' does not exist/],
   [`client.enqueueAll([{ task: "shop.chrage", payload: order }])`, /"shop.chrage"/],
   [`client.enqueueAll([{ task: "image-tools.resize", payload: order }])`, /width/],
   [`client.enqueueIn(pg, "shop.chrage", order)`, /"shop.chrage"/],
