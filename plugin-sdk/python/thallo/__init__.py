@@ -20,39 +20,44 @@ __all__ = [
     "HostError",
     "Http",
     "Invalid",
+    "Item",
     "Job",
     "Redis",
     "Response",
     "Retry",
     "Snooze",
     "State",
+    "Throttle",
     "TooLarge",
     "Transaction",
+    "batch",
     "task",
 ]
 
 if TYPE_CHECKING:
+    from ._batch import Item
     from ._context import Context
-    from ._errors import Denied, Failed, Fatal, HostError, Invalid, Retry, Snooze, TooLarge
+    from ._errors import Denied, Failed, Fatal, HostError, Invalid, Retry, Snooze, Throttle, TooLarge
     from ._follow_ups import Ends
     from ._http import Http, Response
     from ._job import Job
     from ._redis import Redis
     from ._sql import Database, Transaction
     from ._state import State
-    from ._tasks import task
+    from ._tasks import batch, task
 else:
     # Each name is loaded at its first use, so that `import thallo.client` does not load the handlers' SDK.
     _NAMES_BY_MODULE = {
+        "_batch": ("Item",),
         "_context": ("Context",),
-        "_errors": ("Denied", "Failed", "Fatal", "HostError", "Invalid", "Retry", "Snooze", "TooLarge"),
+        "_errors": ("Denied", "Failed", "Fatal", "HostError", "Invalid", "Retry", "Snooze", "Throttle", "TooLarge"),
         "_follow_ups": ("Ends",),
         "_http": ("Http", "Response"),
         "_job": ("Job",),
         "_redis": ("Redis",),
         "_sql": ("Database", "Transaction"),
         "_state": ("State",),
-        "_tasks": ("task",),
+        "_tasks": ("batch", "task"),
     }
 
     def __getattr__(name):

@@ -7,10 +7,10 @@ from typing import Any, TypeVar, Unpack, cast
 
 from . import _steps
 from ._errors import Duration, Invalid, Snooze
-from ._follow_ups import Ends, Options, ThenOptions, job_json
-from ._host import call, interface, millis, text, to_bytes, unsigned
+from ._follow_ups import Ends, Options, ThenOptions, follow_up
+from ._host import call, interface, millis, text, unsigned
 from ._http import Http
-from ._job import Job
+from ._job import Job, read_job
 from ._redis import Redis
 from ._sql import Database
 from ._state import State
@@ -18,7 +18,7 @@ from ._state import State
 T = TypeVar("T")
 
 _clock, _env, _follow_ups, _job, _progress = map(interface, ["clock", "env", "follow_ups", "job", "progress"])
-_secrets = interface("secrets")
+_secrets, _tenant = interface("secrets"), interface("tenant")
 _1970 = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -27,9 +27,8 @@ class Context:
 
     @cached_property
     def job(self) -> Job:
-        """The job that is running."""
-        job = _job.current()
-        return Job(job.id, job.task, job.queue, job.attempt, job.max_attempts, job.group, dict(job.headers))
+        """The job that is running. In a batch handler it is the batch's first job."""
+        return read_job(_job.current(), _tenant.current())
 
     @property
     def parent(self) -> str | None:
@@ -113,6 +112,4 @@ class Context:
             raise Snooze(left)
 
     def _follow_up(self, add: Callable[..., str], task: str, payload: object, options: Mapping[str, Any]) -> str:
-        if text(task, "a task").startswith("."):
-            task = self.job.task.partition(".")[0] + task
-        return str(_steps.call_effect(add, job_json(task, options), to_bytes(payload, f"the payload for {task}")))
+        return str(_steps.call_effect(add, *follow_up(self.job, task, payload, options)))

@@ -9,21 +9,23 @@ from ._project import FOLDER
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
-def declared_tasks() -> list[str]:
-    """Reads the names of the tasks from the source of plugin.py, and of the project's modules that it imports."""
-    names: list[str] = []
+def declared_tasks() -> dict[str, bool]:
+    """Gives each task of plugin.py and of the project's modules that it imports, and whether it takes batches."""
+    tasks: dict[str, bool] = {}
     files = [Path(FOLDER, "plugin.py")]
     for file in files:
         tree = ast.parse(file.read_bytes(), str(file))
         nodes = list(_top_level_nodes(tree))
         imports = [node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)]
-        decorators = {spelling for node in imports for spelling in _spellings_of_task(node)}
-        for node in nodes:
-            if isinstance(node, _FUNCTIONS) and decorators.intersection(map(ast.unparse, node.decorator_list)):
-                names.append(node.name)
+        decorators = {
+            spelling: name for name in ("task", "batch") for it in imports for spelling in _spellings(name, it)
+        }
+        for function in (node for node in nodes if isinstance(node, _FUNCTIONS)):
+            for spelling in decorators.keys() & map(ast.unparse, function.decorator_list):
+                tasks[function.name] = decorators[spelling] == "batch"
         for node in imports:
             files.extend(found for found in _imported_files(node, file) if found not in files)
-    return names
+    return tasks
 
 
 def _top_level_nodes(node: ast.AST) -> Iterator[ast.AST]:
@@ -33,12 +35,13 @@ def _top_level_nodes(node: ast.AST) -> Iterator[ast.AST]:
             yield from _top_level_nodes(child)
 
 
-def _spellings_of_task(node: ast.Import | ast.ImportFrom) -> Iterator[str]:
+def _spellings(name: str, node: ast.Import | ast.ImportFrom) -> Iterator[str]:
+    """What a module can write for `thallo.NAME` after this import."""
     for alias in node.names:
         if isinstance(node, ast.Import) and alias.name == "thallo":
-            yield f"{alias.asname or alias.name}.task"
-        elif isinstance(node, ast.ImportFrom) and node.module == "thallo" and alias.name in ("task", "*"):
-            yield alias.asname or "task"
+            yield f"{alias.asname or alias.name}.{name}"
+        elif isinstance(node, ast.ImportFrom) and node.module == "thallo" and alias.name in (name, "*"):
+            yield alias.asname or name
 
 
 def _imported_files(node: ast.Import | ast.ImportFrom, within: Path) -> Iterator[Path]:

@@ -30,6 +30,10 @@ class Snooze(BaseException):
         self.delay = to_timedelta(delay)
 
 
+class Throttle(Snooze):
+    """A `Snooze` during which no other job of this job's tenant starts either, on any node. It suits a 429."""
+
+
 class HostError(Exception):
     """The node did not do what the handler asked."""
 

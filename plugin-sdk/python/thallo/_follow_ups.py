@@ -6,7 +6,10 @@ from datetime import datetime
 from typing import Any, Literal, TypedDict
 
 from ._errors import Duration
-from ._host import millis, to_json
+from ._host import millis, text, to_bytes, to_json
+from ._job import Job
+
+DURATION_FIELDS = ("delay", "timeout", "unique_for", "debounce", "debounce_max", "expires_in")
 
 
 class ThenOptions(TypedDict, total=False):
@@ -22,6 +25,10 @@ class ThenOptions(TypedDict, total=False):
     max_attempts: int | None
     timeout: Duration | None
     headers: Mapping[str, str] | None
+    tenant: str | None
+    cost: int | None
+    expires_in: Duration | None
+    expires_at: datetime | None
 
 
 class Options(ThenOptions, total=False):
@@ -29,6 +36,8 @@ class Options(ThenOptions, total=False):
 
     delay: Duration | None
     run_at: datetime | None
+    debounce: Duration | None
+    debounce_max: Duration | None
 
 
 @dataclass(frozen=True)
@@ -43,14 +52,16 @@ class Ends:
     """Never stored, because another job had their `id` or `unique` key."""
 
 
-def job_json(task: str, options: Mapping[str, Any]) -> str:
-    """The node checks the fields, and names any that it does not know."""
+def follow_up(parent: Job, task: str, payload: object, options: Mapping[str, Any]) -> tuple[str, bytes]:
+    """The job as JSON, and its payload. The node checks the fields, and names any that it does not know."""
+    if text(task, "a task").startswith("."):
+        task = parent.task.partition(".")[0] + task
     job = {"task": task} | {name: _field(name, value) for name, value in options.items() if value is not None}
-    return to_json(job, f"the job for {task}").decode()
+    return to_json(job, f"the job for {task}").decode(), to_bytes(payload, f"the payload for {task}")
 
 
 def _field(name: str, value: Any) -> object:
-    if name in ("delay", "timeout", "unique_for"):
+    if name in DURATION_FIELDS:
         return f"{millis(value)}ms"
     if isinstance(value, datetime):
         return value.isoformat()

@@ -26,17 +26,18 @@ class Signature:
         """What the handler takes after `ctx`. A payload that does not decode raises `Fatal`."""
         if not self._takes_payload:
             return []
-        return [payload if self._is_raw else _or_fatal(self._decoder, payload, "the payload")]
+        return [payload if self._is_raw else or_fatal(self._decoder, payload, "the payload")]
 
     @cached_property
     def _decoder(self) -> _models.Decoder:
         # Not before the first job, since a model may be defined below its handler.
-        return _models.decoder(self._handler, from_json)
+        annotation = _models.last_annotation(self._handler, {}) if _models.may_exist() else None
+        return _models.decoder(annotation, from_json)
 
 
 def encode_result(result: object) -> bytes:
     """A result that does not encode raises `Fatal`."""
-    return _or_fatal(to_bytes, result, "the result")
+    return or_fatal(to_bytes, result, "the result")
 
 
 def deciding_error(error: BaseException) -> BaseException:
@@ -49,7 +50,7 @@ def deciding_error(error: BaseException) -> BaseException:
     return error
 
 
-def _or_fatal(convert: Callable[[Any, str], T], value: object, what: str) -> T:
+def or_fatal(convert: Callable[[Any, str], T], value: object, what: str) -> T:
     """A node knows these errors by their first words, so they get no class name and no traceback."""
     try:
         return convert(value, what)

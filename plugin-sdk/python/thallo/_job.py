@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -17,3 +18,10 @@ class Job:
     max_attempts: int
     group: str | None
     headers: Mapping[str, str]
+    tenant: str | None = None
+    """Whose job it is."""
+
+
+def read_job(info: Any, tenant: str | None) -> Job:
+    """`info` is the record of that name in the WIT."""
+    return Job(info.id, info.task, info.queue, info.attempt, info.max_attempts, info.group, dict(info.headers), tenant)

@@ -3,7 +3,7 @@
 import inspect
 import sys
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from . import _json
@@ -25,11 +25,28 @@ def parameters(handler: Callable[..., object]) -> list[inspect.Parameter]:
     return list(inspect.signature(handler, **options).parameters.values())
 
 
-def decoder(handler: Callable[..., object], from_json: Decoder) -> Decoder:
+def may_exist() -> bool:
+    """Whether the program can have any model."""
+    return "pydantic.main" in sys.modules
+
+
+def last_annotation(handler: Callable[..., object], fallback_names: Mapping[str, object]) -> Any:
+    """The annotation of the handler's last parameter, evaluated. It is `None` if it names what is not defined."""
+
+    def holder() -> None:
+        pass
+
+    holder.__annotations__ = {"payload": parameters(handler)[-1].annotation}
+    try:
+        names = {**fallback_names, **getattr(inspect.unwrap(handler), "__globals__", {})}
+        # Without local names of its own, `typing` would reuse what a quoted name meant in another module.
+        return typing.get_type_hints(holder, names, {}, include_extras=True)["payload"]
+    except (AttributeError, NameError, TypeError, SyntaxError):
+        return None
+
+
+def decoder(annotation: Any, from_json: Decoder) -> Decoder:
     """Gives what decodes the payload. It validates if the annotation is a model, or holds one as `list[Order]` does."""
-    if "pydantic.main" not in sys.modules:
-        return from_json
-    annotation = _evaluate(parameters(handler)[-1].annotation, handler)
     if not _holds_model(annotation):
         return from_json
     pydantic: Any = sys.modules["pydantic"]
@@ -47,18 +64,6 @@ def decoder(handler: Callable[..., object], from_json: Decoder) -> Decoder:
             raise Invalid(f"{what} does not decode as {error.title}: {'; '.join(faults)}") from None
 
     return decode
-
-
-def _evaluate(annotation: object, handler: Callable[..., object]) -> Any:
-    def holder() -> None:
-        pass
-
-    holder.__annotations__ = {"payload": annotation}
-    try:
-        names = getattr(inspect.unwrap(handler), "__globals__", {})
-        return typing.get_type_hints(holder, names, include_extras=True)["payload"]
-    except (NameError, TypeError, SyntaxError):
-        return None
 
 
 def _holds_model(annotation: object) -> bool:

@@ -34,8 +34,8 @@ _threads_of_the_build: list[scheduler.Thread] = []
 
 def run_in_build(
     import_plugin: Callable[[], object], import_libraries: Callable[[], object], warn: Callable[[BaseException], object]
-) -> list[str]:
-    """Gives the names of the tasks."""
+) -> dict[str, bool]:
+    """Gives each task's name, and whether it takes batches."""
     global _must_run_again
     _handlers_before.update(logging.root.handlers)
     # As in a worker that is started in the project's folder, a relative path leads to the project's files.
@@ -44,7 +44,7 @@ def run_in_build(
         with _watching():
             try:
                 import_plugin()
-                return list(TASKS)
+                return _defined_tasks()
             except (Exception, SystemExit) as error:
                 if not _is_a_missing_variable(error):
                     if not _may_succeed_in_a_node(error):
@@ -56,7 +56,7 @@ def run_in_build(
         scheduler.settle()
     from ._declared_tasks import declared_tasks
 
-    return list(dict.fromkeys([*TASKS, *declared_tasks()]))
+    return declared_tasks() | _defined_tasks()
 
 
 def needs_node(thread: scheduler.Thread | None = None) -> None:
@@ -88,6 +88,10 @@ def run_in_node() -> None:
                 raise
             _run_again(packages)
     scheduler.settle()
+
+
+def _defined_tasks() -> dict[str, bool]:
+    return {name: export.takes_batches for name, export in TASKS.items()}
 
 
 def _run_again(packages: list[str]) -> None:

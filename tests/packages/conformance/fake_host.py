@@ -8,12 +8,38 @@ from dataclasses import asdict
 from datetime import timedelta
 from urllib.parse import urlsplit
 
-from thallo import Failed, Fatal, HostError, Retry
+from thallo import Failed, Fatal, HostError, Retry, Throttle, batch
 from thallo.testing import HttpReply, TestJob, TestNode
+
+DURATIONS = {"delay", "timeout", "unique_for", "debounce", "debounce_max", "expires_in"}
 
 
 def run(ctx, script):
     return [make(ctx, **call) for call in script["calls"]]
+
+
+@batch
+def run_batch(ctx, items):
+    if any(call["call"] == "fail_batch" for item in items for call in item.payload["calls"]):
+        raise Fatal("the whole batch fails")
+    return [run_item(ctx, item, len(items)) for item in items]
+
+
+def run_item(ctx, item, batch_size):
+    try:
+        return [make_for_item(ctx, item, batch_size, **call) for call in item.payload["calls"]]
+    except (Fatal, HostError, Retry) as error:
+        return error
+
+
+def make_for_item(ctx, item, batch_size, call, **it):
+    """The calls that concern one job go to its item, which has `job` and `enqueue` as a context does."""
+    match call:
+        case "batch_size":
+            return batch_size
+        case "on_context":
+            return make(ctx, **it["inner"])
+    return make(item if call in ("tenant", "enqueue", "retry") else ctx, call, **it)
 
 
 def make(ctx, call, **it):
@@ -61,6 +87,13 @@ def make(ctx, call, **it):
                 raise Retry("later", after=timedelta(milliseconds=20))
         case "fatal":
             raise Fatal("never")
+        case "tenant":
+            return ctx.job.tenant
+        case "throttle_once":
+            first_run = []
+            ctx.step("throttled", lambda: first_run.append(True))
+            if first_run:
+                raise Throttle(timedelta(milliseconds=it["ms"]))
 
 
 def shown(function, *arguments, **keywords):
@@ -72,9 +105,7 @@ def shown(function, *arguments, **keywords):
 
 
 def add_follow_up(add, task, payload, options):
-    durations = {
-        name: timedelta(milliseconds=options[name]) for name in options.keys() & {"delay", "timeout", "unique_for"}
-    }
+    durations = {name: timedelta(milliseconds=options[name]) for name in options.keys() & DURATIONS}
     add(task, payload, **options | durations)
 
 
@@ -108,6 +139,7 @@ def answer_http(request):
 
 def run_case(payloads):
     node = TestNode().task("script.run", run).task("other.run", run).enqueue("other.*").enqueue("absent.run")
+    node.task("script.run_batch", run_batch).batch_size("script.run_batch", 4)
     node.env("KEY", "granted").http(answer_http).sql("main", answer_sql).redis("cache", lambda words: words[1])
     for name, key in given["secrets"].items():
         node.secret(name, bytes(key))

@@ -11,9 +11,9 @@ def add(ctx: Context, pair: dict[str, int]) -> int:
 Serve `receiver.asgi` or `receiver.wsgi`, or the view of `thallo.app.django` or `thallo.app.flask`.
 """
 
-from .._errors import Fatal, Retry, Snooze
+from .._errors import Fatal, Retry, Snooze, Throttle
 from ._context import Context
 from ._receiver import Receiver
 from ._report import Report
 
-__all__ = ["Context", "Fatal", "Receiver", "Report", "Retry", "Snooze"]
+__all__ = ["Context", "Fatal", "Receiver", "Report", "Retry", "Snooze", "Throttle"]

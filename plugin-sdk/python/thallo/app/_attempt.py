@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 
-from .._errors import Fatal, Invalid, Retry, Snooze, TooLarge
+from .._errors import Fatal, Invalid, Retry, Snooze, Throttle, TooLarge
 from .._handler import Signature, deciding_error, encode_result
 from .._host import millis, printable
 from ._context import Context, PendingEffects
@@ -107,6 +107,8 @@ class Attempt:
 
     def _failed(self, error: BaseException) -> Answer:
         match error := deciding_error(error):
+            case Throttle():
+                return self._answer("throttle", after_ms=millis(error.delay))
             case Snooze():
                 return self._answer("snooze", after_ms=millis(error.delay))
             case Fatal():

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Unpack
 
 from .._errors import Invalid
-from .._follow_ups import Ends, Options, ThenOptions, job_json
-from .._host import text, to_bytes
+from .._follow_ups import Ends, Options, ThenOptions, follow_up
 from .._job import Job
 from ._ids import new_id
 from ._log import JobLog
@@ -56,6 +55,8 @@ class Context:
         job = self._follow_up(task, payload, options)
         if "delay" in job or "run_at" in job:
             raise Invalid("a `then` job takes no `delay` or `run_at`: it can snooze")
+        if "debounce" in job:
+            raise Invalid("a `then` job takes no `debounce`: it starts when the follow-ups end")
         if "id" in job:
             raise Invalid("a `then` job takes no `id`: `unique` keeps it from being stored twice")
         if self._effects.then is not None:
@@ -68,7 +69,6 @@ class Context:
         # The node would refuse these too, but only after the handler's transaction has committed.
         if unknown := sorted(options.keys() - Options.__optional_keys__):
             raise Invalid(f"a follow-up has no field `{unknown[0]}`")
-        if text(task, "a task").startswith("."):
-            task = self.job.task.partition(".")[0] + task
-        job: dict[str, Any] = json.loads(job_json(task, options))
-        return job | write_bytes("payload", to_bytes(payload, f"the payload for {task}"))
+        job_json, data = follow_up(self.job, task, payload, options)
+        job: dict[str, Any] = json.loads(job_json)
+        return job | write_bytes("payload", data)

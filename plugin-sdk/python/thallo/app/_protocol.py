@@ -55,6 +55,7 @@ def parse_delivery(body: bytes) -> Delivery:
                 max_attempts=_field(job, "max_attempts", int),
                 group=_field(job, "group", str | None),
                 headers=_field(job, "headers", dict),
+                tenant=_field(job, "tenant", str | None),
             ),
             parent=_field(job, "parent", str | None),
             awaited=None if awaited is None else Ends(*(_field(awaited, end.name, int) for end in fields(Ends))),

@@ -32,6 +32,7 @@ class JobFields(TypedDict, total=False):
     attempt: int
     max_attempts: int
     group: str
+    tenant: str
     headers: Mapping[str, str]
     parent: str
     awaited: Ends
@@ -100,6 +101,7 @@ class Receiver:
             max_attempts=fields.get("max_attempts", 25),
             group=fields.get("group"),
             headers=fields.get("headers", {}),
+            tenant=fields.get("tenant"),
         )
         delivery = Delivery(job, fields.get("parent"), fields.get("awaited"), to_bytes(payload, "the payload"))
         return self._endpoint.attempt(delivery)

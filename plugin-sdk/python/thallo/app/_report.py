@@ -13,11 +13,11 @@ from ._protocol import Answer, read_bytes
 class Report:
     """How an attempt ended. A result or a payload is its JSON's value, or bytes if it is not JSON."""
 
-    outcome: Literal["succeeded", "retry", "fatal", "snooze", "unknown_task"]
+    outcome: Literal["succeeded", "retry", "fatal", "snooze", "throttle", "unknown_task"]
     result: Any
     error: str | None
     after: timedelta | None
-    """The delay of a `Snooze`, or of a `Retry` that has one."""
+    """The delay of a `Snooze` or a `Throttle`, or of a `Retry` that has one."""
     follow_ups: list[dict[str, Any]]
     """Each has its `task`, `id` and `payload`, and the other fields that the handler gave it."""
     then: dict[str, Any] | None

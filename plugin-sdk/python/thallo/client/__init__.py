@@ -23,7 +23,20 @@ from ._errors import (
     Unreachable,
 )
 from ._new_job import JobFields, NewJob
-from ._records import Event, Failure, Job, JobState, LogLine, Progress, Schedule, ScheduledRun, Usage
+from ._records import (
+    Event,
+    Failure,
+    Job,
+    JobState,
+    LogLine,
+    Progress,
+    Schedule,
+    ScheduledRun,
+    Tenant,
+    Usage,
+    WaitingFor,
+    WaitReason,
+)
 from ._sync import Client, EventStream, JobHandle
 from ._task import Task
 
@@ -53,10 +66,13 @@ __all__ = [
     "Schedule",
     "ScheduledRun",
     "Task",
+    "Tenant",
     "ThalloError",
     "Unauthorized",
     "Unavailable",
     "UnexpectedAnswer",
     "Unreachable",
     "Usage",
+    "WaitReason",
+    "WaitingFor",
 ]

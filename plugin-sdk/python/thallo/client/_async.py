@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar, Unpack, overload
 
 import httpx
 
-from . import _operations
+from . import _operations, _tenants
 from ._base import BaseClient, BaseHandle
 from ._batch import BulkEnqueue
 from ._coalescer import Coalescer
@@ -21,7 +21,7 @@ from ._events import EventParser, missed
 from ._new_job import NO_PAYLOAD, JobFields, Key, NewJob, check_id
 from ._operations import EventFilters, JobFilters, Receipt
 from ._outbox import DEFAULT_TABLE, OutboxRow
-from ._records import Event, Job, Schedule
+from ._records import Event, Job, Schedule, Tenant
 from ._requests import Operation, Pause, Reply, Request
 from ._task import P, PayloadOf, R, Result_co, Task
 
@@ -146,6 +146,29 @@ class AsyncClient(BaseClient):
 
     async def schedules(self) -> list[Schedule]:
         return await self._run(_operations.schedules(self._settings))
+
+    async def tenants(
+        self, *, queue: str | None = None, tenant: Key | None = None, limit: int | None = None
+    ) -> list[Tenant]:
+        return await self._run(_tenants.tenants(self._settings, queue, tenant, limit))
+
+    async def limit_tenant(
+        self,
+        queue: str,
+        tenant: Key,
+        *,
+        concurrency: int | None = None,
+        rate: str | None = None,
+        weight: int | None = None,
+        reset: bool = False,
+    ) -> str | None:
+        return await self._run(_tenants.limit(self._settings, queue, tenant, concurrency, rate, weight, reset))
+
+    async def pause_tenant(self, queue: str, tenant: Key, *, duration: Duration | None = None) -> str | None:
+        return await self._run(_tenants.pause(self._settings, queue, tenant, duration))
+
+    async def resume_tenant(self, queue: str, tenant: Key) -> str | None:
+        return await self._run(_tenants.resume(self._settings, queue, tenant))
 
     def events(self, **filters: Unpack[EventFilters]) -> "AsyncEventStream":
         """Follows the cluster, in `async with client.events() as events:` and `async for`."""

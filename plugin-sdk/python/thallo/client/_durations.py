@@ -11,6 +11,7 @@ Duration = timedelta | float | str
 
 LONGEST = timedelta(days=36_500)
 
+_MILLISECOND = timedelta(milliseconds=1)
 _UNITS = {
     "ns nsec nanos": 1e-9,
     "us µs usec": 1e-6,
@@ -32,6 +33,15 @@ def to_duration(value: object, what: str) -> timedelta:
     if seconds > LONGEST.total_seconds():
         raise Refused(f"{what} is past the limit of 100 years")
     return timedelta(seconds=seconds)
+
+
+def to_period(value: object, what: str) -> timedelta:
+    """A duration for a node: whole milliseconds, rounded up so that nothing happens early."""
+    return -(-to_duration(value, what) // _MILLISECOND) * _MILLISECOND
+
+
+def to_text(period: timedelta) -> str:
+    return f"{period // _MILLISECOND}ms"
 
 
 def to_seconds(value: object, what: str) -> float:

@@ -11,8 +11,8 @@ from difflib import get_close_matches
 from typing import Any, Generic, Literal, Self, TypedDict, Unpack, overload
 from uuid import UUID
 
-from .. import _json
-from ._durations import LONGEST, Duration, to_duration
+from .. import _json, _timing_rules
+from ._durations import LONGEST, Duration, to_period, to_text
 from ._errors import Refused
 from ._task import P, PayloadOf, Result_co, Task
 
@@ -46,6 +46,12 @@ class JobFields(TypedDict, total=False):
     max_attempts: int | None
     timeout: Duration | None
     headers: Mapping[str, str] | None
+    tenant: Key | None
+    cost: int | None
+    debounce: Duration | None
+    debounce_max: Duration | None
+    expires_in: Duration | None
+    expires_at: datetime | None
 
 
 class NewJob(Generic[Result_co]):
@@ -130,7 +136,7 @@ def id_conflict(id: str, other_task: str) -> str:
 
 
 def check_id(id: Key) -> str:
-    return _printable_key(id, "the job's id")
+    return printable_key(id, "the job's id")
 
 
 def _payload_member(payload: object) -> bytes:
@@ -157,9 +163,11 @@ def _check_fields(given: Mapping[str, object]) -> dict[str, Any]:
             raise Refused(f"give `{one}` or `{other}`, not both")
     if "unique_for" in fields and "unique" not in fields:
         raise Refused("`unique_for` needs a `unique` key")
-    if fields.get("timeout") == "0ms":
+    if fields.get("timeout") == timedelta(0):
         raise Refused("`timeout` must be longer than zero")
-    return fields
+    if fields.keys() & _timing_rules.FIELDS and (fault := _timing_rules.timing_fault(fields, datetime.now(UTC))):
+        raise Refused(fault)
+    return {name: to_text(value) if isinstance(value, timedelta) else value for name, value in fields.items()}
 
 
 def _task_name(value: object) -> str:
@@ -184,26 +192,21 @@ def _key(value: object, what: str) -> str:
     return key
 
 
-def _printable_key(value: object, what: str) -> str:
+def printable_key(value: object, what: str) -> str:
     key = _key(value, what)
     if _CONTROL.search(key):
         raise Refused(f"{what} holds a control character")
     return key
 
 
-def _period(value: object, what: str) -> str:
-    """Whole milliseconds, rounded up so that nothing happens early."""
-    return f"{-(-to_duration(value, what) // timedelta(milliseconds=1))}ms"
-
-
-def _time(value: object, what: str) -> str:
+def _time(value: object, what: str) -> datetime:
     if not isinstance(value, datetime):
         raise Refused(f"{what} must be a datetime, not {type(value).__name__}")
     if value.utcoffset() is None:
         raise Refused(f"{what} has no time zone: use one such as datetime.now(UTC)")
     if value - datetime.now(UTC) > LONGEST:
         raise Refused(f"{what} is past the limit of 100 years from now")
-    return value.isoformat()
+    return value
 
 
 def _whole_number(lowest: int, highest: int) -> Callable[[object, str], int]:
@@ -237,16 +240,22 @@ def _headers_size(headers: Mapping[str, str]) -> int:
 
 
 _CHECKS: dict[str, Callable[[object, str], object]] = {
-    "id": _printable_key,
-    "queue": _printable_key,
+    "id": printable_key,
+    "queue": printable_key,
     "group": _key,
-    "delay": _period,
+    "delay": to_period,
     "run_at": _time,
     "priority": _whole_number(-(2**31), 2**31 - 1),
     "unique": _key,
-    "unique_for": _period,
+    "unique_for": to_period,
     "exclusive": _scope,
     "max_attempts": _whole_number(1, 2**32 - 1),
-    "timeout": _period,
+    "timeout": to_period,
     "headers": _headers,
+    "tenant": printable_key,
+    "cost": _whole_number(1, 2**32 - 1),
+    "debounce": to_period,
+    "debounce_max": to_period,
+    "expires_in": to_period,
+    "expires_at": _time,
 }

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal, TypedDict
-from urllib.parse import quote
 
 import httpx
 
@@ -14,7 +13,7 @@ from ._durations import Duration, to_seconds
 from ._errors import Conflict, JobCancelled, JobDead, NotFound, Refused, ResultTimeout, ThalloError
 from ._new_job import Key, NewJob, check_id, full_name, id_conflict, new_ulid
 from ._records import Job, JobState, Json, Schedule, read_job, read_result_bytes, read_schedule
-from ._requests import Backoff, Operation, Pause, Request, exchange, send_once
+from ._requests import Backoff, Operation, Pause, Request, exchange, path_segment, send_once
 from ._settings import LONGEST_RETRY_SECONDS, Settings
 from ._task import Task
 
@@ -34,6 +33,7 @@ class JobFilters(TypedDict, total=False):
     queue: str | None
     task: str | Task[Any, Any] | None
     group: Key | None
+    tenant: Key | None
     since: datetime | Duration | None
     contains: str | None
     digest: str | None
@@ -206,8 +206,7 @@ def _parameter(name: str, value: object) -> str:
 
 
 def _job_path(id: Key) -> str:
-    # httpx would take the ids `.` and `..` for steps within the path.
-    return "/v1/jobs/" + quote(check_id(id), safe="").replace(".", "%2E")
+    return f"/v1/jobs/{path_segment(check_id(id))}"
 
 
 def _read_receipt(shown: Json, job: NewJob[Any]) -> Receipt | Conflict:
@@ -245,14 +244,16 @@ def _outcome(job: Job, text: str, decode: Callable[[bytes], Any] | None) -> Any:
     if job.state == "succeeded":
         return job.result if decode is None else decode(read_result_bytes(text))
     name = f"job {job.id} ({job.task})"
-    error = JobDead(f"{name} is dead: {job.error}") if job.state == "dead" else JobCancelled(f"{name} was cancelled")
+    cancelled = f"{name} was cancelled" + (": it expired" if job.error == "expired" else "")
+    error = JobDead(f"{name} is dead: {job.error}") if job.state == "dead" else JobCancelled(cancelled)
     error.job = job
     raise error
 
 
 def _standing(job: Job | None, receipt: Receipt) -> str:
     if job is not None:
-        return f"it is {job.state}" + (f", and its last error is: {job.error}" if job.error else "")
+        why = f" ({job.waiting_for.message})" if job.waiting_for else ""
+        return f"it is {job.state}{why}" + (f", and its last error is: {job.error}" if job.error else "")
     absorbed = ", that another job held its `unique` key" if receipt.may_be_absorbed else ""
     return (
         f"the store does not have it. It may be that its transaction has not committed{absorbed}, "

@@ -10,6 +10,22 @@ from typing import Any, Literal
 from ._durations import to_duration
 
 JobState = Literal["scheduled", "ready", "running", "retrying", "parked", "succeeded", "dead", "cancelled"]
+WaitReason = Literal[
+    "time",
+    "debounce",
+    "unique_key",
+    "follow_ups",
+    "group",
+    "queue_paused",
+    "tenant_paused",
+    "throttle",
+    "tenant_concurrency",
+    "tenant_rate",
+    "partition_rate",
+    "barrier",
+    "no_node",
+    "worker",
+]
 Json = dict[str, Any]
 
 _DECODER = json.JSONDecoder()
@@ -52,6 +68,19 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class WaitingFor:
+    """What keeps a job from starting."""
+
+    reason: WaitReason
+    message: str
+    """The same as a sentence, with what would let the job start."""
+    job: str | None
+    """The id of the job that has to end first."""
+    until: datetime | None
+    """When the wait ends, if that is known."""
+
+
+@dataclass(frozen=True)
 class Job:
     """A job as it stood when it was read. A payload, a result or a step is plain JSON, or else `bytes`."""
 
@@ -87,6 +116,15 @@ class Job:
     log: list[LogLine] = field(repr=False)
     steps: dict[str, Any] = field(repr=False)
     """The saved steps' results by name. Only `job` reads them; they are empty in a listing."""
+    tenant: str | None = field(default=None, repr=False)
+    cost: int | None = field(default=None, repr=False)
+    debounce: timedelta | None = field(default=None, repr=False)
+    debounce_max: timedelta | None = field(default=None, repr=False)
+    expires_in: timedelta | None = field(default=None, repr=False)
+    expires_at: datetime | None = field(default=None, repr=False)
+    """When it expires, also if it was given `expires_in`."""
+    waiting_for: WaitingFor | None = field(default=None, repr=False)
+    """Why a job that has not ended is not running. Only `job` reads it; it is `None` in a listing."""
 
     @property
     def has_ended(self) -> bool:
@@ -116,6 +154,31 @@ class Schedule:
 
 
 @dataclass(frozen=True)
+class Tenant:
+    """One tenant of one queue."""
+
+    queue: str
+    tenant: str
+    backlog: int
+    """How many of its jobs have not ended and are not running."""
+    ready: int
+    """How many of those wait only for its turn and its limits."""
+    running: int
+    waiting_since: datetime | None
+    """When its next job was due."""
+    concurrency: int | None
+    """Its own limit, or else that of the partition's `per_tenant`. So is `rate`."""
+    rate: str | None
+    weight: int
+    overridden: bool
+    """Whether `limit_tenant` has set any of those three."""
+    paused: bool
+    paused_until: datetime | None
+    """`None` for a pause that lasts until it is resumed."""
+    throttled_until: datetime | None
+
+
+@dataclass(frozen=True)
 class Event:
     """Something that happened in the cluster. One whose `kind` and `event` are "missed" marks a gap."""
 
@@ -139,15 +202,19 @@ def read_job(shown: Json) -> Job:
     plain = ("error", "group", "unique", "exclusive", "max_attempts", "node", "plugin_digest", "parent")
     converted: Json = {
         **{name: shown[name] for name in ("id", "task", "queue", "state", "attempt", "priority", "headers")},
-        **{name: shown.get(name) for name in (*plain, "follow_ups", "awaited")},
+        **{name: shown.get(name) for name in (*plain, "follow_ups", "awaited", "tenant", "cost")},
         **{name: read_value(shown, name) for name in ("payload", "result")},
-        **{name: read_period(shown, name) for name in ("unique_for", "timeout")},
-        **{name: read_time(shown, name) for name in ("run_at", "started_at", "finished_at")},
+        **{
+            name: read_period(shown, name)
+            for name in ("unique_for", "timeout", "debounce", "debounce_max", "expires_in")
+        },
+        **{name: read_time(shown, name) for name in ("run_at", "started_at", "finished_at", "expires_at")},
     }
     return Job(
         **converted,
         enqueued_at=_time(shown["enqueued_at"]),
         progress=_progress(shown),
+        waiting_for=_waiting_for(shown),
         usage=[_usage(it) for it in shown.get("usage", [])],
         failures=[Failure(it["attempt"], _time(it["at"]), it["error"]) for it in shown["failures"]],
         log=[LogLine(it["attempt"], _time(it["at"]), it["level"], it["message"]) for it in shown["log"]],
@@ -162,6 +229,16 @@ def read_schedule(shown: Json) -> Schedule:
         next_run=read_time(shown, "next_run"),
         last_run=ScheduledRun(_time(last["tick"]), _time(last["enqueued_at"]), last["job"]) if last else None,
     )
+
+
+def read_tenant(shown: Json) -> Tenant:
+    required = ("queue", "tenant", "backlog", "ready", "running", "weight", "overridden", "paused")
+    converted: Json = {
+        **{name: shown[name] for name in required},
+        **{name: shown.get(name) for name in ("concurrency", "rate")},
+        **{name: read_time(shown, name) for name in ("waiting_since", "paused_until", "throttled_until")},
+    }
+    return Tenant(**converted)
 
 
 def read_event(shown: Json) -> Event:
@@ -214,6 +291,11 @@ def _usage(shown: Json) -> Usage:
 
 def _progress(shown: Json) -> Progress | None:
     return Progress(progress["done"], progress["total"]) if (progress := shown.get("progress")) else None
+
+
+def _waiting_for(shown: Json) -> WaitingFor | None:
+    wait = shown.get("waiting_for")
+    return WaitingFor(wait["reason"], wait["message"], wait.get("job"), read_time(wait, "until")) if wait else None
 
 
 _time = datetime.fromisoformat

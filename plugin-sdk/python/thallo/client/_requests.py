@@ -12,6 +12,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias, TypeVar
+from urllib.parse import quote
 
 import httpx
 
@@ -92,6 +93,11 @@ class Backoff:
         # A process that was suspended can wake when the node has long forgotten the request.
         if time.monotonic() > self._deadline + LONGEST_RETRY_SECONDS / 2:
             raise error
+
+
+def path_segment(name: str) -> str:
+    # httpx would take the names `.` and `..` for steps within the path.
+    return quote(name, safe="").replace(".", "%2E")
 
 
 def exchange(

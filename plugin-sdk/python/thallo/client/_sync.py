@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar, Unpack, overload
 
 import httpx
 
-from . import _operations
+from . import _operations, _tenants
 from ._base import BaseClient, BaseHandle
 from ._batch import BulkEnqueue
 from ._durations import Duration
@@ -17,7 +17,7 @@ from ._events import EventParser, missed
 from ._new_job import NO_PAYLOAD, JobFields, Key, NewJob, check_id
 from ._operations import EventFilters, JobFilters, Receipt
 from ._outbox import DEFAULT_TABLE, OutboxRow
-from ._records import Event, Job, Schedule
+from ._records import Event, Job, Schedule, Tenant
 from ._requests import Operation, Pause, Reply, Request
 from ._task import P, PayloadOf, R, Result_co, Task
 
@@ -134,6 +134,34 @@ class Client(BaseClient):
     def schedules(self) -> list[Schedule]:
         """The schedules by name, each with its last and its next run."""
         return self._run(_operations.schedules(self._settings))
+
+    def tenants(self, *, queue: str | None = None, tenant: Key | None = None, limit: int | None = None) -> list[Tenant]:
+        """The tenants with the largest backlogs, largest first. `limit` is from 1 to 1,000, and 50 by default."""
+        return self._run(_tenants.tenants(self._settings, queue, tenant, limit))
+
+    def limit_tenant(
+        self,
+        queue: str,
+        tenant: Key,
+        *,
+        concurrency: int | None = None,
+        rate: str | None = None,
+        weight: int | None = None,
+        reset: bool = False,
+    ) -> str | None:
+        """Gives a tenant limits of its own. What is left out stays as it is, unless `reset` removes it.
+
+        Returns the node's warning if it does not know the queue or the tenant. The change is stored either way.
+        """
+        return self._run(_tenants.limit(self._settings, queue, tenant, concurrency, rate, weight, reset))
+
+    def pause_tenant(self, queue: str, tenant: Key, *, duration: Duration | None = None) -> str | None:
+        """Starts no more of a tenant's jobs, for `duration` or until it is resumed. Returns as `limit_tenant` does."""
+        return self._run(_tenants.pause(self._settings, queue, tenant, duration))
+
+    def resume_tenant(self, queue: str, tenant: Key) -> str | None:
+        """Lifts a tenant's pause. Returns as `limit_tenant` does."""
+        return self._run(_tenants.resume(self._settings, queue, tenant))
 
     def events(self, **filters: Unpack[EventFilters]) -> "EventStream":
         """Follows the cluster. Within `with client.events() as events:`, nothing is missed from the block's start."""

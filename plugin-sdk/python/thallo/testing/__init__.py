@@ -13,9 +13,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from ._job import TestJob
-from ._node import NeverEnds, TestNode
+from ._node import TestNode
 from ._records import FollowUp, JobRecord, Report, Request
 from ._servers import HttpReply
+from ._worker import NeverEnds
 
 __all__ = [
     "FakeAsyncClient",

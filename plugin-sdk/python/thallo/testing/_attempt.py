@@ -1,16 +1,18 @@
-"""Runs a handler once, through the real SDK, and reports what it did."""
+"""Calls a handler once, through the real SDK, and reports what it did for each job of the call."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from .._batch import BatchServer, Outcome
 from .._failure import failure
 from .._follow_ups import Ends
 from .._host import fake_modules
 from .._job import Job
 from .._report import refusals
+from .._tasks import is_batch_handler, server
 from . import _network, _sandbox
-from ._bindings import WORLD, modules
+from ._bindings import batch_modules, modules
 from ._effects import Budget, PendingFollowUps, PendingState, Steps
 from ._records import Report
 from ._rules import LONGEST, MAX_PAYLOAD
@@ -27,61 +29,80 @@ class Attempt:
     parent: str | None
     awaited: Ends | None
 
-    def run(
-        self,
-        serve: Callable[[bytes], bytes],
-        grants: Grants,
-        committed: dict[str, bytes],
-        now: datetime,
-        new_id: Callable[[], str],
-    ) -> tuple[Report, PendingFollowUps]:
-        """If it succeeds, its writes go to `committed`. The caller stores the follow-ups."""
-        report, budget = Report(self.job, now), Budget()
-        steps = Steps(self.steps, budget, now)
-        state = PendingState(committed, budget, steps)
-        follow_ups = PendingFollowUps(self.job, grants, budget, steps, now, new_id)
-        effects, servers = (state, steps, follow_ups), Servers(grants, report)
-        fake_modules.update(modules(report, grants, servers, effects, self.parent, self.awaited))
-        try:
-            with _sandbox.logging_to(report), _network.serving(servers):
-                self._serve(serve, report)
-        finally:
-            fake_modules.clear()
-            refusals.clear()
-        for transaction in servers.open_transactions.copy():
-            transaction.roll_back()
-        if servers.test_error is not None:
-            raise servers.test_error
+
+@dataclass
+class Call:
+    """What came of one call of a handler. The lists have one element for each job."""
+
+    reports: list[Report]
+    follow_ups: list[PendingFollowUps]
+    has_raised: bool
+
+    @property
+    def must_split(self) -> bool:
+        """Whether a batch has failed in a way that any one job may have caused. A chosen delay is meant for all."""
+        return self.has_raised and len(self.reports) > 1 and self.reports[0].delay is None
+
+
+def call_handler(
+    handler: Callable[..., object],
+    attempts: list[Attempt],
+    grants: Grants,
+    committed: dict[str, bytes],
+    now: datetime,
+    new_id: Callable[[], str],
+) -> Call:
+    """Only a batch handler takes several attempts. A job's writes go to `committed` if it succeeds."""
+    first, budget = attempts[0], Budget()
+    # The log and the calls to servers belong to the whole batch. Each job's report is a copy of this one.
+    shared = Report(first.job, now)
+    steps = Steps(first.steps, budget, now)
+    state, servers = PendingState(committed, budget, steps), Servers(grants, shared)
+    follow_ups = [PendingFollowUps(attempt.job, grants, budget, steps, now, new_id) for attempt in attempts]
+    serve = _outcomes_of(handler, first.payload)
+    fake_modules.update(modules(shared, grants, servers, (state, steps, follow_ups[0]), first.parent, first.awaited))
+    if is_batch_handler(handler):
+        fake_modules.update(batch_modules([(it.job, it.payload) for it in attempts], follow_ups, first.parent))
+    try:
+        with _sandbox.logging_to(shared), _network.serving(servers):
+            try:
+                outcomes, has_raised = serve(), False
+            except BaseException as error:  # noqa: BLE001 - `_report` raises it again if it is meant for the test.
+                outcomes, has_raised = [error] * len(attempts), True
+            reports = [_report(shared, it.job, outcome) for it, outcome in zip(attempts, outcomes, strict=True)]
+    finally:
+        fake_modules.clear()
+        refusals.clear()
+    for transaction in servers.open_transactions.copy():
+        transaction.roll_back()
+    if servers.test_error is not None:
+        raise servers.test_error
+    for report, made in zip(reports, follow_ups, strict=True):
         if report.outcome == "succeeded":
             state.commit()
-            report.follow_ups = [follow_up for follow_up, _ in follow_ups.jobs]
-            report.then = follow_ups.then_job[0] if follow_ups.then_job else None
-        return report, follow_ups
-
-    def _serve(self, serve: Callable[[bytes], bytes], report: Report) -> None:
-        try:
-            result = serve(self.payload)
-        except BaseException as error:
-            if _sandbox.ends_the_test(error):
-                raise
-            _note_failure(report, error)
-            return
-        if len(result) > MAX_PAYLOAD:
-            report.outcome = "fatal"
-            report.error = f"the result is past the limit of {MAX_PAYLOAD} bytes (`limits.payload`)"
-        else:
-            report.result_bytes = result
+            report.follow_ups = [follow_up for follow_up, _ in made.jobs]
+            report.then = made.then_job[0] if made.then_job else None
+    return Call(reports, follow_ups, has_raised)
 
 
-def _note_failure(report: Report, error: BaseException) -> None:
-    report.exception, failed = error, failure(error)
-    if isinstance(failed, WORLD.Failure_Snooze):
-        report.outcome, report.delay = "snooze", _delay(failed.value)
-    elif isinstance(failed, WORLD.Failure_Fatal):
-        report.outcome, report.error = "fatal", failed.value
+def _outcomes_of(handler: Callable[..., object], payload: bytes) -> Callable[[], list[Outcome]]:
+    if is_batch_handler(handler):
+        return BatchServer(handler, _sandbox.run_async).outcomes
+    serve = server(handler, _sandbox.run_async)
+    return lambda: [serve(payload)]
+
+
+def _report(shared: Report, job: Job, outcome: Outcome) -> Report:
+    report = replace(shared, job=job)
+    if isinstance(outcome, BaseException):
+        if _sandbox.ends_the_test(outcome):
+            raise outcome
+        failed = failure(outcome)
+        report.exception, report.outcome, report.error = outcome, failed.kind, failed.message
+        report.delay = None if failed.delay_ms is None else min(timedelta(milliseconds=failed.delay_ms), LONGEST)
+    elif len(outcome) > MAX_PAYLOAD:
+        report.outcome = "fatal"
+        report.error = f"the result is past the limit of {MAX_PAYLOAD} bytes (`limits.payload`)"
     else:
-        report.outcome, report.error, report.delay = "retry", failed.value.message, _delay(failed.value.after_ms)
-
-
-def _delay(milliseconds: int | None) -> timedelta | None:
-    return None if milliseconds is None else min(timedelta(milliseconds=milliseconds), LONGEST)
+        report.result_bytes = outcome
+    return report

@@ -4,10 +4,12 @@ import asyncio
 from collections.abc import Callable, Iterator
 from dataclasses import make_dataclass
 from types import SimpleNamespace
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from .. import _sql
+from .._errors import Invalid
 from .._follow_ups import Ends
+from .._job import Job
 from . import _redirects
 from ._effects import PendingFollowUps, PendingState, Steps, to_millis
 from ._records import Report, Request
@@ -26,9 +28,6 @@ class _Err(Exception):
     """The SDK looks for this. The fake host never raises it, but the SDK's own errors, which keep their tracebacks."""
 
 
-WORLD = SimpleNamespace(
-    **_variant("Failure", "Retry", "Fatal", "Snooze"), Retry=make_dataclass("Retry", ["message", "after_ms"])
-)
 _REQUEST = make_dataclass("Request", ["method", "url", "headers", "body", "timeout_ms"])
 _VALUES = _variant("Value", "Null", "Boolean", "Integer", "Real", "Text", "Bytes", "Json")
 _ITEMS = _variant("Item", "Single", "Array")
@@ -74,10 +73,41 @@ def modules(
         "sql": SimpleNamespace(**_VALUES, query=calls.query, execute=calls.execute, begin=calls.begin),
         "state": state,
         "steps": steps,
+        "tenant": SimpleNamespace(current=lambda: report.job.tenant),
         "workflow": steps,
     }
-    named = {f"wit_world.imports.{name}": interface for name, interface in interfaces.items()}
-    return {**named, "wit_world": WORLD, "componentize_py_types": SimpleNamespace(Err=_Err)}
+    return _by_module(interfaces) | {"componentize_py_types": SimpleNamespace(Err=_Err)}
+
+
+def batch_modules(
+    jobs: list[tuple[Job, bytes]], follow_ups: list[PendingFollowUps], parent: str | None
+) -> dict[str, object]:
+    """The modules that differ for a batch handler. `jobs` has each one's payload, and `parent` is the first one's."""
+    items = [SimpleNamespace(job=job, payload=payload) for job, payload in jobs]
+    no_state, no_steps = _refusing("use state"), _refusing("use steps or waits")
+    interfaces: dict[str, object] = {
+        "batch": SimpleNamespace(items=lambda: items, enqueue=lambda index, *job: follow_ups[index].enqueue(*job)),
+        "follow_ups": SimpleNamespace(
+            enqueue=_refusing("enqueue through its context: use the `enqueue` of an item"),
+            then=_refusing("call `then`"),
+            parent=lambda: parent,
+            awaited=lambda: None,
+        ),
+        "state": SimpleNamespace(get=no_state, set=no_state, delete=no_state),
+        "workflow": SimpleNamespace(begin_step=no_steps, wait=no_steps),
+    }
+    return _by_module(interfaces)
+
+
+def _by_module(interfaces: dict[str, object]) -> dict[str, object]:
+    return {f"wit_world.imports.{name}": interface for name, interface in interfaces.items()}
+
+
+def _refusing(effect: str) -> Callable[..., NoReturn]:
+    def refuse(*_: object) -> NoReturn:
+        raise Invalid(f"a batch handler cannot {effect}")
+
+    return refuse
 
 
 class _TransactionHandle:

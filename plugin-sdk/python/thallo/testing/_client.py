@@ -4,7 +4,7 @@ import json
 import threading
 from base64 import b64encode
 from collections.abc import AsyncGenerator, Generator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 from urllib.parse import unquote
@@ -12,12 +12,14 @@ from urllib.parse import unquote
 import httpx
 
 from .. import _json
+from .._follow_ups import DURATION_FIELDS
 from ..client import AsyncClient, Client, Conflict, Event, NotFound, ResultTimeout, Task
 from ..client._base import BaseClient
 from ..client._new_job import full_name, id_conflict
 from ..client._outbox import OutboxRow
 from ..client._records import Json, read_job, read_period, read_time, read_value
 from ..client._requests import Reply, Request
+from ._client_tenants import FakeTenants
 
 _ENDED = ("succeeded", "dead", "cancelled")
 
@@ -40,6 +42,12 @@ class EnqueuedJob:
     max_attempts: int | None
     timeout: timedelta | None
     headers: dict[str, str]
+    tenant: str | None
+    cost: int | None
+    debounce: timedelta | None
+    debounce_max: timedelta | None
+    expires_in: timedelta | None
+    expires_at: datetime | None
     table: str | None
     """The outbox's table if the job came through `enqueue_in`."""
 
@@ -51,9 +59,13 @@ class _FakeNode(BaseClient):
         """Takes the real clients' arguments, so that it can be patched in for them. It never connects."""
         super().__init__(url or "http://fake.invalid", **settings)
         self.enqueued: list[EnqueuedJob] = []
-        """The jobs that were stored, in order. Duplicates and conflicts are left out."""
+        """The jobs that were stored, in order. Duplicates and conflicts are left out.
+
+        A debounced job has the payload and the headers of the last enqueue of its key.
+        """
         self._jobs: dict[str, Json] = {}
         self._outcomes: dict[str, Json] = {}
+        self._tenants = FakeTenants()
         self._lock = threading.RLock()
 
     def enqueued_for(self, task: Task[Any, Any] | str) -> list[EnqueuedJob]:
@@ -73,11 +85,12 @@ class _FakeNode(BaseClient):
         self._set_outcome(task, {"state": "dead", "error": error})
 
     def clear(self) -> None:
-        """Forgets the jobs and the outcomes."""
+        """Forgets the jobs, the outcomes, and the tenants' limits and pauses."""
         with self._lock:
             self.enqueued.clear()
             self._jobs.clear()
             self._outcomes.clear()
+            self._tenants = FakeTenants()
 
     def _set_outcome(self, task: Task[Any, Any] | str, outcome: Json) -> None:
         with self._lock:
@@ -116,6 +129,12 @@ class _FakeNode(BaseClient):
                 return {"was": self._jobs.pop(self._find(id)["id"])["state"]}
             case "POST", ["jobs", id, action]:
                 return self._amend(self._find(id), action)
+            case "GET", ["tenants"]:
+                return self._tenants.show(
+                    (it for it in self._jobs.values() if it["state"] not in _ENDED), request.query
+                )
+            case "POST", ["queues", queue, "tenants", tenant, action]:
+                return self._tenants.change(queue, tenant, action, json.loads(request.body or b""))
         return {"schedules": []}
 
     def _record_row(self, row: OutboxRow) -> None:
@@ -124,7 +143,12 @@ class _FakeNode(BaseClient):
 
     def _store_job(self, sent: Json, table: str | None = None) -> Json:
         job: Json = {"queue": "default", "priority": 0, "headers": {}} | sent | {"task": full_name(sent["task"])}
-        if holder := self._jobs.get(job["id"]) or self._unique_holder(job):
+        holder = self._jobs.get(job["id"]) or self._unique_holder(job)
+        is_successor = False
+        if holder and "debounce" in job and holder["id"] != job["id"] and holder["state"] not in _ENDED:
+            holder = self._debounce(job)
+            is_successor = holder is None
+        if holder:
             receipt = {"id": holder["id"], "duplicate": True}
             if holder["task"] != job["task"]:
                 receipt["other_task"] = holder["task"]
@@ -132,16 +156,38 @@ class _FakeNode(BaseClient):
                     receipt["conflict"] = id_conflict(holder["id"], holder["task"])
             return receipt
         record: Json = {name: job.get(name) for name in EnqueuedJob.__dataclass_fields__}
-        record |= {name: read_period(job, name) for name in ("delay", "unique_for", "timeout")}
-        record |= {"payload": read_value(job, "payload"), "run_at": read_time(job, "run_at"), "table": table}
+        record |= {name: read_period(job, name) for name in DURATION_FIELDS}
+        record |= {name: read_time(job, name) for name in ("run_at", "expires_at")}
+        record |= {"payload": read_value(job, "payload"), "table": table}
         self.enqueued.append(EnqueuedJob(**record))
-        if delay := record["delay"]:
+        if delay := record["delay"] or record["debounce"]:
             job["run_at"] = (datetime.now(UTC) + delay).isoformat()
-        is_later = "run_at" in job and datetime.fromisoformat(job["run_at"]) > datetime.now(UTC)
+        if lifetime := record["expires_in"]:
+            job["expires_at"] = (datetime.now(UTC) + lifetime).isoformat()
+        is_later = is_successor or ("run_at" in job and datetime.fromisoformat(job["run_at"]) > datetime.now(UTC))
         job |= {"state": "scheduled" if is_later else "ready", "attempt": 0, "enqueued_at": _now()}
         self._jobs[job["id"]] = job = job | {"failures": [], "log": []}
         self._settle(job)
         return {"id": job["id"], "duplicate": False}
+
+    def _debounce(self, new: Json) -> Json | None:
+        """Gives the job that absorbs a debounced job whose key is taken, or `None` if `new` has to wait for the key."""
+        key = new["queue"], new["unique"]
+        holder, *successors = (
+            it for it in self._jobs.values() if (it["queue"], it.get("unique")) == key and it["state"] not in _ENDED
+        )
+        for job in (holder, *successors):
+            if "debounce" in job and (job["task"], job.get("tenant")) == (new["task"], new.get("tenant")):
+                self._take_update(job, new)
+                return job
+        return successors[0] if successors else None
+
+    def _take_update(self, job: Json, new: Json) -> None:
+        for name in ("payload", "payload_base64", "headers"):
+            job.pop(name, None)
+            job |= {name: new[name]} if name in new else {}
+        update = {"payload": read_value(new, "payload"), "headers": new["headers"]}
+        self.enqueued[:] = [replace(it, **update) if it.id == job["id"] else it for it in self.enqueued]
 
     def _unique_holder(self, new: Json) -> Json | None:
         """The job that has not ended and has the same key, or else one whose `unique_for` has not run out."""
@@ -214,9 +260,11 @@ def _matches(job: Json, query: Mapping[str, str]) -> bool:
                 return job["state"] in value.split(",")
             case "task":
                 return value in (job["task"], job["task"].partition(".")[0])
-            case "queue" | "group":
+            case "queue" | "group" | "tenant":
                 return job.get(name) == value
-        raise NotImplementedError(f"a fake client filters jobs by state, task, queue and group, and not by `{name}`")
+        raise NotImplementedError(
+            f"a fake client filters jobs by state, task, queue, group and tenant, and not by `{name}`"
+        )
 
     return all(accepts(name, value) for name, value in query.items())
 

@@ -145,6 +145,8 @@ class PendingFollowUps:
         job = parse_job(text, payload, self._now)
         if job.delay is not None or job.run_at is not None:
             raise Invalid("a `then` job takes no `delay` or `run_at`: it can snooze")
+        if job.debounce is not None:
+            raise Invalid("a `then` job takes no `debounce`: it starts when the follow-ups end")
         if job.id is not None:
             raise Invalid("a `then` job takes no `id`: `unique` keeps it from being stored twice")
         self._check_grant(job)
@@ -163,7 +165,9 @@ class PendingFollowUps:
 
     def _adopt(self, job: NewJob, text: str) -> FollowUp:
         job.id, job.queue = job.id or self._new_id(), job.queue or self._parent.queue
+        job.tenant = job.tenant or self._parent.tenant
         job.headers |= trace_headers(self._parent.headers, job.headers)
-        texts = [job.id, job.task, job.group or "", job.unique or "", *job.headers, *job.headers.values()]
+        texts = [job.id, job.task, job.group or "", job.unique or "", job.tenant or ""]
+        texts += [*job.headers, *job.headers.values()]
         self._budget.spend(len(job.payload) + sum(map(size, texts)) + (1 + len(job.headers)) * _OVERHEAD)
         return FollowUp(job.id, job.task, json.loads(text), job.payload)

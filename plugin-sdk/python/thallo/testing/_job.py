@@ -26,6 +26,7 @@ class TestJob:
     attempt: int = 1
     max_attempts: int = DEFAULT_MAX_ATTEMPTS
     group: str | None = None
+    tenant: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
     parent: str | None = None
     """Makes it a follow-up of the job with this id."""
@@ -39,7 +40,7 @@ class TestJob:
                 raise ValueError(f"`{name}` must be a whole number from 1, not {count}")
 
     def run(self, handler: Callable[..., object]) -> Report:
-        """Runs `handler` once, on a node with no state and no grants."""
+        """Runs `handler` once, on a node with no state and no grants. A batch handler gets a batch of one."""
         from ._node import TestNode
 
         return TestNode().run(self, handler)

@@ -1,7 +1,6 @@
 """A node under test: its plugins, its grants, its state and its queue."""
 
-import itertools
-from collections.abc import Callable
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from types import ModuleType
 from typing import Any, Self, TypeVar
@@ -9,26 +8,21 @@ from typing import Any, Self, TypeVar
 from .._errors import Duration, to_timedelta
 from .._host import from_json, text, to_bytes, to_json
 from .._job import Job
-from .._tasks import server
+from .._tasks import is_batch_handler
 from . import _sandbox
 from ._attempt import Attempt
-from ._effects import PendingFollowUps
 from ._job import TestJob
 from ._plugins import find_tasks
-from ._queue import Entry, Queue
+from ._queue import Queue
 from ._records import JobRecord, Report
-from ._rules import NewJob, check_size, check_task, plugin_of
+from ._rules import NewJob, check_name, check_size, check_task
 from ._secrets import Secret
 from ._servers import Grants, HttpFake, RedisFake, SqlFake
+from ._worker import Handler, Worker
 
-Handler = Callable[..., object]
 T = TypeVar("T")
 
 _MAX_RUNS = 10_000
-
-
-class NeverEnds(AssertionError):
-    """The jobs cannot come to an end. Its cause is the last exception of a handler, if there was one."""
 
 
 class TestNode:
@@ -44,15 +38,10 @@ class TestNode:
         if now.utcoffset() is None:
             raise ValueError("`now` needs a time zone")
         self.runs: list[Report] = []
-        """Every run of a handler so far, in order."""
-        self._max_runs = max_runs
+        """Every run of a handler so far, in order. A batch adds one for each job, unless it has to be split."""
         self._grants = Grants()
         self._queue = Queue(now.astimezone(UTC))
-        self._handlers: dict[str, Handler] = {}
-        # The first plugin that is added takes over the state that was there before it.
-        self._main_state: dict[str, bytes] = {}
-        self._states: dict[str, dict[str, bytes]] = {}
-        self._ids = (f"test-job-{number}" for number in itertools.count(1))
+        self._worker = Worker(self._queue, self._grants, self.runs, max_runs)
 
     def plugin(self, name: str, module: ModuleType) -> Self:
         """Adds the tasks of a module such as `plugin`, as if it were built to `NAME.wasm`."""
@@ -62,10 +51,14 @@ class TestNode:
 
     def task(self, name: str, handler: Handler) -> Self:
         """Adds or replaces the handler of one task, named `plugin.task`."""
-        name = check_task(name)
-        self._handlers[name] = handler
-        self._states.setdefault(plugin_of(name), {} if self._states else self._main_state)
-        self._queue.unpark(name)
+        self._worker.add_task(check_task(name), handler)
+        return self
+
+    def batch_size(self, task: str, size: int) -> Self:
+        """Sets the most jobs in one batch of a task whose handler has `@batch`. The default is 100."""
+        if not isinstance(size, int) or size < 1:
+            raise ValueError(f"`size` must be a whole number from 1, not {size!r}")
+        self._worker.batch_sizes[check_task(task)] = size
         return self
 
     def enqueue(self, pattern: str) -> Self:
@@ -114,11 +107,11 @@ class TestNode:
 
     def get(self, key: str, *, plugin: str | None = None) -> Any:
         """Reads committed state, by default the first plugin's. A key that is not there gives `None`."""
-        return from_json(self._named_state(plugin).get(key, b""), f"the state at {key!r}")
+        return from_json(self._worker.state(plugin).get(key, b""), f"the state at {key!r}")
 
     def set(self, key: str, value: object, *, plugin: str | None = None) -> None:
         """Writes state, as an earlier job might have."""
-        self._named_state(plugin)[key] = to_json(value, f"the state for {key!r}")
+        self._worker.state(plugin)[key] = to_json(value, f"the state for {key!r}")
 
     def now(self) -> datetime:
         """What `ctx.now()` gives."""
@@ -132,22 +125,32 @@ class TestNode:
         """Runs `job` once, with `handler` or else with the node's handler for its task. Follow-ups are only reported.
 
         State writes count only if it succeeds. Steps stay with `job` either way, and a retry raises its attempt, so
-        running it again is its next turn.
+        running it again is its next turn. A batch handler gets a batch of one.
         """
         __tracebackhide__ = True
         task = self._task_of(job, handler)
-        job.id = job.id or next(self._ids)
-        info = Job(job.id, task, job.queue, job.attempt, job.max_attempts, job.group, dict(job.headers))
-        attempt = Attempt(info, _payload_of(job), job._steps, job.parent, job.awaited)
-        report, _ = _sandbox.run_inside(self._grants, lambda: self._run(attempt, handler or self._handlers[task]))
-        job.attempt += report.outcome == "retry"
-        return report
+        return self._run_once([job], task, handler or self._worker.handlers[task])[0]
+
+    def run_batch(self, jobs: Iterable[TestJob], handler: Handler | None = None) -> list[Report]:
+        """As `run`, for one call of a handler that has `@batch`. It gives a report for each job.
+
+        If the handler raises, each report has that error. Only the node's queue splits such a batch.
+        """
+        __tracebackhide__ = True
+        if not (jobs := list(jobs)):
+            return []
+        if len({(self._task_of(job, handler), job.queue, job.tenant) for job in jobs}) > 1:
+            raise ValueError("the jobs of a batch must have the same task, queue and tenant")
+        task = self._task_of(jobs[0], handler)
+        if not is_batch_handler(handler := handler or self._worker.handlers[task]):
+            raise TypeError(f"the handler of {task} does not take batches: put `@batch` on it, or use `run`")
+        return self._run_once(jobs, task, handler)
 
     def add(self, job: TestJob) -> JobRecord:
         """Puts a copy of `job` in the queue, and runs nothing. If its id is there already, this gives that job."""
-        id = job.id or next(self._ids)
+        id = job.id or self._worker.new_id()
         spec = NewJob(self._task_of(job, None), _payload_of(job), id, job.queue, job.group)
-        spec.max_attempts, spec.headers = job.max_attempts, dict(job.headers)
+        spec.max_attempts, spec.headers, spec.tenant = job.max_attempts, dict(job.headers), _tenant_of(job)
         if entry := self._queue.add(spec, job.parent):
             entry.steps, entry.record.attempt, entry.record.awaited = dict(job._steps), job.attempt - 1, job.awaited
         return self._queue.entries[id].record
@@ -156,14 +159,14 @@ class TestNode:
         """Adds `job`, and runs it and every other job until none is left. The clock jumps over each delay."""
         __tracebackhide__ = True
         record = self.add(job)
-        _sandbox.run_inside(self._grants, lambda: self._run_queue(None))
+        _sandbox.run_inside(self._grants, lambda: self._worker.run_queue(None))
         return record
 
     def run_for(self, duration: Duration) -> None:
         """Moves the clock on, and runs each job that comes due on the way."""
         __tracebackhide__ = True
         until = self._after(duration)
-        _sandbox.run_inside(self._grants, lambda: self._run_queue(until))
+        _sandbox.run_inside(self._grants, lambda: self._worker.run_queue(until))
         self._queue.now = until
 
     def jobs(self, task: str | None = None) -> list[JobRecord]:
@@ -171,67 +174,32 @@ class TestNode:
         wanted = task and check_task(task)
         return [entry.record for entry in self._queue.entries.values() if wanted in (None, entry.record.task)]
 
-    def _run_queue(self, until: datetime | None) -> None:
+    def _run_once(self, jobs: list[TestJob], task: str, handler: Handler) -> list[Report]:
         __tracebackhide__ = True
-        last_run = len(self.runs) + self._max_runs
-        while entry := self._queue.claim(until):
-            try:
-                if len(self.runs) == last_run:
-                    raise self._endless(entry) from self.runs[-1].exception
-                self._run_entry(entry)
-            except BaseException:
-                self._queue.hand_back(entry)
-                raise
+        attempts = [self._attempt_at(job, task) for job in jobs]
+        reports = _sandbox.run_inside(self._grants, lambda: self._worker.run_once(handler, attempts))
+        for job, report in zip(jobs, reports, strict=True):
+            job.attempt += report.outcome == "retry"
+        return reports
 
-    def _run_entry(self, entry: Entry) -> None:
-        __tracebackhide__ = True
-        record = entry.record
-        if record.task not in self._handlers:
-            if plugin_of(record.task) in self._states:
-                raise NeverEnds(f"{self._lacks(record.task)}, so a node would park the job for ever")
-            record.state, record.error = "parked", f"there is no plugin {plugin_of(record.task)}.wasm"
-            return
-        attempt = Attempt(entry.next_attempt(), record.payload_bytes, entry.steps, record.parent, record.awaited)
-        report, made = self._run(attempt, self._handlers[record.task])
-        self._queue.settle(entry, report)
-        if report.outcome == "succeeded":
-            then = made.then_job[1] if made.then_job else None
-            self._queue.add_follow_ups(record.id, [job for _, job in made.jobs], then)
-
-    def _run(self, attempt: Attempt, handler: Handler) -> tuple[Report, PendingFollowUps]:
-        state = self._states.get(plugin_of(attempt.job.task), self._main_state)
-        serve = server(handler, _sandbox.run_async)
-        report, made = attempt.run(serve, self._grants, state, self._queue.now, self._ids.__next__)
-        self.runs.append(report)
-        return report, made
+    def _attempt_at(self, job: TestJob, task: str) -> Attempt:
+        job.id = job.id or self._worker.new_id()
+        info = Job(
+            job.id, task, job.queue, job.attempt, job.max_attempts, job.group, dict(job.headers), _tenant_of(job)
+        )
+        return Attempt(info, _payload_of(job), job._steps, job.parent, job.awaited)
 
     def _task_of(self, job: TestJob, handler: Handler | None) -> str:
         if job.task is not None:
             task = check_task(job.task)
-            if handler is None and task not in self._handlers:
-                raise LookupError(self._lacks(task))
+            if handler is None and task not in self._worker.handlers:
+                raise LookupError(self._worker.lacks(task))
             return task
         if handler is None:
             raise TypeError('the job names no task: write `TestJob(payload, task="plugin.task")`')
-        known = (task for task, it in self._handlers.items() if it is handler)
+        known = (task for task, it in self._worker.handlers.items() if it is handler)
         name = getattr(handler, "__name__", "")
         return next(known, f"test.{name if name.isidentifier() else 'main'}")
-
-    def _lacks(self, task: str) -> str:
-        has = ", ".join(self._handlers) or "none: add them with `TestNode.plugin`"
-        return f"the node has no task {task} (it has {has})"
-
-    def _endless(self, entry: Entry) -> NeverEnds:
-        last = self.runs[-1]
-        return NeverEnds(
-            f"the jobs have not ended after {self._max_runs} runs. The last was {last.job.task} ({last.outcome}), and "
-            f"the next is {entry.record.task}. If they go on for ever, use `run_for`; if not, raise `max_runs`"
-        )
-
-    def _named_state(self, plugin: str | None) -> dict[str, bytes]:
-        if plugin is not None and plugin not in self._states:
-            raise LookupError(f"the node has no plugin {plugin}")
-        return self._main_state if plugin is None else self._states[plugin]
 
     def _after(self, duration: Duration) -> datetime:
         if to_timedelta(duration) < timedelta(0):
@@ -243,6 +211,10 @@ def _check_server(grant: str, function: T) -> T:
     if not callable(function):
         raise TypeError(f"`{grant}` takes a function that gives each answer")
     return function
+
+
+def _tenant_of(job: TestJob) -> str | None:
+    return None if job.tenant is None else check_name("tenant", text(job.tenant, "the tenant"))
 
 
 def _payload_of(job: TestJob) -> bytes:

@@ -1,46 +1,23 @@
 """A store's rules for jobs: which are duplicates, which runs next, and what each outcome leads to."""
 
-import heapq
 import itertools
-from collections import Counter, deque
-from dataclasses import dataclass, field, fields
+from collections import deque
+from dataclasses import fields
 from datetime import datetime, timedelta
 
 from .._follow_ups import Ends
-from .._job import Job
+from ._entry import Debounce, Entry, Wait
 from ._records import JobRecord, JobState, Report
-from ._rules import DEFAULT_MAX_ATTEMPTS, LONGEST, NewJob
+from ._rules import LONGEST, NewJob, plugin_of
+from ._timers import Timers
+from ._turns import Turns
 
 _FIRST_BACKOFF, _MAX_BACKOFF = timedelta(seconds=1), timedelta(hours=1)
+_MAX_THROTTLE = timedelta(hours=1)
+_ZERO = timedelta(0)
 
-
-@dataclass
-class Wait:
-    """Counts the ends of the follow-ups that a `then` job waits for."""
-
-    then: "Entry"
-    remaining: int
-    ends: Counter[str] = field(default_factory=Counter)
-
-
-@dataclass(eq=False)
-class Entry:
-    """A stored job."""
-
-    record: JobRecord
-    spec: NewJob
-    unique_until: datetime
-    steps: dict[str, bytes] = field(default_factory=dict)
-    counts_toward: Wait | None = None
-    is_in_group: bool = False
-
-    @property
-    def max_attempts(self) -> int:
-        return self.spec.max_attempts or DEFAULT_MAX_ATTEMPTS
-
-    def next_attempt(self) -> Job:
-        record, spec = self.record, self.spec
-        return Job(record.id, spec.task, record.queue, record.attempt + 1, self.max_attempts, spec.group, spec.headers)
+# A queue, and a tenant or else a plugin.
+_ThrottleKey = tuple[str, str | None, str | None]
 
 
 class Queue:
@@ -49,26 +26,24 @@ class Queue:
     def __init__(self, now: datetime) -> None:
         self.now = now
         self.entries: dict[str, Entry] = {}
-        self._tickets = itertools.count()
-        self._ready: list[tuple[int, int, Entry]] = []
-        self._timed: list[tuple[datetime, int, Entry]] = []
+        self._ready = Turns()
+        self._starts, self._expiries = Timers(), Timers()
+        self._throttled_until: dict[_ThrottleKey, datetime] = {}
         self._groups: dict[tuple[str, str], deque[Entry]] = {}
-        self._unique_holders: dict[tuple[str, str], Entry] = {}
+        self._unique_holders: dict[tuple[str | None, str | None], Entry] = {}
 
     def add(self, spec: NewJob, parent: str | None) -> Entry | None:
-        """Gives `None` for a duplicate."""
+        """Gives `None` for a duplicate, which a debounced job is too if another job has taken its payload."""
         self._promote_due()
-        entry = self._store(spec, parent)
-        if entry is not None:
-            due = spec.run_at or self.now + (spec.delay or timedelta(0))
-            if due > self.now:
-                self._put_off(entry, "scheduled", due)
-            else:
-                self._make_ready(entry)
+        holder = self._unique_holders.get((spec.queue, spec.unique))
+        if spec.debounce is not None and holder and not holder.has_ended and spec.id not in self.entries:
+            return self._debounce(holder, spec, parent)
+        if entry := self._store_unless_duplicate(spec, parent):
+            self._start_at(entry, spec.run_at or self.now + (spec.delay or spec.debounce or _ZERO))
         return entry
 
     def add_follow_ups(self, parent: str, jobs: list[NewJob], then: NewJob | None) -> None:
-        waiting = self._store(then, parent) if then else None
+        waiting = self._store_unless_duplicate(then, parent) if then else None
         wait = Wait(waiting, len(jobs)) if waiting else None
         if wait and not jobs:
             self._release(wait)
@@ -80,15 +55,35 @@ class Queue:
 
     def claim(self, until: datetime | None) -> Entry | None:
         """Gives the next job to run. If none is ready, the clock moves to when one is, but not past `until`."""
-        self._promote_due()
-        while not self._ready and self._timed and (until is None or self._timed[0][0] <= until):
-            self.now = self._timed[0][0]
+        while True:
             self._promote_due()
-        return heapq.heappop(self._ready)[-1] if self._ready else None
+            while entry := self._ready.pop():
+                throttled_until = self._throttled_until.get(_throttle_key(entry), self.now)
+                if throttled_until <= self.now or entry.spec.exclusive:
+                    return entry
+                self._put_off(entry, "ready", throttled_until)
+            due = min(filter(None, [self._starts.next_due(), self._expiries.next_due()]), default=None)
+            if due is None or (until is not None and due > until):
+                return None
+            self.now = due
 
-    def hand_back(self, entry: Entry) -> None:
-        """For a job that was claimed and did not run. It goes to the front."""
-        heapq.heappush(self._ready, (-entry.spec.priority, -next(self._tickets), entry))
+    def start(self, first: Entry, size: int) -> list[Entry]:
+        """Gives a claimed job and the ready ones that may share a call with it, up to `size` in all."""
+        alike = (
+            other
+            for other in self._ready.line_of(first)
+            if (other.spec.task, other.spec.queue, other.spec.exclusive) == (first.spec.task, first.spec.queue, None)
+        )
+        entries = [first, *itertools.islice(alike, 0 if first.spec.exclusive else size - 1)]
+        for entry in entries:
+            self._ready.discard(entry)
+            entry.debounce = None
+        return entries
+
+    def hand_back(self, entries: list[Entry]) -> None:
+        """For jobs that were claimed and did not run. They go to the front."""
+        for entry in reversed(entries):
+            self._ready.push_front(entry)
 
     def unpark(self, task: str) -> None:
         for entry in self.entries.values():
@@ -99,54 +94,113 @@ class Queue:
         record = entry.record
         record.runs.append(report)
         record.error = report.error
-        if report.outcome == "snooze":
-            return self._put_off(entry, "scheduled", self.now + (report.delay or timedelta(0)))
+        if report.outcome == "throttle":
+            key, until = _throttle_key(entry), self.now + min(report.delay or _ZERO, _MAX_THROTTLE)
+            self._throttled_until[key] = max(self._throttled_until.get(key, until), until)
+        elif report.outcome == "snooze":
+            # A snoozed job goes on with the same attempt, so it expires only if that fails.
+            self._expiries.cancel(entry)
+        if report.outcome in ("snooze", "throttle"):
+            return self._put_off(entry, "scheduled", self.now + (report.delay or _ZERO))
         record.attempt += 1
         if report.outcome == "retry" and record.attempt < entry.max_attempts:
             backoff = min(_FIRST_BACKOFF * 2 ** min(record.attempt - 1, 32), _MAX_BACKOFF)
             delay = backoff if report.delay is None else min(report.delay, LONGEST)
+            self._watch_expiry(entry)
             return self._put_off(entry, "retrying", self.now + delay)
-        record.state = "succeeded" if report.outcome == "succeeded" else "dead"
-        self._leave_group(entry)
-        if entry.counts_toward:
-            self._count(entry.counts_toward, record.state)
+        self._end(entry, "succeeded" if report.outcome == "succeeded" else "dead")
 
-    def _store(self, spec: NewJob, parent: str | None) -> Entry | None:
-        assert spec.id is not None and spec.queue is not None
-        holder = self._unique_holders.get((spec.queue, spec.unique or ""))
-        is_held = holder and (holder.record.state not in ("succeeded", "dead") or holder.unique_until > self.now)
-        if is_held or spec.id in self.entries:
+    def _debounce(self, holder: Entry, spec: NewJob, parent: str | None) -> Entry | None:
+        """Gives the job's payload to `holder`, or else to the job that waits for the key, which may be a new one."""
+        entry = holder if holder.takes_update(spec) else holder.successor
+        if entry is None or entry.has_ended:
+            holder.successor = self._store(spec, parent)
+            return holder.successor
+        if entry.debounce and entry.takes_update(spec):
+            entry.spec.payload = entry.record.payload_bytes = spec.payload
+            entry.spec.headers = spec.headers
+            entry.debounce.due = min(self.now + (spec.debounce or _ZERO), entry.debounce.latest)
+            # A job that has joined its group keeps its place there. So does a ready one that may be put off no longer.
+            keeps_place = entry.is_in_group or (entry.record.state != "scheduled" and entry.debounce.due <= self.now)
+            if entry is holder and not keeps_place:
+                self._start_at(entry, entry.debounce.due)
+        return None
+
+    def _store_unless_duplicate(self, spec: NewJob, parent: str | None) -> Entry | None:
+        holder = self._unique_holders.get((spec.queue, spec.unique))
+        if (holder and (not holder.has_ended or holder.unique_until > self.now)) or spec.id in self.entries:
             return None
-        record = JobRecord(spec.id, spec.task, spec.queue, "scheduled", 0, parent, spec.payload)
-        entry = self.entries[spec.id] = Entry(record, spec, self.now + (spec.unique_for or timedelta(0)))
+        entry = self._store(spec, parent)
         if spec.unique:
             self._unique_holders[spec.queue, spec.unique] = entry
         return entry
 
+    def _store(self, spec: NewJob, parent: str | None) -> Entry:
+        assert spec.id is not None and spec.queue is not None
+        longest = LONGEST if spec.debounce_max is None else spec.debounce_max
+        entry = self.entries[spec.id] = Entry(
+            JobRecord(spec.id, spec.task, spec.queue, "scheduled", 0, parent, spec.payload, tenant=spec.tenant),
+            spec,
+            unique_until=self.now + (spec.unique_for or _ZERO),
+            expires_at=self.now + spec.expires_in if spec.expires_in else spec.expires_at,
+            debounce=None if spec.debounce is None else Debounce(self.now + spec.debounce, self.now + longest),
+        )
+        self._watch_expiry(entry)
+        return entry
+
+    def _watch_expiry(self, entry: Entry) -> None:
+        if entry.expires_at:
+            self._expiries.set(entry, entry.expires_at)
+
+    def _start_at(self, entry: Entry, due: datetime) -> None:
+        if due > self.now:
+            self._put_off(entry, "scheduled", due)
+        else:
+            self._make_ready(entry)
+
     def _put_off(self, entry: Entry, state: JobState, due: datetime) -> None:
         entry.record.state = state
-        heapq.heappush(self._timed, (due, next(self._tickets), entry))
+        self._ready.discard(entry)
+        self._starts.set(entry, due)
 
     def _promote_due(self) -> None:
-        while self._timed and self._timed[0][0] <= self.now:
-            self._make_ready(heapq.heappop(self._timed)[-1])
+        while entry := self._expiries.pop_due(self.now):
+            entry.record.error = "expired"
+            self._end(entry, "cancelled")
+        while entry := self._starts.pop_due(self.now):
+            self._make_ready(entry)
 
     def _make_ready(self, entry: Entry) -> None:
         """A job joins its group when it is first due, and keeps its place until it ends. Only a group's head runs."""
         entry.record.state = "ready"
+        self._starts.cancel(entry)
         if entry.spec.group and not entry.is_in_group:
             entry.is_in_group = True
             group = self._groups.setdefault((entry.record.queue, entry.spec.group), deque())
             group.append(entry)
             if len(group) > 1:
                 return
-        heapq.heappush(self._ready, (-entry.spec.priority, next(self._tickets), entry))
+        self._ready.push(entry)
+
+    def _end(self, entry: Entry, state: JobState) -> None:
+        entry.record.state, entry.debounce = state, None
+        self._ready.discard(entry)
+        self._starts.cancel(entry)
+        self._expiries.cancel(entry)
+        self._leave_group(entry)
+        # A successor that has expired meanwhile has no debounce any more.
+        if (successor := entry.successor) and successor.debounce:
+            self._unique_holders[entry.spec.queue, entry.spec.unique] = successor
+            self._start_at(successor, successor.debounce.due)
+        if entry.counts_toward:
+            self._count(entry.counts_toward, state)
 
     def _leave_group(self, entry: Entry) -> None:
-        if entry.spec.group:
+        if entry.spec.group and entry.is_in_group:
             group = self._groups[entry.record.queue, entry.spec.group]
-            group.popleft()
-            if group:
+            was_head = group[0] is entry
+            group.remove(entry)
+            if was_head and group:
                 self._make_ready(group[0])
 
     def _count(self, wait: Wait, end: str) -> None:
@@ -157,4 +211,10 @@ class Queue:
 
     def _release(self, wait: Wait) -> None:
         wait.then.record.awaited = Ends(*(wait.ends[end.name] for end in fields(Ends)))
-        self._make_ready(wait.then)
+        if not wait.then.has_ended:
+            self._make_ready(wait.then)
+
+
+def _throttle_key(entry: Entry) -> _ThrottleKey:
+    tenant = entry.spec.tenant
+    return entry.record.queue, tenant, plugin_of(entry.spec.task) if tenant is None else None

@@ -8,8 +8,8 @@ from typing import Any, Literal
 from .._follow_ups import Ends
 from .._job import Job
 
-Outcome = Literal["succeeded", "retry", "fatal", "snooze"]
-JobState = Literal["scheduled", "ready", "retrying", "parked", "succeeded", "dead"]
+Outcome = Literal["succeeded", "retry", "fatal", "snooze", "throttle"]
+JobState = Literal["scheduled", "ready", "retrying", "parked", "succeeded", "dead", "cancelled"]
 
 
 def decode(data: bytes) -> Any:
@@ -58,7 +58,7 @@ class FollowUp:
 
 @dataclass
 class Report:
-    """What a handler did in one run."""
+    """What a handler did for one job in one run. The reports of a batch share its log, progress and calls."""
 
     job: Job
     started_at: datetime = field(repr=False)
@@ -67,9 +67,9 @@ class Report:
     error: str | None = None
     """The job's error, as a node would store it."""
     delay: timedelta | None = None
-    """How long it snoozed for, or the `after` of its `Retry`."""
+    """How long it snoozed or throttled for, or the `after` of its `Retry`."""
     exception: BaseException | None = field(default=None, repr=False)
-    """What it raised, with its traceback."""
+    """What it raised, with its traceback, or the exception that a batch handler gave for this job."""
     result_bytes: bytes | None = field(default=None, repr=False)
     log: list[tuple[str, str]] = field(default_factory=list, repr=False)
     """Each line, after its level: `error`, `warn`, `info`, `debug` or `trace`."""
@@ -109,9 +109,10 @@ class JobRecord:
     payload_bytes: bytes = field(repr=False)
     awaited: Ends | None = field(default=None, repr=False)
     error: str | None = None
-    """Why its last run failed, or why it is parked."""
+    """Why its last run failed, why it is parked, or `expired` for a job that is cancelled."""
     runs: list[Report] = field(default_factory=list, repr=False)
     """Each run of its handler, also those that snoozed."""
+    tenant: str | None = None
 
     @property
     def payload(self) -> Any:

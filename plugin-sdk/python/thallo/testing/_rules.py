@@ -9,6 +9,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from .._errors import Invalid, TooLarge
+from .._follow_ups import DURATION_FIELDS
+from .._timing_rules import timing_fault
 
 MAX_PAYLOAD = 4 << 20
 DEFAULT_MAX_ATTEMPTS = 25
@@ -17,10 +19,11 @@ LONGEST = timedelta(days=100 * 365)
 _MAX_NAME = 256
 _MAX_HEADERS = 64 << 10
 _MAX_FIELDS = 1 << 20
-_NAMES = {"id": "job id", "queue": "queue", "group": "group", "unique": "unique key"}
-_DURATIONS = ("delay", "timeout", "unique_for")
-_RANGES = {"priority": range(-(2**31), 2**31), "max_attempts": range(2**32)}
-_FIELDS = ("task", *_NAMES, *_DURATIONS, *_RANGES, "run_at", "exclusive", "headers")
+_NAMES = {"id": "job id", "queue": "queue", "group": "group", "unique": "unique key", "tenant": "tenant"}
+_TIMES = ("run_at", "expires_at")
+_PRINTABLE = ("job id", "queue", "step name", "tenant")
+_RANGES = {"priority": range(-(2**31), 2**31), "max_attempts": range(2**32), "cost": range(2**32)}
+_FIELDS = ("task", *_NAMES, *DURATION_FIELDS, *_TIMES, *_RANGES, "exclusive", "headers")
 
 
 @dataclass
@@ -41,6 +44,12 @@ class NewJob:
     max_attempts: int | None = None
     timeout: timedelta | None = None
     headers: dict[str, str] = field(default_factory=dict)
+    tenant: str | None = None
+    cost: int = 1
+    debounce: timedelta | None = None
+    debounce_max: timedelta | None = None
+    expires_in: timedelta | None = None
+    expires_at: datetime | None = None
 
 
 def plugin_of(task: str) -> str:
@@ -60,7 +69,7 @@ def check_name(what: str, name: str) -> str:
         raise Invalid(f"the {what} is empty")
     if size(name) > _MAX_NAME:
         raise Invalid(f"the {what} is {size(name)} bytes, past the limit of {_MAX_NAME} for a name or key")
-    if what in ("job id", "queue", "step name") and any(unicodedata.category(letter) == "Cc" for letter in name):
+    if what in _PRINTABLE and any(unicodedata.category(letter) == "Cc" for letter in name):
         raise Invalid(f"{what} {quoted(name)} holds a control character")
     return name
 
@@ -82,7 +91,8 @@ def parse_job(text: str, payload: bytes, now: datetime) -> NewJob:
     """Reads a follow-up as the SDK has written it."""
     if size(text) > _MAX_FIELDS:
         raise TooLarge("the follow-up, without its payload, is past the limit of 1 MiB")
-    job = NewJob(**{name: _read_field(name, value) for name, value in json.loads(text).items()})
+    given = {name: _read_field(name, value) for name, value in json.loads(text).items()}
+    job = NewJob(**given)
     job.payload = check_size("the payload", payload)
     header_bytes = sum(size(name) + size(value) for name, value in job.headers.items())
     faults = {
@@ -90,6 +100,8 @@ def parse_job(text: str, payload: bytes, now: datetime) -> NewJob:
         "`run_at` is past the limit of 100 years from now": job.run_at is not None and job.run_at > now + LONGEST,
         "an exclusive job has no group: give `exclusive` or `group`, not both": job.exclusive and job.group,
         "`unique_for` needs a `unique` key": job.unique_for is not None and job.unique is None,
+        "`expires_at` is past the limit of 100 years from now": (job.expires_at or now) > now + LONGEST,
+        "`cost` must be at least 1": job.cost == 0,
         "`max_attempts` must be at least 1": job.max_attempts == 0,
         "`timeout` must be longer than zero": job.timeout == timedelta(0),
         f"a header's name is past the limit of {_MAX_NAME} bytes for a name or key": any(
@@ -100,6 +112,8 @@ def parse_job(text: str, payload: bytes, now: datetime) -> NewJob:
     for fault, applies in faults.items():
         if applies:
             raise Invalid(fault)
+    if contradiction := timing_fault(given, now):
+        raise Invalid(contradiction)
     return job
 
 
@@ -111,11 +125,11 @@ def _read_field(name: str, value: Any) -> Any:
         return check_task(value)
     if name in _NAMES and type(value) in (str, int):
         return check_name(_NAMES[name], str(value))
-    if name in _DURATIONS:
+    if name in DURATION_FIELDS:
         return _duration(value)
     if name in _RANGES and type(value) is int and value in _RANGES[name]:
         return value
-    if name == "run_at":
+    if name in _TIMES:
         return _time(value)
     if name == "exclusive" and value in ("cluster", "partition"):
         return value

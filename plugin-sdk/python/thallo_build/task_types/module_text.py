@@ -2,6 +2,7 @@
 
 import ast
 
+from .batch_items import BatchItems
 from .classes import unquoted
 from .namespace import Namespace, quoted
 from .source import Module, Source
@@ -37,17 +38,21 @@ def _constants(plugin: str, handlers: list[Handler], source: Source, names: Name
         decode = ""
         if (function := handler.function) is not None:
             parameters = [*function.args.posonlyargs, *function.args.args]
+            takes, gives = parameters[1].annotation if len(parameters) == 2 else None, function.returns
+            if handler.takes_batches:
+                items = BatchItems(source, handler.module)
+                takes, gives = items.payload(takes), items.result(gives)
             if len(parameters) == 1 and function.args.vararg is None:
                 payload = "None"
-            elif len(parameters) == 2 and _is_bytes(source, handler.module, parameters[1].annotation):
+            elif _is_bytes(source, handler.module, takes):
                 payload = names.use("builtins.bytes")
-            elif len(parameters) == 2:
-                payload = types.of(parameters[1].annotation, Place(handler.module, is_payload=True))
-            if _is_bytes(source, handler.module, function.returns):
+            else:
+                payload = types.of(takes, Place(handler.module, is_payload=True))
+            if _is_bytes(source, handler.module, gives):
                 result = names.use("builtins.bytes")
                 decode = f", decode={result}"
             else:
-                result = types.of(function.returns, Place(handler.module, is_payload=False))
+                result = types.of(gives, Place(handler.module, is_payload=False))
         task, final = names.use("thallo.client.Task"), names.use("typing.Final")
         name = quoted(f"{plugin}.{handler.name}")
         lines.append(f"{handler.name}: {final}[{task}[{payload}, {result}]] = {task}({name}{decode})")

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from .source import Definition, Function, Module, Source, statements
 
-_DECORATED = re.compile(r"^@(?:thallo\.)?task\b.*\n(?:[@#].*\n)*(?:async +)?def +(\w+)", re.MULTILINE)
+_DECORATED = re.compile(r"^@(?:thallo\.)?(?:task|batch)\b.*\n(?:[@#].*\n)*(?:async +)?def +(\w+)", re.MULTILINE)
+_DECORATORS = {"thallo.task", "thallo.batch"}
 _IMPORTED = re.compile(r"^(?:from +([\w.]+) +import|import) +\(?\s*([\w., ]*)", re.MULTILINE)
 
 
@@ -17,6 +18,7 @@ class Handler:
     module: Module
     # None if the module could not be parsed.
     function: Function | None
+    takes_batches: bool = False
 
 
 def find_tasks(source: Source) -> list[Handler]:
@@ -42,17 +44,19 @@ def _handlers(source: Source, module: Module) -> Iterator[Handler]:
     for statement, does_run in statements(module.tree):
         match statement:
             case ast.FunctionDef() | ast.AsyncFunctionDef() if does_run:
-                if any(source.meaning(module, it) == "thallo.task" for it in statement.decorator_list):
-                    yield Handler(statement.name, module, statement)
+                if decorators := _DECORATORS.intersection(
+                    source.meaning(module, it) for it in statement.decorator_list
+                ):
+                    yield Handler(statement.name, module, statement, "thallo.batch" in decorators)
             case (
                 ast.Expr(value=ast.Call(func=called, args=[argument]))
                 | ast.Assign(value=ast.Call(func=called, args=[argument]))
             ) if does_run:
-                if source.meaning(module, called) == "thallo.task":
+                if (decorator := source.meaning(module, called)) in _DECORATORS:
                     own = module.functions.get(argument.id) if isinstance(argument, ast.Name) else None
                     found = own or source.meaning(module, argument)
                     if isinstance(found, Definition) and isinstance(found.node, Function):
-                        yield Handler(found.name, found.module, found.node)
+                        yield Handler(found.name, found.module, found.node, decorator == "thallo.batch")
 
 
 def _imports(module: Module) -> list[str]:

@@ -12,7 +12,7 @@ from app_support import SECRET
 from pydantic import BaseModel
 
 import thallo
-from thallo.app import Fatal, Receiver, Retry, Snooze
+from thallo.app import Fatal, Receiver, Retry, Snooze, Throttle
 
 
 class Order(BaseModel):
@@ -53,7 +53,7 @@ def raising(request):
 
 
 def test_the_errors_are_those_of_plugins():
-    assert (Fatal, Retry, Snooze) == (thallo.Fatal, thallo.Retry, thallo.Snooze)
+    assert (Fatal, Retry, Snooze, Throttle) == (thallo.Fatal, thallo.Retry, thallo.Snooze, thallo.Throttle)
 
 
 def test_a_handler_is_told_of_its_job(run):
@@ -62,6 +62,16 @@ def test_a_handler_is_told_of_its_job(run):
     run(lambda ctx: seen.append(ctx), id="7", attempt=3, group="g", headers={"a": "b"}, parent="6", awaited=ends)
     assert seen[0].job == thallo.Job("7", "billing.test", "default", 3, 25, "g", {"a": "b"})
     assert (seen[0].parent, seen[0].awaited) == ("6", ends)
+
+
+def test_a_handler_is_told_of_its_tenant(run):
+    assert run(lambda ctx: ctx.job.tenant, tenant="acme").result == "acme"
+
+
+def test_a_then_job_takes_no_debounce(run):
+    report = run(lambda ctx: ctx.then(".done", unique="key", debounce=5))
+    assert report.outcome == "fatal"
+    assert "a `then` job takes no `debounce`" in report.error
 
 
 def test_a_model_is_validated_and_may_be_the_result(run):
@@ -93,6 +103,7 @@ def test_a_result_that_does_not_encode_is_fatal(run):
         (Retry("busy"), ("retry", "busy", None)),
         (Retry("busy", after=0), ("retry", "busy", timedelta(0))),
         (Snooze(timedelta(hours=1)), ("snooze", None, timedelta(hours=1))),
+        (Throttle(30), ("throttle", None, timedelta(seconds=30))),
         (BaseExceptionGroup("", [KeyError(), Snooze(1.5)]), ("snooze", None, timedelta(seconds=1.5))),
     ],
 )

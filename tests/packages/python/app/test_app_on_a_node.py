@@ -23,9 +23,10 @@ def node(start_shared_node, store, app):
 
 
 def test_a_handler_gets_its_job_and_gives_a_result_and_a_log(node):
-    job = node.run("billing", ["é", 2**70], group="g", headers={"a": "b"}, max_attempts=3)
+    job = node.run("billing", ["é", 2**70], group="g", headers={"a": "b"}, max_attempts=3, tenant="acme")
     told = {"id": job["id"], "queue": "default", "attempt": 1, "max_attempts": 3, "group": "g", "headers": {"a": "b"}}
-    assert job["result"] == {"payload": ["é", 2**70], "job": told | {"task": job["task"]}, "parent": None}
+    told |= {"task": job["task"], "tenant": "acme"}
+    assert job["result"] == {"payload": ["é", 2**70], "job": told, "parent": None}
     assert [(line["level"], line["message"]) for line in job["log"]] == [("warn", f"got ['é', {2**70}]")]
 
 
@@ -57,6 +58,19 @@ def test_retry_spends_an_attempt_and_chooses_the_delay(node):
 
 def test_snooze_spends_no_attempt(node):
     assert node.run("billing.snooze", max_attempts=1)["result"] == 1
+
+
+def test_a_throttle_holds_the_tenants_other_jobs_and_spends_no_attempt(node):
+    assert job_in_state(node, enqueue(node, "billing.throttle", tenant="slow"), "scheduled")["attempt"] == 0
+    held = enqueue(node, "billing.total", payload=[], tenant="slow")
+    assert node.run("billing.total", [], tenant="quick")["state"] == "succeeded"
+    assert node.http.get(f"/v1/jobs/{held}").json()["waiting_for"]["reason"] == "throttle"
+
+
+def test_debounced_follow_ups_run_once_with_the_last_payload_and_their_parents_tenant(node):
+    first, *_ = node.run("billing.update", [1, 2, 3], tenant="acme")["result"]
+    job = job_in_state(node, first, "succeeded")
+    assert (job["result"]["payload"], job["tenant"], job["cost"], job["expires_in"]) == (3, "acme", 2, "1h")
 
 
 def test_a_crash_shows_on_the_job_and_in_the_applications_log(node, app):

@@ -8,6 +8,7 @@ from support.process import free_port
 from support.proxy import Proxy
 
 from thallo.client import AsyncClient, Client
+from thallo.testing import FakeAsyncClient, FakeClient
 
 CONFIG = """
 [partition.default]
@@ -54,6 +55,16 @@ def connect(request):
 @pytest.fixture
 def client(connect, node):
     return connect(node.url, token=node.token, timeout=60)
+
+
+@pytest.fixture
+def fake(connect):
+    return connect(None, classes=(FakeClient, FakeAsyncClient))
+
+
+@pytest.fixture(params=["fake", "client"])
+def either(request, connect):
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture

@@ -255,5 +255,5 @@ def test_importing_the_client_loads_none_of_the_handler_sdk_and_no_database_libr
         subprocess.run([sys.executable, "-c", listing], capture_output=True, text=True, check=True).stdout.split()
     )
     of_the_sdk = {name for name in loaded if name.startswith("thallo") and not name.startswith("thallo.client")}
-    assert of_the_sdk == {"thallo", "thallo._json"}
+    assert of_the_sdk == {"thallo", "thallo._json", "thallo._timing_rules"}
     assert not loaded & {"asyncpg", "django", "psycopg", "pydantic", "pymysql", "sqlalchemy", "sqlite3"}

@@ -310,3 +310,12 @@ def test_the_intake_of_a_store_in_postgres_takes_the_same_row(urls, start_shared
         assert committed.result() == PAYLOAD
     check_only_the_committed_job_ran(node, rolled_back, committed)
     node.stop()
+
+
+def test_debounced_rows_of_one_transaction_run_once_with_the_last_payload(urls, fed, name):
+    fields = {"queue": "sqlite", "tenant": name, "cost": 2, "unique": name, "debounce": "50ms", "expires_in": "1h"}
+    with Client(fed.url, timeout=60) as client:
+        with BLOCKING["sqlite sqlite3"](urls["sqlite"], True) as connection:
+            first, *_ = [client.enqueue_in(connection, "probe.echo", number, **fields) for number in range(3)]
+        assert first.result(60) == 2
+        assert [(job.id, job.cost) for job in client.jobs(tenant=name)] == [(first.id, 2)]

@@ -6,17 +6,6 @@ from decimal import Decimal
 import pytest
 
 from thallo.client import Conflict, JobCancelled, JobDead, NewJob, NotFound, Refused, ResultTimeout, Task
-from thallo.testing import FakeAsyncClient, FakeClient
-
-
-@pytest.fixture
-def fake(connect):
-    return connect(None, classes=(FakeClient, FakeAsyncClient))
-
-
-@pytest.fixture(params=["fake", "client"])
-def either(request, connect):
-    return request.getfixturevalue(request.param)
 
 
 def test_jobs_are_recorded_as_their_handlers_would_get_them(fake):

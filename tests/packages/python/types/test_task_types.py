@@ -15,7 +15,7 @@ import dataclasses, datetime, enum, typing, uuid
 from typing import *
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, field_serializer, field_validator
 from pydantic.alias_generators import to_camel
-from thallo import task
+from thallo import Fatal, Item, Throttle, batch, task
 """
 
 
@@ -110,6 +110,32 @@ def echo(ctx, value: {annotation}) -> {annotation}: ...
     assert f'echo: Final[Task[{payload}, {result}]] = Task("shop.echo")' in generate(tmp_path, source).read_text()
 
 
+@pytest.mark.parametrize(
+    ("items", "outcomes", "types"),
+    [
+        ("list[Item[int]]", "list[str]", "int, str"),
+        ("Sequence['Item[uuid.UUID]']", "Iterator[uuid.UUID | Fatal | Throttle]", "UUID | str, str"),
+        ("List[Item[int | None]]", "list[Union[int, BaseException]] | None", "int | None, int | None"),
+        ("list[Item[list[int]]]", "None", "list[int], None"),
+        ("list[Item[bytes]]", "list[bytes | Exception]", "bytes, bytes"),
+        ("Items", "list[Outcome]", "str, int | None"),
+        ("list[Item]", "list", "Any, Any"),
+        ("list[int]", "list[Fatal]", "Any, Any"),
+        ("Loop", "Loop", "Any, Any"),
+    ],
+)
+def test_a_batch_task_has_the_types_of_one_item(tmp_path, items, outcomes, types):
+    source = f"""
+Items = list[Item[str]]
+Outcome = Optional[int] | KeyError
+Loop = Union["Loop", int]
+@batch
+def many(ctx, items: {items}) -> {outcomes}: ...
+"""
+    decode = ", decode=bytes" if types.endswith("bytes") else ""
+    assert f'many: Final[Task[{types}]] = Task("shop.many"{decode})' in generate(tmp_path, source).read_text()
+
+
 def test_a_model_follows_its_bases_aliases_validators_and_serializers(tmp_path):
     source = """
 class Base(BaseModel):
@@ -139,15 +165,20 @@ if TYPE_CHECKING:
     import for_types
 def called(ctx): ...
 task(called)
+def many(ctx, items): ...
+batch(many)
 @celery.task
 def of_celery(): ...
 raise SystemExit
 """
-    assert task_names(generate(tmp_path, source)) == ["called", "in_used"]
+    assert task_names(generate(tmp_path, source)) == ["called", "in_used", "many"]
 
 
 def test_source_that_this_python_cannot_parse_still_gives_the_tasks_names(tmp_path, capsys):
-    file = generate(tmp_path, "@task\ndef greet(ctx, name: str) -> str:\n    syntax of a later Python\n")
+    file = generate(
+        tmp_path, "@task\ndef greet(ctx, name: str) -> str:\n    syntax of a later Python\n@batch\ndef many("
+    )
+    assert task_names(file) == ["greet", "many"]
     assert 'greet: Final[Task[Any, Any]] = Task("shop.greet")' in file.read_text()
     assert "cannot parse plugin.py" in capsys.readouterr().err
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from thallo.app import Fatal, Receiver, Retry, Snooze
+from thallo.app import Fatal, Receiver, Retry, Snooze, Throttle
 
 receiver = Receiver(secret=os.environ["THALLO_APP_SECRET"])
 small_receiver = Receiver(secret=os.environ["THALLO_APP_SECRET"], max_body=1000)
@@ -77,6 +77,16 @@ def snooze(ctx):
         snoozed.add(ctx.job.id)
         raise Snooze(0.05)
     return ctx.job.attempt
+
+
+@receiver.task("billing.throttle")
+def throttle(ctx):
+    raise Throttle(600)
+
+
+@receiver.task("billing.update")
+def update(ctx, values):
+    return [ctx.enqueue(".main", it, unique=ctx.job.id, debounce=0.05, cost=2, expires_in=3600) for it in values]
 
 
 @receiver.task("billing.fan_out")
