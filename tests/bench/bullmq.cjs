@@ -63,6 +63,13 @@ const steps = {
     console.error("ready");
   },
 
+  // Runs additions too, and prints the waits of the other jobs.
+  async flooded() {
+    const handle = async ({ name, data }) => (name === "add" ? data.a + data.b : console.log(micros() - data));
+    await work(handle, setting).waitUntilReady();
+    console.error("ready");
+  },
+
   // The setting is the pause between jobs, in milliseconds.
   trickle: () =>
     produce(async (queue) => {

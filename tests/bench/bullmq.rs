@@ -37,3 +37,13 @@ pub fn latencies(redis: &RedisServer, jobs: u64, pause: Duration, concurrency: u
     output(&mut step("trickle", pause.as_millis() as u64));
     worker.finish().stdout.lines().map(|line| line.parse().unwrap()).collect()
 }
+
+/// The microseconds from each of `jobs` enqueues to its handler's start, while a worker works through a flood.
+pub fn waits_beside_flood(redis: &RedisServer, flood: u64, jobs: u64) -> Vec<f64> {
+    measure::flush_redis(redis);
+    output(&mut script("enqueue", &[redis.port().into(), flood, 0]));
+    let mut worker = Process::start(&mut script("flooded", &[redis.port().into(), flood + jobs, 100]));
+    worker.await_log("ready");
+    output(&mut script("trickle", &[redis.port().into(), jobs, 10]));
+    worker.finish().stdout.lines().map(|line| line.parse().unwrap()).collect()
+}

@@ -13,6 +13,7 @@ mod measure;
 mod postgres;
 mod scale;
 mod sources;
+mod tenants;
 mod thallo;
 
 use clap::{Parser, ValueEnum};
@@ -58,6 +59,8 @@ enum Workload {
     Idle,
     Scale,
     Growth,
+    Tenants,
+    TenantsOnOtherStores,
     Sources,
     Postgres,
     PostgresLatency,
@@ -96,7 +99,7 @@ fn main() {
 
     let bench = Bench { options, redis };
     compare::run(&bench);
-    let others: [(_, fn(&Bench)); 13] = [
+    let others: [(_, fn(&Bench)); 15] = [
         (Workload::Enqueue, enqueue::run),
         (Workload::Http, costs::http),
         (Workload::Markdown, costs::markdown),
@@ -105,6 +108,8 @@ fn main() {
         (Workload::Idle, costs::idle),
         (Workload::Scale, scale::run),
         (Workload::Growth, growth::run),
+        (Workload::Tenants, tenants::run),
+        (Workload::TenantsOnOtherStores, tenants::on_other_stores),
         (Workload::Sources, sources::run),
         (Workload::Postgres, postgres::drain),
         (Workload::PostgresLatency, postgres::latency),

@@ -18,8 +18,8 @@ on_every_store![
 /// Enqueues a job with the key `k` and its own id as its payload. Gives the id of the job that stands for it.
 async fn send(shard: &Shard, id: &str, debounce: &str, mut fields: serde_json::Value) -> String {
     (fields["unique"], fields["debounce"], fields["payload_text"]) = (json!("k"), json!(debounce), json!(id));
-    let reply = shard.enqueue(&shard.request(vec![shard.job(id, fields)])).await.unwrap();
-    reply.duplicates.first().map_or(id.into(), |(_, original)| original.to_string())
+    let duplicates = shard.debounce(vec![shard.job(id, fields)]).await;
+    duplicates.first().map_or(id.into(), |(_, original)| original.to_string())
 }
 
 async fn an_update_replaces_only_the_payload_and_headers_and_puts_the_job_off(shard: Shard) {
@@ -33,8 +33,7 @@ async fn an_update_replaces_only_the_payload_and_headers_and_puts_the_job_off(sh
     assert_eq!(shard.census().await, "1 scheduled");
 
     let update = |id: &str| shard.job(id, json!({"unique": "same request", "debounce": "0s", "payload_text": id}));
-    let reply = shard.enqueue(&shard.request(["a", "b", "c"].map(update).into())).await.unwrap();
-    assert_eq!(reply.duplicates, [(1, name("a")), (2, name("a"))]);
+    assert_eq!(shard.debounce(["a", "b", "c"].map(update).into()).await, [(1, name("a")), (2, name("a"))]);
     let reply = shard.node("n").await.exchange(vec![], up_to(9)).await;
     assert_eq!(reply.claimed[0].record.as_ref().unwrap().0.payload, "c");
 }

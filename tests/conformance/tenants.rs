@@ -24,6 +24,7 @@ on_every_store![
     a_throttle_holds_its_tenant_for_at_most_an_hour_and_lifts_no_pause,
     a_throttle_with_no_tenant_holds_only_its_plugins_jobs_that_have_none,
     parked_jobs_obey_their_tenants_limits,
+    a_parked_job_spends_no_rate_and_goes_to_the_claim_that_names_its_task,
     a_suspect_keeps_its_slot_while_it_waits_for_its_barrier,
     large_jobs_cost_no_tenant_its_turn,
     thousands_of_tenants_each_get_one_job_before_any_gets_two,
@@ -213,6 +214,22 @@ async fn parked_jobs_obey_their_tenants_limits(shard: Shard) {
     assert_eq!(node.claim(9).await, "");
     let reply = node.exchange(vec![], Claim::UpTo { count: 9, tasks: tasks(&["not.here"]) }).await;
     assert_eq!((&*claimed(&reply), reply.took_all_parked), ("a1", true));
+}
+
+async fn a_parked_job_spends_no_rate_and_goes_to_the_claim_that_names_its_task(shard: Shard) {
+    let mut node = shard.node("n").await;
+    change(
+        &shard,
+        "a",
+        TenantChange::Limit { overrides: TenantOverrides { limits: rate("1/h"), weight: None }, reset: false },
+    )
+    .await;
+    add(&shard, "a", "rare").await;
+    add(&shard, "flood", &numbered("f", 9)).await;
+    assert_eq!(node.claim(1).await, "rare");
+    node.settle("rare", Transition::Park(name("not.here"))).await;
+    let reply = node.exchange(vec![], Claim::UpTo { count: 1, tasks: tasks(&["not.here"]) }).await;
+    assert_eq!(claimed(&reply), "rare");
 }
 
 async fn a_suspect_keeps_its_slot_while_it_waits_for_its_barrier(shard: Shard) {

@@ -58,7 +58,7 @@ fn each_delivery_is_signed_and_carries_the_jobs_exact_bytes(store: Store) {
     let requests = app.requests();
     let sent = requests.iter().map(body).find(|sent| sent["job"]["id"] == exact).unwrap();
     let expected = json!({"id": exact, "task": "billing.charge", "queue": "default", "attempt": 1, "max_attempts": 25,
-        "group": "g", "headers": {"k": "v"}, "parent": null, "awaited": null});
+        "group": "g", "tenant": null, "headers": {"k": "v"}, "parent": null, "awaited": null});
     assert_eq!(sent, json!({"version": 1, "job": expected, "payload_text": text}));
     let key = hmac::Key::new(hmac::HMAC_SHA256, &BASE64_STANDARD.decode(&SECRET["whsec_".len()..]).unwrap());
     let mut ids = std::collections::BTreeSet::new();
@@ -139,6 +139,28 @@ fn a_connection_that_closes_or_stays_silent_after_the_request_spends_an_attempt(
     assert!(site.await_state(&reset, "dead")["error"].as_str().unwrap().starts_with("HTTP to http://127.0.0.1"));
     let silent = site.enqueue(json!({"task": "billing.a", "max_attempts": 1, "timeout": "3s"}));
     assert!(site.await_state(&silent, "dead")["error"].as_str().unwrap().contains("timed out"));
+}
+
+#[test]
+fn a_429_with_retry_after_holds_the_tenant_and_an_outage_does_not_stop_an_expiry() {
+    let app = WebServer::start(|request| match body(request)["job"]["tenant"].as_str() {
+        Some("limited") => WebReply::new(429, "").header("retry-after", "600"),
+        Some("asks") => answer(json!({"outcome": "throttle", "after_ms": 600_000})),
+        Some("down") => WebReply::new(503, "").header("retry-after", "600"),
+        _ => answer(json!({"outcome": "succeeded"})),
+    });
+    let site = Site::new(Store::Sqlite);
+    configure(&site, &app.url(), "");
+    let _node = site.node("a");
+    for tenant in ["limited", "asks"] {
+        let job = json!({"task": "billing.a", "tenant": tenant});
+        site.await_state(&site.enqueue(job.clone()), "scheduled");
+        assert_eq!(site.job(&site.enqueue(job))["waiting_for"]["reason"], "throttle");
+    }
+    let expiring = site.enqueue(json!({"task": "billing.a", "tenant": "down", "expires_in": "3s"}));
+    site.await_state(&site.enqueue(json!({"task": "billing.a", "tenant": "free"})), "succeeded");
+    site.await_state(&expiring, "cancelled");
+    assert_eq!(app.requests().len(), 4);
 }
 
 fn an_application_that_is_down_or_busy_costs_no_attempt_and_keeps_a_groups_order(store: Store) {

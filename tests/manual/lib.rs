@@ -6,6 +6,8 @@
 #[doc = include_str!("../../docs/guides/producers.md")]
 #[doc = include_str!("../../docs/reference/rust.md")]
 #[doc = include_str!("../../docs/guides/testing-handlers.md")]
+#[doc = include_str!("../../docs/guides/tenants.md")]
+#[doc = include_str!("../../docs/reference/flow-control.md")]
 #[cfg(doctest)]
 struct Manual;
 

@@ -19,6 +19,8 @@ use crate::clock::uptime;
 const FIRST_BATCH_SIZE: usize = 16;
 /// With `ack = "finished"`, up to this many times `ahead` messages may be held.
 const HELD_PER_AHEAD: usize = 10;
+/// So many more may be held for tenants that wait for a limit.
+const MAX_HELD_FOR_TENANTS: usize = 100_000;
 /// While the queue has no room, the messages that the broker has sent ahead are still stored, or they would time out.
 /// That happens first after this long, and then ever less often.
 const MIN_SLOW_DOWN_PERIOD: Duration = Duration::from_secs(1);
@@ -70,7 +72,7 @@ impl<'a> Session<'a> {
             self.check_held(uptime()).await?;
             self.count_waiting().await?;
             self.count_leftovers().await?;
-            let may_hold = self.held_messages.has_room(HELD_PER_AHEAD.saturating_mul(context.source.ahead()));
+            let may_hold = self.may_hold_more().await?;
             if may_hold {
                 last_could_hold = uptime();
             } else if uptime() > last_could_hold + 2 * MAX_CHECK_PERIOD {
@@ -106,6 +108,13 @@ impl<'a> Session<'a> {
         self.source.waiting().await?;
         self.store.delete_tombstones(Duration::MAX).await;
         Ok(())
+    }
+
+    /// The messages of tenants that a limit holds come on top of the usual number, or one tenant would stop all others.
+    async fn may_hold_more(&mut self) -> Result<bool> {
+        let (held, usual) = (&self.held_messages, HELD_PER_AHEAD.saturating_mul(self.lock.context.source.ahead()));
+        Ok(held.has_room(usual)
+            || held.has_room(usual.saturating_add(self.store.jobs_of_held_tenants().await?.min(MAX_HELD_FOR_TENANTS))))
     }
 
     async fn receive(&mut self, wait: Duration) -> Result<()> {

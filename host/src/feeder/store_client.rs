@@ -43,11 +43,15 @@ impl<'a> StoreClient<'a> {
         Self { lock, store: &*lock.context.shard.store, fence, expiring: VecDeque::new() }
     }
 
-    /// Whether fewer than `ahead` jobs wait for a worker. Jobs behind their group's head do not count, or one waiting
-    /// group would hold up all others.
+    /// Whether fewer than `ahead` jobs wait for a worker. Those that wait for their group's head or their tenant's limits
+    /// do not count, or one group or tenant would hold up all others.
     pub async fn has_room(&self) -> Result<bool> {
         let ahead = self.lock.context.source.ahead();
         Ok(self.with_retries(|| self.store.count_claimable(&self.lock.queue, ahead)).await? < ahead)
+    }
+
+    pub async fn jobs_of_held_tenants(&self) -> Result<usize> {
+        Ok(self.with_retries(|| self.store.tenant_totals(&self.lock.queue)).await?.held_jobs as usize)
     }
 
     /// Gives an id of its own to each job whose message id belongs to a different message.

@@ -9,6 +9,7 @@ mod node;
 mod promise;
 mod scenario;
 mod shard;
+mod tenants;
 mod tests;
 mod workers;
 mod world;

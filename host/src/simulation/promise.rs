@@ -10,8 +10,10 @@ pub enum Promise {
     Exclusive,
     /// The store accepts one leader's writes, and one node at a time holds each duty.
     OneLeader,
-    /// Once faults stop, a node leads and every job ends, in spite of any flood.
+    /// Once faults stop, a node leads and every job ends, in spite of any flood, also that of a tenant.
     Progress,
+    /// A tenant's concurrency, its rate and a throttle hold over all nodes together.
+    TenantLimits,
     /// Faults cost a job neither attempts nor its priority class, and those of the store cost no node its lease.
     NoHarm,
 }

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 
 use fastrand::Rng;
-use thallo_core::job::{Options, PartitionName, Queue, Scope, Task};
+use thallo_core::job::{Options, PartitionName, Queue, Scope, Task, TenantLimits};
 use thallo_core::time::Period;
 
 use super::clock::{MS, SECOND, Time, duration};
@@ -47,6 +47,8 @@ pub struct Script {
     /// Attempts that fail before one succeeds.
     pub failures: u32,
     pub kills_its_node: bool,
+    /// Its first run throttles its tenant.
+    pub throttles: bool,
     /// A flood: whenever such a job ends, another is enqueued. Others must get their turn all the same.
     pub endless: bool,
 }
@@ -88,6 +90,8 @@ pub enum Flaw {
     GroupsAreIgnored,
     BusyPoolsAcknowledge,
     SwapsIgnoreTheRevision,
+    TenantsAreIgnored,
+    LimitsAreIgnored,
 }
 
 impl Scenario {
@@ -114,6 +118,9 @@ impl Scenario {
         scenario.add_jobs(rng);
         scenario.add_faults(rng);
         scenario.vary_configurations(rng);
+        if rng.u8(..3) == 0 {
+            scenario.add_tenants(rng);
+        }
         scenario
     }
 
@@ -171,7 +178,28 @@ impl Scenario {
             takes: 0,
             failures: 0,
             kills_its_node: false,
+            throttles: false,
             endless: false,
+        }
+    }
+
+    /// Gives most jobs a tenant, and the partitions limits. Sometimes one more tenant floods a queue at a high priority.
+    fn add_tenants(&mut self, rng: &mut Rng) {
+        for (_, config) in &mut self.partitions {
+            let rate = pick(rng, &[None, Some("4/s"), Some("50/s")]).map(|rate| rate.parse().unwrap());
+            config.per_tenant = TenantLimits { concurrency: pick(rng, &[0, 1, 1, 2]).try_into().ok(), rate };
+        }
+        // A snooze, and so a throttle, ends at a time on the store's clock, however that steps.
+        let may_throttle = self.faults.iter().all(|(_, fault)| *fault != Fault::ClockStep);
+        for script in self.jobs.iter_mut().filter(|script| !script.endless) {
+            script.options.tenant = pick(rng, &[None, Some("a"), Some("a"), Some("b")]).map(|it| it.parse().unwrap());
+            (script.options.cost, script.throttles) = (Some(rng.u32(1..=3)), may_throttle && rng.u8(..6) == 0);
+        }
+        if rng.u8(..3) == 0 {
+            let Script { partition, queue, .. } = &self.jobs[rng.usize(..self.jobs.len())];
+            let options = Options { tenant: Some("flood".parse().unwrap()), priority: 9, ..Options::default() };
+            let (partition, queue, takes) = (*partition, queue.clone(), rng.u64(260 * MS..500 * MS));
+            self.jobs.push(Script { partition, queue, options, takes, endless: true, ..self.script(rng, 0.0) });
         }
     }
 

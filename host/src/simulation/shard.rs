@@ -14,6 +14,7 @@ use thallo_core::time::Timestamp;
 
 use super::promise::{Verdict, require};
 use super::scenario::{Flaw, Script};
+use super::tenants::TenantLedger;
 use crate::cluster::is_held_up;
 use crate::decide;
 use crate::partition::dispatch::{Reply, RequestKind};
@@ -21,6 +22,7 @@ use crate::partition::dispatch::{Reply, RequestKind};
 pub struct Shard {
     tables: MemoryTables,
     flaw: Option<Flaw>,
+    tenants: TenantLedger,
     /// The cluster as the tables have it now.
     pub snapshot: ClusterSnapshot,
     /// The jobs that have not ended, in the order in which they were enqueued.
@@ -48,8 +50,8 @@ pub struct TrackedJob {
 
 impl Shard {
     pub fn new(flaw: Option<Flaw>) -> Self {
-        let (tables, snapshot, jobs, ended, notifications) = Default::default();
-        Self { tables, flaw, snapshot, jobs, ended, notifications, revocations: 0, verdict: Ok(()) }
+        let (tables, tenants, snapshot, jobs, ended, notifications) = Default::default();
+        Self { tables, flaw, tenants, snapshot, jobs, ended, notifications, revocations: 0, verdict: Ok(()) }
     }
 
     /// The member that holds a job, if any does.
@@ -65,6 +67,9 @@ impl Shard {
         }
         if let Some(group) = script.options.group.as_ref().filter(|_| self.flaw != Some(Flaw::GroupsAreIgnored)) {
             job = job.group(group);
+        }
+        if let Some(tenant) = script.options.tenant.as_ref().filter(|_| self.flaw != Some(Flaw::TenantsAreIgnored)) {
+            job = job.tenant(tenant).cost(script.options.cost.unwrap_or(1));
         }
         let request =
             Enqueue::new(script.queue.clone(), vec![job.payload_bytes(vec![index as u8]).build().unwrap()], now);
@@ -148,8 +153,22 @@ impl Shard {
         if self.flaw == Some(Flaw::AnyMemberSettles) {
             self.settle_as_the_real_holders(now, request);
         }
-        let mut reply = self.apply(now, |tx| tx.exchange(request))?;
+        let mut reply = match self.flaw {
+            Some(Flaw::LimitsAreIgnored) => {
+                self.apply(now, |tx| tx.exchange(&Exchange { per_tenant: Default::default(), ..request.clone() }))?
+            }
+            _ => self.apply(now, |tx| tx.exchange(request))?,
+        };
         self.check_settlements(&request.settlements, &reply.refused);
+        self.tenants.follow_clock(now);
+        for settlement in request.settlements.iter().filter(|settlement| !reply.refused.contains(&settlement.id)) {
+            let spec = self.find(&settlement.id).unwrap().stored.job.spec.clone();
+            match settlement.transition {
+                Transition::Throttle(delay, _) => self.tenants.throttled(&spec, now + delay),
+                Transition::Park(_) => self.tenants.parked(&spec, request.per_tenant),
+                _ => {}
+            }
+        }
         let named = request.settlements.iter().map(|it| &it.id).chain(reply.claimed.iter().map(|it| &it.id));
         self.read_back(now, &request.queue, &Vec::from_iter(named.cloned()));
         for claimed in &mut reply.claimed {
@@ -157,6 +176,9 @@ impl Shard {
             self.jobs[index].claims += 1;
             claimed.record.as_mut().unwrap().1.progress = Some(Progress { done: self.jobs[index].claims, total: 0 });
             self.note(check_group_order(&self.jobs[..index], &self.jobs[index]));
+            let jobs = self.jobs.iter().map(|job| &job.stored);
+            let within_limits = self.tenants.claimed(now, &self.jobs[index].stored, request.per_tenant, jobs);
+            self.note(within_limits);
         }
         Ok(reply)
     }

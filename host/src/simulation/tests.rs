@@ -43,6 +43,8 @@ fn it_notices_when_a_safety_rule_is_taken_out() {
         (Flaw::GroupsAreIgnored, Promise::GroupOrder),
         (Flaw::BusyPoolsAcknowledge, Promise::Exclusive),
         (Flaw::SwapsIgnoreTheRevision, Promise::OneLeader),
+        (Flaw::TenantsAreIgnored, Promise::Progress),
+        (Flaw::LimitsAreIgnored, Promise::TenantLimits),
     ] {
         let breaks = |seed| {
             let scenario = Scenario { flaw: Some(flaw), ..Scenario::new(seed) };

@@ -60,14 +60,16 @@ impl PoolState {
         self.ignores_gate = net.scenario.flaw == Some(Flaw::GuestsIgnoreTheGate);
         for guest in self.running.extract_if(.., |guest| guest.interrupted || is_open && guest.ends <= net.now) {
             let Guest { job, ticket, interrupted, .. } = guest;
-            let Script { takes, failures, kills_its_node, .. } = *script(&job);
+            let Script { takes, failures, kills_its_node, throttles, .. } = *script(&job);
             let HeldJob { id, spec, counts, history, .. } = job;
             let settlement = if interrupted {
                 decide::release(id, &spec.options, counts, at)
             } else if kills_its_node {
                 return None;
             } else {
-                let outcome = if counts.attempts < failures {
+                let outcome = if throttles && history.started_at.is_none() {
+                    Outcome::Throttled(Duration::from_millis(700))
+                } else if counts.attempts < failures {
                     Outcome::Failed { error: String::new(), retry_after: None }
                 } else {
                     self.succeeded.push((id.clone(), counts.crashes));

@@ -143,7 +143,10 @@ impl Queue {
             match self.throttles.get(&throttle_key(entry)).filter(|until| **until > now && !entry.is_exclusive) {
                 _ if entry.record.state.has_ended() => {}
                 Some(until) => self.put_off(index, JobState::Ready, *until),
-                None => return Some(index),
+                None => {
+                    self.entries[index].debounce = None;
+                    return Some(index);
+                }
             }
         }
     }
@@ -156,7 +159,9 @@ impl Queue {
             let is_alike = (&record.task, &record.queue) == (&head.record.task, &head.record.queue);
             is_alike && !is_exclusive && !head.is_exclusive && !record.state.has_ended()
         };
-        [first].into_iter().chain(self.ready.take(&line_key(head), size - 1, may_join)).collect()
+        let others = self.ready.take(&line_key(head), size - 1, may_join);
+        others.iter().for_each(|index| self.entries[*index].debounce = None);
+        [first].into_iter().chain(others).collect()
     }
 
     /// When the next job that waits for a time comes due, or expires.
@@ -183,7 +188,6 @@ impl Queue {
         let entry = &mut self.entries[index];
         let (failure, expiry) = (report.result.as_ref().err().cloned(), entry.expires.map(|at| (at, index)));
         entry.record.runs.push(report);
-        entry.debounce = None;
         if let Some(Error::Snooze(delay) | Error::Throttle(delay)) = failure {
             if let Some(Error::Throttle(_)) = failure {
                 let until = self.throttles.entry(throttle_key(entry)).or_insert(now);
@@ -215,7 +219,8 @@ impl Queue {
     fn store(&mut self, submission: Submission, now: SystemTime) -> Result<Index, Index> {
         let holder = self.key_holder(&submission).filter(|holder| {
             let Entry { record, unique_until, .. } = &self.entries[*holder];
-            !record.state.has_ended() || *unique_until > now
+            // A debounced job is an update, which must not be lost.
+            !record.state.has_ended() || *unique_until > now && submission.fields.debounce.is_none()
         });
         if let Some(existing) = self.by_id.get(&submission.job.job.id).copied().or(holder) {
             return Err(existing);

@@ -368,13 +368,14 @@ impl Generator {
             jobs.iter().filter(|job| job.holder.as_ref() == Some(member) && self.chance(70)).collect();
         chosen.extend(self.rng.choice(jobs).filter(|_| self.chance(40)));
         self.rng.shuffle(&mut chosen);
-        let mut settlements = Vec::new();
+        // Now and then most jobs throttle, so that throttles of one tenant meet.
+        let (mut settlements, throttling) = (Vec::new(), if self.flow_chance(15) { 80 } else { 8 });
         for StoredJob { job, .. } in chosen {
             let mut class = PriorityClass::of(&job.spec.options);
             class.exclusive |= self.chance(2) || self.flow_chance(4);
             let delay = self.pick([Duration::ZERO, SECOND, SECOND, HOUR]);
             let transition = match self.rng.u8(..12) {
-                _ if self.flow_chance(12) => Transition::Throttle(delay * 2, name(job.spec.task.plugin())),
+                _ if self.flow_chance(throttling) => Transition::Throttle(delay * 2, name(job.spec.task.plugin())),
                 _ if self.flow_chance(3) => Transition::Expire,
                 _ if self.flow_chance(5) => Transition::Postpone(delay),
                 _ if job.expires_at.is_some() && self.chance(30) => Transition::Retry(HOUR),

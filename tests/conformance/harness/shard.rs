@@ -111,6 +111,13 @@ impl Shard {
         Enqueue::new(self.queue.clone(), jobs, self.now())
     }
 
+    /// Enqueues jobs as of a moment ago, so that a `debounce` of zero has passed although `now` is only an estimate.
+    /// Gives the duplicates.
+    pub async fn debounce(&self, jobs: Vec<NewJob>) -> Vec<(usize, JobId)> {
+        let request = Enqueue::new(self.queue.clone(), jobs, self.now() - Duration::from_millis(50));
+        self.enqueue(&request).await.unwrap().duplicates
+    }
+
     pub fn job(&self, id: &str, mut fields: Value) -> NewJob {
         fields["queue"] = json!(self.queue);
         job(id, fields)

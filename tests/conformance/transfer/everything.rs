@@ -216,10 +216,10 @@ async fn fill_flow(mut node: Node) {
     let shard = node.shard.clone();
     let debounced = json!({"unique": "doc", "debounce": "0s", "tenant": "b"});
     shard.add_with("throttled", json!({"tenant": "slow"})).await;
-    shard.add_with("holder_of_doc", debounced.clone()).await;
+    shard.debounce(vec![shard.job("holder_of_doc", debounced.clone())]).await;
     assert_eq!(node.claim(9).await, "throttled holder_of_doc");
     node.settle("throttled", Transition::Throttle(HOUR, name(PLUGIN))).await;
-    shard.add_with("successor", debounced).await;
+    shard.debounce(vec![shard.job("successor", debounced)]).await;
     shard.add_with("still_throttled", json!({"tenant": "slow"})).await;
     shard.add_with("of_b2 of_b1", json!({"tenant": "b", "cost": 2})).await;
     shard.add_with("of_a3 of_a2 of_a1", json!({"tenant": "a"})).await;
@@ -241,7 +241,7 @@ async fn check_flow(mut node: Node) {
     assert_eq!(shard.expired_jobs().await.unwrap().jobs, [(shard.queue.clone(), name("expiring"))]);
     shard.add_with("of_idle", json!({"tenant": "idle"})).await;
     let update = shard.job("update", json!({"unique": "doc", "debounce": "0s", "tenant": "b", "payload": 2}));
-    assert_eq!(shard.enqueue(&shard.request(vec![update])).await.unwrap().duplicates, [(0, name("successor"))]);
+    assert_eq!(shard.debounce(vec![update]).await, [(0, name("successor"))]);
     assert_eq!(node.drain().await, "a_high of_a3 holder_of_doc of_a2 of_a1 of_b2 of_b1 successor");
     assert_eq!(shard.get("successor").await.spec.payload, "2");
 }

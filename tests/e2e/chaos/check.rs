@@ -4,45 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::history::{History, Run, StoredJob, Time, Trace};
 use super::script::Script;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
-    /// An accepted job is gone, or has not ended as its script says.
-    Lost,
-    /// A job ended twice, or a node went on with one that it had lost.
-    DoubleSettlement,
-    GroupDisorder,
-    ExclusiveOverlap,
-    /// A counter differs from the number of succeeded jobs that added to it.
-    Miscount,
-    /// A follow-up or `then` job is missing, doubled or early.
-    FollowUp,
-    /// Two jobs with one unique key were live at once.
-    UniqueOverlap,
-    /// A job has more crashes counted against it than it may have started in.
-    UnfairCrash,
-    /// A job went on losing conflicts, and not to older jobs.
-    Starvation,
-}
-
-#[derive(Debug)]
-pub struct Violation {
-    pub kind: Kind,
-    /// A job's name, or a counter's key.
-    pub subject: String,
-    #[allow(dead_code, reason = "it is printed")]
-    how: String,
-}
+use super::violation::{Kind, Violations, report};
 
 struct Checker<'a> {
     history: &'a History,
     by_name: HashMap<&'a str, Vec<&'a StoredJob>>,
-}
-
-type Violations = Vec<Violation>;
-
-fn report(violations: &mut Violations, kind: Kind, subject: &str, how: String) {
-    violations.push(Violation { kind, subject: subject.into(), how });
 }
 
 pub fn all(history: &History) -> Violations {
@@ -57,6 +23,7 @@ pub fn all(history: &History) -> Violations {
     checker.unique_keys(&mut violations);
     checker.crashes(&mut violations);
     checker.conflicts(&mut violations);
+    super::tenants::check(history, &mut violations);
     violations
 }
 

@@ -11,6 +11,7 @@ pub const NODES: usize = 3;
 
 const PARTITION: &str = r#"
 concurrency = 16
+per_tenant = { concurrency = 2, rate = "100/s" }
 backoff = { initial = "10ms", max = "50ms" }
 keep_finished = { count = 1000000000 }
 "#;

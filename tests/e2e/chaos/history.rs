@@ -35,6 +35,8 @@ pub struct Trace {
     pub runs: Vec<Run>,
     /// When the store gave the job to a node, rounded down to a millisecond.
     pub claims: Vec<Time>,
+    /// The numbers of the writes that did so.
+    pub claim_writes: Vec<u64>,
     /// How many times the store recorded the job's end.
     pub ends: usize,
     /// The numbers of the writes that stored the job and that ended it.
@@ -71,6 +73,9 @@ pub struct Run {
 pub struct StoredJob {
     pub id: String,
     pub queue: String,
+    pub tenant: Option<String>,
+    pub group: Option<String>,
+    pub exclusive: Option<String>,
     pub state: String,
     pub attempt: u32,
     pub enqueued_at: String,
@@ -132,6 +137,7 @@ impl fmt::Display for History {
             ("jobs sent", self.planned_jobs.len()),
             ("  in groups", planned_jobs(|planned| planned.group.is_some())),
             ("  exclusive", planned_jobs(|planned| planned.exclusive.is_some())),
+            ("  with tenants", planned_jobs(|planned| planned.tenant.is_some())),
             ("  with retries", planned_jobs(|planned| planned.script.failures > 0)),
             ("follow-ups and `then` jobs", stored(|job| job.id != job.payload.name)),
             ("succeeded", stored(|job| job.state == "succeeded")),

@@ -12,6 +12,8 @@ mod schedule;
 #[path = "../../guests/witness/src/script.rs"]
 mod script;
 mod store;
+mod tenants;
+mod violation;
 mod workload;
 
 use std::sync::mpsc;
@@ -84,6 +86,7 @@ fn run<S: ReplicatedStore>() {
     // A check that had no job to look at has proved nothing.
     for (kind, was_sent) in [
         ("job in a group", history.planned_jobs.iter().any(|planned| planned.group.is_some())),
+        ("job of a tenant", history.planned_jobs.iter().any(|planned| planned.tenant.is_some())),
         ("unique job", history.planned_jobs.iter().any(|planned| planned.unique.is_some())),
         ("exclusive job", history.planned_jobs.iter().any(|planned| planned.exclusive.is_some())),
         ("job with follow-ups", history.planned_jobs.iter().any(|planned| planned.script.children > 0)),

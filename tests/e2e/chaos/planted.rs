@@ -3,11 +3,12 @@
 
 use serde_json::json;
 
-use super::check::{self, Kind};
+use super::check;
 use super::cluster::Cluster;
 use super::history::History;
 use super::redis::Replication;
 use super::script::Script;
+use super::violation::Kind;
 use super::workload::{PlannedJob, send};
 
 #[test]
@@ -71,5 +72,27 @@ fn the_checker_catches_a_planted_fault_of_each_kind() {
         (Kind::UnfairCrash, "blamed"),
         (Kind::Starvation, "blamed"),
     ];
+    assert_eq!(caught, planted, "{violations:#?}");
+}
+
+#[test]
+fn the_checker_catches_a_tenant_that_passes_its_limits_and_takes_every_turn() {
+    let of = |tenant: &str, name: String| PlannedJob {
+        script: Script { ms: 100, ..PlannedJob::plain(&name).script },
+        tenant: Some(tenant.into()),
+        ..PlannedJob::plain(&name)
+    };
+    let mut planned_jobs: Vec<_> = (0..40).map(|number| of("greedy", format!("g{number}"))).collect();
+    planned_jobs.push(of("starved", "s".into()));
+    let cluster = Cluster::<Replication>::new();
+    let site = &cluster.site;
+    // The checker knows only `per_tenant`.
+    site.ok(&["tenant", "limit", "everyone", "greedy", "--concurrency", "99", "--rate", "9999/s", "--weight", "99"]);
+    send(&site.url, cluster.outbox.config(), [&planned_jobs[..]]);
+    site.drain();
+    let violations = check::all(&History::read(site, &cluster.store, planned_jobs));
+    let caught: Vec<_> = violations.iter().map(|violation| (violation.kind, &*violation.subject)).collect();
+    let planted =
+        [(Kind::TenantConcurrency, "greedy"), (Kind::TenantRate, "greedy"), (Kind::TenantStarvation, "starved")];
     assert_eq!(caught, planted, "{violations:#?}");
 }

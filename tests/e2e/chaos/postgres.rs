@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 
 use base64::prelude::*;
+use thallo_core::store::FlowControl;
 
 use super::history::History;
 use super::pooler::PooledOutbox;
@@ -31,7 +32,7 @@ const RECORD_WRITES: &str = "
 
 /// The numbers of `Substate`s.
 const RUNNING: u8 = 6;
-const FIRST_ENDED: u8 = 8;
+const ENDED: std::ops::RangeInclusive<u8> = 8..=11;
 
 pub struct Standby {
     primary: PostgresServer,
@@ -140,7 +141,8 @@ impl WrittenJob {
             Large(usize),
         }
         type Text = Option<String>;
-        type Head = (String, Text, bool, Option<i64>, (i32, bool), Option<(String, String)>, bool, Text);
+        type Head =
+            (String, Text, bool, Option<i64>, (i32, bool), Option<(String, String)>, bool, Text, Option<FlowControl>);
         type Extras = (Part, Option<Part>, Option<(Option<i64>, Option<i64>)>, Option<(String, Text)>);
         let (fields, length) = bincode::serde::decode_from_slice(jobs, bincode::config::standard()).unwrap();
         let (_version, (id, _, _, at, ..), (_, crashes, conflicts), has_started, ..): (
@@ -166,7 +168,8 @@ impl History {
         }
         if has_moved && job.place.0 == RUNNING {
             trace.claims.push(job.at.unwrap().cast_unsigned() * 1000);
-        } else if has_moved && job.place.0 >= FIRST_ENDED {
+            trace.claim_writes.push(self.writes);
+        } else if has_moved && ENDED.contains(&job.place.0) {
             (trace.ends, trace.life.end) = (trace.ends + 1, self.writes);
         }
         trace.recorded_starts += usize::from(job.has_started && earlier.is_none_or(|earlier| !earlier.has_started));

@@ -136,7 +136,9 @@ impl History {
                 Some("index") => self.traces.entry(text(id).into()).or_default().life = self.writes..u64::MAX,
                 Some("claimed") => {
                     let millis: Time = text(value).rsplit('\n').next().unwrap().parse().unwrap();
-                    self.traces.entry(text(id).into()).or_default().claims.push(millis * 1000);
+                    let trace = self.traces.entry(text(id).into()).or_default();
+                    trace.claims.push(millis * 1000);
+                    trace.claim_writes.push(self.writes);
                 }
                 Some("statuses") => {
                     let trace = self.traces.entry(text(id).into()).or_default();

@@ -21,19 +21,21 @@ pub struct PlannedJob {
     pub unique: Option<String>,
     pub exclusive: Option<&'static str>,
     pub priority: i32,
+    pub tenant: Option<String>,
 }
 
 impl PlannedJob {
     pub fn plain(name: &str) -> Self {
         let script = Script { name: name.into(), counter: name.into(), ..Script::default() };
-        Self { script, queue: QUEUES[0], group: None, unique: None, exclusive: None, priority: 0 }
+        Self { script, queue: QUEUES[0], group: None, unique: None, exclusive: None, priority: 0, tenant: None }
     }
 
     fn job(&self) -> NewJob {
-        let Self { script, queue, group, unique, exclusive, priority } = self;
+        let Self { script, queue, group, unique, exclusive, priority, tenant } = self;
         let job = json!({
             "task": "witness", "id": script.name, "payload": script,
             "queue": queue, "group": group, "unique": unique, "exclusive": exclusive, "priority": priority,
+            "tenant": tenant,
         });
         NewJob::from_json(&job.to_string(), usize::MAX).unwrap()
     }
@@ -70,6 +72,12 @@ pub fn generate(rng: &mut Rng, jobs: usize, ticks: usize) -> Vec<PlannedJob> {
             // Long jobs among these would never commit if the short ones did not have to let them.
             (script.counter, script.ms) = (format!("contested-{}", rng.usize(..per_tick.div_ceil(20))), rng.u64(..30));
         }
+        // A few large tenants meet their limits, and many have a single job that must not wait for them.
+        planned.tenant = match rng.u8(..10) {
+            0..3 => Some(format!("large-{}", rng.usize(..per_tick.div_ceil(20)))),
+            3 => Some(format!("single-{index}")),
+            _ => None,
+        };
         planned
     };
     (0..jobs).map(planned).collect()

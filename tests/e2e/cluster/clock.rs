@@ -41,6 +41,16 @@ fn a_dead_node_loses_its_jobs_and_the_lead_and_a_live_one_keeps_them(store: Stor
     assert_eq!(site.status()["nodes"], json!([]));
 }
 
+fn a_tenants_rate_does_not_wait_for_the_clock_to_catch_up(store: Store) {
+    let clock = Clock::new();
+    let site = with_probe(clock.site(store), "[partition.default]\nper_tenant = { rate = \"1/2s\" }\n");
+    let _node = site.node("a");
+    let ids = site.enqueue_all(vec![json!({"task": "probe", "tenant": "t"}); 4]);
+    site.await_state(&ids[0], "succeeded");
+    clock.set(-HOUR);
+    site.await_count("succeeded", 4);
+}
+
 fn barriers_rates_and_retries_do_not_wait_for_the_clock_to_catch_up(store: Store) {
     let clock = Clock::new();
     let partitions = "[partition.default]\nexclusive_wait = \"2s\"\n[partition.paced]\nrate = \"2/s\"\n";
@@ -70,6 +80,7 @@ fn barriers_rates_and_retries_do_not_wait_for_the_clock_to_catch_up(store: Store
 
 on_every_store!(
     a_dead_node_loses_its_jobs_and_the_lead_and_a_live_one_keeps_them,
+    a_tenants_rate_does_not_wait_for_the_clock_to_catch_up,
     barriers_rates_and_retries_do_not_wait_for_the_clock_to_catch_up,
 );
 

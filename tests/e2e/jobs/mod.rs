@@ -1,8 +1,11 @@
 //! What nodes promise about jobs and plugins.
 
+mod batches;
 mod bytes;
 mod containment;
 mod crashes;
+mod debounce;
+mod expiry;
 mod groups;
 mod identity;
 mod memory;
@@ -15,7 +18,9 @@ mod reload;
 mod retention;
 mod retries;
 mod stopping;
+mod tenants;
 mod unreadable;
+mod waiting_for;
 
 use serde_json::{Value, json};
 
@@ -68,6 +73,22 @@ fn await_first_attempt_successes(site: &Site, count: usize) -> Vec<Value> {
     assert_eq!(jobs.len(), count);
     jobs.iter().for_each(|job| assert!(job["state"] == "succeeded" && job["attempt"] == 1, "{job}"));
     jobs
+}
+
+/// Waits until `job show` gives this reason for the job's wait. Gives the whole of `waiting_for`.
+#[track_caller]
+fn await_waiting_for(site: &Site, id: &str, reason: &str) -> Value {
+    eventually(&format!("job {id} waits for `{reason}`"), || {
+        Some(site.job(id)["waiting_for"].take()).filter(|waiting_for| waiting_for["reason"] == reason)
+    })
+}
+
+/// The sum of a metric's lines that hold `label`.
+fn metric(api: &Api, name: &str, label: &str) -> f64 {
+    let text = api.get("/metrics").body;
+    let is_named =
+        |line: &&str| line.split([' ', '{']).next() == Some(&format!("thallo_{name}")) && line.contains(label);
+    text.lines().filter(is_named).map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
 }
 
 /// The entry of `plugin list` for a plugin. It comes from the only node, or from the folder if no node runs.

@@ -6,6 +6,7 @@ mod probation;
 mod protected;
 mod secrets;
 mod sockets;
+mod sync;
 mod transactions;
 mod waiting;
 mod webhook;

@@ -78,6 +78,17 @@ fn the_backlog_stays_at_the_source(feed: Feed) {
     site.await_count("succeeded", 200);
 }
 
+fn a_tenant_at_its_limit_stalls_no_other_and_every_field_comes_through(feed: Feed) {
+    let site = site_for(Store::Sqlite, &feed, ", ack = 'finished', ahead = 4", "per_tenant = { rate = '1/h' }");
+    feed.push((0..150).map(|_| json!({"task": "probe", "tenant": "large", "cost": 2})));
+    let debounced = |n| json!({"task": "probe.echo", "payload": n, "tenant": "small", "unique": "k", "debounce": "3s"});
+    feed.push([debounced(1), debounced(2), json!({"task": "absent", "expires_in": "1s"})]);
+    let _node = site.node("a");
+    until("the last update has run", || echoed(&site) == [2]);
+    site.await_count("cancelled", 1);
+    assert_eq!(site.count("ready"), 149);
+}
+
 fn with_ack_finished_wiping_the_store_loses_no_job(feed: Feed) {
     let site = site_for(Store::Redis, &feed, ", ack = 'finished', ahead = 8", "");
     // These jobs are parked until their plugin is there.
@@ -151,6 +162,7 @@ on_every_source!(
     a_malformed_message_becomes_a_dead_job_and_blocks_nothing,
     with_a_task_a_message_is_a_bare_payload,
     the_backlog_stays_at_the_source,
+    a_tenant_at_its_limit_stalls_no_other_and_every_field_comes_through,
     with_ack_finished_wiping_the_store_loses_no_job,
     a_source_that_is_down_shows_in_status_and_is_retried,
 );

@@ -6,6 +6,7 @@ On the real node the cases share a store, so each has state keys, ids and unique
 import hmac
 from base64 import b64encode
 
+from flow_cases import FLOW
 from scripts import Job, call, enqueue, http, inside_step, then
 
 MIB = 1 << 20
@@ -381,4 +382,4 @@ def placeholder_cases(origin, other_origin):
 
 def all_cases(origin, other_origin):
     with_servers = http_cases(origin, other_origin) | placeholder_cases(origin, other_origin)
-    return STATE | ATTEMPTS | FOLLOW_UPS | SERVERS | SIGNING | with_servers
+    return STATE | ATTEMPTS | FOLLOW_UPS | FLOW | SERVERS | SIGNING | with_servers

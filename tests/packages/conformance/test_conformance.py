@@ -28,6 +28,9 @@ CONFIG = """
 queues = ["default", "second"]
 concurrency = 1
 
+[task."script.run_batch"]
+batch = {{ size = 4, wait = "1s" }}
+
 [plugin.script]
 enqueue = ["other.*", "absent.run"]
 env = {{ KEY = "granted" }}
@@ -111,7 +114,7 @@ def states(node):
 def has_settled(node):
     # The list is read one state after another, so it can miss a job that moves. Two equal readings cannot.
     now = states(node)
-    return set(now.values()) <= {"succeeded", "dead", "parked"} and now == states(node)
+    return set(now.values()) <= {"succeeded", "dead", "parked", "cancelled"} and now == states(node)
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -40,7 +40,7 @@ async fn a_handler_sees_its_job() {
     let Outcome::Succeeded(info) = load("probe-unknown").await.run(call.into()).await.outcome else { panic!() };
     let expected = json!({
         "id": "job-1", "task": "p.info", "queue": "default", "attempt": 2, "max_attempts": 3,
-        "group": "club-12", "headers": {"k": "v"},
+        "group": "club-12", "tenant": null, "headers": {"k": "v"},
     });
     assert_eq!(serde_json::from_slice::<Value>(&info).unwrap(), expected);
 }

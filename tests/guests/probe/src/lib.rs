@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use serde::Deserialize;
-use thallo_sdk::{Bincode, Context, Error, Job, Raw, Result};
+use thallo_sdk::{Bincode, Context, Error, Item, Job, Raw, Result};
 
 /// Returns `"main"`.
 fn main(_: &Context, _: Raw) -> Result<&'static str> {
@@ -229,7 +229,33 @@ fn connect(_: &Context, port: u16) -> Result {
     socket.finish_connect().map(drop).map_err(Error::fatal)
 }
 
+/// Throttles its tenant for this many milliseconds in its first run.
+fn throttle(ctx: &Context, ms: u64) -> Result {
+    let mut is_first = false;
+    ctx.step("throttled", || Ok(std::mem::replace(&mut is_first, true)))?;
+    if is_first { Err(Error::throttle(Duration::from_millis(ms))) } else { Ok(()) }
+}
+
+/// A batch handler. A payload of "panic", "spin" or "throttle" does that to the whole batch, and "fail" fails its own
+/// job's first attempt. Each job's result is the size of its batch, and the id of that batch's first job.
+fn together(ctx: &Context, items: Vec<Item<String>>) -> Result<Vec<Result<(usize, String)>>> {
+    thallo_sdk::info!("a batch of {}", items.len());
+    for item in &items {
+        match &*item.payload {
+            "panic" => panic!("a bad job"),
+            "spin" => spin(ctx, None)?,
+            "throttle" => return Err(Error::throttle(Duration::from_secs(600))),
+            _ => {}
+        }
+    }
+    let outcome = |item: &Item<String>| match (&*item.payload, item.job.attempt) {
+        ("fail", 1) => Err(Error::retry_after(Duration::ZERO, "as asked")),
+        _ => Ok((items.len(), ctx.job().id.clone())),
+    };
+    Ok(items.iter().map(outcome).collect())
+}
+
 thallo_sdk::plugin! {
     main, echo, bincode, fail, fatal, retry_after, snooze, panic, spin, sleep, allocate, count, log, print, progress,
-    tick, pace, big, info, read_file, file, env, connect, hold, leak,
+    tick, pace, big, info, read_file, file, env, connect, hold, leak, throttle, batch!(together),
 }

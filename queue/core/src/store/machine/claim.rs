@@ -64,7 +64,7 @@ impl QueueTransaction<'_, '_> {
     fn claim_up_to(&mut self, holder: i64, count: usize, tasks: &TaskSet, request: &Exchange) -> Result<EncodedReply> {
         let rate = request.rate_period.map(|period| (&request.holder.partition, period));
         let parked_tasks = self.parked_task_keys(tasks)?;
-        let has_unparked_all = self.unpark_tenants_jobs(&parked_tasks)?;
+        let (unparked_tenants, has_unparked_all) = self.unpark_tenants_jobs(&parked_tasks)?;
         self.place_tenants()?;
         let has_turns = self.turns.totals.active > 0;
         if !has_turns {
@@ -73,7 +73,8 @@ impl QueueTransaction<'_, '_> {
         let allowance = rate.map(|(partition, period)| self.tx.rate_allowance(partition, period)).transpose()?;
         let (taken, records) = if has_turns || rate.is_some() || self.turns.plugins_throttled_until > self.tx.now {
             let max_units = allowance.as_ref().map_or(u64::MAX, |allowance| allowance.units);
-            let taken = Deal::new(self, holder, (count, max_units), request.turn_size, &parked_tasks).run()?;
+            let taken =
+                Deal::new(self, holder, (count, max_units), request.turn_size, &parked_tasks).run(&unparked_tenants)?;
             let records = self.load_records(&taken.jobs, usize::MAX)?;
             (taken, records)
         } else {

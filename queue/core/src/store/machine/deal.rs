@@ -79,8 +79,10 @@ impl<'d, 't, 'a> Deal<'d, 't, 'a> {
         }
     }
 
-    pub fn run(mut self) -> Result<Taken> {
+    /// Each of `first` gets one job ahead of the turns, if it may start one.
+    pub fn run(mut self, first: &[TenantKey]) -> Result<Taken> {
         if self.queue.turns.totals.active > 0 {
+            self.take_out_of_turn(first)?;
             self.queue.add_untenanted_entry()?;
             self.take_turns()?;
         } else {
@@ -101,6 +103,19 @@ impl<'d, 't, 'a> Deal<'d, 't, 'a> {
             || self.taken.units >= self.max_units
             || self.bytes >= MAX_REQUEST_BYTES
             || self.passed >= MAX_REQUEST_JOBS
+    }
+
+    fn take_out_of_turn(&mut self, tenants: &[TenantKey]) -> Result<()> {
+        for (index, key) in tenants.iter().enumerate() {
+            if !self.is_full() && self.queue.may_start(key)? {
+                if !self.heads.contains_key(key) {
+                    self.queue.read_lines(tenants[index..].iter(), self.room(), &mut self.heads)?;
+                }
+                let job = self.queue.next_in_line(key, &mut self.heads)?;
+                self.take(job)?;
+            }
+        }
+        Ok(())
     }
 
     fn take_turns(&mut self) -> Result<()> {

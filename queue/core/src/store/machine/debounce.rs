@@ -3,25 +3,13 @@
 //! If that job cannot take the update, for one because it has been claimed, the new job is stored as its *successor*.
 //! The successor takes later updates, and gets the key when the job before it ends. So no update is lost.
 
-use foldhash::HashMap;
-
-use super::insert::Original;
-use super::queue::QueueTransaction;
-use super::{JobKey, JobRow, Position, Substate};
+use super::queue::{Original, QueueTransaction};
+use super::{JobRow, Position, Substate};
 use crate::Result;
 use crate::job::{JobId, NEVER, Options, Spec};
 use crate::store::codec::{decode_spec, encode_spec};
 use crate::store::request::{FlowControl, MAX_REQUEST_BYTES, UniqueClaim, UniqueSlot};
 use crate::time::Timestamp;
-
-/// The debouncing that a transaction has yet to finish.
-#[derive(Default)]
-pub(super) struct PendingDebounces {
-    /// The last update that each job has taken.
-    updates: HashMap<JobKey, Spec>,
-    /// The successors that have just got their keys.
-    pub promoted: Vec<JobId>,
-}
 
 /// What becomes of a debounced job whose key is taken.
 pub(super) enum Debounced {

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::insert::Original;
 use super::leases::LeaseState;
+use super::queue::Original;
 use super::queue::QueueTransaction;
 use super::{Expiring, ReplyRow, Tombstone, Transaction};
 use crate::job::{JobId, Task};

@@ -1,20 +1,14 @@
 //! Stores new jobs, whether they come from a producer or from a parent.
 
 use super::debounce::Debounced;
-use super::queue::QueueTransaction;
+use super::queue::{Original, QueueTransaction};
 use super::{JobKey, JobRow, Keyed, Position, Substate};
 use crate::Result;
-use crate::job::{AttemptCounts, JobId, NEVER, Task};
+use crate::job::{AttemptCounts, NEVER};
 use crate::store::codec::encode_spec;
 use crate::store::request::{
     End, FlowControl, GroupClaim, IncomingJob, JobList, PriorityClass, TenantKey, UniqueClaim, WaitLink,
 };
-
-/// The job that a new one duplicates.
-pub(super) struct Original {
-    pub id: JobId,
-    pub task: Task,
-}
 
 impl QueueTransaction<'_, '_> {
     /// Loads what it takes to insert these jobs.

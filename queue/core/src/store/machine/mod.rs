@@ -40,6 +40,7 @@ mod ring;
 mod rows;
 mod settle;
 mod tables;
+mod tenant_cache;
 mod tenant_requests;
 mod tenant_rows;
 mod tenants;

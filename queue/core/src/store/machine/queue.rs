@@ -1,18 +1,33 @@
 //! One queue within a transaction that changes it. It keeps the queue's rows in memory, and writes them at the end.
 
 use bytes::Bytes;
+use foldhash::HashMap;
 
 use super::cache::Cache;
-use super::debounce::PendingDebounces;
 use super::job_cache::JobCache;
-use super::tenants::TenantCache;
+use super::tenant_cache::TenantCache;
 use super::{
     ExpiryRow, GroupLink, GroupTails, JobFlow, JobKey, JobQuery, JobRow, Keyed, Position, QueueKey, QueueRow,
     RetiredId, RingPage, Substate, SubstateCounts, TaskRow, Transaction, Turns, UniqueKeyRow,
 };
 use crate::Result;
-use crate::job::{JobId, Queue};
+use crate::job::{JobId, Queue, Spec, Task};
 use crate::store::request::{End, Notification, WaitLink};
+
+/// The job that a new one duplicates.
+pub(super) struct Original {
+    pub id: JobId,
+    pub task: Task,
+}
+
+/// The debouncing that a transaction has yet to finish.
+#[derive(Default)]
+pub(super) struct PendingDebounces {
+    /// The last update that each job has taken.
+    pub updates: HashMap<JobKey, Spec>,
+    /// The successors that have just got their keys.
+    pub promoted: Vec<JobId>,
+}
 
 pub(super) struct QueueTransaction<'t, 'a> {
     pub tx: &'t mut Transaction<'a>,

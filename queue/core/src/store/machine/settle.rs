@@ -104,6 +104,7 @@ impl QueueTransaction<'_, '_> {
             Transition::Park(task) => {
                 // It follows the clock, so that it does not repeat after the queue has been empty.
                 self.parked_version = (self.parked_version + 1).max(now.0 * 1000);
+                self.refund_tenant_rate(job)?;
                 self.parked_position(job, task)?
             }
             _ => {

@@ -68,8 +68,10 @@ pub struct Turns {
     pub(super) dealt: u32,
     /// Whether the ring has the entry that stands for the jobs with no tenant.
     pub(super) has_untenanted_entry: bool,
-    /// Rises when `per_tenant` changes, so that all held tenants are looked at again.
+    /// Rises when `per_tenant` changes or the clock steps back, so that all held tenants are looked at again.
     pub(super) generation: i64,
+    /// The latest time at which a tenant was held.
+    pub(super) held_at: Timestamp,
     /// No held tenant has an earlier time.
     pub(super) first_wake: WakeTime,
     /// The number for the next new line, and the first number after it that may be in use.

@@ -10,10 +10,8 @@
 
 use std::ops::Bound;
 
-use foldhash::HashMap;
-
-use super::cache::Cache;
 use super::queue::QueueTransaction;
+use super::tenant_cache::{Loaded, TenantCache};
 use super::tenant_rows::TenantPlace;
 use super::{HeldTenant, JobRow, Scan, Substate, TenantRow, WakeTime};
 use crate::Result;
@@ -22,23 +20,8 @@ use crate::store::request::{MAX_REQUEST_JOBS, RATE_SLACK, TenantKey, TenantLimit
 use crate::time::{LONGEST, Timestamp};
 
 const SLACK_MICROS: i64 = RATE_SLACK.as_micros() as i64;
-
-/// The tenants that a transaction has read.
-#[derive(Default)]
-pub(super) struct TenantCache {
-    loaded: HashMap<TenantKey, Loaded>,
-    /// Those that `place_tenants` has yet to see. They join the ring in this order.
-    marked: Vec<TenantKey>,
-    held: Cache<HeldTenant>,
-}
-
-struct Loaded {
-    row: TenantRow,
-    stored: Option<TenantRow>,
-    /// The row as it was when the queue's totals last counted it.
-    counted: TenantRow,
-    is_marked: bool,
-}
+/// A clock that has gone back by more than this has stepped. Transactions may be out of order by less.
+const CLOCK_STEP: std::time::Duration = std::time::Duration::from_secs(1);
 
 impl TenantRow {
     fn limits(&self, key: &TenantKey, per_tenant: TenantLimits) -> TenantLimits {
@@ -173,6 +156,17 @@ impl QueueTransaction<'_, '_> {
         Ok(())
     }
 
+    /// Gives back the cost of a job that its node could not start.
+    pub(super) fn refund_tenant_rate(&mut self, job: &JobRow) -> Result<()> {
+        let Some(key) = job.tenant().filter(|_| !job.flow.ignores_limits) else { return Ok(()) };
+        let per_tenant = self.turns.totals.limits;
+        let row = self.change_tenant(key)?;
+        if let Some(rate) = row.limits(key, per_tenant).rate {
+            row.controls.spent_until = (row.controls.spent_until - rate_time(job.flow.cost, rate.period())).max(0);
+        }
+        Ok(())
+    }
+
     /// Holds a tenant until `until`, unless it is held for longer already.
     pub(super) fn throttle(&mut self, key: &TenantKey, until: Timestamp) -> Result<()> {
         let controls = &mut self.change_tenant(key)?.controls;
@@ -205,6 +199,9 @@ impl QueueTransaction<'_, '_> {
 
     /// Marks the held tenants whose time has come, as many as one request may.
     pub(super) fn wake_tenants(&mut self) -> Result<()> {
+        if self.turns.totals.held > 0 && self.tx.now + CLOCK_STEP < self.turns.held_at {
+            (self.turns.generation, self.turns.held_at) = (self.turns.generation + 1, self.tx.now);
+        }
         let due = self.first_held(self.tx.now, MAX_REQUEST_JOBS)?;
         self.preload_tenants(due.iter().map(|(_, key)| key.clone()))?;
         due.iter().try_for_each(|(_, key)| self.change_tenant(key).map(drop))
@@ -252,6 +249,7 @@ impl QueueTransaction<'_, '_> {
         if let (TenantPlace::Held(wake), true) = (place, before.place != place) {
             self.tenants.held.set((self.key, wake, key.clone()), Some(HeldTenant { since: self.tx.now }));
             self.turns.first_wake = self.turns.first_wake.min(wake);
+            self.turns.held_at = self.turns.held_at.max(self.tx.now);
         }
         for (row, sign) in [(before, -1), (after, 1)] {
             let totals = &mut self.turns.totals;

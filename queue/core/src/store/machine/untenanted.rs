@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::queue::QueueTransaction;
 use super::{JobQuery, JobRow, Position, Scan, Substate, TaskRow};
 use crate::Result;
-use crate::store::request::{MAX_REQUEST_JOBS, TaskSet};
+use crate::store::request::{MAX_REQUEST_JOBS, TaskSet, TenantKey};
 
 impl QueueTransaction<'_, '_> {
     /// The first `count` of: jobs of a raised priority, jobs parked for `parked_tasks`, and then all other jobs.
@@ -19,9 +19,12 @@ impl QueueTransaction<'_, '_> {
         Ok(chosen)
     }
 
-    /// Makes tenants' jobs that are parked for these tasks ready, so that they too take turns and obey limits. Says
-    /// whether that was all of them.
-    pub(super) fn unpark_tenants_jobs(&mut self, parked_tasks: &[i64]) -> Result<bool> {
+    /// Makes tenants' jobs that are parked for these tasks ready, so that they too take turns and obey limits. Also
+    /// says whether that was all of them.
+    ///
+    /// Each tenant's first job goes to the front of its line, and those tenants are given. The claim takes those jobs out
+    /// of turn. Otherwise a node that lacks the task could get them, and park them, time after time.
+    pub(super) fn unpark_tenants_jobs(&mut self, parked_tasks: &[i64]) -> Result<(Vec<TenantKey>, bool)> {
         let mut jobs = Vec::new();
         for task in parked_tasks {
             self.choose(
@@ -32,8 +35,15 @@ impl QueueTransaction<'_, '_> {
         }
         let is_all = jobs.len() < MAX_REQUEST_JOBS;
         self.preload_tenants(jobs.iter().filter_map(JobRow::tenant).cloned())?;
-        jobs.into_iter().try_for_each(|job| self.make_ready(job, None))?;
-        Ok(is_all)
+        let (mut tenants, mut seen) = (Vec::new(), BTreeSet::new());
+        for (orders, mut job) in self.reserve_orders(jobs.len()).zip(jobs) {
+            let first_of = job.tenant().filter(|key| !job.class.exclusive && seen.insert((*key).clone())).cloned();
+            let position =
+                self.ready_position(&mut job, if first_of.is_some() { orders.front } else { orders.back })?;
+            self.move_to(job, position, None)?;
+            tenants.extend(first_of);
+        }
+        Ok((tenants, is_all))
     }
 
     /// Adds jobs that `query` selects to `chosen`, until that has `count`.

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::FlowControl;
+use super::{FlowControl, StoredTenant};
 use crate::Error;
 use crate::cluster::MemberId;
 use crate::job::{AttemptHistory, Job, JobId, Queue, Spec, State, Task};
@@ -72,4 +72,11 @@ pub enum Blocker {
     GroupHead(JobId),
     /// It is nearer to the head of the group. The search gave up there, and can go on from it.
     AheadInGroup(JobId),
+}
+
+#[derive(Debug)]
+pub struct TenantPage {
+    pub tenants: Vec<StoredTenant>,
+    /// None on the last page.
+    pub next: Option<Cursor>,
 }

@@ -33,7 +33,7 @@ pub use intake::{IntakeRow, IntakeWatch};
 pub use keys::{GroupClaim, UniqueClaim, UniqueSlot};
 pub use limits::{MAX_REQUEST_BYTES, MAX_REQUEST_JOBS, split_into_requests};
 pub(super) use listing::unreadable_record;
-pub use listing::{Blocker, Cursor, GroupSummary, Page, StoredJob};
+pub use listing::{Blocker, Cursor, GroupSummary, Page, StoredJob, TenantPage};
 pub(super) use notification::KEPT_EVENT_BATCHES;
 pub use notification::{EventCursor, Notification};
 pub use opening::{IfMissing, LeaseEnd, MigrationStep};
@@ -42,6 +42,6 @@ pub use outbox::{OutboxBatch, ShardAddress, WaitLink};
 pub use task_set::TaskSet;
 pub use tenants::{
     MAX_THROTTLE, StoredTenant, TenantChange, TenantControls, TenantCounts, TenantDetails, TenantKey, TenantLimits,
-    TenantOverrides, TenantPage, TenantTotals,
+    TenantOverrides, TenantTotals,
 };
 pub use values::{Blob, MAX_CHUNK_BYTES, Seniority, Version, Versioned};

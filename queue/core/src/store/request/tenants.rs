@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Cursor;
 pub use crate::job::TenantLimits;
 use crate::job::{JobId, MAX_NAME, Tenant};
 use crate::time::Timestamp;
@@ -147,13 +146,6 @@ impl StoredTenant {
         let controls = self.controls.as_of(now);
         (self.counts.unfinished > 0 || controls != TenantControls::default()).then_some(Self { controls, ..self })
     }
-}
-
-#[derive(Debug)]
-pub struct TenantPage {
-    pub tenants: Vec<StoredTenant>,
-    /// None on the last page.
-    pub next: Option<Cursor>,
 }
 
 /// One tenant, with the jobs that have been in its line for longest.

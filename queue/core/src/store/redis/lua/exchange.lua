@@ -45,7 +45,8 @@ Groups.save()
 Flow.save()
 Positions.save(exhausted)
 
-local next_due = math.min((any_delayed or Positions.delayed) and Due.soonest() or math.huge, Tenants.next_wake() or math.huge)
+local soonest_job = (any_delayed or Positions.delayed) and Due.soonest()
+local next_due = math.min(soonest_job or math.huge, Tenants.next_wake() or math.huge)
 local statuses = Claim.statuses
 -- Most jobs have no status yet, and a shorter reply is quicker to send.
 for n = #statuses, 1, -1 do

@@ -78,7 +78,8 @@ end
 function Kinds.tenants()
   each(4, function(name, controls, spent_until, last_cost)
     local tenant = Tenants.mark(Tenants.get(name))
-    tenant.controls, tenant.spent_until, tenant.last_cost = Tenants.parse_controls(controls), tonumber(spent_until), tonumber(last_cost)
+    tenant.controls = Tenants.parse_controls(controls)
+    tenant.spent_until, tenant.last_cost = tonumber(spent_until), tonumber(last_cost)
     Tenants.throttle(name, tenant.controls.throttled_until)
   end)
 end

@@ -1,7 +1,8 @@
 -- Reads jobs until the reply is full.
 -- ARGV: ids.
 -- Gives: for each job its record, status, holder, position, whether it is in its group, whether its start is
---        recorded, and its entries in `Q.tenant_jobs`, `Q.expiring` and `Q.debounces`; or nothing if the queue has no such job.
+--        recorded, and its entries in `Q.tenant_jobs`, `Q.expiring` and `Q.debounces`; or nothing if the queue has
+--        no such job.
 local jobs, size, flows = {}, 0, {}
 for kind, key in ipairs({ Q.tenant_jobs, Q.expiring, Q.debounces }) do
   flows[kind] = redis.call('EXISTS', key) == 1 and Base.each('HMGET', key, ARGV) or {}

@@ -2,7 +2,8 @@
 -- ARGV: their names.
 -- Gives: now; and for each its state and its next jobs of a raised, the default and a lowered priority, or nothing.
 local function first_sorted(name, from, to)
-  local entry = redis.call('ZRANGEBYLEX', Q.lines, '[' .. name .. '\0' .. from, '(' .. name .. '\0' .. to, 'LIMIT', 0, 1)[1]
+  local prefix = name .. '\0'
+  local entry = redis.call('ZRANGEBYLEX', Q.lines, '[' .. prefix .. from, '(' .. prefix .. to, 'LIMIT', 0, 1)[1]
   return entry and Positions.id_of(entry) or ''
 end
 

@@ -22,19 +22,22 @@ do
   end
 
   -- Claims at most `count` jobs: ready ones, and the parked ones of `tasks`. `max_units` is set if the partition has a
-  -- rate. Gives a table as `deal` does.
+  -- rate. Gives a table as `Deal.run` does.
   function Claim.up_to(count, tasks, max_units, turn_size)
-    local has_unparked_all, taken = Untenanted.unpark_tenants_jobs(tasks), nil
+    local unparked_tenants, has_unparked_all = Untenanted.unpark_tenants_jobs(tasks)
+    local taken
     Tenants.place()
     local turns = Tenants.have_turns() and Tenants.turns()
     if turns and turns.active == 0 then Tenants.clear_ring() end
     if max_units or turns and (turns.active > 0 or turns.plugins_throttled_until > Base.now) then
-      taken, Claim.room = deal(math.min(count, MAX_JOBS), max_units or math.huge, turn_size, tasks), math.huge
+      taken = Deal.run(math.min(count, MAX_JOBS), max_units or math.huge, turn_size, tasks, unparked_tenants)
+      Claim.room = math.huge
       take(taken.ids)
     else
       taken = take_in_order(count, tasks)
     end
-    taken.exhausted, taken.took_all_parked = taken.exhausted and has_unparked_all, taken.took_all_parked and has_unparked_all
+    taken.exhausted = taken.exhausted and has_unparked_all
+    taken.took_all_parked = taken.took_all_parked and has_unparked_all
     return taken
   end
 

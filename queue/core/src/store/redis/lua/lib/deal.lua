@@ -1,9 +1,11 @@
 -- Deals the jobs of a claim one by one: from tenants in turns, and within the partition's rate. It follows
 -- machine/deal.rs.
+local Deal = {}
 
 -- Takes at most `max_jobs`, and no further job once they cost `max_units`. Gives a table with their `ids`, the `units`
 -- that they cost, the `last_cost`, whether the claim is `exhausted`, and whether it `took_all_parked`.
-local function deal(max_jobs, max_units, turn_size, tasks)
+-- Each tenant of `first` gets one job ahead of the turns, if it may start one.
+function Deal.run(max_jobs, max_units, turn_size, tasks, first)
   local turns, taken = Tenants.turns(), { ids = {} }
   -- `passed` counts the entries of the ring that gave no job, and the jobs that were set aside.
   local ids, count, units, bytes, passed = taken.ids, 0, 0, 0, 0
@@ -32,7 +34,8 @@ local function deal(max_jobs, max_units, turn_size, tasks)
 
   local function search_again()
     finish_search()
-    search, read, used = Untenanted.find(to_read, tasks), { pages = {}, records = {}, statuses = {}, room = MAX_BYTES }, 0
+    search, used = Untenanted.find(to_read, tasks), 0
+    read = { pages = {}, records = {}, statuses = {}, room = MAX_BYTES }
     to_read = math.min(2 * to_read, MAX_JOBS)
     Lines.jobs:fetch(search.ids)
     if Records.read(search.ids, read) == 0 and not search.is_all then passed = MAX_JOBS end
@@ -76,15 +79,19 @@ local function deal(max_jobs, max_units, turn_size, tasks)
     return 'leaves'
   end
 
+  local function take_next_of(tenant)
+    local id, cost, size = Lines.pop(Tenants.mark(tenant))
+    Tenants.spend(tenant, cost)
+    take(id, cost, size)
+  end
+
   local function take_turn(tenant)
     local weight, before = tenant.controls.weight, count
     local length = weight > 0 and weight * turn_size or turn_size
     while tenant.in_line > 0 and not Tenants.held_until(tenant) do
       if is_full() then return 'claim is full' end
       if turns.dealt >= length then return 'goes to back' end
-      local id, cost, size = Lines.pop(Tenants.mark(tenant))
-      Tenants.spend(tenant, cost)
-      take(id, cost, size)
+      take_next_of(tenant)
       turns.dealt = turns.dealt + 1
     end
     if count == before then passed = passed + 1 end
@@ -145,6 +152,10 @@ local function deal(max_jobs, max_units, turn_size, tasks)
   end
 
   if turns.active > 0 then
+    for _, name in ipairs(first) do
+      local tenant = Tenants.get(name)
+      if not is_full() and not Tenants.held_until(tenant) then take_next_of(tenant) end
+    end
     take_turns()
   else
     repeat until not take_untenanted()

@@ -1,7 +1,8 @@
 -- Debouncing: an enqueue replaces the payload of the job that has its key, and puts that job off. machine/debounce.rs
 -- explains successors.
 --
--- `Q.debounces` has each debounced job until it is first claimed: when it is due, the latest that it may be, and its task.
+-- `Q.debounces` has each debounced job until it is first claimed: when it is due, the latest that it may be, and its
+-- task.
 local Debounce = { jobs = Hash.new(Q.debounces) }
 
 do
@@ -41,7 +42,9 @@ do
     local _, latest, task = read(id)
     local due, is_scheduled = math.min(wanted, latest), Base.starts(Positions.by_id:get(id), 's')
     Debounce.set(id, due, latest, task)
-    if not Groups.links:get(id) and not waits_for_key(id) and (is_scheduled or due > Base.now) then reschedule(id, due) end
+    if not Groups.links:get(id) and not waits_for_key(id) and (is_scheduled or due > Base.now) then
+      reschedule(id, due)
+    end
   end
 
   -- Decides about a debounced job whose `flow` is as flow.lua parses it. Gives the id and task of the job that it
@@ -50,7 +53,8 @@ do
     local holder, _, slot = Uniques.holder(claim, true)
     if not holder then return nil end
     local function takes_update(id)
-      return select(3, read(id)) == claim.task and (Lines.tenant_of(id) or '') == flow.tenant and not Expiry.has_come(id)
+      return select(3, read(id)) == claim.task and (Lines.tenant_of(id) or '') == flow.tenant
+        and not Expiry.has_come(id)
     end
     local id = takes_update(holder) and holder or Uniques.successor(slot)
     if not id then return nil, nil, slot end

@@ -1,9 +1,9 @@
 -- Follows the jobs that have a tenant, a cost, an expiry or a debounce through their lives. A queue with none of those
 -- pays one command for it.
 --
--- A job's flow control is these, with spaces between them: its cost; 1 if it ignores limits, or else 0; its expiry as in
--- `Q.expiring`; when it is due and the latest that it may be, if it is debounced; and its tenant. Any but the first two
--- may be empty. For a plain job, the whole is empty.
+-- A job's flow control is these, with spaces between them: its cost; 1 if it ignores limits, or else 0; its expiry as
+-- in `Q.expiring`; when it is due and the latest that it may be, if it is debounced; and its tenant. Any but the first
+-- two may be empty. For a plain job, the whole is empty.
 local Flow = { in_use = redis.call('EXISTS', Q.tenant_jobs, Q.expiring, Q.debounces) > 0 }
 
 if not Flow.in_use then

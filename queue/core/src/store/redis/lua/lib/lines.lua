@@ -20,7 +20,8 @@ do
   local function change(id, following, previous, size)
     local name, old_following, old_previous, cost, old_size, ignores_limits = read(id)
     size = math.max(size or 0, old_size)
-    jobs:set(id, struct.pack(ENTRY, name, following or old_following, previous or old_previous, cost, size, ignores_limits))
+    following, previous = following or old_following, previous or old_previous
+    jobs:set(id, struct.pack(ENTRY, name, following, previous, cost, size, ignores_limits))
   end
 
   -- The name of the job's tenant, if it has one.
@@ -146,6 +147,14 @@ do
     local tenant = Tenants.mark(Tenants.get(name))
     Tenants.turns()
     if ignores_limits == 1 then tenant.running = tenant.running + 1 else Tenants.spend(tenant, cost) end
+  end
+
+  -- Gives a parked job's cost back to its tenant, if it has one.
+  function Lines.refund(id)
+    local name, _, _, cost, _, ignores_limits = read(id)
+    if not name or name == '' or ignores_limits == 1 then return end
+    Tenants.turns()
+    Tenants.refund(Tenants.get(name), cost)
   end
 
   function Lines.is_paused(id)

@@ -1,7 +1,7 @@
 -- Holds a partition's claims to its `rate`, over all nodes. Times here are in microseconds.
 --
--- Each unit of a claimed job's cost spends one period. The store keeps the time until which periods have been spent, and
--- the cost of the last job.
+-- Each unit of a claimed job's cost spends one period. The store keeps the time until which periods have been spent,
+-- and the cost of the last job.
 local Rate = {}
 
 -- Calls `claim` with how many units may be spent now. `claim` gives a table as `Claim.up_to` does. This function gives

@@ -66,6 +66,7 @@ function Settle.all(member, first, commit)
       local version = math.max(Positions.counts:number('parked_version') + 1, Base.now * 1000)
       Positions.counts:set('parked_version', Base.digits(version))
       Positions.must_notify = true
+      Lines.refund(id)
       Positions.park(id, class, detail, Lines.tenant_of(id))
     else
       Positions.delay(id, code == 'r' and 'r' or 's', class, Base.now + tonumber(detail), '')

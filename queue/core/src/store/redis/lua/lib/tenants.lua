@@ -14,19 +14,21 @@ local Tenants = { states = Hash.new(Q.tenants) }
 
 do
   -- Its jobs that are unfinished, in line, running, and in line but in `Q.lines`; the number of its entry in the ring,
-  -- or -1; until when its rate is spent, and the last cost; the first and the last job of its list; its `wake`, which is
-  -- '' or the generation and the time in hex; and its controls.
+  -- or -1; until when its rate is spent, and the last cost; the first and the last job of its list; its `wake`, which
+  -- is '' or the generation and the time in hex; and its controls.
   local STATE = '>I4I4I4I4ddI4ssss'
   local TURNS = { 'active', 'active_jobs', 'held', 'held_jobs', 'ring_start', 'ring_end', 'dealt',
-    'has_untenanted_entry', 'generation', 'plugins_throttled_until' }
-  local NO_CONTROLS = { text = '', paused_until = 0, throttled_until = 0, weight = 0, concurrency = 0, period = 0, rate = '' }
+    'has_untenanted_entry', 'generation', 'plugins_throttled_until', 'held_at' }
+  local NO_CONTROLS = { text = '', paused_until = 0, throttled_until = 0, weight = 0, concurrency = 0, period = 0,
+    rate = '' }
   local SLACK, LONGEST, NOW = RATE_SLACK, LONGEST_MICROS, Base.now * 1000
   local states, counts, max, min, ceil = Tenants.states, Positions.counts, math.max, math.min, math.ceil
   local loaded, marked, changed, joined, turns, per_tenant = {}, {}, {}, {}, nil, nil
 
   function Tenants.parse_controls(text)
     if text == '' then return NO_CONTROLS end
-    local paused, throttled, weight, concurrency, period, rate = string.match(text, '^(%d+) (%d+) (%d+) (%d+) (%S+) (.*)$')
+    local paused, throttled, weight, concurrency, period, rate =
+      string.match(text, '^(%d+) (%d+) (%d+) (%d+) (%S+) (.*)$')
     return { text = text, paused_until = tonumber(paused), throttled_until = tonumber(throttled),
       weight = tonumber(weight), concurrency = tonumber(concurrency), period = tonumber(period), rate = rate }
   end
@@ -106,7 +108,8 @@ do
   -- Call `Tenants.turns` first.
   function Tenants.held_until(tenant)
     local concurrency, period = limits_of(tenant)
-    local time = tenant.controls == NO_CONTROLS and 0 or max(tenant.controls.paused_until, tenant.controls.throttled_until)
+    local own = tenant.controls
+    local time = own == NO_CONTROLS and 0 or max(own.paused_until, own.throttled_until)
     if period > 0 and tenant.spent_until > NOW + SLACK then
       -- Without this bound, a tenant whose rate was raised would wait out its last start at the old rate.
       tenant.spent_until = min(tenant.spent_until, NOW + SLACK + min(ceil(tenant.last_cost * period), LONGEST))
@@ -122,6 +125,12 @@ do
     if period == 0 then return end
     local from, time = tenant.spent_until, ceil(cost * period)
     tenant.spent_until, tenant.last_cost = (from > NOW and from or NOW) + (time < LONGEST and time or LONGEST), cost
+  end
+
+  -- Gives back the cost of a job that its node could not start. Call `Tenants.turns` first.
+  function Tenants.refund(tenant, cost)
+    local _, period = limits_of(tenant)
+    tenant.spent_until = max(tenant.spent_until - min(ceil(cost * period), LONGEST), 0)
   end
 
   -- Changes some of a tenant's controls. `changes` has them by name.
@@ -178,7 +187,7 @@ do
       turns.active, turns.active_jobs = turns.active + 1, turns.active_jobs + after
     elseif wake ~= '' then
       turns.held, turns.held_jobs = turns.held + 1, turns.held_jobs + after
-      if wake ~= was_held then held_entries[wake .. tenant.name] = true end
+      if wake ~= was_held then held_entries[wake .. tenant.name], turns.held_at = true, max(turns.held_at, Base.now) end
     end
     tenant.turn, tenant.wake, tenant.counted = turn, wake, after
   end
@@ -212,6 +221,8 @@ do
   -- Marks the held tenants whose time has come, as many as one request may.
   function Tenants.wake()
     if not Tenants.have_turns() or Tenants.turns().held == 0 then return end
+    -- After a step back of the clock, every held tenant is looked at again.
+    if Base.now + 1000 < turns.held_at then turns.generation, turns.held_at = turns.generation + 1, Base.now end
     local names = redis.call('ZRANGEBYLEX', Q.held_tenants, '-', '(' .. wake_at(Base.now + 1), 'LIMIT', 0, MAX_JOBS)
     for n, entry in ipairs(names) do names[n] = string.sub(entry, 21) end
     Tenants.fetch(names)
@@ -272,7 +283,7 @@ do
     Base.each('ZREM', Q.held_tenants, removed)
     Base.each('ZADD', Q.held_tenants, added)
     -- With no tenant held, nothing refers to a generation any more.
-    if turns.held == 0 then turns.generation = 0 end
+    if turns.held == 0 then turns.generation, turns.held_at = 0, 0 end
     if turns.plugins_throttled_until <= Base.now then turns.plugins_throttled_until = 0 end
     for n, name in ipairs(TURNS) do numbers[n] = Base.digits(turns[name]) end
     local text = table.concat(numbers, ' ')

@@ -74,8 +74,8 @@ do
     end
   end
 
-  -- Passes the keys of jobs that have ended to their successors, or else frees them. A key with `unique_for` stays taken
-  -- until that has run out.
+  -- Passes the keys of jobs that have ended to their successors, or else frees them. A key with `unique_for` stays
+  -- taken until that has run out.
   function Uniques.release(ids)
     if not Uniques.keys:in_use() then return end
     Uniques.keys:fetch(ids)

@@ -79,7 +79,8 @@ do
     local ids, before, stale = search.ids, #search.ids, Positions.counts:number('ready_stale')
     if before >= search.wanted then return end
     local asked = search.wanted - before + math.min(stale, MAX_JOBS)
-    local entries, source = redis.call('LRANGE', Q.ready, 0, asked - 1), nil
+    local entries = redis.call('LRANGE', Q.ready, 0, asked - 1)
+    local source
     -- If the entries ran out among those to skip, more jobs may wait behind them. No lower priority may overtake those.
     search.is_cut_short = #entries == asked
     if stale > 0 then
@@ -116,10 +117,10 @@ do
     for _, source in ipairs(search.sources) do count = count - source(count) end
   end
 
-  -- Makes tenants' jobs that are parked for `tasks` ready, so that they too take turns and obey limits. Says whether
-  -- that was all of them.
+  -- Makes tenants' jobs that are parked for `tasks` ready, so that they too take turns and obey limits. Gives the
+  -- tenants that the claim should serve out of turn, as machine/untenanted.rs explains, and whether that was all jobs.
   function Untenanted.unpark_tenants_jobs(tasks)
-    if not Positions.put_in_line or tasks == '' or redis.call('EXISTS', Q.parked) == 0 then return true end
+    if not Positions.put_in_line or tasks == '' or redis.call('EXISTS', Q.parked) == 0 then return {}, true end
     local search, classes = { ids = {}, sources = {}, wanted = MAX_JOBS }, {}
     each_parked_task(tasks, function(task)
       return search_set(search, Q.parked, '[' .. task .. '\0', '(' .. task .. '\0a')
@@ -128,8 +129,14 @@ do
     Lines.fetch(search.ids)
     for n, id in ipairs(search.ids) do classes[n] = Positions.class_of(id) end
     Untenanted.take(search, #search.ids)
-    for n, id in ipairs(search.ids) do Positions.push(id, classes[n]) end
+    local names, seen = {}, {}
+    for n, id in ipairs(search.ids) do
+      local name = Lines.tenant_of(id)
+      local is_first = not seen[name] and not Base.starts(classes[n], 'x')
+      if is_first then seen[name], names[#names + 1] = true, name end
+      Positions.push(id, classes[n], is_first)
+    end
     Positions.flush()
-    return #search.ids < MAX_JOBS
+    return names, #search.ids < MAX_JOBS
   end
 end
