@@ -145,9 +145,10 @@ class _FakeNode(BaseClient):
         job: Json = {"queue": "default", "priority": 0, "headers": {}} | sent | {"task": full_name(sent["task"])}
         holder = self._jobs.get(job["id"]) or self._unique_holder(job)
         is_successor = False
-        if holder and "debounce" in job and holder["id"] != job["id"] and holder["state"] not in _ENDED:
-            holder = self._debounce(job)
-            is_successor = holder is None
+        if holder and "debounce" in job and holder["id"] != job["id"]:
+            key_is_taken = holder["state"] not in _ENDED
+            holder = self._debounce(job) if key_is_taken else None
+            is_successor = key_is_taken and holder is None
         if holder:
             receipt = {"id": holder["id"], "duplicate": True}
             if holder["task"] != job["task"]:

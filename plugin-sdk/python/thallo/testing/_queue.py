@@ -128,7 +128,9 @@ class Queue:
 
     def _store_unless_duplicate(self, spec: NewJob, parent: str | None) -> Entry | None:
         holder = self._unique_holders.get((spec.queue, spec.unique))
-        if (holder and (not holder.has_ended or holder.unique_until > self.now)) or spec.id in self.entries:
+        # A key that has outlasted its job holds back no debounced job, whose update would be lost.
+        outlasts = holder and holder.unique_until > self.now and spec.debounce is None
+        if (holder and not holder.has_ended) or outlasts or spec.id in self.entries:
             return None
         entry = self._store(spec, parent)
         if spec.unique:
