@@ -36,13 +36,13 @@ pub enum Command {
         queue: Queue,
         tenant: Tenant,
         /// How many of its jobs may run at once, over all nodes
-        #[arg(long, value_name = "COUNT", group = "change")]
+        #[arg(long, value_name = "COUNT", group = "change", value_parser = count)]
         concurrency: Option<NonZeroU32>,
         /// How many may start in a period, such as 100/m
         #[arg(long, group = "change")]
         rate: Option<Rate>,
         /// How many jobs it gets in each turn
-        #[arg(long, value_name = "COUNT", group = "change")]
+        #[arg(long, value_name = "COUNT", group = "change", value_parser = count)]
         weight: Option<NonZeroU32>,
         /// Remove what was set before
         #[arg(long, group = "change")]
@@ -110,4 +110,8 @@ fn row(status: &TenantStatus, now: Timestamp) -> [String; 10] {
         status.weight.to_string(),
         output::or_dash(paused.or(throttled)),
     ]
+}
+
+fn count(text: &str) -> Result<NonZeroU32, &'static str> {
+    text.parse().map_err(|_| "expected a whole number from 1 up to 4 billion")
 }

@@ -47,17 +47,11 @@ impl Executor {
         Some(RunningBatch { call: call.into(), jobs })
     }
 
-    /// Gives the jobs back if the batch has to be split.
-    pub async fn run_batch(
-        &self,
-        batch: &RunningBatch,
-        jobs: Vec<Assignment>,
-    ) -> Result<Vec<Finished>, Vec<Assignment>> {
+    /// Gives None if the batch has to be split.
+    pub async fn run_batch(&self, batch: &RunningBatch, jobs: Vec<Assignment>) -> Option<Vec<Finished>> {
         let task = &batch.call.spec.task;
         // The plugin may have been replaced since these jobs were gathered.
-        let Some(plugin) = self.registry.find(task).filter(|plugin| plugin.takes_batches(task)) else {
-            return Err(jobs);
-        };
+        let plugin = self.registry.find(task).filter(|plugin| plugin.takes_batches(task))?;
         batch.jobs.iter().for_each(|job| self.observers.started(&job.call));
         let Served { attempt, digest, .. } = plugin.run_batch(&batch.call).await;
         let (count, whole) = (jobs.len(), &attempt.outcome);
@@ -66,7 +60,7 @@ impl Executor {
             // Any one job may have caused these.
             Outcome::Succeeded(_) | Outcome::Failed { retry_after: None, .. } | Outcome::Fatal(_) => {
                 self.observers.split(&batch.call, whole.error().unwrap_or("it gave no outcomes"), attempt.usage);
-                return Err(jobs);
+                return None;
             }
             _ => vec![whole.clone(); count],
         };
@@ -81,7 +75,7 @@ impl Executor {
             // A quick batch says nothing about how many single jobs the pool could start at once.
             Finished { quick: false, ..self.conclude(job, assignment.job.history, served).0 }
         };
-        Ok(batch.jobs.iter().zip(jobs).zip(outcomes).map(conclude).collect())
+        Some(batch.jobs.iter().zip(jobs).zip(outcomes).map(conclude).collect())
     }
 }
 

@@ -42,9 +42,10 @@ pub(super) struct RunningJob {
 
 impl Executor {
     /// Whether a job that is next for a worker must not start after all.
-    pub fn must_not_start(&self, job: &HeldJob, now: Duration) -> bool {
+    pub fn must_not_start(&self, Assignment { job, claimed_at, .. }: &Assignment, now: Duration) -> bool {
         self.has_expired(job)
-            || self.throttles.hold(&job.spec, now) && decide::barrier_scope(&job.spec.options, job.counts).is_none()
+            || self.throttles.hold(&job.spec, *claimed_at, now)
+                && decide::barrier_scope(&job.spec.options, job.counts).is_none()
     }
 
     fn has_expired(&self, job: &HeldJob) -> bool {

@@ -10,6 +10,7 @@ mod batch;
 pub mod dispatch;
 mod driver;
 mod executor;
+mod halves;
 mod handle;
 mod metrics;
 mod observers;

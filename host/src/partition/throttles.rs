@@ -5,33 +5,41 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use thallo_core::job::{Queue, Spec};
-use thallo_core::store::TenantKey;
+use thallo_core::store::{MAX_THROTTLE, TenantKey};
 
-/// By then the store knows of the throttle, and the pool has no more jobs from earlier claims.
-const REMEMBERED_FOR: Duration = Duration::from_secs(1);
+/// By then the store knows of a throttle. Jobs that are claimed later are for the store alone to hold.
+const TIME_TO_STORE: Duration = Duration::from_secs(1);
+
+/// Both times are uptimes.
+#[derive(Default)]
+struct Throttle {
+    renewed_at: Duration,
+    end: Duration,
+}
 
 #[derive(Default)]
 pub(super) struct RecentThrottles {
-    /// The uptime until which each applies.
-    ends: Mutex<foldhash::HashMap<(Queue, TenantKey), Duration>>,
-    /// The latest of those in microseconds, so that most jobs need not take the lock.
-    last_end: AtomicU64,
+    by_tenant: Mutex<foldhash::HashMap<(Queue, TenantKey), Throttle>>,
+    /// The latest `renewed_at` and `TIME_TO_STORE`, in microseconds, so that most jobs need not take the lock.
+    last_claim_held: AtomicU64,
 }
 
 impl RecentThrottles {
     pub fn add(&self, spec: &Spec, delay: Duration, now: Duration) {
-        let (mut ends, end) = (self.ends.lock(), now + delay.min(REMEMBERED_FOR));
+        let mut by_tenant = self.by_tenant.lock();
         // It is swept before it would grow, so each addition costs the same on average.
-        if ends.len() == ends.capacity() {
-            ends.retain(|_, end| *end > now);
+        if by_tenant.len() == by_tenant.capacity() {
+            by_tenant.retain(|_, throttle| throttle.end > now);
         }
-        ends.entry(key(spec)).and_modify(|earlier| *earlier = end.max(*earlier)).or_insert(end);
-        self.last_end.fetch_max(end.as_micros() as u64, Ordering::Relaxed);
+        let throttle = by_tenant.entry(key(spec)).or_default();
+        *throttle = Throttle { renewed_at: now, end: throttle.end.max(now + delay.min(MAX_THROTTLE)) };
+        self.last_claim_held.fetch_max((now + TIME_TO_STORE).as_micros() as u64, Ordering::Relaxed);
     }
 
-    pub fn hold(&self, spec: &Spec, now: Duration) -> bool {
-        now < Duration::from_micros(self.last_end.load(Ordering::Relaxed))
-            && self.ends.lock().get(&key(spec)).is_some_and(|end| now < *end)
+    pub fn hold(&self, spec: &Spec, claimed_at: Duration, now: Duration) -> bool {
+        let holds = |throttle: &Throttle| now < throttle.end && claimed_at < throttle.renewed_at + TIME_TO_STORE;
+        claimed_at < Duration::from_micros(self.last_claim_held.load(Ordering::Relaxed))
+            && self.by_tenant.lock().get(&key(spec)).is_some_and(holds)
     }
 }
 

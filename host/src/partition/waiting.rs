@@ -6,9 +6,11 @@ use std::collections::{HashSet, VecDeque};
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use thallo_core::job::{Task, Tenant};
+use thallo_core::job::{JobId, Task, Tenant};
+use thallo_core::time::Timestamp;
 
 use super::dispatch::{Assignment, LONGEST_PREFETCH};
+use super::halves::{Half, Halves};
 use crate::config::BatchConfig;
 
 /// A batch closes once its jobs are this large, since its guest needs memory for all of them.
@@ -59,6 +61,7 @@ struct BatchKey {
     consumer: usize,
     task: Task,
     tenant: Option<Tenant>,
+    half: Option<Half>,
 }
 
 struct OpenBatch {
@@ -66,12 +69,15 @@ struct OpenBatch {
     bytes: usize,
     opened_at: Duration,
     closes_at: Duration,
+    /// The latest that it may close, so that no job expires while it is gathered.
+    deadline: Duration,
 }
 
 /// What is known of the claim that some jobs came from.
 #[derive(Clone, Copy)]
 pub(super) struct Arrival {
     pub now: Duration,
+    pub store_time: Timestamp,
     pub queue_has_more: bool,
     pub concurrency: usize,
 }
@@ -82,6 +88,7 @@ pub(super) struct WaitingJobs {
     line: VecDeque<Work>,
     /// The oldest is first.
     open: IndexMap<BatchKey, OpenBatch>,
+    halves: Halves,
     bytes: usize,
 }
 
@@ -108,9 +115,8 @@ impl WaitingJobs {
         for job in jobs {
             self.bytes += weight(&job);
             if let Some(config) = batch_of(&job) {
-                full_batches += 1.0 / config.size.get() as f64;
                 tenants.extend(job.job.spec.options.tenant.clone());
-                self.gather(job, config, arrival);
+                full_batches += 1.0 / self.gather(job, config, arrival) as f64;
             } else {
                 singles += 1;
                 self.line.push_back(Work::Job(job));
@@ -122,24 +128,38 @@ impl WaitingJobs {
         ((count as f64 / workers + 0.01) as usize).max(1)
     }
 
-    fn gather(&mut self, job: Assignment, config: BatchConfig, Arrival { now, queue_has_more, concurrency }: Arrival) {
-        let spec = &job.job.spec;
-        let key =
-            BatchKey { consumer: job.ticket.consumer, task: spec.task.clone(), tenant: spec.options.tenant.clone() };
+    /// Adds a job to its open batch. Gives the size at which that batch is full.
+    fn gather(&mut self, job: Assignment, config: BatchConfig, arrival: Arrival) -> usize {
+        let Arrival { now, store_time, queue_has_more, concurrency } = arrival;
+        let (spec, half) = (&job.job.spec, self.halves.of(&job.job.id));
+        let (task, tenant) = (spec.task.clone(), spec.options.tenant.clone());
+        let key = BatchKey { consumer: job.ticket.consumer, task, tenant, half };
+        let size = half.map_or(config.size.get(), |half| half.size);
         // Open batches take no worker, so only this bounds how many jobs the pool claims for them.
         if self.open.len() >= concurrency && !self.open.contains_key(&key) {
             self.close(0, now, concurrency);
         }
         let entry = self.open.entry(key);
         let index = entry.index();
-        let batch = entry.or_insert_with(|| OpenBatch { jobs: Vec::new(), bytes: 0, opened_at: now, closes_at: now });
-        batch.closes_at =
-            batch.opened_at + if queue_has_more { config.wait.0.max(TIME_TO_FILL) } else { config.wait.0 };
+        let batch = entry.or_insert_with(|| OpenBatch {
+            jobs: Vec::new(),
+            bytes: 0,
+            opened_at: now,
+            closes_at: now,
+            deadline: NEVER,
+        });
+        if let Some(expires) = job.job.expires {
+            // Half of the time that is left, since the batch may have to wait for a worker too.
+            batch.deadline = batch.deadline.min(now + (expires - store_time) / 2);
+        }
+        let wait = if queue_has_more { config.wait.0.max(TIME_TO_FILL) } else { config.wait.0 };
+        batch.closes_at = batch.deadline.min(batch.opened_at + wait);
         batch.bytes += weight(&job);
         batch.jobs.push(Assignment { release_at: NEVER, ..job });
-        if batch.jobs.len() >= config.size.get() || batch.bytes >= MAX_BATCH_BYTES {
+        if batch.jobs.len() >= size || batch.bytes >= MAX_BATCH_BYTES {
             self.close(index, now, concurrency);
         }
+        size
     }
 
     /// Closes the batches whose time has come. Gives when the next one's will.
@@ -162,17 +182,17 @@ impl WaitingJobs {
         self.line.extend(Work::of(jobs));
     }
 
-    /// Puts the halves of a failed batch at the front. They are kept, or else they would be gathered into one again.
-    pub fn add_halves(&mut self, mut jobs: Vec<Assignment>) {
-        self.bytes += jobs.iter().map(weight).sum::<usize>();
-        jobs.iter_mut().for_each(|job| job.release_at = NEVER);
-        let second = jobs.split_off(jobs.len() / 2);
-        [second, jobs].into_iter().filter_map(Work::of).for_each(|half| self.line.push_front(half));
+    /// Notes that these jobs have failed as one batch, and are to run as two once they are claimed again.
+    pub fn split(&mut self, jobs: &[JobId], now: Duration) {
+        self.halves.split(jobs, now);
     }
 
     pub fn pop(&mut self) -> Option<Work> {
         let work = self.line.pop_front()?;
-        self.bytes -= work.jobs().iter().map(weight).sum::<usize>();
+        for job in work.jobs() {
+            self.bytes -= weight(job);
+            self.halves.forget(&job.job.id);
+        }
         Some(work)
     }
 

@@ -205,21 +205,18 @@ impl Workers {
         }
     }
 
-    /// Runs a batch and hands in its jobs, or lines up its halves. Gives the uptime at which it ended.
+    /// Runs a batch and hands in its jobs, or releases them if it has to be split. Gives the uptime at which it ended.
     async fn run_batch(&self, worker: u64, batch: &RunningBatch, jobs: Vec<Assignment>) -> Duration {
         let ran = self.0.executor.run_batch(batch, jobs).await;
         let (state, now) = (&mut *self.0.state.lock(), uptime());
         match ran {
-            Ok(finished) => finished.into_iter().for_each(|job| self.hand_in(state, worker, Some(job), now)),
-            // Some of these jobs were to be stopped, and must not run again.
-            Err(_) if state.slots.get(&worker).is_some_and(|slot| slot.interrupted) => {
-                let release = |job| Some(self.0.executor.settle_abandoned(job, false));
-                batch.jobs.iter().for_each(|job| self.hand_in(state, worker, release(job), now));
-            }
-            Err(jobs) => {
+            Some(finished) => finished.into_iter().for_each(|job| self.hand_in(state, worker, Some(job), now)),
+            None => {
                 state.vacate(worker);
-                state.waiting.add_halves(jobs);
-                self.start_workers(state);
+                state.waiting.split(&Vec::from_iter(batch.jobs.iter().map(|job| job.call.id.clone())), now);
+                for job in &batch.jobs {
+                    self.add_finished(state, self.0.executor.settle_abandoned(job, false));
+                }
             }
         }
         now
@@ -251,7 +248,7 @@ impl Workers {
         loop {
             let work = state.waiting.pop()?;
             let turn_away = |job| self.add_finished(state, executor.turn_away(job));
-            match work.extract(|job| executor.must_not_start(&job.job, now), turn_away) {
+            match work.extract(|job| executor.must_not_start(job, now), turn_away) {
                 Some(Work::Job(job)) => {
                     let (job, history) = executor.prepare(job, now);
                     return Some(Taken::Job(job, history));
@@ -320,7 +317,12 @@ impl WorkerPool for Workers {
         };
         let state = &mut *self.0.state.lock();
         state.load += assignments.len();
-        let arrival = Arrival { now: uptime(), queue_has_more, concurrency: state.concurrency };
+        let arrival = Arrival {
+            now: uptime(),
+            store_time: self.0.executor.own.store.now(),
+            queue_has_more,
+            concurrency: state.concurrency,
+        };
         let jobs_per_slot = state.waiting.add(assignments, arrival, batch_of);
         self.start_workers(state);
         jobs_per_slot

@@ -68,7 +68,8 @@ fn plain_number(message: &str) -> Option<String> {
     let (found, expected) = message.rsplit_once("expected ")?;
     let number = match expected {
         "i32" => "a whole number within ±2 billion",
-        "u32" | "u64" | "usize" => "a whole number from zero up",
+        "u32" => "a whole number from zero up to 4 billion",
+        "u64" | "usize" => "a whole number from zero up",
         _ if expected.starts_with("a nonzero u") => "a whole number above zero",
         _ => return None,
     };

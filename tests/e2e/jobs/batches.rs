@@ -71,6 +71,41 @@ fn a_batch_has_its_shortest_timeout_and_is_split_when_that_passes() {
 }
 
 #[test]
+fn a_batch_that_is_being_split_lets_other_tenants_in_and_obeys_a_pause() {
+    let site = site_with_batches(Store::Sqlite, "batch = { size = 64 }", "concurrency = 1\nmax_attempts = 1");
+    let ids = site.enqueue_all(vec![with(item("spin"), json!({"tenant": "a", "timeout": "1s"})); 64]);
+    let _node = site.node("a");
+    site.await_state(&ids[0], "running");
+    let other = site.enqueue(with(item("ok"), json!({"tenant": "b"})));
+    site.await_state(&other, "succeeded");
+    site.ok(&["tenant", "pause", "default", "a"]);
+    site.await_count("running", 0);
+    assert!(site.count("ready") > 32, "the splitting went on to its end");
+}
+
+#[test]
+fn a_batch_closes_before_one_of_its_jobs_expires() {
+    let site = site_with_batches(Store::Sqlite, "batch = { wait = \"1m\" }", "");
+    let _node = site.node("a");
+    let warm_up = site.enqueue(json!({"task": "probe.echo"}));
+    site.await_state(&warm_up, "succeeded");
+    let id = site.enqueue(with(item("ok"), json!({"expires_in": "6s"})));
+    site.await_state(&id, "succeeded");
+}
+
+#[test]
+fn a_throttle_holds_the_batch_that_its_node_is_gathering() {
+    let site = site_with_batches(Store::Sqlite, "batch = { wait = \"5s\" }", "");
+    let _node = site.node("a");
+    let gathered = with(item("ok"), json!({"tenant": "a"}));
+    let throttling = json!({"task": "probe.throttle", "payload": 600_000, "tenant": "a"});
+    let ids = site.enqueue_all([gathered.clone(), gathered, throttling]);
+    site.await_state(&ids[2], "scheduled");
+    site.await_count("ready", 2);
+    assert!(ids.iter().all(|id| site.job(id)["waiting_for"]["reason"] == "throttle"));
+}
+
+#[test]
 fn cancelling_one_job_stops_its_batch_and_the_others_run_again() {
     let site = site_with_batches(Store::Sqlite, "batch = { size = 3, wait = \"2s\" }", "");
     let ids = site.enqueue_all(["ok", "spin", "ok"].map(item));

@@ -308,6 +308,7 @@ impl<W: WorkerPool> Dispatcher<W> {
                             job,
                             shard,
                             member,
+                            claimed_at: now.uptime,
                             release_at: now.uptime + LONGEST_PREFETCH,
                         });
                     }

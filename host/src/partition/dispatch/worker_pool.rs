@@ -70,6 +70,8 @@ pub struct Assignment {
     /// The shard that has the job, and the lease under which it is held there.
     pub shard: Shard,
     pub member: MemberId,
+    /// The uptime at which its claim was answered.
+    pub claimed_at: Duration,
     /// If it has not started by this uptime, it is released, so that another node can take it.
     pub release_at: Duration,
 }

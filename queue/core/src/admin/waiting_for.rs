@@ -44,7 +44,7 @@ impl Admin {
         if job.state.has_ended() || job.state == State::Running {
             return Ok(None);
         } else if let Some(due) = job.run_at().filter(|due| *due > store.now()) {
-            return Ok(Some(for_time(job, due)));
+            return for_time(store, job, due).await.map(Some);
         }
         let snapshot = self.shards.main.snapshot().await?;
         let nodes = self.nodes_in(&snapshot).await?;
@@ -52,14 +52,37 @@ impl Admin {
     }
 }
 
-fn for_time(job: &Job, due: Timestamp) -> WaitingFor {
+async fn for_time(store: &Store, job: &Job, due: Timestamp) -> Result<WaitingFor> {
     let (reason, what) = match (job.state, job.history.started_at) {
         (State::Retrying, _) => (WaitReason::Time, "its next attempt"),
-        (_, Some(_)) => (WaitReason::Time, "the end of its snooze"),
+        (_, Some(_)) => {
+            let tenant = store.load_tenants(&job.spec.queue, &[tenant_key(job)]).await?.pop().flatten();
+            let throttled_until = tenant.map(|details| details.tenant.controls.throttled_until);
+            if let Some(until) = throttled_until.filter(|until| *until >= due) {
+                return Ok(for_throttle(job, until));
+            }
+            (WaitReason::Time, "the end of its snooze")
+        }
         _ if job.spec.options.debounce.is_some() => (WaitReason::Debounce, "the end of its debounce"),
         _ => (WaitReason::Time, "its time"),
     };
-    waits_until(reason, due, format!("{what}, at {due}"))
+    Ok(waits_until(reason, due, format!("{what}, at {due}")))
+}
+
+fn for_throttle(job: &Job, until: Timestamp) -> WaitingFor {
+    waits_until(WaitReason::Throttle, until, format!("a handler has throttled {} until {until}", owner(job)))
+}
+
+fn tenant_key(Job { spec, .. }: &Job) -> TenantKey {
+    spec.options.tenant.as_ref().map_or_else(|| TenantKey::of_plugin(spec.task.plugin()), TenantKey::from)
+}
+
+/// Names the job's tenant, or its plugin if it has none.
+fn owner(Job { spec, .. }: &Job) -> String {
+    match &spec.options.tenant {
+        Some(tenant) => format!("tenant {tenant}"),
+        None => format!("plugin {}", spec.task.plugin()),
+    }
 }
 
 impl Inquiry<'_> {
@@ -146,18 +169,13 @@ impl Inquiry<'_> {
     /// A pause, a throttle or a limit of its tenant.
     async fn tenant_limit(&self) -> Result<Option<WaitingFor>> {
         let spec = &self.job.spec;
-        let key =
-            spec.options.tenant.as_ref().map_or_else(|| TenantKey::of_plugin(spec.task.plugin()), TenantKey::from);
-        let Some(details) = self.store.load_tenants(&spec.queue, &[key]).await?.pop().flatten() else {
+        let Some(details) = self.store.load_tenants(&spec.queue, &[tenant_key(self.job)]).await?.pop().flatten() else {
             return Ok(None);
         };
         let per_tenant = per_tenant(self.store, &spec.queue, &self.nodes).await?;
         let StoredTenant { controls, counts, .. } = &details.tenant;
         let (status, now) = (TenantStatus::new(&spec.queue, &details.tenant, per_tenant), self.store.now());
-        let whose = match &status {
-            Some(status) => format!("tenant {}", status.tenant),
-            None => format!("plugin {}", spec.task.plugin()),
-        };
+        let whose = owner(self.job);
         let (throttled_until, spent_until) = (controls.throttled_until, Timestamp(controls.spent_until / 1000));
         Ok(match status {
             Some(TenantStatus { paused_until: Some(until), .. }) => {
@@ -167,10 +185,7 @@ impl Inquiry<'_> {
                 Some(waits(WaitReason::TenantPaused, format!("{whose} is paused until `thallo tenant resume`")))
             }
             _ if spec.options.exclusive.is_some() => None,
-            _ if throttled_until > now => {
-                let message = format!("a handler has throttled {whose} until {throttled_until}");
-                Some(waits_until(WaitReason::Throttle, throttled_until, message))
-            }
+            _ if throttled_until > now => Some(for_throttle(self.job, throttled_until)),
             Some(TenantStatus { concurrency: Some(most), .. }) if counts.running >= most.get().into() => {
                 Some(waits(WaitReason::TenantConcurrency, format!("{whose} is at its concurrency of {most}")))
             }
