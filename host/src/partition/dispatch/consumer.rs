@@ -14,7 +14,7 @@ use super::in_flight::{InFlightJobs, Resynced};
 use super::inputs::POLL_PERIOD;
 use super::parked::ParkedJobs;
 use super::settings::Settings;
-use super::{Now, PendingSettlement, RequestKind, Shard};
+use super::{Now, PendingSettlement, RequestKind, Shard, prefetch};
 use crate::decide;
 
 /// The pause after the first failed request. It doubles with each further failure.
@@ -346,7 +346,9 @@ impl QueueConsumer {
             self.may_have_news = false;
             let (sequence, settlements) = (self.in_flight.next_sequence(), self.in_flight.take_settlements());
             let (leader, rate_period) = (settings.leader_fence().cloned(), settings.rate_period());
-            let (per_tenant, turn_size) = (settings.policy().config.per_tenant, self.jobs_per_slot as u32);
+            let prefetched = (claims / self.jobs_per_slot).saturating_sub(settings.concurrency());
+            let turn_size = (self.jobs_per_slot * prefetch::turn_length(prefetched)) as u32;
+            let per_tenant = settings.policy().config.per_tenant;
             RequestKind::Exchange(Exchange {
                 holder,
                 queue,

@@ -11,6 +11,18 @@ const SLACK: Duration = Duration::from_millis(5);
 /// A slower reply counts as this slow, so that one stall of the store does not make the pool hoard jobs.
 const LONGEST_ROUND_TRIP: Duration = Duration::from_millis(20);
 
+/// A claim has room for at least this many tenants' turns before those are made longer.
+const TURNS_PER_CLAIM: usize = 100;
+const LONGEST_TURN: usize = 8;
+
+/// How many jobs a tenant gets in its turn, in a claim of `prefetched` jobs beyond the pool's concurrency.
+///
+/// A pool claims hundreds ahead only when its jobs take microseconds. Going from one tenant to the next then costs the
+/// store more than a job does, and a few more jobs in each turn delay nobody for long.
+pub(super) fn turn_length(prefetched: usize) -> usize {
+    (prefetched / TURNS_PER_CLAIM).clamp(1, LONGEST_TURN)
+}
+
 #[derive(Default)]
 pub(super) struct PrefetchEstimator {
     /// A count of quick jobs that decays exponentially. At a steady rate it equals the number of them that finish

@@ -109,7 +109,7 @@ impl<'d, 't, 'a> Deal<'d, 't, 'a> {
         for (index, key) in tenants.iter().enumerate() {
             if !self.is_full() && self.queue.may_start(key)? {
                 if !self.heads.contains_key(key) {
-                    self.queue.read_lines(tenants[index..].iter(), self.room(), &mut self.heads)?;
+                    self.queue.read_lines(tenants[index..].iter(), self.room(), 1, &mut self.heads)?;
                 }
                 let job = self.queue.next_in_line(key, &mut self.heads)?;
                 self.take(job)?;
@@ -121,9 +121,13 @@ impl<'d, 't, 'a> Deal<'d, 't, 'a> {
     fn take_turns(&mut self) -> Result<()> {
         // The ring's first entries, which are still stored; and those that went to its back, which are not stored yet.
         let (mut front, mut back) = (VecDeque::new(), VecDeque::new());
+        // An estimate, so that few tenants are loaded in vain.
+        let totals = &self.queue.turns.totals;
+        let jobs_per_turn = (totals.active_jobs / totals.active.max(1)).min(self.turn_size.into()).max(1) as usize;
         while !self.is_full() {
             if front.is_empty() && self.queue.ring_length() > 0 {
-                front = self.queue.first_in_ring((self.room() + self.passed + 2).min(MAX_REQUEST_JOBS))?.into();
+                let wanted = self.room().div_ceil(jobs_per_turn) + self.passed + 2;
+                front = self.queue.first_in_ring(wanted.min(MAX_REQUEST_JOBS))?.into();
                 self.queue.preload_tenants(front.iter().filter(|key| !key.0.is_empty()).cloned())?;
             }
             let is_stored = !front.is_empty();
@@ -174,7 +178,7 @@ impl<'d, 't, 'a> Deal<'d, 't, 'a> {
             } else if self.queue.turns.dealt >= length {
                 return Ok(TurnEnd::GoesToBack);
             } else if self.heads.get(key).is_none_or(VecDeque::is_empty) {
-                self.queue.read_lines(upcoming.into_iter().flatten(), self.room(), &mut self.heads)?;
+                self.queue.read_lines(upcoming.into_iter().flatten(), self.room(), self.turn_size, &mut self.heads)?;
             }
             let job = self.queue.next_in_line(key, &mut self.heads)?;
             self.take(job)?;

@@ -59,21 +59,23 @@ impl QueueTransaction<'_, '_> {
         &mut self,
         tenants: impl Iterator<Item = &'k TenantKey>,
         mut count: usize,
+        turn_size: u32,
         heads: &mut LineHeads,
     ) -> Result<()> {
         struct Plan<'k> {
             key: &'k TenantKey,
-            weight: usize,
+            turn: usize,
             room: usize,
             jobs: usize,
         }
         let (mut done, mut open, mut seen) = (Vec::new(), Vec::new(), HashSet::default());
         for key in tenants.filter(|key| !key.0.is_empty() && seen.insert(*key)) {
-            open.push(Plan { key, weight: self.tenant(key)?.weight() as usize, room: self.room_of(key)?, jobs: 0 });
+            let turn = self.tenant(key)?.weight().saturating_mul(turn_size) as usize;
+            open.push(Plan { key, turn, room: self.room_of(key)?, jobs: 0 });
         }
         while count > 0 && !open.is_empty() {
             for plan in &mut open {
-                let more = plan.weight.min(plan.room - plan.jobs).min(count);
+                let more = plan.turn.min(plan.room - plan.jobs).min(count);
                 (plan.jobs, count) = (plan.jobs + more, count - more);
             }
             done.extend(open.extract_if(.., |plan| plan.jobs == plan.room));

@@ -34,7 +34,8 @@ pub struct Exchange {
     pub rate_period: Option<Duration>,
     /// The limits of each tenant that has none of its own. The queue keeps them for other requests.
     pub per_tenant: TenantLimits,
-    /// A tenant's turn has this many jobs for each unit of its weight. It is 1 unless the pool is filling batches.
+    /// A tenant's turn has this many jobs for each unit of its weight. It is 1 unless the pool is filling batches, or
+    /// its jobs are very quick.
     pub turn_size: u32,
 }
 

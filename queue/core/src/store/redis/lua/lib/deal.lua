@@ -132,8 +132,11 @@ function Deal.run(max_jobs, max_units, turn_size, tasks, first)
     local back = {}
     Tenants.add_untenanted_entry()
     Tenants.flush_ring()
+    -- An estimate, so that few tenants are loaded in vain.
+    local jobs_per_turn = math.max(math.min(turn_size, turns.active_jobs / turns.active), 1)
     while not is_full() and turns.ring_start < turns.ring_end do
-      local names = redis.call('LRANGE', Q.ring, 0, math.min(max_jobs - count + passed + 1, MAX_JOBS))
+      local wanted = math.ceil((max_jobs - count) / jobs_per_turn) + passed + 1
+      local names = redis.call('LRANGE', Q.ring, 0, math.min(wanted, MAX_JOBS))
       if #names == 0 then error('a queue has lost the order of its tenants') end
       local done = take_turns_of(names, true, back)
       redis.call('LTRIM', Q.ring, done, -1)
