@@ -176,6 +176,7 @@ impl Policy {
             at,
             record: Some((counts, history).into()),
             effects: None,
+            tenant: None,
         }
     }
 
@@ -194,6 +195,7 @@ impl Policy {
             at,
             record: Some((counts, history).into()),
             effects: None,
+            tenant: None,
         }
     }
 

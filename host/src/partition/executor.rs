@@ -122,6 +122,7 @@ impl Executor {
         if let Transition::Throttle(delay, _) = settlement.transition {
             self.throttles.add(&job.call.spec, delay, ended);
         }
+        settlement.tenant.clone_from(&job.call.spec.options.tenant);
         let hot_key = job.call.attach_effects(&mut settlement);
         self.observers.ran(&job.call, &settlement, timing.took, timing.waited, usage);
         (self.finish(job, settlement, hot_key, timing.took < QUICK), ended)

@@ -391,7 +391,8 @@ impl Generator {
             let history = AttemptHistory { error: Some(self.rng.u8(..).to_string()), ..AttemptHistory::default() };
             let record = self.chance(60).then(|| (counts, history).into());
             let effects = if self.chance(50) { Some(self.effects(queue, &job.id).await) } else { None };
-            settlements.push(Settlement { id: job.id.clone(), transition, class, at: self.now, record, effects });
+            let (id, tenant) = (job.id.clone(), job.spec.options.tenant.clone().filter(|_| counts.attempts > 2));
+            settlements.push(Settlement { id, transition, class, at: self.now, record, effects, tenant });
         }
         settlements
     }

@@ -33,9 +33,9 @@ pub(super) fn parse((entry, expiry, debounce): RawFlow) -> FlowControl {
 
 /// lua/lib/lines.lua describes an entry.
 fn parse_entry(mut entry: &[u8]) -> Option<FlowControl> {
-    let (tenant, _next, _previous) = (take_text(&mut entry)?, take_text(&mut entry)?, take_text(&mut entry)?);
-    let (cost, _size, ignores_limits) =
-        (entry.try_get_u32().ok()?, entry.try_get_u32().ok()?, entry.try_get_u8().ok()?);
+    let (tenant, _next) = (take_text(&mut entry)?, take_text(&mut entry)?);
+    let (cost, _size) = (entry.try_get_u32().ok()?, entry.try_get_u32().ok()?);
+    let (_number, ignores_limits) = (entry.try_get_f64().ok()?, entry.try_get_u8().ok()?);
     let tenant = (!tenant.is_empty()).then(|| tenant.to_owned().into());
     Some(FlowControl { tenant, cost, ignores_limits: ignores_limits == 1, ..FlowControl::PLAIN })
 }

@@ -89,7 +89,7 @@ pub(super) fn add_settlements(command: &mut Cmd, settlements: &[Settlement], eff
         let (written, end) = match &settlement.transition {
             Transition::Succeed => match settlement.effects.as_ref().and_then(|_| effects.next()) {
                 Some(at) => (write!(transition, "e{}{at}", class()), b's'),
-                None => (write!(transition, "s"), b's'),
+                None => (write!(transition, "s{}", settlement.tenant.as_deref().unwrap_or_default()), b's'),
             },
             Transition::Die { halt } => (write!(transition, "{}{}", if *halt { 'h' } else { 'd' }, class()), b'd'),
             Transition::Retry(delay) => (write!(transition, "r{}{}", class(), millis(*delay)), b'-'),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{Effects, TaskSet, TenantLimits};
 use crate::Result;
 use crate::cluster::{Leader, MemberId};
-use crate::job::{AttemptCounts, AttemptHistory, JobId, Options, PartitionName, PluginName, Queue, Spec, Task};
+use crate::job::{AttemptCounts, AttemptHistory, JobId, Options, PartitionName, PluginName, Queue, Spec, Task, Tenant};
 use crate::time::Timestamp;
 
 /// How far claims may get ahead of a `rate`, so that a pool which asks a little late loses no throughput.
@@ -122,12 +122,14 @@ pub struct Settlement {
     pub record: Option<Arc<(AttemptCounts, AttemptHistory)>>,
     /// They are committed only with [`Transition::Succeed`].
     pub effects: Option<Arc<Effects>>,
+    /// The job's tenant, which saves a store from looking it up. None is always allowed.
+    pub tenant: Option<Tenant>,
 }
 
 impl Settlement {
     /// In the default class, with the job's record unchanged.
     pub fn new(id: JobId, transition: Transition, at: Timestamp) -> Self {
-        Self { id, transition, class: PriorityClass::default(), at, record: None, effects: None }
+        Self { id, transition, class: PriorityClass::default(), at, record: None, effects: None, tenant: None }
     }
 
     /// About how many bytes it adds to a request.

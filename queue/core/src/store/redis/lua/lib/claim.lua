@@ -6,8 +6,8 @@ do
   local ids = Claim.ids
 
   -- Adds the first of `candidates` to the claim, as many as fit in the reply. Gives how many.
-  local function take(candidates)
-    local count = Records.read(candidates, Claim)
+  local function take(candidates, numbers)
+    local count = Records.read(candidates, Claim, numbers)
     for n = 1, count do ids[n] = candidates[n] end
     return count
   end
@@ -32,7 +32,7 @@ do
     if max_units or turns and (turns.active > 0 or turns.plugins_throttled_until > Base.now) then
       taken = Deal.run(math.min(count, MAX_JOBS), max_units or math.huge, turn_size, tasks, unparked_tenants)
       Claim.room = math.huge
-      take(taken.ids)
+      take(taken.ids, taken.numbers)
     else
       taken = take_in_order(count, tasks)
     end

@@ -3,10 +3,11 @@
 local Deal = {}
 
 -- Takes at most `max_jobs`, and no further job once they cost `max_units`. Gives a table with their `ids`, the `units`
--- that they cost, the `last_cost`, whether the claim is `exhausted`, and whether it `took_all_parked`.
+-- that they cost, the `last_cost`, whether the claim is `exhausted`, and whether it `took_all_parked`. It also has
+-- their `numbers`, if all of those are known.
 -- Each tenant of `first` gets one job ahead of the turns, if it may start one.
 function Deal.run(max_jobs, max_units, turn_size, tasks, first)
-  local turns, taken = Tenants.turns(), { ids = {} }
+  local turns, taken = Tenants.turns(), { ids = {}, numbers = {} }
   -- `passed` counts the entries of the ring that gave no job, and the jobs that were set aside.
   local ids, count, units, bytes, passed = taken.ids, 0, 0, 0, 0
 
@@ -14,9 +15,11 @@ function Deal.run(max_jobs, max_units, turn_size, tasks, first)
     return count >= max_jobs or units >= max_units or bytes >= MAX_BYTES or passed >= MAX_JOBS
   end
 
-  local function take(id, cost, size)
+  local numbers = taken.numbers
+  local function take(id, cost, size, number)
     count, units, bytes, taken.last_cost = count + 1, units + cost, bytes + size, cost
-    ids[count] = id
+    ids[count], numbers[count] = id, number
+    if number == 0 then taken.numbers = nil end
   end
 
   -- The last search for jobs with no tenant, their records, how many of them are `used`, and those that are set aside.
@@ -55,7 +58,7 @@ function Deal.run(max_jobs, max_units, turn_size, tasks, first)
         local id, record = search.ids[used], read.records[used]
         local plugin = throttled_plugin(record)
         if not plugin then
-          take(id, Lines.cost_of(id), #record + #(read.statuses[used] or ''))
+          take(id, Lines.cost_of(id), #record + #(read.statuses[used] or ''), 0)
           taken.took_all_parked = taken.took_all_parked or used > search.up_to_parked
           return true
         end
@@ -79,18 +82,24 @@ function Deal.run(max_jobs, max_units, turn_size, tasks, first)
     return 'leaves'
   end
 
+  -- The tenant must be marked.
   local function take_next_of(tenant)
-    local id, cost, size = Lines.pop(Tenants.mark(tenant))
+    local id, cost, size, number = Lines.pop(tenant)
     Tenants.spend(tenant, cost)
-    take(id, cost, size)
+    take(id, cost, size, number)
+  end
+
+  local function turn_length(tenant)
+    local weight = tenant.controls.weight
+    return weight > 0 and weight * turn_size or turn_size
   end
 
   local function take_turn(tenant)
-    local weight, before = tenant.controls.weight, count
-    local length = weight > 0 and weight * turn_size or turn_size
-    while tenant.in_line > 0 and not Tenants.held_until(tenant) do
+    local length, before, held_until = turn_length(tenant), count, Tenants.held_until
+    while tenant.in_line > 0 and not held_until(tenant) do
       if is_full() then return 'claim is full' end
       if turns.dealt >= length then return 'goes to back' end
+      if count == before then Tenants.mark(tenant) end
       take_next_of(tenant)
       turns.dealt = turns.dealt + 1
     end
@@ -99,20 +108,29 @@ function Deal.run(max_jobs, max_units, turn_size, tasks, first)
     return 'leaves'
   end
 
+  -- Loads the entries of the jobs that these tenants are likely to get in their next turns.
+  local function fetch_likely_jobs(names, tenants)
+    local served, counts, length, room = {}, {}, 0, max_jobs - count
+    for n = 1, #names do
+      local tenant = tenants[names[n]]
+      if room > 0 and tenant and tenant.head ~= '' then
+        local jobs = tenant.in_line > 1 and math.min(turn_length(tenant), Tenants.room(tenant), tenant.in_line) or 1
+        length, room = length + 1, room - math.max(jobs, 0)
+        served[length], counts[length] = tenant, jobs + math.min(room, 0)
+      end
+    end
+    Lines.fetch_first(served, counts)
+  end
+
   -- Gives a turn to each of `names`, which are the ring's first entries. They are still in `Q.ring` if `are_stored`.
   -- Adds those that go to the back to `back`. Gives how many of them it has finished with.
   local function take_turns_of(names, are_stored, back)
-    local heads = {}
-    Tenants.fetch(names)
-    for n = 1, math.min(#names, max_jobs - count + 2) do
-      local head = names[n] ~= '' and Tenants.get(names[n]).head
-      heads[#heads + 1] = head ~= '' and head or nil
-    end
-    Lines.jobs:fetch(heads)
+    local tenants = Tenants.fetch(names)
+    fetch_likely_jobs(names, tenants)
     for n = 1, #names do
       if is_full() then return n - 1 end
       local name, turn_end = names[n], nil
-      local tenant = name ~= '' and Tenants.get(name)
+      local tenant = tenants[name]
       if not tenant then
         turn_end = take_untenanted_turn()
       elseif are_stored and tenant.turn ~= turns.ring_start + n - 1 then
@@ -157,7 +175,7 @@ function Deal.run(max_jobs, max_units, turn_size, tasks, first)
   if turns.active > 0 then
     for _, name in ipairs(first) do
       local tenant = Tenants.get(name)
-      if not is_full() and not Tenants.held_until(tenant) then take_next_of(tenant) end
+      if not is_full() and not Tenants.held_until(tenant) then take_next_of(Tenants.mark(tenant)) end
     end
     take_turns()
   else

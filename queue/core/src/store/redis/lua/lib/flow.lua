@@ -34,10 +34,11 @@ function Flow.claimed(ids)
   return Expiry.times:in_use() and Expiry.claimed(ids) or {}
 end
 
--- `waiting` has the code of the transition of each of these jobs that has not ended.
-function Flow.settled(ids, waiting)
+-- `waiting` has the code of the transition of each of these jobs that has not ended. `tenants` is as
+-- `Lines.settled` takes it.
+function Flow.settled(ids, waiting, tenants)
   if not Flow.in_use then return end
-  if Lines.jobs:in_use() then Lines.settled(ids, waiting) end
+  if Lines.jobs:in_use() then Lines.settled(ids, waiting, tenants) end
   if Expiry.times:in_use() then Expiry.settled(ids, waiting) end
 end
 

@@ -69,6 +69,7 @@ do
         local number = page * Records.PAGE_SIZE + length
         entries[2 * done - 1] = ids[done]
         entries[2 * done] = tasks[done] and Base.digits(number) .. '\n' .. tasks[done] or number
+        if Flow.in_use then Lines.set_number(ids[done], number) end
         length, bytes = length + 1, bytes + #records[done]
       until not ids[done + 1] or length == Records.PAGE_SIZE or bytes >= Records.PAGE_BYTES
       redis.call('RPUSH', Base.key('page', page), unpack(records, first, done))

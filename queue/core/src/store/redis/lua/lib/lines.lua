@@ -6,9 +6,10 @@
 local Lines = { jobs = Hash.new(Q.tenant_jobs) }
 
 do
-  -- Its tenant or ''; the next and the previous job of its list, which count only while it is in that list and is not
-  -- the tail or the head; its cost; its size in bytes; and 1 if it ignores limits.
-  local ENTRY = '>sssI4I4B'
+  -- Its tenant or ''; the next job of its list; its cost; its size in bytes; its number as in `S.index`, or 0 if that
+  -- has to be looked up; 1 if it ignores limits; and the previous job of its list. The two neighbours count only while
+  -- it is in that list, and is not the tail or the head.
+  local ENTRY = '>ssI4I4dBs'
   local jobs, unpack_entry = Lines.jobs, struct.unpack
 
   local function read(id)
@@ -16,12 +17,12 @@ do
     if entry then return unpack_entry(ENTRY, entry) end
   end
 
-  -- Changes those of the job's links and its size that are given.
-  local function change(id, following, previous, size)
-    local name, old_following, old_previous, cost, old_size, ignores_limits = read(id)
-    size = math.max(size or 0, old_size)
+  -- Changes those of the job's links, its size and its number that are given.
+  local function change(id, following, previous, size, number)
+    local name, old_following, cost, old_size, old_number, ignores_limits, old_previous = read(id)
+    size, number = math.max(size or 0, old_size), number or old_number
     following, previous = following or old_following, previous or old_previous
-    jobs:set(id, struct.pack(ENTRY, name, following, previous, cost, size, ignores_limits))
+    jobs:set(id, struct.pack(ENTRY, name, following, cost, size, number, ignores_limits, previous))
   end
 
   -- The name of the job's tenant, if it has one.
@@ -31,7 +32,12 @@ do
   end
 
   function Lines.cost_of(id)
-    return select(4, read(id)) or 1
+    return select(3, read(id)) or 1
+  end
+
+  -- Records the number of a job that this script has added, which saves its claim a look-up.
+  function Lines.set_number(id, number)
+    if jobs.known[id] then change(id, nil, nil, nil, number) end
   end
 
   -- Records that the job's record or status has this many bytes now.
@@ -73,7 +79,7 @@ do
   end
 
   local function unlink(tenant, id)
-    local _, following, previous = read(id)
+    local _, following, _, _, _, _, previous = read(id)
     local is_head, is_tail = tenant.head == id, tenant.tail == id
     if is_head then tenant.head = is_tail and '' or following end
     if is_tail then tenant.tail = is_head and '' or previous end
@@ -114,14 +120,35 @@ do
 
   -- Records a job that has yet to get its position. `name` is '' if it only has a cost.
   function Lines.add(id, name, cost, size, ignores_limits)
-    jobs:set(id, struct.pack(ENTRY, name, '', '', cost, size, ignores_limits and 1 or 0))
+    jobs:set(id, struct.pack(ENTRY, name, '', cost, size, 0, ignores_limits and 1 or 0, ''))
     if name == '' then return end
     local tenant = Tenants.mark(Tenants.get(name))
     tenant.unfinished = tenant.unfinished + 1
     Lines.enable()
   end
 
-  -- Takes the tenant's next job out of its line, to be claimed. Gives its id, its cost and its size.
+  -- Loads the entries of the first `counts[n]` jobs of each tenant's list, with one command for all first jobs, one for
+  -- all second ones, and so on.
+  function Lines.fetch_first(tenants, counts)
+    local ids, depth, known = {}, 0, jobs.known
+    for n = 1, #tenants do ids[n] = tenants[n].head end
+    while #ids > 0 do
+      jobs:fetch(ids)
+      local next_ids, count = {}, 0
+      depth = depth + 1
+      for n = 1, #ids do
+        local tenant, id = tenants[n], ids[n]
+        if counts[n] > depth and id ~= tenant.tail then
+          count = count + 1
+          tenants[count], counts[count] = tenant, counts[n]
+          next_ids[count] = unpack_entry('s', known[id], #tenant.name + 2)
+        end
+      end
+      ids = next_ids
+    end
+  end
+
+  -- Takes the tenant's next job out of its line, to be claimed. Gives its id, its cost, its size and its number.
   function Lines.pop(tenant)
     local id = tenant.head
     if tenant.sorted > 0 then
@@ -132,17 +159,18 @@ do
         Positions.by_id:set(id, false)
       end
     end
-    local _, following, _, cost, size = unpack_entry(ENTRY, jobs:get(id))
+    local packed = jobs.known[id] or jobs:get(id)
+    local following, cost, size, number = unpack_entry('>sI4I4d', packed, #tenant.name + 2)
     if id == tenant.head then
       if id == tenant.tail then tenant.head, tenant.tail = '', '' else tenant.head = following end
     end
     tenant.in_line, tenant.running = tenant.in_line - 1, tenant.running + 1
-    return id, cost, size
+    return id, cost, size, number
   end
 
   -- Counts the claim of a job in an exclusive class.
   function Lines.claim_exclusive(id)
-    local name, _, _, cost, _, ignores_limits = read(id)
+    local name, _, cost, _, _, ignores_limits = read(id)
     if not name or name == '' then return end
     local tenant = Tenants.mark(Tenants.get(name))
     Tenants.turns()
@@ -151,7 +179,7 @@ do
 
   -- Gives a parked job's cost back to its tenant, if it has one.
   function Lines.refund(id)
-    local name, _, _, cost, _, ignores_limits = read(id)
+    local name, _, cost, _, _, ignores_limits = read(id)
     if not name or name == '' or ignores_limits == 1 then return end
     Tenants.turns()
     Tenants.refund(Tenants.get(name), cost)
@@ -187,18 +215,28 @@ do
     if jobs:get(id) then jobs:set(id, false) end
   end
 
-  -- Counts that these jobs no longer run. Their entries must be loaded. All have ended, but those in `waiting`.
-  function Lines.settled(ids, waiting)
-    local known, names = jobs.known, {}
+  -- Counts that these jobs no longer run. All have ended, but those in `waiting`. `names` has the tenants of some that
+  -- have ended, by their places in `ids`. The entries of the others must be loaded.
+  function Lines.settled(ids, waiting, names)
+    local known, ended, count = jobs.known, {}, 0
     for n = 1, #ids do
-      local entry = known[ids[n]]
-      names[n] = entry and unpack_entry('s', entry) or ''
-      if entry and not waiting[ids[n]] then jobs:set(ids[n], false) end
+      local id = ids[n]
+      local entry = known[id]
+      if entry then
+        names[n] = unpack_entry('s', entry)
+        if not waiting[id] then jobs:set(id, false) end
+      elseif names[n] then
+        count, ended[count + 1] = count + 1, id
+      else
+        names[n] = ''
+      end
     end
-    Tenants.fetch(names)
+    Base.each('HDEL', jobs.key, ended)
+    local tenants = Tenants.fetch(names)
     for n = 1, #ids do
-      if names[n] ~= '' then
-        local tenant = Tenants.mark(Tenants.get(names[n]))
+      local tenant = tenants[names[n]]
+      if tenant then
+        if tenant.mark ~= 1 then Tenants.mark(tenant) end
         tenant.running = tenant.running - 1
         if not waiting[ids[n]] then tenant.unfinished = tenant.unfinished - 1 end
       end

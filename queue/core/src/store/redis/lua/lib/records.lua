@@ -105,11 +105,13 @@ do
   end
 
   -- Reads the first of `ids`, up to and with the job that uses up `into.room` bytes. It appends each job's page, record
-  -- and status to `into.pages`, `into.records` and `into.statuses`. Gives how many it read.
-  function Records.read(ids, into)
-    local numbers, by_page, pages, records, statuses = Base.each('HMGET', S.index, ids), {}, {}, {}, {}
+  -- and status to `into.pages`, `into.records` and `into.statuses`. Gives how many it read. The caller may give
+  -- the jobs' `known_numbers`.
+  function Records.read(ids, into, known_numbers)
+    local numbers = known_numbers or Base.each('HMGET', S.index, ids)
+    local by_page, pages, records, statuses = {}, {}, {}, {}
     for n = 1, #ids do
-      local number = tonumber(numbers[n]) or Records.number(numbers[n]) or 0
+      local number = known_numbers and numbers[n] or tonumber(numbers[n]) or Records.number(numbers[n]) or 0
       local page = (number - number % PAGE_SIZE) / PAGE_SIZE
       local jobs = by_page[page]
       if not jobs then

@@ -3,7 +3,8 @@
 -- A settlement is three arguments:
 --
 --   1. the job's id
---   2. its transition: a code, the job's class, and a detail. A success with no effects is just 's'.
+--   2. its transition: a code, the job's class, and a detail. A success with no effects is just 's', which the job's
+--      tenant may follow.
 --        'e' succeed, with the index in ARGV of its effects    'd' die    'h' die and halt the group
 --        'r' retry, 'z' snooze or 'n' postpone, with the delay    'p' park, with the task    'f' release
 --        't' throttle, with the delay, how long to hold its tenant, and its plugin    'x' expire
@@ -22,7 +23,13 @@ end
 -- Gives the ids that `member` did not hold, those that were released after a conflict, and those that were deferred.
 function Settle.all(member, first, commit)
   local ids, refused, conflicted, deferred, codes = {}, {}, {}, {}, {}
-  for n = 1, (#ARGV - first + 1) / 3 do ids[n] = ARGV[first + 3 * n - 3] end
+  -- The tenants that settlements have named, by the settlements' numbers; and the same for the jobs in `settled`.
+  local named, tenants = {}, {}
+  for n = 1, (#ARGV - first + 1) / 3 do
+    local transition = ARGV[first + 3 * n - 2]
+    ids[n] = ARGV[first + 3 * n - 3]
+    if transition ~= 's' then named[n] = string.match(transition, '^s(.+)') end
+  end
   if #ids == 0 then return refused, conflicted, deferred end
   local holders, prefix = Base.each('HMGET', Q.claimed, ids), member .. '\n'
   local any_flagged = redis.call('EXISTS', Q.cancel_requested, Q.started) > 0
@@ -78,7 +85,13 @@ function Settle.all(member, first, commit)
     return status
   end
 
-  if Flow.in_use then Lines.jobs:fetch(ids) end
+  if Flow.in_use then
+    local others = {}
+    for n = 1, #ids do
+      if not named[n] then others[#others + 1] = ids[n] end
+    end
+    Lines.jobs:fetch(others)
+  end
   for n = 1, #ids do
     local id, holder = ids[n], holders[n]
     local page = pages[holder]
@@ -87,7 +100,7 @@ function Settle.all(member, first, commit)
       pages[holder], statuses[page], lengths[page] = page, statuses[page] or {}, lengths[page] or 0
     end
     if page and not seen[id] then
-      local transition, status, obstacle = ARGV[first + 3 * n - 2], ARGV[first + 3 * n - 1], nil
+      local transition, status, obstacle = named[n] and 's' or ARGV[first + 3 * n - 2], ARGV[first + 3 * n - 1], nil
       if transition ~= 's' and Base.starts(transition, 'e') then
         obstacle = commit(id, tonumber(string.sub(transition, 11)), seen)
         transition = obstacle and 'f' .. string.sub(transition, 2, 10) or 's'
@@ -109,6 +122,7 @@ function Settle.all(member, first, commit)
         local fields, length = statuses[page], lengths[page] + 2
         settled_count, lengths[page] = settled_count + 1, length
         seen[id], settled[settled_count] = true, id
+        if named[n] then tenants[settled_count] = named[n] end
         fields[length - 1] = id
         fields[length] = status
       end
@@ -116,7 +130,7 @@ function Settle.all(member, first, commit)
       refused[#refused + 1] = id
     end
   end
-  Flow.settled(settled, waiting)
+  Flow.settled(settled, waiting, tenants)
   for _, throttle in ipairs(throttles) do Tenants.throttle(unpack(throttle)) end
   for i = #released, 1, -1 do Positions.push(released[i][1], released[i][2], true) end
   Base.each('HDEL', Q.claimed, settled)

@@ -23,6 +23,7 @@ do
     rate = '' }
   local SLACK, LONGEST, NOW = RATE_SLACK, LONGEST_MICROS, Base.now * 1000
   local states, counts, max, min, ceil = Tenants.states, Positions.counts, math.max, math.min, math.ceil
+  local byte, pack, unpack_state = string.byte, struct.pack, struct.unpack
   local loaded, marked, changed, joined, turns, per_tenant = {}, {}, {}, {}, nil, nil
 
   function Tenants.parse_controls(text)
@@ -33,20 +34,22 @@ do
       weight = tonumber(weight), concurrency = tonumber(concurrency), period = tonumber(period), rate = rate }
   end
 
-  -- `counted` is the number of jobs in line with which the queue's totals have counted the tenant.
+  -- `counted` is the number of jobs in line with which the queue's totals have counted the tenant. A name that starts
+  -- with '\1' is a plugin's.
   function Tenants.decode(name, state)
     local unfinished, in_line, running, sorted, turn, spent_until, last_cost, head, tail, wake, controls =
       0, 0, 0, 0, -1, 0, 0, '', '', '', ''
     if state then
       unfinished, in_line, running, sorted, turn, spent_until, last_cost, head, tail, wake, controls =
-        struct.unpack(STATE, state)
+        unpack_state(STATE, state)
     end
-    return { name = name, unfinished = unfinished, in_line = in_line, running = running, sorted = sorted, turn = turn,
-      spent_until = spent_until, last_cost = last_cost, head = head, tail = tail, wake = wake,
-      controls = controls == '' and NO_CONTROLS or Tenants.parse_controls(controls), counted = in_line, mark = 0 }
+    return { name = name, is_plugin = byte(name) == 1, unfinished = unfinished, in_line = in_line, running = running,
+      sorted = sorted, turn = turn, spent_until = spent_until, last_cost = last_cost, head = head, tail = tail,
+      wake = wake, controls = controls == '' and NO_CONTROLS or Tenants.parse_controls(controls), counted = in_line,
+      mark = 0 }
   end
 
-  -- Loads, in one command, those of these tenants that are not in memory yet.
+  -- Loads, in one command, those of these tenants that are not in memory yet. Gives all that are, by name.
   function Tenants.fetch(names)
     local missing, count = {}, 0
     for n = 1, #names do
@@ -55,6 +58,7 @@ do
     end
     local found = states:unused() and {} or Base.each('HMGET', Q.tenants, missing)
     for n = 1, count do loaded[missing[n]] = Tenants.decode(missing[n], found[n]) end
+    return loaded
   end
 
   -- An unknown tenant has no jobs and no controls.
@@ -95,9 +99,9 @@ do
     if Tenants.turns().held > 0 then turns.generation = turns.generation + 1 end
   end
 
-  -- Gives its concurrency and its rate's period, each 0 if it has none. A name that starts with '\1' is a plugin's.
+  -- Gives its concurrency and its rate's period, each 0 if it has none.
   local function limits_of(tenant)
-    if string.byte(tenant.name) == 1 then return 0, 0 end
+    if tenant.is_plugin then return 0, 0 end
     local own = tenant.controls
     if own == NO_CONTROLS then return per_tenant.concurrency, per_tenant.period end
     return own.concurrency > 0 and own.concurrency or per_tenant.concurrency,
@@ -117,6 +121,14 @@ do
     end
     if time > Base.now then return time end
     return concurrency > 0 and tenant.running >= concurrency and NEVER
+  end
+
+  -- About how many jobs it may start now. Call `Tenants.turns` first.
+  function Tenants.room(tenant)
+    local concurrency, period = limits_of(tenant)
+    local slots = concurrency > 0 and concurrency - tenant.running or tenant.in_line
+    if period == 0 then return slots end
+    return min(slots, (NOW + SLACK - max(tenant.spent_until, NOW)) / (max(tenant.last_cost, 1) * period) + 1)
   end
 
   -- Spends the cost of a job that is being claimed. Call `Tenants.turns` first.
@@ -145,7 +157,7 @@ do
   function Tenants.throttle(name, time)
     local tenant = Tenants.get(name)
     Tenants.set_controls(tenant, { throttled_until = max(tenant.controls.throttled_until, time) })
-    if string.byte(name) == 1 and counts:number('total') > 0 then
+    if tenant.is_plugin and counts:number('total') > 0 then
       Tenants.turns().plugins_throttled_until = max(turns.plugins_throttled_until, time)
     end
   end
@@ -202,7 +214,8 @@ do
     Tenants.turns()
     for n = 1, marked_count do
       local tenant = marked[n]
-      local time = not hold and Tenants.held_until(tenant)
+      local may_be_held = tenant.in_line > 0 or tenant.spent_until > NOW + SLACK
+      local time = not hold and may_be_held and Tenants.held_until(tenant)
       tenant.mark = 2
       if tenant.in_line == 0 then
         Tenants.move(tenant, -1, '')
@@ -241,22 +254,23 @@ do
   -- When a tenant may be deleted. Nothing while it has jobs, or controls that do not lapse.
   function Tenants.expires(tenant)
     local own = tenant.controls
+    if tenant.unfinished == 0 and own == NO_CONTROLS and tenant.spent_until == 0 then return 0 end
     if tenant.unfinished > 0 or own.weight + own.concurrency + own.period > 0 then return nil end
     local time = max(own.paused_until, own.throttled_until, ceil(tenant.spent_until / 1000))
     return time < NEVER and time or nil
   end
 
   local function save_states()
-    local written, deleted, idle, writes = {}, {}, {}, 0
+    local written, deleted, idle, writes, deletions = {}, {}, {}, 0, 0
     for n = 1, changed_count do
       local it = changed[n]
       local expires = it.unfinished == 0 and Tenants.expires(it)
       if expires and expires <= Base.now then
-        deleted[#deleted + 1] = it.name
+        deletions, deleted[deletions + 1] = deletions + 1, it.name
       else
         writes = writes + 2
         written[writes - 1] = it.name
-        written[writes] = struct.pack(STATE, it.unfinished, it.in_line, it.running, it.sorted, it.turn, it.spent_until,
+        written[writes] = pack(STATE, it.unfinished, it.in_line, it.running, it.sorted, it.turn, it.spent_until,
           it.last_cost, it.head, it.tail, it.wake, it.controls.text)
         if expires then idle[#idle + 1], idle[#idle + 2] = Base.digits(expires), Base.queue .. '\n' .. it.name end
       end
