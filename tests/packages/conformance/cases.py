@@ -7,6 +7,7 @@ import hmac
 from base64 import b64encode
 
 from flow_cases import FLOW
+
 from scripts import Job, call, enqueue, http, inside_step, then
 
 MIB = 1 << 20
