@@ -53,7 +53,13 @@ fn every_kind_of_data_is_as_the_earlier_release_showed_it_and_work_goes_on(store
     for job in shown["jobs"].as_array().unwrap().iter().filter(|job| job["id"] != "running") {
         let mut expected = job.clone();
         expected["usage"] = json!([]);
-        assert_eq!(site.job(job["id"].as_str().unwrap()), expected);
+        for field in ["tenant", "cost", "debounce", "debounce_max", "expires_in", "expires_at"] {
+            expected[field] = Value::Null;
+        }
+        // This one is worked out when the job is shown, and is not stored.
+        let mut found = site.job(job["id"].as_str().unwrap());
+        found.as_object_mut().unwrap().remove("waiting_for");
+        assert_eq!(found, expected);
     }
     assert_eq!(json!(site.json(&["state", "list", "fx"])), shown["state"]);
     assert_eq!(find(&site.status()["queues"], "name", "paused")["paused"], true);

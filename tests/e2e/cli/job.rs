@@ -103,7 +103,7 @@ fn show_prints_what_a_job_has_and_no_more() {
     let fields = |id| -> Vec<String> {
         site.ok(&["job", "show", id]).lines().filter_map(|line| Some(line.split_once(' ')?.0.to_owned())).collect()
     };
-    assert_eq!(fields("ready"), ["id", "task", "queue", "state", "attempt", "priority", "enqueued_at"]);
+    assert_eq!(fields("ready"), ["id", "task", "queue", "state", "attempt", "waiting_for", "priority", "enqueued_at"]);
     assert!(site.ok(&["job", "show", "done"]).contains("attempt 1: INFO line 2"));
 }
 

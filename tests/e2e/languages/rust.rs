@@ -133,8 +133,9 @@ fn a_rust_plugin_imports_only_what_it_uses() {
         interfaces.dedup();
         interfaces.join(" ").replace("thallo:plugin/", "").replace("@1.1.0", "")
     };
-    assert_eq!(imports("math"), "crash");
-    assert_eq!(imports("sale"), "crash job state");
+    // Any handler may panic, and any may end with a throttle.
+    assert_eq!(imports("math"), "crash tenant");
+    assert_eq!(imports("sale"), "crash job state tenant");
 }
 
 #[test]
