@@ -26,6 +26,10 @@ const ROUTES: &str = "\
     GET /v1/history read no
     GET /v1/events read yes
     POST /v1/queues/{queue}/{order} steer no
+    GET /v1/tenants read no
+    POST /v1/queues/{queue}/tenants/{tenant}/pause steer no
+    POST /v1/queues/{queue}/tenants/{tenant}/resume steer no
+    POST /v1/queues/{queue}/tenants/{tenant}/limit steer no
     POST /v1/nodes/{name}/{order} steer no
     POST /v1/partitions/{partition}/scale steer no
     POST /v1/partitions/{partition}/assign steer no
