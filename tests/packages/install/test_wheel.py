@@ -75,7 +75,8 @@ def test_importing_the_client_loads_none_of_the_handler_sdk(installed):
     loaded = json.loads(installed.run(f"python -c '{script}'"))
     own = {name for name in loaded if name.startswith(("thallo", "componentize_py", "wit_world"))}
     assert "thallo.client" in own
-    assert {name for name in own if not name.startswith("thallo.client")} == {"thallo", "thallo._json"}
+    shared = {"thallo", "thallo._json", "thallo._timing_rules"}
+    assert {name for name in own if not name.startswith("thallo.client")} == shared
 
 
 def test_the_receiver_and_the_fakes_import_with_only_what_the_wheel_requires(installed):
