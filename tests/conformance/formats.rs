@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use thallo_core::Error;
 use thallo_core::cluster::{ClusterState, Event, EventKind, MemberId, Report, Term};
 use thallo_core::job::{Digest, State};
-use thallo_core::store::{EventCursor, Heartbeat, IfMissing, LeaseAction, StateSwap, Store, Transition};
+use thallo_core::store::{EventCursor, Heartbeat, IfMissing, LeaseAction, StateSwap, Store, TenantChange, Transition};
 use thallo_core::time::Timestamp;
 
 use crate::amend::{EVERY_STATE, add_one_in_every_state, record};
@@ -46,6 +46,7 @@ async fn fill(shard: Shard) {
     shard.add_with("g0 g1", json!({"group": "g", "priority": 2, "payload": {"a": 1}, "headers": {"k": "v"}})).await;
     shard.add_with("alone", json!({"exclusive": "cluster"})).await;
     fill_with_effects(&shard.on("effects")).await;
+    fill_with_tenants(&shard.on("tenants")).await;
     let swap = Some(StateSwap {
         revision: 0,
         cluster: ClusterState { term: Term(3), leader: Some(node.id()), ..ClusterState::default() },
@@ -65,6 +66,27 @@ async fn fill_with_effects(shard: &Shard) {
     node.settle_all(vec![shard.followed(success, jobs, Some(shard.job("then", json!({}))))]).await;
     node.die().await;
     shard.forget(&node.id()).await.unwrap();
+}
+
+async fn fill_with_tenants(shard: &Shard) {
+    shard.add_with(&numbered("long", 10), json!({"tenant": "a", "cost": 2})).await;
+    shard.add_with("a_high", json!({"tenant": "a", "priority": 1})).await;
+    shard.debounce(vec![shard.job("debounced", json!({"tenant": "b", "unique": "doc", "debounce": "0s"}))]).await;
+    shard.add_with("expiring", json!({"tenant": "paused", "expires_at": Timestamp(7)})).await;
+    shard.change_tenant(&shard.queue, &name("paused"), TenantChange::Pause(None)).await.unwrap();
+}
+
+/// The first release had no tenants.
+async fn carry_on_from(format: u8, shard: Shard) {
+    carry_on(shard.clone()).await;
+    if format == 1 {
+        return;
+    }
+    let shard = shard.on("tenants");
+    assert_eq!(shard.expired_jobs().await.unwrap().jobs, [(shard.queue.clone(), name("expiring"))]);
+    let update = shard.job("update", json!({"tenant": "b", "unique": "doc", "debounce": "0s"}));
+    assert_eq!(shard.debounce(vec![update]).await, [(0, name("debounced"))]);
+    assert_eq!(shard.node("turns").await.drain().await, format!("a_high debounced {}", numbered("long", 10)));
 }
 
 async fn carry_on_with_effects(shard: &Shard) {
@@ -140,7 +162,7 @@ async fn assert_refused_as_newer(url: &str) {
 async fn work_goes_on_in_a_sqlite_file_of_each_format() {
     for format in 1..=FORMAT {
         let (_dir, path) = sqlite_fixture(&format.to_string());
-        carry_on(Shard::migrated(&format!("sqlite:{}", path.display())).await).await;
+        carry_on_from(format, Shard::migrated(&format!("sqlite:{}", path.display())).await).await;
     }
 }
 
@@ -148,7 +170,7 @@ async fn work_goes_on_in_a_sqlite_file_of_each_format() {
 async fn work_goes_on_in_a_redis_dump_of_each_format() {
     for format in 1..=FORMAT {
         let server = redis_fixture(&format.to_string());
-        carry_on(Shard::migrated(&server.url()).await).await;
+        carry_on_from(format, Shard::migrated(&server.url()).await).await;
     }
 }
 
@@ -159,7 +181,7 @@ async fn work_goes_on_in_a_postgres_dump_of_each_format() {
     for format in 2..=FORMAT {
         let server = crate::postgres::PostgresServer::start();
         server.query(&fs::read_to_string(fixture(&format!("{format}.sql"))).unwrap());
-        carry_on(Shard::migrated(&server.url()).await).await;
+        carry_on_from(format, Shard::migrated(&server.url()).await).await;
     }
 }
 

@@ -1,8 +1,9 @@
 //! Tenants take turns, within their limits.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
-use thallo_core::job::{State, Tenant};
+use thallo_core::job::{JobId, State, Tenant};
 use thallo_core::store::{
     Amendment, Claim, Exchange, MAX_REQUEST_BYTES, MAX_THROTTLE, PriorityClass, Settlement, TenantChange, TenantKey,
     TenantLimits, TenantOverrides, Transition,
@@ -27,6 +28,9 @@ on_every_store![
     a_parked_job_spends_no_rate_and_goes_to_the_claim_that_names_its_task,
     a_suspect_keeps_its_slot_while_it_waits_for_its_barrier,
     large_jobs_cost_no_tenant_its_turn,
+    a_ready_job_that_an_update_has_enlarged_counts_with_its_new_size,
+    a_long_line_keeps_its_order_whatever_leaves_it_and_comes_back,
+    a_plugin_no_longer_stands_in_for_a_tenant_once_its_job_has_ended,
     thousands_of_tenants_each_get_one_job_before_any_gets_two,
     an_idle_tenant_leaves_nothing,
 ];
@@ -252,6 +256,81 @@ async fn large_jobs_cost_no_tenant_its_turn(shard: Shard) {
     }
     let mut node = shard.node("n").await;
     assert_eq!([node.claim(9).await, node.claim(9).await], ["a1 b1 c1 d1", "e1 a2"]);
+}
+
+async fn a_ready_job_that_an_update_has_enlarged_counts_with_its_new_size(shard: Shard) {
+    let job = |id: &str, key: &str, payload: &str| {
+        shard.job(id, json!({"tenant": "a", "unique": key, "debounce": "0s", "payload_text": payload}))
+    };
+    let (keys, large) = (["a", "b", "c", "d", "e"], "x".repeat(MAX_REQUEST_BYTES / 4));
+    shard.debounce(keys.map(|key| job(key, key, "small")).into()).await;
+    for key in keys {
+        assert_eq!(shard.debounce(vec![job("update", key, &large)]).await, [(0, name(key))]);
+    }
+    let mut node = shard.node("n").await;
+    assert_eq!([node.claim(9).await, node.claim(9).await], ["a b c d", "e"]);
+}
+
+/// Redis keeps a line in chunks, and the differential test has too few jobs to fill one.
+async fn a_long_line_keeps_its_order_whatever_leaves_it_and_comes_back(shard: Shard) {
+    let (mut rng, mut node) = (fastrand::Rng::with_seed(1), shard.node("n").await);
+    let (mut line, mut added) = (VecDeque::<JobId>::new(), 0);
+    for _ in 0..150 {
+        let count = rng.usize(1..20);
+        match rng.u8(..6) {
+            0 | 1 => {
+                let new: Vec<JobId> = (added..added + count).map(|number| name(&format!("j{number}"))).collect();
+                add(&shard, "a", &listed(&new)).await;
+                line.extend(new);
+                added += count;
+            }
+            2 => {
+                let first = rng.usize(..=line.len());
+                let amendment = if rng.bool() { Amendment::Cancel } else { Amendment::Delete { unique: None } };
+                let mut leaving: Vec<_> = line.drain(first..line.len().min(first + count)).collect();
+                rng.shuffle(&mut leaving);
+                let amendments: Vec<_> = leaving.into_iter().map(|id| (id, amendment.clone())).collect();
+                shard.amend(&shard.queue, &amendments).await.unwrap();
+            }
+            3 => {
+                let claimed = node.claim(count).await;
+                assert_eq!(claimed, listed(line.iter().take(count)));
+                node.settle(&claimed, Transition::Release).await;
+            }
+            4 => {
+                let claimed = node.claim(count).await;
+                assert_eq!(claimed, listed(&Vec::from_iter(line.drain(..count.min(line.len())))));
+                node.settle(&claimed, Transition::Succeed).await;
+            }
+            _ => {
+                assert_eq!(sorted(shard.list(State::Ready).await), sorted(line.clone().into()));
+                let details = shard.load_tenants(&shard.queue, &[TenantKey::from("a".to_owned())]).await.unwrap();
+                let first_jobs = details.into_iter().flatten().flat_map(|details| details.first_jobs);
+                assert_eq!(listed(&Vec::from_iter(first_jobs)), listed(line.front()));
+            }
+        }
+    }
+    let copy = Shard::sqlite().await;
+    node.die().await;
+    crate::transfer::transfer(&shard, &copy).await;
+    assert_eq!(copy.node("copy").await.drain().await, listed(&line));
+    assert_eq!(shard.node("last").await.drain().await, listed(&line));
+}
+
+async fn a_plugin_no_longer_stands_in_for_a_tenant_once_its_job_has_ended(shard: Shard) {
+    shard.add("first second").await;
+    let mut node = shard.node("n").await;
+    assert_eq!(node.claim(1).await, "first");
+    node.settle("first", Transition::Throttle(HOUR, name(PLUGIN))).await;
+    assert_eq!(node.claim(1).await, "");
+    let stand_in = async || shard.load(&shard.queue, &ids("second")).await.unwrap().remove(0).unwrap().flow.tenant;
+    assert_eq!(stand_in().await, Some(TenantKey::of_plugin(PLUGIN)));
+    let retry =
+        Amendment::Retry { class: PriorityClass::default(), group: None, unique: None, flow: Default::default() };
+    for amendment in [Amendment::Cancel, retry] {
+        shard.amend(&shard.queue, &[(name("second"), amendment)]).await.unwrap();
+        assert_eq!(stand_in().await, None);
+    }
 }
 
 async fn thousands_of_tenants_each_get_one_job_before_any_gets_two(shard: Shard) {

@@ -26,9 +26,10 @@ pub(super) struct Halves {
 
 impl Halves {
     pub fn split(&mut self, jobs: &[JobId], now: Duration) {
-        // It is swept before it would grow, so each addition costs the same on average.
+        // It is swept when it is full, and then gets room for as many again. So each addition costs the same on average.
         if self.by_job.len() + jobs.len() > self.by_job.capacity() {
             self.by_job.retain(|_, (_, split_at)| now < *split_at + REMEMBERED_FOR);
+            self.by_job.reserve(self.by_job.len() + jobs.len());
         }
         let (first, second) = jobs.split_at(jobs.len() / 2);
         for ids in [first, second] {

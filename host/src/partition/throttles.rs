@@ -27,9 +27,11 @@ pub(super) struct RecentThrottles {
 impl RecentThrottles {
     pub fn add(&self, spec: &Spec, delay: Duration, now: Duration) {
         let mut by_tenant = self.by_tenant.lock();
-        // It is swept before it would grow, so each addition costs the same on average.
+        // It is swept when it is full, and then gets room for as many again. So each addition costs the same on average.
         if by_tenant.len() == by_tenant.capacity() {
             by_tenant.retain(|_, throttle| throttle.end > now);
+            let kept = by_tenant.len();
+            by_tenant.reserve(kept);
         }
         let throttle = by_tenant.entry(key(spec)).or_default();
         *throttle = Throttle { renewed_at: now, end: throttle.end.max(now + delay.min(MAX_THROTTLE)) };
@@ -44,6 +46,5 @@ impl RecentThrottles {
 }
 
 fn key(spec: &Spec) -> (Queue, TenantKey) {
-    let tenant = spec.options.tenant.as_ref();
-    (spec.queue.clone(), tenant.map_or_else(|| TenantKey::of_plugin(spec.task.plugin()), TenantKey::from))
+    (spec.queue.clone(), TenantKey::of_job(spec))
 }

@@ -119,7 +119,9 @@ pub const FAULTS: &[Fault] = &[
 pub const FLOW_FAULTS: &[Fault] = &[
     fault("a tenant keeps its turn", "if turns.dealt >= length then", "if false then"),
     fault("a weight is ignored", "weight > 0 and weight * turn_size or turn_size", "turn_size"),
-    fault("a tenant runs one job too many", "tenant.running >= concurrency", "tenant.running > concurrency"),
+    fault("a tenant runs one job too many", "running >= concurrency and NEVER", "running > concurrency and NEVER"),
+    fault("a turn goes on past a limit", "is_held = take_next_of(tenant)", "take_next_of(tenant)"),
+    fault("deleting a dead job ends it again", "if state ~= 'dead' then Flow.forget(id) end", "Flow.forget(id)"),
     fault("a tenant's rate ignores the cost", "spent_until, ceil(cost * period)", "spent_until, ceil(period)"),
     fault("the partition's rate ignores the cost", "units + cost,", "units + 1,"),
     fault(
@@ -145,7 +147,7 @@ pub const FLOW_FAULTS: &[Fault] = &[
     fault("a parked job waits for its turn", "ipairs(first) do", "ipairs({}) do"),
     fault("a parked job ignores its tenant's limits", "has_tenant and string.gsub", "false and string.gsub"),
     fault("a suspect gives up its slot", "tenant.running = tenant.running + 1\n      return false", "return false"),
-    fault("a released job goes to the back of its line", "elseif to_front then", "elseif false then"),
+    fault("a released job goes to the back of its line", "DEFAULT_CLASS and not to_front then", "DEFAULT_CLASS then"),
     fault("a snooze leaves the expiry counting", "code == 'z' and 'w' .. time or ", ""),
     fault("a retry leaves the expiry suspended", "code == 'r' and time or ", ""),
     fault("an operator's retry keeps the expiry", "if action == 'r' then Expiry.clear(id) end", ""),

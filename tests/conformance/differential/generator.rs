@@ -7,23 +7,23 @@
 //! - A job ends at the store's present time. Redis's retention goes by the order of settlements, not by their times.
 //! - No exclusive job is parked. Redis would offer it after the other parked jobs of its task, whatever its priority.
 
+mod flow;
+
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
 use thallo_core::cluster::{BlobId, ClusterState, Event, EventKind, Leader, MemberId, MemberStatus, Report, Term};
-use thallo_core::job::{
-    AttemptCounts, AttemptHistory, GroupTags, Job, JobId, NewJob, Queue, Spec, State, StateKey, Tenant,
-};
+use thallo_core::job::{AttemptCounts, AttemptHistory, GroupTags, Job, JobId, NewJob, Queue, Spec, StateKey};
 use thallo_core::store::{
     Amendment, Claim, DedupTombstones, Effects, Enqueue, Exchange, FlowControl, FollowUps, GroupClaim, Heartbeat,
-    Holder, LeaseAction, PriorityClass, Retention, Seniority, Settlement, StateSwap, StoredJob, TaskSet, TenantChange,
-    TenantLimits, TenantOverrides, Transition, UniqueClaim, Version,
+    Holder, LeaseAction, PriorityClass, Retention, Seniority, Settlement, StateSwap, StoredJob, TaskSet, TenantLimits,
+    Transition, UniqueClaim, Version,
 };
 use thallo_core::time::Timestamp;
 
-use super::request::{GROUPS, IDS, Request, TENANTS, all_ids};
+use super::request::{GROUPS, IDS, Request, all_ids};
 use super::stores::{Cluster, QUEUES, address_of, shard_of};
 use crate::harness::{HOUR, PLUGIN, TASK, job, json, name};
 
@@ -185,66 +185,6 @@ impl Generator {
 
     fn chance(&mut self, percent: u8) -> bool {
         self.rng.u8(..100) < percent
-    }
-
-    /// Never, for a seed of plain jobs.
-    fn flow_chance(&mut self, percent: u8) -> bool {
-        self.uses_flow_control && self.chance(percent)
-    }
-
-    fn limits(&mut self) -> TenantLimits {
-        let rate = self.pick([None, None, Some("3000/s"), Some("140/s"), Some("1/s"), Some("2/3s")]);
-        TenantLimits { concurrency: self.pick([0, 0, 1, 2]).try_into().ok(), rate: rate.map(name) }
-    }
-
-    async fn flow_request(&mut self, queue: Queue) -> Request {
-        let change = match self.rng.u8(..12) {
-            0..2 => {
-                let overrides = TenantOverrides { limits: self.limits(), weight: self.pick([0, 2, 3]).try_into().ok() };
-                TenantChange::Limit { overrides, reset: self.chance(50) }
-            }
-            2 => TenantChange::Limit { overrides: TenantOverrides::default(), reset: true },
-            3 => TenantChange::Pause(self.pick([None, Some(SECOND)])),
-            10 => {
-                // A tenant that leaves the ring and joins it again leaves a stale entry behind.
-                let tenant: Tenant = name(self.pick(TENANTS));
-                self.send(Request::ChangeTenant(queue.clone(), tenant.clone(), TenantChange::Pause(None))).await;
-                return Request::ChangeTenant(queue, tenant, TenantChange::Resume);
-            }
-            4..7 => TenantChange::Resume,
-            7..9 => {
-                let mut amendments = Vec::new();
-                for StoredJob { job, .. } in self.jobs(&queue).await {
-                    let history = AttemptHistory { error: Some("expired".into()), ..job.history };
-                    amendments.push((job.id, Amendment::Expire(self.chance(80).then(|| history.into()))));
-                }
-                return Request::Amend(queue, amendments);
-            }
-            9 => {
-                let retrying = self.jobs(&queue).await.into_iter().filter(|stored| stored.job.state == State::Retrying);
-                return Request::Amend(
-                    queue,
-                    retrying.map(|StoredJob { job, .. }| (job.id.clone(), retry(&job.spec))).collect(),
-                );
-            }
-            _ => return self.enqueue(queue),
-        };
-        Request::ChangeTenant(queue, name(self.pick(TENANTS)), change)
-    }
-
-    fn add_flow_fields(&mut self, fields: &mut serde_json::Value) {
-        fields["tenant"] = json!(self.chance(70).then(|| self.pick(TENANTS)));
-        fields["cost"] = json!(self.chance(30).then(|| self.pick([1, 2, 5])));
-        fields["headers"] = json!({"number": self.rng.u8(..)});
-        if !fields["unique"].is_null() && self.chance(70) {
-            (fields["delay"], fields["unique_for"]) = (json!(null), json!(null));
-            fields["tenant"] = json!(self.pick([None, Some(TENANTS[0]), Some(TENANTS[0]), Some(TENANTS[0])]));
-            fields["debounce"] = json!(self.pick(["0s", "5ms", "1s"]));
-            fields["debounce_max"] = json!(self.pick([None, Some("1s"), Some("3s")]));
-        }
-        if fields["delay"] != "1h" && self.chance(30) {
-            fields["expires_in"] = json!(self.pick(["3s", "4s", "2m"]));
-        }
     }
 
     fn pick<T, const N: usize>(&mut self, choices: [T; N]) -> T {

@@ -223,6 +223,7 @@ async fn fill_flow(mut node: Node) {
     shard.add_with("still_throttled", json!({"tenant": "slow"})).await;
     shard.add_with("of_b2 of_b1", json!({"tenant": "b", "cost": 2})).await;
     shard.add_with("of_a3 of_a2 of_a1", json!({"tenant": "a"})).await;
+    shard.add_with(&numbered("long", 20), json!({"tenant": "paused"})).await;
     shard.add_with("a_high", json!({"tenant": "a", "priority": 1})).await;
     shard.add_with("expiring", json!({"tenant": "paused", "expires_at": Timestamp(7)})).await;
     let overrides = TenantOverrides { weight: 2.try_into().ok(), ..TenantOverrides::default() };
@@ -244,6 +245,8 @@ async fn check_flow(mut node: Node) {
     assert_eq!(shard.debounce(vec![update]).await, [(0, name("successor"))]);
     assert_eq!(node.drain().await, "a_high of_a3 holder_of_doc of_a2 of_a1 of_b2 of_b1 successor");
     assert_eq!(shard.get("successor").await.spec.payload, "2");
+    shard.change_tenant(&shard.queue, &name("paused"), TenantChange::Resume).await.unwrap();
+    assert_eq!(node.claim(20).await, numbered("long", 20));
 }
 
 /// What operators and schedules leave in the cluster's state.

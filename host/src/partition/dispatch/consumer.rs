@@ -346,8 +346,7 @@ impl QueueConsumer {
             self.may_have_news = false;
             let (sequence, settlements) = (self.in_flight.next_sequence(), self.in_flight.take_settlements());
             let (leader, rate_period) = (settings.leader_fence().cloned(), settings.rate_period());
-            let prefetched = (claims / self.jobs_per_slot).saturating_sub(settings.concurrency());
-            let turn_size = (self.jobs_per_slot * prefetch::turn_length(prefetched)) as u32;
+            let turn_size = prefetch::turn_size(claims, self.jobs_per_slot, settings.concurrency());
             let per_tenant = settings.policy().config.per_tenant;
             RequestKind::Exchange(Exchange {
                 holder,

@@ -15,12 +15,13 @@ const LONGEST_ROUND_TRIP: Duration = Duration::from_millis(20);
 const TURNS_PER_CLAIM: usize = 100;
 const LONGEST_TURN: usize = 8;
 
-/// How many jobs a tenant gets in its turn, in a claim of `prefetched` jobs beyond the pool's concurrency.
+/// How many jobs a tenant gets in its turn, in a claim of `jobs` for a pool whose workers each take `jobs_per_slot`.
 ///
-/// A pool claims hundreds ahead only when its jobs take microseconds. Going from one tenant to the next then costs the
-/// store more than a job does, and a few more jobs in each turn delay nobody for long.
-pub(super) fn turn_length(prefetched: usize) -> usize {
-    (prefetched / TURNS_PER_CLAIM).clamp(1, LONGEST_TURN)
+/// A pool claims hundreds beyond its concurrency only when its jobs take microseconds. Going from one tenant to the next
+/// then costs the store more than a job does, and a few more jobs in each turn delay nobody for long.
+pub(super) fn turn_size(jobs: usize, jobs_per_slot: usize, concurrency: usize) -> u32 {
+    let prefetched = (jobs / jobs_per_slot).saturating_sub(concurrency);
+    (jobs_per_slot * (prefetched / TURNS_PER_CLAIM).clamp(1, LONGEST_TURN)) as u32
 }
 
 #[derive(Default)]
@@ -48,5 +49,21 @@ impl PrefetchEstimator {
 
     fn decayed(&self, now: Duration) -> f64 {
         self.quick_jobs * (-now.saturating_sub(self.counted_at).div_duration_f64(SLACK + self.round_trip * 2)).exp()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn turns_get_longer_only_with_what_is_claimed_beyond_the_workers() {
+        assert_eq!([0, 10, 209, 210, 510, 5000].map(|jobs| turn_size(jobs, 1, 10)), [1, 1, 1, 2, 5, 8]);
+        assert_eq!(turn_size(1000, 1, 1000), 1);
+    }
+
+    #[test]
+    fn a_turn_fills_a_batch() {
+        assert_eq!([50, 1000].map(|jobs| turn_size(jobs, 50, 2)), [50, 50]);
     }
 }

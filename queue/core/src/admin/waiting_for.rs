@@ -56,7 +56,7 @@ async fn for_time(store: &Store, job: &Job, due: Timestamp) -> Result<WaitingFor
     let (reason, what) = match (job.state, job.history.started_at) {
         (State::Retrying, _) => (WaitReason::Time, "its next attempt"),
         (_, Some(_)) => {
-            let tenant = store.load_tenants(&job.spec.queue, &[tenant_key(job)]).await?.pop().flatten();
+            let tenant = store.load_tenants(&job.spec.queue, &[TenantKey::of_job(&job.spec)]).await?.pop().flatten();
             let throttled_until = tenant.map(|details| details.tenant.controls.throttled_until);
             if let Some(until) = throttled_until.filter(|until| *until >= due) {
                 return Ok(for_throttle(job, until));
@@ -71,10 +71,6 @@ async fn for_time(store: &Store, job: &Job, due: Timestamp) -> Result<WaitingFor
 
 fn for_throttle(job: &Job, until: Timestamp) -> WaitingFor {
     waits_until(WaitReason::Throttle, until, format!("a handler has throttled {} until {until}", owner(job)))
-}
-
-fn tenant_key(Job { spec, .. }: &Job) -> TenantKey {
-    spec.options.tenant.as_ref().map_or_else(|| TenantKey::of_plugin(spec.task.plugin()), TenantKey::from)
 }
 
 /// Names the job's tenant, or its plugin if it has none.
@@ -169,7 +165,8 @@ impl Inquiry<'_> {
     /// A pause, a throttle or a limit of its tenant.
     async fn tenant_limit(&self) -> Result<Option<WaitingFor>> {
         let spec = &self.job.spec;
-        let Some(details) = self.store.load_tenants(&spec.queue, &[tenant_key(self.job)]).await?.pop().flatten() else {
+        let Some(details) = self.store.load_tenants(&spec.queue, &[TenantKey::of_job(spec)]).await?.pop().flatten()
+        else {
             return Ok(None);
         };
         let per_tenant = per_tenant(self.store, &spec.queue, &self.nodes).await?;

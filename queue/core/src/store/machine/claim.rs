@@ -54,7 +54,7 @@ impl QueueTransaction<'_, '_> {
             Some(job) if !self.is_paused(&job)? => {
                 self.mark_running(holder, &job)?;
                 let jobs = vec![job];
-                let records = self.load_records(&jobs, usize::MAX)?;
+                let records = self.load_all_records(&jobs)?;
                 Ok(EncodedReply::new(jobs, records, ExchangeReply::default()))
             }
             _ => Ok(EncodedReply::default()),
@@ -75,7 +75,7 @@ impl QueueTransaction<'_, '_> {
             let max_units = allowance.as_ref().map_or(u64::MAX, |allowance| allowance.units);
             let taken =
                 Deal::new(self, holder, (count, max_units), request.turn_size, &parked_tasks).run(&unparked_tenants)?;
-            let records = self.load_records(&taken.jobs, usize::MAX)?;
+            let records = self.load_all_records(&taken.jobs)?;
             (taken, records)
         } else {
             self.take_in_order(holder, count, &parked_tasks)?
@@ -102,11 +102,24 @@ impl QueueTransaction<'_, '_> {
 
     /// The records of the first of these jobs, up to and with the one that brings their size to `max_bytes`.
     pub(super) fn load_records(&mut self, jobs: &[JobRow], max_bytes: usize) -> Result<Vec<Record>> {
-        let keys: Vec<_> = jobs.iter().map(|job| job.key).collect();
+        self.load_records_by_key(&Vec::from_iter(jobs.iter().map(|job| job.key)), max_bytes)
+    }
+
+    /// Reads them in the order of the jobs' keys, in which the stores keep them, and gives them in the order of `jobs`.
+    fn load_all_records(&mut self, jobs: &[JobRow]) -> Result<Vec<Record>> {
+        let mut places: Vec<_> = jobs.iter().map(|job| job.key).zip(0..).collect();
+        places.sort_unstable();
+        let (keys, places): (Vec<_>, Vec<usize>) = places.into_iter().unzip();
+        let mut records: Vec<_> = places.into_iter().zip(self.load_records_by_key(&keys, usize::MAX)?).collect();
+        records.sort_by_cached_key(|(place, _)| *place);
+        Ok(records.into_iter().map(|(_, record)| record).collect())
+    }
+
+    fn load_records_by_key(&mut self, keys: &[JobKey], max_bytes: usize) -> Result<Vec<Record>> {
         if keys.iter().any(|key| self.jobs.has_unsaved_record(*key)) {
             self.jobs.save(self.tx.tables)?;
         }
-        if keys.is_empty() { Ok(Vec::new()) } else { self.tx.tables.load_records(&keys, max_bytes) }
+        if keys.is_empty() { Ok(Vec::new()) } else { self.tx.tables.load_records(keys, max_bytes) }
     }
 
     pub(super) fn mark_running(&mut self, holder: i64, job: &JobRow) -> Result<()> {
@@ -116,7 +129,7 @@ impl QueueTransaction<'_, '_> {
         if job.flow.debounce.is_some() {
             job.flow.change(|flow| flow.debounce = None);
         }
-        let position = Position::running(holder, self.tx.now, self.next_order());
+        let position = Position::running(holder, self.tx.now, job.key);
         self.move_to(job, position, None)
     }
 

@@ -123,7 +123,8 @@ impl<'d, 't, 'a> Deal<'d, 't, 'a> {
         let (mut front, mut back) = (VecDeque::new(), VecDeque::new());
         // An estimate, so that few tenants are loaded in vain.
         let totals = &self.queue.turns.totals;
-        let jobs_per_turn = (totals.active_jobs / totals.active.max(1)).min(self.turn_size.into()).max(1) as usize;
+        let longest_turn = totals.limits.concurrency.map_or(self.turn_size, |most| self.turn_size.min(most.get()));
+        let jobs_per_turn = (totals.active_jobs / totals.active.max(1)).min(longest_turn.into()).max(1) as usize;
         while !self.is_full() {
             if front.is_empty() && self.queue.ring_length() > 0 {
                 let wanted = self.room().div_ceil(jobs_per_turn) + self.passed + 2;

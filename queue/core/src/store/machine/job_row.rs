@@ -241,8 +241,9 @@ impl Position {
         self.sort_key.rank >> 32
     }
 
-    pub(super) fn running(holder: i64, since: Timestamp, order: i64) -> Self {
-        Self::new(Substate::Running, holder, order, Some(since))
+    /// A holder's jobs sort by their keys. So neighbours in the store stay neighbours, in whatever order they were dealt.
+    pub(super) fn running(holder: i64, since: Timestamp, job: JobKey) -> Self {
+        Self::new(Substate::Running, holder, job.0, Some(since))
     }
 
     pub(super) fn state(&self) -> State {

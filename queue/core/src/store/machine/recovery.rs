@@ -67,12 +67,12 @@ impl Transaction<'_> {
         Ok(self.holders(member, Some(queue))?.into_iter().map(|(_, holder)| holder.key).collect())
     }
 
-    /// The jobs that a pool holds, in the order in which it claimed them.
+    /// The jobs that a pool holds, in the order of their claims, and then of their enqueues.
     fn held_jobs(&mut self, queue: QueueKey, holder: i64) -> Result<Vec<JobId>> {
         let held = |substate| JobQuery::new(queue, substate, usize::MAX).ranked(holder..=holder);
         let found = self.tables.select_jobs(&[held(Substate::Running), held(Substate::CancelRequested)])?;
         let mut jobs: Vec<_> = found.into_iter().flatten().collect();
-        jobs.sort_by_key(|job| job.position.sort_key);
+        jobs.sort_by_key(|job| (job.position.at, job.key));
         Ok(ids(jobs))
     }
 }

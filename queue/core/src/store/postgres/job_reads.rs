@@ -16,6 +16,8 @@ use crate::store::machine::{JobKey, JobQuery, JobRow, Record};
 
 /// A transaction that only reads keeps about this many jobs, however many it goes through.
 const MAX_KEPT_JOBS: usize = 5000;
+/// What counts as a few jobs of one line. Most turns have no more.
+const FEW_JOBS: usize = 16;
 
 impl Session {
     /// The job with each key.
@@ -111,14 +113,19 @@ impl Session {
             let wanted = query.limit + left.get(&line_of(query.first)).copied().unwrap_or(0);
             (Point::from(query.first), Point::from(query.last), wanted)
         });
-        // A run that has the first job of a line mostly has the only one that is wanted.
+        // A call of `find_runs` costs as much as several rows. So a few jobs are found without it, in at most as many runs.
         let sql = format!(
             "SELECT {0}, jobs FROM {{given}}, LATERAL (
                 SELECT {0}, jobs FROM thallo.run WHERE queue = $1 AND substate = $2
                     AND last_position BETWEEN first AND last AND wanted = 1 ORDER BY last_position LIMIT 1) AS found
+            UNION ALL SELECT {0}, jobs FROM {{given}}, LATERAL (
+                SELECT {0}, jobs, sum(length) OVER (ORDER BY last_position ROWS UNBOUNDED PRECEDING) AS total
+                FROM thallo.run WHERE queue = $1 AND substate = $2 AND last_position BETWEEN first AND last
+                    AND wanted BETWEEN 2 AND {FEW_JOBS} ORDER BY last_position LIMIT wanted) AS found
+                WHERE total - length < wanted
             UNION ALL SELECT {0}, jobs FROM thallo.run WHERE ctid = ANY (ARRAY(
                 SELECT unnest(thallo.find_runs($1, $2, 0, wanted, ARRAY[first], ARRAY[last], ARRAY[last]))
-                FROM {{given}} WHERE wanted > 1))",
+                FROM {{given}} WHERE wanted > {FEW_JOBS}))",
             RUN.list("")
         );
         let statement = Statement::new(sql).with((queue, substate));

@@ -17,7 +17,7 @@ use crate::store::transfer::refusal::miscounted;
 use crate::time::Timestamp;
 
 /// A job as export_jobs.lua gives it.
-type RawJob = (Vec<u8>, Option<Vec<u8>>, Text, Text, Text, Text, Text, RawFlow);
+type RawJob = (Vec<u8>, Option<Vec<u8>>, Text, Text, Text, Text, RawFlow);
 type Text = Option<String>;
 
 /// Where a job was found. That gives the place of one that has no position and has not ended.
@@ -42,8 +42,9 @@ impl Export<'_> {
         self.write_running_jobs(queue).await?;
         self.write_list(queue, "ready").await?;
         self.write_sorted_sets(queue, &["classes"]).await?;
-        self.write_linked_lines(queue).await?;
-        for sets in [&["lines"][..], &["parked"], &["scheduled", "retrying"], &["dead", "halted"]] {
+        self.write_sorted_sets(queue, &["lines"]).await?;
+        self.write_tenants_lists(queue).await?;
+        for sets in [&["parked"][..], &["scheduled", "retrying"], &["dead", "halted"]] {
             self.write_sorted_sets(queue, sets).await?;
         }
         self.write_list(queue, "done").await?;
@@ -69,7 +70,11 @@ impl Export<'_> {
         while let Some(holds) = self.next_page::<String, String>(&mut pages).await? {
             let entries = self.values::<String>(holds.iter().map(|(id, _)| value_name("index", id)).collect()).await?;
             for ((id, hold), entry) in holds.into_iter().zip(entries) {
-                claims.push((number(hold.lines().last()), number(entry.unwrap_or_default().lines().next()), id));
+                claims.push((
+                    number(hold.lines().last()),
+                    number(entry.unwrap_or_default().split([' ', '\n']).next()),
+                    id,
+                ));
             }
         }
         claims.sort_unstable();
@@ -96,21 +101,16 @@ impl Export<'_> {
         Ok(())
     }
 
-    /// Writes the jobs that wait in tenants' linked lists.
-    async fn write_linked_lines(&mut self, queue: &Queue) -> Result<()> {
+    /// Writes the jobs that wait in tenants' lists.
+    async fn write_tenants_lists(&mut self, queue: &Queue) -> Result<()> {
         let mut pages = Pages::of(format!("tenants:{queue}")).with_size(MAX_REQUEST_JOBS / 2);
         while let Some(tenants) = self.next_page::<String, Vec<u8>>(&mut pages).await? {
-            let lists = tenants
-                .into_iter()
-                .filter_map(|(name, state)| parse_state(name.into(), &state).map(|it| it.list).transpose());
-            let mut lists = lists.collect::<Result<Vec<_>>>()?;
-            while !lists.is_empty() {
-                let (ids, finished, next): (_, usize, Text) = self.run(&scripts::EXPORT_LINES, queue, &lists).await?;
+            let (mut names, mut chunk): (Vec<_>, u64) = (tenants.into_iter().map(|(name, _)| name).collect(), 0);
+            while !names.is_empty() {
+                let (ids, finished): (_, usize);
+                (ids, finished, chunk) = self.run(&scripts::EXPORT_LINES, queue, (chunk, &names)).await?;
                 self.write_jobs(queue, ids, Found::Elsewhere).await?;
-                lists.drain(..finished.min(lists.len()));
-                if let (Some((head, _)), Some(next)) = (lists.first_mut(), next) {
-                    *head = next;
-                }
+                names.drain(..finished.min(names.len()));
             }
         }
         Ok(())
@@ -123,7 +123,7 @@ impl Export<'_> {
             while let Some(states) = self.next_page::<String, Vec<u8>>(&mut pages).await? {
                 let mut tenants = Vec::new();
                 for (name, state) in states {
-                    let tenant = parse_state(name.into(), &state)?.tenant;
+                    let tenant = parse_state(name.into(), &state)?;
                     tenants.extend(batch::Tenant::unless_lapsed(tenant.key, tenant.controls, now));
                 }
                 self.write(Batch::Tenants(queue.clone(), tenants)).await?;
@@ -191,7 +191,7 @@ impl Export<'_> {
 }
 
 fn exported(id: JobId, stored: RawJob, found: Found) -> Result<batch::Job> {
-    let (record, status, position, index_entry, link, slot, unique, flow) = stored;
+    let (record, status, position, link, slot, unique, flow) = stored;
     let ((task, spec), status) = (split_record(record.into()), status.unwrap_or_default());
     let (status, position) = (Status(&status), position.unwrap_or_default());
     let malformed_job = || malformed(&format!("a part of the job {id}"));
@@ -207,10 +207,10 @@ fn exported(id: JobId, stored: RawJob, found: Found) -> Result<batch::Job> {
         None => None,
     };
     let unique_key = slot.zip(unique).map(|(slot, value)| parse_unique_key(slot, &value)).transpose()?;
-    let flow = flow::parse(flow);
+    let has_chosen_id = flow.0.as_ref().ok_or_else(malformed_job)?.contains('\n');
+    let flow = flow::parse(flow, status.end().is_some());
     let awaited_key = unique_key.as_ref().filter(|(holder, _)| *holder != id).map(|(_, key)| key.slot.clone());
     let unique_key = unique_key.filter(|(holder, _)| *holder == id).map(|(_, key)| key);
-    let has_chosen_id = index_entry.ok_or_else(malformed_job)?.contains('\n');
     let (counts, history) = (status.counts(), status.stored_history().map(Bytes::copy_from_slice));
     Ok(batch::Job {
         id,

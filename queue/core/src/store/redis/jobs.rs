@@ -64,9 +64,10 @@ impl Redis {
     }
 
     pub async fn list(&self, queue: &Queue, state: State, from: Option<Cursor>) -> Result<Page> {
-        // During the listing, a blocked job may become claimable, and a claimable one may be set aside in a line.
+        // During the listing, a blocked job may become claimable, and a claimable one may be set aside in a line. A
+        // line's next chunk may move into its tenant's state.
         let structures: &[&str] = match state {
-            State::Ready => &["links", "classes", "ready", "lines", "tenant_jobs"],
+            State::Ready => &["links", "classes", "ready", "lines", "line_chunks", "tenants"],
             State::Running => &["claimed"],
             State::Succeeded | State::Cancelled => &["done"],
             State::Scheduled | State::Retrying | State::Parked | State::Dead => &[state.name()],

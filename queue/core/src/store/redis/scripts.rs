@@ -90,6 +90,7 @@ macro_rules! role {
 }
 
 /// The text of a file of `lua/lib/`. `JOBS` stands for all that a script needs to move jobs, each after those that it uses.
+/// `LISTS` stands for what it needs to read tenants' lists.
 macro_rules! library {
     (JOBS) => {
         concat!(
@@ -101,12 +102,17 @@ macro_rules! library {
             library!("outbox"),
             library!("waits"),
             library!("tenants"),
+            library!("entries"),
+            library!("chunks"),
             library!("lines"),
             library!("expiry"),
             library!("withdraw"),
             library!("debounce"),
             library!("flow"),
         )
+    };
+    (LISTS) => {
+        concat!(library!("hash"), library!("positions"), library!("tenants"), library!("entries"), library!("chunks"))
     };
     ($name:literal) => {
         include_str!(concat!("lua/lib/", $name, ".lua"))
@@ -141,14 +147,14 @@ scripts! {
     LOCATE = "locate", Read, ["format", "staged", "records"];
     UNFINISHED = "unfinished", Read, ["format", "staged", "records"];
     LOAD = "load", Read, ["format", "staged", "records"];
-    LIST = "list", Read, ["format", "staged"];
+    LIST = "list", Read, ["format", "staged", LISTS];
     SUMMARIZE_GROUP = "summarize_group", Read, ["format", "staged"];
     FIND_BLOCKER = "find_blocker", Read, ["format", "staged"];
     AMEND = "amend", Drain, ["format", "staged", JOBS, "ends"];
     EXPIRED_JOBS = "expired_jobs", Read, ["format"];
     CHANGE_TENANT = "change_tenant", Drain, ["format", "staged", "hash", "positions", "tenants"];
     LIST_TENANTS = "list_tenants", Read, ["format", "staged"];
-    LOAD_TENANTS = "load_tenants", Read, ["format", "staged", "hash", "positions", "tenants"];
+    LOAD_TENANTS = "load_tenants", Read, ["format", "staged", LISTS];
     COUNTS = "counts", Read, ["format", "staged"];
     COUNT_CLAIMABLE = "count_claimable", Read, ["format", "staged"];
     WATCH = "watch", Drain + Transient, ["format"];
@@ -176,7 +182,7 @@ scripts! {
     EXPORT_SORTED = "export_sorted", Read, ["format", "unchanged"];
     EXPORT_LIST = "export_list", Drain + Transient, ["format", "unchanged"];
     EXPORT_GROUPS = "export_groups", Read, ["format", "unchanged"];
-    EXPORT_LINES = "export_lines", Read, ["format", "unchanged"];
+    EXPORT_LINES = "export_lines", Read, ["format", "unchanged", LISTS];
     EXPORT_JOBS = "export_jobs", Read, ["format", "unchanged", "records"];
     IMPORT_BEGIN = "import_begin", Accept + Import, ["format"];
     IMPORT_SHARD = "import_shard", Accept + Import, ["format", "progress", "cluster"];

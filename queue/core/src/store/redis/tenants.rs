@@ -4,7 +4,6 @@ use std::num::NonZeroU32;
 
 use bytes::Buf;
 
-use super::flow::take_text;
 use super::{Redis, scripts, wire};
 use crate::job::{Queue, Rate, Tenant};
 use crate::store::request::{
@@ -43,7 +42,7 @@ impl Redis {
         let from: u64 = from.map_or(Ok(0), |cursor| cursor.0.parse()).map_err(|_| Cursor::foreign())?;
         let (now, next, states): (i64, u64, Vec<(String, Vec<u8>)>) =
             self.run(&scripts::LIST_TENANTS, queue, |command| command.arg(from)).await?;
-        let tenants = states.into_iter().map(|(name, state)| Ok(parse_state(name.into(), &state)?.tenant));
+        let tenants = states.into_iter().map(|(name, state)| parse_state(name.into(), &state));
         let tenants =
             tenants.collect::<Result<Vec<_>>>()?.into_iter().filter_map(|it| it.unless_lapsed(Timestamp(now)));
         Ok(TenantPage { tenants: tenants.collect(), next: (next != 0).then(|| Cursor(next.to_string())) })
@@ -57,7 +56,7 @@ impl Redis {
         let details = |(key, found): (&TenantKey, Found)| {
             let Some((state, mut ids)) = found else { return Ok(None) };
             ids.retain(|id| !id.is_empty());
-            let (tenant, first_jobs) = (parse_state(key.clone(), &state)?.tenant, wire::ids(ids)?);
+            let (tenant, first_jobs) = (parse_state(key.clone(), &state)?, wire::ids(ids)?);
             Ok(tenant.unless_lapsed(Timestamp(now)).map(|tenant| TenantDetails { tenant, first_jobs }))
         };
         keys.iter().zip(found).map(details).collect()
@@ -110,22 +109,16 @@ fn parse_controls(text: &str) -> Option<TenantControls> {
     Some(TenantControls { overrides, paused_until, throttled_until, ..TenantControls::default() })
 }
 
-/// A value of `Q.tenants`.
-pub(super) struct TenantState {
-    pub tenant: StoredTenant,
-    /// The first and the last job of its linked list, unless that is empty.
-    pub list: Option<(String, String)>,
-}
-
-pub(super) fn parse_state(key: TenantKey, state: &[u8]) -> Result<TenantState> {
+/// Reads a value of `Q.tenants`.
+pub(super) fn parse_state(key: TenantKey, state: &[u8]) -> Result<StoredTenant> {
     let parse = || {
-        let (mut numbers, mut texts) = state.split_at_checked(36)?;
+        let (mut numbers, texts) = state.split_at_checked(52)?;
         let [unfinished, in_line, running, _sorted] = [(); 4].map(|()| u64::from(numbers.get_u32()));
         let (_turn, spent_until, last_cost) = (numbers.get_f64(), numbers.get_f64() as i64, numbers.get_u32());
-        let (head, tail, _wake) = (take_text(&mut texts)?, take_text(&mut texts)?, take_text(&mut texts)?);
-        let controls = TenantControls { spent_until, last_cost, ..parse_controls(take_text(&mut texts)?)? };
-        let tenant = StoredTenant { key, counts: TenantCounts { unfinished, in_line, running }, controls };
-        Some(TenantState { tenant, list: (!head.is_empty()).then(|| (head.into(), tail.into())) })
+        // The `wake` comes first, and each text ends with a NUL.
+        let controls = str::from_utf8(texts.split(|byte| *byte == 0).nth(1)?).ok()?;
+        let controls = TenantControls { spent_until, last_cost, ..parse_controls(controls)? };
+        Some(StoredTenant { key, counts: TenantCounts { unfinished, in_line, running }, controls })
     };
     parse().ok_or_else(damaged)
 }

@@ -186,7 +186,7 @@ pub(super) fn stored_job(
     let decoded = decode_spec(&spec).and_then(|spec| Ok((spec, status.history()?)));
     let is_unreadable = decoded.is_err();
     let (spec, history) = decoded.unwrap_or_else(|why| unreadable_record(queue, spec.into(), &why));
-    let (flow, counts) = (flow::parse(flow), status.counts());
+    let (flow, counts) = (flow::parse(flow, state.has_ended()), status.counts());
     let expires_at = flow.shown_expiry(&spec, state);
     let job = crate::job::Job { id: id.clone(), spec, state, at, counts, history, expires_at, waiting_for: None };
     StoredJob { job, holder, in_group, has_started, is_unreadable, flow }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use crate::job::TenantLimits;
-use crate::job::{JobId, MAX_NAME, Tenant};
+use crate::job::{JobId, MAX_NAME, Spec, Tenant};
 use crate::time::Timestamp;
 
 /// The longest that one throttle holds a tenant.
@@ -26,6 +26,11 @@ pub struct TenantKey(pub(crate) Arc<str>);
 const PLUGIN_PREFIX: char = '\u{1}';
 
 impl TenantKey {
+    /// The key under which a throttle holds this job: its tenant, or else its plugin.
+    pub fn of_job(spec: &Spec) -> Self {
+        spec.options.tenant.as_ref().map_or_else(|| Self::of_plugin(spec.task.plugin()), Self::from)
+    }
+
     /// Holds the plugin's jobs that have no tenant, and that a claim has met while the plugin was throttled.
     pub fn of_plugin(plugin: &str) -> Self {
         format!("{PLUGIN_PREFIX}{plugin}").into()

@@ -21,7 +21,7 @@ local function withdraw(id, state)
     return
   end
   Withdraw.from_position(id)
-  Flow.forget(id)
+  if state ~= 'dead' then Flow.forget(id) end
   Groups.advance({ id })
 end
 
@@ -43,6 +43,8 @@ local function retry_ended(id, page, state, amendment, unique)
   local history = string.sub(Records.status(id, page), Records.STATUS_HEAD + 1)
   Records.write_statuses({ [page] = { id, Ends.stamp('-', 0) .. '\0\0\0\0\0\0' .. history } })
   local class, flow, group = string.match(amendment, '^.(.........)([^\n]*)\n(.*)$')
+  -- A plugin that stood in for a tenant in the job's earlier life no longer does.
+  Entries.set(id, false)
   if flow ~= '' then
     Flow.add(id, Flow.parse(flow), redis.call('LINDEX', Base.key('page', page), (select(2, Records.find(id)))))
   end

@@ -17,37 +17,41 @@ if name == 'claimed' then
   return { ids, after, false }
 end
 
--- For the next four keys, a cursor is the number of a page or an entry, and then how far into that it has come.
+-- For the next five keys, a cursor is the number of a page or an entry, and then how far into that it has come.
 local number, within = string.match(from, '^(%-?%d+) ?(.*)$')
 
--- For each job, whether it waits behind the head of its group. `links` are the jobs' own.
-local function are_blocked(jobs, links)
-  local previous = {}
-  for n = 1, #jobs do previous[n] = string.match(links[n] or '\n', '\n([^\n]*)') end
-  local blocked = Base.each('HMGET', Q.links, previous)
-  for n, id in ipairs(jobs) do blocked[n] = Base.starts(blocked[n], id .. '\n') end
+-- Each of these takes fields and values of its hash, and gives the ids to list.
+local Scanned = {}
+
+-- A job that does not wait behind the head of its group is listed from the key in which it waits.
+function Scanned.links(fields)
+  local previous, blocked = {}, {}
+  for n = 1, #fields / 2 do previous[n] = string.match(fields[2 * n], '\n([^\n]*)') end
+  for n, link in ipairs(Base.each('HMGET', Q.links, previous)) do
+    if Base.starts(link, fields[2 * n - 1] .. '\n') then blocked[#blocked + 1] = fields[2 * n - 1] end
+  end
   return blocked
 end
 
--- For each job, whether it waits in its tenant's linked list. `entries` are the jobs' own in `Q.tenant_jobs`.
-local function are_linked(jobs, entries)
-  local linked = are_blocked(jobs, Base.each('HMGET', Q.links, jobs))
-  local positions, holds = Base.each('HMGET', Q.positions, jobs), Base.each('HMGET', Q.claimed, jobs)
-  for n = 1, #jobs do linked[n] = string.byte(entries[n]) > 0 and not (linked[n] or positions[n] or holds[n]) end
-  return linked
+function Scanned.line_chunks(fields)
+  local found = {}
+  for n = 2, #fields, 2 do Chunks.list(fields[n], 1, found) end
+  return found
 end
 
--- These two hashes also have jobs that are listed from the keys in which they wait.
-if name == 'links' or name == 'tenant_jobs' then
-  local page, jobs, values = redis.call('HSCAN', key, number or 0, 'COUNT', MAX_JOBS / 2), {}, {}
-  for n = 1, #page[2] / 2 do jobs[n], values[n] = page[2][2 * n - 1], page[2][2 * n] end
-  local is_listed = (name == 'links' and are_blocked or are_linked)(jobs, values)
-  for n, id in ipairs(jobs) do
-    if id == within then
-      ids, after = {}, {}
-    elseif is_listed[n] then
-      list(id, (number or 0) .. ' ' .. id)
-    end
+function Scanned.tenants(fields)
+  local found = {}
+  for n = 2, #fields, 2 do
+    local tenant = Tenants.decode(fields[n - 1], fields[n])
+    Chunks.list(tenant.jobs, tenant.offset, found)
+  end
+  return found
+end
+
+if Scanned[name] then
+  local page = redis.call('HSCAN', key, number or 0, 'COUNT', MAX_JOBS / (name == 'links' and 2 or 10))
+  for _, id in ipairs(Scanned[name](page[2])) do
+    if id == within then ids, after = {}, {} else list(id, (number or 0) .. ' ' .. id) end
   end
   return { ids, after, page[1] ~= '0' and page[1] }
 end

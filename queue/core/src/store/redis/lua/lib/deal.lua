@@ -40,7 +40,7 @@ function Deal.run(max_jobs, max_units, turn_size, tasks, first)
     search, used = Untenanted.find(to_read, tasks), 0
     read = { pages = {}, records = {}, statuses = {}, room = MAX_BYTES }
     to_read = math.min(2 * to_read, MAX_JOBS)
-    Lines.jobs:fetch(search.ids)
+    Entries.fetch(search.ids)
     if Records.read(search.ids, read) == 0 and not search.is_all then passed = MAX_JOBS end
   end
 
@@ -82,11 +82,12 @@ function Deal.run(max_jobs, max_units, turn_size, tasks, first)
     return 'leaves'
   end
 
-  -- The tenant must be marked.
+  -- The tenant must be marked. Says whether it has now reached a limit.
+  local pop, spend = Lines.pop, Tenants.spend
   local function take_next_of(tenant)
-    local id, cost, size, number = Lines.pop(tenant)
-    Tenants.spend(tenant, cost)
+    local id, cost, size, number = pop(tenant)
     take(id, cost, size, number)
+    return spend(tenant, cost)
   end
 
   local function turn_length(tenant)
@@ -95,12 +96,12 @@ function Deal.run(max_jobs, max_units, turn_size, tasks, first)
   end
 
   local function take_turn(tenant)
-    local length, before, held_until = turn_length(tenant), count, Tenants.held_until
-    while tenant.in_line > 0 and not held_until(tenant) do
+    local length, before, is_held = turn_length(tenant), count, Tenants.held_until(tenant)
+    while tenant.in_line > 0 and not is_held do
       if is_full() then return 'claim is full' end
       if turns.dealt >= length then return 'goes to back' end
       if count == before then Tenants.mark(tenant) end
-      take_next_of(tenant)
+      is_held = take_next_of(tenant)
       turns.dealt = turns.dealt + 1
     end
     if count == before then passed = passed + 1 end
@@ -108,25 +109,10 @@ function Deal.run(max_jobs, max_units, turn_size, tasks, first)
     return 'leaves'
   end
 
-  -- Loads the entries of the jobs that these tenants are likely to get in their next turns.
-  local function fetch_likely_jobs(names, tenants)
-    local served, counts, length, room = {}, {}, 0, max_jobs - count
-    for n = 1, #names do
-      local tenant = tenants[names[n]]
-      if room > 0 and tenant and tenant.head ~= '' then
-        local jobs = tenant.in_line > 1 and math.min(turn_length(tenant), Tenants.room(tenant), tenant.in_line) or 1
-        length, room = length + 1, room - math.max(jobs, 0)
-        served[length], counts[length] = tenant, jobs + math.min(room, 0)
-      end
-    end
-    Lines.fetch_first(served, counts)
-  end
-
   -- Gives a turn to each of `names`, which are the ring's first entries. They are still in `Q.ring` if `are_stored`.
   -- Adds those that go to the back to `back`. Gives how many of them it has finished with.
   local function take_turns_of(names, are_stored, back)
     local tenants = Tenants.fetch(names)
-    fetch_likely_jobs(names, tenants)
     for n = 1, #names do
       if is_full() then return n - 1 end
       local name, turn_end = names[n], nil
@@ -151,7 +137,8 @@ function Deal.run(max_jobs, max_units, turn_size, tasks, first)
     Tenants.add_untenanted_entry()
     Tenants.flush_ring()
     -- An estimate, so that few tenants are loaded in vain.
-    local jobs_per_turn = math.max(math.min(turn_size, turns.active_jobs / turns.active), 1)
+    local longest_turn = math.min(turn_size, Tenants.usual_concurrency() or turn_size)
+    local jobs_per_turn = math.max(math.min(longest_turn, turns.active_jobs / turns.active), 1)
     while not is_full() and turns.ring_start < turns.ring_end do
       local wanted = math.ceil((max_jobs - count) / jobs_per_turn) + passed + 1
       local names = redis.call('LRANGE', Q.ring, 0, math.min(wanted, MAX_JOBS))

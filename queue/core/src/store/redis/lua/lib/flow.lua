@@ -4,11 +4,11 @@
 -- A job's flow control is these, with spaces between them: its cost; 1 if it ignores limits, or else 0; its expiry as
 -- in `Q.expiring`; when it is due and the latest that it may be, if it is debounced; and its tenant. Any but the first
 -- two may be empty. For a plain job, the whole is empty.
-local Flow = { in_use = redis.call('EXISTS', Q.tenant_jobs, Q.expiring, Q.debounces) > 0 }
+local Flow = { in_use = redis.call('EXISTS', Q.tenants, Q.expiring, Q.debounces) > 0 }
 
 if not Flow.in_use then
-  Lines.jobs.empty, Expiry.times.empty, Debounce.jobs.empty = true, true, true
-elseif not Lines.jobs:unused() then
+  Tenants.states.empty, Expiry.times.empty, Debounce.jobs.empty = true, true, true
+elseif not Tenants.states:unused() then
   Lines.enable()
 end
 
@@ -22,7 +22,7 @@ end
 -- Call it for a new or retried job, before that gets its position.
 function Flow.add(id, flow, record)
   Flow.in_use = true
-  if flow.tenant ~= '' or flow.cost ~= 1 then Lines.add(id, flow.tenant, flow.cost, #record, flow.ignores_limits) end
+  if flow.tenant ~= '' or flow.cost ~= 1 then Lines.add(id, flow, #record) end
   if flow.expiry ~= '' then Expiry.set(id, flow.expiry) end
   if flow.due then Debounce.set(id, flow.due, flow.latest, string.match(record, '^[^\n]*')) end
 end
@@ -38,7 +38,7 @@ end
 -- `Lines.settled` takes it.
 function Flow.settled(ids, waiting, tenants)
   if not Flow.in_use then return end
-  if Lines.jobs:in_use() then Lines.settled(ids, waiting, tenants) end
+  if Lines.are_enabled() then Lines.settled(ids, waiting, tenants) end
   if Expiry.times:in_use() then Expiry.settled(ids, waiting) end
 end
 
@@ -52,9 +52,10 @@ end
 
 -- Call it before `Positions.save`.
 function Flow.save()
+  Chunks.save()
+  Entries.save()
   Tenants.save()
   if not Flow.in_use then return end
-  Lines.jobs:save()
   Expiry.save()
   Debounce.jobs:save()
 end

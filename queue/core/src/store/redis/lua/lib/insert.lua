@@ -47,8 +47,8 @@ do
   local function task_in_index(entry, is_chosen)
     local expires, task = string.match(entry, '^r(%d+)\n(.*)')
     if expires then return is_chosen and tonumber(expires) > Base.now and task end
-    local number = tonumber(entry)
-    if not number then return string.match(entry, '\n(.*)') end
+    local number, chosen_task = Records.number(entry), string.match(entry, '\n(.*)')
+    if chosen_task or not number then return chosen_task end
     local page = Base.key('page', math.floor(number / Records.PAGE_SIZE))
     return task_of(redis.call('LINDEX', page, number % Records.PAGE_SIZE) or '')
   end
@@ -68,8 +68,9 @@ do
         done = done + 1
         local number = page * Records.PAGE_SIZE + length
         entries[2 * done - 1] = ids[done]
-        entries[2 * done] = tasks[done] and Base.digits(number) .. '\n' .. tasks[done] or number
-        if Flow.in_use then Lines.set_number(ids[done], number) end
+        local rest = Flow.in_use and Entries.text_of_new(ids[done], number) or ''
+        if tasks[done] then rest = rest .. '\n' .. tasks[done] end
+        entries[2 * done] = rest == '' and number or Base.digits(number) .. rest
         length, bytes = length + 1, bytes + #records[done]
       until not ids[done + 1] or length == Records.PAGE_SIZE or bytes >= Records.PAGE_BYTES
       redis.call('RPUSH', Base.key('page', page), unpack(records, first, done))
@@ -98,7 +99,7 @@ do
       end
     end
     Groups.fetch(groups)
-    if #tenants > 0 then Lines.fetch_tails(tenants) end
+    if #tenants > 0 then Tenants.fetch(tenants) end
     local existing, seen, duplicates = Base.each('HMGET', S.index, ids), {}, {}
     local new_ids, records, chosen_tasks, stored = {}, {}, {}, 0
     for n, id in ipairs(ids) do
@@ -115,6 +116,8 @@ do
         seen[id], new_ids[stored], records[stored] = record, id, record
         chosen_tasks[stored] = is_chosen and task_of(record)
         if link ~= '' then Waits.links:set(id, link) end
+        -- This saves looking for a tenant in an entry that does not exist yet.
+        if Flow.in_use then Entries.set(id, false) end
         if to then place(id, to, record) else Positions.push(id, Positions.DEFAULT_CLASS) end
       end
     end

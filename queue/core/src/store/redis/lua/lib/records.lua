@@ -1,8 +1,9 @@
 -- Where jobs' records are. They are kept in pages, so that no key grows with the number of jobs: Redis Cluster cannot
 -- move a large key, and a run of jobs is written, read or deleted with one command.
 --
---   S.index           id -> the job's number, which is its page * PAGE_SIZE + its index there. If its sender chose the
---                     id, then also '\n' and its task. For an id that is only remembered: 'r', until when, '\n', task.
+--   S.index           id -> the job's number, which is its page * PAGE_SIZE + its index there; what entries.lua adds;
+--                     and if its sender chose the id, '\n' and its task. For an id that is only remembered: 'r', until
+--                     when, '\n', task.
 --   page:PAGE         a list: the page's queue, and then each job's task, '\n' and record; '' for a deleted job
 --   statuses:PAGE     id -> the job's status, as ends.lua describes it. Of a large one, only its head and LARGE.
 --   status:ID         a large status

@@ -85,12 +85,12 @@ function Settle.all(member, first, commit)
     return status
   end
 
-  if Flow.in_use then
+  if Lines.are_enabled() then
     local others = {}
     for n = 1, #ids do
       if not named[n] then others[#others + 1] = ids[n] end
     end
-    Lines.jobs:fetch(others)
+    Entries.fetch(others)
   end
   for n = 1, #ids do
     local id, holder = ids[n], holders[n]

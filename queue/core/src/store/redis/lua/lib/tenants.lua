@@ -14,16 +14,17 @@ local Tenants = { states = Hash.new(Q.tenants) }
 
 do
   -- Its jobs that are unfinished, in line, running, and in line but in `Q.lines`; the number of its entry in the ring,
-  -- or -1; until when its rate is spent, and the last cost; the first and the last job of its list; its `wake`, which
-  -- is '' or the generation and the time in hex; and its controls.
-  local STATE = '>I4I4I4I4ddI4ssss'
+  -- or -1; until when its rate is spent, and the last cost; `first_chunk` and `appended` of its list; its `wake`, which
+  -- is '' or the generation and the time in hex; and its controls. The first chunk of its list follows: see chunks.lua.
+  local STATE = '>I4I4I4I4ddI4ddss'
   local TURNS = { 'active', 'active_jobs', 'held', 'held_jobs', 'ring_start', 'ring_end', 'dealt',
     'has_untenanted_entry', 'generation', 'plugins_throttled_until', 'held_at' }
   local NO_CONTROLS = { text = '', paused_until = 0, throttled_until = 0, weight = 0, concurrency = 0, period = 0,
     rate = '' }
   local SLACK, LONGEST, NOW = RATE_SLACK, LONGEST_MICROS, Base.now * 1000
   local states, counts, max, min, ceil = Tenants.states, Positions.counts, math.max, math.min, math.ceil
-  local byte, pack, unpack_state = string.byte, struct.pack, struct.unpack
+  local byte, sub, pack, unpack_state = string.byte, string.sub, struct.pack, struct.unpack
+  local NEW_STATE = pack(STATE, 0, 0, 0, 0, -1, 0, 0, 0, 0, '', '')
   local loaded, marked, changed, joined, turns, per_tenant = {}, {}, {}, {}, nil, nil
 
   function Tenants.parse_controls(text)
@@ -34,19 +35,20 @@ do
       weight = tonumber(weight), concurrency = tonumber(concurrency), period = tonumber(period), rate = rate }
   end
 
-  -- `counted` is the number of jobs in line with which the queue's totals have counted the tenant. A name that starts
-  -- with '\1' is a plugin's.
+  -- `counted` is the number of jobs in line with which the queue's totals have counted the tenant. With more than these
+  -- 16 fields, Lua would make each table twice as large.
   function Tenants.decode(name, state)
-    local unfinished, in_line, running, sorted, turn, spent_until, last_cost, head, tail, wake, controls =
-      0, 0, 0, 0, -1, 0, 0, '', '', '', ''
-    if state then
-      unfinished, in_line, running, sorted, turn, spent_until, last_cost, head, tail, wake, controls =
-        unpack_state(STATE, state)
-    end
-    return { name = name, is_plugin = byte(name) == 1, unfinished = unfinished, in_line = in_line, running = running,
-      sorted = sorted, turn = turn, spent_until = spent_until, last_cost = last_cost, head = head, tail = tail,
-      wake = wake, controls = controls == '' and NO_CONTROLS or Tenants.parse_controls(controls), counted = in_line,
-      mark = 0 }
+    local unfinished, in_line, running, sorted, turn, spent_until, last_cost, first_chunk, appended, wake, controls,
+      offset = unpack_state(STATE, state or NEW_STATE)
+    return { name = name, unfinished = unfinished, in_line = in_line, running = running, sorted = sorted, turn = turn,
+      spent_until = spent_until, last_cost = last_cost, first_chunk = first_chunk, appended = appended,
+      jobs = state or NEW_STATE, offset = offset, wake = wake, counted = in_line, mark = 0,
+      controls = controls == '' and NO_CONTROLS or Tenants.parse_controls(controls) }
+  end
+
+  -- Whether it stands for a plugin's jobs that have no tenant.
+  local function is_plugin(tenant)
+    return byte(tenant.name) == 1
   end
 
   -- Loads, in one command, those of these tenants that are not in memory yet. Gives all that are, by name.
@@ -101,7 +103,7 @@ do
 
   -- Gives its concurrency and its rate's period, each 0 if it has none.
   local function limits_of(tenant)
-    if tenant.is_plugin then return 0, 0 end
+    if is_plugin(tenant) then return 0, 0 end
     local own = tenant.controls
     if own == NO_CONTROLS then return per_tenant.concurrency, per_tenant.period end
     return own.concurrency > 0 and own.concurrency or per_tenant.concurrency,
@@ -123,20 +125,22 @@ do
     return concurrency > 0 and tenant.running >= concurrency and NEVER
   end
 
-  -- About how many jobs it may start now. Call `Tenants.turns` first.
-  function Tenants.room(tenant)
-    local concurrency, period = limits_of(tenant)
-    local slots = concurrency > 0 and concurrency - tenant.running or tenant.in_line
-    if period == 0 then return slots end
-    return min(slots, (NOW + SLACK - max(tenant.spent_until, NOW)) / (max(tenant.last_cost, 1) * period) + 1)
+  -- The `concurrency` of `per_tenant`, if it has one. Call `Tenants.turns` first.
+  function Tenants.usual_concurrency()
+    return per_tenant.concurrency > 0 and per_tenant.concurrency
   end
 
-  -- Spends the cost of a job that is being claimed. Call `Tenants.turns` first.
+  -- Spends the cost of a job that is being claimed, and is counted as running already. Says whether the tenant has now
+  -- reached a limit. Call `Tenants.turns` first.
   function Tenants.spend(tenant, cost)
-    local _, period = limits_of(tenant)
-    if period == 0 then return end
-    local from, time = tenant.spent_until, ceil(cost * period)
-    tenant.spent_until, tenant.last_cost = (from > NOW and from or NOW) + (time < LONGEST and time or LONGEST), cost
+    local concurrency, period = limits_of(tenant)
+    if period > 0 then
+      local from, time = tenant.spent_until, ceil(cost * period)
+      local spent_until = (from > NOW and from or NOW) + (time < LONGEST and time or LONGEST)
+      tenant.spent_until, tenant.last_cost = spent_until, cost
+      if spent_until > NOW + SLACK then return true end
+    end
+    return concurrency > 0 and tenant.running >= concurrency
   end
 
   -- Gives back the cost of a job that its node could not start. Call `Tenants.turns` first.
@@ -157,7 +161,7 @@ do
   function Tenants.throttle(name, time)
     local tenant = Tenants.get(name)
     Tenants.set_controls(tenant, { throttled_until = max(tenant.controls.throttled_until, time) })
-    if tenant.is_plugin and counts:number('total') > 0 then
+    if is_plugin(tenant) and counts:number('total') > 0 then
       Tenants.turns().plugins_throttled_until = max(turns.plugins_throttled_until, time)
     end
   end
@@ -204,8 +208,13 @@ do
     tenant.turn, tenant.wake, tenant.counted = turn, wake, after
   end
 
+  -- Most tenants of a script get the same `wake`, so the last one is kept.
+  local last_generation, last_time, last_wake
   local function wake_at(time)
-    return string.format('%08x%012x', turns.generation, time)
+    if time ~= last_time or turns.generation ~= last_generation then
+      last_generation, last_time, last_wake = turns.generation, time, string.format('%08x%012x', turns.generation, time)
+    end
+    return last_wake
   end
 
   -- Moves each marked tenant to where it belongs. With `hold`, as in an import, that is held until the next exchange.
@@ -271,7 +280,7 @@ do
         writes = writes + 2
         written[writes - 1] = it.name
         written[writes] = pack(STATE, it.unfinished, it.in_line, it.running, it.sorted, it.turn, it.spent_until,
-          it.last_cost, it.head, it.tail, it.wake, it.controls.text)
+          it.last_cost, it.first_chunk, it.appended, it.wake, it.controls.text) .. sub(it.jobs, it.offset)
         if expires then idle[#idle + 1], idle[#idle + 2] = Base.digits(expires), Base.queue .. '\n' .. it.name end
       end
     end
@@ -294,8 +303,9 @@ do
     for entry, is_added in pairs(held_entries) do
       if is_added then added[#added + 1], added[#added + 2] = '0', entry else removed[#removed + 1] = entry end
     end
-    Base.each('ZREM', Q.held_tenants, removed)
+    -- Adding comes first, since Redis would rebuild a set that had become empty.
     Base.each('ZADD', Q.held_tenants, added)
+    Base.each('ZREM', Q.held_tenants, removed)
     -- With no tenant held, nothing refers to a generation any more.
     if turns.held == 0 then turns.generation, turns.held_at = 0, 0 end
     if turns.plugins_throttled_until <= Base.now then turns.plugins_throttled_until = 0 end

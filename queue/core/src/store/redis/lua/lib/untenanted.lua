@@ -120,13 +120,13 @@ do
   -- Makes tenants' jobs that are parked for `tasks` ready, so that they too take turns and obey limits. Gives the
   -- tenants that the claim should serve out of turn, as machine/untenanted.rs explains, and whether that was all jobs.
   function Untenanted.unpark_tenants_jobs(tasks)
-    if not Positions.put_in_line or tasks == '' or redis.call('EXISTS', Q.parked) == 0 then return {}, true end
+    if not Lines.are_enabled() or tasks == '' or redis.call('EXISTS', Q.parked) == 0 then return {}, true end
     local search, classes = { ids = {}, sources = {}, wanted = MAX_JOBS }, {}
     each_parked_task(tasks, function(task)
       return search_set(search, Q.parked, '[' .. task .. '\0', '(' .. task .. '\0a')
     end)
     Positions.by_id:fetch(search.ids)
-    Lines.fetch(search.ids)
+    Positions.fetch_for_push(search.ids)
     for n, id in ipairs(search.ids) do classes[n] = Positions.class_of(id) end
     Untenanted.take(search, #search.ids)
     local names, seen = {}, {}
