@@ -38,15 +38,20 @@ pub fn on_other_stores(bench: &Bench) {
     });
 }
 
-/// Prints the rates of drains with tenants, as shares of the plain drain in the same run.
+/// Prints the rates of drains and enqueues with tenants, as shares of the plain ones in the same run.
 fn shares<'a>(bench: &Bench, store: &str, jobs: u64, setup: impl Fn(&str) -> Setup<'a>) {
-    let names = [&*format!("plain on {store}, jobs/s"), "  10,000 tenants with limits", "  a tenant for each job"];
-    bench.report(names, || {
-        let rate = |rest, job: &dyn Fn(u64) -> JobBuilder| setup(rest).additions(jobs, job).1.rate;
-        let plain = rate("", &|n| addition(n, ""));
-        let limited = rate(LIMITS, &|n| addition(n, "").tenant(&format!("customer-{}", n % 10_000)));
-        let single = rate("", &|n| addition(n, "").tenant(&format!("customer-{n}")));
-        [plain, limited / plain, single / plain]
+    let (drain, enqueue) = (format!("plain on {store}, jobs/s"), format!("plain enqueue on {store}, jobs/s"));
+    let (limited, single) = ("  10,000 tenants with limits", "  a tenant for each job");
+    bench.report([&*drain, limited, single, &*enqueue, limited, single], || {
+        let rates = |rest, job: &dyn Fn(u64) -> JobBuilder| {
+            let (fill, drain) = setup(rest).additions(jobs, job);
+            [drain.rate, fill.rate]
+        };
+        let plain = rates("", &|n| addition(n, ""));
+        let limited = rates(LIMITS, &|n| addition(n, "").tenant(&format!("customer-{}", n % 10_000)));
+        let single = rates("", &|n| addition(n, "").tenant(&format!("customer-{n}")));
+        let [drains, enqueues] = [0, 1].map(|n| [plain[n], limited[n] / plain[n], single[n] / plain[n]]);
+        [drains[0], drains[1], drains[2], enqueues[0], enqueues[1], enqueues[2]]
     });
 }
 

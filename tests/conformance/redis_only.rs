@@ -3,7 +3,7 @@
 use thallo_core::Error;
 use thallo_core::config::StoreConfig;
 use thallo_core::job::{AttemptHistory, State};
-use thallo_core::store::{IfMissing, LeaseAction, MAX_REQUEST_JOBS, Retention, Store, Transition};
+use thallo_core::store::{Amendment, IfMissing, LeaseAction, MAX_REQUEST_JOBS, Retention, Store, Transition};
 
 use crate::harness::*;
 use crate::redis_server::RedisServer;
@@ -19,6 +19,30 @@ async fn work_goes_on_after_script_flush() {
         assert_eq!(node.drain().await, id);
         server.query::<()>(&["SCRIPT", "FLUSH"]);
     }
+}
+
+#[tokio::test]
+async fn a_claim_crosses_a_long_gap_in_a_tenants_line_at_once_and_leaves_no_chunk() {
+    let server = RedisServer::start(&[]);
+    let shard = Shard::at(&server.url()).await;
+    let mut node = shard.node("n").await;
+    let (middle, trailing) = (numbered("middle", 3000), numbered("trailing", 100));
+    shard.add_with(&format!("first {middle} last {trailing}"), json!({"tenant": "a"})).await;
+    let mut cancelled: Vec<_> =
+        ids(&format!("{middle} {trailing}")).into_iter().map(|id| (id, Amendment::Cancel)).collect();
+    fastrand::Rng::with_seed(1).shuffle(&mut cancelled);
+    for some in cancelled.chunks(MAX_REQUEST_JOBS) {
+        shard.amend(&shard.queue, some).await.unwrap();
+    }
+    let chunks = || server.query::<usize>(&["HLEN", &format!("{{thallo}}:line_chunks:{}", shard.queue)]);
+    assert_eq!(chunks(), 5, "the chunk of `last`, and the two ends of each gap");
+
+    server.query::<()>(&["CONFIG", "RESETSTAT"]);
+    assert_eq!(node.claim(9).await, "first last");
+    let statistics: String = server.query(&["INFO", "commandstats"]);
+    let reads = statistics.lines().find_map(|line| line.strip_prefix("cmdstat_hget:calls=")?.split(',').next());
+    assert!(reads.unwrap().parse::<u32>().unwrap() < 30, "{statistics}");
+    assert_eq!(chunks(), 0);
 }
 
 #[tokio::test]

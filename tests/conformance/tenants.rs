@@ -275,8 +275,8 @@ async fn a_ready_job_that_an_update_has_enlarged_counts_with_its_new_size(shard:
 async fn a_long_line_keeps_its_order_whatever_leaves_it_and_comes_back(shard: Shard) {
     let (mut rng, mut node) = (fastrand::Rng::with_seed(1), shard.node("n").await);
     let (mut line, mut added) = (VecDeque::<JobId>::new(), 0);
-    for _ in 0..150 {
-        let count = rng.usize(1..20);
+    for _ in 0..250 {
+        let count = rng.usize(1..30);
         match rng.u8(..6) {
             0 | 1 => {
                 let new: Vec<JobId> = (added..added + count).map(|number| name(&format!("j{number}"))).collect();

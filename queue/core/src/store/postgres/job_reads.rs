@@ -113,7 +113,8 @@ impl Session {
             let wanted = query.limit + left.get(&line_of(query.first)).copied().unwrap_or(0);
             (Point::from(query.first), Point::from(query.last), wanted)
         });
-        // A call of `find_runs` costs as much as several rows. So a few jobs are found without it, in at most as many runs.
+        // A call of `find_runs` costs as much as several rows. So up to `FEW_JOBS` are found without it, by reading one
+        // run for each wanted job, and keeping the runs that it takes to hold them.
         let sql = format!(
             "SELECT {0}, jobs FROM {{given}}, LATERAL (
                 SELECT {0}, jobs FROM thallo.run WHERE queue = $1 AND substate = $2

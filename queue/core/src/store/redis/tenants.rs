@@ -115,7 +115,7 @@ pub(super) fn parse_state(key: TenantKey, state: &[u8]) -> Result<StoredTenant> 
         let (mut numbers, texts) = state.split_at_checked(52)?;
         let [unfinished, in_line, running, _sorted] = [(); 4].map(|()| u64::from(numbers.get_u32()));
         let (_turn, spent_until, last_cost) = (numbers.get_f64(), numbers.get_f64() as i64, numbers.get_u32());
-        // The `wake` comes first, and each text ends with a NUL.
+        // Two more numbers concern only the scripts. Of the texts, `wake` comes first, and each ends with a NUL.
         let controls = str::from_utf8(texts.split(|byte| *byte == 0).nth(1)?).ok()?;
         let controls = TenantControls { spent_until, last_cost, ..parse_controls(controls)? };
         Some(StoredTenant { key, counts: TenantCounts { unfinished, in_line, running }, controls })

@@ -43,7 +43,7 @@ local function retry_ended(id, page, state, amendment, unique)
   local history = string.sub(Records.status(id, page), Records.STATUS_HEAD + 1)
   Records.write_statuses({ [page] = { id, Ends.stamp('-', 0) .. '\0\0\0\0\0\0' .. history } })
   local class, flow, group = string.match(amendment, '^.(.........)([^\n]*)\n(.*)$')
-  -- A plugin that stood in for a tenant in the job's earlier life no longer does.
+  -- A throttle may have given the job its plugin as a tenant (see lib/deal.lua). A retry starts without that.
   Entries.set(id, false)
   if flow ~= '' then
     Flow.add(id, Flow.parse(flow), redis.call('LINDEX', Base.key('page', page), (select(2, Records.find(id)))))

@@ -1,9 +1,9 @@
--- What a job's entry in `S.index` says of its tenant and its cost. That follows the job's number, if it has either:
+-- The tenant and the cost of a job, which stand in its entry of `S.index`. A plain job's entry has none of this.
 --
---   its cost; 1 if it ignores limits, or else 0; the same for being debounced; its size in bytes; its chunk (see
---   chunks.lua); its tenant or ''
+-- The entry '770 3 0 0 61 2 acme' has: the job's number; its cost; 1 if it ignores limits, or else 0; 1 if it is
+-- debounced, or else 0; its size in bytes; its chunk (see chunks.lua); and its tenant, which may be ''.
 --
--- Each comes after a space. They stay when the job ends, and then no longer count.
+-- An entry stays as it is when its job ends. So a caller must know that the job has not ended.
 local Entries = {}
 
 do

@@ -86,7 +86,7 @@ do
   -- Takes the tenant's first job out of `Q.lines`, unless its priority is lowered and the list has a job. Gives its id.
   local function pop_sorted(tenant)
     local entry = redis.call('ZRANGEBYLEX', Q.lines, '[' .. tenant.name .. '\0', '+', 'LIMIT', 0, 1)[1]
-    if tenant.in_line > tenant.sorted and string.byte(entry, #tenant.name + 2) == 108 then return nil end
+    if tenant.in_line > tenant.sorted and Base.starts(entry, tenant.name .. '\0l') then return nil end
     local id = Positions.id_of(entry)
     tenant.sorted = tenant.sorted - 1
     redis.call('ZREM', Q.lines, entry)
