@@ -17,6 +17,7 @@ on_every_store![
     a_tenant_that_always_has_one_job_starves_nobody,
     a_turn_has_as_many_jobs_as_the_weight_also_across_claims,
     a_pool_that_fills_batches_gets_longer_turns,
+    a_long_turn_ends_at_a_limit,
     concurrency_holds_over_all_nodes_and_a_dead_nodes_slots_come_back,
     a_rate_holds_only_its_tenant_for_as_long_as_the_cost,
     a_change_of_per_tenant_reaches_tenants_that_are_held,
@@ -105,6 +106,18 @@ async fn a_pool_that_fills_batches_gets_longer_turns(shard: Shard) {
     let request = Exchange { turn_size: 2, ..shard.node("n").await.request(vec![], up_to(9)) };
     let claimed = shard.exchange(&request).await.unwrap().claimed;
     assert_eq!(Vec::from_iter(claimed.iter().map(|job| &*job.id)).join(" "), "a1 a2 b1 b2 n1 n2 a3 b3 n3");
+}
+
+async fn a_long_turn_ends_at_a_limit(shard: Shard) {
+    let overrides = TenantOverrides { limits: rate("1/h"), ..TenantOverrides::default() };
+    change(&shard, "b", TenantChange::Limit { overrides, reset: false }).await;
+    add(&shard, "a", "a1 a2 a3 a4 a5").await;
+    let mut node = shard.node("n").await;
+    node.per_tenant = at_once(3);
+    assert_eq!(node.claim(1).await, "a1");
+    add(&shard, "b", "b1 b2").await;
+    let request = Exchange { turn_size: 8, ..node.request(vec![], up_to(9)) };
+    assert_eq!(claimed(&shard.exchange(&request).await.unwrap()), "a2 a3 b1");
 }
 
 async fn concurrency_holds_over_all_nodes_and_a_dead_nodes_slots_come_back(shard: Shard) {

@@ -117,10 +117,11 @@ pub const FAULTS: &[Fault] = &[
 
 /// These show only with tenants, costs, expiries or debounces.
 pub const FLOW_FAULTS: &[Fault] = &[
-    fault("a tenant keeps its turn", "if turns.dealt >= length then", "if false then"),
-    fault("a weight is ignored", "weight > 0 and weight * turn_size or turn_size", "turn_size"),
+    fault("a tenant keeps its turn", "math.max(tenant.controls.weight, 1) * turn_size - turns.dealt", "MAX_JOBS"),
+    fault("a weight is ignored", "math.max(tenant.controls.weight, 1) * turn_size", "turn_size"),
     fault("a tenant runs one job too many", "running >= concurrency and NEVER", "running > concurrency and NEVER"),
-    fault("a turn goes on past a limit", "is_held = take_next_of(tenant)", "take_next_of(tenant)"),
+    fault("a turn goes on past the concurrency", "math.min(concurrency - tenant.running,", "math.min(concurrency,"),
+    fault("a turn goes on past the rate", "return spent_until > NOW + SLACK", "return false"),
     fault("deleting a dead job ends it again", "if state ~= 'dead' then Flow.forget(id) end", "Flow.forget(id)"),
     fault("a tenant's rate ignores the cost", "spent_until, ceil(cost * period)", "spent_until, ceil(period)"),
     fault("the partition's rate ignores the cost", "units + cost,", "units + 1,"),

@@ -272,7 +272,7 @@ impl Generator {
         if self.flow_chance(6) {
             self.per_tenant = self.limits();
         }
-        let (per_tenant, turn_size) = (self.per_tenant, if self.flow_chance(20) { self.pick([2, 3]) } else { 1 });
+        let (per_tenant, turn_size) = (self.per_tenant, if self.flow_chance(50) { self.pick([2, 3]) } else { 1 });
         let request =
             Exchange { holder, queue, sequence, settlements, claim, leader, rate_period, per_tenant, turn_size };
         if self.send(Request::Exchange(request)).await {

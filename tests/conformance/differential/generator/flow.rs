@@ -15,7 +15,7 @@ impl Generator {
 
     pub(super) fn limits(&mut self) -> TenantLimits {
         let rate = self.pick([None, None, Some("3000/s"), Some("140/s"), Some("1/s"), Some("2/3s")]);
-        TenantLimits { concurrency: self.pick([0, 0, 1, 2]).try_into().ok(), rate: rate.map(name) }
+        TenantLimits { concurrency: self.pick([0, 1, 2, 2]).try_into().ok(), rate: rate.map(name) }
     }
 
     pub(super) async fn flow_request(&mut self, queue: Queue) -> Request {

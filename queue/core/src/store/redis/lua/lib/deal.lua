@@ -82,29 +82,32 @@ function Deal.run(max_jobs, max_units, turn_size, tasks, first)
     return 'leaves'
   end
 
-  -- The tenant must be marked. Says whether it has now reached a limit.
+  -- Takes the next jobs of a tenant that may start one: at most `most`, and until the claim is full or a limit is
+  -- reached. Gives how many, and whether the tenant could start a further one.
   local pop, spend = Lines.pop, Tenants.spend
-  local function take_next_of(tenant)
-    local id, cost, size, number = pop(tenant)
-    take(id, cost, size, number)
-    return spend(tenant, cost)
-  end
-
-  local function turn_length(tenant)
-    local weight = tenant.controls.weight
-    return weight > 0 and weight * turn_size or turn_size
-  end
-
-  local function take_turn(tenant)
-    local length, before, is_held = turn_length(tenant), count, Tenants.held_until(tenant)
-    while tenant.in_line > 0 and not is_held do
-      if is_full() then return 'claim is full' end
-      if turns.dealt >= length then return 'goes to back' end
-      if count == before then Tenants.mark(tenant) end
-      is_held = take_next_of(tenant)
-      turns.dealt = turns.dealt + 1
+  local function take_from(tenant, most)
+    local concurrency, period = Tenants.limits_of(Tenants.mark(tenant))
+    local room = concurrency > 0 and math.min(concurrency - tenant.running, tenant.in_line) or tenant.in_line
+    for n = 1, most do
+      local id, cost, size, number = pop(tenant)
+      take(id, cost, size, number)
+      if period > 0 and spend(tenant, cost, period) or n == room then return n, false end
+      if is_full() then return n, true end
     end
-    if count == before then passed = passed + 1 end
+    return most, true
+  end
+
+  -- The claim must not be full.
+  local function take_turn(tenant)
+    if tenant.in_line > 0 and not Tenants.held_until(tenant) then
+      local left = math.max(tenant.controls.weight, 1) * turn_size - turns.dealt
+      if left <= 0 then return 'goes to back' end
+      local dealt, may_go_on = take_from(tenant, left)
+      turns.dealt = turns.dealt + dealt
+      if may_go_on then return is_full() and 'claim is full' or 'goes to back' end
+    else
+      passed = passed + 1
+    end
     Tenants.move(Tenants.mark(tenant), -1, '')
     return 'leaves'
   end
@@ -162,7 +165,7 @@ function Deal.run(max_jobs, max_units, turn_size, tasks, first)
   if turns.active > 0 then
     for _, name in ipairs(first) do
       local tenant = Tenants.get(name)
-      if not is_full() and not Tenants.held_until(tenant) then take_next_of(Tenants.mark(tenant)) end
+      if not is_full() and not Tenants.held_until(tenant) then take_from(tenant, 1) end
     end
     take_turns()
   else

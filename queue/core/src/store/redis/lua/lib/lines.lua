@@ -111,7 +111,12 @@ do
     if not job then return end
     local tenant = Tenants.mark(Tenants.get(job.tenant))
     Tenants.turns()
-    if job.ignores_limits then tenant.running = tenant.running + 1 else Tenants.spend(tenant, job.cost) end
+    local _, period = Tenants.limits_of(tenant)
+    if job.ignores_limits then
+      tenant.running = tenant.running + 1
+    elseif period > 0 then
+      Tenants.spend(tenant, job.cost, period)
+    end
   end
 
   -- Gives a parked job's cost back to its tenant, if it has one.

@@ -25,10 +25,12 @@ function Settle.all(member, first, commit)
   local ids, refused, conflicted, deferred, codes = {}, {}, {}, {}, {}
   -- The tenants that settlements have named, by the settlements' numbers; and the same for the jobs in `settled`.
   local named, tenants = {}, {}
+  local last_transition, name = 's', nil
   for n = 1, (#ARGV - first + 1) / 3 do
     local transition = ARGV[first + 3 * n - 2]
     ids[n] = ARGV[first + 3 * n - 3]
-    if transition ~= 's' then named[n] = string.match(transition, '^s(.+)') end
+    if transition ~= last_transition then last_transition, name = transition, string.match(transition, '^s(.+)') end
+    if name then named[n] = name end
   end
   if #ids == 0 then return refused, conflicted, deferred end
   local holders, prefix = Base.each('HMGET', Q.claimed, ids), member .. '\n'

@@ -101,14 +101,15 @@ do
     if Tenants.turns().held > 0 then turns.generation = turns.generation + 1 end
   end
 
-  -- Gives its concurrency and its rate's period, each 0 if it has none.
-  local function limits_of(tenant)
+  -- Gives its concurrency and its rate's period, each 0 if it has none. Call `Tenants.turns` first.
+  function Tenants.limits_of(tenant)
     if is_plugin(tenant) then return 0, 0 end
     local own = tenant.controls
     if own == NO_CONTROLS then return per_tenant.concurrency, per_tenant.period end
     return own.concurrency > 0 and own.concurrency or per_tenant.concurrency,
       own.period > 0 and own.period or per_tenant.period
   end
+  local limits_of = Tenants.limits_of
 
   -- Until when it may start no job, if it may not start one now. That is for ever if it waits for a job to end.
   -- Call `Tenants.turns` first.
@@ -130,17 +131,13 @@ do
     return per_tenant.concurrency > 0 and per_tenant.concurrency
   end
 
-  -- Spends the cost of a job that is being claimed, and is counted as running already. Says whether the tenant has now
-  -- reached a limit. Call `Tenants.turns` first.
-  function Tenants.spend(tenant, cost)
-    local concurrency, period = limits_of(tenant)
-    if period > 0 then
-      local from, time = tenant.spent_until, ceil(cost * period)
-      local spent_until = (from > NOW and from or NOW) + (time < LONGEST and time or LONGEST)
-      tenant.spent_until, tenant.last_cost = spent_until, cost
-      if spent_until > NOW + SLACK then return true end
-    end
-    return concurrency > 0 and tenant.running >= concurrency
+  -- Spends the cost of a job that is being claimed from a rate with this period, which is not 0. Says whether the rate
+  -- now holds the tenant.
+  function Tenants.spend(tenant, cost, period)
+    local from, time = tenant.spent_until, ceil(cost * period)
+    local spent_until = (from > NOW and from or NOW) + (time < LONGEST and time or LONGEST)
+    tenant.spent_until, tenant.last_cost = spent_until, cost
+    return spent_until > NOW + SLACK
   end
 
   -- Gives back the cost of a job that its node could not start. Call `Tenants.turns` first.
