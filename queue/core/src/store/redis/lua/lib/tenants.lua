@@ -83,7 +83,8 @@ do
   function Tenants.turns()
     if not turns then
       local next_number = string.gmatch(counts:get('turns') or '', '%d+')
-      turns, per_tenant = {}, Tenants.parse_controls('0 0 0 ' .. (counts:get('per_tenant') or '0 0 '))
+      local limits = counts:get('per_tenant')
+      turns, per_tenant = {}, limits and Tenants.parse_controls('0 0 0 ' .. limits) or NO_CONTROLS
       for _, name in ipairs(TURNS) do turns[name] = tonumber(next_number() or 0) end
     end
     return turns
@@ -103,8 +104,8 @@ do
 
   -- Gives its concurrency and its rate's period, each 0 if it has none. Call `Tenants.turns` first.
   function Tenants.limits_of(tenant)
-    if is_plugin(tenant) then return 0, 0 end
     local own = tenant.controls
+    if own == NO_CONTROLS and per_tenant == NO_CONTROLS or is_plugin(tenant) then return 0, 0 end
     if own == NO_CONTROLS then return per_tenant.concurrency, per_tenant.period end
     return own.concurrency > 0 and own.concurrency or per_tenant.concurrency,
       own.period > 0 and own.period or per_tenant.period
@@ -224,7 +225,7 @@ do
       local time = not hold and may_be_held and Tenants.held_until(tenant)
       tenant.mark = 2
       if tenant.in_line == 0 then
-        Tenants.move(tenant, -1, '')
+        if tenant.turn >= 0 or tenant.wake ~= '' then Tenants.move(tenant, -1, '') end
       elseif hold or time then
         Tenants.move(tenant, -1, hold and string.rep('0', 20) or wake_at(time))
       elseif tenant.turn >= 0 then
