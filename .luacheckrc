@@ -5,7 +5,7 @@ read_globals = {
   "redis", "struct", "cmsgpack", "KEYS", "ARGV", "S", "Q", "FORMAT", "MAX_JOBS", "MAX_BYTES", "WRITES", "ROLE",
   "Base", "Hash", "Groups", "Due", "Ends", "Settle", "Leases", "Cluster",
   "Outbox", "Waits", "Insert", "State", "Effects", "Rate", "Records", "Progress",
-  "Tenants", "Untenanted", "Deal", "Flow", "Withdraw", "NEVER", "EXPIRY_HORIZON", "RATE_SLACK", "LONGEST_MICROS",
+  "Chunks", "Entries", "Untenanted", "Deal", "Flow", "Withdraw", "NEVER", "EXPIRY_HORIZON", "RATE_SLACK", "LONGEST_MICROS",
 }
-globals = { "Positions", "Claim", "Uniques", "Lines", "Expiry", "Debounce" }
+globals = { "Positions", "Claim", "Uniques", "Tenants", "Lines", "Expiry", "Debounce" }
 files["**/lua/lib/*.lua"] = { ignore = { "211/Q", "241/[A-Z].*" } }

@@ -82,8 +82,8 @@ function Deal.run(max_jobs, max_units, turn_size, tasks, first)
     return 'leaves'
   end
 
-  -- Marks a tenant that may start a job, and takes its next jobs: at most `most`, and until the claim is full or a limit
-  -- is reached. Gives how many, and whether the tenant could start a further one.
+  -- Marks a tenant that may start a job, and takes its next jobs: at most `most`, and until the claim is full or a
+  -- limit is reached. Gives how many, and whether the tenant could start a further one.
   local pop, spend = Lines.pop, Tenants.spend
   local function take_from(tenant, most)
     local concurrency, period = Tenants.limits_of(Tenants.mark(tenant))

@@ -75,8 +75,8 @@ do
 
   -- Records a job that has yet to get its position. `flow` is as flow.lua parses it, and has a tenant or a cost.
   function Lines.add(id, flow, size)
-    Entries.set(id, { number = 0, cost = flow.cost, ignores_limits = flow.ignores_limits, is_debounced = flow.due ~= nil,
-      size = size, chunk = 0, tenant = flow.tenant })
+    Entries.set(id, { number = 0, cost = flow.cost, ignores_limits = flow.ignores_limits,
+      is_debounced = flow.due ~= nil, size = size, chunk = 0, tenant = flow.tenant })
     if flow.tenant == '' then return end
     local tenant = Tenants.mark(Tenants.get(flow.tenant))
     tenant.unfinished = tenant.unfinished + 1
