@@ -162,7 +162,8 @@ impl History {
     fn add_job(&mut self, job: &WrittenJob, earlier: Option<&WrittenJob>) {
         self.writes += 1;
         let trace = self.traces.entry(job.id.clone()).or_default();
-        let has_moved = earlier.is_none_or(|earlier| earlier.place != job.place);
+        // A pool may hand a job back and claim it again in one request. Then only the time of the claim changes.
+        let has_moved = earlier.is_none_or(|earlier| (earlier.place, earlier.at) != (job.place, job.at));
         if earlier.is_none() {
             trace.life = self.writes..u64::MAX;
         }
