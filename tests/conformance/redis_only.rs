@@ -46,6 +46,24 @@ async fn a_claim_crosses_a_long_gap_in_a_tenants_line_at_once_and_leaves_no_chun
 }
 
 #[tokio::test]
+async fn a_listing_goes_on_after_a_job_that_has_become_its_groups_head() {
+    let shard = Shard::redis().await;
+    let (mut node, group) = (shard.node("n").await, ids(&numbered("g", 40)));
+    shard.add_to_group("g", &listed(&group)).await;
+    let store: &Store = &shard;
+    let page = store.list(&shard.queue, State::Ready, None).await.unwrap();
+    // Of the jobs in the second half of the page, this one is the nearest to the head.
+    let place = |id| group.iter().position(|member| member == id).unwrap();
+    let last_read = (20..page.ids.len()).min_by_key(|index| place(&page.ids[*index])).unwrap();
+    for id in &group[..place(&page.ids[last_read])] {
+        assert_eq!(node.claim(1).await, **id);
+        node.settle(id, Transition::Succeed).await;
+    }
+    let rest = store.list(&shard.queue, State::Ready, Some(page.after[last_read].clone())).await.unwrap();
+    assert_eq!(rest.ids, page.ids[last_read + 1..]);
+}
+
+#[tokio::test]
 async fn work_goes_on_after_a_persistent_server_is_killed() {
     let mut server = RedisServer::start(&["--appendonly", "yes", "--appendfsync", "always"]);
     let shard = Shard::at(&server.url()).await;

@@ -1,7 +1,7 @@
 -- Reads jobs for an export, until the reply is full.
 -- ARGV: the token, then ids.
--- Gives: for each job its record, status and position; its wait's link; the slot of its unique
---        key, with that slot's value; and its entries in `S.index`, `Q.expiring` and `Q.debounces`.
+-- Gives: for each job its record, status and position; its wait's link; the slot of its unique key, with that slot's
+--        value; and its entries in `S.index`, `Q.expiring` and `Q.debounces`.
 local ids, read = { unpack(ARGV, 2) }, { pages = {}, records = {}, statuses = {}, room = MAX_BYTES }
 ids = { unpack(ids, 1, Records.read(ids, read)) }
 local function fields(key)

@@ -23,12 +23,14 @@ local number, within = string.match(from, '^(%-?%d+) ?(.*)$')
 -- Each of these takes fields and values of its hash, and gives the ids to list.
 local Scanned = {}
 
--- A job that does not wait behind the head of its group is listed from the key in which it waits.
+-- A job that does not wait behind the head of its group is listed from the key in which it waits. The cursor's job is
+-- kept even so, since it marks where to go on.
 function Scanned.links(fields)
   local previous, blocked = {}, {}
   for n = 1, #fields / 2 do previous[n] = string.match(fields[2 * n], '\n([^\n]*)') end
   for n, link in ipairs(Base.each('HMGET', Q.links, previous)) do
-    if Base.starts(link, fields[2 * n - 1] .. '\n') then blocked[#blocked + 1] = fields[2 * n - 1] end
+    local id = fields[2 * n - 1]
+    if id == within or Base.starts(link, id .. '\n') then blocked[#blocked + 1] = id end
   end
   return blocked
 end
@@ -49,6 +51,7 @@ function Scanned.tenants(fields)
 end
 
 if Scanned[name] then
+  -- A field of `Q.links` is one job, and a field of the other two is up to a whole chunk.
   local page = redis.call('HSCAN', key, number or 0, 'COUNT', MAX_JOBS / (name == 'links' and 2 or 10))
   for _, id in ipairs(Scanned[name](page[2])) do
     if id == within then ids, after = {}, {} else list(id, (number or 0) .. ' ' .. id) end

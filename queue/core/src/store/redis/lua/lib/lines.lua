@@ -5,11 +5,14 @@
 local Lines = {}
 
 do
-  local has_tenants = false
+  -- Whether the queue may have a job with a tenant.
+  function Lines.are_enabled()
+    return Positions.put_in_line ~= nil
+  end
 
   -- What `Entries.get` gives, if the job has a tenant. The job must not have ended.
   local function tenants_job(id)
-    local job = has_tenants and Entries.get(id)
+    local job = Lines.are_enabled() and Entries.get(id)
     return job and job.tenant ~= '' and job
   end
 
@@ -66,11 +69,7 @@ do
 
   -- Call it once the queue may have a job with a tenant.
   function Lines.enable()
-    has_tenants, Positions.put_in_line, Positions.fetch_for_push = true, put_in_line, fetch
-  end
-
-  function Lines.are_enabled()
-    return has_tenants
+    Positions.put_in_line, Positions.fetch_for_push = put_in_line, fetch
   end
 
   -- Records a job that has yet to get its position. `flow` is as flow.lua parses it, and has a tenant or a cost.
