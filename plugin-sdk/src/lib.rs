@@ -17,10 +17,10 @@
 //! `math.wasm` in a node's plugin folder, it serves the task `math.add`.
 //!
 //! Payloads and results are JSON unless wrapped in [`Bincode`] or [`Raw`]. An [`Error`] says
-//! whether the job runs again. The [`Context`] gives follow-up jobs, state, steps, HTTP, SQL,
-//! Redis and streams. An `async fn` takes an [`AsyncContext`], whose calls overlap. The [`log`] macros
-//! and `tracing`'s events write to the job's log. Under `cargo test`, the `testing` module runs
-//! handlers natively.
+//! whether the job runs again. The [`Context`] gives follow-up jobs, state, steps, signals,
+//! children, HTTP, SQL, Redis and streams. An `async fn` takes an [`AsyncContext`], whose calls overlap.
+//! The [`log`] macros and `tracing`'s events write to the job's log. Under `cargo test`, the `testing`
+//! module runs handlers natively.
 
 #![warn(missing_docs)]
 
@@ -43,7 +43,9 @@ pub mod testing;
 mod tracing_log;
 
 pub use batch::{BatchHandler, Item};
-pub use capability::{Call, Ends, Exclusive, NewJob, State, http, net, redis, sql};
+pub use capability::{
+    Call, Child, ChildError, ChildState, Ends, Exclusive, NewJob, Results, State, http, net, redis, sql,
+};
 pub use codec::{Bincode, CodecError, Decode, Encode, Raw};
 pub use context::{Async, AsyncContext, Blocking, Context, Job};
 pub use dispatch::Handler;

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use crate::{Encode, NewJob};
+use crate::{Child, ChildError, Context, Decode, Encode, NewJob, Result};
 
 /// A task whose payload is a `P`, and whose result is an `R`.
 ///
@@ -65,12 +65,30 @@ impl<P, R> Task<P, R> {
         self.handler
     }
 
-    /// A follow-up of this task.
+    /// A job of this task, for a follow-up or for a child with options.
     pub fn job(self, payload: P) -> NewJob
     where
         P: Encode,
     {
         NewJob::new(self.name).payload(payload)
+    }
+
+    /// [`Context::call`] with this task's payload and result.
+    pub fn call(self, ctx: &Context, name: &str, payload: P) -> Result<Result<R, ChildError>>
+    where
+        P: Encode,
+        R: Decode,
+    {
+        ctx.call(name, self.job(payload))
+    }
+
+    /// [`Context::call_all`] with this task's payload and result, and a child for each payload.
+    pub fn call_all(self, ctx: &Context, name: &str, payloads: impl IntoIterator<Item = P>) -> Result<Vec<Child<R>>>
+    where
+        P: Encode,
+        R: Decode,
+    {
+        ctx.call_all(name, payloads.into_iter().map(|payload| self.job(payload)))
     }
 }
 

@@ -1,11 +1,14 @@
 //! What a [`Context`](crate::Context) offers beyond its job: one file for each capability.
 
 mod call;
+mod child;
+mod children;
 mod follow_ups;
 pub mod http;
 pub mod net;
 mod new_job;
 pub mod redis;
+mod signals;
 pub mod sql;
 mod state;
 mod steps;
@@ -14,6 +17,8 @@ mod time;
 use std::fmt::Arguments;
 
 pub use call::Call;
+pub use child::{Child, ChildError, ChildState};
+pub use children::Results;
 pub use follow_ups::Ends;
 pub use new_job::{Exclusive, NewJob};
 pub use state::State;

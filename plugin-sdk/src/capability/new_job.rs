@@ -11,7 +11,8 @@ use crate::{Encode, HostError, Job, sys};
 /// The last second of the year 9999, which is as far as RFC 3339 goes.
 const END_OF_TIME: Duration = Duration::from_secs(253_402_300_799);
 
-/// A job for [`Context::enqueue`](crate::Context::enqueue) or [`Context::then`](crate::Context::then).
+/// A job for [`Context::enqueue`](crate::Context::enqueue), [`Context::then`](crate::Context::then) or
+/// [`Context::call`](crate::Context::call).
 ///
 /// ```
 /// # use std::time::Duration;
@@ -19,7 +20,7 @@ const END_OF_TIME: Duration = Duration::from_secs(253_402_300_799);
 /// let job = NewJob::new("mailer.send").payload(["ada@example.com"]).delay(Duration::from_secs(60));
 /// ```
 #[derive(Clone, Debug)]
-#[must_use = "a job does nothing until it is passed to `enqueue` or `then`"]
+#[must_use = "a job does nothing until it is passed to `enqueue`, `then` or `call`"]
 pub struct NewJob {
     task: String,
     payload: Result<Vec<u8>, HostError>,
@@ -137,6 +138,12 @@ impl NewJob {
     /// Overrides the configured `timeout`.
     pub fn timeout(self, timeout: Duration) -> Self {
         self.with("timeout", period(timeout))
+    }
+
+    /// For a `then` job: keeps the follow-ups' results, so that it can read them with
+    /// [`Context::results`](crate::Context::results).
+    pub fn results(self, keep: bool) -> Self {
+        self.with("results", keep)
     }
 
     /// Adds a header.

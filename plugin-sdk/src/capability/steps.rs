@@ -53,20 +53,23 @@ impl AsyncContext {
             if let Some(saved) = begin(&name)? {
                 return Ok(saved);
             }
-            let mut work = pin!(work);
-            save(&name, poll_fn(|task| inside(&name, || work.as_mut().poll(task))).await?)
+            save(&name, poll_inside(&name, work).await?)
         }
     }
 }
 
 /// Gives the result as it reads back, so that every attempt sees the same value.
 fn save<T: Encode + Decode>(name: &str, result: T) -> Result<T> {
-    let bytes = encode(result, format_args!("the result of the step {name:?}"))?;
+    let bytes = encode_result(name, result)?;
     sys::steps::save(name, &bytes)?;
     read(name, bytes)
 }
 
-fn read<T: Decode>(name: &str, bytes: Vec<u8>) -> Result<T> {
+pub(super) fn encode_result(name: &str, result: impl Encode) -> Result<Vec<u8>> {
+    Ok(encode(result, format_args!("the result of the step {name:?}"))?)
+}
+
+pub(super) fn read<T: Decode>(name: &str, bytes: Vec<u8>) -> Result<T> {
     Ok(decode(bytes, format_args!("the result of the step {name:?}"))?)
 }
 
@@ -76,9 +79,15 @@ fn begin<T: Decode>(name: &str) -> Result<Option<T>> {
 }
 
 /// Runs `work` as part of the step `name`.
-fn inside<T>(name: &str, work: impl FnOnce() -> T) -> T {
+pub(super) fn inside<T>(name: &str, work: impl FnOnce() -> T) -> T {
     sys::workflow::enter_step(name);
     let output = work();
     sys::workflow::leave_step(name);
     output
+}
+
+/// Awaits `work` as part of the step `name`. The handler's other futures, which run between its polls, are outside.
+pub(super) async fn poll_inside<T>(name: &str, work: impl Future<Output = T>) -> T {
+    let mut work = pin!(work);
+    poll_fn(|task| inside(name, || work.as_mut().poll(task))).await
 }

@@ -8,7 +8,9 @@ use self::bindings::thallo::plugin as host;
 pub use self::bindings::thallo::plugin::clock::now_ms;
 pub use self::bindings::thallo::plugin::env::get as env;
 pub use self::bindings::thallo::plugin::secrets::hmac;
-pub use self::bindings::thallo::plugin::{awaiting, follow_ups, poll, sql, state, steps, streams, workflow};
+pub use self::bindings::thallo::plugin::{
+    awaiting, children, follow_ups, poll, signals, sql, sql_once, state, steps, streams, workflow,
+};
 use self::bindings::{Failure, Retry};
 use super::millis;
 use crate::dispatch::Export;

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::node::{Outcomes, TaskHandler};
 use super::queue::{Index, Submission};
 use super::rules::{check_result, full_task};
-use super::{Activity, Report, TestJob, TestNode};
+use super::{Report, TestJob, TestNode};
 use crate::sys::{RUN, Run};
 use crate::{BatchHandler, Encode, Error, batch, logger};
 
@@ -86,11 +86,7 @@ impl TestNode {
         let share = |(index, result): (usize, crate::Result<R>)| {
             let made = run.effects.follow_ups.remove(&index).filter(|_| result.is_ok());
             let (follow_ups, submissions) = made.into_iter().flatten().unzip();
-            let Activity { log, progress, requests, statements, commands } = run.did.clone();
-            (
-                Report { result, started_at, log, progress, follow_ups, then: None, requests, statements, commands },
-                submissions,
-            )
+            (Report { follow_ups, ..Report::new(result, started_at, run.did.clone()) }, submissions)
         };
         (outcomes.into_iter().enumerate().map(share).collect(), failure)
     }

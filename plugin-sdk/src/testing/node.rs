@@ -9,11 +9,11 @@ use std::time::{Duration, SystemTime};
 use super::queue::{Queue, Submission};
 use super::rules::plugin_of;
 use super::states::States;
-use super::{Activity, Connection, Report, TestJob};
+use super::{Connection, Report, TestJob};
 use crate::http::{Request, Response};
 use crate::redis::Reply;
 use crate::sql::{Rows, Value};
-use crate::sys::{self, PendingEffects, RUN, Run};
+use crate::sys::{self, PendingEffects, RUN, Run, Wait};
 use crate::{Context, Decode, Encode, Error, Handler, HostError, Result, dispatch, logger};
 
 /// 2030-01-01T00:00:00Z.
@@ -34,6 +34,16 @@ pub(crate) enum TaskHandler {
 
 /// What a batch handler gives.
 pub(crate) type Outcomes<R> = Result<Vec<Result<R>>>;
+
+/// What an attempt leaves for the queue to do.
+pub(super) enum Settlement {
+    /// Go by its result, and store these jobs.
+    Finish {
+        follow_ups: Vec<Submission>,
+        then: Option<Box<Submission>>,
+    },
+    Wait(Wait),
+}
 
 /// A node that runs handlers on this thread. It grants nothing until told to.
 #[derive(Default)]
@@ -60,7 +70,7 @@ impl TestNode {
         Self::default()
     }
 
-    /// Grants follow-ups for another plugin, and exclusive ones: `plugin.task`, `plugin.*` or `*`.
+    /// Grants follow-ups, children and signals for another plugin, and exclusive jobs: `plugin.task`, `plugin.*` or `*`.
     pub fn enqueue(mut self, pattern: impl Into<String>) -> Self {
         self.enqueue.push(pattern.into());
         self
@@ -167,18 +177,25 @@ impl TestNode {
         self.attempt(job, |payload| dispatch::call(handler, payload)).0
     }
 
-    /// Runs `handler` once. If it succeeds, this commits its writes, and gives its follow-ups and its `then` job.
+    /// Runs `handler` once. If it succeeds, this commits its writes.
     pub(super) fn attempt<R>(
         &mut self,
         job: &mut TestJob,
         handler: impl FnOnce(Vec<u8>) -> Result<R>,
-    ) -> (Report<R>, Vec<Submission>, Option<Submission>) {
+    ) -> (Report<R>, Settlement) {
         logger::install();
         let started_at = self.now();
         RUN.set(Some(Run::new(take(self), job.clone(), Vec::new())));
         let result = handler(job.payload.clone());
         let run = RUN.take().expect("a handler does not run a test job of its own");
         (*self, *job) = (run.node, run.job);
+        if let Some(wait) = run.effects.wait {
+            let mut report = Report::new(Err(Error::snooze(Duration::ZERO)), started_at, run.did);
+            if let Wait::Children { new, .. } = &wait {
+                report.children = new.iter().map(|(child, _)| child.clone()).collect();
+            }
+            return (report, Settlement::Wait(wait));
+        }
         job.job.attempt += u32::from(matches!(result, Err(Error::Retry { .. })));
 
         let effects = if result.is_ok() { run.effects } else { PendingEffects::default() };
@@ -191,9 +208,8 @@ impl TestNode {
         }
         let (follow_ups, submissions) = effects.follow_ups.into_values().flatten().unzip();
         let (then, then_submission) = effects.then.unzip();
-        let Activity { log, progress, requests, statements, commands } = run.did;
-        let report = Report { result, started_at, log, progress, follow_ups, then, requests, statements, commands };
-        (report, submissions, then_submission)
+        let report = Report { follow_ups, then, signals: effects.signals, ..Report::new(result, started_at, run.did) };
+        (report, Settlement::Finish { follow_ups: submissions, then: then_submission.map(Box::new) })
     }
 
     pub(crate) fn now_ms(&self) -> u64 {

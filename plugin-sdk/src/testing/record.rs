@@ -14,13 +14,15 @@ pub enum JobState {
     Ready,
     /// An attempt failed, and it waits for the next.
     Retrying,
+    /// Its handler waits for a signal, or for its children.
+    Waiting,
     /// The node does not have its plugin.
     Parked,
     /// Its handler returned a result.
     Succeeded,
     /// It failed for good.
     Dead,
-    /// It expired before it could start.
+    /// It was cancelled, or it expired before it could start.
     Cancelled,
 }
 
@@ -52,7 +54,7 @@ pub struct JobRecord {
     pub payload: Vec<u8>,
     /// Why its last run failed, or why it is parked.
     pub error: Option<String>,
-    /// Each run of its handler, also those that snoozed. A result here is still encoded.
+    /// Each run of its handler, also those that snoozed or waited. A result here is still encoded.
     pub runs: Vec<Report<Vec<u8>>>,
 }
 

@@ -1,11 +1,13 @@
 //! A node's default limits, and its checks on names and on the fields of a job.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
-use crate::HostError;
+use crate::{Encode, HostError};
 
 type Result<T> = std::result::Result<T, HostError>;
 
@@ -48,6 +50,7 @@ pub struct JobFields {
     #[serde(deserialize_with = "duration")]
     pub timeout: Option<Duration>,
     pub headers: BTreeMap<String, String>,
+    pub results: bool,
 }
 
 impl JobFields {
@@ -97,6 +100,11 @@ impl JobFields {
             None => Ok(job),
         }
     }
+
+    /// For every job but a `then` job.
+    pub fn refuse_results(&self) -> Result<()> {
+        if self.results { Err(HostError::Invalid("only a `then` job takes `results`".into())) } else { Ok(()) }
+    }
 }
 
 fn duration<'de, D: serde::Deserializer<'de>>(input: D) -> std::result::Result<Option<Duration>, D::Error> {
@@ -145,6 +153,29 @@ pub fn check_size(what: &str, value: &[u8]) -> Result<()> {
         return Err(HostError::TooLarge(why));
     }
     Ok(())
+}
+
+/// Checks a signal's value, and gives it as its job receives it.
+pub fn signal_value(value: &[u8]) -> Result<Vec<u8>> {
+    check_size("the signal's value", value)?;
+    if value.trim_ascii().is_empty() {
+        return Ok(b"true".into());
+    }
+    let not_json = |why: &dyn Display| HostError::Invalid(format!("a signal's value must be JSON: {why}"));
+    match serde_json::from_str::<Option<IgnoredAny>>(std::str::from_utf8(value).map_err(|why| not_json(&why))?) {
+        Ok(Some(_)) => Ok(value.into()),
+        Ok(None) => {
+            Err(HostError::Invalid("a signal's value cannot be `null`, which a handler gets for a timeout".into()))
+        }
+        Err(why) => Err(not_json(&why)),
+    }
+}
+
+/// The value of a signal that a test sends. Panics if a node would refuse the signal.
+#[track_caller]
+pub fn checked_signal(name: &str, value: impl Encode) -> Vec<u8> {
+    check_printable_name("signal name", name).expect("the signal's name is valid");
+    signal_value(&value.encode().expect("the signal's value encodes")).expect("the signal's value is valid")
 }
 
 pub fn check_result(result: Vec<u8>) -> crate::Result<Vec<u8>> {

@@ -4,13 +4,21 @@ use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
 use super::batch::DEFAULT_BATCH_SIZE;
-use super::node::TaskHandler;
+use super::node::{Settlement, TaskHandler};
 use super::queue::{Index, Submission};
 use super::rules::{self, JobFields, plugin_of};
 use super::{JobRecord, TestJob, TestNode};
 use crate::{Encode, Handler, dispatch};
 
 const DEFAULT_MAX_RUNS: usize = 10_000;
+
+/// How far the clock may jump while no job is ready.
+#[derive(Clone, Copy)]
+enum Until {
+    End,
+    Time(SystemTime),
+    SignalWait,
+}
 
 impl TestNode {
     /// Adds or replaces the handler of one task, named `plugin.task`. Panics if that is not such a name.
@@ -32,8 +40,8 @@ impl TestNode {
         self
     }
 
-    /// Sets after how many runs [`run_to_end`](Self::run_to_end) and [`run_for`](Self::run_for) give up. The
-    /// default is 10,000.
+    /// Sets after how many runs [`run_to_end`](Self::run_to_end) and the other methods that run the queue give up.
+    /// The default is 10,000.
     pub fn max_runs(mut self, runs: usize) -> Self {
         self.max_runs = Some(runs);
         self
@@ -48,21 +56,36 @@ impl TestNode {
 
     /// Adds `job`, and runs it and every other job until none is left. The clock jumps over each delay.
     ///
+    /// It also jumps to the timeout of each wait for a signal. A job that waits with no timeout is left waiting.
+    ///
     /// # Panics
     ///
     /// If the jobs do not end, or one names a task that its plugin lacks.
     #[track_caller]
     pub fn run_to_end(&mut self, job: TestJob) -> &JobRecord {
         let index = self.submit(job);
-        self.run_queue(None);
+        self.run_all();
         &self.queue.entries[index].record
+    }
+
+    /// As [`run_to_end`](Self::run_to_end), but adds no job.
+    #[track_caller]
+    pub fn run_all(&mut self) {
+        self.run_queue(Until::End);
+    }
+
+    /// As [`run_all`](Self::run_all), but the clock stands still while any job waits for a signal, so that the test can
+    /// [send](Self::signal) it in time.
+    #[track_caller]
+    pub fn run_until_waiting(&mut self) {
+        self.run_queue(Until::SignalWait);
     }
 
     /// Moves the clock on, and runs each job that comes due on the way. It panics as `run_to_end` does.
     #[track_caller]
     pub fn run_for(&mut self, duration: Duration) {
         let until = self.now() + duration;
-        self.run_queue(Some(until));
+        self.run_queue(Until::Time(until));
         self.advance_to(until);
     }
 
@@ -83,7 +106,7 @@ impl TestNode {
     }
 
     #[track_caller]
-    fn run_queue(&mut self, until: Option<SystemTime>) {
+    fn run_queue(&mut self, until: Until) {
         let max_runs = self.max_runs.unwrap_or(DEFAULT_MAX_RUNS);
         let mut runs = 0;
         while let Some(index) = self.next_job(until) {
@@ -99,12 +122,16 @@ impl TestNode {
     }
 
     /// If no job is ready, the clock moves to when one is, but not past `until`.
-    fn next_job(&mut self, until: Option<SystemTime>) -> Option<Index> {
+    fn next_job(&mut self, until: Until) -> Option<Index> {
         loop {
             if let Some(index) = self.queue.claim(self.now()) {
                 return Some(index);
             }
-            let due = self.queue.next_due().filter(|due| until.is_none_or(|until| *due <= until))?;
+            let due = self.queue.next_due().filter(|due| match until {
+                Until::End => true,
+                Until::Time(time) => *due <= time,
+                Until::SignalWait => !self.queue.any_waits_for_signal(),
+            })?;
             self.advance_to(due);
         }
     }
@@ -125,10 +152,18 @@ impl TestNode {
                 return self.run_entries(&batch, &*handler);
             }
         };
-        let (report, follow_ups, then) = self.attempt(&mut job, |payload| rules::check_result(handler(payload)?));
+        let (report, settlement) = self.attempt(&mut job, |payload| rules::check_result(handler(payload)?));
         self.queue.entries[index].job = job;
-        self.queue.settle(index, report, self.now());
-        self.queue.add_follow_ups(follow_ups, then, self.now());
+        let now = self.now();
+        match settlement {
+            Settlement::Wait(wait) => self.queue.begin_wait(index, report, wait, now),
+            Settlement::Finish { follow_ups, then } => {
+                let signals = report.signals.clone();
+                self.queue.settle(index, report, now);
+                self.queue.add_follow_ups(follow_ups, then.map(|then| *then), now);
+                signals.into_iter().for_each(|signal| self.queue.deliver(signal, now));
+            }
+        }
     }
 
     fn advance_to(&mut self, time: SystemTime) {

@@ -18,6 +18,7 @@
 //! names, as a tuple by their order, or as a plain value if there is one column.
 
 mod background;
+mod once;
 pub(crate) mod parameter;
 mod row;
 mod value;

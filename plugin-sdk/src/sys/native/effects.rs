@@ -1,12 +1,14 @@
 //! An attempt's state, steps and follow-ups, within a node's limits. All but the steps wait for its success.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::SystemTime;
 
 use super::Result;
 use crate::HostError;
-use crate::testing::{FollowUp, Submission};
+use crate::testing::{FollowUp, SentSignal, Submission};
 
 const MAX_BYTES: usize = 32 << 20;
+const MAX_STEPS: usize = 1000;
 /// What a key, a job or a header counts for beside its own text.
 const OVERHEAD: usize = 32;
 
@@ -19,6 +21,11 @@ pub struct PendingEffects {
     pub follow_ups: BTreeMap<usize, Vec<(FollowUp, Submission)>>,
     follow_up_count: usize,
     pub then: Option<(FollowUp, Submission)>,
+    pub signals: Vec<SentSignal>,
+    /// Once this is set, the attempt ends as that wait, whatever its handler returns.
+    pub wait: Option<Wait>,
+    /// How many receives of each name the attempt has made.
+    pub(super) receives: BTreeMap<String, usize>,
     keys_read: BTreeSet<String>,
     steps_used: usize,
     steps_begun: BTreeSet<String>,
@@ -27,8 +34,21 @@ pub struct PendingEffects {
     bytes: usize,
 }
 
+/// What an attempt has found that it must wait for.
+pub enum Wait {
+    Signal {
+        name: String,
+        deadline: Option<SystemTime>,
+    },
+    Children {
+        call: String,
+        /// The children to store. It is empty if an earlier attempt has stored them.
+        new: Vec<(FollowUp, Submission)>,
+    },
+}
+
 impl PendingEffects {
-    fn spend(&mut self, bytes: usize) -> Result<()> {
+    pub(super) fn spend(&mut self, bytes: usize) -> Result<()> {
         if self.bytes + bytes > MAX_BYTES {
             let why = "the job's state, follow-ups and steps are past the limit of 32 MiB";
             return Err(HostError::TooLarge(why.into()));
@@ -37,7 +57,35 @@ impl PendingEffects {
         Ok(())
     }
 
-    fn refuse_inside_step(&self, effect: &str) -> Result<()> {
+    /// Checks that there is room for a step, and counts it if it has a result of this size.
+    pub(super) fn count_step(&mut self, size: Option<usize>) -> Result<()> {
+        if self.steps_used >= MAX_STEPS {
+            return Err(HostError::TooLarge(format!("the job is past the limit of {MAX_STEPS} steps")));
+        }
+        if let Some(size) = size {
+            self.spend(size)?;
+            self.steps_used += 1;
+        }
+        Ok(())
+    }
+
+    pub(super) fn take_step_name(&mut self, name: &str) -> Result<()> {
+        if !self.steps_begun.insert(name.into()) {
+            return Err(HostError::Invalid(format!("the step name {name:?} is used twice: give each step its own")));
+        }
+        Ok(())
+    }
+
+    pub(super) fn refuse_after_send(&self, wait: &str) -> Result<()> {
+        if self.signals.is_empty() {
+            return Ok(());
+        }
+        Err(HostError::Invalid(format!(
+            "cannot {wait} after sending a signal, which leaves only when the job succeeds. Send it after the last wait"
+        )))
+    }
+
+    pub(super) fn refuse_inside_step(&self, effect: &str) -> Result<()> {
         self.steps_running.last().map_or(Ok(()), |step| {
             Err(HostError::Invalid(format!(
                 "cannot {effect} inside the step {step:?}: a later attempt would skip it. Do that outside the step"
@@ -91,40 +139,32 @@ pub mod state {
 }
 
 pub mod steps {
-    use super::{PendingEffects, Result};
+    use super::Result;
     use crate::HostError;
     use crate::sys::native::with;
     use crate::testing::rules::{check_printable_name, check_size};
-
-    const MAX_STEPS: usize = 1000;
 
     pub(super) fn load(name: &str) -> Result<Option<Vec<u8>>> {
         check_printable_name("step name", name)?;
         with(|run| {
             run.refuse_in_batch("use steps or waits")?;
             let value = run.job.steps.get(name).cloned();
-            count(&mut run.effects, value.as_deref()).map(|()| value)
+            if value.is_none() && run.effects.wait.is_some() {
+                return Err(HostError::Failed(format!(
+                    "the step {name:?} cannot begin, because the job must wait: pass the wait's error up"
+                )));
+            }
+            run.effects.count_step(value.as_ref().map(Vec::len)).map(|()| value)
         })
     }
 
     pub fn save(name: &str, value: &[u8]) -> Result<()> {
         check_size("the step's result", value)?;
         with(|run| {
-            count(&mut run.effects, Some(value))?;
+            run.effects.count_step(Some(value.len()))?;
             run.job.steps.insert(name.into(), value.into());
             Ok(())
         })
-    }
-
-    fn count(effects: &mut PendingEffects, value: Option<&[u8]>) -> Result<()> {
-        if effects.steps_used >= MAX_STEPS {
-            return Err(HostError::TooLarge(format!("the job is past the limit of {MAX_STEPS} steps")));
-        }
-        if let Some(value) = value {
-            effects.spend(value.len())?;
-            effects.steps_used += 1;
-        }
-        Ok(())
     }
 }
 
@@ -134,9 +174,7 @@ pub mod workflow {
     use crate::sys::native::{now_ms, with};
 
     pub fn begin_step(name: &str) -> Result<Option<Vec<u8>>> {
-        if !with(|run| run.effects.steps_begun.insert(name.into())) {
-            return Err(HostError::Invalid(format!("the step name {name:?} is used twice: give each step its own")));
-        }
+        with(|run| run.effects.take_step_name(name))?;
         steps::load(name)
     }
 
@@ -149,6 +187,7 @@ pub mod workflow {
     }
 
     pub fn wait(name: &str, ms: u64) -> Result<u64> {
+        with(|run| run.effects.refuse_after_send("wait"))?;
         let end: u64 = match begin_step(name)? {
             Some(saved) => serde_json::from_slice(&saved).map_err(|error| {
                 HostError::Invalid(format!("the result of the step {name:?} does not decode: {error}"))
@@ -185,6 +224,7 @@ pub mod follow_ups {
             return Err(HostError::TooLarge(format!("the job is past the limit of {MAX_FOLLOW_UPS} follow-ups")));
         }
         let (place, fields) = (run.effects.follow_up_count + 1, JobFields::parse(json, run.node.now())?);
+        fields.refuse_results()?;
         let follow_up = prepare(run, (index, &place.to_string()), fields, json, payload)?;
         run.effects.follow_up_count = place;
         let id = follow_up.0.id.clone();
@@ -220,7 +260,7 @@ pub mod follow_ups {
     }
 
     /// Checks the grant and the limits, and fills in what a follow-up takes from its parent.
-    fn prepare(
+    pub fn prepare(
         run: &mut Run,
         (index, place): (usize, &str),
         fields: JobFields,
@@ -251,14 +291,18 @@ pub mod follow_ups {
         Ok((FollowUp { id, job: written, payload: payload.into() }, Submission { job, fields }))
     }
 
+    /// Whether the `enqueue` grant covers the task.
+    pub fn is_granted(run: &Run, task: &str) -> bool {
+        run.node.enqueue.iter().any(|pattern| match pattern.strip_suffix('*') {
+            Some(start) => task.starts_with(start),
+            None => pattern == task || format!("{pattern}.main") == task,
+        })
+    }
+
     fn check_grant(run: &Run, job: &JobFields) -> Result<()> {
         let task = &job.task;
         let is_own = plugin_of(task) == plugin_of(&run.job.job.task);
-        let covers = |pattern: &String| match pattern.strip_suffix('*') {
-            Some(start) => task.starts_with(start),
-            None => pattern == task || format!("{pattern}.main") == *task,
-        };
-        if (is_own && job.exclusive.is_none()) || run.node.enqueue.iter().any(covers) {
+        if (is_own && job.exclusive.is_none()) || is_granted(run, task) {
             return Ok(());
         }
         let kind = if job.exclusive.is_some() { "an exclusive" } else { "a" };

@@ -2,10 +2,13 @@
 
 pub mod batch;
 pub mod calls;
+pub mod children;
 mod effects;
 pub mod poll;
 mod secrets;
+pub mod signals;
 pub mod sql;
+pub mod sql_once;
 pub mod streams;
 mod web;
 
@@ -14,7 +17,7 @@ use std::collections::BTreeMap;
 
 use log::Level;
 
-pub use self::effects::{PendingEffects, follow_ups, state, steps, workflow};
+pub use self::effects::{PendingEffects, Wait, follow_ups, state, steps, workflow};
 pub use self::secrets::{hmac, placeholder};
 pub use self::web::http;
 use crate::redis::Reply;

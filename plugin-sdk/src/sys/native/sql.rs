@@ -18,12 +18,19 @@ pub fn execute(name: &str, statement: &str, parameters: &[Value]) -> Result<u64>
 pub fn begin(name: &str) -> Result<Transaction> {
     check_grant(name)?;
     record("BEGIN", &[]);
-    Ok(Transaction { database: name.into(), is_committed: AtomicBool::new(false), has_failed: AtomicBool::new(false) })
+    Ok(Transaction {
+        database: name.into(),
+        step: None,
+        is_committed: AtomicBool::new(false),
+        has_failed: AtomicBool::new(false),
+    })
 }
 
 #[derive(Debug)]
 pub struct Transaction {
     database: String,
+    /// The step whose result commits with it, if `once` began it.
+    pub(super) step: Option<String>,
     /// Recorded when it is dropped, which follows at once on `commit` or `rollback`.
     is_committed: AtomicBool,
     /// After a statement has failed, it can only roll back, whole or to a savepoint.
@@ -62,7 +69,7 @@ impl Transaction {
         reply
     }
 
-    fn refuse_if_failed(&self) -> Result<()> {
+    pub(super) fn refuse_if_failed(&self) -> Result<()> {
         if self.has_failed.load(Relaxed) {
             let why = "an earlier statement of the transaction failed, so it can only roll back";
             return Err(HostError::Failed(why.into()));
@@ -122,7 +129,7 @@ fn run_alone(name: &str, statement: &str, parameters: &[Value]) -> Result<SqlRep
     ask(name, statement, parameters)
 }
 
-fn check_grant(name: &str) -> Result<()> {
+pub(super) fn check_grant(name: &str) -> Result<()> {
     if with(|run| run.node.sql.contains_key(name)) { Ok(()) } else { Err(denied(name, "sql")) }
 }
 

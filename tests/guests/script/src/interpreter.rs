@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use thallo_sdk::{Context, Error, Exclusive, HostError, Item, NewJob, Result};
+use thallo_sdk::{Child, ChildState, Context, Error, Exclusive, HostError, Item, NewJob, Result};
 
 #[derive(Deserialize)]
 pub struct Script {
@@ -16,33 +16,132 @@ pub struct Script {
 #[serde(tag = "call", rename_all = "snake_case")]
 enum Call {
     Job,
-    Env { name: String },
-    EnvPrefix { name: String, length: usize },
-    Hmac { secret: String, algorithm: String, text: String, times: usize },
-    Get { key: String },
-    Set { key: String, value: Value },
-    Fill { key: String, size: usize },
-    Delete { key: String },
-    Append { key: String, value: Value },
-    Step { name: String },
-    Steps { count: usize },
-    InsideStep { name: String, inner: Box<Call> },
-    Wait { name: String, ms: u64 },
-    Enqueue { task: String, payload: Value, options: Options },
-    Then { task: String, payload: Value, options: Options },
-    Http { request: Value, secret: Option<String> },
-    Query { database: String, statement: String },
-    Transaction { statements: Vec<String> },
-    Redis { server: String, words: Vec<String> },
-    Text { size: usize },
-    Retry { until: u32 },
+    Env {
+        name: String,
+    },
+    EnvPrefix {
+        name: String,
+        length: usize,
+    },
+    Hmac {
+        secret: String,
+        algorithm: String,
+        text: String,
+        times: usize,
+    },
+    Get {
+        key: String,
+    },
+    Set {
+        key: String,
+        value: Value,
+    },
+    Fill {
+        key: String,
+        size: usize,
+    },
+    Delete {
+        key: String,
+    },
+    Append {
+        key: String,
+        value: Value,
+    },
+    Step {
+        name: String,
+    },
+    Steps {
+        count: usize,
+    },
+    InsideStep {
+        name: String,
+        inner: Box<Call>,
+    },
+    Wait {
+        name: String,
+        ms: u64,
+    },
+    Enqueue {
+        task: String,
+        payload: Value,
+        options: Options,
+    },
+    Then {
+        task: String,
+        payload: Value,
+        options: Options,
+    },
+    Http {
+        request: Value,
+        secret: Option<String>,
+    },
+    Query {
+        database: String,
+        statement: String,
+    },
+    Transaction {
+        statements: Vec<String>,
+    },
+    Redis {
+        server: String,
+        words: Vec<String>,
+    },
+    Text {
+        size: usize,
+    },
+    Retry {
+        until: u32,
+    },
     Fatal,
     Tenant,
-    ThrottleOnce { ms: u64 },
+    ThrottleOnce {
+        ms: u64,
+    },
+    Signal {
+        name: String,
+        ms: Option<u64>,
+    },
+    SendSignal {
+        to: String,
+        name: String,
+        value: Value,
+    },
+    #[serde(rename = "call_all")]
+    Children {
+        name: String,
+        jobs: Vec<ChildJob>,
+    },
+    #[serde(rename = "call_one")]
+    Child {
+        name: String,
+        task: String,
+        payload: Value,
+        options: Options,
+    },
+    Results,
+    Catch {
+        inner: Box<Call>,
+    },
+    Once {
+        database: String,
+        name: String,
+        statements: Vec<String>,
+        #[serde(default)]
+        fail_until: u32,
+    },
     // The rest are for a batch handler.
     BatchSize,
     FailBatch,
-    OnContext { inner: Box<Call> },
+    OnContext {
+        inner: Box<Call>,
+    },
+}
+
+#[derive(Clone, Deserialize)]
+struct ChildJob {
+    task: String,
+    payload: Value,
+    options: Options,
 }
 
 #[derive(Deserialize)]
@@ -73,6 +172,7 @@ struct Options {
     exclusive: Option<String>,
     max_attempts: Option<u32>,
     timeout: Option<u64>,
+    results: Option<bool>,
     headers: BTreeMap<String, String>,
 }
 
@@ -149,6 +249,26 @@ fn make(ctx: &Context, call: Call) -> Result<Value> {
             ctx.step("throttled", || Ok(std::mem::replace(&mut is_first, true)))?;
             return if is_first { Err(Error::throttle(Duration::from_millis(ms))) } else { Ok(Value::Null) };
         }
+        Call::Signal { name, ms } => ctx.signal(&name, ms.map(Duration::from_millis))?.unwrap_or(Value::Null),
+        Call::SendSignal { to, name, value } => {
+            let id = match to.as_str() {
+                "parent" => ctx.parent().ok_or(Error::fatal("the job has no parent"))?,
+                "self" => ctx.job().id.clone(),
+                _ => to,
+            };
+            shown(ctx.send_signal(&id, &name, value))
+        }
+        Call::Children { name, jobs } => {
+            let jobs = jobs.into_iter().map(|job| new_job(job.task, job.payload, job.options));
+            ctx.call_all(&name, jobs)?.into_iter().map(shown_end).collect()
+        }
+        Call::Child { name, task, payload, options } => ctx.call(&name, new_job(task, payload, options))??,
+        Call::Results => ctx.results().map(|child| child.map(shown_end)).collect::<Result<_, _>>()?,
+        Call::Catch { inner } => make(ctx, *inner).unwrap_or_else(|_| "Caught".into()),
+        Call::Once { database, name, statements, fail_until } => ctx.sql(&database).once(&name, |transaction| {
+            statements.iter().try_for_each(|statement| transaction.execute(statement, &[]).map(drop))?;
+            retry_until(attempt, fail_until).map(|_| json!(attempt))
+        })?,
         Call::BatchSize | Call::FailBatch | Call::OnContext { .. } => return Err(Error::fatal("this is no batch")),
     })
 }
@@ -179,6 +299,16 @@ fn shown(outcome: Result<impl serde::Serialize, HostError>) -> Value {
     }
 }
 
+fn shown_end(child: Child<Value>) -> Value {
+    match child.result {
+        Ok(result) => json!({"state": "succeeded", "result": result, "error": null}),
+        Err(error) => {
+            let message = (error.state == ChildState::Dead).then_some(error.message);
+            json!({"state": error.state, "result": null, "error": message})
+        }
+    }
+}
+
 fn new_job(task: String, payload: Value, options: Options) -> NewJob {
     let mut job = NewJob::new(task).payload(payload);
     macro_rules! apply {
@@ -188,7 +318,7 @@ fn new_job(task: String, payload: Value, options: Options) -> NewJob {
             }
         )+};
     }
-    apply!(std::convert::identity => id, queue, group, priority, unique, max_attempts, tenant, cost);
+    apply!(std::convert::identity => id, queue, group, priority, unique, max_attempts, tenant, cost, results);
     apply!(Duration::from_millis => delay, unique_for, timeout, debounce, debounce_max, expires_in);
     if let Some(scope) = options.exclusive {
         job = job.exclusive(if scope == "cluster" { Exclusive::Cluster } else { Exclusive::Partition });

@@ -1,12 +1,19 @@
 //! A store's rules for jobs: which are duplicates, which runs next, and what each outcome leads to.
 
+mod steering;
+mod waits;
+
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, SystemTime};
 
+pub use self::waits::SignalRefused;
+use self::waits::{Caller, WaitingFor, end_of};
+use super::job::count_end;
 use super::rules::{JobFields, LONGEST, plugin_of};
 use super::turns::{LineKey, Turns};
 use super::{JobRecord, JobState, Report, TestJob};
+use crate::sys::children::{EndState, Ended};
 use crate::{Ends, Error};
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
@@ -43,6 +50,12 @@ pub struct Entry {
     awaited_by: Option<Index>,
     /// For a `then` job, how many follow-ups have not ended yet.
     remaining: usize,
+    /// Set while its state is `Waiting`.
+    waiting_for: Option<WaitingFor>,
+    /// Set if it is the child of a call.
+    caller: Option<Caller>,
+    /// Set from an operator's retry until it next runs.
+    was_retried: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -61,7 +74,7 @@ pub struct Queue {
     /// Jobs that have expired meanwhile stay here, and are passed over.
     ready: Turns<Index>,
     timed: BTreeMap<(SystemTime, u64), Index>,
-    /// The waiting jobs whose expiry counts.
+    /// The jobs whose expiry counts.
     expiries: BTreeSet<(SystemTime, Index)>,
     /// Until when each tenant is held, by `throttle_key`.
     throttles: BTreeMap<(String, Option<String>, String), SystemTime>,
@@ -72,6 +85,10 @@ pub struct Queue {
 }
 
 impl Queue {
+    pub fn find(&self, id: &str) -> Option<Index> {
+        self.by_id.get(id).copied()
+    }
+
     /// Gives the new job, or as an error the job that it duplicates.
     pub fn add(&mut self, submission: Submission, now: SystemTime) -> Result<Index, Index> {
         self.promote_due(now);
@@ -119,18 +136,21 @@ impl Queue {
     }
 
     pub fn add_follow_ups(&mut self, jobs: Vec<Submission>, then: Option<Submission>, now: SystemTime) {
+        let keeps_results = then.as_ref().is_some_and(|then| then.fields.results);
         let then = then.and_then(|then| self.store(then, now).ok());
         if let Some(then) = then {
             self.entries[then].job.awaited = Some(Ends::default());
+            self.entries[then].job.results = keeps_results.then(Vec::new);
             self.entries[then].remaining = jobs.len();
             if jobs.is_empty() {
                 self.make_ready(then);
             }
         }
         for job in jobs {
+            let id = job.job.job.id.clone();
             match self.add(job, now) {
                 Ok(index) => self.entries[index].awaited_by = then,
-                Err(_) => self.count_end(then, |ends| ends.duplicates += 1),
+                Err(_) => self.report_to_then(then, Ended { id, state: EndState::Duplicate, value: Vec::new() }),
             }
         }
     }
@@ -145,6 +165,9 @@ impl Queue {
                 Some(until) => self.put_off(index, JobState::Ready, *until),
                 None => {
                     self.entries[index].debounce = None;
+                    if std::mem::take(&mut self.entries[index].was_retried) {
+                        self.read_children_again(index);
+                    }
                     return Some(index);
                 }
             }
@@ -207,8 +230,8 @@ impl Queue {
                 self.expiries.extend(expiry);
                 self.put_off(index, JobState::Retrying, now + after.unwrap_or(backoff).min(LONGEST));
             }
-            Some(_) => self.end(index, JobState::Dead, |ends| ends.dead += 1, now),
-            None => self.end(index, JobState::Succeeded, |ends| ends.succeeded += 1, now),
+            Some(_) => self.end(index, JobState::Dead, now),
+            None => self.end(index, JobState::Succeeded, now),
         }
     }
 
@@ -262,6 +285,9 @@ impl Queue {
             is_in_group: false,
             awaited_by: None,
             remaining: 0,
+            waiting_for: None,
+            caller: None,
+            was_retried: false,
         });
         index
     }
@@ -283,7 +309,7 @@ impl Queue {
     fn promote_due(&mut self, now: SystemTime) {
         while let Some(&(_, index)) = self.expiries.first().filter(|(at, _)| *at <= now) {
             self.entries[index].record.error = Some("expired".into());
-            self.end(index, JobState::Cancelled, |ends| ends.cancelled += 1, now);
+            self.end(index, JobState::Cancelled, now);
         }
         while let Some(first) = self.timed.first_entry().filter(|first| first.key().0 <= now) {
             let index = first.remove();
@@ -297,8 +323,8 @@ impl Queue {
         if entry.record.state.has_ended() {
             return;
         }
-        entry.record.state = JobState::Ready;
-        if let Some(key) = group_key(entry).filter(|_| !entry.is_in_group) {
+        (entry.record.state, entry.waiting_for) = (JobState::Ready, None);
+        if let Some(key) = entry.job.group_key().filter(|_| !entry.is_in_group) {
             entry.is_in_group = true;
             let group = self.groups.entry(key).or_default();
             group.push_back(index);
@@ -310,18 +336,22 @@ impl Queue {
         self.ready.push(line_key(entry), (Reverse(entry.priority), self.sequence), index);
     }
 
-    fn end(&mut self, index: Index, state: JobState, count: fn(&mut Ends), now: SystemTime) {
+    fn end(&mut self, index: Index, state: JobState, now: SystemTime) {
         self.stop_timer(index);
         let entry = &mut self.entries[index];
-        (entry.record.state, entry.debounce) = (state, None);
+        (entry.record.state, entry.debounce, entry.waiting_for) = (state, None, None);
         entry.expires.inspect(|at| _ = self.expiries.remove(&(*at, index)));
         self.leave_group(index);
         self.hand_key_to_successor(index, now);
-        self.count_end(self.entries[index].awaited_by, count);
+        self.report_to_caller(index);
+        // Only a job's first end counts, so one that is retried does not report again.
+        if let Some(then) = self.entries[index].awaited_by.take() {
+            end_of(&self.entries[index]).into_iter().for_each(|end| self.report_to_then(Some(then), end));
+        }
     }
 
     fn leave_group(&mut self, index: Index) {
-        let Some(group) = group_key(&self.entries[index]).and_then(|key| self.groups.get_mut(&key)) else { return };
+        let Some(group) = self.entries[index].job.group_key().and_then(|key| self.groups.get_mut(&key)) else { return };
         let Some(place) = group.iter().position(|member| *member == index) else { return };
         group.remove(place);
         if let Some(next) = group.front().copied().filter(|_| place == 0) {
@@ -338,19 +368,19 @@ impl Queue {
     }
 
     /// Tells a `then` job that one of the follow-ups has ended, and lets it run after the last.
-    fn count_end(&mut self, then: Option<Index>, count: fn(&mut Ends)) {
+    fn report_to_then(&mut self, then: Option<Index>, end: Ended) {
         let Some(then) = then else { return };
         let entry = &mut self.entries[then];
-        count(entry.job.awaited.get_or_insert_default());
+        count_end(entry.job.awaited.get_or_insert_default(), end.state);
+        if let Some(results) = &mut entry.job.results {
+            results.push(end);
+        }
         entry.remaining -= 1;
-        if entry.remaining == 0 {
+        // A `then` job that was cancelled and retried has left its wait already.
+        if entry.remaining == 0 && entry.record.runs.is_empty() && !entry.was_retried {
             self.make_ready(then);
         }
     }
-}
-
-fn group_key(entry: &Entry) -> Option<(String, String)> {
-    Some((entry.record.queue.clone(), entry.job.job.group.clone()?))
 }
 
 fn line_key(entry: &Entry) -> LineKey {
