@@ -122,13 +122,7 @@ enum Call {
     Catch {
         inner: Box<Call>,
     },
-    Once {
-        database: String,
-        name: String,
-        statements: Vec<String>,
-        #[serde(default)]
-        fail_until: u32,
-    },
+    Once(Once),
     // The rest are for a batch handler.
     BatchSize,
     FailBatch,
@@ -142,6 +136,15 @@ struct ChildJob {
     task: String,
     payload: Value,
     options: Options,
+}
+
+#[derive(Clone, Deserialize)]
+struct Once {
+    database: String,
+    name: String,
+    statements: Vec<String>,
+    #[serde(default)]
+    fail_until: u32,
 }
 
 #[derive(Deserialize)]
@@ -265,10 +268,12 @@ fn make(ctx: &Context, call: Call) -> Result<Value> {
         Call::Child { name, task, payload, options } => ctx.call(&name, new_job(task, payload, options))??,
         Call::Results => ctx.results().map(|child| child.map(shown_end)).collect::<Result<_, _>>()?,
         Call::Catch { inner } => make(ctx, *inner).unwrap_or_else(|_| "Caught".into()),
-        Call::Once { database, name, statements, fail_until } => ctx.sql(&database).once(&name, |transaction| {
-            statements.iter().try_for_each(|statement| transaction.execute(statement, &[]).map(drop))?;
-            retry_until(attempt, fail_until).map(|_| json!(attempt))
-        })?,
+        Call::Once(Once { database, name, statements, fail_until }) => {
+            ctx.sql(&database).once(&name, |transaction| {
+                statements.iter().try_for_each(|statement| transaction.execute(statement, &[]).map(drop))?;
+                retry_until(attempt, fail_until).map(|_| json!(attempt))
+            })?
+        }
         Call::BatchSize | Call::FailBatch | Call::OnContext { .. } => return Err(Error::fatal("this is no batch")),
     })
 }
