@@ -61,7 +61,7 @@ export class Context {
    * Adds the one job that runs once all of this job's follow-ups have ended. The node chooses its id.
    * @param {string} task
    * @param {unknown} [payload]
-   * @param {Omit<ThenOptions, "id">} [options]
+   * @param {Omit<ThenOptions, "id" | "results">} [options]
    */
   // oxlint-disable-next-line no-thenable -- It has this name in every language. Awaiting a context throws `Invalid`.
   then(task, payload, options = {}) {

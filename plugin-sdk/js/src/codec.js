@@ -43,6 +43,19 @@ export function fromJson(bytes, what) {
 }
 
 /**
+ * JSON if it is that, and otherwise the bytes. No bytes read as `null`.
+ * @param {Uint8Array} bytes
+ * @returns {any}
+ */
+export function jsonOrBytes(bytes) {
+  try {
+    return fromJson(bytes, "it");
+  } catch {
+    return bytes;
+  }
+}
+
+/**
  * As `JSON.parse`, but an integer that a number cannot hold exactly becomes a `BigInt`.
  * @param {string} json
  * @returns {any}

@@ -1,15 +1,18 @@
 // What a handler can ask of its node.
 
+import { callChildren, readResults } from "./children.js";
 import { encoder, text } from "./codec.js";
 import { millis, Snooze } from "./errors.js";
 import { encodeFollowUp } from "./follow-ups.js";
 import { Http } from "./http.js";
 import { Redis } from "./redis.js";
+import { receiveSignal, sendSignal } from "./signals.js";
 import { Database } from "./sql.js";
 import { State } from "./state.js";
 import { runStep } from "./steps.js";
 
 /** @import { Options, ThenOptions } from "./follow-ups.js" */
+/** @import * as typed from "./typed-tasks.js" */
 
 /**
  * A job, without its payload.
@@ -24,7 +27,10 @@ import { runStep } from "./steps.js";
  * @property {Record<string, string>} headers
  */
 
-/** A handler's link to its job and its node. Only `step` and a database's `transaction` give promises. */
+/**
+ * A handler's link to its job and its node. Only `step`, and a database's `transaction` and `once`, give promises.
+ * @template [Tasks=typed.UntypedTasks] The types that `thallo plugin build` writes, joined by `&`. They type `call` and `callAll`.
+ */
 export class Context {
   #link;
   /** @type {Job | undefined} */
@@ -172,6 +178,65 @@ export class Context {
   waitUntil(time) {
     const left = millis(time.getTime() - this.now().getTime(), "the time left to wait");
     if (left > 0) throw new Snooze(left);
+  }
+
+  /**
+   * The next value that was sent to this job under `name`. Until there is one, this throws `Waiting`, and the handler
+   * runs again when it comes. Refused inside a step.
+   * @template [Value=any]
+   * @param {string} name
+   * @param {number} [timeout] In milliseconds, from when the job first came here. By default it waits for ever.
+   * @returns {Value | undefined} It is `undefined` only once the time is up.
+   */
+  signal(name, timeout) {
+    return receiveSignal(this.#link, name, timeout);
+  }
+
+  /**
+   * Sends a signal to the job `id` when this one succeeds. After that, the attempt cannot wait. Refused inside a step.
+   * @param {string} id
+   * @param {string} name
+   * @param {unknown} [value] JSON, and not `null`.
+   */
+  sendSignal(id, name, value = true) {
+    sendSignal(this.#link, id, name, value);
+  }
+
+  /**
+   * Starts a child once, and gives its result. Until the child has ended, this throws `Waiting`, and the handler runs
+   * again when it has. Throws `ChildError` if it did not succeed. It is a step, named `name`.
+   * @template {typed.TaskName<Tasks>} Task
+   * @param {string} name
+   * @param {Task} task `plugin.task`, or `.task` for this plugin's.
+   * @param {typed.PayloadAnd<typed.PayloadOf<Tasks, Task>, typed.ChildOptions>} rest The payload and the options.
+   * @returns {typed.ResultOf<Tasks, Task>}
+   */
+  call(name, task, ...rest) {
+    const [{ result, error }] = callChildren(this.#link, this.job, name, [{ ...rest[1], task, payload: rest[0] }]);
+    if (error) throw error;
+    return result;
+  }
+
+  /**
+   * As `call`, for children that run side by side. It gives how each has ended, in their order, and throws for none.
+   * @template {readonly typed.TaskName<Tasks>[] | []} Names
+   * @param {string} name
+   * @param {typed.Children<Tasks, Names>} jobs Each is `{ task, payload, ...options }`.
+   * @returns {typed.ChildEnds<Tasks, Names>}
+   */
+  callAll(name, jobs) {
+    const ends = callChildren(this.#link, this.job, name, /** @type {Iterable<any>} */ (jobs));
+    return /** @type {typed.ChildEnds<Tasks, Names>} */ (ends);
+  }
+
+  /**
+   * In a job that `then` made with `results: true`: how each follow-up has ended, in the order of their ends. It reads
+   * them a page at a time, as the loop needs them.
+   * @template [Result=any]
+   * @returns {Generator<typed.ChildEnd<Result>, void, undefined>}
+   */
+  results() {
+    return readResults(this.#link);
   }
 
   /**

@@ -41,6 +41,40 @@ export class Throttle extends Snooze {
   }
 }
 
+/** The job must wait for a signal or for children. The attempt ends as that wait, even if the handler catches this. */
+export class Waiting extends Snooze {
+  name = "Waiting";
+
+  /** @param {string} what What the job waits for. */
+  constructor(what) {
+    super(0);
+    this.message = `waiting for ${what}`;
+  }
+}
+
+const WITHOUT_ERROR = { cancelled: "it was cancelled", duplicate: "another job had its `id` or `unique` key" };
+
+/** A child or a follow-up did not succeed. Uncaught, the job is dead, since a retry would get the same. */
+export class ChildError extends Error {
+  name = "ChildError";
+
+  /**
+   * @param {string} id
+   * @param {"dead" | "cancelled" | "duplicate"} state
+   * @param {string} error The error of a dead job, which becomes the `message`.
+   */
+  constructor(id, state, error) {
+    super(state === "dead" ? error : WITHOUT_ERROR[state]);
+    this.id = id;
+    this.state = state;
+  }
+
+  /** @override */
+  toString() {
+    return `${this.name}: job ${this.id} ${this.state === "dead" ? "is dead" : "has no result"}: ${this.message}`;
+  }
+}
+
 /** The node did not do what the handler asked. */
 export class HostError extends Error {}
 

@@ -26,7 +26,10 @@ import { millis } from "./errors.js";
  * @property {Record<string, string>} [headers]
  */
 
-/** @typedef {Omit<Options, "delay" | "runAt" | "debounce" | "debounceMax">} ThenOptions */
+/**
+ * With `results`, the node keeps how each follow-up has ended, for the job to read with `ctx.results()`.
+ * @typedef {Omit<Options, "delay" | "runAt" | "debounce" | "debounceMax"> & { results?: boolean }} ThenOptions
+ */
 
 const DURATIONS = new Set(["delay", "timeout", "unique_for", "debounce", "debounce_max", "expires_in"]);
 

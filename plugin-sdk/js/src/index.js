@@ -2,8 +2,13 @@
 
 export { batch } from "./batch.js";
 export { Context } from "./context.js";
-export { Denied, Failed, Fatal, HostError, Invalid, Retry, Snooze, Throttle, TooLarge } from "./errors.js";
+export { ChildError, Denied, Failed, Fatal, HostError, Invalid, Retry, Snooze, Throttle, TooLarge, Waiting } from "./errors.js";
 export { raw } from "./tasks.js";
+
+/**
+ * @template [Result=any]
+ * @typedef {import("./typed-tasks.js").ChildEnd<Result>} ChildEnd
+ */
 
 /**
  * @template [Payload=any]

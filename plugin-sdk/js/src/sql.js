@@ -1,9 +1,10 @@
 // Statements on the databases of the plugin's `sql` table.
 
-import { narrow, parseJson, text, toJson } from "./codec.js";
+import { encoder, fromJson, narrow, parseJson, text, toJson, toSavedJson } from "./codec.js";
 import { Invalid } from "./errors.js";
+import { resultOfStep } from "./steps.js";
 
-/** @import { Rows, Value } from "thallo:plugin/sql@1.1.0" */
+/** @import { Rows, Transaction, Value } from "thallo:plugin/sql@1.1.0" */
 /** @import { Link } from "./link.js" */
 
 /**
@@ -73,15 +74,53 @@ export class Database extends Statements {
    */
   async transaction(work) {
     const handle = this.#link.call((host) => host.sql.begin(this.#name));
+    return await this.#whileOpen(handle, async (transaction) => {
+      const result = await work(transaction);
+      this.#link.call(() => handle.commit());
+      return result;
+    });
+  }
+
+  /**
+   * A step whose statements and saved result commit in one transaction, so that no crash can make them run twice.
+   * Later attempts get that result, and skip `work`. If `work` throws, it rolls back. The database must be PostgreSQL.
+   * @template T
+   * @param {string} name
+   * @param {(transaction: Statements) => T | Promise<T>} work
+   * @returns {Promise<T>}
+   */
+  async once(name, work) {
+    const what = resultOfStep(name);
+    const begun = this.#link.call((host) => host.sqlOnce.begin(this.#name, name));
+    if (begun.tag === "saved") return fromJson(begun.val, what);
+    return await this.#whileOpen(begun.val, async (transaction) => {
+      this.#link.call((host) => host.workflow.enterStep(name));
+      let json;
+      try {
+        json = toSavedJson(await work(transaction), what);
+      } finally {
+        this.#link.call((host) => host.workflow.leaveStep(name));
+      }
+      this.#link.call((host) => host.sqlOnce.commit(begun.val, encoder.encode(json)));
+      // The first attempt decodes too, so that every attempt sees the same value.
+      return parseJson(json);
+    });
+  }
+
+  /**
+   * Lends the transaction to `work`, and then drops it. That rolls it back unless it has committed.
+   * @template T
+   * @param {Transaction} handle
+   * @param {(transaction: Statements) => Promise<T>} work
+   */
+  async #whileOpen(handle, work) {
     let isOpen = true;
-    const whileOpen = () => {
+    const target = () => {
       if (!isOpen) throw new Invalid("the transaction has ended: await its statements inside its function");
       return handle;
     };
     try {
-      const result = await work(new Statements(this.#link, whileOpen));
-      this.#link.call(() => handle.commit());
-      return result;
+      return await work(new Statements(this.#link, target));
     } finally {
       isOpen = false;
       // Left to the garbage collector, it would keep its locks.

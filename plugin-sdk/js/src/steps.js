@@ -3,6 +3,14 @@
 import { encoder, fromJson, parseJson, text, toSavedJson } from "./codec.js";
 
 /**
+ * How an error speaks of a step's result.
+ * @param {string} name
+ */
+export function resultOfStep(name) {
+  return `the result of the step ${JSON.stringify(text(name, "a step's name"))}`;
+}
+
+/**
  * The engine cannot tell which step an async function belongs to. So a step counts as running until its work has
  * settled, for all of the job's code.
  * @param {import("./link.js").Link} link
@@ -10,7 +18,7 @@ import { encoder, fromJson, parseJson, text, toSavedJson } from "./codec.js";
  * @param {() => unknown} work
  */
 export async function runStep(link, name, work) {
-  const what = `the result of the step ${JSON.stringify(text(name, "a step's name"))}`;
+  const what = resultOfStep(name);
   const saved = link.call((host) => host.workflow.beginStep(name));
   if (saved) return fromJson(saved, what);
   link.call((host) => host.workflow.enterStep(name));

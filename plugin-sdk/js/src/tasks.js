@@ -3,14 +3,14 @@
 import { fromJson, toBytes } from "./codec.js";
 import { Fatal } from "./errors.js";
 
-/** @typedef {(ctx: import("./context.js").Context, payload: any) => unknown} Handler */
+/** @typedef {(ctx: import("./context.js").Context<any>, payload: any) => unknown} Handler */
 
 /** @type {WeakSet<object>} */
 const takesBytes = new WeakSet();
 
 /**
  * Marks a handler whose payload is its exact bytes, and not JSON. For batches, write `raw(batch(handler))`.
- * @template {((ctx: import("./context.js").Context, payload: Uint8Array) => unknown)
+ * @template {((ctx: import("./context.js").Context<any>, payload: Uint8Array) => unknown)
  *   | import("./batch.js").BatchHandler<Uint8Array>} H
  * @param {H} handler
  */

@@ -29,6 +29,13 @@ declare module "thallo:plugin/calls@1.1.0" {
   export function cancel(id: number): void;
 }
 
+declare module "thallo:plugin/children@1.1.0" {
+  export type Child = { job: string; payload: Uint8Array };
+  export type Ended = { id: string; state: "succeeded" | "dead" | "cancelled" | "duplicate"; value: Uint8Array };
+  export function call(name: string, children: Child[]): Ended[] | undefined;
+  export function results(start: bigint): Ended[];
+}
+
 declare module "thallo:plugin/codecs@1.1.0" {
   export type Format = "gzip" | "zlib" | "raw";
   export type Flush = "none" | "sync" | "full" | "finish";
@@ -124,6 +131,12 @@ declare module "thallo:plugin/secrets@1.1.0" {
   export function hmac(secret: string, algorithm: string, bytes: Uint8Array): Uint8Array;
 }
 
+declare module "thallo:plugin/signals@1.1.0" {
+  export type Reception = { tag: "value"; val: Uint8Array } | { tag: "timed-out" } | { tag: "must-wait" };
+  export function receive(name: string, timeoutMs?: bigint): Reception;
+  export function send(id: string, name: string, value: Uint8Array): void;
+}
+
 declare module "thallo:plugin/sql@1.1.0" {
   export type Value =
     | { tag: "null" }
@@ -143,6 +156,13 @@ declare module "thallo:plugin/sql@1.1.0" {
   export function query(database: string, statement: string, parameters: Value[]): Rows;
   export function execute(database: string, statement: string, parameters: Value[]): bigint;
   export function begin(database: string): Transaction;
+}
+
+declare module "thallo:plugin/sql-once@1.1.0" {
+  type Transaction = import("thallo:plugin/sql@1.1.0").Transaction;
+  type Begun = { tag: "saved"; val: Uint8Array } | { tag: "open"; val: Transaction };
+  export function begin(database: string, name: string): Begun;
+  export function commit(transaction: Transaction, value: Uint8Array): void;
 }
 
 declare module "thallo:plugin/state@1.1.0" {

@@ -2,17 +2,20 @@
 
 import "./network.js";
 import { serveBatch } from "../src/batch.js";
+import { jsonOrBytes } from "../src/codec.js";
 import { Context } from "../src/context.js";
 import { Invalid } from "../src/errors.js";
 import { failure } from "../src/failure.js";
 import { Link } from "../src/link.js";
 import { isBatch, serve } from "../src/tasks.js";
-import { Budget, PendingFollowUps, Steps, pendingState } from "./effects.js";
+import { PendingChildren } from "./children.js";
+import { Budget, PendingFollowUps, Steps, pendingState, sqlOnce } from "./effects.js";
 import { Report } from "./records.js";
 import { send } from "./redirects.js";
 import { MAX_PAYLOAD } from "./rules.js";
 import { insideSandbox } from "./sandbox.js";
 import { denied, Servers } from "./servers.js";
+import { PendingSignals } from "./signals.js";
 
 /** @typedef {import("../src/tasks.js").Handler | import("../src/batch.js").BatchHandler} AnyHandler */
 
@@ -21,7 +24,10 @@ import { denied, Servers } from "./servers.js";
  * @typedef {object} Attempt
  * @property {import("../src/context.js").Job} job
  * @property {Uint8Array} payload
- * @property {Map<string, Uint8Array>} steps
+ * @property {import("./effects.js").SavedSteps} steps
+ * @property {import("./signals.js").Inbox} inbox
+ * @property {{ queue: string, group?: string }[]} callers The job that called this one, the job that called that one, and so on.
+ * @property {import("thallo:plugin/children@1.1.0").Ended[] | undefined} results Set for a `then` job that asked for them.
  * @property {string | undefined} parent
  * @property {import("./records.js").Ends | undefined} awaited
  */
@@ -33,11 +39,18 @@ import { denied, Servers } from "./servers.js";
  * @property {Map<string, Uint8Array>} committed The plugin's state.
  * @property {Date} now
  * @property {() => string} newId
+ * @property {(id: string) => string | undefined} taskOf Gives the task of a job that the node has.
  */
 
 /**
  * One job's part of a call.
- * @typedef {{ report: Report, followUps: PendingFollowUps, steps: Steps, budget: Budget }} Share
+ * @typedef {object} Share
+ * @property {Report} report
+ * @property {Budget} budget
+ * @property {Steps} steps
+ * @property {PendingFollowUps} followUps
+ * @property {PendingSignals} signals
+ * @property {PendingChildren} children
  */
 
 /**
@@ -47,7 +60,8 @@ import { denied, Servers } from "./servers.js";
  */
 
 /**
- * Runs one job, or one batch. The writes of a job that succeeds are committed. The caller stores the follow-ups.
+ * Runs one job, or one batch. The writes of a job that succeeds are committed. The caller stores the
+ * follow-ups, the children and the signals.
  * @param {AnyHandler} handler
  * @param {Attempt[]} attempts More than one only for a batch handler.
  * @param {Surroundings} node
@@ -56,11 +70,12 @@ import { denied, Servers } from "./servers.js";
 export async function callHandler(handler, attempts, node) {
   const shares = attempts.map((attempt) => newShare(attempt, node));
   // The context of a batch is that of its first job.
-  const [{ report, followUps, steps, budget }] = shares;
+  const [{ report, followUps, steps, budget, signals, children }] = shares;
   const state = pendingState(node.committed, budget, steps);
   const servers = new Servers(node.grants, report);
   const sandbox = { report, grants: node.grants, servers, env: Object.fromEntries(node.grants.env), hasEnded: false };
-  const usual = { ...imports(sandbox, attempts[0], followUps), state, steps, workflow: steps };
+  const effects = { state, steps, workflow: steps, signals, children, sqlOnce: sqlOnce(servers, steps) };
+  const usual = { ...imports(sandbox, attempts[0], followUps), ...effects };
   const link = new Link(isBatch(handler) ? { ...usual, ...batchImports(usual, attempts, shares) } : usual);
   /** @type {import("../src/batch.js").ItemOutcome[]} */
   let outcomes;
@@ -91,10 +106,13 @@ export async function callHandler(handler, attempts, node) {
  * @param {Surroundings} node
  * @returns {Share}
  */
-function newShare(attempt, { grants, now, newId }) {
+function newShare(attempt, node) {
+  const { grants, now, newId } = node;
   const [report, budget] = [new Report(attempt.job, now), new Budget()];
   const steps = new Steps(attempt.steps, budget, now);
-  return { report, budget, steps, followUps: new PendingFollowUps(report, grants, budget, steps, newId) };
+  const followUps = new PendingFollowUps(report, grants, budget, steps, newId);
+  const signals = new PendingSignals(attempt.inbox, steps, followUps, node);
+  return { report, budget, steps, followUps, signals, children: new PendingChildren(attempt, steps, followUps, budget) };
 }
 
 /**
@@ -167,6 +185,9 @@ function batchImports(usual, attempts, shares) {
     },
     state: { get: refuse("use state"), set: refuse("use state"), delete: refuse("use state") },
     workflow: { beginStep: refuse("use steps or waits"), wait: refuse("use steps or waits") },
+    signals: { receive: refuse("use signals"), send: refuse("use signals") },
+    children: { call: refuse("call children"), results: refuse("read results") },
+    sqlOnce: { begin: refuse("use steps or waits") },
   };
 }
 
@@ -179,13 +200,26 @@ function jobInfo(job) {
  * @param {Share} share
  * @param {import("../src/batch.js").ItemOutcome} outcome
  */
-function noteOutcome({ report, followUps }, outcome) {
-  if ("error" in outcome) noteFailure(report, outcome.error);
+function noteOutcome({ report, followUps, steps, signals, children }, outcome) {
+  if (steps.suspension) noteWait(report, steps.suspension, children);
+  else if ("error" in outcome) noteFailure(report, outcome.error);
   else noteResult(report, outcome.value);
   if (report.outcome !== "succeeded") return;
   report.followUps = followUps.jobs.map(({ followUp }) => followUp);
   // oxlint-disable-next-line no-thenable -- It has this name in every language, and is no function.
   report.then = followUps.thenJob?.followUp;
+  report.signals = signals.sent.map(({ id, name, value }) => ({ id, name, value: jsonOrBytes(value) }));
+}
+
+/**
+ * @param {Report} report
+ * @param {import("./effects.js").Suspension} suspension
+ * @param {PendingChildren} children
+ */
+function noteWait(report, { reason, name, until }, { started }) {
+  report.outcome = "waiting";
+  report.waitingFor = { reason, name, ...(until !== Infinity && { until: new Date(until) }) };
+  report.children = started?.jobs.map(({ followUp }) => followUp) ?? [];
 }
 
 /**

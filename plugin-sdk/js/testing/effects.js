@@ -1,12 +1,28 @@
 // An attempt's state, steps and follow-ups, within a node's limits. All but the steps wait for its success.
 
 import { parseJson } from "../src/codec.js";
-import { Invalid, TooLarge } from "../src/errors.js";
+import { Failed, Invalid, TooLarge } from "../src/errors.js";
 import { FollowUp } from "./records.js";
 import { checkName, checkSize, parseJob, pluginOf, size } from "./rules.js";
 import { denied, traceHeaders } from "./servers.js";
 
+/** @import { Call } from "./children.js" */
 /** @import { NewJob } from "./rules.js" */
+
+/**
+ * What a job keeps from one attempt to the next. Steps and calls share their names.
+ * @typedef {Map<string, Uint8Array | Call>} SavedSteps
+ */
+
+/**
+ * The wait with which an attempt ends. The job runs again at `until`, or sooner once `isOver` gives true.
+ * @typedef {{ reason: "signal" | "children", name: string, until: number, isOver: () => boolean }} Suspension
+ */
+
+/**
+ * A new job twice: as the handler wrote it, and as the queue takes it.
+ * @typedef {{ followUp: FollowUp, spec: NewJob }} AdoptedJob
+ */
 
 const MAX_BYTES = 32 << 20;
 const MAX_FOLLOW_UPS = 100_000;
@@ -29,6 +45,12 @@ export class Budget {
 
 /** The interfaces `steps` and `workflow` of the WIT. */
 export class Steps {
+  /**
+   * Set once a signal or a call has told the handler that it must wait.
+   * @type {Suspension | undefined}
+   */
+  suspension;
+  hasSentSignal = false;
   #saved;
   #budget;
   #now;
@@ -39,7 +61,7 @@ export class Steps {
   #running = new Set();
 
   /**
-   * @param {Map<string, Uint8Array>} saved
+   * @param {SavedSteps} saved
    * @param {Budget} budget
    * @param {Date} now
    */
@@ -51,11 +73,41 @@ export class Steps {
 
   /** @param {string} name */
   beginStep(name) {
-    if (this.#begun.has(checkName("step name", name))) {
-      throw new Invalid(`the step name ${JSON.stringify(name)} is used twice: give each step its own`);
+    const saved = this.#begin(name);
+    if (saved && !(saved instanceof Uint8Array)) {
+      throw new Invalid(`the result of the step ${JSON.stringify(name)} does not decode: it was a call`);
     }
-    this.#begun.add(name);
-    return this.#count(this.#saved.get(name));
+    if (!saved && this.suspension) throw new Failed(`the job must wait, so the step ${JSON.stringify(name)} cannot begin`);
+    return this.#count(saved);
+  }
+
+  /**
+   * Counts a wait for a signal or for children as a step.
+   * @param {string} effect
+   */
+  beginWait(effect) {
+    this.refuseInside(effect);
+    this.#refuseAfterSignal(effect);
+    this.#count(new Uint8Array());
+  }
+
+  /**
+   * Gives the call that an earlier attempt made under this name, if any.
+   * @param {string} name
+   */
+  beginCall(name) {
+    this.beginWait("call children");
+    const saved = this.#begin(name);
+    if (!(saved instanceof Uint8Array)) return saved;
+    throw new Invalid(`the result of the call ${JSON.stringify(name)} does not decode: it was a step`);
+  }
+
+  /**
+   * @param {string} name
+   * @param {Call} call
+   */
+  saveCall(name, call) {
+    this.#saved.set(name, call);
   }
 
   /** @param {string} name */
@@ -71,9 +123,11 @@ export class Steps {
   /**
    * @param {string} name
    * @param {Uint8Array} value
+   * @param {() => void} [commit] Commits a transaction of which the result is a part.
    */
-  save(name, value) {
+  save(name, value, commit) {
     this.#count(checkSize("the step's result", value));
+    commit?.();
     this.#saved.set(name, value);
   }
 
@@ -82,8 +136,10 @@ export class Steps {
    * @param {bigint} ms
    */
   wait(name, ms) {
-    if (!this.beginStep(name)) this.save(name, new TextEncoder().encode(String(this.#now + ms)));
-    const end = new TextDecoder().decode(this.#saved.get(name));
+    this.#refuseAfterSignal("wait");
+    const saved = this.beginStep(name);
+    const end = saved ? new TextDecoder().decode(saved) : String(this.#now + ms);
+    if (!saved) this.save(name, new TextEncoder().encode(end));
     if (!/^\d+$/.test(end)) {
       throw new Invalid(`the result of the step ${JSON.stringify(name)} does not decode: it is not a time`);
     }
@@ -97,6 +153,21 @@ export class Steps {
     throw new Invalid(`cannot ${effect} inside ${step}: a later attempt would skip it. Do that outside the step`);
   }
 
+  /** @param {string} effect */
+  #refuseAfterSignal(effect) {
+    if (!this.hasSentSignal) return;
+    throw new Invalid(`cannot ${effect} after sending a signal, which leaves only when this job succeeds`);
+  }
+
+  /** @param {string} name */
+  #begin(name) {
+    if (this.#begun.has(checkName("step name", name))) {
+      throw new Invalid(`the step name ${JSON.stringify(name)} is used twice: give each step its own`);
+    }
+    this.#begun.add(name);
+    return this.#saved.get(name);
+  }
+
   /** @param {Uint8Array | undefined} value */
   #count(value) {
     if (this.#used >= MAX_STEPS) throw new TooLarge(`the job is past the limit of ${MAX_STEPS} steps`);
@@ -104,6 +175,24 @@ export class Steps {
     if (value) this.#used++;
     return value;
   }
+}
+
+/**
+ * The interface `sql-once` of the WIT: a step around a transaction.
+ * @param {import("./servers.js").Servers} servers
+ * @param {Steps} steps
+ */
+export function sqlOnce(servers, steps) {
+  return {
+    begin(/** @type {string} */ database, /** @type {string} */ name) {
+      servers.database(database);
+      const saved = steps.beginStep(name);
+      return saved ? { tag: "saved", val: saved } : { tag: "open", val: { ...servers.begin(database), step: name } };
+    },
+    commit(/** @type {{ step: string, commit: () => void }} */ { step, commit }, /** @type {Uint8Array} */ value) {
+      steps.save(step, value, commit);
+    },
+  };
 }
 
 /**
@@ -150,11 +239,11 @@ export function pendingState(committed, budget, steps) {
   };
 }
 
-/** Keeps each follow-up twice: as the handler wrote it, and as the queue takes it. */
+/** Checks the jobs that a handler makes, and keeps its follow-ups. */
 export class PendingFollowUps {
-  /** @type {{ followUp: FollowUp, spec: NewJob }[]} */
+  /** @type {AdoptedJob[]} */
   jobs = [];
-  /** @type {{ followUp: FollowUp, spec: NewJob } | undefined} */
+  /** @type {AdoptedJob | undefined} */
   thenJob;
   #report;
   #grants;
@@ -184,7 +273,8 @@ export class PendingFollowUps {
   enqueue(text, payload) {
     this.#steps.refuseInside("enqueue");
     const job = parseJob(text, payload, this.#report.startedAt.getTime());
-    this.#checkGrant(job);
+    refuseResults(job);
+    this.checkGrant(job, "follow-up");
     if (this.jobs.length === MAX_FOLLOW_UPS) {
       throw new TooLarge(`the job is past the limit of ${MAX_FOLLOW_UPS} follow-ups`);
     }
@@ -205,17 +295,43 @@ export class PendingFollowUps {
     }
     if ("debounce" in job) throw new Invalid("a `then` job takes no `debounce`: it starts when the follow-ups end");
     if ("id" in job) throw new Invalid("a `then` job takes no `id`: `unique` keeps it from being stored twice");
-    this.#checkGrant(job);
+    this.checkGrant(job, "follow-up");
     if (this.thenJob) throw new Invalid("a job has one `then` at most");
     this.thenJob = this.#adopt(job, text);
     return this.thenJob.spec.id;
   }
 
-  /** @param {ReturnType<typeof parseJob>} job */
-  #checkGrant({ task, exclusive }) {
+  /**
+   * A child is built as a follow-up is, and its call keeps it.
+   * @param {string} text
+   * @param {Uint8Array} payload
+   */
+  newChild(text, payload) {
+    const job = parseJob(text, payload, this.#report.startedAt.getTime());
+    const field = ["id", "debounce", "unique"].find((name) => name in job);
+    if (field) throw new Invalid(`a child takes no \`${field}\`: its call starts it exactly once`);
+    refuseResults(job);
+    this.checkGrant(job, "child");
+    return this.#adopt(job, text);
+  }
+
+  /**
+   * The task of the follow-up or the `then` job with this id, if there is one.
+   * @param {string} id
+   */
+  taskOf(id) {
+    const isIt = (/** @type {AdoptedJob | undefined} */ job) => job?.spec.id === id;
+    return (isIt(this.thenJob) ? this.thenJob : this.jobs.find(isIt))?.spec.task;
+  }
+
+  /**
+   * @param {{ task: string, exclusive?: string }} job
+   * @param {string} what
+   */
+  checkGrant({ task, exclusive }, what) {
     if (!exclusive && pluginOf(task) === pluginOf(this.#report.job.task)) return;
     if (["*", `${pluginOf(task)}.*`, task].some((pattern) => this.#grants.enqueue.has(pattern))) return;
-    throw denied(`${exclusive ? "an exclusive" : "a"} follow-up of the task ${task}`, "enqueue");
+    throw denied(`${exclusive ? "an exclusive" : "a"} ${what} of the task ${task}`, "enqueue");
   }
 
   /**
@@ -231,4 +347,9 @@ export class PendingFollowUps {
     this.#budget.spend(spec.payload.length + size(texts.join("")) + (1 + Object.keys(headers).length) * OVERHEAD);
     return { followUp: new FollowUp(spec, parseJson(text)), spec };
   }
+}
+
+/** @param {{ results?: boolean }} job */
+function refuseResults({ results }) {
+  if (results) throw new Invalid("only a `then` job takes `results`");
 }

@@ -3,7 +3,7 @@
 //     const report = await new TestJob({ name: "Ada" }).run(greet);
 //     assert.equal(report.result, "Hello, Ada!");
 //
-// A `TestNode` adds grants, state and a clock, and can run a job with its retries and follow-ups to the end.
+// A `TestNode` adds grants, state and a clock, and can run a job with its retries, children and follow-ups to the end.
 // `FakeClient` stands in for the client, in tests of code that enqueues.
 
 export { FakeClient } from "./client.js";

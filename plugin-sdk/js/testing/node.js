@@ -1,6 +1,7 @@
 // A node under test, with its plugins, grants, state and queue, and a job to run on it.
 
-import { encoder, fromJson, text, toBytes, toSavedJson } from "../src/codec.js";
+import { hasEnded } from "../client/handle.js";
+import { encoder, fromJson, text, toBytes, toJson, toSavedJson } from "../src/codec.js";
 import { findTasks, isBatch } from "../src/tasks.js";
 import { callHandler } from "./attempt.js";
 import { Queue } from "./queue.js";
@@ -8,8 +9,10 @@ import { checkSize, checkTask, DEFAULT_MAX_ATTEMPTS, pluginOf } from "./rules.js
 import { currentSandbox, withGlobals } from "./sandbox.js";
 import { Secret } from "./secrets.js";
 import { Grants } from "./servers.js";
+import { checkSignal, Inbox } from "./signals.js";
 import { Worker } from "./worker.js";
 
+/** @import { Ended } from "thallo:plugin/children@1.1.0" */
 /** @import { AnyHandler as Handler } from "./attempt.js" */
 /** @import { Entry } from "./queue.js" */
 /** @import { Ends, JobRecord, Report } from "./records.js" */
@@ -26,19 +29,28 @@ import { Worker } from "./worker.js";
  * @property {Record<string, string>} [headers]
  * @property {string} [parent] Makes it a follow-up of the job with this id.
  * @property {Partial<Ends>} [awaited] Makes it a job that `ctx.then` made, after follow-ups that ended so.
+ * @property {TestResult[]} [results] The same, with what `ctx.results()` gives. `awaited` then counts these.
  */
 
-/** @type {WeakMap<TestJob, Map<string, Uint8Array>>} */
-const stepsOf = new WeakMap();
+/**
+ * How a follow-up has ended. By default it is dead if it has an `error`, and has succeeded otherwise.
+ * @typedef {{ id?: string, state?: Ended["state"], result?: unknown, error?: string }} TestResult
+ */
 
-/** A job to hand to a handler. It keeps its steps from one attempt to the next. */
+/** @typedef {{ steps: import("./effects.js").SavedSteps, inbox: Inbox, results: Ended[] | undefined }} Kept */
+
+/** @type {WeakMap<TestJob, Kept>} */
+const kept = new WeakMap();
+const keptBy = (/** @type {TestJob} */ job) => /** @type {Kept} */ (kept.get(job));
+
+/** A job to hand to a handler. It keeps its steps and its signals from one attempt to the next. */
 export class TestJob {
   /**
    * @param {unknown} [payload] It is written as JSON unless it is a `Uint8Array`, and decoded as on a node.
    * @param {TestJobOptions} [options]
    */
   constructor(payload, options = {}) {
-    const { task, id, queue, attempt, maxAttempts, group, tenant, headers, parent, awaited, ...unknown } = options;
+    const { task, id, queue, attempt, maxAttempts, group, tenant, headers, parent, awaited, results, ...unknown } = options;
     const [stray] = Object.keys(unknown);
     if (stray) throw new TypeError(`a TestJob has no option \`${stray}\``);
     for (const [name, count] of Object.entries({ attempt, maxAttempts })) {
@@ -55,8 +67,9 @@ export class TestJob {
     this.tenant = tenant;
     this.headers = headers ?? {};
     this.parent = parent;
-    this.awaited = awaited && { succeeded: 0, dead: 0, cancelled: 0, duplicates: 0, ...awaited };
-    stepsOf.set(this, new Map());
+    const ends = results?.map(toEnded);
+    this.awaited = (awaited ?? ends) && { ...countEnds(ends ?? []), ...awaited };
+    kept.set(this, { steps: new Map(), inbox: new Inbox(), results: ends });
   }
 
   /**
@@ -87,6 +100,12 @@ export class TestNode {
   /** @type {Map<string, Map<string, Uint8Array>>} */
   #states = new Map();
   #ids = 0;
+  #isRunning = false;
+  /**
+   * The copy that `add` last made of each job.
+   * @type {WeakMap<TestJob, Entry>}
+   */
+  #added = new WeakMap();
   /** @type {Promise<unknown>} */
   #lastTurn = Promise.resolve();
 
@@ -242,7 +261,8 @@ export class TestNode {
   }
 
   /**
-   * Runs `job` once, with `handler` or else with the node's handler for its task. Follow-ups are only reported.
+   * Runs `job` once, with `handler` or else with the node's handler for its task. Follow-ups, children and the
+   * signals that it sends are only reported.
    *
    * State writes count only if it succeeds. Steps stay with `job` either way, and a retry raises its attempt, so
    * running it again is its next turn.
@@ -292,20 +312,25 @@ export class TestNode {
     const spec = { task, id, queue, group, tenant, headers, max_attempts: maxAttempts, payload: payloadOf(job) };
     const entry = this.#queue.add(spec, job.parent);
     if (entry) {
-      entry.steps = new Map(stepsOf.get(job));
+      const { steps, inbox, results } = keptBy(job);
+      // The children of a call that `run` reported were never stored, so the copy makes that call anew.
+      entry.steps = new Map([...steps].filter(([, saved]) => saved instanceof Uint8Array));
+      [entry.inbox, entry.awaits] = [inbox.copy(), { remaining: 0, results }];
+      this.#added.set(job, entry);
       Object.assign(entry.record, { attempt: job.attempt - 1, awaited: job.awaited });
     }
     return /** @type {Entry} */ (this.#queue.entries.get(id)).record;
   }
 
   /**
-   * Adds `job`, and runs it and every other job until none is left. The clock jumps over each delay.
-   * @param {TestJob} job
+   * Adds `job`, and runs it and every other job until none is left that can run. The clock jumps over each delay and to
+   * each signal's timeout, so a job is left `waiting` only for a signal that has none. Pass a record to go on from there.
+   * @param {TestJob | JobRecord} job
    * @returns {Promise<JobRecord>}
    */
   runToEnd(job) {
     return this.#inTurn(async () => {
-      const record = this.add(job);
+      const record = job instanceof TestJob ? this.add(job) : this.#entryOf(job).record;
       await this.#worker.runUntil(Infinity);
       return record;
     });
@@ -321,6 +346,49 @@ export class TestNode {
       await this.#worker.runUntil(until);
       this.#queue.now = until;
     });
+  }
+
+  /**
+   * Sends a signal, and runs nothing. To reach a job in a wait that has a timeout, get there with `add` and `runFor`.
+   * @param {TestJob | JobRecord | string} job A `TestJob` that has not been added keeps the signal for when it runs.
+   * @param {string} name
+   * @param {unknown} [value] JSON, and not `null`.
+   */
+  signal(job, name, value = true) {
+    const bytes = checkSignal(text(name, "a signal's name"), encoder.encode(toJson(value, "the signal's value")));
+    if (job instanceof TestJob && !this.#added.has(job)) {
+      if (keptBy(job).inbox.add(name, bytes, this.#queue.now)) return;
+    } else {
+      const entry = this.#entryOf(job);
+      if (hasEnded(entry.record)) throw new Error(`job ${entry.spec.id} is ${entry.record.state}, so it takes no signal`);
+      if (this.#queue.signal(entry, name, bytes)) return;
+    }
+    throw new Error("the job has had as many signals as it can take");
+  }
+
+  /**
+   * Cancels a job of the queue, as an operator would, and runs nothing.
+   * @param {TestJob | JobRecord | string} job
+   * @param {{ children?: boolean }} [options] `children`: also its descendants. The job itself may then have ended.
+   */
+  cancel(job, { children = false } = {}) {
+    const entry = this.#entryToChange(job);
+    const { id, state } = entry.record;
+    if (!children && hasEnded({ state })) throw new Error(`job ${id} is ${state}, so it cannot be cancelled`);
+    for (const each of [entry, ...(children ? this.#queue.descendantsOf(entry) : [])]) {
+      if (!hasEnded(each.record)) this.#queue.cancel(each);
+    }
+  }
+
+  /**
+   * Retries a dead, cancelled or retrying job, as an operator would, and runs nothing. It keeps its steps.
+   * @param {TestJob | JobRecord | string} job
+   */
+  retry(job) {
+    const entry = this.#entryToChange(job);
+    const { id, state } = entry.record;
+    if (!["dead", "cancelled", "retrying"].includes(state)) throw new Error(`job ${id} is ${state}, so it cannot be retried`);
+    this.#queue.retry(entry);
   }
 
   /**
@@ -340,9 +408,26 @@ export class TestNode {
    */
   async #inTurn(work) {
     if (currentSandbox()?.hasEnded === false) throw new Error("a job is running already: a handler cannot run another");
-    const turn = this.#lastTurn.then(() => withGlobals(work));
+    const turn = this.#lastTurn.then(() => {
+      this.#isRunning = true;
+      return withGlobals(work).finally(() => (this.#isRunning = false));
+    });
     this.#lastTurn = turn.catch(() => {});
     return await turn;
+  }
+
+  /** @param {TestJob | JobRecord | string} job */
+  #entryOf(job) {
+    const id = typeof job === "string" ? job : job.id;
+    const entry = job instanceof TestJob ? this.#added.get(job) : this.#queue.entries.get(String(id));
+    if (!entry) throw new Error(`the node's queue has no ${id === undefined ? "such job" : `job ${id}`}: \`add\` it first`);
+    return entry;
+  }
+
+  /** @param {TestJob | JobRecord | string} job */
+  #entryToChange(job) {
+    if (this.#isRunning) throw new Error("the node is running jobs: await that before you cancel or retry one");
+    return this.#entryOf(job);
   }
 
   /**
@@ -355,7 +440,7 @@ export class TestNode {
     const attempts = jobs.map((job) => {
       const { queue, attempt, maxAttempts, group, tenant, headers, parent, awaited } = job;
       const info = { id: (job.id ??= this.#newId()), task, queue, attempt, maxAttempts, group, tenant, headers };
-      return { job: info, payload: payloadOf(job), steps: stepsOf.get(job) ?? new Map(), parent, awaited };
+      return { job: info, payload: payloadOf(job), ...keptBy(job), callers: [], parent, awaited };
     });
     const { shares } = await this.#call(handler, attempts);
     return shares.map(({ report }, index) => {
@@ -371,7 +456,13 @@ export class TestNode {
    */
   #call(handler, attempts) {
     const committed = this.#states.get(pluginOf(attempts[0].job.task)) ?? this.#mainState;
-    return callHandler(handler, attempts, { grants: this.#grants, committed, now: this.now(), newId: () => this.#newId() });
+    return callHandler(handler, attempts, {
+      grants: this.#grants,
+      committed,
+      now: this.now(),
+      newId: () => this.#newId(),
+      taskOf: (id) => this.#queue.entries.get(id)?.spec.task,
+    });
   }
 
   /**
@@ -417,6 +508,25 @@ export class TestNode {
 function checkServer(grant, server) {
   if (typeof server !== "function") throw new TypeError(`\`${grant}\` takes a function that gives each answer`);
   return server;
+}
+
+/**
+ * @param {TestResult} given
+ * @param {number} index
+ * @returns {Ended}
+ */
+function toEnded({ id, result, error, state = error === undefined ? "succeeded" : "dead" }, index) {
+  const value = state === "succeeded" ? toBytes(result, "a follow-up's result") : encoder.encode(error);
+  return { id: id ?? `test-follow-up-${index + 1}`, state, value };
+}
+
+/**
+ * @param {Ended[]} ends
+ * @returns {Ends}
+ */
+function countEnds(ends) {
+  const count = (/** @type {Ended["state"]} */ state) => ends.filter((end) => end.state === state).length;
+  return { succeeded: count("succeeded"), dead: count("dead"), cancelled: count("cancelled"), duplicates: count("duplicate") };
 }
 
 /** @param {TestJob} job */

@@ -1,10 +1,14 @@
 // A store's rules for jobs: which are duplicates, which runs next, and what each outcome leads to.
 
 import { hasEnded } from "../client/handle.js";
+import { Call, endOf } from "./children.js";
 import { RankedJobs, Turns } from "./order.js";
 import { JobRecord } from "./records.js";
 import { DEFAULT_MAX_ATTEMPTS, LONGEST, pluginOf } from "./rules.js";
+import { Inbox } from "./signals.js";
 
+/** @import { Ended } from "thallo:plugin/children@1.1.0" */
+/** @import { SavedSteps, Suspension } from "./effects.js" */
 /** @import { Ends, Report } from "./records.js" */
 /** @import { NewJob } from "./rules.js" */
 
@@ -19,8 +23,12 @@ const MAX_THROTTLE = 3_600_000;
  * @property {NewJob} spec
  * @property {number} maxAttempts
  * @property {number} uniqueUntil
- * @property {Map<string, Uint8Array>} steps
- * @property {Wait} [countsToward]
+ * @property {SavedSteps} steps
+ * @property {Inbox} inbox
+ * @property {Suspension} [suspension] What it last waited for.
+ * @property {{ entry: Entry, call: Call }} [caller] Set for a child.
+ * @property {{ remaining: number, results?: Ended[] }} [awaits] Set for a `then` job.
+ * @property {Wait} [countsToward] Set for a follow-up that a `then` job waits for, until its first end.
  * @property {Entry[]} [group] The members of its group, once it has joined them.
  * @property {RankedJobs | Turns} [waitsIn] Where it is, while it waits for a time or for its turn.
  * @property {number} [expiresAt]
@@ -29,8 +37,8 @@ const MAX_THROTTLE = 3_600_000;
  */
 
 /**
- * Counts the ends of the follow-ups that a `then` job waits for.
- * @typedef {{ waiting: Entry, remaining: number, ends: Ends }} Wait
+ * Counts the ends of the follow-ups that a `then` job waits for, and keeps them in `results` if it has asked for that.
+ * @typedef {{ waiting: Entry, remaining: number, ends: Ends, results?: Ended[] }} Wait
  */
 
 /** All of a node's queues, and its clock. They share one order, as if one worker served them all. */
@@ -79,13 +87,77 @@ export class Queue {
   addFollowUps(parent, jobs, thenJob) {
     const waiting = thenJob && this.#store(thenJob, parent);
     const ends = { succeeded: 0, dead: 0, cancelled: 0, duplicates: 0 };
-    const wait = waiting && { waiting, remaining: jobs.length, ends };
+    const results = thenJob?.results ? [] : undefined;
+    const wait = waiting && { waiting, remaining: jobs.length, ends, results };
+    if (waiting) waiting.awaits = wait;
     if (wait && jobs.length === 0) this.#release(wait);
     for (const job of jobs) {
       const entry = this.add(job, parent);
       if (entry) entry.countsToward = wait;
-      else if (wait) this.#count(wait, "duplicates");
+      else if (wait) this.#count(wait, { id: job.id, state: "duplicate", value: new Uint8Array() });
     }
+  }
+
+  /**
+   * @param {Entry} parent
+   * @param {Call} call
+   * @param {NewJob[]} jobs
+   */
+  addChildren(parent, call, jobs) {
+    for (const job of jobs) {
+      const child = this.#newEntry(job, parent.spec.id);
+      child.caller = { entry: parent, call };
+      call.children.push(child.record);
+      this.#startAt(child, job.run_at ?? this.now + (job.delay ?? 0));
+    }
+  }
+
+  /**
+   * Gives false if the job has ended, or can take no more signals.
+   * @param {Entry} entry
+   * @param {string} name
+   * @param {Uint8Array} value
+   */
+  signal(entry, name, value) {
+    if (hasEnded(entry.record) || !entry.inbox.add(name, value, this.now)) return false;
+    this.#wakeIfOver(entry);
+    return true;
+  }
+
+  /** @param {Entry} entry It has not ended. */
+  cancel(entry) {
+    this.#end(entry, "cancelled");
+  }
+
+  /**
+   * The job's children and follow-ups, theirs, and so on. Each comes after its parent.
+   * @param {Entry} entry
+   */
+  descendantsOf(entry) {
+    // A job is stored after its parent, so one pass finds them all.
+    const ids = new Set([entry.spec.id]);
+    return [...this.entries.values()].filter(({ record }) => ids.has(record.parent ?? "") && ids.add(record.id));
+  }
+
+  /**
+   * Gives a dead or cancelled job all its attempts again, or makes a retrying one due now.
+   * @param {Entry} entry
+   */
+  retry(entry) {
+    const { record, spec, awaits } = entry;
+    if (hasEnded(record)) {
+      const holder = this.#uniqueHolders.get(uniqueKey(spec));
+      if (holder && !hasEnded(holder.record)) {
+        throw new Error(`job ${spec.id} cannot be retried while job ${holder.spec.id} holds its unique key`);
+      }
+      if (spec.unique) this.#uniqueHolders.set(uniqueKey(spec), entry);
+      Object.assign(record, { state: "scheduled", attempt: 0, error: undefined });
+      [entry.group, entry.successor] = [undefined, undefined];
+      for (const saved of entry.steps.values()) if (saved instanceof Call) saved.isStale = true;
+    }
+    this.#stopExpiry(entry);
+    entry.expiresAt = undefined;
+    if (!awaits?.remaining) this.#makeReady(entry);
   }
 
   /**
@@ -138,11 +210,13 @@ export class Queue {
   /**
    * @param {Entry} entry
    * @param {Report} report
+   * @param {Suspension | undefined} suspension
    */
-  settle(entry, report) {
+  settle(entry, report, suspension) {
     const { record } = entry;
     record.runs.push(report);
     record.error = report.error;
+    if (suspension) return this.#suspend(entry, suspension);
     const delay = report.delay === undefined ? undefined : Math.min(report.delay, LONGEST);
     if (report.outcome === "snooze" || report.outcome === "throttle") {
       if (report.outcome === "throttle") this.#throttle(entry, delay ?? 0);
@@ -157,6 +231,23 @@ export class Queue {
       return this.#putOff(entry, "retrying", this.now + (delay ?? backoff));
     }
     this.#end(entry, report.outcome === "succeeded" ? "succeeded" : "dead");
+  }
+
+  /**
+   * @param {Entry} entry
+   * @param {Suspension} suspension
+   */
+  #suspend(entry, suspension) {
+    this.#stopExpiry(entry);
+    [entry.record.state, entry.suspension] = ["waiting", suspension];
+    if (suspension.until !== Infinity) this.#putOff(entry, "waiting", suspension.until);
+    // The test may have sent the signal while the handler was still running.
+    this.#wakeIfOver(entry);
+  }
+
+  /** @param {Entry} entry */
+  #wakeIfOver(entry) {
+    if (entry.record.state === "waiting" && entry.suspension?.isOver()) this.#makeReady(entry);
   }
 
   /**
@@ -208,6 +299,7 @@ export class Queue {
       maxAttempts: spec.max_attempts ?? DEFAULT_MAX_ATTEMPTS,
       uniqueUntil: this.now + (spec.unique_for ?? 0),
       steps: new Map(),
+      inbox: new Inbox(),
       expiresAt: spec.expires_in === undefined ? spec.expires_at : this.now + spec.expires_in,
     };
     if (spec.debounce !== undefined) {
@@ -294,10 +386,10 @@ export class Queue {
    * @param {"succeeded" | "dead" | "cancelled"} state
    */
   #end(entry, state) {
-    const { group, successor, countsToward } = entry;
+    const { group, successor, countsToward, caller } = entry;
     stopWaiting(entry);
     this.#stopExpiry(entry);
-    [entry.record.state, entry.debounce] = [state, undefined];
+    [entry.record.state, entry.debounce, entry.countsToward] = [state, undefined, undefined];
     if (group) {
       const place = group.indexOf(entry);
       group.splice(place, 1);
@@ -308,23 +400,27 @@ export class Queue {
       this.#uniqueHolders.set(uniqueKey(successor.spec), successor);
       this.#startAt(successor, successor.debounce.due);
     }
-    if (countsToward) this.#count(countsToward, state);
+    if (countsToward) this.#count(countsToward, endOf(entry.record));
+    if (caller) {
+      caller.call.noteEnd(entry.record);
+      this.#wakeIfOver(caller.entry);
+    }
   }
 
   /**
    * @param {Wait} wait
-   * @param {keyof Ends} end
+   * @param {Ended} end
    */
   #count(wait, end) {
-    wait.ends[end]++;
+    wait.ends[end.state === "duplicate" ? "duplicates" : end.state]++;
+    wait.results?.push(end);
     if (--wait.remaining === 0) this.#release(wait);
   }
 
   /** @param {Wait} wait */
   #release({ waiting, ends }) {
-    if (hasEnded(waiting.record)) return;
     waiting.record.awaited = ends;
-    this.#makeReady(waiting);
+    if (!hasEnded(waiting.record)) this.#makeReady(waiting);
   }
 }
 

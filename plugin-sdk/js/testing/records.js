@@ -1,6 +1,6 @@
 // What a test reads: what a handler did in one run, and what became of a job.
 
-import { decoder, fromJson, parseJson } from "../src/codec.js";
+import { decoder, jsonOrBytes, parseJson } from "../src/codec.js";
 
 /** @import { Job } from "../src/context.js" */
 
@@ -8,17 +8,9 @@ import { decoder, fromJson, parseJson } from "../src/codec.js";
 /** @typedef {"error" | "warn" | "info" | "debug" | "trace"} Level */
 
 /**
- * JSON if it is that, and otherwise the bytes. No bytes read as `null`.
- * @param {Uint8Array} bytes
- * @returns {any}
+ * What a job waits for. `name` is the signal's or the call's, and `until` is the end of a signal's timeout.
+ * @typedef {{ reason: "signal" | "children", name: string, until?: Date }} WaitingFor
  */
-function decode(bytes) {
-  try {
-    return fromJson(bytes, "it");
-  } catch {
-    return bytes;
-  }
-}
 
 /** An HTTP request that a handler sent. */
 export class HttpRequest {
@@ -52,21 +44,21 @@ export class FollowUp {
    * @param {Record<string, any>} written
    */
   constructor({ id, task, payload }, written) {
-    /** What `enqueue` or `then` returned. */
+    /** What `enqueue` or `then` returned, or a child's id. */
     this.id = id;
     /** In full: `plugin.task`. */
     this.task = task;
     /** The job as JSON, without its payload: `job.group`, `job.max_attempts` and so on. */
     this.job = written;
     /** The payload as JSON, or its bytes if it is not JSON. */
-    this.payload = decode(payload);
+    this.payload = jsonOrBytes(payload);
     this.payloadBytes = payload;
   }
 }
 
 /** What a handler did in one run. */
 export class Report {
-  /** @type {"succeeded" | "retry" | "fatal" | "snooze" | "throttle"} */
+  /** @type {"succeeded" | "retry" | "fatal" | "snooze" | "throttle" | "waiting"} */
   outcome = "succeeded";
   /**
    * The job's error, as a node would store it.
@@ -78,6 +70,8 @@ export class Report {
    * @type {number | undefined}
    */
   delay;
+  /** @type {WaitingFor | undefined} */
+  waitingFor;
   /**
    * What it threw, with its stack.
    * @type {unknown}
@@ -106,6 +100,16 @@ export class Report {
    */
   // oxlint-disable-next-line no-thenable -- It has this name in every language, and is no function.
   then;
+  /**
+   * The children that it started, if it ended by waiting for them.
+   * @type {FollowUp[]}
+   */
+  children = [];
+  /**
+   * The signals that it sent, if it succeeded. Each `id` is the target's.
+   * @type {{ id: string, name: string, value: any }[]}
+   */
+  signals = [];
   /** @type {HttpRequest[]} */
   requests = [];
   /**
@@ -131,15 +135,16 @@ export class Report {
 
   /** The result as JSON, or its bytes if it is not JSON. If there is none, this throws, and says why. */
   get result() {
-    if (this.resultBytes) return decode(this.resultBytes);
-    const why = this.error?.split("\n")[0] ?? `${this.delay} ms`;
+    if (this.resultBytes) return jsonOrBytes(this.resultBytes);
+    const wait = this.waitingFor && `${this.waitingFor.reason} ${JSON.stringify(this.waitingFor.name)}`;
+    const why = this.error?.split("\n")[0] ?? wait ?? `${this.delay} ms`;
     throw new Error(`${this.job.task} did not succeed: ${this.outcome}: ${why}`, { cause: this.exception });
   }
 }
 
 /** A job in a node's queue. It changes as the node runs. */
 export class JobRecord {
-  /** @type {"scheduled" | "ready" | "retrying" | "parked" | "succeeded" | "dead" | "cancelled"} */
+  /** @type {"scheduled" | "ready" | "retrying" | "waiting" | "parked" | "succeeded" | "dead" | "cancelled"} */
   state = "scheduled";
   /** How many attempts it has spent. */
   attempt = 0;
@@ -151,7 +156,7 @@ export class JobRecord {
   /** @type {Ends | undefined} */
   awaited;
   /**
-   * Each run of its handler, also those that snoozed.
+   * Each run of its handler, also those that snoozed or waited.
    * @type {Report[]}
    */
   runs = [];
@@ -171,7 +176,12 @@ export class JobRecord {
 
   /** The payload as JSON, or its bytes if it is not JSON. */
   get payload() {
-    return decode(this.payloadBytes);
+    return jsonOrBytes(this.payloadBytes);
+  }
+
+  /** What it waits for, while its state is `waiting`. */
+  get waitingFor() {
+    return this.state === "waiting" ? this.runs.at(-1)?.waitingFor : undefined;
   }
 
   /** The `result` of its last run. */

@@ -35,6 +35,7 @@ const MAX_FIELDS = 1 << 20;
  * @property {string} [exclusive]
  * @property {number} [max_attempts]
  * @property {number} [timeout]
+ * @property {boolean} [results]
  */
 
 /** @param {string} task */
@@ -52,7 +53,7 @@ export function checkName(what, name) {
   if (size(name) > MAX_NAME) {
     throw new Invalid(`the ${what} is ${size(name)} bytes, past the limit of ${MAX_NAME} for a name or key`);
   }
-  if (["job id", "queue", "tenant", "step name"].includes(what) && /\p{Cc}/u.test(name)) {
+  if (["job id", "queue", "tenant", "step name", "signal name"].includes(what) && /\p{Cc}/u.test(name)) {
     throw new Invalid(`${what} ${JSON.stringify(name)} holds a control character`);
   }
   return name;
@@ -106,6 +107,7 @@ const FIELDS = {
   max_attempts: readCount,
   exclusive: (value) => (value === "cluster" || value === "partition" ? value : undefined),
   headers: readHeaders,
+  results: (value) => (typeof value === "boolean" ? value : undefined),
 };
 
 /**

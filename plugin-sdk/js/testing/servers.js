@@ -133,7 +133,7 @@ export class Servers {
    * @param {any[]} parameters
    */
   sql(name, statement, parameters) {
-    const database = this.#database(name);
+    const database = this.database(name);
     if (CONTROL.test(startOf(statement)) || SAVEPOINT.test(startOf(statement))) {
       throw new Invalid("each statement gets any connection; start a transaction with `begin`");
     }
@@ -145,7 +145,7 @@ export class Servers {
    * @param {string} name
    */
   begin(name) {
-    const database = this.#database(name);
+    const database = this.database(name);
     let hasFailed = false;
     const refuseIfFailed = () => {
       if (hasFailed) throw new Failed("an earlier statement of the transaction failed, so it can only roll back");
@@ -177,8 +177,11 @@ export class Servers {
     return transaction;
   }
 
-  /** @param {string} name */
-  #database(name) {
+  /**
+   * Throws unless the test has granted it.
+   * @param {string} name
+   */
+  database(name) {
     const database = this.#grants.sql.get(name);
     if (!database) throw denied(`the database ${JSON.stringify(name)}`, "sql");
     return database;

@@ -3,7 +3,7 @@
 import { isBatch } from "../src/tasks.js";
 import { pluginOf } from "./rules.js";
 
-/** @import { AnyHandler, Attempt, CallResult } from "./attempt.js" */
+/** @import { AnyHandler, Attempt, CallResult, Share } from "./attempt.js" */
 /** @import { Entry, Queue } from "./queue.js" */
 
 const DEFAULT_BATCH_SIZE = 100;
@@ -81,14 +81,24 @@ export class Worker {
       const half = Math.floor(entries.length / 2);
       return [entries.slice(0, half), entries.slice(half)];
     }
-    for (const [index, { report, followUps }] of shares.entries()) {
-      this.#runs().push(report);
-      this.#queue.settle(entries[index], report);
-      if (report.outcome !== "succeeded") continue;
-      const specs = followUps.jobs.map(({ spec }) => spec);
-      this.#queue.addFollowUps(report.job.id, specs, followUps.thenJob?.spec);
-    }
+    for (const [index, share] of shares.entries()) this.#settle(entries[index], share);
     return [];
+  }
+
+  /**
+   * @param {Entry} entry
+   * @param {Share} share
+   */
+  #settle(entry, { report, steps, followUps, signals, children: { started } }) {
+    this.#runs().push(report);
+    this.#queue.settle(entry, report, steps.suspension);
+    if (started) this.#queue.addChildren(entry, started.call, started.jobs.map(({ spec }) => spec));
+    if (report.outcome !== "succeeded") return;
+    this.#queue.addFollowUps(report.job.id, followUps.jobs.map(({ spec }) => spec), followUps.thenJob?.spec);
+    for (const { id, name, value, isKnown } of signals.sent) {
+      const target = this.#queue.entries.get(id);
+      if (target && isKnown) this.#queue.signal(target, name, value);
+    }
   }
 
   /** @param {Entry} entry */
@@ -121,8 +131,11 @@ export class Worker {
  * @param {Entry} entry
  * @returns {Attempt}
  */
-function nextAttempt({ record, spec, maxAttempts, steps }) {
+function nextAttempt({ record, spec, maxAttempts, steps, inbox, caller, awaits }) {
   const { id, task, queue, group, tenant, headers, payload } = spec;
   const job = { id, task, queue, attempt: record.attempt + 1, maxAttempts, group, tenant, headers };
-  return { job, payload, steps, parent: record.parent, awaited: record.awaited };
+  const callers = [];
+  for (let next = caller; next; next = next.entry.caller) callers.push(next.entry.spec);
+  const { parent, awaited } = record;
+  return { job, payload, steps, inbox, callers, parent, awaited, results: awaits?.results };
 }

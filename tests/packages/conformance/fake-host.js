@@ -17,6 +17,9 @@ async function shown(work) {
   }
 }
 
+/** How a child or a follow-up has ended. */
+const shownEnd = ({ state, result = null, error }) => ({ state, result, error: state === "dead" ? error.message : null });
+
 const calls = {
   job(ctx) {
     const { task, queue, maxAttempts, group = null, headers } = ctx.job;
@@ -68,10 +71,32 @@ const calls = {
     await ctx.step("throttled", () => (isFirst = true));
     if (isFirst) throw new Throttle(ms);
   },
+  signal: (ctx, { name, ms }) => ctx.signal(name, ms ?? undefined) ?? null,
+  send_signal(ctx, { to, name, value }) {
+    const id = to === "parent" ? ctx.parent : to === "self" ? ctx.job.id : to;
+    return shown(() => ctx.sendSignal(id, name, value));
+  },
+  call_all: (ctx, { name, jobs }) =>
+    ctx.callAll(name, jobs.map(({ task, payload, options }) => ({ task, payload, ...options }))).map(shownEnd),
+  call_one: (ctx, { name, task, payload, options }) => ctx.call(name, task, payload, options),
+  results: (ctx) => Array.from(ctx.results(), shownEnd),
+  async catch(ctx, { inner }) {
+    try {
+      return await make(ctx, inner);
+    } catch {
+      return "Caught";
+    }
+  },
+  once: (ctx, { database, name, statements, fail_until: until = 0 }) =>
+    ctx.sql(database).once(name, (transaction) => {
+      for (const statement of statements) transaction.execute(statement);
+      calls.retry(ctx, { until });
+      return ctx.job.attempt;
+    }),
 };
 
 function make(ctx, call) {
-  return calls["options" in call ? "followUp" : call.call](ctx, call);
+  return calls[["enqueue", "then"].includes(call.call) ? "followUp" : call.call](ctx, call);
 }
 
 async function run(ctx, script) {
