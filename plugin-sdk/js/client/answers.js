@@ -6,7 +6,7 @@ import { Buffer } from "node:buffer";
 
 import { encoder, parseJson } from "../src/codec.js";
 
-/** @import { ClusterEvent, Job, Schedule, Tenant, TenantChange } from "./types.js" */
+/** @import { ClusterEvent, Job, Schedule, SignalReceipt, Tenant, TenantChange } from "./types.js" */
 
 /**
  * The node's answer for one job, in the API's form. `other_task` is set if the job that it duplicates has another task.
@@ -22,7 +22,7 @@ const TIMES = new Set(
   `at enqueued_at run_at started_at finished_at expires_at next_run tick until waiting_since paused_until
   throttled_until`.split(/\s+/),
 );
-const DURATIONS = new Set(["timeout", "unique_for", "debounce", "debounce_max", "expires_in"]);
+const DURATIONS = new Set(["delay", "timeout", "unique_for", "debounce", "debounce_max", "expires_in"]);
 const BYTES = /^(payload|result)(?:_(text|base64))?$/;
 
 const DAY = 86_400_000;
@@ -88,10 +88,47 @@ export function readChange(text) {
 
 /**
  * @param {string} text
- * @returns {Schedule[] | undefined}
+ * @returns {{ descendants: number } | undefined}
  */
-export function readSchedules(text) {
-  return convert(JSON.parse(text)?.schedules);
+export function readCancellation(text) {
+  const { was, descendants = 0 } = JSON.parse(text) ?? {};
+  return typeof was === "string" ? { descendants } : undefined;
+}
+
+/**
+ * @param {string} text
+ * @returns {SignalReceipt | undefined}
+ */
+export function readSignalReceipt(text) {
+  const { id, name, duplicate } = JSON.parse(text) ?? {};
+  return typeof duplicate === "boolean" ? { id, name, duplicate } : undefined;
+}
+
+/**
+ * @param {string} text
+ * @returns {Schedule | undefined}
+ */
+export function readSchedule(text) {
+  const schedule = parseJson(text);
+  return typeof schedule?.cron === "string" ? convert(schedule) : undefined;
+}
+
+/**
+ * @param {string} text
+ * @returns {{ schedules: Schedule[], next: string | null } | undefined}
+ */
+export function readSchedulePage(text) {
+  const page = parseJson(text);
+  return Array.isArray(page?.schedules) && page.next !== undefined ? convert(page) : undefined;
+}
+
+/**
+ * @param {string} text
+ * @returns {string | undefined} The id of the job that it made.
+ */
+export function readScheduleRun(text) {
+  const id = JSON.parse(text)?.id;
+  return typeof id === "string" ? id : undefined;
 }
 
 /**
@@ -122,7 +159,7 @@ export function readEvent(text) {
 }
 
 /**
- * Converts the API's own fields, and leaves the user's payloads, results and headers as they are.
+ * Converts the API's own fields, and leaves the user's payloads, results, headers and signals' values as they are.
  * @param {any} value
  * @returns {any}
  */
@@ -133,7 +170,7 @@ export function convert(value) {
     const bytes = BYTES.exec(key);
     if (bytes) return [bytes[1], decodeBytes(field, bytes[2])];
     const name = key.replace(/_(.)/g, (_, letter) => letter.toUpperCase());
-    if (field === null || key === "headers") return [name, field];
+    if (field === null || key === "headers" || key === "value") return [name, field];
     if (TIMES.has(key)) return [name, new Date(field)];
     return [name, DURATIONS.has(key) ? parseDuration(field) : convert(field)];
   });

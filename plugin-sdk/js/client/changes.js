@@ -2,25 +2,31 @@
 //
 // These routes take no Idempotency-Key. So when an answer is lost, the job itself shows whether the request arrived.
 
-import { readChange } from "./answers.js";
+import { readCancellation, readChange } from "./answers.js";
 import { Conflict, NotFound } from "./errors.js";
+import { refusal, refuseUnknown } from "./new-job.js";
 import { jobPath, jobRequest } from "./requests.js";
 
 /** @import { Transport } from "./transport.js" */
-/** @import { Job } from "./types.js" */
+/** @import { CancelOptions, Job } from "./types.js" */
 
 /**
  * @param {Transport} transport
  * @param {string} id
+ * @param {CancelOptions} options
  * @param {AbortSignal | undefined} signal
  */
-export async function cancelJob(transport, id, signal) {
+export async function cancelJob(transport, id, { children, ...unknown }, signal) {
+  refuseUnknown(unknown, "children");
+  if (children != null && typeof children !== "boolean") throw refusal("`children` must be true or false");
+  const path = `${jobPath(id)}/cancel${children ? "?children=true" : ""}`;
   try {
-    await transport.send({ method: "POST", path: `${jobPath(id)}/cancel`, read: readChange, signal });
+    return await transport.send({ method: "POST", path, read: readCancellation, signal });
   } catch (error) {
     if (!(error instanceof Conflict && error.mayHaveActed)) throw error;
     const { state } = await transport.send(jobRequest(id, signal));
     if (state !== "cancelled") throw Object.assign(error, { mayHaveActed: false });
+    return { descendants: 0 };
   }
 }
 

@@ -1,6 +1,6 @@
 // The client of a node's HTTP API.
 
-import { readPage, readSchedules, readTenants } from "./answers.js";
+import { readPage, readSchedulePage, readTenants } from "./answers.js";
 import { Batcher } from "./batcher.js";
 import { cancelJob, deleteJob, retryJob } from "./changes.js";
 import { AbortError, conflict, copyError, Refused, ThalloError } from "./errors.js";
@@ -9,7 +9,9 @@ import { JobHandle } from "./handle.js";
 import { encodeJob, encodeJobs, fullName } from "./new-job.js";
 import { insertRow, outboxEntry, refusePool } from "./outbox.js";
 import { countThatFit, enqueueRequest, jobRequest, query, refusedJob } from "./requests.js";
+import { changeScheduleRequest, deleteSchedule, getScheduleRequest, runScheduleRequest, setScheduleRequest } from "./schedules.js";
 import { readSettings } from "./settings.js";
+import { signalRequest } from "./signals.js";
 import { limitRequest, pauseRequest, resumeRequest } from "./tenants.js";
 import { Transport } from "./transport.js";
 import { Waiter } from "./waiter.js";
@@ -40,8 +42,11 @@ export class Client {
   /** @type {Set<Promise<unknown>>} */
   #underWay = new Set();
 
-  /** @type {(id: string, options: types.ResultOptions) => Promise<types.Job>} */
-  #waitForStored = (id, options) => this.#waiter.untilEnded(id, options, "store");
+  /** @type {import("./handle.js").JobCalls} */
+  #jobCalls = {
+    waitForEnd: (id, options) => this.#waiter.untilEnded(id, options, "store"),
+    signal: (...call) => this.signal(...call),
+  };
 
   /**
    * It connects when it is first used.
@@ -113,7 +118,10 @@ export class Client {
     await this.#insertRow(connection, table, row);
     const origin = rest[1]?.unique == null ? "outbox" : "outbox, unique";
     const ownTask = rest[1]?.id == null ? undefined : fullName(task);
-    return new JobHandle(id, undefined, (_, options) => this.#waiter.untilEnded(id, options, origin, ownTask));
+    return new JobHandle(id, undefined, {
+      ...this.#jobCalls,
+      waitForEnd: (_, options) => this.#waiter.untilEnded(id, options, origin, ownTask),
+    });
   }
 
   /**
@@ -124,11 +132,11 @@ export class Client {
    * @returns {Promise<Tasks[Name]["result"]>}
    */
   result(id, options) {
-    return new JobHandle(id, undefined, this.#waitForStored).result(options);
+    return new JobHandle(id, undefined, this.#jobCalls).result(options);
   }
 
   /**
-   * The job as it stands, with its steps. Throws `NotFound` if the store has none with this id.
+   * The job as it stands, with its steps, signals and calls. Throws `NotFound` if the store has none with this id.
    * @param {string} id
    * @param {types.CallOptions} [options]
    * @returns {Promise<types.Job>}
@@ -143,25 +151,30 @@ export class Client {
    * @returns {AsyncGenerator<types.Job, void, undefined>}
    */
   async *jobs({ signal, ...filter } = {}) {
-    /** @type {string | null} */
-    let cursor = null;
-    do {
-      /** @type {string} */
-      const path = `/v1/jobs${query({ ...filter, limit: PAGE_SIZE, cursor })}`;
-      const page = await this.#track(() => this.#transport.send({ method: "GET", path, read: readPage, signal }));
-      yield* page.jobs;
-      cursor = page.next;
-    } while (cursor !== null);
+    for await (const page of this.#pages("/v1/jobs", { ...filter, limit: PAGE_SIZE }, readPage, signal)) yield* page.jobs;
+  }
+
+  /**
+   * Sends a value to a job, for its handler's `ctx.signal(name)`. The job keeps it until the handler asks.
+   * Throws `Conflict` if the job has ended, or can take no more signals.
+   * @param {string} id
+   * @param {string} name
+   * @param {unknown} [value] JSON, and not `null`.
+   * @param {types.SignalOptions & types.CallOptions} [options]
+   * @returns {Promise<types.SignalReceipt>}
+   */
+  signal(id, name, value = true, { signal, ...options } = {}) {
+    return this.#track(() => this.#transport.send({ ...signalRequest(id, name, value, options), signal }));
   }
 
   /**
    * Ends a job that has not ended. A running job ends once its node has stopped it.
    * @param {string} id
-   * @param {types.CallOptions} [options]
-   * @returns {Promise<void>}
+   * @param {types.CancelOptions & types.CallOptions} [options]
+   * @returns {Promise<{ descendants: number }>} How many other jobs it has cancelled.
    */
-  cancel(id, { signal } = {}) {
-    return this.#track(() => cancelJob(this.#transport, id, signal));
+  cancel(id, { signal, ...options } = {}) {
+    return this.#track(() => cancelJob(this.#transport, id, options, signal));
   }
 
   /**
@@ -186,13 +199,77 @@ export class Client {
   }
 
   /**
-   * Each schedule, with its last and its next run.
-   * @param {types.CallOptions} [options]
-   * @returns {Promise<types.Schedule[]>}
+   * The schedules by name, each with its last and its next run. Pages are read as the loop needs them.
+   * @param {types.ScheduleFilter & types.CallOptions} [filter]
+   * @returns {AsyncGenerator<types.Schedule, void, undefined>}
    */
-  schedules({ signal } = {}) {
-    const request = { method: "GET", path: "/v1/schedules", read: readSchedules, signal };
-    return this.#track(() => this.#transport.send(request));
+  async *schedules({ signal, ...filter } = {}) {
+    for await (const page of this.#pages("/v1/schedules", filter, readSchedulePage, signal)) yield* page.schedules;
+  }
+
+  /**
+   * One schedule. Throws `NotFound` if none has this name.
+   * @param {string} name
+   * @param {types.CallOptions} [options]
+   * @returns {Promise<types.Schedule>}
+   */
+  schedule(name, { signal } = {}) {
+    return this.#track(() => this.#transport.send({ ...getScheduleRequest(name), signal }));
+  }
+
+  /**
+   * Creates a schedule in the store, or replaces its settings. One that is paused stays so.
+   * Throws `Conflict` if a configuration file has a schedule of this name.
+   * @param {string} name
+   * @param {types.ScheduleSettings<Tasks> & types.CallOptions} settings
+   * @returns {Promise<types.Schedule>}
+   */
+  setSchedule(name, settings) {
+    return this.#track(() => {
+      const { signal, ...rest } = { ...settings };
+      return this.#transport.send({ ...setScheduleRequest(name, rest), signal });
+    });
+  }
+
+  /**
+   * Removes a schedule from the store. The jobs that it has made stay. Throws `Conflict` for a configuration file's.
+   * @param {string} name
+   * @param {types.CallOptions} [options]
+   * @returns {Promise<void>}
+   */
+  deleteSchedule(name, { signal } = {}) {
+    return this.#track(() => deleteSchedule(this.#transport, name, signal));
+  }
+
+  /**
+   * Stops a schedule's ticks until it is resumed.
+   * @param {string} name
+   * @param {types.CallOptions} [options]
+   * @returns {Promise<types.Schedule>}
+   */
+  pauseSchedule(name, { signal } = {}) {
+    return this.#track(() => this.#transport.send({ ...changeScheduleRequest(name, "pause"), signal }));
+  }
+
+  /**
+   * Lifts a schedule's pause.
+   * @param {string} name
+   * @param {types.CallOptions} [options]
+   * @returns {Promise<types.Schedule>}
+   */
+  resumeSchedule(name, { signal } = {}) {
+    return this.#track(() => this.#transport.send({ ...changeScheduleRequest(name, "resume"), signal }));
+  }
+
+  /**
+   * Enqueues a schedule's job now. If the answer is lost, this fails with `mayHaveActed`, and is not sent again.
+   * @param {string} name
+   * @param {types.CallOptions} [options]
+   * @returns {Promise<JobHandle<unknown, undefined>>}
+   */
+  async runSchedule(name, { signal } = {}) {
+    const id = await this.#track(() => this.#transport.send({ ...runScheduleRequest(name), signal }));
+    return new JobHandle(id, undefined, this.#jobCalls);
   }
 
   /**
@@ -281,11 +358,31 @@ export class Client {
   }
 
   /**
+   * @template {{ next: string | null }} Page
+   * @param {string} route
+   * @param {object} filter
+   * @param {(text: string) => Page | undefined} read
+   * @param {AbortSignal | undefined} signal
+   * @returns {AsyncGenerator<Page, void, undefined>}
+   */
+  async *#pages(route, filter, read, signal) {
+    /** @type {string | null} */
+    let cursor = null;
+    do {
+      /** @type {string} */
+      const path = route + query({ ...filter, cursor });
+      const page = await this.#track(() => this.#transport.send({ method: "GET", path, read, signal }));
+      yield page;
+      cursor = page.next;
+    } while (cursor !== null);
+  }
+
+  /**
    * @param {Stored} receipt
    * @returns {JobHandle<any>}
    */
   #handleOf({ id, duplicate, other_task: otherTask }) {
-    return new JobHandle(id, duplicate, this.#waitForStored, otherTask);
+    return new JobHandle(id, duplicate, this.#jobCalls, otherTask);
   }
 
   /**

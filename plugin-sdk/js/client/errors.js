@@ -60,12 +60,12 @@ export class Refused extends ThalloError {
   name = "Refused";
 }
 
-/** The job's state does not allow the change, or another job has its id or holds its `unique` key. */
+/** The job's state does not allow the change, another job has its id or its `unique` key, or the schedule is a file's. */
 export class Conflict extends ThalloError {
   name = "Conflict";
 }
 
-/** The store has no job with this id. */
+/** The store has no job with this id, or no schedule with this name. */
 export class NotFound extends ThalloError {
   name = "NotFound";
 }

@@ -12,8 +12,12 @@ export type TaskOf<Module, Name extends string> = string extends keyof Module
 /** With `skipLibCheck`, a module that the compiler cannot read is silently `any`, which would pass every payload. */
 type Unreadable = { payload: Impossible<"tsc cannot read the plugin's source; JavaScript needs allowJs">; result: unknown };
 
-type HandlerTask<Handler> = [Handler] extends [(...args: infer Args) => infer Returned]
-  ? { payload: Payload<Args>; result: Result<Awaited<Returned>> }
+/**
+ * The return type is not inferred in the condition, so the compiler looks at it only when a caller needs `result`.
+ * Otherwise a handler that calls its own plugin's tasks would have a return type that depends on itself.
+ */
+type HandlerTask<Handler> = [Handler] extends [(...args: infer Args) => void]
+  ? { payload: Payload<Args>; result: Result<Awaited<Handler extends (...args: never) => infer Returned ? Returned : never>> }
   : [Handler] extends [BatchHandler<infer Item, infer Returned>]
     ? { payload: SentWhole<Item>; result: ItemResult<Awaited<Returned>> }
     : { payload: Impossible<"this export is not a function">; result: unknown };

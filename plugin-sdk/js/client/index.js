@@ -9,6 +9,7 @@ export { JobHandle } from "./handle.js";
 
 /** @typedef {types.AnyTasks} AnyTasks */
 /** @typedef {types.CallOptions} CallOptions */
+/** @typedef {types.CancelOptions} CancelOptions */
 /** @typedef {types.ClientOptions} ClientOptions */
 /** @typedef {types.ClusterEvent} ClusterEvent */
 /** @typedef {types.EventFilter} EventFilter */
@@ -20,6 +21,9 @@ export { JobHandle } from "./handle.js";
 /** @typedef {types.OutboxRow} OutboxRow */
 /** @typedef {types.ResultOptions} ResultOptions */
 /** @typedef {types.Schedule} Schedule */
+/** @typedef {types.ScheduleFilter} ScheduleFilter */
+/** @typedef {types.SignalOptions} SignalOptions */
+/** @typedef {types.SignalReceipt} SignalReceipt */
 /** @typedef {types.Tenant} Tenant */
 /** @typedef {types.TenantChange} TenantChange */
 /** @typedef {types.TenantFilter} TenantFilter */
@@ -30,6 +34,11 @@ export { JobHandle } from "./handle.js";
 /**
  * @template {types.TaskMap<Tasks>} [Tasks=types.AnyTasks]
  * @typedef {types.NewJob<Tasks>} NewJob
+ */
+
+/**
+ * @template {types.TaskMap<Tasks>} [Tasks=types.AnyTasks]
+ * @typedef {types.ScheduleSettings<Tasks>} ScheduleSettings
  */
 
 /**

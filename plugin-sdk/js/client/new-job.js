@@ -58,14 +58,12 @@ const FIELDS = new Map([
  * @returns {EncodedJob}
  */
 export function encodeJob(task, payload, fields, others) {
-  try {
-    const given = `"task":"${taskName(task)}"${fieldsJson(fields, others)}${payloadJson(payload)}`;
+  return refusingInvalid(() => {
+    const given = `"task":"${taskName(task)}"${fieldsJson(fields, others, traceHeaders())}${payloadJson(payload)}`;
     const id = fields.id == null ? ulid() : String(fields.id);
     const json = fields.id == null ? `{"id":"${id}",${given}}` : `{${given}}`;
     return { id, json, size: Buffer.byteLength(json), queue: String(fields.queue ?? "default") };
-  } catch (error) {
-    throw error instanceof Invalid ? refusal(error.message) : error;
-  }
+  });
 }
 
 const TASK_AND_PAYLOAD = ["task", "payload"];
@@ -87,9 +85,44 @@ export function encodeJobs(jobs) {
   return encoded;
 }
 
+/**
+ * The job that a schedule makes at each tick. It gets no id and no trace, since those belong to one job alone.
+ * @param {any} job With its `task`, its `payload` and its fields.
+ */
+export function encodeScheduledJob(job) {
+  if (kindOf(job) !== "Object") throw refusal(`\`job\` must be an object with a \`task\`, not ${kindOf(job)}`);
+  const field = ["id", "runAt", "expiresAt"].find((key) => job[key] != null);
+  if (field) throw refusal(`a schedule's job takes no \`${field}\`, since each tick makes a new one`);
+  return refusingInvalid(
+    () => `{"task":"${taskName(job.task)}"${fieldsJson(job, TASK_AND_PAYLOAD, undefined)}${payloadJson(job.payload)}}`,
+  );
+}
+
 /** @param {string} message */
 export function refusal(message) {
   return new Refused(message, { code: "invalid" });
+}
+
+/**
+ * The checks that the client shares with handlers throw `Invalid`, which this turns into the client's `Refused`.
+ * @template T
+ * @param {() => T} check
+ */
+export function refusingInvalid(check) {
+  try {
+    return check();
+  } catch (error) {
+    throw error instanceof Invalid ? refusal(error.message) : error;
+  }
+}
+
+/**
+ * @param {object} unknown The options that are left once a call has taken its own.
+ * @param {string} known
+ */
+export function refuseUnknown(unknown, known) {
+  const [option] = Object.keys(unknown);
+  if (option !== undefined) throw refusal(`there is no option \`${option}\`: this call takes ${known}`);
 }
 
 /**
@@ -127,8 +160,9 @@ function payloadJson(payload) {
 /**
  * @param {Record<string, unknown>} fields
  * @param {string[]} others
+ * @param {Record<string, string> | undefined} trace
  */
-function fieldsJson(fields, others) {
+function fieldsJson(fields, others, trace) {
   if (typeof fields !== "object" || fields === null) {
     throw refusal(`a job's fields must be an object, not ${kindOf(fields)}`);
   }
@@ -144,7 +178,7 @@ function fieldsJson(fields, others) {
     if (key === "headers") ownHeaders = value;
     else json += `,"${field[0]}":${JSON.stringify(value)}`;
   }
-  const allHeaders = withTrace(ownHeaders);
+  const allHeaders = withTrace(ownHeaders, trace);
   if (allHeaders) json += `,"headers":${JSON.stringify(allHeaders)}`;
   if (json !== "") checkTogether(fields);
   return json;
@@ -298,9 +332,9 @@ function headers(value, what) {
 /**
  * Adds the caller's trace, unless the job has a trace of its own, or its headers have no room.
  * @param {Record<string, string> | undefined} own
+ * @param {Record<string, string> | undefined} trace
  */
-function withTrace(own) {
-  const trace = traceHeaders();
+function withTrace(own, trace) {
   if (!trace || !own) return own ?? trace;
   if (Object.keys(own).some((key) => key.toLowerCase() === "traceparent")) return own;
   // A `tracestate` belongs to its `traceparent`.

@@ -1,8 +1,7 @@
 // The requests that change a tenant. Each sets a value, so it is safe to send again when its answer is lost.
 
-import { Invalid } from "../src/errors.js";
 import { readTenantChange } from "./answers.js";
-import { duration, positiveInteger, refusal, wellFormed } from "./new-job.js";
+import { duration, positiveInteger, refusal, refuseUnknown, refusingInvalid, wellFormed } from "./new-job.js";
 import { pathSegment } from "./requests.js";
 
 /** @import { PauseOptions, TenantLimits } from "./types.js" */
@@ -33,11 +32,8 @@ export function limitRequest(queue, tenant, { concurrency, rate, weight, reset, 
  */
 export function pauseRequest(queue, tenant, { for: period, ...unknown }) {
   refuseUnknown(unknown, "for");
-  try {
-    return changeRequest(queue, tenant, "pause", period == null ? {} : { for: duration(period, "`for`", 1) });
-  } catch (error) {
-    throw error instanceof Invalid ? refusal(error.message) : error;
-  }
+  const body = period == null ? {} : { for: refusingInvalid(() => duration(period, "`for`", 1)) };
+  return changeRequest(queue, tenant, "pause", body);
 }
 
 /**
@@ -57,13 +53,4 @@ export function resumeRequest(queue, tenant) {
 function changeRequest(queue, tenant, action, body) {
   const path = `/v1/queues/${pathSegment(queue, "the queue")}/tenants/${pathSegment(tenant, "the tenant")}/${action}`;
   return { method: "POST", path, body: body && JSON.stringify(body), read: readTenantChange };
-}
-
-/**
- * @param {object} unknown
- * @param {string} known
- */
-function refuseUnknown(unknown, known) {
-  const [name] = Object.keys(unknown);
-  if (name !== undefined) throw refusal(`there is no option \`${name}\`: this call takes ${known}`);
 }

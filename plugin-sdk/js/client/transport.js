@@ -215,8 +215,8 @@ export class Transport {
     const { code, message } = readOrNothing(JSON.parse, text)?.error ?? {};
     if (Object.hasOwn(ERRORS, code) && typeof message === "string") {
       const mayHaveActed = isChange && (code === "internal" || code.startsWith("store_"));
-      // The node has the same code for a path that it lacks as for a job that it lacks.
-      const isWrongPath = code === "not_found" && !/\bjob\b/.test(message);
+      // The node has the same code for a path that it lacks as for a job or a schedule that it lacks.
+      const isWrongPath = code === "not_found" && !/\b(job|schedule)\b/.test(message);
       if (!isWrongPath) return new ERRORS[code](message, { code, mayHaveActed });
     }
     const Class = PROXY_ERRORS.get(status) ?? UnexpectedAnswer;

@@ -3,6 +3,7 @@
 import type { SecureContextOptions } from "node:tls";
 
 import type { Options } from "../src/follow-ups.js";
+import type { PayloadField } from "../src/typed-tasks.js";
 import type { JobHandle } from "./handle.js";
 
 export interface ClientOptions {
@@ -24,6 +25,24 @@ export type CallOptions = {
 export type ResultOptions = CallOptions & {
   /** The milliseconds to wait for the job's end. By default there is no limit. */
   timeout?: number | undefined;
+};
+
+export type SignalOptions = {
+  /** A second signal to the job with the same key adds nothing. By default, each call has a key of its own. */
+  key?: string | undefined;
+};
+
+export interface SignalReceipt {
+  /** The job's id. */
+  id: string;
+  name: string;
+  /** Whether the job already had a signal with the `key` that the call gave. */
+  duplicate: boolean;
+}
+
+export type CancelOptions = {
+  /** Also cancels the job's children and follow-ups, theirs, and so on. The job itself may then have ended. */
+  children?: boolean | undefined;
 };
 
 /** The fields of a new job, as `ctx.enqueue` has them. Durations are in milliseconds. */
@@ -55,19 +74,11 @@ export type TaskMap<Tasks> = { [Name in keyof Tasks]: Task };
 /** The tasks of a client that was given no types. */
 export type AnyTasks = Record<string, Task>;
 
-/** The arguments after a task's name. A handler gets `null` when its job has no payload. */
-export type PayloadAnd<Payload, Fields> = true extends IsOptional<Payload>
-  ? [payload?: Payload, fields?: Fields]
-  : [payload: Payload, fields?: Fields];
+export type { PayloadAnd } from "../src/typed-tasks.js";
 
-type IsOptional<Payload> = undefined extends Payload ? true : null extends Payload ? true : false;
-
-/** A job for `enqueueAll`. */
-export type NewJob<Tasks extends TaskMap<Tasks> = AnyTasks> = {
-  [Name in keyof Tasks & string]: { task: Name } & JobFields &
-    (true extends IsOptional<Tasks[Name]["payload"]>
-      ? { payload?: Tasks[Name]["payload"] }
-      : { payload: Tasks[Name]["payload"] });
+/** A job for `enqueueAll`, or with fewer fields for a schedule. */
+export type NewJob<Tasks extends TaskMap<Tasks> = AnyTasks, Fields = JobFields> = {
+  [Name in keyof Tasks & string]: { task: Name } & Fields & PayloadField<Tasks[Name]["payload"]>;
 }[keyof Tasks & string];
 
 /** A handle for each job, with the result of its task. */
@@ -79,7 +90,16 @@ type HandleOf<Tasks extends TaskMap<Tasks>, Given> = JobHandle<
   Given extends { task: infer Name extends keyof Tasks } ? Tasks[Name]["result"] : never
 >;
 
-export type JobState = "scheduled" | "ready" | "running" | "retrying" | "parked" | "succeeded" | "dead" | "cancelled";
+export type JobState =
+  | "scheduled"
+  | "ready"
+  | "running"
+  | "retrying"
+  | "waiting"
+  | "parked"
+  | "succeeded"
+  | "dead"
+  | "cancelled";
 
 /** A stored job. A payload or a result is its JSON's value, `null` if it is empty, or else a `Uint8Array`. */
 export interface Job {
@@ -127,6 +147,10 @@ export interface Job {
   log: { attempt: number; at: Date; level: "error" | "warn" | "info" | "debug" | "trace"; message: string }[];
   /** The saved steps, which `jobs` leaves out. */
   steps?: { name: string; result: unknown }[];
+  /** The signals that it has been sent, which `jobs` leaves out. */
+  signals?: { name: string; at: Date; value: unknown }[];
+  /** Its calls, each with how many children it has and the ids of the first 100. `jobs` leaves them out. */
+  calls?: { name: string; count: number; first: string[] }[];
 }
 
 /** What keeps a job from starting. */
@@ -136,6 +160,8 @@ export interface WaitingFor {
     | "debounce"
     | "unique_key"
     | "follow_ups"
+    | "signal"
+    | "children"
     | "group"
     | "queue_paused"
     | "tenant_paused"
@@ -176,6 +202,8 @@ export type JobFilter = {
   task?: string | undefined;
   group?: string | undefined;
   tenant?: string | undefined;
+  /** The id of the job whose children and follow-ups to give. */
+  parent?: string | undefined;
   /** Last run by the plugin version whose digest starts so. */
   digest?: string | undefined;
   /** Enqueued, started or ended since then. */
@@ -240,8 +268,31 @@ export interface TenantChange {
   warning: string | null;
 }
 
-export interface Schedule {
+/** The keys of a `[schedule.NAME]` table. */
+export type ScheduleSettings<Tasks extends TaskMap<Tasks> = AnyTasks> = {
+  /** Five fields, or six with seconds first, or `@daily` and the like. */
+  cron: string;
+  /** A name from the time zone database: `UTC` by default. */
+  zone?: string | undefined;
+  /** What a tick does if the last job has not ended: `skip` by default. */
+  overlap?: "skip" | "queue" | "allow" | undefined;
+  /** What becomes of ticks that were missed: `once` by default. */
+  missed?: "once" | "all" | "skip" | undefined;
+  /** What each tick enqueues. */
+  job: NewJob<Tasks, Omit<JobFields, "id" | "runAt" | "expiresAt">>;
+};
+
+export type ScheduleFilter = {
+  /** The start of the schedules' names. */
+  prefix?: string | undefined;
+};
+
+/** Only a schedule whose `origin` is `store` has `overlap`, `missed` and `job`. */
+export interface Schedule extends Partial<Pick<ScheduleSettings, "overlap" | "missed" | "job">> {
   name: string;
+  /** Whether it comes from a configuration file, or was set at run time. */
+  origin: "file" | "store";
+  paused: boolean;
   cron: string;
   zone: string;
   task: string;
@@ -250,8 +301,11 @@ export interface Schedule {
   active: boolean;
   /** The ticks that made no job, because the last one had not ended. */
   skipped: number;
-  lastRun?: { tick: Date; enqueuedAt: Date; job: string } | null;
-  nextRun?: Date | null;
+  /** The node that runs it. */
+  node: string | null;
+  lastRun: { tick: Date; enqueuedAt: Date; job: string } | null;
+  /** It is `null` while the schedule is paused. */
+  nextRun: Date | null;
   /** Set once the store's clock has gone back over ticks that had made their jobs. */
   replay?: { count: number; until: Date } | null;
 }

@@ -209,7 +209,7 @@ export class Context {
    * @param {string} name
    * @param {Task} task `plugin.task`, or `.task` for this plugin's.
    * @param {typed.PayloadAnd<typed.PayloadOf<Tasks, Task>, typed.ChildOptions>} rest The payload and the options.
-   * @returns {typed.ResultOf<Tasks, Task>}
+   * @returns {NoInfer<typed.ResultOf<Tasks, Task>>}
    */
   call(name, task, ...rest) {
     const [{ result, error }] = callChildren(this.#link, this.job, name, [{ ...rest[1], task, payload: rest[0] }]);
@@ -222,7 +222,7 @@ export class Context {
    * @template {readonly typed.TaskName<Tasks>[] | []} Names
    * @param {string} name
    * @param {typed.Children<Tasks, Names>} jobs Each is `{ task, payload, ...options }`.
-   * @returns {typed.ChildEnds<Tasks, Names>}
+   * @returns {NoInfer<typed.ChildEnds<Tasks, Names>>}
    */
   callAll(name, jobs) {
     const ends = callChildren(this.#link, this.job, name, /** @type {Iterable<any>} */ (jobs));

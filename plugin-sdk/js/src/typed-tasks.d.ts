@@ -1,7 +1,8 @@
 // What a context's jobs take and give, by the task types that `thallo plugin build` writes.
 //
 // A plugin may use its own task types, which depend on its handlers. So nothing here looks at any task but the one that
-// is named: a look at all of them would make a handler's return type depend on itself.
+// is named: a look at all of them would make a handler's return type depend on itself. The return types of `call` and
+// `callAll` are `NoInfer` for the same reason.
 
 import type { ChildError } from "./errors.js";
 import type { Options } from "./follow-ups.js";

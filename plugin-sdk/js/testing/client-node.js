@@ -7,6 +7,7 @@ import { conflict, NotFound, ResultTimeout } from "../client/errors.js";
 import { hasEnded } from "../client/handle.js";
 import { fullName, idConflict, refusal } from "../client/new-job.js";
 import { parseJson, toJson } from "../src/codec.js";
+import { FakeSchedules } from "./client-schedules.js";
 import { FakeTenants } from "./client-tenants.js";
 
 /** @typedef {Record<string, any> & { id: string, task: string, state: string }} ShownJob */
@@ -28,17 +29,25 @@ const DEFAULTS = {
 export class FakeNode {
   /** @type {any[]} */
   enqueued = [];
+  /** @type {{ id: string, name: string, value: unknown }[]} */
+  signals = [];
+  /**
+   * The signals of each job, by their keys.
+   * @type {WeakMap<ShownJob, Map<string | undefined, { name: string, at: Date, value: unknown }>>}
+   */
+  #inboxes = new WeakMap();
   /** @type {Map<string, ShownJob>} */
   #jobs = new Map();
   /** @type {Map<string, object>} */
   #outcomes = new Map();
   #tenants = new FakeTenants();
+  #schedules = new FakeSchedules((job) => this.#store(job));
 
   /**
    * @template T
    * @param {import("../client/transport.js").Request<T>} request
    */
-  async send({ method, path, body = "", signal, read, readConflict }) {
+  async send({ method, path, body = "", idempotencyKey, signal, read, readConflict }) {
     signal?.throwIfAborted();
     const [route, query] = path.split("?");
     const [collection, id, ...rest] = route.split("/").slice(2).map(decodeURIComponent);
@@ -49,12 +58,17 @@ export class FakeNode {
       if (message) return readConflict?.(JSON.stringify({ error: { code: "conflict", message }, jobs }));
       return read(JSON.stringify(Array.isArray(sent) ? jobs : jobs[0]));
     }
+    const parameters = new URLSearchParams(query);
     const answer = () => {
-      if (collection === "schedules") return { schedules: [] };
-      if (collection === "tenants") return this.#tenants.list([...this.#jobs.values()], new URLSearchParams(query));
+      if (collection === "schedules") {
+        if (id === undefined) return this.#schedules.list(parameters);
+        return this.#schedules.answer(id, rest[0] ?? method, parseJson(body || "{}"));
+      }
+      if (collection === "tenants") return this.#tenants.list([...this.#jobs.values()], parameters);
       if (collection === "queues") return this.#tenants.change(id, rest[1], rest[2], parseJson(body || "{}"));
-      if (id !== undefined) return this.#answerFor(this.#find(id), method === "DELETE" ? "delete" : rest[0], query);
-      return { jobs: this.#list(new URLSearchParams(query)), next: null };
+      if (rest[0] === "signals") return this.#signal(this.#find(id), rest[1], parseJson(body), idempotencyKey);
+      if (id !== undefined) return this.#answerFor(this.#find(id), method === "DELETE" ? "delete" : rest[0], parameters);
+      return { jobs: this.#list(parameters), next: null };
     };
     return read(toJson(answer(), "the answer"));
   }
@@ -72,9 +86,11 @@ export class FakeNode {
 
   clear() {
     this.enqueued = [];
+    this.signals = [];
     this.#jobs.clear();
     this.#outcomes.clear();
     this.#tenants = new FakeTenants();
+    this.#schedules = new FakeSchedules((job) => this.#store(job));
   }
 
   /**
@@ -179,15 +195,35 @@ export class FakeNode {
 
   /**
    * @param {ShownJob} job
-   * @param {string | undefined} action
-   * @param {string | undefined} wait
+   * @param {string} name
+   * @param {unknown} value
+   * @param {string | undefined} key
    */
-  #answerFor(job, action, wait) {
+  #signal(job, name, value, key) {
+    const inbox = this.#inboxes.get(job) ?? new Map();
+    const duplicate = inbox.has(key);
+    if (!duplicate) {
+      if (hasEnded(job)) throw conflict(`job ${job.id} is ${job.state}, so it takes no signal`);
+      this.#inboxes.set(job, inbox.set(key, { name, at: new Date(), value }));
+      this.signals.push({ id: job.id, name, value });
+    }
+    return { id: job.id, name, duplicate };
+  }
+
+  /**
+   * @param {ShownJob} job
+   * @param {string | undefined} action
+   * @param {URLSearchParams} parameters
+   */
+  #answerFor(job, action, parameters) {
     const was = job.state;
     if (action === undefined) {
-      if (!wait || hasEnded(job)) return { ...job, steps: [] };
+      const signals = [...(this.#inboxes.get(job)?.values() ?? [])];
+      if (!parameters.has("wait") || hasEnded(job)) return { ...job, steps: [], signals, calls: [] };
       throw new ResultTimeout(`a fake client runs no job: say how ${job.task} ends with \`succeed\` or \`fail\``);
     }
+    // No handler runs here, so no job has descendants.
+    if (action === "cancel" && parameters.has("children") && hasEnded(job)) return { was };
     if (action === "delete") {
       this.#jobs.delete(job.id);
     } else if (action === "cancel" && !hasEnded(job)) {
@@ -212,8 +248,8 @@ export class FakeNode {
     for (const [name, value] of filters) {
       if (name === "state") jobs = jobs.filter((job) => value.split(",").includes(job.state));
       else if (name === "task") jobs = jobs.filter((job) => [job.task, job.task.split(".")[0]].includes(value));
-      else if (["queue", "group", "tenant"].includes(name)) jobs = jobs.filter((job) => job[name] === value);
-      else if (name !== "limit") throw refusal(`a fake filters by state, task, queue, group and tenant, not \`${name}\``);
+      else if (["queue", "group", "tenant", "parent"].includes(name)) jobs = jobs.filter((job) => job[name] === value);
+      else if (name !== "limit") throw refusal(`a fake filters by state, task, queue, group, tenant and parent, not \`${name}\``);
     }
     return jobs;
   }

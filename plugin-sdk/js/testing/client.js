@@ -42,6 +42,14 @@ export class FakeClient extends Client {
   }
 
   /**
+   * The signals that jobs have taken, in order. Each `id` is the job's. Duplicates are left out.
+   * @returns {{ id: string, name: string, value: unknown }[]}
+   */
+  get signals() {
+    return [...this.#node.signals];
+  }
+
+  /**
    * The recorded jobs of one task.
    * @template {keyof Tasks & string} Name
    * @param {Name} task
@@ -70,7 +78,7 @@ export class FakeClient extends Client {
     this.#node.setOutcome(task, { state: "dead", error });
   }
 
-  /** Forgets the jobs, the outcomes, and the tenants' limits and pauses. */
+  /** Forgets the jobs, the signals, the outcomes, the schedules, and the tenants' limits and pauses. */
   clear() {
     this.#node.clear();
   }

@@ -48,8 +48,8 @@ describe("a node with TLS and scoped tokens", () => {
 
   it("is trusted only when its authority is named", async () => {
     assert.match(node.url, /^https:/);
-    await rejection(patientClient(node.url, { retryFor: 0 }).schedules(), Unreachable, /certificate/);
-    const script = `import { Client } from "thallo/client"; console.log(await new Client(undefined, { timeout: 60_000 }).schedules());`;
+    await rejection(collect(patientClient(node.url, { retryFor: 0 }).schedules()), Unreachable, /certificate/);
+    const script = `import { Client } from "thallo/client"; console.log(await new Client(undefined, { timeout: 60_000 }).tenants());`;
     const env = { ...cleanEnv, THALLO_URL: node.url, THALLO_TOKEN: "the-token-of-the-viewer", NODE_EXTRA_CA_CERTS: authority };
     const { stdout } = await promisify(execFile)(process.execPath, ["--input-type=module", "--eval", script], { cwd: root, env });
     assert.equal(stdout, "[]\n");
@@ -62,6 +62,12 @@ describe("a node with TLS and scoped tokens", () => {
     assert.deepEqual(await Promise.all(handles.map((each) => each.result())), [1, 2, 3]);
   });
 
+  it("takes that token's signals, for the tasks that it covers", async () => {
+    const queue = idleQueue();
+    assert.equal((await (await shop.enqueue("math.add", 1, { queue })).signal("go")).duplicate, false);
+    await rejection(shop.signal((await operator.enqueue("mail.send", 1, { queue })).id, "go"), NotFound);
+  });
+
   it("forbids that token every other call", async () => {
     const queue = idleQueue();
     const { id } = await shop.enqueue("math.add", 1, { queue });
@@ -72,7 +78,8 @@ describe("a node with TLS and scoped tokens", () => {
       () => shop.cancel(id),
       () => shop.retry(id),
       () => shop.delete(id),
-      () => shop.schedules(),
+      () => collect(shop.schedules()),
+      () => shop.setSchedule("daily", { cron: "@daily", job: { task: "math.add" } }),
       () => shop.events(),
     ];
     for (const call of calls) {

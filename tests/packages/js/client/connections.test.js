@@ -7,9 +7,9 @@ import { describe, it } from "node:test";
 import { UnexpectedAnswer, Unreachable } from "thallo/client";
 
 import { listen, until } from "../support/index.js";
-import { patientClient, range, rejection } from "./common.js";
+import { collect, patientClient, range, rejection } from "./common.js";
 
-const BODY = `{"schedules":[{"name":"é😀"}]}`;
+const BODY = `{"schedules":[{"name":"é😀"}],"next":null}`;
 const LENGTH = Buffer.byteLength(BODY);
 const PLAIN = `HTTP/1.1 200 OK\r\nContent-Length: ${LENGTH}\r\n\r\n${BODY}`;
 /** A client of a server that calls `answer` with the socket of each request. */
@@ -18,7 +18,7 @@ async function serve(t, answer) {
   const server = net.createServer((socket) => sockets.push(socket.on("data", () => answer(socket))));
   return { sockets, client: patientClient(`http://127.0.0.1:${await listen(t, server)}`, { retryFor: 0 }) };
 }
-const isAnswered = async (client) => assert.deepEqual(await client.schedules(), [{ name: "é😀" }]);
+const isAnswered = async (client) => assert.deepEqual(await collect(client.schedules()), [{ name: "é😀" }]);
 
 describe("the client's connections", () => {
   it("are kept, until the server closes them", async (t) => {
@@ -41,14 +41,14 @@ describe("the client's connections", () => {
   it("give up at once on what is not HTTP", async (t) => {
     for (const text of ["SSH-2.0", "-ERR unknown command\r\n"]) {
       const { client } = await serve(t, (socket) => socket.write(text));
-      await rejection(client.schedules(), UnexpectedAnswer, /not answer in HTTP/);
+      await rejection(collect(client.schedules()), UnexpectedAnswer, /not answer in HTTP/);
     }
   });
 
   it("are not used again after an abort, and end with the client", async (t) => {
     const controller = new AbortController();
     const { client, sockets } = await serve(t, (socket) => (sockets.length > 1 ? socket.write(PLAIN) : controller.abort()));
-    await assert.rejects(client.schedules(controller), { name: "AbortError" });
+    await assert.rejects(collect(client.schedules(controller)), { name: "AbortError" });
     await isAnswered(client);
     assert.equal(sockets.length, 2);
     await client.close();

@@ -23,7 +23,13 @@ describe("a client that cannot do its work", () => {
     client.cancel("a"),
     client.retry("a"),
     client.delete("a"),
-    client.schedules(),
+    client.signal("a", "go"),
+    collect(client.schedules()),
+    client.schedule("a"),
+    client.setSchedule("a", { cron: "@daily", job: { task: "a.b" } }),
+    client.deleteSchedule("a"),
+    client.pauseSchedule("a"),
+    client.runSchedule("a"),
     client.events(),
   ];
   const allReject = (client, ...expected) => Promise.all(everyCall(client).map((call) => rejection(call, ...expected)));
@@ -100,13 +106,13 @@ describe("a client that cannot do its work", () => {
     const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out cert -subj /CN=test";
     execFileSync("openssl", [...request.split(" "), "-addext", "subjectAltName=IP:127.0.0.1"], { cwd, stdio: "pipe" });
     const [key, cert] = ["key", "cert"].map((file) => readFileSync(join(cwd, file)));
-    const answer = ({ url }, response) => response.end(url === "/jobs/v1/schedules" ? `{"schedules":[]}` : url);
+    const answer = ({ url }, response) => response.end(url === "/jobs/v1/schedules" ? `{"schedules":[],"next":null}` : url);
     const url = `https://127.0.0.1:${await listen(t, https.createServer({ key, cert }, answer))}/jobs/`;
     const error = await rejection(patientClient(url, { retryFor: 0 }).enqueue("a.b"), Unreachable, /certificate/);
     assert.equal(error.mayHaveActed, false);
-    assert.deepEqual(await patientClient(url, { tls: { ca: cert } }).schedules(), []);
+    assert.deepEqual(await collect(patientClient(url, { tls: { ca: cert } }).schedules()), []);
     const otherName = patientClient(url.replace("127.0.0.1", "localhost"), { tls: { ca: cert }, retryFor: 0 });
-    await rejection(otherName.schedules(), Unreachable, /does not match certificate/);
+    await rejection(collect(otherName.schedules()), Unreachable, /does not match certificate/);
   });
 
   it("refuses wrong settings without repeating them", () => {

@@ -46,7 +46,7 @@ describe("a FakeClient", () => {
     assert.deepEqual(await (await client.enqueue("a.b")).result(), Uint8Array.of(255));
     client.fail("a.b", "declined");
     await rejection((await client.enqueueIn(null, "a.b")).result(), JobDead, /declined/);
-    assert.deepEqual([await collect(await client.events()), await client.schedules()], [[], []]);
+    assert.deepEqual([await collect(await client.events()), await collect(client.schedules())], [[], []]);
   });
 
   it("answers as a real node does for jobs that nothing runs", async () => {

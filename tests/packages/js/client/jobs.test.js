@@ -141,7 +141,7 @@ for (const store of STORES) {
     });
 
     it("lists schedules", async () => {
-      const schedule = await until("the schedule is listed", async () => (await shared.client.schedules())[0]);
+      const schedule = await until("the schedule is listed", async () => (await collect(shared.client.schedules()))[0]);
       assert.deepEqual([schedule.name, schedule.task, schedule.nextRun.getUTCMonth()], ["yearly", "probe.main", 0]);
     });
 

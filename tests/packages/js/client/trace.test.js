@@ -43,6 +43,12 @@ describe("the caller's trace", () => {
     assert.deepEqual(await headersOf(handle), { k: "v", ...expected });
   });
 
+  it("is not kept in a schedule, whose jobs outlive it", async () => {
+    const settings = { cron: "@yearly", job: { task: "a.b", queue, headers: { k: "v" } } };
+    const [{ job }] = await traced(() => shared.client.setSchedule("yearly", settings));
+    assert.deepEqual(job.headers, { k: "v" });
+  });
+
   it("is left out when there is none", async () => {
     const enqueue = () => shared.client.enqueue("a.b", 1, { queue });
     assert.deepEqual(await headersOf(await enqueue()), {});

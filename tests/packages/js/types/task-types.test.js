@@ -34,6 +34,17 @@ export class Receipt {}
 export const LIMIT = 3;
 `;
 
+/** Its handlers call each other, with the types that depend on those same handlers. */
+const FLOWS = `
+import type { Context } from "thallo";
+import type { FlowsTasks } from "./flows.tasks.js";
+
+export const double = (ctx: Context<FlowsTasks>, n: number) => n * 2;
+export const quadruple = (ctx: Context<FlowsTasks>, n: number) => ctx.call("b", "flows.double", ctx.call("a", "flows.double", n));
+export const doubleAll = (ctx: Context<FlowsTasks>, all: number[]) =>
+  Array.from(ctx.callAll("all", all.map((payload) => ({ task: "flows.double", payload }))), ({ result }) => result ?? 0);
+`;
+
 const IMAGE_TOOLS = `
 import { batch } from "thallo";
 /** @param {import("thallo").Context} ctx @param {{ width: number }} size */
@@ -45,17 +56,21 @@ export const untyped = (ctx, anything) => anything;
 const CALLER = `
 import type { Client as PgClient } from "pg";
 import type { Connection, Pool } from "mysql2/promise";
-import { batch, raw, type Context, type Item } from "thallo";
+import { batch, raw, type ChildEnd, type Context, type Item } from "thallo";
 import { Receiver } from "thallo/app";
 import { Client, type JobHandle } from "thallo/client";
 import { FakeClient, TestJob, TestNode } from "thallo/testing";
+import type { FlowsTasks } from "./flows/flows.tasks.js";
+import { quadruple } from "./flows/plugin.js";
 import type { ImageToolsTasks } from "./image-tools/image-tools.tasks.js";
 import type { ShopTasks } from "./shop/shop.tasks.js";
 
 type Same<A, B> = (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2 ? true : false;
 declare function resultOf<Expected>(): <Actual>(job: JobHandle<Actual, any>, same: Same<Actual, Expected>) => void;
+declare function typeOf<Expected>(): <Actual>(value: Actual, same: Same<Actual, Expected>) => void;
+declare const ctx: Context<Tasks>, untyped: Context;
 declare const pg: PgClient, mysql: Connection, pool: Pool;
-type Tasks = ShopTasks & ImageToolsTasks & { "report.render": { payload: { month: string }; result: string } };
+type Tasks = ShopTasks & FlowsTasks & ImageToolsTasks & { "report.render": { payload: { month: string }; result: string } };
 const client = new Client<Tasks>();
 const fake = new FakeClient<Tasks>();
 const order = { id: 1, lines: [{ sku: "a" }] };
@@ -94,6 +109,27 @@ const counts = batch((ctx, items: Item<string>[]) => items.map(({ payload }) => 
 await new TestNode().task("a.counts", counts).batchSize("a.counts", 2).runBatch([new TestJob("a", { tenant: "t" })], counts);
 await new TestJob("a").run(counts);
 
+resultOf<number>()(await client.enqueue("flows.quadruple", 1), true);
+resultOf<number[]>()(await client.enqueue("flows.doubleAll", [1]), true);
+typeOf<number>()(ctx.call("a", "image-tools.resize", { width: 2 }, { priority: 1 }), true);
+typeOf<null>()(ctx.call("a", "shop.ping"), true);
+typeOf<any>()(ctx.call("a", ".own", 1), true);
+typeOf<any>()(untyped.call("a", "any.task"), true);
+typeOf<ChildEnd[]>()(untyped.callAll("a", ["a.b", "c.d"].map((task) => ({ task }))), true);
+const ends = ctx.callAll("a", [{ task: "shop.ping" }, { task: "image-tools.resize", payload: { width: 1 }, delay: 5 }]);
+typeOf<[ChildEnd<null>, ChildEnd<number>]>()(ends, true);
+if (!ends[1].error) typeOf<number>()(ends[1].result, true);
+typeOf<{ by: string } | undefined>()(ctx.signal<{ by: string }>("approval", 5), true);
+for (const end of ctx.results<number>()) if (end.state === "succeeded") typeOf<number>()(end.result, true);
+typeOf<number>()(await ctx.sql("main").once("pay", (transaction) => transaction.execute("")), true);
+ctx.then(".gather", null, { results: true });
+await new TestNode().task("flows.quadruple", quadruple).run(new TestJob(1), quadruple);
+
+const isDuplicate: boolean = (await pinged.signal("go", { by: "Ada" }, { key: "k" })).duplicate;
+const descendants: number = (await client.cancel("1", { children: true })).descendants;
+await client.setSchedule("daily", { cron: "@daily", overlap: "queue", job: { task: "shop.charge", payload: order, delay: 5 } });
+for await (const { nextRun } of client.schedules({ prefix: "d" })) typeOf<Date | null>()(nextRun, true);
+
 const asReal: Client<Tasks> = fake;
 fake.succeed("image-tools.resize", 1);
 const id: number = fake.enqueuedFor("shop.charge")[0].payload.id;
@@ -120,6 +156,17 @@ const WRONG = [
   [`raw(batch((ctx, items: Item<string>[]) => {}))`, /Uint8Array/],
   [`new Receiver({ secret: "s" }).task("a.b", batch(() => {}))`, /BatchHandler/],
   [`(ctx: Context) => ctx.then(".a", 1, { debounce: 5 })`, /'debounce' does not exist/],
+  [`ctx.call("a", "shop.chrage", order)`, /"shop.chrage"/],
+  [`ctx.call("a", "shop.charge")`, /Expected 3-4 arguments/],
+  [`ctx.call("a", "image-tools.resize", { width: "2" })`, /'string' is not assignable to type 'number'/],
+  [`ctx.call("a", "shop.charge", order, { unique: "k" })`, /'unique' does not exist/],
+  [`ctx.callAll("a", [{ task: "shop.chrage", payload: order }])`, /"shop.chrage"/],
+  [`ctx.callAll("a", [{ task: "shop.ping" }, { task: "image-tools.resize", payload: order }])`, /width/],
+  [`ctx.callAll("a", [1].map((payload) => ({ task: "shop.charge", payload })))`, /'number' is not assignable/],
+  [`ctx.callAll("a", [{ task: "flows.double", payload: 1 }])[0].result.toFixed()`, /possibly 'undefined'/],
+  [`ctx.enqueue(".a", 1, { results: true })`, /'results' does not exist/],
+  [`client.setSchedule("a", { cron: "@daily", job: { task: "shop.charge", payload: 1 } })`, /'number' is not assignable/],
+  [`client.setSchedule("a", { cron: "@daily", job: { task: "shop.ping", id: "1" } })`, /'id' does not exist/],
   [`client.enqueueAll([{ task: "shop.chrage", payload: order }])`, /"shop.chrage"/],
   [`client.enqueueAll([{ task: "image-tools.resize", payload: order }])`, /width/],
   [`client.enqueueIn(pg, "shop.chrage", order)`, /"shop.chrage"/],
@@ -132,11 +179,12 @@ const WRONG = [
 describe("the task types that `plugin build` writes", () => {
   const project = newProject({
     "shop/plugin.ts": SHOP,
+    "flows/plugin.ts": FLOWS,
     "image-tools/plugin/index.js": IMAGE_TOOLS,
     "right.ts": CALLER + RIGHT,
     "wrong.ts": CALLER + WRONG.map(([code]) => `${code};\n`).join(""),
   });
-  before(() => Promise.all(["shop", "image-tools"].map((name) => buildPlugin(project, name))));
+  before(() => Promise.all(["shop", "flows", "image-tools"].map((name) => buildPlugin(project, name))));
 
   for (const [module, moduleResolution] of [["nodenext", "nodenext"], ["preserve", "bundler"]]) {
     it(`pass a right caller, and type its results, with the resolution ${moduleResolution}`, async () => {
