@@ -11,9 +11,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 __all__ = [
+    "Child",
+    "ChildError",
     "Context",
     "Database",
     "Denied",
+    "Ended",
     "Ends",
     "Failed",
     "Fatal",
@@ -27,17 +30,32 @@ __all__ = [
     "Retry",
     "Snooze",
     "State",
+    "Task",
     "Throttle",
     "TooLarge",
     "Transaction",
+    "Waiting",
     "batch",
     "task",
 ]
 
 if TYPE_CHECKING:
     from ._batch import Item
+    from ._children import Child, Ended
     from ._context import Context
-    from ._errors import Denied, Failed, Fatal, HostError, Invalid, Retry, Snooze, Throttle, TooLarge
+    from ._errors import (
+        ChildError,
+        Denied,
+        Failed,
+        Fatal,
+        HostError,
+        Invalid,
+        Retry,
+        Snooze,
+        Throttle,
+        TooLarge,
+        Waiting,
+    )
     from ._follow_ups import Ends
     from ._http import Http, Response
     from ._job import Job
@@ -45,12 +63,26 @@ if TYPE_CHECKING:
     from ._sql import Database, Transaction
     from ._state import State
     from ._tasks import batch, task
+    from ._typed_task import Task
 else:
     # Each name is loaded at its first use, so that `import thallo.client` does not load the handlers' SDK.
     _NAMES_BY_MODULE = {
         "_batch": ("Item",),
+        "_children": ("Child", "Ended"),
         "_context": ("Context",),
-        "_errors": ("Denied", "Failed", "Fatal", "HostError", "Invalid", "Retry", "Snooze", "Throttle", "TooLarge"),
+        "_errors": (
+            "ChildError",
+            "Denied",
+            "Failed",
+            "Fatal",
+            "HostError",
+            "Invalid",
+            "Retry",
+            "Snooze",
+            "Throttle",
+            "TooLarge",
+            "Waiting",
+        ),
         "_follow_ups": ("Ends",),
         "_http": ("Http", "Response"),
         "_job": ("Job",),
@@ -58,6 +90,7 @@ else:
         "_sql": ("Database", "Transaction"),
         "_state": ("State",),
         "_tasks": ("batch", "task"),
+        "_typed_task": ("Task",),
     }
 
     def __getattr__(name):

@@ -13,7 +13,7 @@ from ._errors import Fatal
 from ._failure import failure
 from ._follow_ups import Options, follow_up
 from ._handler import encode_result, or_fatal
-from ._host import call, from_json, interface
+from ._host import call, interface
 from ._job import Job, read_job
 
 Payload_co = TypeVar("Payload_co", covariant=True)
@@ -94,7 +94,7 @@ class BatchServer:
         """`None` for raw bytes. It is not made before the first job, since a model may be defined below its handler."""
         # A module may import these names only for its type checker.
         payload = _payload_type(_models.last_annotation(self._handler, {"Item": Item, "Sequence": Sequence}))
-        return None if payload is bytes else _models.decoder(payload, from_json)
+        return None if payload is bytes else _models.payload_decoder(payload)
 
 
 def _payload_type(annotation: object) -> object:

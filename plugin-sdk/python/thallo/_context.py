@@ -1,19 +1,21 @@
 """What a handler can ask of its node."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from typing import Any, TypeVar, Unpack, cast
+from typing import Any, TypeVar, Unpack, cast, overload
 
-from . import _steps
+from . import _children, _signals, _steps
+from ._children import Child, Ended
 from ._errors import Duration, Invalid, Snooze
-from ._follow_ups import Ends, Options, ThenOptions, follow_up
+from ._follow_ups import ChildOptions, Ends, Options, ThenOptions, follow_up
 from ._host import call, interface, millis, text, unsigned
 from ._http import Http
 from ._job import Job, read_job
 from ._redis import Redis
 from ._sql import Database
 from ._state import State
+from ._typed_task import P, PayloadOf, Task
 
 T = TypeVar("T")
 
@@ -87,9 +89,20 @@ class Context:
         """Adds a job that is stored when this one succeeds, and gives its id. `.task` is this plugin's."""
         return self._follow_up(_follow_ups.enqueue, task, payload, options)
 
-    def then(self, task: str, payload: object = b"", **options: Unpack[ThenOptions]) -> str:
-        """Adds the one job that runs once all of this job's follow-ups have ended, and gives its id."""
-        return self._follow_up(_follow_ups.then, task, payload, options)
+    def then(self, task: str, payload: object = b"", *, results: bool = False, **options: Unpack[ThenOptions]) -> str:
+        """Adds the one job that runs once all of this job's follow-ups have ended, and gives its id.
+
+        With `results`, that job can read what each of them returned, from `ctx.results()`.
+        """
+        return self._follow_up(_follow_ups.then, task, payload, {**options, "results": results or None})
+
+    @overload
+    def results(self) -> Iterator[Ended[Any]]: ...
+    @overload
+    def results(self, *, model: type[T]) -> Iterator[Ended[T]]: ...
+    def results(self, *, model: object = None) -> Iterator[Ended[Any]]:
+        """In a job that `then(results=True)` made, each follow-up in the order of their ends, a page at a time."""
+        return _children.results(model)
 
     def step(self, name: str, work: Callable[[], T]) -> T:
         """Runs `work` and saves its result at once, as JSON. Later attempts get that result, and skip `work`."""
@@ -110,6 +123,45 @@ class Context:
             raise Invalid("the time to wait until needs a time zone")
         if (left := time - self.now()) > timedelta(0):
             raise Snooze(left)
+
+    @overload
+    def signal(self, name: str, timeout: Duration | None = None) -> Any: ...
+    @overload
+    def signal(self, name: str, timeout: None = None, *, model: type[T]) -> T: ...
+    @overload
+    def signal(self, name: str, timeout: Duration | None, *, model: type[T]) -> T | None: ...
+    def signal(self, name: str, timeout: Duration | None = None, *, model: object = None) -> Any:
+        """The next value that is sent to this job under `name`, or `None` once `timeout` has passed.
+
+        Until then it raises `Waiting`, and the job runs again later. The value is JSON, or the pydantic `model`.
+        """
+        return _signals.receive(name, timeout, model)
+
+    def send_signal(self, id: str, name: str, value: object = True) -> None:
+        """Sends a value to the job `id` when this one succeeds. This attempt cannot wait afterwards."""
+        _signals.send(id, name, value)
+
+    @overload
+    def call(self, name: str, task: Task[None, T], **options: Unpack[ChildOptions]) -> T: ...
+    @overload
+    def call(self, name: str, task: Task[P, T], payload: PayloadOf[P], **options: Unpack[ChildOptions]) -> T: ...
+    @overload
+    def call(
+        self, name: str, task: str, payload: object = ..., *, model: type[T], **options: Unpack[ChildOptions]
+    ) -> T: ...
+    @overload
+    def call(self, name: str, task: str, payload: object = ..., **options: Unpack[ChildOptions]) -> Any: ...
+    def call(self, name: str, task: Any, payload: object = b"", **options: Any) -> Any:
+        """A step that starts a child once, and gives its result. It raises `ChildError` if the child did not succeed.
+
+        Until the child has ended it raises `Waiting`, and the job runs again later. The result is JSON, the pydantic
+        `model`, or bytes if it is not JSON.
+        """
+        return self.call_all(name, [Child(task, payload, **options)])[0].result
+
+    def call_all(self, name: str, children: Iterable[Child[T]]) -> list[Ended[T]]:
+        """`call`, for children that run side by side. It gives how each has ended, in their order."""
+        return _children.call_all(self.job, name, children)
 
     def _follow_up(self, add: Callable[..., str], task: str, payload: object, options: Mapping[str, Any]) -> str:
         return str(_steps.call_effect(add, *follow_up(self.job, task, payload, options)))

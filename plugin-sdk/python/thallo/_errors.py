@@ -14,6 +14,22 @@ class Fatal(Exception):
     """Ends the job as dead, whatever attempts it has left."""
 
 
+class ChildError(Fatal):
+    """A child or a follow-up has ended without a result. Uncaught, the job is dead: a retry would get the same."""
+
+    def __init__(self, id: str, state: str, message: str = "") -> None:
+        super().__init__(id, state, message)
+        self.id = id
+        self.state = state
+        """`dead` or `cancelled`, or for a follow-up also `duplicate`."""
+        self.message = message
+        """The error of a dead job. It is empty for any other."""
+
+    def __str__(self) -> str:
+        state = "a duplicate" if self.state == "duplicate" else self.state
+        return f"the child {self.id} is {state}" + (f": {self.message}" if self.message else "")
+
+
 class Retry(Exception):
     """Fails the attempt. The next starts `after` this long, or follows the partition's backoff."""
 
@@ -32,6 +48,13 @@ class Snooze(BaseException):
 
 class Throttle(Snooze):
     """A `Snooze` during which no other job of this job's tenant starts either, on any node. It suits a 429."""
+
+
+class Waiting(Snooze):
+    """The job has to wait for a signal or for children. Its attempt ends as that wait, even if this is caught."""
+
+    def __init__(self) -> None:
+        super().__init__(0)
 
 
 class HostError(Exception):

@@ -1,5 +1,6 @@
 """From what a handler raised to what the node should do with its job."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -10,6 +11,9 @@ from ._job_end import retire
 from ._report import explain, with_refusal
 
 _world, _batch, _tenant = generated("wit_world"), interface("batch"), interface("tenant")
+
+# A node knows these errors by their first words, and counts them toward the rollback of a new version.
+_SAVED_VALUE_DOES_NOT_DECODE = re.compile(r"the (result of the (step|call)|value of the signal) .+ does not decode: ")
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,8 @@ def failure(error: BaseException) -> Failure:
             return Failure("snooze", delay_ms=millis(error.delay))
         case Fatal():
             return Failure("fatal", _text(str(error)))
+        case Invalid() if _SAVED_VALUE_DOES_NOT_DECODE.match(str(error)):
+            return Failure("fatal", _text(explain(error).removeprefix("Invalid: ")))
         case Invalid() | TooLarge():
             return Failure("fatal", _text(explain(error)))
         case Retry():

@@ -12,15 +12,12 @@ from ._job import Job
 DURATION_FIELDS = ("delay", "timeout", "unique_for", "debounce", "debounce_max", "expires_in")
 
 
-class ThenOptions(TypedDict, total=False):
-    """The fields of a job, but for when it starts. `None` leaves one out."""
+class _CommonOptions(TypedDict, total=False):
+    """The fields that any job of a handler can have. `None` leaves one out."""
 
-    id: str | None
     queue: str | None
     group: str | None
     priority: int | None
-    unique: str | None
-    unique_for: Duration | None
     exclusive: Literal["cluster", "partition"] | None
     max_attempts: int | None
     timeout: Duration | None
@@ -31,11 +28,24 @@ class ThenOptions(TypedDict, total=False):
     expires_at: datetime | None
 
 
-class Options(ThenOptions, total=False):
-    """The fields of a job."""
+class ChildOptions(_CommonOptions, total=False):
+    """The fields of a job, but for those that could make it a duplicate."""
 
     delay: Duration | None
     run_at: datetime | None
+
+
+class ThenOptions(_CommonOptions, total=False):
+    """The fields of a job, but for when it starts."""
+
+    id: str | None
+    unique: str | None
+    unique_for: Duration | None
+
+
+class Options(ThenOptions, ChildOptions, total=False):
+    """The fields of a job."""
+
     debounce: Duration | None
     debounce_max: Duration | None
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from . import _models
 from ._errors import Fatal, Invalid, Retry, Snooze, TooLarge
-from ._host import from_json, to_bytes
+from ._host import to_bytes
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ class Signature:
     def _decoder(self) -> _models.Decoder:
         # Not before the first job, since a model may be defined below its handler.
         annotation = _models.last_annotation(self._handler, {}) if _models.may_exist() else None
-        return _models.decoder(annotation, from_json)
+        return _models.payload_decoder(annotation)
 
 
 def encode_result(result: object) -> bytes:

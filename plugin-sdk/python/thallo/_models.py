@@ -1,4 +1,4 @@
-"""pydantic's models, as payloads. Nothing here imports pydantic: the plugin has, if it has a model."""
+"""pydantic's models, as payloads, signals and results. It never imports pydantic: a plugin with a model has."""
 
 import inspect
 import sys
@@ -8,6 +8,7 @@ from typing import Any
 
 from . import _json
 from ._errors import Invalid
+from ._host import from_json
 
 _MAX_FAULTS = 10
 
@@ -45,8 +46,24 @@ def last_annotation(handler: Callable[..., object], fallback_names: Mapping[str,
         return None
 
 
-def decoder(annotation: Any, from_json: Decoder) -> Decoder:
+def payload_decoder(annotation: Any) -> Decoder:
     """Gives what decodes the payload. It validates if the annotation is a model, or holds one as `list[Order]` does."""
+    return _decoder(annotation, "{what} does not decode as {title}: {faults}")
+
+
+def saved_value_decoder(annotation: Any) -> Decoder:
+    """The same for a signal or a child's result. A node knows its error by the words up to the colon."""
+    return _decoder(annotation, "{what} does not decode: it is not a valid {title}: {faults}")
+
+
+def describe_error(error: Exception) -> str:
+    """Why a value did not decode. pydantic's own text quotes the values, which may be private."""
+    if isinstance(error, getattr(sys.modules.get("pydantic_core"), "ValidationError", ())):
+        return _describe_faults(error)
+    return f"{type(error).__name__}: {error}"
+
+
+def _decoder(annotation: Any, wording: str) -> Decoder:
     if not _holds_model(annotation):
         return from_json
     pydantic: Any = sys.modules["pydantic"]
@@ -59,15 +76,17 @@ def decoder(annotation: Any, from_json: Decoder) -> Decoder:
         try:
             return annotation.model_validate(from_json(data, what)) if is_table else validate(data or b"null")
         except pydantic.ValidationError as error:
-            # pydantic's own text quotes the values, which may be private.
-            faults = [_describe(fault) for fault in error.errors()[:_MAX_FAULTS]]
-            raise Invalid(f"{what} does not decode as {error.title}: {'; '.join(faults)}") from None
+            raise Invalid(wording.format(what=what, title=error.title, faults=describe_error(error))) from None
 
     return decode
 
 
 def _holds_model(annotation: object) -> bool:
     return _json.is_model(annotation) or any(map(_holds_model, typing.get_args(annotation)))
+
+
+def _describe_faults(error: Any) -> str:
+    return "; ".join(map(_describe, error.errors()[:_MAX_FAULTS]))
 
 
 def _describe(fault: Any) -> str:

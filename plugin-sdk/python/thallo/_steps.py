@@ -18,23 +18,36 @@ _async_step: ContextVar[str | None] = ContextVar("step", default=None)
 def run(name: str, work: Callable[[], object]) -> Any:
     saved = _begin(name)
     if saved is None:
-        result = _inside(name, work)
-        if inspect.iscoroutine(result):
-            result.close()
-            raise Invalid(f"the work of the step {name!r} is async: use `await ctx.step_async(..)`")
-        saved = _save(name, result)
-    # The first attempt decodes too, so that every attempt sees the same value.
-    return from_json(saved, _result_of(name))
+        call(_steps.save, name, saved := do_work(name, work, async_form="ctx.step_async"))
+    return decode(name, saved)
 
 
 async def run_async(name: str, work: Callable[[], Awaitable[object]]) -> Any:
     saved = _begin(name)
     if saved is None:
-        outer = _async_step.set(name)
-        try:
-            saved = _save(name, await work())
-        finally:
-            _async_step.reset(outer)
+        call(_steps.save, name, saved := await do_work_async(name, work))
+    return decode(name, saved)
+
+
+def do_work(name: str, work: Callable[[], object], *, async_form: str) -> bytes:
+    """Runs the work of a step that has begun, and gives its result as JSON."""
+    result = _inside(name, work)
+    if inspect.iscoroutine(result):
+        result.close()
+        raise Invalid(f"the work of the step {name!r} is async: use `await {async_form}(..)`")
+    return to_json(result, _result_of(name))
+
+
+async def do_work_async(name: str, work: Callable[[], Awaitable[object]]) -> bytes:
+    outer = _async_step.set(name)
+    try:
+        return to_json(await work(), _result_of(name))
+    finally:
+        _async_step.reset(outer)
+
+
+def decode(name: str, saved: bytes) -> Any:
+    """The attempt that did the work decodes its result too, so that every attempt sees the same value."""
     return from_json(saved, _result_of(name))
 
 
@@ -60,12 +73,6 @@ def _inside(name: str, work: Callable[[], object]) -> Any:
         return work()
     finally:
         _workflow.leave_step(name)
-
-
-def _save(name: str, result: object) -> bytes:
-    saved = to_json(result, _result_of(name))
-    call(_steps.save, name, saved)
-    return saved
 
 
 def _result_of(name: str) -> str:

@@ -105,6 +105,9 @@ def main() -> None:
     arguments = parser.parse_args()
     try:
         with locked(arguments.output.with_name("lock")):
+            # Otherwise the file waits for the build, so that a failed one leaves it as it was.
+            if task_types.is_imported(arguments.project, arguments.name):
+                task_types.write(arguments.project, arguments.name)
             build(arguments.project, Componentizer(arguments.wit), arguments.output)
             task_types.write(arguments.project, arguments.name)
     except (BuildError, OSError) as error:

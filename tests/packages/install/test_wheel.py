@@ -75,7 +75,7 @@ def test_importing_the_client_loads_none_of_the_handler_sdk(installed):
     loaded = json.loads(installed.run(f"python -c '{script}'"))
     own = {name for name in loaded if name.startswith(("thallo", "componentize_py", "wit_world"))}
     assert "thallo.client" in own
-    shared = {"thallo", "thallo._json", "thallo._timing_rules"}
+    shared = {"thallo", "thallo._json", "thallo._timing_rules", "thallo._typed_task"}
     assert {name for name in own if not name.startswith("thallo.client")} == shared
 
 

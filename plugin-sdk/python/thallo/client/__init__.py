@@ -6,6 +6,7 @@ with Client() as client:
     print(client.enqueue("math.add", {"a": 2, "b": 3}).result(timeout=30))
 """
 
+from .._typed_task import Task
 from ._async import AsyncClient, AsyncEventStream, AsyncJobHandle
 from ._errors import (
     Conflict,
@@ -24,6 +25,7 @@ from ._errors import (
 )
 from ._new_job import JobFields, NewJob
 from ._records import (
+    Call,
     Event,
     Failure,
     Job,
@@ -32,18 +34,20 @@ from ._records import (
     Progress,
     Schedule,
     ScheduledRun,
+    Signal,
+    SignalReceipt,
     Tenant,
     Usage,
     WaitingFor,
     WaitReason,
 )
 from ._sync import Client, EventStream, JobHandle
-from ._task import Task
 
 __all__ = [
     "AsyncClient",
     "AsyncEventStream",
     "AsyncJobHandle",
+    "Call",
     "Client",
     "Conflict",
     "Event",
@@ -65,6 +69,8 @@ __all__ = [
     "ResultTimeout",
     "Schedule",
     "ScheduledRun",
+    "Signal",
+    "SignalReceipt",
     "Task",
     "Tenant",
     "ThalloError",

@@ -11,7 +11,8 @@ from typing import Any, Self, TypeVar, Unpack, overload
 
 import httpx
 
-from . import _operations, _tenants
+from .._typed_task import P, PayloadOf, R, Result_co, Task
+from . import _operations, _schedules, _signals, _tenants
 from ._base import BaseClient, BaseHandle
 from ._batch import BulkEnqueue
 from ._coalescer import Coalescer
@@ -21,9 +22,8 @@ from ._events import EventParser, missed
 from ._new_job import NO_PAYLOAD, JobFields, Key, NewJob, check_id
 from ._operations import EventFilters, JobFilters, Receipt
 from ._outbox import DEFAULT_TABLE, OutboxRow
-from ._records import Event, Job, Schedule, Tenant
+from ._records import Event, Job, Missed, Overlap, Schedule, SignalReceipt, Tenant
 from ._requests import Operation, Pause, Reply, Request
-from ._task import P, PayloadOf, R, Result_co, Task
 
 T = TypeVar("T")
 
@@ -45,6 +45,10 @@ class AsyncJobHandle(BaseHandle[Result_co]):
         """Waits for the job's result. Raises `JobDead`, `JobCancelled`, `ResultTimeout` or `Conflict` without one."""
         result: Result_co = await self._client._run(_operations.result(self._client._settings, self._receipt, timeout))
         return result
+
+    async def signal(self, name: str, value: object = True, *, key: Key | None = None) -> SignalReceipt:
+        """Sends the job a signal, as the client's `signal` does."""
+        return await self._client.signal(self.id, name, value, key=key)
 
 
 @dataclass
@@ -135,8 +139,11 @@ class AsyncClient(BaseClient):
             if cursor is None:
                 return
 
-    async def cancel(self, id: Key) -> None:
-        await self._run(_operations.amend(self._settings, id, "cancel"))
+    async def signal(self, id: Key, name: str, value: object = True, *, key: Key | None = None) -> SignalReceipt:
+        return await self._run(_signals.send(self._settings, id, name, value, key))
+
+    async def cancel(self, id: Key, *, children: bool = False) -> int:
+        return await self._run(_operations.cancel(self._settings, id, children))
 
     async def retry(self, id: Key) -> None:
         await self._run(_operations.amend(self._settings, id, "retry"))
@@ -144,8 +151,41 @@ class AsyncClient(BaseClient):
     async def delete(self, id: Key) -> None:
         await self._run(_operations.amend(self._settings, id, "delete"))
 
-    async def schedules(self) -> list[Schedule]:
-        return await self._run(_operations.schedules(self._settings))
+    async def schedules(self, *, prefix: str | None = None) -> AsyncIterator[Schedule]:
+        cursor = None
+        while True:
+            schedules, cursor = await self._run(_schedules.page(self._settings, prefix, cursor))
+            for schedule in schedules:
+                yield schedule
+            if cursor is None:
+                return
+
+    async def schedule(self, name: str) -> Schedule:
+        return await self._run(_schedules.get(self._settings, name))
+
+    async def set_schedule(
+        self,
+        name: str,
+        cron: str,
+        job: NewJob[Any],
+        *,
+        zone: str | None = None,
+        overlap: Overlap | None = None,
+        missed: Missed | None = None,
+    ) -> Schedule:
+        return await self._run(_schedules.put(self._settings, name, cron, job, zone, overlap, missed))
+
+    async def delete_schedule(self, name: str) -> None:
+        await self._run(_schedules.delete(self._settings, name))
+
+    async def pause_schedule(self, name: str) -> Schedule:
+        return await self._run(_schedules.change(self._settings, name, "pause"))
+
+    async def resume_schedule(self, name: str) -> Schedule:
+        return await self._run(_schedules.change(self._settings, name, "resume"))
+
+    async def run_schedule(self, name: str) -> AsyncJobHandle[Any]:
+        return AsyncJobHandle(self, await self._run(_schedules.run(self._settings, name)))
 
     async def tenants(
         self, *, queue: str | None = None, tenant: Key | None = None, limit: int | None = None

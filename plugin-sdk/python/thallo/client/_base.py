@@ -3,10 +3,10 @@
 import ssl
 from typing import Generic
 
+from .._typed_task import Result_co
 from ._durations import Duration
 from ._operations import Receipt
 from ._settings import Settings
-from ._task import Result_co
 
 
 class BaseClient:

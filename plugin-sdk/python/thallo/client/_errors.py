@@ -48,13 +48,13 @@ class Refused(ThalloError, ValueError):
 
 
 class Conflict(ThalloError):
-    """The job's state does not allow the change, or another job has its id or holds its `unique` key."""
+    """The job's state does not allow the change, another job has its id or key, or the schedule is a file's."""
 
     code = "conflict"
 
 
 class NotFound(ThalloError, LookupError):
-    """The store has no job with that id."""
+    """The store has no job with that id, or no schedule with that name."""
 
 
 class UnexpectedAnswer(ThalloError):

@@ -12,9 +12,9 @@ from typing import Any, Generic, Literal, Self, TypedDict, Unpack, overload
 from uuid import UUID
 
 from .. import _json, _timing_rules
+from .._typed_task import P, PayloadOf, Result_co, Task
 from ._durations import LONGEST, Duration, to_period, to_text
 from ._errors import Refused
-from ._task import P, PayloadOf, Result_co, Task
 
 NO_PAYLOAD: Any = object()
 

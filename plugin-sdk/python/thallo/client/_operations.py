@@ -9,13 +9,13 @@ from typing import Any, Literal, TypedDict
 
 import httpx
 
+from .._typed_task import Task
 from ._durations import Duration, to_seconds
 from ._errors import Conflict, JobCancelled, JobDead, NotFound, Refused, ResultTimeout, ThalloError
 from ._new_job import Key, NewJob, check_id, full_name, id_conflict, new_ulid
-from ._records import Job, JobState, Json, Schedule, read_job, read_result_bytes, read_schedule
+from ._records import Job, JobState, Json, read_job, read_result_bytes
 from ._requests import Backoff, Operation, Pause, Request, exchange, path_segment, send_once
 from ._settings import LONGEST_RETRY_SECONDS, Settings
-from ._task import Task
 
 # A load balancer usually gives up on a silent request after 60 seconds.
 _LONGEST_WAIT_SECONDS = 30
@@ -34,6 +34,7 @@ class JobFilters(TypedDict, total=False):
     task: str | Task[Any, Any] | None
     group: Key | None
     tenant: Key | None
+    parent: Key | None
     since: datetime | Duration | None
     contains: str | None
     digest: str | None
@@ -92,7 +93,7 @@ def store(settings: Settings, jobs: Sequence[NewJob[Any]], retry_for: float) -> 
 
 
 def job(settings: Settings, id: Key) -> Operation[Job]:
-    return exchange(settings, Request("GET", _job_path(id)), _read_job)
+    return exchange(settings, Request("GET", job_path(id)), _read_job)
 
 
 def page(settings: Settings, query: Mapping[str, str], cursor: str | None) -> Operation[tuple[list[Job], str | None]]:
@@ -102,11 +103,6 @@ def page(settings: Settings, query: Mapping[str, str], cursor: str | None) -> Op
 
     query = {**query, "limit": str(_PAGE_SIZE)} | ({"cursor": cursor} if cursor else {})
     return exchange(settings, Request("GET", "/v1/jobs", query), read)
-
-
-def schedules(settings: Settings) -> Operation[list[Schedule]]:
-    request = Request("GET", "/v1/schedules")
-    return exchange(settings, request, lambda response: [read_schedule(it) for it in response.json()["schedules"]])
 
 
 def open_events(settings: Settings, query: Mapping[str, str], *, is_reconnect: bool) -> Operation[httpx.Response]:
@@ -129,7 +125,7 @@ def result(settings: Settings, receipt: Receipt, timeout: Duration | None) -> Op
         raise Conflict(f"{holder}, holds that unique key, so there is no result to wait for")
     if receipt.may_be_absorbed and seconds == math.inf:
         raise Refused("give a timeout: an outbox's job is never stored if another job holds its `unique` key")
-    deadline, path = time.monotonic() + seconds, _job_path(receipt.id)
+    deadline, path = time.monotonic() + seconds, job_path(receipt.id)
     found: Job | None = None
     while True:
         started = time.monotonic()
@@ -156,7 +152,7 @@ def result(settings: Settings, receipt: Receipt, timeout: Duration | None) -> Op
 
 def amend(settings: Settings, id: Key, action: Action) -> Operation[None]:
     """These routes take no Idempotency-Key. So after a lost reply, the job shows whether the change was made."""
-    path = _job_path(id)
+    path = job_path(id)
     request = Request("DELETE", path) if action == "delete" else Request("POST", f"{path}/{action}")
     backoff, look = Backoff(settings.retry_for), Request("GET", path)
     # A retried job can be dead again a moment later, and then only a comparison shows that it has run.
@@ -185,6 +181,15 @@ def amend(settings: Settings, id: Key, action: Action) -> Operation[None]:
         may_still_arrive = action == "retry" and failure.may_still_act
 
 
+def cancel(settings: Settings, id: Key, children: bool) -> Operation[int]:
+    """Gives how many descendants it cancelled. With `children` an ended job is no error, so a resend is safe."""
+    if not children:
+        yield from amend(settings, id, "cancel")
+        return 0
+    request = Request("POST", f"{job_path(id)}/cancel", {"children": "true"})
+    return (yield from exchange(settings, request, lambda response: int(response.json()["descendants"])))
+
+
 def to_query(filters: Mapping[str, Any]) -> dict[str, str]:
     """The node checks the filters, and names any that it does not know."""
     return {name: _parameter(name, value) for name, value in filters.items() if value is not None}
@@ -205,7 +210,7 @@ def _parameter(name: str, value: object) -> str:
     return ",".join(value) if isinstance(value, Iterable) else str(value)
 
 
-def _job_path(id: Key) -> str:
+def job_path(id: Key) -> str:
     return f"/v1/jobs/{path_segment(check_id(id))}"
 
 

@@ -9,12 +9,14 @@ from typing import Any, Literal
 
 from ._durations import to_duration
 
-JobState = Literal["scheduled", "ready", "running", "retrying", "parked", "succeeded", "dead", "cancelled"]
+JobState = Literal["scheduled", "ready", "running", "waiting", "retrying", "parked", "succeeded", "dead", "cancelled"]
 WaitReason = Literal[
     "time",
     "debounce",
     "unique_key",
     "follow_ups",
+    "signal",
+    "children",
     "group",
     "queue_paused",
     "tenant_paused",
@@ -26,6 +28,8 @@ WaitReason = Literal[
     "no_node",
     "worker",
 ]
+Overlap = Literal["skip", "queue", "allow"]
+Missed = Literal["once", "all", "skip"]
 Json = dict[str, Any]
 
 _DECODER = json.JSONDecoder()
@@ -81,6 +85,35 @@ class WaitingFor:
 
 
 @dataclass(frozen=True)
+class Signal:
+    """A value that was sent to a job."""
+
+    name: str
+    at: datetime
+    value: Any
+
+
+@dataclass(frozen=True)
+class SignalReceipt:
+    """A node's answer to a signal."""
+
+    id: str
+    name: str
+    duplicate: bool
+    """Whether the job already had a signal with the caller's `key`, so that this one added nothing."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """The children that a job started under one name."""
+
+    name: str
+    count: int
+    first: list[str]
+    """The ids of the first 100. `jobs(parent=..)` finds them all."""
+
+
+@dataclass(frozen=True)
 class Job:
     """A job as it stood when it was read. A payload, a result or a step is plain JSON, or else `bytes`."""
 
@@ -125,6 +158,9 @@ class Job:
     """When it expires, also if it was given `expires_in`."""
     waiting_for: WaitingFor | None = field(default=None, repr=False)
     """Why a job that has not ended is not running. Only `job` reads it; it is `None` in a listing."""
+    signals: list[Signal] = field(default_factory=list, repr=False)
+    """The signals that it was sent. Only `job` reads them, and `calls`; they are empty in a listing."""
+    calls: list[Call] = field(default_factory=list, repr=False)
 
     @property
     def has_ended(self) -> bool:
@@ -150,7 +186,16 @@ class Schedule:
     skipped: int
     """How many ticks made no job, because the last one had not ended."""
     next_run: datetime | None
+    """`None` while it is paused."""
     last_run: ScheduledRun | None
+    origin: Literal["file", "store"]
+    """`file` if it is in a node's configuration, and `store` if it was set at run time."""
+    paused: bool
+    overlap: Overlap | None
+    """`None` for a schedule from a file, as are `missed` and `job`."""
+    missed: Missed | None
+    job: Json | None = field(repr=False)
+    """The job that each tick enqueues, as JSON."""
 
 
 @dataclass(frozen=True)
@@ -219,13 +264,17 @@ def read_job(shown: Json) -> Job:
         failures=[Failure(it["attempt"], _time(it["at"]), it["error"]) for it in shown["failures"]],
         log=[LogLine(it["attempt"], _time(it["at"]), it["level"], it["message"]) for it in shown["log"]],
         steps={step["name"]: read_value(step, "result") for step in shown.get("steps", [])},
+        signals=[Signal(it["name"], _time(it["at"]), read_value(it, "value")) for it in shown.get("signals", [])],
+        calls=[Call(it["name"], it["count"], it["first"]) for it in shown.get("calls", [])],
     )
 
 
 def read_schedule(shown: Json) -> Schedule:
     last = shown.get("last_run")
+    required = ("name", "origin", "cron", "zone", "task", "queue", "active", "paused", "skipped")
+    plain: Json = {name: shown[name] for name in required} | {it: shown.get(it) for it in ("overlap", "missed", "job")}
     return Schedule(
-        **{name: shown[name] for name in ("name", "cron", "zone", "task", "queue", "active", "skipped")},
+        **plain,
         next_run=read_time(shown, "next_run"),
         last_run=ScheduledRun(_time(last["tick"]), _time(last["enqueued_at"]), last["job"]) if last else None,
     )

@@ -9,7 +9,8 @@ from typing import Any, Self, TypeVar, Unpack, overload
 
 import httpx
 
-from . import _operations, _tenants
+from .._typed_task import P, PayloadOf, R, Result_co, Task
+from . import _operations, _schedules, _signals, _tenants
 from ._base import BaseClient, BaseHandle
 from ._batch import BulkEnqueue
 from ._durations import Duration
@@ -17,9 +18,8 @@ from ._events import EventParser, missed
 from ._new_job import NO_PAYLOAD, JobFields, Key, NewJob, check_id
 from ._operations import EventFilters, JobFilters, Receipt
 from ._outbox import DEFAULT_TABLE, OutboxRow
-from ._records import Event, Job, Schedule, Tenant
+from ._records import Event, Job, Missed, Overlap, Schedule, SignalReceipt, Tenant
 from ._requests import Operation, Pause, Reply, Request
-from ._task import P, PayloadOf, R, Result_co, Task
 
 T = TypeVar("T")
 
@@ -36,6 +36,10 @@ class JobHandle(BaseHandle[Result_co]):
         """Waits for the job's result. Raises `JobDead`, `JobCancelled`, `ResultTimeout` or `Conflict` without one."""
         result: Result_co = self._client._run(_operations.result(self._client._settings, self._receipt, timeout))
         return result
+
+    def signal(self, name: str, value: object = True, *, key: Key | None = None) -> SignalReceipt:
+        """Sends the job a signal, as the client's `signal` does."""
+        return self._client.signal(self.id, name, value, key=key)
 
 
 class Client(BaseClient):
@@ -116,9 +120,19 @@ class Client(BaseClient):
             if cursor is None:
                 return
 
-    def cancel(self, id: Key) -> None:
-        """Ends a job, also a running one. Raises `Conflict` if it has ended."""
-        self._run(_operations.amend(self._settings, id, "cancel"))
+    def signal(self, id: Key, name: str, value: object = True, *, key: Key | None = None) -> SignalReceipt:
+        """Sends a job a value for its `ctx.signal(name)`, as JSON. Raises `Conflict` if the job has ended.
+
+        A job takes only one signal with each `key`, so a caller that may repeat itself should give one.
+        """
+        return self._run(_signals.send(self._settings, id, name, value, key))
+
+    def cancel(self, id: Key, *, children: bool = False) -> int:
+        """Ends a job, also a running one. Raises `Conflict` if it has ended.
+
+        With `children` it also ends the job's descendants, and gives their number. The job itself may then have ended.
+        """
+        return self._run(_operations.cancel(self._settings, id, children))
 
     def retry(self, id: Key) -> None:
         """Runs a dead or cancelled job again, or a retrying one now.
@@ -131,9 +145,50 @@ class Client(BaseClient):
         """Removes a job. Raises `Conflict` if it is running."""
         self._run(_operations.amend(self._settings, id, "delete"))
 
-    def schedules(self) -> list[Schedule]:
-        """The schedules by name, each with its last and its next run."""
-        return self._run(_operations.schedules(self._settings))
+    def schedules(self, *, prefix: str | None = None) -> Iterator[Schedule]:
+        """The schedules by name, or those whose names start with `prefix`. It reads each page when it gets there."""
+        cursor = None
+        while True:
+            schedules, cursor = self._run(_schedules.page(self._settings, prefix, cursor))
+            yield from schedules
+            if cursor is None:
+                return
+
+    def schedule(self, name: str) -> Schedule:
+        """The schedule, with its last and its next run. Raises `NotFound` if there is none."""
+        return self._run(_schedules.get(self._settings, name))
+
+    def set_schedule(
+        self,
+        name: str,
+        cron: str,
+        job: NewJob[Any],
+        *,
+        zone: str | None = None,
+        overlap: Overlap | None = None,
+        missed: Missed | None = None,
+    ) -> Schedule:
+        """Creates or replaces a schedule in the store. Raises `Conflict` if a configuration file has the name.
+
+        It keeps its place unless `cron` or `zone` changes, and a paused schedule stays paused.
+        """
+        return self._run(_schedules.put(self._settings, name, cron, job, zone, overlap, missed))
+
+    def delete_schedule(self, name: str) -> None:
+        """Removes a schedule, and leaves its jobs. Raises `Conflict` for a schedule from a configuration file."""
+        self._run(_schedules.delete(self._settings, name))
+
+    def pause_schedule(self, name: str) -> Schedule:
+        """Makes a schedule enqueue nothing until it is resumed."""
+        return self._run(_schedules.change(self._settings, name, "pause"))
+
+    def resume_schedule(self, name: str) -> Schedule:
+        """Lifts a schedule's pause."""
+        return self._run(_schedules.change(self._settings, name, "resume"))
+
+    def run_schedule(self, name: str) -> JobHandle[Any]:
+        """Enqueues a schedule's job now. It is not sent again after a lost reply, since that could make two jobs."""
+        return JobHandle(self, self._run(_schedules.run(self._settings, name)))
 
     def tenants(self, *, queue: str | None = None, tenant: Key | None = None, limit: int | None = None) -> list[Tenant]:
         """The tenants with the largest backlogs, largest first. `limit` is from 1 to 1,000, and 50 by default."""

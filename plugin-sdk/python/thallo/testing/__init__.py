@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from ._job import TestJob
 from ._node import TestNode
-from ._records import FollowUp, JobRecord, Report, Request
+from ._records import FollowUp, JobRecord, Report, Request, SentSignal
 from ._servers import HttpReply
 from ._worker import NeverEnds
 
@@ -27,6 +27,7 @@ __all__ = [
     "NeverEnds",
     "Report",
     "Request",
+    "SentSignal",
     "TestJob",
     "TestNode",
 ]

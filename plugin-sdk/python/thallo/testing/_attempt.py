@@ -12,11 +12,13 @@ from .._job import Job
 from .._report import refusals
 from .._tasks import is_batch_handler, server
 from . import _network, _sandbox
-from ._bindings import batch_modules, modules
+from ._bindings import Effects, batch_modules, modules
 from ._effects import Budget, PendingFollowUps, PendingState, Steps
-from ._records import Report
+from ._records import Report, SentSignal
 from ._rules import LONGEST, MAX_PAYLOAD
 from ._servers import Grants, Servers
+from ._waits import ChildrenWait, End, History, SignalWait
+from ._workflow import PendingChildren, PendingSignals
 
 
 @dataclass
@@ -25,9 +27,13 @@ class Attempt:
 
     job: Job
     payload: bytes
-    steps: dict[str, bytes]
+    history: History
     parent: str | None
     awaited: Ends | None
+    results: list[End] | None
+    """`None` unless it is a `then` job that was made with `results`."""
+    held_groups: frozenset[tuple[str, str]]
+    """The queue and the group of this job and of each job that waits for it, which no child of it may have."""
 
 
 @dataclass
@@ -37,6 +43,9 @@ class Call:
     reports: list[Report]
     follow_ups: list[PendingFollowUps]
     has_raised: bool
+    wait: SignalWait | ChildrenWait | None
+    """A batch has no wait and no signals, so these two are the first job's."""
+    signals: list[SentSignal]
 
     @property
     def must_split(self) -> bool:
@@ -51,16 +60,20 @@ def call_handler(
     committed: dict[str, bytes],
     now: datetime,
     new_id: Callable[[], str],
+    task_of: Callable[[str], str | None],
 ) -> Call:
     """Only a batch handler takes several attempts. A job's writes go to `committed` if it succeeds."""
     first, budget = attempts[0], Budget()
     # The log and the calls to servers belong to the whole batch. Each job's report is a copy of this one.
     shared = Report(first.job, now)
-    steps = Steps(first.steps, budget, now)
+    steps = Steps(first.history.steps, budget, now)
     state, servers = PendingState(committed, budget, steps), Servers(grants, shared)
     follow_ups = [PendingFollowUps(attempt.job, grants, budget, steps, now, new_id) for attempt in attempts]
+    signals = PendingSignals(first.history, steps, follow_ups[0], now, task_of)
+    children = PendingChildren(first.history, steps, follow_ups[0], budget, now, first.held_groups, first.results)
+    effects = Effects(state, steps, follow_ups[0], signals, children)
     serve = _outcomes_of(handler, first.payload)
-    fake_modules.update(modules(shared, grants, servers, (state, steps, follow_ups[0]), first.parent, first.awaited))
+    fake_modules.update(modules(shared, grants, servers, effects, first.parent, first.awaited))
     if is_batch_handler(handler):
         fake_modules.update(batch_modules([(it.job, it.payload) for it in attempts], follow_ups, first.parent))
     try:
@@ -77,12 +90,15 @@ def call_handler(
         transaction.roll_back()
     if servers.test_error is not None:
         raise servers.test_error
+    if steps.must_wait:
+        reports = [_report_wait(reports[0], steps.must_wait)]
     for report, made in zip(reports, follow_ups, strict=True):
         if report.outcome == "succeeded":
             state.commit()
+            report.signals = signals.sent
             report.follow_ups = [follow_up for follow_up, _ in made.jobs]
             report.then = made.then_job[0] if made.then_job else None
-    return Call(reports, follow_ups, has_raised)
+    return Call(reports, follow_ups, has_raised, steps.must_wait, signals.deliverable)
 
 
 def _outcomes_of(handler: Callable[..., object], payload: bytes) -> Callable[[], list[Outcome]]:
@@ -90,6 +106,16 @@ def _outcomes_of(handler: Callable[..., object], payload: bytes) -> Callable[[],
         return BatchServer(handler, _sandbox.run_async).outcomes
     serve = server(handler, _sandbox.run_async)
     return lambda: [serve(payload)]
+
+
+def _report_wait(report: Report, wait: SignalWait | ChildrenWait) -> Report:
+    """The wait takes the place of whatever the handler went on to return or raise."""
+    report = replace(report, outcome="waiting", waiting_for=wait.name, error=None, delay=None, result_bytes=None)
+    if isinstance(wait, ChildrenWait):
+        report.children = [child.follow_up for child in wait.unfinished]
+    elif wait.deadline is not None:
+        report.delay = wait.deadline - report.started_at
+    return report
 
 
 def _report(shared: Report, job: Job, outcome: Outcome) -> Report:

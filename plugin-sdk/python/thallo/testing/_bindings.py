@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
-from dataclasses import make_dataclass
+from dataclasses import dataclass, make_dataclass
+from enum import Enum
 from types import SimpleNamespace
 from typing import Any, NoReturn, Self
 
@@ -15,6 +16,8 @@ from ._effects import PendingFollowUps, PendingState, Steps, to_millis
 from ._records import Report, Request
 from ._rules import quoted
 from ._servers import Grants, Servers, SqlReply, Transaction, denied
+from ._waits import End
+from ._workflow import PendingChildren, PendingSignals
 
 _LEVELS = ("error", "warn", "info", "debug", "trace")
 
@@ -31,18 +34,33 @@ class _Err(Exception):
 _REQUEST = make_dataclass("Request", ["method", "url", "headers", "body", "timeout_ms"])
 _VALUES = _variant("Value", "Null", "Boolean", "Integer", "Real", "Text", "Bytes", "Json")
 _ITEMS = _variant("Item", "Single", "Array")
+_RECEPTIONS = _variant("Reception", "Value", "TimedOut", "MustWait")
+_BEGUN = _variant("Begun", "Saved", "Open")
+_CHILD = make_dataclass("Child", ["job", "payload"])
+_EndState = Enum("_EndState", ["SUCCEEDED", "DEAD", "CANCELLED", "DUPLICATE"])
+
+
+@dataclass
+class Effects:
+    """The parts of one attempt that keep what its handler asks for."""
+
+    state: PendingState
+    steps: Steps
+    follow_ups: PendingFollowUps
+    signals: PendingSignals
+    children: PendingChildren
 
 
 def modules(
     report: Report,
     grants: Grants,
     servers: Servers,
-    effects: tuple[PendingState, Steps, PendingFollowUps],
+    effects: Effects,
     parent: str | None,
     awaited: Ends | None,
 ) -> dict[str, object]:
     """Each module by its name, for one attempt."""
-    state, steps, follow_ups = effects
+    state, steps, follow_ups = effects.state, effects.steps, effects.follow_ups
     now_ms = to_millis(report.started_at)
     calls = _Calls(servers)
 
@@ -58,6 +76,7 @@ def modules(
 
     interfaces = {
         "calls": calls,
+        "children": _children_module(effects.children),
         "clock": SimpleNamespace(now_ms=lambda: now_ms),
         "env": SimpleNamespace(get=variable),
         "follow_ups": SimpleNamespace(
@@ -70,7 +89,9 @@ def modules(
         "progress": SimpleNamespace(report=lambda *counts: report.progress.append(counts)),
         "redis": SimpleNamespace(**_ITEMS, command=calls.redis),
         "secrets": SimpleNamespace(hmac=sign),
+        "signals": _signals_module(effects.signals),
         "sql": SimpleNamespace(**_VALUES, query=calls.query, execute=calls.execute, begin=calls.begin),
+        "sql_once": _sql_once_module(servers, steps),
         "state": state,
         "steps": steps,
         "tenant": SimpleNamespace(current=lambda: report.job.tenant),
@@ -87,16 +108,56 @@ def batch_modules(
     no_state, no_steps = _refusing("use state"), _refusing("use steps or waits")
     interfaces: dict[str, object] = {
         "batch": SimpleNamespace(items=lambda: items, enqueue=lambda index, *job: follow_ups[index].enqueue(*job)),
+        "children": SimpleNamespace(Child=_CHILD, call=no_steps, results=_refusing("read results")),
         "follow_ups": SimpleNamespace(
             enqueue=_refusing("enqueue through its context: use the `enqueue` of an item"),
             then=_refusing("call `then`"),
             parent=lambda: parent,
             awaited=lambda: None,
         ),
+        "signals": SimpleNamespace(receive=no_steps, send=_refusing("send a signal")),
+        "sql_once": SimpleNamespace(begin=no_steps),
         "state": SimpleNamespace(get=no_state, set=no_state, delete=no_state),
         "workflow": SimpleNamespace(begin_step=no_steps, wait=no_steps),
     }
     return _by_module(interfaces)
+
+
+def _signals_module(signals: PendingSignals) -> object:
+    def receive(name: str, timeout_ms: int | None) -> object:
+        if (reception := signals.receive(name, timeout_ms)) is None:
+            return _RECEPTIONS["Reception_MustWait"]()
+        return _RECEPTIONS["Reception_TimedOut" if reception.value is None else "Reception_Value"](reception.value)
+
+    return SimpleNamespace(**_RECEPTIONS, receive=receive, send=signals.send)
+
+
+def _children_module(children: PendingChildren) -> object:
+    def ended(ends: list[End]) -> list[object]:
+        return [SimpleNamespace(id=end.id, state=_EndState[end.state.upper()], value=end.value) for end in ends]
+
+    def call(name: str, jobs: list[Any]) -> list[object] | None:
+        ends = children.call(name, jobs)
+        return None if ends is None else ended(ends)
+
+    return SimpleNamespace(Child=_CHILD, call=call, results=lambda start: ended(children.results(start)))
+
+
+def _sql_once_module(servers: Servers, steps: Steps) -> object:
+    """A step around a transaction. The test's database stands for PostgreSQL, whatever it is."""
+    names: dict[_TransactionHandle, str] = {}
+
+    def begin(database: str, name: str) -> object:
+        servers.check_database(database)
+        if (saved := steps.begin_step(name)) is not None:
+            return _BEGUN["Begun_Saved"](saved)
+        names[handle := _TransactionHandle(servers.begin(database))] = name
+        return _BEGUN["Begun_Open"](handle)
+
+    def commit(handle: _TransactionHandle, value: bytes) -> None:
+        steps.save_after(names[handle], value, handle.commit)
+
+    return SimpleNamespace(**_BEGUN, begin=begin, commit=commit)
 
 
 def _by_module(interfaces: dict[str, object]) -> dict[str, object]:

@@ -15,11 +15,13 @@ from .. import _json
 from .._follow_ups import DURATION_FIELDS
 from ..client import AsyncClient, Client, Conflict, Event, NotFound, ResultTimeout, Task
 from ..client._base import BaseClient
-from ..client._new_job import full_name, id_conflict
+from ..client._new_job import full_name, id_conflict, new_ulid
 from ..client._outbox import OutboxRow
 from ..client._records import Json, read_job, read_period, read_time, read_value
 from ..client._requests import Reply, Request
+from ._client_schedules import FakeSchedules
 from ._client_tenants import FakeTenants
+from ._records import SentSignal
 
 _ENDED = ("succeeded", "dead", "cancelled")
 
@@ -63,9 +65,12 @@ class _FakeNode(BaseClient):
 
         A debounced job has the payload and the headers of the last enqueue of its key.
         """
+        self.signals: list[SentSignal] = []
+        """The signals that jobs took, in order. Duplicates are left out."""
+        self._signal_keys: set[tuple[str, str]] = set()
         self._jobs: dict[str, Json] = {}
         self._outcomes: dict[str, Json] = {}
-        self._tenants = FakeTenants()
+        self._tenants, self._schedules = FakeTenants(), FakeSchedules()
         self._lock = threading.RLock()
 
     def enqueued_for(self, task: Task[Any, Any] | str) -> list[EnqueuedJob]:
@@ -85,12 +90,14 @@ class _FakeNode(BaseClient):
         self._set_outcome(task, {"state": "dead", "error": error})
 
     def clear(self) -> None:
-        """Forgets the jobs, the outcomes, and the tenants' limits and pauses."""
+        """Forgets the jobs, the signals, the outcomes, the schedules, and the tenants' limits and pauses."""
         with self._lock:
             self.enqueued.clear()
             self._jobs.clear()
+            self.signals.clear()
+            self._signal_keys.clear()
             self._outcomes.clear()
-            self._tenants = FakeTenants()
+            self._tenants, self._schedules = FakeTenants(), FakeSchedules()
 
     def _set_outcome(self, task: Task[Any, Any] | str, outcome: Json) -> None:
         with self._lock:
@@ -117,7 +124,8 @@ class _FakeNode(BaseClient):
     def _route(self, request: Request) -> object:
         match request.method, [unquote(part) for part in request.path.split("/")[2:]]:
             case "GET", ["jobs"]:
-                return {"jobs": [job for job in reversed(self._jobs.values()) if _matches(job, request.query)]}
+                found = (job for job in reversed(self._jobs.values()) if _matches(job, request.query))
+                return {"jobs": [job | {"signals": []} for job in found]}
             case "GET", ["jobs", id]:
                 job = self._find(id)
                 if "wait" in request.query and job["state"] not in _ENDED:
@@ -126,7 +134,15 @@ class _FakeNode(BaseClient):
                     )
                 return job
             case "DELETE", ["jobs", id]:
+                self._signal_keys -= {key for key in self._signal_keys if key[0] == id}
                 return {"was": self._jobs.pop(self._find(id)["id"])["state"]}
+            case "POST", ["jobs", id, "signals", name]:
+                return self._signal(self._find(id), name, request.body or b"", request.headers["idempotency-key"])
+            case "POST", ["jobs", id, "cancel"] if "children" in request.query:
+                # No handler runs here, so no job has descendants.
+                if (job := self._find(id))["state"] not in _ENDED:
+                    self._amend(job, "cancel")
+                return {"descendants": 0}
             case "POST", ["jobs", id, action]:
                 return self._amend(self._find(id), action)
             case "GET", ["tenants"]:
@@ -135,7 +151,29 @@ class _FakeNode(BaseClient):
                 )
             case "POST", ["queues", queue, "tenants", tenant, action]:
                 return self._tenants.change(queue, tenant, action, json.loads(request.body or b""))
-        return {"schedules": []}
+            case "GET", ["schedules"]:
+                return self._schedules.page(request.query)
+            case "GET", ["schedules", name]:
+                return self._schedules.find(name)
+            case "PUT", ["schedules", name]:
+                return self._schedules.put(name, json.loads(request.body or b""))
+            case "DELETE", ["schedules", name]:
+                return self._schedules.delete(name)
+            case "POST", ["schedules", name, "run"]:
+                return self._store_job(self._schedules.find(name)["job"] | {"id": new_ulid()})
+            case "POST", ["schedules", name, action]:
+                return self._schedules.set_paused(name, action == "pause")
+        raise NotImplementedError(f"a fake client has no route {request.method} {request.path}")
+
+    def _signal(self, job: Json, name: str, value: bytes, key: str) -> Json:
+        is_duplicate = (job["id"], key) in self._signal_keys
+        if not is_duplicate:
+            if job["state"] in _ENDED:
+                raise Conflict(f"job {job['id']} is {job['state']}, so it takes no signal")
+            self._signal_keys.add((job["id"], key))
+            self.signals.append(SentSignal(job["id"], name, value))
+            job.setdefault("signals", []).append({"name": name, "at": _now(), "value": json.loads(value)})
+        return {"id": job["id"], "name": name, "duplicate": is_duplicate}
 
     def _record_row(self, row: OutboxRow) -> None:
         with self._lock:
@@ -261,10 +299,10 @@ def _matches(job: Json, query: Mapping[str, str]) -> bool:
                 return job["state"] in value.split(",")
             case "task":
                 return value in (job["task"], job["task"].partition(".")[0])
-            case "queue" | "group" | "tenant":
+            case "queue" | "group" | "tenant" | "parent":
                 return job.get(name) == value
         raise NotImplementedError(
-            f"a fake client filters jobs by state, task, queue, group and tenant, and not by `{name}`"
+            f"a fake client filters jobs by state, task, queue, group, tenant and parent, and not by `{name}`"
         )
 
     return all(accepts(name, value) for name, value in query.items())

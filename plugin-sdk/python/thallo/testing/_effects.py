@@ -4,11 +4,12 @@ import json
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
-from .._errors import Invalid, TooLarge
+from .._errors import Failed, Invalid, TooLarge
 from .._job import Job
 from ._records import FollowUp
 from ._rules import NewJob, check_name, check_size, parse_job, plugin_of, quoted, size
 from ._servers import Grants, denied, trace_headers
+from ._waits import ChildrenWait, SignalWait
 
 _MAX_BYTES = 32 << 20
 _MAX_FOLLOW_UPS = 100_000
@@ -35,21 +36,30 @@ class Budget:
 
 
 class Steps:
-    """The interfaces `steps` and `workflow` of the WIT."""
+    """The interfaces `steps` and `workflow` of the WIT. Signals and calls count here as steps too."""
 
     def __init__(self, saved: dict[str, bytes], budget: Budget, now: datetime) -> None:
         self._saved, self._budget, self._used = saved, budget, 0
         self._now_ms = to_millis(now)
         self._begun: set[str] = set()
         self._running: list[str] = []
+        self.must_wait: SignalWait | ChildrenWait | None = None
+        """Once this is set, the attempt ends as this wait."""
+        self.has_sent_signal = False
 
     def begin_step(self, name: str) -> bytes | None:
+        self.take_name(name)
+        self.check_room()
+        if (value := self._saved.get(name)) is not None:
+            self.count(len(value))
+        elif self.must_wait:
+            raise Failed(f"the step {quoted(name)} cannot begin, since the job waits for {quoted(self.must_wait.name)}")
+        return value
+
+    def take_name(self, name: str) -> None:
         if check_name("step name", name) in self._begun:
             raise Invalid(f"the step name {quoted(name)} is used twice: give each step its own")
         self._begun.add(name)
-        value = self._saved.get(name)
-        self._count(value)
-        return value
 
     def enter_step(self, name: str) -> None:
         self._running.append(name)
@@ -58,6 +68,7 @@ class Steps:
         self._running = [running for running in self._running if running != name]
 
     def wait(self, name: str, ms: int) -> int:
+        self._refuse_after_signal("wait")
         saved = self.begin_step(name)
         if saved is None:
             self.save(name, saved := str(self._now_ms + ms).encode())
@@ -65,21 +76,40 @@ class Steps:
             raise Invalid(f"the result of the step {quoted(name)} does not decode: it is not a time")
         return max(int(saved) - self._now_ms, 0)
 
+    def may_begin_wait(self, effect: str) -> bool:
+        """Checks a receive or a call. It starts nothing if the attempt already ends as an earlier wait."""
+        self.refuse_inside(effect)
+        if self.must_wait:
+            return False
+        self._refuse_after_signal(effect)
+        return True
+
     def refuse_inside(self, effect: str) -> None:
         if self._running:
             step = f"the step {quoted(self._running[-1])}"
             raise Invalid(f"cannot {effect} inside {step}: a later attempt would skip it. Do that outside the step")
 
     def save(self, name: str, value: bytes) -> None:
-        self._count(check_size("the step's result", value))
+        self.save_after(name, value, lambda: None)
+
+    def save_after(self, name: str, value: bytes, commit: Callable[[], None]) -> None:
+        """Calls `commit` only if the result is within the limits, and saves the result only if that succeeds."""
+        self.count(len(check_size("the step's result", value)))
+        commit()
         self._saved[name] = value
 
-    def _count(self, value: bytes | None) -> None:
+    def check_room(self) -> None:
         if self._used >= _MAX_STEPS:
             raise TooLarge(f"the job is past the limit of {_MAX_STEPS} steps")
-        if value is not None:
-            self._budget.spend(len(value))
-            self._used += 1
+
+    def count(self, result_size: int) -> None:
+        self.check_room()
+        self._budget.spend(result_size)
+        self._used += 1
+
+    def _refuse_after_signal(self, effect: str) -> None:
+        if self.has_sent_signal:
+            raise Invalid(f"cannot {effect} after sending a signal, which leaves only when this job has succeeded")
 
 
 class PendingState:
@@ -130,6 +160,7 @@ class PendingFollowUps:
         self._parent, self._grants, self._budget, self._now, self._new_id = parent, grants, budget, now, new_id
         self.jobs: list[tuple[FollowUp, NewJob]] = []
         self.then_job: tuple[FollowUp, NewJob] | None = None
+        self._tasks_by_id: dict[str, str] = {}
 
     def enqueue(self, text: str, payload: bytes) -> str:
         self._steps.refuse_inside("enqueue")
@@ -142,7 +173,7 @@ class PendingFollowUps:
 
     def then(self, text: str, payload: bytes) -> str:
         self._steps.refuse_inside("call `then`")
-        job = parse_job(text, payload, self._now)
+        job = parse_job(text, payload, self._now, is_then=True)
         if job.delay is not None or job.run_at is not None:
             raise Invalid("a `then` job takes no `delay` or `run_at`: it can snooze")
         if job.debounce is not None:
@@ -155,13 +186,28 @@ class PendingFollowUps:
         self.then_job = (follow_up := self._adopt(job, text), job)
         return follow_up.id
 
-    def _check_grant(self, job: NewJob) -> None:
-        plugin = plugin_of(job.task)
-        if not job.exclusive and plugin == plugin_of(self._parent.task):
+    def adopt_child(self, job: NewJob, text: str) -> FollowUp:
+        """A child gets its grant and its defaults as a follow-up does, but is not stored with the job's success."""
+        self._check_grant(job, "child")
+        return self._adopt(job, text)
+
+    def task_of(self, id: str) -> str | None:
+        """The task of the follow-up or the `then` job with this id."""
+        return self._tasks_by_id.get(id)
+
+    def check_signal_grant(self, task: str) -> None:
+        if plugin_of(task) != plugin_of(self._parent.task) and not self._is_granted(task):
+            raise denied(f"a signal to a job of the task {task}", "enqueue")
+
+    def _check_grant(self, job: NewJob, kind: str = "follow-up") -> None:
+        if not job.exclusive and plugin_of(job.task) == plugin_of(self._parent.task):
             return
-        if not {"*", f"{plugin}.*", job.task} & set(self._grants.enqueue):
-            kind = "an exclusive" if job.exclusive else "a"
-            raise denied(f"{kind} follow-up of the task {job.task}", "enqueue")
+        if not self._is_granted(job.task):
+            article = "an exclusive" if job.exclusive else "a"
+            raise denied(f"{article} {kind} of the task {job.task}", "enqueue")
+
+    def _is_granted(self, task: str) -> bool:
+        return bool({"*", f"{plugin_of(task)}.*", task} & set(self._grants.enqueue))
 
     def _adopt(self, job: NewJob, text: str) -> FollowUp:
         job.id, job.queue = job.id or self._new_id(), job.queue or self._parent.queue
@@ -170,4 +216,5 @@ class PendingFollowUps:
         texts = [job.id, job.task, job.group or "", job.unique or "", job.tenant or ""]
         texts += [*job.headers, *job.headers.values()]
         self._budget.spend(len(job.payload) + sum(map(size, texts)) + (1 + len(job.headers)) * _OVERHEAD)
+        self._tasks_by_id.setdefault(job.id, job.task)
         return FollowUp(job.id, job.task, json.loads(text), job.payload)

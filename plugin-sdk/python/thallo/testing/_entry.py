@@ -1,21 +1,21 @@
 """A job as the fake store keeps it."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from .._job import Job
 from ._records import JobRecord
 from ._rules import DEFAULT_MAX_ATTEMPTS, NewJob
+from ._waits import CalledChild, End, History
 
 
 @dataclass
-class Wait:
-    """Counts the ends of the follow-ups that a `then` job waits for."""
+class FanIn:
+    """Gathers the ends of the follow-ups that a `then` job waits for."""
 
     then: "Entry"
     remaining: int
-    ends: Counter[str] = field(default_factory=Counter)
+    ends: list[End] = field(default_factory=list)
 
 
 @dataclass
@@ -38,8 +38,18 @@ class Entry:
     """Set until the job first starts. So long, a later job with its key may replace its payload."""
     successor: "Entry | None" = None
     """The debounced job that gets this one's unique key when it ends."""
-    steps: dict[str, bytes] = field(default_factory=dict)
-    counts_toward: Wait | None = None
+    history: History = field(default_factory=History)
+    counts_toward: FanIn | None = None
+    """Set until the job first ends."""
+    fan_in: FanIn | None = None
+    """For a `then` job, the follow-ups that it comes after."""
+    results: list[End] | None = None
+    """What `ctx.results()` reads."""
+    caller: "tuple[Entry, CalledChild] | None" = None
+    """For a child, the job that called it, and what that job knows of it."""
+    awaited_signal: str | None = None
+    awaited_children: set[CalledChild] = field(default_factory=set)
+    """These two say what wakes the job while it is `waiting`."""
     is_in_group: bool = False
 
     @property
@@ -50,9 +60,31 @@ class Entry:
     def has_ended(self) -> bool:
         return self.record.state in ("succeeded", "dead", "cancelled")
 
+    @property
+    def held_groups(self) -> frozenset[tuple[str, str]]:
+        """The queue and the group of this job, of the job that called it, and so on."""
+        held, entry = set(), self
+        while True:
+            if entry.spec.group:
+                held.add((entry.record.queue, entry.spec.group))
+            if entry.caller is None:
+                return frozenset(held)
+            entry = entry.caller[0]
+
     def takes_update(self, new: NewJob) -> bool:
         """Whether the debounced job `new`, which has this one's key, may replace its payload."""
         return self.debounce is not None and (self.spec.task, self.spec.tenant) == (new.task, new.tenant)
+
+    def end(self) -> End:
+        """How another job reads this one, which has just ended."""
+        record = self.record
+        if record.state == "succeeded":
+            return End(record.id, "succeeded", record.runs[-1].result_bytes or b"")
+        return (
+            End(record.id, "dead", (record.error or "").encode())
+            if record.state == "dead"
+            else End(record.id, "cancelled")
+        )
 
     def next_attempt(self) -> Job:
         record, spec = self.record, self.spec

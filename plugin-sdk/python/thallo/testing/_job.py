@@ -1,16 +1,17 @@
 """A job under test."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 
 from .._follow_ups import Ends
 from ._records import Report
 from ._rules import DEFAULT_MAX_ATTEMPTS
+from ._waits import History
 
 
 @dataclass
 class TestJob:
-    """A job to hand to a handler. It keeps its steps from one attempt to the next."""
+    """A job to hand to a handler. It keeps its steps and its signals from one attempt to the next."""
 
     # Without this, pytest would take the class for a group of tests.
     __test__ = False
@@ -32,7 +33,9 @@ class TestJob:
     """Makes it a follow-up of the job with this id."""
     awaited: Ends | None = None
     """Makes it a job that `ctx.then` made, after follow-ups that ended so."""
-    _steps: dict[str, bytes] = field(default_factory=dict, init=False, repr=False)
+    results: Sequence[object] | None = None
+    """Makes it a job that `ctx.then(results=True)` made. Each is a follow-up's result, or else its `ChildError`."""
+    _history: History = field(default_factory=History, init=False, repr=False)
 
     def __post_init__(self) -> None:
         for name, count in (("attempt", self.attempt), ("max_attempts", self.max_attempts)):

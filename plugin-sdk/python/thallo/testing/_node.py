@@ -1,23 +1,28 @@
 """A node under test: its plugins, its grants, its state and its queue."""
 
+import copy
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from types import ModuleType
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
-from .._errors import Duration, to_timedelta
+from .._children import EndState
+from .._errors import ChildError, Duration, to_timedelta
+from .._follow_ups import Ends
 from .._host import from_json, text, to_bytes, to_json
 from .._job import Job
 from .._tasks import is_batch_handler
 from . import _sandbox
 from ._attempt import Attempt
+from ._entry import Entry
 from ._job import TestJob
 from ._plugins import find_tasks
 from ._queue import Queue
 from ._records import JobRecord, Report
-from ._rules import NewJob, check_name, check_size, check_task
+from ._rules import NewJob, check_name, check_signal, check_size, check_task
 from ._secrets import Secret
 from ._servers import Grants, HttpFake, RedisFake, SqlFake
+from ._waits import End, count_ends
 from ._worker import Handler, Worker
 
 T = TypeVar("T")
@@ -42,6 +47,8 @@ class TestNode:
         self._grants = Grants()
         self._queue = Queue(now.astimezone(UTC))
         self._worker = Worker(self._queue, self._grants, self.runs, max_runs)
+        # The id of the last copy of each added job, by `id(job)`. Keeping the job keeps that number from being reused.
+        self._copies: dict[int, tuple[TestJob, str]] = {}
 
     def plugin(self, name: str, module: ModuleType) -> Self:
         """Adds the tasks of a module such as `plugin`, as if it were built to `NAME.wasm`."""
@@ -122,10 +129,11 @@ class TestNode:
         self._queue.now = self._after(duration)
 
     def run(self, job: TestJob, handler: Handler | None = None) -> Report:
-        """Runs `job` once, with `handler` or else with the node's handler for its task. Follow-ups are only reported.
+        """Runs `job` once, with `handler` or else with the node's handler for its task.
 
-        State writes count only if it succeeds. Steps stay with `job` either way, and a retry raises its attempt, so
-        running it again is its next turn. A batch handler gets a batch of one.
+        Its follow-ups, its children and the signals that it sends are only reported. State writes count only if it
+        succeeds. Steps stay with `job` either way, and a retry raises its attempt, so running it again is its next
+        turn. A batch handler gets a batch of one.
         """
         __tracebackhide__ = True
         task = self._task_of(job, handler)
@@ -148,17 +156,23 @@ class TestNode:
 
     def add(self, job: TestJob) -> JobRecord:
         """Puts a copy of `job` in the queue, and runs nothing. If its id is there already, this gives that job."""
-        id = job.id or self._worker.new_id()
-        spec = NewJob(self._task_of(job, None), _payload_of(job), id, job.queue, job.group)
+        job_id = job.id or self._worker.new_id()
+        spec = NewJob(self._task_of(job, None), _payload_of(job), job_id, job.queue, job.group)
         spec.max_attempts, spec.headers, spec.tenant = job.max_attempts, dict(job.headers), _tenant_of(job)
         if entry := self._queue.add(spec, job.parent):
-            entry.steps, entry.record.attempt, entry.record.awaited = dict(job._steps), job.attempt - 1, job.awaited
-        return self._queue.entries[id].record
+            entry.history, entry.record.attempt = copy.deepcopy(job._history), job.attempt - 1
+            entry.record.awaited, entry.results = _awaited_by(job), _results_of(job)
+        self._copies[id(job)] = job, job_id
+        return self._queue.entries[job_id].record
 
-    def run_to_end(self, job: TestJob) -> JobRecord:
-        """Adds `job`, and runs it and every other job until none is left. The clock jumps over each delay."""
+    def run_to_end(self, job: TestJob | JobRecord) -> JobRecord:
+        """Adds `job`, unless it is a record, and runs every job until none can run.
+
+        The clock jumps over each delay and each signal's timeout. So to send a signal within its timeout, use `add`,
+        `run_for` and `signal`, and then pass the record here. A job that waits with no timeout is left `waiting`.
+        """
         __tracebackhide__ = True
-        record = self.add(job)
+        record = self.add(job) if isinstance(job, TestJob) else self._entry_of(job).record
         _sandbox.run_inside(self._grants, lambda: self._worker.run_queue(None))
         return record
 
@@ -168,6 +182,36 @@ class TestNode:
         until = self._after(duration)
         _sandbox.run_inside(self._grants, lambda: self._worker.run_queue(until))
         self._queue.now = until
+
+    def signal(self, job: TestJob | JobRecord | str, name: str, value: object = True) -> None:
+        """Sends a signal, before or during the job's wait, and runs nothing. A job that was not added keeps it."""
+        encoded = check_signal(text(name, "a signal's name"), to_json(value, f"the value for the signal {name!r}"))
+        if not isinstance(job, TestJob) or id(job) in self._copies:
+            entry = self._entry_of(job)
+            if not self._queue.signal(entry.record.id, name, encoded):
+                reason = f"it is {entry.record.state}" if entry.has_ended else "it has no room for more"
+                raise ValueError(f"job {entry.record.id} takes no signal, since {reason}")
+        elif not job._history.mailbox.add(name, encoded, self.now()):
+            raise ValueError("the job takes no signal, since it has no room for more")
+
+    def cancel(self, job: TestJob | JobRecord | str, *, children: bool = False) -> int:
+        """Cancels a job, as an operator does. With `children` also its descendants, and it gives their number."""
+        entry = self._entry_of(job)
+        if not entry.has_ended:
+            self._queue.cancel(entry)
+        elif not children:
+            raise ValueError(f"job {entry.record.id} is {entry.record.state}, so it cannot be cancelled")
+        descendants = [it for it in self._queue.descendants(entry) if not it.has_ended] if children else []
+        for descendant in descendants:
+            self._queue.cancel(descendant)
+        return len(descendants)
+
+    def retry(self, job: TestJob | JobRecord | str) -> None:
+        """Makes a dead, cancelled or retrying job ready, as an operator does, and runs nothing."""
+        entry = self._entry_of(job)
+        if entry.record.state not in ("dead", "cancelled", "retrying"):
+            raise ValueError(f"job {entry.record.id} is {entry.record.state}, so it cannot be retried")
+        self._queue.retry(entry)
 
     def jobs(self, task: str | None = None) -> list[JobRecord]:
         """The jobs in the queue, or those of one task, in the order that they were stored."""
@@ -187,7 +231,19 @@ class TestNode:
         info = Job(
             job.id, task, job.queue, job.attempt, job.max_attempts, job.group, dict(job.headers), _tenant_of(job)
         )
-        return Attempt(info, _payload_of(job), job._steps, job.parent, job.awaited)
+        held_groups = frozenset([(job.queue, job.group)] if job.group else [])
+        return Attempt(
+            info, _payload_of(job), job._history, job.parent, _awaited_by(job), _results_of(job), held_groups
+        )
+
+    def _entry_of(self, job: TestJob | JobRecord | str) -> Entry:
+        if isinstance(job, TestJob):
+            if id(job) not in self._copies:
+                raise LookupError("the job is not in the node's queue: `add` it first")
+            job = self._copies[id(job)][1]
+        if (job_id := job if isinstance(job, str) else job.id) not in self._queue.entries:
+            raise LookupError(f"the node has no job {job_id}")
+        return self._queue.entries[job_id]
 
     def _task_of(self, job: TestJob, handler: Handler | None) -> str:
         if job.task is not None:
@@ -215,6 +271,20 @@ def _check_server(grant: str, function: T) -> T:
 
 def _tenant_of(job: TestJob) -> str | None:
     return None if job.tenant is None else check_name("tenant", text(job.tenant, "the tenant"))
+
+
+def _awaited_by(job: TestJob) -> Ends | None:
+    results = _results_of(job)
+    return job.awaited or (None if results is None else count_ends(results))
+
+
+def _results_of(job: TestJob) -> list[End] | None:
+    def end(number: int, result: object) -> End:
+        if isinstance(result, ChildError):
+            return End(result.id, cast("EndState", result.state), result.message.encode())
+        return End(f"test-follow-up-{number}", "succeeded", to_bytes(result, "a follow-up's result"))
+
+    return None if job.results is None else [end(*numbered) for numbered in enumerate(job.results, 1)]
 
 
 def _payload_of(job: TestJob) -> bytes:

@@ -1,16 +1,15 @@
 """A store's rules for jobs: which are duplicates, which runs next, and what each outcome leads to."""
 
 import itertools
-from collections import deque
-from dataclasses import fields
+from collections import defaultdict, deque
 from datetime import datetime, timedelta
 
-from .._follow_ups import Ends
-from ._entry import Debounce, Entry, Wait
+from ._entry import Debounce, Entry, FanIn
 from ._records import JobRecord, JobState, Report
 from ._rules import LONGEST, NewJob, plugin_of
 from ._timers import Timers
 from ._turns import Turns
+from ._waits import ChildrenWait, End, SignalWait, count_ends
 
 _FIRST_BACKOFF, _MAX_BACKOFF = timedelta(seconds=1), timedelta(hours=1)
 _MAX_THROTTLE = timedelta(hours=1)
@@ -44,14 +43,62 @@ class Queue:
 
     def add_follow_ups(self, parent: str, jobs: list[NewJob], then: NewJob | None) -> None:
         waiting = self._store_unless_duplicate(then, parent) if then else None
-        wait = Wait(waiting, len(jobs)) if waiting else None
-        if wait and not jobs:
-            self._release(wait)
+        fan_in = None
+        if waiting:
+            fan_in = waiting.fan_in = FanIn(waiting, len(jobs))
+            if not jobs:
+                self._release(fan_in)
         for job in jobs:
             if entry := self.add(job, parent):
-                entry.counts_toward = wait
-            elif wait:
-                self._count(wait, "duplicates")
+                entry.counts_toward = fan_in
+            elif fan_in:
+                self._count(fan_in, End(str(job.id), "duplicate"))
+
+    def task_of(self, id: str) -> str | None:
+        return self.entries[id].record.task if id in self.entries else None
+
+    def signal(self, id: str, name: str, value: bytes) -> bool:
+        """Gives whether the job took it. It does not if it is unknown, has ended or is full."""
+        self._promote_due()
+        entry = self.entries.get(id)
+        if entry is None or entry.has_ended or not entry.history.mailbox.add(name, value, self.now):
+            return False
+        if (entry.record.state, entry.awaited_signal) == ("waiting", name):
+            self._make_ready(entry)
+        return True
+
+    def cancel(self, entry: Entry) -> None:
+        entry.record.error = None
+        self._end(entry, "cancelled")
+
+    def descendants(self, ancestor: Entry) -> list[Entry]:
+        """Its children and follow-ups, theirs, and so on. Each comes after its parent."""
+        by_parent: dict[str | None, list[Entry]] = defaultdict(list)
+        for entry in self.entries.values():
+            by_parent[entry.record.parent].append(entry)
+        found = by_parent.pop(ancestor.record.id, [])
+        for entry in found:
+            found.extend(by_parent.pop(entry.record.id, []))
+        return found
+
+    def retry(self, entry: Entry) -> None:
+        """As an operator does. A job that has ended gets all its attempts back, and a retrying one only starts now."""
+        if not entry.has_ended:
+            return self._make_ready(entry)
+        if entry.spec.unique:
+            holder = self._unique_holders.get(key := (entry.spec.queue, entry.spec.unique))
+            if holder and not holder.has_ended:
+                raise ValueError(f"job {entry.record.id} cannot be retried while {holder.record.id} holds its key")
+            self._unique_holders[key] = entry
+        entry.record.attempt, entry.record.error, entry.expires_at = 0, None, None
+        for call in entry.history.calls.values():
+            call.must_read_again = True
+        if entry.caller:
+            entry.caller[1].retries += 1
+        if entry.fan_in and entry.fan_in.remaining:
+            entry.record.state = "scheduled"
+        else:
+            self._make_ready(entry)
 
     def claim(self, until: datetime | None) -> Entry | None:
         """Gives the next job to run. If none is ready, the clock moves to when one is, but not past `until`."""
@@ -89,6 +136,21 @@ class Queue:
         for entry in self.entries.values():
             if (entry.record.state, entry.record.task) == ("parked", task):
                 self._make_ready(entry)
+
+    def begin_wait(self, entry: Entry, report: Report, wait: SignalWait | ChildrenWait) -> None:
+        """Settles an attempt that has to wait. The job keeps its attempt, its place in its group and its unique key."""
+        entry.record.runs.append(report)
+        entry.record.state, entry.record.error = "waiting", None
+        self._expiries.cancel(entry)
+        if isinstance(wait, SignalWait):
+            entry.awaited_signal, entry.awaited_children = wait.name, set()
+            if wait.deadline is not None:
+                self._starts.set(entry, wait.deadline)
+            return
+        entry.awaited_signal, entry.awaited_children = None, set(wait.unfinished)
+        for child in wait.unfinished:
+            if not child.is_stored and (stored := self.add(child.spec, entry.record.id)):
+                child.is_stored, stored.caller = True, (entry, child)
 
     def settle(self, entry: Entry, report: Report) -> None:
         record = entry.record
@@ -191,30 +253,42 @@ class Queue:
         self._expiries.cancel(entry)
         self._leave_group(entry)
         # A successor that has expired meanwhile has no debounce any more.
-        if (successor := entry.successor) and successor.debounce:
+        successor, entry.successor = entry.successor, None
+        if successor and successor.debounce:
             self._unique_holders[entry.spec.queue, entry.spec.unique] = successor
             self._start_at(successor, successor.debounce.due)
-        if entry.counts_toward:
-            self._count(entry.counts_toward, state)
+        fan_in, entry.counts_toward = entry.counts_toward, None
+        if fan_in:
+            self._count(fan_in, entry.end())
+        if entry.caller:
+            parent, child = entry.caller
+            child.ends.append(entry.end())
+            if parent.record.state == "waiting" and child in parent.awaited_children:
+                parent.awaited_children.remove(child)
+                if not parent.awaited_children:
+                    self._make_ready(parent)
 
     def _leave_group(self, entry: Entry) -> None:
         if entry.spec.group and entry.is_in_group:
             group = self._groups[entry.record.queue, entry.spec.group]
             was_head = group[0] is entry
             group.remove(entry)
+            entry.is_in_group = False
             if was_head and group:
                 self._make_ready(group[0])
 
-    def _count(self, wait: Wait, end: str) -> None:
-        wait.ends[end] += 1
-        wait.remaining -= 1
-        if wait.remaining == 0:
-            self._release(wait)
+    def _count(self, fan_in: FanIn, end: End) -> None:
+        fan_in.ends.append(end)
+        fan_in.remaining -= 1
+        if fan_in.remaining == 0:
+            self._release(fan_in)
 
-    def _release(self, wait: Wait) -> None:
-        wait.then.record.awaited = Ends(*(wait.ends[end.name] for end in fields(Ends)))
-        if not wait.then.has_ended:
-            self._make_ready(wait.then)
+    def _release(self, fan_in: FanIn) -> None:
+        then = fan_in.then
+        then.record.awaited = count_ends(fan_in.ends)
+        then.results = fan_in.ends if then.spec.results else None
+        if not then.has_ended:
+            self._make_ready(then)
 
 
 def _throttle_key(entry: Entry) -> _ThrottleKey:

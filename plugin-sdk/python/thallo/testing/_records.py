@@ -8,8 +8,8 @@ from typing import Any, Literal
 from .._follow_ups import Ends
 from .._job import Job
 
-Outcome = Literal["succeeded", "retry", "fatal", "snooze", "throttle"]
-JobState = Literal["scheduled", "ready", "retrying", "parked", "succeeded", "dead", "cancelled"]
+Outcome = Literal["succeeded", "retry", "fatal", "snooze", "throttle", "waiting"]
+JobState = Literal["scheduled", "ready", "waiting", "retrying", "parked", "succeeded", "dead", "cancelled"]
 
 
 def decode(data: bytes) -> Any:
@@ -43,7 +43,7 @@ class FollowUp:
     """A job that a handler made."""
 
     id: str
-    """What `enqueue` or `then` returned."""
+    """What `enqueue` or `then` returned, or the id of a child."""
     task: str
     """In full: `plugin.task`."""
     job: dict[str, Any]
@@ -54,6 +54,20 @@ class FollowUp:
     def payload(self) -> Any:
         """The payload as JSON, or its bytes if it is not JSON."""
         return decode(self.payload_bytes)
+
+
+@dataclass(frozen=True)
+class SentSignal:
+    """A signal that a handler or a fake client sent."""
+
+    id: str
+    """The id of the job that it is for."""
+    name: str
+    value_bytes: bytes
+
+    @property
+    def value(self) -> Any:
+        return decode(self.value_bytes)
 
 
 @dataclass
@@ -67,7 +81,9 @@ class Report:
     error: str | None = None
     """The job's error, as a node would store it."""
     delay: timedelta | None = None
-    """How long it snoozed or throttled for, or the `after` of its `Retry`."""
+    """How long it snoozed or throttled for, the `after` of its `Retry`, or how long it may wait for a signal."""
+    waiting_for: str | None = None
+    """If the outcome is `waiting`, the name of the signal or of the call."""
     exception: BaseException | None = field(default=None, repr=False)
     """What it raised, with its traceback, or the exception that a batch handler gave for this job."""
     result_bytes: bytes | None = field(default=None, repr=False)
@@ -79,6 +95,10 @@ class Report:
     """What it enqueued, if it succeeded."""
     then: FollowUp | None = field(default=None, repr=False)
     """What it passed to `then`, if it succeeded."""
+    children: list[FollowUp] = field(default_factory=list, repr=False)
+    """The children that it waits for."""
+    signals: list[SentSignal] = field(default_factory=list, repr=False)
+    """The signals that it sent, if it succeeded."""
     requests: list[Request] = field(default_factory=list, repr=False)
     statements: list[tuple[str, list[Any]]] = field(default_factory=list, repr=False)
     """Its SQL and the parameters, with `BEGIN`, `COMMIT` and `ROLLBACK` for transactions."""
@@ -90,7 +110,7 @@ class Report:
         """The result as JSON, or its bytes if it is not JSON. If there is none, this fails the test and says why."""
         __tracebackhide__ = True
         if self.result_bytes is None:
-            why = self.error.partition("\n")[0] if self.error is not None else self.delay
+            why = self.error.partition("\n")[0] if self.error is not None else self.waiting_for or self.delay
             raise AssertionError(f"{self.job.task} did not succeed: {self.outcome}: {why}") from self.exception
         return decode(self.result_bytes)
 
@@ -109,15 +129,20 @@ class JobRecord:
     payload_bytes: bytes = field(repr=False)
     awaited: Ends | None = field(default=None, repr=False)
     error: str | None = None
-    """Why its last run failed, why it is parked, or `expired` for a job that is cancelled."""
+    """Why its last run failed, why it is parked, or `expired` for a job that has expired."""
     runs: list[Report] = field(default_factory=list, repr=False)
-    """Each run of its handler, also those that snoozed."""
+    """Each run of its handler, also those that snoozed or waited."""
     tenant: str | None = None
 
     @property
     def payload(self) -> Any:
         """The payload as JSON, or its bytes if it is not JSON."""
         return decode(self.payload_bytes)
+
+    @property
+    def waiting_for(self) -> str | None:
+        """If it is `waiting`, the name of the signal or of the call."""
+        return self.runs[-1].waiting_for if self.state == "waiting" else None
 
     @property
     def result(self) -> Any:

@@ -21,9 +21,9 @@ _MAX_HEADERS = 64 << 10
 _MAX_FIELDS = 1 << 20
 _NAMES = {"id": "job id", "queue": "queue", "group": "group", "unique": "unique key", "tenant": "tenant"}
 _TIMES = ("run_at", "expires_at")
-_PRINTABLE = ("job id", "queue", "step name", "tenant")
+_PRINTABLE = ("job id", "queue", "signal name", "step name", "tenant")
 _RANGES = {"priority": range(-(2**31), 2**31), "max_attempts": range(2**32), "cost": range(2**32)}
-_FIELDS = ("task", *_NAMES, *DURATION_FIELDS, *_TIMES, *_RANGES, "exclusive", "headers")
+_FIELDS = ("task", *_NAMES, *DURATION_FIELDS, *_TIMES, *_RANGES, "exclusive", "headers", "results")
 
 
 @dataclass
@@ -50,6 +50,7 @@ class NewJob:
     debounce_max: timedelta | None = None
     expires_in: timedelta | None = None
     expires_at: datetime | None = None
+    results: bool = False
 
 
 def plugin_of(task: str) -> str:
@@ -87,7 +88,15 @@ def check_size(what: str, value: bytes) -> bytes:
     return value
 
 
-def parse_job(text: str, payload: bytes, now: datetime) -> NewJob:
+def check_signal(name: str, value: bytes) -> bytes:
+    """Gives the value, which the SDK has written as JSON."""
+    check_name("signal name", name)
+    if value == b"null":
+        raise Invalid("a signal's value cannot be `null`, which would read as a timeout")
+    return check_size("the signal's value", value)
+
+
+def parse_job(text: str, payload: bytes, now: datetime, *, is_then: bool = False) -> NewJob:
     """Reads a follow-up as the SDK has written it."""
     if size(text) > _MAX_FIELDS:
         raise TooLarge("the follow-up, without its payload, is past the limit of 1 MiB")
@@ -101,6 +110,7 @@ def parse_job(text: str, payload: bytes, now: datetime) -> NewJob:
         "an exclusive job has no group: give `exclusive` or `group`, not both": job.exclusive and job.group,
         "`unique_for` needs a `unique` key": job.unique_for is not None and job.unique is None,
         "`expires_at` is past the limit of 100 years from now": (job.expires_at or now) > now + LONGEST,
+        "only a `then` job takes `results`": job.results and not is_then,
         "`cost` must be at least 1": job.cost == 0,
         "`max_attempts` must be at least 1": job.max_attempts == 0,
         "`timeout` must be longer than zero": job.timeout == timedelta(0),
@@ -131,6 +141,8 @@ def _read_field(name: str, value: Any) -> Any:
         return value
     if name in _TIMES:
         return _time(value)
+    if name == "results" and type(value) is bool:
+        return value
     if name == "exclusive" and value in ("cluster", "partition"):
         return value
     if name == "headers" and isinstance(value, dict) and all(type(it) in (str, int, float) for it in value.values()):

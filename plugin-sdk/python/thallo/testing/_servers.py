@@ -132,13 +132,13 @@ class Servers:
 
     def sql(self, name: str, statement: str, parameters: list[Any]) -> "SqlReply":
         """Runs a statement outside a transaction."""
-        self._check_database(name)
+        self.check_database(name)
         if _CONTROL.match(start := _start_of(statement)) or _SAVEPOINT.match(start):
             raise Invalid("each statement gets any connection; start a transaction with `begin`")
         return self.run_statement(name, statement, parameters)
 
     def begin(self, name: str) -> "Transaction":
-        self._check_database(name)
+        self.check_database(name)
         self._report.statements.append(("BEGIN", []))
         self.open_transactions.append(Transaction(self, name))
         return self.open_transactions[-1]
@@ -152,7 +152,7 @@ class Servers:
             self.open_transactions.remove(transaction)
             self._report.statements.append((word, []))
 
-    def _check_database(self, name: str) -> None:
+    def check_database(self, name: str) -> None:
         if name not in self._grants.sql:
             raise denied(f"the database {quoted(name)}", "sql")
 

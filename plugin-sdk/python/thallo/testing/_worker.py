@@ -87,23 +87,36 @@ class Worker:
     def _run_entries(self, handler: Handler, entries: list[Entry]) -> list[list[Entry]]:
         """Runs the jobs in one call and settles them. If they have to be split instead, it gives the two halves."""
         attempts = [
-            Attempt(it.next_attempt(), it.record.payload_bytes, it.steps, it.record.parent, it.record.awaited)
+            Attempt(
+                it.next_attempt(),
+                it.record.payload_bytes,
+                it.history,
+                it.record.parent,
+                it.record.awaited,
+                it.results,
+                it.held_groups,
+            )
             for it in entries
         ]
         call = self._call(handler, attempts)
         if call.must_split:
             return [entries[: len(entries) // 2], entries[len(entries) // 2 :]]
         self._runs.extend(call.reports)
+        if call.wait:
+            self._queue.begin_wait(entries[0], call.reports[0], call.wait)
+            return []
         for entry, report, made in zip(entries, call.reports, call.follow_ups, strict=True):
             self._queue.settle(entry, report)
             if report.outcome == "succeeded":
                 then = made.then_job[1] if made.then_job else None
                 self._queue.add_follow_ups(entry.record.id, [job for _, job in made.jobs], then)
+                for signal in call.signals:
+                    self._queue.signal(signal.id, signal.name, signal.value_bytes)
         return []
 
     def _call(self, handler: Handler, attempts: list[Attempt]) -> Call:
         state = self._states.get(plugin_of(attempts[0].job.task), self._main_state)
-        return call_handler(handler, attempts, self._grants, state, self._queue.now, self.new_id)
+        return call_handler(handler, attempts, self._grants, state, self._queue.now, self.new_id, self._queue.task_of)
 
     def _endless(self, entry: Entry) -> NeverEnds:
         last = self._runs[-1]

@@ -11,12 +11,21 @@ from pathlib import Path
 from ..tools import say, write_whole
 from .module_text import FIRST_WORDS, module_text
 from .source import Source
-from .tasks import find_tasks
+from .tasks import find_tasks, plugin_modules
+
+
+def is_imported(project: Path, plugin_name: str) -> bool:
+    """Whether the plugin imports its own file, as it does to call its tasks with their types."""
+    statement = re.compile(rf"^\s*(from|import)\b.*\b{_module_name(plugin_name)}\b", re.MULTILINE)
+    try:
+        return any(statement.search(module.text) for module in plugin_modules(Source(project)))
+    except Exception:  # noqa: BLE001 - The build, or else `write`, says what is wrong with the source.
+        return False
 
 
 def write(project: Path, plugin_name: str) -> Path:
     """Gives the file's path. It touches the file only if its text has changed, and it warns where it cannot."""
-    path = project / (re.sub(r"\W|^(?=\d)", "_", plugin_name) + "_tasks.py")
+    path = project / f"{_module_name(plugin_name)}.py"
     try:
         old = path.read_bytes() if path.exists() else None
         if path.with_suffix("").is_dir() or (old and not old.startswith(FIRST_WORDS.encode())):
@@ -31,3 +40,7 @@ def write(project: Path, plugin_name: str) -> Path:
     except Exception as error:  # noqa: BLE001 - The plugin works without its types.
         say(f"warning: {path.name} is not written: {type(error).__name__}: {error}")
     return path
+
+
+def _module_name(plugin_name: str) -> str:
+    return re.sub(r"\W|^(?=\d)", "_", plugin_name) + "_tasks"

@@ -24,7 +24,7 @@ def module_text(plugin: str, handlers: list[Handler], source: Source) -> str:
     renamed = f" as {names.new_name('annotations')}" if "annotations" in task_names else ""
     head = [
         f"{FIRST_WORDS}, and replaces any change to it.\n# ruff: noqa\n# fmt: off",
-        f'"""The tasks of the plugin {plugin}, for `thallo.client`."""\n',
+        f'"""The tasks of the plugin {plugin}, for `thallo.client` and `ctx.call`."""\n',
         f"from __future__ import annotations{renamed}\n",
         *imports,
     ]
@@ -53,7 +53,7 @@ def _constants(plugin: str, handlers: list[Handler], source: Source, names: Name
                 decode = f", decode={result}"
             else:
                 result = types.of(gives, Place(handler.module, is_payload=False))
-        task, final = names.use("thallo.client.Task"), names.use("typing.Final")
+        task, final = names.use("thallo.Task"), names.use("typing.Final")
         name = quoted(f"{plugin}.{handler.name}")
         lines.append(f"{handler.name}: {final}[{task}[{payload}, {result}]] = {task}({name}{decode})")
     return lines

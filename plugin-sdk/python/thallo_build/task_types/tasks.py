@@ -24,17 +24,23 @@ class Handler:
 def find_tasks(source: Source) -> list[Handler]:
     """By name. A name that is declared twice, as in the branches of an `if`, has no certain types."""
     handlers: dict[str, Handler] = {}
-    modules = list(filter(None, [source.module("plugin")]))
-    for module in modules:
+    for module in plugin_modules(source):
         for handler in _handlers(source, module):
             is_new = handlers.setdefault(handler.name, handler) == handler
             handlers[handler.name] = handler if is_new else Handler(handler.name, module, None)
+    return [handlers[name] for name in sorted(handlers)]
+
+
+def plugin_modules(source: Source) -> list[Module]:
+    """plugin.py, and the project's modules that its top-level imports lead to."""
+    modules = list(filter(None, [source.module("plugin")]))
+    for module in modules:
         for dotted in _imports(module):
             parts = dotted.split(".")
             for end in range(len(parts)):
                 if (imported := source.module(".".join(parts[: end + 1]))) and imported not in modules:
                     modules.append(imported)
-    return [handlers[name] for name in sorted(handlers)]
+    return modules
 
 
 def _handlers(source: Source, module: Module) -> Iterator[Handler]:

@@ -66,9 +66,9 @@ def operator(connect, node):
 def test_a_private_authority_is_trusted_only_when_it_is_named(connect, node, monkeypatch):
     assert node.url.startswith("https://")
     with pytest.raises(Unreachable, match="CERTIFICATE_VERIFY_FAILED"):
-        connect(node.url, token="the-token-of-the-viewer").schedules()
+        list(connect(node.url, token="the-token-of-the-viewer").schedules())
     monkeypatch.setenv("SSL_CERT_FILE", str(node.certificates.authority))
-    assert connect(node.url, token="the-token-of-the-viewer", timeout=60).schedules() == []
+    assert list(connect(node.url, token="the-token-of-the-viewer", timeout=60).schedules()) == []
 
 
 def test_a_token_that_may_only_enqueue_gets_its_results(shop):
@@ -76,6 +76,10 @@ def test_a_token_that_may_only_enqueue_gets_its_results(shop):
     assert handle.result(60) == shop.result(handle.id, 60) == 5
     handles = shop.enqueue_all(NewJob("math.add", {"a": number, "b": 1}) for number in range(3))
     assert [handle.result(60) for handle in handles] == [1, 2, 3]
+
+
+def test_it_can_send_signals(shop, name):
+    assert not shop.enqueue("math.add", queue=name).signal("go").duplicate
 
 
 @pytest.mark.parametrize("connect", ["sync"], indirect=True)
@@ -97,7 +101,8 @@ def test_every_other_call_is_forbidden(shop, operator, name):
         lambda: shop.cancel(id),
         lambda: shop.retry(id),
         lambda: shop.delete(id),
-        shop.schedules,
+        lambda: list(shop.schedules()),
+        lambda: shop.set_schedule(name, "@daily", NewJob("math.add")),
         lambda: next(shop.events()),
     ]
     for call in calls:

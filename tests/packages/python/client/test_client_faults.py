@@ -213,7 +213,7 @@ def test_an_answer_that_is_not_a_nodes_is_named(connect, reply):
         server.script = lambda _: reply
         client = connect(server.url)
         calls = [lambda: client.enqueue("a.b"), lambda: client.result("x"), lambda: client.cancel("x")]
-        calls += [lambda: next(client.jobs()), lambda: next(client.events()), client.schedules]
+        calls += [lambda: next(client.jobs()), lambda: next(client.events()), lambda: next(client.schedules())]
         for call in calls:
             with pytest.raises(UnexpectedAnswer, match=f"not Thallo's: {reply[0]}"):
                 call()
@@ -230,7 +230,7 @@ def test_the_url_and_the_token_come_from_the_environment(connect, node, monkeypa
 def test_a_url_may_have_a_path(connect):
     with Proxy() as server:
         server.script = lambda _: (200, b'{"schedules": []}', {})
-        connect(f"{server.url}/thallo").schedules()
+        list(connect(f"{server.url}/thallo").schedules())
     assert [request.path for request in server.requests] == ["/thallo/v1/schedules"]
 
 
@@ -270,7 +270,7 @@ def test_tls_trusts_the_given_context_and_does_not_retry_an_unknown_certificate(
     url = f"https://localhost:{server.server_port}"
     with server:
         with pytest.raises(Unreachable, match="CERTIFICATE_VERIFY_FAILED"):
-            connect(url, token=node.token).schedules()
+            list(connect(url, token=node.token).schedules())
         assert len(handshakes) == 1
         trusting = ssl.create_default_context(cafile=certificates.authority)
         assert connect(url, token=node.token, tls=trusting).enqueue("probe.echo", 1).result(60) == 1

@@ -216,7 +216,7 @@ def test_a_job_shows_its_log_and_progress(client):
 
 
 def test_schedules_are_listed(client):
-    [schedule] = wait_for(client.schedules)
+    [schedule] = wait_for(lambda: list(client.schedules()))
     assert (schedule.name, schedule.cron, schedule.task) == ("nightly", "0 3 1 1 *", "probe.main")
     assert (schedule.next_run.month, schedule.next_run.hour) == (1, 3)
 
@@ -255,5 +255,5 @@ def test_importing_the_client_loads_none_of_the_handler_sdk_and_no_database_libr
         subprocess.run([sys.executable, "-c", listing], capture_output=True, text=True, check=True).stdout.split()
     )
     of_the_sdk = {name for name in loaded if name.startswith("thallo") and not name.startswith("thallo.client")}
-    assert of_the_sdk == {"thallo", "thallo._json", "thallo._timing_rules"}
+    assert of_the_sdk == {"thallo", "thallo._json", "thallo._timing_rules", "thallo._typed_task"}
     assert not loaded & {"asyncpg", "django", "psycopg", "pydantic", "pymysql", "sqlalchemy", "sqlite3"}

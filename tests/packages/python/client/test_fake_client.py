@@ -37,9 +37,9 @@ def test_a_test_says_how_jobs_end(fake):
         fake.enqueue("math.add").result()
 
 
-def test_a_fake_has_no_schedules_and_no_events(fake):
+def test_a_new_fake_has_no_schedules_and_no_events(fake):
     with fake.events() as events:
-        assert list(events) == fake.schedules() == []
+        assert list(events) == list(fake.schedules()) == []
 
 
 def test_the_fake_and_the_real_client_agree(either, name):

@@ -1,14 +1,13 @@
 """Builds a plugin that has batch handlers and throttles, and runs it on a real node."""
 
-import os
 import subprocess
-import sys
 import uuid
 from datetime import timedelta
 from pathlib import Path
 
 import pytest
-from support import BINARY, GUESTS, wait_for
+from support import BINARY, wait_for
+from support.plugins import build_plugin
 
 from thallo.client import Client, JobDead, NewJob, Task
 
@@ -39,10 +38,7 @@ def client(request, tmp_path_factory, start_shared_node):
     folder = tmp_path_factory.mktemp("project") / "flow"
     subprocess.run([BINARY, "plugin", "new", "flow", "--lang", "python"], cwd=folder.parent, check=True)
     (folder / "plugin.py").write_text(FIRST_LINES[request.param] + SOURCE)
-    # The build compiles the plugin to check it. With the nodes' cache, the node need not compile it again.
-    (folder / "thallo.toml").write_text(f'[loader]\ncache_dir = "{GUESTS / "cache"}"\n')
-    subprocess.run([BINARY, "plugin", "build"], cwd=folder, env=os.environ | {"VIRTUAL_ENV": sys.prefix}, check=True)
-    node = start_shared_node(CONFIG, plugins=[folder / "flow.wasm"])
+    node = start_shared_node(CONFIG, plugins=[build_plugin(folder)])
     with Client(node.url, timeout=60) as client:
         yield client
     node.stop()

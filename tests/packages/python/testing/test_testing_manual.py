@@ -17,7 +17,7 @@ def test_the_guides_tests_pass(tmp_path):
     guide = (ROOT / "docs/guides/testing-handlers.md").read_text()
     for name, code in re.findall(r"(?ms)^```python (\S+)\n(.*?)^```", guide):
         (tmp_path / name).write_text(code)
-    assert "= 4 passed in" in (output := output_of_pytest(tmp_path)), output
+    assert "= 6 passed in" in (output := output_of_pytest(tmp_path)), output
 
 
 def test_the_test_of_a_new_project_passes(tmp_path):

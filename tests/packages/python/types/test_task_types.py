@@ -191,6 +191,13 @@ def test_the_file_is_rewritten_only_when_the_tasks_change(tmp_path):
     assert 'Task("my-shop.new")' in file.read_text()
 
 
+def test_the_build_can_tell_whether_a_plugin_imports_its_own_file(tmp_path):
+    (tmp_path / "plugin.py").write_text("import billing_tasks, orders")
+    assert not task_types.is_imported(tmp_path, "my-shop")
+    (tmp_path / "orders.py").write_text("def place():\n    from my_shop_tasks import greet")
+    assert task_types.is_imported(tmp_path, "my-shop")
+
+
 def test_a_module_of_the_users_own_is_never_replaced(tmp_path, capsys):
     (tmp_path / "shop_tasks.py").write_text("mine = 1\n")
     assert generate(tmp_path, "@task\ndef greet(ctx): ...").read_text() == "mine = 1\n"

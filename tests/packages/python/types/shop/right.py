@@ -7,6 +7,7 @@ from typing import Any, Literal, assert_type
 import shop_tasks
 from orders.models import Line, Order
 
+from thallo import Child, Context
 from thallo.client import AsyncClient, Client, JobHandle, NewJob
 
 
@@ -47,3 +48,16 @@ async def others(client: Client, async_client: AsyncClient, connection: object) 
     assert_type(client.enqueue_in(connection, shop_tasks.greet, {"name": "Ada"}, table="jobs").result(), str)
     assert_type(await (await async_client.enqueue(shop_tasks.greet, {"name": "Ada"})).result(), str)
     assert_type(await (await async_client.enqueue_in(connection, shop_tasks.sweep)).result(), int)
+
+
+def handler(ctx: Context) -> None:
+    assert_type(ctx.call("a", shop_tasks.greet, {"name": "Ada"}, queue="mail"), str)
+    assert_type(ctx.call("b", shop_tasks.sweep), int)
+    assert_type(ctx.call("c", ".line", 7, model=Line), Line)
+    assert_type(ctx.call("d", ".anything"), Any)
+    assert_type(ctx.call_all("e", [Child(shop_tasks.greet, {"name": "Ada"})])[0].result, str)
+    assert_type(ctx.call_all("f", [Child(".lines", model=list[Line])])[0].result, list[Line])
+    assert_type(ctx.signal("g", model=Line), Line)
+    assert_type(ctx.signal("h", 60, model=Line), Line | None)
+    assert_type(next(ctx.results(model=Line)).result, Line)
+    assert_type(ctx.sql("main").once("i", lambda transaction: transaction.execute("")), int)

@@ -3,6 +3,7 @@
 import shop_tasks
 from orders.models import Line
 
+from thallo import Child, Context
 from thallo.client import AsyncClient, Client, NewJob
 
 
@@ -42,3 +43,10 @@ async def others(client: Client, async_client: AsyncClient, connection: object) 
     client.enqueue_in(connection, shop_tasks.greet, {"name": 7})  # error: expected "Person
     await async_client.enqueue(shop_tasks.greet, {"name": 7})  # error: expected "Person
     await async_client.enqueue_in(connection, shop_tasks.greet, {"name": 7})  # error: expected "Person
+
+
+def handler(ctx: Context) -> None:
+    ctx.call("a", shop_tasks.greet, {"name": 7})  # error: expected "Person
+    ctx.call("b", shop_tasks.sweep, unique="key")  # error: Unexpected keyword argument "unique"
+    Child(shop_tasks.greet, {"name": 7})  # error: expected "Person
+    print(ctx.signal("c", 60, model=Line).sku)  # error: Item "None"

@@ -1,4 +1,4 @@
-"""A task's name, with the types of its payload and its result."""
+"""A task's name, with the types of its payload and its result. Handlers and clients share this."""
 
 from collections.abc import Callable
 from typing import Generic, TypeAlias, TypeVar
