@@ -7,8 +7,9 @@ import hmac
 from base64 import b64encode
 
 from flow_cases import FLOW
+from workflow_cases import WORKFLOWS
 
-from scripts import Job, call, enqueue, http, inside_step, then
+from scripts import Job, call, describes, enqueue, http, inside_step, then
 
 MIB = 1 << 20
 YEARS_101 = 101 * 365 * 86_400_000
@@ -22,11 +23,6 @@ def redirects(other_origin):
     """By path: the status, and where it leads, with the request's query. The server echoes any other request."""
     same_origin = {str(status): (status, "/echo") for status in (301, 302, 303, 307, 308)}
     return same_origin | {"away": (307, f"{other_origin}/echo"), "loop": (302, "/loop"), "ftp": (302, "ftp://a/b")}
-
-
-def describes(**changes):
-    usual = {"task": "script.run", "queue": "default", "max_attempts": 25, "group": None, "headers": {}}
-    return call("job", usual | {"has_parent": True, "awaited": None} | changes)
 
 
 def awaited(succeeded=0, dead=0, duplicates=0):
@@ -383,4 +379,4 @@ def placeholder_cases(origin, other_origin):
 
 def all_cases(origin, other_origin):
     with_servers = http_cases(origin, other_origin) | placeholder_cases(origin, other_origin)
-    return STATE | ATTEMPTS | FOLLOW_UPS | FLOW | SERVERS | SIGNING | with_servers
+    return STATE | ATTEMPTS | FOLLOW_UPS | FLOW | WORKFLOWS | SERVERS | SIGNING | with_servers

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from datetime import timedelta
 from urllib.parse import urlsplit
 
-from thallo import Failed, Fatal, HostError, Retry, Throttle, batch
+from thallo import Child, Failed, Fatal, HostError, Retry, Snooze, Throttle, batch
 from thallo.testing import HttpReply, TestJob, TestNode
 
 DURATIONS = {"delay", "timeout", "unique_for", "debounce", "debounce_max", "expires_in"}
@@ -94,6 +94,25 @@ def make(ctx, call, **it):
             ctx.step("throttled", lambda: first_run.append(True))
             if first_run:
                 raise Throttle(timedelta(milliseconds=it["ms"]))
+        case "signal":
+            return ctx.signal(it["name"], None if it["ms"] is None else timedelta(milliseconds=it["ms"]))
+        case "send_signal":
+            id = {"parent": ctx.parent, "self": ctx.job.id}.get(it["to"], it["to"])
+            return shown(ctx.send_signal, id, it["name"], it["value"])
+        case "call_all":
+            children = [Child(job["task"], job["payload"], **with_durations(job["options"])) for job in it["jobs"]]
+            return [shown_end(end) for end in ctx.call_all(it["name"], children)]
+        case "call_one":
+            return ctx.call(it["name"], it["task"], it["payload"], **with_durations(it["options"]))
+        case "results":
+            return [shown_end(end) for end in ctx.results()]
+        case "catch":
+            try:
+                return make(ctx, **it["inner"])
+            except (Exception, Snooze):  # noqa: BLE001 - The case is about a handler that catches too much.
+                return "Caught"
+        case "once":
+            return ctx.sql(it["database"]).once(it["name"], lambda transaction: work_once(ctx, transaction, it))
 
 
 def shown(function, *arguments, **keywords):
@@ -105,8 +124,23 @@ def shown(function, *arguments, **keywords):
 
 
 def add_follow_up(add, task, payload, options):
-    durations = {name: timedelta(milliseconds=options[name]) for name in options.keys() & DURATIONS}
-    add(task, payload, **options | durations)
+    add(task, payload, **with_durations(options))
+
+
+def with_durations(options):
+    return options | {name: timedelta(milliseconds=options[name]) for name in options.keys() & DURATIONS}
+
+
+def shown_end(end):
+    error = end.error.message if end.state == "dead" else None
+    return {"state": end.state, "result": None if end.error else end.result, "error": error}
+
+
+def work_once(ctx, transaction, it):
+    for statement in it["statements"]:
+        transaction.execute(statement)
+    make(ctx, "retry", until=it.get("fail_until", 0))
+    return ctx.job.attempt
 
 
 def send(ctx, request, secret):

@@ -11,6 +11,8 @@ class Call:
     fields: dict
     gives: object
     makes: "Job | None" = None
+    children: tuple["Job", ...] = ()
+    """Unlike a follow-up, a child is stored whether or not its parent succeeds."""
 
 
 def call(kind, /, gives=None, **fields):
@@ -28,15 +30,20 @@ class Job:
     def payload(self):
         return {"label": self.label, "calls": [call.fields for call in self.calls]}
 
+    @property
+    def result(self):
+        return [call.gives for call in self.calls] if self.state == "succeeded" else None
+
     def expected(self):
-        """What should become of it and of its follow-ups, by label."""
+        """What should become of it, of its follow-ups and of its children, by label."""
         if self.state is None:
             return {}
-        result = [call.gives for call in self.calls] if self.state == "succeeded" else None
-        jobs = {self.label: {"state": self.state, "attempt": self.attempt, "result": result}}
+        jobs = {self.label: {"state": self.state, "attempt": self.attempt, "result": self.result}}
         for call in self.calls:
-            if call.makes and result is not None and call.gives is None:
+            if call.makes and self.result is not None and call.gives is None:
                 jobs |= call.makes.expected()
+            for child in call.children:
+                jobs |= child.expected()
         return jobs
 
 
@@ -46,6 +53,11 @@ def enqueue(job, task=".run", gives=None, kind="enqueue", **options):
 
 def then(job, **options):
     return enqueue(job, kind="then", **options)
+
+
+def describes(**changes):
+    usual = {"task": "script.run", "queue": "default", "max_attempts": 25, "group": None, "headers": {}}
+    return call("job", usual | {"has_parent": True, "awaited": None} | changes)
 
 
 def inside_step(name, inner):

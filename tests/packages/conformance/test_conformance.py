@@ -12,7 +12,11 @@ from pathlib import Path
 import pytest
 from cases import ECHOED_HEADERS, SECRETS, all_cases, redirects
 from support import ROOT, wait_for
+from support.certificates import certify
+from support.databases import postgres
+from support.process import server_folder
 from support.redis_server import redis_server
+from workflow_cases import ON_POSTGRES
 
 HERE = Path(__file__).parent
 NAMES = list(all_cases("", ""))
@@ -85,10 +89,20 @@ def node(start_shared_node, store, origins, tmp_path_factory):
         yield start_shared_node(config, plugins={"script": "script", "other": "script"}, store=store)
 
 
+@pytest.fixture(scope="module")
+def node_with_postgres(start_shared_node, store):
+    """Its database `main` is a PostgreSQL, which `once` needs."""
+    with server_folder() as folder, postgres(certify(folder)) as server:
+        config = f'[plugin.script]\nsql = {{ main = "{server.sql}" }}\n'
+        node = start_shared_node(config, plugins=["script"], store=store)
+        yield node
+        node.stop()
+
+
 @pytest.fixture(scope="module", params=FAKE_HOSTS)
 def fake_jobs(request, origins):
     """The jobs of each case, after a fake host has run it."""
-    payloads = {name: [job.payload for job in jobs] for name, jobs in all_cases(*origins).items()}
+    payloads = {name: [job.payload for job in jobs] for name, jobs in (all_cases(*origins) | ON_POSTGRES).items()}
     given = {"cases": payloads, "redirects": redirects(origins[1]), "echoed_headers": ECHOED_HEADERS}
     given["secrets"] = {name: list(key) for name, key in SECRETS.items()}
     command = FAKE_HOSTS[request.param]
@@ -117,15 +131,26 @@ def has_settled(node):
     return set(now.values()) <= {"succeeded", "dead", "parked", "cancelled"} and now == states(node)
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_a_real_node(name, node, origins):
-    jobs, earlier = all_cases(*origins)[name], states(node)
+def run_on(node, jobs):
+    """Runs each job to its end, and gives what became of all that were stored meanwhile."""
+    earlier = states(node)
     for job in jobs:
         node.run("script.run", job.payload)
         wait_for(lambda: has_settled(node), "the follow-ups to end")
-    assert by_label([node.http.get(f"/v1/jobs/{id}").json() for id in states(node).keys() - earlier]) == expected(jobs)
+    return by_label([node.http.get(f"/v1/jobs/{id}").json() for id in states(node).keys() - earlier])
 
 
 @pytest.mark.parametrize("name", NAMES)
+def test_a_real_node(name, node, origins):
+    jobs = all_cases(*origins)[name]
+    assert run_on(node, jobs) == expected(jobs)
+
+
+@pytest.mark.parametrize("name", ON_POSTGRES)
+def test_a_real_node_with_postgres(name, node_with_postgres):
+    assert run_on(node_with_postgres, ON_POSTGRES[name]) == expected(ON_POSTGRES[name])
+
+
+@pytest.mark.parametrize("name", [*NAMES, *ON_POSTGRES])
 def test_a_fake_host(name, fake_jobs, origins):
-    assert by_label(fake_jobs[name]) == expected(all_cases(*origins)[name])
+    assert by_label(fake_jobs[name]) == expected((all_cases(*origins) | ON_POSTGRES)[name])
