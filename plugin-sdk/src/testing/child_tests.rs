@@ -152,6 +152,18 @@ fn a_child_cannot_join_a_group_that_a_waiting_ancestor_heads() {
 }
 
 #[test]
+fn a_chain_of_calls_holds_at_most_100_groups() {
+    fn descend(ctx: &Context, depth: u32) -> Result {
+        Ok(ctx.call("child", NewJob::new(".descend").payload(depth + 1).group(depth.to_string()))??)
+    }
+    let mut node = TestNode::new().task("a.descend", descend);
+    node.run_to_end(parent("a.descend", "0"));
+    let deepest = node.jobs().last().unwrap();
+    assert_eq!(deepest.decode::<u32>(), 101);
+    assert_eq!(deepest.error.as_deref(), Some("the chain of calls is past the limit of 100 jobs with a group"));
+}
+
+#[test]
 fn a_single_run_shows_its_children_and_takes_their_ends_from_the_test() {
     let report = parent("a.sum", "[4]").run(sum);
     assert_eq!((report.result, report.children[0].decode()), (Err(Error::snooze(Duration::ZERO)), 4));

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use super::queue::{Queue, Submission};
 use super::rules::plugin_of;
 use super::states::States;
-use super::{Connection, Report, TestJob};
+use super::{Connection, Report, SentSignal, TestJob};
 use crate::http::{Request, Response};
 use crate::redis::Reply;
 use crate::sql::{Rows, Value};
@@ -37,10 +37,11 @@ pub(crate) type Outcomes<R> = Result<Vec<Result<R>>>;
 
 /// What an attempt leaves for the queue to do.
 pub(super) enum Settlement {
-    /// Go by its result, and store these jobs.
+    /// Go by its result, store these jobs, and deliver these signals.
     Finish {
         follow_ups: Vec<Submission>,
         then: Option<Box<Submission>>,
+        signals: Vec<SentSignal>,
     },
     Wait(Wait),
 }
@@ -208,8 +209,10 @@ impl TestNode {
         }
         let (follow_ups, submissions) = effects.follow_ups.into_values().flatten().unzip();
         let (then, then_submission) = effects.then.unzip();
-        let report = Report { follow_ups, then, signals: effects.signals, ..Report::new(result, started_at, run.did) };
-        (report, Settlement::Finish { follow_ups: submissions, then: then_submission.map(Box::new) })
+        let sent = effects.signals.iter().map(|(signal, _)| signal.clone()).collect();
+        let signals = effects.signals.into_iter().filter_map(|(signal, is_known)| is_known.then_some(signal)).collect();
+        let report = Report { follow_ups, then, signals: sent, ..Report::new(result, started_at, run.did) };
+        (report, Settlement::Finish { follow_ups: submissions, then: then_submission.map(Box::new), signals })
     }
 
     pub(crate) fn now_ms(&self) -> u64 {

@@ -127,6 +127,16 @@ fn a_signal_reaches_the_senders_own_follow_up() {
 }
 
 #[test]
+fn a_signal_is_dropped_if_its_job_is_enqueued_only_afterwards() {
+    let send = |ctx: &Context, (): ()| {
+        ctx.send_signal("job", "number", 3).and_then(|()| ctx.enqueue(NewJob::new(".patient").id("job")))
+    };
+    let mut node = TestNode::new().task("a.patient", patient).task("a.send", send);
+    node.run_to_end(TestJob::new("").task("a.send"));
+    assert_eq!(node.job("job").state, JobState::Waiting);
+}
+
+#[test]
 fn a_signal_to_another_plugin_needs_the_grant() {
     let send = |ctx: &Context, (): ()| Ok(ctx.send_signal("job", "number", 1));
     let mut node = TestNode::new().task("a.patient", patient);

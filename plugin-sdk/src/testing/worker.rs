@@ -157,8 +157,7 @@ impl TestNode {
         let now = self.now();
         match settlement {
             Settlement::Wait(wait) => self.queue.begin_wait(index, report, wait, now),
-            Settlement::Finish { follow_ups, then } => {
-                let signals = report.signals.clone();
+            Settlement::Finish { follow_ups, then, signals } => {
                 self.queue.settle(index, report, now);
                 self.queue.add_follow_ups(follow_ups, then.map(|then| *then), now);
                 signals.into_iter().for_each(|signal| self.queue.deliver(signal, now));

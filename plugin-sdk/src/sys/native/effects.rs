@@ -9,8 +9,8 @@ use crate::testing::{FollowUp, SentSignal, Submission};
 
 const MAX_BYTES: usize = 32 << 20;
 const MAX_STEPS: usize = 1000;
-/// What a key, a job or a header counts for beside its own text.
-const OVERHEAD: usize = 32;
+/// What a key, a job, a header or a signal counts for beside its own text.
+pub(super) const OVERHEAD: usize = 32;
 
 #[derive(Default)]
 pub struct PendingEffects {
@@ -21,7 +21,8 @@ pub struct PendingEffects {
     pub follow_ups: BTreeMap<usize, Vec<(FollowUp, Submission)>>,
     follow_up_count: usize,
     pub then: Option<(FollowUp, Submission)>,
-    pub signals: Vec<SentSignal>,
+    /// Each with whether its job was known when it was sent. The others are reported, but never delivered.
+    pub signals: Vec<(SentSignal, bool)>,
     /// Once this is set, the attempt ends as that wait, whatever its handler returns.
     pub wait: Option<Wait>,
     /// How many receives of each name the attempt has made.

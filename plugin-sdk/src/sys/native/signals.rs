@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::effects::{Wait, follow_ups};
+use super::effects::{OVERHEAD, Wait, follow_ups};
 use super::{Result, Run, denied, with};
 use crate::HostError;
 use crate::testing::SentSignal;
@@ -21,17 +21,19 @@ pub fn receive(name: &str, timeout_ms: Option<u64>) -> Result<Reception> {
     with(|run| {
         run.refuse_in_batch("wait for a signal")?;
         run.effects.refuse_inside_step("wait for a signal")?;
+        run.effects.refuse_after_send("wait for a signal")?;
         if run.effects.wait.is_some() {
             return Ok(Reception::MustWait);
         }
-        run.effects.refuse_after_send("wait for a signal")?;
         run.effects.count_step(Some(0))?;
         let receives = run.effects.receives.entry(name.into()).or_default();
         let (place, now) = (std::mem::replace(receives, *receives + 1), run.node.now());
         let deadline = timeout_ms.map(|ms| now + Duration::from_millis(ms).min(LONGEST));
         let (reception, deadline) = run.job.inbox.receive(name, place, deadline, now);
-        if let Reception::MustWait = reception {
-            run.effects.wait = Some(Wait::Signal { name: name.into(), deadline });
+        match &reception {
+            Reception::Value(value) => run.effects.spend(value.len())?,
+            Reception::MustWait => run.effects.wait = Some(Wait::Signal { name: name.into(), deadline }),
+            Reception::TimedOut => {}
         }
         Ok(reception)
     })
@@ -48,11 +50,13 @@ pub fn send(id: &str, name: &str, value: &[u8]) -> Result<()> {
             return Err(HostError::TooLarge(format!("the job is past the limit of {MAX_SENT} signals to send")));
         }
         let is_foreign = |task: &&str| plugin_of(task) != plugin_of(&run.job.job.task);
-        if let Some(task) = task_of(run, id).filter(is_foreign).filter(|task| !follow_ups::is_granted(run, task)) {
+        let task = task_of(run, id);
+        if let Some(task) = task.filter(is_foreign).filter(|task| !follow_ups::is_granted(run, task)) {
             return Err(denied(&format!("a signal to a job of the task {task}"), "enqueue"));
         }
-        run.effects.spend(id.len() + name.len() + value.len())?;
-        run.effects.signals.push(SentSignal { to: id.into(), name: name.into(), value });
+        let is_known = task.is_some();
+        run.effects.spend(id.len() + name.len() + value.len() + OVERHEAD)?;
+        run.effects.signals.push((SentSignal { to: id.into(), name: name.into(), value }, is_known));
         Ok(())
     })
 }
