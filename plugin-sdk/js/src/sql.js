@@ -97,7 +97,10 @@ export class Database extends Statements {
       this.#link.call((host) => host.workflow.enterStep(name));
       let json;
       try {
-        json = toSavedJson(await work(transaction), what);
+        // Work that gives no promise commits before the next in a `Promise.all` begins. If that one waited for this
+        // one's locks or its connection, it would block the only thread that could release them.
+        const result = work(transaction);
+        json = toSavedJson(isThenable(result) ? await result : result, what);
       } finally {
         this.#link.call((host) => host.workflow.leaveStep(name));
       }
@@ -128,6 +131,9 @@ export class Database extends Statements {
     }
   }
 }
+
+/** @param {any} value */
+const isThenable = (value) => typeof value?.then === "function";
 
 /**
  * @param {string} statement

@@ -100,6 +100,11 @@ export async function pay(ctx, { database, failsUntil }) {
   return [paid, ctx.signal("go")];
 }
 
+export function count(ctx, times) {
+  const add = (transaction) => transaction.query("UPDATE counter SET n = n + 1 RETURNING n")[0].n;
+  return Promise.all(Array.from({ length: times }, (_, n) => ctx.sql("main").once("add " + n, add)));
+}
+
 export const inBatch = batch((ctx) => [ctx.signal("go")]);
 `;
 
@@ -109,7 +114,7 @@ describe("a workflow on a node", () => {
     database = await startPostgres();
     connection = new pg.Client(database.url);
     await connection.connect();
-    await connection.query("CREATE TABLE payments (job text, attempt integer)");
+    await connection.query("CREATE TABLE payments (job text, attempt integer); CREATE TABLE counter AS SELECT 0 AS n");
     const flows = await buildPlugin(newProject({ "flows/plugin.js": FLOWS }), "flows");
     const config = `[plugin.flows]\nsql = { main = "${database.url}", local = "sqlite:local.db" }`;
     node = await startNode({ token: TOKEN, plugins: { flows }, config });
@@ -241,6 +246,10 @@ describe("a workflow on a node", () => {
     await handle.signal("go");
     assert.deepEqual(await handle.result(), [{ attempt: 2, at: "1970-01-01T00:00:00.000Z" }, true]);
     assert.deepEqual((await connection.query("SELECT * FROM payments")).rows, [{ job: handle.id, attempt: 2 }]);
+  });
+
+  it("runs more `once` steps in a Promise.all than there are connections, on one row", async () => {
+    assert.deepEqual(await run("count", 20, { timeout: 60_000, maxAttempts: 1 }), range(20).map((n) => n + 1));
   });
 
   it("refuses `once` on another database, and a wait in a batch handler", async () => {
