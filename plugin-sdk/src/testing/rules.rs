@@ -180,7 +180,7 @@ pub fn checked_signal(name: &str, value: impl Encode) -> Vec<u8> {
 
 pub fn check_result(result: Vec<u8>) -> crate::Result<Vec<u8>> {
     if result.len() > MAX_PAYLOAD {
-        let why = format_args!("the result is past the limit of {MAX_PAYLOAD} bytes (`limits.payload`)");
+        let why = format!("the result is past the limit of {MAX_PAYLOAD} bytes (`limits.payload`)");
         return Err(crate::Error::fatal(why));
     }
     Ok(result)
