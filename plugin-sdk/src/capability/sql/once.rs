@@ -35,7 +35,8 @@ impl<'a> Database<'a, Async> {
     /// A step whose statements commit exactly once, in one transaction with its result. It needs PostgreSQL.
     ///
     /// Later attempts get that result, and skip `work`. If `work` fails or the future is dropped, the transaction rolls
-    /// back. The handler's other futures are not polled while the transaction begins or commits.
+    /// back. The handler's other futures are not polled while the transaction begins or commits. So await one
+    /// before you start the next: joined ones hang if they need more connections than are free.
     ///
     /// ```
     /// # use thallo_sdk::{AsyncContext, Result, params};
