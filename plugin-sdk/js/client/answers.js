@@ -26,8 +26,20 @@ const DURATIONS = new Set(["delay", "timeout", "unique_for", "debounce", "deboun
 const BYTES = /^(payload|result)(?:_(text|base64))?$/;
 
 const DAY = 86_400_000;
-/** @type {Record<string, number>} */
-const UNITS = { year: 365.25 * DAY, month: 30.44 * DAY, day: DAY, h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
+/**
+ * Every spelling that a node takes, since a schedule's job comes back as it was written. Smaller units are left out.
+ * @type {[RegExp, number][]}
+ */
+const UNITS = [
+  [/^(y|yrs?|years?)$/, 365.25 * DAY],
+  [/^(M|months?)$/, 30.44 * DAY],
+  [/^(w|wks?|weeks?)$/, 7 * DAY],
+  [/^(d|days?)$/, DAY],
+  [/^(h|hrs?|hours?)$/, 3_600_000],
+  [/^(m|mins?|minutes?)$/, 60_000],
+  [/^(s|secs?|seconds?)$/, 1000],
+  [/^(ms|msec|millis)$/, 1],
+];
 
 /**
  * @param {string} text
@@ -190,6 +202,7 @@ function decodeBytes(field, form) {
 
 /** @param {string} text Such as `2days 1h 30m`. Parts of a millisecond are left out. */
 function parseDuration(text) {
-  const parts = [...text.matchAll(/(\d+)(year|month|day|ms|h|m|s)/g)];
-  return Math.round(parts.reduce((sum, [, count, unit]) => sum + Number(count) * UNITS[unit], 0));
+  const lengthOf = (/** @type {string} */ unit) => UNITS.find(([spellings]) => spellings.test(unit))?.[1] ?? 0;
+  const parts = [...text.matchAll(/([\d.]+)\s*(\p{L}+)/gu)];
+  return Math.round(parts.reduce((sum, [, count, unit]) => sum + Number(count) * lengthOf(unit), 0));
 }

@@ -52,9 +52,9 @@ export class FakeSchedules {
     for (const [key, choices] of Object.entries(CHOICES)) {
       if (!choices.includes(settings[key])) throw refusal(`\`${key}\` must be one of ${choices.join(", ")}`);
     }
-    const job = { ...settings.job, task: fullName(settings.job.task) };
+    const { task, queue = "default" } = settings.job;
     const paused = this.#schedules.get(name)?.paused ?? false;
-    const schedule = { name, ...NEVER_RUN, ...settings, paused, task: job.task, queue: job.queue ?? "default", job };
+    const schedule = { name, ...NEVER_RUN, ...settings, paused, task: fullName(task), queue };
     this.#schedules.set(name, schedule);
     return schedule;
   }
@@ -62,6 +62,7 @@ export class FakeSchedules {
   /** @param {ShownSchedule} schedule */
   #run({ name, overlap, job }) {
     const needsGroup = overlap !== "allow" && !job.exclusive;
-    return this.#store({ id: ulid(), ...(needsGroup && { group: `schedule:${name}` }), ...job });
+    const headers = { ...job.headers, scheduled_for: new Date().toISOString() };
+    return this.#store({ id: ulid(), ...(needsGroup && { group: `schedule:${name}` }), ...job, headers });
   }
 }

@@ -51,6 +51,7 @@ function answersAsANodeDoes(clientOf) {
     await client.setSchedule("by-hand", { ...YEARLY, job: { task: "a.b", queue, payload: Uint8Array.of(255) } });
     const job = await client.job((await client.runSchedule("by-hand")).id);
     assert.deepEqual([job.task, job.queue, job.group, job.payload], ["a.b", queue, "schedule:by-hand", Uint8Array.of(255)]);
+    assert.deepEqual(Object.keys(job.headers), ["scheduled_for"]);
   });
 
   it("refuses wrong settings, and stores nothing", async () => {
@@ -95,6 +96,13 @@ describe("a client of a node's schedules", () => {
     await rejection(client.setSchedule("filed", YEARLY), Conflict);
     await rejection(client.deleteSchedule("filed"), Conflict);
     await rejection(client.setSchedule("wrong", { ...YEARLY, cron: "often" }), Refused, /often/);
+  });
+
+  it("reads the durations of a job that was set by other means", async () => {
+    const job = { task: "a.b", delay: "1week 2d", timeout: "2 hours 5min", unique: "u", unique_for: "1.5s 20us" };
+    await shared.node.api("PUT", "/v1/schedules/spelled", { ...YEARLY, job });
+    const { delay, timeout, uniqueFor } = (await shared.client.schedule("spelled")).job;
+    assert.deepEqual([delay, timeout, uniqueFor], [9 * 86_400_000, 125 * 60_000, 1500]);
   });
 
   it("reads page after page", async (t) => {
