@@ -24,7 +24,8 @@ import { PendingSignals } from "./signals.js";
  * @typedef {object} Attempt
  * @property {import("../src/context.js").Job} job
  * @property {Uint8Array} payload
- * @property {import("./effects.js").SavedSteps} steps
+ * @property {Map<string, Uint8Array>} steps
+ * @property {Map<string, import("./children.js").Call>} calls
  * @property {import("./signals.js").Inbox} inbox
  * @property {{ queue: string, group?: string }[]} callers The job that called this one, the job that called that one, and so on.
  * @property {import("thallo:plugin/children@1.1.0").Ended[] | undefined} results Set for a `then` job that asked for them.
@@ -111,7 +112,7 @@ function newShare(attempt, node) {
   const [report, budget] = [new Report(attempt.job, now), new Budget()];
   const steps = new Steps(attempt.steps, budget, now);
   const followUps = new PendingFollowUps(report, grants, budget, steps, newId);
-  const signals = new PendingSignals(attempt.inbox, steps, followUps, node);
+  const signals = new PendingSignals(attempt.inbox, steps, followUps, budget, node);
   return { report, budget, steps, followUps, signals, children: new PendingChildren(attempt, steps, followUps, budget) };
 }
 

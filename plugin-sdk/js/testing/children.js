@@ -3,6 +3,8 @@
 import { hasEnded } from "../client/handle.js";
 import { encoder } from "../src/codec.js";
 import { Invalid, TooLarge } from "../src/errors.js";
+import { OVERHEAD } from "./effects.js";
+import { checkName } from "./rules.js";
 
 /** @import { Child, Ended } from "thallo:plugin/children@1.1.0" */
 /** @import { Attempt } from "./attempt.js" */
@@ -10,6 +12,8 @@ import { Invalid, TooLarge } from "../src/errors.js";
 /** @import { JobRecord } from "./records.js" */
 
 const MAX_CHILDREN = 100_000;
+/** How many jobs with a group a chain of calls may have. */
+const MAX_HELD_GROUPS = 100;
 const PAGE_SIZE = 1000;
 
 /**
@@ -90,8 +94,11 @@ export class PendingChildren {
    * @returns {Ended[] | undefined}
    */
   call(name, children) {
+    checkName("step name", name);
     if (this.#steps.suspension) return undefined;
-    const earlier = this.#steps.beginCall(name);
+    this.#steps.beginWait("call children");
+    this.#steps.takeName(name);
+    const earlier = this.#attempt.calls.get(name);
     if (earlier && earlier.count !== children.length) {
       const why = `it had ${earlier.count} children, and now has ${children.length}`;
       throw new Invalid(`the result of the call ${JSON.stringify(name)} does not decode: ${why}`);
@@ -99,7 +106,7 @@ export class PendingChildren {
     if (children.length === 0) return [];
     const call = earlier ?? this.#start(name, children);
     const ends = call.read();
-    if (ends) this.#budget.spend(ends.reduce((sum, { value }) => sum + value.length, 0));
+    if (ends) this.#budget.spend(ends.reduce((sum, { value }) => sum + value.length + OVERHEAD, 0));
     else this.#steps.suspension = { reason: "children", name, until: Infinity, isOver: () => call.isOver };
     return ends?.map(withOwnBytes);
   }
@@ -117,14 +124,17 @@ export class PendingChildren {
    */
   #start(name, children) {
     if (children.length > MAX_CHILDREN) throw new TooLarge(`the call is past the limit of ${MAX_CHILDREN} children`);
+    const heads = [this.#attempt.job, ...this.#attempt.callers].filter(({ group }) => group !== undefined);
+    if (heads.length > MAX_HELD_GROUPS) {
+      throw new TooLarge(`the chain of calls is past the limit of ${MAX_HELD_GROUPS} jobs with a group`);
+    }
     const jobs = children.map(({ job, payload }) => this.#followUps.newChild(job, payload));
-    const waiters = [this.#attempt.job, ...this.#attempt.callers];
     for (const { queue, group } of jobs.map(({ spec }) => spec)) {
-      if (group === undefined || !waiters.some((waiter) => waiter.queue === queue && waiter.group === group)) continue;
+      if (!heads.some((head) => head.queue === queue && head.group === group)) continue;
       throw new Invalid(`a child cannot join the group ${JSON.stringify(group)}: a job that waits for it is that group's head`);
     }
     this.started = { call: new Call(jobs.length), jobs };
-    this.#steps.saveCall(name, this.started.call);
+    this.#attempt.calls.set(name, this.started.call);
     return this.started.call;
   }
 }

@@ -6,13 +6,7 @@ import { FollowUp } from "./records.js";
 import { checkName, checkSize, parseJob, pluginOf, size } from "./rules.js";
 import { denied, traceHeaders } from "./servers.js";
 
-/** @import { Call } from "./children.js" */
 /** @import { NewJob } from "./rules.js" */
-
-/**
- * What a job keeps from one attempt to the next. Steps and calls share their names.
- * @typedef {Map<string, Uint8Array | Call>} SavedSteps
- */
 
 /**
  * The wait with which an attempt ends. The job runs again at `until`, or sooner once `isOver` gives true.
@@ -28,7 +22,7 @@ const MAX_BYTES = 32 << 20;
 const MAX_FOLLOW_UPS = 100_000;
 const MAX_STEPS = 1000;
 /** What a key, a job or a header counts for beside its own text. */
-const OVERHEAD = 32;
+export const OVERHEAD = 32;
 
 /** Counts the bytes of an attempt's effects. */
 export class Budget {
@@ -61,7 +55,7 @@ export class Steps {
   #running = new Set();
 
   /**
-   * @param {SavedSteps} saved
+   * @param {Map<string, Uint8Array>} saved
    * @param {Budget} budget
    * @param {Date} now
    */
@@ -73,10 +67,8 @@ export class Steps {
 
   /** @param {string} name */
   beginStep(name) {
-    const saved = this.#begin(name);
-    if (saved && !(saved instanceof Uint8Array)) {
-      throw new Invalid(`the result of the step ${JSON.stringify(name)} does not decode: it was a call`);
-    }
+    this.takeName(name);
+    const saved = this.#saved.get(name);
     if (!saved && this.suspension) throw new Failed(`the job must wait, so the step ${JSON.stringify(name)} cannot begin`);
     return this.#count(saved);
   }
@@ -92,22 +84,14 @@ export class Steps {
   }
 
   /**
-   * Gives the call that an earlier attempt made under this name, if any.
+   * An attempt may use each name once, for a step or for a call.
    * @param {string} name
    */
-  beginCall(name) {
-    this.beginWait("call children");
-    const saved = this.#begin(name);
-    if (!(saved instanceof Uint8Array)) return saved;
-    throw new Invalid(`the result of the call ${JSON.stringify(name)} does not decode: it was a step`);
-  }
-
-  /**
-   * @param {string} name
-   * @param {Call} call
-   */
-  saveCall(name, call) {
-    this.#saved.set(name, call);
+  takeName(name) {
+    if (this.#begun.has(checkName("step name", name))) {
+      throw new Invalid(`the step name ${JSON.stringify(name)} is used twice: give each step its own`);
+    }
+    this.#begun.add(name);
   }
 
   /** @param {string} name */
@@ -157,15 +141,6 @@ export class Steps {
   #refuseAfterSignal(effect) {
     if (!this.hasSentSignal) return;
     throw new Invalid(`cannot ${effect} after sending a signal, which leaves only when this job succeeds`);
-  }
-
-  /** @param {string} name */
-  #begin(name) {
-    if (this.#begun.has(checkName("step name", name))) {
-      throw new Invalid(`the step name ${JSON.stringify(name)} is used twice: give each step its own`);
-    }
-    this.#begun.add(name);
-    return this.#saved.get(name);
   }
 
   /** @param {Uint8Array | undefined} value */

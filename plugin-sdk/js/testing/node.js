@@ -37,7 +37,7 @@ import { Worker } from "./worker.js";
  * @typedef {{ id?: string, state?: Ended["state"], result?: unknown, error?: string }} TestResult
  */
 
-/** @typedef {{ steps: import("./effects.js").SavedSteps, inbox: Inbox, results: Ended[] | undefined }} Kept */
+/** @typedef {Pick<import("./attempt.js").Attempt, "steps" | "calls" | "inbox" | "results">} Kept */
 
 /** @type {WeakMap<TestJob, Kept>} */
 const kept = new WeakMap();
@@ -69,7 +69,7 @@ export class TestJob {
     this.parent = parent;
     const ends = results?.map(toEnded);
     this.awaited = (awaited ?? ends) && { ...countEnds(ends ?? []), ...awaited };
-    kept.set(this, { steps: new Map(), inbox: new Inbox(), results: ends });
+    kept.set(this, { steps: new Map(), calls: new Map(), inbox: new Inbox(), results: ends });
   }
 
   /**
@@ -312,10 +312,9 @@ export class TestNode {
     const spec = { task, id, queue, group, tenant, headers, max_attempts: maxAttempts, payload: payloadOf(job) };
     const entry = this.#queue.add(spec, job.parent);
     if (entry) {
+      // The children of a call that `run` reported were never stored, so the copy makes its calls anew.
       const { steps, inbox, results } = keptBy(job);
-      // The children of a call that `run` reported were never stored, so the copy makes that call anew.
-      entry.steps = new Map([...steps].filter(([, saved]) => saved instanceof Uint8Array));
-      [entry.inbox, entry.awaits] = [inbox.copy(), { remaining: 0, results }];
+      [entry.steps, entry.inbox, entry.awaits] = [new Map(steps), inbox.copy(), { remaining: 0, results }];
       this.#added.set(job, entry);
       Object.assign(entry.record, { attempt: job.attempt - 1, awaited: job.awaited });
     }

@@ -1,14 +1,15 @@
 // A store's rules for jobs: which are duplicates, which runs next, and what each outcome leads to.
 
 import { hasEnded } from "../client/handle.js";
-import { Call, endOf } from "./children.js";
+import { endOf } from "./children.js";
 import { RankedJobs, Turns } from "./order.js";
 import { JobRecord } from "./records.js";
 import { DEFAULT_MAX_ATTEMPTS, LONGEST, pluginOf } from "./rules.js";
 import { Inbox } from "./signals.js";
 
 /** @import { Ended } from "thallo:plugin/children@1.1.0" */
-/** @import { SavedSteps, Suspension } from "./effects.js" */
+/** @import { Call } from "./children.js" */
+/** @import { Suspension } from "./effects.js" */
 /** @import { Ends, Report } from "./records.js" */
 /** @import { NewJob } from "./rules.js" */
 
@@ -23,7 +24,8 @@ const MAX_THROTTLE = 3_600_000;
  * @property {NewJob} spec
  * @property {number} maxAttempts
  * @property {number} uniqueUntil
- * @property {SavedSteps} steps
+ * @property {Map<string, Uint8Array>} steps
+ * @property {Map<string, Call>} calls
  * @property {Inbox} inbox
  * @property {Suspension} [suspension] What it last waited for.
  * @property {{ entry: Entry, call: Call }} [caller] Set for a child.
@@ -153,7 +155,7 @@ export class Queue {
       if (spec.unique) this.#uniqueHolders.set(uniqueKey(spec), entry);
       Object.assign(record, { state: "scheduled", attempt: 0, error: undefined });
       [entry.group, entry.successor] = [undefined, undefined];
-      for (const saved of entry.steps.values()) if (saved instanceof Call) saved.isStale = true;
+      for (const call of entry.calls.values()) call.isStale = true;
     }
     this.#stopExpiry(entry);
     entry.expiresAt = undefined;
@@ -299,6 +301,7 @@ export class Queue {
       maxAttempts: spec.max_attempts ?? DEFAULT_MAX_ATTEMPTS,
       uniqueUntil: this.now + (spec.unique_for ?? 0),
       steps: new Map(),
+      calls: new Map(),
       inbox: new Inbox(),
       expiresAt: spec.expires_in === undefined ? spec.expires_at : this.now + spec.expires_in,
     };

@@ -2,10 +2,11 @@
 
 import { encoder, fromJson } from "../src/codec.js";
 import { Invalid, TooLarge } from "../src/errors.js";
-import { checkName, checkSize, LONGEST } from "./rules.js";
+import { OVERHEAD } from "./effects.js";
+import { checkName, checkSize, LONGEST, size } from "./rules.js";
 
 /** @import { Reception } from "thallo:plugin/signals@1.1.0" */
-/** @import { PendingFollowUps, Steps } from "./effects.js" */
+/** @import { Budget, PendingFollowUps, Steps } from "./effects.js" */
 
 /** This many for a job to take in its life, and for one attempt to send. */
 const MAX_SIGNALS = 1000;
@@ -95,18 +96,21 @@ export class PendingSignals {
   #inbox;
   #steps;
   #followUps;
+  #budget;
   #node;
 
   /**
    * @param {Inbox} inbox
    * @param {Steps} steps
    * @param {PendingFollowUps} followUps
+   * @param {Budget} budget
    * @param {import("./attempt.js").Surroundings} node
    */
-  constructor(inbox, steps, followUps, node) {
+  constructor(inbox, steps, followUps, budget, node) {
     this.#inbox = inbox;
     this.#steps = steps;
     this.#followUps = followUps;
+    this.#budget = budget;
     this.#node = node;
   }
 
@@ -116,13 +120,14 @@ export class PendingSignals {
    * @returns {Reception}
    */
   receive(name, timeout) {
-    if (this.#steps.suspension) return { tag: "must-wait" };
     checkName("signal name", name);
+    if (this.#steps.suspension) return { tag: "must-wait" };
     this.#steps.beginWait("wait for a signal");
     const index = this.#received.get(name) ?? 0;
     this.#received.set(name, index + 1);
     const ms = timeout === undefined ? Infinity : Math.min(Number(timeout), LONGEST);
     const received = this.#inbox.receive(name, index, ms, this.#node.now.getTime());
+    if ("val" in received) this.#budget.spend(received.val.length);
     if ("tag" in received) return received;
     this.#steps.suspension = received;
     return { tag: "must-wait" };
@@ -139,6 +144,7 @@ export class PendingSignals {
     if (this.sent.length === MAX_SIGNALS) throw new TooLarge(`the job is past the limit of ${MAX_SIGNALS} signals sent`);
     const task = this.#node.taskOf(target) ?? this.#followUps.taskOf(target);
     if (task !== undefined) this.#followUps.checkGrant({ task }, "signal to a job");
+    this.#budget.spend(size(id + name) + value.length + OVERHEAD);
     this.sent.push({ id, name, value, isKnown: task !== undefined });
     this.#steps.hasSentSignal = true;
   }

@@ -131,11 +131,11 @@ export class Worker {
  * @param {Entry} entry
  * @returns {Attempt}
  */
-function nextAttempt({ record, spec, maxAttempts, steps, inbox, caller, awaits }) {
+function nextAttempt({ record, spec, maxAttempts, steps, calls, inbox, caller, awaits }) {
   const { id, task, queue, group, tenant, headers, payload } = spec;
   const job = { id, task, queue, attempt: record.attempt + 1, maxAttempts, group, tenant, headers };
   const callers = [];
   for (let next = caller; next; next = next.entry.caller) callers.push(next.entry.spec);
   const { parent, awaited } = record;
-  return { job, payload, steps, inbox, callers, parent, awaited, results: awaits?.results };
+  return { job, payload, steps, calls, inbox, callers, parent, awaited, results: awaits?.results };
 }

@@ -243,8 +243,6 @@ test("the error of a saved value that no longer fits starts with the words that 
   const stepping = async (ctx) => ctx.signal(await ctx.step("x", () => "go"));
   for (const [before, after, start] of [
     [calling(2), calling(3), 'the result of the call "x" does not decode: it had 2 children, and now has 3'],
-    [stepping, calling(1), 'the result of the call "x" does not decode: '],
-    [calling(1), stepping, 'the result of the step "x" does not decode: '],
     [stepping, (ctx) => ctx.wait("x", 1), 'the result of the step "x" does not decode: '],
   ]) {
     const waiting = new TestJob();
@@ -252,6 +250,19 @@ test("the error of a saved value that no longer fits starts with the words that 
     const { outcome, error } = await waiting.run(after);
     assert.deepEqual([outcome, error.slice(0, start.length)], ["fatal", start]);
   }
+});
+
+test("a call that a new version makes in the place of a step starts its children, as on a node", async () => {
+  const node = nodeWith(async (ctx) => ctx.signal(await ctx.step("x", () => "go")));
+  const record = await node.runToEnd(job("a.main"));
+  node.task("a.main", (ctx) => ctx.call("x", ".echo", 7)).signal(record, "go");
+  assert.equal((await node.runToEnd(record)).result, 7);
+});
+
+test("a chain of calls has at most 100 jobs with a group", async () => {
+  const chain = (length) => (ctx, depth) => (depth === length ? depth : ctx.call("next", ".main", depth + 1, { group: `g${depth}` }));
+  assert.equal((await nodeWith(chain(101)).runToEnd(job("a.main", 0))).result, 101);
+  assert.match((await nodeWith(chain(102)).runToEnd(job("a.main", 0))).error, /TooLarge: the chain of calls/);
 });
 
 test("a `then` job reads more than a page of results, in the order of their ends", async () => {
