@@ -12,6 +12,7 @@ from ._rules import LONGEST, NewJob, check_name, check_signal, parse_job, quoted
 from ._waits import MAX_SIGNALS, CalledChild, ChildrenWait, End, History, Reception, SavedCall, SignalWait
 
 _MAX_CHILDREN = 100_000
+_MAX_HELD_GROUPS = 100
 _PAGE_SIZE = 1000
 
 
@@ -87,9 +88,12 @@ class PendingChildren:
         self._steps.check_room()
         if len(children) > _MAX_CHILDREN:
             raise TooLarge(f"the call is past the limit of {_MAX_CHILDREN} children")
-        if name not in self._calls:
+        if name not in self._calls and children:
+            if len(self._held_groups) > _MAX_HELD_GROUPS:
+                raise TooLarge(f"the chain of calls is past the limit of {_MAX_HELD_GROUPS} jobs with a group")
             self._calls[name] = SavedCall([self._adopt(child.job, child.payload) for child in children])
-        saved = self._calls[name]
+        # A call with no children saves nothing.
+        saved = self._calls.get(name, SavedCall([]))
         if len(saved.children) != len(children):
             change = f"it had {len(saved.children)} children, and now has {len(children)}"
             raise Invalid(f"the result of the call {quoted(name)} does not decode: {change}")

@@ -189,6 +189,20 @@ def test_a_value_that_does_not_decode_is_fatal_in_the_words_that_a_node_knows():
     }
 
 
+def test_a_call_that_had_no_children_may_have_some_in_a_later_attempt():
+    node, job = TestNode(), TestJob(task="a.main")
+    assert node.run(job, lambda ctx: ctx.call_all("c", [])).result == []
+    assert node.run(job, lambda ctx: ctx.call_all("c", [Child(".echo")])).waiting_for == "c"
+
+
+def test_a_chain_of_calls_has_at_most_100_jobs_with_a_group():
+    node = node_with(deeper=lambda ctx, depth: ctx.call("c", ".deeper", depth + 1, group=str(depth + 1)))
+    node.run_to_end(TestJob(1, task="a.deeper", group="1"))
+    last = node.jobs()[-1]
+    assert last.payload == 101
+    assert first_line(last) == "TooLarge: the chain of calls is past the limit of 100 jobs with a group"
+
+
 def test_call_all_takes_only_children():
     error = TestJob().run(lambda ctx: ctx.call_all("c", [(".echo", 1)])).error
     assert error.startswith("Invalid: call_all takes each job as a Child(task, payload), not a tuple")
