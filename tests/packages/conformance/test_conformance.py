@@ -134,8 +134,11 @@ def has_settled(node):
 def run_on(node, jobs):
     """Runs each job to its end, and gives what became of all that were stored meanwhile."""
     earlier = states(node)
-    for job in jobs:
+    for count, job in enumerate(jobs, 1):
         node.run("script.run", job.payload)
+        # A follow-up for another queue is in no list until it has arrived there.
+        total = len(earlier) + len(expected(jobs[:count]))
+        wait_for(lambda total=total: len(states(node)) >= total, "the follow-ups to be stored")
         wait_for(lambda: has_settled(node), "the follow-ups to end")
     return by_label([node.http.get(f"/v1/jobs/{id}").json() for id in states(node).keys() - earlier])
 

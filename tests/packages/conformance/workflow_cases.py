@@ -103,7 +103,8 @@ SIGNALS = {
         Job(
             "a",
             no_signal("go"),
-            call_one("c", Job("sends", send("parent", "go", 1))),
+            call_one("c", Job("sends", send("parent", "go", 1), send("parent", "sent", True))),
+            signal("sent", True),
             signal("go", 1, ms=0),
         ),
     ],
@@ -162,9 +163,11 @@ WAITING = {
         Job(
             "a",
             enqueue(
-                racing("head", True, "waiting head", call_one("c", Job("child", enqueue(never(), unique="held")))),
+                racing(
+                    "head", True, "waiting head", call_one("c", Job("child", enqueue(never(), unique="held in a wait")))
+                ),
                 group="waits",
-                unique="held",
+                unique="held in a wait",
             ),
             enqueue(racing("behind", False, "waiting head"), group="waits"),
         ),
