@@ -1,5 +1,5 @@
 EXAMPLES := $(patsubst plugins/%/Cargo.toml,%,$(wildcard plugins/*/Cargo.toml))
-GUESTS := $(EXAMPLES) effects flawed reach script probe-unknown probe-wasip1 probe-wasip2 command-wasip1 command-wasip2 witness
+GUESTS := $(EXAMPLES) effects flawed reach script workflow probe-unknown probe-wasip1 probe-wasip2 command-wasip1 command-wasip2 witness
 
 sources = Cargo.toml Cargo.lock $(shell find $(1) -name '*.rs' -o -name '*.wit' -o -name Cargo.toml)
 SDK := $(call sources,plugin-sdk)
@@ -72,7 +72,7 @@ lint:
 	cargo clippy --workspace --all-targets -- -D warnings
 
 ## Measures a release build beside BullMQ. `make bench ARGS=--help` lists the options.
-bench: $(patsubst %,target/guests/%.wasm,math markdown reach probe-wasip1)
+bench: $(patsubst %,target/guests/%.wasm,math markdown reach probe-wasip1 workflow)
 	scripts/test-tools bench
 	cargo bench --package thallo --bench bench -- $(ARGS)
 
@@ -118,7 +118,7 @@ $(EXAMPLES:%=target/guests/%.wasm): target/guests/%.wasm: $(SDK) $$(call sources
 target/guests/greet-french.wasm: $(SDK) $(call sources,plugins/greet)
 	GREETING=Bonjour scripts/build-guest lib greet wasm32-unknown-unknown $@
 
-$(patsubst %,target/guests/%.wasm,effects flawed script): target/guests/%.wasm: $(SDK) $$(call sources,tests/guests/$$*)
+$(patsubst %,target/guests/%.wasm,effects flawed script workflow): target/guests/%.wasm: $(SDK) $$(call sources,tests/guests/$$*)
 	scripts/build-guest lib $* wasm32-unknown-unknown $@
 
 target/guests/probe-%.wasm: $(SDK) $(call sources,tests/guests/probe)

@@ -9,6 +9,7 @@ export const STATES = {
   running: "info",
   ready: "plain",
   scheduled: "plain",
+  waiting: "plain",
   retrying: "warn",
   parked: "warn",
   dead: "bad",

@@ -1,6 +1,6 @@
 // The parts of the API's answers that the dashboard reads. /openapi.json has them in full.
 
-type State = "scheduled" | "ready" | "running" | "retrying" | "parked" | "succeeded" | "dead" | "cancelled";
+type State = "scheduled" | "ready" | "running" | "retrying" | "waiting" | "parked" | "succeeded" | "dead" | "cancelled";
 type Tone = "bad" | "warn" | "info" | "good" | "plain";
 type Child = Node | string | number | null | undefined | false | Child[];
 type Query = Record<string, string | number | null | undefined>;
@@ -160,6 +160,7 @@ interface GroupList {
 interface Schedule {
   name: string;
   active: boolean;
+  paused: boolean;
   cron: string;
   zone: string;
   task: string;

@@ -155,6 +155,7 @@ impl Policy {
             }
             Outcome::Snoozed(delay) => (Transition::Snooze(delay), None),
             Outcome::Throttled(delay) => (Transition::Throttle(delay, spec.task.plugin_name()), None),
+            Outcome::Waiting(wait) => (Transition::Wait(wait), None),
             Outcome::Postponed(delay) => (Transition::Postpone(delay), None),
             Outcome::Failed { error, retry_after } if attempt < self.max_attempts(spec) => (
                 Transition::Retry(retry_after.unwrap_or_else(|| backoff(self.backoff(&spec.task), attempt, jitter))),

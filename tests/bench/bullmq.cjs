@@ -1,13 +1,14 @@
 // BullMQ's side of the benchmark: node bullmq.cjs STEP PORT JOBS SETTING
 
 const { setTimeout } = require("node:timers/promises");
-const { Queue, Worker } = require("bullmq");
+const { FlowProducer, Queue, Worker } = require("bullmq");
 const Redis = require("ioredis");
 
 const step = process.argv[2];
 const [port, jobs, setting] = process.argv.slice(3).map(Number);
 const connection = { host: "127.0.0.1", port };
 const BATCH = 1000;
+const ROUNDS = 3;
 
 // This clock is the same in every process.
 const micros = () => Number(process.hrtime.bigint() / 1000n);
@@ -33,7 +34,40 @@ async function produce(send) {
   await queue.close();
 }
 
+// Runs `jobs` flows at once, a few times, and prints the microseconds of the last time. Each job adds its children's results to
+// twice its own number.
+async function flows(makeFlow, expected) {
+  const handle = async (job) => {
+    const results = job.data.isParent ? Object.values(await job.getChildrenValues()) : [];
+    return results.reduce((sum, result) => sum + result, 2 * job.data.number);
+  };
+  const [worker, producer] = [new Worker("bench", handle, { connection, concurrency: setting }), new FlowProducer({ connection })];
+  let took;
+  for (let round = 0; round < ROUNDS; round++) {
+    let left = jobs;
+    const ended = new Promise((resolve, reject) => {
+      worker.removeAllListeners("completed").on("completed", (job, result) => {
+        if (job.parentKey) return;
+        if (result !== expected) reject(new Error(`a flow gave ${result}`));
+        if (--left === 0) resolve();
+      });
+    });
+    const start = micros();
+    await Promise.all([ended, ...Array.from({ length: jobs }, () => producer.add(makeFlow()))]);
+    took = micros() - start;
+  }
+  console.log(took);
+  process.exit(0);
+}
+
+const flow = (number, children) => ({ name: "double", queueName: "bench", data: { number, isParent: !!children }, children });
+const chain = (length) => flow(length - 1, length > 1 ? [chain(length - 1)] : undefined);
+
 const steps = {
+  // The setting of these two is the concurrency.
+  chain: () => flows(() => flow(0, [chain(100)]), 100 * 99),
+  fanOut: () => flows(() => flow(0, Array.from({ length: 10_000 }, (_, number) => flow(number))), 10_000 * 9999),
+
   version: () => console.log(`BullMQ ${require("bullmq/package.json").version} on Node.js ${process.version}`),
 
   // The setting is the padding of each payload. Prints the microseconds taken.

@@ -47,3 +47,10 @@ pub fn waits_beside_flood(redis: &RedisServer, flood: u64, jobs: u64) -> Vec<f64
     output(&mut script("trickle", &[redis.port().into(), jobs, 10]));
     worker.finish().stdout.lines().map(|line| line.parse().unwrap()).collect()
 }
+
+/// The time that `count` flows of the shape `step` take together, in a worker that has run such flows before.
+pub fn flows(redis: &RedisServer, step: &str, count: u64, concurrency: u64) -> Duration {
+    measure::flush_redis(redis);
+    let printed = output(&mut script(step, &[redis.port().into(), count, concurrency]));
+    Duration::from_micros(printed.trim().parse().unwrap())
+}

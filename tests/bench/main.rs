@@ -15,6 +15,7 @@ mod scale;
 mod sources;
 mod tenants;
 mod thallo;
+mod workflows;
 
 use clap::{Parser, ValueEnum};
 
@@ -61,6 +62,9 @@ enum Workload {
     Growth,
     Tenants,
     TenantsOnOtherStores,
+    Workflows,
+    Waiting,
+    Schedules,
     Sources,
     Postgres,
     PostgresLatency,
@@ -99,7 +103,7 @@ fn main() {
 
     let bench = Bench { options, redis };
     compare::run(&bench);
-    let others: [(_, fn(&Bench)); 15] = [
+    let others: [(_, fn(&Bench)); 18] = [
         (Workload::Enqueue, enqueue::run),
         (Workload::Http, costs::http),
         (Workload::Markdown, costs::markdown),
@@ -110,6 +114,9 @@ fn main() {
         (Workload::Growth, growth::run),
         (Workload::Tenants, tenants::run),
         (Workload::TenantsOnOtherStores, tenants::on_other_stores),
+        (Workload::Workflows, workflows::calls),
+        (Workload::Waiting, workflows::waiting),
+        (Workload::Schedules, workflows::schedules),
         (Workload::Sources, sources::run),
         (Workload::Postgres, postgres::drain),
         (Workload::PostgresLatency, postgres::latency),

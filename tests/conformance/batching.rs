@@ -77,6 +77,33 @@ async fn calls_for_tenants(count: usize) -> Vec<u64> {
     calls
 }
 
+/// Each of `count` parents calls a child, dies, and is retried. Gives how many calls each request made.
+async fn calls_for_parents(count: usize) -> Vec<u64> {
+    let (shard, parents) = (Shard::memory().await, ids(&numbered("p", count)));
+    let (mut node, mut tables, now) = (shard.node("n").await, MemoryTables::default(), Timestamp::now());
+    tables.apply(now, |tx| tx.heartbeat(&node.beat(LeaseAction::Take), None)).unwrap();
+    let jobs = parents.iter().map(|id| job(id, json!({"tenant": id}))).collect();
+    tables.apply(now, |tx| tx.enqueue(&Enqueue::new(Queue::default(), jobs, now))).unwrap();
+    let calling = parents.iter().map(|id| shard.calling(id, vec![job(&format!("c{id}"), json!({}))]).0).collect();
+    let [children, dying] = [("cp", Transition::Succeed), ("p", Transition::Die { halt: false })]
+        .map(|(prefix, end)| settlements(&numbered(prefix, count), end));
+    let mut calls = Vec::new();
+    for (finished, claimed) in [(Vec::new(), count), (calling, count), (children, count), (dying, 0)] {
+        let (request, before) = (node.request(finished, up_to(count)), tables.calls());
+        assert_eq!(tables.apply(now, |tx| tx.exchange(&request)).unwrap().0.claimed.len(), claimed);
+        calls.push(tables.calls() - before);
+    }
+    let (retries, before) = (Vec::from_iter(parents.into_iter().map(|id| (id, retry_in(None)))), tables.calls());
+    tables.apply(now, |tx| tx.amend(&Queue::default(), &retries)).unwrap();
+    calls.push(tables.calls() - before);
+    calls
+}
+
+#[tokio::test]
+async fn a_request_makes_as_many_calls_for_hundreds_of_waiting_parents_as_for_two() {
+    assert_eq!(calls_for_parents(300).await, calls_for_parents(2).await);
+}
+
 #[tokio::test]
 async fn a_request_makes_as_many_calls_for_hundreds_of_tenants_as_for_two() {
     assert_eq!(calls_for_tenants(300).await, calls_for_tenants(2).await);

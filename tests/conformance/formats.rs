@@ -16,6 +16,7 @@ use thallo_core::time::Timestamp;
 use crate::amend::{EVERY_STATE, add_one_in_every_state, record};
 use crate::harness::*;
 use crate::redis_server::RedisServer;
+use crate::transfer::everything::{check_waits, fill_waits};
 
 const FORMAT: u8 = 2;
 
@@ -47,6 +48,7 @@ async fn fill(shard: Shard) {
     shard.add_with("alone", json!({"exclusive": "cluster"})).await;
     fill_with_effects(&shard.on("effects")).await;
     fill_with_tenants(&shard.on("tenants")).await;
+    fill_waits(&mut node.on("waits")).await;
     let swap = Some(StateSwap {
         revision: 0,
         cluster: ClusterState { term: Term(3), leader: Some(node.id()), ..ClusterState::default() },
@@ -76,12 +78,13 @@ async fn fill_with_tenants(shard: &Shard) {
     shard.change_tenant(&shard.queue, &name("paused"), TenantChange::Pause(None)).await.unwrap();
 }
 
-/// The first release had no tenants.
+/// The first release had no tenants, signals, calls or run-time schedules.
 async fn carry_on_from(format: u8, shard: Shard) {
     carry_on(shard.clone()).await;
     if format == 1 {
         return;
     }
+    check_waits(shard.on("waits").node("waits").await).await;
     let shard = shard.on("tenants");
     assert_eq!(shard.expired_jobs().await.unwrap().jobs, [(shard.queue.clone(), name("expiring"))]);
     let update = shard.job("update", json!({"tenant": "b", "unique": "doc", "debounce": "0s"}));

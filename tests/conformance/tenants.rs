@@ -338,9 +338,7 @@ async fn a_plugin_no_longer_stands_in_for_a_tenant_once_its_job_has_ended(shard:
     assert_eq!(node.claim(1).await, "");
     let stand_in = async || shard.load(&shard.queue, &ids("second")).await.unwrap().remove(0).unwrap().flow.tenant;
     assert_eq!(stand_in().await, Some(TenantKey::of_plugin(PLUGIN)));
-    let retry =
-        Amendment::Retry { class: PriorityClass::default(), group: None, unique: None, flow: Default::default() };
-    for amendment in [Amendment::Cancel, retry] {
+    for amendment in [Amendment::Cancel, retry_in(None)] {
         shard.amend(&shard.queue, &[(name("second"), amendment)]).await.unwrap();
         assert_eq!(stand_in().await, None);
     }

@@ -28,3 +28,4 @@ mod sources;
 mod timing;
 mod transfer;
 mod trust;
+mod workflows;

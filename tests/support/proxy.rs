@@ -31,6 +31,7 @@ pub struct Proxy {
 struct Shared {
     flow: Flow,
     delay_from: Option<Vec<u8>>,
+    delay_after: Option<usize>,
     target: u16,
     sockets: Vec<TcpStream>,
     stopped: bool,
@@ -39,7 +40,14 @@ struct Shared {
 impl Proxy {
     pub fn to(target: u16) -> Self {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
-        let shared = Shared { flow: Flow::Open, delay_from: None, target, sockets: Vec::new(), stopped: false };
+        let shared = Shared {
+            flow: Flow::Open,
+            delay_from: None,
+            delay_after: None,
+            target,
+            sockets: Vec::new(),
+            stopped: false,
+        };
         let shared = Arc::new(Mutex::new(shared));
         let proxy = Self { port: listener.local_addr().unwrap().port(), shared: shared.clone() };
         std::thread::spawn(move || {
@@ -66,6 +74,15 @@ impl Proxy {
     /// Switches to [`Flow::Delayed`] at the first request that contains `text`. That request is delayed too.
     pub fn delay_from(&self, text: &str) {
         self.shared.lock().unwrap().delay_from = Some(text.into());
+    }
+
+    /// Switches to [`Flow::Delayed`] once `count` more requests and replies have passed.
+    pub fn delay_after(&self, count: usize) {
+        self.shared.lock().unwrap().delay_after = Some(count);
+    }
+
+    pub fn flow(&self) -> Flow {
+        self.shared.lock().unwrap().flow
     }
 
     /// Sends new connections to another port.
@@ -120,6 +137,10 @@ fn await_flow(bytes: &[u8], is_reply: bool, shared: &Mutex<Shared>) -> Flow {
     if state.delay_from.take_if(|text| !is_reply && bytes.windows(text.len()).any(|part| part == *text)).is_some() {
         state.flow = Flow::Delayed;
     }
+    if state.delay_after == Some(0) {
+        state.flow = Flow::Delayed;
+    }
+    state.delay_after = state.delay_after.and_then(|count| count.checked_sub(1));
     while state.flow == Flow::Delayed {
         drop(state);
         std::thread::sleep(std::time::Duration::from_millis(10));

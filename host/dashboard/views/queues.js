@@ -6,7 +6,7 @@ import { count, number } from "../format.js";
 import { STATES, card, empty, excerpt, gauge, heading, link, pill, table, time } from "../parts.js";
 
 /** @type {State[]} */
-const COUNTED = ["ready", "running", "scheduled", "retrying", "parked", "dead", "succeeded"];
+const COUNTED = ["ready", "running", "scheduled", "waiting", "retrying", "parked", "dead", "succeeded"];
 
 /** @type {View} */
 export async function queues(status) {

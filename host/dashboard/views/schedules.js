@@ -9,10 +9,10 @@ const EXAMPLE = '[schedule.nightly]\ncron = "30 2 * * *"\njob = { task = "report
 
 /** @type {View} */
 export async function schedules(status) {
-  /** @type {{schedules: Schedule[]}} */
-  const { schedules: all } = await request("GET", "schedules");
+  /** @type {{schedules: Schedule[], next: string | null}} */
+  const { schedules: all, next } = await request("GET", "schedules");
   const rows = table(all, (it) => it.name, [
-    ["Schedule", (it) => [h("strong", null, it.name), " ", !it.active && pill("warn", "no node runs it")]],
+    ["Schedule", (it) => [h("strong", null, it.name), " ", it.paused ? pill("warn", "paused") : !it.active && pill("warn", "no node runs it")]],
     ["When", (it) => [h("code", null, it.cron), h("small", null, it.zone)]],
     ["Job", ({ task, queue }) => [link("jobs", { task, queue }, task), h("small", null, `in ${queue}`)]],
     ["Next run", (it) => time(it.next_run, status) ?? "never"],
@@ -22,5 +22,6 @@ export async function schedules(status) {
   return [
     heading("Schedules", "The leader runs those that it has, and other nodes run the rest."),
     card("Schedules", all.length ? rows : empty("There are no schedules", "Add one to thallo.toml, and send the node SIGHUP:", EXAMPLE)),
+    next !== null && h("p.remark", null, `These are the first ${number(all.length)}. The command "thallo schedule list" shows all.`),
   ];
 }

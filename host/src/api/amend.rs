@@ -28,6 +28,9 @@ pub(super) struct Amended {
     id: JobId,
     /// Its state before.
     was: job::State,
+    /// With `children`: how many of its descendants were cancelled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    descendants: Option<usize>,
 }
 
 /// Run a dead or cancelled job again, or a retrying one now
@@ -42,16 +45,32 @@ pub(super) async fn retry_job(
     amend(node, caller, responder, id, Action::Retry).await
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Reach {
+    /// Also cancel its children and follow-ups, and theirs. The job itself may then have ended.
+    #[serde(default)]
+    children: bool,
+}
+
 /// End a job that has not ended, also a running one
-#[utoipa::path(post, path = "/v1/jobs/{id}/cancel", tag = "jobs", params(("id" = JobId, Path)),
+#[utoipa::path(post, path = "/v1/jobs/{id}/cancel", tag = "jobs", params(("id" = JobId, Path), Reach),
     responses((status = 200, body = Amended, description = "Done. A running job ends once its node has stopped it")))]
 pub(super) async fn cancel_job(
+    State(shared): SharedState,
     node: Node,
     caller: Caller,
     responder: Responder,
     PathParams(id): PathParams<JobId>,
+    QueryParams(Reach { children }): QueryParams<Reach>,
 ) -> Result<Json<Amended>> {
-    amend(node, caller, responder, id, Action::Cancel).await
+    if !children {
+        return amend(node, caller, responder, id, Action::Cancel).await;
+    }
+    let (_guard, mut count) = (shared.bulk_lock.lock().await, 0);
+    let outcome = node.admin.amend(&id, Action::Cancel).await?.ok_or_else(|| job_not_found(&id))?;
+    node.admin.cancel_descendants(&id, caller.permitted_tasks(), |ids| count += ids.len()).await?;
+    Ok(Json(Amended { id, was: outcome.was, descendants: Some(count) }))
 }
 
 /// Remove a job that is not running
@@ -76,7 +95,7 @@ async fn amend(node: Node, caller: Caller, responder: Responder, id: JobId, acti
         return Err(Error::new(Code::Conflict, why));
     }
     action.check_outcome(&id, &outcome).map_err(|why| Error::new(Code::Conflict, why))?;
-    Ok(Json(Amended { id, was: outcome.was }))
+    Ok(Json(Amended { id, was: outcome.was, descendants: None }))
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -28,7 +28,7 @@ pub(super) enum Subject {
     Job,
     /// The `plugin` in the path. The token must cover all its tasks.
     Plugin,
-    /// Several jobs, plugins or events. The handler itself keeps to those that the token covers.
+    /// Several jobs, plugins or events, or schedules. The handler itself keeps to those that the token covers.
     Many,
     /// What all tasks share, so only a token that covers them all may use the route.
     Cluster,

@@ -1,10 +1,10 @@
-//! Reads the cluster: its nodes and queues, its groups and its schedules.
+//! Reads the cluster: its nodes, its queues and its groups.
 
 use axum::Json;
-use serde::{Deserialize, Serialize};
-use thallo_core::admin::{GroupList, ScheduleStatus, Status};
+use serde::Deserialize;
+use thallo_core::admin::{GroupList, Status};
 use thallo_core::job::Queue;
-use utoipa::{IntoParams, ToSchema};
+use utoipa::IntoParams;
 
 use super::answer::{JsonAnswer, Read, Responder};
 use super::error::Result;
@@ -16,18 +16,6 @@ use super::shared::Node;
     responses((status = 200, body = Status, description = "As `thallo status --json` prints it")))]
 pub(super) async fn status(node: Node) -> Result<Json<Status>> {
     Ok(Json(node.admin.status().await?))
-}
-
-#[derive(Serialize, ToSchema)]
-pub(super) struct ScheduleList {
-    schedules: Vec<ScheduleStatus>,
-}
-
-/// List the schedules, each with its last and its next run
-#[utoipa::path(get, path = "/v1/schedules", tag = "cluster",
-    responses((status = 200, body = ScheduleList, description = "By name")))]
-pub(super) async fn list_schedules(node: Node) -> Result<Json<ScheduleList>> {
-    Ok(Json(ScheduleList { schedules: node.admin.schedules().await? }))
 }
 
 #[derive(Deserialize, IntoParams)]

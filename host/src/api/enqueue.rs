@@ -118,7 +118,7 @@ fn check_allowed(caller: &Caller, job: &NewJob) -> Result<()> {
     allowed.map_err(|error| error.with_note("nothing was stored"))
 }
 
-fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>> {
+pub(super) fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>> {
     let Some(value) = headers.get("idempotency-key") else { return Ok(None) };
     let is_valid =
         |key: &&str| (1..=MAX_IDEMPOTENCY_KEY_LEN).contains(&key.len()) && key.bytes().all(|it| it.is_ascii_graphic());

@@ -28,6 +28,8 @@ pub(super) struct Filters {
     task: Option<Task>,
     group: Option<Group>,
     tenant: Option<Tenant>,
+    /// Enqueued or called by this job.
+    parent: Option<JobId>,
     /// Last run by the plugin version whose digest starts so.
     #[param(min_length = 1)]
     digest: Option<String>,
@@ -55,7 +57,7 @@ impl<S: Send + Sync> FromRequestParts<S> for RequestedFilter {
 
 impl Filters {
     fn into_filter(self, caller: &Caller) -> Result<Filter> {
-        let Self { state, queue, task, group, tenant, digest, since, contains, cause } = self;
+        let Self { state, queue, task, group, tenant, parent, digest, since, contains, cause } = self;
         // An empty filter would match every job, and is most likely a variable that was not set.
         if [&digest, &contains].into_iter().flatten().any(String::is_empty) {
             return Err(Error::invalid("`digest` and `contains` cannot be empty"));
@@ -67,7 +69,19 @@ impl Filters {
         let since = since.as_deref().map(Filter::since).transpose();
         let since = since.map_err(|why| Error::invalid(format!("the parameter since: {why}")))?;
         let (states, permitted_tasks) = (parse_list(state.as_deref())?, caller.permitted_tasks());
-        Ok(Filter { states, queue, task, permitted_tasks, group, tenant, digest, since, contains, cause })
+        Ok(Filter {
+            states,
+            queue,
+            task,
+            permitted_tasks,
+            group,
+            tenant,
+            parents: parent.into_iter().collect(),
+            digest,
+            since,
+            contains,
+            cause,
+        })
     }
 }
 
@@ -139,8 +153,10 @@ pub(super) async fn show_job(
         let job = admin.job(&id).await?.ok_or_else(|| job_not_found(&id))?;
         Ok(admin.whole(job, caller.permitted_tasks()).await?)
     };
-    let weigh =
-        |whole: &WholeJob| job_weight(&whole.job) + whole.steps.iter().map(|step| step.result.len()).sum::<usize>();
+    let weigh = |WholeJob { job, steps, signals, .. }: &WholeJob| {
+        let values = steps.iter().map(|step| step.result.len()).chain(signals.iter().map(|signal| signal.value.len()));
+        job_weight(job) + values.sum::<usize>()
+    };
     let (WholeJob { job, .. }, json) = responder.load(Read::Lookup, load, weigh).await?;
     Ok((if waiting.is_some() && !job.state.has_ended() { StatusCode::ACCEPTED } else { StatusCode::OK }, json))
 }

@@ -21,7 +21,8 @@ use super::error::{Code, Error, Result};
 use super::guard::{self, Access};
 use super::shared::Shared;
 use super::{
-    amend, cluster, control, dashboard, debug, enqueue, events, health, history, jobs, metrics, plugins, state, tenants,
+    amend, cluster, control, dashboard, debug, enqueue, events, health, history, jobs, metrics, plugins, schedules,
+    signals, state, tenants,
 };
 use crate::config::Scope;
 
@@ -60,12 +61,19 @@ routes! {
         debug::show_stack: Read on Job,
         debug::get_recording: Read on Job,
         jobs::list_errors: Read on Many,
+        signals::signal_job: Enqueue on Job,
         amend::retry_job: Steer on Job,
         amend::cancel_job: Steer on Job,
         amend::delete_job: Steer on Job,
         amend::amend_jobs: Steer on Many,
         cluster::status: Read on Cluster,
-        cluster::list_schedules: Read on Cluster,
+        schedules::list_schedules: Read on Many,
+        schedules::show_schedule: Read on Many,
+        schedules::set_schedule: Steer on Many,
+        schedules::delete_schedule: Steer on Many,
+        schedules::pause_schedule: Steer on Many,
+        schedules::resume_schedule: Steer on Many,
+        schedules::run_schedule: Steer on Many,
         cluster::longest_groups: Read on Cluster,
         cluster::halted_groups: Read on Cluster,
         history::history: Read on Cluster,

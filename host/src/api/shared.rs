@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::answer::AnswerLimits;
 use super::sampler::Sampler;
+use crate::config::Config;
 use crate::partition::Pool;
 use crate::sandbox::MemoryUsage;
 
@@ -52,6 +53,7 @@ pub(super) struct Node {
 /// What the API asks of its own node. None of these calls goes to the store.
 #[async_trait::async_trait]
 pub trait LocalNode: Send + Sync {
+    fn config(&self) -> Arc<Config>;
     fn pools(&self) -> Vec<Arc<Pool>>;
     fn plugins(&self) -> Vec<PluginReport>;
     fn memory_usage(&self) -> MemoryUsage;

@@ -9,7 +9,7 @@ use thallo_core::store::{Effects, FollowUps, Seniority, Settlement, Transition};
 use super::effects::Pending;
 use super::hot_keys::HotKeyLock;
 use super::recording::Recording;
-use super::{Call, Error};
+use super::{Call, Error, JobLease};
 
 /// How many of its follow-ups' ids a job's record keeps.
 const LISTED_FOLLOW_UPS: usize = 100;
@@ -47,12 +47,28 @@ impl Call {
         *self.progress.lock() = None;
     }
 
-    /// Adds the attempt's effects to its settlement if that is a success, and drops them if not.
+    /// Adds the attempt's effects to its settlement if that is a success, or its children if that is a wait. It drops
+    /// all else.
     ///
     /// Gives the job's lock on a hot key, if it has one. Keep that until the store has answered.
     pub fn attach_effects(&self, settlement: &mut Settlement) -> Option<HotKeyLock> {
-        let pending = self.effects.take().filter(|_| settlement.transition == Transition::Succeed)?;
-        let Pending { plugin, reads, reread, writes, hot_key, jobs, then, .. } = *pending;
+        let Pending { plugin, reads, reread, writes, hot_key, jobs, then, waits, .. } = *self.effects.take()?;
+        let parent = |lease: &JobLease| (&self.id, &self.spec.queue, lease.shard.address(&self.spec.queue));
+        let parent = self.effects.lease.as_ref().map(parent);
+        if let (Transition::Wait(_), Some((key, children)), Some(parent)) =
+            (&settlement.transition, waits.children, parent.clone())
+        {
+            let mut effects = Effects::new(plugin);
+            effects.follow_ups = FollowUps::of_call(parent, key, children, settlement.at);
+            settlement.effects = Some(Arc::new(effects));
+            return None;
+        }
+        // A job that has only used steps has nothing to commit.
+        let is_empty =
+            reads.is_empty() && writes.is_empty() && jobs.is_empty() && then.is_none() && waits.sent.is_empty();
+        if is_empty || settlement.transition != Transition::Succeed {
+            return None;
+        }
         if let Some((_, history)) =
             settlement.record.as_mut().filter(|_| !jobs.is_empty() || then.is_some()).map(Arc::make_mut)
         {
@@ -62,9 +78,9 @@ impl Call {
         }
         let mut effects = Effects::new(plugin);
         effects.seniority = self.seniority();
-        if let Some(lease) = &self.effects.lease {
-            let parent = (&self.id, &self.spec.queue, lease.shard.address(&self.spec.queue));
+        if let Some(parent) = parent {
             effects.follow_ups = FollowUps::new(parent, jobs, then, settlement.at);
+            effects.follow_ups.signals = waits.sent;
         }
         let hot_key = hot_key.map(|guard| guard.until_settled(&writes));
         (effects.reads, effects.writes) = (reads.into_iter().chain(reread).collect(), writes.into_iter().collect());

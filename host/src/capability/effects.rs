@@ -7,12 +7,14 @@ use std::sync::atomic::AtomicBool;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use thallo_core::job::{Ends, NewJob, PluginName, StateKey};
-use thallo_core::store::{Store, Version};
+use thallo_core::store::{StepWait, Store, Version};
 
 use super::Error;
 use super::hot_keys::HotKeyGuard;
 use super::lease::JobLease;
+use super::saved_steps::SavedSteps;
 use super::step_rules::StepRules;
+use super::wait_rules::Waits;
 
 const MAX_BYTES: usize = 32 << 20;
 const RESERVE_AFTER_CONFLICTS: u8 = 2;
@@ -51,6 +53,8 @@ pub(super) struct Pending {
     pub jobs: Vec<NewJob>,
     pub then: Option<NewJob>,
     pub steps: StepRules,
+    pub saved: SavedSteps,
+    pub waits: Waits,
     /// How much counts toward the limit so far.
     pub bytes: usize,
 }
@@ -80,7 +84,12 @@ impl PendingEffects {
 
     /// How many bytes the attempt has in memory so far.
     pub(super) fn bytes(&self) -> usize {
-        self.pending.lock().as_ref().map_or(0, |pending| pending.bytes)
+        self.pending.lock().as_ref().map_or(0, |pending| pending.bytes + pending.saved.bytes())
+    }
+
+    /// Set once the handler has reached a wait that is not over. The attempt ends as that wait, whatever it does next.
+    pub fn wait(&self) -> Option<Arc<StepWait>> {
+        self.pending.lock().as_ref()?.waits.begun.clone()
     }
 
     /// Takes all that the attempt has done so far.
@@ -100,6 +109,8 @@ impl PendingEffects {
                 jobs,
                 then,
                 steps: StepRules::default(),
+                saved: SavedSteps::default(),
+                waits: Waits::default(),
                 bytes: 0,
             })
         }))

@@ -1,5 +1,8 @@
 //! `thallo:plugin/follow-ups`: jobs that are stored with this job's success.
 
+use std::collections::BTreeMap;
+
+use serde_json::value::RawValue;
 use thallo_core::job::{GroupTags, JobRequest, NewJob, trace_parent};
 
 use super::bindings::thallo::plugin::follow_ups::{Ends, Host};
@@ -8,7 +11,7 @@ use super::{Call, Capabilities, Error};
 use crate::config::TaskRule;
 use crate::telemetry::trace_follow_up;
 
-const MAX_FOLLOW_UPS: usize = 100_000;
+pub(super) const MAX_FOLLOW_UPS: usize = 100_000;
 /// The largest JSON of a follow-up, without its payload. Parsing it can take many times as much memory.
 const MAX_JSON: usize = 1 << 20;
 
@@ -20,7 +23,7 @@ impl Host for Capabilities {
 
     fn then(&mut self, job: String, payload: Vec<u8>) -> Result<String, Error> {
         self.refuse_in_batch("call `then`")?;
-        let (call, request) = (self.running()?, parse(&job)?);
+        let (call, (request, gets_results)) = (self.running()?, parse_then(&job)?);
         if request.delay.is_some() || request.run_at.is_some() {
             return Err(Error::Invalid("a `then` job takes no `delay` or `run_at`: it can snooze".into()));
         }
@@ -31,7 +34,7 @@ impl Host for Capabilities {
         if request.id.is_some() {
             return Err(Error::Invalid("a `then` job takes no `id`: `unique` keeps it from being stored twice".into()));
         }
-        let job = self.follow_up(&call, request, payload)?;
+        let job = self.follow_up(&call, request, payload)?.getting_results(gets_results);
         call.effects.edit(&self.grants.plugin, |pending| {
             pending.steps.refuse_inside("call `then`")?;
             if pending.then.is_some() {
@@ -70,7 +73,7 @@ impl Capabilities {
         Ok(parent.effects.edit(plugin, |pending| pending.jobs.push_mut(job).id().to_string()))
     }
 
-    fn follow_up(&self, call: &Call, mut request: JobRequest, payload: Vec<u8>) -> Result<NewJob, Error> {
+    pub(super) fn follow_up(&self, call: &Call, mut request: JobRequest, payload: Vec<u8>) -> Result<NewJob, Error> {
         request.queue.get_or_insert_with(|| call.spec.queue.clone());
         // One trace covers a job and all its follow-ups, except those that start their own.
         let headers = request.headers.get_or_insert_default();
@@ -103,14 +106,27 @@ impl Capabilities {
     }
 }
 
-fn parse(job: &str) -> Result<JobRequest, Error> {
-    if job.len() > MAX_JSON {
-        return Err(Error::TooLarge("the follow-up, without its payload, is past the limit of 1 MiB".into()));
-    }
+pub(super) fn parse(job: &str) -> Result<JobRequest, Error> {
+    check_length(job)?;
     Ok(JobRequest::from_json(job)?)
 }
 
-fn size(job: &NewJob) -> usize {
+/// Also gives the field `results`, which only a `then` job has.
+fn parse_then(job: &str) -> Result<(JobRequest, bool), Error> {
+    check_length(job)?;
+    let mut fields: BTreeMap<String, &RawValue> = serde_json::from_str(job).unwrap_or_default();
+    let Some(results) = fields.remove("results") else { return Ok((parse(job)?, false)) };
+    let invalid = |error| Error::Invalid(format!("the `results` of a `then` job: {error}"));
+    let (rest, results) = (serde_json::to_string(&fields), serde_json::from_str(results.get()));
+    Ok((parse(&rest.map_err(invalid)?)?, results.map_err(invalid)?))
+}
+
+fn check_length(job: &str) -> Result<(), Error> {
+    let too_large = || Error::TooLarge("the follow-up, without its payload, is past the limit of 1 MiB".into());
+    if job.len() > MAX_JSON { Err(too_large()) } else { Ok(()) }
+}
+
+pub(super) fn size(job: &NewJob) -> usize {
     let (spec, options) = (job.spec(), &job.spec().options);
     let names = [
         Some(&**job.id()),

@@ -32,6 +32,9 @@ pub fn link<T: Send>(linker: &mut Linker<T>, get: fn(&mut T) -> &mut Capabilitie
     world::workflow::add_to_linker::<T, Data>(linker, get)?;
     world::tenant::add_to_linker::<T, Data>(linker, get)?;
     world::batch::add_to_linker::<T, Data>(linker, get)?;
+    world::signals::add_to_linker::<T, Data>(linker, get)?;
+    world::children::add_to_linker::<T, Data>(linker, get)?;
+    world::sql_once::add_to_linker::<T, Data>(linker, get)?;
     app::bindings::thallo::app::delivery::add_to_linker::<T, Data>(linker, get)?;
     world::crash::add_to_linker::<T, Data>(linker, get)
 }

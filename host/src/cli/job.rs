@@ -14,6 +14,7 @@ use thallo_core::time::Timestamp;
 use super::context::Context;
 use super::output;
 use super::replay::Replay;
+use super::signal::Signal;
 use crate::config::UsageError;
 
 const HEADER: [&str; 8] = ["ID", "STATE", "TASK", "QUEUE", "GROUP", "ATTEMPT", "ENQUEUED", "RESULT OR ERROR"];
@@ -44,10 +45,18 @@ pub enum Command {
     Stack { id: JobId },
     /// Run a job's last failed attempt again, here, and change nothing
     Replay(Replay),
+    /// Send a signal to a job
+    Signal(Signal),
     /// Run dead or cancelled jobs again, or retrying ones now. With no --state, only dead ones
     Retry(Targets),
     /// End jobs that have not ended, also running ones
-    Cancel(Targets),
+    Cancel {
+        /// Also cancel its children and follow-ups, and theirs
+        #[arg(long, requires = "id", conflicts_with_all = ["dry_run", "Filters"])]
+        children: bool,
+        #[command(flatten)]
+        targets: Targets,
+    },
     /// Remove jobs that are not running
     Delete(Targets),
 }
@@ -67,7 +76,7 @@ pub struct Targets {
 #[derive(Args)]
 #[command(next_help_heading = "Which jobs")]
 pub struct Filters {
-    /// scheduled, ready, running, retrying, parked, succeeded, dead or cancelled; several with commas
+    /// scheduled, ready, running, retrying, parked, waiting, succeeded, dead or cancelled; several with commas
     #[arg(long, value_delimiter = ',')]
     state: Vec<State>,
     #[arg(long)]
@@ -79,6 +88,9 @@ pub struct Filters {
     group: Option<Group>,
     #[arg(long)]
     tenant: Option<Tenant>,
+    /// Enqueued or called by this job
+    #[arg(long, value_name = "ID")]
+    parent: Option<JobId>,
     /// Last run by the plugin version whose digest starts so
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     digest: Option<String>,
@@ -91,8 +103,19 @@ pub struct Filters {
 }
 
 impl From<Filters> for Filter {
-    fn from(Filters { state, queue, task, group, tenant, digest, since, contains }: Filters) -> Self {
-        Self { states: state, queue, task, group, tenant, digest, since, contains, ..Self::default() }
+    fn from(Filters { state, queue, task, group, tenant, parent, digest, since, contains }: Filters) -> Self {
+        Self {
+            states: state,
+            queue,
+            task,
+            group,
+            tenant,
+            parents: parent.into_iter().collect(),
+            digest,
+            since,
+            contains,
+            ..Self::default()
+        }
     }
 }
 
@@ -122,7 +145,11 @@ impl Command {
             Self::Stack { id } => show_stack(context, &admin.stack(&id).await?),
             Self::Replay(replay) => replay.run(context).await,
             Self::Retry(targets) => targets.amend(context, &admin, Action::Retry).await,
-            Self::Cancel(targets) => targets.amend(context, &admin, Action::Cancel).await,
+            Self::Signal(signal) => signal.run(context, &admin).await,
+            Self::Cancel { children: true, targets: Targets { id: Some(id), .. } } => {
+                cancel_tree(context, &admin, &id).await
+            }
+            Self::Cancel { targets, .. } => targets.amend(context, &admin, Action::Cancel).await,
             Self::Delete(targets) => targets.amend(context, &admin, Action::Delete).await,
         }
     }
@@ -208,7 +235,9 @@ fn show(context: &Context, whole: &WholeJob) -> anyhow::Result<()> {
         };
         if !matches!(
             (&*name, value.get()),
-            ("log" | "failures" | "steps" | "usage", _) | ("headers", "{}") | ("payload_text", r#""""#)
+            ("log" | "failures" | "steps" | "signals" | "calls" | "usage", _)
+                | ("headers", "{}")
+                | ("payload_text", r#""""#)
         ) && (value.get() != "null" || name == "result")
         {
             let text = output::lines(text.as_deref().unwrap_or(value.get()));
@@ -218,6 +247,19 @@ fn show(context: &Context, whole: &WholeJob) -> anyhow::Result<()> {
     for step in &whole.steps {
         let result = output::short(&String::from_utf8_lossy(&step.result), 200);
         output::print(format_args!("{:15}{}: {result}", "step", step.name))?;
+    }
+    for signal in &whole.signals {
+        let value = output::short(&String::from_utf8_lossy(&signal.value), 200);
+        output::print(format_args!("{:15}{} {}: {value}", "signal", signal.at, signal.name))?;
+    }
+    for call in &whole.calls {
+        let more = if call.count > 3 { format!(" and {} more", call.count - 3) } else { String::new() };
+        output::print(format_args!(
+            "{:15}{}: {}{more}",
+            "call",
+            call.name,
+            call.first[..call.count.min(3)].join(", ")
+        ))?;
     }
     for usage in &job.history.usage {
         output::print(format_args!("{:15}attempt {}: {}", "used", usage.attempt, describe_usage(usage)))?;
@@ -237,12 +279,33 @@ fn show(context: &Context, whole: &WholeJob) -> anyhow::Result<()> {
     Ok(output::print("")?)
 }
 
+fn print_id(context: &Context, id: &JobId) -> anyhow::Result<()> {
+    if context.json { output::print_json(&serde_json::json!({ "id": id })) } else { Ok(output::print(id)?) }
+}
+
+/// Cancels a job, unless it has ended, and its descendants.
+async fn cancel_tree(context: &Context, admin: &Admin, id: &JobId) -> anyhow::Result<()> {
+    let outcome = admin.amend(id, Action::Cancel).await?.ok_or_else(|| job_not_found(id))?;
+    let (mut count, mut printed) = (0, Ok(()));
+    let mut cancelled = |ids: &[JobId]| {
+        count += ids.len();
+        // The rest is cancelled even if the ids cannot be written.
+        if printed.is_ok() {
+            printed = ids.iter().try_for_each(|id| print_id(context, id));
+        }
+    };
+    if !outcome.was.has_ended() {
+        cancelled(std::slice::from_ref(id));
+    }
+    admin.cancel_descendants(id, None, cancelled).await?;
+    tracing::info!("{count} jobs cancelled");
+    printed
+}
+
 impl Targets {
     async fn amend(self, context: &Context, admin: &Admin, action: Action) -> anyhow::Result<()> {
         let done = action.past_tense();
-        let print = |id: &JobId| {
-            if context.json { output::print_json(&serde_json::json!({ "id": id })) } else { Ok(output::print(id)?) }
-        };
+        let print = |id: &JobId| print_id(context, id);
         if let Some(id) = &self.id {
             let checked = if self.dry_run {
                 action.check(id, find(admin, id).await?.state)

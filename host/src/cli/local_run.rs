@@ -65,6 +65,7 @@ impl LocalRun<'_> {
             Transition::Snooze(delay) | Transition::Postpone(delay) | Transition::Throttle(delay, _) => {
                 (State::Scheduled, settlement.at + delay)
             }
+            Transition::Wait(_) => (State::Waiting, settlement.at),
             _ => (State::Dead, settlement.at),
         };
         let (counts, history) = Arc::unwrap_or_clone(settlement.record.unwrap_or_default());
@@ -79,6 +80,9 @@ impl LocalRun<'_> {
             waiting_for: None,
         };
         print(context, &job)?;
+        if let Transition::Wait(wait) = settlement.transition {
+            bail!("the job would wait for {}, which only a node can do", wait.subject());
+        }
         match job.history.error {
             Some(error) => bail!("the job failed: {error}"),
             None if state == State::Scheduled => bail!("the job snoozed for {}", Period(at - settlement.at)),

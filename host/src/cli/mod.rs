@@ -23,6 +23,7 @@ mod relay;
 mod replay;
 mod run;
 mod schedule;
+mod signal;
 mod state;
 mod status;
 mod store;
@@ -117,7 +118,7 @@ enum Command {
     Outbox(outbox::Command),
     /// Forward the jobs of a spool to the store or a source
     Relay(relay::Relay),
-    /// Look at schedules
+    /// List, set, pause and run schedules
     #[command(subcommand)]
     Schedule(schedule::Command),
     /// Follow what happens to jobs, nodes, the leader and plugins

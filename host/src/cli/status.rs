@@ -62,11 +62,23 @@ fn print_nodes(status: &Status) -> std::io::Result<()> {
 fn print_queues(status: &Status) -> std::io::Result<()> {
     let rows = status.queues.iter().map(|queue| {
         let name = if queue.paused { format!("{} (paused)", queue.name) } else { queue.name.to_string() };
-        let [a, b, c, d, e, f, g, h] = State::ALL.map(|state| queue.counts[state].to_string());
-        [name, queue.consumers.to_string(), a, b, c, d, e, f, g, h]
+        let [a, b, c, d, e, f, g, h, i] = State::ALL.map(|state| queue.counts[state].to_string());
+        [name, queue.consumers.to_string(), a, b, c, d, e, f, g, h, i]
     });
     print_table(
-        ["QUEUE", "CONSUMERS", "SCHEDULED", "READY", "RUNNING", "RETRYING", "PARKED", "SUCCEEDED", "DEAD", "CANCELLED"],
+        [
+            "QUEUE",
+            "CONSUMERS",
+            "SCHEDULED",
+            "READY",
+            "RUNNING",
+            "RETRYING",
+            "PARKED",
+            "WAITING",
+            "SUCCEEDED",
+            "DEAD",
+            "CANCELLED",
+        ],
         rows,
     )?;
     let mut uncounted = status.queues.iter().filter_map(|queue| Some((&queue.name, queue.error.as_ref()?)));

@@ -160,10 +160,11 @@ fn describe(summary: &Summary) -> String {
     let states = if states.is_empty() { String::new() } else { format!(" ({})", states.join(", ")) };
     let counted = |count, one, many| format!("{count} {}", if count == 1 { one } else { many });
     format!(
-        "{}{states}, {}, {} and {}{}, as of {}",
+        "{}{states}, {}, {}, {} and {}{}, as of {}",
         counted(summary.total_jobs(), "job", "jobs"),
         counted(summary.steps, "step", "steps"),
         counted(summary.state_keys, "key of state", "keys of state"),
+        counted(summary.schedules, "schedule", "schedules"),
         counted(summary.pushed_files, "pushed file", "pushed files"),
         summary.partition.as_ref().map(|name| format!(" of partition {name}")).unwrap_or_default(),
         summary.exported_at,

@@ -41,7 +41,7 @@ pub use self::partition::{Backoff, MAX_CONCURRENCY, OnDead, PartitionConfig, Run
 pub use self::plugin::{Isolation, PluginConfig, RedisStore, TaskRule};
 pub use self::project::DEFAULT_FILE;
 pub use self::root::Config;
-pub use self::schedule::{Missed, Overlap, ScheduleConfig};
+pub use self::schedule::{ScheduleConfig, set_paused};
 pub use self::secret::SecretConfig;
 pub use self::task::{BatchConfig, TaskConfigs};
 pub use self::telemetry::TelemetryConfig;

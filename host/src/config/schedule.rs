@@ -1,9 +1,9 @@
-//! The `[schedule.NAME]` table.
+//! The `[schedule.NAME]` table. A schedule that is made at run time has the same keys.
 
 use serde::Deserialize;
 use serde_json::Value as Json;
-use thallo_core::cluster::{Replay, ScheduleState};
-use thallo_core::job::{Invalid, JobRequest, NewJob, Queue, ScheduleName, Task};
+use thallo_core::cluster::{Missed, Overlap, Replay, RuntimeSchedule, ScheduleState};
+use thallo_core::job::{Invalid, JobId, JobRequest, NewJob, Queue, ScheduleName, Task};
 use thallo_core::time::Timestamp;
 
 use super::cron::{Pattern, Zone};
@@ -21,28 +21,25 @@ pub struct ScheduleConfig {
     job: Template,
 }
 
-/// What a tick does while the last one's job has not ended.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Overlap {
-    #[default]
-    Skip,
-    /// Its job waits its turn.
-    Queue,
-    Allow,
-}
-
-/// How many jobs the ticks of an outage make.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Missed {
-    #[default]
-    Once,
-    Skip,
-    All,
-}
-
 impl ScheduleConfig {
+    /// `job` is JSON.
+    pub fn new(cron: Pattern, zone: Zone, (overlap, missed): (Overlap, Missed), job: &str) -> Result<Self, String> {
+        Ok(Self { cron, zone, overlap, missed, job: Template::from_json(job)? })
+    }
+
+    pub fn of_stored(RuntimeSchedule { overlap, missed, job, state, .. }: &RuntimeSchedule) -> Result<Self, String> {
+        Self::new(state.cron.clone().try_into()?, state.zone.clone().try_into()?, (*overlap, *missed), job)
+    }
+
+    /// Its row in the store, carried over from `before` as by [`resume`](Self::resume).
+    pub fn to_stored(&self, before: Option<RuntimeSchedule>, now: Timestamp) -> RuntimeSchedule {
+        let (planned_at, before) = before.map(|before| (before.planned_at, before.state)).unzip();
+        let state = self.resume(before.clone(), now);
+        let planned_at = planned_at.filter(|_| before.is_some_and(|before| before.next_run == state.next_run));
+        let (overlap, missed, job) = (self.overlap, self.missed, self.job.json.clone());
+        RuntimeSchedule { overlap, missed, job, planned_at: planned_at.unwrap_or(now), state }
+    }
+
     /// The first tick later than `time`.
     pub fn tick_after(&self, time: Timestamp) -> Option<Timestamp> {
         self.cron.tick_after(&self.zone, time)
@@ -60,9 +57,25 @@ impl ScheduleConfig {
         replay: Option<Replay>,
         max_payload: usize,
     ) -> Result<NewJob, Invalid> {
-        let mut job = JobRequest::from_json(&self.job.json)?;
         let suffix = replay.filter(|replay| tick <= replay.until).map(|replay| format!("#{}", replay.count));
-        job.id = Some(format!("{name}@{tick}{}", suffix.unwrap_or_default()).parse()?);
+        let id = format!("{name}@{tick}{}", suffix.unwrap_or_default()).parse();
+        let too_long = |why: Invalid| why.context("its name is too long, since each job's id is that and a time");
+        self.job_with_id(name, Some(id.map_err(too_long)?), tick, max_payload)
+    }
+
+    /// The job of a run that an operator has asked for. It gets an id as any job does, so it takes no tick's place.
+    pub fn job_by_hand(&self, name: &ScheduleName, now: Timestamp, max_payload: usize) -> Result<NewJob, Invalid> {
+        self.job_with_id(name, None, now, max_payload)
+    }
+
+    fn job_with_id(
+        &self,
+        name: &ScheduleName,
+        id: Option<JobId>,
+        tick: Timestamp,
+        max_payload: usize,
+    ) -> Result<NewJob, Invalid> {
+        let mut job = JobRequest { id, ..JobRequest::from_json(&self.job.json)? };
         job.headers.get_or_insert_default().insert("scheduled_for".into(), tick.to_string());
         if self.overlap != Overlap::Allow && job.exclusive.is_none() && job.group.is_none() {
             job.group = Some(format!("schedule:{name}").parse()?);
@@ -74,13 +87,25 @@ impl ScheduleConfig {
     /// or the zone has changed, the next run is the first tick after `now`.
     pub fn resume(&self, before: Option<ScheduleState>, now: Timestamp) -> ScheduleState {
         let (cron, zone) = (self.cron.text.clone(), self.zone.name.clone());
-        let same_times = before.as_ref().filter(|before| (&before.cron, &before.zone) == (&cron, &zone));
-        let next_run = same_times.map_or_else(|| self.tick_after(now), |before| before.next_run);
-        let (last_run, skipped, replay, node) =
-            before.map(|before| (before.last_run, before.skipped, before.replay, before.node)).unwrap_or_default();
+        let keeps_place = |before: &&ScheduleState| before.paused || (&before.cron, &before.zone) == (&cron, &zone);
+        let next_run =
+            before.as_ref().filter(keeps_place).map_or_else(|| self.tick_after(now), |before| before.next_run);
+        let (last_run, skipped, replay, node, paused) =
+            before.map(|it| (it.last_run, it.skipped, it.replay, it.node, it.paused)).unwrap_or_default();
         let (task, queue) = (self.job.task.clone(), self.job.queue.clone());
-        ScheduleState { cron, zone, task, queue, next_run, last_run, skipped, replay, node }
+        ScheduleState { cron, zone, task, queue, next_run, last_run, skipped, replay, node, paused }
     }
+}
+
+/// Pauses or resumes a schedule. It resumes from `now`, so the ticks of its pause make no jobs.
+pub fn set_paused(state: &mut ScheduleState, paused: bool, now: Timestamp) -> Result<(), String> {
+    if paused {
+        state.next_run = None;
+    } else if state.paused {
+        state.next_run = Pattern::try_from(state.cron.clone())?.tick_after(&state.zone.clone().try_into()?, now);
+    }
+    state.paused = paused;
+    Ok(())
 }
 
 /// A job with no id yet.
@@ -92,16 +117,30 @@ struct Template {
     queue: Queue,
 }
 
+impl Template {
+    fn from_json(json: &str) -> Result<Self, String> {
+        Self::new(
+            JobRequest::from_json(json).map_err(|invalid| format!("the schedule's job: {invalid}"))?,
+            json.trim().into(),
+        )
+    }
+
+    fn new(job: JobRequest, json: String) -> Result<Self, String> {
+        let own =
+            [("id", job.id.is_some()), ("run_at", job.run_at.is_some()), ("expires_at", job.expires_at.is_some())];
+        if let Some((field, _)) = own.into_iter().find(|(_, is_set)| *is_set) {
+            return Err(format!("a schedule's job takes no `{field}`: each tick has its own"));
+        }
+        let task = job.task.in_full().map_err(|invalid| invalid.to_string())?;
+        Ok(Self { json, task, queue: job.queue.unwrap_or_default() })
+    }
+}
+
 impl TryFrom<toml::Table> for Template {
     type Error = String;
     fn try_from(table: toml::Table) -> Result<Self, String> {
-        if let Some(field) = ["id", "run_at", "expires_at"].into_iter().find(|field| table.contains_key(*field)) {
-            return Err(format!("a schedule's job takes no `{field}`: each tick has its own"));
-        }
         let json = to_json(table.into())?;
-        let job = JobRequest::deserialize(&json).map_err(|error| error.to_string())?;
-        let task = job.task.in_full().map_err(|invalid| invalid.to_string())?;
-        Ok(Self { json: json.to_string(), task, queue: job.queue.unwrap_or_default() })
+        Self::new(JobRequest::deserialize(&json).map_err(|error| error.to_string())?, json.to_string())
     }
 }
 

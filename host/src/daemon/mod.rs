@@ -73,6 +73,7 @@ pub async fn run(
     let event_publisher = EventPublisher::new(shards.main().clone(), name.clone());
     let wiring = Wiring {
         main: shards.main().clone(),
+        shards: shards.router.clone(),
         view: view.subscribe(),
         phase: phase.subscribe(),
         registry: registry.clone(),

@@ -119,6 +119,10 @@ impl NodeInfo for Node {
 
 #[async_trait::async_trait]
 impl LocalNode for Node {
+    fn config(&self) -> Arc<crate::config::Config> {
+        self.partitions.config.borrow().clone()
+    }
+
     fn pools(&self) -> Vec<Arc<Pool>> {
         self.partitions.pools()
     }

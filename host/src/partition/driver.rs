@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::Context;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use thallo_core::job::PartitionName;
+use thallo_core::shards::Shards;
 use thallo_core::store::{Notification, Store};
 use thallo_core::{Error, Result};
 use tokio::runtime::Runtime;
@@ -33,6 +34,7 @@ const LAST_PRUNE: Duration = Duration::from_secs(1);
 #[derive(Clone)]
 pub struct Wiring {
     pub main: Arc<Store>,
+    pub shards: Arc<Shards>,
     pub view: watch::Receiver<ClusterView>,
     pub phase: watch::Receiver<Phase>,
     pub registry: Arc<Registry>,
@@ -89,8 +91,8 @@ impl Driver {
             max_result: wiring.max_result,
             registry: wiring.registry.clone(),
             gate: Gate::for_lease(wiring.lease),
-            main: ShardHandle::new(wiring.main.clone(), true),
-            own: ShardHandle::new(own.store.clone(), Arc::ptr_eq(&own.store, &wiring.main)),
+            main: ShardHandle::new(wiring.main.clone(), wiring.shards.clone()),
+            own: ShardHandle::new(own.store.clone(), wiring.shards.clone()),
             observers: Observers {
                 store: own.store.clone(),
                 events: wiring.event_publisher.clone(),

@@ -94,7 +94,12 @@ impl Serving {
                 fallback_run.succeeded(task, &error);
                 true
             }
-            Outcome::Snoozed(_) | Outcome::Throttled(_) | Outcome::Postponed(_) => true,
+            // The fallback has read what the new version could not, and has gone on to the job's next wait.
+            Outcome::Snoozed(_) | Outcome::Waiting(_) if first.attempt.outcome.cannot_decode_saved() => {
+                fallback_run.succeeded(task, &error);
+                true
+            }
+            Outcome::Snoozed(_) | Outcome::Throttled(_) | Outcome::Postponed(_) | Outcome::Waiting(_) => true,
             Outcome::Failed { .. } => {
                 fallback_run.failed_too();
                 matches!(first.attempt.outcome, Outcome::Fatal(_))

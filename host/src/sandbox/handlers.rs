@@ -86,6 +86,7 @@ impl Handlers {
             }
             Err(fault) => (Outcome::from(fault), Vec::new()),
         };
+        let outcome = call.effects.wait().map_or(outcome, Outcome::Waiting);
         Attempt { usage, batch_outcomes, ..Attempt::new(outcome, log) }
     }
 

@@ -1,10 +1,12 @@
 //! How an attempt ended.
 
 use std::fmt::Display;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use thallo_core::job::{LogLine, Usage};
+use thallo_core::store::StepWait;
 use thallo_core::time::LONGEST;
 
 use super::error::Fault;
@@ -17,6 +19,8 @@ pub(super) const MAX_ERROR: usize = 4 << 10;
 /// The prefixes of the fatal errors that come from an SDK or from the node, and not from a handler.
 const SYSTEM_ERROR_PREFIXES: [&str; 3] =
     ["the payload does not decode", "the result does not encode", "the result is past the limit"];
+/// How the SDKs name a saved value that does not decode.
+const SAVED_VALUES: [&str; 3] = ["the result of the step ", "the result of the call ", "the value of the signal "];
 
 pub struct Attempt {
     pub outcome: Outcome,
@@ -54,20 +58,29 @@ pub enum Outcome {
     Throttled(Duration),
     /// Put off through no wish of its handler.
     Postponed(Duration),
+    /// For a signal, or for children.
+    Waiting(Arc<StepWait>),
 }
 
 impl Outcome {
     pub fn error(&self) -> Option<&str> {
         match self {
             Self::Failed { error, .. } | Self::Fatal(error) => Some(error),
-            Self::Succeeded(_) | Self::Snoozed(_) | Self::Throttled(_) | Self::Postponed(_) => None,
+            Self::Succeeded(_) | Self::Snoozed(_) | Self::Throttled(_) | Self::Postponed(_) | Self::Waiting(_) => None,
         }
     }
 
     /// The error, unless the handler chose to end the job with it.
     pub fn fault(&self) -> Option<&str> {
         let is_system_error = |error: &str| SYSTEM_ERROR_PREFIXES.iter().any(|start| error.starts_with(start));
-        self.error().filter(|error| matches!(self, Self::Failed { .. }) || is_system_error(error))
+        self.error()
+            .filter(|error| matches!(self, Self::Failed { .. }) || is_system_error(error) || self.cannot_decode_saved())
+    }
+
+    /// Whether the handler could not read what the job had saved, which may have been under another version.
+    pub fn cannot_decode_saved(&self) -> bool {
+        let first_line = self.error().and_then(|error| error.lines().next()).unwrap_or_default();
+        SAVED_VALUES.iter().any(|what| first_line.contains(what)) && first_line.contains(" does not decode: ")
     }
 
     pub(super) fn returned(result: Bytes, max_result: usize) -> Self {

@@ -1,9 +1,10 @@
 //! Which of a schedule's ticks make jobs, with no I/O.
 
+use thallo_core::cluster::Missed;
 use thallo_core::store::MAX_REQUEST_JOBS;
 use thallo_core::time::Timestamp;
 
-use crate::config::{Missed, ScheduleConfig};
+use crate::config::ScheduleConfig;
 
 /// Gives the ticks that are due, from `next` on, and moves `next` past them. A tick is missed if it came before
 /// `up_since`. A later one is only late, as after a change of leader.

@@ -9,6 +9,7 @@ mod node;
 mod promise;
 mod scenario;
 mod shard;
+mod signals;
 mod tenants;
 mod tests;
 mod workers;

@@ -22,6 +22,8 @@ pub struct Address {
 #[derive(Debug)]
 pub enum Event {
     Enqueue(usize),
+    /// A sender reaches this shard with the job's next signal.
+    Signal(usize, thallo_core::job::JobId),
     Fault(Fault),
     Repair(Repair),
     /// A call reaches a shard. The reply, unless it is lost, takes that long to get back.

@@ -14,6 +14,8 @@ pub enum Promise {
     Progress,
     /// A tenant's concurrency, its rate and a throttle hold over all nodes together.
     TenantLimits,
+    /// A job gets each of its signals once and in order, is woken by it, and gets the same on every run.
+    NoSignalLost,
     /// Faults cost a job neither attempts nor its priority class, and those of the store cost no node its lease.
     NoHarm,
 }

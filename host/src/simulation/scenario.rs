@@ -49,6 +49,10 @@ pub struct Script {
     pub kills_its_node: bool,
     /// Its first run throttles its tenant.
     pub throttles: bool,
+    /// How long after its enqueue each of its signals is sent. It waits until it has got them all.
+    pub signals: Vec<Time>,
+    /// The timeouts of its first waits. The later ones have none.
+    pub timeouts: Vec<Time>,
     /// A flood: whenever such a job ends, another is enqueued. Others must get their turn all the same.
     pub endless: bool,
 }
@@ -92,6 +96,8 @@ pub enum Flaw {
     SwapsIgnoreTheRevision,
     TenantsAreIgnored,
     LimitsAreIgnored,
+    WaitsMissEarlierSignals,
+    TimeoutsAreNotSaved,
 }
 
 impl Scenario {
@@ -120,6 +126,9 @@ impl Scenario {
         scenario.vary_configurations(rng);
         if rng.u8(..3) == 0 {
             scenario.add_tenants(rng);
+        }
+        if rng.u8(..3) == 0 {
+            scenario.add_signals(rng);
         }
         scenario
     }
@@ -179,6 +188,8 @@ impl Scenario {
             failures: 0,
             kills_its_node: false,
             throttles: false,
+            signals: Vec::new(),
+            timeouts: Vec::new(),
             endless: false,
         }
     }
@@ -200,6 +211,20 @@ impl Scenario {
             let options = Options { tenant: Some("flood".parse().unwrap()), priority: 9, ..Options::default() };
             let (partition, queue, takes) = (*partition, queue.clone(), rng.u64(260 * MS..500 * MS));
             self.jobs.push(Script { partition, queue, options, takes, endless: true, ..self.script(rng, 0.0) });
+        }
+    }
+
+    /// Has most jobs wait for signals. Those come about when a run ends, a wait times out, or a fault begins.
+    fn add_signals(&mut self, rng: &mut Rng) {
+        // A timeout ends at a time on the store's clock, however that steps.
+        let may_time_out = self.faults.iter().all(|(_, fault)| *fault != Fault::ClockStep);
+        for script in self.jobs.iter_mut().filter(|script| !script.endless) {
+            script.takes = script.takes.min(self.lease / 2);
+            let timeout = pick(rng, &[0, 50 * MS, 500 * MS]);
+            script.timeouts = vec![timeout; if may_time_out { rng.usize(..3) } else { 0 }];
+            let fault = pick(rng, &self.faults).0.saturating_sub(script.at);
+            let moments = [0, script.takes / 2, script.takes, timeout, script.takes + timeout, fault, self.lease];
+            script.signals = (0..rng.usize(..4)).map(|_| pick(rng, &moments) + rng.u64(..4 * self.latency)).collect();
         }
     }
 

@@ -1,19 +1,21 @@
 //! One shard: the real state machine on in-memory tables, and what the checks need to know of its jobs.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use thallo_core::Result;
 use thallo_core::cluster::{ClusterState, MemberId};
-use thallo_core::job::{Job, JobId, NewJob, Progress, Queue};
+use thallo_core::job::{Job, JobId, NewJob, Progress, Queue, StepName};
 use thallo_core::store::machine::{HolderRow, Row, Scan, Table, Transaction};
 use thallo_core::store::{
     Amendment, Claim, ClusterSnapshot, Enqueue, Exchange, ExchangeReply, Heartbeat, Holder, MemoryTables, Notification,
-    Settlement, StateSwap, StoredJob, Transition,
+    Settlement, StateSwap, StepWait, StoredJob, Transition,
 };
 use thallo_core::time::Timestamp;
 
 use super::promise::{Verdict, require};
 use super::scenario::{Flaw, Script};
+use super::signals::{SignalLedger, run_waits};
 use super::tenants::TenantLedger;
 use crate::cluster::is_held_up;
 use crate::decide;
@@ -23,6 +25,7 @@ pub struct Shard {
     tables: MemoryTables,
     flaw: Option<Flaw>,
     tenants: TenantLedger,
+    signals: SignalLedger,
     /// The cluster as the tables have it now.
     pub snapshot: ClusterSnapshot,
     /// The jobs that have not ended, in the order in which they were enqueued.
@@ -50,8 +53,8 @@ pub struct TrackedJob {
 
 impl Shard {
     pub fn new(flaw: Option<Flaw>) -> Self {
-        let (tables, tenants, snapshot, jobs, ended, notifications) = Default::default();
-        Self { tables, flaw, tenants, snapshot, jobs, ended, notifications, revocations: 0, verdict: Ok(()) }
+        let (tables, tenants, signals, snapshot, jobs, ended, notifications) = Default::default();
+        Self { tables, flaw, tenants, signals, snapshot, jobs, ended, notifications, revocations: 0, verdict: Ok(()) }
     }
 
     /// The member that holds a job, if any does.
@@ -88,6 +91,33 @@ impl Shard {
             // The store refuses only if the job is lost, and then the gate keeps its guest from acting.
             let _ = self.apply(now, |tx| tx.record_start(member, &queue, id));
         }
+    }
+
+    /// A guest that has started goes through its waits. Gives the one at which it stops.
+    pub fn run_waits(
+        &mut self,
+        now: Timestamp,
+        member: &MemberId,
+        id: &JobId,
+        scripts: &[Script],
+    ) -> Option<Arc<StepWait>> {
+        let (job, flaw) =
+            (self.find(id).filter(|job| job.stored.holder.as_ref() == Some(member))?.stored.job.clone(), self.flaw);
+        let script = &scripts[usize::from(job.spec.payload[0])];
+        // A timeout is saved unless the job is lost, and then the gate keeps its guest from acting.
+        let waits = self.apply(now, |tx| Ok(run_waits(tx, now, (member, &job), script, flaw).ok())).unwrap()?;
+        let verdict = self.signals.ran(id, &waits);
+        self.note(verdict);
+        waits.stopped_at
+    }
+
+    /// Sends the next signal to a job, unless that has ended.
+    pub fn signal(&mut self, now: Timestamp, id: &JobId) {
+        let Some(job) = self.find(id).map(|job| job.stored.job.clone()) else { return };
+        let (verdict, notifications) = self.tables.apply(now, |tx| self.signals.send(tx, &job)).unwrap();
+        self.notifications.extend(notifications);
+        self.note(verdict);
+        self.read_back(now, &job.spec.queue, &[job.id]);
     }
 
     pub fn amend(&mut self, now: Timestamp, index: usize, amendment: Amendment) {
@@ -157,14 +187,19 @@ impl Shard {
             Some(Flaw::LimitsAreIgnored) => {
                 self.apply(now, |tx| tx.exchange(&Exchange { per_tenant: Default::default(), ..request.clone() }))?
             }
+            Some(Flaw::WaitsMissEarlierSignals) => {
+                let request = self.blind_to_earlier_signals(now, request.clone());
+                self.apply(now, |tx| tx.exchange(&request))?
+            }
             _ => self.apply(now, |tx| tx.exchange(request))?,
         };
         self.check_settlements(&request.settlements, &reply.refused);
         self.tenants.follow_clock(now);
         for settlement in request.settlements.iter().filter(|settlement| !reply.refused.contains(&settlement.id)) {
             let spec = self.find(&settlement.id).unwrap().stored.job.spec.clone();
-            match settlement.transition {
-                Transition::Throttle(delay, _) => self.tenants.throttled(&spec, now + delay),
+            match &settlement.transition {
+                Transition::Wait(wait) => self.signals.began_wait(&settlement.id, wait),
+                Transition::Throttle(delay, _) => self.tenants.throttled(&spec, now + *delay),
                 Transition::Park(_) => self.tenants.parked(&spec, request.per_tenant),
                 _ => {}
             }
@@ -181,6 +216,18 @@ impl Shard {
             self.note(within_limits);
         }
         Ok(reply)
+    }
+
+    /// Plants [`Flaw::WaitsMissEarlierSignals`]: a wait whose signal is there already waits for something else.
+    fn blind_to_earlier_signals(&mut self, now: Timestamp, mut request: Exchange) -> Exchange {
+        for Settlement { id, transition, .. } in &mut request.settlements {
+            if let Transition::Wait(wait) = transition
+                && self.apply(now, |tx| tx.read_step(id, &wait.step)).unwrap().is_some()
+            {
+                Arc::make_mut(wait).step = StepName::recording();
+            }
+        }
+        request
     }
 
     /// Plants [`Flaw::AnyMemberSettles`]: each settlement for another member's job is applied in that member's name.
@@ -229,6 +276,7 @@ impl Shard {
                 self.jobs.remove(index);
                 self.ended.push(stored.job);
             } else {
+                self.note(self.signals.check_awake(&stored.job, now));
                 self.jobs[index].stored = stored;
             }
         }

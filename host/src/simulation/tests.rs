@@ -45,6 +45,8 @@ fn it_notices_when_a_safety_rule_is_taken_out() {
         (Flaw::SwapsIgnoreTheRevision, Promise::OneLeader),
         (Flaw::TenantsAreIgnored, Promise::Progress),
         (Flaw::LimitsAreIgnored, Promise::TenantLimits),
+        (Flaw::WaitsMissEarlierSignals, Promise::NoSignalLost),
+        (Flaw::TimeoutsAreNotSaved, Promise::NoSignalLost),
     ] {
         let breaks = |seed| {
             let scenario = Scenario { flaw: Some(flaw), ..Scenario::new(seed) };

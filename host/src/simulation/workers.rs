@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use thallo_core::cluster::MemberId;
 use thallo_core::job::{Digest, JobId, Task};
-use thallo_core::store::TaskSet;
+use thallo_core::store::{StepWait, TaskSet};
 
 use super::clock::{MS, Time};
 use super::network::Network;
@@ -43,6 +43,8 @@ pub struct Guest {
     pub job: HeldJob,
     /// The lease on the main shard under which it started.
     pub member: Option<MemberId>,
+    /// The wait for a signal in which its run ends. The world sets it when the guest starts.
+    pub wait: Option<Arc<StepWait>>,
     ticket: Ticket,
     ends: Time,
     interrupted: bool,
@@ -59,7 +61,7 @@ impl PoolState {
         let script = |job: &HeldJob| &scripts[usize::from(job.spec.payload[0])];
         self.ignores_gate = net.scenario.flaw == Some(Flaw::GuestsIgnoreTheGate);
         for guest in self.running.extract_if(.., |guest| guest.interrupted || is_open && guest.ends <= net.now) {
-            let Guest { job, ticket, interrupted, .. } = guest;
+            let Guest { job, ticket, interrupted, wait, .. } = guest;
             let Script { takes, failures, kills_its_node, throttles, .. } = *script(&job);
             let HeldJob { id, spec, counts, history, .. } = job;
             let settlement = if interrupted {
@@ -69,6 +71,8 @@ impl PoolState {
             } else {
                 let outcome = if throttles && history.started_at.is_none() {
                     Outcome::Throttled(Duration::from_millis(700))
+                } else if let Some(wait) = wait {
+                    Outcome::Waiting(wait)
                 } else if counts.attempts < failures {
                     Outcome::Failed { error: String::new(), retry_after: None }
                 } else {
@@ -87,7 +91,7 @@ impl PoolState {
             if self.tasks.contains(&job.spec.task) {
                 self.started.push((job.id.clone(), shard, holder));
                 let ends = net.now + 1 + script(&job).takes;
-                self.running.push(Guest { job, member: member.cloned(), ticket, ends, interrupted: false });
+                self.running.push(Guest { job, member: member.cloned(), wait: None, ticket, ends, interrupted: false });
             } else {
                 let settlement = policy.park(job, String::new(), at);
                 self.finished.push(Finished { ticket, pending: settlement.into(), quick: true });

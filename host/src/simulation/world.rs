@@ -111,9 +111,21 @@ impl<'a> World<'a> {
         }
         node.ring(alarm, &mut self.cluster.net);
         for pool in &node.pools {
-            for (id, shard, member) in pool.workers.0.borrow_mut().started.drain(..) {
-                let now = self.cluster.net.store_time();
-                self.cluster.shards[usize::from(shard == dispatch::Shard::Own)].start(now, &member, &id);
+            let state = &mut *pool.workers.0.borrow_mut();
+            for (id, shard, member) in state.started.drain(..) {
+                let (now, shard) = (
+                    self.cluster.net.store_time(),
+                    &mut self.cluster.shards[usize::from(shard == dispatch::Shard::Own)],
+                );
+                shard.start(now, &member, &id);
+                let wait = shard.run_waits(now, &member, &id, &self.cluster.net.scenario.jobs);
+                state
+                    .running
+                    .iter_mut()
+                    .rev()
+                    .find(|guest| guest.job.id == id)
+                    .into_iter()
+                    .for_each(|guest| guest.wait.clone_from(&wait));
             }
         }
         if node.has_exited {
@@ -137,6 +149,7 @@ impl<'a> World<'a> {
                 return Ok(());
             }
             Event::Enqueue(script) => self.enqueue(script),
+            Event::Signal(shard, id) => self.cluster.shards[shard].signal(self.cluster.net.store_time(), &id),
             Event::Fault(fault) => self.cluster.inject(fault),
             Event::Repair(repair) => self.cluster.repair(repair),
             Event::Arrive(shard, call, caller) => {
@@ -152,7 +165,12 @@ impl<'a> World<'a> {
         let (scenario, now) = (self.cluster.net.scenario, self.cluster.net.store_time());
         let script = &scenario.jobs[index];
         self.enqueued += 1;
-        self.cluster.shards[scenario.shard(script)].enqueue(now, &format!("j{}", self.enqueued), index, script);
+        let (shard, id) = (scenario.shard(script), format!("j{}", self.enqueued));
+        self.cluster.shards[shard].enqueue(now, &id, index, script);
+        script
+            .signals
+            .iter()
+            .for_each(|delay| self.cluster.net.after(*delay, Event::Signal(shard, id.parse().unwrap())));
     }
 
     fn serve(&mut self, index: usize, call: Call) -> Result<Option<Input>, Violation> {

@@ -142,8 +142,10 @@ impl NewJob {
 
     /// For a `then` job: keeps the follow-ups' results, so that it can read them with
     /// [`Context::results`](crate::Context::results).
-    pub fn results(self, keep: bool) -> Self {
-        self.with("results", keep)
+    pub fn results(mut self, keep: bool) -> Self {
+        // Only `then` takes the field at all.
+        self.options.remove("results");
+        if keep { self.with("results", true) } else { self }
     }
 
     /// Adds a header.

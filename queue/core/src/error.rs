@@ -25,7 +25,7 @@ pub enum Error {
     /// The store has an older format, and nothing was changed. `thallo store migrate` upgrades it.
     #[error("{0}")]
     NeedsMigration(String),
-    /// A job was not stored, because a job of another task has its id.
+    /// A job was not stored, because a job of another task has its id. Or a signal has found no job that takes it.
     #[error("{0}")]
     Conflict(String),
     /// Thallo itself has failed. Sending the request again would fail in the same way.

@@ -1,14 +1,16 @@
 //! Which queue lives in which shard, as the main shard publishes it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
+use crate::cluster::Event;
 use crate::config::StoreConfig;
 use crate::job::{JobId, Queue};
-use crate::store::{ClusterSnapshot, IfMissing, ShardAddress, Store, TakenIn};
+use crate::store::{ClusterSnapshot, IfMissing, SIGNAL_DROPPED, ShardAddress, Signal, SignalOutcome, Store, TakenIn};
 use crate::time::Timestamp;
 use crate::{Error, Result};
 
@@ -16,6 +18,7 @@ use crate::{Error, Result};
 const FRESH: Duration = Duration::from_secs(1);
 /// How long a look-up goes on taking in jobs while it has not found its own.
 const LONGEST_INTAKE_SEARCH: Duration = Duration::from_secs(10);
+const LONGEST_RELAY: Duration = Duration::from_secs(5);
 
 /// Every shard of a cluster. Each is opened when it is first needed.
 pub struct Shards {
@@ -123,17 +126,45 @@ impl Shards {
             return Ok(false);
         }
         let target = self.of_or_main(to.0.as_ref()).await?;
-        target.deliver(&batch).await?;
-        // If its queue has moved, a `then` job may still be on its parent's shard or on the main one. So those shards get
-        // the messages that release such jobs too.
-        let releases = batch.releases();
-        for former in [from, &self.main] {
-            if !releases.is_empty() && !Arc::ptr_eq(former, &target) {
-                former.deliver(&releases).await?;
+        let mut signals = target.deliver(&batch).await?;
+        // If its queue has moved, a job may still be on its parent's shard or on the main one. So those shards get the
+        // messages for jobs that the target may not have.
+        let mut formers = vec![from, &self.main];
+        formers.dedup_by(|one, other| Arc::ptr_eq(one, other));
+        formers.retain(|former| !Arc::ptr_eq(former, &target));
+        let ids = Vec::from_iter(BTreeSet::from_iter(batch.addressees().cloned()));
+        if !formers.is_empty() && !ids.is_empty() {
+            let found = BTreeSet::from_iter(target.unfinished(&ids).await?);
+            let rest = batch.for_jobs(|id| !found.contains(id));
+            for former in formers.into_iter().filter(|_| !rest.is_empty()) {
+                signals = merge_outcomes(signals, former.deliver(&rest).await?, &found);
             }
         }
+        self.announce_signals(&signals).await;
         from.discard(&batch).await?;
         Ok(true)
+    }
+
+    /// Delivers what the outbox of `from` has for `to`. Where messages keep coming, it stops after a few seconds.
+    pub(crate) async fn relay_backlog(&self, from: &Arc<Store>, to: &ShardAddress) -> Result<()> {
+        let deadline = Instant::now() + LONGEST_RELAY;
+        while self.relay_batch(from, to).await? && Instant::now() < deadline {}
+        Ok(())
+    }
+
+    /// Tells whoever follows events what has become of signals that jobs have sent.
+    async fn announce_signals(&self, signals: &[(Signal, SignalOutcome)]) {
+        let events: Vec<_> = signals.iter().map(|(signal, outcome)| signal.event(*outcome, self.main.now())).collect();
+        for Event { id, detail, .. } in events.iter().filter(|event| event.event == SIGNAL_DROPPED) {
+            tracing::info!(id = id.as_deref(), detail, "a signal is dropped");
+        }
+        let publish = async {
+            let is_wanted = !events.is_empty() && self.main.snapshot().await?.listening;
+            if is_wanted { self.main.publish(&events).await } else { Ok(()) }
+        };
+        if let Err(error) = publish.await {
+            tracing::warn!("the events of signals cannot be published: {error}");
+        }
     }
 
     /// Finds a job. One that an application has committed to an intake counts, so a miss takes those in and looks again.
@@ -167,7 +198,8 @@ impl Shards {
         Ok(has_more)
     }
 
-    async fn locate_stored(&self, id: &JobId) -> Result<Option<(Arc<Store>, Queue)>> {
+    /// Like [`locate`](Self::locate), but it takes in no intake, and so changes nothing.
+    pub(crate) async fn locate_stored(&self, id: &JobId) -> Result<Option<(Arc<Store>, Queue)>> {
         // A job of the main shard is found even while another shard is down.
         if let Some(queue) = self.main.locate(id).await? {
             return Ok(Some((self.main.clone(), queue)));
@@ -203,4 +235,18 @@ impl Shards {
         });
         Ok(store)
     }
+}
+
+/// Joins what two shards did with the same signals. The second was not asked about the jobs in `found`.
+///
+/// A job is unknown only if both say so. A shard says nothing of a signal that another node has delivered to it.
+fn merge_outcomes(
+    mut first: Vec<(Signal, SignalOutcome)>,
+    mut second: Vec<(Signal, SignalOutcome)>,
+    found: &BTreeSet<JobId>,
+) -> Vec<(Signal, SignalOutcome)> {
+    let is_unknown = |(_, outcome): &(Signal, SignalOutcome)| *outcome == SignalOutcome::Unknown;
+    first.retain(|it| !is_unknown(it) || found.contains(&it.0.id) || second.contains(it));
+    second.retain(|it| !is_unknown(it));
+    [first, second].concat()
 }

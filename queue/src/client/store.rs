@@ -1,5 +1,6 @@
 //! The client of a store.
 
+use thallo_core::admin::Admin;
 use thallo_core::job::{Job, JobId, NewJob};
 use thallo_core::producer::Producer;
 use thallo_core::shards::Shards;
@@ -72,6 +73,20 @@ impl Client {
     /// gets its result, however few finished jobs its queue keeps.
     pub async fn reserve_result(&self, job: &NewJob) -> Result<()> {
         self.producer.reserve_result(job).await
+    }
+
+    /// Sends a signal to a job that has not ended. `value` must not serialize as `null`.
+    ///
+    /// A job takes one signal of each `name` and `key`, so with a key it is safe to call this again. Gives false if the
+    /// job had the signal already. It fails with `Error::Conflict` if the job is unknown, has ended, or is full.
+    pub async fn signal(
+        &self,
+        id: &JobId,
+        name: &str,
+        value: &impl serde::Serialize,
+        key: Option<&str>,
+    ) -> Result<bool> {
+        Admin::from(self.producer.shards.clone()).signal_with_value(id, name, value, key).await
     }
 
     /// Starts to follow what happens to jobs, nodes and plugins.

@@ -87,12 +87,8 @@ pub const FAULTS: &[Fault] = &[
         "if not State.has_version(read(), (read())) then return 'conflict' end",
         "State.has_version(read(), (read()))",
     ),
-    fault("a duplicate follow-up is not counted", "if link ~= '' then Waits.report(link, 'u') end", ""),
-    fault(
-        "an outbox message is applied twice",
-        "if number > delivered then Insert.list(list) end",
-        "Insert.list(list)",
-    ),
+    fault("a duplicate follow-up is not counted", "if link ~= '' then Waits.report(link, id, 'u') end", ""),
+    fault("an outbox message is applied twice", "if number > delivered then", "if true then"),
     fault("retention deletes a watched job", "if watched[n] then left", "if false then left"),
     fault("a deleted job's steps stay", "if redis.call('EXISTS', S.step_names) == 0 then", "if true then"),
     fault(
@@ -149,7 +145,7 @@ pub const FLOW_FAULTS: &[Fault] = &[
     fault("a parked job ignores its tenant's limits", "has_tenant and string.gsub", "false and string.gsub"),
     fault("a suspect gives up its slot", "tenant.running = tenant.running + 1\n      return false", "return false"),
     fault("a released job goes to the back of its line", "DEFAULT_CLASS and not to_front then", "DEFAULT_CLASS then"),
-    fault("a snooze leaves the expiry counting", "code == 'z' and 'w' .. time or ", ""),
+    fault("a snooze leaves the expiry counting", "(code == 'z' or code == 'w') and", "code == 'w' and"),
     fault("a retry leaves the expiry suspended", "code == 'r' and time or ", ""),
     fault("an operator's retry keeps the expiry", "if action == 'r' then Expiry.clear(id) end", ""),
     fault("a running job stays in the index of expiries", "if found[n] then indexed[id] = false end", ""),
@@ -158,4 +154,20 @@ pub const FLOW_FAULTS: &[Fault] = &[
     fault("`debounce_max` is ignored", "math.min(wanted, latest)", "wanted"),
     fault("an update leaves the payload", "updates[id] = record", ""),
     fault("a successor is never scheduled", "if due and waits_for_key(id) then", "if false then"),
+];
+
+/// These show only with signals, calls or run-time schedules.
+pub const WORKFLOW_FAULTS: &[Fault] = &[
+    fault("a wait misses a signal that came before it", "awaited) > 0 and Base.now", "awaited) < 0 and Base.now"),
+    fault("any signal wakes a job", "awaited[id] == name and value ~= ''", "value ~= ''"),
+    fault("a signal's key is ignored", "if other_key == key then return 'duplicate' end", ""),
+    fault("signals of two names share an order", "(other_name == name and 1 or 0)", "1"),
+    fault(
+        "a cancelled parent starts its children",
+        "effects > 0 and not (cancel_requested and",
+        "effects > 0 and not (false and",
+    ),
+    fault("a dead child reports its result", "return code == 's' and result or", "return result or"),
+    fault("a retried child does not report again", "if job.caller ~= '' then", "if false then"),
+    fault("a schedule is written over another's write", "if version ~= read then return false end", ""),
 ];

@@ -8,6 +8,7 @@
 //! - No exclusive job is parked. Redis would offer it after the other parked jobs of its task, whatever its priority.
 
 mod flow;
+mod workflow;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -30,6 +31,8 @@ use crate::harness::{HOUR, PLUGIN, TASK, job, json, name};
 /// From this seed on, jobs also have tenants, costs, expiries and debounces. Those below show that plain jobs need none
 /// of that.
 pub const FIRST_FLOW_SEED: u64 = 1 << 20;
+/// From this seed on, jobs also wait for signals and children, and there are run-time schedules.
+pub const FIRST_WORKFLOW_SEED: u64 = 2 << 20;
 const STEPS: usize = 330;
 const MS: Duration = Duration::from_millis(1);
 const SECOND: Duration = Duration::from_secs(1);
@@ -72,7 +75,8 @@ pub async fn traces_around_a_transfer(seed: u64) -> [Vec<Step>; 2] {
 /// An operator's retry of a job with this spec.
 fn retry(spec: &Spec) -> Amendment {
     let (class, flow) = (PriorityClass::of(&spec.options), FlowControl::of_retried(spec));
-    Amendment::Retry { class, group: GroupClaim::of(spec), unique: UniqueClaim::of(spec), flow }
+    let caller = spec.options.caller.as_ref().map(|caller| caller.queue.clone()).zip(spec.options.parent.clone());
+    Amendment::Retry { class, group: GroupClaim::of(spec), unique: UniqueClaim::of(spec), flow, caller }
 }
 
 struct Generator {
@@ -87,8 +91,11 @@ struct Generator {
     enqueues: Vec<Request>,
     /// Versions that an operator's write has made. Each store makes its own, so no job may claim to have read one.
     private_versions: HashSet<i64>,
+    /// The `then` jobs that have asked for results.
+    ids_with_results: HashSet<JobId>,
     steps: Vec<Step>,
     uses_flow_control: bool,
+    uses_workflows: bool,
     per_tenant: TenantLimits,
 }
 
@@ -107,8 +114,10 @@ impl Generator {
             sequences: BTreeMap::new(),
             enqueues: Vec::new(),
             private_versions: HashSet::new(),
+            ids_with_results: HashSet::new(),
             steps: Vec::new(),
-            uses_flow_control: seed >= FIRST_FLOW_SEED,
+            uses_flow_control: seed >= FIRST_FLOW_SEED && (seed < FIRST_WORKFLOW_SEED || seed.is_multiple_of(2)),
+            uses_workflows: seed >= FIRST_WORKFLOW_SEED,
             per_tenant: TenantLimits::default(),
         }
     }
@@ -129,7 +138,11 @@ impl Generator {
     async fn step(&mut self) {
         let queue = self.rng.choice(&self.queues).unwrap().clone();
         let shard = shard_of(&queue);
-        if self.flow_chance(15) {
+        if self.workflow_chance(25) {
+            let request = self.workflow_request(queue).await;
+            self.send(request).await;
+            return;
+        } else if self.flow_chance(15) {
             let request = self.flow_request(queue).await;
             self.send(request).await;
             return;
@@ -328,9 +341,14 @@ impl Generator {
             };
             let counts =
                 AttemptCounts { attempts: self.rng.u32(..9), crashes: self.rng.u8(..2), conflicts: self.rng.u8(..3) };
-            let history = AttemptHistory { error: Some(self.rng.u8(..).to_string()), ..AttemptHistory::default() };
+            let mut history = AttemptHistory { error: Some(self.rng.u8(..).to_string()), ..AttemptHistory::default() };
+            if self.workflow_chance(70) {
+                self.add_result(&mut history);
+            }
             let record = self.chance(60).then(|| (counts, history).into());
             let effects = if self.chance(50) { Some(self.effects(queue, &job.id).await) } else { None };
+            let (transition, effects) =
+                if self.workflow_chance(35) { self.wait(queue, &job.id) } else { (transition, effects) };
             let (id, tenant) = (job.id.clone(), job.spec.options.tenant.clone().filter(|_| counts.attempts > 2));
             settlements.push(Settlement { id, transition, class, at: self.now, record, effects, tenant });
         }
@@ -356,7 +374,16 @@ impl Generator {
         };
         let jobs = (0..self.rng.usize(..4)).map(|_| follow_up(self)).collect();
         let then = self.chance(50).then(|| follow_up(self)).filter(|job| job.spec().options.debounce.is_none());
+        // An id comes again here, and a wait's key must not.
+        let then = then.map(|job| {
+            let gets_results = self.workflow_chance(60) && self.ids_with_results.insert(job.id().clone());
+            job.getting_results(gets_results)
+        });
         effects.follow_ups = FollowUps::new((parent, queue, address_of(queue)), jobs, then, self.now);
+        while self.workflow_chance(40) {
+            let target = self.rng.choice(&self.queues).unwrap().clone();
+            effects.follow_ups.signals.push((target.clone(), self.any_signal(&target).await));
+        }
         Arc::new(effects)
     }
 

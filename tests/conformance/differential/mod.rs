@@ -12,8 +12,8 @@ pub mod stores;
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-use self::faults::{FAULTS, FLOW_FAULTS};
-use self::generator::{FIRST_FLOW_SEED, Step, trace};
+use self::faults::{FAULTS, FLOW_FAULTS, WORKFLOW_FAULTS};
+use self::generator::{FIRST_FLOW_SEED, FIRST_WORKFLOW_SEED, Step, trace};
 use self::stores::Cluster;
 use crate::redis_server::RedisServer;
 
@@ -24,15 +24,18 @@ pub fn seeds(usual: u64) -> std::ops::Range<u64> {
     0..std::env::var("THALLO_TEST_SEEDS").map_or(usual, |count| count.parse().unwrap())
 }
 
-/// Each of these seeds of plain jobs, and one with flow control after it.
-pub fn with_flow_seeds(plain: std::ops::Range<u64>) -> impl Iterator<Item = u64> {
-    plain.flat_map(|seed| [seed, FIRST_FLOW_SEED + seed])
+/// Each of these seeds of plain jobs, and after it one with flow control and one with workflows.
+pub fn with_feature_seeds(plain: std::ops::Range<u64>) -> impl Iterator<Item = u64> {
+    plain.flat_map(|seed| [seed, FIRST_FLOW_SEED + seed, FIRST_WORKFLOW_SEED + seed])
 }
 
 /// The tests share the traces of the usual seeds.
 async fn trace_of(seed: u64) -> std::borrow::Cow<'static, [Step]> {
     static TRACES: OnceLock<BTreeMap<u64, tokio::sync::OnceCell<Vec<Step>>>> = OnceLock::new();
-    match TRACES.get_or_init(|| with_flow_seeds(0..SEEDS).map(|seed| (seed, Default::default())).collect()).get(&seed) {
+    match TRACES
+        .get_or_init(|| with_feature_seeds(0..SEEDS).map(|seed| (seed, Default::default())).collect())
+        .get(&seed)
+    {
         Some(shared) => shared.get_or_init(|| trace(seed)).await.into(),
         None => trace(seed).await.into(),
     }
@@ -56,7 +59,7 @@ async fn first_difference(cluster: Cluster, seed: u64) -> Option<String> {
 
 #[tokio::test]
 async fn sqlite_answers_as_the_machine_in_memory_does() {
-    for seed in with_flow_seeds(seeds(SEEDS)) {
+    for seed in with_feature_seeds(seeds(SEEDS)) {
         if let Some(difference) = first_difference(Cluster::sqlite().await, seed).await {
             panic!("{difference}");
         }
@@ -69,7 +72,7 @@ async fn sqlite_answers_as_the_machine_in_memory_does() {
 async fn postgres_answers_as_the_machine_in_memory_does() {
     let server = crate::postgres::PostgresServer::start();
     let pooler = crate::pgbouncer::PgBouncer::start(&server);
-    for seed in with_flow_seeds(seeds(8)) {
+    for seed in with_feature_seeds(seeds(8)) {
         let url = if seed % 4 == 3 { pooler.url() } else { server.url() };
         if let Some(difference) = first_difference(Cluster::postgres(&server, &url).await, seed).await {
             panic!("{difference}");
@@ -81,7 +84,7 @@ async fn postgres_answers_as_the_machine_in_memory_does() {
 async fn redis_answers_as_the_machine_does() {
     let server = RedisServer::start(&[]);
     let proxy = proxy::start(&server, None);
-    for seed in with_flow_seeds(seeds(SEEDS)) {
+    for seed in with_feature_seeds(seeds(SEEDS)) {
         if let Some(difference) = first_difference(Cluster::redis(&server, &proxy).await, seed).await {
             panic!("{difference}");
         }
@@ -91,8 +94,8 @@ async fn redis_answers_as_the_machine_does() {
 #[tokio::test]
 async fn each_fault_planted_in_the_lua_is_caught() {
     let (server, mut missed) = (RedisServer::start(&[]), Vec::new());
-    let flow_faults = FLOW_FAULTS.iter().map(|fault| (fault, FIRST_FLOW_SEED));
-    for (fault, first_seed) in FAULTS.iter().map(|fault| (fault, 0)).chain(flow_faults) {
+    let kinds = [(FAULTS, 0), (FLOW_FAULTS, FIRST_FLOW_SEED), (WORKFLOW_FAULTS, FIRST_WORKFLOW_SEED)];
+    for (fault, first_seed) in kinds.into_iter().flat_map(|(faults, seed)| faults.iter().map(move |it| (it, seed))) {
         let (proxy, mut caught) = (proxy::start(&server, Some(fault)), None);
         for seed in first_seed..first_seed + SEEDS {
             caught = first_difference(Cluster::redis(&server, &proxy).await, seed).await;

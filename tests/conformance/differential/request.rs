@@ -7,8 +7,8 @@ use bytes::Bytes;
 use thallo_core::cluster::{BlobId, Event, MemberId, Report};
 use thallo_core::job::{Group, JobId, PluginName, Queue, State, StateKey, StepName, Tenant};
 use thallo_core::store::{
-    Amendment, Enqueue, EventCursor, Exchange, Heartbeat, Holder, Retention, Seniority, Settlement, ShardAddress,
-    StateSwap, Store, TenantChange, TenantKey,
+    Amendment, Enqueue, EventCursor, Exchange, Heartbeat, Holder, Retention, ScheduleSwap, Seniority, Settlement,
+    ShardAddress, Signal, StateSwap, Store, TenantChange, TenantKey,
 };
 
 use super::stores::{Cluster, QUEUES};
@@ -31,6 +31,8 @@ pub enum Request {
     Resync(Holder, Queue, u64),
     Recover(MemberId, Queue, Vec<Settlement>),
     Amend(Queue, Vec<(JobId, Amendment)>),
+    Signal(Queue, Signal),
+    SwapSchedules(Vec<ScheduleSwap>),
     ChangeTenant(Queue, Tenant, TenantChange),
     RecordStart(MemberId, Queue, JobId),
     ReserveState(Queue, StateKey, JobId, Seniority),
@@ -77,6 +79,13 @@ impl Request {
                 (text(cluster.of(queue).recover(member, queue, settlements).await), Some(queue))
             }
             Self::Amend(queue, amendments) => (text(cluster.of(queue).amend(queue, amendments).await), Some(queue)),
+            Self::Signal(queue, signal) => {
+                let store = cluster.of(queue);
+                (text((store.signal(queue, signal).await, store.saved_steps(&signal.id).await)), Some(queue))
+            }
+            Self::SwapSchedules(swaps) => {
+                (text((main.swap_schedules(swaps).await, main.due_schedules(None).await)), None)
+            }
             Self::ChangeTenant(queue, tenant, change) => {
                 (text(cluster.of(queue).change_tenant(queue, tenant, *change).await), Some(queue))
             }
@@ -191,10 +200,13 @@ async fn read_all(cluster: &Cluster) -> String {
         all += &text(expired);
         all += &text(store.unfinished(&all_ids()).await.map(sorted));
         for id in all_ids() {
-            all += &text((store.locate(&id).await, store.saved_steps(&id).await, id));
+            let mut steps = store.all_steps(&id).await.unwrap().unwrap();
+            steps.sort();
+            all += &text((store.locate(&id).await, store.saved_steps(&id).await, steps, id));
         }
     }
     let main = &cluster.shards[0];
+    all += &text((main.list_schedules("", None).await, main.due_schedules(None).await));
     for blob in main.blobs().await.unwrap() {
         all += &text((main.read_chunk(&blob.id, 0).await, blob));
     }

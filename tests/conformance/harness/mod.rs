@@ -3,6 +3,7 @@
 mod effects;
 mod node;
 mod shard;
+mod workflow;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -17,6 +18,7 @@ use thallo_core::time::Timestamp;
 pub use self::effects::{PLUGIN, relay};
 pub use self::node::Node;
 pub use self::shard::Shard;
+pub use self::workflow::{awaiting_signal, ended_with, runtime_schedule};
 
 pub const TASK: &str = "math.add";
 /// Longer than any test.
@@ -80,7 +82,7 @@ pub fn tasks(names: &[&str]) -> Arc<TaskSet> {
 
 pub fn retry_in(group: Option<&str>) -> Amendment {
     let group = group.map(|group| GroupClaim { name: name(group), tags: GroupTags::of_producer(&name(TASK)) });
-    Amendment::Retry { class: PriorityClass::default(), group, unique: None, flow: Default::default() }
+    Amendment::Retry { class: PriorityClass::default(), group, unique: None, flow: Default::default(), caller: None }
 }
 
 pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {

@@ -37,6 +37,11 @@ impl Node {
         node
     }
 
+    /// The same member's pool on another queue, which it has not used yet.
+    pub fn on(&self, queue: &str) -> Self {
+        Self { shard: self.shard.on(queue), sequence: 0, ..self.clone() }
+    }
+
     pub fn id(&self) -> MemberId {
         self.holder.member.clone()
     }

@@ -46,7 +46,7 @@ async fn the_summary_counts_what_arrives() {
         }
         assert_eq!(summary.queues, counts.len() as u64);
         let others = [summary.steps, summary.state_keys, summary.waits, summary.outbox_messages, summary.pushed_files];
-        assert_eq!(others, [3, 2, 1, 2, 1]);
+        assert_eq!((others, summary.schedules), ([10, 2, 2, 2, 1], 2));
     }
 }
 

@@ -33,6 +33,7 @@ const CARRIED_KEYS: &str = "meta index retired page statuses status queues state
     awaited messages message tombstones unique_key_expiries blobs blob pages large_statuses ready classes parked \
     scheduled retrying dead halted positions done links tails uniques unique_keys counts \
     tenants tenant_queues idle_tenants held_tenants line_chunks lines expiring expiries debounces successors \
+    waiting schedule schedule_names due_schedules \
     meta.format meta.origin meta.board meta.revision meta.term meta.leader meta.last_page meta.posted meta.had";
 
 /// The other kinds and fields, each with the reason why an import does not write them.

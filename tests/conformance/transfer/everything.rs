@@ -2,10 +2,10 @@
 
 use bytes::Bytes;
 use thallo_core::cluster::{BlobId, ClusterState, Event, EventKind, Report, ScheduleState, Term};
-use thallo_core::job::{AttemptCounts, AttemptHistory, Digest, Ends, GroupTags, State, StepName};
+use thallo_core::job::{AttemptCounts, AttemptHistory, Digest, Ends, GroupTags, State, StepName, WaitKind};
 use thallo_core::store::{
-    Amendment, Claim, DedupTombstones, Exchange, Heartbeat, LeaseAction, Retention, Seniority, Settlement, StateSwap,
-    TenantChange, TenantOverrides, Transition,
+    Amendment, Claim, DedupTombstones, Exchange, Heartbeat, LeaseAction, Retention, Seniority, Settlement,
+    SignalOutcome, StateSwap, TenantChange, TenantOverrides, Transition,
 };
 use thallo_core::time::{LONGEST, Timestamp};
 
@@ -30,6 +30,7 @@ pub async fn fill(shard: &Shard) {
     fill_keys(on("keys")).await;
     fill_workflow(on("workflow")).await;
     fill_flow(on("flow")).await;
+    fill_waits(&mut on("waits")).await;
     fill_cluster(&node).await;
     node.die().await;
 }
@@ -53,6 +54,7 @@ pub async fn check(shard: &Shard) {
     check_keys(shard.on("keys").node("keys").await).await;
     check_workflow(shard.on("workflow").node("workflow").await).await;
     check_flow(shard.on("flow").node("flow").await).await;
+    check_waits(shard.on("waits").node("waits").await).await;
 }
 
 async fn fill_order(mut node: Node) {
@@ -249,10 +251,39 @@ async fn check_flow(mut node: Node) {
     assert_eq!(node.claim(20).await, numbered("long", 20));
 }
 
+/// Jobs that wait for a signal and for children, and the schedules that were made at run time.
+pub async fn fill_waits(node: &mut Node) {
+    let shard = node.shard.clone();
+    shard.add_with("approval caller", json!({"priority": 1})).await;
+    node.claim(2).await;
+    shard.send_signal("approval", "go", "first", "1").await;
+    node.settle("approval", awaiting_signal("go", 1, Some(shard.now() + LONGEST))).await;
+    let children = ["child1", "child2", "child3"].map(|id| shard.job(id, json!({})));
+    node.settle_all(vec![shard.calling("caller", children.into()).0]).await;
+    node.claim(2).await;
+    node.settle_all(["child2", "child1"].map(|id| ended_with(id, Transition::Succeed, id)).into()).await;
+    let schedules = [("due", Some(Timestamp(7))), ("paused", None)];
+    crate::schedules::create(&shard, schedules.map(|(name, due)| runtime_schedule(name, due, "{}")).into()).await;
+}
+
+pub async fn check_waits(mut node: Node) {
+    let shard = node.shard.clone();
+    assert_eq!(shard.states("approval caller").await, "waiting waiting");
+    assert_eq!(shard.send_signal("approval", "go", "first", "1").await, SignalOutcome::Duplicate);
+    shard.send_signal("approval", "go", "second", "2").await;
+    assert_eq!((&*node.drain().await, &*shard.signals("approval", "go").await), ("child3 approval caller", "1 2"));
+    let ends = shard.ends("caller", &WaitKind::LocalCall.key(&name("caller"))).await;
+    assert_eq!(ends, ["child2 Succeeded child2", "child1 Succeeded child1", "child3 Succeeded "]);
+    let (due, all) = (shard.due_schedules(None).await.unwrap(), shard.list_schedules("", None).await.unwrap());
+    assert_eq!((&due.schedules[..], all.len()), (&all[..1], 2));
+    assert_eq!(all[0].decode().unwrap(), runtime_schedule("due", Some(Timestamp(7)), "{}").decode().unwrap());
+}
+
 /// What operators and schedules leave in the cluster's state.
 fn lasting_state() -> ClusterState {
     let mut cluster = ClusterState { term: Term(3), ..ClusterState::default() };
     cluster.controls.paused_queues.insert(name("paused"));
+    cluster.controls.paused_schedules.insert(name("tick"));
     cluster.routes.insert(name("elsewhere"), "sqlite:other.db".into());
     let schedule = ScheduleState {
         cron: "* * * * *".into(),
@@ -264,6 +295,7 @@ fn lasting_state() -> ClusterState {
         skipped: 2,
         replay: None,
         node: None,
+        paused: false,
     };
     cluster.schedules.insert(name("tick"), schedule);
     cluster

@@ -2,7 +2,7 @@
 
 mod behaviour;
 mod coverage;
-mod everything;
+pub mod everything;
 mod files;
 mod random;
 mod redis_only;
@@ -117,6 +117,7 @@ async fn contents(store: &Store) -> Vec<String> {
         Batch::Cancellations(queue, items) => lines(&queue, items),
         Batch::Tenants(queue, items) => lines(&queue, items),
         Batch::Steps(items) => lines("", items),
+        Batch::Schedules(items) => lines("", items),
     });
     let mut lines: Vec<_> = lines.collect();
     lines.sort();

@@ -11,7 +11,7 @@ use super::{batches, exported, pairs, transfer};
 use crate::differential::generator::{Step, traces_around_a_transfer};
 use crate::differential::request::{Request, all_ids};
 use crate::differential::stores::{Cluster, QUEUES, shard_of};
-use crate::differential::{seeds, with_flow_seeds};
+use crate::differential::{seeds, with_feature_seeds};
 use crate::harness::*;
 
 /// Gives the time of the last step.
@@ -38,7 +38,7 @@ async fn copies_in_every_kind_of_store_answer_further_random_requests_alike() {
     // Each pair has seeds of its own, so that more states are tried in the same time.
     for (number, (from, to)) in pairs().enumerate() {
         let first_seed = 1 + number as u64 * seeds(1).end;
-        for seed in with_flow_seeds(first_seed..first_seed + seeds(1).end) {
+        for seed in with_feature_seeds(first_seed..first_seed + seeds(1).end) {
             let [before, after] = traces_around_a_transfer(seed).await;
             let ((original, _old_home), (copy, _new_home)) = ((from.cluster)().await, (to.cluster)().await);
             let now = replay(&before, &original, seed).await;

@@ -24,6 +24,7 @@ pub fn all(history: &History) -> Violations {
     checker.crashes(&mut violations);
     checker.conflicts(&mut violations);
     super::tenants::check(history, &mut violations);
+    super::waits::check(history, &checker.by_name, &mut violations);
     violations
 }
 

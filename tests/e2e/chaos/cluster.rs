@@ -118,7 +118,7 @@ impl<S: ReplicatedStore> Cluster<S> {
                 let queues = status["queues"].as_array().unwrap().iter();
                 queues.flat_map(|queue| states.iter().map(|state| queue[state].as_u64().unwrap())).sum()
             };
-            if rows + count(&["scheduled", "ready", "running", "retrying", "parked"]) <= backlog as u64 {
+            if rows + count(&["scheduled", "ready", "running", "retrying", "parked", "waiting"]) <= backlog as u64 {
                 return true;
             }
             if std::mem::replace(&mut before, count(&["succeeded", "dead"])) != before {

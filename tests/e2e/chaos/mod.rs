@@ -14,6 +14,7 @@ mod script;
 mod store;
 mod tenants;
 mod violation;
+mod waits;
 mod workload;
 
 use std::sync::mpsc;
@@ -87,6 +88,8 @@ fn run<S: ReplicatedStore>() {
     for (kind, was_sent) in [
         ("job in a group", history.planned_jobs.iter().any(|planned| planned.group.is_some())),
         ("job of a tenant", history.planned_jobs.iter().any(|planned| planned.tenant.is_some())),
+        ("job with signals", history.planned_jobs.iter().any(|planned| planned.script.signals > 0)),
+        ("job that calls children", history.planned_jobs.iter().any(|planned| planned.script.calls > 0)),
         ("unique job", history.planned_jobs.iter().any(|planned| planned.unique.is_some())),
         ("exclusive job", history.planned_jobs.iter().any(|planned| planned.exclusive.is_some())),
         ("job with follow-ups", history.planned_jobs.iter().any(|planned| planned.script.children > 0)),

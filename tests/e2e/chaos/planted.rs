@@ -96,3 +96,28 @@ fn the_checker_catches_a_tenant_that_passes_its_limits_and_takes_every_turn() {
         [(Kind::TenantConcurrency, "greedy"), (Kind::TenantRate, "greedy"), (Kind::TenantStarvation, "starved")];
     assert_eq!(caught, planted, "{violations:#?}");
 }
+
+#[test]
+fn the_checker_catches_a_lost_signal_a_doubled_one_and_a_doubled_child() {
+    let waiting = |name: &str, signals, calls| PlannedJob {
+        script: Script { signals, calls, ..PlannedJob::plain(name).script },
+        ..PlannedJob::plain(name)
+    };
+    let planned_jobs =
+        vec![waiting("lost", 2, 0), waiting("doubled", 2, 0), waiting("caller", 0, 1), waiting("sound", 3, 3)];
+    let cluster = Cluster::<Replication>::new();
+    let site = &cluster.site;
+    for (PlannedJob { script, .. }, signals) in planned_jobs.iter().zip([1, 2]) {
+        site.enqueue(json!({"task": "witness", "queue": "everyone", "id": script.name, "payload": script}));
+        (0..signals).for_each(|_| drop(site.ok(&["job", "signal", &script.name, "go", "0"])));
+    }
+    send(&site.url, cluster.outbox.config(), [&planned_jobs[2..]]);
+    site.enqueue(json!({"task": "witness", "queue": "everyone", "payload": planned_jobs[2].script.called().next()}));
+    site.drain();
+    let violations = check::all(&History::read(site, &cluster.store, planned_jobs));
+    let mut caught: Vec<_> = violations.iter().map(|violation| (violation.kind, &*violation.subject)).collect();
+    caught.sort();
+    let planted =
+        [(Kind::Lost, "lost"), (Kind::Signal, "doubled"), (Kind::Signal, "lost"), (Kind::Call, "caller/called-1")];
+    assert_eq!(caught, planted, "{violations:#?}");
+}

@@ -24,6 +24,10 @@ pub enum Kind {
     TenantRate,
     /// A tenant had turn after turn while another's job waited.
     TenantStarvation,
+    /// A job did not get each of its signals once and in order, or two of its runs got different ones.
+    Signal,
+    /// A called child is missing or doubled, or its parent got something else than its result.
+    Call,
 }
 
 #[derive(Debug)]

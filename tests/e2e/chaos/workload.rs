@@ -71,6 +71,11 @@ pub fn generate(rng: &mut Rng, jobs: usize, ticks: usize) -> Vec<PlannedJob> {
         } else if rng.u8(..20) == 0 {
             // Long jobs among these would never commit if the short ones did not have to let them.
             (script.counter, script.ms) = (format!("contested-{}", rng.usize(..per_tick.div_ceil(20))), rng.u64(..30));
+        } else if rng.u8(..25) == 0 {
+            script.calls = rng.u32(1..=3);
+        } else if rng.u8(..6) == 0 && planned.queue != pooler::QUEUE {
+            // A signal needs its job to be in the store, so none goes to a job that may still be in the outbox.
+            script.signals = rng.u32(1..=3);
         }
         // A few large tenants meet their limits, and many have a single job that must not wait for them.
         planned.tenant = match rng.u8(..10) {
@@ -90,7 +95,21 @@ pub fn send<'a>(url: &str, outbox: SourceConfig, batches: impl IntoIterator<Item
     store.min_replicas = (!store.is_postgres()).then_some(1);
     let client = runtime.block_on(Client::connect(store)).unwrap();
     let outbox = Publisher::new(outbox).unwrap();
+    let send_signals = |batch: &[PlannedJob], late: bool| {
+        for Script { name, signals, .. } in batch.iter().map(|planned| &planned.script) {
+            for value in (0..*signals).filter(|value| is_late(name, *value) == late) {
+                crate::harness::until("the store accepts a signal", || {
+                    let sent =
+                        runtime.block_on(client.signal(&name.parse().unwrap(), "go", &value, Some(&value.to_string())));
+                    // A conflict means that the job has ended. The checker judges whether it should have.
+                    matches!(sent, Ok(_) | Err(Error::Conflict(_)))
+                });
+            }
+        }
+    };
+    let mut previous: &[PlannedJob] = &[];
     for batch in batches {
+        send_signals(std::mem::replace(&mut previous, batch), true);
         let (rows, jobs): (Vec<_>, Vec<_>) =
             batch.iter().map(PlannedJob::job).partition(|job| *job.spec().queue == *pooler::QUEUE);
         // Errors are expected while a fault lasts. One that persists fails the run when the wait runs out.
@@ -100,6 +119,7 @@ pub fn send<'a>(url: &str, outbox: SourceConfig, batches: impl IntoIterator<Item
         crate::harness::eventually("the store accepts jobs", || {
             runtime.block_on(client.enqueue_all(jobs.clone())).ok()
         });
+        send_signals(batch, false);
         if let Some(job) = jobs.iter().find(|job| job.spec().options.unique.is_none()) {
             let impostor = NewJob::builder("other.task").id(job.id()).queue(&job.spec().queue).build().unwrap();
             crate::harness::until("another task is refused under a known id", || {
@@ -108,4 +128,11 @@ pub fn send<'a>(url: &str, outbox: SourceConfig, batches: impl IntoIterator<Item
             });
         }
     }
+    send_signals(previous, true);
+}
+
+/// An early signal follows its job at once, and races the start of the wait. A late one comes before the next batch, and
+/// races the timeout. Every other job has an early one.
+fn is_late(job: &str, value: u32) -> bool {
+    value > 0 || job.bytes().last().is_some_and(|digit| digit % 2 == 0)
 }

@@ -1,7 +1,11 @@
 //! One granted database and its pool.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use super::driver::{Cleanup, Driver, DriverError, Reply, needs_transaction};
 use super::statement::{Kind, Statement};
@@ -11,6 +15,7 @@ use super::{Value, mysql, postgres, sqlite};
 use crate::capability::Error;
 use crate::capability::connection_settings::ConnectionSettings;
 use crate::capability::pool::{Pool, PooledConnection};
+use crate::capability::task::OwnedTask;
 use crate::config::Database as Address;
 
 /// How long a job that has a transaction open waits for a second connection. Jobs that each hold one connection and
@@ -20,11 +25,15 @@ const SECOND_CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Database {
     address: Address,
     pool: Arc<Pool<dyn Driver>>,
+    /// The table of `once` has been seen.
+    pub(super) has_once_table: AtomicBool,
+    /// The latest pruning of that table for each shard, and the uptime at which it began.
+    pub(super) prunings: Mutex<BTreeMap<String, (Duration, OwnedTask<()>)>>,
 }
 
 impl Database {
     pub fn new(address: Address, connections: usize) -> Self {
-        Self { address, pool: Pool::new(connections) }
+        Self { address, pool: Pool::new(connections), has_once_table: false.into(), prunings: Mutex::default() }
     }
 
     /// Tries the database for `thallo check`. A missing SQLite file is not created.
@@ -79,7 +88,7 @@ impl Database {
         Transaction::begin(pooled, self.dialect(), last_insert_id, idle_timeout).await
     }
 
-    fn dialect(&self) -> Dialect {
+    pub(super) fn dialect(&self) -> Dialect {
         match self.address {
             Address::Postgres(_) => Dialect::Postgres,
             Address::MySql(_) => Dialect::MySql,

@@ -7,6 +7,8 @@ mod driver;
 mod functions;
 mod keep_alive;
 mod mysql;
+mod once;
+mod once_table;
 mod open_transactions;
 mod postgres;
 mod routine;
@@ -64,6 +66,7 @@ impl HostTransaction for Capabilities {
     }
 
     async fn rollback(&mut self, handle: Handle) -> Result<(), Error> {
+        self.sql.once.remove(&handle.rep());
         let opened = self.sql.open.remove(&handle.rep()).ok_or_else(ended)?;
         opened.transaction.lock().await.take().ok_or_else(ended)?.rollback().await;
         Ok(())
@@ -151,6 +154,9 @@ impl Capabilities {
         &mut self,
         handle: &Handle,
     ) -> Result<impl Future<Output = Result<(), Error>> + use<>, Error> {
+        if self.sql.once.contains_key(&handle.rep()) {
+            return Err(Error::Invalid("the transaction of `once` commits by itself, with the step's result".into()));
+        }
         let opened = self.sql.open.remove(&handle.rep()).ok_or_else(ended)?;
         let (call, last_insert_id) = (self.running()?, self.sql.last_insert_id(&opened.database));
         let span = statement_span(&call, &self.grants, &opened.database, "COMMIT");

@@ -20,11 +20,21 @@ pub(super) type Handle = Resource<wit::Transaction>;
 #[derive(Default)]
 pub struct Transactions {
     pub(super) open: BTreeMap<u32, OpenTransaction>,
+    /// Those of them that are steps of `once`.
+    pub(super) once: BTreeMap<u32, OnceStep>,
     /// The last handle. It keeps rising across jobs, so that a handle which a guest has kept cannot refer to a later
     /// transaction.
     last: u32,
     /// By database, what `last_insert_rowid()` or `LAST_INSERT_ID()` gives the job on whichever connection it gets.
     last_insert_ids: BTreeMap<String, Arc<AtomicI64>>,
+}
+
+/// Names the row in which a step of `once` saves its result.
+#[derive(Clone)]
+pub(super) struct OnceStep {
+    pub database: String,
+    pub token: String,
+    pub name: String,
 }
 
 /// A transaction that has begun. Each statement holds the lock while it runs, which keeps them in order.
@@ -99,6 +109,7 @@ impl Transactions {
     /// Ends the transactions that the job left open. Closing their connections rolls them back.
     pub fn abandon(&mut self, log: &JobLog) {
         self.last_insert_ids.clear();
+        self.once.clear();
         while let Some((_, OpenTransaction { database, .. })) = self.open.pop_first() {
             log.warn(format!("a transaction on the database {database:?} was still open, and is rolled back"));
         }

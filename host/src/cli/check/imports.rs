@@ -23,6 +23,7 @@ const GRANTS: [(&str, &[&str]); 8] = [
             "thallo:plugin/sql#query",
             "thallo:plugin/sql#execute",
             "thallo:plugin/sql#begin",
+            "thallo:plugin/sql-once#begin",
             "thallo:plugin/calls#start-query",
             "thallo:plugin/calls#start-execute",
             "thallo:plugin/calls#start-begin",

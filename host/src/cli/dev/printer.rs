@@ -87,6 +87,7 @@ impl Observer for Printer {
             Transition::Die { .. } => format!("is dead after {attempt}:{error}"),
             Transition::Snooze(delay) | Transition::Postpone(delay) => format!("is snoozed for {}", Period(delay)),
             Transition::Throttle(delay, _) => format!("is throttled for {}", Period(delay)),
+            Transition::Wait(ref wait) => format!("waits for {}", wait.subject()),
             Transition::Expire => "has expired".into(),
             Transition::Park(_) => format!("is parked:{error}"),
             Transition::Release => "was stopped".into(),

@@ -9,6 +9,7 @@ use crate::capability::bindings::thallo::plugin::calls::{Download, Reply};
 use crate::capability::bindings::thallo::plugin::http::Response;
 use crate::capability::bindings::thallo::plugin::redis::Item;
 use crate::capability::bindings::thallo::plugin::sql::{Rows, Transaction};
+use crate::capability::bindings::thallo::plugin::sql_once::Begun;
 use crate::capability::bindings::thallo::plugin::streams::{StreamError, TlsSession};
 
 pub trait Answer: Sized {
@@ -57,6 +58,22 @@ impl Answer for Resource<Transaction> {
 
     fn from_stored(number: u32) -> Self {
         Self::new_own(number)
+    }
+}
+
+impl Answer for Begun {
+    /// The transaction's number, or else the saved result.
+    type Stored = Result<u32, Vec<u8>>;
+
+    fn to_stored(&self) -> Self::Stored {
+        match self {
+            Self::Open(transaction) => Ok(transaction.to_stored()),
+            Self::Saved(result) => Err(result.clone()),
+        }
+    }
+
+    fn from_stored(stored: Self::Stored) -> Self {
+        stored.map_or_else(Self::Saved, |number| Self::Open(Resource::from_stored(number)))
     }
 }
 

@@ -10,7 +10,9 @@ use super::waiting::with_capabilities;
 use crate::capability::bindings::thallo::plugin::calls::{self, Redirects};
 use crate::capability::bindings::thallo::plugin::http::{self, Request};
 use crate::capability::bindings::thallo::plugin::sql::{self, HostTransaction, Transaction, Value};
-use crate::capability::bindings::thallo::plugin::{redis, secrets, state, steps, workflow};
+use crate::capability::bindings::thallo::plugin::{
+    children, redis, secrets, signals, sql_once, state, steps, workflow,
+};
 use crate::capability::recording::{CallText, Pending};
 use crate::capability::{Capabilities, delivery};
 use crate::sandbox::guest::Guest;
@@ -31,6 +33,10 @@ pub(super) fn link(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
     imports.waiting("steps.load", |host, (name,)| Box::pin(steps::Host::load(host, name)))?;
     imports.waiting("steps.save", |host, (name, value)| Box::pin(steps::Host::save(host, name, value)))?;
     imports.waiting("workflow.begin-step", |host, (name,)| Box::pin(workflow::Host::begin_step(host, name)))?;
+    imports.waiting("signals.receive", |host, (name, ms)| Box::pin(signals::Host::receive(host, name, ms)))?;
+    imports.waiting("signals.send", |host, (id, name, value)| Box::pin(signals::Host::send(host, id, name, value)))?;
+    imports.waiting("children.call", |host, (name, jobs)| Box::pin(children::Host::call(host, name, jobs)))?;
+    imports.waiting("children.results", |host, (start,)| Box::pin(children::Host::results(host, start)))?;
     imports.recorded_waiting(
         "http.send",
         |name, (it,): &(Request,)| describe::request(name, it),
@@ -65,6 +71,16 @@ fn link_sql(imports: &mut Imports) -> wasmtime::Result<()> {
     imports.recorded_waiting("sql.begin", describe_begin, |host, (database,)| {
         Box::pin(sql::Host::begin(host, database))
     })?;
+    imports.recorded_waiting(
+        "sql-once.begin",
+        |name, (database, step): &(String, String)| describe::statement(name, database, step, &[]),
+        |host, (database, step)| Box::pin(sql_once::Host::begin(host, database, step)),
+    )?;
+    imports.recorded_waiting(
+        "sql-once.commit",
+        |name, (handle, _): &(Handle, Vec<u8>)| describe::statement(name, describe::transaction(handle), "", &[]),
+        |host, (handle, value)| Box::pin(sql_once::Host::commit(host, handle, value)),
+    )?;
     imports.recorded_waiting("sql.transaction.query", describe_statement_in, |host, (handle, text, values)| {
         Box::pin(HostTransaction::query(host, handle, text, values))
     })?;

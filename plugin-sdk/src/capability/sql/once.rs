@@ -36,7 +36,7 @@ impl<'a> Database<'a, Async> {
     ///
     /// Later attempts get that result, and skip `work`. If `work` fails or the future is dropped, the transaction rolls
     /// back. The handler's other futures are not polled while the transaction begins or commits. So await one
-    /// before you start the next: joined ones hang if they need more connections than are free.
+    /// before you start the next: a joined one that finds no free connection fails after 10 s.
     ///
     /// ```
     /// # use thallo_sdk::{AsyncContext, Result, params};

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::Admin;
 use crate::Result;
 use crate::cluster::{ClusterState, Controls, Event, EventKind, PartitionControl};
-use crate::job::{NodeName, PartitionName, Queue};
+use crate::job::{NodeName, PartitionName, Queue, ScheduleName};
 use crate::store::{ClusterSnapshot, Notification, StateSwap};
 
 /// How long to wait for the live nodes to apply an order.
@@ -18,6 +18,9 @@ const CONFIRM_POLL_PERIOD: Duration = Duration::from_millis(100);
 pub enum Control {
     PauseQueue(Queue),
     ResumeQueue(Queue),
+    /// For a schedule of the configuration.
+    PauseSchedule(ScheduleName),
+    ResumeSchedule(ScheduleName),
     DrainNode(NodeName),
     ResumeNode(NodeName),
     /// Stops the nodes of this name that are running now.
@@ -37,6 +40,8 @@ impl Control {
         match self {
             Self::PauseQueue(queue) => _ = controls.paused_queues.insert(queue.clone()),
             Self::ResumeQueue(queue) => _ = controls.paused_queues.remove(queue),
+            Self::PauseSchedule(name) => _ = controls.paused_schedules.insert(name.clone()),
+            Self::ResumeSchedule(name) => _ = controls.paused_schedules.remove(name),
             Self::DrainNode(name) => _ = controls.drained_nodes.insert(name.clone()),
             Self::ResumeNode(name) => _ = controls.drained_nodes.remove(name),
             Self::StopNode(name) => {
@@ -73,6 +78,8 @@ impl fmt::Display for Control {
         match self {
             Self::PauseQueue(queue) => write!(f, "queue {queue} is paused"),
             Self::ResumeQueue(queue) => write!(f, "queue {queue} is resumed"),
+            Self::PauseSchedule(name) => write!(f, "schedule {name} is paused"),
+            Self::ResumeSchedule(name) => write!(f, "schedule {name} is resumed"),
             Self::DrainNode(name) => write!(f, "node {name} finishes its jobs and takes no more"),
             Self::ResumeNode(name) => write!(f, "node {name} takes jobs again"),
             Self::StopNode(name) => write!(f, "node {name} finishes its jobs and stops"),

@@ -1,6 +1,8 @@
 //! Which jobs an operator means.
 
-use crate::job::{Group, Job, Queue, State, Task, Tenant};
+use std::collections::BTreeSet;
+
+use crate::job::{Group, Job, JobId, Queue, State, Task, Tenant};
 use crate::time::{Period, Timestamp};
 
 /// How much of an error tells one cause from another.
@@ -18,6 +20,8 @@ pub struct Filter {
     pub permitted_tasks: Option<Vec<Task>>,
     pub group: Option<Group>,
     pub tenant: Option<Tenant>,
+    /// One of these jobs has enqueued or called it. If there are none, any job matches.
+    pub parents: BTreeSet<JobId>,
     /// The start of the digest of the plugin that made the last attempt.
     pub digest: Option<String>,
     /// The job was enqueued, started or ended at this time or later.
@@ -49,6 +53,7 @@ impl Filter {
             && self.permitted_tasks.as_ref().is_none_or(|tasks| tasks.iter().any(|task| task.covers(&job.spec.task)))
             && self.group.as_ref().is_none_or(|group| job.spec.options.group.as_ref() == Some(group))
             && self.tenant.as_ref().is_none_or(|tenant| job.spec.options.tenant.as_ref() == Some(tenant))
+            && (self.parents.is_empty() || job.spec.options.parent.as_ref().is_some_and(|it| self.parents.contains(it)))
             && self.digest.as_ref().is_none_or(ran_on)
             && self.since.is_none_or(|since| job.last_changed() >= since)
             && self.cause.as_ref().is_none_or(|wanted| *wanted == cause(error))

@@ -1,5 +1,8 @@
 //! Retries, cancels or deletes jobs.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use serde::Deserialize;
 
 use super::node_reports::NodeReports;
@@ -8,7 +11,9 @@ use super::{Admin, Filter, Selection};
 use crate::Result;
 use crate::cluster::Event;
 use crate::job::{Job, JobId, Spec, State};
-use crate::store::{Amended, Amendment, FlowControl, GroupClaim, MAX_REQUEST_JOBS, PriorityClass, Store, UniqueClaim};
+use crate::store::{
+    Amended, Amendment, FlowControl, GroupClaim, MAX_REQUEST_JOBS, PriorityClass, ShardAddress, Store, UniqueClaim,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -24,8 +29,8 @@ impl Action {
     fn applies_to(self, state: State) -> bool {
         match self {
             Self::Retry => {
-                let (class, group, unique, flow) = Default::default();
-                Amendment::Retry { class, group, unique, flow }.applies_to(state)
+                let (class, group, unique, flow, caller) = Default::default();
+                Amendment::Retry { class, group, unique, flow, caller }.applies_to(state)
             }
             Self::Cancel => Amendment::Cancel.applies_to(state),
             Self::Delete => Amendment::Delete { unique: None }.applies_to(state),
@@ -51,7 +56,7 @@ impl Action {
         })
     }
 
-    fn has_changed(self, outcome: &Option<Amended>) -> bool {
+    pub(super) fn has_changed(self, outcome: &Option<Amended>) -> bool {
         outcome.as_ref().is_some_and(|outcome| self.applies_to(outcome.was) && outcome.key_holder.is_none())
     }
 
@@ -82,7 +87,8 @@ impl Action {
         match self {
             Self::Retry => {
                 let (class, group) = (PriorityClass::of(&spec.options), GroupClaim::of(spec));
-                Amendment::Retry { class, group, unique, flow: FlowControl::of_retried(spec) }
+                let caller = spec.options.caller.as_ref().map(|it| it.queue.clone()).zip(spec.options.parent.clone());
+                Amendment::Retry { class, group, unique, flow: FlowControl::of_retried(spec), caller }
             }
             Self::Cancel => Amendment::Cancel,
             Self::Delete => Amendment::Delete { unique },
@@ -114,7 +120,23 @@ impl Admin {
     pub async fn amend(&self, id: &JobId, action: Action) -> Result<Option<Amended>> {
         let Some((store, queue)) = self.shards.locate(id).await? else { return Ok(None) };
         let Some(stored) = store.load(&queue, std::slice::from_ref(id)).await?.pop().flatten() else { return Ok(None) };
-        Ok(self.apply(&store, action, &[stored.job.into()]).await?.pop().flatten())
+        let targets = [stored.job.into()];
+        let outcome = self.apply(&store, action, &targets).await?.pop().flatten();
+        self.tell_callers(&store, action, &targets).await;
+        Ok(outcome)
+    }
+
+    /// A parent in another queue learns of its child's retry through the outbox. This delivers that at once, so that the
+    /// parent waits for the child if it is retried next.
+    async fn tell_callers(&self, store: &Arc<Store>, action: Action, targets: &[Target]) {
+        let queues = targets.iter().filter(|_| action == Action::Retry).filter_map(|Target { spec, .. }| {
+            spec.options.caller.as_ref().map(|caller| &caller.queue).filter(|queue| **queue != spec.queue)
+        });
+        for queue in BTreeSet::from_iter(queues) {
+            if let Err(error) = self.shards.relay_backlog(store, &ShardAddress(Some(queue.clone()))).await {
+                tracing::warn!("parents in queue {queue} have yet to learn that their children are retried: {error}");
+            }
+        }
     }
 
     /// Applies `action` to all of `selection`, and calls `changed` with each batch of changed ids.
@@ -132,6 +154,7 @@ impl Admin {
         let mut total = BulkOutcome::default();
         while let Some((store, targets)) = found.pop()? {
             let outcomes = self.apply(&store, action, &targets).await?;
+            self.tell_callers(&store, action, &targets).await;
             total.key_held += outcomes.iter().flatten().filter(|outcome| outcome.key_holder.is_some()).count();
             let applied = targets.into_iter().zip(outcomes).filter(|(_, outcome)| action.has_changed(outcome));
             let ids: Vec<_> = applied.map(|(target, _)| target.id).collect();
@@ -142,7 +165,12 @@ impl Admin {
     }
 
     /// Amends `targets`, which must all be in one queue, and publishes the events.
-    async fn apply(&self, store: &Store, action: Action, targets: &[Target]) -> Result<Vec<Option<Amended>>> {
+    pub(super) async fn apply(
+        &self,
+        store: &Store,
+        action: Action,
+        targets: &[Target],
+    ) -> Result<Vec<Option<Amended>>> {
         let Some(first) = targets.first() else { return Ok(Vec::new()) };
         let amendments: Vec<_> = targets.iter().map(|it| (it.id.clone(), action.amendment(&it.spec))).collect();
         let outcomes = store.amend(&first.spec.queue, &amendments).await?;

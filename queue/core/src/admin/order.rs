@@ -61,6 +61,8 @@ fn unknown_name_warning(control: &Control, status: &Status) -> Option<String> {
         Control::PauseQueue(queue) | Control::ResumeQueue(queue) => {
             ("queue", queue, status.queues.iter().map(|queue| &*queue.name).collect())
         }
+        // Whoever gives these orders has looked the schedule up.
+        Control::PauseSchedule(_) | Control::ResumeSchedule(_) => return None,
         Control::DrainNode(name) | Control::ResumeNode(name) | Control::StopNode(name) => {
             ("live node", name, status.nodes.iter().map(|node| &*node.name).collect())
         }

@@ -54,7 +54,7 @@ impl Admin {
 async fn work_left(store: &Store, queue: &Queue) -> Result<Option<String>> {
     let counts: Counts = BTreeMap::from_iter(store.counts().await?).remove(queue).unwrap_or_default();
     Ok(match (counts.unfinished(), counts[State::Dead]) {
-        (0, 0) if store.has_open_waits().await? => Some("follow-ups that a `then` job waits for".into()),
+        (0, 0) if store.has_open_waits().await? => Some("jobs that a `then` job or a parent waits for".into()),
         (0, 0) if !store.outbox_addresses().await?.is_empty() => Some("follow-ups on their way to other queues".into()),
         (0, 0) => None,
         (unfinished, dead) => Some(format!("{unfinished} unfinished and {dead} dead jobs of it")),

@@ -15,13 +15,14 @@ use crate::Result;
 use crate::job::{Job, JobId, Queue, State};
 use crate::store::{Cursor, MAX_REQUEST_BYTES, Store};
 
-const STATE_ORDER: [State; 8] = [
+const STATE_ORDER: [State; State::ALL.len()] = [
     State::Running,
     State::Retrying,
     State::Parked,
     State::Dead,
     State::Ready,
     State::Scheduled,
+    State::Waiting,
     State::Succeeded,
     State::Cancelled,
 ];

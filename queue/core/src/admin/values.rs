@@ -8,8 +8,15 @@ use serde::Serialize;
 use super::Admin;
 use crate::Result;
 use crate::cluster::{Event, EventKind};
-use crate::job::{Job, JobId, PluginName, Queue, ShownResult, ShownValue, StateKey, StepName, Task};
+use crate::job::{
+    CallRecord, Job, JobId, PluginName, Queue, ReceivedSignal, ShownResult, ShownValue, SignalName, StateKey, StepName,
+    Task, workflow_steps,
+};
 use crate::store::Store;
+use crate::time::Timestamp;
+
+/// How many of its children's ids a call is shown with.
+const LISTED_CHILDREN: usize = 100;
 
 /// One plugin's state on one shard.
 pub struct PluginState {
@@ -38,6 +45,28 @@ pub struct SavedStep {
     pub result: ShownResult,
 }
 
+/// A signal that a job has got, whether or not a wait has taken it.
+#[derive(Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct ShownSignal {
+    pub name: SignalName,
+    pub at: Timestamp,
+    #[serde(flatten)]
+    #[cfg_attr(feature = "openapi", schema(inline))]
+    pub value: ShownValue,
+}
+
+/// A call whose children have been started.
+#[derive(Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct ShownCall {
+    pub name: StepName,
+    /// How many children it has.
+    pub count: usize,
+    /// The ids of the first hundred.
+    pub first: Vec<JobId>,
+}
+
 /// A job with all that is stored beside it.
 #[derive(Serialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -45,6 +74,26 @@ pub struct WholeJob {
     #[serde(flatten)]
     pub job: Job,
     pub steps: Vec<SavedStep>,
+    /// In the order of their arrival.
+    pub signals: Vec<ShownSignal>,
+    pub calls: Vec<ShownCall>,
+}
+
+impl WholeJob {
+    fn add_step(&mut self, name: StepName, value: Bytes) {
+        if !name.starts_with(workflow_steps::PREFIX) {
+            self.steps.push(SavedStep { name, result: ShownResult(value) });
+        } else if let Some(name) = workflow_steps::signal_name(&name)
+            && let Some(ReceivedSignal { at, value }) = ReceivedSignal::decode(value.clone())
+        {
+            self.signals.push(ShownSignal { name, at, value: ShownValue(value) });
+        } else if let Some(name) = workflow_steps::call_name(&name)
+            && let Ok(record) = CallRecord::decode(&value)
+        {
+            let first = record.ids().take(LISTED_CHILDREN).cloned().collect();
+            self.calls.push(ShownCall { name, count: record.ids().count(), first });
+        }
+    }
 }
 
 impl Admin {
@@ -54,16 +103,13 @@ impl Admin {
     }
 
     /// Adds a job's steps, and what it waits for. With `permitted_tasks`, that names no job of another task.
-    pub async fn whole(&self, mut job: Job, permitted_tasks: Option<Vec<Task>>) -> Result<WholeJob> {
-        let Some((store, _)) = self.shards.locate(&job.id).await? else {
-            return Ok(WholeJob { job, steps: Vec::new() });
-        };
-        job.waiting_for = self.waiting_for(&store, &job, permitted_tasks).await?.map(Box::new);
-        let steps = store.saved_steps(&job.id).await?.into_iter();
-        Ok(WholeJob {
-            job,
-            steps: steps.map(|(name, result)| SavedStep { name, result: ShownResult(result) }).collect(),
-        })
+    pub async fn whole(&self, job: Job, permitted_tasks: Option<Vec<Task>>) -> Result<WholeJob> {
+        let mut whole = WholeJob { job, steps: Vec::new(), signals: Vec::new(), calls: Vec::new() };
+        let Some((store, _)) = self.shards.locate(&whole.job.id).await? else { return Ok(whole) };
+        let steps = store.saved_steps(&whole.job.id).await?;
+        whole.job.waiting_for = self.waiting_for(&store, (&whole.job, &steps), permitted_tasks).await?.map(Box::new);
+        steps.into_iter().for_each(|(name, value)| whole.add_step(name, value));
+        Ok(whole)
     }
 
     /// What the job's last failed attempt got from its node, if its plugin had `record`.

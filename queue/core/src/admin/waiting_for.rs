@@ -4,11 +4,13 @@
 
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
+
 use super::tenants::{TenantStatus, per_tenant};
 use super::{Admin, NodeStatus};
 use crate::Result;
 use crate::cluster::{BarrierScope, PoolReport};
-use crate::job::{Job, JobId, State, Task, WaitReason, WaitingFor};
+use crate::job::{CallRecord, Job, JobId, NEVER, State, StepName, Task, WaitReason, WaitingFor, workflow_steps};
 use crate::store::{Blocker, ClusterSnapshot, MAX_REQUEST_JOBS, RATE_SLACK, Store, StoredTenant, TenantKey};
 use crate::time::Timestamp;
 
@@ -38,13 +40,15 @@ impl Admin {
     pub(super) async fn waiting_for(
         &self,
         store: &Store,
-        job: &Job,
+        (job, steps): (&Job, &[(StepName, Bytes)]),
         permitted_tasks: Option<Vec<Task>>,
     ) -> Result<Option<WaitingFor>> {
         if job.state.has_ended() || job.state == State::Running {
             return Ok(None);
         } else if let Some(due) = job.run_at().filter(|due| *due > store.now()) {
             return for_time(store, job, due).await.map(Some);
+        } else if job.state == State::Waiting && job.at > Some(store.now()) {
+            return Ok(Some(for_signal_or_children(job, steps)));
         }
         let snapshot = self.shards.main.snapshot().await?;
         let nodes = self.nodes_in(&snapshot).await?;
@@ -67,6 +71,30 @@ async fn for_time(store: &Store, job: &Job, due: Timestamp) -> Result<WaitingFor
         _ => (WaitReason::Time, "its time"),
     };
     Ok(waits_until(reason, due, format!("{what}, at {due}")))
+}
+
+fn for_signal_or_children(job: &Job, steps: &[(StepName, Bytes)]) -> WaitingFor {
+    let awaited = steps.iter().find(|(name, _)| *name == workflow_steps::awaited());
+    let awaited = awaited.map(|(_, name)| String::from_utf8_lossy(name)).unwrap_or_default();
+    if let Some(name) = workflow_steps::signal_name(&awaited) {
+        return match job.at.filter(|deadline| *deadline != NEVER) {
+            Some(deadline) => {
+                waits_until(WaitReason::Signal, deadline, format!("the signal {name:?}, until {deadline}"))
+            }
+            None => waits(WaitReason::Signal, format!("the signal {name:?}")),
+        };
+    }
+    let call = steps.iter().find_map(|(name, value)| {
+        let (name, record) = (workflow_steps::call_name(name)?, CallRecord::decode(value).ok()?);
+        awaited.contains(&*record.wait).then_some(name)
+    });
+    waits(
+        WaitReason::Children,
+        match call {
+            Some(name) => format!("the children of its call {name:?}"),
+            None => "a child that an operator has retried".into(),
+        },
+    )
 }
 
 fn for_throttle(job: &Job, until: Timestamp) -> WaitingFor {

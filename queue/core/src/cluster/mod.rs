@@ -17,7 +17,7 @@ pub use member::{BarrierNumber, Member, MemberId, MemberStatus, PoolReport, Repo
 pub use plugin::{
     KEPT_VERSIONS, Origin, PluginControl, PluginReport, Probation, Provenance, Pushed, Refusal, TaskProbation, Verdict,
 };
-pub use schedule::{Replay, ScheduleState, ScheduledRun};
+pub use schedule::{Missed, Overlap, Replay, RuntimeSchedule, ScheduleState, ScheduledRun};
 pub use stack::{StackAnswer, StackRequest};
 pub use state::{
     Barrier, BarrierScope, ClusterState, Controls, Cooldowns, Leader, PartitionControl, Postponement, Term,

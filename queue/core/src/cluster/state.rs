@@ -67,13 +67,22 @@ impl ClusterState {
         let Controls {
             revision,
             paused_queues,
+            paused_schedules,
             partitions,
             drained_nodes,
             plugins,
             stopping_nodes: _,
             stack_requests: _,
         } = controls;
-        let controls = Controls { revision, paused_queues, partitions, drained_nodes, plugins, ..Controls::default() };
+        let controls = Controls {
+            revision,
+            paused_queues,
+            paused_schedules,
+            partitions,
+            drained_nodes,
+            plugins,
+            ..Controls::default()
+        };
         Self {
             term,
             last_barrier,
@@ -168,6 +177,8 @@ pub struct Controls {
     /// Rises with each change.
     pub revision: u64,
     pub paused_queues: BTreeSet<Queue>,
+    /// Those of the configuration. One that was made at run time has its pause in its own row.
+    pub paused_schedules: BTreeSet<ScheduleName>,
     pub partitions: BTreeMap<PartitionName, PartitionControl>,
     /// By name, so that a node stays drained when it restarts.
     pub drained_nodes: BTreeSet<NodeName>,
@@ -191,6 +202,7 @@ impl Controls {
     /// Whether any order or push is in force that outlasts the nodes that are running.
     pub(crate) fn has_orders(&self) -> bool {
         !self.paused_queues.is_empty()
+            || !self.paused_schedules.is_empty()
             || !self.drained_nodes.is_empty()
             || self.partitions.values().any(|partition| *partition != PartitionControl::default())
             || self.plugins.values().any(|plugin| plugin.paused || plugin.pinned.is_some() || !plugin.pushed.is_empty())

@@ -11,3 +11,10 @@ pub const MAX_HEADERS: usize = 64 << 10;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct Invalid(pub(crate) String);
+
+impl Invalid {
+    /// Puts `context` before the reason.
+    pub fn context(self, context: &str) -> Self {
+        Self(format!("{context}: {}", self.0))
+    }
+}

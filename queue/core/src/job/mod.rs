@@ -22,14 +22,16 @@ mod state;
 mod trace;
 mod typed;
 mod waiting_for;
+mod workflow;
+pub mod workflow_steps;
 
 pub use builder::JobBuilder;
 pub use group_tags::GroupTags;
 pub use history::{AttemptHistory, Ends, Failure, FollowUpSummary, LogLevel, LogLine, Progress, Usage};
 pub use limits::{DEFAULT_MAX_PAYLOAD, Invalid, MAX_HEADERS, MAX_NAME};
 pub use name::{
-    Digest, Group, JobId, NodeName, PartitionName, PluginName, Queue, ScheduleName, StateKey, StepName, Task, Tenant,
-    UniqueKey,
+    Digest, Group, JobId, NodeName, PartitionName, PluginName, Queue, ScheduleName, SignalName, StateKey, StepName,
+    Task, Tenant, UniqueKey,
 };
 pub use new_job::{NewJob, Start, id_conflict};
 pub use options::{JobRequest, Options};
@@ -43,3 +45,4 @@ pub use state::{Counts, State};
 pub use trace::{TRACE_HEADERS, trace_parent};
 pub use typed::TypedTask;
 pub use waiting_for::{WaitReason, WaitingFor};
+pub use workflow::{CallRecord, Caller, End, EndReport, ReceivedSignal, WaitKind, signal_value};

@@ -136,7 +136,17 @@ impl StepName {
     pub fn recording() -> Self {
         Self("\u{1}recording".into())
     }
+
+    /// A name that starts with a control character, and so is none of a handler's. `workflow_steps.rs` lists them.
+    pub(crate) fn unchecked(name: impl Into<Arc<str>>) -> Self {
+        Self(name.into())
+    }
 }
+
+name!(
+    /// Names one kind of signal of a job.
+    SignalName, "signal name", printable
+);
 
 name!(
     /// A handler: `plugin.task`.
@@ -163,6 +173,11 @@ impl JobId {
     /// A new ULID.
     pub fn generate() -> Self {
         Self::from_ulid(ulid::Ulid::generate())
+    }
+
+    /// For the key of a wait, which is made of an id and a word.
+    pub(super) fn unchecked(text: String) -> Self {
+        Self(text.into())
     }
 
     pub(crate) fn from_ulid(ulid: ulid::Ulid) -> Self {

@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
-use super::{GroupTags, JobId, JobRequest, Options, Queue, Spec, TRACE_HEADERS, Task, Tenant};
+use super::{Caller, GroupTags, JobId, JobRequest, Options, Queue, Spec, TRACE_HEADERS, Task, Tenant};
 use crate::time::{Period, Timestamp};
 
 /// When a job may first run.
@@ -63,6 +63,20 @@ impl NewJob {
     pub fn sent_by(mut self, sender: impl FnOnce() -> GroupTags) -> Self {
         let options = &mut self.spec.options;
         options.sender = (options.group.is_some() || options.unique.is_some()).then(sender);
+        self
+    }
+
+    /// Marks it as a child whose result its parent waits for.
+    #[doc(hidden)]
+    pub fn called_by(mut self, caller: std::sync::Arc<Caller>) -> Self {
+        self.spec.options.caller = Some(caller);
+        self
+    }
+
+    /// Says whether this `then` job gets the results of the jobs that it waits for.
+    #[doc(hidden)]
+    pub fn getting_results(mut self, gets_results: bool) -> Self {
+        self.spec.options.gets_results = gets_results.then_some(());
         self
     }
 

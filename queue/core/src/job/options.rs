@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::declare::declare_options;
-use super::{Group, GroupTags, Invalid, JobId, MAX_HEADERS, MAX_NAME, Scope, Tenant, UniqueKey};
+use super::{Caller, Group, GroupTags, Invalid, JobId, MAX_HEADERS, MAX_NAME, Scope, Tenant, UniqueKey};
 use crate::time::{Period, Timestamp};
 
 declare_options! {
@@ -68,6 +68,12 @@ declare_options! {
         /// For a follow-up with a group or a unique key: the plugin that sent it, and those that it may enqueue for.
         #[serde(skip)]
         sender: Option<GroupTags> { tag: 12 }
+        /// Set if its parent has called it, and waits for its result.
+        #[serde(skip)]
+        caller: Option<std::sync::Arc<Caller>> { tag: 19 }
+        /// Set if it is a `then` job that gets the results of the jobs that it waits for.
+        #[serde(skip)]
+        gets_results: Option<()> { tag: 20 }
     }
 }
 

@@ -64,7 +64,7 @@ pub struct Job {
     pub spec: Spec,
     /// Its state.
     pub state: State,
-    /// When it is due, if scheduled or retrying; when it was claimed, if running; when it ended.
+    /// When it is due, if scheduled or retrying; when its wait times out; when it was claimed, if running; when it ended.
     #[doc(hidden)]
     pub at: Option<Timestamp>,
     #[doc(hidden)]
@@ -117,7 +117,7 @@ impl Job {
 
     /// When it was enqueued, started or ended, whichever is latest.
     pub(crate) fn last_changed(&self) -> Timestamp {
-        let at = self.at.filter(|_| !matches!(self.state, State::Scheduled | State::Retrying));
+        let at = self.at.filter(|_| !matches!(self.state, State::Scheduled | State::Retrying | State::Waiting));
         at.or(self.history.started_at).unwrap_or(self.spec.enqueued_at)
     }
 

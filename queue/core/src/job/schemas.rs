@@ -8,8 +8,8 @@ use utoipa::{PartialSchema, ToSchema};
 
 use super::shown::ShownJob;
 use super::{
-    Counts, Digest, Group, Job, JobId, MAX_NAME, NodeName, PartitionName, PluginName, Queue, Rate, ScheduleName, State,
-    StateKey, StepName, Task, Tenant, UniqueKey,
+    Counts, Digest, Group, Job, JobId, MAX_NAME, NodeName, PartitionName, PluginName, Queue, Rate, ScheduleName,
+    SignalName, State, StateKey, StepName, Task, Tenant, UniqueKey,
 };
 use crate::time::{Period, Timestamp};
 
@@ -27,7 +27,7 @@ macro_rules! describe {
 }
 
 describe! {
-    JobId, Queue, PartitionName, NodeName, ScheduleName, StepName, Tenant => name().pattern(Some(r"^[^\x00-\x1f\x7f-\x9f]+$"));
+    JobId, Queue, PartitionName, NodeName, ScheduleName, SignalName, StepName, Tenant => name().pattern(Some(r"^[^\x00-\x1f\x7f-\x9f]+$"));
     Group, UniqueKey, StateKey => name();
     Task => name().description(Some("`plugin.task`, made of letters, digits, `_` and `-`")).examples(["mailer.send"]);
     PluginName => name().description(Some("Letters, digits, `_` and `-`")).pattern(Some(r"^[\w\xaa-\uffff-]+$")).examples(["mailer"]);

@@ -23,6 +23,8 @@ pub enum State {
     Retrying,
     /// Waiting for a node that has its task.
     Parked,
+    /// Waiting for a signal, or for its children.
+    Waiting,
     /// Ended with a result.
     Succeeded,
     /// Ended with a fatal error, or out of attempts.
@@ -33,12 +35,13 @@ pub enum State {
 
 impl State {
     /// Every state, in the order of a job's life.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Scheduled,
         Self::Ready,
         Self::Running,
         Self::Retrying,
         Self::Parked,
+        Self::Waiting,
         Self::Succeeded,
         Self::Dead,
         Self::Cancelled,
@@ -52,6 +55,7 @@ impl State {
             Self::Running => "running",
             Self::Retrying => "retrying",
             Self::Parked => "parked",
+            Self::Waiting => "waiting",
             Self::Succeeded => "succeeded",
             Self::Dead => "dead",
             Self::Cancelled => "cancelled",
@@ -84,7 +88,7 @@ impl FromStr for State {
 
 /// How many jobs are in each state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Counts(pub(crate) [u64; 8]);
+pub struct Counts(pub(crate) [u64; State::ALL.len()]);
 
 impl Counts {
     /// How many of the jobs have not ended.

@@ -31,6 +31,10 @@ pub enum WaitReason {
     UniqueKey,
     /// The ends of its parent's follow-ups.
     FollowUps,
+    /// A signal, or the end of its timeout.
+    Signal,
+    /// The ends of the children that it has called.
+    Children,
     /// The head of its group.
     Group,
     QueuePaused,

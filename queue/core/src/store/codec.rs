@@ -7,7 +7,7 @@ use bincode::error::EncodeError;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::job::{AttemptHistory, Options, Spec};
+use crate::job::{AttemptHistory, CallRecord, Options, Spec};
 use crate::{Error, Result};
 
 const VERSION: u8 = 1;
@@ -63,6 +63,16 @@ pub(super) fn encode_history(history: &AttemptHistory) -> Vec<u8> {
 
 pub(super) fn append_history(history: &AttemptHistory, out: &mut Vec<u8>) {
     append(HISTORY_VERSION, history, out);
+}
+
+impl CallRecord {
+    pub fn encode(&self) -> bytes::Bytes {
+        encode_record(self).into()
+    }
+
+    pub fn decode(stored: &[u8]) -> Result<Self> {
+        decode_record(stored)
+    }
 }
 
 fn append(version: u8, record: &impl Serialize, out: &mut Vec<u8>) {

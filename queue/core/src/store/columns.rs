@@ -251,6 +251,8 @@ struct_columns! {
     WaitRow { then_queue, then_id, remaining, succeeded, dead, cancelled, duplicates }
     OutboxRow { message }
     DeliveryRow { number }
+    ScheduleRow { version, due, document }
+    DueSchedule { size }
     RateRow { spent_until, last_cost }
     HolderRow { key, sequence }
     MemberRow { expires, status }

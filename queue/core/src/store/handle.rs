@@ -14,7 +14,7 @@ use crate::cluster::{BlobId, Event, MemberId, Report};
 #[cfg(any(feature = "postgres", feature = "redis", feature = "sqlite"))]
 use crate::config::Location;
 use crate::config::StoreConfig;
-use crate::job::{Counts, Group, JobId, PluginName, Queue, State, StateKey, StepName, Tenant};
+use crate::job::{Counts, Group, JobId, PluginName, Queue, ScheduleName, State, StateKey, StepName, Tenant};
 use crate::time::{Clock, Timestamp};
 use crate::{Error, Result};
 
@@ -234,6 +234,11 @@ impl Store {
         send!(self, Write(Lock::Queue(queue.clone())), amend(&queue, &amendments))
     }
 
+    /// Stores a signal for a job that has not ended, and makes the job ready if it waits for that signal.
+    pub async fn signal(&self, queue: &Queue, signal: &Signal) -> Result<SignalOutcome> {
+        self.making_room(|| async { send!(self, Accept(Lock::Queue(queue.clone())), signal(&queue, &signal)) }).await
+    }
+
     /// For `period`, keeps jobs from retention and sends a notification at their ends. They need not exist yet, and no
     /// id may come twice.
     pub async fn watch(&self, ids: &[JobId], period: Duration) -> Result<()> {
@@ -327,9 +332,31 @@ impl Store {
     }
 }
 
+/// The schedules that are made at run time.
+impl Store {
+    pub async fn load_schedule(&self, name: &ScheduleName) -> Result<Option<StoredSchedule>> {
+        send!(self, Read, load_schedule(&name))
+    }
+
+    /// The next schedules whose names start with `prefix` and come after `after`, in the order of their names.
+    pub async fn list_schedules(&self, prefix: &str, after: Option<ScheduleName>) -> Result<Vec<StoredSchedule>> {
+        send!(self, Read, list_schedules(&prefix; after))
+    }
+
+    /// The schedules whose next runs have come, from `after` on.
+    pub async fn due_schedules(&self, after: Option<DueCursor>) -> Result<DueSchedules> {
+        send!(self, Read, due_schedules(; after))
+    }
+
+    /// Takes as many swaps as fit in a request. Says of each whether it has applied.
+    pub async fn swap_schedules(&self, swaps: &[ScheduleSwap]) -> Result<Vec<bool>> {
+        self.making_room(|| async { send!(self, Accept(Lock::Schedules), swap_schedules(&swaps)) }).await
+    }
+}
+
 /// The outbox.
 impl Store {
-    /// Whether the shard counts the ends of any follow-ups for a `then` job.
+    /// Whether the shard counts the ends of any jobs for a `then` job or a caller.
     pub async fn has_open_waits(&self) -> Result<bool> {
         send!(self, Read, has_open_waits())
     }
@@ -344,8 +371,8 @@ impl Store {
         send!(self, Read, read_outbox(&to))
     }
 
-    /// Applies those of the messages that this shard has not had yet.
-    pub async fn deliver(&self, batch: &OutboxBatch) -> Result<()> {
+    /// Applies those of the messages that this shard has not had yet. Gives what became of the signals among those.
+    pub async fn deliver(&self, batch: &OutboxBatch) -> Result<Vec<(Signal, SignalOutcome)>> {
         let lock = || batch.to.0.clone().map_or(Lock::Shared, Lock::Queue);
         // If a power loss undid the delivery of this shard's own messages, it would undo their removal from the outbox too.
         if matches!(self.backend, Backend::Machine(_)) && self.origin().await? == batch.origin {
@@ -409,14 +436,28 @@ impl Store {
     ) -> Result<()> {
         self.making_room(|| async {
             let value = value.clone();
+            // If a power loss took the token, the job would not know the SQL that it has committed under it.
+            if *name == crate::job::workflow_steps::once_token() {
+                return send!(self, Accept(Lock::Queue(queue.clone())), save_step(&member, &queue, &id, &name; value));
+            }
             send!(self, Write(Lock::Queue(queue.clone())), save_step(&member, &queue, &id, &name; value))
         })
         .await
     }
 
-    /// A job's steps, in the order in which they were first saved.
+    /// A job's steps, in the order in which they were first saved, without its recording and its children's ends.
     pub async fn saved_steps(&self, id: &JobId) -> Result<Vec<(StepName, Bytes)>> {
         send!(self, Read, saved_steps(&id))
+    }
+
+    /// All of a job's steps but its recording, in no order. None if they do not fit in one reply.
+    pub async fn all_steps(&self, id: &JobId) -> Result<Option<Vec<(StepName, Bytes)>>> {
+        send!(self, Read, all_steps(&id))
+    }
+
+    /// The ends that `wait` has collected for the job `id`, from the index `first` on, as many as fit in a reply.
+    pub async fn read_ends(&self, id: &JobId, wait: &JobId, first: u32) -> Result<Vec<Bytes>> {
+        send!(self, Read, read_ends(&id, &wait; first))
     }
 
     /// Creates the blob if need be. The chunk replaces any other with its number.

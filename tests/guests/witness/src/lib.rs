@@ -11,9 +11,11 @@ use std::time::{Duration, SystemTime};
 
 use thallo_sdk::{Context, Error, NewJob, Result};
 
-use self::script::{RunResult, Script};
+use self::script::{RunResult, Script, WaitResults};
 
 const JOURNAL_PERIOD_MS: u64 = 50;
+/// About as long as the producer takes to send a late signal, so that the two race.
+const SIGNAL_TIMEOUT: Duration = Duration::from_millis(80);
 
 static INSTANCE: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(0));
 static JOURNAL: LazyLock<File> = LazyLock::new(|| File::create_new(format!("/journal/{:x}", *INSTANCE)).unwrap());
@@ -22,6 +24,7 @@ static RUNS: AtomicU64 = AtomicU64::new(0);
 fn main(ctx: &Context, script: Script) -> Result<RunResult> {
     let run = format!("{:x}-{}", *INSTANCE, RUNS.fetch_add(1, Ordering::Relaxed));
     write_journal(ctx, &run)?;
+    let waits = wait(ctx, &script)?;
     // The effects are made before the attempt can fail, so the checker notices if a failed attempt's are committed.
     let awaited = make_effects(ctx, &script)?;
     for slept in (0..script.ms).step_by(JOURNAL_PERIOD_MS as usize) {
@@ -32,7 +35,7 @@ fn main(ctx: &Context, script: Script) -> Result<RunResult> {
         2 if script.failures >= 2 => panic!("as scripted"),
         attempt if attempt <= script.failures => Err("as scripted".into()),
         _ if script.fatal => Err(Error::fatal("as scripted")),
-        _ => Ok(RunResult { run, awaited }),
+        _ => Ok(RunResult { run, awaited, waits }),
     }
 }
 
@@ -41,6 +44,25 @@ fn main(ctx: &Context, script: Script) -> Result<RunResult> {
 fn write_journal(ctx: &Context, run: &str) -> Result {
     let micros = SystemTime::UNIX_EPOCH.elapsed()?.as_micros();
     Ok((&*JOURNAL).write_all(format!("{} {run} {micros}\n", ctx.job().id).as_bytes())?)
+}
+
+fn wait(ctx: &Context, script: &Script) -> Result<WaitResults> {
+    let mut results = WaitResults::default();
+    if script.signals > 0 {
+        results.received.extend(ctx.signal::<u32>("go", Some(SIGNAL_TIMEOUT))?);
+        let timed_out = results.received.is_empty();
+        results.timed_out = (timed_out, ctx.step("timed out", || Ok(timed_out))?);
+        for _ in results.received.len()..script.signals as usize {
+            results.received.extend(ctx.signal::<u32>("go", None)?);
+        }
+    }
+    if script.calls > 0 {
+        // The children are in the parent's queue or in another, as the parent is in this one or not.
+        let children = script.called().map(|child| NewJob::new(".main").queue("everyone").payload(child));
+        let ends = ctx.call_all::<RunResult>("children", children)?;
+        results.called = ends.into_iter().map(|child| Some(child.result.ok()?.run)).collect();
+    }
+    Ok(results)
 }
 
 fn make_effects(ctx: &Context, script: &Script) -> Result<Option<(u64, u64)>> {

@@ -80,6 +80,7 @@ pub enum Lock {
     /// The rows that belong to no one queue: state, waits, the outbox, rates and pushed files.
     Shared,
     Watches,
+    Schedules,
     Events,
     /// Leases and the cluster's state. The transaction should not queue behind this process's other requests.
     Cluster,

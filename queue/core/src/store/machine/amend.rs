@@ -5,7 +5,7 @@ use bytes::Bytes;
 use super::queue::QueueTransaction;
 use super::{JobRow, Position, Substate, Transaction};
 use crate::Result;
-use crate::job::{AttemptCounts, JobId, Queue, State};
+use crate::job::{AttemptCounts, JobId, Queue, State, workflow_steps};
 use crate::store::codec::encode_history;
 use crate::store::request::{Amended, Amendment};
 
@@ -25,11 +25,19 @@ impl Transaction<'_> {
                 Amendment::Retry { flow, .. } => flow.tenant.clone(),
                 _ => None,
             }))?;
+            let mut retried = Vec::new();
             let mut found = Vec::with_capacity(amendments.len());
             for (id, amendment) in amendments {
-                found.push(queue.find(id)?.map(|job| queue.amend(job, amendment)).transpose()?);
+                let amended = queue.find(id)?.map(|job| queue.amend(job, amendment)).transpose()?;
+                if let Amendment::Retry { caller, .. } = amendment
+                    && let Some(Amended { was: State::Dead | State::Cancelled, key_holder: None }) = amended
+                {
+                    retried.push((id, caller));
+                }
+                found.push(amended);
             }
-            queue.process_ended_jobs()?;
+            queue.process_ended_jobs(&[])?;
+            queue.resume_workflows(&retried)?;
             Ok(found)
         })
     }
@@ -39,7 +47,7 @@ impl Transaction<'_> {
         self.change_queue(queue, |queue| {
             queue.preload_jobs(ids.iter())?;
             ids.iter().try_for_each(|id| queue.find(id)?.map_or(Ok(()), |job| queue.delete(job)))?;
-            queue.process_ended_jobs()
+            queue.process_ended_jobs(&[])
         })
     }
 }
@@ -69,7 +77,7 @@ impl QueueTransaction<'_, '_> {
                 self.jobs.update(job.clone(), None);
                 self.make_due(job)?;
             }
-            (Amendment::Retry { class, group, unique, flow }, _) => {
+            (Amendment::Retry { class, group, unique, flow, caller: _ }, _) => {
                 if let Some(claim) = unique {
                     if let Some((_, holder)) = self.live_key_holder(claim)? {
                         return Ok(Amended { was, key_holder: Some(holder.id) });
@@ -82,6 +90,20 @@ impl QueueTransaction<'_, '_> {
             }
         }
         Ok(Amended { was, key_holder: None })
+    }
+
+    /// For jobs that had ended and are retried, each with its caller: tells the callers, and those that are callers.
+    fn resume_workflows(&mut self, retried: &[(&JobId, &Option<(Queue, JobId)>)]) -> Result<()> {
+        let steps = [workflow_steps::awaited(), workflow_steps::operator_retries()];
+        self.preload_addressees(retried.iter().map(|(id, _)| *id), &steps)?;
+        for (id, caller) in retried {
+            // A later amendment of the same request may have ended the job again.
+            if let Some(job) = self.find(id)?.filter(|job| !job.position.state().has_ended()) {
+                self.count_operator_retry(&job)?;
+                caller.iter().for_each(|caller| self.wait_for_retried_child(&job, caller));
+            }
+        }
+        Ok(())
     }
 
     fn cancel(&mut self, job: JobRow, history: Option<Bytes>) -> Result<()> {

@@ -77,14 +77,18 @@ impl QueueTransaction<'_, '_> {
     /// Call it after the parents have ended, so that a follow-up may have its parent's unique key.
     pub(super) fn store_follow_ups(&mut self, all: &[&FollowUps]) -> Result<()> {
         self.preload_incoming(all.iter().flat_map(|follow_ups| &follow_ups.same_queue).flat_map(|list| &list.jobs))?;
-        for FollowUps { same_queue, other_queues, wait } in all {
+        for FollowUps { same_queue, other_queues, wait, signals } in all {
             // These are posted first, so that a `then` job reaches its queue before the message that releases it.
             for (queue, list) in other_queues {
                 self.tx.post(ShardAddress(Some(queue.clone())), OutboxMessage::Jobs(list.clone()));
             }
+            for (queue, signal) in signals {
+                self.tx.post(ShardAddress(Some(queue.clone())), OutboxMessage::Signal(signal.clone()));
+            }
             wait.iter().for_each(|wait| self.tx.start_wait(wait));
             same_queue.iter().try_for_each(|list| self.insert_follow_ups(list))?;
         }
+        self.deliver_local_ends()?;
         self.save_updates()
     }
 }

@@ -64,13 +64,20 @@ impl QueueTransaction<'_, '_> {
     /// Adds what a pool needs to plan its next request.
     fn add_planning_hints(&mut self, reply: ExchangeReply) -> Result<ExchangeReply> {
         self.place_tenants()?;
-        let [scheduled, retrying, exclusive, cancel_requested] = self.select([
+        let [scheduled, retrying, waiting, exclusive, cancel_requested] = self.select([
             self.query(Substate::Scheduled, 1),
             self.query(Substate::Retrying, 1),
+            self.query(Substate::Waiting, 1),
             self.query(Substate::Exclusive, 1),
             self.query(Substate::CancelRequested, usize::MAX),
         ])?;
-        let due = scheduled.iter().chain(&retrying).filter_map(|job| job.position.at).chain(self.next_wake()?).min();
+        let due = scheduled
+            .iter()
+            .chain(&retrying)
+            .chain(&waiting)
+            .filter_map(|job| job.position.at)
+            .chain(self.next_wake()?)
+            .min();
         let next_due = due.map(|due| due - self.tx.now);
         Ok(ExchangeReply {
             next_due,

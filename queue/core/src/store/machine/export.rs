@@ -11,6 +11,7 @@ use super::{
 };
 use crate::Result;
 use crate::job::JobId;
+use crate::job::workflow_steps::END_PREFIX;
 use crate::store::request::{
     MAX_REQUEST_BYTES, MAX_REQUEST_JOBS, ShardAddress, TenantKey, Versioned, split_into_requests,
 };
@@ -37,6 +38,9 @@ impl Transaction<'_> {
         self.export_queues(&mut file)?;
         self.export_tenants(&mut file)?;
         self.export_steps(&mut file)?;
+        self.export_table(&mut file, Batch::Schedules, |name, row| {
+            Ok(Some(super::schedules::stored((name, row))?.into()))
+        })?;
         file.finish()
     }
 
@@ -147,7 +151,8 @@ impl Transaction<'_> {
     }
 
     fn export_named_steps(&mut self, file: &mut Writer, mut steps: Vec<StepHeader>) -> Result<()> {
-        steps.sort_by_key(|step| (step.job, step.number));
+        // The sort is stable, so children's ends stay in the order of their names.
+        steps.sort_by_key(|step| (step.job, if step.name.starts_with(END_PREFIX) { i64::MAX } else { step.number }));
         for steps in split_into_requests(steps, |step| step.size) {
             let keys: Vec<_> = steps.into_iter().map(|step| (step.job, step.name)).collect();
             let (ids, rows) = (self.ids_by_key(keys.iter().map(|(job, _)| *job))?, self.read_all::<StepRow>(&keys)?);

@@ -21,7 +21,7 @@ const NOT_RUNNING: [&[Substate]; 8] = [
     &[Substate::Exclusive],
     &[Substate::InLine],
     &[Substate::Parked],
-    &[Substate::Scheduled, Substate::Retrying],
+    &[Substate::Scheduled, Substate::Retrying, Substate::Waiting],
     &[Substate::Dead, Substate::Halted],
     &[Substate::Succeeded, Substate::Cancelled],
     &[Substate::Blocked],
@@ -164,6 +164,7 @@ impl QueueExport<'_, '_> {
         let place = match substate {
             Substate::Scheduled => Place::Scheduled(class, at),
             Substate::Retrying => Place::Retrying(class, at),
+            Substate::Waiting => Place::Waiting(class, at),
             Substate::Blocked => Place::Blocked(class),
             Substate::Claimable | Substate::Exclusive | Substate::InLine => Place::Ready(class),
             Substate::Parked => {

@@ -7,12 +7,12 @@ use std::collections::BTreeMap;
 
 use super::{
     ChunkRow, ClusterRow, DeliveryRow, Keyed, ListenerRow, MemberRow, OutboxCounter, OutboxRow, QueueRow, RetiredId,
-    Row, Scan, StepRow, TenantRow, Tombstone, Transaction, UniqueKeyRow, WaitRow,
+    Row, Scan, ScheduleRow, StepRow, TenantRow, Tombstone, Transaction, UniqueKeyRow, WaitRow,
 };
 use crate::Result;
 use crate::job::Digest;
 use crate::store::codec::decode_document;
-use crate::store::request::{Amendment, ShardAddress, StateSwap, UniqueSlot, Versioned};
+use crate::store::request::{Amendment, ScheduleSwap, ShardAddress, StateSwap, UniqueSlot, Versioned};
 use crate::store::transfer::batch::{self, Batch};
 use crate::store::transfer::refusal;
 use crate::time::Timestamp;
@@ -42,6 +42,7 @@ impl Transaction<'_> {
         self.require_no_rows::<RetiredId>("the keys of earlier jobs")?;
         self.require_no_rows::<Tombstone>("the keys of earlier jobs")?;
         self.require_no_rows::<TenantRow>("tenants' limits or pauses")?;
+        self.require_no_rows::<ScheduleRow>("schedules")?;
         // A node whose lease has expired may only be suspended, and must not claim jobs when it wakes.
         let members = self.scan::<MemberRow>(Scan::of(..))?;
         self.store_rows(members, |(id, row)| (id, MemberRow { expires: None, ..row }))?;
@@ -119,6 +120,11 @@ impl Transaction<'_> {
                 self.amend(&queue, &Vec::from_iter(ids.into_iter().map(|id| (id, Amendment::Cancel)))).map(drop)
             }
             Batch::Steps(steps) => self.import_steps(steps),
+            Batch::Schedules(schedules) => {
+                let create =
+                    |it: batch::Schedule| ScheduleSwap { name: it.name.clone(), read: None, new: Some(it.into()) };
+                self.apply_swaps(&Vec::from_iter(schedules.into_iter().map(create))).map(drop)
+            }
         }
     }
 

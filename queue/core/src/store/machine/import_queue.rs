@@ -91,6 +91,7 @@ impl QueueTransaction<'_, '_> {
         Ok(match place {
             Place::Scheduled(_, due) => timed(Substate::Scheduled, due),
             Place::Retrying(_, due) => timed(Substate::Retrying, due),
+            Place::Waiting(_, deadline) => timed(Substate::Waiting, deadline),
             Place::Blocked(_) => Position::blocked(order),
             Place::Ready(_) => self.ready_position(job, order)?,
             Place::Parked(_, task) => {

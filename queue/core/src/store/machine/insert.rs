@@ -4,10 +4,10 @@ use super::debounce::Debounced;
 use super::queue::{Original, QueueTransaction};
 use super::{JobKey, JobRow, Keyed, Position, Substate};
 use crate::Result;
-use crate::job::{AttemptCounts, NEVER};
+use crate::job::{AttemptCounts, End, NEVER};
 use crate::store::codec::encode_spec;
 use crate::store::request::{
-    End, FlowControl, GroupClaim, IncomingJob, JobList, PriorityClass, TenantKey, UniqueClaim, WaitLink,
+    FlowControl, GroupClaim, IncomingJob, JobList, PriorityClass, TenantKey, UniqueClaim, WaitLink,
 };
 
 impl QueueTransaction<'_, '_> {
@@ -97,7 +97,7 @@ impl QueueTransaction<'_, '_> {
     pub(super) fn insert_follow_ups(&mut self, JobList { link, jobs }: &JobList) -> Result<()> {
         for job in jobs {
             if let (Some(_), Some(link)) = (self.insert(job, link.as_ref())?, link) {
-                self.tx.report_end(link, End::Duplicate)?;
+                self.tx.report_end(link, &job.id, End::Duplicate, None)?;
             }
         }
         Ok(())

@@ -144,11 +144,13 @@ pub enum Substate {
     Halted = 11,
     /// Waits for its tenant's turn. Ranked by the number of the tenant's line, and then by priority.
     InLine = 12,
+    /// Waits for a signal or for children. Ranked by the time at which it stops waiting.
+    Waiting = 13,
 }
 
 impl Substate {
     /// In the order of their numbers. Within one state, a job only ever moves to a later substate.
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 14] = [
         Self::Scheduled,
         Self::Retrying,
         Self::Blocked,
@@ -162,6 +164,7 @@ impl Substate {
         Self::Cancelled,
         Self::Halted,
         Self::InLine,
+        Self::Waiting,
     ];
 
     pub fn from_number(number: i64) -> Option<Self> {
@@ -174,6 +177,7 @@ impl Substate {
             Self::Retrying => State::Retrying,
             Self::Blocked | Self::Claimable | Self::Exclusive | Self::InLine => State::Ready,
             Self::Parked => State::Parked,
+            Self::Waiting => State::Waiting,
             Self::Running | Self::CancelRequested => State::Running,
             Self::Succeeded => State::Succeeded,
             Self::Dead | Self::Halted => State::Dead,

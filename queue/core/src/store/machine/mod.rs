@@ -5,7 +5,8 @@
 //! in memory, and hands the changes back.
 //!
 //! To follow a job through its life, read `enqueue.rs`, then `exchange.rs` with `claim.rs` and `settle.rs`. All of
-//! them move jobs with the few steps in `moves.rs`. For how tenants take turns, start at `tenants.rs`.
+//! them move jobs with the few steps in `moves.rs`. For how tenants take turns, start at `tenants.rs`, and
+//! for how a job waits, at `signals.rs`.
 
 mod adapter;
 mod amend;
@@ -38,7 +39,11 @@ mod recovery;
 mod retention;
 mod ring;
 mod rows;
+mod schedules;
 mod settle;
+mod signals;
+mod step_cache;
+mod steps;
 mod tables;
 mod tenant_cache;
 mod tenant_requests;

@@ -5,8 +5,8 @@ use bytes::Bytes;
 use super::queue::QueueTransaction;
 use super::{JobRow, Position, Substate};
 use crate::Result;
-use crate::job::JobId;
-use crate::store::request::{End, MAX_REQUEST_JOBS, Notification};
+use crate::job::{End, JobId};
+use crate::store::request::{MAX_REQUEST_JOBS, Notification, Settlement};
 
 impl QueueTransaction<'_, '_> {
     /// Loads these jobs, with what it takes for them to leave their groups and free their unique keys.
@@ -54,10 +54,11 @@ impl QueueTransaction<'_, '_> {
         self.move_to(job, position, history)
     }
 
-    /// Makes the scheduled and retrying jobs that are due ready, as many as one request may move.
+    /// Makes the scheduled, retrying and waiting jobs that are due ready, as many as one request may move.
     pub(super) fn promote_due(&mut self) -> Result<()> {
         let due = |substate| self.query(substate, MAX_REQUEST_JOBS).ranked(i64::MIN..=self.tx.now.0);
-        let jobs = self.select_merged([due(Substate::Scheduled), due(Substate::Retrying)], MAX_REQUEST_JOBS)?;
+        let queries = [Substate::Scheduled, Substate::Retrying, Substate::Waiting].map(due);
+        let jobs = self.select_merged(queries, MAX_REQUEST_JOBS)?;
         self.preload_tails(jobs.iter().filter(|job| !job.in_group).filter_map(|job| Some(&job.group.as_ref()?.name)))?;
         self.preload_tenants(jobs.iter().filter_map(JobRow::tenant).cloned())?;
         jobs.into_iter().try_for_each(|job| self.make_ready(job, None))
@@ -103,15 +104,15 @@ impl QueueTransaction<'_, '_> {
         Ok(())
     }
 
-    /// Tells whoever waits for the jobs that have just ended.
-    pub(super) fn process_ended_jobs(&mut self) -> Result<()> {
+    /// Tells whoever waits for the jobs that have just ended. `settlements` has their results and errors.
+    pub(super) fn process_ended_jobs(&mut self, settlements: &[&Settlement]) -> Result<()> {
         self.schedule_successors()?;
         let ended = std::mem::take(&mut self.ended);
         if ended.is_empty() {
             return Ok(());
         }
-        let (keys, ids, ends): (Vec<_>, Vec<_>, Vec<_>) = ended.into_iter().collect();
-        self.report_ends(&keys, &ends)?;
+        self.report_ends(&ended, settlements)?;
+        let ids: Vec<_> = ended.into_iter().map(|(_, id, _)| id).collect();
         let watched = self.tx.are_watched(&ids)?.into_iter().zip(ids);
         let watched: Vec<_> = watched.filter_map(|(is_watched, id)| is_watched.then_some(id)).collect();
         if !watched.is_empty() {

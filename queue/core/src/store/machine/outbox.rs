@@ -3,9 +3,11 @@
 use super::queue::QueueTransaction;
 use super::{DeliveryRow, OutboxCounter, OutboxRow, Scan, Substate, Transaction};
 use crate::Result;
-use crate::job::{AttemptHistory, Ends, JobId, NEVER};
+use crate::job::{AttemptHistory, Ends, JobId, NEVER, workflow_steps};
 use crate::store::codec::{decode_record, encode_history};
-use crate::store::request::{MAX_OUTBOX_BATCH_BYTES, MAX_REQUEST_JOBS, OutboxBatch, OutboxMessage, ShardAddress};
+use crate::store::request::{
+    MAX_OUTBOX_BATCH_BYTES, MAX_REQUEST_JOBS, OutboxBatch, OutboxMessage, ShardAddress, Signal, SignalOutcome,
+};
 
 impl Transaction<'_> {
     pub fn outbox_addresses(&mut self) -> Result<Vec<ShardAddress>> {
@@ -25,17 +27,26 @@ impl Transaction<'_> {
         Ok(self.singleton::<OutboxCounter>()?.origin)
     }
 
-    pub fn deliver(&mut self, batch: &OutboxBatch) -> Result<()> {
+    pub fn deliver(&mut self, batch: &OutboxBatch) -> Result<Vec<(Signal, SignalOutcome)>> {
         match &batch.to.0 {
             Some(queue) => self.change_queue(queue, |queue| {
                 let messages = queue.tx.take_new_messages(batch)?;
                 queue.apply_messages(&messages)
             }),
             // A message for the main shard names no queue, so all it can do is report an end.
-            None => self.take_new_messages(batch)?.into_iter().try_for_each(|message| match message {
-                OutboxMessage::Ended { wait, end } => self.count_end(wait, *end).map(drop),
-                OutboxMessage::Jobs(_) | OutboxMessage::Release { .. } => Ok(()),
-            }),
+            None => {
+                self.take_new_messages(batch)?.into_iter().try_for_each(|message| self.count_posted_end(message))?;
+                Ok(Vec::new())
+            }
+        }
+    }
+
+    /// Does nothing for a message that reports no end.
+    fn count_posted_end(&mut self, message: &OutboxMessage) -> Result<()> {
+        match message {
+            OutboxMessage::Ended { wait, end } => self.count_end(wait, *end, None).map(drop),
+            OutboxMessage::Reported { wait, report } => self.count_end(wait, report.end, Some(report)).map(drop),
+            _ => Ok(()),
         }
     }
 
@@ -50,8 +61,8 @@ impl Transaction<'_> {
         self.write(stream, DeliveryRow { number: delivered.max(batch.last_number()) })?;
         let new: Vec<_> = batch.messages.iter().filter(|(number, _)| *number > delivered).map(|(_, it)| it).collect();
         let waits = new.iter().filter_map(|message| match message {
-            OutboxMessage::Ended { wait, .. } => Some(wait.clone()),
-            OutboxMessage::Jobs(_) | OutboxMessage::Release { .. } => None,
+            OutboxMessage::Ended { wait, .. } | OutboxMessage::Reported { wait, .. } => Some(wait.clone()),
+            _ => None,
         });
         self.waits.preload(self.tables, waits)?;
         Ok(new)
@@ -59,26 +70,25 @@ impl Transaction<'_> {
 }
 
 impl QueueTransaction<'_, '_> {
-    fn apply_messages(&mut self, messages: &[&OutboxMessage]) -> Result<()> {
+    /// Gives what became of each signal.
+    fn apply_messages(&mut self, messages: &[&OutboxMessage]) -> Result<Vec<(Signal, SignalOutcome)>> {
         // A scheduled job that is already due must join its group before these do.
         self.promote_due()?;
-        let (mut incoming, mut released) = (Vec::new(), Vec::new());
+        let lists = messages.iter().filter_map(|it| if let OutboxMessage::Jobs(list) = it { Some(list) } else { None });
+        self.preload_incoming(lists.flat_map(|list| &list.jobs))?;
+        let steps = [workflow_steps::awaited(), workflow_steps::mailbox()];
+        self.preload_addressees(messages.iter().filter_map(|message| message.addressee()), &steps)?;
+        let mut signals = Vec::new();
         for message in messages {
             match message {
-                OutboxMessage::Jobs(list) => incoming.extend(&list.jobs),
-                OutboxMessage::Release { id, .. } => released.push(id),
-                OutboxMessage::Ended { .. } => {}
+                OutboxMessage::Jobs(list) => self.insert_follow_ups(list)?,
+                OutboxMessage::Ended { .. } | OutboxMessage::Reported { .. } => self.tx.count_posted_end(message)?,
+                OutboxMessage::Release { id, ends } => self.unblock_then_job(id, *ends)?,
+                OutboxMessage::Step { id, name, value } => self.deliver_step(id, name, value.clone())?,
+                OutboxMessage::Signal(signal) => signals.push((signal.clone(), self.receive_signal(signal)?)),
             }
         }
-        self.preload_incoming(incoming.into_iter())?;
-        self.jobs.preload_ids(self.tx.tables, released.iter().copied())?;
-        let tenants = self.jobs.preloaded(self.key, released.into_iter()).filter_map(|job| job.tenant().cloned());
-        self.preload_tenants(Vec::from_iter(tenants))?;
-        messages.iter().try_for_each(|message| match message {
-            OutboxMessage::Jobs(list) => self.insert_follow_ups(list),
-            OutboxMessage::Ended { wait, end } => self.tx.count_end(wait, *end).map(drop),
-            OutboxMessage::Release { id, ends } => self.unblock_then_job(id, *ends),
-        })
+        Ok(signals)
     }
 
     /// Makes a `then` job ready, unless an operator has cancelled or deleted it meanwhile.

@@ -5,14 +5,15 @@ use foldhash::HashMap;
 
 use super::cache::Cache;
 use super::job_cache::JobCache;
+use super::step_cache::StepCache;
 use super::tenant_cache::TenantCache;
 use super::{
     ExpiryRow, GroupLink, GroupTails, JobFlow, JobKey, JobQuery, JobRow, Keyed, Position, QueueKey, QueueRow,
     RetiredId, RingPage, Substate, SubstateCounts, TaskRow, Transaction, Turns, UniqueKeyRow,
 };
 use crate::Result;
-use crate::job::{JobId, Queue, Spec, Task};
-use crate::store::request::{End, Notification, WaitLink};
+use crate::job::{End, JobId, NEVER, Queue, Spec, Task};
+use crate::store::request::{Notification, WaitLink};
 
 /// The job that a new one duplicates.
 pub(super) struct Original {
@@ -48,6 +49,7 @@ pub(super) struct QueueTransaction<'t, 'a> {
     pub unique_keys: Cache<UniqueKeyRow>,
     pub retired_ids: Cache<RetiredId>,
     pub wait_links: Cache<WaitLink>,
+    pub steps: StepCache,
     /// Keys for the jobs that are about to be inserted, the next one last.
     pub spare_keys: Vec<i64>,
     /// Jobs that have ended, and that `process_ended_jobs` has not seen yet.
@@ -101,6 +103,7 @@ impl<'a> Transaction<'a> {
             unique_keys: Cache::default(),
             retired_ids: Cache::default(),
             wait_links: Cache::default(),
+            steps: StepCache::default(),
             spare_keys: Vec::new(),
             ended: Vec::new(),
             must_notify_pools: false,
@@ -160,7 +163,7 @@ impl QueueTransaction<'_, '_> {
     }
 
     /// Like [`select`](Self::select), but gives the first `limit` of all their jobs, by sort key.
-    pub fn select_merged(&mut self, queries: [JobQuery; 2], limit: usize) -> Result<Vec<JobRow>> {
+    pub fn select_merged<const N: usize>(&mut self, queries: [JobQuery; N], limit: usize) -> Result<Vec<JobRow>> {
         let mut jobs: Vec<_> = self.select(queries)?.into_iter().flatten().collect();
         jobs.sort_by_key(|job| job.position.sort_key);
         jobs.truncate(limit);
@@ -189,6 +192,7 @@ impl QueueTransaction<'_, '_> {
             | Substate::Exclusive
             | Substate::Parked
             | Substate::CancelRequested => self.must_notify_pools = true,
+            Substate::Waiting => self.must_notify_pools |= position.at != Some(NEVER),
             Substate::Blocked
             | Substate::Running
             | Substate::Succeeded
@@ -220,6 +224,7 @@ impl QueueTransaction<'_, '_> {
 
     fn save(mut self, stored: Option<QueueRow>) -> Result<()> {
         let is_empty = self.counts == SubstateCounts::default();
+        self.deliver_local_ends()?;
         self.save_updates()?;
         self.place_tenants()?;
         if is_empty {
@@ -230,6 +235,7 @@ impl QueueTransaction<'_, '_> {
         self.save_tenants()?;
         self.ring.save(self.tx.tables)?;
         self.expiries.save(self.tx.tables)?;
+        self.steps.save(self.tx.tables)?;
         self.jobs.save(self.tx.tables)?;
         self.links.save(self.tx.tables)?;
         self.tails.save(self.tx.tables)?;

@@ -7,7 +7,7 @@ use super::job_row::{JobKey, JobRow, QueueKey, Substate};
 use super::tenant_rows::Turns;
 use crate::cluster::{ClusterState, MemberId, MemberStatus, Term};
 use crate::job::{Counts, GroupTags, JobId, PluginName, Queue, Task};
-use crate::store::request::Seniority;
+use crate::store::request::{Seniority, Version};
 use crate::time::Timestamp;
 
 /// A queue that has jobs. An empty queue has no row, so rows that may outlast its jobs refer to it by name.
@@ -119,7 +119,7 @@ pub struct StepRow {
 /// A plugin, and the bytes of a key of its state.
 pub type StateRowKey = (PluginName, Vec<u8>);
 
-/// Counts the ends of the follow-ups that a `then` job waits for.
+/// Counts the ends of the follow-ups that a `then` job waits for, or of the children that a parent waits for.
 #[derive(Clone, Debug)]
 pub struct WaitRow {
     pub then_queue: Queue,
@@ -129,6 +129,21 @@ pub struct WaitRow {
     pub dead: u32,
     pub cancelled: u32,
     pub duplicates: u32,
+}
+
+/// A schedule that was made at run time.
+#[derive(Clone, Debug)]
+pub struct ScheduleRow {
+    pub version: Version,
+    pub due: Option<Timestamp>,
+    pub document: Bytes,
+}
+
+/// An entry of the index of those schedules.
+#[derive(Clone, Copy, Debug)]
+pub struct DueSchedule {
+    /// The bytes of its document.
+    pub size: usize,
 }
 
 #[derive(Clone, Debug)]

@@ -7,7 +7,7 @@ use super::{JobRow, Keyed, Position, Substate, TaskRow};
 use crate::Result;
 use crate::job::{JobId, Task};
 use crate::store::codec::encode_history;
-use crate::store::request::{Effects, FollowUps, MAX_THROTTLE, Settlement, TenantKey, Transition};
+use crate::store::request::{FollowUps, MAX_THROTTLE, Settlement, TenantKey, Transition};
 
 #[derive(Default)]
 pub(super) struct Settled<'s> {
@@ -17,7 +17,7 @@ pub(super) struct Settled<'s> {
     pub conflicted: Vec<JobId>,
     /// The jobs that stay held, because they write state that a running job has reserved.
     pub deferred: Vec<JobId>,
-    /// The follow-ups of the jobs that succeeded. They have yet to be stored.
+    /// The follow-ups of the jobs that succeeded, and the children of those that wait. They have yet to be stored.
     pub follow_ups: Vec<&'s FollowUps>,
 }
 
@@ -25,7 +25,9 @@ impl QueueTransaction<'_, '_> {
     /// Applies, in order, each settlement whose job is held by one of `holders`.
     pub(super) fn settle_all<'s>(&mut self, holders: &[i64], settlements: &'s [Settlement]) -> Result<Settled<'s>> {
         self.preload_jobs(settlements.iter().map(|settlement| &settlement.id))?;
-        let mut state = StateChanges::prepare(self, settlements.iter().filter_map(effects_to_commit))?;
+        let mut state = StateChanges::prepare(self, settlements.iter().filter_map(Settlement::effects_to_commit))?;
+        self.preload_waits(settlements)?;
+        let mut applied = Vec::with_capacity(settlements.len());
         let (mut settled, mut tenants, mut throttles) = (Settled::default(), Vec::new(), Vec::new());
         for (orders, settlement) in self.reserve_orders(settlements.len()).zip(settlements) {
             let is_held = |job: &JobRow| job.position.holder().is_some_and(|holder| holders.contains(&holder));
@@ -33,7 +35,10 @@ impl QueueTransaction<'_, '_> {
                 settled.refused.push(settlement.id.clone());
                 continue;
             };
-            let effects = effects_to_commit(settlement);
+            // A job that an operator has cancelled ends in place of its wait, and starts no children.
+            let is_cancelled =
+                job.position.substate == Substate::CancelRequested && settlement.transition != Transition::Succeed;
+            let effects = settlement.effects_to_commit().filter(|_| !is_cancelled);
             let commit = effects.map_or(Ok(Commit::Done), |effects| state.commit(self, &job.id, effects))?;
             tenants.extend(job.tenant().filter(|_| !matches!(commit, Commit::Deferred)).cloned());
             if let Transition::Throttle(delay, plugin) = &settlement.transition {
@@ -42,6 +47,7 @@ impl QueueTransaction<'_, '_> {
             match commit {
                 Commit::Done => {
                     settled.follow_ups.extend(effects.map(|effects| &effects.follow_ups));
+                    applied.push(settlement);
                     self.settle(job, settlement, orders)?;
                 }
                 Commit::Conflict => {
@@ -61,7 +67,7 @@ impl QueueTransaction<'_, '_> {
         state.save(self.tx)?;
         // The claim of this same request may look for the jobs that were just parked.
         std::mem::take(&mut self.tasks).save(self.tx.tables)?;
-        self.process_ended_jobs()?;
+        self.process_ended_jobs(&applied)?;
         Ok(settled)
     }
 
@@ -98,6 +104,10 @@ impl QueueTransaction<'_, '_> {
                 suspend_expiry(job, true);
                 Position::timed(Substate::Scheduled, now + *delay, self.next_order())
             }
+            Transition::Wait(wait) => {
+                suspend_expiry(job, true);
+                Position::timed(Substate::Waiting, self.begin_wait(job.key, wait)?, self.next_order())
+            }
             Transition::Postpone(delay) | Transition::Throttle(delay, _) => {
                 Position::timed(Substate::Scheduled, now + *delay, self.next_order())
             }
@@ -129,8 +139,4 @@ impl QueueTransaction<'_, '_> {
         self.tasks.set(name, Some(TaskRow { key }));
         Ok(key)
     }
-}
-
-fn effects_to_commit(settlement: &Settlement) -> Option<&Effects> {
-    settlement.effects.as_deref().filter(|_| settlement.transition == Transition::Succeed)
 }

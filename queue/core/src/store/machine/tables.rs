@@ -158,6 +158,10 @@ tables! {
     OutboxRow: (String, i64), sized by message;
     // By the messages' origin and address.
     DeliveryRow: (String, ShardAddress);
+    // By the schedule's name.
+    ScheduleRow: String, sized by document;
+    // By the schedule's next run, and its name.
+    DueSchedule: (Timestamp, String);
     RateRow: PartitionName;
     // By the names of the pool's queue and partition.
     HolderRow: (MemberId, String, String);

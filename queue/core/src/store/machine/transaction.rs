@@ -1,7 +1,10 @@
 //! One request in progress: its tables, its time, and what it leaves to be sent.
 
+use bytes::Bytes;
+
 use super::cache::Cache;
 use super::{Keyed, OutboxCounter, OutboxRow, Row, Scan, Tables, WaitRow};
+use crate::job::{JobId, StepName};
 use crate::store::codec::encode_record;
 use crate::store::request::{Notification, OutboxMessage, ShardAddress};
 use crate::time::Timestamp;
@@ -12,6 +15,8 @@ pub struct Transaction<'a> {
     pub(super) tables: &'a mut dyn Tables,
     pub(super) now: Timestamp,
     pub(super) waits: Cache<WaitRow>,
+    /// Steps that hold children's ends, on their way to parents in the queue that the transaction has locked.
+    pub(super) local_ends: Vec<(JobId, StepName, Bytes)>,
     /// See [`add_to_spool`](Self::add_to_spool).
     pub(super) is_spool: bool,
     outgoing: Vec<(ShardAddress, OutboxMessage)>,
@@ -26,8 +31,8 @@ pub fn apply<T>(
     now: Timestamp,
     request: impl FnOnce(&mut Transaction) -> Result<T>,
 ) -> Result<(T, Vec<Notification>)> {
-    let (waits, outgoing, notifications) = Default::default();
-    let mut tx = Transaction { tables, now, waits, is_spool: false, outgoing, notifications };
+    let (waits, local_ends, outgoing, notifications) = Default::default();
+    let mut tx = Transaction { tables, now, waits, local_ends, is_spool: false, outgoing, notifications };
     let reply = request(&mut tx)?;
     tx.save_outgoing()?;
     tx.waits.save(tx.tables)?;

@@ -1,14 +1,14 @@
-//! The bytes that a store keeps beside jobs: plugins' state, jobs' steps, and pushed files.
+//! The bytes that a store keeps beside jobs: plugins' state, and pushed files.
 
 use std::ops::Bound;
 
 use bytes::Bytes;
 
 use super::effects::state_row_key;
-use super::{ChunkRow, JobKey, Keyed, Reservation, Scan, StepRow, Transaction};
+use super::{ChunkRow, Reservation, Scan, Transaction};
 use crate::Result;
-use crate::cluster::{BlobId, MemberId};
-use crate::job::{JobId, PluginName, Queue, StateKey, StepName};
+use crate::cluster::BlobId;
+use crate::job::{JobId, PluginName, StateKey};
 use crate::store::request::{Blob, MAX_REQUEST_BYTES, MAX_REQUEST_JOBS, Seniority, Version, Versioned};
 
 /// A database may visit every page that it frees, so one transaction deletes only this many chunks.
@@ -61,37 +61,6 @@ impl Transaction<'_> {
         let scan = Scan { max_rows: MAX_REQUEST_JOBS, max_bytes: MAX_REQUEST_BYTES, ..Scan::of((from, to)) };
         let rows = self.scan::<Versioned>(scan)?.into_iter();
         rows.map(|((_, key), row)| Ok((String::from_utf8_lossy(&key).parse()?, row.value))).collect()
-    }
-
-    pub fn read_step(&mut self, id: &JobId, name: &StepName) -> Result<Option<Bytes>> {
-        let Some(job) = self.find_job(id)? else { return Ok(None) };
-        Ok(self.read::<StepRow>((job.key, name.to_string()))?.map(|step| step.value))
-    }
-
-    pub fn save_step(
-        &mut self,
-        member: &MemberId,
-        queue: &Queue,
-        id: &JobId,
-        name: &StepName,
-        value: Bytes,
-    ) -> Result<()> {
-        let job = self.held_job(member, queue, id)?;
-        let key = (job.key, name.to_string());
-        let number = match self.read::<StepRow>(key.clone())? {
-            Some(earlier) => earlier.number,
-            None => self.new_key(Keyed::Steps)?,
-        };
-        self.write(key, StepRow { number, value })
-    }
-
-    pub fn saved_steps(&mut self, id: &JobId) -> Result<Vec<(StepName, Bytes)>> {
-        let Some(job) = self.find_job(id)? else { return Ok(Vec::new()) };
-        // The name of a recording sorts before the space, and that of every real step does not.
-        let mut steps =
-            self.scan::<StepRow>(Scan::of((job.key, " ".to_owned())..(JobKey(job.key.0 + 1), String::new())))?;
-        steps.sort_by_key(|(_, step)| step.number);
-        steps.into_iter().map(|((_, name), step)| Ok((name.parse()?, step.value))).collect()
     }
 
     pub fn write_chunk(&mut self, blob: &BlobId, number: u32, bytes: Bytes) -> Result<()> {

@@ -105,6 +105,8 @@ rows! {
     waits: WaitRow,
     outbox: OutboxRow,
     deliveries: DeliveryRow,
+    schedules: ScheduleRow,
+    due_schedules: DueSchedule,
     rates: RateRow,
     holders: HolderRow,
     members: MemberRow,

@@ -189,6 +189,21 @@ CREATE TABLE thallo.delivery (
     PRIMARY KEY (origin, address, revision)
 );
 
+-- The schedules that were made at run time, and their index.
+CREATE TABLE thallo.schedule (
+    name text COLLATE "C" PRIMARY KEY,
+    version bigint NOT NULL,
+    due bigint,
+    document bytea NOT NULL
+);
+
+CREATE TABLE thallo.due_schedule (
+    due bigint,
+    name text COLLATE "C",
+    size bigint NOT NULL,
+    PRIMARY KEY (due, name)
+);
+
 CREATE TABLE thallo.rate (
     pool text COLLATE "C",
     revision bigint GENERATED ALWAYS AS IDENTITY (INCREMENT -1),

@@ -158,6 +158,7 @@ pub(super) fn lock_name(lock: &Lock) -> String {
         Lock::Queue(queue) => format!("{QUEUE_LOCK_PREFIX}{queue}"),
         Lock::Shared => "shared".into(),
         Lock::Watches => "watches".into(),
+        Lock::Schedules => "schedules".into(),
         Lock::Events => "events".into(),
         Lock::Cluster => "cluster".into(),
     }

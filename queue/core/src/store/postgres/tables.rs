@@ -70,6 +70,10 @@ layouts! {
     StepRow in "step" by "job int8, name text" has "number int8, value bytea" {
         const IS_SIZED: bool = true;
     };
+    ScheduleRow in "schedule" by "name text" has "version int8, due int8, document bytea" {
+        const IS_SIZED: bool = true;
+    };
+    DueSchedule in "due_schedule" by "due int8, name text" has "size int8";
     ChunkRow in "chunk" by "blob text, number int8" has "written_at int8, bytes bytea" {
         const IS_SIZED: bool = true;
     };

@@ -6,13 +6,12 @@ use super::values::{field, stored};
 use super::wire;
 use crate::store::codec::append_record;
 use crate::store::request::{FollowUps, JobList, WaitLink};
-use crate::store::{Effects, Settlement, Transition, Version};
+use crate::store::{Effects, Settlement, Version};
 
-/// The arguments of all effects, and the index in ARGV of each success's effects if the first are at `first`.
+/// The arguments of all effects, and the index in ARGV of each settlement's effects if the first are at `first`.
 pub(super) fn arguments(settlements: &[Settlement], first: usize) -> (Cmd, Vec<usize>) {
     let (mut arguments, mut places) = (Cmd::new(), Vec::new());
-    let successes = settlements.iter().filter(|settlement| settlement.transition == Transition::Succeed);
-    for effects in successes.filter_map(|settlement| settlement.effects.as_deref()) {
+    for effects in settlements.iter().filter_map(Settlement::effects_to_commit) {
         places.push(first + arguments.args_iter().len());
         add_state(&mut arguments, effects);
         add_follow_ups(&mut arguments, &effects.follow_ups);
@@ -40,11 +39,16 @@ fn add_state(command: &mut Cmd, Effects { plugin, reads, writes, version, senior
     }
 }
 
-fn add_follow_ups(command: &mut Cmd, FollowUps { same_queue, other_queues, wait }: &FollowUps) {
-    command.arg(other_queues.len());
+fn add_follow_ups(command: &mut Cmd, FollowUps { same_queue, other_queues, wait, signals }: &FollowUps) {
+    command.arg(other_queues.len() + signals.len());
     for (queue, list) in other_queues {
         let mut message = vec![b'j'];
         append_record(list, &mut message);
+        command.arg(&**queue).arg(message);
+    }
+    for (queue, signal) in signals {
+        let mut message = vec![b'g'];
+        append_record(signal, &mut message);
         command.arg(&**queue).arg(message);
     }
     command.arg(usize::from(wait.is_some()));

@@ -6,9 +6,10 @@ use bytes::Buf;
 
 use super::export_reader::{Export, Pages, malformed, parse_unique_key, value_name};
 use super::shard::{Redis, SHARD_ONLY};
-use super::{outbox, scripts, values};
+use super::{outbox, schedules, scripts, values};
 use crate::Result;
 use crate::job::JobId;
+use crate::job::workflow_steps::END_PREFIX;
 use crate::store::request::{ShardAddress, Versioned};
 use crate::store::transfer::batch::{self, Batch};
 use crate::store::transfer::file::{Output, Writer, blocking};
@@ -37,6 +38,7 @@ impl Redis {
         export.write_queues().await?;
         export.write_tenants(now).await?;
         export.write_steps().await?;
+        export.write_schedules().await?;
         export.finish().await
     }
 }
@@ -189,13 +191,38 @@ impl Export<'_> {
         Ok(())
     }
 
+    async fn write_schedules(&mut self) -> Result<()> {
+        let item = |(name, _): (String, f64), value: Option<Vec<u8>>| {
+            Ok(Some(schedules::parse((name, value.unwrap_or_default()))?.into()))
+        };
+        let mut pages = Pages::of("schedule_names");
+        while let Some(names) = self.next_page(&mut pages).await? {
+            self.write_with_values(
+                names,
+                |(name, _)| value_name(format!("schedule:{name}"), ""),
+                item,
+                Batch::Schedules,
+            )
+            .await?;
+        }
+        Ok(())
+    }
+
     async fn write_steps(&mut self) -> Result<()> {
         let mut pages = Pages::of("step_names").with_size(100);
         while let Some(jobs) = self.next_page::<String, String>(&mut pages).await? {
             let mut steps = Vec::new();
             for (id, names) in jobs {
                 let id: JobId = id.parse()?;
-                steps.extend(names.split('\n').skip(1).map(|name| (id.clone(), name.to_owned())));
+                let listed = names.split('\n').skip(1).filter(|name| !name.starts_with(END_PREFIX));
+                steps.extend(listed.map(|name| (id.clone(), name.to_owned())));
+                if names.contains(END_PREFIX) {
+                    // The list has only the first of them.
+                    let all: BTreeSet<String> = self.redis.read("HKEYS", self.redis.keys.named("steps", &id)).await?;
+                    steps.extend(
+                        all.into_iter().filter(|name| name.starts_with(END_PREFIX)).map(|name| (id.clone(), name)),
+                    );
+                }
             }
             self.write_with_values(
                 steps,

@@ -44,7 +44,7 @@ impl Export<'_> {
         self.write_sorted_sets(queue, &["classes"]).await?;
         self.write_sorted_sets(queue, &["lines"]).await?;
         self.write_tenants_lists(queue).await?;
-        for sets in [&["parked"][..], &["scheduled", "retrying"], &["dead", "halted"]] {
+        for sets in [&["parked"][..], &["scheduled", "retrying", "waiting"], &["dead", "halted"]] {
             self.write_sorted_sets(queue, sets).await?;
         }
         self.write_list(queue, "done").await?;
@@ -253,6 +253,7 @@ fn place_of(status: &Status, position: &str, found: Found, spec: &[u8]) -> Optio
         (_, None, Some('p')) => Place::Parked(class()?, position.get(36..)?.parse().ok()?),
         (_, None, Some('s')) => Place::Scheduled(class()?, due()?),
         (_, None, Some('r')) => Place::Retrying(class()?, due()?),
+        (_, None, Some('w')) => Place::Waiting(class()?, due()?),
         (_, None, Some(_)) => return None,
     })
 }

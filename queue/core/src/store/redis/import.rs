@@ -4,12 +4,12 @@ use redis::Cmd;
 
 use super::shard::{Redis, SHARD_ONLY};
 use super::tenants::controls_text;
-use super::{effects, flow, outbox, scripts, values, wire};
+use super::{effects, flow, outbox, schedules, scripts, values, wire};
 use crate::Result;
 use crate::cluster::ClusterState;
 use crate::job::{AttemptCounts, Digest, JobId};
 use crate::store::codec::decode_document;
-use crate::store::request::{GroupClaim, PriorityClass};
+use crate::store::request::{GroupClaim, PriorityClass, StoredSchedule};
 use crate::store::transfer::batch::{self, Batch, Place};
 use crate::store::transfer::refusal;
 use crate::time::Timestamp;
@@ -38,7 +38,7 @@ impl Redis {
             | Batch::Tenants(queue, _) => (&scripts::IMPORT_QUEUE, queue.to_string()),
             Batch::Cancellations(queue, ids) => {
                 // This is not atomic with counting the batch, but cancelling a job again changes nothing.
-                let amendments: Vec<_> = ids.iter().map(|id| (&**id, "c", "")).collect();
+                let amendments: Vec<_> = ids.iter().map(|id| (&**id, "c", "", "")).collect();
                 self.run::<()>(&scripts::IMPORT_CANCELLATIONS, queue, |command| command.arg(amendments)).await?;
                 (&scripts::IMPORT_SHARD, SHARD_ONLY.into())
             }
@@ -149,6 +149,12 @@ fn add_items(command: &mut Cmd, batch: Batch) -> Result<&'static str> {
             }
             "steps"
         }
+        Batch::Schedules(all) => {
+            for schedule in all.into_iter().map(StoredSchedule::from) {
+                command.arg((&*schedule.name, "", schedules::value(&schedule)));
+            }
+            "schedules"
+        }
     })
 }
 
@@ -181,6 +187,7 @@ fn place_text(place: &Place, pending_group: &str) -> String {
     let (kind, class, time, rest) = match place {
         Place::Scheduled(class, due) => ('s', class, due, pending_group),
         Place::Retrying(class, due) => ('r', class, due, pending_group),
+        Place::Waiting(class, deadline) => ('w', class, deadline, ""),
         Place::Blocked(class) => ('b', class, no_time, ""),
         Place::Ready(class) => ('q', class, no_time, ""),
         Place::Parked(class, task) => ('p', class, no_time, &**task),

@@ -70,7 +70,7 @@ impl Redis {
             State::Ready => &["links", "classes", "ready", "lines", "line_chunks", "tenants"],
             State::Running => &["claimed"],
             State::Succeeded | State::Cancelled => &["done"],
-            State::Scheduled | State::Retrying | State::Parked | State::Dead => &[state.name()],
+            State::Scheduled | State::Retrying | State::Parked | State::Waiting | State::Dead => &[state.name()],
         };
         let from = from.as_ref().map_or(Some((structures[0], "")), |from| from.0.split_once(' '));
         let (structure, position) = from.filter(|(name, _)| structures.contains(name)).ok_or_else(Cursor::foreign)?;
@@ -128,12 +128,16 @@ impl Redis {
                         Amendment::Expire(history) => {
                             ([b"x", &*history.as_deref().map(encode_history).unwrap_or_default()].concat(), None)
                         }
-                        Amendment::Retry { class, group, unique, flow } => {
+                        Amendment::Retry { class, group, unique, flow, caller: _ } => {
                             let (class, group) = (wire::class(*class), wire::group(group.as_ref()));
                             (format!("r{class}{}\n{group}", flow::text(flow)).into(), unique.as_ref())
                         }
                     };
-                    command.arg(&**id).arg(action).arg(wire::unique(unique))
+                    let caller = match amendment {
+                        Amendment::Retry { caller: Some((queue, parent)), .. } => format!("{queue}\n{parent}"),
+                        _ => String::new(),
+                    };
+                    command.arg(&**id).arg(action).arg(wire::unique(unique)).arg(caller)
                 })
             })
             .await?;
@@ -148,7 +152,8 @@ impl Redis {
         names.sort();
         let mut all = Vec::new();
         for some in names.chunks(QUEUES_COUNTED_AT_ONCE) {
-            let counts: Vec<[u64; 8]> = self.run(&scripts::COUNTS, SHARD_ONLY, |command| command.arg(some)).await?;
+            let counts: Vec<[u64; State::ALL.len()]> =
+                self.run(&scripts::COUNTS, SHARD_ONLY, |command| command.arg(some)).await?;
             for (name, counts) in some.iter().zip(counts) {
                 all.push((name.parse()?, Counts(counts)));
             }

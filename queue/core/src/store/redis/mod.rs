@@ -21,6 +21,7 @@ mod members;
 mod migrate;
 mod outbox;
 mod risks;
+mod schedules;
 mod scripts;
 mod seed_reply;
 mod sentinel;

@@ -1,18 +1,15 @@
 //! The outbox. Lua writes some of its messages, so those are not bincode.
 
-use bytes::Buf;
+use bytes::{Buf, Bytes};
 
 use super::shard::SHARD_ONLY;
-use super::{Redis, effects, scripts, wire};
-use crate::job::{AttemptCounts, AttemptHistory, Ends};
+use super::{Redis, effects, scripts, values, wire};
+use crate::job::{AttemptCounts, AttemptHistory, End, EndReport, Ends};
 use crate::store::codec::{decode_record, encode_record};
-use crate::store::request::{End, MAX_OUTBOX_BATCH_BYTES, OutboxMessage};
-use crate::store::{OutboxBatch, ShardAddress};
+use crate::store::request::{MAX_OUTBOX_BATCH_BYTES, OutboxMessage};
+use crate::store::{OutboxBatch, ShardAddress, Signal, SignalOutcome};
 use crate::time::Timestamp;
 use crate::{Error, Result};
-
-const ENDS: [(u8, End); 4] =
-    [(b's', End::Succeeded), (b'd', End::Dead), (b'c', End::Cancelled), (b'u', End::Duplicate)];
 
 impl Redis {
     pub async fn origin(&self) -> Result<String> {
@@ -39,7 +36,10 @@ impl Redis {
         Ok(OutboxBatch { origin, to: to.clone(), messages: messages.collect::<Result<_>>()? })
     }
 
-    pub async fn deliver(&self, OutboxBatch { origin, to, messages }: &OutboxBatch) -> Result<()> {
+    pub async fn deliver(
+        &self,
+        OutboxBatch { origin, to, messages }: &OutboxBatch,
+    ) -> Result<Vec<(Signal, SignalOutcome)>> {
         // While this server would lose jobs, another shard's follow-ups are safer in that shard's outbox. This shard's
         // own are at risk either way.
         if let Err(refusal) = self.check_health().await
@@ -47,13 +47,14 @@ impl Redis {
         {
             return Err(refusal);
         }
-        self.run(&scripts::DELIVER, to.text(), |command| {
+        let delivery = self.run(&scripts::DELIVER, to.text(), |command| {
             command.arg(origin).arg(messages.len());
             messages.iter().fold(command, |command, (number, message)| match message {
                 OutboxMessage::Jobs(list) => command.arg(number).arg("j").arg(effects::packed(list)),
-                OutboxMessage::Ended { wait, end } => {
-                    command.arg(number).arg("e").arg(&**wait).arg(&[ENDS[*end as usize].0])
-                }
+                OutboxMessage::Ended { wait, end } => command.arg(number).arg("e").arg(&**wait).arg(&[end.code()]),
+                OutboxMessage::Reported { wait, report } => command.arg((number, "e", &**wait, &report.encode()[..])),
+                OutboxMessage::Step { id, name, value } => command.arg((number, "s", &**id, name, &value[..])),
+                OutboxMessage::Signal(signal) => command.arg((number, "g", values::signal_arguments(signal))),
                 OutboxMessage::Release { id, ends } => {
                     let (history, mut status) =
                         (AttemptHistory { awaited: Some(Box::new(*ends)), ..AttemptHistory::default() }, Vec::new());
@@ -66,8 +67,15 @@ impl Redis {
                     command.arg(number).arg("r").arg(&**id).arg(status)
                 }
             })
-        })
-        .await
+        });
+        let outcomes: Vec<(i64, String)> = delivery.await?;
+        let signals = outcomes.into_iter().filter_map(|(number, outcome)| {
+            match messages.get(messages.partition_point(|(other, _)| *other < number))? {
+                (_, OutboxMessage::Signal(signal)) => Some((signal.clone(), values::signal_outcome(&outcome))),
+                _ => None,
+            }
+        });
+        Ok(signals.collect())
     }
 
     pub async fn discard(&self, batch: &OutboxBatch) -> Result<()> {
@@ -95,7 +103,10 @@ pub(super) fn from_record(record: &[u8]) -> Vec<u8> {
         return [&[b'j', *version], list].concat();
     }
     match decode_record(record) {
-        Ok(OutboxMessage::Ended { wait, end }) => [&[b'e', ENDS[end as usize].0], wait.as_bytes()].concat(),
+        Ok(OutboxMessage::Ended { wait, end }) => [&[b'e', end.code()], wait.as_bytes()].concat(),
+        Ok(OutboxMessage::Reported { wait, report }) => [format!("v{wait}\n").as_bytes(), &report.encode()].concat(),
+        Ok(OutboxMessage::Step { id, name, value }) => [format!("s{id}\n{name}\n").as_bytes(), &value].concat(),
+        Ok(OutboxMessage::Signal(signal)) => [b"g", &*encode_record(&signal)].concat(),
         Ok(OutboxMessage::Release { id, ends: Ends { succeeded, dead, cancelled, duplicates } }) => {
             let counts = [succeeded, dead, cancelled, duplicates].map(|count| (count as u32).to_be_bytes());
             [b"r", counts.as_flattened(), id.as_bytes()].concat()
@@ -109,9 +120,20 @@ fn decode(message: &[u8]) -> Result<OutboxMessage> {
     let id = |bytes| String::from_utf8_lossy(bytes).parse();
     Ok(match message {
         [b'j', list @ ..] => OutboxMessage::Jobs(decode_record(list)?),
+        [b'g', signal @ ..] => OutboxMessage::Signal(decode_record(signal)?),
         [b'e', end, wait @ ..] => {
-            let (_, end) = ENDS.into_iter().find(|(code, _)| code == end).ok_or_else(damaged)?;
-            OutboxMessage::Ended { wait: id(wait)?, end }
+            OutboxMessage::Ended { wait: id(wait)?, end: End::from_code(*end).ok_or_else(damaged)? }
+        }
+        [b'v', rest @ ..] => {
+            let (wait, report) = split_line(rest).ok_or_else(damaged)?;
+            let report = EndReport::decode(&Bytes::copy_from_slice(report)).ok_or_else(damaged)?;
+            OutboxMessage::Reported { wait: id(wait)?, report }
+        }
+        [b's', rest @ ..] => {
+            let (job, rest) = split_line(rest).ok_or_else(damaged)?;
+            let (name, value) = split_line(rest).ok_or_else(damaged)?;
+            let (name, value) = (String::from_utf8_lossy(name).into(), Bytes::copy_from_slice(value));
+            OutboxMessage::Step { id: id(job)?, name, value }
         }
         [b'r', rest @ ..] => {
             let (mut counts, job) = rest.split_at_checked(16).ok_or_else(damaged)?;
@@ -120,6 +142,11 @@ fn decode(message: &[u8]) -> Result<OutboxMessage> {
         }
         _ => return Err(damaged()),
     })
+}
+
+fn split_line(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    let line_end = bytes.iter().position(|byte| *byte == b'\n')?;
+    Some((&bytes[..line_end], &bytes[line_end + 1..]))
 }
 
 #[cfg(test)]
@@ -134,6 +161,18 @@ mod tests {
             OutboxMessage::Jobs(JobList { link: None, jobs: Vec::new() }),
             OutboxMessage::Ended { wait: "w".parse().unwrap(), end: End::Duplicate },
             OutboxMessage::Release { id: "then".parse().unwrap(), ends },
+            OutboxMessage::Reported {
+                wait: "call-w".parse().unwrap(),
+                report: EndReport { id: "child".parse().unwrap(), end: End::Dead, value: "a\nb".into() },
+            },
+            OutboxMessage::Step { id: "parent".parse().unwrap(), name: "\u{2}w 000000".into(), value: "\n\0".into() },
+            OutboxMessage::Signal(Signal::new(
+                "a".parse().unwrap(),
+                "a.b".parse().unwrap(),
+                "go".parse().unwrap(),
+                None,
+                "1".into(),
+            )),
         ] {
             let record = encode_record(&message);
             assert_eq!(encode_record(&decode(&from_record(&record)).unwrap()), record);

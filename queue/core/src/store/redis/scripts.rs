@@ -6,7 +6,7 @@ use redis::Cmd;
 
 use super::keys::{FORMAT, Keys};
 use crate::job::NEVER;
-use crate::store::{EXPIRY_HORIZON, MAX_REQUEST_BYTES, MAX_REQUEST_JOBS, RATE_SLACK};
+use crate::store::{EXPIRY_HORIZON, MAX_REQUEST_BYTES, MAX_REQUEST_JOBS, MAX_SIGNAL_BYTES, MAX_SIGNALS, RATE_SLACK};
 use crate::time::LONGEST;
 
 /// What a script may do.
@@ -49,7 +49,8 @@ impl Script {
         let mut source = format!(
             "#!lua{flags}\nlocal FORMAT, MAX_JOBS, MAX_BYTES, WRITES, ROLE = \
              {FORMAT}, {MAX_REQUEST_JOBS}, {MAX_REQUEST_BYTES}, {writes}, '{role:?}'\n\
-             local NEVER, EXPIRY_HORIZON, RATE_SLACK, LONGEST_MICROS = {}, {}, {}, {}\n",
+             local NEVER, EXPIRY_HORIZON, RATE_SLACK, LONGEST_MICROS = {}, {}, {}, {}\n\
+             local MAX_SIGNALS, MAX_SIGNAL_BYTES = {MAX_SIGNALS}, {MAX_SIGNAL_BYTES}\n",
             NEVER.0,
             EXPIRY_HORIZON.as_millis(),
             RATE_SLACK.as_micros(),
@@ -100,6 +101,7 @@ macro_rules! library {
             library!("groups"),
             library!("uniques"),
             library!("outbox"),
+            library!("steps"),
             library!("waits"),
             library!("tenants"),
             library!("entries"),
@@ -136,12 +138,12 @@ macro_rules! scripts {
 scripts! {
     ENQUEUE = "enqueue", Accept, ["format", "staged", JOBS, "due", "insert", "leases"];
     EXCHANGE = "exchange", Drain,
-        ["format", "staged", JOBS, "due", "insert", "state", "effects", "ends", "settle", "untenanted", "deal", "claim",
+        ["format", "staged", JOBS, "due", "insert", "state", "effects", "ends", "history", "settle", "untenanted", "deal", "claim",
          "rate", "leases", "cluster"];
     UNSTAGE = "unstage", Drain, ["format", JOBS, "insert"];
     RESYNC = "resync", Drain, ["format", "leases"];
     ORPHANED = "orphaned", Read, ["format", "leases"];
-    RECOVER = "recover", Drain, ["format", "staged", JOBS, "ends", "settle", "leases"];
+    RECOVER = "recover", Drain, ["format", "staged", JOBS, "ends", "history", "settle", "leases"];
     RECORD_START = "record_start", Drain, ["format", "leases"];
     TRIM = "trim", Drain, ["format", "staged", JOBS, "ends"];
     LOCATE = "locate", Read, ["format", "staged", "records"];
@@ -161,11 +163,17 @@ scripts! {
     WRITE_STATE = "write_state", Drain, ["format", "hash", "records", "state"];
     RESERVE_STATE = "reserve_state", Drain, ["format", "hash", "records", "state"];
     LIST_STATE = "list_state", Read, ["format"];
-    SAVE_STEP = "save_step", Drain, ["format", "leases"];
+    SAVE_STEP = "save_step", Drain, ["format", "leases", "steps"];
+    ALL_STEPS = "all_steps", Read, ["format"];
+    READ_ENDS = "read_ends", Read, ["format", "steps"];
+    SIGNAL = "signal", Accept, ["format", "staged", JOBS, "signals"];
+    LIST_SCHEDULES = "list_schedules", Read, ["format", "schedules"];
+    DUE_SCHEDULES = "due_schedules", Read, ["format", "schedules"];
+    SWAP_SCHEDULES = "swap_schedules", Drain, ["format", "schedules"];
     ORIGIN = "origin", Drain + Transient, ["format"];
     OUTBOX_ADDRESSES = "outbox_addresses", Read, ["format"];
     READ_OUTBOX = "read_outbox", Read, ["format"];
-    DELIVER = "deliver", Drain, ["format", "staged", JOBS, "due", "insert"];
+    DELIVER = "deliver", Drain, ["format", "staged", JOBS, "due", "insert", "signals"];
     DISCARD = "discard", Drain, ["format"];
     WRITE_CHUNK = "write_chunk", Grow, ["format"];
     DELETE_BLOB = "delete_blob", Drain, ["format"];
@@ -185,7 +193,7 @@ scripts! {
     EXPORT_LINES = "export_lines", Read, ["format", "unchanged", LISTS];
     EXPORT_JOBS = "export_jobs", Read, ["format", "unchanged", "records"];
     IMPORT_BEGIN = "import_begin", Accept + Import, ["format"];
-    IMPORT_SHARD = "import_shard", Accept + Import, ["format", "progress", "cluster"];
+    IMPORT_SHARD = "import_shard", Accept + Import, ["format", "progress", "cluster", "outbox", "steps", "schedules"];
     IMPORT_QUEUE = "import_queue", Accept + Import, ["format", "progress", JOBS, "insert", "ends"];
     IMPORT_CANCELLATIONS = "amend", Accept + Import, ["format", JOBS, "ends"];
     IMPORT_FINISH = "import_finish", Drain + Import, ["format", "progress"];

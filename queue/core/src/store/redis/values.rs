@@ -1,4 +1,4 @@
-//! State and steps.
+//! State, steps and signals.
 
 use bytes::{Buf, Bytes};
 
@@ -7,8 +7,8 @@ use super::wire::damaged;
 use super::{Redis, scripts};
 use crate::Result;
 use crate::cluster::MemberId;
-use crate::job::{JobId, PluginName, Queue, StateKey, StepName};
-use crate::store::{Seniority, Version, Versioned};
+use crate::job::{JobId, PluginName, Queue, StateKey, StepName, workflow_steps};
+use crate::store::{MAX_STEPS_READ_AT_ONCE, Seniority, Signal, SignalOutcome, Version, Versioned};
 
 impl Redis {
     pub async fn read_state(&self, plugin: &PluginName, key: &StateKey) -> Result<Option<Versioned>> {
@@ -73,11 +73,45 @@ impl Redis {
         let names: Option<String> = self.read("HGET", (self.keys.of_shard("step_names"), &**id)).await?;
         let mut steps = Vec::new();
         // One at a time, since each may be large.
-        for name in names.unwrap_or_default().split('\n').skip(1).filter(|name| *name != &*StepName::recording()) {
-            let name = name.parse()?;
+        for name in names.unwrap_or_default().split('\n').skip(1).filter(|name| *name >= workflow_steps::PREFIX) {
+            let name = StepName::unchecked(name);
             steps.extend(self.read_step(id, &name).await?.map(|value| (name, value)));
         }
         Ok(steps)
+    }
+
+    pub async fn all_steps(&self, id: &JobId) -> Result<Option<Vec<(StepName, Bytes)>>> {
+        let steps: Option<Vec<(String, Vec<u8>)>> =
+            self.run(&scripts::ALL_STEPS, SHARD_ONLY, |command| command.arg(&**id).arg(MAX_STEPS_READ_AT_ONCE)).await?;
+        Ok(steps
+            .map(|steps| steps.into_iter().map(|(name, value)| (StepName::unchecked(name), value.into())).collect()))
+    }
+
+    pub async fn read_ends(&self, id: &JobId, wait: &JobId, first: u32) -> Result<Vec<Bytes>> {
+        let ends: Vec<Vec<u8>> =
+            self.run(&scripts::READ_ENDS, SHARD_ONLY, |command| command.arg((&**id, &**wait, first))).await?;
+        Ok(ends.into_iter().map(Bytes::from).collect())
+    }
+
+    pub async fn signal(&self, queue: &Queue, signal: &Signal) -> Result<SignalOutcome> {
+        let outcome: String =
+            self.run(&scripts::SIGNAL, queue, |command| command.arg(signal_arguments(signal))).await?;
+        Ok(signal_outcome(&outcome))
+    }
+}
+
+/// As lua/lib/signals.lua takes them.
+pub(super) fn signal_arguments(Signal { id, task, name, key, value }: &Signal) -> (&str, &str, &str, &str, &[u8]) {
+    (id, task, name, key, value)
+}
+
+pub(super) fn signal_outcome(word: &str) -> SignalOutcome {
+    match word {
+        "stored" => SignalOutcome::Stored,
+        "duplicate" => SignalOutcome::Duplicate,
+        "ended" => SignalOutcome::Ended,
+        "full" => SignalOutcome::Full,
+        _ => SignalOutcome::Unknown,
     }
 }
 

@@ -6,7 +6,7 @@ use std::io::Write;
 use redis::Cmd;
 
 use super::flow::{self, RawFlow};
-use crate::job::{AttemptCounts, AttemptHistory, JobId, Queue, Spec, State};
+use crate::job::{AttemptCounts, AttemptHistory, JobId, NEVER, Queue, Spec, State};
 use crate::store::codec::{self, append_history, append_spec, decode_history};
 use crate::store::request::{IncomingJob, unreadable_record};
 use crate::store::{
@@ -80,7 +80,7 @@ pub(super) fn group(claim: Option<&GroupClaim>) -> String {
     claim.map_or_else(String::new, |GroupClaim { name, tags }| format!("{}\n{name}", tags.0))
 }
 
-/// Adds the three arguments of each settlement. `effects` says where those of each success stand in ARGV.
+/// Adds the three arguments of each settlement. `effects` says where those of each settlement stand in ARGV.
 pub(super) fn add_settlements(command: &mut Cmd, settlements: &[Settlement], effects: &[usize]) {
     let (mut transition, mut status, mut effects) = (Vec::new(), Vec::new(), effects.iter());
     for settlement in settlements {
@@ -94,6 +94,14 @@ pub(super) fn add_settlements(command: &mut Cmd, settlements: &[Settlement], eff
             Transition::Die { halt } => (write!(transition, "{}{}", if *halt { 'h' } else { 'd' }, class()), b'd'),
             Transition::Retry(delay) => (write!(transition, "r{}{}", class(), millis(*delay)), b'-'),
             Transition::Snooze(delay) => (write!(transition, "z{}{}", class(), millis(*delay)), b'-'),
+            Transition::Wait(wait) => {
+                let at = settlement.effects.as_ref().and_then(|_| effects.next()).unwrap_or(&0);
+                let deadline = wait.deadline.map_or(NEVER.0, |deadline| deadline.0.clamp(0, NEVER.0));
+                let (name, value) = wait.record.as_ref().map_or(("", &[][..]), |(name, value)| (name, value));
+                let (step, class) = (&wait.step, class());
+                let head = write!(transition, "w{class}{at} {deadline} {} {} {step}{name}", step.len(), name.len());
+                (head.and_then(|()| transition.write_all(value)), b'-')
+            }
             Transition::Postpone(delay) => (write!(transition, "n{}{}", class(), millis(*delay)), b'-'),
             Transition::Throttle(delay, plugin) => {
                 let (delay, hold) = (millis(*delay), millis(MAX_THROTTLE.min(*delay)));
@@ -179,6 +187,7 @@ pub(super) fn stored_job(
         (_, Some((state, at)), _) => (state, Some(at)),
         (.., Some('s')) => (State::Scheduled, due()),
         (.., Some('r')) => (State::Retrying, due()),
+        (.., Some('w')) => (State::Waiting, due()),
         (.., Some('p')) => (State::Parked, None),
         _ => (State::Ready, None),
     };

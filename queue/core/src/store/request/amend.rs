@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{FlowControl, GroupClaim, PriorityClass, UniqueClaim};
-use crate::job::{AttemptHistory, JobId, State};
+use crate::job::{AttemptHistory, JobId, Queue, State};
 
 /// For how long after its end a job's chosen id still counts as a duplicate, although retention has deleted the job.
 pub const ID_MEMORY: Duration = Duration::from_secs(600);
@@ -23,7 +23,15 @@ pub enum Amendment {
     ///
     /// The job takes its unique key back. If a job that has not ended holds that key, nothing changes. In any
     /// other case the job loses its expiry.
-    Retry { class: PriorityClass, group: Option<GroupClaim>, unique: Option<UniqueClaim>, flow: FlowControl },
+    ///
+    /// `caller` is the queue and id of the parent that has called the job. That parent is told of the job's next end.
+    Retry {
+        class: PriorityClass,
+        group: Option<GroupClaim>,
+        unique: Option<UniqueClaim>,
+        flow: FlowControl,
+        caller: Option<(Queue, JobId)>,
+    },
     /// Cancels a waiting job if its expiry has come. The history, if given, replaces the job's.
     Expire(Option<Box<AttemptHistory>>),
     /// Makes a retrying job due now.

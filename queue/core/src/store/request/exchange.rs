@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Effects, TaskSet, TenantLimits};
+use super::{Effects, StepWait, TaskSet, TenantLimits};
 use crate::Result;
 use crate::cluster::{Leader, MemberId};
 use crate::job::{AttemptCounts, AttemptHistory, JobId, Options, PartitionName, PluginName, Queue, Spec, Task, Tenant};
@@ -73,7 +73,7 @@ pub struct ExchangeReply {
     pub throttled: Option<Duration>,
     /// The claim took every job that it could. The store sends a notification when there are more.
     pub exhausted: bool,
-    /// How long until a scheduled or retrying job is due, or a tenant that is held may go on.
+    /// How long until a scheduled, retrying or waiting job is due, or a tenant that is held may go on.
     pub next_due: Option<Duration>,
     /// The first of the ready jobs that need a barrier, and whose tenants are not paused.
     pub first_exclusive: Option<JobId>,
@@ -120,7 +120,7 @@ pub struct Settlement {
     /// The job's new counts and history. None leaves them as they are. It is shared, since a settlement is moved and
     /// copied on its way to the store.
     pub record: Option<Arc<(AttemptCounts, AttemptHistory)>>,
-    /// They are committed only with [`Transition::Succeed`].
+    /// They are committed only with [`Transition::Succeed`], or with [`Transition::Wait`] as the job's children.
     pub effects: Option<Arc<Effects>>,
     /// The job's tenant, which saves a store from looking it up. None is always allowed.
     pub tenant: Option<Tenant>,
@@ -132,10 +132,16 @@ impl Settlement {
         Self { id, transition, class: PriorityClass::default(), at, record: None, effects: None, tenant: None }
     }
 
+    /// Its effects, if its transition is one that commits them.
+    pub(crate) fn effects_to_commit(&self) -> Option<&Effects> {
+        self.effects.as_deref().filter(|_| matches!(self.transition, Transition::Succeed | Transition::Wait(_)))
+    }
+
     /// About how many bytes it adds to a request.
     pub fn weight(&self) -> usize {
         let history = self.record.as_deref().map_or(0, |(_, history)| history.weight());
-        history + self.effects.as_deref().map_or(0, Effects::weight)
+        let record = if let Transition::Wait(wait) = &self.transition { wait.record.as_ref() } else { None };
+        history + record.map_or(0, |(_, value)| value.len()) + self.effects.as_deref().map_or(0, Effects::weight)
     }
 }
 
@@ -150,6 +156,8 @@ pub enum Transition {
     Retry(Duration),
     /// The job's expiry does not count until it next fails.
     Snooze(Duration),
+    /// Like a snooze, until a signal or a child's end arrives.
+    Wait(Arc<StepWait>),
     /// Delays a job that could not start. Its expiry stays as it is.
     Postpone(Duration),
     /// Delays the job, and holds its tenant for as long. With no tenant, it holds this plugin's jobs that have none.
@@ -170,6 +178,7 @@ impl Transition {
             Self::Die { .. } => "dead",
             Self::Retry(_) => "retrying",
             Self::Snooze(_) | Self::Postpone(_) | Self::Throttle(..) => "snoozed",
+            Self::Wait(_) => "waiting",
             Self::Expire => "cancelled",
             Self::Park(_) => "parked",
             Self::Release => "released",

@@ -14,6 +14,8 @@ mod listing;
 mod notification;
 mod opening;
 mod outbox;
+mod schedules;
+mod signal;
 mod task_set;
 mod tenants;
 mod values;
@@ -37,8 +39,12 @@ pub use listing::{Blocker, Cursor, GroupSummary, Page, StoredJob, TenantPage};
 pub(super) use notification::KEPT_EVENT_BATCHES;
 pub use notification::{EventCursor, Notification};
 pub use opening::{IfMissing, LeaseEnd, MigrationStep};
-pub(super) use outbox::{End, JobList, MAX_OUTBOX_BATCH_BYTES, OutboxMessage};
+pub(crate) use outbox::{JobList, MAX_OUTBOX_BATCH_BYTES, OutboxMessage};
 pub use outbox::{OutboxBatch, ShardAddress, WaitLink};
+pub use schedules::{DueCursor, DueSchedules, ScheduleSwap, StoredSchedule};
+pub use signal::{
+    MAX_SIGNAL_BYTES, MAX_SIGNALS, MAX_STEPS_READ_AT_ONCE, SIGNAL_DROPPED, Signal, SignalOutcome, StepWait,
+};
 pub use task_set::TaskSet;
 pub use tenants::{
     MAX_THROTTLE, StoredTenant, TenantChange, TenantControls, TenantCounts, TenantDetails, TenantKey, TenantLimits,

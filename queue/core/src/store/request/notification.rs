@@ -32,6 +32,8 @@ pub enum Notification {
     Outbox,
     /// A job expires within [`EXPIRY_HORIZON`](super::EXPIRY_HORIZON).
     Expiry,
+    /// A schedule that was made at run time has changed.
+    Schedules,
     /// The intake has rows. Only a process that watches the intake gets it.
     Intake,
     /// Notifications may have been lost.
@@ -50,6 +52,7 @@ impl Notification {
             Self::Events => "e".into(),
             Self::Outbox => "o".into(),
             Self::Expiry => "x".into(),
+            Self::Schedules => "s".into(),
             Self::Intake | Self::Missed => return None,
         })
     }
@@ -65,6 +68,7 @@ impl Notification {
             ("e", _) => Self::Events,
             ("o", _) => Self::Outbox,
             ("x", _) => Self::Expiry,
+            ("s", _) => Self::Schedules,
             _ => return None,
         })
     }

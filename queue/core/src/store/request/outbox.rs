@@ -5,11 +5,12 @@
 //!
 //! Messages are stored as bincode, so the order of fields and variants is part of the format.
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::IncomingJob;
+use super::{IncomingJob, Signal};
 use crate::Result;
-use crate::job::{Ends, JobId, Queue};
+use crate::job::{End, EndReport, Ends, JobId, Queue};
 
 /// A batch takes no further message once it holds this many bytes.
 pub const MAX_OUTBOX_BATCH_BYTES: usize = 256 << 10;
@@ -43,9 +44,14 @@ impl OutboxBatch {
         self.messages.is_empty()
     }
 
-    /// Those of its messages that release `then` jobs. They do nothing on a shard that lacks the job.
-    pub fn releases(&self) -> Self {
-        let messages = self.messages.iter().filter(|(_, message)| matches!(message, OutboxMessage::Release { .. }));
+    /// The stored jobs that its messages are for.
+    pub(crate) fn addressees(&self) -> impl Iterator<Item = &JobId> {
+        self.messages.iter().filter_map(|(_, message)| message.addressee())
+    }
+
+    /// Those of its messages that are for stored jobs which pass `is_wanted`. They do nothing on a shard that lacks the job.
+    pub(crate) fn for_jobs(&self, is_wanted: impl Fn(&JobId) -> bool) -> Self {
+        let messages = self.messages.iter().filter(|(_, message)| message.addressee().is_some_and(&is_wanted));
         Self { origin: self.origin.clone(), to: self.to.clone(), messages: messages.cloned().collect() }
     }
 
@@ -59,9 +65,37 @@ pub enum OutboxMessage {
     /// Follow-ups to store.
     Jobs(JobList),
     /// A follow-up has ended on another shard than the one that counts it.
-    Ended { wait: JobId, end: End },
+    Ended {
+        wait: JobId,
+        end: End,
+    },
     /// All that the `then` job `id` waited for has ended.
-    Release { id: JobId, ends: Ends },
+    Release {
+        id: JobId,
+        ends: Ends,
+    },
+    /// Like `Ended`, for a wait that collects results.
+    Reported {
+        wait: JobId,
+        report: EndReport,
+    },
+    /// A step of the job `id`, which holds the end of a job that it waits for.
+    Step {
+        id: JobId,
+        name: String,
+        value: Bytes,
+    },
+    Signal(Signal),
+}
+
+impl OutboxMessage {
+    /// The stored job that it is for.
+    pub(crate) fn addressee(&self) -> Option<&JobId> {
+        match self {
+            Self::Release { id, .. } | Self::Step { id, .. } | Self::Signal(Signal { id, .. }) => Some(id),
+            Self::Jobs(_) | Self::Ended { .. } | Self::Reported { .. } => None,
+        }
+    }
 }
 
 /// As many follow-ups for one queue as fit in a request.
@@ -79,14 +113,4 @@ pub struct WaitLink {
     pub wait: JobId,
     /// The shard that has the wait.
     pub home: ShardAddress,
-}
-
-/// How a follow-up ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum End {
-    Succeeded,
-    Dead,
-    Cancelled,
-    /// It was never stored, because another job had its id or its unique key.
-    Duplicate,
 }

@@ -193,6 +193,21 @@ CREATE TABLE delivery (
     PRIMARY KEY (origin, address)
 ) STRICT, WITHOUT ROWID;
 
+-- The schedules that were made at run time, and their index.
+CREATE TABLE schedule (
+    name TEXT NOT NULL UNIQUE,
+    version INTEGER NOT NULL,
+    due INTEGER,
+    document BLOB NOT NULL
+) STRICT;
+
+CREATE TABLE due_schedule (
+    due INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    size INTEGER NOT NULL,
+    PRIMARY KEY (due, name)
+) STRICT, WITHOUT ROWID;
+
 CREATE TABLE rate (
     pool TEXT PRIMARY KEY,
     -- In microseconds.

@@ -65,6 +65,8 @@ layouts! {
         has ["then_queue", "then_id", "remaining", "succeeded", "dead", "cancelled", "duplicates"];
     OutboxRow = Rows "outbox_message" by ["address", "number"] has ["message"];
     DeliveryRow = Rows "delivery" by ["origin", "address"] has ["number"];
+    ScheduleRow = Rows "schedule" by ["name"] has ["version", "due", "document"];
+    DueSchedule = Rows "due_schedule" by ["due", "name"] has ["size"];
     RateRow = Rows "rate" by ["pool"] has ["spent_until", "last_cost"];
     HolderRow = NumberedRows "holder" by ["member", "queue", "pool"] has ["key", "sequence"];
     MemberRow = Rows "member" by ["id"] has ["expires", "status"];

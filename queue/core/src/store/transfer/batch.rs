@@ -6,9 +6,11 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::{BlobId, ClusterState};
-use crate::job::{AttemptCounts, Group, GroupTags, JobId, PluginName, Queue, State, Task};
+use crate::job::{AttemptCounts, Group, GroupTags, JobId, PluginName, Queue, ScheduleName, State, Task};
 use crate::store::codec::{decode_spec, encode_document};
-use crate::store::request::{FlowControl, PriorityClass, ShardAddress, TenantControls, TenantKey, Version};
+use crate::store::request::{
+    FlowControl, PriorityClass, ShardAddress, StoredSchedule, TenantControls, TenantKey, Version,
+};
 use crate::time::Timestamp;
 
 /// Items of one kind, about as many as fit in a request. A batch refers only to what earlier ones hold.
@@ -36,9 +38,10 @@ pub enum Batch {
     /// Jobs that were running when an operator cancelled them. They arrive as ready, and are then cancelled by the
     /// usual rules, which also advance their groups and count their ends.
     Cancellations(Queue, Vec<JobId>),
-    /// The steps of one job are in the order in which they were first saved.
+    /// The steps of one job are in the order in which they were first saved. Its children's ends come last, by name.
     Steps(Vec<Step>),
     Tenants(Queue, Vec<Tenant>),
+    Schedules(Vec<Schedule>),
 }
 
 impl Batch {
@@ -63,6 +66,7 @@ impl Batch {
             Self::Cancellations(_, items) => items.is_empty(),
             Self::Steps(items) => items.is_empty(),
             Self::Tenants(_, items) => items.is_empty(),
+            Self::Schedules(items) => items.is_empty(),
         }
     }
 }
@@ -103,6 +107,8 @@ pub enum Place {
     Cancelled(Timestamp),
     /// Dead, and still the head of its group.
     Halted(Timestamp),
+    /// For a signal or for children, until that time at the latest.
+    Waiting(#[serde(with = "StoredClass")] PriorityClass, Timestamp),
 }
 
 impl Place {
@@ -116,7 +122,7 @@ impl Place {
     pub(crate) fn class(&self) -> PriorityClass {
         match self {
             Self::Scheduled(class, _) | Self::Retrying(class, _) | Self::Parked(class, _) => *class,
-            Self::Blocked(class) | Self::Ready(class) => *class,
+            Self::Blocked(class) | Self::Ready(class) | Self::Waiting(class, _) => *class,
             Self::Succeeded(_) | Self::Dead(_) | Self::Cancelled(_) | Self::Halted(_) => PriorityClass::default(),
         }
     }
@@ -127,6 +133,7 @@ impl Place {
             Self::Retrying(..) => State::Retrying,
             Self::Blocked(_) | Self::Ready(_) => State::Ready,
             Self::Parked(..) => State::Parked,
+            Self::Waiting(..) => State::Waiting,
             Self::Succeeded(_) => State::Succeeded,
             Self::Dead(_) | Self::Halted(_) => State::Dead,
             Self::Cancelled(_) => State::Cancelled,
@@ -265,4 +272,26 @@ pub struct Tombstone {
     pub queue: Queue,
     pub name: JobId,
     pub expires: Timestamp,
+}
+
+/// A schedule that was made at run time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Schedule {
+    pub name: ScheduleName,
+    pub version: Version,
+    pub due: Option<Timestamp>,
+    /// The stored bytes, which need not be readable.
+    pub document: Bytes,
+}
+
+impl From<StoredSchedule> for Schedule {
+    fn from(StoredSchedule { name, version, due, document }: StoredSchedule) -> Self {
+        Self { name, version, due, document }
+    }
+}
+
+impl From<Schedule> for StoredSchedule {
+    fn from(Schedule { name, version, due, document }: Schedule) -> Self {
+        Self { name, version, due, document }
+    }
 }

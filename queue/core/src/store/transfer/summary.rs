@@ -16,13 +16,15 @@ pub struct Summary {
     pub jobs: Counts,
     /// The queues that have jobs.
     pub queues: u64,
-    /// Recordings count as steps.
+    /// Recordings, signals and children's results count as steps.
     pub steps: u64,
     pub state_keys: u64,
-    /// The `then` jobs that still wait for follow-ups.
+    /// The `then` jobs and the calls that still wait for other jobs.
     pub waits: u64,
     pub outbox_messages: u64,
     pub pushed_files: u64,
+    /// Those that were made at run time.
+    pub schedules: u64,
 }
 
 impl Summary {
@@ -60,6 +62,7 @@ impl Counter {
                 }
             }
             Batch::Steps(steps) => summary.steps += steps.len() as u64,
+            Batch::Schedules(schedules) => summary.schedules += schedules.len() as u64,
             Batch::State(values) => summary.state_keys += values.len() as u64,
             Batch::Waits(waits) => summary.waits += waits.len() as u64,
             Batch::Messages(messages) => summary.outbox_messages += messages.len() as u64,

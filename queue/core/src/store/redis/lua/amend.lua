@@ -1,10 +1,11 @@
 -- Applies what an operator does to jobs, each only if the job's state allows it.
 -- ARGV: for each job its id; one of 'c' cancel, 'd' delete, 'm' make due, 'x' expire with its new history or '', and
---       'r' retry with class, flow control, '\n' and group; and its unique claim or ''.
+--       'r' retry with class, flow control, '\n' and group; its unique claim or ''; and its caller's queue, '\n' and
+--       id, or ''.
 -- Gives: for each job the state in which it was, and the job whose unique key kept it from being retried; or nothing
 --        if the queue has no such job.
 local ENDS = { s = 'succeeded', c = 'cancelled', d = 'dead' }
-local KINDS = { s = 'scheduled', r = 'retrying', p = 'parked' }
+local KINDS = { s = 'scheduled', r = 'retrying', p = 'parked', w = 'waiting' }
 
 local function state_of(id, page)
   if redis.call('HEXISTS', Q.claimed, id) == 1 then return 'running' end
@@ -52,9 +53,9 @@ local function retry_ended(id, page, state, amendment, unique)
   Groups.join(id, class, Groups.links:get(id) and '' or group)
 end
 
-local found, ended, codes = {}, {}, {}
-for n = 1, #ARGV / 3 do
-  local id, amendment, claim = unpack(ARGV, 3 * n - 2, 3 * n)
+local found, ended, codes, retried = {}, {}, {}, {}
+for n = 1, #ARGV / 4 do
+  local id, amendment, claim, caller = unpack(ARGV, 4 * n - 3, 4 * n)
   local action, unique = string.sub(amendment, 1, 1), claim ~= '' and Uniques.claim(claim)
   local page = Records.find_in_queue(id)
   local state, key_holder = page and state_of(id, page), nil
@@ -85,6 +86,7 @@ for n = 1, #ARGV / 3 do
     make_due(id)
   elseif action == 'r' and (state == 'dead' or state == 'cancelled') then
     key_holder = retry_ended(id, page, state, amendment, unique)
+    retried[#retried + 1] = not key_holder and { id = id, caller = caller } or nil
   end
   found[n] = state and { state, key_holder or false } or false
   -- The next amendment may concern a job that this one has just moved.
@@ -92,6 +94,14 @@ for n = 1, #ARGV / 3 do
 end
 Debounce.schedule_successors()
 Ends.announce(ended, codes)
+for _, job in ipairs(retried) do
+  -- A later amendment may have ended the job again.
+  local page = Records.find_in_queue(job.id)
+  if page and Base.starts(Records.status_head(job.id, page), '-') then
+    Steps.count_operator_retry(job.id)
+    if job.caller ~= '' then Waits.start_for_retried(job.id, job.caller) end
+  end
+end
 Uniques.save()
 Waits.save()
 Ends.save()

@@ -1,5 +1,5 @@
 -- Counts the jobs of some queues. Those in no other state are ready.
--- ARGV: queues. Gives: for each, scheduled, ready, running, retrying, parked, succeeded, dead, cancelled.
+-- ARGV: queues. Gives: for each, scheduled, ready, running, retrying, parked, waiting, succeeded, dead, cancelled.
 local all = {}
 for n, queue in ipairs(ARGV) do
   local function size(kind)
@@ -12,6 +12,7 @@ for n, queue in ipairs(ARGV) do
     redis.call('HLEN', Base.key('claimed', queue)),
     size('retrying'),
     size('parked'),
+    size('waiting'),
     tonumber(stored[2] or 0),
     size('dead') + size('halted'),
     tonumber(stored[3] or 0),

@@ -1,8 +1,8 @@
 -- Applies those of an outbox's messages that this shard has not had yet.
 -- Its queue is their address.
 -- ARGV: their origin, and the number of messages. Then each message's number,
---       and one of: 'j' and a list of follow-ups; 'e', a wait's key and an end; 'r', the id of a `then` job to
---       release and its new status.
+--       and one of the letters of `KINDS` below, with its arguments.
+-- Gives: for each signal that was new, the number of its message and what became of it.
 local read = Base.reader(1)
 local origin, never = read(), string.format('%012x', NEVER)
 
@@ -18,17 +18,24 @@ local function release(id, status)
   Groups.join(id, string.sub(position, 2, 10), string.sub(position, 37))
 end
 
-local field = 'had\n' .. origin .. '\n' .. Base.queue
+-- For each kind of message, the function that applies it, and how many arguments that takes.
+local KINDS = {
+  j = { Insert.list, 1 },
+  e = { Waits.count, 2 },
+  r = { release, 2 },
+  s = { Steps.deliver, 3 },
+  g = { Signals.receive, 5 },
+}
+
+local field, signals = 'had\n' .. origin .. '\n' .. Base.queue, {}
 local delivered = tonumber(redis.call('HGET', S.meta, field) or 0)
 Due.promote()
 for _ = 1, read() do
-  local number, kind = tonumber((read())), read()
-  if kind == 'j' then
-    local list = read()
-    if number > delivered then Insert.list(list) end
-  else
-    local name, detail = read(), read()
-    if number > delivered then (kind == 'e' and Waits.count or release)(name, detail) end
+  local number, kind, arguments = tonumber((read())), read(), {}
+  for n = 1, KINDS[kind][2] do arguments[n] = read() end
+  if number > delivered then
+    local outcome = KINDS[kind][1](unpack(arguments))
+    if kind == 'g' then signals[#signals + 1] = { number, outcome } end
   end
   delivered = math.max(delivered, number)
 end
@@ -38,3 +45,4 @@ Waits.save()
 Groups.save()
 Flow.save()
 Positions.save()
+return signals

@@ -3,7 +3,8 @@
 local prefix = ARGV[1] .. '\0'
 local last = '(' .. prefix .. string.format('%014x', ARGV[2] + 1)
 for _, entry in ipairs(redis.call('ZRANGEBYLEX', S.messages, '[' .. prefix, last)) do
-  local hex = string.match(entry, '%z(%x+)j$')
-  if hex then redis.call('UNLINK', Base.key('message', hex)) end
+  if string.sub(entry, #prefix + 15) == 'j' then
+    redis.call('UNLINK', Base.key('message', string.sub(entry, #prefix + 1, #prefix + 14)))
+  end
 end
 redis.call('ZREMRANGEBYLEX', S.messages, '[' .. prefix, last)

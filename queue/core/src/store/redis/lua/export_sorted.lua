@@ -1,4 +1,4 @@
--- Lists the next jobs of one of a queue's sorted sets for an export, or of two that are ordered by time, merged.
+-- Lists the next jobs of one of a queue's sorted sets for an export, or of several that are ordered by time, merged.
 -- ARGV: the token; the last entry seen, or ''; the sets' names in `Q`.
 -- Gives: ids; and the last entry, if there may be more.
 local from, entries, ids = ARGV[2] == '' and '-' or '(' .. ARGV[2], {}, {}

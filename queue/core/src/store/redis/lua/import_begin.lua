@@ -11,6 +11,7 @@ local CONTENTS = {
   { 'follow-ups', S.messages, S.waits },
   { 'the keys of earlier jobs', S.unique_key_expiries, S.index, S.tombstones },
   { "tenants' limits or pauses", S.tenant_queues },
+  { 'schedules', S.schedule_names },
 }
 for _, keys in ipairs(CONTENTS) do
   if redis.call('EXISTS', unpack(keys, 2)) > 0 then return { false, keys[1] } end

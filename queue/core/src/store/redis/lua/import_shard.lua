@@ -12,13 +12,7 @@ function Kinds.meta()
 end
 
 function Kinds.messages()
-  each(3, function(address, hex, message)
-    if Base.starts(message, 'j') then
-      redis.call('SET', Base.key('message', hex), message)
-      message = 'j'
-    end
-    redis.call('ZADD', S.messages, 0, address .. '\0' .. hex .. message)
-  end)
+  each(3, Outbox.store)
 end
 
 function Kinds.waits()
@@ -60,11 +54,11 @@ function Kinds.tombstones()
 end
 
 function Kinds.steps()
-  each(3, function(id, name, value)
-    if redis.call('HSET', Base.key('steps', id), name, value) == 1 then
-      redis.call('HSET', S.step_names, id, (redis.call('HGET', S.step_names, id) or '') .. '\n' .. name)
-    end
-  end)
+  each(3, Steps.set)
+end
+
+function Kinds.schedules()
+  each(3, Schedules.swap)
 end
 
 -- amend.lua has cancelled the jobs already, so the batch only has to be counted.

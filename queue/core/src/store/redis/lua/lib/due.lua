@@ -1,19 +1,20 @@
--- Makes scheduled and retrying jobs ready once they are due.
+-- Makes scheduled, retrying and waiting jobs ready once they are due.
 local Due = {}
 
 -- Moves as many as one request may, the earliest first. Says whether there was any such job, due or not.
 function Due.promote()
-  if redis.call('EXISTS', Q.scheduled, Q.retrying) == 0 then return false end
-  local sets, bound = { Q.scheduled, Q.retrying }, string.format('(%012x', Base.now + 1)
-  local a = redis.call('ZRANGEBYLEX', sets[1], '-', bound, 'LIMIT', 0, MAX_JOBS)
-  local b = redis.call('ZRANGEBYLEX', sets[2], '-', bound, 'LIMIT', 0, MAX_JOBS)
-  local ids, taken = {}, { 0, 0 }
-  for i = 1, math.min(#a + #b, MAX_JOBS) do
-    local first, second = a[taken[1] + 1], b[taken[2] + 1]
-    -- Lua compares text by the server's locale. Only the sort keys are compared, which are hex, so that cannot matter.
-    local from = first and (not second or string.sub(first, 1, 26) < string.sub(second, 1, 26)) and 1 or 2
-    taken[from] = taken[from] + 1
-    ids[i] = Positions.id_of(from == 1 and first or second)
+  local sets = { Q.scheduled, Q.retrying, Q.waiting }
+  if redis.call('EXISTS', unpack(sets)) == 0 then return false end
+  local bound, due, ids, taken = string.format('(%012x', Base.now + 1), {}, {}, { 0, 0, 0 }
+  for i, set in ipairs(sets) do due[i] = redis.call('ZRANGEBYLEX', set, '-', bound, 'LIMIT', 0, MAX_JOBS) end
+  for n = 1, math.min(#due[1] + #due[2] + #due[3], MAX_JOBS) do
+    local first, from
+    for i = 1, #sets do
+      local entry = due[i][taken[i] + 1]
+      -- Lua compares text by the server's locale. Only the sort keys are compared, which are hex, so that is harmless.
+      if entry and (not first or string.sub(entry, 1, 26) < string.sub(first, 1, 26)) then first, from = entry, i end
+    end
+    taken[from], ids[n] = taken[from] + 1, Positions.id_of(first)
   end
   Positions.by_id:fetch(ids)
   if Positions.fetch_for_push then Positions.fetch_for_push(ids) end
@@ -31,7 +32,7 @@ end
 -- The milliseconds until the next job is due, or false if none waits.
 function Due.soonest()
   local soonest = false
-  for _, set in ipairs({ Q.scheduled, Q.retrying }) do
+  for _, set in ipairs({ Q.scheduled, Q.retrying, Q.waiting }) do
     local first = redis.call('ZRANGE', set, 0, 0)[1]
     if first then
       soonest = math.min(soonest or math.huge, math.max(tonumber(string.sub(first, 1, 12), 16) - Base.now, 0))

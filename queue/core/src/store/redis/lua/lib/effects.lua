@@ -4,8 +4,8 @@
 --
 --   1. each key that it read, and the version that it found
 --   2. each key that it wrote, and the value
---   3. the address and the message for each list of follow-ups for another queue
---   4. if it has a `then` job: the wait's key, the number of follow-ups, and that job
+--   3. the address and the message for each list of follow-ups for another queue, and for each signal
+--   4. if it has a `then` job or waits itself: the wait's key, the number of follow-ups, and the job that waits
 --   5. the lists of follow-ups for this queue, as `Insert.list` reads them
 --
 -- Storing 100,000 follow-ups would keep Redis from all other work for seconds. So lists past the first few thousand

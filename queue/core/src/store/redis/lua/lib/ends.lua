@@ -41,16 +41,16 @@ do
   end
 
   -- For jobs that have just ended: frees their unique keys, and tells whoever waits for them. `codes` has, by id, the
-  -- code of each end that is not a success.
-  function Ends.follow_up(ids, codes)
+  -- code of each end that is not a success. `outcome_of` is as `Waits.report` takes it.
+  function Ends.follow_up(ids, codes, outcome_of)
     if #ids == 0 or redis.call('EXISTS', S.watched, S.awaited, Q.unique_keys) == 0 then return end
     Uniques.release(ids)
-    Ends.announce(ids, codes)
+    Ends.announce(ids, codes, outcome_of)
   end
 
   -- The same, but it leaves their unique keys alone.
-  function Ends.announce(ids, codes)
-    Waits.ended(ids, codes)
+  function Ends.announce(ids, codes, outcome_of)
+    Waits.ended(ids, codes, outcome_of)
     if redis.call('EXISTS', S.watched) == 0 then return end
     local watched = {}
     for n, expires in ipairs(Base.each('ZMSCORE', S.watched, ids)) do

@@ -1,6 +1,7 @@
 -- Keeps an index of the waiting jobs that have an expiry, for the whole shard.
 --
---   Q.expiring  id -> its expiry, until the job ends. A 'w' before it means that it is suspended: the job has snoozed.
+--   Q.expiring  id -> its expiry, until the job ends. A 'w' before it means that it is suspended: the job has snoozed
+--               or waited.
 --   S.expiries  the queue, '\n' and the id of each waiting job whose expiry counts, by that time
 local Expiry = { times = Hash.new(Q.expiring) }
 
@@ -42,7 +43,7 @@ do
         times:set(id, false)
       elseif text then
         local time = string.match(text, '%d+')
-        Expiry.set(id, code == 'z' and 'w' .. time or code == 'r' and time or text)
+        Expiry.set(id, (code == 'z' or code == 'w') and 'w' .. time or code == 'r' and time or text)
       end
     end
   end

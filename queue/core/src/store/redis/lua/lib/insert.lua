@@ -110,7 +110,7 @@ do
       if task then
         local is_other = task ~= task_of(record) and task ~= Uniques.UNKNOWN_TASK and task ~= ''
         duplicates[#duplicates + 1] = (n - 1) .. ' ' .. original .. (is_other and '\t' .. task or '')
-        if link ~= '' then Waits.report(link, 'u') end
+        if link ~= '' then Waits.report(link, id, 'u') end
       else
         stored = stored + 1
         seen[id], new_ids[stored], records[stored] = record, id, record

@@ -1,6 +1,14 @@
--- Messages for other queues. An entry of `S.messages` is the address, '\0', the number in hex, and the message. A
--- message with jobs, which starts with 'j', has only that letter there, and is whole in `message:NUMBER`.
+-- Messages for other queues. An entry of `S.messages` is the address, '\0', the number in hex, and the message. A long
+-- message, such as a list of jobs, has only the letter 'j' there, and is whole in `message:NUMBER`.
 local Outbox = {}
+
+function Outbox.store(address, hex, message)
+  if #message > 512 or Base.starts(message, 'j') then
+    redis.call('SET', Base.key('message', hex), message)
+    message = 'j'
+  end
+  redis.call('ZADD', S.messages, 0, address .. '\0' .. hex .. message)
+end
 
 do
   local number
@@ -13,11 +21,6 @@ do
     end
     number = number + 1
     redis.call('HSET', S.meta, 'posted', Base.digits(number))
-    local hex = string.format('%014x', number)
-    if Base.starts(message, 'j') then
-      redis.call('SET', Base.key('message', hex), message)
-      message = 'j'
-    end
-    redis.call('ZADD', S.messages, 0, address .. '\0' .. hex .. message)
+    Outbox.store(address, string.format('%014x', number), message)
   end
 end

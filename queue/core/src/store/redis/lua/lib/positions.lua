@@ -6,8 +6,8 @@
 -- A claimable job of the default class is in the list `Q.ready`, and costs nothing more. Any other waiting job is in
 -- a sorted set, and `Q.positions` has its position:
 --
---   kind      1 byte    'q' claimable, 'p' parked, 's' scheduled, 'r' retrying, 'd' dead, 'h' halting its group, or 't'
---                       in its tenant's line
+--   kind      1 byte    'q' claimable, 'p' parked, 's' scheduled, 'r' retrying, 'w' waiting, 'd' dead, 'h' halting its
+--                       group, or 't' in its tenant's line
 --   class     9 bytes
 --   sort key  26 bytes  a time and then a number, in hex, so that a set orders its members by their text alone
 --   the rest            the task that it is parked for, its tenant, or the group that it joins when it is due
@@ -22,7 +22,8 @@ local Positions = {
   by_id = Hash.new(Q.positions),
   -- A list cannot drop an entry from its middle cheaply. So this counts, by id, the entries of `Q.ready` to skip.
   skips = Hash.new(Q.ready_skips),
-  sets = { q = Q.classes, p = Q.parked, s = Q.scheduled, r = Q.retrying, d = Q.dead, h = Q.halted, t = Q.lines },
+  sets = { q = Q.classes, p = Q.parked, s = Q.scheduled, r = Q.retrying, w = Q.waiting, d = Q.dead, h = Q.halted,
+    t = Q.lines },
 }
 
 do
@@ -76,6 +77,12 @@ do
   function Positions.delay(id, kind, class, due, group)
     Positions.delayed = true
     Positions.add_sorted(id, kind, class, due, group)
+  end
+
+  -- For a job that waits for a signal or for children. Pools need to know only of a wait that has a deadline.
+  function Positions.wait(id, class, deadline)
+    Positions.delayed = Positions.delayed or deadline < NEVER
+    Positions.add_sorted(id, 'w', class, deadline, '')
   end
 
   function Positions.park(id, class, task, has_tenant)

@@ -8,6 +8,8 @@
 --        'e' succeed, with the index in ARGV of its effects    'd' die    'h' die and halt the group
 --        'r' retry, 'z' snooze or 'n' postpone, with the delay    'p' park, with the task    'f' release
 --        't' throttle, with the delay, how long to hold its tenant, and its plugin    'x' expire
+--        'w' wait, with the index of its effects or 0, its deadline, and the lengths of the next two parts: the step
+--            that it waits for, the name of a step to save, and that step's value
 --   3. its new status, or only a stamp if its counts and history stay as they are
 local Settle = {}
 
@@ -70,6 +72,11 @@ function Settle.all(member, first, commit)
       codes[id] = 'c'
     elseif code == 'f' then
       released[#released + 1] = { id, class }
+    elseif code == 'w' then
+      local deadline, first_length, second_length, at = string.match(detail, '^%d+ (%d+) (%d+) (%d+) ()')
+      local name_at, value_at = at + first_length, at + first_length + second_length
+      Positions.wait(id, class, Steps.begin_wait(id, string.sub(detail, at, name_at - 1), tonumber(deadline),
+        string.sub(detail, name_at, value_at - 1), string.sub(detail, value_at)))
     elseif code == 'p' then
       -- The version follows the clock, so that it does not repeat after the queue has been empty.
       local version = math.max(Positions.counts:number('parked_version') + 1, Base.now * 1000)
@@ -106,6 +113,10 @@ function Settle.all(member, first, commit)
       if transition ~= 's' and Base.starts(transition, 'e') then
         obstacle = commit(id, tonumber(string.sub(transition, 11)), seen)
         transition = obstacle and 'f' .. string.sub(transition, 2, 10) or 's'
+      elseif transition ~= 's' and Base.starts(transition, 'w') then
+        -- A job that an operator has cancelled ends in place of its wait, and starts no children.
+        local effects = tonumber(string.match(transition, '%d+', 11))
+        if effects > 0 and not (cancel_requested and cancel_requested[n] == 1) then commit(id, effects, seen) end
       end
       if obstacle == 'deferred' then
         deferred[#deferred + 1] = id
@@ -123,7 +134,7 @@ function Settle.all(member, first, commit)
         end
         local fields, length = statuses[page], lengths[page] + 2
         settled_count, lengths[page] = settled_count + 1, length
-        seen[id], settled[settled_count] = true, id
+        seen[id], settled[settled_count] = n, id
         if named[n] then tenants[settled_count] = named[n] end
         fields[length - 1] = id
         fields[length] = status
@@ -142,7 +153,7 @@ function Settle.all(member, first, commit)
     Base.each('SREM', Q.started, settled)
   end
   Groups.advance(leaving)
-  Ends.follow_up(ended, codes)
+  Ends.follow_up(ended, codes, function(id, code) return History.outcome(ARGV[first + 3 * seen[id] - 1], code) end)
   Debounce.schedule_successors()
   Ends.save()
   Positions.flush()
