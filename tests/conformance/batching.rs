@@ -96,7 +96,8 @@ async fn calls_for_parents(count: usize) -> Vec<u64> {
     let (retries, before) = (Vec::from_iter(parents.into_iter().map(|id| (id, retry_in(None)))), tables.calls());
     tables.apply(now, |tx| tx.amend(&Queue::default(), &retries)).unwrap();
     calls.push(tables.calls() - before);
-    calls
+    // The first exchange only claims the parents.
+    calls.split_off(1)
 }
 
 #[tokio::test]

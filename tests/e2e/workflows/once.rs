@@ -62,8 +62,8 @@ fn an_attempt_waits_for_a_commit_that_a_lost_one_has_sent() {
     let site = site(Store::Sqlite, &grant(&bank.url()));
     let (node, id) = (site.node("a"), site.enqueue(job("credit", json!(0))));
     until("the commit waits", || waiting() == "1");
-    node.kill();
-    let _node = site.node("b");
+    site.freeze(&node);
+    let _other = site.node("b");
     until("the second attempt waits too", || waiting() == "2");
     lock.commit();
     assert_eq!(result(&site, &id), json!([10, 10]));
