@@ -52,7 +52,9 @@ fn every_kind_of_data_is_as_the_earlier_release_showed_it_and_work_goes_on(store
     assert_eq!(site.jobs(&[]).len(), shown["jobs"].as_array().unwrap().len());
     for job in shown["jobs"].as_array().unwrap().iter().filter(|job| job["id"] != "running") {
         let mut expected = job.clone();
-        expected["usage"] = json!([]);
+        for field in ["usage", "signals", "calls"] {
+            expected[field] = json!([]);
+        }
         for field in ["tenant", "cost", "debounce", "debounce_max", "expires_in", "expires_at"] {
             expected[field] = Value::Null;
         }

@@ -49,7 +49,7 @@ pub(super) struct Page {
 #[derive(Serialize, ToSchema)]
 pub(super) struct ScheduleList {
     schedules: Vec<ScheduleStatus>,
-    /// Null at the end. A page may be short or empty before then.
+    /// Null at the end. A page may be short before then.
     next: Option<ScheduleName>,
 }
 

@@ -202,7 +202,8 @@ fn as_caller(call: &Call) -> Result<Arc<Caller>, Error> {
             "the chain of calls is past the limit of {MAX_HELD_GROUPS} jobs with a group"
         )));
     }
-    Ok(Arc::new(Caller { queue: queue.clone(), held_groups }))
+    let depth = options.caller.as_ref().map_or(0, |caller| caller.depth).saturating_add(1);
+    Ok(Arc::new(Caller { queue: queue.clone(), depth, held_groups }))
 }
 
 fn last_end(record: &CallRecord) -> StepName {

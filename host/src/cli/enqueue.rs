@@ -273,7 +273,7 @@ async fn warn_if_delayed(
         // With a spool, flushing removes the tombstones that the store keeps in case these jobs are sent again. The
         // jobs are stored already, so an error here does not affect them.
         let _ = publisher.flush().await;
-        warn_if_unserved(producer, targets).await;
+        warn_if_unserved(&producer.shards.clone().into(), targets).await;
     }
 }
 
@@ -326,8 +326,8 @@ async fn show_progress(admin: &Admin, id: &JobId) -> Option<Job> {
 }
 
 /// Warns of queues and tasks that no live node serves. This is only advice, so it is skipped if the store fails.
-async fn warn_if_unserved(producer: &Producer, targets: &BTreeSet<(Queue, Task)>) {
-    let Ok(nodes) = Admin::from(producer.shards.clone()).nodes().await else { return };
+pub(super) async fn warn_if_unserved(admin: &Admin, targets: &BTreeSet<(Queue, Task)>) {
+    let Ok(nodes) = admin.nodes().await else { return };
     let mut warnings = BTreeSet::new();
     for (queue, task) in targets {
         let serving: Vec<_> =

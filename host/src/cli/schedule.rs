@@ -12,6 +12,7 @@ use thallo_core::store::{IfMissing, MAX_REQUEST_JOBS};
 use thallo_core::time::Timestamp;
 
 use super::context::Context;
+use super::enqueue::warn_if_unserved;
 use super::output;
 use crate::config::{Pattern, ScheduleConfig, UsageError, Zone};
 use crate::schedule::{ScheduleError, Schedules};
@@ -92,7 +93,10 @@ impl Command {
             Self::List { prefix } => return list(context, &schedules, prefix.as_deref().unwrap_or_default()).await,
             Self::Set { name, cron, zone, job, overlap, missed } => {
                 let schedule = ScheduleConfig::new(cron, zone, (overlap, missed), job.trim_start_matches('\u{feff}'));
-                schedules.set(&name, &schedule.map_err(UsageError)?).await
+                let schedule = schedule.map_err(UsageError)?;
+                let (queue, task) = schedule.target();
+                warn_if_unserved(&admin, &[(queue.clone(), task.clone())].into()).await;
+                schedules.set(&name, &schedule).await
             }
             Self::Delete { name } => {
                 let deleted = schedules.delete(&name).await?;

@@ -39,6 +39,26 @@ impl Schedules<'_> {
     pub async fn list(
         &self,
         prefix: &str,
+        mut after: Option<ScheduleName>,
+        limit: usize,
+    ) -> Result<(Vec<ScheduleStatus>, Option<ScheduleName>)> {
+        loop {
+            let (mut page, last_read) = self.read_page(prefix, after, limit).await?;
+            if !page.is_empty() || last_read.is_none() {
+                let has_more = page.len() > limit || last_read.is_some();
+                page.truncate(limit);
+                // The cursor is a name that the caller may see.
+                let next = page.last().filter(|_| has_more).map(|last| last.name.clone());
+                return Ok((page, next));
+            }
+            after = last_read;
+        }
+    }
+
+    /// The caller's schedules among one page of the store's. Also gives that page's last name, if more may follow.
+    async fn read_page(
+        &self,
+        prefix: &str,
         after: Option<ScheduleName>,
         limit: usize,
     ) -> Result<(Vec<ScheduleStatus>, Option<ScheduleName>)> {
@@ -62,9 +82,7 @@ impl Schedules<'_> {
         all.sort_by(|one, other| one.name.cmp(&other.name));
         all.dedup_by(|later, earlier| later.name == earlier.name);
         all.retain(|schedule| (self.covers)(&schedule.state.task));
-        let next = if all.len() > limit { Some(all[limit - 1].name.clone()) } else { last_read };
-        all.truncate(limit);
-        Ok((all, next))
+        Ok((all, last_read))
     }
 
     pub async fn get(&self, name: &ScheduleName) -> Result<ScheduleStatus> {

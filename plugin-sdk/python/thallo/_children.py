@@ -67,12 +67,12 @@ def call_all(parent: Job, name: str, children: Iterable[Child[Any]]) -> list[End
         if not isinstance(child, Child):
             raise Invalid(f"call_all takes each job as a Child(task, payload), not a {type(child).__name__}")
     jobs = [_children.Child(*follow_up(parent, it._task, it._payload, it._options)) for it in children]
+    # Making a model's decoder is slow, and thousands of children may have the same model.
+    decoders = {model: _decoder(model) for model in {child._model for child in children}}
     ends = call_effect(_children.call, text(name, "a call's name"), jobs)
     if ends is None:
         raise Waiting
     what = f"the result of the call {name!r}"
-    # Making a model's decoder is slow, and thousands of children may have the same model.
-    decoders = {model: _decoder(model) for model in {child._model for child in children}}
     return [
         _read(end, _checked(child._decode) if child._decode else decoders[child._model], what)
         for child, end in zip(children, ends, strict=True)

@@ -75,7 +75,8 @@ def unsigned(number: float) -> int:
 
 def millis(duration: Duration) -> int:
     """Whole milliseconds, rounded up so that nothing happens early."""
-    return unsigned(-(-to_timedelta(duration) // timedelta(milliseconds=1)))
+    whole, rest = divmod(to_timedelta(duration), timedelta(milliseconds=1))
+    return unsigned(whole + bool(rest))
 
 
 def to_json(value: object, what: str) -> bytes:

@@ -53,6 +53,8 @@ def payload_decoder(annotation: Any) -> Decoder:
 
 def saved_value_decoder(annotation: Any) -> Decoder:
     """The same for a signal or a child's result. A node knows its error by the words up to the colon."""
+    if annotation is not None and not _holds_model(annotation):
+        raise Invalid(f"`model` must be a pydantic model, or hold one as `list[Order]` does, and not {annotation!r}")
     return _decoder(annotation, "{what} does not decode: it is not a valid {title}: {faults}")
 
 

@@ -12,12 +12,13 @@ _signals = interface("signals")
 
 def receive(name: str, timeout: Duration | None, model: object) -> Any:
     timeout_ms = None if timeout is None else millis(timeout)
+    decode = _models.saved_value_decoder(model)
     reception = call_effect(_signals.receive, text(name, "a signal's name"), timeout_ms)
     if isinstance(reception, _signals.Reception_MustWait):
         raise Waiting
     if isinstance(reception, _signals.Reception_TimedOut):
         return None
-    return _models.saved_value_decoder(model)(reception.value, f"the value of the signal {name!r}")
+    return decode(reception.value, f"the value of the signal {name!r}")
 
 
 def send(id: str, name: str, value: object) -> None:

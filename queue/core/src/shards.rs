@@ -10,14 +10,16 @@ use tokio::time::Instant;
 use crate::cluster::Event;
 use crate::config::StoreConfig;
 use crate::job::{JobId, Queue};
-use crate::store::{ClusterSnapshot, IfMissing, SIGNAL_DROPPED, ShardAddress, Signal, SignalOutcome, Store, TakenIn};
+use crate::store::{
+    ClusterSnapshot, IfMissing, OutboxBatch, SIGNAL_DROPPED, ShardAddress, Signal, SignalOutcome, Store, TakenIn,
+};
 use crate::time::Timestamp;
 use crate::{Error, Result};
 
 /// How long a snapshot of the cluster is used.
 const FRESH: Duration = Duration::from_secs(1);
 /// How long a look-up goes on taking in jobs while it has not found its own.
-const LONGEST_INTAKE_SEARCH: Duration = Duration::from_secs(10);
+const LONGEST_SEARCH: Duration = Duration::from_secs(10);
 const LONGEST_RELAY: Duration = Duration::from_secs(5);
 
 /// Every shard of a cluster. Each is opened when it is first needed.
@@ -122,11 +124,15 @@ impl Shards {
     /// Delivers the next batch of the outbox of `from`, and removes it from there. Gives false if there was none.
     pub async fn relay_batch(&self, from: &Arc<Store>, to: &ShardAddress) -> Result<bool> {
         let batch = from.read_outbox(to).await?;
+        self.relay(from, &batch).await.map(|()| !batch.is_empty())
+    }
+
+    async fn relay(&self, from: &Arc<Store>, batch: &OutboxBatch) -> Result<()> {
         if batch.is_empty() {
-            return Ok(false);
+            return Ok(());
         }
-        let target = self.of_or_main(to.0.as_ref()).await?;
-        let mut signals = target.deliver(&batch).await?;
+        let target = self.of_or_main(batch.to.0.as_ref()).await?;
+        let mut signals = target.deliver(batch).await?;
         // If its queue has moved, a job may still be on its parent's shard or on the main one. So those shards get the
         // messages for jobs that the target may not have.
         let mut formers = vec![from, &self.main];
@@ -141,8 +147,7 @@ impl Shards {
             }
         }
         self.announce_signals(&signals).await;
-        from.discard(&batch).await?;
-        Ok(true)
+        from.discard(batch).await
     }
 
     /// Delivers what the outbox of `from` has for `to`. Where messages keep coming, it stops after a few seconds.
@@ -167,38 +172,39 @@ impl Shards {
         }
     }
 
-    /// Finds a job. One that an application has committed to an intake counts, so a miss takes those in and looks again.
+    /// Finds a job. One that is committed to an intake or an outbox counts, so a miss moves those on and looks again.
     pub async fn locate(&self, id: &JobId) -> Result<Option<(Arc<Store>, Queue)>> {
-        let (deadline, mut may_be_on_its_way) = (Instant::now() + LONGEST_INTAKE_SEARCH, true);
+        let (deadline, mut may_be_on_its_way) = (Instant::now() + LONGEST_SEARCH, true);
         loop {
             let found = self.locate_stored(id).await?;
             if found.is_some() || !may_be_on_its_way {
                 return Ok(found);
             } else if Instant::now() > deadline {
-                return Err(Error::Unavailable(format!("job {id} may be in the intake, which has a long backlog")));
+                return Err(Error::Unavailable(format!(
+                    "job {id} may be in an intake or an outbox, which has a long backlog"
+                )));
             }
-            match self.advance_intakes().await? {
-                Some(has_more) => may_be_on_its_way = has_more,
-                None => return Ok(None),
-            }
+            may_be_on_its_way = self.advance_intakes_and_outboxes().await?;
         }
     }
 
-    /// Moves a batch of each intake's jobs to their shards. Says whether more may be left, or gives None if no shard has
-    /// an intake.
-    async fn advance_intakes(&self) -> Result<Option<bool>> {
-        let (all, mut has_more) = (self.all().await?, None);
-        for store in all.iter().filter(|store| store.has_intake()) {
-            let has_more = has_more.get_or_insert(false);
-            *has_more |= self.take_in(store).await?.has_more;
-            for address in if all.len() > 1 { store.outbox_addresses().await? } else { Vec::new() } {
-                *has_more |= self.relay_batch(store, &address).await?;
+    /// Moves a batch from each of them to its shard. Says whether more may be left.
+    async fn advance_intakes_and_outboxes(&self) -> Result<bool> {
+        let mut has_more = false;
+        for store in self.all().await? {
+            if store.has_intake() {
+                has_more |= self.take_in(&store).await?.has_more;
+            }
+            for address in store.outbox_addresses().await? {
+                let batch = store.read_outbox(&address).await?;
+                self.relay(&store, &batch).await?;
+                has_more |= batch.may_be_full();
             }
         }
         Ok(has_more)
     }
 
-    /// Like [`locate`](Self::locate), but it takes in no intake, and so changes nothing.
+    /// Like [`locate`](Self::locate), but it moves no job, and so changes nothing.
     pub(crate) async fn locate_stored(&self, id: &JobId) -> Result<Option<(Arc<Store>, Queue)>> {
         // A job of the main shard is found even while another shard is down.
         if let Some(queue) = self.main.locate(id).await? {

@@ -159,9 +159,9 @@ pub const FLOW_FAULTS: &[Fault] = &[
 /// These show only with signals, calls or run-time schedules.
 pub const WORKFLOW_FAULTS: &[Fault] = &[
     fault("a wait misses a signal that came before it", "awaited) > 0 and Base.now", "awaited) < 0 and Base.now"),
-    fault("any signal wakes a job", "awaited[id] == name and value ~= ''", "value ~= ''"),
-    fault("a signal's key is ignored", "if other_key == key then return 'duplicate' end", ""),
-    fault("signals of two names share an order", "(other_name == name and 1 or 0)", "1"),
+    fault("any signal wakes a job", "awaited[id] == name and ", ""),
+    fault("a signal's key is ignored", "if mailbox.keys[key] then return 'duplicate' end", ""),
+    fault("signals of two names share an order", "' .. (mailbox.by_name[name] or 0) .. '", "' .. mailbox.count .. '"),
     fault(
         "a cancelled parent starts its children",
         "effects > 0 and not (cancel_requested and",

@@ -178,7 +178,7 @@ fn the_list_shows_the_schedules_of_the_running_nodes(store: Store) {
     let leader = site.node("a");
     until("the leader runs it", || active() == json!([["old", true]]));
     site.configure(&nightly("new"));
-    assert_eq!(active(), json!([["old", true], ["new", false]]));
+    assert_eq!(active(), json!([["new", false], ["old", true]]));
     let _standby = site.node("b");
     until("each node runs its own", || active() == json!([["new", true], ["old", true]]));
     leader.stop();

@@ -8,6 +8,7 @@ use crate::harness::Api;
 const SCOPES: [&str; 4] = ["enqueue", "read", "steer", "push"];
 
 /// Each route, the scopes that allow it, and whether a token that covers only the plugin `mine` may use it on that.
+/// `none` marks a route that needs two scopes at once.
 const ROUTES: &str = "\
     POST /v1/jobs enqueue yes
     GET /v1/jobs read yes
@@ -15,12 +16,19 @@ const ROUTES: &str = "\
     GET /v1/jobs/{id}/stack read yes
     GET /v1/jobs/{id}/recording read yes
     GET /v1/errors read yes
+    POST /v1/jobs/{id}/signals/{name} enqueue yes
     POST /v1/jobs/{id}/retry steer yes
     POST /v1/jobs/{id}/cancel steer yes
     DELETE /v1/jobs/{id} steer yes
     POST /v1/bulk/{action} steer yes
     GET /v1/status read no
-    GET /v1/schedules read no
+    GET /v1/schedules read yes
+    GET /v1/schedules/{name} read yes
+    PUT /v1/schedules/{name} none yes
+    DELETE /v1/schedules/{name} steer yes
+    POST /v1/schedules/{name}/pause steer yes
+    POST /v1/schedules/{name}/resume steer yes
+    POST /v1/schedules/{name}/run none yes
     GET /v1/groups/longest read no
     GET /v1/groups/halted read no
     GET /v1/history read no

@@ -7,6 +7,8 @@ on_every_store!(
     a_child_in_a_waiting_ancestors_group_is_refused,
     a_parent_that_an_operator_retries_sees_its_retried_childs_result,
     cancelling_takes_the_descendants_only_if_asked,
+    cancelling_passes_through_a_job_that_is_gone_and_spares_a_stranger_with_a_listed_id,
+    a_bulk_retry_takes_children_before_their_parents,
     children_start_once_through_kills,
 );
 long_on_every_store!(a_then_job_reads_100_000_results_in_less_memory_than_they_take, Redis);
@@ -112,6 +114,33 @@ fn cancelling_takes_the_descendants_only_if_asked(store: Store) {
     site.await_count("waiting", 2);
     site.ok(&["job", "cancel", &children_of(&site, &id)[0]]);
     assert_eq!(result(&site, &id), json!(["Cancelled: "]));
+}
+
+fn cancelling_passes_through_a_job_that_is_gone_and_spares_a_stranger_with_a_listed_id(store: Store) {
+    let site = site(store, "");
+    let _node = site.node("a");
+    let waits = |id| with(job("receive", json!([null])), "id", id);
+    site.enqueue(waits("stranger"));
+    let middle = with(job("enqueue", json!([waits("grandchild")])), "id", "middle");
+    let root = site.enqueue(job("enqueue", json!([waits("stranger"), middle])));
+    site.await_count("waiting", 2);
+    site.ok(&["job", "delete", "middle"]);
+    site.ok(&["job", "cancel", &root, "--children"]);
+    assert_eq!(["stranger", "grandchild"].map(|id| site.job(id)["state"].take()), ["waiting", "cancelled"]);
+}
+
+fn a_bulk_retry_takes_children_before_their_parents(store: Store) {
+    let site = site(store, "[partition.default]\n[partition.a]\n[partition.z]");
+    let _node = site.node("a");
+    let calling = |child: Value, queue| job("call_each", json!([with(child, "queue", queue)]));
+    let families =
+        [("a", "z"), ("z", "a")].map(|(middle, last)| calling(calling(job("broken", json!(1)), last), middle));
+    site.enqueue_all(families.iter().cycle().take(40).cloned());
+    site.await_count("dead", 120);
+    result(&site, &site.enqueue(job("fix", json!(null))));
+    site.ok(&["job", "retry", "--state", "dead"]);
+    until("all have ended again", || site.count("succeeded") + site.count("dead") == 121);
+    assert_eq!(site.count("dead"), 0);
 }
 
 fn children_start_once_through_kills(store: Store) {

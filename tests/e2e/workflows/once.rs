@@ -70,6 +70,19 @@ fn an_attempt_waits_for_a_commit_that_a_lost_one_has_sent() {
 }
 
 #[test]
+fn a_job_from_a_backup_does_not_commit_again() {
+    let bank = bank();
+    let [first, restored] = [Store::Sqlite, Store::Redis].map(|store| site(store, &grant(&bank.url())));
+    let (id, backup) = (first.enqueue(job("credit", json!(0))), first.path("backup").display().to_string());
+    first.ok(&["store", "export", &backup]);
+    restored.ok(&["store", "import", &backup]);
+    for site in [first, restored] {
+        site.drain();
+        assert_eq!(result(&site, &id), json!([10, 10]));
+    }
+}
+
+#[test]
 fn rows_are_pruned_once_their_jobs_are_gone_and_a_reused_id_is_a_new_job() {
     let bank = bank();
     let site = site(Store::Sqlite, &grant(&bank.url()));

@@ -79,8 +79,13 @@ fn overlap_and_missed_work_as_in_the_file(store: Store) {
     ["once", "skip", "all"].iter().for_each(|queue| await_tick(&site, queue));
     let made_up = |queue| ticks(&site, queue).into_iter().filter(|tick| *tick < started).count();
     assert!(made_up("once") <= 1 && made_up("skip") == 0 && made_up("all") >= 4);
-    until("ticks are skipped", || site.json(&["schedule", "list", "overlaps"])[0]["skipped"].as_u64() >= Some(2));
-    assert_eq!(ticks(&site, "overlaps").len(), 1);
+    let await_skips = |count| {
+        until("ticks are skipped", || {
+            site.json(&["schedule", "list", "overlaps"])[0]["skipped"].as_u64() >= Some(count)
+        });
+        ticks(&site, "overlaps")
+    };
+    assert_eq!(await_skips(1), await_skips(4));
 }
 
 fn the_files_schedules_are_listed_paused_and_run_but_not_changed(store: Store) {
@@ -147,4 +152,29 @@ fn all_of_100_000_schedules_fire_when_due_in_the_same_minute(store: Store) {
         site.json(&["schedule", "list", "customer-99999"])[0]["last_run"].is_object()
     });
     assert_eq!(site.count("ready"), COUNT as u64);
+}
+
+#[test]
+fn a_token_reaches_only_the_schedules_of_its_tasks_and_learns_no_other_name() {
+    let token = "{ name = 'web', token = 'web-token', allow = ['read', 'steer', 'enqueue'], tasks = ['flow.*'] }";
+    let site = site(Store::Sqlite, &format!("[http]\ntokens = [{token}]"));
+    let (_node, api) = site.serve("a");
+    let api = api.with("authorization: Bearer web-token");
+    for name in ["a-secret", "c-secret"] {
+        site.ok(&["schedule", "set", name, "--cron", "@yearly", "--job", r#"{"task": "other.task"}"#]);
+    }
+    let put = |name, task| {
+        api.send("PUT", &format!("/v1/schedules/{name}"), json!({"cron": "@yearly", "job": {"task": task}}))
+    };
+    put("b", "flow.double").json(200);
+    put("d", "other.task").refuses(403, "forbidden", "other.task");
+    put("a-secret", "flow.double").refuses(409, "conflict", "another task");
+    for (method, rest) in [("GET", ""), ("DELETE", ""), ("POST", "/pause"), ("POST", "/run")] {
+        api.send(method, &format!("/v1/schedules/a-secret{rest}"), "").refuses(404, "not_found", "no schedule");
+    }
+    let page = |query| api.get(&format!("/v1/schedules?limit=1{query}")).json(200);
+    assert_eq!((&page("")["schedules"][0]["name"], &page("")["next"]), (&json!("b"), &json!("b")));
+    for query in ["&prefix=a", "&cursor=b"] {
+        assert_eq!(page(query), json!({"schedules": [], "next": null}));
+    }
 }

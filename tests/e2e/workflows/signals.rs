@@ -7,6 +7,7 @@ on_every_store!(
     a_wait_times_out_for_good_and_a_late_signal_goes_to_the_next,
     the_api_refuses_a_signal_that_no_job_would_get,
     a_job_signals_its_own_plugin_freely_and_another_with_a_grant,
+    a_signal_finds_a_job_that_is_still_on_its_way_to_its_queue,
 );
 
 fn signals_arrive_in_order_and_once_whether_early_or_late_and_outlast_their_node(store: Store) {
@@ -84,6 +85,17 @@ fn a_job_signals_its_own_plugin_freely_and_another_with_a_grant(store: Store) {
     site.await_state(&send("flow", &id, 2), "succeeded");
     send("friend", &id, 3);
     assert_eq!(result(&site, &id), json!([2, 3]));
+}
+
+fn a_signal_finds_a_job_that_is_still_on_its_way_to_its_queue(store: Store) {
+    let site = site(store, "[partition.default]\n[partition.far]");
+    let _node = site.node("a");
+    for number in 0..10 {
+        let id = format!("waits-{number}");
+        let waits = with(with(job("receive", json!([null])), "queue", "far"), "id", &id);
+        site.await_state(&site.enqueue(job("enqueue", json!([waits, job("send", json!([id, number]))]))), "succeeded");
+        assert_eq!(result(&site, &id), json!([number]));
+    }
 }
 
 #[test]

@@ -5,8 +5,6 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use thallo_core::job::{JobId, workflow_steps};
-
 use super::once_table::{self, INSERT, READ_RESULT, SAVE_RESULT};
 use super::open_transactions::{Handle, OnceStep};
 use super::tokens::Dialect;
@@ -18,16 +16,19 @@ use crate::capability::{Capabilities, Error};
 
 impl Host for Capabilities {
     async fn begin(&mut self, database: String, name: String) -> Result<Begun, Error> {
+        // A saved result needs no database, so a replay gets it too.
+        if let Some(saved) = workflow::Host::begin_step(self, name.clone()).await? {
+            return Ok(Begun::Saved(saved));
+        }
         check_granted(&self.grants, &database)?;
         if self.grants.sql[&database].dialect() != Dialect::Postgres {
             return Err(Error::Invalid(format!(
                 "`once` needs PostgreSQL, and the database {database:?} is of another kind"
             )));
-        } else if let Some(saved) = workflow::Host::begin_step(self, name.clone()).await? {
-            return Ok(Begun::Saved(saved));
         }
         let (call, grants) = (self.running()?, self.grants.clone());
-        let (step, shard) = (OnceStep { database, token: self.once_token().await?, name }, self.shard_name().await?);
+        let shard = self.shard_name().await?;
+        let step = OnceStep { database, token: once_table::token(&shard, &call.id, call.spec.enqueued_at), name };
         let created = once_table::create_if_missing(&grants, &step.database, !self.sql.open.is_empty());
         call.gate.run_while_open(created).await.map_err(about(&step.database))?;
         let handle = Sql::begin(self, step.database.clone()).await?;
@@ -80,16 +81,6 @@ impl Capabilities {
                 step.name
             ))),
         }
-    }
-
-    /// A job's id may be used again, so its rows go by a random token that it gets once.
-    async fn once_token(&mut self) -> Result<String, Error> {
-        let name = workflow_steps::once_token();
-        if let Some(token) = self.read_step(&name).await? {
-            return Ok(String::from_utf8_lossy(&token).into());
-        }
-        let token = JobId::generate().to_string();
-        self.write_step(name, token.clone().into()).await.map(|()| token)
     }
 
     /// The name of the job's shard. It is empty for a job that no store holds.

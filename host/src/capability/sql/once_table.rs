@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use thallo_core::job::{JobId, workflow_steps};
+use thallo_core::job::JobId;
 use thallo_core::store::Store;
+use thallo_core::time::Timestamp;
 
 use super::Value;
 use super::driver::Reply;
@@ -37,7 +38,13 @@ const TAKE_UNCHECKED: &str = "UPDATE thallo_once SET checked_at = now() WHERE (t
     SELECT token, step FROM thallo_once WHERE store IN ($1, '') AND checked_at < now() - interval '1 day'
     LIMIT 500 FOR UPDATE SKIP LOCKED
 ) RETURNING token, job";
-const DELETE: &str = "DELETE FROM thallo_once WHERE token = ANY (string_to_array($1, ' '))";
+const DELETE: &str = "DELETE FROM thallo_once WHERE token = ANY (string_to_array($1, chr(10)))";
+
+/// Names a job's rows. An id may be used again, but not at the same time. The job has all three parts from its start, so it
+/// finds its rows even after its store has been restored from a backup.
+pub(super) fn token(shard: &str, id: &JobId, enqueued_at: Timestamp) -> String {
+    format!("{shard} {} {id}", enqueued_at.0)
+}
 
 pub(super) async fn create_if_missing(
     grants: &Grants,
@@ -81,13 +88,20 @@ async fn prune(grants: &Grants, database: &str, store: &Store, origin: String) -
         let mut unused = Vec::new();
         for row in rows {
             let [Value::Text(token), Value::Text(job)] = &row[..] else { continue };
-            let stored = store.read_step(&job.parse::<JobId>()?, &workflow_steps::once_token()).await;
+            let stored = stored_token(store, &origin, job.parse()?).await;
             if stored.map_err(|error| Error::Failed(error.to_string()))?.is_none_or(|stored| stored != *token) {
                 unused.push(token.clone());
             }
         }
-        run(grants, database, false, DELETE, vec![Value::Text(unused.join(" "))]).await?;
+        run(grants, database, false, DELETE, vec![Value::Text(unused.join("\n"))]).await?;
     }
+}
+
+/// The token of the job that has this id now.
+async fn stored_token(store: &Store, origin: &str, id: JobId) -> thallo_core::Result<Option<String>> {
+    let Some(queue) = store.locate(&id).await? else { return Ok(None) };
+    let stored = store.load(&queue, std::slice::from_ref(&id)).await?.pop().flatten();
+    Ok(stored.map(|stored| token(origin, &id, stored.job.spec.enqueued_at)))
 }
 
 async fn run(

@@ -15,12 +15,14 @@ use crate::store::{MAX_REQUEST_JOBS, Store};
 /// Where to look for the jobs of one generation.
 #[derive(Default)]
 struct Generation {
+    /// The jobs that have started these. An id in a parent's record may be another job's, if its own was a duplicate or is gone.
+    parents: BTreeSet<JobId>,
     /// These are cancelled first, or the ends of their siblings would release them.
     then_jobs: Vec<JobId>,
     follow_ups: Vec<JobId>,
     children: BTreeMap<Queue, Vec<JobId>>,
-    /// The parents that have more follow-ups than their records list. Those are found by reading every job.
-    large_parents: BTreeSet<JobId>,
+    /// The parents that are gone, or have more follow-ups than their records list. Those are found by reading every job.
+    parents_to_search: BTreeSet<JobId>,
 }
 
 struct Cancellation<'a, F> {
@@ -29,6 +31,8 @@ struct Cancellation<'a, F> {
     next: Generation,
     /// Every job that has been visited. Ids can be used again, so a job may seem to descend from itself.
     seen: BTreeSet<JobId>,
+    /// The listed jobs that are no descendants, or that the caller may not cancel.
+    others: BTreeSet<JobId>,
     cancelled: F,
 }
 
@@ -42,7 +46,8 @@ impl Admin {
         cancelled: impl FnMut(&[JobId]),
     ) -> Result<()> {
         let (filter, seen) = (Filter { permitted_tasks, ..Filter::default() }, [id.clone()].into());
-        let mut cancellation = Cancellation { admin: self, filter, next: Generation::default(), seen, cancelled };
+        let mut cancellation =
+            Cancellation { admin: self, filter, next: Generation::default(), seen, others: BTreeSet::new(), cancelled };
         if let Some((store, queue)) = self.shards.locate(id).await? {
             cancellation.note_offspring(&store, &queue, std::slice::from_ref(id)).await?;
         }
@@ -54,10 +59,11 @@ impl Admin {
 impl<F: FnMut(&[JobId])> Cancellation<'_, F> {
     /// Says whether there was one.
     async fn cancel_next_generation(&mut self) -> Result<bool> {
-        let Generation { then_jobs, follow_ups, children, large_parents } = std::mem::take(&mut self.next);
-        if then_jobs.is_empty() && follow_ups.is_empty() && children.is_empty() && large_parents.is_empty() {
+        let Generation { parents, then_jobs, follow_ups, children, parents_to_search } = std::mem::take(&mut self.next);
+        if then_jobs.is_empty() && follow_ups.is_empty() && children.is_empty() && parents_to_search.is_empty() {
             return Ok(false);
         }
+        self.filter.parents = parents;
         let shards = &self.admin.shards;
         // Jobs for other queues may still be on their way.
         for store in shards.all().await? {
@@ -65,6 +71,7 @@ impl<F: FnMut(&[JobId])> Cancellation<'_, F> {
                 shards.relay_backlog(&store, &address).await?;
             }
         }
+        let listed: Vec<_> = then_jobs.iter().chain(&follow_ups).chain(children.values().flatten()).cloned().collect();
         for id in then_jobs.into_iter().chain(follow_ups) {
             if let Some((store, queue)) = shards.locate_stored(&id).await? {
                 self.cancel_by_id(&store, &queue, &[id]).await?;
@@ -78,8 +85,13 @@ impl<F: FnMut(&[JobId])> Cancellation<'_, F> {
                 self.cancel_by_id(&store, &queue, &ids).await?;
             }
         }
-        if !large_parents.is_empty() {
-            self.cancel_by_parent(large_parents).await?;
+        if !parents_to_search.is_empty() {
+            self.cancel_by_parent(parents_to_search).await?;
+        }
+        // Retention may have deleted a job whose own follow-ups have yet to end.
+        for id in listed.into_iter().filter(|id| !self.seen.contains(id) && !self.others.contains(id)) {
+            self.next.parents.insert(id.clone());
+            self.next.parents_to_search.insert(id);
         }
         Ok(true)
     }
@@ -101,7 +113,8 @@ impl<F: FnMut(&[JobId])> Cancellation<'_, F> {
     async fn cancel_by_id(&mut self, store: &Store, queue: &Queue, mut ids: &[JobId]) -> Result<()> {
         while !ids.is_empty() {
             let mut jobs = load_some(store, queue, &mut ids).await?;
-            jobs.retain(|job| self.filter.matches(job) && self.seen.insert(job.id.clone()));
+            self.others.extend(jobs.extract_if(.., |job| !self.filter.matches(job)).map(|job| job.id));
+            jobs.retain(|job| self.seen.insert(job.id.clone()));
             let visited: Vec<_> = jobs.iter().map(|job| job.id.clone()).collect();
             let targets: Vec<_> = jobs.into_iter().filter(|job| !job.state.has_ended()).map(Target::from).collect();
             let outcomes = self.admin.apply(store, Action::Cancel, &targets).await?;
@@ -118,6 +131,7 @@ impl<F: FnMut(&[JobId])> Cancellation<'_, F> {
             let jobs = load_some(store, queue, &mut ids).await?;
             for Job { id, history, .. } in jobs.into_iter().filter(|job| job.history.started_at.is_some()) {
                 let steps = store.saved_steps(&id).await?;
+                self.next.parents.insert(id.clone());
                 for (_, record) in steps.iter().filter(|(name, _)| workflow_steps::call_name(name).is_some()) {
                     for (queue, children) in CallRecord::decode(record)?.children {
                         self.next.children.entry(queue).or_default().extend(children);
@@ -126,7 +140,7 @@ impl<F: FnMut(&[JobId])> Cancellation<'_, F> {
                 let Some(follow_ups) = history.follow_ups else { continue };
                 self.next.then_jobs.extend(follow_ups.then);
                 if follow_ups.count > follow_ups.first.len() as u64 {
-                    self.next.large_parents.insert(id);
+                    self.next.parents_to_search.insert(id);
                 } else {
                     self.next.follow_ups.extend(follow_ups.first);
                 }

@@ -149,7 +149,13 @@ impl Admin {
         // All jobs are found first, so that they can be amended oldest first. That keeps retried jobs in their order.
         let mut found = TargetStack::new();
         while let (Some(jobs), Some(store)) = (selection.next(MAX_REQUEST_JOBS).await?, selection.store()) {
-            found.push(store.clone(), jobs.into_iter().rev().map(Target::from).collect())?;
+            // Children are retried before their parents, or a parent could run first and get the old error.
+            let rank = |target: &Target| if action == Action::Retry { target.depth() } else { 0 };
+            let mut targets: Vec<_> = jobs.into_iter().rev().map(Target::from).collect();
+            targets.sort_by_key(rank);
+            for batch in targets.chunk_by(|one, next| rank(one) == rank(next)) {
+                found.push(rank(&batch[0]), store.clone(), batch)?;
+            }
         }
         let mut total = BulkOutcome::default();
         while let Some((store, targets)) = found.pop()? {

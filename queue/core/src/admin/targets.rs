@@ -1,5 +1,6 @@
 //! Remembers the jobs that a bulk action has found, in a temporary file, so that millions take little memory.
 
+use std::collections::BTreeMap;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::sync::Arc;
 
@@ -27,38 +28,44 @@ impl From<Job> for Target {
     }
 }
 
-/// Batches of targets, which come back in reverse order.
+impl Target {
+    /// How many callers wait for it.
+    pub fn depth(&self) -> u32 {
+        self.spec.options.caller.as_ref().map_or(0, |caller| caller.depth)
+    }
+}
+
+/// Batches of targets. Those of the highest rank come back first, and those of one rank in reverse order.
 pub(super) struct TargetStack {
     file: SpooledTempFile,
-    /// The shard of each batch, and its size in the file.
-    batches: Vec<(Arc<Store>, usize)>,
+    /// By rank and start in the file: each batch's shard and size.
+    batches: BTreeMap<(u32, u64), (Arc<Store>, usize)>,
     /// Where the last batch ends.
     end: u64,
 }
 
 impl TargetStack {
     pub fn new() -> Self {
-        Self { file: tempfile::spooled_tempfile(MAX_BYTES_IN_MEMORY), batches: Vec::new(), end: 0 }
+        Self { file: tempfile::spooled_tempfile(MAX_BYTES_IN_MEMORY), batches: BTreeMap::new(), end: 0 }
     }
 
     /// Push every batch before the first pop.
-    pub fn push(&mut self, store: Arc<Store>, targets: Vec<Target>) -> Result<()> {
+    pub fn push(&mut self, rank: u32, store: Arc<Store>, targets: &[Target]) -> Result<()> {
         let bytes = bincode::serde::encode_to_vec(targets, bincode::config::standard()).map_err(io::Error::other);
         let size = bytes.and_then(|bytes| self.file.write_all(&bytes).map(|()| bytes.len())).map_err(file_error)?;
+        self.batches.insert((rank, self.end), (store, size));
         self.end += size as u64;
-        self.batches.push((store, size));
         Ok(())
     }
 
     pub fn pop(&mut self) -> Result<Option<(Arc<Store>, Vec<Target>)>> {
-        let Some((store, size)) = self.batches.pop() else { return Ok(None) };
-        Ok(Some((store, self.read_last(size).map_err(file_error)?)))
+        let Some(((_, start), (store, size))) = self.batches.pop_last() else { return Ok(None) };
+        Ok(Some((store, self.read(start, size).map_err(file_error)?)))
     }
 
-    fn read_last(&mut self, size: usize) -> io::Result<Vec<Target>> {
+    fn read(&mut self, start: u64, size: usize) -> io::Result<Vec<Target>> {
         let mut bytes = vec![0; size];
-        self.end -= size as u64;
-        self.file.seek(SeekFrom::Start(self.end))?;
+        self.file.seek(SeekFrom::Start(start))?;
         self.file.read_exact(&mut bytes)?;
         Ok(bincode::serde::decode_from_slice(&bytes, bincode::config::standard()).map_err(io::Error::other)?.0)
     }

@@ -94,6 +94,8 @@ impl WaitKind {
 pub struct Caller {
     /// Its parent's queue.
     pub queue: Queue,
+    /// How many jobs wait for it: its parent, that one's caller, and so on.
+    pub depth: u32,
     /// The groups whose heads are its waiting ancestors. A descendant in one of those would never start.
     pub held_groups: Vec<(Queue, Group)>,
 }

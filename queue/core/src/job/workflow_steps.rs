@@ -46,11 +46,6 @@ pub fn operator_retries() -> StepName {
     StepName::unchecked(format!("{PREFIX}retries"))
 }
 
-/// The random text that names the job's rows in the table of `sql.once`.
-pub fn once_token() -> StepName {
-    StepName::unchecked(format!("{PREFIX}token"))
-}
-
 /// The reverse of [`signal`], without the index.
 pub fn signal_name(step: &str) -> Option<SignalName> {
     step.strip_prefix(PREFIX)?.strip_prefix("signal ")?.split_once(' ')?.1.parse().ok()

@@ -436,10 +436,6 @@ impl Store {
     ) -> Result<()> {
         self.making_room(|| async {
             let value = value.clone();
-            // If a power loss took the token, the job would not know the SQL that it has committed under it.
-            if *name == crate::job::workflow_steps::once_token() {
-                return send!(self, Accept(Lock::Queue(queue.clone())), save_step(&member, &queue, &id, &name; value));
-            }
             send!(self, Write(Lock::Queue(queue.clone())), save_step(&member, &queue, &id, &name; value))
         })
         .await

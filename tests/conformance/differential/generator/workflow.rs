@@ -65,7 +65,7 @@ impl Generator {
                 None,
             );
         }
-        let caller = Arc::new(Caller { queue: queue.clone(), held_groups: Vec::new() });
+        let caller = Arc::new(Caller { queue: queue.clone(), depth: 1, held_groups: Vec::new() });
         let children = (0..self.rng.usize(1..4)).map(|_| {
             let other = self.rng.choice(&self.queues).unwrap().clone();
             let target = self.pick([queue, queue, &other]).clone();

@@ -42,13 +42,19 @@ struct Described {
     payload: serde_json::Value,
     queue: Option<String>,
     group: Option<String>,
+    id: Option<String>,
 }
 
 impl From<Described> for NewJob {
-    fn from(Described { task, payload, queue, group }: Described) -> Self {
+    fn from(Described { task, payload, queue, group, id }: Described) -> Self {
         let job = queue.into_iter().fold(Self::new(task).payload(payload), Self::queue);
-        group.into_iter().fold(job, Self::group)
+        id.into_iter().fold(group.into_iter().fold(job, Self::group), Self::id)
     }
+}
+
+/// A list of jobs: enqueues them as follow-ups.
+fn enqueue(ctx: &Context, jobs: Vec<Described>) -> Result {
+    jobs.into_iter().try_for_each(|job| Ok(ctx.enqueue(job.into()).map(drop)?))
 }
 
 /// A list of jobs: calls them side by side. Gives each one's result, or else its state and its error.
@@ -105,6 +111,6 @@ fn stepwise(ctx: &Context, _: Raw) -> Result<String> {
 }
 
 thallo_sdk::plugin!(
-    receive, send, swallow, double, broken, fix, call_all, call_each, chain, fan_out, split, fill, measure, credit,
-    stepwise
+    receive, send, swallow, double, broken, fix, enqueue, call_all, call_each, chain, fan_out, split, fill, measure,
+    credit, stepwise
 );

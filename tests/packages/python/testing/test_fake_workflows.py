@@ -166,6 +166,11 @@ def test_a_result_is_json_or_bytes_or_what_a_model_or_a_typed_task_makes_of_it()
     assert node_with(main=main, raw=lambda ctx: b"\xff").run_to_end(TestJob(task="a.main")).result == 7
 
 
+def test_a_model_that_nothing_would_check_is_refused_before_the_wait():
+    for handler in [lambda ctx: ctx.signal("go", model=int), lambda ctx: ctx.call("c", ".echo", 1, model=list[int])]:
+        assert "`model` must be a pydantic model" in TestJob().run(handler).error
+
+
 def test_a_value_that_does_not_decode_is_fatal_in_the_words_that_a_node_knows():
     private = {"by": "Ada", "limit": "private"}
     handlers = {

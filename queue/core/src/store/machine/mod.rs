@@ -31,6 +31,7 @@ mod job_row;
 mod leases;
 mod lines;
 mod listing;
+mod mailbox;
 mod moves;
 mod outbox;
 mod queue;

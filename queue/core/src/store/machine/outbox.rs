@@ -1,6 +1,7 @@
 //! Reads a shard's outbox, and applies the messages that come from one.
 
 use super::queue::QueueTransaction;
+use super::signals::Mailboxes;
 use super::{DeliveryRow, OutboxCounter, OutboxRow, Scan, Substate, Transaction};
 use crate::Result;
 use crate::job::{AttemptHistory, Ends, JobId, NEVER, workflow_steps};
@@ -78,16 +79,19 @@ impl QueueTransaction<'_, '_> {
         self.preload_incoming(lists.flat_map(|list| &list.jobs))?;
         let steps = [workflow_steps::awaited(), workflow_steps::mailbox()];
         self.preload_addressees(messages.iter().filter_map(|message| message.addressee()), &steps)?;
-        let mut signals = Vec::new();
+        let (mut signals, mut mailboxes) = (Vec::new(), Mailboxes::default());
         for message in messages {
             match message {
                 OutboxMessage::Jobs(list) => self.insert_follow_ups(list)?,
                 OutboxMessage::Ended { .. } | OutboxMessage::Reported { .. } => self.tx.count_posted_end(message)?,
                 OutboxMessage::Release { id, ends } => self.unblock_then_job(id, *ends)?,
                 OutboxMessage::Step { id, name, value } => self.deliver_step(id, name, value.clone())?,
-                OutboxMessage::Signal(signal) => signals.push((signal.clone(), self.receive_signal(signal)?)),
+                OutboxMessage::Signal(signal) => {
+                    signals.push((signal.clone(), self.receive_signal(signal, &mut mailboxes)?))
+                }
             }
         }
+        self.save_mailboxes(mailboxes);
         Ok(signals)
     }
 

@@ -3,19 +3,30 @@
 //! The settlement that begins a wait looks for that step, and each write of a step wakes the job if it waits for that
 //! one. Both hold the queue's lock, so whichever comes second sees the other.
 
+use std::collections::btree_map::{BTreeMap, Entry};
+
 use bytes::Bytes;
 
+use super::mailbox::Mailbox;
 use super::queue::QueueTransaction;
 use super::{JobKey, JobRow, Substate, Transaction};
 use crate::Result;
 use crate::job::{JobId, NEVER, Queue, ReceivedSignal, StepName, workflow_steps};
-use crate::store::request::{MAX_SIGNAL_BYTES, MAX_SIGNALS, Settlement, Signal, SignalOutcome, StepWait, Transition};
+use crate::store::request::{Settlement, Signal, SignalOutcome, StepWait, Transition};
 use crate::time::Timestamp;
+
+/// A request may bring one job a thousand signals, so it reads and writes each mailbox once.
+pub(super) type Mailboxes = BTreeMap<JobKey, Mailbox>;
 
 impl Transaction<'_> {
     pub fn signal(&mut self, queue: &Queue, signal: &Signal) -> Result<SignalOutcome> {
         self.listener_unless_importing()?;
-        self.change_queue(queue, |queue| queue.receive_signal(signal))
+        self.change_queue(queue, |queue| {
+            let mut mailboxes = Mailboxes::default();
+            let outcome = queue.receive_signal(signal, &mut mailboxes)?;
+            queue.save_mailboxes(mailboxes);
+            Ok(outcome)
+        })
     }
 }
 
@@ -81,28 +92,35 @@ impl QueueTransaction<'_, '_> {
         ends.into_iter().try_for_each(|(id, name, value)| self.deliver_step(&id, &name, value))
     }
 
-    pub(super) fn receive_signal(&mut self, Signal { id, task, name, key, value }: &Signal) -> Result<SignalOutcome> {
+    pub(super) fn receive_signal(&mut self, signal: &Signal, mailboxes: &mut Mailboxes) -> Result<SignalOutcome> {
+        let Signal { id, task, name, key, value } = signal;
         let Some(job) = self.find(id)?.filter(|job| job.task == *task) else { return Ok(SignalOutcome::Unknown) };
-        let mailbox = self.steps.get(self.tx.tables, job.key, &workflow_steps::mailbox())?;
-        let mailbox = String::from_utf8_lossy(&mailbox);
-        let (mut count, mut bytes, mut index) = (1, value.len(), 0);
-        for line in mailbox.lines() {
-            let mut words = line.splitn(3, ' ');
-            if words.next() == Some(key) {
-                return Ok(SignalOutcome::Duplicate);
+        let mailbox = match mailboxes.entry(job.key) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                new.insert(Mailbox::parse(&self.steps.get(self.tx.tables, job.key, &workflow_steps::mailbox())?))
             }
-            (count, bytes) = (count + 1, bytes + words.next().and_then(|size| size.parse().ok()).unwrap_or(0));
-            index += usize::from(words.next() == Some(name));
-        }
-        if job.position.state().has_ended() {
+        };
+        if mailbox.has(key) {
+            return Ok(SignalOutcome::Duplicate);
+        } else if job.position.state().has_ended() {
             return Ok(SignalOutcome::Ended);
-        } else if count > MAX_SIGNALS || bytes > MAX_SIGNAL_BYTES {
+        } else if !mailbox.has_room_for(value.len()) {
             return Ok(SignalOutcome::Full);
+        } else if mailbox.lines.is_empty() {
+            // This gives the mailbox the same place among the job's steps as on Redis.
+            self.steps.set(job.key, &workflow_steps::mailbox(), Bytes::new());
         }
-        self.steps.set(job.key, &workflow_steps::mailbox(), format!("{mailbox}{key} {} {name}\n", value.len()).into());
+        let index = mailbox.add(key, value.len(), name);
         let received = ReceivedSignal { at: self.tx.now, value: value.clone() };
         self.deliver_step(id, &workflow_steps::signal(name, index), received.encode())?;
         Ok(SignalOutcome::Stored)
+    }
+
+    pub(super) fn save_mailboxes(&mut self, mailboxes: Mailboxes) {
+        for (job, mailbox) in mailboxes.into_iter().filter(|(_, mailbox)| mailbox.has_changed) {
+            self.steps.set(job, &workflow_steps::mailbox(), mailbox.lines.into());
+        }
     }
 
     /// Counts an operator's retry of a job that has ever waited, so that it looks at its children again.

@@ -8,9 +8,10 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{IncomingJob, Signal};
+use super::{IncomingJob, MAX_REQUEST_JOBS, Signal};
 use crate::Result;
 use crate::job::{End, EndReport, Ends, JobId, Queue};
+use crate::store::codec::encode_record;
 
 /// A batch takes no further message once it holds this many bytes.
 pub const MAX_OUTBOX_BATCH_BYTES: usize = 256 << 10;
@@ -42,6 +43,11 @@ pub struct OutboxBatch {
 impl OutboxBatch {
     pub fn is_empty(&self) -> bool {
         self.messages.is_empty()
+    }
+
+    /// Whether the outbox may have had more. Stores encode messages in their own ways, so this errs toward yes.
+    pub(crate) fn may_be_full(&self) -> bool {
+        self.messages.len() >= MAX_REQUEST_JOBS || 2 * encode_record(&self.messages).len() >= MAX_OUTBOX_BATCH_BYTES
     }
 
     /// The stored jobs that its messages are for.

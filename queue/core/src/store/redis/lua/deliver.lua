@@ -40,6 +40,7 @@ for _ = 1, read() do
   delivered = math.max(delivered, number)
 end
 redis.call('HSET', S.meta, field, Base.digits(delivered))
+Signals.save()
 Uniques.save()
 Waits.save()
 Groups.save()

@@ -17,14 +17,19 @@ do
   -- The jobs that are known to have an end in their lists.
   local lists_an_end = {}
 
+  -- Adds names to a job's list. Each of them starts with a '\n'.
+  function Steps.list(id, new_names)
+    redis.call('HSET', S.step_names, id, (redis.call('HGET', S.step_names, id) or '') .. new_names)
+  end
+
   function Steps.set(id, name, value)
-    local is_end = string.byte(name) == 2
-    if redis.call('HSET', Base.key('steps', id), name, value) == 0 or is_end and lists_an_end[id] then return end
-    local names = redis.call('HGET', S.step_names, id) or ''
-    if not (is_end and string.find(names, '\n\2', 1, true)) then
-      redis.call('HSET', S.step_names, id, names .. '\n' .. name)
+    if redis.call('HSET', Base.key('steps', id), name, value) == 0 then return end
+    if string.byte(name) == 2 then
+      local is_listed = lists_an_end[id] or string.find(redis.call('HGET', S.step_names, id) or '', '\n\2', 1, true)
+      lists_an_end[id] = true
+      if is_listed then return end
     end
-    lists_an_end[id] = lists_an_end[id] or is_end
+    Steps.list(id, '\n' .. name)
   end
 end
 
@@ -39,19 +44,22 @@ do
   -- By id, for the jobs that this script has delivered to: the step that each waits for, or ''.
   local awaited = {}
 
-  -- Writes a step of a job, if the queue has that job. If the job waits for the step, it becomes ready.
-  function Steps.deliver(id, name, value)
-    if not awaited[id] then
-      if not Records.find_in_queue(id) then return end
-      awaited[id] = Steps.get(id, Steps.AWAITED) or ''
-    end
-    Steps.set(id, name, value)
-    local position = awaited[id] == name and value ~= '' and Positions.by_id:get(id)
+  -- Makes a job of the queue ready, if it waits for this step.
+  function Steps.wake(id, name)
+    awaited[id] = awaited[id] or Steps.get(id, Steps.AWAITED) or ''
+    local position = awaited[id] == name and Positions.by_id:get(id)
     if Base.starts(position, 'w') then
       Positions.flush()
       Positions.remove(id)
       Positions.push(id, string.sub(position, 2, 10))
     end
+  end
+
+  -- Writes a step of a job, if the queue has that job, and wakes the job.
+  function Steps.deliver(id, name, value)
+    if not (awaited[id] or Records.find_in_queue(id)) then return end
+    Steps.set(id, name, value)
+    if value ~= '' then Steps.wake(id, name) end
   end
 end
 
