@@ -3,10 +3,10 @@
 //! A call's record and its children are stored by the settlement that begins its wait, so they are stored once. The store
 //! then copies each child's end to the parent, and the last one wakes it.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use foldhash::HashMap;
 use thallo_core::job::{CallRecord, Caller, End, EndReport, JobId, NewJob, StepName, WaitKind, workflow_steps};
 use thallo_core::store::{MAX_REQUEST_BYTES, MAX_REQUEST_JOBS, StepWait};
 
@@ -31,7 +31,7 @@ impl Host for Capabilities {
             return if children.is_empty() {
                 Ok(Some(Vec::new()))
             } else {
-                self.start_children(&name, children).await.map(|()| None)
+                Box::pin(self.start_children(&name, children)).await.map(|()| None)
             };
         };
         let record = CallRecord::decode(&record).map_err(|_| damaged("a call"))?;
@@ -43,7 +43,8 @@ impl Host for Capabilities {
         }
         drop(children);
         let Some(mut ends) = self.first_ends(&record).await? else { return Ok(None) };
-        if !self.add_later_ends(&name, record, &mut ends).await? {
+        let has_failure = ends.iter().any(|end| end.end != End::Succeeded);
+        if has_failure && !Box::pin(self.add_later_ends(&name, record, &mut ends)).await? {
             return Ok(None);
         }
         Ok(Some(ends.into_iter().map(Ended::from).collect()))
@@ -106,16 +107,27 @@ impl Capabilities {
     /// How each child first ended, in the order of the call. None if some have yet to, and the job must wait.
     async fn first_ends(&mut self, record: &CallRecord) -> Result<Option<Vec<EndReport>>, Error> {
         let step = last_end(record);
-        if self.read_step(&step).await?.is_none() {
+        let Some(last) = self.read_step(&step).await? else {
             return self.begin_wait(StepWait { step, deadline: None, record: None }).map(|()| None);
-        }
-        let (count, mut read, mut by_id) = (record.ids().count(), 0, HashMap::new());
-        while read < count {
-            let page = self.read_ends(&record.wait, read as u32).await?;
-            read += Some(page.len()).filter(|length| *length > 0).ok_or_else(|| damaged("a child's end"))?;
+        };
+        let (count, mut ends) = (record.ids().count(), Vec::new());
+        while ends.len() < count {
+            let is_last = ends.len() + 1 == count;
+            let page = if is_last {
+                vec![decode_end(&last)?]
+            } else {
+                Box::pin(self.read_ends(&record.wait, ends.len() as u32)).await?
+            };
+            if page.is_empty() {
+                return Err(damaged("a child's end"));
+            }
             self.edit_pending(|pending| pending.spend(page.iter().map(|end| end.value.len() + OVERHEAD).sum(), 0))?;
-            by_id.extend(page.into_iter().map(|end| (end.id.clone(), end)));
+            ends.extend(page);
         }
+        if ends.iter().map(|end| &end.id).eq(record.ids()) {
+            return Ok(Some(ends));
+        }
+        let mut by_id: HashMap<_, _> = ends.into_iter().map(|end| (end.id.clone(), end)).collect();
         let ends: Option<_> = record.ids().map(|id| by_id.remove(id)).collect();
         ends.map(Some).ok_or_else(|| damaged("a child's end"))
     }

@@ -1,9 +1,8 @@
 //! The steps that a job had when its attempt first asked for one. A handler that has waited goes through all of them
 //! again, so they are read in one request.
 
-use std::collections::HashMap;
-
 use bytes::Bytes;
+use foldhash::HashMap;
 use thallo_core::job::StepName;
 
 #[derive(Default)]

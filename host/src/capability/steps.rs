@@ -56,22 +56,28 @@ impl Capabilities {
 
     /// Reads a step, or one of `workflow_steps`. One that somebody else writes may be missed until it is forgotten.
     pub(super) async fn read_step(&mut self, name: &StepName) -> Result<Option<Bytes>, Error> {
-        let call = self.running()?;
-        self.has_all_steps().await?;
+        // A rerun reads all its earlier steps, nearly all from memory. The other case is boxed, to keep those reads cheap.
         let value = match self.edit_pending(|pending| Ok(pending.saved.get(name)))? {
             Some(value) => value,
-            None => {
-                let read = call.read_store(|store| {
-                    let (id, name) = (call.id.clone(), name.clone());
-                    async move { store.read_step(&id, &name).await }
-                });
-                read.await?
-            }
+            None => Box::pin(self.fetch_step(name)).await?,
         };
         Ok(match &self.tape {
             Some(tape) => tape.step(name, value.map(Vec::from)).map(Bytes::from),
             None => value,
         })
+    }
+
+    async fn fetch_step(&mut self, name: &StepName) -> Result<Option<Bytes>, Error> {
+        let call = self.running()?;
+        self.has_all_steps().await?;
+        if let Some(value) = self.edit_pending(|pending| Ok(pending.saved.get(name)))? {
+            return Ok(value);
+        }
+        let read = call.read_store(|store| {
+            let (id, name) = (call.id.clone(), name.clone());
+            async move { store.read_step(&id, &name).await }
+        });
+        read.await
     }
 
     pub(super) async fn write_step(&mut self, name: StepName, value: Bytes) -> Result<(), Error> {

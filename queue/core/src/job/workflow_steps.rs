@@ -28,7 +28,7 @@ pub fn signal_wait(name: &SignalName, index: usize) -> StepName {
 
 /// The [`CallRecord`](super::CallRecord) of a call.
 pub fn call(name: &StepName) -> StepName {
-    StepName::unchecked(format!("{PREFIX}call {name}"))
+    StepName::unchecked([PREFIX, "call ", name].concat())
 }
 
 /// A line for each signal that the job has got: the hash of its key, its size and its name.

@@ -81,10 +81,15 @@ impl Redis {
     }
 
     pub async fn all_steps(&self, id: &JobId) -> Result<Option<Vec<(StepName, Bytes)>>> {
-        let steps: Option<Vec<(String, Vec<u8>)>> =
+        let packed: Option<(String, Vec<u8>, Vec<u8>)> =
             self.run(&scripts::ALL_STEPS, SHARD_ONLY, |command| command.arg(&**id).arg(MAX_STEPS_READ_AT_ONCE)).await?;
-        Ok(steps
-            .map(|steps| steps.into_iter().map(|(name, value)| (StepName::unchecked(name), value.into())).collect()))
+        let Some((names, sizes, values)) = packed else { return Ok(None) };
+        let mut values = Bytes::from(values);
+        let steps = names.split('\n').zip(sizes.as_chunks().0).map(|(name, size)| {
+            let size = (u32::from_be_bytes(*size) as usize).min(values.len());
+            (StepName::unchecked(name), values.split_to(size))
+        });
+        Ok(Some(steps.collect()))
     }
 
     pub async fn read_ends(&self, id: &JobId, wait: &JobId, first: u32) -> Result<Vec<Bytes>> {
