@@ -25,7 +25,7 @@ fn a_call_gives_each_end_across_plugins_and_shards_even_if_no_result_is_kept(sto
         ),
     );
     site.plugin("math", "math");
-    let _node = site.node("a");
+    let node = site.node("a");
     let children = json!([
         with(job("double", json!(1)), "queue", "far"),
         {"task": "math.add", "payload": {"a": 2, "b": 3}, "queue": "near"},
@@ -33,7 +33,7 @@ fn a_call_gives_each_end_across_plugins_and_shards_even_if_no_result_is_kept(sto
         with(job("call_each", json!([with(job("double", json!(4)), "queue", "default")])), "queue", "far"),
         job("receive", json!([null])),
     ]);
-    // The last call fails, so that retention keeps the outermost job, and its record of the first.
+    // The last call fails. The outermost job is then dead, which keeps it from retention until it is retried.
     let id = site.enqueue(job("call_each", json!([job("call_all", children), job("broken", json!(0))])));
     let last =
         eventually("the last child waits", || site.jobs(&["--task", "flow.receive", "--state", "waiting"]).pop());
@@ -48,7 +48,11 @@ fn a_call_gives_each_end_across_plugins_and_shards_even_if_no_result_is_kept(sto
     let failed = site.jobs(&["--parent", &id, "--state", "dead"]).remove(0);
     site.ok(&["enqueue", "flow.fix", "--wait"]);
     site.ok(&["job", "retry", failed["id"].as_str().unwrap()]);
-    let _node = (site.configure("[partition.default]"), _node.stop(), site.node("a"));
+    until("the child has succeeded and is gone", || site.jobs(&["--parent", &id]).is_empty());
+    // This node keeps the parent's result.
+    node.stop();
+    site.configure("");
+    let _node = site.node("a");
     site.ok(&["job", "retry", &id]);
     assert_eq!(result(&site, &id), json!([[2, 5, "Dead: not fixed yet", [8], [6]], 0]));
 }

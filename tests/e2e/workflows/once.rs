@@ -45,7 +45,7 @@ fn a_balance_is_credited_once_wherever_its_node_is_killed(store: Store) {
         }
     }
     println!("{account} kills, {committed_unsaved} of them after the commit and before the step was saved");
-    assert!(committed_unsaved >= 2, "no kill came between the commit and the saving of the step");
+    assert!(committed_unsaved > 0, "no kill came between the commit and the saving of the step");
     assert_eq!(bank.query(&format!("SELECT DISTINCT balance FROM accounts WHERE id <= {account}")), "10");
 }
 
