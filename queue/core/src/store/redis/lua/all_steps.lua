@@ -1,5 +1,5 @@
--- Reads all of a job's steps but its recording. A job that waits often reads them each time, so they are read a few at a
--- time, and sent as three strings.
+-- Reads all of a job's steps but its recording. A job reads them after each wait, so this takes several with each
+-- command, and sends them as three strings.
 -- ARGV: id; the number of steps that is too many.
 -- Gives: the names, joined by '\n'; each value's size in four bytes; the values. Or nothing, if they do not fit.
 local AT_A_TIME = 16
