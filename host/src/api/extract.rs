@@ -11,6 +11,7 @@ use hyper::body::Body as _;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use thallo_core::hint::with_suggestion;
+use thallo_core::store::MAX_REQUEST_JOBS;
 use thallo_core::time::Period;
 use tokio::sync::{OwnedSemaphorePermit, SemaphorePermit};
 use tokio::time::Instant;
@@ -208,4 +209,10 @@ impl Body {
             Error::invalid(with_suggestion(cause))
         })
     }
+}
+
+/// Checks the size that a caller asks a page to have.
+pub(super) fn check_limit(limit: usize) -> Result<usize> {
+    let invalid = || Error::invalid(format!("`limit` is from 1 to {MAX_REQUEST_JOBS}"));
+    if (1..=MAX_REQUEST_JOBS).contains(&limit) { Ok(limit) } else { Err(invalid()) }
 }

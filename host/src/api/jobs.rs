@@ -6,14 +6,13 @@ use http::request::Parts;
 use serde::{Deserialize, Serialize};
 use thallo_core::admin::{Admin, Cause, Filter, Selection, WholeJob};
 use thallo_core::job::{self, Group, Job, JobId, Queue, Task, Tenant};
-use thallo_core::store::MAX_REQUEST_JOBS;
 use utoipa::{IntoParams, ToSchema};
 
 use super::answer::{JsonAnswer, Read, Responder, job_weight};
 use super::awaited::until_ended;
 use super::caller::Caller;
 use super::error::{Error, Result, job_not_found};
-use super::extract::{PathParams, QueryParams, SharedState, Wait, parse_list};
+use super::extract::{PathParams, QueryParams, SharedState, Wait, check_limit, parse_list};
 use super::shared::Node;
 use crate::config::Scope;
 
@@ -124,8 +123,7 @@ pub(super) async fn list_jobs(
     QueryParams(page_start): QueryParams<Cursor>,
     responder: Responder,
 ) -> Result<JsonAnswer> {
-    let limit = Some(limit.unwrap_or(50)).filter(|limit| (1..=MAX_REQUEST_JOBS).contains(limit));
-    let limit = limit.ok_or_else(|| Error::invalid(format!("`limit` is from 1 to {MAX_REQUEST_JOBS}")))?;
+    let limit = check_limit(limit.unwrap_or(50))?;
     let load = || async {
         let mut selection = page_start.select(&admin, filter.clone()).await?;
         Ok(JobPage { jobs: selection.page(limit).await?, next: next_cursor(&selection) })

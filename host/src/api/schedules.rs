@@ -12,7 +12,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::answer::{JsonAnswer, Read, Responder};
 use super::caller::Caller;
 use super::error::{Code, Error, Result};
-use super::extract::{Body, PathParams, QueryParams};
+use super::extract::{Body, PathParams, QueryParams, check_limit};
 use super::shared::Node;
 use crate::config::{Pattern, ScheduleConfig, Scope, Zone};
 use crate::schedule::{ScheduleError, Schedules};
@@ -62,8 +62,7 @@ pub(super) async fn list_schedules(
     QueryParams(Page { prefix, limit, cursor }): QueryParams<Page>,
     responder: Responder,
 ) -> Result<JsonAnswer> {
-    let limit = Some(limit.unwrap_or(MAX_REQUEST_JOBS)).filter(|limit| (1..=MAX_REQUEST_JOBS).contains(limit));
-    let limit = limit.ok_or_else(|| Error::invalid(format!("`limit` is from 1 to {MAX_REQUEST_JOBS}")))?;
+    let limit = check_limit(limit.unwrap_or(MAX_REQUEST_JOBS))?;
     let prefix = prefix.unwrap_or_default();
     if prefix.contains(char::is_control) {
         return Err(Error::invalid("the parameter prefix holds a control character, which no name has"));

@@ -6,13 +6,13 @@ use axum::Json;
 use serde::Deserialize;
 use thallo_core::admin::{Obeyed, TenantList};
 use thallo_core::job::{Queue, Rate, Tenant};
-use thallo_core::store::{MAX_REQUEST_JOBS, TenantChange, TenantLimits, TenantOverrides};
+use thallo_core::store::{TenantChange, TenantLimits, TenantOverrides};
 use thallo_core::time::Period;
 use utoipa::{IntoParams, ToSchema};
 
 use super::answer::{JsonAnswer, Read, Responder};
 use super::error::{Error, Result};
-use super::extract::{PathParams, QueryParams, SmallBody};
+use super::extract::{PathParams, QueryParams, SmallBody, check_limit};
 use super::shared::Node;
 
 #[derive(Deserialize, IntoParams)]
@@ -32,8 +32,7 @@ pub(super) async fn list_tenants(
     QueryParams(Which { queue, tenant, limit }): QueryParams<Which>,
     responder: Responder,
 ) -> Result<JsonAnswer> {
-    let limit = Some(limit.unwrap_or(50)).filter(|limit| (1..=MAX_REQUEST_JOBS).contains(limit));
-    let limit = limit.ok_or_else(|| Error::invalid(format!("`limit` is from 1 to {MAX_REQUEST_JOBS}")))?;
+    let limit = check_limit(limit.unwrap_or(50))?;
     let load = || async { Ok(admin.tenants(queue.as_ref(), tenant.as_ref(), limit).await?) };
     responder.json(Read::Scan, load, |_| 0).await
 }

@@ -84,14 +84,8 @@ impl Capabilities {
         let job = job.with_default_tenant(call.spec.options.tenant.as_ref());
         // An exclusive job holds up the jobs of every plugin, so it needs a grant even for the plugin's own task.
         let (task, exclusive) = (&job.spec().task, job.spec().options.exclusive.is_some());
-        let needs_grant = exclusive || task.plugin() != &*self.grants.plugin;
-        if needs_grant && !self.grants.config.enqueue.iter().any(|rule| rule.covers(task)) {
-            let kind = if exclusive { "an exclusive" } else { "a" };
-            return Err(self.grants.deny(
-                &format!("{kind} follow-up of the task {task}"),
-                "enqueue",
-                &format!("{task:?}"),
-            ));
+        if exclusive || task.plugin() != &*self.grants.plugin {
+            self.grants.require_enqueue(task, if exclusive { "an exclusive follow-up" } else { "a follow-up" })?;
         }
         let granted = self.grants.config.enqueue.iter().map(TaskRule::plugin);
         let job = job.sent_by(|| GroupTags::of_follow_up(&self.grants.plugin, granted));

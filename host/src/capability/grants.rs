@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
-use thallo_core::job::PluginName;
+use thallo_core::job::{PluginName, Task};
 
 use super::connection_settings::ConnectionSettings;
 use super::placeholders::Placeholders;
@@ -67,6 +67,14 @@ impl Grants {
             (format!("plugin.{}.{key}", self.plugin), found.and_then(|found| found.map_err(Error::into_text)))
         });
         join_all(checks).await
+    }
+
+    /// Checks that the `enqueue` grant covers `task`. `what` completes "... of the task".
+    pub(super) fn require_enqueue(&self, task: &Task, what: &str) -> Result<(), Error> {
+        if self.config.enqueue.iter().any(|rule| rule.covers(task)) {
+            return Ok(());
+        }
+        Err(self.deny(&format!("{what} of the task {task}"), "enqueue", &format!("{task:?}")))
     }
 
     /// Makes the error that denies `what`. It tells the operator to add `entry` to the plugin's setting `key`.

@@ -48,7 +48,8 @@ impl Host for Capabilities {
         })?;
         let addressee = self.find_addressee(&call, &id).await?;
         match &addressee {
-            Some((_, task)) => self.check_may_signal(task)?,
+            Some((_, task)) if task.plugin() == &*self.grants.plugin => {}
+            Some((_, task)) => self.grants.require_enqueue(task, "a signal to a job")?,
             None => self.log.warn(format!("the signal {name:?} is dropped, because there is no job {id}")),
         }
         self.edit_pending(|pending| {
@@ -61,14 +62,6 @@ impl Host for Capabilities {
 }
 
 impl Capabilities {
-    fn check_may_signal(&self, task: &Task) -> Result<(), Error> {
-        let grants = &self.grants;
-        if task.plugin() == &*grants.plugin || grants.config.enqueue.iter().any(|rule| rule.covers(task)) {
-            return Ok(());
-        }
-        Err(grants.deny(&format!("a signal to a job of the task {task}"), "enqueue", &format!("{task:?}")))
-    }
-
     async fn next_signal(&mut self, wait: SignalWait, timeout: Option<Duration>) -> Result<Reception, Error> {
         let (record, now) = (self.read_step(&wait.record).await?, Timestamp(clock::Host::now_ms(self).cast_signed()));
         let outcome_with =
@@ -94,11 +87,8 @@ impl Capabilities {
         })?;
         let Some(lease) = call.effects.lease.as_ref().filter(|_| follow_up.is_none()) else { return Ok(follow_up) };
         let find = call.ask_store(|_, _| {
-            let (shards, ids) = (lease.shard.shards.clone(), [id.clone()]);
-            async move {
-                let Some((store, queue)) = shards.locate(&ids[0]).await? else { return Ok(None) };
-                Ok(store.load(&queue, &ids).await?.pop().flatten().map(|stored| (queue, stored.job.spec.task)))
-            }
+            let (shards, id) = (lease.shard.shards.clone(), id.clone());
+            async move { Ok(shards.find(&id).await?.map(|(_, stored)| (stored.job.spec.queue, stored.job.spec.task))) }
         });
         find.await
     }

@@ -279,7 +279,7 @@ fn show(context: &Context, whole: &WholeJob) -> anyhow::Result<()> {
     Ok(output::print("")?)
 }
 
-fn print_id(context: &Context, id: &JobId) -> anyhow::Result<()> {
+pub(super) fn print_id(context: &Context, id: &JobId) -> anyhow::Result<()> {
     if context.json { output::print_json(&serde_json::json!({ "id": id })) } else { Ok(output::print(id)?) }
 }
 

@@ -13,6 +13,7 @@ use thallo_core::time::Timestamp;
 
 use super::context::Context;
 use super::enqueue::warn_if_unserved;
+use super::job::print_id;
 use super::output;
 use crate::config::{Pattern, ScheduleConfig, UsageError, Zone};
 use crate::schedule::{ScheduleError, Schedules};
@@ -104,14 +105,7 @@ impl Command {
             }
             Self::Pause { name } => schedules.set_paused(&name, true).await,
             Self::Resume { name } => schedules.set_paused(&name, false).await,
-            Self::Run { name } => {
-                let id = schedules.run(&name).await?;
-                return if context.json {
-                    output::print_json(&serde_json::json!({ "id": id }))
-                } else {
-                    Ok(output::print(id)?)
-                };
-            }
+            Self::Run { name } => return print_id(context, &schedules.run(&name).await?),
         };
         match changed {
             Err(ScheduleError::Invalid(why)) => Err(UsageError(why).into()),

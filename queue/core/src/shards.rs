@@ -11,7 +11,8 @@ use crate::cluster::Event;
 use crate::config::StoreConfig;
 use crate::job::{JobId, Queue};
 use crate::store::{
-    ClusterSnapshot, IfMissing, OutboxBatch, SIGNAL_DROPPED, ShardAddress, Signal, SignalOutcome, Store, TakenIn,
+    ClusterSnapshot, IfMissing, OutboxBatch, SIGNAL_DROPPED, ShardAddress, Signal, SignalOutcome, Store, StoredJob,
+    TakenIn,
 };
 use crate::time::Timestamp;
 use crate::{Error, Result};
@@ -170,6 +171,12 @@ impl Shards {
         if let Err(error) = publish.await {
             tracing::warn!("the events of signals cannot be published: {error}");
         }
+    }
+
+    /// Reads the job that [`locate`](Self::locate) finds, and gives it with its shard.
+    pub async fn find(&self, id: &JobId) -> Result<Option<(Arc<Store>, StoredJob)>> {
+        let Some((store, queue)) = self.locate(id).await? else { return Ok(None) };
+        Ok(store.load_one(&queue, id).await?.map(|stored| (store, stored)))
     }
 
     /// Finds a job. One that is committed to an intake or an outbox counts, so a miss moves those on and looks again.

@@ -88,20 +88,15 @@ async fn prune(grants: &Grants, database: &str, store: &Store, origin: String) -
         let mut unused = Vec::new();
         for row in rows {
             let [Value::Text(token), Value::Text(job)] = &row[..] else { continue };
-            let stored = stored_token(store, &origin, job.parse()?).await;
-            if stored.map_err(|error| Error::Failed(error.to_string()))?.is_none_or(|stored| stored != *token) {
+            let id: JobId = job.parse()?;
+            let stored = store.find(&id).await.map_err(|error| Error::Failed(error.to_string()))?;
+            // The id may have gone to another job.
+            if stored.is_none_or(|stored| self::token(&origin, &id, stored.job.spec.enqueued_at) != *token) {
                 unused.push(token.clone());
             }
         }
         run(grants, database, false, DELETE, vec![Value::Text(unused.join("\n"))]).await?;
     }
-}
-
-/// The token of the job that has this id now.
-async fn stored_token(store: &Store, origin: &str, id: JobId) -> thallo_core::Result<Option<String>> {
-    let Some(queue) = store.locate(&id).await? else { return Ok(None) };
-    let stored = store.load(&queue, std::slice::from_ref(&id)).await?.pop().flatten();
-    Ok(stored.map(|stored| token(origin, &id, stored.job.spec.enqueued_at)))
 }
 
 async fn run(

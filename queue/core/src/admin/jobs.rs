@@ -111,15 +111,13 @@ pub fn no_such_job(id: &JobId) -> String {
 impl Admin {
     /// One job, with its node and progress if it is running.
     pub async fn job(&self, id: &JobId) -> Result<Option<Job>> {
-        let Some((store, queue)) = self.shards.locate(id).await? else { return Ok(None) };
-        let Some(loaded) = store.load(&queue, std::slice::from_ref(id)).await?.pop().flatten() else { return Ok(None) };
+        let Some((_, loaded)) = self.shards.find(id).await? else { return Ok(None) };
         Ok(Some(NodeReports::read(self, loaded.holder.is_some()).await?.complete(loaded)))
     }
 
     /// Applies `action` to one job. Gives None if there is no such job.
     pub async fn amend(&self, id: &JobId, action: Action) -> Result<Option<Amended>> {
-        let Some((store, queue)) = self.shards.locate(id).await? else { return Ok(None) };
-        let Some(stored) = store.load(&queue, std::slice::from_ref(id)).await?.pop().flatten() else { return Ok(None) };
+        let Some((store, stored)) = self.shards.find(id).await? else { return Ok(None) };
         let targets = [stored.job.into()];
         let outcome = self.apply(&store, action, &targets).await?.pop().flatten();
         self.tell_callers(&store, action, &targets).await;

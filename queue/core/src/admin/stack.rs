@@ -40,9 +40,7 @@ pub enum StackError {
 
 impl Admin {
     pub async fn stack(&self, id: &JobId) -> Result<JobStack, StackError> {
-        let missing = || StackError::NoSuchJob(id.clone());
-        let (store, queue) = self.shards.locate(id).await?.ok_or_else(missing)?;
-        let stored = store.load(&queue, std::slice::from_ref(id)).await?.pop().flatten().ok_or_else(missing)?;
+        let (_, stored) = self.shards.find(id).await?.ok_or_else(|| StackError::NoSuchJob(id.clone()))?;
         let Some(holder) = stored.holder.filter(|_| stored.job.state == State::Running) else {
             return Err(StackError::NotRunning(id.clone(), format!("it is {}, and not running", stored.job.state)));
         };

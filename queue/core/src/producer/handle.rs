@@ -34,7 +34,6 @@ impl Producer {
         if let Some(job) = self.publisher.0.spooled(id).await? {
             return Ok(Some(job));
         }
-        let Some((store, queue)) = self.shards.locate(id).await? else { return Ok(None) };
-        Ok(store.load(&queue, std::slice::from_ref(id)).await?.pop().flatten().map(|stored| stored.job))
+        Ok(self.shards.find(id).await?.map(|(_, stored)| stored.job))
     }
 }

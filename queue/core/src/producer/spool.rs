@@ -142,9 +142,7 @@ impl Outlet for Spooling {
     }
 
     async fn spooled(&self, id: &JobId) -> Result<Option<Job>> {
-        let store = &self.relay.store;
-        let Some(queue) = store.locate(id).await? else { return Ok(None) };
-        Ok(store.load(&queue, std::slice::from_ref(id)).await?.pop().flatten().map(|loaded| loaded.job))
+        Ok(self.relay.store.find(id).await?.map(|stored| stored.job))
     }
 }
 

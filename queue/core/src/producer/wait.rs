@@ -24,7 +24,7 @@ impl Producer {
             tokio::time::sleep(SPOOL_POLL_PERIOD).await;
         }
         while let Some((store, queue)) = self.wait_until_ended(id).await? {
-            let stored = retry(|| store.load(&queue, std::slice::from_ref(id))).await?.pop().flatten();
+            let stored = retry(|| store.load_one(&queue, id)).await?;
             // An operator may have retried the job since its end.
             if stored.as_ref().is_none_or(|stored| stored.job.state.has_ended()) {
                 return Ok(stored.map(|stored| stored.job));

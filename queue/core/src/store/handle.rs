@@ -259,6 +259,16 @@ impl Store {
         send!(self, Read, locate(&id))
     }
 
+    /// Reads one job, in whichever queue it is.
+    pub async fn find(&self, id: &JobId) -> Result<Option<StoredJob>> {
+        let Some(queue) = self.locate(id).await? else { return Ok(None) };
+        self.load_one(&queue, id).await
+    }
+
+    pub async fn load_one(&self, queue: &Queue, id: &JobId) -> Result<Option<StoredJob>> {
+        Ok(self.load(queue, std::slice::from_ref(id)).await?.pop().flatten())
+    }
+
     /// Reads the first of `ids`, and as many more as fit in a reply. A job that the queue does not have is `None`.
     pub async fn load(&self, queue: &Queue, ids: &[JobId]) -> Result<Vec<Option<StoredJob>>> {
         let ids = &ids[..ids.len().min(MAX_REQUEST_JOBS)];
